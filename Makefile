@@ -1,0 +1,42 @@
+# Every target sets up what it needs: uv in .tools, then the locked packages in .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: setup demo test lint install-check benchmark lock
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/installed: pyproject.toml requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip sync --quiet --python $(BIN)/python requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	$(UV) pip check --quiet --python $(BIN)/python
+	touch $@
+
+setup: .venv/installed
+
+demo: setup
+	$(BIN)/dimscan demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install-check: $(UV)
+	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
+
+benchmark: setup
+	$(BIN)/python benchmarks/protocols.py
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 \
+		--custom-compile-command "make lock" --all-extras --group dev pyproject.toml \
+		--output-file requirements.lock

@@ -1,0 +1,28 @@
+"""How many variables does a data set need, at the error that you can tolerate?
+
+The names in `__all__` and the command line are the public interface. The modules are internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from dimscan.errors import DimscanError, InputError
+from dimscan.progress import Progress
+
+if TYPE_CHECKING:
+    from dimscan.api import Run, load, scan
+
+__version__ = "0.1.0"
+__all__ = ["DimscanError", "InputError", "Progress", "Run", "load", "scan"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the verbs on first use, so that `dimscan --help` loads no numerical library."""
+    if name not in __all__:
+        raise AttributeError(f"module 'dimscan' has no attribute {name!r}")
+    from dimscan import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from dimscan.cli.app import main
+
+main()

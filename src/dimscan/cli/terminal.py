@@ -1,0 +1,78 @@
+"""Progress and warnings, on standard error."""
+
+import sys
+import time
+
+from rich import progress as bars
+from rich.console import Console
+
+from dimscan.progress import Progress
+
+_LOG_EVERY = 15.0  # seconds between lines, where there is no screen to redraw
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """Prints text as it is: a column named [red] or :smile: is no instruction."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a file's content could steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+class TerminalProgress(Progress):
+    """A live bar on a screen, and an occasional line in a log."""
+
+    def __init__(self) -> None:
+        self._console = plain_console(stderr=True)
+        self._bar: bars.Progress | None = None
+
+    def begin(self, label: str, total: float | None, done: float = 0.0) -> None:
+        self._label, self._total = label, total
+        self._first: tuple[float, float] | None = None
+        self._logged = time.monotonic()
+        if not sys.stderr.isatty():
+            self.notice(f"{label}...")
+            return
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TextColumn("{task.fields[detail]}", markup=False),
+            console=self._console,
+            refresh_per_second=2,
+            transient=True,
+        )
+        self._task = self._bar.add_task(label, total=total, completed=int(done), detail="starting")
+        self._bar.start()
+
+    def update(self, done: float, detail: str) -> None:
+        now = time.monotonic()
+        # The pace counts from the first update: what came before it was start-up.
+        self._first = self._first or (now, done)
+        elapsed, made = now - self._first[0], done - self._first[1]
+        if self._total and made > 0 and elapsed > 1:
+            detail += f", about {_duration((self._total - done) * elapsed / made)} left"
+        if self._bar:
+            self._bar.update(self._task, completed=done, detail=detail)
+        elif now - self._logged >= _LOG_EVERY:
+            self._logged = now
+            self.notice(f"{self._label}: {detail}")
+
+    def end(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def notice(self, message: str) -> None:
+        self._console.print(printable(message))
+
+    def warning(self, message: str) -> None:
+        self._console.print(f"Warning: {printable(message)}", style="yellow")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,129 @@
+"""A dataset split, scaled and ready for any model."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.dataset import Dataset
+from dimscan.data.scaling import Scaler, fit_scaler
+from dimscan.data.splits import split
+from dimscan.errors import InputError
+
+_FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
+_LISTED = 12  # names in a sentence; the summary holds them all
+_FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
+
+
+class Rows(NamedTuple):
+    """Scaled rows, and the share of their part that each stands for."""
+
+    values: FloatArray  # (rows, features), float32
+    weights: FloatArray  # (rows,), float64, summing to 1
+
+    def mean_square(self) -> float:
+        """The error of predicting the training mean: V on training rows, D₀ on any others."""
+        return float(self.weights @ np.square(self.values, dtype=np.float64).sum(axis=1))
+
+    def sample(self, limit: int, rng: np.random.Generator) -> "Rows":
+        """All rows if there are at most `limit`, or else that many, drawn in step with weight."""
+        if len(self.values) <= limit:
+            return self
+        # One draw from each of `limit` equal slices of the weight: less noisy than free draws.
+        marks = (np.arange(limit) + rng.random(limit)) / limit
+        chosen = np.searchsorted(np.cumsum(self.weights)[:-1], marks)
+        return Rows(self.values[chosen], np.full(limit, 1 / limit))
+
+
+class Parts(NamedTuple):
+    """Models learn from `train`, are chosen on `validation` and are reported on `test`."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The three parts, and what a reader needs to know of how they were made."""
+
+    parts: Parts
+    scaler: Scaler
+    input_features: tuple[str, ...]  # what the scaler reads, constant columns included
+    split_method: str
+    dropped_rows: int
+    dropped_columns: Mapping[str, str]
+    warnings: tuple[str, ...]
+    fingerprint: str  # of the raw values, their names and the split
+
+    def account(self) -> list[str]:
+        """What was used, and each column that was not, in sentences."""
+        train, validation, test = (len(rows.values) for rows in self.parts)
+        by_reason = defaultdict(list)
+        for name, reason in self.dropped_columns.items():
+            by_reason[reason].append(name)
+        return [
+            f"Using {train + validation + test:,} rows of {self.scaler.varying.sum():,} features: "
+            f"{train:,} train, {validation:,} validate and {test:,} test, by {self.split_method}.",
+            *(f"Left out ({reason}): {_listed(names)}." for reason, names in by_reason.items()),
+        ]
+
+    def describe(self) -> dict[str, object]:
+        """What was used and what was left out, as plain values."""
+        varying = zip(self.input_features, self.scaler.varying, strict=True)
+        return {
+            "features": [name for name, varies in varying if varies],
+            "input_features": list(self.input_features),
+            "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
+            "split": self.split_method,
+            "dropped_rows": self.dropped_rows,
+            "dropped_columns": dict(self.dropped_columns),
+            "warnings": list(self.warnings),
+            "fingerprint": self.fingerprint,
+        }
+
+
+def prepare(dataset: Dataset, seed: int, standardise: bool) -> Prepared:
+    """Split the rows, and scale all of them by the training rows."""
+    drawn = split(dataset, seed)
+    weights = np.ones(len(dataset.values)) if dataset.weights is None else dataset.weights
+    scaler = fit_scaler(dataset.values[drawn.train], weights[drawn.train], standardise)
+    names = np.array(dataset.features, dtype=object)
+
+    def part(rows: IntArray) -> Rows:
+        scaled = scaler.apply(dataset.values[rows])
+        reach = np.abs(scaled).max(axis=0)
+        if reach.max() > _FLOAT32_SAFE:
+            name = names[scaler.varying][reach.argmax()]
+            raise InputError(
+                f'"{name}" has a value {reach.max():.0e} standard deviations from its training '
+                f'mean. Correct it, mark it as missing, or pass --exclude "{name}".'
+            )
+        return Rows(np.ascontiguousarray(scaled, np.float32), weights[rows] / weights[rows].sum())
+
+    warnings = [*dataset.warnings, *drawn.warnings]
+    if len(drawn.test) < _FEW_TEST_ROWS:
+        warnings.append(f"Only {len(drawn.test)} rows are held out to test, so errors are rough.")
+    digest = hashlib.sha256(repr(dataset.features).encode())
+    for array in (dataset.values, weights.astype(np.float32), drawn.train, drawn.test):
+        digest.update(np.ascontiguousarray(array).data)
+    constant = dict.fromkeys(names[~scaler.varying], "constant in the training rows")
+    return Prepared(
+        Parts(part(drawn.train), part(drawn.validation), part(drawn.test)),
+        scaler,
+        dataset.features,
+        drawn.method,
+        dataset.dropped_rows,
+        {**dataset.dropped_columns, **constant},
+        tuple(warnings),
+        digest.hexdigest(),
+    )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more

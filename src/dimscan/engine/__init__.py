@@ -1,0 +1,1 @@
+"""Networks, their objective, their training and their measurement, in JAX and float32."""

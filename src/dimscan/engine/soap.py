@@ -1,0 +1,110 @@
+"""SOAP (Vyas et al. 2024): Adam, run in the eigenbasis of each layer's gradient statistics."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from dimscan.engine.network import matmul
+
+# A side longer than this keeps its own axes: its rotation would cost more than the step itself.
+_LONGEST_ROTATED_SIDE = 256
+# Added to a unit-trace statistic, so that directions without gradient keep their place.
+_RIDGE = 1e-7
+# Gradients at T = 1e-6 are small enough for Adam's usual 1e-8 to damp them.
+_EPSILON = 1e-12
+
+
+class _Side(NamedTuple):
+    statistic: Array  # the decayed sum of G·Gᵀ on the left, of Gᵀ·G on the right
+    basis: Array  # its eigenvectors, as columns
+
+
+class _Layer(NamedTuple):
+    momentum: Array  # both moments are held in the rotated basis
+    second_moment: Array
+    left: _Side | None
+    right: _Side | None
+
+
+class SoapState(NamedTuple):
+    steps: Array
+    layers: list[_Layer]
+
+
+def scale_by_soap(
+    b1: float = 0.95, b2: float = 0.95, renew_every: int = 40
+) -> optax.GradientTransformation:
+    """Precondition a tree of matrices. Until the first renewal of the bases, this is Adam."""
+
+    def init(params: Any) -> SoapState:
+        layers = [
+            _Layer(jnp.zeros_like(leaf), jnp.zeros_like(leaf), *map(_new_side, leaf.shape))
+            for leaf in jax.tree.leaves(params)
+        ]
+        return SoapState(jnp.zeros((), jnp.int32), layers)
+
+    def update(updates: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
+        steps = state.steps + 1
+        gradients, structure = jax.tree.flatten(updates)
+        directions, layers = [], []
+        for gradient, layer in zip(gradients, state.layers, strict=True):
+            rotated = _rotate(layer, gradient)
+            momentum = b1 * layer.momentum + (1 - b1) * rotated
+            second_moment = b2 * layer.second_moment + (1 - b2) * rotated**2
+            spread = jnp.sqrt(second_moment / (1 - b2**steps)) + _EPSILON
+            directions.append(_rotate_back(layer, momentum / (1 - b1**steps) / spread))
+            left = _accumulate(layer.left, gradient, b2)
+            right = _accumulate(layer.right, gradient.T, b2)
+            layers.append(_Layer(momentum, second_moment, left, right))
+        layers = jax.lax.cond(
+            steps % renew_every == 0,
+            lambda stale: [_renew(layer) for layer in stale],
+            lambda fresh: fresh,
+            layers,
+        )
+        return jax.tree.unflatten(structure, directions), SoapState(steps, layers)
+
+    return optax.GradientTransformation(init, update)
+
+
+def _new_side(size: int) -> _Side | None:
+    if size > _LONGEST_ROTATED_SIDE:
+        return None
+    return _Side(jnp.zeros((size, size)), jnp.eye(size))
+
+
+def _accumulate(side: _Side | None, gradient: Array, decay: float) -> _Side | None:
+    if side is None:
+        return None
+    return side._replace(statistic=decay * side.statistic + matmul(gradient, gradient.T))
+
+
+def _rotate(layer: _Layer, matrix: Array) -> Array:
+    matrix = matrix if layer.left is None else matmul(layer.left.basis.T, matrix)
+    return matrix if layer.right is None else matmul(matrix, layer.right.basis)
+
+
+def _rotate_back(layer: _Layer, matrix: Array) -> Array:
+    matrix = matrix if layer.left is None else matmul(layer.left.basis, matrix)
+    return matrix if layer.right is None else matmul(matrix, layer.right.basis.T)
+
+
+def _renew(layer: _Layer) -> _Layer:
+    """One step of orthogonal iteration on each side: a QR costs far less than `eigh`."""
+    second_moment = layer.second_moment
+    sides = [layer.left, layer.right]
+    for axis, side in enumerate(sides):
+        if side is None:
+            continue
+        trace = jnp.trace(side.statistic) + np.finfo(np.float32).tiny
+        image = matmul(side.statistic / trace, side.basis) + _RIDGE * side.basis
+        # QR favours its first columns, so the largest eigenvalues go first, with their moments.
+        order = jnp.argsort(-jnp.sum(side.basis * image, axis=0))
+        second_moment = jnp.take(second_moment, order, axis=axis)
+        sides[axis] = side._replace(basis=jnp.linalg.qr(image[:, order])[0])
+    renewed = _Layer(layer.momentum, second_moment, *sides)
+    return renewed._replace(momentum=_rotate(renewed, _rotate_back(layer, layer.momentum)))

@@ -1,0 +1,53 @@
+"""The two training protocols, as plain numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from dimscan.settings import Protocol
+
+Outcome = Literal["converged", "completed", "out of budget", "diverged"]
+
+BATCH = 256
+RELATIVE_GAIN = 1e-3  # a smaller gain does not renew the patience
+
+_PAPER_RATE = 3e-4
+_PAPER_BUDGET = 1_000_000
+_PAPER_PATIENCE = 0.01  # of the budget
+_PAPER_CHECKS = 10  # in one patience: every 1,000 updates at the full budget
+_PAPER_STEPS, _PAPER_GROWTH_PER_DECADE = 25_000, 1.55  # about where it stops on WorldClim
+
+# Chosen on WorldClim's validation blocks at depth 4, where half or twice the rate is worse at
+# T = 1e-6. Deeper networks need it lower in proportion.
+_FAST_RATE, _FAST_RATE_DEPTH = 6e-3, 4
+# A colder fit resolves smaller errors and needs longer: 6,000 updates at T = 1, 18,000 at 1e-6.
+_FAST_STEPS, _FAST_STEPS_PER_DECADE = 6000, 2000
+_FAST_CHECKS = 20  # a small data set overfits well before the schedule ends
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one fit is trained. Whatever the recipe, the best checked weights are kept."""
+
+    optimiser: Literal["adam", "soap"]  # Adam keeps its rate; SOAP warms up, then decays to zero
+    learning_rate: float
+    budget: int  # updates
+    check_every: int
+    patience: int | None  # updates without a gain before stopping; None runs the whole budget
+    expected_steps: int  # for the time remaining; training never reads it
+
+
+def recipe_for(
+    protocol: Protocol, depth: int, temperature: float, steps: int | None = None
+) -> Recipe:
+    """The protocol's recipe, with `steps` in place of its budget if given."""
+    decades = max(0.0, -math.log10(temperature))
+    if protocol == "paper":
+        budget = steps or _PAPER_BUDGET
+        patience = math.ceil(_PAPER_PATIENCE * budget)
+        check_every = math.ceil(patience / _PAPER_CHECKS)
+        expected = min(budget, round(_PAPER_STEPS * _PAPER_GROWTH_PER_DECADE**decades))
+        return Recipe("adam", _PAPER_RATE, budget, check_every, patience, expected)
+    budget = steps or _FAST_STEPS + round(_FAST_STEPS_PER_DECADE * decades)
+    rate = _FAST_RATE * _FAST_RATE_DEPTH / max(depth, _FAST_RATE_DEPTH)
+    return Recipe("soap", rate, budget, math.ceil(budget / _FAST_CHECKS), None, budget)

@@ -1,0 +1,1 @@
+"""Figures, drawn from a run's stored results alone."""

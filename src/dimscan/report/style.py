@@ -1,0 +1,73 @@
+"""The look that all figures share, and their two file formats."""
+
+from contextlib import AbstractContextManager
+from io import BytesIO
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+FORMATS = ("png", "pdf")
+# Okabe and Ito's palette, with a marker each, for colour-blind readers and for grey print.
+SERIES = (
+    ("#0072B2", "o"),
+    ("#D55E00", "s"),
+    ("#009E73", "^"),
+    ("#CC79A7", "D"),
+    ("#E69F00", "v"),
+    ("#56B4E9", "P"),
+)
+GREY = "#666666"
+
+_RC: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # journals refuse the default Type 3 fonts
+}
+
+
+def styled() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_RC)
+
+
+def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
+    """Not through pyplot: that needs a backend, and keeps every figure alive."""
+    figure = Figure(figsize=(4.8 if panels == 1 else 7.2, 3.4), layout="constrained")
+    return figure, list(figure.subplots(1, panels, squeeze=False, sharey=True)[0])
+
+
+def rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:
+    """One colour for each rank from `first` to `last`, with its key beside `axes`."""
+    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.92, last - first + 1))
+    steps = BoundaryNorm(np.arange(first - 0.5, last + 1), len(colours))
+    key = axes.figure.colorbar(ScalarMappable(steps, ListedColormap(colours)), ax=axes, pad=0.02)
+    key.set_label(label)
+    key.set_ticks(MaxNLocator(integer=True, min_n_ticks=1))
+    key.minorticks_off()
+    return list(colours)
+
+
+def say(axes: Axes, message: str) -> None:
+    """Explain an empty plot."""
+    axes.text(0.5, 0.6, message, transform=axes.transAxes, ha="center", color=GREY)
+
+
+def render(figure: Figure, suffix: str) -> bytes:
+    """The same bytes for the same figure: the PDF carries no date."""
+    buffer = BytesIO()
+    with styled():
+        metadata = {"CreationDate": None} if suffix == "pdf" else None
+        figure.savefig(buffer, format=suffix, dpi=300, metadata=metadata)
+    return buffer.getvalue()

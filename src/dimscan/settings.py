@@ -1,0 +1,152 @@
+"""What a user can choose, with each default written once and each limit checked on entry."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from dimscan.errors import InputError
+
+Protocol = Literal["fast", "paper"]
+Scale = Literal["standard", "center"]
+Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
+Resolution = Literal["10m", "5m", "2.5m", "30s"]
+
+RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
+TOLERANCES = (5e-2, 1e-2, 5e-3, 1e-3, 1e-4, 1e-5)  # the columns of the paper's Table 1
+
+# Upper limits are far above real use. They turn a slip of the finger into a message, where it
+# would otherwise exhaust memory.
+_WHOLE_NUMBERS = {
+    "width": (1, 4096),
+    "latents": (1, 512),
+    "points": (1, 10_000),
+    "seed": (0, 2**32 - 1),
+}
+_DEEPEST = 64
+_MOST_STEPS = 10**9  # the step counter is a 32-bit integer
+# In float32 a price below 1e-12 is lost in the rounding of the error that it is added to.
+_COLDEST, _HOTTEST = 1e-12, 1e3
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    """Everything, besides the data, that decides which fits a scan holds."""
+
+    protocol: Protocol = "fast"
+    depths: tuple[int, ...] = (4,)
+    width: int = 64
+    latents: int = 32
+    points: int = 121
+    t_max: float = 1.0
+    t_min: float = 1e-6
+    temperature: float | None = None  # one operating point, in place of the grid
+    steps: int | None = None  # in place of the protocol's own budget
+    ranking: Ranking = "signal-fraction"
+    scale: Scale = "standard"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("protocol", self.protocol, get_args(Protocol))
+        require_choice("ranking", self.ranking, RANKINGS)
+        require_choice("scale", self.scale, get_args(Scale))
+        for name, (least, most) in _WHOLE_NUMBERS.items():
+            require_whole(name, getattr(self, name), least, most)
+        if self.steps is not None:
+            require_whole("steps", self.steps, 1, _MOST_STEPS)
+        for depth in self.depths:
+            require_whole("depths", depth, 0, _DEEPEST)
+        if not self.depths or len(set(self.depths)) < len(self.depths):
+            raise InputError("--depths must list each depth once. For example: --depths 2,4,8,16.")
+        self._check_grid()
+
+    def _check_grid(self) -> None:
+        _require_temperature("t-max", self.t_max)
+        _require_temperature("t-min", self.t_min)
+        if self.temperature is not None:
+            _require_temperature("temperature", self.temperature)
+            grid = (self.points, self.t_max, self.t_min)
+            if grid != (ScanSettings.points, ScanSettings.t_max, ScanSettings.t_min):
+                raise InputError(
+                    "--temperature trains one point, so it has no use for --points, --t-max or "
+                    "--t-min. Give either it or those."
+                )
+        elif self.points < 2:
+            raise InputError("A grid needs --points 2 or more. For one point, use --temperature T.")
+        elif self.t_min >= self.t_max:
+            raise InputError(
+                f"--t-min ({self.t_min:g}) must be below --t-max ({self.t_max:g}). "
+                "Swap them, or use --temperature T for one point."
+            )
+        elif len(set(self.temperatures)) < self.points:
+            raise InputError(
+                f"{self.points} temperatures do not fit between {self.t_max!r} and {self.t_min!r}. "
+                "Widen the range, or lower --points."
+            )
+
+    @property
+    def temperatures(self) -> tuple[float, ...]:
+        """From hot to cold, to six digits: two grids that share a point then share its fit."""
+        if self.temperature is not None:
+            exact = [self.temperature]
+        else:
+            ratio = self.t_min / self.t_max
+            exact = [self.t_max * ratio ** (i / (self.points - 1)) for i in range(self.points)]
+        return tuple(float(f"{value:.5e}") for value in exact)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How finished fits are read. These can change without any training."""
+
+    tolerance: float | None = None  # reported beside the standard six
+    power_window: tuple[int, int] | None = None  # None chooses it on validation data
+
+    def __post_init__(self) -> None:
+        if self.power_window is not None:
+            window = self.power_window
+            if len(window) != 2 or not 1 <= window[0] <= window[1] - 2:
+                raise InputError(
+                    "--power-window takes a first and a last rank, from 1 up and at least two "
+                    "apart. For example: --power-window 4,17."
+                )
+
+    @property
+    def tolerances(self) -> list[float]:
+        own = [] if self.tolerance is None else [self.tolerance]
+        return sorted({*TOLERANCES, *own}, reverse=True)
+
+
+def parse_tolerance(tolerance: float | str) -> float:
+    """A share of the variance, from 0.01 or "1%"."""
+    text = str(tolerance).strip()
+    try:
+        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < 1:
+        raise InputError(
+            f'The tolerance "{text}" is not a share of the variance between 0 and 1. '
+            "Write it as 0.01 or as 1%."
+        )
+    return float(f"{value:.12g}")  # so that 0.001% is the same number as 1e-5
+
+
+def require_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"--{flag} cannot be {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def require_whole(flag: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(
+            f"--{flag} cannot be {value!r}. Give a whole number from {least} to {most:,}."
+        )
+
+
+def _require_temperature(flag: str, value: object) -> None:
+    if not isinstance(value, Real) or not _COLDEST <= float(value) <= _HOTTEST:
+        raise InputError(
+            f"--{flag} cannot be {value!r}. Give a number from {_COLDEST:g} to {_HOTTEST:g}; "
+            "it is a price in shares of the total variance, so 1 to 1e-6 is the useful range."
+        )

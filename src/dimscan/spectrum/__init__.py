@@ -1,0 +1,1 @@
+"""The mathematics of spectra and curves, in NumPy and float64."""

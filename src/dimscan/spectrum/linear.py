@@ -1,0 +1,21 @@
+"""The linear Gaussian VAE in closed form. A mode of PCA weight t = λ/V is active below T = t."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dimscan.arrays import FloatArray
+from dimscan.spectrum.posterior import Moments
+
+
+def posterior(temperature: ArrayLike, weight: ArrayLike) -> Moments:
+    """σ² = T/t, μ² = M² = 1 − T/t and R = ½ ln(t/T) while active; the prior otherwise."""
+    variance = np.divide(temperature, np.maximum(weight, temperature))
+    return Moments(1 - variance, variance, np.log(variance), -0.5 * np.log(variance))
+
+
+def pruned_distortion(temperature: float, weights: FloatArray) -> FloatArray:
+    """D_K / V for K = 0 … modes. At its posterior mean a kept active mode leaves T²/t."""
+    left = weights * posterior(temperature, weights).variance ** 2
+    kept = np.append(0, np.cumsum(left))
+    pruned = np.append(np.cumsum(weights[::-1])[::-1], 0)
+    return np.asarray(kept + pruned)

@@ -1,0 +1,147 @@
+"""Whose folder this is, who may write in it, and where each thing lies."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import xarray as xr
+
+from dimscan.errors import InputError
+from dimscan.files import PARTIAL_SUFFIX, write_atomically
+from dimscan.store.fits import Fit, Point
+
+FORMAT_VERSION = 1
+
+_MANIFEST, _SUMMARY, _OBSERVABLES = "manifest.json", "summary.json", "scan.nc"
+_LOCK = ".dimscan-lock"
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+_ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """The files of one run."""
+
+    path: Path
+
+    def fit_path(self, point: Point) -> Path:
+        return self.path / "fits" / f"{point.name}.safetensors"
+
+    def write_fit(self, point: Point, fit: Fit) -> None:
+        write_atomically(self.fit_path(point), fit.to_bytes())
+
+    def write_basis(self, content: bytes) -> None:
+        write_atomically(self.path / "basis.safetensors", content)
+
+    def write_figure(self, name: str, content: bytes) -> None:
+        write_atomically(self.path / "figures" / name, content)
+
+    def write_results(self, summary: dict[str, Any], observables: xr.Dataset) -> None:
+        # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
+        write_atomically(self.path / _OBSERVABLES, bytes(observables.to_netcdf(engine="scipy")))
+        write_atomically(self.path / _SUMMARY, _strict_json(summary))  # last: it marks the end
+
+    def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
+        if self.read_manifest() is None:
+            raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
+        try:
+            summary = json.loads((self.path / _SUMMARY).read_bytes())
+            return summary, xr.load_dataset(self.path / _OBSERVABLES, engine="scipy")
+        except (OSError, ValueError, TypeError, IndexError) as error:
+            raise InputError(
+                f"The results in {self.path} are unfinished or damaged. Run the command that "
+                "started it again: it carries on from the fits that are stored."
+            ) from error
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        """The manifest, or None if there is none that dimscan wrote."""
+        try:
+            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+            return None
+        if not isinstance(manifest, dict) or manifest.get("program") != "dimscan":
+            return None
+        if manifest.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has run format {manifest.get('format_version')}, and this dimscan "
+                f"reads format {FORMAT_VERSION}. Upgrade dimscan."
+            )
+        return manifest
+
+
+@contextmanager
+def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterator[RunFolder]:
+    """Become the only writer of a new folder, or of one that holds this very run.
+
+    The lock is the operating system's, so it ends with the process, however that ends.
+    """
+    folder = RunFolder(path)
+    content = _strict_json(
+        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": settings, "data": data}
+    )
+    manifest = json.loads(content)
+    lock = filelock.FileLock(path / _LOCK, timeout=0)
+    try:
+        _require_free_or_same(folder, manifest)  # before the lock file, which would touch it
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another dimscan is writing in {path}. {_ELSEWHERE}, or wait for that one to end."
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path} cannot hold a run: {error.strerror}. {_ELSEWHERE}.") from error
+    try:
+        _require_free_or_same(folder, manifest)  # another writer may have come and gone
+        for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        if not (path / _MANIFEST).exists():
+            write_atomically(path / _MANIFEST, content)
+        yield folder
+    finally:
+        lock.release()
+
+
+def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
+    if not folder.path.exists():
+        return
+    found = folder.read_manifest()
+    if found is None:
+        foreign = sorted(
+            item.name
+            for item in folder.path.iterdir()
+            if item.name not in (_LOCK, *_LEFT_BY_FILE_BROWSERS)
+            and not item.name.endswith(PARTIAL_SUFFIX)
+        )
+        if foreign:
+            raise InputError(
+                f"{folder.path} holds other files ({', '.join(foreign[:3])}) and no readable "
+                f"dimscan manifest. {_ELSEWHERE}."
+            )
+        return
+    stored = found.get("settings", {})
+    differences = [
+        f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
+        for name, value in wanted["settings"].items()
+        if stored.get(name) != value
+    ]
+    if (
+        not differences
+        and found.get("data", {}).get("fingerprint") != wanted["data"]["fingerprint"]
+    ):
+        differences = ["its rows or columns differ from these"]
+    if differences:
+        raise InputError(
+            f"{folder.path} holds another run: {'; '.join(differences)}. "
+            f"{_ELSEWHERE}, or repeat that run's command to resume it."
+        )
+
+
+def _strict_json(content: dict[str, Any]) -> bytes:
+    # `default` serves the NumPy scalars that a caller may give as settings.
+    text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
+    return f"{text}\n".encode()

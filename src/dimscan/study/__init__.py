@@ -1,0 +1,1 @@
+"""Which models to train, where to train them, and what they show."""

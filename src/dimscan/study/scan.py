@@ -1,0 +1,109 @@
+"""A scan from start to end: train what its folder lacks, then read all the fits together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from dimscan.data.prepare import Prepared
+from dimscan.progress import Progress
+from dimscan.recipes import recipe_for
+from dimscan.settings import Reading, ScanSettings
+from dimscan.store.fits import Fit, Point, pack, read_fit
+from dimscan.store.folder import RunFolder
+from dimscan.study.baseline import fit_baseline
+from dimscan.study.observables import collect
+from dimscan.study.summary import summarise
+from dimscan.study.workers import run_fits
+
+_NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
+
+
+def run_scan(
+    prepared: Prepared,
+    settings: ScanSettings,
+    reading: Reading,
+    folder: RunFolder,
+    workers: int | None,
+    progress: Progress,
+) -> tuple[dict[str, Any], xr.Dataset]:
+    """The summary, and every observable."""
+    baseline = fit_baseline(prepared.parts)
+    basis = {**vars(prepared.scaler), "pca_axes": baseline.axes, "pca_weights": baseline.weights}
+    folder.write_basis(pack(basis, {"input_features": prepared.input_features}))
+
+    points = [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
+    fits = _stored_fits(folder, points, progress)
+    tally = _Tally(settings, points, list(fits), progress)
+
+    def keep(point: Point, fit: Fit) -> None:
+        folder.write_fit(point, fit)
+        fits[point] = replace(fit, weights={})
+        tally.finish(point)
+
+    # The longest first, so that no core idles for long at the end.
+    missing = sorted((p for p in points if p not in fits), key=tally.cost, reverse=True)
+    if missing:
+        tally.begin()
+        try:
+            run_fits(prepared.parts, settings, missing, workers, tally.check, keep)
+        finally:
+            progress.end()
+
+    observables = collect(fits, settings, baseline)
+    return summarise(observables, baseline, prepared, settings, reading), observables
+
+
+def _stored_fits(
+    folder: RunFolder, points: Sequence[Point], progress: Progress
+) -> dict[Point, Fit]:
+    fits = {}
+    for point in points:
+        if not (path := folder.fit_path(point)).exists():
+            continue
+        if (fit := read_fit(path)) is None:
+            progress.notice(f"{path} is damaged, and will be trained again.")
+        else:
+            fits[point] = replace(fit, weights={})
+    if fits:
+        progress.notice(f"Resuming: {len(fits)} of {len(points)} fits are already stored.")
+    return fits
+
+
+class _Tally:
+    """Progress in units of work, since a cold, deep fit takes many times longer than a hot one."""
+
+    def __init__(
+        self,
+        settings: ScanSettings,
+        points: Sequence[Point],
+        finished: Sequence[Point],
+        progress: Progress,
+    ) -> None:
+        self._steps = {
+            point: recipe_for(settings.protocol, *point, settings.steps).expected_steps
+            for point in points
+        }
+        self._shares = dict.fromkeys(finished, 1.0)
+        self._progress = progress
+
+    def cost(self, point: Point) -> float:
+        return self._steps[point] * (point.depth + 1)
+
+    def begin(self) -> None:
+        self._progress.begin("Training", sum(map(self.cost, self._steps)), self._done())
+
+    def check(self, point: Point, step: int) -> None:
+        self._show(point, _NEARLY_DONE * min(1.0, step / self._steps[point]))
+
+    def finish(self, point: Point) -> None:
+        self._show(point, 1.0)
+
+    def _done(self) -> float:
+        return sum(share * self.cost(point) for point, share in self._shares.items())
+
+    def _show(self, point: Point, share: float) -> None:
+        self._shares[point] = share
+        finished = sum(share == 1 for share in self._shares.values())
+        self._progress.update(self._done(), f"{finished} of {len(self._steps)} fits")

@@ -1,0 +1,127 @@
+"""A scan's answer as plain values: the content of summary.json."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dimscan.data.prepare import Prepared
+from dimscan.settings import Reading, ScanSettings
+from dimscan.spectrum.curves import effective_dimension, envelope, resized
+from dimscan.store.fits import Point
+from dimscan.store.folder import FORMAT_VERSION
+from dimscan.study.baseline import Baseline
+from dimscan.study.diagnostics import best_per_rank, diagnose
+from dimscan.study.observables import EQUILIBRIUM_MARGIN
+
+_REPRESENTATIVE_DEPTH = 4  # the one that the paper's figures show
+
+_FLAG_WARNINGS = {
+    "diverged": "diverged, and count in no curve. Look for extreme values, or try fewer layers.",
+    "out_of_budget": "ran out of budget while still improving. More --steps would finish them.",
+    "not_at_equilibrium": (
+        f"left a residual mode above {EQUILIBRIUM_MARGIN:g} T, so are not at equilibrium. Their "
+        "errors are real, but more --steps or --width may lower them."
+    ),
+    "all_latents_active": "used every latent. More --latents would extend the curve.",
+}
+
+
+def summarise(
+    scan: xr.Dataset,
+    baseline: Baseline,
+    prepared: Prepared,
+    settings: ScanSettings,
+    reading: Reading,
+) -> dict[str, Any]:
+    """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
+    points = [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
+    curves, chosen = _curves(scan, baseline, points)
+    depths = {d: diagnose(scan.sel(depth=d), baseline, reading) for d in settings.depths}
+    flagged = _flagged(scan, points, modes=len(baseline.weights))
+    versions = json.loads(scan.attrs["versions"])
+    warnings = [
+        f"{_some_of(flagged[flag], len(points))} {advice}"
+        for flag, advice in _FLAG_WARNINGS.items()
+        if flagged[flag]
+    ]
+    if len(versions) > 1:
+        warnings.append("This run was resumed under other versions; `versions` lists them all.")
+    summary: dict[str, Any] = _plain(
+        {
+            "format_version": FORMAT_VERSION,
+            "kind": "scan",
+            **prepared.describe(),
+            "warnings": [*prepared.warnings, *warnings],
+            "effective_dimension": [
+                {
+                    "tolerance": tolerance,
+                    **{name: effective_dimension(c, tolerance) for name, c in curves.items()},
+                    "interval": None,
+                }
+                for tolerance in reading.tolerances
+            ],
+            "curves": curves,
+            "chosen": chosen,
+            "total_variance": baseline.variance,
+            "test_d0": baseline.test[0] * baseline.variance,
+            "diagnostics": depths.get(_REPRESENTATIVE_DEPTH, depths[settings.depths[0]]),
+            "depths": list(depths.values()),
+            "fits": {"total": len(points)}
+            | {flag: [point.name for point in found] for flag, found in flagged.items()},
+            "settings": asdict(settings),
+            "versions": versions,
+        }
+    )
+    return summary
+
+
+def _curves(
+    scan: xr.Dataset, baseline: Baseline, points: list[Point]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The three curves, and the model behind each rank of `vae` and of `best`."""
+    vae = best_per_rank(scan, baseline)
+    ranks = len(baseline.test)
+    best = envelope(
+        np.stack([baseline.validation, resized(vae.validation, ranks)]),
+        np.stack([baseline.test, resized(vae.test, ranks)]),
+    )
+    fits = [points[choice].name if choice >= 0 else None for choice in vae.choice]
+    errors = {"pca": baseline.test, "vae": vae.test, "best": best.test}
+    return (
+        {name: error / error[0] for name, error in errors.items()},
+        {"vae": fits, "best": [fits[k] if won else "pca" for k, won in enumerate(best.choice)]},
+    )
+
+
+def _flagged(scan: xr.Dataset, points: list[Point], modes: int) -> dict[str, list[Point]]:
+    diverged = scan.outcome == "diverged"
+    # A fit with no latent to spare keeps a large residual however well it was trained.
+    full = (scan.active_count == scan.sizes["rank"]) & (scan.sizes["rank"] < modes)
+    masks = {
+        "diverged": diverged,
+        "out_of_budget": scan.outcome == "out of budget",
+        "not_at_equilibrium": ~scan.at_equilibrium & ~diverged & ~full,
+        "all_latents_active": full,
+    }
+    return {flag: [points[i] for i in np.flatnonzero(mask)] for flag, mask in masks.items()}
+
+
+def _some_of(points: list[Point], total: int) -> str:
+    hottest, coldest = (f"{f(point.temperature for point in points):.2g}" for f in (max, min))
+    span = hottest if hottest == coldest else f"{hottest} to {coldest}"
+    return f"{len(points)} of {total} fits (T = {span})"
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON would hold it: lists, Python numbers, and None for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
