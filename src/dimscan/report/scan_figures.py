@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dimscan.arrays import FloatArray
 from dimscan.report.style import GREY, SERIES, canvas, rank_colours, say, styled
@@ -87,7 +87,7 @@ def _rate_overlay(fits: xr.Dataset, diagnostics: Summary) -> Figure:
     axes.set(xscale="log", xlim=span[[0, -1]], xlabel=r"$T / \Delta\tilde{D}_k$")
     axes.set(ylabel="Rate $R_k$ (nats)")
     axes.set_title(f"Rates scaled by utility, nothing fitted ({_model(diagnostics['depth'])})")
-    axes.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=0.9)
+    axes.legend(loc="upper right", frameon=True, edgecolor="0.8", framealpha=1)
     return figure
 
 
@@ -104,7 +104,7 @@ def _utility_threshold(diagnostics: Summary) -> Figure:
         say(axes, _UNRESOLVED)
     for index in resolved:
         place = (utilities[index], thresholds[index])
-        offset = (-5, 6) if thresholds[index] > utilities[index] else (5, -7)  # off the diagonal
+        offset = (6, -7) if index % 2 == 0 else (-6, 6)  # neighbouring ranks often all but touch
         where: Summary = {"textcoords": "offset points", "ha": "center", "va": "center"}
         axes.annotate(str(index + 1), place, offset, size=7, **where)
     score = diagnostics["identity_r2"]
@@ -161,7 +161,7 @@ def _power_law(diagnostics: Summary) -> Figure:
     if exponent is None:
         say(axes, "Too few ranks above the floor\nto fit a power law.")
     axes.xaxis.set_major_locator(LogLocator(base=2))
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set(xlabel=_KEPT, ylabel=_RELATIVE_ERROR, title=f"Head, tail and floor\n{_NOT_NESTED}")
     return figure

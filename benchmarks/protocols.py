@@ -1,0 +1,56 @@
+"""The fast protocol beside the paper's, on WorldClim: validation objective and training time.
+
+One worker trains one fit at a time, and the protocols take turns, so that a machine whose speed
+drifts treats both alike. Finished fits are kept in the work folder, and a second call resumes.
+"""
+
+import argparse
+import csv
+from pathlib import Path
+
+import dimscan
+from dimscan.cli.terminal import TerminalProgress
+from dimscan.data import worldclim
+from dimscan.settings import Protocol
+
+TEMPERATURES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+PROTOCOLS: tuple[Protocol, ...] = ("paper", "fast")
+
+
+def measure(layers: Path, work: Path, temperature: float) -> dict[str, float]:
+    row = {"temperature": temperature}
+    for protocol in PROTOCOLS:
+        folder = work / f"{protocol}-{temperature:.0e}"
+        run = dimscan.scan(layers, folder, protocol=protocol, temperature=temperature, workers=1)
+        fit = run.observables.squeeze(["depth", "temperature"])
+        for name in ("validation_objective", "steps", "seconds"):
+            row[f"{protocol}_{name}"] = float(fit[name])
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, default=Path("runs/protocols"))
+    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
+    options = parser.parse_args()
+    layers = worldclim.obtain("10m", None, TerminalProgress())
+
+    rows = []
+    for temperature in TEMPERATURES:
+        rows.append(row := measure(layers, options.work, temperature))
+        excess = row["fast_validation_objective"] / row["paper_validation_objective"] - 1
+        share = row["fast_seconds"] / row["paper_seconds"]
+        print(
+            f"T = {temperature:.0e}: objective {excess:+.1%} in {share:.3f} of the time", flush=True
+        )
+    paper, fast = (sum(row[f"{protocol}_seconds"] for row in rows) for protocol in PROTOCOLS)
+    print(f"In all, fast took {fast / paper:.3f} of the paper protocol's time.")
+
+    with options.table.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(rows[0])
+        writer.writerows([f"{value:.6g}" for value in row.values()] for row in rows)
+
+
+if __name__ == "__main__":
+    main()

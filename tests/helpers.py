@@ -1,0 +1,67 @@
+"""Small files, planted data and the command line, for several test modules."""
+
+import subprocess
+import sys
+
+import numpy as np
+import rasterio
+from rasterio.transform import from_bounds
+
+from dimscan import Progress
+from dimscan.data.prepare import Rows
+
+COMMAND = [sys.executable, "-m", "dimscan"]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def snapshot(folder):
+    """Every name below `folder`, with its time of change and its bytes."""
+    return {
+        str(path.relative_to(folder)): (
+            path.stat().st_mtime_ns,
+            path.is_file() and path.read_bytes(),
+        )
+        for path in [folder, *folder.rglob("*")]
+    }
+
+
+def planted(rng, rows, variances):
+    """Gaussian rows with these variances along random axes."""
+    rotation = np.linalg.qr(rng.normal(size=(len(variances),) * 2))[0]
+    return rng.normal(size=(rows, len(variances))) * np.sqrt(variances) @ rotation
+
+
+def equal_rows(values):
+    return Rows(np.asarray(values, np.float32), np.full(len(values), 1 / len(values)))
+
+
+def write_raster(path, values, bounds=(-180, -90, 180, 90), crs="EPSG:4326", **profile):
+    bands = values[None] if values.ndim == 2 else values
+    count, height, width = bands.shape
+    shape = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
+    place = {"crs": crs, "transform": from_bounds(*bounds, width, height)}
+    with rasterio.open(path, "w", driver="GTiff", **shape, **place, **profile) as raster:
+        raster.write(bands)
+    return path
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.notices, self.warnings, self.updates, self.total = [], [], [], None
+
+    def begin(self, label, total, done=0.0):
+        self.total = total
+
+    def update(self, done, detail):
+        self.updates.append((done, detail))
+
+    def notice(self, message):
+        self.notices.append(message)
+
+    def warning(self, message):
+        self.warnings.append(message)

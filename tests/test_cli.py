@@ -1,0 +1,123 @@
+import re
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from helpers import cli, write_raster
+
+import dimscan
+from dimscan.cli.app import main
+from dimscan.cli.terminal import TerminalProgress
+from dimscan.settings import ScanSettings, parse_tolerance
+
+QUICK = ["--depths", "0", "--latents", "3", "--points", "5", "--t-min", "1e-3", "--steps", "600"]
+
+
+@pytest.fixture
+def table(surface, tmp_path):
+    path = tmp_path / "sites.csv"
+    header = 'a,b,[red]c,"d,e",\x1b[2Jf'
+    np.savetxt(path, surface[:1000, :5], delimiter=",", header=header, comments="")
+    return path
+
+
+def test_a_scan_prints_table_one_and_keeps_notices_apart(table, tmp_path):
+    excluded = ["--exclude", '[red]c,"d,e"', "--exclude", "\x1b[2Jf"]
+    result = cli("scan", table, "-o", tmp_path / "run", *QUICK, *excluded, "--tolerance", "30%")
+    assert result.returncode == 0
+    summary = dimscan.load(tmp_path / "run").summary
+    assert summary["features"] == ["a", "b"]
+    assert re.search(r"30% +5% +1% +0.5% +0.1% +0.01% +0.001%", result.stdout)
+    for label, key in (("PCA", "pca"), ("VAE, depth 0", "vae")):
+        counts = " +".join(str(row[key] or "-") for row in summary["effective_dimension"])
+        assert re.search(f"^{label} +{counts}", result.stdout, re.MULTILINE)
+    assert r"Left out (--exclude): [red]c, d,e, \x1b[2Jf." in result.stderr
+    assert "Left out" not in result.stdout
+
+
+def test_rasters_scan_from_the_command_line(surface, tmp_path):
+    stack = write_raster(tmp_path / "stack.tif", surface.T.reshape(10, 50, 80))
+    result = cli("scan", stack, "-o", tmp_path / "run", *QUICK)
+    assert result.returncode == 0
+    assert "Using 4,000 rows of 10 features" in result.stderr
+    assert "spatial blocks of 500 km" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--points 1", "use --temperature"),
+        ("--points 0", "--points cannot be 0"),
+        ("--t-min 2", "must be below --t-max"),
+        ("--t-min 0", "--t-min cannot be 0"),
+        ("--t-max nan", "--t-max cannot be nan"),
+        ("--t-min 0.9999999", "Widen the range"),
+        ("--temperature -1", "--temperature cannot be -1"),
+        ("--temperature 0.1 --points 5", "either it or those"),
+        ("--depths 2,x", "--depths 2,4,8,16"),
+        ("--depths 4,4", "each depth once"),
+        ("--depths -1", "--depths cannot be -1"),
+        ("--width 0", "--width cannot be 0"),
+        ("--latents 100000", "--latents cannot be 100000"),
+        ("--steps 0", "--steps cannot be 0"),
+        ("--seed -1", "--seed cannot be -1"),
+        ("--workers 0", "--workers cannot be 0"),
+        ("--tolerance 5", "0.01 or as 1%"),
+        ("--power-window 9,4", "--power-window 4,17"),
+        ("--protocol slow", "paper"),
+        ("--columns z", 'no column "z"'),
+        ("absent.csv", "absent.csv cannot be read"),
+    ],
+)
+def test_bad_usage_exits_2_and_writes_nothing(
+    table, tmp_path, monkeypatch, capsys, options, message
+):
+    arguments = ["dimscan", "scan", str(table), "-o", str(tmp_path / "run"), *options.split()]
+    monkeypatch.setattr(sys, "argv", arguments)
+    with pytest.raises(SystemExit) as ending:
+        main()
+    assert ending.value.code == 2
+    out, err = capsys.readouterr()
+    assert message in err
+    assert not out
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("-m dimscan scan --help", "numpy|jax"),
+        ("-m dimscan --version", "numpy|jax"),
+        ("-c import\tdimscan.api", "jax|matplotlib"),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", *arguments.split(" ")]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.search(r"\| +dimscan\.errors$", imports, re.MULTILINE)
+    assert not re.search(rf"\| +({unwanted})$", imports, re.MULTILINE)
+
+
+def test_time_remaining_follows_the_pace_of_this_attempt(monkeypatch, capsys):
+    clock = iter([0, 10, 70])
+    progress = TerminalProgress()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: next(clock))
+        progress.begin("Training", total=100, done=40)
+        progress.update(41, "4 of 10 fits")
+        progress.update(51, "5 of 10 fits")
+    assert "5 of 10 fits, about 5 min left" in capsys.readouterr().err
+
+
+def test_the_default_scan_is_the_papers():
+    settings = ScanSettings()
+    np.testing.assert_allclose(settings.temperatures, np.logspace(0, -6, 121), rtol=5e-6)
+    assert (settings.depths, settings.width, settings.latents) == ((4,), 64, 32)
+    assert set(ScanSettings(points=31).temperatures) < set(settings.temperatures)
+
+
+@pytest.mark.parametrize(("text", "value"), [("1%", 0.01), ("0.001%", 1e-5), (" 7 % ", 0.07)])
+def test_a_percentage_is_the_same_tolerance_as_its_fraction(text, value):
+    assert parse_tolerance(text) == parse_tolerance(value) == value

@@ -1,0 +1,96 @@
+"""The engine against float64 NumPy: outputs, then gradients, then ten Adam steps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import reference
+from helpers import equal_rows
+
+from dimscan.data.prepare import Rows
+from dimscan.engine import loop, measure
+from dimscan.engine.network import decode, encode, initialise
+from dimscan.engine.objective import objective
+
+FEATURES, LATENTS, BETA = 19, 32, 0.19
+# Float32 rounds by 1.2e-7. A sum of 64 terms gathers about 8 roundings, and a gradient passes
+# through twenty such sums one after another.
+ROUNDING = np.finfo(np.float32).eps * 8 * 20
+
+
+@pytest.fixture(params=[0, 1, 4], ids="depth {}".format)
+def network(request, rng):
+    fresh = initialise(FEATURES, request.param, 64, LATENTS, rng)
+    # Zero biases would hide a bias that is never added.
+    return jax.tree.map(lambda layer: layer.at[-1].add(rng.normal(0, 0.1, layer.shape[1])), fresh)
+
+
+@pytest.fixture
+def rows(rng):
+    return rng.normal(size=(700, FEATURES)).astype(np.float32)
+
+
+def assert_close(actual, expected, tolerance=ROUNDING):
+    assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
+
+
+def test_outputs_match(network, rows, rng):
+    exact = reference.in_float64(network)
+    for actual, expected in zip(encode(network, rows), reference.encode(exact, rows), strict=True):
+        assert_close(actual, expected)
+    codes = rng.normal(size=(50, LATENTS)).astype(np.float32)
+    assert_close(decode(network, codes), reference.decode(exact, codes))
+
+
+def test_objective_and_gradients_match(network, rows, rng):
+    noise = rng.normal(size=(len(rows), LATENTS)).astype(np.float32)
+    value, gradients = jax.jit(jax.value_and_grad(objective))(network, rows, noise, BETA)
+    exact = reference.objective_and_gradients(reference.in_float64(network), rows, noise, BETA)
+    assert_close(value, exact[0])
+    for pair in zip(jax.tree.leaves(gradients), jax.tree.leaves(exact[1]), strict=True):
+        assert_close(*pair)
+
+
+def test_ten_adam_steps_of_the_compiled_loop_match(network, rows):
+    pool = loop.Pool.of(equal_rows(rows))
+    knobs = loop.Knobs(jnp.float32(BETA), jnp.float32(3e-4), jnp.int32(10), jax.random.key(5))
+    after = loop.advance("adam", loop.begin("adam", network, knobs), pool, knobs, 0, 10).network
+
+    batches = [jax.device_get(loop.draw_batch(pool, knobs.key, i, LATENTS)) for i in range(10)]
+    before = reference.in_float64(network)
+    exact = reference.adam(before, batches, BETA, 3e-4)
+    # Compare the moves, which are a hundredth of the weights. Ten roundings of a weight of size
+    # up to 4 come to about 1e-4 of a move of 2e-3.
+    for start, actual, expected in zip(*map(jax.tree.leaves, (before, after, exact)), strict=True):
+        assert_close(np.asarray(actual) - start, expected - start, 2e-4)
+
+
+@pytest.mark.parametrize("count", [1, 512, 513])
+def test_weighted_measurements_match_whatever_the_last_block_holds(network, rows, rng, count):
+    rows, weights = rows[:count], rng.dirichlet(np.ones(count))
+    exact = reference.in_float64(network)
+    mean, log_variance = reference.encode(exact, rows)
+    rate = (mean**2 + np.exp(log_variance) - 1 - log_variance) / 2
+    moments = measure.moments(network, Rows(rows, weights))
+    each = (mean**2, np.exp(log_variance), log_variance, rate)
+    for actual, expected in zip(moments, each, strict=True):
+        assert_close(actual, weights @ expected)
+
+    kept = rng.random((40, LATENTS)) < 0.5
+    errors = [weights @ np.sum((rows - reference.decode(exact, mean * k)) ** 2, 1) for k in kept]
+    assert_close(measure.pruned_errors(network, Rows(rows, weights), kept), np.array(errors))
+    assert_close(
+        measure.residuals(network, Rows(rows, weights)), rows - reference.decode(exact, mean)
+    )
+
+
+def test_a_fresh_network_is_the_papers(rng):
+    encoder, decoder = initialise(19, 4, 64, 32, rng)
+    assert [layer.shape for layer in encoder] == [(20, 64), *[(65, 64)] * 4]
+    assert [layer.shape for layer in decoder] == [(33, 64), *[(65, 64)] * 3, (65, 19)]
+    for layer in (*encoder, *decoder):
+        weights = np.asarray(layer[:-1])
+        four_errors = 4 * np.sqrt(2 / weights.size)
+        assert weights.var() == pytest.approx(2 / len(weights), rel=four_errors)
+    assert encoder[-1][-1].tolist() == [0] * 32 + [-4] * 32
+    assert not any(layer[-1].any() for layer in (*encoder[:-1], *decoder))
