@@ -9,7 +9,6 @@ import csv
 from pathlib import Path
 
 import dimscan
-from dimscan.cli.terminal import TerminalProgress
 from dimscan.data import worldclim
 from dimscan.settings import Protocol
 
@@ -33,7 +32,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/protocols"))
     parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
-    layers = worldclim.obtain("10m", None, TerminalProgress())
+    layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
 
     rows = []
     for temperature in TEMPERATURES:

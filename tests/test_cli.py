@@ -18,13 +18,14 @@ QUICK = ["--depths", "0", "--latents", "3", "--points", "5", "--t-min", "1e-3", 
 @pytest.fixture
 def table(surface, tmp_path):
     path = tmp_path / "sites.csv"
-    header = 'a,b,[red]c,"d,e",\x1b[2Jf'
-    np.savetxt(path, surface[:1000, :5], delimiter=",", header=header, comments="")
+    header = 'a,b,[red]c,"d,e",[b]\x1b[2Jf'
+    values = surface[:1000, :5] * [1, 1, 1, 1, 0]
+    np.savetxt(path, values, delimiter=",", header=header, comments="")
     return path
 
 
 def test_a_scan_prints_table_one_and_keeps_notices_apart(table, tmp_path):
-    excluded = ["--exclude", '[red]c,"d,e"', "--exclude", "\x1b[2Jf"]
+    excluded = ["--exclude", '[red]c,"d,e"']
     result = cli("scan", table, "-o", tmp_path / "run", *QUICK, *excluded, "--tolerance", "30%")
     assert result.returncode == 0
     summary = dimscan.load(tmp_path / "run").summary
@@ -33,8 +34,8 @@ def test_a_scan_prints_table_one_and_keeps_notices_apart(table, tmp_path):
     for label, key in (("PCA", "pca"), ("VAE, depth 0", "vae")):
         counts = " +".join(str(row[key] or "-") for row in summary["effective_dimension"])
         assert re.search(f"^{label} +{counts}", result.stdout, re.MULTILINE)
-    assert r"Left out (--exclude): [red]c, d,e, \x1b[2Jf." in result.stderr
-    assert "Left out" not in result.stdout
+    assert r"left out (constant in the training rows): [b]\x1b[2Jf." in result.stderr
+    assert "left out" not in result.stdout
 
 
 def test_rasters_scan_from_the_command_line(surface, tmp_path):

@@ -1,6 +1,7 @@
 """`dimscan download`, against a server on this machine's loopback address."""
 
 import io
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -99,6 +100,13 @@ def test_a_failed_download_leaves_nothing(server, layer, home, replies, cause):
     assert not isinstance(failure.value, InputError)
     assert not server.replies
     assert not list(home.iterdir())
+
+
+def test_a_missing_extra_is_named_before_any_download(server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    with pytest.raises(InputError, match="pip install rasterio"):
+        worldclim.obtain("10m", server.url, Recorder())
+    assert not server.asked
 
 
 def test_grids_of_another_resolution_are_refused(server, layer):

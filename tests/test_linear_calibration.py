@@ -25,7 +25,7 @@ def fits(run):
 @pytest.fixture(scope="module")
 def warm(fits):
     """Mixing active modes costs only O(T), so colder fits leave the leading ones partly mixed."""
-    return fits.sel(temperature=slice(1, 1e-3))
+    return fits.sel(temperature=slice(1, 1e-4))
 
 
 @pytest.mark.parametrize("name", ["thresholds", "utilities", "pca_weights"])

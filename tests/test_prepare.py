@@ -85,7 +85,7 @@ def test_a_constant_column_is_left_out_with_a_notice(rng, level, jitter):
     constant = level + jitter * rng.choice([-1, 0, 1], (200, 1))
     prepared = prepare(dataset_of(np.hstack([rng.normal(size=(200, 2)), constant])), 0, True)
     assert prepared.describe()["features"] == ["a", "b"]
-    assert prepared.account()[1] == "Left out (constant in the training rows): c."
+    assert prepared.warnings[0] == "Columns left out (constant in the training rows): c."
     assert prepared.scaler.mean[2] == pytest.approx(level)
 
 

@@ -188,7 +188,7 @@ def test_a_foreign_folder_is_refused_untouched(surface, tmp_path, name, content,
 
 def test_what_a_kill_before_the_manifest_leaves_is_cleared(tmp_path):
     (tmp_path / ".dimscan-lock").touch()
-    (leftover := tmp_path / ".manifest.json.77.dimscan-partial").write_text('{"prog')
+    (leftover := tmp_path / ".manifest.json.dimscan-partial").write_text('{"prog')
     with claim(tmp_path, {"seed": 0}, {"fingerprint": "f"}):
         assert not leftover.exists()
     assert json.loads((tmp_path / "manifest.json").read_text())["settings"] == {"seed": 0}

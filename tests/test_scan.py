@@ -167,6 +167,6 @@ def test_too_few_latents_are_flagged(surface_run):
 @pytest.mark.parametrize("shape", [(20, 1), (25, 300)], ids=["one column", "wide"])
 def test_the_smallest_and_widest_data_give_finite_curves(rng, tmp_path, shape):
     options = {"depths": 1, "width": 4, "latents": 1, "points": np.int64(2), "steps": 50}
-    run = dimscan.scan(rng.normal(size=shape), tmp_path / "run", **options, workers=1)
+    with pytest.warns(UserWarning, match="rows are held out to test"):
+        run = dimscan.scan(rng.normal(size=shape), tmp_path / "run", **options, workers=1)
     assert all(np.min(curve) >= 0 for curve in run.summary["curves"].values())
-    assert "rows are held out to test" in run.summary["warnings"][0]

@@ -3,6 +3,7 @@
 The names in `__all__` and the command line are the public interface. The modules are internal.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from dimscan.errors import DimscanError, InputError
@@ -10,18 +11,18 @@ from dimscan.progress import Progress
 
 if TYPE_CHECKING:
     from dimscan.api import Run, load, scan
+    from dimscan.cli.terminal import TerminalProgress
 
 __version__ = "0.1.0"
-__all__ = ["DimscanError", "InputError", "Progress", "Run", "load", "scan"]
+__all__ = ["DimscanError", "InputError", "Progress", "Run", "TerminalProgress", "load", "scan"]
 
 
 def __getattr__(name: str) -> Any:
     """Import the verbs on first use, so that `dimscan --help` loads no numerical library."""
     if name not in __all__:
         raise AttributeError(f"module 'dimscan' has no attribute {name!r}")
-    from dimscan import api
-
-    return getattr(api, name)
+    module = "dimscan.cli.terminal" if name == "TerminalProgress" else "dimscan.api"
+    return getattr(importlib.import_module(module), name)
 
 
 def __dir__() -> list[str]:

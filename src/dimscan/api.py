@@ -106,8 +106,7 @@ def scan(
     selection = Selection(_several(columns), _several(exclude))
     prepared = prepare(read(data, selection), seed, standardise=scale == "standard")
     with claim(Path(output), asdict(settings), prepared.describe()) as folder:
-        for line in prepared.account():
-            progress.notice(line)
+        progress.notice(prepared.account())
         # Of the data before any training, while stopping is cheap; of the fits afterwards.
         for warning in prepared.warnings:
             progress.warning(warning)

@@ -1,8 +1,11 @@
 """How a long job speaks of itself, without knowing who listens."""
 
+import logging
+import warnings
+
 
 class Progress:
-    """Hears everything and shows nothing. The command line overrides these methods."""
+    """Logs notices and issues Python warnings. Override its methods to show more."""
 
     def begin(self, label: str, total: float | None, done: float = 0.0) -> None:
         """A job of `total` units starts, `done` of them already made by an earlier attempt."""
@@ -15,6 +18,8 @@ class Progress:
 
     def notice(self, message: str) -> None:
         """Something that the user may like to know."""
+        logging.getLogger("dimscan").info(message)
 
     def warning(self, message: str) -> None:
         """Something that bears on the result."""
+        warnings.warn(message, stacklevel=3)  # past the verb, to the line that called it

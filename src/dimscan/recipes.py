@@ -17,11 +17,13 @@ _PAPER_PATIENCE = 0.01  # of the budget
 _PAPER_CHECKS = 10  # in one patience: every 1,000 updates at the full budget
 _PAPER_STEPS, _PAPER_GROWTH_PER_DECADE = 25_000, 1.55  # about where it stops on WorldClim
 
-# Chosen on WorldClim's validation blocks at depth 4, where half or twice the rate is worse at
-# T = 1e-6. Deeper networks need it lower in proportion.
-_FAST_RATE, _FAST_RATE_DEPTH = 6e-3, 4
-# A colder fit resolves smaller errors and needs longer: 6,000 updates at T = 1, 18,000 at 1e-6.
-_FAST_STEPS, _FAST_STEPS_PER_DECADE = 6000, 2000
+# Over the number of layers in each half. Chosen on WorldClim's validation blocks at depths 2 to
+# 16; at depth 4, half or twice this is worse at T = 1e-6.
+_FAST_RATE = 3e-2
+# A colder fit resolves smaller errors and needs longer: 4,000 updates at T = 1, 16,000 at 1e-6.
+_FAST_STEPS, _FAST_DECADES_TO_DOUBLE = 4000, 3
+# Cold linear modes unmix slowly, and the calibration needs them apart. Its updates cost a quarter.
+_LINEAR_EXTRA = 3
 _FAST_CHECKS = 20  # a small data set overfits well before the schedule ends
 
 
@@ -48,6 +50,7 @@ def recipe_for(
         check_every = math.ceil(patience / _PAPER_CHECKS)
         expected = min(budget, round(_PAPER_STEPS * _PAPER_GROWTH_PER_DECADE**decades))
         return Recipe("adam", _PAPER_RATE, budget, check_every, patience, expected)
-    budget = steps or _FAST_STEPS + round(_FAST_STEPS_PER_DECADE * decades)
-    rate = _FAST_RATE * _FAST_RATE_DEPTH / max(depth, _FAST_RATE_DEPTH)
-    return Recipe("soap", rate, budget, math.ceil(budget / _FAST_CHECKS), None, budget)
+    schedule = _FAST_STEPS * 2 ** (decades / _FAST_DECADES_TO_DOUBLE)
+    budget = steps or round(schedule * (1 if depth else _LINEAR_EXTRA))
+    check_every = math.ceil(budget / _FAST_CHECKS)
+    return Recipe("soap", _FAST_RATE / (depth + 1), budget, check_every, None, budget)

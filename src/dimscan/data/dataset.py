@@ -10,6 +10,8 @@ import numpy as np
 from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
 
+EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
+
 # Fill values that files often use without declaring them.
 _SENTINELS = (-999.0, -9999.0, -99999.0, -32768.0)
 # Beyond this a value is a float32 fill value, or too large to square.
@@ -56,9 +58,9 @@ class Selection:
                         f'{source} has no column "{name}". '
                         f"Give {flag} one of its names, such as {', '.join(near)}."
                     )
-        dropped = dict.fromkeys(self.exclude, "--exclude")
+        dropped = dict.fromkeys(self.exclude, EXCLUDED)
         if self.columns:
-            dropped |= {name: "not in --columns" for name in names if name not in self.columns}
+            dropped |= {name: NOT_SELECTED for name in names if name not in self.columns}
         kept = [index for index, name in enumerate(names) if name not in dropped]
         if not kept:
             raise InputError(f"{source}: no column is left. Widen --columns, or shorten --exclude.")

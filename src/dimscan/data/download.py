@@ -1,15 +1,14 @@
-"""One file over HTTP, with progress and retries, that arrives whole or not at all."""
+"""One file over HTTP, with progress and retries."""
 
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
 from http.client import HTTPException
-from pathlib import Path
+from typing import BinaryIO
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from dimscan.errors import DimscanError, InputError
-from dimscan.files import atomic_file
 from dimscan.progress import Progress
 
 _PAUSES = (1.0, 2.0, 4.0)  # seconds before each retry
@@ -31,12 +30,13 @@ def require_web_address(url: str) -> None:
         raise InputError(f'--url cannot be "{url}". Give an address that starts with https://.')
 
 
-def fetch(address: str, path: Path, progress: Progress, advice: str) -> None:
-    """Save `address` as `path`. If every try fails, the error ends with `advice`."""
+def fetch(address: str, file: BinaryIO, progress: Progress, advice: str) -> None:
+    """Fill `file` from `address`. If every try fails, the error ends with `advice`."""
     for pause in (*_PAUSES, None):
+        file.seek(0)
+        file.truncate()
         try:
-            with atomic_file(path) as file:
-                file.writelines(_chunks(address, path.name, progress))
+            file.writelines(_chunks(address, progress))
             return
         except _TransferError as error:
             if pause is None or not error.worth_retrying:
@@ -45,11 +45,11 @@ def fetch(address: str, path: Path, progress: Progress, advice: str) -> None:
             time.sleep(pause)
 
 
-def _chunks(address: str, name: str, progress: Progress) -> Iterator[bytes]:
+def _chunks(address: str, progress: Progress) -> Iterator[bytes]:
     try:
         with urlopen(address, timeout=_TIMEOUT) as response:
             size, received = response.length, 0
-            progress.begin(f"Downloading {name}", size)
+            progress.begin("Downloading", size)
             while chunk := response.read(_CHUNK):
                 received += len(chunk)
                 progress.update(received, f"{received / 1e6:.1f} MB")

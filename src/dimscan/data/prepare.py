@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
-from dimscan.data.dataset import Dataset
+from dimscan.data.dataset import EXCLUDED, NOT_SELECTED, Dataset
 from dimscan.data.scaling import Scaler, fit_scaler
 from dimscan.data.splits import split
 from dimscan.errors import InputError
@@ -60,17 +60,13 @@ class Prepared:
     warnings: tuple[str, ...]
     fingerprint: str  # of the raw values, their names and the split
 
-    def account(self) -> list[str]:
-        """What was used, and each column that was not, in sentences."""
+    def account(self) -> str:
+        """What was used, in a sentence."""
         train, validation, test = (len(rows.values) for rows in self.parts)
-        by_reason = defaultdict(list)
-        for name, reason in self.dropped_columns.items():
-            by_reason[reason].append(name)
-        return [
+        return (
             f"Using {train + validation + test:,} rows of {self.scaler.varying.sum():,} features: "
-            f"{train:,} train, {validation:,} validate and {test:,} test, by {self.split_method}.",
-            *(f"Left out ({reason}): {_listed(names)}." for reason, names in by_reason.items()),
-        ]
+            f"{train:,} train, {validation:,} validate and {test:,} test, by {self.split_method}."
+        )
 
     def describe(self) -> dict[str, object]:
         """What was used and what was left out, as plain values."""
@@ -105,25 +101,33 @@ def prepare(dataset: Dataset, seed: int, standardise: bool) -> Prepared:
             )
         return Rows(np.ascontiguousarray(scaled, np.float32), weights[rows] / weights[rows].sum())
 
-    warnings = [*dataset.warnings, *drawn.warnings]
+    constant = dict.fromkeys(names[~scaler.varying], "constant in the training rows")
+    dropped = {**dataset.dropped_columns, **constant}
+    warnings = [*_left_out(dropped), *dataset.warnings, *drawn.warnings]
     if len(drawn.test) < _FEW_TEST_ROWS:
         warnings.append(f"Only {len(drawn.test)} rows are held out to test, so errors are rough.")
+    # Not of the areas: they come from sines, whose last bit differs between machines.
     digest = hashlib.sha256(repr(dataset.features).encode())
-    for array in (dataset.values, weights.astype(np.float32), drawn.train, drawn.test):
+    for array in (dataset.values, drawn.train, drawn.test):
         digest.update(np.ascontiguousarray(array).data)
-    constant = dict.fromkeys(names[~scaler.varying], "constant in the training rows")
     return Prepared(
         Parts(part(drawn.train), part(drawn.validation), part(drawn.test)),
         scaler,
         dataset.features,
         drawn.method,
         dataset.dropped_rows,
-        {**dataset.dropped_columns, **constant},
+        dropped,
         tuple(warnings),
         digest.hexdigest(),
     )
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
+def _left_out(dropped: Mapping[str, str]) -> Iterator[str]:
+    """A sentence for each reason, but for those that the user gave."""
+    by_reason = defaultdict(list)
+    for name, reason in dropped.items():
+        if reason not in (EXCLUDED, NOT_SELECTED):
+            by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+        yield f"Columns left out ({reason}): {', '.join(names[:_LISTED])}{more}."

@@ -1,5 +1,6 @@
 """GeoTIFF layers on one grid, read as one row for each cell that is valid in all of them."""
 
+import importlib
 import re
 import warnings
 import zipfile
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -167,14 +169,18 @@ def _physical_values(layer: Layer) -> FloatArray:
     return values * float(scale) + float(offset)
 
 
-@contextmanager
-def _opened(location: str) -> Iterator["DatasetReader"]:
+def require_rasterio() -> ModuleType:
     try:
-        import rasterio
+        return importlib.import_module("rasterio")
     except ImportError as error:
         raise InputError(
-            'Reading GeoTIFFs needs the "geo" extra. Install it with: pip install rasterio'
+            "Reading GeoTIFFs needs the extra dimscan[geo]. Add it with: pip install rasterio"
         ) from error
+
+
+@contextmanager
+def _opened(location: str) -> Iterator["DatasetReader"]:
+    rasterio = require_rasterio()
     try:
         with warnings.catch_warnings():
             # `_placed` gives its own notice for a raster without coordinates.

@@ -7,12 +7,12 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import get_args
+from typing import BinaryIO, get_args
 
 from platformdirs import user_data_path
 
 from dimscan.data.download import fetch, require_web_address
-from dimscan.data.rasters import list_layers
+from dimscan.data.rasters import list_layers, require_rasterio
 from dimscan.errors import DimscanError, InputError
 from dimscan.files import PARTIAL_SUFFIX
 from dimscan.progress import Progress
@@ -22,7 +22,7 @@ _OFFICIAL_URL = "https://geodata.ucdavis.edu/climate/worldclim/2_1/base"
 CREDIT = (
     "WorldClim 2.1. Cite: Fick, S.E. and Hijmans, R.J. (2017), International Journal of "
     "Climatology 37(12).\nTerms: free for academic and other non-commercial use; no redistribution "
-    "or commercial use without permission. See https://www.worldclim.org/about.html"
+    "or commercial use without permission. See worldclim.org."
 )
 
 _CELLS_PER_DEGREE: dict[Resolution, int] = {"10m": 6, "5m": 12, "2.5m": 24, "30s": 120}
@@ -47,43 +47,39 @@ def obtain(resolution: Resolution, url: str | None, progress: Progress) -> Path:
     if all((folder / name).is_file() for name in names):
         return folder
 
+    require_rasterio()
     archive = folder.parent / f"wc2.1_{resolution}_bio.zip"
     address = f"{url.rstrip('/')}/{archive.name}"
     by_hand = f"Get {address} some other way, save it as {archive}, and run this command again."
-    downloading = not archive.exists()
+    supplied = archive.exists()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        if downloading:
-            fetch(address, archive, progress, advice=by_hand)
-        _unpack(archive, folder, names, resolution)
-        if resolution in _SHA256 and _checksum(archive) != _SHA256[resolution]:
-            progress.warning(
-                f"{archive.name} differs from the copy on record. It holds the 19 expected grids "
-                "and was unpacked, but results may differ a little from published ones."
-            )
+        # A download goes to a file without a name, of which not even kill -9 leaves a piece.
+        with archive.open("rb") if supplied else tempfile.TemporaryFile(dir=folder.parent) as file:
+            if not supplied:
+                fetch(address, file, progress, advice=by_hand)
+            _unpack(file, folder, names, resolution)
+            file.seek(0)
+            recorded = _SHA256.get(resolution)
+            if recorded and hashlib.file_digest(file, "sha256").hexdigest() != recorded:
+                progress.warning(
+                    f"{archive.name} differs from the copy on record. It holds the 19 expected "
+                    "grids and was unpacked, but results may differ a little from published ones."
+                )
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, InputError) as error:
-        failure = DimscanError if downloading else InputError
+        failure, origin = (InputError, archive) if supplied else (DimscanError, address)
         raise failure(
-            f"{address if downloading else archive} is not WorldClim's {resolution} archive "
-            f"({str(error).strip(chr(34))}). {by_hand}"
+            f"{origin} is not WorldClim's {resolution} archive ({error}). {by_hand}"
         ) from error
     except OSError as error:
         raise DimscanError(
             f"Could not write in {folder.parent}: {error.strerror}. "
             "Free some space, or set DIMSCAN_DATA to a folder that you can write in."
         ) from error
-    finally:
-        if downloading and archive.exists():  # a zip that the user put there stays
-            archive.unlink()
     return folder
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _unpack(archive: Path, folder: Path, names: list[str], resolution: Resolution) -> None:
+def _unpack(archive: BinaryIO, folder: Path, names: list[str], resolution: Resolution) -> None:
     """Only the expected names are unpacked, and they reach `folder` only once all are sound."""
     shape = (180 * _CELLS_PER_DEGREE[resolution], 360 * _CELLS_PER_DEGREE[resolution])
     with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent) as scratch:
