@@ -144,6 +144,15 @@ def test_when_every_fit_diverges_the_answer_is_pca(surface, surface_options, cop
     assert summary["curves"]["best"] == summary["curves"]["pca"]
 
 
+def test_a_vae_that_needs_more_variables_than_pca_is_said_to(surface, surface_options, copy):
+    for path in (copy / "fits").iterdir():
+        fit = read_fit(path)
+        fit.measurements["distortion"][1:6] = 0.9
+        path.write_bytes(fit.to_bytes())
+    with pytest.warns(UserWarning, match="PCA needs fewer variables"):
+        dimscan.scan(surface, copy, **surface_options, tolerance=0.5)
+
+
 def test_a_starved_fit_is_flagged_and_a_single_point_fits_no_threshold(surface, tmp_path):
     heard = Recorder()
     options = {"protocol": "paper", "depths": 1, "temperature": 1e-3, "steps": 150}
@@ -151,7 +160,7 @@ def test_a_starved_fit_is_flagged_and_a_single_point_fits_no_threshold(surface, 
     flags = run.summary["fits"]
     assert flags["out_of_budget"] == flags["not_at_equilibrium"] == ["depth1_T1.00000e-03"]
     assert heard.warnings == run.summary["warnings"]
-    assert len(heard.warnings) == 2
+    assert ["out of budget" in line for line in heard.warnings[:2]] == [True, False]
     assert set(run.summary["diagnostics"]["thresholds"]) == {None}
     done = [done for done, _ in heard.updates]
     assert done == sorted(done)

@@ -27,7 +27,7 @@ Workers = Annotated[
 def scan(
     inputs: Annotated[
         list[Path],
-        Argument(metavar="INPUT...", help="A .csv, a .npy, or GeoTIFFs: files, a folder or a zip."),
+        Argument(metavar="INPUT", help="A .csv, a .npy, or GeoTIFFs: files, a folder or a zip."),
     ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="RUN", help="The run folder to write or resume.")

@@ -124,7 +124,7 @@ def _rank_distortion(summary: Summary, ranks_in_use: int) -> Figure:
     last = max(ranks_in_use, min(len(pca) - 1, summary["settings"]["latents"]))
     curves = [_floats(depth["curve"])[: last + 1] for depth in summary["depths"]]
     bottom = np.nanmin(curves) / 10  # PCA falls to rounding error at full rank
-    axes.plot(pca[: last + 1], "x--", color="black", label="PCA")
+    axes.plot(pca[: last + 1], "x--", color="black", label="PCA", zorder=3)
     for index, (depth, curve) in enumerate(zip(summary["depths"], curves, strict=True)):
         colour, marker = SERIES[index % len(SERIES)]
         axes.plot(curve, color=colour, marker=marker, label=f"VAE, {_model(depth['depth'])}")
@@ -168,8 +168,9 @@ def _power_law(diagnostics: Summary) -> Figure:
 
 
 def _temperature_axis(axes: Axes, fits: xr.Dataset) -> None:
-    span = (float(fits.temperature.min()) / 1.5, float(fits.temperature.max()) * 1.5)
-    axes.set(xscale="log", xlim=span, xlabel=_TEMPERATURE)
+    coldest, hottest = float(fits.temperature.min()), float(fits.temperature.max())
+    margin = max(1.5, 12 * (coldest / hottest) ** 0.5)  # two decades at least, or labels collide
+    axes.set(xscale="log", xlim=(coldest / margin, hottest * margin), xlabel=_TEMPERATURE)
 
 
 def _most_active(fits: xr.Dataset) -> int:

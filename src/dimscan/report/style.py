@@ -61,7 +61,8 @@ def rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:
 
 def say(axes: Axes, message: str) -> None:
     """Explain an empty plot."""
-    axes.text(0.5, 0.6, message, transform=axes.transAxes, ha="center", color=GREY)
+    card = {"facecolor": "white", "edgecolor": "0.8", "boxstyle": "round"}
+    axes.text(0.5, 0.6, message, transform=axes.transAxes, ha="center", color=GREY, bbox=card)
 
 
 def render(figure: Figure, suffix: str) -> bytes:

@@ -40,6 +40,14 @@ def summarise(
     """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
     points = [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
     curves, chosen = _curves(scan, baseline, points)
+    table: list[dict[str, Any]] = [
+        {
+            "tolerance": tolerance,
+            **{name: effective_dimension(curve, tolerance) for name, curve in curves.items()},
+            "interval": None,
+        }
+        for tolerance in reading.tolerances
+    ]
     depths = {d: diagnose(scan.sel(depth=d), baseline, reading) for d in settings.depths}
     flagged = _flagged(scan, points, modes=len(baseline.weights))
     versions = json.loads(scan.attrs["versions"])
@@ -48,6 +56,11 @@ def summarise(
         for flag, advice in _FLAG_WARNINGS.items()
         if flagged[flag]
     ]
+    if any(row["vae"] and row["pca"] and row["pca"] < row["vae"] for row in table):
+        warnings.append(
+            "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
+            "linear, the rows too few, or the temperatures too sparse."
+        )
     if len(versions) > 1:
         warnings.append("This run was resumed under other versions; `versions` lists them all.")
     summary: dict[str, Any] = _plain(
@@ -56,14 +69,7 @@ def summarise(
             "kind": "scan",
             **prepared.describe(),
             "warnings": [*prepared.warnings, *warnings],
-            "effective_dimension": [
-                {
-                    "tolerance": tolerance,
-                    **{name: effective_dimension(c, tolerance) for name, c in curves.items()},
-                    "interval": None,
-                }
-                for tolerance in reading.tolerances
-            ],
+            "effective_dimension": table,
             "curves": curves,
             "chosen": chosen,
             "total_variance": baseline.variance,
