@@ -6,6 +6,7 @@ drifts treats both alike. Finished fits are kept in the work folder, and a secon
 
 import argparse
 import csv
+import warnings
 from pathlib import Path
 
 import dimscan
@@ -32,6 +33,8 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/protocols"))
     parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
+    # The warnings are about curves, and this reads objectives alone.
+    warnings.simplefilter("ignore", UserWarning)
     layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
 
     rows = []

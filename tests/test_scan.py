@@ -125,6 +125,19 @@ def test_another_reading_needs_no_training(surface, surface_options, copy):
     assert run.summary["diagnostics"]["power_law_exponent"] == pytest.approx(-slope)
 
 
+def test_rounding_noise_past_the_last_rank_gives_no_utility_exponent(
+    surface, surface_options, copy
+):
+    for path in (copy / "fits").iterdir():
+        fit = read_fit(path)
+        fit.measurements["distortion"][1:] = 0.01 + 1e-9 / np.arange(1, 7)
+        fit.measurements["validation_distortion"][1:] = 0.01
+        path.write_bytes(fit.to_bytes())
+    run = dimscan.scan(surface, copy, **surface_options, power_window=(2, 6))
+    assert min(run.summary["diagnostics"]["utilities"]) > 0
+    assert run.summary["diagnostics"]["utility_exponent"] is None
+
+
 def test_a_diverged_fit_is_named_and_left_out(surface, surface_options, surface_run, copy):
     name = surface_run.summary["chosen"]["vae"][2]
     mark(copy / "fits" / f"{name}.safetensors", "diverged")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dimscan.arrays import FloatArray
-from dimscan.report.style import GREY, SERIES, canvas, rank_colours, say, styled
+from dimscan.report.style import GREY, SERIES, canvas, label_dots, rank_colours, say, styled
 from dimscan.spectrum import linear
 from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.spectrum.thresholds import WINDOW
@@ -102,11 +102,8 @@ def _utility_threshold(diagnostics: Summary) -> Figure:
         axes.plot(utilities[resolved], thresholds[resolved], "o", color=SERIES[0][0], ms=4.5)
     else:
         say(axes, _UNRESOLVED)
-    for index in resolved:
-        place = (utilities[index], thresholds[index])
-        offset = (6, -7) if index % 2 == 0 else (-6, 6)  # neighbouring ranks often all but touch
-        where: Summary = {"textcoords": "offset points", "ha": "center", "va": "center"}
-        axes.annotate(str(index + 1), place, offset, size=7, **where)
+    dots = np.column_stack([utilities[resolved], thresholds[resolved]])
+    label_dots(axes, dots, [str(index + 1) for index in resolved], span)
     score = diagnostics["identity_r2"]
     label = "Identity" if score is None else f"Identity: $R^2$ = {score:.3f} on logs"
     axes.plot(span, span, color="black", lw=0.8, zorder=1, label=label)

@@ -12,6 +12,8 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dimscan.arrays import FloatArray
+
 FORMATS = ("png", "pdf")
 # Okabe and Ito's palette, with a marker each, for colour-blind readers and for grey print.
 SERIES = (
@@ -23,6 +25,7 @@ SERIES = (
     ("#56B4E9", "P"),
 )
 GREY = "#666666"
+_PLOT_POINTS = np.array([290, 190])  # about the plotting area of a one-panel figure
 
 _RC: dict[Any, Any] = {
     "font.size": 9,
@@ -57,6 +60,21 @@ def rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:
     key.set_ticks(MaxNLocator(integer=True, min_n_ticks=1))
     key.minorticks_off()
     return list(colours)
+
+
+def label_dots(axes: Axes, dots: FloatArray, labels: list[str], span: FloatArray) -> None:
+    """Label (dots, 2) on log axes that both cover `span`, clear of each other and the diagonal."""
+    places = np.log(dots / span[0]) / np.log(span[1] / span[0]) * _PLOT_POINTS
+    taken = [*np.linspace(0, 1, 100)[:, None] * _PLOT_POINTS]
+    angles = np.arange(8) * np.pi / 4
+    offsets = 8 * np.column_stack([np.cos(angles), np.sin(angles)])
+    for index, label in enumerate(labels):
+        others = np.vstack([taken, np.delete(places, index, axis=0)])
+        room = np.linalg.norm((places[index] + offsets)[:, None] - others, axis=2).min(axis=1)
+        offset = offsets[room.argmax()]
+        taken.append(places[index] + offset)
+        where: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
+        axes.annotate(label, tuple(dots[index]), tuple(offset), size=7, **where)
 
 
 def say(axes: Axes, message: str) -> None:

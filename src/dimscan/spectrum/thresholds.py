@@ -10,6 +10,11 @@ WINDOW = 1e-2  # the paper fits from this share of a rank's utility up to the ut
 _RESOLVED = 10  # a utility under ten times the lowest T leaves less than a decade to fit
 
 
+def resolved_utilities(temperatures: FloatArray, utilities: FloatArray) -> FloatArray:
+    """NaN for a utility too small for this grid to tell from rounding and training noise."""
+    return np.where(utilities >= _RESOLVED * temperatures.min(), utilities, np.nan)
+
+
 def fit_threshold(temperatures: FloatArray, rates: FloatArray) -> float:
     """The T_c that best fits R = [−½ ln(T/T_c)]₊, by least squares."""
     order = np.argsort(temperatures)
@@ -27,10 +32,11 @@ def fit_thresholds(
 ) -> FloatArray:
     """One threshold a rank from `rates` (temperatures, ranks); NaN where it is not resolved."""
     thresholds = np.full(len(utilities), np.nan)
-    for rank, (utility, branch) in enumerate(zip(utilities, rates.T, strict=True)):
+    resolved = resolved_utilities(temperatures, utilities)
+    for rank, (utility, branch) in enumerate(zip(resolved, rates.T, strict=True)):
         inside = (temperatures >= WINDOW * utility) & (temperatures <= utility)
         inside &= np.isfinite(branch)
-        if utility >= _RESOLVED * temperatures.min() and inside.sum() >= 2:
+        if inside.sum() >= 2:
             thresholds[rank] = fit_threshold(temperatures[inside], branch[inside])
     return thresholds
 

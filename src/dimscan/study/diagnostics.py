@@ -29,6 +29,7 @@ def diagnose(fits: xr.Dataset, baseline: Baseline, reading: Reading) -> dict[str
     curve = best.test / best.test[0]
     utilities = curves.utilities(best.test)
     fitted = thresholds.fit_thresholds(fits.temperature.values, fits.rate.values, utilities)
+    resolved = thresholds.resolved_utilities(fits.temperature.values, utilities)
     tail = find_tail(best.validation)
     window = reading.power_window or tail
     law = fit_power_law(curve, window)
@@ -51,7 +52,7 @@ def diagnose(fits: xr.Dataset, baseline: Baseline, reading: Reading) -> dict[str
         "power_law_exponent": law.exponent,
         "power_law_amplitude": law.amplitude,
         "power_law_r2": law.r2,
-        "utility_exponent": fit_power_law(np.append(np.nan, utilities), window).exponent,
+        "utility_exponent": fit_power_law(np.append(np.nan, resolved), window).exponent,
         "ranking_agreement": _ranking_agreement(fits),
     }
 
