@@ -38,6 +38,11 @@ _FACTS = {
 }
 
 
+def grid_points(settings: ScanSettings) -> list[Point]:
+    """A scan's points, in the order of its (depth, temperature) arrays when flattened."""
+    return [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
+
+
 def collect(fits: Mapping[Point, Fit], settings: ScanSettings, baseline: Baseline) -> xr.Dataset:
     """The measurements, NaN for a fit that diverged, and what follows from them fit by fit."""
     ranks = np.arange(1, settings.latents + 1)

@@ -13,7 +13,7 @@ from dimscan.settings import Reading, ScanSettings
 from dimscan.store.fits import Fit, Point, pack, read_fit
 from dimscan.store.folder import RunFolder
 from dimscan.study.baseline import fit_baseline
-from dimscan.study.observables import collect
+from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import summarise
 from dimscan.study.workers import run_fits
 
@@ -33,7 +33,7 @@ def run_scan(
     basis = {**vars(prepared.scaler), "pca_axes": baseline.axes, "pca_weights": baseline.weights}
     folder.write_basis(pack(basis, {"input_features": prepared.input_features}))
 
-    points = [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
+    points = grid_points(settings)
     fits = _stored_fits(folder, points, progress)
     tally = _Tally(settings, points, list(fits), progress)
 

@@ -15,7 +15,7 @@ from dimscan.store.fits import Point
 from dimscan.store.folder import FORMAT_VERSION
 from dimscan.study.baseline import Baseline
 from dimscan.study.diagnostics import best_per_rank, diagnose
-from dimscan.study.observables import EQUILIBRIUM_MARGIN
+from dimscan.study.observables import EQUILIBRIUM_MARGIN, grid_points
 
 _REPRESENTATIVE_DEPTH = 4  # the one that the paper's figures show
 
@@ -38,7 +38,7 @@ def summarise(
     reading: Reading,
 ) -> dict[str, Any]:
     """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
-    points = [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
+    points = grid_points(settings)
     curves, chosen = _curves(scan, baseline, points)
     table: list[dict[str, Any]] = [
         {
