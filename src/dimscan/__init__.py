@@ -10,19 +10,32 @@ from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
 
 if TYPE_CHECKING:
-    from dimscan.api import Run, load, scan
+    from dimscan.api import fit, load, scan
     from dimscan.cli.terminal import TerminalProgress
+    from dimscan.estimator import EffectiveVariables
+    from dimscan.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["DimscanError", "InputError", "Progress", "Run", "TerminalProgress", "load", "scan"]
+__all__ = [
+    "DimscanError",
+    "EffectiveVariables",
+    "InputError",
+    "Progress",
+    "Run",
+    "TerminalProgress",
+    "fit",
+    "load",
+    "scan",
+]
+
+_MODULES = {"EffectiveVariables": "estimator", "Run": "run", "TerminalProgress": "cli.terminal"}
 
 
 def __getattr__(name: str) -> Any:
     """Import the verbs on first use, so that `dimscan --help` loads no numerical library."""
     if name not in __all__:
         raise AttributeError(f"module 'dimscan' has no attribute {name!r}")
-    module = "dimscan.cli.terminal" if name == "TerminalProgress" else "dimscan.api"
-    return getattr(importlib.import_module(module), name)
+    return getattr(importlib.import_module(f"dimscan.{_MODULES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

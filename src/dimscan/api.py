@@ -1,58 +1,67 @@
-"""The public verbs, and the object that they return."""
+"""The public verbs."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import xarray as xr
 
 from dimscan.data.dataset import Selection
-from dimscan.data.prepare import prepare
-from dimscan.data.read import PathLike, Source, read
+from dimscan.data.prepare import Prepared, prepare
+from dimscan.data.read import PathLike, Source, read, read_like
 from dimscan.progress import Progress
+from dimscan.run import Run
 from dimscan.settings import (
+    Effort,
+    FitSettings,
     Protocol,
     Ranking,
     Reading,
     Scale,
     ScanSettings,
     parse_tolerance,
-    require_choice,
-    require_whole,
+    require_workers,
 )
-from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.folder import RunFolder, claim
+from dimscan.study.fit import run_fit
 from dimscan.study.scan import run_scan
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_MOST_WORKERS = 4096
-
 _Item = TypeVar("_Item")
+_Results = tuple[dict[str, Any], xr.Dataset]
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A finished run: its folder, the content of its summary.json, and that of its scan.nc."""
+def fit(
+    data: Source,
+    output: PathLike,
+    *,
+    tolerance: float | str | None = None,
+    effort: Effort = FitSettings.effort,
+    scale: Scale = FitSettings.scale,
+    seed: int = FitSettings.seed,
+    columns: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    validation: Source | None = None,
+    test: Source | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Find the fewest variables for each tolerance, and the models that compute them.
 
-    path: Path
-    summary: dict[str, Any] = field(repr=False)
-    observables: xr.Dataset = field(repr=False)
+    `data` is a path, a list of raster paths, or a rows × features array. `output` is the run
+    folder; calling again with the same data and settings resumes it. The other arguments are the
+    options of `dimscan fit`. Bad input raises `InputError`.
+    """
+    target = None if tolerance is None else parse_tolerance(tolerance)
+    settings = FitSettings(effort, target, scale, seed)
+    require_workers(workers)
+    listener = progress or Progress()
+    prepared = _prepared(data, columns, exclude, validation, test, settings)
 
-    def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
-        """The fewest variables whose test error is within `tolerance`, or None if none are."""
-        require_choice("curve", curve, tuple(self.summary["curves"]))
-        values = np.array(self.summary["curves"][curve], dtype=np.float64)
-        return effective_dimension(values, parse_tolerance(tolerance))
+    def study(folder: RunFolder) -> _Results:
+        return run_fit(prepared, settings, folder, workers, listener)
 
-    def figures(self) -> dict[str, "Figure"]:
-        """The paper's six figures, by the names that they have in the run folder."""
-        from dimscan.report.scan_figures import scan_figures
-
-        return scan_figures(self.summary, self.observables)
+    return _carry_out(study, {"kind": "fit", **asdict(settings)}, prepared, output, listener)
 
 
 def scan(
@@ -73,6 +82,8 @@ def scan(
     seed: int = ScanSettings.seed,
     columns: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
+    validation: Source | None = None,
+    test: Source | None = None,
     tolerance: float | str | None = None,
     power_window: tuple[int, int] | None = None,
     workers: int | None = None,
@@ -99,29 +110,53 @@ def scan(
         seed=seed,
     )
     reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
-    if workers is not None:
-        require_whole("workers", workers, 1, _MOST_WORKERS)
-    progress = progress or Progress()
+    require_workers(workers)
+    listener = progress or Progress()
+    prepared = _prepared(data, columns, exclude, validation, test, settings)
 
-    selection = Selection(_several(columns), _several(exclude))
-    prepared = prepare(read(data, selection), seed, standardise=scale == "standard")
-    with claim(Path(output), asdict(settings), prepared.describe()) as folder:
+    def study(folder: RunFolder) -> _Results:
+        return run_scan(prepared, settings, reading, folder, workers, listener)
+
+    return _carry_out(study, {"kind": "scan", **asdict(settings)}, prepared, output, listener)
+
+
+def load(path: PathLike) -> Run:
+    """Open a finished run. This needs neither its data nor JAX."""
+    return Run(Path(path), *RunFolder(Path(path)).read_results())
+
+
+def _prepared(
+    data: Source,
+    columns: str | Iterable[str],
+    exclude: str | Iterable[str],
+    validation: Source | None,
+    test: Source | None,
+    settings: FitSettings | ScanSettings,
+) -> Prepared:
+    dataset = read(data, Selection(_several(columns), _several(exclude)))
+    held_out = (read_like(source, dataset) for source in (validation, test))
+    return prepare(dataset, settings.seed, settings.scale == "standard", *held_out)
+
+
+def _carry_out(
+    study: Callable[[RunFolder], _Results],
+    settings: dict[str, Any],
+    prepared: Prepared,
+    output: PathLike,
+    progress: Progress,
+) -> Run:
+    with claim(Path(output), settings, prepared.describe()) as folder:
         progress.notice(prepared.account())
         # Of the data before any training, while stopping is cheap; of the fits afterwards.
         for warning in prepared.warnings:
             progress.warning(warning)
-        summary, observables = run_scan(prepared, settings, reading, folder, workers, progress)
+        summary, observables = study(folder)
         folder.write_results(summary, observables)
         run = Run(folder.path, summary, observables)
         _write_figures(run, folder)
     for warning in summary["warnings"][len(prepared.warnings) :]:
         progress.warning(warning)
     return run
-
-
-def load(path: PathLike) -> Run:
-    """Open a finished run. This needs neither its data nor JAX."""
-    return Run(Path(path), *RunFolder(Path(path)).read_results())
 
 
 def _several(items: _Item | Iterable[_Item]) -> tuple[_Item, ...]:

@@ -1,5 +1,6 @@
-"""Names for the kinds of NumPy array that pass between stages."""
+"""The kinds of NumPy array that pass between stages, and how to work through a large one."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,3 +9,12 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
+
+_BLOCK_VALUES = 1 << 22  # 32 MiB in float64
+_BLOCK_ROWS = 1 << 14  # narrow rows go faster in blocks that stay in the cache
+
+
+def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
+    """Blocks of rows small enough that copies of one cost little memory. There is always one."""
+    step = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, matrix.shape[1])))
+    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))

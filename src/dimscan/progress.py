@@ -1,5 +1,6 @@
 """How a long job speaks of itself, without knowing who listens."""
 
+import inspect
 import logging
 import warnings
 
@@ -22,4 +23,7 @@ class Progress:
 
     def warning(self, message: str) -> None:
         """Something that bears on the result."""
-        warnings.warn(message, stacklevel=3)  # past the verb, to the line that called it
+        level, frame = 1, inspect.currentframe()
+        while frame and frame.f_globals.get("__name__", "").startswith("dimscan."):
+            level, frame = level + 1, frame.f_back
+        warnings.warn(message, stacklevel=level)  # at the line that called dimscan

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Literal, get_args
 
@@ -9,6 +10,7 @@ from dimscan.errors import InputError
 
 Protocol = Literal["fast", "paper"]
 Scale = Literal["standard", "center"]
+Effort = Literal["quick", "standard", "thorough"]
 Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
 Resolution = Literal["10m", "5m", "2.5m", "30s"]
 
@@ -23,7 +25,7 @@ _WHOLE_NUMBERS = {
     "points": (1, 10_000),
     "seed": (0, 2**32 - 1),
 }
-_DEEPEST = 64
+_DEEPEST, _MOST_WORKERS = 64, 4096
 _MOST_STEPS = 10**9  # the step counter is a 32-bit integer
 # In float32 a price below 1e-12 is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
@@ -96,6 +98,25 @@ class ScanSettings:
 
 
 @dataclass(frozen=True)
+class FitSettings:
+    """Everything, besides the data, that decides which models a fit trains."""
+
+    effort: Effort = "standard"
+    tolerance: float | None = None  # where the effort goes; None spreads it over the standard six
+    scale: Scale = ScanSettings.scale
+    seed: int = ScanSettings.seed
+
+    def __post_init__(self) -> None:
+        require_choice("effort", self.effort, get_args(Effort))
+        require_choice("scale", self.scale, get_args(Scale))
+        require_whole("seed", self.seed, *_WHOLE_NUMBERS["seed"])
+
+    @property
+    def targets(self) -> tuple[float, ...]:
+        return TOLERANCES if self.tolerance is None else (self.tolerance,)
+
+
+@dataclass(frozen=True)
 class Reading:
     """How finished fits are read. These can change without any training."""
 
@@ -132,6 +153,11 @@ def parse_tolerance(tolerance: float | str) -> float:
     return float(f"{value:.12g}")  # so that 0.001% is the same number as 1e-5
 
 
+def percent(share: float) -> str:
+    """0.001 as "0.1%", to three digits at most."""
+    return f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
 def require_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(f"--{flag} cannot be {value!r}. Choose from: {', '.join(choices)}.")
@@ -142,6 +168,11 @@ def require_whole(flag: str, value: object, least: int, most: int) -> None:
         raise InputError(
             f"--{flag} cannot be {value!r}. Give a whole number from {least} to {most:,}."
         )
+
+
+def require_workers(workers: object) -> None:
+    if workers is not None:
+        require_whole("workers", workers, 1, _MOST_WORKERS)
 
 
 def _require_temperature(flag: str, value: object) -> None:

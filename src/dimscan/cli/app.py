@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dimscan
-from dimscan.cli import samples, scan
+from dimscan.cli import codes, fit, samples, scan
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan.scan, samples.demo, samples.download):
+for command in (fit.fit, codes.encode, codes.decode, scan.scan, samples.demo, samples.download):
     app.command()(command)
 
 

@@ -7,15 +7,36 @@ from rich import box
 from rich.table import Table
 
 from dimscan.cli.terminal import plain_console
+from dimscan.settings import percent
 
 Summary = dict[str, Any]
 
 _DASH = "-"
+_TITLE = "Variables needed, by tolerated error on held-out data"
+_EXACT = 1e-10  # a smaller error is rounding
+
+
+def show_fit(summary: Summary, folder: str) -> None:
+    rows, errors = summary["effective_dimension"], summary["curves"]["best"]
+    lines = [_counts("PCA", rows, "pca")]
+    if summary["chosen"]["nested"] != "pca":
+        lines.append(_counts("Nested", rows, "ordered"))
+    lines.append(_counts("dimscan", rows, "best"))
+    reached = (_DASH if row["best"] is None else _share(errors[row["best"]]) for row in rows)
+    lines.append(["Its error", *reached])
+    console = plain_console()
+    console.print(f"\n{_TITLE}")
+    console.print(_table(["Model", *(percent(row["tolerance"]) for row in rows)], lines))
+    if any(_DASH in line for line in lines):
+        console.print("A dash: not reached.")
+    for finding in summary["findings"]:
+        console.print(finding)
+    console.print(f"\nWritten to {folder}: summary.json, fit.nc and figures/")
 
 
 def show_scan(summary: Summary, folder: str) -> None:
     console = plain_console()
-    console.print("\nVariables needed, by tolerated error on held-out data")
+    console.print(f"\n{_TITLE}")
     console.print(_dimensions(summary))
     console.print("Each rank uses its own best fit, so ranks are not nested.")
     if any(row["vae"] is None for row in summary["effective_dimension"]):
@@ -34,7 +55,7 @@ def _dimensions(summary: Summary) -> Table:
     rows, depths = summary["effective_dimension"], summary["depths"]
 
     def line(label: str, source: Iterable[Summary], key: str, floor: str = "") -> list[str]:
-        return [label, *(_number(row[key], "d") for row in source), floor]
+        return [*_counts(label, source, key), floor]
 
     lines = [line("PCA", rows, "pca")]
     if len(depths) > 1:
@@ -44,7 +65,15 @@ def _dimensions(summary: Summary) -> Table:
         lines.append(line(label, depth["effective_dimension"], "vae", f"{depth['floor']:.1e}"))
     if any(row["best"] != row["vae"] for row in rows):
         lines.append(line("Best of both", rows, "best"))
-    return _table(["Model", *(f"{100 * row['tolerance']:g}%" for row in rows), "Floor"], lines)
+    return _table(["Model", *(percent(row["tolerance"]) for row in rows), "Floor"], lines)
+
+
+def _counts(label: str, rows: Iterable[Summary], key: str) -> list[str]:
+    return [label, *(_number(row[key], "d") for row in rows)]
+
+
+def _share(error: float) -> str:
+    return percent(float(f"{error:.2g}") if error > _EXACT else 0)
 
 
 def _spectrum(diagnostics: Summary) -> Table:

@@ -6,19 +6,21 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import dimscan
-from dimscan.cli.results import show_scan
-from dimscan.cli.scan import Workers
+from dimscan.cli.options import Workers
+from dimscan.cli.results import show_fit
 from dimscan.cli.terminal import TerminalProgress, plain_console
-from dimscan.settings import Resolution
+from dimscan.settings import Effort, Resolution, Scale
 
 _ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01
-_WORLDCLIM_POINTS = 31
 
 
 def demo(
     data: Annotated[
-        Literal["curved", "worldclim"],
-        Argument(help="curved is generated here; worldclim is downloaded if it is not found."),
+        Literal["curved", "digits", "worldclim"],
+        Argument(
+            help="curved is generated here; digits comes with scikit-learn; worldclim is "
+            "downloaded if it is not found."
+        ),
     ] = "curved",
     output: Annotated[
         Path | None,
@@ -30,38 +32,40 @@ def demo(
             show_default="dimscan-demo-DATA",
         ),
     ] = None,
+    effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "quick",
     workers: Workers = None,
 ) -> None:
-    """Scan curved data of known dimension (about a minute), or the paper's climate data."""
+    """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
     from dimscan.data import synthetic, worldclim
+    from dimscan.data.read import Source
 
     output = output or Path(f"dimscan-demo-{data}")
     progress = TerminalProgress()
+    source: Source
+    scale: Scale = "standard"
     if data == "worldclim":
-        layers = worldclim.obtain("10m", None, progress)
-        run = dimscan.scan(
-            layers, output, points=_WORLDCLIM_POINTS, workers=workers, progress=progress
-        )
-        show_scan(run.summary, str(output))
-        return
+        source = worldclim.obtain("10m", None, progress)
+    elif data == "digits":
+        from sklearn.datasets import load_digits
 
-    progress.notice(f"Generating {_FEATURES} noisy, curved functions of {_DIMENSION} variables.")
-    rows = synthetic.curved(_ROWS, _DIMENSION, _FEATURES, _NOISE, seed=0)
-    run = dimscan.scan(
-        rows,
-        output,
-        latents=12,
-        points=13,
-        t_min=1e-4,
-        steps=4000,
-        workers=workers,
-        progress=progress,
+        progress.notice("Handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak 1998).")
+        # The pixels share one unit, and standardising would inflate those that are nearly blank.
+        source, scale = load_digits(as_frame=True).data, "center"
+    else:
+        progress.notice(
+            f"Generating {_FEATURES} noisy, curved functions of {_DIMENSION} variables."
+        )
+        source = synthetic.curved(_ROWS, _DIMENSION, _FEATURES, _NOISE, seed=0)
+    run = dimscan.fit(
+        source, output, effort=effort, scale=scale, workers=workers, progress=progress
     )
-    show_scan(run.summary, str(output))
-    found, by_pca = (run.effective_dimension("1%", curve) for curve in ("vae", "pca"))
-    plain_console().print(
-        f"\nTrue dimension: {_DIMENSION}. At 1% error the scan needs {found}; PCA needs {by_pca}."
-    )
+    show_fit(run.summary, str(output))
+    if data == "curved":
+        found, by_pca = (run.effective_dimension("1%", curve) for curve in ("best", "pca"))
+        plain_console().print(
+            f"\nTrue dimension: {_DIMENSION}. At 1% error dimscan needs {found}; "
+            f"PCA needs {by_pca}."
+        )
 
 
 def download(

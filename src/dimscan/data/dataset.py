@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
+from dimscan.arrays import FloatArray, IntArray
 from dimscan.errors import InputError
 
 EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
@@ -33,6 +33,17 @@ class Dataset:
 
     def with_warnings(self, *warnings: str) -> "Dataset":
         return replace(self, warnings=(*self.warnings, *warnings))
+
+    def relative_weights(self) -> FloatArray:
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    def take(self, rows: IntArray) -> "Dataset":
+        return replace(
+            self,
+            values=self.values[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            positions=None if self.positions is None else self.positions[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ def from_matrix(
             f"Left out {(~complete).sum():,} of {len(values):,} rows with missing values. {cause}."
         )
     dataset = Dataset(
-        values[complete],
+        values if complete.all() else values[complete],
         tuple(features),
         dropped_rows=int((~complete).sum()),
         dropped_columns=dropped_columns,

@@ -10,13 +10,12 @@ import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import EXCLUDED, NOT_SELECTED, Dataset
-from dimscan.data.scaling import Scaler, fit_scaler
-from dimscan.data.splits import split
+from dimscan.data.records import listed
+from dimscan.data.scaling import FLOAT32_SAFE, Scaler, fit_scaler
+from dimscan.data.splits import split_with
 from dimscan.errors import InputError
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
-_LISTED = 12  # names in a sentence; the summary holds them all
-_FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 
 
 class Rows(NamedTuple):
@@ -83,17 +82,23 @@ class Prepared:
         }
 
 
-def prepare(dataset: Dataset, seed: int, standardise: bool) -> Prepared:
+def prepare(
+    dataset: Dataset,
+    seed: int,
+    standardise: bool,
+    validation: Dataset | None = None,
+    test: Dataset | None = None,
+) -> Prepared:
     """Split the rows, and scale all of them by the training rows."""
-    drawn = split(dataset, seed)
-    weights = np.ones(len(dataset.values)) if dataset.weights is None else dataset.weights
+    dataset, drawn = split_with(dataset, seed, validation, test)
+    weights = dataset.relative_weights()
     scaler = fit_scaler(dataset.values[drawn.train], weights[drawn.train], standardise)
     names = np.array(dataset.features, dtype=object)
 
     def part(rows: IntArray) -> Rows:
         scaled = scaler.apply(dataset.values[rows])
         reach = np.abs(scaled).max(axis=0)
-        if reach.max() > _FLOAT32_SAFE:
+        if reach.max() > FLOAT32_SAFE:
             name = names[scaler.varying][reach.argmax()]
             raise InputError(
                 f'"{name}" has a value {reach.max():.0e} standard deviations from its training '
@@ -129,5 +134,4 @@ def _left_out(dropped: Mapping[str, str]) -> Iterator[str]:
         if reason not in (EXCLUDED, NOT_SELECTED):
             by_reason[reason].append(name)
     for reason, names in by_reason.items():
-        more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-        yield f"Columns left out ({reason}): {', '.join(names[:_LISTED])}{more}."
+        yield f"Columns left out ({reason}): {listed(names)}."

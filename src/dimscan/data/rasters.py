@@ -15,42 +15,14 @@ import numpy as np
 
 from dimscan.arrays import BoolArray, FloatArray
 from dimscan.data.dataset import Dataset, Selection, screened
+from dimscan.data.grid import Cells, Grid
+from dimscan.data.records import ORIGIN, Choose, Records
 from dimscan.errors import InputError
 
 if TYPE_CHECKING:
-    from rasterio import Affine
-    from rasterio.crs import CRS
     from rasterio.io import DatasetReader
 
 SUFFIXES = (".tif", ".tiff")
-_GRID_TOLERANCE = 0.01  # of a cell: corners that differ by less differ by rounding
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The size and place of a raster."""
-
-    height: int
-    width: int
-    transform: "Affine"
-    crs: "CRS | None"
-
-    def corners(self) -> FloatArray:
-        pixels = [[0, 0, 1], [self.width, 0, 1], [0, self.height, 1], [self.width, self.height, 1]]
-        return np.asarray(pixels @ np.reshape(self.transform[:6], (2, 3)).T, dtype=np.float64)
-
-    def matches(self, other: "Grid") -> bool:
-        if (self.height, self.width, self.crs) != (other.height, other.width, other.crs):
-            return False
-        cell = abs(self.transform.determinant) ** 0.5
-        return bool(np.abs(self.corners() - other.corners()).max() < _GRID_TOLERANCE * cell)
-
-    def __str__(self) -> str:
-        (left, top), *_, (right, bottom) = self.corners()
-        return (
-            f"{self.height} × {self.width} cells, {self.crs or 'no CRS'}, "
-            f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g}"
-        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +33,7 @@ class Layer:
     location: str  # a path, or GDAL's address of a member of a zip
     band: int
     grid: Grid
+    origin: str | None  # the model that made it, if dimscan wrote it as codes
 
 
 def list_layers(paths: Sequence[Path]) -> list[Layer]:
@@ -70,9 +43,11 @@ def list_layers(paths: Sequence[Path]) -> list[Layer]:
         stem = Path(location).stem
         with _opened(location) as raster:
             grid = Grid(raster.height, raster.width, raster.transform, raster.crs)
+            origin = raster.tags().get(ORIGIN)
             for band, description in zip(raster.indexes, raster.descriptions, strict=True):
-                name = stem if raster.count == 1 else description or f"{stem}_{band}"
-                layers.append(Layer(name, location, band, grid))
+                alone = raster.count == 1 and not origin
+                name = stem if alone else description or f"{stem}_{band}"
+                layers.append(Layer(name, location, band, grid, origin))
     return layers
 
 
@@ -81,7 +56,25 @@ def read_rasters(paths: Sequence[Path], selection: Selection) -> Dataset:
     source = ", ".join(map(str, paths))
     layers = list_layers(paths)
     kept, dropped = selection.apply([layer.name for layer in layers], source)
-    layers = [layers[index] for index in kept]
+    records = _stacked([layers[index] for index in kept], source)
+    dataset = Dataset(
+        records.values,
+        records.names,
+        dropped_rows=records.dropped_rows,
+        dropped_columns=dropped,
+        warnings=records.warnings,
+    )
+    return screened(placed(dataset, records), source)
+
+
+def read_raster_records(paths: Sequence[Path], choose: Choose) -> Records:
+    """The cells that are valid in every chosen layer."""
+    source = ", ".join(map(str, paths))
+    layers = list_layers(paths)
+    return _stacked([layers[i] for i in choose([layer.name for layer in layers], source)], source)
+
+
+def _stacked(layers: Sequence[Layer], source: str) -> Records:
     grid = layers[0].grid
     for layer in layers:
         if not layer.grid.matches(grid):
@@ -103,14 +96,15 @@ def read_rasters(paths: Sequence[Path], selection: Selection) -> Dataset:
         notes.append(
             f"Left out {partly_valid:,} cells that some layers lack. Valid cells: {listed}."
         )
-    dataset = Dataset(
+    return Records(
         values,
         tuple(counts),
+        source,
+        cells=Cells(grid, valid),
+        origin=layers[0].origin,
         dropped_rows=partly_valid,
-        dropped_columns=dropped,
         warnings=tuple(notes),
     )
-    return screened(_placed(dataset, grid, valid, source), source)
 
 
 def _common_cells(layers: Sequence[Layer], source: str) -> tuple[BoolArray, dict[str, int], int]:
@@ -132,10 +126,14 @@ def _common_cells(layers: Sequence[Layer], source: str) -> tuple[BoolArray, dict
     return in_all, counts, int(in_any.sum() - in_all.sum())
 
 
-def _placed(dataset: Dataset, grid: Grid, valid: BoolArray, source: str) -> Dataset:
+def placed(dataset: Dataset, records: Records) -> Dataset:
+    """The dataset with each row's area and position, if `records` are a raster's cells."""
+    if records.cells is None:
+        return dataset
     from dimscan.data.geography import locate_cells
 
-    rows, columns = np.nonzero(valid)
+    grid, source = records.cells.grid, records.source
+    rows, columns = np.nonzero(records.cells.valid)
     if grid.crs is None or not (grid.crs.is_geographic or grid.crs.is_projected):
         note = "The layers have no map coordinates, so all cells count alike."
         return replace(
@@ -183,7 +181,7 @@ def _opened(location: str) -> Iterator["DatasetReader"]:
     rasterio = require_rasterio()
     try:
         with warnings.catch_warnings():
-            # `_placed` gives its own notice for a raster without coordinates.
+            # `placed` gives its own notice for a raster without coordinates.
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             # Naming the driver keeps a mislabelled file (a VRT, say) from pointing elsewhere.
             with rasterio.open(location, driver="GTiff") as raster:

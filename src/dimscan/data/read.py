@@ -1,15 +1,20 @@
-"""Whatever the user points at, as a `Dataset`."""
+"""Whatever the user points at: as a `Dataset` to learn from, or as `Records` to transform."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from dimscan.data import rasters
+from dimscan.arrays import FloatArray
+from dimscan.data import rasters, tables
 from dimscan.data.dataset import Dataset, Selection, from_matrix
+from dimscan.data.records import ORIGIN, Choose, Features, Numbered, Records
 from dimscan.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -20,37 +25,75 @@ _ACCEPTED = "Give one .csv or .npy file, or GeoTIFFs: files, a folder of them or
 
 def read(source: Source, selection: Selection) -> Dataset:
     """Read a path, a list of raster paths, or a rows × features array."""
+    if not (paths := paths_in(source)):
+        return _from_array(source, selection, "The array")
+    with _format_of(paths) as form:
+        if form == "rasters":
+            return rasters.read_rasters(paths, selection)
+        if form == "table":
+            return tables.read_table(paths[0], selection)
+        return _from_array(_load_npy(paths[0]), selection, str(paths[0]))
+
+
+def read_records(source: Source, choose: Choose) -> Records:
+    """Every row of the chosen columns, with what it takes to write the rows back."""
+    if isinstance(source, pd.DataFrame):
+        return _frame_records(source, choose)
+    if not (paths := paths_in(source)):
+        return _array_records(source, choose, "The array")
+    with _format_of(paths) as form:
+        if form == "rasters":
+            return rasters.read_raster_records(paths, choose)
+        if form == "table":
+            return tables.read_table_records(paths[0], choose)
+        return _array_records(_load_npy(paths[0]), choose, str(paths[0]))
+
+
+def read_like(source: Source | None, model: Dataset) -> Dataset | None:
+    """The complete rows of another source, with the features of `model`."""
+    if source is None:
+        return None
+    records = read_records(source, Features(model.features, left_out=len(model.dropped_columns)))
+    dataset = from_matrix(records.values, model.features, {}, records.source)
+    dataset = rasters.placed(dataset.with_warnings(*records.warnings), records)
+    return replace(
+        dataset,
+        dropped_rows=dataset.dropped_rows + records.dropped_rows,
+        warnings=tuple(f"{records.source}: {warning}" for warning in dataset.warnings),
+    )
+
+
+def paths_in(source: Source) -> list[Path]:
+    """The paths that `source` names, or none if it is data in memory."""
     items = source if isinstance(source, list | tuple) else [source]
     paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
-    if not paths or len(paths) < len(items):
-        return _from_array(source, selection, "The array")
+    return paths if len(paths) == len(items) else []
+
+
+@contextmanager
+def _format_of(paths: list[Path]) -> Iterator[Literal["rasters", "table", "array"]]:
+    """Within it, a failure to read is explained."""
     try:
-        return _from_paths(paths, selection)
+        for path in paths:
+            if path.stat().st_size == 0 and path.is_file():
+                raise InputError(f"{path} is empty. Copy or export it again.")
+        raster_suffixes = (*rasters.SUFFIXES, ".zip")
+        others = [p for p in paths if not p.is_dir() and p.suffix.lower() not in raster_suffixes]
+        if not others:
+            yield "rasters"
+        elif len(paths) > 1:
+            raise InputError(
+                f"{others[0]} is not a raster, and only rasters can be combined. {_ACCEPTED}"
+            )
+        elif (suffix := paths[0].suffix.lower()) in (".csv", ".npy"):
+            yield "table" if suffix == ".csv" else "array"
+        else:
+            raise InputError(f"{paths[0]} is not of a kind that dimscan reads. {_ACCEPTED}")
     except OSError as error:
         raise InputError(
             f"{error.filename or paths[0]} cannot be read: {error.strerror or error}. "
             "Check the path and its permissions."
         ) from error
-
-
-def _from_paths(paths: list[Path], selection: Selection) -> Dataset:
-    for path in paths:
-        if path.stat().st_size == 0 and path.is_file():
-            raise InputError(f"{path} is empty. Copy or export it again.")
-    raster_suffixes = (*rasters.SUFFIXES, ".zip")
-    others = [p for p in paths if not p.is_dir() and p.suffix.lower() not in raster_suffixes]
-    if not others:
-        return rasters.read_rasters(paths, selection)
-    path = others[0]
-    if len(paths) > 1:
-        raise InputError(f"{path} is not a raster, and only rasters can be combined. {_ACCEPTED}")
-    if path.suffix.lower() == ".npy":
-        return _from_array(_load_npy(path), selection, str(path))
-    if path.suffix.lower() == ".csv":
-        from dimscan.data.tables import read_table
-
-        return read_table(path, selection)
-    raise InputError(f"{path} is not of a kind that dimscan reads. {_ACCEPTED}")
 
 
 def _load_npy(path: Path) -> Any:
@@ -65,6 +108,44 @@ def _load_npy(path: Path) -> Any:
 
 
 def _from_array(source: Any, selection: Selection, label: str) -> Dataset:
+    array = _matrix(source, label)
+    names = [str(name) for name in getattr(source, "columns", Numbered.of(array.shape[1]))]
+    kept, dropped = selection.apply(names, label)
+    return from_matrix(_columns(array, kept), [names[index] for index in kept], dropped, label)
+
+
+def _array_records(source: Any, choose: Choose, label: str) -> Records:
+    array = _matrix(source, label)
+    named = hasattr(source, "columns")
+    names = [str(name) for name in source.columns] if named else Numbered.of(array.shape[1])
+    chosen = choose(names, label)
+    return Records(_columns(array, chosen), tuple(names[index] for index in chosen), label)
+
+
+def _frame_records(frame: pd.DataFrame, choose: Choose) -> Records:
+    label, names = "The data frame", [str(name) for name in frame.columns]
+    chosen = choose(names, label)
+    numbers = frame.iloc[:, chosen]
+    for name, dtype in numbers.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(
+                f'{label} holds {dtype} values in "{name}", not real numbers. '
+                "Convert them with pandas.to_numeric."
+            )
+    return Records(
+        _matrix(numbers.to_numpy(np.float64, na_value=np.nan), label),
+        tuple(names[index] for index in chosen),
+        label,
+        carried=frame.iloc[:, sorted(set(range(len(names))) - set(chosen))],
+        origin=frame.attrs.get(ORIGIN),
+    )
+
+
+def _columns(array: Any, chosen: list[int]) -> FloatArray:
+    return np.asarray(np.ma.filled(array[:, chosen].astype(np.float64, copy=False), np.nan))
+
+
+def _matrix(source: Any, label: str) -> Any:
     try:
         array = np.asanyarray(source)
     except ValueError as error:
@@ -79,8 +160,4 @@ def _from_array(source: Any, selection: Selection, label: str) -> Dataset:
             f"{label} holds {array.dtype} values, not real numbers. "
             "Keep the numeric columns, and convert them with astype(float)."
         )
-    numbered = [f"x{number}" for number in range(1, array.shape[1] + 1)]
-    names = [str(name) for name in getattr(source, "columns", numbered)]
-    kept, dropped = selection.apply(names, label)
-    values = np.asarray(np.ma.filled(array[:, kept].astype(np.float64), np.nan))
-    return from_matrix(values, [names[index] for index in kept], dropped, label)
+    return array

@@ -1,6 +1,6 @@
 """Training, validation and test rows that do not leak into one another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,59 @@ def split(dataset: Dataset, seed: int) -> Split:
     note = f"The region is small, so the split uses {method}, not {_BLOCK_SIDE:g}."
     target = float(np.clip(_TRAIN_CELLS, _LEAST_TRAIN_SHARE * rows, _TRAIN_SHARE * rows))
     return Split(*_deal(units, target, seed), method, (note,) if side < _BLOCK_SIDE else ())
+
+
+def split_with(
+    dataset: Dataset, seed: int, validation: Dataset | None, test: Dataset | None
+) -> tuple[Dataset, Split]:
+    """All the rows as one dataset, and its split. A part that is not given is drawn as usual."""
+    given = {name: rows for name, rows in (("validation", validation), ("test", test)) if rows}
+    if not given:
+        return dataset, split(dataset, seed)
+    sources = [dataset, *given.values()]
+    whole = replace(
+        dataset,
+        values=np.vstack([source.values for source in sources]),
+        weights=np.concatenate([source.relative_weights() for source in sources]),
+        positions=None,
+        dropped_rows=sum(source.dropped_rows for source in sources),
+        warnings=tuple(warning for source in sources for warning in source.warnings),
+    )
+    ends = np.cumsum([len(source.values) for source in sources])
+    own, *others = np.split(np.arange(ends[-1]), ends[:-1])
+    parts = dict(zip(given, others, strict=True))
+    method, notes = f"your own {' and '.join(given)} rows", []
+
+    # The user's held-out rows stay whole; it is their twins in the input that give way.
+    identity = _distinct_rows(whole.values)
+    twins = np.isin(identity[own], identity[ends[0] :])
+    if twins.any():
+        note = f"{twins.sum():,} of the input's {len(own):,} rows are also among {method}"
+        if len(np.unique(identity[own[~twins]])) < _MINIMUM_ROWS:
+            raise InputError(f"{note}, which leaves too few to train on. Hold out other rows.")
+        notes.append(f"{note}, and were left out of training.")
+        whole = replace(whole, dropped_rows=whole.dropped_rows + int(twins.sum()))
+    own = own[~twins]
+    _require_rows(len(own))
+
+    if lacking := {"validation", "test"} - set(given):
+        drawn = split(dataset.take(own), seed)
+        (name,) = lacking
+        parts[name] = own[getattr(drawn, name)]
+        own = np.setdiff1d(own, parts[name])
+        method = f"{drawn.method} and {method}"
+        notes += drawn.warnings
+    elif shared := np.isin(identity[parts["test"]], identity[parts["validation"]]).sum():
+        notes.append(
+            f"{shared:,} test rows are also validation rows. Models are chosen on those, so the "
+            "reported errors may be too low."
+        )
+    return whole, Split(own, parts["validation"], parts["test"], method, tuple(notes))
+
+
+def can_hold_out(dataset: Dataset) -> bool:
+    """Whether there are enough distinct rows to split."""
+    return int(_distinct_rows(dataset.values).max()) + 1 >= _MINIMUM_ROWS
 
 
 def _require_rows(distinct: int) -> None:

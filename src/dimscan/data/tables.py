@@ -10,6 +10,7 @@ from pyarrow import csv
 
 from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset, Selection, from_matrix
+from dimscan.data.records import Choose, Records
 from dimscan.errors import InputError
 
 _MISSING = ["", ".", "na", "n/a", "#n/a", "nan", "null"]
@@ -24,13 +25,7 @@ _SAVE_AS = "Save it as comma-separated UTF-8, with one header row and decimal po
 
 def read_table(path: Path, selection: Selection) -> Dataset:
     """The numeric columns' complete rows. Every other column is listed with its reason."""
-    table = _read_text(path)
-    names = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(table.column_names)]
-    if len(names) == 1 and re.search(r"[;\t|]", names[0]):
-        raise InputError(f"{path} is not separated by commas. {_SAVE_AS}")
-    if table.num_rows == 0:
-        raise InputError(f"{path} has a header but no rows. Check that it was saved whole.")
-
+    table, names = _open(path)
     kept, dropped = selection.apply(names, str(path))
     columns = {}
     for index in kept:
@@ -56,6 +51,26 @@ def read_table(path: Path, selection: Selection) -> Dataset:
             "If it is data, add a header line above it."
         )
     return dataset
+
+
+def read_table_records(path: Path, choose: Choose) -> Records:
+    """Every row. The columns that are not chosen are carried along as the text that they were."""
+    table, names = _open(path)
+    chosen = choose(names, str(path))
+    columns = [_parse(table.column(index), names[index], path, asked=True) for index in chosen]
+    others = sorted(set(range(len(names))) - set(chosen))
+    carried = table.select(others).to_pandas() if others else None
+    return Records(np.column_stack(columns), tuple(names[i] for i in chosen), str(path), carried)
+
+
+def _open(path: Path) -> tuple[pa.Table, list[str]]:
+    table = _read_text(path)
+    names = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(table.column_names)]
+    if len(names) == 1 and re.search(r"[;\t|]", names[0]):
+        raise InputError(f"{path} is not separated by commas. {_SAVE_AS}")
+    if table.num_rows == 0:
+        raise InputError(f"{path} has a header but no rows. Check that it was saved whole.")
+    return table, names
 
 
 def _read_text(path: Path) -> pa.Table:

@@ -13,7 +13,7 @@ from dimscan.data.prepare import Rows
 from dimscan.engine.network import Network
 from dimscan.engine.objective import objective
 from dimscan.engine.soap import scale_by_soap
-from dimscan.recipes import BATCH
+from dimscan.recipes import BATCH, Recipe
 
 _WARM_UP = 100  # updates; by then SOAP has renewed its bases twice
 _CLIP_FACTOR, _CLIP_DECAY = 2.0, 0.95
@@ -40,6 +40,15 @@ class Knobs(NamedTuple):
     budget: Array
     key: Array
 
+    @classmethod
+    def of(cls, beta: float, recipe: Recipe, seed: int) -> "Knobs":
+        return cls(
+            jnp.float32(beta),
+            jnp.float32(recipe.learning_rate),
+            jnp.int32(recipe.budget),
+            jax.random.key(np.uint32(seed)),
+        )
+
 
 class State(NamedTuple):
     network: Network
@@ -55,13 +64,13 @@ def draw_batch(pool: Pool, key: Array, step: Array | int, latents: int) -> tuple
 
 @partial(jax.jit, static_argnames="optimiser")
 def begin(optimiser: str, network: Network, knobs: Knobs) -> State:
-    return State(network, _transformation(optimiser, knobs).init(network))
+    return State(network, optimiser_for(optimiser, knobs).init(network))
 
 
 @partial(jax.jit, static_argnames="optimiser")
 def advance(optimiser: str, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
     """Make updates number `start` up to `stop`."""
-    transformation = _transformation(optimiser, knobs)
+    transformation = optimiser_for(optimiser, knobs)
 
     def update(step: Array, state: State) -> State:
         rows, noise = draw_batch(pool, knobs.key, step, state.network.latents)
@@ -73,7 +82,7 @@ def advance(optimiser: str, state: State, pool: Pool, knobs: Knobs, start: int, 
     return advanced
 
 
-def _transformation(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
+def optimiser_for(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
     if optimiser == "adam":
         return optax.adam(knobs.learning_rate)
 

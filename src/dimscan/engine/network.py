@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from dimscan.arrays import FloatArray
+from dimscan.models.autoencoder import LOG_VARIANCE_KNEE
+
 _LOG_VARIANCE_BIAS = -4.0
-# Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
-# at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.
-_LOG_VARIANCE_KNEE = 4.0
 
 
 class Network(NamedTuple):
@@ -22,10 +22,20 @@ class Network(NamedTuple):
 
     encoder: tuple[Array, ...]  # ends in the means, then the log-variances
     decoder: tuple[Array, ...]
+    # Nothing, or the (inputs, outputs) matrices of a linear path around each half.
+    skip: tuple[Array, ...] = ()
 
     @property
     def latents(self) -> int:
         return self.decoder[0].shape[0] - 1
+
+    def named(self) -> dict[str, FloatArray]:
+        """The matrices by the names that they are stored under: encoder.0, encoder.1, …"""
+        return {
+            f"{part}.{index}": np.asarray(matrix)
+            for part, matrices in self._asdict().items()
+            for index, matrix in enumerate(matrices)
+        }
 
 
 def initialise(
@@ -54,17 +64,18 @@ def matmul(left: Array, right: Array) -> Array:
 
 def encode(network: Network, rows: Array) -> tuple[Array, Array]:
     """The posterior's mean and log-variance, each (rows, latents)."""
-    mean, head = jnp.split(_forward(network.encoder, rows), 2, axis=-1)
-    below = jnp.minimum(head, _LOG_VARIANCE_KNEE)
+    mean, head = jnp.split(_forward(network.encoder, network.skip[:1], rows), 2, axis=-1)
+    below = jnp.minimum(head, LOG_VARIANCE_KNEE)
     return mean, below + jnp.log(1 + (head - below))
 
 
 def decode(network: Network, codes: Array) -> Array:
     """The mean of the decoder's Gaussian, (rows, features)."""
-    return _forward(network.decoder, codes)
+    return _forward(network.decoder, network.skip[1:], codes)
 
 
-def _forward(layers: tuple[Array, ...], values: Array) -> Array:
+def _forward(layers: tuple[Array, ...], skip: tuple[Array, ...], inputs: Array) -> Array:
+    values = inputs
     for index, layer in enumerate(layers):
         values = matmul(jax.nn.silu(values) if index else values, layer[:-1]) + layer[-1]
-    return values
+    return values + matmul(inputs, *skip) if skip else values

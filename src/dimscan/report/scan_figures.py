@@ -9,7 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dimscan.arrays import FloatArray
-from dimscan.report.style import GREY, SERIES, canvas, label_dots, rank_colours, say, styled
+from dimscan.report.style import (
+    GREY,
+    KEPT,
+    RELATIVE_ERROR,
+    SERIES,
+    canvas,
+    curve_axes,
+    label_dots,
+    rank_colours,
+    say,
+    styled,
+)
 from dimscan.spectrum import linear
 from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.spectrum.thresholds import WINDOW
@@ -17,8 +28,6 @@ from dimscan.spectrum.thresholds import WINDOW
 Summary = dict[str, Any]
 
 _TEMPERATURE = r"Information price $T = \beta\sigma_\mathrm{dec}^2 / V$"
-_RELATIVE_ERROR = r"Test distortion $D(K) / D_0$"
-_KEPT = r"Variables kept, $K$"
 _NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."
 
@@ -53,7 +62,7 @@ def _signal_fraction(fits: xr.Dataset) -> Figure:
 def _ranked_pruning(fits: xr.Dataset, diagnostics: Summary) -> Figure:
     figure, (left, right) = canvas(2)
     last = _ranks_in_use(fits)
-    colours = rank_colours(right, 0, last, _KEPT)
+    colours = rank_colours(right, 0, last, KEPT)
     for kept, colour in enumerate(colours):
         left.plot(fits.temperature, fits.distortion[:, kept], "o-", color=colour, ms=1.5, lw=1)
     best = _floats(diagnostics["curve"])[: last + 1] * fits.attrs["test_d0_over_v"]
@@ -62,7 +71,7 @@ def _ranked_pruning(fits: xr.Dataset, diagnostics: Summary) -> Figure:
     _temperature_axis(left, fits)
     left.set(yscale="log", ylabel=r"Test distortion $\tilde{D}_K = D_K / V$")
     left.set_title(f"(a) Ranked pruning of each fit ({_model(diagnostics['depth'])})")
-    right.set(xlabel=_KEPT, title="(b) Best fit at each rank (not nested)")
+    right.set(xlabel=KEPT, title="(b) Best fit at each rank (not nested)")
     right.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
@@ -125,13 +134,7 @@ def _rank_distortion(summary: Summary, ranks_in_use: int) -> Figure:
     for index, (depth, curve) in enumerate(zip(summary["depths"], curves, strict=True)):
         colour, marker = SERIES[index % len(SERIES)]
         axes.plot(curve, color=colour, marker=marker, label=f"VAE, {_model(depth['depth'])}")
-    for row in summary["effective_dimension"]:
-        if row["tolerance"] > bottom:
-            axes.axhline(row["tolerance"], color="0.88", lw=0.7, zorder=0)
-            where: Summary = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 7}
-            axes.text(1.01, row["tolerance"], f"{100 * row['tolerance']:g}%", color=GREY, **where)
-    axes.set(yscale="log", ylim=(bottom, 2), xlabel=_KEPT, ylabel=_RELATIVE_ERROR)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    curve_axes(axes, summary, bottom)
     axes.set_title(f"Rank–distortion curves\n{_NOT_NESTED}")
     axes.legend(loc="best", frameon=True, edgecolor="none", framealpha=0.9)
     return figure
@@ -160,7 +163,7 @@ def _power_law(diagnostics: Summary) -> Figure:
     axes.xaxis.set_major_locator(LogLocator(base=2))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel=_KEPT, ylabel=_RELATIVE_ERROR, title=f"Head, tail and floor\n{_NOT_NESTED}")
+    axes.set(xlabel=KEPT, ylabel=RELATIVE_ERROR, title=f"Head, tail and floor\n{_NOT_NESTED}")
     return figure
 
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.arrays import FloatArray
+from dimscan.settings import percent
 
 FORMATS = ("png", "pdf")
 # Okabe and Ito's palette, with a marker each, for colour-blind readers and for grey print.
@@ -25,6 +26,8 @@ SERIES = (
     ("#56B4E9", "P"),
 )
 GREY = "#666666"
+RELATIVE_ERROR = r"Test distortion $D(K) / D_0$"
+KEPT = r"Variables kept, $K$"
 _PLOT_POINTS = np.array([290, 190])  # about the plotting area of a one-panel figure
 
 _RC: dict[Any, Any] = {
@@ -49,6 +52,17 @@ def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
     """Not through pyplot: that needs a backend, and keeps every figure alive."""
     figure = Figure(figsize=(4.8 if panels == 1 else 7.2, 3.4), layout="constrained")
     return figure, list(figure.subplots(1, panels, squeeze=False, sharey=True)[0])
+
+
+def curve_axes(axes: Axes, summary: dict[str, Any], bottom: float) -> None:
+    """The frame of a rank–distortion curve, with a line at each tolerance above `bottom`."""
+    for row in summary["effective_dimension"]:
+        if (tolerance := row["tolerance"]) > bottom:
+            axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
+            where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+            axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
+    axes.set(yscale="log", ylim=(bottom, 2), xlabel=KEPT, ylabel=RELATIVE_ERROR)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
 
+_ROUNDING = 1e-12  # of the variance: what float32 leaves of rows that fit exactly
+
 
 class Envelope(NamedTuple):
     """At each rank, the candidate that is best on validation data, and its two errors."""
@@ -41,3 +43,16 @@ def effective_dimension(curve: FloatArray, tolerance: float) -> int | None:
     """d_eff(ε) = min{K : D(K)/D(0) ≤ ε}, or None where no rank is that good."""
     within = curve <= tolerance * curve[0]
     return int(within.argmax()) if within.any() else None
+
+
+def noise_onset(curve: FloatArray, features: int) -> int | None:
+    """The least K after which the error is spread about evenly over the remaining directions.
+
+    Past it, no variable saves more than three times an even share, as with noise. That holds for
+    any last few ranks, so none may save more than a quarter of the error either.
+    """
+    ranks = np.arange(len(curve) - 1)
+    largest_later = np.maximum.accumulate(utilities(curve)[::-1])[::-1]
+    directions = np.maximum(4, (features - ranks) / 3)
+    even = (largest_later * directions <= curve[:-1]) & (curve[:-1] > _ROUNDING * curve[0])
+    return int(even.argmax()) if even.any() else None

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from dimscan.arrays import FloatArray
 from dimscan.spectrum.posterior import Moments
 
+_LEAST_TEMPERATURE = 1e-14  # float32 resolves no finer, and an exact fit has no finite rate
+
 
 def posterior(temperature: ArrayLike, weight: ArrayLike) -> Moments:
     """σ² = T/t, μ² = M² = 1 − T/t and R = ½ ln(t/T) while active; the prior otherwise."""
@@ -19,3 +21,9 @@ def pruned_distortion(temperature: float, weights: FloatArray) -> FloatArray:
     kept = np.append(0, np.cumsum(left))
     pruned = np.append(np.cumsum(weights[::-1])[::-1], 0)
     return np.asarray(kept + pruned)
+
+
+def priced_rate(weights: FloatArray, temperatures: FloatArray) -> FloatArray:
+    """The rate in nats of the first K modes at the K-th temperature, for K = 1 … modes."""
+    lowest = np.maximum(temperatures, _LEAST_TEMPERATURE)[:, None]
+    return np.asarray(np.tril(posterior(lowest, weights).rate).sum(axis=1))

@@ -44,7 +44,7 @@ def pack(arrays: dict[str, Any], facts: dict[str, Any]) -> bytes:
 
 
 def read_fit(path: Path) -> Fit | None:
-    """The fit stored at `path`, or None if that file is damaged."""
+    """The fit stored at `path`, or None if that file is missing or damaged."""
     groups: dict[str, dict[str, FloatArray]] = {"measurements": {}, "weights": {}}
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
@@ -52,5 +52,5 @@ def read_fit(path: Path) -> Fit | None:
                 group, name = key.split("/")
                 groups[group][name] = file.get_tensor(key)
             return Fit(json.loads((file.metadata() or {})["facts"]), **groups)
-    except (safetensors.SafetensorError, KeyError, ValueError):
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError):
         return None

@@ -5,21 +5,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.files import PARTIAL_SUFFIX, write_atomically
-from dimscan.store.fits import Fit, Point
+from dimscan.progress import Progress
+from dimscan.store.basis import Basis, read_basis
+from dimscan.store.fits import Fit, read_fit
 
 FORMAT_VERSION = 1
+PCA = "pca"  # in a summary, in place of the name of a fit
 
-_MANIFEST, _SUMMARY, _OBSERVABLES = "manifest.json", "summary.json", "scan.nc"
+_MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
+_OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 _ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
+
+_Content = TypeVar("_Content")
 
 
 @dataclass(frozen=True)
@@ -28,21 +34,43 @@ class RunFolder:
 
     path: Path
 
-    def fit_path(self, point: Point) -> Path:
-        return self.path / "fits" / f"{point.name}.safetensors"
+    def fit_path(self, name: str) -> Path:
+        return self.path / "fits" / f"{name}.safetensors"
 
-    def write_fit(self, point: Point, fit: Fit) -> None:
-        write_atomically(self.fit_path(point), fit.to_bytes())
+    def write_fit(self, name: str, fit: Fit) -> None:
+        write_atomically(self.fit_path(name), fit.to_bytes())
 
-    def write_basis(self, content: bytes) -> None:
-        write_atomically(self.path / "basis.safetensors", content)
+    def write_basis(self, basis: Basis) -> None:
+        write_atomically(self.path / _BASIS, basis.to_bytes())
+
+    def read_basis(self) -> Basis:
+        return self._intact(read_basis(self.path / _BASIS), self.path / _BASIS)
+
+    def read_fit(self, name: str) -> Fit:
+        return self._intact(read_fit(self.fit_path(name)), self.fit_path(name))
+
+    def stored_fit(self, name: str, progress: Progress) -> Fit | None:
+        """What an earlier attempt left under this name, if that is whole."""
+        path = self.fit_path(name)
+        if (fit := read_fit(path)) is None and path.exists():
+            progress.notice(f"{path} is damaged, and will be trained again.")
+        return fit
+
+    def _intact(self, content: _Content | None, path: Path) -> _Content:
+        if content is None:
+            raise InputError(
+                f"{path} is missing or damaged. Copy the whole run folder again, or repeat the "
+                "command that made it, which rebuilds only what is lacking."
+            )
+        return content
 
     def write_figure(self, name: str, content: bytes) -> None:
         write_atomically(self.path / "figures" / name, content)
 
     def write_results(self, summary: dict[str, Any], observables: xr.Dataset) -> None:
         # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
-        write_atomically(self.path / _OBSERVABLES, bytes(observables.to_netcdf(engine="scipy")))
+        content = bytes(observables.to_netcdf(engine="scipy"))
+        write_atomically(self.path / _OBSERVABLES[summary["kind"]], content)
         write_atomically(self.path / _SUMMARY, _strict_json(summary))  # last: it marks the end
 
     def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
@@ -50,8 +78,9 @@ class RunFolder:
             raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
         try:
             summary = json.loads((self.path / _SUMMARY).read_bytes())
-            return summary, xr.load_dataset(self.path / _OBSERVABLES, engine="scipy")
-        except (OSError, ValueError, TypeError, IndexError) as error:
+            observables = self.path / _OBSERVABLES[summary["kind"]]
+            return summary, xr.load_dataset(observables, engine="scipy")
+        except (OSError, ValueError, TypeError, LookupError) as error:
             raise InputError(
                 f"The results in {self.path} are unfinished or damaged. Run the command that "
                 "started it again: it carries on from the fits that are stored."
@@ -129,6 +158,8 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
         for name, value in wanted["settings"].items()
         if stored.get(name) != value
     ]
+    if stored.get("kind") != wanted["settings"].get("kind"):
+        differences = [f"it was made by dimscan {stored.get('kind')}"]
     if (
         not differences
         and found.get("data", {}).get("fingerprint") != wanted["data"]["fingerprint"]

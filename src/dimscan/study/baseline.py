@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 
 from dimscan.arrays import FloatArray
-from dimscan.data.prepare import Parts
+from dimscan.data.dataset import Dataset
+from dimscan.data.prepare import Parts, Prepared
+from dimscan.data.scaling import fit_scaler
+from dimscan.models.codec import Codec
+from dimscan.spectrum.curves import effective_dimension
 from dimscan.spectrum.pca import principal_components, truncation_errors
+from dimscan.store.basis import Basis
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,9 @@ class Baseline:
     validation: FloatArray
     test: FloatArray
 
+    def basis(self, prepared: Prepared) -> Basis:
+        return Basis(prepared.input_features, prepared.scaler, self.axes, self.weights)
+
 
 def fit_baseline(parts: Parts) -> Baseline:
     variances, axes = principal_components(*parts.train)
@@ -28,3 +36,14 @@ def fit_baseline(parts: Parts) -> Baseline:
         truncation_errors(axes, *parts.validation) / total,
         truncation_errors(axes, *parts.test) / total,
     )
+
+
+def pca_of_all_rows(dataset: Dataset, standardise: bool, tolerance: float) -> tuple[Codec, float]:
+    """For too few rows to split: the fewest components within the tolerance, and their error."""
+    weights = dataset.relative_weights() / dataset.relative_weights().sum()
+    scaler = fit_scaler(dataset.values, weights, standardise)
+    scaled = scaler.apply(dataset.values)
+    axes = principal_components(scaled, weights).axes
+    errors = truncation_errors(axes, scaled, weights)
+    rank = effective_dimension(errors, tolerance) or len(axes)
+    return Codec(rank, scaler, axes[:rank], None), float(errors[rank] / errors[0])

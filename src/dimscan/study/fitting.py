@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Callable
-from importlib.metadata import version
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from dimscan.engine import measure
 from dimscan.engine.loop import Pool
 from dimscan.engine.network import Network, initialise
 from dimscan.engine.training import Problem, train
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.variables import plain, signed
 from dimscan.recipes import recipe_for
 from dimscan.settings import ScanSettings
 from dimscan.spectrum.couplings import couplings
@@ -48,21 +49,12 @@ class Fitter:
         recipe = recipe_for(settings.protocol, *point, settings.steps)
         started = time.perf_counter()
         trained = train(network, problem, recipe, int(rng.integers(2**32)), on_check)
-        facts = {
-            "outcome": trained.outcome,
-            "steps": trained.steps,
-            "best_step": trained.best_step,
-            "seconds": time.perf_counter() - started,
-            "versions": {name: version(name) for name in ("dimscan", "jax", "optax")},
-        }
+        facts = trained.facts(time.perf_counter() - started)
         if trained.outcome == "diverged":
             return Fit(facts, {}, {})
-        weights = {
-            f"{half}.{index}": np.asarray(layer)
-            for half, layers in trained.network._asdict().items()
-            for index, layer in enumerate(layers)
-        }
-        return Fit(facts, self._measure(trained.network, problem.beta), weights)
+        measurements = self._measure(trained.network, problem.beta)
+        model = plain(Autoencoder.of(trained.network.named()), measurements["latent"].astype(int))
+        return Fit(facts, measurements, signed(model, self._gain_rows).named())
 
     def _measure(self, network: Network, beta: float) -> dict[str, FloatArray]:
         """Rank on validation rows, and list everything by that rank. Errors are over V."""

@@ -10,13 +10,14 @@ from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.recipes import recipe_for
 from dimscan.settings import Reading, ScanSettings
-from dimscan.store.fits import Fit, Point, pack, read_fit
+from dimscan.store.fits import Fit, Point
 from dimscan.store.folder import RunFolder
 from dimscan.study.baseline import fit_baseline
 from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import summarise
-from dimscan.study.workers import run_fits
+from dimscan.study.workers import Workers
 
+_FITTER = "dimscan.study.fitting:Fitter"
 _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
 
 
@@ -30,15 +31,14 @@ def run_scan(
 ) -> tuple[dict[str, Any], xr.Dataset]:
     """The summary, and every observable."""
     baseline = fit_baseline(prepared.parts)
-    basis = {**vars(prepared.scaler), "pca_axes": baseline.axes, "pca_weights": baseline.weights}
-    folder.write_basis(pack(basis, {"input_features": prepared.input_features}))
+    folder.write_basis(baseline.basis(prepared))
 
     points = grid_points(settings)
     fits = _stored_fits(folder, points, progress)
     tally = _Tally(settings, points, list(fits), progress)
 
     def keep(point: Point, fit: Fit) -> None:
-        folder.write_fit(point, fit)
+        folder.write_fit(point.name, fit)
         fits[point] = replace(fit, weights={})
         tally.finish(point)
 
@@ -47,7 +47,8 @@ def run_scan(
     if missing:
         tally.begin()
         try:
-            run_fits(prepared.parts, settings, missing, workers, tally.check, keep)
+            with Workers(workers, _FITTER, prepared.parts, settings) as pool:
+                pool.run(missing, tally.check, keep)
         finally:
             progress.end()
 
@@ -60,11 +61,7 @@ def _stored_fits(
 ) -> dict[Point, Fit]:
     fits = {}
     for point in points:
-        if not (path := folder.fit_path(point)).exists():
-            continue
-        if (fit := read_fit(path)) is None:
-            progress.notice(f"{path} is damaged, and will be trained again.")
-        else:
+        if (fit := folder.stored_fit(point.name, progress)) is not None:
             fits[point] = replace(fit, weights={})
     if fits:
         progress.notice(f"Resuming: {len(fits)} of {len(points)} fits are already stored.")

@@ -1,7 +1,6 @@
 """A scan's answer as plain values: the content of summary.json."""
 
 import json
-import math
 from dataclasses import asdict
 from typing import Any
 
@@ -10,9 +9,10 @@ import xarray as xr
 
 from dimscan.data.prepare import Prepared
 from dimscan.settings import Reading, ScanSettings
-from dimscan.spectrum.curves import effective_dimension, envelope, resized
+from dimscan.spectrum.curves import envelope, resized
 from dimscan.store.fits import Point
-from dimscan.store.folder import FORMAT_VERSION
+from dimscan.store.folder import FORMAT_VERSION, PCA
+from dimscan.study.answer import dimension_table, plain
 from dimscan.study.baseline import Baseline
 from dimscan.study.diagnostics import best_per_rank, diagnose
 from dimscan.study.observables import EQUILIBRIUM_MARGIN, grid_points
@@ -40,14 +40,7 @@ def summarise(
     """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
     points = grid_points(settings)
     curves, chosen = _curves(scan, baseline, points)
-    table: list[dict[str, Any]] = [
-        {
-            "tolerance": tolerance,
-            **{name: effective_dimension(curve, tolerance) for name, curve in curves.items()},
-            "interval": None,
-        }
-        for tolerance in reading.tolerances
-    ]
+    table = dimension_table(curves, reading)
     depths = {d: diagnose(scan.sel(depth=d), baseline, reading) for d in settings.depths}
     flagged = _flagged(scan, points, modes=len(baseline.weights))
     versions = json.loads(scan.attrs["versions"])
@@ -63,7 +56,7 @@ def summarise(
         )
     if len(versions) > 1:
         warnings.append("This run was resumed under other versions; `versions` lists them all.")
-    summary: dict[str, Any] = _plain(
+    summary: dict[str, Any] = plain(
         {
             "format_version": FORMAT_VERSION,
             "kind": "scan",
@@ -99,7 +92,7 @@ def _curves(
     errors = {"pca": baseline.test, "vae": vae.test, "best": best.test}
     return (
         {name: error / error[0] for name, error in errors.items()},
-        {"vae": fits, "best": [fits[k] if won else "pca" for k, won in enumerate(best.choice)]},
+        {"vae": fits, "best": [fits[k] if won else PCA for k, won in enumerate(best.choice)]},
     )
 
 
@@ -120,14 +113,3 @@ def _some_of(points: list[Point], total: int) -> str:
     hottest, coldest = (f"{f(point.temperature for point in points):.2g}" for f in (max, min))
     span = hottest if hottest == coldest else f"{hottest} to {coldest}"
     return f"{len(points)} of {total} fits (T = {span})"
-
-
-def _plain(value: Any) -> Any:
-    """As strict JSON would hold it: lists, Python numbers, and None for NaN."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,23 +6,19 @@ so the result would otherwise depend on the number of workers.
 
 import contextlib
 import os
+import pkgutil
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, Self, TypeVar
 
 import loky
 
-from dimscan.data.prepare import Parts
 from dimscan.errors import DimscanError
-from dimscan.settings import ScanSettings
-from dimscan.store.fits import Fit, Point
-
-if TYPE_CHECKING:
-    from dimscan.study.fitting import Fitter
+from dimscan.store.fits import Fit
 
 _ONE_CPU_THREAD = {
     "JAX_PLATFORMS": "cpu",
@@ -35,47 +31,77 @@ _ONE_CPU_THREAD = {
 }
 _POLL_SECONDS = 0.2
 
+_Job = TypeVar("_Job")
+
+
+class Trainer(Protocol):
+    """What a worker holds: one data set, and the means to train on it."""
+
+    def fit(self, job: Any, on_check: Callable[[int], None]) -> Fit: ...
+
+
 # Set once in each worker.
-_fitter: "Fitter"
+_trainer: Trainer
 _line: Connection
 
 
-def run_fits(
-    parts: Parts,
-    settings: ScanSettings,
-    points: Sequence[Point],
-    workers: int | None,
-    on_check: Callable[[Point, int], None],
-    on_fit: Callable[[Point, Fit], None],
-) -> None:
-    """Start the points in order, and pass on each check and each finished fit as it comes."""
-    if not points:
-        return
-    near_end, far_end = Pipe()
-    executor = loky.ProcessPoolExecutor(
-        min(workers or loky.cpu_count(), len(points)),
-        initializer=_start_worker,
-        initargs=(parts, settings, far_end),
-        env=_ONE_CPU_THREAD,
-    )
-    try:
-        with _interrupts_held():
-            pending = {executor.submit(_fit, point): point for point in points}
-        while pending:
-            finished = wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done
-            while near_end.poll():
-                on_check(*near_end.recv())
-            for future in sorted(finished, key=lambda future: future.exception() is not None):
-                on_fit(pending.pop(future), future.result())
-    except loky.BrokenProcessPool as error:
-        raise DimscanError(
-            "A worker process was killed, most often for lack of memory. The finished fits are "
-            "stored: run the same command again, with fewer --workers if memory is short."
-        ) from error
-    finally:
-        executor.shutdown(kill_workers=True)
-        near_end.close()
-        far_end.close()
+class Workers:
+    """Processes that start with the first job, and keep what they compiled for the later ones.
+
+    `trainer` is "module:Class", by name so that this process need not import it, and JAX with it.
+    """
+
+    def __init__(self, count: int | None, trainer: str, *arguments: Any) -> None:
+        self._count = count or loky.cpu_count()
+        self._trainer = (trainer, arguments)
+        self._executor: Any = None
+
+    def __enter__(self) -> Self:
+        self._near_end, self._far_end = Pipe()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+        self._near_end.close()
+        self._far_end.close()
+
+    def run(
+        self,
+        jobs: Sequence[_Job],
+        on_check: Callable[[_Job, int], None],
+        on_fit: Callable[[_Job, Fit], None],
+        most_at_once: int | None = None,
+    ) -> None:
+        """Start the jobs in order, and pass on each check and each finished fit as it comes.
+
+        `most_at_once` is the size of the largest call to come, if that is larger than this one.
+        """
+        if not jobs:
+            return
+        self._executor = self._executor or loky.ProcessPoolExecutor(
+            min(self._count, most_at_once or len(jobs)),
+            initializer=_start_worker,
+            initargs=(*self._trainer, self._far_end),
+            env=_ONE_CPU_THREAD,
+        )
+        try:
+            with _interrupts_held():
+                pending = {
+                    self._executor.submit(_fit, index, job): job for index, job in enumerate(jobs)
+                }
+            while pending:
+                finished = wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done
+                while self._near_end.poll():
+                    index, step = self._near_end.recv()
+                    on_check(jobs[index], step)
+                for future in sorted(finished, key=lambda future: future.exception() is not None):
+                    on_fit(pending.pop(future), future.result())
+        except loky.BrokenProcessPool as error:
+            raise DimscanError(
+                "A worker process was killed, most often for lack of memory. The finished fits are "
+                "stored: run the same command again, with fewer --workers if memory is short."
+            ) from error
 
 
 @contextlib.contextmanager
@@ -91,13 +117,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start_worker(parts: Parts, settings: ScanSettings, line: Connection) -> None:
-    global _fitter, _line
+def _start_worker(trainer: str, arguments: tuple[Any, ...], line: Connection) -> None:
+    global _trainer, _line
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(line,), daemon=True).start()
-    from dimscan.study.fitting import Fitter
-
-    _fitter, _line = Fitter(parts, settings), line
+    _trainer, _line = pkgutil.resolve_name(trainer)(*arguments), line
 
 
 def _exit_with_parent(line: Connection) -> None:
@@ -107,5 +131,5 @@ def _exit_with_parent(line: Connection) -> None:
     os._exit(1)
 
 
-def _fit(point: Point) -> Fit:
-    return _fitter.fit(point, lambda step: _line.send((point, step)))
+def _fit(index: int, job: Any) -> Fit:
+    return _trainer.fit(job, lambda step: _line.send((index, step)))

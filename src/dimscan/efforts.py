@@ -1,0 +1,82 @@
+"""What each effort of `fit` spends, and the size of its networks, as plain numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dimscan.settings import Effort
+
+# The price of a nat, as a share of a model's own error. It keeps the codes smooth and of a
+# standard scale, and its noise adds only this share of the error for each variable.
+RELATIVE_PRICE = 3e-3
+MOST_LATENTS = 64  # further variables are principal components of the residual
+MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
+FEWEST_ROWS = 100  # for training; with fewer, validation could not tell a gain from luck
+
+# With few rows a network learns them by heart in a few hundred passes.
+_STEPS_PER_ROW, _FEWEST_STEPS = 1.0, 200
+
+
+class Shape(NamedTuple):
+    """A network's size. Its inputs are the data's leading principal components."""
+
+    depth: int
+    width: int
+    latents: int
+
+    @property
+    def cost(self) -> float:
+        """About the time of an update, against that of four layers of 64."""
+        return 0.25 + 0.75 * self.depth * self.width**2 / (4 * 64**2)
+
+
+class Polish(NamedTuple):
+    """A round of further training, for the ranks that lie nearest a tolerance."""
+
+    fits: int
+    steps: int
+    large: bool = False  # from a fresh start, with a larger network
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Counted in updates, not in seconds, so that a slow machine gives the same answer."""
+
+    ordered_steps: int  # for each of two ordered models
+    probes: int  # short fits at one rank each, which search for the rank of each tolerance
+    probe_steps: int
+    polish: tuple[Polish, ...]
+
+
+_BUDGETS: dict[Effort, Budget] = {
+    "quick": Budget(4000, 8, 2500, (Polish(2, 3000),)),
+    "standard": Budget(16_000, 20, 4000, (Polish(6, 12_000), Polish(4, 24_000))),
+    "thorough": Budget(
+        40_000, 32, 5000, (Polish(8, 16_000), Polish(6, 16_000, True), Polish(4, 32_000, True))
+    ),
+}
+
+
+def budget_for(effort: Effort, rows: int) -> Budget:
+    """The effort's budget, shortened in proportion if there are few training rows."""
+    budget = _BUDGETS[effort]
+    share = min(1.0, max(_FEWEST_STEPS, _STEPS_PER_ROW * rows) / _BUDGETS["standard"].probe_steps)
+
+    def shortened(steps: int) -> int:
+        return math.ceil(share * steps)
+
+    return Budget(
+        shortened(budget.ordered_steps),
+        budget.probes,
+        shortened(budget.probe_steps),
+        tuple(each._replace(steps=shortened(each.steps)) for each in budget.polish),
+    )
+
+
+def shape_for(rows: int, latents: int, large: bool = False) -> Shape:
+    """Fewer training rows get a smaller network."""
+    if rows < 1000:
+        return Shape(2, 32, latents)
+    if rows < 10_000:
+        return Shape(3, 64, latents)
+    return Shape(5, 96, latents) if large else Shape(4, 64, latents)

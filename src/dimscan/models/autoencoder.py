@@ -1,0 +1,85 @@
+"""A trained network's two halves, without JAX."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+
+# Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
+# at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.
+LOG_VARIANCE_KNEE = 4.0
+_BLOCK = 1024  # rows whose activations stay in a core's cache
+
+
+@dataclass(frozen=True)
+class Autoencoder:
+    """The matrices of `engine.network.Network`, and the same arithmetic in float32."""
+
+    encoder: tuple[FloatArray, ...]
+    decoder: tuple[FloatArray, ...]
+    skip: tuple[FloatArray, ...]
+    input_scale: FloatArray  # the encoder reads rows divided by this
+
+    @classmethod
+    def of(cls, weights: Mapping[str, FloatArray]) -> Self:
+        def numbered(part: str) -> tuple[FloatArray, ...]:
+            count = sum(name.startswith(f"{part}.") for name in weights)
+            return tuple(weights[f"{part}.{index}"] for index in range(count))
+
+        scale = weights.get("input_scale", np.ones(len(weights["encoder.0"]) - 1, np.float32))
+        return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale)
+
+    def named(self) -> dict[str, FloatArray]:
+        parts = {"encoder": self.encoder, "decoder": self.decoder, "skip": self.skip}
+        return {"input_scale": self.input_scale} | {
+            f"{part}.{index}": matrix
+            for part, matrices in parts.items()
+            for index, matrix in enumerate(matrices)
+        }
+
+    @property
+    def latents(self) -> int:
+        return len(self.decoder[0]) - 1
+
+    def encode(self, rows: FloatArray) -> FloatArray:
+        """Posterior means, (rows, latents)."""
+        return self._heads(rows)[:, : self.latents]
+
+    def rates(self, rows: FloatArray) -> FloatArray:
+        """KL(N(μ, σ²) ‖ N(0, 1)) in nats, (rows, latents)."""
+        mean, head = np.split(self._heads(rows).astype(np.float64), 2, axis=1)
+        below = np.minimum(head, LOG_VARIANCE_KNEE)
+        log_variance = below + np.log1p(head - below)
+        return np.asarray(0.5 * (mean**2 + np.expm1(log_variance) - log_variance))
+
+    def decode(self, latents: FloatArray) -> FloatArray:
+        return _forward(self.decoder, self.skip[1:], latents)
+
+    def _heads(self, rows: FloatArray) -> FloatArray:
+        return _forward(self.encoder, self.skip[:1], rows / self.input_scale)
+
+
+def _forward(
+    layers: tuple[FloatArray, ...], skip: tuple[FloatArray, ...], inputs: FloatArray
+) -> FloatArray:
+    outputs = np.empty((len(inputs), layers[-1].shape[1]), np.float32)
+    for start in range(0, len(inputs), _BLOCK):
+        block = inputs[start : start + _BLOCK].astype(np.float32)
+        values: FloatArray = block
+        for index, layer in enumerate(layers):
+            values = (_silu(values) if index else values) @ layer[:-1]
+            values += layer[-1]
+        outputs[start : start + _BLOCK] = values + block @ skip[0] if skip else values
+    return outputs
+
+
+def _silu(values: FloatArray) -> FloatArray:
+    """x·σ(x) = ½x·(1 + tanh ½x), in place. This form cannot overflow."""
+    values *= 0.5
+    gate = np.tanh(values)
+    gate += 1
+    values *= gate
+    return values

@@ -1,0 +1,77 @@
+"""Does a model follow the data's shape, or only fill space?
+
+One coordinate can snake through a plane, and so describe two variables as one. The sign of it is
+not a long curve, which a swiss roll has too, but rows that lie *between* its passes.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dimscan.arrays import BoolArray, FloatArray
+from dimscan.data.prepare import Rows
+from dimscan.models.variables import squares
+
+PERTURBATION = 0.01  # of each variable's spread
+# Both limits lie between the true and the folded models of the controls in docs/method.md.
+MOST_TORN, MOST_KEPT_GAIN = 0.1, 0.5
+_ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
+
+
+class Coder(Protocol):
+    def encode(self, rows: FloatArray, rank: int) -> FloatArray: ...
+
+    def decode(self, codes: FloatArray) -> FloatArray: ...
+
+
+class Folding(NamedTuple):
+    """Two signs of a space-filling code. Both are 0 for PCA."""
+
+    torn: float  # the share of rows that reach another pass when their residual is doubled
+    kept_gain: float  # the share of the model's log gain over PCA that survives a shuffle
+
+
+def fills_space(torn: ArrayLike, kept_gain: ArrayLike) -> BoolArray:
+    return np.asarray(np.greater(torn, MOST_TORN) | np.greater(kept_gain, MOST_KEPT_GAIN))
+
+
+def shuffled(scores: Rows, count: int, rng: np.random.Generator) -> FloatArray:
+    """Rows with each principal component's distribution, and no relation between components."""
+    picks = rng.choice(len(scores.values), (count, scores.values.shape[1]), p=scores.weights)
+    return np.take_along_axis(scores.values, picks, axis=0)
+
+
+def folding(model: Coder, rank: int, scores: Rows, surrogate: FloatArray) -> Folding:
+    """Test a model of principal-component scores on held-out rows, and on `shuffled` ones.
+
+    Shuffling leaves Gaussian data as they were, so no gain on such data can pass.
+    """
+    rows, weights = scores
+    rounding = _ROUNDING * scores.mean_square()
+    codes = model.encode(rows, rank)
+    rebuilt = model.decode(codes)
+    errors = squares(rows - rebuilt) + rounding
+
+    # On one smooth sheet, the code midway between two near points decodes to midway between them.
+    moved = model.encode(2 * rows - rebuilt, rank)
+    detour = model.decode((codes + moved) / 2) - (rebuilt + model.decode(moved)) / 2
+    torn = weights @ (squares(detour) > errors)
+
+    gain = np.log((weights @ squares(rows[:, rank:]) + rounding) / (weights @ errors))
+    missed = squares(surrogate - model.decode(model.encode(surrogate, rank))).mean()
+    kept = np.log((squares(surrogate[:, rank:]).mean() + rounding) / (missed + rounding))
+    return Folding(float(torn), float(max(kept, 0) / gain) if gain > 0 else 0.0)
+
+
+def perturbation_rise(model: Coder, rank: int, rows: Rows, rng: np.random.Generator) -> float:
+    """What the mean squared error gains from Gaussian noise of 1% of each variable's spread."""
+    codes = model.encode(rows.values, rank)
+    spread = np.sqrt(rows.weights @ (codes - rows.weights @ codes) ** 2)
+    noise = PERTURBATION * spread * rng.normal(size=codes.shape)
+    # Each draw is used with both signs, which cancels its chance alignment with the residual.
+    above, below, exact = (
+        rows.weights @ squares(rows.values - model.decode(codes + sign * noise))
+        for sign in (1, -1, 0)
+    )
+    return float((above + below) / 2 - exact)

@@ -1,0 +1,219 @@
+"""A fit's answer as plain values, and its models' measurements as a labelled array."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dimscan.arrays import FloatArray
+from dimscan.data.prepare import Prepared
+from dimscan.efforts import FEWEST_ROWS, RELATIVE_PRICE
+from dimscan.models.folding import PERTURBATION
+from dimscan.settings import FitSettings, Reading, percent
+from dimscan.spectrum.curves import noise_onset, utilities
+from dimscan.spectrum.linear import priced_rate
+from dimscan.store.folder import FORMAT_VERSION, PCA
+from dimscan.study.answer import dimension_table, plain
+from dimscan.study.baseline import Baseline
+from dimscan.study.standings import Entry, Standings, leaders
+
+_FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
+
+_MEASUREMENTS = {
+    "distortion": "test distortion over V",
+    "validation_distortion": "validation distortion over V",
+    "gain_uncertainty": "standard error of the validation gain over PCA, over V",
+    "perturbed_distortion": "test distortion over V, with noise of 1% of each code's spread",
+    "rate": "rate in nats",
+    "torn": "share of validation rows that lie between two passes of the model",
+    "kept_gain": "share of the log gain over PCA that survives shuffling",
+}
+_FACTS = {
+    "rank": "the rank that it was trained for; 0 if it serves all",
+    "start": "pca, random, or the fit that it carried on from",
+    "inputs": "principal components that its network reads",
+    "depth": "hidden layers in each half",
+    "width": "units in a hidden layer",
+    "outcome": "how training ended",
+    "steps": "updates made",
+    "best_step": "the update whose weights were kept",
+    "seconds": "training time in seconds",
+}
+_PCA_FACTS = dict.fromkeys(_FACTS, 0) | {"start": PCA, "outcome": "completed"}
+
+
+def summarise(
+    standings: Standings, baseline: Baseline, prepared: Prepared, settings: FitSettings
+) -> dict[str, Any]:
+    """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
+    ranks, d0 = len(baseline.test), baseline.test[0]
+    ordered = [standings.ordered] if standings.ordered else []
+    chosen = {
+        name: leaders(entries, [entry.honest_errors for entry in entries], ranks)
+        for name, entries in (("ordered", ordered), ("refined", standings.refined))
+    }
+    chosen["best"] = standings.leaders
+    curves = {
+        "pca": baseline.test / d0,
+        "ordered": np.append(1.0, _picked(chosen["ordered"], "distortion", np.nan)[1:] / d0),
+        "refined": _picked(chosen["refined"], "distortion", np.nan) / d0,
+        "best": _picked(standings.leaders, "distortion", baseline.test) / d0,
+    }
+    # `refined` has no entry at K = 0, where every curve is 1.
+    anchored = {name: np.append(1.0, curve[1:]) for name, curve in curves.items()}
+    table = dimension_table(anchored, Reading(settings.tolerance))
+    nested = standings.ordered and np.isfinite(standings.ordered.winning_errors).any()
+    last = int(np.argmin(standings.errors))
+    diagnostics = {
+        "linear": standings.is_linear,
+        "floor": curves["best"][last],
+        "floor_rank": last,
+        "noise_after": noise_onset(standings.errors, baseline.axes.shape[1]),
+        "utilities": utilities(curves["best"] * d0),
+        **_of_leaders(standings, baseline),
+    }
+    rejected = list(_rejections(standings, d0))
+    versions = _distinct([entry.fit.facts["versions"] for entry in standings.entries])
+    diverged = [entry.job.name for entry in standings.entries if not entry.fit.measurements]
+    warnings = list(prepared.warnings)
+    if diverged:
+        warnings.append(
+            f"{len(diverged)} of {len(standings.entries)} fits diverged, and count in no curve. "
+            "Look for extreme values."
+        )
+    if len(versions) > 1:
+        warnings.append("This run was resumed under other versions; `versions` lists them all.")
+    summary: dict[str, Any] = plain(
+        {
+            "format_version": FORMAT_VERSION,
+            "kind": "fit",
+            **prepared.describe(),
+            "warnings": warnings,
+            "effective_dimension": table,
+            "findings": list(_findings(table, diagnostics, rejected, prepared)),
+            "curves": curves,
+            "chosen": {
+                name: [e.job.name if e else PCA if name == "best" else None for e in entries]
+                for name, entries in chosen.items()
+            }
+            | {"nested": ordered[0].job.name if nested else PCA},
+            "total_variance": baseline.variance,
+            "test_d0": d0 * baseline.variance,
+            "diagnostics": diagnostics,
+            "rejected": rejected,
+            "fits": {"total": len(standings.entries), "diverged": diverged},
+            "settings": asdict(settings),
+            "versions": versions,
+        }
+    )
+    return summary
+
+
+def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:
+    """The content of fit.nc. Its first model is PCA."""
+    entries, of_pca = standings.entries, _of_pca(baseline)
+    by_rank = {
+        name: ([of_pca[name], *(entry.measured(name) for entry in entries)], text)
+        for name, text in _MEASUREMENTS.items()
+    }
+    never = np.zeros(len(baseline.test), bool)
+    by_rank["rejected"] = ([never, *(e.rejected for e in entries)], "beats PCA by filling space")
+    facts = [_PCA_FACTS, *(entry.fit.facts for entry in entries)]
+    by_model = {name: ([each[name] for each in facts], text) for name, text in _FACTS.items()}
+    return xr.Dataset(
+        {
+            name: (dimensions, np.array(values), {"long_name": text})
+            for dimensions, group in ((["model", "kept"], by_rank), (["model"], by_model))
+            for name, (values, text) in group.items()
+        },
+        coords={"model": [PCA, *(e.job.name for e in entries)], "kept": np.arange(len(never))},
+    )
+
+
+def _of_pca(baseline: Baseline) -> dict[str, FloatArray]:
+    """The measurements that a network has, from their closed forms."""
+    test = baseline.test
+    return dict.fromkeys(_MEASUREMENTS, np.zeros(len(test))) | {
+        "distortion": test,
+        "validation_distortion": baseline.validation,
+        "perturbed_distortion": test + PERTURBATION**2 * (test[0] - test),
+        "rate": np.append(0, priced_rate(baseline.weights, RELATIVE_PRICE * test[1:])),
+    }
+
+
+def _picked(chosen: Sequence[Entry | None], name: str, otherwise: FloatArray | float) -> FloatArray:
+    values = np.full(len(chosen), otherwise)
+    for rank, entry in enumerate(chosen):
+        if entry:
+            values[rank] = entry.fit.measurements[name][rank]
+    return values
+
+
+def _of_leaders(standings: Standings, baseline: Baseline) -> dict[str, FloatArray]:
+    """For the model behind each K of `best`, indexed like that curve."""
+    best = {name: _picked(standings.leaders, name, pca) for name, pca in _of_pca(baseline).items()}
+    return {
+        "validation_error": standings.errors / standings.pca[0],
+        "pca_validation_error": standings.pca / standings.pca[0],
+        "perturbed_error": best["perturbed_distortion"] / baseline.test[0],
+        **{name: best[name] for name in ("rate", "torn", "kept_gain")},
+    }
+
+
+def _rejections(standings: Standings, d0: float) -> Iterator[dict[str, Any]]:
+    """The space-filling codes that would otherwise have led, at the ranks they were trained for."""
+    for entry in standings.entries:
+        for rank in entry.job.ranks:
+            if entry.rejected[rank] and entry.errors[rank] < standings.errors[rank]:
+                yield {
+                    "fit": entry.job.name,
+                    "rank": rank,
+                    "error": entry.measured("distortion")[rank] / d0,
+                    "perturbed_error": entry.measured("perturbed_distortion")[rank] / d0,
+                    **{name: entry.measured(name)[rank] for name in ("rate", "torn", "kept_gain")},
+                }
+
+
+def _findings(
+    table: list[dict[str, Any]],
+    diagnostics: dict[str, Any],
+    rejected: list[dict[str, Any]],
+    prepared: Prepared,
+) -> Iterator[str]:
+    rows = len(prepared.parts.train.values)
+    if rows < FEWEST_ROWS:
+        yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
+    elif diagnostics["linear"]:
+        cause = (
+            f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
+            if rows < _FEW_ROWS
+            else "as far as dimscan can tell, the data are linear"
+        )
+        yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
+    elif all(row["best"] == row["pca"] for row in table):
+        yield "Curved models lower the error at some ranks, but save no variable over PCA."
+    if missed := [row["tolerance"] for row in table if row["best"] is None]:
+        yield (
+            f"An error of {percent(missed[0])} or less is out of reach. The floor is "
+            f"{percent(diagnostics['floor'])}, with {diagnostics['floor_rank']:,} variables."
+        )
+    if (onset := diagnostics["noise_after"]) is not None:
+        where = f"After {onset} variable(s), what is left looks" if onset else "The data look"
+        yield f"{where} like noise: the error is spread evenly over the remaining directions."
+    folded = {
+        each["rank"]
+        for each in rejected
+        for row in table
+        if each["error"] <= row["tolerance"] and each["rank"] < (row["best"] or np.inf)
+    }
+    if folded:
+        yield (
+            f"With {', '.join(map(str, sorted(folded)))} variable(s), a model met a tolerance only "
+            "by folding back and forth through the data. Such a code was rejected."
+        )
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    return [item for index, item in enumerate(items) if item not in items[:index]]

@@ -1,0 +1,27 @@
+"""One training job of a fit, as the plan hands it to a worker."""
+
+from dataclasses import dataclass, field
+
+from dimscan.arrays import FloatArray
+from dimscan.efforts import Shape
+
+
+@dataclass(frozen=True)
+class Job:
+    """Its name is unique in a run, and seeds it."""
+
+    name: str
+    rank: int | None  # None is an ordered model, which serves every rank
+    shape: Shape
+    steps: int
+    from_pca: bool = True  # or else from random weights
+    parent: str | None = None  # the fit to carry on from, in place of either
+    weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def ranks(self) -> range:
+        return range(self.rank or 1, (self.rank or self.shape.latents) + 1)
+
+    @property
+    def cost(self) -> float:
+        return self.shape.cost * self.steps

@@ -1,0 +1,47 @@
+"""The rows that a fit's networks see: scores on the leading principal components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.data.prepare import Parts, Rows
+from dimscan.efforts import MOST_INPUTS, MOST_LATENTS
+from dimscan.spectrum.curves import effective_dimension, utilities
+from dimscan.spectrum.pca import project
+from dimscan.study.baseline import Baseline
+
+_NEGLIGIBLE = 0.01  # of the least tolerance
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What the axes leave out is added back to every error, so it is never hidden."""
+
+    parts: Parts
+    axes: FloatArray  # (inputs, features)
+    variance: float  # V, of all the features
+    outside_validation: float  # over V
+    outside_test: float
+    latents: int
+
+
+def projected(parts: Parts, baseline: Baseline, least_tolerance: float) -> Projection:
+    """Keep the components that can matter at this tolerance, judged on validation rows."""
+    errors, features = baseline.validation, baseline.axes.shape[1]
+    modes = len(errors) - 1
+    # Far down a wide table's spectrum, components that hold only an even share are noise.
+    even_shares = errors[:-1] / (features - np.arange(modes))
+    (telling,) = np.nonzero(utilities(errors) > 2 * even_shares)
+    inputs = min(
+        effective_dimension(errors, _NEGLIGIBLE * least_tolerance) or modes,
+        max(MOST_LATENTS, int(telling.max(initial=0)) + 1),
+        MOST_INPUTS,
+        max(1, len(parts.train.values) // 2),  # later components fit the training rows alone
+    )
+    latents = min(effective_dimension(errors, least_tolerance) or modes, inputs, MOST_LATENTS)
+    axes = baseline.axes[:inputs]
+    scores = Parts(*(Rows(project(axes, rows.values), rows.weights) for rows in parts))
+    return Projection(
+        scores, axes, baseline.variance, errors[inputs], baseline.test[inputs], latents
+    )
