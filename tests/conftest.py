@@ -12,6 +12,14 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """Workers inherit this, and so compile each shape once in all instead of once each."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Looks a name up under $DIMSCAN_DATA, and skips the test if it is not there."""
@@ -39,6 +47,18 @@ def surface_options():
 @pytest.fixture(scope="session")
 def surface_run(surface, surface_options, tmp_path_factory):
     return dimscan.scan(surface, tmp_path_factory.mktemp("surface") / "run", **surface_options)
+
+
+@pytest.fixture(scope="session")
+def sheet():
+    """4,000 rows to fit and 4,000 more, of two variables, each column in units of its own."""
+    values = curved(rows=8000, dimension=2, features=20, noise=0.005, seed=2)
+    return np.split(values * np.geomspace(1e-2, 1e3, 20) + np.linspace(-50, 1e5, 20), 2)
+
+
+@pytest.fixture(scope="session")
+def sheet_run(sheet, tmp_path_factory):
+    return dimscan.fit(sheet[0], tmp_path_factory.mktemp("sheet") / "run", effort="quick")
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import rasterio
 from rasterio.transform import from_bounds
+from safetensors.numpy import load_file
 
+import dimscan
 from dimscan import Progress
 from dimscan.data.prepare import Rows
 
@@ -38,6 +40,18 @@ def planted(rng, rows, variances):
 
 def equal_rows(values):
     return Rows(np.asarray(values, np.float32), np.full(len(values), 1 / len(values)))
+
+
+def small_fit(data, folder, **options):
+    """A fit of so few rows that it is PCA, and trains nothing."""
+    return dimscan.fit(data, folder, progress=Recorder(), **options)
+
+
+def relative_error(run, values, rebuilt):
+    """D / D₀ from the input's units, as the summary defines it."""
+    basis = load_file(run.path / "basis.safetensors")
+    missed, whole = (values - rebuilt) / basis["scale"], (values - basis["mean"]) / basis["scale"]
+    return np.sum(missed**2) / np.sum(whole**2)
 
 
 def write_raster(path, values, bounds=(-180, -90, 180, 90), crs="EPSG:4326", **profile):

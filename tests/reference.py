@@ -7,7 +7,7 @@ import numpy as np
 
 
 def in_float64(network):
-    return [[np.asarray(layer, np.float64) for layer in half] for half in network]
+    return [[np.asarray(layer, np.float64) for layer in half] for half in network[:2]]
 
 
 def sigmoid(a):

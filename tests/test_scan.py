@@ -74,7 +74,7 @@ def test_the_stored_models_give_the_reported_curve(surface, surface_run):
             rebuilt = test @ basis["pca_axes"][:rank].T @ basis["pca_axes"][:rank]
         else:
             fit = read_fit(surface_run.path / "fits" / f"{name}.safetensors")
-            layers = [fit.weights[key] for key in sorted(fit.weights)]
+            layers = [fit.weights[key] for key in sorted(fit.weights) if "coder." in key]
             network = [layers[len(layers) // 2 :], layers[: len(layers) // 2]]
             codes = reference.encode(network, test)[0]
             codes[:, fit.measurements["latent"][rank:].astype(int)] = 0

@@ -172,3 +172,27 @@ def test_measures_of_agreement(rng):
     scores = rng.normal(size=9)
     assert concordance(scores) == pytest.approx(kendalltau(-np.arange(9), scores).statistic)
     assert agreeing_ranks(np.array([3, 1, 0, 2, 4]), np.array([3, 1, 2, 0, 4])) == 2
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "onset"),
+    [
+        ([8, 4, 2, *[0.01] * 20], 3),
+        ([1.0] * 20, 0),
+        (0.5 ** np.arange(20), None),
+        ([1, 1, 1, *[0] * 9], None),
+    ],
+)
+def test_noise_begins_where_the_spectrum_goes_flat(spectrum, onset):
+    curve = np.append(np.cumsum(spectrum[::-1])[::-1], 0)
+    assert curves.noise_onset(curve, len(spectrum)) == onset
+
+
+def test_the_leading_components_of_a_large_table_match_the_exact_ones(rng, monkeypatch):
+    values, weights = planted(rng, 300, 0.5 ** np.arange(60)), rng.dirichlet(np.ones(300))
+    exact = principal_components(values, weights)
+    monkeypatch.setattr("dimscan.spectrum.pca._LARGEST_EXACT", 40)
+    leading = principal_components(values, weights)
+    assert leading.axes.shape == (20, 60)
+    np.testing.assert_allclose(leading.variances[:10], exact.variances[:10], 1e-9)
+    np.testing.assert_allclose(leading.axes[:10], exact.axes[:10], atol=1e-6)

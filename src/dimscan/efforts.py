@@ -13,8 +13,8 @@ MOST_LATENTS = 64  # further variables are principal components of the residual
 MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
 FEWEST_ROWS = 100  # for training; with fewer, validation could not tell a gain from luck
 
-# With few rows a network learns them by heart in a few hundred passes.
-_STEPS_PER_ROW, _FEWEST_STEPS = 1.0, 200
+# Below this many training rows, schedules shorten in proportion, down to a half.
+_FULL_SCHEDULE_ROWS = 4000
 
 
 class Shape(NamedTuple):
@@ -49,10 +49,10 @@ class Budget:
 
 
 _BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(4000, 8, 2500, (Polish(2, 3000),)),
-    "standard": Budget(16_000, 20, 4000, (Polish(6, 12_000), Polish(4, 24_000))),
+    "quick": Budget(3000, 8, 2000, (Polish(2, 2500),)),
+    "standard": Budget(14_000, 16, 4000, (Polish(6, 10_000), Polish(4, 20_000))),
     "thorough": Budget(
-        40_000, 32, 5000, (Polish(8, 16_000), Polish(6, 16_000, True), Polish(4, 32_000, True))
+        30_000, 24, 4000, (Polish(8, 12_000), Polish(6, 14_000, True), Polish(4, 28_000, True))
     ),
 }
 
@@ -60,7 +60,7 @@ _BUDGETS: dict[Effort, Budget] = {
 def budget_for(effort: Effort, rows: int) -> Budget:
     """The effort's budget, shortened in proportion if there are few training rows."""
     budget = _BUDGETS[effort]
-    share = min(1.0, max(_FEWEST_STEPS, _STEPS_PER_ROW * rows) / _BUDGETS["standard"].probe_steps)
+    share = min(1.0, max(0.5, rows / _FULL_SCHEDULE_ROWS))
 
     def shortened(steps: int) -> int:
         return math.ceil(share * steps)
@@ -79,4 +79,4 @@ def shape_for(rows: int, latents: int, large: bool = False) -> Shape:
         return Shape(2, 32, latents)
     if rows < 10_000:
         return Shape(3, 64, latents)
-    return Shape(5, 96, latents) if large else Shape(4, 64, latents)
+    return Shape(6, 96, latents) if large else Shape(4, 64, latents)

@@ -90,7 +90,8 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             for warning in summary["warnings"]:
                 progress.warning(warning)
             tell = progress.notice if reached else progress.warning
-            tell(" ".join(summary["findings"]))
+            for finding in summary["findings"]:
+                tell(finding)
         self.n_components_ = self._codec.rank
         return self
 

@@ -42,8 +42,8 @@ class Scaler:
         reach = np.fmax(self.mean - low, high - self.mean) / self.scale
         if (absurd := reach > np.where(self.varying, FLOAT32_SAFE, np.inf)).any():
             raise InputError(
-                f'"{names[int(absurd.argmax())]}" has a value that is infinite, or vastly outside its '
-                "training range. Correct it, or mark it as missing."
+                f'"{names[int(absurd.argmax())]}" has a value that is infinite, or vastly outside '
+                "its training range. Correct it, or mark it as missing."
             )
         margin = np.where(self.varying, (self.high - self.low) / 2, 1e-6 * np.abs(self.mean))
         (strays,) = np.nonzero((low < self.low - margin) | (high > self.high + margin))

@@ -15,7 +15,7 @@ from dimscan.models.variables import squares
 
 PERTURBATION = 0.01  # of each variable's spread
 # Both limits lie between the true and the folded models of the controls in docs/method.md.
-MOST_TORN, MOST_KEPT_GAIN = 0.1, 0.5
+MOST_TORN, MOST_KEPT_GAIN = 0.15, 0.5
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 
 

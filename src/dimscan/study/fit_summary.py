@@ -194,12 +194,18 @@ def _findings(
         yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
     elif all(row["best"] == row["pca"] for row in table):
         yield "Curved models lower the error at some ranks, but save no variable over PCA."
+    if any((row["best"] or np.inf) > (row["pca"] or np.inf) for row in table):
+        yield (
+            "At some tolerance PCA needs fewer variables on the test rows, though it lost on the "
+            "validation rows. The two differ, most often by a few extreme rows."
+        )
     if missed := [row["tolerance"] for row in table if row["best"] is None]:
         yield (
             f"An error of {percent(missed[0])} or less is out of reach. The floor is "
             f"{percent(diagnostics['floor'])}, with {diagnostics['floor_rank']:,} variables."
         )
-    if (onset := diagnostics["noise_after"]) is not None:
+    onset = diagnostics["noise_after"]
+    if onset is not None and diagnostics["validation_error"][onset] > table[-1]["tolerance"] / 10:
         where = f"After {onset} variable(s), what is left looks" if onset else "The data look"
         yield f"{where} like noise: the error is spread evenly over the remaining directions."
     folded = {

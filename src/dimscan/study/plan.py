@@ -15,8 +15,12 @@ from dimscan.study.jobs import Job
 from dimscan.study.standings import Entry, Standings
 
 _USUAL_GAIN = 0.6  # a refinement's error over the ordered model's, until one has been measured
-_STARTS = 2  # at one rank: from PCA and from random weights, since either can get stuck
-_WITHIN_REACH = 2.5  # more training seldom gains more than this factor
+_STARTS = 4  # at one rank, since any start can get stuck with a twist in it
+_HOPELESS = 25  # more training or another start seldom gains more than this factor
+_THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
+_NEAR_FLOOR = 1.1
+_EARLY = 0.6  # a fit that was at its best before this share of its schedule overfitted
+_FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
 _MOST_STRETCH = 3  # how much longer a round's jobs get when there are fewer than it allows
 
@@ -61,56 +65,55 @@ class Plan:
         return shape_for(self.rows, self.latents, large)
 
     def _frontiers(self, standings: Standings) -> Iterator[tuple[float, int]]:
-        """Each tolerance as an error, with the least rank that meets it, or one past the last."""
+        """Each tolerance as an error, with the least rank that meets it, or one past the last.
+
+        For one that is out of the networks' reach, the aim is the floor with the fewest variables.
+        """
+        errors = standings.errors[: self.latents + 1]
         for tolerance in self.tolerances:
-            limit = tolerance * standings.errors[0]
-            within = standings.errors[: self.latents + 1] <= limit
-            yield limit, int(within.argmax()) if within.any() else self.latents + 1
+            limit = tolerance * errors[0]
+            if limit < _USUAL_GAIN * errors.min():
+                limit = _NEAR_FLOOR * errors.min()
+            within = errors <= limit
+            yield limit, int(within.argmax()) if within.any() else len(errors)
 
     def _last_useful_rank(self, standings: Standings) -> int:
-        """No model describes noise. But a flat spectrum is no proof of noise until one tries."""
-        onset = None if standings.is_linear else noise_onset(standings.errors, self.features)
-        return min(self.latents, onset or self.latents)
+        """Where the error falls off a cliff and then lies flat, the rest is noise."""
+        errors = standings.errors
+        onset = noise_onset(errors, self.features)
+        cliff = onset and errors[onset] < errors[onset - 1] / 10
+        return min(self.latents, onset) if onset and cliff else self.latents
 
     def _probes(self, standings: Standings) -> list[Job]:
         """For each tolerance, the lowest rank that looks able to meet it; the likeliest first."""
         expected, last = _expected_errors(standings), self._last_useful_rank(standings)
-        odds: dict[int, float] = {}
+        wishes = []  # (starts so far, error over the tolerance, rank)
         for limit, met in self._frontiers(standings):
             failed = max((k for k in range(met) if standings.at(k)), default=0)
-            untried = range(failed + 1, min(met, last + 1))
-            if untried:
+            if untried := range(failed + 1, min(met, last + 1)):
                 rank = next((k for k in untried if expected[k] <= limit), untried[-1])
-                shortfall = expected[rank] / limit
-                if met > self.latents and shortfall > _WITHIN_REACH and standings.is_linear:
-                    continue
-            elif 0 < len(tries := standings.at(failed)) < _STARTS:
-                # A second start, unless the first was sound and fell far short.
-                rank, shortfall = failed, np.nan_to_num(tries[0].honest_errors[failed] / limit)
-                if shortfall > 10 * _WITHIN_REACH:
-                    continue
-                shortfall += 100 * _WITHIN_REACH
-            else:
-                continue
-            odds[rank] = min(shortfall, odds.get(rank, np.inf))
-        ranks = sorted(odds, key=odds.__getitem__)
+                wishes.append((0, expected[rank] / limit, rank))
+            elif failed and failed <= last:
+                tries = standings.at(failed)
+                least = np.fmin.reduce([entry.errors[failed] for entry in tries])
+                if len(tries) < (2 if least > _HOPELESS * limit else _STARTS):
+                    wishes.append((len(tries), np.nan_to_num(least / limit), failed))
+        ranks = list(dict.fromkeys(rank for *_, rank in sorted(wishes)))
         # An odd job would leave one of two cores idle; it waits for the next round.
         ranks = ranks[: max(1, len(ranks) // 2 * 2)]
         return [self._fresh(standings, k, self._shape(), self.budget.probe_steps) for k in ranks]
 
     def _polish(self, standings: Standings, polish: Polish) -> list[Job]:
-        """The ranks that just miss a tolerance, and those that only just meet one."""
-        distances: dict[int, float] = {}
-        last = self._last_useful_rank(standings)
+        """The ranks that miss a tolerance and those that only just meet one, the nearest first."""
+        last, shape = self._last_useful_rank(standings), self._shape(polish.large)
+        wishes = []
         for limit, met in self._frontiers(standings):
-            for rank, weight in ((met - 1, 1.0), (met, 1.5)):
-                if 1 <= rank <= last and standings.leaders[rank]:
-                    distance = weight * abs(np.log(standings.errors[rank] / limit))
-                    distances[rank] = min(distance, distances.get(rank, np.inf))
-        shape = self._shape(polish.large)
-        near = [k for k in distances if distances[k] < np.log(_WITHIN_REACH)]
-        ranks = [k for k in sorted(near, key=distances.__getitem__) if _gains(standings, k, shape)]
-        ranks = ranks[: polish.fits]
+            for rank, reach, weight in ((met - 1, _HOPELESS, 1.0), (met, _THIN_MARGIN, 1.5)):
+                if rank <= last and standings.leaders[rank] and _gains(standings, rank, shape):
+                    distance = abs(np.log(standings.errors[rank] / limit))
+                    if distance < np.log(reach):
+                        wishes.append((weight * distance, rank))
+        ranks = list(dict.fromkeys(rank for _, rank in sorted(wishes)))[: polish.fits]
         stretch = min(_MOST_STRETCH, polish.fits // max(2, len(ranks) + len(ranks) % 2))
         return [self._further(standings, k, shape, stretch * polish.steps) for k in ranks]
 
@@ -122,13 +125,30 @@ class Plan:
         ]
         if not sound:
             return self._fresh(standings, rank, shape, steps)
-        parent = min(sound, key=lambda entry: entry.errors[rank])
-        name = _name(standings, rank)
-        return Job(name, rank, shape, steps, parent=parent.job.name, weights=parent.fit.weights)
+        return _from(standings, min(sound, key=lambda entry: entry.errors[rank]), rank, steps)
 
     def _fresh(self, standings: Standings, rank: int, shape: Shape, steps: int) -> Job:
-        from_pca = sum(entry.job.shape == shape for entry in standings.at(rank)) % 2 == 0
-        return Job(_name(standings, rank), rank, shape, steps, from_pca)
+        """From PCA, from random weights, from the ordered model, and then at random again."""
+        tries = sum(entry.job.shape == shape for entry in standings.at(rank))
+        if tries == 2 and standings.ordered and standings.ordered.job.shape == shape:
+            return _from(standings, standings.ordered, rank, steps)
+        steps = _timely(standings, rank, steps)
+        return Job(_name(standings, rank), rank, shape, steps, from_pca=tries == 0)
+
+
+def _from(standings: Standings, parent: Entry, rank: int, steps: int) -> Job:
+    name, shape, steps = _name(standings, rank), parent.job.shape, _timely(standings, rank, steps)
+    return Job(name, rank, shape, steps, parent=parent.job.name, weights=parent.fit.weights)
+
+
+def _timely(standings: Standings, rank: int, steps: int) -> int:
+    """Fewer steps if the nearest fits overfitted, so that the rate decays while it still gains."""
+    nearest = sorted(standings.refined, key=lambda entry: abs(entry.job.ranks[0] - rank))[:3]
+    peaks = [(entry.fit.facts["best_step"], entry.job.steps) for entry in nearest]
+    early = [peak for peak, schedule in peaks if peak < _EARLY * schedule]
+    if 2 * len(early) <= len(peaks):
+        return steps
+    return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
 
 
 def _name(standings: Standings, rank: int) -> str:
@@ -137,8 +157,8 @@ def _name(standings: Standings, rank: int) -> str:
 
 def _expected_errors(standings: Standings) -> list[float]:
     """What a probe may reach: the first round's error, times the nearest probe's gain on that."""
-    ordered = standings.ordered.winning_errors if standings.ordered else np.nan
-    before = np.fmin(standings.pca, ordered)
+    ordered = [entry.winning_errors for entry in standings.entries if entry.job.rank is None]
+    before = np.fmin.reduce([standings.pca, *ordered])
     gains = {
         rank: entry.errors[rank] / before[rank]
         for rank, entry in enumerate(standings.leaders)
@@ -153,8 +173,9 @@ def _expected_errors(standings: Standings) -> list[float]:
 
 def _gains(standings: Standings, rank: int, shape: Shape) -> bool:
     """False once training a network of this shape further has stopped helping at this rank."""
-    tries: list[Entry] = [entry for entry in standings.at(rank) if entry.job.shape == shape]
-    if not tries or tries[-1].job.parent is None:
-        return True
-    (parent,) = (entry for entry in tries if entry.job.name == tries[-1].job.parent)
-    return bool(tries[-1].honest_errors[rank] <= _WORTH_CONTINUING * parent.errors[rank])
+    tries = {e.job.name: e for e in standings.at(rank) if e.job.shape == shape}
+    return all(
+        entry.honest_errors[rank] <= _WORTH_CONTINUING * tries[parent].errors[rank]
+        for entry in tries.values()
+        if (parent := entry.job.parent or "") in tries
+    )

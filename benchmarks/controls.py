@@ -1,0 +1,77 @@
+"""`fit` on data whose dimension is known, and on small real data, all with the same settings.
+
+The real sets are looked for in $DIMSCAN_DATA, and left out if they are not there.
+"""
+
+import argparse
+import csv
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from sklearn.datasets import load_digits, make_swiss_roll
+
+import dimscan
+from dimscan.data.synthetic import curved
+from dimscan.settings import percent
+
+ROWS = 20_000
+
+
+def controls() -> Iterator[tuple[str, Any]]:
+    rng = np.random.default_rng(0)
+    yield "gaussian-rank-5", rng.normal(size=(ROWS, 5)) @ rng.normal(size=(5, 12))
+    yield "uniform-rank-5", rng.random((ROWS, 5)) @ rng.normal(size=(5, 12))
+    yield "gaussian-noise", rng.normal(size=(ROWS, 20))
+    for dimension in (2, 3, 5):
+        yield f"manifold-{dimension}", curved(ROWS, dimension, 24, noise=0.01, seed=0)
+    yield "swiss-roll", make_swiss_roll(ROWS, random_state=0)[0]
+    yield "manifold-2-200-rows", curved(200, 2, 24, noise=0.01, seed=0)
+    yield "manifold-3-20000-columns", curved(1500, 3, 20_000, noise=0.01, seed=0)
+    yield "manifold-3-2-million-rows", curved(2_000_000, 3, 20, noise=0.01, seed=0)
+    yield "digits", load_digits().data
+    folder = Path(os.environ.get("DIMSCAN_DATA", "."))
+    if (path := folder / "tecator_meats.csv").exists():
+        yield "tecator", np.loadtxt(path, delimiter=",", skiprows=1)[:, :100]
+    if (path := folder / "10x_pbmc68k_reduced.h5ad").exists():
+        with h5py.File(path) as file:
+            yield "pbmc", file["X"][:]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="Only these controls.")
+    parser.add_argument("--effort", default="standard")
+    parser.add_argument("--work", type=Path, default=Path("runs/controls"))
+    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+
+    rows = []
+    for name, values in controls():
+        if options.names and name not in options.names:
+            continue
+        started = time.perf_counter()
+        run = dimscan.fit(values, options.work / f"{name}-{options.effort}", effort=options.effort)
+        row = {"data": name, "effort": options.effort}
+        for curve in ("pca", "best"):
+            table = run.summary["effective_dimension"]
+            row |= {f"{curve} {percent(each['tolerance'])}": each[curve] for each in table}
+        row["noise_after"] = run.summary["diagnostics"]["noise_after"]
+        rows.append(row)
+        print(*row.values(), f"{time.perf_counter() - started:.0f} s", flush=True)
+        print(*(f"  {finding}" for finding in run.summary["findings"]), sep="\n", flush=True)
+
+    with options.table.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""`dimscan fit` on WorldClim at each effort and seed: variables, time and peak memory.
+
+Each run is the command itself, from the rasters to the figure, in a fresh folder. A row is added
+to the table as its run ends, and a second call makes only the runs that the table lacks.
+"""
+
+import argparse
+import csv
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, get_args
+
+import dimscan
+from dimscan.data import worldclim
+from dimscan.settings import TOLERANCES, Effort, percent
+
+SEEDS = (0, 1, 2)
+COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]
+
+
+def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any]:
+    shutil.rmtree(folder, ignore_errors=True)  # a resumed run would take too little time
+    options = ["-o", str(folder), "--effort", effort, "--seed", str(seed)]
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "dimscan", "fit", str(layers), *options])
+    _, status, usage = os.wait4(process.pid, 0)  # its peak covers the workers that it waited for
+    seconds = time.perf_counter() - started
+    if status:
+        sys.exit(f"The {effort} fit with seed {seed} failed.")
+    summary = dimscan.load(folder).summary
+    table, errors = summary["effective_dimension"], summary["curves"]["best"]
+    return {
+        "effort": effort,
+        "seed": seed,
+        **{name: row["best"] for name, row in zip(COLUMNS, table, strict=True)},
+        "nested": " ".join(str(row["ordered"] or "-") for row in table),
+        "pca": " ".join(str(row["pca"]) for row in table),
+        "seconds": round(seconds),
+        "peak_mib": usage.ru_maxrss // 1024,  # Linux counts in KiB
+        "errors_from_rank_1": " ".join(f"{error:.2e}" for error in errors[1:17]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--efforts", nargs="+", default=get_args(Effort))
+    parser.add_argument("--work", type=Path, default=Path("runs/efforts"))
+    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
+    options = parser.parse_args()
+    layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
+    stored = options.table.read_text().splitlines() if options.table.exists() else []
+    rows: list[dict[str, Any]] = list(csv.DictReader(stored))
+
+    for effort in options.efforts:
+        for seed in SEEDS:
+            if not any((row["effort"], int(row["seed"])) == (effort, seed) for row in rows):
+                rows.append(measure(layers, options.work / f"{effort}-{seed}", effort, seed))
+                with options.table.open("w", newline="") as file:
+                    writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+                    writer.writeheader()
+                    writer.writerows(rows)
+
+    names = [*COLUMNS, "seconds", "peak_mib"]
+    print("Medians", *names)
+    for effort in options.efforts:
+        own = [row for row in rows if row["effort"] == effort]
+        print(effort, *(statistics.median(int(row[name]) for row in own) for name in names))
+
+
+if __name__ == "__main__":
+    main()

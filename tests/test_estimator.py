@@ -1,0 +1,74 @@
+"""EffectiveVariables, as scikit-learn and its users expect it to behave."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import planted
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+from dimscan import EffectiveVariables
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@estimator_checks.parametrize_with_checks([EffectiveVariables()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+    ],
+)
+def test_scikit_learns_checks_of_names(check):
+    check("EffectiveVariables", EffectiveVariables())
+
+
+def test_a_curved_sheet_goes_through_a_pipeline_and_joblib(sheet, tmp_path):
+    train, new = (pd.DataFrame(rows).add_prefix("band") for rows in sheet)
+    pipeline = make_pipeline(EffectiveVariables(effort="quick"), LinearRegression())
+    pipeline.set_output(transform="pandas").fit(train, train.band0)
+    joblib.dump(pipeline, tmp_path / "pipeline.joblib")
+    restored = joblib.load(tmp_path / "pipeline.joblib")
+    np.testing.assert_array_equal(restored.predict(new), pipeline.predict(new))
+
+    variables = restored[0]
+    codes = variables.transform(new)
+    assert (variables.n_components_, list(codes)) == (2, ["z1", "z2"])
+    error = np.mean(((variables.inverse_transform(codes) - new) / new.std()) ** 2)
+    assert error == pytest.approx(variables.error_, rel=0.3)
+    with pytest.raises(ValueError, match="decodes 2"):
+        variables.inverse_transform(codes[["z1"]])
+
+
+def test_weights_decide_which_rows_matter(rng):
+    along_x, along_y = rng.normal(size=(2, 60, 1)) * np.eye(2)[:, None]
+    values = np.vstack([along_x, along_y])
+    variables = EffectiveVariables(scale="center")
+    assert variables.fit(values).n_components_ == 2
+    assert variables.fit(values, sample_weight=np.repeat([1e-6, 1], 60)).n_components_ == 1
+    rebuilt = variables.inverse_transform(variables.transform(along_y))
+    np.testing.assert_allclose(rebuilt, along_y, atol=1e-3)
+
+
+def test_too_few_rows_to_split_give_scikit_learns_pca_with_a_warning(rng):
+    values = planted(rng, 15, [9, 4, 1, 1e-3])
+    with pytest.warns(UserWarning, match="too few rows to hold any out"):
+        variables = EffectiveVariables(scale="center").fit(values)
+    pca = PCA(0.99).fit(values)
+    expected = pca.inverse_transform(pca.transform(values))
+    np.testing.assert_allclose(variables.inverse_transform(variables.transform(values)), expected)
+
+
+def test_a_tolerance_out_of_reach_gives_the_floor_with_a_warning(rng):
+    with pytest.warns(UserWarning, match="out of reach. The floor is"):
+        variables = EffectiveVariables().fit(rng.normal(size=(40, 200)))
+    assert variables.error_ == variables.summary_["diagnostics"]["floor"] > 0.5

@@ -1,0 +1,113 @@
+"""The search for each tolerance's rank, with made-up results in place of training."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dimscan.efforts import Shape, budget_for, shape_for
+from dimscan.settings import TOLERANCES
+from dimscan.store.fits import Fit
+from dimscan.study.jobs import Job
+from dimscan.study.plan import Plan
+from dimscan.study.standings import Standings
+
+RANKS = np.arange(25)
+PCA = np.append(0.6 ** RANKS[:-1], 0)
+
+
+def result(errors, first=1, torn=0.0, uncertainty=0.0, best_step=10**9):
+    measured = {"validation_distortion": errors, "torn": torn, "gain_uncertainty": uncertainty}
+    measured["kept_gain"] = 0.0
+    return Fit(
+        {"best_step": best_step},
+        {k: np.where(first <= RANKS, v, np.nan) for k, v in measured.items()},
+        {},
+    )
+
+
+def play(train, effort="standard", tolerances=TOLERANCES, rows=100_000):
+    finished = {}
+    plan = Plan(budget_for(effort, rows), tolerances, rows, features=24, latents=23)
+    for jobs in plan.rounds(lambda: Standings(PCA, finished)):
+        assert len(jobs) <= plan.widest_round
+        finished.update({job: train(job) for job in jobs})
+    assert len({job.name for job in finished}) == len(finished)
+    assert sum(job.cost for job in finished) <= plan.cost
+    return Standings(PCA, finished), list(finished)
+
+
+def manifold(dimension, stuck=lambda job: False):
+    """At its dimension a refinement is almost exact; below, it folds."""
+
+    def train(job):
+        if job.rank is None or stuck(job):
+            return result(0.7 * PCA, job.rank or 1)
+        if job.rank < dimension:
+            return result(1e-3 * PCA, job.rank, torn=0.4)
+        return result(1e-4 * PCA, job.rank)
+
+    return train
+
+
+@given(st.integers(1, 8), st.sampled_from([(0.01,), TOLERANCES]))
+def test_the_search_finds_a_manifolds_dimension(dimension, tolerances):
+    standings, _ = play(manifold(dimension), tolerances=tolerances)
+    assert np.argmax(standings.errors <= 0.01) == dimension
+
+
+def test_a_stuck_start_gets_a_second_one():
+    train = manifold(3, stuck=lambda job: job.rank == 3 and job.from_pca)
+    standings, _ = play(train, tolerances=(0.01,))
+    assert standings.leaders[3].job.name == "rank03_02"
+
+
+def test_a_tolerance_draws_the_effort_to_its_own_ranks():
+    def train(job):
+        return result(PCA * (0.5 if job.rank else 0.8), job.rank or 1)
+
+    def steps_at(jobs, ranks):
+        return sum(job.steps for job in jobs if job.rank in ranks)
+
+    spread, focused = (play(train, tolerances=each)[1] for each in (TOLERANCES, (1e-3,)))
+    assert {job.rank for job in focused} == {None, 12, 13}  # 0.5 · 0.6¹² = 1.09e-3
+    assert steps_at(focused, (12, 13)) > steps_at(spread, (12, 13))
+
+
+def test_training_stops_where_it_no_longer_helps():
+    _, jobs = play(lambda job: result(PCA * (0.5 if job.rank else 0.8), job.rank or 1))
+    continued = [job.rank for job in jobs if str(job.parent).startswith("rank")]
+    assert continued
+    assert len(set(continued)) == len(continued)
+
+
+def test_schedules_shorten_when_probes_overfit():
+    _, jobs = play(lambda job: result(0.5 * PCA, job.rank or 1, best_step=400))
+    assert (jobs[2].steps, jobs[-1].steps) == (4000, 800)
+
+
+def test_diverged_fits_leave_pca():
+    standings, _ = play(lambda job: Fit({"best_step": 0}, {}, {}))
+    assert standings.ordered is None
+    np.testing.assert_array_equal(standings.errors, PCA)
+
+
+@pytest.mark.parametrize(
+    ("share", "uncertainty", "wins"),
+    [(0.9, 0.01, True), (0.9, 0.06, False), (0.99, 0.0, False), (1.5, 0.0, False)],
+)
+def test_only_a_clear_gain_replaces_pca(share, uncertainty, wins):
+    fit = result(share * PCA, uncertainty=uncertainty * PCA)
+    standings = Standings(PCA, {Job("ordered", None, Shape(1, 1, 1), 1): fit})
+    assert standings.is_linear != wins
+    assert (standings.errors <= PCA).all()
+
+
+def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
+    sizes = (150, 3000, 10**6)
+    for amounts in (
+        [shape_for(rows, 8).cost for rows in sizes],
+        [budget_for("standard", rows).probe_steps for rows in sizes],
+    ):
+        assert amounts[0] < amounts[1] < amounts[2]
+    assert play(manifold(2), rows=99)[1] == []
