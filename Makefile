@@ -34,6 +34,8 @@ install-check: $(UV)
 	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
 
 benchmark: setup
+	$(BIN)/python benchmarks/efforts.py
+	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/protocols.py
 
 lock: $(UV)

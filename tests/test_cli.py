@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -36,6 +37,19 @@ def test_a_scan_prints_table_one_and_keeps_notices_apart(table, tmp_path):
         assert re.search(f"^{label} +{counts}", result.stdout, re.MULTILINE)
     assert r"left out (constant in the training rows): [b]\x1b[2Jf." in result.stderr
     assert "left out" not in result.stdout
+
+
+def test_a_fit_prints_its_answer_and_a_command_that_gives_the_variables(surface, tmp_path):
+    np.savetxt(tmp_path / "my sites.csv", surface[:100, :3], delimiter=",", header="a,b,c")
+    result = cli("fit", "my sites.csv", "-o", "run", "--tolerance", "30%", cwd=tmp_path)
+    table = dimscan.load(tmp_path / "run").summary["effective_dimension"]
+    counts = " +".join(str(row["best"]) for row in table)
+    assert re.search(f"^dimscan +{counts}", result.stdout, re.MULTILINE)
+    assert "too few to learn curvature" in result.stdout
+    command = shlex.split(result.stdout.partition("For the variables: dimscan ")[2])
+    assert cli(*command, cwd=tmp_path).returncode == 0
+    codes = np.loadtxt(tmp_path / "codes.csv", delimiter=",", skiprows=1, ndmin=2)
+    assert codes.shape == (100, table[0]["best"])
 
 
 def test_rasters_scan_from_the_command_line(surface, tmp_path):
@@ -89,7 +103,7 @@ def test_bad_usage_exits_2_and_writes_nothing(
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        ("-m dimscan scan --help", "numpy|jax"),
+        ("-m dimscan fit --help", "numpy|jax"),
         ("-m dimscan --version", "numpy|jax"),
         ("-c import\tdimscan.api", "jax|matplotlib"),
     ],

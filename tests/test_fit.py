@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 from helpers import Recorder, relative_error, small_fit, snapshot
 from matplotlib.image import imread
+from sklearn.datasets import make_swiss_roll
 
 import dimscan
 from dimscan import InputError, efforts
@@ -86,6 +87,21 @@ def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tm
     assert set(run.summary["chosen"]["best"]) == {run.summary["chosen"]["nested"]} == {"pca"}
     assert "the data are linear" in run.summary["findings"][0]
     assert any(each["rank"] == 4 for each in run.summary["rejected"])
+
+
+def test_a_swiss_roll_is_unrolled(tmp_path, brief):
+    values, angle = make_swiss_roll(6000, random_state=0)
+    run = dimscan.fit(values, tmp_path / "run", tolerance="1%", **brief)
+    assert (counts(run)[1], counts(run, "pca")[1]) == (2, 3)
+    codes = np.column_stack([run.encode(values, rank=2), np.ones(len(values))])
+    length = angle**2  # along the spiral, nearly
+    assert np.linalg.lstsq(codes, length)[1][0] < 0.1 * len(length) * length.var()
+
+
+def test_skewed_noise_gives_pca(rng, tmp_path, brief):
+    run = dimscan.fit(rng.lognormal(size=(6000, 3)), tmp_path / "run", **brief)
+    assert run.summary["curves"]["best"] == run.summary["curves"]["pca"]
+    assert any(each["kept_gain"] > 0.5 for each in run.summary["rejected"])
 
 
 def test_wide_data_count_what_the_projection_discards(tmp_path, brief):

@@ -72,7 +72,8 @@ def test_the_truncated_objective_matches_float64(network, scores, rows, rng):
     batch, noise = rows.values[:90], rng.normal(size=(90, 3)).astype(np.float32)
     ranks, usual = np.resize([1, 2, 3], 90), np.array([3.0, 1.0, 0.0])
     aim = truncation.Aim(jnp.asarray(ranks), 0.25, scores.input_scale, 0.0)
-    actual, updated = truncation.objective(network, batch, noise, aim, jnp.asarray(usual), 0.01)
+    guided = truncation.Batch(batch, noise, wanted=1.0, pull=0.3)
+    actual, updated = truncation.objective(network, guided, aim, jnp.asarray(usual), 0.01)
 
     encoder, decoder = reference.in_float64(network)
     inputs, kept = batch / scores.input_scale, np.arange(3) < ranks[:, None]
@@ -85,7 +86,11 @@ def test_the_truncated_objective_matches_float64(network, scores, rows, rng):
     expected_usual = np.append(0.98 * usual[:2] + 0.02 * latest[:2], latest[2])
     unit = expected_usual[ranks - 1]
     rates = np.sum(kept * (mean**2 + np.exp(log_variance) - 1 - log_variance), axis=1) / 2
-    each = 5 * np.log1p(errors / unit / 10) + 0.01 * rates
+    each = (
+        5 * np.log1p(errors / unit / 10)
+        + 0.01 * rates
+        + 0.3 * np.sum(kept * (mean - 1) ** 2, axis=1)
+    )
     np.testing.assert_allclose(updated, expected_usual, 1e-5)
     assert actual == pytest.approx(np.average(each, weights=unit**0.25), 1e-5)
 
@@ -145,7 +150,8 @@ def snake(passes):
 def judged(values, corners, rng):
     """The standings of a fit whose only model is this line, and that model's entry."""
     parts = Parts(*map(equal_rows, np.split(values, 3)))
-    projection = Projection(parts, np.eye(values.shape[1]), parts.train.mean_square(), 0, 0, 1)
+    axes, unrelated = np.eye(values.shape[1]), folding.shuffled(parts.validation, 2000, rng)
+    projection = Projection(parts, axes, parts.train.mean_square(), 0, 0, 1, unrelated)
     model = variables.plain(Curve(corners), np.arange(1))
     model = variables.extended(variables.standardised(model, parts.train), parts.train)
     fit = Fit({}, Assessor(projection, rng).assess(model, range(1, 2), rng), {})

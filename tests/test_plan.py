@@ -57,7 +57,7 @@ def test_the_search_finds_a_manifolds_dimension(dimension, tolerances):
 
 
 def test_a_stuck_start_gets_a_second_one():
-    train = manifold(3, stuck=lambda job: job.rank == 3 and job.from_pca)
+    train = manifold(3, stuck=lambda job: job.rank == 3 and job.start == "unrolled")
     standings, _ = play(train, tolerances=(0.01,))
     assert standings.leaders[3].job.name == "rank03_02"
 
@@ -76,7 +76,7 @@ def test_a_tolerance_draws_the_effort_to_its_own_ranks():
 
 def test_training_stops_where_it_no_longer_helps():
     _, jobs = play(lambda job: result(PCA * (0.5 if job.rank else 0.8), job.rank or 1))
-    continued = [job.rank for job in jobs if str(job.parent).startswith("rank")]
+    continued = [job.rank for job in jobs if job.start.startswith("rank")]
     assert continued
     assert len(set(continued)) == len(continued)
 

@@ -1,6 +1,9 @@
 """Published data sets, where $DIMSCAN_DATA has them."""
 
+import h5py
+import numpy as np
 import pytest
+from helpers import Recorder
 
 import dimscan
 from dimscan.data.dataset import Selection
@@ -45,3 +48,16 @@ def test_penguins_keep_their_measurements_and_list_the_rest(real_data):
     assert {"Culmen Length (mm)", "Body Mass (g)"} < set(dataset.features)
     assert dataset.dropped_columns["Species"] == dataset.dropped_columns["Date Egg"] == "text"
     assert len(dataset.values) + dataset.dropped_rows == 344
+
+
+@pytest.mark.parametrize("name", ["tecator_meats.csv", "10x_pbmc68k_reduced.h5ad"])
+def test_small_real_data_are_not_overfitted(real_data, tmp_path, name):
+    if name.endswith(".csv"):
+        values = np.loadtxt(real_data(name), delimiter=",", skiprows=1)[:, :100]
+    else:
+        with h5py.File(real_data(name)) as file:
+            values = file["X"][:]
+    run = dimscan.fit(values, tmp_path / "run", effort="quick", progress=Recorder())
+    best, pca = (np.array(run.summary["curves"][curve]) for curve in ("best", "pca"))
+    assert np.all(best <= 1.05 * pca)
+    assert any("PCA" in finding for finding in run.summary["findings"])

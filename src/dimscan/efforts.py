@@ -52,13 +52,13 @@ _BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(3000, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(14_000, 16, 4000, (Polish(6, 10_000), Polish(4, 20_000))),
     "thorough": Budget(
-        30_000, 24, 4000, (Polish(8, 12_000), Polish(6, 14_000, True), Polish(4, 28_000, True))
+        30_000, 24, 4000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
     ),
 }
 
 
 def budget_for(effort: Effort, rows: int) -> Budget:
-    """The effort's budget, shortened in proportion if there are few training rows."""
+    """The effort's budget, with shorter jobs and more probes if there are few training rows."""
     budget = _BUDGETS[effort]
     share = min(1.0, max(0.5, rows / _FULL_SCHEDULE_ROWS))
 
@@ -67,7 +67,7 @@ def budget_for(effort: Effort, rows: int) -> Budget:
 
     return Budget(
         shortened(budget.ordered_steps),
-        budget.probes,
+        2 * round(budget.probes / share / 2),
         shortened(budget.probe_steps),
         tuple(each._replace(steps=shortened(each.steps)) for each in budget.polish),
     )

@@ -28,6 +28,7 @@ from dimscan.recipes import BATCH, Recipe
 _OUTLYING = 10.0
 _MEMORY = 0.98  # of each rank's running error
 _LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
+_PULL = 5.0  # toward a guide's codes, against a distortion term of about ½
 _WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
@@ -52,6 +53,31 @@ class Aim(NamedTuple):
     head_bias: Array  # 0 counts each rank's relative error alike; 1 would count absolute errors
     input_scale: Array
     least_error: Array
+
+    @classmethod
+    def at(cls, ranks: range, head_bias: float, scores: Scores) -> "Aim":
+        """An equal share of each batch for each rank."""
+        return cls(
+            jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
+            jnp.float32(head_bias),
+            jnp.asarray(scores.input_scale),
+            jnp.float32(_LEAST_ERROR * scores.variances.sum()),
+        )
+
+
+class Guide(NamedTuple):
+    """For the first `steps` updates, train on these rows and pull their latents to these codes."""
+
+    rows: FloatArray  # (landmarks, inputs)
+    codes: FloatArray  # (landmarks, latents)
+    steps: int
+
+
+class Batch(NamedTuple):
+    rows: Array
+    noise: Array  # (rows, latents)
+    wanted: Array  # a guide's codes
+    pull: Array  # toward them; 0 once the guide has let go
 
 
 class _State(NamedTuple):
@@ -96,39 +122,34 @@ def on_device(*parts: Sequence[FloatArray]) -> Network:
 def train(
     network: Network,
     scores: Scores,
-    ranks: range,
-    head_bias: float,
+    aim: Aim,
+    guide: Guide,
     recipe: Recipe,
     seed: int,
     score: Callable[[Network], float],
     on_check: Callable[[int], None],
 ) -> Trained:
-    """Serve `ranks`, with an equal share of each batch for each."""
+    """Follow the recipe, and keep the network with the lowest score."""
     knobs = loop.Knobs.of(RELATIVE_PRICE, recipe, seed)
-    aim = Aim(
-        jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
-        jnp.float32(head_bias),
-        jnp.asarray(scores.input_scale),
-        jnp.float32(_LEAST_ERROR * scores.variances.sum()),
-    )
     moments = loop.begin("soap", network, knobs).optimiser
     state: _State = _State(network, moments, jnp.asarray(np.zeros(network.latents, np.float32)))
 
     def advance(start: int, stop: int) -> Network:
         nonlocal state
-        state = _advance(state, scores.pool, knobs, aim, start, stop)
+        state = _advance(state, scores.pool, knobs, aim, guide, start, stop)
         return state.network
 
     return follow(recipe, network, advance, score, on_check)
 
 
 def objective(
-    network: Network, rows: Array, noise: Array, aim: Aim, usual: Array, price: Array
+    network: Network, batch: Batch, aim: Aim, usual: Array, price: Array
 ) -> tuple[Array, Array]:
     """The batch's mean of ½·error / usual error + price·KL, and the usual errors, updated.
 
     Dividing by the usual error makes this ½ log D + price·KL, so the tail counts as the head does.
     """
+    rows, noise, wanted, pull = batch
     kept = jnp.arange(network.latents) < aim.ranks[:, None]
     mean, log_variance = encode(network, rows / aim.input_scale)
     codes = kept * (mean + jnp.exp(0.5 * log_variance) * noise)
@@ -140,20 +161,26 @@ def objective(
     unit = usual[aim.ranks - 1] + aim.least_error
 
     distortion = 0.5 * _OUTLYING * jnp.log1p(errors / unit / _OUTLYING)
-    each = distortion + price * jnp.sum(kept * rate(mean, log_variance), axis=1)
+    costs = price * rate(mean, log_variance) + pull * (mean - wanted) ** 2
+    each = distortion + jnp.sum(kept * costs, axis=1)
     return jnp.average(each, weights=unit**aim.head_bias), usual
 
 
 @jax.jit
 def _advance(
-    state: _State, pool: loop.Pool, knobs: loop.Knobs, aim: Aim, start: int, stop: int
+    state: _State, pool: loop.Pool, knobs: loop.Knobs, aim: Aim, guide: Guide, start: int, stop: int
 ) -> _State:
     transformation = loop.optimiser_for("soap", knobs)
 
     def update(step: Array, state: _State) -> _State:
         rows, noise = loop.draw_batch(pool, knobs.key, step, state.network.latents)
+        guided = step < guide.steps
+        turn = (step % len(guide.rows) * BATCH + jnp.arange(BATCH)) % len(guide.rows)
+        rows = jnp.where(guided, guide.rows[turn], rows)
+
+        batch = Batch(rows, noise, guide.codes[turn], guided * _PULL)
         gradients, usual = jax.grad(objective, has_aux=True)(
-            state.network, rows, noise, aim, state.usual, knobs.beta
+            state.network, batch, aim, state.usual, knobs.beta
         )
         changes, moments = transformation.update(gradients, state.optimiser)
         return _State(optax.apply_updates(state.network, changes), moments, usual)

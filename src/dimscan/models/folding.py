@@ -4,6 +4,7 @@ One coordinate can snake through a plane, and so describe two variables as one. 
 not a long curve, which a swiss roll has too, but rows that lie *between* its passes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,8 +15,9 @@ from dimscan.data.prepare import Rows
 from dimscan.models.variables import squares
 
 PERTURBATION = 0.01  # of each variable's spread
-# Both limits lie between the true and the folded models of the controls in docs/method.md.
-MOST_TORN, MOST_KEPT_GAIN = 0.15, 0.5
+# docs/method.md gives the measurements behind these limits. A model that is torn less than the
+# limit but more than CREASED is used, and said to be creased.
+CREASED, MOST_TORN, MOST_KEPT_GAIN = 0.05, 0.2, 0.5
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 
 
@@ -36,16 +38,17 @@ def fills_space(torn: ArrayLike, kept_gain: ArrayLike) -> BoolArray:
     return np.asarray(np.greater(torn, MOST_TORN) | np.greater(kept_gain, MOST_KEPT_GAIN))
 
 
-def shuffled(scores: Rows, count: int, rng: np.random.Generator) -> FloatArray:
-    """Rows with each principal component's distribution, and no relation between components."""
-    picks = rng.choice(len(scores.values), (count, scores.values.shape[1]), p=scores.weights)
-    return np.take_along_axis(scores.values, picks, axis=0)
+def shuffled(rows: Rows, count: int, rng: np.random.Generator) -> FloatArray:
+    """Rows with each column's distribution, and no relation between the columns."""
+    picks = rng.choice(len(rows.values), (count, rows.values.shape[1]), p=rows.weights)
+    return np.take_along_axis(rows.values, picks, axis=0)
 
 
-def folding(model: Coder, rank: int, scores: Rows, surrogate: FloatArray) -> Folding:
+def folding(model: Coder, rank: int, scores: Rows, surrogates: Sequence[FloatArray]) -> Folding:
     """Test a model of principal-component scores on held-out rows, and on `shuffled` ones.
 
-    Shuffling leaves Gaussian data as they were, so no gain on such data can pass.
+    Shuffling the components leaves Gaussian data as they were, and shuffling the features does
+    the same for independent ones of any distribution. So no gain on such data can pass.
     """
     rows, weights = scores
     rounding = _ROUNDING * scores.mean_square()
@@ -59,8 +62,11 @@ def folding(model: Coder, rank: int, scores: Rows, surrogate: FloatArray) -> Fol
     torn = weights @ (squares(detour) > errors)
 
     gain = np.log((weights @ squares(rows[:, rank:]) + rounding) / (weights @ errors))
-    missed = squares(surrogate - model.decode(model.encode(surrogate, rank))).mean()
-    kept = np.log((squares(surrogate[:, rank:]).mean() + rounding) / (missed + rounding))
+    kept = max(
+        np.log(squares(other[:, rank:]).mean() + rounding)
+        - np.log(squares(other - model.decode(model.encode(other, rank))).mean() + rounding)
+        for other in surrogates
+    )
     return Folding(float(torn), float(max(kept, 0) / gain) if gain > 0 else 0.0)
 
 

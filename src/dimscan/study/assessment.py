@@ -22,7 +22,10 @@ class Assessor:
         self._projection = projection
         _, validation, test = projection.parts
         self._validation_sample = validation.sample(_SAMPLE_ROWS, rng)
-        self._surrogate = folding.shuffled(self._validation_sample, _SAMPLE_ROWS, rng)
+        self._surrogates = [
+            folding.shuffled(self._validation_sample, _SAMPLE_ROWS, rng),
+            projection.unrelated,
+        ]
         self._test_sample = test.sample(_SAMPLE_ROWS, rng)
 
     def assess(self, model: Model, ranks: range, rng: np.random.Generator) -> dict[str, FloatArray]:
@@ -34,7 +37,9 @@ class Assessor:
 
         # A further variable is linear, so it folds nothing, and its costs have closed forms.
         further = model.residual_scale**2 / projection.variance
-        folds = [folding.folding(model, k, self._validation_sample, self._surrogate) for k in ranks]
+        folds = [
+            folding.folding(model, k, self._validation_sample, self._surrogates) for k in ranks
+        ]
         torn, kept_gain = (np.pad(each, (0, len(further)), "edge") for each in np.transpose(folds))
         rises = np.array(
             [folding.perturbation_rise(model, k, self._test_sample, rng) for k in ranks]

@@ -32,7 +32,7 @@ def run_fit(
     baseline = fit_baseline(prepared.parts)
     folder.write_basis(baseline.basis(prepared))
     reading = Reading(settings.tolerance)
-    projection = projected(prepared.parts, baseline, reading.tolerances[-1])
+    projection = projected(prepared.parts, baseline, reading.tolerances[-1], settings.seed)
     rows, features = prepared.parts.train.values.shape
     budget = budget_for(settings.effort, rows)
     plan = Plan(budget, settings.targets, rows, features, projection.latents)

@@ -10,7 +10,7 @@ import xarray as xr
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
 from dimscan.efforts import FEWEST_ROWS, RELATIVE_PRICE
-from dimscan.models.folding import PERTURBATION
+from dimscan.models.folding import CREASED, PERTURBATION
 from dimscan.settings import FitSettings, Reading, percent
 from dimscan.spectrum.curves import noise_onset, utilities
 from dimscan.spectrum.linear import priced_rate
@@ -32,7 +32,7 @@ _MEASUREMENTS = {
 }
 _FACTS = {
     "rank": "the rank that it was trained for; 0 if it serves all",
-    "start": "pca, random, or the fit that it carried on from",
+    "start": "pca, random, unrolled, or the fit that it carried on from",
     "inputs": "principal components that its network reads",
     "depth": "hidden layers in each half",
     "width": "units in a hidden layer",
@@ -208,6 +208,12 @@ def _findings(
     if onset is not None and diagnostics["validation_error"][onset] > table[-1]["tolerance"] / 10:
         where = f"After {onset} variable(s), what is left looks" if onset else "The data look"
         yield f"{where} like noise: the error is spread evenly over the remaining directions."
+    for rank in sorted({row["best"] for row in table} - {None}):
+        if (torn := diagnostics["torn"][rank]) > CREASED:
+            yield (
+                f"With {rank} variable(s) the model is creased: {torn:.0%} of rows lie near a "
+                "seam, where similar rows get distant codes. One more variable may smooth it."
+            )
     folded = {
         each["rank"]
         for each in rejected

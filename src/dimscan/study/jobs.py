@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from dimscan.arrays import FloatArray
 from dimscan.efforts import Shape
+from dimscan.store.folder import PCA
+
+RANDOM, UNROLLED = "random", "unrolled"
 
 
 @dataclass(frozen=True)
@@ -14,8 +17,7 @@ class Job:
     rank: int | None  # None is an ordered model, which serves every rank
     shape: Shape
     steps: int
-    from_pca: bool = True  # or else from random weights
-    parent: str | None = None  # the fit to carry on from, in place of either
+    start: str = PCA  # or RANDOM, or UNROLLED, or the name of a fit whose `weights` it carries on
     weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
 
     @property

@@ -11,11 +11,13 @@ import numpy as np
 
 from dimscan.efforts import FEWEST_ROWS, Budget, Polish, Shape, shape_for
 from dimscan.spectrum.curves import noise_onset
-from dimscan.study.jobs import Job
+from dimscan.store.folder import PCA
+from dimscan.study.jobs import RANDOM, UNROLLED, Job
 from dimscan.study.standings import Entry, Standings
 
 _USUAL_GAIN = 0.6  # a refinement's error over the ordered model's, until one has been measured
 _STARTS = 4  # at one rank, since any start can get stuck with a twist in it
+_MOST_UNROLLED = 6
 _HOPELESS = 25  # more training or another start seldom gains more than this factor
 _THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
 _NEAR_FLOOR = 1.1
@@ -51,8 +53,8 @@ class Plan:
         if self.rows < FEWEST_ROWS:
             return
         yield [
-            Job(f"ordered_{start}", None, self._shape(), self.budget.ordered_steps, start == "pca")
-            for start in ("pca", "random")
+            Job(f"ordered_{start}", None, self._shape(), self.budget.ordered_steps, start)
+            for start in (PCA, UNROLLED)
         ]
         left = self.budget.probes
         while jobs := self._probes(standings())[:left]:
@@ -91,7 +93,8 @@ class Plan:
         for limit, met in self._frontiers(standings):
             failed = max((k for k in range(met) if standings.at(k)), default=0)
             if untried := range(failed + 1, min(met, last + 1)):
-                rank = next((k for k in untried if expected[k] <= limit), untried[-1])
+                upper = untried[len(untried) // 2 :]  # no bolder than bisection
+                rank = next((k for k in upper if expected[k] <= limit), untried[-1])
                 wishes.append((0, expected[rank] / limit, rank))
             elif failed and failed <= last:
                 tries = standings.at(failed)
@@ -128,17 +131,18 @@ class Plan:
         return _from(standings, min(sound, key=lambda entry: entry.errors[rank]), rank, steps)
 
     def _fresh(self, standings: Standings, rank: int, shape: Shape, steps: int) -> Job:
-        """From PCA, from random weights, from the ordered model, and then at random again."""
+        """Each try at a rank starts another way. A map of many dimensions is too rough to help."""
         tries = sum(entry.job.shape == shape for entry in standings.at(rank))
         if tries == 2 and standings.ordered and standings.ordered.job.shape == shape:
             return _from(standings, standings.ordered, rank, steps)
-        steps = _timely(standings, rank, steps)
-        return Job(_name(standings, rank), rank, shape, steps, from_pca=tries == 0)
+        starts = (UNROLLED, PCA) if rank <= _MOST_UNROLLED else (PCA, RANDOM)
+        start = starts[tries] if tries < len(starts) else RANDOM
+        return Job(_name(standings, rank), rank, shape, _timely(standings, rank, steps), start)
 
 
 def _from(standings: Standings, parent: Entry, rank: int, steps: int) -> Job:
     name, shape, steps = _name(standings, rank), parent.job.shape, _timely(standings, rank, steps)
-    return Job(name, rank, shape, steps, parent=parent.job.name, weights=parent.fit.weights)
+    return Job(name, rank, shape, steps, parent.job.name, parent.fit.weights)
 
 
 def _timely(standings: Standings, rank: int, steps: int) -> int:
@@ -175,7 +179,7 @@ def _gains(standings: Standings, rank: int, shape: Shape) -> bool:
     """False once training a network of this shape further has stopped helping at this rank."""
     tries = {e.job.name: e for e in standings.at(rank) if e.job.shape == shape}
     return all(
-        entry.honest_errors[rank] <= _WORTH_CONTINUING * tries[parent].errors[rank]
+        entry.honest_errors[rank] <= _WORTH_CONTINUING * tries[entry.job.start].errors[rank]
         for entry in tries.values()
-        if (parent := entry.job.parent or "") in tries
+        if entry.job.start in tries
     )

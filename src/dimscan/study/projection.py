@@ -7,11 +7,13 @@ import numpy as np
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Parts, Rows
 from dimscan.efforts import MOST_INPUTS, MOST_LATENTS
+from dimscan.models.folding import shuffled
 from dimscan.spectrum.curves import effective_dimension, utilities
 from dimscan.spectrum.pca import project
 from dimscan.study.baseline import Baseline
 
 _NEGLIGIBLE = 0.01  # of the least tolerance
+_BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,10 @@ class Projection:
     outside_validation: float  # over V
     outside_test: float
     latents: int
+    unrelated: FloatArray  # the scores of validation rows whose features were each shuffled
 
 
-def projected(parts: Parts, baseline: Baseline, least_tolerance: float) -> Projection:
+def projected(parts: Parts, baseline: Baseline, least_tolerance: float, seed: int) -> Projection:
     """Keep the components that can matter at this tolerance, judged on validation rows."""
     errors, features = baseline.validation, baseline.axes.shape[1]
     modes = len(errors) - 1
@@ -42,6 +45,7 @@ def projected(parts: Parts, baseline: Baseline, least_tolerance: float) -> Proje
     latents = min(effective_dimension(errors, least_tolerance) or modes, inputs, MOST_LATENTS)
     axes = baseline.axes[:inputs]
     scores = Parts(*(Rows(project(axes, rows.values), rows.weights) for rows in parts))
-    return Projection(
-        scores, axes, baseline.variance, errors[inputs], baseline.test[inputs], latents
-    )
+    rng = np.random.default_rng(seed)
+    unrelated = [project(axes, shuffled(parts.validation, _BLOCK, rng)) for _ in range(_BLOCKS)]
+    outside = errors[inputs], baseline.test[inputs]
+    return Projection(scores, axes, baseline.variance, *outside, latents, np.vstack(unrelated))

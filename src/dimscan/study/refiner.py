@@ -4,25 +4,30 @@ import math
 import time
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from dimscan.arrays import FloatArray
 from dimscan.engine import truncation
 from dimscan.engine.loop import Pool
 from dimscan.engine.network import Network
 from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.recipes import Recipe
+from dimscan.spectrum.unrolling import unrolled
 from dimscan.store.fits import Fit
+from dimscan.store.folder import PCA
 from dimscan.study.assessment import Assessor
-from dimscan.study.jobs import Job
+from dimscan.study.jobs import UNROLLED, Job
 from dimscan.study.projection import Projection
 
 _MONITOR_ROWS, _FRAME_ROWS = 8192, 16_384
+_LANDMARKS, _GUIDED_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
 _CHECKS = 10
 _SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a lower rate
-# From random weights an ordered model is best at the first ranks, and is weighted toward them.
-_HEAD_BIAS = 0.25
+# Unless it starts from PCA, an ordered model is best at the first ranks, and leans toward them.
+_HEAD_BIAS = 0.15
 
 
 class Refiner:
@@ -36,13 +41,14 @@ class Refiner:
         rng = np.random.default_rng(seed)
         self._monitor = validation.sample(_MONITOR_ROWS, rng)
         self._frame_rows = train.sample(_FRAME_ROWS, rng)
+        self._landmarks = rng.permutation(train.sample(_LANDMARKS, rng).values)
         self._assessor = Assessor(projection, rng)
 
     def fit(self, job: Job, on_check: Callable[[int], None]) -> Fit:
         rng = np.random.default_rng([self._seed, zlib.crc32(job.name.encode())])
-        if job.parent is None:
+        if not job.weights:
             network = truncation.initialise(
-                self._scores, job.shape, job.ranks[-1], job.from_pca, rng
+                self._scores, job.shape, job.ranks[-1], job.start == PCA, rng
             )
         else:
             parent = Autoencoder.of(job.weights)
@@ -53,8 +59,8 @@ class Refiner:
         trained = truncation.train(
             network,
             self._scores,
-            job.ranks,
-            0.0 if job.from_pca else _HEAD_BIAS,
+            truncation.Aim.at(job.ranks, 0.0 if job.start == PCA else _HEAD_BIAS, self._scores),
+            self._guide(job),
             recipe,
             int(rng.integers(2**32)),
             lambda network: self._score(network, job.ranks),
@@ -62,7 +68,7 @@ class Refiner:
         )
         facts = trained.facts(time.perf_counter() - started) | {
             "rank": job.rank or 0,
-            "start": job.parent or ("pca" if job.from_pca else "random"),
+            "start": job.start,
             "inputs": len(self._scores.variances),
             **job.shape._asdict(),
         }
@@ -70,6 +76,16 @@ class Refiner:
             return Fit(facts, {}, {})
         model = self._model(trained.network, job)
         return Fit(facts, self._assessor.assess(model, job.ranks, rng), model.named())
+
+    def _guide(self, job: Job) -> truncation.Guide:
+        if job.start != UNROLLED:
+            no_codes = np.zeros((len(self._landmarks), job.shape.latents), np.float32)
+            return truncation.Guide(self._landmarks, no_codes, 0)
+        return truncation.Guide(self._landmarks, self._map, min(_GUIDED_STEPS, job.steps // 5))
+
+    @cached_property
+    def _map(self) -> FloatArray:
+        return unrolled(self._landmarks, self._projection.latents).astype(np.float32)
 
     def _autoencoder(self, network: Network) -> Autoencoder:
         return Autoencoder.of(network.named() | {"input_scale": self._scores.input_scale})
