@@ -1,6 +1,7 @@
 """`fit` on data whose dimension is known, and on small real data, all with the same settings.
 
-The real sets are looked for in $DIMSCAN_DATA, and left out if they are not there.
+The real sets are looked for in $DIMSCAN_DATA, and left out if they are not there. Each result
+replaces its own row of the table.
 """
 
 import argparse
@@ -52,7 +53,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
 
-    rows = []
+    stored = options.table.read_text().splitlines() if options.table.exists() else []
+    rows = {(row["data"], row["effort"]): row for row in csv.DictReader(stored)}
     for name, values in controls():
         if options.names and name not in options.names:
             continue
@@ -63,14 +65,13 @@ def main() -> None:
             table = run.summary["effective_dimension"]
             row |= {f"{curve} {percent(each['tolerance'])}": each[curve] for each in table}
         row["noise_after"] = run.summary["diagnostics"]["noise_after"]
-        rows.append(row)
+        rows[name, options.effort] = row
         print(*row.values(), f"{time.perf_counter() - started:.0f} s", flush=True)
         print(*(f"  {finding}" for finding in run.summary["findings"]), sep="\n", flush=True)
-
-    with options.table.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        with options.table.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows.values())
 
 
 if __name__ == "__main__":

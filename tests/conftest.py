@@ -3,21 +3,44 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
+from helpers import Recorder
 from hypothesis import settings
 
 import dimscan
+from dimscan import efforts
+from dimscan.api import _write_figures
 from dimscan.data.synthetic import curved
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder for all of pytest's processes."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if os.environ.get("PYTEST_XDIST_WORKER") else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def shared_compilations(tmp_path_factory):
+def shared_compilations(common):
     """Workers inherit this, and so compile each shape once in all instead of once each."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(common / "compiled"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch):
+    """Rendering takes seconds a run. The shared runs and the command line still do it."""
+    monkeypatch.setattr("dimscan.api._write_figures", lambda run, folder: None)
+
+
+def made_once(folder, verb, data, **options):
+    with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dimscan.api._write_figures", _write_figures)
+        return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
 
 
 @pytest.fixture(scope="session")
@@ -45,8 +68,8 @@ def surface_options():
 
 
 @pytest.fixture(scope="session")
-def surface_run(surface, surface_options, tmp_path_factory):
-    return dimscan.scan(surface, tmp_path_factory.mktemp("surface") / "run", **surface_options)
+def surface_run(surface, surface_options, common):
+    return made_once(common / "surface", dimscan.scan, surface, **surface_options)
 
 
 @pytest.fixture(scope="session")
@@ -57,8 +80,16 @@ def sheet():
 
 
 @pytest.fixture(scope="session")
-def sheet_run(sheet, tmp_path_factory):
-    return dimscan.fit(sheet[0], tmp_path_factory.mktemp("sheet") / "run", effort="quick")
+def sheet_run(sheet, common):
+    return made_once(common / "sheet", dimscan.fit, sheet[0], effort="quick")
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Options for a fit of a few seconds."""
+    budget = efforts.Budget(1000, 2, 1500, (efforts.Polish(2, 300),))
+    monkeypatch.setitem(efforts._BUDGETS, "quick", budget)
+    return {"effort": "quick", "progress": Recorder()}
 
 
 @pytest.fixture

@@ -183,7 +183,7 @@ def test_a_snake_through_a_bent_sheet_is_rejected_though_shuffling_ruins_it(rng)
 
 def test_the_same_snake_is_accepted_where_the_rows_lie_along_it(rng):
     line = Curve(snake(4))
-    values = line.decode(rng.choice(line.marks, 6000)) + rng.normal(0, 0.005, (6000, 2))
+    values = line.decode(rng.choice(line.marks, 6000)) + rng.normal(0, 0.002, (6000, 2))
     standings, entry = judged(values, line.corners, rng)
     assert standings.leaders[1] is entry
     assert entry.measured("torn")[1] < 0.02

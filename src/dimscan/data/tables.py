@@ -107,7 +107,7 @@ def _parse(cells: pa.ChunkedArray, name: str, path: Path, asked: bool) -> FloatA
     row = int(wrong.argmax())
     raise InputError(
         f'{path}, column "{name}", row {row + 2}: "{trimmed[row].as_py()[:40]}" is not a number. '
-        f'Write it as plain digits with a decimal point, or pass --exclude "{name}".'
+        f'Write it as plain digits with a decimal point, or pass --exclude "{name}" in training.'
     )
 
 

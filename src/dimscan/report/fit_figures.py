@@ -47,6 +47,6 @@ def _rank_distortion(summary: dict[str, Any]) -> Figure:
     curve_axes(axes, summary, bottom)
     linear = summary["diagnostics"]["linear"]
     note = "No curved model beat PCA." if linear else "The best models are not nested."
-    axes.set_title(f"Rank–distortion curves\n{note}")
-    axes.legend(loc="best", frameon=True, edgecolor="none", framealpha=0.9)
+    axes.set_title(f"Rank–distortion curves. {note}")
+    figure.legend(loc="outside lower center", ncols=3)
     return figure

@@ -17,10 +17,10 @@ from dimscan.study.standings import Entry, Standings
 
 _USUAL_GAIN = 0.6  # a refinement's error over the ordered model's, until one has been measured
 _STARTS = 4  # at one rank, since any start can get stuck with a twist in it
-_MOST_UNROLLED = 6
+_MOST_UNROLLED = 6  # Isomap's 1,500 rows are too sparse for a map of more dimensions
 _HOPELESS = 25  # more training or another start seldom gains more than this factor
 _THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
-_NEAR_FLOOR = 1.1
+_NEAR_FLOOR = 1.1  # an error within this factor of the floor is as good as the floor
 _EARLY = 0.6  # a fit that was at its best before this share of its schedule overfitted
 _FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
@@ -131,7 +131,7 @@ class Plan:
         return _from(standings, min(sound, key=lambda entry: entry.errors[rank]), rank, steps)
 
     def _fresh(self, standings: Standings, rank: int, shape: Shape, steps: int) -> Job:
-        """Each try at a rank starts another way. A map of many dimensions is too rough to help."""
+        """Each try at a rank starts another way."""
         tries = sum(entry.job.shape == shape for entry in standings.at(rank))
         if tries == 2 and standings.ordered and standings.ordered.job.shape == shape:
             return _from(standings, standings.ordered, rank, steps)
