@@ -4,10 +4,12 @@ import contextlib
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -113,6 +115,9 @@ def test_a_stopped_run_resumes_to_the_same_result(
 def test_ctrl_c_while_workers_start_is_as_quiet(table, tmp_path):
     with running(table, tmp_path / "run") as process:
         wait_until(lambda: workers_of(process))
+        # Whether a traceback would show is a race, so look at its cause as well.
+        status = Path(f"/proc/{workers_of(process)[0].pid}/status").read_text()
+        assert int(re.search(r"SigBlk:\s+(\w+)", status)[1], 16) >> (signal.SIGINT - 1) & 1
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(60) == 130
         assert "Traceback" not in process.stderr.read()
