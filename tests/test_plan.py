@@ -103,6 +103,13 @@ def test_only_a_clear_gain_replaces_pca(share, uncertainty, wins):
     assert (standings.errors <= PCA).all()
 
 
+@pytest.mark.parametrize(("floor", "kept"), [(0.0, True), (0.06, False)])
+def test_nested_variables_are_pcas_unless_the_ordered_model_saves_some(floor, kept):
+    standings = Standings(PCA, {Job("ordered", None, Shape(1, 1, 1), 1): result(PCA / 2 + floor)})
+    assert not standings.is_linear
+    assert (standings.nested(TOLERANCES) is not None) == kept
+
+
 def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
     sizes = (150, 3000, 10**6)
     for amounts in (

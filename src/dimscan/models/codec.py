@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dimscan.arrays import FloatArray, row_slices
 from dimscan.data.scaling import Scaler
@@ -53,7 +54,9 @@ def _by_blocks(
     function: Callable[[FloatArray], FloatArray], rows: FloatArray, columns: int
 ) -> FloatArray:
     results = np.full((len(rows), columns), np.nan)
-    for block in row_slices(max(rows, results, key=np.size)):
-        complete = ~np.isnan(rows[block]).any(axis=1)
-        results[block][complete] = function(rows[block][complete])
+    # On matrices this small, threads only wait for one another, and for long on a busy machine.
+    with threadpool_limits(1, "blas"):
+        for block in row_slices(max(rows, results, key=np.size)):
+            complete = ~np.isnan(rows[block]).any(axis=1)
+            results[block][complete] = function(rows[block][complete])
     return results

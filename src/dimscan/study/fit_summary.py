@@ -64,7 +64,7 @@ def summarise(
     # `refined` has no entry at K = 0, where every curve is 1.
     anchored = {name: np.append(1.0, curve[1:]) for name, curve in curves.items()}
     table = dimension_table(anchored, Reading(settings.tolerance))
-    nested = standings.ordered and np.isfinite(standings.ordered.winning_errors).any()
+    nested = standings.nested(settings.targets)
     last = int(np.argmin(standings.errors))
     diagnostics = {
         "linear": standings.is_linear,
@@ -98,7 +98,7 @@ def summarise(
                 name: [e.job.name if e else PCA if name == "best" else None for e in entries]
                 for name, entries in chosen.items()
             }
-            | {"nested": ordered[0].job.name if nested else PCA},
+            | {"nested": nested.job.name if nested else PCA},
             "total_variance": baseline.variance,
             "test_d0": d0 * baseline.variance,
             "diagnostics": diagnostics,

@@ -1,13 +1,13 @@
 """Which model leads at each rank of a fit. Nothing here looks at a test error."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dimscan.arrays import BoolArray, FloatArray
 from dimscan.models.folding import fills_space
-from dimscan.spectrum.curves import resized
+from dimscan.spectrum.curves import effective_dimension, resized
 from dimscan.store.fits import Fit
 from dimscan.study.jobs import Job
 
@@ -74,6 +74,17 @@ class Standings:
     def is_linear(self) -> bool:
         """No model has beaten PCA at any rank."""
         return not any(self.leaders)
+
+    def nested(self, tolerances: Sequence[float]) -> Entry | None:
+        """The ordered model, if over these tolerances it saves variables. PCA is nested too."""
+
+        def needed(errors: FloatArray) -> int:
+            curve = np.append(self.pca[0], errors[1:])
+            return sum(effective_dimension(curve, each) or len(curve) for each in tolerances)
+
+        if self.ordered is None or np.isnan(self.ordered.winning_errors).all():
+            return None
+        return self.ordered if needed(self.ordered.honest_errors) < needed(self.pca) else None
 
     def at(self, rank: int) -> list[Entry]:
         """The jobs that were trained for this very rank."""
