@@ -110,6 +110,13 @@ def test_nested_variables_are_pcas_unless_the_ordered_model_saves_some(floor, ke
     assert (standings.nested(TOLERANCES) is not None) == kept
 
 
+def test_a_change_of_model_within_the_noise_does_not_move_its_onset():
+    flat = 1e-6 * (24 - RANKS)
+    jobs = [Job(f"rank{rank}", rank, Shape(1, 1, 1), 1) for rank in (3, 12)]
+    standings = Standings(PCA, {jobs[0]: result(flat, 3), jobs[1]: result(flat / 2, 12)})
+    assert standings.noise_after(24) == 3
+
+
 def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
     sizes = (150, 3000, 10**6)
     for amounts in (

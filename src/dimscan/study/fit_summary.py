@@ -12,7 +12,7 @@ from dimscan.data.prepare import Prepared
 from dimscan.efforts import FEWEST_ROWS, RELATIVE_PRICE
 from dimscan.models.folding import CREASED, PERTURBATION
 from dimscan.settings import FitSettings, Reading, percent
-from dimscan.spectrum.curves import noise_onset, utilities
+from dimscan.spectrum.curves import utilities
 from dimscan.spectrum.linear import priced_rate
 from dimscan.store.folder import FORMAT_VERSION, PCA
 from dimscan.study.answer import dimension_table, plain
@@ -70,7 +70,7 @@ def summarise(
         "linear": standings.is_linear,
         "floor": curves["best"][last],
         "floor_rank": last,
-        "noise_after": noise_onset(standings.errors, baseline.axes.shape[1]),
+        "noise_after": standings.noise_after(baseline.axes.shape[1]),
         "utilities": utilities(curves["best"] * d0),
         **_of_leaders(standings, baseline),
     }

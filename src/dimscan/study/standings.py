@@ -7,13 +7,14 @@ import numpy as np
 
 from dimscan.arrays import BoolArray, FloatArray
 from dimscan.models.folding import fills_space
-from dimscan.spectrum.curves import effective_dimension, resized
+from dimscan.spectrum.curves import effective_dimension, noise_onset, resized
 from dimscan.store.fits import Fit
 from dimscan.study.jobs import Job
 
 # To replace PCA a model must beat it by this share and by this many standard errors. The best of
 # many models would otherwise win by luck on a small validation set, and lose on new rows.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2.0
+CLIFF = 10  # one variable that divides the error by this has completed a manifold
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,18 @@ class Standings:
         if self.ordered is None or np.isnan(self.ordered.winning_errors).all():
             return None
         return self.ordered if needed(self.ordered.honest_errors) < needed(self.pca) else None
+
+    def noise_after(self, features: int) -> int | None:
+        """Where noise begins. After a cliff, that is judged on the leader's own residual.
+
+        The best curve itself steps down wherever another model takes over, even within noise.
+        """
+        for rank, entry in enumerate(self.leaders):
+            if entry and self.errors[rank] < self.errors[rank - 1] / CLIFF:
+                own = np.append(self.errors[:rank], entry.errors[rank:])
+                if noise_onset(own[np.isfinite(own)], features) == rank:
+                    return rank
+        return noise_onset(self.errors, features)
 
     def at(self, rank: int) -> list[Entry]:
         """The jobs that were trained for this very rank."""
