@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from sklearn.datasets import load_digits, make_swiss_roll
 
@@ -40,8 +39,7 @@ def controls() -> Iterator[tuple[str, Any]]:
     if (path := folder / "tecator_meats.csv").exists():
         yield "tecator", np.loadtxt(path, delimiter=",", skiprows=1)[:, :100]
     if (path := folder / "10x_pbmc68k_reduced.h5ad").exists():
-        with h5py.File(path) as file:
-            yield "pbmc", file["X"][:]
+        yield "pbmc", path
 
 
 def main() -> None:

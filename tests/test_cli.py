@@ -1,3 +1,5 @@
+import dataclasses
+import json
 import re
 import shlex
 import subprocess
@@ -6,11 +8,13 @@ import time
 
 import numpy as np
 import pytest
-from helpers import cli, write_raster
+from helpers import COMMAND, cli, write_raster
+from typer.main import get_command
 
 import dimscan
-from dimscan.cli.app import main
+from dimscan.cli.app import app, main
 from dimscan.cli.terminal import TerminalProgress
+from dimscan.intake import DataKeywords, Intake
 from dimscan.settings import ScanSettings, parse_tolerance
 
 QUICK = ["--depths", "0", "--latents", "3", "--points", "5", "--t-min", "1e-3", "--steps", "600"]
@@ -50,6 +54,37 @@ def test_a_fit_prints_its_answer_and_a_command_that_gives_the_variables(surface,
     assert cli(*command, cwd=tmp_path).returncode == 0
     codes = np.loadtxt(tmp_path / "codes.csv", delimiter=",", skiprows=1, ndmin=2)
     assert codes.shape == (100, table[0]["best"])
+
+
+def test_inspect_shows_what_would_be_used_and_loads_no_jax(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a;b;kind;flat\n1,5;2;x;7\n2,5;6;y;7\n-999;1;z;7\n")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        *COMMAND[1:],
+        "inspect",
+        path,
+        "--nodata",
+        "-999",
+    ]
+    result = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +(jax|xarray|matplotlib|sklearn)$", result.stderr, re.MULTILINE)
+    expected = {"rows": 2, "features": ["a", "b"], "mean": [2, 4], "std": [0.5, 2]}
+    expected |= {"dropped_rows": 1, "dropped_columns": {"kind": "text", "flat": "constant"}}
+    found = json.loads(result.stdout)
+    assert {key: found[key] for key in expected} == expected
+    assert "at least 20" in found["warnings"][-1]
+    assert re.search(r"^b +4 +2 +2 +6$.*text: kind", cli(*command[5:]).stdout, re.M | re.S)
+
+
+def test_every_option_of_reading_has_a_flag_and_a_keyword():
+    fields = {field.name for field in dataclasses.fields(Intake)}
+    assert fields == set(DataKeywords.__annotations__)
+    for verb in ("inspect", "fit", "scan"):
+        assert fields < {option.name for option in get_command(app).commands[verb].params}
+    with pytest.raises(TypeError, match="colums"):
+        dimscan.inspect([[1.0]], colums="a")
 
 
 def test_rasters_scan_from_the_command_line(surface, tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import rasterio
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 import dimscan
 from dimscan import InputError
-from dimscan.data.records import Features, Numbered
+from dimscan.data.names import Features, Numbered
 
 FEATURES = ["rain", "Sun", "=1+1", "flat"]
 
@@ -110,13 +111,38 @@ def test_a_table_keeps_its_rows_text_and_units(sites, tmp_path):
     assert list(codes) == ["plot_id", "note", "z1", "z2", "z3", "reconstruction_error"]
     assert codes.index[codes.z1 == ""].tolist() == [5]
 
-    run.decode(tmp_path / "z.csv", tmp_path / "back.csv")
+    run.decode(tmp_path / "z.csv", tmp_path / "back.csv", progress=heard)
     for name in ("plot_id", "note"):
         assert as_text(tmp_path / "back.csv")[name].tolist() == frame[name].tolist()
-    back = pd.read_csv(tmp_path / "back.csv")[FEATURES]
+    back = pd.read_csv(tmp_path / "back.csv").rename(columns={"'=1+1": "=1+1"})[FEATURES]
     np.testing.assert_allclose(back.drop(5), frame[FEATURES].drop(5), rtol=0, atol=1e-7)
     assert back.loc[5].isna().all()
     assert set(back.flat.drop(5)) == {0.1}
+
+
+def test_text_never_becomes_a_formula(sites, tmp_path):
+    frame, _, run = sites
+    notes = ["=A1", "@SUM(1)", "-2+3", "+cmd|x", "-5", "+/-", "a\x1bb", "#N/A"]
+    codes = run.encode(frame.dropna()[FEATURES][:8].assign(note=notes), rank=3)
+    with pytest.warns(UserWarning, match="^5 name.*would run as a formula"):
+        run.decode(codes, tmp_path / "back.csv")
+    assert as_text(tmp_path / "back.csv").note.tolist() == [f"'{n}" for n in notes[:4]] + notes[4:]
+    np.testing.assert_allclose(run.encode(tmp_path / "back.csv", rank=3).z1, codes.z1, atol=1e-6)
+
+    run.decode(codes, tmp_path / "back.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "back.xlsx").active
+    assert {cell.data_type for cell in (*sheet["A"], *sheet[1])} == {"s"}
+    assert [cell.value for cell in sheet[1]] == ["note", *FEATURES]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv.gz", ".xlsx", ".parquet", ".npy"])
+@pytest.mark.parametrize("note", [{}, {"note": ""}])
+def test_rows_with_nothing_in_them_keep_their_places(sites, tmp_path, suffix, note):
+    frame, _, run = sites
+    frame = frame[FEATURES].assign(**note)
+    frame.loc[[0, 5, 79], FEATURES] = np.nan
+    run.encode_to(frame, tmp_path / f"z{suffix}", rank=2, progress=Recorder())
+    assert run.decode(tmp_path / f"z{suffix}").rain.isna().tolist() == frame.rain.isna().tolist()
 
 
 def test_a_lone_column_of_codes_keeps_its_missing_rows(sites, tmp_path):
@@ -154,7 +180,7 @@ def test_other_units_are_named(sites):
 
 @given(st.permutations(["a", "B", "c", "extra"]), st.sampled_from([str, str.upper, str.lower]))
 def test_features_are_found_in_any_order_and_case(names, case):
-    chosen = Features(("a", "B", "c"))([case(name) for name in names], "table")
+    chosen = Features(("a", "B", "c")).among([case(name) for name in names], "table")
     assert [names[index] for index in chosen] == ["a", "B", "c"]
 
 
@@ -169,12 +195,15 @@ def test_features_are_found_in_any_order_and_case(names, case):
 )
 def test_a_doubtful_match_is_refused(found, cause):
     with pytest.raises(InputError, match=cause):
-        Features(("T", "t", "rain"), left_out=1)(found, "table")
+        Features(("T", "t", "rain"), left_out=1).among(found, "table")
 
 
 def test_an_array_may_still_hold_the_columns_that_were_excluded():
     features = Features(("x1", "x3"), left_out=1)
-    assert (features(Numbered.of(3), ""), features(Numbered.of(2), "")) == ([0, 2], [0, 1])
+    assert (features.among(Numbered.of(3), ""), features.among(Numbered.of(2), "")) == (
+        [0, 2],
+        [0, 1],
+    )
 
 
 @pytest.mark.parametrize("rank", [1, 3])

@@ -7,9 +7,10 @@ from helpers import cli, relative_error, small_fit, write_raster
 
 import dimscan
 from dimscan import InputError
-from dimscan.data.dataset import Dataset, Selection
+from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read, read_like
+from dimscan.intake import Intake
 
 
 @pytest.fixture
@@ -45,8 +46,8 @@ def test_rows_that_would_leak_leave_training_and_are_counted(parts):
 
 def test_held_out_rasters_count_by_area(rng, tmp_path):
     stack = write_raster(tmp_path / "stack.tif", rng.normal(size=(2, 18, 36)))
-    model = read(stack, Selection())
-    np.testing.assert_array_equal(read_like(stack, model).weights, model.weights)
+    model = read(stack, Intake())
+    np.testing.assert_array_equal(read_like(stack, model, Intake()).areas, model.areas)
 
 
 @pytest.mark.parametrize("verb", ["fit", "scan --depths 0 --temperature 0.1 --steps 20"])

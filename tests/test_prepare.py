@@ -92,7 +92,7 @@ def test_a_constant_column_is_left_out_with_a_notice(rng, level, jitter):
 def test_a_held_out_value_beyond_float32_is_named(rng):
     values = rng.normal(size=(200, 2))
     values[split(dataset_of(values), 0).test[0], 1] = 1e25
-    with pytest.raises(InputError, match=r'"b" has a value 1e\+25 standard deviations'):
+    with pytest.raises(InputError, match=r'"b" has a value .* --nodata 1e\+25'):
         prepare(dataset_of(values), 0, True)
 
 

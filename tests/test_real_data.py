@@ -1,14 +1,16 @@
 """Published data sets, where $DIMSCAN_DATA has them."""
 
-import h5py
+import anndata
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import Recorder
+import xarray as xr
+from helpers import Recorder, small_fit
 
 import dimscan
-from dimscan.data.dataset import Selection
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
+from dimscan.intake import Intake
 
 
 @pytest.fixture(scope="module")
@@ -38,26 +40,49 @@ def test_two_short_fits_already_beat_pca_on_worldclim(worldclim_run):
 
 
 def test_tecators_duplicates_are_noticed(real_data):
-    prepared = prepare(read(real_data("tecator_meats.csv"), Selection()), 0, standardise=True)
+    prepared = prepare(read(real_data("tecator_meats.csv"), Intake()), 0, standardise=True)
     assert len(prepared.input_features) == 103
     assert prepared.warnings[0].startswith("22 rows repeat another")
 
 
 def test_penguins_keep_their_measurements_and_list_the_rest(real_data):
-    dataset = read(real_data("penguins_raw.csv"), Selection())
-    assert {"Culmen Length (mm)", "Body Mass (g)"} < set(dataset.features)
-    assert dataset.dropped_columns["Species"] == dataset.dropped_columns["Date Egg"] == "text"
-    assert len(dataset.values) + dataset.dropped_rows == 344
+    found = dimscan.inspect(real_data("penguins_raw.csv"))
+    expected = pd.read_csv(real_data("penguins_raw.csv")).select_dtypes("float").dropna()
+    assert (found["features"], found["rows"]) == (list(expected), len(expected))
+    np.testing.assert_allclose(found["std"], expected.std(ddof=0))
+    reasons = [found["dropped_columns"][name] for name in ("Species", "Date Egg", "Sample Number")]
+    assert reasons == ["text", "date", "identifier"]
 
 
-@pytest.mark.parametrize("name", ["tecator_meats.csv", "10x_pbmc68k_reduced.h5ad"])
-def test_small_real_data_are_not_overfitted(real_data, tmp_path, name):
-    if name.endswith(".csv"):
-        values = np.loadtxt(real_data(name), delimiter=",", skiprows=1)[:, :100]
-    else:
-        with h5py.File(real_data(name)) as file:
-            values = file["X"][:]
-    run = dimscan.fit(values, tmp_path / "run", effort="quick", progress=Recorder())
+@pytest.mark.parametrize(
+    ("name", "exclude"),
+    [("tecator_meats.csv", ["water", "fat", "protein"]), ("10x_pbmc68k_reduced.h5ad", [])],
+)
+def test_small_real_data_are_not_overfitted_and_come_back(real_data, tmp_path, name, exclude):
+    path = real_data(name)
+    run = dimscan.fit(path, tmp_path / "run", effort="quick", exclude=exclude, progress=Recorder())
     best, pca = (np.array(run.summary["curves"][curve]) for curve in ("best", "pca"))
     assert np.all(best <= 1.05 * pca)
     assert any("PCA" in finding for finding in run.summary["findings"])
+
+    codes, back = tmp_path / f"z{path.suffix}", tmp_path / f"back{path.suffix}"
+    rows = run.encode_to(path, codes, rank=5, progress=Recorder())
+    run.decode_to(codes, back, progress=Recorder())
+    if exclude:
+        pd.testing.assert_frame_equal(pd.read_csv(back)[exclude], pd.read_csv(path)[exclude])
+    else:
+        cells = anndata.read_h5ad(codes)
+        assert cells.obsm["X_dimscan"].shape == (rows, 5)
+        assert cells.obs["bulk_labels"].nunique() == 10
+        assert anndata.read_h5ad(back).var_names.equals(cells.var_names)
+
+
+def test_sea_surface_temperatures_come_back_with_their_land_and_bounds(real_data, tmp_path):
+    path = real_data("sst_ndjfm_anom.nc")
+    run = small_fit(path, tmp_path / "run", sample_dims="time")
+    run.encode_to(path, tmp_path / "z.nc", rank=30, progress=Recorder())
+    run.decode_to(tmp_path / "z.nc", tmp_path / "back.nc")
+    given, back = (xr.load_dataset(p, decode_coords="all") for p in (path, tmp_path / "back.nc"))
+    xr.testing.assert_equal(back.sst.isnull(), given.sst.isnull())
+    xr.testing.assert_equal(back.drop_vars("sst"), given.drop_vars("sst"))
+    assert ((back.sst - given.sst) ** 2).mean() < 0.1 * given.sst.var("time").mean()

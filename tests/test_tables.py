@@ -1,17 +1,22 @@
-"""CSV files and arrays."""
+"""Text tables and workbooks, as people save them."""
+
+import gzip
+from datetime import datetime
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from dimscan import InputError
-from dimscan.data.dataset import Selection
 from dimscan.data.read import read
+from dimscan.data.readers import delimited
+from dimscan.intake import Intake
 
-ALL = Selection()
+ALL = Intake()
 
 
 @pytest.fixture
@@ -34,18 +39,116 @@ def test_written_numbers_come_back_exactly(tmp_path_factory, values, form):
     np.testing.assert_array_equal(read(path, ALL).values, values)
 
 
+TITLES = ["", "Survey of 2020\n\n", "# made by hand\n# on 2020-01-02, 12:00\n", "Year{0}2020{0}\n"]
+FOOTERS = ["", "\n\n", "{0}{0}\n", "Total{0}1{0}2\n", "\nSource: our own, of 2020\n"]
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 2**32 - 1),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), ("|", ".")]),
+    st.sampled_from(["", "other", "\u00a0", "'"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.tuples(st.sampled_from(TITLES), st.sampled_from(FOOTERS)),
+    st.tuples(st.booleans(), st.booleans(), st.booleans(), st.booleans()),
+)
+def test_any_mix_of_dialects_gives_the_clean_numbers(
+    tmp_path_factory, seed, marks, thousands, encoding, ending, around, extras
+):
+    (delimiter, decimal), (padded, units, gap, gzipped) = marks, extras
+    thousands = {"other": {".": ",", ",": "."}[decimal]}.get(thousands, thousands)
+    values = np.random.default_rng(seed).normal(0, [10, 1e4], (12, 2)).round(2)
+
+    def line(*cells):
+        quoted = [
+            f'"{cell}"' if delimiter in cell else f" {cell} " * padded or cell for cell in cells
+        ]
+        return delimiter.join(quoted) + "\n"
+
+    spelling = str.maketrans({",": thousands, ".": decimal})
+    rows = [line("Säntis 2", *(f"{x:,.2f}".translate(spelling) for x in row)) for row in values]
+    rows.insert(5, "\n" * gap)
+    title, footer = (part.format(delimiter) for part in around)
+    text = title + line("site", "heat °C", "rain") + line("", "°C", "mm") * units + "".join(rows)
+    content = (text + footer).replace("\n", ending).encode(encoding)
+    path = tmp_path_factory.mktemp("csv") / ("t.txt.gz" if gzipped else "t.csv")
+    path.write_bytes(gzip.compress(content) if gzipped else content)
+
+    dataset = read(path, ALL)
+    assert (dataset.features, dataset.dropped_rows) == (("heat °C", "rain"), 0)
+    np.testing.assert_array_equal(dataset.values, values)
+    skipped = " ".join(dataset.warnings)
+    assert ("above the table" in skipped, "as units" in skipped) == (bool(title), units)
+    assert ("below the data" in skipped) == any(map(str.isalpha, footer))
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        "a,b\r\n1.5,2\r\n-3,0.4\r\n",
-        "\ufeffa,b\n1.5,2\n-3,0.4",
         " a , b\n 1.5 ,+2.\n\n-3,.4\n",
-        '"a","b"\n"1.5","2"\n"-3","4e-1"\n',
+        '"a", "b"\n"1.5", "2"\n"−3", "4e-1"',
+        "a,b,\n1.5,2,\n-3,0.4,\n",
+        "a,b\n1.5,2,\n-3,0.4,\n",
+        ",a,b\n,1.5,2\n,-3,0.4\n",
+        "sep=;\na;b\n1,5;2\n-3;0,4\n",
+        "```csv\na,b\n1.5,2\n-3,0.4\n```\n",
+        "   a     b\n 1.5     2\n  -3 \t 0.4\n",
+        "# a b\n1.5 2\n-3 0.4\n",
+        '"a" "b"\n"x y" 1.5 2\n"z" -3 0.4\n',
+        "Values,Values\na,b\n1.5,2\n-3,0.4\n",
+        "the site\ta\tb\nplot 1\t1.5\t2\nplot 2\t-3\t0.4\n",
+        "note,a,b\nx;1,1.5,2\ny;2,-3,0.4\n",
     ],
 )
 def test_ordinary_spellings_give_the_clean_result(table, text):
     dataset = table(text)
     assert (dataset.features, dataset.values.tolist()) == (("a", "b"), [[1.5, 2], [-3, 0.4]])
+
+
+@pytest.mark.parametrize(
+    ("text", "point", "comma"),
+    [
+        ("a;b\n1.234;5\n980;6\n", 1.234, 1234),
+        ("a\tb\n1.234\t5\n980\t6\n", 1.234, 1234),
+        ('a,b\n"1,234",5\n980,6\n', 1234, 1.234),
+    ],
+)
+def test_a_number_with_two_readings_is_left_to_the_user(table, text, point, comma):
+    with pytest.raises(InputError, match=f"point if it is {point}, or --decimal comma .* {comma}"):
+        table(text)
+    for mark, value in (("point", point), ("comma", comma)):
+        assert table(text, Intake.of({"decimal": mark})).values[0, 0] == value
+
+
+def test_a_first_row_of_numbers_is_judged_by_those_below_it(table, rng):
+    values = rng.normal(size=(30, 4))
+    body = pd.DataFrame(values).to_csv(index=False, header=False)
+    np.testing.assert_array_equal(table(body).values, values)
+    assert "--header 1" in table(body).warnings[0]
+    for header in ("850,852.5,854,856", "0,1,2,3", "fat,850,852,854"):
+        dataset = table(f"{header}\n{body}")
+        assert (dataset.features, len(dataset.values)) == (tuple(header.split(",")), 30)
+        assert "--header 0" in dataset.warnings[0]
+    with pytest.raises(InputError, match=r"--header 1 if it is the names, or --header 0"):
+        table(f"700,300,900,500\n{body}")
+    assert [len(table(f"7,3,9,5\n{body}", Intake(header=h)).values) for h in (0, 1)] == [31, 30]
+
+
+def test_what_shows_only_after_the_first_batch_still_counts(table, monkeypatch):
+    monkeypatch.setattr(delimited, "_BATCH_CELLS", 1)
+    lines = [f"{i if i < 150 else 0};{i % 7};{'' if i < 190 else f'{i},5'}" for i in range(200)]
+    dataset = table("\n".join(["a;b;late", *lines]))
+    assert (dataset.features, dataset.values[0].tolist()) == (("a", "b", "late"), [0, 1, 190.5])
+    assert 'pass --exclude "late"' in dataset.warnings[0]
+    with pytest.raises(InputError, match=r'column "b", row 203: "x"'):
+        table("\n".join(["a;b;late", *lines, "", "1;x;2"]))
+
+
+def test_a_row_of_totals_is_named_wherever_it_is(table):
+    assert "sum of the others" in table("a,b\n1,5\n4,2\n3,9\n8,16\n").warnings[0]
+    assert 'Row 3 begins "Total"' in table("s,a\nx,1\nTotal,1\ny,7\n").warnings[0]
+    assert len(table("grade,a\naverage,5\ngood,2\naverage,4\n").values) == 3
 
 
 @pytest.mark.parametrize("mark", ["NA", "NaN", "n/a", "null", ".", ""])
@@ -63,32 +166,35 @@ def test_columns_that_are_no_measurement_are_listed(table):
     assert dataset.dropped_columns == {
         "Unnamed: 0": "identifier",
         "species": "text",
-        "day": "text",
+        "day": "date",
         "plot_id": "identifier",
         "n": "row number",
         "notes": "empty",
     }
-    assert table(text, Selection(columns=("n", "plot_id"))).features == ("plot_id", "n")
+    assert table(text, Intake(columns=("n", "plot_id"))).features == ("plot_id", "n")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("a,rain\n5,2\n3,12..5\n4,1\n", r'sites.csv, column "rain", row 3: "12..5".*--exclude'),
-        ('a,rain\n5,"1,200"\n3,"2,5"\n4,"3 100"\n', r'column "rain", row 2: "1,200"'),
-        ("a,rain\n5,inf\n3,1\n", '"rain" holds inf'),
+        ("a,rain\n5,oops\n3,2\n4,1\n", 'column "rain", row 2: "oops"'),
+        ("a,rain\n5,<0.1\n3,<0.1\n4,1\n", 'column "rain", row 2: "<0.1"'),
+        ('a,rain\n5.5,1.25\n3.5,"2,5"\n', 'column "rain", row 3: "2,5"'),
+        ("a,rain\n5,inf\n3,1\n", 'row 2: "rain" holds inf.*--nodata inf'),
         ("a,rain\n5,-3.4e38\n3,1\n", '"rain" holds -3.4e'),
-        ("a;b\n1.5;2\n", "not separated by commas"),
-        ("a;b\n1,5;2,5\n", "comma-separated"),
-        ("a,b\n1,2\n3\n", "Expected 2 columns, got 1"),
+        ("a,b\n1,2\n3\n", r"row 3.* 1 cell.*has 2"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", r"row 3.* 3 cell.*has 2"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", r"2 name.*4 cells"),
+        ('a,note\n1,"open\n2,x\n3,y\n', "row 2: a quote opens and never closes"),
         ("a,a\n1,2\n", '"a" names more than one'),
         ("a,b\n", "no rows"),
         ("", "is empty"),
         ("a,b\nx,y\n", "no column of measurements"),
         ("a,b\n1,\n,2\n", "all 2 rows have a missing value"),
-        ("a,b\n1,2\n".encode("utf-16"), "UTF-8"),
-        ("a,°C\n1,2\n".encode("cp1252"), "UTF-8"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"a,\x81\xff\n1,2\n", "--encoding"),
+        (" \n\n", "is empty"),
     ],
 )
 def test_a_table_that_cannot_be_read_says_why(table, text, message):
@@ -97,58 +203,65 @@ def test_a_table_that_cannot_be_read_says_why(table, text, message):
 
 
 def test_doubtful_readings_are_warned_of(table):
-    assert "taken as the column names" in table("850,852\n3,4\n").warnings[0]
+    assert "read as Windows-1252" in table("a,°C\n3,4\n".encode("cp1252")).warnings[0]
+    assert "--nodata -999." in table("a,b\n5,-999\n3,0\n8,6000\n").warnings[0]
     assert '"b" holds -9999 in 1 row' in table("a,b\n5,-9999\n3,4\n8,6\n").warnings[0]
     assert not table("a,b\n5,-999\n3,-900\n8,6000\n").warnings
 
 
+def test_nodata_takes_numbers_and_words(table):
+    dataset = table("a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n", Intake(nodata=("-999", "N.D.", "inf")))
+    assert (dataset.values.tolist(), dataset.dropped_rows) == ([[8, 6]], 3)
+
+
 def test_columns_are_selected_by_name(table):
     text = "a,rain,c\n5,oops,3\n7,1,9\n"
-    assert table(text, Selection(exclude=("rain",))).dropped_columns == {"rain": "--exclude"}
-    assert table(text, Selection(columns=("c",))).values.tolist() == [[3], [9]]
+    assert table(text, Intake(exclude=("rain",))).dropped_columns == {"rain": "--exclude"}
+    assert table(text, Intake(columns=("c",))).values.tolist() == [[3], [9]]
+    assert table("x_1,y,x_[2]\n5,7,3\n", Intake(columns=("x_*",))).features == ("x_1", "x_[2]")
     with pytest.raises(InputError, match=r'no column "rian".*such as rain'):
-        table(text, Selection(exclude=("rian",)))
+        table(text, Intake(exclude=("rian",)))
     with pytest.raises(InputError, match="no column is left"):
-        table(text, Selection(("a",), ("a",)))
+        table(text, Intake(columns=("a",), exclude=("a",)))
 
 
-@pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "i8"])
-def test_any_real_array_reads_alike(tmp_path, dtype):
-    values = np.asfortranarray([[1, 2, 3], [4, 5, 6]], dtype=dtype)
-    np.save(tmp_path / "x.npy", values)
-    for source in (tmp_path / "x.npy", str(tmp_path / "x.npy"), values, values.tolist()):
-        dataset = read(source, Selection(exclude=("x2",)))
-        assert (dataset.features, dataset.values.tolist()) == (("x1", "x3"), [[1, 3], [4, 6]])
+@pytest.fixture
+def book(tmp_path):
+    def read_sheets(intake=ALL, **sheets):
+        workbook = openpyxl.Workbook()
+        for title, rows in sheets.items():
+            sheet = workbook.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        workbook.save(tmp_path / "book.xlsx")
+        return read(tmp_path / "book.xlsx", intake)
+
+    return read_sheets
 
 
-def test_masks_and_frame_names_are_honoured():
-    assert read(np.ma.masked_equal([[1, 2], [0, 4]], 0), ALL).dropped_rows == 1
-    assert read(pd.DataFrame({"rain": [1.0], "sun": [2]}), ALL).features == ("rain", "sun")
+def test_a_sheet_is_read_whatever_lies_round_its_table(book):
+    day = datetime(2020, 1, 2)
+    rows = [["day", "=1+1", "b"], [day, 1.234, "2,5"], [], [day, -3, 4], ["Total", 1, 2]]
+    dataset = book(notes=[["Made in"], [2020]], data=[["Survey"], [], *([None, *r] for r in rows)])
+    assert (dataset.features, dataset.values.tolist()) == (("=1+1", "b"), [[1.234, 2.5], [-3, 4]])
+    assert dataset.dropped_columns == {"Unnamed: 0": "empty", "day": "date"}
+    assert 'Read sheet "data"' in dataset.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("array", "message"),
-    [
-        (np.zeros(5), r"shape \(5,\)"),
-        (np.zeros((2, 3, 4)), "reshape"),
-        (np.zeros((0, 3)), "shape"),
-        (np.zeros((2, 2), complex), "not real numbers"),
-        (np.array([["a"]]), "not real numbers"),
-        (np.array([[{}]]), "plain numbers"),  # it would have to be unpickled
-    ],
-)
-def test_an_unusable_array_says_why(tmp_path, array, message):
-    np.save(tmp_path / "x.npy", array)
-    with pytest.raises(InputError, match=message):
-        read(tmp_path / "x.npy", ALL)
+def test_of_several_tables_the_user_chooses(book):
+    sheets = {name: [[name], [1.5], [2.5]] for name in ("north", "south")}
+    with pytest.raises(InputError, match="--sheet one of: north, south"):
+        book(**sheets)
+    assert book(Intake(sheet="south"), **sheets).features == ("south",)
+    assert book(Intake(sheet="2"), **sheets).features == ("north",)  # a blank sheet comes first
+    with pytest.raises(InputError, match='no sheet "east"'):
+        book(Intake(sheet="east"), **sheets)
 
 
-@pytest.mark.parametrize("length", [3, 40, 200])
-def test_a_cut_npy_is_refused(tmp_path, length):
-    np.save(path := tmp_path / "x.npy", np.ones((30, 3)))
-    path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(InputError, match="not a whole"):
-        read(path, ALL)
+@pytest.mark.parametrize("cell", ["#DIV/0!", "=A2*2", "12..5", datetime(2020, 5, 1), "1,5"])
+def test_a_cell_of_a_sheet_that_is_no_number_is_named(book, cell):
+    with pytest.raises(InputError, match='sheet "data", column "b", row 3'):
+        book(data=[["a", "b"], [5, 1.234], [3, cell], [4, 2.5]])
 
 
 def test_paths_that_lead_to_no_data_say_why(table, tmp_path):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dimscan.api import fit, load, scan
     from dimscan.cli.terminal import TerminalProgress
     from dimscan.estimator import EffectiveVariables
+    from dimscan.inspection import inspect
     from dimscan.run import Run
 
 __version__ = "0.1.0"
@@ -24,11 +25,17 @@ __all__ = [
     "Run",
     "TerminalProgress",
     "fit",
+    "inspect",
     "load",
     "scan",
 ]
 
-_MODULES = {"EffectiveVariables": "estimator", "Run": "run", "TerminalProgress": "cli.terminal"}
+_MODULES = {
+    "EffectiveVariables": "estimator",
+    "Run": "run",
+    "TerminalProgress": "cli.terminal",
+    "inspect": "inspection",
+}
 
 
 def __getattr__(name: str) -> Any:

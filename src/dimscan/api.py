@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Unpack
 
 import xarray as xr
 
-from dimscan.data.dataset import Selection
+from dimscan.data.formats import Data
 from dimscan.data.prepare import Prepared, prepare
-from dimscan.data.read import PathLike, Source, read, read_like
+from dimscan.data.read import read, read_like
+from dimscan.intake import DataKeywords, Intake, PathLike, several
 from dimscan.progress import Progress
 from dimscan.run import Run
 from dimscan.settings import (
@@ -27,36 +28,34 @@ from dimscan.store.folder import RunFolder, claim
 from dimscan.study.fit import run_fit
 from dimscan.study.scan import run_scan
 
-_Item = TypeVar("_Item")
 _Results = tuple[dict[str, Any], xr.Dataset]
 
 
 def fit(
-    data: Source,
+    data: Data,
     output: PathLike,
     *,
     tolerance: float | str | None = None,
     effort: Effort = FitSettings.effort,
     scale: Scale = FitSettings.scale,
     seed: int = FitSettings.seed,
-    columns: str | Iterable[str] = (),
-    exclude: str | Iterable[str] = (),
-    validation: Source | None = None,
-    test: Source | None = None,
+    validation: Data | None = None,
+    test: Data | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Unpack[DataKeywords],
 ) -> Run:
     """Find the fewest variables for each tolerance, and the models that compute them.
 
-    `data` is a path, a list of raster paths, or a rows × features array. `output` is the run
-    folder; calling again with the same data and settings resumes it. The other arguments are the
+    `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
+    object. `output` is the run folder; the same call again resumes it. The other arguments are the
     options of `dimscan fit`. Bad input raises `InputError`.
     """
     target = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(effort, target, scale, seed)
     require_workers(workers)
     listener = progress or Progress()
-    prepared = _prepared(data, columns, exclude, validation, test, settings)
+    prepared = _prepared(data, Intake.of(options), validation, test, settings, listener)
 
     def study(folder: RunFolder) -> _Results:
         return run_fit(prepared, settings, folder, workers, listener)
@@ -65,7 +64,7 @@ def fit(
 
 
 def scan(
-    data: Source,
+    data: Data,
     output: PathLike,
     *,
     protocol: Protocol = ScanSettings.protocol,
@@ -80,24 +79,23 @@ def scan(
     ranking: Ranking = ScanSettings.ranking,
     scale: Scale = ScanSettings.scale,
     seed: int = ScanSettings.seed,
-    columns: str | Iterable[str] = (),
-    exclude: str | Iterable[str] = (),
-    validation: Source | None = None,
-    test: Source | None = None,
+    validation: Data | None = None,
+    test: Data | None = None,
     tolerance: float | str | None = None,
     power_window: tuple[int, int] | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Unpack[DataKeywords],
 ) -> Run:
     """Train a β-VAE at each temperature, and read the effective dimension off their pruning.
 
-    `data` is a path, a list of raster paths, or a rows × features array. `output` is the run
-    folder; calling again with the same data and settings resumes it. The other arguments are the
+    `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
+    object. `output` is the run folder; the same call again resumes it. The other arguments are the
     options of `dimscan scan`. Bad input raises `InputError`.
     """
     settings = ScanSettings(
         protocol=protocol,
-        depths=_several(depths),
+        depths=several(depths),
         width=width,
         latents=latents,
         points=points,
@@ -112,7 +110,7 @@ def scan(
     reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
     require_workers(workers)
     listener = progress or Progress()
-    prepared = _prepared(data, columns, exclude, validation, test, settings)
+    prepared = _prepared(data, Intake.of(options), validation, test, settings, listener)
 
     def study(folder: RunFolder) -> _Results:
         return run_scan(prepared, settings, reading, folder, workers, listener)
@@ -126,15 +124,15 @@ def load(path: PathLike) -> Run:
 
 
 def _prepared(
-    data: Source,
-    columns: str | Iterable[str],
-    exclude: str | Iterable[str],
-    validation: Source | None,
-    test: Source | None,
+    data: Data,
+    intake: Intake,
+    validation: Data | None,
+    test: Data | None,
     settings: FitSettings | ScanSettings,
+    progress: Progress,
 ) -> Prepared:
-    dataset = read(data, Selection(_several(columns), _several(exclude)))
-    held_out = (read_like(source, dataset) for source in (validation, test))
+    dataset = read(data, intake, settings.seed, progress)
+    held_out = (read_like(source, dataset, intake, settings.seed) for source in (validation, test))
     return prepare(dataset, settings.seed, settings.scale == "standard", *held_out)
 
 
@@ -157,11 +155,6 @@ def _carry_out(
     for warning in summary["warnings"][len(prepared.warnings) :]:
         progress.warning(warning)
     return run
-
-
-def _several(items: _Item | Iterable[_Item]) -> tuple[_Item, ...]:
-    several = isinstance(items, Iterable) and not isinstance(items, str)
-    return tuple(items) if several else (items,)  # type: ignore[arg-type, return-value]
 
 
 def _write_figures(run: Run, folder: RunFolder) -> None:

@@ -14,7 +14,12 @@ _BLOCK_VALUES = 1 << 22  # 32 MiB in float64
 _BLOCK_ROWS = 1 << 14  # narrow rows go faster in blocks that stay in the cache
 
 
+def block_rows(columns: int) -> int:
+    """So few rows that copies of them cost little memory."""
+    return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, columns)))
+
+
 def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
-    """Blocks of rows small enough that copies of one cost little memory. There is always one."""
-    step = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, matrix.shape[1])))
+    """The matrix in blocks of that many rows. There is always one."""
+    step = block_rows(matrix.shape[1])
     return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))

@@ -6,18 +6,24 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.arrays import FloatArray
-from dimscan.data.dataset import Dataset, screened
+from dimscan.data.dataset import Dataset
+from dimscan.data.gather import gather
+from dimscan.data.names import Numbered
 from dimscan.data.prepare import prepare
-from dimscan.data.records import Numbered
+from dimscan.data.readers.matrices import Matrix
+from dimscan.data.roles import Roles
+from dimscan.data.scaling import extremes
 from dimscan.data.splits import can_hold_out
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
+from dimscan.intake import Intake
 from dimscan.progress import Progress
 from dimscan.settings import Effort, FitSettings, Scale, parse_tolerance, require_workers
 from dimscan.spectrum.curves import effective_dimension
@@ -25,11 +31,14 @@ from dimscan.store.folder import RunFolder
 from dimscan.study.baseline import pca_of_all_rows
 from dimscan.study.fit import run_fit
 
+_WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
+
 
 class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """The fewest variables that rebuild the data within a tolerance: PCA, for curved data.
 
-    `fit` holds out 30% of its rows, half to choose models and half to measure their error.
+    `fit` holds out 30% of its rows, half to choose models and half to measure their error. Of
+    more than a million rows, it uses a sample.
 
     Parameters
     ----------
@@ -68,7 +77,7 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tolerance = parse_tolerance(self.tolerance)
         settings = FitSettings(self.effort, tolerance, self.scale, self._seed())
         require_workers(self.workers)
-        dataset = self._dataset(X, sample_weight)
+        dataset = self._dataset(X, sample_weight, settings.seed)
         standardise, progress = self.scale == "standard", Progress()
         if not can_hold_out(dataset):
             progress.warning(
@@ -98,10 +107,16 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> FloatArray:
         """The variables, (rows, n_components_), most useful first."""
         check_is_fitted(self)
-        values = validate_data(self, X, dtype=np.float64, reset=False)
-        for warning in self._codec.scaler.doubts(values, self._features()):
+        source = self._source(X, reset=False)
+        scaler, names, codes = self._codec.scaler, source.names, []
+        ends = np.full((2, len(names)), np.nan)
+        for block in source.blocks(range(len(names))):
+            ends = extremes(np.vstack([ends, block.values]))
+            scaler.check(ends, names)
+            codes.append(self._codec.encode(block.values))
+        for warning in scaler.doubts(ends, names):
             Progress().warning(warning)
-        return self._codec.encode(values)
+        return np.vstack(codes)
 
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
         """Rows in the input's units, from their variables."""
@@ -132,20 +147,29 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return int(self.random_state)  # the same answer as `dimscan fit --seed`
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _features(self) -> tuple[str, ...]:
-        return tuple(getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_)))
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def _dataset(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Dataset:
-        values = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        if sample_weight is None:
-            return screened(Dataset(values, self._features()), "X")
-        weights = check_array(
-            sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
+    def _source(self, X: ArrayLike, **checks: Any) -> Matrix:
+        values = validate_data(
+            self, X, accept_sparse="csr", dtype=[np.float64, np.float32], **checks
         )
-        if weights.shape != (len(values),) or (weights < 0).any() or not weights.any():
-            raise InputError(
-                f"sample_weight must be {len(values):,} numbers, one for each row, with no weight "
-                "below zero and at least one above."
+        names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
+        return Matrix("X", values, Intake(), list(names))
+
+    def _dataset(self, X: ArrayLike, sample_weight: ArrayLike | None, seed: int) -> Dataset:
+        source = self._source(X, ensure_min_samples=2)
+        if sample_weight is not None:
+            weights = check_array(
+                sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
             )
-        dataset = Dataset(values, self._features(), weights).take(np.flatnonzero(weights))
-        return screened(dataset, "X")
+            if weights.shape != (source.rows,) or (weights < 0).any() or not weights.any():
+                raise InputError(
+                    f"sample_weight must be {source.rows:,} numbers, one for each row, with no "
+                    "weight below zero and at least one above."
+                )
+            source.annotations = {_WEIGHT: pa.array(weights)}
+        roles = Roles(source, {} if sample_weight is None else {"weight": _WEIGHT})
+        return gather(source, range(len(source.names)), roles, seed, Progress())

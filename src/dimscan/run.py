@@ -1,19 +1,23 @@
 """A finished run, as the public verbs return it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from dimscan.data.read import PathLike, Source, paths_in
-from dimscan.data.records import Records
-from dimscan.data.write import check_output, has_names, to_frame, write
+from dimscan.data.formats import Data, opened, paths_in, require_use
+from dimscan.data.source import Block, Source
+from dimscan.data.write import check_output, has_names, in_kind, write
+from dimscan.data.writers.output import Output
 from dimscan.delivery import coding
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
+from dimscan.intake import TABLE_OPTIONS, FileKeywords, Intake, PathLike, TableKeywords
 from dimscan.progress import Progress
 from dimscan.settings import parse_tolerance, require_choice
 from dimscan.spectrum.curves import effective_dimension
@@ -39,39 +43,68 @@ class Run:
 
     def encode(
         self,
-        data: Source,
+        data: Data,
         output: PathLike | None = None,
         *,
         tolerance: float | str | None = None,
         rank: int | None = None,
         nested: bool = False,
         errors: bool = False,
+        by_position: bool = False,
         progress: Progress | None = None,
-    ) -> pd.DataFrame:
+        **options: Unpack[FileKeywords],
+    ) -> Any:
         """The variables of each row, as z1, z2, …, after any columns that are not features.
 
         Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
         added. `errors` adds each row's reconstruction error. `output` is a file to write as well.
+        A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        family = Family(RunFolder(self.path), self.summary, nested)
-        rank = family.rank_for(tolerance, rank)
-        if output is not None:
-            check_output(Path(output), paths_in(data))
-            if (nested or errors) and not has_names(Path(output)):
-                raise InputError(
-                    f"A .npy has no column names, so with --{'nested' if nested else 'errors'} it "
-                    "could be decoded by the wrong model. Give -o a .csv, or for rasters a .tif."
-                )
-        return _delivered(coding.encode(family, rank, data, errors, progress or Progress()), output)
+        request = _Request(tolerance, rank, nested, errors, by_position, options)
+        with self._encoded(data, output, request, progress or Progress()) as codes:
+            return _returned(codes, output)
+
+    def encode_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        nested: bool = False,
+        errors: bool = False,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> int:
+        """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
+        request = _Request(tolerance, rank, nested, errors, by_position, options)
+        with self._encoded(data, output, request, progress or Progress()) as codes:
+            return _streamed(codes, output)
 
     def decode(
-        self, codes: Source, output: PathLike | None = None, *, progress: Progress | None = None
-    ) -> pd.DataFrame:
+        self,
+        codes: Data,
+        output: PathLike | None = None,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[TableKeywords],
+    ) -> Any:
         """Rows in the input's units, from what `encode` gave. A bare array is read as z1, z2, …"""
-        if output is not None:
-            check_output(Path(output), paths_in(codes))
-        rows = coding.decode(RunFolder(self.path), self.summary, codes, progress or Progress())
-        return _delivered(rows, output)
+        with self._decoded(codes, output, options, progress or Progress()) as rows:
+            return _returned(rows, output)
+
+    def decode_to(
+        self,
+        codes: Data,
+        output: PathLike,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[TableKeywords],
+    ) -> int:
+        """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
+        with self._decoded(codes, output, options, progress or Progress()) as rows:
+            return _streamed(rows, output)
 
     def figures(self) -> dict[str, "Figure"]:
         """The run's figures, by the names that they have in its folder."""
@@ -82,8 +115,67 @@ class Run:
             return fit_figures(self.summary)
         return scan_figures(self.summary, self.observables)
 
+    @contextmanager
+    def _encoded(
+        self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
+    ) -> Iterator[Output]:
+        family = Family(RunFolder(self.path), self.summary, request.nested)
+        rank = family.rank_for(request.tolerance, request.rank)
+        if output and (request.nested or request.errors) and not has_names(Path(output)):
+            raise InputError(
+                f"A .npy has no column names, so with --{'nested' if request.nested else 'errors'} "
+                "it could be decoded by the wrong model. Give -o a format that has, such as .csv."
+            )
+        given, earlier = Intake.of(request.options, FileKeywords), self.summary.get("reading", {})
+        # What settled the reading of one file says nothing of another.
+        same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
+        inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
+        with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
+            self._check(source, given, data, output)
+            yield coding.encode(family, rank, source, request.errors, request.by_position, progress)
 
-def _delivered(records: Records, output: PathLike | None) -> pd.DataFrame:
+    @contextmanager
+    def _decoded(
+        self, codes: Data, output: PathLike | None, options: TableKeywords, progress: Progress
+    ) -> Iterator[Output]:
+        given = Intake.of(options, TableKeywords)
+        with opened(codes, given, codes=True) as source:
+            self._check(source, given, codes, output)
+            yield coding.decode(RunFolder(self.path), self.summary, source, progress)
+
+    def _check(self, source: Source, given: Intake, data: Data, output: PathLike | None) -> None:
+        require_use(given, source)
+        if output is not None:
+            inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
+            fitted_on = self.summary.get("reading", {}).get("files", {})
+            check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
+
+
+class _Request(NamedTuple):
+    tolerance: float | str | None
+    rank: int | None
+    nested: bool
+    errors: bool
+    by_position: bool
+    options: FileKeywords
+
+
+def _returned(rows: Output, output: PathLike | None) -> Any:
+    rows = replace(rows, blocks=list(rows.blocks), warn=cache(rows.warn))  # each warning once
     if output is not None:
-        write(Path(output), records)
-    return to_frame(records)
+        write(Path(output), rows)
+    return in_kind(rows)
+
+
+def _streamed(rows: Output, output: PathLike) -> int:
+    count = 0
+
+    def counted() -> Iterator[Block]:
+        nonlocal count
+        for block in rows.blocks:
+            count += len(block.index)
+            yield block
+
+    with closing(rows.blocks):  # type: ignore[type-var]
+        write(Path(output), replace(rows, blocks=counted()))
+    return count

@@ -109,7 +109,7 @@ class FitSettings:
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, get_args(Effort))
         require_choice("scale", self.scale, get_args(Scale))
-        require_whole("seed", self.seed, *_WHOLE_NUMBERS["seed"])
+        require_seed(self.seed)
 
     @property
     def targets(self) -> tuple[float, ...]:
@@ -168,6 +168,10 @@ def require_whole(flag: str, value: object, least: int, most: int) -> None:
         raise InputError(
             f"--{flag} cannot be {value!r}. Give a whole number from {least} to {most:,}."
         )
+
+
+def require_seed(seed: object) -> None:
+    require_whole("seed", seed, *_WHOLE_NUMBERS["seed"])
 
 
 def require_workers(workers: object) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dimscan
-from dimscan.cli import codes, fit, samples, scan
+from dimscan.cli import codes, fit, inspect, samples, scan
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
@@ -18,7 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit.fit, codes.encode, codes.decode, scan.scan, samples.demo, samples.download):
+_ON_DATA = (inspect.inspect, fit.fit, codes.encode, codes.decode, scan.scan)
+for command in (*_ON_DATA, samples.demo, samples.download):
     app.command()(command)
 
 

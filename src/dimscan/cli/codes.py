@@ -1,18 +1,20 @@
 """dimscan encode, and dimscan decode"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
+from dimscan.intake import FileKeywords, TableKeywords
 
 _Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit or scan.")]
-_FORMATS = "A .csv, a .npy, or for rasters a .tif."
+_FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
 
 
+@options.with_intake(FileKeywords)
 def encode(
     run: _Run,
     inputs: options.Inputs,
@@ -27,27 +29,36 @@ def encode(
     errors: Annotated[
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
+    by_position: Annotated[
+        bool, Option("--by-position", help="Match the features by their order, not their names.")
+    ] = False,
+    **intake: Any,
 ) -> None:
     """Compute the variables for each row."""
-    codes = dimscan.load(run).encode(
+    rows = dimscan.load(run).encode_to(
         inputs,
         output,
         tolerance=tolerance,
         rank=rank,
         nested=nested,
         errors=errors,
+        by_position=by_position,
         progress=TerminalProgress(),
+        **intake,
     )
-    _say_written(len(codes), output)
+    _say_written(rows, output)
 
 
+@options.with_intake(TableKeywords)
 def decode(
     run: _Run,
     codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=_FORMATS)],
+    **intake: Any,
 ) -> None:
     """Rebuild the rows from their variables, in the input's units."""
-    _say_written(len(dimscan.load(run).decode(codes, output, progress=TerminalProgress())), output)
+    rows = dimscan.load(run).decode_to(codes, output, progress=TerminalProgress(), **intake)
+    _say_written(rows, output)
 
 
 def _say_written(rows: int, output: Path) -> None:

@@ -1,7 +1,8 @@
 """dimscan fit"""
 
 import shlex
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,9 +10,11 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.results import show_fit
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
+from dimscan.intake import DataKeywords
 from dimscan.settings import Effort, FitSettings
 
 
+@options.with_intake(DataKeywords)
 def fit(
     inputs: options.Inputs,
     output: options.RunFolder,
@@ -23,11 +26,10 @@ def fit(
     ] = FitSettings.effort,
     workers: options.Workers = None,
     seed: options.Seed = FitSettings.seed,
-    columns: options.Columns = None,
-    exclude: options.Exclude = None,
     scale: options.Scaling = FitSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
+    **intake: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
     run = dimscan.fit(
@@ -37,16 +39,24 @@ def fit(
         effort=effort,
         scale=scale,
         seed=seed,
-        columns=options.names(columns),
-        exclude=options.names(exclude),
         validation=validation,
         test=test,
         workers=workers,
         progress=TerminalProgress(),
+        **intake,
     )
     show_fit(run.summary, str(output))
     wanted = (tolerance or "1%").strip()
     if run.effective_dimension(wanted) is not None:
-        codes = "codes.csv" if inputs[0].suffix.lower() in (".csv", ".npy") else "codes.tif"
+        codes = f"codes{_suffix_like(inputs[0])}"
         words = ["dimscan", "encode", output, *inputs, "--tolerance", wanted, "-o", codes]
         plain_console().print(printable(f"For the variables: {shlex.join(map(str, words))}"))
+
+
+def _suffix_like(path: Path) -> str:
+    from dimscan.data.formats import format_of
+
+    form = format_of(path)
+    if path.is_dir() or form in ("geotiff", "zip"):
+        return ".tif"
+    return path.suffix.lower() if form in ("parquet", "xlsx", "netcdf", "h5ad") else ".csv"

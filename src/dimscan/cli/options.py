@@ -1,14 +1,18 @@
 """The options that several commands share."""
 
 import csv
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dimscan.intake import Intake, SplitBy
 from dimscan.settings import Scale
 
-_DATA = "Data"
+_FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
 
 
 def option(panel: str, text: str, metavar: str | None = None) -> Any:
@@ -17,7 +21,11 @@ def option(panel: str, text: str, metavar: str | None = None) -> Any:
 
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT", help="A .csv, a .npy, or GeoTIFFs: files, a folder or a zip."),
+    Argument(
+        metavar="INPUT",
+        help="A table (.csv, .tsv, .txt, .gz, .parquet, .xlsx), an array (.npy, .npz), a .nc, an "
+        ".h5ad, or GeoTIFFs: files, a folder or a zip.",
+    ),
 ]
 RunFolder = Annotated[
     Path, Option("--output", "-o", metavar="RUN", help="The run folder to write or resume.")
@@ -25,17 +33,71 @@ RunFolder = Annotated[
 Workers = Annotated[
     int | None, Option(help="Fits to train at once.", metavar="N", show_default="one a core")
 ]
-Seed = Annotated[int, Option(help="Seeds the split and every fit.")]
-Columns = Annotated[list[str] | None, option(_DATA, "Use only these columns or layers.", "A,B")]
-Exclude = Annotated[list[str] | None, option(_DATA, "Leave out these columns or layers.", "A,B")]
+Seed = Annotated[int, Option(help="Seeds the sample, the split and every fit.")]
 Scaling = Annotated[
-    Scale, option(_DATA, "standard gives each feature unit variance; center keeps their sizes.")
+    Scale, option(_FEATURES, "standard gives each feature unit variance; center keeps their sizes.")
 ]
-Validation = Annotated[Path | None, option(_DATA, "Your own rows to choose models on.", "FILE")]
-Test = Annotated[Path | None, option(_DATA, "Your own rows to report errors on.", "FILE")]
+Validation = Annotated[Path | None, option(_ROWS, "Your own rows to choose models on.", "FILE")]
+Test = Annotated[Path | None, option(_ROWS, "Your own rows to report errors on.", "FILE")]
+
+# Each keyword of `Intake`: its type, panel, help and placeholder.
+_INTAKE: dict[str, tuple[Any, str, str, str | None]] = {
+    "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
+    "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
+    "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),
+    "periodic": (list[str], _FEATURES, "These are angles, or have this period.", "A,B=24"),
+    "nodata": (list[str], _FILE, "Numbers or words that mean missing.", "-999,nd"),
+    "sheet": (str, _FILE, "The sheet of an xlsx, by name or number.", "NAME"),
+    "header": (int, _FILE, "The row of column names, or 0 for none.", "ROW"),
+    "delimiter": (str, _FILE, "What separates cells: a character, tab or space.", "TEXT"),
+    "decimal": (str, _FILE, "The decimal mark.", "point|comma"),
+    "encoding": (str, _FILE, "Of a text table, such as cp1250.", "NAME"),
+    "layer": (str, _FILE, "An .h5ad's layer, or raw; or an .npz's array.", "NAME"),
+    "sample_dims": (list[str], _FILE, "The dimensions of a NetCDF that are rows.", "A,B"),
+    "bounds": (str, _FILE, "The part of a raster, in its own coordinates.", "W,S,E,N"),
+    "mask": (Path, _FILE, "A GeoTIFF that is not 0, or GeoJSON, over the cells to use.", "FILE"),
+    "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
+    "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
+    "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
+    "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),
+    "lat": (str, _ROWS, "Latitude, in degrees.", "COLUMN"),
+    "block_km": (float, _ROWS, "The side of a spatial block; by default 500.", "KM"),
+    "time": (str, _ROWS, "Split in contiguous blocks of this.", "COLUMN"),
+    "split": (SplitBy, _ROWS, "rows draws at random; time takes the rows to be in order.", None),
+}
 
 
-def names(lists: list[str] | None) -> list[str]:
+def with_intake(keywords: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command a flag for each of `keywords`, and passes those given as its `**intake`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, option(panel, text, metavar)],
+            )
+            for name, (kind, panel, text, metavar) in _INTAKE.items()
+            if name in keywords.__annotations__
+        ]
+
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            for name in (parameter.name for parameter in added):
+                if (value := arguments.pop(name)) is not None:
+                    arguments[name] = names(value) if getattr(Intake, name) == () else value
+            command(**arguments)
+
+        *own, _ = inspect.signature(command).parameters.values()
+        with_flags.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        return with_flags
+
+    return decorate
+
+
+def names(lists: list[str]) -> list[str]:
     """Each list is a line of CSV, so a name that holds a comma goes in double quotes."""
-    lines = csv.reader(lists or [], skipinitialspace=True)
+    lines = csv.reader(lists, skipinitialspace=True)
     return [name.strip() for line in lines for name in line if name.strip()]

@@ -1,12 +1,11 @@
 """A scan's answer, on standard output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from rich import box
 from rich.table import Table
 
-from dimscan.cli.terminal import plain_console
+from dimscan.cli.terminal import plain_console, table
 from dimscan.settings import percent
 
 Summary = dict[str, Any]
@@ -26,7 +25,7 @@ def show_fit(summary: Summary, folder: str) -> None:
     lines.append(["Its error", *reached])
     console = plain_console()
     console.print(f"\n{_TITLE}")
-    console.print(_table(["Model", *(percent(row["tolerance"]) for row in rows)], lines))
+    console.print(table(["Model", *(percent(row["tolerance"]) for row in rows)], lines))
     if any(_DASH in line for line in lines):
         console.print("A dash: not reached.")
     for finding in summary["findings"]:
@@ -65,7 +64,7 @@ def _dimensions(summary: Summary) -> Table:
         lines.append(line(label, depth["effective_dimension"], "vae", f"{depth['floor']:.1e}"))
     if any(row["best"] != row["vae"] for row in rows):
         lines.append(line("Best of both", rows, "best"))
-    return _table(["Model", *(percent(row["tolerance"]) for row in rows), "Floor"], lines)
+    return table(["Model", *(percent(row["tolerance"]) for row in rows), "Floor"], lines)
 
 
 def _counts(label: str, rows: Iterable[Summary], key: str) -> list[str]:
@@ -83,7 +82,7 @@ def _spectrum(diagnostics: Summary) -> Table:
         [str(rank), *(_number(column[rank - 1], ".2e") for column in columns)]
         for rank in range(1, last + 1)
     ]
-    return _table(["Rank", "Utility", "Threshold", "PCA weight"], lines)
+    return table(["Rank", "Utility", "Threshold", "PCA weight"], lines)
 
 
 def _findings(diagnostics: Summary, ranking: str) -> list[str]:
@@ -110,15 +109,6 @@ def _findings(diagnostics: Summary, ranking: str) -> list[str]:
     if agreements:
         lines.append(f"Fits whose {ranking} order holds by: {', '.join(agreements)}.")
     return lines
-
-
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left", overflow="fold")
-    for line in lines:
-        table.add_row(*line)
-    return table
 
 
 def _number(value: float | None, form: str) -> str:

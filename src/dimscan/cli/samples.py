@@ -37,11 +37,11 @@ def demo(
 ) -> None:
     """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
     from dimscan.data import synthetic, worldclim
-    from dimscan.data.read import Source
+    from dimscan.data.formats import Data
 
     output = output or Path(f"dimscan-demo-{data}")
     progress = TerminalProgress()
-    source: Source
+    source: Data
     scale: Scale = "standard"
     if data == "worldclim":
         source = worldclim.obtain("10m", None, progress)

@@ -1,6 +1,6 @@
 """dimscan scan"""
 
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import dimscan
 from dimscan.cli import options
@@ -8,18 +8,18 @@ from dimscan.cli.options import option
 from dimscan.cli.results import show_scan
 from dimscan.cli.terminal import TerminalProgress
 from dimscan.errors import InputError
+from dimscan.intake import DataKeywords
 from dimscan.settings import Protocol, Ranking, ScanSettings
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"
 
 
+@options.with_intake(DataKeywords)
 def scan(
     inputs: options.Inputs,
     output: options.RunFolder,
     workers: options.Workers = None,
     seed: options.Seed = ScanSettings.seed,
-    columns: options.Columns = None,
-    exclude: options.Exclude = None,
     scale: options.Scaling = ScanSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
@@ -49,6 +49,7 @@ def scan(
     power_window: Annotated[
         str | None, option(_READING, "Fit the power law over these ranks.", "FIRST,LAST")
     ] = None,
+    **intake: Any,
 ) -> None:
     """Scan a β-VAE's price of information, and count the variables that each tolerance needs."""
     window = None if power_window is None else _whole_numbers("power-window", power_window, "4,17")
@@ -67,14 +68,13 @@ def scan(
         ranking=ranking,
         scale=scale,
         seed=seed,
-        columns=options.names(columns),
-        exclude=options.names(exclude),
         validation=validation,
         test=test,
         tolerance=tolerance,
         power_window=cast("tuple[int, int] | None", window),
         workers=workers,
         progress=TerminalProgress(),
+        **intake,
     )
     show_scan(run.summary, str(output))
 

@@ -2,9 +2,12 @@
 
 import sys
 import time
+from collections.abc import Iterable, Sequence
 
+from rich import box
 from rich import progress as bars
 from rich.console import Console
+from rich.table import Table
 
 from dimscan.progress import Progress
 
@@ -19,6 +22,16 @@ def plain_console(stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """Without the control characters by which a file's content could steer a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
+    """Labels on the left, and numbers on the right."""
+    laid_out = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for index, name in enumerate(header):
+        laid_out.add_column(name, justify="right" if index else "left", overflow="fold")
+    for line in lines:
+        laid_out.add_row(*line)
+    return laid_out
 
 
 class TerminalProgress(Progress):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.arrays import BoolArray, FloatArray
+from dimscan.arrays import FloatArray
 
 if TYPE_CHECKING:
     from rasterio import Affine
@@ -23,9 +23,14 @@ class Grid:
     transform: "Affine"
     crs: "CRS | None"
 
+    def coordinates(self, down: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """x and y of the points that lie so many cells from the top left corner."""
+        a, b, c, d, e, f = self.transform[:6]
+        return a * right + b * down + c, d * right + e * down + f
+
     def corners(self) -> FloatArray:
-        pixels = [[0, 0, 1], [self.width, 0, 1], [0, self.height, 1], [self.width, self.height, 1]]
-        return np.asarray(pixels @ np.reshape(self.transform[:6], (2, 3)).T, dtype=np.float64)
+        down, right = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], dtype=np.float64)
+        return np.column_stack(self.coordinates(down * self.height, right * self.width))
 
     def matches(self, other: "Grid") -> bool:
         if (self.height, self.width, self.crs) != (other.height, other.width, other.crs):
@@ -39,17 +44,3 @@ class Grid:
             f"{self.height} × {self.width} cells, {self.crs or 'no CRS'}, "
             f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g}"
         )
-
-
-@dataclass(frozen=True)
-class Cells:
-    """The cells of a grid that are rows, taken from the top left, line by line."""
-
-    grid: Grid
-    valid: BoolArray  # (height, width)
-
-    def centres(self) -> FloatArray:
-        """(rows, 2): x and y in the grid's own coordinates."""
-        rows, columns = np.nonzero(self.valid)
-        pixels = np.column_stack([columns + 0.5, rows + 0.5, np.ones(len(rows))])
-        return np.asarray(pixels @ np.reshape(self.grid.transform[:6], (2, 3)).T)

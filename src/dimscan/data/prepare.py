@@ -4,16 +4,15 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
-from dimscan.data.dataset import EXCLUDED, NOT_SELECTED, Dataset
-from dimscan.data.records import listed
-from dimscan.data.scaling import FLOAT32_SAFE, Scaler, fit_scaler
+from dimscan.arrays import FloatArray, IntArray, row_slices
+from dimscan.data.dataset import Dataset
+from dimscan.data.names import listed
+from dimscan.data.scaling import Scaler, extremes, fit_scaler
 from dimscan.data.splits import split_with
-from dimscan.errors import InputError
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 
@@ -54,28 +53,34 @@ class Prepared:
     scaler: Scaler
     input_features: tuple[str, ...]  # what the scaler reads, constant columns included
     split_method: str
+    layout: str | None
+    reading: Mapping[str, Any]
     dropped_rows: int
+    unsampled_rows: int
     dropped_columns: Mapping[str, str]
     warnings: tuple[str, ...]
-    fingerprint: str  # of the raw values, their names and the split
+    fingerprint: str  # of the raw values, their names, transforms and weights, and the split
 
     def account(self) -> str:
         """What was used, in a sentence."""
         train, validation, test = (len(rows.values) for rows in self.parts)
         return (
-            f"Using {train + validation + test:,} rows of {self.scaler.varying.sum():,} features: "
+            f"Using {train + validation + test:,} rows of {self.scaler.modelled.sum():,} features: "
             f"{train:,} train, {validation:,} validate and {test:,} test, by {self.split_method}."
         )
 
     def describe(self) -> dict[str, object]:
         """What was used and what was left out, as plain values."""
-        varying = zip(self.input_features, self.scaler.varying, strict=True)
+        varying = zip(self.input_features, self.scaler.modelled, strict=True)
         return {
             "features": [name for name, varies in varying if varies],
             "input_features": list(self.input_features),
             "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
             "split": self.split_method,
+            "transforms": self.scaler.transforms.describe(self.input_features),
+            "reading": dict(self.reading),
             "dropped_rows": self.dropped_rows,
+            "unsampled_rows": self.unsampled_rows,
             "dropped_columns": dict(self.dropped_columns),
             "warnings": list(self.warnings),
             "fingerprint": self.fingerprint,
@@ -92,21 +97,17 @@ def prepare(
     """Split the rows, and scale all of them by the training rows."""
     dataset, drawn = split_with(dataset, seed, validation, test)
     weights = dataset.relative_weights()
-    scaler = fit_scaler(dataset.values[drawn.train], weights[drawn.train], standardise)
-    names = np.array(dataset.features, dtype=object)
+    scaler = fit_scaler(dataset, drawn.train, standardise)
+    scaler.check(extremes(dataset.values), dataset.features)
 
     def part(rows: IntArray) -> Rows:
-        scaled = scaler.apply(dataset.values[rows])
-        reach = np.abs(scaled).max(axis=0)
-        if reach.max() > FLOAT32_SAFE:
-            name = names[scaler.varying][reach.argmax()]
-            raise InputError(
-                f'"{name}" has a value {reach.max():.0e} standard deviations from its training '
-                f'mean. Correct it, mark it as missing, or pass --exclude "{name}".'
-            )
-        return Rows(np.ascontiguousarray(scaled, np.float32), weights[rows] / weights[rows].sum())
+        scaled = np.empty((len(rows), scaler.varying.sum()), np.float32)
+        for block in row_slices(scaled):
+            scaled[block] = scaler.apply(dataset.values[rows[block]])
+        return Rows(scaled, weights[rows] / weights[rows].sum())
 
-    constant = dict.fromkeys(names[~scaler.varying], "constant in the training rows")
+    names = np.array(dataset.features, dtype=object)
+    constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
     dropped = {**dataset.dropped_columns, **constant}
     warnings = [*_left_out(dropped), *dataset.warnings, *drawn.warnings]
     if len(drawn.test) < _FEW_TEST_ROWS:
@@ -115,12 +116,19 @@ def prepare(
     digest = hashlib.sha256(repr(dataset.features).encode())
     for array in (dataset.values, drawn.train, drawn.test):
         digest.update(np.ascontiguousarray(array).data)
+    if dataset.weights is not None:
+        digest.update(dataset.weights.tobytes())
+    if scaler.transforms.logs or scaler.transforms.angles:
+        digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
     return Prepared(
         Parts(part(drawn.train), part(drawn.validation), part(drawn.test)),
         scaler,
         dataset.features,
         drawn.method,
+        dataset.layout,
+        dataset.reading,
         dataset.dropped_rows,
+        dataset.unsampled_rows,
         dropped,
         tuple(warnings),
         digest.hexdigest(),
@@ -128,10 +136,10 @@ def prepare(
 
 
 def _left_out(dropped: Mapping[str, str]) -> Iterator[str]:
-    """A sentence for each reason, but for those that the user gave."""
+    """A sentence for each reason, but for the options that the user gave."""
     by_reason = defaultdict(list)
     for name, reason in dropped.items():
-        if reason not in (EXCLUDED, NOT_SELECTED):
+        if "--" not in reason:
             by_reason[reason].append(name)
     for reason, names in by_reason.items():
         yield f"Columns left out ({reason}): {listed(names)}."

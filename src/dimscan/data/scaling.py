@@ -1,12 +1,15 @@
 """Centring and scaling, learnt from the training rows alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from dimscan.arrays import BoolArray, FloatArray
-from dimscan.data.records import listed
+from dimscan.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.data.dataset import Dataset
+from dimscan.data.names import listed
+from dimscan.data.screening import SENTINELS
+from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 
 # A column whose whole range is within this many roundings of its size is constant.
@@ -16,61 +19,110 @@ FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 
 @dataclass(frozen=True)
 class Scaler:
-    """scaled = (raw - mean) / scale, for the features that vary. All arrays are (features,)."""
+    """scaled = (transformed - mean) / scale, for the columns that vary."""
 
-    mean: FloatArray
+    mean: FloatArray  # (features + angles,), like `scale` and `varying`
     scale: FloatArray
     varying: BoolArray
-    low: FloatArray  # the range of the training rows
+    low: FloatArray  # (features,): the range of the training rows, in the input's units
     high: FloatArray
+    transforms: Transforms = field(default_factory=Transforms)
+
+    @property
+    def modelled(self) -> BoolArray:
+        """(features,): those that are not constant."""
+        return self.varying[: len(self.low)]
 
     def apply(self, values: FloatArray) -> FloatArray:
-        """(rows, varying features), in float64, so that a large offset costs no precision."""
+        """(rows, varying columns), in float64, so that a large offset costs no precision."""
         keep = self.varying
-        return (values[:, keep] - self.mean[keep]) / self.scale[keep]
+        return (self.transforms.apply(values)[:, keep] - self.mean[keep]) / self.scale[keep]
 
     def undo(self, scaled: FloatArray) -> FloatArray:
         """(rows, features) in the input's units, with the constant features put back."""
-        keep = self.varying
-        values = np.tile(np.clip(self.mean, self.low, self.high), (len(scaled), 1))
-        values[:, keep] += scaled * self.scale[keep]
+        transformed = np.tile(self.mean, (len(scaled), 1))
+        transformed[:, self.varying] += scaled * self.scale[self.varying]
+        values = self.transforms.undo(transformed)
+        values[:, ~self.modelled] = ((self.low + self.high) / 2)[~self.modelled]
         return values
 
-    def doubts(self, values: FloatArray, names: Sequence[str]) -> list[str]:
-        """Warn of features that leave their training range by more than half its width."""
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        reach = np.fmax(self.mean - low, high - self.mean) / self.scale
-        if (absurd := reach > np.where(self.varying, FLOAT32_SAFE, np.inf)).any():
+    def check(self, ends: FloatArray, names: Sequence[str]) -> None:
+        """Refuse rows with these `extremes` if no model could compute with them."""
+        low, high = ends
+        self.transforms.check(low, names)
+        absurd = np.isinf(low) | np.isinf(high)
+        if not absurd.any():
+            features = len(low)
+            offsets = np.abs(self.transforms.apply(ends) - self.mean) / self.scale
+            absurd = (offsets[:, :features] > FLOAT32_SAFE).any(axis=0) & self.modelled
+        if absurd.any():
+            column = int(absurd.argmax())
+            value = max(low[column], high[column], key=abs)
             raise InputError(
-                f'"{names[int(absurd.argmax())]}" has a value that is infinite, or vastly outside '
-                "its training range. Correct it, or mark it as missing."
+                f'"{names[column]}" has a value that is infinite, or vastly outside its training '
+                f"range. Correct it, or pass --nodata {value:.9g} if it means missing."
             )
-        margin = np.where(self.varying, (self.high - self.low) / 2, 1e-6 * np.abs(self.mean))
-        (strays,) = np.nonzero((low < self.low - margin) | (high > self.high + margin))
+
+    def doubts(self, ends: FloatArray, names: Sequence[str]) -> list[str]:
+        """Warn of features that leave their training range by more than half its width."""
+        low, high = ends
+        transformed = self.transforms.apply(np.stack([low, high, self.low, self.high]))
+        least, most, floor, ceiling = transformed[:, : len(low)]
+        margin = np.where(self.modelled, (ceiling - floor) / 2, 1e-6 * np.abs(floor))
+        stray = (least < floor - margin) | (most > ceiling + margin)
+        stray[[angle.column for angle in self.transforms.angles]] = False
+        fills = np.isin(low, SENTINELS) & (low < self.low) & (stray | (self.low >= 0))
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
             f"{self.high[i]:.4g})"
-            for i in strays.tolist()
+            for i in np.flatnonzero(stray | fills).tolist()
         ]
         advice = "Check the units: the model has not seen such values."
+        if fills.any():
+            advice = f"If {low[fills][0]:g} means missing, pass --nodata {low[fills][0]:g}."
         return [f"Far outside the training range: {listed(ranges)}. {advice}"] if ranges else []
 
 
-def fit_scaler(values: FloatArray, weights: FloatArray, standardise: bool) -> Scaler:
+def extremes(values: FloatArray) -> FloatArray:
+    """(2, features): the least and greatest values that are not missing, or NaN if none is."""
+    return np.stack([f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)])
+
+
+def varies(low: FloatArray, high: FloatArray) -> BoolArray:
+    """Whether columns of these ranges hold more than rounding."""
+    return high - low > _ROUNDINGS * np.finfo(np.float64).eps * np.abs(low + high) / 2
+
+
+def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     """Give each feature unit variance, or else keep their proportions with a mean variance of 1.
 
     One common factor changes no normalised result, and lets the same initialisation and learning
     rate serve data in any units.
     """
-    mean = np.average(values, axis=0, weights=weights)
-    variance = np.average((values - mean) ** 2, axis=0, weights=weights)
-    rounding = _ROUNDINGS * np.finfo(np.float64).eps * np.abs(mean)
-    low, high = values.min(axis=0), values.max(axis=0)
-    varying = (high - low > rounding) & (variance > 0)
+    transforms, features = dataset.transforms, len(dataset.features)
+    shares = dataset.relative_weights() / dataset.relative_weights()[rows].sum()
+    step = block_rows(features)
+    pieces = np.split(rows, range(step, len(rows), step))
+
+    def blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
+        return ((shares[at, None], transforms.apply(dataset.values[at])) for at in pieces)
+
+    mean = np.sum([(share * block).sum(axis=0) for share, block in blocks()], axis=0)
+    variance = np.sum([(share * (block - mean) ** 2).sum(0) for share, block in blocks()], axis=0)
+    low, high = extremes(np.vstack([extremes(dataset.values[at]) for at in pieces]))
+
+    # An angle is one feature: its cosine and sine share a scale, which keeps the circle round.
+    cosines = [angle.column for angle in transforms.angles]
+    variance[cosines] += variance[features:]
+    variance = variance[:features]
+    varying = varies(low, high) & (variance > 0)
+    for angle in transforms.angles:  # 0 and 360 are far apart, and the same
+        varying[angle.column] &= variance[angle.column] > (1e-12 * angle.period) ** 2
     if not varying.any():
         raise InputError(
             "Every column is constant in the training rows, so there is nothing to describe. "
             "Check that this is the right file and the right --columns."
         )
-    spread = np.sqrt(variance if standardise else variance[varying].mean())
-    return Scaler(mean, np.where(varying, spread, 1.0), varying, low, high)
+    scale = np.where(varying, np.sqrt(variance if standardise else variance[varying].mean()), 1.0)
+    owners = [*range(features), *cosines]
+    return Scaler(mean, scale[owners], varying[owners], low, high, transforms)

@@ -12,7 +12,7 @@ from typing import BinaryIO, get_args
 from platformdirs import user_data_path
 
 from dimscan.data.download import fetch, require_web_address
-from dimscan.data.rasters import list_layers, require_rasterio
+from dimscan.data.readers.layers import list_layers, require_rasterio
 from dimscan.errors import DimscanError, InputError
 from dimscan.files import PARTIAL_SUFFIX
 from dimscan.progress import Progress

@@ -1,100 +1,134 @@
-"""Rows back out, in the format that the file's suffix names."""
+"""Results in the format that a file's suffix names, or as the kind of object that came in."""
 
-import warnings
-from collections.abc import Sequence
-from io import BytesIO
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
 
-from dimscan.data import rasters
-from dimscan.data.grid import Cells
-from dimscan.data.records import ORIGIN, Records
+from dimscan.data.formats import format_of
+from dimscan.data.readers.cells import Cells
+from dimscan.data.readers.cubes import Cube
+from dimscan.data.readers.frames import PandasFrame, PolarsFrame
+from dimscan.data.readers.layers import require_rasterio
+from dimscan.data.readers.rasters import Rasters
+from dimscan.data.source import ORIGIN
+from dimscan.data.writers import cells, cubes, rasters, tables
+from dimscan.data.writers.output import Output
 from dimscan.errors import InputError
-from dimscan.files import write_atomically
+from dimscan.files import atomically
 
-_FLOAT32_ENOUGH = 1e3  # a band's size over its spread, up to which float32 keeps four digits of it
+_ANY_INPUT = ".csv, .tsv, .parquet, .xlsx or .npy"
 
 
-def check_output(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse, before any work, a file that cannot or must not be written."""
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".npy", *rasters.SUFFIXES) or path.is_dir():
-        raise InputError(f"{path} is not a file that dimscan writes. End it in .csv, .npy or .tif.")
+def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int]) -> None:
+    """Refuse a file that cannot or must not be written. `fitted_on` has files' names and sizes."""
+    packed = format_of(path) == "gzip" and format_of(path.with_suffix("")) != "text"
+    if format_of(path) in (None, "npz", "zip") or packed or path.is_dir():
+        raise InputError(
+            f"{path} is not a file that dimscan writes. End it in {_ANY_INPUT}, or like the input "
+            "in .tif, .nc or .h5ad."
+        )
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Give -o the name of a file.")
     for each in (each for each in inputs if each.exists()):
         if path.exists() and path.samefile(each):
             raise InputError(f"{path} is an input, and is never replaced. Give -o another name.")
-        if suffix in rasters.SUFFIXES and path.parent.exists() and path.parent.samefile(each):
+        if format_of(path) == "geotiff" and path.parent.exists() and path.parent.samefile(each):
             raise InputError(
                 f"{path} would become a layer of the input {each}. Give -o a place outside it."
             )
+    if path.exists() and fitted_on.get(path.name) == path.stat().st_size:
+        raise InputError(
+            f"{path} has the name and size of the run's own input, which is never replaced. "
+            "Give -o another name."
+        )
 
 
 def has_names(path: Path) -> bool:
-    return path.suffix.lower() != ".npy"
+    return format_of(path) != "npy"
 
 
-def to_frame(records: Records) -> pd.DataFrame:
-    """The carried columns, or a cell's x and y, and then the values."""
-    frame = pd.DataFrame(records.values, columns=list(records.names), copy=False)
-    carried = records.carried
-    if records.cells is not None:
-        prefix = "cell_" if {"x", "y"} & set(records.names) else ""
-        carried = pd.DataFrame(records.cells.centres(), columns=[f"{prefix}x", f"{prefix}y"])
-    if carried is not None:
-        frame = pd.concat([carried.reset_index(drop=True), frame], axis=1).set_axis(carried.index)
-    frame.attrs = {ORIGIN: records.origin} if records.origin else {}
+def write(path: Path, output: Output) -> None:
+    """Whole or not at all."""
+    writer, failures = _writer(path, output)
+    with atomically(path, *failures) as unfinished:
+        writer(unfinished, output)
+
+
+def in_kind(output: Output) -> Any:
+    """As the kind of object that came in. For a file or an array, that is a pandas frame."""
+    source = output.source
+    if isinstance(source, Cube) and source.in_memory:
+        return cubes.as_dataset(output, source)
+    if isinstance(source, Cells) and source.path is None:
+        return cells.as_anndata(output, source)
+    if not isinstance(source, PandasFrame | PolarsFrame):
+        frame = pa.concat_tables(tables.as_tables(output)).to_pandas(integer_object_nulls=True)
+    else:  # the other columns are taken from the frame itself, so that they keep their types
+        values, names = np.vstack([b.values for b in output.blocks]), output.leading_names()
+        if isinstance(source, PolarsFrame):
+            polars = sys.modules["polars"]
+            others = [
+                source.frame[:, at].alias(n) for at, n in zip(output.carry, names, strict=True)
+            ]
+            own = zip(output.names, values.T, strict=True)
+            return polars.DataFrame([*others, *(polars.Series(*c, nan_to_null=True) for c in own)])
+        labels = len(source.index_names)
+        kept = {at - labels: n for at, n in zip(output.carry, names, strict=True) if at >= labels}
+        others = source.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
+        computed = pd.DataFrame(values, columns=list(output.names))
+        frame = pd.concat([others.reset_index(drop=True), computed], axis=1)
+        frame.index = source.frame.index
+    frame.attrs = {ORIGIN: output.origin} if output.origin else {}
     return frame
 
 
-def write(path: Path, records: Records) -> None:
-    buffer = BytesIO()
-    if path.suffix.lower() == ".npy":
-        np.save(buffer, records.values)
-    elif path.suffix.lower() == ".csv":
-        csv.write_csv(_table(to_frame(records)), buffer)
-    elif records.cells is not None:
-        _write_geotiff(buffer, records, records.cells)
-    else:
-        raise InputError(
-            f"{records.source} is not a raster, so there is no grid for {path}. "
-            "Give -o a .csv or a .npy."
-        )
-    write_atomically(path, buffer.getvalue())
+def _writer(
+    path: Path, output: Output
+) -> tuple[Callable[[Path, Output], None], tuple[type[Exception], ...]]:
+    """What writes this format, and what its library raises when the disk is full."""
+    form, source = format_of(path), output.source
+    if form in ("text", "gzip"):
+        plain = path.with_suffix("") if form == "gzip" else path
+        delimiter = "," if plain.suffix.lower() == ".csv" else "\t"
+        return partial(tables.write_text, delimiter=delimiter, gzipped=form == "gzip"), ()
+    if form == "parquet":
+        return tables.write_parquet, ()
+    if form == "xlsx":
+        return tables.write_workbook, ()
+    if form == "npy":
+        return _write_npy, ()
+    if form == "geotiff" and isinstance(source, Rasters):
+        failure = require_rasterio().errors.RasterioError
+        return partial(rasters.write_geotiff, grid=source.grid), (failure,)
+    if form == "netcdf" and isinstance(source, Cube):
+        return partial(cubes.write_netcdf, cube=source), (RuntimeError,)
+    if form == "h5ad" and isinstance(source, Cells):
+        return partial(cells.write_h5ad, cells=source), ()
+    kind = {"geotiff": "a raster", "netcdf": "NetCDF", "h5ad": "AnnData"}[str(form)]
+    raise InputError(
+        f"{source.label} is not {kind}, so its rows have no place in {path}. "
+        f"End that in {_ANY_INPUT}."
+    )
 
 
-def _table(frame: pd.DataFrame) -> pa.Table:
-    if any(frame.index.names):  # a named index identifies the rows
-        frame = frame.reset_index(allow_duplicates=True)
-    columns = [
-        pa.array(column if column.dtype.kind in "biuf" else column.astype("string"))
-        for _, column in frame.items()
-    ]
-    if len(columns) == 1:  # an empty cell alone would be a blank line, which readers skip
-        columns = [columns[0].fill_null(np.nan)]
-    return pa.table(columns, names=[str(name) for name in frame.columns])
+def _write_npy(path: Path, output: Output) -> None:
+    """NumPy pads a header so that the count of rows can be corrected once it is known."""
+    rows = 0
+    with path.open("wb") as file:
 
+        def write_header() -> None:
+            header = {"descr": "<f8", "fortran_order": False, "shape": (rows, len(output.names))}
+            file.seek(0)
+            np.lib.format.write_array_header_1_0(file, header)
 
-def _write_geotiff(buffer: BytesIO, records: Records, cells: Cells) -> None:
-    rasterio, grid, values = rasters.require_rasterio(), cells.grid, records.values
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        offset = (np.abs(low) > _FLOAT32_ENOUGH * (high - low)) & (high > low)
-        dtype = np.float64 if offset.any() else np.float32
-        shape = {"count": len(records.names), "height": grid.height, "width": grid.width}
-        place = {"crs": grid.crs, "transform": grid.transform}
-        storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
-        with rasterio.open(
-            buffer, "w", driver="GTiff", dtype=dtype, nodata=np.nan, **shape, **place, **storage
-        ) as raster:
-            band = np.full(cells.valid.shape, np.nan, dtype)
-            for number, column in enumerate(values.T, 1):
-                band[cells.valid] = column
-                raster.write(band, number)
-            raster.descriptions = records.names
-            if records.origin:
-                raster.update_tags(**{ORIGIN: records.origin})
+        write_header()
+        for block in output.blocks:
+            file.write(block.values.astype("<f8", copy=False).tobytes())
+            rows += len(block.values)
+        write_header()

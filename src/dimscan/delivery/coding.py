@@ -1,38 +1,52 @@
-"""A user's rows to variables and back, with a word on anything that looks wrong."""
+"""A user's rows to variables and back, a block at a time, with a word on what looks wrong."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dimscan.data.read import Source, read_records
-from dimscan.data.records import Features, Numbered, Records, listed
-from dimscan.data.scaling import FLOAT32_SAFE
+from dimscan.data.names import Features, Numbered, listed
+from dimscan.data.read import measurements
+from dimscan.data.readers.rasters import Rasters
+from dimscan.data.scaling import FLOAT32_SAFE, extremes
+from dimscan.data.source import Block, Source, watched
+from dimscan.data.writers.output import CODE_NAME, ERROR, Output
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
 from dimscan.progress import Progress
 from dimscan.settings import percent
 from dimscan.store.folder import RunFolder
 
-ERROR = "reconstruction_error"
-_CODE = re.compile(r"([zn])([1-9]\d*)")
+_FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
 
-def encode(family: Family, rank: int, data: Source, errors: bool, progress: Progress) -> Records:
+def encode(
+    family: Family, rank: int, source: Source, errors: bool, by_position: bool, progress: Progress
+) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
     summary, codec = family.summary, family.codec(rank)
     features = tuple(summary["input_features"])
-    left_out = len(set(summary["dropped_columns"]) - set(features))
-    records = read_records(data, Features(features, left_out))
-    for warning in (*records.warnings, *codec.scaler.doubts(records.values, features)):
-        progress.warning(warning)
+    chosen = _feature_columns(source, summary, by_position, progress)
+    carry = _others(source, chosen)
 
-    values = codec.encode(records.values)
-    if incomplete := int(np.isnan(values[:, 0]).sum()):
-        progress.warning(f"{incomplete:,} row(s) have a missing value, so their codes are missing.")
-    names = [f"{family.letter}{number}" for number in range(1, rank + 1)]
+    def blocks() -> Iterator[Block]:
+        ends, incomplete = np.full((2, len(features)), np.nan), 0
+        for block in _rows(source, chosen, carry, "Encoding", progress):
+            ends = extremes(np.vstack([ends, block.values]))
+            codec.scaler.check(ends, features)
+            codes = codec.encode(block.values)
+            incomplete += int(np.isnan(codes[:, 0]).sum())
+            if errors:
+                codes = np.hstack([codes, codec.errors(block.values, codes) / summary["test_d0"]])
+            yield replace(block, values=codes)
+        for warning in codec.scaler.doubts(ends, features):
+            progress.warning(warning)
+        if incomplete:
+            progress.warning(
+                f"{incomplete:,} row(s) have a missing value, so their codes are missing."
+            )
+
     if np.isnan(promised := family.curve[rank]):
         progress.warning(
             f"With {rank} variable(s) the nested model folds back and forth through the data, so "
@@ -41,49 +55,111 @@ def encode(family: Family, rank: int, data: Source, errors: bool, progress: Prog
     else:
         error = percent(round(promised, 10))
         progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
-    if errors:
-        values = np.hstack([values, codec.errors(records.values) / summary["test_d0"]])
-        names.append(ERROR)
-    codes = replace(records, values=values, names=tuple(names), origin=family.origin(codec))
-    # Any column named like a code would be taken for one by `decode`.
-    return _renamed(codes, [n for n in _carried(codes) if _CODE.fullmatch(n.strip())], progress)
+    names = [*(f"{family.letter}{number}" for number in range(1, rank + 1)), *[ERROR] * errors]
+    return Output(source, names, blocks(), carry, progress.warning, family.origin(codec))
 
 
-def decode(folder: RunFolder, summary: dict[str, Any], data: Source, progress: Progress) -> Records:
+def decode(
+    folder: RunFolder, summary: dict[str, Any], source: Source, progress: Progress
+) -> Output:
     """The codes' names and their number say which model made them."""
-    codes = read_records(data, _code_columns)
-    rank = len(codes.names)
-    family = Family(folder, summary, nested=codes.names[0].startswith("n"))
+    chosen = _code_columns(source.names, source.label)
+    rank, carry = len(chosen), _others(source, chosen)
+    family = Family(folder, summary, nested=source.names[chosen[0]].startswith("n"))
     if rank > family.highest_rank:
         raise InputError(
-            f"{codes.source} has {rank:,} codes, and {folder.path} makes at most "
+            f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
             f"{family.highest_rank:,}. Name the run that encoded them."
         )
     codec = family.codec(rank)
-    if codes.origin not in (None, family.origin(codec)):
+    if source.origin not in (None, family.origin(codec)):
         raise InputError(
-            f"{codes.source} was not made by the model that {folder.path} has for {rank} "
+            f"{source.label} was not made by the model that {folder.path} has for {rank} "
             "variable(s). Give all the codes, and the run that encoded them. For fewer variables, "
             "encode again with --rank."
         )
-    if (np.abs(codes.values) > FLOAT32_SAFE).any():
-        raise InputError(f"{codes.source} holds codes that are infinite or huge. Encode again.")
-    for warning in codes.warnings:
-        progress.warning(warning)
-    if codes.origin is None and codec.model is not None and not family.nested:
+    if source.origin is None and codec.model is not None and not family.nested:
         progress.notice(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
         )
-    names = tuple(summary["input_features"])
-    rows = replace(codes, values=codec.decode(codes.values), names=names, origin=None)
-    return _renamed(rows, [], progress)
+    names, low, high = summary["input_features"], codec.scaler.low, codec.scaler.high
+
+    def blocks() -> Iterator[Block]:
+        source.widest = len(names)
+        for block in _rows(source, chosen, carry, "Decoding", progress):
+            if (np.abs(block.values) > FLOAT32_SAFE).any():
+                raise InputError(
+                    f"{source.label} holds codes that are infinite or huge. Encode again."
+                )
+            yield replace(block, values=codec.decode(block.values))
+
+    precise = bool(((np.abs(low) > _FLOAT32_ENOUGH * (high - low)) & (high > low)).any())
+    layout = folder.read_basis().layout
+    return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
+
+
+def _rows(
+    source: Source, chosen: Sequence[int], carry: Sequence[int], label: str, progress: Progress
+) -> Iterator[Block]:
+    """All rows, but of a raster only the cells that are valid in every layer."""
+    rows = partial = 0
+    for block in watched(source.blocks(chosen, carry), label, progress):
+        if isinstance(source, Rasters):
+            complete = ~np.isnan(block.values).any(axis=1)
+            partial += int((~complete).sum())
+            block = Block(block.values[complete], block.index[complete])
+        if len(block.index):
+            rows += len(block.index)
+            yield block
+    if not rows:
+        lack = "no cell that is valid in every layer" if source.unit == "cell" else "no rows"
+        raise InputError(f"{source.label} has {lack}. Check that it is the right file, and whole.")
+    for warning in source.warnings:
+        progress.warning(warning)
+    if partial:
+        progress.warning(f"{partial:,} cell(s) lack some layer, and have no value in the result.")
+
+
+def _others(source: Source, chosen: Sequence[int]) -> list[int]:
+    if isinstance(source, Rasters):
+        source.settle_grid(chosen)  # a writer needs it before the first block
+    return sorted(set(range(len(source.names))) - set(chosen)) if source.carries else []
+
+
+def _feature_columns(
+    source: Source, summary: dict[str, Any], by_position: bool, progress: Progress
+) -> list[int]:
+    features = tuple(summary["input_features"])
+    if not by_position:
+        if source.intake.columns or source.intake.exclude:
+            raise InputError(
+                "The model's features are found by name, so --columns and --exclude have no use. "
+                "Leave them out, or add --by-position."
+            )
+        left_out = len(set(summary["dropped_columns"]) - set(features))
+        otherwise = " If the measurements are those, in that order, pass --by-position."
+        return Features(features, left_out).among(source.names, source.label, otherwise)
+    chosen, _ = measurements(source)
+    found = [source.names[column] for column in chosen]
+    if len(found) != len(features):
+        raise InputError(
+            f"{source.label} has {len(found):,} column(s) of measurements ({listed(found)}), and "
+            f"the model has {len(features):,} features ({listed(features)}). Choose as many with "
+            "--columns or --exclude."
+        )
+    pairs = [f"{name} as {feature}" for name, feature in zip(found, features, strict=True)]
+    progress.notice(f"By position: {listed(pairs, 40)}.")
+    misplaced = {name for name, feature in zip(found, features, strict=True) if name != feature}
+    if moved := [feature for feature in features if feature in misplaced]:
+        progress.warning(f"These are matched to a feature of another name: {listed(moved)}.")
+    return chosen
 
 
 def _code_columns(found: Sequence[str], source: str) -> list[int]:
     if isinstance(found, Numbered):
         return list(range(len(found)))
-    names = [name for name in found if _CODE.fullmatch(name)]
+    names = [name for name in found if CODE_NAME.fullmatch(name)]
     wanted = [f"{names[0][0]}{number}" for number in range(1, len(names) + 1)] if names else []
     if not names or sorted(names) != sorted(wanted):
         raise InputError(
@@ -91,22 +167,3 @@ def _code_columns(found: Sequence[str], source: str) -> list[int]:
             f"It has {listed(names or list(found))}. Give what dimscan encode wrote."
         )
     return [found.index(name) for name in wanted]
-
-
-def _carried(records: Records) -> list[str]:
-    return [] if records.carried is None else [str(name) for name in records.carried.columns]
-
-
-def _renamed(records: Records, reserved: list[str], progress: Progress) -> Records:
-    """Move aside the carried columns that have a reserved name, or that of a new column."""
-    carried = _carried(records)
-    taken = {*records.names, *reserved}
-    clashes = [name for name in carried if name in taken]
-    if records.carried is None or not clashes:
-        return records
-    suffix = "_input"
-    while any(f"{name}{suffix}" in (*taken, *carried) for name in clashes):
-        suffix += "_"
-    progress.warning(f"To keep the names apart, {suffix} was added to: {listed(clashes)}.")
-    names = [f"{name}{suffix}" if name in taken else name for name in carried]
-    return replace(records, carried=records.carried.set_axis(names, axis=1))

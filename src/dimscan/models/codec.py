@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from dimscan.arrays import FloatArray, row_slices
 from dimscan.data.scaling import Scaler
@@ -29,17 +30,17 @@ class Codec:
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, rank) to (rows, features)."""
-        features = len(self.scaler.mean)
+        features = len(self.scaler.low)
         return _by_blocks(lambda block: self.scaler.undo(self._decode(block)), codes, features)
 
-    def errors(self, values: FloatArray) -> FloatArray:
-        """Each row's ‖x − x̂‖² in scaled units, (rows, 1)."""
+    def errors(self, values: FloatArray, codes: FloatArray) -> FloatArray:
+        """Each row's ‖x − x̂‖² in scaled units, (rows, 1), given its codes."""
 
         def of(block: FloatArray) -> FloatArray:
-            scaled = self.scaler.apply(block)
-            return squares(scaled - self._decode(self._encode(scaled)))[:, None]
+            rows, own = np.split(block, [values.shape[1]], axis=1)
+            return squares(self.scaler.apply(rows) - self._decode(own))[:, None]
 
-        return _by_blocks(of, values, 1)
+        return _by_blocks(of, np.hstack([values, codes]), 1)
 
     def _encode(self, scaled: FloatArray) -> FloatArray:
         inputs = scaled if self.axes is None else scaled @ self.axes.T
@@ -50,12 +51,18 @@ class Codec:
         return inputs if self.axes is None else inputs @ self.axes
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than encoding a block."""
+    return ThreadpoolController()
+
+
 def _by_blocks(
     function: Callable[[FloatArray], FloatArray], rows: FloatArray, columns: int
 ) -> FloatArray:
     results = np.full((len(rows), columns), np.nan)
     # On matrices this small, threads only wait for one another, and for long on a busy machine.
-    with threadpool_limits(1, "blas"):
+    with _libraries().limit(limits=1, user_api="blas"):
         for block in row_slices(max(rows, results, key=np.size)):
             complete = ~np.isnan(rows[block]).any(axis=1)
             results[block][complete] = function(rows[block][complete])

@@ -1,14 +1,14 @@
 """What all of a run's models share: the features' names, their scaling, and their PCA."""
 
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-
-import safetensors
 
 from dimscan.arrays import FloatArray
 from dimscan.data.scaling import Scaler
-from dimscan.store.fits import pack
+from dimscan.data.transforms import Transforms
+from dimscan.store.fits import pack, unpack
+
+_OF_SCALER = ("mean", "scale", "varying", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -19,21 +19,27 @@ class Basis:
     scaler: Scaler
     pca_axes: FloatArray  # (modes, varying features)
     pca_weights: FloatArray  # λ/V
+    layout: str | None = None  # of a NetCDF's features
 
     def to_bytes(self) -> bytes:
-        arrays = {**vars(self.scaler), "pca_axes": self.pca_axes, "pca_weights": self.pca_weights}
-        return pack(arrays, {"input_features": self.input_features})
+        arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
+        facts = {
+            "input_features": self.input_features,
+            "transforms": self.scaler.transforms.describe(self.input_features),
+            "layout": self.layout,
+        }
+        return pack({**arrays, "pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts)
 
 
 def read_basis(path: Path) -> Basis | None:
     """The basis stored at `path`, or None if that file is missing or damaged."""
+    if (content := unpack(path)) is None:
+        return None
+    arrays, facts = content
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            return Basis(
-                tuple(json.loads((file.metadata() or {})["facts"])["input_features"]),
-                Scaler(*(file.get_tensor(field.name) for field in fields(Scaler))),
-                file.get_tensor("pca_axes"),
-                file.get_tensor("pca_weights"),
-            )
-    except (safetensors.SafetensorError, OSError, KeyError, ValueError):
+        names = tuple(facts["input_features"])
+        transforms = Transforms.described(facts.get("transforms", {}), names)
+        scaler = Scaler(**{name: arrays[name] for name in _OF_SCALER}, transforms=transforms)
+        return Basis(names, scaler, arrays["pca_axes"], arrays["pca_weights"], facts.get("layout"))
+    except KeyError:
         return None

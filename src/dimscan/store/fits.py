@@ -1,5 +1,6 @@
 """One finished fit, and its form as a single file."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import safetensors
 import safetensors.numpy
 
 from dimscan.arrays import FloatArray
+
+_CHECKSUM = "sha256"
 
 
 class Point(NamedTuple):
@@ -40,17 +43,38 @@ class Fit:
 def pack(arrays: dict[str, Any], facts: dict[str, Any]) -> bytes:
     # safetensors writes an array's memory as it lies, whatever its strides say.
     ordered = {name: np.array(value, order="C") for name, value in arrays.items()}
-    return safetensors.numpy.save(ordered, {"facts": json.dumps(facts, allow_nan=False)})
+    checked = {**facts, _CHECKSUM: _checksum(ordered, facts)}
+    return safetensors.numpy.save(ordered, {"facts": json.dumps(checked, allow_nan=False)})
+
+
+def unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The arrays and the facts, or None if the file is missing or damaged."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - no mapping
+            facts = json.loads((file.metadata() or {})["facts"])
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError):
+        return None
+    stored = facts.pop(_CHECKSUM, None)
+    return (arrays, facts) if stored in (None, _checksum(arrays, facts)) else None
 
 
 def read_fit(path: Path) -> Fit | None:
     """The fit stored at `path`, or None if that file is missing or damaged."""
-    groups: dict[str, dict[str, FloatArray]] = {"measurements": {}, "weights": {}}
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            for key in file.keys():  # noqa: SIM118 - it is not a mapping
-                group, name = key.split("/")
-                groups[group][name] = file.get_tensor(key)
-            return Fit(json.loads((file.metadata() or {})["facts"]), **groups)
-    except (safetensors.SafetensorError, OSError, KeyError, ValueError):
+    if (content := unpack(path)) is None:
         return None
+    groups: dict[str, dict[str, FloatArray]] = {"measurements": {}, "weights": {}}
+    for key, array in content[0].items():
+        group, _, name = key.partition("/")
+        if group not in groups:
+            return None
+        groups[group][name] = array
+    return Fit(content[1], **groups)
+
+
+def _checksum(arrays: dict[str, Any], facts: dict[str, Any]) -> str:
+    """A changed weight would otherwise give wrong codes, and no error."""
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
+import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
@@ -24,6 +25,10 @@ _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 _ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
+_REBUILD = (
+    "Copy the whole run folder again, or repeat the command that made it, which rebuilds only what "
+    "is lacking."
+)
 
 _Content = TypeVar("_Content")
 
@@ -56,12 +61,9 @@ class RunFolder:
             progress.notice(f"{path} is damaged, and will be trained again.")
         return fit
 
-    def _intact(self, content: _Content | None, path: Path) -> _Content:
+    def _intact(self, content: _Content | None, path: Path, fix: str = _REBUILD) -> _Content:
         if content is None:
-            raise InputError(
-                f"{path} is missing or damaged. Copy the whole run folder again, or repeat the "
-                "command that made it, which rebuilds only what is lacking."
-            )
+            raise InputError(f"{path} is missing or damaged. {fix}")
         return content
 
     def write_figure(self, name: str, content: bytes) -> None:
@@ -73,17 +75,28 @@ class RunFolder:
         write_atomically(self.path / _OBSERVABLES[summary["kind"]], content)
         write_atomically(self.path / _SUMMARY, _strict_json(summary))  # last: it marks the end
 
+    def observables(self) -> list[Path]:
+        """Where a scan or a fit has them."""
+        return [self.path / name for name in _OBSERVABLES.values()]
+
     def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
         if self.read_manifest() is None:
+            if (self.path / _BASIS).exists():
+                self._intact(None, self.path / _MANIFEST, "Copy the whole run folder again.")
             raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
+        path = self.path / _SUMMARY
         try:
-            summary = json.loads((self.path / _SUMMARY).read_bytes())
-            observables = self.path / _OBSERVABLES[summary["kind"]]
-            return summary, xr.load_dataset(observables, engine="scipy")
+            summary = json.loads(path.read_bytes())
+            self._require_version(summary["format_version"])
+            _check_summary(summary)
+            path = self.path / _OBSERVABLES[summary["kind"]]
+            return summary, xr.load_dataset(path, engine="scipy")
+        except InputError:
+            raise
         except (OSError, ValueError, TypeError, LookupError) as error:
             raise InputError(
-                f"The results in {self.path} are unfinished or damaged. Run the command that "
-                "started it again: it carries on from the fits that are stored."
+                f"The results in {self.path} are unfinished or damaged ({path.name}). Run the "
+                "command that started it again: it carries on from the fits that are stored."
             ) from error
 
     def read_manifest(self) -> dict[str, Any] | None:
@@ -94,12 +107,15 @@ class RunFolder:
             return None
         if not isinstance(manifest, dict) or manifest.get("program") != "dimscan":
             return None
-        if manifest.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has run format {manifest.get('format_version')}, and this dimscan "
-                f"reads format {FORMAT_VERSION}. Upgrade dimscan."
-            )
+        self._require_version(manifest.get("format_version"))
         return manifest
+
+    def _require_version(self, version: object) -> None:
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has run format {version}, and this dimscan reads format "
+                f"{FORMAT_VERSION}. Upgrade dimscan."
+            )
 
 
 @contextmanager
@@ -170,6 +186,16 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
             f"{folder.path} holds another run: {'; '.join(differences)}. "
             f"{_ELSEWHERE}, or repeat that run's command to resume it."
         )
+
+
+def _check_summary(summary: dict[str, Any]) -> None:
+    """Raise a built-in error unless it has all that `encode` and `decode` rely on."""
+    curves, ranks = summary["curves"], len(summary["chosen"]["best"])
+    errors = np.array([curves["pca"], curves["best"]], dtype=np.float64)
+    nested = summary["kind"] != "fit" or (summary["chosen"]["nested"] and curves["ordered"])
+    lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
+    if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
+        raise ValueError("its parts disagree")
 
 
 def _strict_json(content: dict[str, Any]) -> bytes:

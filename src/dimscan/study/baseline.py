@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import Parts, Prepared
@@ -23,7 +25,9 @@ class Baseline:
     test: FloatArray
 
     def basis(self, prepared: Prepared) -> Basis:
-        return Basis(prepared.input_features, prepared.scaler, self.axes, self.weights)
+        return Basis(
+            prepared.input_features, prepared.scaler, self.axes, self.weights, prepared.layout
+        )
 
 
 def fit_baseline(parts: Parts) -> Baseline:
@@ -41,7 +45,7 @@ def fit_baseline(parts: Parts) -> Baseline:
 def pca_of_all_rows(dataset: Dataset, standardise: bool, tolerance: float) -> tuple[Codec, float]:
     """For too few rows to split: the fewest components within the tolerance, and their error."""
     weights = dataset.relative_weights() / dataset.relative_weights().sum()
-    scaler = fit_scaler(dataset.values, weights, standardise)
+    scaler = fit_scaler(dataset, np.arange(len(weights)), standardise)
     scaled = scaler.apply(dataset.values)
     axes = principal_components(scaled, weights).axes
     errors = truncation_errors(axes, scaled, weights)

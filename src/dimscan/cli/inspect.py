@@ -1,0 +1,70 @@
+"""dimscan inspect"""
+
+import json
+from collections import defaultdict
+from typing import Annotated, Any
+
+from typer import Option
+
+import dimscan
+from dimscan.cli import options
+from dimscan.cli.terminal import TerminalProgress, plain_console, printable, table
+from dimscan.intake import DataKeywords
+from dimscan.settings import ScanSettings
+
+_MOST_LISTED = 30  # features
+
+
+@options.with_intake(DataKeywords)
+def inspect(
+    inputs: options.Inputs,
+    as_json: Annotated[bool, Option("--json", help="Print all of it as JSON.")] = False,
+    seed: options.Seed = ScanSettings.seed,
+    **intake: Any,
+) -> None:
+    """Show what a fit would use, what it would leave out, and why."""
+    progress = TerminalProgress()
+    found = dimscan.inspect(inputs, seed=seed, progress=progress, **intake)
+    if as_json:
+        print(json.dumps(found, allow_nan=False))
+    else:
+        _show(found)
+    for warning in found["warnings"]:
+        progress.warning(warning)
+
+
+def _show(found: dict[str, Any]) -> None:
+    from dimscan.data.names import listed
+
+    console, features = plain_console(), found["features"]
+    console.print(f"{found['rows']:,} rows of {len(features):,} features would be used.")
+    if parts := found["split"]:
+        console.print(
+            f"{parts['train']:,} train, {parts['validation']:,} validate and {parts['test']:,} "
+            f"test, by {parts['method']}."
+        )
+    notes = {name: f" ({kind})" for kind, names in found["transforms"].items() for name in names}
+    lines = [
+        [
+            printable(name) + notes.get(name, ""),
+            *(f"{found[statistic][place]:.5g}" for statistic in ("mean", "std", "min", "max")),
+        ]
+        for place, name in enumerate(features[:_MOST_LISTED])
+    ]
+    console.print("", table(["Feature", "Mean", "Std", "Min", "Max"], lines))
+    if len(features) > _MOST_LISTED:
+        console.print(f"… and {len(features) - _MOST_LISTED:,} more, which --json lists.")
+
+    by_reason = defaultdict(list)
+    for name, reason in found["dropped_columns"].items():
+        by_reason[reason].append(name)
+    left_out = [
+        f"{len(names):,} column(s), {why}: {listed(names)}" for why, names in by_reason.items()
+    ]
+    if found["dropped_rows"]:
+        left_out.append(f"{found['dropped_rows']:,} row(s) with a missing value or no weight")
+    if found["unsampled_rows"]:
+        left_out.append(f"{found['unsampled_rows']:,} complete row(s), beyond --max-rows")
+    console.print("\nLeft out:" if left_out else "\nNothing is left out.")
+    for line in left_out:
+        console.print(f"  {printable(line)}")

@@ -1,0 +1,139 @@
+"""One pass over a source, to the complete rows that training uses and a count of the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dimscan.arrays import BoolArray
+from dimscan.data import screening
+from dimscan.data.dataset import Dataset
+from dimscan.data.names import listed
+from dimscan.data.roles import Roles
+from dimscan.data.sample import Sample, default_limit
+from dimscan.data.scaling import extremes
+from dimscan.data.source import Block, Source, watched
+from dimscan.data.transforms import Wanted
+from dimscan.errors import InputError
+from dimscan.progress import Progress
+
+
+def gather(
+    source: Source, chosen: Sequence[int], roles: Roles, seed: int, progress: Progress
+) -> Dataset:
+    """The columns at `chosen` as features, with no more rows than --max-rows."""
+    intake, features = source.intake, tuple(source.names[column] for column in chosen)
+    wanted = Wanted.of(intake.log, intake.periodic, features, source.label)
+    sample = Sample(intake.max_rows or default_limit(len(features)), seed)
+    gaps = _Gaps(source, [*features, *roles.columns.values()])
+    ends = np.full((2, len(features)), np.nan)
+    least_positive = np.full(len(wanted.logs), np.inf)
+
+    blocks = source.blocks([*chosen, *roles.numeric], roles.carried)
+    for block in watched(blocks, "Reading", progress):
+        values, others = block.values[:, : len(features)], roles.of(block)
+        _require_finite(source, block, features)
+        usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
+        if "weight" in others:
+            gaps.weightless += int((usable & (others["weight"] == 0)).sum())
+            usable &= others["weight"] != 0
+        if wanted.logs or wanted.periods:  # of all rows, so that those not sampled can be encoded
+            ends = extremes(np.vstack([ends, values]))
+            logged = values[:, wanted.logs]
+            least = logged.min(axis=0, initial=np.inf, where=logged > 0)
+            least_positive = np.minimum(least_positive, least)
+        sample.add({"values": values, "index": block.index, **others}, usable)
+
+    if not sample.seen:
+        raise gaps.refusal()
+    found = sample.finish()
+    transforms, assumptions = wanted.settled(ends[0], ends[1], least_positive)
+    dataset = Dataset(
+        found["values"],
+        features,
+        transforms=transforms,
+        dropped_rows=gaps.rows - sample.seen,
+        unsampled_rows=sample.seen - len(found["values"]),
+        warnings=(*source.warnings, *gaps.warnings(), *assumptions),
+    )
+    if dataset.unsampled_rows:
+        dataset = dataset.with_warnings(
+            f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} complete "
+            f"{source.unit}s, drawn by --seed. --max-rows sets its size; encode takes them all."
+        )
+    dataset = roles.given_to(source.situated(dataset, found["index"]), found)
+    if intake.split != "auto" and not intake.time:
+        in_order = found["index"] if dataset.times is None else dataset.times
+        times = in_order if intake.split == "time" else None
+        dataset = replace(dataset, positions=None, times=times)
+    elif dataset.positions is not None:
+        dataset = replace(dataset, times=None)
+    return dataset.with_warnings(*screening.fill_values(dataset))
+
+
+def _require_finite(source: Source, block: Block, features: Sequence[str]) -> None:
+    screening.require_finite(
+        block.values[:, : len(features)],
+        features,
+        lambda row: f"{source.label}, {source.place(int(block.index[row]))}",
+    )
+
+
+class _Gaps:
+    """How many rows each column lacks."""
+
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        self._source, self._names = source, names
+        self._missing = np.zeros(len(names), np.int64)
+        self.rows = self._incomplete = self.weightless = 0
+
+    def count(self, missing: BoolArray) -> BoolArray:
+        """Which of these rows are complete."""
+        incomplete = np.asarray(missing.any(axis=1))
+        self.rows += len(missing)
+        self._incomplete += int(incomplete.sum())
+        self._missing += missing[incomplete].sum(axis=0)
+        return ~incomplete
+
+    def warnings(self) -> Iterator[str]:
+        if self._incomplete and self._source.unit == "cell":
+            yield f"Left out {self._incomplete:,} cells that some layers lack. {self._by_layer()}."
+        elif self._incomplete:
+            count = f"{self._incomplete:,} of {self.rows:,} rows"
+            costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
+            fix = f' To keep more, pass --exclude "{self._worst()}".' if costly else ""
+            yield f"Left out {count} with missing values. {self._cause()}.{fix}"
+        if self.weightless:
+            yield f"Left out {self.weightless:,} {self._source.unit}(s) of weight 0."
+
+    def refusal(self) -> InputError:
+        fix = f'pass --exclude "{self._worst()}".'
+        if self.weightless:
+            cause = "every complete row has a weight of 0. Give --weight another column."
+        elif self._source.unit == "cell" and self.rows:
+            cause = (
+                f"no cell is valid in every layer. {self._by_layer()}. Check their masks, or {fix}"
+            )
+        elif self._source.unit == "cell":
+            cause = "no cell holds a value. Check the nodata value, and any --bounds or --mask."
+        elif self.rows:
+            cause = (
+                f"all {self.rows:,} rows have a missing value. {self._cause()}. Fill it, or {fix}"
+            )
+        else:
+            cause = "it has no rows. Check that it was saved whole."
+        return InputError(f"{self._source.label}: {cause}")
+
+    def _worst(self) -> str:
+        return self._names[int(self._missing.argmax())]
+
+    def _cause(self) -> str:
+        if len(self._names) > 1 and self._missing.min() == self._incomplete:
+            return "They have no value in any column"
+        return f'Column "{self._worst()}" is missing in {self._missing.max():,} of them'
+
+    def _by_layer(self) -> str:
+        fewest_first = np.argsort(-self._missing, kind="stable")
+        counts = [f"{self._names[i]} {self.rows - self._missing[i]:,}" for i in fewest_first]
+        return f"Valid cells: {listed(counts, 40)}"

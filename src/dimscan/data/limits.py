@@ -1,0 +1,44 @@
+"""Sizes far above real use, past which a file is refused before it exhausts time or memory."""
+
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from dimscan.errors import InputError
+
+MIB, GIB = 1 << 20, 1 << 30
+
+COLUMNS = 200_000  # three times a genome, or a global grid of one degree
+CELL_CHARACTERS = MIB
+LINE_CHARACTERS = 16 * MIB
+RASTER_CELLS = 10**11  # a hundred times a global grid of one kilometre
+
+# By what a format holds in memory: a zip of rasters and a gzipped table are streamed.
+STREAMED_BYTES, NPZ_BYTES, WORKBOOK_BYTES = 256 * GIB, 16 * GIB, GIB
+_RATIO, _ANY_RATIO_BYTES = 200, 256 * MIB  # data packs by 2 to 20, and nothing but zeros by 1,000
+
+
+def check_columns(count: int, source: str) -> None:
+    if count > COLUMNS:
+        raise InputError(
+            f"{source} has {count:,} columns, and the limit is {COLUMNS:,}. Check that rows are "
+            "samples and columns are features, or keep fewer features."
+        )
+
+
+def check_unpacked(path: Path, size: int, most: int) -> None:
+    if size > most:
+        limit = f"{most // GIB} GiB"
+    elif size > max(_ANY_RATIO_BYTES, _RATIO * path.stat().st_size):
+        limit = f"{_RATIO} times the packed size"
+    else:
+        return
+    raise InputError(
+        f"{path} unpacks to {size / GIB:,.2f} GiB or more, and the limit is {limit}. If you trust "
+        "it, give its content unpacked: as GeoTIFFs, a .csv, a .parquet or a .npy."
+    )
+
+
+def check_members(path: Path, members: Iterable[zipfile.ZipInfo], most: int) -> None:
+    """The sizes that a zip declares bind it: no reader takes more from a member."""
+    check_unpacked(path, sum(member.file_size for member in members), most)

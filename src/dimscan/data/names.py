@@ -1,0 +1,109 @@
+"""Finding columns by the names that a user or a model gives."""
+
+import difflib
+import fnmatch
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from dimscan.errors import InputError
+
+EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
+
+
+class Numbered(list[str]):
+    """x1, x2, …: what the columns of an array are called, having no names of their own."""
+
+    @classmethod
+    def of(cls, count: int) -> "Numbered":
+        return cls(f"x{number}" for number in range(1, count + 1))
+
+
+def require_distinct(names: Sequence[str], source: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f'{source}: "{repeated[0]}" names more than one column or layer. '
+            "Give each its own name."
+        )
+
+
+def matching(asked: Iterable[str], names: Sequence[str], flag: str, source: str) -> list[str]:
+    """The names that were asked for: as they are, by a pattern with *, or by NetCDF variable."""
+    known, found = set(names), []
+    for word in asked:
+        # Brackets are a pattern's sets of characters, and here stand only for themselves.
+        patterns = (word.replace("[", "[[]"), f"{word.replace('[', '[[]')}[[]*=*]")
+        matches = (
+            [word]
+            if word in known
+            else [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in patterns)]
+        )
+        if not matches:
+            raise unknown_column(word, names, flag, source)
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def unknown_column(word: str, names: Sequence[str], flag: str, source: str) -> InputError:
+    near = _nearest(word, names, 3) or names[:5]
+    return InputError(
+        f'{source} has no column "{word}". Give {flag} one of its names, such as {listed(near)}.'
+    )
+
+
+@dataclass(frozen=True)
+class Features:
+    """Chooses a model's features: by name, whatever their order and case, or else by position."""
+
+    names: tuple[str, ...]
+    left_out: int = 0  # the other columns that the model's own input had
+
+    def among(self, found: Sequence[str], source: str, otherwise: str = "") -> list[int]:
+        """Each feature's position in `found`. `otherwise` is one more way out of a mismatch."""
+        if isinstance(found, Numbered):
+            if len(found) == len(self.names):
+                return list(range(len(found)))
+            if len(found) != len(self.names) + self.left_out or set(self.names) - set(found):
+                raise InputError(
+                    f"{source} has {len(found):,} column(s), and the model has {len(self.names):,} "
+                    f"features. The columns have no names, so give just those, in order: "
+                    f"{listed(self.names)}.{otherwise}"
+                )
+        exact, loose = defaultdict(list), defaultdict(list)
+        own = set(self.names)
+        for index, name in enumerate(found):
+            exact[name].append(index)
+            if name not in own:  # with features "T" and "t", neither may stand in for the other
+                loose[_loosely(name)].append(index)
+        places = [exact[name] or loose[_loosely(name)] for name in self.names]
+        if missing := [name for name, at in zip(self.names, places, strict=True) if not at]:
+            near = _nearest(missing[0], [name for name in found if name not in own], 1)
+            fix = f'Add or rename: is "{near[0]}" meant?' if near else "Add or rename them."
+            raise InputError(
+                f"{source} lacks features of the model: {listed(missing)}. {fix}{otherwise}"
+            )
+        taken: set[int] = set()
+        for name, at in zip(self.names, places, strict=True):
+            if len(at) > 1 or at[0] in taken:
+                raise InputError(
+                    f'{source}: it is not clear which column is "{name}". Give that one this very '
+                    "name, and the others their own."
+                )
+            taken.add(at[0])
+        return [at[0] for at in places]
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    """Names for a sentence."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return f"{', '.join(list(names)[:most])}{more}"
+
+
+def _loosely(name: str) -> str:
+    """Without case, the form of accents and spaces, or the quote that guards a formula in CSV."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
+
+
+def _nearest(word: str, names: Sequence[str], count: int) -> list[str]:
+    return difflib.get_close_matches(word, names[:5000], count)  # it is slow on a whole genome

@@ -1,0 +1,270 @@
+"""NetCDF and xarray: some dimensions are rows, and each variable's others are its features."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+
+from dimscan.arrays import IntArray
+from dimscan.data import limits
+from dimscan.data.cube_layout import CubeLayout, companions, feature_names
+from dimscan.data.dataset import Dataset
+from dimscan.data.geography import on_equal_area_map
+from dimscan.data.names import EXCLUDED, NOT_SELECTED, listed
+from dimscan.data.source import ORIGIN, Block, Source, reading, require
+from dimscan.errors import InputError
+from dimscan.intake import Intake
+
+_AXES = {  # by name, and by the CF conventions' units
+    "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
+    "lat": (r"lat|latitude|nav_lat|xlat", r"degrees?_?n(orth)?"),
+    "time": (r"time|t|date|year|valid_time", r".* since .*"),
+}
+_MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
+_BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
+_REFERENCES = ("bounds", "climatology", "grid_mapping")
+_DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
+
+Slab = tuple[slice, ...]
+
+
+class Cube(Source):
+    """A row's index is its place among `dims`, the last of which varies fastest."""
+
+    takes = ("sample_dims",)
+
+    def __init__(self, data: Path | xr.Dataset | xr.DataArray, intake: Intake, codes: bool) -> None:
+        self.in_memory = not isinstance(data, Path)
+        label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
+        asked = intake.sample_dims
+        if isinstance(data, xr.DataArray):
+            if data.ndim == 2 and not asked and not _is_map(data.dims):
+                asked = (str(data.dims[0]),)  # as for any array
+            data = data.to_dataset(name=data.name or "value")
+        self._opened = _open(data) if isinstance(data, Path) else data
+        try:
+            self.content = _with_coordinates_marked(self._opened)
+            variables, unusable = _candidates(self.content, intake, label)
+            if codes:
+                asked = tuple(map(str, self.content[variables[0]].dims))
+            self.dims = _sample_dims(self.content, variables, asked, label)
+            for name in variables:
+                if lacking := [dim for dim in self.dims if dim not in self.content[name].dims]:
+                    unusable[name] = f"no dimension {lacking[0]}"
+            self._variables = [name for name in variables if name not in unusable]
+            self.shape = tuple(self.content.sizes[dim] for dim in self.dims)
+            counts = [self.content[name].size // math.prod(self.shape) for name in self._variables]
+            limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(self.dims)},")
+            self._starts = np.cumsum([0, *counts])
+            self._layout = CubeLayout.of(self.content, self._variables, self.dims)
+            super().__init__(label, feature_names(self._layout), intake)
+        except BaseException:
+            self.close()
+            raise
+        self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
+
+    def skeleton(self) -> xr.Dataset:
+        """The rows' coordinates, with their bounds."""
+        return companions(self.content, self.dims, self._variables)
+
+    def slab(self, index: IntArray) -> Slab:
+        """Where one block's rows lie."""
+        first, last = np.transpose(np.unravel_index(index[[0, -1]], self.shape))
+        return tuple(slice(start, end + 1) for start, end in zip(first, last, strict=True))
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        columns = np.array(chosen)
+        owners = np.searchsorted(self._starts, columns, side="right") - 1
+        start = 0
+        for slab in _slabs(self.shape, self.block_rows(len(self.names))):
+            rows = math.prod(part.stop - part.start for part in slab)
+            values = np.empty((rows, len(columns)))
+            for owner in np.unique(owners):
+                variable = self.content.variables[self._variables[owner]]
+                with reading(self.label, "NetCDF", *_DAMAGE):
+                    part = variable.isel(dict(zip(self.dims, slab, strict=True))).compute()
+                flat = part.transpose(*self.dims, ...).values.reshape(rows, -1)
+                values[:, owners == owner] = flat[:, columns[owners == owner] - self._starts[owner]]
+            yield Block(self.without_nodata(values), np.arange(start, start + rows))
+            start += rows
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        places = dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
+        found = {dim: pa.array(place) for dim, place in places.items()}
+        for name in self._row_coordinates():
+            values = _at(_dated(self.content.variables[name]), places)
+            found[name] = pa.array(values if values.dtype.kind in "biufM" else values.astype(str))
+        return found
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        places = dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
+        dataset = replace(dataset, layout=self._layout.to_text())
+        axes = {axis: self._axis(axis) for axis in _AXES}
+        if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
+            known = time in self.content.variables
+            times = _at(self.content.variables[time], places) if known else places[time]
+            if np.unique(times).size > 1:
+                dataset = replace(dataset, times=np.unique(times, return_inverse=True)[1])
+        if axes["lon"] and axes["lat"]:
+            east, north = (_at(self.content.variables[axes[a]], places) for a in ("lon", "lat"))
+            east, north = np.radians(east, dtype=float), np.radians(north, dtype=float)
+            positions = on_equal_area_map(east, north)
+            if np.isfinite(positions).all() and np.ptp(positions, axis=0).any():
+                # Only on a regular grid does a cell's area follow from its latitude.
+                regular = axes["lat"] in self.dims and axes["lon"] in self.dims
+                areas = np.maximum(np.cos(north), 1e-9) if regular else None
+                return replace(dataset, positions=positions, areas=areas)
+        if _is_map(plane := self.dims[-2:]):
+            positions = np.column_stack([places[dim] for dim in plane]).astype(np.float64)
+            return replace(dataset, positions=positions, position_unit="cells")
+        return dataset
+
+    def place(self, index: int) -> str:
+        identity = self.identity(np.array([index]))
+        return "at " + ", ".join(f"{dim} {identity[dim][0]}" for dim in self.dims)
+
+    def close(self) -> None:
+        if not self.in_memory:
+            self._opened.close()
+
+    def _row_coordinates(self) -> list[str]:
+        coordinates = self.content.coords.items()
+        return [
+            str(name) for name, each in coordinates if each.ndim and {*each.dims} <= {*self.dims}
+        ]
+
+    def _axis(self, axis: str) -> str | None:
+        name_pattern, unit_pattern = _AXES[axis]
+        for name in self._row_coordinates():
+            variable = self.content.variables[name]
+            units = str(variable.attrs.get("units", "")).lower()
+            if re.fullmatch(name_pattern, name.lower()) or re.fullmatch(unit_pattern, units):
+                if axis == "time" or variable.dtype.kind in "iuf":
+                    return name
+            elif axis == "time" and variable.dtype.kind == "M":
+                return name
+        return None
+
+
+def _open(path: Path) -> xr.Dataset:
+    with reading(path, "NetCDF", *_DAMAGE):
+        with path.open("rb") as file:
+            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
+        # Where a classic file is cut short, the C library reads zeros and SciPy refuses it.
+        if not classic:
+            require("netCDF4", "geo", "Reading NetCDF-4")
+        # Times stay as they are stored, so that any calendar is written back unchanged.
+        raw = {"decode_times": False, "decode_timedelta": False, "cache": False}
+        content = xr.open_dataset(path, engine="scipy" if classic else "netcdf4", **raw)  # type: ignore[arg-type]
+        for variable in content.coords.values():
+            variable.variable.load()
+        return content
+
+
+def _with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
+    """Bounds, projections and positions are often stored as if they were data."""
+    stacked = [
+        dim for dim, index in content.indexes.items() if index.nlevels > 1 and dim in content.dims
+    ]
+    content = content.reset_index(stacked) if stacked else content
+    referred = {
+        str(properties.get(key))
+        for variable in content.variables.values()
+        for properties in (variable.attrs, variable.encoding)
+        for key in _REFERENCES
+    }
+    positions = f"{_AXES['lon'][0]}|{_AXES['lat'][0]}"
+    return content.set_coords(
+        name
+        for name in content.data_vars
+        if name in referred
+        or _BOUNDS_NAME.fullmatch(str(name))
+        or re.fullmatch(positions, str(name).lower())
+    )
+
+
+def _candidates(
+    content: xr.Dataset, intake: Intake, label: str
+) -> tuple[list[str], dict[str, str]]:
+    """The variables that may hold features, and the reason for each that may not."""
+    names = [str(name) for name in content.data_vars]
+    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat)
+    narrowed = intake.columns and set(intake.columns) <= set(names)
+    unusable = {}
+    for name in names:
+        if name in intake.exclude:
+            unusable[name] = EXCLUDED
+        elif narrowed and name not in (*intake.columns, *roles):
+            unusable[name] = NOT_SELECTED
+        elif content[name].dtype.kind not in "biuf":
+            unusable[name] = "not numbers"
+        elif content[name].size <= 1:
+            unusable[name] = "at most one value"
+    if not (variables := [name for name in names if name not in unusable]):
+        found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
+        raise InputError(
+            f"{label} has no variable of measurements; it has {found}. Check the file."
+        )
+    return variables, unusable
+
+
+def _sample_dims(
+    content: xr.Dataset, variables: list[str], asked: Sequence[str], label: str
+) -> tuple[str, ...]:
+    layouts = Counter(tuple(map(str, content[name].dims)) for name in variables)
+    main = max(layouts, key=lambda dims: (len(dims), layouts[dims]))
+    long = [dim for dim in main if content.sizes[dim] > 1]
+    if not asked and len(layouts) == 1 and (len(long) == 1 or _is_map(long)):
+        return main
+    for dims in (main, *layouts):
+        if asked and set(asked) <= set(dims):
+            return tuple(dim for dim in dims if dim in asked)
+
+    plane = [dim for dim in long if _MAP_DIMENSION.fullmatch(dim)]
+    choices = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
+    choices += [long] if layouts[main] > 1 and long not in choices else []
+    described = [
+        f"--sample-dims {','.join(dims)} ({math.prod(content.sizes[dim] for dim in dims):,} rows)"
+        for dims in choices
+    ]
+    cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
+    sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)
+    raise InputError(
+        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: "
+        f"{' or '.join(described)}."
+    )
+
+
+def _is_map(dims: Sequence[Hashable]) -> bool:
+    return len(dims) == 2 and all(_MAP_DIMENSION.fullmatch(str(dim)) for dim in dims)
+
+
+def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:
+    """Boxes of at most so many rows, each of which follows on from the last."""
+    axis = next(at for at in range(len(shape)) if math.prod(shape[at + 1 :]) <= most)
+    step, whole = most // math.prod(shape[axis + 1 :]), [slice(0, n) for n in shape[axis + 1 :]]
+    for outer in np.ndindex(*shape[:axis]):
+        for start in range(0, shape[axis], step):
+            cut = slice(start, min(start + step, shape[axis]))
+            yield (*(slice(at, at + 1) for at in outer), cut, *whole)
+
+
+def _at(variable: xr.Variable, places: dict[str, Any]) -> Any:
+    return variable.values[tuple(places[str(dim)] for dim in variable.dims)]
+
+
+def _dated(variable: xr.Variable) -> xr.Variable:
+    """With dates in place of "days since", where the calendar allows."""
+    if " since " not in str(variable.attrs.get("units")):
+        return variable
+    try:
+        return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).compute()
+    except (ValueError, OverflowError, ImportError):
+        return variable

@@ -1,0 +1,233 @@
+"""What all tables share: which of their columns are measurements, and those as numbers."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.dataset import Dataset
+from dimscan.data.readers.dates import is_series
+from dimscan.data.readers.numerals import Kind, Numerals, is_text
+from dimscan.data.source import EMPTY, Block, Source
+from dimscan.errors import InputError
+from dimscan.intake import FEWEST_ROWS, Intake
+
+_INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas calls what has no name
+_ID_NAME = re.compile(
+    r"(?i:id|index|fid|objectid|.*[ _.-]id|(sample|record|row|case|subject|patient|specimen|plot|"
+    r"site|station|serial)[ _.-]?(number|num|no|nr|#)\.?)|.*[a-z]I[Dd]"
+)
+# A date is often a number: a spreadsheet's count of days, or 20240131. A flowering date is neither.
+_DATE_NAME = re.compile(r"(?i)date|date_?time|timestamp")
+_DATED_NAME = re.compile(r"(?i)day|(.*[ _.-])?date([ _.-].*)?")
+_DATE_NUMBERS = ((20_000, 80_000), (18_000_101, 22_001_231))
+_LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
+
+_EVIDENCE = 16, 1000  # filled cells that settle a column as numbers, and as anything else
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of some columns."""
+
+    columns: Sequence[pa.Array]
+    rows: IntArray  # their numbers in the file, from 0
+
+
+class Table(Source):
+    """Columns of any type. Those of text may hold numbers."""
+
+    carries = True
+
+    def __init__(
+        self, label: str, names: Sequence[str], intake: Intake, numerals: Numerals
+    ) -> None:
+        super().__init__(label, names, intake)
+        self._numerals = numerals
+        self.index_names: Collection[str] = ()  # what pandas used as the rows' labels
+        self.nullable: dict[str, str] = {}  # the columns that had one of its types for gaps
+        self._series: str | None = None
+
+    @abstractmethod
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        """All rows of the columns at `wanted`, in that order."""
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        names = [self.names[column] for column in chosen]
+        for columns, index in self.batches([*chosen, *carry]):
+            values = self._numbers(columns[: len(chosen)], names, index)
+            yield Block(self.without_nodata(values), index, columns[len(chosen) :])
+
+    def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        """Reads on only while some column is in doubt, which is seldom past the first batch."""
+        profiles = {column: _Profile() for column in candidates if self.names[column] not in asked}
+        doubtful, rows = dict(enumerate(profiles)), 0
+        for columns, index in self.batches(list(profiles)) if profiles else ():
+            cells = self._described([columns[place] for place in doubtful], len(index))
+            for (place, column), (kinds, wholes) in zip(doubtful.items(), cells, strict=True):
+                profiles[column].add(kinds, wholes, columns[place].type)
+                if not rows and self._is_series(profiles[column], columns[place]):
+                    self._series = self._series or self.names[column]
+            rows += len(index)
+            doubtful = {at: each for at, each in doubtful.items() if not profiles[each].settled()}
+            if not doubtful:
+                break
+        if profiles and not rows:
+            raise InputError(
+                f"{self.label} has a header but no rows. Check that it was saved whole."
+            )
+        reasons = {self.names[at]: self._reason(at, profile) for at, profile in profiles.items()}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        intake = self.intake
+        if intake.group or intake.lon or intake.time or intake.split != "auto":
+            return dataset
+        east, north = (
+            [name for name in dataset.features if name.lower() in words]
+            for words in (_LONGITUDES, _LATITUDES)
+        )
+        if east and north:
+            dataset = dataset.with_warnings(
+                f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
+                f"pass --lon {east[0]} --lat {north[0]}."
+            )
+        if self._series is None:
+            return dataset
+        return replace(dataset, times=index).with_warnings(
+            f'The rows are in order of "{self._series}", so they are split as a time series. '
+            "--split rows would draw them at random."
+        )
+
+    def _is_series(self, profile: "_Profile", cells: pa.Array) -> bool:
+        dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
+        return dates and is_series(cells.to_numpy(zero_copy_only=False))
+
+    def _reason(self, column: int, profile: "_Profile") -> str | None:
+        name, counts = self.names[column], profile.counts
+        fractions = counts[Kind.NUMBER] > 0 and not counts[Kind.WORD]
+        if not profile.filled():
+            return EMPTY
+        if name in self.index_names or _INDEX_NAME.fullmatch(name):
+            return "identifier"
+        if _ID_NAME.fullmatch(name) and not fractions:
+            return "identifier"
+        if profile.is_numeric():
+            if _DATE_NAME.fullmatch(name) or (profile.dated and _DATED_NAME.fullmatch(name)):
+                return "date"
+            return "row number" if profile.counting and profile.filled() > 2 else None
+        if 2 * counts[Kind.DATE] > profile.filled():
+            return "date"
+        if counts[Kind.TRUTH] == profile.filled():
+            return "true or false"
+        return profile.other or ("mostly text" if profile.numbers() else "text")
+
+    def _described(
+        self, columns: Sequence[pa.Array], rows: int
+    ) -> Iterator[tuple[NDArray[Any], FloatArray]]:
+        """For each column, the kinds of its cells, and the values of any that are whole numbers."""
+        texts = _joined([column for column in columns if is_text(column.type)])
+        kinds = self._numerals.kinds(texts)
+        values = np.full(len(kinds), np.nan)
+        values[kinds == Kind.WHOLE] = self._numerals.rough(texts.filter(kinds == Kind.WHOLE))
+        of_text = zip(kinds.reshape(-1, rows), values.reshape(-1, rows), strict=True)
+        for column in columns:
+            if is_text(column.type):
+                yield next(of_text)
+            elif _is_numeric(column.type):
+                values = self.without_nodata(_floats(column))
+                kinds = np.where(values == np.floor(values), Kind.WHOLE, Kind.NUMBER)
+                yield np.where(np.isnan(values), Kind.MISSING, kinds), values
+            else:
+                dated = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+                kind = Kind.DATE if dated else Kind.TRUTH if column.type == "bool" else Kind.WORD
+                yield (
+                    np.where(np.asarray(column.is_null()), Kind.MISSING, kind),
+                    np.full(rows, np.nan),
+                )
+
+    def _numbers(
+        self, columns: Sequence[pa.Array], names: Sequence[str], index: IntArray
+    ) -> FloatArray:
+        values = np.empty((len(columns), len(index)))
+        texts = []
+        for place, column in enumerate(columns):
+            if _is_numeric(column.type) or column.type in (pa.bool_(), pa.null()):
+                values[place] = _floats(column)
+            elif is_text(column.type) or pa.types.is_dictionary(column.type):
+                texts.append(place)
+            else:
+                raise InputError(
+                    f'{self.label} holds {column.type} values in "{names[place]}", not real '
+                    "numbers. Convert that column, or leave it out."
+                )
+        if texts:  # all at once, since a call for each of 20,000 columns would take seconds
+            cells = _joined([columns[place] for place in texts])
+            numbers, wrong = self._numerals.parse(cells, [names[place] for place in texts])
+            if wrong.any():
+                row, which = np.argwhere(wrong.reshape(len(texts), -1).T)[0]
+                cell = cells[int(which * len(index) + row)].as_py().strip()[:40]
+                name, mark = names[texts[which]], "comma" if self._numerals.mark == "," else "point"
+                raise InputError(
+                    f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
+                    f"not a number. Write it as plain digits with a decimal {mark}; or pass "
+                    f'--nodata "{cell}" if it means missing, or --exclude "{name}" in training.'
+                )
+            values[texts] = numbers.reshape(len(texts), -1)
+        return np.ascontiguousarray(values.T)
+
+
+class _Profile:
+    """What a column has held so far."""
+
+    def __init__(self) -> None:
+        self.counts = np.zeros(len(Kind), np.int64)
+        self.counting = True  # 0, 1, 2, … or 1, 2, 3, …
+        self.dated = True  # as far as the size of its numbers tells
+        self.other: str | None = None  # a type that is neither numbers nor text
+        self._next: float | None = None
+
+    def add(self, kinds: NDArray[Any], values: FloatArray, kind: pa.DataType) -> None:
+        self.counts += np.bincount(kinds, minlength=len(Kind))
+        start = self._next if self._next is not None else float(values[0] == 1)
+        self.counting = self.counting and np.array_equal(values, start + np.arange(len(values)))
+        self._next = start + len(values)
+        filled = values[kinds != Kind.MISSING]
+        self.dated &= any(((filled > low) & (filled < high)).all() for low, high in _DATE_NUMBERS)
+        if pa.types.is_dictionary(kind):
+            self.other = "category"
+        elif not is_text(kind) and not _is_numeric(kind):
+            self.other = "not numbers"
+
+    def filled(self) -> int:
+        return int(self.counts.sum() - self.counts[Kind.MISSING])
+
+    def numbers(self) -> int:
+        return int(self.counts[Kind.WHOLE] + self.counts[Kind.NUMBER])
+
+    def is_numeric(self) -> bool:
+        return 2 * self.numbers() >= self.filled()
+
+    def settled(self) -> bool:
+        return not self.counting and self.filled() >= _EVIDENCE[not self.is_numeric()]
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def _floats(column: pa.Array) -> FloatArray:
+    return np.array(column.cast(pa.float64(), safe=False))
+
+
+def _joined(columns: Sequence[pa.Array]) -> pa.Array:
+    text = pa.large_string()
+    parts = [column if column.type == text else column.cast(text) for column in columns]
+    return pa.concat_arrays(parts or [pa.array([], text)])

@@ -1,0 +1,78 @@
+"""Signs that numbers are not what they seem: fill values, a row of totals, rows in a series."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.data.dataset import Dataset
+from dimscan.data.names import listed
+from dimscan.errors import InputError
+
+# Fill values that files often use without declaring them.
+SENTINELS = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)
+_HIGH_SENTINELS = (9999.0, 99999.0, 32767.0, 65535.0, 1e20, 9.969209968386869e36)
+# Beyond this a value is a float32 fill value, or too large to square.
+_LARGEST = 1e38
+
+_SERIES_ROWS, _SERIES_COLUMNS = 2000, 100  # enough to judge by
+_SERIES_CORRELATION = 0.8
+
+
+def require_finite(values: FloatArray, names: Sequence[str], place: Callable[[int], str]) -> None:
+    """`place` says where a row of `values` is."""
+    if (unusable := np.abs(values) > _LARGEST).any():
+        row, column = np.argwhere(unusable)[0]
+        value = f"{values[row, column]:.9g}"
+        raise InputError(
+            f'{place(int(row))}: "{names[column]}" holds {value}, which is no measurement. '
+            f"Correct it, or pass --nodata {value} if it means missing."
+        )
+
+
+def fill_values(dataset: Dataset) -> Iterator[str]:
+    """Warn of what look like undeclared codes for missing values."""
+    values, found = dataset.values, defaultdict(list)
+    for ends, marks in ((values.min(axis=0), SENTINELS), (values.max(axis=0), _HIGH_SENTINELS)):
+        for column, which in np.argwhere(np.isclose(ends[:, None], marks, rtol=1e-7, atol=0)):
+            mark, rest = marks[which], values[values[:, column] != ends[column], column]
+            if not rest.size:
+                continue
+            # A negative code among amounts stands out however wide their range.
+            if np.abs(rest - mark).min() > 0.5 * np.ptp(rest) or mark < 0 <= rest.min():
+                count = len(values) - rest.size
+                found[mark].append(
+                    f'"{dataset.features[column]}" holds {mark:g} in {count:,} row(s)'
+                )
+    for mark, places in found.items():
+        yield (
+            f"{listed(places, 5)}, far from the other values. It was used as a number; if it means "
+            f"missing, pass --nodata {mark:.9g}."
+        )
+
+
+def totals(dataset: Dataset) -> Iterator[str]:
+    """Warn of a last row that sums the others."""
+    values = dataset.values
+    if len(values) > 3 and values[-1].any():
+        summed = np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3, atol=0)
+        if (summed & (values[-1] != 0)).mean() > 0.5:
+            yield (
+                "The last row is the sum of the others. It was used as a sample; if it is a row "
+                "of totals, delete it."
+            )
+
+
+def series(dataset: Dataset) -> Iterator[str]:
+    """Warn if most features follow on from row to row, which a split by rows would reward."""
+    stride = max(1, len(dataset.features) // _SERIES_COLUMNS)
+    values = dataset.values[:_SERIES_ROWS, ::stride]
+    spread = values.var(axis=0)
+    if len(values) >= 50 and spread.any():
+        steps = np.mean(np.diff(values[:, spread > 0], axis=0) ** 2, axis=0)
+        if np.median(1 - steps / (2 * spread[spread > 0])) > _SERIES_CORRELATION:
+            yield (
+                "Each row resembles the one before, so a split by random rows may flatter the "
+                "result. For a time series pass --split time; for repeated measurements, --group."
+            )

@@ -1,0 +1,124 @@
+"""The sets of rows that resemble one another too much to lie on two sides of a split."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dimscan.arrays import FloatArray, IntArray, row_slices
+from dimscan.data.dataset import Dataset
+from dimscan.errors import InputError
+
+_BLOCK_SIDE = 500.0  # the paper's, in km
+_LEAST_SIDE = 1e-6
+_AMPLE = 40  # units: about six each for validation and test
+_FEW = 10  # leaves one or two each
+
+
+@dataclass(frozen=True)
+class Units:
+    """Each row's unit, numbered from 0 with no gap."""
+
+    of_row: IntArray
+    method: str
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return int(self.of_row.max()) + 1
+
+    def with_warning(self, warning: str) -> "Units":
+        return replace(self, warnings=(*self.warnings, warning))
+
+
+def units_of(dataset: Dataset, identity: IntArray) -> Units:
+    """Groups, blocks of space or time, or else rows. `identity` is from `distinct_rows`."""
+    repeats = len(identity) - int(identity.max()) - 1
+    if dataset.groups is not None:
+        units, kind = Units(pd.factorize(dataset.groups)[0], "whole groups"), "group"
+    elif dataset.positions is not None:
+        units, kind = _in_space(dataset.positions, dataset), "place"
+    elif dataset.times is not None:
+        units, kind = _in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
+    else:
+        note = f"{repeats:,} rows repeat another; each stays on its twin's side of the split."
+        return Units(identity, "random rows", (note,) if repeats else ())
+    if units.count < 3:
+        raise InputError(
+            f"The rows have {units.count} distinct {kind}(s), and training, validation and test "
+            "need one each. Give at least 3, or split in another way."
+        )
+    if dataset.areas is None:  # a grid's cells are each other ground, even where they are alike
+        units = _with_twins(units, identity) if repeats else units
+    elif kind == "place" and 2 * units.count > len(identity) > 4 * _AMPLE:
+        units = units.with_warning(
+            "Most blocks hold one cell, so neighbours lie on both sides of the split and may "
+            "flatter the result. Give --block-km several times the side of a cell."
+        )
+    if units.count < _FEW:
+        return units.with_warning(f"The split has only {units.count} units, so errors are rough.")
+    return units
+
+
+def distinct_rows(values: FloatArray) -> IntArray:
+    """Number the rows by first appearance, so that the split does not depend on their units.
+
+    Rows are told apart by 64-bit hashes. A collision would only keep two of them together.
+    """
+    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
+    hashes = np.empty(len(values), np.uint64)
+    for rows in row_slices(values):
+        block = np.add(values[rows], 0.0, dtype=np.float64)  # adding zero turns -0.0 into 0.0
+        mixed = pd.util.hash_array(block.ravel()).reshape(block.shape)
+        hashes[rows] = mixed @ (2 * factors + 1)
+    return np.asarray(pd.factorize(hashes)[0])
+
+
+def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
+    """Squares of the side asked for, halved for as long as that leaves too few."""
+    side = asked = dataset.block_side or _BLOCK_SIDE
+    blocks = _squares(positions, side)
+    enough = _FEW if dataset.block_side else _AMPLE
+    if blocks.max() + 1 < enough:
+        enough = min(enough, _squares(positions, _LEAST_SIDE).max() + 1)
+    while blocks.max() + 1 < enough and side > _LEAST_SIDE:
+        finer = _squares(positions, side / 2)
+        # Where halving adds few blocks, they hold clusters of sites, which should stay whole.
+        if blocks.max() + 1 >= _FEW and finer.max() < 1.5 * blocks.max():
+            break
+        side, blocks = side / 2, finer
+    method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
+    note = f"The region is small, so the split uses {method}, not {asked:g}."
+    return Units(blocks, method, (note,) if side < asked else ())
+
+
+def _squares(positions: FloatArray, side: float) -> IntArray:
+    east, north = (pd.factorize(axis, sort=True)[0] for axis in np.floor(positions / side).T)
+    return np.asarray(pd.factorize(east * (north.max() + 1) + north, sort=True)[0])
+
+
+def _in_time(steps: IntArray) -> Units:
+    """√n blocks of n times, within limits: both their number and their length grow with n."""
+    times = int(steps.max()) + 1
+    count = min(times, max(_FEW, min(_AMPLE, math.isqrt(times))))
+    return Units(steps * count // times, f"{count} contiguous blocks of time")
+
+
+def _with_twins(units: Units, identity: IntArray) -> Units:
+    """Join the units that share a row, unless a common value would chain most of them together."""
+    from scipy.sparse import coo_array, csgraph
+
+    twins = units.of_row[np.unique(identity, return_index=True)[1][identity]]
+    if not (astray := int((twins != units.of_row).sum())):
+        return units
+    links = coo_array((np.ones(len(twins), bool), (units.of_row, twins)), (units.count,) * 2)
+    joined = replace(units, of_row=csgraph.connected_components(links, False)[1][units.of_row])
+    largest = np.bincount(joined.of_row).max()
+    repeat = f"{astray:,} rows repeat one in another group or block"
+    if joined.count < 3 or largest > max(0.3 * len(twins), 2 * np.bincount(units.of_row).max()):
+        return units.with_warning(
+            f"{repeat}, too widely to keep on one side of the split. If they are copies and not "
+            "a value that recurs, remove them, or the held-out error will be too low."
+        )
+    return joined.with_warning(f"{repeat}; such units stay on one side of the split.")

@@ -1,0 +1,1 @@
+"""Blocks of rows to each kind of output."""

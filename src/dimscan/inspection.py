@@ -1,0 +1,66 @@
+"""`inspect`: what a fit would use of an input, and what it would leave out."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from dimscan.arrays import row_slices
+from dimscan.data.formats import Data
+from dimscan.data.read import read
+from dimscan.data.scaling import varies
+from dimscan.data.splits import split
+from dimscan.errors import InputError
+from dimscan.intake import DataKeywords, Intake
+from dimscan.progress import Progress
+from dimscan.settings import ScanSettings, require_seed
+
+
+def inspect(
+    data: Data,
+    *,
+    seed: int = ScanSettings.seed,
+    progress: Progress | None = None,
+    **options: Unpack[DataKeywords],
+) -> dict[str, Any]:
+    """What `fit` would use of `data` with these options, as `dimscan inspect --json` prints it.
+
+    The statistics are unweighted, over the rows that would be used, in the input's units.
+    """
+    require_seed(seed)
+    dataset = read(data, Intake.of(options), seed, progress)
+    values, names, warnings = (
+        dataset.values,
+        np.array(dataset.features, object),
+        [*dataset.warnings],
+    )
+    low, high = values.min(axis=0), values.max(axis=0)
+    varying = varies(low, high) | (len(values) == 1)
+    mean = values.mean(axis=0)
+    squares = np.sum([((values[rows] - mean) ** 2).sum(axis=0) for rows in row_slices(values)], 0)
+    parts = None
+    try:
+        drawn = split(dataset, seed)
+        sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
+        parts = {"method": drawn.method, **sizes}
+        warnings += drawn.warnings
+    except InputError as refusal:  # the rest is still worth seeing
+        warnings.append(f"A fit would be refused. {refusal}")
+    if not varying.any():
+        warnings.append("A fit would be refused. Every column is constant.")
+    return {
+        "rows": len(values),
+        "features": names[varying].tolist(),
+        "mean": mean[varying].tolist(),
+        "std": np.sqrt(squares / len(values))[varying].tolist(),
+        "min": low[varying].tolist(),
+        "max": high[varying].tolist(),
+        "transforms": dataset.transforms.describe(dataset.features),
+        "split": parts,
+        "dropped_rows": dataset.dropped_rows,
+        "unsampled_rows": dataset.unsampled_rows,
+        "dropped_columns": {
+            **dataset.dropped_columns,
+            **dict.fromkeys(names[~varying], "constant"),
+        },
+        "warnings": warnings,
+    }

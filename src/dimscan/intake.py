@@ -1,0 +1,179 @@
+"""What a user can say about an input: how to read it, which part to use, and how to split it."""
+
+import codecs
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any, Literal, TypedDict, get_args
+
+from dimscan.errors import InputError
+from dimscan.settings import require_choice, require_whole
+
+PathLike = str | os.PathLike[str]
+Names = str | Iterable[str]
+SplitBy = Literal["auto", "rows", "time"]
+
+FEWEST_ROWS = 20  # leaves three rows each for validation and test
+_DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class TableKeywords(TypedDict, total=False):
+    """The options that settle how a table is read."""
+
+    sheet: str | int | None
+    header: int | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+
+
+class FileKeywords(TableKeywords, total=False):
+    """The options of any verb that reads features."""
+
+    columns: Names
+    exclude: Names
+    nodata: float | str | Iterable[float | str]
+    layer: str | None
+    sample_dims: Names
+    bounds: str | Sequence[float] | None
+    mask: PathLike | None
+
+
+class DataKeywords(FileKeywords, total=False):
+    """The options of `inspect`, `fit` and `scan`."""
+
+    log: Names
+    periodic: Names | Mapping[str, float]
+    weight: str | None
+    max_rows: int | None
+    group: str | None
+    lon: str | None
+    lat: str | None
+    block_km: float | None
+    time: str | None
+    split: SplitBy
+
+
+# These suit some formats only. The first five describe one file, and the rest its contents.
+TABLE_OPTIONS = tuple(TableKeywords.__annotations__)
+FORMAT_OPTIONS = (*TABLE_OPTIONS, "layer", "sample_dims", "bounds", "mask")
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The keywords above, checked. None and () leave the choice to dimscan."""
+
+    sheet: str | None = None
+    header: int | None = None  # the row of names, from 1; 0 if there is none
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    nodata: tuple[str, ...] = ()
+    layer: str | None = None
+    sample_dims: tuple[str, ...] = ()
+    bounds: tuple[float, ...] | None = None  # west, south, east, north
+    mask: str | None = None
+    log: tuple[str, ...] = ()
+    periodic: tuple[str, ...] = ()  # "name", or "name=period"
+    weight: str | None = None
+    max_rows: int | None = None
+    group: str | None = None
+    lon: str | None = None
+    lat: str | None = None
+    block_km: float | None = None
+    time: str | None = None
+    split: SplitBy = "auto"
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "Intake":
+        """From the keywords of a verb that takes those of `kind`."""
+        if unknown := sorted(set(keywords) - set(kind.__annotations__)):
+            raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+        given = {name: value for name, value in keywords.items() if value is not None}
+        return cls(**{name: _plain(name, value) for name, value in given.items()})
+
+    def __post_init__(self) -> None:
+        require_choice("split", self.split, get_args(SplitBy))
+        if self.header is not None:
+            require_whole("header", self.header, 0, 1000)
+        if self.max_rows is not None:
+            require_whole("max-rows", self.max_rows, FEWEST_ROWS, 10**10)
+        side = self.block_km
+        if side is not None and not (isinstance(side, Real) and 1e-4 <= side <= 1e6):
+            raise InputError(f"--block-km cannot be {side!r}. Give a length, such as 100.")
+        if (self.lon is None) != (self.lat is None):
+            raise InputError("--lon and --lat go together. Give a column for each.")
+        splits = [flag(name) for name in ("group", "lon", "time") if getattr(self, name)]
+        if self.split != "auto" and not (self.split == "time" and self.time):
+            splits.append(f"--split {self.split}")
+        if len(splits) > 1:
+            raise InputError(
+                f"{splits[0]} and {splits[1]} each decide the split. Give one of them, and "
+                "--exclude any column that is then no feature."
+            )
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        defaults = asdict(Intake())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
+    def completed(self, earlier: Mapping[str, Any], names: Collection[str]) -> "Intake":
+        """With the earlier value of each of `names` that is not given here."""
+        lacking = (set(names) & set(earlier)) - set(self.given())
+        return replace(self, **{name: _plain(name, earlier[name]) for name in lacking})
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def several(items: Any) -> tuple[Any, ...]:
+    return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "periodic" and isinstance(value, Mapping):
+        return tuple(f"{column}={period}" for column, period in value.items())
+    if getattr(Intake, name) == ():
+        return tuple(map(str, several(value)))
+    if name in ("header", "max_rows", "block_km"):
+        return value
+    if name == "bounds":
+        return _bounds(value)
+    text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    if name == "decimal":
+        require_choice("decimal", text, tuple(_DECIMALS))
+        return _DECIMALS[text]
+    if name == "delimiter":
+        text = _DELIMITERS.get(text, text)
+        if len(text) != 1 or text in '"\r\n':
+            raise InputError(f"--delimiter cannot be {text!r}. Give one character, tab or space.")
+    if name == "encoding":
+        try:
+            "a".encode(text)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding cannot be {text!r}. Give a name such as utf-8, cp1250 or shift_jis."
+            ) from None
+        return codecs.lookup(text).name
+    return text
+
+
+def _bounds(value: Any) -> tuple[float, ...]:
+    try:
+        edges = tuple(
+            map(float, value.replace(",", " ").split() if isinstance(value, str) else value)
+        )
+    except (TypeError, ValueError):
+        edges = ()
+    if len(edges) != 4 or not all(map(math.isfinite, edges)) or edges[1] >= edges[3]:
+        raise InputError(
+            f"--bounds cannot be {value!r}. Give west, south, east and north in the raster's own "
+            "coordinates, as in --bounds=-10,35,30,60."
+        )
+    return edges
