@@ -117,6 +117,14 @@ def test_a_change_of_model_within_the_noise_does_not_move_its_onset():
     assert standings.noise_after(24) == 3
 
 
+@pytest.mark.parametrize("gain", [4, 8, 100])
+def test_an_even_misfit_is_no_noise_if_the_next_rank_removes_it(gain):
+    flat = 1e-4 * (24 - RANKS)
+    jobs = [Job(f"rank{rank}", rank, Shape(1, 1, 1), 1) for rank in (2, 3)]
+    standings = Standings(PCA, {jobs[0]: result(flat, 2), jobs[1]: result(flat / gain, 3)})
+    assert standings.noise_after(24) == 3
+
+
 def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
     sizes = (150, 3000, 10**6)
     for amounts in (

@@ -15,6 +15,7 @@ from dimscan.study.jobs import Job
 # many models would otherwise win by luck on a small validation set, and lose on new rows.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2.0
 CLIFF = 10  # one variable that divides the error by this has completed a manifold
+_STRUCTURE = 3  # unless the next divides it by this: what was left was then no noise
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ class Standings:
         The best curve itself steps down wherever another model takes over, even within noise.
         """
         for rank, entry in enumerate(self.leaders):
-            if entry and self.errors[rank] < self.errors[rank - 1] / CLIFF:
+            before, here, after = np.append(self.errors, 0)[[rank - 1, rank, rank + 1]]
+            if entry and here < before / CLIFF and after > here / _STRUCTURE:
                 own = np.append(self.errors[:rank], entry.errors[rank:])
                 if noise_onset(own[np.isfinite(own)], features) == rank:
                     return rank
