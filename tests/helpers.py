@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 import dimscan
 from dimscan import Progress
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 
 COMMAND = [sys.executable, "-m", "dimscan"]
 

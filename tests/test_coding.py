@@ -67,6 +67,14 @@ def test_encoding_needs_no_jax(sheet_run):
     assert subprocess.run([sys.executable, "-c", script, sheet_run.path]).returncode == 0
 
 
+def test_a_worker_spends_no_memory_on_table_libraries():
+    script = (
+        "import sys, dimscan.study.workers, dimscan.study.refiner, dimscan.study.fitting; "
+        "sys.exit(bool({'pandas', 'pyarrow', 'xarray'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def test_a_row_gets_the_same_codes_alone_as_in_any_batch(sheet, sheet_run):
     together = sheet_run.encode(sheet[1], rank=2).to_numpy()
     for rows in (slice(7, 8), slice(0, 1025), slice(None, None, -1)):

@@ -7,7 +7,7 @@ import pytest
 import reference
 from helpers import equal_rows
 
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
 from dimscan.engine.network import decode, encode, initialise
 from dimscan.engine.objective import objective

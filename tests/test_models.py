@@ -8,7 +8,7 @@ import reference
 from helpers import equal_rows, planted
 from scipy.spatial import KDTree
 
-from dimscan.data.prepare import Parts
+from dimscan.data.rows import Parts
 from dimscan.efforts import Shape
 from dimscan.engine import network as engine
 from dimscan.engine import truncation

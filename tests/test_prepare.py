@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from dimscan import InputError
 from dimscan.data.dataset import Dataset
-from dimscan.data.prepare import Rows, prepare
+from dimscan.data.prepare import prepare
+from dimscan.data.rows import Rows
 from dimscan.data.splits import split
 
 seeds = st.integers(0, 2**32 - 1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import equal_rows, planted
 
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
 from dimscan.engine.network import initialise
 from dimscan.engine.soap import scale_by_soap

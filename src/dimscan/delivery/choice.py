@@ -12,7 +12,8 @@ from dimscan.models.codec import Codec
 from dimscan.models.variables import Model
 from dimscan.settings import parse_tolerance, percent, require_whole
 from dimscan.spectrum.curves import effective_dimension
-from dimscan.store.folder import PCA, RunFolder
+from dimscan.store.fits import PCA
+from dimscan.store.folder import RunFolder
 
 
 @dataclass(frozen=True)

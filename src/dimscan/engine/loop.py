@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.engine.network import Network
 from dimscan.engine.objective import objective
 from dimscan.engine.soap import scale_by_soap

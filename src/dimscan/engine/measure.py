@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from dimscan.arrays import BoolArray, FloatArray
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.engine.network import Network, decode, encode
 from dimscan.engine.objective import rate, row_objective, squared_error
 from dimscan.spectrum.posterior import Moments

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
 from dimscan.engine.network import Network
 from dimscan.recipes import RELATIVE_GAIN, Outcome, Recipe

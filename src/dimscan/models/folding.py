@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dimscan.arrays import BoolArray, FloatArray
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.models.variables import squares
 
 PERTURBATION = 0.01  # of each variable's spread

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.spectrum.pca import leading_signs, principal_components
 

@@ -12,6 +12,8 @@ import safetensors.numpy
 
 from dimscan.arrays import FloatArray
 
+PCA = "pca"  # in a summary, in place of the name of a fit
+
 _CHECKSUM = "sha256"
 
 

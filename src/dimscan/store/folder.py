@@ -18,7 +18,6 @@ from dimscan.store.basis import Basis, read_basis
 from dimscan.store.fits import Fit, read_fit
 
 FORMAT_VERSION = 1
-PCA = "pca"  # in a summary, in place of the name of a fit
 
 _MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}

@@ -1,14 +1,46 @@
 """What the summaries of a scan and of a fit have in common."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.settings import Reading
+from dimscan.data.prepare import Prepared
+from dimscan.settings import FitSettings, Reading, ScanSettings
 from dimscan.spectrum.curves import effective_dimension
+from dimscan.store.folder import FORMAT_VERSION
+from dimscan.study.baseline import Baseline
+
+
+def summary_of(
+    findings: Mapping[str, Any],
+    warnings: Sequence[str],
+    versions: Sequence[Mapping[str, str]],
+    baseline: Baseline,
+    prepared: Prepared,
+    settings: FitSettings | ScanSettings,
+) -> dict[str, Any]:
+    """A study's own keys and warnings, among those of every run."""
+    if len(versions) > 1:
+        resumed = "This run was resumed under other versions; `versions` lists them all."
+        warnings = [*warnings, resumed]
+    summary: dict[str, Any] = plain(
+        {
+            "format_version": FORMAT_VERSION,
+            "kind": "fit" if isinstance(settings, FitSettings) else "scan",
+            **prepared.describe(),
+            "warnings": [*prepared.warnings, *warnings],
+            **findings,
+            "total_variance": baseline.variance,
+            "test_d0": baseline.test[0] * baseline.variance,
+            "settings": asdict(settings),
+            "versions": versions,
+        }
+    )
+    return summary
 
 
 def dimension_table(curves: Mapping[str, FloatArray], reading: Reading) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.arrays import FloatArray, row_slices
-from dimscan.data.prepare import Rows
+from dimscan.data.rows import Rows
 from dimscan.efforts import RELATIVE_PRICE
 from dimscan.models import folding
 from dimscan.models.variables import Model, squares

@@ -6,7 +6,8 @@ import numpy as np
 
 from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset
-from dimscan.data.prepare import Parts, Prepared
+from dimscan.data.prepare import Prepared
+from dimscan.data.rows import Parts
 from dimscan.data.scaling import fit_scaler
 from dimscan.models.codec import Codec
 from dimscan.spectrum.curves import effective_dimension

@@ -1,7 +1,6 @@
 """A fit's answer as plain values, and its models' measurements as a labelled array."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from dimscan.models.folding import CREASED, PERTURBATION
 from dimscan.settings import FitSettings, Reading, percent
 from dimscan.spectrum.curves import utilities
 from dimscan.spectrum.linear import priced_rate
-from dimscan.store.folder import FORMAT_VERSION, PCA
-from dimscan.study.answer import dimension_table, plain
+from dimscan.store.fits import PCA
+from dimscan.study.answer import dimension_table, summary_of
 from dimscan.study.baseline import Baseline
 from dimscan.study.standings import Entry, Standings, leaders
 
@@ -77,38 +76,26 @@ def summarise(
     rejected = list(_rejections(standings, d0))
     versions = _distinct([entry.fit.facts["versions"] for entry in standings.entries])
     diverged = [entry.job.name for entry in standings.entries if not entry.fit.measurements]
-    warnings = list(prepared.warnings)
+    warnings = []
     if diverged:
         warnings.append(
             f"{len(diverged)} of {len(standings.entries)} fits diverged, and count in no curve. "
             "Look for extreme values."
         )
-    if len(versions) > 1:
-        warnings.append("This run was resumed under other versions; `versions` lists them all.")
-    summary: dict[str, Any] = plain(
-        {
-            "format_version": FORMAT_VERSION,
-            "kind": "fit",
-            **prepared.describe(),
-            "warnings": warnings,
-            "effective_dimension": table,
-            "findings": list(_findings(table, diagnostics, rejected, prepared)),
-            "curves": curves,
-            "chosen": {
-                name: [e.job.name if e else PCA if name == "best" else None for e in entries]
-                for name, entries in chosen.items()
-            }
-            | {"nested": nested.job.name if nested else PCA},
-            "total_variance": baseline.variance,
-            "test_d0": d0 * baseline.variance,
-            "diagnostics": diagnostics,
-            "rejected": rejected,
-            "fits": {"total": len(standings.entries), "diverged": diverged},
-            "settings": asdict(settings),
-            "versions": versions,
+    findings = {
+        "effective_dimension": table,
+        "findings": list(_findings(table, diagnostics, rejected, prepared)),
+        "curves": curves,
+        "chosen": {
+            name: [e.job.name if e else PCA if name == "best" else None for e in entries]
+            for name, entries in chosen.items()
         }
-    )
-    return summary
+        | {"nested": nested.job.name if nested else PCA},
+        "diagnostics": diagnostics,
+        "rejected": rejected,
+        "fits": {"total": len(standings.entries), "diverged": diverged},
+    }
+    return summary_of(findings, warnings, versions, baseline, prepared, settings)
 
 
 def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:

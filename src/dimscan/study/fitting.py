@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dimscan.arrays import BoolArray, FloatArray, IntArray
-from dimscan.data.prepare import Parts
+from dimscan.data.rows import Parts
 from dimscan.engine import measure
 from dimscan.engine.loop import Pool
 from dimscan.engine.network import Network, initialise

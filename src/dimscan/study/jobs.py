@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dimscan.arrays import FloatArray
 from dimscan.efforts import Shape
-from dimscan.store.folder import PCA
+from dimscan.store.fits import PCA
 
 RANDOM, UNROLLED = "random", "unrolled"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.efforts import FEWEST_ROWS, Budget, Polish, Shape, shape_for
 from dimscan.spectrum.curves import noise_onset
-from dimscan.store.folder import PCA
+from dimscan.store.fits import PCA
 from dimscan.study.jobs import RANDOM, UNROLLED, Job
 from dimscan.study.standings import CLIFF, Entry, Standings
 

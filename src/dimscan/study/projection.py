@@ -1,16 +1,19 @@
 """The rows that a fit's networks see: scores on the leading principal components."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.data.prepare import Parts, Rows
+from dimscan.data.rows import Parts, Rows
 from dimscan.efforts import MOST_INPUTS, MOST_LATENTS
 from dimscan.models.folding import shuffled
 from dimscan.spectrum.curves import effective_dimension, utilities
 from dimscan.spectrum.pca import project
-from dimscan.study.baseline import Baseline
+
+if TYPE_CHECKING:  # it would bring pandas into every worker
+    from dimscan.study.baseline import Baseline
 
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
@@ -29,7 +32,7 @@ class Projection:
     unrelated: FloatArray  # the scores of validation rows whose features were each shuffled
 
 
-def projected(parts: Parts, baseline: Baseline, least_tolerance: float, seed: int) -> Projection:
+def projected(parts: Parts, baseline: "Baseline", least_tolerance: float, seed: int) -> Projection:
     """Keep the components that can matter at this tolerance, judged on validation rows."""
     errors, features = baseline.validation, baseline.axes.shape[1]
     modes = len(errors) - 1

@@ -16,8 +16,7 @@ from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.recipes import Recipe
 from dimscan.spectrum.unrolling import unrolled
-from dimscan.store.fits import Fit
-from dimscan.store.folder import PCA
+from dimscan.store.fits import PCA, Fit
 from dimscan.study.assessment import Assessor
 from dimscan.study.jobs import UNROLLED, Job
 from dimscan.study.projection import Projection

@@ -1,7 +1,6 @@
 """A scan's answer as plain values: the content of summary.json."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import xarray as xr
 from dimscan.data.prepare import Prepared
 from dimscan.settings import Reading, ScanSettings
 from dimscan.spectrum.curves import envelope, resized
-from dimscan.store.fits import Point
-from dimscan.store.folder import FORMAT_VERSION, PCA
-from dimscan.study.answer import dimension_table, plain
+from dimscan.store.fits import PCA, Point
+from dimscan.study.answer import dimension_table, summary_of
 from dimscan.study.baseline import Baseline
 from dimscan.study.diagnostics import best_per_rank, diagnose
 from dimscan.study.observables import EQUILIBRIUM_MARGIN, grid_points
@@ -54,28 +52,16 @@ def summarise(
             "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
             "linear, the rows too few, or the temperatures too sparse."
         )
-    if len(versions) > 1:
-        warnings.append("This run was resumed under other versions; `versions` lists them all.")
-    summary: dict[str, Any] = plain(
-        {
-            "format_version": FORMAT_VERSION,
-            "kind": "scan",
-            **prepared.describe(),
-            "warnings": [*prepared.warnings, *warnings],
-            "effective_dimension": table,
-            "curves": curves,
-            "chosen": chosen,
-            "total_variance": baseline.variance,
-            "test_d0": baseline.test[0] * baseline.variance,
-            "diagnostics": depths.get(_REPRESENTATIVE_DEPTH, depths[settings.depths[0]]),
-            "depths": list(depths.values()),
-            "fits": {"total": len(points)}
-            | {flag: [point.name for point in found] for flag, found in flagged.items()},
-            "settings": asdict(settings),
-            "versions": versions,
-        }
-    )
-    return summary
+    findings = {
+        "effective_dimension": table,
+        "curves": curves,
+        "chosen": chosen,
+        "diagnostics": depths.get(_REPRESENTATIVE_DEPTH, depths[settings.depths[0]]),
+        "depths": list(depths.values()),
+        "fits": {"total": len(points)}
+        | {flag: [point.name for point in found] for flag, found in flagged.items()},
+    }
+    return summary_of(findings, warnings, versions, baseline, prepared, settings)
 
 
 def _curves(

@@ -17,6 +17,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import loky
 
+from dimscan import memory
 from dimscan.errors import DimscanError
 from dimscan.store.fits import Fit
 
@@ -79,6 +80,7 @@ class Workers:
         """
         if not jobs:
             return
+        memory.release()
         self._executor = self._executor or loky.ProcessPoolExecutor(
             min(self._count, most_at_once or len(jobs)),
             initializer=_start_worker,
@@ -134,4 +136,9 @@ def _exit_with_parent(line: Connection) -> None:
 
 
 def _fit(index: int, job: Any) -> Fit:
-    return _trainer.fit(job, lambda step: _line.send((index, step)))
+    def on_check(step: int) -> None:
+        memory.release()
+        _line.send((index, step))
+
+    memory.release()
+    return _trainer.fit(job, on_check)

@@ -1,0 +1,35 @@
+"""What a model learns from and is measured on. Workers import this, so it needs NumPy alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+
+
+class Rows(NamedTuple):
+    """Scaled rows, and the share of their part that each stands for."""
+
+    values: FloatArray  # (rows, features), float32
+    weights: FloatArray  # (rows,), float64, summing to 1
+
+    def mean_square(self) -> float:
+        """The error of predicting the training mean: V on training rows, D₀ on any others."""
+        return float(self.weights @ np.square(self.values, dtype=np.float64).sum(axis=1))
+
+    def sample(self, limit: int, rng: np.random.Generator) -> "Rows":
+        """All rows if there are at most `limit`, or else that many, drawn in step with weight."""
+        if len(self.values) <= limit:
+            return self
+        # One draw from each of `limit` equal slices of the weight: less noisy than free draws.
+        marks = (np.arange(limit) + rng.random(limit)) / limit
+        chosen = np.searchsorted(np.cumsum(self.weights)[:-1], marks)
+        return Rows(self.values[chosen], np.full(limit, 1 / limit))
+
+
+class Parts(NamedTuple):
+    """Models learn from `train`, are chosen on `validation` and are reported on `test`."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
