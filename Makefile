@@ -37,6 +37,7 @@ benchmark: setup
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/protocols.py
+	$(BIN)/python benchmarks/scale.py
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 \
