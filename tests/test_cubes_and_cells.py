@@ -59,6 +59,22 @@ def test_dimensions_decide_the_features_the_weights_and_the_split(ocean):
     assert "of time" in dimscan.inspect(ocean, **every, split="time")["split"]["method"]
 
 
+@pytest.mark.parametrize("calendar", ["standard", "360_day"])
+@pytest.mark.parametrize(
+    ("units", "times", "second"),
+    [
+        ("days since 2000-01-01", [1, 2], "2000-01-03"),
+        ("hours since 2000-01-02", [0, 24], "2000-01-03"),
+        ("hours since 2000-01-02", [0, 6], "2000-01-02T06:00:00"),
+        ("days since 0001-01-01", [1, 2], "0001-01-03"),
+    ],
+)
+def test_times_are_named_by_date_whatever_their_epoch(rng, calendar, units, times, second):
+    time = ("time", times, {"units": units, "calendar": calendar})
+    cube = xr.Dataset({"v": (("site", "time"), rng.random((30, 2)))}, {"time": time})
+    assert dimscan.inspect(cube, sample_dims="site")["features"][1] == f"v[time={second}]"
+
+
 @given(st.permutations("abcd"), st.integers(1, 3), st.integers(1, 30))
 def test_any_dimensions_can_be_rows_in_blocks_of_any_size(order, count, step):
     cube = xr.DataArray(np.arange(120.0).reshape(2, 3, 4, 5), dims=order, name="v")

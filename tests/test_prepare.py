@@ -9,6 +9,7 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import prepare
 from dimscan.data.rows import Rows
+from dimscan.data.scaling import extremes
 from dimscan.data.splits import split
 
 seeds = st.integers(0, 2**32 - 1)
@@ -103,3 +104,12 @@ def test_a_bounded_sample_keeps_the_weighted_mean(rng):
     sample = rows.sample(100, rng)
     assert len(sample.values) == 100
     assert sample.weights @ sample.values == pytest.approx(rows.weights @ values, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_runs_own_rows_are_never_out_of_its_range(seed):
+    values = np.random.default_rng(seed).standard_cauchy((60, 30))
+    names = tuple(map(str, range(30)))
+    scaler = prepare(Dataset(values, names), seed, True).scaler
+    assert not scaler.doubts(extremes(values), names)
+    assert scaler.doubts(extremes(10 * values), names)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -86,12 +87,29 @@ def companions(content: xr.Dataset, dims: Collection[str], variables: list[str])
     return xr.Dataset(coords=kept)
 
 
+def dated(variable: xr.Variable) -> xr.Variable:
+    """With dates in place of "days since", where the calendar allows."""
+    if " since " not in str(variable.attrs.get("units")):
+        return variable
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xr.SerializationWarning)  # of years that NumPy cannot hold
+        try:
+            return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).compute()
+        except (ValueError, OverflowError, ImportError):
+            return variable
+
+
 def _labels(layout: CubeLayout, dim: str) -> list[str]:
-    size = layout.sizes[dim]
-    values = layout.coordinates[dim].values if dim in layout.coordinates else np.arange(size)
-    # Seven digits, where they are enough, make a float32 grid match its float64 twin.
-    short = [f"{value:.7g}" if values.dtype.kind == "f" else str(value) for value in values]
-    choices = (short, [str(value) for value in values], range(size))
+    """The shortest that tell the places apart. Times are dates, since files differ in epoch."""
+    size, known = layout.sizes[dim], layout.coordinates.variables
+    values = dated(known[dim]).values if dim in known else np.arange(size)
+    short = full = [str(value) for value in values]
+    if values.dtype.kind in "MO":
+        full = [text.replace(" ", "T").removesuffix(".000000000") for text in full]
+        short = [text.partition("T")[0] for text in full]
+    elif values.dtype.kind == "f":  # seven digits make a float32 grid match its float64 twin
+        short = [f"{value:.7g}" for value in values]
+    choices = (short, full, range(size))
     return [f"{dim}={label}" for label in next(each for each in choices if len(set(each)) == size)]
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,11 @@ def prepare(
     dataset, drawn = split_with(dataset, seed, validation, test)
     weights = dataset.relative_weights()
     scaler = fit_scaler(dataset, drawn.train, standardise)
-    scaler.check(extremes(dataset.values), dataset.features)
+    ends = extremes(dataset.values)
+    scaler.check(ends, dataset.features)
+    # Errors are measured on the held-out rows, so theirs are no values to warn of later.
+    low, high = np.where(scaler.modelled, ends, [scaler.low, scaler.high])
+    scaler = replace(scaler, low=low, high=high)
 
     def part(rows: IntArray) -> Rows:
         scaled = np.empty((len(rows), scaler.varying.sum()), np.float32)

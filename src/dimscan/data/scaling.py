@@ -24,7 +24,7 @@ class Scaler:
     mean: FloatArray  # (features + angles,), like `scale` and `varying`
     scale: FloatArray
     varying: BoolArray
-    low: FloatArray  # (features,): the range of the training rows, in the input's units
+    low: FloatArray  # (features,): the range that the run has seen, in the input's units
     high: FloatArray
     transforms: Transforms = field(default_factory=Transforms)
 

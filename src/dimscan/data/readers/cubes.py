@@ -14,7 +14,7 @@ import xarray as xr
 
 from dimscan.arrays import IntArray
 from dimscan.data import limits
-from dimscan.data.cube_layout import CubeLayout, companions, feature_names
+from dimscan.data.cube_layout import CubeLayout, companions, dated, feature_names
 from dimscan.data.dataset import Dataset
 from dimscan.data.geography import on_equal_area_map
 from dimscan.data.names import EXCLUDED, NOT_SELECTED, listed
@@ -99,7 +99,7 @@ class Cube(Source):
         places = dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
         found = {dim: pa.array(place) for dim, place in places.items()}
         for name in self._row_coordinates():
-            values = _at(_dated(self.content.variables[name]), places)
+            values = _at(dated(self.content.variables[name]), places)
             found[name] = pa.array(values if values.dtype.kind in "biufM" else values.astype(str))
         return found
 
@@ -258,13 +258,3 @@ def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:
 
 def _at(variable: xr.Variable, places: dict[str, Any]) -> Any:
     return variable.values[tuple(places[str(dim)] for dim in variable.dims)]
-
-
-def _dated(variable: xr.Variable) -> xr.Variable:
-    """With dates in place of "days since", where the calendar allows."""
-    if " since " not in str(variable.attrs.get("units")):
-        return variable
-    try:
-        return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).compute()
-    except (ValueError, OverflowError, ImportError):
-        return variable
