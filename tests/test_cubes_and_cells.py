@@ -156,6 +156,19 @@ def test_cells_get_their_codes_in_obsm_and_keep_the_rest(cells, tmp_path, layer,
     assert back.obs.donor.equals(cells.obs.donor)
 
 
+@pytest.mark.parametrize("stored", [True, False])
+@pytest.mark.parametrize("kind", ["string", "Int64", "boolean"])
+def test_annotations_of_a_type_with_gaps_are_written_back(cells, tmp_path, kind, stored):
+    labels = np.arange(60) > 9 if kind == "boolean" else np.arange(60)
+    cells.obs["label"] = pd.array(labels).astype(kind)
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        cells.write_h5ad(path := tmp_path / "cells.h5ad")
+    run = small_fit(path, tmp_path / "run")
+    run.encode_to(path if stored else cells, tmp_path / "z.h5ad", rank=2, errors=True)
+    run.decode_to(tmp_path / "z.h5ad", tmp_path / "back.h5ad")
+    assert anndata.read_h5ad(tmp_path / "back.h5ad").obs.label.equals(cells.obs.label)
+
+
 def test_cells_without_what_was_asked_say_what_they_have(cells, tmp_path):
     with pytest.raises(InputError, match=r"--layer one of: .*counts"):
         dimscan.inspect(cells, layer="spliced")

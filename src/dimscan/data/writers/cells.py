@@ -82,9 +82,9 @@ def _annotated(output: Output, cells: Cells, matrix: Any) -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[Any]:
-    """anndata, which would otherwise repeat what it said of the input when that was made."""
+    """anndata, which would otherwise warn again of the input, and refuse its nullable strings."""
     import anndata
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), anndata.settings.override(allow_write_nullable_strings=True):
         warnings.simplefilter("ignore")
         yield anndata
