@@ -19,7 +19,6 @@ from dimscan.data.names import Numbered
 from dimscan.data.prepare import prepare
 from dimscan.data.readers.matrices import Matrix
 from dimscan.data.roles import Roles
-from dimscan.data.scaling import extremes
 from dimscan.data.splits import can_hold_out
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
@@ -108,15 +107,9 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The variables, (rows, n_components_), most useful first."""
         check_is_fitted(self)
         source = self._source(X, reset=False)
-        scaler, names, codes = self._codec.scaler, source.names, []
-        ends = np.full((2, len(names)), np.nan)
-        for block in source.blocks(range(len(names))):
-            ends = extremes(np.vstack([ends, block.values]))
-            scaler.check(ends, names)
-            codes.append(self._codec.encode(block.values))
-        for warning in scaler.doubts(ends, names):
-            Progress().warning(warning)
-        return np.vstack(codes)
+        rows = source.blocks(range(len(source.names)))
+        blocks = self._codec.scaler.screened(rows, source.names, Progress().warning)
+        return np.vstack([self._codec.encode(block.values) for block in blocks])
 
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
         """Rows in the input's units, from their variables."""

@@ -1,6 +1,6 @@
 """Centring and scaling, learnt from the training rows alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ from dimscan.arrays import BoolArray, FloatArray, IntArray, block_rows
 from dimscan.data.dataset import Dataset
 from dimscan.data.names import listed
 from dimscan.data.screening import SENTINELS
+from dimscan.data.source import Block
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 
@@ -45,6 +46,18 @@ class Scaler:
         values = self.transforms.undo(transformed)
         values[:, ~self.modelled] = ((self.low + self.high) / 2)[~self.modelled]
         return values
+
+    def screened(
+        self, blocks: Iterable[Block], names: Sequence[str], warn: Callable[[str], None]
+    ) -> Iterator[Block]:
+        """New rows, each block after its `check`, and the `doubts` once all have passed."""
+        ends = np.full((2, len(names)), np.nan)
+        for block in blocks:
+            ends = extremes(np.vstack([ends, block.values]))
+            self.check(ends, names)
+            yield block
+        for warning in self.doubts(ends, names):
+            warn(warning)
 
     def check(self, ends: FloatArray, names: Sequence[str]) -> None:
         """Refuse rows with these `extremes` if no model could compute with them."""

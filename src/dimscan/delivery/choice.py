@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from dimscan.models.codec import Codec
 from dimscan.models.variables import Model
 from dimscan.settings import parse_tolerance, percent, require_whole
 from dimscan.spectrum.curves import effective_dimension
+from dimscan.store.basis import Basis
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
 
@@ -30,6 +32,10 @@ class Family:
                 f"{self.folder.path} is a scan, and only a fit has nested variables. "
                 "Run dimscan fit on the same data."
             )
+
+    @cached_property
+    def basis(self) -> Basis:
+        return self.folder.read_basis()
 
     @property
     def letter(self) -> str:
@@ -66,7 +72,7 @@ class Family:
         return int(rank or 0)
 
     def codec(self, rank: int) -> Codec:
-        basis, name = self.folder.read_basis(), self._name(rank)
+        basis, name = self.basis, self._name(rank)
         if name == PCA:
             return Codec(rank, basis.scaler, basis.pca_axes[:rank], None)
         fit = self.folder.read_fit(name)

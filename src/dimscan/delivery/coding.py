@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.data.names import Features, Numbered, listed
 from dimscan.data.read import measurements
 from dimscan.data.readers.rasters import Rasters
-from dimscan.data.scaling import FLOAT32_SAFE, extremes
+from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.source import Block, Source, watched
 from dimscan.data.writers.output import CODE_NAME, ERROR, Output
 from dimscan.delivery.choice import Family
@@ -31,17 +31,13 @@ def encode(
     carry = _others(source, chosen)
 
     def blocks() -> Iterator[Block]:
-        ends, incomplete = np.full((2, len(features)), np.nan), 0
-        for block in _rows(source, chosen, carry, "Encoding", progress):
-            ends = extremes(np.vstack([ends, block.values]))
-            codec.scaler.check(ends, features)
+        rows, incomplete = _rows(source, chosen, carry, "Encoding", progress), 0
+        for block in codec.scaler.screened(rows, features, progress.warning):
             codes = codec.encode(block.values)
             incomplete += int(np.isnan(codes[:, 0]).sum())
             if errors:
                 codes = np.hstack([codes, codec.errors(block.values, codes) / summary["test_d0"]])
             yield replace(block, values=codes)
-        for warning in codec.scaler.doubts(ends, features):
-            progress.warning(warning)
         if incomplete:
             progress.warning(
                 f"{incomplete:,} row(s) have a missing value, so their codes are missing."
@@ -95,7 +91,7 @@ def decode(
             yield replace(block, values=codec.decode(block.values))
 
     precise = bool(((np.abs(low) > _FLOAT32_ENOUGH * (high - low)) & (high > low)).any())
-    layout = folder.read_basis().layout
+    layout = family.basis.layout
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 
 

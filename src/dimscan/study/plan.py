@@ -13,7 +13,7 @@ from dimscan.efforts import FEWEST_ROWS, Budget, Polish, Shape, shape_for
 from dimscan.spectrum.curves import noise_onset
 from dimscan.store.fits import PCA
 from dimscan.study.jobs import RANDOM, UNROLLED, Job
-from dimscan.study.standings import CLIFF, Entry, Standings
+from dimscan.study.standings import Entry, Standings
 
 _USUAL_GAIN = 0.6  # a refinement's error over the ordered model's, until one has been measured
 _STARTS = 4  # at one rank, since any start can get stuck with a twist in it
@@ -81,10 +81,8 @@ class Plan:
 
     def _last_useful_rank(self, standings: Standings) -> int:
         """Where the error falls off a cliff and then lies flat, the rest is noise."""
-        errors = standings.errors
-        onset = noise_onset(errors, self.features)
-        cliff = onset and errors[onset] < errors[onset - 1] / CLIFF
-        return min(self.latents, onset) if onset and cliff else self.latents
+        onset = noise_onset(standings.errors, self.features)
+        return min(self.latents, onset) if onset and standings.is_cliff(onset) else self.latents
 
     def _probes(self, standings: Standings) -> list[Job]:
         """For each tolerance, the lowest rank that looks able to meet it; the likeliest first."""

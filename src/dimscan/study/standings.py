@@ -14,7 +14,7 @@ from dimscan.study.jobs import Job
 # To replace PCA a model must beat it by this share and by this many standard errors. The best of
 # many models would otherwise win by luck on a small validation set, and lose on new rows.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2.0
-CLIFF = 10  # one variable that divides the error by this has completed a manifold
+_CLIFF = 10  # one variable that divides the error by this has completed a manifold
 _STRUCTURE = 3  # unless the next divides it by this: what was left was then no noise
 
 
@@ -88,14 +88,17 @@ class Standings:
             return None
         return self.ordered if needed(self.ordered.honest_errors) < needed(self.pca) else None
 
+    def is_cliff(self, rank: int) -> bool:
+        return rank > 0 and bool(self.errors[rank] < self.errors[rank - 1] / _CLIFF)
+
     def noise_after(self, features: int) -> int | None:
         """Where noise begins. After a cliff, that is judged on the leader's own residual.
 
         The best curve itself steps down wherever another model takes over, even within noise.
         """
+        following = np.append(self.errors[1:], 0)
         for rank, entry in enumerate(self.leaders):
-            before, here, after = np.append(self.errors, 0)[[rank - 1, rank, rank + 1]]
-            if entry and here < before / CLIFF and after > here / _STRUCTURE:
+            if entry and self.is_cliff(rank) and following[rank] > self.errors[rank] / _STRUCTURE:
                 own = np.append(self.errors[:rank], entry.errors[rank:])
                 if noise_onset(own[np.isfinite(own)], features) == rank:
                     return rank

@@ -96,7 +96,7 @@ class Cube(Source):
             start += rows
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
-        places = dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
+        places = self._places(index)
         found = {dim: pa.array(place) for dim, place in places.items()}
         for name in self._row_coordinates():
             values = _at(dated(self.content.variables[name]), places)
@@ -104,7 +104,7 @@ class Cube(Source):
         return found
 
     def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
-        places = dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
+        places = self._places(index)
         dataset = replace(dataset, layout=self._layout.to_text())
         axes = {axis: self._axis(axis) for axis in _AXES}
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
@@ -133,6 +133,10 @@ class Cube(Source):
     def close(self) -> None:
         if not self.in_memory:
             self._opened.close()
+
+    def _places(self, index: IntArray) -> dict[str, Any]:
+        """Each row's position along each of `dims`."""
+        return dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
 
     def _row_coordinates(self) -> list[str]:
         coordinates = self.content.coords.items()
