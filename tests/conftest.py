@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import dimscan
 from dimscan import efforts
-from dimscan.api import _write_figures
+from dimscan.api import _illustrate
 from dimscan.data.synthetic import curved
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -34,12 +34,12 @@ def shared_compilations(common):
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
     """Rendering takes seconds a run. The shared runs and the command line still do it."""
-    monkeypatch.setattr("dimscan.api._write_figures", lambda run, folder: None)
+    monkeypatch.setattr("dimscan.api._illustrate", lambda run, folder: None)
 
 
 def made_once(folder, verb, data, **options):
     with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dimscan.api._write_figures", _write_figures)
+        patch.setattr("dimscan.api._illustrate", _illustrate)
         return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
 
 

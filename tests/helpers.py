@@ -4,20 +4,29 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import rasterio
 from rasterio.transform import from_bounds
 from safetensors.numpy import load_file
 
 import dimscan
 from dimscan import Progress
+from dimscan.cli.app import main
 from dimscan.data.rows import Rows
 
 COMMAND = [sys.executable, "-m", "dimscan"]
+# The same without a scan's figures and report, which take longer than a small scan does.
+UNDRAWN = [
+    sys.executable,
+    "-c",
+    "import dimscan.api, dimscan.cli.app; "
+    "dimscan.api._illustrate = lambda run, folder: None; dimscan.cli.app.main()",
+]
 
 
-def cli(*arguments, **options):
+def cli(*arguments, command=COMMAND, **options):
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
 
 
@@ -45,6 +54,17 @@ def equal_rows(values):
 def small_fit(data, folder, **options):
     """A fit of so few rows that it is PCA, and trains nothing."""
     return dimscan.fit(data, folder, progress=Recorder(), **options)
+
+
+def refusal(capsys, *arguments):
+    """What the command line says to these arguments, which it must refuse as bad input."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["dimscan", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+    out, err = capsys.readouterr()
+    assert (ending.value.code, out) == (2, "")
+    return err
 
 
 def relative_error(run, values, rebuilt):

@@ -8,11 +8,11 @@ import time
 
 import numpy as np
 import pytest
-from helpers import COMMAND, cli, write_raster
+from helpers import COMMAND, UNDRAWN, cli, refusal, write_raster
 from typer.main import get_command
 
 import dimscan
-from dimscan.cli.app import app, main
+from dimscan.cli.app import app
 from dimscan.cli.terminal import TerminalProgress
 from dimscan.intake import DataKeywords, Intake
 from dimscan.settings import ScanSettings, parse_tolerance
@@ -89,7 +89,7 @@ def test_every_option_of_reading_has_a_flag_and_a_keyword():
 
 def test_rasters_scan_from_the_command_line(surface, tmp_path):
     stack = write_raster(tmp_path / "stack.tif", surface.T.reshape(10, 50, 80))
-    result = cli("scan", stack, "-o", tmp_path / "run", *QUICK)
+    result = cli("scan", stack, "-o", tmp_path / "run", *QUICK, command=UNDRAWN)
     assert result.returncode == 0
     assert "Using 4,000 rows of 10 features" in result.stderr
     assert "spatial blocks of 500 km" in result.stderr
@@ -114,6 +114,9 @@ def test_rasters_scan_from_the_command_line(surface, tmp_path):
         ("--steps 0", "--steps cannot be 0"),
         ("--seed -1", "--seed cannot be -1"),
         ("--workers 0", "--workers cannot be 0"),
+        ("--repeats 0", "--repeats cannot be 0"),
+        ("--folds 1", "--folds cannot be 1"),
+        ("--folds 3 --test other.csv", "either it or those"),
         ("--tolerance 5", "0.01 or as 1%"),
         ("--power-window 9,4", "--power-window 4,17"),
         ("--protocol slow", "paper"),
@@ -121,17 +124,8 @@ def test_rasters_scan_from_the_command_line(surface, tmp_path):
         ("absent.csv", "absent.csv cannot be read"),
     ],
 )
-def test_bad_usage_exits_2_and_writes_nothing(
-    table, tmp_path, monkeypatch, capsys, options, message
-):
-    arguments = ["dimscan", "scan", str(table), "-o", str(tmp_path / "run"), *options.split()]
-    monkeypatch.setattr(sys, "argv", arguments)
-    with pytest.raises(SystemExit) as ending:
-        main()
-    assert ending.value.code == 2
-    out, err = capsys.readouterr()
-    assert message in err
-    assert not out
+def test_bad_usage_exits_2_and_writes_nothing(table, tmp_path, capsys, options, message):
+    assert message in refusal(capsys, "scan", table, "-o", tmp_path / "run", *options.split())
     assert not (tmp_path / "run").exists()
 
 

@@ -39,6 +39,12 @@ def test_two_short_fits_already_beat_pca_on_worldclim(worldclim_run):
         assert vae < pca
 
 
+def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):
+    report = worldclim_run.report(rank=19)
+    assert report.read_text().count('alt="Map of') == 20
+    assert report.stat().st_size < 10e6
+
+
 def test_tecators_duplicates_are_noticed(real_data):
     prepared = prepare(read(real_data("tecator_meats.csv"), Intake()), 0, standardise=True)
     assert len(prepared.input_features) == 103

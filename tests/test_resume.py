@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from helpers import COMMAND, Recorder, cli, snapshot
+from helpers import UNDRAWN, Recorder, cli, snapshot
 
 import dimscan
 from dimscan import DimscanError, InputError
@@ -35,7 +35,9 @@ def table(surface, tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(table):
     folder = table.with_name("undisturbed")
-    assert cli("scan", table, "-o", folder, *OPTIONS, "--workers", 2).returncode == 0
+    assert (
+        cli("scan", table, "-o", folder, *OPTIONS, "--workers", 2, command=UNDRAWN).returncode == 0
+    )
     return dimscan.load(folder)
 
 
@@ -60,7 +62,7 @@ def workers_of(process):
 @contextlib.contextmanager
 def running(table, folder):
     """The command with one worker, in a process group of its own, as a shell would start it."""
-    arguments = [*COMMAND, "scan", table, "-o", folder, *OPTIONS, "--workers", "1"]
+    arguments = [*UNDRAWN, "scan", table, "-o", folder, *OPTIONS, "--workers", "1"]
     # A shell starts a background job with Ctrl-C ignored, which the command would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
@@ -104,7 +106,7 @@ def test_a_stopped_run_resumes_to_the_same_result(
     with pytest.raises(InputError, match="unfinished"):
         dimscan.load(folder)
 
-    resumed = cli("scan", table, "-o", folder, *OPTIONS, "--workers", 1)
+    resumed = cli("scan", table, "-o", folder, *OPTIONS, "--workers", 1, command=UNDRAWN)
     assert f"Resuming: {len(stored)} of 6" in resumed.stderr
     assert all(path.stat().st_mtime_ns == written for path, written in stored.items())
     run = dimscan.load(folder)

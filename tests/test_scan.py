@@ -60,7 +60,15 @@ def test_the_summary_is_strict_json_in_the_promised_shape(surface_run):
     }
     table = summary["effective_dimension"]
     assert [row["tolerance"] for row in table] == [0.05, 0.01, 0.005, 0.001, 0.0001, 0.00001]
-    assert set(table[0]) == {"tolerance", "pca", "vae", "best", "interval"}
+    assert set(table[0]) == {
+        "tolerance",
+        "pca",
+        "vae",
+        "best",
+        "interval",
+        "intervals",
+        "worst_feature",
+    }
     assert table[-1]["vae"] is None
     assert summary["diagnostics"] == summary["depths"][0]  # no depth 4, so the first
 
@@ -189,6 +197,9 @@ def test_too_few_latents_are_flagged(surface_run):
 @pytest.mark.parametrize("shape", [(20, 1), (25, 300)], ids=["one column", "wide"])
 def test_the_smallest_and_widest_data_give_finite_curves(rng, tmp_path, shape):
     options = {"depths": 1, "width": 4, "latents": 1, "points": np.int64(2), "steps": 50}
-    with pytest.warns(UserWarning, match="rows are held out to test"):
+    with (
+        pytest.warns(UserWarning, match="rows are tested, so the intervals"),
+        pytest.warns(UserWarning, match="rows are held out to test"),
+    ):
         run = dimscan.scan(rng.normal(size=shape), tmp_path / "run", **options, workers=1)
     assert all(np.min(curve) >= 0 for curve in run.summary["curves"].values())

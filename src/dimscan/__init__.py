@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dimscan.api import fit, load, scan
     from dimscan.cli.terminal import TerminalProgress
     from dimscan.estimator import EffectiveVariables
+    from dimscan.explain.explanation import Explanation
     from dimscan.inspection import inspect
     from dimscan.run import Run
 
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DimscanError",
     "EffectiveVariables",
+    "Explanation",
     "InputError",
     "Progress",
     "Run",
@@ -32,6 +34,7 @@ __all__ = [
 
 _MODULES = {
     "EffectiveVariables": "estimator",
+    "Explanation": "explain.explanation",
     "Run": "run",
     "TerminalProgress": "cli.terminal",
     "inspect": "inspection",

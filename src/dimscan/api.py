@@ -1,19 +1,23 @@
 """The public verbs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Unpack
-
-import xarray as xr
+from typing import NamedTuple, Unpack
 
 from dimscan.data.formats import Data
-from dimscan.data.prepare import Prepared, prepare
+from dimscan.data.labels import Input
+from dimscan.data.names import Features
+from dimscan.data.prepare import Prepared, prepare, prepare_split
 from dimscan.data.read import read, read_like
+from dimscan.data.splits import folded
+from dimscan.errors import InputError
+from dimscan.files import write_atomically
 from dimscan.intake import DataKeywords, Intake, PathLike, several
 from dimscan.progress import Progress
 from dimscan.run import Run
 from dimscan.settings import (
+    Checks,
     Effort,
     FitSettings,
     Protocol,
@@ -25,10 +29,11 @@ from dimscan.settings import (
     require_workers,
 )
 from dimscan.store.folder import RunFolder, claim
-from dimscan.study.fit import run_fit
-from dimscan.study.scan import run_scan
-
-_Results = tuple[dict[str, Any], xr.Dataset]
+from dimscan.store.summary import Summary
+from dimscan.study.conclusion import Study
+from dimscan.study.excerpt import excerpt_of
+from dimscan.study.fit import fit_study
+from dimscan.study.scan import scan_study
 
 
 def fit(
@@ -41,6 +46,8 @@ def fit(
     seed: int = FitSettings.seed,
     validation: Data | None = None,
     test: Data | None = None,
+    repeats: int = Checks.repeats,
+    folds: int | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
@@ -54,13 +61,9 @@ def fit(
     target = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(effort, target, scale, seed)
     require_workers(workers)
-    listener = progress or Progress()
-    prepared = _prepared(data, Intake.of(options), validation, test, settings, listener)
-
-    def study(folder: RunFolder) -> _Results:
-        return run_fit(prepared, settings, folder, workers, listener)
-
-    return _carry_out(study, {"kind": "fit", **asdict(settings)}, prepared, output, listener)
+    study = fit_study(settings, Checks(repeats, folds), workers, progress or Progress())
+    material = _material(data, Intake.of(options), validation, test, settings, study)
+    return _carry_out(study, {"kind": "fit", **asdict(settings)}, material, output)
 
 
 def scan(
@@ -83,6 +86,8 @@ def scan(
     test: Data | None = None,
     tolerance: float | str | None = None,
     power_window: tuple[int, int] | None = None,
+    repeats: int = Checks.repeats,
+    folds: int | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
@@ -109,13 +114,9 @@ def scan(
     )
     reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
     require_workers(workers)
-    listener = progress or Progress()
-    prepared = _prepared(data, Intake.of(options), validation, test, settings, listener)
-
-    def study(folder: RunFolder) -> _Results:
-        return run_scan(prepared, settings, reading, folder, workers, listener)
-
-    return _carry_out(study, {"kind": "scan", **asdict(settings)}, prepared, output, listener)
+    study = scan_study(settings, reading, Checks(repeats, folds), workers, progress or Progress())
+    material = _material(data, Intake.of(options), validation, test, settings, study)
+    return _carry_out(study, {"kind": "scan", **asdict(settings)}, material, output)
 
 
 def load(path: PathLike) -> Run:
@@ -123,43 +124,61 @@ def load(path: PathLike) -> Run:
     return Run(Path(path), *RunFolder(Path(path)).read_results())
 
 
-def _prepared(
+class _Material(NamedTuple):
+    prepared: Prepared
+    folds: Iterable[Prepared]  # each is made only when its turn comes
+    inputs: list[Input]
+
+
+def _material(
     data: Data,
     intake: Intake,
     validation: Data | None,
     test: Data | None,
     settings: FitSettings | ScanSettings,
-    progress: Progress,
-) -> Prepared:
-    dataset = read(data, intake, settings.seed, progress)
-    held_out = (read_like(source, dataset, intake, settings.seed) for source in (validation, test))
-    return prepare(dataset, settings.seed, settings.scale == "standard", *held_out)
+    study: Study,
+) -> _Material:
+    given = [each for each in (validation, test) if each is not None]
+    if given and study.checks.folds:
+        raise InputError(
+            "--folds holds out every row in turn, so it has no use for --validation or --test. "
+            "Give either it or those."
+        )
+    seed, standardise = settings.seed, settings.scale == "standard"
+    dataset = read(data, intake, seed, study.progress)
+    checked, tested = (read_like(source, dataset, intake, seed) for source in (validation, test))
+    prepared = prepare(dataset, seed, standardise, checked, tested, bool(study.checks.folds))
+    features = Features(dataset.features, len(dataset.dropped_columns))
+    inputs = [Input(each, intake, features) for each in (data, *given)]
+    if not study.checks.folds:
+        return _Material(prepared, (), inputs)
+    splits = folded(dataset, seed, study.checks.folds)
+    return _Material(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
 
 
-def _carry_out(
-    study: Callable[[RunFolder], _Results],
-    settings: dict[str, Any],
-    prepared: Prepared,
-    output: PathLike,
-    progress: Progress,
-) -> Run:
+def _carry_out(study: Study, settings: Summary, material: _Material, output: PathLike) -> Run:
+    (prepared, folds, inputs), progress = material, study.progress
     with claim(Path(output), settings, prepared.describe()) as folder:
         progress.notice(prepared.account())
         # Of the data before any training, while stopping is cheap; of the fits afterwards.
         for warning in prepared.warnings:
             progress.warning(warning)
-        summary, observables = study(folder)
+        summary, observables, held_out = study.carry_out(prepared, folder, folds)
+        folder.write_excerpt(
+            excerpt_of(summary, prepared, held_out, inputs, folder, study.workers, progress)
+        )
         folder.write_results(summary, observables)
         run = Run(folder.path, summary, observables)
-        _write_figures(run, folder)
+        _illustrate(run, folder)
     for warning in summary["warnings"][len(prepared.warnings) :]:
         progress.warning(warning)
     return run
 
 
-def _write_figures(run: Run, folder: RunFolder) -> None:
+def _illustrate(run: Run, folder: RunFolder) -> None:
     from dimscan.report.style import FORMATS, render
 
     for name, figure in run.figures().items():
         for suffix in FORMATS:
-            folder.write_figure(f"{name}.{suffix}", render(figure, suffix))
+            write_atomically(folder.figure_path(f"{name}.{suffix}"), render(figure, suffix))
+    run.report()

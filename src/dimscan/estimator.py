@@ -24,11 +24,11 @@ from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
 from dimscan.intake import Intake
 from dimscan.progress import Progress
-from dimscan.settings import Effort, FitSettings, Scale, parse_tolerance, require_workers
+from dimscan.settings import Checks, Effort, FitSettings, Scale, parse_tolerance, require_workers
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.folder import RunFolder
 from dimscan.study.baseline import pca_of_all_rows
-from dimscan.study.fit import run_fit
+from dimscan.study.fit import fit_study
 
 _WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
 
@@ -89,7 +89,8 @@ class EffectiveVariables(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             prepared = prepare(dataset, settings.seed, standardise)
             with tempfile.TemporaryDirectory(prefix="dimscan-") as scratch:
                 folder = RunFolder(Path(scratch))
-                summary, _ = run_fit(prepared, settings, folder, self.workers, progress)
+                study = fit_study(settings, Checks(), self.workers, progress)
+                summary, *_ = study.carry_out(prepared, folder)
                 family = Family(folder, summary)
                 reached = effective_dimension(family.curve, tolerance)
                 rank = reached or max(1, summary["diagnostics"]["floor_rank"])

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
-
-import numpy as np
-import xarray as xr
+from typing import Any, NamedTuple, Unpack
 
 from dimscan.data.formats import Data, opened, paths_in, require_use
 from dimscan.data.source import Block, Source
@@ -16,30 +13,24 @@ from dimscan.data.write import check_output, has_names, in_kind, write
 from dimscan.data.writers.output import Output
 from dimscan.delivery import coding
 from dimscan.delivery.choice import Family
+from dimscan.delivery.export import export_onnx
 from dimscan.errors import InputError
 from dimscan.intake import TABLE_OPTIONS, FileKeywords, Intake, PathLike, TableKeywords
+from dimscan.presented import Presented
 from dimscan.progress import Progress
 from dimscan.settings import parse_tolerance, require_choice
-from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.folder import RunFolder
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from dimscan.store.summary import count_at
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Presented):
     """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
-
-    path: Path
-    summary: dict[str, Any] = field(repr=False)
-    observables: xr.Dataset = field(repr=False)
 
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
         """The fewest variables whose test error is within `tolerance`, or None if none are."""
         require_choice("curve", curve, tuple(self.summary["curves"]))
-        values = np.array([1, *self.summary["curves"][curve][1:]], dtype=np.float64)
-        return effective_dimension(values, parse_tolerance(tolerance))
+        return count_at(self.summary, parse_tolerance(tolerance), curve)
 
     def encode(
         self,
@@ -106,14 +97,19 @@ class Run:
         with self._decoded(codes, output, options, progress or Progress()) as rows:
             return _streamed(rows, output)
 
-    def figures(self) -> dict[str, "Figure"]:
-        """The run's figures, by the names that they have in its folder."""
-        from dimscan.report.fit_figures import fit_figures
-        from dimscan.report.scan_figures import scan_figures
-
-        if self.summary["kind"] == "fit":
-            return fit_figures(self.summary)
-        return scan_figures(self.summary, self.observables)
+    def export(
+        self,
+        onnx: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        nested: bool = False,
+        progress: Progress | None = None,
+    ) -> list[Path]:
+        """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
+        family = Family(RunFolder(self.path), self.summary, nested)
+        rank = family.rank_for(tolerance, rank)
+        return export_onnx(family, rank, Path(onnx), progress or Progress())
 
     @contextmanager
     def _encoded(

@@ -25,7 +25,7 @@ _WHOLE_NUMBERS = {
     "points": (1, 10_000),
     "seed": (0, 2**32 - 1),
 }
-_DEEPEST, _MOST_WORKERS = 64, 4096
+_DEEPEST, _MOST_WORKERS, _MOST_CHECKS = 64, 4096, 100
 _MOST_STEPS = 10**9  # the step counter is a 32-bit integer
 # In float32 a price below 1e-12 is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
@@ -138,6 +138,19 @@ class Reading:
         return sorted({*TOLERANCES, *own}, reverse=True)
 
 
+@dataclass(frozen=True)
+class Checks:
+    """Further training that shows how sure the answer is. It leaves the run's own models alone."""
+
+    repeats: int = 1  # trainings in all, each with its own seed
+    folds: int | None = None
+
+    def __post_init__(self) -> None:
+        require_whole("repeats", self.repeats, 1, _MOST_CHECKS)
+        if self.folds is not None:
+            require_whole("folds", self.folds, 2, _MOST_CHECKS)
+
+
 def parse_tolerance(tolerance: float | str) -> float:
     """A share of the variance, from 0.01 or "1%"."""
     text = str(tolerance).strip()
@@ -156,6 +169,10 @@ def parse_tolerance(tolerance: float | str) -> float:
 def percent(share: float) -> str:
     """0.001 as "0.1%", to three digits at most."""
     return f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
+def variables(count: int) -> str:
+    return f"{count:,} variable{'' if count == 1 else 's'}"
 
 
 def require_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""dimscan encode, and dimscan decode"""
+"""dimscan encode, dimscan decode, and dimscan export"""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,22 +10,17 @@ from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.intake import FileKeywords, TableKeywords
 
-_Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit or scan.")]
 _FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
 
 
 @options.with_intake(FileKeywords)
 def encode(
-    run: _Run,
+    run: options.FinishedRun,
     inputs: options.Inputs,
     output: Annotated[Path, Option("--output", "-o", metavar="CODES", help=_FORMATS)],
-    tolerance: Annotated[
-        str | None, Option(help="The fewest variables within this error: 0.01 or 1%.", metavar="E")
-    ] = None,
-    rank: Annotated[int | None, Option(help="This many variables.", metavar="K")] = None,
-    nested: Annotated[
-        bool, Option("--nested", help="Variables that stay the same when more are added.")
-    ] = False,
+    tolerance: options.Tolerance = None,
+    rank: options.Rank = None,
+    nested: options.Nested = False,
     errors: Annotated[
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
@@ -51,7 +46,7 @@ def encode(
 
 @options.with_intake(TableKeywords)
 def decode(
-    run: _Run,
+    run: options.FinishedRun,
     codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=_FORMATS)],
     **intake: Any,
@@ -59,6 +54,20 @@ def decode(
     """Rebuild the rows from their variables, in the input's units."""
     rows = dimscan.load(run).decode_to(codes, output, progress=TerminalProgress(), **intake)
     _say_written(rows, output)
+
+
+def export(
+    run: options.FinishedRun,
+    onnx: Annotated[Path, Option(metavar="FOLDER", help="For encoder.onnx and decoder.onnx.")],
+    tolerance: options.Tolerance = None,
+    rank: options.Rank = None,
+    nested: options.Nested = False,
+) -> None:
+    """Write the encoder and decoder, with their scaling, for R, C++ or a browser."""
+    encoder, decoder = dimscan.load(run).export(
+        onnx, tolerance=tolerance, rank=rank, nested=nested, progress=TerminalProgress()
+    )
+    plain_console().print(printable(f"Wrote {encoder} and {decoder}"))
 
 
 def _say_written(rows: int, output: Path) -> None:

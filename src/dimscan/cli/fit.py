@@ -8,10 +8,9 @@ from typer import Option
 
 import dimscan
 from dimscan.cli import options
-from dimscan.cli.results import show_fit
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.intake import DataKeywords
-from dimscan.settings import Effort, FitSettings
+from dimscan.settings import Checks, Effort, FitSettings
 
 
 @options.with_intake(DataKeywords)
@@ -29,9 +28,13 @@ def fit(
     scale: options.Scaling = FitSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
+    repeats: options.Repeats = Checks.repeats,
+    folds: options.Folds = None,
     **intake: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
+    from dimscan.cli.results import show_fit
+
     run = dimscan.fit(
         inputs,
         output,
@@ -41,6 +44,8 @@ def fit(
         seed=seed,
         validation=validation,
         test=test,
+        repeats=repeats,
+        folds=folds,
         workers=workers,
         progress=TerminalProgress(),
         **intake,

@@ -13,6 +13,7 @@ from dimscan.intake import Intake, SplitBy
 from dimscan.settings import Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
+_CHECKS = "How sure the answer is"
 
 
 def option(panel: str, text: str, metavar: str | None = None) -> Any:
@@ -30,6 +31,14 @@ Inputs = Annotated[
 RunFolder = Annotated[
     Path, Option("--output", "-o", metavar="RUN", help="The run folder to write or resume.")
 ]
+FinishedRun = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit or scan.")]
+Tolerance = Annotated[
+    str | None, Option(help="The fewest variables within this error: 0.01 or 1%.", metavar="E")
+]
+Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
+Nested = Annotated[
+    bool, Option("--nested", help="Variables that stay the same when more are added.")
+]
 Workers = Annotated[
     int | None, Option(help="Fits to train at once.", metavar="N", show_default="one a core")
 ]
@@ -39,6 +48,12 @@ Scaling = Annotated[
 ]
 Validation = Annotated[Path | None, option(_ROWS, "Your own rows to choose models on.", "FILE")]
 Test = Annotated[Path | None, option(_ROWS, "Your own rows to report errors on.", "FILE")]
+Repeats = Annotated[
+    int, option(_CHECKS, "Train this many times in all, and compare the answers.", "N")
+]
+Folds = Annotated[
+    int | None, option(_CHECKS, "Cross-validate, so that every row is tested once.", "K")
+]
 
 # Each keyword of `Intake`: its type, panel, help and placeholder.
 _INTAKE: dict[str, tuple[Any, str, str, str | None]] = {

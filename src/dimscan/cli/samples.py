@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import dimscan
 from dimscan.cli.options import Workers
-from dimscan.cli.results import show_fit
 from dimscan.cli.terminal import TerminalProgress, plain_console
 from dimscan.settings import Effort, Resolution, Scale
 
@@ -36,6 +35,7 @@ def demo(
     workers: Workers = None,
 ) -> None:
     """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
+    from dimscan.cli.results import show_fit
     from dimscan.data import synthetic, worldclim
     from dimscan.data.formats import Data
 

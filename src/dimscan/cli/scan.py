@@ -5,11 +5,10 @@ from typing import Annotated, Any, cast
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.options import option
-from dimscan.cli.results import show_scan
 from dimscan.cli.terminal import TerminalProgress
 from dimscan.errors import InputError
 from dimscan.intake import DataKeywords
-from dimscan.settings import Protocol, Ranking, ScanSettings
+from dimscan.settings import Checks, Protocol, Ranking, ScanSettings
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"
 
@@ -23,6 +22,8 @@ def scan(
     scale: options.Scaling = ScanSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
+    repeats: options.Repeats = Checks.repeats,
+    folds: options.Folds = None,
     protocol: Annotated[
         Protocol, option(_MODEL, "paper is the published Adam recipe; fast gets there sooner.")
     ] = ScanSettings.protocol,
@@ -52,6 +53,8 @@ def scan(
     **intake: Any,
 ) -> None:
     """Scan a β-VAE's price of information, and count the variables that each tolerance needs."""
+    from dimscan.cli.results import show_scan
+
     window = None if power_window is None else _whole_numbers("power-window", power_window, "4,17")
     run = dimscan.scan(
         inputs,
@@ -70,6 +73,8 @@ def scan(
         seed=seed,
         validation=validation,
         test=test,
+        repeats=repeats,
+        folds=folds,
         tolerance=tolerance,
         power_window=cast("tuple[int, int] | None", window),
         workers=workers,

@@ -30,7 +30,7 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
     for index, name in enumerate(header):
         laid_out.add_column(name, justify="right" if index else "left", overflow="fold")
     for line in lines:
-        laid_out.add_row(*line)
+        laid_out.add_row(*map(printable, line))
     return laid_out
 
 

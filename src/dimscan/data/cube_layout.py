@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dimscan.data.source import Axis
+
 # These describe the stored numbers, and would be untrue of rebuilt ones.
 _OF_STORAGE = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
 _OF_VALUES = {"valid_range", "valid_min", "valid_max", "actual_range", "coordinates"}
@@ -63,6 +65,17 @@ class CubeLayout:
 
     def feature_dims(self, variable: str) -> list[str]:
         return [dim for dim in self.variables[variable]["dims"] if dim not in self.sample_dims]
+
+
+def even_axis(dim: str, known: xr.Variable | None) -> Axis | None:
+    """A map's axis in this coordinate, if it is evenly spaced to within half a cell."""
+    if known is None or known.dtype.kind not in "iuf" or known.size < 2:
+        return None
+    even, step = np.linspace(known.values[0], known.values[-1], known.size, retstep=True)
+    if not np.abs(known.values - even).max() < abs(step) / 2:
+        return None
+    unit = f" ({known.attrs['units']})" if "units" in known.attrs else ""
+    return Axis(f"{dim}{unit}", float(even[0] - step / 2), float(step))
 
 
 def feature_names(layout: CubeLayout) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.transforms import Transforms
 
-PER_ROW = ("values", "weights", "areas", "groups", "positions", "times")
+PER_ROW = ("values", "weights", "areas", "groups", "positions", "times", "index", "inputs")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Dataset:
     position_unit: str = "km"
     block_side: float | None = None  # in that unit, if the user gave one
     times: FloatArray | IntArray | None = None  # (rows,); only their order counts
+    index: IntArray | None = None  # (rows,), each one's place in its input, as in a `Block`
+    inputs: IntArray | None = None  # (rows,): 0 is the data; your own held-out rows count on from 1
     transforms: Transforms = field(default_factory=Transforms)
     layout: str | None = None  # of a NetCDF's features, as `cube_layout` writes it
     reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
@@ -42,6 +44,9 @@ class Dataset:
     def relative_weights(self) -> FloatArray:
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
         return weights if self.areas is None else weights * self.areas
+
+    def places(self) -> IntArray:
+        return np.arange(len(self.values)) if self.index is None else self.index
 
     def take(self, rows: IntArray) -> "Dataset":
         arrays = {name: getattr(self, name) for name in PER_ROW}

@@ -52,6 +52,7 @@ def gather(
     dataset = Dataset(
         found["values"],
         features,
+        index=found["index"],
         transforms=transforms,
         dropped_rows=gaps.rows - sample.seen,
         unsampled_rows=sample.seen - len(found["values"]),

@@ -2,9 +2,10 @@
 
 import difflib
 import fnmatch
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dimscan.errors import InputError
@@ -92,6 +93,19 @@ class Features:
                 )
             taken.add(at[0])
         return [at[0] for at in places]
+
+
+def by_reason(dropped: Mapping[str, str]) -> dict[str, list[str]]:
+    """The columns that were left out, under each reason."""
+    grouped = defaultdict(list)
+    for name, reason in dropped.items():
+        grouped[reason].append(name)
+    return dict(grouped)
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts "band 2" before "band 10"."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def listed(names: Collection[str], most: int = 12) -> str:

@@ -1,21 +1,27 @@
 """A dataset split, scaled and ready for any model."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimscan.arrays import IntArray, row_slices
 from dimscan.data.dataset import Dataset
-from dimscan.data.names import listed
+from dimscan.data.names import by_reason, listed
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
-from dimscan.data.splits import split_with
+from dimscan.data.splits import Split, split_with
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
+
+
+class Origins(NamedTuple):
+    """Where each row came from, for the three parts end to end."""
+
+    inputs: IntArray  # 0 is the data; your own held-out rows count on from 1
+    places: IntArray  # in that input
 
 
 @dataclass(frozen=True)
@@ -23,9 +29,14 @@ class Prepared:
     """The three parts, and what a reader needs to know of how they were made."""
 
     parts: Parts
+    part_weights: tuple[float, ...]  # each part's share of all the weight
+    origins: Origins
+    test_units: IntArray  # of each test row: those that share one are not independent
+    unit: str  # what those are called
     scaler: Scaler
     input_features: tuple[str, ...]  # what the scaler reads, constant columns included
     split_method: str
+    weighted_by_area: bool
     layout: str | None
     reading: Mapping[str, Any]
     dropped_rows: int
@@ -50,6 +61,7 @@ class Prepared:
             "input_features": list(self.input_features),
             "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
             "split": self.split_method,
+            "weighted_by_area": self.weighted_by_area,
             "transforms": self.scaler.transforms.describe(self.input_features),
             "reading": dict(self.reading),
             "dropped_rows": self.dropped_rows,
@@ -66,9 +78,18 @@ def prepare(
     standardise: bool,
     validation: Dataset | None = None,
     test: Dataset | None = None,
+    cross_validated: bool = False,
 ) -> Prepared:
     """Split the rows, and scale all of them by the training rows."""
     dataset, drawn = split_with(dataset, seed, validation, test)
+    prepared = prepare_split(dataset, drawn, standardise)
+    if (tested := len(dataset.values if cross_validated else drawn.test)) >= _FEW_TEST_ROWS:
+        return prepared
+    rough = f"Only {tested} rows are held out to test, so errors are rough."
+    return replace(prepared, warnings=(*prepared.warnings, rough))
+
+
+def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
     weights = dataset.relative_weights()
     scaler = fit_scaler(dataset, drawn.train, standardise)
     ends = extremes(dataset.values)
@@ -87,8 +108,6 @@ def prepare(
     constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
     dropped = {**dataset.dropped_columns, **constant}
     warnings = [*_left_out(dropped), *dataset.warnings, *drawn.warnings]
-    if len(drawn.test) < _FEW_TEST_ROWS:
-        warnings.append(f"Only {len(drawn.test)} rows are held out to test, so errors are rough.")
     # Not of the areas: they come from sines, whose last bit differs between machines.
     digest = hashlib.sha256(repr(dataset.features).encode())
     for array in (dataset.values, drawn.train, drawn.test):
@@ -97,11 +116,19 @@ def prepare(
         digest.update(dataset.weights.tobytes())
     if scaler.transforms.logs or scaler.transforms.angles:
         digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
+    each = (drawn.train, drawn.validation, drawn.test)
+    used = np.concatenate(each)
+    inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
     return Prepared(
-        Parts(part(drawn.train), part(drawn.validation), part(drawn.test)),
+        Parts(*map(part, each)),
+        tuple(float(weights[rows].sum() / weights[used].sum()) for rows in each),
+        Origins(inputs, dataset.places()[used]),
+        drawn.test_units,
+        drawn.unit,
         scaler,
         dataset.features,
         drawn.method,
+        dataset.areas is not None,
         dataset.layout,
         dataset.reading,
         dataset.dropped_rows,
@@ -114,9 +141,6 @@ def prepare(
 
 def _left_out(dropped: Mapping[str, str]) -> Iterator[str]:
     """A sentence for each reason, but for the options that the user gave."""
-    by_reason = defaultdict(list)
-    for name, reason in dropped.items():
+    for reason, names in by_reason(dropped).items():
         if "--" not in reason:
-            by_reason[reason].append(name)
-    for reason, names in by_reason.items():
-        yield f"Columns left out ({reason}): {listed(names)}."
+            yield f"Columns left out ({reason}): {listed(names)}."

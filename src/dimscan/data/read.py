@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from dimscan.data import roles, screening
 from dimscan.data.dataset import Dataset
 from dimscan.data.formats import Data, opened, require_use
@@ -42,12 +44,20 @@ def read_like(data: Data | None, model: Dataset, intake: Intake, seed: int = 0) 
     """The complete rows of another input, with the features of `model`."""
     if data is None:
         return None
-    with opened(data, replace(intake, log=(), periodic=(), time=None, split="auto")) as source:
+    with opened(data, replace(intake, log=(), periodic=())) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
-        weight = roles.Roles(source, {"weight": intake.weight} if intake.weight else {})
-        dataset = gather(source, chosen, weight, seed, Progress())
-    return replace(dataset, warnings=tuple(f"{source.label}: {each}" for each in dataset.warnings))
+        # Groups, places and times split nothing here, but an interval resamples them whole.
+        known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(intake)
+        lacking = [name for role, name in named.items() if role != "weight" and name not in known]
+        usable = {role: name for role, name in named.items() if role == "weight" or not lacking}
+        dataset = gather(source, chosen, roles.Roles(source, usable), seed, Progress())
+    if lacking:
+        dataset = dataset.with_warnings(
+            f'It has no "{lacking[0]}", so its rows count as unrelated.'
+        )
+    warnings = tuple(f"{source.label}: {each}" for each in dataset.warnings)
+    return replace(dataset, block_side=intake.block_km, warnings=warnings)
 
 
 def measurements(source: Source) -> tuple[list[int], dict[str, str]]:

@@ -16,6 +16,7 @@ from dimscan.errors import InputError
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
+_FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Scaler:
         """(features,): those that are not constant."""
         return self.varying[: len(self.low)]
 
+    @property
+    def beyond_float32(self) -> BoolArray:
+        """(features,): those that vary so little for their size that float32 would blur them."""
+        spans = self.high - self.low
+        return np.asarray((np.abs(self.low) > _FLOAT32_ENOUGH * spans) & (spans > 0))
+
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, varying columns), in float64, so that a large offset costs no precision."""
         keep = self.varying
@@ -46,6 +53,14 @@ class Scaler:
         values = self.transforms.undo(transformed)
         values[:, ~self.modelled] = ((self.low + self.high) / 2)[~self.modelled]
         return values
+
+    def by_feature(self, amounts: FloatArray) -> FloatArray:
+        """(…, varying columns) to (…, modelled features): an angle's cosine and sine add up."""
+        place = np.cumsum(self.modelled) - 1
+        cosines = [place[a.column] for a in self.transforms.angles if self.modelled[a.column]]
+        totals, sines = np.split(amounts.copy(), [self.modelled.sum()], axis=-1)
+        totals[..., cosines] += sines
+        return totals
 
     def screened(
         self, blocks: Iterable[Block], names: Sequence[str], warn: Callable[[str], None]

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,24 @@ class Block:
     values: FloatArray  # (rows, chosen columns), float64, NaN where missing
     index: IntArray  # (rows,), rising: a table's row numbers, or flat places on a grid
     carried: Sequence[pa.Array] = ()  # columns of a table, as they were
+
+
+class Axis(NamedTuple):
+    """Of a map. Cell n runs from `edge` + n × `step` for one more step."""
+
+    label: str
+    edge: float = 0.0
+    step: float = 1.0
+
+
+class Plane(NamedTuple):
+    """Where rows lie on a map."""
+
+    across: IntArray  # (rows,), each one's cell along `x`, or -1 if it is not on this map
+    down: IntArray
+    x: Axis
+    y: Axis
+    caption: str = ""  # which map, if the input has several
 
 
 class Source(ABC):
@@ -77,6 +95,14 @@ class Source(ABC):
     def place(self, index: int) -> str:
         """Where a user finds this row."""
         return f"row {index + 1:,}"
+
+    def plane(self, index: IntArray) -> Plane | None:
+        """The rows' cells, if they are those of a map."""
+        return None
+
+    def unit_of(self, column: int) -> str:
+        """What a column is measured in, where the format says."""
+        return ""
 
     def block_rows(self, columns: int) -> int:
         return block_rows(max(columns, self.widest))

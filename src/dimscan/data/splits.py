@@ -1,16 +1,18 @@
 """Training, validation and test rows that do not leak into one another."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset
-from dimscan.data.units import Units, distinct_rows, units_of
+from dimscan.data.units import Units, distinct_rows, units_of, units_within
 from dimscan.errors import InputError
 from dimscan.intake import FEWEST_ROWS
 
 _TRAIN_SHARE = 0.7
+_VALIDATION_SHARE = 0.15 / 0.85  # of what a fold does not test on
 _TRAIN_CELLS = 500_000  # the paper's target, which is 62% of WorldClim's land
 _LEAST_TRAIN_SHARE = 0.6  # a finer grid of the same land trains on as much of it
 
@@ -22,6 +24,8 @@ class Split:
     train: IntArray
     validation: IntArray
     test: IntArray
+    test_units: IntArray  # each test row's unit
+    unit: str  # what those are called
     method: str
     warnings: tuple[str, ...] = ()
 
@@ -35,7 +39,30 @@ def split(dataset: Dataset, seed: int) -> Split:
     target = _TRAIN_SHARE * rows
     if dataset.positions is not None:
         target = float(np.clip(_TRAIN_CELLS, _LEAST_TRAIN_SHARE * rows, target))
-    return Split(*_deal(units, target, seed), units.method, units.warnings)
+    train, validation, test = _deal(units, target, seed)
+    return Split(
+        train, validation, test, units.of_row[test], units.kind, units.method, units.warnings
+    )
+
+
+def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
+    """Splits whose test parts hold each unit once. The other units train and validate as usual."""
+    units = units_of(dataset, distinct_rows(dataset.values))
+    if units.count < folds or units.count - math.ceil(units.count / folds) < 2:
+        raise InputError(
+            f"The data have {units.count:,} {units.kind}, and each fold needs one to test, one to "
+            f"validate and one to train on. Give --folds {min(units.count, 5)}."
+        )
+    order = np.random.default_rng(seed).permutation(units.count)
+    splits = []
+    for tested in np.array_split(np.arange(units.count), folds):
+        turned = np.roll(order, -tested[0])  # so that each fold validates on other units too
+        checked = max(1, round(_VALIDATION_SHARE * (units.count - len(tested))))
+        place = np.argsort(turned)[units.of_row]
+        part = np.searchsorted([len(tested), len(tested) + checked], place, side="right")
+        train, validation, test = (np.flatnonzero(part == each) for each in (2, 1, 0))
+        splits.append(Split(train, validation, test, units.of_row[test], units.kind, units.method))
+    return splits
 
 
 def split_with(
@@ -51,6 +78,8 @@ def split_with(
         values=np.vstack([source.values for source in sources]),
         weights=_joined([source.weights for source in sources], sources),
         areas=_joined([source.areas for source in sources], sources),
+        index=np.concatenate([source.places() for source in sources]),
+        inputs=np.repeat(np.arange(len(sources), dtype=np.int8), [len(s.values) for s in sources]),
         groups=None,
         positions=None,
         times=None,
@@ -87,7 +116,12 @@ def split_with(
             f"{shared:,} test rows are also validation rows. Models are chosen on those, so the "
             "reported errors may be too low."
         )
-    return whole, Split(own, parts["validation"], parts["test"], method, tuple(notes))
+    if test is None:
+        units, kind = drawn.test_units, drawn.unit
+    else:
+        within = units_within(test)
+        units, kind = within.of_row, within.kind
+    return whole, Split(own, parts["validation"], parts["test"], units, kind, method, tuple(notes))
 
 
 def can_hold_out(dataset: Dataset) -> bool:

@@ -11,9 +11,9 @@ from dimscan.arrays import FloatArray
 from dimscan.data.names import listed, matching
 from dimscan.errors import InputError
 
-_TURN = 2 * math.pi
-_PERIODS = {"degrees": 360.0, "radians": _TURN}
-_SEAM = 1e-6  # of a period: rounding must not carry an angle of 0 round to 359.9999
+TURN = 2 * math.pi
+_PERIODS = {"degrees": 360.0, "radians": TURN}
+SEAM = 1e-6  # of a period: rounding must not carry an angle of 0 round to 359.9999
 
 
 class Log(NamedTuple):
@@ -46,7 +46,7 @@ class Transforms:
         columns, offsets = self._logged()
         result[:, columns] = np.log(values[:, columns] + offsets)
         for sine, (column, period, _) in enumerate(self.angles, values.shape[1]):
-            phase, radius = np.mod(values[:, column], period) * (_TURN / period), period / _TURN
+            phase, radius = np.mod(values[:, column], period) * (TURN / period), period / TURN
             result[:, column], result[:, sine] = radius * np.cos(phase), radius * np.sin(phase)
         return result
 
@@ -57,8 +57,8 @@ class Transforms:
         with np.errstate(over="ignore"):
             values[:, columns] = np.maximum(np.exp(values[:, columns]) - offsets, 0)
         for sine, (column, period, start) in enumerate(self.angles, features):
-            turns = np.arctan2(transformed[:, sine], values[:, column]) / _TURN - start / period
-            values[:, column] = start + period * np.maximum(np.mod(turns + _SEAM, 1) - _SEAM, 0)
+            turns = np.arctan2(transformed[:, sine], values[:, column]) / TURN - start / period
+            values[:, column] = start + period * np.maximum(np.mod(turns + SEAM, 1) - SEAM, 0)
         return values
 
     def check(self, low: FloatArray, names: Sequence[str]) -> None:
@@ -137,11 +137,11 @@ class Wanted:
         for column, given in self.periods.items():
             name, least, most = self.names[column], float(low[column]), float(high[column])
             reach = max(-least, most)
-            period = given or (_TURN if reach <= 1.001 * _TURN else 360.0)
+            period = given or (TURN if reach <= 1.001 * TURN else 360.0)
             if given is None and not 90 <= reach <= 360:
                 notes.append(
                     f'"{name}" runs from {least:.4g} to {most:.4g}, and was taken to be in '
-                    f"{'radians' if period == _TURN else 'degrees'}. If it is not, give its "
+                    f"{'radians' if period == TURN else 'degrees'}. If it is not, give its "
                     f'period, as in --periodic "{name}=24".'
                 )
             angles.append(Angle(column, period, _start(least, most, period)))

@@ -21,6 +21,7 @@ class Units:
     """Each row's unit, numbered from 0 with no gap."""
 
     of_row: IntArray
+    kind: str  # what they are called
     method: str
     warnings: tuple[str, ...] = ()
 
@@ -35,15 +36,10 @@ class Units:
 def units_of(dataset: Dataset, identity: IntArray) -> Units:
     """Groups, blocks of space or time, or else rows. `identity` is from `distinct_rows`."""
     repeats = len(identity) - int(identity.max()) - 1
-    if dataset.groups is not None:
-        units, kind = Units(pd.factorize(dataset.groups)[0], "whole groups"), "group"
-    elif dataset.positions is not None:
-        units, kind = _in_space(dataset.positions, dataset), "place"
-    elif dataset.times is not None:
-        units, kind = _in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
-    else:
+    if (related := _related(dataset)) is None:
         note = f"{repeats:,} rows repeat another; each stays on its twin's side of the split."
-        return Units(identity, "random rows", (note,) if repeats else ())
+        return _independent(identity).with_warning(note) if repeats else _independent(identity)
+    units, kind = related
     if units.count < 3:
         raise InputError(
             f"The rows have {units.count} distinct {kind}(s), and training, validation and test "
@@ -59,6 +55,28 @@ def units_of(dataset: Dataset, identity: IntArray) -> Units:
     if units.count < _FEW:
         return units.with_warning(f"The split has only {units.count} units, so errors are rough.")
     return units
+
+
+def units_within(dataset: Dataset) -> Units:
+    """Of rows that are all held out, so that however few units they have is no error."""
+    related = _related(dataset)
+    return related[0] if related else _independent(distinct_rows(dataset.values))
+
+
+def _independent(identity: IntArray) -> Units:
+    kind = "rows" if identity.max() + 1 == len(identity) else "distinct rows"
+    return Units(identity, kind, "random rows")
+
+
+def _related(dataset: Dataset) -> tuple[Units, str] | None:
+    """The units, and what tells them apart, unless the rows are independent."""
+    if dataset.groups is not None:
+        return Units(pd.factorize(dataset.groups)[0], "groups", "whole groups"), "group"
+    if dataset.positions is not None:
+        return _in_space(dataset.positions, dataset), "place"
+    if dataset.times is not None:
+        return _in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
+    return None
 
 
 def distinct_rows(values: FloatArray) -> IntArray:
@@ -90,7 +108,7 @@ def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
         side, blocks = side / 2, finer
     method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
     note = f"The region is small, so the split uses {method}, not {asked:g}."
-    return Units(blocks, method, (note,) if side < asked else ())
+    return Units(blocks, "spatial blocks", method, (note,) if side < asked else ())
 
 
 def _squares(positions: FloatArray, side: float) -> IntArray:
@@ -102,7 +120,7 @@ def _in_time(steps: IntArray) -> Units:
     """√n blocks of n times, within limits: both their number and their length grow with n."""
     times = int(steps.max()) + 1
     count = min(times, max(_FEW, min(_AMPLE, math.isqrt(times))))
-    return Units(steps * count // times, f"{count} contiguous blocks of time")
+    return Units(steps * count // times, "blocks of time", f"{count} contiguous blocks of time")
 
 
 def _with_twins(units: Units, identity: IntArray) -> Units:

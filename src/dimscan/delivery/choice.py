@@ -10,12 +10,13 @@ import numpy as np
 from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
 from dimscan.models.codec import Codec
-from dimscan.models.variables import Model
+from dimscan.progress import Progress
 from dimscan.settings import parse_tolerance, percent, require_whole
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.basis import Basis
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
+from dimscan.store.summary import headline
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class Family:
     def basis(self) -> Basis:
         return self.folder.read_basis()
 
-    @property
-    def letter(self) -> str:
-        return "n" if self.nested else "z"
+    def names(self, rank: int) -> list[str]:
+        return [f"{'n' if self.nested else 'z'}{number}" for number in range(1, rank + 1)]
 
     @property
     def curve(self) -> FloatArray:
@@ -71,13 +71,26 @@ class Family:
         require_whole("rank", rank, 1, self.highest_rank)
         return int(rank or 0)
 
+    def rank_or_usual(self, tolerance: float | str | None, rank: int | None) -> int:
+        """As `rank_for`, but given neither, the rank that the report opens with."""
+        if tolerance is not None or rank is not None:
+            return self.rank_for(tolerance, rank)
+        usual = headline(self.summary)
+        own = effective_dimension(self.curve, usual.tolerance)
+        return own or min(usual.rank, self.highest_rank)
+
+    def announce(self, rank: int, progress: Progress) -> None:
+        if np.isnan(promised := self.curve[rank]):
+            progress.warning(
+                f"With {rank} variable(s) the nested model folds back and forth through the data, "
+                "so near rows can get far codes. Use more of them, or leave out --nested."
+            )
+        else:
+            error = percent(round(promised, 10))
+            progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
+
     def codec(self, rank: int) -> Codec:
-        basis, name = self.basis, self._name(rank)
-        if name == PCA:
-            return Codec(rank, basis.scaler, basis.pca_axes[:rank], None)
-        fit = self.folder.read_fit(name)
-        axes = basis.pca_axes[: fit.facts["inputs"]] if "inputs" in fit.facts else None
-        return Codec(rank, basis.scaler, axes, Model.of(fit.weights))
+        return self.folder.read_codec(self.basis, self._name(rank), rank)
 
     def origin(self, codec: Codec) -> str:
         """Names the decoder that suits this codec's variables, and no other."""

@@ -15,10 +15,7 @@ from dimscan.data.writers.output import CODE_NAME, ERROR, Output
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
 from dimscan.progress import Progress
-from dimscan.settings import percent
 from dimscan.store.folder import RunFolder
-
-_FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
 
 def encode(
@@ -43,15 +40,8 @@ def encode(
                 f"{incomplete:,} row(s) have a missing value, so their codes are missing."
             )
 
-    if np.isnan(promised := family.curve[rank]):
-        progress.warning(
-            f"With {rank} variable(s) the nested model folds back and forth through the data, so "
-            "near rows can get far codes. Use more of them, or leave out --nested."
-        )
-    else:
-        error = percent(round(promised, 10))
-        progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
-    names = [*(f"{family.letter}{number}" for number in range(1, rank + 1)), *[ERROR] * errors]
+    family.announce(rank, progress)
+    names = [*family.names(rank), *[ERROR] * errors]
     return Output(source, names, blocks(), carry, progress.warning, family.origin(codec))
 
 
@@ -79,7 +69,7 @@ def decode(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
         )
-    names, low, high = summary["input_features"], codec.scaler.low, codec.scaler.high
+    names = summary["input_features"]
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
@@ -90,8 +80,7 @@ def decode(
                 )
             yield replace(block, values=codec.decode(block.values))
 
-    precise = bool(((np.abs(low) > _FLOAT32_ENOUGH * (high - low)) & (high > low)).any())
-    layout = family.basis.layout
+    precise, layout = bool(codec.scaler.beyond_float32.any()), family.basis.layout
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 
 

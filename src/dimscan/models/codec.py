@@ -1,8 +1,10 @@
 """One model at one rank, between the input's units and the variables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -26,27 +28,48 @@ class Codec:
 
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
-        return _by_blocks(lambda block: self._encode(self.scaler.apply(block)), values, self.rank)
+        return _by_blocks(
+            lambda block: self.encode_scaled(self.scaler.apply(block)), values, self.rank
+        )
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, rank) to (rows, features)."""
         features = len(self.scaler.low)
-        return _by_blocks(lambda block: self.scaler.undo(self._decode(block)), codes, features)
+        return _by_blocks(
+            lambda block: self.scaler.undo(self.decode_scaled(block)), codes, features
+        )
 
     def errors(self, values: FloatArray, codes: FloatArray) -> FloatArray:
         """Each row's ‖x − x̂‖² in scaled units, (rows, 1), given its codes."""
 
         def of(block: FloatArray) -> FloatArray:
             rows, own = np.split(block, [values.shape[1]], axis=1)
-            return squares(self.scaler.apply(rows) - self._decode(own))[:, None]
+            return squares(self.scaler.apply(rows) - self.decode_scaled(own))[:, None]
 
         return _by_blocks(of, np.hstack([values, codes]), 1)
 
-    def _encode(self, scaled: FloatArray) -> FloatArray:
+    @property
+    def head(self) -> "Codec":
+        """The network's own variables alone. PCA has none."""
+        if self.model is not None:
+            return replace(self, rank=min(self.rank, self.model.own))
+        return replace(self, rank=0, axes=self.tail[0][:0])
+
+    @property
+    def tail(self) -> tuple[FloatArray, FloatArray]:
+        """Orthonormal axes, and scales: each variable after the head adds its code times both."""
+        if self.model is None:
+            assert self.axes is not None
+            return self.axes, np.ones(self.rank)
+        further = max(0, self.rank - self.model.own)
+        axes, scale = self.model.residual_axes[:further], self.model.residual_scale[:further]
+        return axes if self.axes is None else axes @ self.axes, scale
+
+    def encode_scaled(self, scaled: FloatArray) -> FloatArray:
         inputs = scaled if self.axes is None else scaled @ self.axes.T
         return inputs if self.model is None else self.model.encode(inputs, self.rank)
 
-    def _decode(self, codes: FloatArray) -> FloatArray:
+    def decode_scaled(self, codes: FloatArray) -> FloatArray:
         inputs = codes if self.model is None else self.model.decode(codes)
         return inputs if self.axes is None else inputs @ self.axes
 
@@ -57,12 +80,17 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """On matrices this small, threads only wait for one another, and for long on a busy machine."""
+    limit: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
+    return limit
+
+
 def _by_blocks(
     function: Callable[[FloatArray], FloatArray], rows: FloatArray, columns: int
 ) -> FloatArray:
     results = np.full((len(rows), columns), np.nan)
-    # On matrices this small, threads only wait for one another, and for long on a busy machine.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_thread():
         for block in row_slices(max(rows, results, key=np.size)):
             complete = ~np.isnan(rows[block]).any(axis=1)
             results[block][complete] = function(rows[block][complete])

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from dimscan.report.style import GREY, SERIES, canvas, curve_axes, styled
+from dimscan.report.style import GREY, SERIES, canvas, curve_axes, shade_interval, styled
+from dimscan.store.summary import band_of
 
 _MOST_MARKERS = 40
 
@@ -30,7 +31,10 @@ def _rank_distortion(summary: dict[str, Any]) -> Figure:
     axes.plot(pca, "x--", color="black", ms=size, label="PCA", zorder=3)
     if summary["chosen"]["nested"] != "pca":
         axes.plot(ordered, "s-", color=SERIES[1][0], ms=0.8 * size, lw=0.8, label="Nested")
+        shade_interval(axes, band_of(summary, "ordered"), last, SERIES[1][0])
     axes.plot(best, "o-", color=SERIES[0][0], ms=size, label="Best at each rank")
+    shade_interval(axes, band_of(summary, "pca"), last, "black")
+    shade_interval(axes, band_of(summary, "best"), last, SERIES[0][0])
     lowest: dict[int, float] = {}
     for each in summary["rejected"]:
         lowest[each["rank"]] = min(each["error"], lowest.get(each["rank"], np.inf))

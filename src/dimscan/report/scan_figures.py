@@ -1,7 +1,5 @@
 """The paper's six figures. All but the fifth show the depth that the diagnostics describe."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -19,13 +17,13 @@ from dimscan.report.style import (
     label_dots,
     rank_colours,
     say,
+    shade_interval,
     styled,
 )
 from dimscan.spectrum import linear
 from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.spectrum.thresholds import WINDOW
-
-Summary = dict[str, Any]
+from dimscan.store.summary import Summary, band_of
 
 _TEMPERATURE = r"Information price $T = \beta\sigma_\mathrm{dec}^2 / V$"
 _NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
@@ -45,6 +43,12 @@ def scan_figures(summary: Summary, scan: xr.Dataset) -> dict[str, Figure]:
             "5_rank_distortion": _rank_distortion(summary, _ranks_in_use(scan)),
             "6_power_law": _power_law(diagnostics),
         }
+
+
+def scan_curve(summary: Summary, scan: xr.Dataset) -> Figure:
+    """The fifth alone."""
+    with styled():
+        return _rank_distortion(summary, _ranks_in_use(scan))
 
 
 def _signal_fraction(fits: xr.Dataset) -> Figure:
@@ -134,6 +138,8 @@ def _rank_distortion(summary: Summary, ranks_in_use: int) -> Figure:
     for index, (depth, curve) in enumerate(zip(summary["depths"], curves, strict=True)):
         colour, marker = SERIES[index % len(SERIES)]
         axes.plot(curve, color=colour, marker=marker, label=f"VAE, {_model(depth['depth'])}")
+        shade_interval(axes, depth.get("interval"), last, colour)
+    shade_interval(axes, band_of(summary, "pca"), last, "black")
     curve_axes(axes, summary, bottom)
     axes.set_title(f"Rank–distortion curves\n{_NOT_NESTED}")
     axes.legend(loc="best", frameon=True, edgecolor="none", framealpha=0.9)

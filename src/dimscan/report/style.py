@@ -16,6 +16,7 @@ from dimscan.arrays import FloatArray
 from dimscan.settings import percent
 
 FORMATS = ("png", "pdf")
+SCREEN_DPI = 130
 # Okabe and Ito's palette, with a marker each, for colour-blind readers and for grey print.
 SERIES = (
     ("#0072B2", "o"),
@@ -48,10 +49,34 @@ def styled() -> AbstractContextManager[None]:
     return matplotlib.rc_context(_RC)
 
 
+class _Shown(Figure):
+    """A notebook shows it even if pyplot has not been imported."""
+
+    def _repr_png_(self) -> bytes:
+        return render(self, "png", SCREEN_DPI)
+
+
+def blank(width: float, height: float) -> Figure:
+    """In inches. Not through pyplot: that needs a backend, and keeps every figure alive."""
+    return _Shown(figsize=(width, height), layout="constrained")
+
+
 def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
-    """Not through pyplot: that needs a backend, and keeps every figure alive."""
-    figure = Figure(figsize=(4.8 if panels == 1 else 7.2, 3.4), layout="constrained")
+    figure = blank(4.8 if panels == 1 else 7.2, 3.4)
     return figure, list(figure.subplots(1, panels, squeeze=False, sharey=True)[0])
+
+
+def literal(text: str, longest: int) -> str:
+    """A user's text, so that matplotlib reads no mathematics in it."""
+    short = text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return short.replace("$", r"\$")
+
+
+def shade_interval(axes: Axes, band: dict[str, Any] | None, last: int, colour: str) -> None:
+    """Round a curve, up to its `last` rank."""
+    if band:
+        low, high = (np.array(band[edge][: last + 1], np.float64) for edge in ("low", "high"))
+        axes.fill_between(np.arange(len(low)), low, high, color=colour, alpha=0.15, lw=0)
 
 
 def curve_axes(axes: Axes, summary: dict[str, Any], bottom: float) -> None:
@@ -97,10 +122,10 @@ def say(axes: Axes, message: str) -> None:
     axes.text(0.5, 0.6, message, transform=axes.transAxes, ha="center", color=GREY, bbox=card)
 
 
-def render(figure: Figure, suffix: str) -> bytes:
+def render(figure: Figure, suffix: str, dpi: int = 300) -> bytes:
     """The same bytes for the same figure: the PDF carries no date."""
     buffer = BytesIO()
     with styled():
         metadata = {"CreationDate": None} if suffix == "pdf" else None
-        figure.savefig(buffer, format=suffix, dpi=300, metadata=metadata)
+        figure.savefig(buffer, format=suffix, dpi=dpi, metadata=metadata)
     return buffer.getvalue()

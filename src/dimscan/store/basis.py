@@ -6,7 +6,9 @@ from pathlib import Path
 from dimscan.arrays import FloatArray
 from dimscan.data.scaling import Scaler
 from dimscan.data.transforms import Transforms
-from dimscan.store.fits import pack, unpack
+from dimscan.models.codec import Codec
+from dimscan.models.variables import Model
+from dimscan.store.fits import Fit, pack, unpack
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
 
@@ -20,6 +22,13 @@ class Basis:
     pca_axes: FloatArray  # (modes, varying features)
     pca_weights: FloatArray  # λ/V
     layout: str | None = None  # of a NetCDF's features
+
+    def codec(self, fit: Fit | None, rank: int) -> Codec:
+        """A fit's model at this rank, or else PCA's."""
+        if fit is None:
+            return Codec(rank, self.scaler, self.pca_axes[:rank], None)
+        axes = self.pca_axes[: fit.facts["inputs"]] if "inputs" in fit.facts else None
+        return Codec(rank, self.scaler, axes, Model.of(fit.weights))
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}

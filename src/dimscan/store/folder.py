@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
-import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.files import PARTIAL_SUFFIX, write_atomically
+from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
-from dimscan.store.fits import Fit, read_fit
+from dimscan.store.excerpt import Excerpt, read_excerpt
+from dimscan.store.fits import PCA, Fit, read_fit
+from dimscan.store.summary import check_summary
 
 FORMAT_VERSION = 1
 
 _MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
+_EXCERPT, _REPORT = "excerpt.safetensors", "report.html"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -53,6 +56,32 @@ class RunFolder:
     def read_fit(self, name: str) -> Fit:
         return self._intact(read_fit(self.fit_path(name)), self.fit_path(name))
 
+    def read_codec(self, basis: Basis, name: str, rank: int) -> Codec:
+        return basis.codec(None if name == PCA else self.read_fit(name), rank)
+
+    def write_excerpt(self, excerpt: Excerpt) -> None:
+        write_atomically(self.path / _EXCERPT, excerpt.to_bytes())
+
+    def has_excerpt(self) -> bool:
+        """It holds rows, so a user may have taken it out before sharing the run."""
+        return (self.path / _EXCERPT).exists()
+
+    def read_excerpt(self) -> Excerpt:
+        if not self.has_excerpt():
+            raise InputError(
+                f"{self.path} keeps none of its rows ({_EXCERPT}), so its variables cannot be "
+                "explained. Repeat the command that made it: that adds them, and trains nothing."
+            )
+        return self._intact(read_excerpt(self.path / _EXCERPT), self.path / _EXCERPT)
+
+    def within(self, *names: str) -> "RunFolder":
+        """For the models of a repeat or a fold."""
+        return RunFolder(self.path.joinpath(*names))
+
+    @property
+    def report_path(self) -> Path:
+        return self.path / _REPORT
+
     def stored_fit(self, name: str, progress: Progress) -> Fit | None:
         """What an earlier attempt left under this name, if that is whole."""
         path = self.fit_path(name)
@@ -65,8 +94,8 @@ class RunFolder:
             raise InputError(f"{path} is missing or damaged. {fix}")
         return content
 
-    def write_figure(self, name: str, content: bytes) -> None:
-        write_atomically(self.path / "figures" / name, content)
+    def figure_path(self, name: str) -> Path:
+        return self.path / "figures" / name
 
     def write_results(self, summary: dict[str, Any], observables: xr.Dataset) -> None:
         # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
@@ -87,7 +116,7 @@ class RunFolder:
         try:
             summary = json.loads(path.read_bytes())
             self._require_version(summary["format_version"])
-            _check_summary(summary)
+            check_summary(summary)
             path = self.path / _OBSERVABLES[summary["kind"]]
             return summary, xr.load_dataset(path, engine="scipy")
         except InputError:
@@ -185,16 +214,6 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
             f"{folder.path} holds another run: {'; '.join(differences)}. "
             f"{_ELSEWHERE}, or repeat that run's command to resume it."
         )
-
-
-def _check_summary(summary: dict[str, Any]) -> None:
-    """Raise a built-in error unless it has all that `encode` and `decode` rely on."""
-    curves, ranks = summary["curves"], len(summary["chosen"]["best"])
-    errors = np.array([curves["pca"], curves["best"]], dtype=np.float64)
-    nested = summary["kind"] != "fit" or (summary["chosen"]["nested"] and curves["ordered"])
-    lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
-    if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
-        raise ValueError("its parts disagree")
 
 
 def _strict_json(content: dict[str, Any]) -> bytes:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def summary_of(
     baseline: Baseline,
     prepared: Prepared,
     settings: FitSettings | ScanSettings,
+    reading: Reading,
 ) -> dict[str, Any]:
     """A study's own keys and warnings, among those of every run."""
     if len(versions) > 1:
@@ -32,12 +34,13 @@ def summary_of(
             "format_version": FORMAT_VERSION,
             "kind": "fit" if isinstance(settings, FitSettings) else "scan",
             **prepared.describe(),
+            "tolerance": reading.tolerance,
             "warnings": [*prepared.warnings, *warnings],
             **findings,
             "total_variance": baseline.variance,
             "test_d0": baseline.test[0] * baseline.variance,
             "settings": asdict(settings),
-            "versions": versions,
+            "versions": versions or [{"dimscan": version("dimscan")}],  # if nothing was trained
         }
     )
     return summary
@@ -49,7 +52,6 @@ def dimension_table(curves: Mapping[str, FloatArray], reading: Reading) -> list[
         {
             "tolerance": tolerance,
             **{name: effective_dimension(curve, tolerance) for name, curve in curves.items()},
-            "interval": None,
         }
         for tolerance in reading.tolerances
     ]

@@ -8,6 +8,7 @@ import xarray as xr
 from dimscan.settings import RANKINGS, Reading
 from dimscan.spectrum import curves, thresholds
 from dimscan.spectrum.power_law import find_tail, fit_power_law
+from dimscan.store.fits import Point
 from dimscan.study.baseline import Baseline
 
 
@@ -33,9 +34,11 @@ def diagnose(fits: xr.Dataset, baseline: Baseline, reading: Reading) -> dict[str
     tail = find_tail(best.validation)
     window = reading.power_window or tail
     law = fit_power_law(curve, window)
+    names = [Point(int(fits.depth), each).name for each in fits.temperature.values]
     return {
         "depth": int(fits.depth),
         "curve": curve,
+        "chosen": [names[choice] if choice >= 0 else None for choice in best.choice],
         "effective_dimension": [
             {"tolerance": tolerance, "vae": curves.effective_dimension(curve, tolerance)}
             for tolerance in reading.tolerances

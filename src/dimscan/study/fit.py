@@ -1,16 +1,18 @@
 """A fit from start to end: train the plan's rounds, or find them stored, then read them all."""
 
-from typing import Any
+from dataclasses import replace
 
 import xarray as xr
 
 from dimscan.data.prepare import Prepared
 from dimscan.efforts import budget_for
 from dimscan.progress import Progress
-from dimscan.settings import FitSettings, Reading
+from dimscan.settings import Checks, FitSettings, Reading
 from dimscan.store.fits import Fit
 from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary
 from dimscan.study.baseline import fit_baseline
+from dimscan.study.conclusion import Study
 from dimscan.study.fit_summary import collect, summarise
 from dimscan.study.jobs import Job
 from dimscan.study.plan import Plan
@@ -21,13 +23,22 @@ from dimscan.study.workers import Workers
 _REFINER = "dimscan.study.refiner:Refiner"
 
 
-def run_fit(
+def fit_study(
+    settings: FitSettings, checks: Checks, workers: int | None, progress: Progress
+) -> Study:
+    def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
+        return _run_fit(prepared, replace(settings, seed=seed), folder, workers, progress)
+
+    return Study(train, settings.seed, checks, workers, progress)
+
+
+def _run_fit(
     prepared: Prepared,
     settings: FitSettings,
     folder: RunFolder,
     workers: int | None,
     progress: Progress,
-) -> tuple[dict[str, Any], xr.Dataset]:
+) -> tuple[Summary, xr.Dataset]:
     """The summary, and every model's measurements."""
     baseline = fit_baseline(prepared.parts)
     folder.write_basis(baseline.basis(prepared))

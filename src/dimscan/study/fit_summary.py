@@ -8,17 +8,15 @@ import xarray as xr
 
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
-from dimscan.efforts import FEWEST_ROWS, RELATIVE_PRICE
-from dimscan.models.folding import CREASED, PERTURBATION
-from dimscan.settings import FitSettings, Reading, percent
+from dimscan.efforts import RELATIVE_PRICE
+from dimscan.models.folding import PERTURBATION
+from dimscan.settings import FitSettings, Reading
 from dimscan.spectrum.curves import utilities
 from dimscan.spectrum.linear import priced_rate
 from dimscan.store.fits import PCA
 from dimscan.study.answer import dimension_table, summary_of
 from dimscan.study.baseline import Baseline
 from dimscan.study.standings import Entry, Standings, leaders
-
-_FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 
 _MEASUREMENTS = {
     "distortion": "test distortion over V",
@@ -62,7 +60,8 @@ def summarise(
     }
     # `refined` has no entry at K = 0, where every curve is 1.
     anchored = {name: np.append(1.0, curve[1:]) for name, curve in curves.items()}
-    table = dimension_table(anchored, Reading(settings.tolerance))
+    reading = Reading(settings.tolerance)
+    table = dimension_table(anchored, reading)
     nested = standings.nested(settings.targets)
     last = int(np.argmin(standings.errors))
     diagnostics = {
@@ -84,7 +83,6 @@ def summarise(
         )
     findings = {
         "effective_dimension": table,
-        "findings": list(_findings(table, diagnostics, rejected, prepared)),
         "curves": curves,
         "chosen": {
             name: [e.job.name if e else PCA if name == "best" else None for e in entries]
@@ -95,7 +93,7 @@ def summarise(
         "rejected": rejected,
         "fits": {"total": len(standings.entries), "diverged": diverged},
     }
-    return summary_of(findings, warnings, versions, baseline, prepared, settings)
+    return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
 
 
 def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:
@@ -161,57 +159,6 @@ def _rejections(standings: Standings, d0: float) -> Iterator[dict[str, Any]]:
                     "perturbed_error": entry.measured("perturbed_distortion")[rank] / d0,
                     **{name: entry.measured(name)[rank] for name in ("rate", "torn", "kept_gain")},
                 }
-
-
-def _findings(
-    table: list[dict[str, Any]],
-    diagnostics: dict[str, Any],
-    rejected: list[dict[str, Any]],
-    prepared: Prepared,
-) -> Iterator[str]:
-    rows = len(prepared.parts.train.values)
-    if rows < FEWEST_ROWS:
-        yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
-    elif diagnostics["linear"]:
-        cause = (
-            f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
-            if rows < _FEW_ROWS
-            else "as far as dimscan can tell, the data are linear"
-        )
-        yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
-    elif all(row["best"] == row["pca"] for row in table):
-        yield "Curved models lower the error at some ranks, but save no variable over PCA."
-    if any((row["best"] or np.inf) > (row["pca"] or np.inf) for row in table):
-        yield (
-            "At some tolerance PCA needs fewer variables on the test rows, though it lost on the "
-            "validation rows. The two differ, most often by a few extreme rows."
-        )
-    if missed := [row["tolerance"] for row in table if row["best"] is None]:
-        yield (
-            f"An error of {percent(missed[0])} or less is out of reach. The floor is "
-            f"{percent(diagnostics['floor'])}, with {diagnostics['floor_rank']:,} variables."
-        )
-    onset = diagnostics["noise_after"]
-    if onset is not None and diagnostics["validation_error"][onset] > table[-1]["tolerance"] / 10:
-        where = f"After {onset} variable(s), what is left looks" if onset else "The data look"
-        yield f"{where} like noise: the error is spread evenly over the remaining directions."
-    for rank in sorted({row["best"] for row in table} - {None}):
-        if (torn := diagnostics["torn"][rank]) > CREASED:
-            yield (
-                f"With {rank} variable(s) the model is creased: {torn:.0%} of rows lie near a "
-                "seam, where similar rows get distant codes. One more variable may smooth it."
-            )
-    folded = {
-        each["rank"]
-        for each in rejected
-        for row in table
-        if each["error"] <= row["tolerance"] and each["rank"] < (row["best"] or np.inf)
-    }
-    if folded:
-        yield (
-            f"With {', '.join(map(str, sorted(folded)))} variable(s), a model met a tolerance only "
-            "by folding back and forth through the data. Such a code was rejected."
-        )
 
 
 def _distinct(items: list[Any]) -> list[Any]:

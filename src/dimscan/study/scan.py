@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import xarray as xr
 
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.recipes import recipe_for
-from dimscan.settings import Reading, ScanSettings
+from dimscan.settings import Checks, Reading, ScanSettings
 from dimscan.store.fits import Fit, Point
 from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary
 from dimscan.study.baseline import fit_baseline
+from dimscan.study.conclusion import Study
 from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import summarise
 from dimscan.study.workers import Workers
@@ -21,14 +22,27 @@ _FITTER = "dimscan.study.fitting:Fitter"
 _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
 
 
-def run_scan(
+def scan_study(
+    settings: ScanSettings,
+    reading: Reading,
+    checks: Checks,
+    workers: int | None,
+    progress: Progress,
+) -> Study:
+    def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
+        return _run_scan(prepared, replace(settings, seed=seed), reading, folder, workers, progress)
+
+    return Study(train, settings.seed, checks, workers, progress)
+
+
+def _run_scan(
     prepared: Prepared,
     settings: ScanSettings,
     reading: Reading,
     folder: RunFolder,
     workers: int | None,
     progress: Progress,
-) -> tuple[dict[str, Any], xr.Dataset]:
+) -> tuple[Summary, xr.Dataset]:
     """The summary, and every observable."""
     baseline = fit_baseline(prepared.parts)
     folder.write_basis(baseline.basis(prepared))

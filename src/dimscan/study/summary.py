@@ -61,7 +61,7 @@ def summarise(
         "fits": {"total": len(points)}
         | {flag: [point.name for point in found] for flag, found in flagged.items()},
     }
-    return summary_of(findings, warnings, versions, baseline, prepared, settings)
+    return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
 
 
 def _curves(

@@ -14,11 +14,11 @@ import xarray as xr
 
 from dimscan.arrays import IntArray
 from dimscan.data import limits
-from dimscan.data.cube_layout import CubeLayout, companions, dated, feature_names
+from dimscan.data.cube_layout import CubeLayout, companions, dated, even_axis, feature_names
 from dimscan.data.dataset import Dataset
 from dimscan.data.geography import on_equal_area_map
 from dimscan.data.names import EXCLUDED, NOT_SELECTED, listed
-from dimscan.data.source import ORIGIN, Block, Source, reading, require
+from dimscan.data.source import ORIGIN, Axis, Block, Plane, Source, reading, require
 from dimscan.errors import InputError
 from dimscan.intake import Intake
 
@@ -28,6 +28,7 @@ _AXES = {  # by name, and by the CF conventions' units
     "time": (r"time|t|date|year|valid_time", r".* since .*"),
 }
 _MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
+_EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
 _REFERENCES = ("bounds", "climatology", "grid_mapping")
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
@@ -129,6 +130,27 @@ class Cube(Source):
     def place(self, index: int) -> str:
         identity = self.identity(np.array([index]))
         return "at " + ", ".join(f"{dim} {identity[dim][0]}" for dim in self.dims)
+
+    def plane(self, index: IntArray) -> Plane | None:
+        """Of several maps, as at several times, the first."""
+        places = self._places(index)
+        flat = [dim for dim in self.dims if _MAP_DIMENSION.fullmatch(dim)]
+        if len(flat) != 2:
+            return None
+        y, x = sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim)))
+        others = [dim for dim in self.dims if dim not in flat]
+        shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
+        first = self.identity(index[[np.argmax(shown)]])
+        caption = ", ".join(f"{dim} {first[dim][0]}" for dim in others)
+        across = np.where(shown, places[x], -1)
+        return Plane(across, places[y], self._map_axis(x), self._map_axis(y), caption)
+
+    def unit_of(self, column: int) -> str:
+        variable = self._variables[np.searchsorted(self._starts, column, side="right") - 1]
+        return str(self.content.variables[variable].attrs.get("units", ""))
+
+    def _map_axis(self, dim: str) -> Axis:
+        return even_axis(dim, self.content.variables.get(dim)) or Axis(f"{dim} (cells)")
 
     def close(self) -> None:
         if not self.in_memory:

@@ -1,6 +1,5 @@
 """The bands of GeoTIFFs that are given as files, folders and zips."""
 
-import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from dimscan.data import limits
 from dimscan.data.grid import Grid
+from dimscan.data.names import natural
 from dimscan.data.source import ORIGIN, reading, require
 from dimscan.errors import InputError
 
@@ -31,6 +31,7 @@ class Layer:
     grid: Grid
     origin: str | None  # the model that made it, if dimscan wrote it as codes
     block_height: int  # the lines that are stored together
+    unit: str
 
 
 def list_layers(paths: Sequence[Path]) -> list[Layer]:
@@ -46,7 +47,8 @@ def list_layers(paths: Sequence[Path]) -> list[Layer]:
             for band, description in zip(raster.indexes, raster.descriptions, strict=True):
                 alone = raster.count == 1 and not origin
                 name = stem if alone else description or f"{stem}_{band}"
-                layers.append(Layer(name, location, band, grid, origin, height))
+                unit = raster.units[band - 1] or ""
+                layers.append(Layer(name, location, band, grid, origin, height, unit))
     return layers
 
 
@@ -90,9 +92,6 @@ def _locations(path: Path) -> list[str]:
 
 
 def _rasters_among(names: Iterable[str]) -> list[str]:
-    def natural(name: str) -> list[str | int]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
     # Names that start with a dot are macOS's metadata twins of real files.
     visible = (name for name in names if not PurePosixPath(name).name.startswith("."))
     return sorted((name for name in visible if name.lower().endswith(SUFFIXES)), key=natural)

@@ -26,7 +26,7 @@ from dimscan.data.readers.layers import (
     require_rasterio,
 )
 from dimscan.data.readers.region import Region
-from dimscan.data.source import Block, Source, is_nodata
+from dimscan.data.source import Axis, Block, Plane, Source, is_nodata
 from dimscan.errors import InputError
 from dimscan.intake import Intake
 
@@ -130,6 +130,18 @@ class Rasters(Source):
     def place(self, index: int) -> str:
         x, y = (column[0].as_py() for column in self.identity(np.array([index])).values())
         return f"at x {x:.8g}, y {y:.8g}"
+
+    def plane(self, index: IntArray) -> Plane:
+        down, across = np.divmod(index, self.grid.width)
+        (a, b, c, d, e, f), crs = self.grid.transform[:6], self.grid.crs
+        if b or d or crs is None:  # a turned grid's edges follow no coordinate
+            return Plane(across, down, Axis("Column"), Axis("Line", step=-1))
+        names = ("Longitude", "Latitude") if crs.is_geographic else ("x", "y")
+        x, y = (f"{name} ({crs.units_factor[0]}s)" for name in names)
+        return Plane(across, down, Axis(x, c, a), Axis(y, f, e))
+
+    def unit_of(self, column: int) -> str:
+        return self._layers[column].unit
 
     def _of_strip(
         self, bands: list["_Band"], region: Region, top: int, bottom: int

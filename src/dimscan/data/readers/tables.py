@@ -104,6 +104,13 @@ class Table(Source):
             "--split rows would draw them at random."
         )
 
+    def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
+        """Cells of a carried column, read as a feature's would be, if all of them can be."""
+        try:
+            return self.without_nodata(self._numbers([cells], [name], np.arange(len(cells))))[:, 0]
+        except InputError:
+            return None
+
     def _is_series(self, profile: "_Profile", cells: pa.Array) -> bool:
         dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
         return dates and is_series(cells.to_numpy(zero_copy_only=False))

@@ -24,7 +24,7 @@ from dimscan.data.writers.output import Output
 from dimscan.errors import InputError
 
 # What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
-_FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
+FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
 _ROW_GROUP_BYTES = 1 << 25
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = (1 << 20) - 1, 1 << 14, 32_767  # Excel's limits
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -46,7 +46,7 @@ def write_text(path: Path, output: Output, delimiter: str, gzipped: bool) -> Non
 
     def as_text(cells: pa.Array) -> pa.Array:
         nonlocal guarded
-        formulas = pc.match_substring_regex(cells, _FORMULA).fill_null(False)
+        formulas = pc.match_substring_regex(cells, FORMULA).fill_null(False)
         guarded += formulas.true_count
         quote, nothing = text_array(["'", ""])
         return pc.if_else(formulas, pc.binary_join_element_wise(quote, cells, nothing), cells)

@@ -1,0 +1,116 @@
+"""dimscan explain, and dimscan report"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich.table import Table
+from typer import Option
+
+import dimscan
+from dimscan.cli import options
+from dimscan.cli.terminal import plain_console, printable, table
+from dimscan.settings import variables
+
+if TYPE_CHECKING:
+    from dimscan.explain.explanation import Explanation
+
+_VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
+_OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}
+
+
+def explain(
+    run: options.FinishedRun,
+    tolerance: options.Tolerance = None,
+    rank: options.Rank = None,
+    nested: options.Nested = False,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FOLDER",
+            help="For the tables.",
+            show_default="RUN/explain/rankK",
+        ),
+    ] = None,
+) -> None:
+    """Say what each variable means, and which features and rows the model misses."""
+    found = dimscan.load(run).explain(tolerance=tolerance, rank=rank, nested=nested)
+    output = output or run / "explain" / f"{'nested' if nested else 'rank'}{found.rank}"
+    found.write(output)  # first, so that a reader who stops early still gets them
+    _show(found)
+    plain_console().print(printable(f"\nThe whole tables, as CSV: {output}"))
+
+
+def report(
+    run: options.FinishedRun,
+    tolerance: options.Tolerance = None,
+    rank: options.Rank = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="The page.", show_default="RUN/report.html"),
+    ] = None,
+) -> None:
+    """Build a run's report again, or for other variables. This trains nothing."""
+    path = dimscan.load(run).report(output, tolerance=tolerance, rank=rank)
+    plain_console().print(printable(f"Wrote {path}"))
+
+
+def _show(found: "Explanation") -> None:
+    from dimscan.report.counts import share
+    from dimscan.report.sentences import worst_feature
+
+    console = plain_console()
+    console.print(f"{variables(found.rank)}, and the features that each accounts for most")
+    console.print(_variables(found))
+    console.print(
+        "Utility: the error that it saves after those above. Share: of the variance.\n"
+        "From, To: the feature in its own units, as the variable goes from low to high."
+    )
+    worst = found.features.head(_FEATURES)
+    if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank):
+        console.print(f"\n{printable(sentence)}")
+        lines = [
+            [name, share(row["error"]), f"{row['rms_error']:.3g} {row['unit']}".strip()]
+            for name, row in worst.iterrows()
+        ]
+        console.print(table(["Feature", "Variance lost", "RMS error"], lines))
+        console.print("\nThe rows rebuilt worst")
+        lines = [
+            [
+                place,
+                share(row["error"]),
+                row["feature"],
+                f"{row['value']:.5g}",
+                f"{row['rebuilt']:.5g}",
+            ]
+            for place, row in found.worst_rows.head(_ROWS).iterrows()
+        ]
+        console.print(table(["Where", "Error", "Missed most", "Value", "Rebuilt"], lines))
+    pairs = found.couplings.stack().dropna()
+    if len(pairs := pairs[pairs != 0].sort_values(key=abs, ascending=False).head(_PAIRS)):
+        console.print("\nThe strongest couplings: the utility that one loses without another")
+        lines = [[f"{later} without {earlier}", share(j)] for (later, earlier), j in pairs.items()]
+        console.print(table(["Pair", "Coupling"], lines))
+    for note in found.notes:
+        console.print(note)
+
+
+def _variables(found: "Explanation") -> Table:
+    from dimscan.report.counts import share
+
+    keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
+    for name, row in found.variables.head(_VARIABLES).iterrows():
+        own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
+        curves = (
+            found.responses.loc[name].droplevel("value") if name in found.responses.index else None
+        )
+        for feature, part in found.shares[name].nlargest(_DRIVEN).items():
+            ends = (
+                ["", ""] if curves is None else [f"{curves[feature][q]:.4g}" for q in (0.05, 0.95)]
+            )
+            lines.append([*own, feature, share(part), *ends])
+            own = [""] * len(own)
+    if found.rank > _VARIABLES:
+        lines.append(["…"])
+    return table(["", *(_OF_VARIABLES[k] for k in keys), "Feature", "Share", "From", "To"], lines)

@@ -1,0 +1,93 @@
+"""Just enough of ONNX's graphs to write arithmetic in them as it is written in NumPy."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, checker, helper, numpy_helper
+
+_OPSET, _IR_VERSION = 17, 8  # of 2022, so that older runtimes in R and the browser can read them
+
+
+class Graph:
+    """From one float32 matrix of any number of rows to another."""
+
+    def __init__(self, name: str, columns: int) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.input = Tensor(self, name, np.float32)
+        self._input = _matrix(name, columns)
+
+    def to_bytes(
+        self, result: "Tensor", name: str, columns: int, metadata: dict[str, str]
+    ) -> bytes:
+        last = helper.make_node("Cast", [result.name], [name], to=TensorProto.FLOAT)
+        graph = helper.make_graph(
+            [*self.nodes, last], "dimscan", [self._input], [_matrix(name, columns)], self.constants
+        )
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="dimscan",
+            producer_version=version("dimscan"),
+        )
+        helper.set_model_props(model, metadata)
+        checker.check_model(model, full_check=True)
+        return bytes(model.SerializeToString())
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A matrix in a graph. An array or a number beside it becomes a constant of its type."""
+
+    graph: Graph
+    name: str
+    dtype: type[np.generic]
+
+    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
+        inputs = [self.name, *(self._operand(other) for other in others)]
+        name = f"{operator.lower()}_{len(self.graph.nodes)}"
+        self.graph.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return Tensor(self.graph, name, self.dtype)
+
+    def cast(self, dtype: type[np.generic]) -> "Tensor":
+        cast = self.apply("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return Tensor(self.graph, cast.name, dtype)
+
+    def columns(self, places: Any) -> "Tensor":
+        return self.apply("Gather", self._constant(places, np.int64), axis=1)
+
+    def beside(self, *others: "Tensor") -> "Tensor":
+        return self.apply("Concat", *others, axis=1)
+
+    def row_sums(self) -> "Tensor":
+        return self.apply("ReduceSum", self._constant([1], np.int64))
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self.apply("Div", other)
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        return self.apply("MatMul", other)
+
+    def _operand(self, value: Any) -> str:
+        return (value if isinstance(value, Tensor) else self._constant(value, self.dtype)).name
+
+    def _constant(self, value: Any, dtype: type[np.generic]) -> "Tensor":
+        array, name = np.asarray(value, dtype), f"constant_{len(self.graph.constants)}"
+        self.graph.constants.append(numpy_helper.from_array(array, name))
+        return Tensor(self.graph, name, dtype)
+
+
+def _matrix(name: str, columns: int) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", columns])

@@ -1,0 +1,68 @@
+"""What the decoder does to each feature when one variable moves."""
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.data.rows import Rows
+from dimscan.models.codec import Codec
+
+QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
+LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])
+
+_MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
+_ROWS_A_STEP = 100
+
+
+def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
+    """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
+
+    A linear variable's is its variance times its squared loading. The network's are estimated by
+    turning one row's codes into another's, a variable at a time in a random order and back (Song
+    et al. 2016). So variables that act only together share their effect evenly.
+    """
+    head, (axes, scale) = codec.head, codec.tail
+    further = codes.values[:, head.rank :]
+    variances = codes.weights @ (further - codes.weights @ further) ** 2
+    linear = (variances * scale**2)[:, None] * axes**2
+    if not head.rank:
+        return np.asarray(linear)
+
+    rng, columns = np.random.default_rng(0), axes.shape[1]
+    pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
+    start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
+    orders = rng.random((pairs, head.rank)).argsort(axis=1)
+    origin, effects = head.decode_scaled(start), np.zeros((head.rank, columns))
+    for order in (orders, orders[:, ::-1]):
+        moving, gap = start.copy(), np.zeros_like(origin, np.float64)
+        for variable in order.T:
+            moved = variable[:, None] == np.arange(head.rank)
+            moving[moved] = end[moved]
+            before, gap = gap, (head.decode_scaled(moving) - origin).astype(np.float64) ** 2
+            effects += moved.T @ (gap - before)
+    return np.vstack([effects / (4 * pairs), linear])
+
+
+def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, FloatArray]:
+    """The variable at its `QUANTILES`, and the scaled row that each gives, about the mean row.
+
+    These are accumulated local effects (Apley and Zhu 2016). Each step between two quantiles is
+    taken by the rows that lie there, so the decoder is never asked about codes far from the data.
+    """
+    own = codes.values[:, variable]
+    order = np.argsort(own)
+    reached = np.cumsum(codes.weights[order])
+    values = np.interp(QUANTILES, reached - codes.weights[order] / 2, own[order])
+    head, (axes, scale) = codec.head, codec.tail
+    if (further := variable - head.rank) >= 0:
+        return values, np.outer((values - codes.weights @ own) * scale[further], axes[further])
+
+    assert head.model is not None
+    within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
+    local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
+    ends = []
+    for edges in (values[:-1], values[1:]):
+        local[:, variable] = np.repeat(edges, _ROWS_A_STEP)
+        ends.append(head.model.decode(local).reshape(*within.shape, -1).mean(1, dtype=np.float64))
+    curve = np.cumsum([np.zeros(ends[0].shape[1]), *(ends[1] - ends[0])], axis=0)
+    curve -= np.trapezoid(curve, QUANTILES, axis=0) / np.ptp(QUANTILES)
+    return values, curve if head.axes is None else curve @ head.axes

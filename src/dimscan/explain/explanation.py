@@ -1,0 +1,80 @@
+"""What `Run.explain` returns, and its files."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dimscan.data.writers.tables import FORMULA
+from dimscan.errors import InputError
+from dimscan.files import write_atomically
+from dimscan.intake import PathLike
+from dimscan.settings import variables
+
+_ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
+_TABLES = {
+    "variables": "Each variable's utility and its share of the whole variance. After --repeats, "
+    "its least correlation with its match in another training, and least R² on all of that one's.",
+    "shares": "The share of each feature's variance that each variable accounts for.",
+    "responses": "Each feature in the input's units, as one variable runs through its quantiles.",
+    "features": "The share of its own variance that each feature loses on the test rows, and its "
+    "root-mean-square error.",
+    "feature_errors": "That share, for each number of variables.",
+    "couplings": "The utility that a line's variable loses when a column's is left out.",
+    "worst_rows": "The rows rebuilt worst, each with the feature that it misses most.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What the variables of one rank mean, as pandas data frames. Shares run from 0 to 1."""
+
+    rank: int
+    variables: pd.DataFrame = field(repr=False)
+    shares: pd.DataFrame = field(repr=False)
+    responses: pd.DataFrame = field(repr=False)
+    features: pd.DataFrame = field(repr=False)
+    feature_errors: pd.DataFrame = field(repr=False)
+    couplings: pd.DataFrame = field(repr=False)
+    worst_rows: pd.DataFrame = field(repr=False)
+    notes: tuple[str, ...] = ()  # on what the tables leave out
+
+    def write(self, folder: PathLike) -> None:
+        """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
+        paths = {name: Path(folder, f"{name}.csv") for name in _TABLES}
+        about = Path(folder, _ABOUT)
+        ours = about.is_file() and about.read_bytes().startswith(_SIGNATURE.encode())
+        taken = [path for path in (about, *paths.values()) if path.exists() and not ours]
+        if taken or about.parent.is_file():
+            raise InputError(
+                f"{taken[0] if taken else folder} exists, and dimscan explain did not write it. "
+                "Give -o a new folder."
+            )
+        lines = [
+            f"{_SIGNATURE}, for {variables(self.rank)}. Shares run from 0 to 1.",
+            *(f"{name}.csv: {meaning}" for name, meaning in _TABLES.items()),
+            "Text that a spreadsheet would run as a formula has a ' in front.",
+            *self.notes,
+        ]
+        write_atomically(about, "".join(f"{line}\n" for line in lines).encode())
+        for name, path in paths.items():
+            write_atomically(path, _as_csv(getattr(self, name)))
+
+    def _repr_html_(self) -> str:
+        tables = (self.variables, self.shares)
+        return "".join(
+            each.to_html(max_rows=40, max_cols=20, float_format="%.4f") for each in tables
+        )
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    table = table.rename(index=_as_text, columns=_as_text)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(_as_text)
+    return bytes(table.to_csv(lineterminator="\n").encode())
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

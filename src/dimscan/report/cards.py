@@ -1,0 +1,114 @@
+"""What the report shows of each variable."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.explain import tables
+from dimscan.explain.effects import LOW_AND_HIGH
+from dimscan.explain.subject import Subject
+from dimscan.report.layers import Grid
+from dimscan.report.pictures import Picture, picture
+
+MOST_CARDS = 20
+
+_BARS, _RESPONSES = 6, 3
+_SPECTRUM_FEATURES, _SPECTRUM_CORRELATION = 30, 0.95
+_MOST_POINTS = 1000  # of a spectrum
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+SpectralAxis = tuple[FloatArray, str]  # the features' places, and what those are
+
+
+class Chart(NamedTuple):
+    """Lines over one x. A user's text is in `x_label` and `y_label` alone."""
+
+    y_label: str
+    x_label: str
+    x: list[float]
+    lines: dict[str, list[float]]
+
+
+class Card(NamedTuple):
+    name: str
+    facts: dict[str, float]
+    shares: list[tuple[str, float]]
+    charts: list[Chart]
+    map: Picture | None
+    pattern: Picture | None  # its effect on a field
+    unit: str  # that all features share
+
+
+def cards(
+    subject: Subject, rows: Grid | None, field: Grid | None, axis: SpectralAxis | None
+) -> Iterator[Card]:
+    facts = tables.variables(subject)
+    unit = subject.units[0] if len(set(subject.units)) == 1 else ""
+    for variable, name in enumerate(subject.names[:MOST_CARDS]):
+        values, curves = subject.response(variable)
+        leading, shares = subject.leading_features(variable, _BARS), subject.shares[variable]
+        low, high = curves[LOW_AND_HIGH]
+        if axis is None:
+            charts = [
+                Chart(labelled(subject, j), name, rounded(values), {"": rounded(curves[:, j], 7)})
+                for j in leading[:_RESPONSES]
+            ]
+        else:
+            mean = np.mean(curves, axis=0)
+            shifts = {f"{name} low": low - mean, f"{name} high": high - mean}
+            charts = [
+                _along(axis, "Share of each feature's variance (%)", {"": 100 * shares}),
+                _along(axis, f"Shift from the mean ({unit or 'input units'})", shifts),
+            ]
+        yield Card(
+            name,
+            facts.loc[name].dropna().to_dict(),
+            [(subject.features[j], float(shares[j])) for j in leading] if axis is None else [],
+            charts,
+            picture(rows.signed(subject.codes[:, variable])) if rows else None,
+            picture(field.signed(high - low)) if field else None,
+            unit,
+        )
+
+
+def error_spectrum(subject: Subject, axis: SpectralAxis) -> Chart:
+    label = "Share of its variance that each feature loses (%)"
+    return _along(axis, label, {"": 100 * subject.feature_errors})
+
+
+def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Chart:
+    places, name = axis
+    every = slice(None, None, 1 + len(places) // _MOST_POINTS)
+    thinned = {key: rounded(values[every]) for key, values in lines.items()}
+    return Chart(label, name, rounded(places[every], 7), thinned)
+
+
+def spectral_axis(subject: Subject) -> SpectralAxis | None:
+    """Where many features each resemble the next."""
+    values = subject.excerpt.values[subject.excerpt.typical].astype(np.float64)
+    if values.shape[1] < _SPECTRUM_FEATURES:
+        return None
+    values -= values.mean(axis=0)
+    values /= np.maximum(np.linalg.norm(values, axis=0), 1e-30)
+    if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _SPECTRUM_CORRELATION:
+        return None
+    names = subject.features
+    numbers = np.array([(_NUMBER.findall(name) or ["nan"])[-1] for name in names], np.float64)
+    steps = np.diff(numbers)
+    if not (np.isfinite(numbers).all() and ((steps > 0).all() or (steps < 0).all())):
+        numbers = np.arange(1.0, len(names) + 1)
+    return numbers, f"{names[0]} to {names[-1]}"
+
+
+def labelled(subject: Subject, feature: int) -> str:
+    name, unit = subject.features[feature], subject.units[feature]
+    return f"{name} ({unit})" if unit else name
+
+
+def rounded(values: Any, digits: int = 4) -> list[Any]:
+    """For JSON: short, and None where there is no number."""
+    numbers = np.asarray(values, np.float64).tolist()
+    return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]

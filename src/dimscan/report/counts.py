@@ -1,0 +1,103 @@
+"""The table of variables by tolerance, for the terminal, a notebook and the report alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from dimscan.settings import percent
+from dimscan.store.summary import Summary
+
+DASH = "-"
+TITLE = "Variables needed, by tolerated error on held-out data"
+
+_EXACT = 1e-10  # a smaller error is rounding
+
+
+class Counts(NamedTuple):
+    header: list[str]
+    lines: list[list[str]]
+    notes: list[str]
+
+
+def counts(summary: Summary) -> Counts:
+    """The lines from the interval on describe the last model, which is what `encode` delivers."""
+    rows = summary["effective_dimension"]
+    header = ["Model", *(percent(row["tolerance"]) for row in rows)]
+    models = list(_of_fit(summary) if summary["kind"] == "fit" else _of_scan(summary))
+    lines = [_line("PCA", rows, "pca"), *models, *_of_best(summary)]
+    notes = list(_notes(summary))
+    if any(DASH in line for line in [lines[0], *models]):
+        notes.insert(0, "A dash: not reached.")
+    if any(len(line) > len(header) for line in lines):
+        header.append("Floor")
+        notes.append("The floor is the least error that the scan reached.")
+    return Counts(header, [line + [""] * (len(header) - len(line)) for line in lines], notes)
+
+
+def is_exact(error: float) -> bool:
+    return not abs(error) > _EXACT
+
+
+def share(error: float) -> str:
+    """As a percentage, to two digits."""
+    return percent(0 if is_exact(error) else float(f"{error:.2g}"))
+
+
+def number(value: float | None, form: str = "d") -> str:
+    return DASH if value is None else format(value, form)
+
+
+def spread(found: Sequence[int | None] | None) -> str:
+    """From the least of these counts to the most; "4+" if some never got there."""
+    if not found or not (reached := [count for count in found if count is not None]):
+        return DASH
+    least, most = min(reached), max(reached)
+    if None in found:
+        return f"{least}+"
+    return f"{least}–{most}" if least < most else str(least)
+
+
+def _line(label: str, rows: Iterable[Summary], key: str) -> list[str]:
+    return [label, *(number(row[key]) for row in rows)]
+
+
+def _of_fit(summary: Summary) -> Iterator[list[str]]:
+    if summary["chosen"]["nested"] != "pca":
+        yield _line("Nested", summary["effective_dimension"], "ordered")
+    yield _line("dimscan", summary["effective_dimension"], "best")
+
+
+def _of_scan(summary: Summary) -> Iterator[list[str]]:
+    """The paper's Table 1. Folds are pooled over the depths."""
+    rows, depths = summary["effective_dimension"], [] if summary.get("folds") else summary["depths"]
+    for depth in depths:
+        line = _line(f"VAE, depth {depth['depth']}", depth["effective_dimension"], "vae")
+        yield [*line, f"{depth['floor']:.1e}"]
+    if len(depths) != 1:
+        yield _line("VAE, all depths", rows, "vae")
+    if any(row["best"] != row["vae"] for row in rows):
+        yield _line("Best of both", rows, "best")
+
+
+def _of_best(summary: Summary) -> Iterator[list[str]]:
+    rows, errors = summary["effective_dimension"], summary["curves"]["best"]
+    if any(row["interval"] for row in rows):
+        level = percent(summary["intervals"]["level"])
+        yield [f"{level} interval", *(spread(row["interval"]) for row in rows)]
+    for key, things in (("repeats", "seeds"), ("folds", "folds")):
+        if checks := summary.get(key):
+            found = [row["best"] for row in checks["effective_dimension"]]
+            yield [f"Over {len(found[0])} {things}", *map(spread, found)]
+    yield ["Its error", *(share(errors[row["best"]]) if row["best"] else DASH for row in rows)]
+    if any(worst := [row.get("worst_feature") for row in rows]):
+        yield ["Worst feature", *(share(each["error"]) if each else DASH for each in worst)]
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    if (intervals := summary.get("intervals")) and intervals["units"] > 1:
+        units = f"{intervals['units']:,} held-out {intervals['unit']}"
+        folds = summary["folds"]
+        yield f"The interval is over {units}{', from all folds together' if folds else ''}."
+    if any((spread(row["interval"]).endswith("+")) for row in summary["effective_dimension"]):
+        yield "A plus: the interval has no upper end."
+    if summary["kind"] == "scan":
+        yield "Each rank uses its own best fit, so ranks are not nested."

@@ -1,0 +1,64 @@
+"""The rank–distortion curves as the report draws them, and the stops of its slider."""
+
+from typing import Any
+
+from dimscan.explain.subject import Subject
+from dimscan.report import sentences
+from dimscan.report.cards import rounded
+from dimscan.report.style import SERIES
+from dimscan.settings import percent
+from dimscan.store.summary import Summary, band_of, count_at
+
+_STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
+_MOST_LINEAR = 40  # ranks; more get a log axis
+
+
+def stops(summary: Summary, opening: float, subject: Subject | None) -> list[dict[str, Any]]:
+    """From loose to tight, each with all its text, so that the page holds no arithmetic."""
+    listed = (row["tolerance"] for row in summary["effective_dimension"])
+    found = []
+    for tolerance in sorted({*_STOPS, *listed, opening}, reverse=True):
+        best, worst = count_at(summary, tolerance), ""
+        if subject and best and best < len(subject.errors_by_rank):
+            errors = subject.errors_by_rank[best]
+            worst = sentences.worst_feature(subject.features[errors.argmax()], errors.max(), best)
+        found.append(
+            {
+                "tolerance": tolerance,
+                "label": percent(tolerance),
+                "answer": sentences.answer(summary, tolerance),
+                "detail": f"{sentences.certainty(summary, tolerance)} {worst}".strip(),
+                "best": best,
+                "pca": count_at(summary, tolerance, "pca"),
+                "interval": sentences.interval_at(summary, tolerance),
+            }
+        )
+    return found
+
+
+def curve_chart(summary: Summary) -> dict[str, Any]:
+    """`best` comes first and PCA second. Each line runs from K = 0 to where both are done."""
+    curves, tightest = summary["curves"], summary["effective_dimension"][-1]
+    highest = len(curves["pca"]) - 1
+    last = min(highest, 1 + max(tightest["pca"] or highest, tightest["best"] or highest))
+
+    def line(name: str, colour: str, values: Any, band: Summary | None) -> dict[str, Any]:
+        edges = {edge: rounded(each[: last + 1]) for edge, each in (band or {}).items()}
+        return {"name": name, "colour": colour, "values": rounded(values[: last + 1]), **edges}
+
+    others = []
+    if summary["kind"] == "fit" and summary["chosen"]["nested"] != "pca":
+        others = [("Nested", curves["ordered"], band_of(summary, "ordered"))]
+    elif summary["kind"] == "scan":
+        others = [(f"Depth {d['depth']}", d["curve"], d.get("interval")) for d in summary["depths"]]
+    lines = [
+        line("dimscan", SERIES[0][0], curves["best"], band_of(summary, "best")),
+        line("PCA", "#222222", curves["pca"], band_of(summary, "pca")),
+        *(
+            line(name, SERIES[1 + place % (len(SERIES) - 1)][0], values, band)
+            for place, (name, values, band) in enumerate(others)
+        ),
+    ]
+    least = min(error for error in curves["best"][: last + 1] if error is not None)
+    bottom = max(least / 2, tightest["tolerance"] / 4)
+    return {"lines": lines, "last": last, "bottom": bottom, "logarithmic": last > _MOST_LINEAR}

@@ -1,0 +1,73 @@
+"""A map for a page: its pixels as a small PNG, and its axes and key as text that can reflow."""
+
+import base64
+from io import BytesIO
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import to_hex
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from dimscan.data.maps import Frame
+from dimscan.report.layers import Layer
+from dimscan.settings import percent
+
+_LEVELS = 63  # no eye tells more apart, and fewer compress better
+_NO_VALUE = (217, 217, 217)
+_SHAPES = (0.4, 4.0)  # the least and the most width over height
+
+Ticks = list[tuple[float, str]]  # per cent along the axis, and a label
+
+
+class Picture(NamedTuple):
+    source: str
+    shape: float
+    frame: Frame
+    x_ticks: Ticks
+    y_ticks: Ticks
+    gradient: str
+    key: Ticks
+
+
+def picture(layer: Layer) -> Picture:
+    scale = layer.scale(clip=True)
+    shades = np.ma.filled(scale(np.nan_to_num(layer.values, nan=layer.low)), 0)
+    levels = np.where(np.isnan(layer.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
+    palette = matplotlib.colormaps[layer.colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
+    image, file = Image.fromarray(levels.astype(np.uint8)), BytesIO()
+    image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
+    image.save(file, "png")
+    frame, (height, width) = layer.frame, levels.shape
+    key = _ticks(layer.low, layer.high)
+    if layer.logarithmic:
+        decades = round(np.log10(layer.high / layer.low))
+        marks = range(0, decades + 1, 1 + decades // 5)
+        key = [(100 * mark / decades, percent(layer.low * 10.0**mark)) for mark in marks]
+    return Picture(
+        embedded(file.getvalue()),
+        float(np.clip(width / height, *_SHAPES)),
+        frame,
+        _ticks(frame.left, frame.right),
+        _ticks(frame.bottom, frame.top),
+        ", ".join(gradient(layer.colours)),
+        key,
+    )
+
+
+def gradient(colours: str) -> list[str]:
+    return [to_hex(each) for each in matplotlib.colormaps[colours](np.linspace(0, 1, 11))]
+
+
+def embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _ticks(low: float, high: float) -> Ticks:
+    values = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(low, high)
+    return [
+        (100 * (value - low) / (high - low), f"{value + 0:.10g}".replace("-", "−"))
+        for value in np.asarray(values).round(10).tolist()
+        if low <= value <= high
+    ]

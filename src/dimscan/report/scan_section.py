@@ -1,0 +1,91 @@
+"""What the report adds for a scan: its figures, its depths and how each fit ended."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dimscan.report.counts import DASH, Counts, number, share, spread
+from dimscan.report.pictures import embedded
+from dimscan.report.scan_figures import scan_figures
+from dimscan.report.style import render
+from dimscan.settings import percent
+from dimscan.store.fits import Point
+from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary
+
+_CAPTIONS = {
+    "1_signal_fraction": "Each latent variable switches on as the price of information falls.",
+    "2_ranked_pruning": "Each fit's test error with its first K variables, and the best at each K.",
+    "3_rate_overlay": "Each variable's rate, against the price over its utility. A linear mode "
+    "follows the line.",
+    "4_utility_threshold": "The price at which a variable switches on, against the error it saves.",
+    "5_rank_distortion": "The error against the number of variables, for each depth and for PCA.",
+    "6_power_law": "The same curve on log axes, with its power law and its floor.",
+}
+_FLAGS = {
+    "diverged": "diverged",
+    "out_of_budget": "out of budget",
+    "not_at_equilibrium": "not at equilibrium",
+    "all_latents_active": "every latent in use",
+}
+
+
+def scan_section(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[str, Any]:
+    figures = _figures(summary, scan, folder)
+    fits = list(_fits(summary, scan))
+    header = ["Depth", "T", "Active", "Updates", "Status"]
+    return {
+        "figures": [(embedded(figures[name]), caption) for name, caption in _CAPTIONS.items()],
+        "depths": _depths(summary),
+        "fits": Counts(header, fits, []),
+        "flagged": {text: len(summary["fits"][flag]) for flag, text in _FLAGS.items()},
+    }
+
+
+def _figures(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[str, bytes]:
+    """As PNGs: those in the folder, since drawing them takes seconds, unless one is gone."""
+    paths = {name: folder.figure_path(f"{name}.png") for name in _CAPTIONS}
+    if all(path.is_file() for path in paths.values()):
+        return {name: path.read_bytes() for name, path in paths.items()}
+    return {name: render(figure, "png") for name, figure in scan_figures(summary, scan).items()}
+
+
+def _depths(summary: Summary) -> Counts:
+    depths = summary["depths"]
+
+    def count(row: Summary) -> str:
+        found, interval = number(row["vae"]), spread(row.get("interval"))
+        return found if interval in (found, DASH) else f"{found} ({interval})"
+
+    lines = [
+        [f"Variables at {percent(rows[0]['tolerance'])}", *map(count, rows)]
+        for rows in zip(*(depth["effective_dimension"] for depth in depths), strict=True)
+    ]
+    lines.append(["Floor", *(share(depth["floor"]) for depth in depths)])
+    for label, key, form in (
+        ("Ranks with a threshold", "resolved_ranks", "d"),
+        ("Identity R² of thresholds and utilities", "identity_r2", ".3f"),
+        ("Power-law exponent", "power_law_exponent", ".2f"),
+    ):
+        lines.append([label, *(number(depth[key], form) for depth in depths)])
+    notes = ["In brackets: the interval. A dash: not reached, or not resolved."]
+    if summary.get("folds"):
+        notes.append("These are of the main split alone.")
+    return Counts(["", *(f"Depth {depth['depth']}" for depth in depths)], lines, notes)
+
+
+def _fits(summary: Summary, scan: xr.Dataset) -> Iterator[list[str]]:
+    flagged = {text: set(summary["fits"][flag]) for flag, text in _FLAGS.items()}
+    active, steps, outcome = (scan[name].values for name in ("active_count", "steps", "outcome"))
+    for at in np.ndindex(steps.shape):
+        point = Point(int(scan.depth[at[0]]), float(scan.temperature[at[1]]))
+        flags = (text for text, names in flagged.items() if point.name in names)
+        yield [
+            str(point.depth),
+            f"{point.temperature:.2e}",
+            DASH if np.isnan(active[at]) else f"{active[at]:.0f}",
+            f"{steps[at]:,}",
+            ", ".join(dict.fromkeys([str(outcome[at]), *flags])),
+        ]

@@ -1,0 +1,53 @@
+"""The few rows that a run keeps, so that it can be explained without its data."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.labels import Column, Labels
+from dimscan.data.maps import Frame
+from dimscan.store.fits import pack, unpack
+
+WORST_ROWS = 20  # that are kept for each rank
+
+_ARRAYS = ("values", "weights", "parts", "labelled", "typical", "tested", "pixels", "searched")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """`labelled`, `typical`, `tested` and `pixels` hold positions among `values`."""
+
+    values: FloatArray  # (rows, varying columns), scaled, in float32
+    weights: FloatArray  # (rows,), in proportion
+    parts: IntArray  # (rows,): 0 trained, 1 validated and 2 tested
+    labelled: IntArray  # the rows that `labels` describes: the typical and the worst, in order
+    typical: IntArray  # a random sample of all rows
+    tested: IntArray  # and one of the test rows
+    pixels: IntArray  # (height, width) of a map, top line first, -1 where it has no row
+    searched: IntArray  # the ranks of `best` whose worst rows were sought among all
+    feature_errors: dict[str, FloatArray]  # by curve, (ranks from 0, features): all test rows' mean
+    labels: Labels
+    frame: Frame | None  # of the map
+
+    def to_bytes(self) -> bytes:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays |= {f"feature_errors/{name}": each for name, each in self.feature_errors.items()}
+        return pack(arrays, {"labels": asdict(self.labels), "frame": self.frame})
+
+
+def read_excerpt(path: Path) -> Excerpt | None:
+    """The excerpt stored at `path`, or None if that file is missing or damaged."""
+    if (content := unpack(path)) is None:
+        return None
+    arrays, facts = content
+    try:
+        own = {name: arrays.pop(name) for name in _ARRAYS}
+        columns = [Column(*each) for each in facts["labels"]["columns"]]
+        return Excerpt(
+            **own,
+            feature_errors={name.partition("/")[2]: each for name, each in arrays.items()},
+            labels=Labels(**facts["labels"] | {"columns": columns}),
+            frame=facts["frame"] and Frame(*facts["frame"]),
+        )
+    except (KeyError, TypeError):
+        return None

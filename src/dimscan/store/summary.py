@@ -1,0 +1,64 @@
+"""What every reader of a summary relies on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dimscan.spectrum.curves import effective_dimension
+
+Summary = dict[str, Any]
+
+_USUAL_TOLERANCE = 0.01
+_FEW_VARIABLES = 10
+
+
+class Headline(NamedTuple):
+    """The tolerance and the variables that are shown unless others are asked for."""
+
+    tolerance: float
+    rank: int
+
+
+def headline(summary: Summary) -> Headline:
+    """The run's own tolerance, or 1%; if that is out of reach, the tightest that is not.
+
+    If all are, the variables are the first few before any noise.
+    """
+    asked = summary.get("tolerance") or summary["settings"].get("tolerance")
+    wanted, highest = asked or _USUAL_TOLERANCE, len(summary["curves"]["best"]) - 1
+    met = [
+        Headline(row["tolerance"], row["best"])
+        for row in reversed(summary["effective_dimension"])
+        if row["tolerance"] >= wanted and row["best"] is not None
+    ]
+    # To keep every feature is to say nothing, so a looser tolerance comes before that.
+    fewer = [each for each in met if asked or each.rank < len(summary["features"])]
+    if met:
+        return (fewer or met)[0]
+    onset = summary["diagnostics"].get("noise_after") or highest
+    return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+
+
+def ranks_of_note(summary: Summary) -> list[int]:
+    """The headline's, and those that answer a listed tolerance."""
+    answers = {row["best"] for row in summary["effective_dimension"]} - {None}
+    return sorted({headline(summary).rank, *answers})
+
+
+def count_at(summary: Summary, tolerance: float, curve: str = "best") -> int | None:
+    return effective_dimension(np.array([1, *summary["curves"][curve][1:]], np.float64), tolerance)
+
+
+def band_of(summary: Summary, curve: str) -> Summary | None:
+    """Its `low` and `high` edges, if the run has intervals."""
+    return summary["intervals"]["curves"][curve] if "intervals" in summary else None
+
+
+def check_summary(summary: Summary) -> None:
+    """Raise a built-in error unless it has all that `encode` and `decode` rely on."""
+    curves, ranks = summary["curves"], len(summary["chosen"]["best"])
+    errors = np.array([curves["pca"], curves["best"]], dtype=np.float64)
+    nested = summary["kind"] != "fit" or (summary["chosen"]["nested"] and curves["ordered"])
+    lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
+    if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
+        raise ValueError("its parts disagree")

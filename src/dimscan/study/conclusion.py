@@ -1,0 +1,70 @@
+"""From a study's first answer to one that says how sure it is."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from dimscan.arrays import FloatArray
+from dimscan.data.prepare import Prepared
+from dimscan.progress import Progress
+from dimscan.settings import Checks
+from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary
+from dimscan.study import certainty
+from dimscan.study.findings import findings
+from dimscan.study.held_out import HeldOut, measure
+from dimscan.study.repeats import compared
+
+# A fit or a scan of these rows, trained from this seed, with its models kept in this folder.
+Train = Callable[[Prepared, int, RunFolder], tuple[Summary, xr.Dataset]]
+
+
+@dataclass(frozen=True)
+class Study:
+    train: Train
+    seed: int
+    checks: Checks
+    workers: int | None
+    progress: Progress
+
+    def carry_out(
+        self, prepared: Prepared, folder: RunFolder, folds: Iterable[Prepared] = ()
+    ) -> tuple[Summary, xr.Dataset, HeldOut]:
+        first, observables = self.train(prepared, self.seed, folder)
+        held_out = measure(first, prepared, folder, self.workers)
+        summary = certainty.with_intervals(first, held_out, prepared.unit)
+        summary |= {"folds": None, "repeats": None}
+        if tested := [self._fold(*numbered, folder) for numbered in enumerate(folds, 1)]:
+            summary = certainty.cross_validated(summary, tested)
+        if others := [self._repeat(n, prepared, folder) for n in range(1, self.checks.repeats)]:
+            summary["repeats"] = compared(summary, [(first, folder), *others], prepared.parts.test)
+        summary["effective_dimension"] = [
+            row | {"worst_feature": _worst(summary, held_out.by_feature["best"], row["best"])}
+            for row in summary["effective_dimension"]
+        ]
+        summary["warnings"] = [*summary["warnings"], *certainty.few_units(summary)]
+        if summary["kind"] == "fit":
+            summary["findings"] = list(findings(summary))
+        return summary, observables, held_out
+
+    def _fold(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[float, HeldOut]:
+        self.progress.notice(f"Fold {number} of {self.checks.folds}.")
+        folder = run.within("folds", f"{number}_of_{self.checks.folds}")
+        summary, _ = self.train(prepared, self.seed, folder)
+        return prepared.part_weights[-1], measure(summary, prepared, folder, self.workers)
+
+    def _repeat(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[Summary, RunFolder]:
+        seed = (int(self.seed) + number) % 2**32
+        self.progress.notice(f"Training {number + 1} of {self.checks.repeats}, with seed {seed}.")
+        folder = run.within("repeats", f"seed{seed}")
+        return self.train(prepared, seed, folder)[0], folder
+
+
+def _worst(summary: Summary, errors: FloatArray, rank: int | None) -> Summary | None:
+    """The feature that loses the largest share of its own variance."""
+    if rank is None or rank >= len(errors):
+        return None
+    shares = np.divide(errors[rank], errors[0], out=np.zeros_like(errors[0]), where=errors[0] > 0)
+    return {"name": summary["features"][shares.argmax()], "error": float(shares.max())}

@@ -1,0 +1,111 @@
+"""Choose the rows that a run keeps: typical ones, the worst, and one for each pixel of a map."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.labels import Input, Labels, joined, labels_of
+from dimscan.data.maps import Frame, pixels_of
+from dimscan.data.prepare import Prepared
+from dimscan.errors import InputError
+from dimscan.models.breakdown import errors_of_rows
+from dimscan.progress import Progress
+from dimscan.store.excerpt import WORST_ROWS, Excerpt
+from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary, ranks_of_note
+from dimscan.study.held_out import HeldOut, in_threads
+
+_MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
+_MOST_ROWS, _FEWEST_ROWS = 4000, 200
+_NO_MAP: IntArray = np.zeros((0, 0), np.int64)
+
+
+def excerpt_of(
+    summary: Summary,
+    prepared: Prepared,
+    held_out: HeldOut,
+    inputs: Sequence[Input],
+    folder: RunFolder,
+    workers: int | None,
+    progress: Progress,
+) -> Excerpt:
+    """Rows are numbered here through the three parts, end to end."""
+    parts, origins = prepared.parts, prepared.origins
+    starts = np.cumsum([0, *(len(rows.values) for rows in parts)])
+    room = max(_FEWEST_ROWS, _MOST_VALUES // parts.train.values.shape[1])
+    rng = np.random.default_rng(summary["settings"]["seed"])
+
+    def drawn(start: int, stop: int) -> IntArray:
+        return start + rng.choice(stop - start, min(stop - start, room, _MOST_ROWS), replace=False)
+
+    typical, tested, searched = drawn(0, starts[3]), drawn(*starts[2:]), ranks_of_note(summary)
+    labelled = np.union1d(typical, _worst(summary, prepared, folder, searched, workers))
+    labelled = labelled[np.lexsort((origins.places[labelled], origins.inputs[labelled]))]
+    try:
+        labels, pixels, frame = _looked_up(prepared, inputs, labelled, room)
+    except InputError as error:
+        progress.warning(f"{error} So the report has no maps, and knows rows only by number.")
+        labels = Labels([f"row {row + 1:,}" for row in origins.places[labelled].tolist()])
+        pixels, frame = _NO_MAP, None
+
+    kept = np.unique(np.concatenate([labelled, tested, pixels[pixels >= 0]]))
+    part = np.searchsorted(starts, kept, side="right") - 1
+    own = [kept[part == number] - starts[number] for number in range(3)]
+    weights: list[FloatArray] = [
+        share * rows.weights[at]
+        for rows, at, share in zip(parts, own, prepared.part_weights, strict=True)
+    ]
+
+    def among_kept(rows: IntArray) -> IntArray:
+        return np.where(rows < 0, -1, np.searchsorted(kept, rows)).astype(np.int32)
+
+    return Excerpt(
+        np.vstack([rows.values[at] for rows, at in zip(parts, own, strict=True)]),
+        np.concatenate(weights),
+        part.astype(np.int8),
+        among_kept(labelled),
+        among_kept(typical),
+        among_kept(tested),
+        among_kept(pixels),
+        np.array(searched),
+        held_out.by_feature,
+        labels,
+        frame,
+    )
+
+
+def _worst(
+    summary: Summary, prepared: Prepared, folder: RunFolder, ranks: list[int], workers: int | None
+) -> IntArray:
+    basis = folder.read_basis()
+
+    def at_rank(rank: int) -> IntArray:
+        codec = folder.read_codec(basis, summary["chosen"]["best"][rank], rank)
+        errors = np.concatenate([errors_of_rows(codec, rows.values) for rows in prepared.parts])
+        return np.argsort(errors)[-WORST_ROWS:].copy()
+
+    return np.concatenate(in_threads(at_rank, ranks, workers))
+
+
+def _looked_up(
+    prepared: Prepared, inputs: Sequence[Input], labelled: IntArray, room: int
+) -> tuple[Labels, IntArray, Frame | None]:
+    """The labels of these rows, and the row at each pixel of the first input's map."""
+    origins = prepared.origins
+    pixels, frame, each = _NO_MAP, None, []
+    for number, given in enumerate(inputs):
+        index = origins.places[labelled[origins.inputs[labelled] == number]]
+        with given.again() as (source, chosen):
+            labels = labels_of(source, chosen, index)
+            (rows,) = np.nonzero(origins.inputs == number)
+            if number:
+                places = [f"{Path(source.label).name}, {place}" for place in labels.places]
+                labels = replace(labels, places=places)
+            elif plane := source.plane(origins.places[rows]):
+                pixels, frame = pixels_of(plane, room, sampled=prepared.unsampled_rows > 0)
+                pixels = np.where(pixels < 0, -1, rows[pixels])
+        each.append(labels)
+    return joined(each), pixels, frame

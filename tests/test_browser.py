@@ -1,0 +1,129 @@
+"""The report in real Chromium."""
+
+import base64
+import io
+import os
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import planted, small_fit, write_raster
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+SCRIPT = "<script>document.title='run'</script>"
+IMAGE = "\"'><img src=missing.png onerror=\"document.title='run'\">"
+CLOSING = "</script><!-- {{ 7 * 7 }} <b>$x$</b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    assert program, "Chromium is missing. make test installs it; or set CHROMIUM to its program."
+    flags = [f"--{flag}" for flag in (*QUIET.split(), "disable-component-update")]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@contextmanager
+def opened(browser, path, **options):
+    """The page, which must log no error and ask for nothing but itself."""
+    faults = []
+    with browser.new_context(offline=True, **options) as context:
+        page = context.new_page()
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("request", lambda sent: sent.url != path.as_uri() and faults.append(sent.url))
+        page.goto(path.as_uri())
+        expect(page.locator("#curve .scatterlayer .trace").first).to_be_attached()
+        yield page
+        page.evaluate("new Promise(requestAnimationFrame)")
+    assert faults == []
+
+
+def test_the_watch_on_a_page_sees_errors_and_requests(browser, sheet_run, tmp_path):
+    html = (sheet_run.path / "report.html").read_text()
+    for fault, seen in (("<script>absent()</script>", "absent"), ('<img src="a.png">', "a.png")):
+        (path := tmp_path / "page.html").write_text(html.replace("<main>", f"<main>{fault}", 1))
+        with pytest.raises(AssertionError, match=seen), opened(browser, path):
+            pass
+
+
+def test_the_slider_changes_the_answer(browser, sheet_run):
+    with opened(browser, sheet_run.path / "report.html") as page:
+        answer, by_pca = page.locator("#answer"), sheet_run.effective_dimension("1%", "pca")
+        expect(answer).to_have_text(
+            f"2 variables keep 99% of the variance on held-out data; PCA needs {by_pca}."
+        )
+        expect(page.locator("#detail")).to_contain_text("95% interval")
+        expect(page.locator(".card")).to_have_count(2)
+        expect(page.locator(".card .scatterlayer .trace")).to_have_count(6)
+        slider, seen = page.locator("#tolerance"), []
+        slider.press("Home")
+        for _ in range(int(slider.get_attribute("max")) + 1):
+            tolerance = page.locator("#tolerance-label").inner_text()
+            best, pca = (sheet_run.effective_dimension(tolerance, c) for c in ("best", "pca"))
+            assert answer.inner_text().startswith(f"{best} variable")
+            assert answer.inner_text().endswith(f"needs {pca}.")
+            expect(page.locator("#curve .textpoint")).to_have_text([str(pca), str(best)])
+            seen.append(best)
+            slider.press("ArrowRight")
+        assert seen == sorted(seen)
+        assert seen[0] <= 2 < seen[-1]
+
+
+def test_a_users_text_stays_text(browser, rng, tmp_path):
+    table = pd.DataFrame(planted(rng, 100, [9, 1, 0.01]), columns=[SCRIPT, IMAGE, "c"])
+    table[CLOSING] = np.where(table[SCRIPT] > 0, SCRIPT, IMAGE)
+    table["age"] = rng.uniform(size=100)
+    table.to_csv(source := tmp_path / "<img src=x>.csv", index=False)
+    run = small_fit(source, tmp_path / "run", exclude="age")
+    with opened(browser, run.report(rank=2)) as page:
+        for name in (SCRIPT, IMAGE):
+            for part in (".shares", ".charts", "#features", "#worst", "#legend"):
+                expect(page.locator(part).first).to_contain_text(name)
+        expect(page.locator("#data")).to_contain_text(CLOSING)
+        expect(page.locator("#legend")).to_contain_text(CLOSING)
+        expect(page.locator("#scatter .point")).to_have_count(100)
+        page.locator("#scatter .point").first.hover(force=True)
+        expect(page.locator("#pointed")).to_contain_text(CLOSING)
+
+        page.locator("#colour").select_option("age")
+        expect(page.locator("#legend")).to_have_text("Colour: age")
+        expect(page.locator("#scatter .colorbar")).to_be_visible()
+        expect(page.locator("main img, main script")).to_have_count(0)
+        assert page.title() == "dimscan: <img src=x>.csv"
+
+
+def test_a_raster_has_its_maps_the_right_way_up_on_a_phone_and_in_print(browser, rng, tmp_path):
+    north = np.linspace(1, -1, 10)[:, None] + np.zeros(12)
+    layers = np.stack([north, 2 * north, north]) + 0.02 * rng.normal(size=(3, 10, 12))
+    layers[:, 0, 0] = np.nan
+    run = small_fit(write_raster(tmp_path / "a.tif", layers), tmp_path / "run")
+    rising = np.sign(run.encode(np.array([[1.0, 2, 1]]), rank=1).iloc[0, 0])
+    phone = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+    with opened(browser, run.report(), **phone) as page:
+        expect(page.locator("#misses .map")).to_contain_text("Latitude (degrees)")
+        source = page.locator(".card .map img").get_attribute("src").partition(",")[2]
+        pixels = np.array(Image.open(io.BytesIO(base64.b64decode(source))).convert("RGB"), int)
+        redness = rising * (pixels[..., 0] - pixels[..., 2])
+        assert redness[0, 0] == 0
+        assert redness[1:4].min() > 0 > redness[6:].max()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.emulate_media(media="print")
+        expect(page.locator("#tolerance")).to_be_hidden()
+        expect(page.locator("#curve svg").first).to_be_visible()
+
+
+def test_a_scan_shows_its_figures_depths_and_fits(browser, surface_run):
+    with opened(browser, surface_run.path / "report.html") as page:
+        widths = page.locator("#scan img").evaluate_all("all => all.map(one => one.naturalWidth)")
+        assert len(widths) == 6
+        assert min(widths) > 500
+        expect(page.locator("#scan thead").first).to_contain_text("Depth 0Depth 2")
+        page.locator("#fits summary").click()
+        expect(page.locator("#fits tbody tr")).to_have_count(18)
+        expect(page.locator("#fits tbody tr").last).to_be_visible()

@@ -1,0 +1,88 @@
+"""onnxruntime beside `encode` and `decode`."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from helpers import Recorder, cli, small_fit
+
+import dimscan
+
+
+def infer(path, values):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    (given,), (result,) = session.get_inputs(), session.get_outputs()
+    assert given.type == result.type == "tensor(float)"
+    return session.run(None, {given.name: np.asarray(values, np.float32)})[0]
+
+
+def assert_same(run, values, folder, codes_within=2e-5, **which):
+    """To the last bit of the result, and the rounding of the float32 sums inside a network."""
+    encoder, decoder = run.export(folder, progress=Recorder(), **which)
+    values = values.astype(np.float32)
+    codes = run.encode(values, progress=Recorder(), **which).astype(np.float32)
+    rebuilt = run.decode(codes, progress=Recorder()).to_numpy()
+    for found, expected, within in (
+        (infer(encoder, values), codes.to_numpy(), codes_within),
+        (infer(decoder, codes), rebuilt, 2e-5),
+    ):
+        np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
+        allowed = within * np.nanstd(expected, axis=0) + 2.0**-23 * np.abs(expected)
+        assert not np.any(np.abs(found - expected) > allowed)
+
+
+@pytest.mark.parametrize("which", [{"tolerance": "1%"}, {"rank": 2, "nested": True}, {"rank": 20}])
+def test_a_fit_runs_the_same(sheet, sheet_run, tmp_path, which):
+    assert_same(sheet_run, sheet[1], tmp_path, **which)
+
+
+def test_so_do_the_linear_variables_that_follow_a_network(sheet, sheet_run, tmp_path):
+    # They are a residual of about 1% scaled to unit variance, and its rounding with it.
+    assert sheet_run.summary["chosen"]["best"][12] != "pca"
+    assert_same(sheet_run, sheet[1], tmp_path, codes_within=1e-3, rank=12)
+
+
+@pytest.mark.parametrize("rank", [1, 3])
+def test_a_scan_runs_the_same(surface, surface_run, tmp_path, rank):
+    assert surface_run.summary["chosen"]["best"][rank] != "pca"
+    assert_same(surface_run, surface, tmp_path, rank=rank)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 7])
+def test_transforms_constants_and_gaps_are_inside_the_graphs(rng, tmp_path, rank):
+    table = pd.DataFrame(
+        {
+            "flat": 7.0,
+            "rain": rng.poisson(2, 100),
+            "aspect": rng.uniform(-180, 180, 100),
+            "mass": rng.lognormal(0, 2, 100),
+            "hour": rng.uniform(0, 24, 100),
+            "height": 1000 + rng.normal(size=100),
+        }
+    )
+    angles = {"aspect": 360, "hour": 24}
+    run = small_fit(table, tmp_path / "run", log=["rain", "mass"], periodic=angles)
+    table.loc[3, "mass"] = table.loc[5, "flat"] = np.nan
+    assert_same(run, table, tmp_path / "model", rank=rank)
+
+
+def test_the_command_writes_graphs_that_name_their_columns_and_take_any_rows(sheet_run, tmp_path):
+    assert cli("export", sheet_run.path, "--tolerance", "1%", "--onnx", tmp_path).returncode == 0
+    session = onnxruntime.InferenceSession(tmp_path / "encoder.onnx")
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["features"]) == dimscan.load(sheet_run.path).summary["features"]
+    assert json.loads(metadata["codes"]) == ["z1", "z2"]
+    for rows in (0, 1, 1000):
+        assert infer(tmp_path / "encoder.onnx", np.ones((rows, 20))).shape == (rows, 2)
+        assert infer(tmp_path / "decoder.onnx", np.ones((rows, 2))).shape == (rows, 20)
+
+
+def test_a_feature_too_fine_for_float32_is_named(rng, tmp_path):
+    table = pd.DataFrame({"stamp": 1e9 + rng.normal(size=60), "size": rng.normal(size=60)})
+    small_fit(table, tmp_path / "run").export(
+        tmp_path / "m", rank=1, progress=(heard := Recorder())
+    )
+    assert "stamp" in heard.warnings[0]
+    assert "size" not in heard.warnings[0]

@@ -1,0 +1,154 @@
+"""The report's words, a notebook's view, and the plots."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import COMMAND, planted, small_fit, snapshot
+from matplotlib.figure import Figure
+
+import dimscan
+from dimscan import InputError
+from dimscan.report.sentences import answer
+
+
+def words(path):
+    body = path.read_text().partition("<main>")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "sentence"),
+    [
+        (0.3, "1 variable keeps 70% of the variance on held-out data; PCA needs 2."),
+        (0.1, "2 variables keep 90% of the variance on held-out data; PCA also needs 2."),
+        (0.005, "3 variables keep 99.5% of the variance on held-out data; PCA never does."),
+        (1e-5, "No set of variables keeps 99.999% of the variance on held-out data; the least"),
+    ],
+)
+def test_the_answer_is_a_sentence(tolerance, sentence):
+    summary = {"curves": {"best": [1, 0.2, 0.05, 0.004], "pca": [1, 0.5, 0.08, 0.02]}}
+    assert answer(summary, tolerance).startswith(sentence)
+
+
+def test_the_command_rebuilds_the_same_page_without_jax(sheet_run, tmp_path):
+    folder = shutil.copytree(sheet_run.path, tmp_path / "moved")
+    (folder / "report.html").unlink()
+    before = snapshot(folder / "fits")
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "report", folder]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not re.search(r"\| +jax$", imports, re.MULTILINE)
+    assert (folder / "report.html").read_bytes() == (sheet_run.path / "report.html").read_bytes()
+    assert snapshot(folder / "fits") == before
+
+
+def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_cards(sheet_run, tmp_path):
+    for which, rank in (({"rank": 1}, 1), ({"tolerance": "0.002%"}, None)):
+        rank = rank or sheet_run.effective_dimension("0.002%")
+        page = sheet_run.report(tmp_path / "page.html", **which)
+        assert words(page).startswith(f"{rank} variable")
+        assert page.read_text().count('<article class="card">') == rank
+
+
+def test_it_lists_what_was_left_out_every_warning_and_the_methods(rng, tmp_path):
+    table = pd.DataFrame(np.exp(planted(rng, 90, [1, 0.1, 0.01])), columns=["a", "b", "c"])
+    table = table.assign(kind="x", flat=1.5, plot=np.arange(90) // 3)
+    table.loc[:6, "b"] = np.nan
+    run = small_fit(table, tmp_path / "run", log="a", group="plot", seed=11)
+    text = words(run.report())
+    assert len(run.summary["warnings"]) >= 3
+    for expected in (
+        *run.summary["warnings"],
+        "Rows left out 7",
+        "Columns left out (text) kind",
+        "3 features in 83 rows",
+        "split by whole groups",
+        "logarithm of a",
+        f"dimscan {dimscan.__version__}",
+        "seed 11",
+    ):
+        assert expected in text
+
+
+def test_it_opens_where_some_variable_is_saved_unless_told_otherwise(rng, tmp_path):
+    values = planted(rng, 120, [1, 1, 1, 0.1])
+    usual = small_fit(values, tmp_path / "a", scale="center")
+    asked = small_fit(values, tmp_path / "b", scale="center", tolerance="1%")
+    assert words(usual.report()).startswith("3 variables keep 95%")
+    assert words(asked.report()).startswith("4 variables keep 99%")
+
+
+@pytest.mark.parametrize("shape", [(20, 1), (20, 2), (25, 300)])
+def test_the_smallest_and_widest_data_can_be_shown(rng, tmp_path, shape):
+    run = small_fit(rng.normal(size=shape), tmp_path / "run")
+    assert words(run.report()).startswith(answer(run.summary, 0.01))
+    for plot in (run.plot_shares, run.plot_responses, run.plot_feature_errors, run.plot_scatter):
+        assert plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_summary_without_intervals_or_rows_still_gives_a_report(sheet_run, surface_run, tmp_path):
+    """Such as the folders of versions before the report."""
+    for run in (sheet_run, surface_run):
+        folder = shutil.copytree(run.path, tmp_path / run.path.name)
+        (folder / "excerpt.safetensors").unlink()
+        summary = json.loads((folder / "summary.json").read_text())
+        for key in ("intervals", "folds", "repeats", "tolerance", "weighted_by_area"):
+            del summary[key]
+        for row in summary["effective_dimension"]:
+            del row["intervals"], row["worst_feature"]
+            row["interval"] = None
+        for depth in summary.get("depths", ()):
+            del depth["interval"], depth["chosen"]
+        (folder / "summary.json").write_text(json.dumps(summary))
+        text = words(dimscan.load(folder).report())
+        assert text.startswith(answer(run.summary, 0.01))
+        assert "keeps none of its rows" in text
+        assert "95% interval" not in text
+
+
+def test_a_notebook_shows_the_table_and_the_curve(rng, tmp_path):
+    table = pd.DataFrame(planted(rng, 90, [1, 0.1, 0.001])).assign(**{"<i>kind": "x"})
+    run = small_fit(table, tmp_path / "run")
+    shown = run._repr_html_()
+    cells = "".join(f"<td>{row['best']}</td>" for row in run.summary["effective_dimension"])
+    assert f"dimscan</th>{cells}" in shown
+    assert '<img src="data:image/png' in shown
+    assert "&lt;i&gt;kind" in shown
+
+
+def test_plots_are_figures_of_the_explanations_numbers(sheet, sheet_run, surface_run):
+    found = sheet_run.explain()
+    np.testing.assert_allclose(sheet_run.plot_shares().axes[0].images[0].get_array(), found.shares)
+    panel = sheet_run.plot_responses().axes[0]
+    curve = found.responses.loc["z1"][panel.get_title("left")]
+    np.testing.assert_allclose(panel.lines[0].get_ydata(), curve)
+    errors = sheet_run.plot_feature_errors().axes[0].images[0].get_array()
+    np.testing.assert_allclose(errors[:, :3], found.feature_errors[[1, 2, 3]])
+    dots = sheet_run.plot_scatter().axes[0].collections[0].get_offsets()
+    codes = sheet_run.encode(sheet[0], rank=2)
+    np.testing.assert_allclose(np.sort(dots, axis=0), np.sort(codes, axis=0), atol=1e-4)
+    assert isinstance(surface_run.plot_curve(), Figure)
+    with pytest.raises(InputError, match="no map"):
+        sheet_run.plot_maps()
+    with pytest.raises(InputError, match='no column "kind"'):
+        sheet_run.plot_scatter("kind")
+
+
+@pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])
+@pytest.mark.parametrize("lats", [np.arange(-20.0, 21, 10), np.arange(20.0, -21, -10)])
+def test_a_fields_pattern_is_mapped_north_up_and_in_its_units(rng, tmp_path, dims, lats):
+    coords = {"lat": lats, "lon": np.arange(0.0, 60, 10)}
+    pattern = xr.DataArray(100 + lats[:, None] + coords["lon"] / 10, coords).transpose(*dims)
+    field = xr.DataArray(rng.normal(size=60), dims="time") * pattern
+    run = small_fit(field.assign_attrs(units="K").rename("t"), tmp_path, sample_dims="time")
+    shown = np.abs(run.plot_maps(rank=1).axes[0].images[0].get_array())
+    expected = pattern.sortby("lat", ascending=False).transpose("lat", "lon")
+    np.testing.assert_allclose(shown / shown.max(), expected / expected.max(), rtol=1e-4)
+    assert "Change from low to high z1 (K)" in words(run.report())
