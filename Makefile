@@ -22,6 +22,7 @@ demo: setup
 	$(BIN)/dimscan demo
 
 test: setup
+	bash .ci/install-chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
@@ -36,6 +37,7 @@ install-check: $(UV)
 benchmark: setup
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
+	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/protocols.py
 	$(BIN)/python benchmarks/scale.py
 

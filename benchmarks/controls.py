@@ -4,8 +4,6 @@ The real sets are looked for in $DIMSCAN_DATA, and left out if they are not ther
 replaces its own row of the table.
 """
 
-import argparse
-import csv
 import os
 import time
 import warnings
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import parser_for, read_table, write_table
 from sklearn.datasets import load_digits, make_swiss_roll
 
 import dimscan
@@ -43,16 +42,13 @@ def controls() -> Iterator[tuple[str, Any]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__file__, __doc__)
     parser.add_argument("names", nargs="*", help="Only these controls.")
     parser.add_argument("--effort", default="standard")
-    parser.add_argument("--work", type=Path, default=Path("runs/controls"))
-    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
 
-    stored = options.table.read_text().splitlines() if options.table.exists() else []
-    rows = {(row["data"], row["effort"]): row for row in csv.DictReader(stored)}
+    rows = {(row["data"], row["effort"]): row for row in read_table(options.table)}
     for name, values in controls():
         if options.names and name not in options.names:
             continue
@@ -66,10 +62,7 @@ def main() -> None:
         rows[name, options.effort] = row
         print(*row.values(), f"{time.perf_counter() - started:.0f} s", flush=True)
         print(*(f"  {finding}" for finding in run.summary["findings"]), sep="\n", flush=True)
-        with options.table.open("w", newline="") as file:
-            writer = csv.DictWriter(file, list(row), lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(rows.values())
+        write_table(options.table, list(rows.values()))
 
 
 if __name__ == "__main__":

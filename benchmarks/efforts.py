@@ -4,8 +4,6 @@ Each run is the command itself, from the rasters to the figure, in a fresh folde
 to the table as its run ends, and a second call makes only the runs that the table lacks.
 """
 
-import argparse
-import csv
 import os
 import shutil
 import statistics
@@ -14,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 from typing import Any, get_args
+
+from common import parser_for, read_table, write_table
 
 import dimscan
 from dimscan.data import worldclim
@@ -47,23 +47,17 @@ def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__file__, __doc__)
     parser.add_argument("--efforts", nargs="+", default=get_args(Effort))
-    parser.add_argument("--work", type=Path, default=Path("runs/efforts"))
-    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
     layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
-    stored = options.table.read_text().splitlines() if options.table.exists() else []
-    rows: list[dict[str, Any]] = list(csv.DictReader(stored))
+    rows = read_table(options.table)
 
     for effort in options.efforts:
         for seed in SEEDS:
             if not any((row["effort"], int(row["seed"])) == (effort, seed) for row in rows):
                 rows.append(measure(layers, options.work / f"{effort}-{seed}", effort, seed))
-                with options.table.open("w", newline="") as file:
-                    writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-                    writer.writeheader()
-                    writer.writerows(rows)
+                write_table(options.table, rows)
 
     names = [*COLUMNS, "seconds", "peak_mib"]
     print("Medians", *names)

@@ -4,10 +4,10 @@ One worker trains one fit at a time, and the protocols take turns, so that a mac
 drifts treats both alike. Finished fits are kept in the work folder, and a second call resumes.
 """
 
-import argparse
-import csv
 import warnings
 from pathlib import Path
+
+from common import parser_for, write_table
 
 import dimscan
 from dimscan.data import worldclim
@@ -29,10 +29,7 @@ def measure(layers: Path, work: Path, temperature: float) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, default=Path("runs/protocols"))
-    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
-    options = parser.parse_args()
+    options = parser_for(__file__, __doc__).parse_args()
     # The warnings are about curves, and this reads objectives alone.
     warnings.simplefilter("ignore", UserWarning)
     layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
@@ -48,10 +45,7 @@ def main() -> None:
     paper, fast = (sum(row[f"{protocol}_seconds"] for row in rows) for protocol in PROTOCOLS)
     print(f"In all, fast took {fast / paper:.3f} of the paper protocol's time.")
 
-    with options.table.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(rows[0])
-        writer.writerows([f"{value:.6g}" for value in row.values()] for row in rows)
+    write_table(options.table, [{name: f"{row[name]:.6g}" for name in row} for row in rows])
 
 
 if __name__ == "__main__":

@@ -4,8 +4,6 @@ The data are generated, as 19 GeoTIFFs and as one Parquet file of the same cells
 format is fitted on the largest size, and encodes every size in turn, three times over.
 """
 
-import argparse
-import csv
 import shutil
 import statistics
 import sys
@@ -19,6 +17,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import rasterio
+from common import parser_for, write_table
 from pyarrow import parquet
 from rasterio.transform import from_bounds
 
@@ -79,10 +78,8 @@ def measure(*arguments: object) -> tuple[float, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__file__, __doc__)
     parser.add_argument("--effort", default="standard")
-    parser.add_argument("--work", type=Path, default=Path("runs/scale"))
-    parser.add_argument("--table", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
     work, largest = options.work, max(SIZES)
     for size in SIZES:
@@ -102,13 +99,13 @@ def main() -> None:
         back = work / f"back{suffix}"
         runs[name, "decode", largest].append(measure("decode", run, codes, "-o", back))
 
-    with options.table.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["input", "command", "rows", "seconds", "peak_mib"])
-        for (name, command, size), measured in runs.items():
-            rows = parquet.read_metadata(work / f"{size}" / "table.parquet").num_rows
-            seconds, peaks = zip(*measured, strict=True)
-            writer.writerow([name, command, rows, f"{statistics.median(seconds):.1f}", max(peaks)])
+    lines = []
+    for (name, command, size), measured in runs.items():
+        rows = parquet.read_metadata(work / f"{size}" / "table.parquet").num_rows
+        seconds, peaks = zip(*measured, strict=True)
+        costs = {"seconds": f"{statistics.median(seconds):.1f}", "peak_mib": max(peaks)}
+        lines.append({"input": name, "command": command, "rows": rows, **costs})
+    write_table(options.table, lines)
     print(options.table.read_text())
 
 

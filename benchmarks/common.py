@@ -1,0 +1,26 @@
+"""Where each benchmark works, and the table that it keeps beside itself."""
+
+import argparse
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def parser_for(script: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--work", type=Path, default=Path("runs", Path(script).stem))
+    parser.add_argument("--table", type=Path, default=Path(script).with_suffix(".csv"))
+    return parser
+
+
+def read_table(path: Path) -> list[dict[str, Any]]:
+    """Empty if there is none yet."""
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
