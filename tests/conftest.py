@@ -24,10 +24,11 @@ def common(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_compilations(common):
-    """Workers inherit this, and so compile each shape once in all instead of once each."""
+def few_compilations(common):
+    """Compile each shape once in all. A second worker would only do so again beside the first."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(common / "compiled"))
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # the default for `workers`
         yield
 
 
@@ -38,9 +39,10 @@ def without_figures(monkeypatch):
 
 
 def made_once(folder, verb, data, **options):
+    """With two workers, so that the tests which resume it with one compare the two."""
     with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
         patch.setattr("dimscan.api._illustrate", _illustrate)
-        return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
+        return dimscan.load(folder) if folder.exists() else verb(data, folder, workers=2, **options)
 
 
 @pytest.fixture(scope="session")
