@@ -21,9 +21,10 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/dimscan demo
 
+# xdist would run the files with the fewest tests last, and those train longest.
 test: setup
 	bash .ci/install-chromium
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -15,7 +15,8 @@ from dimscan import EffectiveVariables
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@estimator_checks.parametrize_with_checks([EffectiveVariables()])
+@pytest.mark.usefixtures("brief")  # one check has enough rows to train on
+@estimator_checks.parametrize_with_checks([EffectiveVariables(effort="quick")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

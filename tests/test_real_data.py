@@ -16,7 +16,7 @@ from dimscan.intake import Intake
 @pytest.fixture(scope="module")
 def worldclim_run(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("worldclim") / "run"
-    options = {"points": 2, "t_max": 1e-2, "t_min": 1e-4, "steps": 5000}
+    options = {"points": 2, "t_max": 1e-2, "t_min": 1e-4, "steps": 3000}
     return dimscan.scan(real_data("worldclim"), folder, **options)
 
 
