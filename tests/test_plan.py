@@ -103,6 +103,16 @@ def test_only_a_clear_gain_replaces_pca(share, uncertainty, wins):
     assert (standings.errors <= PCA).all()
 
 
+def test_the_best_of_many_models_seldom_replaces_pca_by_luck(rng):
+    def someone_wins():
+        """Forty models as good as PCA, each measured with a standard error of a tenth."""
+        fits = [result(share * PCA, uncertainty=PCA / 10) for share in rng.normal(1, 0.1, 40)]
+        jobs = [Job(f"rank01_{number}", 1, Shape(1, 1, 1), 1) for number in range(len(fits))]
+        return not Standings(PCA, dict(zip(jobs, fits, strict=True))).is_linear
+
+    assert np.mean([someone_wins() for _ in range(100)]) < 0.15
+
+
 @pytest.mark.parametrize(("floor", "kept"), [(0.0, True), (0.06, False)])
 def test_nested_variables_are_pcas_unless_the_ordered_model_saves_some(floor, kept):
     standings = Standings(PCA, {Job("ordered", None, Shape(1, 1, 1), 1): result(PCA / 2 + floor)})

@@ -12,8 +12,9 @@ from dimscan.store.fits import Fit
 from dimscan.study.jobs import Job
 
 # To replace PCA a model must beat it by this share and by this many standard errors. The best of
-# many models would otherwise win by luck on a small validation set, and lose on new rows.
-_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 2.0
+# many models would otherwise win by luck on a small validation set, and lose on new rows. Of
+# forty that are no better than PCA, one clears three standard errors about one time in twenty.
+_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 3.0
 _CLIFF = 10  # one variable that divides the error by this has completed a manifold
 _STRUCTURE = 3  # unless the next divides it by this: what was left was then no noise
 
