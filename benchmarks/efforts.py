@@ -1,6 +1,6 @@
 """`dimscan fit` on WorldClim at each effort and seed: variables, time and peak memory.
 
-Each run is the command itself, from the rasters to the figure, in a fresh folder. A row is added
+Each run is the command itself, from the rasters to the report, in a fresh folder. A row is added
 to the table as its run ends, and a second call makes only the runs that the table lacks.
 """
 
