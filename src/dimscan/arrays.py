@@ -23,3 +23,9 @@ def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
     """The matrix in blocks of that many rows. There is always one."""
     step = block_rows(matrix.shape[1])
     return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+
+
+def shares_of(parts: FloatArray, whole: FloatArray) -> FloatArray:
+    """`parts` over `whole`, and 0 where there is nothing to share."""
+    zeros = np.zeros(parts.shape, np.result_type(parts, whole))
+    return np.asarray(np.divide(parts, whole, out=zeros, where=whole > 0))

@@ -97,19 +97,18 @@ def _show(found: "Explanation") -> None:
 
 
 def _variables(found: "Explanation") -> Table:
+    from dimscan.explain.effects import LOW_AND_HIGH
     from dimscan.report.counts import share
 
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
         own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
-        curves = (
-            found.responses.loc[name].droplevel("value") if name in found.responses.index else None
+        ends = (
+            found.responses.loc[name].iloc[LOW_AND_HIGH] if name in found.responses.index else None
         )
         for feature, part in found.shares[name].nlargest(_DRIVEN).items():
-            ends = (
-                ["", ""] if curves is None else [f"{curves[feature][q]:.4g}" for q in (0.05, 0.95)]
-            )
-            lines.append([*own, feature, share(part), *ends])
+            swing = ["", ""] if ends is None else [f"{end:.4g}" for end in ends[feature]]
+            lines.append([*own, feature, share(part), *swing])
             own = [""] * len(own)
     if found.rank > _VARIABLES:
         lines.append(["…"])

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from dimscan.arrays import IntArray
 from dimscan.data.formats import Data, opened, paths_in
-from dimscan.data.names import Features
+from dimscan.data.names import Features, shortened
 from dimscan.data.readers.rasters import Rasters
 from dimscan.data.readers.tables import Table
 from dimscan.data.source import Source
@@ -111,12 +111,11 @@ def _column(source: Source, name: str, cells: pa.Array) -> Column:
         numbers = np.array(cells.cast(pa.float64(), safe=False))
     elif isinstance(source, Table) and cells.type != pa.bool_():
         numbers = source.as_numbers(cells, name)
-    texts = [None if cell in (None, "") else _short(str(cell)) for cell in cells.to_pylist()]
+    texts = [
+        None if cell in (None, "") else shortened(str(cell), _LONGEST_TEXT)
+        for cell in cells.to_pylist()
+    ]
     if numbers is None:
         return Column(shown, texts, None)
     finite = [each if math.isfinite(each) else None for each in numbers.tolist()]
     return Column(shown, texts, finite)
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"

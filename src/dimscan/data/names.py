@@ -114,6 +114,10 @@ def listed(names: Collection[str], most: int = 12) -> str:
     return f"{', '.join(list(names)[:most])}{more}"
 
 
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
 def _loosely(name: str) -> str:
     """Without case, the form of accents and spaces, or the quote that guards a formula in CSV."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())

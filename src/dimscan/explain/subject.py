@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
+from dimscan.arrays import FloatArray, IntArray, shares_of
 from dimscan.data.rows import Rows
 from dimscan.delivery.choice import Family
 from dimscan.explain import effects, pruning
@@ -86,8 +86,8 @@ class Subject:
         with one_thread():
             driven = effects.driven_variance(self.codec, self._typical_codes)
         driven = np.maximum(self.codec.scaler.by_feature(driven), 0)
-        kept, total = np.maximum(1 - self.feature_errors, 0), driven.sum(axis=0)
-        return np.asarray(driven * np.divide(kept, total, out=np.zeros_like(kept), where=total > 0))
+        kept = np.maximum(1 - self.feature_errors, 0)
+        return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
 
     @property
     def total_shares(self) -> FloatArray:
@@ -138,8 +138,7 @@ class Subject:
         return np.asarray(tested.weights @ tested.values)
 
     def _relative(self, errors: FloatArray) -> FloatArray:
-        whole = self._stored_errors[0].astype(np.float64)
-        return np.asarray(np.divide(errors, whole, out=np.zeros(errors.shape), where=whole > 0))
+        return shares_of(errors, self._stored_errors[0].astype(np.float64))
 
     def _sample(self, rows: IntArray, values: FloatArray) -> Rows:
         weights = self.excerpt.weights[rows]

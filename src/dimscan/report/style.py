@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.arrays import FloatArray
+from dimscan.data.names import shortened
 from dimscan.settings import percent
 
 FORMATS = ("png", "pdf")
@@ -68,8 +69,7 @@ def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
 
 def literal(text: str, longest: int) -> str:
     """A user's text, so that matplotlib reads no mathematics in it."""
-    short = text if len(text) <= longest else f"{text[: longest - 1]}…"
-    return short.replace("$", r"\$")
+    return shortened(text, longest).replace("$", r"\$")
 
 
 def shade_interval(axes: Axes, band: dict[str, Any] | None, last: int, colour: str) -> None:

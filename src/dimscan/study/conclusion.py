@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import xarray as xr
 
-from dimscan.arrays import FloatArray
+from dimscan.arrays import FloatArray, shares_of
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.settings import Checks
@@ -66,5 +65,5 @@ def _worst(summary: Summary, errors: FloatArray, rank: int | None) -> Summary | 
     """The feature that loses the largest share of its own variance."""
     if rank is None or rank >= len(errors):
         return None
-    shares = np.divide(errors[rank], errors[0], out=np.zeros_like(errors[0]), where=errors[0] > 0)
+    shares = shares_of(errors[rank], errors[0])
     return {"name": summary["features"][shares.argmax()], "error": float(shares.max())}
