@@ -85,7 +85,7 @@ def test_weighted_measurements_match_whatever_the_last_block_holds(network, rows
 
 
 def test_a_fresh_network_is_the_papers(rng):
-    encoder, decoder, skip = initialise(19, 4, 64, 32, rng)
+    encoder, decoder, skip, _ = initialise(19, 4, 64, 32, rng)
     assert not skip
     assert [layer.shape for layer in encoder] == [(20, 64), *[(65, 64)] * 4]
     assert [layer.shape for layer in decoder] == [(33, 64), *[(65, 64)] * 3, (65, 19)]

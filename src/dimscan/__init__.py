@@ -12,7 +12,7 @@ from dimscan.progress import Progress
 if TYPE_CHECKING:
     from dimscan.api import fit, load, scan
     from dimscan.cli.terminal import TerminalProgress
-    from dimscan.estimator import EffectiveVariables
+    from dimscan.estimator import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
     from dimscan.explain.explanation import Explanation
     from dimscan.inspection import inspect
     from dimscan.run import Run
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "DimscanError",
+    "EffectiveClassifier",
+    "EffectiveRegressor",
     "EffectiveVariables",
     "Explanation",
     "InputError",
@@ -33,6 +35,8 @@ __all__ = [
 ]
 
 _MODULES = {
+    "EffectiveClassifier": "estimator",
+    "EffectiveRegressor": "estimator",
     "EffectiveVariables": "estimator",
     "Explanation": "explain.explanation",
     "Run": "run",

@@ -19,6 +19,7 @@ from dimscan.run import Run
 from dimscan.settings import (
     Checks,
     Effort,
+    Encoder,
     FitSettings,
     Protocol,
     Ranking,
@@ -42,6 +43,7 @@ def fit(
     *,
     tolerance: float | str | None = None,
     effort: Effort = FitSettings.effort,
+    encoder: Encoder = FitSettings.encoder,
     scale: Scale = FitSettings.scale,
     seed: int = FitSettings.seed,
     validation: Data | None = None,
@@ -58,8 +60,8 @@ def fit(
     object. `output` is the run folder; the same call again resumes it. The other arguments are the
     options of `dimscan fit`. Bad input raises `InputError`.
     """
-    target = None if tolerance is None else parse_tolerance(tolerance)
-    settings = FitSettings(effort, target, scale, seed)
+    aim = None if tolerance is None else parse_tolerance(tolerance)
+    settings = FitSettings(effort, aim, scale, seed, encoder)
     require_workers(workers)
     study = fit_study(settings, Checks(repeats, folds), workers, progress or Progress())
     material = _material(data, Intake.of(options), validation, test, settings, study)
@@ -80,6 +82,7 @@ def scan(
     temperature: float | None = None,
     steps: int | None = None,
     ranking: Ranking = ScanSettings.ranking,
+    encoder: Encoder = ScanSettings.encoder,
     scale: Scale = ScanSettings.scale,
     seed: int = ScanSettings.seed,
     validation: Data | None = None,
@@ -111,11 +114,18 @@ def scan(
         ranking=ranking,
         scale=scale,
         seed=seed,
+        encoder=encoder,
     )
+    intake = Intake.of(options)
+    if power_window is not None and intake.supervised:
+        raise InputError(
+            "A target's error levels off at its noise, so no power law is fitted. "
+            "Leave out --power-window."
+        )
     reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
     require_workers(workers)
     study = scan_study(settings, reading, Checks(repeats, folds), workers, progress or Progress())
-    material = _material(data, Intake.of(options), validation, test, settings, study)
+    material = _material(data, intake, validation, test, settings, study)
     return _carry_out(study, {"kind": "scan", **asdict(settings)}, material, output)
 
 
@@ -143,6 +153,11 @@ def _material(
         raise InputError(
             "--folds holds out every row in turn, so it has no use for --validation or --test. "
             "Give either it or those."
+        )
+    if settings.encoder == "linear" and not intake.supervised:
+        raise InputError(
+            "--encoder linear counts the weighted sums that predict a target. Give --target, or "
+            "leave it out."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
     dataset = read(data, intake, seed, study.progress)

@@ -9,6 +9,7 @@ from dimscan.data.formats import Data
 from dimscan.data.read import read
 from dimscan.data.scaling import varies
 from dimscan.data.splits import split
+from dimscan.data.targets import describe
 from dimscan.errors import InputError
 from dimscan.intake import DataKeywords, Intake
 from dimscan.progress import Progress
@@ -47,7 +48,14 @@ def inspect(
         warnings.append(f"A fit would be refused. {refusal}")
     if not varying.any():
         warnings.append("A fit would be refused. Every column is constant.")
+    task = {}
+    if dataset.task:
+        numbers = dataset.class_numbers()
+        counts = [] if numbers is None else np.bincount(numbers).tolist()
+        more = {"class_rows": counts, "missing_rows": dataset.untargeted_rows}
+        task = {"task": describe(dataset.task) | more}
     return {
+        **task,
         "rows": len(values),
         "features": names[varying].tolist(),
         "mean": mean[varying].tolist(),

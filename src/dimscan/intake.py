@@ -4,7 +4,7 @@ import codecs
 import math
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
@@ -14,6 +14,7 @@ from dimscan.settings import require_choice, require_whole
 PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
 SplitBy = Literal["auto", "rows", "time"]
+TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -55,6 +56,9 @@ class DataKeywords(FileKeywords, total=False):
     block_km: float | None
     time: str | None
     split: SplitBy
+    target: Any  # names; or the values themselves, as an array, a series or a data frame
+    target_file: PathLike | None
+    task: TaskKind
 
 
 # These suit some formats only. The first five describe one file, and the rest its contents.
@@ -88,6 +92,10 @@ class Intake:
     block_km: float | None = None
     time: str | None = None
     split: SplitBy = "auto"
+    target: tuple[str, ...] = ()
+    target_file: str | None = None
+    task: TaskKind = "auto"
+    target_values: Any = field(default=None, compare=False, repr=False)  # in place of a file
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "Intake":
@@ -95,10 +103,21 @@ class Intake:
         if unknown := sorted(set(keywords) - set(kind.__annotations__)):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
         given = {name: value for name, value in keywords.items() if value is not None}
-        return cls(**{name: _plain(name, value) for name, value in given.items()})
+        values = None if _are_names(given.get("target", ())) else given.pop("target")
+        plain = {name: _plain(name, value) for name, value in given.items()}
+        return cls(**plain, target_values=values)
+
+    @property
+    def supervised(self) -> bool:
+        return bool(self.target or self.target_file) or self.target_values is not None
 
     def __post_init__(self) -> None:
         require_choice("split", self.split, get_args(SplitBy))
+        require_choice("task", self.task, get_args(TaskKind))
+        if self.task != "auto" and not self.supervised:
+            raise InputError("--task says what kind the target is. Give --target or --target-file.")
+        if self.target_file and self.target_values is not None:
+            raise InputError("target holds values, and so does target_file. Give one of them.")
         if self.header is not None:
             require_whole("header", self.header, 0, 1000)
         if self.max_rows is not None:
@@ -119,8 +138,8 @@ class Intake:
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
-        defaults = asdict(Intake())
-        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+        options = ((f.name, getattr(self, f.name), f.default) for f in fields(self) if f.compare)
+        return {name: value for name, value, default in options if value != default}
 
     def completed(self, earlier: Mapping[str, Any], names: Collection[str]) -> "Intake":
         """With the earlier value of each of `names` that is not given here."""
@@ -136,7 +155,16 @@ def several(items: Any) -> tuple[Any, ...]:
     return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
 
 
+def _are_names(target: Any) -> bool:
+    """A list of text names columns, unless it repeats itself, as only labels would."""
+    if isinstance(target, list | tuple) or type(target).__name__ == "Index":
+        return all(isinstance(each, str) for each in target) and len(set(target)) == len(target)
+    return isinstance(target, str | int)
+
+
 def _plain(name: str, value: Any) -> Any:
+    if name == "target" and not any(map(str, several(value))):
+        raise InputError("--target is empty. Name the column to predict, or leave it out.")
     if name == "periodic" and isinstance(value, Mapping):
         return tuple(f"{column}={period}" for column, period in value.items())
     if getattr(Intake, name) == ():

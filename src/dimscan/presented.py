@@ -58,12 +58,13 @@ class Presented:
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
             raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
         family, opening = Family(folder, self.summary), headline(self.summary).tolerance
-        chosen = family.rank_or_usual(tolerance, rank)
+        chosen = family.rank_or_usual(tolerance, rank, least=0 if "task" in self.summary else 1)
         if tolerance is not None:
             opening = parse_tolerance(tolerance)
         elif rank is not None:
             opening = _just_above(family.curve[rank]) or opening
-        subject = Subject(family, chosen, folder.read_excerpt()) if folder.has_excerpt() else None
+        shown = chosen and folder.has_excerpt()
+        subject = Subject(family, chosen, folder.read_excerpt()) if shown else None
         write_atomically(path, page(self.summary, self.observables, opening, subject, folder))
         return path
 

@@ -28,7 +28,10 @@ class Run(Presented):
     """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
 
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
-        """The fewest variables whose test error is within `tolerance`, or None if none are."""
+        """The fewest variables whose test error is within `tolerance`, or None if none are.
+
+        With a target, the tolerance is on the error's excess over the irreducible error.
+        """
         require_choice("curve", curve, tuple(self.summary["curves"]))
         return count_at(self.summary, parse_tolerance(tolerance), curve)
 
@@ -73,6 +76,41 @@ class Run(Presented):
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return _streamed(codes, output)
 
+    def predict(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> Any:
+        """Each row's targets, or its likeliest class and each one's probability, like `encode`.
+
+        With no `tolerance` or `rank`, the variables are those of the report.
+        """
+        request = _Request(tolerance, rank, False, False, by_position, options)
+        with self._predicted(data, output, request, progress or Progress()) as predictions:
+            return _returned(predictions, output)
+
+    def predict_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> int:
+        """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
+        request = _Request(tolerance, rank, False, False, by_position, options)
+        with self._predicted(data, output, request, progress or Progress()) as predictions:
+            return _streamed(predictions, output)
+
     def decode(
         self,
         codes: Data,
@@ -81,7 +119,10 @@ class Run(Presented):
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> Any:
-        """Rows in the input's units, from what `encode` gave. A bare array is read as z1, z2, …"""
+        """Rows in the input's units, or predictions, from what `encode` gave.
+
+        A bare array is read as z1, z2, …
+        """
         with self._decoded(codes, output, options, progress or Progress()) as rows:
             return _returned(rows, output)
 
@@ -122,13 +163,34 @@ class Run(Presented):
                 f"A .npy has no column names, so with --{'nested' if request.nested else 'errors'} "
                 "it could be decoded by the wrong model. Give -o a format that has, such as .csv."
             )
-        given, earlier = Intake.of(request.options, FileKeywords), self.summary.get("reading", {})
+        with self._features(data, output, request.options) as source:
+            yield coding.encode(family, rank, source, request.errors, request.by_position, progress)
+
+    @contextmanager
+    def _predicted(
+        self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
+    ) -> Iterator[Output]:
+        if "task" not in self.summary:
+            raise InputError(
+                f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
+                "with --target; or for this run's variables, dimscan encode."
+            )
+        family = Family(RunFolder(self.path), self.summary)
+        rank = family.rank_or_usual(request.tolerance, request.rank, least=0)
+        with self._features(data, output, request.options) as source:
+            yield coding.predict(family, rank, source, request.by_position, progress)
+
+    @contextmanager
+    def _features(
+        self, data: Data, output: PathLike | None, options: FileKeywords
+    ) -> Iterator[Source]:
+        given, earlier = Intake.of(options, FileKeywords), self.summary.get("reading", {})
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
         with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
             self._check(source, given, data, output)
-            yield coding.encode(family, rank, source, request.errors, request.by_position, progress)
+            yield source
 
     @contextmanager
     def _decoded(

@@ -12,6 +12,7 @@ Protocol = Literal["fast", "paper"]
 Scale = Literal["standard", "center"]
 Effort = Literal["quick", "standard", "thorough"]
 Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
+Encoder = Literal["network", "linear"]
 Resolution = Literal["10m", "5m", "2.5m", "30s"]
 
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
@@ -47,10 +48,12 @@ class ScanSettings:
     ranking: Ranking = "signal-fraction"
     scale: Scale = "standard"
     seed: int = 0
+    encoder: Encoder = "network"
 
     def __post_init__(self) -> None:
         require_choice("protocol", self.protocol, get_args(Protocol))
         require_choice("ranking", self.ranking, RANKINGS)
+        require_choice("encoder", self.encoder, get_args(Encoder))
         require_choice("scale", self.scale, get_args(Scale))
         for name, (least, most) in _WHOLE_NUMBERS.items():
             require_whole(name, getattr(self, name), least, most)
@@ -105,9 +108,11 @@ class FitSettings:
     tolerance: float | None = None  # where the effort goes; None spreads it over the standard six
     scale: Scale = ScanSettings.scale
     seed: int = ScanSettings.seed
+    encoder: Encoder = ScanSettings.encoder
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, get_args(Effort))
+        require_choice("encoder", self.encoder, get_args(Encoder))
         require_choice("scale", self.scale, get_args(Scale))
         require_seed(self.seed)
 

@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_ON_DATA = (inspect.inspect, fit.fit, codes.encode, codes.decode, scan.scan)
+_ON_DATA = (inspect.inspect, fit.fit, codes.encode, codes.decode, codes.predict, scan.scan)
 _ON_RUNS = (meaning.explain, meaning.report, codes.export)
 for command in (*_ON_DATA, *_ON_RUNS, samples.demo, samples.download):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""dimscan encode, dimscan decode, and dimscan export"""
+"""dimscan encode, decode, predict and export"""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +11,10 @@ from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.intake import FileKeywords, TableKeywords
 
 _FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
+_File = Annotated[Path, Option("--output", "-o", metavar="FILE", help=_FORMATS)]
+_ByPosition = Annotated[
+    bool, Option("--by-position", help="Match the features by their order, not their names.")
+]
 
 
 @options.with_intake(FileKeywords)
@@ -24,9 +28,7 @@ def encode(
     errors: Annotated[
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
-    by_position: Annotated[
-        bool, Option("--by-position", help="Match the features by their order, not their names.")
-    ] = False,
+    by_position: _ByPosition = False,
     **intake: Any,
 ) -> None:
     """Compute the variables for each row."""
@@ -48,11 +50,34 @@ def encode(
 def decode(
     run: options.FinishedRun,
     codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=_FORMATS)],
+    output: _File,
     **intake: Any,
 ) -> None:
     """Rebuild the rows from their variables, in the input's units."""
     rows = dimscan.load(run).decode_to(codes, output, progress=TerminalProgress(), **intake)
+    _say_written(rows, output)
+
+
+@options.with_intake(FileKeywords)
+def predict(
+    run: options.FinishedRun,
+    inputs: options.Inputs,
+    output: _File,
+    tolerance: options.Tolerance = None,
+    rank: options.Rank = None,
+    by_position: _ByPosition = False,
+    **intake: Any,
+) -> None:
+    """Predict the target of a run made with --target, through its variables."""
+    rows = dimscan.load(run).predict_to(
+        inputs,
+        output,
+        tolerance=tolerance,
+        rank=rank,
+        by_position=by_position,
+        progress=TerminalProgress(),
+        **intake,
+    )
     _say_written(rows, output)
 
 

@@ -30,6 +30,7 @@ def fit(
     test: options.Test = None,
     repeats: options.Repeats = Checks.repeats,
     folds: options.Folds = None,
+    encoder: options.EncoderKind = FitSettings.encoder,
     **intake: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
@@ -40,6 +41,7 @@ def fit(
         output,
         tolerance=tolerance,
         effort=effort,
+        encoder=encoder,
         scale=scale,
         seed=seed,
         validation=validation,
@@ -52,10 +54,12 @@ def fit(
     )
     show_fit(run.summary, str(output))
     wanted = (tolerance or "1%").strip()
-    if run.effective_dimension(wanted) is not None:
-        codes = f"codes{_suffix_like(inputs[0])}"
-        words = ["dimscan", "encode", output, *inputs, "--tolerance", wanted, "-o", codes]
-        plain_console().print(printable(f"For the variables: {shlex.join(map(str, words))}"))
+    steps = [("the variables", "encode", "codes"), ("predictions", "predict", "predicted")]
+    for what, verb, name in steps[: 1 + ("task" in run.summary)]:
+        if run.effective_dimension(wanted):
+            file = f"{name}{_suffix_like(inputs[0])}"
+            words = ["dimscan", verb, output, *inputs, "--tolerance", wanted, "-o", file]
+            plain_console().print(printable(f"For {what}: {shlex.join(map(str, words))}"))
 
 
 def _suffix_like(path: Path) -> str:

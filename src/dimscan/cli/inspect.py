@@ -38,6 +38,14 @@ def _show(found: dict[str, Any]) -> None:
 
     console, features = plain_console(), found["features"]
     console.print(f"{found['rows']:,} rows of {len(features):,} features would be used.")
+    if task := found.get("task"):
+        classes = [f"{c} ({n:,})" for c, n in zip(task["classes"], task["class_rows"], strict=True)]
+        kind = (
+            f"as {len(classes)} classes: {listed(classes, _MOST_LISTED)}"
+            if classes
+            else "as numbers"
+        )
+        console.print(printable(f"To predict: {listed(task['targets'])}, {kind}."))
     if parts := found["split"]:
         console.print(
             f"{parts['train']:,} train, {parts['validation']:,} validate and {parts['test']:,} "

@@ -1,7 +1,7 @@
 """dimscan explain, and dimscan report"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.table import Table
 from typer import Option
@@ -57,36 +57,38 @@ def report(
 
 
 def _show(found: "Explanation") -> None:
-    from dimscan.report.counts import share
+    from dimscan.report.counts import cell, share
     from dimscan.report.sentences import worst_feature
 
-    console = plain_console()
-    console.print(f"{variables(found.rank)}, and the features that each accounts for most")
+    console, kind = plain_console(), str(found.features.index.name)
+    whole = "cross-entropy" if kind == "class" else "variance"
+    if found.influence is not None:
+        console.print(f"{variables(found.rank)}, and the features that move each most")
+        console.print(_drivers(found))
+        console.print(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
+    else:
+        console.print(f"{variables(found.rank)}, and the features that each accounts for most")
     console.print(_variables(found))
+    swing = "the class's probability" if kind == "class" else f"the {kind} in its own units"
     console.print(
-        "Utility: the error that it saves after those above. Share: of the variance.\n"
-        "From, To: the feature in its own units, as the variable goes from low to high."
+        f"Utility: the error that it saves after those above. Share: of the {whole}.\n"
+        f"From, To: {swing}, as the variable goes from low to high."
     )
     worst = found.features.head(_FEATURES)
-    if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank):
-        console.print(f"\n{printable(sentence)}")
+    if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank, kind):
+        console.print(f"\n{printable(sentence)}" if len(worst) > 1 or kind == "feature" else "")
+        lines = [[name, share(row["error"]), _miss(row)] for name, row in worst.iterrows()]
+        lost = "Variance lost" if kind == "feature" else f"{whole.capitalize()} left"
+        last = "Accuracy" if kind == "class" else "RMS error"
+        console.print(table([kind.capitalize(), lost, last], lines))
+        console.print(f"\nThe rows {'rebuilt' if kind == 'feature' else 'predicted'} worst")
+        rows = found.worst_rows.head(_ROWS)
         lines = [
-            [name, share(row["error"]), f"{row['rms_error']:.3g} {row['unit']}".strip()]
-            for name, row in worst.iterrows()
+            [place, share(row["error"]), *map(cell, row.iloc[2:5])]
+            for place, row in rows.iterrows()
         ]
-        console.print(table(["Feature", "Variance lost", "RMS error"], lines))
-        console.print("\nThe rows rebuilt worst")
-        lines = [
-            [
-                place,
-                share(row["error"]),
-                row["feature"],
-                f"{row['value']:.5g}",
-                f"{row['rebuilt']:.5g}",
-            ]
-            for place, row in found.worst_rows.head(_ROWS).iterrows()
-        ]
-        console.print(table(["Where", "Error", "Missed most", "Value", "Rebuilt"], lines))
+        missed = "Class" if kind == "class" else "Missed most"
+        console.print(table(["Where", "Error", missed, *rows.columns[3:5].str.capitalize()], lines))
     pairs = found.couplings.stack().dropna()
     if len(pairs := pairs[pairs != 0].sort_values(key=abs, ascending=False).head(_PAIRS)):
         console.print("\nThe strongest couplings: the utility that one loses without another")
@@ -94,6 +96,26 @@ def _show(found: "Explanation") -> None:
         console.print(table(["Pair", "Coupling"], lines))
     for note in found.notes:
         console.print(note)
+
+
+def _miss(row: Any) -> str:
+    from dimscan.report.counts import accuracy
+
+    if "accuracy" in row:
+        return accuracy(row["accuracy"])
+    return f"{row['rms_error']:.3g} {row['unit']}".strip()
+
+
+def _drivers(found: "Explanation") -> Table:
+    assert found.influence is not None
+    assert found.correlations is not None
+    lines = []
+    for name in found.influence.columns[:_VARIABLES]:
+        for place, (feature, part) in enumerate(found.influence[name].nlargest(_FEATURES).items()):
+            weight = [] if found.weights is None else [f"{found.weights[name][feature]:.3g}"]
+            related = f"{found.correlations[name][feature]:z.2f}"
+            lines.append(["" if place else name, feature, f"{part:.1%}", related, *weight])
+    return table(["", "Feature", "Influence", "Correlation", "Weight"][: len(lines[0])], lines)
 
 
 def _variables(found: "Explanation") -> Table:
@@ -112,4 +134,5 @@ def _variables(found: "Explanation") -> Table:
             own = [""] * len(own)
     if found.rank > _VARIABLES:
         lines.append(["…"])
-    return table(["", *(_OF_VARIABLES[k] for k in keys), "Feature", "Share", "From", "To"], lines)
+    kind = str(found.shares.index.name).capitalize()
+    return table(["", *(_OF_VARIABLES[k] for k in keys), kind, "Share", "From", "To"], lines)

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dimscan.intake import Intake, SplitBy
-from dimscan.settings import Scale
+from dimscan.intake import Intake, SplitBy, TaskKind
+from dimscan.settings import Encoder, Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
-_CHECKS = "How sure the answer is"
+_CHECKS, _TARGET = "How sure the answer is", "Predicting a target"
 
 
 def option(panel: str, text: str, metavar: str | None = None) -> Any:
@@ -46,6 +46,9 @@ Seed = Annotated[int, Option(help="Seeds the sample, the split and every fit.")]
 Scaling = Annotated[
     Scale, option(_FEATURES, "standard gives each feature unit variance; center keeps their sizes.")
 ]
+EncoderKind = Annotated[
+    Encoder, option(_TARGET, "linear counts weighted sums of the features, and gives the weights.")
+]
 Validation = Annotated[Path | None, option(_ROWS, "Your own rows to choose models on.", "FILE")]
 Test = Annotated[Path | None, option(_ROWS, "Your own rows to report errors on.", "FILE")]
 Repeats = Annotated[
@@ -57,6 +60,9 @@ Folds = Annotated[
 
 # Each keyword of `Intake`: its type, panel, help and placeholder.
 _INTAKE: dict[str, tuple[Any, str, str, str | None]] = {
+    "target": (list[str], _TARGET, "Rank variables by how well they predict these.", "A,B"),
+    "target_file": (Path, _TARGET, "Targets on the same grid, or in the same order.", "FILE"),
+    "task": (TaskKind, _TARGET, "Whether numbers in the target are amounts or classes.", None),
     "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
     "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
     "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),

@@ -4,45 +4,69 @@ from rich.console import Console
 from rich.table import Table
 
 from dimscan.cli.terminal import plain_console, printable, table
-from dimscan.report.counts import TITLE, counts, number
+from dimscan.report import task
+from dimscan.report.counts import Counts, counts, number, title
 from dimscan.report.sentences import remarks
-from dimscan.store.summary import Summary
+from dimscan.store.summary import Summary, output_kind
 
 
 def show_fit(summary: Summary, folder: str) -> None:
     console = _with_counts(summary)
     for finding in summary["findings"]:
-        console.print(finding)
+        console.print(printable(finding))
     console.print(f"\nWritten to {folder}: report.html, summary.json, fit.nc and figures/")
 
 
 def show_scan(summary: Summary, folder: str) -> None:
     console, diagnostics = _with_counts(summary), summary["diagnostics"]
     if diagnostics["resolved_ranks"]:
-        console.print(f"\nSpectrum at depth {diagnostics['depth']}, in shares of the variance")
-        console.print(_spectrum(diagnostics))
+        whole = "entropy" if output_kind(summary) == "class" else "variance"
+        console.print(f"\nSpectrum at depth {diagnostics['depth']}, in shares of the {whole}")
+        console.print(_spectrum(summary))
     for line in _findings(diagnostics, summary["settings"]["ranking"]):
         console.print(line)
+    if "task" in summary:
+        heading = f"Operating points at depth {diagnostics['depth']}"
+        _show(console, heading, task.operating_points(summary))
+        for finding in summary["findings"]:
+            console.print(printable(finding))
     console.print(f"\nWritten to {folder}: report.html, summary.json, scan.nc and figures/")
 
 
 def _with_counts(summary: Summary) -> Console:
-    console, (header, lines, notes) = plain_console(), counts(summary)
-    console.print(f"\n{TITLE}")
-    console.print(table(header, lines))
-    for sentence in (*notes, *remarks(summary)):
+    console = plain_console()
+    _show(console, title(summary), counts(summary))
+    if "task" in summary:
+        console.print(task.irreducible(summary))
+        _show(console, task.scores_title(summary), task.scores(summary))
+    for sentence in remarks(summary):
         console.print(printable(sentence))
+    if "task" in summary and (weights := task.weights(summary)):
+        _show(console, "Each variable's weights, in the features' own units", weights)
     return console
 
 
-def _spectrum(diagnostics: Summary) -> Table:
-    columns = [diagnostics[name] for name in ("utilities", "thresholds", "pca_weights")]
+def _show(console: Console, heading: str, content: Counts) -> None:
+    console.print(f"\n{heading}")
+    console.print(table(content.header, content.lines))
+    for note in content.notes:
+        console.print(printable(note))
+
+
+def _spectrum(summary: Summary) -> Table:
+    diagnostics, linear = summary["diagnostics"], "PCA weight"
+    columns = [diagnostics[name] for name in ("utilities", "thresholds")]
+    if "task" not in summary:
+        columns.append(diagnostics["pca_weights"])
+    elif eigenvalues := summary["task"]["linear_eigenvalues"]:
+        columns.append([*eigenvalues, *[None] * len(columns[0])])
+        linear = "Linear eigenvalue"
     last = max(rank for rank, value in enumerate(columns[1], 1) if value is not None)
     lines = [
         [str(rank), *(number(column[rank - 1], ".2e") for column in columns)]
         for rank in range(1, last + 1)
     ]
-    return table(["Rank", "Utility", "Threshold", "PCA weight"], lines)
+    return table(["Rank", "Utility", "Threshold", linear][: len(columns) + 1], lines)
 
 
 def _findings(diagnostics: Summary, ranking: str) -> list[str]:
@@ -53,7 +77,7 @@ def _findings(diagnostics: Summary, ranking: str) -> list[str]:
             f"{diagnostics['resolved_ranks']} ranks, same order through rank "
             f"{diagnostics['order_agreement']}."
         )
-    if diagnostics["power_law_exponent"] is not None:
+    if diagnostics.get("power_law_exponent") is not None:
         first, last = diagnostics["power_law_window"]
         lines.append(
             f"Power law over ranks {first} to {last}: exponent "

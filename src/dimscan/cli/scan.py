@@ -24,6 +24,7 @@ def scan(
     test: options.Test = None,
     repeats: options.Repeats = Checks.repeats,
     folds: options.Folds = None,
+    encoder: options.EncoderKind = ScanSettings.encoder,
     protocol: Annotated[
         Protocol, option(_MODEL, "paper is the published Adam recipe; fast gets there sooner.")
     ] = ScanSettings.protocol,
@@ -69,6 +70,7 @@ def scan(
         temperature=temperature,
         steps=steps,
         ranking=ranking,
+        encoder=encoder,
         scale=scale,
         seed=seed,
         validation=validation,

@@ -2,14 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.transforms import Transforms
 
-PER_ROW = ("values", "weights", "areas", "groups", "positions", "times", "index", "inputs")
+PER_ROW = (
+    "values",
+    "targets",
+    "weights",
+    "areas",
+    "groups",
+    "positions",
+    "times",
+    "index",
+    "inputs",
+)
+
+Label = str | int | float | bool
+
+
+class Task(NamedTuple):
+    """What is to be predicted: numbers, or the classes of one column."""
+
+    names: tuple[str, ...]
+    classes: tuple[Label, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,10 @@ class Dataset:
     transforms: Transforms = field(default_factory=Transforms)
     layout: str | None = None  # of a NetCDF's features, as `cube_layout` writes it
     reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
+    task: Task | None = None
+    targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
     dropped_rows: int = 0
+    untargeted_rows: int = 0  # those of the dropped rows that lack only a target
     unsampled_rows: int = 0  # complete, but beyond --max-rows
     dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
     warnings: tuple[str, ...] = ()
@@ -47,6 +69,11 @@ class Dataset:
 
     def places(self) -> IntArray:
         return np.arange(len(self.values)) if self.index is None else self.index
+
+    def class_numbers(self) -> IntArray | None:
+        if self.task is None or self.targets is None or not self.task.classes:
+            return None
+        return self.targets[:, 0].astype(np.intp)
 
     def take(self, rows: IntArray) -> "Dataset":
         arrays = {name: getattr(self, name) for name in PER_ROW}

@@ -8,19 +8,27 @@ import pandas as pd
 
 from dimscan.arrays import BoolArray
 from dimscan.data import screening
-from dimscan.data.dataset import Dataset
+from dimscan.data.dataset import Dataset, Task
 from dimscan.data.names import listed
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
 from dimscan.data.source import Block, Source, watched
+from dimscan.data.target_columns import TargetColumns
+from dimscan.data.target_file import TargetFile
 from dimscan.data.transforms import Wanted
 from dimscan.errors import InputError
 from dimscan.progress import Progress
 
 
 def gather(
-    source: Source, chosen: Sequence[int], roles: Roles, seed: int, progress: Progress
+    source: Source,
+    chosen: Sequence[int],
+    roles: Roles,
+    seed: int,
+    progress: Progress,
+    targets: TargetColumns | TargetFile | None = None,
+    like: Task | None = None,
 ) -> Dataset:
     """The columns at `chosen` as features, with no more rows than --max-rows."""
     intake, features = source.intake, tuple(source.names[column] for column in chosen)
@@ -30,11 +38,18 @@ def gather(
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
 
-    blocks = source.blocks([*chosen, *roles.numeric], roles.carried)
+    numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
+    blocks = source.blocks([*chosen, *numeric, *roles.numeric], [*carried, *roles.carried])
     for block in watched(blocks, "Reading", progress):
-        values, others = block.values[:, : len(features)], roles.of(block)
+        values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
+        others = roles.of(replace(block, carried=block.carried[len(carried) :]))
         _require_finite(source, block, features)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
+        if targets:
+            others["targets"] = targets.of(replace(block, values=beside))
+            lacking = usable & np.isnan(others["targets"]).any(axis=1)
+            gaps.untargeted += int(lacking.sum())
+            usable &= ~lacking
         if "weight" in others:
             gaps.weightless += int((usable & (others["weight"] == 0)).sum())
             usable &= others["weight"] != 0
@@ -55,6 +70,7 @@ def gather(
         index=found["index"],
         transforms=transforms,
         dropped_rows=gaps.rows - sample.seen,
+        untargeted_rows=gaps.untargeted,
         unsampled_rows=sample.seen - len(found["values"]),
         warnings=(*source.warnings, *gaps.warnings(), *assumptions),
     )
@@ -63,6 +79,8 @@ def gather(
             f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} complete "
             f"{source.unit}s, drawn by --seed. --max-rows sets its size; encode takes them all."
         )
+    if targets:
+        dataset = targets.given_to(dataset, found["targets"], like)
     dataset = roles.given_to(source.situated(dataset, found["index"]), found)
     if intake.split != "auto" and not intake.time:
         in_order = found["index"] if dataset.times is None else dataset.times
@@ -87,7 +105,7 @@ class _Gaps:
     def __init__(self, source: Source, names: Sequence[str]) -> None:
         self._source, self._names = source, names
         self._missing = np.zeros(len(names), np.int64)
-        self.rows = self._incomplete = self.weightless = 0
+        self.rows = self._incomplete = self.weightless = self.untargeted = 0
 
     def count(self, missing: BoolArray) -> BoolArray:
         """Which of these rows are complete."""
@@ -105,6 +123,8 @@ class _Gaps:
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
             fix = f' To keep more, pass --exclude "{self._worst()}".' if costly else ""
             yield f"Left out {count} with missing values. {self._cause()}.{fix}"
+        if self.untargeted:
+            yield f"Left out {self.untargeted:,} {self._source.unit}(s) whose target is missing."
         if self.weightless:
             yield f"Left out {self.weightless:,} {self._source.unit}(s) of weight 0."
 
@@ -112,6 +132,8 @@ class _Gaps:
         fix = f'pass --exclude "{self._worst()}".'
         if self.weightless:
             cause = "every complete row has a weight of 0. Give --weight another column."
+        elif self.untargeted:
+            cause = f"no complete {self._source.unit} has a target. Check that it is the right one."
         elif self._source.unit == "cell" and self.rows:
             cause = (
                 f"no cell is valid in every layer. {self._by_layer()}. Check their masks, or {fix}"

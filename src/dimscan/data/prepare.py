@@ -13,6 +13,7 @@ from dimscan.data.names import by_reason, listed
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
 from dimscan.data.splits import Split, split_with
+from dimscan.data.targets import Targets, fit_targets
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 
@@ -28,35 +29,51 @@ class Origins(NamedTuple):
 class Prepared:
     """The three parts, and what a reader needs to know of how they were made."""
 
-    parts: Parts
+    parts: Parts  # any targets are the last columns
     part_weights: tuple[float, ...]  # each part's share of all the weight
     origins: Origins
-    test_units: IntArray  # of each test row: those that share one are not independent
+    validation_units: IntArray  # of each row: those that share one are not independent
+    test_units: IntArray
     unit: str  # what those are called
     scaler: Scaler
+    targets: Targets | None
     input_features: tuple[str, ...]  # what the scaler reads, constant columns included
     split_method: str
     weighted_by_area: bool
     layout: str | None
     reading: Mapping[str, Any]
     dropped_rows: int
+    untargeted_rows: int
     unsampled_rows: int
     dropped_columns: Mapping[str, str]
     warnings: tuple[str, ...]
     fingerprint: str  # of the raw values, their names, transforms and weights, and the split
 
+    @property
+    def feature_parts(self) -> Parts:
+        """Without the targets."""
+        columns = self.scaler.varying.sum()
+        return Parts(*(Rows(rows.values[:, :columns], rows.weights) for rows in self.parts))
+
     def account(self) -> str:
         """What was used, in a sentence."""
+        aim = ""
+        if self.targets:
+            names, classes = self.targets.task
+            aim = f" to predict {listed(names, 5)}{f' ({len(classes)} classes)' if classes else ''}"
         train, validation, test = (len(rows.values) for rows in self.parts)
         return (
-            f"Using {train + validation + test:,} rows of {self.scaler.modelled.sum():,} features: "
-            f"{train:,} train, {validation:,} validate and {test:,} test, by {self.split_method}."
+            f"Using {train + validation + test:,} rows of {self.scaler.modelled.sum():,} features"
+            f"{aim}: {train:,} train, {validation:,} validate and {test:,} test, "
+            f"by {self.split_method}."
         )
 
     def describe(self) -> dict[str, object]:
         """What was used and what was left out, as plain values."""
         varying = zip(self.input_features, self.scaler.modelled, strict=True)
+        missing = {"missing_rows": self.untargeted_rows}
         return {
+            **({"task": self.targets.describe() | missing} if self.targets else {}),
             "features": [name for name, varies in varying if varies],
             "input_features": list(self.input_features),
             "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
@@ -97,11 +114,16 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
     # Errors are measured on the held-out rows, so theirs are no values to warn of later.
     low, high = np.where(scaler.modelled, ends, [scaler.low, scaler.high])
     scaler = replace(scaler, low=low, high=high)
+    targets, columns = fit_targets(dataset, drawn.train, standardise), scaler.varying.sum()
 
     def part(rows: IntArray) -> Rows:
-        scaled = np.empty((len(rows), scaler.varying.sum()), np.float32)
+        scaled = np.empty(
+            (len(rows), columns + len(targets.outputs if targets else ())), np.float32
+        )
         for block in row_slices(scaled):
-            scaled[block] = scaler.apply(dataset.values[rows[block]])
+            scaled[block, :columns] = scaler.apply(dataset.values[rows[block]])
+            if targets and dataset.targets is not None:
+                scaled[block, columns:] = targets.apply(dataset.targets[rows[block]])
         return Rows(scaled, weights[rows] / weights[rows].sum())
 
     names = np.array(dataset.features, dtype=object)
@@ -114,6 +136,8 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         digest.update(np.ascontiguousarray(array).data)
     if dataset.weights is not None:
         digest.update(dataset.weights.tobytes())
+    if dataset.targets is not None:
+        digest.update(repr(tuple(dataset.task or ())).encode() + dataset.targets.tobytes())
     if scaler.transforms.logs or scaler.transforms.angles:
         digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
     each = (drawn.train, drawn.validation, drawn.test)
@@ -123,15 +147,18 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         Parts(*map(part, each)),
         tuple(float(weights[rows].sum() / weights[used].sum()) for rows in each),
         Origins(inputs, dataset.places()[used]),
+        drawn.validation_units,
         drawn.test_units,
         drawn.unit,
         scaler,
+        targets,
         dataset.features,
         drawn.method,
         dataset.areas is not None,
         dataset.layout,
         dataset.reading,
         dataset.dropped_rows,
+        dataset.untargeted_rows,
         dataset.unsampled_rows,
         dropped,
         tuple(warnings),

@@ -1,5 +1,6 @@
 """Which columns of an input are its features, and the `Dataset` that they make."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,10 @@ from dimscan.data.formats import Data, opened, require_use
 from dimscan.data.gather import gather
 from dimscan.data.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
 from dimscan.data.source import Source
+from dimscan.data.target_columns import TargetColumns
+from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
-from dimscan.intake import Intake, flag
+from dimscan.intake import Intake, TaskKind, flag
 from dimscan.progress import Progress
 
 
@@ -20,8 +23,9 @@ def read(data: Data, intake: Intake, seed: int = 0, progress: Progress | None = 
     with opened(data, intake) as source:
         require_use(intake, source)
         given = roles.Roles(source, roles.named(intake))
-        chosen, dropped = measurements(source)
-        dataset = gather(source, chosen, given, seed, progress or Progress())
+        with targets_of(source) as targets:
+            chosen, dropped = measurements(source, targets.taken if targets else ())
+            dataset = gather(source, chosen, given, seed, progress or Progress(), targets)
         files = {path.name: path.stat().st_size for path in source.files}
     if intake.block_km is not None and dataset.positions is None:
         raise InputError(
@@ -29,6 +33,7 @@ def read(data: Data, intake: Intake, seed: int = 0, progress: Progress | None = 
             "for a table give --lon and --lat."
         )
     doubts = list(screening.totals(dataset)) if source.carries else []
+    doubts += screening.copies_of_targets(dataset)
     at_random = all(each is None for each in (dataset.groups, dataset.positions, dataset.times))
     if at_random and intake.split == "auto":
         doubts += screening.series(dataset)
@@ -44,6 +49,11 @@ def read_like(data: Data | None, model: Dataset, intake: Intake, seed: int = 0) 
     """The complete rows of another input, with the features of `model`."""
     if data is None:
         return None
+    if intake.target_file or intake.target_values is not None:
+        raise InputError(
+            "A separate target covers the input's rows, and not those of --validation or --test. "
+            "Add the target to each as a column or a layer, and name it with --target."
+        )
     with opened(data, replace(intake, log=(), periodic=())) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
@@ -51,7 +61,14 @@ def read_like(data: Data | None, model: Dataset, intake: Intake, seed: int = 0) 
         known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(intake)
         lacking = [name for role, name in named.items() if role != "weight" and name not in known]
         usable = {role: name for role, name in named.items() if role == "weight" or not lacking}
-        dataset = gather(source, chosen, roles.Roles(source, usable), seed, Progress())
+        task, given, targets = model.task, roles.Roles(source, usable), None
+        if task:  # classes that were numbers are read as numbers again, so that 1.0 is 1
+            worded = any(isinstance(label, str) for label in task.classes)
+            kind: TaskKind = (
+                "classification" if worded else "auto" if task.classes else "regression"
+            )
+            targets = TargetColumns(source, task.names, kind)
+        dataset = gather(source, chosen, given, seed, Progress(), targets, task)
     if lacking:
         dataset = dataset.with_warnings(
             f'It has no "{lacking[0]}", so its rows count as unrelated.'
@@ -60,7 +77,7 @@ def read_like(data: Data | None, model: Dataset, intake: Intake, seed: int = 0) 
     return replace(dataset, block_side=intake.block_km, warnings=warnings)
 
 
-def measurements(source: Source) -> tuple[list[int], dict[str, str]]:
+def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[int], dict[str, str]]:
     """The positions of the features, in the input's order, and why each other column is none."""
     intake, names, label = source.intake, source.names, source.label
     require_distinct(names, label)
@@ -70,12 +87,20 @@ def measurements(source: Source) -> tuple[list[int], dict[str, str]]:
         wanted = set(matching(intake.columns, names, "--columns", label))
         dropped |= {name: NOT_SELECTED for name in names if name not in wanted}
     asked = set(intake.columns)  # by its own name, a column is a feature whatever else it is
+    for option in ("columns", "log", "periodic"):
+        if both := [word for word in getattr(intake, option) if word in targets]:
+            raise InputError(
+                f'"{both[0]}" is a target, and {flag(option)} is for features. Take it out of that'
+                f"{'' if option == 'columns' else ', and transform it in the file if need be'}."
+            )
+    dropped |= dict.fromkeys(targets, "--target")
     for role, name in roles.named(intake).items():
         if name in names and name not in asked:
             dropped[name] = flag(role)
     candidates = [column for column, name in enumerate(names) if name not in dropped]
     if not candidates:
-        raise InputError(f"{label}: no column is left. Widen --columns, or shorten --exclude.")
+        fix = "Give features besides the target" if targets else "Widen --columns"
+        raise InputError(f"{label}: no column is left. {fix}, or shorten --exclude.")
 
     asked |= {*intake.log, *(word.rpartition("=")[0] or word for word in intake.periodic)}
     dropped |= source.left_out(candidates, asked)

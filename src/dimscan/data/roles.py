@@ -1,5 +1,6 @@
 """The columns that are not features, but give a row's group, weight, place or time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +61,10 @@ class Roles:
             identity = self._source.identity(block.index)
             cells |= {role: identity[self.columns[role]] for role in others}
         for role, column in cells.items():
-            found[role] = _labels(column, role) if role in _LABELS else self._numbers(column, role)
+            if role in _LABELS:  # as a group, NA is a label like any other: it may be Namibia
+                found[role] = labels_in(column, flag(role), MISSING if role == "time" else [""])
+            else:
+                found[role] = self._numbers(column, role)
         for role in set(found) & set(_RANGES):
             least, most, kind = _RANGES[role]
             if (wrong := (found[role] < least) | (found[role] > most)).any():
@@ -108,14 +112,14 @@ class Roles:
         return np.asarray(np.frombuffer(orders.pop(), np.intp)[codes])
 
 
-def _labels(column: pa.Array, role: str) -> NDArray[Any]:
-    """With None where missing. As a group, NA is a label like any other: it may be Namibia."""
+def labels_in(column: pa.Array, option: str, missing: Sequence[str]) -> NDArray[Any]:
+    """With None for each of the words that mean `missing`."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_text(column.type):
         column = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-        blanks = pa.array(MISSING if role == "time" else [""], column.type)
+        blanks = pa.array(missing, column.type)
         column = pc.if_else(pc.is_in(pc.utf8_lower(column), blanks), None, column)
     elif pa.types.is_nested(column.type):
-        raise InputError(f"{flag(role)} names a column of lists. Give it one of single values.")
+        raise InputError(f"{option} names a column of lists. Give it one of single values.")
     return np.asarray(column.to_numpy(zero_copy_only=False))

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
+from dimscan.arrays import FloatArray, block_rows, shares_of
 from dimscan.data.dataset import Dataset
 from dimscan.data.names import listed
 from dimscan.errors import InputError
+from dimscan.intake import FEWEST_ROWS
 
 # Fill values that files often use without declaring them.
 SENTINELS = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)
@@ -18,6 +19,7 @@ _LARGEST = 1e38
 
 _SERIES_ROWS, _SERIES_COLUMNS = 2000, 100  # enough to judge by
 _SERIES_CORRELATION = 0.8
+_COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
 
 
 def require_finite(values: FloatArray, names: Sequence[str], place: Callable[[int], str]) -> None:
@@ -62,6 +64,35 @@ def totals(dataset: Dataset) -> Iterator[str]:
                 "The last row is the sum of the others. It was used as a sample; if it is a row "
                 "of totals, delete it."
             )
+
+
+def copies_of_targets(dataset: Dataset) -> Iterator[str]:
+    """Warn of a feature that is a target under another name, or in other units."""
+    if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
+        return
+    every = slice(None, None, 1 + len(dataset.values) // min(_SERIES_ROWS, _rows_for(dataset)))
+    features, targets = dataset.values[every], dataset.targets[every]
+    if (numbers := dataset.class_numbers()) is None:
+        likeness = np.abs(_unit_columns(features).T @ _unit_columns(targets))
+    else:  # a number for each class, in any order, is constant within the classes
+        members = numbers[every, None] == np.unique(numbers[every])
+        spread = _unit_columns(features).T @ (members / np.sqrt(members.sum(axis=0)))
+        likeness = np.linalg.norm(spread, axis=1, keepdims=True)
+    for feature, target in np.argwhere(likeness > _COPY_CORRELATION)[:5]:
+        name = dataset.features[feature]
+        yield (
+            f'The feature "{name}" gives away the target "{dataset.task.names[target]}" exactly. '
+            f'If it is a copy or was derived from it, pass --exclude "{name}".'
+        )
+
+
+def _rows_for(dataset: Dataset) -> int:
+    return max(10 * FEWEST_ROWS, block_rows(len(dataset.features)))
+
+
+def _unit_columns(values: FloatArray) -> FloatArray:
+    centred = values - values.mean(axis=0)
+    return shares_of(centred, np.linalg.norm(centred, axis=0))
 
 
 def series(dataset: Dataset) -> Iterator[str]:

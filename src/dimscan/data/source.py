@@ -84,6 +84,13 @@ class Source(ABC):
         names = (self.names[candidates[place]] for place in np.flatnonzero(empty).tolist())
         return {name: EMPTY for name in names if name not in asked}
 
+    def names_from(self, files: Iterable[Path]) -> list[str]:
+        """The columns that only repeat what these files hold."""
+        own = {path.resolve() for path in self.files}
+        if not self.intake.target and own & {path.resolve() for path in files}:
+            return list(self.names)
+        return []
+
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         """What the format knows of each row besides its columns, such as its coordinates."""
         return {}

@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset
+from dimscan.data.names import listed
 from dimscan.data.units import Units, distinct_rows, units_of, units_within
 from dimscan.errors import InputError
 from dimscan.intake import FEWEST_ROWS
 
+_PARTS = 3
 _TRAIN_SHARE = 0.7
 _VALIDATION_SHARE = 0.15 / 0.85  # of what a fold does not test on
 _TRAIN_CELLS = 500_000  # the paper's target, which is 62% of WorldClim's land
@@ -24,7 +27,8 @@ class Split:
     train: IntArray
     validation: IntArray
     test: IntArray
-    test_units: IntArray  # each test row's unit
+    validation_units: IntArray  # each row's unit
+    test_units: IntArray
     unit: str  # what those are called
     method: str
     warnings: tuple[str, ...] = ()
@@ -39,10 +43,14 @@ def split(dataset: Dataset, seed: int) -> Split:
     target = _TRAIN_SHARE * rows
     if dataset.positions is not None:
         target = float(np.clip(_TRAIN_CELLS, _LEAST_TRAIN_SHARE * rows, target))
-    train, validation, test = _deal(units, target, seed)
-    return Split(
-        train, validation, test, units.of_row[test], units.kind, units.method, units.warnings
-    )
+    part = np.zeros(rows, np.int8)
+    strata = _strata(dataset, units)[units.of_row]
+    for stratum in range(strata.max() + 1):
+        (own,) = np.nonzero(strata == stratum)
+        distinct, numbered = np.unique(units.of_row[own], return_inverse=True)
+        if len(distinct) >= _PARTS:  # fewer all train; their class is in other strata too
+            part[own] = _deal(numbered, target * (len(own) / rows), int(seed) + stratum)
+    return replace(_split(part, units), warnings=units.warnings)
 
 
 def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
@@ -54,14 +62,17 @@ def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
             f"validate and one to train on. Give --folds {min(units.count, 5)}."
         )
     order = np.random.default_rng(seed).permutation(units.count)
+    # Each stratum is spread evenly along the order, so that every fold has its share.
+    strata = pd.Series(_strata(dataset, units)[order])
+    along = (strata.groupby(strata).cumcount() + 0.5) / strata.map(strata.value_counts())
+    order = order[np.argsort(along.to_numpy(), kind="stable")]
     splits = []
     for tested in np.array_split(np.arange(units.count), folds):
         turned = np.roll(order, -tested[0])  # so that each fold validates on other units too
         checked = max(1, round(_VALIDATION_SHARE * (units.count - len(tested))))
         place = np.argsort(turned)[units.of_row]
         part = np.searchsorted([len(tested), len(tested) + checked], place, side="right")
-        train, validation, test = (np.flatnonzero(part == each) for each in (2, 1, 0))
-        splits.append(Split(train, validation, test, units.of_row[test], units.kind, units.method))
+        splits.append(_split(2 - part, units))
     return splits
 
 
@@ -76,6 +87,7 @@ def split_with(
     whole = replace(
         dataset,
         values=np.vstack([source.values for source in sources]),
+        targets=dataset.task and np.vstack([np.asarray(source.targets) for source in sources]),
         weights=_joined([source.weights for source in sources], sources),
         areas=_joined([source.areas for source in sources], sources),
         index=np.concatenate([source.places() for source in sources]),
@@ -85,6 +97,7 @@ def split_with(
         times=None,
         unsampled_rows=sum(source.unsampled_rows for source in sources),
         dropped_rows=sum(source.dropped_rows for source in sources),
+        untargeted_rows=sum(source.untargeted_rows for source in sources),
         warnings=tuple(warning for source in sources for warning in source.warnings),
     )
     ends = np.cumsum([len(source.values) for source in sources])
@@ -121,7 +134,9 @@ def split_with(
     else:
         within = units_within(test)
         units, kind = within.of_row, within.kind
-    return whole, Split(own, parts["validation"], parts["test"], units, kind, method, tuple(notes))
+    checked = drawn.validation_units if validation is None else units_within(validation).of_row
+    held_out = parts["validation"], parts["test"], checked, units
+    return whole, Split(own, *held_out, kind, method, tuple(notes))
 
 
 def can_hold_out(dataset: Dataset) -> bool:
@@ -144,16 +159,36 @@ def _joined(factors: list[FloatArray | None], sources: list[Dataset]) -> FloatAr
     return np.concatenate([np.ones(len(each.values)) if f is None else f for f, each in pairs])
 
 
-def _deal(units: Units, target: float, seed: int) -> tuple[IntArray, IntArray, IntArray]:
+def _split(part: IntArray, units: Units) -> Split:
+    """From each row's part: 0 trains, 1 validates and 2 tests."""
+    train, validation, test = (np.flatnonzero(part == each) for each in range(_PARTS))
+    of_rows = units.of_row[validation], units.of_row[test]
+    return Split(train, validation, test, *of_rows, units.kind, units.method)
+
+
+def _strata(dataset: Dataset, units: Units) -> IntArray:
+    """For each unit, its rarest class by order of rarity. Without classes, all are 0."""
+    if dataset.task is None or (numbers := dataset.class_numbers()) is None:
+        return np.zeros(units.count, np.intp)
+    classes = dataset.task.classes
+    holders, held = np.divmod(np.unique(units.of_row * len(classes) + numbers), len(classes))
+    counts = np.bincount(held, minlength=len(classes))
+    if rare := [f'"{classes[each]}" ({counts[each]})' for each in np.flatnonzero(counts < _PARTS)]:
+        raise InputError(
+            f'"{dataset.task.names[0]}" has a class too rare to split: {listed(rare, 5)}. A class '
+            f"must be in {_PARTS} {units.kind}, one each to train, validate and test. Merge it "
+            "with another class, or blank its labels so that its rows are left out."
+        )
+    strata = np.full(units.count, len(classes))
+    np.minimum.at(strata, holders, np.argsort(np.argsort(counts, kind="stable"))[held])
+    return strata
+
+
+def _deal(units: IntArray, target: float, seed: int) -> IntArray:
     """Shuffle whole units, fill training to `target` rows, and halve the other units."""
-    sizes = np.bincount(units.of_row)
+    sizes = np.bincount(units)
     order = np.random.default_rng(seed).permutation(len(sizes))
     filled = int(np.searchsorted(np.cumsum(sizes[order]), target)) + 1
     train_end = min(filled, len(sizes) - 2)
     validation_end = (train_end + len(sizes)) // 2
-    place = np.argsort(order)[units.of_row]
-    return (
-        np.flatnonzero(place < train_end),
-        np.flatnonzero((place >= train_end) & (place < validation_end)),
-        np.flatnonzero(place >= validation_end),
-    )
+    return np.searchsorted([train_end, validation_end], np.argsort(order)[units], side="right")

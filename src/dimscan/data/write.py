@@ -22,6 +22,7 @@ from dimscan.data.writers.output import Output
 from dimscan.errors import InputError
 from dimscan.files import atomically
 
+_GRIDS = ("geotiff", "netcdf")
 _ANY_INPUT = ".csv, .tsv, .parquet, .xlsx or .npy"
 
 
@@ -57,32 +58,31 @@ def write(path: Path, output: Output) -> None:
     """Whole or not at all."""
     writer, failures = _writer(path, output)
     with atomically(path, *failures) as unfinished:
-        writer(unfinished, output)
+        writer(unfinished, output.numbered() if format_of(path) in _GRIDS else output)
 
 
 def in_kind(output: Output) -> Any:
     """As the kind of object that came in. For a file or an array, that is a pandas frame."""
     source = output.source
     if isinstance(source, Cube) and source.in_memory:
-        return cubes.as_dataset(output, source)
+        return cubes.as_dataset(output.numbered(), source)
     if isinstance(source, Cells) and source.path is None:
         return cells.as_anndata(output, source)
     if not isinstance(source, PandasFrame | PolarsFrame):
         frame = pa.concat_tables(tables.as_tables(output)).to_pandas(integer_object_nulls=True)
     else:  # the other columns are taken from the frame itself, so that they keep their types
         values, names = np.vstack([b.values for b in output.blocks]), output.leading_names()
+        computed = pa.table(output.columns(values), names=list(output.names))
         if isinstance(source, PolarsFrame):
             polars = sys.modules["polars"]
             others = [
                 source.frame[:, at].alias(n) for at, n in zip(output.carry, names, strict=True)
             ]
-            own = zip(output.names, values.T, strict=True)
-            return polars.DataFrame([*others, *(polars.Series(*c, nan_to_null=True) for c in own)])
+            return polars.DataFrame([*others, *polars.from_arrow(computed)])
         labels = len(source.index_names)
         kept = {at - labels: n for at, n in zip(output.carry, names, strict=True) if at >= labels}
         others = source.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
-        computed = pd.DataFrame(values, columns=list(output.names))
-        frame = pd.concat([others.reset_index(drop=True), computed], axis=1)
+        frame = pd.concat([others.reset_index(drop=True), computed.to_pandas()], axis=1)
         frame.index = source.frame.index
     frame.attrs = {ORIGIN: output.origin} if output.origin else {}
     return frame
@@ -119,16 +119,20 @@ def _writer(
 
 def _write_npy(path: Path, output: Output) -> None:
     """NumPy pads a header so that the count of rows can be corrected once it is known."""
-    rows = 0
+    rows, first = 0, 1 if output.classes else 0  # with no names, only probabilities are clear
     with path.open("wb") as file:
 
         def write_header() -> None:
-            header = {"descr": "<f8", "fortran_order": False, "shape": (rows, len(output.names))}
+            header = {
+                "descr": "<f8",
+                "fortran_order": False,
+                "shape": (rows, len(output.names) - first),
+            }
             file.seek(0)
             np.lib.format.write_array_header_1_0(file, header)
 
         write_header()
         for block in output.blocks:
-            file.write(block.values.astype("<f8", copy=False).tobytes())
+            file.write(block.values[:, first:].astype("<f8", copy=False).tobytes())
             rows += len(block.values)
         write_header()

@@ -1,48 +1,113 @@
-"""A user's rows to variables and back, a block at a time, with a word on what looks wrong."""
+"""A user's rows to variables, and on to features or targets, a block at a time,."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dimscan.arrays import FloatArray
 from dimscan.data.names import Features, Numbered, listed
 from dimscan.data.read import measurements
 from dimscan.data.readers.rasters import Rasters
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.source import Block, Source, watched
+from dimscan.data.targets import Targets
 from dimscan.data.writers.output import CODE_NAME, ERROR, Output
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
+from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.folder import RunFolder
+
+_CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
 
 
 def encode(
     family: Family, rank: int, source: Source, errors: bool, by_position: bool, progress: Progress
 ) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    summary, codec = family.summary, family.codec(rank)
-    features = tuple(summary["input_features"])
-    chosen = _feature_columns(source, summary, by_position, progress)
+    codec = family.codec(rank)
+    if errors and codec.targets:
+        raise InputError(
+            "These variables predict a target and do not rebuild the features, so --errors has "
+            "nothing to measure. Use dimscan predict, and compare with the target."
+        )
+
+    def codes_of(values: FloatArray) -> FloatArray:
+        codes = codec.encode(values)
+        if not errors:
+            return codes
+        return np.hstack([codes, codec.errors(values, codes) / family.summary["test_d0"]])
+
+    blocks, carry = _through(family, codec, source, by_position, codes_of, _CODES, progress)
+    names = [*family.names(rank), *[ERROR] * errors]
+    return Output(source, names, blocks, carry, progress.warning, family.origin(codec))
+
+
+def predict(
+    family: Family, rank: int, source: Source, by_position: bool, progress: Progress
+) -> Output:
+    """What the model with this many variables predicts for every row."""
+    codec = family.codec(rank)
+    assert codec.targets
+    source.widest = len(codec.targets.outputs)
+    work = _through(family, codec, source, by_position, codec.predict, _PREDICTIONS, progress)
+    return _predictions(codec.targets, source, *work, progress)
+
+
+def _through(
+    family: Family,
+    codec: Codec,
+    source: Source,
+    by_position: bool,
+    compute: Callable[[FloatArray], FloatArray],
+    words: tuple[str, str],
+    progress: Progress,
+) -> tuple[Iterator[Block], list[int]]:
+    """The blocks that `compute` makes of the features, and the columns that they carry."""
+    features, (doing, results) = tuple(family.summary["input_features"]), words
+    chosen = _feature_columns(source, family.summary, by_position, progress)
     carry = _others(source, chosen)
 
     def blocks() -> Iterator[Block]:
-        rows, incomplete = _rows(source, chosen, carry, "Encoding", progress), 0
+        rows, incomplete = _rows(source, chosen, carry, doing, progress), 0
         for block in codec.scaler.screened(rows, features, progress.warning):
-            codes = codec.encode(block.values)
-            incomplete += int(np.isnan(codes[:, 0]).sum())
-            if errors:
-                codes = np.hstack([codes, codec.errors(block.values, codes) / summary["test_d0"]])
-            yield replace(block, values=codes)
+            values = compute(block.values)
+            incomplete += int(np.isnan(values[:, 0]).sum())
+            yield replace(block, values=values)
         if incomplete:
             progress.warning(
-                f"{incomplete:,} row(s) have a missing value, so their codes are missing."
+                f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
             )
 
-    family.announce(rank, progress)
-    names = [*family.names(rank), *[ERROR] * errors]
-    return Output(source, names, blocks(), carry, progress.warning, family.origin(codec))
+    family.announce(codec.rank, progress)
+    return blocks(), carry
+
+
+def _predictions(
+    targets: Targets, source: Source, blocks: Iterator[Block], carry: list[int], progress: Progress
+) -> Output:
+    """Each target; or the likeliest class, and then each one's probability."""
+    (names, classes), precise = targets.task, bool(targets.scaler.beyond_float32.any())
+
+    def with_likeliest() -> Iterator[Block]:
+        with closing(blocks):  # type: ignore[type-var]
+            for block in blocks:
+                first = np.where(np.isnan(block.values[:, 0]), np.nan, block.values.argmax(axis=1))
+                yield replace(block, values=np.column_stack([first, block.values]))
+
+    return Output(
+        source,
+        [*(f"{name}_predicted" for name in names), *(f"probability_{c}" for c in classes)],
+        with_likeliest() if classes else blocks,
+        carry,
+        progress.warning,
+        precise=precise,
+        predicts=True,
+        classes=classes,
+    )
 
 
 def decode(
@@ -69,7 +134,7 @@ def decode(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
         )
-    names = summary["input_features"]
+    names = codec.targets.outputs if codec.targets else summary["input_features"]
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
@@ -80,6 +145,8 @@ def decode(
                 )
             yield replace(block, values=codec.decode(block.values))
 
+    if codec.targets:
+        return _predictions(codec.targets, source, blocks(), carry, progress)
     precise, layout = bool(codec.scaler.beyond_float32.any()), family.basis.layout
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 
@@ -125,7 +192,10 @@ def _feature_columns(
         left_out = len(set(summary["dropped_columns"]) - set(features))
         otherwise = " If the measurements are those, in that order, pass --by-position."
         return Features(features, left_out).among(source.names, source.label, otherwise)
-    chosen, _ = measurements(source)
+    targets = summary["task"]["targets"] if "task" in summary else ()
+    chosen, _ = measurements(
+        source, set(targets) & set(summary["dropped_columns"]) & {*source.names}
+    )
     found = [source.names[column] for column in chosen]
     if len(found) != len(features):
         raise InputError(

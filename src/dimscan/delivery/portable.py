@@ -22,12 +22,16 @@ def graphs(
 ) -> dict[str, bytes]:
     """By file name. Each carries the names of its columns, in order."""
     metadata = {"features": json.dumps(features), "codes": json.dumps(codes), "model": origin}
+    result, columns = "features", len(features)
+    if targets := codec.targets:
+        result = "probabilities" if targets.task.classes else "targets"
+        metadata[result], columns = json.dumps(targets.outputs), len(targets.outputs)
     encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
     encoded = _encode(codec, encoder.input.cast(np.float64))
     decoded = _decode(codec, decoder.input.cast(np.float64))
     return {
         "encoder.onnx": encoder.to_bytes(encoded, "codes", len(codes), metadata),
-        "decoder.onnx": decoder.to_bytes(decoded, "features", len(features), metadata),
+        "decoder.onnx": decoder.to_bytes(decoded, result, columns, metadata),
     }
 
 
@@ -52,8 +56,10 @@ def _decode(codec: Codec, codes: Tensor) -> Tensor:
         if further := codec.rank - own:
             axes = model.residual_scale[:further, None] * model.residual_axes[:further]
             inputs += codes.columns(range(own, codec.rank)) @ axes
-    scaled = inputs if codec.axes is None else inputs @ codec.axes
-    return _unscale(codec.scaler, scaled) + _nan_if_missing(codes)
+    scaled = inputs if codec.output_axes is None else inputs @ codec.output_axes
+    if codec.distortion.prior is not None:
+        scaled = scaled.apply("Softmax", axis=1)
+    return _unscale(codec.output_scaler, scaled) + _nan_if_missing(codes)
 
 
 def _from_own(model: Model, codes: Tensor, own: int) -> Tensor:

@@ -10,7 +10,7 @@ from jax import Array
 from dimscan.arrays import BoolArray, FloatArray
 from dimscan.data.rows import Rows
 from dimscan.engine.network import Network, decode, encode
-from dimscan.engine.objective import rate, row_objective, squared_error
+from dimscan.engine.objective import rate, row_error, row_objective
 from dimscan.spectrum.posterior import Moments
 
 # Rows go through in blocks of one shape, so each function compiles once for every split. A
@@ -81,7 +81,7 @@ def _moments(network: Network, values: Array, weights: Array) -> Array:
 @jax.jit
 def _pruned(network: Network, values: Array, weights: Array, masks: Array) -> Array:
     mean, _ = encode(network, values)
-    errors: Array = jax.lax.map(lambda mask: squared_error(network, values, mean * mask), masks)
+    errors: Array = jax.lax.map(lambda mask: row_error(network, values, mean * mask), masks)
     return jnp.sum(weights * errors, axis=1)
 
 

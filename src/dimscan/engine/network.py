@@ -1,5 +1,6 @@
 """The fully connected β-VAE: its weights, and its two halves."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,16 +15,28 @@ from dimscan.models.autoencoder import LOG_VARIANCE_KNEE
 _LOG_VARIANCE_BIAS = -4.0
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Categorical:
+    """Marks a decoder whose outputs are the logits of classes."""
+
+
 class Network(NamedTuple):
     """Each layer is one (inputs + 1, outputs) matrix, whose last row is the bias.
 
-    One matrix, not a weight and a bias, lets SOAP precondition the two together.
+    One matrix, not a weight and a bias, lets SOAP precondition the two together. The encoder
+    reads a row's first columns and the decoder is judged on its last, so no target can be read.
     """
 
     encoder: tuple[Array, ...]  # ends in the means, then the log-variances
     decoder: tuple[Array, ...]
     # Nothing, or the (inputs, outputs) matrices of a linear path around each half.
     skip: tuple[Array, ...] = ()
+    categorical: Categorical | None = None
+
+    @property
+    def inputs(self) -> int:
+        return self.encoder[0].shape[0] - 1
 
     @property
     def latents(self) -> int:
@@ -33,23 +46,38 @@ class Network(NamedTuple):
         """The matrices by the names that they are stored under: encoder.0, encoder.1, …"""
         return {
             f"{part}.{index}": np.asarray(matrix)
-            for part, matrices in self._asdict().items()
-            for index, matrix in enumerate(matrices)
+            for part in ("encoder", "decoder", "skip")
+            for index, matrix in enumerate(getattr(self, part))
         }
+
+    def predicting(self, prior: FloatArray | None) -> "Network":
+        """For classes, with a decoder that starts from their frequencies."""
+        if prior is None:
+            return self
+        last = np.vstack([np.asarray(self.decoder[-1])[:-1], np.log(prior)]).astype(np.float32)
+        decoder = (*self.decoder[:-1], jnp.asarray(last))
+        return self._replace(decoder=decoder, categorical=Categorical())
 
 
 def initialise(
-    features: int, depth: int, width: int, latents: int, rng: np.random.Generator
+    features: int,
+    depth: int,
+    width: int,
+    latents: int,
+    rng: np.random.Generator,
+    targets: int | None = None,
+    linear_encoder: bool = False,
 ) -> Network:
     """Kaiming-normal weights, of variance 2 / inputs. Depth 0 is the linear VAE."""
 
-    def layers(inputs: int, outputs: int) -> list[np.ndarray]:
+    def layers(inputs: int, depth: int, outputs: int) -> list[np.ndarray]:
         return [
             np.vstack([rng.normal(0, np.sqrt(2 / rows), (rows, columns)), np.zeros(columns)])
             for rows, columns in pairwise([inputs, *[width] * depth, outputs])
         ]
 
-    encoder, decoder = layers(features, 2 * latents), layers(latents, features)
+    encoder = layers(features, 0 if linear_encoder else depth, 2 * latents)
+    decoder = layers(latents, depth, targets or features)
     encoder[-1][-1, latents:] = _LOG_VARIANCE_BIAS
     return Network(
         tuple(jnp.asarray(layer.astype(np.float32)) for layer in encoder),
@@ -64,13 +92,14 @@ def matmul(left: Array, right: Array) -> Array:
 
 def encode(network: Network, rows: Array) -> tuple[Array, Array]:
     """The posterior's mean and log-variance, each (rows, latents)."""
-    mean, head = jnp.split(_forward(network.encoder, network.skip[:1], rows), 2, axis=-1)
+    heads = _forward(network.encoder, network.skip[:1], rows[:, : network.inputs])
+    mean, head = jnp.split(heads, 2, axis=-1)
     below = jnp.minimum(head, LOG_VARIANCE_KNEE)
     return mean, below + jnp.log(1 + (head - below))
 
 
 def decode(network: Network, codes: Array) -> Array:
-    """The mean of the decoder's Gaussian, (rows, features)."""
+    """The mean of the decoder's Gaussian, or its logits, (rows, outputs)."""
     return _forward(network.decoder, network.skip[1:], codes)
 
 

@@ -16,10 +16,10 @@ import optax
 from jax import Array
 
 from dimscan.arrays import FloatArray
-from dimscan.efforts import RELATIVE_PRICE, Shape
+from dimscan.efforts import RELATIVE_PRICE, Restraint, Shape
 from dimscan.engine import loop
-from dimscan.engine.network import Network, decode, encode, matmul
-from dimscan.engine.objective import rate
+from dimscan.engine.network import Network, encode, matmul
+from dimscan.engine.objective import rate, row_error
 from dimscan.engine.training import Trained, follow
 from dimscan.recipes import BATCH, Recipe
 
@@ -29,7 +29,8 @@ _OUTLYING = 10.0
 _MEMORY = 0.98  # of each rank's running error
 _LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
 _PULL = 5.0  # toward a guide's codes, against a distortion term of about ½
-_WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
+_SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the linear model
+WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,14 @@ class Scores:
 
     @property
     def input_scale(self) -> FloatArray:
-        """Half-way to whitening. Whitened fully, a rare row lies far out along the minor axes."""
-        softened = np.sqrt(self.variances + 1e-4 * self.variances.mean())
-        return np.asarray(np.sqrt(softened * np.mean(self.variances / softened)), np.float32)
+        return input_scale(self.variances)
+
+
+def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
+    """Half-way to whitening. Whitened fully, a rare row lies far out along the minor axes."""
+    softened = variances + 1e-4 * variances.mean()
+    softened = softened if whitened else np.sqrt(softened)
+    return np.asarray(np.sqrt(softened * np.mean(variances / softened)), np.float32)
 
 
 class Aim(NamedTuple):
@@ -53,6 +59,8 @@ class Aim(NamedTuple):
     head_bias: Array  # 0 counts each rank's relative error alike; 1 would count absolute errors
     input_scale: Array
     least_error: Array
+    decay: Array | None = None  # these two are for a prediction, as in a `Restraint`
+    jitter: Array | None = None
 
     @classmethod
     def at(cls, ranks: range, head_bias: float, scores: Scores) -> "Aim":
@@ -62,6 +70,16 @@ class Aim(NamedTuple):
             jnp.float32(head_bias),
             jnp.asarray(scores.input_scale),
             jnp.float32(_LEAST_ERROR * scores.variances.sum()),
+        )
+
+    @classmethod
+    def at_targets(cls, ranks: range, scores: Scores, total: float, restraint: Restraint) -> "Aim":
+        """The same, for targets whose variance is `total`."""
+        return cls.at(ranks, 0.0, scores)._replace(
+            input_scale=jnp.asarray(input_scale(scores.variances, restraint.whitened)),
+            least_error=jnp.float32(_LEAST_ERROR * total),
+            decay=jnp.float32(restraint.decay / len(scores.pool.values)),
+            jitter=jnp.float32(restraint.jitter),
         )
 
 
@@ -92,21 +110,14 @@ def initialise(
     """A network that is PCA through its linear paths, or else a random one without them."""
     inputs, latents = len(scores.variances), shape.latents
 
-    def half(first: int, last: int) -> list[FloatArray]:
-        gains = [1.0, *[1.4] * (shape.depth - 1), 0.0 if from_pca else 0.5]
-        sizes = pairwise([first, *[shape.width] * shape.depth, last])
-        return [
-            np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
-            for gain, (rows, columns) in zip(gains, sizes, strict=True)
-        ]
-
-    encoder, decoder = half(inputs, 2 * latents), half(latents, inputs)
+    encoder = random_half(inputs, shape, 2 * latents, from_pca, rng)
+    decoder = random_half(latents, shape, inputs, from_pca, rng)
     least = _LEAST_ERROR * scores.variances.sum()
     variances = scores.variances[:latents] + least
     # Start each posterior where PCA's would settle, or its noise would hide the small errors.
     settled = RELATIVE_PRICE * (scores.variances[rank:].sum() + least) / variances
     encoder[-1][:, latents:] = 0
-    encoder[-1][-1, latents:] = np.log(np.minimum(settled, _WIDEST_START))
+    encoder[-1][-1, latents:] = np.log(np.minimum(settled, WIDEST_START))
     skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
     if from_pca:
         leading = np.diag_indices(latents)
@@ -115,13 +126,26 @@ def initialise(
     return on_device(encoder, decoder, skip)
 
 
+def random_half(
+    first: int, shape: Shape, last: int, silent: bool, rng: np.random.Generator
+) -> list[FloatArray]:
+    """The layers of an encoder or a decoder. A `silent` one starts with outputs of 0."""
+    gains = [*[1.0, *[1.4] * shape.depth][: shape.depth], 0.0 if silent else 0.5]
+    sizes = pairwise([first, *[shape.width] * shape.depth, last])
+    return [
+        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
+        for gain, (rows, columns) in zip(gains, sizes, strict=True)
+    ]
+
+
 def on_device(*parts: Sequence[FloatArray]) -> Network:
-    return Network(*(tuple(jnp.asarray(np.float32(each)) for each in part) for part in parts))
+    encoder, decoder, skip = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
+    return Network(encoder, decoder, skip)
 
 
 def train(
     network: Network,
-    scores: Scores,
+    pool: loop.Pool,
     aim: Aim,
     guide: Guide,
     recipe: Recipe,
@@ -136,7 +160,7 @@ def train(
 
     def advance(start: int, stop: int) -> Network:
         nonlocal state
-        state = _advance(state, scores.pool, knobs, aim, guide, start, stop)
+        state = _advance(state, pool, knobs, aim, guide, start, stop)
         return state.network
 
     return follow(recipe, network, advance, score, on_check)
@@ -151,16 +175,23 @@ def objective(
     """
     rows, noise, wanted, pull = batch
     kept = jnp.arange(network.latents) < aim.ranks[:, None]
-    mean, log_variance = encode(network, rows / aim.input_scale)
+    mean, log_variance = encode(network, rows[:, : network.inputs] / aim.input_scale)
     codes = kept * (mean + jnp.exp(0.5 * log_variance) * noise)
-    errors = jnp.sum((rows - decode(network, codes)) ** 2, axis=1)
+    errors = row_error(network, rows, codes)
 
     members = jax.nn.one_hot(aim.ranks - 1, network.latents)
     latest = matmul(jax.lax.stop_gradient(errors), members) / jnp.maximum(members.sum(axis=0), 1)
     usual = jnp.where(usual > 0, _MEMORY * usual + (1 - _MEMORY) * latest, latest)
     unit = usual[aim.ranks - 1] + aim.least_error
 
-    distortion = 0.5 * _OUTLYING * jnp.log1p(errors / unit / _OUTLYING)
+    if aim.decay is None:
+        distortion = 0.5 * _OUTLYING * jnp.log1p(errors / unit / _OUTLYING)
+    else:  # discounting large errors would bias a skewed target's mean; a deviance has its own unit
+        size = sum(jnp.sum(layer[:-1] ** 2) for layer in (*network.encoder, *network.decoder))
+        paths = _SKIP_DECAY * sum(jnp.sum(matrix**2) for matrix in network.skip)
+        distortion = 0.5 * (
+            errors / (1 if network.categorical else unit) + aim.decay * (size + paths)
+        )
     costs = price * rate(mean, log_variance) + pull * (mean - wanted) ** 2
     each = distortion + jnp.sum(kept * costs, axis=1)
     return jnp.average(each, weights=unit**aim.head_bias), usual
@@ -178,6 +209,10 @@ def _advance(
         turn = (step % len(guide.rows) * BATCH + jnp.arange(BATCH)) % len(guide.rows)
         rows = jnp.where(guided, guide.rows[turn], rows)
 
+        if aim.jitter is not None:
+            inputs = state.network.inputs
+            shake = jax.random.normal(jax.random.fold_in(knobs.key, -1 - step), (BATCH, inputs))
+            rows = rows.at[:, :inputs].add(aim.jitter * aim.input_scale * shake)
         batch = Batch(rows, noise, guide.codes[turn], guided * _PULL)
         gradients, usual = jax.grad(objective, has_aux=True)(
             state.network, batch, aim, state.usual, knobs.beta

@@ -47,6 +47,7 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
 
     These are accumulated local effects (Apley and Zhu 2016). Each step between two quantiles is
     taken by the rows that lie there, so the decoder is never asked about codes far from the data.
+    For classes, it is the mean of the probabilities of those rows.
     """
     own = codes.values[:, variable]
     order = np.argsort(own)
@@ -59,10 +60,13 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
     assert head.model is not None
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
+    if head.distortion.prior is not None:  # accumulated steps could leave 0 to 1
+        steps = head.decode_scaled(local).reshape(*within.shape, -1).mean(axis=1)
+        return values, (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
     ends = []
     for edges in (values[:-1], values[1:]):
         local[:, variable] = np.repeat(edges, _ROWS_A_STEP)
         ends.append(head.model.decode(local).reshape(*within.shape, -1).mean(1, dtype=np.float64))
     curve = np.cumsum([np.zeros(ends[0].shape[1]), *(ends[1] - ends[0])], axis=0)
     curve -= np.trapezoid(curve, QUANTILES, axis=0) / np.ptp(QUANTILES)
-    return values, curve if head.axes is None else curve @ head.axes
+    return values, curve if head.output_axes is None else curve @ head.output_axes

@@ -25,6 +25,20 @@ _TABLES = {
     "couplings": "The utility that a line's variable loses when a column's is left out.",
     "worst_rows": "The rows rebuilt worst, each with the feature that it misses most.",
 }
+_OF_TARGETS = {
+    "variables": _TABLES["variables"].replace("whole variance", "targets' variance")
+    + " For weighted sums, the constant that each one adds.",
+    "influence": "Each feature's share in moving each variable.",
+    "correlations": "Between each feature and each variable.",
+    "weights": "A variable is these times the features, in the input's units, plus its constant.",
+    "shares": "The share of each target's or class's error that each variable removes.",
+    "responses": "Each target or probability, as one variable runs through its quantiles.",
+    "features": "The share of each target's or class's error that is left on the test rows, and "
+    "its root-mean-square error or accuracy.",
+    "feature_errors": _TABLES["feature_errors"],
+    "couplings": _TABLES["couplings"],
+    "worst_rows": "The rows predicted worst.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +54,16 @@ class Explanation:
     couplings: pd.DataFrame = field(repr=False)
     worst_rows: pd.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()  # on what the tables leave out
+    # For a run with a target. There are weights only if the variables are weighted sums.
+    influence: pd.DataFrame | None = field(default=None, repr=False)
+    correlations: pd.DataFrame | None = field(default=None, repr=False)
+    weights: pd.DataFrame | None = field(default=None, repr=False)
 
     def write(self, folder: PathLike) -> None:
         """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
-        paths = {name: Path(folder, f"{name}.csv") for name in _TABLES}
+        every = _TABLES if self.influence is None else _OF_TARGETS
+        meanings = {name: text for name, text in every.items() if getattr(self, name) is not None}
+        paths = {name: Path(folder, f"{name}.csv") for name in meanings}
         about = Path(folder, _ABOUT)
         ours = about.is_file() and about.read_bytes().startswith(_SIGNATURE.encode())
         taken = [path for path in (about, *paths.values()) if path.exists() and not ours]
@@ -54,16 +74,20 @@ class Explanation:
             )
         lines = [
             f"{_SIGNATURE}, for {variables(self.rank)}. Shares run from 0 to 1.",
-            *(f"{name}.csv: {meaning}" for name, meaning in _TABLES.items()),
+            *(f"{name}.csv: {meaning}" for name, meaning in meanings.items()),
             "Text that a spreadsheet would run as a formula has a ' in front.",
             *self.notes,
         ]
+        earlier = about.read_text(encoding="utf-8", errors="replace") if ours else ""
+        for name in _OF_TARGETS.keys() - meanings.keys():  # they would pass for this one's
+            if f"\n{name}.csv: " in earlier:
+                Path(folder, f"{name}.csv").unlink(missing_ok=True)
         write_atomically(about, "".join(f"{line}\n" for line in lines).encode())
         for name, path in paths.items():
             write_atomically(path, _as_csv(getattr(self, name)))
 
     def _repr_html_(self) -> str:
-        tables = (self.variables, self.shares)
+        tables = [t for t in (self.variables, self.influence, self.shares) if t is not None]
         return "".join(
             each.to_html(max_rows=40, max_cols=20, float_format="%.4f") for each in tables
         )

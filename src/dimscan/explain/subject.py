@@ -9,13 +9,18 @@ from dimscan.arrays import FloatArray, IntArray, shares_of
 from dimscan.data.rows import Rows
 from dimscan.delivery.choice import Family
 from dimscan.explain import effects, pruning
+from dimscan.explain.drivers import Drivers, drivers
 from dimscan.models.codec import Codec, one_thread
 from dimscan.store.excerpt import Excerpt
+from dimscan.store.summary import output_kind, output_names
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Arrays over features cover those that are not constant. Each is computed on first use."""
+    """Its `features` are what the variables give: those that vary, or else targets or classes.
+
+    Each array is computed on first use.
+    """
 
     family: Family
     rank: int
@@ -31,11 +36,23 @@ class Subject:
 
     @property
     def features(self) -> list[str]:
-        return list(self.family.summary["features"])
+        return output_names(self.family.summary)
+
+    @property
+    def kind(self) -> str:
+        """What one of `features` is called."""
+        return output_kind(self.family.summary)
+
+    @property
+    def wanted(self) -> FloatArray:
+        """(the excerpt's rows, scaled outputs): what the variables should give."""
+        return self.excerpt.values[:, -self.codec.output_scaler.varying.sum() :]
 
     @cached_property
     def units(self) -> list[str]:
         """Empty where the input does not say."""
+        if self.codec.targets:
+            return [""] * len(self.features)
         modelled = self.codec.scaler.modelled
         units = self.excerpt.labels.units or [""] * len(modelled)
         return [unit for unit, used in zip(units, modelled, strict=True) if used]
@@ -54,8 +71,9 @@ class Subject:
 
     @cached_property
     def misses(self) -> FloatArray:
-        """(the excerpt's rows, features): squared errors, scaled."""
-        return self.codec.scaler.by_feature((self.excerpt.values - self.rebuilt) ** 2)
+        """(the excerpt's rows, features): errors, scaled."""
+        with one_thread():
+            return self.codec.output_scaler.by_feature(self.codec.misses(self.wanted, self.codes))
 
     @cached_property
     def row_errors(self) -> FloatArray:
@@ -75,17 +93,29 @@ class Subject:
     @property
     def rms_errors(self) -> FloatArray:
         """In the input's units, or for a logged feature in those of its logarithm."""
-        scaler = self.codec.scaler
+        scaler = self.codec.output_scaler
         return np.asarray(
             np.sqrt(self._mean_squares) * scaler.scale[np.flatnonzero(scaler.modelled)]
         )
+
+    @property
+    def recalls(self) -> FloatArray:
+        """The share of each class's test rows that are classed rightly, or NaN if it has none."""
+        hits = self.family.measured(self.rank, "hits")
+        return np.minimum(hits / np.where(self._class_weights > 0, self._class_weights, np.nan), 1)
+
+    @property
+    def _class_weights(self) -> FloatArray:
+        """With no variable, each of a class's rows has the deviance −2 ln of its prior."""
+        assert self.codec.distortion.prior is not None
+        return np.asarray(self._stored_errors[0] / (-2 * np.log(self.codec.distortion.prior)))
 
     @cached_property
     def shares(self) -> FloatArray:
         """(rank, features): the variance that each feature keeps, divided among the variables."""
         with one_thread():
             driven = effects.driven_variance(self.codec, self._typical_codes)
-        driven = np.maximum(self.codec.scaler.by_feature(driven), 0)
+        driven = np.maximum(self.codec.output_scaler.by_feature(driven), 0)
         kept = np.maximum(1 - self.feature_errors, 0)
         return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
 
@@ -97,7 +127,7 @@ class Subject:
 
     @cached_property
     def pruned(self) -> pruning.Pruned:
-        tested = self._sample(self.excerpt.tested, self.excerpt.values)
+        tested = self._sample(self.excerpt.tested, self.wanted)
         with one_thread():
             return pruning.pruned(
                 self.codec, tested, self.codes[self.excerpt.tested], self._typical_codes
@@ -115,7 +145,15 @@ class Subject:
         return np.asarray(high - low)
 
     def in_input_units(self, scaled: FloatArray) -> FloatArray:
-        return self.codec.scaler.undo(scaled)[:, self.codec.scaler.modelled]
+        scaler = self.codec.output_scaler
+        return scaler.undo(scaled)[:, scaler.modelled]
+
+    @cached_property
+    def drivers(self) -> Drivers:
+        """For a prediction: how the variables depend on the input's features."""
+        rows = self._sample(self.excerpt.typical, self.excerpt.values)
+        with one_thread():
+            return drivers(self.codec, self.family.basis.input_features, rows, self._typical_codes)
 
     def leading_features(self, variable: int, count: int) -> IntArray:
         """Those of whose variance it has the largest shares."""

@@ -1,6 +1,7 @@
 """An explanation as data frames."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from dimscan.explain.subject import Subject
 from dimscan.store.excerpt import WORST_ROWS
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
+_EVERY_ERROR = "encode --errors gives every row's error"
 
 
 def explanation_of(subject: Subject) -> Explanation:
@@ -37,11 +39,23 @@ def explanation_of(subject: Subject) -> Explanation:
         couplings=pd.DataFrame(subject.pruned.couplings, coupled, coupled.rename("beside")),
         worst_rows=worst_rows(subject),
         notes=tuple(note for note in notes if note),
+        **_of_inputs(subject, names),
     )
+
+
+def _of_inputs(subject: Subject, names: pd.Index) -> dict[str, pd.DataFrame]:
+    if not subject.codec.targets:
+        return {}
+    found = subject.drivers
+    columns = pd.Index(found.columns, name="feature")
+    tables = {name: getattr(found, name) for name in ("influence", "correlations", "weights")}
+    return {n: pd.DataFrame(t, columns, names) for n, t in tables.items() if t is not None}
 
 
 def variables(subject: Subject) -> pd.DataFrame:
     columns = {"utility": subject.pruned.utilities, "share": subject.total_shares}
+    if subject.codec.targets and subject.drivers.constants is not None:
+        columns["constant"] = subject.drivers.constants
     repeats = None if subject.family.nested else subject.family.summary["repeats"]
     for each in repeats["variables"] if repeats else ():
         if each["rank"] == subject.rank:
@@ -53,11 +67,13 @@ def feature_table(subject: Subject) -> pd.DataFrame:
     """The worst first."""
     logged = subject.family.summary["transforms"]["log"]
     units = zip(subject.features, subject.units, strict=True)
-    columns = {
+    columns: dict[str, Any] = {
         "error": subject.feature_errors,
         "rms_error": subject.rms_errors,
         "unit": ["natural log" if name in logged else unit for name, unit in units],
     }
+    if subject.kind == "class":
+        columns = {"error": subject.feature_errors, "accuracy": subject.recalls}
     table = pd.DataFrame(columns, _features(subject))
     return table.sort_values("error", ascending=False, kind="stable")
 
@@ -71,14 +87,19 @@ def worst_rows(subject: Subject) -> pd.DataFrame:
     # The rows are kept in float32, so further digits would be rounding.
     value, rebuilt = (
         [float(f"{each:.7g}") for each in subject.in_input_units(scaled[rows])[missed]]
-        for scaled in (excerpt.values, subject.rebuilt)
+        for scaled in (subject.wanted, subject.rebuilt)
     )
+    outcome: dict[str, Any] = {"value": value, "predicted": rebuilt}
+    if subject.kind == "feature":
+        outcome = {"value": value, "rebuilt": rebuilt}
+    elif subject.kind == "class":
+        likeliest = [subject.features[each] for each in subject.rebuilt[rows].argmax(axis=1)]
+        outcome = {"probability": rebuilt, "predicted": likeliest}
     columns = {
         "error": subject.row_errors[rows],
         "part": [Parts._fields[part] for part in excerpt.parts[rows]],
-        "feature": [subject.features[feature] for feature in missed[1]],
-        "value": value,
-        "rebuilt": rebuilt,
+        subject.kind: [subject.features[feature] for feature in missed[1]],
+        **outcome,
     }
     for name, texts, numbers in labels.columns:
         while name in columns or name == "row":
@@ -96,7 +117,7 @@ def worst_rows_caveat(subject: Subject) -> str:
         return ""
     return (
         f"The worst rows are the worst of the {len(excerpt.labelled):,} that the run keeps, of "
-        f"{rows:,}. encode --errors gives every row's error."
+        f"{rows:,}. {'predict gives all rows' if subject.codec.targets else _EVERY_ERROR}."
     )
 
 
@@ -117,4 +138,4 @@ def _responses(subject: Subject, most: int) -> pd.DataFrame:
 
 
 def _features(subject: Subject) -> pd.Index:
-    return pd.Index(subject.features, name="feature")
+    return pd.Index(subject.features, name=subject.kind)

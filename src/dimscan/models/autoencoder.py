@@ -1,12 +1,13 @@
 """A trained network's two halves, without JAX."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from dimscan.arrays import FloatArray
+from dimscan.models.distortion import SQUARED_ERROR, Distortion
 
 # Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
 # at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.
@@ -16,12 +17,17 @@ _BLOCK = 1024  # rows whose activations stay in a core's cache
 
 @dataclass(frozen=True)
 class Autoencoder:
-    """The matrices of `engine.network.Network`, and the same arithmetic in float32."""
+    """The matrices of `engine.network.Network`, and the same arithmetic in float32.
+
+    It reads a row's first `inputs` columns, and is judged on its last `outputs`. Without targets,
+    both are the whole row.
+    """
 
     encoder: tuple[FloatArray, ...]
     decoder: tuple[FloatArray, ...]
     skip: tuple[FloatArray, ...]
     input_scale: FloatArray  # the encoder reads rows divided by this
+    distortion: Distortion = SQUARED_ERROR
 
     @classmethod
     def of(cls, weights: Mapping[str, FloatArray]) -> Self:
@@ -30,11 +36,13 @@ class Autoencoder:
             return tuple(weights[f"{part}.{index}"] for index in range(count))
 
         scale = weights.get("input_scale", np.ones(len(weights["encoder.0"]) - 1, np.float32))
-        return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale)
+        distortion = Distortion(weights.get("prior"))
+        return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale, distortion)
 
     def named(self) -> dict[str, FloatArray]:
         parts = {"encoder": self.encoder, "decoder": self.decoder, "skip": self.skip}
-        return {"input_scale": self.input_scale} | {
+        prior = {} if self.distortion.prior is None else {"prior": self.distortion.prior}
+        return {"input_scale": self.input_scale, **prior} | {
             f"{part}.{index}": matrix
             for part, matrices in parts.items()
             for index, matrix in enumerate(matrices)
@@ -43,6 +51,24 @@ class Autoencoder:
     @property
     def latents(self) -> int:
         return len(self.decoder[0]) - 1
+
+    @property
+    def inputs(self) -> int:
+        return len(self.input_scale)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.decoder[-1].shape[1])
+
+    def in_float64(self) -> Self:
+        """Slower, but a row's result then does not depend on the rows beside it."""
+        parts = (self.encoder, self.decoder, self.skip)
+        encoder, decoder, skip = (tuple(m.astype(np.float64) for m in part) for part in parts)
+        return replace(self, encoder=encoder, decoder=decoder, skip=skip)
+
+    def errors(self, rows: FloatArray, outputs: FloatArray) -> FloatArray:
+        """Each row's distortion, given what `decode` made of it."""
+        return self.distortion.errors(rows[:, -self.outputs :], outputs)
 
     def encode(self, rows: FloatArray) -> FloatArray:
         """Posterior means, (rows, latents)."""
@@ -59,15 +85,15 @@ class Autoencoder:
         return _forward(self.decoder, self.skip[1:], latents)
 
     def _heads(self, rows: FloatArray) -> FloatArray:
-        return _forward(self.encoder, self.skip[:1], rows / self.input_scale)
+        return _forward(self.encoder, self.skip[:1], rows[:, : self.inputs] / self.input_scale)
 
 
 def _forward(
     layers: tuple[FloatArray, ...], skip: tuple[FloatArray, ...], inputs: FloatArray
 ) -> FloatArray:
-    outputs = np.empty((len(inputs), layers[-1].shape[1]), np.float32)
+    outputs = np.empty((len(inputs), layers[-1].shape[1]), layers[0].dtype)
     for start in range(0, len(inputs), _BLOCK):
-        block = inputs[start : start + _BLOCK].astype(np.float32)
+        block = inputs[start : start + _BLOCK].astype(outputs.dtype)
         values: FloatArray = block
         for index, layer in enumerate(layers):
             values = (_silu(values) if index else values) @ layer[:-1]

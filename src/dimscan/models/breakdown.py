@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dimscan.arrays import FloatArray, IntArray, row_slices
 from dimscan.data.rows import Rows
 from dimscan.models.codec import Codec
-from dimscan.models.variables import squares
+from dimscan.models.distortion import squares
 from dimscan.spectrum.pca import row_errors
 
 
@@ -54,11 +54,9 @@ def breakdown(
 
 
 def errors_of_rows(codec: Codec, values: FloatArray) -> FloatArray:
-    """Each scaled row's ‖x − x̂‖²."""
+    """Each scaled row's distortion."""
     blocks = (values[block] for block in row_slices(values))
-    return np.concatenate(
-        [squares(x - codec.decode_scaled(codec.encode_scaled(x))) for x in blocks]
-    )
+    return np.concatenate([codec.misses(x, codec.encode_scaled(x)).sum(axis=1) for x in blocks])
 
 
 def _placed(lines: FloatArray, ranks: Sequence[int]) -> FloatArray:

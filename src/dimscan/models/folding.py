@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from dimscan.arrays import BoolArray, FloatArray
 from dimscan.data.rows import Rows
-from dimscan.models.variables import squares
+from dimscan.models.distortion import squares
 
 PERTURBATION = 0.01  # of each variable's spread
 # docs/method.md gives the measurements behind these limits. A model that is torn less than the
@@ -53,21 +53,23 @@ def folding(model: Coder, rank: int, scores: Rows, surrogates: Sequence[FloatArr
     rows, weights = scores
     rounding = _ROUNDING * scores.mean_square()
     codes = model.encode(rows, rank)
-    rebuilt = model.decode(codes)
-    errors = squares(rows - rebuilt) + rounding
-
-    # On one smooth sheet, the code midway between two near points decodes to midway between them.
-    moved = model.encode(2 * rows - rebuilt, rank)
-    detour = model.decode((codes + moved) / 2) - (rebuilt + model.decode(moved)) / 2
-    torn = weights @ (squares(detour) > errors)
-
+    errors = squares(rows - model.decode(codes)) + rounding
     gain = np.log((weights @ squares(rows[:, rank:]) + rounding) / (weights @ errors))
     kept = max(
         np.log(squares(other[:, rank:]).mean() + rounding)
         - np.log(squares(other - model.decode(model.encode(other, rank))).mean() + rounding)
         for other in surrogates
     )
-    return Folding(float(torn), float(max(kept, 0) / gain) if gain > 0 else 0.0)
+    return Folding(torn_share(model, codes, scores), float(max(kept, 0) / gain) if gain > 0 else 0)
+
+
+def torn_share(model: Coder, codes: FloatArray, wanted: Rows) -> float:
+    """On one smooth sheet, the code midway between two near points decodes to midway between."""
+    rebuilt = model.decode(codes)
+    errors = squares(wanted.values - rebuilt) + _ROUNDING * wanted.mean_square()
+    moved = model.encode(2 * wanted.values - rebuilt, codes.shape[1])
+    detour = model.decode((codes + moved) / 2) - (rebuilt + model.decode(moved)) / 2
+    return float(wanted.weights @ (squares(detour) > errors))
 
 
 def perturbation_rise(model: Coder, rank: int, rows: Rows, rng: np.random.Generator) -> float:

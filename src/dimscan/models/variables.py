@@ -53,10 +53,12 @@ class Model:
         return np.hstack([codes, scores / self.residual_scale[:further]])
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        """(rows, inputs), from as many variables as `codes` has columns."""
+        """(rows, outputs), from as many variables as `codes` has columns."""
         own = min(self.own, codes.shape[1])
         further = codes.shape[1] - own
-        latents = np.zeros((len(codes), self.autoencoder.latents), np.float32)
+        latents = np.zeros(
+            (len(codes), self.autoencoder.latents), self.autoencoder.decoder[0].dtype
+        )
         unmixed = codes[:, :own] @ np.linalg.inv(self.mix[:own, :own])
         latents[:, self.kept[:own]] = unmixed + self.centre[:own]
         rebuilt = self.autoencoder.decode(latents)
@@ -68,7 +70,7 @@ class Model:
 
 def plain(autoencoder: Autoencoder, kept: IntArray) -> Model:
     """These latents, in this order, as they are."""
-    no_axes = np.zeros((0, len(autoencoder.input_scale)))
+    no_axes = np.zeros((0, autoencoder.outputs))
     return Model(autoencoder, kept, np.zeros(len(kept)), np.eye(len(kept)), no_axes, np.zeros(0))
 
 
@@ -84,17 +86,18 @@ def principal(model: Model, rows: Rows) -> Model:
     """Uncorrelated variables of variance 1, most useful first, from a plain model.
 
     Training at one rank leaves the latents' basis free. This picks the one in which they explain
-    orthogonal patterns of the inputs, which for a linear network is PCA's.
+    orthogonal patterns of the outputs, which for a linear network is PCA's.
     """
     codes = model.encode(rows.values, model.own)
     centre = rows.weights @ codes
     variances, axes = principal_components(codes - centre, rows.weights)
     whiten = axes.T / np.maximum(np.sqrt(variances), _LEAST_SPREAD)
-    patterns = (rows.weights[:, None] * (codes - centre) @ whiten).T @ rows.values
+    wanted = rows.values[:, -model.autoencoder.outputs :]
+    patterns = (rows.weights[:, None] * (codes - centre) @ whiten).T @ wanted
     model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(patterns)[0])
     codes = model.encode(rows.values, model.own)
     without = [
-        rows.weights @ squares(rows.values - model.decode(codes * others))
+        rows.weights @ model.autoencoder.errors(rows.values, model.decode(codes * others))
         for others in 1 - np.eye(model.own)
     ]
     return replace(model, mix=model.mix[:, np.argsort(without)[::-1]])
@@ -110,17 +113,13 @@ def extended(model: Model, rows: Rows) -> Model:
 
 
 def signed(model: Model, rows: Rows, projection: FloatArray | None = None) -> Model:
-    """Make each variable rise with the feature that it covaries with most, as in our PCA.
+    """Make each variable rise with the feature or target that it covaries with most.
 
-    `projection` is (inputs, features), if the model's inputs are not the features themselves.
+    `projection` is (outputs, features), if the model's outputs are not the features themselves.
     """
     codes = model.encode(rows.values, model.own + len(model.residual_scale))
-    covariances = (rows.weights[:, None] * (codes - rows.weights @ codes)).T @ rows.values
+    wanted = rows.values[:, -model.autoencoder.outputs :]
+    covariances = (rows.weights[:, None] * (codes - rows.weights @ codes)).T @ wanted
     signs = leading_signs(covariances if projection is None else covariances @ projection)
     own, further = np.split(signs, [model.own])
     return replace(model, mix=model.mix * own, residual_axes=model.residual_axes * further[:, None])
-
-
-def squares(differences: FloatArray) -> FloatArray:
-    """Each row's squared length."""
-    return np.asarray(np.einsum("ij,ij->i", differences, differences))

@@ -1,7 +1,7 @@
 """What the report shows of each variable."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,9 @@ class Card(NamedTuple):
     map: Picture | None
     pattern: Picture | None  # its effect on a field
     unit: str  # that all features share
+    # For a prediction: the features that move it most, with influence, correlation and any weight.
+    drivers: Sequence[tuple[str, float, float, float | None]] = ()
+    spectra: Sequence[Chart] = ()  # the same, along a spectrum
 
 
 def cards(
@@ -51,7 +54,8 @@ def cards(
         values, curves = subject.response(variable)
         leading, shares = subject.leading_features(variable, _BARS), subject.shares[variable]
         low, high = curves[LOW_AND_HIGH]
-        if axis is None:
+        predicts = subject.codec.targets is not None
+        if axis is None or predicts:
             charts = [
                 Chart(labelled(subject, j), name, rounded(values), {"": rounded(curves[:, j], 7)})
                 for j in leading[:_RESPONSES]
@@ -63,15 +67,43 @@ def cards(
                 _along(axis, "Share of each feature's variance (%)", {"": 100 * shares}),
                 _along(axis, f"Shift from the mean ({unit or 'input units'})", shifts),
             ]
-        yield Card(
+        pattern = correlations(subject, variable) if predicts else high - low
+        card = Card(
             name,
             facts.loc[name].dropna().to_dict(),
-            [(subject.features[j], float(shares[j])) for j in leading] if axis is None else [],
+            [(subject.features[j], float(shares[j])) for j in leading if predicts or axis is None],
             charts,
             picture(rows.signed(subject.codes[:, variable])) if rows else None,
-            picture(field.signed(high - low)) if field else None,
+            picture(field.signed(pattern)) if field else None,
             unit,
         )
+        yield _with_drivers(card, subject, variable, axis) if predicts else card
+
+
+def correlations(subject: Subject, variable: int) -> FloatArray:
+    """With each of the input's features."""
+    return subject.drivers.correlations[: len(subject.family.summary["features"]), variable]
+
+
+def _with_drivers(card: Card, subject: Subject, variable: int, axis: SpectralAxis | None) -> Card:
+    columns, influence, related, weights, _ = subject.drivers
+    if axis is None:
+        drivers = [
+            (
+                columns[j],
+                influence[j, variable],
+                related[j, variable],
+                None if weights is None else weights[j, variable],
+            )
+            for j in np.argsort(-influence[:, variable], kind="stable")[:_BARS]
+        ]
+        return card._replace(drivers=drivers)
+    label, values = ("Influence (%)", 100 * influence) if weights is None else ("Weight", weights)
+    lines = {
+        label: values[: len(axis[0]), variable],
+        "Correlation": correlations(subject, variable),
+    }
+    return card._replace(spectra=[_along(axis, name, {"": each}) for name, each in lines.items()])
 
 
 def error_spectrum(subject: Subject, axis: SpectralAxis) -> Chart:
@@ -88,14 +120,14 @@ def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Char
 
 def spectral_axis(subject: Subject) -> SpectralAxis | None:
     """Where many features each resemble the next."""
-    values = subject.excerpt.values[subject.excerpt.typical].astype(np.float64)
+    names = subject.family.summary["features"]
+    values = subject.excerpt.values[subject.excerpt.typical, : len(names)].astype(np.float64)
     if values.shape[1] < _SPECTRUM_FEATURES:
         return None
     values -= values.mean(axis=0)
     values /= np.maximum(np.linalg.norm(values, axis=0), 1e-30)
     if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _SPECTRUM_CORRELATION:
         return None
-    names = subject.features
     numbers = np.array([(_NUMBER.findall(name) or ["nan"])[-1] for name in names], np.float64)
     steps = np.diff(numbers)
     if not (np.isfinite(numbers).all() and ((steps > 0).all() or (steps < 0).all())):
@@ -105,6 +137,8 @@ def spectral_axis(subject: Subject) -> SpectralAxis | None:
 
 def labelled(subject: Subject, feature: int) -> str:
     name, unit = subject.features[feature], subject.units[feature]
+    if subject.kind == "class":
+        return f"Probability of {name}"
     return f"{name} ({unit})" if unit else name
 
 

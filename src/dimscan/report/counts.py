@@ -1,13 +1,13 @@
 """The table of variables by tolerance, for the terminal, a notebook and the report alike."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dimscan.settings import percent
-from dimscan.store.summary import Summary
+from dimscan.store.summary import Summary, score_name, score_text
 
 DASH = "-"
-TITLE = "Variables needed, by tolerated error on held-out data"
 
 _EXACT = 1e-10  # a smaller error is rounding
 
@@ -18,11 +18,28 @@ class Counts(NamedTuple):
     notes: list[str]
 
 
+def title(summary: Summary) -> str:
+    return f"Variables needed, by tolerated {'excess ' * ('task' in summary)}error on held-out data"
+
+
+def linear_label(summary: Summary) -> str:
+    return "Logistic" if summary["task"]["classes"] else "Linear"
+
+
+def has_nested(summary: Summary) -> bool:
+    """Whether it has a nested network of its own to show."""
+    return (
+        summary["kind"] == "fit" and "task" not in summary and summary["chosen"]["nested"] != "pca"
+    )
+
+
 def counts(summary: Summary) -> Counts:
     """The lines from the interval on describe the last model, which is what `encode` delivers."""
     rows = summary["effective_dimension"]
     header = ["Model", *(percent(row["tolerance"]) for row in rows)]
     models = list(_of_fit(summary) if summary["kind"] == "fit" else _of_scan(summary))
+    if "task" in summary:
+        models.insert(0, _line(linear_label(summary), rows, "linear"))
     lines = [_line("PCA", rows, "pca"), *models, *_of_best(summary)]
     notes = list(_notes(summary))
     if any(DASH in line for line in [lines[0], *models]):
@@ -40,6 +57,15 @@ def is_exact(error: float) -> bool:
 def share(error: float) -> str:
     """As a percentage, to two digits."""
     return percent(0 if is_exact(error) else float(f"{error:.2g}"))
+
+
+def accuracy(value: float) -> str:
+    """NaN is a class with no test row."""
+    return DASH if math.isnan(value) else f"{value:.1%}"
+
+
+def cell(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.5g}"
 
 
 def number(value: float | None, form: str = "d") -> str:
@@ -61,7 +87,7 @@ def _line(label: str, rows: Iterable[Summary], key: str) -> list[str]:
 
 
 def _of_fit(summary: Summary) -> Iterator[list[str]]:
-    if summary["chosen"]["nested"] != "pca":
+    if has_nested(summary):
         yield _line("Nested", summary["effective_dimension"], "ordered")
     yield _line("dimscan", summary["effective_dimension"], "best")
 
@@ -71,11 +97,11 @@ def _of_scan(summary: Summary) -> Iterator[list[str]]:
     rows, depths = summary["effective_dimension"], [] if summary.get("folds") else summary["depths"]
     for depth in depths:
         line = _line(f"VAE, depth {depth['depth']}", depth["effective_dimension"], "vae")
-        yield [*line, f"{depth['floor']:.1e}"]
+        yield [*line, f"{depth['floor']:.1e}"] if "floor" in depth else line
     if len(depths) != 1:
         yield _line("VAE, all depths", rows, "vae")
     if any(row["best"] != row["vae"] for row in rows):
-        yield _line("Best of both", rows, "best")
+        yield _line("Best of all" if "task" in summary else "Best of both", rows, "best")
 
 
 def _of_best(summary: Summary) -> Iterator[list[str]]:
@@ -87,13 +113,18 @@ def _of_best(summary: Summary) -> Iterator[list[str]]:
         if checks := summary.get(key):
             found = [row["best"] for row in checks["effective_dimension"]]
             yield [f"Over {len(found[0])} {things}", *map(spread, found)]
+    if "task" in summary:
+        scores = (DASH if row["best"] is None else score_text(summary, row["best"]) for row in rows)
+        yield [f"Its {score_name(summary)}", *scores]
+        return
     yield ["Its error", *(share(errors[row["best"]]) if row["best"] else DASH for row in rows)]
     if any(worst := [row.get("worst_feature") for row in rows]):
         yield ["Worst feature", *(share(each["error"]) if each else DASH for each in worst)]
 
 
 def _notes(summary: Summary) -> Iterator[str]:
-    if (intervals := summary.get("intervals")) and intervals["units"] > 1:
+    if any(row.get("interval") for row in summary["effective_dimension"]):
+        intervals = summary["intervals"]
         units = f"{intervals['units']:,} held-out {intervals['unit']}"
         folds = summary["folds"]
         yield f"The interval is over {units}{', from all folds together' if folds else ''}."

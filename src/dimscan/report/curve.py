@@ -1,15 +1,18 @@
 """The rank–distortion curves as the report draws them, and the stops of its slider."""
 
+from functools import partial
 from typing import Any
 
 from dimscan.explain.subject import Subject
-from dimscan.report import sentences
+from dimscan.report import sentences, task
 from dimscan.report.cards import rounded
+from dimscan.report.counts import has_nested, linear_label
 from dimscan.report.style import SERIES
 from dimscan.settings import percent
 from dimscan.store.summary import Summary, band_of, count_at
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
+_BLACK = "#222222"
 _MOST_LINEAR = 40  # ranks; more get a log axis
 
 
@@ -21,11 +24,14 @@ def stops(summary: Summary, opening: float, subject: Subject | None) -> list[dic
         best, worst = count_at(summary, tolerance), ""
         if subject and best and best < len(subject.errors_by_rank):
             errors = subject.errors_by_rank[best]
-            worst = sentences.worst_feature(subject.features[errors.argmax()], errors.max(), best)
+            if len(errors) > 1 or "task" not in summary:
+                name = subject.features[errors.argmax()]
+                worst = sentences.worst_feature(name, errors.max(), best, subject.kind)
         found.append(
             {
                 "tolerance": tolerance,
                 "label": percent(tolerance),
+                "level": task.level(summary, tolerance) if "task" in summary else tolerance,
                 "answer": sentences.answer(summary, tolerance),
                 "detail": f"{sentences.certainty(summary, tolerance)} {worst}".strip(),
                 "best": best,
@@ -38,22 +44,21 @@ def stops(summary: Summary, opening: float, subject: Subject | None) -> list[dic
 
 def curve_chart(summary: Summary) -> dict[str, Any]:
     """`best` comes first and PCA second. Each line runs from K = 0 to where both are done."""
+    if "task" in summary:
+        return _task_chart(summary)
     curves, tightest = summary["curves"], summary["effective_dimension"][-1]
     highest = len(curves["pca"]) - 1
     last = min(highest, 1 + max(tightest["pca"] or highest, tightest["best"] or highest))
 
-    def line(name: str, colour: str, values: Any, band: Summary | None) -> dict[str, Any]:
-        edges = {edge: rounded(each[: last + 1]) for edge, each in (band or {}).items()}
-        return {"name": name, "colour": colour, "values": rounded(values[: last + 1]), **edges}
-
+    line = partial(_line, last)
     others = []
-    if summary["kind"] == "fit" and summary["chosen"]["nested"] != "pca":
+    if has_nested(summary):
         others = [("Nested", curves["ordered"], band_of(summary, "ordered"))]
     elif summary["kind"] == "scan":
         others = [(f"Depth {d['depth']}", d["curve"], d.get("interval")) for d in summary["depths"]]
     lines = [
         line("dimscan", SERIES[0][0], curves["best"], band_of(summary, "best")),
-        line("PCA", "#222222", curves["pca"], band_of(summary, "pca")),
+        line("PCA", _BLACK, curves["pca"], band_of(summary, "pca")),
         *(
             line(name, SERIES[1 + place % (len(SERIES) - 1)][0], values, band)
             for place, (name, values, band) in enumerate(others)
@@ -61,4 +66,41 @@ def curve_chart(summary: Summary) -> dict[str, Any]:
     ]
     least = min(error for error in curves["best"][: last + 1] if error is not None)
     bottom = max(least / 2, tightest["tolerance"] / 4)
-    return {"lines": lines, "last": last, "bottom": bottom, "logarithmic": last > _MOST_LINEAR}
+    return _chart(lines, last, bottom, "variance")
+
+
+def _task_chart(summary: Summary) -> dict[str, Any]:
+    """The whole error, down to the irreducible. A band is that of the excess over it."""
+    curves, last, floor = (
+        summary["curves"],
+        task.last_shown(summary),
+        summary["task"]["irreducible"],
+    )
+    names = {"best": "dimscan", "pca": "PCA", "linear": linear_label(summary)}
+    lines = [
+        _line(last, label, colour, curves[name], task.band(summary, name))
+        for (name, label), colour in zip(
+            names.items(), (SERIES[0][0], _BLACK, SERIES[1][0]), strict=True
+        )
+    ]
+    bottom = task.least_shown(summary)
+    whole = "classes' entropy" if summary["task"]["classes"] else "variance"
+    return _chart(lines, last, bottom, whole) | {
+        "irreducible": floor,
+        "even": task.is_even(summary),
+    }
+
+
+def _chart(lines: list[Any], last: int, bottom: float, whole: str) -> dict[str, Any]:
+    return {
+        "lines": lines,
+        "last": last,
+        "bottom": bottom,
+        "logarithmic": last > _MOST_LINEAR,
+        "title": f"Test error (% of the {whole})",
+    }
+
+
+def _line(last: int, name: str, colour: str, values: Any, band: Summary | None) -> dict[str, Any]:
+    edges = {edge: rounded(each[: last + 1]) for edge, each in (band or {}).items()}
+    return {"name": name, "colour": colour, "values": rounded(values[: last + 1]), **edges}

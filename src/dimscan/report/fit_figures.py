@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dimscan.report.style import GREY, SERIES, canvas, curve_axes, shade_interval, styled
+from dimscan.report.task_figures import task_curves
 from dimscan.store.summary import band_of
 
 _MOST_MARKERS = 40
@@ -13,6 +14,8 @@ _MOST_MARKERS = 40
 
 def fit_figures(summary: dict[str, Any]) -> dict[str, Figure]:
     """The figures by file name."""
+    if "task" in summary:
+        return {"rank_distortion": task_curves(summary)}
     with styled():
         return {"rank_distortion": _rank_distortion(summary)}
 

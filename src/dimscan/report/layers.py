@@ -70,13 +70,13 @@ def grid_of_features(subject: Subject) -> Grid | None:
         return None
     shape, place = (
         [layout.sizes[dim] for dim in dims],
-        {n: i for i, n in enumerate(subject.features)},
+        {n: i for i, n in enumerate(subject.family.summary["features"])},
     )
     names = feature_names(layout)[: shape[0] * shape[1]]
     pixels = np.reshape([place.get(name, -1) for name in names], shape)
     if (pixels < 0).all():
         return None
-    if dims[0].lower().startswith(("lon", "x")):
+    if dims[0].lower().startswith(("lon", "rlon", "x", "easting")):
         dims, pixels = dims[::-1], pixels.T
     (bottom, top, y), (left, right, x) = (_edges(layout, dim) for dim in dims)
     upright = pixels[:: -1 if top > bottom else 1, :: 1 if right > left else -1]

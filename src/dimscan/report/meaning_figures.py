@@ -14,9 +14,9 @@ from dimscan.arrays import FloatArray
 from dimscan.data.names import listed
 from dimscan.errors import InputError
 from dimscan.explain.subject import Subject
-from dimscan.report.cards import labelled
+from dimscan.report.cards import correlations, labelled
 from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
-from dimscan.report.scatter import ERROR, colourings, most_telling
+from dimscan.report.scatter import colourings, error_name, most_telling
 from dimscan.report.style import KEPT, SERIES, blank, literal, styled
 from dimscan.settings import percent
 
@@ -74,7 +74,10 @@ def maps(subject: Subject) -> Figure:
         for variable, name in enumerate(names):
             layers[name] = grid.signed(subject.codes[:, variable])
         layers["Each cell's error"] = grid.of_errors(subject.row_errors)
-    elif grid := grid_of_features(subject):
+    elif (grid := grid_of_features(subject)) and subject.codec.targets:
+        for variable, name in enumerate(names):
+            layers[f"Correlation with {name}"] = grid.signed(correlations(subject, variable))
+    elif grid:
         for variable, name in enumerate(names):
             layers[f"Change from low to high {name}"] = grid.signed(subject.swing(variable))
         layers["Share of its variance that each cell loses"] = grid.of_errors(
@@ -107,7 +110,7 @@ def scatter(subject: Subject, colour: str | None) -> Figure:
     with styled():
         figure = blank(4.8 if classes is None else 6.2, 3.6)
         axes = figure.subplots()
-        axes.set(xlabel=subject.names[0], ylabel=[*subject.names, ERROR][1])
+        axes.set(xlabel=subject.names[0], ylabel=[*subject.names, error_name(subject)][1])
         if (missing := np.isnan(values)).any():
             axes.scatter(x[missing], y[missing], color="0.75", **look)
         for place in range(len(classes or ())):

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from dimscan.data.names import listed
+from dimscan.report.counts import share
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import percent
 from dimscan.spectrum.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
-from dimscan.store.summary import Summary
+from dimscan.store.summary import Summary, linear_model
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
@@ -14,8 +15,9 @@ _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
 
 def methods(summary: Summary, tolerance: float) -> str:
     models = _fit(summary) if summary["kind"] == "fit" else _scan(summary)
+    definition = _task_definition(summary) if "task" in summary else [_definition()]
     result = [answer(summary, tolerance), certainty(summary, tolerance)]
-    sentences = [*_data(summary), *models, *_checks(summary)]
+    sentences = [*_data(summary), *models, *definition, *_checks(summary)]
     sentences += [f"At a tolerance of {percent(tolerance)}: {result[0]}", result[1]]
     return " ".join(filter(None, [*sentences, _software(summary)]))
 
@@ -24,13 +26,20 @@ def _data(summary: Summary) -> Iterator[str]:
     rows, transforms = summary["rows"], summary.get("transforms", {})
     sampled = summary.get("unsampled_rows")
     sample = f", a random sample of {sum(rows.values()) + sampled:,}" if sampled else ""
+    aim = (
+        f"predict {listed(summary['task']['targets'], 10)} from"
+        if "task" in summary
+        else "describe"
+    )
     yield (
-        f"We estimated the number of variables needed to describe {len(summary['features']):,} "
+        f"We estimated the number of variables needed to {aim} {len(summary['features']):,} "
         f"features in {sum(rows.values()):,} rows{sample}."
     )
     if summary["dropped_rows"]:
         yield f"Another {summary['dropped_rows']:,} rows could not be used and were left out."
     split = summary["split"].replace("your own", "separately supplied")
+    if "task" in summary and summary["task"]["classes"] and "supplied" not in split:
+        split += ", stratified by class,"
     yield (
         f"The rows were split by {split} into {rows['train']:,} for training, "
         f"{rows['validation']:,} for validation and {rows['test']:,} for testing."
@@ -45,12 +54,22 @@ def _data(summary: Summary) -> Iterator[str]:
     if weights:
         yield f"Rows were weighted by {' and '.join(weights)}."
     scaled = " and scaled to unit variance" if summary["settings"]["scale"] == "standard" else ""
-    yield f"Features were centred{scaled} on the training rows."
+    numbers = " and targets" if "task" in summary and not summary["task"]["classes"] else ""
+    yield f"Features{numbers} were centred{scaled} on the training rows."
 
 
 def _fit(summary: Summary) -> Iterator[str]:
     settings, total = summary["settings"], summary["fits"]["total"]
-    if not total:
+    if "task" in summary:
+        yield (
+            f"We trained {total} variational bottleneck predictors (effort "
+            f"“{settings['effort']}”), with nested dropout (Rippel et al. 2014) or at a fixed "
+            "number of latent variables, using the SOAP optimiser (Vyas et al. 2024) with weight "
+            "decay and input noise."
+            if total
+            else "No network was trained."
+        )
+    elif not total:
         yield "No network was trained, and the variables are principal components."
     else:
         aim = (
@@ -67,7 +86,6 @@ def _fit(summary: Summary) -> Iterator[str]:
         )
         if summary["diagnostics"]["linear"]:
             yield "None did, so the variables are principal components."
-    yield _definition()
 
 
 def _scan(summary: Summary) -> Iterator[str]:
@@ -81,15 +99,37 @@ def _scan(summary: Summary) -> Iterator[str]:
         )
     optimiser = "Adam" if settings["protocol"] == "paper" else "SOAP (Vyas et al. 2024)"
     budget = f" for at most {settings['steps']:,} updates" if settings["steps"] else ""
+    supervised = "task" in summary
+    choice = (
+        "and pruned them in that order."
+        if supervised
+        else "pruned them in that order, and for each number of variables chose the model with the "
+        "least validation error, principal component analysis (PCA) included."
+    )
     yield (
-        f"We trained β-VAEs with {_either(settings['depths'])} hidden layers of "
+        f"We trained {'variational bottleneck predictors' if supervised else 'β-VAEs'} with "
+        f"{_either(settings['depths'])} hidden layers of "
         f"{settings['width']} units and {settings['latents']} latent variables, at {prices}, using "
         f"{optimiser}{budget} (protocol “{settings['protocol']}”). We ranked each model's latent "
-        f"variables by {settings['ranking'].replace('-', ' ')}, pruned them in that order, and for "
-        "each number of variables chose the model with the least validation error, principal "
-        "component analysis (PCA) included."
+        f"variables by {settings['ranking'].replace('-', ' ')}, {choice}"
     )
-    yield _definition()
+
+
+def _task_definition(summary: Summary) -> Iterator[str]:
+    if summary["settings"]["encoder"] == "linear":
+        yield "The encoders were linear, so each variable is a weighted sum of the features."
+    error = "cross-entropy" if summary["task"]["classes"] else "mean squared error"
+    yield (
+        "For each number of variables we chose the model with the least validation error, keeping "
+        f"penalised {linear_model(summary)} unless a network beat it by two standard errors. The "
+        "reference was the model with the fewest variables within one standard error of the best. "
+        f"Extending {_PAPER}, the effective dimension is the fewest variables whose {error} on the "
+        "test rows exceeds the reference's by no more than a tolerance, as a share of what the "
+        "reference gains over using no variable."
+    )
+    if summary["task"]["predictable"]:
+        left = share(summary["task"]["irreducible"])
+        yield f"The reference's error was {left} of that with no variable."
 
 
 def _definition() -> str:
@@ -104,7 +144,7 @@ def _checks(summary: Summary) -> Iterator[str]:
         yield f"The errors that we report are pooled over {folds['count']}-fold cross-validation."
     if (intervals := summary.get("intervals")) and intervals["units"] > 1:
         method = f"a symmetric bootstrap-t ({RESAMPLES:,} resamples)"
-        if intervals["units"] < FEWEST_TO_RESAMPLE:
+        if intervals["units"] < FEWEST_TO_RESAMPLE or "task" in summary:
             method = "Student's t"
         yield (
             f"Intervals are from {method} over the {intervals['units']:,} held-out "

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from dimscan.data.names import by_reason, listed
 from dimscan.explain import tables
 from dimscan.explain.subject import Subject
-from dimscan.report import counts, sentences
+from dimscan.report import counts, sentences, task
 from dimscan.report.cards import cards, error_spectrum, rounded, spectral_axis
 from dimscan.report.curve import curve_chart, stops
 from dimscan.report.layers import grid_of_features, grid_of_rows
@@ -23,7 +23,7 @@ from dimscan.report.scatter import scatter
 from dimscan.report.style import SCREEN_DPI, SERIES, render
 from dimscan.settings import percent, variables
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, headline
+from dimscan.store.summary import Summary, headline, linear_model, score_of
 
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
 _MOST_RANKS, _MOST_COUPLED = 8, 8
@@ -76,9 +76,19 @@ def notebook(summary: Summary, curve: Figure) -> str:
 def _answer(summary: Summary, tolerance: float) -> dict[str, Any]:
     return {
         "answer": sentences.answer(summary, tolerance),
-        "title": counts.TITLE,
+        "title": counts.title(summary),
+        "task": _task(summary) if "task" in summary else None,
         "counts": counts.counts(summary),
         "findings": summary.get("findings", []),
+    }
+
+
+def _task(summary: Summary) -> dict[str, Any]:
+    return {
+        "irreducible": task.irreducible(summary),
+        "title": task.scores_title(summary),
+        "scores": task.scores(summary),
+        "predictable": summary["task"]["predictable"],
     }
 
 
@@ -91,15 +101,23 @@ def _meaning(subject: Subject) -> dict[str, Any]:
     # A column with one value tells no row from another, and a map's place is its coordinates.
     telling = [] if rows else [each for each in carried if len(set(each.texts)) > 1]
     telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
+    predicts, summary = subject.codec.targets is not None, subject.family.summary
+    if predicts:
+        telling = [each for each in telling if each.name not in summary["task"]["targets"]]
     return {
         "rank": subject.rank,
+        "kind": subject.kind,
+        "score": score_of(summary, subject.rank) if predicts else None,
+        "model": linear_model(summary)
+        if predicts and subject.family.is_linear(subject.rank)
+        else None,
         "error": subject.family.curve[subject.rank],
-        "exact": counts.is_exact(subject.family.curve[subject.rank]),
+        "exact": counts.is_exact(summary["curves"]["best"][subject.rank]),
         "linear": subject.codec.model is None,
         "cards": list(cards(subject, rows, field, axis)),
         "residual": rows and picture(rows.of_errors(subject.row_errors)),
-        "field_errors": field and picture(field.of_errors(subject.feature_errors)),
-        "spectrum": axis and error_spectrum(subject, axis),
+        "field_errors": field and not predicts and picture(field.of_errors(subject.feature_errors)),
+        "spectrum": axis and not predicts and error_spectrum(subject, axis),
         "features": _features(subject),
         "couplings": subject.pruned.couplings[:_MOST_COUPLED, :_MOST_COUPLED],
         "carried": [each.name for each in telling[:_CARRIED]],
@@ -107,6 +125,7 @@ def _meaning(subject: Subject) -> dict[str, Any]:
             (place, row, [each.texts[places[place]] or "" for each in telling[:_CARRIED]])
             for place, row in worst.iterrows()
         ],
+        "outcome": list(worst.columns[3:5]),
         "worst_caveat": tables.worst_rows_caveat(subject),
         "more_columns": subject.excerpt.labels.more_columns,
     }
@@ -144,6 +163,8 @@ def _template(name: str) -> jinja2.Template:
         "share": counts.share,
         "percent": percent,
         "shade": _shade,
+        "accuracy": counts.accuracy,
+        "cell": counts.cell,
         "thousands": "{:,}".format,
         "variables": variables,
     }

@@ -12,6 +12,7 @@ from dimscan.report.style import (
     KEPT,
     RELATIVE_ERROR,
     SERIES,
+    TEMPERATURE,
     canvas,
     curve_axes,
     label_dots,
@@ -20,12 +21,12 @@ from dimscan.report.style import (
     shade_interval,
     styled,
 )
+from dimscan.report.task_figures import operating_points, task_curves
 from dimscan.spectrum import linear
 from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.spectrum.thresholds import WINDOW
 from dimscan.store.summary import Summary, band_of
 
-_TEMPERATURE = r"Information price $T = \beta\sigma_\mathrm{dec}^2 / V$"
 _NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."
 
@@ -35,18 +36,22 @@ def scan_figures(summary: Summary, scan: xr.Dataset) -> dict[str, Figure]:
     diagnostics = summary["diagnostics"]
     fits = scan.sel(depth=diagnostics["depth"])
     with styled():
-        return {
+        first = {
             "1_signal_fraction": _signal_fraction(fits),
             "2_ranked_pruning": _ranked_pruning(fits, diagnostics),
             "3_rate_overlay": _rate_overlay(fits, diagnostics),
             "4_utility_threshold": _utility_threshold(diagnostics),
-            "5_rank_distortion": _rank_distortion(summary, _ranks_in_use(scan)),
-            "6_power_law": _power_law(diagnostics),
+            "5_rank_distortion": scan_curve(summary, scan),
         }
+        if "task" in summary:
+            return first | {"6_operating_points": operating_points(summary)}
+        return first | {"6_power_law": _power_law(diagnostics)}
 
 
 def scan_curve(summary: Summary, scan: xr.Dataset) -> Figure:
     """The fifth alone."""
+    if "task" in summary:
+        return task_curves(summary)
     with styled():
         return _rank_distortion(summary, _ranks_in_use(scan))
 
@@ -176,7 +181,7 @@ def _power_law(diagnostics: Summary) -> Figure:
 def _temperature_axis(axes: Axes, fits: xr.Dataset) -> None:
     coldest, hottest = float(fits.temperature.min()), float(fits.temperature.max())
     margin = max(1.5, 12 * (coldest / hottest) ** 0.5)  # two decades at least, or labels collide
-    axes.set(xscale="log", xlim=(coldest / margin, hottest * margin), xlabel=_TEMPERATURE)
+    axes.set(xscale="log", xlim=(coldest / margin, hottest * margin), xlabel=TEMPERATURE)
 
 
 def _most_active(fits: xr.Dataset) -> int:

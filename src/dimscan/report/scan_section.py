@@ -1,11 +1,13 @@
 """What the report adds for a scan: its figures, its depths and how each fit ended."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from dimscan.report import task
 from dimscan.report.counts import DASH, Counts, number, share, spread
 from dimscan.report.pictures import embedded
 from dimscan.report.scan_figures import scan_figures
@@ -24,6 +26,10 @@ _CAPTIONS = {
     "5_rank_distortion": "The error against the number of variables, for each depth and for PCA.",
     "6_power_law": "The same curve on log axes, with its power law and its floor.",
 }
+_OF_TASK = {name: caption for name, caption in _CAPTIONS.items() if name < "5"} | {
+    "5_rank_distortion": "Error and score by number of variables, beside the linear models.",
+    "6_operating_points": "What each price buys: a lower error takes more variables and more nats.",
+}
 _FLAGS = {
     "diverged": "diverged",
     "out_of_budget": "out of budget",
@@ -33,20 +39,23 @@ _FLAGS = {
 
 
 def scan_section(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[str, Any]:
-    figures = _figures(summary, scan, folder)
+    captions = _OF_TASK if "task" in summary else _CAPTIONS
+    figures = _figures(
+        summary, scan, {name: folder.figure_path(f"{name}.png") for name in captions}
+    )
     fits = list(_fits(summary, scan))
     header = ["Depth", "T", "Active", "Updates", "Status"]
     return {
-        "figures": [(embedded(figures[name]), caption) for name, caption in _CAPTIONS.items()],
+        "figures": [(embedded(figures[name]), caption) for name, caption in captions.items()],
+        "points": task.operating_points(summary) if "task" in summary else None,
         "depths": _depths(summary),
         "fits": Counts(header, fits, []),
         "flagged": {text: len(summary["fits"][flag]) for flag, text in _FLAGS.items()},
     }
 
 
-def _figures(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[str, bytes]:
+def _figures(summary: Summary, scan: xr.Dataset, paths: dict[str, Path]) -> dict[str, bytes]:
     """As PNGs: those in the folder, since drawing them takes seconds, unless one is gone."""
-    paths = {name: folder.figure_path(f"{name}.png") for name in _CAPTIONS}
     if all(path.is_file() for path in paths.values()):
         return {name: path.read_bytes() for name, path in paths.items()}
     return {name: render(figure, "png") for name, figure in scan_figures(summary, scan).items()}
@@ -63,13 +72,15 @@ def _depths(summary: Summary) -> Counts:
         [f"Variables at {percent(rows[0]['tolerance'])}", *map(count, rows)]
         for rows in zip(*(depth["effective_dimension"] for depth in depths), strict=True)
     ]
-    lines.append(["Floor", *(share(depth["floor"]) for depth in depths)])
+    if "task" not in summary:
+        lines.append(["Floor", *(share(depth["floor"]) for depth in depths)])
     for label, key, form in (
         ("Ranks with a threshold", "resolved_ranks", "d"),
         ("Identity R² of thresholds and utilities", "identity_r2", ".3f"),
         ("Power-law exponent", "power_law_exponent", ".2f"),
     ):
-        lines.append([label, *(number(depth[key], form) for depth in depths)])
+        if key in depths[0]:
+            lines.append([label, *(number(depth[key], form) for depth in depths)])
     notes = ["In brackets: the interval. A dash: not reached, or not resolved."]
     if summary.get("folds"):
         notes.append("These are of the main split alone.")

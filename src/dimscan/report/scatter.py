@@ -1,20 +1,18 @@
 """A sample of the rows on the leading variables, and the columns that can colour them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dimscan.arrays import FloatArray
-from dimscan.data.labels import Column
+from dimscan.data.labels import MOST_COLUMNS, Column
 from dimscan.data.names import natural
 from dimscan.data.rows import Parts
 from dimscan.explain.subject import Subject
 from dimscan.report.cards import MOST_CARDS, rounded
-
-ERROR = "Reconstruction error"
 
 _MOST_CLASSES = 12  # six colours, each with two markers
 _FEW_NUMBERS = 6  # a column with no more distinct ones holds classes
@@ -30,15 +28,24 @@ class Colouring(NamedTuple):
     unit: str = ""
 
 
+def error_name(subject: Subject) -> str:
+    return "Prediction error" if subject.codec.targets else "Reconstruction error"
+
+
 def colourings(subject: Subject) -> list[Colouring]:
-    """For the typical rows: the carried columns, then the error and the part of the split."""
+    """For the typical rows: any targets, the carried columns, the error and the split's part."""
     excerpt = subject.excerpt
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
     places = [place[row] for row in excerpt.typical.tolist()]
     errors = np.log10(np.maximum(subject.row_errors[excerpt.typical], 1e-12))
+    targets = list(_of_targets(subject))
+    carried = [
+        each for each in excerpt.labels.columns if each.name not in {t.name for t in targets}
+    ]
     return [
-        *(_of_column(column, places) for column in excerpt.labels.columns),
-        Colouring(ERROR, rounded(errors), unit="log₁₀"),
+        *targets,
+        *(_of_column(column, places) for column in carried),
+        Colouring(error_name(subject), rounded(errors), unit="log₁₀"),
         Colouring(
             "Part of the split", excerpt.parts[excerpt.typical].tolist(), list(Parts._fields)
         ),
@@ -46,7 +53,9 @@ def colourings(subject: Subject) -> list[Colouring]:
 
 
 def most_telling(subject: Subject, choices: Sequence[Colouring]) -> int:
-    """The carried column that the first two variables tell most about, or else the error."""
+    """The first target; or the carried column that two variables tell most about; or the error."""
+    if subject.codec.targets:
+        return 0
     codes = subject.codes[subject.excerpt.typical, :2]
     scores = [_explained(codes, choice) for choice in choices[:-2]]
     return int(np.argmax([*scores, 0.0]))
@@ -58,7 +67,7 @@ def scatter(subject: Subject) -> dict[str, Any]:
     codes = subject.codes[excerpt.typical, :MOST_CARDS]
     axes = [{"name": n, "values": rounded(v)} for n, v in zip(subject.names, codes.T, strict=False)]
     return {
-        "axes": [*axes, {"name": f"{ERROR} (log₁₀)", "values": choices[-2].values}],
+        "axes": [*axes, {"name": f"{error_name(subject)} (log₁₀)", "values": choices[-2].values}],
         "colourings": [choice._asdict() for choice in choices],
         "first": most_telling(subject, choices),
         "places": [place[row] for row in excerpt.typical.tolist()],
@@ -77,6 +86,19 @@ def _explained(codes: FloatArray, choice: Colouring) -> float:
     missed = np.sum((centred - design @ np.linalg.lstsq(design, centred)[0]) ** 2)
     inflation = len(codes) / (len(codes) - design.shape[1])
     return float(1 - inflation * missed / max(np.sum(centred**2), 1e-300))
+
+
+def _of_targets(subject: Subject) -> Iterator[Colouring]:
+    if (targets := subject.codec.targets) is None:
+        return
+    wanted = subject.wanted[subject.excerpt.typical]
+    if targets.task.classes:
+        texts: list[str | None] = [subject.features[each] for each in wanted.argmax(axis=1)]
+        yield _of_column(Column(targets.task.names[0], texts, None), list(range(len(texts))))
+        return
+    values = subject.in_input_units(wanted).T
+    for name, column in zip(subject.features[:MOST_COLUMNS], values, strict=False):
+        yield Colouring(name, rounded(column, 6))
 
 
 def _of_column(column: Column, places: list[int]) -> Colouring:

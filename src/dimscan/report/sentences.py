@@ -5,10 +5,11 @@ from decimal import Decimal
 
 import numpy as np
 
+from dimscan.report import task
 from dimscan.report.counts import is_exact, share, spread
 from dimscan.settings import percent, variables
 from dimscan.spectrum.intervals import dimension_interval
-from dimscan.store.summary import Summary, band_of, count_at, headline
+from dimscan.store.summary import Summary, band_of, count_at, headline, output_kind, output_names
 
 
 def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:
@@ -19,6 +20,8 @@ def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:
 
 def answer(summary: Summary, tolerance: float) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
+    if "task" in summary:
+        return task.answer(summary, tolerance)
     best, pca = count_at(summary, tolerance), count_at(summary, tolerance, "pca")
     kept = (
         f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of the variance on held-out data"
@@ -37,20 +40,29 @@ def certainty(summary: Summary, tolerance: float) -> str:
         return ""
     error = f"The error is {share(summary['curves']['best'][rank])}"
     if (interval := interval_at(summary, tolerance)) is None:
-        return f"{error}."
+        return task.detail(summary, tolerance) if "task" in summary else f"{error}."
     intervals = summary["intervals"]
     low, high = (intervals["curves"]["best"][edge][rank] for edge in ("low", "high"))
     count = spread(interval).replace("–", " to ").replace("+", " or more")
+    count = f"the count {'is' if ' ' in count else 'stays at'} {count}."
+    if "task" in summary:
+        within = f"Within a {percent(intervals['level'])} interval"
+        return f"{task.detail(summary, tolerance)} {within} {count}"
     return (
         f"{error}, with a {percent(intervals['level'])} interval of {share(low)} to {share(high)}. "
-        f"Within that interval the count {'is' if ' ' in count else 'stays at'} {count}."
+        f"Within that interval {count}"
     )
 
 
-def worst_feature(name: str, error: float, rank: int) -> str:
-    """Empty where all are rebuilt exactly."""
+def worst_feature(name: str, error: float, rank: int, kind: str = "feature") -> str:
+    """Empty where all are rebuilt exactly. `kind` may also be "target" or "class"."""
     if is_exact(error):
         return ""
+    if kind != "feature":
+        left = (
+            f"{share(error)} of its {'variance' if kind == 'target' else 'cross-entropy'} is left"
+        )
+        return f'With {variables(rank)}, "{name}" is predicted worst: {left}.'
     loss = f"it loses {share(error)} of its variance"
     return f'With {variables(rank)}, "{name}" is rebuilt worst: {loss}.'
 
@@ -60,7 +72,9 @@ def remarks(summary: Summary) -> Iterator[str]:
     rank = headline(summary).rank
     for row in summary["effective_dimension"]:
         if row["best"] == rank and (worst := row.get("worst_feature")):
-            yield from filter(None, [worst_feature(worst["name"], worst["error"], rank)])
+            if "task" not in summary or len(output_names(summary)) > 1:
+                kind = output_kind(summary)
+                yield from filter(None, [worst_feature(worst["name"], worst["error"], rank, kind)])
             break
     for each in summary["repeats"]["variables"] if summary.get("repeats") else ():
         if each["rank"] == rank:

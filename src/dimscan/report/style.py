@@ -30,6 +30,7 @@ SERIES = (
 GREY = "#666666"
 RELATIVE_ERROR = r"Test distortion $D(K) / D_0$"
 KEPT = r"Variables kept, $K$"
+TEMPERATURE = r"Information price $T = \beta\sigma_\mathrm{dec}^2 / V$"
 _PLOT_POINTS = np.array([290, 190])  # about the plotting area of a one-panel figure
 
 _RC: dict[Any, Any] = {

@@ -48,6 +48,21 @@ def margins(errors: FloatArray, seed: int) -> FloatArray:
     return factors
 
 
+def excess_band(errors: FloatArray) -> FloatArray:
+    """(2, ranks): the edges of an interval on each ΣE_K / ΣE₀, from (units, ranks from 0).
+
+    An excess over another model's error can be negative, so it has no logarithm. This is
+    Student's t on the ratio, with the delta method's standard error.
+    """
+    units, whole = len(errors), errors[:, 0]
+    if units < 2:
+        return np.full((2, errors.shape[1]), np.nan)
+    ratio = errors.sum(axis=0) / whole.sum()
+    spread = np.linalg.norm(errors - ratio * whole[:, None], axis=0) / whole.sum()
+    margin = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1)) * spread
+    return np.stack([ratio - margin, ratio + margin])
+
+
 def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] | None:
     """d_eff on each edge of a curve's band, (2, ranks); None for an edge that never gets there."""
     if np.isnan(band[0, 1:]).all():

@@ -14,6 +14,7 @@ from dimscan.errors import InputError
 from dimscan.files import PARTIAL_SUFFIX, write_atomically
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
+from dimscan.settings import FitSettings
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
 from dimscan.store.fits import PCA, Fit, read_fit
@@ -196,7 +197,8 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
                 f"dimscan manifest. {_ELSEWHERE}."
             )
         return
-    stored = found.get("settings", {})
+    # A run that names no encoder has the usual one.
+    stored = {"encoder": FitSettings.encoder} | found.get("settings", {})
     differences = [
         f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
         for name, value in wanted["settings"].items()

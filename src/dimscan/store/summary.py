@@ -32,7 +32,8 @@ def headline(summary: Summary) -> Headline:
         if row["tolerance"] >= wanted and row["best"] is not None
     ]
     # To keep every feature is to say nothing, so a looser tolerance comes before that.
-    fewer = [each for each in met if asked or each.rank < len(summary["features"])]
+    telling = asked or "task" in summary
+    fewer = [each for each in met if telling or each.rank < len(summary["features"])]
     if met:
         return (fewer or met)[0]
     onset = summary["diagnostics"].get("noise_after") or highest
@@ -42,23 +43,76 @@ def headline(summary: Summary) -> Headline:
 def ranks_of_note(summary: Summary) -> list[int]:
     """The headline's, and those that answer a listed tolerance."""
     answers = {row["best"] for row in summary["effective_dimension"]} - {None}
-    return sorted({headline(summary).rank, *answers})
+    return sorted({headline(summary).rank, *answers} - {0})
+
+
+def judged_curves(summary: Summary) -> Summary:
+    """Those that a tolerance applies to: the error, or with a target its excess."""
+    curves: Summary = summary["excess" if "task" in summary else "curves"]
+    return curves
+
+
+def output_names(summary: Summary) -> list[str]:
+    """Of what the variables give: the features that vary, the targets, or the classes."""
+    task = summary.get("task")
+    return list(map(str, task["classes"] or task["targets"]) if task else summary["features"])
+
+
+def output_kind(summary: Summary) -> str:
+    """What one of those is called."""
+    task = summary.get("task")
+    return "feature" if task is None else "class" if task["classes"] else "target"
+
+
+def linear_model(summary: Summary) -> str:
+    """What a supervised run's `linear` curve is."""
+    task = summary["task"]
+    if task["classes"]:
+        return "logistic regression"
+    return "reduced-rank regression" if len(task["targets"]) > 1 else "linear regression"
+
+
+def score_name(summary: Summary) -> str:
+    return "accuracy" if summary["task"]["classes"] else "R²"
+
+
+def score_text(summary: Summary, rank: int, curve: str = "best") -> str:
+    """A supervised run's held-out R² or accuracy."""
+    scores = summary["task"]["scores"][curve]
+    return score_as_text(summary, scores.get("accuracy", scores.get("r2"))[rank])
+
+
+def score_as_text(summary: Summary, score: float) -> str:
+    if summary["task"]["classes"]:
+        return f"{score:.1%}"
+    # Enough digits that a close fit is not rounded to a perfect one.
+    return f"{score:z.{int(np.clip(np.ceil(1 - np.log10(max(1 - score, 1e-6))), 3, 6))}f}"
+
+
+def score_of(summary: Summary, rank: int, curve: str = "best") -> str:
+    """Such as "an R² of 0.912"."""
+    return f"an {score_name(summary)} of {score_text(summary, rank, curve)}"
 
 
 def count_at(summary: Summary, tolerance: float, curve: str = "best") -> int | None:
-    return effective_dimension(np.array([1, *summary["curves"][curve][1:]], np.float64), tolerance)
+    errors = np.array(judged_curves(summary)[curve], np.float64)
+    return effective_dimension(np.append(np.nan_to_num(errors[0], nan=1), errors[1:]), tolerance)
 
 
 def band_of(summary: Summary, curve: str) -> Summary | None:
-    """Its `low` and `high` edges, if the run has intervals."""
+    """The `low` and `high` edges of one of the `judged_curves`, if the run has intervals."""
     return summary["intervals"]["curves"][curve] if "intervals" in summary else None
 
 
 def check_summary(summary: Summary) -> None:
     """Raise a built-in error unless it has all that `encode` and `decode` rely on."""
-    curves, ranks = summary["curves"], len(summary["chosen"]["best"])
-    errors = np.array([curves["pca"], curves["best"]], dtype=np.float64)
-    nested = summary["kind"] != "fit" or (summary["chosen"]["nested"] and curves["ordered"])
+    curves, ranks = judged_curves(summary), len(summary["chosen"]["best"])
+    supervised = "task" in summary
+    beside = summary["curves"]["best"] if supervised else curves["pca"]
+    errors = np.array([beside, curves["best"]], dtype=np.float64)
+    nested = summary["kind"] != "fit" or (
+        (summary["chosen"]["nested"] or supervised) and curves["ordered"]
+    )
     lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
     if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
         raise ValueError("its parts disagree")

@@ -6,7 +6,8 @@ from dimscan.arrays import FloatArray, row_slices
 from dimscan.data.rows import Rows
 from dimscan.efforts import RELATIVE_PRICE
 from dimscan.models import folding
-from dimscan.models.variables import Model, squares
+from dimscan.models.distortion import squares
+from dimscan.models.variables import Model
 from dimscan.spectrum.linear import priced_rate
 from dimscan.spectrum.pca import row_errors
 from dimscan.study.projection import Projection

@@ -22,7 +22,7 @@ def with_intervals(summary: Summary, held_out: HeldOut, unit: str) -> Summary:
         name: _band(curve, held_out.by_unit[name], seed)
         for name, curve in summary["curves"].items()
     }
-    summary = _banded(summary, bands, unit, held_out.units)
+    summary = banded(summary, bands, unit, held_out.units)
     if "depths" in summary:
         depths = []
         for depth in summary["depths"]:
@@ -31,7 +31,7 @@ def with_intervals(summary: Summary, held_out: HeldOut, unit: str) -> Summary:
                 row | {"interval": dimension_interval(band, row["tolerance"])}
                 for row in depth["effective_dimension"]
             ]
-            depths.append(depth | {"effective_dimension": table, "interval": _edges(band)})
+            depths.append(depth | {"effective_dimension": table, "interval": edges(band)})
         shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
         summary |= {"depths": depths, "diagnostics": shown}
     return summary
@@ -85,7 +85,7 @@ def cross_validated(summary: Summary, folds: Sequence[tuple[float, HeldOut]]) ->
         floor = summary["curves"]["best"][diagnostics["floor_rank"]]
         summary["diagnostics"] = diagnostics | {"floor": floor}
     units = sum(held_out.units for _, held_out in folds)
-    return _banded(summary, bands, summary["intervals"]["unit"], units)
+    return banded(summary, bands, summary["intervals"]["unit"], units)
 
 
 def few_units(summary: Summary) -> Iterator[str]:
@@ -103,16 +103,16 @@ def _band(curve: Any, errors: FloatArray, seed: int) -> FloatArray:
     return np.asarray(np.array(curve, dtype=np.float64) * np.stack([1 / factors, factors]))
 
 
-def _edges(band: FloatArray) -> Any:
+def edges(band: FloatArray) -> Any:
     return plain({"low": band[0], "high": band[1]})
 
 
-def _banded(summary: Summary, bands: Mapping[str, FloatArray], unit: str, units: int) -> Summary:
+def banded(summary: Summary, bands: Mapping[str, FloatArray], unit: str, units: int) -> Summary:
     table = []
     for row in summary["effective_dimension"]:
         found = {name: dimension_interval(band, row["tolerance"]) for name, band in bands.items()}
         table.append(row | {"interval": found["best"], "intervals": found})
-    curves = {name: _edges(band) for name, band in bands.items()}
+    curves = {name: edges(band) for name, band in bands.items()}
     intervals = {"level": LEVEL, "unit": unit, "units": units, "curves": curves}
     return summary | {"effective_dimension": table, "intervals": intervals}
 

@@ -10,11 +10,13 @@ from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.settings import Checks
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary
+from dimscan.store.summary import Summary, output_names
 from dimscan.study import certainty
 from dimscan.study.findings import findings
 from dimscan.study.held_out import HeldOut, measure
 from dimscan.study.repeats import compared
+from dimscan.study.supervised import verdict
+from dimscan.study.supervised.findings import findings as task_findings
 
 # A fit or a scan of these rows, trained from this seed, with its models kept in this folder.
 Train = Callable[[Prepared, int, RunFolder], tuple[Summary, xr.Dataset]]
@@ -32,11 +34,13 @@ class Study:
         self, prepared: Prepared, folder: RunFolder, folds: Iterable[Prepared] = ()
     ) -> tuple[Summary, xr.Dataset, HeldOut]:
         first, observables = self.train(prepared, self.seed, folder)
-        held_out = measure(first, prepared, folder, self.workers)
-        summary = certainty.with_intervals(first, held_out, prepared.unit)
-        summary |= {"folds": None, "repeats": None}
+        held_out, supervised = self._measure(first, prepared, folder), bool(prepared.targets)
+        # A task's counts rest on its held-out errors unit by unit, so they come with intervals.
+        summary = first if supervised else certainty.with_intervals(first, held_out, prepared.unit)
+        summary = summary | {"folds": None, "repeats": None}
         if tested := [self._fold(*numbered, folder) for numbered in enumerate(folds, 1)]:
-            summary = certainty.cross_validated(summary, tested)
+            pool = verdict.cross_validated if supervised else certainty.cross_validated
+            summary = pool(summary, tested)
         if others := [self._repeat(n, prepared, folder) for n in range(1, self.checks.repeats)]:
             summary["repeats"] = compared(summary, [(first, folder), *others], prepared.parts.test)
         summary["effective_dimension"] = [
@@ -44,15 +48,23 @@ class Study:
             for row in summary["effective_dimension"]
         ]
         summary["warnings"] = [*summary["warnings"], *certainty.few_units(summary)]
-        if summary["kind"] == "fit":
+        if supervised:
+            summary = verdict.with_weights(summary, folder)
+            summary["findings"] = list(task_findings(summary))
+        elif summary["kind"] == "fit":
             summary["findings"] = list(findings(summary))
         return summary, observables, held_out
+
+    def _measure(self, summary: Summary, prepared: Prepared, folder: RunFolder) -> HeldOut:
+        if prepared.targets:
+            return verdict.measure(summary, prepared, folder)
+        return measure(summary, prepared, folder, self.workers)
 
     def _fold(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[float, HeldOut]:
         self.progress.notice(f"Fold {number} of {self.checks.folds}.")
         folder = run.within("folds", f"{number}_of_{self.checks.folds}")
         summary, _ = self.train(prepared, self.seed, folder)
-        return prepared.part_weights[-1], measure(summary, prepared, folder, self.workers)
+        return prepared.part_weights[-1], self._measure(summary, prepared, folder)
 
     def _repeat(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[Summary, RunFolder]:
         seed = (int(self.seed) + number) % 2**32
@@ -63,7 +75,7 @@ class Study:
 
 def _worst(summary: Summary, errors: FloatArray, rank: int | None) -> Summary | None:
     """The feature that loses the largest share of its own variance."""
-    if rank is None or rank >= len(errors):
+    if not rank or rank >= len(errors):
         return None
     shares = shares_of(errors[rank], errors[0])
-    return {"name": summary["features"][shares.argmax()], "error": float(shares.max())}
+    return {"name": output_names(summary)[shares.argmax()], "error": float(shares.max())}

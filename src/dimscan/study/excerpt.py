@@ -70,7 +70,7 @@ def excerpt_of(
         among_kept(typical),
         among_kept(tested),
         among_kept(pixels),
-        np.array(searched),
+        np.array(searched, np.int64),
         held_out.by_feature,
         labels,
         frame,
@@ -87,7 +87,7 @@ def _worst(
         errors = np.concatenate([errors_of_rows(codec, rows.values) for rows in prepared.parts])
         return np.argsort(errors)[-WORST_ROWS:].copy()
 
-    return np.concatenate(in_threads(at_rank, ranks, workers))
+    return np.concatenate([np.zeros(0, np.intp), *in_threads(at_rank, ranks, workers)])
 
 
 def _looked_up(

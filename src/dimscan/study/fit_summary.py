@@ -1,6 +1,6 @@
 """A fit's answer as plain values, and its models' measurements as a labelled array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from dimscan.models.folding import PERTURBATION
 from dimscan.settings import FitSettings, Reading
 from dimscan.spectrum.curves import utilities
 from dimscan.spectrum.linear import priced_rate
-from dimscan.store.fits import PCA
+from dimscan.store.fits import PCA, Fit
 from dimscan.study.answer import dimension_table, summary_of
 from dimscan.study.baseline import Baseline
 from dimscan.study.standings import Entry, Standings, leaders
 
-_MEASUREMENTS = {
+MEASUREMENTS = {
     "distortion": "test distortion over V",
     "validation_distortion": "validation distortion over V",
     "gain_uncertainty": "standard error of the validation gain over PCA, over V",
@@ -27,7 +27,7 @@ _MEASUREMENTS = {
     "torn": "share of validation rows that lie between two passes of the model",
     "kept_gain": "share of the log gain over PCA that survives shuffling",
 }
-_FACTS = {
+FACTS = {
     "rank": "the rank that it was trained for; 0 if it serves all",
     "start": "pca, random, unrolled, or the fit that it carried on from",
     "inputs": "principal components that its network reads",
@@ -38,7 +38,9 @@ _FACTS = {
     "best_step": "the update whose weights were kept",
     "seconds": "training time in seconds",
 }
-_PCA_FACTS = dict.fromkeys(_FACTS, 0) | {"start": PCA, "outcome": "completed"}
+_PCA_FACTS = dict.fromkeys(FACTS, 0) | {"start": PCA, "outcome": "completed"}
+
+_Described = Mapping[str, tuple[Sequence[Any], str]]  # each model's values, and their meaning
 
 
 def summarise(
@@ -73,14 +75,7 @@ def summarise(
         **_of_leaders(standings, baseline),
     }
     rejected = list(_rejections(standings, d0))
-    versions = _distinct([entry.fit.facts["versions"] for entry in standings.entries])
-    diverged = [entry.job.name for entry in standings.entries if not entry.fit.measurements]
-    warnings = []
-    if diverged:
-        warnings.append(
-            f"{len(diverged)} of {len(standings.entries)} fits diverged, and count in no curve. "
-            "Look for extreme values."
-        )
+    fits, warnings, versions = how_jobs_ended({e.job.name: e.fit for e in standings.entries})
     findings = {
         "effective_dimension": table,
         "curves": curves,
@@ -91,9 +86,20 @@ def summarise(
         | {"nested": nested.job.name if nested else PCA},
         "diagnostics": diagnostics,
         "rejected": rejected,
-        "fits": {"total": len(standings.entries), "diverged": diverged},
+        "fits": fits,
     }
     return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
+
+
+def how_jobs_ended(fits: Mapping[str, Fit]) -> tuple[dict[str, Any], list[str], list[Any]]:
+    """Their count and those that diverged, a warning of any, and the versions that trained them."""
+    diverged = [name for name, fit in fits.items() if not fit.measurements]
+    warning = (
+        f"{len(diverged)} of {len(fits)} fits diverged, and count in no curve. "
+        "Look for extreme values."
+    )
+    versions = _distinct([fit.facts["versions"] for fit in fits.values()])
+    return {"total": len(fits), "diverged": diverged}, [warning] if diverged else [], versions
 
 
 def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:
@@ -101,26 +107,30 @@ def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:
     entries, of_pca = standings.entries, _of_pca(baseline)
     by_rank = {
         name: ([of_pca[name], *(entry.measured(name) for entry in entries)], text)
-        for name, text in _MEASUREMENTS.items()
+        for name, text in MEASUREMENTS.items()
     }
     never = np.zeros(len(baseline.test), bool)
     by_rank["rejected"] = ([never, *(e.rejected for e in entries)], "beats PCA by filling space")
     facts = [_PCA_FACTS, *(entry.fit.facts for entry in entries)]
-    by_model = {name: ([each[name] for each in facts], text) for name, text in _FACTS.items()}
+    by_model = {name: ([each[name] for each in facts], text) for name, text in FACTS.items()}
+    return labelled([PCA, *(entry.job.name for entry in entries)], by_rank, by_model)
+
+
+def labelled(models: list[str], by_rank: _Described, by_model: _Described) -> xr.Dataset:
     return xr.Dataset(
         {
             name: (dimensions, np.array(values), {"long_name": text})
             for dimensions, group in ((["model", "kept"], by_rank), (["model"], by_model))
             for name, (values, text) in group.items()
         },
-        coords={"model": [PCA, *(e.job.name for e in entries)], "kept": np.arange(len(never))},
+        coords={"model": models, "kept": np.arange(len(by_rank["distortion"][0][0]))},
     )
 
 
 def _of_pca(baseline: Baseline) -> dict[str, FloatArray]:
     """The measurements that a network has, from their closed forms."""
     test = baseline.test
-    return dict.fromkeys(_MEASUREMENTS, np.zeros(len(test))) | {
+    return dict.fromkeys(MEASUREMENTS, np.zeros(len(test))) | {
         "distortion": test,
         "validation_distortion": baseline.validation,
         "perturbed_distortion": test + PERTURBATION**2 * (test[0] - test),

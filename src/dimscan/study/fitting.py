@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dimscan.engine.loop import Pool
 from dimscan.engine.network import Network, initialise
 from dimscan.engine.training import Problem, train
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.variables import plain, signed
+from dimscan.models.variables import Model, plain, signed
 from dimscan.recipes import recipe_for
 from dimscan.settings import ScanSettings
 from dimscan.spectrum.couplings import couplings
@@ -30,9 +31,8 @@ _COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as t
 class Fitter:
     """Holds one data set on the device, for any number of fits."""
 
-    def __init__(self, parts: Parts, settings: ScanSettings) -> None:
-        self._parts, self._settings = parts, settings
-        self._variance = parts.train.mean_square()
+    def __init__(self, parts: Parts, settings: ScanSettings, variance: float) -> None:
+        self._parts, self._settings, self._variance = parts, settings, variance
         self._pool = Pool.of(parts.train)
         rng = np.random.default_rng(settings.seed)
         self._monitor = parts.validation.sample(_MONITOR_ROWS, rng)
@@ -43,8 +43,7 @@ class Fitter:
         """A fresh start, seeded by the point alone: no other fit can change the result."""
         settings = self._settings
         rng = np.random.default_rng([settings.seed, zlib.crc32(point.name.encode())])
-        features = self._parts.train.values.shape[1]
-        network = initialise(features, point.depth, settings.width, settings.latents, rng)
+        network = self._fresh(point.depth, rng)
         problem = Problem(self._pool, self._monitor, point.temperature * self._variance)
         recipe = recipe_for(settings.protocol, *point, settings.steps)
         started = time.perf_counter()
@@ -54,23 +53,36 @@ class Fitter:
             return Fit(facts, {}, {})
         measurements = self._measure(trained.network, problem.beta)
         model = plain(Autoencoder.of(trained.network.named()), measurements["latent"].astype(int))
-        return Fit(facts, measurements, signed(model, self._gain_rows).named())
+        model = signed(model, self._gain_rows)
+        return self._pruned(trained.network, model, Fit(facts, measurements, model.named()))
+
+    def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
+        features = self._parts.train.values.shape[1]
+        return initialise(features, depth, self._settings.width, self._settings.latents, rng)
+
+    def _pruned(self, network: Network, model: Model, fit: Fit) -> Fit:
+        """With the error at each rank, and what the whole model leaves."""
+        _, validation, test = self._parts
+        first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
+        kept = _by_latent(first_k, model.kept)
+        residuals = measure.residuals(network, self._gain_rows)
+        gains = residual_spectrum(residuals, self._gain_rows.weights)
+        errors = {
+            "distortion": measure.pruned_errors(network, test, kept),
+            "validation_distortion": measure.pruned_errors(network, validation, kept),
+            "local_gain": resized(gains, network.latents, fill=0.0),
+        }
+        shares = {name: value / self._variance for name, value in errors.items()}
+        return replace(fit, measurements=fit.measurements | shares)
 
     def _measure(self, network: Network, beta: float) -> dict[str, FloatArray]:
         """Rank on validation rows, and list everything by that rank. Errors are over V."""
         _, validation, test = self._parts
         on_validation = measure.moments(network, validation)
         order = on_validation.order(self._settings.ranking)
-        first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
-        kept = _by_latent(first_k, order)
-        residuals = measure.residuals(network, self._gain_rows)
-        gains = residual_spectrum(residuals, self._gain_rows.weights)
         errors = {
-            "distortion": measure.pruned_errors(network, test, kept),
-            "validation_distortion": measure.pruned_errors(network, validation, kept),
             "objective": measure.mean_objective(network, test, beta),
             "validation_objective": measure.mean_objective(network, validation, beta),
-            "local_gain": resized(gains, network.latents, fill=0.0),
             "coupling": self._couplings(network, order, int(on_validation.active_count())),
         }
         on_test = measure.moments(network, test)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import loky
@@ -32,6 +32,9 @@ class HeldOut:
     by_unit: dict[str, FloatArray]  # (units or bundles of them, ranks from 0)
     by_feature: dict[str, FloatArray]  # (ranks from 0, features), for `best` and `nested`
     units: int
+    # For classes, by curve, (ranks from 0, classes): the weight of the rows classed rightly.
+    hits: dict[str, FloatArray] = field(default_factory=dict)
+    class_weights: FloatArray | None = None
 
 
 def measure(

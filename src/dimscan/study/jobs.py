@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from dimscan.arrays import FloatArray
-from dimscan.efforts import Shape
+from dimscan.efforts import Restraint, Shape
 from dimscan.store.fits import PCA
 
-RANDOM, UNROLLED = "random", "unrolled"
+RANDOM, UNROLLED, LINEAR = "random", "unrolled", "linear"
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Job:
     steps: int
     start: str = PCA  # or RANDOM, or UNROLLED, or the name of a fit whose `weights` it carries on
     weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
+    restraint: Restraint | None = None  # for a prediction
 
     @property
     def ranks(self) -> range:

@@ -40,13 +40,8 @@ def summarise(
     curves, chosen = _curves(scan, baseline, points)
     table = dimension_table(curves, reading)
     depths = {d: diagnose(scan.sel(depth=d), baseline, reading) for d in settings.depths}
-    flagged = _flagged(scan, points, modes=len(baseline.weights))
+    fits, warnings = how_fits_ended(scan, points, modes=len(baseline.weights))
     versions = json.loads(scan.attrs["versions"])
-    warnings = [
-        f"{_some_of(flagged[flag], len(points))} {advice}"
-        for flag, advice in _FLAG_WARNINGS.items()
-        if flagged[flag]
-    ]
     if any(row["vae"] and row["pca"] and row["pca"] < row["vae"] for row in table):
         warnings.append(
             "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
@@ -56,12 +51,29 @@ def summarise(
         "effective_dimension": table,
         "curves": curves,
         "chosen": chosen,
-        "diagnostics": depths.get(_REPRESENTATIVE_DEPTH, depths[settings.depths[0]]),
+        "diagnostics": depths[shown_depth(settings)],
         "depths": list(depths.values()),
-        "fits": {"total": len(points)}
-        | {flag: [point.name for point in found] for flag, found in flagged.items()},
+        "fits": fits,
     }
     return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
+
+
+def shown_depth(settings: ScanSettings) -> int:
+    return _REPRESENTATIVE_DEPTH if _REPRESENTATIVE_DEPTH in settings.depths else settings.depths[0]
+
+
+def how_fits_ended(
+    scan: xr.Dataset, points: list[Point], modes: int
+) -> tuple[dict[str, Any], list[str]]:
+    """The names of the fits under each flag, and a warning for each flag that has any."""
+    flagged = _flagged(scan, points, modes)
+    warnings = [
+        f"{_some_of(flagged[flag], len(points))} {advice}"
+        for flag, advice in _FLAG_WARNINGS.items()
+        if flagged[flag]
+    ]
+    names = {flag: [point.name for point in found] for flag, found in flagged.items()}
+    return {"total": len(points)} | names, warnings
 
 
 def _curves(
@@ -83,13 +95,13 @@ def _curves(
 
 
 def _flagged(scan: xr.Dataset, points: list[Point], modes: int) -> dict[str, list[Point]]:
-    diverged = scan.outcome == "diverged"
+    measured = scan.local_gain.isel(mode=0).notnull()
     # A fit with no latent to spare keeps a large residual however well it was trained.
     full = (scan.active_count == scan.sizes["rank"]) & (scan.sizes["rank"] < modes)
     masks = {
-        "diverged": diverged,
+        "diverged": scan.outcome == "diverged",
         "out_of_budget": scan.outcome == "out of budget",
-        "not_at_equilibrium": ~scan.at_equilibrium & ~diverged & ~full,
+        "not_at_equilibrium": ~scan.at_equilibrium & measured & ~full,
         "all_latents_active": full,
     }
     return {flag: [points[i] for i in np.flatnonzero(mask)] for flag, mask in masks.items()}

@@ -221,7 +221,7 @@ def _candidates(
 ) -> tuple[list[str], dict[str, str]]:
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
-    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat)
+    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat, *intake.target)
     narrowed = intake.columns and set(intake.columns) <= set(names)
     unusable = {}
     for name in names:

@@ -63,8 +63,8 @@ class Npy(Matrix):
     """Mapped afresh for each block, so that what has been read leaves memory."""
 
     def __init__(self, path: Path, intake: Intake) -> None:
-        super().__init__(str(path), _mapped(path), intake)
-        self._slice = lambda rows: _mapped(path)[rows]
+        super().__init__(str(path), mapped(path), intake)
+        self._slice = lambda rows: mapped(path)[rows]
 
 
 class Npz(Matrix):
@@ -125,7 +125,7 @@ def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
         return tuple(read(file)[0])
 
 
-def _mapped(path: Path) -> Any:
+def mapped(path: Path) -> Any:
     with reading(path, "an array"):
         try:
             return np.lib.format.open_memmap(path, mode="r")  # which cannot hold Python objects

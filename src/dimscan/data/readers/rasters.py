@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
@@ -56,6 +56,10 @@ class Rasters(Source):
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         return {}  # a layer with no value is more likely a mistake than a blank column
+
+    def names_from(self, files: Iterable[Path]) -> list[str]:
+        others = {path.resolve() for path in files}
+        return [layer.name for layer in self._layers if Path(layer.location).resolve() in others]
 
     def settle_grid(self, chosen: Sequence[int]) -> Region:
         """Layers that are not read may lie on any grid, so it depends on those that are."""

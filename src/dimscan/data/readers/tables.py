@@ -64,8 +64,17 @@ class Table(Source):
             yield Block(self.without_nodata(values), index, columns[len(chosen) :])
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
+        reasons = {self.names[at]: self._reason(at, profile) for at, profile in profiles.items()}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whatever its name says of it."""
+        return self._profiles([column])[column].is_numeric()
+
+    def _profiles(self, wanted: Sequence[int]) -> dict[int, "_Profile"]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
-        profiles = {column: _Profile() for column in candidates if self.names[column] not in asked}
+        profiles = {column: _Profile() for column in wanted}
         doubtful, rows = dict(enumerate(profiles)), 0
         for columns, index in self.batches(list(profiles)) if profiles else ():
             cells = self._described([columns[place] for place in doubtful], len(index))
@@ -81,8 +90,7 @@ class Table(Source):
             raise InputError(
                 f"{self.label} has a header but no rows. Check that it was saved whole."
             )
-        reasons = {self.names[at]: self._reason(at, profile) for at, profile in profiles.items()}
-        return {name: reason for name, reason in reasons.items() if reason}
+        return profiles
 
     def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
         intake = self.intake

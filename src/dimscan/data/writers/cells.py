@@ -1,4 +1,4 @@
-"""AnnData: codes are added to a copy of the input, and rebuilt genes make a new one."""
+"""AnnData: codes and predictions join a copy of the input, and rebuilt genes make a new one."""
 
 import shutil
 import warnings
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimscan.data.names import listed
 from dimscan.data.readers.cells import ABOUT, CODES, Cells
 from dimscan.data.source import ORIGIN
 from dimscan.data.writers.hdf5 import open_hdf5
@@ -19,7 +20,7 @@ _ERRORS = f"dimscan_{ERROR}"  # in obs
 
 
 def write_h5ad(path: Path, output: Output, cells: Cells) -> None:
-    if output.origin is None:
+    if _rebuilds(output):
         with open_hdf5(path, "w") as (file, check):
             _write_whole(file, _annotated(output, cells, None))
             matrix = file.create_dataset("X", (cells.rows, len(output.names)), output.dtype)
@@ -32,25 +33,31 @@ def write_h5ad(path: Path, output: Output, cells: Cells) -> None:
         with open_hdf5(path, "w") as (file, _):
             _write_whole(file, copy)
     else:  # the file itself is copied, so that its matrices never enter memory
-        codes, obs, about = _codes(output, cells)
+        obs, elements = _additions(output, cells)
         shutil.copyfile(cells.path, path)
         with _quietly() as anndata, open_hdf5(path, "r+") as (file, _):
-            for group, key, content in (("obsm", CODES, codes), ("uns", ABOUT, about)):
+            for (group, key), content in elements.items():
                 if group not in file:
                     anndata.io.write_elem(file, group, {})
                 anndata.io.write_elem(file[group], key, content)
-            if _ERRORS in obs or _ERRORS in cells.obs:
+            if output.predicts or _ERRORS in obs or _ERRORS in cells.obs:
                 anndata.io.write_elem(file, "obs", obs)
 
 
 def as_anndata(output: Output, cells: Cells) -> Any:
-    if output.origin is None:
+    if _rebuilds(output):
         return _annotated(output, cells, np.vstack([block.values for block in output.blocks]))
-    codes, obs, about = _codes(output, cells)
+    obs, elements = _additions(output, cells)
     with _quietly():
         copy = cells.adata.to_memory(copy=True)  # type: ignore[union-attr]
-        copy.obsm[CODES], copy.obs, copy.uns[ABOUT] = codes, obs, about
+        copy.obs = obs
+        for (group, key), content in elements.items():
+            getattr(copy, group)[key] = content
     return copy
+
+
+def _rebuilds(output: Output) -> bool:
+    return output.origin is None and not output.predicts
 
 
 def _write_whole(file: Any, adata: Any) -> None:
@@ -63,15 +70,29 @@ def _write_whole(file: Any, adata: Any) -> None:
             del file[part]
 
 
-def _codes(output: Output, cells: Cells) -> tuple[Any, pd.DataFrame, dict[str, Any]]:
-    """What goes in obsm, obs and uns."""
+def _additions(output: Output, cells: Cells) -> tuple[pd.DataFrame, dict[tuple[str, str], Any]]:
+    """The new obs, and what goes in obsm and uns."""
     values, names = np.vstack([block.values for block in output.blocks]), list(output.names)
+    if output.predicts:
+        return _with_predictions(output, cells.obs, values), {}
     obs = cells.obs.drop(columns=_ERRORS, errors="ignore")  # those were of other codes
     if names[-1] == ERROR:
         values, names, obs[_ERRORS] = values[:, :-1], names[:-1], values[:, -1]
     if cells.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
-    return values, obs, {"names": names, ORIGIN: output.origin}
+    return obs, {("obsm", CODES): values, ("uns", ABOUT): {"names": names, ORIGIN: output.origin}}
+
+
+def _with_predictions(output: Output, obs: pd.DataFrame, values: Any) -> pd.DataFrame:
+    """HDF5 would take a slash in a name, as in CD4+/CD25, for a folder."""
+    names = [name.replace("/", "|") for name in output.names]
+    added = pd.DataFrame(values, obs.index, names)
+    if output.classes:
+        places = np.nan_to_num(values[:, 0], nan=-1).astype(np.intp)
+        added[names[0]] = pd.Categorical.from_codes(places, list(output.classes))
+    if replaced := [name for name in names if name in obs]:
+        output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
+    return pd.concat([obs.drop(columns=replaced), added], axis=1)
 
 
 def _annotated(output: Output, cells: Cells, matrix: Any) -> Any:

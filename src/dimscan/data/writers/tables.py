@@ -35,7 +35,7 @@ def as_tables(output: Output) -> Iterator[pa.Table]:
     names = [*output.leading_names(), *output.names]
     metadata = _metadata(output, names[: -len(output.names)])
     for block in output.blocks:
-        values = [pa.array(column, from_pandas=True) for column in block.values.T.copy()]
+        values = output.columns(block.values)
         leading = [*output.source.identity(block.index).values(), *block.carried]
         yield pa.table([*leading, *values], names=names, metadata=metadata)
 

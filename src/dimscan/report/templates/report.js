@@ -55,7 +55,8 @@ function curveTraces() {
   const curves = lines.map((line, place) => ({
     x: [...line.values.keys()], y: inPercent(line.values),
     name: line.name, legendgroup: line.name, legendrank: place,
-    mode: logarithmic ? "lines" : "lines+markers",
+    mode: logarithmic && !("irreducible" in data.curve && place !== 1) ? "lines" : "lines+markers",
+    connectgaps: place === 1,
     line: { color: line.colour, width: place ? 1.3 : 2.6, dash: ["solid", "dash"][place] ?? "dot" },
     marker: { size: place ? 5 : 7, symbol: MARKERS[place % MARKERS.length][0] },
     hovertemplate: "%{x} variables: %{y:.3~r}%",
@@ -70,9 +71,9 @@ function showTolerance() {
   byId("tolerance-label").textContent = stop.label;
   byId("tolerance").setAttribute("aria-valuetext", stop.label);
 
-  const { lines, last, logarithmic } = data.curve;
-  const level = 100 * stop.tolerance;
-  const bottom = 100 * Math.min(data.curve.bottom, stop.tolerance / 1.5);
+  const { lines, last, logarithmic, title, irreducible, even } = data.curve;
+  const level = 100 * stop.level;
+  const bottom = 100 * Math.min(data.curve.bottom, stop.level / 1.5);
   const marks = [[stop.pca, lines[1]], [stop.best, lines[0]]].filter(([rank]) => rank).map(([rank, line]) => ({
     x: [rank], y: [Math.max(100 * line.values[rank], 1.15 * bottom)], text: [`<b>${rank}</b> `],
     mode: "markers+text", textposition: "bottom left", textfont: { size: 15, color: line.colour },
@@ -85,9 +86,15 @@ function showTolerance() {
     const thick = { color: `${lines[0].colour}66`, width: 8 };
     shapes.push(across(stop.interval[0], stop.interval[1] ?? last, "x", thick));
   }
-  const ticks = [];
-  const steps = bottom > 2 ? [1, 0.5, 0.2] : [1];
-  for (let power = 2; 10 ** power >= bottom; power--) {
+  const annotations = [];
+  if (100 * irreducible > bottom) {
+    const top = 100 * irreducible;
+    shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: bottom, y1: top, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
+    annotations.push({ text: "Irreducible", xref: "paper", yref: "paper", x: 0.01, y: 0.01, showarrow: false });
+  }
+  const ticks = even ? [0, 20, 40, 60, 80, 100] : [];
+  const steps = bottom > (irreducible ? 0.1 : 2) ? [1, 0.5, 0.2] : [1];
+  for (let power = 2; !even && 10 ** power >= bottom; power--) {
     ticks.push(...steps.map((step) => Number(`${step}e${power}`)));
   }
   draw(byId("curve"), [...curveTraces(), ...marks], {
@@ -96,6 +103,7 @@ function showTolerance() {
     margin: { l: 10, r: 10, t: 40, b: 10 },
     uirevision: "kept",
     shapes,
+    annotations,
     xaxis: {
       title: { text: "Number of variables" },
       ...(logarithmic
@@ -103,8 +111,8 @@ function showTolerance() {
         : { range: [-0.3, last + 0.3], tick0: 0, dtick: last > 20 ? 5 : last > 10 ? 2 : 1 }),
     },
     yaxis: {
-      title: { text: "Test error (% of the variance)" },
-      type: "log", range: [Math.log10(bottom), 2.15],
+      title: { text: title },
+      ...(even ? { range: [0, 112] } : { type: "log", range: [Math.log10(bottom), 2.15] }),
       tickvals: ticks, ticktext: ticks.map((tick) => `${tick}%`),
     },
   }, true);

@@ -1,0 +1,160 @@
+"""Targets that lie apart from the features: matched by cell on a grid, and otherwise by order."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.dataset import Dataset, Task
+from dimscan.data.formats import format_of, opened
+from dimscan.data.names import Numbered
+from dimscan.data.readers.frames import PandasFrame
+from dimscan.data.readers.matrices import mapped
+from dimscan.data.readers.rasters import Rasters
+from dimscan.data.source import EMPTY, Block, Source
+from dimscan.data.target_columns import TargetColumns
+from dimscan.errors import InputError
+from dimscan.intake import Intake
+
+_NO_TARGETS = ("identifier", "row number", EMPTY)
+
+
+class TargetFile:
+    """Read in step with the features, so that it need not fit in memory."""
+
+    numeric: Sequence[int] = ()  # it asks for none of the input's columns
+    carried: Sequence[int] = ()
+
+    def __init__(self, source: Source, features: Source) -> None:
+        intake, self._source, self._features = features.intake, source, features
+        self._on_grid = isinstance(source, Rasters)
+        if self._on_grid != isinstance(features, Rasters):
+            raise InputError(
+                f"Only one of {features.label} and {source.label} is a raster, so their rows "
+                "cannot be matched. Give both as rasters on one grid, or neither."
+            )
+        _require_same_order(source, features)
+        self._columns = TargetColumns(source, intake.target or _all_of(source), intake.task)
+        self.names = self._columns.names
+        # The same file may be among the input's, and the same column may be in both.
+        named = not isinstance(features.names, Numbered) and set(self.names) & set(features.names)
+        self.taken = {*(named or ()), *features.names_from(source.files)}
+        self._stream = self._read()
+        self._index: IntArray = np.zeros(0, np.int64)
+        self._values: FloatArray = np.zeros((0, len(self.names)))
+        self._asked = self._rows = 0
+
+    def of(self, block: Block) -> FloatArray:
+        """(rows, targets) for the input's next rows, with NaN for missing."""
+        wanted = block.index if self._on_grid else self._asked + np.arange(len(block.index))
+        self._asked += len(wanted)
+        found = np.full((len(wanted), len(self.names)), np.nan)
+        while len(wanted):
+            shared = np.intersect1d(wanted, self._index, assume_unique=True, return_indices=True)
+            found[shared[1]] = self._values[shared[2]]
+            if self._index.max(initial=-1) >= wanted[-1] or not (part := next(self._stream, None)):
+                break
+            self._index, self._values = part
+        return found
+
+    def given_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+        if not self._on_grid:
+            for _ in self._stream:  # to count the rest
+                pass
+            if self._rows != self._asked:
+                raise InputError(
+                    f"{self._features.label} has {self._asked:,} rows, and {self._source.label} "
+                    f"has {self._rows:,}. Give one target a row, in the same order, with NA for "
+                    "any that is missing."
+                )
+        return self._columns.given_to(dataset.with_warnings(*self._source.warnings), values, like)
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _read(self) -> Generator[tuple[IntArray, FloatArray]]:
+        source, columns, features = self._source, self._columns, self._features
+        if isinstance(source, Rasters) and isinstance(features, Rasters):
+            source.settle_grid(columns.numeric)
+            if not source.grid.matches(features.grid):
+                raise InputError(
+                    f"The target is on another grid.\n  {features.label}: {features.grid}\n  "
+                    f"{source.label}: {source.grid}\nResample it to the input's (gdalwarp does)."
+                )
+        for block in source.blocks(columns.numeric, columns.carried):
+            order = self._rows + np.arange(len(block.index))
+            self._rows += len(order)
+            yield block.index if self._on_grid else order, columns.of(block)
+
+
+@contextmanager
+def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
+    """Wherever the options put them."""
+    intake, data = features.intake, features.intake.target_values
+    if intake.target_file is None and data is None:
+        yield TargetColumns(features, intake.target, intake.task) if intake.target else None
+        return
+    label = intake.target_file or "The target"
+    if intake.target_file:
+        data = mapped(path) if format_of(path := Path(intake.target_file)) == "npy" else path
+    shared = Intake().completed(intake.given(), ("nodata", "bounds", "mask", "sample_dims"))
+    with opened(_as_table(data, label), shared) as source:
+        source.label = label
+        if intake.target_file:
+            source.files = [*source.files, Path(intake.target_file)]
+        with closing(TargetFile(source, features)) as file:
+            yield file
+        features.files = [*features.files, *(path for path in source.files if path.is_file())]
+
+
+def _as_table(data: Any, label: str) -> Any:
+    """Unlike features, targets may be one-dimensional, and text."""
+    if isinstance(data, pd.Series):
+        return data.to_frame("y" if data.name is None else data.name)
+    if isinstance(data, Path) or hasattr(data, "columns") or hasattr(data, "dims"):
+        return data
+    array = np.asanyarray(data)
+    if array.ndim not in (1, 2) or not array.size or array.dtype.names:
+        raise InputError(f"{label} has shape {array.shape}. Give one value or one row a sample.")
+    array = array.reshape(len(array), -1)
+    array = array.astype(str) if array.dtype.kind == "S" else array
+    names = [f"y{number + 1}" for number in range(array.shape[1])]
+    return pd.DataFrame(
+        array, columns=names if len(names) > 1 else [getattr(data, "name", "") or "y"]
+    )
+
+
+def _all_of(source: Source) -> list[str]:
+    index = getattr(source, "index_names", ())
+    names = [name for name in source.names if name not in index]
+    if len(names) == 1 or source.label.lower().endswith(".npy"):
+        return names
+    reasons = source.left_out(range(len(source.names)), ())
+    return [name for name in names if reasons.get(name) not in _NO_TARGETS] or names
+
+
+def _require_same_order(source: Source, features: Source) -> None:
+    """Where both say which row is which, they must agree."""
+    if isinstance(source, PandasFrame) and isinstance(features, PandasFrame):
+        own, other = source.frame.index, features.frame.index
+        unlabelled = any(each.equals(pd.RangeIndex(len(each))) for each in (own, other))
+        agree = unlabelled or len(own) != len(other) or own.equals(other)
+    else:
+        own, other = (each.identity(np.arange(0)) for each in (source, features))
+        shapes = [getattr(each, "shape", ()) for each in (source, features)]
+        agree = True
+        if all(shapes):  # two cubes: their corners show a flipped or shifted axis
+            corners = np.array([0, np.prod(shapes[0]) - 1])
+            agree = shapes[0] == shapes[1] and all(
+                source.identity(corners)[name].equals(features.identity(corners)[name])
+                for name in set(own) & set(other)
+            )
+    if not agree:
+        raise InputError(
+            f"{source.label} and {features.label} have different indexes or coordinates, and rows "
+            "are matched by their order. Give them the same ones, as reindex_like does."
+        )

@@ -1,0 +1,157 @@
+"""`fit --target` and `predict` as a scikit-learn regressor and classifier."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dimscan.arrays import FloatArray
+from dimscan.data.dataset import Dataset, Task
+from dimscan.data.prepare import prepare
+from dimscan.data.splits import can_hold_out
+from dimscan.efforts import FEWEST_ROWS
+from dimscan.errors import InputError
+from dimscan.estimator.base import Estimator
+from dimscan.models import slopes
+from dimscan.progress import Progress
+from dimscan.settings import Effort, Encoder, FitSettings, Scale
+from dimscan.study.supervised.unsplit import linear_of_all_rows
+
+
+class _Predictor(Estimator):
+    def __init__(
+        self,
+        tolerance: float | str = 0.01,
+        effort: Effort = FitSettings.effort,
+        random_state: int | np.random.RandomState | None = FitSettings.seed,
+        *,
+        encoder: Encoder = FitSettings.encoder,
+        scale: Scale = FitSettings.scale,
+        workers: int | None = None,
+    ) -> None:
+        self.tolerance = tolerance
+        self.effort = effort
+        self.random_state = random_state
+        self.encoder = encoder
+        self.scale = scale
+        self.workers = workers
+
+    def _fit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Self:
+        standardise, numbers = self.scale == "standard", dataset.class_numbers()
+        # With more rows than this, a class too rare to split is refused, as on the command line.
+        rare = numbers is not None and len(numbers) < FEWEST_ROWS and np.bincount(numbers).min() < 3
+        if rare or not can_hold_out(dataset):
+            Progress().warning(
+                "There are too few rows to hold any out, so the model is linear and its error is "
+                "that of the training rows. New rows will have more."
+            )
+            self.summary_ = None
+            codec, self.error_ = linear_of_all_rows(dataset, standardise, tolerance)
+        else:
+            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as family:
+                codec = family.codec(family.rank_for(tolerance, None, least=0))
+                self.error_ = family.summary["curves"]["best"][codec.rank]
+        assert codec.model is not None
+        model = replace(codec.model, autoencoder=codec.model.autoencoder.in_float64())
+        self._codec, self.n_components_ = replace(codec, model=model), codec.rank
+        self.components_ = None
+        if slopes.is_linear(codec):
+            self.components_ = np.zeros((codec.rank, self.n_features_in_))
+            self.components_[:, codec.scaler.modelled] = slopes.weights(self._codec)[0].T
+        return self
+
+    def _predicted(self, X: ArrayLike) -> FloatArray:
+        check_is_fitted(self)
+        return self._through(self._codec.predict, X)
+
+
+class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+    """Predicts one or many numbers through the fewest variables, which `transform` gives.
+
+    `fit` holds out 30% of its rows, half to choose models and half to measure their error.
+
+    Parameters
+    ----------
+    tolerance : the share of the predictable error that may be left, as 0.01 or "1%".
+    encoder : "linear" makes each variable a weighted sum of the features.
+    effort, random_state, scale, workers : as for `EffectiveVariables`.
+
+    Attributes
+    ----------
+    n_components_ : the number of variables. It is 0, with a warning, if nothing predicts y.
+    components_ : (n_components_, n_features_in_), their weights in X's own units; or None if they
+        are not weighted sums.
+    error_ : their error on held-out rows, over that of predicting with no variable.
+    summary_ : what `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none
+        can be held out: this is then None, the model is linear, and `error_` is in-sample.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the variables and the prediction. A row counts in proportion to its weight."""
+        settings, tolerance = self._settings(self.encoder)
+        names = _names_of(y)
+        checked = validate_data(self, y=y, multi_output=True, y_numeric=True)
+        targets = check_array(checked, dtype=np.float64, ensure_2d=False, input_name="y")
+        dataset = self._dataset(X, sample_weight, settings.seed)
+        check_consistent_length(X, targets)
+        self._flat, targets = targets.ndim == 1, targets.reshape(len(targets), -1)
+        task = Task(names or tuple(f"y{number + 1}" for number in range(targets.shape[1])))
+        return self._fit(
+            replace(dataset, task=task, targets=targets[dataset.places()]), settings, tolerance
+        )
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """In the units and the shape of the y that it was fitted on."""
+        predictions = self._predicted(X)
+        return predictions[:, 0] if self._flat else predictions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+    """Predicts classes through the fewest variables, which `transform` gives.
+
+    Its parameters and attributes are those of `EffectiveRegressor`, with cross-entropy as the
+    error, and `classes_`. The split is stratified by class.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the variables and the prediction. A row counts in proportion to its weight."""
+        settings, tolerance = self._settings(self.encoder)
+        names, labels = _names_of(y), validate_data(self, y=y)
+        check_classification_targets(labels)
+        dataset = self._dataset(X, sample_weight, settings.seed)
+        check_consistent_length(X, labels)
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        # A class whose rows all have no weight is never predicted.
+        self._learnt, numbers = np.unique(numbers[dataset.places()], return_inverse=True)
+        if len(self._learnt) < 2:
+            raise InputError("y has one class, so there is nothing to predict. Give at least two.")
+        task = Task(names or ("y",), tuple(map(str, self.classes_[self._learnt])))
+        targets = numbers[:, None].astype(np.float64)
+        return self._fit(replace(dataset, task=task, targets=targets), settings, tolerance)
+
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """(rows, classes), in the order of `classes_`."""
+        learnt = self._predicted(X)
+        probabilities = np.zeros((len(learnt), len(self.classes_)))
+        probabilities[:, self._learnt] = learnt
+        return probabilities
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+def _names_of(y: Any) -> tuple[str, ...]:
+    name = getattr(y, "name", None)
+    return tuple(map(str, getattr(y, "columns", [name] if name else ())))

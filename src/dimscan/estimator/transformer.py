@@ -1,0 +1,88 @@
+"""`fit`, `encode` and `decode` as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from dimscan.arrays import FloatArray
+from dimscan.data.prepare import prepare
+from dimscan.data.splits import can_hold_out
+from dimscan.errors import InputError
+from dimscan.estimator.base import Estimator
+from dimscan.progress import Progress
+from dimscan.settings import Effort, FitSettings, Scale
+from dimscan.spectrum.curves import effective_dimension
+from dimscan.study.baseline import pca_of_all_rows
+
+
+class EffectiveVariables(Estimator):
+    """The fewest variables that rebuild the data within a tolerance: PCA, for curved data.
+
+    `fit` holds out 30% of its rows, half to choose models and half to measure their error. Of
+    more than a million rows, it uses a sample.
+
+    Parameters
+    ----------
+    tolerance : the share of the variance that may be lost, as 0.01 or "1%".
+    effort : "quick", "standard" or "thorough".
+    random_state : seeds the split and the training.
+    scale : "standard" gives each feature unit variance; "center" keeps their sizes.
+    workers : processes to train in; None is one a core.
+
+    Attributes
+    ----------
+    n_components_ : the number of variables. If the tolerance is out of reach, a warning says so
+        and this is the number with the least error.
+    error_ : their error on held-out rows, as a share of the variance.
+    summary_ : what `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none
+        can be held out: this is then None, the variables are PCA's, and `error_` is in-sample.
+    """
+
+    def __init__(
+        self,
+        tolerance: float | str = 0.01,
+        effort: Effort = FitSettings.effort,
+        random_state: int | np.random.RandomState | None = FitSettings.seed,
+        *,
+        scale: Scale = FitSettings.scale,
+        workers: int | None = None,
+    ) -> None:
+        self.tolerance = tolerance
+        self.effort = effort
+        self.random_state = random_state
+        self.scale = scale
+        self.workers = workers
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the variables. A row counts in proportion to its weight; `y` is ignored."""
+        settings, tolerance = self._settings()
+        dataset = self._dataset(X, sample_weight, settings.seed)
+        standardise = self.scale == "standard"
+        if not can_hold_out(dataset):
+            Progress().warning(
+                "There are too few rows to hold any out, so the variables are PCA's and their "
+                "error is that of the training rows. New rows will have more."
+            )
+            self.summary_ = None
+            self._codec, self.error_ = pca_of_all_rows(dataset, standardise, tolerance)
+        else:
+            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as family:
+                reached = effective_dimension(family.curve, tolerance)
+                rank = reached or max(1, family.summary["diagnostics"]["floor_rank"])
+                self._codec, self.error_ = family.codec(rank), float(family.curve[rank])
+        self.n_components_ = self._codec.rank
+        return self
+
+    def inverse_transform(self, X: ArrayLike) -> FloatArray:
+        """Rows in the input's units, from their variables."""
+        check_is_fitted(self)
+        codes = check_array(X, dtype=np.float64)
+        if codes.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
+                "Give all that transform returned."
+            )
+        return self._codec.decode(codes)

@@ -1,0 +1,45 @@
+"""Which of the input's features a predictor's variables are made of."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.arrays import FloatArray, shares_of
+from dimscan.data.rows import Rows
+from dimscan.models import slopes
+from dimscan.models.codec import Codec
+
+_ROWS = 200  # at which the derivatives are taken
+
+
+class Drivers(NamedTuple):
+    """Arrays are (columns, rank). A column is a feature, or what it was transformed to."""
+
+    columns: list[str]
+    influence: (
+        FloatArray  # shares of each variable's mean squared derivative, per standard deviation
+    )
+    correlations: FloatArray
+    weights: FloatArray | None  # in the input's units, if the variables are weighted sums
+    constants: FloatArray | None  # (rank,), that are added to those sums
+
+
+def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
+    """From a sample of scaled rows, and their codes."""
+    columns, linear = slopes.column_names(codec.scaler, features), slopes.is_linear(codec)
+    values, own = (
+        np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
+        for each in (rows.values[:, : len(columns)], codes.values)
+    )
+    spreads = np.linalg.norm(values, axis=0)[:, None]
+    at = rows.sample(1 if linear else _ROWS, np.random.default_rng(0))
+    steepness = np.zeros((len(columns), codec.rank))
+    for row, weight in zip(*at, strict=True):
+        steepness += weight * (spreads * slopes.slopes(codec, row.astype(np.float64))) ** 2
+    return Drivers(
+        columns,
+        shares_of(steepness, steepness.sum(axis=0)),
+        shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0)),
+        *(slopes.weights(codec) if linear else (None, None)),
+    )

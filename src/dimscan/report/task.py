@@ -1,0 +1,171 @@
+"""A supervised run's answer in words and tables, for the terminal, a notebook and the report."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from dimscan.data.names import listed, shortened
+from dimscan.report.counts import DASH, Counts, linear_label, number, share
+from dimscan.settings import TOLERANCES, variables
+from dimscan.store.summary import (
+    Summary,
+    count_at,
+    linear_model,
+    score_as_text,
+    score_name,
+    score_of,
+    score_text,
+)
+
+_MOST_RANKS, _MOST_WEIGHTS = 12, 10
+
+
+def answer(summary: Summary, tolerance: float) -> str:
+    """Such as "2 variables keep 99% of what predicts fat, with an R² of 0.98; PCA needs 9"."""
+    names = listed([shortened(name, 30) for name in summary["task"]["targets"]], 3)
+    best, pca = count_at(summary, tolerance), count_at(summary, tolerance, "pca")
+    if not best:
+        return f"Nothing was found to predict {names}, so the answer is 0 variables."
+    kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}%"
+    by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
+    return (
+        f"{variables(best)} give{'s' if best == 1 else ''} {kept} of the best prediction of "
+        f"{names}; PCA {by_pca}."
+    )
+
+
+def detail(summary: Summary, tolerance: float) -> str:
+    """How good that prediction is."""
+    if not (rank := count_at(summary, tolerance)):
+        return ""
+    linear = min(rank, len(summary["curves"]["linear"]) - 1)
+    return (
+        f"On held-out data it has {score_of(summary, rank)}; {linear_model(summary)} has "
+        f"{score_text(summary, linear, 'linear')} with {variables(linear)}."
+    )
+
+
+def irreducible(summary: Summary) -> str:
+    task = summary["task"]
+    if not task["predictable"]:
+        return "All of the error is irreducible."
+    low, high = task["irreducible_interval"]
+    interval = "" if low is None else f" ({share(low)} to {share(high)})"
+    whole = "entropy of the classes" if task["classes"] else "variance"
+    return (
+        f"Irreducible error: {share(task['irreducible'])}{interval} of the {whole}. That is what "
+        f"is left with {variables(task['reference_rank'])}, and more did no clearly better. A "
+        "tolerance is the share of the rest that may be lost."
+    )
+
+
+def scores_title(summary: Summary) -> str:
+    return f"Held-out {score_name(summary)}, by number of variables"
+
+
+def scores(summary: Summary) -> Counts:
+    """Up to just past the reference rank, and at full rank for the two linear curves."""
+    task, curves = summary["task"], summary["curves"]
+    ends = {len(curves[name]) - 1 for name in ("linear", "pca")}
+    answers = {row["best"] for row in summary["effective_dimension"]} - {None}
+    first = range(min(task["reference_rank"] + 2, _MOST_RANKS, len(curves["best"])))
+
+    def score(curve: str, rank: int) -> str:
+        measured = rank < len(curves[curve]) and curves[curve][rank] is not None
+        return score_text(summary, rank, curve) if measured else DASH
+
+    def own(rank: int) -> list[str]:
+        if rank >= len(curves["best"]):
+            return [DASH] * (3 if task["classes"] else 2)
+        excess = summary["excess"]["best"][rank]
+        cells = [share(curves["best"][rank]), DASH if excess is None else share(excess)]
+        if task["classes"]:
+            return [
+                score_as_text(summary, task["scores"]["best"]["balanced_accuracy"][rank]),
+                *cells,
+            ]
+        return cells
+
+    lines = [
+        [str(rank), *(score(curve, rank) for curve in ("pca", "linear", "best")), *own(rank)]
+        for rank in sorted({*first, *answers, *ends})
+    ]
+    balanced = ["Balanced"] if task["classes"] else []
+    header = ["Variables", "PCA", linear_label(summary), "dimscan", *balanced, "Error", "Excess"]
+    notes = [
+        f"PCA is {'logistic ' if task['classes'] else ''}regression on the leading components."
+    ]
+    if task["classes"]:
+        notes.append("Balanced accuracy counts each class alike. The error is the cross-entropy.")
+    return Counts(header, lines, notes)
+
+
+def weights(summary: Summary) -> Counts | None:
+    """For `--encoder linear`: those of the features that count most."""
+    found = summary["task"]["weights"]
+    if not found or summary["settings"]["encoder"] != "linear":
+        return None
+    values = np.array(found["variables"])
+    sizes = np.linalg.norm(values * found["scales"], axis=0)
+    shown = sorted(np.argsort(-sizes, kind="stable")[:_MOST_WEIGHTS])
+    lines = [[found["columns"][at], *(f"{each:.3g}" for each in values[:8, at])] for at in shown]
+    header = ["Feature", *(f"z{number}" for number in range(1, len(lines[0])))]
+    whole = values.shape == (len(header) - 1, len(shown))
+    return Counts(
+        header, lines, [] if whole else ["These count most. dimscan explain writes them all."]
+    )
+
+
+def operating_points(summary: Summary) -> Counts:
+    """For each number of active variables, the price with the least validation error."""
+    points = summary["diagnostics"]["operating_points"]
+    best_last = sorted(points, key=lambda point: -point["validation_error"])
+    chosen = {point["active"]: point for point in best_last}
+    fewest_first = [chosen[active] for active in sorted(chosen)[:_MOST_RANKS]]
+    lines = [
+        [
+            number(point["active"]),
+            f"{point['temperature']:.2e}",
+            f"{point['rate']:.2f}",
+            share(point["error"]),
+            score_as_text(
+                summary, 1 - point["error"] if point["accuracy"] is None else point["accuracy"]
+            ),
+        ]
+        for point in fewest_first
+    ]
+    header = ["Active", "T", "Rate (nats)", "Error", score_name(summary).capitalize()]
+    return Counts(header, lines, ["Each is the price that did best on the validation rows."])
+
+
+def level(summary: Summary, excess: float) -> float:
+    """The error over D₀ that has this excess."""
+    floor = summary["task"]["irreducible"]
+    return float(floor + excess * (1 - floor))
+
+
+def band(summary: Summary, curve: str) -> Summary:
+    """The interval of a curve's excess, as errors over D₀."""
+    floor, edges = summary["task"]["irreducible"], summary["intervals"]["curves"][curve]
+    return {edge: floor + (1 - floor) * np.array(each, np.float64) for edge, each in edges.items()}
+
+
+def is_even(summary: Summary) -> bool:
+    """Whether errors fall so little that a linear axis shows them best."""
+    return bool(summary["task"]["irreducible"] > 0.15)
+
+
+def least_shown(summary: Summary) -> float:
+    return 0.0 if is_even(summary) else max(summary["task"]["irreducible"] / 2, TOLERANCES[-1] / 4)
+
+
+def last_shown(summary: Summary) -> int:
+    """The rank by which every curve has done what it will do."""
+    pca, reference = (
+        np.array(summary["curves"]["pca"], np.float64),
+        summary["task"]["reference_rank"],
+    )
+    settled = int(np.argmax(pca <= np.nanmin(pca) + 0.01 * (1 - np.nanmin(pca))))
+    counts = (row["pca"] or 0 for row in summary["effective_dimension"])
+    ends = (*counts, settled + 1, reference + 2, len(summary["curves"]["linear"]) - 1)
+    return int(min(max(ends), max(len(pca), len(summary["curves"]["best"])) - 1))

@@ -1,0 +1,74 @@
+"""What a supervised run's summary means, in sentences."""
+
+from collections.abc import Iterator
+
+from dimscan.data.names import listed
+from dimscan.efforts import FEWEST_ROWS
+from dimscan.models.folding import CREASED
+from dimscan.settings import variables
+from dimscan.store.summary import Summary, linear_model
+
+
+def findings(summary: Summary) -> Iterator[str]:
+    task, rows = summary["task"], summary["rows"]["train"]
+    names, rank = listed(task["targets"], 5), task["reference_rank"]
+    if not task["predictable"]:
+        guess = "how common each class is" if task["classes"] else "the mean"
+        evidence = (
+            f"The best model on the validation rows did worse than {guess} on the test rows"
+            if rank
+            else f"On the validation rows no model beat {guess} by two standard errors"
+        )
+        yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
+        return
+    if not summary["fits"]["total"]:
+        yield (
+            f"{rows} training rows are too few for a network, which takes {FEWEST_ROWS}, so the "
+            f"model is {linear_model(summary)}."
+        )
+    elif task["linear"]:
+        yield f"No network clearly beat {linear_model(summary)}, so that is the model."
+    elif summary["settings"]["encoder"] != "linear":
+        yield from _on_networks(summary)
+    last = len(summary["chosen"]["best"]) - 1
+    free = task["inputs"] if summary["settings"]["encoder"] == "linear" else _free_outputs(task)
+    if rank == last < free:
+        yield f"The error still fell at {variables(last)}, the most that were tried: more may help."
+    if summary["kind"] == "fit":
+        yield from _on_folding(summary)
+
+
+def _free_outputs(task: Summary) -> int:
+    return int(
+        min(task["inputs"], len(task["classes"]) - 1 if task["classes"] else len(task["targets"]))
+    )
+
+
+def _on_networks(summary: Summary) -> Iterator[str]:
+    task, fix = (
+        summary["task"],
+        "--encoder linear counts the weighted sums of features that it takes.",
+    )
+    if _free_outputs(task) == 1:
+        yield f"A network can compute the prediction itself, so 1 variable always serves. {fix}"
+    elif task["classes"]:
+        yield f"A network can set many classes side by side along one variable. {fix}"
+
+
+def _on_folding(summary: Summary) -> Iterator[str]:
+    for rank in sorted({row["best"] for row in summary["effective_dimension"]} - {None}):
+        if (torn := summary["diagnostics"]["torn"][rank] or 0) > CREASED:
+            yield (
+                f"With {variables(rank)} the model is creased: {torn:.0%} of rows lie near a seam, "
+                "where similar targets get distant codes. One more variable may smooth it."
+            )
+    floor, loosest = summary["task"]["irreducible"], summary["effective_dimension"][0]
+    limit = floor + loosest["tolerance"] * (1 - floor)
+    fewer = (
+        each for each in summary["rejected"] if each["rank"] < summary["task"]["reference_rank"]
+    )
+    if folded := [each["rank"] for each in fewer if each["error"] <= limit]:
+        yield (
+            f"With {variables(min(folded))}, a model came close only by folding back and forth "
+            "through the targets. Such a code was rejected."
+        )

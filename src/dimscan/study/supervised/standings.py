@@ -1,0 +1,92 @@
+"""Which predictor leads at each rank, and how many variables help. No test error is looked at."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.models.folding import fills_space
+from dimscan.store.fits import Fit
+from dimscan.study.supervised.baselines import linear_name
+
+# In standard errors of the difference between two models, over the validation units.
+_CLEAR = 2.0  # for a network to replace the linear model, and for any model to count as predicting
+_AS_GOOD = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
+_ROUNDING = 1e-9  # of the targets' variance
+
+
+class Choice(NamedTuple):
+    name: str
+    rank: int
+
+
+class Standings:
+    """The linear model of each rank from 0, and the networks so far, by name."""
+
+    def __init__(
+        self, linear: Sequence[Fit], networks: Mapping[str, Fit], unit_weights: FloatArray
+    ) -> None:
+        self.linear = [Choice(linear_name(rank), rank) for rank in range(len(linear))]
+        # By name: the order in which workers finish must not settle a tie.
+        self.networks = sorted(name for name, fit in networks.items() if fit.measurements)
+        self.fits = {
+            **networks,
+            **{c.name: fit for c, fit in zip(self.linear, linear, strict=True)},
+        }
+        self._unit_weights = unit_weights
+        found = takewhile(lambda each: each is not None, map(self._leader, count()))
+        self.leaders = [each for each in found if each]
+        self.reference = self._reference()
+
+    def measured(self, choice: Choice, name: str = "validation_distortion") -> float:
+        """NaN where the model has no such rank, or no such measurement."""
+        values = self.fits[choice.name].measurements.get(name, ())
+        return float(values[choice.rank]) if choice.rank < len(values) else np.nan
+
+    def is_rejected(self, choice: Choice) -> bool:
+        """Where it gains on the linear model by filling space."""
+        folded = fills_space(self.measured(choice, "torn"), self.measured(choice, "kept_gain"))
+        return bool(folded) and self._beats_linear(choice)
+
+    def least(self, names: Iterable[str], rank: int) -> Choice | None:
+        """Of these networks, the one with the least error at this rank that does not fill space."""
+        choices = (Choice(name, rank) for name in names)
+        sound = [c for c in choices if np.isfinite(self.measured(c)) and not self.is_rejected(c)]
+        return min(sound, key=self.measured, default=None)
+
+    @property
+    def excess(self) -> FloatArray:
+        """Of each leader, over the reference's, as a share of what that predicts."""
+        errors = np.array([self.measured(choice) for choice in self.leaders])
+        return np.asarray((errors - errors[self.reference]) / (errors[0] - errors[self.reference]))
+
+    def _leader(self, rank: int) -> Choice | None:
+        network = self.least(self.networks, rank) if rank else None
+        if rank >= len(self.linear):
+            return network
+        return network if network and self._beats_linear(network) else self.linear[rank]
+
+    def _beats_linear(self, choice: Choice) -> bool:
+        rivals = self.linear[: choice.rank + 1]
+        return self._gains(choice, min(rivals, key=self.measured), _CLEAR)
+
+    def _reference(self) -> int:
+        """The fewest variables that are as good as any, or 0 if nothing is predicted."""
+        eligible = [c for c in self.leaders if c in self.linear or self._beats_linear(c)]
+        champion = min(eligible, key=self.measured)
+        if not self._gains(champion, self.linear[0], _CLEAR):
+            return 0
+        return next(c.rank for c in eligible[1:] if not self._gains(champion, c, _AS_GOOD))
+
+    def _gains(self, choice: Choice, rival: Choice, standard_errors: float) -> bool:
+        own, other = (
+            self.fits[name].measurements["validation_by_unit"][rank].astype(np.float64)
+            for name, rank in (choice, rival)
+        )
+        gain, units = np.sum(other - own), len(own)
+        spread = np.linalg.norm(other - own - gain * self._unit_weights)
+        return bool(
+            gain > standard_errors * spread * np.sqrt(units / max(1, units - 1)) + _ROUNDING
+        )

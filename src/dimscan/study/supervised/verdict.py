@@ -1,0 +1,169 @@
+"""From the chosen predictors' test errors to curves, scores, counts and intervals.
+
+A tolerance applies to the excess error, (D(K) − D_best) / (D₀ − D_best). D_best is the test error
+of the `reference_rank`, which validation rows chose.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from dimscan.arrays import FloatArray, shares_of
+from dimscan.data.prepare import Prepared
+from dimscan.models import slopes
+from dimscan.settings import Reading
+from dimscan.spectrum.curves import effective_dimension
+from dimscan.spectrum.intervals import dimension_interval, excess_band, margins
+from dimscan.store.fits import PCA
+from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary, headline
+from dimscan.study.answer import dimension_table, plain
+from dimscan.study.certainty import banded, edges
+from dimscan.study.held_out import HeldOut, depth_curve
+
+Tested = Sequence[tuple[float, HeldOut]]  # each with its share of the weight
+
+
+def measure(summary: Summary, prepared: Prepared, folder: RunFolder) -> HeldOut:
+    """From what each model stored when it was measured."""
+    stored = cache(lambda name: folder.read_fit(name).measurements)
+    curves = {PCA: [PCA] * len(stored(PCA)["distortion"]), **summary["chosen"]}
+    if nested := curves.pop("nested", None):
+        curves["nested"] = [nested] * len(stored(nested)["distortion"])
+    curves |= {depth_curve(depth): depth["chosen"] for depth in summary.get("depths", ())}
+
+    def along(models: Sequence[str | None], name: str) -> FloatArray:
+        blind = stored(PCA)[name][0]
+        later = (stored(m)[name][k] if m else np.nan * blind for k, m in enumerate(models) if k)
+        return np.array([blind, *later], np.float64)
+
+    test, classes = prepared.parts.test, len(summary["task"]["classes"])
+    return HeldOut(
+        {name: along(models, "by_unit").T for name, models in curves.items()},
+        {
+            name: summary["total_variance"] * along(curves[name], "by_output")
+            for name in ("best", "nested")
+            if name in curves
+        },
+        len(np.unique(prepared.test_units)),
+        {name: along(models, "hits") for name, models in curves.items()},
+        test.weights @ test.values[:, -classes:] if classes else None,
+    )
+
+
+def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
+    """With everything that is read off the test rows, or off those of all folds together."""
+    names = [PCA, *(name for name in summary["chosen"] if name != "nested")]
+    lengths = {name: len(summary["chosen"][name]) for name in names[1:]}
+    lengths[PCA] = tested[0][1].by_unit[PCA].shape[1]
+
+    def pooled(name: str, of: Callable[[HeldOut], FloatArray]) -> list[FloatArray]:
+        return [share * _stretched(of(held_out), lengths[name]) for share, held_out in tested]
+
+    by_unit = {n: np.hstack(pooled(n, lambda h, n=n: h.by_unit[n].T)).T for n in names}  # type: ignore[misc]
+    reference, reading = summary["task"]["reference_rank"], Reading(summary["tolerance"])
+    curves = {name: errors.sum(axis=0) / errors[:, 0].sum() for name, errors in by_unit.items()}
+    found = {name: _excess(errors, by_unit["best"], reference) for name, errors in by_unit.items()}
+    excess = {name: curve for name, (curve, _) in found.items()}
+
+    by_output = np.sum(pooled("best", lambda held_out: held_out.by_feature["best"]), axis=0)
+    scores = {name: {"r2": 1 - curve} for name, curve in curves.items()}
+    of_outputs = 1 - shares_of(by_output, by_output[0])
+    if summary["task"]["classes"]:
+        weights = np.sum([share * np.asarray(h.class_weights) for share, h in tested], axis=0)
+        hits = {n: np.sum(pooled(n, lambda h, n=n: h.hits[n]), axis=0) for n in names}  # type: ignore[misc]
+        recalls = {n: each / np.where(weights > 0, weights, np.nan) for n, each in hits.items()}
+        scores = {
+            name: {
+                "accuracy": hits[name].sum(axis=1),
+                "balanced_accuracy": recalls[name][:, weights > 0].mean(axis=1),
+            }
+            for name in names
+        }
+        of_outputs = recalls["best"]
+    factor = margins(by_unit["best"], summary["settings"]["seed"])[reference]
+    irreducible = curves["best"][reference]
+    task = {
+        "predictable": bool(excess["best"][0]),
+        "irreducible": irreducible,
+        "irreducible_interval": [irreducible / factor, irreducible * factor],
+        "scores": scores,
+        "score_by_output": of_outputs,
+    }
+    summary = summary | plain(
+        {
+            "curves": curves,
+            "excess": excess,
+            "effective_dimension": dimension_table(excess, reading),
+            "task": summary["task"] | task,
+        }
+    )
+    bands = {name: band for name, (_, band) in found.items()}
+    summary = banded(summary, bands, unit, sum(held_out.units for _, held_out in tested))
+    return _with_depths(summary, tested[0][1].by_unit) if len(tested) == 1 else summary
+
+
+def cross_validated(summary: Summary, folds: Tested) -> Summary:
+    """Each fold has its own models, and all are measured against the run's own reference rank."""
+    unit = summary["intervals"]["unit"]
+    each = [judged(summary | {"depths": []}, [fold], unit)["effective_dimension"] for fold in folds]
+    table = [
+        {"tolerance": rows[0]["tolerance"]} | {n: [row[n] for row in rows] for n in (PCA, "best")}
+        for rows in zip(*each, strict=True)
+    ]
+    own = {name: summary[name] for name in ("curves", "excess", "effective_dimension")}
+    checks = {"count": len(folds), "effective_dimension": table, "delivered": own}
+    return judged(summary, folds, unit) | {"folds": checks}
+
+
+def with_weights(summary: Summary, folder: RunFolder) -> Summary:
+    """Those of the headline's variables, if they are weighted sums."""
+    basis, rank, found = folder.read_basis(), headline(summary).rank, None
+    codec = folder.read_codec(basis, summary["chosen"]["best"][rank], rank)
+    if rank and slopes.is_linear(codec):
+        weights, constants = slopes.weights(codec)
+        columns = slopes.column_names(basis.scaler, basis.input_features)
+        spreads = basis.scaler.scale[basis.scaler.varying]
+        found = {
+            "columns": columns,
+            "variables": weights.T,
+            "constants": constants,
+            "scales": spreads,
+        }
+    return summary | {"task": summary["task"] | {"weights": plain(found)}}
+
+
+def _excess(errors: FloatArray, best: FloatArray, reference: int) -> tuple[FloatArray, FloatArray]:
+    """A curve and its band. Where nothing is predicted, it is 0 at K = 0 and NaN after."""
+    over = errors - best[:, [reference]]
+    if over[:, 0].sum() <= 0 or not reference:
+        nothing = np.full((2, errors.shape[1]), np.nan)
+        return np.append(0.0, nothing[0, 1:]), nothing
+    return over.sum(axis=0) / over[:, 0].sum(), excess_band(over)
+
+
+def _stretched(values: FloatArray, ranks: int) -> FloatArray:
+    """A fold with fewer ranks uses all that it has."""
+    return values[np.minimum(np.arange(ranks), len(values) - 1)]
+
+
+def _with_depths(summary: Summary, by_unit: Mapping[str, FloatArray]) -> Summary:
+    depths = []
+    for depth in summary.get("depths", ()):
+        reference = summary["task"]["reference_rank"]
+        curve, band = _excess(by_unit[depth_curve(depth)], by_unit["best"], reference)
+        table = [
+            {
+                "tolerance": row["tolerance"],
+                "vae": effective_dimension(curve, row["tolerance"]),
+                "interval": dimension_interval(band, row["tolerance"]),
+            }
+            for row in summary["effective_dimension"]
+        ]
+        own = {"excess": plain(curve), "effective_dimension": table, "interval": edges(band)}
+        depths.append(depth | own)
+    if not depths:
+        return summary
+    shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
+    return summary | {"depths": depths, "diagnostics": shown}
