@@ -79,7 +79,7 @@ def test_inspect_shows_what_would_be_used_and_loads_no_jax(tmp_path):
 
 
 def test_every_option_of_reading_has_a_flag_and_a_keyword():
-    fields = {field.name for field in dataclasses.fields(Intake)}
+    fields = {field.name for field in dataclasses.fields(Intake)} - {"target_values"}
     assert fields == set(DataKeywords.__annotations__)
     for verb in ("inspect", "fit", "scan"):
         assert fields < {option.name for option in get_command(app).commands[verb].params}

@@ -127,7 +127,8 @@ class Curve:
     latents = 1
 
     def __init__(self, corners):
-        self.corners, self.input_scale = corners, np.ones(corners.shape[1])
+        self.corners, self.outputs = corners, corners.shape[1]
+        self.decoder = (np.zeros((2, 0), np.float32),)
         self.lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
         self.marks = np.linspace(0, self.lengths[-1], 20_000)[:, None]
         self.tree = KDTree(self.decode(self.marks))

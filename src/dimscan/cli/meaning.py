@@ -69,10 +69,11 @@ def _show(found: "Explanation") -> None:
     else:
         console.print(f"{variables(found.rank)}, and the features that each accounts for most")
     console.print(_variables(found))
-    swing = "the class's probability" if kind == "class" else f"the {kind} in its own units"
+    console.print(f"Utility: the error that it saves after those above. Share: of the {whole}.")
     console.print(
-        f"Utility: the error that it saves after those above. Share: of the {whole}.\n"
-        f"From, To: {swing}, as the variable goes from low to high."
+        "Peak, At: the class's highest mean probability, and the variable's value there."
+        if kind == "class"
+        else f"From, To: the {kind} in its own units, as the variable goes from low to high."
     )
     worst = found.features.head(_FEATURES)
     if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank, kind):
@@ -119,20 +120,27 @@ def _drivers(found: "Explanation") -> Table:
 
 
 def _variables(found: "Explanation") -> Table:
-    from dimscan.explain.effects import LOW_AND_HIGH
     from dimscan.report.counts import share
 
+    kind = str(found.shares.index.name)
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
         own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
-        ends = (
-            found.responses.loc[name].iloc[LOW_AND_HIGH] if name in found.responses.index else None
-        )
+        curves = found.responses.loc[name] if name in found.responses.index else None
         for feature, part in found.shares[name].nlargest(_DRIVEN).items():
-            swing = ["", ""] if ends is None else [f"{end:.4g}" for end in ends[feature]]
+            swing = ["", ""] if curves is None else _swing(curves[feature], kind)
             lines.append([*own, feature, share(part), *swing])
             own = [""] * len(own)
     if found.rank > _VARIABLES:
         lines.append(["…"])
-    kind = str(found.shares.index.name).capitalize()
-    return table(["", *(_OF_VARIABLES[k] for k in keys), kind, "Share", "From", "To"], lines)
+    last = ["Share", "Peak", "At"] if kind == "class" else ["Share", "From", "To"]
+    return table(["", *(_OF_VARIABLES[k] for k in keys), kind.capitalize(), *last], lines)
+
+
+def _swing(curve: Any, kind: str) -> list[str]:
+    """A class may be likeliest anywhere along a variable, so its two ends say little."""
+    from dimscan.explain.effects import LOW_AND_HIGH
+
+    if kind == "class":
+        return [f"{curve.max():.0%}", f"{curve.idxmax()[1]:z.2f}"]
+    return [f"{end:.4g}" for end in curve.iloc[LOW_AND_HIGH]]

@@ -26,8 +26,7 @@ def show_scan(summary: Summary, folder: str) -> None:
     for line in _findings(diagnostics, summary["settings"]["ranking"]):
         console.print(line)
     if "task" in summary:
-        heading = f"Operating points at depth {diagnostics['depth']}"
-        _show(console, heading, task.operating_points(summary))
+        _show(console, "Operating points", task.operating_points(summary))
         for finding in summary["findings"]:
             console.print(printable(finding))
     console.print(f"\nWritten to {folder}: report.html, summary.json, scan.nc and figures/")

@@ -116,7 +116,7 @@ def _utility_threshold(diagnostics: Summary) -> Figure:
     span = np.array([WINDOW, 1.0])
     if resolved.size:
         both = np.concatenate([utilities[resolved], thresholds[resolved]])
-        span = np.array([both.min() / 3, both.max() * 3])
+        span = np.array([both.min() / 4, both.max() * 4])  # within a decade, labels collide
         axes.plot(utilities[resolved], thresholds[resolved], "o", color=SERIES[0][0], ms=4.5)
     else:
         say(axes, _UNRESOLVED)

@@ -50,7 +50,7 @@ def scan_section(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[
         "points": task.operating_points(summary) if "task" in summary else None,
         "depths": _depths(summary),
         "fits": Counts(header, fits, []),
-        "flagged": {text: len(summary["fits"][flag]) for flag, text in _FLAGS.items()},
+        "flagged": {text: len(names) for text, names in _flagged(summary).items()},
     }
 
 
@@ -87,8 +87,13 @@ def _depths(summary: Summary) -> Counts:
     return Counts(["", *(f"Depth {depth['depth']}" for depth in depths)], lines, notes)
 
 
+def _flagged(summary: Summary) -> dict[str, set[str]]:
+    fits = summary["fits"]
+    return {text: set(fits[flag]) for flag, text in _FLAGS.items() if flag in fits}
+
+
 def _fits(summary: Summary, scan: xr.Dataset) -> Iterator[list[str]]:
-    flagged = {text: set(summary["fits"][flag]) for flag, text in _FLAGS.items()}
+    flagged = _flagged(summary)
     active, steps, outcome = (scan[name].values for name in ("active_count", "steps", "outcome"))
     for at in np.ndindex(steps.shape):
         point = Point(int(scan.depth[at[0]]), float(scan.temperature[at[1]]))

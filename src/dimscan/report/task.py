@@ -78,7 +78,7 @@ def scores(summary: Summary) -> Counts:
         if rank >= len(curves["best"]):
             return [DASH] * (3 if task["classes"] else 2)
         excess = summary["excess"]["best"][rank]
-        cells = [share(curves["best"][rank]), DASH if excess is None else share(excess)]
+        cells = [share(curves["best"][rank]), DASH if excess is None else share(round(excess, 5))]
         if task["classes"]:
             return [
                 score_as_text(summary, task["scores"]["best"]["balanced_accuracy"][rank]),
@@ -118,12 +118,14 @@ def weights(summary: Summary) -> Counts | None:
 
 def operating_points(summary: Summary) -> Counts:
     """For each number of active variables, the price with the least validation error."""
-    points = summary["diagnostics"]["operating_points"]
-    best_last = sorted(points, key=lambda point: -point["validation_error"])
-    chosen = {point["active"]: point for point in best_last}
-    fewest_first = [chosen[active] for active in sorted(chosen)[:_MOST_RANKS]]
+    fewest_first = []
+    for depth in summary["depths"]:
+        best_last = sorted(depth["operating_points"], key=lambda point: -point["validation_error"])
+        chosen = {point["active"]: point | {"depth": depth["depth"]} for point in best_last}
+        fewest_first += [chosen[active] for active in sorted(chosen)[:_MOST_RANKS]]
     lines = [
         [
+            number(point["depth"]),
             number(point["active"]),
             f"{point['temperature']:.2e}",
             f"{point['rate']:.2f}",
@@ -134,8 +136,12 @@ def operating_points(summary: Summary) -> Counts:
         ]
         for point in fewest_first
     ]
-    header = ["Active", "T", "Rate (nats)", "Error", score_name(summary).capitalize()]
-    return Counts(header, lines, ["Each is the price that did best on the validation rows."])
+    header = ["Depth", "Active", "T", "Rate (nats)", "Error", score_name(summary).capitalize()]
+    return Counts(
+        header,
+        lines,
+        ["For each number of active variables: the price that did best on the validation rows."],
+    )
 
 
 def level(summary: Summary, excess: float) -> float:

@@ -73,7 +73,7 @@ def operating_points(summary: Summary) -> Figure:
             axes.plot(prices, values, "o-", color=SERIES[0][0], ms=2.5)
             axes.set(xscale="log", xlabel=TEMPERATURE)
         error, count, rate, trade = panels
-        error.set_title("(a) Task error")
+        error.set_title(f"(a) Task error, depth {summary['diagnostics']['depth']}")
         count.set(title="(b) Active dimension", ylabel="Latents with $M^2$ > 0.1")
         count.yaxis.set_major_locator(MaxNLocator(integer=True))
         rate.set(title="(c) Rate", ylabel="Rate (nats)")

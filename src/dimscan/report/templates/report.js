@@ -90,7 +90,7 @@ function showTolerance() {
   if (100 * irreducible > bottom) {
     const top = 100 * irreducible;
     shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: bottom, y1: top, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
-    annotations.push({ text: "Irreducible", xref: "paper", yref: "paper", x: 0.01, y: 0.01, showarrow: false });
+    annotations.push({ text: "Irreducible", xref: "paper", yref: "paper", x: 0.99, y: 0.01, showarrow: false });
   }
   const ticks = even ? [0, 20, 40, 60, 80, 100] : [];
   const steps = bottom > (irreducible ? 0.1 : 2) ? [1, 0.5, 0.2] : [1];

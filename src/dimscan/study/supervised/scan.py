@@ -43,6 +43,7 @@ def run_scan(
     standings = ground.standings({point.name: fit for point, fit in fits.items()})
     modes = material.inputs if settings.encoder == "linear" else material.free_outputs
     ended, warnings = how_fits_ended(scan, grid_points(settings), modes)
+    del ended["not_at_equilibrium"]  # which is not measured
     depths = {d: _diagnosed(scan.sel(depth=d), fits, ground, reading) for d in settings.depths}
     leaders = (standings.least(standings.networks, k) for k in range(settings.latents + 1))
     own = {
