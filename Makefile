@@ -38,6 +38,7 @@ install-check: $(UV)
 benchmark: setup
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
+	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/protocols.py
 	$(BIN)/python benchmarks/scale.py

@@ -19,7 +19,9 @@ class Job:
     steps: int
     start: str = PCA  # or RANDOM, or UNROLLED, or the name of a fit whose `weights` it carries on
     weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
-    restraint: Restraint | None = None  # for a prediction
+    restraint: Restraint | None = None  # for a prediction, like the next
+    # The weights of the best ordered model, whose predictions stand for the targets without noise.
+    teacher: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def ranks(self) -> range:

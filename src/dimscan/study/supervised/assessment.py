@@ -63,10 +63,14 @@ class FoldTest:
             np.hstack([scores, line(scores)]), np.full(len(scores), 1 / len(scores))
         )
 
-    def __call__(self, model: Model, rank: int) -> Folding:
-        """The surrogate has unrelated scores and linear targets, so only folding can gain on it."""
-        codes = model.encode(self._rows.values, rank)
-        torn = torn_share(_Nearest(model, codes), codes, self._material.targets(self._rows))
+    def __call__(self, model: Model, rank: int, teacher: Model) -> Folding:
+        """Noise would carry a target to another pass of any sheet, so predictions stand in.
+
+        The surrogate has unrelated scores and linear targets, so only folding can gain on it.
+        """
+        (rows, weights), codes = self._rows, model.encode(self._rows.values, rank)
+        wanted = Rows(teacher.decode(teacher.encode(rows, teacher.own)), weights)
+        torn = torn_share(_Nearest(model, codes), codes, wanted)
         gain, kept = (self._gain(model, rank, rows) for rows in (self._rows, self._surrogate))
         return Folding(torn, max(kept, 0) / gain if gain > 0 else 0)
 

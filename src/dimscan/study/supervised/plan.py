@@ -1,7 +1,7 @@
 """Which predictors a fit trains next. As in `study.plan`, a round depends only on earlier ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,9 +60,9 @@ class Plan:
         left = self.budget.probes
         while jobs := self._probes(finished, standings())[:left]:
             left -= len(jobs)
-            yield jobs
+            yield _taught(jobs, finished, standings())
         for polish in self.budget.polish:
-            yield self._polish(finished, standings(), polish)
+            yield _taught(self._polish(finished, standings(), polish), finished, standings())
 
     def _shape(self, large: bool = False) -> Shape:
         return shape_for(self.rows, self.latents, large)
@@ -129,6 +129,13 @@ class Plan:
             fresh = Job(name, rank, shape, steps, LINEAR, restraint=parent.restraint)
             jobs.append(_from(finished, leader, steps) if parent.shape == shape else fresh)
         return jobs[: polish.fits]
+
+
+def _taught(jobs: list[Job], finished: Mapping[Job, Fit], standings: Standings) -> list[Job]:
+    ordered = _at(finished, None)
+    best = standings.least((job.name for job in ordered), ordered[0].shape.latents)
+    teacher = standings.fits[best.name].weights if best else {}
+    return [replace(job, teacher=teacher) for job in jobs]
 
 
 def _at(finished: Mapping[Job, Fit], rank: int | None) -> list[Job]:

@@ -59,7 +59,10 @@ class Refiner(Truncator):
         rows, weights = self._monitor
         rates = np.cumsum(weights @ model.autoencoder.rates(rows))[np.array(job.ranks) - 1]
         test, free = self._fold_test, self._material.free_outputs
-        folds = [test(model, rank) if test and rank < free else (0, 0) for rank in job.ranks]
+        teacher = variables.Model.of(job.teacher) if job.teacher else model
+        folds = [
+            test(model, rank, teacher) if test and rank < free else (0, 0) for rank in job.ranks
+        ]
         own = zip(("rate", "torn", "kept_gain"), (rates, *np.transpose(folds)), strict=True)
         measurements = {name: by_rank(job.ranks, values) for name, values in own}
         return model, measurements | measured_model(self._material, model, job.ranks)

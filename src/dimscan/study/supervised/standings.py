@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.models.folding import fills_space
+from dimscan.models.folding import MOST_KEPT_GAIN
 from dimscan.store.fits import Fit
 from dimscan.study.supervised.baselines import linear_name
 
 # In standard errors of the difference between two models, over the validation units.
 _CLEAR = 2.0  # for a network to replace the linear model, and for any model to count as predicting
 _AS_GOOD = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
+_MOST_TORN = 0.1  # stricter than for features, since the rows that are tested have no noise
 _ROUNDING = 1e-9  # of the targets' variance
 
 
@@ -47,8 +48,8 @@ class Standings:
 
     def is_rejected(self, choice: Choice) -> bool:
         """Where it gains on the linear model by filling space."""
-        folded = fills_space(self.measured(choice, "torn"), self.measured(choice, "kept_gain"))
-        return bool(folded) and self._beats_linear(choice)
+        torn, kept_gain = self.measured(choice, "torn"), self.measured(choice, "kept_gain")
+        return (torn > _MOST_TORN or kept_gain > MOST_KEPT_GAIN) and self._beats_linear(choice)
 
     def least(self, names: Iterable[str], rank: int) -> Choice | None:
         """Of these networks, the one with the least error at this rank that does not fill space."""
