@@ -36,7 +36,7 @@ class Problem(NamedTuple):
 
     @property
     def has_classes(self) -> bool:
-        return self.targets.shape[1] == 1
+        return len(self.targets.columns) == 1
 
 
 def problems() -> Iterator[Problem]:

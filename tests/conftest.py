@@ -4,13 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import Recorder
+from helpers import Recorder, rings, two_causes
 from hypothesis import settings
 
 import dimscan
 from dimscan import efforts
 from dimscan.api import _illustrate
 from dimscan.data.synthetic import curved
+from dimscan.study.supervised import plan
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,7 +43,8 @@ def made_once(folder, verb, data, **options):
     """With two workers, so that the tests which resume it with one compare the two."""
     with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
         patch.setattr("dimscan.api._illustrate", _illustrate)
-        return dimscan.load(folder) if folder.exists() else verb(data, folder, workers=2, **options)
+        options = {"workers": 2} | options
+        return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
 
 
 @pytest.fixture(scope="session")
@@ -92,6 +94,40 @@ def brief(monkeypatch):
     budget = efforts.Budget(1000, 2, 1500, (efforts.Polish(2, 300),))
     monkeypatch.setitem(efforts._BUDGETS, "quick", budget)
     return {"effort": "quick", "progress": Recorder()}
+
+
+@pytest.fixture(scope="session")
+def predictor(common):
+    """Makes a supervised fit of a few seconds, once for each name."""
+
+    def made(name, data, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            budget = efforts.Budget(1600, 2, 800, (efforts.Polish(1, 400),))
+            patch.setitem(efforts._BUDGETS, "quick", budget)
+            patch.setattr(plan, "FEWEST_ROWS", efforts.FEWEST_ROWS)  # even for an `untrained` test
+            options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
+            return made_once(common / name, dimscan.fit, data, **options)
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def causes_run(predictor):
+    features, targets = two_causes(np.random.default_rng(0), 1400)
+    return predictor("causes", features, target=targets)
+
+
+@pytest.fixture(scope="session")
+def rings_run(predictor):
+    return predictor(
+        "rings", rings(np.random.default_rng(0), 1400), target="zone", encoder="linear"
+    )
+
+
+@pytest.fixture
+def untrained(monkeypatch):
+    """A supervised fit then has its linear models alone, however many rows there are."""
+    monkeypatch.setattr(plan, "FEWEST_ROWS", np.inf)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 from rasterio.transform import from_bounds
@@ -45,6 +46,23 @@ def planted(rng, rows, variances):
     """Gaussian rows with these variances along random axes."""
     rotation = np.linalg.qr(rng.normal(size=(len(variances),) * 2))[0]
     return rng.normal(size=(rows, len(variances))) * np.sqrt(variances) @ rotation
+
+
+def two_causes(rng, rows):
+    """Twenty features, whose two weakest directions alone decide six curved targets."""
+    hidden = rng.uniform(-1.7, 1.7, (rows, 2))
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(20, 20)))[0]
+    features = np.hstack([hidden, 5 * rng.normal(size=(rows, 18))]) @ rotation
+    u, v = hidden.T
+    curved = [np.sin(1.5 * u), np.cos(1.5 * v), u * v, u**2, np.tanh(2 * v), np.sin(u + v)]
+    return features, np.column_stack(curved) + 0.07 * rng.normal(size=(rows, 6))
+
+
+def rings(rng, rows):
+    """Classes of about 86%, 10% and 4% by the distance from the origin in `a` and `b`."""
+    frame = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcde"))
+    zones = np.searchsorted([2.0, 2.55], np.hypot(frame.a, frame.b))
+    return frame.assign(zone=np.array(["core", "edge", "<b>far</b>"])[zones])
 
 
 def equal_rows(values):

@@ -52,6 +52,20 @@ def test_the_watch_on_a_page_sees_errors_and_requests(browser, sheet_run, tmp_pa
             pass
 
 
+def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, rings_run):
+    with opened(browser, rings_run.path / "report.html") as page:
+        expect(page.locator("#answer")).to_contain_text("of the best prediction of zone")
+        expect(page.locator("#curve")).to_contain_text("Irreducible")
+        expect(page.locator("#scores")).to_contain_text("Balanced")
+        expect(page.locator("#legend")).to_contain_text("<b>far</b>")
+        expect(page.locator("#features")).to_contain_text("<b>far</b>")
+        expect(page.locator(".drivers").first).to_contain_text("Weight")
+        page.locator("#tolerance").fill("0")
+        count = rings_run.effective_dimension("50%")
+        expect(page.locator("#answer")).to_contain_text(f"{count} variable")
+        expect(page.locator("#answer")).to_contain_text("50% of the best")
+
+
 def test_the_slider_changes_the_answer(browser, sheet_run):
     with opened(browser, sheet_run.path / "report.html") as page:
         answer, by_pca = page.locator("#answer"), sheet_run.effective_dimension("1%", "pca")

@@ -11,6 +11,7 @@ from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
 from dimscan.engine.network import decode, encode, initialise
 from dimscan.engine.objective import objective
+from dimscan.models.distortion import Distortion
 
 FEATURES, LATENTS, BETA = 19, 32, 0.19
 # Float32 rounds by 1.2e-7. A sum of 64 terms gathers about 8 roundings, and a gradient passes
@@ -82,6 +83,24 @@ def test_weighted_measurements_match_whatever_the_last_block_holds(network, rows
     assert_close(
         measure.residuals(network, Rows(rows, weights)), rows - reference.decode(exact, mean)
     )
+
+
+@pytest.mark.parametrize("prior", [None, np.array([0.7, 0.2, 0.1])], ids=["numbers", "classes"])
+def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, prior):
+    network = initialise(FEATURES, 1, 16, 4, rng, targets=3).predicting(prior)
+    targets = rng.normal(size=(700, 3)) if prior is None else np.eye(3)[rng.integers(3, size=700)]
+    joined, noise = np.hstack([rows, targets]).astype(np.float32), rng.normal(size=(700, 4))
+
+    exact = reference.in_float64(network)
+    mean, log_variance = reference.encode(exact, rows)
+    outputs = reference.decode(exact, mean + np.exp(log_variance / 2) * noise)
+    surprise = np.log(np.exp(outputs).sum(axis=1)) - np.sum(targets * outputs, axis=1)
+    halves = np.sum((targets - outputs) ** 2, axis=1) / 2 if prior is None else surprise
+    rates = np.sum(mean**2 + np.exp(log_variance) - 1 - log_variance, axis=1) / 2
+    assert_close(
+        objective(network, joined, np.float32(noise), BETA), np.mean(halves + BETA * rates)
+    )
+    assert_close(Distortion(prior).errors(targets, outputs), 2 * halves)
 
 
 def test_a_fresh_network_is_the_papers(rng):

@@ -1,4 +1,4 @@
-"""EffectiveVariables, as scikit-learn and its users expect it to behave."""
+"""The estimators, as scikit-learn and its users expect them to behave."""
 
 import joblib
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from dimscan import EffectiveVariables
+from dimscan import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -19,6 +19,35 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @estimator_checks.parametrize_with_checks([EffectiveVariables(effort="quick")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.usefixtures("untrained")  # or they would train networks on some thirty data sets
+@estimator_checks.parametrize_with_checks([EffectiveRegressor(), EffectiveClassifier()])
+def test_scikit_learns_checks_of_predictors(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.usefixtures("untrained")
+def test_a_regressor_gives_its_variables_and_their_weights(rng):
+    features = pd.DataFrame(rng.normal(3, [1, 10, 100, 0], (400, 4)), columns=list("abcd"))
+    cause = features @ [1, 0.1, 0, 0]
+    targets = pd.DataFrame({"up": cause, "down": 5 - 2 * cause}) + rng.normal(0, 0.01, (400, 2))
+    model = EffectiveRegressor(encoder="linear").fit(features, targets)
+    assert (model.n_components_, model.summary_["task"]["targets"]) == (1, ["up", "down"])
+    np.testing.assert_allclose(
+        model.components_ / model.components_[0, 0], [[1, 0.1, 0, 0]], atol=2e-3
+    )
+    assert np.ptp(model.transform(features) - features.to_numpy() @ model.components_.T) < 1e-6
+    assert 1 - model.score(features, targets) == pytest.approx(model.error_, rel=0.5)
+
+
+@pytest.mark.usefixtures("untrained")
+def test_a_classifier_of_noise_warns_and_predicts_the_frequencies(rng):
+    features, labels = rng.normal(size=(300, 4)), rng.permutation(["a"] * 200 + ["b"] * 100)
+    with pytest.warns(UserWarning, match="the answer is 0 variables"):
+        model = EffectiveClassifier().fit(features, labels)
+    assert model.transform(features).shape == (300, model.n_components_) == (300, 0)
+    np.testing.assert_allclose(model.predict_proba(features[:2]), [[2 / 3, 1 / 3]] * 2, atol=0.01)
 
 
 @pytest.mark.parametrize(
