@@ -117,6 +117,14 @@ def test_noise_is_seldom_found_predictable(tmp_path, classes):
     assert found <= 1
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_extreme_rows_do_not_hide_a_close_fit(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.lognormal(0, 2, (200, 3))
+    run = small_fit(features, tmp_path, target=features[:, :2] + rng.normal(0, 0.1, (200, 2)))
+    assert run.summary["task"]["reference_rank"] == 2
+
+
 def test_folds_test_every_row_and_repeats_share_the_split(rng, tmp_path):
     features = rng.normal(size=(240, 4))
     labels = np.where(features[:, 0] + rng.normal(0, 0.5, 240) > 1.2, "rare", "common")
@@ -166,7 +174,7 @@ def test_only_a_clear_gain_adds_a_network_or_a_variable(
     rng, linear, network, signs, leaders, reference
 ):
     lines = [measured(*linear, rng=rng)] * len(linear)
-    standings = Standings(lines, {"n": measured(*network, rng=rng, **signs)}, np.full(100, 0.01))
+    standings = Standings(lines, {"n": measured(*network, rng=rng, **signs)}, 1000)
     assert "".join(choice.name[0] for choice in standings.leaders) == leaders
     assert standings.reference == reference
 

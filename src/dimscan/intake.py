@@ -156,9 +156,10 @@ def several(items: Any) -> tuple[Any, ...]:
 
 
 def _are_names(target: Any) -> bool:
-    """A list of text names columns, unless it repeats itself, as only labels would."""
+    """A list of text names columns, unless it is long and repeats itself, as only labels do."""
     if isinstance(target, list | tuple) or type(target).__name__ == "Index":
-        return all(isinstance(each, str) for each in target) and len(set(target)) == len(target)
+        words = all(isinstance(each, str) for each in target)
+        return words and (len(target) < FEWEST_ROWS or len(set(target)) == len(target))
     return isinstance(target, str | int)
 
 

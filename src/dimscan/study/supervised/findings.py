@@ -8,6 +8,8 @@ from dimscan.models.folding import CREASED
 from dimscan.settings import variables
 from dimscan.store.summary import Summary, linear_model
 
+_FEW_ROWS = 100
+
 
 def findings(summary: Summary) -> Iterator[str]:
     task, rows = summary["task"], summary["rows"]["train"]
@@ -17,9 +19,11 @@ def findings(summary: Summary) -> Iterator[str]:
         evidence = (
             f"The best model on the validation rows did worse than {guess} on the test rows"
             if rank
-            else f"On the validation rows no model beat {guess} by two standard errors"
+            else f"On the validation rows no model clearly beat {guess}"
         )
         yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
+        if (checked := summary["rows"]["validation"]) < _FEW_ROWS:
+            yield f"With only {checked} validation rows, a weak relation would go unseen."
         return
     if not summary["fits"]["total"]:
         yield (

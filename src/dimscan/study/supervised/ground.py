@@ -48,7 +48,7 @@ class Ground:
         return cls(prepared, folder, material, baselines, baseline)
 
     def standings(self, networks: Mapping[str, Fit]) -> Standings:
-        return Standings(self.baselines.linear, networks, self.material.unit_weights)
+        return Standings(self.baselines.linear, networks, len(self.material.validation_units))
 
     def summary(
         self,

@@ -51,11 +51,6 @@ class Material:
             return float(-2 * prior @ np.log(prior))
         return self.targets(self.parts.train).mean_square()
 
-    @property
-    def unit_weights(self) -> FloatArray:
-        """Of each validation unit."""
-        return np.asarray(np.bincount(self.validation_units, self.parts.validation.weights), float)
-
     def targets(self, rows: Rows) -> Rows:
         return Rows(rows.values[:, self.inputs :], rows.weights)
 

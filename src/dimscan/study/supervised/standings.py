@@ -5,13 +5,14 @@ from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from dimscan.arrays import FloatArray
 from dimscan.models.folding import MOST_KEPT_GAIN
 from dimscan.store.fits import Fit
 from dimscan.study.supervised.baselines import linear_name
 
-# In standard errors of the difference between two models, over the validation units.
+# In standard errors of the ratio of two models' errors, over the validation units.
 _CLEAR = 2.0  # for a network to replace the linear model, and for any model to count as predicting
 _AS_GOOD = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
 _MOST_TORN = 0.1  # stricter than for features, since the rows that are tested have no noise
@@ -24,11 +25,9 @@ class Choice(NamedTuple):
 
 
 class Standings:
-    """The linear model of each rank from 0, and the networks so far, by name."""
+    """The linear model of each rank from 0, and the networks so far. `rows` are validation's."""
 
-    def __init__(
-        self, linear: Sequence[Fit], networks: Mapping[str, Fit], unit_weights: FloatArray
-    ) -> None:
+    def __init__(self, linear: Sequence[Fit], networks: Mapping[str, Fit], rows: int) -> None:
         self.linear = [Choice(linear_name(rank), rank) for rank in range(len(linear))]
         # By name: the order in which workers finish must not settle a tie.
         self.networks = sorted(name for name, fit in networks.items() if fit.measurements)
@@ -36,10 +35,9 @@ class Standings:
             **networks,
             **{c.name: fit for c, fit in zip(self.linear, linear, strict=True)},
         }
-        self._unit_weights = unit_weights
         found = takewhile(lambda each: each is not None, map(self._leader, count()))
         self.leaders = [each for each in found if each]
-        self.reference = self._reference()
+        self.reference = self._reference(rows)
 
     def measured(self, choice: Choice, name: str = "validation_distortion") -> float:
         """NaN where the model has no such rank, or no such measurement."""
@@ -73,21 +71,34 @@ class Standings:
         rivals = self.linear[: choice.rank + 1]
         return self._gains(choice, min(rivals, key=self.measured), _CLEAR)
 
-    def _reference(self) -> int:
+    def _reference(self, rows: int) -> int:
         """The fewest variables that are as good as any, or 0 if nothing is predicted."""
         eligible = [c for c in self.leaders if c in self.linear or self._beats_linear(c)]
         champion = min(eligible, key=self.measured)
-        if not self._gains(champion, self.linear[0], _CLEAR):
+        # A model shrunk to almost nothing has almost no standard error, and so can pass by luck.
+        # One that fits two standard errors' worth of signal saves at least this share.
+        least_share = _CLEAR**2 / (_CLEAR**2 + rows)
+        slight = self.measured(champion) > (1 - least_share) * self.measured(self.linear[0])
+        if slight or not self._gains(champion, self.linear[0], _CLEAR):
             return 0
         return next(c.rank for c in eligible[1:] if not self._gains(champion, c, _AS_GOOD))
 
     def _gains(self, choice: Choice, rival: Choice, standard_errors: float) -> bool:
+        """Judged on the logarithm of the two errors' ratio, with Student's allowance for few units.
+
+        For a small gain that is the usual paired test. But on their difference, a perfect model
+        would be one standard error from none whenever one extreme row holds most of the variance.
+        """
         own, other = (
             self.fits[name].measurements["validation_by_unit"][rank].astype(np.float64)
             for name, rank in (choice, rival)
         )
-        gain, units = np.sum(other - own), len(own)
-        spread = np.linalg.norm(other - own - gain * self._unit_weights)
+        if (units := len(own)) < 2 or other.sum() - own.sum() <= _ROUNDING:
+            return False
+        own, other = own + _ROUNDING / units, other + _ROUNDING / units
+        spread = np.linalg.norm(other / other.sum() - own / own.sum()) * np.sqrt(
+            units / (units - 1)
+        )
         return bool(
-            gain > standard_errors * spread * np.sqrt(units / max(1, units - 1)) + _ROUNDING
+            np.log(other.sum() / own.sum()) > stdtrit(units - 1, ndtr(standard_errors)) * spread
         )

@@ -82,10 +82,12 @@ def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
             for name in names
         }
         of_outputs = recalls["best"]
-    factor = margins(by_unit["best"], summary["settings"]["seed"])[reference]
-    irreducible = curves["best"][reference]
+    predictable = bool(excess["best"][0])
+    floor = reference if predictable else 0
+    factor = margins(by_unit["best"], summary["settings"]["seed"])[floor]
+    irreducible = curves["best"][floor]
     task = {
-        "predictable": bool(excess["best"][0]),
+        "predictable": predictable,
         "irreducible": irreducible,
         "irreducible_interval": [irreducible / factor, irreducible * factor],
         "scores": scores,
