@@ -29,6 +29,7 @@ def few_compilations(common):
     """Compile each shape once in all. A second worker would only do so again beside the first."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(common / "compiled"))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # the default for `workers`
         yield
 
@@ -98,14 +99,16 @@ def brief(monkeypatch):
 
 @pytest.fixture(scope="session")
 def predictor(common):
-    """Makes a supervised fit of a few seconds, once for each name."""
+    """Makes a supervised fit of a few seconds, once for each name unless it is run `again`."""
 
-    def made(name, data, **options):
+    def made(name, data, again=False, **options):
         with pytest.MonkeyPatch.context() as patch:
             budget = efforts.Budget(1600, 2, 800, (efforts.Polish(1, 400),))
             patch.setitem(efforts._BUDGETS, "quick", budget)
             patch.setattr(plan, "FEWEST_ROWS", efforts.FEWEST_ROWS)  # even for an `untrained` test
             options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
+            if again:
+                return dimscan.fit(data, common / name, **options)
             return made_once(common / name, dimscan.fit, data, **options)
 
     return made

@@ -1,6 +1,7 @@
 """Trained predictors, on tasks whose answer is known."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -86,6 +87,14 @@ def test_the_promised_r2_holds_on_new_rows(causes_run):
         assert error == pytest.approx(promised, rel=0.25)
     noise = np.mean(0.07**2 / targets.var(axis=0))
     assert 0.8 * noise < causes_run.summary["task"]["irreducible"] < 1.6 * noise
+
+
+def test_a_stopped_fit_resumes_to_the_same_result(causes_run, predictor, common):
+    folder = shutil.copytree(causes_run.path, common / "resumed")
+    for lost in ("summary.json", "fits/rank02_01.safetensors", "fits/linear01.safetensors"):
+        (folder / lost).unlink()
+    features, targets = two_causes(np.random.default_rng(0), 1400)
+    assert predictor("resumed", features, again=True, target=targets).summary == causes_run.summary
 
 
 def test_shuffled_targets_need_no_variable(predictor, rng):

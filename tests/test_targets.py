@@ -150,6 +150,13 @@ def test_every_class_is_in_every_part(sizes, seed):
     assert all(set(labels[fold.train]) == set(labels) for fold in folded(dataset, seed, 5))
 
 
+def test_labels_that_differ_only_in_spelling_are_pointed_out(table):
+    labels = np.resize(["Wet", "wet", "dry", "fore\u0302t", "for\u00eat"], 120)
+    (warning,) = dataset_of(table, target=labels).warnings
+    assert "look alike" in warning
+    assert ("Wet, wet" in warning, warning.count("for"), "dry" in warning) == (True, 2, False)
+
+
 def test_groups_stay_whole_when_classes_are_stratified(table):
     dataset = dataset_of(table.assign(site=np.arange(120) // 4), target="kind", group="site")
     drawn = split(dataset, 0)

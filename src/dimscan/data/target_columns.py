@@ -11,7 +11,7 @@ import pyarrow as pa
 from dimscan.arrays import FloatArray
 from dimscan.data import screening
 from dimscan.data.dataset import Dataset, Label, Task
-from dimscan.data.names import listed, matching, natural
+from dimscan.data.names import listed, loosely, matching, natural
 from dimscan.data.readers.numerals import MISSING
 from dimscan.data.readers.tables import Table
 from dimscan.data.roles import labels_in
@@ -138,8 +138,8 @@ class TargetColumns:
                 "input lacks. Correct it, or move some of its rows there."
             )
         spelt = pd.Series(list(map(str, labels)))
-        if len(alike := spelt[spelt.str.casefold().duplicated(keep=False)]):
-            notes.append(f"These differ only in case, and are separate classes: {listed(alike)}.")
+        if len(alike := spelt[spelt.map(loosely).duplicated(keep=False)]):
+            notes.append(f"These look alike, and are separate classes: {listed(alike)}.")
         return task, np.array([number[str(label)] for label in labels], np.float64)[places, None]
 
     def _require_few(self, count: int) -> None:

@@ -17,7 +17,8 @@ from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.basis import Basis
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import headline, judged_curves, score_of
+from dimscan.store.scores import score_of
+from dimscan.store.summary import headline, judged_curves
 
 
 @dataclass(frozen=True)

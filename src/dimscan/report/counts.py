@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dimscan.settings import percent
-from dimscan.store.summary import Summary, score_name, score_text
+from dimscan.store.scores import score_name, score_text
+from dimscan.store.summary import Summary
 
 DASH = "-"
 

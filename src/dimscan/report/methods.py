@@ -7,7 +7,8 @@ from dimscan.report.counts import share
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import percent
 from dimscan.spectrum.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
-from dimscan.store.summary import Summary, linear_model
+from dimscan.store.scores import linear_model
+from dimscan.store.summary import Summary
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}

@@ -23,7 +23,8 @@ from dimscan.report.scatter import scatter
 from dimscan.report.style import SCREEN_DPI, SERIES, render
 from dimscan.settings import percent, variables
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, headline, linear_model, score_of
+from dimscan.store.scores import linear_model, score_of
+from dimscan.store.summary import Summary, headline
 
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
 _MOST_RANKS, _MOST_COUPLED = 8, 8

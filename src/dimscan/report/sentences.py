@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from dimscan.data.names import listed, shortened
 from dimscan.report import task
 from dimscan.report.counts import is_exact, share, spread
 from dimscan.settings import percent, variables
@@ -20,18 +21,20 @@ def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:
 
 def answer(summary: Summary, tolerance: float) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
-    if "task" in summary:
-        return task.answer(summary, tolerance)
     best, pca = count_at(summary, tolerance), count_at(summary, tolerance, "pca")
-    kept = (
-        f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of the variance on held-out data"
-    )
+    verb, whole = "keep", "the variance on held-out data"
+    if "task" in summary:
+        names = listed([shortened(name, 30) for name in summary["task"]["targets"]], 3)
+        if not best:
+            return f"Nothing was found to predict {names}, so the answer is 0 variables."
+        verb, whole = "give", f"the best prediction of {names}"
+    kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
         floor = min(error for error in summary["curves"]["best"] if error is not None)
         other = f" PCA needs {pca:,}." if pca else ""
         return f"No set of variables keeps {kept}; the least error is {share(floor)}.{other}"
     by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
-    return f"{variables(best)} keep{'s' if best == 1 else ''} {kept}; PCA {by_pca}."
+    return f"{variables(best)} {verb}{'s' if best == 1 else ''} {kept}; PCA {by_pca}."
 
 
 def certainty(summary: Summary, tolerance: float) -> str:

@@ -1,41 +1,17 @@
 """A supervised run's answer in words and tables, for the terminal, a notebook and the report."""
 
-from decimal import Decimal
-
 import numpy as np
 
-from dimscan.data.names import listed, shortened
 from dimscan.report.counts import DASH, Counts, linear_label, number, share
 from dimscan.settings import TOLERANCES, variables
-from dimscan.store.summary import (
-    Summary,
-    count_at,
-    linear_model,
-    score_as_text,
-    score_name,
-    score_of,
-    score_text,
-)
+from dimscan.store.scores import linear_model, score_as_text, score_name, score_of, score_text
+from dimscan.store.summary import Summary, count_at
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10
 
 
-def answer(summary: Summary, tolerance: float) -> str:
-    """Such as "2 variables keep 99% of what predicts fat, with an R² of 0.98; PCA needs 9"."""
-    names = listed([shortened(name, 30) for name in summary["task"]["targets"]], 3)
-    best, pca = count_at(summary, tolerance), count_at(summary, tolerance, "pca")
-    if not best:
-        return f"Nothing was found to predict {names}, so the answer is 0 variables."
-    kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}%"
-    by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
-    return (
-        f"{variables(best)} give{'s' if best == 1 else ''} {kept} of the best prediction of "
-        f"{names}; PCA {by_pca}."
-    )
-
-
 def detail(summary: Summary, tolerance: float) -> str:
-    """How good that prediction is."""
+    """How good the prediction is at this tolerance, beside the linear model's."""
     if not (rank := count_at(summary, tolerance)):
         return ""
     linear = min(rank, len(summary["curves"]["linear"]) - 1)

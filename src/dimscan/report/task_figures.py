@@ -19,7 +19,8 @@ from dimscan.report.style import (
     shade_interval,
     styled,
 )
-from dimscan.store.summary import Summary, linear_model, score_name
+from dimscan.store.scores import linear_model, score_name
+from dimscan.store.summary import Summary
 
 _MOST_LINEAR = 30  # ranks; more get an axis that is logarithmic after 1
 

@@ -6,9 +6,10 @@ from dimscan.data.names import listed
 from dimscan.efforts import FEWEST_ROWS
 from dimscan.models.folding import CREASED
 from dimscan.settings import variables
-from dimscan.store.summary import Summary, linear_model
+from dimscan.store.scores import linear_model
+from dimscan.store.summary import Summary
 
-_FEW_ROWS = 100
+_FEW_ROWS = 100  # for validation
 
 
 def findings(summary: Summary) -> Iterator[str]:
@@ -33,28 +34,18 @@ def findings(summary: Summary) -> Iterator[str]:
     elif task["linear"]:
         yield f"No network clearly beat {linear_model(summary)}, so that is the model."
     elif summary["settings"]["encoder"] != "linear":
-        yield from _on_networks(summary)
+        yield from _on_networks(task)
     last = len(summary["chosen"]["best"]) - 1
-    free = task["inputs"] if summary["settings"]["encoder"] == "linear" else _free_outputs(task)
-    if rank == last < free:
+    if rank == last < task["most_variables"]:
         yield f"The error still fell at {variables(last)}, the most that were tried: more may help."
     if summary["kind"] == "fit":
         yield from _on_folding(summary)
 
 
-def _free_outputs(task: Summary) -> int:
-    return int(
-        min(task["inputs"], len(task["classes"]) - 1 if task["classes"] else len(task["targets"]))
-    )
-
-
-def _on_networks(summary: Summary) -> Iterator[str]:
-    task, fix = (
-        summary["task"],
-        "--encoder linear counts the weighted sums of features that it takes.",
-    )
-    if _free_outputs(task) == 1:
-        yield f"A network can compute the prediction itself, so 1 variable always serves. {fix}"
+def _on_networks(task: Summary) -> Iterator[str]:
+    fix = "--encoder linear counts the weighted sums of features that it takes."
+    if task["most_variables"] == 1:
+        yield f"A network can compute the prediction itself, so 1 variable can serve. {fix}"
     elif task["classes"]:
         yield f"A network can set many classes side by side along one variable. {fix}"
 

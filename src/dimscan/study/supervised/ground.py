@@ -76,7 +76,7 @@ class Ground:
             "linear": all(
                 c in standings.linear for c in standings.leaders[: standings.reference + 1]
             ),
-            "inputs": self.material.inputs,
+            "most_variables": self.material.most_variables(settings.encoder),
             "validation_error": [
                 standings.measured(choice) / float(baseline.validation[0])
                 for choice in standings.leaders

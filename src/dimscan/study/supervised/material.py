@@ -8,6 +8,7 @@ import numpy as np
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.rows import Parts, Rows
 from dimscan.models.distortion import Distortion
+from dimscan.settings import Encoder
 from dimscan.spectrum.intervals import bundled
 from dimscan.spectrum.pca import Components, project
 
@@ -43,6 +44,10 @@ class Material:
     def free_outputs(self) -> int:
         """The most variables that a prediction can need: probabilities add up to 1."""
         return min(self.inputs, self.outputs - (self.distortion.prior is not None))
+
+    def most_variables(self, encoder: Encoder) -> int:
+        """A network can pass on the prediction itself; a linear encoder may need every input."""
+        return self.inputs if encoder == "linear" else self.free_outputs
 
     @property
     def variance(self) -> float:

@@ -41,7 +41,7 @@ def run_scan(
     fits = train_grid(settings, Workers(workers, _FITTER, material, settings), folder, progress)
     scan = collect(fits, settings, ground.baseline)
     standings = ground.standings({point.name: fit for point, fit in fits.items()})
-    modes = material.inputs if settings.encoder == "linear" else material.free_outputs
+    modes = material.most_variables(settings.encoder)
     ended, warnings = how_fits_ended(scan, grid_points(settings), modes)
     del ended["not_at_equilibrium"]  # which is not measured
     depths = {d: _diagnosed(scan.sel(depth=d), fits, ground, reading) for d in settings.depths}

@@ -4,7 +4,7 @@ A tolerance applies to the excess error, (D(K) − D_best) / (D₀ − D_best). 
 of the `reference_rank`, which validation rows chose.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -54,34 +54,17 @@ def measure(summary: Summary, prepared: Prepared, folder: RunFolder) -> HeldOut:
 
 def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
     """With everything that is read off the test rows, or off those of all folds together."""
-    names = [PCA, *(name for name in summary["chosen"] if name != "nested")]
-    lengths = {name: len(summary["chosen"][name]) for name in names[1:]}
-    lengths[PCA] = tested[0][1].by_unit[PCA].shape[1]
-
-    def pooled(name: str, of: Callable[[HeldOut], FloatArray]) -> list[FloatArray]:
-        return [share * _stretched(of(held_out), lengths[name]) for share, held_out in tested]
-
-    by_unit = {n: np.hstack(pooled(n, lambda h, n=n: h.by_unit[n].T)).T for n in names}  # type: ignore[misc]
+    lengths = {PCA: tested[0][1].by_unit[PCA].shape[1]}
+    lengths |= {name: len(each) for name, each in summary["chosen"].items() if name != "nested"}
+    by_unit = {
+        name: np.hstack([share * _stretched(h.by_unit[name].T, ranks) for share, h in tested]).T
+        for name, ranks in lengths.items()
+    }
     reference, reading = summary["task"]["reference_rank"], Reading(summary["tolerance"])
     curves = {name: errors.sum(axis=0) / errors[:, 0].sum() for name, errors in by_unit.items()}
     found = {name: _excess(errors, by_unit["best"], reference) for name, errors in by_unit.items()}
     excess = {name: curve for name, (curve, _) in found.items()}
 
-    by_output = np.sum(pooled("best", lambda held_out: held_out.by_feature["best"]), axis=0)
-    scores = {name: {"r2": 1 - curve} for name, curve in curves.items()}
-    of_outputs = 1 - shares_of(by_output, by_output[0])
-    if summary["task"]["classes"]:
-        weights = np.sum([share * np.asarray(h.class_weights) for share, h in tested], axis=0)
-        hits = {n: np.sum(pooled(n, lambda h, n=n: h.hits[n]), axis=0) for n in names}  # type: ignore[misc]
-        recalls = {n: each / np.where(weights > 0, weights, np.nan) for n, each in hits.items()}
-        scores = {
-            name: {
-                "accuracy": hits[name].sum(axis=1),
-                "balanced_accuracy": recalls[name][:, weights > 0].mean(axis=1),
-            }
-            for name in names
-        }
-        of_outputs = recalls["best"]
     predictable = bool(excess["best"][0])
     floor = reference if predictable else 0
     factor = margins(by_unit["best"], summary["settings"]["seed"])[floor]
@@ -90,8 +73,7 @@ def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
         "predictable": predictable,
         "irreducible": irreducible,
         "irreducible_interval": [irreducible / factor, irreducible * factor],
-        "scores": scores,
-        "score_by_output": of_outputs,
+        **(_accuracies if summary["task"]["classes"] else _r2)(tested, curves),
     }
     summary = summary | plain(
         {
@@ -134,6 +116,29 @@ def with_weights(summary: Summary, folder: RunFolder) -> Summary:
             "scales": spreads,
         }
     return summary | {"task": summary["task"] | {"weights": plain(found)}}
+
+
+def _r2(tested: Tested, curves: Mapping[str, FloatArray]) -> Summary:
+    ranks = len(curves["best"])
+    errors = np.sum(
+        [share * _stretched(h.by_feature["best"], ranks) for share, h in tested], axis=0
+    )
+    return {
+        "scores": {name: {"r2": 1 - curve} for name, curve in curves.items()},
+        "score_by_output": 1 - shares_of(errors, errors[0]),
+    }
+
+
+def _accuracies(tested: Tested, curves: Mapping[str, FloatArray]) -> Summary:
+    """A class with no test row has no accuracy, and no part in the balanced one."""
+    weights = np.sum([share * np.asarray(h.class_weights) for share, h in tested], axis=0)
+    scores, recalls = {}, {}
+    for name, curve in curves.items():
+        hits = np.sum([share * _stretched(h.hits[name], len(curve)) for share, h in tested], axis=0)
+        recalls[name] = hits / np.where(weights > 0, weights, np.nan)
+        balanced = recalls[name][:, weights > 0].mean(axis=1)
+        scores[name] = {"accuracy": hits.sum(axis=1), "balanced_accuracy": balanced}
+    return {"scores": scores, "score_by_output": recalls["best"]}
 
 
 def _excess(errors: FloatArray, best: FloatArray, reference: int) -> tuple[FloatArray, FloatArray]:
