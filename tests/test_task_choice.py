@@ -10,7 +10,9 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from dimscan.data.rows import Parts
+from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.distortion import SQUARED_ERROR
+from dimscan.models.variables import plain, telling_first
 from dimscan.spectrum.intervals import excess_band
 from dimscan.spectrum.regression import Line, logistic, modes, ridge
 from dimscan.store.fits import Fit
@@ -177,6 +179,15 @@ def test_only_a_clear_gain_adds_a_network_or_a_variable(
     standings = Standings(lines, {"n": measured(*network, rng=rng, **signs)}, 1000)
     assert "".join(choice.name[0] for choice in standings.leaders) == leaders
     assert standings.reference == reference
+
+
+def test_the_variable_that_tells_most_comes_first(rng):
+    values = rng.normal(size=(500, 3))
+    rows = equal_rows(np.column_stack([values, values @ [0.1, 3, 1]]))
+    encoder, decoder = np.eye(4, 6), np.array([[0.1], [3], [1], [0]])
+    model = plain(Autoencoder((encoder,), (decoder,), (), np.ones(3)), np.arange(3))
+    codes = telling_first(model, rows).encode(rows.values, 3)
+    np.testing.assert_allclose(codes, values[:, [1, 2, 0]], atol=1e-6)
 
 
 class Known:

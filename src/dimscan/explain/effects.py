@@ -32,12 +32,15 @@ def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
     start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
     orders = rng.random((pairs, head.rank)).argsort(axis=1)
     origin, effects = head.decode_scaled(start), np.zeros((head.rank, columns))
+    # Mixing two rows' codes can take a predictor far from the data, and its outputs with it.
+    ends = (origin.min(axis=0), origin.max(axis=0)) if codec.targets else (-np.inf, np.inf)
     for order in (orders, orders[:, ::-1]):
         moving, gap = start.copy(), np.zeros_like(origin, np.float64)
         for variable in order.T:
             moved = variable[:, None] == np.arange(head.rank)
             moving[moved] = end[moved]
-            before, gap = gap, (head.decode_scaled(moving) - origin).astype(np.float64) ** 2
+            decoded = np.clip(head.decode_scaled(moving), *ends)
+            before, gap = gap, (decoded - origin).astype(np.float64) ** 2
             effects += moved.T @ (gap - before)
     return np.vstack([effects / (4 * pairs), linear])
 

@@ -103,6 +103,21 @@ def principal(model: Model, rows: Rows) -> Model:
     return replace(model, mix=model.mix[:, np.argsort(without)[::-1]])
 
 
+def telling_first(model: Model, rows: Rows) -> Model:
+    """A predictor's variables, sorted by how much of the targets each one explains alone.
+
+    What removing one adds says little here: a head that divides by it would blow up.
+    """
+    codes, root = model.encode(rows.values, model.own), np.sqrt(rows.weights)[:, None]
+    wanted = root * rows.values[:, -model.autoencoder.outputs :]
+    left = []
+    for alone in np.eye(model.own):
+        outputs = model.autoencoder.distortion.expected(model.decode(codes * alone))
+        design = root * np.column_stack([outputs, np.ones(len(codes))])
+        left.append(np.sum((wanted - design @ np.linalg.lstsq(design, wanted, 1e-4)[0]) ** 2))
+    return replace(model, mix=model.mix[:, np.argsort(left, kind="stable")])
+
+
 def extended(model: Model, rows: Rows) -> Model:
     """With further variables of unit mean square, up to as many in all as there are inputs."""
     residuals = rows.values - model.decode(model.encode(rows.values, model.own))

@@ -55,6 +55,8 @@ class Refiner(Truncator):
     def _finish(
         self, model: variables.Model, job: Job, rng: np.random.Generator
     ) -> tuple[variables.Model, dict[str, FloatArray]]:
+        if job.rank is not None:
+            model = variables.telling_first(model, self._frame_rows)
         model = variables.signed(model, self._frame_rows)
         rows, weights = self._monitor
         rates = np.cumsum(weights @ model.autoencoder.rates(rows))[np.array(job.ranks) - 1]
