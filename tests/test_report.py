@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 import dimscan
 from dimscan import InputError
+from dimscan.report.counts import share
 from dimscan.report.sentences import answer
 
 
@@ -152,3 +153,9 @@ def test_a_fields_pattern_is_mapped_north_up_and_in_its_units(rng, tmp_path, dim
     expected = pattern.sortby("lat", ascending=False).transpose("lat", "lon")
     np.testing.assert_allclose(shown / shown.max(), expected / expected.max(), rtol=1e-4)
     assert "Change from low to high z1 (K)" in words(run.report())
+
+
+def test_an_error_worse_than_the_mean_is_shown_as_worse():
+    for whole in range(101, 1000):
+        assert share(whole / 100) == f"{whole}%"
+    assert [share(error) for error in (1, 0.1234, 0.05512)] == ["100%", "12%", "5.5%"]

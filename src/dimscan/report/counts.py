@@ -56,8 +56,8 @@ def is_exact(error: float) -> bool:
 
 
 def share(error: float) -> str:
-    """As a percentage, to two digits."""
-    return percent(0 if is_exact(error) else float(f"{error:.2g}"))
+    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
+    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
 
 
 def accuracy(value: float) -> str:
