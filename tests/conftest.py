@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import Recorder, rings, two_causes
+from helpers import SMALL_SCAN, Recorder, rings, two_causes
 from hypothesis import settings
 
 import dimscan
@@ -31,6 +31,7 @@ def few_compilations(common):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(common / "compiled"))
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # the default for `workers`
+        patch.setenv("PJRT_NPROC", "1")  # with more, a batched QR can deadlock XLA on a CPU
         yield
 
 
@@ -65,6 +66,22 @@ def real_data():
 def surface():
     """A curved sheet of two variables in ten columns."""
     return curved(rows=4000, dimension=2, features=10, noise=0.005, seed=1)
+
+
+@pytest.fixture(scope="session")
+def table(surface, common):
+    with FileLock(common / "table.lock"):
+        if not (path := common / "surface.npy").exists():
+            np.save(path, surface)
+    return path
+
+
+@pytest.fixture(scope="session")
+def serial_run(table, common):
+    """What every other way of running the small scan has to give."""
+    with FileLock(common / "serial.lock"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dimscan.api._illustrate", lambda run, folder: None)
+        return dimscan.scan(table, common / "serial", **SMALL_SCAN, workers=1)
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import xarray as xr
 from rasterio.transform import from_bounds
 from safetensors.numpy import load_file
 
@@ -23,6 +25,20 @@ UNDRAWN = [
     "import dimscan.api, dimscan.cli.app; "
     "dimscan.api._illustrate = lambda run, folder: None; dimscan.cli.app.main()",
 ]
+SMALL_SCAN = {"depths": 0, "latents": 4, "points": 6, "t_min": 1e-3, "steps": 4000}
+SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL_SCAN.items()]
+
+
+def same_run(first, second):
+    assert first.summary == second.summary
+    xr.testing.assert_identical(*(r.observables.drop_vars("seconds") for r in (first, second)))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def cli(*arguments, command=COMMAND, **options):

@@ -9,6 +9,7 @@ from helpers import equal_rows
 
 from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
+from dimscan.engine.draws import Draw, Pool, key_of
 from dimscan.engine.network import decode, encode, initialise
 from dimscan.engine.objective import objective
 from dimscan.models.distortion import Distortion
@@ -37,15 +38,17 @@ def assert_close(actual, expected, tolerance=ROUNDING):
 
 def test_outputs_match(network, rows, rng):
     exact = reference.in_float64(network)
-    for actual, expected in zip(encode(network, rows), reference.encode(exact, rows), strict=True):
-        assert_close(actual, expected)
+    for actual, expected in zip(
+        encode(network, rows.T), reference.encode(exact, rows), strict=True
+    ):
+        assert_close(actual.T, expected)
     codes = rng.normal(size=(50, LATENTS)).astype(np.float32)
-    assert_close(decode(network, codes), reference.decode(exact, codes))
+    assert_close(decode(network, codes.T).T, reference.decode(exact, codes))
 
 
 def test_objective_and_gradients_match(network, rows, rng):
     noise = rng.normal(size=(len(rows), LATENTS)).astype(np.float32)
-    value, gradients = jax.jit(jax.value_and_grad(objective))(network, rows, noise, BETA)
+    value, gradients = jax.jit(jax.value_and_grad(objective))(network, rows.T, noise.T, BETA)
     exact = reference.objective_and_gradients(reference.in_float64(network), rows, noise, BETA)
     assert_close(value, exact[0])
     for pair in zip(jax.tree.leaves(gradients), jax.tree.leaves(exact[1]), strict=True):
@@ -53,11 +56,13 @@ def test_objective_and_gradients_match(network, rows, rng):
 
 
 def test_ten_adam_steps_of_the_compiled_loop_match(network, rows):
-    pool = loop.Pool.of(equal_rows(rows))
-    knobs = loop.Knobs(jnp.float32(BETA), jnp.float32(3e-4), jnp.int32(10), jax.random.key(5))
-    after = loop.advance("adam", loop.begin("adam", network, knobs), pool, knobs, 0, 10).network
+    pool = Pool.of(equal_rows(rows))
+    knobs = loop.Knobs(jnp.float32(BETA), jnp.float32(3e-4), jnp.int32(10), key_of(5))
+    rule = loop.Rule("adam", loop.vae_slopes)
+    after = loop.advance(rule, loop.begin("adam", network, knobs), pool, knobs, 0, 10).network
 
-    batches = [jax.device_get(loop.draw_batch(pool, knobs.key, i, LATENTS)) for i in range(10)]
+    draws = [jax.device_get(Draw.at(step, pool, knobs.key, LATENTS)) for step in range(10)]
+    batches = [(rows[draw.chosen], draw.noise.T) for draw in draws]
     before = reference.in_float64(network)
     exact = reference.adam(before, batches, BETA, 3e-4)
     # Compare the moves, which are a hundredth of the weights. Ten roundings of a weight of size
@@ -72,17 +77,37 @@ def test_weighted_measurements_match_whatever_the_last_block_holds(network, rows
     exact = reference.in_float64(network)
     mean, log_variance = reference.encode(exact, rows)
     rate = (mean**2 + np.exp(log_variance) - 1 - log_variance) / 2
-    moments = measure.moments(network, Rows(rows, weights))
+    encoded = measure.Encoded(network, Rows(rows, weights))
     each = (mean**2, np.exp(log_variance), log_variance, rate)
-    for actual, expected in zip(moments, each, strict=True):
+    for actual, expected in zip(encoded.moments(), each, strict=True):
         assert_close(actual, weights @ expected)
 
     kept = rng.random((40, LATENTS)) < 0.5
     errors = [weights @ np.sum((rows - reference.decode(exact, mean * k)) ** 2, 1) for k in kept]
-    assert_close(measure.pruned_errors(network, Rows(rows, weights), kept), np.array(errors))
-    assert_close(
-        measure.residuals(network, Rows(rows, weights)), rows - reference.decode(exact, mean)
-    )
+    assert_close(encoded.pruned_errors(kept), np.array(errors))
+    assert_close(encoded.residuals(), rows - reference.decode(exact, mean))
+
+
+@pytest.mark.parametrize("active", [0, 3, 8], ids=["too few", "right", "all"])
+def test_only_the_ranks_of_collapsed_latents_are_interpolated(rows, rng, monkeypatch, active):
+    network = initialise(FEATURES, 1, 16, 8, rng)
+    strengths = np.array([1, 1, 1, *[1e-3] * 5, 1], np.float32)[:, None]
+    network = network._replace(decoder=(network.decoder[0] * strengths, network.decoder[1]))
+    encoded, kept = measure.Encoded(network, equal_rows(rows)), np.tri(9, 8, -1, dtype=bool)
+    exact = encoded.pruned_errors(kept)
+    assert np.array_equal(encoded.ranked_errors(kept, active), exact)  # on few rows
+    monkeypatch.setattr(measure, "_FEW_ROWS", 0)
+    quick = encoded.ranked_errors(kept, active)
+    assert np.flatnonzero(quick != exact).tolist() == ([] if active == 8 else [4, 5, 6, 7])
+    np.testing.assert_allclose(quick, exact, rtol=1e-3)
+
+
+def test_the_larger_blocks_of_a_gpu_give_the_same_objective(rows, rng, monkeypatch):
+    network, weighted = initialise(FEATURES, 1, 16, 4, rng), Rows(rows, rng.dirichlet(np.ones(700)))
+    network = network._replace(encoder=(network.encoder[0], network.encoder[1].at[-1].set(0)))
+    on_cpu = measure.mean_objective(network, weighted, BETA)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert measure.mean_objective(network, weighted, BETA) == pytest.approx(on_cpu, rel=1e-6)
 
 
 @pytest.mark.parametrize("prior", [None, np.array([0.7, 0.2, 0.1])], ids=["numbers", "classes"])
@@ -98,7 +123,7 @@ def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, 
     halves = np.sum((targets - outputs) ** 2, axis=1) / 2 if prior is None else surprise
     rates = np.sum(mean**2 + np.exp(log_variance) - 1 - log_variance, axis=1) / 2
     assert_close(
-        objective(network, joined, np.float32(noise), BETA), np.mean(halves + BETA * rates)
+        objective(network, joined.T, np.float32(noise.T), BETA), np.mean(halves + BETA * rates)
     )
     assert_close(Distortion(prior).errors(targets, outputs), 2 * halves)
 

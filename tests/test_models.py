@@ -12,7 +12,7 @@ from dimscan.data.rows import Parts
 from dimscan.efforts import Shape
 from dimscan.engine import network as engine
 from dimscan.engine import truncation
-from dimscan.engine.loop import Pool
+from dimscan.engine.draws import Pool
 from dimscan.engine.objective import rate
 from dimscan.models import folding, variables
 from dimscan.models.autoencoder import Autoencoder
@@ -55,10 +55,10 @@ def linear(encoder):
 
 def test_numpy_does_what_the_engine_does(network, scores, rows):
     autoencoder = twin(network, scores)
-    mean, log_variance = engine.encode(network, rows.values / scores.input_scale)
+    mean, log_variance = (h.T for h in engine.encode(network, (rows.values / scores.input_scale).T))
     np.testing.assert_allclose(autoencoder.encode(rows.values), mean, atol=1e-5)
     np.testing.assert_allclose(autoencoder.rates(rows.values), rate(mean, log_variance), 1e-4)
-    decoded = engine.decode(network, mean)
+    decoded = engine.decode(network, mean.T).T
     np.testing.assert_allclose(autoencoder.decode(np.asarray(mean)), decoded, atol=1e-5)
 
 
@@ -72,7 +72,7 @@ def test_the_truncated_objective_matches_float64(network, scores, rows, rng):
     batch, noise = rows.values[:90], rng.normal(size=(90, 3)).astype(np.float32)
     ranks, usual = np.resize([1, 2, 3], 90), np.array([3.0, 1.0, 0.0])
     aim = truncation.Aim(jnp.asarray(ranks), 0.25, scores.input_scale, 0.0)
-    guided = truncation.Batch(batch, noise, wanted=1.0, pull=0.3)
+    guided = truncation.Batch(batch.T, noise.T, wanted=1.0, pull=0.3)
     actual, updated = truncation.objective(network, guided, aim, jnp.asarray(usual), 0.01)
 
     encoder, decoder = reference.in_float64(network)

@@ -8,44 +8,16 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
-import xarray as xr
-from helpers import UNDRAWN, Recorder, cli, snapshot
+from helpers import SMALL_FLAGS, UNDRAWN, Recorder, cli, same_run, snapshot, wait_until
 
 import dimscan
 from dimscan import DimscanError, InputError
 from dimscan.files import write_atomically
 from dimscan.store.folder import claim
-
-OPTIONS = ["--depths", "0", "--latents", "4", "--points", "6", "--t-min", "1e-3", "--steps", "4000"]
-
-
-@pytest.fixture(scope="module")
-def table(surface, tmp_path_factory):
-    path = tmp_path_factory.mktemp("input") / "surface.npy"
-    np.save(path, surface)
-    return path
-
-
-@pytest.fixture(scope="module")
-def undisturbed(table):
-    folder = table.with_name("undisturbed")
-    assert (
-        cli("scan", table, "-o", folder, *OPTIONS, "--workers", 2, command=UNDRAWN).returncode == 0
-    )
-    return dimscan.load(folder)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def is_gone(process):
@@ -62,7 +34,7 @@ def workers_of(process):
 @contextlib.contextmanager
 def running(table, folder):
     """The command with one worker, in a process group of its own, as a shell would start it."""
-    arguments = [*UNDRAWN, "scan", table, "-o", folder, *OPTIONS, "--workers", "1"]
+    arguments = [*UNDRAWN, "scan", table, "-o", folder, *SMALL_FLAGS, "--workers", "1"]
     # A shell starts a background job with Ctrl-C ignored, which the command would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
@@ -89,7 +61,7 @@ def running(table, folder):
     ids=["Ctrl-C", "kill -9", "worker killed"],
 )
 def test_a_stopped_run_resumes_to_the_same_result(
-    table, undisturbed, tmp_path, stop, status, message
+    table, serial_run, tmp_path, stop, status, message
 ):
     folder = tmp_path / "run"
     with running(table, folder) as process:
@@ -106,12 +78,10 @@ def test_a_stopped_run_resumes_to_the_same_result(
     with pytest.raises(InputError, match="unfinished"):
         dimscan.load(folder)
 
-    resumed = cli("scan", table, "-o", folder, *OPTIONS, "--workers", 1, command=UNDRAWN)
+    resumed = cli("scan", table, "-o", folder, *SMALL_FLAGS, "--workers", 1, command=UNDRAWN)
     assert f"Resuming: {len(stored)} of 6" in resumed.stderr
     assert all(path.stat().st_mtime_ns == written for path, written in stored.items())
-    run = dimscan.load(folder)
-    assert run.summary == undisturbed.summary
-    xr.testing.assert_identical(*(r.observables.drop_vars("seconds") for r in (run, undisturbed)))
+    same_run(dimscan.load(folder), serial_run)
 
 
 def test_ctrl_c_while_workers_start_is_as_quiet(table, tmp_path):
@@ -125,17 +95,17 @@ def test_ctrl_c_while_workers_start_is_as_quiet(table, tmp_path):
         assert "Traceback" not in process.stderr.read()
 
 
-def test_a_second_writer_is_refused_while_the_first_goes_on(table, undisturbed, tmp_path):
+def test_a_second_writer_is_refused_while_the_first_goes_on(table, serial_run, tmp_path):
     folder = tmp_path / "run"
     with running(table, folder) as process:
         wait_until((folder / "basis.safetensors").exists)
         process.send_signal(signal.SIGSTOP)
-        second = cli("scan", table, "-o", folder, *OPTIONS)
+        second = cli("scan", table, "-o", folder, *SMALL_FLAGS)
         process.send_signal(signal.SIGCONT)
         assert process.wait(120) == 0
     assert second.returncode == 2
     assert "Another dimscan is writing" in second.stderr
-    assert dimscan.load(folder).summary == undisturbed.summary
+    assert dimscan.load(folder).summary == serial_run.summary
 
 
 def test_a_damaged_fit_is_trained_again(surface, surface_options, surface_run, tmp_path):

@@ -30,7 +30,8 @@ def linear_task():
 
 @pytest.fixture(scope="module")
 def linear_scan(linear_task, tmp_path_factory):
-    options = {"depths": 0, "latents": 5, "points": 10, "t_min": 1e-3, "steps": 3000}
+    # With far fewer updates, the coldest fit's modes are now and then still mixed.
+    options = {"depths": 0, "latents": 5, "points": 10, "t_min": 1e-3, "steps": 9000}
     folder = tmp_path_factory.mktemp("task") / "run"
     return dimscan.scan(linear_task[0], folder, target=linear_task[1], scale="center", **options)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from helpers import equal_rows, planted
 
-from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
+from dimscan.engine.draws import Pool
 from dimscan.engine.network import initialise
-from dimscan.engine.soap import scale_by_soap
-from dimscan.engine.training import Problem, train
+from dimscan.engine.soap import renewed, scale_by_soap
+from dimscan.engine.training import follow, vae_course
 from dimscan.recipes import Recipe, recipe_for
 
 
@@ -19,8 +19,12 @@ def network(rng):
     return initialise(4, 1, 16, 3, rng)
 
 
-def problem_of(values, beta=0.04):
-    return Problem(loop.Pool.of(equal_rows(values[:1500])), equal_rows(values[1500:]), beta)
+def problem_of(values):
+    return Pool.of(equal_rows(values[:1500])), equal_rows(values[1500:])
+
+
+def train(network, problem, recipe, seed, beta=0.04):
+    return follow(vae_course(network, *problem, beta, recipe, seed))
 
 
 @pytest.fixture
@@ -93,27 +97,18 @@ def test_pausing_for_checks_changes_no_update(network, problem, script, optimise
 def test_all_temperatures_and_budgets_share_one_compilation(network, problem):
     train(network, problem, recipe_for("fast", 1, 1.0, steps=20), seed=0)
     with jax.no_tracing():
-        trained = train(network, replace(problem, beta=1e-5), recipe_for("fast", 1, 1e-6, 50), 1)
+        trained = train(network, problem, recipe_for("fast", 1, 1e-6, 50), 1, beta=1e-5)
     assert trained.steps == 50
-
-
-def test_rows_are_drawn_in_proportion_to_weight():
-    weights = np.array([0.0, 0.5, 0.0, 0.3, 0.2])
-    pool = loop.Pool.of(Rows(np.arange(5, dtype=np.float32)[:, None], weights))
-    draw = jax.vmap(lambda step: loop.draw_batch(pool, jax.random.key(0), step, 2))
-    rows, noise = draw(jnp.arange(200))
-    assert rows.shape[1] == 256
-    shares = np.bincount(np.ravel(rows).astype(int)) / rows.size
-    assert np.all(np.abs(shares - weights) <= 4 * np.sqrt(weights / rows.size))
-    assert noise.std() == pytest.approx(1, abs=0.01)
-    assert not np.array_equal(noise[0], noise[1])
 
 
 @pytest.mark.parametrize("shape", [(5, 4), (300, 4)], ids=["two sides", "one side too long"])
 def test_soap_finds_the_singular_vectors_of_its_gradients(rng, shape):
     left, right = (np.linalg.qr(rng.normal(size=(size, 4)))[0] for size in shape)
-    soap = scale_by_soap(renew_every=2)
-    state, update = soap.init(jnp.zeros(shape)), jax.jit(soap.update)
+    soap = scale_by_soap()
+    state, update = (
+        soap.init(jnp.zeros(shape)),
+        jax.jit(lambda *given: renewed(soap.update(*given))),
+    )
     for _ in range(60):
         singular = np.array([8, 4, 2, 1]) * rng.choice([-1, 1], 4)
         _, state = update(jnp.asarray(left * singular @ right.T), state)
@@ -129,20 +124,22 @@ def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot(rng):
     inputs = jnp.asarray(planted(rng, 200, np.logspace(0, -5, 12)))
     target = inputs @ rng.normal(size=(12, 6))
 
-    def final_loss(transformation):
+    def final_loss(renew):
+        transformation = scale_by_soap()
+
         def loss(matrix):
             return jnp.mean((inputs @ matrix - target) ** 2)
 
         def step(carry, rate):
             direction, state = transformation.update(jax.grad(loss)(carry[0]), carry[1])
+            state = jax.lax.cond(state.steps % 40 == 0, renew, lambda same: same, state)
             return (carry[0] - rate * direction, state), None
 
         start = jnp.zeros((12, 6))
         rates = jnp.linspace(0.03, 0, 600)
         return loss(jax.lax.scan(step, (start, transformation.init(start)), rates)[0][0])
 
-    never_rotated = scale_by_soap(renew_every=10**6)  # which is Adam
-    assert final_loss(scale_by_soap()) < final_loss(never_rotated) / 100
+    assert final_loss(renewed) < final_loss(lambda same: same) / 100  # never rotated, it is Adam
 
 
 def test_only_a_spike_is_clipped_and_to_twice_the_running_norm():

@@ -10,7 +10,7 @@ from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
 
 if TYPE_CHECKING:
-    from dimscan.api import fit, load, scan
+    from dimscan.api import fit, load, merge, scan
     from dimscan.cli.terminal import TerminalProgress
     from dimscan.estimator import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
     from dimscan.explain.explanation import Explanation
@@ -31,6 +31,7 @@ __all__ = [
     "fit",
     "inspect",
     "load",
+    "merge",
     "scan",
 ]
 

@@ -1,9 +1,10 @@
 """The public verbs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from dimscan.data.formats import Data
 from dimscan.data.labels import Input
@@ -18,6 +19,8 @@ from dimscan.progress import Progress
 from dimscan.run import Run
 from dimscan.settings import (
     Checks,
+    Compute,
+    Device,
     Effort,
     Encoder,
     FitSettings,
@@ -26,14 +29,17 @@ from dimscan.settings import (
     Reading,
     Scale,
     ScanSettings,
+    Shard,
     parse_tolerance,
-    require_workers,
 )
 from dimscan.store.folder import RunFolder, claim
+from dimscan.store.shards import write_record
 from dimscan.store.summary import Summary
+from dimscan.study import shards as sharding
 from dimscan.study.conclusion import Study
 from dimscan.study.excerpt import excerpt_of
 from dimscan.study.fit import fit_study
+from dimscan.study.machines import machines_for
 from dimscan.study.scan import scan_study
 
 
@@ -51,6 +57,8 @@ def fit(
     repeats: int = Checks.repeats,
     folds: int | None = None,
     workers: int | None = None,
+    device: Device = Compute.device,
+    scheduler: Any = None,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
 ) -> Run:
@@ -58,14 +66,16 @@ def fit(
 
     `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
     object. `output` is the run folder; the same call again resumes it. The other arguments are the
-    options of `dimscan fit`. Bad input raises `InputError`.
+    options of `dimscan fit`; `scheduler` may also be a `distributed.Client`. Bad input raises
+    `InputError`.
     """
     aim = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(effort, aim, scale, seed, encoder)
-    require_workers(workers)
-    study = fit_study(settings, Checks(repeats, folds), workers, progress or Progress())
-    material = _material(data, Intake.of(options), validation, test, settings, study)
-    return _carry_out(study, {"kind": "fit", **asdict(settings)}, material, output)
+    checks, intake, progress = Checks(repeats, folds), Intake.of(options), progress or Progress()
+    with machines_for(Compute(workers, device, scheduler), progress) as machines:
+        material = _material(data, intake, validation, test, settings, checks, progress)
+        with _claimed(output, {"kind": "fit", **asdict(settings)}, material, progress) as folder:
+            return _carry_out(fit_study(settings, checks, machines, progress), material, folder)
 
 
 def scan(
@@ -92,14 +102,18 @@ def scan(
     repeats: int = Checks.repeats,
     folds: int | None = None,
     workers: int | None = None,
+    device: Device = Compute.device,
+    scheduler: Any = None,
+    shard: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
-) -> Run:
+) -> Run | Any:  # `Any` stands for a shard's None, so that no other caller need check for it
     """Train a β-VAE at each temperature, and read the effective dimension off their pruning.
 
     `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
     object. `output` is the run folder; the same call again resumes it. The other arguments are the
-    options of `dimscan scan`. Bad input raises `InputError`.
+    options of `dimscan scan`; `scheduler` may also be a `distributed.Client`. With `shard="I/N"`
+    there is no run until `merge`, and this returns None. Bad input raises `InputError`.
     """
     settings = ScanSettings(
         protocol=protocol,
@@ -123,10 +137,46 @@ def scan(
             "Leave out --power-window."
         )
     reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
-    require_workers(workers)
-    study = scan_study(settings, reading, Checks(repeats, folds), workers, progress or Progress())
-    material = _material(data, intake, validation, test, settings, study)
-    return _carry_out(study, {"kind": "scan", **asdict(settings)}, material, output)
+    checks, progress = Checks(repeats, folds), progress or Progress()
+    share = None if shard is None else Shard.of(shard)
+    stated = {"kind": "scan", **asdict(settings), **({"shard": str(share)} if share else {})}
+    with machines_for(Compute(workers, device, scheduler), progress) as machines:
+        material = _material(data, intake, validation, test, settings, checks, progress)
+        with _claimed(output, stated, material, progress) as folder:
+            if share is None:
+                study = scan_study(settings, reading, checks, machines, progress)
+                return _carry_out(study, material, folder)
+            prepared, splits, inputs = material
+            places = [each.describe() if each else None for each in inputs]
+            write_record(folder, checks, reading, places)
+            sharding.train_shard(
+                prepared, splits, settings, checks, share, folder, machines, progress
+            )
+            return None
+
+
+def merge(
+    shards: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Make one run of the folders that `scan` wrote for every shard, as if it had had none.
+
+    Shards whose data or settings differ, and any that are missing, raise `InputError`.
+    """
+    progress = progress or Progress()
+    with machines_for(Compute(workers, "cpu"), progress) as machines:
+        stored = sharding.whole_set([RunFolder(Path(path)) for path in several(shards)])
+        first = stored[0]
+        inputs = [Input.described(each) if each else None for each in first.inputs]
+        material = _Material(*sharding.rows_of(first), inputs)
+        stated = {"kind": "scan", **asdict(first.settings)}
+        with _claimed(output, stated, material, progress) as folder:
+            sharding.copy_fits(stored, folder)
+            study = scan_study(first.settings, first.reading, first.checks, machines, progress)
+            return _carry_out(study, material, folder)
 
 
 def load(path: PathLike) -> Run:
@@ -137,7 +187,7 @@ def load(path: PathLike) -> Run:
 class _Material(NamedTuple):
     prepared: Prepared
     folds: Iterable[Prepared]  # each is made only when its turn comes
-    inputs: list[Input]
+    inputs: Sequence[Input | None]  # None can no longer be read
 
 
 def _material(
@@ -146,10 +196,11 @@ def _material(
     validation: Data | None,
     test: Data | None,
     settings: FitSettings | ScanSettings,
-    study: Study,
+    checks: Checks,
+    progress: Progress,
 ) -> _Material:
     given = [each for each in (validation, test) if each is not None]
-    if given and study.checks.folds:
+    if given and checks.folds:
         raise InputError(
             "--folds holds out every row in turn, so it has no use for --validation or --test. "
             "Give either it or those."
@@ -160,31 +211,38 @@ def _material(
             "leave it out."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, intake, seed, study.progress)
+    dataset = read(data, intake, seed, progress)
     checked, tested = (read_like(source, dataset, intake, seed) for source in (validation, test))
-    prepared = prepare(dataset, seed, standardise, checked, tested, bool(study.checks.folds))
+    prepared = prepare(dataset, seed, standardise, checked, tested, bool(checks.folds))
     features = Features(dataset.features, len(dataset.dropped_columns))
     inputs = [Input(each, intake, features) for each in (data, *given)]
-    if not study.checks.folds:
+    if not checks.folds:
         return _Material(prepared, (), inputs)
-    splits = folded(dataset, seed, study.checks.folds)
+    splits = folded(dataset, seed, checks.folds)
     return _Material(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
 
 
-def _carry_out(study: Study, settings: Summary, material: _Material, output: PathLike) -> Run:
-    (prepared, folds, inputs), progress = material, study.progress
-    with claim(Path(output), settings, prepared.describe()) as folder:
-        progress.notice(prepared.account())
+@contextmanager
+def _claimed(
+    output: PathLike, settings: Summary, material: _Material, progress: Progress
+) -> Iterator[RunFolder]:
+    with claim(Path(output), settings, material.prepared.describe()) as folder:
+        progress.notice(material.prepared.account())
         # Of the data before any training, while stopping is cheap; of the fits afterwards.
-        for warning in prepared.warnings:
+        for warning in material.prepared.warnings:
             progress.warning(warning)
-        summary, observables, held_out = study.carry_out(prepared, folder, folds)
-        folder.write_excerpt(
-            excerpt_of(summary, prepared, held_out, inputs, folder, study.workers, progress)
-        )
-        folder.write_results(summary, observables)
-        run = Run(folder.path, summary, observables)
-        _illustrate(run, folder)
+        yield folder
+
+
+def _carry_out(study: Study, material: _Material, folder: RunFolder) -> Run:
+    (prepared, folds, inputs), progress = material, study.progress
+    summary, observables, held_out = study.carry_out(prepared, folder, folds)
+    folder.write_excerpt(
+        excerpt_of(summary, prepared, held_out, inputs, folder, study.workers, progress)
+    )
+    folder.write_results(summary, observables)
+    run = Run(folder.path, summary, observables)
+    _illustrate(run, folder)
     for warning in summary["warnings"][len(prepared.warnings) :]:
         progress.warning(warning)
     return run

@@ -1,10 +1,11 @@
 """What a user can choose, with each default written once and each limit checked on entry."""
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from dimscan.errors import InputError
 
@@ -13,6 +14,7 @@ Scale = Literal["standard", "center"]
 Effort = Literal["quick", "standard", "thorough"]
 Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
 Encoder = Literal["network", "linear"]
+Device = Literal["auto", "cpu", "gpu"]
 Resolution = Literal["10m", "5m", "2.5m", "30s"]
 
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
@@ -26,7 +28,7 @@ _WHOLE_NUMBERS = {
     "points": (1, 10_000),
     "seed": (0, 2**32 - 1),
 }
-_DEEPEST, _MOST_WORKERS, _MOST_CHECKS = 64, 4096, 100
+_DEEPEST, _MOST_WORKERS, _MOST_CHECKS, _MOST_SHARDS = 64, 4096, 100, 10_000
 _MOST_STEPS = 10**9  # the step counter is a 32-bit integer
 # In float32 a price below 1e-12 is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
@@ -156,6 +158,41 @@ class Checks:
             require_whole("folds", self.folds, 2, _MOST_CHECKS)
 
 
+@dataclass(frozen=True)
+class Compute:
+    """Where the fits are trained. A run may be resumed anywhere."""
+
+    workers: int | None = None  # None is one a core
+    device: Device = "auto"
+    scheduler: Any = None  # a Dask address or client
+
+    def __post_init__(self) -> None:
+        require_choice("device", self.device, get_args(Device))
+        if self.workers is not None:
+            require_whole("workers", self.workers, 1, _MOST_WORKERS)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of `count` shares of a scan, numbered from 1."""
+
+    number: int
+    count: int
+
+    @classmethod
+    def of(cls, text: object) -> "Shard":
+        found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(text))
+        if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MOST_SHARDS:
+            raise InputError(
+                f'--shard cannot be "{text}". Give I/N, such as 1/8: I counts from 1 to N, and N '
+                f"is at most {_MOST_SHARDS:,}."
+            )
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+
 def parse_tolerance(tolerance: float | str) -> float:
     """A share of the variance, from 0.01 or "1%"."""
     text = str(tolerance).strip()
@@ -180,6 +217,11 @@ def variables(count: int) -> str:
     return f"{count:,} variable{'' if count == 1 else 's'}"
 
 
+def with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    """Settings as they were before JSON made lists of their tuples."""
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in stored.items()}
+
+
 def require_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(f"--{flag} cannot be {value!r}. Choose from: {', '.join(choices)}.")
@@ -194,11 +236,6 @@ def require_whole(flag: str, value: object, least: int, most: int) -> None:
 
 def require_seed(seed: object) -> None:
     require_whole("seed", seed, *_WHOLE_NUMBERS["seed"])
-
-
-def require_workers(workers: object) -> None:
-    if workers is not None:
-        require_whole("workers", workers, 1, _MOST_WORKERS)
 
 
 def _require_temperature(flag: str, value: object) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dimscan
-from dimscan.cli import codes, fit, inspect, meaning, samples, scan
+from dimscan.cli import codes, fit, inspect, meaning, merge, samples, scan
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _ON_DATA = (inspect.inspect, fit.fit, codes.encode, codes.decode, codes.predict, scan.scan)
-_ON_RUNS = (meaning.explain, meaning.report, codes.export)
+_ON_RUNS = (merge.merge, meaning.explain, meaning.report, codes.export)
 for command in (*_ON_DATA, *_ON_RUNS, samples.demo, samples.download):
     app.command()(command)
 

@@ -10,7 +10,7 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.intake import DataKeywords
-from dimscan.settings import Checks, Effort, FitSettings
+from dimscan.settings import Checks, Compute, Effort, FitSettings
 
 
 @options.with_intake(DataKeywords)
@@ -24,6 +24,8 @@ def fit(
         Effort, Option(help="Up to about 1, 5 or 20 minutes on two cores.")
     ] = FitSettings.effort,
     workers: options.Workers = None,
+    device: options.DeviceKind = Compute.device,
+    scheduler: options.Scheduler = None,
     seed: options.Seed = FitSettings.seed,
     scale: options.Scaling = FitSettings.scale,
     validation: options.Validation = None,
@@ -49,6 +51,8 @@ def fit(
         repeats=repeats,
         folds=folds,
         workers=workers,
+        device=device,
+        scheduler=scheduler,
         progress=TerminalProgress(),
         **intake,
     )

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dimscan.intake import Intake, SplitBy, TaskKind
-from dimscan.settings import Encoder, Scale
+from dimscan.settings import Device, Encoder, Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
+COMPUTE = "Where to train"
 _CHECKS, _TARGET = "How sure the answer is", "Predicting a target"
 
 
@@ -39,9 +40,9 @@ Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
 Nested = Annotated[
     bool, Option("--nested", help="Variables that stay the same when more are added.")
 ]
-Workers = Annotated[
-    int | None, Option(help="Fits to train at once.", metavar="N", show_default="one a core")
-]
+Workers = Annotated[int | None, option(COMPUTE, "Cores to use here; by default all.", "N")]
+DeviceKind = Annotated[Device, option(COMPUTE, "auto takes this machine's GPU if it has one.")]
+Scheduler = Annotated[str | None, option(COMPUTE, "Train on this Dask cluster.", "ADDRESS")]
 Seed = Annotated[int, Option(help="Seeds the sample, the split and every fit.")]
 Scaling = Annotated[
     Scale, option(_FEATURES, "standard gives each feature unit variance; center keeps their sizes.")

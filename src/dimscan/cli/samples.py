@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import dimscan
-from dimscan.cli.options import Workers
+from dimscan.cli.options import DeviceKind, Workers
 from dimscan.cli.terminal import TerminalProgress, plain_console
-from dimscan.settings import Effort, Resolution, Scale
+from dimscan.settings import Compute, Effort, Resolution, Scale
 
 _ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01
 
@@ -33,6 +33,7 @@ def demo(
     ] = None,
     effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "quick",
     workers: Workers = None,
+    device: DeviceKind = Compute.device,
 ) -> None:
     """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
     from dimscan.cli.results import show_fit
@@ -57,7 +58,13 @@ def demo(
         )
         source = synthetic.curved(_ROWS, _DIMENSION, _FEATURES, _NOISE, seed=0)
     run = dimscan.fit(
-        source, output, effort=effort, scale=scale, workers=workers, progress=progress
+        source,
+        output,
+        effort=effort,
+        scale=scale,
+        workers=workers,
+        device=device,
+        progress=progress,
     )
     show_fit(run.summary, str(output))
     if data == "curved":

@@ -5,10 +5,10 @@ from typing import Annotated, Any, cast
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.options import option
-from dimscan.cli.terminal import TerminalProgress
+from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.errors import InputError
 from dimscan.intake import DataKeywords
-from dimscan.settings import Checks, Protocol, Ranking, ScanSettings
+from dimscan.settings import Checks, Compute, Protocol, Ranking, ScanSettings
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"
 
@@ -18,6 +18,11 @@ def scan(
     inputs: options.Inputs,
     output: options.RunFolder,
     workers: options.Workers = None,
+    device: options.DeviceKind = Compute.device,
+    scheduler: options.Scheduler = None,
+    shard: Annotated[
+        str | None, option(options.COMPUTE, "Train this share of the grid, for merge.", "I/N")
+    ] = None,
     seed: options.Seed = ScanSettings.seed,
     scale: options.Scaling = ScanSettings.scale,
     validation: options.Validation = None,
@@ -80,10 +85,17 @@ def scan(
         tolerance=tolerance,
         power_window=cast("tuple[int, int] | None", window),
         workers=workers,
+        device=device,
+        scheduler=scheduler,
+        shard=shard,
         progress=TerminalProgress(),
         **intake,
     )
-    show_scan(run.summary, str(output))
+    if shard is None:
+        show_scan(run.summary, str(output))
+    else:
+        done = f"Shard {shard} is in {output}. When all are done: dimscan merge SHARD... -o RUN"
+        plain_console().print(printable(done))
 
 
 def _whole_numbers(flag: str, text: str, example: str) -> tuple[int, ...]:

@@ -8,8 +8,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ from dimscan.data.readers.tables import Table
 from dimscan.data.source import Source
 from dimscan.errors import InputError
 from dimscan.intake import Intake
+from dimscan.settings import with_tuples
 
 MOST_COLUMNS = 100
 _LONGEST_TEXT = 80
@@ -50,20 +52,39 @@ class Input:
         self._data, self._intake, self._features = data, intake, features
         self._stamps = self._stamped()
 
+    def describe(self) -> dict[str, Any] | None:
+        """As plain values, from which another process can find it again. None if it is no file."""
+        if not (paths := paths_in(self._data)):
+            return None
+        mask = self._intake.mask and str(Path(self._intake.mask).absolute())
+        return {
+            "paths": [str(path.absolute()) for path in paths],
+            "intake": asdict(replace(self._intake, mask=mask, target_values=None)),
+            "features": asdict(self._features),
+            "stamps": self._stamps,
+        }
+
+    @classmethod
+    def described(cls, plain: dict[str, Any]) -> "Input":
+        intake, features = (with_tuples(plain[name]) for name in ("intake", "features"))
+        found = cls(plain["paths"], Intake(**intake), Features(**features))
+        found._stamps = plain["stamps"]
+        return found
+
     @contextmanager
     def again(self) -> Iterator[tuple[Source, list[int]]]:
         """The source, and the positions of its features."""
         if self._stamped() != self._stamps:
-            raise InputError(f"{paths_in(self._data)[0]} has changed since it was read.")
+            raise InputError(f"{paths_in(self._data)[0]} has changed or moved since it was read.")
         with opened(self._data, self._intake) as source:
             chosen = self._features.among(source.names, source.label)
             if isinstance(source, Rasters):
                 source.settle_grid(chosen)
             yield source, chosen
 
-    def _stamped(self) -> list[tuple[int, int]]:
+    def _stamped(self) -> list[list[int]]:
         states = (path.stat() for path in paths_in(self._data) if path.is_file())
-        return [(state.st_size, state.st_mtime_ns) for state in states]
+        return [[state.st_size, state.st_mtime_ns] for state in states]
 
 
 def labels_of(source: Source, chosen: Sequence[int], index: IntArray) -> Labels:

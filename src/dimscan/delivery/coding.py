@@ -1,4 +1,4 @@
-"""A user's rows to variables, and on to features or targets, a block at a time,."""
+"""A user's rows to variables, and on to features or targets, a block at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing

@@ -1,35 +1,23 @@
 """The compiled inner loop: draw a batch, differentiate, update, and repeat on the device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
-from dimscan.data.rows import Rows
+from dimscan.engine.draws import Draw, Pool, key_of
 from dimscan.engine.network import Network
 from dimscan.engine.objective import objective
-from dimscan.engine.soap import scale_by_soap
-from dimscan.recipes import BATCH, Recipe
+from dimscan.engine.soap import renewed, scale_by_soap
+from dimscan.recipes import Recipe
 
+_RENEW_EVERY = 40
 _WARM_UP = 100  # updates; by then SOAP has renewed its bases twice
 _CLIP_FACTOR, _CLIP_DECAY = 2.0, 0.95
-
-
-class Pool(NamedTuple):
-    """Training rows on the device, ready to be drawn in proportion to their weight."""
-
-    values: Array  # (rows, features)
-    # (rows - 1,) cumulative weight out of 2³². In float32 it would not resolve single rows.
-    edges: Array
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Pool":
-        edges = np.minimum(np.cumsum(rows.weights)[:-1] * 2.0**32, 2.0**32 - 1)
-        return cls(jnp.asarray(rows.values), jnp.asarray(edges.astype(np.uint32)))
 
 
 class Knobs(NamedTuple):
@@ -39,50 +27,71 @@ class Knobs(NamedTuple):
     learning_rate: Array
     budget: Array
     key: Array
+    more: Any = None  # for an objective that needs more than β
 
     @classmethod
-    def of(cls, beta: float, recipe: Recipe, seed: int) -> "Knobs":
+    def of(cls, beta: float, recipe: Recipe, seed: int, more: Any = None) -> "Knobs":
         return cls(
             jnp.float32(beta),
             jnp.float32(recipe.learning_rate),
             jnp.int32(recipe.budget),
-            jax.random.key(np.uint32(seed)),
+            key_of(seed),
+            more,
         )
 
 
 class State(NamedTuple):
     network: Network
     optimiser: Any
+    carried: Any = None  # what the objective keeps from one update to the next
 
 
-def draw_batch(pool: Pool, key: Array, step: Array | int, latents: int) -> tuple[Array, Array]:
-    """Rows and noise that depend on the step's number alone, not on where the loop paused."""
-    row_key, noise_key = jax.random.split(jax.random.fold_in(key, step))
-    chosen = jnp.searchsorted(pool.edges, jax.random.bits(row_key, (BATCH,)), side="right")
-    return pool.values[chosen], jax.random.normal(noise_key, (BATCH, latents))
+class Rule(NamedTuple):
+    """What is compiled. From rows and noise, `slopes` gives gradients and what to carry."""
+
+    optimiser: str
+    slopes: Callable[[State, Array, Array, Knobs, Array], tuple[Network, Any]]
+
+
+def vae_slopes(
+    state: State, rows: Array, noise: Array, knobs: Knobs, step: Array
+) -> tuple[Network, None]:
+    return jax.grad(objective)(state.network, rows, noise, knobs.beta), None
 
 
 @partial(jax.jit, static_argnames="optimiser")
-def begin(optimiser: str, network: Network, knobs: Knobs) -> State:
-    return State(network, optimiser_for(optimiser, knobs).init(network))
+def begin(optimiser: str, network: Network, knobs: Knobs, carried: Any = None) -> State:
+    return State(network, _optimiser_for(optimiser, knobs).init(network), carried)
 
 
-@partial(jax.jit, static_argnames="optimiser")
-def advance(optimiser: str, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
+@partial(jax.jit, static_argnames="rule")
+def advance(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
     """Make updates number `start` up to `stop`."""
-    transformation = optimiser_for(optimiser, knobs)
+    transformation = _optimiser_for(rule.optimiser, knobs)
+    draw_at = partial(Draw.at, pool=pool, key=knobs.key, latents=state.network.latents)
 
-    def update(step: Array, state: State) -> State:
-        rows, noise = draw_batch(pool, knobs.key, step, state.network.latents)
-        gradients = jax.grad(objective)(state.network, rows, noise, knobs.beta)
+    # Each update draws for the next. XLA would otherwise repeat a draw in everything that uses it.
+    def update(step: Array, before: tuple[State, Draw]) -> tuple[State, Draw]:
+        state, draw = before
+        gradients, carried = rule.slopes(state, draw.rows(pool), draw.noise, knobs, step)
         changes, moments = transformation.update(gradients, state.optimiser)
-        return State(optax.apply_updates(state.network, changes), moments)
+        network = optax.apply_updates(state.network, changes)
+        return State(network, moments, carried), draw_at(step + 1)
 
-    advanced: State = jax.lax.fori_loop(start, stop, update, state)
-    return advanced
+    # A branch within the inner loop would have the optimiser's state copied at every update.
+    def to_renewal(before: tuple[Any, State, Draw]) -> tuple[Any, State, Draw]:
+        step, state, draw = before
+        due = (step // _RENEW_EVERY + 1) * _RENEW_EVERY
+        state, draw = jax.lax.fori_loop(step, jnp.minimum(due, stop), update, (state, draw))
+        moments = jax.lax.cond(due <= stop, renewed, lambda same: same, state.optimiser)
+        return due, state._replace(optimiser=moments), draw
+
+    return jax.lax.while_loop(lambda at: at[0] < stop, to_renewal, (start, state, draw_at(start)))[
+        1
+    ]
 
 
-def optimiser_for(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
+def _optimiser_for(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
     if optimiser == "adam":
         return optax.adam(knobs.learning_rate)
 

@@ -1,4 +1,8 @@
-"""The fully connected β-VAE: its weights, and its two halves."""
+"""The fully connected β-VAE: its weights, and its two halves.
+
+Throughout the engine a batch is (features, rows): each row of the data is a column. No product then
+needs a transposed batch on its left, which takes XLA half as long again on a CPU.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,7 +29,7 @@ class Network(NamedTuple):
     """Each layer is one (inputs + 1, outputs) matrix, whose last row is the bias.
 
     One matrix, not a weight and a bias, lets SOAP precondition the two together. The encoder
-    reads a row's first columns and the decoder is judged on its last, so no target can be read.
+    reads a row's first values and the decoder is judged on its last, so no target can be read.
     """
 
     encoder: tuple[Array, ...]  # ends in the means, then the log-variances
@@ -90,21 +94,46 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 
-def encode(network: Network, rows: Array) -> tuple[Array, Array]:
-    """The posterior's mean and log-variance, each (rows, latents)."""
-    heads = _forward(network.encoder, network.skip[:1], rows[:, : network.inputs])
-    mean, head = jnp.split(heads, 2, axis=-1)
+def encode(network: Network, batch: Array) -> tuple[Array, Array]:
+    """The posterior's mean and log-variance, each (latents, rows)."""
+    heads = _forward(network.encoder, network.skip[:1], batch[: network.inputs])
+    mean, head = jnp.split(heads, 2)
     below = jnp.minimum(head, LOG_VARIANCE_KNEE)
     return mean, below + jnp.log(1 + (head - below))
 
 
 def decode(network: Network, codes: Array) -> Array:
-    """The mean of the decoder's Gaussian, or its logits, (rows, outputs)."""
+    """The mean of the decoder's Gaussian, or its logits, (outputs, rows)."""
     return _forward(network.decoder, network.skip[1:], codes)
 
 
 def _forward(layers: tuple[Array, ...], skip: tuple[Array, ...], inputs: Array) -> Array:
     values = inputs
     for index, layer in enumerate(layers):
-        values = matmul(jax.nn.silu(values) if index else values, layer[:-1]) + layer[-1]
-    return values + matmul(inputs, *skip) if skip else values
+        values = _affine(layer, jax.nn.silu(values) if index else values)
+    return values + matmul(transposed(*skip), inputs) if skip else values
+
+
+def transposed(matrix: Array) -> Array:
+    """In memory, where XLA would otherwise leave it to a slower product."""
+    copy: Array = jax.lax.optimization_barrier(matrix.T)
+    return copy
+
+
+@jax.custom_vjp
+def _affine(layer: Array, columns: Array) -> Array:
+    """A row of ones meets the bias, so one product gives the whole layer's gradient."""
+    return _affine_forward(layer, columns)[0]
+
+
+def _affine_forward(layer: Array, columns: Array) -> tuple[Array, tuple[Array, Array]]:
+    with_ones = jnp.vstack([columns, jnp.ones(columns.shape[1])])
+    return matmul(transposed(layer), with_ones), (layer, with_ones)
+
+
+def _affine_backward(saved: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
+    layer, with_ones = saved
+    return matmul(with_ones, slopes.T), matmul(layer, slopes)[:-1]
+
+
+_affine.defvjp(_affine_forward, _affine_backward)

@@ -35,10 +35,8 @@ class SoapState(NamedTuple):
     layers: list[_Layer]
 
 
-def scale_by_soap(
-    b1: float = 0.95, b2: float = 0.95, renew_every: int = 40
-) -> optax.GradientTransformation:
-    """Precondition a tree of matrices. Until the first renewal of the bases, this is Adam."""
+def scale_by_soap(b1: float = 0.95, b2: float = 0.95) -> optax.GradientTransformation:
+    """Precondition a tree of matrices. Until the bases are first `renewed`, this is Adam."""
 
     def init(params: Any) -> SoapState:
         layers = [
@@ -50,25 +48,29 @@ def scale_by_soap(
     def update(updates: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
         steps = state.steps + 1
         gradients, structure = jax.tree.flatten(updates)
+        unbias = [1 / (1 - decay**steps) for decay in (b1, b2)]
         directions, layers = [], []
         for gradient, layer in zip(gradients, state.layers, strict=True):
             rotated = _rotate(layer, gradient)
             momentum = b1 * layer.momentum + (1 - b1) * rotated
             second_moment = b2 * layer.second_moment + (1 - b2) * rotated**2
-            spread = jnp.sqrt(second_moment / (1 - b2**steps)) + _EPSILON
-            directions.append(_rotate_back(layer, momentum / (1 - b1**steps) / spread))
+            spread = jnp.sqrt(second_moment * unbias[1]) + _EPSILON
+            directions.append(_rotate_back(layer, momentum * unbias[0] / spread))
             left = _accumulate(layer.left, gradient, b2)
             right = _accumulate(layer.right, gradient.T, b2)
             layers.append(_Layer(momentum, second_moment, left, right))
-        layers = jax.lax.cond(
-            steps % renew_every == 0,
-            lambda stale: [_renew(layer) for layer in stale],
-            lambda fresh: fresh,
-            layers,
-        )
         return jax.tree.unflatten(structure, directions), SoapState(steps, layers)
 
     return optax.GradientTransformation(init, update)
+
+
+def renewed(state: Any) -> Any:
+    """An optimiser's state, with any bases in it turned toward the latest statistics."""
+
+    def is_layer(part: Any) -> bool:
+        return isinstance(part, _Layer)
+
+    return jax.tree.map(lambda p: _renew(p) if is_layer(p) else p, state, is_leaf=is_layer)
 
 
 def _new_side(size: int) -> _Side | None:

@@ -1,6 +1,7 @@
 """One fit from start to stop: when to check, what to keep, and how it ended."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -11,86 +12,87 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
+from dimscan.engine.draws import Pool
 from dimscan.engine.network import Network
 from dimscan.recipes import RELATIVE_GAIN, Outcome, Recipe
 
 
 @dataclass(frozen=True)
-class Problem:
-    """What a network is fitted to."""
+class Course:
+    """A fit that is ready to train, alone or beside others."""
 
-    pool: loop.Pool
-    monitor: Rows  # validation rows, whose objective decides when to stop and what to keep
-    beta: float
+    rule: loop.Rule
+    start: loop.State
+    pool: Pool
+    knobs: loop.Knobs
+    recipe: Recipe
+    score: Callable[[Network], float]  # on validation rows: when to stop, and what to keep
 
 
-@dataclass(frozen=True)
-class Trained:
-    """The best weights that a fit saw, and how it ended."""
+def vae_course(
+    network: Network, pool: Pool, monitor: Rows, beta: float, recipe: Recipe, seed: int
+) -> Course:
+    def score(network: Network) -> float:
+        return measure.mean_objective(network, monitor, beta)
 
-    network: Network
-    outcome: Outcome
-    steps: int
-    best_step: int
+    rule, knobs = loop.Rule(recipe.optimiser, loop.vae_slopes), loop.Knobs.of(beta, recipe, seed)
+    return Course(rule, loop.begin(recipe.optimiser, network, knobs), pool, knobs, recipe, score)
 
-    def facts(self, seconds: float) -> dict[str, Any]:
+
+class Training:
+    """How far a course has come, and the best weights that it has seen."""
+
+    def __init__(self, course: Course) -> None:
+        self._recipe, self._score = course.recipe, course.score
+        self.network, self.steps, self.best_step = course.start.network, 0, 0
+        self.outcome: Outcome | None = None  # until it has ended
+        self.seconds = self._checking_seconds = 0.0
+        self._best = math.inf
+        self._mark, self._mark_step = math.inf, 0  # the score at the last gain that counted
+
+    @property
+    def next_check(self) -> int:
+        return min(self.steps + self._recipe.check_every, self._recipe.budget)
+
+    def check(self, latest: Network) -> None:
+        """Judge the weights that the next check finds."""
+        self.steps, patience = self.next_check, self._recipe.patience
+        if not all(np.isfinite(layer).all() for layer in jax.tree.leaves(latest)):
+            self.outcome = "diverged"
+            return
+        started = time.perf_counter()
+        value = self._score(latest)
+        self._checking_seconds += time.perf_counter() - started
+        if value < self._best:
+            self.network, self._best, self.best_step = latest, value, self.steps
+        if value < self._mark * (1 - RELATIVE_GAIN):
+            self._mark, self._mark_step = value, self.steps
+        if patience is not None and self.steps - self._mark_step >= patience:
+            self.outcome = "converged"
+        elif self.steps == self._recipe.budget:
+            self.outcome = "completed" if patience is None else "out of budget"
+        if self.outcome and not math.isfinite(self._best):
+            self.outcome = "diverged"
+
+    def facts(self) -> dict[str, Any]:
         """What a run keeps of how the training went."""
         return {
             "outcome": self.outcome,
             "steps": self.steps,
             "best_step": self.best_step,
-            "seconds": seconds,
+            "seconds": self.seconds,
+            "checking_seconds": self._checking_seconds,  # which are part of those
             "versions": {name: version(name) for name in ("dimscan", "jax", "optax")},
         }
 
 
-def train(
-    network: Network,
-    problem: Problem,
-    recipe: Recipe,
-    seed: int,
-    on_check: Callable[[int], None] = lambda step: None,
-) -> Trained:
-    """Follow the recipe. `on_check` hears the number of updates made so far."""
-    knobs = loop.Knobs.of(problem.beta, recipe, seed)
-    state: loop.State = loop.begin(recipe.optimiser, network, knobs)
-
-    def advance(start: int, stop: int) -> Network:
-        nonlocal state
-        state = loop.advance(recipe.optimiser, state, problem.pool, knobs, start, stop)
-        return state.network
-
-    def score(network: Network) -> float:
-        return measure.mean_objective(network, problem.monitor, problem.beta)
-
-    return follow(recipe, network, advance, score, on_check)
-
-
-def follow(
-    recipe: Recipe,
-    network: Network,
-    advance: Callable[[int, int], Network],
-    score: Callable[[Network], float],
-    on_check: Callable[[int], None],
-) -> Trained:
-    """Advance from check to check, and keep the network with the lowest score."""
-    best, best_step = math.inf, 0
-    mark, mark_step = math.inf, 0  # the objective at the last gain that counted
-    step = 0
-    outcome: Outcome = "completed" if recipe.patience is None else "out of budget"
-    while step < recipe.budget:
-        start, step = step, min(step + recipe.check_every, recipe.budget)
-        latest = advance(start, step)
-        if not all(np.isfinite(layer).all() for layer in jax.tree.leaves(latest)):
-            outcome = "diverged"
-            break
-        value = score(latest)
-        on_check(step)
-        if value < best:
-            network, best, best_step = latest, value, step
-        if value < mark * (1 - RELATIVE_GAIN):
-            mark, mark_step = value, step
-        if recipe.patience is not None and step - mark_step >= recipe.patience:
-            outcome = "converged"
-            break
-    return Trained(network, outcome if math.isfinite(best) else "diverged", step, best_step)
+def follow(course: Course, on_check: Callable[[int], None] = lambda step: None) -> Training:
+    """Train one course to its end. `on_check` hears the number of updates made so far."""
+    training, state, started = Training(course), course.start, time.perf_counter()
+    while not training.outcome:
+        stretch = training.steps, training.next_check
+        state = loop.advance(course.rule, state, course.pool, course.knobs, *stretch)
+        training.check(state.network)
+        on_check(training.steps)
+    training.seconds = time.perf_counter() - started
+    return training

@@ -7,20 +7,20 @@ model. With one K it is a refinement. The two share one compilation.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from dimscan.arrays import FloatArray
 from dimscan.efforts import RELATIVE_PRICE, Restraint, Shape
 from dimscan.engine import loop
-from dimscan.engine.network import Network, encode, matmul
+from dimscan.engine.draws import Pool, draw_noise
+from dimscan.engine.network import Network, encode, matmul, transposed
 from dimscan.engine.objective import rate, row_error
-from dimscan.engine.training import Trained, follow
+from dimscan.engine.training import Course
 from dimscan.recipes import BATCH, Recipe
 
 # A row with more than ten times the usual error counts by its logarithm. A few such rows would
@@ -37,7 +37,7 @@ WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 class Scores:
     """Training rows as principal-component scores."""
 
-    pool: loop.Pool
+    pool: Pool
     variances: FloatArray  # (inputs,)
 
     @property
@@ -92,16 +92,10 @@ class Guide(NamedTuple):
 
 
 class Batch(NamedTuple):
-    rows: Array
-    noise: Array  # (rows, latents)
+    rows: Array  # (columns, BATCH)
+    noise: Array  # (latents, BATCH)
     wanted: Array  # a guide's codes
     pull: Array  # toward them; 0 once the guide has let go
-
-
-class _State(NamedTuple):
-    network: Network
-    optimiser: Any
-    usual: Array  # (latents,), the running mean of each rank's error
 
 
 def initialise(
@@ -143,27 +137,19 @@ def on_device(*parts: Sequence[FloatArray]) -> Network:
     return Network(encoder, decoder, skip)
 
 
-def train(
+def course(
     network: Network,
-    pool: loop.Pool,
+    pool: Pool,
     aim: Aim,
     guide: Guide,
     recipe: Recipe,
     seed: int,
     score: Callable[[Network], float],
-    on_check: Callable[[int], None],
-) -> Trained:
-    """Follow the recipe, and keep the network with the lowest score."""
-    knobs = loop.Knobs.of(RELATIVE_PRICE, recipe, seed)
-    moments = loop.begin("soap", network, knobs).optimiser
-    state: _State = _State(network, moments, jnp.asarray(np.zeros(network.latents, np.float32)))
-
-    def advance(start: int, stop: int) -> Network:
-        nonlocal state
-        state = _advance(state, pool, knobs, aim, guide, start, stop)
-        return state.network
-
-    return follow(recipe, network, advance, score, on_check)
+) -> Course:
+    """A fit that keeps the network with the lowest score."""
+    knobs = loop.Knobs.of(RELATIVE_PRICE, recipe, seed, jax.device_put((aim, guide)))
+    state = loop.begin("soap", network, knobs, np.zeros(network.latents, np.float32))
+    return Course(loop.Rule("soap", _slopes), state, pool, knobs, recipe, score)
 
 
 def objective(
@@ -171,11 +157,12 @@ def objective(
 ) -> tuple[Array, Array]:
     """The batch's mean of ½·error / usual error + price·KL, and the usual errors, updated.
 
-    Dividing by the usual error makes this ½ log D + price·KL, so the tail counts as the head does.
+    `usual` is the running mean of each rank's error. Dividing by it makes this
+    ½ log D + price·KL, so the tail counts as the head does.
     """
     rows, noise, wanted, pull = batch
-    kept = jnp.arange(network.latents) < aim.ranks[:, None]
-    mean, log_variance = encode(network, rows[:, : network.inputs] / aim.input_scale)
+    kept = jnp.arange(network.latents)[:, None] < aim.ranks
+    mean, log_variance = encode(network, rows[: network.inputs] / aim.input_scale[:, None])
     codes = kept * (mean + jnp.exp(0.5 * log_variance) * noise)
     errors = row_error(network, rows, codes)
 
@@ -193,32 +180,22 @@ def objective(
             errors / (1 if network.categorical else unit) + aim.decay * (size + paths)
         )
     costs = price * rate(mean, log_variance) + pull * (mean - wanted) ** 2
-    each = distortion + jnp.sum(kept * costs, axis=1)
+    each = distortion + jnp.sum(kept * costs, axis=0)
     return jnp.average(each, weights=unit**aim.head_bias), usual
 
 
-@jax.jit
-def _advance(
-    state: _State, pool: loop.Pool, knobs: loop.Knobs, aim: Aim, guide: Guide, start: int, stop: int
-) -> _State:
-    transformation = loop.optimiser_for("soap", knobs)
-
-    def update(step: Array, state: _State) -> _State:
-        rows, noise = loop.draw_batch(pool, knobs.key, step, state.network.latents)
-        guided = step < guide.steps
-        turn = (step % len(guide.rows) * BATCH + jnp.arange(BATCH)) % len(guide.rows)
-        rows = jnp.where(guided, guide.rows[turn], rows)
-
-        if aim.jitter is not None:
-            inputs = state.network.inputs
-            shake = jax.random.normal(jax.random.fold_in(knobs.key, -1 - step), (BATCH, inputs))
-            rows = rows.at[:, :inputs].add(aim.jitter * aim.input_scale * shake)
-        batch = Batch(rows, noise, guide.codes[turn], guided * _PULL)
-        gradients, usual = jax.grad(objective, has_aux=True)(
-            state.network, batch, aim, state.usual, knobs.beta
-        )
-        changes, moments = transformation.update(gradients, state.optimiser)
-        return _State(optax.apply_updates(state.network, changes), moments, usual)
-
-    advanced: _State = jax.lax.fori_loop(start, stop, update, state)
-    return advanced
+def _slopes(
+    state: loop.State, rows: Array, noise: Array, knobs: loop.Knobs, step: Array
+) -> tuple[Network, Array]:
+    (aim, guide), network = knobs.more, state.network
+    guided = step < guide.steps
+    turn = (step % len(guide.rows) * BATCH + jnp.arange(BATCH)) % len(guide.rows)
+    rows = jnp.where(guided, transposed(guide.rows[turn]), rows)
+    if aim.jitter is not None:
+        shake = draw_noise(knobs.key, -1 - step, (network.inputs, BATCH))
+        rows = rows.at[: network.inputs].add(aim.jitter * aim.input_scale[:, None] * shake)
+    batch = Batch(rows, noise, transposed(guide.codes[turn]), guided * _PULL)
+    gradients, usual = jax.grad(objective, has_aux=True)(
+        network, batch, aim, state.carried, knobs.beta
+    )
+    return gradients, usual

@@ -28,16 +28,18 @@ from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.settings import (
     Checks,
+    Compute,
+    Device,
     Effort,
     Encoder,
     FitSettings,
     Scale,
     parse_tolerance,
-    require_workers,
 )
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, count_at
 from dimscan.study.fit import fit_study
+from dimscan.study.machines import machines_for
 
 _WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
 
@@ -48,6 +50,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None
     scale: Scale
     workers: int | None
+    device: Device = Compute.device  # for an estimator that was pickled without one
     n_components_: int
     summary_: Summary | None
     _codec: Codec
@@ -96,16 +99,19 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _settings(self, encoder: Encoder = FitSettings.encoder) -> tuple[FitSettings, float]:
         tolerance = parse_tolerance(self.tolerance)
         settings = FitSettings(self.effort, tolerance, self.scale, self._seed(), encoder)
-        require_workers(self.workers)
+        Compute(self.workers, self.device)  # refuses them even where nothing is trained
         return settings, tolerance
 
     @contextmanager
     def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Family]:
         """A fit in a folder of its own, which lasts until the one model has been taken from it."""
         progress = Progress()
-        with tempfile.TemporaryDirectory(prefix="dimscan-") as scratch:
+        with (
+            machines_for(Compute(self.workers, self.device), progress) as machines,
+            tempfile.TemporaryDirectory(prefix="dimscan-") as scratch,
+        ):
             folder = RunFolder(Path(scratch))
-            summary, *_ = fit_study(settings, Checks(), self.workers, progress).carry_out(
+            summary, *_ = fit_study(settings, Checks(), machines, progress).carry_out(
                 prepared, folder
             )
             yield Family(folder, summary)

@@ -19,7 +19,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.models import slopes
 from dimscan.progress import Progress
-from dimscan.settings import Effort, Encoder, FitSettings, Scale
+from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.study.supervised.unsplit import linear_of_all_rows
 
 
@@ -33,6 +33,7 @@ class _Predictor(Estimator):
         encoder: Encoder = FitSettings.encoder,
         scale: Scale = FitSettings.scale,
         workers: int | None = None,
+        device: Device = Compute.device,
     ) -> None:
         self.tolerance = tolerance
         self.effort = effort
@@ -40,6 +41,7 @@ class _Predictor(Estimator):
         self.encoder = encoder
         self.scale = scale
         self.workers = workers
+        self.device = device
 
     def _fit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Self:
         standardise, numbers = self.scale == "standard", dataset.class_numbers()
@@ -79,7 +81,7 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     ----------
     tolerance : the share of the predictable error that may be left, as 0.01 or "1%".
     encoder : "linear" makes each variable a weighted sum of the features.
-    effort, random_state, scale, workers : as for `EffectiveVariables`.
+    effort, random_state, scale, workers, device : as for `EffectiveVariables`.
 
     Attributes
     ----------

@@ -13,7 +13,7 @@ from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.progress import Progress
-from dimscan.settings import Effort, FitSettings, Scale
+from dimscan.settings import Compute, Device, Effort, FitSettings, Scale
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.study.baseline import pca_of_all_rows
 
@@ -31,6 +31,7 @@ class EffectiveVariables(Estimator):
     random_state : seeds the split and the training.
     scale : "standard" gives each feature unit variance; "center" keeps their sizes.
     workers : processes to train in; None is one a core.
+    device : "auto", "cpu" or "gpu".
 
     Attributes
     ----------
@@ -49,12 +50,14 @@ class EffectiveVariables(Estimator):
         *,
         scale: Scale = FitSettings.scale,
         workers: int | None = None,
+        device: Device = Compute.device,
     ) -> None:
         self.tolerance = tolerance
         self.effort = effort
         self.random_state = random_state
         self.scale = scale
         self.workers = workers
+        self.device = device
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the variables. A row counts in proportion to its weight; `y` is ignored."""

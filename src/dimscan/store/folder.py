@@ -102,17 +102,22 @@ class RunFolder:
         # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
         content = bytes(observables.to_netcdf(engine="scipy"))
         write_atomically(self.path / _OBSERVABLES[summary["kind"]], content)
-        write_atomically(self.path / _SUMMARY, _strict_json(summary))  # last: it marks the end
+        write_atomically(self.path / _SUMMARY, strict_json(summary))  # last: it marks the end
 
     def observables(self) -> list[Path]:
         """Where a scan or a fit has them."""
         return [self.path / name for name in _OBSERVABLES.values()]
 
     def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
-        if self.read_manifest() is None:
+        if (manifest := self.read_manifest()) is None:
             if (self.path / _BASIS).exists():
                 self._intact(None, self.path / _MANIFEST, "Copy the whole run folder again.")
             raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
+        if shard := manifest.get("settings", {}).get("shard"):
+            raise InputError(
+                f"{self.path} is shard {shard} of a scan. Make a run of all its shards first: "
+                "dimscan merge SHARD... -o RUN."
+            )
         path = self.path / _SUMMARY
         try:
             summary = json.loads(path.read_bytes())
@@ -154,7 +159,7 @@ def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterato
     The lock is the operating system's, so it ends with the process, however that ends.
     """
     folder = RunFolder(path)
-    content = _strict_json(
+    content = strict_json(
         {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": settings, "data": data}
     )
     manifest = json.loads(content)
@@ -204,6 +209,8 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
         for name, value in wanted["settings"].items()
         if stored.get(name) != value
     ]
+    if (shard := stored.get("shard")) != wanted["settings"].get("shard"):
+        differences = [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
     if stored.get("kind") != wanted["settings"].get("kind"):
         differences = [f"it was made by dimscan {stored.get('kind')}"]
     if (
@@ -218,7 +225,7 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
         )
 
 
-def _strict_json(content: dict[str, Any]) -> bytes:
+def strict_json(content: dict[str, Any]) -> bytes:
     # `default` serves the NumPy scalars that a caller may give as settings.
     text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
     return f"{text}\n".encode()

@@ -62,15 +62,24 @@ class Study:
 
     def _fold(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[float, HeldOut]:
         self.progress.notice(f"Fold {number} of {self.checks.folds}.")
-        folder = run.within("folds", f"{number}_of_{self.checks.folds}")
+        folder = fold_folders(run, self.checks)[number - 1]
         summary, _ = self.train(prepared, self.seed, folder)
         return prepared.part_weights[-1], self._measure(summary, prepared, folder)
 
     def _repeat(self, number: int, prepared: Prepared, run: RunFolder) -> tuple[Summary, RunFolder]:
-        seed = (int(self.seed) + number) % 2**32
+        seed, folder = repeat_folders(run, self.checks, self.seed)[number - 1]
         self.progress.notice(f"Training {number + 1} of {self.checks.repeats}, with seed {seed}.")
-        folder = run.within("repeats", f"seed{seed}")
         return self.train(prepared, seed, folder)[0], folder
+
+
+def fold_folders(run: RunFolder, checks: Checks) -> list[RunFolder]:
+    return [run.within("folds", f"{n + 1}_of_{checks.folds}") for n in range(checks.folds or 0)]
+
+
+def repeat_folders(run: RunFolder, checks: Checks, seed: int) -> list[tuple[int, RunFolder]]:
+    """The seed and the folder of each training after the first."""
+    seeds = ((int(seed) + number) % 2**32 for number in range(1, checks.repeats))
+    return [(each, run.within("repeats", f"seed{each}")) for each in seeds]
 
 
 def _worst(summary: Summary, errors: FloatArray, rank: int | None) -> Summary | None:

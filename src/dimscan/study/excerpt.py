@@ -27,7 +27,7 @@ def excerpt_of(
     summary: Summary,
     prepared: Prepared,
     held_out: HeldOut,
-    inputs: Sequence[Input],
+    inputs: Sequence[Input | None],
     folder: RunFolder,
     workers: int | None,
     progress: Progress,
@@ -91,12 +91,14 @@ def _worst(
 
 
 def _looked_up(
-    prepared: Prepared, inputs: Sequence[Input], labelled: IntArray, room: int
+    prepared: Prepared, inputs: Sequence[Input | None], labelled: IntArray, room: int
 ) -> tuple[Labels, IntArray, Frame | None]:
     """The labels of these rows, and the row at each pixel of the first input's map."""
     origins = prepared.origins
     pixels, frame, each = _NO_MAP, None, []
     for number, given in enumerate(inputs):
+        if given is None:
+            raise InputError("The shards had their data in memory, so it cannot be read again.")
         index = origins.places[labelled[origins.inputs[labelled] == number]]
         with given.again() as (source, chosen):
             labels = labels_of(source, chosen, index)

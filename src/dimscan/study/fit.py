@@ -13,31 +13,31 @@ from dimscan.store.summary import Summary
 from dimscan.study.baseline import fit_baseline
 from dimscan.study.conclusion import Study
 from dimscan.study.fit_summary import collect, summarise
+from dimscan.study.machines import Machines
 from dimscan.study.plan import Plan
 from dimscan.study.projection import projected
 from dimscan.study.rounds import train_rounds
 from dimscan.study.standings import Standings
 from dimscan.study.supervised import fit as supervised
-from dimscan.study.workers import Workers
 
 _REFINER = "dimscan.study.refiner:Refiner"
 
 
 def fit_study(
-    settings: FitSettings, checks: Checks, workers: int | None, progress: Progress
+    settings: FitSettings, checks: Checks, machines: Machines, progress: Progress
 ) -> Study:
     def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
         run = supervised.run_fit if prepared.targets else _run_fit
-        return run(prepared, replace(settings, seed=seed), folder, workers, progress)
+        return run(prepared, replace(settings, seed=seed), folder, machines, progress)
 
-    return Study(train, settings.seed, checks, workers, progress)
+    return Study(train, settings.seed, checks, machines.threads, progress)
 
 
 def _run_fit(
     prepared: Prepared,
     settings: FitSettings,
     folder: RunFolder,
-    workers: int | None,
+    machines: Machines,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every model's measurements."""
@@ -53,7 +53,7 @@ def _run_fit(
         lambda finished: plan.rounds(lambda: Standings(baseline.validation, finished)),
         plan.cost,
         plan.widest_round,
-        Workers(workers, _REFINER, projection, settings.seed),
+        machines.holding(_REFINER, projection, settings.seed),
         folder,
         progress,
     )

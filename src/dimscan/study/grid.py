@@ -8,17 +8,19 @@ from dimscan.recipes import recipe_for
 from dimscan.settings import ScanSettings
 from dimscan.store.fits import Fit, Point
 from dimscan.store.folder import RunFolder
-from dimscan.study.observables import grid_points
-from dimscan.study.workers import Workers
+from dimscan.study.machines import Executor
 
 _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
 
 
 def train_grid(
-    settings: ScanSettings, workers: Workers, folder: RunFolder, progress: Progress
+    settings: ScanSettings,
+    points: Sequence[Point],
+    executor: Executor,
+    folder: RunFolder,
+    progress: Progress,
 ) -> dict[Point, Fit]:
     """Every point's fit, without its weights."""
-    points = grid_points(settings)
     fits = _stored_fits(folder, points, progress)
     tally = _Tally(settings, points, list(fits), progress)
 
@@ -32,7 +34,7 @@ def train_grid(
     if missing:
         tally.begin()
         try:
-            with workers as pool:
+            with executor as pool:
                 pool.run(missing, tally.check, keep)
         finally:
             progress.end()

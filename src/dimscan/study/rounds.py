@@ -6,7 +6,7 @@ from dimscan.progress import Progress
 from dimscan.store.fits import Fit
 from dimscan.store.folder import RunFolder
 from dimscan.study.jobs import Job
-from dimscan.study.workers import Workers
+from dimscan.study.machines import Executor
 
 # From the jobs that have finished, which grow as it is gone through, to the rounds.
 Rounds = Callable[[Mapping[Job, Fit]], Iterable[list[Job]]]
@@ -16,7 +16,7 @@ def train_rounds(
     rounds: Rounds,
     cost: float,
     widest: int,
-    workers: Workers,
+    executor: Executor,
     folder: RunFolder,
     progress: Progress,
 ) -> dict[Job, Fit]:
@@ -30,7 +30,7 @@ def train_rounds(
         tally.finish(job)
 
     try:
-        with workers as pool:
+        with executor as pool:
             for jobs in rounds(finished):
                 for job in jobs:
                     if (fit := folder.stored_fit(job.name, progress)) is not None:

@@ -1,5 +1,6 @@
 """A scan from start to end: train what its folder lacks, then read all the fits together."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import xarray as xr
@@ -7,15 +8,16 @@ import xarray as xr
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.settings import Checks, Reading, ScanSettings
+from dimscan.store.fits import Fit, Point
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.study.baseline import fit_baseline
+from dimscan.study.baseline import Baseline, fit_baseline
 from dimscan.study.conclusion import Study
 from dimscan.study.grid import train_grid
-from dimscan.study.observables import collect
+from dimscan.study.machines import Machines
+from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import summarise
 from dimscan.study.supervised import scan as supervised
-from dimscan.study.workers import Workers
 
 _FITTER = "dimscan.study.fitting:Fitter"
 
@@ -24,14 +26,41 @@ def scan_study(
     settings: ScanSettings,
     reading: Reading,
     checks: Checks,
-    workers: int | None,
+    machines: Machines,
     progress: Progress,
 ) -> Study:
     def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
         run = supervised.run_scan if prepared.targets else _run_scan
-        return run(prepared, replace(settings, seed=seed), reading, folder, workers, progress)
+        return run(prepared, replace(settings, seed=seed), reading, folder, machines, progress)
 
-    return Study(train, settings.seed, checks, workers, progress)
+    return Study(train, settings.seed, checks, machines.threads, progress)
+
+
+def train_points(
+    prepared: Prepared,
+    settings: ScanSettings,
+    points: Sequence[Point],
+    folder: RunFolder,
+    machines: Machines,
+    progress: Progress,
+) -> None:
+    """Store these fits and the basis, and read nothing from them."""
+    train = supervised.train if prepared.targets else _train
+    train(prepared, settings, points, folder, machines, progress)
+
+
+def _train(
+    prepared: Prepared,
+    settings: ScanSettings,
+    points: Sequence[Point],
+    folder: RunFolder,
+    machines: Machines,
+    progress: Progress,
+) -> tuple[Baseline, dict[Point, Fit]]:
+    baseline = fit_baseline(prepared.parts)
+    folder.write_basis(baseline.basis(prepared))
+    executor = machines.holding(_FITTER, prepared.parts, settings, baseline.variance)
+    return baseline, train_grid(settings, points, executor, folder, progress)
 
 
 def _run_scan(
@@ -39,14 +68,10 @@ def _run_scan(
     settings: ScanSettings,
     reading: Reading,
     folder: RunFolder,
-    workers: int | None,
+    machines: Machines,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every observable."""
-    baseline = fit_baseline(prepared.parts)
-    folder.write_basis(baseline.basis(prepared))
-
-    pool = Workers(workers, _FITTER, prepared.parts, settings, baseline.variance)
-    fits = train_grid(settings, pool, folder, progress)
+    baseline, fits = _train(prepared, settings, grid_points(settings), folder, machines, progress)
     observables = collect(fits, settings, baseline)
     return summarise(observables, baseline, prepared, settings, reading), observables

@@ -1,10 +1,8 @@
 """Train one job of a fit. Only worker processes import this, and with it JAX."""
 
 import math
-import time
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,8 +11,9 @@ import numpy as np
 from dimscan.arrays import FloatArray
 from dimscan.data.rows import Parts
 from dimscan.engine import truncation
-from dimscan.engine.loop import Pool
+from dimscan.engine.draws import Pool
 from dimscan.engine.network import Network
+from dimscan.engine.training import Course, Training
 from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.distortion import SQUARED_ERROR
@@ -22,15 +21,14 @@ from dimscan.recipes import Recipe
 from dimscan.spectrum.unrolling import unrolled
 from dimscan.store.fits import Fit
 from dimscan.study.jobs import UNROLLED, Job
+from dimscan.study.trainer import Finish, Trainer
 
 _MONITOR_ROWS, _FRAME_ROWS = 8192, 16_384
 _LANDMARKS, _GUIDED_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
 _SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a lower rate
 
 
-class Truncator(ABC):
-    """Holds one data set on the device, for any number of jobs."""
-
+class Truncator(Trainer[Job]):
     _checks = 10
     _distortion = SQUARED_ERROR
 
@@ -43,7 +41,7 @@ class Truncator(ABC):
         self._frame_rows = parts.train.sample(_FRAME_ROWS, rng)
         self._landmarks = rng.permutation(parts.train.sample(_LANDMARKS, rng).values)
 
-    def fit(self, job: Job, on_check: Callable[[int], None]) -> Fit:
+    def start(self, job: Job) -> tuple[Course, Finish]:
         rng = np.random.default_rng([self._seed, zlib.crc32(job.name.encode())])
         network, aim = self._start(job, rng)
         rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
@@ -56,8 +54,7 @@ class Truncator(ABC):
             twin = Autoencoder.of(network.named())
             return replace(twin, input_scale=scale, distortion=self._distortion)
 
-        started = time.perf_counter()
-        trained = truncation.train(
+        course = truncation.course(
             network,
             self._pool,
             aim,
@@ -65,19 +62,23 @@ class Truncator(ABC):
             recipe,
             int(rng.integers(2**32)),
             lambda network: self._score(in_numpy(network), job.ranks),
-            on_check,
         )
-        facts = trained.facts(time.perf_counter() - started) | {
+        return course, lambda trained: self._stored(job, trained, in_numpy(trained.network), rng)
+
+    def _stored(
+        self, job: Job, trained: Training, twin: Autoencoder, rng: np.random.Generator
+    ) -> Fit:
+        facts = trained.facts() | {
             "rank": job.rank or 0,
             "start": job.start,
-            "inputs": len(scale),
+            "inputs": trained.network.inputs,
             **job.shape._asdict(),
             **(job.restraint._asdict() if job.restraint else {}),
         }
         if trained.outcome == "diverged":
             return Fit(facts, {}, {})
         frame = variables.standardised if job.rank is None else variables.principal
-        model = variables.plain(in_numpy(trained.network), np.arange(job.ranks[-1]))
+        model = variables.plain(twin, np.arange(job.ranks[-1]))
         model, measurements = self._finish(frame(model, self._frame_rows), job, rng)
         return Fit(facts, measurements, model.named())
 

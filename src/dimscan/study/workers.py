@@ -1,7 +1,7 @@
-"""Fits on this machine: one single-threaded process a core, none of which touches the disk.
+"""Fits on this machine: one single-threaded process a core, or one process for a GPU.
 
 Even a lone worker is a process of its own. The number of threads can change a sum's rounding, and
-so the result would otherwise depend on the number of workers.
+so the result would otherwise depend on the number of workers. None of them touches the run folder.
 """
 
 import contextlib
@@ -13,48 +13,39 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import loky
 
 from dimscan import memory
 from dimscan.errors import DimscanError
 from dimscan.store.fits import Fit
+from dimscan.study import devices
 
-_ONE_CPU_THREAD = {
-    "JAX_PLATFORMS": "cpu",
-    "JAX_ENABLE_X64": "0",
-    "PJRT_NPROC": "1",  # the size of XLA's thread pools
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "VECLIB_MAXIMUM_THREADS": "1",
-}
 _POLL_SECONDS = 0.2
 
 _Job = TypeVar("_Job")
 
 
-class Trainer(Protocol):
-    """What a worker holds: one data set, and the means to train on it."""
+class Blueprint(NamedTuple):
+    """Of a `Trainer`. It goes by name, so that this process need not import it, and JAX with it."""
 
-    def fit(self, job: Any, on_check: Callable[[int], None]) -> Fit: ...
+    trainer: str  # "module:Class"
+    arguments: tuple[Any, ...]
 
 
-# Set once in each worker.
-_trainer: Trainer
+# Set in each worker.
+_trainer: Any
 _line: Connection
+_together: Iterator[tuple[int, Fit]]
 
 
 class Workers:
-    """Processes that start with the first job, and keep what they compiled for the later ones.
+    """An `Executor` whose processes start with the first job, and keep what they compiled."""
 
-    `trainer` is "module:Class", by name so that this process need not import it, and JAX with it.
-    """
-
-    def __init__(self, count: int | None, trainer: str, *arguments: Any) -> None:
-        self._count = count or loky.cpu_count()
-        self._trainer = (trainer, arguments)
+    def __init__(self, blueprint: Blueprint, count: int | None, gpu: bool) -> None:
+        self._blueprint, self._gpu = blueprint, gpu
+        self._count = 1 if gpu else count or loky.cpu_count()
         self._executor: Any = None
 
     def __enter__(self) -> Self:
@@ -62,8 +53,7 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(kill_workers=True)
+        self._stop()
         self._near_end.close()
         self._far_end.close()
 
@@ -74,36 +64,49 @@ class Workers:
         on_fit: Callable[[_Job, Fit], None],
         most_at_once: int | None = None,
     ) -> None:
-        """Start the jobs in order, and pass on each check and each finished fit as it comes.
-
-        `most_at_once` is the size of the largest call to come, if that is larger than this one.
-        """
         if not jobs:
             return
         memory.release()
         self._executor = self._executor or loky.ProcessPoolExecutor(
             min(self._count, most_at_once or len(jobs)),
             initializer=_start_worker,
-            initargs=(*self._trainer, self._far_end),
-            env=_ONE_CPU_THREAD,
+            initargs=(self._blueprint, self._far_end),
+            env=devices.environment(self._gpu),
         )
         try:
             with _interrupts_held():
-                pending = {
-                    self._executor.submit(_fit, index, job): job for index, job in enumerate(jobs)
-                }
+                pending = self._submit(jobs)
             while pending:
-                finished = wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done
+                finished, pending = wait(pending, _POLL_SECONDS, FIRST_COMPLETED)
                 while self._near_end.poll():
                     index, step = self._near_end.recv()
                     on_check(jobs[index], step)
-                for future in sorted(finished, key=lambda future: future.exception() is not None):
-                    on_fit(pending.pop(future), future.result())
+                for future in sorted(finished, key=_failures_last):
+                    index, fit = future.result()
+                    on_fit(jobs[index], fit)
         except loky.BrokenProcessPool as error:
+            self._stop()
             raise DimscanError(
                 "A worker process was killed, most often for lack of memory. The finished fits are "
                 "stored: run the same command again, with fewer --workers if memory is short."
             ) from error
+
+    def _submit(self, jobs: Sequence[Any]) -> set[Any]:
+        """A future for each fit, so that each is stored as it ends."""
+        submit = self._executor.submit
+        if self._gpu:
+            return {submit(_first_fit, jobs), *(submit(_next_fit) for _ in jobs[1:])}
+        return {submit(_first_fit, [job], index) for index, job in enumerate(jobs)}
+
+    def _stop(self) -> None:
+        executor, self._executor = self._executor, None
+        if executor is not None:
+            executor.shutdown(kill_workers=True)
+
+
+def _failures_last(future: Any) -> tuple[bool, bool]:
+    """And a cause before its echo: after one failure, the fits beside it have nothing to give."""
+    return future.exception() is not None, isinstance(future.exception(), StopIteration)
 
 
 @contextlib.contextmanager
@@ -121,11 +124,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start_worker(trainer: str, arguments: tuple[Any, ...], line: Connection) -> None:
+def _start_worker(blueprint: Blueprint, line: Connection) -> None:
     global _trainer, _line
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(line,), daemon=True).start()
-    _trainer, _line = pkgutil.resolve_name(trainer)(*arguments), line
+    _trainer, _line = pkgutil.resolve_name(blueprint.trainer)(*blueprint.arguments), line
 
 
 def _exit_with_parent(line: Connection) -> None:
@@ -135,10 +138,17 @@ def _exit_with_parent(line: Connection) -> None:
     os._exit(1)
 
 
-def _fit(index: int, job: Any) -> Fit:
-    def on_check(step: int) -> None:
+def _first_fit(jobs: Sequence[Any], offset: int = 0) -> tuple[int, Fit]:
+    global _together
+
+    def on_check(index: int, step: int) -> None:
         memory.release()
-        _line.send((index, step))
+        _line.send((offset + index, step))
 
     memory.release()
-    return _trainer.fit(job, on_check)
+    _together = ((offset + index, fit) for index, fit in _trainer.fits(jobs, on_check))
+    return _next_fit()
+
+
+def _next_fit() -> tuple[int, Fit]:
+    return next(_together)

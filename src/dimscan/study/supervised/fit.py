@@ -16,12 +16,12 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.study.fit_summary import FACTS, MEASUREMENTS, how_jobs_ended, labelled
 from dimscan.study.jobs import Job
+from dimscan.study.machines import Machines
 from dimscan.study.rounds import train_rounds
 from dimscan.study.supervised.ground import Ground
 from dimscan.study.supervised.material import Material
 from dimscan.study.supervised.plan import Plan
 from dimscan.study.supervised.standings import Choice, Standings
-from dimscan.study.workers import Workers
 
 _REFINER = "dimscan.study.supervised.refiner:Refiner"
 _QUICK_RESTRAINTS = 4
@@ -38,7 +38,7 @@ def run_fit(
     prepared: Prepared,
     settings: FitSettings,
     folder: RunFolder,
-    workers: int | None,
+    machines: Machines,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every model's measurements."""
@@ -49,7 +49,7 @@ def run_fit(
         return plan.rounds(finished, lambda: ground.standings(_by_name(finished)))
 
     held = ground.material, ground.baselines.line, plan.latents, settings
-    pool = Workers(workers, _REFINER, *held)
+    pool = machines.holding(_REFINER, *held)
     networks = _by_name(train_rounds(rounds, plan.cost, plan.widest_round, pool, folder, progress))
     standings = ground.standings(networks)
     fits, warnings, versions = how_jobs_ended(networks)

@@ -28,7 +28,9 @@ class Fitter(fitting.Fitter):
         network = initialise(*sizes, rng, material.outputs, settings.encoder == "linear")
         return network.predicting(material.distortion.prior)
 
-    def _pruned(self, network: Network, model: Model, fit: Fit) -> Fit:
+    def _pruned(
+        self, network: Network, held_out: fitting.EncodedParts, active: int, model: Model, fit: Fit
+    ) -> Fit:
         """There is no local gain: most of a residual is noise, which no variable could explain."""
         material = self._material
         whole = replace(model.autoencoder, input_scale=self._scale, distortion=material.distortion)

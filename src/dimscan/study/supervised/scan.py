@@ -1,7 +1,7 @@
 """A supervised scan from start to end."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.study.diagnostics import diagnose
 from dimscan.study.grid import train_grid
+from dimscan.study.machines import Machines
 from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import how_fits_ended, shown_depth
 from dimscan.study.supervised.ground import Ground
-from dimscan.study.workers import Workers
 
 _FITTER = "dimscan.study.supervised.fitting:Fitter"
 # These presume that the error can fall to zero.
@@ -27,18 +27,30 @@ _NOT_MEASURED = ("local_gain", "mode", "at_equilibrium", "linear_distortion")
 _OF_NUMBERS = ("linear_weight", "linear_signal_fraction", "linear_rate")
 
 
+def train(
+    prepared: Prepared,
+    settings: ScanSettings,
+    points: Sequence[Point],
+    folder: RunFolder,
+    machines: Machines,
+    progress: Progress,
+) -> tuple[Ground, dict[Point, Fit]]:
+    ground = Ground.laid(prepared, folder, settings.seed)
+    executor = machines.holding(_FITTER, ground.material, settings)
+    return ground, train_grid(settings, points, executor, folder, progress)
+
+
 def run_scan(
     prepared: Prepared,
     settings: ScanSettings,
     reading: Reading,
     folder: RunFolder,
-    workers: int | None,
+    machines: Machines,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every observable."""
-    ground = Ground.laid(prepared, folder, settings.seed)
+    ground, fits = train(prepared, settings, grid_points(settings), folder, machines, progress)
     material = ground.material
-    fits = train_grid(settings, Workers(workers, _FITTER, material, settings), folder, progress)
     scan = collect(fits, settings, ground.baseline)
     standings = ground.standings({point.name: fit for point, fit in fits.items()})
     modes = material.most_variables(settings.encoder)

@@ -1,0 +1,106 @@
+"""What a shard holds besides its fits, so that shards can be merged without the input."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dimscan.data.prepare import Origins, Prepared
+from dimscan.data.rows import Parts, Rows
+from dimscan.errors import InputError
+from dimscan.files import write_atomically
+from dimscan.settings import Checks, Reading, ScanSettings, Shard, with_tuples
+from dimscan.store.fits import pack, unpack
+from dimscan.store.folder import RunFolder, strict_json
+
+_RECORD, _ROWS = "shard.json", "rows.safetensors"
+_UNITS = ("validation_units", "test_units")
+_FACTS = (
+    "part_weights",
+    "unit",
+    "split_method",
+    "weighted_by_area",
+    "reading",
+    "dropped_rows",
+    "untargeted_rows",
+    "unsampled_rows",
+    "dropped_columns",
+    "warnings",
+    "fingerprint",
+)
+
+
+@dataclass(frozen=True)
+class StoredShard:
+    folder: RunFolder
+    shard: Shard
+    settings: ScanSettings
+    fingerprint: str
+    checks: Checks
+    reading: Reading
+    inputs: list[dict[str, Any] | None]  # where each was read; None if it was in memory
+
+    def options(self) -> dict[str, Any]:
+        """What all the shards of one scan agree on."""
+        own = {"the number of shards": self.shard.count}
+        return own | asdict(self.settings) | asdict(self.checks) | asdict(self.reading)
+
+
+def write_record(
+    folder: RunFolder, checks: Checks, reading: Reading, inputs: list[dict[str, Any] | None]
+) -> None:
+    record = {"checks": asdict(checks), "reading": asdict(reading), "inputs": inputs}
+    write_atomically(folder.path / _RECORD, strict_json(record))
+
+
+def read_shard(folder: RunFolder) -> StoredShard:
+    manifest = folder.read_manifest() or {}
+    if "shard" not in manifest.get("settings", ()):
+        raise InputError(
+            f"{folder.path} is not a shard. Name the folders that `dimscan scan --shard I/N` wrote."
+        )
+    try:
+        settings = with_tuples(manifest["settings"])
+        shard, _ = Shard.of(settings.pop("shard")), settings.pop("kind")
+        record = json.loads((folder.path / _RECORD).read_bytes())
+        return StoredShard(
+            folder,
+            shard,
+            ScanSettings(**settings),
+            manifest["data"]["fingerprint"],
+            Checks(**record["checks"]),
+            Reading(**with_tuples(record["reading"])),
+            record["inputs"],
+        )
+    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        raise InputError(
+            f"The shard in {folder.path} is unfinished or damaged. Run its command again: it "
+            "carries on from the fits that are stored."
+        ) from error
+
+
+def write_rows(folder: RunFolder, prepared: Prepared) -> None:
+    """Their scaling is in the folder's basis."""
+    arrays = {name: getattr(prepared, name) for name in _UNITS} | prepared.origins._asdict()
+    for part, rows in prepared.parts._asdict().items():
+        arrays |= {f"{part}/{name}": each for name, each in rows._asdict().items()}
+    facts = json.loads(strict_json({name: getattr(prepared, name) for name in _FACTS}))
+    write_atomically(folder.path / _ROWS, pack(arrays, facts))
+
+
+def read_rows(folder: RunFolder) -> Prepared:
+    if (content := unpack(folder.path / _ROWS)) is None:
+        raise InputError(
+            f"{folder.path / _ROWS} is missing or damaged. Run shard 1 again: it writes that file, "
+            "and trains only what is lacking."
+        )
+    (arrays, facts), basis = content, folder.read_basis()
+    return Prepared(
+        parts=Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields)),
+        origins=Origins(*(arrays[name] for name in Origins._fields)),
+        scaler=basis.scaler,
+        targets=basis.targets,
+        input_features=basis.input_features,
+        layout=basis.layout,
+        **{name: arrays[name] for name in _UNITS},
+        **with_tuples(facts),
+    )

@@ -1,0 +1,127 @@
+"""The path that a GPU takes, on a CPU, against one fit at a time."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from helpers import Recorder, equal_rows, planted, refusal
+
+import dimscan
+from dimscan.engine import lanes
+from dimscan.engine.draws import Pool
+from dimscan.engine.network import initialise
+from dimscan.engine.training import follow, vae_course
+from dimscan.recipes import Recipe
+from dimscan.study import devices
+
+
+@pytest.fixture
+def course(rng):
+    values = planted(rng, 2000, [2.5, 1, 0.4, 0.1])
+    pool, monitor = Pool.of(equal_rows(values[:1500])), equal_rows(values[1500:])
+
+    def made(recipe, depth=1):
+        network, beta = initialise(4, depth, 8, 3, rng), rng.uniform(0.01, 0.2)
+        return vae_course(network, pool, monitor, beta, recipe, int(rng.integers(2**32)))
+
+    return made
+
+
+def assert_as_if_alone(courses, tolerance):
+    checks = []
+    together = dict(lanes.follow_together(courses, lambda *check: checks.append(check)))
+    assert sorted(together) == list(range(len(courses)))
+    for index, training in together.items():
+        heard = []
+        alone = follow(courses[index], heard.append)
+        assert [step for own, step in checks if own == index] == heard
+        for name in ("outcome", "steps", "best_step"):
+            assert getattr(training, name) == getattr(alone, name)
+        for pair in zip(*(jax.tree.leaves(t.network) for t in (training, alone)), strict=True):
+            np.testing.assert_allclose(*pair, atol=tolerance)
+    return [together[index].outcome for index in range(len(courses))]
+
+
+def test_fits_that_end_in_every_way_leave_each_other_alone(course):
+    recipe = Recipe("adam", 1e-2, 90, 7, None, 90)
+    courses = [
+        course(recipe),
+        course(replace(recipe, learning_rate=1e30)),
+        course(recipe, depth=0),
+        course(replace(recipe, learning_rate=1e-7, check_every=5, patience=15)),
+        course(replace(recipe, budget=33, check_every=11, patience=30)),
+    ]
+    outcomes = assert_as_if_alone(courses, 1e-4)
+    assert outcomes == ["completed", "diverged", "completed", "converged", "out of budget"]
+
+
+def test_soap_renews_its_bases_in_lanes_as_it_does_alone(course):
+    recipes = [Recipe("soap", 1e-2, budget, 25, None, budget) for budget in (70, 100)]
+    assert_as_if_alone([course(recipe, depth=0) for recipe in recipes], 1e-3)
+
+
+def test_finished_fits_give_up_their_lanes(course, monkeypatch):
+    advance, widths = lanes._advance, {}
+
+    def watched(rule, states, pool, knobs, start, stop):
+        widths[start] = len(knobs.beta)
+        return advance(rule, states, pool, knobs, start, stop)
+
+    monkeypatch.setattr(lanes, "_advance", watched)
+    monkeypatch.setattr(lanes, "_FEWEST_LANES", 2)
+    budgets = [10, 40, 10, 20, 30]
+    assert_as_if_alone([course(Recipe("adam", 1e-2, b, 10, None, b)) for b in budgets], 1e-4)
+    assert widths == {0: 8, 10: 4, 20: 2, 30: 2}
+
+
+def test_more_fits_than_lanes_take_turns(course, monkeypatch):
+    monkeypatch.setattr(lanes, "_MOST_LANES", 2)
+    assert_as_if_alone([course(Recipe("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)], 1e-4)
+
+
+@pytest.fixture
+def pretended_gpu(monkeypatch):
+    """The worker then trains in lanes, on whatever device JAX has."""
+    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
+
+
+def test_a_scan_in_lanes_gives_the_curve_of_one_without(surface, tmp_path, pretended_gpu):
+    options = {"depths": 0, "latents": 4, "points": 4, "t_min": 1e-3, "steps": 4000}
+    heard = Recorder()
+    together = dimscan.scan(surface, tmp_path / "auto", **options, progress=heard)
+    assert "Training on the GPU." in heard.notices
+    # All four were checked before the first was done.
+    assert [detail for _, detail in heard.updates[:60]] == ["0 of 4 fits"] * 60
+    alone = dimscan.scan(surface, tmp_path / "cpu", **options, device="cpu")
+    for name in ("validation_objective", "active_count"):
+        np.testing.assert_allclose(together.observables[name], alone.observables[name], rtol=1e-3)
+    np.testing.assert_allclose(*(r.summary["curves"]["vae"] for r in (together, alone)), rtol=0.02)
+
+
+def test_a_fit_in_lanes_finds_the_dimension(sheet, tmp_path, brief, pretended_gpu):
+    run = dimscan.fit(sheet[0], tmp_path, tolerance=0.05, device="gpu", **brief)
+    assert run.effective_dimension(0.05) == 2
+
+
+def test_a_gpu_that_is_not_there_is_refused_before_anything_is_written(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(devices, "_has_gpu", lambda: False)
+    for verb in ("scan", "fit"):
+        said = refusal(capsys, verb, "absent.csv", "-o", tmp_path / "run", "--device", "gpu")
+        assert 'pip install "jax[cuda12]"' in said
+    assert not list(tmp_path.iterdir())
+
+
+def test_compiled_code_is_kept_unless_the_user_says_otherwise(tmp_path, monkeypatch):
+    name = "JAX_COMPILATION_CACHE_DIR"
+    monkeypatch.setattr(devices.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    assert name not in devices.environment(False)  # the tests' own is inherited
+    monkeypatch.delenv(name)
+    (tmp_path / "cache").write_text("a file, where the folder would go")
+    assert name not in devices.environment(False)
+    (tmp_path / "cache").unlink()
+    assert devices.environment(False)[name].startswith(str(tmp_path / "cache"))
+    monkeypatch.setenv("DIMSCAN_NO_CACHE", "1")
+    assert name not in devices.environment(False)
