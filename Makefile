@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test lint install-check benchmark lock
+.PHONY: setup demo test lint install-check benchmark speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -35,7 +35,7 @@ lint: setup
 install-check: $(UV)
 	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
 
-benchmark: setup
+benchmark: setup speed
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/targets.py
@@ -43,7 +43,18 @@ benchmark: setup
 	$(BIN)/python benchmarks/protocols.py
 	$(BIN)/python benchmarks/scale.py
 
+# The peers have an environment of their own, which keeps PyTorch out of the lock file.
+.peers/installed: pyproject.toml requirements.lock benchmarks/requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .peers
+	$(UV) pip sync --quiet --compile-bytecode --python .peers/bin/python requirements.lock
+	$(UV) pip install --quiet --python .peers/bin/python --no-deps --editable .
+	.tools/bin/pip --python .peers/bin/python install --quiet -r benchmarks/requirements.txt
+	touch $@
+
+speed: .peers/installed
+	.peers/bin/python benchmarks/speed.py $(if $(PARTS),--parts $(PARTS))
+
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 \
-		--custom-compile-command "make lock" --all-extras --group dev pyproject.toml \
+		--custom-compile-command "make lock" --extra all --group dev pyproject.toml \
 		--output-file requirements.lock

@@ -1,0 +1,1 @@
+"""The parts of benchmarks/speed.py, and the peers that they time."""

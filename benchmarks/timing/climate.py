@@ -1,0 +1,27 @@
+"""WorldClim, split as a scan with seed 0 splits it."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from dimscan.data import worldclim
+from dimscan.data.prepare import prepare
+from dimscan.data.read import read
+from dimscan.data.rows import Parts, Rows
+from dimscan.intake import Intake
+from dimscan.progress import Progress
+
+
+def layers() -> Path:
+    return worldclim.obtain("10m", None, Progress())
+
+
+@cache
+def parts() -> Parts:
+    return prepare(read(layers(), Intake()), 0, True).parts
+
+
+def monitor() -> Rows:
+    """The validation rows on which a scan decides when to stop."""
+    return parts().validation.sample(32_768, np.random.default_rng(0))
