@@ -9,7 +9,7 @@ from helpers import equal_rows
 
 from dimscan.data.rows import Rows
 from dimscan.engine import loop, measure
-from dimscan.engine.draws import Draw, Pool, key_of
+from dimscan.engine.draws import Draw, Pool, bits_at, key_of
 from dimscan.engine.network import decode, encode, initialise
 from dimscan.engine.objective import objective
 from dimscan.models.distortion import Distortion
@@ -61,7 +61,7 @@ def test_ten_adam_steps_of_the_compiled_loop_match(network, rows):
     rule = loop.Rule("adam", loop.vae_slopes)
     after = loop.advance(rule, loop.begin("adam", network, knobs), pool, knobs, 0, 10).network
 
-    draws = [jax.device_get(Draw.at(step, pool, knobs.key, LATENTS)) for step in range(10)]
+    draws = [jax.device_get(Draw.of(bits_at(step, knobs.key, LATENTS), pool)) for step in range(10)]
     batches = [(rows[draw.chosen], draw.noise.T) for draw in draws]
     before = reference.in_float64(network)
     exact = reference.adam(before, batches, BETA, 3e-4)

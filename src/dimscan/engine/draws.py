@@ -48,14 +48,13 @@ def key_of(seed: int) -> Array:
 
 
 class Draw(NamedTuple):
-    """One update's chance. It depends on the step's number alone, not on where the loop paused."""
+    """One update's rows and noise."""
 
     chosen: Array  # (BATCH,), places in the pool
     noise: Array  # (latents, BATCH)
 
     @classmethod
-    def at(cls, step: Array | int, pool: Pool, key: Array, latents: int) -> "Draw":
-        bits = _bits(key, step, (2 + latents, BATCH))
+    def of(cls, bits: Array, pool: Pool) -> "Draw":
         slot = bits[0] % np.uint32(len(pool.slots))
         chance, alias = pool.slots[slot].T
         return cls(jnp.where(bits[1] < chance, slot, alias), _normal(bits[2:]))
@@ -63,6 +62,11 @@ class Draw(NamedTuple):
     def rows(self, pool: Pool) -> Array:
         """(features, BATCH)"""
         return transposed(pool.values[self.chosen])
+
+
+def bits_at(step: Array | int, key: Array, latents: int) -> Array:
+    """For a `Draw`. They depend on the step's number alone, not on where the loop paused."""
+    return _bits(key, step, (2 + latents, BATCH))
 
 
 def draw_noise(key: Array, number: Array | int, shape: tuple[int, ...]) -> Array:

@@ -75,6 +75,6 @@ def _taken(stacked: Any, lanes: Any) -> Any:
 def _advance(
     rule: loop.Rule, states: loop.State, pool: Pool, knobs: loop.Knobs, start: int, stop: int
 ) -> Any:
-    return jax.vmap(lambda state, own: loop.advance(rule, state, pool, own, start, stop))(
+    return jax.vmap(lambda state, own: loop.updated(rule, state, pool, own, start, stop))(
         states, knobs
     )

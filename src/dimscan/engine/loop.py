@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from dimscan.engine.draws import Draw, Pool, key_of
+from dimscan.engine.draws import Draw, Pool, bits_at, key_of
 from dimscan.engine.network import Network
 from dimscan.engine.objective import objective
 from dimscan.engine.soap import renewed, scale_by_soap
 from dimscan.recipes import Recipe
 
+_WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
 _RENEW_EVERY = 40
 _WARM_UP = 100  # updates; by then SOAP has renewed its bases twice
 _CLIP_FACTOR, _CLIP_DECAY = 2.0, 0.95
@@ -46,6 +47,9 @@ class State(NamedTuple):
     carried: Any = None  # what the objective keeps from one update to the next
 
 
+_Running = tuple[State, Draw, Array]
+
+
 class Rule(NamedTuple):
     """What is compiled. From rows and noise, `slopes` gives gradients and what to carry."""
 
@@ -64,31 +68,33 @@ def begin(optimiser: str, network: Network, knobs: Knobs, carried: Any = None) -
     return State(network, _optimiser_for(optimiser, knobs).init(network), carried)
 
 
-@partial(jax.jit, static_argnames="rule")
-def advance(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
-    """Make updates number `start` up to `stop`."""
+def updated(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
+    """After updates number `start` up to `stop`."""
     transformation = _optimiser_for(rule.optimiser, knobs)
-    draw_at = partial(Draw.at, pool=pool, key=knobs.key, latents=state.network.latents)
+    bits_for = partial(bits_at, key=knobs.key, latents=state.network.latents)
 
-    # Each update draws for the next. XLA would otherwise repeat a draw in everything that uses it.
-    def update(step: Array, before: tuple[State, Draw]) -> tuple[State, Draw]:
-        state, draw = before
+    # Bits and draws are made ahead. XLA would otherwise make them again in all that uses them.
+    def update(step: Array, before: _Running) -> _Running:
+        state, draw, bits = before
         gradients, carried = rule.slopes(state, draw.rows(pool), draw.noise, knobs, step)
         changes, moments = transformation.update(gradients, state.optimiser)
         network = optax.apply_updates(state.network, changes)
-        return State(network, moments, carried), draw_at(step + 1)
+        return State(network, moments, carried), Draw.of(bits, pool), bits_for(step + 2)
 
     # A branch within the inner loop would have the optimiser's state copied at every update.
-    def to_renewal(before: tuple[Any, State, Draw]) -> tuple[Any, State, Draw]:
-        step, state, draw = before
+    def to_renewal(before: tuple[Any, _Running]) -> tuple[Any, _Running]:
+        step, running = before
         due = (step // _RENEW_EVERY + 1) * _RENEW_EVERY
-        state, draw = jax.lax.fori_loop(step, jnp.minimum(due, stop), update, (state, draw))
+        state, draw, bits = jax.lax.fori_loop(step, jnp.minimum(due, stop), update, running)
         moments = jax.lax.cond(due <= stop, renewed, lambda same: same, state.optimiser)
-        return due, state._replace(optimiser=moments), draw
+        return due, (state._replace(optimiser=moments), draw, bits)
 
-    return jax.lax.while_loop(lambda at: at[0] < stop, to_renewal, (start, state, draw_at(start)))[
-        1
-    ]
+    first = state, Draw.of(bits_for(start), pool), bits_for(start + 1)
+    _, (state, *_) = jax.lax.while_loop(lambda at: at[0] < stop, to_renewal, (start, first))
+    return state
+
+
+advance = jax.jit(updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)
 
 
 def _optimiser_for(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
