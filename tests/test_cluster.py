@@ -1,5 +1,6 @@
 """A real Dask cluster on this machine gives what one worker gives, whatever is killed."""
 
+import importlib
 import os
 import pickle
 import socket
@@ -154,6 +155,16 @@ def test_a_scheduler_that_is_not_there_is_refused(table, tmp_path, capsys):
     with pytest.raises(InputError, match=r"distributed\.Client"):
         dimscan.fit(np.eye(3), tmp_path / "run", scheduler=8786)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_worker_that_lacks_a_package_is_explained(table, client, tmp_path, monkeypatch):
+    def absent(plugin):
+        return importlib.import_module, ("not_on_the_workers",)
+
+    monkeypatch.setattr(outpost.Outpost, "__reduce__", absent)
+    with pytest.raises(InputError, match=r"cannot load dimscan .*not_on_the_workers"):
+        dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
+    assert not left_behind(client)
 
 
 def test_a_worker_with_another_dimscan_is_named(table, client, tmp_path, monkeypatch):

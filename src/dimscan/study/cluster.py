@@ -122,8 +122,10 @@ class Cluster:
             client.register_plugin(outpost.Sweeper(self._name, client.id), name=self._name)
             plugin = outpost.Outpost(self._blueprint, self._gpu, version("dimscan"))
             client.register_plugin(plugin, name=self._name)
-        except ImportError as error:
+        except Exception as error:  # a worker's comes back as a bare one, with its name in the text
+            if not any(kind in repr(error) for kind in ("ImportError", "ModuleNotFoundError")):
+                raise
             raise InputError(
-                f"Part of the Dask cluster cannot load dimscan ({error}). Install dimscan "
-                "with its cluster extra for the scheduler and for every worker."
+                f"Part of the Dask cluster cannot load dimscan ({error}). Install the same "
+                "dimscan, with its cluster extra, for the scheduler and for every worker."
             ) from error
