@@ -23,5 +23,5 @@ def parts() -> Parts:
 
 
 def monitor() -> Rows:
-    """The validation rows on which a scan decides when to stop."""
+    """The validation rows on which the paper protocol decides when to stop."""
     return parts().validation.sample(32_768, np.random.default_rng(0))

@@ -1,7 +1,6 @@
 """The public verbs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -34,7 +33,6 @@ from dimscan.settings import (
 )
 from dimscan.store.folder import RunFolder, claim
 from dimscan.store.shards import write_record
-from dimscan.store.summary import Summary
 from dimscan.study import shards as sharding
 from dimscan.study.conclusion import Study
 from dimscan.study.excerpt import excerpt_of
@@ -74,7 +72,8 @@ def fit(
     checks, intake, progress = Checks(repeats, folds), Intake.of(options), progress or Progress()
     with machines_for(Compute(workers, device, scheduler), progress) as machines:
         material = _material(data, intake, validation, test, settings, checks, progress)
-        with _claimed(output, {"kind": "fit", **asdict(settings)}, material, progress) as folder:
+        stated = {"kind": "fit", **asdict(settings)}
+        with claim(Path(output), stated, material.prepared.describe()) as folder:
             return _carry_out(fit_study(settings, checks, machines, progress), material, folder)
 
 
@@ -142,11 +141,12 @@ def scan(
     stated = {"kind": "scan", **asdict(settings), **({"shard": str(share)} if share else {})}
     with machines_for(Compute(workers, device, scheduler), progress) as machines:
         material = _material(data, intake, validation, test, settings, checks, progress)
-        with _claimed(output, stated, material, progress) as folder:
+        with claim(Path(output), stated, material.prepared.describe()) as folder:
             if share is None:
                 study = scan_study(settings, reading, checks, machines, progress)
                 return _carry_out(study, material, folder)
             prepared, splits, inputs = material
+            _introduce(prepared, progress)
             places = [each.describe() if each else None for each in inputs]
             write_record(folder, checks, reading, places)
             sharding.train_shard(
@@ -173,7 +173,7 @@ def merge(
         inputs = [Input.described(each) if each else None for each in first.inputs]
         material = _Material(*sharding.rows_of(first), inputs)
         stated = {"kind": "scan", **asdict(first.settings)}
-        with _claimed(output, stated, material, progress) as folder:
+        with claim(Path(output), stated, material.prepared.describe()) as folder:
             sharding.copy_fits(stored, folder)
             study = scan_study(first.settings, first.reading, first.checks, machines, progress)
             return _carry_out(study, material, folder)
@@ -222,20 +222,16 @@ def _material(
     return _Material(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
 
 
-@contextmanager
-def _claimed(
-    output: PathLike, settings: Summary, material: _Material, progress: Progress
-) -> Iterator[RunFolder]:
-    with claim(Path(output), settings, material.prepared.describe()) as folder:
-        progress.notice(material.prepared.account())
-        # Of the data before any training, while stopping is cheap; of the fits afterwards.
-        for warning in material.prepared.warnings:
-            progress.warning(warning)
-        yield folder
+def _introduce(prepared: Prepared, progress: Progress) -> None:
+    progress.notice(prepared.account())
+    # Of the data before any training, while stopping is cheap; of the fits afterwards.
+    for warning in prepared.warnings:
+        progress.warning(warning)
 
 
 def _carry_out(study: Study, material: _Material, folder: RunFolder) -> Run:
     (prepared, folds, inputs), progress = material, study.progress
+    _introduce(prepared, progress)
     summary, observables, held_out = study.carry_out(prepared, folder, folds)
     folder.write_excerpt(
         excerpt_of(summary, prepared, held_out, inputs, folder, study.workers, progress)

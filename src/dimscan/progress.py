@@ -24,6 +24,6 @@ class Progress:
     def warning(self, message: str) -> None:
         """Something that bears on the result."""
         level, frame = 1, inspect.currentframe()
-        while frame and frame.f_globals.get("__name__", "").startswith(("dimscan.", "contextlib")):
+        while frame and frame.f_globals.get("__name__", "").startswith("dimscan."):
             level, frame = level + 1, frame.f_back
         warnings.warn(message, stacklevel=level)  # at the line that called dimscan
