@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import climate
 import numpy as np
 import rasterio
 from sklearn.decomposition import PCA
@@ -14,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 import dimscan
 from dimscan.data.read import read
 from dimscan.intake import Intake
-from timing import climate
 from timing.rounds import DIMSCAN, Samples, command, in_turns, ratios
 
 TOLERANCE, ROUNDS = 0.01, 7

@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
+import climate
 from common import read_table, write_table
 
-from timing import climate
 from timing.torch_vae import TorchVae
 
 TEMPERATURES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)

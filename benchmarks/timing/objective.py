@@ -10,13 +10,14 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import climate
+
 from dimscan.engine.measure import mean_objective
 from dimscan.engine.training import follow
 from dimscan.recipes import recipe_for
 from dimscan.settings import ScanSettings
 from dimscan.store.fits import Point
 from dimscan.study.fitting import Fitter
-from timing import climate
 from timing.goals import goals
 from timing.rounds import Samples, ratios, seconds
 from timing.torch_vae import PAPER, TorchVae

@@ -6,9 +6,10 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import climate
+
 import dimscan
 from dimscan.store.folder import RunFolder
-from timing import climate
 from timing.rounds import Samples, seconds
 
 WORKERS, ROUNDS = 2, 3

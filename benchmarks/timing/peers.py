@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import climate
 import numpy as np
 
 import dimscan
@@ -14,7 +15,7 @@ from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.data.synthetic import curved
 from dimscan.intake import Intake
-from timing import alternatives, climate
+from timing import alternatives
 from timing.rounds import Samples
 
 SEEDS = (0, 1, 2)

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from timing import climate
+import climate
+
 from timing.rounds import Samples, command, in_turns
 
 ROUNDS = 5

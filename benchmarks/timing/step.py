@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import climate
 import jax
 import numpy as np
 
@@ -13,7 +14,6 @@ from dimscan.recipes import BATCH
 from dimscan.settings import Protocol, ScanSettings
 from dimscan.store.fits import Point
 from dimscan.study.fitting import Fitter
-from timing import climate
 from timing.plain_jax import PlainVae
 from timing.rounds import Samples, in_turns, ratios
 from timing.torch_vae import TorchVae

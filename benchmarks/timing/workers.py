@@ -8,7 +8,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from timing import climate
+import climate
+
 from timing.rounds import DIMSCAN, Samples, command, in_turns, ratios
 
 ROUNDS = 3

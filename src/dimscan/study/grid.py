@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from dimscan.progress import Progress
 from dimscan.recipes import recipe_for
 from dimscan.settings import ScanSettings
 from dimscan.store.fits import Fit, Point
-from dimscan.store.folder import RunFolder
 from dimscan.study.machines import Executor
 
 _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
+
+
+class Shelf(Protocol):
+    """Where finished fits are kept, such as a run folder."""
+
+    def stored_fit(self, name: str, progress: Progress) -> Fit | None: ...
+
+    def write_fit(self, name: str, fit: Fit) -> None: ...
 
 
 def train_grid(
     settings: ScanSettings,
     points: Sequence[Point],
     executor: Executor,
-    folder: RunFolder,
+    folder: Shelf,
     progress: Progress,
 ) -> dict[Point, Fit]:
     """Every point's fit, without its weights."""
@@ -41,9 +49,7 @@ def train_grid(
     return fits
 
 
-def _stored_fits(
-    folder: RunFolder, points: Sequence[Point], progress: Progress
-) -> dict[Point, Fit]:
+def _stored_fits(folder: Shelf, points: Sequence[Point], progress: Progress) -> dict[Point, Fit]:
     fits = {}
     for point in points:
         if (fit := folder.stored_fit(point.name, progress)) is not None:

@@ -19,7 +19,7 @@ from dimscan.study.observables import collect, grid_points
 from dimscan.study.summary import summarise
 from dimscan.study.supervised import scan as supervised
 
-_FITTER = "dimscan.study.fitting:Fitter"
+FITTER = "dimscan.study.fitting:Fitter"
 
 
 def scan_study(
@@ -59,7 +59,7 @@ def _train(
 ) -> tuple[Baseline, dict[Point, Fit]]:
     baseline = fit_baseline(prepared.parts)
     folder.write_basis(baseline.basis(prepared))
-    executor = machines.holding(_FITTER, prepared.parts, settings, baseline.variance)
+    executor = machines.holding(FITTER, prepared.parts, settings, baseline.variance)
     return baseline, train_grid(settings, points, executor, folder, progress)
 
 

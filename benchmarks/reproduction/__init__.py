@@ -1,0 +1,1 @@
+"""The paper's experiment on WorldClim, and its claims beside what the experiment gives."""

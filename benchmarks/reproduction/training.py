@@ -1,0 +1,38 @@
+"""Train the fits that the tables lack, with the very code that `dimscan scan` trains them with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dimscan.data.rows import Parts
+from dimscan.progress import Progress
+from dimscan.settings import Compute
+from dimscan.study.baseline import fit_baseline
+from dimscan.study.grid import train_grid
+from dimscan.study.machines import machines_for
+from dimscan.study.observables import grid_points
+from dimscan.study.scan import FITTER
+from reproduction.sweeps import Sweep
+from reproduction.tables import SweepTables, keep_baseline
+
+
+def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
+    """How many fits each lacks."""
+
+    def lacks(sweep: Sweep) -> int:
+        tables = SweepTables(folder, sweep.name)
+        return sum(tables.stored_fit(point.name) is None for point in grid_points(sweep.settings))
+
+    return {sweep: count for sweep in sweeps if (count := lacks(sweep))}
+
+
+def train(
+    folder: Path, sweeps: Sequence[Sweep], parts: Parts, compute: Compute, progress: Progress
+) -> None:
+    baseline = fit_baseline(parts)
+    keep_baseline(folder, baseline)
+    with machines_for(compute, progress) as machines:
+        for sweep in sweeps:
+            progress.notice(f"Scan {sweep.name}.")
+            settings, tables = sweep.settings, SweepTables(folder, sweep.name)
+            executor = machines.holding(FITTER, parts, settings, baseline.variance)
+            train_grid(settings, grid_points(settings), executor, tables, progress)
