@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits, make_swiss_roll
 
 import dimscan
 from dimscan.data.synthetic import curved
-from dimscan.settings import percent
+from dimscan.wording import percent
 
 ROWS = 20_000
 

@@ -17,7 +17,8 @@ from common import parser_for, read_table, write_table
 
 import dimscan
 from dimscan.data import worldclim
-from dimscan.settings import TOLERANCES, Effort, percent
+from dimscan.settings import TOLERANCES, Effort
+from dimscan.wording import percent
 
 SEEDS = (0, 1, 2)
 COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]

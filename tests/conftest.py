@@ -122,7 +122,8 @@ def predictor(common):
         with pytest.MonkeyPatch.context() as patch:
             budget = efforts.Budget(1600, 2, 800, (efforts.Polish(1, 400),))
             patch.setitem(efforts._BUDGETS, "quick", budget)
-            patch.setattr(plan, "FEWEST_ROWS", efforts.FEWEST_ROWS)  # even for an `untrained` test
+            # Even for an `untrained` test.
+            patch.setattr(plan, "FEWEST_TO_TRAIN", efforts.FEWEST_TO_TRAIN)
             options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
             if again:
                 return dimscan.fit(data, common / name, **options)
@@ -147,7 +148,7 @@ def rings_run(predictor):
 @pytest.fixture
 def untrained(monkeypatch):
     """A supervised fit then has its linear models alone, however many rows there are."""
-    monkeypatch.setattr(plan, "FEWEST_ROWS", np.inf)
+    monkeypatch.setattr(plan, "FEWEST_TO_TRAIN", np.inf)
 
 
 @pytest.fixture

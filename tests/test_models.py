@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from dimscan.data.rows import Parts
 from dimscan.efforts import Shape
 from dimscan.engine import network as engine
-from dimscan.engine import truncation
+from dimscan.engine import starts, truncation
 from dimscan.engine.draws import Pool
 from dimscan.engine.objective import rate
 from dimscan.models import folding, variables
@@ -38,7 +38,7 @@ def scores(rows):
 
 @pytest.fixture
 def network(scores, rng):
-    fresh = truncation.initialise(scores, Shape(2, 16, 3), 3, True, rng)
+    fresh = starts.initialise(scores, Shape(2, 16, 3), 3, True, rng)
     return jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.1, matrix.shape), fresh)
 
 
@@ -63,7 +63,7 @@ def test_numpy_does_what_the_engine_does(network, scores, rows):
 
 
 def test_a_network_started_from_pca_is_pca(scores, rows, rng):
-    fresh = twin(truncation.initialise(scores, Shape(2, 16, 3), 3, True, rng), scores)
+    fresh = twin(starts.initialise(scores, Shape(2, 16, 3), 3, True, rng), scores)
     rebuilt = fresh.decode(fresh.encode(rows.values))
     np.testing.assert_allclose(rebuilt, rows.values * [1, 1, 1, 0, 0], atol=1e-5)
 

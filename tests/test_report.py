@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 import dimscan
 from dimscan import InputError
-from dimscan.report.counts import share
+from dimscan.report.numbers import share
 from dimscan.report.sentences import answer
 
 

@@ -17,7 +17,7 @@ from helpers import SMALL_FLAGS, UNDRAWN, Recorder, cli, same_run, snapshot, wai
 import dimscan
 from dimscan import DimscanError, InputError
 from dimscan.files import write_atomically
-from dimscan.store.folder import claim
+from dimscan.store.claiming import claim
 
 
 def is_gone(process):

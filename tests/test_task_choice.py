@@ -16,7 +16,7 @@ from dimscan.models.variables import plain, telling_first
 from dimscan.spectrum.intervals import excess_band
 from dimscan.spectrum.regression import Line, logistic, modes, ridge
 from dimscan.store.fits import Fit
-from dimscan.study.supervised.assessment import FoldTest
+from dimscan.study.supervised.folding import FoldTest
 from dimscan.study.supervised.material import Material
 from dimscan.study.supervised.standings import Standings
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import equal_rows, planted
 
-from dimscan.engine import loop, measure
+from dimscan.engine import measure, optimisers
 from dimscan.engine.draws import Pool
 from dimscan.engine.network import initialise
 from dimscan.engine.soap import renewed, scale_by_soap
@@ -143,7 +143,7 @@ def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot(rng):
 
 
 def test_only_a_spike_is_clipped_and_to_twice_the_running_norm():
-    clip = loop.clip_spikes()
+    clip = optimisers.clip_spikes()
     state, passed = clip.init(None), []
     for norm in (0.0, 1e-6, 1e-6, 1.0):
         update, state = clip.update(jnp.array([0.6, 0.8]) * norm, state)

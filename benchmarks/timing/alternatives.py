@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA, KernelPCA
 
 from dimscan.arrays import FloatArray
 from dimscan.data.rows import Parts, Rows
-from dimscan.settings import percent
+from dimscan.wording import percent
 from timing.torch_vae import batches, layers
 
 TOLERANCES = (5e-2, 1e-2, 1e-3)

@@ -31,7 +31,8 @@ from dimscan.settings import (
     Shard,
     parse_tolerance,
 )
-from dimscan.store.folder import RunFolder, claim
+from dimscan.store.claiming import claim
+from dimscan.store.folder import RunFolder
 from dimscan.store.shards import write_record
 from dimscan.study import shards as sharding
 from dimscan.study.conclusion import Study

@@ -29,3 +29,10 @@ def shares_of(parts: FloatArray, whole: FloatArray) -> FloatArray:
     """`parts` over `whole`, and 0 where there is nothing to share."""
     zeros = np.zeros(parts.shape, np.result_type(parts, whole))
     return np.asarray(np.divide(parts, whole, out=zeros, where=whole > 0))
+
+
+def unit_columns(values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    """Centred and of length 1, or 0 if constant: their products are correlations."""
+    centred = values - np.average(values, axis=0, weights=weights)
+    centred = centred if weights is None else np.sqrt(weights)[:, None] * centred
+    return shares_of(centred, np.linalg.norm(centred, axis=0))

@@ -11,7 +11,7 @@ from dimscan.settings import Effort
 RELATIVE_PRICE = 3e-3
 MOST_LATENTS = 64  # further variables are principal components of the residual
 MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
-FEWEST_ROWS = 100  # for training; with fewer, validation could not tell a gain from luck
+FEWEST_TO_TRAIN = 100  # rows; with fewer, validation could not tell a gain from luck
 
 # Below this many training rows, schedules shorten in proportion, down to a half.
 _FULL_SCHEDULE_ROWS = 4000

@@ -14,7 +14,7 @@ from dimscan.explain.subject import Subject
 from dimscan.explain.tables import explanation_of
 from dimscan.files import write_atomically
 from dimscan.intake import PathLike
-from dimscan.report.counts import is_exact
+from dimscan.report.numbers import is_exact
 from dimscan.settings import parse_tolerance
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import headline

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from dimscan.data.formats import Data, opened, paths_in, require_use
+from dimscan.data.in_kind import in_kind
 from dimscan.data.source import Block, Source
-from dimscan.data.write import check_output, has_names, in_kind, write
+from dimscan.data.write import check_output, has_names, write
 from dimscan.data.writers.output import Output
 from dimscan.delivery import coding
 from dimscan.delivery.choice import Family

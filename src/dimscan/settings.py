@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -206,15 +205,6 @@ def parse_tolerance(tolerance: float | str) -> float:
             "Write it as 0.01 or as 1%."
         )
     return float(f"{value:.12g}")  # so that 0.001% is the same number as 1e-5
-
-
-def percent(share: float) -> str:
-    """0.001 as "0.1%", to three digits at most."""
-    return f"{Decimal(f'{100 * share:.3g}'):f}%"
-
-
-def variables(count: int) -> str:
-    return f"{count:,} variable{'' if count == 1 else 's'}"
 
 
 def with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

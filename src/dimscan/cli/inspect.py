@@ -1,7 +1,6 @@
 """dimscan inspect"""
 
 import json
-from collections import defaultdict
 from typing import Annotated, Any
 
 from typer import Option
@@ -34,7 +33,7 @@ def inspect(
 
 
 def _show(found: dict[str, Any]) -> None:
-    from dimscan.data.names import listed
+    from dimscan.data.names import by_reason, listed
 
     console, features = plain_console(), found["features"]
     console.print(f"{found['rows']:,} rows of {len(features):,} features would be used.")
@@ -63,11 +62,9 @@ def _show(found: dict[str, Any]) -> None:
     if len(features) > _MOST_LISTED:
         console.print(f"… and {len(features) - _MOST_LISTED:,} more, which --json lists.")
 
-    by_reason = defaultdict(list)
-    for name, reason in found["dropped_columns"].items():
-        by_reason[reason].append(name)
     left_out = [
-        f"{len(names):,} column(s), {why}: {listed(names)}" for why, names in by_reason.items()
+        f"{len(names):,} column(s), {why}: {listed(names)}"
+        for why, names in by_reason(found["dropped_columns"]).items()
     ]
     if found["dropped_rows"]:
         left_out.append(f"{found['dropped_rows']:,} row(s) with a missing value or no weight")

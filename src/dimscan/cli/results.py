@@ -5,7 +5,8 @@ from rich.table import Table
 
 from dimscan.cli.terminal import plain_console, printable, table
 from dimscan.report import task
-from dimscan.report.counts import Counts, counts, number, title
+from dimscan.report.counts import Counts, counts, title
+from dimscan.report.numbers import number
 from dimscan.report.sentences import remarks
 from dimscan.store.summary import Summary, output_kind
 

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from dimscan.arrays import IntArray
+from dimscan.data.arrow import as_floats, decoded
 from dimscan.data.formats import Data, opened, paths_in
 from dimscan.data.names import Features, shortened
 from dimscan.data.readers.rasters import Rasters
@@ -90,13 +91,13 @@ class Input:
 def labels_of(source: Source, chosen: Sequence[int], index: IntArray) -> Labels:
     """Of the rows at `index`, which rises."""
     cells = dict(source.identity(index))
-    others = sorted(set(range(len(source.names))) - set(chosen)) if source.carries else []
+    others = source.others(chosen)
     count = len(cells) + len(others)
     if others := others[:MOST_COLUMNS]:
         pieces = []
         for block in source.blocks(chosen[:1], others):
             wanted = np.isin(block.index, index)
-            pieces.append([_decoded(column.filter(wanted)) for column in block.carried])
+            pieces.append([decoded(column.filter(wanted)) for column in block.carried])
         for column, parts in zip(others, zip(*pieces, strict=True), strict=True):
             cells[source.names[column]] = pa.concat_arrays(parts)
     return Labels(
@@ -121,15 +122,11 @@ def joined(each: Sequence[Labels]) -> Labels:
     return first
 
 
-def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-
-
 def _column(source: Source, name: str, cells: pa.Array) -> Column:
-    cells, numbers = _decoded(cells), None
+    cells, numbers = decoded(cells), None
     shown = re.sub(r"^__index_level_(\d+)__$", r"index_\1", name)  # pandas's, if it has no name
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        numbers = np.array(cells.cast(pa.float64(), safe=False))
+        numbers = as_floats(cells)
     elif isinstance(source, Table) and cells.type != pa.bool_():
         numbers = source.as_numbers(cells, name)
     texts = [

@@ -1,20 +1,19 @@
 """The columns that are not features, but give a row's group, weight, place or time."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dimscan.data.arrow import as_floats, labels_in
 from dimscan.data.dataset import Dataset
 from dimscan.data.geography import on_equal_area_map
 from dimscan.data.names import unknown_column
 from dimscan.data.readers.dates import readings
-from dimscan.data.readers.numerals import MISSING, is_text
+from dimscan.data.readers.numerals import MISSING
 from dimscan.data.sample import Columns
 from dimscan.data.source import Block, Source
 from dimscan.errors import InputError
@@ -92,7 +91,7 @@ class Roles:
 
     def _numbers(self, column: pa.Array, role: str) -> NDArray[Any]:
         try:
-            return np.asarray(pc.cast(column, pa.float64(), safe=False))
+            return as_floats(column)
         except pa.ArrowException as error:
             raise InputError(
                 f'{self._source.label}: "{self.columns[role]}" does not hold numbers. '
@@ -110,16 +109,3 @@ class Roles:
                 "rows are in order of time, pass --split time in place of --time."
             )
         return np.asarray(np.frombuffer(orders.pop(), np.intp)[codes])
-
-
-def labels_in(column: pa.Array, option: str, missing: Sequence[str]) -> NDArray[Any]:
-    """With None for each of the words that mean `missing`."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if is_text(column.type):
-        column = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-        blanks = pa.array(missing, column.type)
-        column = pc.if_else(pc.is_in(pc.utf8_lower(column), blanks), None, column)
-    elif pa.types.is_nested(column.type):
-        raise InputError(f"{option} names a column of lists. Give it one of single values.")
-    return np.asarray(column.to_numpy(zero_copy_only=False))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, block_rows, shares_of
+from dimscan.arrays import FloatArray, block_rows, unit_columns
 from dimscan.data.dataset import Dataset
 from dimscan.data.names import listed
 from dimscan.errors import InputError
@@ -73,10 +73,10 @@ def copies_of_targets(dataset: Dataset) -> Iterator[str]:
     every = slice(None, None, 1 + len(dataset.values) // min(_SERIES_ROWS, _rows_for(dataset)))
     features, targets = dataset.values[every], dataset.targets[every]
     if (numbers := dataset.class_numbers()) is None:
-        likeness = np.abs(_unit_columns(features).T @ _unit_columns(targets))
+        likeness = np.abs(unit_columns(features).T @ unit_columns(targets))
     else:  # a number for each class, in any order, is constant within the classes
         members = numbers[every, None] == np.unique(numbers[every])
-        spread = _unit_columns(features).T @ (members / np.sqrt(members.sum(axis=0)))
+        spread = unit_columns(features).T @ (members / np.sqrt(members.sum(axis=0)))
         likeness = np.linalg.norm(spread, axis=1, keepdims=True)
     for feature, target in np.argwhere(likeness > _COPY_CORRELATION)[:5]:
         name = dataset.features[feature]
@@ -88,11 +88,6 @@ def copies_of_targets(dataset: Dataset) -> Iterator[str]:
 
 def _rows_for(dataset: Dataset) -> int:
     return max(10 * FEWEST_ROWS, block_rows(len(dataset.features)))
-
-
-def _unit_columns(values: FloatArray) -> FloatArray:
-    centred = values - values.mean(axis=0)
-    return shares_of(centred, np.linalg.norm(centred, axis=0))
 
 
 def series(dataset: Dataset) -> Iterator[str]:

@@ -1,13 +1,11 @@
 """An opened input of any format: named columns, and rows that come a block at a time."""
 
-import importlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -91,6 +89,10 @@ class Source(ABC):
             return list(self.names)
         return []
 
+    def others(self, chosen: Sequence[int]) -> list[int]:
+        """The columns besides `chosen` that its blocks can carry."""
+        return sorted(set(range(len(self.names))) - set(chosen)) if self.carries else []
+
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         """What the format knows of each row besides its columns, such as its coordinates."""
         return {}
@@ -160,16 +162,6 @@ def reading(label: object, kind: str, *failures: type[Exception]) -> Iterator[No
         raise InputError(
             f"{label} cannot be read as {kind} ({cause}). It may be cut short or of another "
             "format: copy or export it again."
-        ) from error
-
-
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """A library that comes with one of dimscan's extras."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{purpose} needs the extra dimscan[{extra}]. Add it with: pip install {module}"
         ) from error
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import FloatArray, IntArray
+from dimscan.arrays import IntArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.names import listed
-from dimscan.data.units import Units, distinct_rows, units_of, units_within
+from dimscan.data.units import Units, distinct_rows, units_of
 from dimscan.errors import InputError
 from dimscan.intake import FEWEST_ROWS
 
@@ -37,7 +37,7 @@ class Split:
 def split(dataset: Dataset, seed: int) -> Split:
     """Deal whole units to the three parts."""
     identity = distinct_rows(dataset.values)
-    _require_rows(int(identity.max()) + 1)
+    require_rows(int(identity.max()) + 1)
     units = units_of(dataset, identity)
     rows = len(dataset.values)
     target = _TRAIN_SHARE * rows
@@ -76,87 +76,17 @@ def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
     return splits
 
 
-def split_with(
-    dataset: Dataset, seed: int, validation: Dataset | None, test: Dataset | None
-) -> tuple[Dataset, Split]:
-    """All the rows as one dataset, and its split. A part that is not given is drawn as usual."""
-    given = {name: rows for name, rows in (("validation", validation), ("test", test)) if rows}
-    if not given:
-        return dataset, split(dataset, seed)
-    sources = [dataset, *given.values()]
-    whole = replace(
-        dataset,
-        values=np.vstack([source.values for source in sources]),
-        targets=dataset.task and np.vstack([np.asarray(source.targets) for source in sources]),
-        weights=_joined([source.weights for source in sources], sources),
-        areas=_joined([source.areas for source in sources], sources),
-        index=np.concatenate([source.places() for source in sources]),
-        inputs=np.repeat(np.arange(len(sources), dtype=np.int8), [len(s.values) for s in sources]),
-        groups=None,
-        positions=None,
-        times=None,
-        unsampled_rows=sum(source.unsampled_rows for source in sources),
-        dropped_rows=sum(source.dropped_rows for source in sources),
-        untargeted_rows=sum(source.untargeted_rows for source in sources),
-        warnings=tuple(warning for source in sources for warning in source.warnings),
-    )
-    ends = np.cumsum([len(source.values) for source in sources])
-    own, *others = np.split(np.arange(ends[-1]), ends[:-1])
-    parts = dict(zip(given, others, strict=True))
-    method, notes = f"your own {' and '.join(given)} rows", []
-
-    # The user's held-out rows stay whole; it is their twins in the input that give way.
-    identity = distinct_rows(whole.values)
-    twins = np.isin(identity[own], identity[ends[0] :])
-    if twins.any():
-        note = f"{twins.sum():,} of the input's {len(own):,} rows are also among {method}"
-        if len(np.unique(identity[own[~twins]])) < FEWEST_ROWS:
-            raise InputError(f"{note}, which leaves too few to train on. Hold out other rows.")
-        notes.append(f"{note}, and were left out of training.")
-        whole = replace(whole, dropped_rows=whole.dropped_rows + int(twins.sum()))
-    own = own[~twins]
-    _require_rows(len(own))
-
-    if lacking := {"validation", "test"} - set(given):
-        drawn = split(dataset.take(own), seed)
-        (name,) = lacking
-        parts[name] = own[getattr(drawn, name)]
-        own = np.setdiff1d(own, parts[name])
-        method = f"{drawn.method} and {method}"
-        notes += drawn.warnings
-    elif shared := np.isin(identity[parts["test"]], identity[parts["validation"]]).sum():
-        notes.append(
-            f"{shared:,} test rows are also validation rows. Models are chosen on those, so the "
-            "reported errors may be too low."
-        )
-    if test is None:
-        units, kind = drawn.test_units, drawn.unit
-    else:
-        within = units_within(test)
-        units, kind = within.of_row, within.kind
-    checked = drawn.validation_units if validation is None else units_within(validation).of_row
-    held_out = parts["validation"], parts["test"], checked, units
-    return whole, Split(own, *held_out, kind, method, tuple(notes))
-
-
 def can_hold_out(dataset: Dataset) -> bool:
     """Whether there are enough distinct rows to split."""
     return int(distinct_rows(dataset.values).max()) + 1 >= FEWEST_ROWS
 
 
-def _require_rows(distinct: int) -> None:
+def require_rows(distinct: int) -> None:
     if distinct < FEWEST_ROWS:
         raise InputError(
             f"The data have {distinct} distinct complete row(s), too few to hold any out. "
             f"Give at least {FEWEST_ROWS}, one sample to a row."
         )
-
-
-def _joined(factors: list[FloatArray | None], sources: list[Dataset]) -> FloatArray | None:
-    if all(factor is None for factor in factors):
-        return None
-    pairs = zip(factors, sources, strict=True)
-    return np.concatenate([np.ones(len(each.values)) if f is None else f for f, each in pairs])
 
 
 def _split(part: IntArray, units: Units) -> Split:

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from dimscan.arrays import FloatArray
 from dimscan.data import screening
+from dimscan.data.arrow import as_floats, labels_in
 from dimscan.data.dataset import Dataset, Label, Task
 from dimscan.data.names import listed, loosely, matching, natural
 from dimscan.data.readers.numerals import MISSING
 from dimscan.data.readers.tables import Table
-from dimscan.data.roles import labels_in
 from dimscan.data.source import Block, Source
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
@@ -68,10 +68,7 @@ class TargetColumns:
         if self._labelled:
             return self._numbered(identity[self.names[0]] if identified else block.carried[0])
         own = dict(zip(self._own, block.values.T, strict=True))
-        columns = [
-            own[name] if name in own else np.array(identity[name].cast(pa.float64(), safe=False))
-            for name in self.names
-        ]
+        columns = [own[name] if name in own else as_floats(identity[name]) for name in self.names]
         values = source.without_nodata(np.column_stack(columns))
         screening.require_finite(
             values, self.names, lambda row: f"{source.label}, {source.place(int(block.index[row]))}"

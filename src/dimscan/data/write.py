@@ -1,23 +1,16 @@
-"""Results in the format that a file's suffix names, or as the kind of object that came in."""
+"""Results in the format that a file's suffix names."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from dimscan.data.formats import format_of
 from dimscan.data.readers.cells import Cells
 from dimscan.data.readers.cubes import Cube
-from dimscan.data.readers.frames import PandasFrame, PolarsFrame
 from dimscan.data.readers.layers import require_rasterio
 from dimscan.data.readers.rasters import Rasters
-from dimscan.data.source import ORIGIN
-from dimscan.data.writers import cells, cubes, rasters, tables
+from dimscan.data.writers import cells, cubes, rasters, tables, workbook
+from dimscan.data.writers.matrices import write_npy
 from dimscan.data.writers.output import Output
 from dimscan.errors import InputError
 from dimscan.files import atomically
@@ -61,33 +54,6 @@ def write(path: Path, output: Output) -> None:
         writer(unfinished, output.numbered() if format_of(path) in _GRIDS else output)
 
 
-def in_kind(output: Output) -> Any:
-    """As the kind of object that came in. For a file or an array, that is a pandas frame."""
-    source = output.source
-    if isinstance(source, Cube) and source.in_memory:
-        return cubes.as_dataset(output.numbered(), source)
-    if isinstance(source, Cells) and source.path is None:
-        return cells.as_anndata(output, source)
-    if not isinstance(source, PandasFrame | PolarsFrame):
-        frame = pa.concat_tables(tables.as_tables(output)).to_pandas(integer_object_nulls=True)
-    else:  # the other columns are taken from the frame itself, so that they keep their types
-        values, names = np.vstack([b.values for b in output.blocks]), output.leading_names()
-        computed = pa.table(output.columns(values), names=list(output.names))
-        if isinstance(source, PolarsFrame):
-            polars = sys.modules["polars"]
-            others = [
-                source.frame[:, at].alias(n) for at, n in zip(output.carry, names, strict=True)
-            ]
-            return polars.DataFrame([*others, *polars.from_arrow(computed)])
-        labels = len(source.index_names)
-        kept = {at - labels: n for at, n in zip(output.carry, names, strict=True) if at >= labels}
-        others = source.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
-        frame = pd.concat([others.reset_index(drop=True), computed.to_pandas()], axis=1)
-        frame.index = source.frame.index
-    frame.attrs = {ORIGIN: output.origin} if output.origin else {}
-    return frame
-
-
 def _writer(
     path: Path, output: Output
 ) -> tuple[Callable[[Path, Output], None], tuple[type[Exception], ...]]:
@@ -100,9 +66,9 @@ def _writer(
     if form == "parquet":
         return tables.write_parquet, ()
     if form == "xlsx":
-        return tables.write_workbook, ()
+        return workbook.write_workbook, ()
     if form == "npy":
-        return _write_npy, ()
+        return write_npy, ()
     if form == "geotiff" and isinstance(source, Rasters):
         failure = require_rasterio().errors.RasterioError
         return partial(rasters.write_geotiff, grid=source.grid), (failure,)
@@ -115,24 +81,3 @@ def _writer(
         f"{source.label} is not {kind}, so its rows have no place in {path}. "
         f"End that in {_ANY_INPUT}."
     )
-
-
-def _write_npy(path: Path, output: Output) -> None:
-    """NumPy pads a header so that the count of rows can be corrected once it is known."""
-    rows, first = 0, 1 if output.classes else 0  # with no names, only probabilities are clear
-    with path.open("wb") as file:
-
-        def write_header() -> None:
-            header = {
-                "descr": "<f8",
-                "fortran_order": False,
-                "shape": (rows, len(output.names) - first),
-            }
-            file.seek(0)
-            np.lib.format.write_array_header_1_0(file, header)
-
-        write_header()
-        for block in output.blocks:
-            file.write(block.values[:, first:].astype("<f8", copy=False).tobytes())
-            rows += len(block.values)
-        write_header()

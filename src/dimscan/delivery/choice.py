@@ -12,13 +12,14 @@ from dimscan.data.names import listed
 from dimscan.errors import InputError
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.settings import parse_tolerance, percent, require_whole
+from dimscan.settings import parse_tolerance, require_whole
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.basis import Basis
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
 from dimscan.store.scores import score_of
 from dimscan.store.summary import headline, judged_curves
+from dimscan.wording import percent
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.data.names import Features, Numbered, listed
-from dimscan.data.read import measurements
 from dimscan.data.readers.rasters import Rasters
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.source import Block, Source, watched
 from dimscan.data.targets import Targets
-from dimscan.data.writers.output import CODE_NAME, ERROR, Output
+from dimscan.data.writers.output import ERROR, Output
 from dimscan.delivery.choice import Family
+from dimscan.delivery.columns import code_columns, feature_columns
 from dimscan.errors import InputError
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
@@ -68,7 +67,7 @@ def _through(
 ) -> tuple[Iterator[Block], list[int]]:
     """The blocks that `compute` makes of the features, and the columns that they carry."""
     features, (doing, results) = tuple(family.summary["input_features"]), words
-    chosen = _feature_columns(source, family.summary, by_position, progress)
+    chosen = feature_columns(source, family.summary, by_position, progress)
     carry = _others(source, chosen)
 
     def blocks() -> Iterator[Block]:
@@ -114,7 +113,7 @@ def decode(
     folder: RunFolder, summary: dict[str, Any], source: Source, progress: Progress
 ) -> Output:
     """The codes' names and their number say which model made them."""
-    chosen = _code_columns(source.names, source.label)
+    chosen = code_columns(source.names, source.label)
     rank, carry = len(chosen), _others(source, chosen)
     family = Family(folder, summary, nested=source.names[chosen[0]].startswith("n"))
     if rank > family.highest_rank:
@@ -176,49 +175,4 @@ def _rows(
 def _others(source: Source, chosen: Sequence[int]) -> list[int]:
     if isinstance(source, Rasters):
         source.settle_grid(chosen)  # a writer needs it before the first block
-    return sorted(set(range(len(source.names))) - set(chosen)) if source.carries else []
-
-
-def _feature_columns(
-    source: Source, summary: dict[str, Any], by_position: bool, progress: Progress
-) -> list[int]:
-    features = tuple(summary["input_features"])
-    if not by_position:
-        if source.intake.columns or source.intake.exclude:
-            raise InputError(
-                "The model's features are found by name, so --columns and --exclude have no use. "
-                "Leave them out, or add --by-position."
-            )
-        left_out = len(set(summary["dropped_columns"]) - set(features))
-        otherwise = " If the measurements are those, in that order, pass --by-position."
-        return Features(features, left_out).among(source.names, source.label, otherwise)
-    targets = summary["task"]["targets"] if "task" in summary else ()
-    chosen, _ = measurements(
-        source, set(targets) & set(summary["dropped_columns"]) & {*source.names}
-    )
-    found = [source.names[column] for column in chosen]
-    if len(found) != len(features):
-        raise InputError(
-            f"{source.label} has {len(found):,} column(s) of measurements ({listed(found)}), and "
-            f"the model has {len(features):,} features ({listed(features)}). Choose as many with "
-            "--columns or --exclude."
-        )
-    pairs = [f"{name} as {feature}" for name, feature in zip(found, features, strict=True)]
-    progress.notice(f"By position: {listed(pairs, 40)}.")
-    misplaced = {name for name, feature in zip(found, features, strict=True) if name != feature}
-    if moved := [feature for feature in features if feature in misplaced]:
-        progress.warning(f"These are matched to a feature of another name: {listed(moved)}.")
-    return chosen
-
-
-def _code_columns(found: Sequence[str], source: str) -> list[int]:
-    if isinstance(found, Numbered):
-        return list(range(len(found)))
-    names = [name for name in found if CODE_NAME.fullmatch(name)]
-    wanted = [f"{names[0][0]}{number}" for number in range(1, len(names) + 1)] if names else []
-    if not names or sorted(names) != sorted(wanted):
-        raise InputError(
-            f"{source} must have the columns z1, z2, … or n1, n2, …, each once and with no gap. "
-            f"It has {listed(names or list(found))}. Give what dimscan encode wrote."
-        )
-    return [found.index(name) for name in wanted]
+    return source.others(chosen)

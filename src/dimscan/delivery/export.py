@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from dimscan.data.names import listed
-from dimscan.data.source import require
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
+from dimscan.extras import require
 from dimscan.files import atomically
 from dimscan.progress import Progress
 

@@ -12,13 +12,12 @@ from jax import Array
 from dimscan.engine.draws import Draw, Pool, bits_at, key_of
 from dimscan.engine.network import Network
 from dimscan.engine.objective import objective
-from dimscan.engine.soap import renewed, scale_by_soap
+from dimscan.engine.optimisers import optimiser_for
+from dimscan.engine.soap import renewed
 from dimscan.recipes import Recipe
 
 _WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
 _RENEW_EVERY = 40
-_WARM_UP = 100  # updates; by then SOAP has renewed its bases twice
-_CLIP_FACTOR, _CLIP_DECAY = 2.0, 0.95
 
 
 class Knobs(NamedTuple):
@@ -65,12 +64,14 @@ def vae_slopes(
 
 @partial(jax.jit, static_argnames="optimiser")
 def begin(optimiser: str, network: Network, knobs: Knobs, carried: Any = None) -> State:
-    return State(network, _optimiser_for(optimiser, knobs).init(network), carried)
+    return State(
+        network, optimiser_for(optimiser, knobs.learning_rate, knobs.budget).init(network), carried
+    )
 
 
 def updated(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
     """After updates number `start` up to `stop`."""
-    transformation = _optimiser_for(rule.optimiser, knobs)
+    transformation = optimiser_for(rule.optimiser, knobs.learning_rate, knobs.budget)
     bits_for = partial(bits_at, key=knobs.key, latents=state.network.latents)
 
     # Bits and draws are made ahead. XLA would otherwise make them again in all that uses them.
@@ -95,31 +96,3 @@ def updated(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop
 
 
 advance = jax.jit(updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)
-
-
-def _optimiser_for(optimiser: str, knobs: Knobs) -> optax.GradientTransformation:
-    if optimiser == "adam":
-        return optax.adam(knobs.learning_rate)
-
-    def schedule(done: Array) -> Array:
-        rising, falling = (done + 1) / _WARM_UP, (knobs.budget - done) / knobs.budget
-        return knobs.learning_rate * jnp.minimum(rising, falling)
-
-    return optax.chain(clip_spikes(), scale_by_soap(), optax.scale_by_learning_rate(schedule))
-
-
-def clip_spikes() -> optax.GradientTransformation:
-    """Clip at twice the running norm. A fixed limit cannot serve six decades of T."""
-
-    def init(params: Any) -> Array:
-        return jnp.zeros(())
-
-    def update(updates: Any, running: Array, params: Any = None) -> tuple[Any, Array]:
-        norm = optax.tree.norm(updates)
-        running = jnp.where(running > 0, running, norm)
-        clipped = jnp.minimum(norm, _CLIP_FACTOR * running)
-        factor = jnp.where(norm > clipped, clipped / norm, 1.0)
-        running = _CLIP_DECAY * running + (1 - _CLIP_DECAY) * clipped
-        return optax.tree.scale(factor, updates), running
-
-    return optax.GradientTransformation(init, update)

@@ -16,6 +16,7 @@ _LONGEST_ROTATED_SIDE = 256
 _RIDGE = 1e-7
 # Gradients at T = 1e-6 are small enough for Adam's usual 1e-8 to damp them.
 _EPSILON = 1e-12
+_MOMENTUM_DECAY, _STATISTICS_DECAY = 0.95, 0.95  # β₁ and β₂
 
 
 class _Side(NamedTuple):
@@ -35,7 +36,7 @@ class SoapState(NamedTuple):
     layers: list[_Layer]
 
 
-def scale_by_soap(b1: float = 0.95, b2: float = 0.95) -> optax.GradientTransformation:
+def scale_by_soap() -> optax.GradientTransformation:
     """Precondition a tree of matrices. Until the bases are first `renewed`, this is Adam."""
 
     def init(params: Any) -> SoapState:
@@ -48,16 +49,18 @@ def scale_by_soap(b1: float = 0.95, b2: float = 0.95) -> optax.GradientTransform
     def update(updates: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
         steps = state.steps + 1
         gradients, structure = jax.tree.flatten(updates)
-        unbias = [1 / (1 - decay**steps) for decay in (b1, b2)]
+        unbias = [1 / (1 - decay**steps) for decay in (_MOMENTUM_DECAY, _STATISTICS_DECAY)]
         directions, layers = [], []
         for gradient, layer in zip(gradients, state.layers, strict=True):
             rotated = _rotate(layer, gradient)
-            momentum = b1 * layer.momentum + (1 - b1) * rotated
-            second_moment = b2 * layer.second_moment + (1 - b2) * rotated**2
+            momentum = _MOMENTUM_DECAY * layer.momentum + (1 - _MOMENTUM_DECAY) * rotated
+            second_moment = (
+                _STATISTICS_DECAY * layer.second_moment + (1 - _STATISTICS_DECAY) * rotated**2
+            )
             spread = jnp.sqrt(second_moment * unbias[1]) + _EPSILON
             directions.append(_rotate_back(layer, momentum * unbias[0] / spread))
-            left = _accumulate(layer.left, gradient, b2)
-            right = _accumulate(layer.right, gradient.T, b2)
+            left = _accumulate(layer.left, gradient, _STATISTICS_DECAY)
+            right = _accumulate(layer.right, gradient.T, _STATISTICS_DECAY)
             layers.append(_Layer(momentum, second_moment, left, right))
         return jax.tree.unflatten(structure, directions), SoapState(steps, layers)
 

@@ -86,7 +86,7 @@ class Training:
         }
 
 
-def follow(course: Course, on_check: Callable[[int], None] = lambda step: None) -> Training:
+def follow(course: Course, on_check: Callable[[int], None] = lambda _: None) -> Training:
     """Train one course to its end. `on_check` hears the number of updates made so far."""
     training, state, started = Training(course), course.start, time.perf_counter()
     while not training.outcome:

@@ -4,9 +4,8 @@ With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gi
 model. With one K it is a refinement. The two share one compilation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from dimscan.arrays import FloatArray
-from dimscan.efforts import RELATIVE_PRICE, Restraint, Shape
+from dimscan.efforts import RELATIVE_PRICE, Restraint
 from dimscan.engine import loop
 from dimscan.engine.draws import Pool, draw_noise
 from dimscan.engine.network import Network, encode, matmul, transposed
@@ -27,10 +26,9 @@ from dimscan.recipes import BATCH, Recipe
 # otherwise steer each update; on WorldClim this lowers the plain squared error on validation.
 _OUTLYING = 10.0
 _MEMORY = 0.98  # of each rank's running error
-_LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
+LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
 _PULL = 5.0  # toward a guide's codes, against a distortion term of about ½
 _SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the linear model
-WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Aim(NamedTuple):
             jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
             jnp.float32(head_bias),
             jnp.asarray(scores.input_scale),
-            jnp.float32(_LEAST_ERROR * scores.variances.sum()),
+            jnp.float32(LEAST_ERROR * scores.variances.sum()),
         )
 
     @classmethod
@@ -77,7 +75,7 @@ class Aim(NamedTuple):
         """The same, for targets whose variance is `total`."""
         return cls.at(ranks, 0.0, scores)._replace(
             input_scale=jnp.asarray(input_scale(scores.variances, restraint.whitened)),
-            least_error=jnp.float32(_LEAST_ERROR * total),
+            least_error=jnp.float32(LEAST_ERROR * total),
             decay=jnp.float32(restraint.decay / len(scores.pool.values)),
             jitter=jnp.float32(restraint.jitter),
         )
@@ -96,45 +94,6 @@ class Batch(NamedTuple):
     noise: Array  # (latents, BATCH)
     wanted: Array  # a guide's codes
     pull: Array  # toward them; 0 once the guide has let go
-
-
-def initialise(
-    scores: Scores, shape: Shape, rank: int, from_pca: bool, rng: np.random.Generator
-) -> Network:
-    """A network that is PCA through its linear paths, or else a random one without them."""
-    inputs, latents = len(scores.variances), shape.latents
-
-    encoder = random_half(inputs, shape, 2 * latents, from_pca, rng)
-    decoder = random_half(latents, shape, inputs, from_pca, rng)
-    least = _LEAST_ERROR * scores.variances.sum()
-    variances = scores.variances[:latents] + least
-    # Start each posterior where PCA's would settle, or its noise would hide the small errors.
-    settled = RELATIVE_PRICE * (scores.variances[rank:].sum() + least) / variances
-    encoder[-1][:, latents:] = 0
-    encoder[-1][-1, latents:] = np.log(np.minimum(settled, WIDEST_START))
-    skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
-    if from_pca:
-        leading = np.diag_indices(latents)
-        skip[0][leading] = scores.input_scale[:latents] / np.sqrt(variances)
-        skip[1][leading] = np.sqrt(variances)
-    return on_device(encoder, decoder, skip)
-
-
-def random_half(
-    first: int, shape: Shape, last: int, silent: bool, rng: np.random.Generator
-) -> list[FloatArray]:
-    """The layers of an encoder or a decoder. A `silent` one starts with outputs of 0."""
-    gains = [*[1.0, *[1.4] * shape.depth][: shape.depth], 0.0 if silent else 0.5]
-    sizes = pairwise([first, *[shape.width] * shape.depth, last])
-    return [
-        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
-        for gain, (rows, columns) in zip(gains, sizes, strict=True)
-    ]
-
-
-def on_device(*parts: Sequence[FloatArray]) -> Network:
-    encoder, decoder, skip = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
-    return Network(encoder, decoder, skip)
 
 
 def course(

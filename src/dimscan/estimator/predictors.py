@@ -14,7 +14,7 @@ from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
-from dimscan.efforts import FEWEST_ROWS
+from dimscan.efforts import FEWEST_TO_TRAIN
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.models import slopes
@@ -46,7 +46,11 @@ class _Predictor(Estimator):
     def _fit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Self:
         standardise, numbers = self.scale == "standard", dataset.class_numbers()
         # With more rows than this, a class too rare to split is refused, as on the command line.
-        rare = numbers is not None and len(numbers) < FEWEST_ROWS and np.bincount(numbers).min() < 3
+        rare = (
+            numbers is not None
+            and len(numbers) < FEWEST_TO_TRAIN
+            and np.bincount(numbers).min() < 3
+        )
         if rare or not can_hold_out(dataset):
             Progress().warning(
                 "There are too few rows to hold any out, so the model is linear and its error is "

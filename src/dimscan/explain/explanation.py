@@ -11,7 +11,7 @@ from dimscan.data.writers.tables import FORMULA
 from dimscan.errors import InputError
 from dimscan.files import write_atomically
 from dimscan.intake import PathLike
-from dimscan.settings import variables
+from dimscan.wording import variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
 _TABLES = {

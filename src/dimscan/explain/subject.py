@@ -10,9 +10,10 @@ from dimscan.data.rows import Rows
 from dimscan.delivery.choice import Family
 from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
-from dimscan.models.codec import Codec, one_thread
+from dimscan.models.codec import Codec
 from dimscan.store.excerpt import Excerpt
 from dimscan.store.summary import output_kind, output_names
+from dimscan.threads import one_thread
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,16 @@
 """One model at one rank, between the input's units and the variables."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from dimscan.arrays import FloatArray, row_slices
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
 from dimscan.models.distortion import Distortion, squares
 from dimscan.models.variables import Model
+from dimscan.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -109,18 +106,6 @@ class Codec:
     def _outputs(self, codes: FloatArray) -> FloatArray:
         outputs = codes if self.model is None else self.model.decode(codes)
         return outputs if self.output_axes is None else outputs @ self.output_axes
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    """Finding them takes longer than encoding a block."""
-    return ThreadpoolController()
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """On matrices this small, threads only wait for one another, and for long on a busy machine."""
-    limit: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
-    return limit
 
 
 def _by_blocks(

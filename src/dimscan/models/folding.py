@@ -15,7 +15,7 @@ from dimscan.data.rows import Rows
 from dimscan.models.distortion import squares
 
 PERTURBATION = 0.01  # of each variable's spread
-# docs/method.md gives the measurements behind these limits. A model that is torn less than the
+# docs/fit.md gives the measurements behind these limits. A model that is torn less than the
 # limit but more than CREASED is used, and said to be creased.
 CREASED, MOST_TORN, MOST_KEPT_GAIN = 0.05, 0.2, 0.5
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's

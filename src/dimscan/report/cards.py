@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
+from dimscan.arrays import FloatArray, unit_columns
 from dimscan.explain import tables
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.subject import Subject
 from dimscan.report.layers import Grid
+from dimscan.report.numbers import rounded
 from dimscan.report.pictures import Picture, picture
 
 MOST_CARDS = 20
@@ -121,11 +122,10 @@ def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Char
 def spectral_axis(subject: Subject) -> SpectralAxis | None:
     """Where many features each resemble the next."""
     names = subject.family.summary["features"]
-    values = subject.excerpt.values[subject.excerpt.typical, : len(names)].astype(np.float64)
+    values = subject.excerpt.values[subject.excerpt.typical, : len(names)]
     if values.shape[1] < _SPECTRUM_FEATURES:
         return None
-    values -= values.mean(axis=0)
-    values /= np.maximum(np.linalg.norm(values, axis=0), 1e-30)
+    values = unit_columns(values.astype(np.float64))
     if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _SPECTRUM_CORRELATION:
         return None
     numbers = np.array([(_NUMBER.findall(name) or ["nan"])[-1] for name in names], np.float64)
@@ -140,9 +140,3 @@ def labelled(subject: Subject, feature: int) -> str:
     if subject.kind == "class":
         return f"Probability of {name}"
     return f"{name} ({unit})" if unit else name
-
-
-def rounded(values: Any, digits: int = 4) -> list[Any]:
-    """For JSON: short, and None where there is no number."""
-    numbers = np.asarray(values, np.float64).tolist()
-    return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]

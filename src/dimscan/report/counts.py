@@ -1,16 +1,14 @@
 """The table of variables by tolerance, for the terminal, a notebook and the report alike."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dimscan.settings import percent
+from dimscan.report.numbers import DASH, number, share, spread
 from dimscan.store.scores import score_name, score_text
 from dimscan.store.summary import Summary
+from dimscan.wording import percent
 
-DASH = "-"
-
-_EXACT = 1e-10  # a smaller error is rounding
+NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
 
 class Counts(NamedTuple):
@@ -49,38 +47,6 @@ def counts(summary: Summary) -> Counts:
         header.append("Floor")
         notes.append("The floor is the least error that the scan reached.")
     return Counts(header, [line + [""] * (len(header) - len(line)) for line in lines], notes)
-
-
-def is_exact(error: float) -> bool:
-    return not abs(error) > _EXACT
-
-
-def share(error: float) -> str:
-    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
-    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
-
-
-def accuracy(value: float) -> str:
-    """NaN is a class with no test row."""
-    return DASH if math.isnan(value) else f"{value:.1%}"
-
-
-def cell(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.5g}"
-
-
-def number(value: float | None, form: str = "d") -> str:
-    return DASH if value is None else format(value, form)
-
-
-def spread(found: Sequence[int | None] | None) -> str:
-    """From the least of these counts to the most; "4+" if some never got there."""
-    if not found or not (reached := [count for count in found if count is not None]):
-        return DASH
-    least, most = min(reached), max(reached)
-    if None in found:
-        return f"{least}+"
-    return f"{least}–{most}" if least < most else str(least)
 
 
 def _line(label: str, rows: Iterable[Summary], key: str) -> list[str]:
@@ -132,4 +98,4 @@ def _notes(summary: Summary) -> Iterator[str]:
     if any((spread(row["interval"]).endswith("+")) for row in summary["effective_dimension"]):
         yield "A plus: the interval has no upper end."
     if summary["kind"] == "scan":
-        yield "Each rank uses its own best fit, so ranks are not nested."
+        yield NOT_NESTED

@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from dimscan.explain.subject import Subject
-from dimscan.report import sentences, task
-from dimscan.report.cards import rounded
+from dimscan.report import sentences, task_axes
 from dimscan.report.counts import has_nested, linear_label
+from dimscan.report.numbers import rounded
 from dimscan.report.style import SERIES
-from dimscan.settings import percent
 from dimscan.store.summary import Summary, band_of, count_at
+from dimscan.wording import percent
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
 _BLACK = "#222222"
@@ -31,7 +31,7 @@ def stops(summary: Summary, opening: float, subject: Subject | None) -> list[dic
             {
                 "tolerance": tolerance,
                 "label": percent(tolerance),
-                "level": task.level(summary, tolerance) if "task" in summary else tolerance,
+                "level": task_axes.level(summary, tolerance) if "task" in summary else tolerance,
                 "answer": sentences.answer(summary, tolerance),
                 "detail": f"{sentences.certainty(summary, tolerance)} {worst}".strip(),
                 "best": best,
@@ -73,21 +73,21 @@ def _task_chart(summary: Summary) -> dict[str, Any]:
     """The whole error, down to the irreducible. A band is that of the excess over it."""
     curves, last, floor = (
         summary["curves"],
-        task.last_shown(summary),
+        task_axes.last_shown(summary),
         summary["task"]["irreducible"],
     )
     names = {"best": "dimscan", "pca": "PCA", "linear": linear_label(summary)}
     lines = [
-        _line(last, label, colour, curves[name], task.band(summary, name))
+        _line(last, label, colour, curves[name], task_axes.band(summary, name))
         for (name, label), colour in zip(
             names.items(), (SERIES[0][0], _BLACK, SERIES[1][0]), strict=True
         )
     ]
-    bottom = task.least_shown(summary)
+    bottom = task_axes.least_shown(summary)
     whole = "classes' entropy" if summary["task"]["classes"] else "variance"
     return _chart(lines, last, bottom, whole) | {
         "irreducible": floor,
-        "even": task.is_even(summary),
+        "even": task_axes.is_even(summary),
     }
 
 

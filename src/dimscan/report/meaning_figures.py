@@ -18,7 +18,7 @@ from dimscan.report.cards import correlations, labelled
 from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
 from dimscan.report.scatter import colourings, error_name, most_telling
 from dimscan.report.style import KEPT, SERIES, blank, literal, styled
-from dimscan.settings import percent
+from dimscan.wording import percent
 
 _MOST_NAMES, _MOST_RANKS = 40, 40
 _MOST_PANELS, _RESPONSES = 8, 4

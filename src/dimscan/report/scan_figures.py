@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dimscan.arrays import FloatArray
+from dimscan.report.counts import NOT_NESTED
 from dimscan.report.style import (
     GREY,
     KEPT,
@@ -27,7 +28,6 @@ from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.spectrum.thresholds import WINDOW
 from dimscan.store.summary import Summary, band_of
 
-_NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."
 
 
@@ -146,7 +146,7 @@ def _rank_distortion(summary: Summary, ranks_in_use: int) -> Figure:
         shade_interval(axes, depth.get("interval"), last, colour)
     shade_interval(axes, band_of(summary, "pca"), last, "black")
     curve_axes(axes, summary, bottom)
-    axes.set_title(f"Rank–distortion curves\n{_NOT_NESTED}")
+    axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
     axes.legend(loc="best", frameon=True, edgecolor="none", framealpha=0.9)
     return figure
 
@@ -174,7 +174,7 @@ def _power_law(diagnostics: Summary) -> Figure:
     axes.xaxis.set_major_locator(LogLocator(base=2))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel=KEPT, ylabel=RELATIVE_ERROR, title=f"Head, tail and floor\n{_NOT_NESTED}")
+    axes.set(xlabel=KEPT, ylabel=RELATIVE_ERROR, title=f"Head, tail and floor\n{NOT_NESTED}")
     return figure
 
 

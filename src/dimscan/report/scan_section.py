@@ -8,14 +8,15 @@ import numpy as np
 import xarray as xr
 
 from dimscan.report import task
-from dimscan.report.counts import DASH, Counts, number, share, spread
+from dimscan.report.counts import Counts
+from dimscan.report.numbers import DASH, number, share, spread
 from dimscan.report.pictures import embedded
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
-from dimscan.settings import percent
 from dimscan.store.fits import Point
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
+from dimscan.wording import percent
 
 _CAPTIONS = {
     "1_signal_fraction": "Each latent variable switches on as the price of information falls.",

@@ -12,7 +12,8 @@ from dimscan.data.labels import MOST_COLUMNS, Column
 from dimscan.data.names import natural
 from dimscan.data.rows import Parts
 from dimscan.explain.subject import Subject
-from dimscan.report.cards import MOST_CARDS, rounded
+from dimscan.report.cards import MOST_CARDS
+from dimscan.report.numbers import rounded
 
 _MOST_CLASSES = 12  # six colours, each with two markers
 _FEW_NUMBERS = 6  # a column with no more distinct ones holds classes

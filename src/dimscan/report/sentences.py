@@ -7,10 +7,10 @@ import numpy as np
 
 from dimscan.data.names import listed, shortened
 from dimscan.report import task
-from dimscan.report.counts import is_exact, share, spread
-from dimscan.settings import percent, variables
+from dimscan.report.numbers import is_exact, share, spread
 from dimscan.spectrum.intervals import dimension_interval
 from dimscan.store.summary import Summary, band_of, count_at, headline, output_kind, output_names
+from dimscan.wording import percent, variables
 
 
 def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:

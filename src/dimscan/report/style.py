@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dimscan.arrays import FloatArray
 from dimscan.data.names import shortened
-from dimscan.settings import percent
+from dimscan.wording import percent
 
 FORMATS = ("png", "pdf")
 SCREEN_DPI = 130

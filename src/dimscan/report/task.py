@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dimscan.report.counts import DASH, Counts, linear_label, number, share
-from dimscan.settings import TOLERANCES, variables
+from dimscan.report.counts import Counts, linear_label
+from dimscan.report.numbers import DASH, number, share
 from dimscan.store.scores import linear_model, score_as_text, score_name, score_of, score_text
 from dimscan.store.summary import Summary, count_at
+from dimscan.wording import variables
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10
 
@@ -118,36 +119,3 @@ def operating_points(summary: Summary) -> Counts:
         lines,
         ["For each number of active variables: the price that did best on the validation rows."],
     )
-
-
-def level(summary: Summary, excess: float) -> float:
-    """The error over D₀ that has this excess."""
-    floor = summary["task"]["irreducible"]
-    return float(floor + excess * (1 - floor))
-
-
-def band(summary: Summary, curve: str) -> Summary:
-    """The interval of a curve's excess, as errors over D₀."""
-    floor, edges = summary["task"]["irreducible"], summary["intervals"]["curves"][curve]
-    return {edge: floor + (1 - floor) * np.array(each, np.float64) for edge, each in edges.items()}
-
-
-def is_even(summary: Summary) -> bool:
-    """Whether errors fall so little that a linear axis shows them best."""
-    return bool(summary["task"]["irreducible"] > 0.15)
-
-
-def least_shown(summary: Summary) -> float:
-    return 0.0 if is_even(summary) else max(summary["task"]["irreducible"] / 2, TOLERANCES[-1] / 4)
-
-
-def last_shown(summary: Summary) -> int:
-    """The rank by which every curve has done what it will do."""
-    pca, reference = (
-        np.array(summary["curves"]["pca"], np.float64),
-        summary["task"]["reference_rank"],
-    )
-    settled = int(np.argmax(pca <= np.nanmin(pca) + 0.01 * (1 - np.nanmin(pca))))
-    counts = (row["pca"] or 0 for row in summary["effective_dimension"])
-    ends = (*counts, settled + 1, reference + 2, len(summary["curves"]["linear"]) - 1)
-    return int(min(max(ends), max(len(pca), len(summary["curves"]["best"])) - 1))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dimscan.report import task
+from dimscan.report import task_axes
 from dimscan.report.style import (
     GREY,
     KEPT,
@@ -27,7 +27,7 @@ _MOST_LINEAR = 30  # ranks; more get an axis that is logarithmic after 1
 
 def task_curves(summary: Summary) -> Figure:
     """The error at each rank, and the R² or accuracy."""
-    last, scores = task.last_shown(summary), summary["task"]["scores"]
+    last, scores = task_axes.last_shown(summary), summary["task"]["scores"]
     looks: dict[str, dict[str, Any]] = {
         "pca": {"color": "black", "marker": "x", "ls": "--", "label": "On principal components"},
         "linear": {
@@ -46,7 +46,7 @@ def task_curves(summary: Summary) -> Figure:
                 values = np.array(curve[: last + 1], np.float64)
                 (ranks,) = np.nonzero(np.isfinite(values))
                 axes.plot(ranks, values[ranks], **look)
-            shade_interval(left, task.band(summary, name), last, look["color"])
+            shade_interval(left, task_axes.band(summary, name), last, look["color"])
         _error_axis(left, summary)
         for axes in (left, right):
             axes.set(xlabel=KEPT)
@@ -90,10 +90,10 @@ def operating_points(summary: Summary) -> Figure:
 
 
 def _error_axis(axes: Axes, summary: Summary) -> None:
-    bottom, floor = task.least_shown(summary), summary["task"]["irreducible"]
+    bottom, floor = task_axes.least_shown(summary), summary["task"]["irreducible"]
     axes.axhline(floor, color=GREY, lw=0.8, ls=":", label="Irreducible")
     axes.set(ylabel=RELATIVE_ERROR)
-    if task.is_even(summary):
+    if task_axes.is_even(summary):
         axes.set(ylim=(bottom, 1.15))
         return
     axes.set(yscale="log", ylim=(bottom, 1.5))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dimscan.arrays import FloatArray
+from dimscan.arrays import FloatArray, unit_columns
 
 
 def agreement(
@@ -15,14 +15,9 @@ def agreement(
     adjusted for its K coefficients, and NaN if there are too few rows for them.
     """
     rows, count = second.shape
-    own, other = _unit_columns(first, weights), _unit_columns(second, weights)
+    own, other = unit_columns(first, weights), unit_columns(second, weights)
     correlations = np.abs(own.T @ other)
     matched = correlations[linear_sum_assignment(correlations, maximize=True)]
     missed = np.sum((own - other @ np.linalg.lstsq(other, own)[0]) ** 2, axis=0)
     inflation = (rows - 1) / (rows - count - 1) if rows > count + 1 else np.nan
     return np.minimum(matched, 1), np.maximum(1 - missed * inflation, 0)
-
-
-def _unit_columns(codes: FloatArray, weights: FloatArray) -> FloatArray:
-    centred = np.sqrt(weights)[:, None] * (codes - weights @ codes)
-    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-30))

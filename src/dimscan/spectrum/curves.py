@@ -56,3 +56,8 @@ def noise_onset(curve: FloatArray, features: int) -> int | None:
     directions = np.maximum(4, (features - ranks) / 3)
     even = (largest_later * directions <= curve[:-1]) & (curve[:-1] > _ROUNDING * curve[0])
     return int(even.argmax()) if even.any() else None
+
+
+def stretched(values: FloatArray, ranks: int) -> FloatArray:
+    """Indexed by K up to `ranks`: a model that has fewer uses all that it has."""
+    return values[np.minimum(np.arange(ranks), len(values) - 1)]

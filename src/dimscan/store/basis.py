@@ -11,7 +11,8 @@ from dimscan.data.targets import Targets
 from dimscan.data.transforms import Transforms
 from dimscan.models.codec import Codec
 from dimscan.models.variables import Model
-from dimscan.store.fits import Fit, pack, unpack
+from dimscan.store.fits import Fit
+from dimscan.store.packing import pack, unpack
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
 

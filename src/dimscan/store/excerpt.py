@@ -6,7 +6,7 @@ from pathlib import Path
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.labels import Column, Labels
 from dimscan.data.maps import Frame
-from dimscan.store.fits import pack, unpack
+from dimscan.store.packing import pack, unpack
 
 WORST_ROWS = 20  # that are kept for each rank
 

@@ -1,33 +1,26 @@
-"""Whose folder this is, who may write in it, and where each thing lies."""
+"""Where each thing lies in a run folder, and how it is read and written."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
 import xarray as xr
 
 from dimscan.errors import InputError
-from dimscan.files import PARTIAL_SUFFIX, write_atomically
+from dimscan.files import write_atomically
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.settings import FitSettings
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
 from dimscan.store.fits import PCA, Fit, read_fit
-from dimscan.store.summary import check_summary
+from dimscan.store.summary import check_summary, strict_json
 
 FORMAT_VERSION = 1
 
-_MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
+MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
 _EXCERPT, _REPORT = "excerpt.safetensors", "report.html"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
-_LOCK = ".dimscan-lock"
-_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
-_ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
 _REBUILD = (
     "Copy the whole run folder again, or repeat the command that made it, which rebuilds only what "
     "is lacking."
@@ -111,7 +104,7 @@ class RunFolder:
     def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
         if (manifest := self.read_manifest()) is None:
             if (self.path / _BASIS).exists():
-                self._intact(None, self.path / _MANIFEST, "Copy the whole run folder again.")
+                self._intact(None, self.path / MANIFEST, "Copy the whole run folder again.")
             raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
         if shard := manifest.get("settings", {}).get("shard"):
             raise InputError(
@@ -136,7 +129,7 @@ class RunFolder:
     def read_manifest(self) -> dict[str, Any] | None:
         """The manifest, or None if there is none that dimscan wrote."""
         try:
-            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
             return None
         if not isinstance(manifest, dict) or manifest.get("program") != "dimscan":
@@ -150,82 +143,3 @@ class RunFolder:
                 f"{self.path} has run format {version}, and this dimscan reads format "
                 f"{FORMAT_VERSION}. Upgrade dimscan."
             )
-
-
-@contextmanager
-def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterator[RunFolder]:
-    """Become the only writer of a new folder, or of one that holds this very run.
-
-    The lock is the operating system's, so it ends with the process, however that ends.
-    """
-    folder = RunFolder(path)
-    content = strict_json(
-        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": settings, "data": data}
-    )
-    manifest = json.loads(content)
-    lock = filelock.FileLock(path / _LOCK, timeout=0)
-    try:
-        _require_free_or_same(folder, manifest)  # before the lock file, which would touch it
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise InputError(
-            f"Another dimscan is writing in {path}. {_ELSEWHERE}, or wait for that one to end."
-        ) from error
-    except OSError as error:
-        raise InputError(f"{path} cannot hold a run: {error.strerror}. {_ELSEWHERE}.") from error
-    try:
-        _require_free_or_same(folder, manifest)  # another writer may have come and gone
-        for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink()
-        if not (path / _MANIFEST).exists():
-            write_atomically(path / _MANIFEST, content)
-        yield folder
-    finally:
-        lock.release()
-
-
-def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
-    if not folder.path.exists():
-        return
-    found = folder.read_manifest()
-    if found is None:
-        foreign = sorted(
-            item.name
-            for item in folder.path.iterdir()
-            if item.name not in (_LOCK, *_LEFT_BY_FILE_BROWSERS)
-            and not item.name.endswith(PARTIAL_SUFFIX)
-        )
-        if foreign:
-            raise InputError(
-                f"{folder.path} holds other files ({', '.join(foreign[:3])}) and no readable "
-                f"dimscan manifest. {_ELSEWHERE}."
-            )
-        return
-    # A run that names no encoder has the usual one.
-    stored = {"encoder": FitSettings.encoder} | found.get("settings", {})
-    differences = [
-        f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
-        for name, value in wanted["settings"].items()
-        if stored.get(name) != value
-    ]
-    if (shard := stored.get("shard")) != wanted["settings"].get("shard"):
-        differences = [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
-    if stored.get("kind") != wanted["settings"].get("kind"):
-        differences = [f"it was made by dimscan {stored.get('kind')}"]
-    if (
-        not differences
-        and found.get("data", {}).get("fingerprint") != wanted["data"]["fingerprint"]
-    ):
-        differences = ["its rows or columns differ from these"]
-    if differences:
-        raise InputError(
-            f"{folder.path} holds another run: {'; '.join(differences)}. "
-            f"{_ELSEWHERE}, or repeat that run's command to resume it."
-        )
-
-
-def strict_json(content: dict[str, Any]) -> bytes:
-    # `default` serves the NumPy scalars that a caller may give as settings.
-    text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
-    return f"{text}\n".encode()

@@ -9,8 +9,9 @@ from dimscan.data.rows import Parts, Rows
 from dimscan.errors import InputError
 from dimscan.files import write_atomically
 from dimscan.settings import Checks, Reading, ScanSettings, Shard, with_tuples
-from dimscan.store.fits import pack, unpack
-from dimscan.store.folder import RunFolder, strict_json
+from dimscan.store.folder import RunFolder
+from dimscan.store.packing import pack, unpack
+from dimscan.store.summary import strict_json
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
 _UNITS = ("validation_units", "test_units")

@@ -1,5 +1,7 @@
-"""What every reader of a summary relies on."""
+"""The summary as strict JSON, and what every reader of one relies on."""
 
+import json
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,3 +88,20 @@ def check_summary(summary: Summary) -> None:
     lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
     if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
         raise ValueError("its parts disagree")
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON would hold it: lists, Python numbers, and None for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def strict_json(content: dict[str, Any]) -> bytes:
+    # `default` serves the NumPy scalars that a caller may give as settings.
+    text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
+    return f"{text}\n".encode()

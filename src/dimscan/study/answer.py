@@ -1,18 +1,16 @@
 """What the summaries of a scan and of a fit have in common."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
-
-import numpy as np
 
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
 from dimscan.settings import FitSettings, Reading, ScanSettings
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.folder import FORMAT_VERSION
+from dimscan.store.summary import plain
 from dimscan.study.baseline import Baseline
 
 
@@ -55,14 +53,3 @@ def dimension_table(curves: Mapping[str, FloatArray], reading: Reading) -> list[
         }
         for tolerance in reading.tolerances
     ]
-
-
-def plain(value: Any) -> Any:
-    """As strict JSON would hold it: lists, Python numbers, and None for NaN."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.settings import Reading, percent, variables
-from dimscan.spectrum.curves import effective_dimension
+from dimscan.settings import Reading
+from dimscan.spectrum.curves import effective_dimension, stretched
 from dimscan.spectrum.intervals import FEWEST_TO_RESAMPLE, LEVEL, dimension_interval, margins
 from dimscan.store.fits import PCA
-from dimscan.store.summary import Summary
-from dimscan.study.answer import dimension_table, plain
+from dimscan.store.summary import Summary, plain
+from dimscan.study.answer import dimension_table
 from dimscan.study.held_out import HeldOut, depth_curve
+from dimscan.wording import percent, variables
 
 
 def with_intervals(summary: Summary, held_out: HeldOut, unit: str) -> Summary:
@@ -32,9 +33,14 @@ def with_intervals(summary: Summary, held_out: HeldOut, unit: str) -> Summary:
                 for row in depth["effective_dimension"]
             ]
             depths.append(depth | {"effective_dimension": table, "interval": edges(band)})
-        shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
-        summary |= {"depths": depths, "diagnostics": shown}
+        return with_depths(summary, depths)
     return summary
+
+
+def with_depths(summary: Summary, depths: list[Summary]) -> Summary:
+    """With these in place of its own, also under `diagnostics`."""
+    shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
+    return summary | {"depths": depths, "diagnostics": shown}
 
 
 def cross_validated(summary: Summary, folds: Sequence[tuple[float, HeldOut]]) -> Summary:
@@ -121,7 +127,7 @@ def _as_delivered(summary: Summary, fold: Mapping[str, FloatArray]) -> dict[str,
     """A fold's errors at the run's own ranks. One with fewer components uses all that it has."""
     errors = {}
     for name, curve in summary["curves"].items():
-        held = fold[name][:, np.minimum(np.arange(len(curve)), fold[name].shape[1] - 1)]
+        held = stretched(fold[name].T, len(curve)).T
         served = [True, *(each is not None for each in curve[1:])]
         errors[name] = np.where(served, held, np.nan)
     linear = np.equal(summary["chosen"]["best"], PCA)

@@ -16,7 +16,8 @@ from dimscan.progress import Progress
 from dimscan.store.excerpt import WORST_ROWS, Excerpt
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, ranks_of_note
-from dimscan.study.held_out import HeldOut, in_threads
+from dimscan.study.held_out import HeldOut
+from dimscan.threads import in_threads
 
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
 _MOST_ROWS, _FEWEST_ROWS = 4000, 200

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.efforts import FEWEST_ROWS
+from dimscan.efforts import FEWEST_TO_TRAIN
 from dimscan.models.folding import CREASED
-from dimscan.settings import percent, variables
+from dimscan.wording import percent, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 
@@ -15,7 +15,7 @@ _FEW_ROWS = 1000  # for training; below this, a network's failure says little ab
 def findings(summary: dict[str, Any]) -> Iterator[str]:
     table, diagnostics = summary["effective_dimension"], summary["diagnostics"]
     rows, rejected = summary["rows"]["train"], summary["rejected"]
-    if rows < FEWEST_ROWS:
+    if rows < FEWEST_TO_TRAIN:
         yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
     elif diagnostics["linear"]:
         cause = (
@@ -40,12 +40,7 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
     if onset is not None and diagnostics["validation_error"][onset] > table[-1]["tolerance"] / 10:
         where = f"After {variables(onset)}, what is left looks" if onset else "The data look"
         yield f"{where} like noise: the error is spread evenly over the remaining directions."
-    for rank in sorted({row["best"] for row in table} - {None}):
-        if (torn := diagnostics["torn"][rank]) > CREASED:
-            yield (
-                f"With {variables(rank)} the model is creased: {torn:.0%} of rows lie near a "
-                "seam, where similar rows get distant codes. One more variable may smooth it."
-            )
+    yield from creases(summary, "rows")
     folded = {
         each["rank"]
         for each in rejected
@@ -58,3 +53,13 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
             f"With {' or '.join([*map(str, fewer), variables(most)])}, a model met a tolerance "
             "only by folding back and forth through the data. Such a code was rejected."
         )
+
+
+def creases(summary: dict[str, Any], things: str) -> Iterator[str]:
+    """Of the models that answer a tolerance. `things` are what their codes stand for."""
+    for rank in sorted({row["best"] for row in summary["effective_dimension"]} - {None}):
+        if (torn := summary["diagnostics"]["torn"][rank] or 0) > CREASED:
+            yield (
+                f"With {variables(rank)} the model is creased: {torn:.0%} of rows lie near a seam, "
+                f"where similar {things} get distant codes. One more variable may smooth it."
+            )

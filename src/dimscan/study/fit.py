@@ -12,7 +12,8 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.study.baseline import fit_baseline
 from dimscan.study.conclusion import Study
-from dimscan.study.fit_summary import collect, summarise
+from dimscan.study.fit_observables import collect
+from dimscan.study.fit_summary import summarise
 from dimscan.study.machines import Machines
 from dimscan.study.plan import Plan
 from dimscan.study.projection import projected

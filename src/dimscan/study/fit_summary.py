@@ -1,46 +1,21 @@
-"""A fit's answer as plain values, and its models' measurements as a labelled array."""
+"""A fit's answer as plain values: the content of summary.json."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
-from dimscan.efforts import RELATIVE_PRICE
-from dimscan.models.folding import PERTURBATION
 from dimscan.settings import FitSettings, Reading
 from dimscan.spectrum.curves import utilities
-from dimscan.spectrum.linear import priced_rate
 from dimscan.store.fits import PCA, Fit
 from dimscan.study.answer import dimension_table, summary_of
 from dimscan.study.baseline import Baseline
+from dimscan.study.fit_observables import (
+    pca_measurements,
+)
 from dimscan.study.standings import Entry, Standings, leaders
-
-MEASUREMENTS = {
-    "distortion": "test distortion over V",
-    "validation_distortion": "validation distortion over V",
-    "gain_uncertainty": "standard error of the validation gain over PCA, over V",
-    "perturbed_distortion": "test distortion over V, with noise of 1% of each code's spread",
-    "rate": "rate in nats",
-    "torn": "share of validation rows that lie between two passes of the model",
-    "kept_gain": "share of the log gain over PCA that survives shuffling",
-}
-FACTS = {
-    "rank": "the rank that it was trained for; 0 if it serves all",
-    "start": "pca, random, unrolled, or the fit that it carried on from",
-    "inputs": "principal components that its network reads",
-    "depth": "hidden layers in each half",
-    "width": "units in a hidden layer",
-    "outcome": "how training ended",
-    "steps": "updates made",
-    "best_step": "the update whose weights were kept",
-    "seconds": "training time in seconds",
-}
-_PCA_FACTS = dict.fromkeys(FACTS, 0) | {"start": PCA, "outcome": "completed"}
-
-_Described = Mapping[str, tuple[Sequence[Any], str]]  # each model's values, and their meaning
 
 
 def summarise(
@@ -102,42 +77,6 @@ def how_jobs_ended(fits: Mapping[str, Fit]) -> tuple[dict[str, Any], list[str], 
     return {"total": len(fits), "diverged": diverged}, [warning] if diverged else [], versions
 
 
-def collect(standings: Standings, baseline: Baseline) -> xr.Dataset:
-    """The content of fit.nc. Its first model is PCA."""
-    entries, of_pca = standings.entries, _of_pca(baseline)
-    by_rank = {
-        name: ([of_pca[name], *(entry.measured(name) for entry in entries)], text)
-        for name, text in MEASUREMENTS.items()
-    }
-    never = np.zeros(len(baseline.test), bool)
-    by_rank["rejected"] = ([never, *(e.rejected for e in entries)], "beats PCA by filling space")
-    facts = [_PCA_FACTS, *(entry.fit.facts for entry in entries)]
-    by_model = {name: ([each[name] for each in facts], text) for name, text in FACTS.items()}
-    return labelled([PCA, *(entry.job.name for entry in entries)], by_rank, by_model)
-
-
-def labelled(models: list[str], by_rank: _Described, by_model: _Described) -> xr.Dataset:
-    return xr.Dataset(
-        {
-            name: (dimensions, np.array(values), {"long_name": text})
-            for dimensions, group in ((["model", "kept"], by_rank), (["model"], by_model))
-            for name, (values, text) in group.items()
-        },
-        coords={"model": models, "kept": np.arange(len(by_rank["distortion"][0][0]))},
-    )
-
-
-def _of_pca(baseline: Baseline) -> dict[str, FloatArray]:
-    """The measurements that a network has, from their closed forms."""
-    test = baseline.test
-    return dict.fromkeys(MEASUREMENTS, np.zeros(len(test))) | {
-        "distortion": test,
-        "validation_distortion": baseline.validation,
-        "perturbed_distortion": test + PERTURBATION**2 * (test[0] - test),
-        "rate": np.append(0, priced_rate(baseline.weights, RELATIVE_PRICE * test[1:])),
-    }
-
-
 def _picked(chosen: Sequence[Entry | None], name: str, otherwise: FloatArray | float) -> FloatArray:
     values = np.full(len(chosen), otherwise)
     for rank, entry in enumerate(chosen):
@@ -148,7 +87,10 @@ def _picked(chosen: Sequence[Entry | None], name: str, otherwise: FloatArray | f
 
 def _of_leaders(standings: Standings, baseline: Baseline) -> dict[str, FloatArray]:
     """For the model behind each K of `best`, indexed like that curve."""
-    best = {name: _picked(standings.leaders, name, pca) for name, pca in _of_pca(baseline).items()}
+    best = {
+        name: _picked(standings.leaders, name, pca)
+        for name, pca in pca_measurements(baseline).items()
+    }
     return {
         "validation_error": standings.errors / standings.pca[0],
         "pca_validation_error": standings.pca / standings.pca[0],

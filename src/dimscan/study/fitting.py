@@ -1,6 +1,5 @@
 """Train and measure one point of a scan. Only worker processes import this, and with it JAX."""
 
-import zlib
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from dimscan.spectrum.couplings import couplings
 from dimscan.spectrum.curves import resized
 from dimscan.spectrum.pca import residual_spectrum
 from dimscan.store.fits import Fit, Point
-from dimscan.study.trainer import Finish, Trainer
+from dimscan.study.trainer import Finish, Trainer, generator_for
 
 # Curves and posterior statistics use every held-out row. These samples bound the rest.
 _MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most a twentieth
@@ -44,7 +43,7 @@ class Fitter(Trainer[Point]):
 
     def start(self, point: Point) -> tuple[Course, Finish]:
         settings, beta = self._settings, point.temperature * self._variance
-        rng = np.random.default_rng([settings.seed, zlib.crc32(point.name.encode())])
+        rng = generator_for(settings.seed, point.name)
         network = self._fresh(point.depth, rng)
         recipe = recipe_for(settings.protocol, *point, settings.steps)
         seed = int(rng.integers(2**32))

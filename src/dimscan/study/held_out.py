@@ -1,28 +1,20 @@
 """Each curve's test error, unit by unit and feature by feature, from the stored models."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
 
-import loky
 import numpy as np
 
 from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
 from dimscan.models.breakdown import Breakdown, breakdown
-from dimscan.models.codec import one_thread
 from dimscan.spectrum.intervals import bundled
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
+from dimscan.threads import in_threads
 
 _MOST_VALUES, _FEWEST_RANKS = 1 << 21, 64  # of a curve's errors by feature
-_MOST_THREADS = 4  # each holds copies of a block of rows
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -75,18 +67,6 @@ def measure(
 
 def depth_curve(depth: Summary) -> str:
     return f"depth {depth['depth']}"
-
-
-def in_threads(
-    function: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int | None
-) -> list[_Result]:
-    """NumPy lets go of the interpreter for these, and each gives the same on any thread."""
-    pool = ThreadPoolExecutor(min(workers or loky.cpu_count(), _MOST_THREADS))
-    try:
-        with one_thread():
-            return list(pool.map(function, tasks))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C need not wait for them all
 
 
 def _models_by_curve(summary: Summary, folder: RunFolder) -> dict[str, list[str | None]]:

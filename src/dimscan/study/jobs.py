@@ -7,6 +7,8 @@ from dimscan.efforts import Restraint, Shape
 from dimscan.store.fits import PCA
 
 RANDOM, UNROLLED, LINEAR = "random", "unrolled", "linear"
+STARTS = 4  # at one rank, since any start can get stuck with a twist in it
+EARLY = 0.6  # a fit that was at its best before this share of its schedule overfitted
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,8 @@ class Job:
     @property
     def cost(self) -> float:
         return self.shape.cost * self.steps
+
+
+def name_of(rank: int, earlier: int) -> str:
+    """For a job at a rank that has had so many before it."""
+    return f"rank{rank:02d}_{earlier + 1:02d}"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar
 
-from dimscan.data.source import require
+from dimscan.extras import require
 from dimscan.progress import Progress
 from dimscan.settings import Compute
 from dimscan.store.fits import Fit

@@ -9,19 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dimscan.efforts import FEWEST_ROWS, Budget, Polish, Shape, shape_for
+from dimscan.efforts import FEWEST_TO_TRAIN, Budget, Polish, Shape, shape_for
 from dimscan.spectrum.curves import noise_onset
 from dimscan.store.fits import PCA
-from dimscan.study.jobs import RANDOM, UNROLLED, Job
+from dimscan.study.jobs import EARLY, RANDOM, STARTS, UNROLLED, Job, name_of
 from dimscan.study.standings import Entry, Standings
 
 _USUAL_GAIN = 0.6  # a refinement's error over the ordered model's, until one has been measured
-_STARTS = 4  # at one rank, since any start can get stuck with a twist in it
 _MOST_UNROLLED = 6  # Isomap's 1,500 rows are too sparse for a map of more dimensions
 _HOPELESS = 25  # more training or another start seldom gains more than this factor
 _THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
 _NEAR_FLOOR = 1.1  # an error within this factor of the floor is as good as the floor
-_EARLY = 0.6  # a fit that was at its best before this share of its schedule overfitted
 _FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
 _MOST_STRETCH = 3  # how much longer a round's jobs get when there are fewer than it allows
@@ -50,7 +48,7 @@ class Plan:
 
     def rounds(self, standings: Callable[[], Standings]) -> Iterator[list[Job]]:
         """Each round must be in the standings before the next is asked for."""
-        if self.rows < FEWEST_ROWS:
+        if self.rows < FEWEST_TO_TRAIN:
             return
         yield [
             Job(f"ordered_{start}", None, self._shape(), self.budget.ordered_steps, start)
@@ -97,7 +95,7 @@ class Plan:
             elif failed and failed <= last:
                 tries = standings.at(failed)
                 least = np.fmin.reduce([entry.errors[failed] for entry in tries])
-                if len(tries) < (2 if least > _HOPELESS * limit else _STARTS):
+                if len(tries) < (2 if least > _HOPELESS * limit else STARTS):
                     wishes.append((len(tries), np.nan_to_num(least / limit), failed))
         ranks = list(dict.fromkeys(rank for *_, rank in sorted(wishes)))
         # An odd job would leave one of two cores idle; it waits for the next round.
@@ -147,14 +145,14 @@ def _timely(standings: Standings, rank: int, steps: int) -> int:
     """Fewer steps if the nearest fits overfitted, so that the rate decays while it still gains."""
     nearest = sorted(standings.refined, key=lambda entry: abs(entry.job.ranks[0] - rank))[:3]
     peaks = [(entry.fit.facts["best_step"], entry.job.steps) for entry in nearest]
-    early = [peak for peak, schedule in peaks if peak < _EARLY * schedule]
+    early = [peak for peak, schedule in peaks if peak < EARLY * schedule]
     if 2 * len(early) <= len(peaks):
         return steps
     return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
 
 
 def _name(standings: Standings, rank: int) -> str:
-    return f"rank{rank:02d}_{len(standings.at(rank)) + 1:02d}"
+    return name_of(rank, len(standings.at(rank)))
 
 
 def _expected_errors(standings: Standings) -> list[float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.engine import truncation
+from dimscan.engine import starts, truncation
 from dimscan.engine.network import Network
 from dimscan.models import variables
 from dimscan.store.fits import PCA
@@ -29,7 +29,7 @@ class Refiner(Truncator):
         aim = truncation.Aim.at(job.ranks, 0.0 if from_pca else _HEAD_BIAS, self._scores)
         if job.weights:
             return carried_on(job), aim
-        return truncation.initialise(self._scores, job.shape, job.ranks[-1], from_pca, rng), aim
+        return starts.initialise(self._scores, job.shape, job.ranks[-1], from_pca, rng), aim
 
     def _finish(
         self, model: variables.Model, job: Job, rng: np.random.Generator

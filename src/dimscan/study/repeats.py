@@ -8,8 +8,7 @@ from dimscan.arrays import FloatArray, block_rows
 from dimscan.data.rows import Rows
 from dimscan.spectrum.agreement import agreement
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, ranks_of_note
-from dimscan.study.answer import plain
+from dimscan.store.summary import Summary, plain, ranks_of_note
 
 
 def compared(summary: Summary, runs: Sequence[tuple[Summary, RunFolder]], test: Rows) -> Summary:

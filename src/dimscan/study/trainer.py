@@ -1,11 +1,14 @@
 """What a worker holds: one data set on the device, and the means to train any jobs on it."""
 
 import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from dimscan.engine.lanes import follow_together
 from dimscan.engine.training import Course, Training, follow
@@ -13,6 +16,11 @@ from dimscan.store.fits import Fit
 
 _Job = TypeVar("_Job")
 Finish = Callable[[Training], Fit]
+
+
+def generator_for(seed: int, name: str) -> np.random.Generator:
+    """From the run's seed and the fit's name alone, so that no other fit bears on it."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
 
 
 class Trainer(ABC, Generic[_Job]):

@@ -1,7 +1,6 @@
 """Train one job of a fit. Only worker processes import this, and with it JAX."""
 
 import math
-import zlib
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 
 from dimscan.arrays import FloatArray
 from dimscan.data.rows import Parts
-from dimscan.engine import truncation
+from dimscan.engine import starts, truncation
 from dimscan.engine.draws import Pool
 from dimscan.engine.network import Network
 from dimscan.engine.training import Course, Training
@@ -21,7 +20,7 @@ from dimscan.recipes import Recipe
 from dimscan.spectrum.unrolling import unrolled
 from dimscan.store.fits import Fit
 from dimscan.study.jobs import UNROLLED, Job
-from dimscan.study.trainer import Finish, Trainer
+from dimscan.study.trainer import Finish, Trainer, generator_for
 
 _MONITOR_ROWS, _FRAME_ROWS = 8192, 16_384
 _LANDMARKS, _GUIDED_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
@@ -42,7 +41,7 @@ class Truncator(Trainer[Job]):
         self._landmarks = rng.permutation(parts.train.sample(_LANDMARKS, rng).values)
 
     def start(self, job: Job) -> tuple[Course, Finish]:
-        rng = np.random.default_rng([self._seed, zlib.crc32(job.name.encode())])
+        rng = generator_for(self._seed, job.name)
         network, aim = self._start(job, rng)
         rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
         recipe = Recipe(
@@ -115,4 +114,4 @@ class Truncator(Trainer[Job]):
 
 def carried_on(job: Job) -> Network:
     parent = Autoencoder.of(job.weights)
-    return truncation.on_device(parent.encoder, parent.decoder, parent.skip)
+    return starts.on_device(parent.encoder, parent.decoder, parent.skip)

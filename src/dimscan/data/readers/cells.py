@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from dimscan.data.arrow import as_arrow
 from dimscan.data.names import Numbered, listed
-from dimscan.data.readers.frames import as_arrow
 from dimscan.data.readers.matrices import Matrix
-from dimscan.data.source import ORIGIN, reading, require
+from dimscan.data.source import ORIGIN, reading
 from dimscan.errors import InputError
+from dimscan.extras import require
 from dimscan.intake import Intake
 
 CODES = "X_dimscan"  # in obsm

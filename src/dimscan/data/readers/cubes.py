@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,20 +16,19 @@ from dimscan.data import limits
 from dimscan.data.cube_layout import CubeLayout, companions, dated, even_axis, feature_names
 from dimscan.data.dataset import Dataset
 from dimscan.data.geography import on_equal_area_map
-from dimscan.data.names import EXCLUDED, NOT_SELECTED, listed
-from dimscan.data.source import ORIGIN, Axis, Block, Plane, Source, reading, require
-from dimscan.errors import InputError
+from dimscan.data.readers.dimensions import (
+    AXES,
+    MAP_DIMENSION,
+    candidate_variables,
+    is_map,
+    row_dims,
+    with_coordinates_marked,
+)
+from dimscan.data.source import ORIGIN, Axis, Block, Plane, Source, reading
+from dimscan.extras import require
 from dimscan.intake import Intake
 
-_AXES = {  # by name, and by the CF conventions' units
-    "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
-    "lat": (r"lat|latitude|nav_lat|xlat", r"degrees?_?n(orth)?"),
-    "time": (r"time|t|date|year|valid_time", r".* since .*"),
-}
-_MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
-_BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
-_REFERENCES = ("bounds", "climatology", "grid_mapping")
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
 
 Slab = tuple[slice, ...]
@@ -46,16 +44,16 @@ class Cube(Source):
         label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
         asked = intake.sample_dims
         if isinstance(data, xr.DataArray):
-            if data.ndim == 2 and not asked and not _is_map(data.dims):
+            if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
             data = data.to_dataset(name=data.name or "value")
         self._opened = _open(data) if isinstance(data, Path) else data
         try:
-            self.content = _with_coordinates_marked(self._opened)
-            variables, unusable = _candidates(self.content, intake, label)
+            self.content = with_coordinates_marked(self._opened)
+            variables, unusable = candidate_variables(self.content, intake, label)
             if codes:
                 asked = tuple(map(str, self.content[variables[0]].dims))
-            self.dims = _sample_dims(self.content, variables, asked, label)
+            self.dims = row_dims(self.content, variables, asked, label)
             for name in variables:
                 if lacking := [dim for dim in self.dims if dim not in self.content[name].dims]:
                     unusable[name] = f"no dimension {lacking[0]}"
@@ -107,7 +105,7 @@ class Cube(Source):
     def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
         places = self._places(index)
         dataset = replace(dataset, layout=self._layout.to_text())
-        axes = {axis: self._axis(axis) for axis in _AXES}
+        axes = {axis: self._axis(axis) for axis in AXES}
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
             known = time in self.content.variables
             times = _at(self.content.variables[time], places) if known else places[time]
@@ -122,7 +120,7 @@ class Cube(Source):
                 regular = axes["lat"] in self.dims and axes["lon"] in self.dims
                 areas = np.maximum(np.cos(north), 1e-9) if regular else None
                 return replace(dataset, positions=positions, areas=areas)
-        if _is_map(plane := self.dims[-2:]):
+        if is_map(plane := self.dims[-2:]):
             positions = np.column_stack([places[dim] for dim in plane]).astype(np.float64)
             return replace(dataset, positions=positions, position_unit="cells")
         return dataset
@@ -134,7 +132,7 @@ class Cube(Source):
     def plane(self, index: IntArray) -> Plane | None:
         """Of several maps, as at several times, the first."""
         places = self._places(index)
-        flat = [dim for dim in self.dims if _MAP_DIMENSION.fullmatch(dim)]
+        flat = [dim for dim in self.dims if MAP_DIMENSION.fullmatch(dim)]
         if len(flat) != 2:
             return None
         y, x = sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim)))
@@ -167,7 +165,7 @@ class Cube(Source):
         ]
 
     def _axis(self, axis: str) -> str | None:
-        name_pattern, unit_pattern = _AXES[axis]
+        name_pattern, unit_pattern = AXES[axis]
         for name in self._row_coordinates():
             variable = self.content.variables[name]
             units = str(variable.attrs.get("units", "")).lower()
@@ -192,84 +190,6 @@ def _open(path: Path) -> xr.Dataset:
         for variable in content.coords.values():
             variable.variable.load()
         return content
-
-
-def _with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
-    """Bounds, projections and positions are often stored as if they were data."""
-    stacked = [
-        dim for dim, index in content.indexes.items() if index.nlevels > 1 and dim in content.dims
-    ]
-    content = content.reset_index(stacked) if stacked else content
-    referred = {
-        str(properties.get(key))
-        for variable in content.variables.values()
-        for properties in (variable.attrs, variable.encoding)
-        for key in _REFERENCES
-    }
-    positions = f"{_AXES['lon'][0]}|{_AXES['lat'][0]}"
-    return content.set_coords(
-        name
-        for name in content.data_vars
-        if name in referred
-        or _BOUNDS_NAME.fullmatch(str(name))
-        or re.fullmatch(positions, str(name).lower())
-    )
-
-
-def _candidates(
-    content: xr.Dataset, intake: Intake, label: str
-) -> tuple[list[str], dict[str, str]]:
-    """The variables that may hold features, and the reason for each that may not."""
-    names = [str(name) for name in content.data_vars]
-    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat, *intake.target)
-    narrowed = intake.columns and set(intake.columns) <= set(names)
-    unusable = {}
-    for name in names:
-        if name in intake.exclude:
-            unusable[name] = EXCLUDED
-        elif narrowed and name not in (*intake.columns, *roles):
-            unusable[name] = NOT_SELECTED
-        elif content[name].dtype.kind not in "biuf":
-            unusable[name] = "not numbers"
-        elif content[name].size <= 1:
-            unusable[name] = "at most one value"
-    if not (variables := [name for name in names if name not in unusable]):
-        found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
-        raise InputError(
-            f"{label} has no variable of measurements; it has {found}. Check the file."
-        )
-    return variables, unusable
-
-
-def _sample_dims(
-    content: xr.Dataset, variables: list[str], asked: Sequence[str], label: str
-) -> tuple[str, ...]:
-    layouts = Counter(tuple(map(str, content[name].dims)) for name in variables)
-    main = max(layouts, key=lambda dims: (len(dims), layouts[dims]))
-    long = [dim for dim in main if content.sizes[dim] > 1]
-    if not asked and len(layouts) == 1 and (len(long) == 1 or _is_map(long)):
-        return main
-    for dims in (main, *layouts):
-        if asked and set(asked) <= set(dims):
-            return tuple(dim for dim in dims if dim in asked)
-
-    plane = [dim for dim in long if _MAP_DIMENSION.fullmatch(dim)]
-    choices = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
-    choices += [long] if layouts[main] > 1 and long not in choices else []
-    described = [
-        f"--sample-dims {','.join(dims)} ({math.prod(content.sizes[dim] for dim in dims):,} rows)"
-        for dims in choices
-    ]
-    cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
-    sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)
-    raise InputError(
-        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: "
-        f"{' or '.join(described)}."
-    )
-
-
-def _is_map(dims: Sequence[Hashable]) -> bool:
-    return len(dims) == 2 and all(_MAP_DIMENSION.fullmatch(str(dim)) for dim in dims)
 
 
 def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from dimscan.data import limits
+from dimscan.data.arrow import text_array
 from dimscan.data.readers.layout import Row, find_layout
-from dimscan.data.readers.numerals import Numerals, text_array
+from dimscan.data.readers.numerals import Numerals
 from dimscan.data.readers.tables import Batch, Table
 from dimscan.data.source import reading
 from dimscan.errors import InputError

@@ -12,7 +12,8 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from dimscan.data import limits
-from dimscan.data.readers.numerals import Numerals, text_array
+from dimscan.data.arrow import as_arrow
+from dimscan.data.readers.numerals import Numerals
 from dimscan.data.readers.tables import Batch, Table
 from dimscan.data.source import ORIGIN, reading
 from dimscan.intake import Intake
@@ -103,17 +104,3 @@ class Parquet(Table):
 
 def _nullable(types: Iterable[tuple[str, Any]]) -> dict[str, str]:
     return {name: str(kind) for name, kind in types if re.fullmatch(r"U?Int\d+|boolean", str(kind))}
-
-
-def as_arrow(column: pd.Series | pd.Index) -> pa.Array:
-    """With its own type where Arrow has one, and otherwise as text."""
-    if isinstance(column.dtype, pd.SparseDtype):
-        column = np.asarray(column)
-    elif isinstance(column.dtype, pd.PeriodDtype):
-        column = pd.PeriodIndex(column).to_timestamp()
-    try:
-        array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        gaps = np.asarray(pd.isna(column)).tolist()
-        return text_array([None if gap else str(x) for x, gap in zip(column, gaps, strict=True)])
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

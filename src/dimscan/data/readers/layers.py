@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from dimscan.data import limits
 from dimscan.data.grid import Grid
 from dimscan.data.names import natural
-from dimscan.data.source import ORIGIN, reading, require
+from dimscan.data.source import ORIGIN, reading
 from dimscan.errors import InputError
+from dimscan.extras import require
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader

@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 
 from dimscan.arrays import FloatArray
+from dimscan.data.arrow import text_array
 from dimscan.data.names import Numbered, listed
-from dimscan.data.readers.numerals import Kind, Numerals, is_number, text_array
+from dimscan.data.readers.numerals import Kind, Numerals, is_number
 from dimscan.errors import InputError
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells

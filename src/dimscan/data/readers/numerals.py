@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dimscan.arrays import BoolArray, FloatArray
+from dimscan.data.arrow import text_array
 from dimscan.data.readers.dates import DATE_PATTERN
 from dimscan.errors import InputError
 from dimscan.intake import Intake
@@ -40,14 +41,6 @@ class Kind(IntEnum):
     DATE = 3
     TRUTH = 4
     WORD = 5
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def text_array(cells: Any) -> pa.Array:
-    return pa.array(cells, pa.large_string())
 
 
 def is_number(kinds: NDArray[Any]) -> BoolArray:

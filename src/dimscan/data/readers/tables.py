@@ -1,6 +1,5 @@
-"""What all tables share: which of their columns are measurements, and those as numbers."""
+"""What all tables share: batches of typed or text columns, read as blocks of numbers."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -11,25 +10,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.arrow import as_floats, is_numeric_type, is_text
 from dimscan.data.dataset import Dataset
 from dimscan.data.readers.dates import is_series
-from dimscan.data.readers.numerals import Kind, Numerals, is_text
-from dimscan.data.source import EMPTY, Block, Source
+from dimscan.data.readers.numerals import Kind, Numerals
+from dimscan.data.readers.profiles import Profile
+from dimscan.data.source import Block, Source
 from dimscan.errors import InputError
 from dimscan.intake import FEWEST_ROWS, Intake
 
-_INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas calls what has no name
-_ID_NAME = re.compile(
-    r"(?i:id|index|fid|objectid|.*[ _.-]id|(sample|record|row|case|subject|patient|specimen|plot|"
-    r"site|station|serial)[ _.-]?(number|num|no|nr|#)\.?)|.*[a-z]I[Dd]"
-)
-# A date is often a number: a spreadsheet's count of days, or 20240131. A flowering date is neither.
-_DATE_NAME = re.compile(r"(?i)date|date_?time|timestamp")
-_DATED_NAME = re.compile(r"(?i)day|(.*[ _.-])?date([ _.-].*)?")
-_DATE_NUMBERS = ((20_000, 80_000), (18_000_101, 22_001_231))
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
-
-_EVIDENCE = 16, 1000  # filled cells that settle a column as numbers, and as anything else
 
 
 class Batch(NamedTuple):
@@ -65,16 +55,17 @@ class Table(Source):
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
-        reasons = {self.names[at]: self._reason(at, profile) for at, profile in profiles.items()}
+        named = ((self.names[at], profile) for at, profile in profiles.items())
+        reasons = {name: each.reason(name, name in self.index_names) for name, each in named}
         return {name: reason for name, reason in reasons.items() if reason}
 
     def holds_numbers(self, column: int) -> bool:
         """Whatever its name says of it."""
         return self._profiles([column])[column].is_numeric()
 
-    def _profiles(self, wanted: Sequence[int]) -> dict[int, "_Profile"]:
+    def _profiles(self, wanted: Sequence[int]) -> dict[int, Profile]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
-        profiles = {column: _Profile() for column in wanted}
+        profiles = {column: Profile() for column in wanted}
         doubtful, rows = dict(enumerate(profiles)), 0
         for columns, index in self.batches(list(profiles)) if profiles else ():
             cells = self._described([columns[place] for place in doubtful], len(index))
@@ -119,28 +110,9 @@ class Table(Source):
         except InputError:
             return None
 
-    def _is_series(self, profile: "_Profile", cells: pa.Array) -> bool:
+    def _is_series(self, profile: Profile, cells: pa.Array) -> bool:
         dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
         return dates and is_series(cells.to_numpy(zero_copy_only=False))
-
-    def _reason(self, column: int, profile: "_Profile") -> str | None:
-        name, counts = self.names[column], profile.counts
-        fractions = counts[Kind.NUMBER] > 0 and not counts[Kind.WORD]
-        if not profile.filled():
-            return EMPTY
-        if name in self.index_names or _INDEX_NAME.fullmatch(name):
-            return "identifier"
-        if _ID_NAME.fullmatch(name) and not fractions:
-            return "identifier"
-        if profile.is_numeric():
-            if _DATE_NAME.fullmatch(name) or (profile.dated and _DATED_NAME.fullmatch(name)):
-                return "date"
-            return "row number" if profile.counting and profile.filled() > 2 else None
-        if 2 * counts[Kind.DATE] > profile.filled():
-            return "date"
-        if counts[Kind.TRUTH] == profile.filled():
-            return "true or false"
-        return profile.other or ("mostly text" if profile.numbers() else "text")
 
     def _described(
         self, columns: Sequence[pa.Array], rows: int
@@ -154,8 +126,8 @@ class Table(Source):
         for column in columns:
             if is_text(column.type):
                 yield next(of_text)
-            elif _is_numeric(column.type):
-                values = self.without_nodata(_floats(column))
+            elif is_numeric_type(column.type):
+                values = self.without_nodata(as_floats(column))
                 kinds = np.where(values == np.floor(values), Kind.WHOLE, Kind.NUMBER)
                 yield np.where(np.isnan(values), Kind.MISSING, kinds), values
             else:
@@ -172,8 +144,8 @@ class Table(Source):
         values = np.empty((len(columns), len(index)))
         texts = []
         for place, column in enumerate(columns):
-            if _is_numeric(column.type) or column.type in (pa.bool_(), pa.null()):
-                values[place] = _floats(column)
+            if is_numeric_type(column.type) or column.type in (pa.bool_(), pa.null()):
+                values[place] = as_floats(column)
             elif is_text(column.type) or pa.types.is_dictionary(column.type):
                 texts.append(place)
             else:
@@ -195,51 +167,6 @@ class Table(Source):
                 )
             values[texts] = numbers.reshape(len(texts), -1)
         return np.ascontiguousarray(values.T)
-
-
-class _Profile:
-    """What a column has held so far."""
-
-    def __init__(self) -> None:
-        self.counts = np.zeros(len(Kind), np.int64)
-        self.counting = True  # 0, 1, 2, … or 1, 2, 3, …
-        self.dated = True  # as far as the size of its numbers tells
-        self.other: str | None = None  # a type that is neither numbers nor text
-        self._next: float | None = None
-
-    def add(self, kinds: NDArray[Any], values: FloatArray, kind: pa.DataType) -> None:
-        self.counts += np.bincount(kinds, minlength=len(Kind))
-        start = self._next if self._next is not None else float(values[0] == 1)
-        self.counting = self.counting and np.array_equal(values, start + np.arange(len(values)))
-        self._next = start + len(values)
-        filled = values[kinds != Kind.MISSING]
-        self.dated &= any(((filled > low) & (filled < high)).all() for low, high in _DATE_NUMBERS)
-        if pa.types.is_dictionary(kind):
-            self.other = "category"
-        elif not is_text(kind) and not _is_numeric(kind):
-            self.other = "not numbers"
-
-    def filled(self) -> int:
-        return int(self.counts.sum() - self.counts[Kind.MISSING])
-
-    def numbers(self) -> int:
-        return int(self.counts[Kind.WHOLE] + self.counts[Kind.NUMBER])
-
-    def is_numeric(self) -> bool:
-        return 2 * self.numbers() >= self.filled()
-
-    def settled(self) -> bool:
-        return not self.counting and self.filled() >= _EVIDENCE[not self.is_numeric()]
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-
-
-def _floats(column: pa.Array) -> FloatArray:
-    return np.array(column.cast(pa.float64(), safe=False))
 
 
 def _joined(columns: Sequence[pa.Array]) -> pa.Array:

@@ -17,10 +17,11 @@ import pyarrow as pa
 from openpyxl.utils.exceptions import InvalidFileException
 
 from dimscan.data import limits
+from dimscan.data.arrow import text_array
 from dimscan.data.names import listed
 from dimscan.data.readers.frames import Columns
 from dimscan.data.readers.layout import Layout, Row, find_layout
-from dimscan.data.readers.numerals import TWO_READINGS, Numerals, text_array
+from dimscan.data.readers.numerals import TWO_READINGS, Numerals
 from dimscan.data.source import ORIGIN, reading
 from dimscan.errors import InputError
 from dimscan.intake import Intake

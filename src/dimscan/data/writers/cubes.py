@@ -11,9 +11,10 @@ import xarray as xr
 
 from dimscan.data.cube_layout import CubeLayout, feature_names
 from dimscan.data.readers.cubes import Cube
-from dimscan.data.source import ORIGIN, require
+from dimscan.data.source import ORIGIN
 from dimscan.data.writers.output import Output
 from dimscan.errors import InputError
+from dimscan.extras import require
 
 
 class _Variable(NamedTuple):

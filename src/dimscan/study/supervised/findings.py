@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from dimscan.data.names import listed
-from dimscan.efforts import FEWEST_ROWS
-from dimscan.models.folding import CREASED
-from dimscan.settings import variables
+from dimscan.efforts import FEWEST_TO_TRAIN
 from dimscan.store.scores import linear_model
 from dimscan.store.summary import Summary
+from dimscan.study.findings import creases
+from dimscan.wording import variables
 
 _FEW_ROWS = 100  # for validation
 
@@ -28,8 +28,8 @@ def findings(summary: Summary) -> Iterator[str]:
         return
     if not summary["fits"]["total"]:
         yield (
-            f"{rows} training rows are too few for a network, which takes {FEWEST_ROWS}, so the "
-            f"model is {linear_model(summary)}."
+            f"{rows} training rows are too few for a network, which takes {FEWEST_TO_TRAIN}, so "
+            f"the model is {linear_model(summary)}."
         )
     elif task["linear"]:
         yield f"No network clearly beat {linear_model(summary)}, so that is the model."
@@ -51,12 +51,7 @@ def _on_networks(task: Summary) -> Iterator[str]:
 
 
 def _on_folding(summary: Summary) -> Iterator[str]:
-    for rank in sorted({row["best"] for row in summary["effective_dimension"]} - {None}):
-        if (torn := summary["diagnostics"]["torn"][rank] or 0) > CREASED:
-            yield (
-                f"With {variables(rank)} the model is creased: {torn:.0%} of rows lie near a seam, "
-                "where similar targets get distant codes. One more variable may smooth it."
-            )
+    yield from creases(summary, "targets")
     floor, loosest = summary["task"]["irreducible"], summary["effective_dimension"][0]
     limit = floor + loosest["tolerance"] * (1 - floor)
     fewer = (

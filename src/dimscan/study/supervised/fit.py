@@ -14,7 +14,8 @@ from dimscan.spectrum.curves import resized
 from dimscan.store.fits import PCA, Fit
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.study.fit_summary import FACTS, MEASUREMENTS, how_jobs_ended, labelled
+from dimscan.study.fit_observables import FACTS, MEASUREMENTS, labelled
+from dimscan.study.fit_summary import how_jobs_ended
 from dimscan.study.jobs import Job
 from dimscan.study.machines import Machines
 from dimscan.study.rounds import train_rounds

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from dimscan.data.prepare import Prepared
-from dimscan.models.codec import one_thread
 from dimscan.settings import FitSettings, Reading, ScanSettings
 from dimscan.spectrum.pca import principal_components
 from dimscan.spectrum.regression import modes
@@ -19,6 +18,7 @@ from dimscan.study.supervised import verdict
 from dimscan.study.supervised.baselines import Baselines, fit_baselines, linear_name
 from dimscan.study.supervised.material import Material, material_of
 from dimscan.study.supervised.standings import Standings
+from dimscan.threads import one_thread
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimscan.efforts import FEWEST_ROWS, Budget, Polish, Restraint, Shape, shape_for
+from dimscan.efforts import FEWEST_TO_TRAIN, Budget, Polish, Restraint, Shape, shape_for
 from dimscan.spectrum.curves import effective_dimension
 from dimscan.store.fits import Fit
-from dimscan.study.jobs import LINEAR, RANDOM, UNROLLED, Job
+from dimscan.study.jobs import EARLY, LINEAR, RANDOM, STARTS, UNROLLED, Job, name_of
 from dimscan.study.supervised.standings import Choice, Standings
 
 _STEPS_A_ROW, _FEWEST_STEPS = 4, 1000  # further passes over few rows only fit their noise
-_STARTS = 4  # at one rank
 _HOPELESS = 0.25  # of the predictable error: a rank that misses by more gets just two starts
-_EARLY = 0.6  # a fit that was at its best before this share of its schedule overfitted
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Plan:
         self, finished: Mapping[Job, Fit], standings: Callable[[], Standings]
     ) -> Iterator[list[Job]]:
         """Each round must be among the `finished` before the next is asked for."""
-        if self.rows < FEWEST_ROWS:
+        if self.rows < FEWEST_TO_TRAIN:
             return
         short, long = map(self._steps, (self.budget.probe_steps, self.budget.ordered_steps))
         yield [
@@ -96,7 +94,7 @@ class Plan:
 
         def has_room(rank: int) -> bool:
             inside = 0 < rank <= standings.reference and standings.excess[rank] < _HOPELESS
-            return len(_at(finished, rank)) < (_STARTS if inside else 2)
+            return len(_at(finished, rank)) < (STARTS if inside else 2)
 
         ranks = sorted(
             filter(has_room, self._open_ranks(standings)), key=lambda k: len(_at(finished, k))
@@ -110,7 +108,7 @@ class Plan:
         if tries == 1 and ordered:
             return _from(finished, ordered, steps)
         start = (LINEAR, RANDOM, UNROLLED if self.unrolls else RANDOM, LINEAR)[tries]
-        restraint = self._by_merit(finished)[tries == _STARTS - 1]
+        restraint = self._by_merit(finished)[tries == STARTS - 1]
         return Job(_name(finished, rank), rank, self._shape(), steps, start, restraint=restraint)
 
     def _polish(
@@ -122,7 +120,7 @@ class Plan:
             if not (leader := standings.least(standings.networks, rank)):
                 continue
             parent = _named(finished, leader.name)
-            improving = finished[parent].facts["best_step"] >= _EARLY * parent.steps
+            improving = finished[parent].facts["best_step"] >= EARLY * parent.steps
             if not improving or standings.leaders[rank] != leader:
                 continue
             name = _name(finished, rank)
@@ -147,7 +145,7 @@ def _named(finished: Mapping[Job, Fit], name: str) -> Job:
 
 
 def _name(finished: Mapping[Job, Fit], rank: int) -> str:
-    return f"rank{rank:02d}_{len(_at(finished, rank)) + 1:02d}"
+    return name_of(rank, len(_at(finished, rank)))
 
 
 def _from(finished: Mapping[Job, Fit], choice: Choice, steps: int) -> Job:

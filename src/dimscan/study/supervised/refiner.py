@@ -3,13 +3,14 @@
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.engine import truncation
+from dimscan.engine import starts, truncation
 from dimscan.engine.network import Categorical, Network
 from dimscan.models import variables
 from dimscan.settings import FitSettings
 from dimscan.spectrum.regression import Line, modes
 from dimscan.study.jobs import LINEAR, Job
-from dimscan.study.supervised.assessment import FoldTest, by_rank, measured_model
+from dimscan.study.supervised.assessment import by_rank, measured_model
+from dimscan.study.supervised.folding import FoldTest
 from dimscan.study.supervised.material import Material
 from dimscan.study.truncating import Truncator, carried_on
 
@@ -39,10 +40,10 @@ class Refiner(Truncator):
         """At random, or as the linear model through its linear paths."""
         material, shape, latents = self._material, job.shape, job.shape.latents
         front = shape._replace(depth=0) if self._linear else shape
-        encoder = truncation.random_half(material.inputs, front, 2 * latents, False, rng)
-        decoder = truncation.random_half(latents, shape, material.outputs, job.start == LINEAR, rng)
+        encoder = starts.random_half(material.inputs, front, 2 * latents, False, rng)
+        decoder = starts.random_half(latents, shape, material.outputs, job.start == LINEAR, rng)
         encoder[-1][:, latents:] = 0
-        encoder[-1][-1, latents:] = np.log(truncation.WIDEST_START)
+        encoder[-1][-1, latents:] = np.log(starts.WIDEST_START)
         skip = [np.zeros((material.inputs, 2 * latents)), np.zeros((latents, material.outputs))]
         if job.start == LINEAR:
             _, weights, patterns = modes(self._line, material.variances)
@@ -50,7 +51,7 @@ class Refiner(Truncator):
             encoder[-1][:, :count] = 0
             skip[0][:, :count] = scale[:, None] * weights[:, :count]
             skip[1][:count] = patterns[:count]
-        return truncation.on_device(encoder, decoder, skip)
+        return starts.on_device(encoder, decoder, skip)
 
     def _finish(
         self, model: variables.Model, job: Job, rng: np.random.Generator

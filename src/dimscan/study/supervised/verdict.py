@@ -13,13 +13,13 @@ from dimscan.arrays import FloatArray, shares_of
 from dimscan.data.prepare import Prepared
 from dimscan.models import slopes
 from dimscan.settings import Reading
-from dimscan.spectrum.curves import effective_dimension
+from dimscan.spectrum.curves import effective_dimension, stretched
 from dimscan.spectrum.intervals import dimension_interval, excess_band, margins
 from dimscan.store.fits import PCA
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, headline
-from dimscan.study.answer import dimension_table, plain
-from dimscan.study.certainty import banded, edges
+from dimscan.store.summary import Summary, headline, plain
+from dimscan.study.answer import dimension_table
+from dimscan.study.certainty import banded, edges, with_depths
 from dimscan.study.held_out import HeldOut, depth_curve
 
 Tested = Sequence[tuple[float, HeldOut]]  # each with its share of the weight
@@ -57,7 +57,7 @@ def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
     lengths = {PCA: tested[0][1].by_unit[PCA].shape[1]}
     lengths |= {name: len(each) for name, each in summary["chosen"].items() if name != "nested"}
     by_unit = {
-        name: np.hstack([share * _stretched(h.by_unit[name].T, ranks) for share, h in tested]).T
+        name: np.hstack([share * stretched(h.by_unit[name].T, ranks) for share, h in tested]).T
         for name, ranks in lengths.items()
     }
     reference, reading = summary["task"]["reference_rank"], Reading(summary["tolerance"])
@@ -85,7 +85,7 @@ def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
     )
     bands = {name: band for name, (_, band) in found.items()}
     summary = banded(summary, bands, unit, sum(held_out.units for _, held_out in tested))
-    return _with_depths(summary, tested[0][1].by_unit) if len(tested) == 1 else summary
+    return _by_depth(summary, tested[0][1].by_unit) if len(tested) == 1 else summary
 
 
 def cross_validated(summary: Summary, folds: Tested) -> Summary:
@@ -120,9 +120,7 @@ def with_weights(summary: Summary, folder: RunFolder) -> Summary:
 
 def _r2(tested: Tested, curves: Mapping[str, FloatArray]) -> Summary:
     ranks = len(curves["best"])
-    errors = np.sum(
-        [share * _stretched(h.by_feature["best"], ranks) for share, h in tested], axis=0
-    )
+    errors = np.sum([share * stretched(h.by_feature["best"], ranks) for share, h in tested], axis=0)
     return {
         "scores": {name: {"r2": 1 - curve} for name, curve in curves.items()},
         "score_by_output": 1 - shares_of(errors, errors[0]),
@@ -134,7 +132,7 @@ def _accuracies(tested: Tested, curves: Mapping[str, FloatArray]) -> Summary:
     weights = np.sum([share * np.asarray(h.class_weights) for share, h in tested], axis=0)
     scores, recalls = {}, {}
     for name, curve in curves.items():
-        hits = np.sum([share * _stretched(h.hits[name], len(curve)) for share, h in tested], axis=0)
+        hits = np.sum([share * stretched(h.hits[name], len(curve)) for share, h in tested], axis=0)
         recalls[name] = hits / np.where(weights > 0, weights, np.nan)
         balanced = recalls[name][:, weights > 0].mean(axis=1)
         scores[name] = {"accuracy": hits.sum(axis=1), "balanced_accuracy": balanced}
@@ -150,12 +148,7 @@ def _excess(errors: FloatArray, best: FloatArray, reference: int) -> tuple[Float
     return over.sum(axis=0) / over[:, 0].sum(), excess_band(over)
 
 
-def _stretched(values: FloatArray, ranks: int) -> FloatArray:
-    """A fold with fewer ranks uses all that it has."""
-    return values[np.minimum(np.arange(ranks), len(values) - 1)]
-
-
-def _with_depths(summary: Summary, by_unit: Mapping[str, FloatArray]) -> Summary:
+def _by_depth(summary: Summary, by_unit: Mapping[str, FloatArray]) -> Summary:
     depths = []
     for depth in summary.get("depths", ()):
         reference = summary["task"]["reference_rank"]
@@ -170,7 +163,4 @@ def _with_depths(summary: Summary, by_unit: Mapping[str, FloatArray]) -> Summary
         ]
         own = {"excess": plain(curve), "effective_dimension": table, "interval": edges(band)}
         depths.append(depth | own)
-    if not depths:
-        return summary
-    shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
-    return summary | {"depths": depths, "diagnostics": shown}
+    return with_depths(summary, depths) if depths else summary

@@ -1,0 +1,100 @@
+"""An explanation, on standard output."""
+
+from typing import Any
+
+from rich.table import Table
+
+from dimscan.cli.terminal import plain_console, printable, table
+from dimscan.explain.effects import LOW_AND_HIGH
+from dimscan.explain.explanation import Explanation
+from dimscan.report.numbers import accuracy, cell, share
+from dimscan.report.sentences import worst_feature
+from dimscan.wording import variables
+
+_VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
+_OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}
+
+
+def show_explanation(found: Explanation) -> None:
+
+    console, kind = plain_console(), str(found.features.index.name)
+    whole = "cross-entropy" if kind == "class" else "variance"
+    if found.influence is not None:
+        console.print(f"{variables(found.rank)}, and the features that move each most")
+        console.print(_drivers(found))
+        console.print(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
+    else:
+        console.print(f"{variables(found.rank)}, and the features that each accounts for most")
+    console.print(_variables(found))
+    console.print(f"Utility: the error that it saves after those above. Share: of the {whole}.")
+    console.print(
+        "Peak, At: the class's highest mean probability, and the variable's value there."
+        if kind == "class"
+        else f"From, To: the {kind} in its own units, as the variable goes from low to high."
+    )
+    worst = found.features.head(_FEATURES)
+    if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank, kind):
+        console.print(f"\n{printable(sentence)}" if len(worst) > 1 or kind == "feature" else "")
+        lines = [[name, share(row["error"]), _miss(row)] for name, row in worst.iterrows()]
+        lost = "Variance lost" if kind == "feature" else f"{whole.capitalize()} left"
+        last = "Accuracy" if kind == "class" else "RMS error"
+        console.print(table([kind.capitalize(), lost, last], lines))
+        console.print(f"\nThe rows {'rebuilt' if kind == 'feature' else 'predicted'} worst")
+        rows = found.worst_rows.head(_ROWS)
+        lines = [
+            [place, share(row["error"]), *map(cell, row.iloc[2:5])]
+            for place, row in rows.iterrows()
+        ]
+        missed = "Class" if kind == "class" else "Missed most"
+        console.print(table(["Where", "Error", missed, *rows.columns[3:5].str.capitalize()], lines))
+    pairs = found.couplings.stack().dropna()
+    if len(pairs := pairs[pairs != 0].sort_values(key=abs, ascending=False).head(_PAIRS)):
+        console.print("\nThe strongest couplings: the utility that one loses without another")
+        lines = [[f"{later} without {earlier}", share(j)] for (later, earlier), j in pairs.items()]
+        console.print(table(["Pair", "Coupling"], lines))
+    for note in found.notes:
+        console.print(note)
+
+
+def _miss(row: Any) -> str:
+
+    if "accuracy" in row:
+        return accuracy(row["accuracy"])
+    return f"{row['rms_error']:.3g} {row['unit']}".strip()
+
+
+def _drivers(found: Explanation) -> Table:
+    assert found.influence is not None
+    assert found.correlations is not None
+    lines = []
+    for name in found.influence.columns[:_VARIABLES]:
+        for place, (feature, part) in enumerate(found.influence[name].nlargest(_FEATURES).items()):
+            weight = [] if found.weights is None else [f"{found.weights[name][feature]:.3g}"]
+            related = f"{found.correlations[name][feature]:z.2f}"
+            lines.append(["" if place else name, feature, f"{part:.1%}", related, *weight])
+    return table(["", "Feature", "Influence", "Correlation", "Weight"][: len(lines[0])], lines)
+
+
+def _variables(found: Explanation) -> Table:
+
+    kind = str(found.shares.index.name)
+    keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
+    for name, row in found.variables.head(_VARIABLES).iterrows():
+        own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
+        curves = found.responses.loc[name] if name in found.responses.index else None
+        for feature, part in found.shares[name].nlargest(_DRIVEN).items():
+            swing = ["", ""] if curves is None else _swing(curves[feature], kind)
+            lines.append([*own, feature, share(part), *swing])
+            own = [""] * len(own)
+    if found.rank > _VARIABLES:
+        lines.append(["…"])
+    last = ["Share", "Peak", "At"] if kind == "class" else ["Share", "From", "To"]
+    return table(["", *(_OF_VARIABLES[k] for k in keys), kind.capitalize(), *last], lines)
+
+
+def _swing(curve: Any, kind: str) -> list[str]:
+    """A class may be likeliest anywhere along a variable, so its two ends say little."""
+
+    if kind == "class":
+        return [f"{curve.max():.0%}", f"{curve.idxmax()[1]:z.2f}"]
+    return [f"{end:.4g}" for end in curve.iloc[LOW_AND_HIGH]]

@@ -1,0 +1,50 @@
+"""Numbers as a table or a page shows them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dimscan.wording import percent
+
+DASH = "-"
+_EXACT = 1e-10  # a smaller error is rounding
+
+
+def is_exact(error: float) -> bool:
+    return not abs(error) > _EXACT
+
+
+def share(error: float) -> str:
+    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
+    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
+
+
+def accuracy(value: float) -> str:
+    """NaN is a class with no test row."""
+    return DASH if math.isnan(value) else f"{value:.1%}"
+
+
+def cell(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.5g}"
+
+
+def number(value: float | None, form: str = "d") -> str:
+    return DASH if value is None else format(value, form)
+
+
+def spread(found: Sequence[int | None] | None) -> str:
+    """From the least of these counts to the most; "4+" if some never got there."""
+    if not found or not (reached := [count for count in found if count is not None]):
+        return DASH
+    least, most = min(reached), max(reached)
+    if None in found:
+        return f"{least}+"
+    return f"{least}–{most}" if least < most else str(least)
+
+
+def rounded(values: Any, digits: int = 4) -> list[Any]:
+    """For JSON: short, and None where there is no number."""
+    numbers = np.asarray(values, np.float64).tolist()
+    return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]

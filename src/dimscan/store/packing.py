@@ -1,0 +1,39 @@
+"""Arrays and their facts as one safetensors file, with a checksum of both."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+_CHECKSUM = "sha256"
+
+
+def pack(arrays: dict[str, Any], facts: dict[str, Any]) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides say.
+    ordered = {name: np.array(value, order="C") for name, value in arrays.items()}
+    checked = {**facts, _CHECKSUM: _checksum(ordered, facts)}
+    return safetensors.numpy.save(ordered, {"facts": json.dumps(checked, allow_nan=False)})
+
+
+def unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The arrays and the facts, or None if the file is missing or damaged."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - no mapping
+            facts = json.loads((file.metadata() or {})["facts"])
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError):
+        return None
+    stored = facts.pop(_CHECKSUM, None)
+    return (arrays, facts) if stored in (None, _checksum(arrays, facts)) else None
+
+
+def _checksum(arrays: dict[str, Any], facts: dict[str, Any]) -> str:
+    """A changed weight would otherwise give wrong codes, and no error."""
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()

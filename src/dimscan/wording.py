@@ -1,0 +1,12 @@
+"""Shares and counts as a sentence gives them."""
+
+from decimal import Decimal
+
+
+def percent(share: float) -> str:
+    """0.001 as "0.1%", to three digits at most."""
+    return f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
+def variables(count: int) -> str:
+    return f"{count:,} variable{'' if count == 1 else 's'}"
