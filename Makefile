@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test lint install-check benchmark speed lock
+.PHONY: setup demo test examples lint install-check reproduce benchmark speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -26,6 +26,9 @@ test: setup
 	bash .ci/install-chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+examples: setup
+	$(BIN)/pytest --numprocesses 2 -m example tests/test_examples.py
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,6 +37,9 @@ lint: setup
 
 install-check: $(UV)
 	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
+
+reproduce: setup
+	$(BIN)/python benchmarks/reproduce.py $(OPTIONS)
 
 benchmark: setup speed
 	$(BIN)/python benchmarks/efforts.py

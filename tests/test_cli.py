@@ -12,6 +12,7 @@ from helpers import COMMAND, UNDRAWN, cli, refusal, write_raster
 from typer.main import get_command
 
 import dimscan
+from dimscan.cli import terminal
 from dimscan.cli.app import app
 from dimscan.cli.terminal import TerminalProgress
 from dimscan.intake import DataKeywords, Intake
@@ -165,3 +166,12 @@ def test_the_default_scan_is_the_papers():
 @pytest.mark.parametrize(("text", "value"), [("1%", 0.01), ("0.001%", 1e-5), (" 7 % ", 0.07)])
 def test_a_percentage_is_the_same_tolerance_as_its_fraction(text, value):
     assert parse_tolerance(text) == parse_tolerance(value) == value
+
+
+@pytest.mark.parametrize("label", ["pixel_0_5", "a feature with a very long name " * 3])
+def test_a_table_that_is_too_wide_folds_its_words_and_never_a_number(label, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    numbers = ["-0.00148", "7.69e-05", "-1.23e-05", "143–144", "0.00092%", "-0.000846"]
+    header = ["Feature", *(f"z{place}" for place in range(len(numbers))), "Class"]
+    terminal.plain_console().print(terminal.table(header, [[label, *numbers, label]]))
+    assert set(numbers) <= set(capsys.readouterr().out.split())

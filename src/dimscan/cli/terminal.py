@@ -1,17 +1,19 @@
 """Progress and warnings, on standard error."""
 
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 
 from dimscan.progress import Progress
 
 _LOG_EVERY = 15.0  # seconds between lines, where there is no screen to redraw
+_NUMBER = re.compile(r"[-–+\d.,e%]*")
 
 
 def plain_console(stderr: bool = False) -> Console:
@@ -25,12 +27,17 @@ def printable(text: str) -> str:
 
 
 def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
-    """Labels on the left, and numbers on the right."""
+    """Labels on the left, and numbers on the right. On a narrow screen, only words are folded."""
+    cells = [list(map(printable, line)) for line in lines]
     laid_out = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for index, name in enumerate(header):
-        laid_out.add_column(name, justify="right" if index else "left", overflow="fold")
-    for line in lines:
-        laid_out.add_row(*map(printable, line))
+        numbers = all(_NUMBER.fullmatch(cell) for line in cells for cell in line[index : index + 1])
+        side: JustifyMethod = "right" if index else "left"
+        laid_out.add_column(
+            name, justify=side, overflow="fold", no_wrap=numbers and " " not in name
+        )
+    for line in cells:
+        laid_out.add_row(*line)
     return laid_out
 
 

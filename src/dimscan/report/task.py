@@ -9,6 +9,7 @@ from dimscan.store.summary import Summary, count_at
 from dimscan.wording import variables
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10
+_MOST_SUMS = 6  # whose weights fit in 80 columns
 
 
 def detail(summary: Summary, tolerance: float) -> str:
@@ -85,7 +86,9 @@ def weights(summary: Summary) -> Counts | None:
     values = np.array(found["variables"])
     sizes = np.linalg.norm(values * found["scales"], axis=0)
     shown = sorted(np.argsort(-sizes, kind="stable")[:_MOST_WEIGHTS])
-    lines = [[found["columns"][at], *(f"{each:.3g}" for each in values[:8, at])] for at in shown]
+    lines = [
+        [found["columns"][at], *(f"{each:.3g}" for each in values[:_MOST_SUMS, at])] for at in shown
+    ]
     header = ["Feature", *(f"z{number}" for number in range(1, len(lines[0])))]
     whole = values.shape == (len(header) - 1, len(shown))
     return Counts(
