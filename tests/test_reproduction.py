@@ -1,0 +1,108 @@
+"""The reproduction's tables against a real scan, and its measures against closed forms."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import SMALL_SCAN, Recorder
+from reproduction import calibration, dimensions, onsets, training
+from reproduction.results import Results
+from reproduction.sweeps import PROTOCOLS, Sweep
+from reproduction.tables import SweepTables, keep_baseline
+
+from dimscan import InputError
+from dimscan.data.prepare import prepare
+from dimscan.data.read import read
+from dimscan.intake import Intake
+from dimscan.settings import Compute, ScanSettings
+from dimscan.spectrum import linear
+from dimscan.store.fits import Fit
+from dimscan.study.baseline import Baseline
+from dimscan.study.observables import grid_points
+
+VERSIONS = {"dimscan": "1", "jax": "2", "optax": "3"}
+FACTS = {"outcome": "completed", "steps": 9, "best_step": 8, "seconds": 1.0, "versions": VERSIONS}
+WEIGHTS = 0.6 * 0.4 ** np.arange(10)
+
+
+class Small(Sweep):
+    settings = ScanSettings(**SMALL_SCAN | {"depths": (0,)})
+
+
+def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path):
+    sweep, parts = Small("fast", 0), prepare(read(table, Intake()), 0, True).parts
+    training.train(tmp_path / "whole", [sweep], parts, Compute(1), Recorder())
+    assert training.unfinished(tmp_path / "whole", [sweep]) == {}
+
+    # As if it had been killed between writing the last fit's ranks and listing that fit.
+    folder = shutil.copytree(tmp_path / "whole", tmp_path / "broken")
+    listing = folder / f"{sweep.name}-fits.csv"
+    listing.write_text("".join(listing.read_text().splitlines(keepends=True)[:-1]))
+    assert training.unfinished(folder, [sweep]) == {sweep: 1}
+    training.train(folder, [sweep], parts, Compute(1), progress := Recorder())
+    assert "Resuming: 5 of 6 fits are already stored." in progress.notices
+    ranks = [each / f"{sweep.name}-ranks.csv" for each in (folder, tmp_path / "whole")]
+    assert ranks[0].read_bytes() == ranks[1].read_bytes()
+
+    read_back, scanned = Results(folder).of(sweep), serial_run.observables.sel(depth=0)
+    for name in ("distortion", "validation_distortion", "rate", "signal_fraction", "steps"):
+        np.testing.assert_allclose(read_back[name], scanned[name], rtol=1e-5)  # six digits
+
+
+def test_a_diverged_fit_is_kept_and_not_trained_again(tmp_path):
+    SweepTables(tmp_path, "a").write_fit("depth4_T1", Fit(FACTS | {"outcome": "diverged"}, {}, {}))
+    assert SweepTables(tmp_path, "a").stored_fit("depth4_T1").facts["outcome"] == "diverged"
+
+
+def exact_baseline():
+    errors = linear.pruned_distortion(1e-30, WEIGHTS)
+    return Baseline(10.0, np.eye(10), WEIGHTS, errors, errors)
+
+
+def test_fits_of_other_data_cannot_join_the_tables(tmp_path):
+    keep_baseline(tmp_path, baseline := exact_baseline())
+    keep_baseline(tmp_path, baseline)
+    for other in (baseline.test * 1.01, baseline.test[:-1]):
+        with pytest.raises(InputError, match="other data or another split"):
+            keep_baseline(tmp_path, replace(baseline, test=other))
+
+
+@pytest.fixture(scope="module")
+def theory(tmp_path_factory):
+    """Tables in which every fit is the linear VAE's closed form."""
+    folder, weights = tmp_path_factory.mktemp("theory"), np.pad(WEIGHTS, (0, 22))
+    keep_baseline(folder, exact_baseline())
+    for depth in (0, 4):
+        sweep = Sweep(PROTOCOLS[0], depth)
+        tables = SweepTables(folder, sweep.name)
+        for point in grid_points(sweep.settings):
+            errors = linear.pruned_distortion(point.temperature, weights)
+            measured = linear.posterior(point.temperature, weights)._asdict()
+            measured |= {"distortion": errors, "validation_distortion": errors}
+            measured |= {"objective": 1.0, "validation_objective": 1.0, "local_gain": 0 * weights}
+            tables.write_fit(point.name, Fit(FACTS, measured, {}))
+    for path in list(folder.glob(f"{PROTOCOLS[0]}-*")):
+        shutil.copy(path, path.with_name(path.name.replace(*PROTOCOLS)))
+    return Results(folder)
+
+
+@pytest.mark.parametrize(
+    ("build", "label", "expected"),
+    [
+        (calibration.linear_case, "Threshold / utility", "1.00 (1.00)"),
+        (calibration.overlay, "Scaled by utility", "0.00 (0.00)"),
+        (calibration.slopes, "`paper`, ranks from 5", "0.50 (0.50)"),
+        (calibration.identity, "Identity R²", "1.000"),
+        (calibration.identity, "The two orders agree through", "10"),
+        (onsets.switching, "Steps down the grid at which the count rises by one", "10 of 120"),
+        (onsets.switching, "… falls", "0 of 120"),
+        # log₁₀ 9 is 19.08 steps of the grid, so it spans 19 or 20 of them.
+        (onsets.switching, "Decades from M² = 0.1 to 0.9 (linear: 0.95)", "0.95 (0.95 to 1.00)"),
+        (onsets.switching, "Ranks that switch on by a jump, to M² > 0.5", "0 of 10"),
+        (onsets.rankings, "By rate: fits with the same order", "83 of 83"),
+        (dimensions.one_fit, "… within 1", "115 of 115"),
+    ],
+)
+def test_each_measure_gives_the_linear_theorys_answer(theory, build, label, expected):
+    assert {line[0]: line[1] for line in build(theory)}[label] == expected
