@@ -2,8 +2,10 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+# xdist would run the files with the fewest tests last, and those train longest.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test examples lint install-check reproduce benchmark speed lock
+.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -21,10 +23,12 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/dimscan demo
 
-# xdist would run the files with the fewest tests last, and those train longest.
 test: setup
 	bash .ci/install-chromium
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 examples: setup
 	$(BIN)/pytest --numprocesses 2 -m example tests/test_examples.py

@@ -149,6 +149,7 @@ def test_agreement_tells_a_reordering_from_a_rotation_and_from_noise(rng):
         np.testing.assert_allclose(found, [expected] * 2, atol=0.04)
 
 
+@pytest.mark.slow
 def test_repeats_add_to_a_finished_run_and_leave_its_models_alone(sheet, brief, tmp_path):
     folder = tmp_path / "run"
     once = dimscan.fit(sheet[0], folder, **brief)
@@ -166,6 +167,7 @@ def test_repeats_add_to_a_finished_run_and_leave_its_models_alone(sheet, brief, 
     assert "least correlation across seeds" in run.report(rank=2).read_text()
 
 
+@pytest.mark.slow
 def test_a_scan_takes_folds_and_repeats_together(rng, tmp_path):
     values = planted(rng, 1000, [1, 0.3, 0.1, 0.002])
     options = {"depths": 0, "latents": 3, "temperature": 1e-3, "steps": 600, "scale": "center"}

@@ -30,6 +30,7 @@ def table(surface, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_scan_prints_table_one_and_keeps_notices_apart(table, tmp_path):
     excluded = ["--exclude", '[red]c,"d,e"']
     result = cli("scan", table, "-o", tmp_path / "run", *QUICK, *excluded, "--tolerance", "30%")
@@ -88,6 +89,7 @@ def test_every_option_of_reading_has_a_flag_and_a_keyword():
         dimscan.inspect([[1.0]], colums="a")
 
 
+@pytest.mark.slow
 def test_rasters_scan_from_the_command_line(surface, tmp_path):
     stack = write_raster(tmp_path / "stack.tif", surface.T.reshape(10, 50, 80))
     result = cli("scan", stack, "-o", tmp_path / "run", *QUICK, command=UNDRAWN)

@@ -18,6 +18,8 @@ import dimscan
 from dimscan import DimscanError, InputError, efforts
 from dimscan.study import outpost
 
+pytestmark = pytest.mark.slow
+
 
 def local_cluster(workers):
     return distributed.LocalCluster(

@@ -62,6 +62,7 @@ def test_scikit_learns_checks_of_names(check):
     check("EffectiveVariables", EffectiveVariables())
 
 
+@pytest.mark.slow
 def test_a_curved_sheet_goes_through_a_pipeline_and_joblib(sheet, tmp_path, brief):
     train, new = (pd.DataFrame(rows).add_prefix("band") for rows in sheet)
     pipeline = make_pipeline(EffectiveVariables(effort="quick"), LinearRegression())

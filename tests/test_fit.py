@@ -81,6 +81,7 @@ def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tm
     assert any(each["rank"] == 4 for each in run.summary["rejected"])
 
 
+@pytest.mark.slow
 def test_a_swiss_roll_is_unrolled(tmp_path, brief):
     values, angle = make_swiss_roll(6000, random_state=0)
     run = dimscan.fit(values, tmp_path / "run", tolerance="1%", **brief)
@@ -90,12 +91,14 @@ def test_a_swiss_roll_is_unrolled(tmp_path, brief):
     assert np.linalg.lstsq(codes, length)[1][0] < 0.1 * len(length) * length.var()
 
 
+@pytest.mark.slow
 def test_skewed_noise_gives_pca(rng, tmp_path, brief):
     run = dimscan.fit(rng.lognormal(size=(6000, 3)), tmp_path / "run", **brief)
     assert run.summary["curves"]["best"] == run.summary["curves"]["pca"]
     assert any(each["kept_gain"] > 0.5 for each in run.summary["rejected"])
 
 
+@pytest.mark.slow
 def test_wide_data_count_what_the_projection_discards(tmp_path, brief):
     values = curved(rows=200, dimension=1, features=3000, noise=0.1, seed=0)
     run = dimscan.fit(values, tmp_path / "run", tolerance="0.5%", **brief)
@@ -122,6 +125,7 @@ def test_too_few_rows_give_pca_and_say_so(rng, tmp_path):
     assert dimscan.load(run.path).observables.model.values.tolist() == ["pca"]
 
 
+@pytest.mark.slow
 def test_test_rows_decide_nothing(sheet, tmp_path, brief, rng):
     tests = {"like": sheet[1], "unlike": rng.permuted(sheet[1], axis=0)}
     like, unlike = (

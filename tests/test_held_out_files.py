@@ -51,6 +51,7 @@ def test_held_out_rasters_count_by_area(rng, tmp_path):
 
 
 @pytest.mark.parametrize("verb", ["fit", "scan --depths 0 --temperature 0.1 --steps 20"])
+@pytest.mark.slow
 def test_both_commands_match_the_files_by_name(parts, tmp_path, verb):
     frames = [pd.DataFrame(part.values[:90], columns=part.features) for part in parts]
     frames[1].loc[0, "b"] = np.nan

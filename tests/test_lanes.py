@@ -86,6 +86,7 @@ def pretended_gpu(monkeypatch):
     monkeypatch.setattr(devices, "_has_gpu", lambda: True)
 
 
+@pytest.mark.slow
 def test_a_scan_in_lanes_gives_the_curve_of_one_without(surface, tmp_path, pretended_gpu):
     options = {"depths": 0, "latents": 4, "points": 4, "t_min": 1e-3, "steps": 4000}
     heard = Recorder()
@@ -99,6 +100,7 @@ def test_a_scan_in_lanes_gives_the_curve_of_one_without(surface, tmp_path, prete
     np.testing.assert_allclose(*(r.summary["curves"]["vae"] for r in (together, alone)), rtol=0.02)
 
 
+@pytest.mark.slow
 def test_a_fit_in_lanes_finds_the_dimension(sheet, tmp_path, brief, pretended_gpu):
     run = dimscan.fit(sheet[0], tmp_path, tolerance=0.05, device="gpu", **brief)
     assert run.effective_dimension(0.05) == 2

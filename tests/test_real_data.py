@@ -64,6 +64,7 @@ def test_penguins_keep_their_measurements_and_list_the_rest(real_data):
     ("name", "exclude"),
     [("tecator_meats.csv", ["water", "fat", "protein"]), ("10x_pbmc68k_reduced.h5ad", [])],
 )
+@pytest.mark.slow
 def test_small_real_data_are_not_overfitted_and_come_back(real_data, tmp_path, name, exclude):
     path = real_data(name)
     run = dimscan.fit(path, tmp_path / "run", effort="quick", exclude=exclude, progress=Recorder())

@@ -30,6 +30,7 @@ class Small(Sweep):
     settings = ScanSettings(**SMALL_SCAN | {"depths": (0,)})
 
 
+@pytest.mark.slow
 def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path):
     sweep, parts = Small("fast", 0), prepare(read(table, Intake()), 0, True).parts
     training.train(tmp_path / "whole", [sweep], parts, Compute(1), Recorder())

@@ -60,6 +60,7 @@ def running(table, folder):
     ],
     ids=["Ctrl-C", "kill -9", "worker killed"],
 )
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_result(
     table, serial_run, tmp_path, stop, status, message
 ):
@@ -95,6 +96,7 @@ def test_ctrl_c_while_workers_start_is_as_quiet(table, tmp_path):
         assert "Traceback" not in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_while_the_first_goes_on(table, serial_run, tmp_path):
     folder = tmp_path / "run"
     with running(table, folder) as process:

@@ -38,6 +38,7 @@ def test_a_curved_sheet_needs_two_variables_where_linear_models_need_many(surfac
     assert abs(coupling.sel(depth=2)) > 10 * abs(coupling.sel(depth=0))
 
 
+@pytest.mark.slow
 def test_a_gaussian_of_rank_three_gains_nothing_from_curvature(rng, tmp_path):
     values = planted(rng, 4000, [3, 2, 1, 0, 0, 0, 0])
     options = {"depths": 2, "width": 32, "latents": 6, "points": 7, "t_min": 1e-3, "steps": 2000}
@@ -195,6 +196,7 @@ def test_too_few_latents_are_flagged(surface_run):
 
 
 @pytest.mark.parametrize("shape", [(20, 1), (25, 300)], ids=["one column", "wide"])
+@pytest.mark.slow
 def test_the_smallest_and_widest_data_give_finite_curves(rng, tmp_path, shape):
     options = {"depths": 1, "width": 4, "latents": 1, "points": np.int64(2), "steps": 50}
     with (

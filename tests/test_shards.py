@@ -62,6 +62,7 @@ def test_merging_needs_no_input(shards, serial_run, tmp_path):
     assert any("gone.npy has changed or moved" in line for line in heard.warnings)
 
 
+@pytest.mark.slow
 def test_a_target_folds_and_repeats_are_merged_too(rng, tmp_path):
     frame = rings(rng, 300)
     options = SMALL_SCAN | {"points": 2, "steps": 200, "target": "zone", "folds": 2, "repeats": 2}

@@ -115,6 +115,7 @@ def test_shuffled_targets_need_no_variable(predictor, rng):
         run.encode(features, tolerance="5%")
 
 
+@pytest.mark.slow
 def test_a_linear_encoder_finds_the_two_sums_of_a_curved_function(predictor, rng):
     spreads = np.geomspace(0.1, 100, 8)
     features = 50 + spreads * rng.normal(size=(1400, 8))
