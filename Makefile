@@ -48,6 +48,7 @@ reproduce: setup
 benchmark: setup speed
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
+	$(BIN)/python benchmarks/folding.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/protocols.py
