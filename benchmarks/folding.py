@@ -21,10 +21,11 @@ DIMENSIONS = {
 
 
 def measure(run: dimscan.Run, rank: int) -> dict[str, object] | None:
-    """Of the networks that were trained for this rank and beat PCA there, rejected or not."""
+    """Of the networks that were trained to serve this rank and beat PCA there, rejected or not."""
     models = run.observables.sel(kept=rank)
     pca = models.sel(model="pca")
-    ahead = (models["rank"] == rank) & (models.validation_distortion < pca.validation_distortion)
+    serving = models["rank"].isin([0, rank])  # 0 is an ordered model, which serves all
+    ahead = serving & (models.validation_distortion < pca.validation_distortion)
     if not ahead.any():
         return None
     own = models.isel(model=ahead.values)
