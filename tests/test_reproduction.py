@@ -22,7 +22,7 @@ from dimscan.study.baseline import Baseline
 from dimscan.study.observables import grid_points
 
 VERSIONS = {"dimscan": "1", "jax": "2", "optax": "3"}
-FACTS = {"outcome": "completed", "steps": 9, "best_step": 8, "seconds": 1.0, "versions": VERSIONS}
+FACTS = {"outcome": "completed", "steps": 9, "best_step": 8, "versions": VERSIONS}
 WEIGHTS = 0.6 * 0.4 ** np.arange(10)
 
 

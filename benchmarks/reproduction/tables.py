@@ -40,7 +40,7 @@ class SweepTables:
         facts = {
             "outcome": row["outcome"],
             **{count: int(row[count]) for count in _COUNTS},
-            "seconds": float(row["seconds"]),
+            "seconds": np.nan,  # not kept: the pieces of one sweep may run on different machines
             "versions": {package: row[package] for package in _PACKAGES},
         }
         if row["outcome"] == "diverged":
@@ -58,7 +58,6 @@ class SweepTables:
         self._fits[name] = {
             "fit": name,
             **{fact: facts[fact] for fact in ("outcome", *_COUNTS)},
-            "seconds": round(facts["seconds"]),
             **{column: _text(measured[column]) if measured else "" for column in _OBJECTIVES},
             **{package: facts["versions"][package] for package in _PACKAGES},
         }
