@@ -38,6 +38,6 @@ def count(found: int | None) -> str:
     return "–" if found is None else str(found)
 
 
-def small(value: float) -> str:
+def small(value: float, decimals: int = 1) -> str:
     """Such as 3.4e-5."""
-    return f"{value:.1e}".replace("e-0", "e-")
+    return f"{value:.{decimals}e}".replace("e-0", "e-")

@@ -113,7 +113,7 @@ def one_fits_counts(results: Results) -> Table:
     table = [["", "Active", *_HEADER], ["The scan", "", *_counts(results.diagnosed(scan)["curve"])]]
     for temperature in _OPERATING_POINTS:
         fit = scan.sel(temperature=[temperature])
-        label = f"One fit at T = {temperature:.0e}".replace("e-0", "e-")
+        label = f"One fit at T = {small(temperature, 0)}"
         counts = _counts(results.diagnosed(fit)["curve"])
         table.append([label, f"{fit.active_count.item():.0f}", *counts])
     return table
