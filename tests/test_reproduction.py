@@ -1,12 +1,14 @@
 """The reproduction's tables against a real scan, and its measures against closed forms."""
 
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import reproduce
 from helpers import SMALL_SCAN, Recorder
-from reproduction import calibration, dimensions, onsets, training
+from reproduction import calibration, dimensions, onsets, page, training
 from reproduction.results import Results
 from reproduction.sweeps import PROTOCOLS, Sweep
 from reproduction.tables import SweepTables, keep_baseline
@@ -107,3 +109,10 @@ def theory(tmp_path_factory):
 )
 def test_each_measure_gives_the_linear_theorys_answer(theory, build, label, expected):
     assert {line[0]: line[1] for line in build(theory)}[label] == expected
+
+
+def test_the_page_shows_what_the_tables_hold():
+    text = reproduce.PAGE.read_text("utf-8")
+    emptied = re.sub(r"(?m)(^<!-- \w+ -->\n)(?:\|.*\n)*", r"\1", text)
+    assert emptied != text
+    assert page.filled(emptied, Results(reproduce.TABLES)) == text

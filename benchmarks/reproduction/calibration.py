@@ -6,31 +6,37 @@ import xarray as xr
 from dimscan.arrays import FloatArray
 from dimscan.settings import Protocol
 from dimscan.spectrum import curves, linear, thresholds
-from dimscan.spectrum.posterior import agreeing_ranks
-from reproduction.cells import Table, by_protocol, span, typical
+from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
+from reproduction.cells import Table, by_protocol, out_of, span, typical
 from reproduction.results import Results
 from reproduction.sweeps import LINEAR, PROTOCOLS
 
 _HEAD = 4  # ranks, as in the paper
+_CLOSE = 0.15
 _DECADES = 4  # below a rank's utility, over which its slope is followed
 _FEWEST_FITS = 10  # for a slope: half of a decade's
 
 
 def linear_case(results: Results) -> Table:
     def measure(protocol: Protocol) -> dict[str, str]:
-        found = results.diagnosed(results.scan(protocol, LINEAR))
+        scan = results.scan(protocol, LINEAR)
+        found, coldest = results.diagnosed(scan), scan.isel(temperature=-1)
         (ranks,) = np.nonzero(np.isfinite(found["thresholds"]))
         threshold, utility = found["thresholds"][ranks], found["utilities"][ranks]
         tested = curves.utilities(results.baseline.test)[ranks]
+        due = int((coldest.linear_signal_fraction > ACTIVE_SIGNAL_FRACTION).sum())
         return {
-            "Resolved ranks": str(len(ranks)),
             "Threshold / utility": typical(threshold / utility),
+            "… resolved ranks at which that is within 15% of 1": out_of(
+                abs(threshold / utility - 1) < _CLOSE
+            ),
             "Threshold / PCA weight on the test cells": typical(threshold / tested),
             "Utility / PCA weight on the test cells": typical(utility / tested),
             "Threshold / PCA weight on the training cells": typical(
                 threshold / results.baseline.weights[ranks]
             ),
             "Identity R²": f"{found['identity_r2']:.4f}",
+            f"Active at the lowest T (theory: {due})": f"{float(coldest.active_count):.0f}",
         }
 
     return by_protocol(measure)
@@ -70,10 +76,16 @@ def identity(results: Results) -> Table:
         found, quarters = results.diagnosed(scan), results.interleaved(protocol)
         fitted, weights = found["thresholds"], found["pca_weights"]
         resolved = np.isfinite(fitted)
+        settled = results.diagnosed(scan.isel(temperature=scan.at_equilibrium.values))
+        peeking = results.diagnosed(scan.assign(validation_distortion=scan.distortion))
         return {
             "Resolved ranks": str(found["resolved_ranks"]),
             "Identity R²": f"{found['identity_r2']:.3f}",
             "… on each quarter of the grid": span([q["identity_r2"] for q in quarters], ".3f"),
+            "… without the fits that are not at equilibrium": (
+                f"{settled['identity_r2']:.3f}, from {out_of(scan.at_equilibrium)} fits"
+            ),
+            "… if the best fits were chosen on the test cells": f"{peeking['identity_r2']:.3f}",
             "… with PCA's weights for the utilities (a control)": (
                 f"{thresholds.identity_r2(weights, fitted):.3f}"
             ),

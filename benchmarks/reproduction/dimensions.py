@@ -11,7 +11,7 @@ from dimscan.study.diagnostics import best_per_rank
 from dimscan.wording import percent
 from reproduction.cells import Table, by_protocol, count, out_of, small, span, typical
 from reproduction.results import Results
-from reproduction.sweeps import DEPTHS, PROTOCOLS, Sweep
+from reproduction.sweeps import DEPTHS, PROTOCOLS
 
 _PAPERS_PCA, _PAPERS_VAE = (6, 9, 10, 12, 15, 17), (2, 5, 5, 8, 14, None)  # its Table 1
 _RANKS = (1, 2, 3, 4, 8)  # of the head, and where the paper sees the tail begin to suffer
@@ -45,26 +45,6 @@ def heads(results: Results) -> Table:
             found = results.diagnosed(results.coarse(protocol, depth))
             errors = (f"{100 * found['curve'][rank]:.3g}%" for rank in _RANKS)
             table.append([f"`{protocol}`, depth {depth}", *errors, small(found["floor"])])
-    return table
-
-
-def floors(results: Results) -> Table:
-    """The coldest fit of each protocol, and one that is trained for longer."""
-    table = [["", "Updates", "Active", "Objective", "Training error", "Test error", "Gain / T"]]
-    for depth in DEPTHS:
-        sweeps = (*(Sweep(p, depth) for p in PROTOCOLS), Sweep("fast", depth, longer=True))
-        for sweep in sweeps:
-            fit = results.of(sweep).isel(temperature=-1)
-            errors = fit.validation_objective, fit.local_gain.sum(), fit.distortion[-1]
-            table.append(
-                [
-                    f"Depth {depth}, `{sweep.protocol}`{', longer' * sweep.longer}",
-                    f"{int(fit.steps):,}",
-                    f"{float(fit.active_count):.0f}",
-                    *(small(float(error)) for error in errors),
-                    f"{float(fit.local_gain[0] / fit.temperature):.1f}",
-                ]
-            )
     return table
 
 

@@ -18,7 +18,8 @@ def switching(results: Results) -> Table:
     def measure(protocol: Protocol) -> dict[str, str]:
         scan = results.scan(protocol)
         steps, decades = np.diff(scan.active_count), -np.log10(scan.temperature.values)
-        branches = [m2 for m2 in scan.signal_fraction.values.T if (m2 > _SATURATED).any()]
+        resolved = np.isfinite(results.diagnosed(scan)["thresholds"])
+        branches = [m2 for m2 in scan.signal_fraction.values.T[resolved] if max(m2) > _SATURATED]
         first = [np.argmax(m2 > ACTIVE_SIGNAL_FRACTION) for m2 in branches]
         widths = decades[[np.argmax(m2 > _SATURATED) for m2 in branches]] - decades[first]
         jumps = [m2[at] > _JUMP for m2, at in zip(branches, first, strict=True)]

@@ -10,7 +10,7 @@ from dimscan.files import write_atomically
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
 from dimscan.settings import Protocol, ScanSettings
-from reproduction import calibration, dimensions, onsets
+from reproduction import calibration, convergence, dimensions, onsets
 from reproduction.cells import Table
 from reproduction.results import Results
 from reproduction.sweeps import DEPTHS
@@ -18,6 +18,7 @@ from reproduction.sweeps import DEPTHS
 TABLES: dict[str, Callable[[Results], Table]] = {
     build.__name__: build
     for build in (
+        convergence.objectives,
         calibration.linear_case,
         onsets.switching,
         onsets.rankings,
@@ -26,7 +27,7 @@ TABLES: dict[str, Callable[[Results], Table]] = {
         calibration.identity,
         dimensions.table_one,
         dimensions.heads,
-        dimensions.floors,
+        convergence.floors,
         dimensions.power_law,
         dimensions.one_fit,
         dimensions.one_fits_counts,
