@@ -27,7 +27,7 @@ def linear_case(results: Results) -> Table:
         due = int((coldest.linear_signal_fraction > ACTIVE_SIGNAL_FRACTION).sum())
         return {
             "Threshold / utility": typical(threshold / utility),
-            "… resolved ranks at which that is within 15% of 1": out_of(
+            f"… resolved ranks at which that is within {_CLOSE:.0%} of 1": out_of(
                 abs(threshold / utility - 1) < _CLOSE
             ),
             "Threshold / PCA weight on the test cells": typical(threshold / tested),
