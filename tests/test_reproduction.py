@@ -10,12 +10,14 @@ import reproduce
 from helpers import SMALL_SCAN, Recorder
 from reproduction import calibration, dimensions, onsets, page, training
 from reproduction.results import Results
+from reproduction.shallow_start import deepened
 from reproduction.sweeps import PROTOCOLS, Sweep
 from reproduction.tables import SweepTables, keep_baseline
 
 from dimscan import InputError
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
+from dimscan.engine.network import decode, encode, initialise
 from dimscan.intake import Intake
 from dimscan.settings import Compute, ScanSettings
 from dimscan.spectrum import linear
@@ -56,6 +58,20 @@ def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path
 def test_a_diverged_fit_is_kept_and_not_trained_again(tmp_path):
     SweepTables(tmp_path, "a").write_fit("depth4_T1", Fit(FACTS | {"outcome": "diverged"}, {}, {}))
     assert SweepTables(tmp_path, "a").stored_fit("depth4_T1").facts["outcome"] == "diverged"
+
+
+@pytest.mark.parametrize("extra", [0, 1, 14])
+def test_a_deepened_network_has_the_deep_shapes_and_the_shallow_function(extra):
+    rng = np.random.default_rng(extra)
+    shallow = initialise(19, 2, 64, 32, rng)
+    shallow = shallow._replace(encoder=tuple(layer + 0.01 for layer in shallow.encoder))  # biases
+    deep, usual = deepened(shallow, extra, rng), initialise(19, 2 + extra, 64, 32, rng)
+    assert [each.shape for each in deep.named().values()] == [
+        each.shape for each in usual.named().values()
+    ]
+    for half, size in ((encode, 19), (decode, 32)):
+        batch = rng.normal(size=(size, 50)).astype(np.float32)
+        np.testing.assert_allclose(half(deep, batch), half(shallow, batch), atol=1e-4)
 
 
 def exact_baseline():

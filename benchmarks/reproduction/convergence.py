@@ -4,7 +4,7 @@ import numpy as np
 
 from reproduction.cells import Table, small
 from reproduction.results import Results
-from reproduction.sweeps import DEPTHS, LINEAR, PROTOCOLS, Sweep
+from reproduction.sweeps import DEPTHS, LINEAR, PROTOCOLS, SWEEPS
 
 _FITS_A_DECADE = 5
 
@@ -20,16 +20,16 @@ def objectives(results: Results) -> Table:
 
 
 def floors(results: Results) -> Table:
-    """The coldest fit of each protocol, and one that is trained for longer."""
+    """The coldest fit of each protocol, and the trials that change how it is trained."""
     table = [["", "Updates", "Active", "Objective", "Training error", "Test error", "Gain / T"]]
     for depth in DEPTHS:
-        sweeps = (*(Sweep(p, depth) for p in PROTOCOLS), Sweep("fast", depth, longer=True))
-        for sweep in sweeps:
+        for sweep in (each for each in SWEEPS if each.depth == depth):
             fit = results.of(sweep).isel(temperature=-1)
             errors = fit.validation_objective, fit.local_gain.sum(), fit.distortion[-1]
+            trial = f", {sweep.trial.replace('-', ' ')}" if sweep.trial else ""
             table.append(
                 [
-                    f"Depth {depth}, `{sweep.protocol}`{', longer' * sweep.longer}",
+                    f"Depth {depth}, `{sweep.protocol}`{trial}",
                     f"{int(fit.steps):,}",
                     f"{float(fit.active_count):.0f}",
                     *(small(float(error)) for error in errors),

@@ -1,7 +1,7 @@
 """The scans of the reproduction: one for each protocol and depth."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dimscan.settings import Protocol, ScanSettings
 
@@ -14,21 +14,24 @@ _LONGER_STEPS = 64_000  # four times the fast protocol's at the lowest temperatu
 class Sweep(NamedTuple):
     protocol: Protocol
     depth: int
-    longer: bool = False  # the coldest fit alone, with more updates
+    # The coldest fit alone: with more updates, or begun as a network of the least depth.
+    trial: Literal["longer", "shallow-start"] | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.protocol}-depth{self.depth}{'-longer' * self.longer}"
+        return f"{self.protocol}-depth{self.depth}" + (f"-{self.trial}" if self.trial else "")
 
     @property
     def settings(self) -> ScanSettings:
         usual = ScanSettings(self.protocol, (self.depth,))
-        if self.longer:
-            return replace(usual, temperature=usual.t_min, steps=_LONGER_STEPS)
+        if self.trial:
+            steps = _LONGER_STEPS if self.trial == "longer" else None
+            return replace(usual, temperature=usual.t_min, steps=steps)
         return replace(usual, points=FINE if self.depth == REPRESENTATIVE else COARSE)
 
 
 SWEEPS = (
     *(Sweep(protocol, depth) for protocol in PROTOCOLS for depth in (LINEAR, *DEPTHS)),
-    *(Sweep("fast", depth, longer=True) for depth in DEPTHS),
+    *(Sweep("fast", depth, "longer") for depth in DEPTHS),
+    *(Sweep(protocol, DEPTHS[-1], "shallow-start") for protocol in PROTOCOLS),
 )

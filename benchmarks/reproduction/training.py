@@ -14,6 +14,8 @@ from dimscan.study.scan import FITTER
 from reproduction.sweeps import Sweep
 from reproduction.tables import SweepTables, keep_baseline
 
+_SHALLOW_START = "reproduction.shallow_start:ShallowStart"
+
 
 def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
     """How many fits each lacks."""
@@ -34,5 +36,6 @@ def train(
         for sweep in sweeps:
             progress.notice(f"Scan {sweep.name}.")
             settings, tables = sweep.settings, SweepTables(folder, sweep.name)
-            executor = machines.holding(FITTER, parts, settings, baseline.variance)
+            fitter = _SHALLOW_START if sweep.trial == "shallow-start" else FITTER
+            executor = machines.holding(fitter, parts, settings, baseline.variance)
             train_grid(settings, grid_points(settings), executor, tables, progress)
