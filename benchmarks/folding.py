@@ -21,7 +21,7 @@ DIMENSIONS = {
 
 
 def measure(run: dimscan.Run, rank: int) -> dict[str, object] | None:
-    """Of the networks that were trained to serve this rank and beat PCA there, rejected or not."""
+    """Of the best network at this rank, rejected or not, if it beats PCA on validation rows."""
     models = run.observables.sel(kept=rank)
     pca = models.sel(model="pca")
     serving = models["rank"].isin([0, rank])  # 0 is an ordered model, which serves all
@@ -33,15 +33,11 @@ def measure(run: dimscan.Run, rank: int) -> dict[str, object] | None:
     rises = [float(each.perturbed_distortion - each.distortion) for each in (best, pca)]
     error = best.distortion / run.observables.distortion.sel(model="pca", kept=0)
     return {
-        "models": own.sizes["model"],
-        "rejected": int(own.rejected.sum()),
-        "error_of_best": f"{float(error):.3g}",
-        "rise_of_best_over_pca": f"{rises[0] / rises[1]:.3g}",
-        **{
-            f"{end}_{sign}": f"{float(pick(own[sign].values)):.3f}"
-            for sign in ("torn", "kept_gain")
-            for end, pick in (("least", np.min), ("most", np.max))
-        },
+        "error": f"{float(error):.3g}",
+        **{sign: f"{float(best[sign]):.3f}" for sign in ("torn", "kept_gain")},
+        "rejected": bool(best.rejected),
+        "rise_over_pca": f"{rises[0] / rises[1]:.3g}",
+        "delivered_error": f"{run.summary['curves']['best'][rank]:.3g}",
     }
 
 
