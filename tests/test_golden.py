@@ -1,0 +1,136 @@
+"""What a release stored opens whole, and gives what it gave then."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import golden_cases as cases
+import numpy as np
+import onnxruntime
+import pytest
+from helpers import Recorder
+
+import dimscan
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+# Networks compute in float32, whose sums round differently from one processor to the next.
+CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("golden").iterdir()), ids=lambda p: p.name)
+def release(request):
+    return request.param
+
+
+def copied(release, name, tmp_path):
+    return shutil.copytree(release / name, tmp_path / name)
+
+
+def assert_as_expected(found, release, name):
+    with np.load(release / f"{name}.expected.npz") as expected:
+        assert set(found) == set(expected)
+        for key, values in found.items():
+            np.testing.assert_allclose(values, expected[key], **CLOSE, err_msg=key)
+
+
+def assert_holds(found, stored, where="summary"):
+    """Every stored key, with its value to rounding. Later releases may add keys."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_holds(found[key], value, f"{where}.{key}")
+    elif isinstance(stored, list):
+        assert len(found) == len(stored), where
+        for place, pair in enumerate(zip(found, stored, strict=True)):
+            assert_holds(*pair, f"{where}[{place}]")
+    elif isinstance(stored, float):
+        assert found == pytest.approx(stored, rel=1e-3, abs=1e-6), where
+    else:
+        assert found == stored, where
+
+
+def networks_in(folder):
+    files = (path for path in folder.glob("fits/*") if not path.name.startswith(("linear", "pca")))
+    return {path.name: path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("name", cases.RUNS)
+def test_a_run_encodes_decodes_predicts_and_explains_as_it_did(release, name, tmp_path):
+    folder = copied(release, name, tmp_path)
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    assert_as_expected(
+        cases.run_outputs(dimscan.load(folder), cases.table_in(release)), release, name
+    )
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize("name", cases.RUNS)
+def test_a_run_gives_a_report_and_portable_models(release, name, tmp_path):
+    run = dimscan.load(copied(release, name, tmp_path))
+    page = run.report(rank=2).read_text()
+    assert "What the 2 variables mean" in page
+    assert run.summary["fingerprint"] in page
+
+    rows = cases.table_in(release)[run.summary["input_features"]][: cases.NEW_ROWS]
+    with np.load(release / f"{name}.expected.npz") as expected:
+        for rank in range(1, len(run.summary["curves"]["best"])):
+            files = run.export(tmp_path / f"onnx{rank}", rank=rank)
+            encoder, decoder = map(onnxruntime.InferenceSession, files)
+            (codes,) = encoder.run(None, {"features": rows.to_numpy(np.float32)})
+            (decoded,) = decoder.run(None, {"codes": codes})
+            # The graphs take float32, and a late variable is a small residual at unit variance.
+            np.testing.assert_allclose(codes, expected[f"z{rank}/codes"], rtol=1e-3, atol=2e-3)
+            np.testing.assert_allclose(decoded, expected[f"z{rank}/decoded"], **CLOSE)
+
+
+def test_files_of_codes_find_their_own_decoder_and_no_other(release):
+    files = sorted(release.glob("codes_*.parquet"))
+    assert files
+    for path in files:
+        _, name, rank = path.stem.split("_")
+        decoded = dimscan.load(release / name).decode(path)
+        with np.load(release / f"{name}.expected.npz") as expected:
+            wanted = expected[f"z{rank}/decoded"]
+        np.testing.assert_allclose(cases.numbers(decoded)[:, -wanted.shape[1] :], wanted, **CLOSE)
+        assert decoded["site"][0] == "s000"
+        with pytest.raises(dimscan.InputError, match="was not made by the model"):
+            dimscan.load(release / "fit_all_tolerances").decode(path)
+
+
+@pytest.mark.parametrize("name", cases.ESTIMATORS)
+def test_a_pickled_estimator_gives_what_it_did_and_pickles_again(release, name):
+    estimator = pickle.loads((release / f"{name}.pickle").read_bytes())
+    for each in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert_as_expected(cases.estimator_outputs(each, cases.table_in(release)), release, name)
+
+
+@pytest.mark.parametrize("name", cases.RUNS)
+def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, name, tmp_path):
+    (verb, options), stored = cases.RUNS[name], dimscan.load(release / name)
+    table, folder = cases.table_in(release), copied(release, name, tmp_path)
+    run = verb(table, folder, progress=Recorder(), **options)
+    assert networks_in(folder) == networks_in(stored.path)
+    assert_holds(run.summary, stored.summary)
+    for variable, values in stored.observables.variables.items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(run.observables[variable], values, **CLOSE, err_msg=variable)
+        else:
+            np.testing.assert_array_equal(run.observables[variable], values, err_msg=variable)
+    assert_as_expected(cases.run_outputs(run, table), release, name)
+
+
+def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
+    folder, whole = copied(release, "unfinished", tmp_path), dimscan.load(release / "fit")
+    with pytest.raises(dimscan.InputError, match="unfinished"):
+        dimscan.load(folder)
+    kept = networks_in(folder)
+    run = dimscan.fit(cases.table_in(release), folder, progress=Recorder(), **cases.RUNS["fit"][1])
+    assert kept.items() < networks_in(folder).items()
+    assert run.effective_dimension("1%") == whole.effective_dimension("1%") == 2
+
+
+def test_shards_merge_to_the_scan(release, tmp_path):
+    shards = [copied(release, f"shard{shard[0]}", tmp_path) for shard in cases.SHARDS]
+    run = dimscan.merge(shards, tmp_path / "merged", progress=Recorder())
+    assert_holds(run.summary, dimscan.load(release / "scan").summary)
+    assert_as_expected(cases.run_outputs(run, cases.table_in(release)), release, "scan")
