@@ -130,7 +130,7 @@ class Presented:
 
 def _just_above(error: float) -> float | None:
     """The least tolerance of two digits that this error meets, if there is a useful one."""
-    if is_exact(error) or error >= 0.99:
+    if is_exact(error) or not 0 < error < 0.99:  # an excess can be below zero
         return None
     exponent = math.floor(math.log10(error)) - 1
     return float(f"{math.floor(error / 10**exponent) + 1}e{exponent}")
