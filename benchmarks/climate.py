@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.data import worldclim
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.data.rows import Parts, Rows
-from dimscan.intake import Intake
+from dimscan.datasets import worldclim
 from dimscan.progress import Progress
+from dimscan.read_options import Intake
 
 
 def layers() -> Path:

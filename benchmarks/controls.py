@@ -16,7 +16,7 @@ from common import parser_for, read_table, write_table
 from sklearn.datasets import load_digits, make_swiss_roll
 
 import dimscan
-from dimscan.data.synthetic import curved
+from dimscan.datasets.synthetic import curved
 from dimscan.wording import percent
 
 ROWS = 20_000

@@ -16,7 +16,7 @@ from typing import Any, get_args
 from common import parser_for, read_table, write_table
 
 import dimscan
-from dimscan.data import worldclim
+from dimscan.datasets import worldclim
 from dimscan.settings import TOLERANCES, Effort
 from dimscan.wording import percent
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from common import parser_for, write_table
 
 import dimscan
-from dimscan.data import worldclim
+from dimscan.datasets import worldclim
 from dimscan.settings import Protocol
 
 TEMPERATURES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)

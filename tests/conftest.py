@@ -10,7 +10,7 @@ from hypothesis import settings
 import dimscan
 from dimscan import efforts
 from dimscan.api import _illustrate
-from dimscan.data.synthetic import curved
+from dimscan.datasets.synthetic import curved
 from dimscan.study.supervised import plan
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)

@@ -24,7 +24,10 @@ SCAN |= {"steps": 1500, "columns": FEATURES[:5]}
 RUNS = {
     "fit": (dimscan.fit, QUICK | TRANSFORMS),
     # With every tolerance in view, some ranks go to a network and its residual's components.
-    "fit_all_tolerances": (dimscan.fit, {"effort": "quick", "columns": [*"abcde", "y1", "y2", "y3", "rain"]}),
+    "fit_all_tolerances": (
+        dimscan.fit,
+        {"effort": "quick", "columns": [*"abcde", "y1", "y2", "y3", "rain"]},
+    ),
     "scan": (dimscan.scan, SCAN),
     "regression": (dimscan.fit, QUICK | {"target": ["y1", "y2", "y3"]}),
     "classification": (dimscan.fit, QUICK | {"target": "zone", "encoder": "linear"}),

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from dimscan import EffectiveVariables, InputError, arrays
 from dimscan.data.read import read
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 ALL = Intake()
 

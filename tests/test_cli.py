@@ -15,7 +15,7 @@ import dimscan
 from dimscan.cli import terminal
 from dimscan.cli.app import app
 from dimscan.cli.terminal import TerminalProgress
-from dimscan.intake import DataKeywords, Intake
+from dimscan.read_options import DataKeywords, Intake
 from dimscan.settings import ScanSettings, parse_tolerance
 
 QUICK = ["--depths", "0", "--latents", "3", "--points", "5", "--t-min", "1e-3", "--steps", "600"]

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import dimscan
 from dimscan import InputError
-from dimscan.data.names import Features, Numbered
+from dimscan.io.names import Features, Numbered
 
 FEATURES = ["rain", "Sun", "=1+1", "flat"]
 

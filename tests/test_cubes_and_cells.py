@@ -13,7 +13,7 @@ from scipy import sparse
 import dimscan
 from dimscan import InputError, arrays
 from dimscan.data.read import read
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import dimscan
 from dimscan import DimscanError, InputError
-from dimscan.data import limits
+from dimscan.io import limits
 
 NAMES = ["a.csv", "a.csv.gz", "a.parquet", "a.xlsx", "a.npy", "a.npz", "a.tif", "a.zip"]
 NAMES += ["a.nc", "classic.nc", "a.h5ad"]

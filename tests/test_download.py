@@ -11,7 +11,7 @@ import pytest
 from helpers import Recorder, cli, write_raster
 
 from dimscan import DimscanError, InputError
-from dimscan.data import download, worldclim
+from dimscan.datasets import download, worldclim
 
 NAMES = [f"wc2.1_10m_bio_{number}.tif" for number in range(1, 20)]
 

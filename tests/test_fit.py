@@ -14,7 +14,7 @@ import dimscan
 from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import split
-from dimscan.data.synthetic import curved
+from dimscan.datasets.synthetic import curved
 
 
 def counts(run, curve="best"):

@@ -10,7 +10,7 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read, read_like
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 
 @pytest.fixture

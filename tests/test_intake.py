@@ -13,7 +13,7 @@ from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.data.sample import Sample
 from dimscan.data.splits import split
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 seeds = st.integers(0, 2**32 - 1)
 

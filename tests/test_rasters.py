@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from dimscan import InputError
 from dimscan.data.read import read
-from dimscan.data.readers import rasters
 from dimscan.data.splits import split
-from dimscan.intake import Intake
+from dimscan.io.geotiff import reader as rasters
+from dimscan.read_options import Intake
 
 ALL = Intake()
 
@@ -254,7 +254,7 @@ def test_another_scenario_and_field_sites_get_the_codes_of_their_values(rng, tmp
 
 
 def test_a_grid_written_in_many_strips_has_nodata_where_it_had(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("dimscan.data.writers.rasters._STRIP_VALUES", 1)
+    monkeypatch.setattr("dimscan.io.geotiff.writer._STRIP_VALUES", 1)
     bands = np.full((2, 70, 5), np.nan)
     bands[:, [*range(10, 20), *range(66, 70)]] = rng.normal(size=(2, 14, 5))
     run = small_fit(stack := write_raster(tmp_path / "a.tif", bands), tmp_path / "run")

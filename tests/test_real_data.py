@@ -10,7 +10,7 @@ from helpers import Recorder, small_fit
 import dimscan
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 
 @pytest.fixture(scope="module")

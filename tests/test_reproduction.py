@@ -18,7 +18,7 @@ from dimscan import InputError
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.engine.network import decode, encode, initialise
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 from dimscan.settings import Compute, ScanSettings
 from dimscan.spectrum import linear
 from dimscan.store.fits import Fit

@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import arrays
 
 from dimscan import InputError
 from dimscan.data.read import read
-from dimscan.data.readers import delimited
-from dimscan.intake import Intake
+from dimscan.io.table import text as delimited
+from dimscan.read_options import Intake
 
 ALL = Intake()
 

@@ -14,7 +14,7 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.read import read
 from dimscan.data.splits import folded, split
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 
 pytestmark = pytest.mark.usefixtures("untrained")
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import dimscan
 from dimscan.data.read import read
-from dimscan.intake import Intake
+from dimscan.read_options import Intake
 from timing.rounds import DIMSCAN, Samples, command, in_turns, ratios
 
 TOLERANCE, ROUNDS = 0.01, 7

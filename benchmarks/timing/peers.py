@@ -13,8 +13,8 @@ import numpy as np
 import dimscan
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
-from dimscan.data.synthetic import curved
-from dimscan.intake import Intake
+from dimscan.datasets.synthetic import curved
+from dimscan.read_options import Intake
 from timing import alternatives
 from timing.rounds import Samples
 

@@ -5,16 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from dimscan.data.formats import Data
 from dimscan.data.labels import Input
-from dimscan.data.names import Features
 from dimscan.data.prepare import Prepared, prepare, prepare_split
 from dimscan.data.read import read, read_like
 from dimscan.data.splits import folded
 from dimscan.errors import InputError
 from dimscan.files import write_atomically
-from dimscan.intake import DataKeywords, Intake, PathLike, several
+from dimscan.io.formats import Data
+from dimscan.io.names import Features
 from dimscan.progress import Progress
+from dimscan.read_options import DataKeywords, Intake, PathLike, several
 from dimscan.run import Run
 from dimscan.settings import (
     Checks,

@@ -5,14 +5,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from dimscan.arrays import row_slices
-from dimscan.data.formats import Data
 from dimscan.data.read import read
 from dimscan.data.scaling import varies
 from dimscan.data.splits import split
 from dimscan.data.targets import describe
 from dimscan.errors import InputError
-from dimscan.intake import DataKeywords, Intake
+from dimscan.io.formats import Data
 from dimscan.progress import Progress
+from dimscan.read_options import DataKeywords, Intake
 from dimscan.settings import ScanSettings, require_seed
 
 

@@ -13,7 +13,7 @@ from dimscan.explain.explanation import Explanation
 from dimscan.explain.subject import Subject
 from dimscan.explain.tables import explanation_of
 from dimscan.files import write_atomically
-from dimscan.intake import PathLike
+from dimscan.read_options import PathLike
 from dimscan.report.numbers import is_exact
 from dimscan.settings import parse_tolerance
 from dimscan.store.folder import RunFolder

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
-from dimscan.intake import FileKeywords, TableKeywords
+from dimscan.read_options import FileKeywords, TableKeywords
 
 _FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
 _File = Annotated[Path, Option("--output", "-o", metavar="FILE", help=_FORMATS)]

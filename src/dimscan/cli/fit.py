@@ -9,7 +9,7 @@ from typer import Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
-from dimscan.intake import DataKeywords
+from dimscan.read_options import DataKeywords
 from dimscan.settings import Checks, Compute, Effort, FitSettings
 
 
@@ -67,7 +67,7 @@ def fit(
 
 
 def _suffix_like(path: Path) -> str:
-    from dimscan.data.formats import format_of
+    from dimscan.io.formats import format_of
 
     form = format_of(path)
     if path.is_dir() or form in ("geotiff", "zip"):

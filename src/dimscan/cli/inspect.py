@@ -8,7 +8,7 @@ from typer import Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable, table
-from dimscan.intake import DataKeywords
+from dimscan.read_options import DataKeywords
 from dimscan.settings import ScanSettings
 
 _MOST_LISTED = 30  # features
@@ -33,7 +33,7 @@ def inspect(
 
 
 def _show(found: dict[str, Any]) -> None:
-    from dimscan.data.names import by_reason, listed
+    from dimscan.io.names import by_reason, listed
 
     console, features = plain_console(), found["features"]
     console.print(f"{found['rows']:,} rows of {len(features):,} features would be used.")

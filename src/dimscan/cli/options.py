@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dimscan.intake import Intake, SplitBy, TaskKind
+from dimscan.read_options import Intake, SplitBy, TaskKind
 from dimscan.settings import Device, Encoder, Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"

@@ -37,8 +37,8 @@ def demo(
 ) -> None:
     """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
     from dimscan.cli.results import show_fit
-    from dimscan.data import synthetic, worldclim
-    from dimscan.data.formats import Data
+    from dimscan.datasets import synthetic, worldclim
+    from dimscan.io.formats import Data
 
     output = output or Path(f"dimscan-demo-{data}")
     progress = TerminalProgress()
@@ -85,6 +85,6 @@ def download(
     ] = None,
 ) -> None:
     """Fetch WorldClim's 19 bioclimatic layers into $DIMSCAN_DATA, and print their folder."""
-    from dimscan.data import worldclim
+    from dimscan.datasets import worldclim
 
     print(worldclim.obtain(resolution, url, TerminalProgress()))

@@ -7,7 +7,7 @@ from dimscan.cli import options
 from dimscan.cli.options import option
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.errors import InputError
-from dimscan.intake import DataKeywords
+from dimscan.read_options import DataKeywords
 from dimscan.settings import Checks, Compute, Protocol, Ranking, ScanSettings
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"

@@ -1,1 +1,1 @@
-"""Files and arrays to one `Dataset`, and from there to scaled, split rows."""
+"""From an opened input to scaled, split rows."""

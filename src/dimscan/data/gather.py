@@ -9,15 +9,15 @@ import pandas as pd
 from dimscan.arrays import BoolArray
 from dimscan.data import screening
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.names import listed
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
-from dimscan.data.source import Block, Source, watched
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import TargetFile
 from dimscan.data.transforms import Wanted
 from dimscan.errors import InputError
+from dimscan.io.names import listed
+from dimscan.io.source import Block, Source, watched
 from dimscan.progress import Progress
 
 

@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from dimscan.arrays import IntArray
-from dimscan.data.arrow import as_floats, decoded
-from dimscan.data.formats import Data, opened, paths_in
-from dimscan.data.names import Features, shortened
-from dimscan.data.readers.rasters import Rasters
-from dimscan.data.readers.tables import Table
-from dimscan.data.source import Source
 from dimscan.errors import InputError
-from dimscan.intake import Intake
+from dimscan.io.arrow import as_floats, decoded
+from dimscan.io.formats import Data, opened, paths_in
+from dimscan.io.geotiff.reader import Rasters
+from dimscan.io.names import Features, shortened
+from dimscan.io.source import Source
+from dimscan.io.table.reader import Table
+from dimscan.read_options import Intake
 from dimscan.settings import with_tuples
 
 MOST_COLUMNS = 100

@@ -7,15 +7,15 @@ import numpy as np
 
 from dimscan.data import roles, screening
 from dimscan.data.dataset import Dataset
-from dimscan.data.formats import Data, opened, require_use
 from dimscan.data.gather import gather
-from dimscan.data.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
-from dimscan.data.source import Source
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
-from dimscan.intake import Intake, TaskKind, flag
+from dimscan.io.formats import Data, opened, require_use
+from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
+from dimscan.io.source import Source
 from dimscan.progress import Progress
+from dimscan.read_options import Intake, TaskKind, flag
 
 
 def read(data: Data, intake: Intake, seed: int = 0, progress: Progress | None = None) -> Dataset:

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dimscan.data.arrow import as_floats, labels_in
 from dimscan.data.dataset import Dataset
-from dimscan.data.geography import on_equal_area_map
-from dimscan.data.names import unknown_column
-from dimscan.data.readers.dates import readings
-from dimscan.data.readers.numerals import MISSING
 from dimscan.data.sample import Columns
-from dimscan.data.source import Block, Source
 from dimscan.errors import InputError
-from dimscan.intake import Intake, flag
+from dimscan.io.arrow import as_floats, labels_in
+from dimscan.io.geography import on_equal_area_map
+from dimscan.io.names import unknown_column
+from dimscan.io.source import Block, Source
+from dimscan.io.table.dates import readings
+from dimscan.io.table.numbers import MISSING
+from dimscan.read_options import Intake, flag
 
 _LABELS = ("group", "time")
 _RANGES = {

@@ -8,10 +8,10 @@ import pandas as pd
 
 from dimscan.arrays import IntArray
 from dimscan.data.dataset import Dataset
-from dimscan.data.names import listed
-from dimscan.data.units import Units, distinct_rows, units_of
+from dimscan.data.split_units import Units, distinct_rows, units_of
 from dimscan.errors import InputError
-from dimscan.intake import FEWEST_ROWS
+from dimscan.io.names import listed
+from dimscan.read_options import FEWEST_ROWS
 
 _PARTS = 3
 _TRAIN_SHARE = 0.7

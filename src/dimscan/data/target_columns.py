@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from dimscan.arrays import FloatArray
 from dimscan.data import screening
-from dimscan.data.arrow import as_floats, labels_in
 from dimscan.data.dataset import Dataset, Label, Task
-from dimscan.data.names import listed, loosely, matching, natural
-from dimscan.data.readers.numerals import MISSING
-from dimscan.data.readers.tables import Table
-from dimscan.data.source import Block, Source
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
-from dimscan.intake import TaskKind
+from dimscan.io.arrow import as_floats, labels_in
+from dimscan.io.names import listed, loosely, matching, natural
+from dimscan.io.source import Block, Source
+from dimscan.io.table.numbers import MISSING
+from dimscan.io.table.reader import Table
+from dimscan.read_options import TaskKind
 
 MOST_CLASSES = 256
 # Whole numbers are taken for classes if there are two, or up to this many that are all common.

@@ -10,15 +10,15 @@ import pandas as pd
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.formats import format_of, opened
-from dimscan.data.names import Numbered
-from dimscan.data.readers.frames import PandasFrame
-from dimscan.data.readers.matrices import mapped
-from dimscan.data.readers.rasters import Rasters
-from dimscan.data.source import EMPTY, Block, Source
 from dimscan.data.target_columns import TargetColumns
 from dimscan.errors import InputError
-from dimscan.intake import Intake
+from dimscan.io.formats import format_of, opened
+from dimscan.io.geotiff.reader import Rasters
+from dimscan.io.names import Numbered
+from dimscan.io.numpy.reader import mapped
+from dimscan.io.source import EMPTY, Block, Source
+from dimscan.io.table.frames import PandasFrame
+from dimscan.read_options import Intake
 
 _NO_TARGETS = ("identifier", "row number", EMPTY)
 

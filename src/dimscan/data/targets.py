@@ -7,9 +7,9 @@ import numpy as np
 
 from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.names import listed
 from dimscan.data.scaling import Scaler, extremes, fit_scaler, varies
 from dimscan.errors import InputError
+from dimscan.io.names import listed
 
 
 @dataclass(frozen=True)

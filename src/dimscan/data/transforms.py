@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.data.names import listed, matching
 from dimscan.errors import InputError
+from dimscan.io.names import listed, matching
 
 TURN = 2 * math.pi
 _PERIODS = {"degrees": 360.0, "radians": TURN}

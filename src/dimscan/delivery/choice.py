@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.data.names import listed
 from dimscan.errors import InputError
+from dimscan.io.names import listed
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.settings import parse_tolerance, require_whole

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from dimscan.arrays import FloatArray
-from dimscan.data.readers.rasters import Rasters
 from dimscan.data.scaling import FLOAT32_SAFE
-from dimscan.data.source import Block, Source, watched
 from dimscan.data.targets import Targets
-from dimscan.data.writers.output import ERROR, Output
 from dimscan.delivery.choice import Family
 from dimscan.delivery.columns import code_columns, feature_columns
 from dimscan.errors import InputError
+from dimscan.io.geotiff.reader import Rasters
+from dimscan.io.output import ERROR, Output
+from dimscan.io.source import Block, Source, watched
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.folder import RunFolder

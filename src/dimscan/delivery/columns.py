@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dimscan.data.names import Features, Numbered, listed
 from dimscan.data.read import measurements
-from dimscan.data.source import Source
-from dimscan.data.writers.output import CODE_NAME
 from dimscan.errors import InputError
+from dimscan.io.names import Features, Numbered, listed
+from dimscan.io.output import CODE_NAME
+from dimscan.io.source import Source
 from dimscan.progress import Progress
 
 

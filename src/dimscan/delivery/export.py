@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.data.names import listed
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
 from dimscan.extras import require
 from dimscan.files import atomically
+from dimscan.io.names import listed
 from dimscan.progress import Progress
 
 

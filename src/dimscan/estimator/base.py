@@ -17,15 +17,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
-from dimscan.data.names import Numbered
 from dimscan.data.prepare import Prepared
-from dimscan.data.readers.matrices import Matrix
 from dimscan.data.roles import Roles
 from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
-from dimscan.intake import Intake
+from dimscan.io.names import Numbered
+from dimscan.io.numpy.reader import Matrix
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
+from dimscan.read_options import Intake
 from dimscan.settings import (
     Checks,
     Compute,

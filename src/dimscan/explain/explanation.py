@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from dimscan.data.writers.tables import FORMULA
 from dimscan.errors import InputError
 from dimscan.files import write_atomically
-from dimscan.intake import PathLike
+from dimscan.io.table.writer import FORMULA
+from dimscan.read_options import PathLike
 from dimscan.wording import variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
 from dimscan.arrays import FloatArray, IntArray
-from dimscan.data.cube_layout import CubeLayout, even_axis, feature_names
 from dimscan.data.maps import Frame
-from dimscan.data.source import Axis
 from dimscan.explain.subject import Subject
+from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
+from dimscan.io.source import Axis
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.arrays import FloatArray
-from dimscan.data.names import listed
 from dimscan.errors import InputError
 from dimscan.explain.subject import Subject
+from dimscan.io.names import listed
 from dimscan.report.cards import correlations, labelled
 from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
 from dimscan.report.scatter import colourings, error_name, most_telling

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dimscan.data.names import listed
+from dimscan.io.names import listed
 from dimscan.report.numbers import share
 from dimscan.report.sentences import answer, certainty
 from dimscan.spectrum.intervals import FEWEST_TO_RESAMPLE, RESAMPLES

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.data.names import by_reason, listed
 from dimscan.explain.subject import Subject
+from dimscan.io.names import by_reason, listed
 from dimscan.report import counts, numbers, sentences, task
 from dimscan.report.curve import curve_chart, stops
 from dimscan.report.meaning_section import (

@@ -9,9 +9,9 @@ import pandas as pd
 
 from dimscan.arrays import FloatArray
 from dimscan.data.labels import MOST_COLUMNS, Column
-from dimscan.data.names import natural
 from dimscan.data.rows import Parts
 from dimscan.explain.subject import Subject
+from dimscan.io.names import natural
 from dimscan.report.cards import MOST_CARDS
 from dimscan.report.numbers import rounded
 

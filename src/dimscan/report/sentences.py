@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from dimscan.data.names import listed, shortened
+from dimscan.io.names import listed, shortened
 from dimscan.report import task
 from dimscan.report.numbers import is_exact, share, spread
 from dimscan.spectrum.intervals import dimension_interval

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.arrays import FloatArray
-from dimscan.data.names import shortened
+from dimscan.io.names import shortened
 from dimscan.wording import percent
 
 FORMATS = ("png", "pdf")

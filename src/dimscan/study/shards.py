@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dimscan.data.names import listed
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
+from dimscan.io.names import listed
 from dimscan.progress import Progress
 from dimscan.settings import Checks, ScanSettings, Shard
 from dimscan.store.fits import Point, read_fit

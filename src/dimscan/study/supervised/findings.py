@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dimscan.data.names import listed
 from dimscan.efforts import FEWEST_TO_TRAIN
+from dimscan.io.names import listed
 from dimscan.store.scores import linear_model
 from dimscan.store.summary import Summary
 from dimscan.study.findings import creases

@@ -1,1 +1,0 @@
-"""Blocks of rows to each kind of output."""

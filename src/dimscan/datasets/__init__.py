@@ -1,0 +1,1 @@
+"""Data to try dimscan on: downloaded, or generated."""

@@ -1,0 +1,99 @@
+"""Fetch WorldClim's bioclimatic layers. Its terms forbid shipping them, so each user does."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+from typing import BinaryIO, get_args
+
+from platformdirs import user_data_path
+
+from dimscan.datasets.download import fetch, require_web_address
+from dimscan.errors import DimscanError, InputError
+from dimscan.files import PARTIAL_SUFFIX
+from dimscan.io.geotiff.layers import list_layers, require_rasterio
+from dimscan.progress import Progress
+from dimscan.settings import Resolution, require_choice
+
+_OFFICIAL_URL = "https://geodata.ucdavis.edu/climate/worldclim/2_1/base"
+CREDIT = (
+    "WorldClim 2.1. Cite: Fick, S.E. and Hijmans, R.J. (2017), International Journal of "
+    "Climatology 37(12).\nTerms: free for academic and other non-commercial use; no redistribution "
+    "or commercial use without permission. See worldclim.org."
+)
+
+_CELLS_PER_DEGREE: dict[Resolution, int] = {"10m": 6, "5m": 12, "2.5m": 24, "30s": 120}
+# From third-party records, not from WorldClim, so a mismatch only warns.
+_SHA256 = {"10m": "00513224583665ec0f2f955a4ec252730c4deb2004cce9e793492a3f26df4dcf"}
+
+
+def data_folder() -> Path:
+    """Where downloads go and are looked for: $DIMSCAN_DATA, or else the user's data folder."""
+    return Path(os.environ.get("DIMSCAN_DATA") or user_data_path("dimscan")).expanduser()
+
+
+def obtain(resolution: Resolution, url: str | None, progress: Progress) -> Path:
+    """The folder of the 19 layers: found, unpacked from a zip put there by hand, or downloaded."""
+    require_choice("resolution", resolution, get_args(Resolution))
+    url = url or _OFFICIAL_URL
+    require_web_address(url)
+    # Each resolution has its own folder, since a scan reads every layer in one.
+    folder = data_folder() / ("worldclim" if resolution == "10m" else f"worldclim-{resolution}")
+    names = [f"wc2.1_{resolution}_bio_{number}.tif" for number in range(1, 20)]
+    progress.notice(CREDIT)
+    if all((folder / name).is_file() for name in names):
+        return folder
+
+    require_rasterio()
+    archive = folder.parent / f"wc2.1_{resolution}_bio.zip"
+    address = f"{url.rstrip('/')}/{archive.name}"
+    by_hand = f"Get {address} some other way, save it as {archive}, and run this command again."
+    supplied = archive.exists()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # A download goes to a file without a name, of which not even kill -9 leaves a piece.
+        with archive.open("rb") if supplied else tempfile.TemporaryFile(dir=folder.parent) as file:
+            if not supplied:
+                fetch(address, file, progress, advice=by_hand)
+            _unpack(file, folder, names, resolution)
+            file.seek(0)
+            recorded = _SHA256.get(resolution)
+            if recorded and hashlib.file_digest(file, "sha256").hexdigest() != recorded:
+                progress.warning(
+                    f"{archive.name} differs from the copy on record. It holds the 19 expected "
+                    "grids and was unpacked, but results may differ a little from published ones."
+                )
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, InputError) as error:
+        failure, origin = (InputError, archive) if supplied else (DimscanError, address)
+        raise failure(
+            f"{origin} is not WorldClim's {resolution} archive ({error}). {by_hand}"
+        ) from error
+    except OSError as error:
+        raise DimscanError(
+            f"Could not write in {folder.parent}: {error.strerror}. "
+            "Free some space, or set DIMSCAN_DATA to a folder that you can write in."
+        ) from error
+    return folder
+
+
+def _unpack(archive: BinaryIO, folder: Path, names: list[str], resolution: Resolution) -> None:
+    """Only the expected names are unpacked, and they reach `folder` only once all are sound."""
+    shape = (180 * _CELLS_PER_DEGREE[resolution], 360 * _CELLS_PER_DEGREE[resolution])
+    with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent) as scratch:
+        staged = Path(scratch, folder.name)
+        staged.mkdir()
+        with zipfile.ZipFile(archive) as zipped:
+            for name in names:
+                with zipped.open(name) as packed, (staged / name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+        for layer in list_layers([staged]):
+            if (layer.grid.height, layer.grid.width) != shape:
+                raise InputError(f"{layer.name} has {layer.grid}")
+        if folder.exists():
+            for name in names:
+                (staged / name).replace(folder / name)
+        else:
+            staged.replace(folder)

@@ -1,0 +1,1 @@
+"""Files and objects to blocks of rows, and back."""

@@ -1,0 +1,1 @@
+"""AnnData objects and their .h5ad files."""

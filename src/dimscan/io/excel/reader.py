@@ -1,0 +1,154 @@
+"""One sheet of an Excel workbook."""
+
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+from openpyxl.utils.exceptions import InvalidFileException
+
+from dimscan.errors import InputError
+from dimscan.io import limits
+from dimscan.io.arrow import text_array
+from dimscan.io.names import listed
+from dimscan.io.source import ORIGIN, reading
+from dimscan.io.table.frames import Columns
+from dimscan.io.table.header import Layout, Row, find_layout
+from dimscan.io.table.numbers import TWO_READINGS, Numerals
+from dimscan.read_options import Intake
+
+_HEAD_ROWS = 200
+_LAST_ROW = 1 << 20  # Excel's
+# openpyxl has no error of its own for a part that is missing or malformed.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, InvalidFileException, LookupError, SyntaxError)
+_DAMAGE_IN_VALUES = (ValueError, TypeError)
+
+Cells = list[list[Any]]
+
+
+class Workbook(Columns):
+    """The sheet is held in memory, each column with its own type if its cells agree on one."""
+
+    takes = ("sheet", "header", "decimal")
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
+            with zipfile.ZipFile(path) as archive:
+                limits.check_members(path, archive.infolist(), limits.WORKBOOK_BYTES)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)  # of styles that it would not save
+                with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+                    title, notes = _chosen_sheet(book, path, intake)
+                    cells = list(_values(book[title]))
+                    origins = [each.value for each in book.custom_doc_props if each.name == ORIGIN]
+                _fill_in_results(cells, path, title)
+
+        label = f'{path}, sheet "{title}"'
+        layout = _layout(cells[:_HEAD_ROWS], intake, label, max(map(len, cells), default=0))
+        notes += layout.notes
+        body = layout.body(_as_text(cells, layout.last), label, notes.append)
+        index = np.array([number - 1 for number, _ in body], dtype=np.int64)
+        columns = [
+            _column([row[at] if at < len(row) else None for row in map(cells.__getitem__, index)])
+            for at in range(layout.first, layout.last)
+        ]
+        super().__init__(label, layout.names, columns, intake)
+        self.index, self.warnings, self.origin = index, notes, next(iter(origins), None)
+
+
+def _chosen_sheet(book: Any, path: Path, intake: Intake) -> tuple[str, list[str]]:
+    titles = [sheet.title for sheet in book.worksheets]
+    if (asked := intake.sheet) is not None:
+        by_place = {str(number): title for number, title in enumerate(titles, 1)}
+        if asked not in titles and asked not in by_place:
+            raise InputError(
+                f'{path} has no sheet "{asked}". Give --sheet one of: {listed(titles)}.'
+            )
+        return asked if asked in titles else by_place[asked], []
+    heads = {sheet.title: list(islice(_values(sheet), _HEAD_ROWS)) for sheet in book.worksheets}
+    filled = [title for title, head in heads.items() if any(head)] or titles[:1]
+    tables = [title for title in filled if len(filled) == 1 or _holds_numbers(heads[title], intake)]
+    if len(tables) != 1:
+        raise InputError(
+            f"{path} has several sheets that may be the data. Give --sheet one of: "
+            f"{listed(tables or filled)}."
+        )
+    others = [title for title in filled if title not in tables]
+    note = f'Read sheet "{tables[0]}". Left out, with no table of numbers: {listed(others)}.'
+    return tables[0], [note] if others else []
+
+
+def _holds_numbers(head: Cells, intake: Intake) -> bool:
+    try:
+        layout = _layout(head, intake, "", max(map(len, head)))
+    except InputError:  # a doubt about a table is for the user to see
+        return True
+    return layout.numeric > 0 and len(head) > layout.start
+
+
+def _layout(head: Cells, intake: Intake, label: str, width: int) -> Layout:
+    rows = list(_as_text(head, width))
+    return find_layout(rows, width, Numerals(label, intake), intake.header, label)
+
+
+def _values(sheet: Any) -> Iterator[list[Any]]:
+    """Each row without its empty end. A formula comes as its text."""
+    sheet.reset_dimensions()  # the size that a file declares is often wrong
+    for row in islice(sheet.iter_rows(values_only=True), _LAST_ROW):
+        cells = list(row)
+        while cells and cells[-1] is None:
+            cells.pop()
+        yield cells
+
+
+def _fill_in_results(cells: Cells, path: Path, title: str) -> None:
+    """Put each formula's stored result in its place. One that has none stays as its text."""
+
+    def is_formula(value: Any) -> bool:
+        return value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")
+
+    if not any(is_formula(value) for row in cells for value in row):
+        return
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        book[title].reset_dimensions()
+        for row, results in zip(cells, book[title].iter_rows(), strict=False):
+            for place, (value, result) in enumerate(zip(row, results, strict=False)):
+                if is_formula(value):
+                    stored = result.value is not None or result.data_type != "n"
+                    row[place] = result.value if stored else getattr(value, "text", str(value))
+
+
+def _as_text(cells: Cells, width: int) -> Iterator[Row]:
+    for number, row in enumerate(cells, 1):
+        yield number, [*map(_text, row), *[""] * (width - len(row))] if row else []
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime) and not (value.hour or value.minute or value.second):
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def _column(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds and str not in kinds and (len(kinds) == 1 or kinds == {int, float}):
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError):  # a whole number of twenty digits
+            pass
+
+    def unmistakable(value: Any) -> str:
+        """A number that Excel holds as 1.234 must not be read as 1234 beside text such as 1,5."""
+        text = _text(value)
+        return f"{text}0" if isinstance(value, float) and re.match(TWO_READINGS, text) else text
+
+    return text_array([None if value is None else unmistakable(value) for value in values])

@@ -1,0 +1,76 @@
+"""Where rows lie on an equal-area map, and how much ground a raster's cells cover."""
+
+import numpy as np
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.io.geotiff.grid import Grid
+
+_EARTH_RADIUS_KM = 6371.0072  # the sphere with the surface area of the WGS 84 ellipsoid
+_STANDARD_PARALLEL = np.radians(30.0)  # as in EASE-Grid 2.0, the usual global equal-area grid
+_PATCHES = 256  # across a projected map: within one, a cell's area changes by well under 1%
+_POINTS = 1 << 16  # rasterio returns lists, of 32 bytes a number
+
+
+def on_equal_area_map(longitude: FloatArray, latitude: FloatArray) -> FloatArray:
+    """(rows, 2) in km on Lambert's cylindrical map, from radians."""
+    stretch = np.cos(_STANDARD_PARALLEL)
+    on_unit_sphere = np.stack([longitude * stretch, np.sin(latitude) / stretch], 1)
+    return np.asarray(_EARTH_RADIUS_KM * on_unit_sphere)
+
+
+def locate_cells(grid: Grid, index: IntArray) -> tuple[FloatArray, FloatArray] | None:
+    """Cell centres on that map and areas in km², or None if the cells are not all on the Earth."""
+    if grid.crs is None or not (grid.crs.is_geographic or grid.crs.is_projected):
+        return None
+    rows, columns = np.divmod(index, grid.width)
+    longitude, latitude = _angles(grid, rows + 0.5, columns + 0.5)
+    if not np.all(np.abs(latitude) <= np.pi / 2 + 1e-6):
+        return None
+
+    if grid.crs.is_geographic and grid.transform.d == 0:
+        patches = rows
+    else:
+        side = max(1, min(grid.height, grid.width) // _PATCHES)
+        patches = (rows // side) * grid.width + columns // side
+    _, first, patch = np.unique(patches, return_index=True, return_inverse=True)
+
+    def on_sphere(down: float, right: float) -> FloatArray:
+        east, north = _angles(grid, rows[first] + down, columns[first] + right)
+        return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+
+    # Chords in space, unlike differences of longitude, need no care at the date line or a pole.
+    across = on_sphere(0.5, 1.0) - on_sphere(0.5, 0.0)
+    along = on_sphere(1.0, 0.5) - on_sphere(0.0, 0.5)
+    areas = _EARTH_RADIUS_KM**2 * np.linalg.norm(np.cross(across, along, axis=0), axis=0)
+    if not (measured := areas > 0).any():
+        return None
+    areas[~measured] = np.median(areas[measured])  # these reach over the map's edge
+    return on_equal_area_map(longitude, latitude), areas[patch]
+
+
+def _angles(grid: Grid, down: FloatArray, right: FloatArray) -> FloatArray:
+    """(2, points): longitude and latitude in radians, NaN for a point that has none."""
+    from rasterio import warp
+    from rasterio._err import CPLE_BaseError
+
+    assert grid.crs is not None
+    points = np.stack(grid.coordinates(down, right))
+    if grid.crs.is_geographic:
+        return np.asarray(points * grid.crs.units_factor[1])
+
+    def project(part: FloatArray) -> None:
+        try:
+            part[:] = warp.transform(grid.crs, "EPSG:4326", *part)
+        except CPLE_BaseError:  # one point off the map fails them all
+            if part.shape[1] == 1:
+                part[:] = np.nan
+            else:
+                for half in np.array_split(part, 2, axis=1):
+                    project(half)
+
+    project(probe := points[:, :: max(1, points.shape[1] // 16)].copy())
+    if not np.isfinite(probe).any():  # another planet's map, say
+        return np.full_like(points, np.nan)
+    for start in range(0, points.shape[1], _POINTS):
+        project(points[:, start : start + _POINTS])
+    return np.radians(np.where(np.isfinite(points), points, np.nan))

@@ -1,0 +1,188 @@
+"""GeoTIFF layers on one grid, read a strip at a time as one row for each cell that has a value."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.dataset import Dataset
+from dimscan.errors import InputError
+from dimscan.io import limits
+from dimscan.io.geography import locate_cells
+from dimscan.io.geotiff.grid import Grid
+from dimscan.io.geotiff.layers import (
+    Layer,
+    list_layers,
+    open_geotiff,
+    reading_geotiff,
+    require_rasterio,
+)
+from dimscan.io.geotiff.region import Region
+from dimscan.io.source import Axis, Block, Plane, Source, is_nodata
+from dimscan.read_options import Intake
+
+CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
+_STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26
+_OPEN_FILES = 200  # macOS allows 256; any more are opened again for each strip
+
+
+class Rasters(Source):
+    """A cell's index is its place on `grid`, which --bounds may have made smaller."""
+
+    takes = ("bounds", "mask")
+    unit = "cell"
+
+    def __init__(self, paths: Sequence[Path], intake: Intake) -> None:
+        layers = list_layers(paths)
+        mask = Path(intake.mask).resolve() if intake.mask else None
+        masks = [layer for layer in layers if Path(layer.location).resolve() == mask]
+        masks *= len(masks) < len(layers)  # a lone file may be its own mask
+        self._layers = [layer for layer in layers if layer not in masks]
+        label = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
+        super().__init__(label, [layer.name for layer in self._layers], intake)
+        self.unusable = {layer.name: "--mask" for layer in masks}
+        self.origin = layers[0].origin
+        self.files = [path for path in {Path(layer.location) for layer in layers} if path.exists()]
+        self.grid = layers[0].grid
+
+    def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        return {}  # a layer with no value is more likely a mistake than a blank column
+
+    def names_from(self, files: Iterable[Path]) -> list[str]:
+        others = {path.resolve() for path in files}
+        return [layer.name for layer in self._layers if Path(layer.location).resolve() in others]
+
+    def settle_grid(self, chosen: Sequence[int]) -> Region:
+        """Layers that are not read may lie on any grid, so it depends on those that are."""
+        first, *others = (self._layers[column] for column in chosen)
+        for layer in others:
+            if not layer.grid.matches(first.grid):
+                raise InputError(
+                    f"{self.label}: the layers are on different grids.\n  {first.name}: "
+                    f"{first.grid}\n  {layer.name}: {layer.grid}\n"
+                    f'Resample them to one grid (gdalwarp does), or pass --exclude "{layer.name}".'
+                )
+        region = Region(first.grid, self.intake, self.label)
+        self.grid = region.grid
+        if (cells := self.grid.height * self.grid.width) > limits.RASTER_CELLS:
+            raise InputError(
+                f"{self.label} has {cells:,} cells, and the limit is {limits.RASTER_CELLS:,}. "
+                "Take a part with --bounds."
+            )
+        return region
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        region, layers = self.settle_grid(chosen), [self._layers[column] for column in chosen]
+        files = defaultdict(list)
+        for place, layer in enumerate(layers):
+            files[layer.location].append(place)
+        with ExitStack() as stack:
+            # Not entered: GDAL's settings nest, and a writer's would end in the middle of these.
+            require_rasterio().env.set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+            kept_open = {}
+            for location in list(files)[:_OPEN_FILES]:
+                with reading_geotiff(location):
+                    kept_open[location] = open_geotiff(location)
+                stack.callback(kept_open[location].close)
+            stack.callback(region.close)
+            pool = stack.enter_context(ThreadPoolExecutor(min(8, os.cpu_count() or 1)))
+
+            def read(location: str, window: Any) -> list[_Band]:
+                with reading_geotiff(location):
+                    raster = kept_open.get(location)
+                    with nullcontext(raster) if raster else open_geotiff(location) as raster:
+                        bands = [layers[place].band for place in files[location]]
+                        return _bands(raster, bands, window, self.nodata)
+
+            for top, bottom in region.strips(_strip_height(layers, self.grid)):
+                by_file = pool.map(read, files, repeat(region.window(top, bottom)))
+                bands = {
+                    place: band
+                    for places, of_file in zip(files.values(), by_file, strict=True)
+                    for place, band in zip(places, of_file, strict=True)
+                }
+                yield from self._of_strip([bands[at] for at in sorted(bands)], region, top, bottom)
+                del bands
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        rows, columns = np.divmod(index, self.grid.width)
+        x, y = self.grid.coordinates(rows + 0.5, columns + 0.5)
+        prefix = "cell_" if {"x", "y"} & set(self.names) else ""
+        return {f"{prefix}x": pa.array(x), f"{prefix}y": pa.array(y)}
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        if located := locate_cells(self.grid, index):
+            return replace(dataset, positions=located[0], areas=located[1])
+        return replace(
+            dataset.with_warnings(
+                "The layers have no map coordinates that put every cell on the Earth, so all "
+                "cells count alike, and blocks are measured in cells."
+            ),
+            positions=np.stack(np.divmod(index, self.grid.width)[::-1], axis=1).astype(np.float64),
+            position_unit="cells",
+        )
+
+    def place(self, index: int) -> str:
+        x, y = (column[0].as_py() for column in self.identity(np.array([index])).values())
+        return f"at x {x:.8g}, y {y:.8g}"
+
+    def plane(self, index: IntArray) -> Plane:
+        down, across = np.divmod(index, self.grid.width)
+        (a, b, c, d, e, f), crs = self.grid.transform[:6], self.grid.crs
+        if b or d or crs is None:  # a turned grid's edges follow no coordinate
+            return Plane(across, down, Axis("Column"), Axis("Line", step=-1))
+        names = ("Longitude", "Latitude") if crs.is_geographic else ("x", "y")
+        x, y = (f"{name} ({crs.units_factor[0]}s)" for name in names)
+        return Plane(across, down, Axis(x, c, a), Axis(y, f, e))
+
+    def unit_of(self, column: int) -> str:
+        return self._layers[column].unit
+
+    def _of_strip(
+        self, bands: list["_Band"], region: Region, top: int, bottom: int
+    ) -> Iterator[Block]:
+        missing = np.ones(len(bands[0][0]), bool)
+        for stored, _, _ in bands:
+            missing &= np.isnan(stored)
+        (cells,) = np.nonzero(~missing & region.inside(top, bottom))
+        step = self.block_rows(len(bands))
+        for some in (cells[start : start + step] for start in range(0, len(cells), step)):
+            values = np.empty((len(bands), len(some)))
+            for row, (stored, scale, offset) in zip(values, bands, strict=True):
+                row[:] = stored[some]
+                row *= scale
+                row += offset
+            yield Block(self.without_nodata(values.T.copy()), some + top * self.grid.width)
+
+
+_Band = tuple[FloatArray, float, float]  # stored values, NaN where missing; scale; offset
+
+
+def _bands(raster: Any, bands: list[int], window: Any, marks: Sequence[float]) -> list[_Band]:
+    stored = raster.read(bands, window=window, out_dtype=np.result_type(raster.dtypes[0], "f4"))
+    found = []
+    for band, values in zip(bands, stored.reshape(len(bands), -1), strict=True):
+        tag = raster.nodatavals[band - 1]
+        for mark in marks if tag is None or np.isnan(tag) else (tag, *marks):
+            values[is_nodata(values, float(mark))] = np.nan
+        if {flag.name for flag in raster.mask_flag_enums[band - 1]} - {"all_valid", "nodata"}:
+            values[raster.read_masks(band, window=window).ravel() == 0] = np.nan
+        found.append((values, raster.scales[band - 1], raster.offsets[band - 1]))
+    return found
+
+
+def _strip_height(layers: Sequence[Layer], grid: Grid) -> int:
+    """Whole tiles where memory allows, so that none is unpacked twice."""
+    tile, line = max(layer.block_height for layer in layers), grid.width * len(layers)
+    if tile * line > _MOST_STRIP_VALUES:
+        return max(1, _MOST_STRIP_VALUES // line)
+    return tile * max(1, _STRIP_VALUES // (tile * line))

@@ -1,0 +1,139 @@
+"""--bounds and --mask: the part of a grid to use. A cell is in it if its centre is."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimscan.arrays import BoolArray, FloatArray
+from dimscan.errors import InputError
+from dimscan.io.geotiff.grid import Grid
+from dimscan.io.geotiff.layers import SUFFIXES, open_geotiff, reading_geotiff
+from dimscan.io.source import reading
+from dimscan.read_options import Intake
+
+
+class Region:
+    """`grid` is the smallest part of the whole that holds the bounds. Lines count from its top."""
+
+    def __init__(self, whole: Grid, intake: Intake, source: str) -> None:
+        self._whole, self._bounds, self._mask = whole, intake.bounds, intake.mask
+        self._top, self._left, self.grid = 0, 0, whole
+        self._opened = ExitStack()
+        self._mask_reader: Any = None
+        if self._bounds:
+            self._crop(source)
+        self._shapes = self._polygons() if self._mask and not self._is_raster() else None
+
+    def strips(self, height: int) -> Iterator[tuple[int, int]]:
+        """First and last lines, cut where the whole grid's strips of that height would be."""
+        lines = self.grid.height
+        return pairwise([0, *range(height - self._top % height, lines, height), lines])
+
+    def window(self, top: int, bottom: int) -> tuple[tuple[int, int], tuple[int, int]]:
+        """These lines on the whole grid."""
+        return (self._top + top, self._top + bottom), (self._left, self._left + self.grid.width)
+
+    def inside(self, top: int, bottom: int) -> BoolArray:
+        """(cells of these lines,)"""
+        inside = np.ones((bottom - top, self.grid.width), bool)
+        if self._bounds:
+            down, right = np.arange(top, bottom)[:, None] + 0.5, np.arange(self.grid.width) + 0.5
+            x, y = self.grid.coordinates(down, right)
+            inside &= self._within_x(x) & self._within_y(y)
+        if self._shapes is not None:
+            from rasterio import features
+
+            place = _shifted(self.grid, top, 0).transform
+            inside &= features.geometry_mask(self._shapes, inside.shape, place, invert=True)
+        elif self._mask:
+            inside &= self._marked(top, bottom)
+        return inside.ravel()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _within_x(self, x: FloatArray) -> BoolArray:
+        west, _, east, _ = self._bounds or ()
+        if self._whole.crs and self._whole.crs.is_geographic:
+            # This serves a grid from 0 to 360, and bounds that cross the date line.
+            return np.asarray(np.mod(x - west, 360) <= east - west + 360 * (east < west))
+        return (x >= west) & (x <= east)
+
+    def _within_y(self, y: FloatArray) -> BoolArray:
+        _, south, _, north = self._bounds or ()
+        return (y >= south) & (y <= north)
+
+    def _crop(self, source: str) -> None:
+        whole = self._whole
+        if whole.transform.b or whole.transform.d:  # rotated, so no line is all outside
+            return
+        x, _ = whole.coordinates(np.zeros(1), np.arange(whole.width) + 0.5)
+        _, y = whole.coordinates(np.arange(whole.height) + 0.5, np.zeros(1))
+        (columns,), (rows,) = np.nonzero(self._within_x(x)), np.nonzero(self._within_y(y))
+        if not (columns.size and rows.size):
+            raise InputError(
+                f"--bounds holds no cell of {source}, which has {whole}. Give west, south, east "
+                "and north in those coordinates."
+            )
+        self._top, self._left = int(rows[0]), int(columns[0])
+        size = {"height": int(np.ptp(rows)) + 1, "width": int(np.ptp(columns)) + 1}
+        self.grid = replace(_shifted(whole, self._top, self._left), **size)
+
+    def _is_raster(self) -> bool:
+        return str(self._mask).lower().endswith(SUFFIXES)
+
+    def _marked(self, top: int, bottom: int) -> BoolArray:
+        """Where the mask raster is neither 0 nor missing, by its nearest cell."""
+        from rasterio.vrt import WarpedVRT
+
+        with reading_geotiff(str(self._mask)):
+            if self._mask_reader is None:
+                raster = open_geotiff(str(self._mask))
+                self._opened.callback(raster.close)
+                own = Grid(raster.height, raster.width, raster.transform, raster.crs)
+                whole = self._whole
+                if not own.matches(whole):
+                    if not (own.crs and whole.crs):
+                        raise InputError(
+                            f"{self._mask} has {own}, and the layers have {whole}. Without a CRS "
+                            "for each, give --mask a raster on the layers' own grid."
+                        )
+                    raster = WarpedVRT(raster, **vars(whole))
+                    self._opened.callback(raster.close)
+                self._mask_reader = raster
+            marks = self._mask_reader.read(1, window=self.window(top, bottom), masked=True)
+        return np.asarray(np.nan_to_num(marks.filled(0)) != 0)
+
+    def _polygons(self) -> list[Any]:
+        from rasterio import features, warp
+        from rasterio._err import CPLE_BaseError
+
+        path = Path(str(self._mask))
+        if path.suffix.lower() not in (".geojson", ".json") or not self._whole.crs:
+            raise InputError(
+                f"--mask cannot use {path}. Give a GeoTIFF, or for layers that have a CRS, "
+                "polygons as .geojson."
+            )
+        with reading(
+            path, "GeoJSON", ValueError, LookupError, TypeError, AttributeError, CPLE_BaseError
+        ):
+            content = json.loads(path.read_bytes())
+            shapes = [each.get("geometry", each) for each in content.get("features", [content])]
+            if not shapes or not all(map(features.is_valid_geom, shapes)):
+                raise ValueError("it holds no shapes, or an empty one")
+            # Only an EPSG code is taken from the file: GDAL would follow a path or an address.
+            code = content.get("crs", {}).get("properties", {}).get("name", "CRS84").split(":")[-1]
+            crs = f"EPSG:{4326 if code == 'CRS84' else int(code)}"
+            return list(warp.transform_geom(crs, self._whole.crs, shapes))
+
+
+def _shifted(grid: Grid, down: int, right: int) -> Grid:
+    a, b, _, d, e, _ = grid.transform[:6]
+    x, y = grid.coordinates(np.array(float(down)), np.array(float(right)))
+    return replace(grid, transform=type(grid.transform)(a, b, float(x), d, e, float(y)))

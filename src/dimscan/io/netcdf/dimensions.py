@@ -1,0 +1,99 @@
+"""What a NetCDF's variables and dimensions are: measurements or coordinates, rows or features."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import xarray as xr
+
+from dimscan.errors import InputError
+from dimscan.io.names import EXCLUDED, NOT_SELECTED, listed
+from dimscan.read_options import Intake
+
+AXES = {  # by name, and by the CF conventions' units
+    "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
+    "lat": (r"lat|latitude|nav_lat|xlat", r"degrees?_?n(orth)?"),
+    "time": (r"time|t|date|year|valid_time", r".* since .*"),
+}
+MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
+_BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
+_REFERENCES = ("bounds", "climatology", "grid_mapping")
+
+
+def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
+    """Bounds, projections and positions are often stored as if they were data."""
+    stacked = [
+        dim for dim, index in content.indexes.items() if index.nlevels > 1 and dim in content.dims
+    ]
+    content = content.reset_index(stacked) if stacked else content
+    referred = {
+        str(properties.get(key))
+        for variable in content.variables.values()
+        for properties in (variable.attrs, variable.encoding)
+        for key in _REFERENCES
+    }
+    positions = f"{AXES['lon'][0]}|{AXES['lat'][0]}"
+    return content.set_coords(
+        name
+        for name in content.data_vars
+        if name in referred
+        or _BOUNDS_NAME.fullmatch(str(name))
+        or re.fullmatch(positions, str(name).lower())
+    )
+
+
+def candidate_variables(
+    content: xr.Dataset, intake: Intake, label: str
+) -> tuple[list[str], dict[str, str]]:
+    """The variables that may hold features, and the reason for each that may not."""
+    names = [str(name) for name in content.data_vars]
+    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat, *intake.target)
+    narrowed = intake.columns and set(intake.columns) <= set(names)
+    unusable = {}
+    for name in names:
+        if name in intake.exclude:
+            unusable[name] = EXCLUDED
+        elif narrowed and name not in (*intake.columns, *roles):
+            unusable[name] = NOT_SELECTED
+        elif content[name].dtype.kind not in "biuf":
+            unusable[name] = "not numbers"
+        elif content[name].size <= 1:
+            unusable[name] = "at most one value"
+    if not (variables := [name for name in names if name not in unusable]):
+        found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
+        raise InputError(
+            f"{label} has no variable of measurements; it has {found}. Check the file."
+        )
+    return variables, unusable
+
+
+def row_dims(
+    content: xr.Dataset, variables: list[str], asked: Sequence[str], label: str
+) -> tuple[str, ...]:
+    layouts = Counter(tuple(map(str, content[name].dims)) for name in variables)
+    main = max(layouts, key=lambda dims: (len(dims), layouts[dims]))
+    long = [dim for dim in main if content.sizes[dim] > 1]
+    if not asked and len(layouts) == 1 and (len(long) == 1 or is_map(long)):
+        return main
+    for dims in (main, *layouts):
+        if asked and set(asked) <= set(dims):
+            return tuple(dim for dim in dims if dim in asked)
+
+    plane = [dim for dim in long if MAP_DIMENSION.fullmatch(dim)]
+    choices = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
+    choices += [long] if layouts[main] > 1 and long not in choices else []
+    described = [
+        f"--sample-dims {','.join(dims)} ({math.prod(content.sizes[dim] for dim in dims):,} rows)"
+        for dims in choices
+    ]
+    cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
+    sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)
+    raise InputError(
+        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: "
+        f"{' or '.join(described)}."
+    )
+
+
+def is_map(dims: Sequence[Hashable]) -> bool:
+    return len(dims) == 2 and all(MAP_DIMENSION.fullmatch(str(dim)) for dim in dims)

@@ -1,0 +1,206 @@
+"""NetCDF and xarray: some dimensions are rows, and each variable's others are its features."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+
+from dimscan.arrays import IntArray
+from dimscan.data.dataset import Dataset
+from dimscan.extras import require
+from dimscan.io import limits
+from dimscan.io.geography import on_equal_area_map
+from dimscan.io.netcdf.dimensions import (
+    AXES,
+    MAP_DIMENSION,
+    candidate_variables,
+    is_map,
+    row_dims,
+    with_coordinates_marked,
+)
+from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
+from dimscan.io.source import ORIGIN, Axis, Block, Plane, Source, reading
+from dimscan.read_options import Intake
+
+_EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
+_DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
+
+Slab = tuple[slice, ...]
+
+
+class Cube(Source):
+    """A row's index is its place among `dims`, the last of which varies fastest."""
+
+    takes = ("sample_dims",)
+
+    def __init__(self, data: Path | xr.Dataset | xr.DataArray, intake: Intake, codes: bool) -> None:
+        self.in_memory = not isinstance(data, Path)
+        label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
+        asked = intake.sample_dims
+        if isinstance(data, xr.DataArray):
+            if data.ndim == 2 and not asked and not is_map(data.dims):
+                asked = (str(data.dims[0]),)  # as for any array
+            data = data.to_dataset(name=data.name or "value")
+        self._opened = _open(data) if isinstance(data, Path) else data
+        try:
+            self.content = with_coordinates_marked(self._opened)
+            variables, unusable = candidate_variables(self.content, intake, label)
+            if codes:
+                asked = tuple(map(str, self.content[variables[0]].dims))
+            self.dims = row_dims(self.content, variables, asked, label)
+            for name in variables:
+                if lacking := [dim for dim in self.dims if dim not in self.content[name].dims]:
+                    unusable[name] = f"no dimension {lacking[0]}"
+            self._variables = [name for name in variables if name not in unusable]
+            self.shape = tuple(self.content.sizes[dim] for dim in self.dims)
+            counts = [self.content[name].size // math.prod(self.shape) for name in self._variables]
+            limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(self.dims)},")
+            self._starts = np.cumsum([0, *counts])
+            self._layout = CubeLayout.of(self.content, self._variables, self.dims)
+            super().__init__(label, feature_names(self._layout), intake)
+        except BaseException:
+            self.close()
+            raise
+        self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
+
+    def skeleton(self) -> xr.Dataset:
+        """The rows' coordinates, with their bounds."""
+        return companions(self.content, self.dims, self._variables)
+
+    def slab(self, index: IntArray) -> Slab:
+        """Where one block's rows lie."""
+        first, last = np.transpose(np.unravel_index(index[[0, -1]], self.shape))
+        return tuple(slice(start, end + 1) for start, end in zip(first, last, strict=True))
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        columns = np.array(chosen)
+        owners = np.searchsorted(self._starts, columns, side="right") - 1
+        start = 0
+        for slab in _slabs(self.shape, self.block_rows(len(self.names))):
+            rows = math.prod(part.stop - part.start for part in slab)
+            values = np.empty((rows, len(columns)))
+            for owner in np.unique(owners):
+                variable = self.content.variables[self._variables[owner]]
+                with reading(self.label, "NetCDF", *_DAMAGE):
+                    part = variable.isel(dict(zip(self.dims, slab, strict=True))).compute()
+                flat = part.transpose(*self.dims, ...).values.reshape(rows, -1)
+                values[:, owners == owner] = flat[:, columns[owners == owner] - self._starts[owner]]
+            yield Block(self.without_nodata(values), np.arange(start, start + rows))
+            start += rows
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        places = self._places(index)
+        found = {dim: pa.array(place) for dim, place in places.items()}
+        for name in self._row_coordinates():
+            values = _at(dated(self.content.variables[name]), places)
+            found[name] = pa.array(values if values.dtype.kind in "biufM" else values.astype(str))
+        return found
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        places = self._places(index)
+        dataset = replace(dataset, layout=self._layout.to_text())
+        axes = {axis: self._axis(axis) for axis in AXES}
+        if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
+            known = time in self.content.variables
+            times = _at(self.content.variables[time], places) if known else places[time]
+            if np.unique(times).size > 1:
+                dataset = replace(dataset, times=np.unique(times, return_inverse=True)[1])
+        if axes["lon"] and axes["lat"]:
+            east, north = (_at(self.content.variables[axes[a]], places) for a in ("lon", "lat"))
+            east, north = np.radians(east, dtype=float), np.radians(north, dtype=float)
+            positions = on_equal_area_map(east, north)
+            if np.isfinite(positions).all() and np.ptp(positions, axis=0).any():
+                # Only on a regular grid does a cell's area follow from its latitude.
+                regular = axes["lat"] in self.dims and axes["lon"] in self.dims
+                areas = np.maximum(np.cos(north), 1e-9) if regular else None
+                return replace(dataset, positions=positions, areas=areas)
+        if is_map(plane := self.dims[-2:]):
+            positions = np.column_stack([places[dim] for dim in plane]).astype(np.float64)
+            return replace(dataset, positions=positions, position_unit="cells")
+        return dataset
+
+    def place(self, index: int) -> str:
+        identity = self.identity(np.array([index]))
+        return "at " + ", ".join(f"{dim} {identity[dim][0]}" for dim in self.dims)
+
+    def plane(self, index: IntArray) -> Plane | None:
+        """Of several maps, as at several times, the first."""
+        places = self._places(index)
+        flat = [dim for dim in self.dims if MAP_DIMENSION.fullmatch(dim)]
+        if len(flat) != 2:
+            return None
+        y, x = sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim)))
+        others = [dim for dim in self.dims if dim not in flat]
+        shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
+        first = self.identity(index[[np.argmax(shown)]])
+        caption = ", ".join(f"{dim} {first[dim][0]}" for dim in others)
+        across = np.where(shown, places[x], -1)
+        return Plane(across, places[y], self._map_axis(x), self._map_axis(y), caption)
+
+    def unit_of(self, column: int) -> str:
+        variable = self._variables[np.searchsorted(self._starts, column, side="right") - 1]
+        return str(self.content.variables[variable].attrs.get("units", ""))
+
+    def _map_axis(self, dim: str) -> Axis:
+        return even_axis(dim, self.content.variables.get(dim)) or Axis(f"{dim} (cells)")
+
+    def close(self) -> None:
+        if not self.in_memory:
+            self._opened.close()
+
+    def _places(self, index: IntArray) -> dict[str, Any]:
+        """Each row's position along each of `dims`."""
+        return dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
+
+    def _row_coordinates(self) -> list[str]:
+        coordinates = self.content.coords.items()
+        return [
+            str(name) for name, each in coordinates if each.ndim and {*each.dims} <= {*self.dims}
+        ]
+
+    def _axis(self, axis: str) -> str | None:
+        name_pattern, unit_pattern = AXES[axis]
+        for name in self._row_coordinates():
+            variable = self.content.variables[name]
+            units = str(variable.attrs.get("units", "")).lower()
+            if re.fullmatch(name_pattern, name.lower()) or re.fullmatch(unit_pattern, units):
+                if axis == "time" or variable.dtype.kind in "iuf":
+                    return name
+            elif axis == "time" and variable.dtype.kind == "M":
+                return name
+        return None
+
+
+def _open(path: Path) -> xr.Dataset:
+    with reading(path, "NetCDF", *_DAMAGE):
+        with path.open("rb") as file:
+            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
+        # Where a classic file is cut short, the C library reads zeros and SciPy refuses it.
+        if not classic:
+            require("netCDF4", "geo", "Reading NetCDF-4")
+        # Times stay as they are stored, so that any calendar is written back unchanged.
+        raw = {"decode_times": False, "decode_timedelta": False, "cache": False}
+        content = xr.open_dataset(path, engine="scipy" if classic else "netcdf4", **raw)  # type: ignore[arg-type]
+        for variable in content.coords.values():
+            variable.variable.load()
+        return content
+
+
+def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:
+    """Boxes of at most so many rows, each of which follows on from the last."""
+    axis = next(at for at in range(len(shape)) if math.prod(shape[at + 1 :]) <= most)
+    step, whole = most // math.prod(shape[axis + 1 :]), [slice(0, n) for n in shape[axis + 1 :]]
+    for outer in np.ndindex(*shape[:axis]):
+        for start in range(0, shape[axis], step):
+            cut = slice(start, min(start + step, shape[axis]))
+            yield (*(slice(at, at + 1) for at in outer), cut, *whole)
+
+
+def _at(variable: xr.Variable, places: dict[str, Any]) -> Any:
+    return variable.values[tuple(places[str(dim)] for dim in variable.dims)]

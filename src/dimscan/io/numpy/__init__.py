@@ -1,0 +1,1 @@
+"""Arrays, and their .npy and .npz files."""

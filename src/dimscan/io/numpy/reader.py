@@ -1,0 +1,136 @@
+"""Arrays, dense or sparse, in memory or in .npy and .npz files. Nothing is ever unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dimscan.arrays import IntArray
+from dimscan.errors import InputError
+from dimscan.io import limits
+from dimscan.io.names import Numbered, listed
+from dimscan.io.source import Block, Source, reading
+from dimscan.read_options import Intake
+
+_BAD_HEADER = (ValueError, SyntaxError, TokenError, TypeError, OverflowError)
+
+
+class Matrix(Source):
+    """Rows × features. A sparse one is made dense a block at a time."""
+
+    def __init__(
+        self, label: str, matrix: Any, intake: Intake, names: Sequence[str] | None = None
+    ) -> None:
+        shape = tuple(matrix.shape)
+        if len(shape) != 2 or 0 in shape:
+            raise InputError(
+                f"{label} has shape {shape}, not rows × features. "
+                "Give each sample one row, as in array.reshape(samples, -1)."
+            )
+        if matrix.dtype.kind not in "biuf":
+            raise InputError(
+                f"{label} holds {matrix.dtype} values, not real numbers. "
+                "Keep the numeric columns, and convert them with astype(float)."
+            )
+        limits.check_columns(shape[1], label)
+        super().__init__(label, Numbered.of(shape[1]) if names is None else names, intake)
+        if hasattr(matrix, "tocsr"):
+            with reading(label, "a sparse matrix", ValueError):
+                matrix = _sound(matrix).tocsr()
+        self.rows = shape[0]
+        self.annotations: dict[str, pa.Array] = {}  # of the rows
+        self._slice: Callable[[slice], Any] = matrix.__getitem__
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        step, columns = self.block_rows(len(self.names)), np.array(chosen)
+        for start in range(0, self.rows, step):
+            with reading(self.label, "a matrix", ValueError, IndexError):
+                part = self._slice(slice(start, min(start + step, self.rows)))
+                part = _sound(part).toarray() if hasattr(part, "toarray") else part
+            values = np.ma.filled(part[:, columns].astype(np.float64, order="C"), np.nan)
+            yield Block(self.without_nodata(np.asarray(values)), start + np.arange(len(values)))
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        return {name: column.take(index) for name, column in self.annotations.items()}
+
+
+class Npy(Matrix):
+    """Mapped afresh for each block, so that what has been read leaves memory."""
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        super().__init__(str(path), mapped(path), intake)
+        self._slice = lambda rows: mapped(path)[rows]
+
+
+class Npz(Matrix):
+    """One array of numpy.savez, or the matrix of scipy.sparse.save_npz."""
+
+    takes = ("layer",)
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        failures = (zipfile.BadZipFile, zlib.error, KeyError, MemoryError, NotImplementedError)
+        with reading(path, "an .npz of plain numbers", *failures, *_BAD_HEADER):
+            with zipfile.ZipFile(path) as archive:
+                limits.check_members(path, archive.infolist(), limits.NPZ_BYTES)
+                shapes = {
+                    name.removesuffix(".npy"): _shape(archive, name)
+                    for name in archive.namelist()
+                    if name.endswith(".npy")
+                }
+            if {"format", "shape", "data"} <= set(shapes):
+                from scipy.sparse import load_npz
+
+                super().__init__(str(path), load_npz(path), intake)
+                return
+            matrices = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
+            name = intake.layer or (matrices[0] if len(matrices) == 1 else None)
+            if not shapes:
+                raise ValueError("it holds no array")
+            if name not in shapes:
+                raise InputError(
+                    f"{path}: say which array to use, with --layer: {listed(matrices)}."
+                )
+            with np.load(path, allow_pickle=False) as arrays:
+                super().__init__(str(path), arrays[name], intake)
+        self.unusable = {other: "another array" for other in shapes if other != name}
+
+
+def in_memory(data: Any, intake: Intake) -> Matrix:
+    if hasattr(data, "tocsr"):
+        return Matrix("The sparse matrix", data, intake)
+    try:
+        array = np.asanyarray(data)
+    except ValueError as error:
+        raise InputError("The array has rows of different lengths. Fill them with NaN.") from error
+    names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
+    return Matrix("The array", array, intake, names)
+
+
+def _sound(sparse: Any) -> Any:
+    """SciPy trusts a matrix's indices, and a damaged file's would take it out of bounds."""
+    if hasattr(sparse, "check_format"):
+        sparse.check_format(full_check=True)
+    return sparse
+
+
+def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
+    with archive.open(name) as file:
+        early = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if early else np.lib.format.read_array_header_2_0
+        return tuple(read(file)[0])
+
+
+def mapped(path: Path) -> Any:
+    with reading(path, "an array"):
+        try:
+            return np.lib.format.open_memmap(path, mode="r")  # which cannot hold Python objects
+        except (EOFError, *_BAD_HEADER) as error:
+            raise InputError(
+                f"{path} is not a whole .npy file of plain numbers ({error}). "
+                "Write it again with numpy.save(path, array.astype(float))."
+            ) from error

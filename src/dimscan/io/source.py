@@ -1,0 +1,190 @@
+"""An opened input of any format: named columns, and rows that come a block at a time."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dimscan.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.data.dataset import Dataset
+from dimscan.errors import DimscanError, InputError
+from dimscan.io import limits
+from dimscan.progress import Progress
+from dimscan.read_options import Intake
+
+ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
+EMPTY = "empty"
+
+_QUIET_SECONDS = 3.0  # a shorter job needs no progress bar
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows, the incomplete ones included."""
+
+    values: FloatArray  # (rows, chosen columns), float64, NaN where missing
+    index: IntArray  # (rows,), rising: a table's row numbers, or flat places on a grid
+    carried: Sequence[pa.Array] = ()  # columns of a table, as they were
+
+
+class Axis(NamedTuple):
+    """Of a map. Cell n runs from `edge` + n × `step` for one more step."""
+
+    label: str
+    edge: float = 0.0
+    step: float = 1.0
+
+
+class Plane(NamedTuple):
+    """Where rows lie on a map."""
+
+    across: IntArray  # (rows,), each one's cell along `x`, or -1 if it is not on this map
+    down: IntArray
+    x: Axis
+    y: Axis
+    caption: str = ""  # which map, if the input has several
+
+
+class Source(ABC):
+    """It can be read more than once."""
+
+    takes: Sequence[str] = ()  # those of `FORMAT_OPTIONS` that it has a use for
+    unit: ClassVar[str] = "row"
+    carries: ClassVar[bool] = False  # whether columns that are not features can be passed on
+
+    def __init__(self, label: str, names: Sequence[str], intake: Intake) -> None:
+        limits.check_columns(len(names), label)
+        self.label, self.names, self.intake = label, names, intake
+        self.files: list[Path] = []
+        self.origin: str | None = None
+        self.unusable: Mapping[str, str] = {}  # what it holds besides `names`, with reasons
+        self.warnings: list[str] = []  # complete once all rows have been read
+        self.widest = 1  # the columns that its rows will become, which bound a block as its own do
+        self.nodata = _numbers_among(intake.nodata)
+
+    @abstractmethod
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        """All rows in order, with the columns at `chosen` as numbers."""
+
+    def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        """The candidates that hold no measurements, with reasons. `asked` were named one by one."""
+        empty = np.ones(len(candidates), bool)
+        for block in self.blocks(candidates):
+            empty &= np.isnan(block.values).all(axis=0)
+            if not empty.any():
+                break
+        names = (self.names[candidates[place]] for place in np.flatnonzero(empty).tolist())
+        return {name: EMPTY for name in names if name not in asked}
+
+    def names_from(self, files: Iterable[Path]) -> list[str]:
+        """The columns that only repeat what these files hold."""
+        own = {path.resolve() for path in self.files}
+        if not self.intake.target and own & {path.resolve() for path in files}:
+            return list(self.names)
+        return []
+
+    def others(self, chosen: Sequence[int]) -> list[int]:
+        """The columns besides `chosen` that its blocks can carry."""
+        return sorted(set(range(len(self.names))) - set(chosen)) if self.carries else []
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        """What the format knows of each row besides its columns, such as its coordinates."""
+        return {}
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        """With the rows' areas, positions or times, where the format knows them."""
+        return dataset
+
+    def place(self, index: int) -> str:
+        """Where a user finds this row."""
+        return f"row {index + 1:,}"
+
+    def plane(self, index: IntArray) -> Plane | None:
+        """The rows' cells, if they are those of a map."""
+        return None
+
+    def unit_of(self, column: int) -> str:
+        """What a column is measured in, where the format says."""
+        return ""
+
+    def block_rows(self, columns: int) -> int:
+        return block_rows(max(columns, self.widest))
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def without_nodata(self, values: FloatArray) -> FloatArray:
+        """`values` with NaN for each of --nodata, changed in place."""
+        for mark in self.nodata:
+            values[is_nodata(values, mark)] = np.nan
+        return values
+
+    def close(self) -> None:  # noqa: B027 - most hold nothing open
+        """Let go of any file."""
+
+
+def is_nodata(values: Any, mark: float) -> BoolArray:
+    if np.isinf(mark):
+        found = np.isinf(values)
+    elif abs(mark) > 1e36:
+        # A fill value is often written with fewer digits than the cells: -3.4e38 for -3.4028235e38.
+        low, high = np.sort([0.99 * mark, min(1.01, np.finfo(float).max / abs(mark)) * mark])
+        found = (values >= low) & (values <= high)
+    else:
+        found = values == np.float64(mark)
+        if not mark.is_integer():  # -999.9 in a float32 file is another number
+            found |= values == np.float32(mark)
+    return np.asarray(found)
+
+
+@contextmanager
+def reading(label: object, kind: str, *failures: type[Exception]) -> Iterator[None]:
+    """Explain a failure to read. `failures` are what the format's library raises on damage."""
+    caught: tuple[type[Exception], ...] = (OSError, EOFError, *failures)
+    try:
+        yield
+    except DimscanError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(
+            f"{error.filename or label} cannot be read: {error.strerror or error}. "
+            "Check the path and its permissions."
+        ) from error
+    except caught as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:200].rstrip(".")
+        raise InputError(
+            f"{label} cannot be read as {kind} ({cause}). It may be cut short or of another "
+            "format: copy or export it again."
+        ) from error
+
+
+def watched(blocks: Iterable[Block], label: str, progress: Progress) -> Iterator[Block]:
+    """The blocks, with a count of their rows on show if they take long."""
+    started, rows, shown = time.monotonic(), 0, False
+    try:
+        for block in blocks:
+            yield block
+            rows += len(block.index)
+            if not shown and time.monotonic() - started > _QUIET_SECONDS:
+                shown = True
+                progress.begin(label, None)
+            if shown:
+                progress.update(rows, f"{rows:,} rows")
+    finally:
+        if shown:
+            progress.end()
+
+
+def _numbers_among(marks: Iterable[str]) -> list[float]:
+    numbers = []
+    for mark in marks:
+        with suppress(ValueError):  # a word, which only a table can hold
+            numbers.append(float(mark))
+    return numbers

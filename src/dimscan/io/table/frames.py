@@ -1,0 +1,106 @@
+"""Tables whose columns have types: Parquet files, and pandas and polars frames."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from dimscan.io import limits
+from dimscan.io.arrow import as_arrow
+from dimscan.io.source import ORIGIN, reading
+from dimscan.io.table.numbers import Numerals
+from dimscan.io.table.reader import Batch, Table
+from dimscan.read_options import Intake
+
+_FRAME = "The data frame"
+
+
+class Columns(Table):
+    """A table that is all in memory."""
+
+    takes: Sequence[str] = ("decimal",)
+
+    def __init__(
+        self, label: str, names: Sequence[str], columns: Sequence[pa.Array], intake: Intake
+    ) -> None:
+        super().__init__(label, names, intake, Numerals(label, intake))
+        self._columns = columns
+        self.index = np.arange(len(columns[0]) if columns else 0)
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        step = self.block_rows(len(wanted))
+        for start in range(0, len(self.index), step):
+            columns = [self._columns[column].slice(start, step) for column in wanted]
+            yield Batch(columns, self.index[start : start + step])
+
+
+class PandasFrame(Columns):
+    """An index that says more than position comes first, as columns."""
+
+    def __init__(self, frame: pd.DataFrame, intake: Intake) -> None:
+        limits.check_columns(frame.shape[1], _FRAME)
+        self.frame, index = frame, frame.index
+        names = [str(name) for name in frame.columns]
+        telling = any(index.names) or not pd.api.types.is_integer_dtype(index.dtype)
+        levels = [index.get_level_values(level) for level in range(index.nlevels * telling)]
+        labels = [
+            f"__index_level_{at}__"
+            if level.name is None or level.name in names
+            else str(level.name)
+            for at, level in enumerate(levels)
+        ]
+        columns = [as_arrow(each) for each in (*levels, *(column for _, column in frame.items()))]
+        super().__init__(_FRAME, [*labels, *names], columns, intake)
+        self.index_names, self.origin = labels, frame.attrs.get(ORIGIN)
+        self.nullable = _nullable(zip(names, frame.dtypes, strict=True))
+
+
+class PolarsFrame(Columns):
+    """A lazy frame is collected."""
+
+    def __init__(self, frame: Any, intake: Intake) -> None:
+        self.frame = frame.lazy().collect()
+        columns = [series.rechunk().to_arrow() for series in self.frame]
+        super().__init__(_FRAME, self.frame.columns, columns, intake)
+
+
+class Parquet(Table):
+    """Read a batch at a time, whatever the size of its row groups."""
+
+    takes = ("decimal",)
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        self._path = path
+        with self._reading():
+            schema = parquet.read_schema(path)
+            written = schema.pandas_metadata or {}
+        super().__init__(str(path), schema.names, intake, Numerals(str(path), intake))
+        self.index_names = [name for name in written.get("index_columns", ()) if name in self.names]
+        self.nullable = _nullable(
+            (c.get("name"), c.get("numpy_type")) for c in written.get("columns", ())
+        )
+        self.origin = (schema.metadata or {}).get(ORIGIN.encode(), b"").decode() or None
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        names = [self.names[column] for column in wanted]
+        distinct = len(set(self.names)) == len(self.names)
+        streamed = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
+        with self._reading(), parquet.ParquetFile(self._path, **streamed) as file:
+            start, some = 0, list(dict.fromkeys(names)) if distinct else None
+            for batch in file.iter_batches(self.block_rows(len(names)), columns=some):
+                columns = [batch.column(each) for each in (names if distinct else wanted)]
+                yield Batch(columns, np.arange(start, start + batch.num_rows))
+                start += batch.num_rows
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self._path, "Parquet", pa.ArrowException, ValueError)
+
+
+def _nullable(types: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    return {name: str(kind) for name, kind in types if re.fullmatch(r"U?Int\d+|boolean", str(kind))}

@@ -1,0 +1,244 @@
+"""Where the table is among a sheet's rows: below any titles, and above any totals and notes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from dimscan.arrays import FloatArray
+from dimscan.errors import InputError
+from dimscan.io.arrow import text_array
+from dimscan.io.names import Numbered, listed
+from dimscan.io.table.numbers import Kind, Numerals, is_number
+
+Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
+
+_SUMS = {"total", "totals", "grand total", "subtotal", "sum"}
+_SUMMARIES = {word + end for word in (*_SUMS, "mean", "average") for end in ("", ":")}
+_COMMENTS = ("#", "```")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The table fills cells `first` to `last` of each row from `start` on."""
+
+    names: Sequence[str]
+    start: int
+    first: int
+    last: int
+    numeric: int  # how many of its columns hold numbers
+    notes: tuple[str, ...]
+
+    def body(self, rows: Iterable[Row], source: str, warn: Callable[[str], None]) -> Iterator[Row]:
+        """The rows of data, each with one cell a name."""
+        first, last, width = self.first, self.last, len(self.names)
+        held: list[Row] = []  # these are data only if more data follows
+        skipped: list[str] = []
+        labels: set[str] = set()
+        for number, cells in rows:
+            if number < self.start:
+                continue
+            lead = next((text for cell in cells if (text := cell.strip())), "")
+            summary = lead.lower() in _SUMMARIES and lead not in labels
+            fits = len(cells) >= last and not "".join(cells[:first] + cells[last:]).strip()
+            if lead.startswith(_COMMENTS) and (not fits or lead == "```"):
+                skipped += [_quoted(number, cells)] if len(skipped) < 100 else []
+            elif not lead or summary or (held and not fits):
+                held.append((number, cells))
+            else:
+                for each in held:
+                    yield from self._kept(each, labels, source, warn)
+                held.clear()
+                if not fits:
+                    raise self._ragged(number, cells, source)
+                yield number, cells if len(cells) == width else cells[first:last]
+        if skipped:
+            warn(f"Skipped as comments: {listed(skipped, 3)}.")
+        if below := [_quoted(*row) for row in held if "".join(row[1]).strip()]:
+            warn(f"Skipped below the data, as totals or notes: {listed(below, 3)}.")
+
+    def _kept(
+        self, row: Row, labels: set[str], source: str, warn: Callable[[str], None]
+    ) -> Iterator[Row]:
+        number, cells = row
+        own = cells[self.first : self.last]
+        if lead := next((text for cell in cells if (text := cell.strip())), ""):
+            if len(cells) < self.last or "".join(cells[: self.first] + cells[self.last :]).strip():
+                raise self._ragged(number, cells, source)
+            labels.add(lead)
+            if lead.lower().rstrip(":") in _SUMS:
+                warn(f'Row {number:,} begins "{lead}". It was used; if it is a total, delete it.')
+            yield number, own
+        elif len(own) == self.numeric == len(self.names):
+            yield number, own  # with no label, a sample is known by its position alone
+
+    def _ragged(self, number: int, cells: list[str], source: str) -> InputError:
+        return InputError(
+            f"{source}, {_quoted(number, cells)}: it has {len(cells):,} cell(s), and the table "
+            f"{'fills' if self.first else 'has'} {len(self.names):,}. The file may be cut short, "
+            "or a cell may hold a separator without quotes. Correct or delete that row."
+        )
+
+
+def find_layout(
+    head: Sequence[Row], width: int, numerals: Numerals, header: int | None, source: str
+) -> Layout:
+    """From the first rows, most of which have `width` cells. `header` is the option."""
+    filled = [row for row in head if "".join(row[1]).strip()]
+    used = [
+        [place for place, cell in enumerate(cells) if cell.strip()]
+        for _, cells in filled
+        if len(cells) == width
+    ]
+    if not used:
+        raise InputError(f"{source} is empty. Copy or export it again.")
+    first, last = min(places[0] for places in used), max(places[-1] for places in used) + 1
+    rows = [
+        (number, cells[first:last])
+        for number, cells in (_uncommented(row, width) for row in filled)
+        if len(cells) >= last and not "".join(cells[last:]).strip()
+    ]
+    top = _Top(rows, numerals, [number for number, cells in head if not "".join(cells).strip()])
+    named = top.header(source) if header is None else header
+    notes: list[str] = []
+
+    names: Sequence[str] = Numbered.of(last - first)
+    start = top.start(after=named)
+    if header is None and not named:
+        above = [row for row in filled if row[0] == start - 1]
+        if above and len(cells := above[0][1]) > 1 and cells[-1].strip() and len(cells) != width:
+            named = 0 if cells[0].startswith(_COMMENTS) else start - 1
+    if named:
+        names = _names(filled, named, width, slice(first, last), numerals, source, notes)
+        if units := [_quoted(*row) for row in filled if named < row[0] < start]:
+            notes.append(f"Skipped below the header, as units or notes: {listed(units, 3)}.")
+    elif header is None:
+        notes.append(
+            f"Row {start} holds numbers like those below it, so the columns have no names, and "
+            f"are called x1, x2, …. If it is the header, pass --header {start}."
+        )
+    if titles := [_quoted(*row) for row in filled if row[0] < (named or start)]:
+        notes.insert(0, f"Skipped above the table: {listed(titles, 3)}.")
+    if header is None and named and top.is_mostly_numbers(named):
+        notes.append(
+            f"Row {named} holds numbers unlike those below it, and was taken as the column names. "
+            "If it is data, pass --header 0."
+        )
+    return Layout(names, start, first, last, top.numeric, tuple(notes))
+
+
+class _Top:
+    """The first rows of full width, judged by what they hold in the columns of numbers."""
+
+    def __init__(self, rows: list[Row], numerals: Numerals, blank: list[int]) -> None:
+        self._rows, self._blank = rows, blank
+        self._numbers = [number for number, _ in rows]
+        cells = text_array(list(chain.from_iterable(cells for _, cells in rows)))
+        kinds = numerals.kinds(cells).reshape(len(rows), -1)
+        lower = kinds[len(rows) // 2 :]
+        counts = is_number(lower).sum(axis=0)
+        numeric = (counts > 0) & (2 * counts >= (lower != Kind.MISSING).sum(axis=0))
+        self.numeric = int(numeric.sum())
+        self._values = numerals.rough(cells).reshape(kinds.shape)[:, numeric]
+        self._figures = is_number(kinds[:, numeric]).sum(axis=1)
+        self._words = (kinds[:, numeric] >= Kind.DATE).sum(axis=1)
+
+    def is_mostly_numbers(self, number: int) -> bool:
+        at = self._numbers.index(number) if number in self._numbers else None
+        return at is not None and bool(2 * self._figures[at] > self.numeric)
+
+    def start(self, after: int) -> int:
+        """The first row of data: below a header, that passes over any rows of units."""
+        for at, number in enumerate(self._numbers):
+            units = not self._figures[at] and self._words[at] > 1
+            if number > after and not (units if after else not self._figures[at]):
+                return number if at == 0 or not after else max(after, self._numbers[at - 1]) + 1
+        return after + 1
+
+    def header(self, source: str) -> int:
+        """The row of names, or 0 if there is none."""
+        if not self.numeric:
+            return self._numbers[0]
+        full = 2 * self._figures > self.numeric
+        stop = int(full.argmax()) if full.any() else len(full)
+        wordy = [at for at in range(stop) if 2 * self._words[at] >= self.numeric]
+        if wordy:
+            # A blank row ends a block of titles. Groups of columns and units repeat themselves.
+            gap = max((n for n in self._blank if n < self._numbers[wordy[-1]]), default=0)
+            near = [at for at in wordy if self._numbers[at] > gap]
+            return self._numbers[max(near, key=lambda at: len({*self._rows[at][1]} - {""}))]
+        if stop >= len(full) - 1:
+            return 0
+        verdict = _names_or_data(self._values[stop], self._values[stop + 1 :], self._words[stop])
+        if verdict is None:
+            raise InputError(
+                f"{source}, {_quoted(*self._rows[stop])}: this may be the column names, or the "
+                f"first sample. Pass --header {self._numbers[stop]} if it is the names, or "
+                "--header 0 if it is data."
+            )
+        return self._numbers[stop] if verdict else 0
+
+
+def _names_or_data(row: FloatArray, below: FloatArray, words: int) -> bool | None:
+    """True if a row of numbers is names, as wavelengths and years are; None if it may be either."""
+    row, below = row[known := np.isfinite(row)], below[:, known]
+    below = np.where(np.isfinite(below), below, np.nan)
+    steps, others = np.diff(row), np.diff(below, axis=1)
+    ordered = bool((steps > 0).all() or (steps < 0).all())
+    usually_ordered = ((others > 0).all(axis=1) | (others < 0).all(axis=1)).mean() > 0.5
+    outside = np.abs(row) > 10 * np.fmax.reduce(np.abs(below), initial=0)
+    if len(below) >= 5:
+        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+        outside = (row < low - 3 * (high - low)) | (row > high + 3 * (high - low))
+        outside |= (row % 1 == 0) & (row != 0) & ((below % 1 > 0).mean(axis=0) > 0.95)
+    unlike = 2 * outside.sum() > len(row) or (len(below) >= 5 and _counts_from_0(row, below))
+    if ordered and len(row) > 1 and (unlike or (len(row) >= 8 and not usually_ordered)):
+        return True
+    even = len(row) > 2 and ordered and np.ptp(steps) == 0
+    return None if unlike or words or (even and not usually_ordered) else False
+
+
+def _counts_from_0(row: FloatArray, below: FloatArray) -> bool:
+    """As the names do that pandas gives the columns of an array."""
+    return (
+        len(row) > 1 and np.array_equal(row, np.arange(len(row))) and (below % 1 > 0).mean() > 0.9
+    )
+
+
+def _names(
+    filled: list[Row],
+    named: int,
+    width: int,
+    span: slice,
+    numerals: Numerals,
+    source: str,
+    notes: list[str],
+) -> list[str]:
+    found = [_uncommented(row, width)[1] for row in filled if row[0] == named]
+    if not found:
+        raise InputError(f"{source} has nothing in row {named}. Give --header the row of names.")
+    (cells,) = found
+    if len(cells) == span.stop - 1 and numerals.delimiter != ",":  # as R's write.table does
+        cells = ["", *cells]
+        notes.append("The header is one name short, so the first column was taken as row names.")
+    if len(cells) < span.stop or "".join(cells[span.stop :]).strip():
+        raise InputError(
+            f"{source}, {_quoted(named, cells)}: it has {len(cells):,} name(s), and the rows below "
+            f"have {width:,} cells. Give each column one name, and put quotes round any cell that "
+            "holds the separator. If that row is only a title, pass --header 0."
+        )
+    return [name.strip() or f"Unnamed: {place}" for place, name in enumerate(cells[span])]
+
+
+def _uncommented(row: Row, width: int) -> Row:
+    """Without the "# " that numpy.savetxt puts before a header."""
+    number, (lead, *rest) = row
+    if lead == "#" and len(rest) == width:
+        return number, rest
+    return number, [lead.removeprefix("# "), *rest]
+
+
+def _quoted(number: int, cells: list[str]) -> str:
+    text = " ".join(cell.strip() for cell in cells[:20] if cell.strip())
+    return f'row {number:,} "{text[:40]}{"…" if len(text) > 40 else ""}"'

@@ -1,0 +1,175 @@
+"""What all tables share: batches of typed or text columns, read as blocks of numbers."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dimscan.arrays import FloatArray, IntArray
+from dimscan.data.dataset import Dataset
+from dimscan.errors import InputError
+from dimscan.io.arrow import as_floats, is_numeric_type, is_text
+from dimscan.io.source import Block, Source
+from dimscan.io.table.dates import is_series
+from dimscan.io.table.numbers import Kind, Numerals
+from dimscan.io.table.profiles import Profile
+from dimscan.read_options import FEWEST_ROWS, Intake
+
+_LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of some columns."""
+
+    columns: Sequence[pa.Array]
+    rows: IntArray  # their numbers in the file, from 0
+
+
+class Table(Source):
+    """Columns of any type. Those of text may hold numbers."""
+
+    carries = True
+
+    def __init__(
+        self, label: str, names: Sequence[str], intake: Intake, numerals: Numerals
+    ) -> None:
+        super().__init__(label, names, intake)
+        self._numerals = numerals
+        self.index_names: Collection[str] = ()  # what pandas used as the rows' labels
+        self.nullable: dict[str, str] = {}  # the columns that had one of its types for gaps
+        self._series: str | None = None
+
+    @abstractmethod
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        """All rows of the columns at `wanted`, in that order."""
+
+    def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
+        names = [self.names[column] for column in chosen]
+        for columns, index in self.batches([*chosen, *carry]):
+            values = self._numbers(columns[: len(chosen)], names, index)
+            yield Block(self.without_nodata(values), index, columns[len(chosen) :])
+
+    def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
+        named = ((self.names[at], profile) for at, profile in profiles.items())
+        reasons = {name: each.reason(name, name in self.index_names) for name, each in named}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whatever its name says of it."""
+        return self._profiles([column])[column].is_numeric()
+
+    def _profiles(self, wanted: Sequence[int]) -> dict[int, Profile]:
+        """Reads on only while some column is in doubt, which is seldom past the first batch."""
+        profiles = {column: Profile() for column in wanted}
+        doubtful, rows = dict(enumerate(profiles)), 0
+        for columns, index in self.batches(list(profiles)) if profiles else ():
+            cells = self._described([columns[place] for place in doubtful], len(index))
+            for (place, column), (kinds, wholes) in zip(doubtful.items(), cells, strict=True):
+                profiles[column].add(kinds, wholes, columns[place].type)
+                if not rows and self._is_series(profiles[column], columns[place]):
+                    self._series = self._series or self.names[column]
+            rows += len(index)
+            doubtful = {at: each for at, each in doubtful.items() if not profiles[each].settled()}
+            if not doubtful:
+                break
+        if profiles and not rows:
+            raise InputError(
+                f"{self.label} has a header but no rows. Check that it was saved whole."
+            )
+        return profiles
+
+    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+        intake = self.intake
+        if intake.group or intake.lon or intake.time or intake.split != "auto":
+            return dataset
+        east, north = (
+            [name for name in dataset.features if name.lower() in words]
+            for words in (_LONGITUDES, _LATITUDES)
+        )
+        if east and north:
+            dataset = dataset.with_warnings(
+                f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
+                f"pass --lon {east[0]} --lat {north[0]}."
+            )
+        if self._series is None:
+            return dataset
+        return replace(dataset, times=index).with_warnings(
+            f'The rows are in order of "{self._series}", so they are split as a time series. '
+            "--split rows would draw them at random."
+        )
+
+    def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
+        """Cells of a carried column, read as a feature's would be, if all of them can be."""
+        try:
+            return self.without_nodata(self._numbers([cells], [name], np.arange(len(cells))))[:, 0]
+        except InputError:
+            return None
+
+    def _is_series(self, profile: Profile, cells: pa.Array) -> bool:
+        dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
+        return dates and is_series(cells.to_numpy(zero_copy_only=False))
+
+    def _described(
+        self, columns: Sequence[pa.Array], rows: int
+    ) -> Iterator[tuple[NDArray[Any], FloatArray]]:
+        """For each column, the kinds of its cells, and the values of any that are whole numbers."""
+        texts = _joined([column for column in columns if is_text(column.type)])
+        kinds = self._numerals.kinds(texts)
+        values = np.full(len(kinds), np.nan)
+        values[kinds == Kind.WHOLE] = self._numerals.rough(texts.filter(kinds == Kind.WHOLE))
+        of_text = zip(kinds.reshape(-1, rows), values.reshape(-1, rows), strict=True)
+        for column in columns:
+            if is_text(column.type):
+                yield next(of_text)
+            elif is_numeric_type(column.type):
+                values = self.without_nodata(as_floats(column))
+                kinds = np.where(values == np.floor(values), Kind.WHOLE, Kind.NUMBER)
+                yield np.where(np.isnan(values), Kind.MISSING, kinds), values
+            else:
+                dated = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+                kind = Kind.DATE if dated else Kind.TRUTH if column.type == "bool" else Kind.WORD
+                yield (
+                    np.where(np.asarray(column.is_null()), Kind.MISSING, kind),
+                    np.full(rows, np.nan),
+                )
+
+    def _numbers(
+        self, columns: Sequence[pa.Array], names: Sequence[str], index: IntArray
+    ) -> FloatArray:
+        values = np.empty((len(columns), len(index)))
+        texts = []
+        for place, column in enumerate(columns):
+            if is_numeric_type(column.type) or column.type in (pa.bool_(), pa.null()):
+                values[place] = as_floats(column)
+            elif is_text(column.type) or pa.types.is_dictionary(column.type):
+                texts.append(place)
+            else:
+                raise InputError(
+                    f'{self.label} holds {column.type} values in "{names[place]}", not real '
+                    "numbers. Convert that column, or leave it out."
+                )
+        if texts:  # all at once, since a call for each of 20,000 columns would take seconds
+            cells = _joined([columns[place] for place in texts])
+            numbers, wrong = self._numerals.parse(cells, [names[place] for place in texts])
+            if wrong.any():
+                row, which = np.argwhere(wrong.reshape(len(texts), -1).T)[0]
+                cell = cells[int(which * len(index) + row)].as_py().strip()[:40]
+                name, mark = names[texts[which]], "comma" if self._numerals.mark == "," else "point"
+                raise InputError(
+                    f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
+                    f"not a number. Write it as plain digits with a decimal {mark}; or pass "
+                    f'--nodata "{cell}" if it means missing, or --exclude "{name}" in training.'
+                )
+            values[texts] = numbers.reshape(len(texts), -1)
+        return np.ascontiguousarray(values.T)
+
+
+def _joined(columns: Sequence[pa.Array]) -> pa.Array:
+    text = pa.large_string()
+    parts = [column if column.type == text else column.cast(text) for column in columns]
+    return pa.concat_arrays(parts or [pa.array([], text)])

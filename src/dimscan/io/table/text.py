@@ -1,0 +1,202 @@
+"""CSV, TSV and other text tables, plain or gzipped."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimscan.errors import InputError
+from dimscan.io import limits
+from dimscan.io.arrow import text_array
+from dimscan.io.source import reading
+from dimscan.io.table.header import Row, find_layout
+from dimscan.io.table.numbers import Numerals
+from dimscan.io.table.reader import Batch, Table
+from dimscan.read_options import Intake
+
+_DELIMITERS = ",;\t| "  # a tie goes to the earlier
+_MARKS = {  # UTF-32's begins with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 2000, 12, 1 << 17
+_BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 18, 64  # a cell takes 60 bytes as a Python string
+_END = "\ud800"  # follows the last line; no decoded text can hold it
+
+
+class Delimited(Table):
+    """Every cell is read as text: guessing types would let one typing error hide a column.
+
+    Python's reader is used because it counts rows as a spreadsheet does, and skips none itself.
+    """
+
+    takes = ("header", "delimiter", "decimal", "encoding")
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        self._path, label = path, str(path)
+        self._encoding = intake.encoding or self._detected_encoding()
+        csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
+        head = _head(self._lines())
+        if head and "\0" in head[0][:8]:
+            raise InputError(
+                f"{path} is not text, or is UTF-16 without its mark. Save it as UTF-8, or pass "
+                "--encoding utf-16-le."
+            )
+        declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
+        given = intake.delimiter or (declared[1] if declared else _DELIMITERS)
+        probe = Numerals(label, intake)
+        trials = {}
+        for each in given:
+            try:
+                trials[each] = list(_rows(head, each, label))
+            except InputError:  # a long line is one oversized cell to all but its own delimiter
+                if each == given[-1] and not trials:
+                    raise
+        scores = {each: _score(rows, probe) for each, rows in trials.items()}
+        others = [score for each, score in scores.items() if each != " "]
+        if others and (
+            any(all(score[:2]) for score in others) or not scores.get(" ", others[0])[2]
+        ):
+            scores.pop(" ", None)  # spaces within cells can happen to fall into columns too
+        self._delimiter = max(scores, key=scores.__getitem__)
+        numerals = Numerals(label, intake, self._delimiter)
+        rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
+        limits.check_columns(width, label)
+        self._layout = find_layout(rows, width, numerals, intake.header, label)
+        super().__init__(label, self._layout.names, intake, numerals)
+        self.warnings += self._layout.notes
+        if self._encoding == "cp1252" and not intake.encoding:
+            self.warn("It is not UTF-8, and was read as Windows-1252. --encoding names another.")
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        width = len(self.names)
+        rows = _rows(chain(self._lines(), [_END]), self._delimiter, self.label)
+        body = self._layout.body(self._ended(rows), self.label, self.warn)
+        step = min(self.block_rows(width), max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // width))
+        while batch := list(islice(body, step)):
+            count = len(batch)
+            cells = text_array(list(chain.from_iterable(row for _, row in batch)))
+            by_column = cells.take(np.add.outer(np.array(wanted), np.arange(count) * width).ravel())
+            columns = [by_column.slice(start, count) for start in range(0, len(by_column), count)]
+            yield Batch(columns, np.array([number - 1 for number, _ in batch]))
+
+    def _ended(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for number, cells in rows:
+            if not cells or not cells[-1].endswith(_END):
+                yield number, cells
+            elif cells != [_END]:
+                raise InputError(
+                    f"{self.label}, row {number:,}: a quote opens and never closes. The file may "
+                    "be cut short; if not, close or remove that quote."
+                )
+
+    def _open(self) -> Any:
+        gzipped = self._path.suffix.lower() == ".gz"
+        return gzip.open(self._path) if gzipped else self._path.open("rb")
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self._path, "a table", zlib.error)
+
+    def _check_size(self, file: Any) -> None:
+        if isinstance(file, gzip.GzipFile):
+            limits.check_unpacked(self._path, file.tell(), limits.STREAMED_BYTES)
+
+    def _detected_encoding(self) -> str:
+        """The one that its mark names, or UTF-8 if all of it is, or else that of Western Excel."""
+        with self._reading(), self._open() as file:
+            chunk, decoder = file.read(limits.MIB), codecs.getincrementaldecoder("utf-8")()
+            if marked := [name for mark, name in _MARKS.items() if chunk.startswith(mark)]:
+                return marked[0]
+            try:
+                while chunk:
+                    decoder.decode(chunk)
+                    self._check_size(file)
+                    chunk = file.read(limits.MIB)
+                decoder.decode(b"", final=True)
+            except UnicodeDecodeError:
+                return "cp1252"
+        return "utf-8"
+
+    def _lines(self) -> Iterator[str]:
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        with self._reading(), io.TextIOWrapper(self._open(), encoding, newline="") as file:
+            number = 0
+            try:
+                while line := file.readline(limits.LINE_CHARACTERS + 1):
+                    number += 1
+                    if len(line) > limits.LINE_CHARACTERS:
+                        raise InputError(
+                            f"{self._path}, line {number:,}: it is longer than the limit of "
+                            f"{limits.LINE_CHARACTERS:,} characters. Give each sample one line."
+                        )
+                    if number % 64 == 0:
+                        self._check_size(file.buffer)
+                    yield line if line[-1] in "\r\n" else f"{line}\n"
+            except UnicodeError as error:
+                raise InputError(
+                    f"{self._path} is not text in {self._encoding}, or is cut short. Save it as "
+                    "UTF-8, or name its encoding, as in --encoding shift_jis."
+                ) from error
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """Enough to see the table begin: a dozen long lines, or many short ones."""
+    head, size, long = [], 0, 0
+    for line in islice(lines, _HEAD_LINES):
+        head.append(line)
+        size, long = size + len(line), long + (len(line) > 200)
+        if size > _HEAD_CHARACTERS and (long >= _FEWEST_HEAD_LINES or size > limits.MIB * 4):
+            break
+    return head
+
+
+def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
+    if delimiter == " ":  # any run of spaces and tabs
+        lines = (line.replace("\t", " ").strip() + "\n" * (line != _END) for line in lines)
+    number = 0
+    try:
+        for number, cells in enumerate(
+            csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+        ):
+            yield number, cells
+    except csv.Error as error:
+        raise InputError(
+            f"{source}, row {number + 1:,}: a cell is longer than the limit of "
+            f"{limits.CELL_CHARACTERS:,} characters. Look for a quote that is not closed."
+        ) from error
+
+
+def _score(rows: list[Row], numerals: Numerals) -> tuple[bool, bool, int, int]:
+    """How well a delimiter made these rows. The last item is the width of the table.
+
+    The right one suits the header too, and leaves the most digits in cells that are numbers.
+    """
+    filled = [cells for _, cells in rows if "".join(cells).strip()]
+    if not filled:
+        return False, False, 0, 0
+    cells = list(chain.from_iterable(filled))
+    numeric = numerals.readable(text_array(cells)).tolist()
+    digits = iter(
+        [sum(map(str.isdigit, c)) if n else 0 for c, n in zip(cells, numeric, strict=True)]
+    )
+    of_row = [sum(islice(digits, len(row))) for row in filled]
+    by_width: Counter[int] = Counter()
+    for row, count in zip(filled, of_row, strict=True):
+        by_width[len(row)] += count
+    width = max(by_width, key=lambda each: (by_width[each], each))
+    first = next(at for at, row in enumerate(filled) if len(row) == width)
+    headed = first == 0 or not of_row[first] or len(filled[first - 1]) >= max(2, width - 1)
+    return by_width[width] > 0 and headed, width > 1, by_width[width], width

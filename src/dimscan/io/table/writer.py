@@ -1,0 +1,110 @@
+"""Tables: what identifies each row, and then its values."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, parquet
+
+from dimscan.io.arrow import decoded, is_text, text_array
+from dimscan.io.output import Output
+from dimscan.io.source import ORIGIN
+from dimscan.io.table.reader import Table
+
+# What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
+FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
+_ROW_GROUP_BYTES = 1 << 25
+
+
+def as_tables(output: Output) -> Iterator[pa.Table]:
+    """One for each block, with null where a value is missing."""
+    names = [*output.leading_names(), *output.names]
+    metadata = _metadata(output, names[: -len(output.names)])
+    for block in output.blocks:
+        values = output.columns(block.values)
+        leading = [*output.source.identity(block.index).values(), *block.carried]
+        yield pa.table([*leading, *values], names=names, metadata=metadata)
+
+
+def write_text(path: Path, output: Output, delimiter: str, gzipped: bool) -> None:
+    """UTF-8 with decimal points, whatever the input's dialect."""
+    guarded = 0
+
+    def as_text(cells: pa.Array) -> pa.Array:
+        nonlocal guarded
+        formulas = pc.match_substring_regex(cells, FORMULA).fill_null(False)
+        guarded += formulas.true_count
+        quote, nothing = text_array(["'", ""])
+        return pc.if_else(formulas, pc.binary_join_element_wise(quote, cells, nothing), cells)
+
+    with gzip.open(path, "wb", 3) if gzipped else path.open("wb") as file:
+        header: list[str] = []
+        for table in as_tables(output):
+            columns = [_plain(column.combine_chunks()) for column in table.columns]
+            columns = [as_text(each) if is_text(each.type) else each for each in columns]
+            if _has_blank_row(columns, first_value=len(columns) - len(output.names)):
+                columns[-1] = columns[-1].fill_null(np.nan)  # readers skip a blank line
+            options = csv.WriteOptions(include_header=not header, delimiter=delimiter)
+            header = header or as_text(text_array(table.column_names)).to_pylist()
+            csv.write_csv(pa.table(columns, names=header), file, options)
+    if guarded:
+        output.warn(
+            f"{guarded:,} name(s) or cell(s) would run as a formula in a spreadsheet, so each now "
+            "begins with '. An .xlsx or a .parquet keeps them as they are."
+        )
+
+
+def write_parquet(path: Path, output: Output) -> None:
+    tables = as_tables(output)
+    first = next(tables)
+    repetitive = first.column_names[: -len(output.names)]
+    with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
+        group: list[pa.Table] = []
+        for table in chain([first], tables):
+            if group and len(group) * first.nbytes > _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group.clear()
+            group.append(table)
+        writer.write_table(pa.concat_tables(group))
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """As numbers, dates or text, which are all that a CSV can hold."""
+    column = decoded(column)
+    if pa.types.is_timestamp(column.type):  # Arrow would write nine decimals of a second
+        return pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+($|\D)", r"\1")
+    if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+        return column
+    if is_text(column.type):
+        return column.cast(pa.large_string())
+    return text_array([None if value is None else str(value) for value in column.to_pylist()])
+
+
+def _has_blank_row(columns: list[pa.Array], first_value: int) -> bool:
+    if not columns[-1].null_count:
+        return False
+    leading = pa.table(columns[: first_value + 1], names=list(map(str, range(first_value + 1))))
+    frame: pd.DataFrame = leading.filter(columns[-1].is_null()).to_pandas()
+    return bool((frame.isna() | frame.astype(str).eq("")).all(axis=1).any())
+
+
+def _metadata(output: Output, leading: list[str]) -> dict[str, str]:
+    """The codes' model, and what pandas needs to restore an index and whole numbers with gaps."""
+    metadata = {ORIGIN: output.origin} if output.origin else {}
+    if isinstance(source := output.source, Table):
+        index = [name for name in source.index_names if name in leading]
+        types = dict.fromkeys(index, "object") | source.nullable
+        columns = [
+            {"name": name, "field_name": name, "pandas_type": "object", "numpy_type": kind}
+            for name, kind in types.items()
+            if name in leading
+        ]
+        if columns:
+            metadata["pandas"] = json.dumps({"index_columns": index, "columns": columns})
+    return metadata
