@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dimscan.files import write_atomically
+from dimscan.util.files import write_atomically
 
 
 def parser_for(script: str, description: str | None) -> argparse.ArgumentParser:

@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits, make_swiss_roll
 
 import dimscan
 from dimscan.datasets.synthetic import curved
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 ROWS = 20_000
 

@@ -18,7 +18,7 @@ from common import parser_for, read_table, write_table
 import dimscan
 from dimscan.datasets import worldclim
 from dimscan.settings import TOLERANCES, Effort
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 SEEDS = (0, 1, 2)
 COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]

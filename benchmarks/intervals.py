@@ -16,8 +16,8 @@ from common import parser_for, write_table
 from safetensors.numpy import load_file
 
 import dimscan
-from dimscan.arrays import FloatArray
-from dimscan.spectrum.intervals import margins
+from dimscan.stats.intervals import margins
+from dimscan.util.arrays import FloatArray
 
 POOL, GROUP_ROWS, DRAWS = 20_000, 10, 1000
 RANKS = range(1, 9)

@@ -15,7 +15,7 @@ from pathlib import Path
 from common import parser_for, read_table, write_table
 from timing.rounds import Samples
 
-from dimscan.study import devices
+from dimscan.compute import devices
 
 PARTS = ("step", "objective", "workers", "overhead", "encoding", "start", "peers")
 ON_ONE_CORE = ("step", "objective")

@@ -8,10 +8,10 @@ from helpers import SMALL_SCAN, Recorder, rings, two_causes
 from hypothesis import settings
 
 import dimscan
-from dimscan import efforts
 from dimscan.api import _illustrate
 from dimscan.datasets.synthetic import curved
-from dimscan.study.supervised import plan
+from dimscan.families.network import budgets as efforts
+from dimscan.families.network import prediction_plan as plan
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

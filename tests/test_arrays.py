@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from dimscan import EffectiveVariables, InputError, arrays
+from dimscan import EffectiveVariables, InputError
 from dimscan.data.read import read
 from dimscan.read_options import Intake
+from dimscan.util import arrays
 
 ALL = Intake()
 

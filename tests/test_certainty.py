@@ -12,8 +12,8 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import folded
 from dimscan.report.counts import counts
-from dimscan.spectrum.agreement import agreement
-from dimscan.spectrum.intervals import bundled, dimension_interval, margins
+from dimscan.stats.agreement import agreement
+from dimscan.stats.intervals import bundled, dimension_interval, margins
 
 VARIANCES = 0.4 ** np.arange(5)
 TRUE_CURVE = np.cumsum(VARIANCES[::-1])[::-1] / VARIANCES.sum()

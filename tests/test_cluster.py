@@ -15,8 +15,9 @@ import pytest
 from helpers import SMALL_FLAGS, SMALL_SCAN, UNDRAWN, Recorder, cli, refusal, same_run, wait_until
 
 import dimscan
-from dimscan import DimscanError, InputError, efforts
-from dimscan.study import outpost
+from dimscan import DimscanError, InputError
+from dimscan.compute import dask_plugins as outpost
+from dimscan.families.network import budgets as efforts
 
 pytestmark = pytest.mark.slow
 
@@ -170,7 +171,7 @@ def test_a_worker_that_lacks_a_package_is_explained(table, client, tmp_path, mon
 
 
 def test_a_worker_with_another_dimscan_is_named(table, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("dimscan.study.cluster.version", lambda _: "0.0.0")
+    monkeypatch.setattr("dimscan.compute.dask.version", lambda _: "0.0.0")
     with pytest.raises(InputError, match=f"has dimscan {outpost.version('dimscan')}, and this is"):
         dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
     assert not left_behind(client)

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dimscan
-from dimscan import InputError, arrays
+from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.read_options import Intake
+from dimscan.util import arrays
 
 
 @pytest.fixture

@@ -193,7 +193,7 @@ def test_a_full_disk_keeps_the_old_output_and_leaves_no_piece(files, tmp_path, n
 
 
 def test_a_bad_row_far_down_leaves_the_old_output(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("dimscan.arrays._BLOCK_ROWS", 10)
+    monkeypatch.setattr("dimscan.util.arrays._BLOCK_ROWS", 10)
     (bad := tmp_path / "bad.csv").write_text((files[0] / "a.csv").read_text() + "1,2,x\n")
     (tmp_path / "z.csv").write_text("old")
     with pytest.raises(InputError, match="row 122"):

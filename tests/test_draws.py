@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dimscan.data.rows import Rows
-from dimscan.engine.draws import Draw, Pool, alias_table, bits_at, key_of
+from dimscan.families.network.engine.sampling import Draw, Pool, alias_table, bits_at, key_of
 
 SIZES = st.one_of(st.sampled_from([0.0, 0.1, 0.5, 1.0, 1.5, 2.0]), st.floats(1e-9, 1e3))
 

@@ -8,10 +8,10 @@ import reference
 from helpers import equal_rows
 
 from dimscan.data.rows import Rows
-from dimscan.engine import loop, measure
-from dimscan.engine.draws import Draw, Pool, bits_at, key_of
-from dimscan.engine.network import decode, encode, initialise
-from dimscan.engine.objective import objective
+from dimscan.families.network.engine import loop, measure
+from dimscan.families.network.engine.network import decode, encode, initialise
+from dimscan.families.network.engine.objective import objective
+from dimscan.families.network.engine.sampling import Draw, Pool, bits_at, key_of
 from dimscan.models.distortion import Distortion
 
 FEATURES, LATENTS, BETA = 19, 32, 0.19

@@ -8,12 +8,12 @@ import pytest
 from helpers import Recorder, equal_rows, planted, refusal
 
 import dimscan
-from dimscan.engine import lanes
-from dimscan.engine.draws import Pool
-from dimscan.engine.network import initialise
-from dimscan.engine.training import follow, vae_course
-from dimscan.recipes import Recipe
-from dimscan.study import devices
+from dimscan.compute import devices
+from dimscan.families.network.engine import batched as lanes
+from dimscan.families.network.engine.network import initialise
+from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.engine.training import follow, vae_course
+from dimscan.families.network.schedules import Recipe
 
 
 @pytest.fixture

@@ -9,19 +9,20 @@ from helpers import equal_rows, planted
 from scipy.spatial import KDTree
 
 from dimscan.data.rows import Parts
-from dimscan.efforts import Shape
-from dimscan.engine import network as engine
-from dimscan.engine import starts, truncation
-from dimscan.engine.draws import Pool
-from dimscan.engine.objective import rate
-from dimscan.models import folding, variables
+from dimscan.evaluation import folding
+from dimscan.evaluation.evaluate import Assessor
+from dimscan.evaluation.leaderboard import Standings
+from dimscan.families.network.budgets import Shape
+from dimscan.families.network.engine import network as engine
+from dimscan.families.network.engine import starts, truncation
+from dimscan.families.network.engine.objective import rate
+from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.jobs import Job
+from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.spectrum.pca import principal_components, truncation_errors
-from dimscan.store.fits import Fit
-from dimscan.study.assessment import Assessor
-from dimscan.study.jobs import Job
+from dimscan.stats.pca import principal_components, truncation_errors
+from dimscan.store.stored_model import Fit
 from dimscan.study.projection import Projection
-from dimscan.study.standings import Standings
 
 VARIANCES = np.array([4, 2, 1, 0.3, 0.1])
 

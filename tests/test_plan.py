@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dimscan.efforts import Shape, budget_for, shape_for
+from dimscan.evaluation.leaderboard import Standings
+from dimscan.families.network.budgets import Shape, budget_for, shape_for
+from dimscan.families.network.jobs import Job
+from dimscan.families.network.reconstruction_plan import Plan
 from dimscan.settings import TOLERANCES
-from dimscan.store.fits import Fit
-from dimscan.study.jobs import Job
-from dimscan.study.plan import Plan
-from dimscan.study.standings import Standings
+from dimscan.store.stored_model import Fit
 
 RANKS = np.arange(25)
 PCA = np.append(0.6 ** RANKS[:-1], 0)

@@ -17,13 +17,13 @@ from reproduction.tables import SweepTables, keep_baseline
 from dimscan import InputError
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
-from dimscan.engine.network import decode, encode, initialise
+from dimscan.families.network.engine.network import decode, encode, initialise
 from dimscan.read_options import Intake
 from dimscan.settings import Compute, ScanSettings
-from dimscan.spectrum import linear
-from dimscan.store.fits import Fit
+from dimscan.stats import linear_vae as linear
+from dimscan.store.stored_model import Fit
 from dimscan.study.baseline import Baseline
-from dimscan.study.observables import grid_points
+from dimscan.study.scan.observables import grid_points
 
 VERSIONS = {"dimscan": "1", "jax": "2", "optax": "3"}
 FACTS = {"outcome": "completed", "steps": 9, "best_step": 8, "versions": VERSIONS}

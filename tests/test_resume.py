@@ -16,8 +16,8 @@ from helpers import SMALL_FLAGS, UNDRAWN, Recorder, cli, same_run, snapshot, wai
 
 import dimscan
 from dimscan import DimscanError, InputError
-from dimscan.files import write_atomically
-from dimscan.store.claiming import claim
+from dimscan.store.lock import claim
+from dimscan.util.files import write_atomically
 
 
 def is_gone(process):

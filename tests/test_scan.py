@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import split
-from dimscan.store.fits import Fit, read_fit
+from dimscan.store.stored_model import Fit, read_fit
 
 
 @pytest.fixture

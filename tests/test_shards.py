@@ -10,8 +10,8 @@ from helpers import SMALL_FLAGS, SMALL_SCAN, UNDRAWN, Recorder, cli, refusal, ri
 import dimscan
 from dimscan import InputError
 from dimscan.settings import ScanSettings, Shard
-from dimscan.study.observables import grid_points
-from dimscan.study.shards import share_of
+from dimscan.study.scan.observables import grid_points
+from dimscan.study.scan.shards import share_of
 
 
 @pytest.fixture(scope="module")

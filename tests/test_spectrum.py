@@ -7,11 +7,12 @@ from scipy.optimize import minimize
 from scipy.stats import kendalltau
 
 from dimscan.settings import RANKINGS
-from dimscan.spectrum import curves, linear, thresholds
-from dimscan.spectrum.couplings import couplings
-from dimscan.spectrum.pca import principal_components, residual_spectrum, truncation_errors
-from dimscan.spectrum.posterior import Moments, agreeing_ranks, concordance
-from dimscan.spectrum.power_law import find_tail, fit_power_law
+from dimscan.stats import curves, thresholds
+from dimscan.stats import linear_vae as linear
+from dimscan.stats.couplings import couplings
+from dimscan.stats.pca import principal_components, residual_spectrum, truncation_errors
+from dimscan.stats.posterior import Moments, agreeing_ranks, concordance
+from dimscan.stats.power_law import find_tail, fit_power_law
 
 GRID = np.logspace(0, -6, 61)
 seeds = st.integers(0, 2**32 - 1)
@@ -191,7 +192,7 @@ def test_noise_begins_where_the_spectrum_goes_flat(spectrum, onset):
 def test_the_leading_components_of_a_large_table_match_the_exact_ones(rng, monkeypatch):
     values, weights = planted(rng, 300, 0.5 ** np.arange(60)), rng.dirichlet(np.ones(300))
     exact = principal_components(values, weights)
-    monkeypatch.setattr("dimscan.spectrum.pca._LARGEST_EXACT", 40)
+    monkeypatch.setattr("dimscan.stats.pca._LARGEST_EXACT", 40)
     leading = principal_components(values, weights)
     assert leading.axes.shape == (20, 60)
     np.testing.assert_allclose(leading.variances[:10], exact.variances[:10], 1e-9)

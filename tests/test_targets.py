@@ -177,7 +177,7 @@ def test_held_out_files_are_read_with_the_inputs_classes(table, tmp_path):
 
 @pytest.mark.parametrize("form", ["flat.npy", "text.npy", "one.csv", "ids.csv"])
 def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, monkeypatch, form):
-    monkeypatch.setattr("dimscan.arrays._BLOCK_ROWS", 7)
+    monkeypatch.setattr("dimscan.util.arrays._BLOCK_ROWS", 7)
     features, file = table[["a", "b", "c"]].to_numpy(copy=True), tmp_path / form
     features[5, 0] = np.nan
 

@@ -10,13 +10,13 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from dimscan.data.rows import Parts
+from dimscan.evaluation.prediction_folding import FoldTest
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.distortion import SQUARED_ERROR
 from dimscan.models.variables import plain, telling_first
-from dimscan.spectrum.intervals import excess_band
-from dimscan.spectrum.regression import Line, logistic, modes, ridge
-from dimscan.store.fits import Fit
-from dimscan.study.supervised.folding import FoldTest
+from dimscan.stats.intervals import excess_band
+from dimscan.stats.regression import Line, logistic, modes, ridge
+from dimscan.store.stored_model import Fit
 from dimscan.study.supervised.material import Material
 from dimscan.study.supervised.standings import Standings
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from helpers import equal_rows, planted
 
-from dimscan.engine import measure, optimisers
-from dimscan.engine.draws import Pool
-from dimscan.engine.network import initialise
-from dimscan.engine.soap import renewed, scale_by_soap
-from dimscan.engine.training import follow, vae_course
-from dimscan.recipes import Recipe, recipe_for
+from dimscan.families.network.engine import measure, optimisers
+from dimscan.families.network.engine.network import initialise
+from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.engine.soap import renewed, scale_by_soap
+from dimscan.families.network.engine.training import follow, vae_course
+from dimscan.families.network.schedules import Recipe, recipe_for
 
 
 @pytest.fixture

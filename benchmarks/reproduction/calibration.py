@@ -3,10 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from dimscan.arrays import FloatArray
 from dimscan.settings import Protocol
-from dimscan.spectrum import curves, linear, thresholds
-from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
+from dimscan.stats import curves, thresholds
+from dimscan.stats import linear_vae as linear
+from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
+from dimscan.util.arrays import FloatArray
 from reproduction.cells import Table, by_protocol, out_of, span, typical
 from reproduction.results import Results
 from reproduction.sweeps import LINEAR, PROTOCOLS

@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
-from dimscan.arrays import FloatArray
 from dimscan.settings import TOLERANCES, Protocol
-from dimscan.spectrum.curves import effective_dimension
-from dimscan.spectrum.power_law import find_tail, fit_power_law
-from dimscan.study.diagnostics import best_per_rank
-from dimscan.wording import percent
+from dimscan.stats.curves import effective_dimension
+from dimscan.stats.power_law import find_tail, fit_power_law
+from dimscan.study.scan.diagnostics import best_per_rank
+from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import percent
 from reproduction.cells import Table, by_protocol, count, out_of, small, span, typical
 from reproduction.results import Results
 from reproduction.sweeps import DEPTHS, PROTOCOLS

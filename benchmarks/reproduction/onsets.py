@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.settings import Protocol, Ranking
-from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION, Moments
+from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION, Moments
 from reproduction.cells import Table, by_protocol, out_of, typical
 from reproduction.results import Results
 

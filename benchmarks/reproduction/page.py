@@ -6,10 +6,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from dimscan.files import write_atomically
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
 from dimscan.settings import Protocol, ScanSettings
+from dimscan.util.files import write_atomically
 from reproduction import calibration, convergence, dimensions, onsets
 from reproduction.cells import Table
 from reproduction.results import Results

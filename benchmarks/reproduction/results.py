@@ -7,8 +7,8 @@ import xarray as xr
 
 from dimscan.settings import Protocol, Reading
 from dimscan.store.summary import Summary
-from dimscan.study.diagnostics import diagnose
-from dimscan.study.observables import collect, grid_points
+from dimscan.study.scan.diagnostics import diagnose
+from dimscan.study.scan.observables import collect, grid_points
 from reproduction.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep
 from reproduction.tables import SweepTables, read_baseline
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dimscan.engine.network import Network
-from dimscan.study.fitting import Fitter
+from dimscan.families.network.engine.network import Network
+from dimscan.study.scan.trainer import Fitter
 from reproduction.sweeps import DEPTHS
 
 

@@ -9,7 +9,7 @@ from common import read_table, write_table
 
 from dimscan.errors import InputError
 from dimscan.progress import Progress
-from dimscan.store.fits import Fit
+from dimscan.store.stored_model import Fit
 from dimscan.study.baseline import Baseline
 
 _COUNTS = ("steps", "best_step")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dimscan.compute.executor import machines_for
 from dimscan.data.rows import Parts
 from dimscan.progress import Progress
 from dimscan.settings import Compute
 from dimscan.study.baseline import fit_baseline
-from dimscan.study.grid import train_grid
-from dimscan.study.machines import machines_for
-from dimscan.study.observables import grid_points
-from dimscan.study.scan import FITTER
+from dimscan.study.scan.grid import train_grid
+from dimscan.study.scan.observables import grid_points
+from dimscan.study.scan.search import FITTER
 from reproduction.sweeps import Sweep
 from reproduction.tables import SweepTables, keep_baseline
 

@@ -9,9 +9,9 @@ import skdim
 import torch
 from sklearn.decomposition import PCA, KernelPCA
 
-from dimscan.arrays import FloatArray
 from dimscan.data.rows import Parts, Rows
-from dimscan.wording import percent
+from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import percent
 from timing.torch_vae import batches, layers
 
 TOLERANCES = (5e-2, 1e-2, 1e-3)

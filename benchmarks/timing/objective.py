@@ -12,12 +12,12 @@ from pathlib import Path
 
 import climate
 
-from dimscan.engine.measure import mean_objective
-from dimscan.engine.training import follow
-from dimscan.recipes import recipe_for
+from dimscan.families.network.engine.measure import mean_objective
+from dimscan.families.network.engine.training import follow
+from dimscan.families.network.schedules import recipe_for
 from dimscan.settings import ScanSettings
-from dimscan.store.fits import Point
-from dimscan.study.fitting import Fitter
+from dimscan.store.stored_model import Point
+from dimscan.study.scan.trainer import Fitter
 from timing.goals import goals
 from timing.rounds import Samples, ratios, seconds
 from timing.torch_vae import PAPER, TorchVae

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 from dimscan.data.rows import Rows
-from dimscan.recipes import BATCH, recipe_for
+from dimscan.families.network.schedules import BATCH, recipe_for
 from dimscan.settings import ScanSettings
 
 _DEPTH, _WIDTH, _LATENTS = ScanSettings.depths[0], ScanSettings.width, ScanSettings.latents

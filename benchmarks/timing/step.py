@@ -8,12 +8,12 @@ import climate
 import jax
 import numpy as np
 
-from dimscan.engine import loop
-from dimscan.engine.training import Course
-from dimscan.recipes import BATCH
+from dimscan.families.network.engine import loop
+from dimscan.families.network.engine.training import Course
+from dimscan.families.network.schedules import BATCH
 from dimscan.settings import Protocol, ScanSettings
-from dimscan.store.fits import Point
-from dimscan.study.fitting import Fitter
+from dimscan.store.stored_model import Point
+from dimscan.study.scan.trainer import Fitter
 from timing.plain_jax import PlainVae
 from timing.rounds import Samples, in_turns, ratios
 from timing.torch_vae import TorchVae

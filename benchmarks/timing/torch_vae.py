@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from dimscan.data.rows import Rows
-from dimscan.recipes import BATCH, RELATIVE_GAIN, recipe_for
+from dimscan.families.network.schedules import BATCH, RELATIVE_GAIN, recipe_for
 from dimscan.settings import ScanSettings
 
 PAPER = recipe_for("paper", ScanSettings.depths[0], 1.0)  # the same at every temperature

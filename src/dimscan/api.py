@@ -5,12 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+from dimscan.compute.executor import machines_for
 from dimscan.data.labels import Input
 from dimscan.data.prepare import Prepared, prepare, prepare_split
 from dimscan.data.read import read, read_like
 from dimscan.data.splits import folded
 from dimscan.errors import InputError
-from dimscan.files import write_atomically
 from dimscan.io.formats import Data
 from dimscan.io.names import Features
 from dimscan.progress import Progress
@@ -31,15 +31,15 @@ from dimscan.settings import (
     Shard,
     parse_tolerance,
 )
-from dimscan.store.claiming import claim
 from dimscan.store.folder import RunFolder
+from dimscan.store.lock import claim
 from dimscan.store.shards import write_record
-from dimscan.study import shards as sharding
-from dimscan.study.conclusion import Study
 from dimscan.study.excerpt import excerpt_of
-from dimscan.study.fit import fit_study
-from dimscan.study.machines import machines_for
-from dimscan.study.scan import scan_study
+from dimscan.study.fit.search import fit_study
+from dimscan.study.run import Study
+from dimscan.study.scan import shards as sharding
+from dimscan.study.scan.search import scan_study
+from dimscan.util.files import write_atomically
 
 
 def fit(

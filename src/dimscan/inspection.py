@@ -4,7 +4,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from dimscan.arrays import row_slices
 from dimscan.data.read import read
 from dimscan.data.scaling import varies
 from dimscan.data.splits import split
@@ -14,6 +13,7 @@ from dimscan.io.formats import Data
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, Intake
 from dimscan.settings import ScanSettings, require_seed
+from dimscan.util.arrays import row_slices
 
 
 def inspect(

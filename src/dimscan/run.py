@@ -7,18 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from dimscan.delivery import coding
-from dimscan.delivery.choice import Family
-from dimscan.delivery.export import export_onnx
+from dimscan.apply import stream as coding
+from dimscan.apply.export import export_onnx
+from dimscan.apply.select import Family
 from dimscan.errors import InputError
 from dimscan.io.formats import Data, opened, paths_in, require_use
 from dimscan.io.in_kind import in_kind
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source
 from dimscan.io.write import check_output, has_names, write
-from dimscan.presented import Presented
 from dimscan.progress import Progress
 from dimscan.read_options import TABLE_OPTIONS, FileKeywords, Intake, PathLike, TableKeywords
+from dimscan.run_views import Presented
 from dimscan.settings import parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import count_at

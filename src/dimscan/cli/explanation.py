@@ -9,7 +9,7 @@ from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explanation import Explanation
 from dimscan.report.numbers import accuracy, cell, share
 from dimscan.report.sentences import worst_feature
-from dimscan.wording import variables
+from dimscan.util.wording import variables
 
 _VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
 _OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.transforms import Transforms
+from dimscan.util.arrays import FloatArray, IntArray
 
 PER_ROW = (
     "values",

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import BoolArray
 from dimscan.data import screening
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.roles import Roles
@@ -19,6 +18,7 @@ from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block, Source, watched
 from dimscan.progress import Progress
+from dimscan.util.arrays import BoolArray
 
 
 def gather(

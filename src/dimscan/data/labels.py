@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dimscan.arrays import IntArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, decoded
 from dimscan.io.formats import Data, opened, paths_in
@@ -25,6 +24,7 @@ from dimscan.io.source import Source
 from dimscan.io.table.reader import Table
 from dimscan.read_options import Intake
 from dimscan.settings import with_tuples
+from dimscan.util.arrays import IntArray
 
 MOST_COLUMNS = 100
 _LONGEST_TEXT = 80

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import IntArray
 from dimscan.io.source import Axis, Plane
+from dimscan.util.arrays import IntArray
 
 _LONGEST_SIDE = 720  # pixels
 _ROWS_A_PIXEL = 4  # if the rows are a sample of the cells: so many leave 2% of the pixels empty

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import IntArray, row_slices
 from dimscan.data.dataset import Dataset
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
@@ -15,6 +14,7 @@ from dimscan.data.splits import Split
 from dimscan.data.targets import Targets, fit_targets
 from dimscan.data.user_splits import split_with
 from dimscan.io.names import by_reason, listed
+from dimscan.util.arrays import IntArray, row_slices
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
+from dimscan.util.arrays import FloatArray
 
 
 class Rows(NamedTuple):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dimscan.arrays import BoolArray, FloatArray, IntArray, block_rows
 from dimscan.data.dataset import Dataset
 from dimscan.data.screening import SENTINELS
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
 
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16

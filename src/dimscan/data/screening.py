@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, block_rows, unit_columns
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.read_options import FEWEST_ROWS
+from dimscan.util.arrays import FloatArray, block_rows, unit_columns
 
 # Fill values that files often use without declaring them.
 SENTINELS = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import FloatArray, IntArray, row_slices
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
+from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
 _BLOCK_SIDE = 500.0  # the paper's, in km
 _LEAST_SIDE = 1e-6

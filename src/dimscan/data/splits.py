@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import IntArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.split_units import Units, distinct_rows, units_of
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.read_options import FEWEST_ROWS
+from dimscan.util.arrays import IntArray
 
 _PARTS = 3
 _TRAIN_SHARE = 0.7

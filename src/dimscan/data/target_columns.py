@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dimscan.arrays import FloatArray
 from dimscan.data import screening
 from dimscan.data.dataset import Dataset, Label, Task
 from dimscan.data.targets import require_varying
@@ -19,6 +18,7 @@ from dimscan.io.source import Block, Source
 from dimscan.io.table.numbers import MISSING
 from dimscan.io.table.reader import Table
 from dimscan.read_options import TaskKind
+from dimscan.util.arrays import FloatArray
 
 MOST_CLASSES = 256
 # Whole numbers are taken for classes if there are two, or up to this many that are all common.

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.target_columns import TargetColumns
 from dimscan.errors import InputError
@@ -19,6 +18,7 @@ from dimscan.io.numpy.reader import mapped
 from dimscan.io.source import EMPTY, Block, Source
 from dimscan.io.table.frames import PandasFrame
 from dimscan.read_options import Intake
+from dimscan.util.arrays import FloatArray, IntArray
 
 _NO_TARGETS = ("identifier", "row number", EMPTY)
 

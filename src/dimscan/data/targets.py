@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.scaling import Scaler, extremes, fit_scaler, varies
 from dimscan.errors import InputError
 from dimscan.io.names import listed
+from dimscan.util.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True)

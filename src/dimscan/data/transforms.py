@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
 from dimscan.io.names import listed, matching
+from dimscan.util.arrays import FloatArray
 
 TURN = 2 * math.pi
 _PERIODS = {"degrees": 360.0, "radians": TURN}

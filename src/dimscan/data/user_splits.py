@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.split_units import distinct_rows, units_within
 from dimscan.data.splits import Split, require_rows, split
 from dimscan.errors import InputError
 from dimscan.read_options import FEWEST_ROWS
+from dimscan.util.arrays import FloatArray
 
 
 def split_with(

@@ -14,12 +14,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.arrays import FloatArray
+from dimscan.apply.select import Family
+from dimscan.compute.executor import machines_for
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
 from dimscan.data.prepare import Prepared
 from dimscan.data.roles import Roles
-from dimscan.delivery.choice import Family
 from dimscan.errors import InputError
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
@@ -38,8 +38,8 @@ from dimscan.settings import (
 )
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, count_at
-from dimscan.study.fit import fit_study
-from dimscan.study.machines import machines_for
+from dimscan.study.fit.search import fit_study
+from dimscan.util.arrays import FloatArray
 
 _WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
 

@@ -10,17 +10,17 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
-from dimscan.efforts import FEWEST_TO_TRAIN
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.models import slopes
 from dimscan.progress import Progress
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.study.supervised.unsplit import linear_of_all_rows
+from dimscan.util.arrays import FloatArray
 
 
 class _Predictor(Estimator):

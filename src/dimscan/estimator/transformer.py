@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from dimscan.arrays import FloatArray
 from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.progress import Progress
 from dimscan.settings import Compute, Device, Effort, FitSettings, Scale
-from dimscan.spectrum.curves import effective_dimension
+from dimscan.stats.curves import effective_dimension
 from dimscan.study.baseline import pca_of_all_rows
+from dimscan.util.arrays import FloatArray
 
 
 class EffectiveVariables(Estimator):

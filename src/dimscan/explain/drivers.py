@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, shares_of
 from dimscan.data.rows import Rows
 from dimscan.models import slopes
 from dimscan.models.codec import Codec
+from dimscan.util.arrays import FloatArray, shares_of
 
 _ROWS = 200  # at which the derivatives are taken
 

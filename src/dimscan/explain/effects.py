@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.rows import Rows
 from dimscan.models.codec import Codec
+from dimscan.util.arrays import FloatArray
 
 QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from dimscan.errors import InputError
-from dimscan.files import write_atomically
 from dimscan.io.table.writer import FORMULA
 from dimscan.read_options import PathLike
-from dimscan.wording import variables
+from dimscan.util.files import write_atomically
+from dimscan.util.wording import variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
 _TABLES = {

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import BoolArray, FloatArray
 from dimscan.data.rows import Rows
 from dimscan.models.codec import Codec
 from dimscan.models.distortion import squares
-from dimscan.spectrum.couplings import couplings
+from dimscan.stats.couplings import couplings
+from dimscan.util.arrays import BoolArray, FloatArray
 
 MOST_COUPLED = 16
 

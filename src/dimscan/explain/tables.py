@@ -8,9 +8,9 @@ import pandas as pd
 
 from dimscan.data.rows import Parts
 from dimscan.explain.effects import QUANTILES
+from dimscan.explain.explained_model import Subject
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.pruning import MOST_COUPLED
-from dimscan.explain.subject import Subject
 from dimscan.store.excerpt import WORST_ROWS
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables

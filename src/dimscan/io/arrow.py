@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
+from dimscan.util.arrays import FloatArray
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Label
 from dimscan.io.names import listed
 from dimscan.io.source import Block, Source
+from dimscan.util.arrays import FloatArray
 
 CODE_NAME = re.compile(r"([zn])([1-9]\d*)")
 ERROR = "reconstruction_error"

@@ -11,12 +11,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dimscan.arrays import BoolArray, FloatArray, IntArray, block_rows
 from dimscan.data.dataset import Dataset
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
 from dimscan.progress import Progress
 from dimscan.read_options import Intake
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
 EMPTY = "empty"

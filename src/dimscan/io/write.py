@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from dimscan.errors import InputError
-from dimscan.files import atomically
 from dimscan.io.anndata import writer as cells
 from dimscan.io.anndata.reader import Cells
 from dimscan.io.excel import writer as workbook
@@ -18,6 +17,7 @@ from dimscan.io.netcdf.reader import Cube
 from dimscan.io.numpy.writer import write_npy
 from dimscan.io.output import Output
 from dimscan.io.table import writer as tables
+from dimscan.util.files import atomically
 
 _GRIDS = ("geotiff", "netcdf")
 _ANY_INPUT = ".csv, .tsv, .parquet, .xlsx or .npy"

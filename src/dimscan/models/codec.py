@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, row_slices
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
 from dimscan.models.distortion import Distortion, squares
 from dimscan.models.variables import Model
-from dimscan.threads import one_thread
+from dimscan.util.arrays import FloatArray, row_slices
+from dimscan.util.threads import one_thread
 
 
 @dataclass(frozen=True)

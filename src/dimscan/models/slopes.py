@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.scaling import Scaler
 from dimscan.data.transforms import TURN
 from dimscan.models.codec import Codec
+from dimscan.util.arrays import FloatArray
 
 _STEP = 0.02  # of each input's own scale: small for a curve, and large for float32's rounding
 

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.rows import Rows
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.spectrum.pca import leading_signs, principal_components
+from dimscan.stats.pca import leading_signs, principal_components
+from dimscan.util.arrays import FloatArray, IntArray
 
 _LEAST_SPREAD = 1e-6  # of latents and of scaled rows: anything smaller is float32 rounding
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, unit_columns
 from dimscan.explain import tables
 from dimscan.explain.effects import LOW_AND_HIGH
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.report.layers import Grid
 from dimscan.report.numbers import rounded
 from dimscan.report.pictures import Picture, picture
+from dimscan.util.arrays import FloatArray, unit_columns
 
 MOST_CARDS = 20
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.maps import Frame
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
+from dimscan.util.arrays import FloatArray, IntArray
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"

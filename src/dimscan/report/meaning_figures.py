@@ -10,15 +10,15 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.io.names import listed
 from dimscan.report.cards import correlations, labelled
 from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
 from dimscan.report.scatter import colourings, error_name, most_telling
 from dimscan.report.style import KEPT, SERIES, blank, literal, styled
-from dimscan.wording import percent
+from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import percent
 
 _MOST_NAMES, _MOST_RANKS = 40, 40
 _MOST_PANELS, _RESPONSES = 8, 4

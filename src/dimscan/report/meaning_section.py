@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dimscan.explain import tables
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.report import numbers
 from dimscan.report.cards import cards, error_spectrum, spectral_axis
 from dimscan.report.layers import grid_of_features, grid_of_rows

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dimscan.io.names import listed
 from dimscan.report.numbers import share
 from dimscan.report.sentences import answer, certainty
-from dimscan.spectrum.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
+from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.scores import linear_model
 from dimscan.store.summary import Summary
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 DASH = "-"
 _EXACT = 1e-10  # a smaller error is rounding

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.io.names import by_reason, listed
 from dimscan.report import counts, numbers, sentences, task
 from dimscan.report.curve import curve_chart, stops
@@ -23,7 +23,7 @@ from dimscan.report.scatter import scatter
 from dimscan.report.style import SCREEN_DPI, SERIES, render
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, headline
-from dimscan.wording import percent, variables
+from dimscan.util.wording import percent, variables
 
 
 def page(

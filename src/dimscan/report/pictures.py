@@ -12,7 +12,7 @@ from PIL import Image
 
 from dimscan.data.maps import Frame
 from dimscan.report.layers import Layer
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 _LEVELS = 63  # no eye tells more apart, and fewer compress better
 _NO_VALUE = (217, 217, 217)

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dimscan.arrays import FloatArray
 from dimscan.report.counts import NOT_NESTED
 from dimscan.report.style import (
     GREY,
@@ -23,10 +22,11 @@ from dimscan.report.style import (
     styled,
 )
 from dimscan.report.task_figures import operating_points, task_curves
-from dimscan.spectrum import linear
-from dimscan.spectrum.posterior import ACTIVE_SIGNAL_FRACTION
-from dimscan.spectrum.thresholds import WINDOW
+from dimscan.stats import linear_vae as linear
+from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION
+from dimscan.stats.thresholds import WINDOW
 from dimscan.store.summary import Summary, band_of
+from dimscan.util.arrays import FloatArray
 
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."
 

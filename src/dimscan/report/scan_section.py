@@ -13,10 +13,10 @@ from dimscan.report.numbers import DASH, number, share, spread
 from dimscan.report.pictures import embedded
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
-from dimscan.store.fits import Point
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import Point
 from dimscan.store.summary import Summary
-from dimscan.wording import percent
+from dimscan.util.wording import percent
 
 _CAPTIONS = {
     "1_signal_fraction": "Each latent variable switches on as the price of information falls.",

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dimscan.arrays import FloatArray
 from dimscan.data.labels import MOST_COLUMNS, Column
 from dimscan.data.rows import Parts
-from dimscan.explain.subject import Subject
+from dimscan.explain.explained_model import Subject
 from dimscan.io.names import natural
 from dimscan.report.cards import MOST_CARDS
 from dimscan.report.numbers import rounded
+from dimscan.util.arrays import FloatArray
 
 _MOST_CLASSES = 12  # six colours, each with two markers
 _FEW_NUMBERS = 6  # a column with no more distinct ones holds classes

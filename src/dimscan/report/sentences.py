@@ -8,9 +8,9 @@ import numpy as np
 from dimscan.io.names import listed, shortened
 from dimscan.report import task
 from dimscan.report.numbers import is_exact, share, spread
-from dimscan.spectrum.intervals import dimension_interval
+from dimscan.stats.intervals import dimension_interval
 from dimscan.store.summary import Summary, band_of, count_at, headline, output_kind, output_names
-from dimscan.wording import percent, variables
+from dimscan.util.wording import percent, variables
 
 
 def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:

@@ -12,9 +12,9 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dimscan.arrays import FloatArray
 from dimscan.io.names import shortened
-from dimscan.wording import percent
+from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import percent
 
 FORMATS = ("png", "pdf")
 SCREEN_DPI = 130

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Task
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
 from dimscan.data.transforms import Transforms
 from dimscan.models.codec import Codec
 from dimscan.models.variables import Model
-from dimscan.store.fits import Fit
 from dimscan.store.packing import pack, unpack
+from dimscan.store.stored_model import Fit
+from dimscan.util.arrays import FloatArray
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
 

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.labels import Column, Labels
 from dimscan.data.maps import Frame
 from dimscan.store.packing import pack, unpack
+from dimscan.util.arrays import FloatArray, IntArray
 
 WORST_ROWS = 20  # that are kept for each rank
 

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import xarray as xr
 
 from dimscan.errors import InputError
-from dimscan.files import write_atomically
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
-from dimscan.store.fits import PCA, Fit, read_fit
+from dimscan.store.stored_model import PCA, Fit, read_fit
 from dimscan.store.summary import check_summary, strict_json
+from dimscan.util.files import write_atomically
 
 FORMAT_VERSION = 1
 

@@ -7,11 +7,11 @@ from typing import Any
 from dimscan.data.prepare import Origins, Prepared
 from dimscan.data.rows import Parts, Rows
 from dimscan.errors import InputError
-from dimscan.files import write_atomically
 from dimscan.settings import Checks, Reading, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
 from dimscan.store.summary import strict_json
+from dimscan.util.files import write_atomically
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
 _UNITS = ("validation_units", "test_units")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.spectrum.curves import effective_dimension
+from dimscan.stats.curves import effective_dimension
 
 Summary = dict[str, Any]
 

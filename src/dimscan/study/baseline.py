@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import Prepared
 from dimscan.data.rows import Parts
 from dimscan.data.scaling import fit_scaler
 from dimscan.models.codec import Codec
-from dimscan.spectrum.curves import effective_dimension
-from dimscan.spectrum.pca import principal_components, truncation_errors
+from dimscan.stats.curves import effective_dimension
+from dimscan.stats.pca import principal_components, truncation_errors
 from dimscan.store.basis import Basis
+from dimscan.util.arrays import FloatArray
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.labels import Input, Labels, joined, labels_of
 from dimscan.data.maps import Frame, pixels_of
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
-from dimscan.models.breakdown import errors_of_rows
+from dimscan.evaluation.errors import errors_of_rows
 from dimscan.progress import Progress
 from dimscan.store.excerpt import WORST_ROWS, Excerpt
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, ranks_of_note
 from dimscan.study.held_out import HeldOut
-from dimscan.threads import in_threads
+from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.threads import in_threads
 
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
 _MOST_ROWS, _FEWEST_ROWS = 4000, 200

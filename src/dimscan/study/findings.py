@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.efforts import FEWEST_TO_TRAIN
-from dimscan.models.folding import CREASED
-from dimscan.wording import percent, variables
+from dimscan.evaluation.folding import CREASED
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN
+from dimscan.util.wording import percent, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 

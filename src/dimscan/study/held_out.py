@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.prepare import Prepared
-from dimscan.models.breakdown import Breakdown, breakdown
-from dimscan.spectrum.intervals import bundled
-from dimscan.store.fits import PCA
+from dimscan.evaluation.errors import Breakdown, breakdown
+from dimscan.stats.intervals import bundled
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import PCA
 from dimscan.store.summary import Summary
-from dimscan.threads import in_threads
+from dimscan.util.arrays import FloatArray
+from dimscan.util.threads import in_threads
 
 _MOST_VALUES, _FEWEST_RANKS = 1 << 21, 64  # of a curve's errors by feature
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.data.rows import Parts, Rows
-from dimscan.efforts import MOST_INPUTS, MOST_LATENTS
-from dimscan.models.folding import shuffled
-from dimscan.spectrum.curves import effective_dimension, utilities
-from dimscan.spectrum.pca import project
+from dimscan.evaluation.folding import shuffled
+from dimscan.families.network.budgets import MOST_INPUTS, MOST_LATENTS
+from dimscan.stats.curves import effective_dimension, utilities
+from dimscan.stats.pca import project
+from dimscan.util.arrays import FloatArray
 
 if TYPE_CHECKING:  # it would bring pandas into every worker
     from dimscan.study.baseline import Baseline

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, block_rows
 from dimscan.data.rows import Rows
-from dimscan.spectrum.agreement import agreement
+from dimscan.stats.agreement import agreement
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, plain, ranks_of_note
+from dimscan.util.arrays import FloatArray, block_rows
 
 
 def compared(summary: Summary, runs: Sequence[tuple[Summary, RunFolder]], test: Rows) -> Summary:

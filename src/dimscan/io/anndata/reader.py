@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from dimscan.errors import InputError
-from dimscan.extras import require
 from dimscan.io.arrow import as_arrow
 from dimscan.io.names import Numbered, listed
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.source import ORIGIN, reading
 from dimscan.read_options import Intake
+from dimscan.util.extras import require
 
 CODES = "X_dimscan"  # in obsm
 ABOUT = "dimscan"  # in uns: the codes' names, and their model

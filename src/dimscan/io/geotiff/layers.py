@@ -10,11 +10,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from dimscan.errors import InputError
-from dimscan.extras import require
 from dimscan.io import limits
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.names import natural
 from dimscan.io.source import ORIGIN, reading
+from dimscan.util.extras import require
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader

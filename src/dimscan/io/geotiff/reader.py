@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io import limits
@@ -29,6 +28,7 @@ from dimscan.io.geotiff.layers import (
 from dimscan.io.geotiff.region import Region
 from dimscan.io.source import Axis, Block, Plane, Source, is_nodata
 from dimscan.read_options import Intake
+from dimscan.util.arrays import FloatArray, IntArray
 
 CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
 _STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.arrays import BoolArray, FloatArray
 from dimscan.errors import InputError
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.geotiff.layers import SUFFIXES, open_geotiff, reading_geotiff
 from dimscan.io.source import reading
 from dimscan.read_options import Intake
+from dimscan.util.arrays import BoolArray, FloatArray
 
 
 class Region:

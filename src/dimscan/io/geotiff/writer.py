@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.geotiff.layers import open_geotiff, require_rasterio
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN
+from dimscan.util.arrays import FloatArray
 
 _STORED_LINES, _STRIP_VALUES = 16, 1 << 22
 _MOST_BANDS = 65_535

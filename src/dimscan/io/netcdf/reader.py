@@ -11,9 +11,7 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 
-from dimscan.arrays import IntArray
 from dimscan.data.dataset import Dataset
-from dimscan.extras import require
 from dimscan.io import limits
 from dimscan.io.geography import on_equal_area_map
 from dimscan.io.netcdf.dimensions import (
@@ -27,6 +25,8 @@ from dimscan.io.netcdf.dimensions import (
 from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
 from dimscan.io.source import ORIGIN, Axis, Block, Plane, Source, reading
 from dimscan.read_options import Intake
+from dimscan.util.arrays import IntArray
+from dimscan.util.extras import require
 
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)

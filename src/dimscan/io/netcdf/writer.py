@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
-from dimscan.extras import require
 from dimscan.io.netcdf.layout import CubeLayout, feature_names
 from dimscan.io.netcdf.reader import Cube
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN
+from dimscan.util.extras import require
 
 
 class _Variable(NamedTuple):

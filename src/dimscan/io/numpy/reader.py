@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dimscan.arrays import IntArray
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.names import Numbered, listed
 from dimscan.io.source import Block, Source, reading
 from dimscan.read_options import Intake
+from dimscan.util.arrays import IntArray
 
 _BAD_HEADER = (ValueError, SyntaxError, TokenError, TypeError, OverflowError)
 

@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from dimscan.arrays import FloatArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.names import Numbered, listed
 from dimscan.io.table.numbers import Kind, Numerals, is_number
+from dimscan.util.arrays import FloatArray
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dimscan.arrays import BoolArray, FloatArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.table.dates import DATE_PATTERN
 from dimscan.read_options import Intake
+from dimscan.util.arrays import BoolArray, FloatArray
 
 MISSING = ["", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"]
 

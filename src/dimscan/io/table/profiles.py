@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dimscan.arrays import FloatArray
 from dimscan.io.arrow import is_numeric_type, is_text
 from dimscan.io.source import EMPTY
 from dimscan.io.table.numbers import Kind
+from dimscan.util.arrays import FloatArray
 
 _INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas calls what has no name
 _ID_NAME = re.compile(

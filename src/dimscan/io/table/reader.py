@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
@@ -18,6 +17,7 @@ from dimscan.io.table.dates import is_series
 from dimscan.io.table.numbers import Kind, Numerals
 from dimscan.io.table.profiles import Profile
 from dimscan.read_options import FEWEST_ROWS, Intake
+from dimscan.util.arrays import FloatArray, IntArray
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
 

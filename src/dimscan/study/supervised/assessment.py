@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray, row_slices
 from dimscan.data.rows import Rows
 from dimscan.models.variables import Model
 from dimscan.study.supervised.material import Material
+from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
 # From a block of rows to the outputs at each rank.
 Predict = Callable[[FloatArray], Iterable[FloatArray]]

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, row_slices
-from dimscan.efforts import MOST_LATENTS
+from dimscan.families.network.budgets import MOST_LATENTS
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.variables import Model, plain
-from dimscan.spectrum.regression import Line, logistic, modes, ridge
-from dimscan.store.fits import Fit
+from dimscan.stats.regression import Line, logistic, modes, ridge
+from dimscan.store.stored_model import Fit
 from dimscan.study.supervised.assessment import measured, measured_model
 from dimscan.study.supervised.material import Material
+from dimscan.util.arrays import FloatArray, row_slices
 
 _SAMPLE_ROWS = 30_000  # for logistic fits, and for choosing among lines
 _EVERY_COUNT, _GROWTH = 64, 1.15  # of components: each up to the first, and then fewer

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from dimscan.efforts import FEWEST_TO_TRAIN
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.store.scores import linear_model
 from dimscan.store.summary import Summary
 from dimscan.study.findings import creases
-from dimscan.wording import variables
+from dimscan.util.wording import variables
 
 _FEW_ROWS = 100  # for validation
 

@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan import efforts
+from dimscan.compute.executor import Machines
 from dimscan.data.prepare import Prepared
+from dimscan.families.network import budgets as efforts
+from dimscan.families.network.jobs import Job
+from dimscan.families.network.prediction_plan import Plan
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, Reading
-from dimscan.spectrum.curves import resized
-from dimscan.store.fits import PCA, Fit
+from dimscan.stats.curves import resized
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import PCA, Fit
 from dimscan.store.summary import Summary
-from dimscan.study.fit_observables import FACTS, MEASUREMENTS, labelled
-from dimscan.study.fit_summary import how_jobs_ended
-from dimscan.study.jobs import Job
-from dimscan.study.machines import Machines
-from dimscan.study.rounds import train_rounds
+from dimscan.study.fit.observables import FACTS, MEASUREMENTS, labelled
+from dimscan.study.fit.rounds import train_rounds
+from dimscan.study.fit.summarise import how_jobs_ended
 from dimscan.study.supervised.ground import Ground
 from dimscan.study.supervised.material import Material
-from dimscan.study.supervised.plan import Plan
 from dimscan.study.supervised.standings import Choice, Standings
 
-_REFINER = "dimscan.study.supervised.refiner:Refiner"
+_REFINER = "dimscan.families.network.prediction_trainer:Refiner"
 _QUICK_RESTRAINTS = 4
 _MEASURED = ("distortion", "validation_distortion", "rate", "torn", "kept_gain")
 _FACTS = FACTS | {

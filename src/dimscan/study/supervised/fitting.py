@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from dimscan.data.rows import Parts, Rows
-from dimscan.engine.network import Network, initialise
-from dimscan.engine.truncation import input_scale
+from dimscan.families.network.engine.network import Network, initialise
+from dimscan.families.network.engine.truncation import input_scale
 from dimscan.models.variables import Model
 from dimscan.settings import ScanSettings
-from dimscan.store.fits import Fit
-from dimscan.study import fitting
+from dimscan.store.stored_model import Fit
+from dimscan.study.scan import trainer as fitting
 from dimscan.study.supervised.assessment import measured_model
 from dimscan.study.supervised.material import Material
 

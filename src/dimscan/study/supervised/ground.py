@@ -6,19 +6,19 @@ from typing import Any
 
 from dimscan.data.prepare import Prepared
 from dimscan.settings import FitSettings, Reading, ScanSettings
-from dimscan.spectrum.pca import principal_components
-from dimscan.spectrum.regression import modes
+from dimscan.stats.pca import principal_components
+from dimscan.stats.regression import modes
 from dimscan.store.basis import Basis
-from dimscan.store.fits import PCA, Fit
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import PCA, Fit
 from dimscan.store.summary import Summary
-from dimscan.study.answer import summary_of
 from dimscan.study.baseline import Baseline
+from dimscan.study.summarise import summary_of
 from dimscan.study.supervised import verdict
 from dimscan.study.supervised.baselines import Baselines, fit_baselines, linear_name
 from dimscan.study.supervised.material import Material, material_of
 from dimscan.study.supervised.standings import Standings
-from dimscan.threads import one_thread
+from dimscan.util.threads import one_thread
 
 
 @dataclass(frozen=True)

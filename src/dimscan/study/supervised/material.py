@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, IntArray
 from dimscan.data.rows import Parts, Rows
 from dimscan.models.distortion import Distortion
 from dimscan.settings import Encoder
-from dimscan.spectrum.intervals import bundled
-from dimscan.spectrum.pca import Components, project
+from dimscan.stats.intervals import bundled
+from dimscan.stats.pca import Components, project
+from dimscan.util.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from dimscan.data.prepare import Prepared

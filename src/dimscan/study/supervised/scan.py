@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dimscan.compute.executor import Machines
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.settings import Reading, ScanSettings
-from dimscan.store.fits import Fit, Point
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import Fit, Point
 from dimscan.store.summary import Summary
-from dimscan.study.diagnostics import diagnose
-from dimscan.study.grid import train_grid
-from dimscan.study.machines import Machines
-from dimscan.study.observables import collect, grid_points
-from dimscan.study.summary import how_fits_ended, shown_depth
+from dimscan.study.scan.diagnostics import diagnose
+from dimscan.study.scan.grid import train_grid
+from dimscan.study.scan.observables import collect, grid_points
+from dimscan.study.scan.summarise import how_fits_ended, shown_depth
 from dimscan.study.supervised.ground import Ground
 
 _FITTER = "dimscan.study.supervised.fitting:Fitter"

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from dimscan.arrays import FloatArray
-from dimscan.models.folding import MOST_KEPT_GAIN
-from dimscan.store.fits import Fit
+from dimscan.evaluation.folding import MOST_KEPT_GAIN
+from dimscan.store.stored_model import Fit
 from dimscan.study.supervised.baselines import linear_name
+from dimscan.util.arrays import FloatArray
 
 # In standard errors of the ratio of two models' errors, over the validation units.
 _CLEAR = 2.0  # for a network to replace the linear model, and for any model to count as predicting

@@ -6,8 +6,8 @@ from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import prepare_split
 from dimscan.data.splits import Split
 from dimscan.models.codec import Codec
-from dimscan.spectrum.curves import effective_dimension
-from dimscan.spectrum.pca import principal_components
+from dimscan.stats.curves import effective_dimension
+from dimscan.stats.pca import principal_components
 from dimscan.study.supervised.assessment import measured_model
 from dimscan.study.supervised.baselines import Lines
 from dimscan.study.supervised.material import material_of

@@ -9,18 +9,18 @@ from functools import cache
 
 import numpy as np
 
-from dimscan.arrays import FloatArray, shares_of
 from dimscan.data.prepare import Prepared
 from dimscan.models import slopes
 from dimscan.settings import Reading
-from dimscan.spectrum.curves import effective_dimension, stretched
-from dimscan.spectrum.intervals import dimension_interval, excess_band, margins
-from dimscan.store.fits import PCA
+from dimscan.stats.curves import effective_dimension, stretched
+from dimscan.stats.intervals import dimension_interval, excess_band, margins
 from dimscan.store.folder import RunFolder
+from dimscan.store.stored_model import PCA
 from dimscan.store.summary import Summary, headline, plain
-from dimscan.study.answer import dimension_table
-from dimscan.study.certainty import banded, edges, with_depths
 from dimscan.study.held_out import HeldOut, depth_curve
+from dimscan.study.intervals import banded, edges, with_depths
+from dimscan.study.summarise import dimension_table
+from dimscan.util.arrays import FloatArray, shares_of
 
 Tested = Sequence[tuple[float, HeldOut]]  # each with its share of the weight
 

@@ -1,0 +1,1 @@
+"""Using a finished run: which model serves a request, and rows through it both ways."""

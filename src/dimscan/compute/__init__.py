@@ -1,0 +1,1 @@
+"""Where networks are trained: local processes, a GPU or a Dask cluster."""

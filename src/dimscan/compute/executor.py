@@ -1,0 +1,60 @@
+"""Where a study's fits are trained: on this machine's cores, on its GPU, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
+
+from dimscan.compute import devices
+from dimscan.compute.local import Blueprint, Workers
+from dimscan.progress import Progress
+from dimscan.settings import Compute
+from dimscan.store.stored_model import Fit
+from dimscan.util.extras import require
+
+_Job = TypeVar("_Job")
+
+
+class Executor(Protocol):
+    """Trains jobs on one data set. Leaving it stops whatever it started."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def run(
+        self,
+        jobs: Sequence[_Job],
+        on_check: Callable[[_Job, int], None],
+        on_fit: Callable[[_Job, Fit], None],
+        most_at_once: int | None = None,
+    ) -> None:
+        """Start the jobs in order, and pass on each check and each finished fit as it comes.
+
+        `most_at_once` is the size of the largest call to come, if that is larger than this one.
+        """
+
+
+@dataclass(frozen=True)
+class Machines:
+    executor: Callable[[Blueprint], Executor]
+    threads: int | None  # for what this process measures itself; None is one a core
+
+    def holding(self, trainer: str, *arguments: Any) -> Executor:
+        return self.executor(Blueprint(trainer, arguments))
+
+
+@contextmanager
+def machines_for(compute: Compute, progress: Progress) -> Iterator[Machines]:
+    """An absent GPU or scheduler is found out here, before any data is read."""
+    if compute.scheduler is None:
+        if gpu := devices.uses_gpu(compute.device):
+            progress.notice("Training on the GPU.")
+        yield Machines(lambda blueprint: Workers(blueprint, compute.workers, gpu), compute.workers)
+        return
+    require("distributed", "cluster", "--scheduler")
+    from dimscan.compute.dask import Cluster, connected
+
+    with connected(compute.scheduler) as client:
+        gpu = compute.device == "gpu"
+        yield Machines(lambda blueprint: Cluster(blueprint, client, gpu, progress), compute.workers)

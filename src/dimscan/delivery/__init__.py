@@ -1,1 +1,0 @@
-"""Handing over the variables: which model serves a request, and rows through it both ways."""

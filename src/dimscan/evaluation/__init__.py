@@ -1,0 +1,1 @@
+"""How good a model is, and which one leads at each rank."""

@@ -1,0 +1,184 @@
+"""One set of variables, and the rows on which they are examined."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dimscan.apply.select import Family
+from dimscan.data.rows import Rows
+from dimscan.explain import effects, pruning
+from dimscan.explain.drivers import Drivers, drivers
+from dimscan.models.codec import Codec
+from dimscan.store.excerpt import Excerpt
+from dimscan.store.summary import output_kind, output_names
+from dimscan.util.arrays import FloatArray, IntArray, shares_of
+from dimscan.util.threads import one_thread
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Its `features` are what the variables give: those that vary, or else targets or classes.
+
+    Each array is computed on first use.
+    """
+
+    family: Family
+    rank: int
+    excerpt: Excerpt
+
+    @cached_property
+    def codec(self) -> Codec:
+        return self.family.codec(self.rank)
+
+    @property
+    def names(self) -> list[str]:
+        return self.family.names(self.rank)
+
+    @property
+    def features(self) -> list[str]:
+        return output_names(self.family.summary)
+
+    @property
+    def kind(self) -> str:
+        """What one of `features` is called."""
+        return output_kind(self.family.summary)
+
+    @property
+    def wanted(self) -> FloatArray:
+        """(the excerpt's rows, scaled outputs): what the variables should give."""
+        return self.excerpt.values[:, -self.codec.output_scaler.varying.sum() :]
+
+    @cached_property
+    def units(self) -> list[str]:
+        """Empty where the input does not say."""
+        if self.codec.targets:
+            return [""] * len(self.features)
+        modelled = self.codec.scaler.modelled
+        units = self.excerpt.labels.units or [""] * len(modelled)
+        return [unit for unit, used in zip(units, modelled, strict=True) if used]
+
+    @cached_property
+    def codes(self) -> FloatArray:
+        """(the excerpt's rows, rank)."""
+        with one_thread():
+            return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
+
+    @cached_property
+    def rebuilt(self) -> FloatArray:
+        """The excerpt's rows, scaled."""
+        with one_thread():
+            return self.codec.decode_scaled(self.codes)
+
+    @cached_property
+    def misses(self) -> FloatArray:
+        """(the excerpt's rows, features): errors, scaled."""
+        with one_thread():
+            return self.codec.output_scaler.by_feature(self.codec.misses(self.wanted, self.codes))
+
+    @cached_property
+    def row_errors(self) -> FloatArray:
+        """On the tolerance's scale, as `encode --errors` gives them."""
+        return np.asarray(self.misses.sum(axis=1) / self.family.summary["test_d0"])
+
+    @cached_property
+    def errors_by_rank(self) -> FloatArray:
+        """(ranks from 0, features): the share of its own variance that each loses in the test."""
+        return self._relative(self._stored_errors)
+
+    @cached_property
+    def feature_errors(self) -> FloatArray:
+        """That share at this rank."""
+        return self._relative(self._mean_squares)
+
+    @property
+    def rms_errors(self) -> FloatArray:
+        """In the input's units, or for a logged feature in those of its logarithm."""
+        scaler = self.codec.output_scaler
+        return np.asarray(
+            np.sqrt(self._mean_squares) * scaler.scale[np.flatnonzero(scaler.modelled)]
+        )
+
+    @property
+    def recalls(self) -> FloatArray:
+        """The share of each class's test rows that are classed rightly, or NaN if it has none."""
+        hits = self.family.measured(self.rank, "hits")
+        return np.minimum(hits / np.where(self._class_weights > 0, self._class_weights, np.nan), 1)
+
+    @property
+    def _class_weights(self) -> FloatArray:
+        """With no variable, each of a class's rows has the deviance −2 ln of its prior."""
+        assert self.codec.distortion.prior is not None
+        return np.asarray(self._stored_errors[0] / (-2 * np.log(self.codec.distortion.prior)))
+
+    @cached_property
+    def shares(self) -> FloatArray:
+        """(rank, features): the variance that each feature keeps, divided among the variables."""
+        with one_thread():
+            driven = effects.driven_variance(self.codec, self._typical_codes)
+        driven = np.maximum(self.codec.output_scaler.by_feature(driven), 0)
+        kept = np.maximum(1 - self.feature_errors, 0)
+        return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
+
+    @property
+    def total_shares(self) -> FloatArray:
+        """(rank,): of all features' variance together."""
+        variances = self._stored_errors[0].astype(np.float64)
+        return np.asarray(self.shares @ variances / variances.sum())
+
+    @cached_property
+    def pruned(self) -> pruning.Pruned:
+        tested = self._sample(self.excerpt.tested, self.wanted)
+        with one_thread():
+            return pruning.pruned(
+                self.codec, tested, self.codes[self.excerpt.tested], self._typical_codes
+            )
+
+    def response(self, variable: int) -> tuple[FloatArray, FloatArray]:
+        """The variable at its `QUANTILES`, and (quantiles, features) in the input's units."""
+        with one_thread():
+            values, scaled = effects.response(self.codec, self._typical_codes, variable)
+        return values, self.in_input_units(scaled)
+
+    def swing(self, variable: int) -> FloatArray:
+        """Each feature's change as the variable goes from low to high."""
+        low, high = self.response(variable)[1][effects.LOW_AND_HIGH]
+        return np.asarray(high - low)
+
+    def in_input_units(self, scaled: FloatArray) -> FloatArray:
+        scaler = self.codec.output_scaler
+        return scaler.undo(scaled)[:, scaler.modelled]
+
+    @cached_property
+    def drivers(self) -> Drivers:
+        """For a prediction: how the variables depend on the input's features."""
+        rows = self._sample(self.excerpt.typical, self.excerpt.values)
+        with one_thread():
+            return drivers(self.codec, self.family.basis.input_features, rows, self._typical_codes)
+
+    def leading_features(self, variable: int, count: int) -> IntArray:
+        """Those of whose variance it has the largest shares."""
+        return np.argsort(-self.shares[variable], kind="stable")[:count]
+
+    @cached_property
+    def _typical_codes(self) -> Rows:
+        return self._sample(self.excerpt.typical, self.codes)
+
+    @property
+    def _stored_errors(self) -> FloatArray:
+        return self.excerpt.feature_errors["nested" if self.family.nested else "best"]
+
+    @cached_property
+    def _mean_squares(self) -> FloatArray:
+        """Over all test rows; but of very wide data, a run stores only the first ranks'."""
+        if self.rank < len(self._stored_errors):
+            return np.asarray(self._stored_errors[self.rank], np.float64)
+        tested = self._sample(self.excerpt.tested, self.misses)
+        return np.asarray(tested.weights @ tested.values)
+
+    def _relative(self, errors: FloatArray) -> FloatArray:
+        return shares_of(errors, self._stored_errors[0].astype(np.float64))
+
+    def _sample(self, rows: IntArray, values: FloatArray) -> Rows:
+        weights = self.excerpt.weights[rows]
+        return Rows(values[rows], weights / weights.sum())

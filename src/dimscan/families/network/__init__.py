@@ -1,0 +1,1 @@
+"""Variational autoencoders and bottleneck predictors: which to train, and how."""

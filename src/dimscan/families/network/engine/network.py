@@ -1,0 +1,139 @@
+"""The fully connected β-VAE: its weights, and its two halves.
+
+Throughout the engine a batch is (features, rows): each row of the data is a column. No product then
+needs a transposed batch on its left, which takes XLA half as long again on a CPU.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dimscan.models.autoencoder import LOG_VARIANCE_KNEE
+from dimscan.util.arrays import FloatArray
+
+_LOG_VARIANCE_BIAS = -4.0
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Categorical:
+    """Marks a decoder whose outputs are the logits of classes."""
+
+
+class Network(NamedTuple):
+    """Each layer is one (inputs + 1, outputs) matrix, whose last row is the bias.
+
+    One matrix, not a weight and a bias, lets SOAP precondition the two together. The encoder
+    reads a row's first values and the decoder is judged on its last, so no target can be read.
+    """
+
+    encoder: tuple[Array, ...]  # ends in the means, then the log-variances
+    decoder: tuple[Array, ...]
+    # Nothing, or the (inputs, outputs) matrices of a linear path around each half.
+    skip: tuple[Array, ...] = ()
+    categorical: Categorical | None = None
+
+    @property
+    def inputs(self) -> int:
+        return self.encoder[0].shape[0] - 1
+
+    @property
+    def latents(self) -> int:
+        return self.decoder[0].shape[0] - 1
+
+    def named(self) -> dict[str, FloatArray]:
+        """The matrices by the names that they are stored under: encoder.0, encoder.1, …"""
+        return {
+            f"{part}.{index}": np.asarray(matrix)
+            for part in ("encoder", "decoder", "skip")
+            for index, matrix in enumerate(getattr(self, part))
+        }
+
+    def predicting(self, prior: FloatArray | None) -> "Network":
+        """For classes, with a decoder that starts from their frequencies."""
+        if prior is None:
+            return self
+        last = np.vstack([np.asarray(self.decoder[-1])[:-1], np.log(prior)]).astype(np.float32)
+        decoder = (*self.decoder[:-1], jnp.asarray(last))
+        return self._replace(decoder=decoder, categorical=Categorical())
+
+
+def initialise(
+    features: int,
+    depth: int,
+    width: int,
+    latents: int,
+    rng: np.random.Generator,
+    targets: int | None = None,
+    linear_encoder: bool = False,
+) -> Network:
+    """Kaiming-normal weights, of variance 2 / inputs. Depth 0 is the linear VAE."""
+
+    def layers(inputs: int, depth: int, outputs: int) -> list[np.ndarray]:
+        return [
+            np.vstack([rng.normal(0, np.sqrt(2 / rows), (rows, columns)), np.zeros(columns)])
+            for rows, columns in pairwise([inputs, *[width] * depth, outputs])
+        ]
+
+    encoder = layers(features, 0 if linear_encoder else depth, 2 * latents)
+    decoder = layers(latents, depth, targets or features)
+    encoder[-1][-1, latents:] = _LOG_VARIANCE_BIAS
+    return Network(
+        tuple(jnp.asarray(layer.astype(np.float32)) for layer in encoder),
+        tuple(jnp.asarray(layer.astype(np.float32)) for layer in decoder),
+    )
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """Full float32: the TF32 that GPUs default to would put a floor above the 1e-5 tail."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def encode(network: Network, batch: Array) -> tuple[Array, Array]:
+    """The posterior's mean and log-variance, each (latents, rows)."""
+    heads = _forward(network.encoder, network.skip[:1], batch[: network.inputs])
+    mean, head = jnp.split(heads, 2)
+    below = jnp.minimum(head, LOG_VARIANCE_KNEE)
+    return mean, below + jnp.log(1 + (head - below))
+
+
+def decode(network: Network, codes: Array) -> Array:
+    """The mean of the decoder's Gaussian, or its logits, (outputs, rows)."""
+    return _forward(network.decoder, network.skip[1:], codes)
+
+
+def _forward(layers: tuple[Array, ...], skip: tuple[Array, ...], inputs: Array) -> Array:
+    values = inputs
+    for index, layer in enumerate(layers):
+        values = _affine(layer, jax.nn.silu(values) if index else values)
+    return values + matmul(transposed(*skip), inputs) if skip else values
+
+
+def transposed(matrix: Array) -> Array:
+    """In memory, where XLA would otherwise leave it to a slower product."""
+    copy: Array = jax.lax.optimization_barrier(matrix.T)
+    return copy
+
+
+@jax.custom_vjp
+def _affine(layer: Array, columns: Array) -> Array:
+    """A row of ones meets the bias, so one product gives the whole layer's gradient."""
+    return _affine_forward(layer, columns)[0]
+
+
+def _affine_forward(layer: Array, columns: Array) -> tuple[Array, tuple[Array, Array]]:
+    with_ones = jnp.vstack([columns, jnp.ones(columns.shape[1])])
+    return matmul(transposed(layer), with_ones), (layer, with_ones)
+
+
+def _affine_backward(saved: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
+    layer, with_ones = saved
+    return matmul(with_ones, slopes.T), matmul(layer, slopes)[:-1]
+
+
+_affine.defvjp(_affine_forward, _affine_backward)

@@ -1,0 +1,53 @@
+"""The weights that training for truncation starts from."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import jax.numpy as jnp
+import numpy as np
+
+from dimscan.families.network.budgets import RELATIVE_PRICE, Shape
+from dimscan.families.network.engine.network import Network
+from dimscan.families.network.engine.truncation import LEAST_ERROR, Scores
+from dimscan.util.arrays import FloatArray
+
+WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
+
+
+def initialise(
+    scores: Scores, shape: Shape, rank: int, from_pca: bool, rng: np.random.Generator
+) -> Network:
+    """A network that is PCA through its linear paths, or else a random one without them."""
+    inputs, latents = len(scores.variances), shape.latents
+
+    encoder = random_half(inputs, shape, 2 * latents, from_pca, rng)
+    decoder = random_half(latents, shape, inputs, from_pca, rng)
+    least = LEAST_ERROR * scores.variances.sum()
+    variances = scores.variances[:latents] + least
+    # Start each posterior where PCA's would settle, or its noise would hide the small errors.
+    settled = RELATIVE_PRICE * (scores.variances[rank:].sum() + least) / variances
+    encoder[-1][:, latents:] = 0
+    encoder[-1][-1, latents:] = np.log(np.minimum(settled, WIDEST_START))
+    skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
+    if from_pca:
+        leading = np.diag_indices(latents)
+        skip[0][leading] = scores.input_scale[:latents] / np.sqrt(variances)
+        skip[1][leading] = np.sqrt(variances)
+    return on_device(encoder, decoder, skip)
+
+
+def random_half(
+    first: int, shape: Shape, last: int, silent: bool, rng: np.random.Generator
+) -> list[FloatArray]:
+    """The layers of an encoder or a decoder. A `silent` one starts with outputs of 0."""
+    gains = [*[1.0, *[1.4] * shape.depth][: shape.depth], 0.0 if silent else 0.5]
+    sizes = pairwise([first, *[shape.width] * shape.depth, last])
+    return [
+        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
+        for gain, (rows, columns) in zip(gains, sizes, strict=True)
+    ]
+
+
+def on_device(*parts: Sequence[FloatArray]) -> Network:
+    encoder, decoder, skip = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
+    return Network(encoder, decoder, skip)

@@ -1,0 +1,98 @@
+"""One fit from start to stop: when to check, what to keep, and how it ended."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+
+from dimscan.data.rows import Rows
+from dimscan.families.network.engine import loop, measure
+from dimscan.families.network.engine.network import Network
+from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.schedules import RELATIVE_GAIN, Outcome, Recipe
+
+
+@dataclass(frozen=True)
+class Course:
+    """A fit that is ready to train, alone or beside others."""
+
+    rule: loop.Rule
+    start: loop.State
+    pool: Pool
+    knobs: loop.Knobs
+    recipe: Recipe
+    score: Callable[[Network], float]  # on validation rows: when to stop, and what to keep
+
+
+def vae_course(
+    network: Network, pool: Pool, monitor: Rows, beta: float, recipe: Recipe, seed: int
+) -> Course:
+    def score(network: Network) -> float:
+        return measure.mean_objective(network, monitor, beta)
+
+    rule, knobs = loop.Rule(recipe.optimiser, loop.vae_slopes), loop.Knobs.of(beta, recipe, seed)
+    return Course(rule, loop.begin(recipe.optimiser, network, knobs), pool, knobs, recipe, score)
+
+
+class Training:
+    """How far a course has come, and the best weights that it has seen."""
+
+    def __init__(self, course: Course) -> None:
+        self._recipe, self._score = course.recipe, course.score
+        self.network, self.steps, self.best_step = course.start.network, 0, 0
+        self.outcome: Outcome | None = None  # until it has ended
+        self.seconds = self._checking_seconds = 0.0
+        self._best = math.inf
+        self._mark, self._mark_step = math.inf, 0  # the score at the last gain that counted
+
+    @property
+    def next_check(self) -> int:
+        return min(self.steps + self._recipe.check_every, self._recipe.budget)
+
+    def check(self, latest: Network) -> None:
+        """Judge the weights that the next check finds."""
+        self.steps, patience = self.next_check, self._recipe.patience
+        if not all(np.isfinite(layer).all() for layer in jax.tree.leaves(latest)):
+            self.outcome = "diverged"
+            return
+        started = time.perf_counter()
+        value = self._score(latest)
+        self._checking_seconds += time.perf_counter() - started
+        if value < self._best:
+            self.network, self._best, self.best_step = latest, value, self.steps
+        if value < self._mark * (1 - RELATIVE_GAIN):
+            self._mark, self._mark_step = value, self.steps
+        if patience is not None and self.steps - self._mark_step >= patience:
+            self.outcome = "converged"
+        elif self.steps == self._recipe.budget:
+            self.outcome = "completed" if patience is None else "out of budget"
+        if self.outcome and not math.isfinite(self._best):
+            self.outcome = "diverged"
+
+    def facts(self) -> dict[str, Any]:
+        """What a run keeps of how the training went."""
+        return {
+            "outcome": self.outcome,
+            "steps": self.steps,
+            "best_step": self.best_step,
+            "seconds": self.seconds,
+            "checking_seconds": self._checking_seconds,  # which are part of those
+            "versions": {name: version(name) for name in ("dimscan", "jax", "optax")},
+        }
+
+
+def follow(course: Course, on_check: Callable[[int], None] = lambda _: None) -> Training:
+    """Train one course to its end. `on_check` hears the number of updates made so far."""
+    training, state, started = Training(course), course.start, time.perf_counter()
+    while not training.outcome:
+        stretch = training.steps, training.next_check
+        state = loop.advance(course.rule, state, course.pool, course.knobs, *stretch)
+        training.check(state.network)
+        on_check(training.steps)
+    training.seconds = time.perf_counter() - started
+    return training

@@ -1,0 +1,52 @@
+"""What a worker holds: one data set on the device, and the means to train any jobs on it."""
+
+import time
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from dimscan.families.network.engine.batched import follow_together
+from dimscan.families.network.engine.training import Course, Training, follow
+from dimscan.store.stored_model import Fit
+
+_Job = TypeVar("_Job")
+Finish = Callable[[Training], Fit]
+
+
+def generator_for(seed: int, name: str) -> np.random.Generator:
+    """From the run's seed and the fit's name alone, so that no other fit bears on it."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+class Trainer(ABC, Generic[_Job]):
+    """Only worker processes import this, and with it JAX."""
+
+    @abstractmethod
+    def start(self, job: _Job) -> tuple[Course, Finish]:
+        """What to train, and how to measure it. The job alone seeds both."""
+
+    def fits(
+        self, jobs: Sequence[_Job], on_check: Callable[[int, int], None]
+    ) -> Iterator[tuple[int, Fit]]:
+        """Each job's index and fit, as it ends. Several jobs train together."""
+        finishes: list[Finish] = []
+
+        def courses() -> Iterator[Course]:
+            for course, finish in map(self.start, jobs):
+                finishes.append(finish)
+                yield course
+
+        if len(jobs) == 1:
+            ended = iter([(0, follow(next(courses()), partial(on_check, 0)))])
+        else:
+            ended = follow_together(courses(), on_check)
+        for index, training in ended:
+            started = time.perf_counter()
+            fit = finishes[index](training)
+            spent = {"measuring_seconds": time.perf_counter() - started}
+            yield index, replace(fit, facts=fit.facts | spent)

@@ -1,0 +1,136 @@
+"""The ways to look at a finished run: its explanation, its figures and its report."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import xarray as xr
+
+from dimscan.apply.select import Family
+from dimscan.errors import InputError
+from dimscan.explain.explained_model import Subject
+from dimscan.explain.explanation import Explanation
+from dimscan.explain.tables import explanation_of
+from dimscan.read_options import PathLike
+from dimscan.report.numbers import is_exact
+from dimscan.settings import parse_tolerance
+from dimscan.store.folder import RunFolder
+from dimscan.store.summary import headline
+from dimscan.util.files import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Which(TypedDict, total=False):
+    """As for `encode`. With no tolerance or rank, the variables are those of the report."""
+
+    tolerance: float | str | None
+    rank: int | None
+    nested: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Presented:
+    """The half of `Run` that shows it. matplotlib is imported only once something is drawn."""
+
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+    observables: xr.Dataset = field(repr=False)
+
+    def explain(self, **which: Unpack[Which]) -> Explanation:
+        """What the variables mean, as tables. It takes `tolerance`, `rank` and `nested`."""
+        return explanation_of(self._subject(**which))
+
+    def report(
+        self,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+    ) -> Path:
+        """Write the report, by default as the run's report.html, and return its path."""
+        from dimscan.report.page import page
+
+        folder = RunFolder(self.path)
+        path = folder.report_path if output is None else Path(output)
+        if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+            raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
+        family, opening = Family(folder, self.summary), headline(self.summary).tolerance
+        chosen = family.rank_or_usual(tolerance, rank, least=0 if "task" in self.summary else 1)
+        if tolerance is not None:
+            opening = parse_tolerance(tolerance)
+        elif rank is not None:
+            opening = _just_above(family.curve[rank]) or opening
+        shown = chosen and folder.has_excerpt()
+        subject = Subject(family, chosen, folder.read_excerpt()) if shown else None
+        write_atomically(path, page(self.summary, self.observables, opening, subject, folder))
+        return path
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The run's figures, by the names that they have in its folder."""
+        from dimscan.report.fit_figures import fit_figures
+        from dimscan.report.scan_figures import scan_figures
+
+        if self.summary["kind"] == "fit":
+            return fit_figures(self.summary)
+        return scan_figures(self.summary, self.observables)
+
+    def plot_curve(self) -> "Figure":
+        """Test error against the number of variables, beside PCA's and with its interval."""
+        from dimscan.report.scan_figures import scan_curve
+
+        if self.summary["kind"] == "fit":
+            return self.figures()["rank_distortion"]
+        return scan_curve(self.summary, self.observables)
+
+    def plot_shares(self, **which: Unpack[Which]) -> "Figure":
+        """The share of each feature's variance that each variable accounts for."""
+        from dimscan.report.meaning_figures import shares
+
+        return shares(self._subject(**which))
+
+    def plot_responses(self, **which: Unpack[Which]) -> "Figure":
+        """How the features that each variable drives most move with it, in the input's units."""
+        from dimscan.report.meaning_figures import responses
+
+        return responses(self._subject(**which))
+
+    def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
+        """The share of its variance that each feature loses, at each rank."""
+        from dimscan.report.meaning_figures import feature_errors
+
+        return feature_errors(self._subject(**which))
+
+    def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
+        """The rows on the first two variables. `colour` names a column that is no feature."""
+        from dimscan.report.meaning_figures import scatter
+
+        return scatter(self._subject(**which), colour)
+
+    def plot_maps(self, **which: Unpack[Which]) -> "Figure":
+        """For rasters and grids: the leading variables, and the residual."""
+        from dimscan.report.meaning_figures import maps
+
+        return maps(self._subject(**which))
+
+    def _repr_html_(self) -> str:
+        from dimscan.report.page import notebook
+
+        return notebook(self.summary, self.plot_curve())
+
+    def _subject(
+        self, tolerance: float | str | None = None, rank: int | None = None, nested: bool = False
+    ) -> Subject:
+        folder = RunFolder(self.path)
+        family = Family(folder, self.summary, nested)
+        return Subject(family, family.rank_or_usual(tolerance, rank), folder.read_excerpt())
+
+
+def _just_above(error: float) -> float | None:
+    """The least tolerance of two digits that this error meets, if there is a useful one."""
+    if is_exact(error) or not 0 < error < 0.99:  # an excess can be below zero
+        return None
+    exponent = math.floor(math.log10(error)) - 1
+    return float(f"{math.floor(error / 10**exponent) + 1}e{exponent}")

@@ -1,1 +1,0 @@
-"""The mathematics of spectra and curves, in NumPy and float64."""

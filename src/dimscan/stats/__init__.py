@@ -1,0 +1,1 @@
+"""The mathematics of spectra, curves and intervals, in NumPy and float64."""

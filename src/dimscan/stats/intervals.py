@@ -1,0 +1,84 @@
+"""How far a held-out curve may lie from the one that endless new units would give."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from dimscan.stats.curves import effective_dimension
+from dimscan.util.arrays import FloatArray, IntArray
+
+LEVEL = 0.95
+RESAMPLES = 2000
+FEWEST_TO_RESAMPLE = 5  # of fewer units, too many resamples hold one alone and have no spread
+
+_MOST_BUNDLES = 500
+_ROUNDING = 1e-11  # of the variance: a smaller error is float32's, and no estimate of anything
+_WIDEST = 30.0  # on the log scale
+
+
+def bundled(units: IntArray, rng: np.random.Generator) -> IntArray:
+    """Each row's unit from 0, with units joined at random if there are very many.
+
+    Sums of independent units are independent, so this changes the cost and not the interval.
+    """
+    distinct, numbered = np.unique(units, return_inverse=True)
+    return np.asarray(rng.permutation(len(distinct))[numbered] % _MOST_BUNDLES)
+
+
+def margins(errors: FloatArray, seed: int) -> FloatArray:
+    """For each K, the factor f by which [R / f, R × f] covers the true R = ΣD_K / ΣD₀.
+
+    `errors` is (units, ranks from 0): each unit's weighted sum. This is the symmetric bootstrap-t
+    of ln R. Squared errors are skewed, and the plain percentile interval covers them too seldom.
+    """
+    units, whole = len(errors), errors[:, 0]
+    if units < 2:
+        return np.full(errors.shape[1], np.nan)
+    ratio = errors.sum(axis=0) / whole.sum()
+    factors = np.where(np.isnan(ratio), np.nan, 1.0)
+    (open_ranks,) = np.nonzero(ratio > _ROUNDING)
+    # In these terms the estimate is 1, and its standard error is that of its logarithm.
+    shares, base = errors[:, open_ranks] / errors[:, open_ranks].sum(axis=0), whole / whole.sum()
+    gaps = shares - base[:, None]
+    if units < FEWEST_TO_RESAMPLE:
+        critical = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1))
+    else:
+        counts = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
+        critical = np.quantile(_pivots(counts.astype(np.float64), gaps, base), LEVEL, axis=0)
+    factors[open_ranks] = np.exp(np.minimum(critical * np.linalg.norm(gaps, axis=0), _WIDEST))
+    return factors
+
+
+def excess_band(errors: FloatArray) -> FloatArray:
+    """(2, ranks): the edges of an interval on each ΣE_K / ΣE₀, from (units, ranks from 0).
+
+    An excess over another model's error can be negative, so it has no logarithm. This is
+    Student's t on the ratio, with the delta method's standard error.
+    """
+    units, whole = len(errors), errors[:, 0]
+    if units < 2:
+        return np.full((2, errors.shape[1]), np.nan)
+    ratio = errors.sum(axis=0) / whole.sum()
+    spread = np.linalg.norm(errors - ratio * whole[:, None], axis=0) / whole.sum()
+    margin = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1)) * spread
+    return np.stack([ratio - margin, ratio + margin])
+
+
+def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] | None:
+    """d_eff on each edge of a curve's band, (2, ranks); None for an edge that never gets there."""
+    if np.isnan(band[0, 1:]).all():
+        return None
+    return [effective_dimension(np.append(1.0, edge[1:]), tolerance) for edge in band]
+
+
+def _pivots(counts: FloatArray, gaps: FloatArray, base: FloatArray) -> FloatArray:
+    """|ln R* − ln R| over that resample's own standard error, (resamples, ranks)."""
+    tiny = 1e-100
+    total = np.maximum(counts @ base, tiny)[:, None]
+    shift = counts @ gaps / total
+    squares = (
+        counts @ gaps**2
+        - 2 * shift * (counts @ (gaps * base[:, None]))
+        + shift**2 * (counts @ base**2)[:, None]
+    )
+    ratio = np.maximum(1 + shift, tiny)
+    return np.asarray(np.abs(np.log(ratio)) * ratio * total / np.sqrt(np.maximum(squares, tiny)))

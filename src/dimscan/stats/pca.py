@@ -1,0 +1,92 @@
+"""Weighted principal components, and their error on rows that they never saw."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from dimscan.util.arrays import FloatArray, row_slices
+
+_LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
+_ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
+
+
+class Components(NamedTuple):
+    variances: FloatArray  # (modes,), descending
+    axes: FloatArray  # (modes, features), orthonormal
+
+
+def principal_components(centred: FloatArray, weights: FloatArray) -> Components:
+    """The eigenvectors of the covariance of `centred` (rows, features); `weights` sum to 1.
+
+    With more than 2,048 rows and features both, these are the leading 1,024 alone.
+    """
+    rows, features = centred.shape
+    if min(rows, features) > _LARGEST_EXACT:
+        variances, axes = _leading_components(centred, weights)
+    elif rows < features:  # the covariance would be larger than the data
+        scaled = centred * np.sqrt(weights)[:, None]
+        vectors, singular, _ = np.linalg.svd(scaled.T, full_matrices=False)
+        variances, axes = singular**2, vectors.T
+    else:
+        covariance = sum(block.T * shares @ block for block, shares in _blocks(centred, weights))
+        ascending, vectors = np.linalg.eigh(covariance)
+        variances, axes = np.maximum(ascending[::-1], 0), vectors.T[::-1]
+    return Components(variances, axes * leading_signs(axes)[:, None])
+
+
+def leading_signs(patterns: FloatArray) -> FloatArray:
+    """For each row, the ±1 that makes its largest entry positive."""
+    largest = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=1)[:, None], axis=1)
+    return np.where(largest[:, 0] < 0, -1.0, 1.0)
+
+
+def truncation_errors(axes: FloatArray, centred: FloatArray, weights: FloatArray) -> FloatArray:
+    """The mean ‖x − x̂‖² with the first K axes, for K = 0 … modes."""
+    return np.asarray(
+        sum(shares @ row_errors(axes, block) for block, shares in _blocks(centred, weights))
+    )
+
+
+def row_errors(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """Each row's ‖x − x̂‖² with the first K axes, (rows, modes + 1)."""
+    scores = centred @ axes.T
+    outside = np.sum((centred - scores @ axes) ** 2, axis=1)
+    # Summing what is left out, not subtracting what is kept, can never go below zero.
+    return np.cumsum(np.column_stack([scores**2, outside])[:, ::-1], axis=1)[:, ::-1]
+
+
+def project(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """The scores in float32, computed in float64."""
+    parts = [(centred[rows] @ axes.T).astype(np.float32) for rows in row_slices(centred)]
+    return np.concatenate(parts)
+
+
+def residual_spectrum(residuals: FloatArray, weights: FloatArray) -> FloatArray:
+    """The eigenvalues of the residuals' covariance, descending. Over V, they are local gains."""
+    return principal_components(residuals - weights @ residuals, weights).variances
+
+
+def _leading_components(centred: FloatArray, weights: FloatArray) -> Components:
+    """Subspace iteration from a fixed start, in blocks, so that the rows are never copied.
+
+    scikit-learn's randomized_svd would need them all in float64, and weighted.
+    """
+
+    def covariance_times(basis: FloatArray) -> FloatArray:
+        image = np.zeros_like(basis)
+        for block, shares in _blocks(centred, weights):
+            image += block.T @ (shares[:, None] * (block @ basis))
+        return image
+
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], _LARGEST_EXACT // 2))
+    for _ in range(_ITERATIONS):
+        basis = scipy.linalg.qr(covariance_times(basis), overwrite_a=True, mode="economic")[0]
+    ascending, vectors = np.linalg.eigh(basis.T @ covariance_times(basis))
+    return Components(np.maximum(ascending[::-1], 0), vectors.T[::-1] @ basis.T)
+
+
+def _blocks(centred: FloatArray, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+    for rows in row_slices(centred):
+        yield centred[rows].astype(np.float64), weights[rows]

@@ -1,0 +1,92 @@
+"""Who may write in a folder: one process, and only for the run that it already holds."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from dimscan.errors import InputError
+from dimscan.settings import FitSettings
+from dimscan.store.folder import FORMAT_VERSION, MANIFEST, RunFolder
+from dimscan.store.summary import strict_json
+from dimscan.util.files import PARTIAL_SUFFIX, write_atomically
+
+_LOCK = ".dimscan-lock"
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+_ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
+
+
+@contextmanager
+def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterator[RunFolder]:
+    """Become the only writer of a new folder, or of one that holds this very run.
+
+    The lock is the operating system's, so it ends with the process, however that ends.
+    """
+    folder = RunFolder(path)
+    content = strict_json(
+        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": settings, "data": data}
+    )
+    manifest = json.loads(content)
+    lock = filelock.FileLock(path / _LOCK, timeout=0)
+    try:
+        _require_free_or_same(folder, manifest)  # before the lock file, which would touch it
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another dimscan is writing in {path}. {_ELSEWHERE}, or wait for that one to end."
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path} cannot hold a run: {error.strerror}. {_ELSEWHERE}.") from error
+    try:
+        _require_free_or_same(folder, manifest)  # another writer may have come and gone
+        for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        if not (path / MANIFEST).exists():
+            write_atomically(path / MANIFEST, content)
+        yield folder
+    finally:
+        lock.release()
+
+
+def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
+    if not folder.path.exists():
+        return
+    found = folder.read_manifest()
+    if found is None:
+        foreign = sorted(
+            item.name
+            for item in folder.path.iterdir()
+            if item.name not in (_LOCK, *_LEFT_BY_FILE_BROWSERS)
+            and not item.name.endswith(PARTIAL_SUFFIX)
+        )
+        if foreign:
+            raise InputError(
+                f"{folder.path} holds other files ({', '.join(foreign[:3])}) and no readable "
+                f"dimscan manifest. {_ELSEWHERE}."
+            )
+        return
+    # A run that names no encoder has the usual one.
+    stored = {"encoder": FitSettings.encoder} | found.get("settings", {})
+    differences = [
+        f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
+        for name, value in wanted["settings"].items()
+        if stored.get(name) != value
+    ]
+    if (shard := stored.get("shard")) != wanted["settings"].get("shard"):
+        differences = [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
+    if stored.get("kind") != wanted["settings"].get("kind"):
+        differences = [f"it was made by dimscan {stored.get('kind')}"]
+    if (
+        not differences
+        and found.get("data", {}).get("fingerprint") != wanted["data"]["fingerprint"]
+    ):
+        differences = ["its rows or columns differ from these"]
+    if differences:
+        raise InputError(
+            f"{folder.path} holds another run: {'; '.join(differences)}. "
+            f"{_ELSEWHERE}, or repeat that run's command to resume it."
+        )

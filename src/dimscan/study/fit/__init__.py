@@ -1,0 +1,1 @@
+"""`dimscan fit`: each family's models, and what they show together."""

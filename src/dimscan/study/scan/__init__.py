@@ -1,0 +1,1 @@
+"""`dimscan scan`: a β-VAE at each temperature, and what they show together."""

@@ -1,0 +1,111 @@
+"""Train and measure one point of a scan. Only worker processes import this, and with it JAX."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.data.rows import Parts
+from dimscan.families.network.engine.measure import Encoded
+from dimscan.families.network.engine.network import Network, initialise
+from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.engine.training import Course, Training, vae_course
+from dimscan.families.network.schedules import recipe_for
+from dimscan.families.network.worker import Finish, Trainer, generator_for
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.variables import Model, plain, signed
+from dimscan.settings import ScanSettings
+from dimscan.stats.couplings import couplings
+from dimscan.stats.curves import resized
+from dimscan.stats.pca import residual_spectrum
+from dimscan.store.stored_model import Fit, Point
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray
+
+# Curves and posterior statistics use every held-out row. These samples bound the rest.
+_MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most a twentieth
+_GAIN_ROWS = 32_768
+_COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as the square of ranks
+
+
+class EncodedParts(NamedTuple):
+    validation: Encoded
+    test: Encoded
+
+
+class Fitter(Trainer[Point]):
+    def __init__(self, parts: Parts, settings: ScanSettings, variance: float) -> None:
+        self._parts, self._settings, self._variance = parts, settings, variance
+        self._pool = Pool.of(parts.train)
+        rng = np.random.default_rng(settings.seed)
+        self._monitor = parts.validation.sample(_MONITOR_ROWS[settings.protocol], rng)
+        self._gain_rows = parts.train.sample(_GAIN_ROWS, rng)
+        self._coupling_rows = parts.test.sample(_COUPLING_ROWS, rng)
+
+    def start(self, point: Point) -> tuple[Course, Finish]:
+        settings, beta = self._settings, point.temperature * self._variance
+        rng = generator_for(settings.seed, point.name)
+        network = self._fresh(point.depth, rng)
+        recipe = recipe_for(settings.protocol, *point, settings.steps)
+        seed = int(rng.integers(2**32))
+        course = vae_course(network, self._pool, self._monitor, beta, recipe, seed)
+        return course, lambda trained: self._finish(trained, beta)
+
+    def _finish(self, trained: Training, beta: float) -> Fit:
+        facts = trained.facts()
+        if trained.outcome == "diverged":
+            return Fit(facts, {}, {})
+        network = trained.network
+        held_out = EncodedParts(*(Encoded(network, rows) for rows in self._parts[1:]))
+        on_validation = held_out.validation.moments()
+        order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
+        model = signed(plain(Autoencoder.of(network.named()), order), self._gain_rows)
+        measurements = self._measure(network, held_out, order, int(active), beta)
+        fit = Fit(facts, measurements, model.named())
+        return self._pruned(network, held_out, int(active), model, fit)
+
+    def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
+        features = self._parts.train.values.shape[1]
+        return initialise(features, depth, self._settings.width, self._settings.latents, rng)
+
+    def _pruned(
+        self, network: Network, held_out: EncodedParts, active: int, model: Model, fit: Fit
+    ) -> Fit:
+        """With the error at each rank, and what the whole model leaves."""
+        first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
+        kept = _by_latent(first_k, model.kept)
+        residuals = Encoded(network, self._gain_rows).residuals()
+        gains = residual_spectrum(residuals, self._gain_rows.weights)
+        errors = {
+            "distortion": held_out.test.ranked_errors(kept, active),
+            "validation_distortion": held_out.validation.ranked_errors(kept, active),
+            "local_gain": resized(gains, network.latents, fill=0.0),
+        }
+        shares = {name: value / self._variance for name, value in errors.items()}
+        return replace(fit, measurements=fit.measurements | shares)
+
+    def _measure(
+        self, network: Network, held_out: EncodedParts, order: IntArray, active: int, beta: float
+    ) -> dict[str, FloatArray]:
+        """Everything is listed by rank, and errors are over V."""
+        errors = {
+            "objective": held_out.test.objective(beta),
+            "validation_objective": held_out.validation.objective(beta),
+            "coupling": self._couplings(network, order, active),
+        }
+        return {
+            "latent": order.astype(np.float64),
+            **{name: values[order] for name, values in held_out.test.moments()._asdict().items()},
+            **{name: np.asarray(value) / self._variance for name, value in errors.items()},
+        }
+
+    def _couplings(self, network: Network, order: IntArray, active: int) -> FloatArray:
+        rows, count = Encoded(network, self._coupling_rows), min(active, _COUPLING_RANKS)
+        found = couplings(lambda ranks: rows.pruned_errors(_by_latent(ranks, order)), count)
+        return np.pad(found, (0, network.latents - count), constant_values=np.nan)
+
+
+def _by_latent(ranks: BoolArray, order: IntArray) -> BoolArray:
+    """Masks over the leading ranks, as masks over the network's own latents."""
+    latents = np.zeros((len(ranks), len(order)), bool)
+    latents[:, order[: ranks.shape[1]]] = ranks
+    return latents
