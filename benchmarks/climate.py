@@ -10,7 +10,7 @@ from dimscan.data.read import read
 from dimscan.data.rows import Parts, Rows
 from dimscan.datasets import worldclim
 from dimscan.progress import Progress
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 
 def layers() -> Path:
@@ -19,7 +19,7 @@ def layers() -> Path:
 
 @cache
 def parts() -> Parts:
-    return prepare(read(layers(), Intake()), 0, True).parts
+    return prepare(read(layers(), ReadOptions()), 0, True).parts
 
 
 def monitor() -> Rows:

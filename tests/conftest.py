@@ -10,7 +10,7 @@ from hypothesis import settings
 import dimscan
 from dimscan.api import _illustrate
 from dimscan.datasets.synthetic import curved
-from dimscan.families.network import budgets as efforts
+from dimscan.families.network import budgets
 from dimscan.families.network import prediction_plan as plan
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -109,8 +109,8 @@ def sheet_run(sheet, common):
 @pytest.fixture
 def brief(monkeypatch):
     """Options for a fit of a few seconds."""
-    budget = efforts.Budget(1000, 2, 1500, (efforts.Polish(2, 300),))
-    monkeypatch.setitem(efforts._BUDGETS, "quick", budget)
+    budget = budgets.Budget(1000, 2, 1500, (budgets.Polish(2, 300),))
+    monkeypatch.setitem(budgets._BUDGETS, "quick", budget)
     return {"effort": "quick", "progress": Recorder()}
 
 
@@ -120,10 +120,10 @@ def predictor(common):
 
     def made(name, data, again=False, **options):
         with pytest.MonkeyPatch.context() as patch:
-            budget = efforts.Budget(1600, 2, 800, (efforts.Polish(1, 400),))
-            patch.setitem(efforts._BUDGETS, "quick", budget)
+            budget = budgets.Budget(1600, 2, 800, (budgets.Polish(1, 400),))
+            patch.setitem(budgets._BUDGETS, "quick", budget)
             # Even for an `untrained` test.
-            patch.setattr(plan, "FEWEST_TO_TRAIN", efforts.FEWEST_TO_TRAIN)
+            patch.setattr(plan, "FEWEST_TO_TRAIN", budgets.FEWEST_TO_TRAIN)
             options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
             if again:
                 return dimscan.fit(data, common / name, **options)

@@ -13,10 +13,10 @@ from scipy import sparse
 
 from dimscan import EffectiveVariables, InputError
 from dimscan.data.read import read
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util import arrays
 
-ALL = Intake()
+ALL = ReadOptions()
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "i8"])
@@ -24,7 +24,7 @@ def test_any_real_array_reads_alike(tmp_path, dtype):
     values = np.asfortranarray([[1, 2, 3], [4, 5, 6]], dtype=dtype)
     np.save(tmp_path / "x.npy", values)
     for source in (tmp_path / "x.npy", str(tmp_path / "x.npy"), values, values.tolist()):
-        dataset = read(source, Intake(exclude=("x2",)))
+        dataset = read(source, ReadOptions(exclude=("x2",)))
         assert (dataset.features, dataset.values.tolist()) == (("x1", "x3"), [[1, 3], [4, 6]])
 
 
@@ -88,9 +88,9 @@ def test_an_npz_of_several_matrices_asks_which(tmp_path):
     np.savez(path := tmp_path / "a.npz", one=np.eye(2), two=np.eye(3), three=np.array([[{}]]))
     with pytest.raises(InputError, match="--layer: one, two, three"):
         read(path, ALL)
-    assert read(path, Intake(layer="two")).values.shape == (3, 3)
+    assert read(path, ReadOptions(layer="two")).values.shape == (3, 3)
     with pytest.raises(InputError, match="allow_pickle=False"):
-        read(path, Intake(layer="three"))
+        read(path, ReadOptions(layer="three"))
 
 
 def test_a_sparse_file_whose_indices_are_out_of_bounds_is_refused(tmp_path):
@@ -135,7 +135,7 @@ def test_typed_columns_are_sorted_out_and_carried_with_their_types(typed, tmp_pa
     assert run.summary["features"] == ["rain", "count", "price"]
     assert run.summary["dropped_columns"]["site"] == "identifier"
     assert read(typed, ALL).dropped_columns == run.summary["dropped_columns"]
-    assert read(typed, Intake(columns=("wet",))).values.sum() == typed.wet.sum()
+    assert read(typed, ReadOptions(columns=("wet",))).values.sum() == typed.wet.sum()
 
     carried = ["plot_id", "seen", "soil", "wet"]
     codes = run.encode(typed, tmp_path / "z.csv", rank=3, progress=Recorder())

@@ -15,7 +15,7 @@ import dimscan
 from dimscan.cli import terminal
 from dimscan.cli.app import app
 from dimscan.cli.terminal import TerminalProgress
-from dimscan.read_options import DataKeywords, Intake
+from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import ScanSettings, parse_tolerance
 
 QUICK = ["--depths", "0", "--latents", "3", "--points", "5", "--t-min", "1e-3", "--steps", "600"]
@@ -81,7 +81,7 @@ def test_inspect_shows_what_would_be_used_and_loads_no_jax(tmp_path):
 
 
 def test_every_option_of_reading_has_a_flag_and_a_keyword():
-    fields = {field.name for field in dataclasses.fields(Intake)} - {"target_values"}
+    fields = {field.name for field in dataclasses.fields(ReadOptions)} - {"target_values"}
     assert fields == set(DataKeywords.__annotations__)
     for verb in ("inspect", "fit", "scan"):
         assert fields < {option.name for option in get_command(app).commands[verb].params}

@@ -16,8 +16,8 @@ from helpers import SMALL_FLAGS, SMALL_SCAN, UNDRAWN, Recorder, cli, refusal, sa
 
 import dimscan
 from dimscan import DimscanError, InputError
-from dimscan.compute import dask_plugins as outpost
-from dimscan.families.network import budgets as efforts
+from dimscan.compute import dask_plugins
+from dimscan.families.network import budgets
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +109,7 @@ def test_a_training_process_killed_in_mid_fit_changes_nothing(table, serial_run,
 
 
 def test_a_fit_gives_the_same_on_dask_and_sends_its_data_once(sheet, client, tmp_path, monkeypatch):
-    monkeypatch.setitem(efforts._BUDGETS, "quick", efforts.Budget(300, 1, 200, ()))
+    monkeypatch.setitem(budgets._BUDGETS, "quick", budgets.Budget(300, 1, 200, ()))
     options = {"effort": "quick", "tolerance": 0.05}
     here = dimscan.fit(sheet[0], tmp_path / "here", **options)
     with (
@@ -119,7 +119,7 @@ def test_a_fit_gives_the_same_on_dask_and_sends_its_data_once(sheet, client, tmp
         there = dimscan.fit(sheet[0], tmp_path / "there", scheduler=client, **options)
     assert there.summary == here.summary
     assert len({call.kwargs["priority"] for call in tasks.mock_calls}) < tasks.call_count  # rounds
-    projection, _ = plugins.call_args.args[0]._blueprint.arguments
+    projection, _ = plugins.call_args.args[0]._spec.arguments
     row = projection.parts.train.values[0].tobytes()
     sent = [pickle.dumps(call.args) for call in (*plugins.mock_calls, *tasks.mock_calls)]
     assert sum(row in message for message in sent) == 1
@@ -164,7 +164,7 @@ def test_a_worker_that_lacks_a_package_is_explained(table, client, tmp_path, mon
     def absent(plugin):
         return importlib.import_module, ("not_on_the_workers",)
 
-    monkeypatch.setattr(outpost.Outpost, "__reduce__", absent)
+    monkeypatch.setattr(dask_plugins.DataPlugin, "__reduce__", absent)
     with pytest.raises(InputError, match=r"cannot load dimscan .*not_on_the_workers"):
         dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
     assert not left_behind(client)
@@ -172,6 +172,8 @@ def test_a_worker_that_lacks_a_package_is_explained(table, client, tmp_path, mon
 
 def test_a_worker_with_another_dimscan_is_named(table, client, tmp_path, monkeypatch):
     monkeypatch.setattr("dimscan.compute.dask.version", lambda _: "0.0.0")
-    with pytest.raises(InputError, match=f"has dimscan {outpost.version('dimscan')}, and this is"):
+    with pytest.raises(
+        InputError, match=f"has dimscan {dask_plugins.version('dimscan')}, and this is"
+    ):
         dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
     assert not left_behind(client)

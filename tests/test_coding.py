@@ -69,7 +69,8 @@ def test_encoding_needs_no_jax(sheet_run):
 
 def test_a_worker_spends_no_memory_on_table_libraries():
     script = (
-        "import sys, dimscan.compute.local, dimscan.families.network.reconstruction_trainer, dimscan.study.scan.trainer; "
+        "import sys, dimscan.compute.local, "
+        "dimscan.families.network.reconstruction_trainer, dimscan.study.scan.trainer; "
         "sys.exit(bool({'pandas', 'pyarrow', 'xarray'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -13,7 +13,7 @@ from scipy import sparse
 import dimscan
 from dimscan import InputError
 from dimscan.data.read import read
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util import arrays
 
 
@@ -53,7 +53,7 @@ def test_dimensions_decide_the_features_the_weights_and_the_split(ocean):
     assert (len(by_time["features"]), by_time["features"][0]) == (28, "heat[lat=-60 lon=120]")
     assert by_time["dropped_columns"]["depth"] == "no dimension time"
     assert by_time["split"]["method"] == "10 contiguous blocks of time"
-    by_cell = read(ocean, Intake(sample_dims=("lon", "lat"), columns=("depth",)))
+    by_cell = read(ocean, ReadOptions(sample_dims=("lon", "lat"), columns=("depth",)))
     np.testing.assert_allclose(by_cell.areas[::6], np.cos(np.radians(ocean.lat)), rtol=1e-6)
     every = {"sample_dims": ["time", "lat", "lon"]}
     assert "spatial" in dimscan.inspect(ocean, **every)["split"]["method"]
@@ -82,7 +82,7 @@ def test_any_dimensions_can_be_rows_in_blocks_of_any_size(order, count, step):
     rows = [dim for dim in order if dim in "abc"[:count]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(arrays, "_BLOCK_ROWS", step)
-        values = read(cube, Intake(sample_dims=tuple("abc"[:count]))).values
+        values = read(cube, ReadOptions(sample_dims=tuple("abc"[:count]))).values
     np.testing.assert_array_equal(values, cube.transpose(*rows, ...).values.reshape(values.shape))
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dimscan.data.rows import Rows
-from dimscan.families.network.engine.sampling import Draw, Pool, alias_table, bits_at, key_of
+from dimscan.families.network.engine.sampling import DeviceRows, Draw, alias_table, bits_at, key_of
 
 SIZES = st.one_of(st.sampled_from([0.0, 0.1, 0.5, 1.0, 1.5, 2.0]), st.floats(1e-9, 1e3))
 
@@ -21,8 +21,10 @@ def test_an_alias_table_gives_each_row_exactly_its_weight(sizes):
 
 
 def draws(weights, steps):
-    pool = Pool.of(Rows(np.zeros((len(weights), 1), np.float32), np.array(weights)))
-    return jax.vmap(lambda step: Draw.of(bits_at(step, key_of(0), 2), pool))(jnp.arange(steps))
+    device_rows = DeviceRows.of(Rows(np.zeros((len(weights), 1), np.float32), np.array(weights)))
+    return jax.vmap(lambda step: Draw.of(bits_at(step, key_of(0), 2), device_rows))(
+        jnp.arange(steps)
+    )
 
 
 def test_rows_are_drawn_in_proportion_to_weight():

@@ -11,7 +11,7 @@ from dimscan.data.rows import Rows
 from dimscan.families.network.engine import loop, measure
 from dimscan.families.network.engine.network import decode, encode, initialise
 from dimscan.families.network.engine.objective import objective
-from dimscan.families.network.engine.sampling import Draw, Pool, bits_at, key_of
+from dimscan.families.network.engine.sampling import DeviceRows, Draw, bits_at, key_of
 from dimscan.models.distortion import Distortion
 
 FEATURES, LATENTS, BETA = 19, 32, 0.19
@@ -56,12 +56,19 @@ def test_objective_and_gradients_match(network, rows, rng):
 
 
 def test_ten_adam_steps_of_the_compiled_loop_match(network, rows):
-    pool = Pool.of(equal_rows(rows))
-    knobs = loop.Knobs(jnp.float32(BETA), jnp.float32(3e-4), jnp.int32(10), key_of(5))
+    device_rows = DeviceRows.of(equal_rows(rows))
+    hyperparameters = loop.Hyperparameters(
+        jnp.float32(BETA), jnp.float32(3e-4), jnp.int32(10), key_of(5)
+    )
     rule = loop.Rule("adam", loop.vae_slopes)
-    after = loop.advance(rule, loop.begin("adam", network, knobs), pool, knobs, 0, 10).network
+    after = loop.advance(
+        rule, loop.begin("adam", network, hyperparameters), device_rows, hyperparameters, 0, 10
+    ).network
 
-    draws = [jax.device_get(Draw.of(bits_at(step, knobs.key, LATENTS), pool)) for step in range(10)]
+    draws = [
+        jax.device_get(Draw.of(bits_at(step, hyperparameters.key, LATENTS), device_rows))
+        for step in range(10)
+    ]
     batches = [(rows[draw.chosen], draw.noise.T) for draw in draws]
     before = reference.in_float64(network)
     exact = reference.adam(before, batches, BETA, 3e-4)

@@ -10,7 +10,7 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read, read_like
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 
 @pytest.fixture
@@ -46,8 +46,8 @@ def test_rows_that_would_leak_leave_training_and_are_counted(parts):
 
 def test_held_out_rasters_count_by_area(rng, tmp_path):
     stack = write_raster(tmp_path / "stack.tif", rng.normal(size=(2, 18, 36)))
-    model = read(stack, Intake())
-    np.testing.assert_array_equal(read_like(stack, model, Intake()).areas, model.areas)
+    model = read(stack, ReadOptions())
+    np.testing.assert_array_equal(read_like(stack, model, ReadOptions()).areas, model.areas)
 
 
 @pytest.mark.parametrize("verb", ["fit", "scan --depths 0 --temperature 0.1 --steps 20"])

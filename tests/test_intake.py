@@ -13,7 +13,7 @@ from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.data.sample import Sample
 from dimscan.data.splits import split
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -24,7 +24,7 @@ def noise(rng, rows, **more):
 
 def sides(frame, seed=0, **options):
     """Each row's part of the split, as 0, 1 or 2."""
-    drawn = split(read(frame, Intake.of(options)), seed)
+    drawn = split(read(frame, ReadOptions.of(options)), seed)
     side = np.zeros(len(frame), int)
     side[drawn.validation], side[drawn.test] = 1, 2
     assert set(side) == {0, 1, 2}
@@ -34,15 +34,15 @@ def sides(frame, seed=0, **options):
 @given(seeds, st.integers(8, 40), st.sampled_from([str, float]))
 def test_no_group_and_no_twin_lies_on_two_sides(seed, groups, kind):
     rng = np.random.default_rng(seed)
-    frame = noise(rng, 200, subject=list(map(kind, rng.permutation(200) % groups)))
+    frame = noise(rng, 200, explained=list(map(kind, rng.permutation(200) % groups)))
     frame.loc[1, ["a", "b"]] = frame.loc[0, ["a", "b"]]
     side, _ = sides(frame, seed, group="subject")
-    assert side.groupby(frame.subject).nunique().max() == 1
+    assert side.groupby(frame.explained).nunique().max() == 1
     assert side[0] == side[1]
 
 
 def test_a_value_that_recurs_everywhere_does_not_chain_the_groups(rng):
-    frame = noise(rng, 200, subject=np.arange(200) % 20)
+    frame = noise(rng, 200, explained=np.arange(200) % 20)
     frame.loc[:39, ["a", "b"]] = 0
     assert "too widely" in sides(frame, group="subject")[1].warnings[0]
 
@@ -80,20 +80,20 @@ def test_a_series_is_held_out_in_contiguous_blocks(rng, form):
 
 def test_rows_that_follow_on_get_a_warning_unless_they_are_split_so(rng):
     walk = rng.normal(size=(300, 3)).cumsum(axis=0)
-    assert "--split time" in read(walk, Intake()).warnings[0]
-    assert not read(walk, Intake(split="time")).warnings
-    assert not read(rng.permutation(walk), Intake()).warnings
+    assert "--split time" in read(walk, ReadOptions()).warnings[0]
+    assert not read(walk, ReadOptions(split="time")).warnings
+    assert not read(rng.permutation(walk), ReadOptions()).warnings
 
 
 def test_a_weight_counts_as_so_many_copies(rng):
     frame = noise(rng, 200, w=rng.integers(0, 4, 200))
-    dataset = read(frame, Intake(weight="w"))
+    dataset = read(frame, ReadOptions(weight="w"))
     assert (dataset.features, dataset.dropped_rows) == (("a", "b"), (frame.w == 0).sum())
     train = frame[frame.w > 0].iloc[split(dataset, 0).train]
     copies = train.loc[train.index.repeat(train.w), ["a", "b"]]
     prepared = prepare(dataset, 0, True)
     np.testing.assert_allclose(prepared.scaler.scale, copies.std(ddof=0))
-    other = read(frame.assign(w=frame.w**2), Intake(weight="w"))
+    other = read(frame.assign(w=frame.w**2), ReadOptions(weight="w"))
     assert prepare(other, 0, True).fingerprint != prepared.fingerprint
 
 
@@ -142,7 +142,9 @@ def test_a_power_law_is_one_variable_after_log_and_decodes_in_its_units(rng, tmp
 
 def test_log_with_zeros_does_not_depend_on_the_unit(rng):
     counts = rng.poisson(2, (100, 2)).astype(float)
-    one, other = (prepare(read(x, Intake(log=("*",))), 0, True) for x in (counts, counts * 1e-6))
+    one, other = (
+        prepare(read(x, ReadOptions(log=("*",))), 0, True) for x in (counts, counts * 1e-6)
+    )
     np.testing.assert_allclose(one.parts.test.values, other.parts.test.values, atol=1e-5)
     np.testing.assert_allclose(one.scaler.transforms.apply(counts), np.log1p(counts))
 

@@ -9,75 +9,79 @@ from helpers import Recorder, equal_rows, planted, refusal
 
 import dimscan
 from dimscan.compute import devices
-from dimscan.families.network.engine import batched as lanes
+from dimscan.families.network.engine import batched
 from dimscan.families.network.engine.network import initialise
-from dimscan.families.network.engine.sampling import Pool
-from dimscan.families.network.engine.training import follow, vae_course
-from dimscan.families.network.schedules import Recipe
+from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.engine.training import train_alone, vae_task
+from dimscan.families.network.schedules import Schedule
 
 
 @pytest.fixture
-def course(rng):
+def training_task(rng):
     values = planted(rng, 2000, [2.5, 1, 0.4, 0.1])
-    pool, monitor = Pool.of(equal_rows(values[:1500])), equal_rows(values[1500:])
+    device_rows, monitor = DeviceRows.of(equal_rows(values[:1500])), equal_rows(values[1500:])
 
-    def made(recipe, depth=1):
+    def made(schedule, depth=1):
         network, beta = initialise(4, depth, 8, 3, rng), rng.uniform(0.01, 0.2)
-        return vae_course(network, pool, monitor, beta, recipe, int(rng.integers(2**32)))
+        return vae_task(network, device_rows, monitor, beta, schedule, int(rng.integers(2**32)))
 
     return made
 
 
-def assert_as_if_alone(courses, tolerance):
+def assert_as_if_alone(training_tasks, tolerance):
     checks = []
-    together = dict(lanes.follow_together(courses, lambda *check: checks.append(check)))
-    assert sorted(together) == list(range(len(courses)))
+    together = dict(batched.train_together(training_tasks, lambda *check: checks.append(check)))
+    assert sorted(together) == list(range(len(training_tasks)))
     for index, training in together.items():
         heard = []
-        alone = follow(courses[index], heard.append)
+        alone = train_alone(training_tasks[index], heard.append)
         assert [step for own, step in checks if own == index] == heard
         for name in ("outcome", "steps", "best_step"):
             assert getattr(training, name) == getattr(alone, name)
         for pair in zip(*(jax.tree.leaves(t.network) for t in (training, alone)), strict=True):
             np.testing.assert_allclose(*pair, atol=tolerance)
-    return [together[index].outcome for index in range(len(courses))]
+    return [together[index].outcome for index in range(len(training_tasks))]
 
 
-def test_fits_that_end_in_every_way_leave_each_other_alone(course):
-    recipe = Recipe("adam", 1e-2, 90, 7, None, 90)
-    courses = [
-        course(recipe),
-        course(replace(recipe, learning_rate=1e30)),
-        course(recipe, depth=0),
-        course(replace(recipe, learning_rate=1e-7, check_every=5, patience=15)),
-        course(replace(recipe, budget=33, check_every=11, patience=30)),
+def test_fits_that_end_in_every_way_leave_each_other_alone(training_task):
+    schedule = Schedule("adam", 1e-2, 90, 7, None, 90)
+    training_tasks = [
+        training_task(schedule),
+        training_task(replace(schedule, learning_rate=1e30)),
+        training_task(schedule, depth=0),
+        training_task(replace(schedule, learning_rate=1e-7, check_every=5, patience=15)),
+        training_task(replace(schedule, budget=33, check_every=11, patience=30)),
     ]
-    outcomes = assert_as_if_alone(courses, 1e-4)
+    outcomes = assert_as_if_alone(training_tasks, 1e-4)
     assert outcomes == ["completed", "diverged", "completed", "converged", "out of budget"]
 
 
-def test_soap_renews_its_bases_in_lanes_as_it_does_alone(course):
-    recipes = [Recipe("soap", 1e-2, budget, 25, None, budget) for budget in (70, 100)]
-    assert_as_if_alone([course(recipe, depth=0) for recipe in recipes], 1e-3)
+def test_soap_renews_its_bases_in_lanes_as_it_does_alone(training_task):
+    schedules = [Schedule("soap", 1e-2, budget, 25, None, budget) for budget in (70, 100)]
+    assert_as_if_alone([training_task(schedule, depth=0) for schedule in schedules], 1e-3)
 
 
-def test_finished_fits_give_up_their_lanes(course, monkeypatch):
-    advance, widths = lanes._advance, {}
+def test_finished_fits_give_up_their_lanes(training_task, monkeypatch):
+    advance, widths = batched._advance, {}
 
-    def watched(rule, states, pool, knobs, start, stop):
-        widths[start] = len(knobs.beta)
-        return advance(rule, states, pool, knobs, start, stop)
+    def watched(rule, states, device_rows, hyperparameters, start, stop):
+        widths[start] = len(hyperparameters.beta)
+        return advance(rule, states, device_rows, hyperparameters, start, stop)
 
-    monkeypatch.setattr(lanes, "_advance", watched)
-    monkeypatch.setattr(lanes, "_FEWEST_LANES", 2)
+    monkeypatch.setattr(batched, "_advance", watched)
+    monkeypatch.setattr(batched, "_FEWEST_LANES", 2)
     budgets = [10, 40, 10, 20, 30]
-    assert_as_if_alone([course(Recipe("adam", 1e-2, b, 10, None, b)) for b in budgets], 1e-4)
+    assert_as_if_alone(
+        [training_task(Schedule("adam", 1e-2, b, 10, None, b)) for b in budgets], 1e-4
+    )
     assert widths == {0: 8, 10: 4, 20: 2, 30: 2}
 
 
-def test_more_fits_than_lanes_take_turns(course, monkeypatch):
-    monkeypatch.setattr(lanes, "_MOST_LANES", 2)
-    assert_as_if_alone([course(Recipe("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)], 1e-4)
+def test_more_fits_than_lanes_take_turns(training_task, monkeypatch):
+    monkeypatch.setattr(batched, "_MOST_LANES", 2)
+    assert_as_if_alone(
+        [training_task(Schedule("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)], 1e-4
+    )
 
 
 @pytest.fixture

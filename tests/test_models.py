@@ -16,12 +16,12 @@ from dimscan.families.network.budgets import Shape
 from dimscan.families.network.engine import network as engine
 from dimscan.families.network.engine import starts, truncation
 from dimscan.families.network.engine.objective import rate
-from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.jobs import Job
 from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.stats.pca import principal_components, truncation_errors
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.projection import Projection
 
 VARIANCES = np.array([4, 2, 1, 0.3, 0.1])
@@ -34,7 +34,7 @@ def rows(rng):
 
 @pytest.fixture
 def scores(rows):
-    return truncation.Scores(Pool.of(rows), VARIANCES)
+    return truncation.Scores(DeviceRows.of(rows), VARIANCES)
 
 
 @pytest.fixture
@@ -72,9 +72,9 @@ def test_a_network_started_from_pca_is_pca(scores, rows, rng):
 def test_the_truncated_objective_matches_float64(network, scores, rows, rng):
     batch, noise = rows.values[:90], rng.normal(size=(90, 3)).astype(np.float32)
     ranks, usual = np.resize([1, 2, 3], 90), np.array([3.0, 1.0, 0.0])
-    aim = truncation.Aim(jnp.asarray(ranks), 0.25, scores.input_scale, 0.0)
+    options = truncation.LossOptions(jnp.asarray(ranks), 0.25, scores.input_scale, 0.0)
     guided = truncation.Batch(batch.T, noise.T, wanted=1.0, pull=0.3)
-    actual, updated = truncation.objective(network, guided, aim, jnp.asarray(usual), 0.01)
+    actual, updated = truncation.objective(network, guided, options, jnp.asarray(usual), 0.01)
 
     encoder, decoder = reference.in_float64(network)
     inputs, kept = batch / scores.input_scale, np.arange(3) < ranks[:, None]
@@ -156,7 +156,7 @@ def judged(values, corners, rng):
     projection = Projection(parts, axes, parts.train.mean_square(), 0, 0, 1, unrelated)
     model = variables.plain(Curve(corners), np.arange(1))
     model = variables.extended(variables.standardised(model, parts.train), parts.train)
-    fit = Fit({}, Assessor(projection, rng).assess(model, range(1, 2), rng), {})
+    fit = StoredModel({}, Assessor(projection, rng).assess(model, range(1, 2), rng), {})
     pca = truncation_errors(projection.axes, *parts.validation) / projection.variance
     standings = Standings(pca, {Job("line", 1, Shape(0, 0, 1), 1): fit})
     return standings, standings.entries[0]

@@ -10,7 +10,7 @@ from dimscan.families.network.budgets import Shape, budget_for, shape_for
 from dimscan.families.network.jobs import Job
 from dimscan.families.network.reconstruction_plan import Plan
 from dimscan.settings import TOLERANCES
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 
 RANKS = np.arange(25)
 PCA = np.append(0.6 ** RANKS[:-1], 0)
@@ -19,7 +19,7 @@ PCA = np.append(0.6 ** RANKS[:-1], 0)
 def result(errors, first=1, torn=0.0, uncertainty=0.0, best_step=10**9):
     measured = {"validation_distortion": errors, "torn": torn, "gain_uncertainty": uncertainty}
     measured["kept_gain"] = 0.0
-    return Fit(
+    return StoredModel(
         {"best_step": best_step},
         {k: np.where(first <= RANKS, v, np.nan) for k, v in measured.items()},
         {},
@@ -87,7 +87,7 @@ def test_schedules_shorten_when_probes_overfit():
 
 
 def test_diverged_fits_leave_pca():
-    standings, _ = play(lambda job: Fit({"best_step": 0}, {}, {}))
+    standings, _ = play(lambda job: StoredModel({"best_step": 0}, {}, {}))
     assert standings.ordered is None
     np.testing.assert_array_equal(standings.errors, PCA)
 

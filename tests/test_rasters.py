@@ -16,9 +16,9 @@ from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.data.splits import split
 from dimscan.io.geotiff import reader as rasters
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
-ALL = Intake()
+ALL = ReadOptions()
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_layers_with_no_cell_in_common_are_named(tmp_path, layer):
     write_raster(tmp_path / "sea.tif", np.where(layer > 0, np.nan, layer))
     with pytest.raises(InputError, match=r"no cell is valid in every layer.*land 311, sea 337"):
         read(tmp_path, ALL)
-    assert read(tmp_path, Intake(exclude=("sea",))).features == ("land",)
+    assert read(tmp_path, ReadOptions(exclude=("sea",))).features == ("land",)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def places(tmp_path):
     [("-10,40,5,50", [-7.5, -2.5, 2.5]), ((175, 40, -175, 50), [-177.5, 177.5])],
 )
 def test_bounds_keep_the_cells_whose_centres_they_hold(places, bounds, longitudes):
-    values = read(places, Intake.of({"bounds": bounds})).values
+    values = read(places, ReadOptions.of({"bounds": bounds})).values
     assert values.tolist() == [[x, y] for y in (47.5, 42.5) for x in longitudes]
 
 
@@ -191,7 +191,7 @@ def test_a_mask_of_any_kind_keeps_the_cells_under_it(places, kind):
         ring = [[0, 0], [30, 0], [30, 20], [0, 20], [0, 0]]
         mask = mask.with_suffix(".geojson")
         mask.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
-    dataset = read(places.parent, Intake.of({"mask": mask, "bounds": "-20,-20,20,40"}))
+    dataset = read(places.parent, ReadOptions.of({"mask": mask, "bounds": "-20,-20,20,40"}))
     assert dataset.features == ("places_1", "places_2")
     assert dataset.values.tolist() == [
         [x, y] for y in (17.5, 12.5, 7.5, 2.5) for x in (2.5, 7.5, 12.5, 17.5)
@@ -210,7 +210,7 @@ def test_a_mask_of_any_kind_keeps_the_cells_under_it(places, kind):
 )
 def test_a_region_that_cannot_be_used_says_why(places, options, cause):
     with pytest.raises(InputError, match=cause):
-        read(places, Intake.of(options))
+        read(places, ReadOptions.of(options))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from helpers import Recorder, small_fit
 import dimscan
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):
 
 
 def test_tecators_duplicates_are_noticed(real_data):
-    prepared = prepare(read(real_data("tecator_meats.csv"), Intake()), 0, standardise=True)
+    prepared = prepare(read(real_data("tecator_meats.csv"), ReadOptions()), 0, standardise=True)
     assert len(prepared.input_features) == 103
     assert prepared.warnings[0].startswith("22 rows repeat another")
 

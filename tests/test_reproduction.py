@@ -18,10 +18,10 @@ from dimscan import InputError
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.families.network.engine.network import decode, encode, initialise
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.settings import Compute, ScanSettings
-from dimscan.stats import linear_vae as linear
-from dimscan.store.stored_model import Fit
+from dimscan.stats import linear_vae
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.baseline import Baseline
 from dimscan.study.scan.observables import grid_points
 
@@ -36,7 +36,7 @@ class Small(Sweep):
 
 @pytest.mark.slow
 def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path):
-    sweep, parts = Small("fast", 0), prepare(read(table, Intake()), 0, True).parts
+    sweep, parts = Small("fast", 0), prepare(read(table, ReadOptions()), 0, True).parts
     training.train(tmp_path / "whole", [sweep], parts, Compute(1), Recorder())
     assert training.unfinished(tmp_path / "whole", [sweep]) == {}
 
@@ -56,7 +56,9 @@ def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path
 
 
 def test_a_diverged_fit_is_kept_and_not_trained_again(tmp_path):
-    SweepTables(tmp_path, "a").write_fit("depth4_T1", Fit(FACTS | {"outcome": "diverged"}, {}, {}))
+    SweepTables(tmp_path, "a").write_fit(
+        "depth4_T1", StoredModel(FACTS | {"outcome": "diverged"}, {}, {})
+    )
     assert SweepTables(tmp_path, "a").stored_fit("depth4_T1").facts["outcome"] == "diverged"
 
 
@@ -75,7 +77,7 @@ def test_a_deepened_network_has_the_deep_shapes_and_the_shallow_function(extra):
 
 
 def exact_baseline():
-    errors = linear.pruned_distortion(1e-30, WEIGHTS)
+    errors = linear_vae.pruned_distortion(1e-30, WEIGHTS)
     return Baseline(10.0, np.eye(10), WEIGHTS, errors, errors)
 
 
@@ -96,11 +98,11 @@ def theory(tmp_path_factory):
         sweep = Sweep(PROTOCOLS[0], depth)
         tables = SweepTables(folder, sweep.name)
         for point in grid_points(sweep.settings):
-            errors = linear.pruned_distortion(point.temperature, weights)
-            measured = linear.posterior(point.temperature, weights)._asdict()
+            errors = linear_vae.pruned_distortion(point.temperature, weights)
+            measured = linear_vae.posterior(point.temperature, weights)._asdict()
             measured |= {"distortion": errors, "validation_distortion": errors}
             measured |= {"objective": 1.0, "validation_objective": 1.0, "local_gain": 0 * weights}
-            tables.write_fit(point.name, Fit(FACTS, measured, {}))
+            tables.write_fit(point.name, StoredModel(FACTS, measured, {}))
     for path in list(folder.glob(f"{PROTOCOLS[0]}-*")):
         shutil.copy(path, path.with_name(path.name.replace(*PROTOCOLS)))
     return Results(folder)

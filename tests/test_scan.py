@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import split
-from dimscan.store.stored_model import Fit, read_fit
+from dimscan.store.stored_model import StoredModel, read_fit
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def copy(surface_run, tmp_path):
 def mark(path, outcome):
     fit = read_fit(path)
     rest = ({}, {}) if outcome == "diverged" else (fit.measurements, fit.weights)
-    path.write_bytes(Fit({**fit.facts, "outcome": outcome}, *rest).to_bytes())
+    path.write_bytes(StoredModel({**fit.facts, "outcome": outcome}, *rest).to_bytes())
 
 
 def test_a_curved_sheet_needs_two_variables_where_linear_models_need_many(surface_run):

@@ -7,8 +7,7 @@ from scipy.optimize import minimize
 from scipy.stats import kendalltau
 
 from dimscan.settings import RANKINGS
-from dimscan.stats import curves, thresholds
-from dimscan.stats import linear_vae as linear
+from dimscan.stats import curves, linear_vae, thresholds
 from dimscan.stats.couplings import couplings
 from dimscan.stats.pca import principal_components, residual_spectrum, truncation_errors
 from dimscan.stats.posterior import Moments, agreeing_ranks, concordance
@@ -66,20 +65,20 @@ def test_the_closed_form_minimises_the_one_mode_objective(temperature):
         return error / 2 + temperature * rate
 
     encoder, decoder, log_variance = minimize(objective, [1, 1, -1], tol=1e-12).x
-    theory = linear.posterior(temperature, weight)
+    theory = linear_vae.posterior(temperature, weight)
     assert theory.mean_square == pytest.approx(encoder**2 * weight, abs=1e-4)
     assert theory.log_variance == pytest.approx(log_variance, abs=1e-3)
     assert theory.signal_fraction == pytest.approx(max(0, 1 - temperature / weight))
     left = weight * (1 - encoder * decoder) ** 2
-    pruned = linear.pruned_distortion(temperature, np.array([weight]))
+    pruned = linear_vae.pruned_distortion(temperature, np.array([weight]))
     np.testing.assert_allclose(pruned, [weight, left], rtol=1e-2)
 
 
 def test_linear_thresholds_equal_utilities_equal_pca_weights():
     weights = np.array([0.6, 0.3, 0.09, 0.009, 0.000995, 0.000005])
-    pruned = np.array([linear.pruned_distortion(t, weights) for t in GRID])
+    pruned = np.array([linear_vae.pruned_distortion(t, weights) for t in GRID])
     utilities = curves.utilities(curves.envelope(pruned, pruned).test)
-    rates = linear.posterior(GRID[:, None], weights).rate
+    rates = linear_vae.posterior(GRID[:, None], weights).rate
     fitted = thresholds.fit_thresholds(GRID, rates, utilities)
     np.testing.assert_allclose(utilities[:5], weights[:5], rtol=1e-5)
     np.testing.assert_allclose(fitted[:5], weights[:5])
@@ -89,7 +88,7 @@ def test_linear_thresholds_equal_utilities_equal_pca_weights():
 
 
 def test_rates_outside_the_window_do_not_move_a_threshold():
-    rates = linear.posterior(GRID, 0.004).rate + 3 * ((GRID < 0.99e-4) | (GRID > 1.01e-2))
+    rates = linear_vae.posterior(GRID, 0.004).rate + 3 * ((GRID < 0.99e-4) | (GRID > 1.01e-2))
     assert thresholds.fit_thresholds(GRID, rates[:, None], np.array([0.01])) == pytest.approx(0.004)
 
 
@@ -98,7 +97,7 @@ def test_no_threshold_fits_noisy_rates_better_than_the_fitted_one(seed):
     rng = np.random.default_rng(seed)
     grid = GRID[10:21]
     rates = np.abs(
-        linear.posterior(grid, 10 ** rng.uniform(-2.5, -0.5)).rate + rng.normal(0, 0.3, 11)
+        linear_vae.posterior(grid, 10 ** rng.uniform(-2.5, -0.5)).rate + rng.normal(0, 0.3, 11)
     )
 
     def misfit(threshold):
@@ -159,7 +158,7 @@ def test_couplings_recover_a_planted_pair():
 @given(seeds, st.sampled_from(RANKINGS))
 def test_on_the_linear_branch_every_score_ranks_and_counts_alike(seed, ranking):
     weights = 10 ** np.random.default_rng(seed).uniform(-3, -1.5, 12)
-    moments = linear.posterior(1e-3, weights)
+    moments = linear_vae.posterior(1e-3, weights)
     assert moments.order(ranking).tolist() == np.argsort(-weights).tolist()
     assert moments.active_count(ranking) == np.sum(1 - 1e-3 / weights > 0.1)
 

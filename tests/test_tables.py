@@ -14,9 +14,9 @@ from hypothesis.extra.numpy import arrays
 from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.io.table import text as delimited
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
-ALL = Intake()
+ALL = ReadOptions()
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_a_number_with_two_readings_is_left_to_the_user(table, text, point, comm
     with pytest.raises(InputError, match=f"point if it is {point}, or --decimal comma .* {comma}"):
         table(text)
     for mark, value in (("point", point), ("comma", comma)):
-        assert table(text, Intake.of({"decimal": mark})).values[0, 0] == value
+        assert table(text, ReadOptions.of({"decimal": mark})).values[0, 0] == value
 
 
 def test_a_first_row_of_numbers_is_judged_by_those_below_it(table, rng):
@@ -132,7 +132,10 @@ def test_a_first_row_of_numbers_is_judged_by_those_below_it(table, rng):
         assert "--header 0" in dataset.warnings[0]
     with pytest.raises(InputError, match=r"--header 1 if it is the names, or --header 0"):
         table(f"700,300,900,500\n{body}")
-    assert [len(table(f"7,3,9,5\n{body}", Intake(header=h)).values) for h in (0, 1)] == [31, 30]
+    assert [len(table(f"7,3,9,5\n{body}", ReadOptions(header=h)).values) for h in (0, 1)] == [
+        31,
+        30,
+    ]
 
 
 def test_what_shows_only_after_the_first_batch_still_counts(table, monkeypatch):
@@ -171,7 +174,7 @@ def test_columns_that_are_no_measurement_are_listed(table):
         "n": "row number",
         "notes": "empty",
     }
-    assert table(text, Intake(columns=("n", "plot_id"))).features == ("plot_id", "n")
+    assert table(text, ReadOptions(columns=("n", "plot_id"))).features == ("plot_id", "n")
 
 
 @pytest.mark.parametrize(
@@ -210,31 +213,33 @@ def test_doubtful_readings_are_warned_of(table):
 
 
 def test_nodata_takes_numbers_and_words(table):
-    dataset = table("a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n", Intake(nodata=("-999", "N.D.", "inf")))
+    dataset = table(
+        "a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n", ReadOptions(nodata=("-999", "N.D.", "inf"))
+    )
     assert (dataset.values.tolist(), dataset.dropped_rows) == ([[8, 6]], 3)
 
 
 def test_columns_are_selected_by_name(table):
     text = "a,rain,c\n5,oops,3\n7,1,9\n"
-    assert table(text, Intake(exclude=("rain",))).dropped_columns == {"rain": "--exclude"}
-    assert table(text, Intake(columns=("c",))).values.tolist() == [[3], [9]]
-    assert table("x_1,y,x_[2]\n5,7,3\n", Intake(columns=("x_*",))).features == ("x_1", "x_[2]")
+    assert table(text, ReadOptions(exclude=("rain",))).dropped_columns == {"rain": "--exclude"}
+    assert table(text, ReadOptions(columns=("c",))).values.tolist() == [[3], [9]]
+    assert table("x_1,y,x_[2]\n5,7,3\n", ReadOptions(columns=("x_*",))).features == ("x_1", "x_[2]")
     with pytest.raises(InputError, match=r'no column "rian".*such as rain'):
-        table(text, Intake(exclude=("rian",)))
+        table(text, ReadOptions(exclude=("rian",)))
     with pytest.raises(InputError, match="no column is left"):
-        table(text, Intake(columns=("a",), exclude=("a",)))
+        table(text, ReadOptions(columns=("a",), exclude=("a",)))
 
 
 @pytest.fixture
 def book(tmp_path):
-    def read_sheets(intake=ALL, **sheets):
+    def read_sheets(read_options=ALL, **sheets):
         workbook = openpyxl.Workbook()
         for title, rows in sheets.items():
             sheet = workbook.create_sheet(title)
             for row in rows:
                 sheet.append(row)
         workbook.save(tmp_path / "book.xlsx")
-        return read(tmp_path / "book.xlsx", intake)
+        return read(tmp_path / "book.xlsx", read_options)
 
     return read_sheets
 
@@ -252,10 +257,12 @@ def test_of_several_tables_the_user_chooses(book):
     sheets = {name: [[name], [1.5], [2.5]] for name in ("north", "south")}
     with pytest.raises(InputError, match="--sheet one of: north, south"):
         book(**sheets)
-    assert book(Intake(sheet="south"), **sheets).features == ("south",)
-    assert book(Intake(sheet="2"), **sheets).features == ("north",)  # a blank sheet comes first
+    assert book(ReadOptions(sheet="south"), **sheets).features == ("south",)
+    assert book(ReadOptions(sheet="2"), **sheets).features == (
+        "north",
+    )  # a blank sheet comes first
     with pytest.raises(InputError, match='no sheet "east"'):
-        book(Intake(sheet="east"), **sheets)
+        book(ReadOptions(sheet="east"), **sheets)
 
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", "=A2*2", "12..5", datetime(2020, 5, 1), "1,5"])

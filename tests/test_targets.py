@@ -14,7 +14,7 @@ from dimscan import InputError
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.read import read
 from dimscan.data.splits import folded, split
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 pytestmark = pytest.mark.usefixtures("untrained")
 
@@ -33,7 +33,7 @@ def path(table, tmp_path):
 
 
 def dataset_of(data, **options):
-    return read(data, Intake.of(options))
+    return read(data, ReadOptions.of(options))
 
 
 @pytest.mark.parametrize("options", [{}, {"columns": "*"}, {"columns": ["a", "b", "c"]}])

@@ -16,7 +16,7 @@ from dimscan.models.distortion import SQUARED_ERROR
 from dimscan.models.variables import plain, telling_first
 from dimscan.stats.intervals import excess_band
 from dimscan.stats.regression import Line, logistic, modes, ridge
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.supervised.material import Material
 from dimscan.study.supervised.standings import Standings
 
@@ -157,7 +157,9 @@ def measured(*errors, rng, **more):
     by_unit = np.array(errors)[:, None] / 100 + rng.normal(0, 7e-4, (len(errors), 100))
     by_unit += (np.array(errors) - by_unit.sum(axis=1))[:, None] / 100
     own = {"validation_by_unit": by_unit, "validation_distortion": np.array(errors)}
-    return Fit({}, own | {name: np.full(len(errors), value) for name, value in more.items()}, {})
+    return StoredModel(
+        {}, own | {name: np.full(len(errors), value) for name, value in more.items()}, {}
+    )
 
 
 @pytest.mark.parametrize(

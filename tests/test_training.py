@@ -8,10 +8,10 @@ from helpers import equal_rows, planted
 
 from dimscan.families.network.engine import measure, optimisers
 from dimscan.families.network.engine.network import initialise
-from dimscan.families.network.engine.sampling import Pool
+from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.engine.soap import renewed, scale_by_soap
-from dimscan.families.network.engine.training import follow, vae_course
-from dimscan.families.network.schedules import Recipe, recipe_for
+from dimscan.families.network.engine.training import train_alone, vae_task
+from dimscan.families.network.schedules import Schedule, schedule_for
 
 
 @pytest.fixture
@@ -20,11 +20,11 @@ def network(rng):
 
 
 def problem_of(values):
-    return Pool.of(equal_rows(values[:1500])), equal_rows(values[1500:])
+    return DeviceRows.of(equal_rows(values[:1500])), equal_rows(values[1500:])
 
 
-def train(network, problem, recipe, seed, beta=0.04):
-    return follow(vae_course(network, *problem, beta, recipe, seed))
+def train(network, problem, schedule, seed, beta=0.04):
+    return train_alone(vae_task(network, *problem, beta, schedule, seed))
 
 
 @pytest.fixture
@@ -48,32 +48,32 @@ def same(first, second):
 
 
 def test_the_paper_protocol_is_the_appendix():
-    recipe = recipe_for("paper", 4, 1e-3)
-    assert (recipe.optimiser, recipe.learning_rate, recipe.budget) == ("adam", 3e-4, 10**6)
-    assert (recipe.check_every, recipe.patience) == (1000, 10_000)
+    schedule = schedule_for("paper", 4, 1e-3)
+    assert (schedule.optimiser, schedule.learning_rate, schedule.budget) == ("adam", 3e-4, 10**6)
+    assert (schedule.check_every, schedule.patience) == (1000, 10_000)
 
 
 def test_patience_ignores_gains_under_a_thousandth_but_the_best_is_kept(network, problem, script):
-    recipe = Recipe("adam", 1e-3, budget=100, check_every=5, patience=15, expected_steps=100)
+    schedule = Schedule("adam", 1e-3, budget=100, check_every=5, patience=15, expected_steps=100)
     script([1.0, 0.9, 0.8996, 0.8993, 0.95])
-    trained = train(network, problem, recipe, seed=0)
+    trained = train(network, problem, schedule, seed=0)
     assert (trained.outcome, trained.steps, trained.best_step) == ("converged", 25, 20)
     script([4, 3, 2, 1])
-    assert same(trained.network, train(network, problem, replace(recipe, budget=20), 0).network)
+    assert same(trained.network, train(network, problem, replace(schedule, budget=20), 0).network)
 
 
 def test_small_gains_that_add_up_renew_the_patience(network, problem, script):
     script(0.9994 ** np.arange(20))
-    trained = train(network, problem, Recipe("adam", 1e-3, 100, 5, 15, 100), seed=0)
+    trained = train(network, problem, Schedule("adam", 1e-3, 100, 5, 15, 100), seed=0)
     assert (trained.outcome, trained.steps) == ("out of budget", 100)
 
 
 @pytest.mark.parametrize("protocol", ["paper", "fast"])
 def test_a_fit_that_blows_up_is_marked_diverged(network, problem, protocol):
-    recipe = replace(recipe_for(protocol, 1, 0.01, steps=2000), learning_rate=1e30)
-    trained = train(network, problem, recipe, seed=0)
+    schedule = replace(schedule_for(protocol, 1, 0.01, steps=2000), learning_rate=1e30)
+    trained = train(network, problem, schedule, seed=0)
     assert trained.outcome == "diverged"
-    assert trained.steps < recipe.budget
+    assert trained.steps < schedule.budget
 
 
 @pytest.mark.parametrize("protocol", ["paper", "fast"])
@@ -82,7 +82,7 @@ def test_a_far_outlier_does_not_end_the_fit(network, rng, protocol, row):
     values = rng.normal(size=(2000, 4))
     values[row] = 300
     assert (
-        train(network, problem_of(values), recipe_for(protocol, 1, 0.01, 400), 0).outcome
+        train(network, problem_of(values), schedule_for(protocol, 1, 0.01, 400), 0).outcome
         != "diverged"
     )
 
@@ -90,14 +90,14 @@ def test_a_far_outlier_does_not_end_the_fit(network, rng, protocol, row):
 @pytest.mark.parametrize("optimiser", ["adam", "soap"])
 def test_pausing_for_checks_changes_no_update(network, problem, script, optimiser):
     script(range(100, 0, -1))
-    recipes = [Recipe(optimiser, 1e-3, 90, every, None, 90) for every in (7, 90)]
-    assert same(*(train(network, problem, recipe, seed=3).network for recipe in recipes))
+    schedules = [Schedule(optimiser, 1e-3, 90, every, None, 90) for every in (7, 90)]
+    assert same(*(train(network, problem, schedule, seed=3).network for schedule in schedules))
 
 
 def test_all_temperatures_and_budgets_share_one_compilation(network, problem):
-    train(network, problem, recipe_for("fast", 1, 1.0, steps=20), seed=0)
+    train(network, problem, schedule_for("fast", 1, 1.0, steps=20), seed=0)
     with jax.no_tracing():
-        trained = train(network, problem, recipe_for("fast", 1, 1e-6, 50), 1, beta=1e-5)
+        trained = train(network, problem, schedule_for("fast", 1, 1e-6, 50), 1, beta=1e-5)
     assert trained.steps == 50
 
 

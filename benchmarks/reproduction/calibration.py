@@ -4,8 +4,7 @@ import numpy as np
 import xarray as xr
 
 from dimscan.settings import Protocol
-from dimscan.stats import curves, thresholds
-from dimscan.stats import linear_vae as linear
+from dimscan.stats import curves, linear_vae, thresholds
 from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
 from dimscan.util.arrays import FloatArray
 from reproduction.cells import Table, by_protocol, out_of, span, typical
@@ -107,7 +106,7 @@ def _distances(scan: xr.Dataset, scales: FloatArray) -> list[float]:
         if scale > 0:
             scaled = scan.temperature.values / scale
             if (inside := (scaled >= thresholds.WINDOW) & (scaled <= 1)).any():
-                gaps = rates[inside] - linear.posterior(scaled[inside], 1.0).rate
+                gaps = rates[inside] - linear_vae.posterior(scaled[inside], 1.0).rate
                 distances.append(float(np.sqrt(np.nanmean(gaps**2))))
     return distances
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from dimscan.settings import Protocol, Reading
+from dimscan.settings import Protocol, ReportOptions
 from dimscan.store.summary import Summary
 from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.observables import collect, grid_points
@@ -34,7 +34,7 @@ class Results:
         return scan.isel(temperature=slice(None, None, _STRIDE if depth == REPRESENTATIVE else 1))
 
     def diagnosed(self, scan: xr.Dataset) -> Summary:
-        return diagnose(scan, self.baseline, Reading(power_window=_PAPERS_WINDOW))
+        return diagnose(scan, self.baseline, ReportOptions(power_window=_PAPERS_WINDOW))
 
     def interleaved(self, protocol: Protocol) -> list[Summary]:
         """The fine scan as four coarse ones that share no fit, whose spread is that of training."""

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from dimscan.families.network.engine.network import Network
-from dimscan.study.scan.trainer import Fitter
+from dimscan.study.scan.trainer import ScanTrainer
 from reproduction.sweeps import DEPTHS
 
 
-class ShallowStart(Fitter):
+class ShallowStart(ScanTrainer):
     """Everything else is the protocol's, and every weight is trained."""
 
     def _fresh(self, depth: int, rng: np.random.Generator) -> Network:

@@ -9,7 +9,7 @@ from common import read_table, write_table
 
 from dimscan.errors import InputError
 from dimscan.progress import Progress
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.baseline import Baseline
 
 _COUNTS = ("steps", "best_step")
@@ -34,7 +34,7 @@ class SweepTables:
         for row in ranks:
             self._ranks.get(row["fit"], []).append(row)
 
-    def stored_fit(self, name: str, progress: Progress | None = None) -> Fit | None:
+    def stored_fit(self, name: str, progress: Progress | None = None) -> StoredModel | None:
         if (row := self._fits.get(name)) is None:
             return None
         facts = {
@@ -44,16 +44,16 @@ class SweepTables:
             "versions": {package: row[package] for package in _PACKAGES},
         }
         if row["outcome"] == "diverged":
-            return Fit(facts, {}, {})
+            return StoredModel(facts, {}, {})
         ranks = self._ranks[name]
         measurements = {
             **{column: np.array(float(row[column])) for column in _OBJECTIVES},
             **{column: _column(ranks, column) for column in _CURVES},
             **{column: _column(ranks[1:], column) for column in _BY_RANK},
         }
-        return Fit(facts, measurements, {})
+        return StoredModel(facts, measurements, {})
 
-    def write_fit(self, name: str, fit: Fit) -> None:
+    def write_fit(self, name: str, fit: StoredModel) -> None:
         facts, measured = fit.facts, fit.measurements
         self._fits[name] = {
             "fit": name,

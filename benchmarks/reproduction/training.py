@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dimscan.compute.executor import machines_for
+from dimscan.compute.executor import executors_for
 from dimscan.data.rows import Parts
 from dimscan.progress import Progress
 from dimscan.settings import Compute
@@ -32,10 +32,10 @@ def train(
 ) -> None:
     baseline = fit_baseline(parts)
     keep_baseline(folder, baseline)
-    with machines_for(compute, progress) as machines:
+    with executors_for(compute, progress) as executors:
         for sweep in sweeps:
             progress.notice(f"Scan {sweep.name}.")
             settings, tables = sweep.settings, SweepTables(folder, sweep.name)
             fitter = _SHALLOW_START if sweep.trial == "shallow-start" else FITTER
-            executor = machines.holding(fitter, parts, settings, baseline.variance)
+            executor = executors.holding(fitter, parts, settings, baseline.variance)
             train_grid(settings, grid_points(settings), executor, tables, progress)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import dimscan
 from dimscan.data.read import read
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from timing.rounds import DIMSCAN, Samples, command, in_turns, ratios
 
 TOLERANCE, ROUNDS = 0.01, 7
@@ -22,7 +22,7 @@ TOLERANCE, ROUNDS = 0.01, 7
 
 def measure(work: Path) -> Samples:
     warnings.simplefilter("ignore", UserWarning)
-    layers, dataset = climate.layers(), read(climate.layers(), Intake())
+    layers, dataset = climate.layers(), read(climate.layers(), ReadOptions())
     run = dimscan.fit(layers, work / "run", tolerance=TOLERANCE, effort="quick")
     values = dataset.values.astype(np.float32)
     pca = make_pipeline(StandardScaler(), PCA(1 - TOLERANCE)).fit(values)

@@ -13,11 +13,11 @@ from pathlib import Path
 import climate
 
 from dimscan.families.network.engine.measure import mean_objective
-from dimscan.families.network.engine.training import follow
-from dimscan.families.network.schedules import recipe_for
+from dimscan.families.network.engine.training import train_alone
+from dimscan.families.network.schedules import schedule_for
 from dimscan.settings import ScanSettings
 from dimscan.store.stored_model import Point
-from dimscan.study.scan.trainer import Fitter
+from dimscan.study.scan.trainer import ScanTrainer
 from timing.goals import goals
 from timing.rounds import Samples, ratios, seconds
 from timing.torch_vae import PAPER, TorchVae
@@ -32,12 +32,12 @@ def measure(work: Path) -> Samples:
     aims = goals()
     for seed in SEEDS:
         totals: dict[str, float] = defaultdict(float)
-        for aim in aims:
-            tries = _tries(aim["temperature"], aim["validation_objective"], seed)
-            times = {"PyTorch": _pace(aim["temperature"]) * aim["steps"]}
+        for options in aims:
+            tries = _tries(options["temperature"], options["validation_objective"], seed)
+            times = {"PyTorch": _pace(options["temperature"]) * options["steps"]}
             for name, margin in MARGINS.items():
                 times[name] = next((spent for spent, over in tries if over <= margin), math.inf)
-            case = f"T = {aim['temperature']:.0e}"
+            case = f"T = {options['temperature']:.0e}"
             for name, value in times.items():
                 samples[case, f"seconds, {name}"].append(value)
                 totals[name] += value
@@ -54,10 +54,10 @@ def measure(work: Path) -> Samples:
 def _tries(temperature: float, goal: float, seed: int) -> list[tuple[float, float]]:
     """After each: the seconds so far, with checks and compiling, and the excess over the goal."""
     parts, spent, tries = climate.parts(), 0.0, []
-    variance, usual = parts.train.mean_square(), recipe_for("fast", DEPTH, temperature).budget
+    variance, usual = parts.train.mean_square(), schedule_for("fast", DEPTH, temperature).budget
     for share in SHARES:
-        fitter = Fitter(parts, ScanSettings(steps=round(share * usual), seed=seed), variance)
-        training = follow(fitter.start(Point(DEPTH, temperature))[0])
+        fitter = ScanTrainer(parts, ScanSettings(steps=round(share * usual), seed=seed), variance)
+        training = train_alone(fitter.start(Point(DEPTH, temperature))[0])
         reached = mean_objective(training.network, parts.validation, temperature * variance)
         spent += training.seconds
         tries.append((spent, reached / variance / goal - 1))

@@ -14,7 +14,7 @@ import dimscan
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read
 from dimscan.datasets.synthetic import curved
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from timing import alternatives
 from timing.rounds import Samples
 
@@ -50,5 +50,5 @@ def _answer(name: str, data: Any, seed: int, work: Path) -> alternatives.Answer:
     if name == "dimscan":
         run = dimscan.fit(data, tempfile.mkdtemp(dir=work), effort="quick", seed=seed)
         return alternatives.counts(run.summary["curves"]["best"][1:])
-    parts = prepare(read(data, Intake(), seed), seed, True).parts
+    parts = prepare(read(data, ReadOptions(), seed), seed, True).parts
     return PEERS[name](parts, np.random.default_rng(seed))

@@ -10,11 +10,11 @@ import optax
 from jax import Array
 
 from dimscan.data.rows import Rows
-from dimscan.families.network.schedules import BATCH, recipe_for
+from dimscan.families.network.schedules import BATCH, schedule_for
 from dimscan.settings import ScanSettings
 
 _DEPTH, _WIDTH, _LATENTS = ScanSettings.depths[0], ScanSettings.width, ScanSettings.latents
-_ADAM = optax.adam(recipe_for("paper", _DEPTH, 1.0).learning_rate)
+_ADAM = optax.adam(schedule_for("paper", _DEPTH, 1.0).learning_rate)
 
 
 class PlainVae:

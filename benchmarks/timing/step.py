@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from dimscan.families.network.engine import loop
-from dimscan.families.network.engine.training import Course
+from dimscan.families.network.engine.training import TrainingTask
 from dimscan.families.network.schedules import BATCH
 from dimscan.settings import Protocol, ScanSettings
 from dimscan.store.stored_model import Point
-from dimscan.study.scan.trainer import Fitter
+from dimscan.study.scan.trainer import ScanTrainer
 from timing.plain_jax import PlainVae
 from timing.rounds import Samples, in_turns, ratios
 from timing.torch_vae import TorchVae
@@ -28,13 +28,13 @@ def measure(work: Path) -> Samples:
     variance = parts.train.mean_square()
     beta, square = POINT.temperature * variance, np.ones((SIDE, SIDE), np.float32)
 
-    def course(protocol: Protocol) -> Course:
-        return Fitter(parts, ScanSettings(protocol), variance).start(POINT)[0]
+    def training_task(protocol: Protocol) -> TrainingTask:
+        return ScanTrainer(parts, ScanSettings(protocol), variance).start(POINT)[0]
 
     on_device, product = jax.device_put(square), jax.jit(jax.numpy.matmul)
     contenders: dict[str, Callable[[], object]] = {
-        OURS: _advancing(course("paper")),
-        "dimscan fast": _advancing(course("fast")),
+        OURS: _advancing(training_task("paper")),
+        "dimscan fast": _advancing(training_task("fast")),
         "plain JAX": partial(PlainVae(parts.train, beta).advance, STEPS),
         "eager PyTorch": partial(TorchVae(parts.train, beta).advance, STEPS),
         "torch.compile": partial(TorchVae(parts.train, beta, compiled=True).advance, STEPS),
@@ -45,7 +45,7 @@ def measure(work: Path) -> Samples:
     taken = in_turns(contenders, ROUNDS)
 
     peak = 2 * SIDE**3 * PRODUCTS / np.minimum(taken.pop("NumPy"), taken.pop("XLA"))
-    taken[PEAK] = list(STEPS * _operations(course("paper")) / peak)
+    taken[PEAK] = list(STEPS * _operations(training_task("paper")) / peak)
     samples = {("float32 peak", "GFLOP/s"): list(peak / 1e9)}
     for name, each in taken.items():
         samples[name, "microseconds"] = [1e6 * value / STEPS for value in each]
@@ -54,19 +54,26 @@ def measure(work: Path) -> Samples:
     return samples
 
 
-def _advancing(course: Course) -> Callable[[], None]:
-    state, done = course.start, 0
+def _advancing(training_task: TrainingTask) -> Callable[[], None]:
+    state, done = training_task.start, 0
 
     def advance() -> None:
         nonlocal state, done
-        state = loop.advance(course.rule, state, course.pool, course.knobs, done, done + STEPS)
+        state = loop.advance(
+            training_task.rule,
+            state,
+            training_task.device_rows,
+            training_task.hyperparameters,
+            done,
+            done + STEPS,
+        )
         jax.block_until_ready(state)
         done += STEPS
 
     return advance
 
 
-def _operations(course: Course) -> int:
+def _operations(training_task: TrainingTask) -> int:
     """Three products a layer, but for the first, whose input needs no gradient."""
-    first, *others = (layer[:-1].size for layer in jax.tree.leaves(course.start.network))
+    first, *others = (layer[:-1].size for layer in jax.tree.leaves(training_task.start.network))
     return int(2 * BATCH * (2 * first + 3 * sum(others)))

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from dimscan.data.rows import Rows
-from dimscan.families.network.schedules import BATCH, RELATIVE_GAIN, recipe_for
+from dimscan.families.network.schedules import BATCH, RELATIVE_GAIN, schedule_for
 from dimscan.settings import ScanSettings
 
-PAPER = recipe_for("paper", ScanSettings.depths[0], 1.0)  # the same at every temperature
+PAPER = schedule_for("paper", ScanSettings.depths[0], 1.0)  # the same at every temperature
 
 
 def layers(inputs: int, outputs: int, depth: int = ScanSettings.depths[0]) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from dimscan.compute.executor import machines_for
+from dimscan.compute.executor import executors_for
 from dimscan.data.labels import Input
 from dimscan.data.prepare import Prepared, prepare, prepare_split
 from dimscan.data.read import read, read_like
@@ -14,10 +14,9 @@ from dimscan.errors import InputError
 from dimscan.io.formats import Data
 from dimscan.io.names import Features
 from dimscan.progress import Progress
-from dimscan.read_options import DataKeywords, Intake, PathLike, several
+from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
 from dimscan.run import Run
 from dimscan.settings import (
-    Checks,
     Compute,
     Device,
     Effort,
@@ -25,7 +24,8 @@ from dimscan.settings import (
     FitSettings,
     Protocol,
     Ranking,
-    Reading,
+    ReportOptions,
+    ResamplingOptions,
     Scale,
     ScanSettings,
     Shard,
@@ -53,7 +53,7 @@ def fit(
     seed: int = FitSettings.seed,
     validation: Data | None = None,
     test: Data | None = None,
-    repeats: int = Checks.repeats,
+    repeats: int = ResamplingOptions.repeats,
     folds: int | None = None,
     workers: int | None = None,
     device: Device = Compute.device,
@@ -70,12 +70,16 @@ def fit(
     """
     aim = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(effort, aim, scale, seed, encoder)
-    checks, intake, progress = Checks(repeats, folds), Intake.of(options), progress or Progress()
-    with machines_for(Compute(workers, device, scheduler), progress) as machines:
-        material = _material(data, intake, validation, test, settings, checks, progress)
+    checks, read_options, progress = (
+        ResamplingOptions(repeats, folds),
+        ReadOptions.of(options),
+        progress or Progress(),
+    )
+    with executors_for(Compute(workers, device, scheduler), progress) as executors:
+        material = _material(data, read_options, validation, test, settings, checks, progress)
         stated = {"kind": "fit", **asdict(settings)}
         with claim(Path(output), stated, material.prepared.describe()) as folder:
-            return _carry_out(fit_study(settings, checks, machines, progress), material, folder)
+            return _carry_out(fit_study(settings, checks, executors, progress), material, folder)
 
 
 def scan(
@@ -99,7 +103,7 @@ def scan(
     test: Data | None = None,
     tolerance: float | str | None = None,
     power_window: tuple[int, int] | None = None,
-    repeats: int = Checks.repeats,
+    repeats: int = ResamplingOptions.repeats,
     folds: int | None = None,
     workers: int | None = None,
     device: Device = Compute.device,
@@ -130,28 +134,28 @@ def scan(
         seed=seed,
         encoder=encoder,
     )
-    intake = Intake.of(options)
-    if power_window is not None and intake.supervised:
+    read_options = ReadOptions.of(options)
+    if power_window is not None and read_options.supervised:
         raise InputError(
             "A target's error levels off at its noise, so no power law is fitted. "
             "Leave out --power-window."
         )
-    reading = Reading(None if tolerance is None else parse_tolerance(tolerance), power_window)
-    checks, progress = Checks(repeats, folds), progress or Progress()
+    reading = ReportOptions(None if tolerance is None else parse_tolerance(tolerance), power_window)
+    checks, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
     stated = {"kind": "scan", **asdict(settings), **({"shard": str(share)} if share else {})}
-    with machines_for(Compute(workers, device, scheduler), progress) as machines:
-        material = _material(data, intake, validation, test, settings, checks, progress)
+    with executors_for(Compute(workers, device, scheduler), progress) as executors:
+        material = _material(data, read_options, validation, test, settings, checks, progress)
         with claim(Path(output), stated, material.prepared.describe()) as folder:
             if share is None:
-                study = scan_study(settings, reading, checks, machines, progress)
+                study = scan_study(settings, reading, checks, executors, progress)
                 return _carry_out(study, material, folder)
             prepared, splits, inputs = material
             _introduce(prepared, progress)
             places = [each.describe() if each else None for each in inputs]
             write_record(folder, checks, reading, places)
             sharding.train_shard(
-                prepared, splits, settings, checks, share, folder, machines, progress
+                prepared, splits, settings, checks, share, folder, executors, progress
             )
             return None
 
@@ -168,7 +172,7 @@ def merge(
     Shards whose data or settings differ, and any that are missing, raise `InputError`.
     """
     progress = progress or Progress()
-    with machines_for(Compute(workers, "cpu"), progress) as machines:
+    with executors_for(Compute(workers, "cpu"), progress) as executors:
         stored = sharding.whole_set([RunFolder(Path(path)) for path in several(shards)])
         first = stored[0]
         inputs = [Input.described(each) if each else None for each in first.inputs]
@@ -176,7 +180,7 @@ def merge(
         stated = {"kind": "scan", **asdict(first.settings)}
         with claim(Path(output), stated, material.prepared.describe()) as folder:
             sharding.copy_fits(stored, folder)
-            study = scan_study(first.settings, first.reading, first.checks, machines, progress)
+            study = scan_study(first.settings, first.reading, first.checks, executors, progress)
             return _carry_out(study, material, folder)
 
 
@@ -193,11 +197,11 @@ class _Material(NamedTuple):
 
 def _material(
     data: Data,
-    intake: Intake,
+    read_options: ReadOptions,
     validation: Data | None,
     test: Data | None,
     settings: FitSettings | ScanSettings,
-    checks: Checks,
+    checks: ResamplingOptions,
     progress: Progress,
 ) -> _Material:
     given = [each for each in (validation, test) if each is not None]
@@ -206,17 +210,19 @@ def _material(
             "--folds holds out every row in turn, so it has no use for --validation or --test. "
             "Give either it or those."
         )
-    if settings.encoder == "linear" and not intake.supervised:
+    if settings.encoder == "linear" and not read_options.supervised:
         raise InputError(
             "--encoder linear counts the weighted sums that predict a target. Give --target, or "
             "leave it out."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, intake, seed, progress)
-    checked, tested = (read_like(source, dataset, intake, seed) for source in (validation, test))
+    dataset = read(data, read_options, seed, progress)
+    checked, tested = (
+        read_like(source, dataset, read_options, seed) for source in (validation, test)
+    )
     prepared = prepare(dataset, seed, standardise, checked, tested, bool(checks.folds))
     features = Features(dataset.features, len(dataset.dropped_columns))
-    inputs = [Input(each, intake, features) for each in (data, *given)]
+    inputs = [Input(each, read_options, features) for each in (data, *given)]
     if not checks.folds:
         return _Material(prepared, (), inputs)
     splits = folded(dataset, seed, checks.folds)

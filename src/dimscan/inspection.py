@@ -11,7 +11,7 @@ from dimscan.data.targets import describe
 from dimscan.errors import InputError
 from dimscan.io.formats import Data
 from dimscan.progress import Progress
-from dimscan.read_options import DataKeywords, Intake
+from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import ScanSettings, require_seed
 from dimscan.util.arrays import row_slices
 
@@ -28,7 +28,7 @@ def inspect(
     The statistics are unweighted, over the rows that would be used, in the input's units.
     """
     require_seed(seed)
-    dataset = read(data, Intake.of(options), seed, progress)
+    dataset = read(data, ReadOptions.of(options), seed, progress)
     values, names, warnings = (
         dataset.values,
         np.array(dataset.features, object),

@@ -67,7 +67,7 @@ FORMAT_OPTIONS = (*TABLE_OPTIONS, "layer", "sample_dims", "bounds", "mask")
 
 
 @dataclass(frozen=True)
-class Intake:
+class ReadOptions:
     """The keywords above, checked. None and () leave the choice to dimscan."""
 
     sheet: str | None = None
@@ -98,7 +98,7 @@ class Intake:
     target_values: Any = field(default=None, compare=False, repr=False)  # in place of a file
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "Intake":
+    def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "ReadOptions":
         """From the keywords of a verb that takes those of `kind`."""
         if unknown := sorted(set(keywords) - set(kind.__annotations__)):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
@@ -141,7 +141,7 @@ class Intake:
         options = ((f.name, getattr(self, f.name), f.default) for f in fields(self) if f.compare)
         return {name: value for name, value, default in options if value != default}
 
-    def completed(self, earlier: Mapping[str, Any], names: Collection[str]) -> "Intake":
+    def completed(self, earlier: Mapping[str, Any], names: Collection[str]) -> "ReadOptions":
         """With the earlier value of each of `names` that is not given here."""
         lacking = (set(names) & set(earlier)) - set(self.given())
         return replace(self, **{name: _plain(name, earlier[name]) for name in lacking})
@@ -168,7 +168,7 @@ def _plain(name: str, value: Any) -> Any:
         raise InputError("--target is empty. Name the column to predict, or leave it out.")
     if name == "periodic" and isinstance(value, Mapping):
         return tuple(f"{column}={period}" for column, period in value.items())
-    if getattr(Intake, name) == ():
+    if getattr(ReadOptions, name) == ():
         return tuple(map(str, several(value)))
     if name in ("header", "max_rows", "block_km"):
         return value

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from dimscan.apply import stream as coding
+from dimscan.apply import stream
 from dimscan.apply.export import export_onnx
-from dimscan.apply.select import Family
+from dimscan.apply.select import Selector
 from dimscan.errors import InputError
 from dimscan.io.formats import Data, opened, paths_in, require_use
 from dimscan.io.in_kind import in_kind
@@ -17,15 +17,15 @@ from dimscan.io.output import Output
 from dimscan.io.source import Block, Source
 from dimscan.io.write import check_output, has_names, write
 from dimscan.progress import Progress
-from dimscan.read_options import TABLE_OPTIONS, FileKeywords, Intake, PathLike, TableKeywords
-from dimscan.run_views import Presented
+from dimscan.read_options import TABLE_OPTIONS, FileKeywords, PathLike, ReadOptions, TableKeywords
+from dimscan.run_views import RunViews
 from dimscan.settings import parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import count_at
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Presented):
+class Run(RunViews):
     """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
 
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
@@ -149,23 +149,25 @@ class Run(Presented):
         progress: Progress | None = None,
     ) -> list[Path]:
         """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
-        family = Family(RunFolder(self.path), self.summary, nested)
-        rank = family.rank_for(tolerance, rank)
-        return export_onnx(family, rank, Path(onnx), progress or Progress())
+        selector = Selector(RunFolder(self.path), self.summary, nested)
+        rank = selector.rank_for(tolerance, rank)
+        return export_onnx(selector, rank, Path(onnx), progress or Progress())
 
     @contextmanager
     def _encoded(
         self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
     ) -> Iterator[Output]:
-        family = Family(RunFolder(self.path), self.summary, request.nested)
-        rank = family.rank_for(request.tolerance, request.rank)
+        selector = Selector(RunFolder(self.path), self.summary, request.nested)
+        rank = selector.rank_for(request.tolerance, request.rank)
         if output and (request.nested or request.errors) and not has_names(Path(output)):
             raise InputError(
                 f"A .npy has no column names, so with --{'nested' if request.nested else 'errors'} "
                 "it could be decoded by the wrong model. Give -o a format that has, such as .csv."
             )
         with self._features(data, output, request.options) as source:
-            yield coding.encode(family, rank, source, request.errors, request.by_position, progress)
+            yield stream.encode(
+                selector, rank, source, request.errors, request.by_position, progress
+            )
 
     @contextmanager
     def _predicted(
@@ -176,16 +178,16 @@ class Run(Presented):
                 f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
                 "with --target; or for this run's variables, dimscan encode."
             )
-        family = Family(RunFolder(self.path), self.summary)
-        rank = family.rank_or_usual(request.tolerance, request.rank, least=0)
+        selector = Selector(RunFolder(self.path), self.summary)
+        rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
         with self._features(data, output, request.options) as source:
-            yield coding.predict(family, rank, source, request.by_position, progress)
+            yield stream.predict(selector, rank, source, request.by_position, progress)
 
     @contextmanager
     def _features(
         self, data: Data, output: PathLike | None, options: FileKeywords
     ) -> Iterator[Source]:
-        given, earlier = Intake.of(options, FileKeywords), self.summary.get("reading", {})
+        given, earlier = ReadOptions.of(options, FileKeywords), self.summary.get("reading", {})
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
@@ -197,12 +199,14 @@ class Run(Presented):
     def _decoded(
         self, codes: Data, output: PathLike | None, options: TableKeywords, progress: Progress
     ) -> Iterator[Output]:
-        given = Intake.of(options, TableKeywords)
+        given = ReadOptions.of(options, TableKeywords)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield coding.decode(RunFolder(self.path), self.summary, source, progress)
+            yield stream.decode(RunFolder(self.path), self.summary, source, progress)
 
-    def _check(self, source: Source, given: Intake, data: Data, output: PathLike | None) -> None:
+    def _check(
+        self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
+    ) -> None:
         require_use(given, source)
         if output is not None:
             inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import xarray as xr
 
-from dimscan.apply.select import Family
+from dimscan.apply.select import Selector
 from dimscan.errors import InputError
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.tables import explanation_of
 from dimscan.read_options import PathLike
@@ -32,7 +32,7 @@ class Which(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Presented:
+class RunViews:
     """The half of `Run` that shows it. matplotlib is imported only once something is drawn."""
 
     path: Path
@@ -41,7 +41,7 @@ class Presented:
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It takes `tolerance`, `rank` and `nested`."""
-        return explanation_of(self._subject(**which))
+        return explanation_of(self._explained(**which))
 
     def report(
         self,
@@ -57,15 +57,15 @@ class Presented:
         path = folder.report_path if output is None else Path(output)
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
             raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
-        family, opening = Family(folder, self.summary), headline(self.summary).tolerance
-        chosen = family.rank_or_usual(tolerance, rank, least=0 if "task" in self.summary else 1)
+        selector, opening = Selector(folder, self.summary), headline(self.summary).tolerance
+        chosen = selector.rank_or_usual(tolerance, rank, least=0 if "task" in self.summary else 1)
         if tolerance is not None:
             opening = parse_tolerance(tolerance)
         elif rank is not None:
-            opening = _just_above(family.curve[rank]) or opening
+            opening = _just_above(selector.curve[rank]) or opening
         shown = chosen and folder.has_excerpt()
-        subject = Subject(family, chosen, folder.read_excerpt()) if shown else None
-        write_atomically(path, page(self.summary, self.observables, opening, subject, folder))
+        explained = ExplainedModel(selector, chosen, folder.read_excerpt()) if shown else None
+        write_atomically(path, page(self.summary, self.observables, opening, explained, folder))
         return path
 
     def figures(self) -> dict[str, "Figure"]:
@@ -89,43 +89,45 @@ class Presented:
         """The share of each feature's variance that each variable accounts for."""
         from dimscan.report.meaning_figures import shares
 
-        return shares(self._subject(**which))
+        return shares(self._explained(**which))
 
     def plot_responses(self, **which: Unpack[Which]) -> "Figure":
         """How the features that each variable drives most move with it, in the input's units."""
         from dimscan.report.meaning_figures import responses
 
-        return responses(self._subject(**which))
+        return responses(self._explained(**which))
 
     def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
         """The share of its variance that each feature loses, at each rank."""
         from dimscan.report.meaning_figures import feature_errors
 
-        return feature_errors(self._subject(**which))
+        return feature_errors(self._explained(**which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
         """The rows on the first two variables. `colour` names a column that is no feature."""
         from dimscan.report.meaning_figures import scatter
 
-        return scatter(self._subject(**which), colour)
+        return scatter(self._explained(**which), colour)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
         from dimscan.report.meaning_figures import maps
 
-        return maps(self._subject(**which))
+        return maps(self._explained(**which))
 
     def _repr_html_(self) -> str:
         from dimscan.report.page import notebook
 
         return notebook(self.summary, self.plot_curve())
 
-    def _subject(
+    def _explained(
         self, tolerance: float | str | None = None, rank: int | None = None, nested: bool = False
-    ) -> Subject:
+    ) -> ExplainedModel:
         folder = RunFolder(self.path)
-        family = Family(folder, self.summary, nested)
-        return Subject(family, family.rank_or_usual(tolerance, rank), folder.read_excerpt())
+        selector = Selector(folder, self.summary, nested)
+        return ExplainedModel(
+            selector, selector.rank_or_usual(tolerance, rank), folder.read_excerpt()
+        )
 
 
 def _just_above(error: float) -> float | None:

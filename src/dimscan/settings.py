@@ -118,12 +118,12 @@ class FitSettings:
         require_seed(self.seed)
 
     @property
-    def targets(self) -> tuple[float, ...]:
+    def tolerances(self) -> tuple[float, ...]:
         return TOLERANCES if self.tolerance is None else (self.tolerance,)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReportOptions:
     """How finished fits are read. These can change without any training."""
 
     tolerance: float | None = None  # reported beside the standard six
@@ -145,7 +145,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Checks:
+class ResamplingOptions:
     """Further training that shows how sure the answer is. It leaves the run's own models alone."""
 
     repeats: int = 1  # trainings in all, each with its own seed

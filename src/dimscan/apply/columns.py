@@ -16,7 +16,7 @@ def feature_columns(
 ) -> list[int]:
     features = tuple(summary["input_features"])
     if not by_position:
-        if source.intake.columns or source.intake.exclude:
+        if source.read_options.columns or source.read_options.exclude:
             raise InputError(
                 "The model's features are found by name, so --columns and --exclude have no use. "
                 "Leave them out, or add --by-position."

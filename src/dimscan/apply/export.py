@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.apply.select import Family
+from dimscan.apply.select import Selector
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.progress import Progress
@@ -13,7 +13,7 @@ from dimscan.util.extras import require
 from dimscan.util.files import atomically
 
 
-def export_onnx(family: Family, rank: int, folder: Path, progress: Progress) -> list[Path]:
+def export_onnx(selector: Selector, rank: int, folder: Path, progress: Progress) -> list[Path]:
     """The encoder's file and the decoder's. Neither takes its name until both are written."""
     if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
         raise InputError(
@@ -23,14 +23,14 @@ def export_onnx(family: Family, rank: int, folder: Path, progress: Progress) -> 
     require("onnx", "onnx", "Exporting to ONNX")
     from dimscan.apply.onnx import graphs
 
-    codec, features = family.codec(rank), family.summary["input_features"]
-    family.announce(rank, progress)
+    codec, features = selector.codec(rank), selector.summary["input_features"]
+    selector.announce(rank, progress)
     if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
         progress.warning(
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "
             f"{listed(blurred)}. If that is too few, subtract their offsets and fit again."
         )
-    files = graphs(codec, features, family.names(rank), family.origin(codec))
+    files = graphs(codec, features, selector.names(rank), selector.origin(codec))
     with ExitStack() as unfinished:
         for name, content in files.items():
             unfinished.enter_context(atomically(folder / name)).write_bytes(content)

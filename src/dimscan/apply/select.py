@@ -23,7 +23,7 @@ from dimscan.util.wording import percent
 
 
 @dataclass(frozen=True)
-class Family:
+class Selector:
     """A run's best model at each rank, or else its one nested model."""
 
     folder: RunFolder

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dimscan.apply.columns import code_columns, feature_columns
-from dimscan.apply.select import Family
+from dimscan.apply.select import Selector
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.targets import Targets
 from dimscan.errors import InputError
@@ -24,10 +24,15 @@ _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
 
 
 def encode(
-    family: Family, rank: int, source: Source, errors: bool, by_position: bool, progress: Progress
+    selector: Selector,
+    rank: int,
+    source: Source,
+    errors: bool,
+    by_position: bool,
+    progress: Progress,
 ) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec = family.codec(rank)
+    codec = selector.codec(rank)
     if errors and codec.targets:
         raise InputError(
             "These variables predict a target and do not rebuild the features, so --errors has "
@@ -38,26 +43,26 @@ def encode(
         codes = codec.encode(values)
         if not errors:
             return codes
-        return np.hstack([codes, codec.errors(values, codes) / family.summary["test_d0"]])
+        return np.hstack([codes, codec.errors(values, codes) / selector.summary["test_d0"]])
 
-    blocks, carry = _through(family, codec, source, by_position, codes_of, _CODES, progress)
-    names = [*family.names(rank), *[ERROR] * errors]
-    return Output(source, names, blocks, carry, progress.warning, family.origin(codec))
+    blocks, carry = _through(selector, codec, source, by_position, codes_of, _CODES, progress)
+    names = [*selector.names(rank), *[ERROR] * errors]
+    return Output(source, names, blocks, carry, progress.warning, selector.origin(codec))
 
 
 def predict(
-    family: Family, rank: int, source: Source, by_position: bool, progress: Progress
+    selector: Selector, rank: int, source: Source, by_position: bool, progress: Progress
 ) -> Output:
     """What the model with this many variables predicts for every row."""
-    codec = family.codec(rank)
+    codec = selector.codec(rank)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    work = _through(family, codec, source, by_position, codec.predict, _PREDICTIONS, progress)
+    work = _through(selector, codec, source, by_position, codec.predict, _PREDICTIONS, progress)
     return _predictions(codec.targets, source, *work, progress)
 
 
 def _through(
-    family: Family,
+    selector: Selector,
     codec: Codec,
     source: Source,
     by_position: bool,
@@ -66,8 +71,8 @@ def _through(
     progress: Progress,
 ) -> tuple[Iterator[Block], list[int]]:
     """The blocks that `compute` makes of the features, and the columns that they carry."""
-    features, (doing, results) = tuple(family.summary["input_features"]), words
-    chosen = feature_columns(source, family.summary, by_position, progress)
+    features, (doing, results) = tuple(selector.summary["input_features"]), words
+    chosen = feature_columns(source, selector.summary, by_position, progress)
     carry = _others(source, chosen)
 
     def blocks() -> Iterator[Block]:
@@ -81,7 +86,7 @@ def _through(
                 f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
             )
 
-    family.announce(codec.rank, progress)
+    selector.announce(codec.rank, progress)
     return blocks(), carry
 
 
@@ -115,20 +120,20 @@ def decode(
     """The codes' names and their number say which model made them."""
     chosen = code_columns(source.names, source.label)
     rank, carry = len(chosen), _others(source, chosen)
-    family = Family(folder, summary, nested=source.names[chosen[0]].startswith("n"))
-    if rank > family.highest_rank:
+    selector = Selector(folder, summary, nested=source.names[chosen[0]].startswith("n"))
+    if rank > selector.highest_rank:
         raise InputError(
             f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
-            f"{family.highest_rank:,}. Name the run that encoded them."
+            f"{selector.highest_rank:,}. Name the run that encoded them."
         )
-    codec = family.codec(rank)
-    if source.origin not in (None, family.origin(codec)):
+    codec = selector.codec(rank)
+    if source.origin not in (None, selector.origin(codec)):
         raise InputError(
             f"{source.label} was not made by the model that {folder.path} has for {rank} "
             "variable(s). Give all the codes, and the run that encoded them. For fewer variables, "
             "encode again with --rank."
         )
-    if source.origin is None and codec.model is not None and not family.nested:
+    if source.origin is None and codec.model is not None and not selector.nested:
         progress.notice(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
@@ -146,7 +151,7 @@ def decode(
 
     if codec.targets:
         return _predictions(codec.targets, source, blocks(), carry, progress)
-    precise, layout = bool(codec.scaler.beyond_float32.any()), family.basis.layout
+    precise, layout = bool(codec.scaler.beyond_float32.any()), selector.basis.layout
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 
 

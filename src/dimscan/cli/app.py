@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 import dimscan
-from dimscan.cli import codes, fit, inspect, meaning, merge, samples, scan
+from dimscan.cli.decode import decode
+from dimscan.cli.demo import demo
+from dimscan.cli.download import download
+from dimscan.cli.encode import encode
+from dimscan.cli.explain import explain
+from dimscan.cli.export import export
+from dimscan.cli.fit import fit
+from dimscan.cli.inspect import inspect
+from dimscan.cli.merge import merge
+from dimscan.cli.predict import predict
+from dimscan.cli.report import report
+from dimscan.cli.scan import scan
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
@@ -18,9 +29,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_ON_DATA = (inspect.inspect, fit.fit, codes.encode, codes.decode, codes.predict, scan.scan)
-_ON_RUNS = (merge.merge, meaning.explain, meaning.report, codes.export)
-for command in (*_ON_DATA, *_ON_RUNS, samples.demo, samples.download):
+_ON_DATA = (inspect, fit, encode, decode, predict, scan)
+_ON_RUNS = (merge, explain, report, export)
+for command in (*_ON_DATA, *_ON_RUNS, demo, download):
     app.command()(command)
 
 

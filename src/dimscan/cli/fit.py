@@ -10,10 +10,10 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.read_options import DataKeywords
-from dimscan.settings import Checks, Compute, Effort, FitSettings
+from dimscan.settings import Compute, Effort, FitSettings, ResamplingOptions
 
 
-@options.with_intake(DataKeywords)
+@options.with_read_options(DataKeywords)
 def fit(
     inputs: options.Inputs,
     output: options.RunFolder,
@@ -30,10 +30,10 @@ def fit(
     scale: options.Scaling = FitSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
-    repeats: options.Repeats = Checks.repeats,
+    repeats: options.Repeats = ResamplingOptions.repeats,
     folds: options.Folds = None,
     encoder: options.EncoderKind = FitSettings.encoder,
-    **intake: Any,
+    **read_options: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
     from dimscan.cli.results import show_fit
@@ -54,7 +54,7 @@ def fit(
         device=device,
         scheduler=scheduler,
         progress=TerminalProgress(),
-        **intake,
+        **read_options,
     )
     show_fit(run.summary, str(output))
     wanted = (tolerance or "1%").strip()

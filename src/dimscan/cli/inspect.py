@@ -14,16 +14,16 @@ from dimscan.settings import ScanSettings
 _MOST_LISTED = 30  # features
 
 
-@options.with_intake(DataKeywords)
+@options.with_read_options(DataKeywords)
 def inspect(
     inputs: options.Inputs,
     as_json: Annotated[bool, Option("--json", help="Print all of it as JSON.")] = False,
     seed: options.Seed = ScanSettings.seed,
-    **intake: Any,
+    **read_options: Any,
 ) -> None:
     """Show what a fit would use, what it would leave out, and why."""
     progress = TerminalProgress()
-    found = dimscan.inspect(inputs, seed=seed, progress=progress, **intake)
+    found = dimscan.inspect(inputs, seed=seed, progress=progress, **read_options)
     if as_json:
         print(json.dumps(found, allow_nan=False))
     else:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dimscan.read_options import Intake, SplitBy, TaskKind
+from dimscan.read_options import ReadOptions, SplitBy, TaskKind
 from dimscan.settings import Device, Encoder, Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
@@ -40,6 +40,11 @@ Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
 Nested = Annotated[
     bool, Option("--nested", help="Variables that stay the same when more are added.")
 ]
+OUTPUT_FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
+OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help=OUTPUT_FORMATS)]
+ByPosition = Annotated[
+    bool, Option("--by-position", help="Match the features by their order, not their names.")
+]
 Workers = Annotated[int | None, option(COMPUTE, "Cores to use here; by default all.", "N")]
 DeviceKind = Annotated[Device, option(COMPUTE, "auto takes this machine's GPU if it has one.")]
 Scheduler = Annotated[str | None, option(COMPUTE, "Train on this Dask cluster.", "ADDRESS")]
@@ -59,8 +64,8 @@ Folds = Annotated[
     int | None, option(_CHECKS, "Cross-validate, so that every row is tested once.", "K")
 ]
 
-# Each keyword of `Intake`: its type, panel, help and placeholder.
-_INTAKE: dict[str, tuple[Any, str, str, str | None]] = {
+# Each keyword of `ReadOptions`: its type, panel, help and placeholder.
+_READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "target": (list[str], _TARGET, "Rank variables by how well they predict these.", "A,B"),
     "target_file": (Path, _TARGET, "Targets on the same grid, or in the same order.", "FILE"),
     "task": (TaskKind, _TARGET, "Whether numbers in the target are amounts or classes.", None),
@@ -89,8 +94,8 @@ _INTAKE: dict[str, tuple[Any, str, str, str | None]] = {
 }
 
 
-def with_intake(keywords: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a flag for each of `keywords`, and passes those given as its `**intake`."""
+def with_read_options(keywords: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command a flag for each of `keywords`. Those given become its `**read_options`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         added = [
@@ -100,7 +105,7 @@ def with_intake(keywords: type) -> Callable[[Callable[..., None]], Callable[...,
                 default=None,
                 annotation=Annotated[kind | None, option(panel, text, metavar)],
             )
-            for name, (kind, panel, text, metavar) in _INTAKE.items()
+            for name, (kind, panel, text, metavar) in _READ_OPTIONS.items()
             if name in keywords.__annotations__
         ]
 
@@ -108,7 +113,7 @@ def with_intake(keywords: type) -> Callable[[Callable[..., None]], Callable[...,
         def with_flags(**arguments: Any) -> None:
             for name in (parameter.name for parameter in added):
                 if (value := arguments.pop(name)) is not None:
-                    arguments[name] = names(value) if getattr(Intake, name) == () else value
+                    arguments[name] = names(value) if getattr(ReadOptions, name) == () else value
             command(**arguments)
 
         *own, _ = inspect.signature(command).parameters.values()

@@ -8,12 +8,12 @@ from dimscan.cli.options import option
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.errors import InputError
 from dimscan.read_options import DataKeywords
-from dimscan.settings import Checks, Compute, Protocol, Ranking, ScanSettings
+from dimscan.settings import Compute, Protocol, Ranking, ResamplingOptions, ScanSettings
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"
 
 
-@options.with_intake(DataKeywords)
+@options.with_read_options(DataKeywords)
 def scan(
     inputs: options.Inputs,
     output: options.RunFolder,
@@ -27,7 +27,7 @@ def scan(
     scale: options.Scaling = ScanSettings.scale,
     validation: options.Validation = None,
     test: options.Test = None,
-    repeats: options.Repeats = Checks.repeats,
+    repeats: options.Repeats = ResamplingOptions.repeats,
     folds: options.Folds = None,
     encoder: options.EncoderKind = ScanSettings.encoder,
     protocol: Annotated[
@@ -56,7 +56,7 @@ def scan(
     power_window: Annotated[
         str | None, option(_READING, "Fit the power law over these ranks.", "FIRST,LAST")
     ] = None,
-    **intake: Any,
+    **read_options: Any,
 ) -> None:
     """Scan a β-VAE's price of information, and count the variables that each tolerance needs."""
     from dimscan.cli.results import show_scan
@@ -89,7 +89,7 @@ def scan(
         scheduler=scheduler,
         shard=shard,
         progress=TerminalProgress(),
-        **intake,
+        **read_options,
     )
     if shard is None:
         show_scan(run.summary, str(output))

@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich import progress as bars
@@ -24,6 +25,10 @@ def plain_console(stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """Without the control characters by which a file's content could steer a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say_written(rows: int, output: Path) -> None:
+    plain_console().print(printable(f"Wrote {rows:,} row(s) to {output}"))
 
 
 def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:

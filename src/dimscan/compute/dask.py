@@ -11,11 +11,11 @@ from typing import Any, Self, TypeVar
 
 import distributed
 
-from dimscan.compute import dask_plugins as outpost
-from dimscan.compute.local import Blueprint
+from dimscan.compute import dask_plugins
+from dimscan.compute.local import TrainerSpec
 from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 
 _POLL_SECONDS = 0.1
 _RETRIES = 2  # of a fit whose process was killed. Dask itself moves those of a worker that is lost.
@@ -51,8 +51,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
 class Cluster:
     """The data goes to each worker once, as a plugin, and so also to those that join later."""
 
-    def __init__(self, blueprint: Blueprint, client: Any, gpu: bool, progress: Progress) -> None:
-        self._blueprint, self._client, self._gpu, self._progress = blueprint, client, gpu, progress
+    def __init__(self, spec: TrainerSpec, client: Any, gpu: bool, progress: Progress) -> None:
+        self._spec, self._client, self._gpu, self._progress = spec, client, gpu, progress
         self._name, self._settled = f"dimscan-{uuid.uuid4().hex}", False
         self._pending: set[Any] = set()
         self._checks: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -73,7 +73,7 @@ class Cluster:
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, Fit], None],
+        on_fit: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         running = set(range(len(self._jobs), len(self._jobs) + len(jobs)))
@@ -111,7 +111,12 @@ class Cluster:
             jobs = [(number, self._jobs[number]) for number in numbers[first::shares]]
             self._pending.add(
                 self._client.submit(
-                    outpost.train, self._name, jobs, pure=False, priority=-first, retries=_RETRIES
+                    dask_plugins.train,
+                    self._name,
+                    jobs,
+                    pure=False,
+                    priority=-first,
+                    retries=_RETRIES,
                 )
             )
 
@@ -119,8 +124,10 @@ class Cluster:
         client, self._settled = self._client, True
         client.subscribe_topic(self._name, self._checks.put)
         try:
-            client.register_plugin(outpost.Sweeper(self._name, client.id), name=self._name)
-            plugin = outpost.Outpost(self._blueprint, self._gpu, version("dimscan"))
+            client.register_plugin(
+                dask_plugins.CleanupPlugin(self._name, client.id), name=self._name
+            )
+            plugin = dask_plugins.DataPlugin(self._spec, self._gpu, version("dimscan"))
             client.register_plugin(plugin, name=self._name)
         except Exception as error:  # a worker's comes back as a bare one, with its name in the text
             if not any(kind in repr(error) for kind in ("ImportError", "ModuleNotFoundError")):

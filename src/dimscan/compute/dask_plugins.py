@@ -15,16 +15,16 @@ from typing import Any
 import distributed
 
 from dimscan.compute import devices
-from dimscan.compute.local import Blueprint, Workers
+from dimscan.compute.local import TrainerSpec, Workers
 from dimscan.errors import InputError
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 
 
-class Outpost(distributed.WorkerPlugin):  # type: ignore[misc]
+class DataPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     """One study's data on one Dask worker."""
 
-    def __init__(self, blueprint: Blueprint, gpu: bool, release: str) -> None:
-        self._blueprint, self._gpu, self._version = blueprint, gpu, release
+    def __init__(self, spec: TrainerSpec, gpu: bool, release: str) -> None:
+        self._spec, self._gpu, self._version = spec, gpu, release
 
     def setup(self, worker: Any) -> None:
         # A daemon may start no process, lest that outlive it. Ours end with their parent.
@@ -32,12 +32,12 @@ class Outpost(distributed.WorkerPlugin):  # type: ignore[misc]
         self._started = contextlib.ExitStack()
         self._idle: queue.LifoQueue[Workers] = queue.LifoQueue()
         for _ in range(worker.state.nthreads):
-            self._idle.put(self._started.enter_context(Workers(self._blueprint, 1, self._gpu)))
+            self._idle.put(self._started.enter_context(Workers(self._spec, 1, self._gpu)))
 
     def teardown(self, worker: Any) -> None:
         self._started.close()
 
-    def train(self, topic: str, jobs: Sequence[tuple[int, Any]]) -> list[tuple[int, Fit]]:
+    def train(self, topic: str, jobs: Sequence[tuple[int, Any]]) -> list[tuple[int, StoredModel]]:
         worker, fits = distributed.get_worker(), []
         if (own := version("dimscan")) != self._version:
             raise InputError(
@@ -57,13 +57,13 @@ class Outpost(distributed.WorkerPlugin):  # type: ignore[misc]
         return fits
 
 
-def train(name: str, jobs: Sequence[tuple[int, Any]]) -> list[tuple[int, Fit]]:
+def train(name: str, jobs: Sequence[tuple[int, Any]]) -> list[tuple[int, StoredModel]]:
     """The task: numbered jobs to numbered fits. Checks are announced under the plugin's name."""
-    outpost: Outpost = distributed.get_worker().plugins[name]
-    return outpost.train(name, jobs)
+    plugin: DataPlugin = distributed.get_worker().plugins[name]
+    return plugin.train(name, jobs)
 
 
-class Sweeper(distributed.SchedulerPlugin):  # type: ignore[misc]
+class CleanupPlugin(distributed.SchedulerPlugin):  # type: ignore[misc]
     """Takes a study's data off the cluster if its client is killed before it can do so."""
 
     def __init__(self, name: str, client: str) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar
 
 from dimscan.compute import devices
-from dimscan.compute.local import Blueprint, Workers
+from dimscan.compute.local import TrainerSpec, Workers
 from dimscan.progress import Progress
 from dimscan.settings import Compute
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.util.extras import require
 
 _Job = TypeVar("_Job")
@@ -26,7 +26,7 @@ class Executor(Protocol):
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, Fit], None],
+        on_fit: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         """Start the jobs in order, and pass on each check and each finished fit as it comes.
@@ -36,25 +36,25 @@ class Executor(Protocol):
 
 
 @dataclass(frozen=True)
-class Machines:
-    executor: Callable[[Blueprint], Executor]
+class ExecutorFactory:
+    executor: Callable[[TrainerSpec], Executor]
     threads: int | None  # for what this process measures itself; None is one a core
 
     def holding(self, trainer: str, *arguments: Any) -> Executor:
-        return self.executor(Blueprint(trainer, arguments))
+        return self.executor(TrainerSpec(trainer, arguments))
 
 
 @contextmanager
-def machines_for(compute: Compute, progress: Progress) -> Iterator[Machines]:
+def executors_for(compute: Compute, progress: Progress) -> Iterator[ExecutorFactory]:
     """An absent GPU or scheduler is found out here, before any data is read."""
     if compute.scheduler is None:
         if gpu := devices.uses_gpu(compute.device):
             progress.notice("Training on the GPU.")
-        yield Machines(lambda blueprint: Workers(blueprint, compute.workers, gpu), compute.workers)
+        yield ExecutorFactory(lambda spec: Workers(spec, compute.workers, gpu), compute.workers)
         return
     require("distributed", "cluster", "--scheduler")
     from dimscan.compute.dask import Cluster, connected
 
     with connected(compute.scheduler) as client:
         gpu = compute.device == "gpu"
-        yield Machines(lambda blueprint: Cluster(blueprint, client, gpu, progress), compute.workers)
+        yield ExecutorFactory(lambda spec: Cluster(spec, client, gpu, progress), compute.workers)

@@ -19,7 +19,7 @@ import loky
 
 from dimscan.compute import devices
 from dimscan.errors import DimscanError
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.util import memory
 
 _POLL_SECONDS = 0.2
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.2
 _Job = TypeVar("_Job")
 
 
-class Blueprint(NamedTuple):
+class TrainerSpec(NamedTuple):
     """Of a `Trainer`. It goes by name, so that this process need not import it, and JAX with it."""
 
     trainer: str  # "module:Class"
@@ -37,14 +37,14 @@ class Blueprint(NamedTuple):
 # Set in each worker.
 _trainer: Any
 _line: Connection
-_together: Iterator[tuple[int, Fit]]
+_together: Iterator[tuple[int, StoredModel]]
 
 
 class Workers:
     """An `Executor` whose processes start with the first job, and keep what they compiled."""
 
-    def __init__(self, blueprint: Blueprint, count: int | None, gpu: bool) -> None:
-        self._blueprint, self._gpu = blueprint, gpu
+    def __init__(self, spec: TrainerSpec, count: int | None, gpu: bool) -> None:
+        self._spec, self._gpu = spec, gpu
         self._count = 1 if gpu else count or loky.cpu_count()
         self._executor: Any = None
 
@@ -61,7 +61,7 @@ class Workers:
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, Fit], None],
+        on_fit: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         if not jobs:
@@ -70,7 +70,7 @@ class Workers:
         self._executor = self._executor or loky.ProcessPoolExecutor(
             min(self._count, most_at_once or len(jobs)),
             initializer=_start_worker,
-            initargs=(self._blueprint, self._far_end),
+            initargs=(self._spec, self._far_end),
             env=devices.environment(self._gpu),
         )
         try:
@@ -124,11 +124,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start_worker(blueprint: Blueprint, line: Connection) -> None:
+def _start_worker(spec: TrainerSpec, line: Connection) -> None:
     global _trainer, _line
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(line,), daemon=True).start()
-    _trainer, _line = pkgutil.resolve_name(blueprint.trainer)(*blueprint.arguments), line
+    _trainer, _line = pkgutil.resolve_name(spec.trainer)(*spec.arguments), line
 
 
 def _exit_with_parent(line: Connection) -> None:
@@ -138,7 +138,7 @@ def _exit_with_parent(line: Connection) -> None:
     os._exit(1)
 
 
-def _first_fit(jobs: Sequence[Any], offset: int = 0) -> tuple[int, Fit]:
+def _first_fit(jobs: Sequence[Any], offset: int = 0) -> tuple[int, StoredModel]:
     global _together
 
     def on_check(index: int, step: int) -> None:
@@ -150,5 +150,5 @@ def _first_fit(jobs: Sequence[Any], offset: int = 0) -> tuple[int, Fit]:
     return _next_fit()
 
 
-def _next_fit() -> tuple[int, Fit]:
+def _next_fit() -> tuple[int, StoredModel]:
     return next(_together)

@@ -31,9 +31,9 @@ def gather(
     like: Task | None = None,
 ) -> Dataset:
     """The columns at `chosen` as features, with no more rows than --max-rows."""
-    intake, features = source.intake, tuple(source.names[column] for column in chosen)
-    wanted = Wanted.of(intake.log, intake.periodic, features, source.label)
-    sample = Sample(intake.max_rows or default_limit(len(features)), seed)
+    read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
+    wanted = Wanted.of(read_options.log, read_options.periodic, features, source.label)
+    sample = Sample(read_options.max_rows or default_limit(len(features)), seed)
     gaps = _Gaps(source, [*features, *roles.columns.values()])
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
@@ -82,9 +82,9 @@ def gather(
     if targets:
         dataset = targets.given_to(dataset, found["targets"], like)
     dataset = roles.given_to(source.situated(dataset, found["index"]), found)
-    if intake.split != "auto" and not intake.time:
+    if read_options.split != "auto" and not read_options.time:
         in_order = found["index"] if dataset.times is None else dataset.times
-        times = in_order if intake.split == "time" else None
+        times = in_order if read_options.split == "time" else None
         dataset = replace(dataset, positions=None, times=times)
     elif dataset.positions is not None:
         dataset = replace(dataset, times=None)

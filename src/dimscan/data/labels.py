@@ -22,7 +22,7 @@ from dimscan.io.geotiff.reader import Rasters
 from dimscan.io.names import Features, shortened
 from dimscan.io.source import Source
 from dimscan.io.table.reader import Table
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.settings import with_tuples
 from dimscan.util.arrays import IntArray
 
@@ -49,26 +49,26 @@ class Labels:
 class Input:
     """Something that was read, as it was then."""
 
-    def __init__(self, data: Data, intake: Intake, features: Features) -> None:
-        self._data, self._intake, self._features = data, intake, features
+    def __init__(self, data: Data, read_options: ReadOptions, features: Features) -> None:
+        self._data, self._read_options, self._features = data, read_options, features
         self._stamps = self._stamped()
 
     def describe(self) -> dict[str, Any] | None:
         """As plain values, from which another process can find it again. None if it is no file."""
         if not (paths := paths_in(self._data)):
             return None
-        mask = self._intake.mask and str(Path(self._intake.mask).absolute())
+        mask = self._read_options.mask and str(Path(self._read_options.mask).absolute())
         return {
             "paths": [str(path.absolute()) for path in paths],
-            "intake": asdict(replace(self._intake, mask=mask, target_values=None)),
+            "intake": asdict(replace(self._read_options, mask=mask, target_values=None)),
             "features": asdict(self._features),
             "stamps": self._stamps,
         }
 
     @classmethod
     def described(cls, plain: dict[str, Any]) -> "Input":
-        intake, features = (with_tuples(plain[name]) for name in ("intake", "features"))
-        found = cls(plain["paths"], Intake(**intake), Features(**features))
+        read_options, features = (with_tuples(plain[name]) for name in ("intake", "features"))
+        found = cls(plain["paths"], ReadOptions(**read_options), Features(**features))
         found._stamps = plain["stamps"]
         return found
 
@@ -77,7 +77,7 @@ class Input:
         """The source, and the positions of its features."""
         if self._stamped() != self._stamps:
             raise InputError(f"{paths_in(self._data)[0]} has changed or moved since it was read.")
-        with opened(self._data, self._intake) as source:
+        with opened(self._data, self._read_options) as source:
             chosen = self._features.among(source.names, source.label)
             if isinstance(source, Rasters):
                 source.settle_grid(chosen)

@@ -17,7 +17,7 @@ from dimscan.io.names import unknown_column
 from dimscan.io.source import Block, Source
 from dimscan.io.table.dates import readings
 from dimscan.io.table.numbers import MISSING
-from dimscan.read_options import Intake, flag
+from dimscan.read_options import ReadOptions, flag
 
 _LABELS = ("group", "time")
 _RANGES = {
@@ -27,9 +27,9 @@ _RANGES = {
 }
 
 
-def named(intake: Intake) -> dict[str, str]:
+def named(read_options: ReadOptions) -> dict[str, str]:
     """Each role that was given, with its column."""
-    roles = {role: getattr(intake, role) for role in (*_LABELS, *_RANGES)}
+    roles = {role: getattr(read_options, role) for role in (*_LABELS, *_RANGES)}
     return {role: column for role, column in roles.items() if column is not None}
 
 

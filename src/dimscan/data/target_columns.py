@@ -92,7 +92,7 @@ class TargetColumns:
         return replace(dataset, task=task, targets=values).with_warnings(*notes)
 
     def _numbered(self, cells: pa.Array) -> FloatArray:
-        nodata = [word.strip().lower() for word in self._source.intake.nodata]
+        nodata = [word.strip().lower() for word in self._source.read_options.nodata]
         codes, distinct = pd.factorize(labels_in(cells, "--target", [*MISSING, *nodata]))
         numbers = [
             np.nan

@@ -17,7 +17,7 @@ from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import mapped
 from dimscan.io.source import EMPTY, Block, Source
 from dimscan.io.table.frames import PandasFrame
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 _NO_TARGETS = ("identifier", "row number", EMPTY)
@@ -30,7 +30,7 @@ class TargetFile:
     carried: Sequence[int] = ()
 
     def __init__(self, source: Source, features: Source) -> None:
-        intake, self._source, self._features = features.intake, source, features
+        read_options, self._source, self._features = features.read_options, source, features
         self._on_grid = isinstance(source, Rasters)
         if self._on_grid != isinstance(features, Rasters):
             raise InputError(
@@ -38,7 +38,9 @@ class TargetFile:
                 "cannot be matched. Give both as rasters on one grid, or neither."
             )
         _require_same_order(source, features)
-        self._columns = TargetColumns(source, intake.target or _all_of(source), intake.task)
+        self._columns = TargetColumns(
+            source, read_options.target or _all_of(source), read_options.task
+        )
         self.names = self._columns.names
         # The same file may be among the input's, and the same column may be in both.
         named = not isinstance(features.names, Numbered) and set(self.names) & set(features.names)
@@ -94,18 +96,24 @@ class TargetFile:
 @contextmanager
 def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
     """Wherever the options put them."""
-    intake, data = features.intake, features.intake.target_values
-    if intake.target_file is None and data is None:
-        yield TargetColumns(features, intake.target, intake.task) if intake.target else None
+    read_options, data = features.read_options, features.read_options.target_values
+    if read_options.target_file is None and data is None:
+        yield (
+            TargetColumns(features, read_options.target, read_options.task)
+            if read_options.target
+            else None
+        )
         return
-    label = intake.target_file or "The target"
-    if intake.target_file:
-        data = mapped(path) if format_of(path := Path(intake.target_file)) == "npy" else path
-    shared = Intake().completed(intake.given(), ("nodata", "bounds", "mask", "sample_dims"))
+    label = read_options.target_file or "The target"
+    if read_options.target_file:
+        data = mapped(path) if format_of(path := Path(read_options.target_file)) == "npy" else path
+    shared = ReadOptions().completed(
+        read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
+    )
     with opened(_as_table(data, label), shared) as source:
         source.label = label
-        if intake.target_file:
-            source.files = [*source.files, Path(intake.target_file)]
+        if read_options.target_file:
+            source.files = [*source.files, Path(read_options.target_file)]
         with closing(TargetFile(source, features)) as file:
             yield file
         features.files = [*features.files, *(path for path in source.files if path.is_file())]

@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.apply.select import Family
-from dimscan.compute.executor import machines_for
+from dimscan.apply.select import Selector
+from dimscan.compute.executor import executors_for
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
 from dimscan.data.prepare import Prepared
@@ -25,14 +25,14 @@ from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.settings import (
-    Checks,
     Compute,
     Device,
     Effort,
     Encoder,
     FitSettings,
+    ResamplingOptions,
     Scale,
     parse_tolerance,
 )
@@ -88,7 +88,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self, X, accept_sparse="csr", dtype=[np.float64, np.float32], **checks
         )
         names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
-        return Matrix("X", values, Intake(), list(names))
+        return Matrix("X", values, ReadOptions(), list(names))
 
     def _through(self, compute: Callable[[FloatArray], FloatArray], X: ArrayLike) -> FloatArray:
         source = self._source(X, reset=False)
@@ -103,18 +103,18 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return settings, tolerance
 
     @contextmanager
-    def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Family]:
+    def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Selector]:
         """A fit in a folder of its own, which lasts until the one model has been taken from it."""
         progress = Progress()
         with (
-            machines_for(Compute(self.workers, self.device), progress) as machines,
+            executors_for(Compute(self.workers, self.device), progress) as executors,
             tempfile.TemporaryDirectory(prefix="dimscan-") as scratch,
         ):
             folder = RunFolder(Path(scratch))
-            summary, *_ = fit_study(settings, Checks(), machines, progress).carry_out(
+            summary, *_ = fit_study(settings, ResamplingOptions(), executors, progress).carry_out(
                 prepared, folder
             )
-            yield Family(folder, summary)
+            yield Selector(folder, summary)
         self.summary_ = summary
         for warning in summary["warnings"]:
             progress.warning(warning)

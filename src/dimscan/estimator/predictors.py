@@ -59,9 +59,9 @@ class _Predictor(Estimator):
             self.summary_ = None
             codec, self.error_ = linear_of_all_rows(dataset, standardise, tolerance)
         else:
-            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as family:
-                codec = family.codec(family.rank_for(tolerance, None, least=0))
-                self.error_ = family.summary["curves"]["best"][codec.rank]
+            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
+                codec = selector.codec(selector.rank_for(tolerance, None, least=0))
+                self.error_ = selector.summary["curves"]["best"][codec.rank]
         assert codec.model is not None
         model = replace(codec.model, autoencoder=codec.model.autoencoder.in_float64())
         self._codec, self.n_components_ = replace(codec, model=model), codec.rank

@@ -72,10 +72,10 @@ class EffectiveVariables(Estimator):
             self.summary_ = None
             self._codec, self.error_ = pca_of_all_rows(dataset, standardise, tolerance)
         else:
-            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as family:
-                reached = effective_dimension(family.curve, tolerance)
-                rank = reached or max(1, family.summary["diagnostics"]["floor_rank"])
-                self._codec, self.error_ = family.codec(rank), float(family.curve[rank])
+            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
+                reached = effective_dimension(selector.curve, tolerance)
+                rank = reached or max(1, selector.summary["diagnostics"]["floor_rank"])
+                self._codec, self.error_ = selector.codec(rank), float(selector.curve[rank])
         self.n_components_ = self._codec.rank
         return self
 

@@ -8,7 +8,7 @@ import numpy as np
 from dimscan.evaluation.folding import fills_space
 from dimscan.families.network.jobs import Job
 from dimscan.stats.curves import effective_dimension, noise_onset, resized
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import BoolArray, FloatArray
 
 # To replace PCA a model must beat it by this share and by this many standard errors. The best of
@@ -24,7 +24,7 @@ class Entry:
     """A finished job. Arrays are as long as PCA's curve, and NaN where the model has no rank."""
 
     job: Job
-    fit: Fit
+    fit: StoredModel
     pca: FloatArray  # validation errors
 
     def measured(self, name: str) -> FloatArray:
@@ -56,7 +56,7 @@ class Entry:
 class Standings:
     """The finished jobs so far, beside PCA's validation errors."""
 
-    def __init__(self, pca: FloatArray, finished: Mapping[Job, Fit]) -> None:
+    def __init__(self, pca: FloatArray, finished: Mapping[Job, StoredModel]) -> None:
         self.pca = pca
         # By name: the order in which workers finish must not settle a tie.
         jobs = sorted(finished, key=lambda job: job.name)

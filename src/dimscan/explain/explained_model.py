@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.apply.select import Family
+from dimscan.apply.select import Selector
 from dimscan.data.rows import Rows
 from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
@@ -17,32 +17,32 @@ from dimscan.util.threads import one_thread
 
 
 @dataclass(frozen=True)
-class Subject:
+class ExplainedModel:
     """Its `features` are what the variables give: those that vary, or else targets or classes.
 
     Each array is computed on first use.
     """
 
-    family: Family
+    selector: Selector
     rank: int
     excerpt: Excerpt
 
     @cached_property
     def codec(self) -> Codec:
-        return self.family.codec(self.rank)
+        return self.selector.codec(self.rank)
 
     @property
     def names(self) -> list[str]:
-        return self.family.names(self.rank)
+        return self.selector.names(self.rank)
 
     @property
     def features(self) -> list[str]:
-        return output_names(self.family.summary)
+        return output_names(self.selector.summary)
 
     @property
     def kind(self) -> str:
         """What one of `features` is called."""
-        return output_kind(self.family.summary)
+        return output_kind(self.selector.summary)
 
     @property
     def wanted(self) -> FloatArray:
@@ -79,7 +79,7 @@ class Subject:
     @cached_property
     def row_errors(self) -> FloatArray:
         """On the tolerance's scale, as `encode --errors` gives them."""
-        return np.asarray(self.misses.sum(axis=1) / self.family.summary["test_d0"])
+        return np.asarray(self.misses.sum(axis=1) / self.selector.summary["test_d0"])
 
     @cached_property
     def errors_by_rank(self) -> FloatArray:
@@ -102,7 +102,7 @@ class Subject:
     @property
     def recalls(self) -> FloatArray:
         """The share of each class's test rows that are classed rightly, or NaN if it has none."""
-        hits = self.family.measured(self.rank, "hits")
+        hits = self.selector.measured(self.rank, "hits")
         return np.minimum(hits / np.where(self._class_weights > 0, self._class_weights, np.nan), 1)
 
     @property
@@ -154,7 +154,9 @@ class Subject:
         """For a prediction: how the variables depend on the input's features."""
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
         with one_thread():
-            return drivers(self.codec, self.family.basis.input_features, rows, self._typical_codes)
+            return drivers(
+                self.codec, self.selector.basis.input_features, rows, self._typical_codes
+            )
 
     def leading_features(self, variable: int, count: int) -> IntArray:
         """Those of whose variance it has the largest shares."""
@@ -166,7 +168,7 @@ class Subject:
 
     @property
     def _stored_errors(self) -> FloatArray:
-        return self.excerpt.feature_errors["nested" if self.family.nested else "best"]
+        return self.excerpt.feature_errors["nested" if self.selector.nested else "best"]
 
     @cached_property
     def _mean_squares(self) -> FloatArray:

@@ -17,7 +17,7 @@ from dimscan.io.numpy import reader as matrices
 from dimscan.io.source import Source, reading
 from dimscan.io.table import frames
 from dimscan.io.table.text import Delimited
-from dimscan.read_options import FORMAT_OPTIONS, Intake, flag
+from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
 
 # A path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData object.
 Data = Any
@@ -55,19 +55,21 @@ _ACCEPTED = (
 
 
 @contextmanager
-def opened(data: Data, intake: Intake, codes: bool = False) -> Iterator[Source]:
+def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterator[Source]:
     """`codes` asks for what `encode` put in it."""
     paths = paths_in(data)
-    source = _of_files(paths, intake, codes) if paths else _in_memory(data, intake, codes)
+    source = (
+        _of_files(paths, read_options, codes) if paths else _in_memory(data, read_options, codes)
+    )
     source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
     with closing(source):
         yield source
 
 
-def require_use(intake: Intake, source: Source) -> None:
+def require_use(read_options: ReadOptions, source: Source) -> None:
     """Refuse an option that would otherwise be passed over in silence."""
     for name in FORMAT_OPTIONS:
-        if name in intake.given() and name not in source.takes:
+        if name in read_options.given() and name not in source.takes:
             own = ", ".join(map(flag, source.takes))
             raise InputError(
                 f"{flag(name)} has no meaning for {source.label}. Leave it out"
@@ -86,11 +88,11 @@ def format_of(path: Path) -> str | None:
     return _FORMATS.get(path.suffix.lower())
 
 
-def _of_files(paths: Sequence[Path], intake: Intake, codes: bool) -> Source:
+def _of_files(paths: Sequence[Path], read_options: ReadOptions, codes: bool) -> Source:
     forms = [_checked_format(path) for path in paths]
     others = [p for p, form in zip(paths, forms, strict=True) if form not in ("geotiff", "zip")]
     if not others:
-        return Rasters(paths, intake)
+        return Rasters(paths, read_options)
     if len(paths) > 1:
         raise InputError(
             f"{others[0]} is not a raster, and only rasters can be combined. {_ACCEPTED}"
@@ -98,25 +100,25 @@ def _of_files(paths: Sequence[Path], intake: Intake, codes: bool) -> Source:
     (path,) = paths
     match forms[0]:  # each of the last three takes up to a second to import
         case "text" | "gzip":
-            return Delimited(path, intake)
+            return Delimited(path, read_options)
         case "parquet":
-            return frames.Parquet(path, intake)
+            return frames.Parquet(path, read_options)
         case "npy":
-            return matrices.Npy(path, intake)
+            return matrices.Npy(path, read_options)
         case "npz":
-            return matrices.Npz(path, intake)
+            return matrices.Npz(path, read_options)
         case "xlsx":
             from dimscan.io.excel.reader import Workbook
 
-            return Workbook(path, intake)
+            return Workbook(path, read_options)
         case "netcdf":
             from dimscan.io.netcdf.reader import Cube
 
-            return Cube(path, intake, codes)
+            return Cube(path, read_options, codes)
         case "h5ad":
             from dimscan.io.anndata.reader import Cells
 
-            return Cells(path, intake, codes)
+            return Cells(path, read_options, codes)
     raise InputError(f"{path} is not of a kind that dimscan reads. {_ACCEPTED}")
 
 
@@ -140,22 +142,22 @@ def _checked_format(path: Path) -> str | None:
     return form
 
 
-def _in_memory(data: Data, intake: Intake, codes: bool) -> Source:
+def _in_memory(data: Data, read_options: ReadOptions, codes: bool) -> Source:
     def is_from(library: str, *kinds: str) -> bool:
         """One that has not been imported has made no object."""
         module = sys.modules.get(library)
         return module is not None and isinstance(data, tuple(getattr(module, k) for k in kinds))
 
     if isinstance(data, pd.DataFrame):
-        return frames.PandasFrame(data, intake)
+        return frames.PandasFrame(data, read_options)
     if is_from("polars", "DataFrame", "LazyFrame"):
-        return frames.PolarsFrame(data, intake)
+        return frames.PolarsFrame(data, read_options)
     if is_from("xarray", "Dataset", "DataArray"):
         from dimscan.io.netcdf.reader import Cube
 
-        return Cube(data, intake, codes)
+        return Cube(data, read_options, codes)
     if is_from("anndata", "AnnData"):
         from dimscan.io.anndata.reader import Cells
 
-        return Cells(data, intake, codes)
-    return matrices.in_memory(data, intake)
+        return Cells(data, read_options, codes)
+    return matrices.in_memory(data, read_options)

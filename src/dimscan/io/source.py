@@ -15,7 +15,7 @@ from dimscan.data.dataset import Dataset
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
 from dimscan.progress import Progress
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
@@ -58,15 +58,15 @@ class Source(ABC):
     unit: ClassVar[str] = "row"
     carries: ClassVar[bool] = False  # whether columns that are not features can be passed on
 
-    def __init__(self, label: str, names: Sequence[str], intake: Intake) -> None:
+    def __init__(self, label: str, names: Sequence[str], read_options: ReadOptions) -> None:
         limits.check_columns(len(names), label)
-        self.label, self.names, self.intake = label, names, intake
+        self.label, self.names, self.read_options = label, names, read_options
         self.files: list[Path] = []
         self.origin: str | None = None
         self.unusable: Mapping[str, str] = {}  # what it holds besides `names`, with reasons
         self.warnings: list[str] = []  # complete once all rows have been read
         self.widest = 1  # the columns that its rows will become, which bound a block as its own do
-        self.nodata = _numbers_among(intake.nodata)
+        self.nodata = _numbers_among(read_options.nodata)
 
     @abstractmethod
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
@@ -85,7 +85,7 @@ class Source(ABC):
     def names_from(self, files: Iterable[Path]) -> list[str]:
         """The columns that only repeat what these files hold."""
         own = {path.resolve() for path in self.files}
-        if not self.intake.target and own & {path.resolve() for path in files}:
+        if not self.read_options.target and own & {path.resolve() for path in files}:
             return list(self.names)
         return []
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.explain import tables
 from dimscan.explain.effects import LOW_AND_HIGH
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report.layers import Grid
 from dimscan.report.numbers import rounded
 from dimscan.report.pictures import Picture, picture
@@ -47,18 +47,18 @@ class Card(NamedTuple):
 
 
 def cards(
-    subject: Subject, rows: Grid | None, field: Grid | None, axis: SpectralAxis | None
+    explained: ExplainedModel, rows: Grid | None, field: Grid | None, axis: SpectralAxis | None
 ) -> Iterator[Card]:
-    facts = tables.variables(subject)
-    unit = subject.units[0] if len(set(subject.units)) == 1 else ""
-    for variable, name in enumerate(subject.names[:MOST_CARDS]):
-        values, curves = subject.response(variable)
-        leading, shares = subject.leading_features(variable, _BARS), subject.shares[variable]
+    facts = tables.variables(explained)
+    unit = explained.units[0] if len(set(explained.units)) == 1 else ""
+    for variable, name in enumerate(explained.names[:MOST_CARDS]):
+        values, curves = explained.response(variable)
+        leading, shares = explained.leading_features(variable, _BARS), explained.shares[variable]
         low, high = curves[LOW_AND_HIGH]
-        predicts = subject.codec.targets is not None
+        predicts = explained.codec.targets is not None
         if axis is None or predicts:
             charts = [
-                Chart(labelled(subject, j), name, rounded(values), {"": rounded(curves[:, j], 7)})
+                Chart(labelled(explained, j), name, rounded(values), {"": rounded(curves[:, j], 7)})
                 for j in leading[:_RESPONSES]
             ]
         else:
@@ -68,26 +68,32 @@ def cards(
                 _along(axis, "Share of each feature's variance (%)", {"": 100 * shares}),
                 _along(axis, f"Shift from the mean ({unit or 'input units'})", shifts),
             ]
-        pattern = correlations(subject, variable) if predicts else high - low
+        pattern = correlations(explained, variable) if predicts else high - low
         card = Card(
             name,
             facts.loc[name].dropna().to_dict(),
-            [(subject.features[j], float(shares[j])) for j in leading if predicts or axis is None],
+            [
+                (explained.features[j], float(shares[j]))
+                for j in leading
+                if predicts or axis is None
+            ],
             charts,
-            picture(rows.signed(subject.codes[:, variable])) if rows else None,
+            picture(rows.signed(explained.codes[:, variable])) if rows else None,
             picture(field.signed(pattern)) if field else None,
             unit,
         )
-        yield _with_drivers(card, subject, variable, axis) if predicts else card
+        yield _with_drivers(card, explained, variable, axis) if predicts else card
 
 
-def correlations(subject: Subject, variable: int) -> FloatArray:
+def correlations(explained: ExplainedModel, variable: int) -> FloatArray:
     """With each of the input's features."""
-    return subject.drivers.correlations[: len(subject.family.summary["features"]), variable]
+    return explained.drivers.correlations[: len(explained.selector.summary["features"]), variable]
 
 
-def _with_drivers(card: Card, subject: Subject, variable: int, axis: SpectralAxis | None) -> Card:
-    columns, influence, related, weights, _ = subject.drivers
+def _with_drivers(
+    card: Card, explained: ExplainedModel, variable: int, axis: SpectralAxis | None
+) -> Card:
+    columns, influence, related, weights, _ = explained.drivers
     if axis is None:
         drivers = [
             (
@@ -102,14 +108,14 @@ def _with_drivers(card: Card, subject: Subject, variable: int, axis: SpectralAxi
     label, values = ("Influence (%)", 100 * influence) if weights is None else ("Weight", weights)
     lines = {
         label: values[: len(axis[0]), variable],
-        "Correlation": correlations(subject, variable),
+        "Correlation": correlations(explained, variable),
     }
     return card._replace(spectra=[_along(axis, name, {"": each}) for name, each in lines.items()])
 
 
-def error_spectrum(subject: Subject, axis: SpectralAxis) -> Chart:
+def error_spectrum(explained: ExplainedModel, axis: SpectralAxis) -> Chart:
     label = "Share of its variance that each feature loses (%)"
-    return _along(axis, label, {"": 100 * subject.feature_errors})
+    return _along(axis, label, {"": 100 * explained.feature_errors})
 
 
 def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Chart:
@@ -119,10 +125,10 @@ def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Char
     return Chart(label, name, rounded(places[every], 7), thinned)
 
 
-def spectral_axis(subject: Subject) -> SpectralAxis | None:
+def spectral_axis(explained: ExplainedModel) -> SpectralAxis | None:
     """Where many features each resemble the next."""
-    names = subject.family.summary["features"]
-    values = subject.excerpt.values[subject.excerpt.typical, : len(names)]
+    names = explained.selector.summary["features"]
+    values = explained.excerpt.values[explained.excerpt.typical, : len(names)]
     if values.shape[1] < _SPECTRUM_FEATURES:
         return None
     values = unit_columns(values.astype(np.float64))
@@ -135,8 +141,8 @@ def spectral_axis(subject: Subject) -> SpectralAxis | None:
     return numbers, f"{names[0]} to {names[-1]}"
 
 
-def labelled(subject: Subject, feature: int) -> str:
-    name, unit = subject.features[feature], subject.units[feature]
-    if subject.kind == "class":
+def labelled(explained: ExplainedModel, feature: int) -> str:
+    name, unit = explained.features[feature], explained.units[feature]
+    if explained.kind == "class":
         return f"Probability of {name}"
     return f"{name} ({unit})" if unit else name

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import sentences, task_axes
 from dimscan.report.counts import has_nested, linear_label
 from dimscan.report.numbers import rounded
@@ -16,17 +16,19 @@ _BLACK = "#222222"
 _MOST_LINEAR = 40  # ranks; more get a log axis
 
 
-def stops(summary: Summary, opening: float, subject: Subject | None) -> list[dict[str, Any]]:
+def stops(
+    summary: Summary, opening: float, explained: ExplainedModel | None
+) -> list[dict[str, Any]]:
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
     listed = (row["tolerance"] for row in summary["effective_dimension"])
     found = []
     for tolerance in sorted({*_STOPS, *listed, opening}, reverse=True):
         best, worst = count_at(summary, tolerance), ""
-        if subject and best and best < len(subject.errors_by_rank):
-            errors = subject.errors_by_rank[best]
+        if explained and best and best < len(explained.errors_by_rank):
+            errors = explained.errors_by_rank[best]
             if len(errors) > 1 or "task" not in summary:
-                name = subject.features[errors.argmax()]
-                worst = sentences.worst_feature(name, errors.max(), best, subject.kind)
+                name = explained.features[errors.argmax()]
+                worst = sentences.worst_feature(name, errors.max(), best, explained.kind)
         found.append(
             {
                 "tolerance": tolerance,

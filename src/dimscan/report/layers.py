@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
 from dimscan.data.maps import Frame
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
 from dimscan.util.arrays import FloatArray, IntArray
@@ -54,14 +54,14 @@ class Grid:
         return np.where(self.pixels < 0, np.nan, values[self.pixels])
 
 
-def grid_of_rows(subject: Subject) -> Grid | None:
-    excerpt = subject.excerpt
+def grid_of_rows(explained: ExplainedModel) -> Grid | None:
+    excerpt = explained.excerpt
     return None if excerpt.frame is None else Grid(excerpt.pixels, excerpt.frame)
 
 
-def grid_of_features(subject: Subject) -> Grid | None:
+def grid_of_features(explained: ExplainedModel) -> Grid | None:
     """Where each row is a whole field: its first variable, if that has two dimensions."""
-    if (text := subject.family.basis.layout) is None:
+    if (text := explained.selector.basis.layout) is None:
         return None
     layout = CubeLayout.from_text(text)
     variable = next(iter(layout.variables))
@@ -70,7 +70,7 @@ def grid_of_features(subject: Subject) -> Grid | None:
         return None
     shape, place = (
         [layout.sizes[dim] for dim in dims],
-        {n: i for i, n in enumerate(subject.family.summary["features"])},
+        {n: i for i, n in enumerate(explained.selector.summary["features"])},
     )
     names = feature_names(layout)[: shape[0] * shape[1]]
     pixels = np.reshape([place.get(name, -1) for name in names], shape)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.errors import InputError
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import listed
 from dimscan.report.cards import correlations, labelled
 from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
@@ -26,62 +26,63 @@ _LEAST_ERROR = 1e-5  # with a colour of its own
 _MARKERS = "os^D"
 
 
-def shares(subject: Subject) -> Figure:
+def shares(explained: ExplainedModel) -> Figure:
     """Features by variables."""
-    shown = subject.shares[:_MOST_RANKS].T
+    shown = explained.shares[:_MOST_RANKS].T
     with styled():
         figure, axes = _by_feature(
-            subject, shown, "Blues", Normalize(0, 1), "Share of its variance"
+            explained, shown, "Blues", Normalize(0, 1), "Share of its variance"
         )
-        axes.set(xlabel=f"Variable, of {subject.rank}")
+        axes.set(xlabel=f"Variable, of {explained.rank}")
         if shown.shape[1] <= 2 * _MOST_PANELS:
-            axes.set_xticks(range(1, shown.shape[1] + 1), subject.names[: shown.shape[1]])
+            axes.set_xticks(range(1, shown.shape[1] + 1), explained.names[: shown.shape[1]])
     return figure
 
 
-def feature_errors(subject: Subject) -> Figure:
+def feature_errors(explained: ExplainedModel) -> Figure:
     """Features by ranks."""
-    shown = np.maximum(subject.errors_by_rank[1 : max(_MOST_RANKS, subject.rank) + 1].T, 1e-12)
-    shown = shown[:, : max(subject.rank, 1 + np.sum(shown.max(axis=0) > _LEAST_ERROR))]
+    shown = np.maximum(explained.errors_by_rank[1 : max(_MOST_RANKS, explained.rank) + 1].T, 1e-12)
+    shown = shown[:, : max(explained.rank, 1 + np.sum(shown.max(axis=0) > _LEAST_ERROR))]
     with styled():
         scale = LogNorm(_LEAST_ERROR, 1, clip=True)
-        figure, axes = _by_feature(subject, shown, SEQUENTIAL, scale, "Its test error")
+        figure, axes = _by_feature(explained, shown, SEQUENTIAL, scale, "Its test error")
         axes.set(xlabel=KEPT)
     return figure
 
 
-def responses(subject: Subject) -> Figure:
+def responses(explained: ExplainedModel) -> Figure:
     """A line of panels for each leading variable, with the features that it drives most."""
-    lines, columns = min(subject.rank, _MOST_PANELS), min(len(subject.features), _RESPONSES)
+    lines, columns = min(explained.rank, _MOST_PANELS), min(len(explained.features), _RESPONSES)
     with styled():
         figure = blank(1.9 * columns, 1.5 * lines)
         for variable, panels in enumerate(figure.subplots(lines, columns, squeeze=False)):
-            values, curves = subject.response(variable)
+            values, curves = explained.response(variable)
             for axes, feature in zip(
-                panels, subject.leading_features(variable, columns), strict=True
+                panels, explained.leading_features(variable, columns), strict=True
             ):
                 axes.plot(values, curves[:, feature], color=SERIES[0][0])
                 axes.set(
-                    xlabel=subject.names[variable], title=literal(labelled(subject, feature), 28)
+                    xlabel=explained.names[variable],
+                    title=literal(labelled(explained, feature), 28),
                 )
     return figure
 
 
-def maps(subject: Subject) -> Figure:
+def maps(explained: ExplainedModel) -> Figure:
     """The leading variables, and the residual."""
-    names, layers = subject.names[: _MOST_PANELS - 1], {}
-    if grid := grid_of_rows(subject):
+    names, layers = explained.names[: _MOST_PANELS - 1], {}
+    if grid := grid_of_rows(explained):
         for variable, name in enumerate(names):
-            layers[name] = grid.signed(subject.codes[:, variable])
-        layers["Each cell's error"] = grid.of_errors(subject.row_errors)
-    elif (grid := grid_of_features(subject)) and subject.codec.targets:
+            layers[name] = grid.signed(explained.codes[:, variable])
+        layers["Each cell's error"] = grid.of_errors(explained.row_errors)
+    elif (grid := grid_of_features(explained)) and explained.codec.targets:
         for variable, name in enumerate(names):
-            layers[f"Correlation with {name}"] = grid.signed(correlations(subject, variable))
+            layers[f"Correlation with {name}"] = grid.signed(correlations(explained, variable))
     elif grid:
         for variable, name in enumerate(names):
-            layers[f"Change from low to high {name}"] = grid.signed(subject.swing(variable))
+            layers[f"Change from low to high {name}"] = grid.signed(explained.swing(variable))
         layers["Share of its variance that each cell loses"] = grid.of_errors(
-            subject.feature_errors
+            explained.feature_errors
         )
     else:
         raise InputError("This run's data have no map. plot_scatter() shows its rows.")
@@ -93,24 +94,24 @@ def maps(subject: Subject) -> Figure:
     return figure
 
 
-def scatter(subject: Subject, colour: str | None) -> Figure:
+def scatter(explained: ExplainedModel, colour: str | None) -> Figure:
     """The first two variables; or the only one, against each row's error."""
-    choices = colourings(subject)
+    choices = colourings(explained)
     names = [choice.name for choice in choices]
     if colour is not None and colour not in names:
         raise InputError(
             f'There is no column "{colour}" to colour by. Give one of: {listed(names, 30)}.'
         )
     name, given, classes, rest, unit = choices[
-        most_telling(subject, choices) if colour is None else names.index(colour)
+        most_telling(explained, choices) if colour is None else names.index(colour)
     ]
-    rows, values = subject.excerpt.typical, np.array(given, np.float64)
-    x, y = np.column_stack([subject.codes[rows], subject.row_errors[rows]]).T[:2]
+    rows, values = explained.excerpt.typical, np.array(given, np.float64)
+    x, y = np.column_stack([explained.codes[rows], explained.row_errors[rows]]).T[:2]
     look: dict[str, Any] = {"s": 4 if len(rows) > 1000 else 14, "linewidths": 0}
     with styled():
         figure = blank(4.8 if classes is None else 6.2, 3.6)
         axes = figure.subplots()
-        axes.set(xlabel=subject.names[0], ylabel=[*subject.names, error_name(subject)][1])
+        axes.set(xlabel=explained.names[0], ylabel=[*explained.names, error_name(explained)][1])
         if (missing := np.isnan(values)).any():
             axes.scatter(x[missing], y[missing], color="0.75", **look)
         for place in range(len(classes or ())):
@@ -128,7 +129,7 @@ def scatter(subject: Subject, colour: str | None) -> Figure:
 
 
 def _by_feature(
-    subject: Subject, values: FloatArray, colours: str, scale: Normalize, label: str
+    explained: ExplainedModel, values: FloatArray, colours: str, scale: Normalize, label: str
 ) -> tuple[Figure, Axes]:
     """`values` is (features, columns from 1). Of many features, some are named."""
     count, columns = values.shape
@@ -138,7 +139,7 @@ def _by_feature(
         values, colours, scale, aspect="auto", interpolation="nearest", extent=extent
     )
     named: Sequence[int] = range(0, count, 1 + (count - 1) // _MOST_NAMES)
-    axes.set_yticks(named, [literal(subject.features[feature], 32) for feature in named], size=7)
+    axes.set_yticks(named, [literal(explained.features[feature], 32) for feature in named], size=7)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.colorbar(image, label=label).ax.yaxis.set_major_formatter(lambda at, _: percent(at))
     return figure, axes

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dimscan.explain import tables
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import numbers
 from dimscan.report.cards import cards, error_spectrum, spectral_axis
 from dimscan.report.layers import grid_of_features, grid_of_rows
@@ -18,53 +18,57 @@ _MOST_RANKS, _MOST_COUPLED = 8, 8
 _WORST_ROWS, _CARRIED = 10, 2
 
 
-def meaning_section(subject: Subject) -> dict[str, Any]:
-    rows, field = grid_of_rows(subject), grid_of_features(subject)
-    axis = None if field else spectral_axis(subject)
-    worst = tables.worst_rows(subject).head(_WORST_ROWS)
-    carried = subject.excerpt.labels.columns
-    places = {place: number for number, place in enumerate(subject.excerpt.labels.places)}
+def meaning_section(explained: ExplainedModel) -> dict[str, Any]:
+    rows, field = grid_of_rows(explained), grid_of_features(explained)
+    axis = None if field else spectral_axis(explained)
+    worst = tables.worst_rows(explained).head(_WORST_ROWS)
+    carried = explained.excerpt.labels.columns
+    places = {place: number for number, place in enumerate(explained.excerpt.labels.places)}
     # A column with one value tells no row from another, and a map's place is its coordinates.
     telling = [] if rows else [each for each in carried if len(set(each.texts)) > 1]
     telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
-    predicts, summary = subject.codec.targets is not None, subject.family.summary
+    predicts, summary = explained.codec.targets is not None, explained.selector.summary
     if predicts:
         telling = [each for each in telling if each.name not in summary["task"]["targets"]]
     return {
-        "rank": subject.rank,
-        "kind": subject.kind,
-        "score": score_of(summary, subject.rank) if predicts else None,
+        "rank": explained.rank,
+        "kind": explained.kind,
+        "score": score_of(summary, explained.rank) if predicts else None,
         "model": linear_model(summary)
-        if predicts and subject.family.is_linear(subject.rank)
+        if predicts and explained.selector.is_linear(explained.rank)
         else None,
-        "error": subject.family.curve[subject.rank],
-        "exact": numbers.is_exact(summary["curves"]["best"][subject.rank]),
-        "linear": subject.codec.model is None,
-        "cards": list(cards(subject, rows, field, axis)),
-        "residual": rows and picture(rows.of_errors(subject.row_errors)),
-        "field_errors": field and not predicts and picture(field.of_errors(subject.feature_errors)),
-        "spectrum": axis and not predicts and error_spectrum(subject, axis),
-        "features": _features(subject),
-        "couplings": subject.pruned.couplings[:_MOST_COUPLED, :_MOST_COUPLED],
+        "error": explained.selector.curve[explained.rank],
+        "exact": numbers.is_exact(summary["curves"]["best"][explained.rank]),
+        "linear": explained.codec.model is None,
+        "cards": list(cards(explained, rows, field, axis)),
+        "residual": rows and picture(rows.of_errors(explained.row_errors)),
+        "field_errors": field
+        and not predicts
+        and picture(field.of_errors(explained.feature_errors)),
+        "spectrum": axis and not predicts and error_spectrum(explained, axis),
+        "features": _features(explained),
+        "couplings": explained.pruned.couplings[:_MOST_COUPLED, :_MOST_COUPLED],
         "carried": [each.name for each in telling[:_CARRIED]],
         "worst": [
             (place, row, [each.texts[places[place]] or "" for each in telling[:_CARRIED]])
             for place, row in worst.iterrows()
         ],
         "outcome": list(worst.columns[3:5]),
-        "worst_caveat": tables.worst_rows_caveat(subject),
-        "more_columns": subject.excerpt.labels.more_columns,
+        "worst_caveat": tables.worst_rows_caveat(explained),
+        "more_columns": explained.excerpt.labels.more_columns,
     }
 
 
-def _features(subject: Subject) -> dict[str, Any]:
+def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
-    table, by_rank = tables.feature_table(subject), subject.errors_by_rank
+    table, by_rank = tables.feature_table(explained), explained.errors_by_rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
-    answers = (row["best"] for row in subject.family.summary["effective_dimension"])
+    answers = (row["best"] for row in explained.selector.summary["effective_dimension"])
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
-    ranks = sorted({subject.rank, *others[: _MOST_RANKS - 1]})
-    errors = np.array([subject.feature_errors if k == subject.rank else by_rank[k] for k in ranks])
-    place = {name: number for number, name in enumerate(subject.features)}
+    ranks = sorted({explained.rank, *others[: _MOST_RANKS - 1]})
+    errors = np.array(
+        [explained.feature_errors if k == explained.rank else by_rank[k] for k in ranks]
+    )
+    place = {name: number for number, name in enumerate(explained.features)}
     lines = [(name, row, rounded(errors[:, place[name]])) for name, row in table.iterrows()]
     return {"ranks": ranks, "lines": lines, "more": len(place) - len(lines)}

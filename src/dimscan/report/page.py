@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import by_reason, listed
 from dimscan.report import counts, numbers, sentences, task
 from dimscan.report.curve import curve_chart, stops
@@ -30,18 +30,18 @@ def page(
     summary: Summary,
     observables: xr.Dataset,
     tolerance: float,
-    subject: Subject | None,
+    explained: ExplainedModel | None,
     folder: RunFolder,
 ) -> bytes:
     """It opens at `tolerance`. Without a subject, it has nothing that needs the run's rows."""
-    slider = stops(summary, tolerance, subject)
-    meaning = subject and meaning_section(subject)
+    slider = stops(summary, tolerance, explained)
+    meaning = explained and meaning_section(explained)
     data = {
         "stops": slider,
         "curve": curve_chart(summary),
         "series": [colour for colour, _ in SERIES],
         "gradient": gradient("viridis"),
-        "scatter": subject and scatter(subject),
+        "scatter": explained and scatter(explained),
     }
     html = _template("report.html").render(
         **_answer(summary, tolerance),

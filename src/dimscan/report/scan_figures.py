@@ -22,7 +22,7 @@ from dimscan.report.style import (
     styled,
 )
 from dimscan.report.task_figures import operating_points, task_curves
-from dimscan.stats import linear_vae as linear
+from dimscan.stats import linear_vae
 from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.stats.thresholds import WINDOW
 from dimscan.store.summary import Summary, band_of
@@ -100,7 +100,7 @@ def _rate_overlay(fits: xr.Dataset, diagnostics: Summary) -> Figure:
         coldest = WINDOW
     span = np.array([coldest / 2, 1.0, 100.0])
     law = r"$[-\frac{1}{2}\ln(T / \Delta\tilde{D}_k)]_+$"
-    axes.plot(span, linear.posterior(span, 1.0).rate, color="black", label=f"One mode: {law}")
+    axes.plot(span, linear_vae.posterior(span, 1.0).rate, color="black", label=f"One mode: {law}")
     axes.axvspan(WINDOW, 1, color="0.93", zorder=0, label="Window of the threshold fits")
     axes.set(xscale="log", xlim=span[[0, -1]], xlabel=r"$T / \Delta\tilde{D}_k$")
     axes.set(ylabel="Rate $R_k$ (nats)")

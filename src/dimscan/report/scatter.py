@@ -9,7 +9,7 @@ import pandas as pd
 
 from dimscan.data.labels import MOST_COLUMNS, Column
 from dimscan.data.rows import Parts
-from dimscan.explain.explained_model import Subject
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import natural
 from dimscan.report.cards import MOST_CARDS
 from dimscan.report.numbers import rounded
@@ -29,48 +29,50 @@ class Colouring(NamedTuple):
     unit: str = ""
 
 
-def error_name(subject: Subject) -> str:
-    return "Prediction error" if subject.codec.targets else "Reconstruction error"
+def error_name(explained: ExplainedModel) -> str:
+    return "Prediction error" if explained.codec.targets else "Reconstruction error"
 
 
-def colourings(subject: Subject) -> list[Colouring]:
+def colourings(explained: ExplainedModel) -> list[Colouring]:
     """For the typical rows: any targets, the carried columns, the error and the split's part."""
-    excerpt = subject.excerpt
+    excerpt = explained.excerpt
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
     places = [place[row] for row in excerpt.typical.tolist()]
-    errors = np.log10(np.maximum(subject.row_errors[excerpt.typical], 1e-12))
-    targets = list(_of_targets(subject))
+    errors = np.log10(np.maximum(explained.row_errors[excerpt.typical], 1e-12))
+    targets = list(_of_targets(explained))
     carried = [
         each for each in excerpt.labels.columns if each.name not in {t.name for t in targets}
     ]
     return [
         *targets,
         *(_of_column(column, places) for column in carried),
-        Colouring(error_name(subject), rounded(errors), unit="log₁₀"),
+        Colouring(error_name(explained), rounded(errors), unit="log₁₀"),
         Colouring(
             "Part of the split", excerpt.parts[excerpt.typical].tolist(), list(Parts._fields)
         ),
     ]
 
 
-def most_telling(subject: Subject, choices: Sequence[Colouring]) -> int:
+def most_telling(explained: ExplainedModel, choices: Sequence[Colouring]) -> int:
     """The first target; or the carried column that two variables tell most about; or the error."""
-    if subject.codec.targets:
+    if explained.codec.targets:
         return 0
-    codes = subject.codes[subject.excerpt.typical, :2]
+    codes = explained.codes[explained.excerpt.typical, :2]
     scores = [_explained(codes, choice) for choice in choices[:-2]]
     return int(np.argmax([*scores, 0.0]))
 
 
-def scatter(subject: Subject) -> dict[str, Any]:
-    excerpt, choices = subject.excerpt, colourings(subject)
+def scatter(explained: ExplainedModel) -> dict[str, Any]:
+    excerpt, choices = explained.excerpt, colourings(explained)
     place = dict(zip(excerpt.labelled.tolist(), excerpt.labels.places, strict=True))
-    codes = subject.codes[excerpt.typical, :MOST_CARDS]
-    axes = [{"name": n, "values": rounded(v)} for n, v in zip(subject.names, codes.T, strict=False)]
+    codes = explained.codes[excerpt.typical, :MOST_CARDS]
+    axes = [
+        {"name": n, "values": rounded(v)} for n, v in zip(explained.names, codes.T, strict=False)
+    ]
     return {
-        "axes": [*axes, {"name": f"{error_name(subject)} (log₁₀)", "values": choices[-2].values}],
+        "axes": [*axes, {"name": f"{error_name(explained)} (log₁₀)", "values": choices[-2].values}],
         "colourings": [choice._asdict() for choice in choices],
-        "first": most_telling(subject, choices),
+        "first": most_telling(explained, choices),
         "places": [place[row] for row in excerpt.typical.tolist()],
     }
 
@@ -89,16 +91,16 @@ def _explained(codes: FloatArray, choice: Colouring) -> float:
     return float(1 - inflation * missed / max(np.sum(centred**2), 1e-300))
 
 
-def _of_targets(subject: Subject) -> Iterator[Colouring]:
-    if (targets := subject.codec.targets) is None:
+def _of_targets(explained: ExplainedModel) -> Iterator[Colouring]:
+    if (targets := explained.codec.targets) is None:
         return
-    wanted = subject.wanted[subject.excerpt.typical]
+    wanted = explained.wanted[explained.excerpt.typical]
     if targets.task.classes:
-        texts: list[str | None] = [subject.features[each] for each in wanted.argmax(axis=1)]
+        texts: list[str | None] = [explained.features[each] for each in wanted.argmax(axis=1)]
         yield _of_column(Column(targets.task.names[0], texts, None), list(range(len(texts))))
         return
-    values = subject.in_input_units(wanted).T
-    for name, column in zip(subject.features[:MOST_COLUMNS], values, strict=False):
+    values = explained.in_input_units(wanted).T
+    for name, column in zip(explained.features[:MOST_COLUMNS], values, strict=False):
         yield Colouring(name, rounded(column, 6))
 
 

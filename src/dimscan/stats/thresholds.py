@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dimscan.stats import linear_vae as linear
+from dimscan.stats import linear_vae
 from dimscan.stats.posterior import agreeing_ranks
 from dimscan.util.arrays import FloatArray
 
@@ -23,7 +23,7 @@ def fit_threshold(temperatures: FloatArray, rates: FloatArray) -> float:
     # optimum is one of those means, or else lies where a point switches on.
     means = np.cumsum(np.log(temperatures) + 2 * rates) / np.arange(1, len(rates) + 1)
     candidates = np.concatenate([np.exp(means), temperatures])
-    predicted = linear.posterior(temperatures, candidates[:, None]).rate
+    predicted = linear_vae.posterior(temperatures, candidates[:, None]).rate
     return float(candidates[np.sum((predicted - rates) ** 2, axis=1).argmin()])
 
 

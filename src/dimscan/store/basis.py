@@ -11,7 +11,7 @@ from dimscan.data.transforms import Transforms
 from dimscan.models.codec import Codec
 from dimscan.models.variables import Model
 from dimscan.store.packing import pack, unpack
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
@@ -28,7 +28,7 @@ class Basis:
     layout: str | None = None  # of a NetCDF's features
     targets: Targets | None = None
 
-    def codec(self, fit: Fit | None, rank: int) -> Codec:
+    def codec(self, fit: StoredModel | None, rank: int) -> Codec:
         """A fit's model at this rank, or else PCA's."""
         if fit is None:
             return Codec(rank, self.scaler, self.pca_axes[:rank], None)

@@ -12,7 +12,7 @@ from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
-from dimscan.store.stored_model import PCA, Fit, read_fit
+from dimscan.store.stored_model import PCA, StoredModel, read_fit
 from dimscan.store.summary import check_summary, strict_json
 from dimscan.util.files import write_atomically
 
@@ -38,7 +38,7 @@ class RunFolder:
     def fit_path(self, name: str) -> Path:
         return self.path / "fits" / f"{name}.safetensors"
 
-    def write_fit(self, name: str, fit: Fit) -> None:
+    def write_fit(self, name: str, fit: StoredModel) -> None:
         write_atomically(self.fit_path(name), fit.to_bytes())
 
     def write_basis(self, basis: Basis) -> None:
@@ -47,7 +47,7 @@ class RunFolder:
     def read_basis(self) -> Basis:
         return self._intact(read_basis(self.path / _BASIS), self.path / _BASIS)
 
-    def read_fit(self, name: str) -> Fit:
+    def read_fit(self, name: str) -> StoredModel:
         return self._intact(read_fit(self.fit_path(name)), self.fit_path(name))
 
     def read_codec(self, basis: Basis, name: str, rank: int) -> Codec:
@@ -76,7 +76,7 @@ class RunFolder:
     def report_path(self) -> Path:
         return self.path / _REPORT
 
-    def stored_fit(self, name: str, progress: Progress) -> Fit | None:
+    def stored_fit(self, name: str, progress: Progress) -> StoredModel | None:
         """What an earlier attempt left under this name, if that is whole."""
         path = self.fit_path(name)
         if (fit := read_fit(path)) is None and path.exists():

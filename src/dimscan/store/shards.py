@@ -7,7 +7,7 @@ from typing import Any
 from dimscan.data.prepare import Origins, Prepared
 from dimscan.data.rows import Parts, Rows
 from dimscan.errors import InputError
-from dimscan.settings import Checks, Reading, ScanSettings, Shard, with_tuples
+from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
 from dimscan.store.summary import strict_json
@@ -36,8 +36,8 @@ class StoredShard:
     shard: Shard
     settings: ScanSettings
     fingerprint: str
-    checks: Checks
-    reading: Reading
+    checks: ResamplingOptions
+    reading: ReportOptions
     inputs: list[dict[str, Any] | None]  # where each was read; None if it was in memory
 
     def options(self) -> dict[str, Any]:
@@ -47,7 +47,10 @@ class StoredShard:
 
 
 def write_record(
-    folder: RunFolder, checks: Checks, reading: Reading, inputs: list[dict[str, Any] | None]
+    folder: RunFolder,
+    checks: ResamplingOptions,
+    reading: ReportOptions,
+    inputs: list[dict[str, Any] | None],
 ) -> None:
     record = {"checks": asdict(checks), "reading": asdict(reading), "inputs": inputs}
     write_atomically(folder.path / _RECORD, strict_json(record))
@@ -68,8 +71,8 @@ def read_shard(folder: RunFolder) -> StoredShard:
             shard,
             ScanSettings(**settings),
             manifest["data"]["fingerprint"],
-            Checks(**record["checks"]),
-            Reading(**with_tuples(record["reading"])),
+            ResamplingOptions(**record["checks"]),
+            ReportOptions(**with_tuples(record["reading"])),
             record["inputs"],
         )
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:

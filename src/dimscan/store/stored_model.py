@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class StoredModel:
     """A diverged fit has facts, but no measurements and no weights."""
 
     facts: dict[str, Any]  # how the training ended, and what it cost
@@ -35,7 +35,7 @@ class Fit:
         return pack(arrays, self.facts)
 
 
-def read_fit(path: Path) -> Fit | None:
+def read_fit(path: Path) -> StoredModel | None:
     """The fit stored at `path`, or None if that file is missing or damaged."""
     if (content := unpack(path)) is None:
         return None
@@ -45,4 +45,4 @@ def read_fit(path: Path) -> Fit | None:
         if group not in groups:
             return None
         groups[group][name] = array
-    return Fit(content[1], **groups)
+    return StoredModel(content[1], **groups)

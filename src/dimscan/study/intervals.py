@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.settings import Reading
+from dimscan.settings import ReportOptions
 from dimscan.stats.curves import effective_dimension, stretched
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, LEVEL, dimension_interval, margins
 from dimscan.store.stored_model import PCA
@@ -55,7 +55,7 @@ def cross_validated(summary: Summary, folds: Sequence[tuple[float, HeldOut]]) ->
         for name in own["curves"]
     }
     curves = {name: errors.sum(axis=0) / errors[:, 0].sum() for name, errors in pooled.items()}
-    seed, reading = summary["settings"]["seed"], Reading(summary["tolerance"])
+    seed, reading = summary["settings"]["seed"], ReportOptions(summary["tolerance"])
     bands = {name: _band(curves[name], errors, seed) for name, errors in pooled.items()}
     by_fold = {
         name: [

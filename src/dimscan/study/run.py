@@ -7,10 +7,10 @@ import xarray as xr
 
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
-from dimscan.settings import Checks
+from dimscan.settings import ResamplingOptions
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary, output_names
-from dimscan.study import intervals as certainty
+from dimscan.study import intervals
 from dimscan.study.findings import findings
 from dimscan.study.held_out import HeldOut, measure
 from dimscan.study.repeats import compared
@@ -26,7 +26,7 @@ Train = Callable[[Prepared, int, RunFolder], tuple[Summary, xr.Dataset]]
 class Study:
     train: Train
     seed: int
-    checks: Checks
+    checks: ResamplingOptions
     workers: int | None
     progress: Progress
 
@@ -36,10 +36,10 @@ class Study:
         first, observables = self.train(prepared, self.seed, folder)
         held_out, supervised = self._measure(first, prepared, folder), bool(prepared.targets)
         # A task's counts rest on its held-out errors unit by unit, so they come with intervals.
-        summary = first if supervised else certainty.with_intervals(first, held_out, prepared.unit)
+        summary = first if supervised else intervals.with_intervals(first, held_out, prepared.unit)
         summary = summary | {"folds": None, "repeats": None}
         if tested := [self._fold(*numbered, folder) for numbered in enumerate(folds, 1)]:
-            pool = verdict.cross_validated if supervised else certainty.cross_validated
+            pool = verdict.cross_validated if supervised else intervals.cross_validated
             summary = pool(summary, tested)
         if others := [self._repeat(n, prepared, folder) for n in range(1, self.checks.repeats)]:
             summary["repeats"] = compared(summary, [(first, folder), *others], prepared.parts.test)
@@ -47,7 +47,7 @@ class Study:
             row | {"worst_feature": _worst(summary, held_out.by_feature["best"], row["best"])}
             for row in summary["effective_dimension"]
         ]
-        summary["warnings"] = [*summary["warnings"], *certainty.few_units(summary)]
+        summary["warnings"] = [*summary["warnings"], *intervals.few_units(summary)]
         if supervised:
             summary = verdict.with_weights(summary, folder)
             summary["findings"] = list(task_findings(summary))
@@ -72,11 +72,13 @@ class Study:
         return self.train(prepared, seed, folder)[0], folder
 
 
-def fold_folders(run: RunFolder, checks: Checks) -> list[RunFolder]:
+def fold_folders(run: RunFolder, checks: ResamplingOptions) -> list[RunFolder]:
     return [run.within("folds", f"{n + 1}_of_{checks.folds}") for n in range(checks.folds or 0)]
 
 
-def repeat_folders(run: RunFolder, checks: Checks, seed: int) -> list[tuple[int, RunFolder]]:
+def repeat_folders(
+    run: RunFolder, checks: ResamplingOptions, seed: int
+) -> list[tuple[int, RunFolder]]:
     """The seed and the folder of each training after the first."""
     seeds = ((int(seed) + number) % 2**32 for number in range(1, checks.repeats))
     return [(each, run.within("repeats", f"seed{each}")) for each in seeds]

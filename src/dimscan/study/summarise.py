@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from dimscan.data.prepare import Prepared
-from dimscan.settings import FitSettings, Reading, ScanSettings
+from dimscan.settings import FitSettings, ReportOptions, ScanSettings
 from dimscan.stats.curves import effective_dimension
 from dimscan.store.folder import FORMAT_VERSION
 from dimscan.store.summary import plain
@@ -21,7 +21,7 @@ def summary_of(
     baseline: Baseline,
     prepared: Prepared,
     settings: FitSettings | ScanSettings,
-    reading: Reading,
+    reading: ReportOptions,
 ) -> dict[str, Any]:
     """A study's own keys and warnings, among those of every run."""
     if len(versions) > 1:
@@ -44,7 +44,9 @@ def summary_of(
     return summary
 
 
-def dimension_table(curves: Mapping[str, FloatArray], reading: Reading) -> list[dict[str, Any]]:
+def dimension_table(
+    curves: Mapping[str, FloatArray], reading: ReportOptions
+) -> list[dict[str, Any]]:
     """d_eff on each curve, at each tolerance."""
     return [
         {

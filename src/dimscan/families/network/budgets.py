@@ -30,7 +30,7 @@ class Shape(NamedTuple):
         return 0.25 + 0.75 * self.depth * self.width**2 / (4 * 64**2)
 
 
-class Restraint(NamedTuple):
+class Regularisation(NamedTuple):
     """What keeps a predictor from fitting the noise in its targets."""
 
     decay: float  # the price of each squared weight, times the number of training rows
@@ -41,12 +41,22 @@ class Restraint(NamedTuple):
 # Validation rows choose among these, and the first four serve `quick`. Which is best differs too
 # much to guess: jitter halves the error on overlapping classes, and ruins it on spectra.
 FOR_NUMBERS = (
-    *(Restraint(3, 0), Restraint(3, 0.03, True), Restraint(0.3, 0, True), Restraint(1, 0.3)),
-    *(Restraint(10, 0), Restraint(0.3, 0)),
+    *(
+        Regularisation(3, 0),
+        Regularisation(3, 0.03, True),
+        Regularisation(0.3, 0, True),
+        Regularisation(1, 0.3),
+    ),
+    *(Regularisation(10, 0), Regularisation(0.3, 0)),
 )
 FOR_CLASSES = (
-    *(Restraint(0.3, 0.6), Restraint(1, 0.3), Restraint(0.3, 1), Restraint(1, 0.03, True)),
-    *(Restraint(0.3, 0.1), Restraint(3, 0)),
+    *(
+        Regularisation(0.3, 0.6),
+        Regularisation(1, 0.3),
+        Regularisation(0.3, 1),
+        Regularisation(1, 0.03, True),
+    ),
+    *(Regularisation(0.3, 0.1), Regularisation(3, 0)),
 )
 MOST_LINEAR_LATENTS = 32  # of a linear encoder, unless there are more targets than that
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dimscan.families.network.budgets import Restraint, Shape
+from dimscan.families.network.budgets import Regularisation, Shape
 from dimscan.store.stored_model import PCA
 from dimscan.util.arrays import FloatArray
 
@@ -21,7 +21,7 @@ class Job:
     steps: int
     start: str = PCA  # or RANDOM, or UNROLLED, or the name of a fit whose `weights` it carries on
     weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
-    restraint: Restraint | None = None  # for a prediction, like the next
+    regularisation: Regularisation | None = None  # for a prediction, like the next
     # The weights of the best ordered model, whose predictions stand for the targets without noise.
     teacher: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
 

@@ -22,19 +22,23 @@ class Refiner(Truncator):
         rng = np.random.default_rng(settings.seed)
         super().__init__(material.parts, material.outputs, latents, settings.seed, rng)
         self._material, self._line, self._linear = material, line, settings.encoder == "linear"
-        self._scores = truncation.Scores(self._pool, material.variances)
+        self._scores = truncation.Scores(self._device_rows, material.variances)
         self._distortion = material.distortion
         can_fold = material.distortion.prior is None and not self._linear
         self._fold_test = FoldTest(material, line, rng) if can_fold else None
 
-    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.Aim]:
-        assert job.restraint
+    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.LossOptions]:
+        assert job.regularisation
         material, prior = self._material, self._distortion.prior
-        aim = truncation.Aim.at_targets(job.ranks, self._scores, material.variance, job.restraint)
+        options = truncation.LossOptions.at_targets(
+            job.ranks, self._scores, material.variance, job.regularisation
+        )
         if job.weights:
             network = carried_on(job)
-            return network if prior is None else network._replace(categorical=Categorical()), aim
-        return self._fresh(job, np.asarray(aim.input_scale), rng).predicting(prior), aim
+            return network if prior is None else network._replace(
+                categorical=Categorical()
+            ), options
+        return self._fresh(job, np.asarray(options.input_scale), rng).predicting(prior), options
 
     def _fresh(self, job: Job, scale: FloatArray, rng: np.random.Generator) -> Network:
         """At random, or as the linear model through its linear paths."""

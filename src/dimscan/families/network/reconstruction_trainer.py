@@ -21,15 +21,17 @@ class Refiner(Truncator):
         train, rng = projection.parts.train, np.random.default_rng(seed)
         super().__init__(projection.parts, len(projection.axes), projection.latents, seed, rng)
         variances = np.einsum("i,ij,ij->j", train.weights, train.values, train.values)
-        self._scores, self._axes = truncation.Scores(self._pool, variances), projection.axes
+        self._scores, self._axes = truncation.Scores(self._device_rows, variances), projection.axes
         self._assessor = Assessor(projection, rng)
 
-    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.Aim]:
+    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.LossOptions]:
         from_pca = job.start == PCA
-        aim = truncation.Aim.at(job.ranks, 0.0 if from_pca else _HEAD_BIAS, self._scores)
+        options = truncation.LossOptions.at(
+            job.ranks, 0.0 if from_pca else _HEAD_BIAS, self._scores
+        )
         if job.weights:
-            return carried_on(job), aim
-        return starts.initialise(self._scores, job.shape, job.ranks[-1], from_pca, rng), aim
+            return carried_on(job), options
+        return starts.initialise(self._scores, job.shape, job.ranks[-1], from_pca, rng), options
 
     def _finish(
         self, model: variables.Model, job: Job, rng: np.random.Generator

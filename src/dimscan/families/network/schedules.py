@@ -28,7 +28,7 @@ _FAST_CHECKS = 20  # a small data set overfits well before the schedule ends
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Schedule:
     """How one fit is trained. Whatever the recipe, the best checked weights are kept."""
 
     optimiser: Literal["adam", "soap"]  # Adam keeps its rate; SOAP warms up, then decays to zero
@@ -39,9 +39,9 @@ class Recipe:
     expected_steps: int  # for the time remaining; training never reads it
 
 
-def recipe_for(
+def schedule_for(
     protocol: Protocol, depth: int, temperature: float, steps: int | None = None
-) -> Recipe:
+) -> Schedule:
     """The protocol's recipe, with `steps` in place of its budget if given."""
     decades = max(0.0, -math.log10(temperature))
     if protocol == "paper":
@@ -49,8 +49,8 @@ def recipe_for(
         patience = math.ceil(_PAPER_PATIENCE * budget)
         check_every = math.ceil(patience / _PAPER_CHECKS)
         expected = min(budget, round(_PAPER_STEPS * _PAPER_GROWTH_PER_DECADE**decades))
-        return Recipe("adam", _PAPER_RATE, budget, check_every, patience, expected)
-    schedule = _FAST_STEPS * 2 ** (decades / _FAST_DECADES_TO_DOUBLE)
-    budget = steps or round(schedule * (1 if depth else _LINEAR_EXTRA))
+        return Schedule("adam", _PAPER_RATE, budget, check_every, patience, expected)
+    length = _FAST_STEPS * 2 ** (decades / _FAST_DECADES_TO_DOUBLE)
+    budget = steps or round(length * (1 if depth else _LINEAR_EXTRA))
     check_every = math.ceil(budget / _FAST_CHECKS)
-    return Recipe("soap", _FAST_RATE / (depth + 1), budget, check_every, None, budget)
+    return Schedule("soap", _FAST_RATE / (depth + 1), budget, check_every, None, budget)

@@ -10,16 +10,16 @@ import numpy as np
 from dimscan.data.rows import Parts
 from dimscan.families.network.engine import starts, truncation
 from dimscan.families.network.engine.network import Network
-from dimscan.families.network.engine.sampling import Pool
-from dimscan.families.network.engine.training import Course, Training
+from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.engine.training import Training, TrainingTask
 from dimscan.families.network.jobs import UNROLLED, Job
-from dimscan.families.network.schedules import Recipe
+from dimscan.families.network.schedules import Schedule
 from dimscan.families.network.worker import Finish, Trainer, generator_for
 from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.distortion import SQUARED_ERROR
 from dimscan.stats.isomap import unrolled
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 
 _MONITOR_ROWS, _FRAME_ROWS = 8192, 16_384
@@ -35,54 +35,56 @@ class Truncator(Trainer[Job]):
         self, parts: Parts, outputs: int, latents: int, seed: int, rng: np.random.Generator
     ) -> None:
         self._outputs, self._latents, self._seed = outputs, latents, seed
-        self._pool = Pool.of(parts.train)
+        self._device_rows = DeviceRows.of(parts.train)
         self._monitor = parts.validation.sample(_MONITOR_ROWS, rng)
         self._frame_rows = parts.train.sample(_FRAME_ROWS, rng)
         self._landmarks = rng.permutation(parts.train.sample(_LANDMARKS, rng).values)
 
-    def start(self, job: Job) -> tuple[Course, Finish]:
+    def start(self, job: Job) -> tuple[TrainingTask, Finish]:
         rng = generator_for(self._seed, job.name)
-        network, aim = self._start(job, rng)
+        network, options = self._start(job, rng)
         rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
-        recipe = Recipe(
+        schedule = Schedule(
             "soap", rate, job.steps, math.ceil(job.steps / self._checks), None, job.steps
         )
-        scale = np.asarray(aim.input_scale)
+        scale = np.asarray(options.input_scale)
 
         def in_numpy(network: Network) -> Autoencoder:
             twin = Autoencoder.of(network.named())
             return replace(twin, input_scale=scale, distortion=self._distortion)
 
-        course = truncation.course(
+        training_task = truncation.training_task(
             network,
-            self._pool,
-            aim,
-            self._guide(job),
-            recipe,
+            self._device_rows,
+            options,
+            self._warm_start(job),
+            schedule,
             int(rng.integers(2**32)),
             lambda network: self._score(in_numpy(network), job.ranks),
         )
-        return course, lambda trained: self._stored(job, trained, in_numpy(trained.network), rng)
+        return training_task, lambda trained: self._stored(
+            job, trained, in_numpy(trained.network), rng
+        )
 
     def _stored(
         self, job: Job, trained: Training, twin: Autoencoder, rng: np.random.Generator
-    ) -> Fit:
+    ) -> StoredModel:
         facts = trained.facts() | {
             "rank": job.rank or 0,
             "start": job.start,
             "inputs": trained.network.inputs,
             **job.shape._asdict(),
-            **(job.restraint._asdict() if job.restraint else {}),
+            **(job.regularisation._asdict() if job.regularisation else {}),
         }
         if trained.outcome == "diverged":
-            return Fit(facts, {}, {})
+            return StoredModel(facts, {}, {})
         frame = variables.standardised if job.rank is None else variables.principal
         model = variables.plain(twin, np.arange(job.ranks[-1]))
         model, measurements = self._finish(frame(model, self._frame_rows), job, rng)
-        return Fit(facts, measurements, model.named())
+        return StoredModel(facts, measurements, model.named())
 
     @abstractmethod
-    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.Aim]:
+    def _start(self, job: Job, rng: np.random.Generator) -> tuple[Network, truncation.LossOptions]:
         """What to train, and toward what."""
 
     @abstractmethod
@@ -91,11 +93,11 @@ class Truncator(Trainer[Job]):
     ) -> tuple[variables.Model, dict[str, FloatArray]]:
         """The model as it is stored, and its measurements."""
 
-    def _guide(self, job: Job) -> truncation.Guide:
+    def _warm_start(self, job: Job) -> truncation.WarmStart:
         if job.start != UNROLLED:
             no_codes = np.zeros((len(self._landmarks), job.shape.latents), np.float32)
-            return truncation.Guide(self._landmarks, no_codes, 0)
-        return truncation.Guide(self._landmarks, self._map, min(_GUIDED_STEPS, job.steps // 5))
+            return truncation.WarmStart(self._landmarks, no_codes, 0)
+        return truncation.WarmStart(self._landmarks, self._map, min(_GUIDED_STEPS, job.steps // 5))
 
     @cached_property
     def _map(self) -> FloatArray:

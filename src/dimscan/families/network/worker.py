@@ -10,12 +10,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from dimscan.families.network.engine.batched import follow_together
-from dimscan.families.network.engine.training import Course, Training, follow
-from dimscan.store.stored_model import Fit
+from dimscan.families.network.engine.batched import train_together
+from dimscan.families.network.engine.training import Training, TrainingTask, train_alone
+from dimscan.store.stored_model import StoredModel
 
 _Job = TypeVar("_Job")
-Finish = Callable[[Training], Fit]
+Finish = Callable[[Training], StoredModel]
 
 
 def generator_for(seed: int, name: str) -> np.random.Generator:
@@ -27,24 +27,24 @@ class Trainer(ABC, Generic[_Job]):
     """Only worker processes import this, and with it JAX."""
 
     @abstractmethod
-    def start(self, job: _Job) -> tuple[Course, Finish]:
+    def start(self, job: _Job) -> tuple[TrainingTask, Finish]:
         """What to train, and how to measure it. The job alone seeds both."""
 
     def fits(
         self, jobs: Sequence[_Job], on_check: Callable[[int, int], None]
-    ) -> Iterator[tuple[int, Fit]]:
+    ) -> Iterator[tuple[int, StoredModel]]:
         """Each job's index and fit, as it ends. Several jobs train together."""
         finishes: list[Finish] = []
 
-        def courses() -> Iterator[Course]:
-            for course, finish in map(self.start, jobs):
+        def training_tasks() -> Iterator[TrainingTask]:
+            for training_task, finish in map(self.start, jobs):
                 finishes.append(finish)
-                yield course
+                yield training_task
 
         if len(jobs) == 1:
-            ended = iter([(0, follow(next(courses()), partial(on_check, 0)))])
+            ended = iter([(0, train_alone(next(training_tasks()), partial(on_check, 0)))])
         else:
-            ended = follow_together(courses(), on_check)
+            ended = train_together(training_tasks(), on_check)
         for index, training in ended:
             started = time.perf_counter()
             fit = finishes[index](training)

@@ -13,7 +13,7 @@ from dimscan.io.arrow import as_arrow
 from dimscan.io.names import Numbered, listed
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.source import ORIGIN, reading
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.extras import require
 
 CODES = "X_dimscan"  # in obsm
@@ -25,7 +25,7 @@ class Cells(Matrix):
 
     takes = ("layer",)
 
-    def __init__(self, data: Any, intake: Intake, codes: bool) -> None:
+    def __init__(self, data: Any, read_options: ReadOptions, codes: bool) -> None:
         self._open = ExitStack()
         self.path = data if isinstance(data, Path) else None
         self.adata = None if self.path else data  # for a file, only if it had to be read whole
@@ -34,14 +34,14 @@ class Cells(Matrix):
             with reading_h5ad(label):
                 parts = _parts(self.adata) if self.path is None else self._stored(self.path)
                 self.obs: pd.DataFrame = parts["obs"]
-                matrix, names, origin = _chosen(parts, intake.layer, codes, label)
+                matrix, names, origin = _chosen(parts, read_options.layer, codes, label)
                 if self.adata is None:
                     matrix = _sliceable(matrix)
                 elif hasattr(matrix, "iloc"):
                     matrix = matrix.to_numpy()
                 if matrix.shape != (len(self.obs), len(names)):
                     raise ValueError("the matrix does not match its names")
-            super().__init__(label, matrix, intake, names)
+            super().__init__(label, matrix, read_options, names)
         except BaseException:
             self.close()
             raise

@@ -24,7 +24,7 @@ from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import Columns
 from dimscan.io.table.header import Layout, Row, find_layout
 from dimscan.io.table.numbers import TWO_READINGS, Numerals
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 _HEAD_ROWS = 200
 _LAST_ROW = 1 << 20  # Excel's
@@ -40,20 +40,20 @@ class Workbook(Columns):
 
     takes = ("sheet", "header", "decimal")
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
         with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
             with zipfile.ZipFile(path) as archive:
                 limits.check_members(path, archive.infolist(), limits.WORKBOOK_BYTES)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # of styles that it would not save
                 with closing(openpyxl.load_workbook(path, read_only=True)) as book:
-                    title, notes = _chosen_sheet(book, path, intake)
+                    title, notes = _chosen_sheet(book, path, read_options)
                     cells = list(_values(book[title]))
                     origins = [each.value for each in book.custom_doc_props if each.name == ORIGIN]
                 _fill_in_results(cells, path, title)
 
         label = f'{path}, sheet "{title}"'
-        layout = _layout(cells[:_HEAD_ROWS], intake, label, max(map(len, cells), default=0))
+        layout = _layout(cells[:_HEAD_ROWS], read_options, label, max(map(len, cells), default=0))
         notes += layout.notes
         body = layout.body(_as_text(cells, layout.last), label, notes.append)
         index = np.array([number - 1 for number, _ in body], dtype=np.int64)
@@ -61,13 +61,13 @@ class Workbook(Columns):
             _column([row[at] if at < len(row) else None for row in map(cells.__getitem__, index)])
             for at in range(layout.first, layout.last)
         ]
-        super().__init__(label, layout.names, columns, intake)
+        super().__init__(label, layout.names, columns, read_options)
         self.index, self.warnings, self.origin = index, notes, next(iter(origins), None)
 
 
-def _chosen_sheet(book: Any, path: Path, intake: Intake) -> tuple[str, list[str]]:
+def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str, list[str]]:
     titles = [sheet.title for sheet in book.worksheets]
-    if (asked := intake.sheet) is not None:
+    if (asked := read_options.sheet) is not None:
         by_place = {str(number): title for number, title in enumerate(titles, 1)}
         if asked not in titles and asked not in by_place:
             raise InputError(
@@ -76,7 +76,9 @@ def _chosen_sheet(book: Any, path: Path, intake: Intake) -> tuple[str, list[str]
         return asked if asked in titles else by_place[asked], []
     heads = {sheet.title: list(islice(_values(sheet), _HEAD_ROWS)) for sheet in book.worksheets}
     filled = [title for title, head in heads.items() if any(head)] or titles[:1]
-    tables = [title for title in filled if len(filled) == 1 or _holds_numbers(heads[title], intake)]
+    tables = [
+        title for title in filled if len(filled) == 1 or _holds_numbers(heads[title], read_options)
+    ]
     if len(tables) != 1:
         raise InputError(
             f"{path} has several sheets that may be the data. Give --sheet one of: "
@@ -87,17 +89,17 @@ def _chosen_sheet(book: Any, path: Path, intake: Intake) -> tuple[str, list[str]
     return tables[0], [note] if others else []
 
 
-def _holds_numbers(head: Cells, intake: Intake) -> bool:
+def _holds_numbers(head: Cells, read_options: ReadOptions) -> bool:
     try:
-        layout = _layout(head, intake, "", max(map(len, head)))
+        layout = _layout(head, read_options, "", max(map(len, head)))
     except InputError:  # a doubt about a table is for the user to see
         return True
     return layout.numeric > 0 and len(head) > layout.start
 
 
-def _layout(head: Cells, intake: Intake, label: str, width: int) -> Layout:
+def _layout(head: Cells, read_options: ReadOptions, label: str, width: int) -> Layout:
     rows = list(_as_text(head, width))
-    return find_layout(rows, width, Numerals(label, intake), intake.header, label)
+    return find_layout(rows, width, Numerals(label, read_options), read_options.header, label)
 
 
 def _values(sheet: Any) -> Iterator[list[Any]]:

@@ -27,7 +27,7 @@ from dimscan.io.geotiff.layers import (
 )
 from dimscan.io.geotiff.region import Region
 from dimscan.io.source import Axis, Block, Plane, Source, is_nodata
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
@@ -41,14 +41,14 @@ class Rasters(Source):
     takes = ("bounds", "mask")
     unit = "cell"
 
-    def __init__(self, paths: Sequence[Path], intake: Intake) -> None:
+    def __init__(self, paths: Sequence[Path], read_options: ReadOptions) -> None:
         layers = list_layers(paths)
-        mask = Path(intake.mask).resolve() if intake.mask else None
+        mask = Path(read_options.mask).resolve() if read_options.mask else None
         masks = [layer for layer in layers if Path(layer.location).resolve() == mask]
         masks *= len(masks) < len(layers)  # a lone file may be its own mask
         self._layers = [layer for layer in layers if layer not in masks]
         label = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
-        super().__init__(label, [layer.name for layer in self._layers], intake)
+        super().__init__(label, [layer.name for layer in self._layers], read_options)
         self.unusable = {layer.name: "--mask" for layer in masks}
         self.origin = layers[0].origin
         self.files = [path for path in {Path(layer.location) for layer in layers} if path.exists()]
@@ -71,7 +71,7 @@ class Rasters(Source):
                     f"{first.grid}\n  {layer.name}: {layer.grid}\n"
                     f'Resample them to one grid (gdalwarp does), or pass --exclude "{layer.name}".'
                 )
-        region = Region(first.grid, self.intake, self.label)
+        region = Region(first.grid, self.read_options, self.label)
         self.grid = region.grid
         if (cells := self.grid.height * self.grid.width) > limits.RASTER_CELLS:
             raise InputError(

@@ -14,15 +14,15 @@ from dimscan.errors import InputError
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.geotiff.layers import SUFFIXES, open_geotiff, reading_geotiff
 from dimscan.io.source import reading
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray
 
 
 class Region:
     """`grid` is the smallest part of the whole that holds the bounds. Lines count from its top."""
 
-    def __init__(self, whole: Grid, intake: Intake, source: str) -> None:
-        self._whole, self._bounds, self._mask = whole, intake.bounds, intake.mask
+    def __init__(self, whole: Grid, read_options: ReadOptions, source: str) -> None:
+        self._whole, self._bounds, self._mask = whole, read_options.bounds, read_options.mask
         self._top, self._left, self.grid = 0, 0, whole
         self._opened = ExitStack()
         self._mask_reader: Any = None

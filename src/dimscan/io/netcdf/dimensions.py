@@ -9,7 +9,7 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, listed
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 AXES = {  # by name, and by the CF conventions' units
     "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
@@ -44,17 +44,24 @@ def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
 
 
 def candidate_variables(
-    content: xr.Dataset, intake: Intake, label: str
+    content: xr.Dataset, read_options: ReadOptions, label: str
 ) -> tuple[list[str], dict[str, str]]:
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
-    roles = (intake.weight, intake.group, intake.time, intake.lon, intake.lat, *intake.target)
-    narrowed = intake.columns and set(intake.columns) <= set(names)
+    roles = (
+        read_options.weight,
+        read_options.group,
+        read_options.time,
+        read_options.lon,
+        read_options.lat,
+        *read_options.target,
+    )
+    narrowed = read_options.columns and set(read_options.columns) <= set(names)
     unusable = {}
     for name in names:
-        if name in intake.exclude:
+        if name in read_options.exclude:
             unusable[name] = EXCLUDED
-        elif narrowed and name not in (*intake.columns, *roles):
+        elif narrowed and name not in (*read_options.columns, *roles):
             unusable[name] = NOT_SELECTED
         elif content[name].dtype.kind not in "biuf":
             unusable[name] = "not numbers"

@@ -24,7 +24,7 @@ from dimscan.io.netcdf.dimensions import (
 )
 from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
 from dimscan.io.source import ORIGIN, Axis, Block, Plane, Source, reading
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import IntArray
 from dimscan.util.extras import require
 
@@ -39,10 +39,12 @@ class Cube(Source):
 
     takes = ("sample_dims",)
 
-    def __init__(self, data: Path | xr.Dataset | xr.DataArray, intake: Intake, codes: bool) -> None:
+    def __init__(
+        self, data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions, codes: bool
+    ) -> None:
         self.in_memory = not isinstance(data, Path)
         label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
-        asked = intake.sample_dims
+        asked = read_options.sample_dims
         if isinstance(data, xr.DataArray):
             if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
@@ -50,7 +52,7 @@ class Cube(Source):
         self._opened = _open(data) if isinstance(data, Path) else data
         try:
             self.content = with_coordinates_marked(self._opened)
-            variables, unusable = candidate_variables(self.content, intake, label)
+            variables, unusable = candidate_variables(self.content, read_options, label)
             if codes:
                 asked = tuple(map(str, self.content[variables[0]].dims))
             self.dims = row_dims(self.content, variables, asked, label)
@@ -63,7 +65,7 @@ class Cube(Source):
             limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(self.dims)},")
             self._starts = np.cumsum([0, *counts])
             self._layout = CubeLayout.of(self.content, self._variables, self.dims)
-            super().__init__(label, feature_names(self._layout), intake)
+            super().__init__(label, feature_names(self._layout), read_options)
         except BaseException:
             self.close()
             raise

@@ -14,7 +14,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.names import Numbered, listed
 from dimscan.io.source import Block, Source, reading
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import IntArray
 
 _BAD_HEADER = (ValueError, SyntaxError, TokenError, TypeError, OverflowError)
@@ -24,7 +24,7 @@ class Matrix(Source):
     """Rows × features. A sparse one is made dense a block at a time."""
 
     def __init__(
-        self, label: str, matrix: Any, intake: Intake, names: Sequence[str] | None = None
+        self, label: str, matrix: Any, read_options: ReadOptions, names: Sequence[str] | None = None
     ) -> None:
         shape = tuple(matrix.shape)
         if len(shape) != 2 or 0 in shape:
@@ -38,7 +38,7 @@ class Matrix(Source):
                 "Keep the numeric columns, and convert them with astype(float)."
             )
         limits.check_columns(shape[1], label)
-        super().__init__(label, Numbered.of(shape[1]) if names is None else names, intake)
+        super().__init__(label, Numbered.of(shape[1]) if names is None else names, read_options)
         if hasattr(matrix, "tocsr"):
             with reading(label, "a sparse matrix", ValueError):
                 matrix = _sound(matrix).tocsr()
@@ -62,8 +62,8 @@ class Matrix(Source):
 class Npy(Matrix):
     """Mapped afresh for each block, so that what has been read leaves memory."""
 
-    def __init__(self, path: Path, intake: Intake) -> None:
-        super().__init__(str(path), mapped(path), intake)
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
+        super().__init__(str(path), mapped(path), read_options)
         self._slice = lambda rows: mapped(path)[rows]
 
 
@@ -72,7 +72,7 @@ class Npz(Matrix):
 
     takes = ("layer",)
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
         failures = (zipfile.BadZipFile, zlib.error, KeyError, MemoryError, NotImplementedError)
         with reading(path, "an .npz of plain numbers", *failures, *_BAD_HEADER):
             with zipfile.ZipFile(path) as archive:
@@ -85,10 +85,10 @@ class Npz(Matrix):
             if {"format", "shape", "data"} <= set(shapes):
                 from scipy.sparse import load_npz
 
-                super().__init__(str(path), load_npz(path), intake)
+                super().__init__(str(path), load_npz(path), read_options)
                 return
             matrices = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
-            name = intake.layer or (matrices[0] if len(matrices) == 1 else None)
+            name = read_options.layer or (matrices[0] if len(matrices) == 1 else None)
             if not shapes:
                 raise ValueError("it holds no array")
             if name not in shapes:
@@ -96,19 +96,19 @@ class Npz(Matrix):
                     f"{path}: say which array to use, with --layer: {listed(matrices)}."
                 )
             with np.load(path, allow_pickle=False) as arrays:
-                super().__init__(str(path), arrays[name], intake)
+                super().__init__(str(path), arrays[name], read_options)
         self.unusable = {other: "another array" for other in shapes if other != name}
 
 
-def in_memory(data: Any, intake: Intake) -> Matrix:
+def in_memory(data: Any, read_options: ReadOptions) -> Matrix:
     if hasattr(data, "tocsr"):
-        return Matrix("The sparse matrix", data, intake)
+        return Matrix("The sparse matrix", data, read_options)
     try:
         array = np.asanyarray(data)
     except ValueError as error:
         raise InputError("The array has rows of different lengths. Fill them with NaN.") from error
     names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
-    return Matrix("The array", array, intake, names)
+    return Matrix("The array", array, read_options, names)
 
 
 def _sound(sparse: Any) -> Any:

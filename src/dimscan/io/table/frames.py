@@ -16,7 +16,7 @@ from dimscan.io.arrow import as_arrow
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.numbers import Numerals
 from dimscan.io.table.reader import Batch, Table
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 _FRAME = "The data frame"
 
@@ -27,9 +27,13 @@ class Columns(Table):
     takes: Sequence[str] = ("decimal",)
 
     def __init__(
-        self, label: str, names: Sequence[str], columns: Sequence[pa.Array], intake: Intake
+        self,
+        label: str,
+        names: Sequence[str],
+        columns: Sequence[pa.Array],
+        read_options: ReadOptions,
     ) -> None:
-        super().__init__(label, names, intake, Numerals(label, intake))
+        super().__init__(label, names, read_options, Numerals(label, read_options))
         self._columns = columns
         self.index = np.arange(len(columns[0]) if columns else 0)
 
@@ -43,7 +47,7 @@ class Columns(Table):
 class PandasFrame(Columns):
     """An index that says more than position comes first, as columns."""
 
-    def __init__(self, frame: pd.DataFrame, intake: Intake) -> None:
+    def __init__(self, frame: pd.DataFrame, read_options: ReadOptions) -> None:
         limits.check_columns(frame.shape[1], _FRAME)
         self.frame, index = frame, frame.index
         names = [str(name) for name in frame.columns]
@@ -56,7 +60,7 @@ class PandasFrame(Columns):
             for at, level in enumerate(levels)
         ]
         columns = [as_arrow(each) for each in (*levels, *(column for _, column in frame.items()))]
-        super().__init__(_FRAME, [*labels, *names], columns, intake)
+        super().__init__(_FRAME, [*labels, *names], columns, read_options)
         self.index_names, self.origin = labels, frame.attrs.get(ORIGIN)
         self.nullable = _nullable(zip(names, frame.dtypes, strict=True))
 
@@ -64,10 +68,10 @@ class PandasFrame(Columns):
 class PolarsFrame(Columns):
     """A lazy frame is collected."""
 
-    def __init__(self, frame: Any, intake: Intake) -> None:
+    def __init__(self, frame: Any, read_options: ReadOptions) -> None:
         self.frame = frame.lazy().collect()
         columns = [series.rechunk().to_arrow() for series in self.frame]
-        super().__init__(_FRAME, self.frame.columns, columns, intake)
+        super().__init__(_FRAME, self.frame.columns, columns, read_options)
 
 
 class Parquet(Table):
@@ -75,12 +79,12 @@ class Parquet(Table):
 
     takes = ("decimal",)
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path = path
         with self._reading():
             schema = parquet.read_schema(path)
             written = schema.pandas_metadata or {}
-        super().__init__(str(path), schema.names, intake, Numerals(str(path), intake))
+        super().__init__(str(path), schema.names, read_options, Numerals(str(path), read_options))
         self.index_names = [name for name in written.get("index_columns", ()) if name in self.names]
         self.nullable = _nullable(
             (c.get("name"), c.get("numpy_type")) for c in written.get("columns", ())

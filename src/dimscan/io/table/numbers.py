@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.table.dates import DATE_PATTERN
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray
 
 MISSING = ["", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"]
@@ -50,9 +50,13 @@ def is_number(kinds: NDArray[Any]) -> BoolArray:
 class Numerals:
     """Reads one file's numbers. Its decimal mark is settled by the first cells that show it."""
 
-    def __init__(self, source: str, intake: Intake, delimiter: str | None = None) -> None:
-        self._source, self.delimiter, self.mark = source, delimiter, intake.decimal
-        self._missing = text_array([*MISSING, *(word.strip().lower() for word in intake.nodata)])
+    def __init__(
+        self, source: str, read_options: ReadOptions, delimiter: str | None = None
+    ) -> None:
+        self._source, self.delimiter, self.mark = source, delimiter, read_options.decimal
+        self._missing = text_array(
+            [*MISSING, *(word.strip().lower() for word in read_options.nodata)]
+        )
 
     def kinds(self, cells: pa.Array) -> NDArray[np.int8]:
         text = self._tidy(cells)

@@ -16,7 +16,7 @@ from dimscan.io.source import Block, Source
 from dimscan.io.table.dates import is_series
 from dimscan.io.table.numbers import Kind, Numerals
 from dimscan.io.table.profiles import Profile
-from dimscan.read_options import FEWEST_ROWS, Intake
+from dimscan.read_options import FEWEST_ROWS, ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
@@ -35,9 +35,9 @@ class Table(Source):
     carries = True
 
     def __init__(
-        self, label: str, names: Sequence[str], intake: Intake, numerals: Numerals
+        self, label: str, names: Sequence[str], read_options: ReadOptions, numerals: Numerals
     ) -> None:
-        super().__init__(label, names, intake)
+        super().__init__(label, names, read_options)
         self._numerals = numerals
         self.index_names: Collection[str] = ()  # what pandas used as the rows' labels
         self.nullable: dict[str, str] = {}  # the columns that had one of its types for gaps
@@ -84,8 +84,13 @@ class Table(Source):
         return profiles
 
     def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
-        intake = self.intake
-        if intake.group or intake.lon or intake.time or intake.split != "auto":
+        read_options = self.read_options
+        if (
+            read_options.group
+            or read_options.lon
+            or read_options.time
+            or read_options.split != "auto"
+        ):
             return dataset
         east, north = (
             [name for name in dataset.features if name.lower() in words]

@@ -22,7 +22,7 @@ from dimscan.io.source import reading
 from dimscan.io.table.header import Row, find_layout
 from dimscan.io.table.numbers import Numerals
 from dimscan.io.table.reader import Batch, Table
-from dimscan.read_options import Intake
+from dimscan.read_options import ReadOptions
 
 _DELIMITERS = ",;\t| "  # a tie goes to the earlier
 _MARKS = {  # UTF-32's begins with UTF-16's
@@ -45,9 +45,9 @@ class Delimited(Table):
 
     takes = ("header", "delimiter", "decimal", "encoding")
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
-        self._encoding = intake.encoding or self._detected_encoding()
+        self._encoding = read_options.encoding or self._detected_encoding()
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
         head = _head(self._lines())
         if head and "\0" in head[0][:8]:
@@ -56,8 +56,8 @@ class Delimited(Table):
                 "--encoding utf-16-le."
             )
         declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
-        given = intake.delimiter or (declared[1] if declared else _DELIMITERS)
-        probe = Numerals(label, intake)
+        given = read_options.delimiter or (declared[1] if declared else _DELIMITERS)
+        probe = Numerals(label, read_options)
         trials = {}
         for each in given:
             try:
@@ -72,13 +72,13 @@ class Delimited(Table):
         ):
             scores.pop(" ", None)  # spaces within cells can happen to fall into columns too
         self._delimiter = max(scores, key=scores.__getitem__)
-        numerals = Numerals(label, intake, self._delimiter)
+        numerals = Numerals(label, read_options, self._delimiter)
         rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
         limits.check_columns(width, label)
-        self._layout = find_layout(rows, width, numerals, intake.header, label)
-        super().__init__(label, self._layout.names, intake, numerals)
+        self._layout = find_layout(rows, width, numerals, read_options.header, label)
+        super().__init__(label, self._layout.names, read_options, numerals)
         self.warnings += self._layout.notes
-        if self._encoding == "cp1252" and not intake.encoding:
+        if self._encoding == "cp1252" and not read_options.encoding:
             self.warn("It is not UTF-8, and was read as Windows-1252. --encoding names another.")
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:

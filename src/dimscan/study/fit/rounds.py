@@ -6,10 +6,10 @@ from dimscan.compute.executor import Executor
 from dimscan.families.network.jobs import Job
 from dimscan.progress import Progress
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 
 # From the jobs that have finished, which grow as it is gone through, to the rounds.
-Rounds = Callable[[Mapping[Job, Fit]], Iterable[list[Job]]]
+Rounds = Callable[[Mapping[Job, StoredModel]], Iterable[list[Job]]]
 
 
 def train_rounds(
@@ -19,12 +19,12 @@ def train_rounds(
     executor: Executor,
     folder: RunFolder,
     progress: Progress,
-) -> dict[Job, Fit]:
+) -> dict[Job, StoredModel]:
     """`cost` is that of the whole budget, and `widest` the most jobs in one round."""
-    finished: dict[Job, Fit] = {}
+    finished: dict[Job, StoredModel] = {}
     tally = _Tally(cost, progress)
 
-    def keep(job: Job, fit: Fit) -> None:
+    def keep(job: Job, fit: StoredModel) -> None:
         folder.write_fit(job.name, fit)
         finished[job] = fit
         tally.finish(job)

@@ -7,9 +7,9 @@ import numpy as np
 
 from dimscan.data.prepare import Prepared
 from dimscan.evaluation.leaderboard import Entry, Standings, leaders
-from dimscan.settings import FitSettings, Reading
+from dimscan.settings import FitSettings, ReportOptions
 from dimscan.stats.curves import utilities
-from dimscan.store.stored_model import PCA, Fit
+from dimscan.store.stored_model import PCA, StoredModel
 from dimscan.study.baseline import Baseline
 from dimscan.study.fit.observables import (
     pca_measurements,
@@ -37,9 +37,9 @@ def summarise(
     }
     # `refined` has no entry at K = 0, where every curve is 1.
     anchored = {name: np.append(1.0, curve[1:]) for name, curve in curves.items()}
-    reading = Reading(settings.tolerance)
+    reading = ReportOptions(settings.tolerance)
     table = dimension_table(anchored, reading)
-    nested = standings.nested(settings.targets)
+    nested = standings.nested(settings.tolerances)
     last = int(np.argmin(standings.errors))
     diagnostics = {
         "linear": standings.is_linear,
@@ -66,7 +66,7 @@ def summarise(
     return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
 
 
-def how_jobs_ended(fits: Mapping[str, Fit]) -> tuple[dict[str, Any], list[str], list[Any]]:
+def how_jobs_ended(fits: Mapping[str, StoredModel]) -> tuple[dict[str, Any], list[str], list[Any]]:
     """Their count and those that diverged, a warning of any, and the versions that trained them."""
     diverged = [name for name, fit in fits.items() if not fit.measurements]
     warning = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.settings import RANKINGS, Reading
+from dimscan.settings import RANKINGS, ReportOptions
 from dimscan.stats import curves, thresholds
 from dimscan.stats.power_law import find_tail, fit_power_law
 from dimscan.store.stored_model import Point
@@ -24,7 +24,7 @@ def best_per_rank(fits: xr.Dataset, baseline: Baseline) -> curves.Envelope:
     return best
 
 
-def diagnose(fits: xr.Dataset, baseline: Baseline, reading: Reading) -> dict[str, Any]:
+def diagnose(fits: xr.Dataset, baseline: Baseline, reading: ReportOptions) -> dict[str, Any]:
     """The paper's read-outs for one depth. Windows are chosen on the validation curve."""
     best = best_per_rank(fits, baseline)
     curve = best.test / best.test[0]

@@ -5,34 +5,34 @@ from dataclasses import replace
 from typing import Protocol
 
 from dimscan.compute.executor import Executor
-from dimscan.families.network.schedules import recipe_for
+from dimscan.families.network.schedules import schedule_for
 from dimscan.progress import Progress
 from dimscan.settings import ScanSettings
-from dimscan.store.stored_model import Fit, Point
+from dimscan.store.stored_model import Point, StoredModel
 
 _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer than expected
 
 
-class Shelf(Protocol):
+class ModelStore(Protocol):
     """Where finished fits are kept, such as a run folder."""
 
-    def stored_fit(self, name: str, progress: Progress) -> Fit | None: ...
+    def stored_fit(self, name: str, progress: Progress) -> StoredModel | None: ...
 
-    def write_fit(self, name: str, fit: Fit) -> None: ...
+    def write_fit(self, name: str, fit: StoredModel) -> None: ...
 
 
 def train_grid(
     settings: ScanSettings,
     points: Sequence[Point],
     executor: Executor,
-    folder: Shelf,
+    folder: ModelStore,
     progress: Progress,
-) -> dict[Point, Fit]:
+) -> dict[Point, StoredModel]:
     """Every point's fit, without its weights."""
     fits = _stored_fits(folder, points, progress)
     tally = _Tally(settings, points, list(fits), progress)
 
-    def keep(point: Point, fit: Fit) -> None:
+    def keep(point: Point, fit: StoredModel) -> None:
         folder.write_fit(point.name, fit)
         fits[point] = replace(fit, weights={})
         tally.finish(point)
@@ -49,7 +49,9 @@ def train_grid(
     return fits
 
 
-def _stored_fits(folder: Shelf, points: Sequence[Point], progress: Progress) -> dict[Point, Fit]:
+def _stored_fits(
+    folder: ModelStore, points: Sequence[Point], progress: Progress
+) -> dict[Point, StoredModel]:
     fits = {}
     for point in points:
         if (fit := folder.stored_fit(point.name, progress)) is not None:
@@ -70,7 +72,7 @@ class _Tally:
         progress: Progress,
     ) -> None:
         self._steps = {
-            point: recipe_for(settings.protocol, *point, settings.steps).expected_steps
+            point: schedule_for(settings.protocol, *point, settings.steps).expected_steps
             for point in points
         }
         self._shares = dict.fromkeys(finished, 1.0)

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from dimscan.settings import RANKINGS, Ranking, ScanSettings
-from dimscan.stats import linear_vae as linear
+from dimscan.stats import linear_vae
 from dimscan.stats.curves import resized
 from dimscan.stats.posterior import Moments, agreeing_ranks, concordance
-from dimscan.store.stored_model import Fit, Point
+from dimscan.store.stored_model import Point, StoredModel
 from dimscan.study.baseline import Baseline
 
 # Opening a coordinate of gain 2T would lower L/V by only 0.15 T, so less is no clear failure.
@@ -43,7 +43,9 @@ def grid_points(settings: ScanSettings) -> list[Point]:
     return [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
 
 
-def collect(fits: Mapping[Point, Fit], settings: ScanSettings, baseline: Baseline) -> xr.Dataset:
+def collect(
+    fits: Mapping[Point, StoredModel], settings: ScanSettings, baseline: Baseline
+) -> xr.Dataset:
     """The measurements, NaN for a fit that diverged, and what follows from them fit by fit."""
     ranks = np.arange(1, settings.latents + 1)
     scan = xr.Dataset(
@@ -111,8 +113,8 @@ def _add_rankings(scan: xr.Dataset, moments: Moments, chosen: Ranking) -> None:
 def _add_linear_theory(scan: xr.Dataset, baseline: Baseline) -> None:
     temperatures, latents = scan.temperature.values, scan.sizes["rank"]
     weights = resized(baseline.weights, max(latents, len(baseline.weights)), fill=0.0)
-    theory = linear.posterior(temperatures[:, None], weights[:latents])
-    pruned = [linear.pruned_distortion(t, weights)[: latents + 1] for t in temperatures]
+    theory = linear_vae.posterior(temperatures[:, None], weights[:latents])
+    pruned = [linear_vae.pruned_distortion(t, weights)[: latents + 1] for t in temperatures]
     _add(scan, "pca_weight", ("rank",), weights[:latents], "lambda / V on the training rows")
     dims = ("temperature", "rank")
     _add(scan, "linear_signal_fraction", dims, theory.signal_fraction, "closed-form linear M^2")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import xarray as xr
 
-from dimscan.compute.executor import Machines
+from dimscan.compute.executor import ExecutorFactory
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
-from dimscan.settings import Checks, Reading, ScanSettings
+from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import Fit, Point
+from dimscan.store.stored_model import Point, StoredModel
 from dimscan.store.summary import Summary
 from dimscan.study.baseline import Baseline, fit_baseline
 from dimscan.study.run import Study
@@ -19,21 +19,21 @@ from dimscan.study.scan.observables import collect, grid_points
 from dimscan.study.scan.summarise import summarise
 from dimscan.study.supervised import scan as supervised
 
-FITTER = "dimscan.study.scan.trainer:Fitter"
+FITTER = "dimscan.study.scan.trainer:ScanTrainer"
 
 
 def scan_study(
     settings: ScanSettings,
-    reading: Reading,
-    checks: Checks,
-    machines: Machines,
+    reading: ReportOptions,
+    checks: ResamplingOptions,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> Study:
     def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
         run = supervised.run_scan if prepared.targets else _run_scan
-        return run(prepared, replace(settings, seed=seed), reading, folder, machines, progress)
+        return run(prepared, replace(settings, seed=seed), reading, folder, executors, progress)
 
-    return Study(train, settings.seed, checks, machines.threads, progress)
+    return Study(train, settings.seed, checks, executors.threads, progress)
 
 
 def train_points(
@@ -41,12 +41,12 @@ def train_points(
     settings: ScanSettings,
     points: Sequence[Point],
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> None:
     """Store these fits and the basis, and read nothing from them."""
     train = supervised.train if prepared.targets else _train
-    train(prepared, settings, points, folder, machines, progress)
+    train(prepared, settings, points, folder, executors, progress)
 
 
 def _train(
@@ -54,24 +54,24 @@ def _train(
     settings: ScanSettings,
     points: Sequence[Point],
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
-) -> tuple[Baseline, dict[Point, Fit]]:
+) -> tuple[Baseline, dict[Point, StoredModel]]:
     baseline = fit_baseline(prepared.parts)
     folder.write_basis(baseline.basis(prepared))
-    executor = machines.holding(FITTER, prepared.parts, settings, baseline.variance)
+    executor = executors.holding(FITTER, prepared.parts, settings, baseline.variance)
     return baseline, train_grid(settings, points, executor, folder, progress)
 
 
 def _run_scan(
     prepared: Prepared,
     settings: ScanSettings,
-    reading: Reading,
+    reading: ReportOptions,
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every observable."""
-    baseline, fits = _train(prepared, settings, grid_points(settings), folder, machines, progress)
+    baseline, fits = _train(prepared, settings, grid_points(settings), folder, executors, progress)
     observables = collect(fits, settings, baseline)
     return summarise(observables, baseline, prepared, settings, reading), observables

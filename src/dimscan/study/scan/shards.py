@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dimscan.compute.executor import Machines
+from dimscan.compute.executor import ExecutorFactory
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.progress import Progress
-from dimscan.settings import Checks, ScanSettings, Shard
+from dimscan.settings import ResamplingOptions, ScanSettings, Shard
 from dimscan.store.folder import RunFolder
 from dimscan.store.shards import StoredShard, read_rows, read_shard, write_rows
 from dimscan.store.stored_model import Point, read_fit
@@ -26,17 +26,17 @@ def train_shard(
     prepared: Prepared,
     folds: Iterable[Prepared],
     settings: ScanSettings,
-    checks: Checks,
+    checks: ResamplingOptions,
     shard: Shard,
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> None:
     points = share_of(settings, shard)
     progress.notice(f"Shard {shard} has {len(points)} of the {len(grid_points(settings))} points.")
 
     def train(rows: Prepared, seed: int, place: RunFolder) -> None:
-        train_points(rows, replace(settings, seed=seed), points, place, machines, progress)
+        train_points(rows, replace(settings, seed=seed), points, place, executors, progress)
 
     def keep_and_train(rows: Prepared, place: RunFolder) -> None:
         if shard.number == 1:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from dimscan.data.prepare import Prepared
-from dimscan.settings import Reading, ScanSettings
+from dimscan.settings import ReportOptions, ScanSettings
 from dimscan.stats.curves import envelope, resized
 from dimscan.store.stored_model import PCA, Point
 from dimscan.study.baseline import Baseline
@@ -33,7 +33,7 @@ def summarise(
     baseline: Baseline,
     prepared: Prepared,
     settings: ScanSettings,
-    reading: Reading,
+    reading: ReportOptions,
 ) -> dict[str, Any]:
     """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
     points = grid_points(settings)

@@ -8,9 +8,9 @@ import numpy as np
 from dimscan.data.rows import Parts
 from dimscan.families.network.engine.measure import Encoded
 from dimscan.families.network.engine.network import Network, initialise
-from dimscan.families.network.engine.sampling import Pool
-from dimscan.families.network.engine.training import Course, Training, vae_course
-from dimscan.families.network.schedules import recipe_for
+from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.engine.training import Training, TrainingTask, vae_task
+from dimscan.families.network.schedules import schedule_for
 from dimscan.families.network.worker import Finish, Trainer, generator_for
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.variables import Model, plain, signed
@@ -18,7 +18,7 @@ from dimscan.settings import ScanSettings
 from dimscan.stats.couplings import couplings
 from dimscan.stats.curves import resized
 from dimscan.stats.pca import residual_spectrum
-from dimscan.store.stored_model import Fit, Point
+from dimscan.store.stored_model import Point, StoredModel
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 
 # Curves and posterior statistics use every held-out row. These samples bound the rest.
@@ -32,35 +32,35 @@ class EncodedParts(NamedTuple):
     test: Encoded
 
 
-class Fitter(Trainer[Point]):
+class ScanTrainer(Trainer[Point]):
     def __init__(self, parts: Parts, settings: ScanSettings, variance: float) -> None:
         self._parts, self._settings, self._variance = parts, settings, variance
-        self._pool = Pool.of(parts.train)
+        self._device_rows = DeviceRows.of(parts.train)
         rng = np.random.default_rng(settings.seed)
         self._monitor = parts.validation.sample(_MONITOR_ROWS[settings.protocol], rng)
         self._gain_rows = parts.train.sample(_GAIN_ROWS, rng)
         self._coupling_rows = parts.test.sample(_COUPLING_ROWS, rng)
 
-    def start(self, point: Point) -> tuple[Course, Finish]:
+    def start(self, point: Point) -> tuple[TrainingTask, Finish]:
         settings, beta = self._settings, point.temperature * self._variance
         rng = generator_for(settings.seed, point.name)
         network = self._fresh(point.depth, rng)
-        recipe = recipe_for(settings.protocol, *point, settings.steps)
+        schedule = schedule_for(settings.protocol, *point, settings.steps)
         seed = int(rng.integers(2**32))
-        course = vae_course(network, self._pool, self._monitor, beta, recipe, seed)
-        return course, lambda trained: self._finish(trained, beta)
+        training_task = vae_task(network, self._device_rows, self._monitor, beta, schedule, seed)
+        return training_task, lambda trained: self._finish(trained, beta)
 
-    def _finish(self, trained: Training, beta: float) -> Fit:
+    def _finish(self, trained: Training, beta: float) -> StoredModel:
         facts = trained.facts()
         if trained.outcome == "diverged":
-            return Fit(facts, {}, {})
+            return StoredModel(facts, {}, {})
         network = trained.network
         held_out = EncodedParts(*(Encoded(network, rows) for rows in self._parts[1:]))
         on_validation = held_out.validation.moments()
         order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
         model = signed(plain(Autoencoder.of(network.named()), order), self._gain_rows)
         measurements = self._measure(network, held_out, order, int(active), beta)
-        fit = Fit(facts, measurements, model.named())
+        fit = StoredModel(facts, measurements, model.named())
         return self._pruned(network, held_out, int(active), model, fit)
 
     def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
@@ -68,8 +68,8 @@ class Fitter(Trainer[Point]):
         return initialise(features, depth, self._settings.width, self._settings.latents, rng)
 
     def _pruned(
-        self, network: Network, held_out: EncodedParts, active: int, model: Model, fit: Fit
-    ) -> Fit:
+        self, network: Network, held_out: EncodedParts, active: int, model: Model, fit: StoredModel
+    ) -> StoredModel:
         """With the error at each rank, and what the whole model leaves."""
         first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
         kept = _by_latent(first_k, model.kept)

@@ -9,7 +9,7 @@ from dimscan.families.network.budgets import MOST_LATENTS
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.variables import Model, plain
 from dimscan.stats.regression import Line, logistic, modes, ridge
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.supervised.assessment import measured, measured_model
 from dimscan.study.supervised.material import Material
 from dimscan.util.arrays import FloatArray, row_slices
@@ -25,8 +25,8 @@ _OVERFITTED = 1.5  # times the least error; lighter penalties would only be slow
 class Baselines:
     line: Line  # the best on validation rows, at full rank
     penalty: float
-    linear: list[Fit]  # of each rank from 0
-    pca: Fit  # its measurements alone
+    linear: list[StoredModel]  # of each rank from 0
+    pca: StoredModel  # its measurements alone
 
 
 def linear_name(rank: int) -> str:
@@ -45,8 +45,8 @@ def fit_baselines(material: Material, seed: int) -> Baselines:
     for rank in range(min(material.free_outputs, MOST_LATENTS) + 1):
         model = lines.model(line, penalty, rank)
         facts = {"rank": rank, "inputs": material.inputs, "penalty": penalty}
-        fits.append(Fit(facts, measured_model(material, model, [rank]), model.named()))
-    return Baselines(line.widened(material.inputs), penalty, fits, Fit({}, by_pca, {}))
+        fits.append(StoredModel(facts, measured_model(material, model, [rank]), model.named()))
+    return Baselines(line.widened(material.inputs), penalty, fits, StoredModel({}, by_pca, {}))
 
 
 class Lines:

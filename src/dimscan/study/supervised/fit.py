@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.compute.executor import Machines
+from dimscan.compute.executor import ExecutorFactory
 from dimscan.data.prepare import Prepared
-from dimscan.families.network import budgets as efforts
+from dimscan.families.network import budgets
 from dimscan.families.network.jobs import Job
 from dimscan.families.network.prediction_plan import Plan
 from dimscan.progress import Progress
-from dimscan.settings import FitSettings, Reading
+from dimscan.settings import FitSettings, ReportOptions
 from dimscan.stats.curves import resized
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import PCA, Fit
+from dimscan.store.stored_model import PCA, StoredModel
 from dimscan.store.summary import Summary
 from dimscan.study.fit.observables import FACTS, MEASUREMENTS, labelled
 from dimscan.study.fit.rounds import train_rounds
@@ -39,18 +39,18 @@ def run_fit(
     prepared: Prepared,
     settings: FitSettings,
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every model's measurements."""
     ground = Ground.laid(prepared, folder, settings.seed)
     plan = _plan(ground.material, settings)
 
-    def rounds(finished: Mapping[Job, Fit]) -> Iterator[list[Job]]:
+    def rounds(finished: Mapping[Job, StoredModel]) -> Iterator[list[Job]]:
         return plan.rounds(finished, lambda: ground.standings(_by_name(finished)))
 
     held = ground.material, ground.baselines.line, plan.latents, settings
-    pool = machines.holding(_REFINER, *held)
+    pool = executors.holding(_REFINER, *held)
     networks = _by_name(train_rounds(rounds, plan.cost, plan.widest_round, pool, folder, progress))
     standings = ground.standings(networks)
     fits, warnings, versions = how_jobs_ended(networks)
@@ -63,7 +63,7 @@ def run_fit(
         "rejected": list(_rejections(standings, float(ground.baseline.test[0]))),
         "fits": fits,
     }
-    reading = Reading(settings.tolerance)
+    reading = ReportOptions(settings.tolerance)
     summary = ground.summary(standings, own, warnings, versions, settings, reading)
     return summary, _collect({PCA: ground.baselines.pca, **standings.fits})
 
@@ -72,19 +72,19 @@ def _plan(material: Material, settings: FitSettings) -> Plan:
     rows, numbers = len(material.parts.train.values), material.distortion.prior is None
     linear, latents = settings.encoder == "linear", material.free_outputs
     if linear:
-        latents = max(latents, min(material.inputs, efforts.MOST_LINEAR_LATENTS))
-    restraints = efforts.FOR_NUMBERS if numbers else efforts.FOR_CLASSES
+        latents = max(latents, min(material.inputs, budgets.MOST_LINEAR_LATENTS))
+    regularisations = budgets.FOR_NUMBERS if numbers else budgets.FOR_CLASSES
     return Plan(
-        efforts.budget_for(settings.effort, rows),
-        settings.targets,
+        budgets.budget_for(settings.effort, rows),
+        settings.tolerances,
         rows,
-        min(latents, efforts.MOST_LATENTS),
-        restraints[: _QUICK_RESTRAINTS if settings.effort == "quick" else None],
+        min(latents, budgets.MOST_LATENTS),
+        regularisations[: _QUICK_RESTRAINTS if settings.effort == "quick" else None],
         unrolls=numbers and not linear and latents > 1,
     )
 
 
-def _by_name(finished: Mapping[Job, Fit]) -> dict[str, Fit]:
+def _by_name(finished: Mapping[Job, StoredModel]) -> dict[str, StoredModel]:
     return {job.name: finished[job] for job in sorted(finished, key=lambda job: job.name)}
 
 
@@ -116,7 +116,7 @@ def _rejections(standings: Standings, d0: float) -> Iterator[dict[str, Any]]:
                 yield {"fit": choice.name, "rank": choice.rank, "error": error, **signs}
 
 
-def _collect(fits: Mapping[str, Fit]) -> xr.Dataset:
+def _collect(fits: Mapping[str, StoredModel]) -> xr.Dataset:
     """The content of fit.nc."""
     ranks, untrained = (
         len(fits[PCA].measurements["distortion"]),

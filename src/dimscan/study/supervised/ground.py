@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dimscan.data.prepare import Prepared
-from dimscan.settings import FitSettings, Reading, ScanSettings
+from dimscan.settings import FitSettings, ReportOptions, ScanSettings
 from dimscan.stats.pca import principal_components
 from dimscan.stats.regression import modes
 from dimscan.store.basis import Basis
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import PCA, Fit
+from dimscan.store.stored_model import PCA, StoredModel
 from dimscan.store.summary import Summary
 from dimscan.study.baseline import Baseline
 from dimscan.study.summarise import summary_of
@@ -47,7 +47,7 @@ class Ground:
         baseline = Baseline(material.variance, axes, eigenvalues, *errors)
         return cls(prepared, folder, material, baselines, baseline)
 
-    def standings(self, networks: Mapping[str, Fit]) -> Standings:
+    def standings(self, networks: Mapping[str, StoredModel]) -> Standings:
         return Standings(self.baselines.linear, networks, len(self.material.validation_units))
 
     def summary(
@@ -57,7 +57,7 @@ class Ground:
         warnings: Sequence[str],
         versions: Sequence[Mapping[str, str]],
         settings: FitSettings | ScanSettings,
-        reading: Reading,
+        reading: ReportOptions,
     ) -> Summary:
         """`own` has the keys of a fit or a scan, with the `chosen` models of its own curves."""
         prepared, baseline = self.prepared, self.baseline

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.compute.executor import Machines
+from dimscan.compute.executor import ExecutorFactory
 from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
-from dimscan.settings import Reading, ScanSettings
+from dimscan.settings import ReportOptions, ScanSettings
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import Fit, Point
+from dimscan.store.stored_model import Point, StoredModel
 from dimscan.store.summary import Summary
 from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.grid import train_grid
@@ -20,7 +20,7 @@ from dimscan.study.scan.observables import collect, grid_points
 from dimscan.study.scan.summarise import how_fits_ended, shown_depth
 from dimscan.study.supervised.ground import Ground
 
-_FITTER = "dimscan.study.supervised.fitting:Fitter"
+_FITTER = "dimscan.study.supervised.fitting:ScanTrainer"
 # These presume that the error can fall to zero.
 _NOT_OF_A_TASK = ("floor", "crossover_rank", "power_law", "utility_exponent", "pca_weights")
 _NOT_MEASURED = ("local_gain", "mode", "at_equilibrium", "linear_distortion")
@@ -32,24 +32,24 @@ def train(
     settings: ScanSettings,
     points: Sequence[Point],
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
-) -> tuple[Ground, dict[Point, Fit]]:
+) -> tuple[Ground, dict[Point, StoredModel]]:
     ground = Ground.laid(prepared, folder, settings.seed)
-    executor = machines.holding(_FITTER, ground.material, settings)
+    executor = executors.holding(_FITTER, ground.material, settings)
     return ground, train_grid(settings, points, executor, folder, progress)
 
 
 def run_scan(
     prepared: Prepared,
     settings: ScanSettings,
-    reading: Reading,
+    reading: ReportOptions,
     folder: RunFolder,
-    machines: Machines,
+    executors: ExecutorFactory,
     progress: Progress,
 ) -> tuple[Summary, xr.Dataset]:
     """The summary, and every observable."""
-    ground, fits = train(prepared, settings, grid_points(settings), folder, machines, progress)
+    ground, fits = train(prepared, settings, grid_points(settings), folder, executors, progress)
     material = ground.material
     scan = collect(fits, settings, ground.baseline)
     standings = ground.standings({point.name: fit for point, fit in fits.items()})
@@ -72,7 +72,7 @@ def run_scan(
 
 
 def _diagnosed(
-    scan: xr.Dataset, fits: Mapping[Point, Fit], ground: Ground, reading: Reading
+    scan: xr.Dataset, fits: Mapping[Point, StoredModel], ground: Ground, reading: ReportOptions
 ) -> dict[str, Any]:
     """The paper's read-outs for one depth, and what each price buys."""
     found = diagnose(scan, ground.baseline, reading)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from dimscan.evaluation.folding import MOST_KEPT_GAIN
-from dimscan.store.stored_model import Fit
+from dimscan.store.stored_model import StoredModel
 from dimscan.study.supervised.baselines import linear_name
 from dimscan.util.arrays import FloatArray
 
@@ -27,7 +27,9 @@ class Choice(NamedTuple):
 class Standings:
     """The linear model of each rank from 0, and the networks so far. `rows` are validation's."""
 
-    def __init__(self, linear: Sequence[Fit], networks: Mapping[str, Fit], rows: int) -> None:
+    def __init__(
+        self, linear: Sequence[StoredModel], networks: Mapping[str, StoredModel], rows: int
+    ) -> None:
         self.linear = [Choice(linear_name(rank), rank) for rank in range(len(linear))]
         # By name: the order in which workers finish must not settle a tie.
         self.networks = sorted(name for name, fit in networks.items() if fit.measurements)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.data.prepare import Prepared
 from dimscan.models import slopes
-from dimscan.settings import Reading
+from dimscan.settings import ReportOptions
 from dimscan.stats.curves import effective_dimension, stretched
 from dimscan.stats.intervals import dimension_interval, excess_band, margins
 from dimscan.store.folder import RunFolder
@@ -60,7 +60,7 @@ def judged(summary: Summary, tested: Tested, unit: str) -> Summary:
         name: np.hstack([share * stretched(h.by_unit[name].T, ranks) for share, h in tested]).T
         for name, ranks in lengths.items()
     }
-    reference, reading = summary["task"]["reference_rank"], Reading(summary["tolerance"])
+    reference, reading = summary["task"]["reference_rank"], ReportOptions(summary["tolerance"])
     curves = {name: errors.sum(axis=0) / errors[:, 0].sum() for name, errors in by_unit.items()}
     found = {name: _excess(errors, by_unit["best"], reference) for name, errors in by_unit.items()}
     excess = {name: curve for name, (curve, _) in found.items()}

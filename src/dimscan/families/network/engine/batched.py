@@ -11,45 +11,52 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimscan.families.network.engine import loop
-from dimscan.families.network.engine.sampling import Pool
-from dimscan.families.network.engine.training import Course, Training
+from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.engine.training import Training, TrainingTask
 
 _MOST_LANES = 128
 # Each number of lanes is compiled anew, so they go by powers of two, and shrink no further.
 _FEWEST_LANES = 8
 
 
-def follow_together(
-    courses: Iterable[Course], on_check: Callable[[int, int], None]
+def train_together(
+    training_tasks: Iterable[TrainingTask], on_check: Callable[[int, int], None]
 ) -> Iterator[tuple[int, Training]]:
     """Each course's index and training, as it ends. `on_check` hears an index and its updates."""
-    waiting: dict[Hashable, dict[int, Course]] = defaultdict(dict)
-    for index, course in enumerate(courses):
-        leaves, structure = jax.tree.flatten((course.start, course.knobs))
-        kind = course.rule, id(course.pool), structure, tuple(leaf.shape for leaf in leaves)
-        waiting[kind][index] = course
+    waiting: dict[Hashable, dict[int, TrainingTask]] = defaultdict(dict)
+    for index, training_task in enumerate(training_tasks):
+        leaves, structure = jax.tree.flatten((training_task.start, training_task.hyperparameters))
+        kind = (
+            training_task.rule,
+            id(training_task.device_rows),
+            structure,
+            tuple(leaf.shape for leaf in leaves),
+        )
+        waiting[kind][index] = training_task
         if len(waiting[kind]) == _MOST_LANES:
-            yield from _follow_alike(waiting.pop(kind), on_check)
+            yield from _train_alike(waiting.pop(kind), on_check)
     for alike in waiting.values():
-        yield from _follow_alike(alike, on_check)
+        yield from _train_alike(alike, on_check)
 
 
-def _follow_alike(
-    courses: Mapping[int, Course], on_check: Callable[[int, int], None]
+def _train_alike(
+    training_tasks: Mapping[int, TrainingTask], on_check: Callable[[int, int], None]
 ) -> Iterator[tuple[int, Training]]:
     """All lanes count the same steps, and pause whenever one of them is due for a check."""
-    first = next(iter(courses.values()))
-    running = {index: Training(course) for index, course in courses.items()}
-    lanes, step = _filled(list(courses)), 0
-    each = ((courses[index].start, courses[index].knobs) for index in lanes)
-    states, knobs = jax.tree.map(lambda *leaves: jnp.stack(leaves), *each)
+    first = next(iter(training_tasks.values()))
+    running = {index: Training(training_task) for index, training_task in training_tasks.items()}
+    lanes, step = _filled(list(training_tasks)), 0
+    each = ((training_tasks[index].start, training_tasks[index].hyperparameters) for index in lanes)
+    states, hyperparameters = jax.tree.map(lambda *leaves: jnp.stack(leaves), *each)
     while running:
         started = time.perf_counter()
         if len(lanes) > _FEWEST_LANES and len(running) <= len(lanes) // 2:
             before, lanes = lanes, _filled(list(running), _FEWEST_LANES)
-            states, knobs = _taken((states, knobs), np.array([*map(before.index, lanes)]))
+            states, hyperparameters = _taken(
+                (states, hyperparameters), np.array([*map(before.index, lanes)])
+            )
         start, step = step, min(training.next_check for training in running.values())
-        states = _advance(first.rule, states, first.pool, knobs, start, step)
+        states = _advance(first.rule, states, first.device_rows, hyperparameters, start, step)
         due = [index for index, training in running.items() if training.next_check == step]
         for index in due:
             running[index].check(_taken(states.network, lanes.index(index)))
@@ -73,8 +80,13 @@ def _taken(stacked: Any, lanes: Any) -> Any:
 
 @partial(jax.jit, static_argnames="rule")
 def _advance(
-    rule: loop.Rule, states: loop.State, pool: Pool, knobs: loop.Knobs, start: int, stop: int
+    rule: loop.Rule,
+    states: loop.State,
+    device_rows: DeviceRows,
+    hyperparameters: loop.Hyperparameters,
+    start: int,
+    stop: int,
 ) -> Any:
-    return jax.vmap(lambda state, own: loop.updated(rule, state, pool, own, start, stop))(
-        states, knobs
+    return jax.vmap(lambda state, own: loop.updated(rule, state, device_rows, own, start, stop))(
+        states, hyperparameters
     )

@@ -12,15 +12,15 @@ from jax import Array
 from dimscan.families.network.engine.network import Network
 from dimscan.families.network.engine.objective import objective
 from dimscan.families.network.engine.optimisers import optimiser_for
-from dimscan.families.network.engine.sampling import Draw, Pool, bits_at, key_of
+from dimscan.families.network.engine.sampling import DeviceRows, Draw, bits_at, key_of
 from dimscan.families.network.engine.soap import renewed
-from dimscan.families.network.schedules import Recipe
+from dimscan.families.network.schedules import Schedule
 
 _WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
 _RENEW_EVERY = 40
 
 
-class Knobs(NamedTuple):
+class Hyperparameters(NamedTuple):
     """What differs between the fits of a scan. These are traced, so all share one compilation."""
 
     beta: Array
@@ -30,11 +30,11 @@ class Knobs(NamedTuple):
     more: Any = None  # for an objective that needs more than β
 
     @classmethod
-    def of(cls, beta: float, recipe: Recipe, seed: int, more: Any = None) -> "Knobs":
+    def of(cls, beta: float, schedule: Schedule, seed: int, more: Any = None) -> "Hyperparameters":
         return cls(
             jnp.float32(beta),
-            jnp.float32(recipe.learning_rate),
-            jnp.int32(recipe.budget),
+            jnp.float32(schedule.learning_rate),
+            jnp.int32(schedule.budget),
             key_of(seed),
             more,
         )
@@ -53,34 +53,51 @@ class Rule(NamedTuple):
     """What is compiled. From rows and noise, `slopes` gives gradients and what to carry."""
 
     optimiser: str
-    slopes: Callable[[State, Array, Array, Knobs, Array], tuple[Network, Any]]
+    slopes: Callable[[State, Array, Array, Hyperparameters, Array], tuple[Network, Any]]
 
 
 def vae_slopes(
-    state: State, rows: Array, noise: Array, knobs: Knobs, step: Array
+    state: State, rows: Array, noise: Array, hyperparameters: Hyperparameters, step: Array
 ) -> tuple[Network, None]:
-    return jax.grad(objective)(state.network, rows, noise, knobs.beta), None
+    return jax.grad(objective)(state.network, rows, noise, hyperparameters.beta), None
 
 
 @partial(jax.jit, static_argnames="optimiser")
-def begin(optimiser: str, network: Network, knobs: Knobs, carried: Any = None) -> State:
+def begin(
+    optimiser: str, network: Network, hyperparameters: Hyperparameters, carried: Any = None
+) -> State:
     return State(
-        network, optimiser_for(optimiser, knobs.learning_rate, knobs.budget).init(network), carried
+        network,
+        optimiser_for(optimiser, hyperparameters.learning_rate, hyperparameters.budget).init(
+            network
+        ),
+        carried,
     )
 
 
-def updated(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop: int) -> State:
+def updated(
+    rule: Rule,
+    state: State,
+    device_rows: DeviceRows,
+    hyperparameters: Hyperparameters,
+    start: int,
+    stop: int,
+) -> State:
     """After updates number `start` up to `stop`."""
-    transformation = optimiser_for(rule.optimiser, knobs.learning_rate, knobs.budget)
-    bits_for = partial(bits_at, key=knobs.key, latents=state.network.latents)
+    transformation = optimiser_for(
+        rule.optimiser, hyperparameters.learning_rate, hyperparameters.budget
+    )
+    bits_for = partial(bits_at, key=hyperparameters.key, latents=state.network.latents)
 
     # Bits and draws are made ahead. XLA would otherwise make them again in all that uses them.
     def update(step: Array, before: _Running) -> _Running:
         state, draw, bits = before
-        gradients, carried = rule.slopes(state, draw.rows(pool), draw.noise, knobs, step)
+        gradients, carried = rule.slopes(
+            state, draw.rows(device_rows), draw.noise, hyperparameters, step
+        )
         changes, moments = transformation.update(gradients, state.optimiser)
         network = optax.apply_updates(state.network, changes)
-        return State(network, moments, carried), Draw.of(bits, pool), bits_for(step + 2)
+        return State(network, moments, carried), Draw.of(bits, device_rows), bits_for(step + 2)
 
     # A branch within the inner loop would have the optimiser's state copied at every update.
     def to_renewal(before: tuple[Any, _Running]) -> tuple[Any, _Running]:
@@ -90,7 +107,7 @@ def updated(rule: Rule, state: State, pool: Pool, knobs: Knobs, start: int, stop
         moments = jax.lax.cond(due <= stop, renewed, lambda same: same, state.optimiser)
         return due, (state._replace(optimiser=moments), draw, bits)
 
-    first = state, Draw.of(bits_for(start), pool), bits_for(start + 1)
+    first = state, Draw.of(bits_for(start), device_rows), bits_for(start + 1)
     _, (state, *_) = jax.lax.while_loop(lambda at: at[0] < stop, to_renewal, (start, first))
     return state
 

@@ -13,14 +13,14 @@ from dimscan.families.network.schedules import BATCH
 from dimscan.util.arrays import FloatArray, IntArray
 
 
-class Pool(NamedTuple):
+class DeviceRows(NamedTuple):
     """Training rows on the device, with Walker's alias table: a draw is two look-ups."""
 
     values: Array  # (rows, features)
     slots: Array  # (rows, 2): a slot's chance, out of 2³², of giving its own row; and its other row
 
     @classmethod
-    def of(cls, rows: Rows) -> "Pool":
+    def of(cls, rows: Rows) -> "DeviceRows":
         chances, aliases = alias_table(rows.weights)
         slots = np.column_stack([np.minimum(chances * 2.0**32, 2.0**32 - 1), aliases])
         return cls(jnp.asarray(rows.values), jnp.asarray(slots.astype(np.uint32)))
@@ -54,14 +54,14 @@ class Draw(NamedTuple):
     noise: Array  # (latents, BATCH)
 
     @classmethod
-    def of(cls, bits: Array, pool: Pool) -> "Draw":
-        slot = bits[0] % np.uint32(len(pool.slots))
-        chance, alias = pool.slots[slot].T
+    def of(cls, bits: Array, device_rows: DeviceRows) -> "Draw":
+        slot = bits[0] % np.uint32(len(device_rows.slots))
+        chance, alias = device_rows.slots[slot].T
         return cls(jnp.where(bits[1] < chance, slot, alias), _normal(bits[2:]))
 
-    def rows(self, pool: Pool) -> Array:
+    def rows(self, device_rows: DeviceRows) -> Array:
         """(features, BATCH)"""
-        return transposed(pool.values[self.chosen])
+        return transposed(device_rows.values[self.chosen])
 
 
 def bits_at(step: Array | int, key: Array, latents: int) -> Array:

@@ -13,38 +13,53 @@ import numpy as np
 from dimscan.data.rows import Rows
 from dimscan.families.network.engine import loop, measure
 from dimscan.families.network.engine.network import Network
-from dimscan.families.network.engine.sampling import Pool
-from dimscan.families.network.schedules import RELATIVE_GAIN, Outcome, Recipe
+from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.schedules import RELATIVE_GAIN, Outcome, Schedule
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingTask:
     """A fit that is ready to train, alone or beside others."""
 
     rule: loop.Rule
     start: loop.State
-    pool: Pool
-    knobs: loop.Knobs
-    recipe: Recipe
+    device_rows: DeviceRows
+    hyperparameters: loop.Hyperparameters
+    schedule: Schedule
     score: Callable[[Network], float]  # on validation rows: when to stop, and what to keep
 
 
-def vae_course(
-    network: Network, pool: Pool, monitor: Rows, beta: float, recipe: Recipe, seed: int
-) -> Course:
+def vae_task(
+    network: Network,
+    device_rows: DeviceRows,
+    monitor: Rows,
+    beta: float,
+    schedule: Schedule,
+    seed: int,
+) -> TrainingTask:
     def score(network: Network) -> float:
         return measure.mean_objective(network, monitor, beta)
 
-    rule, knobs = loop.Rule(recipe.optimiser, loop.vae_slopes), loop.Knobs.of(beta, recipe, seed)
-    return Course(rule, loop.begin(recipe.optimiser, network, knobs), pool, knobs, recipe, score)
+    rule, hyperparameters = (
+        loop.Rule(schedule.optimiser, loop.vae_slopes),
+        loop.Hyperparameters.of(beta, schedule, seed),
+    )
+    return TrainingTask(
+        rule,
+        loop.begin(schedule.optimiser, network, hyperparameters),
+        device_rows,
+        hyperparameters,
+        schedule,
+        score,
+    )
 
 
 class Training:
     """How far a course has come, and the best weights that it has seen."""
 
-    def __init__(self, course: Course) -> None:
-        self._recipe, self._score = course.recipe, course.score
-        self.network, self.steps, self.best_step = course.start.network, 0, 0
+    def __init__(self, training_task: TrainingTask) -> None:
+        self._schedule, self._score = training_task.schedule, training_task.score
+        self.network, self.steps, self.best_step = training_task.start.network, 0, 0
         self.outcome: Outcome | None = None  # until it has ended
         self.seconds = self._checking_seconds = 0.0
         self._best = math.inf
@@ -52,11 +67,11 @@ class Training:
 
     @property
     def next_check(self) -> int:
-        return min(self.steps + self._recipe.check_every, self._recipe.budget)
+        return min(self.steps + self._schedule.check_every, self._schedule.budget)
 
     def check(self, latest: Network) -> None:
         """Judge the weights that the next check finds."""
-        self.steps, patience = self.next_check, self._recipe.patience
+        self.steps, patience = self.next_check, self._schedule.patience
         if not all(np.isfinite(layer).all() for layer in jax.tree.leaves(latest)):
             self.outcome = "diverged"
             return
@@ -69,7 +84,7 @@ class Training:
             self._mark, self._mark_step = value, self.steps
         if patience is not None and self.steps - self._mark_step >= patience:
             self.outcome = "converged"
-        elif self.steps == self._recipe.budget:
+        elif self.steps == self._schedule.budget:
             self.outcome = "completed" if patience is None else "out of budget"
         if self.outcome and not math.isfinite(self._best):
             self.outcome = "diverged"
@@ -86,12 +101,20 @@ class Training:
         }
 
 
-def follow(course: Course, on_check: Callable[[int], None] = lambda _: None) -> Training:
+def train_alone(
+    training_task: TrainingTask, on_check: Callable[[int], None] = lambda _: None
+) -> Training:
     """Train one course to its end. `on_check` hears the number of updates made so far."""
-    training, state, started = Training(course), course.start, time.perf_counter()
+    training, state, started = Training(training_task), training_task.start, time.perf_counter()
     while not training.outcome:
         stretch = training.steps, training.next_check
-        state = loop.advance(course.rule, state, course.pool, course.knobs, *stretch)
+        state = loop.advance(
+            training_task.rule,
+            state,
+            training_task.device_rows,
+            training_task.hyperparameters,
+            *stretch,
+        )
         training.check(state.network)
         on_check(training.steps)
     training.seconds = time.perf_counter() - started

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dimscan.families.network.budgets import RELATIVE_PRICE, Restraint
+from dimscan.families.network.budgets import RELATIVE_PRICE, Regularisation
 from dimscan.families.network.engine import loop
 from dimscan.families.network.engine.network import Network, encode, matmul, transposed
 from dimscan.families.network.engine.objective import rate, row_error
-from dimscan.families.network.engine.sampling import Pool, draw_noise
-from dimscan.families.network.engine.training import Course
-from dimscan.families.network.schedules import BATCH, Recipe
+from dimscan.families.network.engine.sampling import DeviceRows, draw_noise
+from dimscan.families.network.engine.training import TrainingTask
+from dimscan.families.network.schedules import BATCH, Schedule
 from dimscan.util.arrays import FloatArray
 
 # A row with more than ten times the usual error counts by its logarithm. A few such rows would
@@ -35,7 +35,7 @@ _SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the 
 class Scores:
     """Training rows as principal-component scores."""
 
-    pool: Pool
+    device_rows: DeviceRows
     variances: FloatArray  # (inputs,)
 
     @property
@@ -50,18 +50,18 @@ def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
     return np.asarray(np.sqrt(softened * np.mean(variances / softened)), np.float32)
 
 
-class Aim(NamedTuple):
+class LossOptions(NamedTuple):
     """Which ranks a fit serves. Like the knobs, these are traced."""
 
     ranks: Array  # (BATCH,), each row's K
     head_bias: Array  # 0 counts each rank's relative error alike; 1 would count absolute errors
     input_scale: Array
     least_error: Array
-    decay: Array | None = None  # these two are for a prediction, as in a `Restraint`
+    decay: Array | None = None  # these two are for a prediction, as in a `Regularisation`
     jitter: Array | None = None
 
     @classmethod
-    def at(cls, ranks: range, head_bias: float, scores: Scores) -> "Aim":
+    def at(cls, ranks: range, head_bias: float, scores: Scores) -> "LossOptions":
         """An equal share of each batch for each rank."""
         return cls(
             jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
@@ -71,17 +71,19 @@ class Aim(NamedTuple):
         )
 
     @classmethod
-    def at_targets(cls, ranks: range, scores: Scores, total: float, restraint: Restraint) -> "Aim":
+    def at_targets(
+        cls, ranks: range, scores: Scores, total: float, regularisation: Regularisation
+    ) -> "LossOptions":
         """The same, for targets whose variance is `total`."""
         return cls.at(ranks, 0.0, scores)._replace(
-            input_scale=jnp.asarray(input_scale(scores.variances, restraint.whitened)),
+            input_scale=jnp.asarray(input_scale(scores.variances, regularisation.whitened)),
             least_error=jnp.float32(LEAST_ERROR * total),
-            decay=jnp.float32(restraint.decay / len(scores.pool.values)),
-            jitter=jnp.float32(restraint.jitter),
+            decay=jnp.float32(regularisation.decay / len(scores.device_rows.values)),
+            jitter=jnp.float32(regularisation.jitter),
         )
 
 
-class Guide(NamedTuple):
+class WarmStart(NamedTuple):
     """For the first `steps` updates, train on these rows and pull their latents to these codes."""
 
     rows: FloatArray  # (landmarks, inputs)
@@ -96,23 +98,27 @@ class Batch(NamedTuple):
     pull: Array  # toward them; 0 once the guide has let go
 
 
-def course(
+def training_task(
     network: Network,
-    pool: Pool,
-    aim: Aim,
-    guide: Guide,
-    recipe: Recipe,
+    device_rows: DeviceRows,
+    options: LossOptions,
+    warm_start: WarmStart,
+    schedule: Schedule,
     seed: int,
     score: Callable[[Network], float],
-) -> Course:
+) -> TrainingTask:
     """A fit that keeps the network with the lowest score."""
-    knobs = loop.Knobs.of(RELATIVE_PRICE, recipe, seed, jax.device_put((aim, guide)))
-    state = loop.begin("soap", network, knobs, np.zeros(network.latents, np.float32))
-    return Course(loop.Rule("soap", _slopes), state, pool, knobs, recipe, score)
+    hyperparameters = loop.Hyperparameters.of(
+        RELATIVE_PRICE, schedule, seed, jax.device_put((options, warm_start))
+    )
+    state = loop.begin("soap", network, hyperparameters, np.zeros(network.latents, np.float32))
+    return TrainingTask(
+        loop.Rule("soap", _slopes), state, device_rows, hyperparameters, schedule, score
+    )
 
 
 def objective(
-    network: Network, batch: Batch, aim: Aim, usual: Array, price: Array
+    network: Network, batch: Batch, options: LossOptions, usual: Array, price: Array
 ) -> tuple[Array, Array]:
     """The batch's mean of ½·error / usual error + price·KL, and the usual errors, updated.
 
@@ -120,41 +126,41 @@ def objective(
     ½ log D + price·KL, so the tail counts as the head does.
     """
     rows, noise, wanted, pull = batch
-    kept = jnp.arange(network.latents)[:, None] < aim.ranks
-    mean, log_variance = encode(network, rows[: network.inputs] / aim.input_scale[:, None])
+    kept = jnp.arange(network.latents)[:, None] < options.ranks
+    mean, log_variance = encode(network, rows[: network.inputs] / options.input_scale[:, None])
     codes = kept * (mean + jnp.exp(0.5 * log_variance) * noise)
     errors = row_error(network, rows, codes)
 
-    members = jax.nn.one_hot(aim.ranks - 1, network.latents)
+    members = jax.nn.one_hot(options.ranks - 1, network.latents)
     latest = matmul(jax.lax.stop_gradient(errors), members) / jnp.maximum(members.sum(axis=0), 1)
     usual = jnp.where(usual > 0, _MEMORY * usual + (1 - _MEMORY) * latest, latest)
-    unit = usual[aim.ranks - 1] + aim.least_error
+    unit = usual[options.ranks - 1] + options.least_error
 
-    if aim.decay is None:
+    if options.decay is None:
         distortion = 0.5 * _OUTLYING * jnp.log1p(errors / unit / _OUTLYING)
     else:  # discounting large errors would bias a skewed target's mean; a deviance has its own unit
         size = sum(jnp.sum(layer[:-1] ** 2) for layer in (*network.encoder, *network.decoder))
         paths = _SKIP_DECAY * sum(jnp.sum(matrix**2) for matrix in network.skip)
         distortion = 0.5 * (
-            errors / (1 if network.categorical else unit) + aim.decay * (size + paths)
+            errors / (1 if network.categorical else unit) + options.decay * (size + paths)
         )
     costs = price * rate(mean, log_variance) + pull * (mean - wanted) ** 2
     each = distortion + jnp.sum(kept * costs, axis=0)
-    return jnp.average(each, weights=unit**aim.head_bias), usual
+    return jnp.average(each, weights=unit**options.head_bias), usual
 
 
 def _slopes(
-    state: loop.State, rows: Array, noise: Array, knobs: loop.Knobs, step: Array
+    state: loop.State, rows: Array, noise: Array, hyperparameters: loop.Hyperparameters, step: Array
 ) -> tuple[Network, Array]:
-    (aim, guide), network = knobs.more, state.network
-    guided = step < guide.steps
-    turn = (step % len(guide.rows) * BATCH + jnp.arange(BATCH)) % len(guide.rows)
-    rows = jnp.where(guided, transposed(guide.rows[turn]), rows)
-    if aim.jitter is not None:
-        shake = draw_noise(knobs.key, -1 - step, (network.inputs, BATCH))
-        rows = rows.at[: network.inputs].add(aim.jitter * aim.input_scale[:, None] * shake)
-    batch = Batch(rows, noise, transposed(guide.codes[turn]), guided * _PULL)
+    (options, warm_start), network = hyperparameters.more, state.network
+    guided = step < warm_start.steps
+    turn = (step % len(warm_start.rows) * BATCH + jnp.arange(BATCH)) % len(warm_start.rows)
+    rows = jnp.where(guided, transposed(warm_start.rows[turn]), rows)
+    if options.jitter is not None:
+        shake = draw_noise(hyperparameters.key, -1 - step, (network.inputs, BATCH))
+        rows = rows.at[: network.inputs].add(options.jitter * options.input_scale[:, None] * shake)
+    batch = Batch(rows, noise, transposed(warm_start.codes[turn]), guided * _PULL)
     gradients, usual = jax.grad(objective, has_aux=True)(
-        network, batch, aim, state.carried, knobs.beta
+        network, batch, options, state.carried, hyperparameters.beta
     )
     return gradients, usual

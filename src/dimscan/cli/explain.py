@@ -1,4 +1,4 @@
-"""dimscan explain, and dimscan report"""
+"""dimscan explain"""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,17 +34,3 @@ def explain(
     found.write(output)  # first, so that a reader who stops early still gets them
     show_explanation(found)
     plain_console().print(printable(f"\nThe whole tables, as CSV: {output}"))
-
-
-def report(
-    run: options.FinishedRun,
-    tolerance: options.Tolerance = None,
-    rank: options.Rank = None,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="The page.", show_default="RUN/report.html"),
-    ] = None,
-) -> None:
-    """Build a run's report again, or for other variables. This trains nothing."""
-    path = dimscan.load(run).report(output, tolerance=tolerance, rank=rank)
-    plain_console().print(printable(f"Wrote {path}"))

@@ -1,4 +1,4 @@
-"""dimscan demo, and dimscan download"""
+"""dimscan demo"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +8,7 @@ from typer import Argument, Option
 import dimscan
 from dimscan.cli.options import DeviceKind, Workers
 from dimscan.cli.terminal import TerminalProgress, plain_console
-from dimscan.settings import Compute, Effort, Resolution, Scale
+from dimscan.settings import Compute, Effort, Scale
 
 _ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01
 
@@ -73,18 +73,3 @@ def demo(
             f"\nTrue dimension: {_DIMENSION}. At 1% error dimscan needs {found}; "
             f"PCA needs {by_pca}."
         )
-
-
-def download(
-    data: Annotated[Literal["worldclim"], Argument(help="The data set.")],
-    resolution: Annotated[
-        Resolution, Option(help="Cell size, in minutes or seconds of arc.")
-    ] = "10m",
-    url: Annotated[
-        str | None, Option(help="A web folder that holds the zip, in place of WorldClim's own.")
-    ] = None,
-) -> None:
-    """Fetch WorldClim's 19 bioclimatic layers into $DIMSCAN_DATA, and print their folder."""
-    from dimscan.datasets import worldclim
-
-    print(worldclim.obtain(resolution, url, TerminalProgress()))
