@@ -6,7 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from dimscan.settings import Protocol, ReportOptions
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.observables import collect, grid_points
 from reproduction.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep

@@ -21,7 +21,7 @@ from dimscan.read_options import TABLE_OPTIONS, FileKeywords, PathLike, ReadOpti
 from dimscan.run_views import RunViews
 from dimscan.settings import parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import count_at
+from dimscan.store.summary_dict import count_at
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from dimscan.read_options import PathLike
 from dimscan.report.numbers import is_exact
 from dimscan.settings import parse_tolerance
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import headline
+from dimscan.store.summary_dict import headline
 from dimscan.util.files import write_atomically
 
 if TYPE_CHECKING:

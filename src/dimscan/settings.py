@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from dimscan.errors import InputError
 
@@ -36,6 +36,8 @@ _COLDEST, _HOTTEST = 1e-12, 1e3
 @dataclass(frozen=True)
 class ScanSettings:
     """Everything, besides the data, that decides which fits a scan holds."""
+
+    kind: ClassVar[str] = "scan"
 
     protocol: Protocol = "fast"
     depths: tuple[int, ...] = (4,)
@@ -104,6 +106,8 @@ class ScanSettings:
 @dataclass(frozen=True)
 class FitSettings:
     """Everything, besides the data, that decides which models a fit trains."""
+
+    kind: ClassVar[str] = "fit"
 
     effort: Effort = "standard"
     tolerance: float | None = None  # where the effort goes; None spreads it over the standard six

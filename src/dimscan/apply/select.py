@@ -17,7 +17,7 @@ from dimscan.store.basis import Basis
 from dimscan.store.folder import RunFolder
 from dimscan.store.scores import score_of
 from dimscan.store.stored_model import PCA
-from dimscan.store.summary import headline, judged_curves
+from dimscan.store.summary_dict import headline, judged_curves
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
 

@@ -8,7 +8,7 @@ from dimscan.report import task
 from dimscan.report.counts import Counts, counts, title
 from dimscan.report.numbers import number
 from dimscan.report.sentences import remarks
-from dimscan.store.summary import Summary, output_kind
+from dimscan.store.summary_dict import Summary, output_kind
 
 
 def show_fit(summary: Summary, folder: str) -> None:

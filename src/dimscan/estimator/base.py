@@ -37,7 +37,7 @@ from dimscan.settings import (
     parse_tolerance,
 )
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, count_at
+from dimscan.store.summary_dict import Summary, count_at
 from dimscan.study.fit.search import fit_study
 from dimscan.util.arrays import FloatArray
 

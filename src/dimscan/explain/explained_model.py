@@ -11,7 +11,9 @@ from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
 from dimscan.models.codec import Codec
 from dimscan.store.excerpt import Excerpt
-from dimscan.store.summary import output_kind, output_names
+from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import output_kind, output_names
+from dimscan.store.summary_json import from_json
 from dimscan.util.arrays import FloatArray, IntArray, shares_of
 from dimscan.util.threads import one_thread
 
@@ -26,6 +28,17 @@ class ExplainedModel:
     selector: Selector
     rank: int
     excerpt: Excerpt
+
+    @cached_property
+    def summary(self) -> Summary:
+        return from_json(self.selector.summary)
+
+    @property
+    def linear_model(self) -> str | None:
+        """Its name in a sentence, if the model is the run's linear baseline."""
+        if task := self.summary.task:
+            return task.linear_model if self.selector.is_linear(self.rank) else None
+        return "PCA" if self.codec.model is None else None
 
     @cached_property
     def codec(self) -> Codec:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dimscan.report.numbers import DASH, number, share, spread
 from dimscan.store.scores import score_name, score_text
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.util.wording import percent
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."

@@ -8,7 +8,7 @@ from dimscan.report import sentences, task_axes
 from dimscan.report.counts import has_nested, linear_label
 from dimscan.report.numbers import rounded
 from dimscan.report.style import SERIES
-from dimscan.store.summary import Summary, band_of, count_at
+from dimscan.store.summary_dict import Summary, band_of, count_at
 from dimscan.util.wording import percent
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%

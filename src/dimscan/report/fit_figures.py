@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dimscan.report.style import GREY, SERIES, canvas, curve_axes, shade_interval, styled
 from dimscan.report.task_figures import task_curves
-from dimscan.store.summary import band_of
+from dimscan.store.summary_dict import band_of
 
 _MOST_MARKERS = 40
 

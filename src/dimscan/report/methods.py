@@ -7,7 +7,7 @@ from dimscan.report.numbers import share
 from dimscan.report.sentences import answer, certainty
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.scores import linear_model
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.util.wording import percent
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"

@@ -22,7 +22,7 @@ from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import scatter
 from dimscan.report.style import SCREEN_DPI, SERIES, render
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, headline
+from dimscan.store.summary_dict import Summary, headline
 from dimscan.util.wording import percent, variables
 
 

@@ -25,7 +25,7 @@ from dimscan.report.task_figures import operating_points, task_curves
 from dimscan.stats import linear_vae
 from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.stats.thresholds import WINDOW
-from dimscan.store.summary import Summary, band_of
+from dimscan.store.summary_dict import Summary, band_of
 from dimscan.util.arrays import FloatArray
 
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."

@@ -15,7 +15,7 @@ from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import Point
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.util.wording import percent
 
 _CAPTIONS = {

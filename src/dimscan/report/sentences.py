@@ -9,7 +9,14 @@ from dimscan.io.names import listed, shortened
 from dimscan.report import task
 from dimscan.report.numbers import is_exact, share, spread
 from dimscan.stats.intervals import dimension_interval
-from dimscan.store.summary import Summary, band_of, count_at, headline, output_kind, output_names
+from dimscan.store.summary_dict import (
+    Summary,
+    band_of,
+    count_at,
+    headline,
+    output_kind,
+    output_names,
+)
 from dimscan.util.wording import percent, variables
 
 

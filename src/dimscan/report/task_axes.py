@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.settings import TOLERANCES
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 
 
 def level(summary: Summary, excess: float) -> float:

@@ -20,7 +20,7 @@ from dimscan.report.style import (
     styled,
 )
 from dimscan.store.scores import linear_model, score_name
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 
 _MOST_LINEAR = 30  # ranks; more get an axis that is logarithmic after 1
 

@@ -13,7 +13,7 @@ from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
 from dimscan.store.stored_model import PCA, StoredModel, read_fit
-from dimscan.store.summary import check_summary, strict_json
+from dimscan.store.summary_dict import check_summary, strict_json
 from dimscan.util.files import write_atomically
 
 FORMAT_VERSION = 1

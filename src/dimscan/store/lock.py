@@ -11,7 +11,7 @@ import filelock
 from dimscan.errors import InputError
 from dimscan.settings import FitSettings
 from dimscan.store.folder import FORMAT_VERSION, MANIFEST, RunFolder
-from dimscan.store.summary import strict_json
+from dimscan.store.summary_dict import strict_json
 from dimscan.util.files import PARTIAL_SUFFIX, write_atomically
 
 _LOCK = ".dimscan-lock"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 
 
 def linear_model(summary: Summary) -> str:

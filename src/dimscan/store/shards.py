@@ -10,7 +10,7 @@ from dimscan.errors import InputError
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
-from dimscan.store.summary import strict_json
+from dimscan.store.summary_dict import strict_json
 from dimscan.util.files import write_atomically
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"

@@ -1,17 +1,26 @@
-"""The summary as strict JSON, and what every reader of one relies on."""
+"""A run's answer, typed. `store.summary_json` turns it into summary.json and back."""
 
-import json
-import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from dimscan.stats.curves import effective_dimension
-
-Summary = dict[str, Any]
+from dimscan.settings import FitSettings, ReportOptions, ScanSettings
+from dimscan.store.curve import BEST, NESTED, PCA, Curve
+from dimscan.store.summary_parts import (
+    Depth,
+    DistortionNames,
+    FitDiagnostics,
+    Folds,
+    HeldOutUnits,
+    Rejection,
+    Repeats,
+    TaskSummary,
+    WorstFeature,
+)
 
 _USUAL_TOLERANCE = 0.01
 _FEW_VARIABLES = 10
+_PAPERS_DEPTH = 4  # the one that its figures show
 
 
 class Headline(NamedTuple):
@@ -21,87 +30,117 @@ class Headline(NamedTuple):
     rank: int
 
 
-def headline(summary: Summary) -> Headline:
-    """The run's own tolerance, or 1%; if that is out of reach, the tightest that is not.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Summary:
+    """Counts and their intervals are not held: each curve gives them at any tolerance."""
 
-    If all are, the variables are the first few before any noise.
-    """
-    asked = summary.get("tolerance") or summary["settings"].get("tolerance")
-    wanted, highest = asked or _USUAL_TOLERANCE, len(summary["curves"]["best"]) - 1
-    met = [
-        Headline(row["tolerance"], row["best"])
-        for row in reversed(summary["effective_dimension"])
-        if row["tolerance"] >= wanted and row["best"] is not None
-    ]
-    # To keep every feature is to say nothing, so a looser tolerance comes before that.
-    telling = asked or "task" in summary
-    fewer = [each for each in met if telling or each.rank < len(summary["features"])]
-    if met:
-        return (fewer or met)[0]
-    onset = summary["diagnostics"].get("noise_after") or highest
-    return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+    settings: FitSettings | ScanSettings
+    tolerance: float | None  # reported beside the standard six
+    versions: list[dict[str, str]]
+    warnings: list[str]
 
+    # The data, as `Prepared.describe` gives them.
+    features: list[str]
+    input_features: list[str]
+    rows: dict[str, int]
+    split: str
+    weighted_by_area: bool
+    transforms: dict[str, Any]
+    reading: dict[str, Any]
+    dropped_rows: int
+    unsampled_rows: int
+    dropped_columns: dict[str, str]
+    fingerprint: str
+    distortion: DistortionNames
+    total_variance: float
+    test_d0: float
 
-def ranks_of_note(summary: Summary) -> list[int]:
-    """The headline's, and those that answer a listed tolerance."""
-    answers = {row["best"] for row in summary["effective_dimension"]} - {None}
-    return sorted({headline(summary).rank, *answers} - {0})
+    curves: Mapping[str, Curve]  # PCA's first, and the best last
+    fits: dict[str, Any]  # of the networks: their `total`, and the names of those under each flag
+    task: TaskSummary | None = None
+    held_out: HeldOutUnits | None = None  # once the curves have bands
+    worst_features: Mapping[float, WorstFeature | None] = field(default_factory=dict)
+    folds: Folds | None = None
+    repeats: Repeats | None = None
+    findings: list[str] = field(default_factory=list)
 
+    # Of a fit alone.
+    nested_model: str | None = None  # behind --nested
+    diagnostics: FitDiagnostics = field(default_factory=lambda: FitDiagnostics())
+    rejected: list[Rejection] = field(default_factory=list)
 
-def judged_curves(summary: Summary) -> Summary:
-    """Those that a tolerance applies to: the error, or with a target its excess."""
-    curves: Summary = summary["excess" if "task" in summary else "curves"]
-    return curves
+    # Of a scan alone.
+    depths: Sequence[Depth] = ()
 
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
 
-def output_names(summary: Summary) -> list[str]:
-    """Of what the variables give: the features that vary, the targets, or the classes."""
-    task = summary.get("task")
-    return list(map(str, task["classes"] or task["targets"]) if task else summary["features"])
+    @property
+    def tolerances(self) -> list[float]:
+        """Those of the table, from loose to tight."""
+        return ReportOptions(self.tolerance).tolerances
 
+    @property
+    def pca(self) -> Curve:
+        return self.curves[PCA]
 
-def output_kind(summary: Summary) -> str:
-    """What one of those is called."""
-    task = summary.get("task")
-    return "feature" if task is None else "class" if task["classes"] else "target"
+    @property
+    def best(self) -> Curve:
+        """What `encode` delivers."""
+        return self.curves[BEST]
 
+    @property
+    def nested(self) -> Curve:
+        """What `encode --nested` delivers."""
+        return self.curves[PCA if self.nested_model == PCA else NESTED]
 
-def count_at(summary: Summary, tolerance: float, curve: str = "best") -> int | None:
-    errors = np.array(judged_curves(summary)[curve], np.float64)
-    return effective_dimension(np.append(np.nan_to_num(errors[0], nan=1), errors[1:]), tolerance)
+    @property
+    def shown_curves(self) -> list[Curve]:
+        """Those for a table or a chart, each with a label: PCA's first, and the best last."""
+        *others, best = (curve for curve in self.curves.values() if curve.label)
+        # A depth's curve is of the main split, and would not compare with those of all folds.
+        return [*others, *(each.curve for each in self.depths if not self.folds), best]
 
+    @property
+    def shown_depth(self) -> Depth:
+        """The one that a scan's diagnostics describe."""
+        return next((each for each in self.depths if each.depth == _PAPERS_DEPTH), self.depths[0])
 
-def band_of(summary: Summary, curve: str) -> Summary | None:
-    """The `low` and `high` edges of one of the `judged_curves`, if the run has intervals."""
-    return summary["intervals"]["curves"][curve] if "intervals" in summary else None
+    @property
+    def outputs(self) -> list[str]:
+        """The names of what the variables give: the features that vary, targets, or classes."""
+        task = self.task
+        return list(map(str, task.classes or task.targets) if task else self.features)
 
+    @property
+    def output_kind(self) -> str:
+        """What one of those is called."""
+        return "feature" if self.task is None else "class" if self.task.classes else "target"
 
-def check_summary(summary: Summary) -> None:
-    """Raise a built-in error unless it has all that `encode` and `decode` rely on."""
-    curves, ranks = judged_curves(summary), len(summary["chosen"]["best"])
-    supervised = "task" in summary
-    beside = summary["curves"]["best"] if supervised else curves["pca"]
-    errors = np.array([beside, curves["best"]], dtype=np.float64)
-    nested = summary["kind"] != "fit" or (
-        (summary["chosen"]["nested"] or supervised) and curves["ordered"]
-    )
-    lists = summary["input_features"] and isinstance(summary["dropped_columns"], dict)
-    if not (errors.shape == (2, ranks) and nested and lists and summary["test_d0"] > 0):
-        raise ValueError("its parts disagree")
+    @property
+    def answers(self) -> list[int]:
+        """The ranks that answer a listed tolerance, rising."""
+        return sorted({k for k in map(self.best.count, self.tolerances) if k is not None})
 
+    @property
+    def ranks_of_note(self) -> list[int]:
+        """Those and the headline's, but for 0."""
+        return sorted({self.headline.rank, *self.answers} - {0})
 
-def plain(value: Any) -> Any:
-    """As strict JSON would hold it: lists, Python numbers, and None for NaN."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    @property
+    def headline(self) -> Headline:
+        """The run's own tolerance, or 1%; if that is out of reach, the tightest that is not.
 
-
-def strict_json(content: dict[str, Any]) -> bytes:
-    # `default` serves the NumPy scalars that a caller may give as settings.
-    text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
-    return f"{text}\n".encode()
+        If all are, the variables are the first few before any noise.
+        """
+        wanted, highest = self.tolerance or _USUAL_TOLERANCE, self.best.highest_rank
+        counts = ((each, self.best.count(each)) for each in reversed(self.tolerances))
+        met = [Headline(each, k) for each, k in counts if each >= wanted and k is not None]
+        # To keep every feature is to say nothing, so a looser tolerance comes before that.
+        telling = self.tolerance or self.task
+        fewer = [each for each in met if telling or each.rank < len(self.features)]
+        if met:
+            return (fewer or met)[0]
+        onset = self.diagnostics.get("noise_after") or highest
+        return Headline(wanted, min(onset, _FEW_VARIABLES, highest))

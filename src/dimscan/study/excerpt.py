@@ -14,7 +14,7 @@ from dimscan.evaluation.errors import errors_of_rows
 from dimscan.progress import Progress
 from dimscan.store.excerpt import WORST_ROWS, Excerpt
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, ranks_of_note
+from dimscan.store.summary_dict import Summary, ranks_of_note
 from dimscan.study.held_out import HeldOut
 from dimscan.util.arrays import FloatArray, IntArray
 from dimscan.util.threads import in_threads

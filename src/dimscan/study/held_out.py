@@ -10,7 +10,7 @@ from dimscan.evaluation.errors import Breakdown, breakdown
 from dimscan.stats.intervals import bundled
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import PCA
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import in_threads
 

@@ -9,7 +9,7 @@ from dimscan.settings import ReportOptions
 from dimscan.stats.curves import effective_dimension, stretched
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, LEVEL, dimension_interval, margins
 from dimscan.store.stored_model import PCA
-from dimscan.store.summary import Summary, plain
+from dimscan.store.summary_dict import Summary, plain
 from dimscan.study.held_out import HeldOut, depth_curve
 from dimscan.study.summarise import dimension_table
 from dimscan.util.arrays import FloatArray

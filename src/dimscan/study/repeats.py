@@ -7,7 +7,7 @@ import numpy as np
 from dimscan.data.rows import Rows
 from dimscan.stats.agreement import agreement
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, plain, ranks_of_note
+from dimscan.store.summary_dict import Summary, plain, ranks_of_note
 from dimscan.util.arrays import FloatArray, block_rows
 
 

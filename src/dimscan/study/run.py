@@ -9,7 +9,7 @@ from dimscan.data.prepare import Prepared
 from dimscan.progress import Progress
 from dimscan.settings import ResamplingOptions
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary, output_names
+from dimscan.store.summary_dict import Summary, output_names
 from dimscan.study import intervals
 from dimscan.study.findings import findings
 from dimscan.study.held_out import HeldOut, measure

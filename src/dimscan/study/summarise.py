@@ -9,7 +9,7 @@ from dimscan.data.prepare import Prepared
 from dimscan.settings import FitSettings, ReportOptions, ScanSettings
 from dimscan.stats.curves import effective_dimension
 from dimscan.store.folder import FORMAT_VERSION
-from dimscan.store.summary import plain
+from dimscan.store.summary_dict import plain
 from dimscan.study.baseline import Baseline
 from dimscan.util.arrays import FloatArray
 

@@ -12,7 +12,7 @@ from dimscan.families.network.reconstruction_plan import Plan
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ReportOptions, ResamplingOptions
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.baseline import fit_baseline
 from dimscan.study.fit.observables import collect
 from dimscan.study.fit.rounds import train_rounds

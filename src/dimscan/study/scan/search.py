@@ -11,7 +11,7 @@ from dimscan.progress import Progress
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import Point, StoredModel
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.baseline import Baseline, fit_baseline
 from dimscan.study.run import Study
 from dimscan.study.scan.grid import train_grid

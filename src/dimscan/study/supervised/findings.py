@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.store.scores import linear_model
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.findings import creases
 from dimscan.util.wording import variables
 

@@ -16,7 +16,7 @@ from dimscan.settings import FitSettings, ReportOptions
 from dimscan.stats.curves import resized
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import PCA, StoredModel
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.fit.observables import FACTS, MEASUREMENTS, labelled
 from dimscan.study.fit.rounds import train_rounds
 from dimscan.study.fit.summarise import how_jobs_ended

@@ -11,7 +11,7 @@ from dimscan.stats.regression import modes
 from dimscan.store.basis import Basis
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import PCA, StoredModel
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.baseline import Baseline
 from dimscan.study.summarise import summary_of
 from dimscan.study.supervised import verdict

@@ -13,7 +13,7 @@ from dimscan.progress import Progress
 from dimscan.settings import ReportOptions, ScanSettings
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import Point, StoredModel
-from dimscan.store.summary import Summary
+from dimscan.store.summary_dict import Summary
 from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.grid import train_grid
 from dimscan.study.scan.observables import collect, grid_points

@@ -16,7 +16,7 @@ from dimscan.stats.curves import effective_dimension, stretched
 from dimscan.stats.intervals import dimension_interval, excess_band, margins
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import PCA
-from dimscan.store.summary import Summary, headline, plain
+from dimscan.store.summary_dict import Summary, headline, plain
 from dimscan.study.held_out import HeldOut, depth_curve
 from dimscan.study.intervals import banded, edges, with_depths
 from dimscan.study.summarise import dimension_table

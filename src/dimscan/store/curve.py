@@ -1,0 +1,51 @@
+"""One line of a run's answer: a test error for each number of variables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dimscan.stats.curves import effective_dimension
+from dimscan.stats.intervals import dimension_interval
+from dimscan.util.arrays import FloatArray
+
+# Every run has these two curves. The first is also the name of its model.
+PCA, BEST = "pca", "best"
+NESTED = "ordered"  # the curve of a fit's one nested network
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Arrays are indexed by K from 0, and are NaN at a rank that has no model."""
+
+    name: str
+    label: str | None  # in tables and legends; None if the curve is stored and not shown
+    errors: FloatArray  # on the test rows, over their D₀
+    models: Sequence[str | None]  # the name of the one behind each K
+    excess: FloatArray | None = None  # with a target: the errors' excess over the irreducible
+    band: FloatArray | None = None  # (2, ranks): the low and the high edge of `judged`
+    # With a target: "r2", or "accuracy" and "balanced_accuracy".
+    scores: Mapping[str, FloatArray] = field(default_factory=dict)
+
+    @property
+    def judged(self) -> FloatArray:
+        """What a tolerance applies to."""
+        return self.errors if self.excess is None else self.excess
+
+    @property
+    def highest_rank(self) -> int:
+        return len(self.errors) - 1
+
+    @property
+    def score(self) -> FloatArray:
+        """With a target: the accuracy, or else R²."""
+        return self.scores["accuracy" if "accuracy" in self.scores else "r2"]
+
+    def count(self, tolerance: float) -> int | None:
+        """The fewest variables within `tolerance`, or None if it is out of reach."""
+        whole = np.nan_to_num(self.judged[0], nan=1)
+        return effective_dimension(np.append(whole, self.judged[1:]), tolerance)
+
+    def interval(self, tolerance: float) -> list[int | None] | None:
+        """That count on each edge of the band, or None if there is no band."""
+        return None if self.band is None else dimension_interval(self.band, tolerance)

@@ -1,0 +1,170 @@
+"""A `Summary` as the content of summary.json, and back. Its keys are added to, never renamed."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from dimscan.settings import FitSettings, ScanSettings
+from dimscan.stats.intervals import LEVEL
+from dimscan.store import upgrade
+from dimscan.store.curve import BEST, PCA, Curve
+from dimscan.store.strict_json import Json, plain
+from dimscan.store.summary import Summary
+from dimscan.store.summary_parts import (
+    Depth,
+    DepthDiagnostics,
+    DistortionNames,
+    HeldOutUnits,
+    TaskSummary,
+)
+from dimscan.util.arrays import FloatArray
+
+# These are stored as they are held, under the same name.
+_AS_HELD = (
+    *("tolerance", "versions", "warnings", "features", "input_features", "rows", "split"),
+    *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
+    *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
+    "findings",
+)
+
+
+def to_json(summary: Summary) -> Json:
+    curves = summary.curves.values()
+    content: Json = {
+        "format_version": upgrade.FORMAT_VERSION,
+        "kind": summary.kind,
+        **curves_and_counts(summary),
+        "curve_labels": {curve.name: curve.label for curve in curves if curve.label},
+        "chosen": {curve.name: curve.models for curve in curves if curve.name != PCA},
+        "distortion": summary.distortion._asdict(),
+        "settings": asdict(summary.settings),
+        **{name: getattr(summary, name) for name in _AS_HELD},
+    }
+    for row in content["effective_dimension"]:
+        row["worst_feature"] = summary.worst_features.get(row["tolerance"])
+    if units := summary.held_out:
+        bands = {curve.name: _edges(curve.band) for curve in curves}
+        content["intervals"] = {"level": LEVEL, "unit": units.unit, "units": units.count}
+        content["intervals"]["curves"] = bands
+    if summary.task:
+        content["task"] = asdict(summary.task) | {"scores": {c.name: c.scores for c in curves}}
+    if summary.depths:
+        content["depths"] = [_of_depth(each, summary.tolerances) for each in summary.depths]
+        content["diagnostics"] = _of_depth(summary.shown_depth, summary.tolerances)
+    else:
+        content["chosen"]["nested"] = summary.nested_model
+        content |= {"diagnostics": summary.diagnostics, "rejected": summary.rejected}
+    return dict(plain(content))
+
+
+def curves_and_counts(summary: Summary) -> Json:
+    """The keys that folds replace, and keep under `delivered`."""
+    curves = summary.curves.values()
+    table = [
+        {
+            "tolerance": tolerance,
+            **{curve.name: curve.count(tolerance) for curve in curves},
+            "interval": summary.best.interval(tolerance),
+            "intervals": {curve.name: curve.interval(tolerance) for curve in curves},
+        }
+        for tolerance in summary.tolerances
+    ]
+    content = {"effective_dimension": table, "curves": {c.name: c.errors for c in curves}}
+    if summary.task:
+        content["excess"] = {curve.name: curve.excess for curve in curves}
+    return dict(plain(content))
+
+
+def from_json(stored: Json) -> Summary:
+    """Raises a built-in error if a part is missing, or the parts disagree."""
+    content = upgrade.summary(stored)
+    kind = FitSettings if content["kind"] == FitSettings.kind else ScanSettings
+    intervals, task, is_fit = content.get("intervals"), content.get("task"), kind is FitSettings
+    others = [name for name in content["curves"] if name not in (PCA, BEST)]
+    summary = Summary(
+        settings=upgrade.settings(kind, content["settings"]),
+        distortion=DistortionNames(**content["distortion"]),
+        curves={name: _curve(content, name) for name in (PCA, *others, BEST)},
+        task=task and TaskSummary(**{f.name: task[f.name] for f in fields(TaskSummary)}),
+        held_out=intervals and HeldOutUnits(intervals["unit"], intervals["units"]),
+        worst_features={
+            row["tolerance"]: row.get("worst_feature") for row in content["effective_dimension"]
+        },
+        nested_model=content["chosen"]["nested"] if is_fit else None,
+        diagnostics=content["diagnostics"] if is_fit else {},
+        rejected=content["rejected"] if is_fit else [],
+        depths=[] if is_fit else [_depth(each) for each in content["depths"]],
+        **{name: content[name] for name in _AS_HELD},
+    )
+    _check(summary)
+    return summary
+
+
+def depth_curve(depth: int, errors: FloatArray, models: Sequence[str | None], **more: Any) -> Curve:
+    return Curve(f"depth {depth}", f"VAE, depth {depth}", errors, models, **more)
+
+
+def _of_depth(depth: Depth, tolerances: Sequence[float]) -> Json:
+    curve = depth.curve
+    return {
+        "depth": depth.depth,
+        "curve": curve.errors,
+        **({} if curve.excess is None else {"excess": curve.excess}),
+        "interval": _edges(curve.band),
+        "chosen": curve.models,
+        "effective_dimension": [
+            {"tolerance": each, "vae": curve.count(each), "interval": curve.interval(each)}
+            for each in tolerances
+        ],
+        **depth.diagnostics,
+    }
+
+
+def _depth(stored: Json) -> Depth:
+    curve = depth_curve(
+        stored["depth"],
+        _array(stored["curve"]),
+        stored["chosen"],
+        excess=_array(stored["excess"]) if "excess" in stored else None,
+        band=_band(stored.get("interval")),
+    )
+    diagnostics: Any = {k: v for k, v in stored.items() if k in DepthDiagnostics.__annotations__}
+    return Depth(stored["depth"], curve, diagnostics)
+
+
+def _curve(content: Json, name: str) -> Curve:
+    errors, task = _array(content["curves"][name]), content.get("task")
+    return Curve(
+        name,
+        content["curve_labels"].get(name),
+        errors,
+        [PCA] * len(errors) if name == PCA else content["chosen"][name],
+        _array(content["excess"][name]) if task else None,
+        _band(content["intervals"]["curves"][name]) if "intervals" in content else None,
+        {score: _array(each) for score, each in task["scores"][name].items()} if task else {},
+    )
+
+
+def _check(summary: Summary) -> None:
+    """Of what `encode` and `decode` rely on."""
+    lengths = {len(summary.best.models), len(summary.best.errors), len(summary.best.judged)}
+    if not summary.task:
+        lengths.add(len(summary.pca.errors))
+    nested = summary.kind != "fit" or ((summary.nested_model or summary.task) and summary.nested)
+    lists = summary.input_features and isinstance(summary.dropped_columns, dict)
+    if not (len(lengths) == 1 and nested and lists and summary.test_d0 > 0):
+        raise ValueError("its parts disagree")
+
+
+def _array(values: Any) -> FloatArray:
+    return np.array(values, np.float64)
+
+
+def _edges(band: FloatArray | None) -> Json | None:
+    return None if band is None else {"low": band[0], "high": band[1]}
+
+
+def _band(edges: Json | None) -> FloatArray | None:
+    return _array([edges["low"], edges["high"]]) if edges else None

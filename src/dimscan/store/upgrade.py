@@ -1,0 +1,47 @@
+"""What an earlier release meant by the keys that it did not write. Its files are left as they are.
+
+Adding a key needs no new format version. Changing the meaning of one does.
+"""
+
+from dataclasses import fields
+from typing import TypeVar
+
+from dimscan.settings import FitSettings, ScanSettings, with_tuples
+from dimscan.store.curve import BEST, NESTED, PCA
+from dimscan.store.strict_json import Json
+
+FORMAT_VERSION = 1
+
+_Settings = TypeVar("_Settings", bound=FitSettings | ScanSettings)
+
+_SQUARED = {"losses": ["squared"], "error": "mean squared error", "total": "variance"}
+_CLASSES = {"losses": ["categorical"], "error": "cross-entropy", "total": "entropy"}
+
+
+def settings(kind: type[_Settings], stored: Json) -> _Settings:
+    """A setting that a run does not name has its default.
+
+    So the default of a new setting must be what the releases before it did.
+    """
+    known = {each.name for each in fields(kind)}
+    return kind(**{k: v for k, v in with_tuples(stored).items() if k in known})  # type: ignore[return-value]
+
+
+def family_of(name: str, facts: Json) -> str:
+    """Of a stored model."""
+    unnamed = "pca_regression" if name == PCA else "regression" if "penalty" in facts else "network"
+    return str(facts.get("family", unnamed))
+
+
+def summary(stored: Json) -> Json:
+    """With every key of today's."""
+    task = stored.get("task")
+    labels = {PCA: "PCA", BEST: "dimscan"}
+    if task:
+        labels["linear"] = "Logistic" if task["classes"] else "Linear"
+    elif stored["chosen"].get("nested") not in (None, PCA):
+        labels[NESTED] = "Nested"
+    if len(stored.get("depths", ())) > 1 or ("depths" in stored and stored.get("folds")):
+        labels["vae"] = "VAE, all depths"
+    distortion = _CLASSES if task and task["classes"] else _SQUARED
+    return {"curve_labels": labels, "distortion": distortion, "findings": []} | stored
