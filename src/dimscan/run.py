@@ -11,8 +11,8 @@ from dimscan.apply import stream
 from dimscan.apply.export import export_onnx
 from dimscan.apply.select import Selector
 from dimscan.errors import InputError
-from dimscan.io.formats import Data, opened, paths_in, require_use
-from dimscan.io.in_kind import in_kind
+from dimscan.io.formats import Data
+from dimscan.io.open import opened, paths_in, require_use
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source
 from dimscan.io.write import check_output, has_names, write
@@ -161,8 +161,9 @@ class Run(RunViews):
         rank = selector.rank_for(request.tolerance, request.rank)
         if output and (request.nested or request.errors) and not has_names(Path(output)):
             raise InputError(
-                f"A .npy has no column names, so with --{'nested' if request.nested else 'errors'} "
-                "it could be decoded by the wrong model. Give -o a format that has, such as .csv."
+                f"A {Path(output).suffix.lower()} has no column names, so with "
+                f"--{'nested' if request.nested else 'errors'} it could be decoded by the wrong "
+                "model. Give -o a format that has, such as .csv."
             )
         with self._features(data, output, request.options) as source:
             yield stream.encode(
@@ -227,7 +228,7 @@ def _returned(rows: Output, output: PathLike | None) -> Any:
     rows = replace(rows, blocks=list(rows.blocks), warn=cache(rows.warn))  # each warning once
     if output is not None:
         write(Path(output), rows)
-    return in_kind(rows)
+    return rows.source.wrap_result(rows)
 
 
 def _streamed(rows: Output, output: PathLike) -> int:

@@ -12,9 +12,8 @@ from dimscan.apply.select import Selector
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.targets import Targets
 from dimscan.errors import InputError
-from dimscan.io.geotiff.reader import Rasters
 from dimscan.io.output import ERROR, Output
-from dimscan.io.source import Block, Source, watched
+from dimscan.io.source import Block, Source, with_progress
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.folder import RunFolder
@@ -160,8 +159,8 @@ def _rows(
 ) -> Iterator[Block]:
     """All rows, but of a raster only the cells that are valid in every layer."""
     rows = partial = 0
-    for block in watched(source.blocks(chosen, carry), label, progress):
-        if isinstance(source, Rasters):
+    for block in with_progress(source.blocks(chosen, carry), label, progress):
+        if not source.keeps_incomplete_rows:
             complete = ~np.isnan(block.values).any(axis=1)
             partial += int((~complete).sum())
             block = Block(block.values[complete], block.index[complete])
@@ -178,6 +177,5 @@ def _rows(
 
 
 def _others(source: Source, chosen: Sequence[int]) -> list[int]:
-    if isinstance(source, Rasters):
-        source.settle_grid(chosen)  # a writer needs it before the first block
+    source.use_columns(chosen)  # a writer needs a raster's grid before the first block
     return source.others(chosen)

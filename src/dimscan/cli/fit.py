@@ -1,7 +1,6 @@
 """dimscan fit"""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -9,6 +8,7 @@ from typer import Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
+from dimscan.io.formats import suggested_suffix
 from dimscan.read_options import DataKeywords
 from dimscan.settings import Compute, Effort, FitSettings, ResamplingOptions
 
@@ -61,15 +61,6 @@ def fit(
     steps = [("the variables", "encode", "codes"), ("predictions", "predict", "predicted")]
     for what, verb, name in steps[: 1 + ("task" in run.summary)]:
         if run.effective_dimension(wanted):
-            file = f"{name}{_suffix_like(inputs[0])}"
+            file = f"{name}{suggested_suffix(inputs[0])}"
             words = ["dimscan", verb, output, *inputs, "--tolerance", wanted, "-o", file]
             plain_console().print(printable(f"For {what}: {shlex.join(map(str, words))}"))
-
-
-def _suffix_like(path: Path) -> str:
-    from dimscan.io.formats import format_of
-
-    form = format_of(path)
-    if path.is_dir() or form in ("geotiff", "zip"):
-        return ".tif"
-    return path.suffix.lower() if form in ("parquet", "xlsx", "netcdf", "h5ad") else ".csv"

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dimscan.io.formats import input_choices, output_choices
 from dimscan.read_options import ReadOptions, SplitBy, TaskKind
 from dimscan.settings import Device, Encoder, Scale
 
@@ -21,14 +22,7 @@ def option(panel: str, text: str, metavar: str | None = None) -> Any:
     return Option(help=text, rich_help_panel=panel, metavar=metavar)
 
 
-Inputs = Annotated[
-    list[Path],
-    Argument(
-        metavar="INPUT",
-        help="A table (.csv, .tsv, .txt, .gz, .parquet, .xlsx), an array (.npy, .npz), a .nc, an "
-        ".h5ad, or GeoTIFFs: files, a folder or a zip.",
-    ),
-]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT", help=f"The data: {input_choices()}.")]
 RunFolder = Annotated[
     Path, Option("--output", "-o", metavar="RUN", help="The run folder to write or resume.")
 ]
@@ -40,7 +34,7 @@ Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
 Nested = Annotated[
     bool, Option("--nested", help="Variables that stay the same when more are added.")
 ]
-OUTPUT_FORMATS = "A .csv, .tsv, .parquet, .xlsx or .npy; or like the input, a .tif, .nc or .h5ad."
+OUTPUT_FORMATS = f"A file that ends in {output_choices()}."
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help=OUTPUT_FORMATS)]
 ByPosition = Annotated[
     bool, Option("--by-position", help="Match the features by their order, not their names.")

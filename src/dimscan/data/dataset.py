@@ -50,7 +50,7 @@ class Dataset:
     index: IntArray | None = None  # (rows,), each one's place in its input, as in a `Block`
     inputs: IntArray | None = None  # (rows,): 0 is the data; your own held-out rows count on from 1
     transforms: Transforms = field(default_factory=Transforms)
-    layout: str | None = None  # of a NetCDF's features, as `cube_layout` writes it
+    layout: str | None = None  # from `Source.feature_layout`
     reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
     task: Task | None = None
     targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`

@@ -16,7 +16,7 @@ from dimscan.data.target_file import TargetFile
 from dimscan.data.transforms import Wanted
 from dimscan.errors import InputError
 from dimscan.io.names import listed
-from dimscan.io.source import Block, Source, watched
+from dimscan.io.source import Block, Source, with_progress
 from dimscan.progress import Progress
 from dimscan.util.arrays import BoolArray
 
@@ -40,7 +40,7 @@ def gather(
 
     numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
     blocks = source.blocks([*chosen, *numeric, *roles.numeric], [*carried, *roles.carried])
-    for block in watched(blocks, "Reading", progress):
+    for block in with_progress(blocks, "Reading", progress):
         values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
         others = roles.of(replace(block, carried=block.carried[len(carried) :]))
         _require_finite(source, block, features)
@@ -81,7 +81,16 @@ def gather(
         )
     if targets:
         dataset = targets.given_to(dataset, found["targets"], like)
-    dataset = roles.given_to(source.situated(dataset, found["index"]), found)
+    located = source.locate(found["index"], features)
+    dataset = replace(
+        dataset.with_warnings(*located.warnings),
+        areas=located.areas,
+        positions=located.positions,
+        position_unit=located.position_unit,
+        times=located.times,
+        layout=source.feature_layout(),
+    )
+    dataset = roles.given_to(dataset, found)
     if read_options.split != "auto" and not read_options.time:
         in_order = found["index"] if dataset.times is None else dataset.times
         times = in_order if read_options.split == "time" else None

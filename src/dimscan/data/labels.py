@@ -17,11 +17,10 @@ import pyarrow as pa
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, decoded
-from dimscan.io.formats import Data, opened, paths_in
-from dimscan.io.geotiff.reader import Rasters
+from dimscan.io.formats import Data
 from dimscan.io.names import Features, shortened
+from dimscan.io.open import opened, paths_in
 from dimscan.io.source import Source
-from dimscan.io.table.reader import Table
 from dimscan.read_options import ReadOptions
 from dimscan.settings import with_tuples
 from dimscan.util.arrays import IntArray
@@ -79,8 +78,7 @@ class Input:
             raise InputError(f"{paths_in(self._data)[0]} has changed or moved since it was read.")
         with opened(self._data, self._read_options) as source:
             chosen = self._features.among(source.names, source.label)
-            if isinstance(source, Rasters):
-                source.settle_grid(chosen)
+            source.use_columns(chosen)
             yield source, chosen
 
     def _stamped(self) -> list[list[int]]:
@@ -127,7 +125,7 @@ def _column(source: Source, name: str, cells: pa.Array) -> Column:
     shown = re.sub(r"^__index_level_(\d+)__$", r"index_\1", name)  # pandas's, if it has no name
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         numbers = as_floats(cells)
-    elif isinstance(source, Table) and cells.type != pa.bool_():
+    elif cells.type != pa.bool_():
         numbers = source.as_numbers(cells, name)
     texts = [
         None if cell in (None, "") else shortened(str(cell), _LONGEST_TEXT)

@@ -11,8 +11,9 @@ from dimscan.data.gather import gather
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
-from dimscan.io.formats import Data, opened, require_use
+from dimscan.io.formats import Data
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
+from dimscan.io.open import opened, require_use
 from dimscan.io.source import Source
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, TaskKind, flag

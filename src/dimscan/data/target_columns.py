@@ -16,7 +16,6 @@ from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.names import listed, loosely, matching, natural
 from dimscan.io.source import Block, Source
 from dimscan.io.table.numbers import MISSING
-from dimscan.io.table.reader import Table
 from dimscan.read_options import TaskKind
 from dimscan.util.arrays import FloatArray
 
@@ -40,7 +39,7 @@ class TargetColumns:
             if name not in place:
                 own = identity[name].type
                 return not (pa.types.is_integer(own) or pa.types.is_floating(own))
-            return isinstance(source, Table) and (
+            return source.carries and (
                 kind == "classification" or not source.holds_numbers(place[name])
             )
 

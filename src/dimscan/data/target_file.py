@@ -11,12 +11,11 @@ import pandas as pd
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.target_columns import TargetColumns
 from dimscan.errors import InputError
-from dimscan.io.formats import format_of, opened
-from dimscan.io.geotiff.reader import Rasters
+from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import mapped
+from dimscan.io.open import opened
 from dimscan.io.source import EMPTY, Block, Source
-from dimscan.io.table.frames import PandasFrame
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -31,13 +30,17 @@ class TargetFile:
 
     def __init__(self, source: Source, features: Source) -> None:
         read_options, self._source, self._features = features.read_options, source, features
-        self._on_grid = isinstance(source, Rasters)
-        if self._on_grid != isinstance(features, Rasters):
+        self._on_grid = source.grid is not None
+        if self._on_grid != (features.grid is not None):
             raise InputError(
                 f"Only one of {features.label} and {source.label} is a raster, so their rows "
                 "cannot be matched. Give both as rasters on one grid, or neither."
             )
-        _require_same_order(source, features)
+        if not source.same_row_order(features):
+            raise InputError(
+                f"{source.label} and {features.label} have different indexes or coordinates, and "
+                "rows are matched by their order. Give them the same ones, as reindex_like does."
+            )
         self._columns = TargetColumns(
             source, read_options.target or _all_of(source), read_options.task
         )
@@ -80,13 +83,12 @@ class TargetFile:
 
     def _read(self) -> Generator[tuple[IntArray, FloatArray]]:
         source, columns, features = self._source, self._columns, self._features
-        if isinstance(source, Rasters) and isinstance(features, Rasters):
-            source.settle_grid(columns.numeric)
-            if not source.grid.matches(features.grid):
-                raise InputError(
-                    f"The target is on another grid.\n  {features.label}: {features.grid}\n  "
-                    f"{source.label}: {source.grid}\nResample it to the input's (gdalwarp does)."
-                )
+        source.use_columns(columns.numeric)
+        if source.grid and features.grid and not source.grid.matches(features.grid):
+            raise InputError(
+                f"The target is on another grid.\n  {features.label}: {features.grid}\n  "
+                f"{source.label}: {source.grid}\nResample it to the input's (gdalwarp does)."
+            )
         for block in source.blocks(columns.numeric, columns.carried):
             order = self._rows + np.arange(len(block.index))
             self._rows += len(order)
@@ -106,7 +108,8 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
         return
     label = read_options.target_file or "The target"
     if read_options.target_file:
-        data = mapped(path) if format_of(path := Path(read_options.target_file)) == "npy" else path
+        path = Path(read_options.target_file)
+        data = mapped(path) if format_of(path) is FORMATS["npy"] else path
     shared = ReadOptions().completed(
         read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
     )
@@ -137,32 +140,8 @@ def _as_table(data: Any, label: str) -> Any:
 
 
 def _all_of(source: Source) -> list[str]:
-    index = getattr(source, "index_names", ())
-    names = [name for name in source.names if name not in index]
+    names = [name for name in source.names if name not in source.index_names]
     if len(names) == 1 or source.label.lower().endswith(".npy"):
         return names
     reasons = source.left_out(range(len(source.names)), ())
     return [name for name in names if reasons.get(name) not in _NO_TARGETS] or names
-
-
-def _require_same_order(source: Source, features: Source) -> None:
-    """Where both say which row is which, they must agree."""
-    if isinstance(source, PandasFrame) and isinstance(features, PandasFrame):
-        own, other = source.frame.index, features.frame.index
-        unlabelled = any(each.equals(pd.RangeIndex(len(each))) for each in (own, other))
-        agree = unlabelled or len(own) != len(other) or own.equals(other)
-    else:
-        own, other = (each.identity(np.arange(0)) for each in (source, features))
-        shapes = [getattr(each, "shape", ()) for each in (source, features)]
-        agree = True
-        if all(shapes):  # two cubes: their corners show a flipped or shifted axis
-            corners = np.array([0, np.prod(shapes[0]) - 1])
-            agree = shapes[0] == shapes[1] and all(
-                source.identity(corners)[name].equals(features.identity(corners)[name])
-                for name in set(own) & set(other)
-            )
-    if not agree:
-        raise InputError(
-            f"{source.label} and {features.label} have different indexes or coordinates, and rows "
-            "are matched by their order. Give them the same ones, as reindex_like does."
-        )

@@ -1,163 +1,210 @@
-"""Whatever the user points at, opened as a `Source`."""
+"""The table of formats, which opening, writing, help texts and error messages all read.
 
-import os
-import re
+`dimscan --help` imports it, so it names its readers and writers and imports none of them.
+"""
+
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-import pandas as pd
-
-from dimscan.errors import InputError
-from dimscan.io.geotiff import layers
-from dimscan.io.geotiff.reader import Rasters
-from dimscan.io.numpy import reader as matrices
-from dimscan.io.source import Source, reading
-from dimscan.io.table import frames
-from dimscan.io.table.text import Delimited
-from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
-
-# A path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData object.
+# A path, a list of raster paths, an array, or an object that a format lists in `objects`.
 Data = Any
 
-_FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".data"), "text"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
-    **dict.fromkeys((".nc", ".nc4", ".cdf"), "netcdf"),
-    **dict.fromkeys(layers.SUFFIXES, "geotiff"),
-    ".gz": "gzip",
-    ".npy": "npy",
-    ".npz": "npz",
-    ".h5ad": "h5ad",
-    ".zip": "zip",
+
+class Signature(NamedTuple):
+    """How a file begins, by which one with the wrong suffix is recognised."""
+
+    pattern: bytes  # a regular expression for its first 64 bytes
+    name: str  # as in "sites.csv is a zip"
+    fix: str = ""  # by default, to give it the suffix of a format that begins so
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of file or object. Code is named as "module:name", and imported on first use."""
+
+    holds: str  # such as "a table"; help texts list together the formats that hold the same
+    suffixes: tuple[str, ...]
+    reader: str  # called with a path or an object, and `ReadOptions`; gives a `Source`
+    writer: str | None = None  # called with a path to fill, and an `Output`
+    signatures: tuple[Signature, ...] = ()
+    objects: tuple[str, ...] = ()  # the classes that its reader takes in place of a path
+    rare_suffixes: tuple[str, ...] = ()  # accepted, but not listed
+    codes_reader: str | None = None  # if what `encode` wrote is not read like any other input
+    combines: bool = False  # its reader takes a list of files and folders
+    packs: "Format | None" = None  # the format that it compresses
+    own_rows_only: bool = False  # its writer needs a source of the class that `reader` names
+    has_names: bool = True  # of columns
+    records_model: bool = False  # its files keep `Output.tags`
+
+    @property
+    def all_suffixes(self) -> tuple[str, ...]:
+        return (*self.suffixes, *self.rare_suffixes)
+
+
+_ZIP, _HDF5 = Signature(rb"PK\x03\x04", "a zip"), Signature(rb"\x89HDF", "HDF5")
+_GZIP = Signature(rb"\x1f\x8b", "gzipped", "Unpack it, or if it is a table, end its name in .gz")
+_TEXT = Format(
+    "a table",
+    (".csv", ".tsv", ".txt"),
+    "dimscan.io.table.text:Delimited",
+    "dimscan.io.table.writer:write_text",
+    rare_suffixes=(".tab", ".dat", ".data"),
+)
+_RASTERS = "dimscan.io.geotiff.reader:Rasters"
+
+FORMATS = {
+    "text": _TEXT,
+    "gzip": Format("a table", (".gz",), _TEXT.reader, _TEXT.writer, (_GZIP,), packs=_TEXT),
+    "parquet": Format(
+        "a table",
+        (".parquet",),
+        "dimscan.io.table.frames:Parquet",
+        "dimscan.io.table.writer:write_parquet",
+        (Signature(rb"PAR1\x15", "Parquet"),),
+        rare_suffixes=(".pq",),
+        records_model=True,
+    ),
+    "xlsx": Format(
+        "a table",
+        (".xlsx",),
+        "dimscan.io.excel.reader:Workbook",
+        "dimscan.io.excel.writer:write_workbook",
+        (_ZIP,),
+        rare_suffixes=(".xlsm",),
+        records_model=True,
+    ),
+    "npy": Format(
+        "an array",
+        (".npy",),
+        "dimscan.io.numpy.reader:Npy",
+        "dimscan.io.numpy.writer:write_npy",
+        (Signature(rb"\x93NUMPY", "a NumPy array"),),
+        has_names=False,
+    ),
+    "npz": Format("an array", (".npz",), "dimscan.io.numpy.reader:Npz", signatures=(_ZIP,)),
+    "geotiff": Format(
+        "a raster",
+        (".tif",),
+        _RASTERS,
+        "dimscan.io.geotiff.writer:write_geotiff",
+        (Signature(rb"II[*+]\0|MM\0[*+]", "a TIFF"),),
+        rare_suffixes=(".tiff",),
+        combines=True,
+        own_rows_only=True,
+        records_model=True,
+    ),
+    "zip": Format("a raster", (".zip",), _RASTERS, signatures=(_ZIP,), combines=True),
+    "netcdf": Format(
+        "NetCDF",
+        (".nc",),
+        "dimscan.io.netcdf.reader:Cube",
+        "dimscan.io.netcdf.writer:write_netcdf",
+        (Signature(rb"CDF[\x01\x02\x05]", "NetCDF"), _HDF5),
+        objects=("xarray:Dataset", "xarray:DataArray"),
+        rare_suffixes=(".nc4", ".cdf"),
+        codes_reader="dimscan.io.netcdf.reader:open_codes",
+        own_rows_only=True,
+        records_model=True,
+    ),
+    "h5ad": Format(
+        "AnnData",
+        (".h5ad",),
+        "dimscan.io.anndata.reader:Cells",
+        "dimscan.io.anndata.writer:write_h5ad",
+        (_HDF5,),
+        objects=("anndata:AnnData",),
+        codes_reader="dimscan.io.anndata.reader:open_codes",
+        own_rows_only=True,
+        records_model=True,
+    ),
+    "pandas": Format(
+        "a table", (), "dimscan.io.table.frames:PandasFrame", objects=("pandas:DataFrame",)
+    ),
+    "polars": Format(
+        "a table",
+        (),
+        "dimscan.io.table.frames:PolarsFrame",
+        objects=("polars:DataFrame", "polars:LazyFrame"),
+    ),
+    "array": Format("an array", (), "dimscan.io.numpy.reader:in_memory"),  # any other object
 }
-# How a file begins, what that is, the formats that begin so, and what to do about it.
-_SIGNATURES: tuple[tuple[bytes, str, set[str], str], ...] = (
-    (rb"\x1f\x8b", "gzipped", {"gzip"}, "Unpack it, or if it is a table, end its name in .gz"),
-    (rb"PK\x03\x04", "a zip", {"zip", "xlsx", "npz"}, "End its name in .xlsx, .npz or .zip"),
-    (rb"PAR1\x15", "Parquet", {"parquet"}, "End its name in .parquet"),
-    (rb"\x93NUMPY", "a NumPy array", {"npy"}, "End its name in .npy"),
-    (rb"II[*+]\0|MM\0[*+]", "a TIFF", {"geotiff"}, "End its name in .tif"),
-    (rb"CDF[\x01\x02\x05]", "NetCDF", {"netcdf"}, "End its name in .nc"),
-    (rb"\x89HDF", "HDF5", {"netcdf", "h5ad"}, "End its name in .nc or .h5ad"),
-    (rb"\xd0\xcf\x11\xe0", "an old or locked Excel file", set(), "Save it as a plain .xlsx"),
-    (rb"\x80[\x02-\x05]", "a pickle, which could run code", set(), "Save it as .parquet or .npy"),
-    (rb"%PDF-|\x89PNG|\xff\xd8\xff", "a PDF or a picture", set(), "Export the numbers as .csv"),
-    (rb"(?i)\s*<(!doctype|html|\?xml)", "a web page or XML", set(), "Export the numbers as .csv"),
-)
-_ACCEPTED = (
-    "Give one .csv, .tsv or .txt (or those in .gz), .parquet, .xlsx, .npy, .npz, .nc or .h5ad "
-    "file; or GeoTIFFs, as files, a folder or a zip."
+
+# Files that dimscan reads under no name.
+UNREADABLE = (
+    Signature(rb"\xd0\xcf\x11\xe0", "an old or locked Excel file", "Save it as a plain .xlsx"),
+    Signature(rb"\x80[\x02-\x05]", "a pickle, which could run code", "Save it as .parquet or .npy"),
+    Signature(rb"%PDF-|\x89PNG|\xff\xd8\xff", "a PDF or a picture", "Export the numbers as .csv"),
+    Signature(rb"(?i)\s*<(!doctype|html|\?xml)", "a web page or XML", "Export the numbers as .csv"),
 )
 
 
-@contextmanager
-def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterator[Source]:
-    """`codes` asks for what `encode` put in it."""
-    paths = paths_in(data)
-    source = (
-        _of_files(paths, read_options, codes) if paths else _in_memory(data, read_options, codes)
+def format_of(path: Path) -> Format | None:
+    """By its suffix alone."""
+    suffix = path.suffix.lower()
+    return next((form for form in FORMATS.values() if suffix in form.all_suffixes), None)
+
+
+def format_of_folders() -> Format:
+    return next(form for form in FORMATS.values() if form.combines)
+
+
+def format_of_object(data: Data) -> Format:
+    for form in FORMATS.values():
+        for name in form.objects:
+            # A library that has not been imported has made no object.
+            if sys.modules.get(name.partition(":")[0]) and isinstance(data, resolve_name(name)):
+                return form
+    return FORMATS["array"]
+
+
+def formats_by_signature() -> dict[Signature, list[Format]]:
+    formats = defaultdict(list)
+    for form in FORMATS.values():
+        for signature in form.signatures:
+            formats[signature].append(form)
+    return dict(formats)
+
+
+def suggested_suffix(path: Path) -> str:
+    """For results from this input: its own format if that records their model, or else CSV."""
+    form = format_of_folders() if path.is_dir() else format_of(path)
+    if form and form.combines:
+        return next(each for each in FORMATS.values() if each.reader == form.reader).suffixes[0]
+    return path.suffix.lower() if form and form.records_model else ".csv"
+
+
+def input_choices() -> str:
+    """Such as "a table (.csv or .tsv) or an array (.npy)"."""
+    suffixes: dict[str, list[str]] = defaultdict(list)
+    for form in FORMATS.values():
+        suffixes[form.holds] += form.suffixes
+    suffixes[format_of_folders().holds].append("a folder of layers")
+    return one_of(f"{holds} ({one_of(each)})" for holds, each in suffixes.items() if each)
+
+
+def general_outputs() -> str:
+    """The suffixes that rows from any input can be written under."""
+    return _output_suffixes(own_rows_only=False)
+
+
+def output_choices() -> str:
+    return f"{general_outputs()}, or like the input in {_output_suffixes(own_rows_only=True)}"
+
+
+def _output_suffixes(own_rows_only: bool) -> str:
+    return one_of(
+        suffix
+        for form in FORMATS.values()
+        if form.writer and not form.packs and form.own_rows_only == own_rows_only
+        for suffix in form.suffixes
     )
-    source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
-    with closing(source):
-        yield source
 
 
-def require_use(read_options: ReadOptions, source: Source) -> None:
-    """Refuse an option that would otherwise be passed over in silence."""
-    for name in FORMAT_OPTIONS:
-        if name in read_options.given() and name not in source.takes:
-            own = ", ".join(map(flag, source.takes))
-            raise InputError(
-                f"{flag(name)} has no meaning for {source.label}. Leave it out"
-                f"{f'; this format takes {own}' if own else ''}."
-            )
-
-
-def paths_in(data: Data) -> list[Path]:
-    """The paths that `data` names, or none if it is in memory."""
-    items = data if isinstance(data, list | tuple) else [data]
-    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
-    return paths if len(paths) == len(items) else []
-
-
-def format_of(path: Path) -> str | None:
-    return _FORMATS.get(path.suffix.lower())
-
-
-def _of_files(paths: Sequence[Path], read_options: ReadOptions, codes: bool) -> Source:
-    forms = [_checked_format(path) for path in paths]
-    others = [p for p, form in zip(paths, forms, strict=True) if form not in ("geotiff", "zip")]
-    if not others:
-        return Rasters(paths, read_options)
-    if len(paths) > 1:
-        raise InputError(
-            f"{others[0]} is not a raster, and only rasters can be combined. {_ACCEPTED}"
-        )
-    (path,) = paths
-    match forms[0]:  # each of the last three takes up to a second to import
-        case "text" | "gzip":
-            return Delimited(path, read_options)
-        case "parquet":
-            return frames.Parquet(path, read_options)
-        case "npy":
-            return matrices.Npy(path, read_options)
-        case "npz":
-            return matrices.Npz(path, read_options)
-        case "xlsx":
-            from dimscan.io.excel.reader import Workbook
-
-            return Workbook(path, read_options)
-        case "netcdf":
-            from dimscan.io.netcdf.reader import Cube
-
-            return Cube(path, read_options, codes)
-        case "h5ad":
-            from dimscan.io.anndata.reader import Cells
-
-            return Cells(path, read_options, codes)
-    raise InputError(f"{path} is not of a kind that dimscan reads. {_ACCEPTED}")
-
-
-def _checked_format(path: Path) -> str | None:
-    """The format that its name promises, unless its first bytes are plainly of another."""
-    with reading(path, "a file"):
-        if path.is_dir():
-            return "geotiff"
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is a pipe or a device, and dimscan reads twice. Give a file.")
-        with path.open("rb") as file:
-            start = file.read(64)
-    if not start:
-        raise InputError(f"{path} is empty. Copy or export it again.")
-    form = format_of(path)
-    if form == "gzip" and format_of(path.with_suffix("")) not in ("text", None):
-        raise InputError(f"{path} is gzipped, and only a text table is read so. Unpack it first.")
-    for pattern, what, forms, fix in _SIGNATURES:
-        if re.match(pattern, start) and form not in forms and (form or not forms):
-            raise InputError(f"{path} is {what}, not what dimscan reads under that name. {fix}.")
-    return form
-
-
-def _in_memory(data: Data, read_options: ReadOptions, codes: bool) -> Source:
-    def is_from(library: str, *kinds: str) -> bool:
-        """One that has not been imported has made no object."""
-        module = sys.modules.get(library)
-        return module is not None and isinstance(data, tuple(getattr(module, k) for k in kinds))
-
-    if isinstance(data, pd.DataFrame):
-        return frames.PandasFrame(data, read_options)
-    if is_from("polars", "DataFrame", "LazyFrame"):
-        return frames.PolarsFrame(data, read_options)
-    if is_from("xarray", "Dataset", "DataArray"):
-        from dimscan.io.netcdf.reader import Cube
-
-        return Cube(data, read_options, codes)
-    if is_from("anndata", "AnnData"):
-        from dimscan.io.anndata.reader import Cells
-
-        return Cells(data, read_options, codes)
-    return matrices.in_memory(data, read_options)
+def one_of(choices: Iterable[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last

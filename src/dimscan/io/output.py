@@ -1,15 +1,14 @@
 """Computed rows on their way out, beside the source that they came from."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from dimscan.data.dataset import Label
 from dimscan.io.names import listed
-from dimscan.io.source import Block, Source
+from dimscan.io.source import ORIGIN, Block, Source
 from dimscan.util.arrays import FloatArray
 
 CODE_NAME = re.compile(r"([zn])([1-9]\d*)")
@@ -29,7 +28,14 @@ class Output:
     precise: bool = False  # whether float32 would round away too much of a column's variation
     layout: str | None = None  # of the NetCDF that the model was fitted on
     predicts: bool = False
-    classes: Sequence[Label] = ()  # if there are any, the first value is a position among them
+    # If there are any, the first value is a position among them.
+    classes: Sequence[str | int | float | bool] = ()
+    file_name: str = ""  # that it will have, while a writer fills a temporary file
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """For a format's metadata: the model that made these codes."""
+        return {ORIGIN: self.origin} if self.origin else {}
 
     @property
     def dtype(self) -> type[np.floating]:
@@ -42,6 +48,15 @@ class Output:
         if self.classes:
             columns[0] = pa.array(self.classes).take(columns[0].cast(pa.int64()))
         return columns
+
+    def tables(self) -> Iterator[pa.Table]:
+        """One for each block: what identifies each row, and then its values."""
+        leading = self.leading_names()
+        metadata = self.tags | self.source.table_metadata(leading)
+        for block in self.blocks:
+            labels = [*self.source.identity(block.index).values(), *block.carried]
+            columns = [*labels, *self.columns(block.values)]
+            yield pa.table(columns, names=[*leading, *self.names], metadata=metadata)
 
     def numbered(self) -> "Output":
         """For a grid, which holds no text: each class as its own number, or else counted from 1."""

@@ -6,17 +6,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dimscan.data.dataset import Dataset
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
+
+if TYPE_CHECKING:
+    from dimscan.io.geotiff.grid import Grid
+    from dimscan.io.output import Output
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
 EMPTY = "empty"
@@ -51,12 +54,25 @@ class Plane(NamedTuple):
     caption: str = ""  # which map, if the input has several
 
 
+class Locations(NamedTuple):
+    """Where and when rows lie, as far as their format says."""
+
+    areas: FloatArray | None = None  # (rows,), of cells
+    positions: FloatArray | None = None  # (rows, 2) on an equal-area map
+    position_unit: str = "km"
+    times: IntArray | None = None  # (rows,); only their order counts
+    warnings: tuple[str, ...] = ()
+
+
 class Source(ABC):
-    """It can be read more than once."""
+    """An input that can be read more than once. A format needs to define only `blocks`."""
 
     takes: Sequence[str] = ()  # those of `FORMAT_OPTIONS` that it has a use for
     unit: ClassVar[str] = "row"
     carries: ClassVar[bool] = False  # whether columns that are not features can be passed on
+    keeps_incomplete_rows: ClassVar[bool] = True  # in a result, with missing values
+    index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
+    grid: "Grid | None" = None  # if a row's index is its cell on a raster
 
     def __init__(self, label: str, names: Sequence[str], read_options: ReadOptions) -> None:
         limits.check_columns(len(names), label)
@@ -71,6 +87,17 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
         """All rows in order, with the columns at `chosen` as numbers."""
+
+    def use_columns(self, chosen: Sequence[int]) -> None:  # noqa: B027 - optional
+        """Fix whatever depends on which columns are read, such as a raster's grid."""
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whatever its name says of it."""
+        return True
+
+    def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
+        """Cells of a carried column, read as a feature's would be, if all of them can be."""
+        return None
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         """The candidates that hold no measurements, with reasons. `asked` were named one by one."""
@@ -97,9 +124,17 @@ class Source(ABC):
         """What the format knows of each row besides its columns, such as its coordinates."""
         return {}
 
-    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
-        """With the rows' areas, positions or times, where the format knows them."""
-        return dataset
+    def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
+        """The areas, positions or times of the rows at `index`, which decide their split."""
+        return Locations()
+
+    def feature_layout(self) -> str | None:
+        """What a run must keep in order to write rebuilt features back in this format."""
+        return None
+
+    def same_row_order(self, other: "Source") -> bool:
+        """False if both say which row is which, and they disagree."""
+        return True
 
     def place(self, index: int) -> str:
         """Where a user finds this row."""
@@ -112,6 +147,16 @@ class Source(ABC):
     def unit_of(self, column: int) -> str:
         """What a column is measured in, where the format says."""
         return ""
+
+    def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
+        """What an Arrow table that passes on these columns should record of them."""
+        return {}
+
+    def wrap_result(self, output: "Output") -> Any:
+        """As the kind of object that came in. For a file or an array, that is a pandas frame."""
+        frame = pa.concat_tables(output.tables()).to_pandas(integer_object_nulls=True)
+        frame.attrs = output.tags
+        return frame
 
     def block_rows(self, columns: int) -> int:
         return block_rows(max(columns, self.widest))
@@ -165,7 +210,7 @@ def reading(label: object, kind: str, *failures: type[Exception]) -> Iterator[No
         ) from error
 
 
-def watched(blocks: Iterable[Block], label: str, progress: Progress) -> Iterator[Block]:
+def with_progress(blocks: Iterable[Block], label: str, progress: Progress) -> Iterator[Block]:
     """The blocks, with a count of their rows on show if they take long."""
     started, rows, shown = time.monotonic(), 0, False
     try:

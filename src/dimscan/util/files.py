@@ -11,13 +11,9 @@ PARTIAL_SUFFIX = ".dimscan-partial"
 
 
 @contextmanager
-def atomically(path: Path, *failures: type[Exception]) -> Iterator[Path]:
-    """A file to write, which takes the name `path` only once all of it is on the disk.
-
-    `failures` are what the writing library raises in place of an `OSError`.
-    """
+def atomically(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the name `path` only once all of it is on the disk."""
     partial = path.with_name(f".{path.name[:50]}.{os.getpid()}{PARTIAL_SUFFIX}")
-    caught: tuple[type[Exception], ...] = (OSError, *failures)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -28,10 +24,8 @@ def atomically(path: Path, *failures: type[Exception]) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except DimscanError:
-        raise
-    except caught as error:
-        number = getattr(error, "errno", None) or 0
+    except OSError as error:
+        number = error.errno or 0
         cause = os.strerror(number) if number > 0 else f"the disk may be full ({error})"
         raise DimscanError(
             f"Could not write {path}: {cause}. What was already stored is intact. "

@@ -12,6 +12,7 @@ from dimscan.errors import InputError
 from dimscan.io.arrow import as_arrow
 from dimscan.io.names import Numbered, listed
 from dimscan.io.numpy.reader import Matrix
+from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.extras import require
@@ -25,7 +26,7 @@ class Cells(Matrix):
 
     takes = ("layer",)
 
-    def __init__(self, data: Any, read_options: ReadOptions, codes: bool) -> None:
+    def __init__(self, data: Any, read_options: ReadOptions, codes: bool = False) -> None:
         self._open = ExitStack()
         self.path = data if isinstance(data, Path) else None
         self.adata = None if self.path else data  # for a file, only if it had to be read whole
@@ -51,6 +52,11 @@ class Cells(Matrix):
 
     def place(self, index: int) -> str:
         return f'cell "{self.obs.index[index]}"'
+
+    def wrap_result(self, output: Output) -> Any:
+        from dimscan.io.anndata.writer import as_anndata  # which imports this module
+
+        return as_anndata(output, self) if self.path is None else super().wrap_result(output)
 
     def close(self) -> None:
         self._open.close()
@@ -78,6 +84,11 @@ class Cells(Matrix):
             "codes": file.get(f"obsm/{CODES}"),
             "about": read(file[f"uns/{ABOUT}"]) if f"uns/{ABOUT}" in file else {},
         }
+
+
+def open_codes(data: Any, read_options: ReadOptions) -> Cells:
+    """The codes in obsm, in place of the genes."""
+    return Cells(data, read_options, codes=True)
 
 
 @contextmanager

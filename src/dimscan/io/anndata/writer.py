@@ -19,7 +19,9 @@ from dimscan.io.source import ORIGIN
 _ERRORS = f"dimscan_{ERROR}"  # in obs
 
 
-def write_h5ad(path: Path, output: Output, cells: Cells) -> None:
+def write_h5ad(path: Path, output: Output) -> None:
+    cells = output.source
+    assert isinstance(cells, Cells)
     if _rebuilds(output):
         with open_hdf5(path, "w") as (file, check):
             _write_whole(file, _annotated(output, cells, None))

@@ -10,7 +10,6 @@ from typing import Any
 from dimscan.errors import InputError
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN
-from dimscan.io.table.writer import as_tables
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = (1 << 20) - 1, 1 << 14, 32_767  # Excel's limits
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -26,7 +25,7 @@ def write_workbook(path: Path, output: Output) -> None:
     from openpyxl.writer.excel import ExcelWriter
 
     tables, rows = [], 0
-    for table in as_tables(output):  # all of them first, so that a refusal comes soon
+    for table in output.tables():  # all of them first, so that a refusal comes soon
         tables.append(table)
         rows += table.num_rows
         if rows > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:

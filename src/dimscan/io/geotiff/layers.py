@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from dimscan.errors import InputError
 from dimscan.io import limits
+from dimscan.io.formats import FORMATS
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.names import natural
 from dimscan.io.source import ORIGIN, reading
@@ -19,7 +20,7 @@ from dimscan.util.extras import require
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader
 
-SUFFIXES = (".tif", ".tiff")
+SUFFIXES = FORMATS["geotiff"].all_suffixes
 
 
 @dataclass(frozen=True)

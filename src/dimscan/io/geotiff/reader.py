@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import locate_cells
@@ -26,7 +24,7 @@ from dimscan.io.geotiff.layers import (
     require_rasterio,
 )
 from dimscan.io.geotiff.region import Region
-from dimscan.io.source import Axis, Block, Plane, Source, is_nodata
+from dimscan.io.source import Axis, Block, Locations, Plane, Source, is_nodata
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -40,6 +38,8 @@ class Rasters(Source):
 
     takes = ("bounds", "mask")
     unit = "cell"
+    keeps_incomplete_rows = False
+    grid: Grid
 
     def __init__(self, paths: Sequence[Path], read_options: ReadOptions) -> None:
         layers = list_layers(paths)
@@ -61,7 +61,10 @@ class Rasters(Source):
         others = {path.resolve() for path in files}
         return [layer.name for layer in self._layers if Path(layer.location).resolve() in others]
 
-    def settle_grid(self, chosen: Sequence[int]) -> Region:
+    def use_columns(self, chosen: Sequence[int]) -> None:
+        self._region(chosen)
+
+    def _region(self, chosen: Sequence[int]) -> Region:
         """Layers that are not read may lie on any grid, so it depends on those that are."""
         first, *others = (self._layers[column] for column in chosen)
         for layer in others:
@@ -81,7 +84,7 @@ class Rasters(Source):
         return region
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
-        region, layers = self.settle_grid(chosen), [self._layers[column] for column in chosen]
+        region, layers = self._region(chosen), [self._layers[column] for column in chosen]
         files = defaultdict(list)
         for place, layer in enumerate(layers):
             files[layer.location].append(place)
@@ -119,17 +122,15 @@ class Rasters(Source):
         prefix = "cell_" if {"x", "y"} & set(self.names) else ""
         return {f"{prefix}x": pa.array(x), f"{prefix}y": pa.array(y)}
 
-    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
+    def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         if located := locate_cells(self.grid, index):
-            return replace(dataset, positions=located[0], areas=located[1])
-        return replace(
-            dataset.with_warnings(
-                "The layers have no map coordinates that put every cell on the Earth, so all "
-                "cells count alike, and blocks are measured in cells."
-            ),
-            positions=np.stack(np.divmod(index, self.grid.width)[::-1], axis=1).astype(np.float64),
-            position_unit="cells",
+            return Locations(positions=located[0], areas=located[1])
+        warning = (
+            "The layers have no map coordinates that put every cell on the Earth, so all "
+            "cells count alike, and blocks are measured in cells."
         )
+        cells = np.stack(np.divmod(index, self.grid.width)[::-1], axis=1).astype(np.float64)
+        return Locations(positions=cells, position_unit="cells", warnings=(warning,))
 
     def place(self, index: int) -> str:
         x, y = (column[0].as_py() for column in self.identity(np.array([index])).values())

@@ -12,15 +12,24 @@ from dimscan.errors import InputError
 from dimscan.io.geotiff.grid import Grid
 from dimscan.io.geotiff.layers import open_geotiff, require_rasterio
 from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN
 from dimscan.util.arrays import FloatArray
 
 _STORED_LINES, _STRIP_VALUES = 16, 1 << 22
 _MOST_BANDS = 65_535
 
 
-def write_geotiff(path: Path, output: Output, grid: Grid) -> None:
+def write_geotiff(path: Path, output: Output) -> None:
     """One named band for each value, with NaN as nodata."""
+    grid = output.source.grid
+    assert grid is not None
+    try:
+        _write_bands(path, output.numbered(), grid)
+        _require_whole(path, grid)
+    except require_rasterio().errors.RasterioError as error:  # as when the disk is full
+        raise OSError(str(error)) from error
+
+
+def _write_bands(path: Path, output: Output, grid: Grid) -> None:
     rasterio, count = require_rasterio(), len(output.names)
     if count > _MOST_BANDS:
         raise InputError(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands. Give -o a .parquet.")
@@ -32,10 +41,9 @@ def write_geotiff(path: Path, output: Output, grid: Grid) -> None:
     with closing(raster):
         raster.descriptions = tuple(output.names)
         if output.origin:
-            raster.update_tags(**{ORIGIN: output.origin})
+            raster.update_tags(**output.tags)
         for top, strip in _strips(output, grid):
             raster.write(strip, window=((top, top + strip.shape[1]), (0, grid.width)))
-    _require_whole(path, grid)
 
 
 def _strips(output: Output, grid: Grid) -> Iterator[tuple[int, FloatArray]]:

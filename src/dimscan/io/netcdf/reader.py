@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 
-from dimscan.data.dataset import Dataset
 from dimscan.io import limits
 from dimscan.io.geography import on_equal_area_map
 from dimscan.io.netcdf.dimensions import (
@@ -23,7 +21,8 @@ from dimscan.io.netcdf.dimensions import (
     with_coordinates_marked,
 )
 from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
-from dimscan.io.source import ORIGIN, Axis, Block, Plane, Source, reading
+from dimscan.io.output import Output
+from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import IntArray
 from dimscan.util.extras import require
@@ -40,7 +39,7 @@ class Cube(Source):
     takes = ("sample_dims",)
 
     def __init__(
-        self, data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions, codes: bool
+        self, data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions, codes: bool = False
     ) -> None:
         self.in_memory = not isinstance(data, Path)
         label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
@@ -104,15 +103,14 @@ class Cube(Source):
             found[name] = pa.array(values if values.dtype.kind in "biufM" else values.astype(str))
         return found
 
-    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
-        places = self._places(index)
-        dataset = replace(dataset, layout=self._layout.to_text())
+    def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
+        places, order = self._places(index), None
         axes = {axis: self._axis(axis) for axis in AXES}
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
             known = time in self.content.variables
             times = _at(self.content.variables[time], places) if known else places[time]
             if np.unique(times).size > 1:
-                dataset = replace(dataset, times=np.unique(times, return_inverse=True)[1])
+                order = np.unique(times, return_inverse=True)[1]
         if axes["lon"] and axes["lat"]:
             east, north = (_at(self.content.variables[axes[a]], places) for a in ("lon", "lat"))
             east, north = np.radians(east, dtype=float), np.radians(north, dtype=float)
@@ -121,11 +119,32 @@ class Cube(Source):
                 # Only on a regular grid does a cell's area follow from its latitude.
                 regular = axes["lat"] in self.dims and axes["lon"] in self.dims
                 areas = np.maximum(np.cos(north), 1e-9) if regular else None
-                return replace(dataset, positions=positions, areas=areas)
+                return Locations(areas, positions, times=order)
         if is_map(plane := self.dims[-2:]):
             positions = np.column_stack([places[dim] for dim in plane]).astype(np.float64)
-            return replace(dataset, positions=positions, position_unit="cells")
-        return dataset
+            return Locations(positions=positions, position_unit="cells", times=order)
+        return Locations(times=order)
+
+    def feature_layout(self) -> str:
+        return self._layout.to_text()
+
+    def same_row_order(self, other: Source) -> bool:
+        """The first and last rows show a flipped or shifted axis."""
+        if not isinstance(other, Cube):
+            return True
+        if self.shape != other.shape:
+            return False
+        own, theirs = (
+            each.identity(np.array([0, math.prod(self.shape) - 1])) for each in (self, other)
+        )
+        return all(own[name].equals(theirs[name]) for name in own.keys() & theirs.keys())
+
+    def wrap_result(self, output: Output) -> Any:
+        from dimscan.io.netcdf.writer import as_dataset  # which imports this module
+
+        return (
+            as_dataset(output.numbered(), self) if self.in_memory else super().wrap_result(output)
+        )
 
     def place(self, index: int) -> str:
         identity = self.identity(np.array([index]))
@@ -177,6 +196,11 @@ class Cube(Source):
             elif axis == "time" and variable.dtype.kind == "M":
                 return name
         return None
+
+
+def open_codes(data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions) -> Cube:
+    """Each variable is one code, so all its dimensions are rows."""
+    return Cube(data, read_options, codes=True)
 
 
 def _open(path: Path) -> xr.Dataset:

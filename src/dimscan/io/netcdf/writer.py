@@ -13,7 +13,6 @@ from dimscan.errors import InputError
 from dimscan.io.netcdf.layout import CubeLayout, feature_names
 from dimscan.io.netcdf.reader import Cube
 from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN
 from dimscan.util.extras import require
 
 
@@ -23,7 +22,15 @@ class _Variable(NamedTuple):
     columns: Any  # over its feature dimensions: a column of the output, or -1 for none
 
 
-def write_netcdf(path: Path, output: Output, cube: Cube) -> None:
+def write_netcdf(path: Path, output: Output) -> None:
+    assert isinstance(output.source, Cube)
+    try:
+        _write(path, output.numbered(), output.source)
+    except RuntimeError as error:  # netCDF4's answer to a full disk
+        raise OSError(str(error)) from error
+
+
+def _write(path: Path, output: Output, cube: Cube) -> None:
     """xarray writes the coordinates, and the values are added a block at a time."""
     netcdf = require("netCDF4", "geo", "Writing NetCDF")
     frame, variables, sizes = _plan(output, cube)
@@ -61,7 +68,7 @@ def as_dataset(output: Output, cube: Cube) -> xr.Dataset:
 def _plan(output: Output, cube: Cube) -> tuple[xr.Dataset, dict[str, _Variable], dict[str, int]]:
     """The coordinates, the variables to come, and the size of each dimension."""
     frame, sizes = cube.skeleton().copy(), dict(zip(cube.dims, cube.shape, strict=True))
-    frame.attrs = {"Conventions": "CF-1.8"} | ({ORIGIN: output.origin} if output.origin else {})
+    frame.attrs = {"Conventions": "CF-1.8"} | output.tags
     column = {name: place for place, name in enumerate(output.names)}
     if output.layout is None:
         projections = [name for name, c in frame.coords.items() if "grid_mapping_name" in c.attrs]

@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files, and pandas and polars frames."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -13,7 +14,8 @@ from pyarrow import parquet
 
 from dimscan.io import limits
 from dimscan.io.arrow import as_arrow
-from dimscan.io.source import ORIGIN, reading
+from dimscan.io.output import Output
+from dimscan.io.source import ORIGIN, Source, reading
 from dimscan.io.table.numbers import Numerals
 from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
@@ -64,6 +66,22 @@ class PandasFrame(Columns):
         self.index_names, self.origin = labels, frame.attrs.get(ORIGIN)
         self.nullable = _nullable(zip(names, frame.dtypes, strict=True))
 
+    def same_row_order(self, other: Source) -> bool:
+        if not isinstance(other, PandasFrame):
+            return True
+        own, theirs = self.frame.index, other.frame.index
+        unlabelled = any(each.equals(pd.RangeIndex(len(each))) for each in (own, theirs))
+        return bool(unlabelled or len(own) != len(theirs) or own.equals(theirs))
+
+    def wrap_result(self, output: Output) -> pd.DataFrame:
+        """The other columns are taken from the frame itself, so that they keep their types."""
+        levels, carried = len(self.index_names), _carried_names(output)
+        kept = {at - levels: name for at, name in carried.items() if at >= levels}
+        others = self.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
+        frame = pd.concat([others.reset_index(drop=True), _values(output).to_pandas()], axis=1)
+        frame.index, frame.attrs = self.frame.index, output.tags
+        return frame
+
 
 class PolarsFrame(Columns):
     """A lazy frame is collected."""
@@ -72,6 +90,11 @@ class PolarsFrame(Columns):
         self.frame = frame.lazy().collect()
         columns = [series.rechunk().to_arrow() for series in self.frame]
         super().__init__(_FRAME, self.frame.columns, columns, read_options)
+
+    def wrap_result(self, output: Output) -> Any:
+        polars = sys.modules["polars"]
+        others = [self.frame[:, at].alias(name) for at, name in _carried_names(output).items()]
+        return polars.DataFrame([*others, *polars.from_arrow(_values(output))])
 
 
 class Parquet(Table):
@@ -104,6 +127,15 @@ class Parquet(Table):
 
     def _reading(self) -> AbstractContextManager[None]:
         return reading(self._path, "Parquet", pa.ArrowException, ValueError)
+
+
+def _carried_names(output: Output) -> dict[int, str]:
+    return dict(zip(output.carry, output.leading_names(), strict=True))
+
+
+def _values(output: Output) -> pa.Table:
+    values = np.vstack([block.values for block in output.blocks])
+    return pa.table(output.columns(values), names=list(output.names))
 
 
 def _nullable(types: Iterable[tuple[str, Any]]) -> dict[str, str]:

@@ -1,18 +1,17 @@
 """What all tables share: batches of typed or text columns, read as blocks of numbers."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
-from dimscan.io.source import Block, Source
+from dimscan.io.source import Block, Locations, Source
 from dimscan.io.table.dates import is_series
 from dimscan.io.table.numbers import Kind, Numerals
 from dimscan.io.table.profiles import Profile
@@ -39,8 +38,7 @@ class Table(Source):
     ) -> None:
         super().__init__(label, names, read_options)
         self._numerals = numerals
-        self.index_names: Collection[str] = ()  # what pandas used as the rows' labels
-        self.nullable: dict[str, str] = {}  # the columns that had one of its types for gaps
+        self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
         self._series: str | None = None
 
     @abstractmethod
@@ -60,7 +58,6 @@ class Table(Source):
         return {name: reason for name, reason in reasons.items() if reason}
 
     def holds_numbers(self, column: int) -> bool:
-        """Whatever its name says of it."""
         return self._profiles([column])[column].is_numeric()
 
     def _profiles(self, wanted: Sequence[int]) -> dict[int, Profile]:
@@ -83,33 +80,39 @@ class Table(Source):
             )
         return profiles
 
-    def situated(self, dataset: Dataset, index: IntArray) -> Dataset:
-        read_options = self.read_options
-        if (
-            read_options.group
-            or read_options.lon
-            or read_options.time
-            or read_options.split != "auto"
-        ):
-            return dataset
+    def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
+        options = self.read_options
+        if options.group or options.lon or options.time or options.split != "auto":
+            return Locations()
         east, north = (
-            [name for name in dataset.features if name.lower() in words]
+            [name for name in features if name.lower() in words]
             for words in (_LONGITUDES, _LATITUDES)
         )
+        warnings = []
         if east and north:
-            dataset = dataset.with_warnings(
+            warnings.append(
                 f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
                 f"pass --lon {east[0]} --lat {north[0]}."
             )
-        if self._series is None:
-            return dataset
-        return replace(dataset, times=index).with_warnings(
-            f'The rows are in order of "{self._series}", so they are split as a time series. '
-            "--split rows would draw them at random."
-        )
+        if self._series is not None:
+            warnings.append(
+                f'The rows are in order of "{self._series}", so they are split as a time series. '
+                "--split rows would draw them at random."
+            )
+        return Locations(times=None if self._series is None else index, warnings=tuple(warnings))
+
+    def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
+        """What pandas needs to restore an index, and whole numbers with gaps."""
+        index = [name for name in self.index_names if name in columns]
+        types = dict.fromkeys(index, "object") | self.nullable
+        typed = [
+            {"name": name, "field_name": name, "pandas_type": "object", "numpy_type": kind}
+            for name, kind in types.items()
+            if name in columns
+        ]
+        return {"pandas": json.dumps({"index_columns": index, "columns": typed})} if typed else {}
 
     def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
-        """Cells of a carried column, read as a feature's would be, if all of them can be."""
         try:
             return self.without_nodata(self._numbers([cells], [name], np.arange(len(cells))))[:, 0]
         except InputError:

@@ -1,8 +1,6 @@
 """Tables: what identifies each row, and then its values."""
 
 import gzip
-import json
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -14,27 +12,16 @@ from pyarrow import csv, parquet
 
 from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN
-from dimscan.io.table.reader import Table
 
 # What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
 FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
 _ROW_GROUP_BYTES = 1 << 25
 
 
-def as_tables(output: Output) -> Iterator[pa.Table]:
-    """One for each block, with null where a value is missing."""
-    names = [*output.leading_names(), *output.names]
-    metadata = _metadata(output, names[: -len(output.names)])
-    for block in output.blocks:
-        values = output.columns(block.values)
-        leading = [*output.source.identity(block.index).values(), *block.carried]
-        yield pa.table([*leading, *values], names=names, metadata=metadata)
-
-
-def write_text(path: Path, output: Output, delimiter: str, gzipped: bool) -> None:
+def write_text(path: Path, output: Output) -> None:
     """UTF-8 with decimal points, whatever the input's dialect."""
-    guarded = 0
+    name, guarded = output.file_name.lower(), 0
+    delimiter = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
 
     def as_text(cells: pa.Array) -> pa.Array:
         nonlocal guarded
@@ -43,9 +30,9 @@ def write_text(path: Path, output: Output, delimiter: str, gzipped: bool) -> Non
         quote, nothing = text_array(["'", ""])
         return pc.if_else(formulas, pc.binary_join_element_wise(quote, cells, nothing), cells)
 
-    with gzip.open(path, "wb", 3) if gzipped else path.open("wb") as file:
+    with gzip.open(path, "wb", 3) if name.endswith(".gz") else path.open("wb") as file:
         header: list[str] = []
-        for table in as_tables(output):
+        for table in output.tables():
             columns = [_plain(column.combine_chunks()) for column in table.columns]
             columns = [as_text(each) if is_text(each.type) else each for each in columns]
             if _has_blank_row(columns, first_value=len(columns) - len(output.names)):
@@ -61,7 +48,7 @@ def write_text(path: Path, output: Output, delimiter: str, gzipped: bool) -> Non
 
 
 def write_parquet(path: Path, output: Output) -> None:
-    tables = as_tables(output)
+    tables = output.tables()
     first = next(tables)
     repetitive = first.column_names[: -len(output.names)]
     with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
@@ -92,19 +79,3 @@ def _has_blank_row(columns: list[pa.Array], first_value: int) -> bool:
     leading = pa.table(columns[: first_value + 1], names=list(map(str, range(first_value + 1))))
     frame: pd.DataFrame = leading.filter(columns[-1].is_null()).to_pandas()
     return bool((frame.isna() | frame.astype(str).eq("")).all(axis=1).any())
-
-
-def _metadata(output: Output, leading: list[str]) -> dict[str, str]:
-    """The codes' model, and what pandas needs to restore an index and whole numbers with gaps."""
-    metadata = {ORIGIN: output.origin} if output.origin else {}
-    if isinstance(source := output.source, Table):
-        index = [name for name in source.index_names if name in leading]
-        types = dict.fromkeys(index, "object") | source.nullable
-        columns = [
-            {"name": name, "field_name": name, "pandas_type": "object", "numpy_type": kind}
-            for name, kind in types.items()
-            if name in leading
-        ]
-        if columns:
-            metadata["pandas"] = json.dumps({"index_columns": index, "columns": columns})
-    return metadata

@@ -1,0 +1,102 @@
+"""Whatever the user points at, opened as a `Source`."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+
+from dimscan.errors import InputError
+from dimscan.io.formats import (
+    UNREADABLE,
+    Data,
+    Format,
+    Signature,
+    format_of,
+    format_of_folders,
+    format_of_object,
+    formats_by_signature,
+    input_choices,
+    one_of,
+)
+from dimscan.io.source import Source, reading
+from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
+
+
+@contextmanager
+def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterator[Source]:
+    """`codes` asks for what `encode` put in it."""
+    paths = paths_in(data)
+    form = _format_of_all(paths) if paths else format_of_object(data)
+    if paths:
+        data = paths if form.combines else paths[0]
+    source = resolve_name((codes and form.codes_reader) or form.reader)(data, read_options)
+    source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
+    with closing(source):
+        yield source
+
+
+def require_use(read_options: ReadOptions, source: Source) -> None:
+    """Refuse an option that would otherwise be passed over in silence."""
+    for name in FORMAT_OPTIONS:
+        if name in read_options.given() and name not in source.takes:
+            own = ", ".join(map(flag, source.takes))
+            raise InputError(
+                f"{flag(name)} has no meaning for {source.label}. Leave it out"
+                f"{f'; this format takes {own}' if own else ''}."
+            )
+
+
+def paths_in(data: Data) -> list[Path]:
+    """The paths that `data` names, or none if it is in memory."""
+    items = data if isinstance(data, list | tuple) else [data]
+    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    return paths if len(paths) == len(items) else []
+
+
+def _format_of_all(paths: Sequence[Path]) -> Format:
+    forms = [_checked_format(path) for path in paths]
+    first = forms[0]
+    for path, form in zip(paths, forms, strict=True):
+        if len(paths) > 1 and not (
+            form and first and form.combines and form.reader == first.reader
+        ):
+            raise InputError(
+                f"{path} is not a raster, and only rasters can be combined. Give {input_choices()}."
+            )
+    if first is None:
+        raise InputError(f"{paths[0]} is not of a kind that dimscan reads. Give {input_choices()}.")
+    return first
+
+
+def _checked_format(path: Path) -> Format | None:
+    """The format that its name promises, unless its first bytes are plainly of another."""
+    with reading(path, "a file"):
+        if path.is_dir():
+            return format_of_folders()
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a pipe or a device, and dimscan reads twice. Give a file.")
+        with path.open("rb") as file:
+            start = file.read(64)
+    if not start:
+        raise InputError(f"{path} is empty. Copy or export it again.")
+    form = format_of(path)
+    if form and form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
+        packed, inner = form.signatures[0].name, one_of(form.packs.suffixes)
+        raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")
+    for signature, fix in _wrong_signatures(form):
+        if re.match(signature.pattern, start):
+            raise InputError(
+                f"{path} is {signature.name}, not what dimscan reads under that name. {fix}."
+            )
+    return form
+
+
+def _wrong_signatures(form: Format | None) -> Iterator[tuple[Signature, str]]:
+    """The ways in which a file of this format cannot begin, each with what to do if it does."""
+    for signature, forms in formats_by_signature().items():
+        if form and form not in forms:  # an unknown suffix has a message of its own
+            suffixes = one_of(each.suffixes[0] for each in forms)
+            yield signature, signature.fix or f"End its name in {suffixes}"
+    yield from ((signature, signature.fix) for signature in UNREADABLE)
