@@ -11,7 +11,7 @@ import pytest
 from helpers import Recorder, cli, write_raster
 
 from dimscan import DimscanError, InputError
-from dimscan.datasets import download, worldclim
+from dimscan.datasets import worldclim
 
 NAMES = [f"wc2.1_10m_bio_{number}.tif" for number in range(1, 20)]
 
@@ -34,7 +34,6 @@ def layer(tmp_path_factory):
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("DIMSCAN_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "_PAUSES", (0, 0, 0))
     return tmp_path / "data"
 
 
@@ -69,11 +68,12 @@ def test_the_command_fetches_once_and_shows_the_terms(server, layer, home):
         assert (result.returncode, result.stdout.strip()) == (0, str(home / "worldclim"))
         assert "Fick" in result.stderr
         assert "no redistribution" in result.stderr
+        assert "partial" not in result.stderr
     assert server.asked == ["/base/wc2.1_10m_bio.zip"]
     assert sorted(path.name for path in home.rglob("*")) == sorted([*NAMES, "worldclim"])
 
 
-def test_passing_failures_are_retried_with_progress(server, layer):
+def test_temporary_failures_are_retried_with_progress(server, layer):
     whole, heard = zipped(layer), Recorder()
     server.replies = [503, (whole, 1000), whole]
     folder = worldclim.obtain("10m", server.url, heard)
@@ -87,7 +87,7 @@ def test_passing_failures_are_retried_with_progress(server, layer):
     ("replies", "cause"),
     [
         (lambda layer: [404], "404"),
-        (lambda layer: [(zipped(layer), 1000)] * 4, "closed after 1,000"),
+        (lambda layer: [(zipped(layer), 1000)] * 4, "1000 bytes read"),
         (lambda layer: [b"<html>Sign in to the network</html>"], "not a zip"),
         (lambda layer: [zipped(layer, NAMES[:-1])], "bio_19"),
         (lambda layer: [zipped(b"text")], "GeoTIFF"),
@@ -100,6 +100,16 @@ def test_a_failed_download_leaves_nothing(server, layer, home, replies, cause):
     assert not isinstance(failure.value, InputError)
     assert not server.replies
     assert not list(home.iterdir())
+
+
+def test_a_folder_that_lost_a_layer_is_completed(server, layer, home):
+    (folder := home / "worldclim").mkdir(parents=True)
+    (folder / NAMES[0]).write_bytes(layer)
+    (folder / "notes.txt").write_text("mine")
+    server.replies = [zipped(layer)]
+    worldclim.obtain("10m", f"{server.url}/", Recorder())
+    assert {path.name for path in folder.iterdir()} == {*NAMES, "notes.txt"}
+    assert server.asked == ["/base/wc2.1_10m_bio.zip"]
 
 
 def test_a_missing_extra_is_named_before_any_download(server, monkeypatch):

@@ -1,28 +1,17 @@
-"""One file over HTTP, with progress and retries."""
+"""One file over HTTP through pooch, with its progress and failures told as dimscan tells them."""
 
-import time
-from collections.abc import Iterator
 from http import HTTPStatus
-from http.client import HTTPException
-from typing import BinaryIO
-from urllib.error import HTTPError
-from urllib.request import urlopen
+from pathlib import Path
+
+import pooch
+from requests import RequestException
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
 
-_PAUSES = (1.0, 2.0, 4.0)  # seconds before each retry
-_TIMEOUT = 30  # seconds of silence
-_CHUNK = 1 << 16
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-
-
-class _TransferError(Exception):
-    """The network's fault, kept apart from the disk's: both arrive as OSError."""
-
-    def __init__(self, cause: object, worth_retrying: bool = True) -> None:
-        super().__init__(str(cause))
-        self.worth_retrying = worth_retrying
+_RETRIES = 3  # pooch waits 1, 2 and 3 seconds before them
+_CHUNK_BYTES = 1 << 16
+_TEMPORARY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 def require_web_address(url: str) -> None:
@@ -30,37 +19,67 @@ def require_web_address(url: str) -> None:
         raise InputError(f'--url cannot be "{url}". Give an address that starts with https://.')
 
 
-def fetch(address: str, file: BinaryIO, progress: Progress, advice: str) -> None:
-    """Fill `file` from `address`. If every try fails, the error ends with `advice`."""
-    for pause in (*_PAUSES, None):
-        file.seek(0)
-        file.truncate()
+def fetch(url: str, name: str, folder: Path, progress: Progress, advice: str) -> Path:
+    """The file `name` of the web folder `url`, in `folder`. An error ends with `advice`."""
+    tries = 0
+
+    def download(address: str, file: str, _: pooch.Pooch) -> None:
+        nonlocal tries
+        tries += 1
         try:
-            file.writelines(_chunks(address, progress))
-            return
-        except _TransferError as error:
-            if pause is None or not error.worth_retrying:
-                raise DimscanError(f"The download failed: {error}. {advice}") from error
-            progress.notice(f"The download failed: {error}. Trying again in {pause:g} s.")
-            time.sleep(pause)
+            pooch.HTTPDownloader(_ProgressBar(progress), _CHUNK_BYTES)(address, file, None)
+        except (RequestException, ValueError) as error:  # what pooch tries again after
+            failure = f"The download failed: {_first_cause(error)}."
+            if tries > _RETRIES or _is_refusal(error):
+                raise DimscanError(f"{failure} {advice}") from error
+            progress.notice(f"{failure} Trying again.")
+            raise
+        finally:
+            progress.end()
 
-
-def _chunks(address: str, progress: Progress) -> Iterator[bytes]:
+    files = pooch.create(folder, url, registry={name: None}, retry_if_failed=_RETRIES)
+    log = pooch.get_logger()  # it prints, and would name a temporary folder
+    disabled, log.disabled = log.disabled, True
     try:
-        with urlopen(address, timeout=_TIMEOUT) as response:
-            size, received = response.length, 0
-            progress.begin("Downloading", size)
-            while chunk := response.read(_CHUNK):
-                received += len(chunk)
-                progress.update(received, f"{received / 1e6:.1f} MB")
-                yield chunk
-    except HTTPError as error:
-        error.close()
-        passing = error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _PASSING
-        raise _TransferError(error, passing) from error
-    except (OSError, HTTPException) as error:
-        raise _TransferError(getattr(error, "reason", error)) from error
+        return Path(files.fetch(name, downloader=download))
     finally:
-        progress.end()
-    if size is not None and received < size:  # a read of a given length does not check this
-        raise _TransferError(f"the connection closed after {received:,} of {size:,} bytes")
+        log.disabled = disabled
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Such as 404, which the server would give again."""
+    response = getattr(error, "response", None)
+    if response is None:
+        return False
+    status = int(response.status_code)
+    return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TEMPORARY
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """requests wraps "Connection refused" in three layers of its own."""
+    while cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        error = cause
+    return error
+
+
+class _ProgressBar:
+    """The part of tqdm's interface that pooch calls."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._received, self._begun = progress, 0, False
+        self.total = 0  # set by pooch; 0 if the server does not say
+
+    def update(self, size: int) -> None:
+        if not self._begun:
+            self._begun = True
+            self._progress.begin("Downloading", self.total or None)
+        self._received += size  # pooch counts a short chunk as a whole one
+        done = min(self._received, self.total or self._received)
+        self._progress.update(done, f"{done / 1e6:.1f} MB")
+
+    def reset(self) -> None:
+        """pooch then gives the total in one update."""
+        self._received = 0
+
+    def close(self) -> None:
+        """`fetch` ends the progress itself, since pooch does not after a failure."""

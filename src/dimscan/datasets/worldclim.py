@@ -1,14 +1,13 @@
 """Fetch WorldClim's bioclimatic layers. Its terms forbid shipping them, so each user does."""
 
-import hashlib
 import os
-import shutil
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import BinaryIO, get_args
+from typing import get_args
 
+import pooch
 from platformdirs import user_data_path
 
 from dimscan.datasets.download import fetch, require_web_address
@@ -54,14 +53,13 @@ def obtain(resolution: Resolution, url: str | None, progress: Progress) -> Path:
     supplied = archive.exists()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        # A download goes to a file without a name, of which not even kill -9 leaves a piece.
-        with archive.open("rb") if supplied else tempfile.TemporaryFile(dir=folder.parent) as file:
-            if not supplied:
-                fetch(address, file, progress, advice=by_hand)
-            _unpack(file, folder, names, resolution)
-            file.seek(0)
+        with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent) as temporary:
+            scratch = Path(temporary)
+            file = archive if supplied else fetch(url, archive.name, scratch, progress, by_hand)
+            _unpack(file, scratch / folder.name, names, resolution)
+            _move_into(folder, scratch / folder.name)
             recorded = _SHA256.get(resolution)
-            if recorded and hashlib.file_digest(file, "sha256").hexdigest() != recorded:
+            if recorded and pooch.file_hash(str(file)) != recorded:
                 progress.warning(
                     f"{archive.name} differs from the copy on record. It holds the 19 expected "
                     "grids and was unpacked, but results may differ a little from published ones."
@@ -79,21 +77,21 @@ def obtain(resolution: Resolution, url: str | None, progress: Progress) -> Path:
     return folder
 
 
-def _unpack(archive: BinaryIO, folder: Path, names: list[str], resolution: Resolution) -> None:
-    """Only the expected names are unpacked, and they reach `folder` only once all are sound."""
+def _unpack(archive: Path, folder: Path, names: list[str], resolution: Resolution) -> None:
+    """Only the expected names, each of which must be a grid of the expected size."""
     shape = (180 * _CELLS_PER_DEGREE[resolution], 360 * _CELLS_PER_DEGREE[resolution])
-    with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent) as scratch:
-        staged = Path(scratch, folder.name)
-        staged.mkdir()
-        with zipfile.ZipFile(archive) as zipped:
-            for name in names:
-                with zipped.open(name) as packed, (staged / name).open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-        for layer in list_layers([staged]):
-            if (layer.grid.height, layer.grid.width) != shape:
-                raise InputError(f"{layer.name} has {layer.grid}")
-        if folder.exists():
-            for name in names:
-                (staged / name).replace(folder / name)
-        else:
-            staged.replace(folder)
+    folder.mkdir()
+    with zipfile.ZipFile(archive) as zipped:
+        for name in names:
+            zipped.extract(name, folder)
+    for layer in list_layers([folder]):
+        if (layer.grid.height, layer.grid.width) != shape:
+            raise InputError(f"{layer.name} has {layer.grid}")
+
+
+def _move_into(folder: Path, unpacked: Path) -> None:
+    if folder.exists():
+        for file in list(unpacked.iterdir()):
+            file.replace(folder / file.name)
+    else:
+        unpacked.replace(folder)
