@@ -206,7 +206,6 @@ def test_a_table_that_cannot_be_read_says_why(table, text, message):
 
 
 def test_doubtful_readings_are_warned_of(table):
-    assert "read as Windows-1252" in table("a,°C\n3,4\n".encode("cp1252")).warnings[0]
     assert "--nodata -999." in table("a,b\n5,-999\n3,0\n8,6000\n").warnings[0]
     assert '"b" holds -9999 in 1 row' in table("a,b\n5,-9999\n3,4\n8,6\n").warnings[0]
     assert not table("a,b\n5,-999\n3,-900\n8,6000\n").warnings

@@ -1,6 +1,6 @@
 """Targets that lie apart from the features: matched by cell on a grid, and otherwise by order."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.target_columns import TargetColumns
 from dimscan.errors import InputError
+from dimscan.io.encoding import as_text
 from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import mapped
@@ -113,8 +114,10 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
     shared = ReadOptions().completed(
         read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
     )
-    with opened(_as_table(data, label), shared) as source:
+    notes: list[str] = []
+    with opened(_as_table(data, label, notes.append), shared) as source:
         source.label = label
+        source.warnings += notes
         if read_options.target_file:
             source.files = [*source.files, Path(read_options.target_file)]
         with closing(TargetFile(source, features)) as file:
@@ -122,7 +125,7 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
         features.files = [*features.files, *(path for path in source.files if path.is_file())]
 
 
-def _as_table(data: Any, label: str) -> Any:
+def _as_table(data: Any, label: str, warn: Callable[[str], None]) -> Any:
     """Unlike features, targets may be one-dimensional, and text."""
     if isinstance(data, pd.Series):
         return data.to_frame("y" if data.name is None else data.name)
@@ -132,7 +135,7 @@ def _as_table(data: Any, label: str) -> Any:
     if array.ndim not in (1, 2) or not array.size or array.dtype.names:
         raise InputError(f"{label} has shape {array.shape}. Give one value or one row a sample.")
     array = array.reshape(len(array), -1)
-    array = array.astype(str) if array.dtype.kind == "S" else array
+    array = as_text(array, label, warn) if array.dtype.kind == "S" else array
     names = [f"y{number + 1}" for number in range(array.shape[1])]
     return pd.DataFrame(
         array, columns=names if len(names) > 1 else [getattr(data, "name", "") or "y"]

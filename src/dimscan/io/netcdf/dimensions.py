@@ -3,11 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import xarray as xr
 
 from dimscan.errors import InputError
+from dimscan.io.encoding import as_text
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, listed
 from dimscan.read_options import ReadOptions
 
@@ -41,6 +42,16 @@ def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
         or _BOUNDS_NAME.fullmatch(str(name))
         or re.fullmatch(positions, str(name).lower())
     )
+
+
+def with_text_decoded(content: xr.Dataset, label: str, warn: Callable[[str], None]) -> xr.Dataset:
+    """Coordinates such as stations' names may be bytes. Those in ASCII need no decoding."""
+    decoded = {
+        name: (each.dims, as_text(each.values, f'"{name}" in {label}', warn), each.attrs)
+        for name, each in content.coords.items()
+        if each.dtype.kind == "S" and not each.values.tobytes().isascii()
+    }
+    return content.assign_coords(decoded)
 
 
 def candidate_variables(

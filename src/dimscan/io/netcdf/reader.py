@@ -19,6 +19,7 @@ from dimscan.io.netcdf.dimensions import (
     is_map,
     row_dims,
     with_coordinates_marked,
+    with_text_decoded,
 )
 from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
 from dimscan.io.output import Output
@@ -50,7 +51,10 @@ class Cube(Source):
             data = data.to_dataset(name=data.name or "value")
         self._opened = _open(data) if isinstance(data, Path) else data
         try:
-            self.content = with_coordinates_marked(self._opened)
+            notes: list[str] = []
+            self.content = with_text_decoded(
+                with_coordinates_marked(self._opened), label, notes.append
+            )
             variables, unusable = candidate_variables(self.content, read_options, label)
             if codes:
                 asked = tuple(map(str, self.content[variables[0]].dims))
@@ -69,6 +73,7 @@ class Cube(Source):
             self.close()
             raise
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
+        self.warnings += notes
 
     def skeleton(self) -> xr.Dataset:
         """The rows' coordinates, with their bounds."""

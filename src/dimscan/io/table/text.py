@@ -1,6 +1,5 @@
 """CSV, TSV and other text tables, plain or gzipped."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -18,6 +17,7 @@ import numpy as np
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
+from dimscan.io.encoding import BLOCK_BYTES, encoding_of, sample_of
 from dimscan.io.source import reading
 from dimscan.io.table.header import Row, find_layout
 from dimscan.io.table.numbers import Numerals
@@ -25,13 +25,6 @@ from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
 
 _DELIMITERS = ",;\t| "  # a tie goes to the earlier
-_MARKS = {  # UTF-32's begins with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 2000, 12, 1 << 17
 _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 18, 64  # a cell takes 60 bytes as a Python string
 _END = "\ud800"  # follows the last line; no decoded text can hold it
@@ -47,7 +40,9 @@ class Delimited(Table):
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
-        self._encoding = read_options.encoding or self._detected_encoding()
+        self._encoding = read_options.encoding or encoding_of(sample_of(self._bytes()))
+        if self._encoding is None:
+            raise self._not_text("in Unicode or Windows-1252")
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
         head = _head(self._lines())
         if head and "\0" in head[0][:8]:
@@ -114,21 +109,17 @@ class Delimited(Table):
         if isinstance(file, gzip.GzipFile):
             limits.check_unpacked(self._path, file.tell(), limits.STREAMED_BYTES)
 
-    def _detected_encoding(self) -> str:
-        """The one that its mark names, or UTF-8 if all of it is, or else that of Western Excel."""
+    def _bytes(self) -> Iterator[bytes]:
         with self._reading(), self._open() as file:
-            chunk, decoder = file.read(limits.MIB), codecs.getincrementaldecoder("utf-8")()
-            if marked := [name for mark, name in _MARKS.items() if chunk.startswith(mark)]:
-                return marked[0]
-            try:
-                while chunk:
-                    decoder.decode(chunk)
-                    self._check_size(file)
-                    chunk = file.read(limits.MIB)
-                decoder.decode(b"", final=True)
-            except UnicodeDecodeError:
-                return "cp1252"
-        return "utf-8"
+            while block := file.read(BLOCK_BYTES):
+                self._check_size(file)
+                yield block
+
+    def _not_text(self, how: str) -> InputError:
+        return InputError(
+            f"{self._path} is not text {how}, or is cut short. Save it as UTF-8, or name its "
+            "encoding, as in --encoding latin-1 or --encoding shift_jis."
+        )
 
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
@@ -146,10 +137,7 @@ class Delimited(Table):
                         self._check_size(file.buffer)
                     yield line if line[-1] in "\r\n" else f"{line}\n"
             except UnicodeError as error:
-                raise InputError(
-                    f"{self._path} is not text in {self._encoding}, or is cut short. Save it as "
-                    "UTF-8, or name its encoding, as in --encoding shift_jis."
-                ) from error
+                raise self._not_text(f"in {self._encoding}") from error
 
 
 def _head(lines: Iterator[str]) -> list[str]:
