@@ -11,7 +11,7 @@ import dimscan
 from dimscan import InputError
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import folded
-from dimscan.report.counts import counts
+from dimscan.report.tables import counts
 from dimscan.stats.agreement import agreement
 from dimscan.stats.intervals import bundled, dimension_interval, margins
 

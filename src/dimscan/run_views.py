@@ -70,7 +70,7 @@ class RunViews:
 
     def figures(self) -> dict[str, "Figure"]:
         """The run's figures, by the names that they have in its folder."""
-        from dimscan.report.fit_figures import fit_figures
+        from dimscan.report.curve_figure import fit_figures
         from dimscan.report.scan_figures import scan_figures
 
         if self.summary["kind"] == "fit":
@@ -87,31 +87,31 @@ class RunViews:
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""
-        from dimscan.report.meaning_figures import shares
+        from dimscan.report.variable_figures import shares
 
         return shares(self._explained(**which))
 
     def plot_responses(self, **which: Unpack[Which]) -> "Figure":
         """How the features that each variable drives most move with it, in the input's units."""
-        from dimscan.report.meaning_figures import responses
+        from dimscan.report.variable_figures import responses
 
         return responses(self._explained(**which))
 
     def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
         """The share of its variance that each feature loses, at each rank."""
-        from dimscan.report.meaning_figures import feature_errors
+        from dimscan.report.variable_figures import feature_errors
 
         return feature_errors(self._explained(**which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
         """The rows on the first two variables. `colour` names a column that is no feature."""
-        from dimscan.report.meaning_figures import scatter
+        from dimscan.report.variable_figures import scatter
 
         return scatter(self._explained(**which), colour)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
-        from dimscan.report.meaning_figures import maps
+        from dimscan.report.variable_figures import maps
 
         return maps(self._explained(**which))
 

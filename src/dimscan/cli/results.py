@@ -4,10 +4,10 @@ from rich.console import Console
 from rich.table import Table
 
 from dimscan.cli.terminal import plain_console, printable, table
-from dimscan.report import task
-from dimscan.report.counts import Counts, counts, title
+from dimscan.report import prediction_tables as task
 from dimscan.report.numbers import number
 from dimscan.report.sentences import remarks
+from dimscan.report.tables import Counts, counts, title
 from dimscan.store.summary_dict import Summary, output_kind
 
 

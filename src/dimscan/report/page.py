@@ -11,16 +11,18 @@ from matplotlib.figure import Figure
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import by_reason, listed
-from dimscan.report import counts, numbers, sentences, task
-from dimscan.report.curve import curve_chart, stops
-from dimscan.report.meaning_section import (
-    meaning_section,
-)
+from dimscan.report import numbers, sentences
+from dimscan.report import prediction_tables as task
+from dimscan.report import tables as counts
+from dimscan.report.charts import curve_chart, stops
+from dimscan.report.map_images import embedded, gradient
 from dimscan.report.methods import methods
-from dimscan.report.pictures import embedded, gradient
 from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import scatter
 from dimscan.report.style import SCREEN_DPI, SERIES, render
+from dimscan.report.variable_section import (
+    meaning_section,
+)
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary_dict import Summary, headline
 from dimscan.util.wording import percent, variables

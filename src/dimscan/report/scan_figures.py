@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dimscan.report.counts import NOT_NESTED
 from dimscan.report.style import (
     GREY,
     KEPT,
@@ -21,6 +20,7 @@ from dimscan.report.style import (
     shade_interval,
     styled,
 )
+from dimscan.report.tables import NOT_NESTED
 from dimscan.report.task_figures import operating_points, task_curves
 from dimscan.stats import linear_vae
 from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION

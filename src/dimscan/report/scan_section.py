@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.report import task
-from dimscan.report.counts import Counts
+from dimscan.report import prediction_tables as task
+from dimscan.report.map_images import embedded
 from dimscan.report.numbers import DASH, number, share, spread
-from dimscan.report.pictures import embedded
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
+from dimscan.report.tables import Counts
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import Point
 from dimscan.store.summary_dict import Summary

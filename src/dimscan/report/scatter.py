@@ -11,8 +11,8 @@ from dimscan.data.labels import MOST_COLUMNS, Column
 from dimscan.data.rows import Parts
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import natural
-from dimscan.report.cards import MOST_CARDS
 from dimscan.report.numbers import rounded
+from dimscan.report.variable_cards import MOST_CARDS
 from dimscan.util.arrays import FloatArray
 
 _MOST_CLASSES = 12  # six colours, each with two markers

@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from dimscan.io.names import listed, shortened
-from dimscan.report import task
+from dimscan.report import prediction_tables as task
 from dimscan.report.numbers import is_exact, share, spread
 from dimscan.stats.intervals import dimension_interval
 from dimscan.store.summary_dict import (

@@ -9,9 +9,9 @@ import numpy as np
 from dimscan.explain import tables
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.report.layers import Grid
+from dimscan.report.map_images import Picture, picture
+from dimscan.report.maps import Grid
 from dimscan.report.numbers import rounded
-from dimscan.report.pictures import Picture, picture
 from dimscan.util.arrays import FloatArray, unit_columns
 
 MOST_CARDS = 20

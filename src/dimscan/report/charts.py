@@ -5,9 +5,9 @@ from typing import Any
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import sentences, task_axes
-from dimscan.report.counts import has_nested, linear_label
 from dimscan.report.numbers import rounded
 from dimscan.report.style import SERIES
+from dimscan.report.tables import has_nested, linear_label
 from dimscan.store.summary_dict import Summary, band_of, count_at
 from dimscan.util.wording import percent
 

@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import listed
-from dimscan.report.cards import correlations, labelled
-from dimscan.report.layers import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
+from dimscan.report.maps import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
 from dimscan.report.scatter import colourings, error_name, most_telling
 from dimscan.report.style import KEPT, SERIES, blank, literal, styled
+from dimscan.report.variable_cards import correlations, labelled
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
 

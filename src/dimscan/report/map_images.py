@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from dimscan.data.maps import Frame
-from dimscan.report.layers import Layer
+from dimscan.report.maps import Layer
 from dimscan.util.wording import percent
 
 _LEVELS = 63  # no eye tells more apart, and fewer compress better

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dimscan.report.counts import Counts, linear_label
 from dimscan.report.numbers import DASH, number, share
+from dimscan.report.tables import Counts, linear_label
 from dimscan.store.scores import linear_model, score_as_text, score_name, score_of, score_text
 from dimscan.store.summary_dict import Summary, count_at
 from dimscan.util.wording import variables

@@ -7,10 +7,10 @@ import numpy as np
 from dimscan.explain import tables
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import numbers
-from dimscan.report.cards import cards, error_spectrum, spectral_axis
-from dimscan.report.layers import grid_of_features, grid_of_rows
+from dimscan.report.map_images import picture
+from dimscan.report.maps import grid_of_features, grid_of_rows
 from dimscan.report.numbers import rounded
-from dimscan.report.pictures import picture
+from dimscan.report.variable_cards import cards, error_spectrum, spectral_axis
 from dimscan.store.scores import linear_model, score_of
 
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
