@@ -126,7 +126,7 @@ def _depth(stored: Json) -> Depth:
     curve = depth_curve(
         stored["depth"],
         _array(stored["curve"]),
-        stored["chosen"],
+        stored.get("chosen", [None] * len(stored["curve"])),
         excess=_array(stored["excess"]) if "excess" in stored else None,
         band=_band(stored.get("interval")),
     )

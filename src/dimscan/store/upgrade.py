@@ -44,4 +44,6 @@ def summary(stored: Json) -> Json:
     if len(stored.get("depths", ())) > 1 or ("depths" in stored and stored.get("folds")):
         labels["vae"] = "VAE, all depths"
     distortion = _CLASSES if task and task["classes"] else _SQUARED
-    return {"curve_labels": labels, "distortion": distortion, "findings": []} | stored
+    absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}
+    absent |= {"folds": None, "repeats": None, "weighted_by_area": False}
+    return absent | {"tolerance": stored["settings"].get("tolerance")} | stored
