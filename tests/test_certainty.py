@@ -14,6 +14,7 @@ from dimscan.data.splits import folded
 from dimscan.report.tables import counts
 from dimscan.stats.agreement import agreement
 from dimscan.stats.intervals import bundled, dimension_interval, margins
+from dimscan.store.summary_json import from_json
 
 VARIANCES = 0.4 ** np.arange(5)
 TRUE_CURVE = np.cumsum(VARIANCES[::-1])[::-1] / VARIANCES.sum()
@@ -128,7 +129,7 @@ def test_folds_pool_the_errors_of_all_rows(rng, tmp_path):
     assert (plain["intervals"]["units"], summary["intervals"]["units"]) == (14, 90)
     assert summary["folds"]["delivered"]["curves"] == plain["curves"]
     assert "Only 90 rows" in summary["warnings"][0]
-    assert "Over 3 folds" in [line[0] for line in counts(summary).lines]
+    assert "Over 3 folds" in [line[0] for line in counts(from_json(summary)).lines]
 
 
 def test_more_folds_than_groups_are_refused_before_anything_is_written(rng, tmp_path):
@@ -172,7 +173,7 @@ def test_a_scan_takes_folds_and_repeats_together(rng, tmp_path):
     values = planted(rng, 1000, [1, 0.3, 0.1, 0.002])
     options = {"depths": 0, "latents": 3, "temperature": 1e-3, "steps": 600, "scale": "center"}
     run = dimscan.scan(values, tmp_path, folds=2, repeats=2, progress=Recorder(), **options)
-    lines = {line[0]: line[1] for line in counts(run.summary).lines}
+    lines = {line[0]: line[1] for line in counts(from_json(run.summary)).lines}
     assert lines["Over 2 folds"] == lines["Over 2 seeds"] == lines["95% interval"] == "3"
     assert run.summary["intervals"]["units"] == 1000
     assert "pooled over 2-fold" in run.report().read_text()

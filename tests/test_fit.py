@@ -68,7 +68,7 @@ def test_the_figure_shows_the_summary(sheet_run):
     lines = {
         line.get_label(): line for line in sheet_run.figures()["rank_distortion"].axes[0].lines
     }
-    shown = lines["Best at each rank"].get_ydata()
+    shown = lines["dimscan"].get_ydata()
     np.testing.assert_array_equal(shown, sheet_run.summary["curves"]["best"][: len(shown)])
 
 

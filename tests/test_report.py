@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,8 +18,44 @@ from matplotlib.figure import Figure
 
 import dimscan
 from dimscan import InputError
+from dimscan.cli.explanation import show_explanation
+from dimscan.cli.results import show_run
 from dimscan.report.numbers import share
 from dimscan.report.sentences import answer
+from dimscan.store.curve import Curve
+from dimscan.store.summary_json import from_json, to_json
+from dimscan.store.summary_parts import DistortionNames
+
+GOLDEN = Path(__file__).parent / "golden" / "51fe2b1"
+KINDS = ["fit", "scan", "regression", "classification", "regression_scan"]
+
+
+def altered(kind, folder, change):
+    """A copy of a stored run, with what `change` makes of its summary."""
+    shutil.copytree(GOLDEN / kind, folder)
+    summary = change(from_json(dimscan.load(folder).summary))
+    (folder / "summary.json").write_text(json.dumps(to_json(summary)))
+    return dimscan.load(folder)
+
+
+def with_curves(summary, labels):
+    """Each new curve is the best's at rank 2, and serves no other rank."""
+    best = summary.best
+    only = np.where(np.arange(len(best.errors)) == 2, 1, np.nan)
+    curve = replace(
+        best,
+        errors=only * best.errors,
+        excess=None if best.excess is None else only * best.excess,
+        band=only * best.band,
+        scores={name: only * each for name, each in best.scores.items()},
+    )
+    new = {f"new{n}": replace(curve, name=f"new{n}", label=each) for n, each in enumerate(labels)}
+    *others, last = summary.curves.items()
+    return replace(summary, curves=dict([*others, *new.items(), last]))
+
+
+def page_data(path):
+    return json.loads(re.search('id="report-data">(.*?)</script>', path.read_text())[1])
 
 
 def words(path):
@@ -35,8 +73,72 @@ def words(path):
     ],
 )
 def test_the_answer_is_a_sentence(tolerance, sentence):
-    summary = {"curves": {"best": [1, 0.2, 0.05, 0.004], "pca": [1, 0.5, 0.08, 0.02]}}
+    errors = {"pca": [1, 0.5, 0.08, 0.02], "best": [1, 0.2, 0.05, 0.004]}
+    curves = {name: Curve(name, name, np.array(each), []) for name, each in errors.items()}
+    summary = replace(from_json(dimscan.load(GOLDEN / "fit").summary), curves=curves)
     assert answer(summary, tolerance).startswith(sentence)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_number_of_new_curves_are_shown_wherever_curves_are(
+    kind, tmp_path, capsys, monkeypatch
+):
+    labels = [f"Family {letter}" for letter in "ABCDEFG"]
+    run = altered(kind, tmp_path / "run", lambda summary: with_curves(summary, labels))
+    summary = from_json(run.summary)
+    monkeypatch.setenv("COLUMNS", "200")
+    show_run(run, "run")
+    printed, page = " ".join(capsys.readouterr().out.split()), run.report()
+    drawn = {each["label"]: each for each in page_data(page)["curve"]["series"]}
+    lines = {line.get_label(): line for line in run.plot_curve().axes[0].lines}
+    error = summary.best.errors[2]
+    counts = " ".join("2" if summary.best.judged[2] <= t else "-" for t in summary.tolerances)
+    for label in labels:
+        assert f"{label} {counts}" in printed
+        assert f"{label} {counts}" in words(page)
+        assert f"“{label}”" in words(page).partition("Methods")[2]
+        assert drawn[label]["errors"][:3] == [None, None, pytest.approx(error, 1e-3)]
+        np.testing.assert_array_equal(lines[label].get_ydata()[:3], [np.nan, np.nan, error])
+    assert list(drawn) == [curve.label for curve in summary.shown_curves]
+    assert len({(each["colour"], each["marker"]) for each in drawn.values()}) == len(drawn)
+    if summary.task:
+        scores = " ".join([summary.task.score_text(summary.best.score[2])] * (len(labels) + 1))
+        for text in (printed, words(page)):
+            assert f"{' '.join(labels)} dimscan" in text
+            assert scores in text
+
+
+def test_a_scans_table_ends_with_what_encode_delivers(capsys):
+    show_run(dimscan.load(GOLDEN / "scan"), "run")
+    table = r"Floor.*\n.*\nPCA .*\nVAE, depth 1 .*\de-0\d *\ndimscan .*\n95% interval"
+    assert re.search(table, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("kind", ["fit", "scan", "regression"])
+def test_another_loss_is_never_called_squared_error(kind, tmp_path, capsys):
+    names = DistortionNames(["absolute"], "mean absolute error", "absolute deviation")
+    run = altered(kind, tmp_path / "run", lambda summary: replace(summary, distortion=names))
+    show_run(run, "run")
+    show_explanation(run, run.explain())
+    page = run.report()
+    figures = (run.plot_curve(), run.plot_shares())
+    titles = " ".join(axes.get_ylabel() for figure in figures for axes in figure.axes)
+    for text in (capsys.readouterr().out, words(page), str(page_data(page)), titles):
+        assert "absolute deviation" in text
+        assert not re.search("(?<!unit |.log-)variance|squared", text, re.IGNORECASE)
+    assert "whose mean absolute error on the test rows" in words(page)
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_the_methods_say_who_leads_where_no_network_was_trained(tmp_path, linear):
+    def change(summary):
+        diagnostics = summary.diagnostics | {"linear": linear}
+        return replace(with_curves(summary, ["Subset"]), fits={"total": 0}, diagnostics=diagnostics)
+
+    text = words(altered("fit", tmp_path / "run", change).report())
+    assert "No network was trained. For each number of variables we chose" in text
+    assert ("the variables are principal components" in text) == linear
+    assert "“Subset”" in text
 
 
 def test_the_command_rebuilds_the_same_page_without_jax(sheet_run, tmp_path):
@@ -89,7 +191,7 @@ def test_it_opens_where_some_variable_is_saved_unless_told_otherwise(rng, tmp_pa
 @pytest.mark.parametrize("shape", [(20, 1), (20, 2), (25, 300)])
 def test_the_smallest_and_widest_data_can_be_shown(rng, tmp_path, shape):
     run = small_fit(rng.normal(size=shape), tmp_path / "run")
-    assert words(run.report()).startswith(answer(run.summary, 0.01))
+    assert words(run.report()).startswith(answer(from_json(run.summary), 0.01))
     for plot in (run.plot_shares, run.plot_responses, run.plot_feature_errors, run.plot_scatter):
         assert plot()._repr_png_().startswith(b"\x89PNG")
 
@@ -109,7 +211,7 @@ def test_a_summary_without_intervals_or_rows_still_gives_a_report(sheet_run, sur
             del depth["interval"], depth["chosen"]
         (folder / "summary.json").write_text(json.dumps(summary))
         text = words(dimscan.load(folder).report())
-        assert text.startswith(answer(run.summary, 0.01))
+        assert text.startswith(answer(from_json(run.summary), 0.01))
         assert "keeps none of its rows" in text
         assert "95% interval" not in text
 

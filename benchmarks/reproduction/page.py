@@ -3,12 +3,19 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.report.scan_figures import scan_figures
+from dimscan.report.charts import reconstruction_chart
+from dimscan.report.curve_figure import depths_figure
+from dimscan.report.scan_figures import paper_figures
 from dimscan.report.style import render
-from dimscan.settings import Protocol, ScanSettings
+from dimscan.settings import TOLERANCES, Protocol
+from dimscan.store.curve import PCA, Curve
+from dimscan.store.summary_json import depth_curve
+from dimscan.store.summary_parts import Depth
 from dimscan.util.files import write_atomically
 from reproduction import calibration, convergence, dimensions, onsets
 from reproduction.cells import Table
@@ -60,12 +67,14 @@ def write(page: Path, folder: Path, results: Results) -> None:
 def _figures(results: Results, protocol: Protocol) -> dict[str, Figure]:
     """A scan's own six. The fifth compares the depths on the grid that they share."""
     scan, pca = results.scan(protocol), results.baseline.test
-    shown = results.diagnosed(scan)
-    summary = {
-        "diagnostics": shown,
-        "depths": [results.diagnosed(results.coarse(protocol, depth)) for depth in DEPTHS],
-        "curves": {"pca": pca / pca[0]},
-        "effective_dimension": shown["effective_dimension"],
-        "settings": {"latents": ScanSettings.latents},
-    }
-    return scan_figures(summary, scan.expand_dims("depth"))
+    curves = [Curve(PCA, "PCA", pca / pca[0], [PCA] * len(pca))]
+    curves += [_depth(results, results.coarse(protocol, depth)).curve for depth in DEPTHS]
+    chart = reconstruction_chart(curves, TOLERANCES[-1], "variance")
+    return paper_figures(_depth(results, scan), scan, depths_figure(chart))
+
+
+def _depth(results: Results, scan: xr.Dataset) -> Depth:
+    found: Any = results.diagnosed(scan)
+    return Depth(
+        found["depth"], depth_curve(found["depth"], found["curve"], found["chosen"]), found
+    )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -16,7 +17,8 @@ from dimscan.read_options import PathLike
 from dimscan.report.numbers import is_exact
 from dimscan.settings import parse_tolerance
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary_dict import headline
+from dimscan.store.summary import Summary
+from dimscan.store.summary_json import from_json
 from dimscan.util.files import write_atomically
 
 if TYPE_CHECKING:
@@ -39,6 +41,10 @@ class RunViews:
     summary: dict[str, Any] = field(repr=False)
     observables: xr.Dataset = field(repr=False)
 
+    @cached_property
+    def _summary(self) -> Summary:
+        return from_json(self.summary)
+
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It takes `tolerance`, `rank` and `nested`."""
         return explanation_of(self._explained(**which))
@@ -57,33 +63,30 @@ class RunViews:
         path = folder.report_path if output is None else Path(output)
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
             raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
-        selector, opening = Selector(folder, self.summary), headline(self.summary).tolerance
-        chosen = selector.rank_or_usual(tolerance, rank, least=0 if "task" in self.summary else 1)
+        selector, opening = Selector(folder, self.summary), self._summary.headline.tolerance
+        chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
             opening = parse_tolerance(tolerance)
         elif rank is not None:
-            opening = _just_above(selector.curve[rank]) or opening
+            opening = _just_above(self._summary.best.judged[rank]) or opening
         shown = chosen and folder.has_excerpt()
         explained = ExplainedModel(selector, chosen, folder.read_excerpt()) if shown else None
-        write_atomically(path, page(self.summary, self.observables, opening, explained, folder))
+        write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
 
     def figures(self) -> dict[str, "Figure"]:
         """The run's figures, by the names that they have in its folder."""
-        from dimscan.report.curve_figure import fit_figures
         from dimscan.report.scan_figures import scan_figures
 
-        if self.summary["kind"] == "fit":
-            return fit_figures(self.summary)
-        return scan_figures(self.summary, self.observables)
+        if self._summary.kind == "fit":
+            return {"rank_distortion": self.plot_curve()}
+        return scan_figures(self._summary, self.observables)
 
     def plot_curve(self) -> "Figure":
         """Test error against the number of variables, beside PCA's and with its interval."""
-        from dimscan.report.scan_figures import scan_curve
+        from dimscan.report.curve_figure import curve_figure
 
-        if self.summary["kind"] == "fit":
-            return self.figures()["rank_distortion"]
-        return scan_curve(self.summary, self.observables)
+        return curve_figure(self._summary)
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""
@@ -118,7 +121,7 @@ class RunViews:
     def _repr_html_(self) -> str:
         from dimscan.report.page import notebook
 
-        return notebook(self.summary, self.plot_curve())
+        return notebook(self._summary, self.plot_curve())
 
     def _explained(
         self, tolerance: float | str | None = None, rank: int | None = None, nested: bool = False

@@ -36,7 +36,7 @@ def demo(
     device: DeviceKind = Compute.device,
 ) -> None:
     """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
-    from dimscan.cli.results import show_fit
+    from dimscan.cli.results import show_run
     from dimscan.datasets import synthetic, worldclim
     from dimscan.io.formats import Data
 
@@ -66,7 +66,7 @@ def demo(
         device=device,
         progress=progress,
     )
-    show_fit(run.summary, str(output))
+    show_run(run, str(output))
     if data == "curved":
         found, by_pca = (run.effective_dimension("1%", curve) for curve in ("best", "pca"))
         plain_console().print(

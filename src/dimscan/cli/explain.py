@@ -29,8 +29,9 @@ def explain(
     """Say what each variable means, and which features and rows the model misses."""
     from dimscan.cli.explanation import show_explanation
 
-    found = dimscan.load(run).explain(tolerance=tolerance, rank=rank, nested=nested)
+    loaded = dimscan.load(run)
+    found = loaded.explain(tolerance=tolerance, rank=rank, nested=nested)
     output = output or run / "explain" / f"{'nested' if nested else 'rank'}{found.rank}"
     found.write(output)  # first, so that a reader who stops early still gets them
-    show_explanation(found)
+    show_explanation(loaded, found)
     plain_console().print(printable(f"\nThe whole tables, as CSV: {output}"))

@@ -7,18 +7,19 @@ from rich.table import Table
 from dimscan.cli.terminal import plain_console, printable, table
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explanation import Explanation
-from dimscan.report.numbers import accuracy, cell, share
-from dimscan.report.sentences import worst_feature
+from dimscan.report.numbers import accuracy, cell, is_exact, share
+from dimscan.report.sentences import own_total, worst_feature
+from dimscan.run import Run
+from dimscan.store.summary_json import from_json
 from dimscan.util.wording import variables
 
 _VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
 _OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}
 
 
-def show_explanation(found: Explanation) -> None:
-
-    console, kind = plain_console(), str(found.features.index.name)
-    whole = "cross-entropy" if kind == "class" else "variance"
+def show_explanation(run: Run, found: Explanation) -> None:
+    console, summary = plain_console(), from_json(run.summary)
+    kind, whole = summary.output_kind, own_total(summary)
     if found.influence is not None:
         console.print(f"{variables(found.rank)}, and the features that move each most")
         console.print(_drivers(found))
@@ -33,10 +34,11 @@ def show_explanation(found: Explanation) -> None:
         else f"From, To: the {kind} in its own units, as the variable goes from low to high."
     )
     worst = found.features.head(_FEATURES)
-    if sentence := worst_feature(worst.index[0], worst["error"].iloc[0], found.rank, kind):
-        console.print(f"\n{printable(sentence)}" if len(worst) > 1 or kind == "feature" else "")
+    if not is_exact(error := worst["error"].iloc[0]):
+        sentence = worst_feature(summary, worst.index[0], error, found.rank)
+        console.print(sentence and f"\n{printable(sentence)}")
         lines = [[name, share(row["error"]), _miss(row)] for name, row in worst.iterrows()]
-        lost = "Variance lost" if kind == "feature" else f"{whole.capitalize()} left"
+        lost = f"{whole.capitalize()} {'lost' if kind == 'feature' else 'left'}"
         last = "Accuracy" if kind == "class" else "RMS error"
         console.print(table([kind.capitalize(), lost, last], lines))
         console.print(f"\nThe rows {'rebuilt' if kind == 'feature' else 'predicted'} worst")
@@ -57,7 +59,6 @@ def show_explanation(found: Explanation) -> None:
 
 
 def _miss(row: Any) -> str:
-
     if "accuracy" in row:
         return accuracy(row["accuracy"])
     return f"{row['rms_error']:.3g} {row['unit']}".strip()
@@ -76,7 +77,6 @@ def _drivers(found: Explanation) -> Table:
 
 
 def _variables(found: Explanation) -> Table:
-
     kind = str(found.shares.index.name)
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
@@ -94,7 +94,6 @@ def _variables(found: Explanation) -> Table:
 
 def _swing(curve: Any, kind: str) -> list[str]:
     """A class may be likeliest anywhere along a variable, so its two ends say little."""
-
     if kind == "class":
         return [f"{curve.max():.0%}", f"{curve.idxmax()[1]:z.2f}"]
     return [f"{end:.4g}" for end in curve.iloc[LOW_AND_HIGH]]

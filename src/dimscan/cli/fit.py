@@ -36,7 +36,7 @@ def fit(
     **read_options: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
-    from dimscan.cli.results import show_fit
+    from dimscan.cli.results import show_run
 
     run = dimscan.fit(
         inputs,
@@ -56,7 +56,7 @@ def fit(
         progress=TerminalProgress(),
         **read_options,
     )
-    show_fit(run.summary, str(output))
+    show_run(run, str(output))
     wanted = (tolerance or "1%").strip()
     steps = [("the variables", "encode", "codes"), ("predictions", "predict", "predicted")]
     for what, verb, name in steps[: 1 + ("task" in run.summary)]:

@@ -20,7 +20,7 @@ def merge(
     ] = None,
 ) -> None:
     """Make one run of all the shards of a scan. This trains nothing, and needs no input."""
-    from dimscan.cli.results import show_scan
+    from dimscan.cli.results import show_run
 
     run = dimscan.merge(shards, output, workers=workers, progress=TerminalProgress())
-    show_scan(run.summary, str(output))
+    show_run(run, str(output))

@@ -1,95 +1,85 @@
 """A run's answer, on standard output."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
-from rich.table import Table
 
 from dimscan.cli.terminal import plain_console, printable, table
-from dimscan.report import prediction_tables as task
+from dimscan.report import prediction_tables, sentences
 from dimscan.report.numbers import number
-from dimscan.report.sentences import remarks
-from dimscan.report.tables import Counts, counts, title
-from dimscan.store.summary_dict import Summary, output_kind
+from dimscan.report.tables import Table, counts
+from dimscan.run import Run
+from dimscan.settings import ScanSettings
+from dimscan.store.summary import Summary
+from dimscan.store.summary_json import from_json
 
 
-def show_fit(summary: Summary, folder: str) -> None:
-    console = _with_counts(summary)
-    for finding in summary["findings"]:
-        console.print(printable(finding))
-    console.print(f"\nWritten to {folder}: report.html, summary.json, fit.nc and figures/")
-
-
-def show_scan(summary: Summary, folder: str) -> None:
-    console, diagnostics = _with_counts(summary), summary["diagnostics"]
-    if diagnostics["resolved_ranks"]:
-        whole = "entropy" if output_kind(summary) == "class" else "variance"
-        console.print(f"\nSpectrum at depth {diagnostics['depth']}, in shares of the {whole}")
-        console.print(_spectrum(summary))
-    for line in _findings(diagnostics, summary["settings"]["ranking"]):
-        console.print(line)
-    if "task" in summary:
-        _show(console, "Operating points", task.operating_points(summary))
-        for finding in summary["findings"]:
-            console.print(printable(finding))
-    console.print(f"\nWritten to {folder}: report.html, summary.json, scan.nc and figures/")
-
-
-def _with_counts(summary: Summary) -> Console:
-    console = plain_console()
-    _show(console, title(summary), counts(summary))
-    if "task" in summary:
-        console.print(task.irreducible(summary))
-        _show(console, task.scores_title(summary), task.scores(summary))
-    for sentence in remarks(summary):
+def show_run(run: Run, folder: str) -> None:
+    """Of a fit or a scan. `folder` is as the user wrote it."""
+    console, summary = plain_console(), from_json(run.summary)
+    _show(console, counts(summary))
+    if task := summary.task:
+        console.print(sentences.irreducible(summary, task))
+        _show(console, prediction_tables.scores(summary, task))
+    for sentence in sentences.remarks(summary):
         console.print(printable(sentence))
-    if "task" in summary and (weights := task.weights(summary)):
-        _show(console, "Each variable's weights, in the features' own units", weights)
-    return console
+    if task and (weights := prediction_tables.weights(summary, task)):
+        _show(console, weights)
+    if summary.depths:
+        if summary.shown_depth.diagnostics["resolved_ranks"]:
+            _show(console, _spectrum(summary))
+        for line in _scan_findings(summary):
+            console.print(line)
+        if task:
+            _show(console, prediction_tables.operating_points(summary, task))
+    for finding in summary.findings:
+        console.print(printable(finding))
+    files = f"report.html, summary.json, {summary.kind}.nc and figures/"
+    console.print(f"\nWritten to {folder}: {files}")
 
 
-def _show(console: Console, heading: str, content: Counts) -> None:
-    console.print(f"\n{heading}")
-    console.print(table(content.header, content.lines))
+def _show(console: Console, content: Table) -> None:
+    console.print(f"\n{content.title}")
+    console.print(table([printable(name) for name in content.header], content.lines))
     for note in content.notes:
         console.print(printable(note))
 
 
 def _spectrum(summary: Summary) -> Table:
-    diagnostics, linear = summary["diagnostics"], "PCA weight"
-    columns = [diagnostics[name] for name in ("utilities", "thresholds")]
-    if "task" not in summary:
-        columns.append(diagnostics["pca_weights"])
-    elif eigenvalues := summary["task"]["linear_eigenvalues"]:
-        columns.append([*eigenvalues, *[None] * len(columns[0])])
-        linear = "Linear eigenvalue"
-    last = max(rank for rank, value in enumerate(columns[1], 1) if value is not None)
+    depth, _, found = summary.shown_depth
+    columns = {"Utility": found["utilities"], "Threshold": found["thresholds"]}
+    if not summary.task:
+        columns["PCA weight"] = [*found["pca_weights"]]
+    elif eigenvalues := summary.task.linear_eigenvalues:
+        columns["Linear eigenvalue"] = [*eigenvalues, *[None] * len(found["utilities"])]
+    last = max(rank for rank, value in enumerate(found["thresholds"], 1) if value is not None)
     lines = [
-        [str(rank), *(number(column[rank - 1], ".2e") for column in columns)]
+        [str(rank), *(number(column[rank - 1], ".2e") for column in columns.values())]
         for rank in range(1, last + 1)
     ]
-    return table(["Rank", "Utility", "Threshold", linear][: len(columns) + 1], lines)
+    title = f"Spectrum at depth {depth}, in shares of the {summary.distortion.total}"
+    return Table(title, ["Rank", *columns], lines, [])
 
 
-def _findings(diagnostics: Summary, ranking: str) -> list[str]:
-    lines = []
-    if diagnostics["identity_r2"] is not None:
-        lines.append(
-            f"Thresholds against utilities: identity R² {diagnostics['identity_r2']:.3f} over "
-            f"{diagnostics['resolved_ranks']} ranks, same order through rank "
-            f"{diagnostics['order_agreement']}."
+def _scan_findings(summary: Summary) -> Iterator[str]:
+    found, settings = summary.shown_depth.diagnostics, summary.settings
+    assert isinstance(settings, ScanSettings)
+    if found["identity_r2"] is not None:
+        yield (
+            f"Thresholds against utilities: identity R² {found['identity_r2']:.3f} over "
+            f"{found['resolved_ranks']} ranks, same order through rank {found['order_agreement']}."
         )
-    if diagnostics.get("power_law_exponent") is not None:
-        first, last = diagnostics["power_law_window"]
-        lines.append(
-            f"Power law over ranks {first} to {last}: exponent "
-            f"{diagnostics['power_law_exponent']:.2f} (R² {diagnostics['power_law_r2']:.2f}), "
-            f"utility exponent {number(diagnostics['utility_exponent'], '.2f')}, "
-            f"crossover rank {number(diagnostics['crossover_rank'], 'd')}."
+    if found.get("power_law_exponent") is not None and (window := found["power_law_window"]):
+        yield (
+            f"Power law over ranks {window[0]} to {window[1]}: exponent "
+            f"{found['power_law_exponent']:.2f} (R² {found['power_law_r2']:.2f}), "
+            f"utility exponent {number(found['utility_exponent'], '.2f')}, "
+            f"crossover rank {number(found['crossover_rank'])}."
         )
     agreements = [
         f"{name} {agreement['same_order']:.0%}"
-        for name, agreement in diagnostics["ranking_agreement"].items()
-        if name != ranking
+        for name, agreement in found["ranking_agreement"].items()
+        if name != settings.ranking
     ]
     if agreements:
-        lines.append(f"Fits whose {ranking} order holds by: {', '.join(agreements)}.")
-    return lines
+        yield f"Fits whose {settings.ranking} order holds by: {', '.join(agreements)}."

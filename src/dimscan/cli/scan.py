@@ -59,7 +59,7 @@ def scan(
     **read_options: Any,
 ) -> None:
     """Scan a β-VAE's price of information, and count the variables that each tolerance needs."""
-    from dimscan.cli.results import show_scan
+    from dimscan.cli.results import show_run
 
     window = None if power_window is None else _whole_numbers("power-window", power_window, "4,17")
     run = dimscan.scan(
@@ -92,7 +92,7 @@ def scan(
         **read_options,
     )
     if shard is None:
-        show_scan(run.summary, str(output))
+        show_run(run, str(output))
     else:
         done = f"Shard {shard} is in {output}. When all are done: dimscan merge SHARD... -o RUN"
         plain_console().print(printable(done))

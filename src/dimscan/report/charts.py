@@ -1,108 +1,147 @@
-"""The rank–distortion curves as the report draws them, and the stops of its slider."""
+"""What the line charts show, as data. matplotlib and templates/report.js both draw from these."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
 
-from dimscan.explain.explained_model import ExplainedModel
-from dimscan.report import sentences, task_axes
-from dimscan.report.numbers import rounded
-from dimscan.report.style import SERIES
-from dimscan.report.tables import has_nested, linear_label
-from dimscan.store.summary_dict import Summary, band_of, count_at
+import numpy as np
+
+from dimscan.report.sentences import total
+from dimscan.report.style import BLACK, COLOURS, MARKERS
+from dimscan.store.curve import BEST, PCA, Curve
+from dimscan.store.summary import Summary
+from dimscan.util.arrays import FloatArray, IntArray
 from dimscan.util.wording import percent
 
-_STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
-_BLACK = "#222222"
-_MOST_LINEAR = 40  # ranks; more get a log axis
+_MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers
+_HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
+_SETTLED = 0.01  # the share of its fall that a curve has yet to make
 
 
-def stops(
-    summary: Summary, opening: float, explained: ExplainedModel | None
-) -> list[dict[str, Any]]:
-    """From loose to tight, each with all its text, so that the page holds no arithmetic."""
-    listed = (row["tolerance"] for row in summary["effective_dimension"])
+class Axis(NamedTuple):
+    title: str
+    low: float
+    high: float
+    logarithmic: bool
+    ticks: list[tuple[float, str]]
+
+
+class Series(NamedTuple):
+    """One curve. Its line breaks at NaN."""
+
+    label: str
+    ranks: IntArray
+    errors: FloatArray
+    scores: FloatArray | None
+    bands: list[tuple[IntArray, FloatArray, FloatArray]]  # ranks, low and high of each stretch
+    colour: str
+    dash: str
+    marker: str | None
+    is_best: bool
+
+
+class CurveChart(NamedTuple):
+    """Test errors over D₀, against the number of variables."""
+
+    series: list[Series]
+    x: Axis
+    y: Axis
+    irreducible: float | None = None
+
+
+def curve_chart(summary: Summary) -> CurveChart:
+    """A prediction's has the whole error, down to the irreducible, with the band of the excess."""
+    curves = summary.shown_curves
+    if (task := summary.task) is None:
+        return reconstruction_chart(curves, summary.tolerances[-1], total(summary))
+    counts = (summary.pca.count(each) or 0 for each in summary.tolerances)
+    wanted = max(task.reference_rank + 2, *counts, *(_settled(each) + 1 for each in curves[:-1]))
+    last = min(wanted, max(summary.pca.highest_rank, summary.best.highest_rank))
+    curves = [
+        each if each.band is None else replace(each, band=level(summary, each.band))
+        for each in curves
+    ]
+    floor = task.irreducible
+    low = 0 if floor > _HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
+    return CurveChart(
+        _series(curves, last), _rank_axis(last), error_axis(total(summary), low), floor
+    )
+
+
+def reconstruction_chart(curves: Sequence[Curve], tightest: float, whole: str) -> CurveChart:
+    """PCA's curve comes first. All run to just past where it and the last meet `tightest`."""
+    highest = curves[0].highest_rank
+    last = min(highest, 1 + max(curves[at].count(tightest) or highest for at in (0, -1)))
+    least = np.nanmin(np.concatenate([each.errors[: last + 1] for each in curves]))
+    # At full rank the error falls to rounding, which would flatten the rest of the plot.
+    low = max(float(least) / 2, tightest / 4)
+    return CurveChart(_series(curves, last), _rank_axis(last), error_axis(whole, low))
+
+
+def level(summary: Summary, judged: Any) -> Any:
+    """The error over D₀ that a tolerance, or an edge of a band, stands for."""
+    floor = summary.task.irreducible if summary.task else 0.0
+    return floor + judged * (1 - floor)
+
+
+def error_axis(whole: str, low: float) -> Axis:
+    """Logarithmic, unless it starts at 0."""
+    ticks = [each / 5 for each in range(6)]
+    if low:
+        steps = (1, 2, 5) if low > 1e-3 else (1,)
+        ticks = [step * 10.0**power for power in range(int(np.log10(low)) - 1, 1) for step in steps]
+    shown = [(tick, percent(tick)) for tick in ticks if low <= tick <= 1]
+    return Axis(f"Test error (% of the {whole})", low, 1.5 if low else 1.15, low > 0, shown)
+
+
+def _rank_axis(last: int) -> Axis:
+    if logarithmic := last > _MOST_RANKS:
+        ticks = [step * 10**power for power in range(len(str(last))) for step in (1, 2, 5)]
+    else:
+        ticks = list(range(0, last + 1, 5 if last > 20 else 2 if last > 10 else 1))
+    low, high = (0.9, 1.12 * last) if logarithmic else (-0.3, last + 0.3)
+    shown: list[tuple[float, str]] = [(tick, str(tick)) for tick in ticks if tick <= last]
+    return Axis("Number of variables", low, high, logarithmic, shown)
+
+
+def _series(curves: Sequence[Curve], last: int) -> list[Series]:
+    looks = {PCA: (BLACK, "dash", "x-thin"), BEST: (COLOURS[0], "solid", MARKERS[0])}
+    # Five colours and four markers repeat together only after twenty curves.
+    spare = ((COLOURS[1:][n % 5], "dot", MARKERS[(n + 1) % len(MARKERS)]) for n in count())
     found = []
-    for tolerance in sorted({*_STOPS, *listed, opening}, reverse=True):
-        best, worst = count_at(summary, tolerance), ""
-        if explained and best and best < len(explained.errors_by_rank):
-            errors = explained.errors_by_rank[best]
-            if len(errors) > 1 or "task" not in summary:
-                name = explained.features[errors.argmax()]
-                worst = sentences.worst_feature(name, errors.max(), best, explained.kind)
+    for curve in curves:
+        colour, dash, marker = looks.get(curve.name) or next(spare)
+        ranks = np.arange(last > _MOST_RANKS, min(last, curve.highest_rank) + 1)
+        served = np.isfinite(curve.errors[ranks])
+        if curve.name == PCA:  # it has a model at every rank, though not all may be measured
+            ranks = ranks[served]
+        bands = []
+        if (band := curve.band) is not None:
+            known = ranks[np.isfinite(band[0, ranks])]
+            stretches = np.split(
+                known, np.flatnonzero(np.diff(np.searchsorted(ranks, known)) > 1) + 1
+            )
+            bands = [(each, band[0, each], band[1, each]) for each in stretches if each.size]
+        # Without its marker, a rank between two gaps would not be drawn at all.
+        crowded = served.sum() > _MOST_RANKS and np.isfinite(curve.errors[ranks]).all()
         found.append(
-            {
-                "tolerance": tolerance,
-                "label": percent(tolerance),
-                "level": task_axes.level(summary, tolerance) if "task" in summary else tolerance,
-                "answer": sentences.answer(summary, tolerance),
-                "detail": f"{sentences.certainty(summary, tolerance)} {worst}".strip(),
-                "best": best,
-                "pca": count_at(summary, tolerance, "pca"),
-                "interval": sentences.interval_at(summary, tolerance),
-            }
+            Series(
+                str(curve.label),
+                ranks,
+                curve.errors[ranks],
+                curve.score[ranks] if curve.scores else None,
+                bands,
+                colour,
+                dash,
+                None if crowded else marker,
+                curve.name == BEST,
+            )
         )
     return found
 
 
-def curve_chart(summary: Summary) -> dict[str, Any]:
-    """`best` comes first and PCA second. Each line runs from K = 0 to where both are done."""
-    if "task" in summary:
-        return _task_chart(summary)
-    curves, tightest = summary["curves"], summary["effective_dimension"][-1]
-    highest = len(curves["pca"]) - 1
-    last = min(highest, 1 + max(tightest["pca"] or highest, tightest["best"] or highest))
-
-    line = partial(_line, last)
-    others = []
-    if has_nested(summary):
-        others = [("Nested", curves["ordered"], band_of(summary, "ordered"))]
-    elif summary["kind"] == "scan":
-        others = [(f"Depth {d['depth']}", d["curve"], d.get("interval")) for d in summary["depths"]]
-    lines = [
-        line("dimscan", SERIES[0][0], curves["best"], band_of(summary, "best")),
-        line("PCA", _BLACK, curves["pca"], band_of(summary, "pca")),
-        *(
-            line(name, SERIES[1 + place % (len(SERIES) - 1)][0], values, band)
-            for place, (name, values, band) in enumerate(others)
-        ),
-    ]
-    least = min(error for error in curves["best"][: last + 1] if error is not None)
-    bottom = max(least / 2, tightest["tolerance"] / 4)
-    return _chart(lines, last, bottom, "variance")
-
-
-def _task_chart(summary: Summary) -> dict[str, Any]:
-    """The whole error, down to the irreducible. A band is that of the excess over it."""
-    curves, last, floor = (
-        summary["curves"],
-        task_axes.last_shown(summary),
-        summary["task"]["irreducible"],
-    )
-    names = {"best": "dimscan", "pca": "PCA", "linear": linear_label(summary)}
-    lines = [
-        _line(last, label, colour, curves[name], task_axes.band(summary, name))
-        for (name, label), colour in zip(
-            names.items(), (SERIES[0][0], _BLACK, SERIES[1][0]), strict=True
-        )
-    ]
-    bottom = task_axes.least_shown(summary)
-    whole = "classes' entropy" if summary["task"]["classes"] else "variance"
-    return _chart(lines, last, bottom, whole) | {
-        "irreducible": floor,
-        "even": task_axes.is_even(summary),
-    }
-
-
-def _chart(lines: list[Any], last: int, bottom: float, whole: str) -> dict[str, Any]:
-    return {
-        "lines": lines,
-        "last": last,
-        "bottom": bottom,
-        "logarithmic": last > _MOST_LINEAR,
-        "title": f"Test error (% of the {whole})",
-    }
-
-
-def _line(last: int, name: str, colour: str, values: Any, band: Summary | None) -> dict[str, Any]:
-    edges = {edge: rounded(each[: last + 1]) for edge, each in (band or {}).items()}
-    return {"name": name, "colour": colour, "values": rounded(values[: last + 1]), **edges}
+def _settled(curve: Curve) -> int:
+    """The rank by which it has done what it will do."""
+    least = np.nanmin(curve.errors, initial=1)
+    return int(np.argmax(curve.errors <= least + _SETTLED * (1 - least)))

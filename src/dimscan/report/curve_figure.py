@@ -1,59 +1,114 @@
-"""A fit's rank–distortion curve, beside PCA's."""
+"""The rank–distortion curves, in matplotlib."""
 
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dimscan.report.style import GREY, SERIES, canvas, curve_axes, shade_interval, styled
-from dimscan.report.task_figures import task_curves
-from dimscan.store.summary_dict import band_of
+from dimscan.report.charts import Axis, CurveChart, Series, curve_chart
+from dimscan.report.style import GREY, MARKER_CODES, blank, literal, styled
+from dimscan.report.tables import NOT_NESTED
+from dimscan.settings import TOLERANCES
+from dimscan.store.summary import Summary
+from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import percent
 
-_MOST_MARKERS = 40
+_DASHES = {"solid": "-", "dash": "--", "dot": ":"}
+_WIDE_LABEL = 22  # characters; three such would not fit side by side
 
 
-def fit_figures(summary: dict[str, Any]) -> dict[str, Figure]:
-    """The figures by file name."""
-    if "task" in summary:
-        return {"rank_distortion": task_curves(summary)}
+def curve_figure(summary: Summary) -> Figure:
+    chart = curve_chart(summary)
+    if summary.task:
+        return _with_scores(chart, summary.task.score_name)
     with styled():
-        return {"rank_distortion": _rank_distortion(summary)}
+        figure = blank(4.8, 3.6)
+        axes = figure.subplots()
+        draw_curves(axes, chart, summary.tolerances)
+        _mark_rejected_and_noise(axes, chart, summary)
+        if not summary.depths:
+            linear = summary.diagnostics["linear"]
+            note = "No other model beat PCA." if linear else "The best models are not nested."
+            axes.set_title(f"Rank–distortion curves. {note}")
+        _legend(axes, 3)
+    return figure
 
 
-def _rank_distortion(summary: dict[str, Any]) -> Figure:
-    figure, (axes,) = canvas()
-    tightest = summary["effective_dimension"][-1]
-    last = tightest["pca"] or len(summary["curves"]["pca"]) - 1
-    pca, ordered, best = (
-        np.array(summary["curves"][name][: last + 1], dtype=np.float64)
-        for name in ("pca", "ordered", "best")
-    )
-    # At full rank the error falls to rounding, which would flatten the rest of the plot.
-    bottom = max(min(pca.min(), best.min()) / 2, tightest["tolerance"] / 5)
-    size = 3.5 if last <= _MOST_MARKERS else 0
-    axes.plot(pca, "x--", color="black", ms=size, label="PCA", zorder=3)
-    if summary["chosen"]["nested"] != "pca":
-        axes.plot(ordered, "s-", color=SERIES[1][0], ms=0.8 * size, lw=0.8, label="Nested")
-        shade_interval(axes, band_of(summary, "ordered"), last, SERIES[1][0])
-    axes.plot(best, "o-", color=SERIES[0][0], ms=size, label="Best at each rank")
-    shade_interval(axes, band_of(summary, "pca"), last, "black")
-    shade_interval(axes, band_of(summary, "best"), last, SERIES[0][0])
+def depths_figure(chart: CurveChart) -> Figure:
+    """The paper's fifth figure, for curves that belong to no one run."""
+    with styled():
+        figure = blank(4.8, 3.6)
+        draw_curves(axes := figure.subplots(), chart, list(TOLERANCES))
+        _legend(axes, 3)
+    return figure
+
+
+def draw_curves(axes: Axes, chart: CurveChart, tolerances: list[float]) -> None:
+    for series in chart.series:
+        _line(axes, series, series.errors)
+        for band in series.bands:
+            axes.fill_between(*band, color=series.colour, alpha=0.15, lw=0)
+    for tolerance in (each for each in tolerances if each > chart.y.low):
+        axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
+        where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+        axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
+    _set_axis(axes, "x", chart.x)
+    set_error_axis(axes, chart)
+    axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
+
+
+def set_error_axis(axes: Axes, chart: CurveChart) -> None:
+    _set_axis(axes, "y", chart.y)
+    if chart.irreducible is not None:
+        axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls="-.", label="Irreducible")
+
+
+def _with_scores(chart: CurveChart, score_name: str) -> Figure:
+    with styled():
+        figure = blank(7.2, 3.4)
+        left, right = figure.subplots(1, 2)
+        draw_curves(left, chart, [])
+        for series in chart.series:
+            if series.scores is not None:
+                _line(right, series, series.scores)
+        _set_axis(right, "x", chart.x)
+        left.set_title("(a) Error")
+        right.set(ylim=(-0.05, 1.03), title=f"(b) Held-out {score_name}")
+        _legend(left, 5)
+    return figure
+
+
+def _mark_rejected_and_noise(axes: Axes, chart: CurveChart, summary: Summary) -> None:
     lowest: dict[int, float] = {}
-    for each in summary["rejected"]:
+    for each in summary.rejected:
         lowest[each["rank"]] = min(each["error"], lowest.get(each["rank"], np.inf))
     if lowest:
-        look: dict[str, Any] = {
-            "facecolors": "none",
-            "edgecolors": GREY,
-            "s": 14,
-            "linewidths": 0.8,
-        }
+        look: dict[str, Any] = {"facecolors": "none", "edgecolors": GREY, "s": 14, "lw": 0.8}
         axes.scatter(list(lowest), list(lowest.values()), label="Rejected: fills space", **look)
-    if (onset := summary["diagnostics"]["noise_after"]) is not None and onset < last:
+    onset, last = summary.diagnostics.get("noise_after"), chart.series[0].ranks[-1]
+    if onset is not None and onset < last:
         axes.axvspan(onset, last, color="0.95", lw=0, zorder=-1, label="Looks like noise")
-    curve_axes(axes, summary, bottom)
-    linear = summary["diagnostics"]["linear"]
-    note = "No curved model beat PCA." if linear else "The best models are not nested."
-    axes.set_title(f"Rank–distortion curves. {note}")
-    figure.legend(loc="outside lower center", ncols=3)
-    return figure
+
+
+def _line(axes: Axes, series: Series, values: FloatArray) -> None:
+    """The best is wide and lies beneath, since it runs along whichever other curve leads."""
+    width, size, layer = (2.0, 5.0, 2) if series.is_best else (1.0, 3.0, 3)
+    look: dict[str, Any] = {"color": series.colour, "ls": _DASHES[series.dash], "zorder": layer}
+    marker, label = MARKER_CODES.get(series.marker or ""), literal(series.label, 40)
+    axes.plot(series.ranks, values, marker=marker, lw=width, ms=size, label=label, **look)
+
+
+def _set_axis(axes: Axes, side: str, axis: Axis) -> None:
+    axes.set(**{f"{side}scale": "log" if axis.logarithmic else "linear"})
+    own = axes.xaxis if side == "x" else axes.yaxis
+    own.set_ticks([at for at, _ in axis.ticks], [label for _, label in axis.ticks])
+    own.set_ticks([], minor=True)
+    axes.set(**{f"{side}lim": (axis.low, axis.high), f"{side}label": literal(axis.title, 60)})
+
+
+def _legend(axes: Axes, columns: int) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if max(map(len, labels)) > _WIDE_LABEL:
+        columns = (columns + 1) // 2
+    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)

@@ -70,7 +70,7 @@ def grid_of_features(explained: ExplainedModel) -> Grid | None:
         return None
     shape, place = (
         [layout.sizes[dim] for dim in dims],
-        {n: i for i, n in enumerate(explained.selector.summary["features"])},
+        {n: i for i, n in enumerate(explained.summary.features)},
     )
     names = feature_names(layout)[: shape[0] * shape[1]]
     pixels = np.reshape([place.get(name, -1) for name in names], shape)

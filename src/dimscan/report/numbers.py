@@ -48,3 +48,14 @@ def rounded(values: Any, digits: int = 4) -> list[Any]:
     """For JSON: short, and None where there is no number."""
     numbers = np.asarray(values, np.float64).tolist()
     return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]
+
+
+def for_json(value: Any) -> Any:
+    """Named tuples as objects, and arrays `rounded`."""
+    if isinstance(value, np.ndarray):
+        return value.tolist() if value.dtype.kind == "i" else rounded(value)
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: for_json(each) for key, each in value.items()}
+    return list(map(for_json, value)) if isinstance(value, list | tuple) else value

@@ -1,5 +1,6 @@
 """report.html, and a run's few lines for a notebook."""
 
+from dataclasses import asdict
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -11,20 +12,17 @@ from matplotlib.figure import Figure
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import by_reason, listed
-from dimscan.report import numbers, sentences
-from dimscan.report import prediction_tables as task
-from dimscan.report import tables as counts
-from dimscan.report.charts import curve_chart, stops
+from dimscan.report import numbers, prediction_tables, sentences, tables
+from dimscan.report.charts import curve_chart
 from dimscan.report.map_images import embedded, gradient
 from dimscan.report.methods import methods
 from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import scatter
-from dimscan.report.style import SCREEN_DPI, SERIES, render
-from dimscan.report.variable_section import (
-    meaning_section,
-)
+from dimscan.report.slider import stops
+from dimscan.report.style import COLOURS, SCREEN_DPI, render
+from dimscan.report.variable_section import variable_section
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary_dict import Summary, headline
+from dimscan.store.summary import Summary
 from dimscan.util.wording import percent, variables
 
 
@@ -35,25 +33,25 @@ def page(
     explained: ExplainedModel | None,
     folder: RunFolder,
 ) -> bytes:
-    """It opens at `tolerance`. Without a subject, it has nothing that needs the run's rows."""
-    slider = stops(summary, tolerance, explained)
-    meaning = explained and meaning_section(explained)
+    """It opens at `tolerance`. Without `explained`, it has nothing that needs the run's rows."""
+    chart = curve_chart(summary)
+    slider = list(stops(summary, chart, tolerance, explained))
     data = {
         "stops": slider,
-        "curve": curve_chart(summary),
-        "series": [colour for colour, _ in SERIES],
+        "curve": chart,
+        "series": COLOURS,
         "gradient": gradient("viridis"),
         "scatter": explained and scatter(explained),
     }
     html = _template("report.html").render(
         **_answer(summary, tolerance),
-        summary=summary,
-        source=listed(list(summary.get("reading", {}).get("files", ())), 2) or "Data in memory",
+        settings=asdict(summary.settings) | summary.reading.get("options", {}),
+        source=listed(list(summary.reading.get("files", ())), 2) or "Data in memory",
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
-        data=data,
-        meaning=meaning,
-        scan=scan_section(summary, observables, folder) if summary["kind"] == "scan" else None,
-        left_out=by_reason(summary["dropped_columns"]).items(),
+        data=numbers.for_json(data),
+        meaning=explained and variable_section(explained),
+        scan=scan_section(summary, observables, folder) if summary.depths else None,
+        left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
         plotly=_text("plotly", "package_data/plotly.min.js"),
         style=_text("dimscan.report", "templates/report.css"),
@@ -64,29 +62,21 @@ def page(
 
 def notebook(summary: Summary, curve: Figure) -> str:
     return _template("notebook.html").render(
-        **_answer(summary, headline(summary).tolerance),
+        **_answer(summary, summary.headline.tolerance),
         remarks=list(sentences.remarks(summary)),
-        warnings=summary["warnings"],
         curve=embedded(render(curve, "png", SCREEN_DPI)),
     )
 
 
 def _answer(summary: Summary, tolerance: float) -> dict[str, Any]:
+    task = summary.task
     return {
+        "summary": summary,
+        "task": task,
         "answer": sentences.answer(summary, tolerance),
-        "title": counts.title(summary),
-        "task": _task(summary) if "task" in summary else None,
-        "counts": counts.counts(summary),
-        "findings": summary.get("findings", []),
-    }
-
-
-def _task(summary: Summary) -> dict[str, Any]:
-    return {
-        "irreducible": task.irreducible(summary),
-        "title": task.scores_title(summary),
-        "scores": task.scores(summary),
-        "predictable": summary["task"]["predictable"],
+        "counts": tables.counts(summary),
+        "irreducible": task and sentences.irreducible(summary, task),
+        "scores": task and prediction_tables.scores(summary, task),
     }
 
 

@@ -30,7 +30,7 @@ class Colouring(NamedTuple):
 
 
 def error_name(explained: ExplainedModel) -> str:
-    return "Prediction error" if explained.codec.targets else "Reconstruction error"
+    return "Prediction error" if explained.summary.task else "Reconstruction error"
 
 
 def colourings(explained: ExplainedModel) -> list[Colouring]:
@@ -55,7 +55,7 @@ def colourings(explained: ExplainedModel) -> list[Colouring]:
 
 def most_telling(explained: ExplainedModel, choices: Sequence[Colouring]) -> int:
     """The first target; or the carried column that two variables tell most about; or the error."""
-    if explained.codec.targets:
+    if explained.summary.task:
         return 0
     codes = explained.codes[explained.excerpt.typical, :2]
     scores = [_explained(codes, choice) for choice in choices[:-2]]
@@ -92,12 +92,12 @@ def _explained(codes: FloatArray, choice: Colouring) -> float:
 
 
 def _of_targets(explained: ExplainedModel) -> Iterator[Colouring]:
-    if (targets := explained.codec.targets) is None:
+    if (task := explained.summary.task) is None:
         return
     wanted = explained.wanted[explained.excerpt.typical]
-    if targets.task.classes:
+    if task.classes:
         texts: list[str | None] = [explained.features[each] for each in wanted.argmax(axis=1)]
-        yield _of_column(Column(targets.task.names[0], texts, None), list(range(len(texts))))
+        yield _of_column(Column(task.targets[0], texts, None), list(range(len(texts))))
         return
     values = explained.in_input_units(wanted).T
     for name, column in zip(explained.features[:MOST_COLUMNS], values, strict=False):

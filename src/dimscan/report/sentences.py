@@ -6,38 +6,35 @@ from decimal import Decimal
 import numpy as np
 
 from dimscan.io.names import listed, shortened
-from dimscan.report import prediction_tables as task
 from dimscan.report.numbers import is_exact, share, spread
-from dimscan.stats.intervals import dimension_interval
-from dimscan.store.summary_dict import (
-    Summary,
-    band_of,
-    count_at,
-    headline,
-    output_kind,
-    output_names,
-)
+from dimscan.stats.intervals import LEVEL
+from dimscan.store.summary import Summary
+from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.wording import percent, variables
 
 
-def interval_at(summary: Summary, tolerance: float) -> list[int | None] | None:
-    if not (band := band_of(summary, "best")):
-        return None
-    return dimension_interval(np.array([band["low"], band["high"]], np.float64), tolerance)
+def total(summary: Summary) -> str:
+    """What the error is a share of, such as "variance"."""
+    return summary.distortion.total + (" of the classes" if summary.output_kind == "class" else "")
+
+
+def own_total(summary: Summary) -> str:
+    """What one output's error is a share of. One class has no entropy, but a part of the error."""
+    return summary.distortion.error if summary.output_kind == "class" else summary.distortion.total
 
 
 def answer(summary: Summary, tolerance: float) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
-    best, pca = count_at(summary, tolerance), count_at(summary, tolerance, "pca")
-    verb, whole = "keep", "the variance on held-out data"
-    if "task" in summary:
-        names = listed([shortened(name, 30) for name in summary["task"]["targets"]], 3)
+    best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
+    verb, whole = "keep", f"the {total(summary)} on held-out data"
+    if summary.task:
+        names = listed([shortened(name, 30) for name in summary.task.targets], 3)
         if not best:
             return f"Nothing was found to predict {names}, so the answer is 0 variables."
         verb, whole = "give", f"the best prediction of {names}"
     kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
-        floor = min(error for error in summary["curves"]["best"] if error is not None)
+        floor = float(np.nanmin(summary.best.errors))
         other = f" PCA needs {pca:,}." if pca else ""
         return f"No set of variables keeps {kept}; the least error is {share(floor)}.{other}"
     by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
@@ -46,50 +43,68 @@ def answer(summary: Summary, tolerance: float) -> str:
 
 def certainty(summary: Summary, tolerance: float) -> str:
     """Empty where the tolerance is out of reach."""
-    if (rank := count_at(summary, tolerance)) is None:
+    best, task = summary.best, summary.task
+    if (rank := best.count(tolerance)) is None:
         return ""
-    error = f"The error is {share(summary['curves']['best'][rank])}"
-    if (interval := interval_at(summary, tolerance)) is None:
-        return task.detail(summary, tolerance) if "task" in summary else f"{error}."
-    intervals = summary["intervals"]
-    low, high = (intervals["curves"]["best"][edge][rank] for edge in ("low", "high"))
+    error = f"The error is {share(best.errors[rank])}"
+    if best.band is None or (interval := best.interval(tolerance)) is None:
+        return _scores(summary, task, rank) if task else f"{error}."
     count = spread(interval).replace("–", " to ").replace("+", " or more")
     count = f"the count {'is' if ' ' in count else 'stays at'} {count}."
-    if "task" in summary:
-        within = f"Within a {percent(intervals['level'])} interval"
-        return f"{task.detail(summary, tolerance)} {within} {count}"
+    if task:
+        return f"{_scores(summary, task, rank)} Within a {percent(LEVEL)} interval {count}"
+    low, high = map(share, best.band[:, rank])
+    error += f", with a {percent(LEVEL)} interval of {low} to {high}."
+    return f"{error} Within that interval {count}"
+
+
+def irreducible(summary: Summary, task: TaskSummary) -> str:
+    if not task.predictable:
+        return "All of the error is irreducible."
+    low, high = task.irreducible_interval or (None, None)
+    interval = "" if low is None or high is None else f" ({share(low)} to {share(high)})"
     return (
-        f"{error}, with a {percent(intervals['level'])} interval of {share(low)} to {share(high)}. "
-        f"Within that interval {count}"
+        f"Irreducible error: {share(task.irreducible)}{interval} of the {total(summary)}. That is "
+        f"what is left with {variables(task.reference_rank)}, and more did no clearly better. A "
+        "tolerance is the share of the rest that may be lost."
     )
 
 
-def worst_feature(name: str, error: float, rank: int, kind: str = "feature") -> str:
-    """Empty where all are rebuilt exactly. `kind` may also be "target" or "class"."""
-    if is_exact(error):
+def worst_feature(summary: Summary, name: str, error: float, rank: int) -> str:
+    """Empty where all are rebuilt exactly, or there is only one target."""
+    if is_exact(error) or (summary.task and len(summary.outputs) == 1):
         return ""
-    if kind != "feature":
-        left = (
-            f"{share(error)} of its {'variance' if kind == 'target' else 'cross-entropy'} is left"
-        )
-        return f'With {variables(rank)}, "{name}" is predicted worst: {left}.'
-    loss = f"it loses {share(error)} of its variance"
-    return f'With {variables(rank)}, "{name}" is rebuilt worst: {loss}.'
+    loss = f"{share(error)} of its {own_total(summary)}"
+    how = f"predicted worst: {loss} is left" if summary.task else f"rebuilt worst: it loses {loss}"
+    return f'With {variables(rank)}, "{name}" is {how}.'
 
 
 def remarks(summary: Summary) -> Iterator[str]:
     """On the headline's variables: the feature that they serve worst, and how they reproduce."""
-    rank = headline(summary).rank
-    for row in summary["effective_dimension"]:
-        if row["best"] == rank and (worst := row.get("worst_feature")):
-            if "task" not in summary or len(output_names(summary)) > 1:
-                kind = output_kind(summary)
-                yield from filter(None, [worst_feature(worst["name"], worst["error"], rank, kind)])
+    rank = summary.headline.rank
+    for tolerance, worst in summary.worst_features.items():
+        if worst and summary.best.count(tolerance) == rank:
+            yield from filter(None, [worst_feature(summary, worst["name"], worst["error"], rank)])
             break
-    for each in summary["repeats"]["variables"] if summary.get("repeats") else ():
+    for each in summary.repeats["variables"] if summary.repeats else ():
         if each["rank"] == rank:
-            listed = [f"z{k} {r:.2f}" for k, r in enumerate(each["correlation"][:10], 1)]
+            shown = [f"z{k} {r:.2f}" for k, r in enumerate(each["correlation"][:10], 1)]
             yield (
                 f"Each variable's least correlation with its match under another seed: "
-                f"{', '.join(listed)}{', …' if rank > len(listed) else '.'}"
+                f"{', '.join(shown)}{', …' if rank > len(shown) else '.'}"
             )
+
+
+def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
+    """How good the prediction is, beside each other curve's with as many variables as it can."""
+    if not rank:
+        return ""
+    others = [
+        f"the “{curve.label}” curve has {task.score_text(curve.score[k])} with {variables(k)}"
+        for curve in summary.shown_curves[1:-1]
+        if curve.scores
+        for k in np.flatnonzero(np.isfinite(curve.score[: rank + 1]))[-1:].tolist()
+        if k
+    ]
+    own = f"On held-out data it has {task.score_phrase(summary.best.score[rank])}"
+    return f"{'; '.join([own, *others])}."

@@ -14,23 +14,17 @@ from matplotlib.ticker import MaxNLocator
 
 from dimscan.io.names import shortened
 from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
 
 FORMATS = ("png", "pdf")
 SCREEN_DPI = 130
-# Okabe and Ito's palette, with a marker each, for colour-blind readers and for grey print.
-SERIES = (
-    ("#0072B2", "o"),
-    ("#D55E00", "s"),
-    ("#009E73", "^"),
-    ("#CC79A7", "D"),
-    ("#E69F00", "v"),
-    ("#56B4E9", "P"),
-)
-GREY = "#666666"
+# Okabe and Ito's palette, with markers, for colour-blind readers and for grey print.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = ("circle", "square", "triangle-up", "diamond")  # as plotly names them
+MARKER_CODES = dict(zip((*MARKERS, "x-thin"), "os^Dx", strict=True))  # as matplotlib does
+BLACK, GREY = "#222222", "#666666"
 RELATIVE_ERROR = r"Test distortion $D(K) / D_0$"
 KEPT = r"Variables kept, $K$"
-TEMPERATURE = r"Information price $T = \beta\sigma_\mathrm{dec}^2 / V$"
+TEMPERATURE = r"Temperature $T = \beta\sigma_\mathrm{dec}^2 / V$"
 _PLOT_POINTS = np.array([290, 190])  # about the plotting area of a one-panel figure
 
 _RC: dict[Any, Any] = {
@@ -71,24 +65,6 @@ def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
 def literal(text: str, longest: int) -> str:
     """A user's text, so that matplotlib reads no mathematics in it."""
     return shortened(text, longest).replace("$", r"\$")
-
-
-def shade_interval(axes: Axes, band: dict[str, Any] | None, last: int, colour: str) -> None:
-    """Round a curve, up to its `last` rank."""
-    if band:
-        low, high = (np.array(band[edge][: last + 1], np.float64) for edge in ("low", "high"))
-        axes.fill_between(np.arange(len(low)), low, high, color=colour, alpha=0.15, lw=0)
-
-
-def curve_axes(axes: Axes, summary: dict[str, Any], bottom: float) -> None:
-    """The frame of a rank–distortion curve, with a line at each tolerance above `bottom`."""
-    for row in summary["effective_dimension"]:
-        if (tolerance := row["tolerance"]) > bottom:
-            axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
-            where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
-            axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
-    axes.set(yscale="log", ylim=(bottom, 2), xlabel=KEPT, ylabel=RELATIVE_ERROR)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:

@@ -49,13 +49,13 @@ class Card(NamedTuple):
 def cards(
     explained: ExplainedModel, rows: Grid | None, field: Grid | None, axis: SpectralAxis | None
 ) -> Iterator[Card]:
-    facts = tables.variables(explained)
+    facts, whole = tables.variables(explained), explained.summary.distortion.total
     unit = explained.units[0] if len(set(explained.units)) == 1 else ""
     for variable, name in enumerate(explained.names[:MOST_CARDS]):
         values, curves = explained.response(variable)
         leading, shares = explained.leading_features(variable, _BARS), explained.shares[variable]
         low, high = curves[LOW_AND_HIGH]
-        predicts = explained.codec.targets is not None
+        predicts = explained.summary.task is not None
         if axis is None or predicts:
             charts = [
                 Chart(labelled(explained, j), name, rounded(values), {"": rounded(curves[:, j], 7)})
@@ -65,7 +65,7 @@ def cards(
             mean = np.mean(curves, axis=0)
             shifts = {f"{name} low": low - mean, f"{name} high": high - mean}
             charts = [
-                _along(axis, "Share of each feature's variance (%)", {"": 100 * shares}),
+                _along(axis, f"Share of each feature's {whole} (%)", {"": 100 * shares}),
                 _along(axis, f"Shift from the mean ({unit or 'input units'})", shifts),
             ]
         pattern = correlations(explained, variable) if predicts else high - low
@@ -87,7 +87,7 @@ def cards(
 
 def correlations(explained: ExplainedModel, variable: int) -> FloatArray:
     """With each of the input's features."""
-    return explained.drivers.correlations[: len(explained.selector.summary["features"]), variable]
+    return explained.drivers.correlations[: len(explained.summary.features), variable]
 
 
 def _with_drivers(
@@ -114,7 +114,7 @@ def _with_drivers(
 
 
 def error_spectrum(explained: ExplainedModel, axis: SpectralAxis) -> Chart:
-    label = "Share of its variance that each feature loses (%)"
+    label = f"Share of its {explained.summary.distortion.total} that each feature loses (%)"
     return _along(axis, label, {"": 100 * explained.feature_errors})
 
 
@@ -127,7 +127,7 @@ def _along(axis: SpectralAxis, label: str, lines: dict[str, FloatArray]) -> Char
 
 def spectral_axis(explained: ExplainedModel) -> SpectralAxis | None:
     """Where many features each resemble the next."""
-    names = explained.selector.summary["features"]
+    names = explained.summary.features
     values = explained.excerpt.values[explained.excerpt.typical, : len(names)]
     if values.shape[1] < _SPECTRUM_FEATURES:
         return None

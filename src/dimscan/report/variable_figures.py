@@ -15,7 +15,8 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import listed
 from dimscan.report.maps import SEQUENTIAL, Layer, grid_of_features, grid_of_rows
 from dimscan.report.scatter import colourings, error_name, most_telling
-from dimscan.report.style import KEPT, SERIES, blank, literal, styled
+from dimscan.report.sentences import own_total
+from dimscan.report.style import COLOURS, KEPT, blank, literal, styled
 from dimscan.report.variable_cards import correlations, labelled
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
@@ -31,7 +32,11 @@ def shares(explained: ExplainedModel) -> Figure:
     shown = explained.shares[:_MOST_RANKS].T
     with styled():
         figure, axes = _by_feature(
-            explained, shown, "Blues", Normalize(0, 1), "Share of its variance"
+            explained,
+            shown,
+            "Blues",
+            Normalize(0, 1),
+            f"Share of its {own_total(explained.summary)}",
         )
         axes.set(xlabel=f"Variable, of {explained.rank}")
         if shown.shape[1] <= 2 * _MOST_PANELS:
@@ -60,7 +65,7 @@ def responses(explained: ExplainedModel) -> Figure:
             for axes, feature in zip(
                 panels, explained.leading_features(variable, columns), strict=True
             ):
-                axes.plot(values, curves[:, feature], color=SERIES[0][0])
+                axes.plot(values, curves[:, feature], color=COLOURS[0])
                 axes.set(
                     xlabel=explained.names[variable],
                     title=literal(labelled(explained, feature), 28),
@@ -75,14 +80,14 @@ def maps(explained: ExplainedModel) -> Figure:
         for variable, name in enumerate(names):
             layers[name] = grid.signed(explained.codes[:, variable])
         layers["Each cell's error"] = grid.of_errors(explained.row_errors)
-    elif (grid := grid_of_features(explained)) and explained.codec.targets:
+    elif (grid := grid_of_features(explained)) and explained.summary.task:
         for variable, name in enumerate(names):
             layers[f"Correlation with {name}"] = grid.signed(correlations(explained, variable))
     elif grid:
         for variable, name in enumerate(names):
             layers[f"Change from low to high {name}"] = grid.signed(explained.swing(variable))
-        layers["Share of its variance that each cell loses"] = grid.of_errors(
-            explained.feature_errors
+        layers[f"Share of its {own_total(explained.summary)} that each cell loses"] = (
+            grid.of_errors(explained.feature_errors)
         )
     else:
         raise InputError("This run's data have no map. plot_scatter() shows its rows.")
@@ -116,9 +121,7 @@ def scatter(explained: ExplainedModel, colour: str | None) -> Figure:
             axes.scatter(x[missing], y[missing], color="0.75", **look)
         for place in range(len(classes or ())):
             own, marker = values == place, _MARKERS[place % len(_MARKERS)]
-            axes.scatter(
-                x[own], y[own], color=SERIES[place % len(SERIES)][0], marker=marker, **look
-            )
+            axes.scatter(x[own], y[own], color=COLOURS[place % len(COLOURS)], marker=marker, **look)
         if labels := [*[rest] * int(missing.any()), *(literal(text, 30) for text in classes or ())]:
             title = None if classes is None else literal(name, 30)
             figure.legend(axes.collections, labels, title=title, loc="outside right upper")

@@ -10,15 +10,15 @@ from dimscan.report import numbers
 from dimscan.report.map_images import picture
 from dimscan.report.maps import grid_of_features, grid_of_rows
 from dimscan.report.numbers import rounded
+from dimscan.report.sentences import own_total
 from dimscan.report.variable_cards import cards, error_spectrum, spectral_axis
-from dimscan.store.scores import linear_model, score_of
 
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
 _MOST_RANKS, _MOST_COUPLED = 8, 8
 _WORST_ROWS, _CARRIED = 10, 2
 
 
-def meaning_section(explained: ExplainedModel) -> dict[str, Any]:
+def variable_section(explained: ExplainedModel) -> dict[str, Any]:
     rows, field = grid_of_rows(explained), grid_of_features(explained)
     axis = None if field else spectral_axis(explained)
     worst = tables.worst_rows(explained).head(_WORST_ROWS)
@@ -27,25 +27,21 @@ def meaning_section(explained: ExplainedModel) -> dict[str, Any]:
     # A column with one value tells no row from another, and a map's place is its coordinates.
     telling = [] if rows else [each for each in carried if len(set(each.texts)) > 1]
     telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
-    predicts, summary = explained.codec.targets is not None, explained.selector.summary
-    if predicts:
-        telling = [each for each in telling if each.name not in summary["task"]["targets"]]
+    summary, rank = explained.summary, explained.rank
+    if task := summary.task:
+        telling = [each for each in telling if each.name not in task.targets]
     return {
-        "rank": explained.rank,
-        "kind": explained.kind,
-        "score": score_of(summary, explained.rank) if predicts else None,
-        "model": linear_model(summary)
-        if predicts and explained.selector.is_linear(explained.rank)
-        else None,
-        "error": explained.selector.curve[explained.rank],
-        "exact": numbers.is_exact(summary["curves"]["best"][explained.rank]),
-        "linear": explained.codec.model is None,
+        "rank": rank,
+        "whole": own_total(summary),
+        "score": task and task.score_phrase(summary.best.score[rank]),
+        "model": explained.linear_model,
+        "error": summary.best.errors[rank],
+        "exact": numbers.is_exact(summary.best.errors[rank]),
+        "is_pca": explained.linear_model and not task,
         "cards": list(cards(explained, rows, field, axis)),
         "residual": rows and picture(rows.of_errors(explained.row_errors)),
-        "field_errors": field
-        and not predicts
-        and picture(field.of_errors(explained.feature_errors)),
-        "spectrum": axis and not predicts and error_spectrum(explained, axis),
+        "field_errors": field and not task and picture(field.of_errors(explained.feature_errors)),
+        "spectrum": axis and not task and error_spectrum(explained, axis),
         "features": _features(explained),
         "couplings": explained.pruned.couplings[:_MOST_COUPLED, :_MOST_COUPLED],
         "carried": [each.name for each in telling[:_CARRIED]],
@@ -63,7 +59,7 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
     table, by_rank = tables.feature_table(explained), explained.errors_by_rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
-    answers = (row["best"] for row in explained.selector.summary["effective_dimension"])
+    answers = map(explained.summary.best.count, explained.summary.tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
     ranks = sorted({explained.rank, *others[: _MOST_RANKS - 1]})
     errors = np.array(

@@ -39,82 +39,70 @@ function makeScalable(element) {
   }
 }
 
+// For the labels that a family or a loss brings.
+const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
+function axisOf({ title, low, high, logarithmic, ticks }) {
+  return {
+    title: { text: literal(title), standoff: 14 },
+    type: logarithmic ? "log" : "linear",
+    range: logarithmic ? [low, high].map(Math.log10) : [low, high],
+    tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, label]) => label),
+  };
+}
+
 function curveTraces() {
-  const { lines, logarithmic } = data.curve;
-  const inPercent = (values) => values.map((v) => (v === null ? null : 100 * Math.max(v, TINY)));
-  const bands = lines.filter((line) => line.low).map((line) => {
-    const ranks = [...line.low.keys()].filter((k) => line.low[k] !== null && (k || !logarithmic));
-    const back = [...ranks].reverse();
-    return {
-      x: [...ranks, ...back],
-      y: inPercent([...ranks.map((k) => line.high[k]), ...back.map((k) => line.low[k])]),
-      fill: "toself", fillcolor: `${line.colour}26`, mode: "none",
-      hoverinfo: "skip", showlegend: false, legendgroup: line.name,
-    };
-  });
-  const curves = lines.map((line, place) => ({
-    x: [...line.values.keys()], y: inPercent(line.values),
-    name: line.name, legendgroup: line.name, legendrank: place,
-    mode: logarithmic && !("irreducible" in data.curve && place !== 1) ? "lines" : "lines+markers",
-    connectgaps: place === 1,
-    line: { color: line.colour, width: place ? 1.3 : 2.6, dash: ["solid", "dash"][place] ?? "dot" },
-    marker: { size: place ? 5 : 7, symbol: MARKERS[place % MARKERS.length][0] },
-    hovertemplate: "%{x} variables: %{y:.3~r}%",
+  const positive = (values) => values.map((v) => (v === null ? null : Math.max(v, TINY)));
+  // The best is wide and lies beneath, since it runs along whichever other curve leads.
+  const series = [...data.curve.series.entries()].reverse();
+  const bands = series.flatMap(([place, { bands, colour }]) => bands.map(([ranks, low, high]) => ({
+    x: [...ranks, ...[...ranks].reverse()], y: positive([...high, ...[...low].reverse()]),
+    fill: "toself", fillcolor: `${colour}26`, mode: "none",
+    hoverinfo: "skip", showlegend: false, legendgroup: `${place}`,
+  })));
+  const lines = series.map(([place, { label, ranks, errors, colour, dash, marker, is_best }]) => ({
+    x: ranks, y: positive(errors), name: literal(label), legendgroup: `${place}`, legendrank: place,
+    mode: marker ? "lines+markers" : "lines",
+    line: { color: colour, width: is_best ? 3 : 1.3, dash },
+    marker: { size: is_best ? 9 : 5, symbol: marker, line: { color: colour, width: 1 } },
+    hovertemplate: "%{x} variables: %{y:.3~p}",
   }));
-  return [...bands, ...curves.reverse()];
+  return [...bands, ...lines];
 }
 
 function showTolerance() {
-  const stop = data.stops[byId("tolerance").valueAsNumber];
-  byId("answer").textContent = stop.answer;
-  byId("detail").textContent = stop.detail;
-  byId("tolerance-label").textContent = stop.label;
-  byId("tolerance").setAttribute("aria-valuetext", stop.label);
+  const { answer, detail, label, level, y, marks, interval } = data.stops[byId("tolerance").valueAsNumber];
+  byId("answer").textContent = answer;
+  byId("detail").textContent = detail;
+  byId("tolerance-label").textContent = label;
+  byId("tolerance").setAttribute("aria-valuetext", label);
 
-  const { lines, last, logarithmic, title, irreducible, even } = data.curve;
-  const level = 100 * stop.level;
-  const bottom = 100 * Math.min(data.curve.bottom, stop.level / 1.5);
-  const marks = [[stop.pca, lines[1]], [stop.best, lines[0]]].filter(([rank]) => rank).map(([rank, line]) => ({
-    x: [rank], y: [Math.max(100 * line.values[rank], 1.15 * bottom)], text: [`<b>${rank}</b> `],
-    mode: "markers+text", textposition: "bottom left", textfont: { size: 15, color: line.colour },
-    marker: { size: 15, symbol: "circle-open", color: line.colour, line: { width: 2 } },
+  const { series, x, irreducible } = data.curve;
+  const rings = marks.map(([rank, error, color]) => ({
+    x: [rank], y: [error], text: [`<b>${rank}</b> `],
+    mode: "markers+text", textposition: "bottom left", textfont: { size: 15, color },
+    marker: { size: 16, symbol: "circle-open", color, line: { width: 2 } },
     cliponaxis: false, hoverinfo: "skip", showlegend: false,
   }));
   const across = (x0, x1, xref, line) => ({ type: "line", xref, x0, x1, y0: level, y1: level, line });
   const shapes = [across(0, 1, "paper", { color: MUTED, width: 1 })];
-  if (stop.interval?.[0]) {
-    const thick = { color: `${lines[0].colour}66`, width: 8 };
-    shapes.push(across(stop.interval[0], stop.interval[1] ?? last, "x", thick));
+  if (interval?.[0]) {
+    shapes.push(across(interval[0], interval[1] ?? x.high, "x", { color: `${series.at(-1).colour}66`, width: 8 }));
   }
   const annotations = [];
-  if (100 * irreducible > bottom) {
-    const top = 100 * irreducible;
-    shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: bottom, y1: top, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
+  if (irreducible > y.low) {
+    shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: y.low, y1: irreducible, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
     annotations.push({ text: "Irreducible", xref: "paper", yref: "paper", x: 0.99, y: 0.01, showarrow: false });
   }
-  const ticks = even ? [0, 20, 40, 60, 80, 100] : [];
-  const steps = bottom > (irreducible ? 0.1 : 2) ? [1, 0.5, 0.2] : [1];
-  for (let power = 2; !even && 10 ** power >= bottom; power--) {
-    ticks.push(...steps.map((step) => Number(`${step}e${power}`)));
-  }
-  draw(byId("curve"), [...curveTraces(), ...marks], {
+  draw(byId("curve"), [...curveTraces(), ...rings], {
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     margin: { l: 10, r: 10, t: 40, b: 10 },
     uirevision: "kept",
     shapes,
     annotations,
-    xaxis: {
-      title: { text: "Number of variables" },
-      ...(logarithmic
-        ? { type: "log", range: [-0.05, Math.log10(last) + 0.05], dtick: "D2", minorloglabels: "complete" }
-        : { range: [-0.3, last + 0.3], tick0: 0, dtick: last > 20 ? 5 : last > 10 ? 2 : 1 }),
-    },
-    yaxis: {
-      title: { text: title },
-      ...(even ? { range: [0, 112] } : { type: "log", range: [Math.log10(bottom), 2.15] }),
-      tickvals: ticks, ticktext: ticks.map((tick) => `${tick}%`),
-    },
+    xaxis: axisOf(x),
+    yaxis: axisOf(y),
   }, true);
 }
 
