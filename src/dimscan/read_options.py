@@ -32,7 +32,7 @@ class TableKeywords(TypedDict, total=False):
 
 
 class FileKeywords(TableKeywords, total=False):
-    """The options of any verb that reads features."""
+    """The options of any command that reads features."""
 
     columns: Names
     exclude: Names
@@ -99,7 +99,7 @@ class ReadOptions:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "ReadOptions":
-        """From the keywords of a verb that takes those of `kind`."""
+        """From the keywords of a function that takes those of `kind`."""
         if unknown := sorted(set(keywords) - set(kind.__annotations__)):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
         given = {name: value for name, value in keywords.items() if value is not None}

@@ -15,7 +15,7 @@ from dimscan.settings import Device, Encoder, Scale
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
 COMPUTE = "Where to train"
-_CHECKS, _TARGET = "How sure the answer is", "Predicting a target"
+_RESAMPLING, _TARGET = "How sure the answer is", "Predicting a target"
 
 
 def option(panel: str, text: str, metavar: str | None = None) -> Any:
@@ -52,10 +52,10 @@ EncoderKind = Annotated[
 Validation = Annotated[Path | None, option(_ROWS, "Your own rows to choose models on.", "FILE")]
 Test = Annotated[Path | None, option(_ROWS, "Your own rows to report errors on.", "FILE")]
 Repeats = Annotated[
-    int, option(_CHECKS, "Train this many times in all, and compare the answers.", "N")
+    int, option(_RESAMPLING, "Train this many times in all, and compare the answers.", "N")
 ]
 Folds = Annotated[
-    int | None, option(_CHECKS, "Cross-validate, so that every row is tested once.", "K")
+    int | None, option(_RESAMPLING, "Cross-validate, so that every row is tested once.", "K")
 ]
 
 # Each keyword of `ReadOptions`: its type, panel, help and placeholder.

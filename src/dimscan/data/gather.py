@@ -13,7 +13,7 @@ from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import TargetFile
-from dimscan.data.transforms import Wanted
+from dimscan.data.transforms import RequestedTransforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block, Source, with_progress
@@ -32,9 +32,9 @@ def gather(
 ) -> Dataset:
     """The columns at `chosen` as features, with no more rows than --max-rows."""
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
-    wanted = Wanted.of(read_options.log, read_options.periodic, features, source.label)
+    wanted = RequestedTransforms.of(read_options.log, read_options.periodic, features, source.label)
     sample = Sample(read_options.max_rows or default_limit(len(features)), seed)
-    gaps = _Gaps(source, [*features, *roles.columns.values()])
+    gaps = _MissingCounts(source, [*features, *roles.columns.values()])
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
 
@@ -80,7 +80,7 @@ def gather(
             f"{source.unit}s, drawn by --seed. --max-rows sets its size; encode takes them all."
         )
     if targets:
-        dataset = targets.given_to(dataset, found["targets"], like)
+        dataset = targets.add_to(dataset, found["targets"], like)
     located = source.locate(found["index"], features)
     dataset = replace(
         dataset.with_warnings(*located.warnings),
@@ -90,7 +90,7 @@ def gather(
         times=located.times,
         layout=source.feature_layout(),
     )
-    dataset = roles.given_to(dataset, found)
+    dataset = roles.add_to(dataset, found)
     if read_options.split != "auto" and not read_options.time:
         in_order = found["index"] if dataset.times is None else dataset.times
         times = in_order if read_options.split == "time" else None
@@ -108,7 +108,7 @@ def _require_finite(source: Source, block: Block, features: Sequence[str]) -> No
     )
 
 
-class _Gaps:
+class _MissingCounts:
     """How many rows each column lacks."""
 
     def __init__(self, source: Source, names: Sequence[str]) -> None:

@@ -35,7 +35,7 @@ def read(
             "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
             "for a table give --lon and --lat."
         )
-    doubts = list(screening.totals(dataset)) if source.carries else []
+    doubts = list(screening.totals(dataset)) if source.carries_columns else []
     doubts += screening.copies_of_targets(dataset)
     at_random = all(each is None for each in (dataset.groups, dataset.positions, dataset.times))
     if at_random and read_options.split == "auto":
@@ -114,7 +114,7 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     dropped |= source.left_out(candidates, asked)
     if not (chosen := [column for column in candidates if names[column] not in dropped]):
         found = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
-        options = ", ".join(flag(name) for name in source.takes)
+        options = ", ".join(flag(name) for name in source.format_options)
         raise InputError(
             f"{label} has no column of measurements; it has {found}. Check that it is the right "
             f"file{f', or say how to read it: {options}' if options else ''}."

@@ -45,7 +45,7 @@ class Roles:
             if column not in known:
                 raise unknown_column(column, known, flag(role), source.label)
             if column in source.names:
-                kept_as_text = role in _LABELS and source.carries
+                kept_as_text = role in _LABELS and source.carries_columns
                 (self._carried if kept_as_text else self._numeric)[role] = source.names.index(
                     column
                 )
@@ -75,7 +75,7 @@ class Roles:
                 )
         return {role: found[role] for role in self.columns}
 
-    def given_to(self, dataset: Dataset, found: Columns) -> Dataset:
+    def add_to(self, dataset: Dataset, found: Columns) -> Dataset:
         """What the user named takes the place of what the format knew."""
         dataset = replace(dataset, weights=found.get("weight"))
         if "group" in found:

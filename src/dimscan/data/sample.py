@@ -33,11 +33,11 @@ class Sample:
         """Offer the `usable` rows of arrays that have one entry a row."""
         (rows,) = np.nonzero(usable)
         keys = self._random.random(len(rows))
-        hopeful = keys < self._threshold
-        self._pieces.append({name: array[rows[hopeful]] for name, array in columns.items()})
-        self._pieces[-1]["key"] = keys[hopeful]
+        eligible = keys < self._threshold
+        self._pieces.append({name: array[rows[eligible]] for name, array in columns.items()})
+        self._pieces[-1]["key"] = keys[eligible]
         self.seen += len(rows)
-        self._held += int(hopeful.sum())
+        self._held += int(eligible.sum())
         if self._held > _SLACK * self._limit:
             self._prune()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dimscan.data.dataset import Dataset
-from dimscan.data.screening import SENTINELS
+from dimscan.data.screening import FILL_VALUES
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
@@ -99,7 +99,7 @@ class Scaler:
         margin = np.where(self.modelled, (ceiling - floor) / 2, 1e-6 * np.abs(floor))
         stray = (least < floor - margin) | (most > ceiling + margin)
         stray[[angle.column for angle in self.transforms.angles]] = False
-        fills = np.isin(low, SENTINELS) & (low < self.low) & (stray | (self.low >= 0))
+        fills = np.isin(low, FILL_VALUES) & (low < self.low) & (stray | (self.low >= 0))
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
             f"{self.high[i]:.4g})"

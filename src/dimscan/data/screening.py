@@ -12,8 +12,8 @@ from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import FloatArray, block_rows, unit_columns
 
 # Fill values that files often use without declaring them.
-SENTINELS = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)
-_HIGH_SENTINELS = (9999.0, 99999.0, 32767.0, 65535.0, 1e20, 9.969209968386869e36)
+FILL_VALUES = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)
+_HIGH_FILL_VALUES = (9999.0, 99999.0, 32767.0, 65535.0, 1e20, 9.969209968386869e36)
 # Beyond this a value is a float32 fill value, or too large to square.
 _LARGEST = 1e38
 
@@ -36,7 +36,7 @@ def require_finite(values: FloatArray, names: Sequence[str], place: Callable[[in
 def fill_values(dataset: Dataset) -> Iterator[str]:
     """Warn of what look like undeclared codes for missing values."""
     values, found = dataset.values, defaultdict(list)
-    for ends, marks in ((values.min(axis=0), SENTINELS), (values.max(axis=0), _HIGH_SENTINELS)):
+    for ends, marks in ((values.min(axis=0), FILL_VALUES), (values.max(axis=0), _HIGH_FILL_VALUES)):
         for column, which in np.argwhere(np.isclose(ends[:, None], marks, rtol=1e-7, atol=0)):
             mark, rest = marks[which], values[values[:, column] != ends[column], column]
             if not rest.size:

@@ -12,8 +12,8 @@ from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
 _BLOCK_SIDE = 500.0  # the paper's, in km
 _LEAST_SIDE = 1e-6
-_AMPLE = 40  # units: about six each for validation and test
-_FEW = 10  # leaves one or two each
+_ENOUGH_UNITS = 40  # units: about six each for validation and test
+_FEWEST_UNITS = 10  # leaves one or two each
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ def units_of(dataset: Dataset, identity: IntArray) -> Units:
             "need one each. Give at least 3, or split in another way."
         )
     if dataset.areas is None:  # a grid's cells are each other ground, even where they are alike
-        units = _with_twins(units, identity) if repeats else units
-    elif kind == "place" and 2 * units.count > len(identity) > 4 * _AMPLE:
+        units = _joined_by_duplicates(units, identity) if repeats else units
+    elif kind == "place" and 2 * units.count > len(identity) > 4 * _ENOUGH_UNITS:
         units = units.with_warning(
             "Most blocks hold one cell, so neighbours lie on both sides of the split and may "
             "flatter the result. Give --block-km several times the side of a cell."
         )
-    if units.count < _FEW:
+    if units.count < _FEWEST_UNITS:
         return units.with_warning(f"The split has only {units.count} units, so errors are rough.")
     return units
 
@@ -97,13 +97,13 @@ def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
     """Squares of the side asked for, halved for as long as that leaves too few."""
     side = asked = dataset.block_side or _BLOCK_SIDE
     blocks = _squares(positions, side)
-    enough = _FEW if dataset.block_side else _AMPLE
+    enough = _FEWEST_UNITS if dataset.block_side else _ENOUGH_UNITS
     if blocks.max() + 1 < enough:
         enough = min(enough, _squares(positions, _LEAST_SIDE).max() + 1)
     while blocks.max() + 1 < enough and side > _LEAST_SIDE:
         finer = _squares(positions, side / 2)
         # Where halving adds few blocks, they hold clusters of sites, which should stay whole.
-        if blocks.max() + 1 >= _FEW and finer.max() < 1.5 * blocks.max():
+        if blocks.max() + 1 >= _FEWEST_UNITS and finer.max() < 1.5 * blocks.max():
             break
         side, blocks = side / 2, finer
     method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
@@ -119,22 +119,26 @@ def _squares(positions: FloatArray, side: float) -> IntArray:
 def _in_time(steps: IntArray) -> Units:
     """√n blocks of n times, within limits: both their number and their length grow with n."""
     times = int(steps.max()) + 1
-    count = min(times, max(_FEW, min(_AMPLE, math.isqrt(times))))
+    count = min(times, max(_FEWEST_UNITS, min(_ENOUGH_UNITS, math.isqrt(times))))
     return Units(steps * count // times, "blocks of time", f"{count} contiguous blocks of time")
 
 
-def _with_twins(units: Units, identity: IntArray) -> Units:
+def _joined_by_duplicates(units: Units, identity: IntArray) -> Units:
     """Join the units that share a row, unless a common value would chain most of them together."""
     from scipy.sparse import coo_array, csgraph
 
-    twins = units.of_row[np.unique(identity, return_index=True)[1][identity]]
-    if not (astray := int((twins != units.of_row).sum())):
+    duplicates = units.of_row[np.unique(identity, return_index=True)[1][identity]]
+    if not (straddling := int((duplicates != units.of_row).sum())):
         return units
-    links = coo_array((np.ones(len(twins), bool), (units.of_row, twins)), (units.count,) * 2)
+    links = coo_array(
+        (np.ones(len(duplicates), bool), (units.of_row, duplicates)), (units.count,) * 2
+    )
     joined = replace(units, of_row=csgraph.connected_components(links, False)[1][units.of_row])
     largest = np.bincount(joined.of_row).max()
-    repeat = f"{astray:,} rows repeat one in another group or block"
-    if joined.count < 3 or largest > max(0.3 * len(twins), 2 * np.bincount(units.of_row).max()):
+    repeat = f"{straddling:,} rows repeat one in another group or block"
+    if joined.count < 3 or largest > max(
+        0.3 * len(duplicates), 2 * np.bincount(units.of_row).max()
+    ):
         return units.with_warning(
             f"{repeat}, too widely to keep on one side of the split. If they are copies and not "
             "a value that recurs, remove them, or the held-out error will be too low."

@@ -49,7 +49,7 @@ def split(dataset: Dataset, seed: int) -> Split:
         (own,) = np.nonzero(strata == stratum)
         distinct, numbered = np.unique(units.of_row[own], return_inverse=True)
         if len(distinct) >= _PARTS:  # fewer all train; their class is in other strata too
-            part[own] = _deal(numbered, target * (len(own) / rows), int(seed) + stratum)
+            part[own] = _assign_parts(numbered, target * (len(own) / rows), int(seed) + stratum)
     return replace(_split(part, units), warnings=units.warnings)
 
 
@@ -114,7 +114,7 @@ def _strata(dataset: Dataset, units: Units) -> IntArray:
     return strata
 
 
-def _deal(units: IntArray, target: float, seed: int) -> IntArray:
+def _assign_parts(units: IntArray, target: float, seed: int) -> IntArray:
     """Shuffle whole units, fill training to `target` rows, and halve the other units."""
     sizes = np.bincount(units)
     order = np.random.default_rng(seed).permutation(len(sizes))

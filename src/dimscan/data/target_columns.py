@@ -13,7 +13,7 @@ from dimscan.data.dataset import Dataset, Label, Task
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, labels_in
-from dimscan.io.names import listed, loosely, matching, natural
+from dimscan.io.names import listed, matching, natural, normalised
 from dimscan.io.source import Block, Source
 from dimscan.io.table.numbers import MISSING
 from dimscan.read_options import TaskKind
@@ -39,7 +39,7 @@ class TargetColumns:
             if name not in place:
                 own = identity[name].type
                 return not (pa.types.is_integer(own) or pa.types.is_floating(own))
-            return source.carries and (
+            return source.carries_columns and (
                 kind == "classification" or not source.holds_numbers(place[name])
             )
 
@@ -74,7 +74,7 @@ class TargetColumns:
         )
         return values
 
-    def given_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+    def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
         """With these values of `of`. Held-out rows are read `like` those of the training input."""
         notes = list(screening.fill_values(Dataset(values, self.names)))
         if like is None:
@@ -134,7 +134,7 @@ class TargetColumns:
                 "input lacks. Correct it, or move some of its rows there."
             )
         spelt = pd.Series(list(map(str, labels)))
-        if len(alike := spelt[spelt.map(loosely).duplicated(keep=False)]):
+        if len(alike := spelt[spelt.map(normalised).duplicated(keep=False)]):
             notes.append(f"These look alike, and are separate classes: {listed(alike)}.")
         return task, np.array([number[str(label)] for label in labels], np.float64)[places, None]
 

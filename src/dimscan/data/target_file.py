@@ -67,7 +67,7 @@ class TargetFile:
             self._index, self._values = part
         return found
 
-    def given_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+    def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
         if not self._on_grid:
             for _ in self._stream:  # to count the rest
                 pass
@@ -77,7 +77,7 @@ class TargetFile:
                     f"has {self._rows:,}. Give one target a row, in the same order, with NA for "
                     "any that is missing."
                 )
-        return self._columns.given_to(dataset.with_warnings(*self._source.warnings), values, like)
+        return self._columns.add_to(dataset.with_warnings(*self._source.warnings), values, like)
 
     def close(self) -> None:
         self._stream.close()

@@ -92,7 +92,7 @@ class Transforms:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RequestedTransforms:
     """The features that the user named, before their values are known."""
 
     names: Sequence[str]
@@ -102,7 +102,7 @@ class Wanted:
     @classmethod
     def of(
         cls, log: Sequence[str], periodic: Sequence[str], names: Sequence[str], source: str
-    ) -> "Wanted":
+    ) -> "RequestedTransforms":
         place, among = {name: column for column, name in enumerate(names)}, f"{source}, as read,"
         logs = [place[name] for name in matching(log, names, "--log", among)]
         periods: dict[int, float | None] = {}

@@ -41,16 +41,16 @@ def split_with(
     parts = dict(zip(given, others, strict=True))
     method, notes = f"your own {' and '.join(given)} rows", []
 
-    # The user's held-out rows stay whole; it is their twins in the input that give way.
+    # The user's held-out rows stay whole; their duplicates in the input are left out.
     identity = distinct_rows(whole.values)
-    twins = np.isin(identity[own], identity[ends[0] :])
-    if twins.any():
-        note = f"{twins.sum():,} of the input's {len(own):,} rows are also among {method}"
-        if len(np.unique(identity[own[~twins]])) < FEWEST_ROWS:
+    duplicates = np.isin(identity[own], identity[ends[0] :])
+    if duplicates.any():
+        note = f"{duplicates.sum():,} of the input's {len(own):,} rows are also among {method}"
+        if len(np.unique(identity[own[~duplicates]])) < FEWEST_ROWS:
             raise InputError(f"{note}, which leaves too few to train on. Hold out other rows.")
         notes.append(f"{note}, and were left out of training.")
-        whole = replace(whole, dropped_rows=whole.dropped_rows + int(twins.sum()))
-    own = own[~twins]
+        whole = replace(whole, dropped_rows=whole.dropped_rows + int(duplicates.sum()))
+    own = own[~duplicates]
     require_rows(len(own))
 
     if lacking := {"validation", "test"} - set(given):

@@ -51,7 +51,7 @@ _GZIP = Signature(rb"\x1f\x8b", "gzipped", "Unpack it, or if it is a table, end 
 _TEXT = Format(
     "a table",
     (".csv", ".tsv", ".txt"),
-    "dimscan.io.table.text:Delimited",
+    "dimscan.io.table.text:TextTable",
     "dimscan.io.table.writer:write_text",
     rare_suffixes=(".tab", ".dat", ".data"),
 )
@@ -102,7 +102,7 @@ FORMATS = {
     "netcdf": Format(
         "NetCDF",
         (".nc",),
-        "dimscan.io.netcdf.reader:Cube",
+        "dimscan.io.netcdf.reader:NetcdfSource",
         "dimscan.io.netcdf.writer:write_netcdf",
         (Signature(rb"CDF[\x01\x02\x05]", "NetCDF"), _HDF5),
         objects=("xarray:Dataset", "xarray:DataArray"),
@@ -114,7 +114,7 @@ FORMATS = {
     "h5ad": Format(
         "AnnData",
         (".h5ad",),
-        "dimscan.io.anndata.reader:Cells",
+        "dimscan.io.anndata.reader:AnnDataSource",
         "dimscan.io.anndata.writer:write_h5ad",
         (_HDF5,),
         objects=("anndata:AnnData",),

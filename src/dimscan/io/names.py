@@ -76,8 +76,8 @@ class Features:
         for index, name in enumerate(found):
             exact[name].append(index)
             if name not in own:  # with features "T" and "t", neither may stand in for the other
-                loose[loosely(name)].append(index)
-        places = [exact[name] or loose[loosely(name)] for name in self.names]
+                loose[normalised(name)].append(index)
+        places = [exact[name] or loose[normalised(name)] for name in self.names]
         if missing := [name for name, at in zip(self.names, places, strict=True) if not at]:
             near = _nearest(missing[0], [name for name in found if name not in own], 1)
             fix = f'Add or rename: is "{near[0]}" meant?' if near else "Add or rename them."
@@ -118,7 +118,7 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def loosely(name: str) -> str:
+def normalised(name: str) -> str:
     """Without case, the form of accents and spaces, or the quote that guards a formula in CSV."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
 

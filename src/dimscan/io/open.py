@@ -40,8 +40,8 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
 def require_use(read_options: ReadOptions, source: Source) -> None:
     """Refuse an option that would otherwise be passed over in silence."""
     for name in FORMAT_OPTIONS:
-        if name in read_options.given() and name not in source.takes:
-            own = ", ".join(map(flag, source.takes))
+        if name in read_options.given() and name not in source.format_options:
+            own = ", ".join(map(flag, source.format_options))
             raise InputError(
                 f"{flag(name)} has no meaning for {source.label}. Leave it out"
                 f"{f'; this format takes {own}' if own else ''}."

@@ -67,9 +67,11 @@ class Locations(NamedTuple):
 class Source(ABC):
     """An input that can be read more than once. A format needs to define only `blocks`."""
 
-    takes: Sequence[str] = ()  # those of `FORMAT_OPTIONS` that it has a use for
+    format_options: Sequence[str] = ()  # those of `FORMAT_OPTIONS` that it has a use for
     unit: ClassVar[str] = "row"
-    carries: ClassVar[bool] = False  # whether columns that are not features can be passed on
+    carries_columns: ClassVar[bool] = (
+        False  # whether columns that are not features can be passed on
+    )
     keeps_incomplete_rows: ClassVar[bool] = True  # in a result, with missing values
     index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
     grid: "Grid | None" = None  # if a row's index is its cell on a raster
@@ -118,7 +120,7 @@ class Source(ABC):
 
     def others(self, chosen: Sequence[int]) -> list[int]:
         """The columns besides `chosen` that its blocks can carry."""
-        return sorted(set(range(len(self.names))) - set(chosen)) if self.carries else []
+        return sorted(set(range(len(self.names))) - set(chosen)) if self.carries_columns else []
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         """What the format knows of each row besides its columns, such as its coordinates."""

@@ -16,13 +16,13 @@ def open_hdf5(path: Path, mode: str) -> Iterator[tuple[Any, Callable[[], None]]]
     """The `h5py.File`, and a check to call between large writes. `path` must exist."""
     import h5py
 
-    with _Forgiving(path, "r+") as disk:
+    with _DeferredErrorFile(path, "r+") as disk:
         with h5py.File(disk, mode) as file:
             yield file, disk.check
         disk.check()
 
 
-class _Forgiving(io.FileIO):
+class _DeferredErrorFile(io.FileIO):
     _failure: OSError | None = None
     _held: tuple[tuple[int, bytes], ...] = ()  # by where each belongs
 

@@ -21,10 +21,10 @@ CODES = "X_dimscan"  # in obsm
 ABOUT = "dimscan"  # in uns: the codes' names, and their model
 
 
-class Cells(Matrix):
+class AnnDataSource(Matrix):
     """A file's matrix stays on the disk, unless it is stored by column or in the older layout."""
 
-    takes = ("layer",)
+    format_options = ("layer",)
 
     def __init__(self, data: Any, read_options: ReadOptions, codes: bool = False) -> None:
         self._open = ExitStack()
@@ -86,9 +86,9 @@ class Cells(Matrix):
         }
 
 
-def open_codes(data: Any, read_options: ReadOptions) -> Cells:
+def open_codes(data: Any, read_options: ReadOptions) -> AnnDataSource:
     """The codes in obsm, in place of the genes."""
-    return Cells(data, read_options, codes=True)
+    return AnnDataSource(data, read_options, codes=True)
 
 
 @contextmanager

@@ -21,9 +21,9 @@ from dimscan.io import limits
 from dimscan.io.arrow import text_array
 from dimscan.io.names import listed
 from dimscan.io.source import ORIGIN, reading
-from dimscan.io.table.frames import Columns
+from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.header import Layout, Row, find_layout
-from dimscan.io.table.numbers import TWO_READINGS, Numerals
+from dimscan.io.table.numbers import TWO_READINGS, NumberParser
 from dimscan.read_options import ReadOptions
 
 _HEAD_ROWS = 200
@@ -35,10 +35,10 @@ _DAMAGE_IN_VALUES = (ValueError, TypeError)
 Cells = list[list[Any]]
 
 
-class Workbook(Columns):
+class Workbook(InMemoryTable):
     """The sheet is held in memory, each column with its own type if its cells agree on one."""
 
-    takes = ("sheet", "header", "decimal")
+    format_options = ("sheet", "header", "decimal")
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
@@ -99,7 +99,7 @@ def _holds_numbers(head: Cells, read_options: ReadOptions) -> bool:
 
 def _layout(head: Cells, read_options: ReadOptions, label: str, width: int) -> Layout:
     rows = list(_as_text(head, width))
-    return find_layout(rows, width, Numerals(label, read_options), read_options.header, label)
+    return find_layout(rows, width, NumberParser(label, read_options), read_options.header, label)
 
 
 def _values(sheet: Any) -> Iterator[list[Any]]:

@@ -1,11 +1,17 @@
 """A table as one sheet of an Excel workbook."""
 
 import re
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from pathlib import Path
 from typing import Any
+
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.packaging.custom import StringProperty
+from openpyxl.writer.excel import ExcelWriter
 
 from dimscan.errors import InputError
 from dimscan.io.output import Output
@@ -17,19 +23,12 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 def write_workbook(path: Path, output: Output) -> None:
     """Text is stored as text, so that no cell becomes a formula."""
-    import zipfile
-
-    import openpyxl
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.packaging.custom import StringProperty
-    from openpyxl.writer.excel import ExcelWriter
-
     tables, rows = [], 0
     for table in output.tables():  # all of them first, so that a refusal comes soon
         tables.append(table)
         rows += table.num_rows
         if rows > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:
-            raise _beyond_excel(f"{_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns")
+            raise _too_large_for_excel(f"{_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("dimscan")
     if output.origin:
@@ -39,7 +38,7 @@ def write_workbook(path: Path, output: Output) -> None:
         if value is None or _is_native(value):
             return value
         if len(text := str(value)) > _SHEET_CHARACTERS:
-            raise _beyond_excel(f"{_SHEET_CHARACTERS:,} characters in a cell")
+            raise _too_large_for_excel(f"{_SHEET_CHARACTERS:,} characters in a cell")
         # _x001B_ is the format's own way to hold a control character.
         stored = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda c: f"_x{ord(c[0]):04X}_", text))
         stored.data_type = "s"
@@ -71,5 +70,5 @@ def _is_native(value: Any) -> bool:
     )
 
 
-def _beyond_excel(limit: str) -> InputError:
+def _too_large_for_excel(limit: str) -> InputError:
     return InputError(f"An .xlsx holds at most {limit}. Give -o a .csv or a .parquet.")

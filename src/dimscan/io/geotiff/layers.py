@@ -94,6 +94,6 @@ def _locations(path: Path) -> list[str]:
 
 
 def _rasters_among(names: Iterable[str]) -> list[str]:
-    # Names that start with a dot are macOS's metadata twins of real files.
+    # Names that start with a dot are macOS's metadata about other files.
     visible = (name for name in names if not PurePosixPath(name).name.startswith("."))
     return sorted((name for name in visible if name.lower().endswith(SUFFIXES)), key=natural)

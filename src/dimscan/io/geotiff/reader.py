@@ -28,7 +28,7 @@ from dimscan.io.source import Axis, Block, Locations, Plane, Source, is_nodata
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
-CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
+_CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
 _STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26
 _OPEN_FILES = 200  # macOS allows 256; any more are opened again for each strip
 
@@ -36,7 +36,7 @@ _OPEN_FILES = 200  # macOS allows 256; any more are opened again for each strip
 class Rasters(Source):
     """A cell's index is its place on `grid`, which --bounds may have made smaller."""
 
-    takes = ("bounds", "mask")
+    format_options = ("bounds", "mask")
     unit = "cell"
     keeps_incomplete_rows = False
     grid: Grid
@@ -90,7 +90,7 @@ class Rasters(Source):
             files[layer.location].append(place)
         with ExitStack() as stack:
             # Not entered: GDAL's settings nest, and a writer's would end in the middle of these.
-            require_rasterio().env.set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+            require_rasterio().env.set_gdal_config("GDAL_CACHEMAX", _CACHE_BYTES)
             kept_open = {}
             for location in list(files)[:_OPEN_FILES]:
                 with reading_geotiff(location):

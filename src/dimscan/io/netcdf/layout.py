@@ -33,7 +33,7 @@ class CubeLayout:
             for name in names
         }
         dims = {dim for each in variables.values() for dim in each["dims"]} - set(sample_dims)
-        coordinates = companions(content, dims, names)
+        coordinates = coordinates_along(content, dims, names)
         stored = {
             name: _as_stored(variable, str(name))
             for name, variable in coordinates.variables.items()
@@ -89,7 +89,9 @@ def feature_names(layout: CubeLayout) -> list[str]:
     return names
 
 
-def companions(content: xr.Dataset, dims: Collection[str], variables: list[str]) -> xr.Dataset:
+def coordinates_along(
+    content: xr.Dataset, dims: Collection[str], variables: list[str]
+) -> xr.Dataset:
     """The coordinates that vary along none of the variables' dimensions but `dims`."""
     others = {dim for name in variables for dim in content[name].dims} - set(dims)
     kept = {

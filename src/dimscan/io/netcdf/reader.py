@@ -21,7 +21,7 @@ from dimscan.io.netcdf.dimensions import (
     with_coordinates_marked,
     with_text_decoded,
 )
-from dimscan.io.netcdf.layout import CubeLayout, companions, dated, even_axis, feature_names
+from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_axis, feature_names
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading
 from dimscan.read_options import ReadOptions
@@ -34,10 +34,10 @@ _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, Memo
 Slab = tuple[slice, ...]
 
 
-class Cube(Source):
+class NetcdfSource(Source):
     """A row's index is its place among `dims`, the last of which varies fastest."""
 
-    takes = ("sample_dims",)
+    format_options = ("sample_dims",)
 
     def __init__(
         self, data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions, codes: bool = False
@@ -75,9 +75,9 @@ class Cube(Source):
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
         self.warnings += notes
 
-    def skeleton(self) -> xr.Dataset:
+    def coordinates_of_rows(self) -> xr.Dataset:
         """The rows' coordinates, with their bounds."""
-        return companions(self.content, self.dims, self._variables)
+        return coordinates_along(self.content, self.dims, self._variables)
 
     def slab(self, index: IntArray) -> Slab:
         """Where one block's rows lie."""
@@ -135,7 +135,7 @@ class Cube(Source):
 
     def same_row_order(self, other: Source) -> bool:
         """The first and last rows show a flipped or shifted axis."""
-        if not isinstance(other, Cube):
+        if not isinstance(other, NetcdfSource):
             return True
         if self.shape != other.shape:
             return False
@@ -203,9 +203,9 @@ class Cube(Source):
         return None
 
 
-def open_codes(data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions) -> Cube:
+def open_codes(data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions) -> NetcdfSource:
     """Each variable is one code, so all its dimensions are rows."""
-    return Cube(data, read_options, codes=True)
+    return NetcdfSource(data, read_options, codes=True)
 
 
 def _open(path: Path) -> xr.Dataset:

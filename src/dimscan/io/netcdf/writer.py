@@ -11,7 +11,7 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.netcdf.layout import CubeLayout, feature_names
-from dimscan.io.netcdf.reader import Cube
+from dimscan.io.netcdf.reader import NetcdfSource
 from dimscan.io.output import Output
 from dimscan.util.extras import require
 
@@ -23,17 +23,17 @@ class _Variable(NamedTuple):
 
 
 def write_netcdf(path: Path, output: Output) -> None:
-    assert isinstance(output.source, Cube)
+    assert isinstance(output.source, NetcdfSource)
     try:
         _write(path, output.numbered(), output.source)
     except RuntimeError as error:  # netCDF4's answer to a full disk
         raise OSError(str(error)) from error
 
 
-def _write(path: Path, output: Output, cube: Cube) -> None:
+def _write(path: Path, output: Output, source: NetcdfSource) -> None:
     """xarray writes the coordinates, and the values are added a block at a time."""
     netcdf = require("netCDF4", "geo", "Writing NetCDF")
-    frame, variables, sizes = _plan(output, cube)
+    frame, variables, sizes = _plan(output, source)
     for name in variables:
         if "/" in name or name != name.strip() or not (name[:1].isalnum() or name[:1] == "_"):
             raise InputError(f'NetCDF cannot name a variable "{name}". Give -o a .parquet.')
@@ -52,29 +52,34 @@ def _write(path: Path, output: Output, cube: Cube) -> None:
                 if coordinate not in sizes and each.ndim and set(each.dims) <= set(dims)
             ]
             targets[name].setncatts(attrs | ({"coordinates": " ".join(own)} if own else {}))
-        _fill(targets, variables, output, cube)
+        _fill(targets, variables, output, source)
 
 
-def as_dataset(output: Output, cube: Cube) -> xr.Dataset:
-    frame, variables, sizes = _plan(output, cube)
+def as_dataset(output: Output, source: NetcdfSource) -> xr.Dataset:
+    frame, variables, sizes = _plan(output, source)
     targets = {name: np.empty([sizes[d] for d in each.dims]) for name, each in variables.items()}
-    _fill(targets, variables, output, cube)
-    for name in set(frame.coords) - set(cube.skeleton().coords):
+    _fill(targets, variables, output, source)
+    for name in set(frame.coords) - set(source.coordinates_of_rows().coords):
         with suppress(ValueError, OverflowError, ImportError):  # a calendar that xarray lacks
             frame.coords[name] = xr.coders.CFDatetimeCoder().decode(frame.variables[name]).compute()
     return frame.assign({name: (v.dims, targets[name], v.attrs) for name, v in variables.items()})
 
 
-def _plan(output: Output, cube: Cube) -> tuple[xr.Dataset, dict[str, _Variable], dict[str, int]]:
+def _plan(
+    output: Output, source: NetcdfSource
+) -> tuple[xr.Dataset, dict[str, _Variable], dict[str, int]]:
     """The coordinates, the variables to come, and the size of each dimension."""
-    frame, sizes = cube.skeleton().copy(), dict(zip(cube.dims, cube.shape, strict=True))
+    frame, sizes = (
+        source.coordinates_of_rows().copy(),
+        dict(zip(source.dims, source.shape, strict=True)),
+    )
     frame.attrs = {"Conventions": "CF-1.8"} | output.tags
     column = {name: place for place, name in enumerate(output.names)}
     if output.layout is None:
         projections = [name for name, c in frame.coords.items() if "grid_mapping_name" in c.attrs]
         attrs = {"grid_mapping": projections[0]} if projections else {}
         variables = {
-            name: _Variable([*cube.dims], attrs, np.array(column[name])) for name in column
+            name: _Variable([*source.dims], attrs, np.array(column[name])) for name in column
         }
     else:
         layout, variables = CubeLayout.from_text(output.layout), {}
@@ -89,23 +94,26 @@ def _plan(output: Output, cube: Cube) -> tuple[xr.Dataset, dict[str, _Variable],
         frame = frame.assign_coords({**layout.coordinates.variables, **frame.variables})
         if clashes := set(sizes) & set(layout.sizes):
             raise InputError(
-                f'{cube.label} has rows along "{min(clashes)}", and the model has features along '
+                f'{source.label} has rows along "{min(clashes)}", and the model has features along '
                 "it. Rename that dimension, or give -o a table."
             )
         sizes |= layout.sizes
     if clashes := set(variables) & {*map(str, frame.variables), *sizes}:
         raise InputError(
-            f'{cube.label} has a coordinate "{min(clashes)}", and so would the result. '
+            f'{source.label} has a coordinate "{min(clashes)}", and so would the result. '
             "Rename it, or give -o a table."
         )
     return frame, variables, sizes
 
 
 def _fill(
-    targets: Mapping[str, Any], variables: Mapping[str, _Variable], output: Output, cube: Cube
+    targets: Mapping[str, Any],
+    variables: Mapping[str, _Variable],
+    output: Output,
+    source: NetcdfSource,
 ) -> None:
     for block in output.blocks:
-        slab = dict(zip(cube.dims, cube.slab(block.index), strict=True))
+        slab = dict(zip(source.dims, source.slab(block.index), strict=True))
         rows = [part.stop - part.start for part in slab.values()]
         values = np.column_stack([block.values, np.full(len(block.index), np.nan)])
         for name, (dims, _, columns) in variables.items():

@@ -41,7 +41,7 @@ class Matrix(Source):
         super().__init__(label, Numbered.of(shape[1]) if names is None else names, read_options)
         if hasattr(matrix, "tocsr"):
             with reading(label, "a sparse matrix", ValueError):
-                matrix = _sound(matrix).tocsr()
+                matrix = _validated(matrix).tocsr()
         self.rows = shape[0]
         self.annotations: dict[str, pa.Array] = {}  # of the rows
         self._slice: Callable[[slice], Any] = matrix.__getitem__
@@ -51,7 +51,7 @@ class Matrix(Source):
         for start in range(0, self.rows, step):
             with reading(self.label, "a matrix", ValueError, IndexError):
                 part = self._slice(slice(start, min(start + step, self.rows)))
-                part = _sound(part).toarray() if hasattr(part, "toarray") else part
+                part = _validated(part).toarray() if hasattr(part, "toarray") else part
             values = np.ma.filled(part[:, columns].astype(np.float64, order="C"), np.nan)
             yield Block(self.without_nodata(np.asarray(values)), start + np.arange(len(values)))
 
@@ -70,7 +70,7 @@ class Npy(Matrix):
 class Npz(Matrix):
     """One array of numpy.savez, or the matrix of scipy.sparse.save_npz."""
 
-    takes = ("layer",)
+    format_options = ("layer",)
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         failures = (zipfile.BadZipFile, zlib.error, KeyError, MemoryError, NotImplementedError)
@@ -111,7 +111,7 @@ def in_memory(data: Any, read_options: ReadOptions) -> Matrix:
     return Matrix("The array", array, read_options, names)
 
 
-def _sound(sparse: Any) -> Any:
+def _validated(sparse: Any) -> Any:
     """SciPy trusts a matrix's indices, and a damaged file's would take it out of bounds."""
     if hasattr(sparse, "check_format"):
         sparse.check_format(full_check=True)

@@ -16,17 +16,17 @@ from dimscan.io import limits
 from dimscan.io.arrow import as_arrow
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Source, reading
-from dimscan.io.table.numbers import Numerals
+from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
 
 _FRAME = "The data frame"
 
 
-class Columns(Table):
+class InMemoryTable(Table):
     """A table that is all in memory."""
 
-    takes: Sequence[str] = ("decimal",)
+    format_options: Sequence[str] = ("decimal",)
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Columns(Table):
         columns: Sequence[pa.Array],
         read_options: ReadOptions,
     ) -> None:
-        super().__init__(label, names, read_options, Numerals(label, read_options))
+        super().__init__(label, names, read_options, NumberParser(label, read_options))
         self._columns = columns
         self.index = np.arange(len(columns[0]) if columns else 0)
 
@@ -46,15 +46,15 @@ class Columns(Table):
             yield Batch(columns, self.index[start : start + step])
 
 
-class PandasFrame(Columns):
+class PandasFrame(InMemoryTable):
     """An index that says more than position comes first, as columns."""
 
     def __init__(self, frame: pd.DataFrame, read_options: ReadOptions) -> None:
         limits.check_columns(frame.shape[1], _FRAME)
         self.frame, index = frame, frame.index
         names = [str(name) for name in frame.columns]
-        telling = any(index.names) or not pd.api.types.is_integer_dtype(index.dtype)
-        levels = [index.get_level_values(level) for level in range(index.nlevels * telling)]
+        meaningful = any(index.names) or not pd.api.types.is_integer_dtype(index.dtype)
+        levels = [index.get_level_values(level) for level in range(index.nlevels * meaningful)]
         labels = [
             f"__index_level_{at}__"
             if level.name is None or level.name in names
@@ -83,7 +83,7 @@ class PandasFrame(Columns):
         return frame
 
 
-class PolarsFrame(Columns):
+class PolarsFrame(InMemoryTable):
     """A lazy frame is collected."""
 
     def __init__(self, frame: Any, read_options: ReadOptions) -> None:
@@ -100,14 +100,16 @@ class PolarsFrame(Columns):
 class Parquet(Table):
     """Read a batch at a time, whatever the size of its row groups."""
 
-    takes = ("decimal",)
+    format_options = ("decimal",)
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path = path
         with self._reading():
             schema = parquet.read_schema(path)
             written = schema.pandas_metadata or {}
-        super().__init__(str(path), schema.names, read_options, Numerals(str(path), read_options))
+        super().__init__(
+            str(path), schema.names, read_options, NumberParser(str(path), read_options)
+        )
         self.index_names = [name for name in written.get("index_columns", ()) if name in self.names]
         self.nullable = _nullable(
             (c.get("name"), c.get("numpy_type")) for c in written.get("columns", ())

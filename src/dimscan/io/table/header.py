@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.names import Numbered, listed
-from dimscan.io.table.numbers import Kind, Numerals, is_number
+from dimscan.io.table.numbers import Kind, NumberParser, is_number
 from dimscan.util.arrays import FloatArray
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
@@ -82,7 +82,7 @@ class Layout:
 
 
 def find_layout(
-    head: Sequence[Row], width: int, numerals: Numerals, header: int | None, source: str
+    head: Sequence[Row], width: int, parser: NumberParser, header: int | None, source: str
 ) -> Layout:
     """From the first rows, most of which have `width` cells. `header` is the option."""
     filled = [row for row in head if "".join(row[1]).strip()]
@@ -99,7 +99,7 @@ def find_layout(
         for number, cells in (_uncommented(row, width) for row in filled)
         if len(cells) >= last and not "".join(cells[last:]).strip()
     ]
-    top = _Top(rows, numerals, [number for number, cells in head if not "".join(cells).strip()])
+    top = _FirstRows(rows, parser, [number for number, cells in head if not "".join(cells).strip()])
     named = top.header(source) if header is None else header
     notes: list[str] = []
 
@@ -110,7 +110,7 @@ def find_layout(
         if above and len(cells := above[0][1]) > 1 and cells[-1].strip() and len(cells) != width:
             named = 0 if cells[0].startswith(_COMMENTS) else start - 1
     if named:
-        names = _names(filled, named, width, slice(first, last), numerals, source, notes)
+        names = _names(filled, named, width, slice(first, last), parser, source, notes)
         if units := [_quoted(*row) for row in filled if named < row[0] < start]:
             notes.append(f"Skipped below the header, as units or notes: {listed(units, 3)}.")
     elif header is None:
@@ -128,19 +128,19 @@ def find_layout(
     return Layout(names, start, first, last, top.numeric, tuple(notes))
 
 
-class _Top:
+class _FirstRows:
     """The first rows of full width, judged by what they hold in the columns of numbers."""
 
-    def __init__(self, rows: list[Row], numerals: Numerals, blank: list[int]) -> None:
+    def __init__(self, rows: list[Row], parser: NumberParser, blank: list[int]) -> None:
         self._rows, self._blank = rows, blank
         self._numbers = [number for number, _ in rows]
         cells = text_array(list(chain.from_iterable(cells for _, cells in rows)))
-        kinds = numerals.kinds(cells).reshape(len(rows), -1)
+        kinds = parser.kinds(cells).reshape(len(rows), -1)
         lower = kinds[len(rows) // 2 :]
         counts = is_number(lower).sum(axis=0)
         numeric = (counts > 0) & (2 * counts >= (lower != Kind.MISSING).sum(axis=0))
         self.numeric = int(numeric.sum())
-        self._values = numerals.rough(cells).reshape(kinds.shape)[:, numeric]
+        self._values = parser.plain_numbers(cells).reshape(kinds.shape)[:, numeric]
         self._figures = is_number(kinds[:, numeric]).sum(axis=1)
         self._words = (kinds[:, numeric] >= Kind.DATE).sum(axis=1)
 
@@ -211,7 +211,7 @@ def _names(
     named: int,
     width: int,
     span: slice,
-    numerals: Numerals,
+    parser: NumberParser,
     source: str,
     notes: list[str],
 ) -> list[str]:
@@ -219,7 +219,7 @@ def _names(
     if not found:
         raise InputError(f"{source} has nothing in row {named}. Give --header the row of names.")
     (cells,) = found
-    if len(cells) == span.stop - 1 and numerals.delimiter != ",":  # as R's write.table does
+    if len(cells) == span.stop - 1 and parser.delimiter != ",":  # as R's write.table does
         cells = ["", *cells]
         notes.append("The header is one name short, so the first column was taken as row names.")
     if len(cells) < span.stop or "".join(cells[span.stop :]).strip():

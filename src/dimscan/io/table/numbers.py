@@ -28,7 +28,9 @@ _EITHER = "|".join(_NUMBER.values())
 TWO_READINGS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234
 _WHOLE = r"^[+-]?\d+(\.0*)?$"
 # Meant as numbers, though they cannot be read as such: 12%, <0.5, (3.2), 4.1-, $7, 1,23,456.
-_NEARLY = rf"^[<>≤≥~($€£+-]* ?\p{{Nd}}+([,{_SPACERS}]\p{{Nd}}+)*([.．]\p{{Nd}}*)?(,\d+)? ?[%)€-]?$"
+_NUMBER_LIKE = (
+    rf"^[<>≤≥~($€£+-]* ?\p{{Nd}}+([,{_SPACERS}]\p{{Nd}}+)*([.．]\p{{Nd}}*)?(,\d+)? ?[%)€-]?$"
+)
 _TRUTH = pa.array(["false", "true"], pa.large_string())
 
 
@@ -47,7 +49,7 @@ def is_number(kinds: NDArray[Any]) -> BoolArray:
     return np.asarray((kinds == Kind.WHOLE) | (kinds == Kind.NUMBER))
 
 
-class Numerals:
+class NumberParser:
     """Reads one file's numbers. Its decimal mark is settled by the first cells that show it."""
 
     def __init__(
@@ -65,7 +67,7 @@ class Numerals:
             (Kind.WHOLE, _WHOLE),
             (Kind.NUMBER, _EITHER),
             (Kind.DATE, DATE_PATTERN),
-            (Kind.NUMBER, _NEARLY),
+            (Kind.NUMBER, _NUMBER_LIKE),
             (Kind.TRUTH, "^(true|false)$"),
         ]
         for kind, pattern in tests:
@@ -96,7 +98,7 @@ class Numerals:
         """Which are numbers under one decimal mark or the other."""
         return _matches(self._tidy(cells), _EITHER)
 
-    def rough(self, cells: pa.Array) -> FloatArray:
+    def plain_numbers(self, cells: pa.Array) -> FloatArray:
         """The cells that are plain numbers, with either mark for decimals, and NaN for the rest."""
         text = pc.replace_substring(self._tidy(cells), ",", ".")
         plain = _matches(text, r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$")

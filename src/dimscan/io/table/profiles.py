@@ -24,7 +24,7 @@ _DATE_NUMBERS = ((20_000, 80_000), (18_000_101, 22_001_231))
 _EVIDENCE = 16, 1000  # filled cells that settle a column as numbers, and as anything else
 
 
-class Profile:
+class ColumnProfile:
     """What a column has held so far."""
 
     def __init__(self) -> None:

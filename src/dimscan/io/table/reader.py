@@ -13,8 +13,8 @@ from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.source import Block, Locations, Source
 from dimscan.io.table.dates import is_series
-from dimscan.io.table.numbers import Kind, Numerals
-from dimscan.io.table.profiles import Profile
+from dimscan.io.table.numbers import Kind, NumberParser
+from dimscan.io.table.profiles import ColumnProfile
 from dimscan.read_options import FEWEST_ROWS, ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -31,13 +31,13 @@ class Batch(NamedTuple):
 class Table(Source):
     """Columns of any type. Those of text may hold numbers."""
 
-    carries = True
+    carries_columns = True
 
     def __init__(
-        self, label: str, names: Sequence[str], read_options: ReadOptions, numerals: Numerals
+        self, label: str, names: Sequence[str], read_options: ReadOptions, parser: NumberParser
     ) -> None:
         super().__init__(label, names, read_options)
-        self._numerals = numerals
+        self._parser = parser
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
         self._series: str | None = None
 
@@ -60,9 +60,9 @@ class Table(Source):
     def holds_numbers(self, column: int) -> bool:
         return self._profiles([column])[column].is_numeric()
 
-    def _profiles(self, wanted: Sequence[int]) -> dict[int, Profile]:
+    def _profiles(self, wanted: Sequence[int]) -> dict[int, ColumnProfile]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
-        profiles = {column: Profile() for column in wanted}
+        profiles = {column: ColumnProfile() for column in wanted}
         doubtful, rows = dict(enumerate(profiles)), 0
         for columns, index in self.batches(list(profiles)) if profiles else ():
             cells = self._described([columns[place] for place in doubtful], len(index))
@@ -118,7 +118,7 @@ class Table(Source):
         except InputError:
             return None
 
-    def _is_series(self, profile: Profile, cells: pa.Array) -> bool:
+    def _is_series(self, profile: ColumnProfile, cells: pa.Array) -> bool:
         dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
         return dates and is_series(cells.to_numpy(zero_copy_only=False))
 
@@ -127,9 +127,9 @@ class Table(Source):
     ) -> Iterator[tuple[NDArray[Any], FloatArray]]:
         """For each column, the kinds of its cells, and the values of any that are whole numbers."""
         texts = _joined([column for column in columns if is_text(column.type)])
-        kinds = self._numerals.kinds(texts)
+        kinds = self._parser.kinds(texts)
         values = np.full(len(kinds), np.nan)
-        values[kinds == Kind.WHOLE] = self._numerals.rough(texts.filter(kinds == Kind.WHOLE))
+        values[kinds == Kind.WHOLE] = self._parser.plain_numbers(texts.filter(kinds == Kind.WHOLE))
         of_text = zip(kinds.reshape(-1, rows), values.reshape(-1, rows), strict=True)
         for column in columns:
             if is_text(column.type):
@@ -163,11 +163,11 @@ class Table(Source):
                 )
         if texts:  # all at once, since a call for each of 20,000 columns would take seconds
             cells = _joined([columns[place] for place in texts])
-            numbers, wrong = self._numerals.parse(cells, [names[place] for place in texts])
+            numbers, wrong = self._parser.parse(cells, [names[place] for place in texts])
             if wrong.any():
                 row, which = np.argwhere(wrong.reshape(len(texts), -1).T)[0]
                 cell = cells[int(which * len(index) + row)].as_py().strip()[:40]
-                name, mark = names[texts[which]], "comma" if self._numerals.mark == "," else "point"
+                name, mark = names[texts[which]], "comma" if self._parser.mark == "," else "point"
                 raise InputError(
                     f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
                     f"not a number. Write it as plain digits with a decimal {mark}; or pass "

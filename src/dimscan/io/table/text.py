@@ -20,7 +20,7 @@ from dimscan.io.arrow import text_array
 from dimscan.io.encoding import BLOCK_BYTES, encoding_of, sample_of
 from dimscan.io.source import reading
 from dimscan.io.table.header import Row, find_layout
-from dimscan.io.table.numbers import Numerals
+from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
 
@@ -30,13 +30,13 @@ _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 18, 64  # a cell takes 60 bytes as a Pyt
 _END = "\ud800"  # follows the last line; no decoded text can hold it
 
 
-class Delimited(Table):
+class TextTable(Table):
     """Every cell is read as text: guessing types would let one typing error hide a column.
 
     Python's reader is used because it counts rows as a spreadsheet does, and skips none itself.
     """
 
-    takes = ("header", "delimiter", "decimal", "encoding")
+    format_options = ("header", "delimiter", "decimal", "encoding")
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
@@ -52,7 +52,7 @@ class Delimited(Table):
             )
         declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
         given = read_options.delimiter or (declared[1] if declared else _DELIMITERS)
-        probe = Numerals(label, read_options)
+        probe = NumberParser(label, read_options)
         trials = {}
         for each in given:
             try:
@@ -67,11 +67,11 @@ class Delimited(Table):
         ):
             scores.pop(" ", None)  # spaces within cells can happen to fall into columns too
         self._delimiter = max(scores, key=scores.__getitem__)
-        numerals = Numerals(label, read_options, self._delimiter)
+        parser = NumberParser(label, read_options, self._delimiter)
         rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
         limits.check_columns(width, label)
-        self._layout = find_layout(rows, width, numerals, read_options.header, label)
-        super().__init__(label, self._layout.names, read_options, numerals)
+        self._layout = find_layout(rows, width, parser, read_options.header, label)
+        super().__init__(label, self._layout.names, read_options, parser)
         self.warnings += self._layout.notes
         if self._encoding == "cp1252" and not read_options.encoding:
             self.warn("It is not UTF-8, and was read as Windows-1252. --encoding names another.")
@@ -167,7 +167,7 @@ def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
         ) from error
 
 
-def _score(rows: list[Row], numerals: Numerals) -> tuple[bool, bool, int, int]:
+def _score(rows: list[Row], parser: NumberParser) -> tuple[bool, bool, int, int]:
     """How well a delimiter made these rows. The last item is the width of the table.
 
     The right one suits the header too, and leaves the most digits in cells that are numbers.
@@ -176,7 +176,7 @@ def _score(rows: list[Row], numerals: Numerals) -> tuple[bool, bool, int, int]:
     if not filled:
         return False, False, 0, 0
     cells = list(chain.from_iterable(filled))
-    numeric = numerals.readable(text_array(cells)).tolist()
+    numeric = parser.readable(text_array(cells)).tolist()
     digits = iter(
         [sum(map(str.isdigit, c)) if n else 0 for c, n in zip(cells, numeric, strict=True)]
     )
