@@ -10,11 +10,11 @@ from helpers import Recorder, small_fit
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from small_blocks import read_in_blocks
 
 from dimscan import EffectiveVariables, InputError
 from dimscan.data.read import read
 from dimscan.read_options import ReadOptions
-from dimscan.util import arrays
 
 ALL = ReadOptions()
 
@@ -76,12 +76,10 @@ def test_every_format_gives_the_same_rows_in_blocks_of_any_size(tmp_path_factory
         pl.from_pandas(frame).lazy(),
         sparse.coo_matrix(values),
     ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "_BLOCK_ROWS", step)
-        for data in (*folder.iterdir(), *in_memory):
-            dataset = read(data, ALL)
-            np.testing.assert_array_equal(dataset.values, frame.dropna(), str(data))
-            assert dataset.dropped_rows == frame.x2.isna().sum()
+    for data in (*folder.iterdir(), *in_memory):
+        dataset = read_in_blocks(data, ALL, step)
+        np.testing.assert_array_equal(dataset.values, frame.dropna(), str(data))
+        assert dataset.dropped_rows == frame.x2.isna().sum()
 
 
 def test_an_npz_of_several_matrices_asks_which(tmp_path):

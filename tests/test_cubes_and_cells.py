@@ -9,12 +9,13 @@ from helpers import Recorder, small_fit
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from small_blocks import read_in_blocks
 
 import dimscan
 from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.read_options import ReadOptions
-from dimscan.util import arrays
+from dimscan.util.arrays import block_rows
 
 
 @pytest.fixture
@@ -80,22 +81,22 @@ def test_times_are_named_by_date_whatever_their_epoch(rng, calendar, units, time
 def test_any_dimensions_can_be_rows_in_blocks_of_any_size(order, count, step):
     cube = xr.DataArray(np.arange(120.0).reshape(2, 3, 4, 5), dims=order, name="v")
     rows = [dim for dim in order if dim in "abc"[:count]]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "_BLOCK_ROWS", step)
-        values = read(cube, ReadOptions(sample_dims=tuple("abc"[:count]))).values
+    values = read_in_blocks(cube, ReadOptions(sample_dims=tuple("abc"[:count])), step).values
     np.testing.assert_array_equal(values, cube.transpose(*rows, ...).values.reshape(values.shape))
 
 
 @pytest.mark.parametrize("engine", ["scipy", "netcdf4", None])
 @pytest.mark.parametrize("rows", ["time", "time,lat,lon"])
-def test_a_cube_comes_back_among_its_coordinates(ocean, tmp_path, monkeypatch, engine, rows):
-    monkeypatch.setattr(arrays, "_BLOCK_ROWS", 17)
-    ocean = ocean.drop_vars("depth").isel(lat=slice(2), lon=slice(3), time=slice(30))
+def test_a_cube_comes_back_among_its_coordinates(ocean, rng, tmp_path, engine, rows):
+    short = ocean.drop_vars("depth").isel(lat=slice(2), lon=slice(3), time=slice(30))
+    # The same maps in another order, for more hours than one block has rows.
+    hours = pd.date_range("2000-01-01", periods=block_rows(1) + 30, freq="h")
+    ocean = short.isel(time=rng.integers(30, size=len(hours))).assign_coords(time=hours)
+    fitted, data = short, ocean
     if engine:
-        ocean.to_netcdf(tmp_path / "ocean.nc", engine=engine)
-    data = tmp_path / "ocean.nc" if engine else ocean
-    options = {"sample_dims": rows.split(","), "split": "time"}
-    run = small_fit(data, tmp_path / "run", **options)
+        short.to_netcdf(fitted := tmp_path / "short.nc", engine=engine)
+        ocean.to_netcdf(data := tmp_path / "ocean.nc", engine=engine)
+    run = small_fit(fitted, tmp_path / "run", sample_dims=rows.split(","), split="time")
     rank = len(run.summary["features"])
     codes = run.encode(data, tmp_path / "z.nc", rank=rank, progress=Recorder())
     written = xr.load_dataset(tmp_path / "z.nc")

@@ -13,6 +13,8 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import toy_format
 import xarray as xr
 from helpers import Recorder, small_fit, snapshot, write_raster
 from hypothesis import given, settings
@@ -21,6 +23,8 @@ from hypothesis import strategies as st
 import dimscan
 from dimscan import DimscanError, InputError
 from dimscan.io import limits
+from dimscan.io.formats import FORMATS
+from dimscan.util.arrays import block_rows
 
 NAMES = ["a.csv", "a.csv.gz", "a.parquet", "a.xlsx", "a.npy", "a.npz", "a.tif", "a.zip"]
 NAMES += ["a.nc", "classic.nc", "a.h5ad"]
@@ -84,21 +88,50 @@ def test_any_text_is_read_or_explained(tmp_path_factory, pieces):
         assert found["rows"] + found["dropped_rows"] <= 1 + pieces.count("\n") + pieces.count("\r")
 
 
-@pytest.mark.parametrize(
-    ("limit", "name", "cause"),
-    [
-        *(("COLUMNS", name, "3 columns, and the limit is 2") for name in NAMES),
-        *(("STREAMED_BYTES", name, "unpacks to") for name in ("a.csv.gz", "a.zip")),
-        ("NPZ_BYTES", "a.npz", "unpacks to"),
-        ("WORKBOOK_BYTES", "a.xlsx", "unpacks to"),
-        ("LINE_CHARACTERS", "a.csv", "line 1: it is longer than the limit"),
-        ("RASTER_CELLS", "a.tif", "--bounds"),
-    ],
-)
-def test_each_limit_holds(files, monkeypatch, limit, name, cause):
-    monkeypatch.setattr(limits, limit, 2)
-    with pytest.raises(InputError, match=cause):
-        dimscan.inspect(files[0] / name)
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.npy", "a.npz", "a.nc", "a.h5ad"])
+def test_too_many_columns_are_refused(tmp_path, name):
+    path, values = tmp_path / name, np.ones((2, limits.COLUMNS + 1), np.int8)
+    writers = {
+        ".npy": lambda: np.save(path, values),
+        ".npz": lambda: np.savez(path, values),
+        ".nc": lambda: xr.DataArray(values, dims=("row", "band"), name="v").to_netcdf(path),
+        ".h5ad": lambda: anndata.AnnData(values).write_h5ad(path),
+    }
+    writers.get(path.suffix, lambda: np.savetxt(path, values, "%d", ","))()
+    with pytest.raises(InputError, match="200,001 columns, and the limit is 200,000"):
+        dimscan.inspect(path, sample_dims="row" if name == "a.nc" else None)
+
+
+def test_too_many_columns_are_refused_in_a_format_that_does_not_count_them(tmp_path, monkeypatch):
+    monkeypatch.setitem(FORMATS, "toy", toy_format.TOY)
+    count = limits.COLUMNS + 1
+    path = toy_format.save(tmp_path / "a.toy", map(str, range(count)), np.ones((1, count)))
+    with pytest.raises(InputError, match="200,001 columns, and the limit is 200,000"):
+        dimscan.inspect(path)
+
+
+@pytest.mark.parametrize(("name", "gib"), [("a.zip", 256), ("a.npz", 16), ("a.xlsx", 1)])
+def test_an_archive_that_declares_too_large_a_member_is_refused(tmp_path, name, gib):
+    with zipfile.ZipFile(tmp_path / name, "w") as archive:
+        archive.writestr("a.tif", b"cells")
+        archive.getinfo("a.tif").file_size = gib * limits.GIB + 1
+    with pytest.raises(InputError, match=f"unpacks to .* the limit is {gib} GiB"):
+        dimscan.inspect(tmp_path / name)
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("1," * (limits.LINE_CHARACTERS // 2 + 1))
+    with pytest.raises(InputError, match="line 1: it is longer than the limit"):
+        dimscan.inspect(tmp_path / "a.csv")
+
+
+def test_a_raster_of_too_many_cells_asks_for_bounds(tmp_path):
+    size = {"height": 300_000, "width": 400_000, "count": 1, "dtype": "uint8"}
+    place = {"crs": "EPSG:3857", "transform": rasterio.Affine.scale(10, -10)}
+    unwritten = {"sparse_ok": True, "tiled": True, "blockxsize": 4096, "blockysize": 4096}
+    rasterio.open(tmp_path / "a.tif", "w", driver="GTiff", **size, **place, **unwritten).close()
+    with pytest.raises(InputError, match=r"120,000,000,000 cells.*--bounds"):
+        dimscan.inspect(tmp_path / "a.tif")
 
 
 def test_a_cell_may_be_long_but_not_endless(tmp_path):
@@ -109,11 +142,12 @@ def test_a_cell_may_be_long_but_not_endless(tmp_path):
         dimscan.inspect(path)
 
 
-def test_an_archive_of_nothing_but_padding_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "_ANY_RATIO_BYTES", 1 << 20)
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n1,2\n" + b"\n" * (4 << 20)))
-    with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", b" " * (4 << 20))
+def test_an_archive_of_nothing_but_padding_is_refused(tmp_path):
+    padding = gzip.compress(b"\n" * limits.MIB)  # the parts of a .gz are read end to end
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n1,2\n") + padding * 260)
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr("xl/sharedStrings.xml", b" ")
+        archive.getinfo("xl/sharedStrings.xml").file_size = 260 * limits.MIB
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="200 times the packed size"):
             dimscan.inspect(path)
@@ -192,11 +226,11 @@ def test_a_full_disk_keeps_the_old_output_and_leaves_no_piece(files, tmp_path, n
     np.testing.assert_allclose(back, np.load(folder / "a.npy"), atol=1e-5)
 
 
-def test_a_bad_row_far_down_leaves_the_old_output(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("dimscan.util.arrays._BLOCK_ROWS", 10)
-    (bad := tmp_path / "bad.csv").write_text((files[0] / "a.csv").read_text() + "1,2,x\n")
+def test_a_bad_row_far_down_leaves_the_old_output(files, tmp_path):
+    rows = 2 * block_rows(3)
+    (bad := tmp_path / "bad.csv").write_text("x1,x2,x3\n" + "1,0.5,-1\n" * rows + "1,2,x\n")
     (tmp_path / "z.csv").write_text("old")
-    with pytest.raises(InputError, match="row 122"):
+    with pytest.raises(InputError, match=f"row {rows + 2:,}"):
         files[1].encode_to(bad, tmp_path / "z.csv", rank=1)
     assert {path.name: path.read_text()[:3] for path in tmp_path.iterdir()} == {
         "z.csv": "old",

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.data.splits import split
-from dimscan.io.geotiff import reader as rasters
+from dimscan.io.open import opened
 from dimscan.read_options import ReadOptions
 
 ALL = ReadOptions()
@@ -134,25 +134,55 @@ def test_a_missing_extra_gives_the_install_line(tmp_path, layer, monkeypatch):
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from(["f4", "i2", "f8"]), st.booleans())
-def test_strips_of_any_height_give_the_cells_of_the_whole(tmp_path_factory, seed, dtype, tiled):
+def test_files_of_any_type_and_storage_give_the_cells_of_the_whole(
+    tmp_path_factory, seed, dtype, tiled
+):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("stack")
     bands = rng.integers(-1, 30, (3, *rng.integers(2, 50, 2))).astype(dtype)
     bands[:, 0, 0] = 5
     storage = {"tiled": True, "blockxsize": 16, "blockysize": 16} if tiled else {"blockysize": 3}
     write_raster(folder / "a.tif", bands[:2], nodata=-1, **storage)
     write_raster(folder / "b.tif", bands[2], nodata=-1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rasters, "_MOST_STRIP_VALUES", int(rng.integers(1, 3000)))
-        patch.setattr(rasters, "_OPEN_FILES", 1)
-        dataset = read(folder, ALL)
+    dataset = read(folder, ALL)
     np.testing.assert_array_equal(dataset.values, bands[:, (bands >= 0).all(axis=0)].T)
 
 
-def test_memory_follows_the_valid_cells(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(rasters, "_STRIP_VALUES", 1 << 16)
-    bands = np.full((4, 1000, 1000), np.nan, np.float32)
+@pytest.mark.parametrize(
+    ("shape", "storage"),
+    [
+        ((3, 1700, 1800), {"blockysize": 7}),
+        ((3, 1700, 1800), {"tiled": True, "blockxsize": 256, "blockysize": 256}),
+        ((3, 4900, 4800), {"tiled": True, "blockxsize": 512, "blockysize": 5120}),
+    ],
+    ids=["whole strips", "whole tiles", "tiles too tall to hold"],
+)
+def test_a_grid_read_in_several_strips_gives_the_cells_of_the_whole(tmp_path, rng, shape, storage):
+    bands = np.full(shape, -1, np.int8)
+    bands[:, :, ::1700] = rng.integers(-1, 30, bands[:, :, ::1700].shape)
+    write_raster(tmp_path / "a.tif", bands[:2], nodata=-1, compress="packbits", **storage)
+    write_raster(tmp_path / "b.tif", bands[2], nodata=-1, compress="packbits")
+    with opened(tmp_path, ALL) as source:
+        blocks = list(source.blocks(range(3)))
+    assert len(blocks) > 1
+    assert len(blocks[0].index) < source.block_rows(3)  # so it was a strip that ended
+    index, values = (
+        np.concatenate([vars(each)[part] for each in blocks]) for part in ("index", "values")
+    )
+    np.testing.assert_array_equal(index, np.flatnonzero((bands >= 0).any(axis=0)))
+    np.testing.assert_array_equal(np.nan_to_num(values, nan=-1), bands.reshape(3, -1)[:, index].T)
+
+
+def test_more_layers_than_may_be_open_at_once_are_read(tmp_path, rng):
+    bands = rng.normal(size=(300, 2, 3))
+    for number, band in enumerate(bands):
+        write_raster(tmp_path / f"day_{number}.tif", band)
+    np.testing.assert_array_equal(read(tmp_path, ALL).values, bands.reshape(300, -1).T)
+
+
+def test_memory_follows_the_valid_cells(tmp_path, rng):
+    bands = np.full((4, 4000, 3000), np.nan, np.float32)
     bands[:, 300:400, 300:400] = rng.normal(size=(4, 100, 100))
-    path = write_raster(tmp_path / "a.tif", bands)
+    path = write_raster(tmp_path / "a.tif", bands, compress="deflate", zlevel=1)
     tracemalloc.start()
     rows = len(read(path, ALL).values)
     peak = tracemalloc.get_traced_memory()[1]
@@ -253,10 +283,9 @@ def test_another_scenario_and_field_sites_get_the_codes_of_their_values(rng, tmp
         run.encode(sites, rank=2, by_position=True, exclude="BIO_3")
 
 
-def test_a_grid_written_in_many_strips_has_nodata_where_it_had(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("dimscan.io.geotiff.writer._STRIP_VALUES", 1)
-    bands = np.full((2, 70, 5), np.nan)
-    bands[:, [*range(10, 20), *range(66, 70)]] = rng.normal(size=(2, 14, 5))
+def test_a_grid_written_in_many_strips_has_nodata_where_it_had(rng, tmp_path):
+    bands = np.full((2, 70, 70_000), np.nan, np.float32)  # so wide that a strip has 16 lines
+    bands[:, [*range(10, 20), *range(66, 70)], ::14_000] = rng.normal(size=(2, 14, 5))
     run = small_fit(stack := write_raster(tmp_path / "a.tif", bands), tmp_path / "run")
     run.encode_to(stack, tmp_path / "z.tif", rank=2)
     run.decode_to(tmp_path / "z.tif", tmp_path / "back.tif")

@@ -32,17 +32,17 @@ def sides(frame, seed=0, **options):
 
 
 @given(seeds, st.integers(8, 40), st.sampled_from([str, float]))
-def test_no_group_and_no_twin_lies_on_two_sides(seed, groups, kind):
+def test_no_group_and_no_duplicate_lies_on_two_sides(seed, groups, kind):
     rng = np.random.default_rng(seed)
-    frame = noise(rng, 200, explained=list(map(kind, rng.permutation(200) % groups)))
+    frame = noise(rng, 200, subject=list(map(kind, rng.permutation(200) % groups)))
     frame.loc[1, ["a", "b"]] = frame.loc[0, ["a", "b"]]
     side, _ = sides(frame, seed, group="subject")
-    assert side.groupby(frame.explained).nunique().max() == 1
+    assert side.groupby(frame.subject).nunique().max() == 1
     assert side[0] == side[1]
 
 
 def test_a_value_that_recurs_everywhere_does_not_chain_the_groups(rng):
-    frame = noise(rng, 200, explained=np.arange(200) % 20)
+    frame = noise(rng, 200, subject=np.arange(200) % 20)
     frame.loc[:39, ["a", "b"]] = 0
     assert "too widely" in sides(frame, group="subject")[1].warnings[0]
 

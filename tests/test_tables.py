@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import arrays
 
 from dimscan import InputError
 from dimscan.data.read import read
-from dimscan.io.table import text as delimited
 from dimscan.read_options import ReadOptions
+from dimscan.util.arrays import block_rows
 
 ALL = ReadOptions()
 
@@ -138,13 +138,17 @@ def test_a_first_row_of_numbers_is_judged_by_those_below_it(table, rng):
     ]
 
 
-def test_what_shows_only_after_the_first_batch_still_counts(table, monkeypatch):
-    monkeypatch.setattr(delimited, "_BATCH_CELLS", 1)
-    lines = [f"{i if i < 150 else 0};{i % 7};{'' if i < 190 else f'{i},5'}" for i in range(200)]
+def test_what_shows_only_after_the_first_batch_still_counts(table):
+    late = block_rows(1) + 100  # no batch has as many rows
+    lines = [
+        f"{i if i < late - 40 else 0};{i % 7};{'' if i < late else f'{i},5'}"
+        for i in range(late + 10)
+    ]
     dataset = table("\n".join(["a;b;late", *lines]))
-    assert (dataset.features, dataset.values[0].tolist()) == (("a", "b", "late"), [0, 1, 190.5])
+    assert dataset.features == ("a", "b", "late")
+    assert dataset.values[0].tolist() == [0, late % 7, late + 0.5]
     assert 'pass --exclude "late"' in dataset.warnings[0]
-    with pytest.raises(InputError, match=r'column "b", row 203: "x"'):
+    with pytest.raises(InputError, match=f'column "b", row {late + 13:,}: "x"'):
         table("\n".join(["a;b;late", *lines, "", "1;x;2"]))
 
 

@@ -15,6 +15,7 @@ from dimscan.data.dataset import Dataset, Task
 from dimscan.data.read import read
 from dimscan.data.splits import folded, split
 from dimscan.read_options import ReadOptions
+from dimscan.util.arrays import block_rows
 
 pytestmark = pytest.mark.usefixtures("untrained")
 
@@ -176,8 +177,8 @@ def test_held_out_files_are_read_with_the_inputs_classes(table, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["flat.npy", "text.npy", "one.csv", "ids.csv"])
-def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, monkeypatch, form):
-    monkeypatch.setattr("dimscan.util.arrays._BLOCK_ROWS", 7)
+def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, form):
+    table = table.sample(2 * block_rows(1) + 7, replace=True, random_state=0, ignore_index=True)
     features, file = table[["a", "b", "c"]].to_numpy(copy=True), tmp_path / form
     features[5, 0] = np.nan
 
@@ -193,7 +194,7 @@ def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, monkey
     np.testing.assert_allclose(found, expected.drop(5).astype(float))
     for rows in (table[:-1], pd.concat([table, table[:9]], ignore_index=True)):
         write(rows)
-        with pytest.raises(InputError, match=f"has 120 rows, and .* has {len(rows)}"):
+        with pytest.raises(InputError, match=f"has {len(table):,} rows, and .* has {len(rows):,}"):
             dataset_of(features, target_file=file)
 
 

@@ -1,0 +1,15 @@
+"""Reading a small input in many blocks."""
+
+from dimscan import Progress
+from dimscan.data.gather import gather
+from dimscan.data.read import measurements
+from dimscan.data.roles import Roles
+from dimscan.io.open import opened
+
+
+def read_in_blocks(data, read_options, rows):
+    """A source whose rows will become very wide gives few at a time, as it does to `decode`."""
+    with opened(data, read_options) as source:
+        source.widest = 2**22 // rows
+        assert source.block_rows(len(source.names)) == rows
+        return gather(source, measurements(source)[0], Roles(source, {}), 0, Progress())
