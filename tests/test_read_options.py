@@ -1,4 +1,4 @@
-"""Splits that do not leak, weights, transforms and the bounded sample."""
+"""The read options for splits that do not leak, weights, transforms and the bounded sample."""
 
 import numpy as np
 import pandas as pd
