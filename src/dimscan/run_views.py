@@ -90,33 +90,33 @@ class RunViews:
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""
-        from dimscan.report.variable_figures import shares
+        from dimscan.report.variable_figures import shares_figure
 
-        return shares(self._explained(**which))
+        return shares_figure(self._explained(**which))
 
     def plot_responses(self, **which: Unpack[Which]) -> "Figure":
         """How the features that each variable drives most move with it, in the input's units."""
-        from dimscan.report.variable_figures import responses
+        from dimscan.report.variable_figures import responses_figure
 
-        return responses(self._explained(**which))
+        return responses_figure(self._explained(**which))
 
     def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
         """The share of its variance that each feature loses, at each rank."""
-        from dimscan.report.variable_figures import feature_errors
+        from dimscan.report.variable_figures import feature_errors_figure
 
-        return feature_errors(self._explained(**which))
+        return feature_errors_figure(self._explained(**which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
         """The rows on the first two variables. `colour` names a column that is no feature."""
-        from dimscan.report.variable_figures import scatter
+        from dimscan.report.variable_figures import scatter_figure
 
-        return scatter(self._explained(**which), colour)
+        return scatter_figure(self._explained(**which), colour)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
-        from dimscan.report.variable_figures import maps
+        from dimscan.report.variable_figures import maps_figure
 
-        return maps(self._explained(**which))
+        return maps_figure(self._explained(**which))
 
     def _repr_html_(self) -> str:
         from dimscan.report.page import notebook

@@ -1,1 +1,1 @@
-"""Figures, drawn from a run's stored results alone."""
+"""A finished run as sentences, tables, figures and a page, from its stored results alone."""

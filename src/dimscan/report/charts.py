@@ -1,13 +1,13 @@
 """What the line charts show, as data. matplotlib and templates/report.js both draw from these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.report.sentences import total
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report.style import BLACK, COLOURS, MARKERS
 from dimscan.store.curve import BEST, PCA, Curve
 from dimscan.store.summary import Summary
@@ -50,11 +50,31 @@ class CurveChart(NamedTuple):
     irreducible: float | None = None
 
 
+class LineChart(NamedTuple):
+    """Lines over one x. A user's text is in `y_label` and `x_label` alone."""
+
+    y_label: str
+    x_label: str
+    x: FloatArray
+    lines: dict[str, FloatArray]
+
+
+def response_charts(explained: ExplainedModel, variable: int, most: int) -> Iterator[LineChart]:
+    """How each of the features that a variable drives most moves with it."""
+    values, curves = explained.response(variable)
+    for feature in explained.leading_features(variable, most):
+        name, unit = explained.features[feature], explained.units[feature]
+        if explained.kind == "class":
+            name = f"Probability of {name}"
+        label = f"{name} ({unit})" if unit else name
+        yield LineChart(label, explained.names[variable], values, {"": curves[:, feature]})
+
+
 def curve_chart(summary: Summary) -> CurveChart:
     """A prediction's has the whole error, down to the irreducible, with the band of the excess."""
     curves = summary.shown_curves
     if (task := summary.task) is None:
-        return reconstruction_chart(curves, summary.tolerances[-1], total(summary))
+        return reconstruction_chart(curves, summary.tolerances[-1], summary.distortion.total)
     counts = (summary.pca.count(each) or 0 for each in summary.tolerances)
     wanted = max(task.reference_rank + 2, *counts, *(_settled(each) + 1 for each in curves[:-1]))
     last = min(wanted, max(summary.pca.highest_rank, summary.best.highest_rank))
@@ -65,7 +85,7 @@ def curve_chart(summary: Summary) -> CurveChart:
     floor = task.irreducible
     low = 0 if floor > _HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
     return CurveChart(
-        _series(curves, last), _rank_axis(last), error_axis(total(summary), low), floor
+        _series(curves, last), _rank_axis(last), error_axis(summary.distortion.total, low), floor
     )
 
 
@@ -108,7 +128,7 @@ def _rank_axis(last: int) -> Axis:
 def _series(curves: Sequence[Curve], last: int) -> list[Series]:
     looks = {PCA: (BLACK, "dash", "x-thin"), BEST: (COLOURS[0], "solid", MARKERS[0])}
     # Five colours and four markers repeat together only after twenty curves.
-    spare = ((COLOURS[1:][n % 5], "dot", MARKERS[(n + 1) % len(MARKERS)]) for n in count())
+    spare = ((COLOURS[1:][n % 5], "solid", MARKERS[(n + 1) % len(MARKERS)]) for n in count())
     found = []
     for curve in curves:
         colour, dash, marker = looks.get(curve.name) or next(spare)

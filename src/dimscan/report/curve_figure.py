@@ -14,7 +14,7 @@ from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
 
-_DASHES = {"solid": "-", "dash": "--", "dot": ":"}
+_DASHES = {"solid": "-", "dash": "--"}
 _WIDE_LABEL = 22  # characters; three such would not fit side by side
 
 
@@ -25,7 +25,7 @@ def curve_figure(summary: Summary) -> Figure:
     with styled():
         figure = blank(4.8, 3.6)
         axes = figure.subplots()
-        draw_curves(axes, chart, summary.tolerances)
+        _draw_curves(axes, chart, summary.tolerances)
         _mark_rejected_and_noise(axes, chart, summary)
         if not summary.depths:
             linear = summary.diagnostics["linear"]
@@ -39,12 +39,12 @@ def depths_figure(chart: CurveChart) -> Figure:
     """The paper's fifth figure, for curves that belong to no one run."""
     with styled():
         figure = blank(4.8, 3.6)
-        draw_curves(axes := figure.subplots(), chart, list(TOLERANCES))
+        _draw_curves(axes := figure.subplots(), chart, list(TOLERANCES))
         _legend(axes, 3)
     return figure
 
 
-def draw_curves(axes: Axes, chart: CurveChart, tolerances: list[float]) -> None:
+def _draw_curves(axes: Axes, chart: CurveChart, tolerances: list[float]) -> None:
     for series in chart.series:
         _line(axes, series, series.errors)
         for band in series.bands:
@@ -61,14 +61,14 @@ def draw_curves(axes: Axes, chart: CurveChart, tolerances: list[float]) -> None:
 def set_error_axis(axes: Axes, chart: CurveChart) -> None:
     _set_axis(axes, "y", chart.y)
     if chart.irreducible is not None:
-        axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls="-.", label="Irreducible")
+        axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Irreducible")
 
 
 def _with_scores(chart: CurveChart, score_name: str) -> Figure:
     with styled():
         figure = blank(7.2, 3.4)
         left, right = figure.subplots(1, 2)
-        draw_curves(left, chart, [])
+        _draw_curves(left, chart, [])
         for series in chart.series:
             if series.scores is not None:
                 _line(right, series, series.scores)
@@ -93,7 +93,7 @@ def _mark_rejected_and_noise(axes: Axes, chart: CurveChart, summary: Summary) ->
 
 def _line(axes: Axes, series: Series, values: FloatArray) -> None:
     """The best is wide and lies beneath, since it runs along whichever other curve leads."""
-    width, size, layer = (2.0, 5.0, 2) if series.is_best else (1.0, 3.0, 3)
+    width, size, layer = (2.4, 5.0, 2) if series.is_best else (1.0, 3.0, 3)
     look: dict[str, Any] = {"color": series.colour, "ls": _DASHES[series.dash], "zorder": layer}
     marker, label = MARKER_CODES.get(series.marker or ""), literal(series.label, 40)
     axes.plot(series.ranks, values, marker=marker, lw=width, ms=size, label=label, **look)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from dimscan.data.maps import Frame
-from dimscan.report.maps import Layer
+from dimscan.report.maps import Map
 from dimscan.util.wording import percent
 
 _LEVELS = 63  # no eye tells more apart, and fewer compress better
@@ -21,7 +21,8 @@ _SHAPES = (0.4, 4.0)  # the least and the most width over height
 Ticks = list[tuple[float, str]]  # per cent along the axis, and a label
 
 
-class Picture(NamedTuple):
+class MapImage(NamedTuple):
+    title: str
     source: str
     shape: float
     frame: Frame
@@ -31,27 +32,28 @@ class Picture(NamedTuple):
     key: Ticks
 
 
-def picture(layer: Layer) -> Picture:
-    scale = layer.scale(clip=True)
-    shades = np.ma.filled(scale(np.nan_to_num(layer.values, nan=layer.low)), 0)
-    levels = np.where(np.isnan(layer.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
-    palette = matplotlib.colormaps[layer.colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
+def map_image(shown: Map) -> MapImage:
+    scale = shown.scale(clip=True)
+    shades = np.ma.filled(scale(np.nan_to_num(shown.values, nan=shown.low)), 0)
+    levels = np.where(np.isnan(shown.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
+    palette = matplotlib.colormaps[shown.colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
     image, file = Image.fromarray(levels.astype(np.uint8)), BytesIO()
     image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
     image.save(file, "png")
-    frame, (height, width) = layer.frame, levels.shape
-    key = _ticks(layer.low, layer.high)
-    if layer.logarithmic:
-        decades = round(np.log10(layer.high / layer.low))
+    frame, (height, width) = shown.frame, levels.shape
+    key = _ticks(shown.low, shown.high)
+    if shown.logarithmic:
+        decades = round(np.log10(shown.high / shown.low))
         marks = range(0, decades + 1, 1 + decades // 5)
-        key = [(100 * mark / decades, percent(layer.low * 10.0**mark)) for mark in marks]
-    return Picture(
+        key = [(100 * mark / decades, percent(shown.low * 10.0**mark)) for mark in marks]
+    return MapImage(
+        shown.title,
         embedded(file.getvalue()),
         float(np.clip(width / height, *_SHAPES)),
         frame,
         _ticks(frame.left, frame.right),
         _ticks(frame.bottom, frame.top),
-        ", ".join(gradient(layer.colours)),
+        ", ".join(gradient(shown.colours)),
         key,
     )
 

@@ -1,5 +1,6 @@
-"""Values laid out on a map: one for each row of a raster, or for each feature of a field."""
+"""What each map shows: a value for each row of a raster, or for each feature of a field."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from dimscan.data.maps import Frame
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
+from dimscan.report.sentences import own_total, row_error_scale
 from dimscan.util.arrays import FloatArray, IntArray
 
 # Both keep their order for colour-blind readers; the second in grey print too.
@@ -19,7 +21,8 @@ _LEAST_ERROR = 1e-12
 
 
 @dataclass(frozen=True)
-class Layer:
+class Map:
+    title: str
     values: FloatArray  # (height, width), top line first, NaN where there is none
     frame: Frame
     low: float  # the ends of its colour scale
@@ -35,31 +38,64 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Grid:
+class _Grid:
     pixels: IntArray  # (height, width): positions among the values, or -1
     frame: Frame
 
-    def signed(self, values: FloatArray) -> Layer:
+    def signed(self, title: str, values: FloatArray) -> Map:
         laid = self._laid(values)
         reach = float(np.nanpercentile(np.abs(laid), 100 - _CLIPPED)) or 1.0
-        return Layer(laid, self.frame, -reach, reach)
+        return Map(title, laid, self.frame, -reach, reach)
 
-    def of_errors(self, values: FloatArray) -> Layer:
+    def of_errors(self, title: str, values: FloatArray) -> Map:
         """Over whole powers of ten."""
         laid = self._laid(np.maximum(values, _LEAST_ERROR))
         least, most = np.log10(np.nanpercentile(laid, [10 * _CLIPPED, 100 - _CLIPPED]))
-        return Layer(laid, self.frame, 10 ** np.floor(least), 10 ** (np.floor(most) + 1), True)
+        return Map(title, laid, self.frame, 10 ** np.floor(least), 10 ** (np.floor(most) + 1), True)
 
     def _laid(self, values: FloatArray) -> FloatArray:
         return np.where(self.pixels < 0, np.nan, values[self.pixels])
 
 
-def grid_of_rows(explained: ExplainedModel) -> Grid | None:
+class Maps:
+    """Those of one set of variables. Where both rows and features have places, rows come first."""
+
+    def __init__(self, explained: ExplainedModel) -> None:
+        self.rows, self.field = _grid_of_rows(explained), _grid_of_features(explained)
+        self._explained = explained
+
+    def of_variable(self, variable: int) -> Iterator[Map]:
+        explained, name = self._explained, self._explained.names[variable]
+        if self.rows:
+            yield self.rows.signed(name, explained.codes[:, variable])
+        if self.field and explained.summary.task:
+            correlations = explained.drivers.correlations[:, variable]
+            yield self.field.signed(f"Correlation with {name}", correlations)
+        elif self.field:
+            title = f"Change from low to high {name} ({shared_unit(explained)})"
+            yield self.field.signed(title, explained.swing(variable))
+
+    def of_errors(self) -> Iterator[Map]:
+        explained, summary = self._explained, self._explained.summary
+        if self.rows:
+            title = f"Residual: each cell's error, {row_error_scale(summary)}"
+            yield self.rows.of_errors(title, explained.row_errors)
+        if self.field and not summary.task:
+            title = f"Residual: the share of its {own_total(summary)} that each cell loses"
+            yield self.field.of_errors(title, explained.feature_errors)
+
+
+def shared_unit(explained: ExplainedModel) -> str:
+    """For an axis or a key that covers all features."""
+    return (explained.units[0] if len(set(explained.units)) == 1 else "") or "input units"
+
+
+def _grid_of_rows(explained: ExplainedModel) -> _Grid | None:
     excerpt = explained.excerpt
-    return None if excerpt.frame is None else Grid(excerpt.pixels, excerpt.frame)
+    return None if excerpt.frame is None else _Grid(excerpt.pixels, excerpt.frame)
 
 
-def grid_of_features(explained: ExplainedModel) -> Grid | None:
+def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
     """Where each row is a whole field: its first variable, if that has two dimensions."""
     if (text := explained.selector.basis.layout) is None:
         return None
@@ -68,10 +104,8 @@ def grid_of_features(explained: ExplainedModel) -> Grid | None:
     dims = [dim for dim in layout.feature_dims(variable) if layout.sizes[dim] > 1]
     if len(dims) != 2:
         return None
-    shape, place = (
-        [layout.sizes[dim] for dim in dims],
-        {n: i for i, n in enumerate(explained.summary.features)},
-    )
+    shape = [layout.sizes[dim] for dim in dims]
+    place = {name: number for number, name in enumerate(explained.summary.features)}
     names = feature_names(layout)[: shape[0] * shape[1]]
     pixels = np.reshape([place.get(name, -1) for name in names], shape)
     if (pixels < 0).all():
@@ -81,7 +115,7 @@ def grid_of_features(explained: ExplainedModel) -> Grid | None:
     (bottom, top, y), (left, right, x) = (_edges(layout, dim) for dim in dims)
     upright = pixels[:: -1 if top > bottom else 1, :: 1 if right > left else -1]
     (left, right), (bottom, top) = sorted([left, right]), sorted([bottom, top])
-    return Grid(upright, Frame(left, right, bottom, top, x, y, variable, 1))
+    return _Grid(upright, Frame(left, right, bottom, top, x, y, variable, 1))
 
 
 def _edges(layout: CubeLayout, dim: str) -> tuple[float, float, str]:

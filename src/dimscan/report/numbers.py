@@ -50,12 +50,12 @@ def rounded(values: Any, digits: int = 4) -> list[Any]:
     return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]
 
 
-def for_json(value: Any) -> Any:
+def for_json(value: Any, digits: int = 4) -> Any:
     """Named tuples as objects, and arrays `rounded`."""
     if isinstance(value, np.ndarray):
-        return value.tolist() if value.dtype.kind == "i" else rounded(value)
+        return value.tolist() if value.dtype.kind == "i" else rounded(value, digits)
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {key: for_json(each) for key, each in value.items()}
-    return list(map(for_json, value)) if isinstance(value, list | tuple) else value
+        return {key: for_json(each, digits) for key, each in value.items()}
+    return [for_json(each, digits) for each in value] if isinstance(value, list | tuple) else value

@@ -17,7 +17,7 @@ from dimscan.report.charts import curve_chart
 from dimscan.report.map_images import embedded, gradient
 from dimscan.report.methods import methods
 from dimscan.report.scan_section import scan_section
-from dimscan.report.scatter import scatter
+from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.slider import stops
 from dimscan.report.style import COLOURS, SCREEN_DPI, render
 from dimscan.report.variable_section import variable_section
@@ -39,8 +39,8 @@ def page(
     data = {
         "stops": slider,
         "curve": chart,
-        "series": COLOURS,
-        "gradient": gradient("viridis"),
+        "colours": COLOURS,
+        "gradient": gradient(GRADIENT),
         "scatter": explained and scatter(explained),
     }
     html = _template("report.html").render(
@@ -49,7 +49,7 @@ def page(
         source=listed(list(summary.reading.get("files", ())), 2) or "Data in memory",
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
         data=numbers.for_json(data),
-        meaning=explained and variable_section(explained),
+        model=explained and variable_section(explained),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
@@ -100,6 +100,7 @@ def _template(name: str) -> jinja2.Template:
         "percent": percent,
         "shade": _shade,
         "accuracy": numbers.accuracy,
+        "for_json": numbers.for_json,
         "cell": numbers.cell,
         "thousands": "{:,}".format,
         "variables": variables,

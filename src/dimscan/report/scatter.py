@@ -1,7 +1,8 @@
-"""A sample of the rows on the leading variables, and the columns that can colour them."""
+"""What the scatter plot shows: a sample of the rows, and the columns that can colour them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,79 +13,75 @@ from dimscan.data.rows import Parts
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import natural
 from dimscan.report.numbers import rounded
-from dimscan.report.variable_cards import MOST_CARDS
-from dimscan.util.arrays import FloatArray
+from dimscan.report.style import COLOURS, MARKERS
+from dimscan.util.arrays import FloatArray, IntArray
 
-_MOST_CLASSES = 12  # six colours, each with two markers
+MOST_VARIABLES = 20  # that the page describes
+GRADIENT = "viridis"
+
+_MOST_CLASSES = 12  # six colours and four markers repeat together only after so many
+_CROWD = 1000  # more rows get smaller dots
+_NO_VALUE = "#b8bfc5"
 _FEW_NUMBERS = 6  # a column with no more distinct ones holds classes
 
 
+class Group(NamedTuple):
+    """Rows that look alike."""
+
+    label: str
+    rows: IntArray
+    colour: str
+    marker: str = MARKERS[0]
+
+
 class Colouring(NamedTuple):
-    """Each row's number, or else its position among `classes`. None is missing or another class."""
-
     name: str
-    values: list[Any]
-    classes: list[str] | None = None
-    rest: str = "Missing"
-    unit: str = ""
+    title: str  # with any unit
+    groups: list[Group]
+    numbers: list[float | None] | None = None  # for the `GRADIENT`, which colours all other rows
 
 
-def error_name(explained: ExplainedModel) -> str:
-    return "Prediction error" if explained.summary.task else "Reconstruction error"
+class Scatter(NamedTuple):
+    axes: dict[str, FloatArray]  # the leading variables, and then each row's error
+    colourings: list[Colouring]
+    first: int  # the colouring that it opens with
+    places: list[str]
+    size: float  # of a dot, in points
 
 
-def colourings(explained: ExplainedModel) -> list[Colouring]:
-    """For the typical rows: any targets, the carried columns, the error and the split's part."""
-    excerpt = explained.excerpt
+def scatter(explained: ExplainedModel) -> Scatter:
+    """It opens on a target, or the column that two variables tell most about, or the error."""
+    excerpt, task = explained.excerpt, explained.summary.task
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
-    places = [place[row] for row in excerpt.typical.tolist()]
+    places, codes = [place[row] for row in excerpt.typical], explained.codes[excerpt.typical]
     errors = np.log10(np.maximum(explained.row_errors[excerpt.typical], 1e-12))
+    error = _of_numbers(f"{'Prediction' if task else 'Reconstruction'} error", errors, 4, "log₁₀")
     targets = list(_of_targets(explained))
+    taken = {each.name for each in targets}
     carried = [
-        each for each in excerpt.labels.columns if each.name not in {t.name for t in targets}
+        _of_column(each, places) for each in excerpt.labels.columns if each.name not in taken
     ]
-    return [
-        *targets,
-        *(_of_column(column, places) for column in carried),
-        Colouring(error_name(explained), rounded(errors), unit="log₁₀"),
-        Colouring(
-            "Part of the split", excerpt.parts[excerpt.typical].tolist(), list(Parts._fields)
-        ),
-    ]
+    parts = [Parts._fields[part] for part in excerpt.parts[excerpt.typical]]
+    split = _of_classes("Part of the split", parts, Parts._fields)
+    axes = dict(zip(explained.names[:MOST_VARIABLES], codes.T, strict=False))
+    return Scatter(
+        axes | {error.title: errors},
+        [*targets, *carried, error, split],
+        0 if task else int(np.argmax([*(_r2(codes[:, :2], each) for each in carried), 0.0])),
+        [excerpt.labels.places[each] for each in places],
+        2.0 if len(places) > _CROWD else 3.7,
+    )
 
 
-def most_telling(explained: ExplainedModel, choices: Sequence[Colouring]) -> int:
-    """The first target; or the carried column that two variables tell most about; or the error."""
-    if explained.summary.task:
-        return 0
-    codes = explained.codes[explained.excerpt.typical, :2]
-    scores = [_explained(codes, choice) for choice in choices[:-2]]
-    return int(np.argmax([*scores, 0.0]))
-
-
-def scatter(explained: ExplainedModel) -> dict[str, Any]:
-    excerpt, choices = explained.excerpt, colourings(explained)
-    place = dict(zip(excerpt.labelled.tolist(), excerpt.labels.places, strict=True))
-    codes = explained.codes[excerpt.typical, :MOST_CARDS]
-    axes = [
-        {"name": n, "values": rounded(v)} for n, v in zip(explained.names, codes.T, strict=False)
-    ]
-    return {
-        "axes": [*axes, {"name": f"{error_name(explained)} (log₁₀)", "values": choices[-2].values}],
-        "colourings": [choice._asdict() for choice in choices],
-        "first": most_telling(explained, choices),
-        "places": [place[row] for row in excerpt.typical.tolist()],
-    }
-
-
-def _explained(codes: FloatArray, choice: Colouring) -> float:
+def _r2(codes: FloatArray, colouring: Colouring) -> float:
     """The adjusted R² of the codes on the column, or on its classes."""
-    values = np.array(choice.values, np.float64)[:, None]
-    if choice.classes is None:
-        known = np.isfinite(values)
-        values = np.where(known, values - values[known].sum() / max(1, known.sum()), 0)
+    if colouring.numbers is None:
+        rows, classes = np.arange(len(codes)), colouring.groups
+        members = [np.isin(rows, each.rows) for each in classes if each.colour != _NO_VALUE]
+        values = np.array(members, np.float64).reshape(-1, len(codes)).T
     else:
-        values = (values == np.arange(len(choice.classes))).astype(np.float64)
+        known = np.isfinite(values := np.array(colouring.numbers, np.float64))
+        values = np.where(known, values - values[known].sum() / max(1, known.sum()), 0)
     design, centred = np.column_stack([values, np.ones(len(codes))]), codes - codes.mean(axis=0)
     missed = np.sum((centred - design @ np.linalg.lstsq(design, centred)[0]) ** 2)
     inflation = len(codes) / (len(codes) - design.shape[1])
@@ -101,20 +98,37 @@ def _of_targets(explained: ExplainedModel) -> Iterator[Colouring]:
         return
     values = explained.in_input_units(wanted).T
     for name, column in zip(explained.features[:MOST_COLUMNS], values, strict=False):
-        yield Colouring(name, rounded(column, 6))
+        yield _of_numbers(name, column, 6)
 
 
 def _of_column(column: Column, places: list[int]) -> Colouring:
     texts = [column.texts[place] for place in places]
     counts = Counter(text for text in texts if text is not None)
     if column.numbers is not None and len(counts) > _FEW_NUMBERS:
-        return Colouring(column.name, rounded([column.numbers[place] for place in places], 7))
+        return _of_numbers(column.name, [column.numbers[place] for place in places], 7)
     if len(counts) > _MOST_CLASSES:
         dates = pd.to_datetime(pd.Series(texts), format="ISO8601", errors="coerce", utc=True).dt
         if dates.year.count() == counts.total():
             years = dates.year + (dates.dayofyear - 1 + dates.hour / 24) / 366
-            return Colouring(column.name, rounded(years, 9), unit="year")
+            return _of_numbers(column.name, years, 9, "year")
     classes = sorted((text for text, _ in counts.most_common(_MOST_CLASSES)), key=natural)
+    return _of_classes(column.name, texts, classes)
+
+
+def _of_numbers(name: str, values: Any, digits: int, unit: str = "") -> Colouring:
+    numbers = rounded(values, digits)
+    missing = np.flatnonzero([each is None for each in numbers])
+    groups = [Group("Missing", missing, _NO_VALUE)] if missing.size else []
+    return Colouring(name, f"{name} ({unit})" if unit else name, groups, numbers)
+
+
+def _of_classes(name: str, texts: Sequence[str | None], classes: Sequence[str]) -> Colouring:
+    """Rows of none of the `classes` come first, so that they are drawn beneath."""
     number = {text: place for place, text in enumerate(classes)}
-    rest = "Other or missing" if len(counts) > len(classes) else "Missing"
-    return Colouring(column.name, [number.get(text or "") for text in texts], classes, rest)
+    own = np.array([number.get(text or "", -1) for text in texts])
+    looks = zip(classes, cycle(COLOURS), cycle(MARKERS))
+    groups = [Group(text, np.flatnonzero(own == number[text]), *look) for text, *look in looks]
+    if (rest := np.flatnonzero(own < 0)).size:
+        label = "Other or missing" if any(texts[row] for row in rest.tolist()) else "Missing"
+        groups.insert(0, Group(label, rest, _NO_VALUE))
+    return Colouring(name, name, groups)

@@ -13,20 +13,19 @@ from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.wording import percent, variables
 
 
-def total(summary: Summary) -> str:
-    """What the error is a share of, such as "variance"."""
-    return summary.distortion.total + (" of the classes" if summary.output_kind == "class" else "")
-
-
 def own_total(summary: Summary) -> str:
     """What one output's error is a share of. One class has no entropy, but a part of the error."""
     return summary.distortion.error if summary.output_kind == "class" else summary.distortion.total
 
 
+def row_error_scale(summary: Summary) -> str:
+    return f"as a share of the {own_total(summary)}" if summary.task else "on the tolerance's scale"
+
+
 def answer(summary: Summary, tolerance: float) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
     best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
-    verb, whole = "keep", f"the {total(summary)} on held-out data"
+    verb, whole = "keep", f"the {_total(summary)} on held-out data"
     if summary.task:
         names = listed([shortened(name, 30) for name in summary.task.targets], 3)
         if not best:
@@ -64,7 +63,7 @@ def irreducible(summary: Summary, task: TaskSummary) -> str:
     low, high = task.irreducible_interval or (None, None)
     interval = "" if low is None or high is None else f" ({share(low)} to {share(high)})"
     return (
-        f"Irreducible error: {share(task.irreducible)}{interval} of the {total(summary)}. That is "
+        f"Irreducible error: {share(task.irreducible)}{interval} of the {_total(summary)}. That is "
         f"what is left with {variables(task.reference_rank)}, and more did no clearly better. A "
         "tolerance is the share of the rest that may be lost."
     )
@@ -108,3 +107,8 @@ def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
     ]
     own = f"On held-out data it has {task.score_phrase(summary.best.score[rank])}"
     return f"{'; '.join([own, *others])}."
+
+
+def _total(summary: Summary) -> str:
+    """What the error is a share of, such as "variance"."""
+    return summary.distortion.total + (" of the classes" if summary.output_kind == "class" else "")

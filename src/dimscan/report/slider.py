@@ -22,7 +22,7 @@ def stops(
             errors = explained.errors_by_rank[best]
             name = explained.features[errors.argmax()]
             worst = sentences.worst_feature(summary, name, errors.max(), best)
-        axis = error_axis(sentences.total(summary), max(0, min(chart.y.low, height / 1.5)))
+        axis = error_axis(summary.distortion.total, max(0, min(chart.y.low, height / 1.5)))
         counts = ((summary.pca, chart.series[0]), (summary.best, chart.series[-1]))
         yield {
             "tolerance": tolerance,

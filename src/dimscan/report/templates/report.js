@@ -6,7 +6,7 @@ const data = JSON.parse(byId("report-data").textContent);
 const MUTED = "#56616b";
 const GRID = "#e9edf0";
 const TINY = 1e-12;
-const MARKERS = [["circle", "●"], ["square", "■"], ["triangle-up", "▲"], ["diamond", "◆"]];
+const GLYPHS = { circle: "●", square: "■", "triangle-up": "▲", diamond: "◆" };
 
 function draw(element, traces, layout, toolbar) {
   const axis = (own) => ({ gridcolor: GRID, zeroline: false, automargin: true, ticks: "outside", ticklen: 4, tickcolor: GRID, ...own });
@@ -63,7 +63,7 @@ function curveTraces() {
   const lines = series.map(([place, { label, ranks, errors, colour, dash, marker, is_best }]) => ({
     x: ranks, y: positive(errors), name: literal(label), legendgroup: `${place}`, legendrank: place,
     mode: marker ? "lines+markers" : "lines",
-    line: { color: colour, width: is_best ? 3 : 1.3, dash },
+    line: { color: colour, width: is_best ? 3.4 : 1.3, dash },
     marker: { size: is_best ? 9 : 5, symbol: marker, line: { color: colour, width: 1 } },
     hovertemplate: "%{x} variables: %{y:.3~p}",
   }));
@@ -110,7 +110,7 @@ function showLines(element) {
   const { x, lines } = JSON.parse(element.dataset.chart);
   const traces = Object.entries(lines).map(([name, y], place) => ({
     x, y, name, mode: "lines", hoverinfo: "x+y",
-    line: { color: data.series[place], width: 2, dash: place ? "dash" : "solid" },
+    line: { color: data.colours[place], width: 2, dash: place ? "dash" : "solid" },
   }));
   draw(element, traces, {
     font: { family: "system-ui, sans-serif", size: 11, color: MUTED },
@@ -133,49 +133,34 @@ function legendEntry(text, glyph, colour) {
 }
 
 function showScatter() {
-  const { axes, colourings, places } = data.scatter;
-  const [across, up] = ["across", "up"].map((id) => axes[byId(id).selectedIndex]);
-  const { name, values, classes, rest, unit } = colourings[byId("colour").selectedIndex];
-  const size = places.length > 1000 ? 4.5 : 8;
-  const rowsOf = (wanted) => [...values.keys()].filter((row) => wanted(values[row]));
+  const { axes, colourings, size } = data.scatter;
+  const [across, up] = ["across", "up"].map((id) => byId(id).value);
+  const { title, groups, numbers } = colourings[byId("colour").selectedIndex];
   const points = (rows, marker) => ({
-    x: rows.map((row) => across.values[row]), y: rows.map((row) => up.values[row]), customdata: rows,
-    mode: "markers", hoverinfo: "none", marker: { size, opacity: 0.85, ...marker },
+    x: rows.map((row) => axes[across][row]), y: rows.map((row) => axes[up][row]), customdata: rows,
+    mode: "markers", hoverinfo: "none", marker: { size: 2.2 * size, opacity: 0.85, ...marker },
   });
-  const traces = [];
-  const legend = [legendEntry(`Colour: ${name}${unit ? ` (${unit})` : ""}`, "", "")];
-  if (classes) {
-    classes.forEach((text, place) => {
-      // Six colours and four markers repeat together only after twelve classes.
-      const [symbol, glyph] = MARKERS[place % MARKERS.length];
-      const color = data.series[place % data.series.length];
-      traces.push(points(rowsOf((value) => value === place), { symbol, color }));
-      legend.push(legendEntry(text, glyph, color));
-    });
-  } else {
-    const rows = rowsOf((value) => value !== null);
+  const traces = groups.map(({ rows, colour, marker }) => points(rows, { color: colour, symbol: marker }));
+  if (numbers) {
+    const rows = [...numbers.keys()].filter((row) => numbers[row] !== null);
     traces.push(points(rows, {
-      color: rows.map((row) => values[row]),
+      color: rows.map((row) => numbers[row]),
       colorscale: data.gradient.map((colour, place) => [place / (data.gradient.length - 1), colour]),
       colorbar: { thickness: 12, outlinewidth: 0, exponentformat: "power" },
     }));
   }
-  const others = rowsOf((value) => value === null);
-  if (others.length) {
-    traces.unshift(points(others, { color: "#b8bfc5" }));
-    legend.push(legendEntry(rest, "●", "#b8bfc5"));
-  }
-  byId("legend").replaceChildren(...legend);
+  const keys = groups.map(({ label, colour, marker }) => legendEntry(label, GLYPHS[marker], colour));
+  byId("legend").replaceChildren(legendEntry(`Colour: ${title}`, "", ""), ...keys);
   draw(byId("scatter"), traces, {
     hovermode: "closest",
-    xaxis: { title: { text: across.name } },
-    yaxis: { title: { text: up.name } },
+    xaxis: { title: { text: across } },
+    yaxis: { title: { text: up } },
   }, true);
 }
 
-function showPointed({ points: [{ customdata: row }] }) {
-  const { name, values, classes, rest } = data.scatter.colourings[byId("colour").selectedIndex];
-  const value = values[row] === null ? rest : classes?.[values[row]] ?? values[row];
+function showPointed({ points: [{ customdata: row, curveNumber }] }) {
+  const { name, groups, numbers } = data.scatter.colourings[byId("colour").selectedIndex];
+  const value = groups[curveNumber]?.label ?? numbers[row];
   byId("pointed").textContent = `This one is ${data.scatter.places[row]}; ${name}: ${value}.`;
 }
 

@@ -1,0 +1,66 @@
+"""Charts along a spectrum: many features in order, each of which resembles the next."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.explain.effects import LOW_AND_HIGH
+from dimscan.explain.explained_model import ExplainedModel
+from dimscan.report.charts import LineChart
+from dimscan.report.maps import shared_unit
+from dimscan.util.arrays import FloatArray, unit_columns
+
+_FEWEST_FEATURES, _LEAST_CORRELATION = 30, 0.95
+_MOST_POINTS = 1000
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+class Spectrum(NamedTuple):
+    explained: ExplainedModel
+    places: FloatArray  # of the features, such as wavelengths
+
+    def effects(self, variable: int) -> list[LineChart]:
+        """What a variable does to each feature."""
+        explained, name = self.explained, self.explained.names[variable]
+        curves = explained.response(variable)[1]
+        low, high = curves[LOW_AND_HIGH] - curves.mean(axis=0)
+        shares = f"Share of each feature's {explained.summary.distortion.total} (%)"
+        shifts = f"Shift from the mean ({shared_unit(explained)})"
+        return [
+            self._chart(shares, {"": 100 * explained.shares[variable]}),
+            self._chart(shifts, {f"{name} low": low, f"{name} high": high}),
+        ]
+
+    def drivers(self, variable: int) -> list[LineChart]:
+        """For a prediction: what each feature does to a variable."""
+        _, influence, correlations, weights, _ = self.explained.drivers
+        first = {"Influence (%)": 100 * influence} if weights is None else {"Weight": weights}
+        both = first | {"Correlation": correlations}
+        return [self._chart(label, {"": each[:, variable]}) for label, each in both.items()]
+
+    def errors(self) -> LineChart:
+        whole, errors = self.explained.summary.distortion.total, self.explained.feature_errors
+        return self._chart(f"Share of its {whole} that each feature loses (%)", {"": 100 * errors})
+
+    def _chart(self, label: str, lines: dict[str, FloatArray]) -> LineChart:
+        names = self.explained.summary.features
+        every = slice(0, len(names), 1 + len(names) // _MOST_POINTS)
+        thinned = {key: values[every] for key, values in lines.items()}
+        return LineChart(label, f"{names[0]} to {names[-1]}", self.places[every], thinned)
+
+
+def spectrum_of(explained: ExplainedModel) -> Spectrum | None:
+    """None if the features are no spectrum."""
+    names = explained.summary.features
+    if len(names) < _FEWEST_FEATURES:
+        return None
+    values = explained.excerpt.values[explained.excerpt.typical, : len(names)]
+    values = unit_columns(values.astype(np.float64))
+    if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _LEAST_CORRELATION:
+        return None
+    numbers = np.array([(_NUMBER.findall(name) or ["nan"])[-1] for name in names], np.float64)
+    steps = np.diff(numbers)
+    if not (np.isfinite(numbers).all() and ((steps > 0).all() or (steps < 0).all())):
+        numbers = np.arange(1.0, len(names) + 1)
+    return Spectrum(explained, numbers)
