@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import os
 import shutil
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ import pytest
 from helpers import planted, small_fit, write_raster
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+
+import dimscan
 
 QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
 SCRIPT = "<script>document.title='run'</script>"
@@ -110,6 +113,21 @@ def test_a_users_text_stays_text(browser, rng, tmp_path):
         expect(page.locator("#scatter .colorbar")).to_be_visible()
         expect(page.locator("main img, main script")).to_have_count(0)
         assert page.title() == "dimscan: <img src=x>.csv"
+
+
+def test_a_new_curve_is_drawn_and_its_label_stays_text(browser, rng, tmp_path):
+    run = small_fit(planted(rng, 90, [1, 0.1, 0.01]), tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    summary["chosen"]["subset"] = [None] * 4
+    summary["curves"]["subset"] = [None, None, 0.2, None]
+    edges = {"low": [None, None, 0.1, None], "high": [None, None, 0.3, None]}
+    summary["intervals"]["curves"]["subset"] = edges
+    summary["curve_labels"] = {"pca": "PCA", "subset": CLOSING, "best": "dimscan"}
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    with opened(browser, dimscan.load(run.path).report()) as page:
+        expect(page.locator("#curve .legendtext")).to_have_text(["PCA", CLOSING, "dimscan"])
+        expect(page.locator("#count tbody th").nth(1)).to_have_text(CLOSING)
+        expect(page.locator("#curve .scatterlayer .point[style*='213, 94, 0']")).to_have_count(1)
 
 
 def test_a_raster_has_its_maps_the_right_way_up_on_a_phone_and_in_print(browser, rng, tmp_path):

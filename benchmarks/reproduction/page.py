@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from dimscan.report.charts import reconstruction_chart
-from dimscan.report.curve_figure import depths_figure
+from dimscan.report.curve_figure import errors_figure
 from dimscan.report.scan_figures import paper_figures
 from dimscan.report.style import render
 from dimscan.settings import TOLERANCES, Protocol
@@ -70,7 +70,7 @@ def _figures(results: Results, protocol: Protocol) -> dict[str, Figure]:
     curves = [Curve(PCA, "PCA", pca / pca[0], [PCA] * len(pca))]
     curves += [_depth(results, results.coarse(protocol, depth)).curve for depth in DEPTHS]
     chart = reconstruction_chart(curves, TOLERANCES[-1], "variance")
-    return paper_figures(_depth(results, scan), scan, depths_figure(chart))
+    return paper_figures(_depth(results, scan), scan, errors_figure(chart, TOLERANCES))
 
 
 def _depth(results: Results, scan: xr.Dataset) -> Depth:

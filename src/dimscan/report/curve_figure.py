@@ -1,5 +1,6 @@
 """The rank–distortion curves, in matplotlib."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,53 +10,46 @@ from matplotlib.figure import Figure
 from dimscan.report.charts import Axis, CurveChart, Series, curve_chart
 from dimscan.report.style import GREY, MARKER_CODES, blank, literal, styled
 from dimscan.report.tables import NOT_NESTED
-from dimscan.settings import TOLERANCES
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
 
 _DASHES = {"solid": "-", "dash": "--"}
 _WIDE_LABEL = 22  # characters; three such would not fit side by side
+_LEGEND_LINE = 0.18  # inches
 
 
 def curve_figure(summary: Summary) -> Figure:
     chart = curve_chart(summary)
     if summary.task:
         return _with_scores(chart, summary.task.score_name)
+    return errors_figure(chart, summary.tolerances, None if summary.depths else summary)
+
+
+def errors_figure(
+    chart: CurveChart, tolerances: Sequence[float], fit: Summary | None = None
+) -> Figure:
+    """With a line at each tolerance, and for a `fit` its rejected models and its noise."""
     with styled():
-        figure = blank(4.8, 3.6)
-        axes = figure.subplots()
-        _draw_curves(axes, chart, summary.tolerances)
-        _mark_rejected_and_noise(axes, chart, summary)
-        if not summary.depths:
-            linear = summary.diagnostics["linear"]
-            note = "No other model beat PCA." if linear else "The best models are not nested."
-            axes.set_title(f"Rank–distortion curves. {note}")
-        _legend(axes, 3)
-    return figure
+        axes = blank(4.8, 3.2).subplots()
+        _draw_curves(axes, chart)
+        for tolerance in (each for each in tolerances if each > chart.y.low):
+            axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
+            where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+            axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
+        axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
+        if fit:
+            _annotate_fit(axes, chart, fit)
+        return _with_legend(axes, 3)
 
 
-def depths_figure(chart: CurveChart) -> Figure:
-    """The paper's fifth figure, for curves that belong to no one run."""
-    with styled():
-        figure = blank(4.8, 3.6)
-        _draw_curves(axes := figure.subplots(), chart, list(TOLERANCES))
-        _legend(axes, 3)
-    return figure
-
-
-def _draw_curves(axes: Axes, chart: CurveChart, tolerances: list[float]) -> None:
+def _draw_curves(axes: Axes, chart: CurveChart) -> None:
     for series in chart.series:
         _line(axes, series, series.errors)
         for band in series.bands:
             axes.fill_between(*band, color=series.colour, alpha=0.15, lw=0)
-    for tolerance in (each for each in tolerances if each > chart.y.low):
-        axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
-        where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
-        axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
     _set_axis(axes, "x", chart.x)
     set_error_axis(axes, chart)
-    axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
 
 
 def set_error_axis(axes: Axes, chart: CurveChart) -> None:
@@ -66,20 +60,21 @@ def set_error_axis(axes: Axes, chart: CurveChart) -> None:
 
 def _with_scores(chart: CurveChart, score_name: str) -> Figure:
     with styled():
-        figure = blank(7.2, 3.4)
-        left, right = figure.subplots(1, 2)
-        _draw_curves(left, chart, [])
+        left, right = blank(7.2, 3.2).subplots(1, 2)
+        _draw_curves(left, chart)
         for series in chart.series:
             if series.scores is not None:
                 _line(right, series, series.scores)
         _set_axis(right, "x", chart.x)
         left.set_title("(a) Error")
         right.set(ylim=(-0.05, 1.03), title=f"(b) Held-out {score_name}")
-        _legend(left, 5)
-    return figure
+        return _with_legend(left, 5)
 
 
-def _mark_rejected_and_noise(axes: Axes, chart: CurveChart, summary: Summary) -> None:
+def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
+    linear = summary.diagnostics["linear"]
+    note = "No other model beat PCA." if linear else "The best models are not nested."
+    axes.set_title(f"Rank–distortion curves. {note}")
     lowest: dict[int, float] = {}
     for each in summary.rejected:
         lowest[each["rank"]] = min(each["error"], lowest.get(each["rank"], np.inf))
@@ -107,8 +102,13 @@ def _set_axis(axes: Axes, side: str, axis: Axis) -> None:
     axes.set(**{f"{side}lim": (axis.low, axis.high), f"{side}label": literal(axis.title, 60)})
 
 
-def _legend(axes: Axes, columns: int) -> None:
+def _with_legend(axes: Axes, columns: int) -> Figure:
+    """Below the plot, in a figure made taller to hold it."""
     handles, labels = axes.get_legend_handles_labels()
     if max(map(len, labels)) > _WIDE_LABEL:
         columns = (columns + 1) // 2
-    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * np.ceil(len(labels) / columns))
+    return figure

@@ -42,7 +42,7 @@ class Colouring(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    axes: dict[str, FloatArray]  # the leading variables, and then each row's error
+    axes: list[tuple[str, FloatArray]]  # the leading variables, and then each row's error
     colourings: list[Colouring]
     first: int  # the colouring that it opens with
     places: list[str]
@@ -63,9 +63,8 @@ def scatter(explained: ExplainedModel) -> Scatter:
     ]
     parts = [Parts._fields[part] for part in excerpt.parts[excerpt.typical]]
     split = _of_classes("Part of the split", parts, Parts._fields)
-    axes = dict(zip(explained.names[:MOST_VARIABLES], codes.T, strict=False))
     return Scatter(
-        axes | {error.title: errors},
+        [*zip(explained.names[:MOST_VARIABLES], codes.T, strict=False), (error.title, errors)],
         [*targets, *carried, error, split],
         0 if task else int(np.argmax([*(_r2(codes[:, :2], each) for each in carried), 0.0])),
         [excerpt.labels.places[each] for each in places],

@@ -65,7 +65,7 @@ def responses_figure(explained: ExplainedModel) -> Figure:
             charts = response_charts(explained, variable, columns)
             for axes, chart in zip(panels, charts, strict=True):
                 axes.plot(chart.x, *chart.lines.values(), color=COLOURS[0])
-                axes.set(xlabel=chart.x_label, title=literal(chart.y_label, 28))
+                axes.set(xlabel=literal(chart.x_label, 28), title=literal(chart.y_label, 28))
     return figure
 
 
@@ -92,12 +92,12 @@ def scatter_figure(explained: ExplainedModel, colour: str | None) -> Figure:
             f'There is no column "{colour}" to colour by. Give one of: {listed(names, 30)}.'
         )
     _, title, groups, numbers = chart.colourings[names.index(colour) if colour else chart.first]
-    (across, x), (up, y), *_ = chart.axes.items()
+    (across, x), (up, y), *_ = chart.axes
     look: dict[str, Any] = {"s": chart.size**2, "linewidths": 0}
     with styled():
         figure = blank(6.2 if groups else 4.8, 3.6)
         axes = figure.subplots()
-        axes.set(xlabel=across, ylabel=up)
+        axes.set(xlabel=literal(across, 50), ylabel=literal(up, 50))
         for _, rows, own, marker in groups:
             axes.scatter(x[rows], y[rows], color=own, marker=MARKER_CODES[marker], **look)
         if labels := [literal(group.label, 30) for group in groups]:

@@ -1,7 +1,9 @@
 "use strict";
-// Plotly reads markup in its labels, so a user's text never goes to it: that is set as textContent.
+// Plotly reads markup in its labels, so a user's text is set as textContent, outside the chart.
+// The names of curves, variables and losses do go to it, through `literal`.
 
 const byId = (id) => document.getElementById(id);
+const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const data = JSON.parse(byId("report-data").textContent);
 const MUTED = "#56616b";
 const GRID = "#e9edf0";
@@ -38,9 +40,6 @@ function makeScalable(element) {
     svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
   }
 }
-
-// For the labels that a family or a loss brings.
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
 function axisOf({ title, low, high, logarithmic, ticks }) {
   return {
@@ -109,7 +108,7 @@ function showTolerance() {
 function showLines(element) {
   const { x, lines } = JSON.parse(element.dataset.chart);
   const traces = Object.entries(lines).map(([name, y], place) => ({
-    x, y, name, mode: "lines", hoverinfo: "x+y",
+    x, y, name: literal(name), mode: "lines", hoverinfo: "x+y",
     line: { color: data.colours[place], width: 2, dash: place ? "dash" : "solid" },
   }));
   draw(element, traces, {
@@ -134,10 +133,10 @@ function legendEntry(text, glyph, colour) {
 
 function showScatter() {
   const { axes, colourings, size } = data.scatter;
-  const [across, up] = ["across", "up"].map((id) => byId(id).value);
+  const [[across, x], [up, y]] = ["across", "up"].map((id) => axes[byId(id).selectedIndex]);
   const { title, groups, numbers } = colourings[byId("colour").selectedIndex];
   const points = (rows, marker) => ({
-    x: rows.map((row) => axes[across][row]), y: rows.map((row) => axes[up][row]), customdata: rows,
+    x: rows.map((row) => x[row]), y: rows.map((row) => y[row]), customdata: rows,
     mode: "markers", hoverinfo: "none", marker: { size: 2.2 * size, opacity: 0.85, ...marker },
   });
   const traces = groups.map(({ rows, colour, marker }) => points(rows, { color: colour, symbol: marker }));
@@ -153,8 +152,8 @@ function showScatter() {
   byId("legend").replaceChildren(legendEntry(`Colour: ${title}`, "", ""), ...keys);
   draw(byId("scatter"), traces, {
     hovermode: "closest",
-    xaxis: { title: { text: across } },
-    yaxis: { title: { text: up } },
+    xaxis: { title: { text: literal(across) } },
+    yaxis: { title: { text: literal(up) } },
   }, true);
 }
 
