@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import SMALL_SCAN, Recorder, rings, two_causes
+from helpers import SMALL_SCAN, Recorder, networks_with, rings, two_causes
 from hypothesis import settings
 
 import dimscan
-from dimscan.api import _illustrate
 from dimscan.datasets.synthetic import curved
-from dimscan.families.network import budgets
-from dimscan.families.network import prediction_plan as plan
+from dimscan.families.network.budgets import Budget, Polish
+from dimscan.families.network.family import NetworkFamily
+from dimscan.families.registry import FAMILIES
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,16 +35,9 @@ def few_compilations(common):
         yield
 
 
-@pytest.fixture(autouse=True)
-def without_figures(monkeypatch):
-    """Rendering takes seconds a run. The shared runs and the command line still do it."""
-    monkeypatch.setattr("dimscan.api._illustrate", lambda run, folder: None)
-
-
 def made_once(folder, verb, data, **options):
     """With two workers, so that the tests which resume it with one compare the two."""
-    with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dimscan.api._illustrate", _illustrate)
+    with FileLock(folder.with_suffix(".lock")):
         options = {"workers": 2} | options
         return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
 
@@ -79,9 +72,8 @@ def table(surface, common):
 @pytest.fixture(scope="session")
 def serial_run(table, common):
     """What every other way of running the small scan has to give."""
-    with FileLock(common / "serial.lock"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dimscan.api._illustrate", lambda run, folder: None)
-        return dimscan.scan(table, common / "serial", **SMALL_SCAN, workers=1)
+    with FileLock(common / "serial.lock"):
+        return dimscan.scan(table, common / "serial", **SMALL_SCAN, workers=1, report=False)
 
 
 @pytest.fixture(scope="session")
@@ -109,9 +101,10 @@ def sheet_run(sheet, common):
 @pytest.fixture
 def brief(monkeypatch):
     """Options for a fit of a few seconds."""
-    budget = budgets.Budget(1000, 2, 1500, (budgets.Polish(2, 300),))
-    monkeypatch.setitem(budgets._BUDGETS, "quick", budget)
-    return {"effort": "quick", "progress": Recorder()}
+    monkeypatch.setitem(
+        FAMILIES, "network", networks_with(Budget(1000, 2, 1500, (Polish(2, 300),)))
+    )
+    return {"effort": "quick", "progress": Recorder(), "report": False}
 
 
 @pytest.fixture(scope="session")
@@ -120,13 +113,12 @@ def predictor(common):
 
     def made(name, data, again=False, **options):
         with pytest.MonkeyPatch.context() as patch:
-            budget = budgets.Budget(1600, 2, 800, (budgets.Polish(1, 400),))
-            patch.setitem(budgets._BUDGETS, "quick", budget)
-            # Even for an `untrained` test.
-            patch.setattr(plan, "FEWEST_TO_TRAIN", budgets.FEWEST_TO_TRAIN)
+            patch.setitem(
+                FAMILIES, "network", networks_with(Budget(1600, 2, 800, (Polish(1, 400),)))
+            )
             options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
             if again:
-                return dimscan.fit(data, common / name, **options)
+                return dimscan.fit(data, common / name, report=False, **options)
             return made_once(common / name, dimscan.fit, data, **options)
 
     return made
@@ -147,8 +139,13 @@ def rings_run(predictor):
 
 @pytest.fixture
 def untrained(monkeypatch):
-    """A supervised fit then has its linear models alone, however many rows there are."""
-    monkeypatch.setattr(plan, "FEWEST_TO_TRAIN", np.inf)
+    """A fit then has its linear models alone, however many rows there are."""
+
+    class NoNetworks(NetworkFamily):
+        def rounds(self):
+            return iter(())
+
+    monkeypatch.setitem(FAMILIES, "network", NoNetworks)
 
 
 @pytest.fixture

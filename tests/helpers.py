@@ -1,5 +1,6 @@
 """Small files, planted data and the command line, for several test modules."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -15,16 +16,16 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
-from dimscan.data.rows import Rows
+from dimscan.data.rows import Parts, Rows
+from dimscan.distortion.losses import SQUARED_ERROR
+from dimscan.evaluation.leaderboard import Candidate
+from dimscan.evaluation.problem import Problem
+from dimscan.families.network.budgets import shortened
+from dimscan.families.network.family import NetworkFamily
+from dimscan.stats.pca import principal_components
+from dimscan.store.stored_model import StoredModel
 
 COMMAND = [sys.executable, "-m", "dimscan"]
-# The same without a scan's figures and report, which take longer than a small scan does.
-UNDRAWN = [
-    sys.executable,
-    "-c",
-    "import dimscan.api, dimscan.cli.app; "
-    "dimscan.api._illustrate = lambda run, folder: None; dimscan.cli.app.main()",
-]
 SMALL_SCAN = {"depths": 0, "latents": 4, "points": 6, "t_min": 1e-3, "steps": 4000}
 SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL_SCAN.items()]
 
@@ -41,9 +42,16 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def cli(*arguments, command=COMMAND, **options):
+def cli(*arguments, **options):
     return subprocess.run(
-        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def undrawn_copy(run, folder):
+    """Without its report and figures, which a repeat of its command would spend seconds on."""
+    return shutil.copytree(
+        run.path, folder, ignore=shutil.ignore_patterns("report.html", "figures")
     )
 
 
@@ -85,9 +93,34 @@ def equal_rows(values):
     return Rows(np.asarray(values, np.float32), np.full(len(values), 1 / len(values)))
 
 
+def problem_of(values, targets=0, distortion=SQUARED_ERROR):
+    """In three equal parts, whose every row is a unit. Any targets are the last columns."""
+    parts = Parts(*map(equal_rows, np.split(values, 3)))
+    (train, weights), inputs = parts.train, values.shape[1] - targets
+    outputs, units = targets or inputs, np.arange(len(train))
+    variance = weights @ distortion.by_row(train[:, -outputs:], distortion.null_outputs(outputs))
+    pca = principal_components(train[:, :inputs], weights)
+    return Problem(parts, inputs, outputs, distortion, variance, pca, units, units, seed=0)
+
+
+def candidate(name, measurements, ranks, role="rival", nested=False, **facts):
+    family = "network" if role == "rival" else "linear"
+    return Candidate(name, family, role, ranks, StoredModel(facts, measurements, {}), nested)
+
+
 def small_fit(data, folder, **options):
     """A fit of so few rows that it is PCA, and trains nothing."""
-    return dimscan.fit(data, folder, progress=Recorder(), **options)
+    return dimscan.fit(data, folder, progress=Recorder(), **{"report": False} | options)
+
+
+def networks_with(budget):
+    """The family of networks, with this budget whatever the effort."""
+
+    class Networks(NetworkFamily):
+        def budget(self):
+            return shortened(budget, len(self.problem.parts.train.values))
+
+    return Networks
 
 
 def refusal(capsys, *arguments):

@@ -172,7 +172,9 @@ def test_repeats_add_to_a_finished_run_and_leave_its_models_alone(sheet, brief, 
 def test_a_scan_takes_folds_and_repeats_together(rng, tmp_path):
     values = planted(rng, 1000, [1, 0.3, 0.1, 0.002])
     options = {"depths": 0, "latents": 3, "temperature": 1e-3, "steps": 600, "scale": "center"}
-    run = dimscan.scan(values, tmp_path, folds=2, repeats=2, progress=Recorder(), **options)
+    run = dimscan.scan(
+        values, tmp_path, report=False, folds=2, repeats=2, progress=Recorder(), **options
+    )
     lines = {line[0]: line[1] for line in counts(from_json(run.summary)).lines}
     assert lines["Over 2 folds"] == lines["Over 2 seeds"] == lines["95% interval"] == "3"
     assert run.summary["intervals"]["units"] == 1000

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import COMMAND, UNDRAWN, cli, refusal, write_raster
+from helpers import COMMAND, cli, refusal, write_raster
 from typer.main import get_command
 
 import dimscan
@@ -92,7 +92,7 @@ def test_every_option_of_reading_has_a_flag_and_a_keyword():
 @pytest.mark.slow
 def test_rasters_scan_from_the_command_line(surface, tmp_path):
     stack = write_raster(tmp_path / "stack.tif", surface.T.reshape(10, 50, 80))
-    result = cli("scan", stack, "-o", tmp_path / "run", *QUICK, command=UNDRAWN)
+    result = cli("scan", stack, "-o", tmp_path / "run", *QUICK, "--no-report")
     assert result.returncode == 0
     assert "Using 4,000 rows of 10 features" in result.stderr
     assert "spatial blocks of 500 km" in result.stderr

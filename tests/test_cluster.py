@@ -12,12 +12,23 @@ import distributed
 import numpy as np
 import psutil
 import pytest
-from helpers import SMALL_FLAGS, SMALL_SCAN, UNDRAWN, Recorder, cli, refusal, same_run, wait_until
+from helpers import (
+    COMMAND,
+    SMALL_FLAGS,
+    SMALL_SCAN,
+    Recorder,
+    cli,
+    networks_with,
+    refusal,
+    same_run,
+    wait_until,
+)
 
 import dimscan
 from dimscan import DimscanError, InputError
 from dimscan.compute import dask_plugins
-from dimscan.families.network import budgets
+from dimscan.families.network.budgets import Budget
+from dimscan.families.registry import FAMILIES
 
 pytestmark = pytest.mark.slow
 
@@ -71,9 +82,11 @@ def left_behind(client):
 
 
 def test_two_workers_and_dask_give_the_serial_run(table, serial_run, client, tmp_path):
-    same_run(dimscan.scan(table, tmp_path / "two", **SMALL_SCAN, workers=2), serial_run)
+    same_run(
+        dimscan.scan(table, tmp_path / "two", report=False, **SMALL_SCAN, workers=2), serial_run
+    )
     flags = [*SMALL_FLAGS, "--scheduler", client.scheduler.address]
-    done = cli("scan", table, "-o", "dask", *flags, command=UNDRAWN, cwd=tmp_path)
+    done = cli("scan", table, "-o", "dask", *flags, "--no-report", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     same_run(dimscan.load(tmp_path / "dask"), serial_run)
     assert not left_behind(client)
@@ -87,7 +100,9 @@ def test_a_dask_worker_killed_in_mid_fit_changes_nothing(table, serial_run, clie
         for pid in client.run(os.getpid, workers=victims).values():
             psutil.Process(pid).kill()
 
-    run = dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client, progress=Saboteur(kill))
+    run = dimscan.scan(
+        table, tmp_path, report=False, **SMALL_SCAN, scheduler=client, progress=Saboteur(kill)
+    )
     same_run(run, serial_run)
     # Both were lost with work in hand, so those that replaced them had the data from the scheduler.
     ends = [event for victim in victims for _, event in client.get_events(victim)]
@@ -103,31 +118,35 @@ def test_a_training_process_killed_in_mid_fit_changes_nothing(table, serial_run,
         for victim in victims:
             victim.kill()
 
-    run = dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client, progress=Saboteur(kill))
+    run = dimscan.scan(
+        table, tmp_path, report=False, **SMALL_SCAN, scheduler=client, progress=Saboteur(kill)
+    )
     assert victims
     same_run(run, serial_run)
 
 
 def test_a_fit_gives_the_same_on_dask_and_sends_its_data_once(sheet, client, tmp_path, monkeypatch):
-    monkeypatch.setitem(budgets._BUDGETS, "quick", budgets.Budget(300, 1, 200, ()))
+    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(300, 1, 200, ())))
     options = {"effort": "quick", "tolerance": 0.05}
-    here = dimscan.fit(sheet[0], tmp_path / "here", **options)
+    here = dimscan.fit(sheet[0], tmp_path / "here", report=False, **options)
     with (
         mock.patch.object(client, "register_plugin", wraps=client.register_plugin) as plugins,
         mock.patch.object(client, "submit", wraps=client.submit) as tasks,
     ):
-        there = dimscan.fit(sheet[0], tmp_path / "there", scheduler=client, **options)
+        there = dimscan.fit(sheet[0], tmp_path / "there", report=False, scheduler=client, **options)
     assert there.summary == here.summary
     assert len({call.kwargs["priority"] for call in tasks.mock_calls}) < tasks.call_count  # rounds
-    projection, _ = plugins.call_args.args[0]._spec.arguments
-    row = projection.parts.train.values[0].tobytes()
+    problem, _ = plugins.call_args.args[0].spec.arguments
+    row = problem.parts.train.values[0].tobytes()
     sent = [pickle.dumps(call.args) for call in (*plugins.mock_calls, *tasks.mock_calls)]
     assert sum(row in message for message in sent) == 1
 
 
 def test_a_client_that_is_killed_leaves_nothing_on_the_cluster(table, client, tmp_path):
     flags = ["--steps", "100000000", "--scheduler", client.scheduler.address]
-    with subprocess.Popen([*UNDRAWN, "scan", table, "-o", tmp_path, *flags]) as process:
+    with subprocess.Popen(
+        [*COMMAND, "scan", "--no-report", table, "-o", tmp_path, *flags]
+    ) as process:
         try:
             wait_until(lambda: trainers(client))
         finally:
@@ -146,7 +165,9 @@ def test_a_scheduler_without_workers_is_waited_for_and_its_loss_is_explained(tab
         local_cluster(0) as cluster,
         pytest.raises(DimscanError, match="scheduler went away"),
     ):
-        dimscan.scan(table, tmp_path, scheduler=cluster.scheduler_address, progress=Closing())
+        dimscan.scan(
+            table, tmp_path, report=False, scheduler=cluster.scheduler_address, progress=Closing()
+        )
 
 
 def test_a_scheduler_that_is_not_there_is_refused(table, tmp_path, capsys):
@@ -156,7 +177,7 @@ def test_a_scheduler_that_is_not_there_is_refused(table, tmp_path, capsys):
             said = refusal(capsys, "scan", table, "-o", tmp_path / "run", "--scheduler", address)
             assert "address" in said
     with pytest.raises(InputError, match=r"distributed\.Client"):
-        dimscan.fit(np.eye(3), tmp_path / "run", scheduler=8786)
+        dimscan.fit(np.eye(3), tmp_path / "run", report=False, scheduler=8786)
     assert not list(tmp_path.iterdir())
 
 
@@ -166,7 +187,7 @@ def test_a_worker_that_lacks_a_package_is_explained(table, client, tmp_path, mon
 
     monkeypatch.setattr(dask_plugins.DataPlugin, "__reduce__", absent)
     with pytest.raises(InputError, match=r"cannot load dimscan .*not_on_the_workers"):
-        dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
+        dimscan.scan(table, tmp_path, report=False, **SMALL_SCAN, scheduler=client)
     assert not left_behind(client)
 
 
@@ -175,5 +196,5 @@ def test_a_worker_with_another_dimscan_is_named(table, client, tmp_path, monkeyp
     with pytest.raises(
         InputError, match=f"has dimscan {dask_plugins.version('dimscan')}, and this is"
     ):
-        dimscan.scan(table, tmp_path, **SMALL_SCAN, scheduler=client)
+        dimscan.scan(table, tmp_path, report=False, **SMALL_SCAN, scheduler=client)
     assert not left_behind(client)

@@ -8,11 +8,11 @@ import reference
 from helpers import equal_rows
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.losses import of_targets
 from dimscan.families.network.engine import loop, measure
 from dimscan.families.network.engine.network import decode, encode, initialise
 from dimscan.families.network.engine.objective import objective
 from dimscan.families.network.engine.sampling import DeviceRows, Draw, bits_at, key_of
-from dimscan.models.distortion import Distortion
 
 FEATURES, LATENTS, BETA = 19, 32, 0.19
 # Float32 rounds by 1.2e-7. A sum of 64 terms gathers about 8 roundings, and a gradient passes
@@ -96,15 +96,15 @@ def test_weighted_measurements_match_whatever_the_last_block_holds(network, rows
 
 
 @pytest.mark.parametrize("active", [0, 3, 8], ids=["too few", "right", "all"])
-def test_only_the_ranks_of_collapsed_latents_are_interpolated(rows, rng, monkeypatch, active):
+def test_only_the_ranks_of_collapsed_latents_are_interpolated(rows, rng, active):
     network = initialise(FEATURES, 1, 16, 8, rng)
     strengths = np.array([1, 1, 1, *[1e-3] * 5, 1], np.float32)[:, None]
     network = network._replace(decoder=(network.decoder[0] * strengths, network.decoder[1]))
     encoded, kept = measure.Encoded(network, equal_rows(rows)), np.tri(9, 8, -1, dtype=bool)
     exact = encoded.pruned_errors(kept)
     assert np.array_equal(encoded.ranked_errors(kept, active), exact)  # on few rows
-    monkeypatch.setattr(measure, "_FEW_ROWS", 0)
-    quick = encoded.ranked_errors(kept, active)
+    many = measure.Encoded(network, equal_rows(np.tile(rows, (24, 1))))
+    exact, quick = many.pruned_errors(kept), many.ranked_errors(kept, active)
     assert np.flatnonzero(quick != exact).tolist() == ([] if active == 8 else [4, 5, 6, 7])
     np.testing.assert_allclose(quick, exact, rtol=1e-3)
 
@@ -119,7 +119,7 @@ def test_the_larger_blocks_of_a_gpu_give_the_same_objective(rows, rng, monkeypat
 
 @pytest.mark.parametrize("prior", [None, np.array([0.7, 0.2, 0.1])], ids=["numbers", "classes"])
 def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, prior):
-    network = initialise(FEATURES, 1, 16, 4, rng, targets=3).predicting(prior)
+    network = initialise(FEATURES, 1, 16, 4, rng, targets=3).scored_by(of_targets(prior))
     targets = rng.normal(size=(700, 3)) if prior is None else np.eye(3)[rng.integers(3, size=700)]
     joined, noise = np.hstack([rows, targets]).astype(np.float32), rng.normal(size=(700, 4))
 
@@ -132,7 +132,7 @@ def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, 
     assert_close(
         objective(network, joined.T, np.float32(noise.T), BETA), np.mean(halves + BETA * rates)
     )
-    assert_close(Distortion(prior).errors(targets, outputs), 2 * halves)
+    assert_close(of_targets(prior).by_row(targets, outputs), 2 * halves)
 
 
 def test_a_fresh_network_is_the_papers(rng):

@@ -1,12 +1,20 @@
 """What the variables mean, against planted structure and closed forms."""
 
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, cli, planted, refusal, relative_error, small_fit, snapshot
+from helpers import (
+    Recorder,
+    cli,
+    planted,
+    refusal,
+    relative_error,
+    small_fit,
+    snapshot,
+    undrawn_copy,
+)
 
 import dimscan
 from dimscan import InputError
@@ -35,7 +43,11 @@ def driven(tmp_path_factory):
     table = pd.DataFrame(values, columns=[f"f{n}" for n in range(20)])
     table["site"] = [f"site {n}" for n in range(4000)]
     options = {"effort": "quick", "progress": Recorder()}
-    return hidden, table, dimscan.fit(table, tmp_path_factory.mktemp("driven"), **options)
+    return (
+        hidden,
+        table,
+        dimscan.fit(table, tmp_path_factory.mktemp("driven"), report=False, **options),
+    )
 
 
 @pytest.fixture
@@ -198,11 +210,11 @@ def test_bad_usage_changes_nothing(linear, capsys, monkeypatch, arguments, messa
 
 
 def test_a_run_without_its_rows_says_how_to_get_them_back(sheet, sheet_run, tmp_path):
-    folder = shutil.copytree(sheet_run.path, tmp_path / "run")
+    folder = undrawn_copy(sheet_run, tmp_path / "run")
     (folder / "excerpt.safetensors").unlink()
     with pytest.raises(InputError, match="Repeat the command"):
         dimscan.load(folder).explain()
     before = snapshot(folder / "fits")
-    again = dimscan.fit(sheet[0], folder, effort="quick")
+    again = dimscan.fit(sheet[0], folder, report=False, effort="quick")
     assert snapshot(folder / "fits") == before
     pd.testing.assert_frame_equal(again.explain().shares, sheet_run.explain().shares)

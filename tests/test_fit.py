@@ -1,12 +1,11 @@
 """Whole fits: known answers, promises kept on new rows, and resuming."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import Recorder, relative_error, small_fit, snapshot
+from helpers import Recorder, relative_error, small_fit, snapshot, undrawn_copy
 from matplotlib.image import imread
 from sklearn.datasets import make_swiss_roll
 
@@ -138,13 +137,13 @@ def test_test_rows_decide_nothing(sheet, tmp_path, brief, rng):
 
 
 def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, sheet_run, tmp_path):
-    folder = shutil.copytree(sheet_run.path, tmp_path / "run")
+    folder = undrawn_copy(sheet_run, tmp_path / "run")
     (folder / "summary.json").unlink()
     damaged = folder / "fits" / f"{sheet_run.summary['chosen']['best'][2]}.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-10])
     others = {path: path.stat().st_mtime_ns for path in damaged.parent.iterdir() if path != damaged}
     heard = Recorder()
-    run = dimscan.fit(sheet[0], folder, effort="quick", workers=1, progress=heard)
+    run = dimscan.fit(sheet[0], folder, report=False, effort="quick", workers=1, progress=heard)
     assert run.summary == sheet_run.summary
     assert all(path.stat().st_mtime_ns == written for path, written in others.items())
     assert any(f"{damaged} is damaged" in notice for notice in heard.notices)
@@ -166,5 +165,5 @@ def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, shee
 def test_another_run_is_refused_untouched(sheet, sheet_run, verb, options, cause):
     before = snapshot(sheet_run.path)
     with pytest.raises(InputError, match=cause):
-        verb(sheet[0], sheet_run.path, **options)
+        verb(sheet[0], sheet_run.path, report=False, **options)
     assert snapshot(sheet_run.path) == before

@@ -1,7 +1,9 @@
 """What a release stored opens whole, and gives what it gave then."""
 
+import json
 import pickle
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import golden_cases as cases
@@ -11,6 +13,8 @@ import pytest
 from helpers import Recorder
 
 import dimscan
+from dimscan.settings import FitSettings
+from dimscan.store.lock import claim
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -49,9 +53,8 @@ def assert_holds(found, stored, where="summary"):
         assert found == stored, where
 
 
-def networks_in(folder):
-    files = (path for path in folder.glob("fits/*") if not path.name.startswith(("linear", "pca")))
-    return {path.name: path.read_bytes() for path in files}
+def models_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("fits/*")}
 
 
 @pytest.mark.parametrize("name", cases.RUNS)
@@ -108,8 +111,8 @@ def test_a_pickled_estimator_gives_what_it_did_and_pickles_again(release, name):
 def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, name, tmp_path):
     (verb, options), stored = cases.RUNS[name], dimscan.load(release / name)
     table, folder = cases.table_in(release), copied(release, name, tmp_path)
-    run = verb(table, folder, progress=Recorder(), **options)
-    assert networks_in(folder) == networks_in(stored.path)
+    run = verb(table, folder, report=False, progress=Recorder(), **options)
+    assert models_in(folder) == models_in(stored.path)
     assert_holds(run.summary, stored.summary)
     for variable, values in stored.observables.variables.items():
         if values.dtype.kind == "f":
@@ -123,14 +126,32 @@ def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
     folder, whole = copied(release, "unfinished", tmp_path), dimscan.load(release / "fit")
     with pytest.raises(dimscan.InputError, match="unfinished"):
         dimscan.load(folder)
-    kept = networks_in(folder)
-    run = dimscan.fit(cases.table_in(release), folder, progress=Recorder(), **cases.RUNS["fit"][1])
-    assert kept.items() < networks_in(folder).items()
+    kept = models_in(folder)
+    run = dimscan.fit(
+        cases.table_in(release), folder, report=False, progress=Recorder(), **cases.RUNS["fit"][1]
+    )
+    assert kept.items() < models_in(folder).items()
     assert run.effective_dimension("1%") == whole.effective_dimension("1%") == 2
+
+
+def test_a_setting_that_is_newer_than_a_run_has_its_default_there(release, tmp_path):
+    @dataclass(frozen=True)
+    class Later(FitSettings):
+        polish: bool = False
+
+    folder = copied(release, "unfinished", tmp_path)
+    data = json.loads((folder / "manifest.json").read_text())["data"]
+    with claim(folder, Later("quick", 0.01), data) as claimed:
+        assert claimed.path == folder
+    with (
+        pytest.raises(dimscan.InputError, match="polish is False there and True here"),
+        claim(folder, Later("quick", 0.01, polish=True), data),
+    ):
+        pass
 
 
 def test_shards_merge_to_the_scan(release, tmp_path):
     shards = [copied(release, f"shard{shard[0]}", tmp_path) for shard in cases.SHARDS]
-    run = dimscan.merge(shards, tmp_path / "merged", progress=Recorder())
+    run = dimscan.merge(shards, tmp_path / "merged", report=False, progress=Recorder())
     assert_holds(run.summary, dimscan.load(release / "scan").summary)
     assert_as_expected(cases.run_outputs(run, cases.table_in(release)), release, "scan")

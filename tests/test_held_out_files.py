@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import UNDRAWN, cli, relative_error, small_fit, write_raster
+from helpers import cli, relative_error, small_fit, write_raster
 
 import dimscan
 from dimscan import InputError
@@ -60,7 +60,7 @@ def test_both_commands_match_the_files_by_name(parts, tmp_path, verb):
     for frame, path in zip(frames, paths, strict=True):
         frame.to_csv(path, index=False)
     held_out = ["--validation", paths[1], "--test", paths[2]]
-    result = cli(*verb.split(), paths[0], "-o", tmp_path / "run", *held_out, command=UNDRAWN)
+    result = cli(*verb.split(), paths[0], "-o", tmp_path / "run", *held_out, "--no-report")
     assert "validation.csv: Left out 1 of 30 rows" in result.stderr
     run = dimscan.load(tmp_path / "run")
     assert run.summary["rows"] == {"train": 90, "validation": 29, "test": 40}

@@ -14,7 +14,7 @@ def run(tmp_path_factory):
     # 9,000 test rows know a variance to 1.5%. The units and the offset must not matter.
     values = 1e7 + planted(np.random.default_rng(0), 60_000, 350 * WEIGHTS)
     options = {"depths": 0, "latents": 8, "points": 16, "t_min": 1e-5, "scale": "center"}
-    return dimscan.scan(values, tmp_path_factory.mktemp("linear") / "run", **options)
+    return dimscan.scan(values, tmp_path_factory.mktemp("linear") / "run", report=False, **options)
 
 
 @pytest.fixture(scope="module")

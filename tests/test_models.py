@@ -5,26 +5,27 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from helpers import equal_rows, planted
+from helpers import candidate, equal_rows, planted, problem_of
 from scipy.spatial import KDTree
 
-from dimscan.data.rows import Parts
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.evaluation import folding
-from dimscan.evaluation.evaluate import Assessor
-from dimscan.evaluation.leaderboard import Standings
+from dimscan.evaluation.evaluate import Evaluator, errors_of
+from dimscan.evaluation.leaderboard import Leaderboard
+from dimscan.evaluation.rules import MOST_KEPT_GAIN, ReconstructionRule
+from dimscan.families.network import variables
 from dimscan.families.network.budgets import Shape
 from dimscan.families.network.engine import network as engine
 from dimscan.families.network.engine import starts, truncation
 from dimscan.families.network.engine.objective import rate
-from dimscan.families.network.engine.sampling import DeviceRows
-from dimscan.families.network.jobs import Job
-from dimscan.models import variables
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.stats.pca import principal_components, truncation_errors
-from dimscan.store.stored_model import StoredModel
-from dimscan.study.projection import Projection
+from dimscan.models.base import Model
+from dimscan.models.components import PCAModel, ResidualPCA
+from dimscan.models.network import NetworkModel
+from dimscan.stats.pca import Components, principal_components
 
 VARIANCES = np.array([4, 2, 1, 0.3, 0.1])
+SCALE = truncation.input_scale(VARIANCES)
 
 
 @pytest.fixture
@@ -33,18 +34,15 @@ def rows(rng):
 
 
 @pytest.fixture
-def scores(rows):
-    return truncation.Scores(DeviceRows.of(rows), VARIANCES)
-
-
-@pytest.fixture
-def network(scores, rng):
-    fresh = starts.initialise(scores, Shape(2, 16, 3), 3, True, rng)
+def network(rng):
+    fresh = starts.initialise(
+        Components(VARIANCES, np.eye(5)), SCALE, Shape(2, 16, 3), 3, True, rng
+    )
     return jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.1, matrix.shape), fresh)
 
 
-def twin(network, scores):
-    return Autoencoder.of(network.named() | {"input_scale": scores.input_scale})
+def twin(network):
+    return Autoencoder.of(network.named() | {"input_scale": SCALE})
 
 
 def linear(encoder):
@@ -54,30 +52,33 @@ def linear(encoder):
     return Autoencoder((heads,), (decoder,), (), np.ones(len(encoder)))
 
 
-def test_numpy_does_what_the_engine_does(network, scores, rows):
-    autoencoder = twin(network, scores)
-    mean, log_variance = (h.T for h in engine.encode(network, (rows.values / scores.input_scale).T))
+def test_numpy_does_what_the_engine_does(network, rows):
+    autoencoder = twin(network)
+    mean, log_variance = (h.T for h in engine.encode(network, (rows.values / SCALE).T))
     np.testing.assert_allclose(autoencoder.encode(rows.values), mean, atol=1e-5)
     np.testing.assert_allclose(autoencoder.rates(rows.values), rate(mean, log_variance), 1e-4)
     decoded = engine.decode(network, mean.T).T
     np.testing.assert_allclose(autoencoder.decode(np.asarray(mean)), decoded, atol=1e-5)
 
 
-def test_a_network_started_from_pca_is_pca(scores, rows, rng):
-    fresh = twin(starts.initialise(scores, Shape(2, 16, 3), 3, True, rng), scores)
-    rebuilt = fresh.decode(fresh.encode(rows.values))
-    np.testing.assert_allclose(rebuilt, rows.values * [1, 1, 1, 0, 0], atol=1e-5)
+def test_a_network_started_from_pca_is_pca(rng):
+    values, axes = rng.normal(size=(50, 5)), np.linalg.qr(rng.normal(size=(5, 5)))[0]
+    fresh = twin(
+        starts.initialise(Components(VARIANCES, axes), SCALE, Shape(2, 16, 3), 3, True, rng)
+    )
+    rebuilt = fresh.decode(fresh.encode(values))
+    np.testing.assert_allclose(rebuilt, values @ axes[:3].T @ axes[:3], atol=1e-5)
 
 
-def test_the_truncated_objective_matches_float64(network, scores, rows, rng):
+def test_the_truncated_objective_matches_float64(network, rows, rng):
     batch, noise = rows.values[:90], rng.normal(size=(90, 3)).astype(np.float32)
     ranks, usual = np.resize([1, 2, 3], 90), np.array([3.0, 1.0, 0.0])
-    options = truncation.LossOptions(jnp.asarray(ranks), 0.25, scores.input_scale, 0.0)
+    options = truncation.LossOptions(jnp.asarray(ranks), 0.25, SCALE, 0.0)
     guided = truncation.Batch(batch.T, noise.T, wanted=1.0, pull=0.3)
     actual, updated = truncation.objective(network, guided, options, jnp.asarray(usual), 0.01)
 
     encoder, decoder = reference.in_float64(network)
-    inputs, kept = batch / scores.input_scale, np.arange(3) < ranks[:, None]
+    inputs, kept = batch / SCALE, np.arange(3) < ranks[:, None]
     heads = reference.forward(encoder, inputs)[0] + inputs @ np.asarray(network.skip[0])
     mean, log_variance = np.split(heads, 2, axis=1)
     codes = kept * (mean + np.exp(log_variance / 2) * noise)
@@ -100,17 +101,18 @@ def test_any_basis_of_the_principal_subspace_gives_pcas_variables(rng):
     values = planted(rng, 3000, VARIANCES)
     rows = equal_rows(values - values.mean(axis=0))
     variances, axes = principal_components(*rows)
-    model = variables.plain(linear(axes[:3].T @ rng.normal(size=(3, 3))), np.arange(3))
-    for step in (variables.principal, variables.extended, variables.signed):
-        model = step(model, rows)
+    model = NetworkModel.plain(linear(axes[:3].T @ rng.normal(size=(3, 3))), np.arange(3))
+    model = variables.signed(variables.principal(model, rows, SQUARED_ERROR), rows)
+    model = ResidualPCA.fitted(model, 3, rows)
     standard_scores = rows.values @ axes.T / np.sqrt(variances)
     np.testing.assert_allclose(model.encode(rows.values, 5), standard_scores, atol=1e-3)
     np.testing.assert_allclose(model.decode(standard_scores), rows.values, atol=1e-3)
 
 
-def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, scores, rows):
-    model = variables.plain(twin(network, scores), np.arange(3))
-    turned = variables.Model.of(variables.signed(variables.principal(model, rows), rows).named())
+def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, rows):
+    model = NetworkModel.plain(twin(network), np.arange(3))
+    turned = variables.signed(variables.principal(model, rows, SQUARED_ERROR), rows)
+    turned = NetworkModel.of(turned.to_arrays())
     codes = turned.encode(rows.values, 3)
     np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(3), atol=1e-4)
     expected = model.decode(model.encode(rows.values, 3))
@@ -118,30 +120,29 @@ def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, scores, rows)
 
 
 def test_perturbing_linear_codes_adds_a_ten_thousandth_of_their_variance(rows, rng):
-    model = variables.plain(linear(np.eye(5)[:, :2] * [10, 0.1]), np.arange(2))
-    assert folding.perturbation_rise(model, 2, rows, rng) == pytest.approx(6e-4, rel=0.1)
+    model = NetworkModel.plain(linear(np.eye(5)[:, :2] * [10, 0.1]), np.arange(2))
+    assert folding.perturbation_rise(model, 2, rows, SQUARED_ERROR, rng) == pytest.approx(
+        6e-4, rel=0.1
+    )
 
 
-class Curve:
-    """One latent: the length along a line, to the point on it that is nearest."""
-
-    latents = 1
+class Curve(Model):
+    """One variable: the length along a line, to the point on it that is nearest."""
 
     def __init__(self, corners):
-        self.corners, self.outputs = corners, corners.shape[1]
-        self.decoder = (np.zeros((2, 0), np.float32),)
+        self.corners = corners
         self.lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
         self.marks = np.linspace(0, self.lengths[-1], 20_000)[:, None]
         self.tree = KDTree(self.decode(self.marks))
 
-    def encode(self, rows):
+    def encode(self, rows, rank):
         return self.marks[self.tree.query(rows)[1]]
 
     def decode(self, latents):
         return np.column_stack([np.interp(latents[:, 0], self.lengths, c) for c in self.corners.T])
 
-    def rates(self, rows):
-        return np.zeros((len(rows), 1))
+    def to_arrays(self):
+        return {"corners": self.corners}
 
 
 def snake(passes):
@@ -150,25 +151,20 @@ def snake(passes):
 
 
 def judged(values, corners, rng):
-    """The standings of a fit whose only model is this line, and that model's entry."""
-    parts = Parts(*map(equal_rows, np.split(values, 3)))
-    axes, unrelated = np.eye(values.shape[1]), folding.shuffled(parts.validation, 2000, rng)
-    projection = Projection(parts, axes, parts.train.mean_square(), 0, 0, 1, unrelated)
-    model = variables.plain(Curve(corners), np.arange(1))
-    model = variables.extended(variables.standardised(model, parts.train), parts.train)
-    fit = StoredModel({}, Assessor(projection, rng).assess(model, range(1, 2), rng), {})
-    pca = truncation_errors(projection.axes, *parts.validation) / projection.variance
-    standings = Standings(pca, {Job("line", 1, Shape(0, 0, 1), 1): fit})
-    return standings, standings.entries[0]
+    """Whether this line leads at rank 1, beside PCA; and its candidate."""
+    problem, ranks = problem_of(values), range(values.shape[1] + 1)
+    line = candidate("line", Evaluator(problem, rng).evaluate(Curve(corners), [1], rng), [1])
+    pca = candidate("pca", errors_of(PCAModel(problem.pca.axes), ranks, problem), ranks, "baseline")
+    return Leaderboard(ReconstructionRule(), [pca, line]).leaders[1] is line, line
 
 
 @pytest.mark.parametrize("passes", [4, 10, 40])
 def test_a_snake_through_a_plane_is_rejected(passes, rng):
-    standings, entry = judged(rng.uniform(-1, 1, (6000, 2)), snake(passes), rng)
-    assert entry.errors[1] == pytest.approx(1 / (2 * passes**2), rel=0.15)  # it would have passed
-    assert entry.measured("torn")[1] > folding.MOST_TORN
-    assert entry.measured("kept_gain")[1] == pytest.approx(1, abs=0.1)
-    assert standings.is_linear
+    leads, entry = judged(rng.uniform(-1, 1, (6000, 2)), snake(passes), rng)
+    assert entry.at(1) == pytest.approx(1 / (2 * passes**2), rel=0.15)  # it would have passed
+    assert entry.at(1, "torn") > ReconstructionRule.most_torn
+    assert entry.at(1, "kept_gain") == pytest.approx(1, abs=0.1)
+    assert not leads
 
 
 def test_a_snake_through_a_bent_sheet_is_rejected_though_shuffling_ruins_it(rng):
@@ -177,16 +173,16 @@ def test_a_snake_through_a_bent_sheet_is_rejected_though_shuffling_ruins_it(rng)
 
     line = Curve(snake(8))
     corners = bent(line.decode(line.marks[::10]))
-    standings, entry = judged(bent(rng.uniform(-1, 1, (6000, 2))), corners, rng)
-    assert entry.errors[1] < 0.05
-    assert entry.measured("kept_gain")[1] < folding.MOST_KEPT_GAIN
-    assert standings.leaders[1] is None
+    leads, entry = judged(bent(rng.uniform(-1, 1, (6000, 2))), corners, rng)
+    assert entry.at(1) < 0.05
+    assert entry.at(1, "kept_gain") < MOST_KEPT_GAIN
+    assert not leads
 
 
 def test_the_same_snake_is_accepted_where_the_rows_lie_along_it(rng):
     line = Curve(snake(4))
     values = line.decode(rng.choice(line.marks, 6000)) + rng.normal(0, 0.002, (6000, 2))
-    standings, entry = judged(values, line.corners, rng)
-    assert standings.leaders[1] is entry
-    assert entry.measured("torn")[1] < 0.02
-    assert entry.measured("perturbed_distortion")[1] > 10 * entry.measured("distortion")[1]
+    leads, entry = judged(values, line.corners, rng)
+    assert leads
+    assert entry.at(1, "torn") < 0.02
+    assert entry.at(1, "perturbed_distortion") > 10 * entry.at(1, "distortion")

@@ -191,7 +191,7 @@ def test_every_row_is_as_likely_to_be_sampled():
 
 def test_a_fit_says_that_it_sampled_and_encode_takes_all(rng, tmp_path):
     values, heard = planted(rng, 500, [4, 1, 0.1]), Recorder()
-    run = dimscan.fit(values, tmp_path / "run", max_rows=100, seed=3, progress=heard)
+    run = dimscan.fit(values, tmp_path / "run", report=False, max_rows=100, seed=3, progress=heard)
     assert (sum(run.summary["rows"].values()), run.summary["unsampled_rows"]) == (100, 400)
     assert "sample of 100 of the 500" in heard.warnings[0]
     assert len(run.encode(values, rank=1, progress=heard)) == 500

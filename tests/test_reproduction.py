@@ -22,8 +22,8 @@ from dimscan.read_options import ReadOptions
 from dimscan.settings import Compute, ScanSettings
 from dimscan.stats import linear_vae
 from dimscan.store.stored_model import StoredModel
-from dimscan.study.baseline import Baseline
 from dimscan.study.scan.observables import grid_points
+from dimscan.study.scan.reference import LinearReference
 
 VERSIONS = {"dimscan": "1", "jax": "2", "optax": "3"}
 FACTS = {"outcome": "completed", "steps": 9, "best_step": 8, "versions": VERSIONS}
@@ -56,10 +56,10 @@ def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path
 
 
 def test_a_diverged_fit_is_kept_and_not_trained_again(tmp_path):
-    SweepTables(tmp_path, "a").write_fit(
+    SweepTables(tmp_path, "a").write_model(
         "depth4_T1", StoredModel(FACTS | {"outcome": "diverged"}, {}, {})
     )
-    assert SweepTables(tmp_path, "a").stored_fit("depth4_T1").facts["outcome"] == "diverged"
+    assert SweepTables(tmp_path, "a").stored_model("depth4_T1").facts["outcome"] == "diverged"
 
 
 @pytest.mark.parametrize("extra", [0, 1, 14])
@@ -78,7 +78,7 @@ def test_a_deepened_network_has_the_deep_shapes_and_the_shallow_function(extra):
 
 def exact_baseline():
     errors = linear_vae.pruned_distortion(1e-30, WEIGHTS)
-    return Baseline(10.0, np.eye(10), WEIGHTS, errors, errors)
+    return LinearReference(10.0, WEIGHTS, errors, errors)
 
 
 def test_fits_of_other_data_cannot_join_the_tables(tmp_path):
@@ -102,7 +102,7 @@ def theory(tmp_path_factory):
             measured = linear_vae.posterior(point.temperature, weights)._asdict()
             measured |= {"distortion": errors, "validation_distortion": errors}
             measured |= {"objective": 1.0, "validation_objective": 1.0, "local_gain": 0 * weights}
-            tables.write_fit(point.name, StoredModel(FACTS, measured, {}))
+            tables.write_model(point.name, StoredModel(FACTS, measured, {}))
     for path in list(folder.glob(f"{PROTOCOLS[0]}-*")):
         shutil.copy(path, path.with_name(path.name.replace(*PROTOCOLS)))
     return Results(folder)

@@ -5,17 +5,26 @@ import errno
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import SMALL_FLAGS, UNDRAWN, Recorder, cli, same_run, snapshot, wait_until
+from helpers import (
+    COMMAND,
+    SMALL_FLAGS,
+    Recorder,
+    cli,
+    same_run,
+    snapshot,
+    undrawn_copy,
+    wait_until,
+)
 
 import dimscan
 from dimscan import DimscanError, InputError
+from dimscan.settings import ScanSettings
 from dimscan.store.lock import claim
 from dimscan.util.files import write_atomically
 
@@ -34,7 +43,17 @@ def workers_of(process):
 @contextlib.contextmanager
 def running(table, folder):
     """The command with one worker, in a process group of its own, as a shell would start it."""
-    arguments = [*UNDRAWN, "scan", table, "-o", folder, *SMALL_FLAGS, "--workers", "1"]
+    arguments = [
+        *COMMAND,
+        "scan",
+        "--no-report",
+        table,
+        "-o",
+        folder,
+        *SMALL_FLAGS,
+        "--workers",
+        "1",
+    ]
     # A shell starts a background job with Ctrl-C ignored, which the command would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
@@ -79,7 +98,7 @@ def test_a_stopped_run_resumes_to_the_same_result(
     with pytest.raises(InputError, match="unfinished"):
         dimscan.load(folder)
 
-    resumed = cli("scan", table, "-o", folder, *SMALL_FLAGS, "--workers", 1, command=UNDRAWN)
+    resumed = cli("scan", table, "-o", folder, *SMALL_FLAGS, "--workers", 1, "--no-report")
     assert f"Resuming: {len(stored)} of 6" in resumed.stderr
     assert all(path.stat().st_mtime_ns == written for path, written in stored.items())
     same_run(dimscan.load(folder), serial_run)
@@ -111,11 +130,11 @@ def test_a_second_writer_is_refused_while_the_first_goes_on(table, serial_run, t
 
 
 def test_a_damaged_fit_is_trained_again(surface, surface_options, surface_run, tmp_path):
-    folder = shutil.copytree(surface_run.path, tmp_path / "run")
+    folder = undrawn_copy(surface_run, tmp_path / "run")
     damaged = folder / "fits" / "depth0_T1.00000e-02.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-10])
     heard = Recorder()
-    run = dimscan.scan(surface, folder, **surface_options, progress=heard)
+    run = dimscan.scan(surface, folder, report=False, **surface_options, progress=heard)
     assert run.summary == surface_run.summary
     assert any(f"{damaged} is damaged" in line for line in heard.notices)
 
@@ -132,7 +151,7 @@ def test_a_damaged_fit_is_trained_again(surface, surface_options, surface_run, t
 def test_another_run_is_refused_untouched(surface, surface_options, surface_run, change, cause):
     before = snapshot(surface_run.path)
     with pytest.raises(InputError, match=cause):
-        dimscan.scan(surface, surface_run.path, **surface_options | change)
+        dimscan.scan(surface, surface_run.path, report=False, **surface_options | change)
     assert snapshot(surface_run.path) == before
 
 
@@ -140,7 +159,7 @@ def test_one_changed_cell_makes_another_run(surface, surface_options, surface_ru
     changed = surface.copy()
     changed[17, 3] += 1e-9
     with pytest.raises(InputError, match="rows or columns differ"):
-        dimscan.scan(changed, surface_run.path, **surface_options)
+        dimscan.scan(changed, surface_run.path, report=False, **surface_options)
 
 
 @pytest.mark.parametrize(
@@ -158,17 +177,17 @@ def test_a_foreign_folder_is_refused_untouched(surface, tmp_path, name, content,
     (tmp_path / name).write_text(content)
     before = snapshot(tmp_path)
     with pytest.raises(InputError, match=cause):
-        dimscan.scan(surface, tmp_path)
+        dimscan.scan(surface, tmp_path, report=False)
     for output in (tmp_path / name, tmp_path / name / "run"):
         with pytest.raises(InputError, match="cannot hold a run"):
-            dimscan.scan(surface, output)
+            dimscan.scan(surface, output, report=False)
     assert snapshot(tmp_path) == before
 
 
 def test_what_a_kill_before_the_manifest_leaves_is_cleared(tmp_path):
     (tmp_path / ".dimscan-lock").touch()
     (leftover := tmp_path / ".manifest.json.dimscan-partial").write_text('{"prog')
-    with claim(tmp_path, {"seed": 0}, {"fingerprint": "f"}):
+    with claim(tmp_path, ScanSettings(), {"fingerprint": "f"}):
         assert not leftover.exists()
     assert json.loads((tmp_path / "manifest.json").read_text())["settings"] == {"seed": 0}
 

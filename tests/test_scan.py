@@ -1,29 +1,28 @@
 """Whole scans from Python: their answers, their files and their flags."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 import reference
 import xarray as xr
-from helpers import Recorder, planted
+from helpers import Recorder, planted, undrawn_copy
 from matplotlib.image import imread
 from safetensors.numpy import load_file
 
 import dimscan
 from dimscan.data.dataset import Dataset
 from dimscan.data.splits import split
-from dimscan.store.stored_model import StoredModel, read_fit
+from dimscan.store.stored_model import StoredModel, read_model
 
 
 @pytest.fixture
 def copy(surface_run, tmp_path):
-    return shutil.copytree(surface_run.path, tmp_path / "moved")
+    return undrawn_copy(surface_run, tmp_path / "moved")
 
 
 def mark(path, outcome):
-    fit = read_fit(path)
+    fit = read_model(path)
     rest = ({}, {}) if outcome == "diverged" else (fit.measurements, fit.weights)
     path.write_bytes(StoredModel({**fit.facts, "outcome": outcome}, *rest).to_bytes())
 
@@ -42,7 +41,7 @@ def test_a_curved_sheet_needs_two_variables_where_linear_models_need_many(surfac
 def test_a_gaussian_of_rank_three_gains_nothing_from_curvature(rng, tmp_path):
     values = planted(rng, 4000, [3, 2, 1, 0, 0, 0, 0])
     options = {"depths": 2, "width": 32, "latents": 6, "points": 7, "t_min": 1e-3, "steps": 2000}
-    run = dimscan.scan(values, tmp_path / "run", **options)
+    run = dimscan.scan(values, tmp_path / "run", report=False, **options)
     assert [run.effective_dimension("1%", curve) for curve in ("vae", "pca", "best")] == [3, 3, 3]
     assert run.summary["chosen"]["best"][3] == "pca"
 
@@ -82,7 +81,7 @@ def test_the_stored_models_give_the_reported_curve(surface, surface_run):
         if name == "pca":
             rebuilt = test @ basis["pca_axes"][:rank].T @ basis["pca_axes"][:rank]
         else:
-            fit = read_fit(surface_run.path / "fits" / f"{name}.safetensors")
+            fit = read_model(surface_run.path / "fits" / f"{name}.safetensors")
             layers = [fit.weights[key] for key in sorted(fit.weights) if "coder." in key]
             network = [layers[len(layers) // 2 :], layers[: len(layers) // 2]]
             codes = reference.encode(network, test)[0]
@@ -97,7 +96,7 @@ def test_test_rows_decide_nothing(surface, tmp_path, rng):
     altered[split(Dataset(surface, ()), seed=0).test] = 3 * rng.normal(size=(600, 10))
     options = {"depths": 0, "latents": 4, "points": 4, "t_min": 1e-3, "steps": 300}
     first, second = (
-        dimscan.scan(values, tmp_path / name, **options)
+        dimscan.scan(values, tmp_path / name, report=False, **options)
         for name, values in (("a", surface), ("b", altered))
     )
     assert first.summary["chosen"] == second.summary["chosen"]
@@ -127,7 +126,7 @@ def test_six_figures_are_written_in_both_formats(surface_run):
 def test_another_reading_needs_no_training(surface, surface_options, copy):
     heard = Recorder()
     reading = {"tolerance": "20%", "power_window": (1, 4)}
-    run = dimscan.scan(surface, copy, **surface_options, **reading, progress=heard)
+    run = dimscan.scan(surface, copy, report=False, **surface_options, **reading, progress=heard)
     assert not heard.updates
     assert run.summary["effective_dimension"][0]["tolerance"] == 0.2
     slope = np.polyfit(np.log([1, 2, 3, 4]), np.log(run.summary["diagnostics"]["curve"][1:5]), 1)[0]
@@ -138,11 +137,11 @@ def test_rounding_noise_past_the_last_rank_gives_no_utility_exponent(
     surface, surface_options, copy
 ):
     for path in (copy / "fits").iterdir():
-        fit = read_fit(path)
+        fit = read_model(path)
         fit.measurements["distortion"][1:] = 0.01 + 1e-9 / np.arange(1, 7)
         fit.measurements["validation_distortion"][1:] = 0.01
         path.write_bytes(fit.to_bytes())
-    run = dimscan.scan(surface, copy, **surface_options, power_window=(2, 6))
+    run = dimscan.scan(surface, copy, report=False, **surface_options, power_window=(2, 6))
     assert min(run.summary["diagnostics"]["utilities"]) > 0
     assert run.summary["diagnostics"]["utility_exponent"] is None
 
@@ -151,7 +150,7 @@ def test_a_diverged_fit_is_named_and_left_out(surface, surface_options, surface_
     name = surface_run.summary["chosen"]["vae"][2]
     mark(copy / "fits" / f"{name}.safetensors", "diverged")
     heard = Recorder()
-    summary = dimscan.scan(surface, copy, **surface_options, progress=heard).summary
+    summary = dimscan.scan(surface, copy, report=False, **surface_options, progress=heard).summary
     assert summary["fits"]["diverged"] == [name]
     assert name not in summary["chosen"]["vae"]
     assert None not in summary["curves"]["vae"]
@@ -161,24 +160,24 @@ def test_a_diverged_fit_is_named_and_left_out(surface, surface_options, surface_
 def test_when_every_fit_diverges_the_answer_is_pca(surface, surface_options, copy):
     for path in (copy / "fits").iterdir():
         mark(path, "diverged")
-    summary = dimscan.scan(surface, copy, **surface_options).summary
+    summary = dimscan.scan(surface, copy, report=False, **surface_options).summary
     assert summary["curves"]["vae"] == [1] + [None] * 6
     assert summary["curves"]["best"] == summary["curves"]["pca"]
 
 
 def test_a_vae_that_needs_more_variables_than_pca_is_said_to(surface, surface_options, copy):
     for path in (copy / "fits").iterdir():
-        fit = read_fit(path)
+        fit = read_model(path)
         fit.measurements["distortion"][1:6] = 0.9
         path.write_bytes(fit.to_bytes())
     with pytest.warns(UserWarning, match="PCA needs fewer variables"):
-        dimscan.scan(surface, copy, **surface_options, tolerance=0.5)
+        dimscan.scan(surface, copy, report=False, **surface_options, tolerance=0.5)
 
 
 def test_a_starved_fit_is_flagged_and_a_single_point_fits_no_threshold(surface, tmp_path):
     heard = Recorder()
     options = {"protocol": "paper", "depths": 1, "temperature": 1e-3, "steps": 150}
-    run = dimscan.scan(surface, tmp_path / "run", **options, progress=heard)
+    run = dimscan.scan(surface, tmp_path / "run", report=False, **options, progress=heard)
     flags = run.summary["fits"]
     assert flags["out_of_budget"] == flags["not_at_equilibrium"] == ["depth1_T1.00000e-03"]
     assert heard.warnings == run.summary["warnings"]
@@ -203,5 +202,7 @@ def test_the_smallest_and_widest_data_give_finite_curves(rng, tmp_path, shape):
         pytest.warns(UserWarning, match="rows are tested, so the intervals"),
         pytest.warns(UserWarning, match="rows are held out to test"),
     ):
-        run = dimscan.scan(rng.normal(size=shape), tmp_path / "run", **options, workers=1)
+        run = dimscan.scan(
+            rng.normal(size=shape), tmp_path / "run", report=False, **options, workers=1
+        )
     assert all(np.min(curve) >= 0 for curve in run.summary["curves"].values())

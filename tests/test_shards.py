@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SMALL_FLAGS, SMALL_SCAN, UNDRAWN, Recorder, cli, refusal, rings, same_run
+from helpers import SMALL_FLAGS, SMALL_SCAN, Recorder, cli, refusal, rings, same_run
 
 import dimscan
 from dimscan import InputError
@@ -19,10 +19,13 @@ def made(table, tmp_path_factory):
     """Three shards. The first is from the command line, which names its input from where it is."""
     home = tmp_path_factory.mktemp("shards")
     flags = ["-o", home / "1", *SMALL_FLAGS, "--shard", "1/3"]
-    first = cli("scan", table.name, *flags, command=UNDRAWN, cwd=table.parent)
+    first = cli("scan", table.name, *flags, "--no-report", cwd=table.parent)
     assert "dimscan merge" in first.stdout
     for number in (2, 3):
-        assert dimscan.scan(table, home / f"{number}", **SMALL_SCAN, shard=f"{number}/3") is None
+        assert (
+            dimscan.scan(table, home / f"{number}", report=False, **SMALL_SCAN, shard=f"{number}/3")
+            is None
+        )
     return home
 
 
@@ -46,7 +49,7 @@ def test_shares_cover_the_grid_once_and_evenly(count):
 
 
 def test_merged_shards_are_the_serial_run(shards, serial_run, tmp_path):
-    merged = cli("merge", *shards[::-1], "-o", tmp_path / "run", command=UNDRAWN)
+    merged = cli("merge", *shards[::-1], "-o", tmp_path / "run", "--no-report")
     assert merged.returncode == 0, merged.stderr
     assert "Training" not in merged.stderr
     same_run(run := dimscan.load(tmp_path / "run"), serial_run)
@@ -57,7 +60,7 @@ def test_merged_shards_are_the_serial_run(shards, serial_run, tmp_path):
 def test_merging_needs_no_input(shards, serial_run, tmp_path):
     gone = [str(tmp_path / "gone.npy")]
     edit(shards[0] / "shard.json", lambda record: record["inputs"][0].update(paths=gone))
-    run = dimscan.merge(shards, tmp_path / "run", progress=(heard := Recorder()))
+    run = dimscan.merge(shards, tmp_path / "run", report=False, progress=(heard := Recorder()))
     same_run(run, serial_run)
     assert any("gone.npy has changed or moved" in line for line in heard.warnings)
 
@@ -66,9 +69,11 @@ def test_merging_needs_no_input(shards, serial_run, tmp_path):
 def test_a_target_folds_and_repeats_are_merged_too(rng, tmp_path):
     frame = rings(rng, 300)
     options = SMALL_SCAN | {"points": 2, "steps": 200, "target": "zone", "folds": 2, "repeats": 2}
-    dimscan.scan(frame, tmp_path / "shard", **options, shard="1/1")
-    run = dimscan.merge(tmp_path / "shard", tmp_path / "run", progress=(heard := Recorder()))
-    same_run(run, dimscan.scan(frame, run.path, **options, progress=heard))
+    dimscan.scan(frame, tmp_path / "shard", report=False, **options, shard="1/1")
+    run = dimscan.merge(
+        tmp_path / "shard", tmp_path / "run", report=False, progress=(heard := Recorder())
+    )
+    same_run(run, dimscan.scan(frame, run.path, report=False, **options, progress=heard))
     assert heard.total is None  # neither had anything to train
 
 
@@ -104,10 +109,14 @@ class Stop(Recorder):
 def test_shards_of_another_scan_are_refused(table, shards, tmp_path, change, cause):
     with pytest.raises(KeyboardInterrupt):
         dimscan.scan(
-            table, tmp_path / "other", **SMALL_SCAN | {"shard": "3/3"} | change, progress=Stop()
+            table,
+            tmp_path / "other",
+            report=False,
+            **SMALL_SCAN | {"shard": "3/3"} | change,
+            progress=Stop(),
         )
     with pytest.raises(InputError, match=cause):
-        dimscan.merge([*shards[:2], tmp_path / "other"], tmp_path / "run")
+        dimscan.merge([*shards[:2], tmp_path / "other"], tmp_path / "run", report=False)
     assert not (tmp_path / "run").exists()
 
 
@@ -116,11 +125,11 @@ def test_a_shards_folder_is_its_own(table, shards, serial_run):
         dimscan.load(shards[0])
     for shard in ("2/3", None):
         with pytest.raises(InputError, match="it is shard 1/3"):
-            dimscan.scan(table, shards[0], **SMALL_SCAN, shard=shard)
+            dimscan.scan(table, shards[0], report=False, **SMALL_SCAN, shard=shard)
     with pytest.raises(InputError, match="it is shard 1/3"):
-        dimscan.merge(shards, shards[0])
+        dimscan.merge(shards, shards[0], report=False)
     with pytest.raises(InputError, match="it is a whole run"):
-        dimscan.scan(table, serial_run.path, **SMALL_SCAN, shard="1/3")
+        dimscan.scan(table, serial_run.path, report=False, **SMALL_SCAN, shard="1/3")
 
 
 @pytest.mark.parametrize("text", ["0/3", "4/3", "3", "/3", "a/b", "-1/3", "1/0", "1/3/5", ""])

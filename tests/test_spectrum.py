@@ -188,11 +188,10 @@ def test_noise_begins_where_the_spectrum_goes_flat(spectrum, onset):
     assert curves.noise_onset(curve, len(spectrum)) == onset
 
 
-def test_the_leading_components_of_a_large_table_match_the_exact_ones(rng, monkeypatch):
+def test_the_leading_components_of_a_large_table_match_the_exact_ones(rng):
     values, weights = planted(rng, 300, 0.5 ** np.arange(60)), rng.dirichlet(np.ones(300))
     exact = principal_components(values, weights)
-    monkeypatch.setattr("dimscan.stats.pca._LARGEST_EXACT", 40)
-    leading = principal_components(values, weights)
+    leading = principal_components(values, weights, largest_exact=40)
     assert leading.axes.shape == (20, 60)
     np.testing.assert_allclose(leading.variances[:10], exact.variances[:10], 1e-9)
     np.testing.assert_allclose(leading.axes[:10], exact.axes[:10], atol=1e-6)

@@ -1,11 +1,10 @@
 """Trained predictors, on tasks whose answer is known."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
-from helpers import Recorder, planted, rings, two_causes
+from helpers import Recorder, planted, rings, two_causes, undrawn_copy
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
@@ -33,7 +32,9 @@ def linear_scan(linear_task, tmp_path_factory):
     # With far fewer updates, the coldest fit's modes are now and then still mixed.
     options = {"depths": 0, "latents": 5, "points": 10, "t_min": 1e-3, "steps": 9000}
     folder = tmp_path_factory.mktemp("task") / "run"
-    return dimscan.scan(linear_task[0], folder, target=linear_task[1], scale="center", **options)
+    return dimscan.scan(
+        linear_task[0], folder, report=False, target=linear_task[1], scale="center", **options
+    )
 
 
 def test_linear_thresholds_equal_the_eigenvalues_of_reduced_rank_regression(
@@ -91,7 +92,7 @@ def test_the_promised_r2_holds_on_new_rows(causes_run):
 
 
 def test_a_stopped_fit_resumes_to_the_same_result(causes_run, predictor, common):
-    folder = shutil.copytree(causes_run.path, common / "resumed")
+    folder = undrawn_copy(causes_run, common / "resumed")
     for lost in ("summary.json", "fits/rank02_01.safetensors", "fits/linear01.safetensors"):
         (folder / lost).unlink()
     features, targets = two_causes(np.random.default_rng(0), 1400)

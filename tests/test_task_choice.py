@@ -3,22 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, equal_rows, planted, small_fit
+from helpers import Recorder, candidate, equal_rows, planted, problem_of, small_fit
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from dimscan.data.rows import Parts
-from dimscan.evaluation.prediction_folding import FoldTest
+from dimscan.distortion.losses import SQUARED_ERROR
+from dimscan.evaluation.leaderboard import Leaderboard
+from dimscan.evaluation.prediction_folding import PredictionFoldingTest
+from dimscan.evaluation.rules import PredictionRule
+from dimscan.families.network.variables import most_predictive_first
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.distortion import SQUARED_ERROR
-from dimscan.models.variables import plain, telling_first
+from dimscan.models.network import NetworkModel
 from dimscan.stats.intervals import excess_band
 from dimscan.stats.regression import Line, logistic, modes, ridge
-from dimscan.store.stored_model import StoredModel
-from dimscan.study.supervised.material import Material
-from dimscan.study.supervised.standings import Standings
 
 pytestmark = pytest.mark.usefixtures("untrained")
 
@@ -157,9 +156,7 @@ def measured(*errors, rng, **more):
     by_unit = np.array(errors)[:, None] / 100 + rng.normal(0, 7e-4, (len(errors), 100))
     by_unit += (np.array(errors) - by_unit.sum(axis=1))[:, None] / 100
     own = {"validation_by_unit": by_unit, "validation_distortion": np.array(errors)}
-    return StoredModel(
-        {}, own | {name: np.full(len(errors), value) for name, value in more.items()}, {}
-    )
+    return own | {name: np.full(len(errors), value) for name, value in more.items()}
 
 
 @pytest.mark.parametrize(
@@ -177,27 +174,30 @@ def measured(*errors, rng, **more):
 def test_only_a_clear_gain_adds_a_network_or_a_variable(
     rng, linear, network, signs, leaders, reference
 ):
-    lines = [measured(*linear, rng=rng)] * len(linear)
-    standings = Standings(lines, {"n": measured(*network, rng=rng, **signs)}, 1000)
-    assert "".join(choice.name[0] for choice in standings.leaders) == leaders
-    assert standings.reference == reference
+    found = measured(*linear, rng=rng)
+    lines = [candidate(f"linear{k}", found, [k], "baseline") for k in range(len(linear))]
+    rival = candidate("n", measured(*network, rng=rng, **signs), range(len(network)))
+    board = Leaderboard(PredictionRule(1000), [*lines, rival])
+    assert "".join(each.name[0] for each in board.leaders) == leaders
+    assert board.floor_rank == reference
 
 
 def test_the_variable_that_tells_most_comes_first(rng):
     values = rng.normal(size=(500, 3))
     rows = equal_rows(np.column_stack([values, values @ [0.1, 3, 1]]))
     encoder, decoder = np.eye(4, 6), np.array([[0.1], [3], [1], [0]])
-    model = plain(Autoencoder((encoder,), (decoder,), (), np.ones(3)), np.arange(3))
-    codes = telling_first(model, rows).encode(rows.values, 3)
+    model = NetworkModel.plain(Autoencoder((encoder,), (decoder,), (), np.ones(3)), np.arange(3))
+    codes = most_predictive_first(model, rows, SQUARED_ERROR).encode(rows.values, 3)
     np.testing.assert_allclose(codes, values[:, [1, 2, 0]], atol=1e-6)
 
 
 class Known:
     """A predictor, from its two halves."""
 
-    def __init__(self, own, encode, decode):
-        self.own, self.decode = own, decode
-        self.encode = lambda rows, rank: encode(rows)
+    has_linear_encoder = False
+
+    def __init__(self, encode, decode):
+        self.encode, self.decode = lambda rows, rank: encode(rows), decode
 
 
 def test_a_snake_through_the_targets_is_torn_and_a_noisy_sheet_is_not(rng):
@@ -212,11 +212,11 @@ def test_a_snake_through_the_targets_is_torn_and_a_noisy_sheet_is_not(rng):
         passes, part = np.divmod(codes[:, 0], 1)
         return bent(np.column_stack([(2 * part - 1) * (-1) ** passes, (passes - 2.5) / 3]))
 
-    points = rng.uniform(-1, 1, (2000, 2))
-    rows = equal_rows(np.hstack([points, bent(points) + rng.normal(0, 0.5, (2000, 4))]))
-    units = np.zeros(2000, int)
-    material = Material(Parts(rows, rows, rows), points.var(axis=0), SQUARED_ERROR, units, units)
-    test = FoldTest(material, Line(np.eye(2, 4), np.zeros(4)), rng)
-    sheet = Known(2, lambda rows: rows[:, :2], bent)
-    assert test(Known(1, along, back), 1, sheet).torn > 0.2
-    assert test(sheet, 2, sheet) == (0, 0)
+    def teacher(rows):
+        return bent(rows[:, :2])
+
+    points = rng.uniform(-1, 1, (6000, 3))  # the third tells nothing
+    targets = teacher(points) + rng.normal(0, 0.5, (6000, 4))
+    test = PredictionFoldingTest(problem_of(np.hstack([points, targets]), 4), rng)
+    assert test(Known(along, back), 1, teacher).torn > 0.2
+    assert test(Known(lambda rows: rows[:, :2], bent), 2, teacher) == (0, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import equal_rows, planted
 
-from dimscan.families.network.engine import measure, optimisers
+from dimscan.families.network.engine import optimisers
 from dimscan.families.network.engine.network import initialise
 from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.engine.soap import renewed, scale_by_soap
@@ -23,24 +23,18 @@ def problem_of(values):
     return DeviceRows.of(equal_rows(values[:1500])), equal_rows(values[1500:])
 
 
-def train(network, problem, schedule, seed, beta=0.04):
-    return train_alone(vae_task(network, *problem, beta, schedule, seed))
+def train(network, problem, schedule, seed, beta=0.04, scores=None):
+    """`scores` dictates the validation objective at each check."""
+    task = vae_task(network, *problem, beta, schedule, seed)
+    if scores is not None:
+        scores = iter(scores)
+        task = replace(task, score=lambda network: next(scores))
+    return train_alone(task)
 
 
 @pytest.fixture
 def problem(rng):
     return problem_of(planted(rng, 2000, [2.5, 1, 0.4, 0.1]))
-
-
-@pytest.fixture
-def script(monkeypatch):
-    """Dictates the validation objective at each check."""
-
-    def dictate(values):
-        values = iter(values)
-        monkeypatch.setattr(measure, "mean_objective", lambda *_: next(values))
-
-    return dictate
 
 
 def same(first, second):
@@ -53,18 +47,17 @@ def test_the_paper_protocol_is_the_appendix():
     assert (schedule.check_every, schedule.patience) == (1000, 10_000)
 
 
-def test_patience_ignores_gains_under_a_thousandth_but_the_best_is_kept(network, problem, script):
+def test_patience_ignores_gains_under_a_thousandth_but_the_best_is_kept(network, problem):
     schedule = Schedule("adam", 1e-3, budget=100, check_every=5, patience=15, expected_steps=100)
-    script([1.0, 0.9, 0.8996, 0.8993, 0.95])
-    trained = train(network, problem, schedule, seed=0)
+    trained = train(network, problem, schedule, 0, scores=[1.0, 0.9, 0.8996, 0.8993, 0.95])
     assert (trained.outcome, trained.steps, trained.best_step) == ("converged", 25, 20)
-    script([4, 3, 2, 1])
-    assert same(trained.network, train(network, problem, replace(schedule, budget=20), 0).network)
+    shorter = train(network, problem, replace(schedule, budget=20), 0, scores=[4, 3, 2, 1])
+    assert same(trained.network, shorter.network)
 
 
-def test_small_gains_that_add_up_renew_the_patience(network, problem, script):
-    script(0.9994 ** np.arange(20))
-    trained = train(network, problem, Schedule("adam", 1e-3, 100, 5, 15, 100), seed=0)
+def test_small_gains_that_add_up_renew_the_patience(network, problem):
+    scores = 0.9994 ** np.arange(20)
+    trained = train(network, problem, Schedule("adam", 1e-3, 100, 5, 15, 100), 0, scores=scores)
     assert (trained.outcome, trained.steps) == ("out of budget", 100)
 
 
@@ -88,10 +81,14 @@ def test_a_far_outlier_does_not_end_the_fit(network, rng, protocol, row):
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "soap"])
-def test_pausing_for_checks_changes_no_update(network, problem, script, optimiser):
-    script(range(100, 0, -1))
+def test_pausing_for_checks_changes_no_update(network, problem, optimiser):
     schedules = [Schedule(optimiser, 1e-3, 90, every, None, 90) for every in (7, 90)]
-    assert same(*(train(network, problem, schedule, seed=3).network for schedule in schedules))
+    assert same(
+        *(
+            train(network, problem, schedule, 3, scores=range(100, 0, -1)).network
+            for schedule in schedules
+        )
+    )
 
 
 def test_all_temperatures_and_budgets_share_one_compilation(network, problem):

@@ -6,7 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from dimscan.settings import Protocol, ReportOptions
-from dimscan.store.summary_dict import Summary
+from dimscan.store.strict_json import Json
 from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.observables import collect, grid_points
 from reproduction.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep
@@ -33,10 +33,10 @@ class Results:
         scan = self.scan(protocol, depth)
         return scan.isel(temperature=slice(None, None, _STRIDE if depth == REPRESENTATIVE else 1))
 
-    def diagnosed(self, scan: xr.Dataset) -> Summary:
+    def diagnosed(self, scan: xr.Dataset) -> Json:
         return diagnose(scan, self.baseline, ReportOptions(power_window=_PAPERS_WINDOW))
 
-    def interleaved(self, protocol: Protocol) -> list[Summary]:
+    def interleaved(self, protocol: Protocol) -> list[Json]:
         """The fine scan as four coarse ones that share no fit, whose spread is that of training."""
         scan = self.scan(protocol)
         quarters = (slice(start, None, _STRIDE) for start in range(_STRIDE))
@@ -45,5 +45,5 @@ class Results:
     def _collect(self, sweep: Sweep) -> xr.Dataset:
         """What its scan.nc would hold, at its one depth."""
         tables, points = SweepTables(self._folder, sweep.name), grid_points(sweep.settings)
-        fits = {point: fit for point in points if (fit := tables.stored_fit(point.name))}
+        fits = {point: fit for point in points if (fit := tables.stored_model(point.name))}
         return collect(fits, sweep.settings, self.baseline).sel(depth=sweep.depth)

@@ -10,7 +10,7 @@ from common import read_table, write_table
 from dimscan.errors import InputError
 from dimscan.progress import Progress
 from dimscan.store.stored_model import StoredModel
-from dimscan.study.baseline import Baseline
+from dimscan.study.scan.reference import LinearReference
 
 _COUNTS = ("steps", "best_step")
 _OBJECTIVES = ("objective", "validation_objective")
@@ -34,7 +34,7 @@ class SweepTables:
         for row in ranks:
             self._ranks.get(row["fit"], []).append(row)
 
-    def stored_fit(self, name: str, progress: Progress | None = None) -> StoredModel | None:
+    def stored_model(self, name: str, progress: Progress | None = None) -> StoredModel | None:
         if (row := self._fits.get(name)) is None:
             return None
         facts = {
@@ -53,7 +53,7 @@ class SweepTables:
         }
         return StoredModel(facts, measurements, {})
 
-    def write_fit(self, name: str, fit: StoredModel) -> None:
+    def write_model(self, name: str, fit: StoredModel) -> None:
         facts, measured = fit.facts, fit.measurements
         self._fits[name] = {
             "fit": name,
@@ -76,16 +76,15 @@ class SweepTables:
         write_table(self._paths[1], [self._fits[each] for each in names])
 
 
-def read_baseline(folder: Path) -> Baseline | None:
-    """Without the axes, which no claim needs."""
+def read_baseline(folder: Path) -> LinearReference | None:
     if not (rows := read_table(folder / "pca.csv")):
         return None
     variance, weights = float(rows[0]["total_variance"]), _column(rows[1:], "weight")
     curves = (_column(rows, column) for column in ("validation_distortion", "distortion"))
-    return Baseline(variance, np.empty((0, 0)), weights, *curves)
+    return LinearReference(variance, weights, *curves)
 
 
-def keep_baseline(folder: Path, baseline: Baseline) -> None:
+def keep_baseline(folder: Path, baseline: LinearReference) -> None:
     """PCA's curve also marks the data and the split that the folder's fits belong to."""
     if (stored := read_baseline(folder)) is None:
         rows: list[Mapping[str, Any]] = [

@@ -32,12 +32,12 @@ def measure(work: Path) -> Samples:
     aims = goals()
     for seed in SEEDS:
         totals: dict[str, float] = defaultdict(float)
-        for options in aims:
-            tries = _tries(options["temperature"], options["validation_objective"], seed)
-            times = {"PyTorch": _pace(options["temperature"]) * options["steps"]}
+        for aim in aims:
+            tries = _tries(aim["temperature"], aim["validation_objective"], seed)
+            times = {"PyTorch": _pace(aim["temperature"]) * aim["steps"]}
             for name, margin in MARGINS.items():
                 times[name] = next((spent for spent, over in tries if over <= margin), math.inf)
-            case = f"T = {options['temperature']:.0e}"
+            case = f"T = {aim['temperature']:.0e}"
             for name, value in times.items():
                 samples[case, f"seconds, {name}"].append(value)
                 totals[name] += value

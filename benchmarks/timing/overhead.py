@@ -29,14 +29,14 @@ def measure(work: Path) -> Samples:
             climate.layers(), run.path, points=31, workers=WORKERS, device="cpu", progress=clock
         )
         whole = time.time() - started
-        fits = {path.stem: run.read_fit(path.stem) for path in run.path.glob("fits/*")}
+        fits = {path.stem: run.read_model(path.stem) for path in run.path.glob("fits/*")}
         again = RunFolder(work / "again")
         spent = {
             **{
                 name: sum(fit.facts[f"{name}_seconds"] for fit in fits.values()) / WORKERS
                 for name in ("checking", "measuring")
             },
-            "storing": sum(seconds(partial(again.write_fit, *each)) for each in fits.items()),
+            "storing": sum(seconds(partial(again.write_model, *each)) for each in fits.items()),
             "summarising": (run.path / "summary.json").stat().st_mtime - clock.trained,
         }
         samples["the scan", "seconds"].append(whole)

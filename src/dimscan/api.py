@@ -1,21 +1,17 @@
 """The public verbs."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from dimscan.compute.executor import executors_for
 from dimscan.data.labels import Input
-from dimscan.data.prepare import Prepared, prepare, prepare_split
-from dimscan.data.read import read, read_like
-from dimscan.data.splits import folded
 from dimscan.errors import InputError
 from dimscan.io.formats import Data
-from dimscan.io.names import Features
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
 from dimscan.run import Run
+from dimscan.run_views import write_figures
 from dimscan.settings import (
     Compute,
     Device,
@@ -34,12 +30,12 @@ from dimscan.settings import (
 from dimscan.store.folder import RunFolder
 from dimscan.store.lock import claim
 from dimscan.store.shards import write_record
-from dimscan.study.excerpt import excerpt_of
+from dimscan.store.summary_json import to_json
+from dimscan.study.data import StudyData, read_study_data
 from dimscan.study.fit.search import fit_study
-from dimscan.study.run import Study
+from dimscan.study.run import Study, introduce, run_study
 from dimscan.study.scan import shards as sharding
-from dimscan.study.scan.search import scan_study
-from dimscan.util.files import write_atomically
+from dimscan.study.scan.search import require_theory, scan_study
 
 
 def fit(
@@ -58,28 +54,75 @@ def fit(
     workers: int | None = None,
     device: Device = Compute.device,
     scheduler: Any = None,
+    report: bool = True,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
 ) -> Run:
     """Find the fewest variables for each tolerance, and the models that compute them.
 
-    `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
-    object. `output` is the run folder; the same call again resumes it. The other arguments are the
-    options of `dimscan fit`; `scheduler` may also be a `distributed.Client`. Bad input raises
-    `InputError`.
+    Parameters
+    ----------
+    data : path, list of raster paths, array, or pandas, polars, xarray or AnnData object
+        One row for each sample, and one column for each feature.
+    output : path
+        The run folder. The same call again resumes it.
+    tolerance : float or str, optional
+        Put the effort into this error, as 0.02 or "2%". By default it is spread over six
+        tolerances from 5% to 0.001%.
+    effort : {"quick", "standard", "thorough"}
+        How many networks to train, and for how long.
+    encoder : {"network", "linear"}
+        With a target, "linear" makes each variable a weighted sum of the features.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    seed : int
+        Seeds the sample, the split and the training.
+    validation, test : like `data`, optional
+        Your own rows to choose models on, and to report errors on.
+    repeats : int
+        Train this many times in all, each with its own seed, and compare the answers.
+    folds : int, optional
+        Cross-validate, so that every row is tested once.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
+    scheduler : str or distributed.Client, optional
+        Train on this Dask cluster.
+    report : bool
+        False leaves out report.html and figures/, which take some seconds to draw. A folder that
+        already has a report always gets a current one.
+    progress : Progress, optional
+        Hears of notices, warnings and progress. `TerminalProgress()` prints them.
+    **options
+        How to read `data`. Each is the command line's option of the same name.
+
+        - What to predict: target, target_file, task.
+        - Which features: columns, exclude, log, periodic.
+        - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
+          sample_dims, bounds, mask.
+        - Which rows, and their split: weight, max_rows, group, lon, lat, block_km, time, split.
+
+    Returns
+    -------
+    Run
+        Its `summary` has the counts, and its `encode` gives the variables.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used. The message gives the cause and the fix.
     """
-    aim = None if tolerance is None else parse_tolerance(tolerance)
-    settings = FitSettings(effort, aim, scale, seed, encoder)
-    checks, read_options, progress = (
-        ResamplingOptions(repeats, folds),
-        ReadOptions.of(options),
-        progress or Progress(),
-    )
+    wanted = None if tolerance is None else parse_tolerance(tolerance)
+    settings = FitSettings(effort, wanted, scale, seed, encoder)
+    resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
+    read_options = ReadOptions.of(options)
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        material = _material(data, read_options, validation, test, settings, checks, progress)
-        stated = {"kind": "fit", **asdict(settings)}
-        with claim(Path(output), stated, material.prepared.describe()) as folder:
-            return _carry_out(fit_study(settings, checks, executors, progress), material, folder)
+        rows = read_study_data(data, read_options, validation, test, settings, resampling, progress)
+        with claim(Path(output), settings, rows.prepared.describe()) as folder:
+            return _finished(
+                fit_study(settings, resampling, executors, progress), rows, folder, report
+            )
 
 
 def scan(
@@ -109,15 +152,54 @@ def scan(
     device: Device = Compute.device,
     scheduler: Any = None,
     shard: str | None = None,
+    report: bool = True,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
 ) -> Run | Any:  # `Any` stands for a shard's None, so that no other caller need check for it
     """Train a β-VAE at each temperature, and read the effective dimension off their pruning.
 
-    `data` is a path, a list of raster paths, an array, or a pandas, polars, xarray or AnnData
-    object. `output` is the run folder; the same call again resumes it. The other arguments are the
-    options of `dimscan scan`; `scheduler` may also be a `distributed.Client`. With `shard="I/N"`
-    there is no run until `merge`, and this returns None. Bad input raises `InputError`.
+    Parameters
+    ----------
+    data : path, list of raster paths, array, or pandas, polars, xarray or AnnData object
+        One row for each sample, and one column for each feature.
+    output : path
+        The run folder. The same call again resumes it.
+    protocol : {"fast", "paper"}
+        "paper" is the published training with Adam; "fast" reaches its objective sooner.
+    depths : int or iterable of int
+        The hidden layers in each half of a network. Several are compared; 0 is the linear VAE.
+    width : int
+        The units in a hidden layer.
+    latents : int
+        The most variables that a network can use.
+    points, t_max, t_min : int, float, float
+        The grid of temperatures: this many, evenly spaced in their logarithm.
+    temperature : float, optional
+        Train this one point in place of a grid.
+    steps : int, optional
+        The updates that each network may make, in place of the protocol's own number.
+    ranking : {"signal-fraction", "snr", "rate", "log-variance"}
+        The score that puts a network's variables in order.
+    tolerance : float or str, optional
+        Also report the count at this error, as 0.02 or "2%".
+    power_window : (int, int), optional
+        Fit the power law over these ranks. By default validation rows choose them.
+    shard : str, optional
+        "I/N" trains one share of the grid. `merge` makes a run of all N.
+    encoder, scale, seed, validation, test, repeats, folds
+        As for `fit`.
+    workers, device, scheduler, report, progress, **options
+        As for `fit`.
+
+    Returns
+    -------
+    Run
+        Or None for a shard.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used. The message gives the cause and the fix.
     """
     settings = ScanSettings(
         protocol=protocol,
@@ -141,21 +223,20 @@ def scan(
             "Leave out --power-window."
         )
     reading = ReportOptions(None if tolerance is None else parse_tolerance(tolerance), power_window)
-    checks, progress = ResamplingOptions(repeats, folds), progress or Progress()
+    resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
-    stated = {"kind": "scan", **asdict(settings), **({"shard": str(share)} if share else {})}
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        material = _material(data, read_options, validation, test, settings, checks, progress)
-        with claim(Path(output), stated, material.prepared.describe()) as folder:
+        rows = read_study_data(data, read_options, validation, test, settings, resampling, progress)
+        require_theory(rows.prepared)
+        with claim(Path(output), settings, rows.prepared.describe(), share) as folder:
             if share is None:
-                study = scan_study(settings, reading, checks, executors, progress)
-                return _carry_out(study, material, folder)
-            prepared, splits, inputs = material
-            _introduce(prepared, progress)
-            places = [each.describe() if each else None for each in inputs]
-            write_record(folder, checks, reading, places)
+                study = scan_study(settings, reading, resampling, executors, progress)
+                return _finished(study, rows, folder, report)
+            introduce(rows.prepared, progress)
+            places = [each.describe() if each else None for each in rows.inputs]
+            write_record(folder, resampling, reading, places)
             sharding.train_shard(
-                prepared, splits, settings, checks, share, folder, executors, progress
+                rows.prepared, rows.folds, settings, resampling, share, folder, executors, progress
             )
             return None
 
@@ -165,10 +246,12 @@ def merge(
     output: PathLike,
     *,
     workers: int | None = None,
+    report: bool = True,
     progress: Progress | None = None,
 ) -> Run:
     """Make one run of the folders that `scan` wrote for every shard, as if it had had none.
 
+    `workers`, `report` and `progress` are as for `fit`.
     Shards whose data or settings differ, and any that are missing, raise `InputError`.
     """
     progress = progress or Progress()
@@ -176,12 +259,11 @@ def merge(
         stored = sharding.whole_set([RunFolder(Path(path)) for path in several(shards)])
         first = stored[0]
         inputs = [Input.described(each) if each else None for each in first.inputs]
-        material = _Material(*sharding.rows_of(first), inputs)
-        stated = {"kind": "scan", **asdict(first.settings)}
-        with claim(Path(output), stated, material.prepared.describe()) as folder:
+        rows = StudyData(*sharding.rows_of(first), inputs)
+        with claim(Path(output), first.settings, rows.prepared.describe()) as folder:
             sharding.copy_fits(stored, folder)
-            study = scan_study(first.settings, first.reading, first.checks, executors, progress)
-            return _carry_out(study, material, folder)
+            study = scan_study(first.settings, first.reading, first.resampling, executors, progress)
+            return _finished(study, rows, folder, report)
 
 
 def load(path: PathLike) -> Run:
@@ -189,72 +271,10 @@ def load(path: PathLike) -> Run:
     return Run(Path(path), *RunFolder(Path(path)).read_results())
 
 
-class _Material(NamedTuple):
-    prepared: Prepared
-    folds: Iterable[Prepared]  # each is made only when its turn comes
-    inputs: Sequence[Input | None]  # None can no longer be read
-
-
-def _material(
-    data: Data,
-    read_options: ReadOptions,
-    validation: Data | None,
-    test: Data | None,
-    settings: FitSettings | ScanSettings,
-    checks: ResamplingOptions,
-    progress: Progress,
-) -> _Material:
-    given = [each for each in (validation, test) if each is not None]
-    if given and checks.folds:
-        raise InputError(
-            "--folds holds out every row in turn, so it has no use for --validation or --test. "
-            "Give either it or those."
-        )
-    if settings.encoder == "linear" and not read_options.supervised:
-        raise InputError(
-            "--encoder linear counts the weighted sums that predict a target. Give --target, or "
-            "leave it out."
-        )
-    seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, read_options, seed, progress)
-    checked, tested = (
-        read_like(source, dataset, read_options, seed) for source in (validation, test)
-    )
-    prepared = prepare(dataset, seed, standardise, checked, tested, bool(checks.folds))
-    features = Features(dataset.features, len(dataset.dropped_columns))
-    inputs = [Input(each, read_options, features) for each in (data, *given)]
-    if not checks.folds:
-        return _Material(prepared, (), inputs)
-    splits = folded(dataset, seed, checks.folds)
-    return _Material(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
-
-
-def _introduce(prepared: Prepared, progress: Progress) -> None:
-    progress.notice(prepared.account())
-    # Of the data before any training, while stopping is cheap; of the fits afterwards.
-    for warning in prepared.warnings:
-        progress.warning(warning)
-
-
-def _carry_out(study: Study, material: _Material, folder: RunFolder) -> Run:
-    (prepared, folds, inputs), progress = material, study.progress
-    _introduce(prepared, progress)
-    summary, observables, held_out = study.carry_out(prepared, folder, folds)
-    folder.write_excerpt(
-        excerpt_of(summary, prepared, held_out, inputs, folder, study.workers, progress)
-    )
-    folder.write_results(summary, observables)
-    run = Run(folder.path, summary, observables)
-    _illustrate(run, folder)
-    for warning in summary["warnings"][len(prepared.warnings) :]:
-        progress.warning(warning)
+def _finished(study: Study, data: StudyData, folder: RunFolder, report: bool) -> Run:
+    summary, observables = run_study(study, data, folder)
+    run = Run(folder.path, to_json(summary), observables)
+    if report or folder.report_path.exists():  # or it would contradict the summary
+        write_figures(run)
+        run.report()
     return run
-
-
-def _illustrate(run: Run, folder: RunFolder) -> None:
-    from dimscan.report.style import FORMATS, render
-
-    for name, figure in run.figures().items():
-        for suffix in FORMATS:
-            write_atomically(folder.figure_path(f"{name}.{suffix}"), render(figure, suffix))
-    run.report()

@@ -21,7 +21,6 @@ from dimscan.read_options import TABLE_OPTIONS, FileKeywords, PathLike, ReadOpti
 from dimscan.run_views import RunViews
 from dimscan.settings import parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary_dict import count_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +32,8 @@ class Run(RunViews):
 
         With a target, the tolerance is on the error's excess over the irreducible error.
         """
-        require_choice("curve", curve, tuple(self.summary["curves"]))
-        return count_at(self.summary, parse_tolerance(tolerance), curve)
+        require_choice("curve", curve, tuple(self._summary.curves))
+        return self._summary.curves[curve].count(parse_tolerance(tolerance))
 
     def encode(
         self,
@@ -149,7 +148,7 @@ class Run(RunViews):
         progress: Progress | None = None,
     ) -> list[Path]:
         """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
-        selector = Selector(RunFolder(self.path), self.summary, nested)
+        selector = Selector(RunFolder(self.path), self._summary, nested)
         rank = selector.rank_for(tolerance, rank)
         return export_onnx(selector, rank, Path(onnx), progress or Progress())
 
@@ -157,7 +156,7 @@ class Run(RunViews):
     def _encoded(
         self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
     ) -> Iterator[Output]:
-        selector = Selector(RunFolder(self.path), self.summary, request.nested)
+        selector = Selector(RunFolder(self.path), self._summary, request.nested)
         rank = selector.rank_for(request.tolerance, request.rank)
         if output and (request.nested or request.errors) and not has_names(Path(output)):
             raise InputError(
@@ -174,12 +173,12 @@ class Run(RunViews):
     def _predicted(
         self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
     ) -> Iterator[Output]:
-        if "task" not in self.summary:
+        if self._summary.task is None:
             raise InputError(
                 f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
                 "with --target; or for this run's variables, dimscan encode."
             )
-        selector = Selector(RunFolder(self.path), self.summary)
+        selector = Selector(RunFolder(self.path), self._summary)
         rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
         with self._features(data, output, request.options) as source:
             yield stream.predict(selector, rank, source, request.by_position, progress)
@@ -188,7 +187,7 @@ class Run(RunViews):
     def _features(
         self, data: Data, output: PathLike | None, options: FileKeywords
     ) -> Iterator[Source]:
-        given, earlier = ReadOptions.of(options, FileKeywords), self.summary.get("reading", {})
+        given, earlier = ReadOptions.of(options, FileKeywords), self._summary.reading
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
@@ -203,7 +202,7 @@ class Run(RunViews):
         given = ReadOptions.of(options, TableKeywords)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield stream.decode(RunFolder(self.path), self.summary, source, progress)
+            yield stream.decode(RunFolder(self.path), self._summary, source, progress)
 
     def _check(
         self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
@@ -211,7 +210,7 @@ class Run(RunViews):
         require_use(given, source)
         if output is not None:
             inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
-            fitted_on = self.summary.get("reading", {}).get("files", {})
+            fitted_on = self._summary.reading.get("files", {})
             check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
 
 

@@ -63,7 +63,7 @@ class RunViews:
         path = folder.report_path if output is None else Path(output)
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
             raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
-        selector, opening = Selector(folder, self.summary), self._summary.headline.tolerance
+        selector, opening = Selector(folder, self._summary), self._summary.headline.tolerance
         chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
             opening = parse_tolerance(tolerance)
@@ -127,10 +127,20 @@ class RunViews:
         self, tolerance: float | str | None = None, rank: int | None = None, nested: bool = False
     ) -> ExplainedModel:
         folder = RunFolder(self.path)
-        selector = Selector(folder, self.summary, nested)
+        selector = Selector(folder, self._summary, nested)
         return ExplainedModel(
             selector, selector.rank_or_usual(tolerance, rank), folder.read_excerpt()
         )
+
+
+def write_figures(run: RunViews) -> None:
+    """Into its folder, in each format."""
+    from dimscan.report.style import FORMATS, render
+
+    for name, figure in run.figures().items():
+        for suffix in FORMATS:
+            path = RunFolder(run.path).figure_path(f"{name}.{suffix}")
+            write_atomically(path, render(figure, suffix))
 
 
 def _just_above(error: float) -> float | None:

@@ -29,7 +29,7 @@ _WHOLE_NUMBERS = {
 }
 _DEEPEST, _MOST_WORKERS, _MOST_CHECKS, _MOST_SHARDS = 64, 4096, 100, 10_000
 _MOST_STEPS = 10**9  # the step counter is a 32-bit integer
-# In float32 a price below 1e-12 is lost in the rounding of the error that it is added to.
+# In float32 a lower temperature's term is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
 
 
@@ -236,5 +236,5 @@ def _require_temperature(flag: str, value: object) -> None:
     if not isinstance(value, Real) or not _COLDEST <= float(value) <= _HOTTEST:
         raise InputError(
             f"--{flag} cannot be {value!r}. Give a number from {_COLDEST:g} to {_HOTTEST:g}; "
-            "it is a price in shares of the total variance, so 1 to 1e-6 is the useful range."
+            "it is β in shares of the total variance, so 1 to 1e-6 is the useful range."
         )

@@ -1,7 +1,6 @@
 """Which of an input's columns are a model's features, or its codes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dimscan.data.read import measurements
 from dimscan.errors import InputError
@@ -9,25 +8,24 @@ from dimscan.io.names import Features, Numbered, listed
 from dimscan.io.output import CODE_NAME
 from dimscan.io.source import Source
 from dimscan.progress import Progress
+from dimscan.store.summary import Summary
 
 
 def feature_columns(
-    source: Source, summary: dict[str, Any], by_position: bool, progress: Progress
+    source: Source, summary: Summary, by_position: bool, progress: Progress
 ) -> list[int]:
-    features = tuple(summary["input_features"])
+    features = tuple(summary.input_features)
     if not by_position:
         if source.read_options.columns or source.read_options.exclude:
             raise InputError(
                 "The model's features are found by name, so --columns and --exclude have no use. "
                 "Leave them out, or add --by-position."
             )
-        left_out = len(set(summary["dropped_columns"]) - set(features))
+        left_out = len(set(summary.dropped_columns) - set(features))
         otherwise = " If the measurements are those, in that order, pass --by-position."
         return Features(features, left_out).among(source.names, source.label, otherwise)
-    targets = summary["task"]["targets"] if "task" in summary else ()
-    chosen, _ = measurements(
-        source, set(targets) & set(summary["dropped_columns"]) & {*source.names}
-    )
+    targets = summary.task.targets if summary.task else ()
+    chosen, _ = measurements(source, set(targets) & set(summary.dropped_columns) & {*source.names})
     found = [source.names[column] for column in chosen]
     if len(found) != len(features):
         raise InputError(

@@ -23,7 +23,7 @@ def export_onnx(selector: Selector, rank: int, folder: Path, progress: Progress)
     require("onnx", "onnx", "Exporting to ONNX")
     from dimscan.apply.onnx import graphs
 
-    codec, features = selector.codec(rank), selector.summary["input_features"]
+    codec, features = selector.codec(rank), selector.summary.input_features
     selector.announce(rank, progress)
     if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
         progress.warning(

@@ -11,10 +11,9 @@ import numpy as np
 
 from dimscan.data.scaling import Scaler
 from dimscan.data.transforms import SEAM, TURN, Angle
+from dimscan.distortion.base import Distortion
 from dimscan.models.codec import Codec
 from dimscan.models.onnx_graph import Graph, Tensor
-from dimscan.models.variables import Model
-from dimscan.util.arrays import FloatArray
 
 
 def graphs(
@@ -36,46 +35,25 @@ def graphs(
 
 
 def _encode(codec: Codec, values: Tensor) -> Tensor:
-    scaled, model = _scale(codec.scaler, values), codec.model
-    codes = inputs = scaled if codec.axes is None else scaled @ codec.axes.T
-    if model is not None:
-        network, own = model.autoencoder, codec.head.rank
-        heads = _forward(network.encoder, network.skip[:1], inputs / network.input_scale)
-        codes = (heads.columns(model.kept) - model.centre) @ model.mix[:, :own]
-        if further := codec.rank - own:
-            axes = model.residual_axes[:further].T / model.residual_scale[:further]
-            codes = codes.beside((inputs - _from_own(model, codes, own)) @ axes)
+    codes = codec.model.encode_in_onnx(_scale(codec.scaler, values), codec.rank)
     return codes + _nan_if_missing(values)
 
 
 def _decode(codec: Codec, codes: Tensor) -> Tensor:
-    inputs, model = codes, codec.model
-    if model is not None:
-        own = codec.head.rank
-        inputs = _from_own(model, codes.columns(range(own)), own)
-        if further := codec.rank - own:
-            axes = model.residual_scale[:further, None] * model.residual_axes[:further]
-            inputs += codes.columns(range(own, codec.rank)) @ axes
-    scaled = inputs if codec.output_axes is None else inputs @ codec.output_axes
-    if codec.distortion.prior is not None:
-        scaled = scaled.apply("Softmax", axis=1)
+    scaled = _mean(codec.distortion, codec.model.decode_in_onnx(codes, codec.rank))
     return _unscale(codec.output_scaler, scaled) + _nan_if_missing(codes)
 
 
-def _from_own(model: Model, codes: Tensor, own: int) -> Tensor:
-    network = model.autoencoder
-    places = np.eye(network.latents)[model.kept[:own]]
-    latents = codes @ (np.linalg.inv(model.mix[:own, :own]) @ places) + model.centre[:own] @ places
-    return _forward(network.decoder, network.skip[1:], latents)
-
-
-def _forward(layers: Sequence[FloatArray], skip: Sequence[FloatArray], inputs: Tensor) -> Tensor:
-    values = narrow = inputs.cast(np.float32)
-    for index, layer in enumerate(layers):
-        if index:
-            values *= values.apply("Sigmoid")
-        values = values @ layer[:-1] + layer[-1]
-    return (values + narrow @ skip[0] if skip else values).cast(np.float64)
+def _mean(distortion: Distortion, outputs: Tensor) -> Tensor:
+    if distortion.is_categorical:
+        return outputs.apply("Softmax", axis=1)
+    width = sum(len(group.columns or ()) for group in distortion.groups)
+    changed = {
+        columns: outputs.columns(columns).apply("Softmax", axis=1)
+        for loss, columns in distortion.groups
+        if columns and loss.link == "softmax"
+    }
+    return _replaced(outputs, width, changed, width)
 
 
 def _scale(scaler: Scaler, values: Tensor) -> Tensor:

@@ -3,21 +3,19 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from dimscan.errors import InputError
+from dimscan.families.registry import load_codec
 from dimscan.io.names import listed
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.settings import parse_tolerance, require_whole
-from dimscan.stats.curves import effective_dimension
 from dimscan.store.basis import Basis
+from dimscan.store.curve import PCA, Curve
 from dimscan.store.folder import RunFolder
-from dimscan.store.scores import score_of
-from dimscan.store.stored_model import PCA
-from dimscan.store.summary_dict import headline, judged_curves
+from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
 
@@ -27,16 +25,16 @@ class Selector:
     """A run's best model at each rank, or else its one nested model."""
 
     folder: RunFolder
-    summary: dict[str, Any]
+    summary: Summary
     nested: bool = False
 
     def __post_init__(self) -> None:
-        if self.nested and self.summary["kind"] != "fit":
+        if self.nested and self.summary.kind != "fit":
             raise InputError(
                 f"{self.folder.path} is a scan, and only a fit has nested variables. "
                 "Run dimscan fit on the same data."
             )
-        if self.nested and self.summary["chosen"]["nested"] is None:
+        if self.nested and self.summary.nested_model is None:
             raise InputError(
                 f"{self.folder.path} has no network, so no nested variables. Leave out --nested."
             )
@@ -49,29 +47,23 @@ class Selector:
         return [f"{'n' if self.nested else 'z'}{number}" for number in range(1, rank + 1)]
 
     @property
-    def curve(self) -> FloatArray:
-        """Test errors or their excess, with NaN at a rank where the nested model fills space."""
-        return np.array(judged_curves(self.summary)[self._curve_name], dtype=np.float64)
-
-    @property
-    def _curve_name(self) -> str:
-        if not self.nested:
-            return "best"
-        return "pca" if self.summary["chosen"]["nested"] == PCA else "ordered"
+    def curve(self) -> Curve:
+        """Its errors are NaN at a rank where the nested model fills space."""
+        return self.summary.nested if self.nested else self.summary.best
 
     @property
     def highest_rank(self) -> int:
-        if self.nested and (name := self._name(1)) != PCA:
-            return len(self.folder.read_fit(name).measurements["distortion"]) - 1
-        return len(self.curve) - 1
+        if self.nested and (name := self.model_name(1)) != PCA:
+            return len(self.folder.read_model(name).measurements["distortion"]) - 1
+        return self.curve.highest_rank
 
     def rank_for(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """Only a prediction can do with no variable, and then `least` is 0."""
         if (tolerance is None) == (rank is None):
             raise InputError("Give either --tolerance or --rank. For example: --tolerance 1%.")
         if tolerance is not None:
-            share, curve = parse_tolerance(tolerance), self.curve
-            if (rank := effective_dimension(curve, share)) is None:
+            share, curve = parse_tolerance(tolerance), self.curve.judged
+            if (rank := self.curve.count(share)) is None:
                 floor = int(np.nanargmin(curve))
                 other = ", or leave out --nested" if self.nested else ""
                 raise InputError(
@@ -79,9 +71,9 @@ class Selector:
                     f"{percent(curve[floor])}, with {floor:,} variables. "
                     f"Give a larger --tolerance or --rank {max(1, floor)}{other}."
                 )
-            if rank < least:
+            if rank < least and (task := self.summary.task):
                 raise InputError(
-                    f"Nothing predicts {listed(self.summary['task']['targets'], 5)}, so the answer "
+                    f"Nothing predicts {listed(task.targets, 5)}, so the answer "
                     "is 0 variables. To see what the best try gave, pass --rank 1."
                 )
         require_whole("rank", rank, least, self.highest_rank)
@@ -91,50 +83,41 @@ class Selector:
         """As `rank_for`, but given neither, the rank that the report opens with."""
         if tolerance is not None or rank is not None:
             return self.rank_for(tolerance, rank, least)
-        usual = headline(self.summary)
+        usual = self.summary.headline
         if not usual.rank:
             return self.rank_for(usual.tolerance, None, least)
-        own = effective_dimension(self.curve, usual.tolerance)
+        own = self.curve.count(usual.tolerance)
         return own or min(usual.rank, self.highest_rank)
 
     def announce(self, rank: int, progress: Progress) -> None:
-        task, promised = self.summary.get("task"), self.curve[rank]
-        if task and not task["predictable"]:
+        task, promised = self.summary.task, self.curve.judged[rank]
+        if task and not task.predictable:
             guess = "" if rank else " Every row gets the same prediction."
-            progress.warning(f"Nothing was found to predict {listed(task['targets'], 5)}.{guess}")
+            progress.warning(f"Nothing was found to predict {listed(task.targets, 5)}.{guess}")
         elif np.isnan(promised):
             progress.warning(
                 f"With {rank} variable(s) the nested model folds back and forth through the data, "
                 "so near rows can get far codes. Use more of them, or leave out --nested."
             )
         elif task:
-            score = score_of(self.summary, rank, self._curve_name)
+            score = task.score_phrase(self.curve.score[rank])
             progress.notice(f"{rank} variable(s), with {score} on held-out rows.")
         else:
             error = percent(round(promised, 10))
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
 
     def codec(self, rank: int) -> Codec:
-        return self.folder.read_codec(self.basis, self._name(rank), rank)
-
-    def is_linear(self, rank: int) -> bool:
-        """Whether a supervised run's model at this rank is its linear baseline."""
-        return self._name(rank) in self.summary["chosen"]["linear"]
+        return load_codec(self.folder, self.basis, self.model_name(rank), rank)
 
     def measured(self, rank: int, name: str) -> FloatArray:
         """One of the measurements that this rank's model was stored with."""
-        return np.asarray(self.folder.read_fit(self._name(rank)).measurements[name][rank])
+        return np.asarray(self.folder.read_model(self.model_name(rank)).measurements[name][rank])
 
     def origin(self, codec: Codec) -> str:
         """Names the decoder that suits this codec's variables, and no other."""
-        arrays = [codec.scaler.mean, codec.scaler.scale]
-        if codec.model is not None:
-            arrays += [codec.model.autoencoder.decoder[-1], codec.model.mix]
-        elif codec.axes is not None:
-            arrays.append(codec.axes[0])
+        arrays = [codec.scaler.mean, codec.scaler.scale, *codec.model.identity()]
         digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
-        return f"{self._name(codec.rank)}:{digest.hexdigest()[:16]}"
+        return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
-    def _name(self, rank: int) -> str:
-        chosen = self.summary["chosen"]
-        return str(chosen["nested"] if self.nested else chosen["best"][rank])
+    def model_name(self, rank: int) -> str:
+        return str(self.summary.nested_model if self.nested else self.summary.best.models[rank])

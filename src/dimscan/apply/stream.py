@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from dimscan.io.output import ERROR, Output
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
+from dimscan.store.curve import PCA
 from dimscan.store.folder import RunFolder
+from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
@@ -42,7 +43,7 @@ def encode(
         codes = codec.encode(values)
         if not errors:
             return codes
-        return np.hstack([codes, codec.errors(values, codes) / selector.summary["test_d0"]])
+        return np.hstack([codes, codec.errors(values, codes) / selector.summary.test_d0])
 
     blocks, carry = _through(selector, codec, source, by_position, codes_of, _CODES, progress)
     names = [*selector.names(rank), *[ERROR] * errors]
@@ -70,7 +71,7 @@ def _through(
     progress: Progress,
 ) -> tuple[Iterator[Block], list[int]]:
     """The blocks that `compute` makes of the features, and the columns that they carry."""
-    features, (doing, results) = tuple(selector.summary["input_features"]), words
+    features, (doing, results) = tuple(selector.summary.input_features), words
     chosen = feature_columns(source, selector.summary, by_position, progress)
     carry = _others(source, chosen)
 
@@ -113,9 +114,7 @@ def _predictions(
     )
 
 
-def decode(
-    folder: RunFolder, summary: dict[str, Any], source: Source, progress: Progress
-) -> Output:
+def decode(folder: RunFolder, summary: Summary, source: Source, progress: Progress) -> Output:
     """The codes' names and their number say which model made them."""
     chosen = code_columns(source.names, source.label)
     rank, carry = len(chosen), _others(source, chosen)
@@ -132,12 +131,12 @@ def decode(
             "variable(s). Give all the codes, and the run that encoded them. For fewer variables, "
             "encode again with --rank."
         )
-    if source.origin is None and codec.model is not None and not selector.nested:
+    if source.origin is None and selector.model_name(rank) != PCA and not selector.nested:
         progress.notice(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
         )
-    names = codec.targets.outputs if codec.targets else summary["input_features"]
+    names = codec.targets.outputs if codec.targets else summary.input_features
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)

@@ -33,6 +33,7 @@ def fit(
     repeats: options.Repeats = ResamplingOptions.repeats,
     folds: options.Folds = None,
     encoder: options.EncoderKind = FitSettings.encoder,
+    report: options.Report = True,
     **read_options: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
@@ -53,6 +54,7 @@ def fit(
         workers=workers,
         device=device,
         scheduler=scheduler,
+        report=report,
         progress=TerminalProgress(),
         **read_options,
     )

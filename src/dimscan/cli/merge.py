@@ -18,9 +18,10 @@ def merge(
     workers: Annotated[
         int | None, Option(help="Cores to measure on.", metavar="N", show_default="up to 4")
     ] = None,
+    report: options.Report = True,
 ) -> None:
     """Make one run of all the shards of a scan. This trains nothing, and needs no input."""
     from dimscan.cli.results import show_run
 
-    run = dimscan.merge(shards, output, workers=workers, progress=TerminalProgress())
+    run = dimscan.merge(shards, output, workers=workers, report=report, progress=TerminalProgress())
     show_run(run, str(output))

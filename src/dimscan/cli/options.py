@@ -42,6 +42,7 @@ ByPosition = Annotated[
 Workers = Annotated[int | None, option(COMPUTE, "Cores to use here; by default all.", "N")]
 DeviceKind = Annotated[Device, option(COMPUTE, "auto takes this machine's GPU if it has one.")]
 Scheduler = Annotated[str | None, option(COMPUTE, "Train on this Dask cluster.", "ADDRESS")]
+Report = Annotated[bool, Option(help="Draw report.html and figures/, which takes some seconds.")]
 Seed = Annotated[int, Option(help="Seeds the sample, the split and every fit.")]
 Scaling = Annotated[
     Scale, option(_FEATURES, "standard gives each feature unit variance; center keeps their sizes.")

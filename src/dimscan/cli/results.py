@@ -10,6 +10,7 @@ from dimscan.report.numbers import number
 from dimscan.report.tables import Table, counts
 from dimscan.run import Run
 from dimscan.settings import ScanSettings
+from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json
 
@@ -35,6 +36,8 @@ def show_run(run: Run, folder: str) -> None:
     for finding in summary.findings:
         console.print(printable(finding))
     files = f"report.html, summary.json, {summary.kind}.nc and figures/"
+    if not RunFolder(run.path).report_path.exists():
+        files = f"summary.json and {summary.kind}.nc"
     console.print(f"\nWritten to {folder}: {files}")
 
 

@@ -37,7 +37,7 @@ def scan(
         str, option(_MODEL, "Hidden layers; a list compares them. 0 is the linear VAE.", "2,4,8")
     ] = ",".join(map(str, ScanSettings.depths)),
     width: Annotated[int, option(_MODEL, "Units in a hidden layer.")] = ScanSettings.width,
-    latents: Annotated[int, option(_MODEL, "Latent coordinates.")] = ScanSettings.latents,
+    latents: Annotated[int, option(_MODEL, "Latent variables.")] = ScanSettings.latents,
     steps: Annotated[
         int | None, option(_MODEL, "Updates a fit may make, in place of the protocol's budget.")
     ] = None,
@@ -56,9 +56,10 @@ def scan(
     power_window: Annotated[
         str | None, option(_READING, "Fit the power law over these ranks.", "FIRST,LAST")
     ] = None,
+    report: options.Report = True,
     **read_options: Any,
 ) -> None:
-    """Scan a β-VAE's price of information, and count the variables that each tolerance needs."""
+    """Scan a β-VAE's temperature, and count the variables that each tolerance needs."""
     from dimscan.cli.results import show_run
 
     window = None if power_window is None else _whole_numbers("power-window", power_window, "4,17")
@@ -88,6 +89,7 @@ def scan(
         device=device,
         scheduler=scheduler,
         shard=shard,
+        report=report,
         progress=TerminalProgress(),
         **read_options,
     )

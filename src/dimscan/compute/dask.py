@@ -73,7 +73,7 @@ class Cluster:
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, StoredModel], None],
+        on_model: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         running = set(range(len(self._jobs), len(self._jobs) + len(jobs)))
@@ -90,7 +90,7 @@ class Cluster:
                 for future in sorted(ended, key=lambda future: future.status != "finished"):
                     for number, fit in future.result():
                         running.remove(number)
-                        on_fit(self._jobs[number], fit)
+                        on_model(self._jobs[number], fit)
                     self._pending.remove(future)
         except distributed.KilledWorker as error:
             raise DimscanError(

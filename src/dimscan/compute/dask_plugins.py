@@ -24,7 +24,7 @@ class DataPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     """One study's data on one Dask worker."""
 
     def __init__(self, spec: TrainerSpec, gpu: bool, release: str) -> None:
-        self._spec, self._gpu, self._version = spec, gpu, release
+        self.spec, self._gpu, self._version = spec, gpu, release
 
     def setup(self, worker: Any) -> None:
         # A daemon may start no process, lest that outlive it. Ours end with their parent.
@@ -32,7 +32,7 @@ class DataPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
         self._started = contextlib.ExitStack()
         self._idle: queue.LifoQueue[Workers] = queue.LifoQueue()
         for _ in range(worker.state.nthreads):
-            self._idle.put(self._started.enter_context(Workers(self._spec, 1, self._gpu)))
+            self._idle.put(self._started.enter_context(Workers(self.spec, 1, self._gpu)))
 
     def teardown(self, worker: Any) -> None:
         self._started.close()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from dimscan.compute import devices
 from dimscan.compute.local import TrainerSpec, Workers
@@ -26,7 +26,7 @@ class Executor(Protocol):
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, StoredModel], None],
+        on_model: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         """Start the jobs in order, and pass on each check and each finished fit as it comes.
@@ -39,9 +39,6 @@ class Executor(Protocol):
 class ExecutorFactory:
     executor: Callable[[TrainerSpec], Executor]
     threads: int | None  # for what this process measures itself; None is one a core
-
-    def holding(self, trainer: str, *arguments: Any) -> Executor:
-        return self.executor(TrainerSpec(trainer, arguments))
 
 
 @contextmanager

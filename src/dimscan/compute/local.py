@@ -61,7 +61,7 @@ class Workers:
         self,
         jobs: Sequence[_Job],
         on_check: Callable[[_Job, int], None],
-        on_fit: Callable[[_Job, StoredModel], None],
+        on_model: Callable[[_Job, StoredModel], None],
         most_at_once: int | None = None,
     ) -> None:
         if not jobs:
@@ -83,7 +83,7 @@ class Workers:
                     on_check(jobs[index], step)
                 for future in sorted(finished, key=_failures_last):
                     index, fit = future.result()
-                    on_fit(jobs[index], fit)
+                    on_model(jobs[index], fit)
         except loky.BrokenProcessPool as error:
             self._stop()
             raise DimscanError(

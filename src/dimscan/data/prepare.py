@@ -9,10 +9,13 @@ import numpy as np
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.rows import Parts, Rows
+from dimscan.data.scaled_columns import column_names, distortion_for
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
 from dimscan.data.splits import Split
 from dimscan.data.targets import Targets, fit_targets
 from dimscan.data.user_splits import split_with
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.losses import SQUARED_ERROR, of_targets
 from dimscan.io.names import by_reason, listed
 from dimscan.util.arrays import IntArray, row_slices
 
@@ -38,6 +41,7 @@ class Prepared:
     unit: str  # what those are called
     scaler: Scaler
     targets: Targets | None
+    distortion: Distortion  # of the targets, or else of the features
     input_features: tuple[str, ...]  # what the scaler reads, constant columns included
     split_method: str
     weighted_by_area: bool
@@ -48,13 +52,9 @@ class Prepared:
     unsampled_rows: int
     dropped_columns: Mapping[str, str]
     warnings: tuple[str, ...]
-    fingerprint: str  # of the raw values, their names, transforms and weights, and the split
-
-    @property
-    def feature_parts(self) -> Parts:
-        """Without the targets."""
-        columns = self.scaler.varying.sum()
-        return Parts(*(Rows(rows.values[:, :columns], rows.weights) for rows in self.parts))
+    fingerprint: (
+        str  # of the raw values, their names, transforms, losses and weights, and the split
+    )
 
     def account(self) -> str:
         """What was used, in a sentence."""
@@ -142,10 +142,16 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
     if scaler.transforms.logs or scaler.transforms.angles:
         digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
     each = (drawn.train, drawn.validation, drawn.test)
+    parts, distortion = Parts(*map(part, each)), of_targets(targets.prior if targets else None)
+    if distortion == SQUARED_ERROR:
+        outputs = targets.outputs if targets else column_names(scaler, dataset.features)
+        distortion = distortion_for(outputs, parts.train.values[:, -len(outputs) :])
+        if distortion != SQUARED_ERROR:
+            digest.update(repr(distortion).encode())
     used = np.concatenate(each)
     inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
     return Prepared(
-        Parts(*map(part, each)),
+        parts,
         tuple(float(weights[rows].sum() / weights[used].sum()) for rows in each),
         Origins(inputs, dataset.places()[used]),
         drawn.validation_units,
@@ -153,6 +159,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         drawn.unit,
         scaler,
         targets,
+        distortion,
         dataset.features,
         drawn.method,
         dataset.areas is not None,

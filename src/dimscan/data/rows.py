@@ -26,6 +26,11 @@ class Rows(NamedTuple):
         chosen = np.searchsorted(np.cumsum(self.weights)[:-1], marks)
         return Rows(self.values[chosen], np.full(limit, 1 / limit))
 
+    def shuffled(self, count: int, rng: np.random.Generator) -> FloatArray:
+        """Rows with each column's distribution, and no relation between the columns."""
+        picks = rng.choice(len(self.values), (count, self.values.shape[1]), p=self.weights)
+        return np.take_along_axis(self.values, picks, axis=0)
+
 
 class Parts(NamedTuple):
     """Models learn from `train`, are chosen on `validation` and are reported on `test`."""

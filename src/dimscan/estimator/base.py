@@ -37,8 +37,11 @@ from dimscan.settings import (
     parse_tolerance,
 )
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary_dict import Summary, count_at
+from dimscan.store.strict_json import Json
+from dimscan.store.summary_json import to_json
+from dimscan.study.data import StudyData
 from dimscan.study.fit.search import fit_study
+from dimscan.study.run import answer
 from dimscan.util.arrays import FloatArray
 
 _WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
@@ -52,7 +55,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     workers: int | None
     device: Device = Compute.device  # for an estimator that was pickled without one
     n_components_: int
-    summary_: Summary | None
+    summary_: Json | None
     _codec: Codec
 
     def transform(self, X: ArrayLike) -> FloatArray:
@@ -111,20 +114,16 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             tempfile.TemporaryDirectory(prefix="dimscan-") as scratch,
         ):
             folder = RunFolder(Path(scratch))
-            summary, *_ = fit_study(settings, ResamplingOptions(), executors, progress).carry_out(
-                prepared, folder
-            )
+            study = fit_study(settings, ResamplingOptions(), executors, progress)
+            summary, *_ = answer(study, StudyData(prepared), folder)
             yield Selector(folder, summary)
-        self.summary_ = summary
-        for warning in summary["warnings"]:
+        self.summary_ = to_json(summary)
+        for warning in summary.warnings:
             progress.warning(warning)
         # A count that is out of reach, or 0, is news that a script should not miss.
-        tell = (
-            progress.notice
-            if count_at(summary, parse_tolerance(self.tolerance))
-            else progress.warning
-        )
-        for finding in summary["findings"]:
+        reached = summary.best.count(parse_tolerance(self.tolerance))
+        tell = progress.notice if reached else progress.warning
+        for finding in summary.findings:
             tell(finding)
 
     def _dataset(self, X: ArrayLike, sample_weight: ArrayLike | None, seed: int) -> Dataset:

@@ -16,10 +16,9 @@ from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
-from dimscan.models import slopes
 from dimscan.progress import Progress
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
-from dimscan.study.supervised.unsplit import linear_of_all_rows
+from dimscan.study.unsplit import linear_of_all_rows
 from dimscan.util.arrays import FloatArray
 
 
@@ -61,14 +60,13 @@ class _Predictor(Estimator):
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
                 codec = selector.codec(selector.rank_for(tolerance, None, least=0))
-                self.error_ = selector.summary["curves"]["best"][codec.rank]
-        assert codec.model is not None
-        model = replace(codec.model, autoencoder=codec.model.autoencoder.in_float64())
-        self._codec, self.n_components_ = replace(codec, model=model), codec.rank
+                self.error_ = float(selector.curve.errors[codec.rank])
+        self._codec = replace(codec, model=codec.model.in_float64())
+        self.n_components_ = codec.rank
         self.components_ = None
-        if slopes.is_linear(codec):
+        if codec.model.has_linear_encoder:
             self.components_ = np.zeros((codec.rank, self.n_features_in_))
-            self.components_[:, codec.scaler.modelled] = slopes.weights(self._codec)[0].T
+            self.components_[:, codec.scaler.modelled] = self._codec.weights()[0].T
         return self
 
     def _predicted(self, X: ArrayLike) -> FloatArray:
@@ -83,18 +81,32 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     Parameters
     ----------
-    tolerance : the share of the predictable error that may be left, as 0.01 or "1%".
-    encoder : "linear" makes each variable a weighted sum of the features.
-    effort, random_state, scale, workers, device : as for `EffectiveVariables`.
+    tolerance : float or str
+        The share of the predictable squared error that may be left, as 0.01 or "1%".
+    effort : {"quick", "standard", "thorough"}
+        How many networks to train, and for how long.
+    random_state : int, RandomState or None
+        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    encoder : {"network", "linear"}
+        "linear" makes each variable a weighted sum of the features.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
 
     Attributes
     ----------
-    n_components_ : the number of variables. It is 0, with a warning, if nothing predicts y.
-    components_ : (n_components_, n_features_in_), their weights in X's own units; or None if they
-        are not weighted sums.
-    error_ : their error on held-out rows, over that of predicting with no variable.
-    summary_ : what `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none
-        can be held out: this is then None, the model is linear, and `error_` is in-sample.
+    n_components_ : int
+        The number of variables. It is 0, with a warning, if nothing predicts y.
+    components_ : array of shape (n_components_, n_features_in_), or None
+        The variables' weights in X's own units, if they are weighted sums.
+    error_ : float
+        Their error on held-out rows, over that of predicting with no variable.
+    summary_ : dict or None
+        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
+        held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -125,8 +137,39 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """Predicts classes through the fewest variables, which `transform` gives.
 
-    Its parameters and attributes are those of `EffectiveRegressor`, with cross-entropy as the
-    error, and `classes_`. The split is stratified by class.
+    `fit` holds out 30% of the rows of each class, half to choose models and half to measure their
+    error.
+
+    Parameters
+    ----------
+    tolerance : float or str
+        The share of the predictable cross-entropy that may be left, as 0.01 or "1%".
+    effort : {"quick", "standard", "thorough"}
+        How many networks to train, and for how long.
+    random_state : int, RandomState or None
+        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    encoder : {"network", "linear"}
+        "linear" makes each variable a weighted sum of the features.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of the columns of `predict_proba`.
+    n_components_ : int
+        The number of variables. It is 0, with a warning, if nothing predicts y.
+    components_ : array of shape (n_components_, n_features_in_), or None
+        The variables' weights in X's own units, if they are weighted sums.
+    error_ : float
+        Their error on held-out rows, over that of predicting with no variable.
+    summary_ : dict or None
+        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
+        held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

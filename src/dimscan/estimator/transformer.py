@@ -13,8 +13,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.progress import Progress
 from dimscan.settings import Compute, Device, Effort, FitSettings, Scale
-from dimscan.stats.curves import effective_dimension
-from dimscan.study.baseline import pca_of_all_rows
+from dimscan.study.unsplit import linear_of_all_rows
 from dimscan.util.arrays import FloatArray
 
 
@@ -26,20 +25,30 @@ class EffectiveVariables(Estimator):
 
     Parameters
     ----------
-    tolerance : the share of the variance that may be lost, as 0.01 or "1%".
-    effort : "quick", "standard" or "thorough".
-    random_state : seeds the split and the training.
-    scale : "standard" gives each feature unit variance; "center" keeps their sizes.
-    workers : processes to train in; None is one a core.
-    device : "auto", "cpu" or "gpu".
+    tolerance : float or str
+        The share of the variance that may be lost, as 0.01 or "1%".
+    effort : {"quick", "standard", "thorough"}
+        How many networks to train, and for how long.
+    random_state : int, RandomState or None
+        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
 
     Attributes
     ----------
-    n_components_ : the number of variables. If the tolerance is out of reach, a warning says so
-        and this is the number with the least error.
-    error_ : their error on held-out rows, as a share of the variance.
-    summary_ : what `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none
-        can be held out: this is then None, the variables are PCA's, and `error_` is in-sample.
+    n_components_ : int
+        The number of variables. If the tolerance is out of reach, a warning says so and this is
+        the number with the least error.
+    error_ : float
+        Their error on held-out rows, as a share of the variance.
+    summary_ : dict or None
+        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
+        held out: this is then None, the variables are PCA's, and `error_` is that of the training
+        rows.
     """
 
     def __init__(
@@ -70,12 +79,12 @@ class EffectiveVariables(Estimator):
                 "error is that of the training rows. New rows will have more."
             )
             self.summary_ = None
-            self._codec, self.error_ = pca_of_all_rows(dataset, standardise, tolerance)
+            self._codec, self.error_ = linear_of_all_rows(dataset, standardise, tolerance)
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
-                reached = effective_dimension(selector.curve, tolerance)
-                rank = reached or max(1, selector.summary["diagnostics"]["floor_rank"])
-                self._codec, self.error_ = selector.codec(rank), float(selector.curve[rank])
+                reached = selector.curve.count(tolerance)
+                rank = reached or max(1, selector.summary.diagnostics["floor_rank"])
+                self._codec, self.error_ = selector.codec(rank), float(selector.curve.errors[rank])
         self.n_components_ = self._codec.rank
         return self
 

@@ -1,4 +1,4 @@
-"""One model's error at many ranks, split by group of rows and by feature, in one pass."""
+"""One model's errors at many ranks, by unit and by column, in one pass over the rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,59 +7,97 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dimscan.data.rows import Rows
-from dimscan.models.codec import Codec
-from dimscan.models.distortion import squares
+from dimscan.evaluation.problem import Problem
+from dimscan.models.base import LinearTail, Model
 from dimscan.stats.pca import row_errors
 from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
 
-class Breakdown(NamedTuple):
-    """Weighted sums of squared errors, indexed by K from 0, and NaN where they were not asked."""
+class ErrorSums(NamedTuple):
+    """Weighted sums over the rows. Each is indexed by K from 0, and NaN at a rank not asked for."""
 
-    by_group: FloatArray  # (ranks, groups)
-    by_column: FloatArray  # (ranks up to the deepest, varying columns)
+    by_unit: FloatArray  # (ranks, units)
+    by_output: FloatArray  # (ranks up to the deepest, outputs)
+    hits: FloatArray  # (ranks, classes): the weight of each one's rows that are classed rightly
+    gain_uncertainty: FloatArray  # (ranks,): the standard error of its gain over a rival, by row
 
 
-def breakdown(
-    codec: Codec, ranks: Sequence[int], rows: Rows, groups: IntArray, deepest: int
-) -> Breakdown:
-    """For those `ranks` that prune the network, and all from its own up to the codec's."""
-    head, (axes, _) = codec.head, codec.tail
-    own, columns = head.rank, rows.values.shape[1]
-    pruned = [*(rank for rank in ranks if rank < own), own]
-    detailed = axes[: max(0, deepest - own)]
-    by_group = np.zeros((len(pruned) + len(axes), groups.max() + 1))
-    by_column = np.zeros((len(pruned), columns))
-    gram, cross = np.zeros((len(detailed),) * 2), np.zeros_like(detailed)
-
+def error_sums(
+    model: Model,
+    ranks: Sequence[int],
+    problem: Problem,
+    rows: Rows,
+    units: IntArray,
+    deepest: int = -1,
+    rival: Model | None = None,
+) -> ErrorSums:
+    """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all."""
+    own = _Scorer(model, ranks, problem, deepest)
+    other = rival and _Scorer(rival, ranks, problem, -1)
+    by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
     for block in row_slices(rows.values):
         values, weights = rows.values[block].astype(np.float64), rows.weights[block]
-        codes, errors = head.encode_scaled(values), []
-        for place, rank in enumerate(pruned):
-            residuals = values - head.decode_scaled(codes[:, :rank])
-            by_column[place] += weights @ residuals**2
-            errors.append(squares(residuals))
-        where = (groups[block], np.arange(len(values)))
-        members = csr_array((weights, where), (by_group.shape[1], len(values)))
-        by_group += (members @ np.column_stack([*errors, row_errors(axes, residuals)[:, 1:]])).T
-        scores = residuals @ detailed.T
-        gram += scores.T * weights @ scores
-        cross += scores.T * weights @ residuals
-
-    # Expanding (r − Σ s·a)² spares a pass over every row and column for each further variable.
-    steps = detailed * ((np.tril(gram) + np.tril(gram, -1)) @ detailed - 2 * cross)
-    by_column = np.vstack([by_column, np.maximum(by_column[-1] + np.cumsum(steps, axis=0), 0)])
-    measured = [*pruned, *range(own + 1, codec.rank + 1)]
-    return Breakdown(_placed(by_group, measured), _placed(by_column, measured)[: deepest + 1])
+        errors, where = own.add(values, weights), (units[block], np.arange(len(values)))
+        by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
+        if other:
+            gains = other.add(values, weights) - errors
+            moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
+    gain, first, second = moments
+    variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
+    tables = (by_unit, own.by_output(), own.hits, np.sqrt(np.maximum(variance, 0)))
+    return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
 
 
-def errors_of_rows(codec: Codec, values: FloatArray) -> FloatArray:
-    """Each scaled row's distortion."""
-    blocks = (values[block] for block in row_slices(values))
-    return np.concatenate([codec.misses(x, codec.encode_scaled(x)).sum(axis=1) for x in blocks])
-
-
-def _placed(lines: FloatArray, ranks: Sequence[int]) -> FloatArray:
-    table = np.full((ranks[len(lines) - 1] + 1, lines.shape[1]), np.nan)
-    table[ranks[: len(lines)]] = lines
+def by_rank(ranks: Sequence[int], values: FloatArray) -> FloatArray:
+    """Indexed by K from 0, with NaN at the other ranks."""
+    table = np.full((max(ranks, default=-1) + 1, *values.shape[1:]), np.nan)
+    table[list(ranks)] = values
     return table
+
+
+class _Scorer:
+    """It decodes at each rank; but under plain squared error, a linear tail has closed forms."""
+
+    def __init__(self, model: Model, ranks: Sequence[int], problem: Problem, deepest: int) -> None:
+        self._model, self._problem, self._deepest = model, problem, deepest
+        tail = model.tail(ranks[-1])
+        if not (len(tail.axes) and problem.distortion.is_plain_squared):
+            tail = LinearTail(ranks[-1], np.zeros((0, problem.outputs)), np.zeros(0))
+        self._axes, self._detailed = tail.axes, tail.axes[: max(0, deepest - tail.start)]
+        self._decoded = [*(rank for rank in ranks if rank < tail.start), tail.start]
+        computed = [*self._decoded, *range(tail.start + 1, ranks[-1] + 1)]
+        self._asked = np.searchsorted(computed, ranks)
+        self._listed = self._asked[np.array(ranks) <= deepest]
+
+        self._by_output = np.zeros((len(self._decoded), problem.outputs))
+        self._gram = np.zeros((len(self._detailed),) * 2)
+        self._cross = np.zeros(self._detailed.shape)
+        self.hits = np.zeros((len(ranks), problem.outputs * problem.distortion.is_categorical))
+
+    def add(self, values: FloatArray, weights: FloatArray) -> FloatArray:
+        """These rows' errors, (rows, ranks). They join the sums by output."""
+        problem, errors = self._problem, []
+        observed, distortion = problem.observed(values), problem.distortion
+        codes = self._model.encode(values[:, : problem.inputs], self._decoded[-1])
+        for place, rank in enumerate(self._decoded):
+            outputs = self._model.decode(codes[:, :rank])
+            errors.append(distortion.by_row(observed, outputs))
+            if rank <= self._deepest:
+                self._by_output[place] += weights @ distortion.by_column(observed, outputs)
+            if distortion.is_categorical:
+                right = outputs.argmax(axis=1) == observed.argmax(axis=1)
+                self.hits[place] += (weights * right) @ observed
+        if len(self._axes):
+            residuals = observed - outputs
+            errors.append(row_errors(self._axes, residuals)[:, 1:])
+            scores = residuals @ self._detailed.T
+            self._gram += scores.T * weights @ scores
+            self._cross += scores.T * weights @ residuals
+        return np.column_stack(errors)[:, self._asked]
+
+    def by_output(self) -> FloatArray:
+        # Expanding (r − Σ s·a)² spares a pass over every row and column for each further variable.
+        axes, gram = self._detailed, self._gram
+        steps = axes * ((np.tril(gram) + np.tril(gram, -1)) @ axes - 2 * self._cross)
+        further = np.maximum(self._by_output[-1] + np.cumsum(steps, axis=0), 0)
+        return np.vstack([self._by_output, further])[self._listed]

@@ -1,93 +1,89 @@
-"""Measure a fit's model at every rank that it serves, with the arithmetic that `encode` uses."""
+"""Measure any model at every rank that it serves, with the arithmetic that `encode` uses.
+
+Each measurement is indexed by K from 0, and is NaN at the other ranks. Errors are over V.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from dimscan.data.rows import Rows
 from dimscan.evaluation import folding
-from dimscan.families.network.budgets import RELATIVE_PRICE
-from dimscan.models.distortion import squares
-from dimscan.models.variables import Model
-from dimscan.stats.linear_vae import priced_rate
-from dimscan.stats.pca import row_errors
-from dimscan.study.projection import Projection
-from dimscan.util.arrays import FloatArray, row_slices
+from dimscan.evaluation.errors import by_rank, error_sums
+from dimscan.evaluation.prediction_folding import PredictionFoldingTest
+from dimscan.evaluation.problem import Problem
+from dimscan.models.base import Model
+from dimscan.models.components import PCAModel
+from dimscan.util.arrays import FloatArray
 
-# Errors use every held-out row. This many settle a share of torn rows to half a per cent.
-_SAMPLE_ROWS = 4096
+Measurements = dict[str, FloatArray]
 
 
-class Assessor:
-    """Each measurement is indexed by K from 0, and is NaN below the model's first rank."""
+def errors_of(
+    model: Model, ranks: Sequence[int], problem: Problem, rival: Model | None = None
+) -> Measurements:
+    """On every validation row and every test row. A baseline needs no more than this.
 
-    def __init__(self, projection: Projection, rng: np.random.Generator) -> None:
-        self._projection = projection
-        _, validation, test = projection.parts
-        self._validation_sample = validation.sample(_SAMPLE_ROWS, rng)
-        self._surrogates = [
-            folding.shuffled(self._validation_sample, _SAMPLE_ROWS, rng),
-            projection.unrelated,
-        ]
-        self._test_sample = test.sample(_SAMPLE_ROWS, rng)
+    A prediction has few outputs, so its sums by unit and by output are kept too. Those of a
+    reconstruction are large, and `study.held_out` computes them for the chosen models alone.
+    """
+    _, validation, test = problem.parts
+    deepest = ranks[-1] if problem.predicts else -1
+    checked = error_sums(model, ranks, problem, validation, problem.validation_units, rival=rival)
+    tested = error_sums(model, ranks, problem, test, problem.test_units, deepest)
+    found = {
+        "validation_distortion": checked.by_unit.sum(axis=1) + problem.outside[0],
+        "distortion": tested.by_unit.sum(axis=1) + problem.outside[1],
+    }
+    if not problem.predicts:
+        found["gain_uncertainty"] = checked.gain_uncertainty
+        return {name: errors / problem.variance for name, errors in found.items()}
+    found["by_output"] = tested.by_output
+    # In float32, the sums by unit of a long scan take half the room.
+    units = {"validation_by_unit": checked.by_unit, "by_unit": tested.by_unit}
+    return {
+        "hits": tested.hits,
+        **{name: errors / problem.variance for name, errors in found.items()},
+        **{name: (errors / problem.variance).astype(np.float32) for name, errors in units.items()},
+    }
 
-    def assess(self, model: Model, ranks: range, rng: np.random.Generator) -> dict[str, FloatArray]:
-        """Errors are over V, and include what the projection left out."""
-        projection = self._projection
-        _, validation, test = projection.parts
-        on_validation, uncertainty = _mean_errors(model, ranks, validation) / projection.variance
-        on_test = _mean_errors(model, ranks, test)[0] / projection.variance
 
-        # A further variable is linear, so it folds nothing, and its costs have closed forms.
-        further = model.residual_scale**2 / projection.variance
-        folds = [
-            folding.folding(model, k, self._validation_sample, self._surrogates) for k in ranks
-        ]
-        torn, kept_gain = (np.pad(each, (0, len(further)), "edge") for each in np.transpose(folds))
-        rises = np.array(
-            [folding.perturbation_rise(model, k, self._test_sample, rng) for k in ranks]
+class Evaluator:
+    """Errors, and the signs of a space-filling code. It draws its samples once, for all models."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self._problem = problem
+        kind = PredictionFoldingTest if problem.predicts else folding.ReconstructionFoldingTest
+        self._folding: folding.FoldingTest = kind(problem, rng)
+        self.test_sample = problem.parts.test.sample(folding.sample_size(problem), rng)
+
+    def evaluate(
+        self,
+        model: Model,
+        ranks: Sequence[int],
+        rng: np.random.Generator,
+        teacher: folding.RowMap | None = None,
+    ) -> Measurements:
+        """A `teacher` predicts the targets without their noise. By default that is the model."""
+        problem = self._problem
+        found = errors_of(
+            model, ranks, problem, None if problem.predicts else PCAModel(problem.pca.axes)
         )
-        rises /= projection.variance
-        rises = np.append(rises, rises[-1] + folding.PERTURBATION**2 * np.cumsum(further))
-        rows, weights = self._test_sample
-        rates = np.cumsum(weights @ model.autoencoder.rates(rows))[np.array(ranks) - 1]
-        prices = RELATIVE_PRICE * on_test[len(ranks) :]
-        rates = np.append(rates, rates[-1] + priced_rate(further, prices))
+        # A variable in the linear tail folds nothing, so it has the signs of the last before it.
+        start = model.tail(ranks[-1]).start if problem.distortion.is_plain_squared else ranks[-1]
+        curved = np.minimum(ranks, start).tolist()
+        teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
+        signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
+        for name in folding.Folding._fields:
+            found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
+        if not problem.predicts:
+            rises = {k: self._perturbation_rise(model, k, rng) for k in dict.fromkeys(curved)}
+            errors = found["distortion"]
+            saved = np.nan_to_num(errors[curved] - errors[list(ranks)])  # by the tail
+            rise = np.array([rises[k] for k in curved]) + folding.PERTURBATION**2 * saved
+            found["perturbed_distortion"] = errors + by_rank(ranks, rise)
+        return found
 
-        measured = {
-            "validation_distortion": on_validation + projection.outside_validation,
-            "gain_uncertainty": uncertainty,
-            "distortion": on_test + projection.outside_test,
-            "perturbed_distortion": on_test + projection.outside_test + rises,
-            "rate": rates,
-            "torn": torn,
-            "kept_gain": kept_gain,
-        }
-        return {name: np.append([np.nan] * ranks[0], each) for name, each in measured.items()}
-
-
-def _mean_errors(model: Model, ranks: range, rows: Rows) -> FloatArray:
-    """From the first rank on: the mean error, and the standard error of its gain over PCA."""
-    error, gain, spread = np.zeros(1), np.zeros(1), np.zeros((2, 1))
-    for block in row_slices(rows.values):
-        scores, weights = rows.values[block], rows.weights[block]
-        errors = _row_errors(model, ranks, scores)
-        gains = _left_after(scores)[:, ranks[0] :] - errors
-        error, gain = error + weights @ errors, gain + weights @ gains
-        spread = spread + np.stack([weights**2 @ gains**2, weights**2 @ gains])
-    variance = spread[0] - 2 * gain * spread[1] + gain**2 * (rows.weights @ rows.weights)
-    return np.stack([error, np.sqrt(np.maximum(variance, 0))])
-
-
-def _row_errors(model: Model, ranks: range, scores: FloatArray) -> FloatArray:
-    codes = model.encode(scores, model.own)
-    errors = []
-    for rank in ranks:
-        residuals = scores - model.decode(codes[:, :rank])
-        errors.append(squares(residuals))
-    further = row_errors(model.residual_axes, residuals)[:, 1:]
-    return np.column_stack([*errors, further])
-
-
-def _left_after(scores: FloatArray) -> FloatArray:
-    """PCA's error for each row, for K = 0 … inputs."""
-    left = np.cumsum(np.square(scores[:, ::-1], dtype=np.float64), axis=1)[:, ::-1]
-    return np.pad(left, ((0, 0), (0, 1)))
+    def _perturbation_rise(self, model: Model, rank: int, rng: np.random.Generator) -> float:
+        problem = self._problem
+        rise = folding.perturbation_rise(model, rank, self.test_sample, problem.distortion, rng)
+        return rise / problem.variance

@@ -4,82 +4,101 @@ One coordinate can snake through a plane, and so describe two variables as one. 
 not a long curve, which a swiss roll has too, but rows that lie *between* its passes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dimscan.data.rows import Rows
-from dimscan.models.distortion import squares
-from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.distortion.base import Distortion
+from dimscan.evaluation.problem import Problem
+from dimscan.models.base import Model
+from dimscan.models.components import PCAModel
+from dimscan.stats.pca import project
+from dimscan.util.arrays import FloatArray, block_rows, squares
 
 PERTURBATION = 0.01  # of each variable's spread
-# docs/fit.md gives the measurements behind these limits. A model that is torn less than the
-# limit but more than CREASED is used, and said to be creased.
-CREASED, MOST_TORN, MOST_KEPT_GAIN = 0.05, 0.2, 0.5
+CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
+
+_SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 
-
-class Coder(Protocol):
-    def encode(self, rows: FloatArray, rank: int) -> FloatArray: ...
-
-    def decode(self, codes: FloatArray) -> FloatArray: ...
+RowMap = Callable[[FloatArray], FloatArray]  # an encoder, a decoder, or both
 
 
 class Folding(NamedTuple):
-    """Two signs of a space-filling code. Both are 0 for PCA."""
+    """Two signs of a space-filling code. Both are 0 for a linear model."""
 
     torn: float  # the share of rows that reach another pass when their residual is doubled
-    kept_gain: float  # the share of the model's log gain over PCA that survives a shuffle
+    kept_gain: float  # the share of the model's gain over the linear one that survives a shuffle
 
 
-def fills_space(torn: ArrayLike, kept_gain: ArrayLike) -> BoolArray:
-    return np.asarray(np.greater(torn, MOST_TORN) | np.greater(kept_gain, MOST_KEPT_GAIN))
+class FoldingTest(Protocol):
+    def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding: ...
 
 
-def shuffled(rows: Rows, count: int, rng: np.random.Generator) -> FloatArray:
-    """Rows with each column's distribution, and no relation between the columns."""
-    picks = rng.choice(len(rows.values), (count, rows.values.shape[1]), p=rows.weights)
-    return np.take_along_axis(rows.values, picks, axis=0)
+def sample_size(problem: Problem) -> int:
+    return min(_SAMPLE_ROWS, block_rows(problem.inputs))
 
 
-def folding(model: Coder, rank: int, scores: Rows, surrogates: Sequence[FloatArray]) -> Folding:
-    """Test a model of principal-component scores on held-out rows, and on `shuffled` ones.
+class ReconstructionFoldingTest:
+    """On validation rows, and on two shuffles of them.
 
     Shuffling the components leaves Gaussian data as they were, and shuffling the features does
     the same for independent ones of any distribution. So no gain on such data can pass.
     """
-    rows, weights = scores
-    rounding = _ROUNDING * scores.mean_square()
-    codes = model.encode(rows, rank)
-    errors = squares(rows - model.decode(codes)) + rounding
-    gain = np.log((weights @ squares(rows[:, rank:]) + rounding) / (weights @ errors))
-    kept = max(
-        np.log(squares(other[:, rank:]).mean() + rounding)
-        - np.log(squares(other - model.decode(model.encode(other, rank))).mean() + rounding)
-        for other in surrogates
-    )
-    return Folding(torn_share(model, codes, scores), float(max(kept, 0) / gain) if gain > 0 else 0)
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self._distortion, self._pca = problem.distortion, PCAModel(problem.pca.axes)
+        count, axes = sample_size(problem), problem.pca.axes
+        self._rows = rows = problem.parts.validation.sample(count, rng)
+        components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
+        features = problem.shuffled_features
+        self._surrogates = [rows.shuffled(count, rng) if features is None else features]
+        if problem.distortion.outputs_are_means:  # or else mixed values may be no valid ones
+            self._surrogates.append(components)
+
+    def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
+        """The rows themselves are what is wanted of it, so it needs no teacher."""
+        rows, distortion = self._rows, self._distortion
+        rounding = _ROUNDING * rows.mean_square()
+
+        def log_gain(values: FloatArray, weights: FloatArray | None = None) -> float:
+            linear, own = (
+                np.average(distortion.by_row(values, m.decode(m.encode(values, rank))), 0, weights)
+                for m in (self._pca, model)
+            )
+            return float(np.log((linear + rounding) / (own + rounding)))
+
+        gain, kept = log_gain(*rows), max(map(log_gain, self._surrogates))
+        torn = torn_share(
+            lambda values: model.encode(values, rank),
+            lambda codes: distortion.mean(model.decode(codes)),
+            model.encode(rows.values, rank),
+            rows,
+        )
+        return Folding(torn, max(kept, 0) / gain if gain > 0 else 0)
 
 
-def torn_share(model: Coder, codes: FloatArray, wanted: Rows) -> float:
+def torn_share(encode: RowMap, decode: RowMap, codes: FloatArray, wanted: Rows) -> float:
     """On one smooth sheet, the code midway between two near points decodes to midway between."""
-    rebuilt = model.decode(codes)
+    rebuilt = decode(codes)
     errors = squares(wanted.values - rebuilt) + _ROUNDING * wanted.mean_square()
-    moved = model.encode(2 * wanted.values - rebuilt, codes.shape[1])
-    detour = model.decode((codes + moved) / 2) - (rebuilt + model.decode(moved)) / 2
+    moved = encode(2 * wanted.values - rebuilt)
+    detour = decode((codes + moved) / 2) - (rebuilt + decode(moved)) / 2
     return float(wanted.weights @ (squares(detour) > errors))
 
 
-def perturbation_rise(model: Coder, rank: int, rows: Rows, rng: np.random.Generator) -> float:
-    """What the mean squared error gains from Gaussian noise of 1% of each variable's spread."""
+def perturbation_rise(
+    model: Model, rank: int, rows: Rows, distortion: Distortion, rng: np.random.Generator
+) -> float:
+    """What the error gains from Gaussian noise of 1% of each variable's spread."""
     codes = model.encode(rows.values, rank)
     spread = np.sqrt(rows.weights @ (codes - rows.weights @ codes) ** 2)
     noise = PERTURBATION * spread * rng.normal(size=codes.shape)
     # Each draw is used with both signs, which cancels its chance alignment with the residual.
     above, below, exact = (
-        rows.weights @ squares(rows.values - model.decode(codes + sign * noise))
+        rows.weights @ distortion.by_row(rows.values, model.decode(codes + sign * noise))
         for sign in (1, -1, 0)
     )
     return float((above + below) / 2 - exact)

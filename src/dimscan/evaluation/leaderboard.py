@@ -1,116 +1,135 @@
-"""Which model leads at each rank of a fit. Nothing here looks at a test error."""
+"""Which model leads at each rank. Nothing here looks at a test error."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from dimscan.evaluation.folding import fills_space
-from dimscan.families.network.jobs import Job
-from dimscan.stats.curves import effective_dimension, noise_onset, resized
+from dimscan.stats.curves import resized
 from dimscan.store.stored_model import StoredModel
-from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.util.arrays import FloatArray
 
-# To replace PCA a model must beat it by this share and by this many standard errors. The best of
-# many models would otherwise win by luck on a small validation set, and lose on new rows. Of
-# forty that are no better than PCA, one clears three standard errors about one time in twenty.
-_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 3.0
-_CLIFF = 10  # one variable that divides the error by this has completed a manifold
-_STRUCTURE = 3  # unless the next divides it by this: what was left was then no noise
+# A baseline leads unless a rival beats it. A comparison has its own curve, and never leads.
+Role = Literal["baseline", "rival", "comparison"]
+VALIDATION = "validation_distortion"
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A finished job. Arrays are as long as PCA's curve, and NaN where the model has no rank."""
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A trained model with its measurements. One that diverged has none."""
 
-    job: Job
-    fit: StoredModel
-    pca: FloatArray  # validation errors
+    name: str
+    family: str
+    role: Role
+    ranks: Sequence[int]  # that it was trained for; a linear tail may serve more
+    stored: StoredModel
+    nested: bool = False  # whether it was trained for all ranks at once
 
-    def measured(self, name: str) -> FloatArray:
-        return resized(self.fit.measurements.get(name, np.zeros(0)), len(self.pca))
+    def at(self, rank: int, measurement: str = VALIDATION) -> float:
+        """NaN where it has no such rank, or no such measurement."""
+        values = self.stored.measurements.get(measurement, ())
+        return float(values[rank]) if rank < len(values) else np.nan
+
+    def measured(self, length: int, measurement: str = VALIDATION) -> FloatArray:
+        """The same, for each K below `length`."""
+        return resized(self.stored.measurements.get(measurement, np.zeros(0)), length)
+
+
+class SelectionRule(ABC):
+    """What it takes to replace the baseline."""
+
+    @abstractmethod
+    def beats_baseline(self, board: "Leaderboard", rival: Candidate, rank: int) -> bool: ...
+
+    @abstractmethod
+    def is_folded(self, board: "Leaderboard", rival: Candidate, rank: int) -> bool:
+        """Whether it gains on the baseline by filling space."""
+
+    @abstractmethod
+    def leaders(self, board: "Leaderboard") -> Iterable[Candidate | None]:
+        """At each K from 0. The first None ends them."""
+
+    def floor_rank(self, board: "Leaderboard") -> int | None:
+        """The rank whose error a tolerance is measured from, or None if that is from zero."""
+        return None
+
+
+class Leaderboard:
+    """The models so far, of all families."""
+
+    def __init__(self, rule: SelectionRule, candidates: Iterable[Candidate] = ()) -> None:
+        self.rule = rule
+        self._candidates: dict[str, Candidate] = {}
+        self._baselines: dict[int, Candidate] = {}
+        self._leaders: list[Candidate] | None = None
+        self.add(candidates)
+
+    def add(self, candidates: Iterable[Candidate]) -> None:
+        for each in candidates:
+            self._candidates[each.name] = each
+            if each.role == "baseline":
+                self._baselines |= dict.fromkeys(each.ranks, each)
+        # By name: the order in which workers finish must not settle a tie.
+        self._candidates, self._leaders = dict(sorted(self._candidates.items())), None
+
+    def __getitem__(self, name: str) -> Candidate:
+        return self._candidates[name]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return list(self._candidates.values())
+
+    def of_family(self, family: str) -> list[Candidate]:
+        return [each for each in self.candidates if each.family == family]
+
+    @property
+    def rivals(self) -> list[Candidate]:
+        """Those that did not diverge."""
+        return [c for c in self.candidates if c.role == "rival" and c.stored.measurements]
+
+    @property
+    def baselines(self) -> list[Candidate]:
+        """The one at each K from 0."""
+        return [self._baselines[rank] for rank in range(len(self._baselines))]
+
+    def baseline(self, rank: int) -> Candidate | None:
+        return self._baselines.get(rank)
+
+    @property
+    def leaders(self) -> list[Candidate]:
+        """The one at each K from 0."""
+        if self._leaders is None:
+            found = iter(self.rule.leaders(self))
+            self._leaders = list(iter(lambda: next(found, None), None))
+        return self._leaders
 
     @property
     def errors(self) -> FloatArray:
-        return self.measured("validation_distortion")
+        """The leaders' validation errors."""
+        return along(self.leaders)
 
     @property
-    def rejected(self) -> BoolArray:
-        """Where it gains on PCA by filling space."""
-        return fills_space(self.measured("torn"), self.measured("kept_gain")) & (
-            self.errors < self.pca
-        )
+    def floor_rank(self) -> int | None:
+        return self.rule.floor_rank(self)
 
-    @property
-    def honest_errors(self) -> FloatArray:
-        return np.where(self.rejected, np.nan, self.errors)
+    def is_folded(self, candidate: Candidate, rank: int) -> bool:
+        return candidate.role != "baseline" and self.rule.is_folded(self, candidate, rank)
 
-    @property
-    def winning_errors(self) -> FloatArray:
-        """NaN unless it clearly beats PCA."""
-        luck = _STANDARD_ERRORS * self.measured("gain_uncertainty")
-        clear = self.pca - self.errors > np.maximum(_LEAST_GAIN * self.pca, luck)
-        return np.where(clear, self.honest_errors, np.nan)
+    def beats_baseline(self, candidate: Candidate, rank: int) -> bool:
+        return self.rule.beats_baseline(self, candidate, rank)
 
+    def is_sound(self, candidate: Candidate, rank: int) -> bool:
+        """Whether it serves this rank, and does not fill space there."""
+        return not np.isnan(candidate.at(rank)) and not self.is_folded(candidate, rank)
 
-class Standings:
-    """The finished jobs so far, beside PCA's validation errors."""
-
-    def __init__(self, pca: FloatArray, finished: Mapping[Job, StoredModel]) -> None:
-        self.pca = pca
-        # By name: the order in which workers finish must not settle a tie.
-        jobs = sorted(finished, key=lambda job: job.name)
-        self.entries = [Entry(job, finished[job], pca) for job in jobs]
-        self.refined = [entry for entry in self.entries if entry.job.rank is not None]
-        self.ordered = max(
-            (e for e in self.entries if e.job.rank is None and e.fit.measurements),
-            key=lambda entry: float(np.nansum(np.log(pca / entry.winning_errors))),
-            default=None,
-        )
-        candidates = [self.ordered, *self.refined] if self.ordered else self.refined
-        self.leaders = leaders(candidates, [entry.winning_errors for entry in candidates], len(pca))
-        self.errors = np.array(
-            [pca[k] if entry is None else entry.errors[k] for k, entry in enumerate(self.leaders)]
-        )
-
-    @property
-    def is_linear(self) -> bool:
-        """No model has beaten PCA at any rank."""
-        return not any(self.leaders)
-
-    def nested(self, tolerances: Sequence[float]) -> Entry | None:
-        """The ordered model, if over these tolerances it saves variables. PCA is nested too."""
-
-        def needed(errors: FloatArray) -> int:
-            curve = np.append(self.pca[0], errors[1:])
-            return sum(effective_dimension(curve, each) or len(curve) for each in tolerances)
-
-        if self.ordered is None or np.isnan(self.ordered.winning_errors).all():
-            return None
-        return self.ordered if needed(self.ordered.honest_errors) < needed(self.pca) else None
-
-    def is_cliff(self, rank: int) -> bool:
-        return rank > 0 and bool(self.errors[rank] < self.errors[rank - 1] / _CLIFF)
-
-    def noise_after(self, features: int) -> int | None:
-        """Where noise begins. After a cliff, that is judged on the leader's own residual.
-
-        The best curve itself steps down wherever another model takes over, even within noise.
-        """
-        following = np.append(self.errors[1:], 0)
-        for rank, entry in enumerate(self.leaders):
-            if entry and self.is_cliff(rank) and following[rank] > self.errors[rank] / _STRUCTURE:
-                own = np.append(self.errors[:rank], entry.errors[rank:])
-                if noise_onset(own[np.isfinite(own)], features) == rank:
-                    return rank
-        return noise_onset(self.errors, features)
-
-    def at(self, rank: int) -> list[Entry]:
-        """The jobs that were trained for this very rank."""
-        return [entry for entry in self.refined if entry.job.rank == rank]
+    def least(self, candidates: Iterable[Candidate], rank: int) -> Candidate | None:
+        """The sound one of these with the least validation error."""
+        sound = (each for each in candidates if self.is_sound(each, rank))
+        return min(sound, key=lambda each: each.at(rank), default=None)
 
 
-def leaders(entries: list[Entry], errors: Iterable[FloatArray], ranks: int) -> list[Entry | None]:
-    """At each rank, the entry with the least of `errors`, or None if all are NaN."""
-    table = np.nan_to_num([np.full(ranks, np.nan), *errors], nan=np.inf)
-    return [[None, *entries][index] for index in table.argmin(axis=0)]
+def along(models: Sequence[Candidate | None], measurement: str = VALIDATION) -> FloatArray:
+    """The K-th model's measurement at rank K, or NaN where there is no model."""
+    return np.array([each.at(k, measurement) if each else np.nan for k, each in enumerate(models)])

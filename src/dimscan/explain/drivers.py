@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
-from dimscan.models import slopes
+from dimscan.data.scaled_columns import column_names
 from dimscan.models.codec import Codec
 from dimscan.util.arrays import FloatArray, shares_of
 
 _ROWS = 200  # at which the derivatives are taken
+_STEP = 0.02  # of each input's own scale: small for a curve, and large for float32's rounding
 
 
 class Drivers(NamedTuple):
@@ -27,7 +28,7 @@ class Drivers(NamedTuple):
 
 def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
     """From a sample of scaled rows, and their codes."""
-    columns, linear = slopes.column_names(codec.scaler, features), slopes.is_linear(codec)
+    columns, linear = column_names(codec.scaler, features), codec.model.has_linear_encoder
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
         for each in (rows.values[:, : len(columns)], codes.values)
@@ -36,10 +37,11 @@ def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> D
     at = rows.sample(1 if linear else _ROWS, np.random.default_rng(0))
     steepness = np.zeros((len(columns), codec.rank))
     for row, weight in zip(*at, strict=True):
-        steepness += weight * (spreads * slopes.slopes(codec, row.astype(np.float64))) ** 2
+        slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)
+        steepness += weight * (spreads * slopes) ** 2
     return Drivers(
         columns,
         shares_of(steepness, steepness.sum(axis=0)),
         shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0)),
-        *(slopes.weights(codec) if linear else (None, None)),
+        *(codec.weights() if linear else (None, None)),
     )

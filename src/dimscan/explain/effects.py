@@ -16,11 +16,11 @@ _ROWS_A_STEP = 100
 def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
     """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
 
-    A linear variable's is its variance times its squared loading. The network's are estimated by
+    A linear variable's is its variance times its squared loading. A curved one's are estimated by
     turning one row's codes into another's, a variable at a time in a random order and back (Song
     et al. 2016). So variables that act only together share their effect evenly.
     """
-    head, (axes, scale) = codec.head, codec.tail
+    head, (_, axes, scale) = codec.head, codec.tail
     further = codes.values[:, head.rank :]
     variances = codes.weights @ (further - codes.weights @ further) ** 2
     linear = (variances * scale**2)[:, None] * axes**2
@@ -56,20 +56,19 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
     order = np.argsort(own)
     reached = np.cumsum(codes.weights[order])
     values = np.interp(QUANTILES, reached - codes.weights[order] / 2, own[order])
-    head, (axes, scale) = codec.head, codec.tail
+    head, (_, axes, scale) = codec.head, codec.tail
     if (further := variable - head.rank) >= 0:
         return values, np.outer((values - codes.weights @ own) * scale[further], axes[further])
 
-    assert head.model is not None
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
-    if head.distortion.prior is not None:  # accumulated steps could leave 0 to 1
+    if not head.distortion.outputs_are_means:  # accumulated steps could leave 0 to 1
         steps = head.decode_scaled(local).reshape(*within.shape, -1).mean(axis=1)
         return values, (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
-    ends = []
+    (model, output_axes), ends = head.model.compact_decoder(), []
     for edges in (values[:-1], values[1:]):
         local[:, variable] = np.repeat(edges, _ROWS_A_STEP)
-        ends.append(head.model.decode(local).reshape(*within.shape, -1).mean(1, dtype=np.float64))
+        ends.append(model.decode(local).reshape(*within.shape, -1).mean(1, dtype=np.float64))
     curve = np.cumsum([np.zeros(ends[0].shape[1]), *(ends[1] - ends[0])], axis=0)
     curve -= np.trapezoid(curve, QUANTILES, axis=0) / np.ptp(QUANTILES)
-    return values, curve if head.output_axes is None else curve @ head.output_axes
+    return values, curve if output_axes is None else curve @ output_axes

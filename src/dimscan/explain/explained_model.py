@@ -10,10 +10,9 @@ from dimscan.data.rows import Rows
 from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
 from dimscan.models.codec import Codec
+from dimscan.store.curve import LINEAR, PCA
 from dimscan.store.excerpt import Excerpt
 from dimscan.store.summary import Summary
-from dimscan.store.summary_dict import output_kind, output_names
-from dimscan.store.summary_json import from_json
 from dimscan.util.arrays import FloatArray, IntArray, shares_of
 from dimscan.util.threads import one_thread
 
@@ -29,16 +28,17 @@ class ExplainedModel:
     rank: int
     excerpt: Excerpt
 
-    @cached_property
+    @property
     def summary(self) -> Summary:
-        return from_json(self.selector.summary)
+        return self.selector.summary
 
     @property
     def linear_model(self) -> str | None:
         """Its name in a sentence, if the model is the run's linear baseline."""
+        name = self.selector.model_name(self.rank)
         if task := self.summary.task:
-            return task.linear_model if self.selector.is_linear(self.rank) else None
-        return "PCA" if self.codec.model is None else None
+            return task.linear_model if name in self.summary.curves[LINEAR].models else None
+        return "PCA" if name == PCA else None
 
     @cached_property
     def codec(self) -> Codec:
@@ -50,12 +50,12 @@ class ExplainedModel:
 
     @property
     def features(self) -> list[str]:
-        return output_names(self.selector.summary)
+        return self.summary.outputs
 
     @property
     def kind(self) -> str:
         """What one of `features` is called."""
-        return output_kind(self.selector.summary)
+        return self.summary.output_kind
 
     @property
     def wanted(self) -> FloatArray:
@@ -87,12 +87,14 @@ class ExplainedModel:
     def misses(self) -> FloatArray:
         """(the excerpt's rows, features): errors, scaled."""
         with one_thread():
-            return self.codec.output_scaler.by_feature(self.codec.misses(self.wanted, self.codes))
+            return self.codec.output_scaler.by_feature(
+                self.codec.errors_by_column(self.wanted, self.codes)
+            )
 
     @cached_property
     def row_errors(self) -> FloatArray:
         """On the tolerance's scale, as `encode --errors` gives them."""
-        return np.asarray(self.misses.sum(axis=1) / self.selector.summary["test_d0"])
+        return np.asarray(self.misses.sum(axis=1) / self.summary.test_d0)
 
     @cached_property
     def errors_by_rank(self) -> FloatArray:
@@ -102,15 +104,16 @@ class ExplainedModel:
     @cached_property
     def feature_errors(self) -> FloatArray:
         """That share at this rank."""
-        return self._relative(self._mean_squares)
+        return self._relative(self._mean_errors)
 
     @property
     def rms_errors(self) -> FloatArray:
         """In the input's units, or for a logged feature in those of its logarithm."""
-        scaler = self.codec.output_scaler
-        return np.asarray(
-            np.sqrt(self._mean_squares) * scaler.scale[np.flatnonzero(scaler.modelled)]
-        )
+        scaler, squared = self.codec.output_scaler, self._mean_errors
+        if not self.codec.distortion.is_plain_squared:  # then only the kept test rows can tell
+            tested = self._sample(self.excerpt.tested, (self.wanted - self.rebuilt) ** 2)
+            squared = scaler.by_feature(tested.weights @ tested.values)
+        return np.asarray(np.sqrt(squared) * scaler.scale[np.flatnonzero(scaler.modelled)])
 
     @property
     def recalls(self) -> FloatArray:
@@ -121,8 +124,8 @@ class ExplainedModel:
     @property
     def _class_weights(self) -> FloatArray:
         """With no variable, each of a class's rows has the deviance −2 ln of its prior."""
-        assert self.codec.distortion.prior is not None
-        return np.asarray(self._stored_errors[0] / (-2 * np.log(self.codec.distortion.prior)))
+        log_prior = self.codec.distortion.null_outputs(len(self.features))[0]
+        return np.asarray(self._stored_errors[0] / (-2 * log_prior))
 
     @cached_property
     def shares(self) -> FloatArray:
@@ -184,7 +187,7 @@ class ExplainedModel:
         return self.excerpt.feature_errors["nested" if self.selector.nested else "best"]
 
     @cached_property
-    def _mean_squares(self) -> FloatArray:
+    def _mean_errors(self) -> FloatArray:
         """Over all test rows; but of very wide data, a run stores only the first ranks'."""
         if self.rank < len(self._stored_errors):
             return np.asarray(self._stored_errors[self.rank], np.float64)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.models.codec import Codec
-from dimscan.models.distortion import squares
 from dimscan.stats.couplings import couplings
-from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.util.arrays import BoolArray, FloatArray, squares
 
 MOST_COUPLED = 16
 
@@ -27,34 +27,42 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     A curved feature is not at its mean there, and the other variables would be charged for that.
     A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
     """
-    model, own, count = codec.model, codec.head.rank, min(codec.rank, MOST_COUPLED)
-    values = rows.values.astype(np.float64)
-    blind = codec.distortion.expected(codec.distortion.blind(values))
-    whole = rows.weights @ squares(values - blind)
-    further = rows.weights @ (codes[:, own:] * codec.tail[1]) ** 2
-    if model is None:
+    (own, _, scale), count = codec.tail, min(codec.rank, MOST_COUPLED)
+    values, distortion = rows.values.astype(np.float64), codec.distortion
+
+    def mean_error(wanted: FloatArray, means: FloatArray) -> float:
+        # Shifted probabilities can leave 0 to 1, where a deviance has no value.
+        scored = distortion if distortion.outputs_are_means else SQUARED_ERROR
+        return float(rows.weights @ scored.by_row(wanted, means))
+
+    whole = mean_error(values, distortion.mean(distortion.null_outputs(values.shape[1])))
+    if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
+        own, scale = codec.rank, scale[:0]
+    further = rows.weights @ (codes[:, own:] * scale) ** 2
+    if not own:
         return Pruned(further / whole, np.where(np.tri(count, k=-1), 0.0, np.nan))
 
-    # What the projection drops is in every error alike, and so in no difference.
-    wanted = values if codec.output_axes is None else values @ codec.output_axes.T
+    # What lies off a compact decoder's axes is in every error alike, and so in no difference.
+    model, axes = codec.model.compact_decoder()
+    wanted = values if axes is None else values @ axes.T
     usual = typical.values[:, :own]
 
     def decode(codes: FloatArray) -> FloatArray:
-        return codec.distortion.expected(model.decode(codes))
+        return distortion.mean(model.decode(codes))
 
     complete = decode(usual)
     mean = typical.weights @ complete
 
     def error(kept: BoolArray) -> float:
         if not kept.any():  # the prediction is the training mean, as on every curve
-            return float(whole if codec.targets else rows.weights @ squares(wanted))
+            return whole if axes is None else float(rows.weights @ squares(wanted))
         partial = decode(usual * kept[:own])
         centre = typical.weights @ partial
         outputs = decode(codes[:, : len(kept)] * kept) - centre
         if codec.targets:
             root = np.sqrt(typical.weights)[:, None]
             outputs = outputs @ np.linalg.lstsq(root * (partial - centre), root * complete, 1e-3)[0]
-        return float(rows.weights @ squares(wanted - outputs - mean))
+        return mean_error(wanted, outputs + mean)
 
     def errors_of(masks: BoolArray) -> FloatArray:
         padded = np.pad(masks, [(0, 0), (0, max(0, own - masks.shape[1]))])

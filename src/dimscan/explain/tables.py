@@ -22,6 +22,10 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
     room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
     by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
     notes = [worst_rows_caveat(explained)]
+    distortion = explained.codec.distortion
+    if not (distortion.is_plain_squared or distortion.is_categorical):
+        _, error, total = explained.summary.distortion
+        notes.append(f"Errors here are the {error}, and their shares are of the {total}.")
     if explained.rank > room:
         notes.append(f"With so many features, only the first {room} variables have responses.")
     if explained.rank > MOST_COUPLED:
@@ -56,7 +60,7 @@ def variables(explained: ExplainedModel) -> pd.DataFrame:
     columns = {"utility": explained.pruned.utilities, "share": explained.total_shares}
     if explained.codec.targets and explained.drivers.constants is not None:
         columns["constant"] = explained.drivers.constants
-    repeats = None if explained.selector.nested else explained.selector.summary["repeats"]
+    repeats = None if explained.selector.nested else explained.summary.repeats
     for each in repeats["variables"] if repeats else ():
         if each["rank"] == explained.rank:
             columns |= {name: np.array(each[name], np.float64) for name in ("correlation", "span")}
@@ -65,7 +69,7 @@ def variables(explained: ExplainedModel) -> pd.DataFrame:
 
 def feature_table(explained: ExplainedModel) -> pd.DataFrame:
     """The worst first."""
-    logged = explained.selector.summary["transforms"]["log"]
+    logged = explained.summary.transforms["log"]
     units = zip(explained.features, explained.units, strict=True)
     columns: dict[str, Any] = {
         "error": explained.feature_errors,
@@ -111,7 +115,7 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
 
 def worst_rows_caveat(explained: ExplainedModel) -> str:
     """Empty if they are the worst of all."""
-    excerpt, rows = explained.excerpt, sum(explained.selector.summary["rows"].values())
+    excerpt, rows = explained.excerpt, sum(explained.summary.rows.values())
     searched = not explained.selector.nested and explained.rank in excerpt.searched
     if searched or len(excerpt.labelled) == rows:
         return ""

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from dimscan.models.distortion import SQUARED_ERROR, Distortion
 from dimscan.util.arrays import FloatArray
 
 # Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
@@ -17,7 +16,7 @@ _BLOCK = 1024  # rows whose activations stay in a core's cache
 
 @dataclass(frozen=True)
 class Autoencoder:
-    """The matrices of `engine.network.Network`, and the same arithmetic in float32.
+    """The matrices of the engine's `Network`, and the same arithmetic in float32.
 
     It reads a row's first `inputs` columns, and is judged on its last `outputs`. Without targets,
     both are the whole row.
@@ -27,7 +26,6 @@ class Autoencoder:
     decoder: tuple[FloatArray, ...]
     skip: tuple[FloatArray, ...]
     input_scale: FloatArray  # the encoder reads rows divided by this
-    distortion: Distortion = SQUARED_ERROR
 
     @classmethod
     def of(cls, weights: Mapping[str, FloatArray]) -> Self:
@@ -36,13 +34,11 @@ class Autoencoder:
             return tuple(weights[f"{part}.{index}"] for index in range(count))
 
         scale = weights.get("input_scale", np.ones(len(weights["encoder.0"]) - 1, np.float32))
-        distortion = Distortion(weights.get("prior"))
-        return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale, distortion)
+        return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale)
 
     def named(self) -> dict[str, FloatArray]:
         parts = {"encoder": self.encoder, "decoder": self.decoder, "skip": self.skip}
-        prior = {} if self.distortion.prior is None else {"prior": self.distortion.prior}
-        return {"input_scale": self.input_scale, **prior} | {
+        return {"input_scale": self.input_scale} | {
             f"{part}.{index}": matrix
             for part, matrices in parts.items()
             for index, matrix in enumerate(matrices)
@@ -65,10 +61,6 @@ class Autoencoder:
         parts = (self.encoder, self.decoder, self.skip)
         encoder, decoder, skip = (tuple(m.astype(np.float64) for m in part) for part in parts)
         return replace(self, encoder=encoder, decoder=decoder, skip=skip)
-
-    def errors(self, rows: FloatArray, outputs: FloatArray) -> FloatArray:
-        """Each row's distortion, given what `decode` made of it."""
-        return self.distortion.errors(rows[:, -self.outputs :], outputs)
 
     def encode(self, rows: FloatArray) -> FloatArray:
         """Posterior means, (rows, latents)."""

@@ -2,43 +2,42 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
-from dimscan.models.distortion import Distortion, squares
-from dimscan.models.variables import Model
+from dimscan.data.transforms import TURN
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.losses import of_targets
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.base import LinearTail, Model
+from dimscan.models.components import OnComponents, PCAModel
+from dimscan.models.network import NetworkModel
 from dimscan.util.arrays import FloatArray, row_slices
 from dimscan.util.threads import one_thread
 
 
 @dataclass(frozen=True)
 class Codec:
-    """Scale, project, and pass through a network. PCA has no network, and a scan no projection.
+    """Scale, and pass through the model. With `targets`, it decodes to those and not the features.
 
-    With `targets`, it decodes to those in place of the features. A row with a missing value comes
-    out as a row of NaN.
+    A row with a missing value comes out as a row of NaN.
     """
 
     rank: int
     scaler: Scaler
-    axes: FloatArray | None  # (inputs, varying features)
-    model: Model | None
+    model: Model
+    distortion: Distortion
     targets: Targets | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_upgraded(**state) if "axes" in state else state)
 
     @property
     def output_scaler(self) -> Scaler:
         return self.targets.scaler if self.targets else self.scaler
-
-    @property
-    def distortion(self) -> Distortion:
-        return Distortion(self.targets.prior if self.targets else None)
-
-    @property
-    def output_axes(self) -> FloatArray | None:
-        """What the network's outputs are scores on. Targets are never projected."""
-        return None if self.targets else self.axes
 
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
@@ -61,51 +60,50 @@ class Codec:
     def _decoded(self, codes: FloatArray) -> FloatArray:
         return self.output_scaler.undo(self.decode_scaled(codes))
 
-    def misses(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
-        """(rows, scaled outputs): the distortion of these rows, column by column."""
-        outputs = self._outputs(codes)
-        return self.distortion.misses(scaled[:, -outputs.shape[1] :], outputs)
-
     def errors(self, values: FloatArray, codes: FloatArray) -> FloatArray:
-        """Each row's ‖x − x̂‖² in scaled units, (rows, 1), given its codes."""
+        """Each row's distortion, (rows, 1), given its features and its codes."""
 
         def of(block: FloatArray) -> FloatArray:
             rows, own = np.split(block, [values.shape[1]], axis=1)
-            return squares(self.scaler.apply(rows) - self.decode_scaled(own))[:, None]
+            return self.distortion.by_row(self.scaler.apply(rows), self.model.decode(own))[:, None]
 
         return _by_blocks(of, np.hstack([values, codes]), 1)
 
-    @property
-    def head(self) -> "Codec":
-        """The network's own variables alone. PCA has none."""
-        if self.model is not None:
-            return replace(self, rank=min(self.rank, self.model.own))
-        return replace(self, rank=0, axes=self.tail[0][:0])
-
-    @property
-    def tail(self) -> tuple[FloatArray, FloatArray]:
-        """Orthonormal axes, and scales: each variable after the head adds its code times both."""
-        if self.model is None:
-            assert self.axes is not None
-            return self.axes, np.ones(self.rank)
-        further = max(0, self.rank - self.model.own)
-        axes, scale = self.model.residual_axes[:further], self.model.residual_scale[:further]
-        return axes if self.output_axes is None else axes @ self.output_axes, scale
-
-    def projected(self, scaled: FloatArray) -> FloatArray:
-        """What the network reads. Any targets after the features are left out."""
-        return scaled if self.axes is None else scaled[:, : self.axes.shape[1]] @ self.axes.T
-
     def encode_scaled(self, scaled: FloatArray) -> FloatArray:
-        inputs = self.projected(scaled)
-        return inputs if self.model is None else self.model.encode(inputs, self.rank)
+        """Any targets after the features are left out."""
+        return self.model.encode(scaled[:, : self.scaler.varying.sum()], self.rank)
 
     def decode_scaled(self, codes: FloatArray) -> FloatArray:
-        return self.distortion.expected(self._outputs(codes))
+        return self.distortion.mean(self.model.decode(codes))
 
-    def _outputs(self, codes: FloatArray) -> FloatArray:
-        outputs = codes if self.model is None else self.model.decode(codes)
-        return outputs if self.output_axes is None else outputs @ self.output_axes
+    def errors_by_column(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
+        """(rows, scaled outputs): the distortion of these rows, given their codes."""
+        outputs = self.model.decode(codes)
+        return np.asarray(self.distortion.by_column(scaled[:, -outputs.shape[1] :], outputs))
+
+    @property
+    def tail(self) -> LinearTail:
+        """The variables that act linearly on the scaled values."""
+        tail = self.model.tail(self.rank)
+        if len(tail.axes) and self.distortion.outputs_are_means:
+            return tail
+        return LinearTail(self.rank, np.zeros((0, self.output_scaler.varying.sum())), np.zeros(0))
+
+    @property
+    def head(self) -> "Codec":
+        """With the variables before those alone."""
+        return replace(self, rank=self.tail.start)
+
+    def weights(self) -> tuple[FloatArray, FloatArray]:
+        """Of a linear encoder, in the input's units: variables = columns @ first + second."""
+        scaler = self.scaler
+        mean, scale = scaler.mean[scaler.varying], scaler.scale[scaler.varying]
+        per_unit = self.model.slopes(np.zeros(len(mean)), self.rank, step=1.0) / scale[:, None]
+        constants = self.encode_scaled(np.zeros((1, len(mean))))[0] - mean @ per_unit
+        radii = np.ones(len(scaler.mean))  # an angle was put on a circle as long as its period
+        for sine, (column, period, _) in enumerate(scaler.transforms.angles, len(scaler.low)):
+            radii[[column, sine]] = period / TURN
+        return per_unit * radii[scaler.varying, None], constants
 
 
 def _by_blocks(
@@ -117,3 +115,19 @@ def _by_blocks(
             complete = ~np.isnan(rows[block]).any(axis=1)
             results[block][complete] = function(rows[block][complete])
     return results
+
+
+def _upgraded(
+    rank: int, scaler: Scaler, axes: FloatArray, model: Any, targets: Targets | None
+) -> dict[str, Any]:
+    """From the fields that release 0.1.0 pickled, where PCA had axes and no model."""
+    if model is None:
+        whole: Model = PCAModel(axes)
+    else:
+        network = NetworkModel(
+            Autoencoder.of(model.autoencoder.named()), model.kept, model.centre, model.mix
+        )
+        extended = network.with_residual(model.residual_axes, model.residual_scale)
+        whole = OnComponents(extended, axes, rebuilds=targets is None)
+    distortion = of_targets(targets.prior if targets else None)
+    return vars(Codec(rank, scaler, whole, distortion, targets))

@@ -45,6 +45,11 @@ def effective_dimension(curve: FloatArray, tolerance: float) -> int | None:
     return int(within.argmax()) if within.any() else None
 
 
+def excess_over(curve: FloatArray, floor: float) -> FloatArray:
+    """(D(K) − floor) / (D₀ − floor)."""
+    return np.asarray((curve - floor) / (curve[0] - floor))
+
+
 def noise_onset(curve: FloatArray, features: int) -> int | None:
     """The least K after which the error is spread about evenly over the remaining directions.
 

@@ -23,7 +23,7 @@ def pruned_distortion(temperature: float, weights: FloatArray) -> FloatArray:
     return np.asarray(kept + pruned)
 
 
-def priced_rate(weights: FloatArray, temperatures: FloatArray) -> FloatArray:
+def total_rate(weights: FloatArray, temperatures: FloatArray) -> FloatArray:
     """The rate in nats of the first K modes at the K-th temperature, for K = 1 … modes."""
     lowest = np.maximum(temperatures, _LEAST_TEMPERATURE)[:, None]
     return np.asarray(np.tril(posterior(lowest, weights).rate).sum(axis=1))

@@ -17,14 +17,16 @@ class Components(NamedTuple):
     axes: FloatArray  # (modes, features), orthonormal
 
 
-def principal_components(centred: FloatArray, weights: FloatArray) -> Components:
+def principal_components(
+    centred: FloatArray, weights: FloatArray, largest_exact: int = _LARGEST_EXACT
+) -> Components:
     """The eigenvectors of the covariance of `centred` (rows, features); `weights` sum to 1.
 
-    With more than 2,048 rows and features both, these are the leading 1,024 alone.
+    With more than `largest_exact` rows and features both, it gives half that many: the leading.
     """
     rows, features = centred.shape
-    if min(rows, features) > _LARGEST_EXACT:
-        variances, axes = _leading_components(centred, weights)
+    if min(rows, features) > largest_exact:
+        variances, axes = _leading_components(centred, weights, largest_exact // 2)
     elif rows < features:  # the covariance would be larger than the data
         scaled = centred * np.sqrt(weights)[:, None]
         vectors, singular, _ = np.linalg.svd(scaled.T, full_matrices=False)
@@ -68,7 +70,7 @@ def residual_spectrum(residuals: FloatArray, weights: FloatArray) -> FloatArray:
     return principal_components(residuals - weights @ residuals, weights).variances
 
 
-def _leading_components(centred: FloatArray, weights: FloatArray) -> Components:
+def _leading_components(centred: FloatArray, weights: FloatArray, count: int) -> Components:
     """Subspace iteration from a fixed start, in blocks, so that the rows are never copied.
 
     scikit-learn's randomized_svd would need them all in float64, and weighted.
@@ -80,7 +82,7 @@ def _leading_components(centred: FloatArray, weights: FloatArray) -> Components:
             image += block.T @ (shares[:, None] * (block @ basis))
         return image
 
-    basis = np.random.default_rng(0).normal(size=(centred.shape[1], _LARGEST_EXACT // 2))
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], count))
     for _ in range(_ITERATIONS):
         basis = scipy.linalg.qr(covariance_times(basis), overwrite_a=True, mode="economic")[0]
     ascending, vectors = np.linalg.eigh(basis.T @ covariance_times(basis))

@@ -1,17 +1,22 @@
-"""What all of a run's models share: the features' names, their scaling, and their PCA."""
+"""What all of a run's models share: the features' names, scaling, losses and PCA."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dimscan.data.dataset import Task
+from dimscan.data.prepare import Prepared
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
 from dimscan.data.transforms import Transforms
-from dimscan.models.codec import Codec
-from dimscan.models.variables import Model
+from dimscan.distortion.base import Distortion, Group
+from dimscan.distortion.losses import LOSSES, of_targets
+from dimscan.errors import InputError
+from dimscan.settings import with_tuples
+from dimscan.stats.pca import Components
 from dimscan.store.packing import pack, unpack
-from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
@@ -23,17 +28,25 @@ class Basis:
 
     input_features: tuple[str, ...]
     scaler: Scaler
+    distortion: Distortion
     pca_axes: FloatArray  # (modes, varying features)
     pca_weights: FloatArray  # λ/V
     layout: str | None = None  # of a NetCDF's features
     targets: Targets | None = None
 
-    def codec(self, fit: StoredModel | None, rank: int) -> Codec:
-        """A fit's model at this rank, or else PCA's."""
-        if fit is None:
-            return Codec(rank, self.scaler, self.pca_axes[:rank], None)
-        axes = self.pca_axes[: fit.facts["inputs"]] if "inputs" in fit.facts else None
-        return Codec(rank, self.scaler, axes, Model.of(fit.weights), self.targets)
+    @classmethod
+    def of(cls, prepared: Prepared, pca: Components) -> "Basis":
+        values, weights = prepared.parts.train
+        features = values[:, : pca.axes.shape[1]]
+        return cls(
+            prepared.input_features,
+            prepared.scaler,
+            prepared.distortion,
+            pca.axes,
+            pca.variances / np.einsum("i,ij,ij->", weights, features, features),
+            prepared.layout,
+            prepared.targets,
+        )
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
@@ -41,6 +54,10 @@ class Basis:
             "input_features": self.input_features,
             "transforms": self.scaler.transforms.describe(self.input_features),
             "layout": self.layout,
+            "distortion": [
+                {"loss": loss.kind, "parameters": asdict(loss), "columns": columns}
+                for loss, columns in self.distortion.groups
+            ],
         }
         if targets := self.targets:
             arrays |= {f"targets/{name}": getattr(targets.scaler, name) for name in _OF_SCALER}
@@ -63,6 +80,19 @@ def read_basis(path: Path) -> Basis | None:
             own = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
             targets = Targets(Task(*map(tuple, facts["task"])), own, arrays.get("targets/prior"))
         pca = arrays["pca_axes"], arrays["pca_weights"]
-        return Basis(names, scaler, *pca, facts.get("layout"), targets)
+        distortion = of_targets(targets.prior if targets else None)  # where none is named
+        if "distortion" in facts:
+            distortion = Distortion(tuple(_group(path, **each) for each in facts["distortion"]))
+        return Basis(names, scaler, distortion, *pca, facts.get("layout"), targets)
     except KeyError:
         return None
+
+
+def _group(path: Path, loss: str, parameters: dict[str, Any], columns: list[int] | None) -> Group:
+    if loss not in LOSSES:
+        raise InputError(
+            f'{path} names the loss "{loss}", which this dimscan does not have. Upgrade dimscan.'
+        )
+    return Group(
+        LOSSES[loss](**with_tuples(parameters)), None if columns is None else tuple(columns)
+    )

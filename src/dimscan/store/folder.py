@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 import xarray as xr
 
 from dimscan.errors import InputError
-from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
-from dimscan.store.stored_model import PCA, StoredModel, read_fit
-from dimscan.store.summary_dict import check_summary, strict_json
+from dimscan.store.stored_model import StoredModel, read_model
+from dimscan.store.strict_json import Json, strict_json
+from dimscan.store.summary import Summary
+from dimscan.store.summary_json import from_json, to_json
+from dimscan.store.upgrade import FORMAT_VERSION
 from dimscan.util.files import write_atomically
-
-FORMAT_VERSION = 1
 
 MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
 _EXCERPT, _REPORT = "excerpt.safetensors", "report.html"
@@ -35,11 +35,11 @@ class RunFolder:
 
     path: Path
 
-    def fit_path(self, name: str) -> Path:
+    def model_path(self, name: str) -> Path:
         return self.path / "fits" / f"{name}.safetensors"
 
-    def write_fit(self, name: str, fit: StoredModel) -> None:
-        write_atomically(self.fit_path(name), fit.to_bytes())
+    def write_model(self, name: str, fit: StoredModel) -> None:
+        write_atomically(self.model_path(name), fit.to_bytes())
 
     def write_basis(self, basis: Basis) -> None:
         write_atomically(self.path / _BASIS, basis.to_bytes())
@@ -47,11 +47,8 @@ class RunFolder:
     def read_basis(self) -> Basis:
         return self._intact(read_basis(self.path / _BASIS), self.path / _BASIS)
 
-    def read_fit(self, name: str) -> StoredModel:
-        return self._intact(read_fit(self.fit_path(name)), self.fit_path(name))
-
-    def read_codec(self, basis: Basis, name: str, rank: int) -> Codec:
-        return basis.codec(None if name == PCA else self.read_fit(name), rank)
+    def read_model(self, name: str) -> StoredModel:
+        return self._intact(read_model(self.model_path(name)), self.model_path(name))
 
     def write_excerpt(self, excerpt: Excerpt) -> None:
         write_atomically(self.path / _EXCERPT, excerpt.to_bytes())
@@ -76,10 +73,10 @@ class RunFolder:
     def report_path(self) -> Path:
         return self.path / _REPORT
 
-    def stored_fit(self, name: str, progress: Progress) -> StoredModel | None:
+    def stored_model(self, name: str, progress: Progress) -> StoredModel | None:
         """What an earlier attempt left under this name, if that is whole."""
-        path = self.fit_path(name)
-        if (fit := read_fit(path)) is None and path.exists():
+        path = self.model_path(name)
+        if (fit := read_model(path)) is None and path.exists():
             progress.notice(f"{path} is damaged, and will be trained again.")
         return fit
 
@@ -91,17 +88,19 @@ class RunFolder:
     def figure_path(self, name: str) -> Path:
         return self.path / "figures" / name
 
-    def write_results(self, summary: dict[str, Any], observables: xr.Dataset) -> None:
+    def write_results(self, summary: Summary, observables: xr.Dataset) -> None:
         # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
         content = bytes(observables.to_netcdf(engine="scipy"))
-        write_atomically(self.path / _OBSERVABLES[summary["kind"]], content)
-        write_atomically(self.path / _SUMMARY, strict_json(summary))  # last: it marks the end
+        write_atomically(self.path / _OBSERVABLES[summary.kind], content)
+        write_atomically(
+            self.path / _SUMMARY, strict_json(to_json(summary))
+        )  # last: it marks the end
 
     def observables(self) -> list[Path]:
         """Where a scan or a fit has them."""
         return [self.path / name for name in _OBSERVABLES.values()]
 
-    def read_results(self) -> tuple[dict[str, Any], xr.Dataset]:
+    def read_results(self) -> tuple[Json, xr.Dataset]:
         if (manifest := self.read_manifest()) is None:
             if (self.path / _BASIS).exists():
                 self._intact(None, self.path / MANIFEST, "Copy the whole run folder again.")
@@ -115,12 +114,11 @@ class RunFolder:
         try:
             summary = json.loads(path.read_bytes())
             self._require_version(summary["format_version"])
-            check_summary(summary)
-            path = self.path / _OBSERVABLES[summary["kind"]]
+            path = self.path / _OBSERVABLES[_checked_kind(summary)]
             return summary, xr.load_dataset(path, engine="scipy")
         except InputError:
             raise
-        except (OSError, ValueError, TypeError, LookupError) as error:
+        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
             raise InputError(
                 f"The results in {self.path} are unfinished or damaged ({path.name}). Run the "
                 "command that started it again: it carries on from the fits that are stored."
@@ -143,3 +141,10 @@ class RunFolder:
                 f"{self.path} has run format {version}, and this dimscan reads format "
                 f"{FORMAT_VERSION}. Upgrade dimscan."
             )
+
+
+def _checked_kind(summary: Json) -> str:
+    try:
+        return from_json(summary).kind
+    except InputError as error:  # a stored setting is no option that the user could correct
+        raise ValueError(error) from error

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from dimscan.errors import InputError
-from dimscan.settings import FitSettings
-from dimscan.store.folder import FORMAT_VERSION, MANIFEST, RunFolder
-from dimscan.store.summary_dict import strict_json
+from dimscan.settings import FitSettings, ScanSettings, Shard
+from dimscan.store.folder import MANIFEST, RunFolder
+from dimscan.store.strict_json import Json, strict_json
+from dimscan.store.upgrade import FORMAT_VERSION
 from dimscan.util.files import PARTIAL_SUFFIX, write_atomically
+
+_Settings = FitSettings | ScanSettings
 
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -20,19 +23,24 @@ _ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
 
 
 @contextmanager
-def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterator[RunFolder]:
+def claim(
+    path: Path, settings: _Settings, data: Json, shard: Shard | None = None
+) -> Iterator[RunFolder]:
     """Become the only writer of a new folder, or of one that holds this very run.
 
     The lock is the operating system's, so it ends with the process, however that ends.
     """
     folder = RunFolder(path)
+    stated = {"kind": settings.kind, **asdict(settings), **({"shard": str(shard)} if shard else {})}
     content = strict_json(
-        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": settings, "data": data}
+        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": stated, "data": data}
     )
     manifest = json.loads(content)
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
-        _require_free_or_same(folder, manifest)  # before the lock file, which would touch it
+        _require_free_or_same(
+            folder, manifest, type(settings)
+        )  # before the lock file, which would touch it
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout as error:
@@ -42,7 +50,9 @@ def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterato
     except OSError as error:
         raise InputError(f"{path} cannot hold a run: {error.strerror}. {_ELSEWHERE}.") from error
     try:
-        _require_free_or_same(folder, manifest)  # another writer may have come and gone
+        _require_free_or_same(
+            folder, manifest, type(settings)
+        )  # another writer may have come and gone
         for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         if not (path / MANIFEST).exists():
@@ -52,7 +62,7 @@ def claim(path: Path, settings: dict[str, Any], data: dict[str, Any]) -> Iterato
         lock.release()
 
 
-def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
+def _require_free_or_same(folder: RunFolder, wanted: Json, kind: type[_Settings]) -> None:
     if not folder.path.exists():
         return
     found = folder.read_manifest()
@@ -69,16 +79,17 @@ def _require_free_or_same(folder: RunFolder, wanted: dict[str, Any]) -> None:
                 f"dimscan manifest. {_ELSEWHERE}."
             )
         return
-    # A run that names no encoder has the usual one.
-    stored = {"encoder": FitSettings.encoder} | found.get("settings", {})
+    stored = found.get("settings", {})
+    # A setting that is newer than the run has its default there, as in `upgrade.settings`.
+    defaults = json.loads(strict_json(asdict(kind())))
     differences = [
-        f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
+        f"{name.replace('_', '-')} is {there} there and {value} here"
         for name, value in wanted["settings"].items()
-        if stored.get(name) != value
+        if (there := stored.get(name, defaults.get(name))) != value
     ]
     if (shard := stored.get("shard")) != wanted["settings"].get("shard"):
         differences = [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
-    if stored.get("kind") != wanted["settings"].get("kind"):
+    if stored.get("kind") != kind.kind:
         differences = [f"it was made by dimscan {stored.get('kind')}"]
     if (
         not differences

@@ -10,7 +10,7 @@ from dimscan.errors import InputError
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
-from dimscan.store.summary_dict import strict_json
+from dimscan.store.strict_json import strict_json
 from dimscan.util.files import write_atomically
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
@@ -36,23 +36,23 @@ class StoredShard:
     shard: Shard
     settings: ScanSettings
     fingerprint: str
-    checks: ResamplingOptions
+    resampling: ResamplingOptions
     reading: ReportOptions
     inputs: list[dict[str, Any] | None]  # where each was read; None if it was in memory
 
     def options(self) -> dict[str, Any]:
         """What all the shards of one scan agree on."""
         own = {"the number of shards": self.shard.count}
-        return own | asdict(self.settings) | asdict(self.checks) | asdict(self.reading)
+        return own | asdict(self.settings) | asdict(self.resampling) | asdict(self.reading)
 
 
 def write_record(
     folder: RunFolder,
-    checks: ResamplingOptions,
+    resampling: ResamplingOptions,
     reading: ReportOptions,
     inputs: list[dict[str, Any] | None],
 ) -> None:
-    record = {"checks": asdict(checks), "reading": asdict(reading), "inputs": inputs}
+    record = {"checks": asdict(resampling), "reading": asdict(reading), "inputs": inputs}
     write_atomically(folder.path / _RECORD, strict_json(record))
 
 
@@ -103,6 +103,7 @@ def read_rows(folder: RunFolder) -> Prepared:
         origins=Origins(*(arrays[name] for name in Origins._fields)),
         scaler=basis.scaler,
         targets=basis.targets,
+        distortion=basis.distortion,
         input_features=basis.input_features,
         layout=basis.layout,
         **{name: arrays[name] for name in _UNITS},

@@ -1,4 +1,4 @@
-"""One finished fit, and its form as a single file."""
+"""One trained model with its measurements, and its form as a single file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from dimscan.store.packing import pack, unpack
 from dimscan.util.arrays import FloatArray
-
-PCA = "pca"  # in a summary, in place of the name of a fit
 
 
 class Point(NamedTuple):
@@ -23,7 +21,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A diverged fit has facts, but no measurements and no weights."""
+    """One that diverged has facts, but no measurements and no weights."""
 
     facts: dict[str, Any]  # how the training ended, and what it cost
     measurements: dict[str, FloatArray]
@@ -35,8 +33,8 @@ class StoredModel:
         return pack(arrays, self.facts)
 
 
-def read_fit(path: Path) -> StoredModel | None:
-    """The fit stored at `path`, or None if that file is missing or damaged."""
+def read_model(path: Path) -> StoredModel | None:
+    """The model stored at `path`, or None if that file is missing or damaged."""
     if (content := unpack(path)) is None:
         return None
     groups: dict[str, dict[str, FloatArray]] = {"measurements": {}, "weights": {}}

@@ -99,8 +99,11 @@ class Summary:
     def shown_curves(self) -> list[Curve]:
         """Those for a table or a chart, each with a label: PCA's first, and the best last."""
         *others, best = (curve for curve in self.curves.values() if curve.label)
-        # A depth's curve is of the main split, and would not compare with those of all folds.
-        return [*others, *(each.curve for each in self.depths if not self.folds), best]
+        if not self.depths or self.folds:  # a depth's curve is of the main split alone
+            return [*others, best]
+        *linear, all_depths = others
+        pooled = [all_depths] if len(self.depths) > 1 else []
+        return [*linear, *(each.curve for each in self.depths), *pooled, best]
 
     @property
     def shown_depth(self) -> Depth:

@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import TypeVar
 
 from dimscan.settings import FitSettings, ScanSettings, with_tuples
-from dimscan.store.curve import BEST, NESTED, PCA
+from dimscan.store.curve import BEST, LINEAR, NESTED, PCA
 from dimscan.store.strict_json import Json
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ def settings(kind: type[_Settings], stored: Json) -> _Settings:
     So the default of a new setting must be what the releases before it did.
     """
     known = {each.name for each in fields(kind)}
-    return kind(**{k: v for k, v in with_tuples(stored).items() if k in known})  # type: ignore[return-value]
+    return kind(**{k: v for k, v in with_tuples(stored).items() if k in known})
 
 
 def family_of(name: str, facts: Json) -> str:
@@ -38,10 +38,10 @@ def summary(stored: Json) -> Json:
     task = stored.get("task")
     labels = {PCA: "PCA", BEST: "dimscan"}
     if task:
-        labels["linear"] = "Logistic" if task["classes"] else "Linear"
+        labels[LINEAR] = "Logistic" if task["classes"] else "Linear"
     elif stored["chosen"].get("nested") not in (None, PCA):
         labels[NESTED] = "Nested"
-    if len(stored.get("depths", ())) > 1 or ("depths" in stored and stored.get("folds")):
+    if "depths" in stored:
         labels["vae"] = "VAE, all depths"
     distortion = _CLASSES if task and task["classes"] else _SQUARED
     absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}

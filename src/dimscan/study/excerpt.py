@@ -10,13 +10,13 @@ from dimscan.data.labels import Input, Labels, joined, labels_of
 from dimscan.data.maps import Frame, pixels_of
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
-from dimscan.evaluation.errors import errors_of_rows
+from dimscan.families.registry import load_codec
 from dimscan.progress import Progress
 from dimscan.store.excerpt import WORST_ROWS, Excerpt
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary_dict import Summary, ranks_of_note
+from dimscan.store.summary import Summary
 from dimscan.study.held_out import HeldOut
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.arrays import FloatArray, IntArray, row_slices
 from dimscan.util.threads import in_threads
 
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
@@ -37,12 +37,12 @@ def excerpt_of(
     parts, origins = prepared.parts, prepared.origins
     starts = np.cumsum([0, *(len(rows.values) for rows in parts)])
     room = max(_FEWEST_ROWS, _MOST_VALUES // parts.train.values.shape[1])
-    rng = np.random.default_rng(summary["settings"]["seed"])
+    rng = np.random.default_rng(summary.settings.seed)
 
     def drawn(start: int, stop: int) -> IntArray:
         return start + rng.choice(stop - start, min(stop - start, room, _MOST_ROWS), replace=False)
 
-    typical, tested, searched = drawn(0, starts[3]), drawn(*starts[2:]), ranks_of_note(summary)
+    typical, tested, searched = drawn(0, starts[3]), drawn(*starts[2:]), summary.ranks_of_note
     labelled = np.union1d(typical, _worst(summary, prepared, folder, searched, workers))
     labelled = labelled[np.lexsort((origins.places[labelled], origins.inputs[labelled]))]
     try:
@@ -84,8 +84,11 @@ def _worst(
     basis = folder.read_basis()
 
     def at_rank(rank: int) -> IntArray:
-        codec = folder.read_codec(basis, summary["chosen"]["best"][rank], rank)
-        errors = np.concatenate([errors_of_rows(codec, rows.values) for rows in prepared.parts])
+        codec = load_codec(folder, basis, str(summary.best.models[rank]), rank)
+        blocks = (rows.values[each] for rows in prepared.parts for each in row_slices(rows.values))
+        errors = np.concatenate(
+            [codec.errors_by_column(x, codec.encode_scaled(x)).sum(axis=1) for x in blocks]
+        )
         return np.argsort(errors)[-WORST_ROWS:].copy()
 
     return np.concatenate([np.zeros(0, np.intp), *in_threads(at_rank, ranks, workers)])

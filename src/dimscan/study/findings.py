@@ -1,21 +1,30 @@
-"""What a fit's summary means, in sentences."""
+"""What a summary means, in sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from dimscan.evaluation.folding import CREASED
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
+from dimscan.io.names import listed
+from dimscan.store.summary import Summary
+from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.wording import percent, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
+_FEW_VALIDATION_ROWS = 100
 
 
-def findings(summary: dict[str, Any]) -> Iterator[str]:
-    table, diagnostics = summary["effective_dimension"], summary["diagnostics"]
-    rows, rejected = summary["rows"]["train"], summary["rejected"]
-    if rows < FEWEST_TO_TRAIN:
+def findings(summary: Summary) -> list[str]:
+    if summary.task:
+        return list(_of_prediction(summary, summary.task))
+    return list(_of_reconstruction(summary)) if summary.kind == "fit" else []
+
+
+def _of_reconstruction(summary: Summary) -> Iterator[str]:
+    diagnostics, rows, tolerances = summary.diagnostics, summary.rows["train"], summary.tolerances
+    best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
+    if diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
         yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
     elif diagnostics["linear"]:
         cause = (
@@ -24,28 +33,29 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
             else "as far as dimscan can tell, the data are linear"
         )
         yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
-    elif all(row["best"] == row["pca"] for row in table):
+    elif best == pca:
         yield "Curved models lower the error at some ranks, but save no variable over PCA."
-    if any((row["best"] or np.inf) > (row["pca"] or np.inf) for row in table):
+    if np.greater(best, pca).any():
         yield (
             "At some tolerance PCA needs fewer variables on the test rows, though it lost on the "
             "validation rows. The two differ, most often by a few extreme rows."
         )
-    if missed := [row["tolerance"] for row in table if row["best"] is None]:
+    if np.inf in best:
         yield (
-            f"An error of {percent(missed[0])} or less is out of reach. The floor is "
-            f"{percent(diagnostics['floor'])}, with {diagnostics['floor_rank']:,} variables."
+            f"An error of {percent(tolerances[best.index(np.inf)])} or less is out of reach. The "
+            f"floor is {percent(diagnostics['floor'])}, "
+            f"with {diagnostics['floor_rank']:,} variables."
         )
     onset = diagnostics["noise_after"]
-    if onset is not None and diagnostics["validation_error"][onset] > table[-1]["tolerance"] / 10:
+    if onset is not None and diagnostics["validation_error"][onset] > tolerances[-1] / 10:
         where = f"After {variables(onset)}, what is left looks" if onset else "The data look"
         yield f"{where} like noise: the error is spread evenly over the remaining directions."
-    yield from creases(summary, "rows")
+    yield from _creases(summary, "rows")
     folded = {
         each["rank"]
-        for each in rejected
-        for row in table
-        if each["error"] <= row["tolerance"] and each["rank"] < (row["best"] or np.inf)
+        for each in summary.rejected
+        for tolerance, count in zip(tolerances, best, strict=True)
+        if each["error"] <= tolerance and each["rank"] < count
     }
     if folded:
         *fewer, most = sorted(folded)
@@ -55,10 +65,49 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def creases(summary: dict[str, Any], things: str) -> Iterator[str]:
+def _of_prediction(summary: Summary, task: TaskSummary) -> Iterator[str]:
+    rows, rank = summary.rows["train"], task.reference_rank
+    if not task.predictable:
+        guess = "how common each class is" if task.classes else "the mean"
+        evidence = (
+            f"The best model on the validation rows did worse than {guess} on the test rows"
+            if rank
+            else f"On the validation rows no model clearly beat {guess}"
+        )
+        names = listed(task.targets, 5)
+        yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
+        if (checked := summary.rows["validation"]) < _FEW_VALIDATION_ROWS:
+            yield f"With only {checked} validation rows, a weak relation would go unseen."
+        return
+    if task.linear and not summary.fits["total"]:
+        yield (
+            f"{rows} training rows are too few for a network, which takes {FEWEST_TO_TRAIN}, so "
+            f"the model is {task.linear_model}."
+        )
+    elif task.linear:
+        yield f"No network clearly beat {task.linear_model}, so that is the model."
+    elif summary.fits["total"] and summary.settings.encoder != "linear":
+        fix = "--encoder linear counts the weighted sums of features that it takes."
+        if task.most_variables == 1:
+            yield f"A network can compute the prediction itself, so 1 variable can serve. {fix}"
+        elif task.classes:
+            yield f"A network can set many classes side by side along one variable. {fix}"
+    if rank == summary.best.highest_rank < task.most_variables:
+        yield f"The error still fell at {variables(rank)}, the most that were tried: more may help."
+    if summary.kind == "fit":
+        yield from _creases(summary, "targets")
+    limit = task.irreducible + summary.tolerances[0] * (1 - task.irreducible)
+    if folded := [e["rank"] for e in summary.rejected if e["rank"] < rank and e["error"] <= limit]:
+        yield (
+            f"With {variables(min(folded))}, a model came close only by folding back and forth "
+            "through the targets. Such a code was rejected."
+        )
+
+
+def _creases(summary: Summary, things: str) -> Iterator[str]:
     """Of the models that answer a tolerance. `things` are what their codes stand for."""
-    for rank in sorted({row["best"] for row in summary["effective_dimension"]} - {None}):
-        if (torn := summary["diagnostics"]["torn"][rank] or 0) > CREASED:
+    for rank in summary.answers:
+        if (torn := summary.diagnostics["torn"][rank] or 0) > CREASED:
             yield (
                 f"With {variables(rank)} the model is creased: {torn:.0%} of rows lie near a seam, "
                 f"where similar {things} get distant codes. One more variable may smooth it."

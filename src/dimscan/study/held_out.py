@@ -1,20 +1,21 @@
-"""Each curve's test error, unit by unit and feature by feature, from the stored models."""
+"""Each curve's test error, unit by unit and output by output, from the chosen models."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from dimscan.data.prepare import Prepared
-from dimscan.evaluation.errors import Breakdown, breakdown
-from dimscan.stats.intervals import bundled
+from dimscan.evaluation.errors import error_sums
+from dimscan.families.registry import load_model
+from dimscan.store.curve import BEST, PCA
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import PCA
-from dimscan.store.summary_dict import Summary
+from dimscan.study.summarise import Trained
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import in_threads
 
 _MOST_VALUES, _FEWEST_RANKS = 1 << 21, 64  # of a curve's errors by feature
+_NESTED = "nested"
 
 
 @dataclass(frozen=True)
@@ -22,59 +23,61 @@ class HeldOut:
     """By curve: those of the summary, each depth's, and `nested`. Sums of scaled errors."""
 
     by_unit: dict[str, FloatArray]  # (units or bundles of them, ranks from 0)
-    by_feature: dict[str, FloatArray]  # (ranks from 0, features), for `best` and `nested`
+    by_feature: dict[str, FloatArray]  # (ranks from 0, outputs), for `best` and `nested`
+    hits: dict[str, FloatArray]  # (ranks from 0, classes): the weight of the rows classed rightly
+    class_weights: FloatArray  # (classes,)
     units: int
-    # For classes, by curve, (ranks from 0, classes): the weight of the rows classed rightly.
-    hits: dict[str, FloatArray] = field(default_factory=dict)
-    class_weights: FloatArray | None = None
+    share: float  # the test rows' share of all the weight
 
 
-def measure(
-    summary: Summary, prepared: Prepared, folder: RunFolder, workers: int | None
-) -> HeldOut:
-    basis, curves = folder.read_basis(), _models_by_curve(summary, folder)
+def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut:
+    search, basis, curves = trained.search, folder.read_basis(), _models_by_curve(trained)
+    problem, test = search.problem, search.problem.parts.test
     wanted: dict[str, set[int]] = defaultdict(set)
     for models in curves.values():
         for rank, model in enumerate(models):
             if model:
                 wanted[model].add(rank)
-    groups = bundled(prepared.test_units, np.random.default_rng(summary["settings"]["seed"]))
-    features = len(summary["features"])
-    deepest = max(_FEWEST_RANKS, _MOST_VALUES // features)
+    deepest = max(_FEWEST_RANKS, _MOST_VALUES // len(trained.summary.outputs))
 
-    def of_model(name: str) -> Breakdown:
-        ranks = sorted(wanted[name])
-        codec = folder.read_codec(basis, name, ranks[-1])
-        return breakdown(codec, ranks, prepared.parts.test, groups, deepest)
+    def of_model(name: str) -> Sequence[FloatArray]:
+        """By unit, by output, and hits."""
+        if "by_unit" in (stored := search.board[name].stored.measurements):
+            errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
+            return *(problem.variance * each for each in errors), stored["hits"]
+        model, ranks = load_model(folder, basis, name), sorted(wanted[name])
+        return error_sums(model, ranks, problem, test, problem.test_units, deepest)[:3]
 
     longest_first = sorted(wanted, key=lambda name: -len(wanted[name]))
     found = dict(zip(longest_first, in_threads(of_model, longest_first, workers), strict=True))
 
-    def along(models: list[str | None], part: int) -> FloatArray:
+    def along(models: Sequence[str | None], part: int) -> FloatArray:
         absent = np.full(found[PCA][part].shape[1], np.nan)
         return np.array([found[name][part][k] if name else absent for k, name in enumerate(models)])
 
+    scaler = basis.targets.scaler if basis.targets else basis.scaler
+    classes = found[PCA][2].shape[1]
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},
         {
-            name: basis.scaler.by_feature(along(curves[name][: deepest + 1], 1)).astype(np.float32)
-            for name in ("best", "nested")
+            name: scaler.by_feature(along(curves[name][: deepest + 1], 1)).astype(np.float32)
+            for name in (BEST, _NESTED)
             if name in curves
         },
-        len(np.unique(prepared.test_units)),
+        {name: along(models, 2) for name, models in curves.items()},
+        test.weights @ problem.observed(test.values)[:, :classes],
+        len(np.unique(search.prepared.test_units)),
+        search.prepared.part_weights[-1],
     )
 
 
-def depth_curve(depth: Summary) -> str:
-    return f"depth {depth['depth']}"
-
-
-def _models_by_curve(summary: Summary, folder: RunFolder) -> dict[str, list[str | None]]:
-    """The model behind each K. With no variable, every curve predicts the mean, as PCA does."""
-    ranks = len(summary["curves"]["pca"])
-    curves = {PCA: [PCA] * ranks, **summary["chosen"]}
-    if nested := curves.get("nested"):
-        served = ranks if nested == PCA else len(folder.read_fit(nested).measurements["distortion"])
-        curves["nested"] = [nested] * served
-    curves |= {depth_curve(depth): depth["chosen"] for depth in summary.get("depths", ())}
+def _models_by_curve(trained: Trained) -> dict[str, list[str | None]]:
+    """The model behind each K. With no variable, every curve predicts what PCA's does."""
+    summary = trained.summary
+    every = (*summary.curves.values(), *(depth.curve for depth in summary.depths))
+    curves = {curve.name: curve.models for curve in every}
+    if nested := summary.nested_model:
+        curves[_NESTED] = [nested] * len(
+            trained.search.board[nested].stored.measurements["distortion"]
+        )
     return {name: [PCA, *models[1:]] for name, models in curves.items()}

@@ -1,144 +1,151 @@
-"""A summary's intervals, from one set of test rows or from those of all folds."""
+"""A summary's intervals and scores, from one set of test rows or from those of all folds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from dimscan.settings import ReportOptions
-from dimscan.stats.curves import effective_dimension, stretched
-from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, LEVEL, dimension_interval, margins
-from dimscan.store.stored_model import PCA
-from dimscan.store.summary_dict import Summary, plain
-from dimscan.study.held_out import HeldOut, depth_curve
-from dimscan.study.summarise import dimension_table
-from dimscan.util.arrays import FloatArray
+from dimscan.stats.curves import stretched
+from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, excess_band, margins
+from dimscan.store.curve import BEST, PCA, Curve
+from dimscan.store.strict_json import plain
+from dimscan.store.summary import Summary
+from dimscan.store.summary_json import curves_and_counts
+from dimscan.store.summary_parts import Counts, Folds, HeldOutUnits
+from dimscan.study.held_out import HeldOut
+from dimscan.study.summarise import with_errors
+from dimscan.util.arrays import FloatArray, shares_of
 from dimscan.util.wording import percent, variables
 
 
 def with_intervals(summary: Summary, held_out: HeldOut, unit: str) -> Summary:
-    """With a band round each curve, and an interval on each d_eff."""
-    seed = summary["settings"]["seed"]
-    bands = {
-        name: _band(curve, held_out.by_unit[name], seed)
-        for name, curve in summary["curves"].items()
-    }
-    summary = banded(summary, bands, unit, held_out.units)
-    if "depths" in summary:
-        depths = []
-        for depth in summary["depths"]:
-            band = _band(depth["curve"], held_out.by_unit[depth_curve(depth)], seed)
-            table = [
-                row | {"interval": dimension_interval(band, row["tolerance"])}
-                for row in depth["effective_dimension"]
-            ]
-            depths.append(depth | {"effective_dimension": table, "interval": edges(band)})
-        return with_depths(summary, depths)
-    return summary
+    """With a band round each curve, and for a prediction its scores."""
+    by_unit = held_out.by_unit
+    depths = [d._replace(curve=_banded(summary, d.curve, by_unit)) for d in summary.depths]
+    return _tested(replace(summary, depths=depths), by_unit, [held_out], unit)
 
 
-def with_depths(summary: Summary, depths: list[Summary]) -> Summary:
-    """With these in place of its own, also under `diagnostics`."""
-    shown = next(each for each in depths if each["depth"] == summary["diagnostics"]["depth"])
-    return summary | {"depths": depths, "diagnostics": shown}
+def cross_validated(summary: Summary, folds: Sequence[HeldOut]) -> Summary:
+    """With the curves of all folds together in place of its own. Each fold has its own models.
 
-
-def cross_validated(summary: Summary, folds: Sequence[tuple[float, HeldOut]]) -> Summary:
-    """With the curves of all folds together in place of its own. Each fold has its share of weight.
-
-    Where the run delivers PCA, `best` is PCA's too, whatever a fold's network achieved.
+    With a target, all are measured against the run's own reference rank.
     """
-    own = {name: summary[name] for name in ("curves", "effective_dimension")}
-    each = [_as_delivered(summary, held_out.by_unit) for _, held_out in folds]
-    pooled = {
-        name: np.vstack([share * fold[name] for (share, _), fold in zip(folds, each, strict=True)])
-        for name in own["curves"]
+    assert summary.held_out
+    each = [_at_own_ranks(summary, fold.by_unit) for fold in folds]
+    by_unit = {
+        name: np.vstack([fold.share * own[name] for fold, own in zip(folds, each, strict=True)])
+        for name in summary.curves
     }
-    curves = {name: errors.sum(axis=0) / errors[:, 0].sum() for name, errors in pooled.items()}
-    seed, reading = summary["settings"]["seed"], ReportOptions(summary["tolerance"])
-    bands = {name: _band(curves[name], errors, seed) for name, errors in pooled.items()}
-    by_fold = {
-        name: [
-            [effective_dimension(fold[name].sum(axis=0), tolerance) for fold in each]
-            for tolerance in reading.tolerances
-        ]
-        for name in ("pca", "best")
-    }
-    table = dimension_table(curves, reading)
-    warnings = [
-        *summary["warnings"],
-        *_disagreements(table, summary["intervals"]["curves"]["best"]),
+    pooled = _tested(_of_sums(summary, by_unit), by_unit, folds, summary.held_out.unit)
+    alone = [_of_sums(summary, own) for own in each]
+    table = [
+        Counts(
+            tolerance=tolerance,
+            pca=[fold.pca.count(tolerance) for fold in alone],
+            best=[fold.best.count(tolerance) for fold in alone],
+        )
+        for tolerance in summary.tolerances
     ]
-    summary = summary | plain(
-        {
-            "curves": curves,
-            "effective_dimension": table,
-            "warnings": warnings,
-            "folds": {
-                "count": len(folds),
-                "effective_dimension": [
-                    {"tolerance": tolerance, "pca": pca, "best": best}
-                    for tolerance, pca, best in zip(
-                        reading.tolerances, *by_fold.values(), strict=True
-                    )
-                ],
-                "delivered": own,
-            },
-        }
+    diagnostics = summary.diagnostics.copy()
+    if "floor_rank" in diagnostics:
+        diagnostics["floor"] = float(pooled.best.errors[diagnostics["floor_rank"]])
+    return replace(
+        pooled,
+        folds=Folds(
+            count=len(folds), effective_dimension=table, delivered=curves_and_counts(summary)
+        ),
+        diagnostics=diagnostics,
+        warnings=[*summary.warnings, *([] if summary.task else _disagreements(pooled, summary))],
     )
-    if summary["kind"] == "fit":
-        diagnostics = summary["diagnostics"]
-        floor = summary["curves"]["best"][diagnostics["floor_rank"]]
-        summary["diagnostics"] = diagnostics | {"floor": floor}
-    units = sum(held_out.units for _, held_out in folds)
-    return banded(summary, bands, summary["intervals"]["unit"], units)
 
 
 def few_units(summary: Summary) -> Iterator[str]:
-    units, unit = summary["intervals"]["units"], summary["intervals"]["unit"]
-    fix = "" if summary["folds"] else " --folds 5 tests on all of the data."
+    assert summary.held_out
+    unit, units = summary.held_out
+    fix = "" if summary.folds else " --folds 5 tests on all of the data."
     if units == 1:
         yield f"The test rows are just one of the {unit}, so there is no interval.{fix}"
     elif units < FEWEST_TO_RESAMPLE:
         yield f"Only {units} {unit} are tested, so the intervals are wide and rough.{fix}"
 
 
-def _band(curve: Any, errors: FloatArray, seed: int) -> FloatArray:
-    """(2, ranks): its low and high edges."""
-    factors = margins(errors, seed)
-    return np.asarray(np.array(curve, dtype=np.float64) * np.stack([1 / factors, factors]))
+def _of_sums(summary: Summary, by_unit: Mapping[str, FloatArray]) -> Summary:
+    sums = {name: errors.sum(axis=0) for name, errors in by_unit.items()}
+    return with_errors(summary, {name: errors / errors[0] for name, errors in sums.items()})
 
 
-def edges(band: FloatArray) -> Any:
-    return plain({"low": band[0], "high": band[1]})
+def _tested(
+    summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut], unit: str
+) -> Summary:
+    curves = {name: _banded(summary, curve, by_unit) for name, curve in summary.curves.items()}
+    units = HeldOutUnits(unit, sum(each.units for each in tested))
+    summary = replace(summary, curves=curves, held_out=units)
+    if (task := summary.task) is None:
+        return summary
+    factor = margins(by_unit[BEST], summary.settings.seed)[task.reference_rank * task.predictable]
+    scored, by_output = (_accuracies if task.classes else _r2)(summary, tested)
+    task = replace(
+        task,
+        irreducible_interval=plain([task.irreducible / factor, task.irreducible * factor]),
+        score_by_output=plain(by_output),
+    )
+    return replace(summary, curves={curve.name: curve for curve in scored}, task=task)
 
 
-def banded(summary: Summary, bands: Mapping[str, FloatArray], unit: str, units: int) -> Summary:
-    table = []
-    for row in summary["effective_dimension"]:
-        found = {name: dimension_interval(band, row["tolerance"]) for name, band in bands.items()}
-        table.append(row | {"interval": found["best"], "intervals": found})
-    curves = {name: edges(band) for name, band in bands.items()}
-    intervals = {"level": LEVEL, "unit": unit, "units": units, "curves": curves}
-    return summary | {"effective_dimension": table, "intervals": intervals}
+def _banded(summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
+    """An error gets a bootstrap-t interval. An excess can be negative, and gets Student's t."""
+    errors = by_unit[curve.name]
+    if (task := summary.task) is None:
+        factors = margins(errors, summary.settings.seed)
+        return replace(curve, band=curve.errors * np.stack([1 / factors, factors]))
+    if not task.predictable:
+        return replace(curve, band=np.full((2, errors.shape[1]), np.nan))
+    return replace(curve, band=excess_band(errors - by_unit[BEST][:, [task.reference_rank]]))
 
 
-def _as_delivered(summary: Summary, fold: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
-    """A fold's errors at the run's own ranks. One with fewer components uses all that it has."""
-    errors = {}
-    for name, curve in summary["curves"].items():
-        held = stretched(fold[name].T, len(curve)).T
-        served = [True, *(each is not None for each in curve[1:])]
-        errors[name] = np.where(served, held, np.nan)
-    linear = np.equal(summary["chosen"]["best"], PCA)
-    return errors | {"best": np.where(linear, errors["pca"], errors["best"])}
+def _r2(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
+    ranks = len(summary.best.errors)
+    errors = _pooled(tested, [stretched(each.by_feature[BEST], ranks) for each in tested])
+    scored = [replace(curve, scores={"r2": 1 - curve.errors}) for curve in summary.curves.values()]
+    return scored, 1 - shares_of(errors, errors[0])
 
 
-def _disagreements(table: list[Summary], delivered: Summary) -> Iterator[str]:
-    for row in table:
-        if row["best"] and (delivered["low"][row["best"]] or 0) > row["tolerance"]:
+def _accuracies(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
+    """A class with no test row has no accuracy, and no part in the balanced one."""
+    weights, scored, recalls = _pooled(tested, [each.class_weights for each in tested]), [], {}
+    for name, curve in summary.curves.items():
+        hits = _pooled(tested, [stretched(each.hits[name], len(curve.errors)) for each in tested])
+        recalls[name] = hits / np.where(weights > 0, weights, np.nan)
+        balanced = recalls[name][:, weights > 0].mean(axis=1)
+        scores = {"accuracy": hits.sum(axis=1), "balanced_accuracy": balanced}
+        scored.append(replace(curve, scores=scores))
+    return scored, recalls[BEST]
+
+
+def _pooled(tested: Sequence[HeldOut], values: Sequence[FloatArray]) -> FloatArray:
+    return np.asarray(np.average(values, axis=0, weights=[each.share for each in tested]))
+
+
+def _at_own_ranks(summary: Summary, fold: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
+    """A fold's errors at the run's ranks. One with fewer components uses all that it has.
+
+    Where a reconstruction delivers PCA, `best` is PCA's too, whatever a fold's network achieved.
+    """
+    errors = {n: stretched(fold[n].T, len(curve.errors)).T for n, curve in summary.curves.items()}
+    if summary.task:
+        return errors
+    for name, curve in summary.curves.items():
+        errors[name] = np.where([True, *np.isfinite(curve.errors[1:])], errors[name], np.nan)
+    linear = [model == PCA for model in summary.best.models]
+    return errors | {BEST: np.where(linear, errors[PCA], errors[BEST])}
+
+
+def _disagreements(pooled: Summary, delivered: Summary) -> Iterator[str]:
+    assert delivered.best.band is not None
+    for tolerance in pooled.tolerances:
+        if (rank := pooled.best.count(tolerance)) and delivered.best.band[0, rank] > tolerance:
             yield (
-                f"The folds meet {percent(row['tolerance'])} with {variables(row['best'])}, but "
+                f"The folds meet {percent(tolerance)} with {variables(rank)}, but "
                 "the model that encode uses clearly misses that on its own test rows. Take one "
                 "more variable, or fit with more --effort."
             )

@@ -36,3 +36,8 @@ def unit_columns(values: FloatArray, weights: FloatArray | None = None) -> Float
     centred = values - np.average(values, axis=0, weights=weights)
     centred = centred if weights is None else np.sqrt(weights)[:, None] * centred
     return shares_of(centred, np.linalg.norm(centred, axis=0))
+
+
+def squares(differences: FloatArray) -> FloatArray:
+    """Each row's squared length."""
+    return np.asarray(np.einsum("ij,ij->i", differences, differences))

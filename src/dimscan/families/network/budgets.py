@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from dimscan.settings import Effort
 
-# The price of a nat, as a share of a model's own error. It keeps the codes smooth and of a
+# β, as a share of a model's own error. It keeps the codes smooth and of a
 # standard scale, and its noise adds only this share of the error for each variable.
-RELATIVE_PRICE = 3e-3
+RELATIVE_BETA = 3e-3
 MOST_LATENTS = 64  # further variables are principal components of the residual
 MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
 FEWEST_TO_TRAIN = 100  # rows; with fewer, validation could not tell a gain from luck
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 class Regularisation(NamedTuple):
     """What keeps a predictor from fitting the noise in its targets."""
 
-    decay: float  # the price of each squared weight, times the number of training rows
+    decay: float  # weight decay, times the number of training rows
     jitter: float  # noise on the network's inputs, whose own mean square is 1
     whitened: bool = False  # whether minor components are read as loudly as major ones
 
@@ -41,22 +41,20 @@ class Regularisation(NamedTuple):
 # Validation rows choose among these, and the first four serve `quick`. Which is best differs too
 # much to guess: jitter halves the error on overlapping classes, and ruins it on spectra.
 FOR_NUMBERS = (
-    *(
-        Regularisation(3, 0),
-        Regularisation(3, 0.03, True),
-        Regularisation(0.3, 0, True),
-        Regularisation(1, 0.3),
-    ),
-    *(Regularisation(10, 0), Regularisation(0.3, 0)),
+    Regularisation(3, 0),
+    Regularisation(3, 0.03, True),
+    Regularisation(0.3, 0, True),
+    Regularisation(1, 0.3),
+    Regularisation(10, 0),
+    Regularisation(0.3, 0),
 )
 FOR_CLASSES = (
-    *(
-        Regularisation(0.3, 0.6),
-        Regularisation(1, 0.3),
-        Regularisation(0.3, 1),
-        Regularisation(1, 0.03, True),
-    ),
-    *(Regularisation(0.3, 0.1), Regularisation(3, 0)),
+    Regularisation(0.3, 0.6),
+    Regularisation(1, 0.3),
+    Regularisation(0.3, 1),
+    Regularisation(1, 0.03, True),
+    Regularisation(0.3, 0.1),
+    Regularisation(3, 0),
 )
 MOST_LINEAR_LATENTS = 32  # of a linear encoder, unless there are more targets than that
 
@@ -73,7 +71,7 @@ class Polish(NamedTuple):
 class Budget:
     """Counted in updates, not in seconds, so that a slow machine gives the same answer."""
 
-    ordered_steps: int  # for each of two ordered models
+    nested_steps: int  # for each of two nested models
     probes: int  # short fits at one rank each, which search for the rank of each tolerance
     probe_steps: int
     polish: tuple[Polish, ...]
@@ -89,18 +87,17 @@ _BUDGETS: dict[Effort, Budget] = {
 
 
 def budget_for(effort: Effort, rows: int) -> Budget:
-    """The effort's budget, with shorter jobs and more probes if there are few training rows."""
-    budget = _BUDGETS[effort]
+    return shortened(_BUDGETS[effort], rows)
+
+
+def shortened(budget: Budget, rows: int) -> Budget:
+    """With shorter jobs and more probes, if there are few training rows."""
     share = min(1.0, max(0.5, rows / _FULL_SCHEDULE_ROWS))
-
-    def shortened(steps: int) -> int:
-        return math.ceil(share * steps)
-
     return Budget(
-        shortened(budget.ordered_steps),
+        math.ceil(share * budget.nested_steps),
         2 * round(budget.probes / share / 2),
-        shortened(budget.probe_steps),
-        tuple(each._replace(steps=shortened(each.steps)) for each in budget.polish),
+        math.ceil(share * budget.probe_steps),
+        tuple(each._replace(steps=math.ceil(share * each.steps)) for each in budget.polish),
     )
 
 

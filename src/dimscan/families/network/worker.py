@@ -36,15 +36,15 @@ class Trainer(ABC, Generic[_Job]):
         """Each job's index and fit, as it ends. Several jobs train together."""
         finishes: list[Finish] = []
 
-        def training_tasks() -> Iterator[TrainingTask]:
-            for training_task, finish in map(self.start, jobs):
+        def tasks() -> Iterator[TrainingTask]:
+            for task, finish in map(self.start, jobs):
                 finishes.append(finish)
-                yield training_task
+                yield task
 
         if len(jobs) == 1:
-            ended = iter([(0, train_alone(next(training_tasks()), partial(on_check, 0)))])
+            ended = iter([(0, train_alone(next(tasks()), partial(on_check, 0)))])
         else:
-            ended = train_together(training_tasks(), on_check)
+            ended = train_together(tasks(), on_check)
         for index, training in ended:
             started = time.perf_counter()
             fit = finishes[index](training)

@@ -9,10 +9,10 @@ from dimscan.settings import RANKINGS, ReportOptions
 from dimscan.stats import curves, thresholds
 from dimscan.stats.power_law import find_tail, fit_power_law
 from dimscan.store.stored_model import Point
-from dimscan.study.baseline import Baseline
+from dimscan.study.scan.reference import LinearReference
 
 
-def best_per_rank(fits: xr.Dataset, baseline: Baseline) -> curves.Envelope:
+def best_per_rank(fits: xr.Dataset, reference: LinearReference) -> curves.Envelope:
     """The envelope over all of `fits`, whose choice counts along temperature, then depth."""
     ranks = fits.sizes["kept"]
     best = curves.envelope(
@@ -20,19 +20,25 @@ def best_per_rank(fits: xr.Dataset, baseline: Baseline) -> curves.Envelope:
         fits.distortion.values.reshape(-1, ranks),
     )
     # With no variable the prediction is the training mean, not whatever a decoder makes of 0.
-    best.choice[0], best.validation[0], best.test[0] = -1, baseline.validation[0], baseline.test[0]
+    best.choice[0], best.validation[0], best.test[0] = (
+        -1,
+        reference.validation[0],
+        reference.test[0],
+    )
     return best
 
 
-def diagnose(fits: xr.Dataset, baseline: Baseline, reading: ReportOptions) -> dict[str, Any]:
+def diagnose(
+    fits: xr.Dataset, reference: LinearReference, options: ReportOptions
+) -> dict[str, Any]:
     """The paper's read-outs for one depth. Windows are chosen on the validation curve."""
-    best = best_per_rank(fits, baseline)
+    best = best_per_rank(fits, reference)
     curve = best.test / best.test[0]
     utilities = curves.utilities(best.test)
     fitted = thresholds.fit_thresholds(fits.temperature.values, fits.rate.values, utilities)
     resolved = thresholds.resolved_utilities(fits.temperature.values, utilities)
     tail = find_tail(best.validation)
-    window = reading.power_window or tail
+    window = options.power_window or tail
     law = fit_power_law(curve, window)
     names = [Point(int(fits.depth), each).name for each in fits.temperature.values]
     return {
@@ -41,7 +47,7 @@ def diagnose(fits: xr.Dataset, baseline: Baseline, reading: ReportOptions) -> di
         "chosen": [names[choice] if choice >= 0 else None for choice in best.choice],
         "effective_dimension": [
             {"tolerance": tolerance, "vae": curves.effective_dimension(curve, tolerance)}
-            for tolerance in reading.tolerances
+            for tolerance in options.tolerances
         ],
         "floor": curve[np.nanargmin(best.validation)],
         "utilities": utilities,

@@ -16,9 +16,9 @@ _NEARLY_DONE = 0.95  # where a fit's share of the bar waits, if it runs longer t
 class ModelStore(Protocol):
     """Where finished fits are kept, such as a run folder."""
 
-    def stored_fit(self, name: str, progress: Progress) -> StoredModel | None: ...
+    def stored_model(self, name: str, progress: Progress) -> StoredModel | None: ...
 
-    def write_fit(self, name: str, fit: StoredModel) -> None: ...
+    def write_model(self, name: str, fit: StoredModel) -> None: ...
 
 
 def train_grid(
@@ -33,7 +33,7 @@ def train_grid(
     tally = _Tally(settings, points, list(fits), progress)
 
     def keep(point: Point, fit: StoredModel) -> None:
-        folder.write_fit(point.name, fit)
+        folder.write_model(point.name, fit)
         fits[point] = replace(fit, weights={})
         tally.finish(point)
 
@@ -54,7 +54,7 @@ def _stored_fits(
 ) -> dict[Point, StoredModel]:
     fits = {}
     for point in points:
-        if (fit := folder.stored_fit(point.name, progress)) is not None:
+        if (fit := folder.stored_model(point.name, progress)) is not None:
             fits[point] = replace(fit, weights={})
     if fits:
         progress.notice(f"Resuming: {len(fits)} of {len(points)} fits are already stored.")

@@ -11,7 +11,7 @@ from dimscan.stats import linear_vae
 from dimscan.stats.curves import resized
 from dimscan.stats.posterior import Moments, agreeing_ranks, concordance
 from dimscan.store.stored_model import Point, StoredModel
-from dimscan.study.baseline import Baseline
+from dimscan.study.scan.reference import LinearReference
 
 # Opening a coordinate of gain 2T would lower L/V by only 0.15 T, so less is no clear failure.
 EQUILIBRIUM_MARGIN = 2.0
@@ -44,7 +44,7 @@ def grid_points(settings: ScanSettings) -> list[Point]:
 
 
 def collect(
-    fits: Mapping[Point, StoredModel], settings: ScanSettings, baseline: Baseline
+    fits: Mapping[Point, StoredModel], settings: ScanSettings, reference: LinearReference
 ) -> xr.Dataset:
     """The measurements, NaN for a fit that diverged, and what follows from them fit by fit."""
     ranks = np.arange(1, settings.latents + 1)
@@ -75,17 +75,26 @@ def collect(
     settled = scan.local_gain.isel(mode=0) <= EQUILIBRIUM_MARGIN * scan.temperature
     meaning = f"the top local gain is at most {EQUILIBRIUM_MARGIN:g} T"
     _add(scan, "at_equilibrium", _GRID, settled, meaning)
-    _add_linear_theory(scan, baseline)
+    _add_linear_theory(scan, reference)
 
     versions = sorted({json.dumps(fit.facts["versions"], sort_keys=True) for fit in fits.values()})
     scan.attrs = {
         "protocol": settings.protocol,
         "ranked_by": settings.ranking,
-        "total_variance": baseline.variance,
-        "test_d0_over_v": float(baseline.test[0]),
+        "total_variance": reference.variance,
+        "test_d0_over_v": float(reference.test[0]),
         "versions": f"[{', '.join(versions)}]",
     }
     return scan
+
+
+def of_prediction(scan: xr.Dataset, classes: bool) -> xr.Dataset:
+    """Without what presumes a reconstruction, and for classes without the closed forms."""
+    scan = scan.drop_vars(["local_gain", "mode", "at_equilibrium", "linear_distortion"])
+    scan = scan.rename(pca_weight="linear_weight")
+    scan.linear_weight.attrs["long_name"] = "reduced-rank regression's eigenvalue, over V"
+    closed_forms = ["linear_weight", "linear_signal_fraction", "linear_rate"]
+    return scan.drop_vars(closed_forms) if classes else scan
 
 
 def _add(scan: xr.Dataset, name: str, dims: tuple[str, ...], values: object, meaning: str) -> None:
@@ -110,9 +119,9 @@ def _add_rankings(scan: xr.Dataset, moments: Moments, chosen: Ranking) -> None:
     _add(scan, "concordance", dims, taus, "Kendall's tau with this score, over the active latents")
 
 
-def _add_linear_theory(scan: xr.Dataset, baseline: Baseline) -> None:
+def _add_linear_theory(scan: xr.Dataset, reference: LinearReference) -> None:
     temperatures, latents = scan.temperature.values, scan.sizes["rank"]
-    weights = resized(baseline.weights, max(latents, len(baseline.weights)), fill=0.0)
+    weights = resized(reference.weights, max(latents, len(reference.weights)), fill=0.0)
     theory = linear_vae.posterior(temperatures[:, None], weights[:latents])
     pruned = [linear_vae.pruned_distortion(t, weights)[: latents + 1] for t in temperatures]
     _add(scan, "pca_weight", ("rank",), weights[:latents], "lambda / V on the training rows")

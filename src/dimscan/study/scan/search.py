@@ -1,39 +1,61 @@
-"""A scan from start to end: train what its folder lacks, then read all the fits together."""
+"""One training of a scan: the linear models, a β-VAE at each point, and what they show together."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-import xarray as xr
-
 from dimscan.compute.executor import ExecutorFactory
+from dimscan.compute.local import TrainerSpec
 from dimscan.data.prepare import Prepared
+from dimscan.errors import InputError
+from dimscan.evaluation.leaderboard import Candidate
+from dimscan.evaluation.rules import LeastErrorRule
+from dimscan.families.network.jobs import FAMILY
+from dimscan.families.registry import FAMILIES
 from dimscan.progress import Progress
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import Point, StoredModel
-from dimscan.store.summary_dict import Summary
-from dimscan.study.baseline import Baseline, fit_baseline
+from dimscan.store.stored_model import Point
 from dimscan.study.run import Study
 from dimscan.study.scan.grid import train_grid
-from dimscan.study.scan.observables import collect, grid_points
-from dimscan.study.scan.summarise import summarise
-from dimscan.study.supervised import scan as supervised
+from dimscan.study.scan.observables import collect, grid_points, of_prediction
+from dimscan.study.scan.reference import LinearReference
+from dimscan.study.scan.summarise import summarise_scan
+from dimscan.study.search import Search, search
+from dimscan.study.summarise import Trained
 
-FITTER = "dimscan.study.scan.trainer:ScanTrainer"
+TRAINER = "dimscan.study.scan.trainer:ScanTrainer"
+_PREDICTION_TRAINER = "dimscan.study.scan.trainer:PredictionScanTrainer"
 
 
 def scan_study(
     settings: ScanSettings,
-    reading: ReportOptions,
-    checks: ResamplingOptions,
+    options: ReportOptions,
+    resampling: ResamplingOptions,
     executors: ExecutorFactory,
     progress: Progress,
 ) -> Study:
-    def train(prepared: Prepared, seed: int, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
-        run = supervised.run_scan if prepared.targets else _run_scan
-        return run(prepared, replace(settings, seed=seed), reading, folder, executors, progress)
+    def train(prepared: Prepared, seed: int, folder: RunFolder) -> Trained:
+        seeded, points = replace(settings, seed=seed), grid_points(settings)
+        found = train_points(prepared, seeded, points, folder, executors, progress)
+        reference = LinearReference.of(found)
+        scan = collect({each: found.board[each.name].stored for each in points}, seeded, reference)
+        summary = summarise_scan(found, scan, seeded, reference, options)
+        if found.problem.predicts:
+            scan = of_prediction(scan, prepared.distortion.is_categorical)
+        return Trained(summary, scan, found)
 
-    return Study(train, settings.seed, checks, executors.threads, progress)
+    return Study(train, settings.seed, resampling, executors.threads, progress)
+
+
+def require_theory(prepared: Prepared) -> None:
+    """A scan's thresholds and gains are those of squared error, or of a target's classes."""
+    distortion = prepared.distortion
+    if not (distortion.is_plain_squared or (prepared.targets and distortion.is_categorical)):
+        errors = " and ".join(dict.fromkeys(each.loss.error_name for each in distortion.groups))
+        raise InputError(
+            f"A scan's theory holds for squared error, and these columns are scored by {errors}. "
+            "Use dimscan fit."
+        )
 
 
 def train_points(
@@ -43,35 +65,15 @@ def train_points(
     folder: RunFolder,
     executors: ExecutorFactory,
     progress: Progress,
-) -> None:
-    """Store these fits and the basis, and read nothing from them."""
-    train = supervised.train if prepared.targets else _train
-    train(prepared, settings, points, folder, executors, progress)
-
-
-def _train(
-    prepared: Prepared,
-    settings: ScanSettings,
-    points: Sequence[Point],
-    folder: RunFolder,
-    executors: ExecutorFactory,
-    progress: Progress,
-) -> tuple[Baseline, dict[Point, StoredModel]]:
-    baseline = fit_baseline(prepared.parts)
-    folder.write_basis(baseline.basis(prepared))
-    executor = executors.holding(FITTER, prepared.parts, settings, baseline.variance)
-    return baseline, train_grid(settings, points, executor, folder, progress)
-
-
-def _run_scan(
-    prepared: Prepared,
-    settings: ScanSettings,
-    reading: ReportOptions,
-    folder: RunFolder,
-    executors: ExecutorFactory,
-    progress: Progress,
-) -> tuple[Summary, xr.Dataset]:
-    """The summary, and every observable."""
-    baseline, fits = _train(prepared, settings, grid_points(settings), folder, executors, progress)
-    observables = collect(fits, settings, baseline)
-    return summarise(observables, baseline, prepared, settings, reading), observables
+) -> Search:
+    """The grid takes the place of a fit's rival families."""
+    linear = (kind for kind in FAMILIES.values() if kind.role != "rival")
+    found = search(prepared, settings, linear, LeastErrorRule(), folder, executors, progress)
+    if (problem := found.problem).predicts:
+        trainer = TrainerSpec(_PREDICTION_TRAINER, (problem.on_all_components, settings))
+    else:
+        trainer = TrainerSpec(TRAINER, (problem.parts, settings, problem.variance))
+    fits = train_grid(settings, points, executors.executor(trainer), folder, progress)
+    ranks = range(settings.latents + 1)
+    found.board.add(Candidate(p.name, FAMILY, "rival", ranks, fit) for p, fit in fits.items())
+    return found

@@ -11,7 +11,7 @@ from dimscan.progress import Progress
 from dimscan.settings import ResamplingOptions, ScanSettings, Shard
 from dimscan.store.folder import RunFolder
 from dimscan.store.shards import StoredShard, read_rows, read_shard, write_rows
-from dimscan.store.stored_model import Point, read_fit
+from dimscan.store.stored_model import Point, read_model
 from dimscan.study.run import fold_folders, repeat_folders
 from dimscan.study.scan.observables import grid_points
 from dimscan.study.scan.search import train_points
@@ -26,7 +26,7 @@ def train_shard(
     prepared: Prepared,
     folds: Iterable[Prepared],
     settings: ScanSettings,
-    checks: ResamplingOptions,
+    resampling: ResamplingOptions,
     shard: Shard,
     folder: RunFolder,
     executors: ExecutorFactory,
@@ -44,9 +44,9 @@ def train_shard(
         train(rows, settings.seed, place)
 
     keep_and_train(prepared, folder)
-    for rows, place in zip(folds, fold_folders(folder, checks), strict=True):
+    for rows, place in zip(folds, fold_folders(folder, resampling), strict=True):
         keep_and_train(rows, place)
-    for seed, place in repeat_folders(folder, checks, settings.seed):
+    for seed, place in repeat_folders(folder, resampling, settings.seed):
         train(prepared, seed, place)
 
 
@@ -66,7 +66,9 @@ def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
     missing = [f"{number}/{count}" for number in range(1, count + 1) if number not in found]
     faults = [f"Missing shards: {listed(missing, len(missing))}."] if missing else []
     for each in shards:
-        if lacking := sum(read_fit(place.fit_path(name)) is None for place, name in _fits(each)):
+        if lacking := sum(
+            read_model(place.model_path(name)) is None for place, name in _fits(each)
+        ):
             faults.append(f"Shard {each.shard} in {each.folder.path} lacks {lacking} of its fits.")
     if faults:
         raise InputError(
@@ -78,20 +80,20 @@ def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
 
 def rows_of(first: StoredShard) -> tuple[Prepared, Iterator[Prepared]]:
     """The run's own split, and those of its folds."""
-    return read_rows(first.folder), map(read_rows, fold_folders(first.folder, first.checks))
+    return read_rows(first.folder), map(read_rows, fold_folders(first.folder, first.resampling))
 
 
 def copy_fits(shards: Sequence[StoredShard], run: RunFolder) -> None:
     for each in shards:
         for place, name in _fits(each):
             within = place.path.relative_to(each.folder.path).parts
-            run.within(*within).write_fit(name, place.read_fit(name))
+            run.within(*within).write_model(name, place.read_model(name))
 
 
 def _fits(stored: StoredShard) -> Iterator[tuple[RunFolder, str]]:
-    folder, checks, settings = stored.folder, stored.checks, stored.settings
-    repeats = (place for _, place in repeat_folders(folder, checks, settings.seed))
-    for place in (folder, *fold_folders(folder, checks), *repeats):
+    folder, resampling, settings = stored.folder, stored.resampling, stored.settings
+    repeats = (place for _, place in repeat_folders(folder, resampling, settings.seed))
+    for place in (folder, *fold_folders(folder, resampling), *repeats):
         yield from ((place, point.name) for point in share_of(settings, stored.shard))
 
 

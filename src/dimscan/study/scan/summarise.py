@@ -1,97 +1,107 @@
-"""A scan's answer as plain values: the content of summary.json."""
+"""What a scan adds to a summary: its curve, each depth's read-outs, and how its fits ended."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from dimscan.data.prepare import Prepared
+from dimscan.families.base import CurveModels
 from dimscan.settings import ReportOptions, ScanSettings
-from dimscan.stats.curves import envelope, resized
-from dimscan.store.stored_model import PCA, Point
-from dimscan.study.baseline import Baseline
-from dimscan.study.scan.diagnostics import best_per_rank, diagnose
+from dimscan.store.stored_model import Point
+from dimscan.store.strict_json import plain
+from dimscan.store.summary import Summary
+from dimscan.store.summary_json import depth_curve
+from dimscan.store.summary_parts import Depth, DepthDiagnostics, OperatingPoint
+from dimscan.study.scan.diagnostics import diagnose
 from dimscan.study.scan.observables import EQUILIBRIUM_MARGIN, grid_points
-from dimscan.study.summarise import dimension_table, summary_of
+from dimscan.study.scan.reference import LinearReference
+from dimscan.study.search import Search
+from dimscan.study.summarise import most_variables, summarise
 
-_REPRESENTATIVE_DEPTH = 4  # the one that the paper's figures show
+_VAE = "vae"
+# These presume that the error can fall to zero.
+_NOT_OF_A_PREDICTION = ("floor", "crossover_rank", "power_law", "utility_exponent", "pca_weights")
 
 _FLAG_WARNINGS = {
     "diverged": "diverged, and count in no curve. Look for extreme values, or try fewer layers.",
     "out_of_budget": "ran out of budget while still improving. More --steps would finish them.",
     "not_at_equilibrium": (
-        f"left a residual mode above {EQUILIBRIUM_MARGIN:g} T, so are not at equilibrium. Their "
+        f"left a local gain above {EQUILIBRIUM_MARGIN:g} T, so are not at equilibrium. Their "
         "errors are real, but more --steps or --width may lower them."
     ),
     "all_latents_active": "used every latent. More --latents would extend the curve.",
 }
 
 
-def summarise(
+def summarise_scan(
+    search: Search,
     scan: xr.Dataset,
-    baseline: Baseline,
-    prepared: Prepared,
     settings: ScanSettings,
-    reading: ReportOptions,
-) -> dict[str, Any]:
-    """Curves are test error over the test split's D₀. Null is not measured, or not reached."""
-    points = grid_points(settings)
-    curves, chosen = _curves(scan, baseline, points)
-    table = dimension_table(curves, reading)
-    depths = {d: diagnose(scan.sel(depth=d), baseline, reading) for d in settings.depths}
-    fits, warnings = how_fits_ended(scan, points, modes=len(baseline.weights))
-    versions = json.loads(scan.attrs["versions"])
-    if any(row["vae"] and row["pca"] and row["pca"] < row["vae"] for row in table):
-        warnings.append(
-            "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
-            "linear, the rows too few, or the temperatures too sparse."
-        )
-    findings = {
-        "effective_dimension": table,
-        "curves": curves,
-        "chosen": chosen,
-        "diagnostics": depths[shown_depth(settings)],
-        "depths": list(depths.values()),
-        "fits": fits,
-    }
-    return summary_of(findings, warnings, versions, baseline, prepared, settings, reading)
-
-
-def shown_depth(settings: ScanSettings) -> int:
-    return _REPRESENTATIVE_DEPTH if _REPRESENTATIVE_DEPTH in settings.depths else settings.depths[0]
-
-
-def how_fits_ended(
-    scan: xr.Dataset, points: list[Point], modes: int
-) -> tuple[dict[str, Any], list[str]]:
-    """The names of the fits under each flag, and a warning for each flag that has any."""
-    flagged = _flagged(scan, points, modes)
-    warnings = [
-        f"{_some_of(flagged[flag], len(points))} {advice}"
-        for flag, advice in _FLAG_WARNINGS.items()
-        if flagged[flag]
-    ]
-    names = {flag: [point.name for point in found] for flag, found in flagged.items()}
-    return {"total": len(points)} | names, warnings
-
-
-def _curves(
-    scan: xr.Dataset, baseline: Baseline, points: list[Point]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The three curves, and the model behind each rank of `vae` and of `best`."""
-    vae = best_per_rank(scan, baseline)
-    ranks = len(baseline.test)
-    best = envelope(
-        np.stack([baseline.validation, resized(vae.validation, ranks)]),
-        np.stack([baseline.test, resized(vae.test, ranks)]),
+    reference: LinearReference,
+    options: ReportOptions,
+) -> Summary:
+    board, points, predicts = search.board, grid_points(settings), search.problem.predicts
+    flagged = _flagged(scan, points, most_variables(search) if predicts else len(reference.weights))
+    if predicts:
+        del flagged["not_at_equilibrium"]  # which is not measured
+    best = [None, *(board.least(board.rivals, k) for k in range(1, settings.latents + 1))]
+    summary = summarise(
+        search,
+        [*search.curves(), CurveModels(_VAE, "VAE, all depths", best)],
+        options.tolerance,
+        [
+            f"{_some_of(each, len(points))} {_FLAG_WARNINGS[flag]}"
+            for flag, each in flagged.items()
+            if each
+        ],
+        json.loads(scan.attrs["versions"]),
+        fits={"total": len(points)}
+        | {flag: [p.name for p in each] for flag, each in flagged.items()},
+        depths=[_depth(search, scan.sel(depth=d), reference, options) for d in settings.depths],
     )
-    fits = [points[choice].name if choice >= 0 else None for choice in vae.choice]
-    errors = {"pca": baseline.test, "vae": vae.test, "best": best.test}
-    return (
-        {name: error / error[0] for name, error in errors.items()},
-        {"vae": fits, "best": [fits[k] if won else PCA for k, won in enumerate(best.choice)]},
+    counts = ((summary.pca.count(t), summary.curves[_VAE].count(t)) for t in summary.tolerances)
+    if predicts or not any(pca and vae and pca < vae for pca, vae in counts):
+        return summary
+    warning = (
+        "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
+        "linear, the rows too few, or the temperatures too sparse."
     )
+    return replace(summary, warnings=[*summary.warnings, warning])
+
+
+def _depth(
+    search: Search, fits: xr.Dataset, reference: LinearReference, options: ReportOptions
+) -> Depth:
+    found = diagnose(fits, reference, options)
+    kept: dict[str, Any] = {k: v for k, v in found.items() if k in DepthDiagnostics.__annotations__}
+    if search.problem.predicts:
+        kept = {
+            key: value for key, value in kept.items() if not key.startswith(_NOT_OF_A_PREDICTION)
+        }
+        kept["operating_points"] = list(_operating_points(search, fits, reference))
+    depth = int(fits.depth)
+    return Depth(depth, depth_curve(depth, found["curve"], found["chosen"]), plain(kept))
+
+
+def _operating_points(
+    search: Search, fits: xr.Dataset, reference: LinearReference
+) -> Iterator[OperatingPoint]:
+    """Each fit with its active variables alone: what its temperature buys."""
+    for temperature, active in zip(fits.temperature.values, fits.active_count.values, strict=True):
+        if np.isfinite(active):
+            fit, kept = search.board[Point(int(fits.depth), temperature).name], int(active)
+            hits, rates = (fit.stored.measurements[name] for name in ("hits", "rate"))
+            yield OperatingPoint(
+                temperature=temperature,
+                active=kept,
+                rate=rates.sum(),
+                validation_error=fit.at(kept) / reference.validation[0],
+                error=fit.at(kept, "distortion") / reference.test[0],
+                accuracy=hits[kept].sum() if hits.size else None,
+            )
 
 
 def _flagged(scan: xr.Dataset, points: list[Point], modes: int) -> dict[str, list[Point]]:

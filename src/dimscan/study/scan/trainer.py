@@ -5,15 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.data.rows import Parts
+from dimscan.data.rows import Parts, Rows
+from dimscan.evaluation.evaluate import errors_of
+from dimscan.evaluation.problem import Problem
 from dimscan.families.network.engine.measure import Encoded
 from dimscan.families.network.engine.network import Network, initialise
 from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.engine.training import Training, TrainingTask, vae_task
+from dimscan.families.network.engine.truncation import input_scale
+from dimscan.families.network.jobs import FAMILY
 from dimscan.families.network.schedules import schedule_for
+from dimscan.families.network.variables import signed
 from dimscan.families.network.worker import Finish, Trainer, generator_for
+from dimscan.families.storing import to_stored
 from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.variables import Model, plain, signed
+from dimscan.models.network import NetworkModel
 from dimscan.settings import ScanSettings
 from dimscan.stats.couplings import couplings
 from dimscan.stats.curves import resized
@@ -51,16 +57,16 @@ class ScanTrainer(Trainer[Point]):
         return training_task, lambda trained: self._finish(trained, beta)
 
     def _finish(self, trained: Training, beta: float) -> StoredModel:
-        facts = trained.facts()
+        facts = trained.facts() | {"family": FAMILY}
         if trained.outcome == "diverged":
             return StoredModel(facts, {}, {})
         network = trained.network
         held_out = EncodedParts(*(Encoded(network, rows) for rows in self._parts[1:]))
         on_validation = held_out.validation.moments()
         order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
-        model = signed(plain(Autoencoder.of(network.named()), order), self._gain_rows)
+        model = signed(NetworkModel.plain(Autoencoder.of(network.named()), order), self._gain_rows)
         measurements = self._measure(network, held_out, order, int(active), beta)
-        fit = StoredModel(facts, measurements, model.named())
+        fit = StoredModel(facts, measurements, model.to_arrays())
         return self._pruned(network, held_out, int(active), model, fit)
 
     def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
@@ -68,7 +74,12 @@ class ScanTrainer(Trainer[Point]):
         return initialise(features, depth, self._settings.width, self._settings.latents, rng)
 
     def _pruned(
-        self, network: Network, held_out: EncodedParts, active: int, model: Model, fit: StoredModel
+        self,
+        network: Network,
+        held_out: EncodedParts,
+        active: int,
+        model: NetworkModel,
+        fit: StoredModel,
     ) -> StoredModel:
         """With the error at each rank, and what the whole model leaves."""
         first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
@@ -109,3 +120,32 @@ def _by_latent(ranks: BoolArray, order: IntArray) -> BoolArray:
     latents = np.zeros((len(ranks), len(order)), bool)
     latents[:, order[: ranks.shape[1]]] = ranks
     return latents
+
+
+class PredictionScanTrainer(ScanTrainer):
+    """Its problem is on the features' principal components."""
+
+    def __init__(self, problem: Problem, settings: ScanSettings) -> None:
+        self._problem, self._scale = problem, input_scale(problem.pca.variances)
+        scale = np.pad(self._scale, (0, problem.outputs), constant_values=1)
+        parts = Parts(*(Rows(rows.values / scale, rows.weights) for rows in problem.parts))
+        super().__init__(parts, settings, problem.variance)
+
+    def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
+        problem, settings = self._problem, self._settings
+        sizes = problem.inputs, depth, settings.width, settings.latents
+        network = initialise(*sizes, rng, problem.outputs, settings.encoder == "linear")
+        return network.scored_by(problem.distortion)
+
+    def _pruned(
+        self,
+        network: Network,
+        held_out: EncodedParts,
+        active: int,
+        model: NetworkModel,
+        fit: StoredModel,
+    ) -> StoredModel:
+        """There is no local gain: most of a residual is noise, which no variable could explain."""
+        model = replace(model, autoencoder=replace(model.autoencoder, input_scale=self._scale))
+        errors = errors_of(model, range(network.latents + 1), self._problem)
+        return to_stored(model, FAMILY, self._problem, fit.facts, fit.measurements | errors)

@@ -20,38 +20,41 @@ _FEWEST_LANES = 8
 
 
 def train_together(
-    training_tasks: Iterable[TrainingTask], on_check: Callable[[int, int], None]
+    tasks: Iterable[TrainingTask],
+    on_check: Callable[[int, int], None],
+    most_lanes: int = _MOST_LANES,
+    fewest_lanes: int = _FEWEST_LANES,
 ) -> Iterator[tuple[int, Training]]:
-    """Each course's index and training, as it ends. `on_check` hears an index and its updates."""
+    """Each task's index and training, as it ends. `on_check` hears an index and its updates."""
     waiting: dict[Hashable, dict[int, TrainingTask]] = defaultdict(dict)
-    for index, training_task in enumerate(training_tasks):
-        leaves, structure = jax.tree.flatten((training_task.start, training_task.hyperparameters))
+    for index, task in enumerate(tasks):
+        leaves, structure = jax.tree.flatten((task.start, task.hyperparameters))
         kind = (
-            training_task.rule,
-            id(training_task.device_rows),
+            task.rule,
+            id(task.device_rows),
             structure,
             tuple(leaf.shape for leaf in leaves),
         )
-        waiting[kind][index] = training_task
-        if len(waiting[kind]) == _MOST_LANES:
-            yield from _train_alike(waiting.pop(kind), on_check)
+        waiting[kind][index] = task
+        if len(waiting[kind]) == most_lanes:
+            yield from _train_alike(waiting.pop(kind), on_check, fewest_lanes)
     for alike in waiting.values():
-        yield from _train_alike(alike, on_check)
+        yield from _train_alike(alike, on_check, fewest_lanes)
 
 
 def _train_alike(
-    training_tasks: Mapping[int, TrainingTask], on_check: Callable[[int, int], None]
+    tasks: Mapping[int, TrainingTask], on_check: Callable[[int, int], None], fewest: int
 ) -> Iterator[tuple[int, Training]]:
     """All lanes count the same steps, and pause whenever one of them is due for a check."""
-    first = next(iter(training_tasks.values()))
-    running = {index: Training(training_task) for index, training_task in training_tasks.items()}
-    lanes, step = _filled(list(training_tasks)), 0
-    each = ((training_tasks[index].start, training_tasks[index].hyperparameters) for index in lanes)
+    first = next(iter(tasks.values()))
+    running = {index: Training(task) for index, task in tasks.items()}
+    lanes, step = _filled(list(tasks)), 0
+    each = ((tasks[index].start, tasks[index].hyperparameters) for index in lanes)
     states, hyperparameters = jax.tree.map(lambda *leaves: jnp.stack(leaves), *each)
     while running:
         started = time.perf_counter()
-        if len(lanes) > _FEWEST_LANES and len(running) <= len(lanes) // 2:
-            before, lanes = lanes, _filled(list(running), _FEWEST_LANES)
+        if len(lanes) > fewest and len(running) <= len(lanes) // 2:
+            before, lanes = lanes, _filled(list(running), fewest)
             states, hyperparameters = _taken(
                 (states, hyperparameters), np.array([*map(before.index, lanes)])
             )

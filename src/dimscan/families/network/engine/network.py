@@ -4,25 +4,25 @@ Throughout the engine a batch is (features, rows): each row of the data is a col
 needs a transposed batch on its left, which takes XLA half as long again on a CPU.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
 from jax import Array
 
+from dimscan.distortion.base import Backend, Distortion
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.models.autoencoder import LOG_VARIANCE_KNEE
 from dimscan.util.arrays import FloatArray
 
 _LOG_VARIANCE_BIAS = -4.0
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Categorical:
-    """Marks a decoder whose outputs are the logits of classes."""
+JAX = Backend(jnp, jax.scipy.special, jnp.float32, axis=0)
+jax.tree_util.register_static(Distortion)  # so each one is compiled into the loop
 
 
 class Network(NamedTuple):
@@ -36,7 +36,7 @@ class Network(NamedTuple):
     decoder: tuple[Array, ...]
     # Nothing, or the (inputs, outputs) matrices of a linear path around each half.
     skip: tuple[Array, ...] = ()
-    categorical: Categorical | None = None
+    distortion: Distortion = SQUARED_ERROR
 
     @property
     def inputs(self) -> int:
@@ -54,13 +54,11 @@ class Network(NamedTuple):
             for index, matrix in enumerate(getattr(self, part))
         }
 
-    def predicting(self, prior: FloatArray | None) -> "Network":
-        """For classes, with a decoder that starts from their frequencies."""
-        if prior is None:
-            return self
-        last = np.vstack([np.asarray(self.decoder[-1])[:-1], np.log(prior)]).astype(np.float32)
-        decoder = (*self.decoder[:-1], jnp.asarray(last))
-        return self._replace(decoder=decoder, categorical=Categorical())
+    def scored_by(self, distortion: Distortion) -> "Network":
+        """A fresh one, with a decoder whose bias is this distortion's guess with no variable."""
+        weights = np.asarray(self.decoder[-1])[:-1]
+        last = np.vstack([weights, distortion.null_outputs(weights.shape[1])]).astype(np.float32)
+        return self._replace(decoder=(*self.decoder[:-1], jnp.asarray(last)), distortion=distortion)
 
 
 def initialise(

@@ -1,10 +1,9 @@
-"""L = ½‖x − x̂‖² + β·KL for each row, where β = T·V. With targets, the error is theirs."""
+"""L = ½·distortion + β·KL for each row, where β = T·V."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dimscan.families.network.engine.network import Network, decode, encode
+from dimscan.families.network.engine.network import JAX, Network, decode, encode
 
 
 def rate(mean: Array, log_variance: Array) -> Array:
@@ -13,12 +12,9 @@ def rate(mean: Array, log_variance: Array) -> Array:
 
 
 def row_error(network: Network, batch: Array, codes: Array) -> Array:
-    """‖x − x̂(z)‖², or for classes the deviance −2 ln p(y | z), (rows,)."""
+    """The distortion of each row, such as ‖x − x̂(z)‖², (rows,)."""
     outputs = decode(network, codes)
-    wanted = batch[-len(outputs) :]
-    if network.categorical:
-        return -2 * jnp.sum(wanted * jax.nn.log_softmax(outputs, axis=0), axis=0)
-    return jnp.sum((wanted - outputs) ** 2, axis=0)
+    return jnp.sum(network.distortion.by_column(batch[-len(outputs) :], outputs, JAX), axis=0)
 
 
 def sampled_objective(

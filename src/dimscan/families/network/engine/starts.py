@@ -6,33 +6,38 @@ from itertools import pairwise
 import jax.numpy as jnp
 import numpy as np
 
-from dimscan.families.network.budgets import RELATIVE_PRICE, Shape
+from dimscan.families.network.budgets import RELATIVE_BETA, Shape
 from dimscan.families.network.engine.network import Network
-from dimscan.families.network.engine.truncation import LEAST_ERROR, Scores
+from dimscan.families.network.engine.truncation import LEAST_ERROR
+from dimscan.stats.pca import Components
 from dimscan.util.arrays import FloatArray
 
 WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
 def initialise(
-    scores: Scores, shape: Shape, rank: int, from_pca: bool, rng: np.random.Generator
+    pca: Components,
+    input_scale: FloatArray,
+    shape: Shape,
+    rank: int,
+    from_pca: bool,
+    rng: np.random.Generator,
 ) -> Network:
     """A network that is PCA through its linear paths, or else a random one without them."""
-    inputs, latents = len(scores.variances), shape.latents
+    inputs, latents = len(input_scale), shape.latents
 
     encoder = random_half(inputs, shape, 2 * latents, from_pca, rng)
     decoder = random_half(latents, shape, inputs, from_pca, rng)
-    least = LEAST_ERROR * scores.variances.sum()
-    variances = scores.variances[:latents] + least
+    least = LEAST_ERROR * pca.variances.sum()
+    variances, axes = pca.variances[:latents] + least, pca.axes[:latents]
     # Start each posterior where PCA's would settle, or its noise would hide the small errors.
-    settled = RELATIVE_PRICE * (scores.variances[rank:].sum() + least) / variances
+    settled = RELATIVE_BETA * (pca.variances[rank:].sum() + least) / variances
     encoder[-1][:, latents:] = 0
     encoder[-1][-1, latents:] = np.log(np.minimum(settled, WIDEST_START))
     skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
     if from_pca:
-        leading = np.diag_indices(latents)
-        skip[0][leading] = scores.input_scale[:latents] / np.sqrt(variances)
-        skip[1][leading] = np.sqrt(variances)
+        skip[0][:, :latents] = input_scale[:, None] * axes.T / np.sqrt(variances)
+        skip[1][:] = np.sqrt(variances)[:, None] * axes
     return on_device(encoder, decoder, skip)
 
 

@@ -55,11 +55,11 @@ def vae_task(
 
 
 class Training:
-    """How far a course has come, and the best weights that it has seen."""
+    """How far a task has come, and the best weights that it has seen."""
 
-    def __init__(self, training_task: TrainingTask) -> None:
-        self._schedule, self._score = training_task.schedule, training_task.score
-        self.network, self.steps, self.best_step = training_task.start.network, 0, 0
+    def __init__(self, task: TrainingTask) -> None:
+        self._schedule, self._score = task.schedule, task.score
+        self.network, self.steps, self.best_step = task.start.network, 0, 0
         self.outcome: Outcome | None = None  # until it has ended
         self.seconds = self._checking_seconds = 0.0
         self._best = math.inf
@@ -101,18 +101,16 @@ class Training:
         }
 
 
-def train_alone(
-    training_task: TrainingTask, on_check: Callable[[int], None] = lambda _: None
-) -> Training:
-    """Train one course to its end. `on_check` hears the number of updates made so far."""
-    training, state, started = Training(training_task), training_task.start, time.perf_counter()
+def train_alone(task: TrainingTask, on_check: Callable[[int], None] = lambda _: None) -> Training:
+    """Train one task to its end. `on_check` hears the number of updates made so far."""
+    training, state, started = Training(task), task.start, time.perf_counter()
     while not training.outcome:
         stretch = training.steps, training.next_check
         state = loop.advance(
-            training_task.rule,
+            task.rule,
             state,
-            training_task.device_rows,
-            training_task.hyperparameters,
+            task.device_rows,
+            task.hyperparameters,
             *stretch,
         )
         training.check(state.network)

@@ -1,11 +1,10 @@
 """Training for truncation: each row of a batch is decoded from its first K latents alone.
 
-With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gives an ordered
-model. With one K it is a refinement. The two share one compilation.
+With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gives a nested
+model. With one K it serves that rank. The two share one compilation.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dimscan.families.network.budgets import RELATIVE_PRICE, Regularisation
+from dimscan.families.network.budgets import RELATIVE_BETA, Regularisation
 from dimscan.families.network.engine import loop
 from dimscan.families.network.engine.network import Network, encode, matmul, transposed
 from dimscan.families.network.engine.objective import rate, row_error
@@ -27,20 +26,8 @@ from dimscan.util.arrays import FloatArray
 _OUTLYING = 10.0
 _MEMORY = 0.98  # of each rank's running error
 LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
-_PULL = 5.0  # toward a guide's codes, against a distortion term of about ½
+_PULL = 5.0  # toward a warm start's codes, against a distortion term of about ½
 _SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the linear model
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Training rows as principal-component scores."""
-
-    device_rows: DeviceRows
-    variances: FloatArray  # (inputs,)
-
-    @property
-    def input_scale(self) -> FloatArray:
-        return input_scale(self.variances)
 
 
 def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
@@ -51,7 +38,7 @@ def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
 
 
 class LossOptions(NamedTuple):
-    """Which ranks a fit serves. Like the knobs, these are traced."""
+    """Which ranks a fit serves. Like the hyperparameters, these are traced."""
 
     ranks: Array  # (BATCH,), each row's K
     head_bias: Array  # 0 counts each rank's relative error alike; 1 would count absolute errors
@@ -61,24 +48,29 @@ class LossOptions(NamedTuple):
     jitter: Array | None = None
 
     @classmethod
-    def at(cls, ranks: range, head_bias: float, scores: Scores) -> "LossOptions":
-        """An equal share of each batch for each rank."""
+    def at(cls, ranks: range, head_bias: float, variances: FloatArray) -> "LossOptions":
+        """An equal share of each batch for each rank. `variances` are the inputs'."""
         return cls(
             jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
             jnp.float32(head_bias),
-            jnp.asarray(scores.input_scale),
-            jnp.float32(LEAST_ERROR * scores.variances.sum()),
+            jnp.asarray(input_scale(variances)),
+            jnp.float32(LEAST_ERROR * variances.sum()),
         )
 
     @classmethod
     def at_targets(
-        cls, ranks: range, scores: Scores, total: float, regularisation: Regularisation
+        cls,
+        ranks: range,
+        variances: FloatArray,
+        rows: int,
+        total: float,
+        regularisation: Regularisation,
     ) -> "LossOptions":
         """The same, for targets whose variance is `total`."""
-        return cls.at(ranks, 0.0, scores)._replace(
-            input_scale=jnp.asarray(input_scale(scores.variances, regularisation.whitened)),
+        return cls.at(ranks, 0.0, variances)._replace(
+            input_scale=jnp.asarray(input_scale(variances, regularisation.whitened)),
             least_error=jnp.float32(LEAST_ERROR * total),
-            decay=jnp.float32(regularisation.decay / len(scores.device_rows.values)),
+            decay=jnp.float32(regularisation.decay / rows),
             jitter=jnp.float32(regularisation.jitter),
         )
 
@@ -94,8 +86,8 @@ class WarmStart(NamedTuple):
 class Batch(NamedTuple):
     rows: Array  # (columns, BATCH)
     noise: Array  # (latents, BATCH)
-    wanted: Array  # a guide's codes
-    pull: Array  # toward them; 0 once the guide has let go
+    wanted: Array  # a warm start's codes
+    pull: Array  # toward them; 0 once the warm start is over
 
 
 def training_task(
@@ -109,7 +101,7 @@ def training_task(
 ) -> TrainingTask:
     """A fit that keeps the network with the lowest score."""
     hyperparameters = loop.Hyperparameters.of(
-        RELATIVE_PRICE, schedule, seed, jax.device_put((options, warm_start))
+        RELATIVE_BETA, schedule, seed, jax.device_put((options, warm_start))
     )
     state = loop.begin("soap", network, hyperparameters, np.zeros(network.latents, np.float32))
     return TrainingTask(
@@ -118,12 +110,12 @@ def training_task(
 
 
 def objective(
-    network: Network, batch: Batch, options: LossOptions, usual: Array, price: Array
+    network: Network, batch: Batch, options: LossOptions, usual: Array, beta: Array
 ) -> tuple[Array, Array]:
-    """The batch's mean of ½·error / usual error + price·KL, and the usual errors, updated.
+    """The batch's mean of ½·error / usual error + beta·KL, and the usual errors, updated.
 
     `usual` is the running mean of each rank's error. Dividing by it makes this
-    ½ log D + price·KL, so the tail counts as the head does.
+    ½ log D + beta·KL, so the tail counts as the head does.
     """
     rows, noise, wanted, pull = batch
     kept = jnp.arange(network.latents)[:, None] < options.ranks
@@ -138,13 +130,13 @@ def objective(
 
     if options.decay is None:
         distortion = 0.5 * _OUTLYING * jnp.log1p(errors / unit / _OUTLYING)
-    else:  # discounting large errors would bias a skewed target's mean; a deviance has its own unit
+    else:  # discounting large errors would bias a skewed target's mean; nats need no unit
         size = sum(jnp.sum(layer[:-1] ** 2) for layer in (*network.encoder, *network.decoder))
         paths = _SKIP_DECAY * sum(jnp.sum(matrix**2) for matrix in network.skip)
         distortion = 0.5 * (
-            errors / (1 if network.categorical else unit) + options.decay * (size + paths)
+            errors / (1 if network.distortion.in_nats else unit) + options.decay * (size + paths)
         )
-    costs = price * rate(mean, log_variance) + pull * (mean - wanted) ** 2
+    costs = beta * rate(mean, log_variance) + pull * (mean - wanted) ** 2
     each = distortion + jnp.sum(kept * costs, axis=0)
     return jnp.average(each, weights=unit**options.head_bias), usual
 
@@ -153,13 +145,13 @@ def _slopes(
     state: loop.State, rows: Array, noise: Array, hyperparameters: loop.Hyperparameters, step: Array
 ) -> tuple[Network, Array]:
     (options, warm_start), network = hyperparameters.more, state.network
-    guided = step < warm_start.steps
+    warming = step < warm_start.steps
     turn = (step % len(warm_start.rows) * BATCH + jnp.arange(BATCH)) % len(warm_start.rows)
-    rows = jnp.where(guided, transposed(warm_start.rows[turn]), rows)
+    rows = jnp.where(warming, transposed(warm_start.rows[turn]), rows)
     if options.jitter is not None:
         shake = draw_noise(hyperparameters.key, -1 - step, (network.inputs, BATCH))
         rows = rows.at[: network.inputs].add(options.jitter * options.input_scale[:, None] * shake)
-    batch = Batch(rows, noise, transposed(warm_start.codes[turn]), guided * _PULL)
+    batch = Batch(rows, noise, transposed(warm_start.codes[turn]), warming * _PULL)
     gradients, usual = jax.grad(objective, has_aux=True)(
         network, batch, options, state.carried, hyperparameters.beta
     )

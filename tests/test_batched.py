@@ -1,15 +1,17 @@
 """The path that a GPU takes, on a CPU, against one fit at a time."""
 
+import os
+from collections import Counter
 from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
-from helpers import Recorder, equal_rows, planted, refusal
+from helpers import Recorder, cli, equal_rows, planted
 
 import dimscan
 from dimscan.compute import devices
-from dimscan.families.network.engine import batched
+from dimscan.families.network.engine import batched, loop
 from dimscan.families.network.engine.network import initialise
 from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.engine.training import train_alone, vae_task
@@ -28,9 +30,11 @@ def training_task(rng):
     return made
 
 
-def assert_as_if_alone(training_tasks, tolerance):
+def assert_as_if_alone(training_tasks, tolerance, **lanes):
     checks = []
-    together = dict(batched.train_together(training_tasks, lambda *check: checks.append(check)))
+    together = dict(
+        batched.train_together(training_tasks, lambda *check: checks.append(check), **lanes)
+    )
     assert sorted(together) == list(range(len(training_tasks)))
     for index, training in together.items():
         heard = []
@@ -61,44 +65,42 @@ def test_soap_renews_its_bases_in_lanes_as_it_does_alone(training_task):
     assert_as_if_alone([training_task(schedule, depth=0) for schedule in schedules], 1e-3)
 
 
-def test_finished_fits_give_up_their_lanes(training_task, monkeypatch):
-    advance, widths = batched._advance, {}
+def test_finished_fits_give_up_their_lanes(training_task):
+    lanes_at = Counter()
 
-    def watched(rule, states, device_rows, hyperparameters, start, stop):
-        widths[start] = len(hyperparameters.beta)
-        return advance(rule, states, device_rows, hyperparameters, start, stop)
+    def counted(state, rows, noise, hyperparameters, step):
+        # Under vmap, a callback that takes one of a lane's own values is called for each lane.
+        jax.debug.callback(lambda at, _: lanes_at.update([int(at)]), step, hyperparameters.beta)
+        return loop.vae_slopes(state, rows, noise, hyperparameters, step)
 
-    monkeypatch.setattr(batched, "_advance", watched)
-    monkeypatch.setattr(batched, "_FEWEST_LANES", 2)
-    budgets = [10, 40, 10, 20, 30]
-    assert_as_if_alone(
-        [training_task(Schedule("adam", 1e-2, b, 10, None, b)) for b in budgets], 1e-4
-    )
-    assert widths == {0: 8, 10: 4, 20: 2, 30: 2}
+    tasks = [training_task(Schedule("adam", 1e-2, b, 10, None, b)) for b in (10, 40, 10, 20, 30)]
+    assert_as_if_alone(tasks, 1e-4, fewest_lanes=2)
+    watched = [replace(task, rule=loop.Rule("adam", counted)) for task in tasks]
+    list(batched.train_together(watched, lambda *_: None, fewest_lanes=2))
+    jax.effects_barrier()
+    assert [lanes_at[step] for step in (0, 10, 20, 30)] == [8, 4, 2, 2]
 
 
-def test_more_fits_than_lanes_take_turns(training_task, monkeypatch):
-    monkeypatch.setattr(batched, "_MOST_LANES", 2)
-    assert_as_if_alone(
-        [training_task(Schedule("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)], 1e-4
-    )
+def test_more_fits_than_lanes_take_turns(training_task):
+    tasks = [training_task(Schedule("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)]
+    assert_as_if_alone(tasks, 1e-4, most_lanes=2)
 
 
 @pytest.fixture
 def pretended_gpu(monkeypatch):
     """The worker then trains in lanes, on whatever device JAX has."""
-    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
+    monkeypatch.setattr(devices, "uses_gpu", lambda device: device != "cpu")
 
 
 @pytest.mark.slow
 def test_a_scan_in_lanes_gives_the_curve_of_one_without(surface, tmp_path, pretended_gpu):
     options = {"depths": 0, "latents": 4, "points": 4, "t_min": 1e-3, "steps": 4000}
     heard = Recorder()
-    together = dimscan.scan(surface, tmp_path / "auto", **options, progress=heard)
+    together = dimscan.scan(surface, tmp_path / "auto", report=False, **options, progress=heard)
     assert "Training on the GPU." in heard.notices
     # All four were checked before the first was done.
     assert [detail for _, detail in heard.updates[:60]] == ["0 of 4 fits"] * 60
-    alone = dimscan.scan(surface, tmp_path / "cpu", **options, device="cpu")
+    alone = dimscan.scan(surface, tmp_path / "cpu", report=False, **options, device="cpu")
     for name in ("validation_objective", "active_count"):
         np.testing.assert_allclose(together.observables[name], alone.observables[name], rtol=1e-3)
     np.testing.assert_allclose(*(r.summary["curves"]["vae"] for r in (together, alone)), rtol=0.02)
@@ -110,13 +112,12 @@ def test_a_fit_in_lanes_finds_the_dimension(sheet, tmp_path, brief, pretended_gp
     assert run.effective_dimension(0.05) == 2
 
 
-def test_a_gpu_that_is_not_there_is_refused_before_anything_is_written(
-    tmp_path, capsys, monkeypatch
-):
-    monkeypatch.setattr(devices, "_has_gpu", lambda: False)
-    for verb in ("scan", "fit"):
-        said = refusal(capsys, verb, "absent.csv", "-o", tmp_path / "run", "--device", "gpu")
-        assert 'pip install "jax[cuda12]"' in said
+@pytest.mark.parametrize("verb", ["scan", "fit"])
+def test_a_gpu_that_is_not_there_is_refused_before_anything_is_written(tmp_path, verb):
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+    done = cli(verb, "absent.csv", "-o", tmp_path / "run", "--device", "gpu", env=hidden)
+    assert done.returncode == 2
+    assert 'pip install "jax[cuda12]"' in done.stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -1,0 +1,136 @@
+"""What every family is asked to solve. Workers receive this, so it needs no table library."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dimscan.data.rows import Parts, Rows
+from dimscan.distortion.base import Distortion
+from dimscan.evaluation.linear_fits import LinearFits, LineSolver
+from dimscan.stats.intervals import bundled
+from dimscan.stats.pca import Components, principal_components, project, truncation_errors
+from dimscan.util.arrays import FloatArray, IntArray, row_slices
+
+if TYPE_CHECKING:
+    from dimscan.data.prepare import Prepared
+
+_ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
+_FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
+_BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model reads each row's first `inputs` columns, and is judged on its last `outputs`.
+
+    In a reconstruction both are the whole row. In a prediction the outputs are the targets.
+    """
+
+    parts: Parts
+    inputs: int
+    outputs: int
+    distortion: Distortion
+    variance: float  # V: the training rows' distortion with no variable
+    pca: Components  # of the training inputs
+    validation_units: IntArray  # of each row, from 0: rows that share one are not independent
+    test_units: IntArray
+    seed: int
+
+    # These are set by `on_components`.
+    reads_components: bool = False
+    output_axes: FloatArray | None = None  # (outputs, features), where the outputs are scores
+    outside: tuple[float, float] = (0.0, 0.0)  # the validation and test error off those axes
+    shuffled_features: FloatArray | None = None  # validation rows so shuffled, as scores
+
+    @classmethod
+    def of(cls, prepared: "Prepared", seed: int) -> "Problem":
+        train, inputs = prepared.parts.train, int(prepared.scaler.varying.sum())
+        outputs = train.values.shape[1] - inputs or inputs
+        rng, checked = np.random.default_rng(seed), prepared.validation_units
+        if len(np.unique(checked)) < _FEW_UNITS:
+            checked = np.arange(len(checked))
+        # A reconstruction's bundles of test units are the first that this seed draws.
+        validation_units = bundled(checked, rng if prepared.targets else rng.spawn(1)[0])
+        distortion = prepared.distortion
+        null = distortion.null_outputs(outputs)
+        variance = sum(
+            train.weights[rows] @ distortion.by_row(train.values[rows, -outputs:], null)
+            for rows in row_slices(train.values)
+        )
+        return cls(
+            prepared.parts,
+            inputs,
+            outputs,
+            distortion,
+            float(variance),
+            principal_components(train.values[:, :inputs], train.weights),
+            validation_units,
+            bundled(prepared.test_units, rng),
+            seed,
+        )
+
+    @property
+    def predicts(self) -> bool:
+        return bool(self.parts.train.values.shape[1] > self.inputs)
+
+    @property
+    def free_outputs(self) -> int:
+        """The most variables that the outputs can need, if the encoder may be curved."""
+        return min(self.inputs, self.distortion.free_outputs(self.outputs))
+
+    def observed(self, values: FloatArray) -> FloatArray:
+        """The columns that a model is judged on."""
+        return values[:, -self.outputs :]
+
+    def on_components(self, count: int) -> "Problem":
+        """The same problem, with the features replaced by their first `count` scores.
+
+        It is smaller, and gives the same errors: what the scores leave out is added back. That
+        holds for any prediction, and for a reconstruction under plain squared error.
+        """
+        assert self.predicts or self.distortion.is_plain_squared
+        axes = self.pca.axes[:count]
+
+        def scores(rows: Rows) -> Rows:
+            features, targets = np.split(rows.values, [self.inputs], axis=1)
+            return Rows(np.hstack([project(axes, features), targets]), rows.weights)
+
+        parts, pca = (
+            Parts(*map(scores, self.parts)),
+            Components(self.pca.variances[:count], np.eye(count)),
+        )
+        smaller = replace(self, parts=parts, inputs=count, pca=pca, reads_components=True)
+        if self.predicts:
+            return smaller
+        (values, weights), rng = parts.train, np.random.default_rng(self.seed)
+        checked, tested = (float(truncation_errors(axes, *rows)[-1]) for rows in self.parts[1:])
+        mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
+        return replace(
+            smaller,
+            outputs=count,
+            pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
+            output_axes=axes,
+            outside=(checked, tested),
+            shuffled_features=np.vstack(list(mixed)),
+        )
+
+    @cached_property
+    def on_all_components(self) -> "Problem":
+        """For a prediction. Even the smallest is kept: a target may depend on nothing else."""
+        if self.reads_components:
+            return self
+        variances = self.pca.variances
+        return self.on_components(int(np.sum(variances > _ROUNDING * variances.sum())))
+
+    @cached_property
+    def linear_fits(self) -> LinearFits:
+        """For a prediction, from the scores of `on_all_components`. Several families use these."""
+        if not self.reads_components:
+            return self.on_all_components.linear_fits
+        return self.line_solver().best()
+
+    def line_solver(self) -> LineSolver:
+        scores = self.on_all_components
+        return LineSolver(scores.parts, scores.pca.variances, self.distortion, self.seed)

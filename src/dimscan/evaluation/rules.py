@@ -1,0 +1,153 @@
+"""The rules by which a model replaces the linear baseline. docs/fit.md explains their limits."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from dimscan.evaluation.leaderboard import Candidate, Leaderboard, SelectionRule, along
+from dimscan.util.arrays import FloatArray
+
+MOST_KEPT_GAIN = 0.5
+
+
+def _fills_space(rival: Candidate, rank: int, most_torn: float) -> bool:
+    return rival.at(rank, "torn") > most_torn or rival.at(rank, "kept_gain") > MOST_KEPT_GAIN
+
+
+class ReconstructionRule(SelectionRule):
+    """At each rank, the least error among the models that clearly beat PCA there."""
+
+    # The best of many models would otherwise win by luck on a small validation set, and lose on
+    # new rows. Of forty that are no better than PCA, one clears three standard errors about one
+    # time in twenty.
+    least_gain, standard_errors = 0.02, 3.0
+    most_torn = 0.2
+
+    def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        linear = _baseline_error(board, rank)
+        luck = self.standard_errors * rival.at(rank, "gain_uncertainty")
+        return linear - rival.at(rank) > max(self.least_gain * linear, luck)
+
+    def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        gains = rival.at(rank) < _baseline_error(board, rank)
+        return gains and _fills_space(rival, rank, self.most_torn)
+
+    def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
+        """Of a family's nested models only the best takes part, since it alone has a curve."""
+        families = {each.family for each in board.rivals}
+        nested = {best_nested(board, board.of_family(family)) for family in families}
+        rivals = [each for each in board.rivals if not each.nested or each in nested]
+        for rank, baseline in enumerate(board.baselines):
+            winners = (each for each in rivals if board.beats_baseline(each, rank))
+            yield board.least(winners, rank) or baseline
+
+
+class LeastErrorRule(SelectionRule):
+    """The paper's own, for a scan of a reconstruction: any gain counts, and no code is rejected."""
+
+    def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        return rank > 0 and rival.at(rank) < _baseline_error(board, rank)
+
+    def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        return False
+
+    def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
+        rivals = board.rivals
+        for rank, baseline in enumerate(board.baselines):
+            best = board.least(rivals, rank)
+            yield best if best and board.beats_baseline(best, rank) else baseline
+
+
+class PredictionRule(SelectionRule):
+    """At each rank, the model of least error, if it clearly beats the linear ones up to that rank.
+
+    Margins are in standard errors of the ratio of two models' errors, over the validation units.
+    """
+
+    clear = 2.0  # for a model to replace the linear one, and for any to count as predicting
+    as_good = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
+    most_torn = 0.1  # stricter than for features, since the rows that are tested have no noise
+    _ROUNDING = 1e-9  # of the targets' variance
+
+    def __init__(self, validation_rows: int) -> None:
+        self._rows = validation_rows
+
+    def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        linear = board.baselines[: rank + 1]
+        best = int(along(linear).argmin())
+        return self._gains((rival, rank), (linear[best], best), self.clear)
+
+    def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        return _fills_space(rival, rank, self.most_torn) and board.beats_baseline(rival, rank)
+
+    def leaders(self, board: Leaderboard) -> Iterator[Candidate | None]:
+        """A linear encoder under a curved head can use more variables than the baseline has."""
+        rivals = board.rivals
+        for rank in count():
+            best, baseline = board.least(rivals, rank) if rank else None, board.baseline(rank)
+            wins = best and (baseline is None or board.beats_baseline(best, rank))
+            yield best if wins else baseline
+
+    def floor_rank(self, board: Leaderboard) -> int:
+        """The fewest variables that are as good as any, or 0 if nothing is predicted."""
+        eligible = [
+            (each, rank)
+            for rank, each in enumerate(board.leaders)
+            if each.role == "baseline" or board.beats_baseline(each, rank)
+        ]
+        errors, null = board.errors, eligible[0]
+        champion = min(eligible, key=lambda each: errors[each[1]])
+        # A model shrunk to almost nothing has almost no standard error, and so can pass by luck.
+        # One that fits two standard errors' worth of signal saves at least this share.
+        least_share = self.clear**2 / (self.clear**2 + self._rows)
+        slight = errors[champion[1]] > (1 - least_share) * errors[0]
+        if slight or not self._gains(champion, null, self.clear):
+            return 0
+        return next(
+            each[1] for each in eligible[1:] if not self._gains(champion, each, self.as_good)
+        )
+
+    def _gains(
+        self, one: tuple[Candidate, int], rival: tuple[Candidate, int], standard_errors: float
+    ) -> bool:
+        """Judged on the logarithm of the two errors' ratio, with Student's allowance for few units.
+
+        For a small gain that is the usual paired test. But on their difference, a perfect model
+        would be one standard error from none whenever one extreme row holds most of the variance.
+        """
+        own, other = (
+            each.stored.measurements["validation_by_unit"][rank].astype(np.float64)
+            for each, rank in (one, rival)
+        )
+        if (units := len(own)) < 2 or other.sum() - own.sum() <= self._ROUNDING:
+            return False
+        own, other = own + self._ROUNDING / units, other + self._ROUNDING / units
+        spread = np.linalg.norm(other / other.sum() - own / own.sum())
+        margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
+        return bool(np.log(other.sum() / own.sum()) > margin)
+
+
+def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:
+    """Its validation errors at the baseline's ranks, and NaN unless it soundly beats that."""
+    errors = rival.measured(len(board.baselines))
+    for rank in np.flatnonzero(np.isfinite(errors)).tolist():
+        if board.is_folded(rival, rank) or not board.beats_baseline(rival, rank):
+            errors[rank] = np.nan
+    return errors
+
+
+def best_nested(board: Leaderboard, candidates: Sequence[Candidate]) -> Candidate | None:
+    """The nested one of these with the largest gains over the baseline, multiplied together."""
+    linear = along(board.baselines)
+    return max(
+        (each for each in candidates if each.nested and each.stored.measurements),
+        key=lambda each: float(np.nansum(np.log(linear / winning_errors(board, each)))),
+        default=None,
+    )
+
+
+def _baseline_error(board: Leaderboard, rank: int) -> float:
+    baseline = board.baseline(rank)
+    return baseline.at(rank) if baseline else np.nan

@@ -1,0 +1,83 @@
+"""`Model`: what every family trains, and all that the rest of dimscan knows of it."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from dimscan.errors import InputError
+from dimscan.util.arrays import FloatArray
+
+if TYPE_CHECKING:  # it needs the onnx extra
+    from dimscan.models.onnx_graph import Tensor
+
+_NO_ONNX = "This model has no form in ONNX. Export another --rank, or use dimscan encode."
+
+
+class LinearTail(NamedTuple):
+    """The variables after the first `start`: each is the residual's score on one axis, scaled."""
+
+    start: int
+    axes: FloatArray  # (variables, outputs), orthonormal
+    scale: FloatArray  # (variables,): one adds its code times this times its axis
+
+
+class Model(ABC):
+    """Trained, in NumPy, and in scaled units. It knows nothing of files or of its training.
+
+    One that serves several ranks is nested: its first K variables are its answer for rank K.
+    Pickled estimators name its class, so that must stay where it was released.
+    """
+
+    @abstractmethod
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        """(rows, inputs) to (rows, rank)."""
+
+    @abstractmethod
+    def decode(self, codes: FloatArray) -> FloatArray:
+        """(rows, outputs), from as many variables as `codes` has columns."""
+
+    @abstractmethod
+    def to_arrays(self) -> dict[str, FloatArray]:
+        """What is stored, and what its family loads it from."""
+
+    # The rest is optional.
+
+    @property
+    def has_linear_encoder(self) -> bool:
+        """Whether its variables are weighted sums of the inputs."""
+        return False
+
+    def identity(self) -> list[FloatArray]:
+        """Their hash ties a file of codes to this decoder, so a released model's never change."""
+        return [array for _, array in sorted(self.to_arrays().items())]
+
+    def tail(self, rank: int) -> LinearTail:
+        """Of its first `rank` variables. Their errors and effects have closed forms."""
+        return LinearTail(rank, np.zeros((0, 0)), np.zeros(0))
+
+    def up_to(self, rank: int) -> Self:
+        """Without what only higher ranks need, which keeps a pickle small."""
+        return self
+
+    def in_float64(self) -> Self:
+        """So that a row's result does not depend on the rows beside it."""
+        return self
+
+    def compact_decoder(self) -> tuple["Model", FloatArray | None]:
+        """A model that decodes to fewer columns, and the orthonormal axes that those are on."""
+        return self, None
+
+    def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
+        """(inputs, rank): each variable's derivatives at this row, by central differences."""
+        return self._differences(row, rank, np.full(len(row), step))
+
+    def _differences(self, row: FloatArray, rank: int, steps: FloatArray) -> FloatArray:
+        above, below = (self.encode(row + sign * np.diag(steps), rank) for sign in (1, -1))
+        return np.asarray((above - below) / (2 * steps[:, None]))
+
+    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
+        raise InputError(_NO_ONNX)
+
+    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
+        raise InputError(_NO_ONNX)

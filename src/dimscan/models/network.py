@@ -1,0 +1,105 @@
+"""A trained network as a model: its latents, in the order, scale and sign that a user gets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.base import Model
+from dimscan.models.components import ResidualPCA
+from dimscan.util.arrays import FloatArray, IntArray
+
+if TYPE_CHECKING:
+    from dimscan.models.onnx_graph import Tensor
+
+
+@dataclass(frozen=True)
+class NetworkModel(Model):
+    """Its variables are (latents[:, kept] − centre) @ mix.
+
+    Fewer than all of them mean something only if `mix` is diagonal; the other latents are then
+    pruned to 0.
+    """
+
+    autoencoder: Autoencoder
+    kept: IntArray  # (rank,)
+    centre: FloatArray  # (rank,)
+    mix: FloatArray  # (rank, rank)
+
+    @classmethod
+    def plain(cls, autoencoder: Autoencoder, kept: IntArray) -> Self:
+        """These latents, in this order, as they are."""
+        return cls(autoencoder, kept, np.zeros(len(kept)), np.eye(len(kept)))
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, FloatArray]) -> Self:
+        kept = arrays["kept"].astype(np.int64)
+        return cls(Autoencoder.of(arrays), kept, arrays["centre"], arrays["mix"])
+
+    def with_residual(self, axes: FloatArray, scale: FloatArray) -> Model:
+        """Followed by these components of its residual, if there are any."""
+        return ResidualPCA(self, self.rank, axes, scale) if len(axes) else self
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        latents = self.autoencoder.encode(inputs)
+        return ((latents[:, self.kept] - self.centre) @ self.mix)[:, :rank]
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        network, rank = self.autoencoder, codes.shape[1]
+        latents = np.zeros((len(codes), network.latents), network.decoder[0].dtype)
+        unmixed = codes @ np.linalg.inv(self.mix[:rank, :rank])
+        latents[:, self.kept[:rank]] = unmixed + self.centre[:rank]
+        return network.decode(latents)
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        own: dict[str, FloatArray] = {
+            "kept": np.asarray(self.kept),
+            "centre": self.centre,
+            "mix": self.mix,
+            "residual_axes": np.zeros((0, self.autoencoder.outputs)),
+            "residual_scale": np.zeros(0),
+        }
+        return self.autoencoder.named() | own
+
+    @property
+    def has_linear_encoder(self) -> bool:
+        return len(self.autoencoder.encoder) == 1
+
+    def identity(self) -> list[FloatArray]:
+        return [self.autoencoder.decoder[-1], self.mix]
+
+    def in_float64(self) -> Self:
+        return replace(self, autoencoder=self.autoencoder.in_float64())
+
+    def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
+        return self._differences(row, rank, step * self.autoencoder.input_scale)
+
+    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
+        network = self.autoencoder
+        heads = _in_onnx(network.encoder, network.skip[:1], inputs / network.input_scale)
+        return (heads.columns(self.kept) - self.centre) @ self.mix[:, :rank]
+
+    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
+        network = self.autoencoder
+        places = np.eye(network.latents)[self.kept[:rank]]
+        unmix = np.linalg.inv(self.mix[:rank, :rank]) @ places
+        latents = codes @ unmix + self.centre[:rank] @ places
+        return _in_onnx(network.decoder, network.skip[1:], latents)
+
+
+def _in_onnx(
+    layers: Sequence[FloatArray], skip: Sequence[FloatArray], inputs: "Tensor"
+) -> "Tensor":
+    """One half, in float32 as it runs here."""
+    values = narrow = inputs.cast(np.float32)
+    for index, layer in enumerate(layers):
+        if index:
+            values *= values.apply("Sigmoid")
+        values = values @ layer[:-1] + layer[-1]
+    return (values + narrow @ skip[0] if skip else values).cast(np.float64)

@@ -1,1 +1,0 @@
-"""What a study does differently when its variables are to predict a target."""
