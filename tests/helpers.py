@@ -42,9 +42,9 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def cli(*arguments, **options):
+def cli(*arguments, command=COMMAND, **options):
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
 
 

@@ -74,11 +74,11 @@ def test_finished_fits_give_up_their_lanes(training_task):
         return loop.vae_slopes(state, rows, noise, hyperparameters, step)
 
     tasks = [training_task(Schedule("adam", 1e-2, b, 10, None, b)) for b in (10, 40, 10, 20, 30)]
-    assert_as_if_alone(tasks, 1e-4, fewest_lanes=2)
     watched = [replace(task, rule=loop.Rule("adam", counted)) for task in tasks]
-    list(batched.train_together(watched, lambda *_: None, fewest_lanes=2))
+    assert_as_if_alone(watched, 1e-4, fewest_lanes=2)
     jax.effects_barrier()
-    assert [lanes_at[step] for step in (0, 10, 20, 30)] == [8, 4, 2, 2]
+    alone = {0: 5, 10: 3, 20: 2, 30: 1}  # the fits that reach each step, in the second training
+    assert [lanes_at[step] - count for step, count in alone.items()] == [8, 4, 2, 2]
 
 
 def test_more_fits_than_lanes_take_turns(training_task):

@@ -189,7 +189,7 @@ def test_what_a_kill_before_the_manifest_leaves_is_cleared(tmp_path):
     (leftover := tmp_path / ".manifest.json.dimscan-partial").write_text('{"prog')
     with claim(tmp_path, ScanSettings(), {"fingerprint": "f"}):
         assert not leftover.exists()
-    assert json.loads((tmp_path / "manifest.json").read_text())["settings"] == {"seed": 0}
+    assert json.loads((tmp_path / "manifest.json").read_text())["data"] == {"fingerprint": "f"}
 
 
 def test_a_full_disk_keeps_the_old_file_and_leaves_no_piece(tmp_path, monkeypatch):

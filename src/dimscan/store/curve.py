@@ -12,6 +12,7 @@ from dimscan.util.arrays import FloatArray
 # Every run has these two curves. The first is also the name of its model.
 PCA, BEST = "pca", "best"
 LINEAR = "linear"  # the curve of a prediction's baseline
+VAE = "vae"  # the curve of a scan's networks, of all depths together
 NESTED = "ordered"  # the curve of a fit's one nested network
 
 

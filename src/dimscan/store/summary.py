@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dimscan.settings import FitSettings, ReportOptions, ScanSettings
-from dimscan.store.curve import BEST, NESTED, PCA, Curve
+from dimscan.store.curve import BEST, NESTED, PCA, VAE, Curve
 from dimscan.store.summary_parts import (
     Depth,
     DistortionNames,
@@ -101,9 +101,9 @@ class Summary:
         *others, best = (curve for curve in self.curves.values() if curve.label)
         if not self.depths or self.folds:  # a depth's curve is of the main split alone
             return [*others, best]
-        *linear, all_depths = others
-        pooled = [all_depths] if len(self.depths) > 1 else []
-        return [*linear, *(each.curve for each in self.depths), *pooled, best]
+        pooled = [self.curves[VAE]] if len(self.depths) > 1 else []
+        others = [curve for curve in others if curve.name != VAE]
+        return [*others, *(each.curve for each in self.depths), *pooled, best]
 
     @property
     def shown_depth(self) -> Depth:

@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.stats.intervals import LEVEL
 from dimscan.store import upgrade
-from dimscan.store.curve import BEST, PCA, Curve
+from dimscan.store.curve import BEST, PCA, VAE, Curve
 from dimscan.store.strict_json import Json, plain
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import (
@@ -115,7 +115,7 @@ def _of_depth(depth: Depth, tolerances: Sequence[float]) -> Json:
         "interval": _edges(curve.band),
         "chosen": curve.models,
         "effective_dimension": [
-            {"tolerance": each, "vae": curve.count(each), "interval": curve.interval(each)}
+            {"tolerance": each, VAE: curve.count(each), "interval": curve.interval(each)}
             for each in tolerances
         ],
         **depth.diagnostics,

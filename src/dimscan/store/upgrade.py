@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import TypeVar
 
 from dimscan.settings import FitSettings, ScanSettings, with_tuples
-from dimscan.store.curve import BEST, LINEAR, NESTED, PCA
+from dimscan.store.curve import BEST, LINEAR, NESTED, PCA, VAE
 from dimscan.store.strict_json import Json
 
 FORMAT_VERSION = 1
@@ -42,7 +42,7 @@ def summary(stored: Json) -> Json:
     elif stored["chosen"].get("nested") not in (None, PCA):
         labels[NESTED] = "Nested"
     if "depths" in stored:
-        labels["vae"] = "VAE, all depths"
+        labels[VAE] = "VAE, all depths"
     distortion = _CLASSES if task and task["classes"] else _SQUARED
     absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}
     absent |= {"folds": None, "repeats": None, "weighted_by_area": False}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.data.dataset import Dataset
-from dimscan.data.prepare import prepare_split
+from dimscan.data.prepare import Prepared, prepare_split
 from dimscan.data.splits import Split
 from dimscan.evaluation.evaluate import errors_of
 from dimscan.evaluation.problem import Problem
@@ -12,6 +12,7 @@ from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.components import OnComponents, PCAModel
 from dimscan.stats.curves import effective_dimension
+from dimscan.stats.pca import principal_components
 
 _PENALTY = 0.05  # of the components' mean variance; there are no rows to choose it on
 
@@ -25,7 +26,7 @@ def linear_of_all_rows(
         dataset, Split(rows, rows, rows, rows, rows, "rows", "none"), standardise
     )
     problem = Problem.of(prepared, seed=0)
-    models = _regressions(problem) if problem.predicts else _components(problem)
+    models = _regressions(problem) if problem.predicts else _components(dataset, prepared)
     errors = np.array([errors_of(m, [k], problem)["distortion"][k] for k, m in enumerate(models)])
     rank = effective_dimension(errors - errors.min() * problem.predicts, tolerance)
     rank = len(models) - 1 if rank is None else rank
@@ -33,8 +34,11 @@ def linear_of_all_rows(
     return codec, float(errors[rank] / errors[0])
 
 
-def _components(problem: Problem) -> list[Model]:
-    return [PCAModel(problem.pca.axes[:rank]) for rank in range(len(problem.pca.axes) + 1)]
+def _components(dataset: Dataset, prepared: Prepared) -> list[Model]:
+    """From the rows in float64, which so few can afford."""
+    scaled = prepared.scaler.apply(dataset.values)
+    axes = principal_components(scaled, prepared.parts.train.weights).axes
+    return [PCAModel(axes[:rank]) for rank in range(len(axes) + 1)]
 
 
 def _regressions(problem: Problem) -> list[Model]:

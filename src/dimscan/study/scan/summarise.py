@@ -10,6 +10,7 @@ import xarray as xr
 
 from dimscan.families.base import CurveModels
 from dimscan.settings import ReportOptions, ScanSettings
+from dimscan.store.curve import VAE
 from dimscan.store.stored_model import Point
 from dimscan.store.strict_json import plain
 from dimscan.store.summary import Summary
@@ -21,7 +22,6 @@ from dimscan.study.scan.reference import LinearReference
 from dimscan.study.search import Search
 from dimscan.study.summarise import most_variables, summarise
 
-_VAE = "vae"
 # These presume that the error can fall to zero.
 _NOT_OF_A_PREDICTION = ("floor", "crossover_rank", "power_law", "utility_exponent", "pca_weights")
 
@@ -50,7 +50,7 @@ def summarise_scan(
     best = [None, *(board.least(board.rivals, k) for k in range(1, settings.latents + 1))]
     summary = summarise(
         search,
-        [*search.curves(), CurveModels(_VAE, "VAE, all depths", best)],
+        [*search.curves(), CurveModels(VAE, "VAE, all depths", best)],
         options.tolerance,
         [
             f"{_some_of(each, len(points))} {_FLAG_WARNINGS[flag]}"
@@ -62,7 +62,7 @@ def summarise_scan(
         | {flag: [p.name for p in each] for flag, each in flagged.items()},
         depths=[_depth(search, scan.sel(depth=d), reference, options) for d in settings.depths],
     )
-    counts = ((summary.pca.count(t), summary.curves[_VAE].count(t)) for t in summary.tolerances)
+    counts = ((summary.pca.count(t), summary.curves[VAE].count(t)) for t in summary.tolerances)
     if predicts or not any(pca and vae and pca < vae for pca, vae in counts):
         return summary
     warning = (
