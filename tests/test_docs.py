@@ -1,5 +1,6 @@
 """The manual against the product, and against itself."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import typer
 
 import dimscan
 from dimscan.cli.app import app
+from dimscan.read_options import DataKeywords
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -38,3 +40,17 @@ def test_the_reference_names_every_command_flag_and_public_name():
     flags = [each.opts for command in commands.commands.values() for each in command.params]
     assert [opts for opts in flags if opts[0].startswith("-") and not words & set(opts)] == []
     assert {*commands.commands, *dimscan.__all__} <= words
+
+
+@pytest.mark.parametrize(
+    "name", ["fit", "scan", "EffectiveVariables", "EffectiveRegressor", "EffectiveClassifier"]
+)
+def test_a_docstring_lists_every_parameter(name):
+    described = getattr(dimscan, name)
+    section = inspect.getdoc(described).partition("Parameters\n")[2]
+    entries = [line.partition(" : ")[0] for line in section.splitlines() if line[:1].strip()]
+    assert set(inspect.signature(described).parameters) <= set(
+        re.findall(r"\w+", " ".join(entries))
+    )
+    if name == "fit":
+        assert set(DataKeywords.__annotations__) <= set(re.findall(r"\w+", section))

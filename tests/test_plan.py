@@ -131,6 +131,11 @@ def test_the_order_in_which_models_end_settles_no_tie(order):
     assert board.leaders[3].name == "0"
 
 
+def test_two_families_cannot_give_their_jobs_one_name():
+    with pytest.raises(ValueError, match="two jobs are named pca"):
+        board_of().add([candidate("pca", result(PCA / 2), [1])])
+
+
 @pytest.mark.parametrize(("floor", "kept"), [(0.0, True), (0.06, False)])
 def test_nested_variables_are_pcas_unless_the_nested_network_saves_some(floor, kept, rng):
     board = board_of()

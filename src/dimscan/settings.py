@@ -94,7 +94,7 @@ class ScanSettings:
 
     @property
     def temperatures(self) -> tuple[float, ...]:
-        """From hot to cold, to six digits: two grids that share a point then share its fit."""
+        """From high to low, to six digits: two grids that share a point then share its fit."""
         if self.temperature is not None:
             exact = [self.temperature]
         else:

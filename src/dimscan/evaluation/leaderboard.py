@@ -68,6 +68,8 @@ class Leaderboard:
 
     def add(self, candidates: Iterable[Candidate]) -> None:
         for each in candidates:
+            if each.name in self._candidates:  # one would be stored and loaded as the other
+                raise ValueError(f"two jobs are named {each.name}")
             self._candidates[each.name] = each
             if each.role == "baseline":
                 self._baselines |= dict.fromkeys(each.ranks, each)

@@ -124,6 +124,7 @@ class InProcessFamily(Family):
 class Workload(NamedTuple):
     """What a family's workers hold, and the most that it may ask of them."""
 
+    activity: str  # for the progress bar, such as "Training networks"
     trainer: TrainerSpec
     jobs: int
     cost: float  # in the units of its jobs' own

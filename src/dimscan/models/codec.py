@@ -120,7 +120,7 @@ def _by_blocks(
 def _upgraded(
     rank: int, scaler: Scaler, axes: FloatArray, model: Any, targets: Targets | None
 ) -> dict[str, Any]:
-    """From the fields that release 0.1.0 pickled, where PCA had axes and no model."""
+    """From the fields that release 51fe2b1 pickled, where PCA had axes and no model."""
     if model is None:
         whole: Model = PCAModel(axes)
     else:

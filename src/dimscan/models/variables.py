@@ -1,4 +1,4 @@
-"""A name that estimators pickled by release 0.1.0 hold. `Codec` converts it as they open."""
+"""A name that estimators pickled by release 51fe2b1 hold. `Codec` converts it as they open."""
 
 
 class Model:

@@ -78,7 +78,7 @@ def _in_workers(
     family: WorkerFamily, folder: RunFolder, executors: ExecutorFactory, progress: Progress
 ) -> None:
     workload, keep = family.workload(), _keeper(family, folder)
-    tally = _Tally(f"Training {family.name}s", workload, progress)
+    tally = _Tally(workload, progress)
 
     def on_model(job: WorkerJob, stored: StoredModel) -> None:
         keep(job, stored)
@@ -121,8 +121,8 @@ def _candidate(family: Family, job: Job | WorkerJob, stored: StoredModel) -> Can
 class _Tally:
     """Progress through the budget. A fit ends early when nothing more is worth training."""
 
-    def __init__(self, label: str, workload: Workload, progress: Progress) -> None:
-        self._label, self._workload, self._progress = label, workload, progress
+    def __init__(self, workload: Workload, progress: Progress) -> None:
+        self._workload, self._progress = workload, progress
         self._spent: dict[str, float] = {}
         self._finished, self._begun = 0, False
 
@@ -135,7 +135,9 @@ class _Tally:
             self._begun = True
             if self._finished:
                 self._progress.notice(f"Resuming: {self._finished} fits are already stored.")
-            self._progress.begin(self._label, self._workload.cost, sum(self._spent.values()))
+            self._progress.begin(
+                self._workload.activity, self._workload.cost, sum(self._spent.values())
+            )
 
     def check(self, job: WorkerJob, step: int) -> None:
         self._spent[job.name] = job.cost * step / job.steps

@@ -49,7 +49,9 @@ class NetworkFamily(WorkerFamily):
 
     def workload(self) -> Workload:
         plan = self._plan
-        return Workload(self._trainer, plan.most_jobs, plan.cost, plan.widest_round)
+        return Workload(
+            "Training networks", self._trainer, plan.most_jobs, plan.cost, plan.widest_round
+        )
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:

@@ -20,16 +20,16 @@ _PAPER_STEPS, _PAPER_GROWTH_PER_DECADE = 25_000, 1.55  # about where it stops on
 # Over the number of layers in each half. Chosen on WorldClim's validation blocks at depths 2 to
 # 16; at depth 4, half or twice this is worse at T = 1e-6.
 _FAST_RATE = 3e-2
-# A colder fit resolves smaller errors and needs longer: 4,000 updates at T = 1, 16,000 at 1e-6.
+# A lower T resolves smaller errors and needs longer: 4,000 updates at T = 1, 16,000 at 1e-6.
 _FAST_STEPS, _FAST_DECADES_TO_DOUBLE = 4000, 3
-# Cold linear modes unmix slowly, and the calibration needs them apart. Its updates cost a quarter.
+# At a low T linear modes unmix slowly, and must end apart. A linear update costs a quarter.
 _LINEAR_EXTRA = 3
 _FAST_CHECKS = 20  # a small data set overfits well before the schedule ends
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How one fit is trained. Whatever the recipe, the best checked weights are kept."""
+    """How one fit is trained. The best checked weights are kept."""
 
     optimiser: Literal["adam", "soap"]  # Adam keeps its rate; SOAP warms up, then decays to zero
     learning_rate: float
@@ -42,7 +42,7 @@ class Schedule:
 def schedule_for(
     protocol: Protocol, depth: int, temperature: float, steps: int | None = None
 ) -> Schedule:
-    """The protocol's recipe, with `steps` in place of its budget if given."""
+    """The protocol's schedule, with `steps` in place of its budget if given."""
     decades = max(0.0, -math.log10(temperature))
     if protocol == "paper":
         budget = steps or _PAPER_BUDGET

@@ -62,7 +62,7 @@ def _stored_fits(
 
 
 class _Tally:
-    """Progress in units of work, since a cold, deep fit takes many times longer than a hot one."""
+    """Progress in units of work, since a deep fit at a low T takes many times the usual."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from dimscan.study.scan.search import train_points
 
 
 def share_of(settings: ScanSettings, shard: Shard) -> list[Point]:
-    """Every Nth point, so that each shard has its part of the cold and the deep fits."""
+    """Every Nth point, so that each shard has its part of the low T and of the deep fits."""
     return grid_points(settings)[shard.number - 1 :: shard.count]
 
 

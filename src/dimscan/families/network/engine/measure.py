@@ -36,8 +36,8 @@ class Encoded:
 
     def objective(self, beta: float) -> float:
         """The mean of L. The noise is the same at every call, so that small gains show."""
-        price = np.float32(beta)
-        return float(_total([_objective(self._network, price, *each) for each in self._each()]))
+        traced = np.float32(beta)
+        return float(_total([_objective(self._network, traced, *each) for each in self._each()]))
 
     def moments(self) -> Moments:
         """Each latent's posterior statistics, in the network's own order."""

@@ -50,7 +50,7 @@ def key_of(seed: int) -> Array:
 class Draw(NamedTuple):
     """One update's rows and noise."""
 
-    chosen: Array  # (BATCH,), places in the pool
+    chosen: Array  # (BATCH,), places among the rows
     noise: Array  # (latents, BATCH)
 
     @classmethod
