@@ -69,8 +69,8 @@ def measure(*arguments: object) -> tuple[float, int]:
     process = psutil.Popen([sys.executable, "-m", "dimscan", *map(str, arguments)])
     while process.poll() is None:
         with suppress(psutil.Error):  # a process that has just ended
-            selector = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in selector))
+            processes = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in processes))
         time.sleep(0.05)
     if process.returncode:
         sys.exit(f"dimscan {arguments[0]} failed.")

@@ -90,10 +90,10 @@ def autoencoders(parts: Parts, rng: np.random.Generator) -> Answer:
     """One for each rank, as many at once as there are cores, until the last tolerance is met."""
     cores, seed = loky.cpu_count(), int(rng.integers(2**31))
     errors: list[float] = []
-    with loky.ProcessPoolExecutor(cores) as device_rows:
+    with loky.ProcessPoolExecutor(cores) as pool:
         while len(errors) < MOST_RANKS and min(errors, default=1) > TOLERANCES[-1]:
             ranks = range(len(errors) + 1, min(len(errors) + cores, MOST_RANKS) + 1)
-            started = [device_rows.submit(_autoencoder, parts, rank, seed) for rank in ranks]
+            started = [pool.submit(_autoencoder, parts, rank, seed) for rank in ranks]
             errors += [future.result() for future in started]
     return counts(errors)
 
