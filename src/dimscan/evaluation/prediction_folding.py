@@ -7,7 +7,7 @@ from dimscan.evaluation.folding import Folding, RowMap, torn_share
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
 from dimscan.stats.pca import project
-from dimscan.stats.regression import Line, modes
+from dimscan.stats.regression import Line
 from dimscan.util.arrays import FloatArray, squares
 
 _SAMPLE_ROWS = 2048  # each is compared with every other
@@ -23,7 +23,6 @@ class PredictionFoldingTest:
         self._problem, scores = problem, problem.on_all_components
         self._axes = axes = problem.pca.axes[: scores.inputs]
         self._line = problem.linear_fits.line.widened(scores.inputs)
-        self._modes = modes(self._line, scores.pca.variances)
         self._rows = values, weights = problem.parts.validation.sample(_SAMPLE_ROWS, rng)
         joined = np.hstack([project(axes, values[:, : problem.inputs]), problem.observed(values)])
         mixed = Rows(joined, weights).shuffled(_SAMPLE_ROWS, rng)[:, : scores.inputs]
@@ -51,7 +50,7 @@ class PredictionFoldingTest:
 
     def _gain(self, model: Model, rank: int, rows: Rows) -> float:
         """Over reduced-rank regression."""
-        problem, (_, weights, patterns) = self._problem, self._modes
+        problem, (_, weights, patterns) = self._problem, self._problem.linear_modes
         inputs, observed = rows.values[:, : problem.inputs], problem.observed(rows.values)
         line = Line(weights[:, :rank] @ patterns[:rank], self._line.intercept)
         linear, own = (

@@ -11,6 +11,7 @@ from dimscan.distortion.base import Distortion
 from dimscan.evaluation.linear_fits import LinearFits, LineSolver
 from dimscan.stats.intervals import bundled
 from dimscan.stats.pca import Components, principal_components, project, truncation_errors
+from dimscan.stats.regression import Modes, modes
 from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
 if TYPE_CHECKING:
@@ -130,6 +131,12 @@ class Problem:
         if not self.reads_components:
             return self.on_all_components.linear_fits
         return self.line_solver().best()
+
+    @cached_property
+    def linear_modes(self) -> Modes:
+        """Of the best of those fits, with a weight for every score."""
+        scores = self.on_all_components
+        return modes(scores.linear_fits.line.widened(scores.inputs), scores.pca.variances)
 
     def line_solver(self) -> LineSolver:
         scores = self.on_all_components

@@ -5,11 +5,12 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
+
+from dimscan.util.wording import word_list
 
 # A path, a list of raster paths, an array, or an object that a format lists in `objects`.
 Data = Any
@@ -184,7 +185,7 @@ def input_choices() -> str:
     for form in FORMATS.values():
         suffixes[form.holds] += form.suffixes
     suffixes[format_of_folders().holds].append("a folder of layers")
-    return one_of(f"{holds} ({one_of(each)})" for holds, each in suffixes.items() if each)
+    return word_list(f"{holds} ({word_list(each)})" for holds, each in suffixes.items() if each)
 
 
 def general_outputs() -> str:
@@ -197,14 +198,9 @@ def output_choices() -> str:
 
 
 def _output_suffixes(own_rows_only: bool) -> str:
-    return one_of(
+    return word_list(
         suffix
         for form in FORMATS.values()
         if form.writer and not form.packs and form.own_rows_only == own_rows_only
         for suffix in form.suffixes
     )
-
-
-def one_of(choices: Iterable[str]) -> str:
-    *others, last = choices
-    return f"{', '.join(others)} or {last}" if others else last

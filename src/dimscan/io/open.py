@@ -18,10 +18,10 @@ from dimscan.io.formats import (
     format_of_object,
     formats_by_signature,
     input_choices,
-    one_of,
 )
 from dimscan.io.source import Source, reading
 from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
+from dimscan.util.wording import word_list
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def _checked_format(path: Path) -> Format | None:
         raise InputError(f"{path} is empty. Copy or export it again.")
     form = format_of(path)
     if form and form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
-        packed, inner = form.signatures[0].name, one_of(form.packs.suffixes)
+        packed, inner = form.signatures[0].name, word_list(form.packs.suffixes)
         raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")
     for signature, fix in _wrong_signatures(form):
         if re.match(signature.pattern, start):
@@ -97,6 +97,6 @@ def _wrong_signatures(form: Format | None) -> Iterator[tuple[Signature, str]]:
     """The ways in which a file of this format cannot begin, each with what to do if it does."""
     for signature, forms in formats_by_signature().items():
         if form and form not in forms:  # an unknown suffix has a message of its own
-            suffixes = one_of(each.suffixes[0] for each in forms)
+            suffixes = word_list(each.suffixes[0] for each in forms)
             yield signature, signature.fix or f"End its name in {suffixes}"
     yield from ((signature, signature.fix) for signature in UNREADABLE)

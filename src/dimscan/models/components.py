@@ -7,7 +7,7 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.models.base import LinearTail, Model
-from dimscan.stats.pca import leading_signs, principal_components
+from dimscan.stats.pca import covariance_signs, principal_components
 from dimscan.util.arrays import FloatArray
 
 if TYPE_CHECKING:
@@ -118,9 +118,7 @@ class ResidualPCA(Model):
         variances, axes = (
             part[: values.shape[1] - own] for part in principal_components(residuals, weights)
         )
-        scores = residuals @ axes.T
-        covariances = (weights[:, None] * (scores - weights @ scores)).T @ values
-        signs = leading_signs(covariances if on is None else covariances @ on)
+        signs = covariance_signs(residuals @ axes.T, values, weights, on)
         return cls(model, own, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def curve_chart(summary: Summary) -> CurveChart:
     wanted = max(task.reference_rank + 2, *counts, *(_settled(each) + 1 for each in curves[:-1]))
     last = min(wanted, max(summary.pca.highest_rank, summary.best.highest_rank))
     curves = [
-        each if each.band is None else replace(each, band=level(summary, each.band))
+        each if each.band is None else replace(each, band=summary.error_level(each.band))
         for each in curves
     ]
     floor = task.irreducible
@@ -97,12 +97,6 @@ def reconstruction_chart(curves: Sequence[Curve], tightest: float, whole: str) -
     # At full rank the error falls to rounding, which would flatten the rest of the plot.
     low = max(float(least) / 2, tightest / 4)
     return CurveChart(_series(curves, last), _rank_axis(last), error_axis(whole, low))
-
-
-def level(summary: Summary, judged: Any) -> Any:
-    """The error over D₀ that a tolerance, or an edge of a band, stands for."""
-    floor = summary.task.irreducible if summary.task else 0.0
-    return floor + judged * (1 - floor)
 
 
 def error_axis(whole: str, low: float) -> Axis:

@@ -1,6 +1,6 @@
 """A paragraph for a paper: what was done to which data, and with what."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from dimscan.io.names import listed
 from dimscan.report.numbers import share
@@ -9,7 +9,7 @@ from dimscan.settings import FitSettings, ScanSettings
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import percent
+from dimscan.util.wording import percent, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
@@ -89,7 +89,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
 def _compared(summary: Summary) -> Iterator[str]:
     depths = [each.curve for each in summary.depths]  # the sentence on training names these
     if others := [f"“{c.label}”" for c in summary.shown_curves[1:-1] if c not in depths]:
-        yield f"We compared PCA with the models labelled {_joined(others, 'and')}."
+        yield f"We compared PCA with the models labelled {word_list(others, 'and')}."
 
 
 def _scan(summary: Summary, settings: ScanSettings) -> Iterator[str]:
@@ -111,7 +111,7 @@ def _scan(summary: Summary, settings: ScanSettings) -> Iterator[str]:
     )
     yield (
         f"We trained {'variational bottleneck predictors' if supervised else 'β-VAEs'} with "
-        f"{_joined(settings.depths, 'or')} hidden layers of "
+        f"{word_list(settings.depths)} hidden layers of "
         f"{settings.width} units and {settings.latents} latent variables, at {temperatures}, using "
         f"{optimiser}{budget} (protocol “{settings.protocol}”). We ranked each model's latent "
         f"variables by {settings.ranking.replace('-', ' ')}, {choice}"
@@ -165,8 +165,3 @@ def _software(summary: Summary) -> str:
         for name, version in versions.items()
     )
     return f"Software: {', '.join(programs) or 'dimscan'}; random seed {summary.settings.seed}."
-
-
-def _joined(values: Sequence[object], word: str) -> str:
-    *first, last = map(str, values)
-    return f"{', '.join(first)} {word} {last}" if first else last

@@ -5,7 +5,7 @@ from typing import Any
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import sentences
-from dimscan.report.charts import CurveChart, error_axis, level
+from dimscan.report.charts import CurveChart, error_axis
 from dimscan.store.summary import Summary
 from dimscan.util.wording import percent
 
@@ -17,7 +17,7 @@ def stops(
 ) -> Iterator[dict[str, Any]]:
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
     for tolerance in sorted({*_STOPS, *summary.tolerances, opening}, reverse=True):
-        best, worst, height = summary.best.count(tolerance), "", level(summary, tolerance)
+        best, worst, height = summary.best.count(tolerance), "", summary.error_level(tolerance)
         if explained and best and best < len(explained.errors_by_rank):
             errors = explained.errors_by_rank[best]
             name = explained.features[errors.argmax()]

@@ -44,6 +44,17 @@ def leading_signs(patterns: FloatArray) -> FloatArray:
     return np.where(largest[:, 0] < 0, -1.0, 1.0)
 
 
+def covariance_signs(
+    codes: FloatArray, values: FloatArray, weights: FloatArray, on: FloatArray | None = None
+) -> FloatArray:
+    """For each column of `codes`, the ±1 that makes it rise with the one it covaries with most.
+
+    `on` is (columns, features), if `values` are scores and the features are what should decide.
+    """
+    covariances = (weights[:, None] * (codes - weights @ codes)).T @ values
+    return leading_signs(covariances if on is None else covariances @ on)
+
+
 def truncation_errors(axes: FloatArray, centred: FloatArray, weights: FloatArray) -> FloatArray:
     """The mean ‖x − x̂‖² with the first K axes, for K = 0 … modes."""
     return np.asarray(

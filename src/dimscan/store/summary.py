@@ -147,3 +147,8 @@ class Summary:
             return (fewer or met)[0]
         onset = self.diagnostics.get("noise_after") or highest
         return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+
+    def error_level(self, judged: Any) -> Any:
+        """The error over D₀ that a tolerance, or an edge of a band, stands for."""
+        floor = self.task.irreducible if self.task else 0.0
+        return floor + judged * (1 - floor)

@@ -96,7 +96,7 @@ def _of_prediction(summary: Summary, task: TaskSummary) -> Iterator[str]:
         yield f"The error still fell at {variables(rank)}, the most that were tried: more may help."
     if summary.kind == "fit":
         yield from _creases(summary, "targets")
-    limit = task.irreducible + summary.tolerances[0] * (1 - task.irreducible)
+    limit = summary.error_level(summary.tolerances[0])
     if folded := [e["rank"] for e in summary.rejected if e["rank"] < rank and e["error"] <= limit]:
         yield (
             f"With {variables(min(folded))}, a model came close only by folding back and forth "

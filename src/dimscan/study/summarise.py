@@ -12,7 +12,6 @@ from dimscan.distortion.base import Distortion
 from dimscan.evaluation.leaderboard import along
 from dimscan.families.base import CurveModels
 from dimscan.stats.curves import excess_over
-from dimscan.stats.regression import modes
 from dimscan.store.curve import BEST, PCA, Curve
 from dimscan.store.strict_json import plain
 from dimscan.store.summary import Summary
@@ -102,9 +101,7 @@ def most_variables(search: Search) -> int:
 
 def linear_eigenvalues(search: Search) -> FloatArray:
     """Of the best linear prediction, over V."""
-    scores = search.problem.on_all_components
-    line = scores.linear_fits.line.widened(scores.inputs)
-    return modes(line, scores.pca.variances).variances / scores.variance
+    return search.problem.linear_modes.variances / search.problem.variance
 
 
 def _curve(curve: CurveModels, d0: float) -> Curve:

@@ -1,5 +1,6 @@
-"""Shares and counts as a sentence gives them."""
+"""Shares, counts and lists as a sentence gives them."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 
 
@@ -10,3 +11,9 @@ def percent(share: float) -> str:
 
 def variables(count: int) -> str:
     return f"{count:,} variable{'' if count == 1 else 's'}"
+
+
+def word_list(items: Iterable[object], conjunction: str = "or") -> str:
+    """Such as "a, b or c"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -12,7 +12,6 @@ from dimscan.families.network.jobs import LINEAR, NetworkJob
 from dimscan.families.network.trainer import NetworkTrainer
 from dimscan.models.base import Model
 from dimscan.models.network import NetworkModel
-from dimscan.stats.regression import modes
 from dimscan.util.arrays import FloatArray
 
 
@@ -40,8 +39,7 @@ class PredictionTrainer(NetworkTrainer):
         encoder[-1][-1, latents:] = np.log(starts.WIDEST_START)
         skip = [np.zeros((problem.inputs, 2 * latents)), np.zeros((latents, problem.outputs))]
         if job.start == LINEAR:
-            line = problem.linear_fits.line.widened(problem.inputs)
-            _, weights, patterns = modes(line, problem.pca.variances)
+            _, weights, patterns = problem.linear_modes
             count = min(latents, problem.free_outputs)
             encoder[-1][:, :count] = 0
             skip[0][:, :count] = scale[:, None] * weights[:, :count]

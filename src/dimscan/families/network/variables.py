@@ -11,7 +11,7 @@ from dimscan.data.rows import Rows
 from dimscan.distortion.base import Distortion
 from dimscan.models.components import LEAST_SPREAD
 from dimscan.models.network import NetworkModel
-from dimscan.stats.pca import leading_signs, principal_components
+from dimscan.stats.pca import covariance_signs, principal_components
 from dimscan.util.arrays import FloatArray
 
 
@@ -64,9 +64,7 @@ def signed(model: NetworkModel, rows: Rows, on: FloatArray | None = None) -> Net
     `on` is (outputs, features), if the model's outputs are scores and not the features themselves.
     """
     codes = model.encode(rows.values, model.rank)
-    centred = rows.weights[:, None] * (codes - rows.weights @ codes)
-    covariances = centred.T @ _observed(model, rows)
-    signs = leading_signs(covariances if on is None else covariances @ on)
+    signs = covariance_signs(codes, _observed(model, rows), rows.weights, on)
     return replace(model, mix=model.mix * signs)
 
 

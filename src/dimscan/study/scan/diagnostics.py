@@ -45,10 +45,6 @@ def diagnose(
         "depth": int(fits.depth),
         "curve": curve,
         "chosen": [names[choice] if choice >= 0 else None for choice in best.choice],
-        "effective_dimension": [
-            {"tolerance": tolerance, "vae": curves.effective_dimension(curve, tolerance)}
-            for tolerance in options.tolerances
-        ],
         "floor": curve[np.nanargmin(best.validation)],
         "utilities": utilities,
         "thresholds": fitted,
