@@ -52,9 +52,7 @@ class Prepared:
     unsampled_rows: int
     dropped_columns: Mapping[str, str]
     warnings: tuple[str, ...]
-    fingerprint: (
-        str  # of the raw values, their names, transforms, losses and weights, and the split
-    )
+    fingerprint: str  # of the raw values, names, transforms, losses, weights and split
 
     def account(self) -> str:
         """What was used, in a sentence."""

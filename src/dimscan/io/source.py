@@ -69,9 +69,7 @@ class Source(ABC):
 
     format_options: Sequence[str] = ()  # those of `FORMAT_OPTIONS` that it has a use for
     unit: ClassVar[str] = "row"
-    carries_columns: ClassVar[bool] = (
-        False  # whether columns that are not features can be passed on
-    )
+    carries_columns: ClassVar[bool] = False  # whether it can pass on columns that are no features
     keeps_incomplete_rows: ClassVar[bool] = True  # in a result, with missing values
     index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
     grid: "Grid | None" = None  # if a row's index is its cell on a raster

@@ -92,9 +92,8 @@ class RunFolder:
         # SciPy's writer needs no C library, and every NetCDF reader opens what it writes.
         content = bytes(observables.to_netcdf(engine="scipy"))
         write_atomically(self.path / _OBSERVABLES[summary.kind], content)
-        write_atomically(
-            self.path / _SUMMARY, strict_json(to_json(summary))
-        )  # last: it marks the end
+        # The summary comes last, since it marks the end.
+        write_atomically(self.path / _SUMMARY, strict_json(to_json(summary)))
 
     def observables(self) -> list[Path]:
         """Where a scan or a fit has them."""

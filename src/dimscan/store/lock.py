@@ -30,7 +30,7 @@ def claim(
 
     The lock is the operating system's, so it ends with the process, however that ends.
     """
-    folder = RunFolder(path)
+    folder, kind = RunFolder(path), type(settings)
     stated = {"kind": settings.kind, **asdict(settings), **({"shard": str(shard)} if shard else {})}
     content = strict_json(
         {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": stated, "data": data}
@@ -38,9 +38,7 @@ def claim(
     manifest = json.loads(content)
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
-        _require_free_or_same(
-            folder, manifest, type(settings)
-        )  # before the lock file, which would touch it
+        _require_free_or_same(folder, manifest, kind)  # before the lock file, which would touch it
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout as error:
@@ -50,9 +48,7 @@ def claim(
     except OSError as error:
         raise InputError(f"{path} cannot hold a run: {error.strerror}. {_ELSEWHERE}.") from error
     try:
-        _require_free_or_same(
-            folder, manifest, type(settings)
-        )  # another writer may have come and gone
+        _require_free_or_same(folder, manifest, kind)  # another writer may have come and gone
         for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         if not (path / MANIFEST).exists():

@@ -29,12 +29,7 @@ def train_together(
     waiting: dict[Hashable, dict[int, TrainingTask]] = defaultdict(dict)
     for index, task in enumerate(tasks):
         leaves, structure = jax.tree.flatten((task.start, task.hyperparameters))
-        kind = (
-            task.rule,
-            id(task.device_rows),
-            structure,
-            tuple(leaf.shape for leaf in leaves),
-        )
+        kind = (task.rule, id(task.device_rows), structure, tuple(leaf.shape for leaf in leaves))
         waiting[kind][index] = task
         if len(waiting[kind]) == most_lanes:
             yield from _train_alike(waiting.pop(kind), on_check, fewest_lanes)

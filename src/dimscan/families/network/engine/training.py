@@ -40,18 +40,10 @@ def vae_task(
     def score(network: Network) -> float:
         return measure.mean_objective(network, monitor, beta)
 
-    rule, hyperparameters = (
-        loop.Rule(schedule.optimiser, loop.vae_slopes),
-        loop.Hyperparameters.of(beta, schedule, seed),
-    )
-    return TrainingTask(
-        rule,
-        loop.begin(schedule.optimiser, network, hyperparameters),
-        device_rows,
-        hyperparameters,
-        schedule,
-        score,
-    )
+    rule = loop.Rule(schedule.optimiser, loop.vae_slopes)
+    hyperparameters = loop.Hyperparameters.of(beta, schedule, seed)
+    state = loop.begin(schedule.optimiser, network, hyperparameters)
+    return TrainingTask(rule, state, device_rows, hyperparameters, schedule, score)
 
 
 class Training:
@@ -106,13 +98,7 @@ def train_alone(task: TrainingTask, on_check: Callable[[int], None] = lambda _: 
     training, state, started = Training(task), task.start, time.perf_counter()
     while not training.outcome:
         stretch = training.steps, training.next_check
-        state = loop.advance(
-            task.rule,
-            state,
-            task.device_rows,
-            task.hyperparameters,
-            *stretch,
-        )
+        state = loop.advance(task.rule, state, task.device_rows, task.hyperparameters, *stretch)
         training.check(state.network)
         on_check(training.steps)
     training.seconds = time.perf_counter() - started
