@@ -102,6 +102,19 @@ def test_too_many_columns_are_refused(tmp_path, name):
         dimscan.inspect(path, sample_dims="row" if name == "a.nc" else None)
 
 
+@pytest.mark.parametrize(
+    ("limit", "name", "cause"),
+    [
+        *(("COLUMNS", name, "3 columns, and the limit is 2") for name in NAMES),
+        *(("STREAMED_BYTES", name, "unpacks to") for name in ("a.csv.gz", "a.zip")),
+    ],
+)
+def test_every_format_is_held_to_the_limits_that_they_share(files, monkeypatch, limit, name, cause):
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(InputError, match=cause):
+        dimscan.inspect(files[0] / name)
+
+
 def test_too_many_columns_are_refused_in_a_format_that_does_not_count_them(tmp_path, monkeypatch):
     monkeypatch.setitem(FORMATS, "toy", toy_format.TOY)
     count = limits.COLUMNS + 1

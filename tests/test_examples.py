@@ -17,7 +17,7 @@ pytestmark = pytest.mark.example
 ROOT = Path(__file__).parents[1]
 
 
-def train_alone(page, folder, kinds="sh|python", **environment):
+def run_page(page, folder, kinds="sh|python", **environment):
     """Every block of shell and Python in turn, in one shell. Returns what they print."""
     blocks = re.findall(rf"^```({kinds})\n(.*?)^```$", (ROOT / page).read_text(), re.S | re.M)
     steps = (code if kind == "sh" else f"python <<'END'\n{code}END\n" for kind, code in blocks)
@@ -28,11 +28,11 @@ def train_alone(page, folder, kinds="sh|python", **environment):
 
 
 def test_the_readmes_helix_has_one_variable(tmp_path):
-    assert train_alone("README.md", tmp_path, "python") == "(1000, 1)\n"
+    assert run_page("README.md", tmp_path, "python") == "(1000, 1)\n"
 
 
 def test_the_spectra_have_three_causes_and_come_back_with_less_noise(tmp_path):
-    train_alone("docs/examples/spectra.md", tmp_path)
+    run_page("docs/examples/spectra.md", tmp_path)
     run = dimscan.load(tmp_path / "runs/spectra")
     assert (run.effective_dimension("0.1%"), run.effective_dimension("0.1%", "pca")) == (3, 7)
     given, back = (pd.read_csv(tmp_path / name) for name in ("spectra.csv", "denoised.csv"))
@@ -41,7 +41,7 @@ def test_the_spectra_have_three_causes_and_come_back_with_less_noise(tmp_path):
 
 
 def test_few_variables_tell_new_digits_apart(tmp_path):
-    train_alone("docs/examples/prediction.md", tmp_path)
+    run_page("docs/examples/prediction.md", tmp_path)
     network, sums = (dimscan.load(tmp_path / "runs" / name) for name in ("digits", "sums"))
     assert network.effective_dimension("5%") < sums.effective_dimension("5%")
     rows = pd.read_csv(tmp_path / "predicted.csv")
@@ -51,9 +51,7 @@ def test_few_variables_tell_new_digits_apart(tmp_path):
 
 
 def test_worldclim_needs_about_half_of_pcas_variables(real_data, tmp_path):
-    train_alone(
-        "docs/examples/rasters.md", tmp_path, DIMSCAN_DATA=str(real_data("worldclim").parent)
-    )
+    run_page("docs/examples/rasters.md", tmp_path, DIMSCAN_DATA=str(real_data("worldclim").parent))
     run = dimscan.load(tmp_path / "runs/climate")
     assert run.effective_dimension("1%") <= 5 < run.effective_dimension("1%", "pca")
     with rasterio.open(tmp_path / "climate_codes.tif") as raster:
