@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import SMALL_SCAN, Recorder, networks_with, rings, two_causes
+from helpers import SMALL_SCAN, Recorder, instant, made_once, networks_with, rings, two_causes
 from hypothesis import settings
 
 import dimscan
@@ -12,6 +12,8 @@ from dimscan.datasets.synthetic import curved
 from dimscan.families.network.budgets import Budget, Polish
 from dimscan.families.network.family import NetworkFamily
 from dimscan.families.registry import FAMILIES
+
+SHEET_BUDGET = Budget(2500, 2, 1500, ())
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,13 +35,6 @@ def few_compilations(common):
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # the default for `workers`
         patch.setenv("PJRT_NPROC", "1")  # with more, a batched QR can deadlock XLA on a CPU
         yield
-
-
-def made_once(folder, verb, data, **options):
-    """With two workers, so that the tests which resume it with one compare the two."""
-    with FileLock(folder.with_suffix(".lock")):
-        options = {"workers": 2} | options
-        return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
 
 
 @pytest.fixture(scope="session")
@@ -95,7 +90,20 @@ def sheet():
 
 @pytest.fixture(scope="session")
 def sheet_run(sheet, common):
-    return made_once(common / "sheet", dimscan.fit, sheet[0], effort="quick")
+    """For the tests that need networks. Any curved model is cheaper from `instant_run`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(FAMILIES, "network", networks_with(SHEET_BUDGET))
+        return made_once(common / "sheet", dimscan.fit, sheet[0], effort="quick")
+
+
+@pytest.fixture
+def sheet_budget(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "network", networks_with(SHEET_BUDGET))
+
+
+@pytest.fixture(scope="session")
+def instant_run(sheet, common):
+    return instant(sheet[0], common / "instant", once=True, report=True)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
+from filelock import FileLock
 from rasterio.transform import from_bounds
 from safetensors.numpy import load_file
 
@@ -103,9 +104,10 @@ def problem_of(values, targets=0, distortion=SQUARED_ERROR):
     return Problem(parts, inputs, outputs, distortion, variance, pca, units, units, seed=0)
 
 
-def candidate(name, measurements, ranks, role="rival", nested=False, **facts):
+def candidate(name, measurements, ranks, role="rival", nested=False, complexity=1, **facts):
     family = "network" if role == "rival" else "linear"
-    return Candidate(name, family, role, ranks, StoredModel(facts, measurements, {}), nested)
+    stored = StoredModel(facts, measurements, {})
+    return Candidate(name, family, role, ranks, stored, nested, complexity)
 
 
 def small_fit(data, folder, **options):
@@ -113,11 +115,26 @@ def small_fit(data, folder, **options):
     return dimscan.fit(data, folder, progress=Recorder(), **{"report": False} | options)
 
 
+def instant(data, folder, once=False, **options):
+    """With `once`, a folder that several tests share is made by the first."""
+    options = {"effort": "instant", "report": False, "progress": Recorder()} | options
+    if once:
+        return made_once(folder, dimscan.fit, data, **options)
+    return dimscan.fit(data, folder, **options)
+
+
+def made_once(folder, verb, data, **options):
+    """With two workers, so that the tests which resume it with one compare the two."""
+    with FileLock(folder.with_suffix(".lock")):
+        options = {"workers": 2} | options
+        return dimscan.load(folder) if folder.exists() else verb(data, folder, **options)
+
+
 def networks_with(budget):
     """The family of networks, with this budget whatever the effort."""
 
     class Networks(NetworkFamily):
-        def budget(self):
+        def budget(self, effort):
             return shortened(budget, len(self.problem.parts.train.values))
 
     return Networks

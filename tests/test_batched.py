@@ -60,11 +60,13 @@ def test_fits_that_end_in_every_way_leave_each_other_alone(training_task):
     assert outcomes == ["completed", "diverged", "completed", "converged", "out of budget"]
 
 
+@pytest.mark.slow
 def test_soap_renews_its_bases_in_lanes_as_it_does_alone(training_task):
     schedules = [Schedule("soap", 1e-2, budget, 25, None, budget) for budget in (70, 100)]
     assert_as_if_alone([training_task(schedule, depth=0) for schedule in schedules], 1e-3)
 
 
+@pytest.mark.slow
 def test_finished_fits_give_up_their_lanes(training_task):
     lanes_at = Counter()
 
@@ -81,6 +83,7 @@ def test_finished_fits_give_up_their_lanes(training_task):
     assert [lanes_at[step] - count for step, count in alone.items()] == [8, 4, 2, 2]
 
 
+@pytest.mark.slow
 def test_more_fits_than_lanes_take_turns(training_task):
     tasks = [training_task(Schedule("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)]
     assert_as_if_alone(tasks, 1e-4, most_lanes=2)

@@ -47,8 +47,8 @@ def opened(browser, path, **options):
     assert faults == []
 
 
-def test_the_watch_on_a_page_sees_errors_and_requests(browser, sheet_run, tmp_path):
-    html = (sheet_run.path / "report.html").read_text()
+def test_the_watch_on_a_page_sees_errors_and_requests(browser, instant_run, tmp_path):
+    html = (instant_run.path / "report.html").read_text()
     for fault, seen in (("<script>absent()</script>", "absent"), ('<img src="a.png">', "a.png")):
         (path := tmp_path / "page.html").write_text(html.replace("<main>", f"<main>{fault}", 1))
         with pytest.raises(AssertionError, match=seen), opened(browser, path):
@@ -69,9 +69,9 @@ def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, rings_ru
         expect(page.locator("#answer")).to_contain_text("50% of the best")
 
 
-def test_the_slider_changes_the_answer(browser, sheet_run):
-    with opened(browser, sheet_run.path / "report.html") as page:
-        answer, by_pca = page.locator("#answer"), sheet_run.effective_dimension("1%", "pca")
+def test_the_slider_changes_the_answer(browser, instant_run):
+    with opened(browser, instant_run.path / "report.html") as page:
+        answer, by_pca = page.locator("#answer"), instant_run.effective_dimension("1%", "pca")
         expect(answer).to_have_text(
             f"2 variables keep 99% of the variance on held-out data; PCA needs {by_pca}."
         )
@@ -82,7 +82,7 @@ def test_the_slider_changes_the_answer(browser, sheet_run):
         slider.press("Home")
         for _ in range(int(slider.get_attribute("max")) + 1):
             tolerance = page.locator("#tolerance-label").inner_text()
-            best, pca = (sheet_run.effective_dimension(tolerance, c) for c in ("best", "pca"))
+            best, pca = (instant_run.effective_dimension(tolerance, c) for c in ("best", "pca"))
             assert answer.inner_text().startswith(f"{best} variable")
             assert answer.inner_text().endswith(f"needs {pca}.")
             expect(page.locator("#curve .textpoint")).to_have_text([str(pca), str(best)])

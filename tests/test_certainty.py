@@ -66,8 +66,8 @@ def test_a_counts_interval_holds_the_count_in_any_units(units, seed, tolerance):
     np.testing.assert_allclose(margins(1e6 * errors, 0), factors, rtol=1e-5)
 
 
-def test_every_curve_and_count_of_a_run_has_its_interval(sheet_run, surface_run):
-    for summary in (sheet_run.summary, surface_run.summary):
+def test_every_curve_and_count_of_a_run_has_its_interval(instant_run, surface_run):
+    for summary in (instant_run.summary, surface_run.summary):
         pairs = [(c, summary["intervals"]["curves"][name]) for name, c in summary["curves"].items()]
         pairs += [(depth["curve"], depth["interval"]) for depth in summary.get("depths", ())]
         for curve, band in pairs:

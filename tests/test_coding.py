@@ -43,7 +43,7 @@ def as_text(path):
 @pytest.mark.parametrize("kind", ["fit", "scan"])
 def test_new_rows_get_the_promised_error_in_a_new_process(kind, request, tmp_path):
     if kind == "fit":
-        run, rows = request.getfixturevalue("sheet_run"), request.getfixturevalue("sheet")[1]
+        run, rows = request.getfixturevalue("instant_run"), request.getfixturevalue("sheet")[1]
     else:
         run, rows = request.getfixturevalue("surface_run"), request.getfixturevalue("surface")
     moved = shutil.copytree(run.path, tmp_path / "moved")
@@ -59,12 +59,12 @@ def test_new_rows_get_the_promised_error_in_a_new_process(kind, request, tmp_pat
     assert error == pytest.approx(run.summary["curves"]["best"][rank], rel=0.3)
 
 
-def test_encoding_needs_no_jax(sheet_run):
+def test_encoding_needs_no_jax(instant_run):
     script = (
         "import sys, dimscan; run = dimscan.load(sys.argv[1]); "
         "run.encode(run.decode([[0.0, 0.0]]), rank=2); sys.exit('jax' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", script, sheet_run.path]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script, instant_run.path]).returncode == 0
 
 
 def test_a_worker_spends_no_memory_on_table_libraries():
@@ -76,11 +76,11 @@ def test_a_worker_spends_no_memory_on_table_libraries():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_a_row_gets_the_same_codes_alone_as_in_any_batch(sheet, sheet_run):
-    together = sheet_run.encode(sheet[1], rank=2).to_numpy()
+def test_a_row_gets_the_same_codes_alone_as_in_any_batch(sheet, instant_run):
+    together = instant_run.encode(sheet[1], rank=2).to_numpy()
     for rows in (slice(7, 8), slice(0, 1025), slice(None, None, -1)):
         np.testing.assert_allclose(
-            sheet_run.encode(sheet[1][rows], rank=2), together[rows], atol=1e-4
+            instant_run.encode(sheet[1][rows], rank=2), together[rows], atol=1e-4
         )
 
 
@@ -104,10 +104,10 @@ def test_each_variable_rises_with_the_feature_that_it_follows_most(kind, request
     assert np.all(correlations.max(axis=1) > -correlations.min(axis=1) - 0.02)
 
 
-def test_a_rows_error_shows_what_the_model_does_not_describe(sheet, sheet_run, rng):
+def test_a_rows_error_shows_what_the_model_does_not_describe(sheet, instant_run, rng):
     rows = np.vstack([sheet[1], rng.permuted(sheet[1], axis=0)[:20]])
-    errors = sheet_run.encode(rows, rank=2, errors=True)["reconstruction_error"]
-    assert errors[:-20].mean() == pytest.approx(sheet_run.summary["curves"]["best"][2], rel=0.3)
+    errors = instant_run.encode(rows, rank=2, errors=True)["reconstruction_error"]
+    assert errors[:-20].mean() == pytest.approx(instant_run.summary["curves"]["best"][2], rel=0.3)
     assert errors[-20:].min() > errors[:-20].max()
 
 
@@ -277,7 +277,7 @@ def test_a_scan_has_no_nested_variables(surface, surface_run):
 
 
 @pytest.mark.parametrize("part", ["basis.safetensors", "fits"])
-def test_a_run_that_lacks_a_file_says_which(sheet, sheet_run, tmp_path, part):
-    copy = shutil.copytree(sheet_run.path, tmp_path / "run", ignore=lambda *_: [part])
+def test_a_run_that_lacks_a_file_says_which(sheet, instant_run, tmp_path, part):
+    copy = shutil.copytree(instant_run.path, tmp_path / "run", ignore=lambda *_: [part])
     with pytest.raises(InputError, match=f"{part}.* is missing or damaged"):
         dimscan.load(copy).encode(sheet[1], rank=2)

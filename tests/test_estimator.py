@@ -13,16 +13,23 @@ from sklearn.utils import estimator_checks
 from dimscan import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+TIED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "any 8 columns rebuild its 9 rows exactly"
+    for kind in ("dense", "sparse")
+}
 
 
-@pytest.mark.usefixtures("brief")  # one check has enough rows to train on
-@estimator_checks.parametrize_with_checks([EffectiveVariables(effort="quick")])
+@estimator_checks.parametrize_with_checks(
+    [EffectiveVariables(effort="instant", encoder=each) for each in ("network", "columns")],
+    expected_failed_checks=lambda estimator: TIED if estimator.encoder == "columns" else {},
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.usefixtures("untrained")  # or they would train networks on some thirty data sets
-@estimator_checks.parametrize_with_checks([EffectiveRegressor(), EffectiveClassifier()])
+@estimator_checks.parametrize_with_checks(
+    [EffectiveRegressor(effort="instant"), EffectiveClassifier(effort="instant")]
+)
 def test_scikit_learns_checks_of_predictors(estimator, check):
     check(estimator)
 

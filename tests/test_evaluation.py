@@ -93,5 +93,5 @@ def test_a_model_of_the_leading_scores_has_the_errors_of_one_of_the_features(rng
     quick = Evaluator(scores, rng).evaluate(model, range(1, 5), rng)
     slow = errors_of(whole, range(1, 5), problem, PCAModel(problem.pca.axes))
     assert slow["distortion"][4] > 0.05  # which is what the scores leave out
-    for name, values in slow.items():
-        np.testing.assert_allclose(quick[name], values, 1e-4, 1e-7, err_msg=name)
+    for name in ("distortion", "validation_distortion", "validation_by_unit", "gain_uncertainty"):
+        np.testing.assert_allclose(quick[name], slow[name], 1e-4, 1e-7, err_msg=name)

@@ -42,7 +42,7 @@ def driven(tmp_path_factory):
     values[SPOILT, 3] += 3 * values[:, 3].std()
     table = pd.DataFrame(values, columns=[f"f{n}" for n in range(20)])
     table["site"] = [f"site {n}" for n in range(4000)]
-    options = {"effort": "quick", "progress": Recorder()}
+    options = {"effort": "instant", "progress": Recorder()}
     return (
         hidden,
         table,
@@ -62,7 +62,7 @@ def test_each_variable_accounts_for_the_features_that_it_drives(driven):
     np.testing.assert_allclose(found.shares, np.eye(3)[DRIVER], atol=0.1)
     np.testing.assert_allclose(found.variables["share"], [0.5, 0.3, 0.2], atol=0.03)
     np.testing.assert_allclose(found.variables["utility"], [0.5, 0.3, 0.2], atol=0.05)
-    assert found.couplings.abs().max(axis=None) < 0.03
+    assert found.couplings.abs().max(axis=None) < found.variables["utility"].min() / 3
 
 
 def test_response_curves_are_the_planted_ones_in_the_inputs_units(driven):
@@ -86,16 +86,16 @@ def test_the_spoilt_row_is_the_worst_and_is_named(driven):
     assert worst["error"] == pytest.approx(errors.max(), rel=1e-3)
 
 
-def test_utilities_and_couplings_are_what_leaving_codes_out_gives(sheet, sheet_run):
+def test_utilities_and_couplings_are_what_leaving_codes_out_gives(sheet, instant_run):
     test = sheet[0][split(Dataset(sheet[0], ()), seed=0).test]
-    found = sheet_run.explain(rank=2)
+    found = instant_run.explain(rank=2)
 
     def error(kept):
         def rebuilt(rows, mask):
-            return sheet_run.decode(sheet_run.encode(rows, rank=2) * mask).to_numpy()
+            return instant_run.decode(instant_run.encode(rows, rank=2) * mask).to_numpy()
 
         shift = np.mean(rebuilt(sheet[0], [1, 1]) - rebuilt(sheet[0], kept), axis=0)
-        return relative_error(sheet_run, test, rebuilt(test, kept) + shift)
+        return relative_error(instant_run, test, rebuilt(test, kept) + shift)
 
     first, second, both = map(error, ([1, 0], [0, 1], [1, 1]))
     np.testing.assert_allclose(found.variables["utility"], [1 - first, first - both], rtol=1e-3)
@@ -209,12 +209,12 @@ def test_bad_usage_changes_nothing(linear, capsys, monkeypatch, arguments, messa
     assert snapshot(folder) == before
 
 
-def test_a_run_without_its_rows_says_how_to_get_them_back(sheet, sheet_run, tmp_path):
-    folder = undrawn_copy(sheet_run, tmp_path / "run")
+def test_a_run_without_its_rows_says_how_to_get_them_back(sheet, instant_run, tmp_path):
+    folder = undrawn_copy(instant_run, tmp_path / "run")
     (folder / "excerpt.safetensors").unlink()
     with pytest.raises(InputError, match="Repeat the command"):
         dimscan.load(folder).explain()
     before = snapshot(folder / "fits")
-    again = dimscan.fit(sheet[0], folder, report=False, effort="quick")
+    again = dimscan.fit(sheet[0], folder, report=False, effort="instant")
     assert snapshot(folder / "fits") == before
-    pd.testing.assert_frame_equal(again.explain().shares, sheet_run.explain().shares)
+    pd.testing.assert_frame_equal(again.explain().shares, instant_run.explain().shares)

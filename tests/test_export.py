@@ -38,10 +38,10 @@ def test_a_fit_runs_the_same(sheet, sheet_run, tmp_path, which):
     assert_same(sheet_run, sheet[1], tmp_path, **which)
 
 
-def test_so_do_the_linear_variables_that_follow_a_network(sheet, sheet_run, tmp_path):
+def test_so_do_the_linear_variables_that_follow_a_network(sheet, instant_run, tmp_path):
     # They are a residual of about 1% scaled to unit variance, and its rounding with it.
-    assert sheet_run.summary["chosen"]["best"][12] != "pca"
-    assert_same(sheet_run, sheet[1], tmp_path, codes_within=1e-3, rank=12)
+    assert instant_run.summary["chosen"]["best"][12] != "pca"
+    assert_same(instant_run, sheet[1], tmp_path, codes_within=1e-3, rank=12)
 
 
 @pytest.mark.parametrize("rank", [1, 3])
@@ -68,11 +68,11 @@ def test_transforms_constants_and_gaps_are_inside_the_graphs(rng, tmp_path, rank
     assert_same(run, table, tmp_path / "model", rank=rank)
 
 
-def test_the_command_writes_graphs_that_name_their_columns_and_take_any_rows(sheet_run, tmp_path):
-    assert cli("export", sheet_run.path, "--tolerance", "1%", "--onnx", tmp_path).returncode == 0
+def test_the_command_writes_graphs_that_name_their_columns_and_take_any_rows(instant_run, tmp_path):
+    assert cli("export", instant_run.path, "--tolerance", "1%", "--onnx", tmp_path).returncode == 0
     session = onnxruntime.InferenceSession(tmp_path / "encoder.onnx")
     metadata = session.get_modelmeta().custom_metadata_map
-    assert json.loads(metadata["features"]) == dimscan.load(sheet_run.path).summary["features"]
+    assert json.loads(metadata["features"]) == dimscan.load(instant_run.path).summary["features"]
     assert json.loads(metadata["codes"]) == ["z1", "z2"]
     for rows in (0, 1, 1000):
         assert infer(tmp_path / "encoder.onnx", np.ones((rows, 20))).shape == (rows, 2)

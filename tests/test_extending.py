@@ -73,6 +73,7 @@ class Absolute(ColumnLoss):
 @pytest.fixture
 def family(monkeypatch):
     monkeypatch.setitem(FAMILIES, CubicFamily.name, CubicFamily)
+    monkeypatch.delitem(FAMILIES, "linear_encoder")  # which would fit these data as well
 
 
 @pytest.fixture
@@ -156,6 +157,7 @@ def test_an_estimator_takes_both_and_pickles(rng):
 
 
 @pytest.mark.usefixtures("loss")
+@pytest.mark.slow
 def test_networks_train_under_a_new_loss(rng, tmp_path, monkeypatch):
     monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(1600, 1, 800, ())))
     train, checked, test = (arc(rng, rows) for rows in (600, 200, 200))

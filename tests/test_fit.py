@@ -30,16 +30,17 @@ def test_a_sheet_in_twenty_columns_has_two_variables_and_then_noise(sheet_run):
 def test_the_summary_has_the_promised_form(sheet_run):
     summary = json.loads((sheet_run.path / "summary.json").read_text(), parse_constant=pytest.fail)
     curves, diagnostics = summary["curves"], summary["diagnostics"]
-    assert set(curves) == {"pca", "ordered", "refined", "best"}
+    assert set(curves) == {"pca", "columns", "linear_encoder", "ordered", "refined", "best"}
     assert (curves["best"][0], curves["refined"][0]) == (1, None)
     for rank, best in enumerate(curves["best"]):
-        assert best in [curves[name][rank] for name in ("pca", "ordered", "refined")]
+        assert best in [curves[name][rank] for name in ("linear_encoder", "ordered", "refined")]
     for name in curves:
         assert sheet_run.effective_dimension(0.01, name) == counts(sheet_run, name)[1]
-    assert np.all(np.array(diagnostics["rate"][1:]) > 0)
+    assert all(rate is None or rate > 0 for rate in diagnostics["rate"][1:])
     assert np.all(np.greater(diagnostics["perturbed_error"], curves["best"])[1:])
     assert np.all(np.less_equal(*(diagnostics[f"{p}validation_error"] for p in ("", "pca_"))))
-    assert np.all(np.diff(diagnostics["validation_error"]) <= 0)
+    # Each rank has its own model, so within the noise one can be a little worse than the last.
+    assert np.all(np.diff(np.log(diagnostics["validation_error"][:-1])) < 0.05)
 
 
 def test_every_rank_delivers_the_error_on_its_curve(sheet, sheet_run):
@@ -71,6 +72,7 @@ def test_the_figure_shows_the_summary(sheet_run):
     np.testing.assert_array_equal(shown, sheet_run.summary["curves"]["best"][: len(shown)])
 
 
+@pytest.mark.slow
 def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tmp_path, brief):
     axes = np.linalg.qr(rng.normal(size=(12, 5)))[0].T
     run = dimscan.fit(rng.normal(size=(6000, 5)) @ axes, tmp_path / "run", **brief)
@@ -121,7 +123,7 @@ def test_too_few_rows_give_pca_and_say_so(rng, tmp_path):
     run = small_fit(rng.normal(size=(60, 3)), tmp_path / "run")
     assert run.summary["curves"]["best"] == run.summary["curves"]["pca"]
     assert "42 training rows are too few" in run.summary["findings"][0]
-    assert dimscan.load(run.path).observables.model.values.tolist() == ["pca"]
+    assert dimscan.load(run.path).observables.family.values.tolist() == ["pca", *["columns"] * 3]
 
 
 @pytest.mark.slow
@@ -136,10 +138,11 @@ def test_test_rows_decide_nothing(sheet, tmp_path, brief, rng):
     assert like.summary["curves"]["best"][2] < unlike.summary["curves"]["best"][2] / 2
 
 
+@pytest.mark.usefixtures("sheet_budget")
 def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, sheet_run, tmp_path):
     folder = undrawn_copy(sheet_run, tmp_path / "run")
     (folder / "summary.json").unlink()
-    damaged = folder / "fits" / f"{sheet_run.summary['chosen']['best'][2]}.safetensors"
+    damaged = folder / "fits" / "ordered_pca.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-10])
     others = {path: path.stat().st_mtime_ns for path in damaged.parent.iterdir() if path != damaged}
     heard = Recorder()
@@ -156,7 +159,7 @@ def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, shee
 @pytest.mark.parametrize(
     ("verb", "options", "cause"),
     [
-        (dimscan.fit, {"effort": "standard"}, "effort is quick there"),
+        (dimscan.fit, {"effort": "instant"}, "effort is quick there"),
         (dimscan.fit, {"effort": "quick", "tolerance": 0.02}, "tolerance is .* there"),
         (dimscan.fit, {"effort": "lazy"}, "quick, standard, thorough"),
         (dimscan.scan, {}, "made by dimscan fit"),

@@ -122,6 +122,7 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
     assert_as_expected(cases.run_outputs(run, table), release, name)
 
 
+@pytest.mark.slow
 def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
     folder, whole = copied(release, "unfinished", tmp_path), dimscan.load(release / "fit")
     with pytest.raises(dimscan.InputError, match="unfinished"):

@@ -6,6 +6,7 @@ from helpers import planted
 
 import dimscan
 
+pytestmark = pytest.mark.slow
 WEIGHTS = np.array([0.62, 0.25, 0.09, 0.03, 0.008, 0.002])
 
 

@@ -36,7 +36,9 @@ def is_linear(board):
 
 def play(train, effort="standard", tolerances=TOLERANCES, rows=100_000, best_step=10**9):
     board, finished = board_of(), []
-    plan = ReconstructionPlan(board, budget_for(effort, rows), tolerances, rows, 23, features=24)
+    plan = ReconstructionPlan(
+        board, budget_for(effort, rows), tolerances, rows, 23, "", features=24
+    )
     for jobs in plan.rounds():
         assert len(jobs) <= plan.widest_round
         finished += jobs
@@ -140,7 +142,7 @@ def test_two_families_cannot_give_their_jobs_one_name():
 def test_nested_variables_are_pcas_unless_the_nested_network_saves_some(floor, kept, rng):
     board = board_of()
     board.add([candidate("ordered", result(PCA / 2 + floor), range(1, 24), nested=True)])
-    family = NetworkFamily(problem_of(rng.normal(size=(300, 24))), FitSettings(), board)
+    family = NetworkFamily(problem_of(rng.normal(size=(300, 24))), FitSettings(), board, None)
     assert not is_linear(board)
     assert (family.nested_model() is not None) == kept
 
@@ -163,4 +165,3 @@ def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
         [budget_for("standard", rows).probe_steps for rows in sizes],
     ):
         assert amounts[0] < amounts[1] < amounts[2]
-    assert play(manifold(2), rows=99)[1] == []

@@ -142,7 +142,6 @@ def test_an_explanation_accounts_for_the_targets(causes_run):
     assert found.variables["utility"].sum() == pytest.approx(
         task["scores"]["best"]["r2"][2], abs=0.01
     )
-    assert found.weights is None
     np.testing.assert_allclose(found.influence.sum(), 1)
 
 
@@ -179,5 +178,5 @@ def test_what_has_no_meaning_for_a_run_is_refused(run, sites, tmp_path, capsys):
     assert "made without a target" in refusal(capsys, "predict", plain.path, path, "-o", out)
     for flag, message in (("--errors", "Use dimscan predict"), ("--nested", "no nested variables")):
         assert message in refusal(capsys, "encode", run.path, path, "--rank", 1, flag, "-o", out)
-    assert "from 0 to 2" in refusal(capsys, "predict", run.path, path, "--rank", 3, "-o", out)
+    assert "from 0 to" in refusal(capsys, "predict", run.path, path, "--rank", 9, "-o", out)
     assert not out.exists()

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import Recorder, small_fit
+from helpers import Recorder, instant, small_fit
 
 import dimscan
 from dimscan.data.prepare import prepare
@@ -15,9 +15,7 @@ from dimscan.read_options import ReadOptions
 
 @pytest.fixture(scope="module")
 def worldclim_run(real_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("worldclim") / "run"
-    options = {"points": 2, "t_max": 1e-2, "t_min": 1e-4, "steps": 3000}
-    return dimscan.scan(real_data("worldclim"), folder, **options)
+    return instant(real_data("worldclim"), tmp_path_factory.mktemp("worldclim"))
 
 
 def test_worldclim_is_split_as_in_the_paper(worldclim_run):
@@ -33,10 +31,17 @@ def test_pca_on_worldclim_gives_the_papers_row(worldclim_run):
     assert row in ([6, 9, 10, 12, 15, 17], [6, 9, 10, 12, 16, 17])  # 0.01% is a close call
 
 
-def test_two_short_fits_already_beat_pca_on_worldclim(worldclim_run):
+def test_linear_variables_and_own_columns_beat_pca_on_worldclim(worldclim_run):
+    row = worldclim_run.summary["effective_dimension"][1]
+    assert row["linear_encoder"] < row["columns"] < row["pca"]
+
+
+@pytest.mark.slow
+def test_two_short_fits_of_a_scan_already_beat_pca_on_worldclim(real_data, tmp_path):
+    options = {"points": 2, "t_max": 1e-2, "t_min": 1e-4, "steps": 3000, "report": False}
+    run = dimscan.scan(real_data("worldclim"), tmp_path, **options)
     for tolerance in ("5%", "0.1%"):
-        vae, pca = (worldclim_run.effective_dimension(tolerance, c) for c in ("vae", "pca"))
-        assert vae < pca
+        assert run.effective_dimension(tolerance, "vae") < run.effective_dimension(tolerance, "pca")
 
 
 def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):

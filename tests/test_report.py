@@ -22,6 +22,7 @@ from dimscan.cli.explanation import show_explanation
 from dimscan.cli.results import show_run
 from dimscan.report.numbers import share
 from dimscan.report.sentences import answer
+from dimscan.run_views import explained_model
 from dimscan.store.curve import Curve
 from dimscan.store.summary_json import from_json, to_json
 from dimscan.store.summary_parts import DistortionNames
@@ -119,7 +120,7 @@ def test_another_loss_is_never_called_squared_error(kind, tmp_path, capsys):
     names = DistortionNames(["absolute"], "mean absolute error", "absolute deviation")
     run = altered(kind, tmp_path / "run", lambda summary: replace(summary, distortion=names))
     show_run(run, "run")
-    show_explanation(run, run.explain())
+    show_explanation(explained_model(run), run.explain())
     page = run.report()
     figures = (run.plot_curve(), run.plot_shares())
     titles = " ".join(axes.get_ylabel() for figure in figures for axes in figure.axes)
@@ -141,21 +142,21 @@ def test_the_methods_say_who_leads_where_no_network_was_trained(tmp_path, linear
     assert "“Subset”" in text
 
 
-def test_the_command_rebuilds_the_same_page_without_jax(sheet_run, tmp_path):
-    folder = shutil.copytree(sheet_run.path, tmp_path / "moved")
+def test_the_command_rebuilds_the_same_page_without_jax(instant_run, tmp_path):
+    folder = shutil.copytree(instant_run.path, tmp_path / "moved")
     (folder / "report.html").unlink()
     before = snapshot(folder / "fits")
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "report", folder]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not re.search(r"\| +jax$", imports, re.MULTILINE)
-    assert (folder / "report.html").read_bytes() == (sheet_run.path / "report.html").read_bytes()
+    assert (folder / "report.html").read_bytes() == (instant_run.path / "report.html").read_bytes()
     assert snapshot(folder / "fits") == before
 
 
-def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_cards(sheet_run, tmp_path):
+def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_cards(instant_run, tmp_path):
     for which, rank in (({"rank": 1}, 1), ({"tolerance": "0.002%"}, None)):
-        rank = rank or sheet_run.effective_dimension("0.002%")
-        page = sheet_run.report(tmp_path / "page.html", **which)
+        rank = rank or instant_run.effective_dimension("0.002%")
+        page = instant_run.report(tmp_path / "page.html", **which)
         assert words(page).startswith(f"{rank} variable")
         assert page.read_text().count('<article class="card">') == rank
 
@@ -196,9 +197,11 @@ def test_the_smallest_and_widest_data_can_be_shown(rng, tmp_path, shape):
         assert plot()._repr_png_().startswith(b"\x89PNG")
 
 
-def test_a_summary_without_intervals_or_rows_still_gives_a_report(sheet_run, surface_run, tmp_path):
+def test_a_summary_without_intervals_or_rows_still_gives_a_report(
+    instant_run, surface_run, tmp_path
+):
     """Such as the folders of versions before the report."""
-    for run in (sheet_run, surface_run):
+    for run in (instant_run, surface_run):
         folder = shutil.copytree(run.path, tmp_path / run.path.name)
         (folder / "excerpt.safetensors").unlink()
         summary = json.loads((folder / "summary.json").read_text())
@@ -226,22 +229,24 @@ def test_a_notebook_shows_the_table_and_the_curve(rng, tmp_path):
     assert "&lt;i&gt;kind" in shown
 
 
-def test_plots_are_figures_of_the_explanations_numbers(sheet, sheet_run, surface_run):
-    found = sheet_run.explain()
-    np.testing.assert_allclose(sheet_run.plot_shares().axes[0].images[0].get_array(), found.shares)
-    panel = sheet_run.plot_responses().axes[0]
+def test_plots_are_figures_of_the_explanations_numbers(sheet, instant_run, surface_run):
+    found = instant_run.explain()
+    np.testing.assert_allclose(
+        instant_run.plot_shares().axes[0].images[0].get_array(), found.shares
+    )
+    panel = instant_run.plot_responses().axes[0]
     curve = found.responses.loc["z1"][panel.get_title("left")]
     np.testing.assert_allclose(panel.lines[0].get_ydata(), curve)
-    errors = sheet_run.plot_feature_errors().axes[0].images[0].get_array()
+    errors = instant_run.plot_feature_errors().axes[0].images[0].get_array()
     np.testing.assert_allclose(errors[:, :3], found.feature_errors[[1, 2, 3]])
-    dots = sheet_run.plot_scatter().axes[0].collections[0].get_offsets()
-    codes = sheet_run.encode(sheet[0], rank=2)
+    dots = instant_run.plot_scatter().axes[0].collections[0].get_offsets()
+    codes = instant_run.encode(sheet[0], rank=2)
     np.testing.assert_allclose(np.sort(dots, axis=0), np.sort(codes, axis=0), atol=1e-4)
     assert isinstance(surface_run.plot_curve(), Figure)
     with pytest.raises(InputError, match="no map"):
-        sheet_run.plot_maps()
+        instant_run.plot_maps()
     with pytest.raises(InputError, match='no column "kind"'):
-        sheet_run.plot_scatter("kind")
+        instant_run.plot_scatter("kind")
 
 
 @pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])

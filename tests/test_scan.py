@@ -91,6 +91,7 @@ def test_the_stored_models_give_the_reported_curve(surface, surface_run):
         assert error == pytest.approx(surface_run.summary["curves"]["best"][rank], 1e-3, 1e-12)
 
 
+@pytest.mark.slow
 def test_test_rows_decide_nothing(surface, tmp_path, rng):
     altered = surface.copy()
     altered[split(Dataset(surface, ()), seed=0).test] = 3 * rng.normal(size=(600, 10))
@@ -174,6 +175,7 @@ def test_a_vae_that_needs_more_variables_than_pca_is_said_to(surface, surface_op
         dimscan.scan(surface, copy, report=False, **surface_options, tolerance=0.5)
 
 
+@pytest.mark.slow
 def test_a_starved_fit_is_flagged_and_a_single_point_fits_no_threshold(surface, tmp_path):
     heard = Recorder()
     options = {"protocol": "paper", "depths": 1, "temperature": 1e-3, "steps": 150}

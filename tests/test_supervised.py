@@ -99,6 +99,7 @@ def test_a_stopped_fit_resumes_to_the_same_result(causes_run, predictor, common)
     assert predictor("resumed", features, again=True, target=targets).summary == causes_run.summary
 
 
+@pytest.mark.slow
 def test_shuffled_targets_need_no_variable(predictor, rng):
     features, targets = two_causes(rng, 1400)
     run = predictor("shuffled", features, target=rng.permutation(targets))

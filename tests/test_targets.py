@@ -128,7 +128,7 @@ def test_labels_and_few_whole_numbers_are_classes(table, values, task, classes):
         ({}, ["--target", "y", "--log", "y"], '"y" is a target, and --log is for features'),
         ({}, ["--target", "kind", "--group", "kind"], "2 distinct group(s)"),
         ({}, ["--target", ""], "--target is empty"),
-        ({}, ["--encoder", "linear"], "Give --target"),
+        ({}, ["--encoder", "pca", "--target", "y"], "no notice of a target"),
         ({}, ["--task", "regression"], "Give --target"),
     ],
 )
@@ -253,6 +253,6 @@ def test_a_run_whose_manifest_names_no_encoder_resumes(table, tmp_path):
     first = small_fit(table[:60], tmp_path)
     manifest = tmp_path / "manifest.json"
     older = manifest.read_text().replace(',\n  "encoder": "network"', "")
-    assert "encoder" not in older
+    assert '"encoder"' not in older
     manifest.write_text(older)
     assert small_fit(table[:60], tmp_path).summary == first.summary

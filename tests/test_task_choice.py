@@ -108,6 +108,7 @@ def test_test_rows_choose_no_model(rng, tmp_path):
 
 
 @pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.slow
 def test_noise_is_seldom_found_predictable(tmp_path, classes):
     found = 0
     for seed in range(20):

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from dimscan.compute.executor import executors_for
 from dimscan.data.labels import Input
 from dimscan.errors import InputError
+from dimscan.families.registry import FAMILIES
 from dimscan.io.formats import Data
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
@@ -23,17 +24,19 @@ from dimscan.settings import (
     ReportOptions,
     ResamplingOptions,
     Scale,
+    ScanEncoder,
     ScanSettings,
     Shard,
     parse_tolerance,
 )
+from dimscan.store import upgrade
 from dimscan.store.folder import RunFolder
-from dimscan.store.lock import claim
+from dimscan.store.lock import building_on, claim
 from dimscan.store.shards import write_record
 from dimscan.store.summary_json import to_json
 from dimscan.study.data import StudyData, read_study_data
 from dimscan.study.fit.search import fit_study
-from dimscan.study.run import Study, introduce, run_study
+from dimscan.study.run import Answer, Study, introduce, run_study
 from dimscan.study.scan import shards as sharding
 from dimscan.study.scan.search import require_theory, scan_study
 
@@ -45,6 +48,7 @@ def fit(
     tolerance: float | str | None = None,
     effort: Effort = FitSettings.effort,
     encoder: Encoder = FitSettings.encoder,
+    keep: str | Iterable[str] = FitSettings.keep,
     scale: Scale = FitSettings.scale,
     seed: int = FitSettings.seed,
     validation: Data | None = None,
@@ -65,14 +69,18 @@ def fit(
     data : path, list of raster paths, array, or pandas, polars, xarray or AnnData object
         One row for each sample, and one column for each feature.
     output : path
-        The run folder. The same call again resumes it.
+        The run folder. The same call again resumes it, and a higher effort builds on it.
     tolerance : float or str, optional
         Put the effort into this error, as 0.02 or "2%". By default it is spread over six
         tolerances from 5% to 0.001%.
-    effort : {"quick", "standard", "thorough"}
-        How many networks to train, and for how long.
-    encoder : {"network", "linear"}
-        With a target, "linear" makes each variable a weighted sum of the features.
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds, and gives PCA, linear variables and own columns. The others then
+        train networks, more of them and for longer.
+    encoder : {"network", "linear", "columns", "pca"}
+        The variables to deliver. "network" takes the best of all kinds. "linear" holds them to
+        weighted sums of the features, and "columns" to some of the features themselves.
+    keep : str or iterable of str
+        Features that every set of own columns must hold.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     seed : int
@@ -114,15 +122,17 @@ def fit(
         If the data or an option cannot be used. The message gives the cause and the fix.
     """
     wanted = None if tolerance is None else parse_tolerance(tolerance)
-    settings = FitSettings(effort, wanted, scale, seed, encoder)
+    settings = FitSettings(effort, wanted, scale, seed, encoder, several(keep))
     resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     read_options = ReadOptions.of(options)
-    with executors_for(Compute(workers, device, scheduler), progress) as executors:
+    compute = Compute(workers, device, scheduler).for_effort(effort)
+    with executors_for(compute, progress) as executors:
         rows = read_study_data(data, read_options, validation, test, settings, resampling, progress)
-        with claim(Path(output), settings, rows.prepared.describe()) as folder:
-            return _finished(
-                fit_study(settings, resampling, executors, progress), rows, folder, report
-            )
+        settings, described = building_on(Path(output), settings), rows.prepared.describe()
+        with claim(Path(output), settings, described, families=list(FAMILIES)) as folder:
+            families = upgrade.families(folder.read_manifest() or {})
+            study = fit_study(settings, resampling, executors, progress, families)
+            return _finished(study, rows, folder, report)
 
 
 def scan(
@@ -139,7 +149,7 @@ def scan(
     temperature: float | None = None,
     steps: int | None = None,
     ranking: Ranking = ScanSettings.ranking,
-    encoder: Encoder = ScanSettings.encoder,
+    encoder: ScanEncoder = ScanSettings.encoder,
     scale: Scale = ScanSettings.scale,
     seed: int = ScanSettings.seed,
     validation: Data | None = None,
@@ -186,7 +196,9 @@ def scan(
         Fit the power law over these ranks. By default validation rows choose them.
     shard : str, optional
         "I/N" trains one share of the grid. `merge` makes a run of all N.
-    encoder, scale, seed, validation, test, repeats, folds
+    encoder : {"network", "linear"}
+        With a target, "linear" makes each variable a weighted sum of the features.
+    scale, seed, validation, test, repeats, folds
         As for `fit`.
     workers, device, scheduler, report, progress, **options
         As for `fit`.
@@ -267,14 +279,22 @@ def merge(
 
 
 def load(path: PathLike) -> Run:
-    """Open a finished run. This needs neither its data nor JAX."""
+    """Open a run. This needs neither its data nor JAX."""
     return Run(Path(path), *RunFolder(Path(path)).read_results())
 
 
 def _finished(study: Study, data: StudyData, folder: RunFolder, report: bool) -> Run:
-    summary, observables = run_study(study, data, folder)
-    run = Run(folder.path, to_json(summary), observables)
-    if report or folder.report_path.exists():  # or it would contradict the summary
-        write_figures(run)
-        run.report()
-    return run
+    def drawn(run: Run) -> Run:
+        if report or folder.report_path.exists():  # or it would contradict the summary
+            write_figures(run)
+            run.report()
+        return run
+
+    def as_run(found: Answer) -> Run:
+        return Run(folder.path, to_json(found.summary), found.observables)
+
+    def on_checkpoint(found: Answer) -> None:
+        study.progress.answer_so_far(run := as_run(found))
+        drawn(run)
+
+    return drawn(as_run(run_study(study, data, folder, on_checkpoint)))

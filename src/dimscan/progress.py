@@ -3,6 +3,7 @@
 import inspect
 import logging
 import warnings
+from typing import Any
 
 
 class Progress:
@@ -16,6 +17,9 @@ class Progress:
 
     def end(self) -> None:
         """The job has stopped, finished or not."""
+
+    def answer_so_far(self, run: Any) -> None:
+        """The folder now holds this usable `Run`: before any network, or after Ctrl-C."""
 
     def notice(self, message: str) -> None:
         """Something that the user may like to know."""

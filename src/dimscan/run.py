@@ -19,7 +19,7 @@ from dimscan.io.write import check_output, has_names, write
 from dimscan.progress import Progress
 from dimscan.read_options import TABLE_OPTIONS, FileKeywords, PathLike, ReadOptions, TableKeywords
 from dimscan.run_views import RunViews
-from dimscan.settings import parse_tolerance, require_choice
+from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
 
 
@@ -43,6 +43,7 @@ class Run(RunViews):
         tolerance: float | str | None = None,
         rank: int | None = None,
         nested: bool = False,
+        encoder: VariableKind | None = None,
         errors: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
@@ -51,10 +52,12 @@ class Run(RunViews):
         """The variables of each row, as z1, z2, …, after any columns that are not features.
 
         Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
-        added. `errors` adds each row's reconstruction error. `output` is a file to write as well.
+        added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
+        or "columns", which needs only the kept features and gives those. `errors` adds each row's
+        reconstruction error. `output` is a file to write as well.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        request = _Request(tolerance, rank, nested, errors, by_position, options)
+        request = _Request(tolerance, rank, nested, encoder, errors, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return _returned(codes, output)
 
@@ -66,13 +69,14 @@ class Run(RunViews):
         tolerance: float | str | None = None,
         rank: int | None = None,
         nested: bool = False,
+        encoder: VariableKind | None = None,
         errors: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, nested, errors, by_position, options)
+        request = _Request(tolerance, rank, nested, encoder, errors, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return _streamed(codes, output)
 
@@ -83,6 +87,7 @@ class Run(RunViews):
         *,
         tolerance: float | str | None = None,
         rank: int | None = None,
+        encoder: VariableKind | None = None,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
@@ -91,7 +96,7 @@ class Run(RunViews):
 
         With no `tolerance` or `rank`, the variables are those of the report.
         """
-        request = _Request(tolerance, rank, False, False, by_position, options)
+        request = _Request(tolerance, rank, False, encoder, False, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
             return _returned(predictions, output)
 
@@ -102,12 +107,13 @@ class Run(RunViews):
         *,
         tolerance: float | str | None = None,
         rank: int | None = None,
+        encoder: VariableKind | None = None,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, False, False, by_position, options)
+        request = _Request(tolerance, rank, False, encoder, False, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
             return _streamed(predictions, output)
 
@@ -116,14 +122,16 @@ class Run(RunViews):
         codes: Data,
         output: PathLike | None = None,
         *,
+        encoder: VariableKind | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> Any:
         """Rows in the input's units, or predictions, from what `encode` gave.
 
-        A bare array is read as z1, z2, …
+        The columns' names say which kind of variable they are. A bare array is read as the run's
+        best, unless `encoder` says otherwise.
         """
-        with self._decoded(codes, output, options, progress or Progress()) as rows:
+        with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
             return _returned(rows, output)
 
     def decode_to(
@@ -131,11 +139,12 @@ class Run(RunViews):
         codes: Data,
         output: PathLike,
         *,
+        encoder: VariableKind | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> int:
         """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
-        with self._decoded(codes, output, options, progress or Progress()) as rows:
+        with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
             return _streamed(rows, output)
 
     def export(
@@ -145,10 +154,11 @@ class Run(RunViews):
         tolerance: float | str | None = None,
         rank: int | None = None,
         nested: bool = False,
+        encoder: VariableKind | None = None,
         progress: Progress | None = None,
     ) -> list[Path]:
         """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
-        selector = Selector(RunFolder(self.path), self._summary, nested)
+        selector = Selector(RunFolder(self.path), self._summary, nested, encoder)
         rank = selector.rank_for(tolerance, rank)
         return export_onnx(selector, rank, Path(onnx), progress or Progress())
 
@@ -156,12 +166,14 @@ class Run(RunViews):
     def _encoded(
         self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
     ) -> Iterator[Output]:
-        selector = Selector(RunFolder(self.path), self._summary, request.nested)
+        selector = Selector(RunFolder(self.path), self._summary, request.nested, request.encoder)
         rank = selector.rank_for(request.tolerance, request.rank)
-        if output and (request.nested or request.errors) and not has_names(Path(output)):
+        other_kind = selector.kind != self._summary.only_kind
+        flags = {"nested": request.nested, "encoder": other_kind, "errors": request.errors}
+        if output and any(flags.values()) and not has_names(Path(output)):
             raise InputError(
                 f"A {Path(output).suffix.lower()} has no column names, so with "
-                f"--{'nested' if request.nested else 'errors'} it could be decoded by the wrong "
+                f"--{max(flags, key=flags.__getitem__)} it could be decoded by the wrong "
                 "model. Give -o a format that has, such as .csv."
             )
         with self._features(data, output, request.options) as source:
@@ -178,7 +190,7 @@ class Run(RunViews):
                 f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
                 "with --target; or for this run's variables, dimscan encode."
             )
-        selector = Selector(RunFolder(self.path), self._summary)
+        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
         rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
         with self._features(data, output, request.options) as source:
             yield stream.predict(selector, rank, source, request.by_position, progress)
@@ -197,12 +209,17 @@ class Run(RunViews):
 
     @contextmanager
     def _decoded(
-        self, codes: Data, output: PathLike | None, options: TableKeywords, progress: Progress
+        self,
+        codes: Data,
+        output: PathLike | None,
+        encoder: VariableKind | None,
+        options: TableKeywords,
+        progress: Progress,
     ) -> Iterator[Output]:
         given = ReadOptions.of(options, TableKeywords)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield stream.decode(RunFolder(self.path), self._summary, source, progress)
+            yield stream.decode(RunFolder(self.path), self._summary, source, encoder, progress)
 
     def _check(
         self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
@@ -218,6 +235,7 @@ class _Request(NamedTuple):
     tolerance: float | str | None
     rank: int | None
     nested: bool
+    encoder: VariableKind | None
     errors: bool
     by_position: bool
     options: FileKeywords

@@ -15,7 +15,7 @@ from dimscan.explain.explanation import Explanation
 from dimscan.explain.tables import explanation_of
 from dimscan.read_options import PathLike
 from dimscan.report.numbers import is_exact
-from dimscan.settings import parse_tolerance
+from dimscan.settings import VariableKind, parse_tolerance
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json
@@ -31,6 +31,7 @@ class Which(TypedDict, total=False):
     tolerance: float | str | None
     rank: int | None
     nested: bool
+    encoder: VariableKind | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,8 @@ class RunViews:
         return from_json(self.summary)
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
-        """What the variables mean, as tables. It takes `tolerance`, `rank` and `nested`."""
-        return explanation_of(self._explained(**which))
+        """What the variables mean, as tables. It chooses them as `encode` does."""
+        return explanation_of(explained_model(self, **which))
 
     def report(
         self,
@@ -55,6 +56,7 @@ class RunViews:
         *,
         tolerance: float | str | None = None,
         rank: int | None = None,
+        encoder: VariableKind | None = None,
     ) -> Path:
         """Write the report, by default as the run's report.html, and return its path."""
         from dimscan.report.page import page
@@ -63,12 +65,13 @@ class RunViews:
         path = folder.report_path if output is None else Path(output)
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
             raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
-        selector, opening = Selector(folder, self._summary), self._summary.headline.tolerance
+        selector = Selector(folder, self._summary, encoder=encoder)
+        opening = self._summary.headline.tolerance
         chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
             opening = parse_tolerance(tolerance)
         elif rank is not None:
-            opening = _just_above(self._summary.best.judged[rank]) or opening
+            opening = _just_above(selector.curve.judged[rank]) or opening
         shown = chosen and folder.has_excerpt()
         explained = ExplainedModel(selector, chosen, folder.read_excerpt()) if shown else None
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
@@ -92,45 +95,48 @@ class RunViews:
         """The share of each feature's variance that each variable accounts for."""
         from dimscan.report.variable_figures import shares_figure
 
-        return shares_figure(self._explained(**which))
+        return shares_figure(explained_model(self, **which))
 
     def plot_responses(self, **which: Unpack[Which]) -> "Figure":
         """How the features that each variable drives most move with it, in the input's units."""
         from dimscan.report.variable_figures import responses_figure
 
-        return responses_figure(self._explained(**which))
+        return responses_figure(explained_model(self, **which))
 
     def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
         """The share of its variance that each feature loses, at each rank."""
         from dimscan.report.variable_figures import feature_errors_figure
 
-        return feature_errors_figure(self._explained(**which))
+        return feature_errors_figure(explained_model(self, **which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
         """The rows on the first two variables. `colour` names a column that is no feature."""
         from dimscan.report.variable_figures import scatter_figure
 
-        return scatter_figure(self._explained(**which), colour)
+        return scatter_figure(explained_model(self, **which), colour)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
         from dimscan.report.variable_figures import maps_figure
 
-        return maps_figure(self._explained(**which))
+        return maps_figure(explained_model(self, **which))
 
     def _repr_html_(self) -> str:
         from dimscan.report.page import notebook
 
         return notebook(self._summary, self.plot_curve())
 
-    def _explained(
-        self, tolerance: float | str | None = None, rank: int | None = None, nested: bool = False
-    ) -> ExplainedModel:
-        folder = RunFolder(self.path)
-        selector = Selector(folder, self._summary, nested)
-        return ExplainedModel(
-            selector, selector.rank_or_usual(tolerance, rank), folder.read_excerpt()
-        )
+
+def explained_model(
+    run: RunViews,
+    tolerance: float | str | None = None,
+    rank: int | None = None,
+    nested: bool = False,
+    encoder: VariableKind | None = None,
+) -> ExplainedModel:
+    folder = RunFolder(run.path)
+    selector = Selector(folder, run._summary, nested, encoder)
+    return ExplainedModel(selector, selector.rank_or_usual(tolerance, rank), folder.read_excerpt())
 
 
 def write_figures(run: RunViews) -> None:

@@ -10,12 +10,15 @@ from dimscan.errors import InputError
 
 Protocol = Literal["fast", "paper"]
 Scale = Literal["standard", "center"]
-Effort = Literal["quick", "standard", "thorough"]
+Effort = Literal["instant", "quick", "standard", "thorough"]
 Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
-Encoder = Literal["network", "linear"]
+Encoder = Literal["network", "linear", "columns", "pca"]  # the freest that a fit may deliver
+ScanEncoder = Literal["network", "linear"]
+VariableKind = Literal["pca", "columns", "linear"]  # to take from a run, in place of its best
 Device = Literal["auto", "cpu", "gpu"]
 Resolution = Literal["10m", "5m", "2.5m", "30s"]
 
+EFFORTS: tuple[Effort, ...] = get_args(Effort)  # rising
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
 TOLERANCES = (5e-2, 1e-2, 5e-3, 1e-3, 1e-4, 1e-5)  # the columns of the paper's Table 1
 
@@ -51,12 +54,12 @@ class ScanSettings:
     ranking: Ranking = "signal-fraction"
     scale: Scale = "standard"
     seed: int = 0
-    encoder: Encoder = "network"
+    encoder: ScanEncoder = "network"
 
     def __post_init__(self) -> None:
         require_choice("protocol", self.protocol, get_args(Protocol))
         require_choice("ranking", self.ranking, RANKINGS)
-        require_choice("encoder", self.encoder, get_args(Encoder))
+        require_choice("encoder", self.encoder, get_args(ScanEncoder))
         require_choice("scale", self.scale, get_args(Scale))
         for name, (least, most) in _WHOLE_NUMBERS.items():
             require_whole(name, getattr(self, name), least, most)
@@ -114,12 +117,27 @@ class FitSettings:
     scale: Scale = ScanSettings.scale
     seed: int = ScanSettings.seed
     encoder: Encoder = ScanSettings.encoder
+    keep: tuple[str, ...] = ()  # the features that every set of columns holds
+    earlier_efforts: tuple[Effort, ...] = ()  # that the folder had, whose models this builds on
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, get_args(Effort))
         require_choice("encoder", self.encoder, get_args(Encoder))
         require_choice("scale", self.scale, get_args(Scale))
         require_seed(self.seed)
+        if self.keep and self.encoder == "pca":
+            raise InputError("--encoder pca chooses no columns, so it has no use for --keep.")
+
+    @property
+    def network_efforts(self) -> list[Effort]:
+        """Each has a search for networks, in this order."""
+        return [each for each in (*self.earlier_efforts, self.effort) if each != "instant"]
+
+    def only_kind(self, predicts: bool) -> VariableKind | None:
+        """None if networks may serve. For a target, they can have a linear encoder."""
+        if self.encoder == "network" or (self.encoder == "linear" and predicts):
+            return None
+        return self.encoder
 
     @property
     def tolerances(self) -> tuple[float, ...]:
@@ -173,6 +191,10 @@ class Compute:
         require_choice("device", self.device, get_args(Device))
         if self.workers is not None:
             require_whole("workers", self.workers, 1, _MOST_WORKERS)
+
+    def for_effort(self, effort: Effort) -> "Compute":
+        """An instant fit trains no network, so it looks for no GPU and no cluster."""
+        return Compute(self.workers, "cpu") if effort == "instant" else self
 
 
 @dataclass(frozen=True)

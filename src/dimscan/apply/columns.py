@@ -1,11 +1,11 @@
-"""Which of an input's columns are a model's features, or its codes."""
+"""Which of an input's columns are a model's features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dimscan.data.read import measurements
 from dimscan.errors import InputError
 from dimscan.io.names import Features, Numbered, listed
-from dimscan.io.output import CODE_NAME
 from dimscan.io.source import Source
 from dimscan.progress import Progress
 from dimscan.store.summary import Summary
@@ -41,14 +41,19 @@ def feature_columns(
     return chosen
 
 
-def code_columns(found: Sequence[str], source: str) -> list[int]:
-    if isinstance(found, Numbered):
-        return list(range(len(found)))
-    names = [name for name in found if CODE_NAME.fullmatch(name)]
-    wanted = [f"{names[0][0]}{number}" for number in range(1, len(names) + 1)] if names else []
-    if not names or sorted(names) != sorted(wanted):
-        raise InputError(
-            f"{source} must have the columns z1, z2, … or n1, n2, …, each once and with no gap. "
-            f"It has {listed(names or list(found))}. Give what dimscan encode wrote."
-        )
-    return [found.index(name) for name in wanted]
+def read_columns(
+    source: Source, summary: Summary, kept: Sequence[int], by_position: bool, progress: Progress
+) -> tuple[list[int], list[int]]:
+    """The columns of the `kept` features, and those of any features at all, kept or not."""
+    try:
+        every = feature_columns(source, summary, by_position, progress)
+        return [every[each] for each in kept], every
+    except InputError:
+        if len(kept) == len(summary.input_features):
+            raise
+    features = [summary.input_features[each] for each in kept]
+    chosen = feature_columns(
+        source, replace(summary, input_features=features), by_position, progress
+    )
+    named = () if isinstance(source.names, Numbered) else set(summary.input_features)
+    return chosen, [*chosen, *(at for at, name in enumerate(source.names) if name in named)]

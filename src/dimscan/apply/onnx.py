@@ -35,12 +35,16 @@ def graphs(
 
 
 def _encode(codec: Codec, values: Tensor) -> Tensor:
+    if (kept := codec.kept_features) is not None:
+        return values.columns(kept)
     codes = codec.model.encode_in_onnx(_scale(codec.scaler, values), codec.rank)
     return codes + _nan_if_missing(values)
 
 
 def _decode(codec: Codec, codes: Tensor) -> Tensor:
-    scaled = _mean(codec.distortion, codec.model.decode_in_onnx(codes, codec.rank))
+    kept = codec.kept_features
+    inputs = codes if kept is None else _scale(codec.scaler.of_features(kept), codes)
+    scaled = _mean(codec.distortion, codec.model.decode_in_onnx(inputs, codec.rank))
     return _unscale(codec.output_scaler, scaled) + _nan_if_missing(codes)
 
 

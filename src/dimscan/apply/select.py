@@ -11,9 +11,9 @@ from dimscan.families.registry import load_codec
 from dimscan.io.names import listed
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.settings import parse_tolerance, require_whole
+from dimscan.settings import VariableKind, parse_tolerance, require_choice, require_whole
 from dimscan.store.basis import Basis
-from dimscan.store.curve import PCA, Curve
+from dimscan.store.curve import OF_ENCODER, PCA, Curve
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
@@ -22,11 +22,13 @@ from dimscan.util.wording import percent
 
 @dataclass(frozen=True)
 class Selector:
-    """A run's best model at each rank, or else its one nested model."""
+    """A run's best model at each rank, its one nested model, or its best of one kind."""
 
     folder: RunFolder
     summary: Summary
     nested: bool = False
+    encoder: VariableKind | None = None
+    pinned: str | None = None  # one model, whatever the rank
 
     def __post_init__(self) -> None:
         if self.nested and self.summary.kind != "fit":
@@ -38,18 +40,37 @@ class Selector:
             raise InputError(
                 f"{self.folder.path} has no network, so no nested variables. Leave out --nested."
             )
+        if self.encoder is None:
+            return
+        require_choice("encoder", self.encoder, tuple(OF_ENCODER))
+        if self.nested:
+            raise InputError("--nested and --encoder each name a kind of variable. Give one.")
+        if OF_ENCODER[self.encoder] not in self.summary.curves:
+            raise InputError(
+                f"{self.folder.path} has no models for --encoder {self.encoder}. Make them in a "
+                "new folder, with: dimscan fit INPUT -o NEW --effort instant."
+            )
 
     @cached_property
     def basis(self) -> Basis:
         return self.folder.read_basis()
 
+    @property
+    def kind(self) -> VariableKind | None:
+        """The one that was asked for, or that the fit was held to. None is the best, or nested."""
+        return None if self.nested else self.encoder or self.summary.only_kind
+
     def names(self, rank: int) -> list[str]:
-        return [f"{'n' if self.nested else 'z'}{number}" for number in range(1, rank + 1)]
+        if self.nested:
+            return [f"n{number}" for number in range(1, rank + 1)]
+        return self.summary.variable_names(rank, self.encoder)
 
     @property
     def curve(self) -> Curve:
         """Its errors are NaN at a rank where the nested model fills space."""
-        return self.summary.nested if self.nested else self.summary.best
+        if self.nested:
+            return self.summary.nested
+        return self.summary.curves[OF_ENCODER[self.kind]] if self.kind else self.summary.best
 
     @property
     def highest_rank(self) -> int:
@@ -65,7 +86,8 @@ class Selector:
             share, curve = parse_tolerance(tolerance), self.curve.judged
             if (rank := self.curve.count(share)) is None:
                 floor = int(np.nanargmin(curve))
-                other = ", or leave out --nested" if self.nested else ""
+                flag = "--nested" if self.nested else self.encoder and "--encoder"
+                other = f", or leave out {flag}" if flag else ""
                 raise InputError(
                     f"An error of {percent(share)} is out of reach. The floor is "
                     f"{percent(curve[floor])}, with {floor:,} variables. "
@@ -86,11 +108,15 @@ class Selector:
         usual = self.summary.headline
         if not usual.rank:
             return self.rank_for(usual.tolerance, None, least)
-        own = self.curve.count(usual.tolerance)
-        return own or min(usual.rank, self.highest_rank)
+        return min(self.summary.usual_rank(self.curve), self.highest_rank)
 
     def announce(self, rank: int, progress: Progress) -> None:
         task, promised = self.summary.task, self.curve.judged[rank]
+        if self.summary.unfinished and not self.kind:
+            progress.warning(
+                f"{self.folder.path} is unfinished, so further training may replace these "
+                "variables. Those of --encoder linear or columns will stay as they are."
+            )
         if task and not task.predictable:
             guess = "" if rank else " Every row gets the same prediction."
             progress.warning(f"Nothing was found to predict {listed(task.targets, 5)}.{guess}")
@@ -120,4 +146,5 @@ class Selector:
         return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
     def model_name(self, rank: int) -> str:
-        return str(self.summary.nested_model if self.nested else self.summary.best.models[rank])
+        own = self.summary.nested_model if self.nested else self.pinned or self.curve.models[rank]
+        return str(self.pinned or own)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.apply.columns import code_columns, feature_columns
+from dimscan.apply.codes import codes_in
+from dimscan.apply.columns import read_columns
 from dimscan.apply.select import Selector
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.targets import Targets
@@ -15,12 +17,18 @@ from dimscan.io.output import ERROR, Output
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.store.curve import PCA
+from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, IntArray
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
+
+
+class _Reading(NamedTuple):
+    source: Source
+    features: IntArray | None  # those that are needed; None is all
+    by_position: bool
 
 
 def encode(
@@ -33,6 +41,7 @@ def encode(
 ) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
     codec = selector.codec(rank)
+    kept = codec.kept_features
     if errors and codec.targets:
         raise InputError(
             "These variables predict a target and do not rebuild the features, so --errors has "
@@ -40,14 +49,16 @@ def encode(
         )
 
     def codes_of(values: FloatArray) -> FloatArray:
-        codes = codec.encode(values)
         if not errors:
-            return codes
+            return codec.encode(values) if kept is None else values
+        codes = codec.encode(values)
         return np.hstack([codes, codec.errors(values, codes) / selector.summary.test_d0])
 
-    blocks, carry = _through(selector, codec, source, by_position, codes_of, _CODES, progress)
+    reading = _Reading(source, None if errors else kept, by_position)
+    blocks, carry = _through(selector, codec, reading, codes_of, _CODES, progress)
     names = [*selector.names(rank), *[ERROR] * errors]
-    return Output(source, names, blocks, carry, progress.warning, selector.origin(codec))
+    precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
+    return Output(source, names, blocks, carry, progress.warning, selector.origin(codec), precise)
 
 
 def predict(
@@ -57,33 +68,39 @@ def predict(
     codec = selector.codec(rank)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    work = _through(selector, codec, source, by_position, codec.predict, _PREDICTIONS, progress)
+    reading = _Reading(source, codec.kept_features, by_position)
+    compute = codec.predict if reading.features is None else codec.decode
+    work = _through(selector, codec, reading, compute, _PREDICTIONS, progress)
     return _predictions(codec.targets, source, *work, progress)
 
 
 def _through(
     selector: Selector,
     codec: Codec,
-    source: Source,
-    by_position: bool,
+    reading: _Reading,
     compute: Callable[[FloatArray], FloatArray],
     words: tuple[str, str],
     progress: Progress,
 ) -> tuple[Iterator[Block], list[int]]:
     """The blocks that `compute` makes of the features, and the columns that they carry."""
-    features, (doing, results) = tuple(selector.summary.input_features), words
-    chosen = feature_columns(source, selector.summary, by_position, progress)
-    carry = _others(source, chosen)
+    (source, wanted, by_position), (doing, results) = reading, words
+    names = selector.summary.input_features
+    places = range(len(names)) if wanted is None else wanted.tolist()
+    scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
+    chosen, measured = read_columns(source, selector.summary, places, by_position, progress)
+    carry = sorted(set(_others(source, chosen)) - set(measured))
 
     def blocks() -> Iterator[Block]:
         rows, incomplete = _rows(source, chosen, carry, doing, progress), 0
-        for block in codec.scaler.screened(rows, features, progress.warning):
+        for block in scaler.screened(rows, features, progress.warning):
             values = compute(block.values)
-            incomplete += int(np.isnan(values[:, 0]).sum())
+            incomplete += int(np.isnan(values).any(axis=1).sum())
             yield replace(block, values=values)
         if incomplete:
             progress.warning(
                 f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
+                if wanted is None or results != "codes"
+                else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
             )
 
     selector.announce(codec.rank, progress)
@@ -114,34 +131,26 @@ def _predictions(
     )
 
 
-def decode(folder: RunFolder, summary: Summary, source: Source, progress: Progress) -> Output:
-    """The codes' names and their number say which model made them."""
-    chosen = code_columns(source.names, source.label)
-    rank, carry = len(chosen), _others(source, chosen)
-    selector = Selector(folder, summary, nested=source.names[chosen[0]].startswith("n"))
-    if rank > selector.highest_rank:
-        raise InputError(
-            f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
-            f"{selector.highest_rank:,}. Name the run that encoded them."
-        )
-    codec = selector.codec(rank)
-    if source.origin not in (None, selector.origin(codec)):
-        raise InputError(
-            f"{source.label} was not made by the model that {folder.path} has for {rank} "
-            "variable(s). Give all the codes, and the run that encoded them. For fewer variables, "
-            "encode again with --rank."
-        )
-    if source.origin is None and selector.model_name(rank) != PCA and not selector.nested:
-        progress.notice(
-            f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
-            "and not the first columns of a larger set."
-        )
+def decode(
+    folder: RunFolder,
+    summary: Summary,
+    source: Source,
+    encoder: VariableKind | None,
+    progress: Progress,
+) -> Output:
+    selector, chosen = codes_in(folder, summary, source, encoder, progress)
+    codec, carry = selector.codec(len(chosen)), _others(source, chosen)
+    kept = codec.kept_features
     names = codec.targets.outputs if codec.targets else summary.input_features
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
-        for block in _rows(source, chosen, carry, "Decoding", progress):
-            if (np.abs(block.values) > FLOAT32_SAFE).any():
+        rows: Iterator[Block] = _rows(source, chosen, carry, "Decoding", progress)
+        if kept is not None:  # these are measurements, with all of their pitfalls
+            features = selector.names(codec.rank)
+            rows = codec.scaler.of_features(kept).screened(rows, features, progress.warning)
+        for block in rows:
+            if kept is None and (np.abs(block.values) > FLOAT32_SAFE).any():
                 raise InputError(
                     f"{source.label} holds codes that are infinite or huge. Encode again."
                 )

@@ -16,8 +16,11 @@ def decode(
     run: options.FinishedRun,
     codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
     output: options.OutputFile,
+    encoder: options.Kind = None,
     **read_options: Any,
 ) -> None:
     """Rebuild the rows from their variables, in the input's units."""
-    rows = dimscan.load(run).decode_to(codes, output, progress=TerminalProgress(), **read_options)
+    rows = dimscan.load(run).decode_to(
+        codes, output, encoder=encoder, progress=TerminalProgress(), **read_options
+    )
     say_written(rows, output)

@@ -31,7 +31,7 @@ def demo(
             show_default="dimscan-demo-DATA",
         ),
     ] = None,
-    effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "quick",
+    effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "instant",
     workers: Workers = None,
     device: DeviceKind = Compute.device,
 ) -> None:

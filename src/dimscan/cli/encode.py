@@ -19,6 +19,7 @@ def encode(
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
     nested: options.Nested = False,
+    encoder: options.Kind = None,
     errors: Annotated[
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
@@ -32,6 +33,7 @@ def encode(
         tolerance=tolerance,
         rank=rank,
         nested=nested,
+        encoder=encoder,
         errors=errors,
         by_position=by_position,
         progress=TerminalProgress(),

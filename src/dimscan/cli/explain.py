@@ -15,6 +15,7 @@ def explain(
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
     nested: options.Nested = False,
+    encoder: options.Kind = None,
     output: Annotated[
         Path | None,
         Option(
@@ -28,10 +29,14 @@ def explain(
 ) -> None:
     """Say what each variable means, and which features and rows the model misses."""
     from dimscan.cli.explanation import show_explanation
+    from dimscan.explain.tables import explanation_of
+    from dimscan.run_views import explained_model
 
-    loaded = dimscan.load(run)
-    found = loaded.explain(tolerance=tolerance, rank=rank, nested=nested)
-    output = output or run / "explain" / f"{'nested' if nested else 'rank'}{found.rank}"
+    explained = explained_model(dimscan.load(run), tolerance, rank, nested, encoder)
+    found = explanation_of(explained)
+    output = (
+        output or run / "explain" / f"{encoder or ('nested' if nested else 'rank')}{found.rank}"
+    )
     found.write(output)  # first, so that a reader who stops early still gets them
-    show_explanation(loaded, found)
+    show_explanation(explained, found)
     plain_console().print(printable(f"\nThe whole tables, as CSV: {output}"))

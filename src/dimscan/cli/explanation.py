@@ -2,30 +2,34 @@
 
 from typing import Any
 
+from rich.console import Console
 from rich.table import Table
 
+from dimscan.cli.results import show_table
 from dimscan.cli.terminal import plain_console, printable, table
 from dimscan.explain.effects import LOW_AND_HIGH
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
+from dimscan.report import readable
 from dimscan.report.numbers import accuracy, cell, is_exact, share
 from dimscan.report.sentences import own_total, worst_feature
-from dimscan.run import Run
-from dimscan.store.summary_json import from_json
 from dimscan.util.wording import variables
 
 _VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
+_WEIGHED, _SUMS = 20, 6  # features and variables whose weights fit there
 _OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}
 
 
-def show_explanation(run: Run, found: Explanation) -> None:
-    console, summary = plain_console(), from_json(run.summary)
+def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
+    console, summary = plain_console(), explained.summary
     kind, whole = summary.output_kind, own_total(summary)
-    if found.influence is not None:
+    outputs = "classes" if kind == "class" else f"{kind}s"
+    if found.influence is not None and found.substitutes is None:
         console.print(f"{variables(found.rank)}, and the features that move each most")
         console.print(_drivers(found))
         console.print(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
     else:
-        console.print(f"{variables(found.rank)}, and the features that each accounts for most")
+        console.print(f"{variables(found.rank)}, and the {outputs} that each accounts for most")
     console.print(_variables(found))
     console.print(f"Utility: the error that it saves after those above. Share: of the {whole}.")
     console.print(
@@ -33,6 +37,7 @@ def show_explanation(run: Run, found: Explanation) -> None:
         if kind == "class"
         else f"From, To: the {kind} in its own units, as the variable goes from low to high."
     )
+    _show_readable(console, explained)
     worst = found.features.head(_FEATURES)
     if not is_exact(error := worst["error"].iloc[0]):
         sentence = worst_feature(summary, worst.index[0], error, found.rank)
@@ -56,6 +61,16 @@ def show_explanation(run: Run, found: Explanation) -> None:
         console.print(table(["Pair", "Coupling"], lines))
     for note in found.notes:
         console.print(note)
+
+
+def _show_readable(console: Console, explained: ExplainedModel) -> None:
+    if explained.codec.kept_features is not None:
+        show_table(console, readable.columns_table(explained))
+    elif explained.codec.model.has_linear_encoder and not explained.codec.targets:
+        show_table(console, readable.scaled_weights_table(explained, _WEIGHED, _SUMS))
+        show_table(console, readable.weights_table(explained, _WEIGHED, _SUMS, digits=3))
+    if (repeats := explained.repeatability) is not None:
+        console.print(readable.repeatability(explained.summary, repeats, explained.names))
 
 
 def _miss(row: Any) -> str:

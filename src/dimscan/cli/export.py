@@ -16,9 +16,15 @@ def export(
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
     nested: options.Nested = False,
+    encoder: options.Kind = None,
 ) -> None:
     """Write the encoder and decoder, with their scaling, for R, C++ or a browser."""
-    encoder, decoder = dimscan.load(run).export(
-        onnx, tolerance=tolerance, rank=rank, nested=nested, progress=TerminalProgress()
+    first, second = dimscan.load(run).export(
+        onnx,
+        tolerance=tolerance,
+        rank=rank,
+        nested=nested,
+        encoder=encoder,
+        progress=TerminalProgress(),
     )
-    plain_console().print(printable(f"Wrote {encoder} and {decoder}"))
+    plain_console().print(printable(f"Wrote {first} and {second}"))

@@ -8,9 +8,10 @@ from typer import Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.formats import suggested_suffix
 from dimscan.read_options import DataKeywords
-from dimscan.settings import Compute, Effort, FitSettings, ResamplingOptions
+from dimscan.settings import Compute, Effort, Encoder, FitSettings, ResamplingOptions
 
 
 @options.with_read_options(DataKeywords)
@@ -21,8 +22,14 @@ def fit(
         str | None, Option(help="Put the effort into this error: 0.02 or 2%.", metavar="E")
     ] = None,
     effort: Annotated[
-        Effort, Option(help="Up to about 1, 5 or 20 minutes on two cores.")
+        Effort, Option(help="instant takes seconds. Then networks: up to 1, 5 or 20 minutes.")
     ] = FitSettings.effort,
+    encoder: Annotated[
+        Encoder, Option(help="Deliver only weighted sums, own columns or PCA; network allows all.")
+    ] = FitSettings.encoder,
+    keep: Annotated[
+        list[str] | None, Option(help="Force these into every set of own columns.", metavar="A,B")
+    ] = None,
     workers: options.Workers = None,
     device: options.DeviceKind = Compute.device,
     scheduler: options.Scheduler = None,
@@ -32,7 +39,6 @@ def fit(
     test: options.Test = None,
     repeats: options.Repeats = ResamplingOptions.repeats,
     folds: options.Folds = None,
-    encoder: options.EncoderKind = FitSettings.encoder,
     report: options.Report = True,
     **read_options: Any,
 ) -> None:
@@ -45,6 +51,7 @@ def fit(
         tolerance=tolerance,
         effort=effort,
         encoder=encoder,
+        keep=options.names(keep or []),
         scale=scale,
         seed=seed,
         validation=validation,
@@ -66,3 +73,9 @@ def fit(
             file = f"{name}{suggested_suffix(inputs[0])}"
             words = ["dimscan", verb, output, *inputs, "--tolerance", wanted, "-o", file]
             plain_console().print(printable(f"For {what}: {shlex.join(map(str, words))}"))
+    if (
+        effort == "instant"
+        and encoder == "network"
+        and run.summary["rows"]["train"] >= FEWEST_TO_TRAIN
+    ):
+        plain_console().print("Networks may need fewer: repeat this command with --effort quick.")

@@ -11,11 +11,11 @@ from typer import Argument, Option
 
 from dimscan.io.formats import input_choices, output_choices
 from dimscan.read_options import ReadOptions, SplitBy, TaskKind
-from dimscan.settings import Device, Encoder, Scale
+from dimscan.settings import Device, Scale, VariableKind
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
 COMPUTE = "Where to train"
-_RESAMPLING, _TARGET = "How sure the answer is", "Predicting a target"
+_RESAMPLING, TARGET = "How sure the answer is", "Predicting a target"
 
 
 def option(panel: str, text: str, metavar: str | None = None) -> Any:
@@ -34,6 +34,10 @@ Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
 Nested = Annotated[
     bool, Option("--nested", help="Variables that stay the same when more are added.")
 ]
+Kind = Annotated[
+    VariableKind | None,
+    Option("--encoder", help="PCA, own columns or weighted sums, in place of the run's best."),
+]
 OUTPUT_FORMATS = f"A file that ends in {output_choices()}."
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help=OUTPUT_FORMATS)]
 ByPosition = Annotated[
@@ -47,9 +51,6 @@ Seed = Annotated[int, Option(help="Seeds the sample, the split and every fit.")]
 Scaling = Annotated[
     Scale, option(_FEATURES, "standard gives each feature unit variance; center keeps their sizes.")
 ]
-EncoderKind = Annotated[
-    Encoder, option(_TARGET, "linear counts weighted sums of the features, and gives the weights.")
-]
 Validation = Annotated[Path | None, option(_ROWS, "Your own rows to choose models on.", "FILE")]
 Test = Annotated[Path | None, option(_ROWS, "Your own rows to report errors on.", "FILE")]
 Repeats = Annotated[
@@ -61,9 +62,9 @@ Folds = Annotated[
 
 # Each keyword of `ReadOptions`: its type, panel, help and placeholder.
 _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
-    "target": (list[str], _TARGET, "Rank variables by how well they predict these.", "A,B"),
-    "target_file": (Path, _TARGET, "Targets on the same grid, or in the same order.", "FILE"),
-    "task": (TaskKind, _TARGET, "Whether numbers in the target are amounts or classes.", None),
+    "target": (list[str], TARGET, "Rank variables by how well they predict these.", "A,B"),
+    "target_file": (Path, TARGET, "Targets on the same grid, or in the same order.", "FILE"),
+    "task": (TaskKind, TARGET, "Whether numbers in the target are amounts or classes.", None),
     "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
     "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
     "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),

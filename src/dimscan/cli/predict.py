@@ -15,6 +15,7 @@ def predict(
     output: options.OutputFile,
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
+    encoder: options.Kind = None,
     by_position: options.ByPosition = False,
     **read_options: Any,
 ) -> None:
@@ -24,6 +25,7 @@ def predict(
         output,
         tolerance=tolerance,
         rank=rank,
+        encoder=encoder,
         by_position=by_position,
         progress=TerminalProgress(),
         **read_options,

@@ -14,11 +14,12 @@ def report(
     run: options.FinishedRun,
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
+    encoder: options.Kind = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="The page.", show_default="RUN/report.html"),
     ] = None,
 ) -> None:
     """Build a run's report again, or for other variables. This trains nothing."""
-    path = dimscan.load(run).report(output, tolerance=tolerance, rank=rank)
+    path = dimscan.load(run).report(output, tolerance=tolerance, rank=rank, encoder=encoder)
     plain_console().print(printable(f"Wrote {path}"))

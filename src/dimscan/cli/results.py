@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from dimscan.cli.terminal import plain_console, printable, table
-from dimscan.report import prediction_tables, sentences
+from dimscan.report import prediction_tables, readable, sentences
 from dimscan.report.numbers import number
 from dimscan.report.tables import Table, counts
 from dimscan.run import Run
+from dimscan.run_views import explained_model
 from dimscan.settings import ScanSettings
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
@@ -18,21 +19,26 @@ from dimscan.store.summary_json import from_json
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     console, summary = plain_console(), from_json(run.summary)
-    _show(console, counts(summary))
+    show_table(console, counts(summary))
     if task := summary.task:
         console.print(sentences.irreducible(summary, task))
-        _show(console, prediction_tables.scores(summary, task))
+        show_table(console, prediction_tables.scores(summary, task))
     for sentence in sentences.remarks(summary):
         console.print(printable(sentence))
+    if summary.only_kind == "columns" and summary.headline.rank:
+        show_table(console, readable.columns_table(explained_model(run)))
+    else:
+        for sentence in readable.remarks(summary):
+            console.print(printable(sentence))
     if task and (weights := prediction_tables.weights(summary, task)):
-        _show(console, weights)
+        show_table(console, weights)
     if summary.depths:
         if summary.shown_depth.diagnostics["resolved_ranks"]:
-            _show(console, _spectrum(summary))
+            show_table(console, _spectrum(summary))
         for line in _scan_findings(summary):
             console.print(line)
         if task:
-            _show(console, prediction_tables.operating_points(summary, task))
+            show_table(console, prediction_tables.operating_points(summary, task))
     for finding in summary.findings:
         console.print(printable(finding))
     files = f"report.html, summary.json, {summary.kind}.nc and figures/"
@@ -41,7 +47,15 @@ def show_run(run: Run, folder: str) -> None:
     console.print(f"\nWritten to {folder}: {files}")
 
 
-def _show(console: Console, content: Table) -> None:
+def show_so_far(console: Console, run: Run) -> None:
+    """The table of an unfinished fit."""
+    summary = from_json(run.summary)
+    show_table(console, counts(summary)._replace(title="Variables needed so far", notes=[]))
+    more = "networks come next" if not summary.fits["total"] else "it has the networks that ended"
+    console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
+
+
+def show_table(console: Console, content: Table) -> None:
     console.print(f"\n{content.title}")
     console.print(table([printable(name) for name in content.header], content.lines))
     for note in content.notes:

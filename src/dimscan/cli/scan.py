@@ -8,7 +8,14 @@ from dimscan.cli.options import option
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable
 from dimscan.errors import InputError
 from dimscan.read_options import DataKeywords
-from dimscan.settings import Compute, Protocol, Ranking, ResamplingOptions, ScanSettings
+from dimscan.settings import (
+    Compute,
+    Protocol,
+    Ranking,
+    ResamplingOptions,
+    ScanEncoder,
+    ScanSettings,
+)
 
 _MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"
 
@@ -29,7 +36,9 @@ def scan(
     test: options.Test = None,
     repeats: options.Repeats = ResamplingOptions.repeats,
     folds: options.Folds = None,
-    encoder: options.EncoderKind = ScanSettings.encoder,
+    encoder: Annotated[
+        ScanEncoder, option(options.TARGET, "linear counts weighted sums of the features.")
+    ] = ScanSettings.encoder,
     protocol: Annotated[
         Protocol, option(_MODEL, "paper is the published Adam recipe; fast gets there sooner.")
     ] = ScanSettings.protocol,

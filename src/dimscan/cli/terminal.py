@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich import progress as bars
@@ -89,6 +90,11 @@ class TerminalProgress(Progress):
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def answer_so_far(self, run: Any) -> None:
+        from dimscan.cli.results import show_so_far  # which imports this module
+
+        show_so_far(self._console, run)
 
     def notice(self, message: str) -> None:
         self._console.print(printable(message))

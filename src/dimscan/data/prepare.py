@@ -53,6 +53,7 @@ class Prepared:
     dropped_columns: Mapping[str, str]
     warnings: tuple[str, ...]
     fingerprint: str  # of the raw values, names, transforms, losses, weights and split
+    train_units: IntArray | None = None  # None if each row is its own; a shard does not keep them
 
     def account(self) -> str:
         """What was used, in a sentence."""
@@ -169,6 +170,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         dropped,
         tuple(warnings),
         digest.hexdigest(),
+        drawn.train_units,
     )
 
 

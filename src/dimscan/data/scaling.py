@@ -54,6 +54,21 @@ class Scaler:
         values[:, ~self.modelled] = ((self.low + self.high) / 2)[~self.modelled]
         return values
 
+    def of_features(self, features: Sequence[int] | IntArray) -> "Scaler":
+        """For these features alone, in this order."""
+        own, columns = np.asarray(features, np.intp), self._transformed(features)
+        arrays = (self.mean[columns], self.scale[columns], self.varying[columns])
+        return Scaler(*arrays, self.low[own], self.high[own], self.transforms.of(own.tolist()))
+
+    def columns_of(self, features: Sequence[int] | IntArray) -> IntArray:
+        """Where `apply` puts these features, which vary; and then the sines of their angles."""
+        return np.asarray(np.cumsum(self.varying)[self._transformed(features)] - 1)
+
+    def _transformed(self, features: Sequence[int] | IntArray) -> IntArray:
+        sines = {a.column: at for at, a in enumerate(self.transforms.angles, len(self.low))}
+        own = np.asarray(features, np.intp)
+        return np.array([*own, *(sines[f] for f in own.tolist() if f in sines)], np.intp)
+
     def by_feature(self, amounts: FloatArray) -> FloatArray:
         """(…, varying columns) to (…, modelled features): an angle's cosine and sine add up."""
         place = np.cumsum(self.modelled) - 1

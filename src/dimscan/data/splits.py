@@ -32,6 +32,7 @@ class Split:
     unit: str  # what those are called
     method: str
     warnings: tuple[str, ...] = ()
+    train_units: IntArray | None = None  # None if each row is its own
 
 
 def split(dataset: Dataset, seed: int) -> Split:
@@ -93,7 +94,9 @@ def _split(part: IntArray, units: Units) -> Split:
     """From each row's part: 0 trains, 1 validates and 2 tests."""
     train, validation, test = (np.flatnonzero(part == each) for each in range(_PARTS))
     of_rows = units.of_row[validation], units.of_row[test]
-    return Split(train, validation, test, *of_rows, units.kind, units.method)
+    return Split(
+        train, validation, test, *of_rows, units.kind, units.method, (), units.of_row[train]
+    )
 
 
 def _strata(dataset: Dataset, units: Units) -> IntArray:

@@ -61,6 +61,15 @@ class Transforms:
             values[:, column] = start + period * np.maximum(np.mod(turns + SEAM, 1) - SEAM, 0)
         return values
 
+    def of(self, features: Sequence[int]) -> "Transforms":
+        """For these features alone, in this order."""
+        logs, angles = ({each.column: each for each in kind} for kind in (self.logs, self.angles))
+        places = list(enumerate(features))
+        return Transforms(
+            tuple(Log(place, *logs[f][1:]) for place, f in places if f in logs),
+            tuple(Angle(place, *angles[f][1:]) for place, f in places if f in angles),
+        )
+
     def check(self, low: FloatArray, names: Sequence[str]) -> None:
         """Refuse new rows whose least values, `low`, have no logarithm."""
         for column, offset in self.logs:

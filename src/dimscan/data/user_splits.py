@@ -72,7 +72,8 @@ def split_with(
         units, kind = within.of_row, within.kind
     checked = drawn.validation_units if validation is None else units_within(validation).of_row
     held_out = parts["validation"], parts["test"], checked, units
-    return whole, Split(own, *held_out, kind, method, tuple(notes))
+    trained = units_within(dataset).of_row[own]
+    return whole, Split(own, *held_out, kind, method, tuple(notes), trained)
 
 
 def _joined(factors: list[FloatArray | None], sources: list[Dataset]) -> FloatArray | None:

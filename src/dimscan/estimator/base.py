@@ -1,8 +1,9 @@
 """What the estimators share: reading X, running a fit, and giving its variables."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.apply.select import Selector
@@ -25,7 +27,7 @@ from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.read_options import ReadOptions
+from dimscan.read_options import ReadOptions, several
 from dimscan.settings import (
     Compute,
     Device,
@@ -35,14 +37,17 @@ from dimscan.settings import (
     ResamplingOptions,
     Scale,
     parse_tolerance,
+    require_whole,
 )
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import Json
+from dimscan.store.summary import PREFIXES
 from dimscan.store.summary_json import to_json
-from dimscan.study.data import StudyData
+from dimscan.study.data import StudyData, require_suitable
 from dimscan.study.fit.search import fit_study
 from dimscan.study.run import answer
-from dimscan.util.arrays import FloatArray
+from dimscan.study.unsplit import linear_of_all_rows, unsplit
+from dimscan.util.arrays import FloatArray, IntArray
 
 _WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
 
@@ -54,17 +59,22 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     scale: Scale
     workers: int | None
     device: Device = Compute.device  # for an estimator that was pickled without one
+    encoder: Encoder = FitSettings.encoder  # and likewise these two
+    keep: Sequence[str | int] | None = None
+    _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
     n_components_: int
+    components_: FloatArray | None
+    error_: float
     summary_: Json | None
     _codec: Codec
 
     def transform(self, X: ArrayLike) -> FloatArray:
-        """The variables, (rows, n_components_), most useful first."""
+        """The variables, (rows, n_components_), most useful first; or own columns in order."""
         check_is_fitted(self)
-        return self._through(self._codec.encode, X)
+        return self._through(self._codec.encode, X)[:, self._order]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
-        """z1, z2, …"""
+        """z1, z2, …; or by `encoder` w1, pc1 or the kept features' own names."""
         check_is_fitted(self)
         if input_features is not None:
             given = np.asarray(input_features, dtype=object)
@@ -74,7 +84,37 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"input_features should have length equal to {self.n_features_in_}."
                 )
-        return np.array([f"z{number + 1}" for number in range(self.n_components_)], dtype=object)
+        if (kept := self._codec.kept_features) is not None and input_features is not None:
+            return given[np.sort(kept)]
+        names = self._names or [f"z{number + 1}" for number in range(self.n_components_)]
+        return np.array(names, dtype=object)
+
+    @available_if(lambda self: self.encoder == "columns")  # type: ignore[untyped-decorator]
+    def get_support(self, indices: bool = False) -> Any:
+        """The kept features, as a mask or as rising positions. `transform` has that order."""
+        check_is_fitted(self)
+        kept = self._codec.kept_features
+        mask = np.isin(np.arange(self.n_features_in_), [] if kept is None else kept)
+        return np.flatnonzero(mask) if indices else mask
+
+    def _adopt(self, codec: Codec, predicts: bool) -> None:
+        """Keep this one model, and say what its variables are."""
+        self._codec, self.n_components_, self.components_ = codec, codec.rank, None
+        kind = FitSettings(encoder=self.encoder).only_kind(predicts)
+        prefix = next((prefix for prefix, own in PREFIXES.items() if own == kind), "")
+        self._names = [f"{prefix}{number + 1}" for number in range(codec.rank)]
+        if (kept := codec.kept_features) is not None:
+            features = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
+            self._names = [str(features[each]) for each in sorted(kept)]
+        if codec.model.has_linear_encoder:
+            self.components_ = np.zeros((codec.rank, self.n_features_in_))
+            self.components_[:, codec.scaler.modelled] = codec.weights()[0].T
+
+    @property
+    def _order(self) -> IntArray:
+        """Of the codec's variables. Kept features come in X's order, as from any selector."""
+        kept = self._codec.kept_features
+        return np.arange(self.n_components_) if kept is None else np.argsort(kept)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -99,18 +139,36 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         blocks = self._codec.scaler.screened(rows, source.names, Progress().warning)
         return np.vstack([compute(block.values) for block in blocks])
 
-    def _settings(self, encoder: Encoder = FitSettings.encoder) -> tuple[FitSettings, float]:
+    def _settings(self) -> tuple[FitSettings, float]:
         tolerance = parse_tolerance(self.tolerance)
-        settings = FitSettings(self.effort, tolerance, self.scale, self._seed(), encoder)
+        settings = FitSettings(self.effort, tolerance, self.scale, self._seed(), self.encoder)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
         return settings, tolerance
+
+    def _suited(self, settings: FitSettings, prepared: Prepared) -> FitSettings:
+        """With `keep`, whose positions only X's own columns can turn into names."""
+        names, asked = prepared.input_features, () if self.keep is None else several(self.keep)
+        for place in (each for each in asked if not isinstance(each, str)):
+            require_whole("keep", place, 0, len(names) - 1)
+        settings = replace(
+            settings, keep=tuple(k if isinstance(k, str) else names[k] for k in asked)
+        )
+        require_suitable(settings, prepared)
+        return settings
+
+    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Codec:
+        prepared = unsplit(dataset, self.scale == "standard")
+        settings, self.summary_ = self._suited(settings, prepared), None
+        codec, self.error_ = linear_of_all_rows(dataset, prepared, settings, tolerance)
+        return codec
 
     @contextmanager
     def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Selector]:
         """A fit in a folder of its own, which lasts until the one model has been taken from it."""
-        progress = Progress()
+        progress, compute = Progress(), Compute(self.workers, self.device).for_effort(self.effort)
+        settings = self._suited(settings, prepared)
         with (
-            executors_for(Compute(self.workers, self.device), progress) as executors,
+            executors_for(compute, progress) as executors,
             tempfile.TemporaryDirectory(prefix="dimscan-") as scratch,
         ):
             folder = RunFolder(Path(scratch))

@@ -1,5 +1,6 @@
 """`fit --target` and `predict` as a scikit-learn regressor and classifier."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,7 +19,6 @@ from dimscan.estimator.base import Estimator
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.progress import Progress
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
-from dimscan.study.unsplit import linear_of_all_rows
 from dimscan.util.arrays import FloatArray
 
 
@@ -30,6 +30,7 @@ class _Predictor(Estimator):
         random_state: int | np.random.RandomState | None = FitSettings.seed,
         *,
         encoder: Encoder = FitSettings.encoder,
+        keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
         workers: int | None = None,
         device: Device = Compute.device,
@@ -38,6 +39,7 @@ class _Predictor(Estimator):
         self.effort = effort
         self.random_state = random_state
         self.encoder = encoder
+        self.keep = keep
         self.scale = scale
         self.workers = workers
         self.device = device
@@ -55,18 +57,12 @@ class _Predictor(Estimator):
                 "There are too few rows to hold any out, so the model is linear and its error is "
                 "that of the training rows. New rows will have more."
             )
-            self.summary_ = None
-            codec, self.error_ = linear_of_all_rows(dataset, standardise, tolerance)
+            codec = self._unsplit(dataset, settings, tolerance)
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
                 codec = selector.codec(selector.rank_for(tolerance, None, least=0))
                 self.error_ = float(selector.curve.errors[codec.rank])
-        self._codec = replace(codec, model=codec.model.in_float64())
-        self.n_components_ = codec.rank
-        self.components_ = None
-        if codec.model.has_linear_encoder:
-            self.components_ = np.zeros((codec.rank, self.n_features_in_))
-            self.components_[:, codec.scaler.modelled] = self._codec.weights()[0].T
+        self._adopt(replace(codec, model=codec.model.in_float64()), predicts=True)
         return self
 
     def _predicted(self, X: ArrayLike) -> FloatArray:
@@ -83,12 +79,15 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     ----------
     tolerance : float or str
         The share of the predictable squared error that may be left, as 0.01 or "1%".
-    effort : {"quick", "standard", "thorough"}
-        How many networks to train, and for how long.
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
         Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
-    encoder : {"network", "linear"}
-        "linear" makes each variable a weighted sum of the features.
+    encoder : {"network", "linear", "columns"}
+        "linear" makes each variable a weighted sum of the features. "columns" makes each one of
+        the features, and `get_support` then says which.
+    keep : list of str or int, optional
+        With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     workers : int, optional
@@ -111,7 +110,7 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the variables and the prediction. A row counts in proportion to its weight."""
-        settings, tolerance = self._settings(self.encoder)
+        settings, tolerance = self._settings()
         names = _names_of(y)
         checked = validate_data(self, y=y, multi_output=True, y_numeric=True)
         targets = check_array(checked, dtype=np.float64, ensure_2d=False, input_name="y")
@@ -144,12 +143,15 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     ----------
     tolerance : float or str
         The share of the predictable cross-entropy that may be left, as 0.01 or "1%".
-    effort : {"quick", "standard", "thorough"}
-        How many networks to train, and for how long.
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
         Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
-    encoder : {"network", "linear"}
-        "linear" makes each variable a weighted sum of the features.
+    encoder : {"network", "linear", "columns"}
+        "linear" makes each variable a weighted sum of the features. "columns" makes each one of
+        the features, and `get_support` then says which.
+    keep : list of str or int, optional
+        With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     workers : int, optional
@@ -174,7 +176,7 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the variables and the prediction. A row counts in proportion to its weight."""
-        settings, tolerance = self._settings(self.encoder)
+        settings, tolerance = self._settings()
         names, labels = _names_of(y), validate_data(self, y=y)
         check_classification_targets(labels)
         dataset = self._dataset(X, sample_weight, settings.seed)

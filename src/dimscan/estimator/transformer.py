@@ -1,5 +1,6 @@
 """`fit`, `encode` and `decode` as a scikit-learn transformer."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +13,7 @@ from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.progress import Progress
-from dimscan.settings import Compute, Device, Effort, FitSettings, Scale
-from dimscan.study.unsplit import linear_of_all_rows
+from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
 
@@ -27,10 +27,15 @@ class EffectiveVariables(Estimator):
     ----------
     tolerance : float or str
         The share of the variance that may be lost, as 0.01 or "1%".
-    effort : {"quick", "standard", "thorough"}
-        How many networks to train, and for how long.
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
         Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    encoder : {"network", "linear", "columns", "pca"}
+        "network" takes the best of all kinds. "linear" makes each variable a weighted sum of the
+        features. "columns" makes each one of the features, and `get_support` then says which.
+    keep : list of str or int, optional
+        With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     workers : int, optional
@@ -43,11 +48,13 @@ class EffectiveVariables(Estimator):
     n_components_ : int
         The number of variables. If the tolerance is out of reach, a warning says so and this is
         the number with the least error.
+    components_ : array of shape (n_components_, n_features_in_), or None
+        The variables' weights in X's own units, if they are weighted sums.
     error_ : float
         Their error on held-out rows, as a share of the variance.
     summary_ : dict or None
         What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
-        held out: this is then None, the variables are PCA's, and `error_` is that of the training
+        held out: this is then None, the model is linear, and `error_` is that of the training
         rows.
     """
 
@@ -57,6 +64,8 @@ class EffectiveVariables(Estimator):
         effort: Effort = FitSettings.effort,
         random_state: int | np.random.RandomState | None = FitSettings.seed,
         *,
+        encoder: Encoder = FitSettings.encoder,
+        keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
         workers: int | None = None,
         device: Device = Compute.device,
@@ -64,6 +73,8 @@ class EffectiveVariables(Estimator):
         self.tolerance = tolerance
         self.effort = effort
         self.random_state = random_state
+        self.encoder = encoder
+        self.keep = keep
         self.scale = scale
         self.workers = workers
         self.device = device
@@ -75,17 +86,18 @@ class EffectiveVariables(Estimator):
         standardise = self.scale == "standard"
         if not can_hold_out(dataset):
             Progress().warning(
-                "There are too few rows to hold any out, so the variables are PCA's and their "
-                "error is that of the training rows. New rows will have more."
+                "There are too few rows to hold any out, so the model is linear and its error is "
+                "that of the training rows. New rows will have more."
             )
-            self.summary_ = None
-            self._codec, self.error_ = linear_of_all_rows(dataset, standardise, tolerance)
+            codec = self._unsplit(dataset, settings, tolerance)
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
                 reached = selector.curve.count(tolerance)
-                rank = reached or max(1, selector.summary.diagnostics["floor_rank"])
-                self._codec, self.error_ = selector.codec(rank), float(selector.curve.errors[rank])
-        self.n_components_ = self._codec.rank
+                rank = reached or max(
+                    1, selector.curve.fewest, selector.summary.diagnostics["floor_rank"]
+                )
+                codec, self.error_ = selector.codec(rank), float(selector.curve.errors[rank])
+        self._adopt(codec, predicts=False)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
@@ -97,4 +109,4 @@ class EffectiveVariables(Estimator):
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
-        return self._codec.decode(codes)
+        return self._codec.decode(codes[:, np.argsort(self._order)])

@@ -1,6 +1,7 @@
 """One model's errors at many ranks, by unit and by column, in one pass over the rows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,9 @@ class _Scorer:
         self._model, self._problem, self._deepest = model, problem, deepest
         tail = model.tail(ranks[-1])
         if not (len(tail.axes) and problem.distortion.is_plain_squared):
-            tail = LinearTail(ranks[-1], np.zeros((0, problem.outputs)), np.zeros(0))
+            tail = LinearTail(ranks[-1], np.zeros((0, problem.outputs)))
         self._axes, self._detailed = tail.axes, tail.axes[: max(0, deepest - tail.start)]
+        self._readers = tail.readers
         self._decoded = [*(rank for rank in ranks if rank < tail.start), tail.start]
         computed = [*self._decoded, *range(tail.start + 1, ranks[-1] + 1)]
         self._asked = np.searchsorted(computed, ranks)
@@ -89,11 +91,23 @@ class _Scorer:
                 self.hits[place] += (weights * right) @ observed
         if len(self._axes):
             residuals = observed - outputs
-            errors.append(row_errors(self._axes, residuals)[:, 1:])
-            scores = residuals @ self._detailed.T
+            if self._readers is None:
+                errors.append(row_errors(self._axes, residuals)[:, 1:])
+                scores = residuals @ self._detailed.T
+            else:
+                scores = residuals @ self._readers.T
+                steps = scores * (scores @ self._overlaps - 2 * residuals @ self._axes.T)
+                errors.append(np.maximum(errors[-1][:, None] + np.cumsum(steps, axis=1), 0))
+                scores = scores[:, : len(self._detailed)]
             self._gram += scores.T * weights @ scores
             self._cross += scores.T * weights @ residuals
         return np.column_stack(errors)[:, self._asked]
+
+    @cached_property
+    def _overlaps(self) -> FloatArray:
+        """Of each axis with itself, and twice over with those before it."""
+        gram = self._axes @ self._axes.T
+        return np.triu(gram) + np.triu(gram, 1)
 
     def by_output(self) -> FloatArray:
         # Expanding (r − Σ s·a)² spares a pass over every row and column for each further variable.

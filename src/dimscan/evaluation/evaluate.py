@@ -17,31 +17,35 @@ from dimscan.util.arrays import FloatArray
 
 Measurements = dict[str, FloatArray]
 
+_FEW_OUTPUTS = 256
+
 
 def errors_of(
     model: Model, ranks: Sequence[int], problem: Problem, rival: Model | None = None
 ) -> Measurements:
     """On every validation row and every test row. A baseline needs no more than this.
 
-    A prediction has few outputs, so its sums by unit and by output are kept too. Those of a
-    reconstruction are large, and `study.held_out` computes them for the chosen models alone.
+    The test rows' sums by unit and by output are kept too, unless the outputs are many or are
+    scores. `study.held_out` then computes them for the chosen models alone.
     """
     _, validation, test = problem.parts
-    deepest = ranks[-1] if problem.predicts else -1
+    detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= _FEW_OUTPUTS)
     checked = error_sums(model, ranks, problem, validation, problem.validation_units, rival=rival)
-    tested = error_sums(model, ranks, problem, test, problem.test_units, deepest)
+    tested = error_sums(
+        model, ranks, problem, test, problem.test_units, ranks[-1] if detailed else -1
+    )
+    units = {"validation_by_unit": checked.by_unit + problem.validation_outside}
     found = {
-        "validation_distortion": checked.by_unit.sum(axis=1) + problem.outside[0],
-        "distortion": tested.by_unit.sum(axis=1) + problem.outside[1],
+        "validation_distortion": units["validation_by_unit"].sum(axis=1),
+        "distortion": tested.by_unit.sum(axis=1) + problem.test_outside,
     }
     if not problem.predicts:
         found["gain_uncertainty"] = checked.gain_uncertainty
-        return {name: errors / problem.variance for name, errors in found.items()}
-    found["by_output"] = tested.by_output
+    if detailed:
+        found["by_output"], units["by_unit"] = tested.by_output, tested.by_unit
     # In float32, the sums by unit of a long scan take half the room.
-    units = {"validation_by_unit": checked.by_unit, "by_unit": tested.by_unit}
     return {
-        "hits": tested.hits,
+        **({"hits": tested.hits} if detailed else {}),
         **{name: errors / problem.variance for name, errors in found.items()},
         **{name: (errors / problem.variance).astype(np.float32) for name, errors in units.items()},
     }
@@ -72,7 +76,13 @@ class Evaluator:
         start = model.tail(ranks[-1]).start if problem.distortion.is_plain_squared else ranks[-1]
         curved = np.minimum(ranks, start).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
-        signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
+        # A linear encoder is continuous, so it cannot tear.
+        signs = {
+            k: folding.Folding(0, 0)
+            if model.has_linear_encoder
+            else self._folding(model, k, teacher)
+            for k in dict.fromkeys(curved)
+        }
         for name in folding.Folding._fields:
             found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
         if not problem.predicts:

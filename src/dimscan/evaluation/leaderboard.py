@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ class Candidate:
     ranks: Sequence[int]  # that it was trained for; a linear tail may serve more
     stored: StoredModel
     nested: bool = False  # whether it was trained for all ranks at once
+    complexity: int = 1  # it leads in place of a rival of less only by clearly beating it
 
     def at(self, rank: int, measurement: str = VALIDATION) -> float:
         """NaN where it has no such rank, or no such measurement."""
@@ -57,10 +59,12 @@ class SelectionRule(ABC):
 
 
 class Leaderboard:
-    """The models so far, of all families."""
+    """The models so far, of all families. The `only` family, if one is named, leads throughout."""
 
-    def __init__(self, rule: SelectionRule, candidates: Iterable[Candidate] = ()) -> None:
-        self.rule = rule
+    def __init__(
+        self, rule: SelectionRule, candidates: Iterable[Candidate] = (), only: str | None = None
+    ) -> None:
+        self.rule, self.only = rule, only
         self._candidates: dict[str, Candidate] = {}
         self._baselines: dict[int, Candidate] = {}
         self._leaders: list[Candidate] | None = None
@@ -86,6 +90,11 @@ class Leaderboard:
     def of_family(self, family: str) -> list[Candidate]:
         return [each for each in self.candidates if each.family == family]
 
+    def models_of(self, family: str) -> list[Candidate]:
+        """Its best at each K for as long as it has one. At 0 that is the baseline."""
+        own, ranks = self.of_family(family), count(1)
+        return [self._baselines[0], *iter(lambda: self.least(own, next(ranks)), None)]
+
     @property
     def rivals(self) -> list[Candidate]:
         """Those that did not diverge."""
@@ -102,6 +111,8 @@ class Leaderboard:
     @property
     def leaders(self) -> list[Candidate]:
         """The one at each K from 0."""
+        if self._leaders is None and self.only:
+            self._leaders = self.models_of(self.only)
         if self._leaders is None:
             found = iter(self.rule.leaders(self))
             self._leaders = list(iter(lambda: next(found, None), None))

@@ -10,7 +10,7 @@ from dimscan.data.rows import Parts, Rows
 from dimscan.distortion.base import Distortion
 from dimscan.evaluation.linear_fits import LinearFits, LineSolver
 from dimscan.stats.intervals import bundled
-from dimscan.stats.pca import Components, principal_components, project, truncation_errors
+from dimscan.stats.pca import Components, off_axes, principal_components, project
 from dimscan.stats.regression import Modes, modes
 from dimscan.util.arrays import FloatArray, IntArray, row_slices
 
@@ -38,11 +38,13 @@ class Problem:
     validation_units: IntArray  # of each row, from 0: rows that share one are not independent
     test_units: IntArray
     seed: int
+    train_units: IntArray | None = None  # None if each row is its own
 
     # These are set by `on_components`.
     reads_components: bool = False
     output_axes: FloatArray | None = None  # (outputs, features), where the outputs are scores
-    outside: tuple[float, float] = (0.0, 0.0)  # the validation and test error off those axes
+    validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
+    test_outside: float = 0.0  # and that of all test rows
     shuffled_features: FloatArray | None = None  # validation rows so shuffled, as scores
 
     @classmethod
@@ -70,6 +72,7 @@ class Problem:
             validation_units,
             bundled(prepared.test_units, rng),
             seed,
+            prepared.train_units,
         )
 
     @property
@@ -80,6 +83,14 @@ class Problem:
     def free_outputs(self) -> int:
         """The most variables that the outputs can need, if the encoder may be curved."""
         return min(self.inputs, self.distortion.free_outputs(self.outputs))
+
+    @property
+    def telling_components(self) -> int:
+        """How many are more than rounding."""
+        return int(np.sum(self.pca.variances > _ROUNDING * self.pca.variances.sum()))
+
+    def units_of_training(self, rows: IntArray) -> IntArray:
+        return rows if self.train_units is None else self.train_units[rows]
 
     def observed(self, values: FloatArray) -> FloatArray:
         """The columns that a model is judged on."""
@@ -106,14 +117,15 @@ class Problem:
         if self.predicts:
             return smaller
         (values, weights), rng = parts.train, np.random.default_rng(self.seed)
-        checked, tested = (float(truncation_errors(axes, *rows)[-1]) for rows in self.parts[1:])
+        checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
         mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
         return replace(
             smaller,
             outputs=count,
             pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
             output_axes=axes,
-            outside=(checked, tested),
+            validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
+            test_outside=float(tested.sum()),
             shuffled_features=np.vstack(list(mixed)),
         )
 
@@ -122,8 +134,7 @@ class Problem:
         """For a prediction. Even the smallest is kept: a target may depend on nothing else."""
         if self.reads_components:
             return self
-        variances = self.pca.variances
-        return self.on_components(int(np.sum(variances > _ROUNDING * variances.sum())))
+        return self.on_components(self.telling_components)
 
     @cached_property
     def linear_fits(self) -> LinearFits:

@@ -11,18 +11,22 @@ from dimscan.util.arrays import FloatArray
 
 MOST_KEPT_GAIN = 0.5
 
+_LEAST_GAIN = 0.02
+_CLEAR = 2.0  # standard errors, over the validation units
+_ROUNDING = 1e-9  # of the variance
+
 
 def _fills_space(rival: Candidate, rank: int, most_torn: float) -> bool:
     return rival.at(rank, "torn") > most_torn or rival.at(rank, "kept_gain") > MOST_KEPT_GAIN
 
 
 class ReconstructionRule(SelectionRule):
-    """At each rank, the least error among the models that clearly beat PCA there."""
+    """At each rank, the simplest model that clearly beats PCA, and that none clearly beats."""
 
     # The best of many models would otherwise win by luck on a small validation set, and lose on
     # new rows. Of forty that are no better than PCA, one clears three standard errors about one
     # time in twenty.
-    least_gain, standard_errors = 0.02, 3.0
+    least_gain, standard_errors = _LEAST_GAIN, 3.0
     most_torn = 0.2
 
     def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
@@ -40,8 +44,8 @@ class ReconstructionRule(SelectionRule):
         nested = {best_nested(board, board.of_family(family)) for family in families}
         rivals = [each for each in board.rivals if not each.nested or each in nested]
         for rank, baseline in enumerate(board.baselines):
-            winners = (each for each in rivals if board.beats_baseline(each, rank))
-            yield board.least(winners, rank) or baseline
+            winners = [each for each in rivals if board.beats_baseline(each, rank)]
+            yield _simplest(_best_by_complexity(board, winners, rank), rank) or baseline
 
 
 class LeastErrorRule(SelectionRule):
@@ -66,10 +70,9 @@ class PredictionRule(SelectionRule):
     Margins are in standard errors of the ratio of two models' errors, over the validation units.
     """
 
-    clear = 2.0  # for a model to replace the linear one, and for any to count as predicting
+    clear = _CLEAR  # for a model to replace the linear one, and for any to count as predicting
     as_good = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
     most_torn = 0.1  # stricter than for features, since the rows that are tested have no noise
-    _ROUNDING = 1e-9  # of the targets' variance
 
     def __init__(self, validation_rows: int) -> None:
         self._rows = validation_rows
@@ -77,25 +80,33 @@ class PredictionRule(SelectionRule):
     def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
         linear = board.baselines[: rank + 1]
         best = int(along(linear).argmin())
-        return self._gains((rival, rank), (linear[best], best), self.clear)
+        return _gains((rival, rank), (linear[best], best), self.clear)
 
     def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
         return _fills_space(rival, rank, self.most_torn) and board.beats_baseline(rival, rank)
 
     def leaders(self, board: Leaderboard) -> Iterator[Candidate | None]:
-        """A linear encoder under a curved head can use more variables than the baseline has."""
-        rivals = board.rivals
-        for rank in count():
-            best, baseline = board.least(rivals, rank) if rank else None, board.baseline(rank)
-            wins = best and (baseline is None or board.beats_baseline(best, rank))
-            yield best if wins else baseline
+        """A linear encoder under a curved head can use more variables than the baseline has.
+
+        Where the encoder may be curved, such ranks count only as far as they lower the error.
+        """
+        rivals, found = board.rivals, [board.baselines[0]]
+        for rank in count(1):
+            baseline, best = board.baseline(rank), _best_by_complexity(board, rivals, rank)
+            winners = [c for c in best if baseline is None or board.beats_baseline(c, rank)]
+            if not (leader := _simplest(winners, rank) or baseline):
+                break
+            found.append(leader)
+        reach = max((each.ranks[-1] for each in rivals if each.complexity), default=len(found))
+        last = max(reach, len(board.baselines) - 1, int(along(found).argmin()))
+        yield from found[: last + 1]
 
     def floor_rank(self, board: Leaderboard) -> int:
         """The fewest variables that are as good as any, or 0 if nothing is predicted."""
         eligible = [
             (each, rank)
             for rank, each in enumerate(board.leaders)
-            if each.role == "baseline" or board.beats_baseline(each, rank)
+            if each.role != "rival" or board.beats_baseline(each, rank)
         ]
         errors, null = board.errors, eligible[0]
         champion = min(eligible, key=lambda each: errors[each[1]])
@@ -103,30 +114,50 @@ class PredictionRule(SelectionRule):
         # One that fits two standard errors' worth of signal saves at least this share.
         least_share = self.clear**2 / (self.clear**2 + self._rows)
         slight = errors[champion[1]] > (1 - least_share) * errors[0]
-        if slight or not self._gains(champion, null, self.clear):
+        if slight or not _gains(champion, null, self.clear):
             return 0
-        return next(
-            each[1] for each in eligible[1:] if not self._gains(champion, each, self.as_good)
-        )
+        return next(each[1] for each in eligible[1:] if not _gains(champion, each, self.as_good))
 
-    def _gains(
-        self, one: tuple[Candidate, int], rival: tuple[Candidate, int], standard_errors: float
-    ) -> bool:
-        """Judged on the logarithm of the two errors' ratio, with Student's allowance for few units.
 
-        For a small gain that is the usual paired test. But on their difference, a perfect model
-        would be one standard error from none whenever one extreme row holds most of the variance.
-        """
-        own, other = (
-            each.stored.measurements["validation_by_unit"][rank].astype(np.float64)
-            for each, rank in (one, rival)
-        )
-        if (units := len(own)) < 2 or other.sum() - own.sum() <= self._ROUNDING:
-            return False
-        own, other = own + self._ROUNDING / units, other + self._ROUNDING / units
-        spread = np.linalg.norm(other / other.sum() - own / own.sum())
-        margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
-        return bool(np.log(other.sum() / own.sum()) > margin)
+def _best_by_complexity(
+    board: Leaderboard, rivals: Sequence[Candidate], rank: int
+) -> list[Candidate]:
+    """The one with the least error in each class of model, the simplest class first."""
+    classes = sorted({each.complexity for each in rivals})
+    best = (board.least((c for c in rivals if c.complexity == own), rank) for own in classes)
+    return [each for each in best if each]
+
+
+def _simplest(rising: Sequence[Candidate], rank: int) -> Candidate | None:
+    """Each replaces the simpler leader before it only by clearly beating it."""
+    leader = None
+    for each in rising:
+        if leader is None or (
+            each.at(rank) < (1 - _LEAST_GAIN) * leader.at(rank)
+            and _gains((each, rank), (leader, rank), _CLEAR)
+        ):
+            leader = each
+    return leader
+
+
+def _gains(
+    one: tuple[Candidate, int], rival: tuple[Candidate, int], standard_errors: float
+) -> bool:
+    """Judged on the logarithm of the two errors' ratio, with Student's allowance for few units.
+
+    For a small gain that is the usual paired test. But on their difference, a perfect model
+    would be one standard error from none whenever one extreme row holds most of the variance.
+    """
+    own, other = (
+        each.stored.measurements["validation_by_unit"][rank].astype(np.float64)
+        for each, rank in (one, rival)
+    )
+    if (units := len(own)) < 2 or other.sum() - own.sum() <= _ROUNDING:
+        return False
+    own, other = own + _ROUNDING / units, other + _ROUNDING / units
+    spread = np.linalg.norm(other / other.sum() - own / own.sum())
+    margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
+    return bool(np.log(other.sum() / own.sum()) > margin)
 
 
 def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:

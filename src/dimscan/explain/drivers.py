@@ -1,4 +1,4 @@
-"""Which of the input's features a predictor's variables are made of."""
+"""Which of the input's features the variables are made of."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Drivers(NamedTuple):
     correlations: FloatArray
     weights: FloatArray | None  # in the input's units, if the variables are weighted sums
     constants: FloatArray | None  # (rank,), that are added to those sums
+    scaled_weights: FloatArray | None  # the same weights, on the scaled features
 
 
 def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
@@ -34,14 +35,17 @@ def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> D
         for each in (rows.values[:, : len(columns)], codes.values)
     )
     spreads = np.linalg.norm(values, axis=0)[:, None]
+    correlations = shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0))
+    if (kept := codec.kept_features) is not None:  # each variable is one feature
+        steepness = np.zeros((len(columns), codec.rank))
+        steepness[codec.scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
+        return Drivers(columns, steepness, correlations, None, None, None)
     at = rows.sample(1 if linear else _ROWS, np.random.default_rng(0))
     steepness = np.zeros((len(columns), codec.rank))
     for row, weight in zip(*at, strict=True):
         slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)
         steepness += weight * (spreads * slopes) ** 2
-    return Drivers(
-        columns,
-        shares_of(steepness, steepness.sum(axis=0)),
-        shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0)),
-        *(codec.weights() if linear else (None, None)),
-    )
+    influence = shares_of(steepness, steepness.sum(axis=0))
+    if not linear:
+        return Drivers(columns, influence, correlations, None, None, None)
+    return Drivers(columns, influence, correlations, *codec.weights(), slopes)

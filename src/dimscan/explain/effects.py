@@ -20,10 +20,9 @@ def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
     turning one row's codes into another's, a variable at a time in a random order and back (Song
     et al. 2016). So variables that act only together share their effect evenly.
     """
-    head, (_, axes, scale) = codec.head, codec.tail
-    further = codes.values[:, head.rank :]
+    head, axes, further = codec.head, codec.tail.axes, codec.tail_scores(codes.values)
     variances = codes.weights @ (further - codes.weights @ further) ** 2
-    linear = (variances * scale**2)[:, None] * axes**2
+    linear = variances[:, None] * axes**2
     if not head.rank:
         return np.asarray(linear)
 
@@ -56,9 +55,12 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
     order = np.argsort(own)
     reached = np.cumsum(codes.weights[order])
     values = np.interp(QUANTILES, reached - codes.weights[order] / 2, own[order])
-    head, (_, axes, scale) = codec.head, codec.tail
+    head = codec.head
     if (further := variable - head.rank) >= 0:
-        return values, np.outer((values - codes.weights @ own) * scale[further], axes[further])
+        scores = codec.tail_scores(codes.values[:, : variable + 1])[:, further]
+        centred = own - (mean := codes.weights @ own)
+        slope = (codes.weights * centred) @ scores / (codes.weights @ centred**2 + 1e-300)
+        return values, np.outer((values - mean) * slope, codec.tail.axes[further])
 
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]

@@ -9,8 +9,9 @@ from dimscan.apply.select import Selector
 from dimscan.data.rows import Rows
 from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
+from dimscan.explain.substitutes import Substitute, substitutes
 from dimscan.models.codec import Codec
-from dimscan.store.curve import LINEAR, PCA
+from dimscan.store.curve import BEST, LINEAR, PCA
 from dimscan.store.excerpt import Excerpt
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray, IntArray, shares_of
@@ -35,10 +36,26 @@ class ExplainedModel:
     @property
     def linear_model(self) -> str | None:
         """Its name in a sentence, if the model is the run's linear baseline."""
-        name = self.selector.model_name(self.rank)
         if task := self.summary.task:
-            return task.linear_model if name in self.summary.curves[LINEAR].models else None
-        return "PCA" if name == PCA else None
+            return (
+                task.linear_model if self.model_name in self.summary.curves[LINEAR].models else None
+            )
+        return "PCA" if self.model_name == PCA else None
+
+    @property
+    def model_name(self) -> str:
+        return self.selector.model_name(self.rank)
+
+    @property
+    def repeatability(self) -> FloatArray | None:
+        """Each variable's |r| with its like from half of the training units, if they are linear."""
+        return self.summary.repeatability_of(self.model_name, self.rank)
+
+    @cached_property
+    def substitutes(self) -> list[list[Substitute]]:
+        """For each leading variable, if they are own columns."""
+        kept = self.codec.kept_features
+        return [] if kept is None else substitutes(kept, self.selector.basis, self.excerpt)
 
     @cached_property
     def codec(self) -> Codec:
@@ -167,7 +184,7 @@ class ExplainedModel:
 
     @cached_property
     def drivers(self) -> Drivers:
-        """For a prediction: how the variables depend on the input's features."""
+        """How the variables depend on the input's features."""
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
         with one_thread():
             return drivers(
@@ -184,7 +201,10 @@ class ExplainedModel:
 
     @property
     def _stored_errors(self) -> FloatArray:
-        return self.excerpt.feature_errors["nested" if self.selector.nested else "best"]
+        """An earlier release stored none for PCA, whose D₀ is every curve's."""
+        stored = self.excerpt.feature_errors
+        name = "nested" if self.selector.nested else self.selector.curve.name
+        return stored.get(name, stored[BEST][:1])
 
     @cached_property
     def _mean_errors(self) -> FloatArray:

@@ -15,8 +15,15 @@ from dimscan.util.wording import variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
 _TABLES = {
-    "variables": "Each variable's utility and its share of the whole variance. After --repeats, "
-    "its least correlation with its match in another training, and least R² on all of that one's.",
+    "variables": "Each variable's utility and its share of the whole variance. For weighted sums, "
+    "the constant that each adds, and its |r| with its like from half of the training units. After "
+    "--repeats, its least correlation with its match in another training, and least R² on all of "
+    "that one's.",
+    "weights": "A variable is these times the features, in the input's units, plus its constant.",
+    "scaled_weights": "The same weights on the scaled features, where their sizes can be compared.",
+    "correlations": "Between each feature and each variable.",
+    "substitutes": "Columns that would serve about as well in a kept one's place, with the factor "
+    "by which each would change the error.",
     "shares": "The share of each feature's variance that each variable accounts for.",
     "responses": "Each feature in the input's units, as one variable runs through its quantiles.",
     "features": "The share of its own variance that each feature loses on the test rows, and its "
@@ -25,18 +32,13 @@ _TABLES = {
     "couplings": "The utility that a line's variable loses when a column's is left out.",
     "worst_rows": "The rows rebuilt worst, each with the feature that it misses most.",
 }
-_OF_TARGETS = {
-    "variables": _TABLES["variables"].replace("whole variance", "targets' variance")
-    + " For weighted sums, the constant that each one adds.",
+_OF_TARGETS = _TABLES | {
+    "variables": _TABLES["variables"].replace("whole variance", "targets' variance"),
     "influence": "Each feature's share in moving each variable.",
-    "correlations": "Between each feature and each variable.",
-    "weights": "A variable is these times the features, in the input's units, plus its constant.",
     "shares": "The share of each target's or class's error that each variable removes.",
     "responses": "Each target or probability, as one variable runs through its quantiles.",
     "features": "The share of each target's or class's error that is left on the test rows, and "
     "its root-mean-square error or accuracy.",
-    "feature_errors": _TABLES["feature_errors"],
-    "couplings": _TABLES["couplings"],
     "worst_rows": "The rows predicted worst.",
 }
 
@@ -54,10 +56,12 @@ class Explanation:
     couplings: pd.DataFrame = field(repr=False)
     worst_rows: pd.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()  # on what the tables leave out
-    # For a run with a target. There are weights only if the variables are weighted sums.
-    influence: pd.DataFrame | None = field(default=None, repr=False)
+    influence: pd.DataFrame | None = field(default=None, repr=False)  # for a run with a target
+    # For weighted sums; a run with a target always has the first.
     correlations: pd.DataFrame | None = field(default=None, repr=False)
     weights: pd.DataFrame | None = field(default=None, repr=False)
+    scaled_weights: pd.DataFrame | None = field(default=None, repr=False)
+    substitutes: pd.DataFrame | None = field(default=None, repr=False)  # for own columns
 
     def write(self, folder: PathLike) -> None:
         """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
@@ -87,7 +91,8 @@ class Explanation:
             write_atomically(path, _as_csv(getattr(self, name)))
 
     def _repr_html_(self) -> str:
-        tables = [t for t in (self.variables, self.influence, self.shares) if t is not None]
+        every = (self.variables, self.influence, self.weights, self.substitutes, self.shares)
+        tables = [each for each in every if each is not None]
         return "".join(
             each.to_html(max_rows=40, max_cols=20, float_format="%.4f") for each in tables
         )

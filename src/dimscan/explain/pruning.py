@@ -1,5 +1,6 @@
 """What one model loses as its variables are left out."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     A curved feature is not at its mean there, and the other variables would be charged for that.
     A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
     """
-    (own, _, scale), count = codec.tail, min(codec.rank, MOST_COUPLED)
+    own, count = codec.tail.start, min(codec.rank, MOST_COUPLED)
     values, distortion = rows.values.astype(np.float64), codec.distortion
 
     def mean_error(wanted: FloatArray, means: FloatArray) -> float:
@@ -37,8 +38,10 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
 
     whole = mean_error(values, distortion.mean(distortion.null_outputs(values.shape[1])))
     if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
-        own, scale = codec.rank, scale[:0]
-    further = rows.weights @ (codes[:, own:] * scale) ** 2
+        own = codec.rank
+    further = np.zeros(0)
+    if own < codec.rank:
+        further = rows.weights @ codec.tail_scores(codes) ** 2 * squares(codec.tail.axes)
     if not own:
         return Pruned(further / whole, np.where(np.tri(count, k=-1), 0.0, np.nan))
 
@@ -46,6 +49,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     model, axes = codec.model.compact_decoder()
     wanted = values if axes is None else values @ axes.T
     usual = typical.values[:, :own]
+    without = _zeroed if codec.kept_features is None else partial(_guessed, typical)
 
     def decode(codes: FloatArray) -> FloatArray:
         return distortion.mean(model.decode(codes))
@@ -56,12 +60,12 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     def error(kept: BoolArray) -> float:
         if not kept.any():  # the prediction is the training mean, as on every curve
             return whole if axes is None else float(rows.weights @ squares(wanted))
-        partial = decode(usual * kept[:own])
-        centre = typical.weights @ partial
-        outputs = decode(codes[:, : len(kept)] * kept) - centre
+        lacking = decode(without(usual, kept[:own]))
+        centre = typical.weights @ lacking
+        outputs = decode(without(codes[:, : len(kept)], kept)) - centre
         if codec.targets:
             root = np.sqrt(typical.weights)[:, None]
-            outputs = outputs @ np.linalg.lstsq(root * (partial - centre), root * complete, 1e-3)[0]
+            outputs = outputs @ np.linalg.lstsq(root * (lacking - centre), root * complete, 1e-3)[0]
         return mean_error(wanted, outputs + mean)
 
     def errors_of(masks: BoolArray) -> FloatArray:
@@ -70,3 +74,17 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
 
     leading = -np.diff(errors_of(np.tri(own + 1, own, k=-1, dtype=bool)))
     return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)
+
+
+def _zeroed(codes: FloatArray, kept: BoolArray) -> FloatArray:
+    return codes * kept
+
+
+def _guessed(typical: Rows, codes: FloatArray, kept: BoolArray) -> FloatArray:
+    """Columns are in their own units and correlated, so one that is left out is regressed."""
+    usual, roots = typical.values[:, : len(kept)], np.sqrt(typical.weights)[:, None]
+    mean = typical.weights @ usual
+    spread = np.linalg.norm(centred := roots * (usual - mean), axis=0) + 1e-300
+    slopes = np.linalg.lstsq((centred / spread)[:, kept], centred)[0]
+    guesses = mean + ((codes - mean) / spread)[:, kept] @ slopes
+    return np.where(kept, codes, np.clip(guesses, usual.min(axis=0), usual.max(axis=0)))

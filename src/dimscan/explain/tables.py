@@ -11,6 +11,7 @@ from dimscan.explain.effects import QUANTILES
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.pruning import MOST_COUPLED
+from dimscan.explain.substitutes import MOST_REPLACED
 from dimscan.store.excerpt import WORST_ROWS
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
@@ -28,6 +29,8 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
         notes.append(f"Errors here are the {error}, and their shares are of the {total}.")
     if explained.rank > room:
         notes.append(f"With so many features, only the first {room} variables have responses.")
+    if explained.codec.kept_features is not None and explained.rank > MOST_REPLACED:
+        notes.append(f"Substitutes were sought for the first {MOST_REPLACED} columns.")
     if explained.rank > MOST_COUPLED:
         notes.append(f"Couplings cover the first {MOST_COUPLED} variables.")
     if len(by_rank) < explained.selector.highest_rank:
@@ -48,19 +51,32 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
 
 
 def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataFrame]:
-    if not explained.codec.targets:
-        return {}
-    found = explained.drivers
-    columns = pd.Index(found.columns, name="feature")
-    tables = {name: getattr(found, name) for name in ("influence", "correlations", "weights")}
-    return {n: pd.DataFrame(t, columns, names) for n, t in tables.items() if t is not None}
+    codec, frames = explained.codec, {}
+    if codec.targets or codec.model.has_linear_encoder:
+        found = explained.drivers
+        columns = pd.Index(found.columns, name="feature")
+        wanted = ["correlations", "weights", "scaled_weights", *["influence"] * bool(codec.targets)]
+        tables = {name: getattr(found, name) for name in wanted}
+        frames = {n: pd.DataFrame(t, columns, names) for n, t in tables.items() if t is not None}
+    if codec.kept_features is not None:
+        features = explained.summary.input_features
+        lines = [
+            (name, features[each.feature], each.error_ratio)
+            for name, others in zip(names, explained.substitutes, strict=False)
+            for each in others
+        ]
+        table = pd.DataFrame(lines, columns=["variable", "substitute", "error_ratio"])
+        frames["substitutes"] = table.set_index("variable")
+    return frames
 
 
 def variables(explained: ExplainedModel) -> pd.DataFrame:
     columns = {"utility": explained.pruned.utilities, "share": explained.total_shares}
-    if explained.codec.targets and explained.drivers.constants is not None:
+    if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:
         columns["constant"] = explained.drivers.constants
-    repeats = None if explained.selector.nested else explained.summary.repeats
+    if (repeatability := explained.repeatability) is not None:
+        columns["repeatability"] = repeatability
+    repeats = explained.summary.repeats if _is_best(explained) else None
     for each in repeats["variables"] if repeats else ():
         if each["rank"] == explained.rank:
             columns |= {name: np.array(each[name], np.float64) for name in ("correlation", "span")}
@@ -116,13 +132,18 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
 def worst_rows_caveat(explained: ExplainedModel) -> str:
     """Empty if they are the worst of all."""
     excerpt, rows = explained.excerpt, sum(explained.summary.rows.values())
-    searched = not explained.selector.nested and explained.rank in excerpt.searched
+    searched = _is_best(explained) and explained.rank in excerpt.searched
     if searched or len(excerpt.labelled) == rows:
         return ""
     return (
         f"The worst rows are the worst of the {len(excerpt.labelled):,} that the run keeps, of "
         f"{rows:,}. {'predict gives all rows' if explained.codec.targets else _EVERY_ERROR}."
     )
+
+
+def _is_best(explained: ExplainedModel) -> bool:
+    best = explained.summary.best.models[explained.rank :][:1]
+    return not explained.selector.nested and explained.model_name in best
 
 
 def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Sequence[object]:

@@ -16,6 +16,7 @@ from dimscan.families.storing import to_stored
 from dimscan.models.base import Model
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.store.basis import Basis
+from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import StoredModel
 
 
@@ -52,18 +53,29 @@ class CurveModels(NamedTuple):
     from_zero: bool = True  # whether it starts at D₀ though it has no model of rank 0
 
 
+class Workspace(NamedTuple):
+    """What a family has in this process, besides the problem that workers get too."""
+
+    folder: RunFolder | None  # None where nothing is stored
+    basis: Basis
+    threads: int | None  # None is one a core
+
+
+@dataclass(eq=False)
 class Family(ABC):
     """It is made anew for each problem, and sees the leaderboard grow as its rounds are trained."""
 
     name: ClassVar[str]  # in stored models, and of its curve
     role: ClassVar[Role] = "rival"
+    complexity: ClassVar[int] = 1  # a rival must clearly beat those of less
     label: ClassVar[str]  # of its curve
     stores_models: ClassVar[bool] = True
+    in_scans: ClassVar[bool] = True  # unless it is a rival, whose place the grid takes
 
-    def __init__(
-        self, problem: Problem, settings: FitSettings | ScanSettings, board: Leaderboard
-    ) -> None:
-        self.problem, self.settings, self.board = problem, settings, board
+    problem: Problem
+    settings: FitSettings | ScanSettings
+    board: Leaderboard
+    workspace: Workspace
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -93,7 +105,10 @@ class Family(ABC):
 
 
 class InProcessFamily(Family):
-    """Its models take seconds, so this process trains them."""
+    """Its models take seconds, so this process trains them, those of a round in several threads."""
+
+    def prepare(self) -> None:
+        """Compute what a round's jobs share. It is not called if all of them are stored."""
 
     @abstractmethod
     def train(self, job: Job) -> Model:
@@ -135,4 +150,5 @@ class WorkerFamily(Family):
     """Its `WorkerJob`s are trained and measured in other processes, on a GPU or on a cluster."""
 
     @abstractmethod
-    def workload(self) -> Workload: ...
+    def workload(self) -> Workload | None:
+        """None if it will ask for nothing."""

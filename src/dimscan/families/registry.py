@@ -2,6 +2,8 @@
 
 from dimscan.errors import InputError
 from dimscan.families.base import Family
+from dimscan.families.kernel.columns import ColumnsFamily
+from dimscan.families.kernel.linear import LinearFamily
 from dimscan.families.network.family import NetworkFamily
 from dimscan.families.pca import PCAFamily
 from dimscan.families.regression import ComponentRegressionFamily, RegressionFamily
@@ -17,7 +19,14 @@ from dimscan.store.stored_model import StoredModel
 # A fit trains those that support its problem in this order, so the baselines come first.
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (PCAFamily, ComponentRegressionFamily, RegressionFamily, NetworkFamily)
+    for family in (
+        PCAFamily,
+        ComponentRegressionFamily,
+        RegressionFamily,
+        ColumnsFamily,
+        LinearFamily,
+        NetworkFamily,
+    )
 }
 
 

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.evaluation.leaderboard import Leaderboard
 from dimscan.evaluation.linear_fits import LineSolver
 from dimscan.evaluation.problem import Problem
 from dimscan.families.base import CurveModels, InProcessFamily, Job
 from dimscan.families.network.budgets import MOST_LATENTS
 from dimscan.models.base import Model
 from dimscan.models.regression import ComponentRegression, RegressionModel
-from dimscan.settings import FitSettings, ScanSettings
 from dimscan.stats.regression import Line, modes
 from dimscan.store.basis import Basis
 from dimscan.store.curve import LINEAR, PCA
@@ -22,10 +20,8 @@ from dimscan.util.threads import one_thread
 
 
 class _OnScores(InProcessFamily):
-    def __init__(
-        self, problem: Problem, settings: FitSettings | ScanSettings, board: Leaderboard
-    ) -> None:
-        super().__init__(problem.on_all_components, settings, board)
+    def __init__(self, problem: Problem, *others: Any) -> None:
+        super().__init__(problem.on_all_components, *others)
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -41,6 +37,9 @@ class RegressionFamily(_OnScores):
         self._solver = self.problem.line_solver()
         ranks = range(min(self.problem.free_outputs, MOST_LATENTS) + 1)
         yield [Job(f"linear{rank:02d}", [rank]) for rank in ranks]
+
+    def prepare(self) -> None:
+        _ = self.problem.linear_fits
 
     def train(self, job: Job) -> Model:
         line, penalty, _ = self.problem.linear_fits

@@ -11,7 +11,7 @@ from dimscan.io.names import listed
 from dimscan.io.source import ORIGIN, Block, Source
 from dimscan.util.arrays import FloatArray
 
-CODE_NAME = re.compile(r"([zn])([1-9]\d*)")
+CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
 ERROR = "reconstruction_error"
 
 
@@ -82,8 +82,7 @@ class Output:
         names = [*self.source.identity(np.arange(0)), *(self.source.names[i] for i in self.carry)]
         taken, used, renamed = set(self.names), {*self.names, *names}, []
         for place, name in enumerate(names):
-            # Any column named like a code would be taken for one by `decode`.
-            if name in taken or (self.origin and CODE_NAME.fullmatch(name.strip())):
+            if name in taken or self._looks_like_a_code(name):
                 renamed.append(name)
                 names[place] += "_input"
                 while names[place] in used:
@@ -93,3 +92,8 @@ class Output:
         if renamed:
             self.warn(f"To keep the names apart, _input was added to: {listed(renamed)}.")
         return names
+
+    def _looks_like_a_code(self, name: str) -> bool:
+        """To `decode`, which looks for z1 or n1 first, and only then for the other kinds."""
+        own, other = CODE_NAME.fullmatch(self.names[0]), CODE_NAME.fullmatch(name.strip())
+        return bool(self.origin and other and (other[1] in "zn" or not own or own[1] not in "zn"))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:  # it needs the onnx extra
     from dimscan.models.onnx_graph import Tensor
@@ -15,11 +15,12 @@ _NO_ONNX = "This model has no form in ONNX. Export another --rank, or use dimsca
 
 
 class LinearTail(NamedTuple):
-    """The variables after the first `start`: each is the residual's score on one axis, scaled."""
+    """The variables after the first `start`: each adds a score of the residual times its axis."""
 
     start: int
-    axes: FloatArray  # (variables, outputs), orthonormal
-    scale: FloatArray  # (variables,): one adds its code times this times its axis
+    axes: FloatArray  # (variables, outputs)
+    # (variables, outputs), which give the scores. None if the axes are orthonormal, and give them.
+    readers: FloatArray | None = None
 
 
 class Model(ABC):
@@ -54,7 +55,15 @@ class Model(ABC):
 
     def tail(self, rank: int) -> LinearTail:
         """Of its first `rank` variables. Their errors and effects have closed forms."""
-        return LinearTail(rank, np.zeros((0, 0)), np.zeros(0))
+        return LinearTail(rank, np.zeros((0, 0)))
+
+    def tail_scores(self, codes: FloatArray) -> FloatArray:
+        """(rows, the tail's variables): what each of its axes is multiplied by."""
+        return codes[:, self.tail(codes.shape[1]).start :]
+
+    def kept_features(self, rank: int) -> IntArray | None:
+        """If its variables are some of the input's features: which, by their place there."""
+        return None
 
     def up_to(self, rank: int) -> Self:
         """Without what only higher ranks need, which keeps a pickle small."""

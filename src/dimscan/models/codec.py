@@ -15,7 +15,7 @@ from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.components import OnComponents, PCAModel
 from dimscan.models.network import NetworkModel
-from dimscan.util.arrays import FloatArray, row_slices
+from dimscan.util.arrays import FloatArray, IntArray, row_slices
 from dimscan.util.threads import one_thread
 
 
@@ -39,15 +39,25 @@ class Codec:
     def output_scaler(self) -> Scaler:
         return self.targets.scaler if self.targets else self.scaler
 
+    @property
+    def kept_features(self) -> IntArray | None:
+        """Their places in the input, if the variables are some of its own features."""
+        return self.model.kept_features(self.rank)
+
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
+        if (kept := self.kept_features) is not None:
+            return values[:, kept]
         return _by_blocks(
             lambda block: self.encode_scaled(self.scaler.apply(block)), values, self.rank
         )
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, rank) to (rows, features), or to targets or probabilities."""
-        return _by_blocks(self._decoded, codes, len(self.output_scaler.low))
+        rows = _by_blocks(self._decoded, codes, len(self.output_scaler.low))
+        if (kept := self.kept_features) is not None and not self.targets:
+            rows[:, kept] = codes  # to the last digit
+        return rows
 
     def predict(self, values: FloatArray) -> FloatArray:
         """Both halves in one, which even with no variable tells which rows are incomplete."""
@@ -87,7 +97,12 @@ class Codec:
         tail = self.model.tail(self.rank)
         if len(tail.axes) and self.distortion.outputs_are_means:
             return tail
-        return LinearTail(self.rank, np.zeros((0, self.output_scaler.varying.sum())), np.zeros(0))
+        return LinearTail(self.rank, np.zeros((0, self.output_scaler.varying.sum())))
+
+    def tail_scores(self, codes: FloatArray) -> FloatArray:
+        """For as many of its variables as `codes` has."""
+        linear = codes.shape[1] > self.tail.start
+        return self.model.tail_scores(codes) if linear else codes[:, :0]
 
     @property
     def head(self) -> "Codec":

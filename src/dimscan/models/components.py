@@ -38,7 +38,10 @@ class PCAModel(Model):
         return list(self.axes[:1])
 
     def tail(self, rank: int) -> LinearTail:
-        return LinearTail(0, self.axes[:rank], np.ones(rank))
+        return LinearTail(0, self.axes[:rank])
+
+    def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
+        return self.axes[:rank].T
 
     def up_to(self, rank: int) -> Self:
         return replace(self, axes=self.axes[:rank])
@@ -78,7 +81,13 @@ class OnComponents(Model):
 
     def tail(self, rank: int) -> LinearTail:
         tail = self.model.tail(rank)
-        return tail._replace(axes=tail.axes @ self.axes) if len(tail.axes) else tail
+        if not len(tail.axes):
+            return tail
+        readers = None if tail.readers is None else tail.readers @ self.axes
+        return LinearTail(tail.start, tail.axes @ self.axes, readers)
+
+    def tail_scores(self, codes: FloatArray) -> FloatArray:
+        return self.model.tail_scores(codes)
 
     def in_float64(self) -> Self:
         return replace(self, model=self.model.in_float64())
@@ -122,14 +131,14 @@ class ResidualPCA(Model):
         return cls(model, own, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
-        own, axes, scale = self.tail(rank)
+        own, axes, scale = self._split(rank)
         codes = self.model.encode(inputs, own)
         if own == rank:
             return codes
         return np.hstack([codes, (inputs - self.model.decode(codes)) @ axes.T / scale])
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        own, axes, scale = self.tail(codes.shape[1])
+        own, axes, scale = self._split(codes.shape[1])
         outputs = self.model.decode(codes[:, :own])
         return outputs + (codes[:, own:] * scale) @ axes if len(axes) else outputs
 
@@ -140,18 +149,25 @@ class ResidualPCA(Model):
         return self.model.identity()
 
     def tail(self, rank: int) -> LinearTail:
+        return LinearTail(*self._split(rank)[:2])
+
+    def tail_scores(self, codes: FloatArray) -> FloatArray:
+        own, _, scale = self._split(codes.shape[1])
+        return codes[:, own:] * scale
+
+    def _split(self, rank: int) -> tuple[int, FloatArray, FloatArray]:
         further = max(0, rank - self.own)
-        return LinearTail(rank - further, self.axes[:further], self.scale[:further])
+        return rank - further, self.axes[:further], self.scale[:further]
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
-        own, axes, scale = self.tail(rank)
+        own, axes, scale = self._split(rank)
         codes = self.model.encode_in_onnx(inputs, own)
         if own == rank:
             return codes
         return codes.beside((inputs - self.model.decode_in_onnx(codes, own)) @ (axes.T / scale))
 
     def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
-        own, axes, scale = self.tail(rank)
+        own, axes, scale = self._split(rank)
         outputs = self.model.decode_in_onnx(codes.columns(range(own)), own)
         if own == rank:
             return outputs

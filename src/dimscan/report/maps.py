@@ -31,7 +31,9 @@ class Map:
 
     @property
     def colours(self) -> str:
-        return SEQUENTIAL if self.logarithmic else DIVERGING
+        if self.logarithmic:
+            return SEQUENTIAL
+        return DIVERGING if self.low == -self.high else "viridis"
 
     def scale(self, clip: bool = False) -> Normalize:
         return (LogNorm if self.logarithmic else Normalize)(self.low, self.high, clip)
@@ -46,6 +48,12 @@ class _Grid:
         laid = self._laid(values)
         reach = float(np.nanpercentile(np.abs(laid), 100 - _CLIPPED)) or 1.0
         return Map(title, laid, self.frame, -reach, reach)
+
+    def plain(self, title: str, values: FloatArray) -> Map:
+        """Of a feature in its own units, where 0 is nothing special."""
+        laid = self._laid(values)
+        low, high = np.nanpercentile(laid, [_CLIPPED, 100 - _CLIPPED]).tolist()
+        return Map(title, laid, self.frame, low, high if high > low else low + 1)
 
     def of_errors(self, title: str, values: FloatArray) -> Map:
         """Over whole powers of ten."""
@@ -67,7 +75,10 @@ class Maps:
     def of_variable(self, variable: int) -> Iterator[Map]:
         explained, name = self._explained, self._explained.names[variable]
         if self.rows:
-            yield self.rows.signed(name, explained.codes[:, variable])
+            centred = explained.codec.kept_features is None
+            yield (self.rows.signed if centred else self.rows.plain)(
+                name, explained.codes[:, variable]
+            )
         if self.field and explained.summary.task:
             correlations = explained.drivers.correlations[:, variable]
             yield self.field.signed(f"Correlation with {name}", correlations)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.report.numbers import share
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
+from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.wording import percent, word_list
@@ -64,6 +66,8 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     aimed = settings.tolerance and not summary.task
     aim = f", aimed at an error of {percent(settings.tolerance or 0)}" if aimed else ""
     networks = "bottleneck predictors" if summary.task else "autoencoders"
+    if LINEAR_ENCODER in summary.curves:
+        yield from _closed_forms(summary)
     if total:
         yield (
             f"We trained {total} variational {networks} (effort “{settings.effort}”{aim}), with "
@@ -76,14 +80,35 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         return
     else:
         yield "No network was trained."
-    if not summary.task:
+    if summary.only_kind == "columns":
+        yield "The variables that we report are the chosen features."
+    elif not summary.task:
         yield (
             "For each number of variables we chose the model with the least validation error, "
-            "rejecting space-filling codes and keeping principal component analysis (PCA) unless "
-            "another model clearly beat it."
+            "rejecting space-filling codes and keeping principal component analysis (PCA), or "
+            "else the simpler class of model, unless another clearly beat it."
         )
         if linear:
             yield "None did, so the variables are principal components."
+
+
+def _closed_forms(summary: Summary) -> Iterator[str]:
+    decoder = "ridge regression on multiquadric radial functions"
+    if summary.rows["train"] < FEWEST_TO_TRAIN:
+        decoder = "linear regression"
+    else:
+        yield (
+            "Linear variables were weighted sums of the features, found by variable projection "
+            f"(Golub and Pereyra 1973) and decoded by {decoder}. We measured how well each repeats "
+            "by learning them again from half of the training units."
+        )
+    forced = (
+        f", always including {listed(summary.forced_columns)}," if summary.forced_columns else ""
+    )
+    yield (
+        f"Subsets of the features{forced} were chosen on the validation rows by forward selection "
+        f"with swaps, and decoded by {decoder}."
+    )
 
 
 def _compared(summary: Summary) -> Iterator[str]:

@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.names import by_reason, listed
-from dimscan.report import numbers, prediction_tables, sentences, tables
+from dimscan.report import numbers, prediction_tables, readable, sentences, tables
 from dimscan.report.charts import curve_chart
 from dimscan.report.map_images import embedded, gradient
 from dimscan.report.methods import methods
+from dimscan.report.readable_section import readable_section
 from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.slider import stops
@@ -50,6 +51,7 @@ def page(
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
         data=numbers.for_json(data),
         model=explained and variable_section(explained),
+        readable=explained and readable_section(explained, tolerance),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
@@ -63,7 +65,7 @@ def page(
 def notebook(summary: Summary, curve: Figure) -> str:
     return _template("notebook.html").render(
         **_answer(summary, summary.headline.tolerance),
-        remarks=list(sentences.remarks(summary)),
+        remarks=[*sentences.remarks(summary), *readable.remarks(summary)],
         curve=embedded(render(curve, "png", SCREEN_DPI)),
     )
 

@@ -87,7 +87,8 @@ def remarks(summary: Summary) -> Iterator[str]:
             break
     for each in summary.repeats["variables"] if summary.repeats else ():
         if each["rank"] == rank:
-            shown = [f"z{k} {r:.2f}" for k, r in enumerate(each["correlation"][:10], 1)]
+            pairs = zip(summary.variable_names(rank)[:10], each["correlation"], strict=False)
+            shown = [f"{name} {r:.2f}" for name, r in pairs]
             yield (
                 f"Each variable's least correlation with its match under another seed: "
                 f"{', '.join(shown)}{', …' if rank > len(shown) else '.'}"

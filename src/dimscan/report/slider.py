@@ -18,7 +18,8 @@ def stops(
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
     for tolerance in sorted({*_STOPS, *summary.tolerances, opening}, reverse=True):
         best, worst, height = summary.best.count(tolerance), "", summary.error_level(tolerance)
-        if explained and best and best < len(explained.errors_by_rank):
+        is_best = explained and explained.selector.curve.models == summary.best.models
+        if explained and is_best and best and best < len(explained.errors_by_rank):
             errors = explained.errors_by_rank[best]
             name = explained.features[errors.argmax()]
             worst = sentences.worst_feature(summary, name, errors.max(), best)

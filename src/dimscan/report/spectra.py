@@ -34,7 +34,7 @@ class Spectrum(NamedTuple):
 
     def drivers(self, variable: int) -> list[LineChart]:
         """For a prediction: what each feature does to a variable."""
-        _, influence, correlations, weights, _ = self.explained.drivers
+        _, influence, correlations, weights, *_ = self.explained.drivers
         first = {"Influence (%)": 100 * influence} if weights is None else {"Weight": weights}
         both = first | {"Correlation": correlations}
         return [self._chart(label, {"": each[:, variable]}) for label, each in both.items()]

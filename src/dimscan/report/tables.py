@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dimscan.report.numbers import DASH, number, share, spread
 from dimscan.stats.intervals import LEVEL
+from dimscan.store.curve import COLUMNS
 from dimscan.store.summary import Summary
 from dimscan.util.wording import percent
 
@@ -28,6 +29,10 @@ def counts(summary: Summary) -> Table:
         lines.append([str(curve.label), *map(number, map(curve.count, summary.tolerances)), *floor])
     if any(DASH in line for line in lines):
         notes.insert(0, "A dash: not reached.")
+    columns = summary.curves.get(COLUMNS)
+    untried = columns and columns.highest_rank < len(summary.features)
+    if columns and untried and columns.count(summary.tolerances[-1]) is None:
+        notes.append(f"Up to {columns.highest_rank:,} own columns were tried.")
     if any(len(line) > len(header) for line in lines):
         header.append("Floor")
         notes.append("The floor is the least error that the scan reached.")

@@ -23,6 +23,8 @@ _WORST_ROWS, _CARRIED = 10, 2
 
 def variable_section(explained: ExplainedModel) -> dict[str, Any]:
     summary, rank, maps = explained.summary, explained.rank, Maps(explained)
+    curve, codec = explained.selector.curve, explained.codec
+    nature = "Each is a weighted sum of the features." if codec.model.has_linear_encoder else ""
     spectrum = None if maps.field else spectrum_of(explained)
     worst = tables.worst_rows(explained).head(_WORST_ROWS)
     carried = explained.excerpt.labels.columns
@@ -34,11 +36,13 @@ def variable_section(explained: ExplainedModel) -> dict[str, Any]:
         telling = [each for each in telling if each.name not in task.targets]
     return {
         "rank": rank,
+        "names": explained.names,
+        "nature": nature if codec.kept_features is None else "Each is one of the features.",
         "whole": own_total(summary),
-        "score": task and task.score_phrase(summary.best.score[rank]),
+        "score": task and task.score_phrase(curve.score[rank]),
         "linear": explained.linear_model,
-        "error": summary.best.errors[rank],
-        "exact": is_exact(summary.best.errors[rank]),
+        "error": curve.errors[rank],
+        "exact": is_exact(curve.errors[rank]),
         "is_pca": explained.linear_model and not task,
         "cards": list(_cards(explained, maps, spectrum)),
         "grid": maps.rows and maps.rows.frame,
@@ -71,6 +75,8 @@ def _cards(
             "drivers": _drivers(explained, variable) if predicts and not spectrum else [],
             "spectra": spectrum.drivers(variable) if predicts and spectrum else [],
         }
+        if spectrum and not predicts and explained.codec.model.has_linear_encoder:
+            card["spectra"] = spectrum.drivers(variable)
         if spectrum and not predicts:
             yield card | {"shares": [], "charts": spectrum.effects(variable)}
             continue
@@ -81,7 +87,7 @@ def _cards(
 
 def _drivers(explained: ExplainedModel, variable: int) -> list[tuple[Any, ...]]:
     """The features that move it most, each with its influence, correlation and any weight."""
-    columns, influence, correlations, weights, _ = explained.drivers
+    columns, influence, correlations, weights, *_ = explained.drivers
     own = [None] * len(columns) if weights is None else weights[:, variable]
     lines = zip(columns, influence[:, variable], correlations[:, variable], own, strict=True)
     return sorted(lines, key=lambda line: -line[1])[:_BARS]
@@ -91,7 +97,7 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
     table, by_rank = tables.feature_table(explained), explained.errors_by_rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
-    answers = map(explained.summary.best.count, explained.summary.tolerances)
+    answers = map(explained.selector.curve.count, explained.summary.tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
     ranks = sorted({explained.rank, *others[: _MOST_RANKS - 1]})
     errors = np.array(

@@ -1,7 +1,6 @@
 """Whether two trainings found the same variables."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from dimscan.util.arrays import FloatArray, unit_columns
 
@@ -14,6 +13,8 @@ def agreement(
     Partners are matched one to one. A low |r| with a high R² is the same space, turned. The R² is
     adjusted for its K coefficients, and NaN if there are too few rows for them.
     """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
     rows, count = second.shape
     own, other = unit_columns(first, weights), unit_columns(second, weights)
     correlations = np.abs(own.T @ other)

@@ -1,5 +1,7 @@
 """How far a held-out curve may lie from the one that endless new units would give."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -42,8 +44,7 @@ def margins(errors: FloatArray, seed: int) -> FloatArray:
     if units < FEWEST_TO_RESAMPLE:
         critical = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1))
     else:
-        counts = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
-        critical = np.quantile(_pivots(counts.astype(np.float64), gaps, base), LEVEL, axis=0)
+        critical = np.quantile(_pivots(_resamples(units, seed), gaps, base), LEVEL, axis=0)
     factors[open_ranks] = np.exp(np.minimum(critical * np.linalg.norm(gaps, axis=0), _WIDEST))
     return factors
 
@@ -68,6 +69,13 @@ def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] |
     if np.isnan(band[0, 1:]).all():
         return None
     return [effective_dimension(np.append(1.0, edge[1:]), tolerance) for edge in band]
+
+
+@lru_cache(maxsize=1)
+def _resamples(units: int, seed: int) -> FloatArray:
+    """(resamples, units): how often each is drawn. All of a run's curves share them."""
+    counts = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
+    return counts.astype(np.float64)
 
 
 def _pivots(counts: FloatArray, gaps: FloatArray, base: FloatArray) -> FloatArray:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
-from dimscan.util.arrays import FloatArray, row_slices
+from dimscan.util.arrays import FloatArray, row_slices, squares
 
 _LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
 _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
@@ -70,6 +69,12 @@ def row_errors(axes: FloatArray, centred: FloatArray) -> FloatArray:
     return np.cumsum(np.column_stack([scores**2, outside])[:, ::-1], axis=1)[:, ::-1]
 
 
+def off_axes(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """Each row's ‖x − x̂‖² with all the axes."""
+    blocks = (centred[rows].astype(np.float64) for rows in row_slices(centred))
+    return np.concatenate([squares(block - block @ axes.T @ axes) for block in blocks])
+
+
 def project(axes: FloatArray, centred: FloatArray) -> FloatArray:
     """The scores in float32, computed in float64."""
     parts = [(centred[rows] @ axes.T).astype(np.float32) for rows in row_slices(centred)]
@@ -86,6 +91,8 @@ def _leading_components(centred: FloatArray, weights: FloatArray, count: int) ->
 
     scikit-learn's randomized_svd would need them all in float64, and weighted.
     """
+
+    import scipy.linalg  # here, since it takes longer to import than a small table to fit
 
     def covariance_times(basis: FloatArray) -> FloatArray:
         image = np.zeros_like(basis)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from dimscan.stats.pca import leading_signs
@@ -61,6 +60,8 @@ def logistic(
     `classes` is 1 in each row's own column. scikit-learn has no reduced rank, so this is SciPy's
     L-BFGS on slopes = left @ right, with the scores scaled so that it needs few iterations.
     """
+    from scipy.optimize import minimize  # here, since most fits end sooner than it is imported
+
     count, outputs = start.slopes.shape
     variances = weights @ scores[:, :count] ** 2
     spread = np.sqrt(variances + penalty)[:, None]

@@ -14,6 +14,8 @@ PCA, BEST = "pca", "best"
 LINEAR = "linear"  # the curve of a prediction's baseline
 VAE = "vae"  # the curve of a scan's networks, of all depths together
 NESTED = "ordered"  # the curve of a fit's one nested network
+COLUMNS, LINEAR_ENCODER = "columns", "linear_encoder"  # the curves of those kinds of variable
+OF_ENCODER = {"pca": PCA, "columns": COLUMNS, "linear": LINEAR_ENCODER}  # by --encoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Curve:
     band: FloatArray | None = None  # (2, ranks): the low and the high edge of `judged`
     # With a target: "r2", or "accuracy" and "balanced_accuracy".
     scores: Mapping[str, FloatArray] = field(default_factory=dict)
+    fewest: int = 0  # no count is below this: the number of columns that --keep forces in
 
     @property
     def judged(self) -> FloatArray:
@@ -46,8 +49,13 @@ class Curve:
     def count(self, tolerance: float) -> int | None:
         """The fewest variables within `tolerance`, or None if it is out of reach."""
         whole = np.nan_to_num(self.judged[0], nan=1)
-        return effective_dimension(np.append(whole, self.judged[1:]), tolerance)
+        return effective_dimension(np.append(whole, self._allowed(self.judged)[1:]), tolerance)
 
     def interval(self, tolerance: float) -> list[int | None] | None:
         """That count on each edge of the band, or None if there is no band."""
-        return None if self.band is None else dimension_interval(self.band, tolerance)
+        return (
+            None if self.band is None else dimension_interval(self._allowed(self.band), tolerance)
+        )
+
+    def _allowed(self, errors: FloatArray) -> FloatArray:
+        return np.where(np.arange(errors.shape[-1]) < self.fewest, np.nan, errors)

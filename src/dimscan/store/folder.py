@@ -123,6 +123,13 @@ class RunFolder:
                 "command that started it again: it carries on from the fits that are stored."
             ) from error
 
+    def earlier_summary(self) -> Summary | None:
+        """What an earlier command left, if that can be read."""
+        try:
+            return from_json(json.loads((self.path / _SUMMARY).read_bytes()))
+        except (OSError, ValueError, TypeError, LookupError, AttributeError, InputError):
+            return None
+
     def read_manifest(self) -> dict[str, Any] | None:
         """The manifest, or None if there is none that dimscan wrote."""
         try:

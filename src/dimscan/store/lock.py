@@ -1,15 +1,15 @@
 """Who may write in a folder: one process, and only for the run that it already holds."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import filelock
 
 from dimscan.errors import InputError
-from dimscan.settings import FitSettings, ScanSettings, Shard
+from dimscan.settings import EFFORTS, FitSettings, ScanSettings, Shard
 from dimscan.store.folder import MANIFEST, RunFolder
 from dimscan.store.strict_json import Json, strict_json
 from dimscan.store.upgrade import FORMAT_VERSION
@@ -24,18 +24,21 @@ _ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
 
 @contextmanager
 def claim(
-    path: Path, settings: _Settings, data: Json, shard: Shard | None = None
+    path: Path,
+    settings: _Settings,
+    data: Json,
+    shard: Shard | None = None,
+    families: Sequence[str] = (),
 ) -> Iterator[RunFolder]:
-    """Become the only writer of a new folder, or of one that holds this very run.
+    """Become the only writer of a new folder, or of one that holds this run, at any lower effort.
 
     The lock is the operating system's, so it ends with the process, however that ends.
     """
     folder, kind = RunFolder(path), type(settings)
     stated = {"kind": settings.kind, **asdict(settings), **({"shard": str(shard)} if shard else {})}
-    content = strict_json(
-        {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": stated, "data": data}
-    )
-    manifest = json.loads(content)
+    manifest = {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": stated}
+    manifest |= {"data": data, **({"families": families} if families else {})}
+    manifest = json.loads(strict_json(manifest))
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
         _require_free_or_same(folder, manifest, kind)  # before the lock file, which would touch it
@@ -51,11 +54,28 @@ def claim(
         _require_free_or_same(folder, manifest, kind)  # another writer may have come and gone
         for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
-        if not (path / MANIFEST).exists():
-            write_atomically(path / MANIFEST, content)
+        if (found := folder.read_manifest()) is None:
+            write_atomically(path / MANIFEST, strict_json(manifest))
+        elif _is_raised(found["settings"], manifest["settings"]):
+            write_atomically(path / MANIFEST, strict_json(found | {"settings": stated}))
         yield folder
     finally:
         lock.release()
+
+
+def building_on(path: Path, settings: FitSettings) -> FitSettings:
+    """With the efforts that this folder has had, if it holds a fit of this effort or a lower."""
+    try:
+        stored = (RunFolder(path).read_manifest() or {}).get("settings", {})
+    except OSError:  # `claim` says why
+        return settings
+    had = [*stored.get("earlier_efforts", ()), stored.get("effort")]
+    lower = EFFORTS[: EFFORTS.index(settings.effort)]
+    return replace(settings, earlier_efforts=tuple(each for each in lower if each in had))
+
+
+def _is_raised(stored: Json, wanted: Json) -> bool:
+    return stored.get("effort") in wanted.get("earlier_efforts", ())
 
 
 def _require_free_or_same(folder: RunFolder, wanted: Json, kind: type[_Settings]) -> None:
@@ -78,10 +98,11 @@ def _require_free_or_same(folder: RunFolder, wanted: Json, kind: type[_Settings]
     stored = found.get("settings", {})
     # A setting that is newer than the run has its default there, as in `upgrade.settings`.
     defaults = json.loads(strict_json(asdict(kind())))
+    passed = {"earlier_efforts", *["effort"] * _is_raised(stored, wanted["settings"])}
     differences = [
         f"{name.replace('_', '-')} is {there} there and {value} here"
         for name, value in wanted["settings"].items()
-        if (there := stored.get(name, defaults.get(name))) != value
+        if (there := stored.get(name, defaults.get(name))) != value and name not in passed
     ]
     if (shard := stored.get("shard")) != wanted["settings"].get("shard"):
         differences = [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]

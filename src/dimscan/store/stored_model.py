@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from dimscan.store.packing import pack, unpack
 from dimscan.util.arrays import FloatArray
 
+REPEATABILITY = "repeatability"  # the one measurement that is by variable, and not by rank
+
 
 class Point(NamedTuple):
     """A fit's place in a scan."""

@@ -1,11 +1,14 @@
 """A run's answer, typed. `store.summary_json` turns it into summary.json and back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dimscan.settings import FitSettings, ReportOptions, ScanSettings
-from dimscan.store.curve import BEST, NESTED, PCA, VAE, Curve
+import numpy as np
+
+from dimscan.settings import FitSettings, ReportOptions, ScanSettings, VariableKind
+from dimscan.stats.curves import resized
+from dimscan.store.curve import BEST, COLUMNS, NESTED, PCA, VAE, Curve
 from dimscan.store.summary_parts import (
     Depth,
     DistortionNames,
@@ -17,6 +20,10 @@ from dimscan.store.summary_parts import (
     TaskSummary,
     WorstFeature,
 )
+from dimscan.util.arrays import FloatArray
+
+# The letters that begin a code's name, and the kind of variable that they stand for.
+PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
 
 _USUAL_TOLERANCE = 0.01
 _FEW_VARIABLES = 10
@@ -68,6 +75,12 @@ class Summary:
     nested_model: str | None = None  # behind --nested
     diagnostics: FitDiagnostics = field(default_factory=lambda: FitDiagnostics())
     rejected: list[Rejection] = field(default_factory=list)
+    unfinished: bool = False  # whether its command has more to train
+    # The features of each model of own columns, rising. The last serves each K up to its length.
+    column_sets: list[list[str]] = field(default_factory=list)
+    forced_columns: list[str] = field(default_factory=list)  # by --keep
+    # By model of linear variables: each one's |r| with its like from half of the training units.
+    repeatability: dict[str, list[float | None]] = field(default_factory=dict)
 
     # Of a scan alone.
     depths: Sequence[Depth] = ()
@@ -147,6 +160,40 @@ class Summary:
             return (fewer or met)[0]
         onset = self.diagnostics.get("noise_after") or highest
         return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+
+    @property
+    def only_kind(self) -> VariableKind | None:
+        """What `fit --encoder` held its best to."""
+        settings = self.settings
+        return settings.only_kind(bool(self.task)) if isinstance(settings, FitSettings) else None
+
+    def usual_rank(self, curve: Curve, tolerance: float | None = None) -> int:
+        """This curve's count at that tolerance or the headline's, or else the headline's rank."""
+        usual = self.headline
+        own = curve.count(tolerance or usual.tolerance)
+        return own or min(max(usual.rank, curve.fewest), curve.highest_rank)
+
+    def with_forced_columns(self) -> "Summary":
+        """So that no count of own columns leaves out one that was forced in."""
+        own = [COLUMNS, BEST] if self.only_kind == "columns" else [COLUMNS]
+        fewest = len(self.forced_columns)
+        curves = {n: replace(c, fewest=fewest) if n in own else c for n, c in self.curves.items()}
+        return replace(self, curves=curves)
+
+    def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
+        """Of its first variables, with NaN where it was not measured."""
+        found = self.repeatability.get(model)
+        return None if found is None else resized(np.array(found, np.float64), rank)
+
+    def variable_names(self, rank: int, kind: VariableKind | None = None) -> list[str]:
+        """Of that kind, or else of its best."""
+        if (kind := kind or self.only_kind) == "columns":
+            return self.kept_columns(rank)
+        prefix = next(prefix for prefix, own in PREFIXES.items() if own == kind)
+        return [f"{prefix}{number}" for number in range(1, rank + 1)]
+
+    def kept_columns(self, rank: int) -> list[str]:
+        return next((each for each in self.column_sets if len(each) >= rank), [])[:rank]
 
     def error_level(self, judged: Any) -> Any:
         """The error over D₀ that a tolerance, or an edge of a band, stands for."""

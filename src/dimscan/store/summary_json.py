@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.stats.intervals import LEVEL
 from dimscan.store import upgrade
-from dimscan.store.curve import BEST, PCA, VAE, Curve
+from dimscan.store.curve import BEST, COLUMNS, PCA, VAE, Curve
 from dimscan.store.strict_json import Json, plain
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import (
@@ -26,7 +26,7 @@ _AS_HELD = (
     *("tolerance", "versions", "warnings", "features", "input_features", "rows", "split"),
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
-    "findings",
+    *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
 )
 
 
@@ -44,6 +44,8 @@ def to_json(summary: Summary) -> Json:
     }
     for row in content["effective_dimension"]:
         row["worst_feature"] = summary.worst_features.get(row["tolerance"])
+        if COLUMNS in row:
+            row["kept_columns"] = summary.kept_columns(row[COLUMNS]) if row[COLUMNS] else None
     if units := summary.held_out:
         bands = {curve.name: _edges(curve.band) for curve in curves}
         content["intervals"] = {"level": LEVEL, "unit": units.unit, "units": units.count}
@@ -99,7 +101,7 @@ def from_json(stored: Json) -> Summary:
         **{name: content[name] for name in _AS_HELD},
     )
     _check(summary)
-    return summary
+    return summary.with_forced_columns()
 
 
 def depth_curve(depth: int, errors: FloatArray, models: Sequence[str | None], **more: Any) -> Curve:
@@ -150,11 +152,13 @@ def _curve(content: Json, name: str) -> Curve:
 def _check(summary: Summary) -> None:
     """Of what `encode` and `decode` rely on."""
     lengths = {len(summary.best.models), len(summary.best.errors), len(summary.best.judged)}
-    if not summary.task:
+    if not summary.task and summary.only_kind != "columns":
         lengths.add(len(summary.pca.errors))
     nested = summary.kind != "fit" or ((summary.nested_model or summary.task) and summary.nested)
     lists = summary.input_features and isinstance(summary.dropped_columns, dict)
-    if not (len(lengths) == 1 and nested and lists and summary.test_d0 > 0):
+    columns = summary.curves.get(COLUMNS)
+    named = not columns or max(map(len, summary.column_sets), default=0) == columns.highest_rank
+    if not (len(lengths) == 1 and nested and lists and named and summary.test_d0 > 0):
         raise ValueError("its parts disagree")
 
 

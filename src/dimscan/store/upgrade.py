@@ -27,6 +27,11 @@ def settings(kind: type[_Settings], stored: Json) -> _Settings:
     return kind(**{k: v for k, v in with_tuples(stored).items() if k in known})
 
 
+def families(manifest: Json) -> list[str]:
+    """Those that a fit's folder was begun with. A newer one would change its answer."""
+    return list(manifest.get("families", ("pca", "pca_regression", "regression", "network")))
+
+
 def family_of(name: str, facts: Json) -> str:
     """Of a stored model."""
     unnamed = "pca_regression" if name == PCA else "regression" if "penalty" in facts else "network"
@@ -46,4 +51,5 @@ def summary(stored: Json) -> Json:
     distortion = _CLASSES if task and task["classes"] else _SQUARED
     absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}
     absent |= {"folds": None, "repeats": None, "weighted_by_area": False}
+    absent |= {"unfinished": False, "column_sets": [], "forced_columns": [], "repeatability": {}}
     return absent | {"tolerance": stored["settings"].get("tolerance")} | stored

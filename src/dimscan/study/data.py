@@ -8,11 +8,14 @@ from dimscan.data.prepare import Prepared, prepare, prepare_split
 from dimscan.data.read import read, read_like
 from dimscan.data.splits import folded
 from dimscan.errors import InputError
+from dimscan.families.kernel.columns import forced_columns
 from dimscan.io.formats import Data
-from dimscan.io.names import Features
+from dimscan.io.names import Features, listed
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.settings import FitSettings, ResamplingOptions, ScanSettings
+
+_MOST_FORCED = 64
 
 
 class StudyData(NamedTuple):
@@ -36,10 +39,10 @@ def read_study_data(
             "--folds holds out every row in turn, so it has no use for --validation or --test. "
             "Give either it or those."
         )
-    if settings.encoder == "linear" and not read_options.supervised:
+    if settings.kind == "scan" and settings.encoder == "linear" and not read_options.supervised:
         raise InputError(
-            "--encoder linear counts the weighted sums that predict a target. Give --target, or "
-            "leave it out."
+            "In a scan, --encoder linear counts the weighted sums that predict a target. Give "
+            "--target; or for those that rebuild the features, use dimscan fit."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
     dataset = read(data, read_options, seed, progress)
@@ -47,9 +50,34 @@ def read_study_data(
         read_like(source, dataset, read_options, seed) for source in (validation, test)
     )
     prepared = prepare(dataset, seed, standardise, checked, tested, bool(resampling.folds))
+    require_suitable(settings, prepared)
     features = Features(dataset.features, len(dataset.dropped_columns))
     inputs = [Input(each, read_options, features) for each in (data, *given)]
     if not resampling.folds:
         return StudyData(prepared, (), inputs)
     splits = folded(dataset, seed, resampling.folds)
     return StudyData(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
+
+
+def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -> None:
+    """Refuse a kind of variable, or a forced column, that these data cannot have."""
+    if settings.encoder == "pca" and prepared.targets:
+        raise InputError(
+            "PCA's variables take no notice of a target. Leave out --encoder pca or --target."
+        )
+    distortion = prepared.distortion
+    if settings.encoder == "columns" and not (
+        distortion.is_plain_squared or distortion.is_categorical
+    ):
+        raise InputError("Columns are chosen only by squared error. Leave out --encoder columns.")
+    forced = forced_columns(settings, prepared.input_features)
+    if constant := [name for name in forced if name in prepared.dropped_columns]:
+        raise InputError(
+            f"--keep names what is constant in the training rows, and so tells nothing: "
+            f"{listed(constant)}. Take it out of --keep."
+        )
+    if len(forced) > (most := min(_MOST_FORCED, len(prepared.parts.train.values) // 2)):
+        raise InputError(
+            f"--keep names {len(forced):,} columns, and with these rows the limit is {most}. "
+            "Name fewer."
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from dimscan.evaluation.folding import CREASED
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
+from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.wording import percent, variables
@@ -24,7 +25,9 @@ def findings(summary: Summary) -> list[str]:
 def _of_reconstruction(summary: Summary) -> Iterator[str]:
     diagnostics, rows, tolerances = summary.diagnostics, summary.rows["train"], summary.tolerances
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
-    if diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
+    if summary.only_kind in ("pca", "columns"):
+        pca = best  # the user chose the kind, so it was not weighed against PCA
+    elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
         yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
     elif diagnostics["linear"]:
         cause = (
@@ -67,6 +70,8 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
 
 def _of_prediction(summary: Summary, task: TaskSummary) -> Iterator[str]:
     rows, rank = summary.rows["train"], task.reference_rank
+    linear = summary.curves.get(LINEAR_ENCODER)
+    by_network = not (linear and summary.best.models[rank] in linear.models)
     if not task.predictable:
         guess = "how common each class is" if task.classes else "the mean"
         evidence = (
@@ -79,14 +84,14 @@ def _of_prediction(summary: Summary, task: TaskSummary) -> Iterator[str]:
         if (checked := summary.rows["validation"]) < _FEW_VALIDATION_ROWS:
             yield f"With only {checked} validation rows, a weak relation would go unseen."
         return
-    if task.linear and not summary.fits["total"]:
+    if task.linear and rows < FEWEST_TO_TRAIN:
         yield (
-            f"{rows} training rows are too few for a network, which takes {FEWEST_TO_TRAIN}, so "
-            f"the model is {task.linear_model}."
+            f"{rows} training rows are too few for a curved model, which takes {FEWEST_TO_TRAIN}, "
+            f"so the model is {task.linear_model}."
         )
     elif task.linear:
-        yield f"No network clearly beat {task.linear_model}, so that is the model."
-    elif summary.fits["total"] and summary.settings.encoder != "linear":
+        yield f"No curved model clearly beat {task.linear_model}, so that is the model."
+    elif summary.fits["total"] and summary.settings.encoder == "network" and by_network:
         fix = "--encoder linear counts the weighted sums of features that it takes."
         if task.most_variables == 1:
             yield f"A network can compute the prediction itself, so 1 variable can serve. {fix}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.evaluation.errors import error_sums
 from dimscan.families.registry import load_model
-from dimscan.store.curve import BEST, PCA
+from dimscan.store.curve import BEST, OF_ENCODER, PCA
 from dimscan.store.folder import RunFolder
 from dimscan.study.summarise import Trained
 from dimscan.util.arrays import FloatArray
@@ -23,7 +23,7 @@ class HeldOut:
     """By curve: those of the summary, each depth's, and `nested`. Sums of scaled errors."""
 
     by_unit: dict[str, FloatArray]  # (units or bundles of them, ranks from 0)
-    by_feature: dict[str, FloatArray]  # (ranks from 0, outputs), for `best` and `nested`
+    by_feature: dict[str, FloatArray]  # (ranks from 0, outputs), of those that are delivered
     hits: dict[str, FloatArray]  # (ranks from 0, classes): the weight of the rows classed rightly
     class_weights: FloatArray  # (classes,)
     units: int
@@ -61,7 +61,7 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
         {name: along(models, 0).T for name, models in curves.items()},
         {
             name: scaler.by_feature(along(curves[name][: deepest + 1], 1)).astype(np.float32)
-            for name in (BEST, _NESTED)
+            for name in (BEST, _NESTED, *OF_ENCODER.values())
             if name in curves
         },
         {name: along(models, 2) for name, models in curves.items()},

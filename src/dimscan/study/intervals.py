@@ -129,15 +129,17 @@ def _pooled(tested: Sequence[HeldOut], values: Sequence[FloatArray]) -> FloatArr
 def _at_own_ranks(summary: Summary, fold: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
     """A fold's errors at the run's ranks. One with fewer components uses all that it has.
 
-    Where a reconstruction delivers PCA, `best` is PCA's too, whatever a fold's network achieved.
+    Where a reconstruction delivers PCA, a curve is PCA's too, whatever a fold's own achieved.
     """
     errors = {n: stretched(fold[n].T, len(curve.errors)).T for n, curve in summary.curves.items()}
     if summary.task:
         return errors
     for name, curve in summary.curves.items():
         errors[name] = np.where([True, *np.isfinite(curve.errors[1:])], errors[name], np.nan)
-    linear = [model == PCA for model in summary.best.models]
-    return errors | {BEST: np.where(linear, errors[PCA], errors[BEST])}
+    for name, curve in summary.curves.items():
+        linear = [model == PCA for model in curve.models]
+        errors[name] = np.where(linear, errors[PCA][:, : len(linear)], errors[name])
+    return errors
 
 
 def _disagreements(pooled: Summary, delivered: Summary) -> Iterator[str]:

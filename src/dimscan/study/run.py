@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -10,11 +11,13 @@ from dimscan.data.scaled_columns import column_names
 from dimscan.families.registry import load_codec
 from dimscan.progress import Progress
 from dimscan.settings import ResamplingOptions
-from dimscan.store.curve import BEST
+from dimscan.store.curve import BEST, LINEAR_ENCODER
 from dimscan.store.folder import RunFolder
+from dimscan.store.strict_json import plain
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import Weights, WorstFeature
-from dimscan.study import intervals
+from dimscan.store.superseded import record_superseded
+from dimscan.study import intervals, repeatability
 from dimscan.study.data import StudyData
 from dimscan.study.excerpt import excerpt_of
 from dimscan.study.findings import findings
@@ -23,29 +26,69 @@ from dimscan.study.repeats import compared
 from dimscan.study.summarise import Trained
 from dimscan.util.arrays import FloatArray, shares_of
 
+# It is offered the answer so far, which it may leave uncomputed.
+Checkpoint = Callable[[Callable[[], Trained]], None]
+
+UNFINISHED = (
+    "This run is unfinished, and holds the models that were ready. Repeat its command to carry on."
+)
+
 
 @dataclass(frozen=True)
 class Study:
     # A fit or a scan of these rows, from this seed, with its models kept in this folder.
-    train: Callable[[Prepared, int, RunFolder], Trained]
+    train: Callable[[Prepared, int, RunFolder, Checkpoint], Trained]
     seed: int
     resampling: ResamplingOptions
     threads: int | None
     progress: Progress
 
 
-def run_study(study: Study, data: StudyData, folder: RunFolder) -> tuple[Summary, xr.Dataset]:
-    """Write all of a run but its figures and its report."""
+class Answer(NamedTuple):
+    summary: Summary
+    observables: xr.Dataset
+    held_out: HeldOut
+
+
+def run_study(
+    study: Study, data: StudyData, folder: RunFolder, on_checkpoint: Callable[[Answer], None]
+) -> Answer:
+    """Write all of a run but its figures and its report.
+
+    A fit also writes what it has before its networks, and after Ctrl-C, unless the folder's
+    earlier answer has as much. `on_checkpoint` hears of each.
+    """
     prepared, progress = data.prepared, study.progress
     introduce(prepared, progress)
-    summary, observables, held_out = answer(study, data, folder)
-    folder.write_excerpt(
-        excerpt_of(summary, prepared, held_out, data.inputs, folder, study.threads, progress)
-    )
-    folder.write_results(summary, observables)
-    for warning in summary.warnings[len(prepared.warnings) :]:
+    stored = earlier = folder.earlier_summary()
+
+    def write(found: Answer) -> None:
+        summary, observables, held_out = found
+        if earlier and _models(earlier) != _models(summary):
+            record_superseded(folder, earlier)
+        folder.write_excerpt(
+            excerpt_of(summary, prepared, held_out, data.inputs, folder, study.threads, progress)
+        )
+        folder.write_results(summary, observables)
+
+    def checkpoint(so_far: Callable[[], Trained]) -> None:
+        nonlocal stored
+        trained = so_far()
+        if trained.summary.kind != "fit":
+            return
+        if stored and stored.fits["total"] >= trained.summary.fits["total"]:
+            return
+        held_out = measure(trained, folder, study.threads)
+        summary = intervals.with_intervals(trained.summary, held_out, prepared.unit)
+        summary = _with_findings(replace(summary, unfinished=True), trained, held_out, folder)
+        stored = replace(summary, warnings=[*summary.warnings, UNFINISHED])
+        write(found := Answer(stored, trained.observables, held_out))
+        on_checkpoint(found)
+
+    write(found := answer(study, data, folder, checkpoint))
+    for warning in found.summary.warnings[len(prepared.warnings) :]:
         progress.warning(warning)
-    return summary, observables
+    return found
 
 
 def introduce(prepared: Prepared, progress: Progress) -> None:
@@ -55,39 +98,63 @@ def introduce(prepared: Prepared, progress: Progress) -> None:
         progress.warning(warning)
 
 
-def answer(study: Study, data: StudyData, folder: RunFolder) -> tuple[Summary, xr.Dataset, HeldOut]:
+def answer(
+    study: Study, data: StudyData, folder: RunFolder, checkpoint: Checkpoint = lambda _: None
+) -> Answer:
     """Only the models are stored."""
-    prepared, resampling = data.prepared, study.resampling
+    prepared = data.prepared
+    trained = study.train(prepared, study.seed, folder, checkpoint)
+    held_out = measure(trained, folder, study.threads)
+    summary = intervals.with_intervals(trained.summary, held_out, prepared.unit)
+    try:
+        summary = _with_folds(study, data, folder, summary)
+        summary = _with_repeats(study, prepared, folder, summary, trained.summary)
+    except KeyboardInterrupt:
+        checkpoint(lambda: trained)
+        raise
+    return Answer(_with_findings(summary, trained, held_out, folder), trained.observables, held_out)
 
-    def tested(rows: Prepared, place: RunFolder) -> tuple[Summary, xr.Dataset, HeldOut]:
-        trained = study.train(rows, study.seed, place)
-        return trained.summary, trained.observables, measure(trained, place, study.threads)
 
-    first, observables, held_out = tested(prepared, folder)
-    summary = intervals.with_intervals(first, held_out, prepared.unit)
+def _with_folds(study: Study, data: StudyData, folder: RunFolder, summary: Summary) -> Summary:
     folds: list[HeldOut] = []
-    for rows, place in zip(data.folds, fold_folders(folder, resampling), strict=True):
-        study.progress.notice(f"Fold {len(folds) + 1} of {resampling.folds}.")
-        folds.append(tested(rows, place)[2])
-    if folds:
-        summary = intervals.cross_validated(summary, folds)
-    runs: list[tuple[Summary, RunFolder]] = []
+    for rows, place in zip(data.folds, fold_folders(folder, study.resampling), strict=True):
+        study.progress.notice(f"Fold {len(folds) + 1} of {study.resampling.folds}.")
+        trained = study.train(rows, study.seed, place, lambda _: None)
+        folds.append(measure(trained, place, study.threads))
+    return intervals.cross_validated(summary, folds) if folds else summary
+
+
+def _with_repeats(
+    study: Study, prepared: Prepared, folder: RunFolder, summary: Summary, first: Summary
+) -> Summary:
+    runs, resampling = [(first, folder)], study.resampling
     for seed, place in repeat_folders(folder, resampling, study.seed):
         study.progress.notice(
-            f"Training {len(runs) + 2} of {resampling.repeats}, with seed {seed}."
+            f"Training {len(runs) + 1} of {resampling.repeats}, with seed {seed}."
         )
-        runs.append((study.train(prepared, seed, place).summary, place))
+        runs.append((study.train(prepared, seed, place, lambda _: None).summary, place))
+    if len(runs) == 1:
+        return summary
+    return replace(summary, repeats=compared(summary, runs, prepared.parts.test))
 
-    errors = held_out.by_feature[BEST]
-    summary = replace(
+
+def _with_findings(
+    summary: Summary, trained: Trained, held_out: HeldOut, folder: RunFolder
+) -> Summary:
+    errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
+    models = [name for name in linear.models[1:] if name] if linear else []
+    return replace(
         summary,
-        repeats=compared(summary, [(first, folder), *runs], prepared.parts.test) if runs else None,
         worst_features={each: _worst(summary, errors, each) for each in summary.tolerances},
         warnings=[*summary.warnings, *intervals.few_units(summary)],
         task=summary.task and replace(summary.task, weights=_weights(summary, folder)),
+        repeatability=plain(repeatability.by_model(trained.search, models)) if models else {},
         findings=findings(summary),
     )
-    return summary, observables, held_out
+
+
+def _models(summary: Summary) -> object:
+    return list(summary.best.models), summary.nested_model
 
 
 def fold_folders(run: RunFolder, resampling: ResamplingOptions) -> list[RunFolder]:

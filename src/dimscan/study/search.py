@@ -17,19 +17,22 @@ from dimscan.families.base import (
     WorkerFamily,
     WorkerJob,
     Workload,
+    Workspace,
 )
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.store.basis import Basis
+from dimscan.store.curve import COLUMNS
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import StoredModel
+from dimscan.util.threads import in_threads
 
 _Job = TypeVar("_Job", bound=Job | WorkerJob)
 
 
 @dataclass(frozen=True)
 class Search:
-    """A finished one."""
+    """The families that have had their turn, and their models."""
 
     prepared: Prepared
     problem: Problem
@@ -49,36 +52,56 @@ def search(
     folder: RunFolder,
     executors: ExecutorFactory,
     progress: Progress,
+    checkpoint: Callable[[Search], None] = lambda _: None,
 ) -> Search:
-    """The folder gets the basis, and each model as it ends."""
+    """The folder gets the basis, and each model as it ends.
+
+    `checkpoint` gets what there is before any worker starts, and again after Ctrl-C among them.
+    """
     problem = Problem.of(prepared, settings.seed)
-    folder.write_basis(Basis.of(prepared, problem.pca))
-    checked = len(problem.validation_units)
-    board = Leaderboard(PredictionRule(checked) if problem.predicts else reconstruction_rule)
-    searched = []
-    for kind in families:
-        if kind.supports(problem):
-            searched.append(family := kind(problem, settings, board))
-            if isinstance(family, WorkerFamily):
-                _in_workers(family, folder, executors, progress)
-            else:
-                assert isinstance(family, InProcessFamily)
-                _in_process(family, folder, progress)
-    return Search(prepared, problem, settings, board, searched)
+    workspace = Workspace(folder, Basis.of(prepared, problem.pca), executors.threads)
+    folder.write_basis(workspace.basis)
+    rule = (
+        PredictionRule(len(problem.validation_units)) if problem.predicts else reconstruction_rule
+    )
+    board = Leaderboard(rule, only=COLUMNS if settings.encoder == "columns" else None)
+    searched: list[Family] = []
+    found = Search(prepared, problem, settings, board, searched)
+    supported = (kind for kind in families if kind.supports(problem))
+    for kind in sorted(supported, key=lambda kind: issubclass(kind, WorkerFamily)):
+        searched.append(family := kind(problem, settings, board, workspace))
+        if isinstance(family, InProcessFamily):
+            _in_process(family, folder, progress)
+        elif isinstance(family, WorkerFamily) and (workload := family.workload()):
+            checkpoint(found)
+            try:
+                _in_workers(family, workload, folder, executors, progress)
+            except KeyboardInterrupt:
+                checkpoint(found)
+                raise
+    return found
 
 
 def _in_process(family: InProcessFamily, folder: RunFolder, progress: Progress) -> None:
     keep = _keeper(family, folder)
     for jobs in family.rounds():
-        for job in _lacking(family, jobs, folder, progress):
-            keep(job, family.fit(job))
+        if lacking := _lacking(family, jobs, folder, progress):
+            family.prepare()
+            lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
+            for job, stored in zip(
+                lacking, in_threads(family.fit, lacking, family.workspace.threads), strict=True
+            ):
+                keep(job, stored)
 
 
 def _in_workers(
-    family: WorkerFamily, folder: RunFolder, executors: ExecutorFactory, progress: Progress
+    family: WorkerFamily,
+    workload: Workload,
+    folder: RunFolder,
+    executors: ExecutorFactory,
+    progress: Progress,
 ) -> None:
-    workload, keep = family.workload(), _keeper(family, folder)
-    tally = _Tally(workload, progress)
+    keep, tally = _keeper(family, folder), _Tally(workload, progress)
 
     def on_model(job: WorkerJob, stored: StoredModel) -> None:
         keep(job, stored)
@@ -115,7 +138,8 @@ def _keeper(family: Family, folder: RunFolder) -> Callable[[Job | WorkerJob, Sto
 
 
 def _candidate(family: Family, job: Job | WorkerJob, stored: StoredModel) -> Candidate:
-    return Candidate(job.name, family.name, family.role, job.ranks, stored, job.nested)
+    kind = (family.name, family.role)
+    return Candidate(job.name, *kind, job.ranks, stored, job.nested, family.complexity)
 
 
 class _Tally:

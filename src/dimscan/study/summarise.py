@@ -96,7 +96,7 @@ def with_errors(summary: Summary, errors: Mapping[str, FloatArray]) -> Summary:
 def most_variables(search: Search) -> int:
     """A curved encoder can pass on the prediction itself; a linear one may need every input."""
     scores = search.problem.on_all_components
-    return scores.inputs if search.settings.encoder == "linear" else scores.free_outputs
+    return scores.free_outputs if search.settings.encoder == "network" else scores.inputs
 
 
 def linear_eigenvalues(search: Search) -> FloatArray:

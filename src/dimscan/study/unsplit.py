@@ -6,32 +6,53 @@ from dimscan.data.dataset import Dataset
 from dimscan.data.prepare import Prepared, prepare_split
 from dimscan.data.splits import Split
 from dimscan.evaluation.evaluate import errors_of
+from dimscan.evaluation.leaderboard import Leaderboard
 from dimscan.evaluation.problem import Problem
+from dimscan.evaluation.rules import ReconstructionRule
+from dimscan.families.base import Workspace
+from dimscan.families.kernel.columns import ColumnsFamily, forced_columns
 from dimscan.families.regression import at_rank
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.components import OnComponents, PCAModel
+from dimscan.settings import FitSettings
 from dimscan.stats.curves import effective_dimension
 from dimscan.stats.pca import principal_components
+from dimscan.store.basis import Basis
 
 _PENALTY = 0.05  # of the components' mean variance; there are no rows to choose it on
 
 
+def unsplit(dataset: Dataset, standardise: bool) -> Prepared:
+    """Every row is in all three parts."""
+    rows = np.arange(len(dataset.values))
+    return prepare_split(dataset, Split(rows, rows, rows, rows, rows, "rows", "none"), standardise)
+
+
 def linear_of_all_rows(
-    dataset: Dataset, standardise: bool, tolerance: float
+    dataset: Dataset, prepared: Prepared, settings: FitSettings, tolerance: float
 ) -> tuple[Codec, float]:
     """The error is that of these same rows."""
-    rows = np.arange(len(dataset.values))
-    prepared = prepare_split(
-        dataset, Split(rows, rows, rows, rows, rows, "rows", "none"), standardise
-    )
     problem = Problem.of(prepared, seed=0)
     models = _regressions(problem) if problem.predicts else _components(dataset, prepared)
+    if settings.encoder == "columns":
+        models[1:] = _columns(prepared, problem, settings)
     errors = np.array([errors_of(m, [k], problem)["distortion"][k] for k, m in enumerate(models)])
     rank = effective_dimension(errors - errors.min() * problem.predicts, tolerance)
     rank = len(models) - 1 if rank is None else rank
+    if settings.encoder == "columns":
+        rank = max(rank, len(forced_columns(settings, prepared.input_features)))
     codec = Codec(rank, prepared.scaler, models[rank], prepared.distortion, prepared.targets)
     return codec, float(errors[rank] / errors[0])
+
+
+def _columns(prepared: Prepared, problem: Problem, settings: FitSettings) -> list[Model]:
+    """From rank 1. With so few rows, the family's decoder is linear."""
+    workspace = Workspace(None, Basis.of(prepared, problem.pca), threads=1)
+    family = ColumnsFamily(problem, settings, Leaderboard(ReconstructionRule()), workspace)
+    return [
+        model for job in next(family.rounds()) for model in [family.train(job)] * len(job.ranks)
+    ]
 
 
 def _components(dataset: Dataset, prepared: Prepared) -> list[Model]:

@@ -1,11 +1,12 @@
 """The networks as a `Family`. Its trainers are named and not imported, since they bring JAX."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from dimscan.compute.local import TrainerSpec
-from dimscan.evaluation.leaderboard import Candidate, Leaderboard, along
+from dimscan.evaluation.leaderboard import Candidate, along
 from dimscan.evaluation.problem import Problem
 from dimscan.evaluation.rules import winning_errors
 from dimscan.families.base import CurveModels, WorkerFamily, Workload
@@ -17,7 +18,7 @@ from dimscan.families.network.prediction_plan import PredictionPlan
 from dimscan.families.network.reconstruction_plan import ReconstructionPlan
 from dimscan.models.base import Model
 from dimscan.models.network import NetworkModel
-from dimscan.settings import FitSettings, ReportOptions, ScanSettings
+from dimscan.settings import Effort, FitSettings, ReportOptions
 from dimscan.stats.curves import effective_dimension, utilities
 from dimscan.store.basis import Basis
 from dimscan.store.curve import NESTED
@@ -29,29 +30,43 @@ _PREDICTION = "dimscan.families.network.prediction_trainer:PredictionTrainer"
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _QUICK_REGULARISATIONS = 4
 
+_PlanFor = Callable[[Effort, str], Plan]  # given the prefix of its jobs' names
+
 
 class NetworkFamily(WorkerFamily):
     name = FAMILY
     settings: FitSettings
 
-    def __init__(
-        self, problem: Problem, settings: FitSettings | ScanSettings, board: Leaderboard
-    ) -> None:
-        super().__init__(problem, settings, board)
+    def __init__(self, problem: Problem, *others: Any) -> None:
+        super().__init__(problem, *others)
         self._rows = len(problem.parts.train.values)
-        self._plan, self._trainer = self._predicting() if problem.predicts else self._rebuilding()
+        plan_for, self._trainer = self._predicting() if problem.predicts else self._rebuilding()
+        idle = self._rows < budgets.FEWEST_TO_TRAIN or self.settings.only_kind(problem.predicts)
+        # A higher effort retraces the lower ones, which are stored, and then aims at what is left.
+        efforts = enumerate([] if idle else self.settings.network_efforts)
+        self._plans = [plan_for(each, f"{each}_" if later else "") for later, each in efforts]
 
-    def budget(self) -> Budget:
-        return budgets.budget_for(self.settings.effort, self._rows)
+    def budget(self, effort: Effort) -> Budget:
+        return budgets.budget_for(effort, self._rows)
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
-        return self._plan.rounds()
+        for plan in self._plans:
+            yield from plan.rounds()
 
-    def workload(self) -> Workload:
-        plan = self._plan
+    def workload(self) -> Workload | None:
+        if not (plans := self._plans):
+            return None
         return Workload(
-            "Training networks", self._trainer, plan.most_jobs, plan.cost, plan.widest_round
+            "Training networks",
+            self._trainer(),
+            sum(each.most_jobs for each in plans),
+            sum(each.cost for each in plans),
+            max(each.widest_round for each in plans),
         )
+
+    def _nested(self) -> Candidate | None:
+        networks = self.board.of_family(self.name)
+        return self._plans[-1].best_nested(networks) if networks else None
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -61,7 +76,7 @@ class NetworkFamily(WorkerFamily):
 
     def curves(self) -> list[CurveModels]:
         """That of its one nested model, and that of the models trained for single ranks."""
-        board, predicts, nested = self.board, self.problem.predicts, self._plan.nested()
+        board, predicts, nested = self.board, self.problem.predicts, self._nested()
         single = [each for each in board.of_family(self.name) if not each.nested]
         by_nested, by_single = (
             [board.least(models, rank) for rank in range(len(board.leaders))]
@@ -75,7 +90,7 @@ class NetworkFamily(WorkerFamily):
 
     def nested_model(self) -> Candidate | None:
         """PCA is nested too, so a reconstruction's must save variables over the tolerances."""
-        board, nested = self.board, self._plan.nested()
+        board, nested = self.board, self._nested()
         if nested is None or self.problem.predicts:
             return nested
         linear = along(board.baselines)
@@ -89,7 +104,7 @@ class NetworkFamily(WorkerFamily):
         wins = not np.isnan(winning_errors(board, nested)).all()
         return nested if wins and needed(sound) < needed(linear) else None
 
-    def _rebuilding(self) -> tuple[Plan, TrainerSpec]:
+    def _rebuilding(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
         """Where it may, it keeps only the components that can matter, judged on validation rows."""
         problem, errors = self.problem, along(self.board.baselines)
         modes, least = len(errors) - 1, ReportOptions(self.settings.tolerance).tolerances[-1]
@@ -103,26 +118,33 @@ class NetworkFamily(WorkerFamily):
             max(1, self._rows // 2),  # later components fit the training rows alone
         )
         latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
-        plan = ReconstructionPlan(
-            self.board, self.budget(), self.settings.tolerances, self._rows, latents, problem.inputs
-        )
-        if problem.distortion.is_plain_squared:
-            problem = problem.on_components(components)
-        return plan, TrainerSpec(_RECONSTRUCTION, (problem, latents))
+        shared = (self.settings.tolerances, self._rows, latents)
 
-    def _predicting(self) -> tuple[Plan, TrainerSpec]:
+        def plan(effort: Effort, prefix: str) -> Plan:
+            budget, features = self.budget(effort), self.problem.inputs
+            return ReconstructionPlan(self.board, budget, *shared, prefix, features)
+
+        def trainer() -> TrainerSpec:
+            own = (
+                problem.on_components(components)
+                if problem.distortion.is_plain_squared
+                else problem
+            )
+            return TrainerSpec(_RECONSTRUCTION, (own, latents))
+
+        return plan, trainer
+
+    def _predicting(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
         problem, linear = self.problem.on_all_components, self.settings.encoder == "linear"
         numbers, latents = not problem.distortion.is_categorical, problem.free_outputs
         if linear:
             latents = max(latents, min(problem.inputs, budgets.MOST_LINEAR_LATENTS))
         choices = budgets.FOR_NUMBERS if numbers else budgets.FOR_CLASSES
-        plan = PredictionPlan(
-            self.board,
-            self.budget(),
-            self.settings.tolerances,
-            self._rows,
-            min(latents, MOST_LATENTS),
-            choices[: _QUICK_REGULARISATIONS if self.settings.effort == "quick" else None],
-            unrolls=numbers and not linear and latents > 1,
-        )
-        return plan, TrainerSpec(_PREDICTION, (problem, plan.latents, linear))
+        shared = (self.settings.tolerances, self._rows, min(latents, MOST_LATENTS))
+
+        def plan(effort: Effort, prefix: str) -> Plan:
+            tried = choices[: _QUICK_REGULARISATIONS if effort == "quick" else None]
+            unrolls = numbers and not linear and latents > 1
+            return PredictionPlan(self.board, self.budget(effort), *shared, prefix, tried, unrolls)
+
+        return plan, lambda: TrainerSpec(_PREDICTION, (problem, shared[-1], linear))

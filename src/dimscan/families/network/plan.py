@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dimscan.evaluation.leaderboard import Candidate, Leaderboard
-from dimscan.families.network.budgets import FEWEST_TO_TRAIN, Budget, Shape, shape_for
+from dimscan.families.network.budgets import Budget, Shape, shape_for
 from dimscan.families.network.jobs import FAMILY, NetworkJob
 
 STARTS = 4  # at one rank, since any start can get stuck with a twist in it
@@ -21,20 +21,20 @@ class Plan(ABC):
     tolerances: Sequence[float]
     rows: int  # for training
     latents: int
+    prefix: str  # of its jobs' names, which keeps them apart from a lower effort's
     _jobs: dict[str, NetworkJob] = field(default_factory=dict, init=False)
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
-        if self.rows >= FEWEST_TO_TRAIN:
-            for jobs in self._rounds():
-                self._jobs.update((job.name, job) for job in jobs)
-                yield jobs
+        for jobs in self._rounds():
+            self._jobs.update((job.name, job) for job in jobs)
+            yield jobs
 
     @abstractmethod
     def _rounds(self) -> Iterator[list[NetworkJob]]: ...
 
     @abstractmethod
-    def nested(self) -> Candidate | None:
-        """The best of its nested models."""
+    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
+        """Of the nested ones among these."""
 
     @property
     @abstractmethod
@@ -51,7 +51,7 @@ class Plan(ABC):
 
     @property
     def _networks(self) -> list[Candidate]:
-        return self.board.of_family(FAMILY)
+        return [each for each in self.board.of_family(FAMILY) if each.name in self._jobs]
 
     def _shape(self, large: bool = False) -> Shape:
         return shape_for(self.rows, self.latents, large)
@@ -62,7 +62,7 @@ class Plan(ABC):
 
     def _name(self, rank: int) -> str:
         """For the next job at this rank."""
-        return f"rank{rank:02d}_{len(self._at(rank)) + 1:02d}"
+        return f"{self.prefix}rank{rank:02d}_{len(self._at(rank)) + 1:02d}"
 
     def _continued(self, parent: Candidate, rank: int, steps: int) -> NetworkJob:
         job, weights = self._jobs[parent.name], parent.stored.weights

@@ -38,22 +38,22 @@ class PredictionPlan(Plan):
         polish = (p.fits * self._steps(p.steps) * self._shape(p.large).cost for p in budget.polish)
         return self._shape().cost * search + sum(polish)
 
-    def nested(self) -> Candidate | None:
+    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
         """The one with the least errors over the ranks that matter."""
-        useful = range(1, (self.board.floor_rank or 1) + 1)
-        trained = (each for each in self._at(None) if each.stored.measurements)
+        useful = range(1, min(self.board.floor_rank or 1, self.latents) + 1)
+        trained = (each for each in networks if each.nested and each.stored.measurements)
         return min(trained, key=lambda each: np.prod([each.at(k) for k in useful]), default=None)
 
     def _rounds(self) -> Iterator[list[NetworkJob]]:
         short, long = map(self._steps, (self.budget.probe_steps, self.budget.nested_steps))
-        shape = self._shape()
+        shape, name = self._shape(), f"{self.prefix}ordered"
         yield [
-            NetworkJob(f"ordered_{number:02d}", None, shape, short, LINEAR, regularisation=each)
+            NetworkJob(f"{name}_{number:02d}", None, shape, short, LINEAR, regularisation=each)
             for number, each in enumerate(self.regularisations, 1)
         ]
         best = self._by_merit()[0]
         yield [
-            NetworkJob(f"ordered_{start}", None, shape, long, start, regularisation=best)
+            NetworkJob(f"{name}_{start}", None, shape, long, start, regularisation=best)
             for start in (LINEAR, RANDOM)
         ]
         left = self.budget.probes
@@ -87,6 +87,7 @@ class PredictionPlan(Plan):
         excess = excess_over(errors, errors[floor])
         met = [effective_dimension(excess, each) or 1 for each in self.tolerances]
         ranks = [met[0] - 1, floor, *(k for each in met for k in (each - 1, each)), floor + 1]
+        ranks += [self.latents] * (floor > self.latents)  # linear variables may have gone further
         return {k: k <= floor and excess[k] < _HOPELESS for k in ranks if 0 < k <= self.latents}
 
     def _probes(self) -> list[NetworkJob]:

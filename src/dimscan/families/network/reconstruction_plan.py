@@ -1,6 +1,6 @@
 """Which networks a reconstruction trains next: it searches for each tolerance's rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,12 +37,13 @@ class ReconstructionPlan(Plan):
         search = usual * (2 * budget.nested_steps + budget.probes * budget.probe_steps)
         return search + sum(p.fits * p.steps * self._shape(p.large).cost for p in budget.polish)
 
-    def nested(self) -> Candidate | None:
-        return best_nested(self.board, self._networks)
+    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
+        return best_nested(self.board, networks)
 
     def _rounds(self) -> Iterator[list[NetworkJob]]:
+        shape, steps = self._shape(), self.budget.nested_steps
         yield [
-            NetworkJob(f"ordered_{start}", None, self._shape(), self.budget.nested_steps, start)
+            NetworkJob(f"{self.prefix}ordered_{start}", None, shape, steps, start)
             for start in (FROM_PCA, UNROLLED)
         ]
         left = self.budget.probes
@@ -120,7 +121,8 @@ class ReconstructionPlan(Plan):
     def _fresh(self, rank: int, shape: Shape, steps: int) -> NetworkJob:
         """Each try at a rank starts another way."""
         tries, steps = len(self._tries(rank, shape)), self._timely(rank, steps)
-        if tries == 2 and (nested := self.nested()) and self._jobs[nested.name].shape == shape:
+        nested = self.best_nested(self._networks) if tries == 2 else None
+        if nested and self._jobs[nested.name].shape == shape:
             return self._continued(nested, rank, steps)
         starts = (UNROLLED, FROM_PCA) if rank <= _MOST_UNROLLED else (FROM_PCA, RANDOM)
         start = starts[tries] if tries < len(starts) else RANDOM

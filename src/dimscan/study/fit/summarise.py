@@ -8,8 +8,9 @@ import numpy as np
 from dimscan.evaluation.leaderboard import along
 from dimscan.evaluation.noise import noise_after
 from dimscan.families.base import WorkerFamily
+from dimscan.families.kernel.columns import forced_columns
 from dimscan.stats.curves import utilities
-from dimscan.store.curve import PCA
+from dimscan.store.curve import COLUMNS, PCA
 from dimscan.store.strict_json import plain
 from dimscan.store.summary import Summary
 from dimscan.study.search import Search
@@ -28,6 +29,7 @@ def summarise_fit(search: Search, tolerance: float | None) -> Summary:
     )
     versions = [each.stored.facts["versions"] for each in networks]
     nested = next(filter(None, (family.nested_model() for family in search.families)), None)
+    columns = search.board.of_family(COLUMNS)
     return summarise(
         search,
         search.curves(),
@@ -38,7 +40,9 @@ def summarise_fit(search: Search, tolerance: float | None) -> Summary:
         nested_model=nested.name if nested else None if search.problem.predicts else PCA,
         diagnostics=plain(_diagnostics(search)),
         rejected=plain(list(_rejections(search))),
-    )
+        column_sets=sorted((each.stored.facts["kept"] for each in columns), key=len),
+        forced_columns=forced_columns(search.settings, search.prepared.input_features),
+    ).with_forced_columns()
 
 
 def _diagnostics(search: Search) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def _diagnostics(search: Search) -> dict[str, Any]:
         "linear": all(each.role == "baseline" for each in board.leaders),
         "floor": tested[last] / d0,
         "floor_rank": last,
-        "noise_after": noise_after(board, problem.inputs) if squared else None,
+        "noise_after": noise_after(board, problem.inputs) if squared and not board.only else None,
         "utilities": utilities(tested),
         "validation_error": checked / checked[0],
         "pca_validation_error": along(board.baselines) / checked[0],

@@ -15,7 +15,7 @@ from dimscan.progress import Progress
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import Point
-from dimscan.study.run import Study
+from dimscan.study.run import Checkpoint, Study
 from dimscan.study.scan.grid import train_grid
 from dimscan.study.scan.observables import collect, grid_points, of_prediction
 from dimscan.study.scan.reference import LinearReference
@@ -34,7 +34,7 @@ def scan_study(
     executors: ExecutorFactory,
     progress: Progress,
 ) -> Study:
-    def train(prepared: Prepared, seed: int, folder: RunFolder) -> Trained:
+    def train(prepared: Prepared, seed: int, folder: RunFolder, _: Checkpoint) -> Trained:
         seeded, points = replace(settings, seed=seed), grid_points(settings)
         found = train_points(prepared, seeded, points, folder, executors, progress)
         reference = LinearReference.of(found)
@@ -67,7 +67,7 @@ def train_points(
     progress: Progress,
 ) -> Search:
     """The grid takes the place of a fit's rival families."""
-    linear = (kind for kind in FAMILIES.values() if kind.role != "rival")
+    linear = (kind for kind in FAMILIES.values() if kind.role != "rival" and kind.in_scans)
     found = search(prepared, settings, linear, LeastErrorRule(), folder, executors, progress)
     if (problem := found.problem).predicts:
         trainer = TrainerSpec(_PREDICTION_TRAINER, (problem.on_all_components, settings))

@@ -1,0 +1,1 @@
+"""The two families whose decoder is a ridge regression: linear variables, and own columns."""

@@ -1,0 +1,109 @@
+"""What the two kernel families share: a model for each rank, from one search through them all."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from dimscan.data.rows import Rows
+from dimscan.evaluation.problem import Problem
+from dimscan.families.base import InProcessFamily, Job
+from dimscan.families.kernel.samples import Budget, draw
+from dimscan.settings import ReportOptions
+from dimscan.stats.curves import effective_dimension
+from dimscan.store.stored_model import read_model
+from dimscan.util.arrays import IntArray
+from dimscan.util.threads import one_thread
+
+MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
+
+_MOST_COMPONENTS = 255
+_POOL_VALUES = 1 << 25
+_NEGLIGIBLE = 0.01  # of the least tolerance
+_ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
+
+
+class Reach(NamedTuple):
+    """The ranks that a search found models for."""
+
+    curved: int  # each of these has its own
+    highest: int  # the last of those serves up to here
+
+
+class KernelFamily(InProcessFamily):
+    prefix: ClassVar[str]  # of its jobs' names
+    in_scans = False
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return problem.distortion.is_plain_squared or problem.distortion.is_categorical
+
+    @abstractmethod
+    def search(self) -> Reach:
+        """Find the variables of every rank. `train` then only fits a decoder to them."""
+
+    def rounds(self) -> Iterator[list[Job]]:
+        """The first model records the reach, so that a finished run need not search again."""
+        folder = self.workspace.folder
+        first = folder and read_model(folder.model_path(self._name(1)))
+        curved, highest = Reach(*first.facts["reach"]) if first else self.reach
+        yield [
+            Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))
+            for rank in range(1, curved + 1)
+        ]
+
+    def prepare(self) -> None:
+        _ = self.reach
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return {"rank": job.ranks[0], "reach": list(self.reach)}
+
+    @cached_property
+    def reach(self) -> Reach:
+        with one_thread():
+            return self.search()
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget.of(len(self.problem.parts.train.values))
+
+    @property
+    def enough(self) -> float:
+        """The share of the variance below which a lower error answers no tolerance."""
+        return _ENOUGH * self._least_tolerance
+
+    @cached_property
+    def components(self) -> int:
+        """How many the outputs of a reconstruction are cut to."""
+        left = np.cumsum(self.problem.pca.variances[::-1])[::-1]
+        needed = effective_dimension(left, _NEGLIGIBLE * self._least_tolerance) or len(left)
+        return min(needed, _MOST_COMPONENTS)
+
+    @cached_property
+    def pool(self) -> tuple[IntArray, Rows, Rows]:
+        """Which training rows are worked on, those rows, and some of the validation rows."""
+        train, validation, _ = self.problem.parts
+        rng, room = self.rng(), _POOL_VALUES // train.values.shape[1]
+        rows, weights = draw(train.weights, min(self.budget.pool, room), rng)
+        checked, shares = draw(
+            validation.weights, min(self.budget.delivered.checked_rows, room), rng
+        )
+        return rows, Rows(train.values[rows], weights), Rows(validation.values[checked], shares)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """Each task has its own, so that the order in which threads run changes nothing."""
+        return np.random.default_rng([self.problem.seed, *purpose])
+
+    @property
+    def _least_tolerance(self) -> float:
+        return ReportOptions(getattr(self.settings, "tolerance", None)).tolerances[-1]
+
+    def _name(self, rank: int) -> str:
+        return f"{self.prefix}{rank:02d}"
+
+
+def has_stalled(gains: Sequence[float], least: float) -> bool:
+    """One rank can gain nothing and the next much, as when a circle needs two."""
+    return len(gains) > 2 and max(gains[-2:]) < least

@@ -1,0 +1,103 @@
+"""The decoder in closed form: ridge regression on radial functions of the codes.
+
+Only those functions are penalised, so a heavy penalty leaves a linear decoder.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dimscan.distortion.base import Distortion
+from dimscan.families.kernel.samples import SEARCHED_OUTPUTS, Sample, Sizes, draw_centres
+from dimscan.models.kernel_decoder import KernelDecoder, radial, with_ones
+from dimscan.stats.regression import Line, logistic
+from dimscan.util.arrays import FloatArray
+
+_ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
+_PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
+_CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
+
+
+class Regression:
+    """Of a sample's outputs on `points`, which are its codes. Rows carry their weight's root.
+
+    The linear part is taken out of the radial functions first. It is most of their size, and what
+    is left can be squared in float32, at twice the speed of float64.
+    """
+
+    def __init__(self, points: FloatArray, centres: FloatArray, sample: Sample) -> None:
+        self.points, self.centres = points, centres
+        self.roots = np.sqrt(sample.weights)[:, None]
+        self.radial = radial(points, centres, sample.weights)
+        linear, outputs = with_ones(points) * self.roots, sample.outputs * self.roots
+        exact = linear.astype(np.float64)
+        solver = (np.linalg.pinv(exact.T @ exact, 1e-13, True) @ exact.T).astype(np.float32)
+        self.radial_slopes, self.linear_slopes = solver @ self.radial, solver @ outputs
+        self.curved = linear @ self.radial_slopes
+        np.subtract(self.radial, self.curved, out=self.curved)
+        self.linear_residuals = outputs - linear @ self.linear_slopes
+        self.gram = (self.curved.T @ self.curved).astype(np.float64)
+        self.cross = self.curved.T @ self.linear_residuals
+
+    def penalty_for(self, error: float) -> float:
+        """For searching, where about this share of the variance is left as noise."""
+        return error / len(self.points) + _ROUNDING * float(np.trace(self.gram)) + 1e-6
+
+    def solved(self, penalty: float) -> KernelDecoder:
+        gram = self.gram + penalty * np.eye(len(self.gram))
+        return self.decoder(np.linalg.solve(gram, self.cross))
+
+    def decoder(self, coefficients: FloatArray) -> KernelDecoder:
+        coefficients = coefficients.astype(np.float32)
+        slopes = self.linear_slopes - self.radial_slopes @ coefficients
+        return KernelDecoder(np.eye(self.points.shape[1]), self.centres, coefficients, slopes)
+
+
+def fitted_decoder(
+    train: Sample,
+    validation: Sample,
+    metric: FloatArray,
+    emphasis: FloatArray,
+    sizes: Sizes,
+    distortion: Distortion,
+    rng: np.random.Generator,
+) -> KernelDecoder:
+    """The one to deliver. The samples' inputs are the codes. Validation rows set its penalty."""
+    rows, checked = (
+        train.drawn(sizes.rows, rng, emphasis),
+        validation.drawn(sizes.checked_rows, rng),
+    )
+    centres = train.inputs[draw_centres(train, sizes.centres, rng, emphasis, rows_each=1)]
+    points, centres, held = (
+        (codes @ metric).astype(np.float32) for codes in (rows.inputs, centres, checked.inputs)
+    )
+    regression, shown = Regression(points, centres, rows), slice(SEARCHED_OUTPUTS)
+    variances, vectors = np.linalg.eigh(regression.gram)
+    variances, cross = np.abs(variances)[:, None], vectors.T @ regression.cross
+    curved = radial(held, centres) - with_ones(held) @ regression.radial_slopes
+    curved = curved @ vectors.astype(np.float32)
+    left = checked.outputs[:, shown] - with_ones(held) @ regression.linear_slopes[:, shown]
+
+    def error(penalty: float) -> float:
+        shrunk = cross[:, shown] / (variances + penalty)
+        return checked.error(left - curved @ shrunk.astype(np.float32))
+
+    penalty = min(_PENALTIES * variances.max(initial=1e-12), key=error)
+    decoder = regression.decoder(vectors @ (cross / (variances + penalty)))
+    decoder = replace(decoder, metric=metric)
+    if distortion.is_categorical:
+        return _as_logits(decoder, train.drawn(_CLASS_ROWS, rng), checked, distortion)
+    return decoder
+
+
+def _as_logits(
+    decoder: KernelDecoder, rows: Sample, checked: Sample, distortion: Distortion
+) -> KernelDecoder:
+    """Logistic regression on its least-squares scores, as in flexible discriminant analysis."""
+    scores, held = decoder(rows.inputs), decoder(checked.inputs)
+    null = distortion.null_outputs(scores.shape[1])
+    lines = [Line(null[:0], null[0]).widened(scores.shape[1])]
+    for penalty in _CLASS_PENALTIES:
+        lines.append(logistic(scores, rows.outputs, rows.weights, penalty, lines[-1]))
+    errors = [checked.weights @ distortion.by_row(checked.outputs, line(held)) for line in lines]
+    return decoder.followed_by(*lines[np.argmin(errors)])

@@ -1,0 +1,146 @@
+"""The weights of the linear variables, one rank after another."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.families.kernel.objective import Objective, Trial
+from dimscan.families.kernel.samples import Sample, Sizes, draw_centres, emphasis_of
+from dimscan.util.arrays import FloatArray, squares
+
+_PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
+_SPREAD, _ADDED_SPREAD = 0.7, 0.3  # of a start's variables, and of one that joins others
+_LOW_RANKS = 3  # where a start can be wrong beyond mending, so that more are tried
+_NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
+_STEEP = 0.35  # a next rank that leaves less of the error suggests that this one is stuck
+_CLEARLY_LOWER = 0.03  # in the logarithm of the error
+
+
+class Found(NamedTuple):
+    """The best weights of one rank."""
+
+    trial: Trial
+    objective: Objective
+    gain: float  # the share of the error that it saves over one more linear step
+
+
+class WeightSearch:
+    """The samples' inputs are the scores of principal components, the first of them first.
+
+    `guide`, (inputs, modes), has the linear model's weights if the outputs are targets.
+    """
+
+    def __init__(
+        self,
+        train: Sample,
+        validation: Sample,
+        sizes: Sizes,
+        guide: FloatArray | None,
+        rng: np.random.Generator,
+    ) -> None:
+        spreads = np.sqrt(train.weights @ train.inputs**2) + 1e-12
+        # Halfway to whitening: a minor component can then gain weight, but is not as cheap.
+        self._scale = np.sqrt(spreads * spreads.max()).astype(np.float32)
+        self._spreads = (spreads / self._scale)[:, None]
+        self._train, self._checked = (
+            each._replace(inputs=each.inputs / self._scale).leading_outputs()
+            for each in (train, validation.drawn(sizes.checked_rows, rng))
+        )
+        self._guide = None if guide is None else guide * self._scale[:, None]
+        self._sizes, self._rng = sizes, rng
+        self._variance = train.error(self._train.outputs - train.weights @ self._train.outputs)
+        self.found: list[Found] = []
+
+    def weights(self, rank: int) -> FloatArray:
+        """(inputs, rank), which give the points that the radial functions are of."""
+        return np.asarray(self.found[rank - 1].trial.weights / self._scale[:, None])
+
+    def residuals(self, rank: int) -> FloatArray:
+        """Of the training rows' leading outputs."""
+        return self._residuals(self._train, rank)
+
+    def grow(self) -> None:
+        """Find the next rank's."""
+        train, sizes, rng, rank = self._train, self._sizes, self._rng, len(self.found) + 1
+        residuals = self.residuals(rank - 1)
+        emphasis = emphasis_of(residuals)
+        objective = Objective(
+            train.drawn(sizes.rows, rng, emphasis),
+            train.inputs[draw_centres(train, sizes.centres, rng, emphasis)],
+            self._checked,
+            self._variance + 1e-30,
+            noise=train.error(residuals) / (self._variance + 1e-30),
+            pull=_PULL if self._guide is None else 0,
+        )
+        axis = np.linalg.eigh(residuals.T * train.weights @ residuals)[1][:, -1]
+        trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
+        left = self._residuals(self._checked, rank - 1)
+        if self._guide is None:
+            left = left - np.outer(left @ axis, axis)
+        gain = 1 - trial.error / (self._checked.error(left) + 1e-30)
+        self.found.append(Found(trial, objective, gain))
+
+    def prune(self) -> None:
+        """Try each low rank again, from the next one's weights less their weakest directions."""
+        for rank in range(min(len(self.found) - 1, _LOW_RANKS), 0, -1):
+            own, above = self.found[rank - 1], self.found[rank].trial.weights
+            if self.found[rank].trial.error > _STEEP * own.trial.error:
+                continue
+            turned = above @ np.linalg.svd(above * self._spreads, full_matrices=False)[2].T
+            trial = own.objective.minimised(np.delete(turned, k, 1) for k in (rank, rank - 1))
+            if trial.score < own.trial.score - _CLEARLY_LOWER:
+                self.found[rank - 1] = own._replace(trial=trial)
+
+    def _residuals(self, rows: Sample, rank: int) -> FloatArray:
+        if not rank:
+            return rows.outputs - self._train.weights @ self._train.outputs
+        trial = self.found[rank - 1].trial
+        return rows.outputs - trial.decoder(rows.inputs @ trial.weights).astype(np.float32)
+
+    def _starts(self, rank: int, missed: FloatArray, axis: FloatArray) -> Iterator[FloatArray]:
+        """`missed` is each training row's score on `axis`, the residual's first component."""
+        inputs, weighted = self._train.inputs, self._train.weights * missed
+        if self._guide is not None:
+            # A target may rise along a direction, or bend along it: its principal Hessian one.
+            white = inputs / self._spreads.T
+            bends, directions = np.linalg.eigh(white.T * weighted @ white)
+            for direction in (white.T @ weighted, directions[:, np.abs(bends).argmax()]):
+                yield self._joined(direction[:, None] / self._spreads)
+            if rank <= self._guide.shape[1]:
+                yield self._spread_to(_SPREAD, self._guide[:, :rank])
+            return
+        if rank > 1:
+            added = np.zeros((len(self._scale), 1))
+            added[: len(axis), 0] = axis[: len(added)]
+            yield self._joined(added * self._scale[:, None])
+        if rank <= _LOW_RANKS:
+            yield self._spread_to(_SPREAD, self._smoothest[:, :rank])
+        if rank == 1 or rank > _LOW_RANKS:
+            yield _SPREAD * np.eye(len(self._scale), rank) / self._spreads[0]
+
+    def _joined(self, added: FloatArray) -> FloatArray:
+        """The last rank's weights, and the part of these that is uncorrelated with them."""
+        if not self.found:
+            return self._spread_to(_SPREAD, added)
+        earlier, spreads = self.found[-1].trial.weights, self._spreads
+        added = added - earlier @ np.linalg.lstsq(earlier * spreads, added * spreads)[0]
+        return np.hstack([earlier, self._spread_to(_ADDED_SPREAD, added)])
+
+    def _spread_to(self, spread: float, weights: FloatArray) -> FloatArray:
+        weights = weights + 1e-12 * np.eye(*weights.shape)  # a direction must have a length
+        return np.asarray(spread * weights / np.linalg.norm(weights * self._spreads, axis=0))
+
+    @cached_property
+    def _smoothest(self) -> FloatArray:
+        """Locality preserving projections (He and Niyogi 2003): they change least between
+        neighbours for their variance, so they run along a curve where PCA's axes cut across it."""
+        rows = self._train.drawn(_GRAPH_ROWS, self._rng).inputs * self._scale.astype(np.float64)
+        nearest = np.argpartition(squares(rows) - 2 * rows @ rows.T, _NEIGHBOURS, axis=1)
+        steps = (rows[:, None] - rows[nearest[:, : _NEIGHBOURS + 1]]).reshape(-1, rows.shape[1])
+        local, whole = steps.T @ steps / len(steps), rows.T @ rows / len(rows)
+        ridge = _GRAPH_RIDGE * np.trace(local) / len(local) + 1e-12 * np.trace(whole)
+        whiten = np.linalg.inv(np.linalg.cholesky(local + ridge * np.eye(len(local)))).T
+        directions = whiten @ np.linalg.eigh(whiten.T @ whole @ whiten)[1][:, ::-1]
+        return np.asarray(directions * self._scale[:, None])

@@ -1,0 +1,86 @@
+"""A curved decoder with a closed form: a linear map, plus radial functions of the codes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from dimscan.util.arrays import FloatArray, squares
+
+if TYPE_CHECKING:
+    from dimscan.models.onnx_graph import Tensor
+
+_BLOCK = 512  # rows whose radial functions stay in a core's cache
+_ARRAYS = ("metric", "centres", "coefficients", "slopes")
+
+
+def radial(
+    points: FloatArray, centres: FloatArray, weights: FloatArray | None = None
+) -> FloatArray:
+    """(points, centres): the multiquadric √(1 + ‖z − c‖²), times the root of each row's weight.
+
+    It grows only linearly, so a decoder made of it stays tame far from the data.
+    """
+    terms = np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
+    if weights is not None:
+        terms *= weights[:, None]
+    values = terms @ _expanded(centres)
+    return np.sqrt(np.abs(values, out=values), out=values)  # rounding can carry a square below 0
+
+
+def with_ones(points: FloatArray) -> FloatArray:
+    return np.column_stack([points, np.ones(len(points), points.dtype)])
+
+
+def _expanded(centres: FloatArray) -> FloatArray:
+    """What turns [z, ‖z‖², 1] into 1 + ‖z − c‖² with one product."""
+    return np.vstack([-2 * centres.T, np.ones(len(centres), centres.dtype), 1 + squares(centres)])
+
+
+@dataclass(frozen=True)
+class KernelDecoder:
+    """outputs = radial(z, centres) @ coefficients + [z, 1] @ slopes, where z = codes @ metric."""
+
+    metric: FloatArray  # (codes, codes), in float64; the others are float32
+    centres: FloatArray  # (centres, codes)
+    coefficients: FloatArray  # (centres, outputs)
+    slopes: FloatArray  # (codes + 1, outputs)
+
+    def __call__(self, codes: FloatArray) -> FloatArray:
+        points = (codes @ self.metric).astype(self.centres.dtype)
+        outputs = with_ones(points) @ self.slopes
+        for start in range(0, len(points), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            outputs[block] += radial(points[block], self.centres) @ self.coefficients
+        return outputs.astype(np.float64)
+
+    def followed_by(self, slopes: FloatArray, intercept: FloatArray) -> Self:
+        """With its outputs passed through a linear map."""
+        linear = self.slopes @ slopes
+        linear[-1] += intercept
+        return replace(
+            self,
+            coefficients=(self.coefficients @ slopes).astype(np.float32),
+            slopes=linear.astype(np.float32),
+        )
+
+    def in_float64(self) -> Self:
+        return type(self)(*(getattr(self, name).astype(np.float64) for name in _ARRAYS))
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, FloatArray]) -> Self:
+        return cls(*(arrays[name] for name in _ARRAYS))
+
+    def named(self) -> dict[str, FloatArray]:
+        return {name: getattr(self, name) for name in _ARRAYS}
+
+    def in_onnx(self, codes: "Tensor") -> "Tensor":
+        points = codes @ self.metric
+        outputs: Tensor = points @ self.slopes[:-1] + self.slopes[-1]
+        if not len(self.centres):
+            return outputs
+        expanded = _expanded(self.centres.astype(np.float64))
+        squared: Tensor = points @ expanded[:-2] + (points * points).row_sums() + expanded[-1]
+        outputs += squared.apply("Abs").apply("Sqrt") @ self.coefficients
+        return outputs

@@ -1,0 +1,39 @@
+"""The models that a folder delivered before it was trained further.
+
+A CSV of codes does not name its model, so `decode` must know which ranks have changed hands.
+"""
+
+import json
+from typing import TypedDict
+
+from dimscan.errors import InputError
+from dimscan.store.folder import RunFolder
+from dimscan.store.strict_json import strict_json
+from dimscan.store.summary import Summary
+from dimscan.util.files import write_atomically
+
+_FILE = "superseded.json"
+
+
+class Delivered(TypedDict):
+    best: list[str | None]  # the model behind each K
+    nested: str | None
+
+
+def record_superseded(folder: RunFolder, summary: Summary) -> None:
+    own = Delivered(best=list(summary.best.models), nested=summary.nested_model)
+    if own not in (earlier := read_superseded(folder)):
+        write_atomically(folder.path / _FILE, strict_json({"answers": [*earlier, own]}))
+
+
+def read_superseded(folder: RunFolder) -> list[Delivered]:
+    try:
+        answers = json.loads((folder.path / _FILE).read_bytes())["answers"]
+        return [Delivered(best=list(each["best"]), nested=each["nested"]) for each in answers]
+    except FileNotFoundError:
+        return []
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(
+            f"{folder.path / _FILE} is damaged. Copy the whole run folder again; or delete that "
+            "file, and encode again before you decode."
+        ) from error
