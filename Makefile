@@ -5,7 +5,7 @@ BIN := .venv/bin
 # xdist would run the files with the fewest tests last, and those train longest.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark speed lock
+.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -45,7 +45,8 @@ install-check: $(UV)
 reproduce: setup
 	$(BIN)/python benchmarks/reproduce.py $(OPTIONS)
 
-benchmark: setup speed
+benchmark: setup speed corpus
+	$(BIN)/python benchmarks/instant.py --release .release/.venv/bin/python
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/folding.py
@@ -53,6 +54,21 @@ benchmark: setup speed
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/protocols.py
 	$(BIN)/python benchmarks/scale.py
+
+# The latest release, in an environment of its own.
+RELEASE := 51fe2b1
+.release/.venv/installed:
+	mkdir -p .release
+	git archive $(RELEASE) | tar -x -C .release
+	$(MAKE) -C .release setup
+
+MICROMAMBA ?= micromamba
+.drr/bin/Rscript:
+	@command -v $(MICROMAMBA) >/dev/null || { echo "DRR comes from conda-forge. Install micromamba first."; exit 1; }
+	$(MICROMAMBA) create --yes --quiet --prefix $(abspath .drr) --channel conda-forge r-drr
+
+corpus: setup .release/.venv/installed .drr/bin/Rscript
+	$(BIN)/python benchmarks/corpus.py --release .release/.venv/bin/python --rscript .drr/bin/Rscript
 
 # The peers have an environment of their own, which keeps PyTorch out of the lock file.
 .peers/installed: pyproject.toml requirements.lock benchmarks/requirements.txt | $(UV)

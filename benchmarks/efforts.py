@@ -4,15 +4,11 @@ Each run is the command itself, from the rasters to the report, in a fresh folde
 to the table as its run ends, and a second call makes only the runs that the table lacks.
 """
 
-import os
-import shutil
 import statistics
-import subprocess
-import sys
-import time
 from pathlib import Path
 from typing import Any, get_args
 
+from commands import cost_of_fit
 from common import parser_for, read_table, write_table
 
 import dimscan
@@ -25,14 +21,7 @@ COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]
 
 
 def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any]:
-    shutil.rmtree(folder, ignore_errors=True)  # a resumed run would take too little time
-    options = ["-o", str(folder), "--effort", effort, "--seed", str(seed)]
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "dimscan", "fit", str(layers), *options])
-    _, status, usage = os.wait4(process.pid, 0)  # its peak covers the workers that it waited for
-    seconds = time.perf_counter() - started
-    if status:
-        sys.exit(f"The {effort} fit with seed {seed} failed.")
+    cost = cost_of_fit(folder, layers, "--effort", effort, "--seed", seed)
     summary = dimscan.load(folder).summary
     table, errors = summary["effective_dimension"], summary["curves"]["best"]
     return {
@@ -41,8 +30,8 @@ def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any
         **{name: row["best"] for name, row in zip(COLUMNS, table, strict=True)},
         "nested": " ".join(str(row["ordered"] or "-") for row in table),
         "pca": " ".join(str(row["pca"]) for row in table),
-        "seconds": round(seconds),
-        "peak_mib": usage.ru_maxrss // 1024,  # Linux counts in KiB
+        "seconds": round(cost.seconds),
+        "peak_mib": cost.peak_mib,
         "errors_from_rank_1": " ".join(f"{error:.2e}" for error in errors[1:17]),
     }
 

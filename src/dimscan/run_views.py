@@ -147,6 +147,7 @@ def write_figures(run: RunViews) -> None:
         for suffix in FORMATS:
             path = RunFolder(run.path).figure_path(f"{name}.{suffix}")
             write_atomically(path, render(figure, suffix))
+            figure.set_layout_engine("none")  # it is laid out now, which took half of the time
 
 
 def _just_above(error: float) -> float | None:

@@ -1,6 +1,8 @@
 """The commands, and the exit status of each way to end."""
 
+import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -23,6 +25,7 @@ from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,6 +56,10 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no β
         sys.stdout.reconfigure(errors="replace")
+    # Together these save a tenth of an instant fit. Python's collector would search the libraries'
+    # objects again and again as they are imported, and OpenBLAS's idle threads would spin.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     try:
         app(prog_name="dimscan")
     except DimscanError as error:
@@ -62,3 +69,5 @@ def main() -> None:
         if ending.code == _INTERRUPTED:  # typer's answer to Ctrl-C
             print("\nInterrupted. Run the same command again to carry on.", file=sys.stderr)
         raise
+    finally:
+        gc.freeze()  # or leaving would search them once more

@@ -91,6 +91,10 @@ class Codec:
         outputs = self.model.decode(codes)
         return np.asarray(self.distortion.by_column(scaled[:, -outputs.shape[1] :], outputs))
 
+    def errors_by_row(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
+        outputs = self.model.decode(codes)
+        return self.distortion.by_row(scaled[:, -outputs.shape[1] :], outputs)
+
     @property
     def tail(self) -> LinearTail:
         """The variables that act linearly on the scaled values."""

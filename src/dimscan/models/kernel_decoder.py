@@ -11,7 +11,7 @@ from dimscan.util.arrays import FloatArray, squares
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor
 
-_BLOCK = 512  # rows whose radial functions stay in a core's cache
+_BLOCK = 384  # rows whose radial functions stay in a core's cache
 _ARRAYS = ("metric", "centres", "coefficients", "slopes")
 
 
@@ -22,11 +22,18 @@ def radial(
 
     It grows only linearly, so a decoder made of it stays tame far from the data.
     """
-    terms = np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
-    if weights is not None:
-        terms *= weights[:, None]
-    values = terms @ _expanded(centres)
-    return np.sqrt(np.abs(values, out=values), out=values)  # rounding can carry a square below 0
+    terms = _terms(points)
+    return _roots((terms if weights is None else terms * weights[:, None]) @ _expanded(centres))
+
+
+def _terms(points: FloatArray) -> FloatArray:
+    return np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
+
+
+def _roots(values: FloatArray) -> FloatArray:
+    """In place. Rounding can carry a square below 0."""
+    np.sqrt(np.abs(values, out=values), out=values)
+    return values
 
 
 def with_ones(points: FloatArray) -> FloatArray:
@@ -49,10 +56,11 @@ class KernelDecoder:
 
     def __call__(self, codes: FloatArray) -> FloatArray:
         points = (codes @ self.metric).astype(self.centres.dtype)
-        outputs = with_ones(points) @ self.slopes
+        outputs, terms = with_ones(points) @ self.slopes, _terms(points)
+        expanded = _expanded(self.centres)
         for start in range(0, len(points), _BLOCK):
             block = slice(start, start + _BLOCK)
-            outputs[block] += radial(points[block], self.centres) @ self.coefficients
+            outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
         return outputs.astype(np.float64)
 
     def followed_by(self, slopes: FloatArray, intercept: FloatArray) -> Self:

@@ -86,10 +86,9 @@ def _worst(
     def at_rank(rank: int) -> IntArray:
         codec = load_codec(folder, basis, str(summary.best.models[rank]), rank)
         blocks = (rows.values[each] for rows in prepared.parts for each in row_slices(rows.values))
-        errors = np.concatenate(
-            [codec.errors_by_column(x, codec.encode_scaled(x)).sum(axis=1) for x in blocks]
-        )
-        return np.argsort(errors)[-WORST_ROWS:].copy()
+        errors = np.concatenate([codec.errors_by_row(x, codec.encode_scaled(x)) for x in blocks])
+        count = min(WORST_ROWS, len(errors))
+        return np.argpartition(errors, -count)[-count:].copy()
 
     return np.concatenate([np.zeros(0, np.intp), *in_threads(at_rank, ranks, workers)])
 

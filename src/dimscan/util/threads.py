@@ -31,7 +31,10 @@ def in_threads(
     function: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int | None
 ) -> list[_Result]:
     """NumPy lets go of the interpreter for these, and each gives the same on any thread."""
-    pool = ThreadPoolExecutor(min(workers or loky.cpu_count(), _MOST_THREADS))
+    if (count := min(workers or loky.cpu_count(), _MOST_THREADS)) == 1:
+        with one_thread():
+            return list(map(function, tasks))
+    pool = ThreadPoolExecutor(count)
     try:
         with one_thread():
             return list(pool.map(function, tasks))

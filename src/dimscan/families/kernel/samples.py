@@ -23,20 +23,6 @@ class Sizes(NamedTuple):
     checked_rows: int
 
 
-_USUAL = (
-    Sizes(1000, 64, 600),
-    Sizes(2000, 112, 600),
-    Sizes(6000, 300, 1500),
-    Sizes(4000, 160, 1000),
-)
-_LARGE = (
-    Sizes(2000, 96, 2000),
-    Sizes(4000, 128, 2000),
-    Sizes(16_000, 400, 4000),
-    Sizes(8000, 200, 2000),
-)
-
-
 @dataclass(frozen=True)
 class Budget:
     """In rows and centres, so that a slow machine gives the same answer."""
@@ -53,8 +39,10 @@ class Budget:
         if rows < FEWEST_TO_TRAIN:  # validation could not tell curvature from luck
             return cls(rows, 20, *[Sizes(rows, 0, 1000)] * 4)
         if rows < _MANY_ROWS:
-            return cls(12_000, 10, *_USUAL)
-        return cls(30_000, 16, *_LARGE)
+            searching = Sizes(1000, 64, 600), Sizes(2000, 112, 600)
+            return cls(12_000, 10, *searching, Sizes(6000, 360, 1500), Sizes(4000, 160, 1000))
+        searching = Sizes(2000, 96, 1500), Sizes(3000, 128, 1500)
+        return cls(20_000, 12, *searching, Sizes(12_000, 400, 3000), Sizes(6000, 160, 1500))
 
 
 class Sample(NamedTuple):

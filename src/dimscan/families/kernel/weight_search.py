@@ -14,6 +14,7 @@ _PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
 _SPREAD, _ADDED_SPREAD = 0.7, 0.3  # of a start's variables, and of one that joins others
 _LOW_RANKS = 3  # where a start can be wrong beyond mending, so that more are tried
 _NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
+_PRUNED_RANKS = 8
 _STEEP = 0.35  # a next rank that leaves less of the error suggests that this one is stuck
 _CLEARLY_LOWER = 0.03  # in the logarithm of the error
 
@@ -84,7 +85,7 @@ class WeightSearch:
 
     def prune(self) -> None:
         """Try each low rank again, from the next one's weights less their weakest directions."""
-        for rank in range(min(len(self.found) - 1, _LOW_RANKS), 0, -1):
+        for rank in range(min(len(self.found) - 1, _PRUNED_RANKS), 0, -1):
             own, above = self.found[rank - 1], self.found[rank].trial.weights
             if self.found[rank].trial.error > _STEEP * own.trial.error:
                 continue

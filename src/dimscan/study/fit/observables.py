@@ -43,7 +43,9 @@ def collect(search: Search) -> xr.Dataset:
     board, predicts = search.board, search.problem.predicts
     models = sorted(board.candidates, key=lambda each: (each.name != PCA, each.role == "baseline"))
     ranks = range(len(board[PCA].stored.measurements["distortion"]))
-    found = xr.Dataset(coords={"model": [each.name for each in models], "kept": np.array(ranks)})
+    found = xr.Dataset(
+        coords={"model": np.array([each.name for each in models]), "kept": np.array(ranks)}
+    )
 
     def add(name: str, values: Any, meaning: str) -> None:
         array = np.array(values)

@@ -1,0 +1,142 @@
+"""`fit --effort instant` on eleven real data sets, beside the last release's `quick` and peers.
+
+Each .npz in $DIMSCAN_DATA/corpus has `X`, its `part` (0 trains, 1 validates, 2 tests), its `scale`
+and any `groups`. A set's score is the geometric mean, over ranks 1 to 6, of the test error over
+PCA's. Results wait in the work folder, so a second call measures only what is lacking.
+"""
+
+import json
+import os
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from commands import cost_of_fit
+from common import parser_for, write_table
+from peers import methods
+from peers.methods import RANKS
+
+import dimscan
+from dimscan.data.rows import Parts, Rows
+from dimscan.util.files import write_atomically
+
+FLOOR = 1e-4  # smaller errors count as this
+Results = dict[str, dict[str, Any]]  # by method: its `errors` at RANKS, and any `cpu_seconds`
+
+
+def as_files(data: Mapping[str, Any], folder: Path) -> list[object]:
+    """The set as a user would give it, and the arguments of `dimscan fit` for that."""
+    frame = pd.DataFrame(data["X"]).add_prefix("x")
+    grouped = ["--group", "group"] if "groups" in data else []
+    frame = frame.assign(group=data["groups"]) if grouped else frame
+    train, validation, test = (folder / f"{name}.parquet" for name in Parts._fields)
+    for part, path in enumerate((train, validation, test)):
+        frame[data["part"] == part].to_parquet(path, index=False)
+    return [train, "--validation", validation, "--test", test, "--scale", data["scale"], *grouped]
+
+
+def scaled(data: Mapping[str, Any]) -> tuple[Parts, list[str]]:
+    """As dimscan scales it, with the names of the columns that vary."""
+    parts = [data["X"][data["part"] == part].astype(np.float64) for part in range(3)]
+    (varying,) = np.nonzero(np.ptp(parts[0], axis=0))
+    mean, spread = parts[0].mean(axis=0)[varying], parts[0].std(axis=0)[varying]
+    scale = spread if data["scale"] == "standard" else np.sqrt(np.mean(spread**2))
+    rows = (Rows((x[:, varying] - mean) / scale, np.full(len(x), 1 / len(x))) for x in parts)
+    return Parts(*rows), [f"x{column}" for column in varying]
+
+
+def curve(folder: Path, name: str) -> dict[str, Any]:
+    return {"errors": dimscan.load(folder).summary["curves"][name][RANKS[0] : RANKS[-1] + 1]}
+
+
+def timed(arguments: list[object], folder: Path, release: Path) -> Results:
+    """The two commands take turns, each from its start to its report, with its default workers."""
+    cost = cost_of_fit(folder / "instant", *arguments, "--effort", "instant")
+    earlier = cost_of_fit(folder / "release", *arguments, "--effort", "quick", python=release)
+    return {
+        "pca": curve(folder / "instant", "pca"),
+        "instant": curve(folder / "instant", "best") | {"cpu_seconds": cost.cpu_seconds},
+        "own columns": curve(folder / "instant", "columns"),
+        "release quick": curve(folder / "release", "best") | {"cpu_seconds": earlier.cpu_seconds},
+    }
+
+
+def by_pivots(data: Mapping[str, Any], arguments: list[object], folder: Path) -> Results:
+    """With a linear decoder, as is usual, and with dimscan's."""
+    parts, names = scaled(data)
+    order = methods.pivoted_qr(parts.train)[: RANKS[-1]]
+    forced = ["--keep", ",".join(names[each] for each in order), "--no-report"]
+    cost_of_fit(folder / "pivots", *arguments, "--effort", "instant", *forced)
+    return {
+        "pivoted QR": {"errors": list(methods.linear_errors(parts, order))},
+        "pivoted QR, curved decoder": curve(folder / "pivots", "columns"),
+    }
+
+
+def by_peer(
+    name: str, method: Callable[[Parts], Iterable[float]], data: Mapping[str, Any]
+) -> Results:
+    return {name: {"errors": list(method(scaled(data)[0]))}}
+
+
+def score(errors: list[float], pca: list[float]) -> float:
+    return statistics.geometric_mean(np.maximum(errors, FLOOR) / np.maximum(pca, FLOOR))
+
+
+def main() -> None:
+    parser = parser_for(__file__, __doc__)
+    parser.add_argument("--release", type=Path, required=True, help="the release's own Python")
+    parser.add_argument("--rscript", type=Path, required=True, help="an Rscript that has DRR")
+    parser.add_argument("--steps", nargs="+", help="only these, and write no table")
+    options = parser.parse_args()
+    paths = sorted(Path(os.environ.get("DIMSCAN_DATA", "."), "corpus").glob("*.npz"))
+    if not paths:
+        sys.exit("Set DIMSCAN_DATA to a folder that holds corpus/.")
+
+    lines = []
+    for path in paths:
+        if (data := dict(np.load(path)))["scale"] == "counts":
+            continue
+        (folder := options.work / path.stem).mkdir(parents=True, exist_ok=True)
+        arguments, results = as_files(data, folder), {}
+        steps: dict[str, Callable[[], Results]] = {
+            "timed": partial(timed, arguments, folder, options.release),
+            "pivots": partial(by_pivots, data, arguments, folder),
+            "kernel": partial(by_peer, "kernel PCA", methods.kernel_pca, data),
+            "quadratic": partial(by_peer, "quadratic manifold", methods.quadratic_manifold, data),
+            "drr": partial(by_peer, "DRR", partial(methods.drr, rscript=options.rscript), data),
+        }
+        for step in options.steps or steps:
+            if not (kept := folder / f"{step}.json").exists():
+                write_atomically(kept, json.dumps(steps[step]()).encode())
+            results |= json.loads(kept.read_bytes())
+        for method, found in results.items() if not options.steps else ():
+            line = {"data": path.stem, "method": method}
+            line["score"] = f"{score(found['errors'], results['pca']['errors']):.4g}"
+            line["cpu_seconds"] = f"{found['cpu_seconds']:.1f}" if "cpu_seconds" in found else ""
+            lines.append(line | {f"rank_{k}": f"{e:.3g}" for k, e in enumerate(found["errors"], 1)})
+    if lines:
+        write_table(options.table, lines)
+        show(lines)
+
+
+def show(lines: list[dict[str, str]]) -> None:
+    by_method = defaultdict(list)
+    for line in lines:
+        by_method[line["method"]].append(line)
+    for method, own in by_method.items():
+        scores = [float(line["score"]) for line in own]
+        print(f"{method}: {statistics.geometric_mean(scores):.3f}, and at worst {max(scores):.2f}")
+    pairs = zip(by_method["instant"], by_method["release quick"], strict=True)
+    ratios = [float(new["cpu_seconds"]) / float(old["cpu_seconds"]) for new, old in pairs]
+    print(f"CPU time of instant over the release's quick: {statistics.median(ratios):.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""`fit --effort instant` on WorldClim, and on long and wide data.
+
+Each part's rows replace those in the table as that part ends.
+"""
+
+import statistics
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from pathlib import Path
+
+import climate
+import numpy as np
+import pandas as pd
+import scale
+from commands import cost_of, cost_of_fit
+from common import parser_for, read_table, write_table
+from peers import methods
+
+import dimscan
+from dimscan.data.read import read
+from dimscan.datasets.synthetic import curved
+from dimscan.read_options import ReadOptions
+from dimscan.settings import TOLERANCES
+from dimscan.stats.curves import effective_dimension
+
+INSTANT = ("--effort", "instant")
+SAMPLES, SAMPLE_ROWS, RANK, ROUNDS = 4, 100_000, 6, 3
+
+Figures = Iterator[tuple[str, object]]
+
+
+def counts(errors: list[float]) -> str:
+    return " ".join(str(effective_dimension(np.array(errors), each) or "-") for each in TOLERANCES)
+
+
+def worldclim(work: Path, release: Path) -> Figures:
+    """The release's turn comes between two of today's."""
+    before = cost_of_fit(work / "worldclim", climate.layers(), *INSTANT)
+    earlier = cost_of_fit(work / "release", climate.layers(), "--effort", "quick", python=release)
+    after = cost_of_fit(work / "worldclim", climate.layers(), *INSTANT)
+    curves = dimscan.load(work / "worldclim").summary["curves"]
+    for name in ("pca", "columns", "linear_encoder"):
+        yield f"variables, {name}", counts(curves[name])
+    yield "seconds", (seconds := (before.seconds + after.seconds) / 2)
+    yield "time over the release's quick", seconds / earlier.seconds
+
+
+def columns(work: Path, release: Path) -> Figures:
+    parts, names = climate.parts(), read(climate.layers(), ReadOptions()).features
+    for name, choose in (("VIF", methods.by_variance_inflation), ("QR", methods.pivoted_qr)):
+        order = choose(parts.train)
+        yield f"variables, {name}", counts([1, *methods.linear_errors(parts, order)])
+        forced = ("--keep", ",".join(names[each] for each in order), "--no-report")
+        cost_of_fit(work / "forced", climate.layers(), *INSTANT, *forced)
+        errors = dimscan.load(work / "forced").summary["curves"]["columns"]
+        yield f"variables, {name} with a curved decoder", counts(errors)
+
+
+def repeatability(work: Path, release: Path) -> Figures:
+    """Disjoint samples of cells, each fitted with its own seed, and all applied to other cells."""
+    cells = read(climate.layers(), ReadOptions())
+    order, codes = np.random.default_rng(0).permutation(len(cells.values)), []
+    frame = pd.DataFrame(cells.values[order], columns=cells.features)
+    for number in range(SAMPLES):
+        frame[number * SAMPLE_ROWS :][:SAMPLE_ROWS].to_parquet(work / "cells.parquet", index=False)
+        cost_of_fit(
+            work / "cells", work / "cells.parquet", *INSTANT, "--seed", number, "--no-report"
+        )
+        codes.append(
+            dimscan.load(work / "cells").encode(frame[-SAMPLE_ROWS:], rank=RANK, encoder="linear")
+        )
+    least = np.min([first.corrwith(second) for first, second in combinations(codes, 2)], axis=0)
+    yield "least r of each variable over all pairs", " ".join(f"{each:.3f}" for each in least)
+
+
+def long(work: Path, release: Path) -> Figures:
+    """`inspect` reads every row, and trains nothing."""
+    costs = []
+    for size in (1, 10):
+        scale.generate(work / "long", size)
+        layers = work / "long" / "rasters"
+        costs.append((cost_of("inspect", layers), cost_of_fit(work / "run", layers, *INSTANT)))
+    for name, (few, many) in zip(("inspect", "fit"), zip(*costs, strict=True), strict=True):
+        yield f"{name}, time with ten times the rows over before", many.seconds / few.seconds
+        yield f"{name}, seconds added", many.seconds - few.seconds
+        yield f"{name}, peak MiB", many.peak_mib
+
+
+def wide(work: Path, release: Path) -> Figures:
+    np.save(work / "wide.npy", curved(2000, 3, 20_000, noise=0.01, seed=0).astype(np.float32))
+    ratios = []
+    for _ in range(ROUNDS):
+        pca = cost_of_fit(work / "run", work / "wide.npy", *INSTANT, "--encoder", "pca")
+        ratios.append(cost_of_fit(work / "run", work / "wide.npy", *INSTANT).seconds / pca.seconds)
+    yield "time over the same command with PCA alone", statistics.median(ratios)
+    for name in ("pca", "columns", "linear_encoder"):
+        yield f"variables, {name}", counts(dimscan.load(work / "run").summary["curves"][name])
+
+
+PARTS: dict[str, Callable[[Path, Path], Figures]] = {
+    each.__name__: each for each in (worldclim, columns, repeatability, long, wide)
+}
+
+
+def main() -> None:
+    parser = parser_for(__file__, __doc__)
+    parser.add_argument("--release", type=Path, required=True, help="the release's own Python")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for part in options.parts:
+        rows = [row for row in read_table(options.table) if row["part"] != part]
+        for quantity, value in PARTS[part](options.work, options.release):
+            shown = f"{value:.3g}" if isinstance(value, float) else value
+            rows.append({"part": part, "quantity": quantity, "value": shown})
+            print(f"{part}: {quantity}: {shown}", flush=True)
+        write_table(options.table, sorted(rows, key=lambda row: list(PARTS).index(row["part"])))
+
+
+if __name__ == "__main__":
+    main()

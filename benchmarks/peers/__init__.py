@@ -1,0 +1,1 @@
+"""Other ways to reduce and rebuild rows, for the corpus."""
