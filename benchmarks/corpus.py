@@ -104,7 +104,8 @@ def main() -> None:
         if (data := dict(np.load(path)))["scale"] == "counts":
             continue
         (folder := options.work / path.stem).mkdir(parents=True, exist_ok=True)
-        arguments, results = as_files(data, folder), {}
+        arguments = as_files(data, folder)
+        results: Results = {}
         steps: dict[str, Callable[[], Results]] = {
             "timed": partial(timed, arguments, folder, options.release),
             "pivots": partial(by_pivots, data, arguments, folder),

@@ -1,4 +1,4 @@
-"""Each peer gives its test errors over D₀ at `RANKS`, with its settings chosen on validation rows."""
+"""Each peer gives its test errors over D₀ at `RANKS`, with settings chosen on validation rows."""
 
 import subprocess
 import tempfile
@@ -116,7 +116,7 @@ def pivoted_qr(train: Rows) -> list[int]:
 
 def by_variance_inflation(train: Rows) -> list[int]:
     """The column with the largest variance inflation factor is dropped, again and again."""
-    correlations = np.corrcoef(_sample(train, 100_000).T)
+    correlations = np.atleast_2d(np.corrcoef(_sample(train, 100_000).T))
     left, dropped = list(range(len(correlations))), []
     while left:
         own = correlations[np.ix_(left, left)] + 1e-12 * np.eye(len(left))

@@ -55,6 +55,12 @@ class Selector:
     def basis(self) -> Basis:
         return self.folder.read_basis()
 
+    def of_kind(self, encoder: VariableKind) -> "Selector":
+        """Of the same run, whose basis can be large and need not be read again."""
+        other = Selector(self.folder, self.summary, encoder=encoder)
+        vars(other)["basis"] = self.basis
+        return other
+
     @property
     def kind(self) -> VariableKind | None:
         """The one that was asked for, or that the fit was held to. None is the best, or nested."""

@@ -17,7 +17,7 @@ from dimscan.util.arrays import FloatArray
 
 Measurements = dict[str, FloatArray]
 
-_FEW_OUTPUTS = 256
+FEW_OUTPUTS = 256
 
 
 def errors_of(
@@ -29,7 +29,7 @@ def errors_of(
     scores. `study.held_out` then computes them for the chosen models alone.
     """
     _, validation, test = problem.parts
-    detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= _FEW_OUTPUTS)
+    detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     checked = error_sums(model, ranks, problem, validation, problem.validation_units, rival=rival)
     tested = error_sums(
         model, ranks, problem, test, problem.test_units, ranks[-1] if detailed else -1

@@ -96,11 +96,12 @@ class Problem:
         """The columns that a model is judged on."""
         return values[:, -self.outputs :]
 
-    def on_components(self, count: int) -> "Problem":
+    def on_components(self, count: int, can_fold: bool = True) -> "Problem":
         """The same problem, with the features replaced by their first `count` scores.
 
         It is smaller, and gives the same errors: what the scores leave out is added back. That
         holds for any prediction, and for a reconstruction under plain squared error.
+        `can_fold` keeps the shuffled rows that the folding test needs.
         """
         assert self.predicts or self.distortion.is_plain_squared
         axes = self.pca.axes[:count]
@@ -126,7 +127,7 @@ class Problem:
             output_axes=axes,
             validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
             test_outside=float(tested.sum()),
-            shuffled_features=np.vstack(list(mixed)),
+            shuffled_features=np.vstack(list(mixed)) if can_fold else None,
         )
 
     @cached_property

@@ -1,6 +1,5 @@
 """What the page shows of the linear variables and of the own columns, whichever kind leads."""
 
-from dataclasses import replace
 from typing import Any
 
 from dimscan.explain.explained_model import ExplainedModel
@@ -40,6 +39,4 @@ def _of_kind(shown: ExplainedModel, kind: VariableKind, tolerance: float) -> Exp
         return None
     is_shown = shown.model_name in curve.models[shown.rank :][:1]
     rank = shown.rank if is_shown else shown.summary.usual_rank(curve, tolerance)
-    return (
-        ExplainedModel(replace(shown.selector, encoder=kind), rank, shown.excerpt) if rank else None
-    )
+    return ExplainedModel(shown.selector.of_kind(kind), rank, shown.excerpt) if rank else None

@@ -35,5 +35,6 @@ def _checksum(arrays: dict[str, Any], facts: dict[str, Any]) -> str:
     """A changed weight would otherwise give wrong codes, and no error."""
     digest = hashlib.sha256(json.dumps(facts).encode())
     for name in sorted(arrays):
-        digest.update(name.encode() + arrays[name].tobytes())
+        digest.update(name.encode())
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)  # without a copy
     return digest.hexdigest()

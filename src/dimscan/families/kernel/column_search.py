@@ -11,12 +11,13 @@ from dimscan.data.scaling import Scaler
 from dimscan.families.kernel.ridge import Regression
 from dimscan.families.kernel.samples import Sample, draw_centres
 from dimscan.models.kernel_decoder import KernelDecoder
-from dimscan.util.arrays import FloatArray, shares_of, unit_columns
+from dimscan.util.arrays import FloatArray, shares_of, squares, unit_columns
 from dimscan.util.threads import in_threads
 
 Chosen = tuple[int, ...]  # features, by their place in the input
 
 _SHORTLIST, _SHORTLIST_FOR_TARGETS = 6, 12
+_MOST_CANDIDATES = 1024
 _ALIKE = 0.95  # residuals that correlate so much would fill a shortlist with one choice
 _CLEARLY_LOWER = 0.98
 _SPREAD = 0.7
@@ -101,7 +102,7 @@ class ColumnSearch:
 
     def shortlist(self, chosen: Chosen, passed_over: int | None = None) -> list[int]:
         """The features whose own news, beyond the chosen ones, explain most of what is missed."""
-        others = [f for f in self._features if f not in chosen and f != passed_over]
+        others = [f for f in self._screened(chosen) if f not in chosen and f != passed_over]
         count = _SHORTLIST_FOR_TARGETS if self.predicts else _SHORTLIST
         if len(others) <= count:
             return others
@@ -114,6 +115,15 @@ class ColumnSearch:
             picks.append(int(open_[place]))
             open_ = np.delete(open_, place)
         return [others[pick] for pick in picks]
+
+    def _screened(self, chosen: Chosen) -> list[int]:
+        """Of very many features, those that correlate most with what is missed."""
+        features, train = np.flatnonzero(self.scaler.modelled), self.train
+        if len(features) > _MOST_CANDIDATES:
+            cross = (self.residuals(chosen, train).T * train.weights) @ train.inputs
+            merits = (squares(cross.T) / self._mean_squares)[: len(features)]
+            features = features[np.sort(np.argsort(-merits, kind="stable")[:_MOST_CANDIDATES])]
+        return list(map(int, features))
 
     def _merits(
         self, chosen: Chosen, others: Sequence[int], curved: bool
@@ -140,8 +150,9 @@ class ColumnSearch:
         return merits, news
 
     @cached_property
-    def _features(self) -> list[int]:
-        return np.flatnonzero(self.scaler.modelled).tolist()
+    def _mean_squares(self) -> FloatArray:
+        inputs, _, weights = self.train
+        return np.asarray(np.einsum("i,ij,ij->j", weights, inputs, inputs) + 1e-30)
 
     @cached_property
     def _centres(self) -> list[int]:

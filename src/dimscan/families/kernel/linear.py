@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dimscan.data.rows import Rows
-from dimscan.evaluation.evaluate import Measurements
+from dimscan.evaluation.evaluate import FEW_OUTPUTS, Evaluator, Measurements
 from dimscan.evaluation.leaderboard import Leaderboard
 from dimscan.families.base import CurveModels, Job
 from dimscan.families.kernel import basis as bases
@@ -59,7 +59,7 @@ class LinearFamily(KernelFamily):
 
     def prepare(self) -> None:
         super().prepare()
-        _ = self._covariances
+        _ = self._covariances, self._evaluator
 
     def measure(self, model: Model, job: Job) -> Measurements:
         assert isinstance(model, OnComponents)
@@ -79,7 +79,8 @@ class LinearFamily(KernelFamily):
             found[:rank] = np.minimum(
                 found[:rank], repeatability.low_correlations(weights, turned, whole)
             )
-        return super().measure(model, job) | {REPEATABILITY: found}
+        measured = model.model if self._is_wide else model
+        return super().measure(measured, job) | {REPEATABILITY: found}
 
     def facts(self, job: Job) -> dict[str, Any]:
         return super().facts(job) | {"inputs": len(self._axes)}
@@ -95,6 +96,18 @@ class LinearFamily(KernelFamily):
             kept = (c for c in board.candidates if c.role == "baseline" or c.family == self.name)
             board = Leaderboard(board.rule, kept)
         return [CurveModels(self.name, self.label, board.leaders)]
+
+    @property
+    def _is_wide(self) -> bool:
+        """Its errors are then cheaper to find from the scores."""
+        return not self.problem.predicts and self.problem.outputs > FEW_OUTPUTS
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        problem = self.problem
+        if self._is_wide:
+            problem = problem.on_components(self.components, can_fold=False)
+        return Evaluator(problem, self.rng(5))
 
     @cached_property
     def _inputs(self) -> int:
