@@ -21,7 +21,7 @@ $(UV):
 setup: .venv/installed
 
 demo: setup
-	$(BIN)/dimscan demo
+	$(BIN)/dimscan demo --effort instant -o runs/demo
 
 test: setup
 	bash .ci/install-chromium

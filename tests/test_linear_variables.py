@@ -81,7 +81,7 @@ def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_pat
     )
     page = instant(values, tmp_path, scale="center").report(rank=3).read_text()
     assert "Of the 3 linear variables, w2 (r = " in page
-    assert "do not repeat when learnt again from half of the training rows" in page
+    assert "do not repeat when learnt again from half of the rows used for training" in page
 
 
 def test_weights_of_rows_decide_what_is_learnt(rng, tmp_path):
@@ -135,6 +135,16 @@ def test_two_sums_predict_a_target_that_no_line_can(rng, tmp_path):
     assert list(weights) == ["z1", "z2"]
     assert np.linalg.svd(np.linalg.qr(weights)[0].T @ np.column_stack([a, b]))[1].min() > 0.99
     assert list(run.encode(features, rank=2, encoder="linear")) == ["w1", "w2"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_few_validation_rows_do_not_buy_further_variables_by_luck(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    features, (a, b) = rng.normal(size=(500, 12)), np.linalg.qr(rng.normal(size=(12, 2)))[0].T
+    target = np.sin(features @ a) + 0.5 * (features @ b) ** 2 + 0.05 * rng.normal(size=500)
+    summary = instant(features, tmp_path, target=target, seed=seed).summary
+    rank, errors = summary["task"]["reference_rank"], summary["curves"]["best"]
+    assert errors[rank] < min(0.05, *errors[:rank])  # on test rows
 
 
 def test_two_minor_directions_are_found_for_many_targets(rng, tmp_path):

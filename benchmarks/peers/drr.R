@@ -8,7 +8,7 @@ set.seed(0)
 model <- drr(
   scores("train"),
   lambda = as.numeric(arguments[3]), kernel.pars = list(sigma = as.numeric(arguments[2])),
-  pca = TRUE, fastkrr.nblocks = 1, verbose = FALSE
+  pca = TRUE, fastkrr.nblocks = 1, cv.folds = 2, verbose = FALSE
 )
 codes <- model$apply(scores("held_out"))
 for (rank in seq_len(as.integer(arguments[4]))) {

@@ -19,7 +19,8 @@ RANKS = range(1, 7)
 _KERNEL_ROWS, _TUNING_ROWS = 3000, 1000
 _GAMMAS, _RIDGES = (0.1, 0.3, 1.0, 3.0), (1e-7, 1e-5, 1e-3)  # γ is in units of 1 / V
 _MANIFOLD_ROWS, _MANIFOLD_CANDIDATES, _MANIFOLD_RIDGES = 5000, 30, (1e-8, 1e-5, 1e-3, 1e-1)
-_DRR_ROWS, _DRR_COMPONENTS, _DRR_GRID = 1000, 16, list(product((0.3, 3.0), (1e-6, 1e-3)))
+_DRR_ROWS, _DRR_TUNING_ROWS, _DRR_COMPONENTS = 1500, 400, 16
+_DRR_GRID = list(product((0.1, 1.0, 5.0), (1e-7, 1e-4)))  # σ and λ
 
 Rebuild = Callable[[FloatArray], FloatArray]
 
@@ -95,18 +96,19 @@ def drr(parts: Parts, rscript: Path) -> Iterable[float]:
     variances, axes = principal_components(*parts.train)
     axes = axes[: min(_DRR_COMPONENTS, int(np.sum(variances > 1e-10 * variances[0])))]
     size = np.sqrt(parts.train.mean_square())
-    checked = parts.validation.sample(_TUNING_ROWS, np.random.default_rng(0))
-    held_out, errors = np.vstack([checked.values, parts.test.values]), []
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder, "train.txt"), _sample(parts.train, _DRR_ROWS) @ axes.T / size)
-        np.savetxt(Path(folder, "held_out.txt"), held_out @ axes.T / size)
-        for settings in _DRR_GRID:
+    checked = parts.validation.sample(_DRR_TUNING_ROWS, np.random.default_rng(0))
+
+    def errors(settings: tuple[float, float], count: int, held_out: Rows) -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            np.savetxt(Path(folder, "train.txt"), _sample(parts.train, count) @ axes.T / size)
+            np.savetxt(Path(folder, "held_out.txt"), held_out.values @ axes.T / size)
             words = [rscript, Path(__file__).with_name("drr.R"), folder, *settings, RANKS[-1]]
             subprocess.run(list(map(str, words)), check=True)
             rebuilt = (np.loadtxt(Path(folder, f"{rank}.txt")) @ axes * size for rank in RANKS)
-            halves = (np.split(each, [len(checked.values)]) for each in rebuilt)
-            errors.append([(_error(checked, own), _error(parts.test, new)) for own, new in halves])
-    return [min(at_rank)[1] for at_rank in zip(*errors, strict=True)]
+            return [_error(held_out, each) for each in rebuilt]
+
+    best = min(_DRR_GRID, key=lambda each: np.log(errors(each, _DRR_TUNING_ROWS, checked)).sum())
+    return errors(best, _DRR_ROWS, parts.test)
 
 
 def pivoted_qr(train: Rows) -> list[int]:

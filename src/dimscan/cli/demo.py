@@ -31,7 +31,7 @@ def demo(
             show_default="dimscan-demo-DATA",
         ),
     ] = None,
-    effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "instant",
+    effort: Annotated[Effort, Option(help="As for dimscan fit.")] = "quick",
     workers: Workers = None,
     device: DeviceKind = Compute.device,
 ) -> None:
@@ -39,6 +39,7 @@ def demo(
     from dimscan.cli.results import show_run
     from dimscan.datasets import synthetic, worldclim
     from dimscan.io.formats import Data
+    from dimscan.report.numbers import share
 
     output = output or Path(f"dimscan-demo-{data}")
     progress = TerminalProgress()
@@ -69,7 +70,11 @@ def demo(
     show_run(run, str(output))
     if data == "curved":
         found, by_pca = (run.effective_dimension("1%", curve) for curve in ("best", "pca"))
+        own, linear = (share(run.summary["curves"][name][_DIMENSION]) for name in ("best", "pca"))
         plain_console().print(
             f"\nTrue dimension: {_DIMENSION}. At 1% error dimscan needs {found}; "
-            f"PCA needs {by_pca}."
+            f"PCA needs {by_pca}.\nWith {_DIMENSION} variables, dimscan's error is {own}, and "
+            f"PCA's is {linear}."
         )
+    if effort == "instant":
+        plain_console().print("Networks may need fewer: repeat this command with --effort quick.")

@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from dimscan.evaluation.leaderboard import Candidate, Leaderboard, SelectionRule, along
+from dimscan.stats.comparison import is_clearly_lower
 from dimscan.util.arrays import FloatArray
 
 MOST_KEPT_GAIN = 0.5
 
 _LEAST_GAIN = 0.02
 _CLEAR = 2.0  # standard errors, over the validation units
-_ROUNDING = 1e-9  # of the variance
 
 
 def _fills_space(rival: Candidate, rank: int, most_torn: float) -> bool:
@@ -143,21 +142,10 @@ def _simplest(rising: Sequence[Candidate], rank: int) -> Candidate | None:
 def _gains(
     one: tuple[Candidate, int], rival: tuple[Candidate, int], standard_errors: float
 ) -> bool:
-    """Judged on the logarithm of the two errors' ratio, with Student's allowance for few units.
-
-    For a small gain that is the usual paired test. But on their difference, a perfect model
-    would be one standard error from none whenever one extreme row holds most of the variance.
-    """
     own, other = (
-        each.stored.measurements["validation_by_unit"][rank].astype(np.float64)
-        for each, rank in (one, rival)
+        each.stored.measurements["validation_by_unit"][rank] for each, rank in (one, rival)
     )
-    if (units := len(own)) < 2 or other.sum() - own.sum() <= _ROUNDING:
-        return False
-    own, other = own + _ROUNDING / units, other + _ROUNDING / units
-    spread = np.linalg.norm(other / other.sum() - own / own.sum())
-    margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
-    return bool(np.log(other.sum() / own.sum()) > margin)
+    return is_clearly_lower(own, other, standard_errors)
 
 
 def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:

@@ -96,7 +96,7 @@ def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[
     """From each linear variable's |r|, which is NaN where it was not measured."""
     rank, known = len(found), int(np.isfinite(found).sum())
     unit = summary.held_out.unit if summary.held_out else "rows"
-    how = f"learnt again from half of the training {unit}"
+    how = f"learnt again from half of the {unit} used for training"
     scope = f"first {known} of the {rank:,}" if known < rank else f"{rank:,}"
     (weak,) = np.nonzero(found < REPEATS)
     if not weak.size:

@@ -50,8 +50,10 @@ class LinearFamily(KernelFamily):
             if error < self.enough * self.problem.variance or has_stalled(gains, _LEAST_GAIN):
                 break
         in_threads(WeightSearch.prune, self._searches, self.workspace.threads)
+        if predicts:
+            return Reach(*[max(own.last_gaining, min(1, len(own.found)))] * 2)
         curved, rows = len(own.found), len(self._samples[0].weights)
-        return Reach(curved, curved if predicts else max(curved, min(highest, rows // 2)))
+        return Reach(curved, max(curved, min(highest, rows // 2)))
 
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dimscan.families.kernel.objective import Objective, Trial
 from dimscan.families.kernel.samples import Sample, Sizes, draw_centres, emphasis_of
+from dimscan.stats.comparison import is_clearly_lower
 from dimscan.util.arrays import FloatArray, squares
 
 _PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
@@ -17,6 +18,9 @@ _NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
 _PRUNED_RANKS = 8
 _STEEP = 0.35  # a next rank that leaves less of the error suggests that this one is stuck
 _CLEARLY_LOWER = 0.03  # in the logarithm of the error
+# Standard errors. Validation rows choose among many steps at each rank, so on few of them the error
+# of a prediction would go on falling by luck, and the highest rank would pass for the best.
+_CLEAR = 3.0
 
 
 class Found(NamedTuple):
@@ -24,7 +28,7 @@ class Found(NamedTuple):
 
     trial: Trial
     objective: Objective
-    gain: float  # the share of the error that it saves over one more linear step
+    gain: float  # the share of the error that it saves
 
 
 class WeightSearch:
@@ -51,7 +55,7 @@ class WeightSearch:
         )
         self._guide = None if guide is None else guide * self._scale[:, None]
         self._sizes, self._rng = sizes, rng
-        self._variance = train.error(self._train.outputs - train.weights @ self._train.outputs)
+        self._variance = self._train.error(self._residuals(self._train, 0)) + 1e-30
         self.found: list[Found] = []
 
     def weights(self, rank: int) -> FloatArray:
@@ -71,17 +75,18 @@ class WeightSearch:
             train.drawn(sizes.rows, rng, emphasis),
             train.inputs[draw_centres(train, sizes.centres, rng, emphasis)],
             self._checked,
-            self._variance + 1e-30,
-            noise=train.error(residuals) / (self._variance + 1e-30),
+            self._variance,
+            noise=train.error(residuals) / self._variance,
             pull=_PULL if self._guide is None else 0,
         )
         axis = np.linalg.eigh(residuals.T * train.weights @ residuals)[1][:, -1]
         trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
-        left = self._residuals(self._checked, rank - 1)
-        if self._guide is None:
-            left = left - np.outer(left @ axis, axis)
-        gain = 1 - trial.error / (self._checked.error(left) + 1e-30)
-        self.found.append(Found(trial, objective, gain))
+        self.found.append(Found(trial, objective, self._gain(trial, axis)))
+
+    @property
+    def last_gaining(self) -> int:
+        """The highest rank with a gain, or 0."""
+        return max((rank for rank, each in enumerate(self.found, 1) if each.gain > 0), default=0)
 
     def prune(self) -> None:
         """Try each low rank again, from the next one's weights less their weakest directions."""
@@ -93,6 +98,22 @@ class WeightSearch:
             trial = own.objective.minimised(np.delete(turned, k, 1) for k in (rank, rank - 1))
             if trial.score < own.trial.score - _CLEARLY_LOWER:
                 self.found[rank - 1] = own._replace(trial=trial)
+
+    def _gain(self, trial: Trial, axis: FloatArray) -> float:
+        """Of the next rank: over one more linear step, or for targets over the last that gained."""
+        checked = self._checked
+        if self._guide is None:
+            left = self._residuals(checked, len(self.found))
+            left = left - np.outer(left @ axis, axis)
+        else:
+            left = self._residuals(checked, self.last_gaining)
+            missed = checked.outputs - trial.decoder(checked.inputs @ trial.weights)
+            own, other = (
+                checked.weights * squares(each) / self._variance for each in (missed, left)
+            )
+            if not is_clearly_lower(own, other, _CLEAR):
+                return 0.0
+        return 1 - trial.error / (checked.error(left) + 1e-30)
 
     def _residuals(self, rows: Sample, rank: int) -> FloatArray:
         if not rank:
