@@ -63,9 +63,12 @@ RELEASE := 51fe2b1
 	$(MAKE) -C .release setup
 
 MICROMAMBA ?= micromamba
+# An old R comes with the reference BLAS and LAPACK, which take 15 times as long as OpenBLAS.
 .drr/bin/Rscript:
 	@command -v $(MICROMAMBA) >/dev/null || { echo "DRR comes from conda-forge. Install micromamba first."; exit 1; }
 	$(MICROMAMBA) create --yes --quiet --prefix $(abspath .drr) --channel conda-forge r-drr
+	for own in .drr/lib/R/lib/libRblas.so .drr/lib/R/lib/libRlapack.so; do \
+		if [ -e $$own -a -e .drr/lib/libopenblas.so ]; then ln -sf ../../libopenblas.so $$own; fi; done
 
 corpus: setup .release/.venv/installed .drr/bin/Rscript
 	$(BIN)/python benchmarks/corpus.py --release .release/.venv/bin/python --rscript .drr/bin/Rscript
