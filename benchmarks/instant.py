@@ -3,16 +3,17 @@
 Each part's rows replace those in the table as that part ends.
 """
 
+import shutil
 import statistics
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import climate
 import numpy as np
 import pandas as pd
 import scale
-from commands import cost_of, cost_of_fit
+from commands import cost_of_fit
 from common import parser_for, read_table, write_table
 from peers import methods
 
@@ -34,15 +35,19 @@ def counts(errors: list[float]) -> str:
 
 
 def worldclim(work: Path, release: Path) -> Figures:
-    """The release's turn comes between two of today's."""
-    before = cost_of_fit(work / "worldclim", climate.layers(), *INSTANT)
-    earlier = cost_of_fit(work / "release", climate.layers(), "--effort", "quick", python=release)
-    after = cost_of_fit(work / "worldclim", climate.layers(), *INSTANT)
+    """The two commands take turns."""
+    seconds, ratios = [], []
+    for _ in range(ROUNDS):
+        own = cost_of_fit(work / "worldclim", climate.layers(), *INSTANT)
+        earlier = cost_of_fit(work / "run", climate.layers(), "--effort", "quick", python=release)
+        seconds.append(own.seconds)
+        ratios.append(own.seconds / earlier.seconds)
     curves = dimscan.load(work / "worldclim").summary["curves"]
     for name in ("pca", "columns", "linear_encoder"):
         yield f"variables, {name}", counts(curves[name])
-    yield "seconds", (seconds := (before.seconds + after.seconds) / 2)
-    yield "time over the release's quick", seconds / earlier.seconds
+    yield "seconds", statistics.median(seconds)
+    yield "time over the release's quick", statistics.median(ratios)
+    yield "the same in each round", " ".join(f"{each:.3f}" for each in ratios)
 
 
 def columns(work: Path, release: Path) -> Figures:
@@ -75,15 +80,21 @@ def repeatability(work: Path, release: Path) -> Figures:
 
 def long(work: Path, release: Path) -> Figures:
     """`inspect` reads every row, and trains nothing."""
-    costs = []
+    seconds, peaks = np.zeros((ROUNDS, 2, 2)), np.zeros((ROUNDS, 2, 2))  # then by size and command
+    output = ("-o", work / "run")
     for size in (1, 10):
-        scale.generate(work / "long", size)
-        layers = work / "long" / "rasters"
-        costs.append((cost_of("inspect", layers), cost_of_fit(work / "run", layers, *INSTANT)))
-    for name, (few, many) in zip(("inspect", "fit"), zip(*costs, strict=True), strict=True):
-        yield f"{name}, time with ten times the rows over before", many.seconds / few.seconds
-        yield f"{name}, seconds added", many.seconds - few.seconds
-        yield f"{name}, peak MiB", many.peak_mib
+        scale.generate(work / f"long-{size}", size)
+    for turn, (place, size) in product(range(ROUNDS), enumerate((1, 10))):
+        layers = work / f"long-{size}" / "rasters"
+        shutil.rmtree(work / "run", ignore_errors=True)
+        # `cost_of` would count this process's own peak, which a command inherits from it.
+        costs = scale.measure("inspect", layers), scale.measure("fit", layers, *INSTANT, *output)
+        seconds[turn, place], peaks[turn, place] = zip(*costs, strict=True)
+    for command, name in enumerate(("inspect", "fit")):
+        few, many = np.median(seconds[..., command], axis=0)
+        yield f"{name}, time with ten times the rows over before", many / few
+        yield f"{name}, seconds added", many - few
+        yield f"{name}, peak MiB", int(peaks[..., command].max())
 
 
 def wide(work: Path, release: Path) -> Figures:
