@@ -57,3 +57,5 @@ def test_worldclim_needs_about_half_of_pcas_variables(real_data, tmp_path):
     with rasterio.open(tmp_path / "climate_codes.tif") as raster:
         assert raster.count == run.effective_dimension("1%") + 1
         assert np.isfinite(raster.read(1)).sum() == 808_053
+    with rasterio.open(tmp_path / "kept.tif") as raster:
+        assert raster.count == run.effective_dimension("1%", "columns") < 9
