@@ -103,6 +103,19 @@ def test_the_variables_are_the_same_whichever_mixture_the_search_ended_at(seed):
     np.testing.assert_allclose(np.cov((scores @ first).T, bias=True), np.eye(3), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [[3, -3, 1, 1, 1], [3, -3, 3, -3, 1], [4, -1, -1, -1, -1], [0, 0, 0, 0, 1]],
+    ids=["level extremes", "level cubes", "shares of a whole", "one column"],
+)
+def test_a_variable_keeps_its_sign_in_another_sample_and_order_of_columns(pattern, rng):
+    for _ in range(30):
+        moved = rng.permutation(pattern + 0.05 * rng.normal(size=5))
+        axes = rng.choice([-1, 1]) * moved[None] / np.linalg.norm(moved)
+        weights = basis.nearest_to_components(np.ones((1, 1)), np.eye(1), axes)
+        assert weights.T @ axes @ moved > 0
+
+
 @given(seeds, st.integers(1, 5))
 def test_each_count_of_further_variables_is_its_own_least_squares_fit(seed, count):
     rng = np.random.default_rng(seed)

@@ -64,9 +64,11 @@ def _whitened(weights: FloatArray, covariance: FloatArray) -> FloatArray:
 
 
 def _signs(weights: FloatArray, covariance: FloatArray, axes: FloatArray) -> FloatArray:
-    """So that each rises with the features that it covaries with most.
+    """So that each rises with the features, on balance.
 
-    The largest one alone would flip it wherever two of opposite sign are nearly level.
+    Any rule has a boundary, near which another sample flips the sign, and a plain sum's is the
+    shortest. The signed squares decide where that sum is 0, as it is for shares of a whole.
     """
     patterns = weights.T @ covariance @ axes[: len(weights)]
-    return np.where(np.sum(patterns * patterns * patterns, axis=1) < 0, -1.0, 1.0)
+    sizes = np.linalg.norm(patterns, axis=1, keepdims=True)
+    return np.where(np.sum(patterns * (sizes + np.abs(patterns)), axis=1) < 0, -1.0, 1.0)
