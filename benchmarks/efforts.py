@@ -18,6 +18,7 @@ from dimscan.util.wording import percent
 
 SEEDS = (0, 1, 2)
 COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]
+OTHER_CURVES = {"nested": "ordered", "columns": "columns", "pca": "pca"}
 
 
 def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any]:
@@ -28,8 +29,10 @@ def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any
         "effort": effort,
         "seed": seed,
         **{name: row["best"] for name, row in zip(COLUMNS, table, strict=True)},
-        "nested": " ".join(str(row["ordered"] or "-") for row in table),
-        "pca": " ".join(str(row["pca"]) for row in table),
+        **{
+            name: " ".join(str(row.get(curve) or "-") for row in table)
+            for name, curve in OTHER_CURVES.items()
+        },
         "seconds": round(cost.seconds),
         "peak_mib": cost.peak_mib,
         "errors_from_rank_1": " ".join(f"{error:.2e}" for error in errors[1:17]),
