@@ -137,6 +137,14 @@ def test_a_linear_encoder_finds_the_two_sums_of_a_curved_function(predictor, rng
     assert found.influence.loc[["x7", "x8"]].to_numpy().max() < 0.002
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sharp_boundary_brings_no_confident_mistakes(seed, tmp_path):
+    train, new = (rings(np.random.default_rng([seed, rows]), rows) for rows in (1400, 5000))
+    options = {"effort": "instant", "encoder": "columns", "keep": ["a", "b"], "report": False}
+    run = dimscan.fit(train, tmp_path, target="zone", test=new, progress=Recorder(), **options)
+    assert run.summary["curves"]["columns"][2] < 0.08  # the truth is 0
+
+
 def test_rare_classes_are_learnt_with_honest_probabilities(rings_run):
     assert counts(rings_run)[0] == 2
     assert counts(rings_run, "linear")[0] is None

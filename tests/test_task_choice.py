@@ -1,5 +1,7 @@
 """The linear models against their closed forms, and the rules that choose among predictors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,6 +183,16 @@ def test_only_a_clear_gain_adds_a_network_or_a_variable(
     board = Leaderboard(PredictionRule(1000), [*lines, rival])
     assert "".join(each.name[0] for each in board.leaders) == leaders
     assert board.floor_rank == reference
+
+
+@pytest.mark.parametrize(("sums", "leader"), [(0.205, "sums"), (0.215, "n"), (0.3, "n")])
+def test_preferring_a_simpler_model_never_costs_a_variable(rng, sums, leader):
+    found = measured(1, 0.9, rng=rng)
+    lines = [candidate(f"linear{k}", found, [k], "baseline") for k in range(2)]
+    simple = replace(candidate("sums", measured(1, sums, rng=rng), [1]), complexity=0)
+    network = candidate("n", measured(1, 0.201, 0.2, rng=rng), range(3))
+    board = Leaderboard(PredictionRule(1000), [*lines, simple, network])
+    assert (board.leaders[1].name, board.floor_rank) == (leader, 1)
 
 
 def test_the_variable_that_tells_most_comes_first(rng):

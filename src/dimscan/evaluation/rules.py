@@ -89,13 +89,21 @@ class PredictionRule(SelectionRule):
 
         Where the encoder may be curved, such ranks count only as far as they lower the error.
         """
-        rivals, found = board.rivals, [board.baselines[0]]
+        rivals, found, least = board.rivals, [board.baselines[0]], [board.baselines[0]]
         for rank in count(1):
             baseline, best = board.baseline(rank), _best_by_complexity(board, rivals, rank)
             winners = [c for c in best if baseline is None or board.beats_baseline(c, rank)]
             if not (leader := _simplest(winners, rank) or baseline):
                 break
             found.append(leader)
+            least.append(min([leader, *winners], key=lambda each: each.at(rank)))
+        # A simpler model must not cost a variable, by falling short where another is as good.
+        champion = found[top := int(along(found).argmin())], top
+        for rank in range(1, top):
+            if not _gains(champion, (least[rank], rank), self.as_good) and _gains(
+                champion, (found[rank], rank), self.as_good
+            ):
+                found[rank] = least[rank]
         reach = max((each.ranks[-1] for each in rivals if each.complexity), default=len(found))
         last = max(reach, len(board.baselines) - 1, int(along(found).argmin()))
         yield from found[: last + 1]

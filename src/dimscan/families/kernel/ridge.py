@@ -3,6 +3,7 @@
 Only those functions are penalised, so a heavy penalty leaves a linear decoder.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from dimscan.util.arrays import FloatArray
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
 _PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
+_SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
 
 
 class Regression:
@@ -52,6 +54,15 @@ class Regression:
         slopes = self.linear_slopes - self.radial_slopes @ coefficients
         return KernelDecoder(np.eye(self.points.shape[1]), self.centres, coefficients, slopes)
 
+    def smoothest(self, variances: FloatArray, vectors: FloatArray) -> KernelDecoder:
+        """Its outputs are the points, and the leading eigenfunctions of `gram`, as given."""
+        count = self.points.shape[1]
+        leading = vectors[:, -_SMOOTHEST:] / np.sqrt(variances.max(initial=1e-12))
+        coefficients = np.pad(leading, ((0, 0), (count, 0))).astype(np.float32)
+        slopes = -self.radial_slopes @ coefficients
+        slopes[:count, :count] = np.eye(count) / (self.points.std(axis=0) + 1e-12)
+        return KernelDecoder(np.eye(count), self.centres, coefficients, slopes)
+
 
 def fitted_decoder(
     train: Sample,
@@ -85,19 +96,26 @@ def fitted_decoder(
     penalty = min(_PENALTIES * variances.max(initial=1e-12), key=error)
     decoder = regression.decoder(vectors @ (cross / (variances + penalty)))
     decoder = replace(decoder, metric=metric)
-    if distortion.is_categorical:
-        return _as_logits(decoder, train.drawn(_CLASS_ROWS, rng), checked, distortion)
-    return decoder
+    if not distortion.is_categorical:
+        return decoder
+    # Least squares on classes ripples beside a sharp boundary, and each ripple would become a
+    # confident mistake. The smoothest functions have no ripples, but follow less detail.
+    scores, few = [decoder], train.drawn(_CLASS_ROWS, rng)
+    if len(metric) <= _SMOOTH_CODES:
+        scores.append(replace(regression.smoothest(variances[:, 0], vectors), metric=metric))
+    return min(
+        (logits for each in scores for logits in _logistic_fits(each, few, distortion)),
+        key=lambda each: checked.weights @ distortion.by_row(checked.outputs, each(checked.inputs)),
+    )
 
 
-def _as_logits(
-    decoder: KernelDecoder, rows: Sample, checked: Sample, distortion: Distortion
-) -> KernelDecoder:
-    """Logistic regression on its least-squares scores, as in flexible discriminant analysis."""
-    scores, held = decoder(rows.inputs), decoder(checked.inputs)
-    null = distortion.null_outputs(scores.shape[1])
-    lines = [Line(null[:0], null[0]).widened(scores.shape[1])]
+def _logistic_fits(
+    decoder: KernelDecoder, rows: Sample, distortion: Distortion
+) -> Iterator[KernelDecoder]:
+    """It, followed by a logistic regression on its outputs, with ever lighter penalties."""
+    scores, null = decoder(rows.inputs), distortion.null_outputs(rows.outputs.shape[1])
+    line = Line(null[:0], null[0]).widened(scores.shape[1])
+    yield decoder.followed_by(*line)
     for penalty in _CLASS_PENALTIES:
-        lines.append(logistic(scores, rows.outputs, rows.weights, penalty, lines[-1]))
-    errors = [checked.weights @ distortion.by_row(checked.outputs, line(held)) for line in lines]
-    return decoder.followed_by(*lines[np.argmin(errors)])
+        line = logistic(scores, rows.outputs, rows.weights, penalty, line)
+        yield decoder.followed_by(*line)
