@@ -13,6 +13,7 @@ import pytest
 from helpers import Recorder
 
 import dimscan
+from dimscan.report.numbers import is_exact
 from dimscan.settings import FitSettings
 from dimscan.store.lock import claim
 
@@ -40,7 +41,9 @@ def assert_as_expected(found, release, name):
 
 def assert_holds(found, stored, where="summary"):
     """Every stored key, with its value to rounding. Later releases may add keys."""
-    if isinstance(stored, dict):
+    if where.endswith("worst_feature") and stored and is_exact(stored["error"]):
+        assert is_exact(found["error"]), where  # rounding alone then decides which is named
+    elif isinstance(stored, dict):
         for key, value in stored.items():
             assert_holds(found[key], value, f"{where}.{key}")
     elif isinstance(stored, list):
