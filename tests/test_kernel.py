@@ -116,6 +116,15 @@ def test_a_variable_keeps_its_sign_in_another_sample_and_order_of_columns(patter
         assert weights.T @ axes @ moved > 0
 
 
+@given(seeds)
+def test_a_variable_keeps_its_sign_where_its_component_is_the_bend_of_another(seed):
+    noise = np.random.default_rng(seed).normal(size=(3, 2))
+    weights = basis.nearest_to_components(
+        np.eye(3)[:, [0, 2]] + 0.02 * noise, np.diag([3.0, 2.0, 1.0]), np.eye(3)
+    )
+    np.testing.assert_allclose(weights, [[3**-0.5, 0], [0, 0], [0, 1]], atol=0.2)
+
+
 @given(seeds, st.integers(1, 5))
 def test_each_count_of_further_variables_is_its_own_least_squares_fit(seed, count):
     rng = np.random.default_rng(seed)

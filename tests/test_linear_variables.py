@@ -68,10 +68,17 @@ def test_they_are_uncorrelated_with_variance_one(sheet, instant_run, rank):
     np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(rank), atol=2e-2)
 
 
-def test_disjoint_samples_give_the_same_variables_sign_included(sheet, instant_run, tmp_path):
-    again = instant(sheet[1], tmp_path, seed=1)
-    first, second = (run.encode(sheet[1], rank=2, encoder="linear") for run in (instant_run, again))
+def test_disjoint_samples_give_the_same_variables_sign_included(rng, tmp_path):
+    # The noise makes one pair of sums the best. Without it, many would rebuild the sheet alike.
+    # The second principal component is a², which no variable is like.
+    a, b = rng.uniform(-1, 1, (2, 3000))
+    values = np.column_stack([a, a, a, a, a + b, b, b, a**2, a**2, a**2, a * b, np.cos(3 * b)])
+    samples = np.split(values + 0.05 * rng.normal(size=values.shape), 2)
+    runs = [instant(each, tmp_path / str(seed), seed=seed) for seed, each in enumerate(samples)]
+    first, second = (run.encode(values, rank=2, encoder="linear") for run in runs)
     assert first.corrwith(second).min() > 0.95
+    assert [run.effective_dimension("5%", "linear_encoder") for run in runs] == [2, 2]
+    assert runs[0].effective_dimension("5%", "pca") == 5
 
 
 def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_path):

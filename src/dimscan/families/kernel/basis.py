@@ -12,6 +12,7 @@ from dimscan.stats.repeatability import covariance_of
 from dimscan.util.arrays import FloatArray
 
 _SLOPE_ROWS, _STEP = 500, 0.05
+_ALIKE = 0.5  # the correlation from which a variable takes its sign from its component
 
 
 def nearest_to_components(
@@ -21,12 +22,19 @@ def nearest_to_components(
 
     That is an orthogonal Procrustes problem. Ordering them by their own patterns, or by their
     utilities, lets two that are about as large swap or mix from one sample to the next.
+
+    A component that is only the bend of an earlier one, as in a horseshoe, is like none of them.
+    Noise would then set the sign of the variable in its place, so that one gets its own.
     """
     white = _whitened(weights, covariance)
     components = np.linalg.eigh(covariance)[1][:, ::-1][:, : weights.shape[1]]
     components = components * _signs(components, covariance, axes)
-    left, _, right = np.linalg.svd(white.T @ covariance @ components)
-    return np.asarray(white @ left @ right)
+    moments = covariance @ components
+    left, _, right = np.linalg.svd(white.T @ moments)
+    turned = white @ left @ right
+    shared, variances = (np.sum(each * moments, axis=0) for each in (turned, components))
+    alike = shared**2 >= _ALIKE**2 * variances
+    return np.asarray(turned * np.where(alike, 1, _signs(turned, covariance, axes)))
 
 
 def steepest_first(
