@@ -18,6 +18,13 @@ SHEET_BUDGET = Budget(2500, 2, 1500, ())
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"surface_run", "linear_scan", "causes_run", "rings_run", "worldclim_run"}
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def common(tmp_path_factory):
@@ -143,6 +150,12 @@ def rings_run(predictor):
     return predictor(
         "rings", rings(np.random.default_rng(0), 1400), target="zone", encoder="linear"
     )
+
+
+@pytest.fixture(scope="session")
+def instant_rings_run(common):
+    data = rings(np.random.default_rng(0), 1400)
+    return instant(data, common / "zones", once=True, report=True, target="zone", encoder="linear")
 
 
 @pytest.fixture

@@ -47,6 +47,7 @@ def assert_as_if_alone(training_tasks, tolerance, **lanes):
     return [together[index].outcome for index in range(len(training_tasks))]
 
 
+@pytest.mark.slow
 def test_fits_that_end_in_every_way_leave_each_other_alone(training_task):
     schedule = Schedule("adam", 1e-2, 90, 7, None, 90)
     training_tasks = [

@@ -55,8 +55,8 @@ def test_the_watch_on_a_page_sees_errors_and_requests(browser, instant_run, tmp_
             pass
 
 
-def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, rings_run):
-    with opened(browser, rings_run.path / "report.html") as page:
+def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, instant_rings_run):
+    with opened(browser, instant_rings_run.path / "report.html") as page:
         expect(page.locator("#answer")).to_contain_text("of the best prediction of zone")
         expect(page.locator("#curve")).to_contain_text("Irreducible")
         expect(page.locator("#scores")).to_contain_text("Balanced")
@@ -64,7 +64,7 @@ def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, rings_ru
         expect(page.locator("#features")).to_contain_text("<b>far</b>")
         expect(page.locator(".drivers").first).to_contain_text("Weight")
         page.locator("#tolerance").fill("0")
-        count = rings_run.effective_dimension("50%")
+        count = instant_rings_run.effective_dimension("50%")
         expect(page.locator("#answer")).to_contain_text(f"{count} variable")
         expect(page.locator("#answer")).to_contain_text("50% of the best")
 

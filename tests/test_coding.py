@@ -40,7 +40,7 @@ def as_text(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-@pytest.mark.parametrize("kind", ["fit", "scan"])
+@pytest.mark.parametrize("kind", ["fit", pytest.param("scan", marks=pytest.mark.slow)])
 def test_new_rows_get_the_promised_error_in_a_new_process(kind, request, tmp_path):
     if kind == "fit":
         run, rows = request.getfixturevalue("instant_run"), request.getfixturevalue("sheet")[1]
@@ -271,9 +271,9 @@ def test_codes_with_the_wrong_names_are_refused(sites, names):
         sites[2].decode(codes)
 
 
-def test_a_scan_has_no_nested_variables(surface, surface_run):
+def test_a_scan_has_no_nested_variables(surface, serial_run):
     with pytest.raises(InputError, match="only a fit has nested"):
-        surface_run.encode(surface, rank=2, nested=True)
+        serial_run.encode(surface, rank=2, nested=True)
 
 
 @pytest.mark.parametrize("part", ["basis.safetensors", "fits"])

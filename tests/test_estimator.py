@@ -27,6 +27,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(
     [EffectiveRegressor(effort="instant"), EffectiveClassifier(effort="instant")]
 )

@@ -31,7 +31,10 @@ def run(frame, tmp_path_factory):
     return instant(frame, tmp_path_factory.mktemp("columns"), encoder="columns")
 
 
-@pytest.mark.parametrize(("seed", "drivers"), [(0, 2), (1, 3), (2, 3), (3, 4), (4, 5)])
+@pytest.mark.parametrize(
+    ("seed", "drivers"),
+    [(0, 2), (1, 3), (2, 3), *(pytest.param(n - 1, n, marks=pytest.mark.slow) for n in (4, 5))],
+)
 def test_planted_drivers_among_thirty_columns_are_found(seed, drivers, tmp_path):
     sets = instant(driven(seed, drivers=drivers), tmp_path).summary["column_sets"]
     assert sorted(sets[drivers - 1]) == [f"driver{k}" for k in range(drivers)]

@@ -107,7 +107,14 @@ def test_cells_get_their_predictions_in_obs(run, sites, tmp_path):
     assert (cells.shape, cells.obs.shape[1]) == ((150, 3), 5)
 
 
-@pytest.mark.parametrize("name", ["causes_run", "rings_run"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("causes_run", marks=pytest.mark.slow),
+        pytest.param("rings_run", marks=pytest.mark.slow),
+        "instant_rings_run",
+    ],
+)
 def test_predict_is_the_pruned_model_that_encode_and_onnx_give(request, rng, tmp_path, name):
     run, heard = request.getfixturevalue(name), Recorder()
     rows = two_causes(rng, 300)[0] if name == "causes_run" else rings(rng, 300).drop(columns="zone")
@@ -145,15 +152,15 @@ def test_an_explanation_accounts_for_the_targets(causes_run):
     np.testing.assert_allclose(found.influence.sum(), 1)
 
 
-def test_every_plot_is_drawn_for_classes(rings_run):
+def test_every_plot_is_drawn_for_classes(instant_rings_run):
     for plot in ("curve", "shares", "responses", "feature_errors", "scatter"):
-        assert getattr(rings_run, f"plot_{plot}")().axes[0].has_data()
-    found = rings_run.explain(rank=2)
+        assert getattr(instant_rings_run, f"plot_{plot}")().axes[0].has_data()
+    found = instant_rings_run.explain(rank=2)
     np.testing.assert_allclose(found.responses.sum(axis=1), 1)
     recalls = dict(
         zip(
-            rings_run.summary["task"]["classes"],
-            rings_run.summary["task"]["score_by_output"][2],
+            instant_rings_run.summary["task"]["classes"],
+            instant_rings_run.summary["task"]["score_by_output"][2],
             strict=True,
         )
     )

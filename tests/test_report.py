@@ -229,7 +229,7 @@ def test_a_notebook_shows_the_table_and_the_curve(rng, tmp_path):
     assert "&lt;i&gt;kind" in shown
 
 
-def test_plots_are_figures_of_the_explanations_numbers(sheet, instant_run, surface_run):
+def test_plots_are_figures_of_the_explanations_numbers(sheet, instant_run, serial_run):
     found = instant_run.explain()
     np.testing.assert_allclose(
         instant_run.plot_shares().axes[0].images[0].get_array(), found.shares
@@ -242,7 +242,7 @@ def test_plots_are_figures_of_the_explanations_numbers(sheet, instant_run, surfa
     dots = instant_run.plot_scatter().axes[0].collections[0].get_offsets()
     codes = instant_run.encode(sheet[0], rank=2)
     np.testing.assert_allclose(np.sort(dots, axis=0), np.sort(codes, axis=0), atol=1e-4)
-    assert isinstance(surface_run.plot_curve(), Figure)
+    assert isinstance(serial_run.plot_curve(), Figure)
     with pytest.raises(InputError, match="no map"):
         instant_run.plot_maps()
     with pytest.raises(InputError, match='no column "kind"'):
