@@ -103,7 +103,7 @@ def test_skewed_noise_gives_pca(rng, tmp_path, brief):
 def test_wide_data_count_what_the_projection_discards(tmp_path, brief):
     values = curved(rows=200, dimension=1, features=3000, noise=0.1, seed=0)
     run = dimscan.fit(values, tmp_path / "run", tolerance="0.5%", **brief)
-    assert run.observables.inputs.max() <= 70
+    assert run.observables.inputs[run.observables.family == "network"].max() <= 70
     noise = np.mean(0.1**2 / values.var(axis=0))
     assert 0.95 * noise < run.summary["diagnostics"]["floor"] < 1.3 * noise
     test = values[split(Dataset(values, ()), seed=0).test]

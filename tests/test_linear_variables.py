@@ -35,6 +35,23 @@ def test_a_gaussian_of_rank_five_needs_five_of_every_kind(rows, seed, tmp_path):
     assert summary["curves"]["best"][:5] == pytest.approx(summary["curves"]["pca"][:5], rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("draw", "columns"),
+    [
+        (lambda rng, shape: rng.lognormal(size=shape), 3),
+        (lambda rng, shape: rng.lognormal(size=shape), 8),
+        (lambda rng, shape: rng.standard_t(4, shape), 5),
+        (lambda rng, shape: rng.exponential(size=shape) * (rng.random(shape) < 0.2), 5),
+        (lambda rng, shape: rng.poisson(0.5, shape), 4),
+    ],
+    ids=["skewed", "many skewed", "heavy tails", "mostly zero", "small counts"],
+)
+def test_independent_columns_of_any_distribution_get_pcas_answer(draw, columns, rng, tmp_path):
+    """A curved decoder can tell which of them is large from fewer sums, but that is no relation."""
+    curves = instant(draw(rng, (4000, columns)), tmp_path).summary["curves"]
+    assert curves["best"] == curves["linear_encoder"] == curves["pca"]
+
+
 @pytest.mark.parametrize("encoder", CURVES)
 def test_every_rank_delivers_the_error_on_its_curve_inside_its_band(sheet, instant_run, encoder):
     test, summary = sheet[0][split(Dataset(sheet[0], ()), seed=0).test], instant_run.summary

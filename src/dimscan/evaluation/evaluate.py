@@ -76,13 +76,7 @@ class Evaluator:
         start = model.tail(ranks[-1]).start if problem.distortion.is_plain_squared else ranks[-1]
         curved = np.minimum(ranks, start).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
-        # A linear encoder is continuous, so it cannot tear.
-        signs = {
-            k: folding.Folding(0, 0)
-            if model.has_linear_encoder
-            else self._folding(model, k, teacher)
-            for k in dict.fromkeys(curved)
-        }
+        signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
         for name in folding.Folding._fields:
             found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
         if not problem.predicts:

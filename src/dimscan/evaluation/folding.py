@@ -71,13 +71,16 @@ class ReconstructionFoldingTest:
             return float(np.log((linear + rounding) / (own + rounding)))
 
         gain, kept = log_gain(*rows), max(map(log_gain, self._surrogates))
+        kept_gain = max(kept, 0) / gain if gain > 0 else 0
+        if model.has_linear_encoder:  # which is continuous, and so cannot tear
+            return Folding(0, kept_gain)
         torn = torn_share(
             lambda values: model.encode(values, rank),
             lambda codes: distortion.mean(model.decode(codes)),
             model.encode(rows.values, rank),
             rows,
         )
-        return Folding(torn, max(kept, 0) / gain if gain > 0 else 0)
+        return Folding(torn, kept_gain)
 
 
 def torn_share(encode: RowMap, decode: RowMap, codes: FloatArray, wanted: Rows) -> float:

@@ -32,7 +32,8 @@ class PredictionFoldingTest:
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """Noise would carry a target to another pass of any sheet, so predictions stand in."""
         problem = self._problem
-        if not problem.distortion.outputs_are_means or rank >= problem.free_outputs:
+        can_fold = rank < problem.free_outputs and not model.has_linear_encoder
+        if not (can_fold and problem.distortion.outputs_are_means):
             return Folding(0, 0)
         inputs = self._rows.values[:, : problem.inputs]
         codes = model.encode(inputs, rank)

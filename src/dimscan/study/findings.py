@@ -54,17 +54,20 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
         where = f"After {variables(onset)}, what is left looks" if onset else "The data look"
         yield f"{where} like noise: the error is spread evenly over the remaining directions."
     yield from _creases(summary, "rows")
-    folded = {
-        each["rank"]
+    rejected = [
+        each
         for each in summary.rejected
         for tolerance, count in zip(tolerances, best, strict=True)
         if each["error"] <= tolerance and each["rank"] < count
-    }
-    if folded:
-        *fewer, most = sorted(folded)
+    ]
+    if rejected:
+        *fewer, most = sorted({each["rank"] for each in rejected})
+        how = "a gain that it has on shuffled data too"
+        if any(each["torn"] for each in rejected):
+            how = "folding back and forth through the data"
         yield (
             f"With {' or '.join([*map(str, fewer), variables(most)])}, a model met a tolerance "
-            "only by folding back and forth through the data. Such a code was rejected."
+            f"only by {how}. Such a code was rejected."
         )
 
 
