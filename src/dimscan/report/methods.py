@@ -85,8 +85,8 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     elif not summary.task:
         yield (
             "For each number of variables we chose the model with the least validation error, "
-            f"{'rejecting space-filling codes and ' if total else ''}keeping principal component "
-            "analysis (PCA), or else the simpler class of model, unless another clearly beat it."
+            "rejecting space-filling codes and keeping principal component analysis (PCA), or "
+            "else the simpler class of model, unless another clearly beat it."
         )
         if linear:
             yield "None did, so the variables are principal components."
