@@ -78,13 +78,6 @@ def test_a_series_is_held_out_in_contiguous_blocks(rng, form):
     assert sides(frame, split="rows")[1].method == "random rows"
 
 
-def test_rows_that_follow_on_get_a_warning_unless_they_are_split_so(rng):
-    walk = rng.normal(size=(300, 3)).cumsum(axis=0)
-    assert "--split time" in read(walk, ReadOptions()).warnings[0]
-    assert not read(walk, ReadOptions(split="time")).warnings
-    assert not read(rng.permutation(walk), ReadOptions()).warnings
-
-
 def test_a_weight_counts_as_so_many_copies(rng):
     frame = noise(rng, 200, w=rng.integers(0, 4, 200))
     dataset = read(frame, ReadOptions(weight="w"))

@@ -198,8 +198,10 @@ def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, form):
             dataset_of(features, target_file=file)
 
 
-def test_a_series_in_another_order_is_refused(table):
-    table = table.set_axis([f"site {number}" for number in range(120)])
+def test_a_series_in_another_order_is_joined_by_its_labels_or_else_refused(table):
+    named = table.set_axis([f"site {number}" for number in range(120)])
+    np.testing.assert_array_equal(dataset_of(named, target=named.y[::-1]).targets[:, 0], table.y)
+    table = table.set_axis(range(500, 620))
     with pytest.raises(InputError, match="different indexes"):
         dataset_of(table, target=table.y[::-1])
 

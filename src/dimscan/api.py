@@ -31,7 +31,7 @@ from dimscan.settings import (
 )
 from dimscan.store import upgrade
 from dimscan.store.folder import RunFolder
-from dimscan.store.lock import building_on, claim
+from dimscan.store.lock import begun_in, building_on, claim
 from dimscan.store.shards import write_record
 from dimscan.store.summary_json import to_json
 from dimscan.study.data import StudyData, read_study_data
@@ -109,7 +109,8 @@ def fit(
         - Which features: columns, exclude, log, periodic.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
           sample_dims, bounds, mask.
-        - Which rows, and their split: weight, max_rows, group, lon, lat, block_km, time, split.
+        - Which rows: weight, max_rows, outliers.
+        - Their split: group, lon, lat, block_km, time, split.
 
     Returns
     -------
@@ -127,7 +128,16 @@ def fit(
     read_options = ReadOptions.of(options)
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
-        rows = read_study_data(data, read_options, validation, test, settings, resampling, progress)
+        rows = read_study_data(
+            data,
+            read_options,
+            validation,
+            test,
+            settings,
+            resampling,
+            progress,
+            begun_in(Path(output)),
+        )
         settings, described = building_on(Path(output), settings), rows.prepared.describe()
         with claim(Path(output), settings, described, families=list(FAMILIES)) as folder:
             families = upgrade.families(folder.read_manifest() or {})
@@ -238,7 +248,16 @@ def scan(
     resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        rows = read_study_data(data, read_options, validation, test, settings, resampling, progress)
+        rows = read_study_data(
+            data,
+            read_options,
+            validation,
+            test,
+            settings,
+            resampling,
+            progress,
+            begun_in(Path(output)),
+        )
         require_theory(rows.prepared)
         with claim(Path(output), settings, rows.prepared.describe(), share) as folder:
             if share is None:

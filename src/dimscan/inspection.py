@@ -1,18 +1,19 @@
 """`inspect`: what a fit would use of an input, and what it would leave out."""
 
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
 from dimscan.data.read import read
 from dimscan.data.scaling import varies
+from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import split
 from dimscan.data.targets import describe
 from dimscan.errors import InputError
 from dimscan.io.formats import Data
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, ReadOptions
-from dimscan.settings import ScanSettings, require_seed
+from dimscan.settings import Scale, ScanSettings, require_choice, require_seed
 from dimscan.util.arrays import row_slices
 
 
@@ -20,6 +21,7 @@ def inspect(
     data: Data,
     *,
     seed: int = ScanSettings.seed,
+    scale: Scale = ScanSettings.scale,
     progress: Progress | None = None,
     **options: Unpack[DataKeywords],
 ) -> dict[str, Any]:
@@ -28,12 +30,10 @@ def inspect(
     The statistics are unweighted, over the rows that would be used, in the input's units.
     """
     require_seed(seed)
-    dataset = read(data, ReadOptions.of(options), seed, progress)
-    values, names, warnings = (
-        dataset.values,
-        np.array(dataset.features, object),
-        [*dataset.warnings],
-    )
+    require_choice("scale", scale, get_args(Scale))
+    dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
+    values, names = dataset.values, np.array(dataset.features, object)
+    warnings: list[str] = []
     low, high = values.min(axis=0), values.max(axis=0)
     varying = varies(low, high) | (len(values) == 1)
     mean = values.mean(axis=0)
@@ -44,6 +44,7 @@ def inspect(
         sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
         parts = {"method": drawn.method, **sizes}
         warnings += drawn.warnings
+        dataset = with_split_tested(dataset, drawn, scale == "standard")
     except InputError as refusal:  # the rest is still worth seeing
         warnings.append(f"A fit would be refused. {refusal}")
     if not varying.any():
@@ -65,10 +66,12 @@ def inspect(
         "transforms": dataset.transforms.describe(dataset.features),
         "split": parts,
         "dropped_rows": dataset.dropped_rows,
+        "outlier_rows": list(dataset.outlier_rows),
         "unsampled_rows": dataset.unsampled_rows,
         "dropped_columns": {
             **dataset.dropped_columns,
             **dict.fromkeys(names[~varying], "constant"),
         },
-        "warnings": warnings,
+        "warnings": [*dataset.warnings, *warnings],
+        "caveats": [each._asdict() for each in dataset.caveats],
     }

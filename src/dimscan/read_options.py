@@ -14,6 +14,7 @@ from dimscan.settings import require_choice, require_whole
 PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
 SplitBy = Literal["auto", "rows", "time"]
+Outliers = Literal["keep", "drop"]
 TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
@@ -56,6 +57,7 @@ class DataKeywords(FileKeywords, total=False):
     block_km: float | None
     time: str | None
     split: SplitBy
+    outliers: Outliers
     target: Any  # names; or the values themselves, as an array, a series or a data frame
     target_file: PathLike | None
     task: TaskKind
@@ -92,6 +94,7 @@ class ReadOptions:
     block_km: float | None = None
     time: str | None = None
     split: SplitBy = "auto"
+    outliers: Outliers = "keep"
     target: tuple[str, ...] = ()
     target_file: str | None = None
     task: TaskKind = "auto"
@@ -113,6 +116,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         require_choice("split", self.split, get_args(SplitBy))
+        require_choice("outliers", self.outliers, get_args(Outliers))
         require_choice("task", self.task, get_args(TaskKind))
         if self.task != "auto" and not self.supervised:
             raise InputError("--task says what kind the target is. Give --target or --target-file.")

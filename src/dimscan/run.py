@@ -45,6 +45,7 @@ class Run(RunViews):
         nested: bool = False,
         encoder: VariableKind | None = None,
         errors: bool = False,
+        novelty: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
@@ -54,10 +55,11 @@ class Run(RunViews):
         Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
         added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
         or "columns", which needs only the kept features and gives those. `errors` adds each row's
-        reconstruction error. `output` is a file to write as well.
+        reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
+        and the feature most to blame. `output` is a file to write as well.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        request = _Request(tolerance, rank, nested, encoder, errors, by_position, options)
+        request = _Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return _returned(codes, output)
 
@@ -71,12 +73,13 @@ class Run(RunViews):
         nested: bool = False,
         encoder: VariableKind | None = None,
         errors: bool = False,
+        novelty: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, nested, encoder, errors, by_position, options)
+        request = _Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return _streamed(codes, output)
 
@@ -88,6 +91,7 @@ class Run(RunViews):
         tolerance: float | str | None = None,
         rank: int | None = None,
         encoder: VariableKind | None = None,
+        novelty: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
@@ -96,7 +100,7 @@ class Run(RunViews):
 
         With no `tolerance` or `rank`, the variables are those of the report.
         """
-        request = _Request(tolerance, rank, False, encoder, False, by_position, options)
+        request = _Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
             return _returned(predictions, output)
 
@@ -108,12 +112,13 @@ class Run(RunViews):
         tolerance: float | str | None = None,
         rank: int | None = None,
         encoder: VariableKind | None = None,
+        novelty: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, False, encoder, False, by_position, options)
+        request = _Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
             return _streamed(predictions, output)
 
@@ -170,16 +175,9 @@ class Run(RunViews):
         rank = selector.rank_for(request.tolerance, request.rank)
         other_kind = selector.kind != self._summary.only_kind
         flags = {"nested": request.nested, "encoder": other_kind, "errors": request.errors}
-        if output and any(flags.values()) and not has_names(Path(output)):
-            raise InputError(
-                f"A {Path(output).suffix.lower()} has no column names, so with "
-                f"--{max(flags, key=flags.__getitem__)} it could be decoded by the wrong "
-                "model. Give -o a format that has, such as .csv."
-            )
+        _require_names(output, "decoded by the wrong model", **flags, novelty=request.novelty)
         with self._features(data, output, request.options) as source:
-            yield stream.encode(
-                selector, rank, source, request.errors, request.by_position, progress
-            )
+            yield stream.encode(selector, rank, source, request.of_rows, progress)
 
     @contextmanager
     def _predicted(
@@ -192,8 +190,9 @@ class Run(RunViews):
             )
         selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
         rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
+        _require_names(output, "misread", novelty=request.novelty)
         with self._features(data, output, request.options) as source:
-            yield stream.predict(selector, rank, source, request.by_position, progress)
+            yield stream.predict(selector, rank, source, request.of_rows, progress)
 
     @contextmanager
     def _features(
@@ -237,8 +236,22 @@ class _Request(NamedTuple):
     nested: bool
     encoder: VariableKind | None
     errors: bool
+    novelty: bool
     by_position: bool
     options: FileKeywords
+
+    @property
+    def of_rows(self) -> stream.Request:
+        return stream.Request(self.by_position, self.errors, self.novelty)
+
+
+def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:
+    if output and any(flags.values()) and not has_names(Path(output)):
+        raise InputError(
+            f"A {Path(output).suffix.lower()} has no column names, so with "
+            f"--{max(flags, key=flags.__getitem__)} it could be {risk}. Give -o a format that "
+            "has, such as .csv."
+        )
 
 
 def _returned(rows: Output, output: PathLike | None) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import percent
+
+
+class Promise(NamedTuple):
+    """What the test rows gave."""
+
+    error: float  # over `d0`
+    highest: float  # of its interval
+    d0: float
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,14 @@ class Selector:
         else:
             error = percent(round(promised, 10))
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
+
+    def promise(self, rank: int) -> Promise | None:
+        """None where the model has no measured error."""
+        curve, summary = self.curve, self.summary
+        if np.isnan(error := float(curve.errors[rank])):
+            return None
+        highest = error if curve.band is None else summary.error_level(curve.band[1, rank])
+        return Promise(error, float(np.fmax(error, highest)), summary.test_d0)
 
     def codec(self, rank: int) -> Codec:
         return load_codec(self.folder, self.basis, self.model_name(rank), rank)

@@ -7,40 +7,52 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.apply import new_rows
 from dimscan.apply.codes import codes_in
 from dimscan.apply.columns import read_columns
 from dimscan.apply.select import Selector
+from dimscan.data.rows import Rows
+from dimscan.data.sample import Sample
 from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.targets import Targets
 from dimscan.errors import InputError
-from dimscan.io.output import ERROR, Output
+from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, Output
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.arrays import FloatArray
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
 
 
-class _Reading(NamedTuple):
-    source: Source
-    features: IntArray | None  # those that are needed; None is all
+class Request(NamedTuple):
+    """What a user asks of `encode` or `predict`, besides the model."""
+
     by_position: bool
+    errors: bool = False
+    novelty: bool = False
+
+
+class _Rows(NamedTuple):
+    """Computed, with any novelty as their last two values."""
+
+    blocks: Iterator[Block]
+    carry: list[int]
+    blamed: Sequence[str]  # the features that `most_novel` chooses from
+
+    @property
+    def added(self) -> list[str]:
+        return [NOVELTY, MOST_NOVEL] if self.blamed else []
 
 
 def encode(
-    selector: Selector,
-    rank: int,
-    source: Source,
-    errors: bool,
-    by_position: bool,
-    progress: Progress,
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
 ) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec = selector.codec(rank)
+    codec, errors = selector.codec(rank), request.errors
     kept = codec.kept_features
     if errors and codec.targets:
         raise InputError(
@@ -54,80 +66,97 @@ def encode(
         codes = codec.encode(values)
         return np.hstack([codes, codec.errors(values, codes) / selector.summary.test_d0])
 
-    reading = _Reading(source, None if errors else kept, by_position)
-    blocks, carry = _through(selector, codec, reading, codes_of, _CODES, progress)
-    names = [*selector.names(rank), *[ERROR] * errors]
+    rows = _through(selector, codec, source, request, codes_of, _CODES, progress)
+    names = [*selector.names(rank), *[ERROR] * errors, *rows.added]
     precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
-    return Output(source, names, blocks, carry, progress.warning, selector.origin(codec), precise)
+    origin, warn = selector.origin(codec), progress.warning
+    return Output(source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed)
 
 
 def predict(
-    selector: Selector, rank: int, source: Source, by_position: bool, progress: Progress
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
 ) -> Output:
     """What the model with this many variables predicts for every row."""
     codec = selector.codec(rank)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    reading = _Reading(source, codec.kept_features, by_position)
-    compute = codec.predict if reading.features is None else codec.decode
-    work = _through(selector, codec, reading, compute, _PREDICTIONS, progress)
-    return _predictions(codec.targets, source, *work, progress)
+    compute = codec.predict if codec.kept_features is None else codec.decode
+    rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
+    return _predictions(codec.targets, source, rows, progress)
 
 
 def _through(
     selector: Selector,
     codec: Codec,
-    reading: _Reading,
+    source: Source,
+    request: Request,
     compute: Callable[[FloatArray], FloatArray],
     words: tuple[str, str],
     progress: Progress,
-) -> tuple[Iterator[Block], list[int]]:
-    """The blocks that `compute` makes of the features, and the columns that they carry."""
-    (source, wanted, by_position), (doing, results) = reading, words
-    names = selector.summary.input_features
-    places = range(len(names)) if wanted is None else wanted.tolist()
+) -> _Rows:
+    """What `compute` makes of the features that the model needs: all, or its own columns."""
+    (doing, results), names = words, selector.summary.input_features
+    kept = None if request.errors else codec.kept_features
+    places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
-    chosen, measured = read_columns(source, selector.summary, places, by_position, progress)
+    chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
     carry = sorted(set(_others(source, chosen)) - set(measured))
+    novelty = new_rows.novelty_of(selector, places, required=request.novelty)
+    check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
 
     def blocks() -> Iterator[Block]:
         rows, incomplete = _rows(source, chosen, carry, doing, progress), 0
+        sample = Sample(new_rows.sample_size(len(names)), seed=0)
         for block in scaler.screened(rows, features, progress.warning):
             values = compute(block.values)
-            incomplete += int(np.isnan(values).any(axis=1).sum())
+            complete = np.asarray(~np.isnan(block.values).any(axis=1))
+            incomplete += int((~complete).sum())
+            sample.add({"values": block.values, "index": block.index}, complete)
+            if novelty and request.novelty:
+                values = np.column_stack([values, np.full((len(values), 2), np.nan)])
+                values[complete, -2:] = np.column_stack(novelty.score(block.values[complete]))
             yield replace(block, values=values)
         if incomplete:
             progress.warning(
                 f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
-                if wanted is None or results != "codes"
+                if kept is None or results != "codes"
                 else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
             )
+        if sample.seen:
+            drawn = sample.finish()
+            own = new_rows.weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
+            if kept is None and not codec.targets:
+                scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
+            else:
+                scored = new_rows.read_again(source, measured, codec)
+            check.report(own, sample.seen, scored, progress)
 
     selector.announce(codec.rank, progress)
-    return blocks(), carry
+    return _Rows(blocks(), carry, features if request.novelty else ())
 
 
-def _predictions(
-    targets: Targets, source: Source, blocks: Iterator[Block], carry: list[int], progress: Progress
-) -> Output:
+def _predictions(targets: Targets, source: Source, rows: _Rows, progress: Progress) -> Output:
     """Each target; or the likeliest class, and then each one's probability."""
     (names, classes), precise = targets.task, bool(targets.scaler.beyond_float32.any())
+    probabilities = [f"probability_{label}" for label in classes]
 
     def with_likeliest() -> Iterator[Block]:
-        with closing(blocks):  # type: ignore[type-var]
-            for block in blocks:
-                first = np.where(np.isnan(block.values[:, 0]), np.nan, block.values.argmax(axis=1))
+        with closing(rows.blocks):  # type: ignore[type-var]
+            for block in rows.blocks:
+                likeliest = block.values[:, : len(classes)].argmax(axis=1)
+                first = np.where(np.isnan(block.values[:, 0]), np.nan, likeliest)
                 yield replace(block, values=np.column_stack([first, block.values]))
 
     return Output(
         source,
-        [*(f"{name}_predicted" for name in names), *(f"probability_{c}" for c in classes)],
-        with_likeliest() if classes else blocks,
-        carry,
+        [*(f"{name}_predicted" for name in names), *probabilities, *rows.added],
+        with_likeliest() if classes else rows.blocks,
+        rows.carry,
         progress.warning,
         precise=precise,
         predicts=True,
         classes=classes,
+        blamed=rows.blamed,
     )
 
 
@@ -157,7 +186,7 @@ def decode(
             yield replace(block, values=codec.decode(block.values))
 
     if codec.targets:
-        return _predictions(codec.targets, source, blocks(), carry, progress)
+        return _predictions(codec.targets, source, _Rows(blocks(), carry, ()), progress)
     precise, layout = bool(codec.scaler.beyond_float32.any()), selector.basis.layout
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 

@@ -23,6 +23,7 @@ def encode(
     errors: Annotated[
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
+    novelty: options.Novelty = False,
     by_position: options.ByPosition = False,
     **read_options: Any,
 ) -> None:
@@ -35,6 +36,7 @@ def encode(
         nested=nested,
         encoder=encoder,
         errors=errors,
+        novelty=novelty,
         by_position=by_position,
         progress=TerminalProgress(),
         **read_options,

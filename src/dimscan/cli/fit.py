@@ -67,11 +67,12 @@ def fit(
     )
     show_run(run, str(output))
     wanted = (tolerance or "1%").strip()
+    region = [f"--{n}={read_options[n]}" for n in ("bounds", "mask") if read_options.get(n)]
     steps = [("the variables", "encode", "codes"), ("predictions", "predict", "predicted")]
     for what, verb, name in steps[: 1 + ("task" in run.summary)]:
         if run.effective_dimension(wanted):
             file = f"{name}{suggested_suffix(inputs[0])}"
-            words = ["dimscan", verb, output, *inputs, "--tolerance", wanted, "-o", file]
+            words = ["dimscan", verb, output, *inputs, *region, "--tolerance", wanted, "-o", file]
             plain_console().print(printable(f"For {what}: {shlex.join(map(str, words))}"))
     if (
         effort == "instant"

@@ -19,11 +19,12 @@ def inspect(
     inputs: options.Inputs,
     as_json: Annotated[bool, Option("--json", help="Print all of it as JSON.")] = False,
     seed: options.Seed = ScanSettings.seed,
+    scale: options.Scaling = ScanSettings.scale,
     **read_options: Any,
 ) -> None:
     """Show what a fit would use, what it would leave out, and why."""
     progress = TerminalProgress()
-    found = dimscan.inspect(inputs, seed=seed, progress=progress, **read_options)
+    found = dimscan.inspect(inputs, seed=seed, scale=scale, progress=progress, **read_options)
     if as_json:
         print(json.dumps(found, allow_nan=False))
     else:
@@ -66,8 +67,10 @@ def _show(found: dict[str, Any]) -> None:
         f"{len(names):,} column(s), {why}: {listed(names)}"
         for why, names in by_reason(found["dropped_columns"]).items()
     ]
-    if found["dropped_rows"]:
-        left_out.append(f"{found['dropped_rows']:,} row(s) with a missing value or no weight")
+    if incomplete := found["dropped_rows"] - len(extreme := found["outlier_rows"]):
+        left_out.append(f"{incomplete:,} row(s) with a missing value or no weight")
+    if extreme:
+        left_out.append(f"{len(extreme):,} extreme row(s): {listed(extreme, _MOST_LISTED, '; ')}")
     if found["unsampled_rows"]:
         left_out.append(f"{found['unsampled_rows']:,} complete row(s), beyond --max-rows")
     console.print("\nLeft out:" if left_out else "\nNothing is left out.")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dimscan.io.formats import input_choices, output_choices
-from dimscan.read_options import ReadOptions, SplitBy, TaskKind
+from dimscan.read_options import Outliers, ReadOptions, SplitBy, TaskKind
 from dimscan.settings import Device, Scale, VariableKind
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
@@ -40,6 +40,9 @@ Kind = Annotated[
 ]
 OUTPUT_FORMATS = f"A file that ends in {output_choices()}."
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help=OUTPUT_FORMATS)]
+Novelty = Annotated[
+    bool, Option("--novelty", help="Add how unlike the training data each row is, and in what.")
+]
 ByPosition = Annotated[
     bool, Option("--by-position", help="Match the features by their order, not their names.")
 ]
@@ -63,7 +66,7 @@ Folds = Annotated[
 # Each keyword of `ReadOptions`: its type, panel, help and placeholder.
 _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "target": (list[str], TARGET, "Rank variables by how well they predict these.", "A,B"),
-    "target_file": (Path, TARGET, "Targets on the same grid, or in the same order.", "FILE"),
+    "target_file": (Path, TARGET, "Targets on the same grid, or by identifier or order.", "FILE"),
     "task": (TaskKind, TARGET, "Whether numbers in the target are amounts or classes.", None),
     "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
     "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
@@ -81,6 +84,7 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "mask": (Path, _FILE, "A GeoTIFF that is not 0, or GeoJSON, over the cells to use.", "FILE"),
     "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
     "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
+    "outliers": (Outliers, _ROWS, "drop leaves out a few rows that hold most variance.", None),
     "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
     "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),
     "lat": (str, _ROWS, "Latitude, in degrees.", "COLUMN"),

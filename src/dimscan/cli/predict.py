@@ -16,6 +16,7 @@ def predict(
     tolerance: options.Tolerance = None,
     rank: options.Rank = None,
     encoder: options.Kind = None,
+    novelty: options.Novelty = False,
     by_position: options.ByPosition = False,
     **read_options: Any,
 ) -> None:
@@ -26,6 +27,7 @@ def predict(
         tolerance=tolerance,
         rank=rank,
         encoder=encoder,
+        novelty=novelty,
         by_position=by_position,
         progress=TerminalProgress(),
         **read_options,

@@ -1,6 +1,6 @@
 """A run's answer, on standard output."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
@@ -19,7 +19,7 @@ from dimscan.store.summary_json import from_json
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     console, summary = plain_console(), from_json(run.summary)
-    show_table(console, counts(summary))
+    show_table(console, counts(summary), summary.caveats)
     if task := summary.task:
         console.print(sentences.irreducible(summary, task))
         show_table(console, prediction_tables.scores(summary, task))
@@ -50,14 +50,17 @@ def show_run(run: Run, folder: str) -> None:
 def show_so_far(console: Console, run: Run) -> None:
     """The table of an unfinished fit."""
     summary = from_json(run.summary)
-    show_table(console, counts(summary)._replace(title="Variables needed so far", notes=[]))
+    so_far = counts(summary)._replace(title="Variables needed so far", notes=[])
+    show_table(console, so_far, summary.caveats)
     more = "networks come next" if not summary.fits["total"] else "it has the networks that ended"
     console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
 
 
-def show_table(console: Console, content: Table) -> None:
+def show_table(console: Console, content: Table, caveats: Sequence[dict[str, str]] = ()) -> None:
     console.print(f"\n{content.title}")
     console.print(table([printable(name) for name in content.header], content.lines))
+    for caveat in caveats:
+        console.print(printable(f"Caution: {caveat['text']} {caveat['fix']}"), style="bold")
     for note in content.notes:
         console.print(printable(note))
 

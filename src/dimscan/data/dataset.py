@@ -1,13 +1,18 @@
 """The one form that every input takes for training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from dimscan.data.transforms import Transforms
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.io.names import shortened
+from dimscan.io.output import Label
+from dimscan.io.source import DATE, IDENTIFIER, row_number
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
 
 PER_ROW = (
     "values",
@@ -19,9 +24,11 @@ PER_ROW = (
     "times",
     "index",
     "inputs",
+    "points",
+    "distinct",
+    "copies",
+    "extreme",
 )
-
-Label = str | int | float | bool
 
 
 class Task(NamedTuple):
@@ -29,6 +36,13 @@ class Task(NamedTuple):
 
     names: tuple[str, ...]
     classes: tuple[Label, ...] = ()
+
+
+class Caveat(NamedTuple):
+    """A reason to doubt the count, which is shown beside it."""
+
+    text: str
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,46 @@ class Dataset:
     unsampled_rows: int = 0  # complete, but beyond --max-rows
     dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
     warnings: tuple[str, ...] = ()
+    place: Callable[[int], str] = row_number  # where a user finds the row at this `index`
+    labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # columns of no measurements
+    label_kinds: Mapping[str, str] = field(default_factory=dict)
+
+    # What screening adds.
+    points: FloatArray | None = None  # (rows, few), whose distances are like the scaled rows'
+    distinct: IntArray | None = None  # (rows,), alike for exact duplicates
+    copies: IntArray | None = None  # (rows,), alike for near copies too, if there are any
+    extreme: BoolArray | None = None  # (rows,): far ones, which could dominate a test part
+    fill_values: tuple[float, ...] = ()  # likely ones, beside which all other rows look alike
+    outlier_rows: tuple[str, ...] = ()  # those of the dropped rows that --outliers left out
+    caveats: tuple[Caveat, ...] = ()
+
+    @property
+    def is_related(self) -> bool:
+        """Whether groups, places or times decide the split."""
+        return any(each is not None for each in (self.groups, self.positions, self.times))
+
+    def with_caveat(self, caveat: Caveat, *warnings: str) -> "Dataset":
+        """Without warnings of its own, it serves as one."""
+        warned = self.with_warnings(*warnings or [" ".join(caveat)])
+        return replace(warned, caveats=(*self.caveats, caveat))
+
+    def row_name(self, row: int) -> str:
+        """Its place in the input, and its identifier if it has one."""
+        place = self.place(int(self.places()[row])).removeprefix("at ")
+        for kind in (IDENTIFIER, "text", DATE):
+            for name in (name for name in self.labels if self.label_kinds[name] == kind):
+                if not pd.isna(label := self.labels[name][row]):
+                    known_by = "index" if name.startswith("__index") else name
+                    return f'{place} ({known_by} "{shortened(str(label), 40)}")'
+        return place
+
+    def distinct_rows(self) -> IntArray:
+        """Numbered by first appearance, so that a split does not depend on the columns' units."""
+        return distinct_rows(self.values) if self.distinct is None else self.distinct
+
+    def first_of_each(self) -> IntArray:
+        """The rows that repeat no earlier one."""
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.distinct_rows()), prepend=-1))
 
     def with_warnings(self, *warnings: str) -> "Dataset":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -77,4 +131,17 @@ class Dataset:
 
     def take(self, rows: IntArray) -> "Dataset":
         arrays = {name: getattr(self, name) for name in PER_ROW}
-        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+        taken = {name: a[rows] for name, a in arrays.items() if a is not None}
+        taken |= {n: pd.factorize(taken[n])[0] for n in ("distinct", "copies") if n in taken}
+        return replace(self, **taken, labels={n: a[rows] for n, a in self.labels.items()})
+
+
+def distinct_rows(values: FloatArray) -> IntArray:
+    """Rows are told apart by 64-bit hashes. A collision would only keep two of them together."""
+    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
+    hashes = np.empty(len(values), np.uint64)
+    for rows in row_slices(values):
+        block = np.add(values[rows], 0.0, dtype=np.float64)  # adding zero turns -0.0 into 0.0
+        mixed = pd.util.hash_array(block.ravel()).reshape(block.shape)
+        hashes[rows] = mixed @ (2 * factors + 1)
+    return np.asarray(pd.factorize(hashes)[0])

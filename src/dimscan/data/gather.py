@@ -1,24 +1,28 @@
 """One pass over a source, to the complete rows that training uses and a count of the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from dimscan.data import screening
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
+from dimscan.data.screening.values import require_finite
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import TargetFile
 from dimscan.data.transforms import RequestedTransforms
 from dimscan.errors import InputError
+from dimscan.io.arrow import labels_in
 from dimscan.io.names import listed
-from dimscan.io.source import Block, Source, with_progress
+from dimscan.io.source import CALENDAR, DATE, Block, Source, with_progress
+from dimscan.io.table.numbers import MISSING
 from dimscan.progress import Progress
 from dimscan.util.arrays import BoolArray
+
+_TIMES = (DATE, CALENDAR)
 
 
 def gather(
@@ -29,20 +33,28 @@ def gather(
     progress: Progress,
     targets: TargetColumns | TargetFile | None = None,
     like: Task | None = None,
+    labels: Mapping[str, str] | None = None,
+    limit: int | None = None,
 ) -> Dataset:
-    """The columns at `chosen` as features, with no more rows than --max-rows."""
+    """The columns at `chosen` as features, with no more rows than `limit` or --max-rows.
+
+    `labels` names other columns to keep, with their kinds.
+    """
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
     wanted = RequestedTransforms.of(read_options.log, read_options.periodic, features, source.label)
-    sample = Sample(read_options.max_rows or default_limit(len(features)), seed)
+    sample = Sample(limit or read_options.max_rows or default_limit(len(features)), seed)
     gaps = _MissingCounts(source, [*features, *roles.columns.values()])
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
 
     numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
-    blocks = source.blocks([*chosen, *numeric, *roles.numeric], [*carried, *roles.carried])
+    kinds = dict(labels or {})
+    carry = [*carried, *roles.carried, *map(source.names.index, kinds)]
+    blocks = source.blocks([*chosen, *numeric, *roles.numeric], carry)
     for block in with_progress(blocks, "Reading", progress):
         values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
-        others = roles.of(replace(block, carried=block.carried[len(carried) :]))
+        first_label = len(carry) - len(kinds)
+        others = roles.of(replace(block, carried=block.carried[len(carried) : first_label]))
         _require_finite(source, block, features)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
         if targets:
@@ -58,6 +70,10 @@ def gather(
             logged = values[:, wanted.logs]
             least = logged.min(axis=0, initial=np.inf, where=logged > 0)
             least_positive = np.minimum(least_positive, least)
+        for name, cells in zip(kinds, block.carried[first_label:], strict=True):
+            others[f"label {name}"] = labels_in(
+                cells, name, MISSING if kinds[name] in _TIMES else [""]
+            )
         sample.add({"values": values, "index": block.index, **others}, usable)
 
     if not sample.seen:
@@ -73,6 +89,9 @@ def gather(
         untargeted_rows=gaps.untargeted,
         unsampled_rows=sample.seen - len(found["values"]),
         warnings=(*source.warnings, *gaps.warnings(), *assumptions),
+        place=source.place,
+        labels={name: found[f"label {name}"] for name in kinds},
+        label_kinds=kinds,
     )
     if dataset.unsampled_rows:
         dataset = dataset.with_warnings(
@@ -97,11 +116,11 @@ def gather(
         dataset = replace(dataset, positions=None, times=times)
     elif dataset.positions is not None:
         dataset = replace(dataset, times=None)
-    return dataset.with_warnings(*screening.fill_values(dataset))
+    return dataset
 
 
 def _require_finite(source: Source, block: Block, features: Sequence[str]) -> None:
-    screening.require_finite(
+    require_finite(
         block.values[:, : len(features)],
         features,
         lambda row: f"{source.label}, {source.place(int(block.index[row]))}",

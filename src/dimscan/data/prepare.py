@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.data.dataset import Dataset
+from dimscan.data.dataset import Caveat, Dataset
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaled_columns import column_names, distortion_for
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
+from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import Split
 from dimscan.data.targets import Targets, fit_targets
 from dimscan.data.user_splits import split_with
@@ -54,6 +55,8 @@ class Prepared:
     warnings: tuple[str, ...]
     fingerprint: str  # of the raw values, names, transforms, losses, weights and split
     train_units: IntArray | None = None  # None if each row is its own; a shard does not keep them
+    outlier_rows: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
 
     def account(self) -> str:
         """What was used, in a sentence."""
@@ -82,9 +85,11 @@ class Prepared:
             "transforms": self.scaler.transforms.describe(self.input_features),
             "reading": dict(self.reading),
             "dropped_rows": self.dropped_rows,
+            "outlier_rows": list(self.outlier_rows),
             "unsampled_rows": self.unsampled_rows,
             "dropped_columns": dict(self.dropped_columns),
             "warnings": list(self.warnings),
+            "caveats": [each._asdict() for each in self.caveats],
             "fingerprint": self.fingerprint,
         }
 
@@ -99,7 +104,7 @@ def prepare(
 ) -> Prepared:
     """Split the rows, and scale all of them by the training rows."""
     dataset, drawn = split_with(dataset, seed, validation, test)
-    prepared = prepare_split(dataset, drawn, standardise)
+    prepared = prepare_split(with_split_tested(dataset, drawn, standardise), drawn, standardise)
     if (tested := len(dataset.values if cross_validated else drawn.test)) >= _FEW_TEST_ROWS:
         return prepared
     rough = f"Only {tested} rows are held out to test, so errors are rough."
@@ -171,6 +176,8 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         tuple(warnings),
         digest.hexdigest(),
         drawn.train_units,
+        dataset.outlier_rows,
+        dataset.caveats,
     )
 
 

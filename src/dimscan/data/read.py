@@ -1,13 +1,17 @@
 """Which columns of an input are its features, and the `Dataset` that they make."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from dimscan.data import roles, screening
+from dimscan.data import roles
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
+from dimscan.data.screening import values
+from dimscan.data.screening.relations import telling
+from dimscan.data.screening.screen import screened
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
@@ -16,11 +20,15 @@ from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching,
 from dimscan.io.open import opened, require_use
 from dimscan.io.source import Source
 from dimscan.progress import Progress
-from dimscan.read_options import ReadOptions, TaskKind, flag
+from dimscan.read_options import ReadOptions, flag
 
 
 def read(
-    data: Data, read_options: ReadOptions, seed: int = 0, progress: Progress | None = None
+    data: Data,
+    read_options: ReadOptions,
+    seed: int = 0,
+    progress: Progress | None = None,
+    standardise: bool = True,
 ) -> Dataset:
     """The complete rows of the input's measurements. `seed` draws the sample of a large one."""
     with opened(data, read_options) as source:
@@ -28,28 +36,49 @@ def read(
         given = roles.Roles(source, roles.named(read_options))
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
-            dataset = gather(source, chosen, given, seed, progress or Progress(), targets)
+            labels = _labels(source, dropped)
+            dataset = gather(
+                source, chosen, given, seed, progress or Progress(), targets, None, labels
+            )
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
         raise InputError(
             "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
             "for a table give --lon and --lat."
         )
-    doubts = list(screening.totals(dataset)) if source.carries_columns else []
-    doubts += screening.copies_of_targets(dataset)
-    at_random = all(each is None for each in (dataset.groups, dataset.positions, dataset.times))
-    if at_random and read_options.split == "auto":
-        doubts += screening.series(dataset)
-    return replace(
+    doubts = [*values.copies_of_targets(dataset)]
+    if source.carries_columns:
+        doubts += values.totals(dataset)
+    if not dataset.layout and source.unit == "row":
+        doubts += values.doubtful_features(dataset, _named_features(read_options))
+    dataset = replace(
         dataset.with_warnings(*doubts),
         block_side=read_options.block_km,
         dropped_columns=dropped,
         reading={"files": files, "options": read_options.given()},
     )
+    return screened(dataset, read_options, standardise)
+
+
+def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
+    """A date tells which rows are related, even if --columns or --exclude has left it out."""
+    names = source.names
+    free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != "--target"]
+    return telling(source.label_kinds([free[at] for at in values.end_columns(len(free))]))
+
+
+def _named_features(read_options: ReadOptions) -> set[str]:
+    """By its own name, a column is a feature whatever else it is."""
+    angles = (word.rpartition("=")[0] or word for word in read_options.periodic)
+    return {*read_options.columns, *read_options.log, *angles}
 
 
 def read_like(
-    data: Data | None, model: Dataset, read_options: ReadOptions, seed: int = 0
+    data: Data | None,
+    model: Dataset,
+    read_options: ReadOptions,
+    seed: int = 0,
+    standardise: bool = True,
 ) -> Dataset | None:
     """The complete rows of another input, with the features of `model`."""
     if data is None:
@@ -66,14 +95,16 @@ def read_like(
         known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(read_options)
         lacking = [name for role, name in named.items() if role != "weight" and name not in known]
         usable = {role: name for role, name in named.items() if role == "weight" or not lacking}
-        task, given, targets = model.task, roles.Roles(source, usable), None
-        if task:  # classes that were numbers are read as numbers again, so that 1.0 is 1
-            worded = any(isinstance(label, str) for label in task.classes)
-            kind: TaskKind = (
-                "classification" if worded else "auto" if task.classes else "regression"
-            )
-            targets = TargetColumns(source, task.names, kind)
-        dataset = gather(source, chosen, given, seed, Progress(), targets, task)
+        task, given = model.task, roles.Roles(source, usable)
+        targets = task and TargetColumns.like(source, task)
+        labels = {name: kind for name, kind in model.label_kinds.items() if name in source.names}
+        dataset = gather(source, chosen, given, seed, Progress(), targets, task, labels)
+    label = Path(source.label).name
+    dataset = replace(
+        dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.place(at)}"
+    )
+    model.transforms.check(dataset.values.min(axis=0), model.features)
+    dataset = screened(dataset, read_options, standardise, held_out=True)
     if lacking:
         dataset = dataset.with_warnings(
             f'It has no "{lacking[0]}", so its rows count as unrelated.'
@@ -91,7 +122,6 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     if read_options.columns:
         wanted = set(matching(read_options.columns, names, "--columns", label))
         dropped |= {name: NOT_SELECTED for name in names if name not in wanted}
-    asked = set(read_options.columns)  # by its own name, a column is a feature whatever else it is
     for option in ("columns", "log", "periodic"):
         if both := [word for word in getattr(read_options, option) if word in targets]:
             raise InputError(
@@ -100,18 +130,14 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
             )
     dropped |= dict.fromkeys(targets, "--target")
     for role, name in roles.named(read_options).items():
-        if name in names and name not in asked:
+        if name in names and name not in read_options.columns:
             dropped[name] = flag(role)
     candidates = [column for column, name in enumerate(names) if name not in dropped]
     if not candidates:
         fix = "Give features besides the target" if targets else "Widen --columns"
         raise InputError(f"{label}: no column is left. {fix}, or shorten --exclude.")
 
-    asked |= {
-        *read_options.log,
-        *(word.rpartition("=")[0] or word for word in read_options.periodic),
-    }
-    dropped |= source.left_out(candidates, asked)
+    dropped |= source.left_out(candidates, _named_features(read_options))
     if not (chosen := [column for column in candidates if names[column] not in dropped]):
         found = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
         options = ", ".join(flag(name) for name in source.format_options)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dimscan.data.dataset import Dataset
-from dimscan.data.screening import FILL_VALUES
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
@@ -113,8 +112,13 @@ class Scaler:
         least, most, floor, ceiling = transformed[:, : len(low)]
         margin = np.where(self.modelled, (ceiling - floor) / 2, 1e-6 * np.abs(floor))
         stray = (least < floor - margin) | (most > ceiling + margin)
-        stray[[angle.column for angle in self.transforms.angles]] = False
-        fills = np.isin(low, FILL_VALUES) & (low < self.low) & (stray | (self.low >= 0))
+        # A code for missing is most often a negative whole number, far out or among amounts.
+        coded = (low <= -9) & (low % 1 == 0) & (low < self.low)
+        fills = (
+            coded & ((self.low >= 0) | (least < floor - 4 * margin)) & (most <= ceiling + margin)
+        )
+        angles = [angle.column for angle in self.transforms.angles]
+        stray[angles] = fills[angles] = False
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
             f"{self.high[i]:.4g})"

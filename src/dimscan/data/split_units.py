@@ -8,12 +8,12 @@ import pandas as pd
 
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
-from dimscan.util.arrays import FloatArray, IntArray, row_slices
+from dimscan.util.arrays import FloatArray, IntArray
 
 _BLOCK_SIDE = 500.0  # the paper's, in km
 _LEAST_SIDE = 1e-6
 _ENOUGH_UNITS = 40  # units: about six each for validation and test
-_FEWEST_UNITS = 10  # leaves one or two each
+FEWEST_UNITS = 10  # leaves one or two each
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,17 @@ class Units:
         return replace(self, warnings=(*self.warnings, warning))
 
 
-def units_of(dataset: Dataset, identity: IntArray) -> Units:
-    """Groups, blocks of space or time, or else rows. `identity` is from `distinct_rows`."""
+def units_of(dataset: Dataset) -> Units:
+    """Groups, blocks of space or time, or else rows with their copies."""
+    identity = dataset.distinct_rows() if dataset.copies is None else dataset.copies
     repeats = len(identity) - int(identity.max()) - 1
+    repeat = "repeat" if dataset.copies is None else "nearly repeat"
     if (related := _related(dataset)) is None:
-        note = f"{repeats:,} rows repeat another; each stays on its twin's side of the split."
-        return _independent(identity).with_warning(note) if repeats else _independent(identity)
+        units = _independent(identity)
+        if dataset.copies is not None:
+            units = Units(identity, "sets of near copies", "whole sets of near copies")
+        note = f"{repeats:,} rows {repeat} another; each stays on its twin's side of the split."
+        return units.with_warning(note) if repeats else units
     units, kind = related
     if units.count < 3:
         raise InputError(
@@ -46,13 +51,13 @@ def units_of(dataset: Dataset, identity: IntArray) -> Units:
             "need one each. Give at least 3, or split in another way."
         )
     if dataset.areas is None:  # a grid's cells are each other ground, even where they are alike
-        units = _joined_by_duplicates(units, identity) if repeats else units
+        units = _joined_by_duplicates(units, identity, repeat) if repeats else units
     elif kind == "place" and 2 * units.count > len(identity) > 4 * _ENOUGH_UNITS:
         units = units.with_warning(
             "Most blocks hold one cell, so neighbours lie on both sides of the split and may "
             "flatter the result. Give --block-km several times the side of a cell."
         )
-    if units.count < _FEWEST_UNITS:
+    if units.count < FEWEST_UNITS:
         return units.with_warning(f"The split has only {units.count} units, so errors are rough.")
     return units
 
@@ -60,7 +65,7 @@ def units_of(dataset: Dataset, identity: IntArray) -> Units:
 def units_within(dataset: Dataset) -> Units:
     """Of rows that are all held out, so that however few units they have is no error."""
     related = _related(dataset)
-    return related[0] if related else _independent(distinct_rows(dataset.values))
+    return related[0] if related else _independent(dataset.distinct_rows())
 
 
 def _independent(identity: IntArray) -> Units:
@@ -75,35 +80,21 @@ def _related(dataset: Dataset) -> tuple[Units, str] | None:
     if dataset.positions is not None:
         return _in_space(dataset.positions, dataset), "place"
     if dataset.times is not None:
-        return _in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
+        return in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
     return None
-
-
-def distinct_rows(values: FloatArray) -> IntArray:
-    """Number the rows by first appearance, so that the split does not depend on their units.
-
-    Rows are told apart by 64-bit hashes. A collision would only keep two of them together.
-    """
-    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
-    hashes = np.empty(len(values), np.uint64)
-    for rows in row_slices(values):
-        block = np.add(values[rows], 0.0, dtype=np.float64)  # adding zero turns -0.0 into 0.0
-        mixed = pd.util.hash_array(block.ravel()).reshape(block.shape)
-        hashes[rows] = mixed @ (2 * factors + 1)
-    return np.asarray(pd.factorize(hashes)[0])
 
 
 def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
     """Squares of the side asked for, halved for as long as that leaves too few."""
     side = asked = dataset.block_side or _BLOCK_SIDE
     blocks = _squares(positions, side)
-    enough = _FEWEST_UNITS if dataset.block_side else _ENOUGH_UNITS
+    enough = FEWEST_UNITS if dataset.block_side else _ENOUGH_UNITS
     if blocks.max() + 1 < enough:
         enough = min(enough, _squares(positions, _LEAST_SIDE).max() + 1)
     while blocks.max() + 1 < enough and side > _LEAST_SIDE:
         finer = _squares(positions, side / 2)
         # Where halving adds few blocks, they hold clusters of sites, which should stay whole.
-        if blocks.max() + 1 >= _FEWEST_UNITS and finer.max() < 1.5 * blocks.max():
+        if blocks.max() + 1 >= FEWEST_UNITS and finer.max() < 1.5 * blocks.max():
             break
         side, blocks = side / 2, finer
     method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
@@ -116,14 +107,17 @@ def _squares(positions: FloatArray, side: float) -> IntArray:
     return np.asarray(pd.factorize(east * (north.max() + 1) + north, sort=True)[0])
 
 
-def _in_time(steps: IntArray) -> Units:
+def time_blocks(times: int) -> int:
     """√n blocks of n times, within limits: both their number and their length grow with n."""
-    times = int(steps.max()) + 1
-    count = min(times, max(_FEWEST_UNITS, min(_ENOUGH_UNITS, math.isqrt(times))))
+    return min(times, max(FEWEST_UNITS, min(_ENOUGH_UNITS, math.isqrt(times))))
+
+
+def in_time(steps: IntArray) -> Units:
+    count = time_blocks(times := int(steps.max()) + 1)
     return Units(steps * count // times, "blocks of time", f"{count} contiguous blocks of time")
 
 
-def _joined_by_duplicates(units: Units, identity: IntArray) -> Units:
+def _joined_by_duplicates(units: Units, identity: IntArray, repeat: str) -> Units:
     """Join the units that share a row, unless a common value would chain most of them together."""
     from scipy.sparse import coo_array, csgraph
 
@@ -135,7 +129,7 @@ def _joined_by_duplicates(units: Units, identity: IntArray) -> Units:
     )
     joined = replace(units, of_row=csgraph.connected_components(links, False)[1][units.of_row])
     largest = np.bincount(joined.of_row).max()
-    repeat = f"{straddling:,} rows repeat one in another group or block"
+    repeat = f"{straddling:,} rows {repeat} one in another group or block"
     if joined.count < 3 or largest > max(
         0.3 * len(duplicates), 2 * np.bincount(units.of_row).max()
     ):

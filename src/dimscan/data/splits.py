@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dimscan.data.dataset import Dataset
-from dimscan.data.split_units import Units, distinct_rows, units_of
+from dimscan.data.split_units import Units, units_of
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.read_options import FEWEST_ROWS
@@ -37,9 +37,10 @@ class Split:
 
 def split(dataset: Dataset, seed: int) -> Split:
     """Deal whole units to the three parts."""
-    identity = distinct_rows(dataset.values)
+    dataset = replace(dataset, distinct=dataset.distinct_rows())
+    identity = dataset.distinct_rows() if dataset.copies is None else dataset.copies
     require_rows(int(identity.max()) + 1)
-    units = units_of(dataset, identity)
+    units = units_of(dataset)
     rows = len(dataset.values)
     target = _TRAIN_SHARE * rows
     if dataset.positions is not None:
@@ -56,7 +57,7 @@ def split(dataset: Dataset, seed: int) -> Split:
 
 def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
     """Splits whose test parts hold each unit once. The other units train and validate as usual."""
-    units = units_of(dataset, distinct_rows(dataset.values))
+    units = units_of(dataset)
     if units.count < folds or units.count - math.ceil(units.count / folds) < 2:
         raise InputError(
             f"The data have {units.count:,} {units.kind}, and each fold needs one to test, one to "
@@ -79,7 +80,7 @@ def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
 
 def can_hold_out(dataset: Dataset) -> bool:
     """Whether there are enough distinct rows to split."""
-    return int(distinct_rows(dataset.values).max()) + 1 >= FEWEST_ROWS
+    return int(dataset.distinct_rows().max()) + 1 >= FEWEST_ROWS
 
 
 def require_rows(distinct: int) -> None:

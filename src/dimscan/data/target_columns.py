@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dimscan.data import screening
-from dimscan.data.dataset import Dataset, Label, Task
+from dimscan.data.dataset import Dataset, Task
+from dimscan.data.screening.values import require_finite
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.names import listed, matching, natural, normalised
+from dimscan.io.output import Label
 from dimscan.io.source import Block, Source
 from dimscan.io.table.numbers import MISSING
 from dimscan.read_options import TaskKind
@@ -60,6 +61,16 @@ class TargetColumns:
         self.numeric, self.carried = ([], columns) if labelled else (columns, [])
         self.taken = set(self._own)  # the input's columns that must not be features
 
+    @classmethod
+    def like(cls, source: Source, task: Task) -> "TargetColumns":
+        """Of another input. Classes that were numbers are read as numbers, so that 1.0 is 1."""
+        worded = any(isinstance(label, str) for label in task.classes)
+        return cls(
+            source,
+            task.names,
+            "classification" if worded else "auto" if task.classes else "regression",
+        )
+
     def of(self, block: Block) -> FloatArray:
         """(rows, targets) with NaN for missing, from a block of `numeric` and `carried`."""
         source, identified = self._source, len(self._own) < len(self.names)
@@ -69,14 +80,14 @@ class TargetColumns:
         own = dict(zip(self._own, block.values.T, strict=True))
         columns = [own[name] if name in own else as_floats(identity[name]) for name in self.names]
         values = source.without_nodata(np.column_stack(columns))
-        screening.require_finite(
+        require_finite(
             values, self.names, lambda row: f"{source.label}, {source.place(int(block.index[row]))}"
         )
         return values
 
     def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
         """With these values of `of`. Held-out rows are read `like` those of the training input."""
-        notes = list(screening.fill_values(Dataset(values, self.names)))
+        notes: list[str] = []
         if like is None:
             categorical = self._labelled or self._kind == "classification"
             if not categorical:

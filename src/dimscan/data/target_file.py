@@ -1,4 +1,4 @@
-"""Targets that lie apart from the features: matched by cell on a grid, and otherwise by order."""
+"""Targets that lie apart from the features: matched by cell, by identifier, or else by order."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,21 +10,22 @@ import pandas as pd
 
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.target_columns import TargetColumns
+from dimscan.data.target_keys import join
 from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
 from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import mapped
 from dimscan.io.open import opened
-from dimscan.io.source import EMPTY, Block, Source
+from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.arrays import FloatArray, IntArray, block_rows
 
-_NO_TARGETS = ("identifier", "row number", EMPTY)
+_NO_TARGETS = (IDENTIFIER, ROW_NUMBER, EMPTY)
 
 
 class TargetFile:
-    """Read in step with the features, so that it need not fit in memory."""
+    """Read in step with the features, so that it need not fit in memory unless it is joined."""
 
     numeric: Sequence[int] = ()  # it asks for none of the input's columns
     carried: Sequence[int] = ()
@@ -37,19 +38,19 @@ class TargetFile:
                 f"Only one of {features.label} and {source.label} is a raster, so their rows "
                 "cannot be matched. Give both as rasters on one grid, or neither."
             )
-        if not source.same_row_order(features):
+        self._join = join(features, source)
+        if self._join.rows is None and not source.same_row_order(features):
             raise InputError(
                 f"{source.label} and {features.label} have different indexes or coordinates, and "
                 "rows are matched by their order. Give them the same ones, as reindex_like does."
             )
-        self._columns = TargetColumns(
-            source, read_options.target or _all_of(source), read_options.task
-        )
+        words = read_options.target or _all_of(source, self._join.columns)
+        self._columns = TargetColumns(source, words, read_options.task)
         self.names = self._columns.names
         # The same file may be among the input's, and the same column may be in both.
         named = not isinstance(features.names, Numbered) and set(self.names) & set(features.names)
         self.taken = {*(named or ()), *features.names_from(source.files)}
-        self._stream = self._read()
+        self._stream = self._read() if self._join.rows is None else self._joined(self._join.rows)
         self._index: IntArray = np.zeros(0, np.int64)
         self._values: FloatArray = np.zeros((0, len(self.names)))
         self._asked = self._rows = 0
@@ -68,19 +69,25 @@ class TargetFile:
         return found
 
     def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
-        if not self._on_grid:
+        if not self._on_grid and self._join.rows is None:
             for _ in self._stream:  # to count the rest
                 pass
             if self._rows != self._asked:
                 raise InputError(
                     f"{self._features.label} has {self._asked:,} rows, and {self._source.label} "
                     f"has {self._rows:,}. Give one target a row, in the same order, with NA for "
-                    "any that is missing."
+                    "any that is missing; or give both a column of identifiers."
                 )
-        return self._columns.add_to(dataset.with_warnings(*self._source.warnings), values, like)
+        warned = dataset.with_warnings(*self._source.warnings, *self._join.warnings)
+        return self._columns.add_to(warned, values, like)
 
     def close(self) -> None:
         self._stream.close()
+
+    def _joined(self, rows: IntArray) -> Generator[tuple[IntArray, FloatArray]]:
+        every = np.vstack([*(values for _, values in self._read()), [np.nan] * len(self.names)])
+        for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // block_rows(1)):
+            yield part, every[rows[part]]
 
     def _read(self) -> Generator[tuple[IntArray, FloatArray]]:
         source, columns, features = self._source, self._columns, self._features
@@ -142,8 +149,8 @@ def _as_table(data: Any, label: str, warn: Callable[[str], None]) -> Any:
     )
 
 
-def _all_of(source: Source) -> list[str]:
-    names = [name for name in source.names if name not in source.index_names]
+def _all_of(source: Source, keys: Sequence[str]) -> list[str]:
+    names = [name for name in source.names if name not in (*source.index_names, *keys)]
     if len(names) == 1 or source.label.lower().endswith(".npy"):
         return names
     reasons = source.left_out(range(len(source.names)), ())

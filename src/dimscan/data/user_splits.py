@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dimscan.data.dataset import Dataset
-from dimscan.data.split_units import distinct_rows, units_within
+from dimscan.data.dataset import Dataset, distinct_rows
+from dimscan.data.split_units import units_within
 from dimscan.data.splits import Split, require_rows, split
 from dimscan.errors import InputError
 from dimscan.read_options import FEWEST_ROWS
@@ -20,9 +20,11 @@ def split_with(
     if not given:
         return dataset, split(dataset, seed)
     sources = [dataset, *given.values()]
+    values = np.vstack([source.values for source in sources])
+    identity = distinct_rows(values)
     whole = replace(
         dataset,
-        values=np.vstack([source.values for source in sources]),
+        values=values,
         targets=dataset.task and np.vstack([np.asarray(source.targets) for source in sources]),
         weights=_joined([source.weights for source in sources], sources),
         areas=_joined([source.areas for source in sources], sources),
@@ -31,6 +33,13 @@ def split_with(
         groups=None,
         positions=None,
         times=None,
+        labels={},
+        points=None,
+        distinct=identity,
+        copies=None,
+        extreme=None,
+        outlier_rows=tuple(row for source in sources for row in source.outlier_rows),
+        caveats=tuple(dict.fromkeys(each for source in sources for each in source.caveats)),
         unsampled_rows=sum(source.unsampled_rows for source in sources),
         dropped_rows=sum(source.dropped_rows for source in sources),
         untargeted_rows=sum(source.untargeted_rows for source in sources),
@@ -42,7 +51,6 @@ def split_with(
     method, notes = f"your own {' and '.join(given)} rows", []
 
     # The user's held-out rows stay whole; their duplicates in the input are left out.
-    identity = distinct_rows(whole.values)
     duplicates = np.isin(identity[own], identity[ends[0] :])
     if duplicates.any():
         note = f"{duplicates.sum():,} of the input's {len(own):,} rows are also among {method}"

@@ -9,25 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.apply.select import Selector
+from dimscan.apply.new_rows import Check, sample_size, weighted
+from dimscan.apply.select import Promise, Selector
 from dimscan.compute.executor import executors_for
 from dimscan.data.dataset import Dataset
-from dimscan.data.gather import gather
+from dimscan.data.novelty import Novelty
 from dimscan.data.prepare import Prepared
-from dimscan.data.roles import Roles
+from dimscan.data.sample import Sample
+from dimscan.data.screening.screen import screened
+from dimscan.data.screening.values import copies_of_targets
 from dimscan.errors import InputError
+from dimscan.estimator.rows import InPython, dataset_of
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
+from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.models.codec import Codec
-from dimscan.progress import Progress
-from dimscan.read_options import ReadOptions, several
+from dimscan.read_options import Outliers, ReadOptions, SplitBy, several
 from dimscan.settings import (
     Compute,
     Device,
@@ -49,8 +53,6 @@ from dimscan.study.run import answer
 from dimscan.study.unsplit import linear_of_all_rows, unsplit
 from dimscan.util.arrays import FloatArray, IntArray
 
-_WEIGHT = "<sample_weight>"  # in brackets, so that it is no feature's name
-
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     tolerance: float | str
@@ -59,8 +61,12 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     scale: Scale
     workers: int | None
     device: Device = Compute.device  # for an estimator that was pickled without one
-    encoder: Encoder = FitSettings.encoder  # and likewise these two
+    encoder: Encoder = FitSettings.encoder  # and likewise those below
     keep: Sequence[str | int] | None = None
+    split: SplitBy = ReadOptions.split
+    outliers: Outliers = ReadOptions.outliers
+    _promise: Promise | None = None
+    _novelty: Novelty | None = None
     _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
     n_components_: int
     components_: FloatArray | None
@@ -72,6 +78,25 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The variables, (rows, n_components_), most useful first; or own columns in order."""
         check_is_fitted(self)
         return self._through(self._codec.encode, X)[:, self._order]
+
+    def novelty(self, X: ArrayLike) -> pd.DataFrame:
+        """For each row: how unlike the training rows it is, and the feature most to blame.
+
+        A `novelty` of 1 is the 99th percentile of the held-out rows.
+        """
+        check_is_fitted(self)
+        if self._novelty is None:
+            raise InputError(
+                "This model keeps no rows to compare with: it had too few to hold any out, or an "
+                "earlier dimscan made it. Fit it again, on 20 distinct rows or more."
+            )
+        source = self._source(X, reset=False)
+        blocks = source.blocks(range(len(source.names)))
+        rows = self._codec.scaler.screened(blocks, source.names, InPython().warning)
+        scores = [self._novelty.score(block.values) for block in rows]
+        novelty, blamed = map(np.concatenate, zip(*scores, strict=True))
+        columns = {NOVELTY: novelty, MOST_NOVEL: np.array(source.names, object)[blamed]}
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """z1, z2, …; or by `encoder` w1, pc1 or the kept features' own names."""
@@ -134,10 +159,19 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return Matrix("X", values, ReadOptions(), list(names))
 
     def _through(self, compute: Callable[[FloatArray], FloatArray], X: ArrayLike) -> FloatArray:
-        source = self._source(X, reset=False)
-        rows = source.blocks(range(len(source.names)))
-        blocks = self._codec.scaler.screened(rows, source.names, Progress().warning)
-        return np.vstack([compute(block.values) for block in blocks])
+        source, codec, progress = self._source(X, reset=False), self._codec, InPython()
+        names, results = source.names, []
+        sample = Sample(sample_size(len(names)), seed=0)
+        for block in codec.scaler.screened(
+            source.blocks(range(len(names))), names, progress.warning
+        ):
+            results.append(compute(block.values))
+            sample.add({"values": block.values}, np.ones(len(block.values), bool))
+        rows = weighted(sample.finish()["values"])
+        scored = None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
+        check = Check(codec, names, self._promise, self._novelty, names)
+        check.report(rows, source.rows, scored, progress)
+        return np.vstack(results)
 
     def _settings(self) -> tuple[FitSettings, float]:
         tolerance = parse_tolerance(self.tolerance)
@@ -159,13 +193,14 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Codec:
         prepared = unsplit(dataset, self.scale == "standard")
         settings, self.summary_ = self._suited(settings, prepared), None
+        self._promise = self._novelty = None
         codec, self.error_ = linear_of_all_rows(dataset, prepared, settings, tolerance)
         return codec
 
     @contextmanager
     def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Selector]:
         """A fit in a folder of its own, which lasts until the one model has been taken from it."""
-        progress, compute = Progress(), Compute(self.workers, self.device).for_effort(self.effort)
+        progress, compute = InPython(), Compute(self.workers, self.device).for_effort(self.effort)
         settings = self._suited(settings, prepared)
         with (
             executors_for(compute, progress) as executors,
@@ -175,7 +210,11 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             study = fit_study(settings, ResamplingOptions(), executors, progress)
             summary, *_ = answer(study, StudyData(prepared), folder)
             yield Selector(folder, summary)
-        self.summary_ = to_json(summary)
+        self.summary_, (train, *held_out) = to_json(summary), prepared.parts
+        values, weights = map(np.concatenate, zip(*held_out, strict=True))
+        inputs = slice(prepared.scaler.varying.sum())
+        checked = weighted(values[:, inputs], weights)
+        self._novelty = Novelty.of(prepared.scaler, train.values[:, inputs], checked)
         for warning in summary.warnings:
             progress.warning(warning)
         # A count that is out of reach, or 0, is news that a script should not miss.
@@ -184,17 +223,15 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for finding in summary.findings:
             tell(finding)
 
-    def _dataset(self, X: ArrayLike, sample_weight: ArrayLike | None, seed: int) -> Dataset:
+    def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, ensure_min_samples=2)
-        if sample_weight is not None:
-            weights = check_array(
-                sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
-            )
-            if weights.shape != (source.rows,) or (weights < 0).any() or not weights.any():
-                raise InputError(
-                    f"sample_weight must be {source.rows:,} numbers, one for each row, with no "
-                    "weight below zero and at least one above."
-                )
-            source.annotations = {_WEIGHT: pa.array(weights)}
-        roles = Roles(source, {} if sample_weight is None else {"weight": _WEIGHT})
-        return gather(source, range(len(source.names)), roles, seed, Progress())
+        source.read_options = self._read_options
+        return dataset_of(source, getattr(X, "index", None), seed, **given)
+
+    @property
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions(split=self.split, outliers=self.outliers)
+
+    def _screened(self, dataset: Dataset) -> Dataset:
+        dataset = dataset.with_warnings(*copies_of_targets(dataset))
+        return screened(dataset, self._read_options, self.scale == "standard")

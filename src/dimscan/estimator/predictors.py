@@ -18,6 +18,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.progress import Progress
+from dimscan.read_options import Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
@@ -32,6 +33,8 @@ class _Predictor(Estimator):
         encoder: Encoder = FitSettings.encoder,
         keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
+        split: SplitBy = ReadOptions.split,
+        outliers: Outliers = ReadOptions.outliers,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -41,10 +44,13 @@ class _Predictor(Estimator):
         self.encoder = encoder
         self.keep = keep
         self.scale = scale
+        self.split = split
+        self.outliers = outliers
         self.workers = workers
         self.device = device
 
     def _fit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Self:
+        dataset = self._screened(dataset)
         standardise, numbers = self.scale == "standard", dataset.class_numbers()
         # With more rows than this, a class too rare to split is refused, as on the command line.
         rare = (
@@ -62,6 +68,7 @@ class _Predictor(Estimator):
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
                 codec = selector.codec(selector.rank_for(tolerance, None, least=0))
                 self.error_ = float(selector.curve.errors[codec.rank])
+                self._promise = selector.promise(codec.rank)
         self._adopt(replace(codec, model=codec.model.in_float64()), predicts=True)
         return self
 
@@ -90,6 +97,11 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    split : {"auto", "rows", "time"}
+        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
+    outliers : {"keep", "drop"}
+        "drop" fits without a few rows that hold most of the variance. They can be transformed.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -108,13 +120,24 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the variables and the prediction. A row counts in proportion to its weight."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the variables and the prediction. A row counts in proportion to its weight.
+
+        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
+        """
         settings, tolerance = self._settings()
         names = _names_of(y)
         checked = validate_data(self, y=y, multi_output=True, y_numeric=True)
         targets = check_array(checked, dtype=np.float64, ensure_2d=False, input_name="y")
-        dataset = self._dataset(X, sample_weight, settings.seed)
+        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
         check_consistent_length(X, targets)
         self._flat, targets = targets.ndim == 1, targets.reshape(len(targets), -1)
         task = Task(names or tuple(f"y{number + 1}" for number in range(targets.shape[1])))
@@ -154,6 +177,11 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    split : {"auto", "rows", "time"}
+        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
+    outliers : {"keep", "drop"}
+        "drop" fits without a few rows that hold most of the variance. They can be transformed.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -174,12 +202,23 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the variables and the prediction. A row counts in proportion to its weight."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the variables and the prediction. A row counts in proportion to its weight.
+
+        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
+        """
         settings, tolerance = self._settings()
         names, labels = _names_of(y), validate_data(self, y=y)
         check_classification_targets(labels)
-        dataset = self._dataset(X, sample_weight, settings.seed)
+        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
         check_consistent_length(X, labels)
         self.classes_, numbers = np.unique(labels, return_inverse=True)
         # A class whose rows all have no weight is never predicted.

@@ -12,7 +12,9 @@ from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
+from dimscan.io.names import Features, listed, normalised
 from dimscan.progress import Progress
+from dimscan.read_options import Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
@@ -38,6 +40,11 @@ class EffectiveVariables(Estimator):
         With encoder="columns": the features, by name or position, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    split : {"auto", "rows", "time"}
+        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
+    outliers : {"keep", "drop"}
+        "drop" fits without a few rows that hold most of the variance. They can be transformed.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -67,6 +74,8 @@ class EffectiveVariables(Estimator):
         encoder: Encoder = FitSettings.encoder,
         keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
+        split: SplitBy = ReadOptions.split,
+        outliers: Outliers = ReadOptions.outliers,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -76,14 +85,27 @@ class EffectiveVariables(Estimator):
         self.encoder = encoder
         self.keep = keep
         self.scale = scale
+        self.split = split
+        self.outliers = outliers
         self.workers = workers
         self.device = device
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the variables. A row counts in proportion to its weight; `y` is ignored."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the variables. A row counts in proportion to its weight; `y` is ignored.
+
+        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
+        """
         settings, tolerance = self._settings()
-        dataset = self._dataset(X, sample_weight, settings.seed)
-        standardise = self.scale == "standard"
+        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
+        dataset, standardise = self._screened(dataset), self.scale == "standard"
         if not can_hold_out(dataset):
             Progress().warning(
                 "There are too few rows to hold any out, so the model is linear and its error is "
@@ -97,16 +119,30 @@ class EffectiveVariables(Estimator):
                     1, selector.curve.fewest, selector.summary.diagnostics["floor_rank"]
                 )
                 codec, self.error_ = selector.codec(rank), float(selector.curve.errors[rank])
+                self._promise = selector.promise(rank)
         self._adopt(codec, predicts=False)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
-        """Rows in the input's units, from their variables."""
+        """Rows in the input's units, from their variables. A frame's are matched by name."""
         check_is_fitted(self)
-        codes = check_array(X, dtype=np.float64)
+        codes = check_array(self._by_name(X), dtype=np.float64)
         if codes.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
         return self._codec.decode(codes[:, np.argsort(self._order)])
+
+    def _by_name(self, X: Any) -> Any:
+        found, wanted = list(getattr(X, "columns", ())), tuple(self.get_feature_names_out())
+        if not any(isinstance(name, str) for name in found):
+            return X
+        names = list(map(str, found))
+        if {*map(normalised, names)} & {*map(normalised, wanted)}:
+            hint = f" This model decodes {len(wanted)} variable(s)."
+            return X[[found[at] for at in Features(wanted).among(names, "X", hint)]]
+        Progress().warning(
+            f"X has the columns {listed(names)}, which were taken in order as {listed(wanted)}."
+        )
+        return X

@@ -1,8 +1,11 @@
 """Finding columns by the names that a user or a model gives."""
 
+import csv
 import difflib
 import fnmatch
+import io
 import re
+import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,6 +14,8 @@ from dataclasses import dataclass
 from dimscan.errors import InputError
 
 EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
+
+_LONGITUDE = re.compile(r"(?<=[\[ ])(lon|long|longitude)=(-?\d+\.?\d*(?:e-?\d+)?)(?=[] ])")
 
 
 class Numbered(list[str]):
@@ -108,10 +113,17 @@ def natural(name: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def listed(names: Collection[str], most: int = 12) -> str:
+def listed(names: Collection[str], most: int = 12, separator: str = ", ") -> str:
     """Names for a sentence."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return f"{', '.join(list(names)[:most])}{more}"
+    return f"{separator.join(list(names)[:most])}{more}"
+
+
+def quoted_list(names: Iterable[str]) -> str:
+    """As the value of an option, ready to paste."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return shlex.quote(line.getvalue())
 
 
 def shortened(text: str, longest: int) -> str:
@@ -119,8 +131,12 @@ def shortened(text: str, longest: int) -> str:
 
 
 def normalised(name: str) -> str:
-    """Without case, the form of accents and spaces, or the quote that guards a formula in CSV."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
+    """Without case, the form of accents and spaces, or the quote that guards a formula in CSV.
+
+    A NetCDF feature's longitude is put between 0 and 360, so that it names a place.
+    """
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
+    return _LONGITUDE.sub(lambda found: f"{found[1]}={round(float(found[2]), 4) % 360:.4f}", plain)
 
 
 def _nearest(word: str, names: Sequence[str], count: int) -> list[str]:

@@ -12,7 +12,9 @@ from dimscan.io.source import ORIGIN, Block, Source
 from dimscan.util.arrays import FloatArray
 
 CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
-ERROR = "reconstruction_error"
+ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"
+
+Label = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Output:
     layout: str | None = None  # of the NetCDF that the model was fitted on
     predicts: bool = False
     # If there are any, the first value is a position among them.
-    classes: Sequence[str | int | float | bool] = ()
+    classes: Sequence[Label] = ()
+    blamed: Sequence[str] = ()  # likewise for the last value, which is then `most_novel`
     file_name: str = ""  # that it will have, while a writer fills a temporary file
 
     @property
@@ -42,11 +45,17 @@ class Output:
         """For the formats of large grids."""
         return np.float64 if self.precise else np.float32
 
+    @property
+    def levels(self) -> dict[int, Sequence[Label]]:
+        """By position, the columns whose values are positions among some labels."""
+        novel = {len(self.names) - 1: self.blamed} if self.blamed else {}
+        return {**({0: self.classes} if self.classes else {}), **novel}
+
     def columns(self, values: FloatArray) -> list[pa.Array]:
-        """A block's values for a table: with null where they are missing, and classes by name."""
+        """A block's values for a table: with null where they are missing, and levels by name."""
         columns = [pa.array(column, from_pandas=True) for column in values.T.copy()]
-        if self.classes:
-            columns[0] = pa.array(self.classes).take(columns[0].cast(pa.int64()))
+        for place, labels in self.levels.items():
+            columns[place] = pa.array(labels).take(columns[place].cast(pa.int64()))
         return columns
 
     def tables(self) -> Iterator[pa.Table]:
@@ -59,23 +68,25 @@ class Output:
             yield pa.table(columns, names=[*leading, *self.names], metadata=metadata)
 
     def numbered(self) -> "Output":
-        """For a grid, which holds no text: each class as its own number, or else counted from 1."""
-        if not self.classes:
-            return self
-        try:
-            numbers = np.array([float(label) for label in self.classes])
-        except ValueError:
-            numbers = np.arange(1.0, len(self.classes) + 1)
-            key = [f"{number} is {label}" for number, label in enumerate(self.classes, 1)]
-            self.warn(f"A grid holds no text, so in {self.names[0]} {listed(key, len(key))}.")
+        """For a grid, which holds no text: each level counted from 1, or a class as its number."""
+        numbers = {place: np.arange(1.0, len(each) + 1) for place, each in self.levels.items()}
+        if self.classes:
+            try:
+                numbers[0] = np.array([float(label) for label in self.classes])
+            except ValueError:
+                key = [f"{number} is {label}" for number, label in enumerate(self.classes, 1)]
+                self.warn(f"A grid holds no text, so in {self.names[0]} {listed(key, len(key))}.")
 
         def renumbered(block: Block) -> Block:
-            values, known = block.values.copy(), ~np.isnan(block.values[:, 0])
-            values[known, 0] = numbers[values[known, 0].astype(np.intp)]
+            values = block.values.copy()
+            for place, own in numbers.items():
+                known = ~np.isnan(values[:, place])
+                values[known, place] = own[values[known, place].astype(np.intp)]
             return replace(block, values=values)
 
-        precise = bool((numbers != numbers.astype(np.float32)).any())
-        return replace(self, blocks=map(renumbered, self.blocks), classes=(), precise=precise)
+        precise = self.precise or any((n != n.astype(np.float32)).any() for n in numbers.values())
+        blocks = map(renumbered, self.blocks) if numbers else self.blocks
+        return replace(self, blocks=blocks, classes=(), precise=precise)
 
     def leading_names(self) -> list[str]:
         """Of a table's columns before the values, kept apart from those and from each other."""

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from dimscan.io.output import Output
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
-EMPTY = "empty"
+# Why a column is no feature.
+EMPTY, IDENTIFIER, ROW_NUMBER = "empty", "identifier", "row number"
+DATE, CALENDAR = "date", "part of a date"
 
 _QUIET_SECONDS = 3.0  # a shorter job needs no progress bar
 
@@ -109,6 +111,13 @@ class Source(ABC):
         names = (self.names[candidates[place]] for place in np.flatnonzero(empty).tolist())
         return {name: EMPTY for name in names if name not in asked}
 
+    def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
+        """Those of these that it can carry and that hold no measurements, with what they hold.
+
+        The parts of a date come in order, the year first.
+        """
+        return {}
+
     def names_from(self, files: Iterable[Path]) -> list[str]:
         """The columns that only repeat what these files hold."""
         own = {path.resolve() for path in self.files}
@@ -138,7 +147,7 @@ class Source(ABC):
 
     def place(self, index: int) -> str:
         """Where a user finds this row."""
-        return f"row {index + 1:,}"
+        return row_number(index)
 
     def plane(self, index: IntArray) -> Plane | None:
         """The rows' cells, if they are those of a map."""
@@ -173,6 +182,10 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 - most hold nothing open
         """Let go of any file."""
+
+
+def row_number(index: int) -> str:
+    return f"row {index + 1:,}"
 
 
 def is_nodata(values: Any, mark: float) -> BoolArray:

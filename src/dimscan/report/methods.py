@@ -11,7 +11,7 @@ from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import percent, word_list
+from dimscan.util.wording import counted, percent, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
@@ -38,8 +38,10 @@ def _data(summary: Summary) -> Iterator[str]:
         f"We estimated the number of variables needed to {aim} {len(summary.features):,} "
         f"features in {sum(rows.values()):,} rows{sample}."
     )
-    if summary.dropped_rows:
-        yield f"Another {summary.dropped_rows:,} rows could not be used and were left out."
+    if incomplete := summary.dropped_rows - (extreme := len(summary.outlier_rows)):
+        yield f"Another {incomplete:,} rows could not be used and were left out."
+    if extreme:
+        yield f"We left out {counted(extreme, 'extreme row')} that dominated the variance."
     split = summary.split.replace("your own", "separately supplied")
     if task and task.classes and "supplied" not in split:
         split += ", stratified by class,"

@@ -23,6 +23,11 @@ def row_error_scale(summary: Summary) -> str:
 
 
 def answer(summary: Summary, tolerance: float) -> str:
+    """The count, and any reason to doubt it."""
+    return " ".join([_count(summary, tolerance), *(each["text"] for each in summary.caveats)])
+
+
+def _count(summary: Summary, tolerance: float) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
     best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
     verb, whole = "keep", f"the {_total(summary)} on held-out data"

@@ -61,7 +61,8 @@ class RunFolder:
         if not self.has_excerpt():
             raise InputError(
                 f"{self.path} keeps none of its rows ({_EXCERPT}), so its variables cannot be "
-                "explained. Repeat the command that made it: that adds them, and trains nothing."
+                "explained, nor new rows compared. Repeat the command that made it: that adds "
+                "them, and trains nothing."
             )
         return self._intact(read_excerpt(self.path / _EXCERPT), self.path / _EXCERPT)
 

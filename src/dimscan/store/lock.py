@@ -63,12 +63,17 @@ def claim(
         lock.release()
 
 
+def begun_in(path: Path) -> Json:
+    """The manifest of the run that this folder holds, if any."""
+    try:
+        return RunFolder(path).read_manifest() or {}
+    except OSError:  # `claim` says why
+        return {}
+
+
 def building_on(path: Path, settings: FitSettings) -> FitSettings:
     """With the efforts that this folder has had, if it holds a fit of this effort or a lower."""
-    try:
-        stored = (RunFolder(path).read_manifest() or {}).get("settings", {})
-    except OSError:  # `claim` says why
-        return settings
+    stored = begun_in(path).get("settings", {})
     had = [*stored.get("earlier_efforts", ()), stored.get("effort")]
     lower = EFFORTS[: EFFORTS.index(settings.effort)]
     return replace(settings, earlier_efforts=tuple(each for each in lower if each in had))

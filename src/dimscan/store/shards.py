@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from dimscan.data.dataset import Caveat
 from dimscan.data.prepare import Origins, Prepared
 from dimscan.data.rows import Parts, Rows
 from dimscan.errors import InputError
@@ -27,6 +28,8 @@ _FACTS = (
     "dropped_columns",
     "warnings",
     "fingerprint",
+    "outlier_rows",
+    "caveats",
 )
 
 
@@ -98,6 +101,7 @@ def read_rows(folder: RunFolder) -> Prepared:
             "and trains only what is lacking."
         )
     (arrays, facts), basis = content, folder.read_basis()
+    facts["caveats"] = [Caveat(*each) for each in facts.get("caveats", ())]
     return Prepared(
         parts=Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields)),
         origins=Origins(*(arrays[name] for name in Origins._fields)),

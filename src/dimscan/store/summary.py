@@ -58,6 +58,8 @@ class Summary:
     unsampled_rows: int
     dropped_columns: dict[str, str]
     fingerprint: str
+    outlier_rows: list[str]
+    caveats: list[dict[str, str]]  # the `text` and the `fix` of each
     distortion: DistortionNames
     total_variance: float
     test_d0: float

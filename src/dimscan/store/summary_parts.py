@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from dimscan.data.dataset import Label
+from dimscan.io.output import Label
 from dimscan.store.curve import Curve
 
 ByRank = list[float | None]

@@ -1,6 +1,9 @@
 """From a user's inputs to the rows that a study trains and tests on."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from dimscan.data.labels import Input
@@ -14,6 +17,7 @@ from dimscan.io.names import Features, listed
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.settings import FitSettings, ResamplingOptions, ScanSettings
+from dimscan.store.strict_json import Json
 
 _MOST_FORCED = 64
 
@@ -32,6 +36,36 @@ def read_study_data(
     settings: FitSettings | ScanSettings,
     resampling: ResamplingOptions,
     progress: Progress,
+    begun: Json | None = None,
+) -> StudyData:
+    """`begun` is the manifest of the folder, if it holds a run.
+
+    The first release split by random rows where later ones find dates, groups or near copies. Such
+    a run goes on as it began, with a caveat if that leaks.
+    """
+    reading = partial(_read, data, validation, test, settings, resampling, progress)
+    rows, stored = reading(read_options), (begun or {}).get("data", {})
+    changed = stored.get("fingerprint") != rows.prepared.fingerprint and "caveats" not in stored
+    if changed and str(stored.get("split")).startswith("random rows"):
+        with suppress(InputError):
+            as_before = reading(replace(read_options, split="rows"))
+            if as_before.prepared.fingerprint == stored["fingerprint"]:
+                progress.warning(
+                    "This run was begun with a split by random rows, and keeps it. In a new folder "
+                    f"it would be split by {rows.prepared.split_method}."
+                )
+                return as_before
+    return rows
+
+
+def _read(
+    data: Data,
+    validation: Data | None,
+    test: Data | None,
+    settings: FitSettings | ScanSettings,
+    resampling: ResamplingOptions,
+    progress: Progress,
+    read_options: ReadOptions,
 ) -> StudyData:
     given = [each for each in (validation, test) if each is not None]
     if given and resampling.folds:
@@ -45,9 +79,9 @@ def read_study_data(
             "--target; or for those that rebuild the features, use dimscan fit."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, read_options, seed, progress)
+    dataset = read(data, read_options, seed, progress, standardise)
     checked, tested = (
-        read_like(source, dataset, read_options, seed) for source in (validation, test)
+        read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )
     prepared = prepare(dataset, seed, standardise, checked, tested, bool(resampling.folds))
     require_suitable(settings, prepared)

@@ -9,8 +9,12 @@ def percent(share: float) -> str:
     return f"{Decimal(f'{100 * share:.3g}'):f}%"
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
 def variables(count: int) -> str:
-    return f"{count:,} variable{'' if count == 1 else 's'}"
+    return counted(count, "variable")
 
 
 def word_list(items: Iterable[object], conjunction: str = "or") -> str:

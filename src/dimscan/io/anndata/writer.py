@@ -13,10 +13,10 @@ import pandas as pd
 from dimscan.io.anndata.hdf5 import open_hdf5
 from dimscan.io.anndata.reader import ABOUT, CODES, AnnDataSource
 from dimscan.io.names import listed
-from dimscan.io.output import ERROR, Output
+from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, Output
 from dimscan.io.source import ORIGIN
 
-_ERRORS = f"dimscan_{ERROR}"  # in obs
+_IN_OBS = {name: f"dimscan_{name}" for name in (ERROR, NOVELTY, MOST_NOVEL)}
 
 
 def write_h5ad(path: Path, output: Output) -> None:
@@ -42,7 +42,7 @@ def write_h5ad(path: Path, output: Output) -> None:
                 if group not in file:
                     anndata.io.write_elem(file, group, {})
                 anndata.io.write_elem(file[group], key, content)
-            if output.predicts or _ERRORS in obs or _ERRORS in source.obs:
+            if output.predicts or {*obs, *source.obs} & set(_IN_OBS.values()):
                 anndata.io.write_elem(file, "obs", obs)
 
 
@@ -76,27 +76,24 @@ def _additions(
     output: Output, source: AnnDataSource
 ) -> tuple[pd.DataFrame, dict[tuple[str, str], Any]]:
     """The new obs, and what goes in obsm and uns."""
-    values, names = np.vstack([block.values for block in output.blocks]), list(output.names)
+    values = np.vstack([block.values for block in output.blocks])
+    # HDF5 would take a slash in a name, as in CD4+/CD25, for a folder.
+    names = [_IN_OBS.get(name, name).replace("/", "|") for name in output.names]
+    added = pd.DataFrame(values, source.obs.index, names)
+    for place, labels in output.levels.items():
+        places = np.nan_to_num(values[:, place], nan=-1).astype(np.intp)
+        added[names[place]] = pd.Categorical.from_codes(places, list(labels))
+    obs = source.obs.drop(columns=list(_IN_OBS.values()), errors="ignore")  # of another model
     if output.predicts:
-        return _with_predictions(output, source.obs, values), {}
-    obs = source.obs.drop(columns=_ERRORS, errors="ignore")  # those were of other codes
-    if names[-1] == ERROR:
-        values, names, obs[_ERRORS] = values[:, :-1], names[:-1], values[:, -1]
+        if replaced := [name for name in names if name in obs]:
+            output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
+        return pd.concat([obs.drop(columns=replaced), added], axis=1), {}
+    codes = [name for name in output.names if name not in _IN_OBS]
     if source.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
-    return obs, {("obsm", CODES): values, ("uns", ABOUT): {"names": names, ORIGIN: output.origin}}
-
-
-def _with_predictions(output: Output, obs: pd.DataFrame, values: Any) -> pd.DataFrame:
-    """HDF5 would take a slash in a name, as in CD4+/CD25, for a folder."""
-    names = [name.replace("/", "|") for name in output.names]
-    added = pd.DataFrame(values, obs.index, names)
-    if output.classes:
-        places = np.nan_to_num(values[:, 0], nan=-1).astype(np.intp)
-        added[names[0]] = pd.Categorical.from_codes(places, list(output.classes))
-    if replaced := [name for name in names if name in obs]:
-        output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
-    return pd.concat([obs.drop(columns=replaced), added], axis=1)
+    about = {"names": codes, ORIGIN: output.origin}
+    elements = {("obsm", CODES): values[:, : len(codes)], ("uns", ABOUT): about}
+    return pd.concat([obs, added.iloc[:, len(codes) :]], axis=1), elements
 
 
 def _annotated(output: Output, source: AnnDataSource, matrix: Any) -> Any:

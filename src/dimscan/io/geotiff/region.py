@@ -25,7 +25,7 @@ class Region:
         self._whole, self._bounds, self._mask = whole, read_options.bounds, read_options.mask
         self._top, self._left, self.grid = 0, 0, whole
         self._opened = ExitStack()
-        self._mask_reader: Any = None
+        self._mask_readers: list[Any] = []
         if self._bounds:
             self._crop(source)
         self._shapes = self._polygons() if self._mask and not self._is_raster() else None
@@ -49,8 +49,9 @@ class Region:
         if self._shapes is not None:
             from rasterio import features
 
-            place = _shifted(self.grid, top, 0).transform
-            inside &= features.geometry_mask(self._shapes, inside.shape, place, invert=True)
+            places = (each.transform for each in _turns(_shifted(self.grid, top, 0)))
+            masks = [features.geometry_mask(self._shapes, inside.shape, each) for each in places]
+            inside &= ~np.all(masks, axis=0)
         elif self._mask:
             inside &= self._marked(top, bottom)
         return inside.ravel()
@@ -93,22 +94,24 @@ class Region:
         from rasterio.vrt import WarpedVRT
 
         with reading_geotiff(str(self._mask)):
-            if self._mask_reader is None:
+            if not self._mask_readers:
                 raster = open_geotiff(str(self._mask))
                 self._opened.callback(raster.close)
                 own = Grid(raster.height, raster.width, raster.transform, raster.crs)
-                whole = self._whole
+                whole, readers = self._whole, [raster]
                 if not own.matches(whole):
                     if not (own.crs and whole.crs):
                         raise InputError(
                             f"{self._mask} has {own}, and the layers have {whole}. Without a CRS "
                             "for each, give --mask a raster on the layers' own grid."
                         )
-                    raster = WarpedVRT(raster, **vars(whole))
-                    self._opened.callback(raster.close)
-                self._mask_reader = raster
-            marks = self._mask_reader.read(1, window=self.window(top, bottom), masked=True)
-        return np.asarray(np.nan_to_num(marks.filled(0)) != 0)
+                    readers = [WarpedVRT(raster, **vars(each)) for each in _turns(whole)]
+                    for each in readers:
+                        self._opened.callback(each.close)
+                self._mask_readers = readers
+            window = self.window(top, bottom)
+            marks = [each.read(1, window=window, masked=True) for each in self._mask_readers]
+        return np.asarray(np.any([np.nan_to_num(each.filled(0)) for each in marks], axis=0))
 
     def _polygons(self) -> list[Any]:
         from rasterio import features, warp
@@ -131,6 +134,16 @@ class Region:
             code = content.get("crs", {}).get("properties", {}).get("name", "CRS84").split(":")[-1]
             crs = f"EPSG:{4326 if code == 'CRS84' else int(code)}"
             return list(warp.transform_geom(crs, self._whole.crs, shapes))
+
+
+def _turns(grid: Grid) -> list[Grid]:
+    """It, and if it is in degrees, the same places a turn east or west: 350°E is 10°W."""
+    if not (grid.crs and grid.crs.is_geographic):
+        return [grid]
+    east = grid.corners()[:, 0]
+    turns = [0, *[360] * bool(east.min() < 0), *[-360] * bool(east.max() > 180)]
+    a, b, c, d, e, f = grid.transform[:6]
+    return [replace(grid, transform=type(grid.transform)(a, b, c + x, d, e, f)) for x in turns]
 
 
 def _shifted(grid: Grid, down: int, right: int) -> Grid:

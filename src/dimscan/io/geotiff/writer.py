@@ -42,6 +42,8 @@ def _write_bands(path: Path, output: Output, grid: Grid) -> None:
         raster.descriptions = tuple(output.names)
         if output.origin:
             raster.update_tags(**output.tags)
+        if output.blamed:
+            raster.update_tags(count, **{str(n): name for n, name in enumerate(output.blamed, 1)})
         for top, strip in _strips(output, grid):
             raster.write(strip, window=((top, top + strip.shape[1]), (0, grid.width)))
 

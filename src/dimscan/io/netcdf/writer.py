@@ -12,7 +12,7 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.io.netcdf.layout import CubeLayout, feature_names
 from dimscan.io.netcdf.reader import NetcdfSource
-from dimscan.io.output import Output
+from dimscan.io.output import MOST_NOVEL, Output
 from dimscan.util.extras import require
 
 
@@ -81,6 +81,11 @@ def _plan(
         variables = {
             name: _Variable([*source.dims], attrs, np.array(column[name])) for name in column
         }
+        if output.blamed:
+            flags = np.arange(1, len(output.blamed) + 1, dtype=output.dtype)
+            meanings = " ".join("_".join(name.split()) for name in output.blamed)
+            key = {"flag_values": flags, "flag_meanings": meanings}
+            variables[MOST_NOVEL] = variables[MOST_NOVEL]._replace(attrs=attrs | key)
     else:
         layout, variables = CubeLayout.from_text(output.layout), {}
         columns = iter([column.get(name, -1) for name in feature_names(layout)])

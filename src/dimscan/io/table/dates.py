@@ -1,7 +1,8 @@
 """Dates as people write them. Only their order is ever needed."""
 
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,12 +10,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dimscan.util.arrays import FloatArray, IntArray
+
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{{4}}-\d\d"
     rf"|\d\d?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
 )
 DATE_PATTERN = rf"^{_DAY}([t ]\d\d?:\d\d.*)?$"  # for lower-case text
+
+_COMPACT = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_CALENDAR = {
+    "year": ("year|yr|yyyy|yy", 0, 2300),
+    "month": ("month|mon|mo|mm", 1, 12),
+    "week": ("week|wk", 0, 53),
+    "day of year": ("doy|[jy]day|day.?of.?year|julian.?day", 0, 366),
+    "day": ("day|dy|dd", 1, 366),
+    "hour": ("hour|hr|hh", 0, 2400),
+    "minute": ("minute|mn", 0, 59),
+    "second": ("second|ss", 0, 60),
+}
+_DATING_PAIRS = (
+    *(("year", fine) for fine in ("month", "week", "day of year", "day")),
+    *(("month", "day"), ("day", "hour"), ("day of year", "hour")),
+)
 
 
 def readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -37,8 +56,42 @@ def readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
             yield np.asarray(times.asi8)
 
 
-def is_series(labels: NDArray[Any]) -> bool:
-    """Whether these are times that only rise, or only fall."""
-    if pd.isna(labels).any():
+def time_order(labels: NDArray[Any]) -> IntArray | None:
+    """Each row's place among the distinct times, or None if these are no dates.
+
+    A row without one takes that of the row before. Where the day or the month could come first,
+    the reading is the one that the rows follow more closely.
+    """
+    codes, distinct = pd.factorize(pd.Series(labels).ffill().bfill().to_numpy())
+    if 2 * pd.isna(labels).sum() > len(labels):
+        return None
+    orders = (np.unique(each, return_inverse=True)[1][codes] for each in readings(distinct))
+    return min(orders, key=lambda order: int(np.abs(np.diff(order)).sum()), default=None)
+
+
+def are_compact_dates(levels: FloatArray) -> bool:
+    """Whether these distinct whole numbers, rising, are all like 20240131."""
+    digits = len(f"{levels[0]:.0f}")
+    first, last = levels[[0, -1]] // 10 ** (digits - 4)
+    form = _COMPACT.get(digits)
+    # The fewer their digits, the more easily other numbers pass.
+    if not (form and first >= 1800 and last <= 2200 and len(levels) >= (3 if digits > 7 else 12)):
         return False
-    return any((t[1:] > t[:-1]).all() or (t[1:] < t[:-1]).all() for t in readings(labels))
+    texts = levels[:: 1 + len(levels) // 200].astype(np.int64).astype(str)
+    times = pd.to_datetime(texts, format=form, errors="coerce")
+    return not times.hasnans and bool((times.strftime(form) == texts).all())
+
+
+def calendar_part(name: str, values: FloatArray) -> str | None:
+    """Such as "month", if this column of whole numbers is named and bounded like one."""
+    for part, (pattern, least, most) in _CALENDAR.items():
+        if re.fullmatch(pattern, name.strip().lower()):
+            return part if values.min() >= least and values.max() <= most else None
+    return None
+
+
+def calendar_columns(parts: Mapping[str, str | None]) -> list[str]:
+    """From each column's `calendar_part`, those that make a date together, the year first."""
+    named = {part: name for name, part in parts.items()}
+    whole = any({coarse, fine} <= set(named) for coarse, fine in _DATING_PAIRS)
+    return [named[part] for part in _CALENDAR if part in named] if whole else []

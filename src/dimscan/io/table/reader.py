@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
-from dimscan.io.source import Block, Locations, Source
-from dimscan.io.table.dates import is_series
+from dimscan.io.source import CALENDAR, DATE, IDENTIFIER, Block, Locations, Source
+from dimscan.io.table.dates import calendar_columns
 from dimscan.io.table.numbers import Kind, NumberParser
-from dimscan.io.table.profiles import ColumnProfile
-from dimscan.read_options import FEWEST_ROWS, ReadOptions
+from dimscan.io.table.profiles import SAMPLE_NAME, ColumnProfile
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
@@ -39,7 +39,7 @@ class Table(Source):
         super().__init__(label, names, read_options)
         self._parser = parser
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
-        self._series: str | None = None
+        self._profiled: dict[int, ColumnProfile] = {}
 
     @abstractmethod
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
@@ -53,23 +53,28 @@ class Table(Source):
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
-        named = ((self.names[at], profile) for at, profile in profiles.items())
-        reasons = {name: each.reason(name, name in self.index_names) for name, each in named}
-        return {name: reason for name, reason in reasons.items() if reason}
+        reasons = {name: each.reason(name, name in self.index_names) for name, each in profiles}
+        parts = calendar_columns({name: each.calendar_part(name) for name, each in profiles})
+        others = {name: reason for name, reason in reasons.items() if reason and name not in parts}
+        return others | dict.fromkeys(parts, CALENDAR)
+
+    def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
+        dates = [name for name, each in self._profiles(columns) if each.holds_dates()]
+        kinds = self.left_out(columns, ())
+        kinds |= {name: IDENTIFIER for name in kinds if SAMPLE_NAME.fullmatch(name)}
+        return kinds | dict.fromkeys(dates, DATE)  # an index may hold dates
 
     def holds_numbers(self, column: int) -> bool:
-        return self._profiles([column])[column].is_numeric()
+        return self._profiles([column])[0][1].is_numeric()
 
-    def _profiles(self, wanted: Sequence[int]) -> dict[int, ColumnProfile]:
+    def _profiles(self, wanted: Sequence[int]) -> list[tuple[str, ColumnProfile]]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
-        profiles = {column: ColumnProfile() for column in wanted}
+        profiles = {column: ColumnProfile() for column in wanted if column not in self._profiled}
         doubtful, rows = dict(enumerate(profiles)), 0
         for columns, index in self.batches(list(profiles)) if profiles else ():
             cells = self._described([columns[place] for place in doubtful], len(index))
             for (place, column), (kinds, wholes) in zip(doubtful.items(), cells, strict=True):
-                profiles[column].add(kinds, wholes, columns[place].type)
-                if not rows and self._is_series(profiles[column], columns[place]):
-                    self._series = self._series or self.names[column]
+                profiles[column].add(kinds, wholes, columns[place])
             rows += len(index)
             doubtful = {at: each for at, each in doubtful.items() if not profiles[each].settled()}
             if not doubtful:
@@ -78,7 +83,8 @@ class Table(Source):
             raise InputError(
                 f"{self.label} has a header but no rows. Check that it was saved whole."
             )
-        return profiles
+        self._profiled |= profiles
+        return [(self.names[column], self._profiled[column]) for column in wanted]
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         options = self.read_options
@@ -88,18 +94,13 @@ class Table(Source):
             [name for name in features if name.lower() in words]
             for words in (_LONGITUDES, _LATITUDES)
         )
-        warnings = []
-        if east and north:
-            warnings.append(
-                f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
-                f"pass --lon {east[0]} --lat {north[0]}."
-            )
-        if self._series is not None:
-            warnings.append(
-                f'The rows are in order of "{self._series}", so they are split as a time series. '
-                "--split rows would draw them at random."
-            )
-        return Locations(times=None if self._series is None else index, warnings=tuple(warnings))
+        if not (east and north):
+            return Locations()
+        warning = (
+            f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
+            f"pass --lon {east[0]} --lat {north[0]}."
+        )
+        return Locations(warnings=(warning,))
 
     def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
         """What pandas needs to restore an index, and whole numbers with gaps."""
@@ -117,10 +118,6 @@ class Table(Source):
             return self.without_nodata(self._numbers([cells], [name], np.arange(len(cells))))[:, 0]
         except InputError:
             return None
-
-    def _is_series(self, profile: ColumnProfile, cells: pa.Array) -> bool:
-        dates = len(cells) >= FEWEST_ROWS and profile.counts[Kind.DATE] == len(cells)
-        return dates and is_series(cells.to_numpy(zero_copy_only=False))
 
     def _described(
         self, columns: Sequence[pa.Array], rows: int

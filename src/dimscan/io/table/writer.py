@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from dimscan.io.arrow import decoded, is_text, text_array
-from dimscan.io.output import Output
+from dimscan.io.output import MOST_NOVEL, Output
 
 # What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
 FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
@@ -36,7 +36,8 @@ def write_text(path: Path, output: Output) -> None:
             columns = [_plain(column.combine_chunks()) for column in table.columns]
             columns = [as_text(each) if is_text(each.type) else each for each in columns]
             if _has_blank_row(columns, first_value=len(columns) - len(output.names)):
-                columns[-1] = columns[-1].fill_null(np.nan)  # readers skip a blank line
+                last = -2 if output.blamed else -1  # of the numbers
+                columns[last] = columns[last].fill_null(np.nan)  # readers skip a blank line
             options = csv.WriteOptions(include_header=not header, delimiter=delimiter)
             header = header or as_text(text_array(table.column_names)).to_pylist()
             csv.write_csv(pa.table(columns, names=header), file, options)
@@ -50,7 +51,7 @@ def write_text(path: Path, output: Output) -> None:
 def write_parquet(path: Path, output: Output) -> None:
     tables = output.tables()
     first = next(tables)
-    repetitive = first.column_names[: -len(output.names)]
+    repetitive = [*first.column_names[: -len(output.names)], MOST_NOVEL]
     with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
         group: list[pa.Table] = []
         for table in chain([first], tables):

@@ -1,24 +1,22 @@
-"""Signs that numbers are not what they seem: fill values, a row of totals, rows in a series."""
+"""Signs that numbers are not what they seem: infinities, totals, counters and copied targets."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
-from dimscan.io.names import listed
+from dimscan.io.table.dates import calendar_part
+from dimscan.io.table.profiles import LevelCounts
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import FloatArray, block_rows, unit_columns
 
-# Fill values that files often use without declaring them.
-FILL_VALUES = (-999.0, -9999.0, -99999.0, -32768.0, -32767.0, -999.9, -9999.9)
-_HIGH_FILL_VALUES = (9999.0, 99999.0, 32767.0, 65535.0, 1e20, 9.969209968386869e36)
 # Beyond this a value is a float32 fill value, or too large to square.
 _LARGEST = 1e38
 
-_SERIES_ROWS, _SERIES_COLUMNS = 2000, 100  # enough to judge by
-_SERIES_CORRELATION = 0.8
+_ENOUGH_ROWS = 2000  # to judge by
+_END_COLUMNS = 50  # in a wide table, labels lie at one end
+_EVEN_STEPS = 16  # a measurement with so many would have a tie too, but for 1 time in 1,000
 _COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
 
 
@@ -30,27 +28,6 @@ def require_finite(values: FloatArray, names: Sequence[str], place: Callable[[in
         raise InputError(
             f'{place(int(row))}: "{names[column]}" holds {value}, which is no measurement. '
             f"Correct it, or pass --nodata {value} if it means missing."
-        )
-
-
-def fill_values(dataset: Dataset) -> Iterator[str]:
-    """Warn of what look like undeclared codes for missing values."""
-    values, found = dataset.values, defaultdict(list)
-    for ends, marks in ((values.min(axis=0), FILL_VALUES), (values.max(axis=0), _HIGH_FILL_VALUES)):
-        for column, which in np.argwhere(np.isclose(ends[:, None], marks, rtol=1e-7, atol=0)):
-            mark, rest = marks[which], values[values[:, column] != ends[column], column]
-            if not rest.size:
-                continue
-            # A negative code among amounts stands out however wide their range.
-            if np.abs(rest - mark).min() > 0.5 * np.ptp(rest) or mark < 0 <= rest.min():
-                count = len(values) - rest.size
-                found[mark].append(
-                    f'"{dataset.features[column]}" holds {mark:g} in {count:,} row(s)'
-                )
-    for mark, places in found.items():
-        yield (
-            f"{listed(places, 5)}, far from the other values. It was used as a number; if it means "
-            f"missing, pass --nodata {mark:.9g}."
         )
 
 
@@ -66,11 +43,38 @@ def totals(dataset: Dataset) -> Iterator[str]:
             )
 
 
+def end_columns(count: int) -> list[int]:
+    """Those among which a column of labels is sought."""
+    return [at for at in range(count) if min(at, count - 1 - at) < _END_COLUMNS]
+
+
+def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
+    """Warn of features that may count or date the rows, and may as well be measurements."""
+    for column in end_columns(len(dataset.features)):
+        name, values = dataset.features[column], dataset.values[:, column]
+        if name in settled or len(values) < FEWEST_ROWS or (values[:_ENOUGH_ROWS] % 1).any():
+            continue
+        levels = LevelCounts.of(values)
+        if levels.count < 3:
+            continue
+        if calendar_part(name, values):
+            kind, option = "part of a date", f'--time "{name}" or --exclude "{name}"'
+        elif levels.rising or (levels.common_steps >= _EVEN_STEPS and np.ptp(levels.rows) == 0):
+            role = "--exclude" if levels.distinct else "--group"
+            kind, option = "a number for each row or sample", f'{role} "{name}"'
+        else:
+            continue
+        yield (
+            f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement, '
+            f"pass {option}."
+        )
+
+
 def copies_of_targets(dataset: Dataset) -> Iterator[str]:
     """Warn of a feature that is a target under another name, or in other units."""
     if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
         return
-    every = slice(None, None, 1 + len(dataset.values) // min(_SERIES_ROWS, _rows_for(dataset)))
+    every = slice(None, None, 1 + len(dataset.values) // min(_ENOUGH_ROWS, _rows_for(dataset)))
     features, targets = dataset.values[every], dataset.targets[every]
     if (numbers := dataset.class_numbers()) is None:
         likeness = np.abs(unit_columns(features).T @ unit_columns(targets))
@@ -88,17 +92,3 @@ def copies_of_targets(dataset: Dataset) -> Iterator[str]:
 
 def _rows_for(dataset: Dataset) -> int:
     return max(10 * FEWEST_ROWS, block_rows(len(dataset.features)))
-
-
-def series(dataset: Dataset) -> Iterator[str]:
-    """Warn if most features follow on from row to row, which a split by rows would reward."""
-    stride = max(1, len(dataset.features) // _SERIES_COLUMNS)
-    values = dataset.values[:_SERIES_ROWS, ::stride]
-    spread = values.var(axis=0)
-    if len(values) >= 50 and spread.any():
-        steps = np.mean(np.diff(values[:, spread > 0], axis=0) ** 2, axis=0)
-        if np.median(1 - steps / (2 * spread[spread > 0])) > _SERIES_CORRELATION:
-            yield (
-                "Each row resembles the one before, so a split by random rows may flatter the "
-                "result. For a time series pass --split time; for repeated measurements, --group."
-            )

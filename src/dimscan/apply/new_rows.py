@@ -1,0 +1,164 @@
+"""What a model's held-out error is worth on new rows, measured on a sample of them."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.apply.select import Promise, Selector
+from dimscan.data.gather import gather
+from dimscan.data.novelty import QUANTILE, Novelty
+from dimscan.data.roles import Roles
+from dimscan.data.rows import Rows
+from dimscan.data.scaling import extremes
+from dimscan.data.target_columns import TargetColumns
+from dimscan.errors import InputError
+from dimscan.io.names import listed
+from dimscan.io.source import Source
+from dimscan.models.codec import Codec
+from dimscan.progress import Progress
+from dimscan.settings import TOLERANCES
+from dimscan.util.arrays import FloatArray
+from dimscan.util.threads import one_thread
+from dimscan.util.wording import percent
+
+_VALUES, _ROWS = 1 << 21, (200, 4000)  # of the sample
+# A row's error varies widely: a mean of n is seldom more than 10/√n of itself too high.
+_ERROR_FACTOR, _ERROR_SPREAD = 2.0, 10.0
+_LEAST_OF_TARGETS = 0.02  # where the test rows had no miss, one or two are no alarm
+# A quantile of m held-out rows may leave 5/m of new ones above it.
+_NOVEL_SHARE, _QUANTILE_SLACK = 0.1, 5.0
+
+
+def sample_size(features: int) -> int:
+    return int(np.clip(_VALUES // features, *_ROWS))
+
+
+def weighted(values: FloatArray, weights: FloatArray | None = None) -> Rows:
+    weights = np.ones(len(values)) if weights is None else weights
+    return Rows(values, weights / weights.sum())
+
+
+def novelty_of(selector: Selector, features: Sequence[int], required: bool) -> Novelty | None:
+    """For these features, from the rows that the run keeps. It may have been shared without."""
+    try:
+        excerpt, scaler = selector.folder.read_excerpt(), selector.basis.scaler
+    except InputError:
+        if required:
+            raise
+        return None
+    columns = scaler.columns_of([each for each in features if scaler.modelled[each]])
+    # Not the worst rows, which were kept on purpose.
+    drawn = np.union1d(excerpt.typical, excerpt.pixels[excerpt.pixels >= 0])
+    trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]
+    checked = np.union1d(excerpt.typical[excerpt.parts[excerpt.typical] > 0], excerpt.tested)
+    held_out = weighted(excerpt.values[checked][:, columns], excerpt.weights[checked])
+    enough = columns.size and len(trained) > 1
+    return Novelty.of(scaler.of_features(features), trained, held_out) if enough else None
+
+
+def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | None:
+    """A scaled sample of all the features and any targets, if the input has them.
+
+    The result needs none of these, so it is no fault if they are absent or cannot be read.
+    """
+    targets, limit = codec.targets, sample_size(len(features))
+    if not len(features) == len(set(features)) == len(codec.scaler.low):
+        return None
+    if targets and source.grid and not set(targets.task.names) <= set(source.names):
+        return None  # or a target called y would be read from the cells' coordinates
+    with suppress(InputError):
+        task, roles = targets.task if targets else None, Roles(source, {})
+        columns = TargetColumns.like(source, task) if task else None
+        found = gather(source, features, roles, 0, Progress(), columns, task, limit=limit)
+        codec.scaler.check(extremes(found.values), found.features)
+        scaled = codec.scaler.apply(found.values)
+        if targets and found.targets is not None:
+            scaled = np.hstack([scaled, targets.apply(found.targets)])
+        return weighted(scaled, found.areas)
+    return None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One model, and what new rows are compared with."""
+
+    codec: Codec
+    features: Sequence[str]  # all of the model's
+    promise: Promise | None  # None is unknown
+    novelty: Novelty | None
+    read: Sequence[str]  # the features that `novelty` takes
+
+    def report(self, sample: Rows, total: int, scored: Rows | None, progress: Progress) -> None:
+        """`sample` has the features that were read, and `scored` all that the error takes."""
+        with one_thread():
+            findings = [*self._error(scored), *self._novel_share(sample)]
+        if not findings:
+            return
+        count = len(sample.values)
+        rows = f"these {total:,} row(s)" if total == count else f"{count:,} of these {total:,} rows"
+        said = f"On {rows}, {', and '.join(each.text for each in findings)}."
+        if scored is None:
+            lacking = "the target" if self.codec.targets else "all of the features"
+            said += f" Their error cannot be measured without {lacking}."
+        if not (alarms := [each for each in findings if each.alarming]):
+            progress.notice(said)
+            return
+        results = "predictions" if self.codec.targets else "variables"
+        blamed = listed([f'"{name}"' for name in alarms[-1].blamed], 5)
+        cause = f"the {results} are extrapolated, and --novelty shows for which rows"
+        if self.codec.targets and scored is not None and alarms[-1] is findings[0]:
+            cause = "the target follows another rule here"
+        progress.warning(
+            f"{said} Most to blame: {blamed}. Check the units. If they are right, {cause}."
+        )
+
+    def _error(self, scored: Rows | None) -> list["_Finding"]:
+        codec, promise = self.codec, self.promise
+        if scored is None or promise is None:
+            return []
+        codes = codec.encode_scaled(scored.values)
+        by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / promise.d0
+        error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))
+        usual = min(_ERROR_FACTOR * promise.error, (1 + promise.error) / 2)
+        least = _LEAST_OF_TARGETS if codec.targets else TOLERANCES[-1]
+        limit = max(usual + slack * promise.error, promise.highest, least)
+        errors = (percent(round(each, 10)) for each in (error, promise.error))
+        text = "the error is {}, against {} on held-out rows".format(*errors)
+        if codec.targets:
+            blamed = list(codec.targets.task.names)
+        else:
+            names = np.array(self.features, object)[codec.scaler.modelled]
+            blamed = _leading(codec.scaler.by_feature(by_column), names)
+        return [_Finding(text, error > limit, blamed)]
+
+    def _novel_share(self, sample: Rows) -> list["_Finding"]:
+        if self.novelty is None:
+            return []
+        novelty, blamed = self.novelty.score(sample.values)
+        novel = sample.weights * (novelty > 1)
+        share, usual = (
+            float(novel.sum()),
+            max(_NOVEL_SHARE, _QUANTILE_SLACK / self.novelty.held_out),
+        )
+        limit = min(0.9, usual + 3 * math.sqrt(usual / len(novelty)))
+        text = (
+            f"{percent(round(share, 3))} are unlike the training data, where "
+            f"{percent(1 - QUANTILE)} is usual"
+        )
+        votes = np.bincount(blamed, novel, len(self.read)).astype(np.float64)
+        return [_Finding(text, share > limit, _leading(votes, np.array(self.read, object)))]
+
+
+class _Finding(NamedTuple):
+    text: str
+    alarming: bool
+    blamed: list[str]
+
+
+def _leading(amounts: FloatArray, names: np.ndarray) -> list[str]:
+    order = np.argsort(-amounts, kind="stable")
+    return list(names[order[amounts[order] >= amounts.max() / 10]])

@@ -1,0 +1,118 @@
+"""How unlike the training rows a row is, and which feature is most to blame.
+
+Three scores each see what the others can miss. A value may be outside its feature's range. The
+Mahalanobis distance grows where features break a linear relation. The distance to the nearest
+training row grows off a curved manifold, and in its holes. Each is scaled by its own high quantile
+on held-out rows, and so is their greatest, which is the novelty.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.data.rows import Rows
+from dimscan.data.scaling import Scaler
+from dimscan.util.arrays import FloatArray, IntArray, row_slices, squares
+from dimscan.util.threads import one_thread
+
+QUANTILE = 0.99
+
+_VALUES, _ROWS = 1 << 19, (200, 2000)  # of the training rows that are kept
+_HELD_OUT_ROWS = 4000
+_AXES = 64  # past these, all directions count alike
+_LEAST_VARIANCE = 1e-3  # of a column's: where a relation is exact, rounding does not break it
+_BLOCK = 512  # rows, whose distances then stay in the cache
+
+
+class Scores(NamedTuple):
+    novelty: FloatArray  # (rows,)
+    blamed: IntArray  # (rows,), a feature's place among the scaler's
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """All its arrays are in scaled units."""
+
+    scaler: Scaler
+    rows: FloatArray  # a sample of the training rows
+    ends: FloatArray  # (2, columns): the training range
+    axes: FloatArray  # (axes, columns), principal
+    variances: FloatArray  # along each, and then along any other direction
+    limits: FloatArray  # of the three scores
+    held_out: int  # the rows that set those
+
+    @classmethod
+    def of(cls, scaler: Scaler, train: FloatArray, held_out: Rows) -> "Novelty":
+        with one_thread():
+            return cls._fitted(scaler, train, held_out)
+
+    @classmethod
+    def _fitted(cls, scaler: Scaler, train: FloatArray, held_out: Rows) -> "Novelty":
+        rng, columns = np.random.default_rng(0), train.shape[1]
+        count = min(len(train), int(np.clip(_VALUES // columns, *_ROWS)))
+        rows = train[np.sort(rng.choice(len(train), count, replace=False))]
+        held_out = held_out.sample(_HELD_OUT_ROWS, rng)
+        # Two rounds of subspace iteration are exact for few columns, and near enough for many.
+        span = rng.normal(size=(columns, min(columns, _AXES, count // 2)))
+        for _ in range(2):
+            span = np.linalg.qr(rows.T @ (rows @ span))[0]
+        _, singular, turn = np.linalg.svd(rows @ span, full_matrices=False)
+        axes, variances = turn @ span.T, singular**2 / count
+        rest = held_out.weights @ squares(held_out.values - held_out.values @ axes.T @ axes)
+        floor = rest / max(1, columns - len(axes)) + _LEAST_VARIANCE * np.mean(rows**2)
+        ends = np.stack([train.min(axis=0), train.max(axis=0)])
+        arrays = rows, ends, axes, np.append(variances, 0) + floor
+        unscaled = cls(scaler, *arrays, np.ones(3), len(held_out.values))
+
+        def high(scores: FloatArray) -> FloatArray:
+            weights = held_out.weights
+            return np.asarray(
+                np.quantile(scores, QUANTILE, 0, method="inverted_cdf", weights=weights)
+            )
+
+        scores = unscaled._scores(held_out.values)[0]
+        limits = np.maximum(high(scores), [1, 1e-3, 1e-3])
+        scale = max(float(high((scores / limits).max(axis=1))), 1.0)
+        return replace(unscaled, limits=limits * scale)
+
+    def score(self, values: FloatArray) -> Scores:
+        """Of complete rows in the input's units."""
+        scaler, found = self.scaler, []
+        cosines = [angle.column for angle in scaler.transforms.angles]
+        owners = np.array([*range(len(scaler.low)), *cosines])[scaler.varying]
+        for rows in row_slices(values):
+            with one_thread():
+                scores, blamed = self._scores(scaler.apply(values[rows]))
+            worst = np.arange(len(scores)), (scores := scores / self.limits).argmax(axis=1)
+            # A value out of range is the plainest cause, where there is one.
+            cause = np.where(scores[:, 0] > 1, blamed[:, 0], blamed[worst])
+            found.append((scores[worst], owners[cause]))
+        return Scores(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _scores(self, scaled: FloatArray) -> tuple[FloatArray, IntArray]:
+        """(rows, 3) each: the scores before their limits, and the column behind each."""
+        low, high = self.ends
+        # Held-out rows were rounded to float32, as the range was, and new ones are not.
+        beyond = np.maximum(low - scaled, scaled - high) - 1e-6 * (high - low)
+        excess = beyond.max(axis=1, initial=-1.0)
+
+        along, rest = scaled @ self.axes.T, 1 / self.variances[-1]
+        gains = 1 / self.variances[:-1] - rest
+        pull = rest * scaled + (along * gains) @ self.axes  # the precision matrix times the row
+        # To correct one column would lower the squared distance by pull² over its own precision.
+        relief = np.square(pull) / (rest + gains @ np.square(self.axes))
+        distance = np.sqrt(np.maximum(np.einsum("ij,ij->i", pull, scaled), 0))
+
+        apart = np.square(scaled - self.rows[self._nearest(along)])
+        scores = [np.where(excess > 0, 1 + excess, 0), distance, np.sqrt(apart.sum(axis=1))]
+        blamed = [each.argmax(axis=1) for each in (beyond, relief, apart)]
+        return np.column_stack(scores), np.column_stack(blamed)
+
+    def _nearest(self, along: FloatArray) -> IntArray:
+        known = self.rows @ self.axes.T
+        nearest, halves = np.empty(len(along), np.intp), squares(known) / 2
+        for start in range(0, len(along), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            nearest[block] = (along[block] @ known.T - halves).argmax(axis=1)
+        return nearest

@@ -1,0 +1,1 @@
+"""Signs that data would give a wrong count: odd values, extreme rows and leaks."""

@@ -1,0 +1,124 @@
+"""Tests of the split itself: are the test rows new, and are they like the training rows?"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from dimscan.data.dataset import Caveat, Dataset
+from dimscan.data.screening import neighbours
+from dimscan.data.screening.outliers import MOST, owed_to
+from dimscan.data.screening.relations import groups_of, shared_variance
+from dimscan.data.screening.spread import Deviations
+from dimscan.data.split_units import time_blocks
+from dimscan.data.splits import Split
+from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
+from dimscan.read_options import FEWEST_ROWS
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, squares
+from dimscan.util.wording import percent
+
+_LEAK = "The count may be too low"
+_BLOCKS = 40  # the shares below are for stretches of one in so many rows
+# What the rows nearby in the file may give away, as a share of the variance. A smooth curve's
+# grows as the square of the stretch that is held out, and a random series' at most in step.
+_ANY_SERIES, _ROUGH_SERIES, _ROUGH_GROWTH = 0.2, 0.015, 8.0
+_ALIKE = 0.5
+_OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at worst, by chance
+
+
+def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> Dataset:
+    """With a caveat for each way in which the split may mislead."""
+    if dataset.fill_values:
+        return dataset
+    if (points := dataset.points) is None:
+        points = neighbours.points_of(
+            Deviations.of(dataset.values, dataset.transforms, standardise)
+        )
+    leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))
+    if not dataset.caveats and dataset.class_numbers() is None:  # or the cause is known
+        dataset = _with_test_variance(dataset, points, drawn)
+    leak = next(leaks, None)
+    return dataset.with_caveat(leak) if leak else dataset
+
+
+def _with_test_variance(dataset: Dataset, points: FloatArray, drawn: Split) -> Dataset:
+    """Every error is a share of it, so it should not be that of a few rows, or one offset."""
+    weights = dataset.relative_weights()
+    outputs = points if dataset.targets is None else dataset.targets / dataset.targets.std(axis=0)
+    trained = np.bincount(drawn.train, weights[drawn.train], len(weights))
+    mean = np.einsum("i,ij->j", trained / trained.sum(), outputs)
+    tested, shares = outputs[drawn.test] - mean, weights[drawn.test] / weights[drawn.test].sum()
+    sizes = shares * squares(tested)
+    total = sizes.sum() or 1.0
+    extreme = [] if dataset.extreme is None else dataset.extreme[drawn.test]
+    if (share := sizes[extreme].sum() / total) > MOST:
+        return owed_to(dataset, drawn.test[extreme], f"{percent(share)} of the test rows' variance")
+    share = np.square(shares @ tested).sum() / total
+    if share > MOST and share / (shares @ shares) > _OFFSET_EVIDENCE:
+        own = dataset.inputs is not None
+        return dataset.with_caveat(
+            Caveat(
+                f"The count mostly describes a shift: {percent(share)} of the test rows' variance "
+                "is one offset from the training mean.",
+                "Check their units." if own else "--folds 5 tests on all of the data.",
+            )
+        )
+    return dataset
+
+
+def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
+    """A label with few values is a class, which both sides should have."""
+    for name, labels in dataset.labels.items():
+        groups, kind = groups_of(labels), dataset.label_kinds[name]
+        many = groups.max() + 1 >= (3 if kind == IDENTIFIER else FEWEST_ROWS)
+        crossing = np.isin(groups[drawn.test], groups[drawn.train]).mean() > 0.2
+        if kind != CALENDAR and many and crossing and shared_variance(points, groups) > _ALIKE:
+            yield Caveat(
+                f'{_LEAK}: rows that share "{name}" are alike, and lie on both sides of the split.',
+                f'{"--time" if kind == DATE else "--group"} "{name}" keeps them together.',
+            )
+
+
+def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
+    """Exact duplicates count as one row here. The split has its own warning of those."""
+    rows = dataset.first_of_each()
+    part = np.bincount(drawn.train, minlength=len(points)) - np.bincount(
+        drawn.test, minlength=len(points)
+    )
+    trains, (tested,) = part[rows] > 0, np.nonzero(part[rows] < 0)
+    if not (tested.size and trains.any()):
+        return
+    own = points if len(rows) == len(points) else points[rows]
+    probes = neighbours.probes_among(tested, len(rows))
+    squared = neighbours.distances(own, probes)
+    sets = neighbours.sets_around(own, squared)
+    copied = np.asarray((sets & trains).any(axis=1))
+    if neighbours.beyond_chance(own, sets & copied[:, None]):
+        text = (
+            f"about {copied.mean():.0%} of the test rows have a near copy among the training rows"
+        )
+        fix = "Average the copies, or give --group a column that keeps them together."
+        if dataset.inputs is not None:
+            fix = "Hold out other rows."
+        yield Caveat(f"{_LEAK}: {text}.", fix)
+    at_random = not dataset.is_related and dataset.inputs is None
+    if at_random and len(rows) >= 50 and _is_series(own, squared[:, trains], probes, trains):
+        text = "each row resembles those near it in the file, and the split is by random rows"
+        fix = "For a time series pass --split time; for repeated measurements, --group."
+        yield Caveat(f"{_LEAK}: {text}.", fix)
+
+
+def _is_series(
+    points: FloatArray, squared: FloatArray, probes: IntArray, trains: BoolArray
+) -> bool:
+    """Whether test rows would be much farther from the training rows, were a stretch held out."""
+    apart = np.abs(np.flatnonzero(trains) - probes[:, None])
+    blocks = time_blocks(len(points))
+    stretch = len(points) // blocks
+    near, short, long = (
+        np.median(squared.min(axis=1, where=apart > width, initial=np.inf))
+        for width in (0, stretch // 4, stretch)
+    )
+    gain = (long - near) / (squared.mean() / 2) * (blocks / _BLOCKS) ** 2
+    rough = long - near < _ROUGH_GROWTH * (short - near)
+    return bool(long > 3 * near and gain > (_ROUGH_SERIES if rough else _ANY_SERIES))

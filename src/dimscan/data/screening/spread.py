@@ -1,0 +1,56 @@
+"""Each column's centre and spread in its ordinary rows, which a few extreme ones cannot move."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimscan.data.transforms import Transforms
+from dimscan.util.arrays import FloatArray, row_slices, shares_of
+
+_SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 20, (300, 20_000)
+_CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal
+_ROUNDING = 1e-14  # of a column's size
+
+
+def sample_of(values: FloatArray) -> FloatArray:
+    """Enough rows to judge each column by. They are drawn, since a stride could meet a cycle."""
+    count = int(np.clip(_SAMPLE_VALUES // values.shape[1], *_SAMPLE_ROWS))
+    if len(values) <= count:
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(len(values), count, replace=False))]
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Transformed values less their medians, over their winsorised spreads."""
+
+    values: FloatArray
+    transforms: Transforms
+    centre: FloatArray
+    factor: FloatArray  # 0 for a constant column
+
+    @classmethod
+    def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
+        sample = np.sort(transforms.apply(sample_of(values)), axis=0)
+        centre = sample[len(sample) // 2]
+        sizes = np.sort(np.abs(sample - centre), axis=0)
+        # The quartile is of the cells that deviate at all: most of a sparse column's do not.
+        deviating = np.count_nonzero(sizes > _ROUNDING * np.abs(centre), axis=0)
+        quartile = sizes[len(sizes) - 1 - deviating // 4, np.arange(len(centre))]
+        cap = np.where(deviating > 0, _CAP * quartile, np.inf)
+        variance = np.zeros(len(centre))
+        for block in cls(values, transforms, centre, np.ones(len(centre))).blocks():
+            capped = np.minimum(np.abs(block, out=block), cap, out=block)
+            variance += np.einsum("ij,ij->j", capped, capped) / len(values)
+        varying = variance > (_ROUNDING * centre) ** 2
+        spread = np.sqrt(variance if standardise else variance.mean()) * varying
+        return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread))
+
+    def scaled(self, rows: FloatArray) -> FloatArray:
+        deviations = self.transforms.apply(rows) - self.centre
+        deviations *= self.factor
+        return deviations
+
+    def blocks(self) -> Iterator[FloatArray]:
+        return (self.scaled(self.values[rows]) for rows in row_slices(self.values))

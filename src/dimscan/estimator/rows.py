@@ -1,0 +1,102 @@
+"""X and what comes with it, as a screened `Dataset`."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from dimscan.data.dataset import Dataset
+from dimscan.data.gather import gather
+from dimscan.data.roles import Roles
+from dimscan.data.screening import values
+from dimscan.data.screening.relations import telling
+from dimscan.errors import InputError
+from dimscan.io.arrow import as_arrow
+from dimscan.io.names import listed
+from dimscan.io.numpy.reader import Matrix
+from dimscan.io.source import DATE, EMPTY
+from dimscan.io.table.frames import InMemoryTable
+from dimscan.progress import Progress
+
+_ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
+# The command line's advice, and the same in Python.
+_ADVICE = (
+    (r"--(outliers|split) (\w+)", r'\1="\2"'),
+    (r'--(group|time)( "[^"]*")?', r"\1s="),
+    (r'(pass )?--exclude ("[^"]*")', r"take \2 out of X"),
+    (r"pass --nodata[ =]\S*\w", "leave out or fill those rows"),
+    (r"Try --log ('[^']*'|\S*\w)", "Try their logarithm"),
+    ("--novelty", "novelty(X)"),
+    ("--folds 5", "Cross-validation"),
+)
+
+
+class InPython(Progress):
+    """Its advice names arguments, where the command line's names options."""
+
+    def warning(self, message: str) -> None:
+        for pattern, replacement in _ADVICE:
+            message = re.sub(pattern, replacement, message)
+        super().warning(message)
+
+
+def dataset_of(source: Matrix, index: Any, seed: int, **given: ArrayLike | None) -> Dataset:
+    """`index` is X's own, if it has one. `given` has the weight, group and time of each row."""
+    given = {role: each for role, each in given.items() if each is not None}
+    splits = [f"{_ARGUMENTS[role]}=" for role in ("group", "time") if role in given]
+    if (split := source.read_options.split) != "auto" and (split, splits) != ("time", ["times="]):
+        splits.append(f'split="{split}"')
+    if len(splits) > 1:
+        raise InputError(f"{splits[0]} and {splits[1]} each decide the split. Give one of them.")
+    if "time" in given:
+        source.read_options = replace(source.read_options, time="times")
+    # In brackets, so that none is a feature's name.
+    columns = {role: f"<{_ARGUMENTS[role]}>" for role in given}
+    source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
+    dataset = gather(source, range(len(source.names)), Roles(source, columns), seed, Progress())
+    return _with_labels(dataset, source, index)
+
+
+def _checked(role: str, cells: ArrayLike | None, source: Matrix) -> pa.Array:
+    name, rows = _ARGUMENTS[role], source.rows
+    if role != "weight":
+        if np.asarray(cells).shape != (rows,) or (column := as_arrow(pd.Series(cells))).null_count:
+            raise InputError(
+                f"{name} must be {rows:,} values, one for each row, with none missing."
+            )
+        return column
+    weights = check_array(cells, dtype=np.float64, ensure_2d=False, input_name=name)
+    if weights.shape != (rows,) or (weights < 0).any() or not weights.any():
+        raise InputError(
+            f"{name} must be {rows:,} numbers, one for each row, with no weight below zero and at "
+            "least one above."
+        )
+    return pa.array(weights)
+
+
+def _with_labels(dataset: Dataset, source: Matrix, index: Any) -> Dataset:
+    """Columns that a table would leave out stay features here, but still guide the split."""
+    columns = {
+        dataset.features[at]: dataset.values[:, at]
+        for at in values.end_columns(len(dataset.features))
+    }
+    cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
+    table = InMemoryTable("X", list(columns), cells, source.read_options)
+    found = {n: kind for n, kind in table.label_kinds(range(len(cells))).items() if kind != EMPTY}
+    warnings = list(values.doubtful_features(dataset, found))
+    if found:
+        shown = listed([f'"{name}" ({kind})' for name, kind in found.items()])
+        warnings.append(f"These look like no measurements, and were used as features: {shown}.")
+    kinds = telling(found)
+    labels = {name: columns[name] for name in kinds}
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        kinds, labels = (
+            {"index": DATE} | kinds,
+            {"index": index.to_numpy()[dataset.places()]} | labels,
+        )
+    return replace(dataset, labels=labels, label_kinds=kinds).with_warnings(*warnings)
