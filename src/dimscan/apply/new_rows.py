@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dimscan.apply.select import Promise, Selector
 from dimscan.data.gather import gather
 from dimscan.data.novelty import QUANTILE, Novelty
 from dimscan.data.roles import Roles
 from dimscan.data.rows import Rows
-from dimscan.data.scaling import extremes
+from dimscan.data.scaling import Scaler, extremes
 from dimscan.data.target_columns import TargetColumns
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Source
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
+from dimscan.read_options import FEWEST_ROWS
 from dimscan.settings import TOLERANCES
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import one_thread
@@ -31,6 +33,8 @@ _ERROR_FACTOR, _ERROR_SPREAD = 2.0, 10.0
 _LEAST_OF_TARGETS = 0.02  # where the test rows had no miss, one or two are no alarm
 # A quantile of m held-out rows may leave 5/m of new ones above it.
 _NOVEL_SHARE, _QUANTILE_SLACK = 0.1, 5.0
+_CLEAR_SHIFT = 0.5  # standard deviations
+_LEADING = 1 / 8  # of the greatest blame
 
 
 def sample_size(features: int) -> int:
@@ -82,6 +86,12 @@ def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | 
     return None
 
 
+class _Finding(NamedTuple):
+    text: str
+    alarming: bool
+    blame: pd.Series  # by name
+
+
 @dataclass(frozen=True)
 class Check:
     """One model, and what new rows are compared with."""
@@ -95,31 +105,35 @@ class Check:
     def report(self, sample: Rows, total: int, scored: Rows | None, progress: Progress) -> None:
         """`sample` has the features that were read, and `scored` all that the error takes."""
         with one_thread():
-            findings = [*self._error(scored), *self._novel_share(sample)]
-        if not findings:
+            error, novel = self._error(scored), self._novel_share(sample)
+        if not (findings := [each for each in (error, novel) if each]):
             return
-        count = len(sample.values)
+        count, predicts = len(sample.values), self.codec.targets is not None
         rows = f"these {total:,} row(s)" if total == count else f"{count:,} of these {total:,} rows"
         said = f"On {rows}, {', and '.join(each.text for each in findings)}."
         if scored is None:
-            lacking = "the target" if self.codec.targets else "all of the features"
+            lacking = "the target" if predicts else "all of the features"
             said += f" Their error cannot be measured without {lacking}."
         if not (alarms := [each for each in findings if each.alarming]):
             progress.notice(said)
             return
-        results = "predictions" if self.codec.targets else "variables"
-        blamed = listed([f'"{name}"' for name in alarms[-1].blamed], 5)
+        results = "predictions" if predicts else "variables"
         cause = f"the {results} are extrapolated, and --novelty shows for which rows"
-        if self.codec.targets and scored is not None and alarms[-1] is findings[0]:
-            cause = "the target follows another rule here"
-        progress.warning(
-            f"{said} Most to blame: {blamed}. Check the units. If they are right, {cause}."
-        )
+        if not predicts:
+            blames = [*(each.blame for each in alarms), *self._shifts(sample)]
+        elif novel and novel.alarming:
+            blames = [novel.blame, *self._shifts(sample)]
+        else:
+            blames, cause = [alarms[0].blame], "the target follows another rule here"
+        blame = pd.concat([each / each.sum() for each in blames]).groupby(level=0).sum()
+        leading = blame[blame >= _LEADING * blame.max()].sort_values(ascending=False).index
+        names = listed([f'"{name}"' for name in leading], 5)
+        progress.warning(f"{said} Most to blame: {names}. Check the units. If they hold, {cause}.")
 
-    def _error(self, scored: Rows | None) -> list["_Finding"]:
+    def _error(self, scored: Rows | None) -> _Finding | None:
         codec, promise = self.codec, self.promise
         if scored is None or promise is None:
-            return []
+            return None
         codes = codec.encode_scaled(scored.values)
         by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / promise.d0
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))
@@ -128,37 +142,32 @@ class Check:
         limit = max(usual + slack * promise.error, promise.highest, least)
         errors = (percent(round(each, 10)) for each in (error, promise.error))
         text = "the error is {}, against {} on held-out rows".format(*errors)
-        if codec.targets:
-            blamed = list(codec.targets.task.names)
+        if targets := codec.targets:
+            blame = pd.Series(1.0 if targets.task.classes else by_column, targets.task.names)
         else:
-            names = np.array(self.features, object)[codec.scaler.modelled]
-            blamed = _leading(codec.scaler.by_feature(by_column), names)
-        return [_Finding(text, error > limit, blamed)]
+            blame = _by_name(codec.scaler.by_feature(by_column), self.features, codec.scaler)
+        return _Finding(text, error > limit, blame)
 
-    def _novel_share(self, sample: Rows) -> list["_Finding"]:
+    def _novel_share(self, sample: Rows) -> _Finding | None:
         if self.novelty is None:
-            return []
-        novelty, blamed = self.novelty.score(sample.values)
-        novel = sample.weights * (novelty > 1)
-        share, usual = (
-            float(novel.sum()),
-            max(_NOVEL_SHARE, _QUANTILE_SLACK / self.novelty.held_out),
-        )
-        limit = min(0.9, usual + 3 * math.sqrt(usual / len(novelty)))
+            return None
+        (novelty, blamed), checked = self.novelty.score(sample.values), self.novelty.held_out
+        novel, usual = sample.weights * (novelty > 1), max(1 - QUANTILE, 1 / (checked + 1))
+        share, highest = float(novel.sum()), max(_NOVEL_SHARE, _QUANTILE_SLACK / checked)
+        limit = min(0.9, highest + 3 * math.sqrt(highest / len(novelty)))
         text = (
-            f"{percent(round(share, 3))} are unlike the training data, where "
-            f"{percent(1 - QUANTILE)} is usual"
+            f"{percent(round(share, 3))} are unlike the training data, where {usual:.0%} is usual"
         )
-        votes = np.bincount(blamed, novel, len(self.read)).astype(np.float64)
-        return [_Finding(text, share > limit, _leading(votes, np.array(self.read, object)))]
+        votes = np.bincount(blamed, novel, len(self.read))
+        return _Finding(text, share > limit, pd.Series(votes, self.read))
+
+    def _shifts(self, sample: Rows) -> list[pd.Series]:
+        """Features that moved together break no relation, so only this shows them all."""
+        if self.novelty is None or len(sample.values) < FEWEST_ROWS:
+            return []
+        shifts = _by_name(self.novelty.shifts(sample.values), self.read, self.novelty.scaler)
+        return [shifts] if shifts.max() > _CLEAR_SHIFT**2 else []
 
 
-class _Finding(NamedTuple):
-    text: str
-    alarming: bool
-    blamed: list[str]
-
-
-def _leading(amounts: FloatArray, names: np.ndarray) -> list[str]:
-    order = np.argsort(-amounts, kind="stable")
-    return list(names[order[amounts[order] >= amounts.max() / 10]])
+def _by_name(amounts: FloatArray, features: Sequence[str], scaler: Scaler) -> pd.Series:
+    return pd.Series(amounts, np.array(features, object)[scaler.modelled])

@@ -90,6 +90,12 @@ class Novelty:
             found.append((scores[worst], owners[cause]))
         return Scores(*map(np.concatenate, zip(*found, strict=True)))
 
+    def shifts(self, values: FloatArray) -> FloatArray:
+        """(modelled features,): how far each one's quantiles lie from the training rows', squared."""
+        levels = np.linspace(0.1, 0.9, 5)
+        new, old = (np.quantile(x, levels, axis=0) for x in (self.scaler.apply(values), self.rows))
+        return self.scaler.by_feature(np.square(new - old).mean(axis=0))
+
     def _scores(self, scaled: FloatArray) -> tuple[FloatArray, IntArray]:
         """(rows, 3) each: the scores before their limits, and the column behind each."""
         low, high = self.ends

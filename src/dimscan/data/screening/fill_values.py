@@ -12,7 +12,7 @@ from dimscan.io.names import listed
 from dimscan.util.arrays import FloatArray
 
 _FAR = 0.5  # of the rest's range
-_COMMON, _FAR_IF_COMMON = 0.2, 3.0  # in so many of the rows, a value may be a second regime
+_COMMON, _FEW_LEVELS = 0.2, 10  # in so many rows, and among so few, a value is one more level
 _WIDEST = 3.5  # times any gap within the rest
 _MOST_CODES = 3  # at one end of a column, as 97, 98 and 99 are
 _ODDS = 1000  # against the evidence arising by chance in any column
@@ -51,8 +51,7 @@ def fill_values(values: FloatArray, names: Sequence[str]) -> Iterator[tuple[floa
 def _is_code(value: float, codes: Sequence[_Code], values: FloatArray) -> bool:
     farthest = max(code.distance for code in codes)
     repeats = len(codes) > 2 or any(code.rows > 1 for code in codes)
-    digits = f"{abs(value):g}".replace(".", "")
-    nines = len(digits) - len(digits.lstrip("9"))  # each has odds of ten to one in a measurement
+    nines = _nines(value)  # each has odds of ten to one in a measurement
     if not farthest or not (repeats or nines > 1):
         return False
     # A tail may reach so far, with odds that fall as the square. It seldom hits one spot twice.
@@ -65,9 +64,15 @@ def _is_code(value: float, codes: Sequence[_Code], values: FloatArray) -> bool:
     return bool(evidence * len(codes) / (values == value).any(axis=0).sum() > needed)
 
 
+def _nines(value: float) -> int:
+    """Those that it begins with."""
+    digits = f"{abs(value):g}".replace(".", "")
+    return len(digits) - len(digits.lstrip("9"))
+
+
 def _codes(levels: FloatArray, counts: np.ndarray, column: int) -> Iterator[_Code]:
     """From a column's distinct values, and how often each occurs."""
-    for sign in (1, -1):
+    for sign in (-1, 1):
         own, times = (sign * levels)[::sign], counts[::sign]  # so that the codes come last
         for number in range(1, min(_MOST_CODES, len(own) - 1) + 1):
             rest, nearest = own[:-number], own[-number]
@@ -84,11 +89,15 @@ def _codes(levels: FloatArray, counts: np.ndarray, column: int) -> Iterator[_Cod
                 yield from [code] if gap > 1 else []
                 continue
             common = times[-number:].sum() > _COMMON * times.sum() and sign * nearest > 0
-            far = gap > (_FAR_IF_COMMON if common else _FAR) * span and gap >= _WIDEST * steps.max()
+            far = gap > _FAR * span and gap >= _WIDEST * steps.max()
+            far &= not common or len(rest) > _FEW_LEVELS or _nines(nearest) > 0
             # Doses of 1, 10 and 100 are evenly spaced, on their own scale.
             far &= not (rest[-2] > 0 and nearest / rest[-1] < 1.2 * rest[-1] / rest[-2] > 2)
-            if far or (negative and whole and len(rest) > 10 and gap >= _WIDEST * steps.min()):
+            if far or (
+                negative and whole and len(rest) > _FEW_LEVELS and gap >= _WIDEST * steps.min()
+            ):
                 odd = int(negative) + int(whole and bool((rest % 1).any()))
                 for value, rows in zip(own[-number:], times[-number:], strict=True):
                     yield _Code(sign * value, column, rows, odd, gap / span, gap / steps.min())
+                levels, counts = levels[number:], counts[number:]  # the other end is judged without
                 break

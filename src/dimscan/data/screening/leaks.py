@@ -18,11 +18,13 @@ from dimscan.util.arrays import BoolArray, FloatArray, IntArray, squares
 from dimscan.util.wording import percent
 
 _LEAK = "The count may be too low"
-_BLOCKS = 40  # the shares below are for stretches of one in so many rows
-# What the rows nearby in the file may give away, as a share of the variance. A smooth curve's
-# grows as the square of the stretch that is held out, and a random series' at most in step.
-_ANY_SERIES, _ROUGH_SERIES, _ROUGH_GROWTH = 0.2, 0.015, 8.0
-_ALIKE = 0.5
+# What the rows nearby in the file may give away, as a share of the variance, where a stretch is one
+# in 40 rows. A smooth curve's grows 16-fold over a 4-fold stretch, and a random series' 4-fold at
+# most. A small share still matters if the rows nearby are very much the nearest.
+_STRETCHES, _ROUGH_GROWTH = 40, 8.0
+_OF_ANY, _OF_ROUGH, _OF_ROUGH_AND_NEAR = 0.2, 0.015, 0.001
+_ALIKE = 0.5  # of the variance, shared within a label
+_COPIED = 0.12  # of the test rows
 _OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at worst, by chance
 
 
@@ -50,7 +52,7 @@ def _with_test_variance(dataset: Dataset, points: FloatArray, drawn: Split) -> D
     tested, shares = outputs[drawn.test] - mean, weights[drawn.test] / weights[drawn.test].sum()
     sizes = shares * squares(tested)
     total = sizes.sum() or 1.0
-    extreme = [] if dataset.extreme is None else dataset.extreme[drawn.test]
+    extreme = np.zeros(len(sizes), bool) if dataset.extreme is None else dataset.extreme[drawn.test]
     if (share := sizes[extreme].sum() / total) > MOST:
         return owed_to(dataset, drawn.test[extreme], f"{percent(share)} of the test rows' variance")
     share = np.square(shares @ tested).sum() / total
@@ -93,7 +95,7 @@ def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[C
     squared = neighbours.distances(own, probes)
     sets = neighbours.sets_around(own, squared)
     copied = np.asarray((sets & trains).any(axis=1))
-    if neighbours.beyond_chance(own, sets & copied[:, None]):
+    if copied.mean() > _COPIED and neighbours.beyond_chance(own, sets & copied[:, None]):
         text = (
             f"about {copied.mean():.0%} of the test rows have a near copy among the training rows"
         )
@@ -119,6 +121,7 @@ def _is_series(
         np.median(squared.min(axis=1, where=apart > width, initial=np.inf))
         for width in (0, stretch // 4, stretch)
     )
-    gain = (long - near) / (squared.mean() / 2) * (blocks / _BLOCKS) ** 2
+    gain = (long - near) / (squared.mean() / 2) * (blocks / _STRETCHES) ** 2
     rough = long - near < _ROUGH_GROWTH * (short - near)
-    return bool(long > 3 * near and gain > (_ROUGH_SERIES if rough else _ANY_SERIES))
+    least = _OF_ANY if not rough else _OF_ROUGH_AND_NEAR if long > 10 * near else _OF_ROUGH
+    return bool(long > 2 * near and gain > least)

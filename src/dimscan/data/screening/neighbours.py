@@ -16,7 +16,7 @@ from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 
 _POINT_VALUES, _WIDTHS = 1 << 23, (24, 256)
-_DISTANCES, _PROBES = 1 << 22, (16, 256)  # so the test's cost is at most linear in the rows
+_DISTANCES, _PROBES = 1 << 21, (12, 256)  # so the test's cost is at most linear in the rows
 _LONGEST = 1e3  # a farther cell would cost the others' distances their digits
 _RESOLUTION = 1e-12  # of squared distances, which come from differences of dot products
 
@@ -26,7 +26,7 @@ _BY_CHANCE = 0.02  # the share of rows that show one all the same
 # so if the data have room for only a few.
 _SMALL_SET, _SMALL_GAP, _LARGE_GAP, _HUGE_GAP = 12, 1.1, 3.0, 30.0
 _FEWEST_SETS = 3
-_LEAF, _TREES = 512, 4
+_ONE_LEAF, _SETS_IN_LEAF, _TREES, _ANCHORS = 3000, 80, 5, 128
 
 
 def points_of(deviations: Deviations) -> FloatArray:
@@ -52,8 +52,9 @@ def probes_among(rows: IntArray, total: int) -> IntArray:
 
 
 def distances(points: FloatArray, anchors: IntArray) -> FloatArray:
-    """(anchors, points), squared."""
-    own, found = points[anchors].astype(np.float64), np.empty((len(anchors), len(points)))
+    """(anchors, points), squared. Only the differences need float64."""
+    own = points[anchors].astype(np.float64)
+    found = np.empty((len(anchors), len(points)), np.float32)
     for at in row_slices(points):
         block = points[at].astype(np.float64)
         found[:, at] = (-2 * own) @ block.T + squares(block) + squares(own)[:, None]
@@ -68,7 +69,7 @@ def sets_around(points: FloatArray, squared: FloatArray, surprise: float = _SURP
     least = np.where(size * FEWEST_ROWS <= 1.5 * total, _LARGE_GAP, _HUGE_GAP)
     least[size <= min(_SMALL_SET, total // 10)] = _SMALL_GAP
     anchor, place = np.nonzero(
-        ranked[:, 2 : len(size) + 2] > least**2 * ranked[:, 1 : len(size) + 1]
+        ranked[:, 2 : len(size) + 2] > np.float32(least**2) * ranked[:, 1 : len(size) + 1]
     )
     size, outer = size[place], np.minimum(6 * size[place] + 8, total - 1)
     inside, outside = ranked[anchor, size - 1], ranked[anchor, size]
@@ -113,28 +114,38 @@ def beyond_chance(points: FloatArray, sets: BoolArray) -> bool:
 
 def near_copies(points: FloatArray) -> IntArray | None:
     """Each of these distinct rows' set, numbered from 0; or None if few rows have one."""
-    from scipy.sparse import coo_array, csgraph
-
     total, rng = len(points), np.random.default_rng(0)
     probes = probes_among(np.arange(total), total)
-    if not beyond_chance(points, sets := sets_around(points, distances(points, probes))):
+    if not beyond_chance(points, found := sets_around(points, distances(points, probes))):
         return None
-    sizes = sets.sum(axis=1)
-    # Now that there are copies, less evidence will do: to join too many rows does no harm.
-    leaf, links = max(_LEAF, 4 * FEWEST_ROWS * int(np.median(sizes[sizes > 0]))), []
-    whole = total <= _TREES * leaf
-    for _ in range(1 if whole else _TREES):
-        for rows in _leaves(points, np.arange(total), total if whole else leaf, rng):
-            own, unseen = points[rows], rng.permutation(len(rows))
-            while unseen.size:
-                anchors, unseen = np.split(unseen, [max(1, _DISTANCES // 8 // len(rows))])
-                found = sets_around(own, distances(own, anchors), _SURPRISE / 3)
-                anchor, member = np.nonzero(found)
-                links.append(np.stack([rows[anchors[anchor]], rows[member]]))
-                unseen = unseen[~found[:, unseen].any(axis=0)]
-    first, second = np.hstack(links)
-    graph = coo_array((np.ones(len(first), bool), (first, second)), (total, total))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+    usual = int(np.median(np.count_nonzero(found[found.any(axis=1)], axis=1)))
+    sets, leaf = np.arange(total), _SETS_IN_LEAF * usual
+    for _ in range(1 if total <= _ONE_LEAF else _TREES):
+        lacking = np.bincount(sets)[sets] < usual
+        leaves = _leaves(points, np.arange(total), leaf if total > _ONE_LEAF else total, rng)
+        links = [link for rows in leaves for link in _links(points, rows, lacking[rows])]
+        sets = _joined(sets, links) if links else sets
+    return sets
+
+
+def _links(points: FloatArray, rows: IntArray, wanted: BoolArray) -> Iterator[IntArray]:
+    """(2, links): from each wanted row of this leaf to its set. A member need not look again."""
+    own, (unseen,) = points[rows], np.nonzero(wanted)
+    while unseen.size:
+        step = 1 + max(len(unseen) // _ANCHORS, len(unseen) * len(rows) // _DISTANCES)
+        anchors, unseen = unseen[::step], np.delete(unseen, np.s_[::step])
+        # Now that there are copies, less evidence will do: to join too many rows does no harm.
+        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), _SURPRISE / 3))
+        yield np.stack([rows[anchors[anchor]], rows[member]])
+        unseen = unseen[np.bincount(member, minlength=len(rows))[unseen] == 0]
+
+
+def _joined(sets: IntArray, links: list[IntArray]) -> IntArray:
+    from scipy.sparse import coo_array, csgraph
+
+    ends, count = sets[np.hstack(links)], int(sets.max()) + 1
+    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1][sets])
 
 
 def _leaves(
