@@ -55,6 +55,7 @@ ORDINARY: dict[str, Generator] = {
     "zero, or far from it": lambda rng, n, p: (
         rng.normal(99, 5, (n, p)) * (rng.random((n, p)) < 0.5)
     ),
+    "nearly all zero": lambda rng, n, p: rng.gamma(2, size=(n, p)) * (rng.random((n, p)) < 0.03),
     "abundances": abundances,
     "counts": lambda rng, n, p: rng.poisson(rng.lognormal(0, 1.5, p), (n, p)).astype(float),
     "overdispersed counts": lambda rng, n, p: rng.negative_binomial(0.5, 0.2, (n, p)).astype(float),

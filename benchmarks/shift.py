@@ -1,7 +1,7 @@
 """How each kind of variable holds up when South America is 4 °C warmer, and novelty beside MESS.
 
 The model is `fit --effort quick` on WorldClim within the continent's bounds. Errors are means over
-all its cells, by area, as shares of the test rows' variance.
+all its cells, by area, as shares of the test rows' variance. Each kind has its count at 1%.
 """
 
 from pathlib import Path
@@ -10,6 +10,7 @@ import climate
 import numpy as np
 import pandas as pd
 from common import parser_for, write_table
+from numpy.typing import ArrayLike
 
 import dimscan
 from dimscan.data.read import read
@@ -34,13 +35,20 @@ class Quiet(dimscan.Progress):
 
 
 def mess(reference: FloatArray, new: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each row's least similarity (Elith, Kearney and Phillips 2010), and the column that has it."""
+    """Each row's least similarity (Elith, Kearney and Phillips 2010), and its column."""
     ranked = np.sort(reference, axis=0)
     below = np.column_stack([np.searchsorted(*pair) for pair in zip(ranked.T, new.T, strict=True)])
     share, (low, high) = below / len(ranked), ranked[[0, -1]]
     margin = np.minimum(new - low, high - new) / (high - low)
     similarity = 100 * np.where(margin < 0, margin, 2 * np.minimum(share, 1 - share))
     return similarity.min(axis=1), similarity.argmin(axis=1)
+
+
+def network_rank(run: dimscan.Run) -> int:
+    """The nearest to the count at 1% whose best model is a network."""
+    models, wanted = run.summary["chosen"]["best"], run.effective_dimension("1%") or 1
+    ranks = [rank for rank, name in enumerate(models) if not name.startswith(("pca", "weights"))]
+    return min(ranks, key=lambda rank: (abs(rank - wanted), -rank))
 
 
 def measure(folder: Path, seed: int) -> list[dict[str, object]]:
@@ -54,8 +62,8 @@ def measure(folder: Path, seed: int) -> list[dict[str, object]]:
         climate.layers(), folder, bounds=BOUNDS, effort="quick", seed=seed, progress=Quiet()
     )
 
-    def mean(values: FloatArray) -> str:
-        return f"{np.average(values, weights=cells.areas):.4f}"
+    def mean(values: ArrayLike) -> str:
+        return f"{np.average(np.asarray(values, float), weights=cells.areas):.4f}"
 
     lines: list[dict[str, object]] = []
     for name, frame in {"today": today, "warmer": warmer, "mixed": mixed}.items():
@@ -67,7 +75,7 @@ def measure(folder: Path, seed: int) -> list[dict[str, object]]:
         line |= {"mess_below_0": mean(outside), "novelty_above_1": mean(novel)}
         line |= {"both": mean(outside & novel), "same_feature": mean(outside & novel & same)}
         for curve, kind in KINDS.items():
-            rank = run.effective_dimension("1%", curve)
+            rank = run.effective_dimension("1%", curve) if kind else network_rank(run)
             codes = run.encode(frame, rank=rank, encoder=kind, errors=True, progress=Quiet())
             line[f"{curve}_rank"] = rank
             line[f"{curve}_held_out"] = f"{run.summary['curves'][curve][rank]:.4f}"

@@ -59,3 +59,6 @@ def test_worldclim_needs_about_half_of_pcas_variables(real_data, tmp_path):
         assert np.isfinite(raster.read(1)).sum() == 808_053
     with rasterio.open(tmp_path / "kept.tif") as raster:
         assert raster.count == run.effective_dimension("1%", "columns") < 9
+    with rasterio.open(tmp_path / "warmer.tif") as raster:
+        novelty = raster.read(raster.descriptions.index("novelty") + 1, masked=True)
+    assert 0.3 < (novelty > 1).mean() < 0.7

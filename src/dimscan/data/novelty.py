@@ -1,9 +1,9 @@
 """How unlike the training rows a row is, and which feature is most to blame.
 
 Three scores each see what the others can miss. A value may be outside its feature's range. The
-Mahalanobis distance grows where features break a linear relation. The distance to the nearest
-training row grows off a curved manifold, and in its holes. Each is scaled by its own high quantile
-on held-out rows, and so is their greatest, which is the novelty.
+Mahalanobis distance to the nearest training row grows where features break a tight relation. The
+plain distance finds a hole in the data, where whitening would drown it in noise. The novelty is
+the greatest, after a scaling that leaves one held-out row in a hundred above 1.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,8 @@ _VALUES, _ROWS = 1 << 19, (200, 2000)  # of the training rows that are kept
 _HELD_OUT_ROWS = 4000
 _AXES = 64  # past these, all directions count alike
 _LEAST_VARIANCE = 1e-3  # of a column's: where a relation is exact, rounding does not break it
-_BLOCK = 512  # rows, whose distances then stay in the cache
+_LEAST_DISTANCE = 1e-3  # where held-out rows all repeat a training row
+_BLOCK = 128  # rows, whose distances then stay in the cache
 
 
 class Scores(NamedTuple):
@@ -65,16 +66,16 @@ class Novelty:
         arrays = rows, ends, axes, np.append(variances, 0) + floor
         unscaled = cls(scaler, *arrays, np.ones(3), len(held_out.values))
 
-        def high(scores: FloatArray) -> FloatArray:
+        def high(scores: FloatArray, share: float = QUANTILE) -> FloatArray:
             weights = held_out.weights
-            return np.asarray(
-                np.quantile(scores, QUANTILE, 0, method="inverted_cdf", weights=weights)
-            )
+            return np.asarray(np.quantile(scores, share, 0, method="inverted_cdf", weights=weights))
 
-        scores = unscaled._scores(held_out.values)[0]
-        limits = np.maximum(high(scores), [1, 1e-3, 1e-3])
-        scale = max(float(high((scores / limits).max(axis=1))), 1.0)
-        return replace(unscaled, limits=limits * scale)
+        # Any value out of range is novel, unless that would use over half of the share allowed.
+        ranges, distances = np.split(unscaled._scores(held_out.values)[0], [1], axis=1)
+        of_range = np.maximum(high(ranges, (1 + QUANTILE) / 2), 1)
+        usual = np.maximum(high(distances), _LEAST_DISTANCE)
+        together = np.where(ranges > of_range, np.inf, distances / usual).max(axis=1)
+        return replace(unscaled, limits=np.append(of_range, usual * max(1, float(high(together)))))
 
     def score(self, values: FloatArray) -> Scores:
         """Of complete rows in the input's units."""
@@ -91,7 +92,7 @@ class Novelty:
         return Scores(*map(np.concatenate, zip(*found, strict=True)))
 
     def shifts(self, values: FloatArray) -> FloatArray:
-        """(modelled features,): how far each one's quantiles lie from the training rows', squared."""
+        """(modelled features,): the mean squared shift of each one's quantiles."""
         levels = np.linspace(0.1, 0.9, 5)
         new, old = (np.quantile(x, levels, axis=0) for x in (self.scaler.apply(values), self.rows))
         return self.scaler.by_feature(np.square(new - old).mean(axis=0))
@@ -104,21 +105,24 @@ class Novelty:
         excess = beyond.max(axis=1, initial=-1.0)
 
         along, rest = scaled @ self.axes.T, 1 / self.variances[-1]
+        plain, whitened = (
+            scaled - self.rows[self._nearest(along, factors)]
+            for factors in (np.ones(1), self.variances[:-1] ** -0.5)
+        )
         gains = 1 / self.variances[:-1] - rest
-        pull = rest * scaled + (along * gains) @ self.axes  # the precision matrix times the row
+        pull = rest * whitened + (whitened @ self.axes.T * gains) @ self.axes  # times the precision
         # To correct one column would lower the squared distance by pull² over its own precision.
         relief = np.square(pull) / (rest + gains @ np.square(self.axes))
-        distance = np.sqrt(np.maximum(np.einsum("ij,ij->i", pull, scaled), 0))
-
-        apart = np.square(scaled - self.rows[self._nearest(along)])
-        scores = [np.where(excess > 0, 1 + excess, 0), distance, np.sqrt(apart.sum(axis=1))]
-        blamed = [each.argmax(axis=1) for each in (beyond, relief, apart)]
+        mahalanobis = np.sqrt(np.maximum(np.einsum("ij,ij->i", pull, whitened), 0))
+        scores = [np.where(excess > 0, 1 + excess, 0), mahalanobis, np.sqrt(squares(plain))]
+        blamed = [each.argmax(axis=1) for each in (beyond, relief, np.abs(plain))]
         return np.column_stack(scores), np.column_stack(blamed)
 
-    def _nearest(self, along: FloatArray) -> IntArray:
-        known = self.rows @ self.axes.T
-        nearest, halves = np.empty(len(along), np.intp), squares(known) / 2
-        for start in range(0, len(along), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            nearest[block] = (along[block] @ known.T - halves).argmax(axis=1)
-        return nearest
+    def _nearest(self, along: FloatArray, factors: FloatArray) -> IntArray:
+        """Of the training rows, with each principal axis stretched by its factor."""
+        known = self.rows @ self.axes.T * factors
+        # With a last column of ones, one product gives x·y − |y|²/2, which the nearest maximises.
+        ends = np.vstack([known.T, -squares(known) / 2]).astype(np.float32)
+        new = np.column_stack([along * factors, np.ones(len(along))]).astype(np.float32)
+        blocks = np.array_split(new, 1 + len(new) // _BLOCK)
+        return np.concatenate([(block @ ends).argmax(axis=1) for block in blocks])

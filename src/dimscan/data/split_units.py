@@ -42,7 +42,8 @@ def units_of(dataset: Dataset) -> Units:
         units = _independent(identity)
         if dataset.copies is not None:
             units = Units(identity, "sets of near copies", "whole sets of near copies")
-        note = f"{repeats:,} rows {repeat} another; each stays on its twin's side of the split."
+        rows = f"{repeats:,} rows {repeat}" if repeats > 1 else f"1 row {repeat}s"
+        note = f"{rows} another; each stays on its twin's side of the split."
         return units.with_warning(note) if repeats else units
     units, kind = related
     if units.count < 3:

@@ -65,9 +65,9 @@ def _is_code(value: float, codes: Sequence[_Code], values: FloatArray) -> bool:
 
 
 def _nines(value: float) -> int:
-    """Those that it begins with."""
+    """Its digits, if all are nines."""
     digits = f"{abs(value):g}".replace(".", "")
-    return len(digits) - len(digits.lstrip("9"))
+    return 0 if digits.strip("9") else len(digits)
 
 
 def _codes(levels: FloatArray, counts: np.ndarray, column: int) -> Iterator[_Code]:

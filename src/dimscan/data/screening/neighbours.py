@@ -12,7 +12,6 @@ import numpy as np
 
 from dimscan.data.dataset import distinct_rows
 from dimscan.data.screening.spread import Deviations
-from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 
 _POINT_VALUES, _WIDTHS = 1 << 23, (24, 256)
@@ -24,7 +23,8 @@ _SURPRISE = math.log(100)  # −ln of the chance of a gap
 _BY_CHANCE = 0.02  # the share of rows that show one all the same
 # A gap's least ratio. Replicates come in small sets. A large set may be a real cluster, the more
 # so if the data have room for only a few.
-_SMALL_SET, _SMALL_GAP, _LARGE_GAP, _HUGE_GAP = 12, 1.1, 3.0, 30.0
+_HUGE_GAP = 30.0
+_GAPS = ((math.inf, 13, 3.0), (64, 13, 1.5), (12, 10, 1.1))  # most rows, fewest such sets, ratio
 _FEWEST_SETS = 3
 _ONE_LEAF, _SETS_IN_LEAF, _TREES, _ANCHORS = 3000, 80, 5, 128
 
@@ -61,13 +61,14 @@ def distances(points: FloatArray, anchors: IntArray) -> FloatArray:
     return np.asarray(np.maximum(found, _RESOLUTION * points.shape[1], out=found))
 
 
-def sets_around(points: FloatArray, squared: FloatArray, surprise: float = _SURPRISE) -> BoolArray:
+def sets_around(points: FloatArray, squared: FloatArray, strictness: float = 1.0) -> BoolArray:
     """(anchors, points): each anchor's set, from its `distances`. It is empty if it has none."""
     total = len(points)
     ranked = np.sort(squared, axis=1)  # the anchor itself comes first
     size = np.arange(2, total // 2 + 1)
-    least = np.where(size * FEWEST_ROWS <= 1.5 * total, _LARGE_GAP, _HUGE_GAP)
-    least[size <= min(_SMALL_SET, total // 10)] = _SMALL_GAP
+    least = np.full(len(size), _HUGE_GAP)
+    for most, fewest, ratio in _GAPS:
+        least[size <= min(most, total / fewest)] = ratio**strictness
     anchor, place = np.nonzero(
         ranked[:, 2 : len(size) + 2] > np.float32(least**2) * ranked[:, 1 : len(size) + 1]
     )
@@ -77,7 +78,7 @@ def sets_around(points: FloatArray, squared: FloatArray, surprise: float = _SURP
     dimension = 2 * np.log(outer / size) / growth  # from the neighbours beyond the gap
     evidence = (size - 1) * dimension * np.log(outside / inside) / 2
     evidence -= 2 * np.log(size - 1)  # each size is one more chance
-    clearest = np.full(len(squared), surprise)
+    clearest = np.full(len(squared), strictness * _SURPRISE)
     np.maximum.at(clearest, anchor, evidence)
     radius, chosen = np.zeros(len(squared)), evidence == clearest[anchor]
     radius[anchor[chosen]] = inside[chosen]
@@ -119,10 +120,11 @@ def near_copies(points: FloatArray) -> IntArray | None:
     if not beyond_chance(points, found := sets_around(points, distances(points, probes))):
         return None
     usual = int(np.median(np.count_nonzero(found[found.any(axis=1)], axis=1)))
-    sets, leaf = np.arange(total), _SETS_IN_LEAF * usual
+    sets: IntArray = np.arange(total)
+    leaf = _SETS_IN_LEAF * usual if total > _ONE_LEAF else total
     for _ in range(1 if total <= _ONE_LEAF else _TREES):
         lacking = np.bincount(sets)[sets] < usual
-        leaves = _leaves(points, np.arange(total), leaf if total > _ONE_LEAF else total, rng)
+        leaves = _leaves(points, np.arange(total), leaf, rng)
         links = [link for rows in leaves for link in _links(points, rows, lacking[rows])]
         sets = _joined(sets, links) if links else sets
     return sets
@@ -135,7 +137,7 @@ def _links(points: FloatArray, rows: IntArray, wanted: BoolArray) -> Iterator[In
         step = 1 + max(len(unseen) // _ANCHORS, len(unseen) * len(rows) // _DISTANCES)
         anchors, unseen = unseen[::step], np.delete(unseen, np.s_[::step])
         # Now that there are copies, less evidence will do: to join too many rows does no harm.
-        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), _SURPRISE / 3))
+        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), 1 / 3))
         yield np.stack([rows[anchors[anchor]], rows[member]])
         unseen = unseen[np.bincount(member, minlength=len(rows))[unseen] == 0]
 

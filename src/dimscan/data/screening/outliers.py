@@ -14,8 +14,9 @@ from dimscan.util.arrays import FloatArray, IntArray, squares
 from dimscan.util.wording import counted, percent
 
 MOST = 0.5
-_FEW = 0.1  # of the rows
+_FEW = 0.2  # of the rows
 _FAR = 20.0  # times the mean square of the rows that are nearer the centre
+_UNUSUAL = 4.0  # times the upper quartile of a column's deviations
 _GAP = 5.0  # times the next row's square
 _ONE_PART = 0.15  # of all the variance is as much as the test rows have
 _HEAVY = 0.25  # of the variance of the rest, in rows that are far as well
@@ -35,12 +36,15 @@ def outliers_in(deviations: Deviations, weights: FloatArray) -> Outliers | None:
     few, sizes = int(_FEW * len(sizes)), sizes[order]
     mass, weight = (np.cumsum(x[::-1])[::-1] for x in (sizes * weights[order], weights[order]))
     (far,) = np.nonzero(sizes[:few] * weight[1 : few + 1] > _FAR * mass[1 : few + 1])
+    # Where most cells are zero, any row that is not lies far out. Its cells need not be unusual.
+    cells = np.abs(deviations.scaled(deviations.values[order[far]]))
+    far = far[(cells > _UNUSUAL * deviations.quartile * deviations.factor).any(axis=1)]
     if not far.size:
         return None
     count = int(far[-1]) + 1
     apart = int(np.flatnonzero(sizes[:count] > _GAP * sizes[1 : count + 1]).max(initial=-1)) + 1
     heavy = not apart or (count - apart > 2 and mass[count] < (1 - _HEAVY) * mass[apart])
-    if not heavy or mass[count] > MOST * mass[0]:
+    if not heavy or mass[count] > 2 / 3 * mass[0]:
         count, heavy = apart, False
     if (share := float(1 - mass[count] / mass[0])) < _ONE_PART:
         return None
@@ -53,8 +57,7 @@ def outliers_in(deviations: Deviations, weights: FloatArray) -> Outliers | None:
 
 def with_outliers(dataset: Dataset, deviations: Deviations, drop: bool) -> Dataset:
     """Without them, or with a warning. Those that hold less are kept in mind for the split."""
-    found, names = list(_of_features_and_targets(dataset, deviations)), dataset.features
-    if not found:
+    if not (found := list(_of_features_and_targets(dataset, deviations))):
         return dataset
     rows = np.array(list(dict.fromkeys(row for each, _ in found for row in each.rows.tolist())))
     if drop:
@@ -68,7 +71,7 @@ def with_outliers(dataset: Dataset, deviations: Deviations, drop: bool) -> Datas
             f"{listed(listing, 10, '; ')}."
         )
     for each, of_targets in found:
-        if each.share > MOST:
+        if each.share > MOST and not dataset.fill_values:  # which would be the cause
             names = dataset.task.names if dataset.task and of_targets else dataset.features
             whole = "the targets' variance" if of_targets else "the variance"
             tails = _tails(dataset, each, names, of_targets)

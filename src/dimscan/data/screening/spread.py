@@ -29,6 +29,7 @@ class Deviations:
     transforms: Transforms
     centre: FloatArray
     factor: FloatArray  # 0 for a constant column
+    quartile: FloatArray  # the upper one of each column's deviations, before the factor
 
     @classmethod
     def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
@@ -40,12 +41,12 @@ class Deviations:
         quartile = sizes[len(sizes) - 1 - deviating // 4, np.arange(len(centre))]
         cap = np.where(deviating > 0, _CAP * quartile, np.inf)
         variance = np.zeros(len(centre))
-        for block in cls(values, transforms, centre, np.ones(len(centre))).blocks():
+        for block in cls(values, transforms, centre, np.ones(len(centre)), quartile).blocks():
             capped = np.minimum(np.abs(block, out=block), cap, out=block)
             variance += np.einsum("ij,ij->j", capped, capped) / len(values)
         varying = variance > (_ROUNDING * centre) ** 2
         spread = np.sqrt(variance if standardise else variance.mean()) * varying
-        return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread))
+        return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)
 
     def scaled(self, rows: FloatArray) -> FloatArray:
         deviations = self.transforms.apply(rows) - self.centre

@@ -7,7 +7,7 @@ import numpy as np
 from dimscan.data.dataset import Dataset
 from dimscan.errors import InputError
 from dimscan.io.table.dates import calendar_part
-from dimscan.io.table.profiles import LevelCounts
+from dimscan.io.table.profiles import TIMED_NAME, LevelCounts
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import FloatArray, block_rows, unit_columns
 
@@ -52,22 +52,29 @@ def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[st
     """Warn of features that may count or date the rows, and may as well be measurements."""
     for column in end_columns(len(dataset.features)):
         name, values = dataset.features[column], dataset.values[:, column]
-        if name in settled or len(values) < FEWEST_ROWS or (values[:_ENOUGH_ROWS] % 1).any():
+        if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
-        levels = LevelCounts.of(values)
-        if levels.count < 3:
-            continue
-        if calendar_part(name, values):
-            kind, option = "part of a date", f'--time "{name}" or --exclude "{name}"'
-        elif levels.rising or (levels.common_steps >= _EVEN_STEPS and np.ptp(levels.rows) == 0):
-            role = "--exclude" if levels.distinct else "--group"
-            kind, option = "a number for each row or sample", f'{role} "{name}"'
-        else:
-            continue
+        kind, options = doubt
+        option = " or ".join(f'{each} "{name}"' for each in options)
         yield (
             f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement, '
             f"pass {option}."
         )
+
+
+def _doubt(name: str, values: FloatArray) -> tuple[str, list[str]] | None:
+    """What it may be, and the options that would treat it so."""
+    named = TIMED_NAME.fullmatch(name) or name.lower() == "year"
+    if named and (np.diff(values) >= 0).all() and values[-1] > values[0]:
+        return "the time of each row", ["--time"]
+    if (values[:_ENOUGH_ROWS] % 1).any() or (levels := LevelCounts.of(values)).count < 3:
+        return None
+    if calendar_part(name, values):
+        return "part of a date", ["--time", "--exclude"]
+    even = levels.common_steps >= max(_EVEN_STEPS, levels.count / 20)
+    if levels.rising or (even and np.ptp(levels.rows) == 0):
+        return "a number for each row or sample", ["--exclude" if levels.distinct else "--group"]
+    return None
 
 
 def copies_of_targets(dataset: Dataset) -> Iterator[str]:

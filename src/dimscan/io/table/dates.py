@@ -15,7 +15,7 @@ from dimscan.util.arrays import FloatArray, IntArray
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{{4}}-\d\d"
-    rf"|\d\d?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
+    rf"|\d\d?[ -]?{_MONTH}[ -]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
 )
 DATE_PATTERN = rf"^{_DAY}([t ]\d\d?:\d\d.*)?$"  # for lower-case text
 
@@ -60,13 +60,34 @@ def time_order(labels: NDArray[Any]) -> IntArray | None:
     """Each row's place among the distinct times, or None if these are no dates.
 
     A row without one takes that of the row before. Where the day or the month could come first,
-    the reading is the one that the rows follow more closely.
+    the reading is the one that spans less time, and then the one that the rows follow.
     """
-    codes, distinct = pd.factorize(pd.Series(labels).ffill().bfill().to_numpy())
     if 2 * pd.isna(labels).sum() > len(labels):
         return None
-    orders = (np.unique(each, return_inverse=True)[1][codes] for each in readings(distinct))
-    return min(orders, key=lambda order: int(np.abs(np.diff(order)).sum()), default=None)
+    codes, distinct = pd.factorize(pd.Series(labels).ffill().bfill().to_numpy())
+    found = [*readings(distinct)] or [*_loose_readings(distinct)]
+    orders: list[IntArray] = [np.unique(each, return_inverse=True)[1][codes] for each in found]
+    if len(orders) < 2:
+        return next(iter(orders), None)
+    costs = [(np.ptp(t), np.abs(np.diff(o)).sum()) for t, o in zip(found, orders, strict=True)]
+    return orders[costs.index(min(costs))]
+
+
+def _loose_readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Of months' names, or of dates whose form pandas cannot guess, such as 31/01/24."""
+    if not (
+        months := pd.to_datetime([t[:3] for t in labels], format="%b", errors="coerce")
+    ).hasnans:
+        yield np.asarray(months.asi8)
+        return
+    for first in (False, True):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of a time zone's name
+            times = pd.to_datetime(
+                labels, format="mixed", dayfirst=first, utc=True, errors="coerce"
+            )
+        if not times.hasnans:
+            yield np.asarray(times.asi8)
 
 
 def are_compact_dates(levels: FloatArray) -> bool:

@@ -15,20 +15,21 @@ from dimscan.io.table.numbers import Kind
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import FloatArray, IntArray
 
+NOT_NUMBERS = "not numbers"  # nor text
 INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas calls what has no name
 _ID_NAME = re.compile(
     r"(?i:id|index|fid|objectid|.*[ _.-]id|id[ _.-].*|(sample|record|row|case|subject|patient|plot|"
     r"specimen|site|station|serial)[ _.-]?(id|number|num|no|nr|#)\.?)|.*[a-z]I[Dd]"
 )
 SAMPLE_NAME = re.compile(
-    r"(?i)sample|subject|patient|participant|specimen|individual|replicate|plot|site|station"
+    r"(?i)sample|subject|patient|participant|specimen|individual|rep(licate)?|plot|site|station"
 )
 _COUNTER_NAME = re.compile(r"(?i)(no|nr|n°|#|num|number|order|obs|seq)\.?")  # NO is also a gas
 # A date is often a number: a spreadsheet's count of days, or seconds since 1970. A flowering date
 # is neither.
 _DATE_NAME = re.compile(r"(?i)date|date_?time|timestamp")
 _DATED_NAME = re.compile(r"(?i)day|(.*[ _.-])?date([ _.-].*)?")
-_TIMED_NAME = re.compile(r"(?i)(.*[ _.-])?(date|time|timestamp|epoch)([ _.-].*)?")
+TIMED_NAME = re.compile(r"(?i)(.*[ _.-])?(date|time|timestamp|epoch)([ _.-].*)?")
 _SERIALS, _SECONDS, _MILLISECONDS = (20_000, 80_000), (6e8, 4e9), (6e11, 4e12)
 _DAYS_APART = (1, 7, 28, 29, 30, 31)
 _EVIDENCE = 16, 1000  # filled cells that settle a column as numbers, and as anything else
@@ -91,7 +92,7 @@ class ColumnProfile:
         if pa.types.is_dictionary(cells.type):
             self.other = "category"
         elif not is_text(cells.type) and not is_numeric_type(cells.type):
-            self.other = "not numbers"
+            self.other = NOT_NUMBERS
 
     def filled(self) -> int:
         return int(self.counts.sum() - self.counts[Kind.MISSING])
@@ -128,6 +129,8 @@ class ColumnProfile:
         return bool(2 * self.counts[Kind.DATE] > self.filled())
 
     def calendar_part(self, name: str) -> str | None:
+        if not self.is_numeric():
+            return "month" if name.lower() == "month" else None
         whole = self._first and not self.counts[Kind.NUMBER]
         return calendar_part(name, self._first[0]) if self._first and whole else None
 
@@ -140,7 +143,7 @@ class ColumnProfile:
             return None
         found = LevelCounts.of(values)
         timed = found.within(*_SECONDS) or found.within(*_MILLISECONDS)
-        if timed and _TIMED_NAME.fullmatch(name):
+        if timed and TIMED_NAME.fullmatch(name):
             return DATE
         if found.within(*_SERIALS) and _DATED_NAME.fullmatch(name):
             return DATE

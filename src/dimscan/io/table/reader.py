@@ -14,7 +14,7 @@ from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
 from dimscan.io.table.numbers import Kind, NumberParser
-from dimscan.io.table.profiles import SAMPLE_NAME, ColumnProfile
+from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -60,7 +60,8 @@ class Table(Source):
 
     def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
         dates = [name for name, each in self._profiles(columns) if each.holds_dates()]
-        kinds = self.left_out(columns, ())
+        plain = [at for at in columns if self._profiled[at].other != NOT_NUMBERS]
+        kinds = self.left_out(plain, ())
         kinds |= {name: IDENTIFIER for name in kinds if SAMPLE_NAME.fullmatch(name)}
         return kinds | dict.fromkeys(dates, DATE)  # an index may hold dates
 

@@ -1,0 +1,346 @@
+"""Patterns that would give a confident wrong count, and ordinary data that must pass in silence."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import planted_faults as planted
+import pytest
+from helpers import Recorder, cli, instant, small_fit
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dimscan
+from dimscan import InputError
+from dimscan.data.read import read
+from dimscan.data.screening import neighbours
+from dimscan.data.splits import folded, split
+from dimscan.evaluation.problem import Problem
+from dimscan.read_options import ReadOptions
+from dimscan.settings import ResamplingOptions, ScanSettings
+from dimscan.store.basis import Basis
+from dimscan.store.folder import RunFolder
+from dimscan.store.shards import read_rows, write_rows
+from dimscan.study.data import read_study_data
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def noise(rng, rows=300, columns=4):
+    return pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("v")
+
+
+def said(data, **options):
+    return " ".join(dimscan.inspect(data, **options)["warnings"])
+
+
+def doubts(data, **options):
+    return " ".join(each["text"] for each in dimscan.inspect(data, **options)["caveats"])
+
+
+def crossing(drawn, labels):
+    labels = np.asarray(labels)
+    return np.isin(labels[np.append(drawn.validation, drawn.test)], labels[drawn.train]).mean()
+
+
+@pytest.mark.parametrize("name", planted.ORDINARY)
+def test_ordinary_data_get_no_alarm(name, rng):
+    for shape in ((1000, 8), (300, 60)):
+        found = dimscan.inspect(planted.ORDINARY[name](rng, *shape))
+        assert [
+            each for each in found["warnings"] if "its twin" not in each or "nearly" in each
+        ] == []
+        assert found["split"]["method"] == "random rows"
+
+
+@pytest.mark.parametrize("name", planted.FAULTY)
+def test_a_planted_fault_is_mended_or_stands_beside_the_count(name, rng):
+    found = dimscan.inspect(planted.FAULTY[name](rng, 1000, 8))
+    assert bool(found["caveats"]) != (found["split"]["method"] == "whole sets of near copies")
+
+
+def test_a_wild_row_is_named_in_the_headline_and_can_be_left_out(rng, tmp_path):
+    table = noise(rng, 90, 6).assign(site_id=[f"<s{number}>" for number in range(90)])
+    table.iloc[0, :6] = [1000, 800, 1200, 900, 1100, 1000]
+    table.to_csv(path := tmp_path / "sites.csv", index=False)
+    done = cli("fit", path, "-o", tmp_path / "kept", "--effort", "instant")
+    assert "Caution: The count is owed to 1 extreme row" in done.stdout
+    assert 'row 2 (site_id "<s0>")' in done.stdout
+    page = (tmp_path / "kept/report.html").read_text()
+    assert "owed to 1 extreme row" in page.partition("<h1")[2].partition("</h1>")[0]
+    assert "<s0>" not in page.partition("<script")[0]
+
+    run = instant(path, tmp_path / "dropped", outliers="drop")
+    assert (run.effective_dimension("1%"), run.summary["caveats"]) == (6, [])
+    assert run.summary["outlier_rows"] == ['row 2 (site_id "<s0>")']
+    assert sum(run.summary["rows"].values()) + run.summary["dropped_rows"] == 90
+    assert run.encode(path, rank=6, progress=Recorder()).z1.notna().all()
+
+
+@given(seeds, st.integers(1, 30), st.sampled_from([1, 2, 6]), st.sampled_from([-1e3, 1e3, 1e9]))
+def test_exactly_the_rows_in_a_wrong_unit_are_dropped(seed, count, columns, factor):
+    rng = np.random.default_rng(seed)
+    values, wrong = rng.normal(10, 1, (200, 6)), rng.choice(200, count, replace=False)
+    values[wrong, :columns] *= factor
+    kept = read(values, ReadOptions(outliers="drop")).places()
+    assert sorted(wrong) == np.setdiff1d(np.arange(200), kept).tolist()
+
+
+def test_a_row_that_dominates_only_the_test_rows_is_named(rng):
+    values = rng.normal(size=(1000, 8))
+    drawn = split(read(values, ReadOptions()), 0)
+    for row, expected in ((drawn.train[0], False), (drawn.test[0], True)):
+        changed = values.copy()
+        changed[row] += 18
+        assert ("of the test rows' variance" in doubts(changed)) == expected
+
+
+def test_a_wild_target_and_a_wild_row_of_your_own_test_file_count_too(rng, tmp_path):
+    table = noise(rng)
+    wild = table.assign(v3=table.v3.where(table.index != 7, 1234.5))
+    assert "of the targets' variance" in doubts(wild, target="v3")
+    run = small_fit(noise(rng), tmp_path, effort="instant", test=wild, outliers="drop")
+    assert (run.summary["rows"]["test"], len(run.summary["outlier_rows"])) == (299, 1)
+
+
+def test_heavy_tails_get_the_transform_that_cures_them(rng):
+    table = noise(rng, 1000).assign(v1=lambda t: np.exp(3 * t.v1), v2=lambda t: np.exp(3 * t.v2))
+    assert "Try --log v1,v2." in said(table)
+    assert not said(table, log=["v1", "v2"])
+    assert "asinh" in said(rng.standard_t(1.2, (1000, 8)))
+
+
+def test_test_rows_that_are_one_offset_are_noticed(rng, tmp_path):
+    run = small_fit(noise(rng), tmp_path, effort="instant", test=noise(rng) + 3)
+    share = run.summary["caveats"][0]["text"].partition("shift: ")[2].partition("%")[0]
+    assert float(share) == pytest.approx(100 * 3**2 / (3**2 + 1), abs=2)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 5])
+def test_a_manifold_shows_sets_about_as_seldom_as_the_theory_says(dimension, rng):
+    points = rng.uniform(size=(1500, dimension)).astype(np.float32)
+    sets = neighbours.sets_around(points, neighbours.distances(points, np.arange(1500)))
+    assert sets.any(axis=1).mean() < 0.025  # Σ 0.01 / k² = 1.6%
+
+
+@pytest.mark.parametrize(
+    ("samples", "times", "columns", "jitter"),
+    [
+        (60, 50, 6, 1e-7),
+        (40, 15, 50, 0.5),
+        (45, 3, 200, 0.02),
+        (45, 3, 2000, 0.6),
+        (2500, 2, 10, 0.01),
+        (40, 300, 5, 0.01),
+    ],
+)
+def test_copies_stay_on_one_side_in_any_order(rng, samples, times, columns, jitter):
+    sample = rng.permutation(np.repeat(np.arange(samples), times))
+    values = rng.normal(size=(samples, columns))[sample]
+    dataset = read(values + rng.normal(0, jitter, values.shape), ReadOptions())
+    assert dataset.copies.max() + 1 > 0.9 * samples
+    assert (
+        max(crossing(each, sample) for each in [split(dataset, 0), *folded(dataset, 0, 3)]) < 2e-3
+    )
+
+
+def test_copies_get_their_true_count_and_a_dense_curve_keeps_its_own(rng, tmp_path):
+    assert (
+        instant(planted.copies(rng, 1200, 6, 30, 1e-6), tmp_path / "a").effective_dimension(0.01)
+        == 6
+    )
+    run = instant(planted.manifold(rng, 3000, 6, 1), tmp_path / "b")
+    assert (run.effective_dimension(0.01), run.summary["warnings"]) == (1, [])
+
+
+def test_copies_that_cannot_be_kept_apart_stand_beside_the_count(rng, tmp_path):
+    table = pd.DataFrame(planted.copies(rng, 600, 6, 3, 0.001)).add_prefix("v")
+    assert "near copy" in doubts(table, split="rows")
+    assert "near copy" in doubts(table.assign(day=np.arange(600) // 20), group="day")
+    assert "near copy" in doubts(
+        rng.normal(size=(8, 5)).repeat(50, 0) + rng.normal(0, 1e-5, (400, 5))
+    )
+    train = noise(rng)
+    run = small_fit(train, tmp_path, effort="instant", test=train[:100].round(3))
+    assert "near copy" in run.summary["caveats"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelt", "used"),
+    [
+        ("sample_id", "S{}", True),
+        ("Subject", "{}", True),
+        ("code", "{:05}", True),
+        ("vial", "v{}", False),
+    ],
+)
+def test_a_repeating_identifier_is_used_or_suggested(rng, tmp_path, name, spelt, used):
+    sample = rng.permutation(np.repeat(np.arange(50), 4))
+    table = noise(rng, 200) * 0.6 + rng.normal(size=(50, 4))[sample]
+    table.assign(**{name: list(map(spelt.format, sample))}).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    assert f'--group "{name}"' in said(path)
+    assert (crossing(split(read(path, ReadOptions()), 0), sample) == 0) == used
+    assert not said(noise(rng, 200).assign(sample_id=sample))  # its rows are not alike
+
+
+DAYS = pd.date_range("2019-11-20", periods=200).repeat(3)
+SPELLINGS = {
+    "ISO": {"date": DAYS.strftime("%Y-%m-%d")},
+    "day first": {"when": DAYS.strftime("%d/%m/%Y")},
+    "short": {"when": DAYS.strftime("%d/%m/%y")},
+    "in words": {"when": DAYS.strftime("%d%b%Y")},
+    "in parts, with words": {"Month": DAYS.month_name(), "Day": DAYS.day, "Year": DAYS.year},
+    "with gaps": {"date": DAYS.strftime("%Y-%m-%d").where(np.arange(600) % 100 > 0)},
+    "serial": {"Datum": (DAYS - pd.Timestamp("1899-12-30")).days},
+    "compact": {"t": DAYS.strftime("%Y%m%d")},
+    "compact, to the minute": {"TIMESTAMP_START": DAYS.strftime("%Y%m%d%H%M")},
+    "seconds": {"time": (DAYS - pd.Timestamp(0)).total_seconds().astype(int)},
+    "in parts": {"Day": DAYS.day, "Year": DAYS.year, "Month": DAYS.month},
+    "day of year": {"yr": DAYS.year, "DOY": DAYS.dayofyear},
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_time_comes_from_any_column_of_dates_in_any_order(rng, tmp_path, spelling):
+    table = noise(rng, 600).assign(**SPELLINGS[spelling]).iloc[order := rng.permutation(600)]
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    for options in ({}, {"columns": ("v*",)}):
+        dataset = read(path, ReadOptions(**options))
+        assert (len(dataset.values), dataset.features) == (600, ("v0", "v1", "v2", "v3"))
+        dated = table.notna().all(axis=1).to_numpy()
+        np.testing.assert_array_equal(dataset.times[dated], order[dated] // 3)
+    assert read(path, ReadOptions(split="rows")).times is None
+
+
+def test_dates_that_would_leave_a_class_unsplit_are_not_used(rng):
+    table = noise(rng, 600).assign(date=DAYS, kind=["rare"] * 6 + ["a", "b"] * 297)
+    assert dimscan.inspect(table, target="kind")["split"]["method"] == "random rows"
+
+
+def test_a_series_without_dates_has_a_caveat_unless_it_is_split_so(rng):
+    walk = rng.normal(size=(300, 3)).cumsum(axis=0)
+    assert "--split time" in said(walk)
+    assert "resembles" not in said(walk, split="time") + said(rng.permutation(walk))
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "fate"),
+    [
+        ("No", lambda rng: np.sort(rng.choice(3000, 300, replace=False)), "left out"),
+        ("k", lambda rng: np.delete(np.arange(1, 311), np.arange(5, 305, 30)), "left out"),
+        ("k", lambda rng: rng.permutation(300), "left out"),
+        ("code", lambda rng: [f"{n:04}" for n in rng.choice(2000, 300, replace=False)], "left out"),
+        ("PID", lambda rng: 526_000_000 + 10 * rng.choice(600, 300, replace=False), "warned"),
+        ("depth", lambda rng: 10 * np.arange(300), "warned"),
+        ("unit", lambda rng: 500 + np.arange(300) // 3, "warned"),
+        ("year", lambda rng: rng.integers(1990, 2020, 300), "warned"),
+        ("time", lambda rng: 0.1 * np.arange(300), "warned"),
+        ("NO", lambda rng: rng.poisson(40, 300), "used"),
+        ("counts", lambda rng: rng.poisson(30_000, 300), "used"),
+        ("price", lambda rng: rng.integers(180_000, 220_000, 300), "used"),
+        ("wind", lambda rng: [f"{n:03}" for n in rng.integers(0, 360, 300)], "used"),
+        ("dose", lambda rng: np.tile([1, 10, 100, 1000], 75), "used"),
+    ],
+)
+def test_a_counter_is_left_out_or_named_and_a_measurement_is_neither(
+    rng, tmp_path, name, make, fate
+):
+    noise(rng).assign(**{name: make(rng)}).to_csv(path := tmp_path / "t.csv", index=False)
+    found = dimscan.inspect(path)
+    warned = any(f'"{name}"' in each for each in found["warnings"])
+    assert (
+        "left out" if name in found["dropped_columns"] else "warned" if warned else "used"
+    ) == fate
+    asked = dimscan.inspect(path, columns=["v*", name])
+    assert (asked["features"][-1], asked["warnings"]) == (name, [])
+
+
+@pytest.mark.parametrize(
+    ("rest", "codes", "rows"),
+    [
+        (lambda rng: rng.normal(15, 2, 300), [-200], 20),
+        (lambda rng: rng.normal(15, 2, 300), [6999.5], 2),
+        (lambda rng: rng.normal(-200, 30, 300), [-7999], 260),
+        (lambda rng: rng.normal(0, 1, 300), [1e20], 5),
+        (lambda rng: rng.integers(0, 3, 300), [9], 6),
+        (lambda rng: rng.integers(1, 8, 300), [98, 99], 5),
+        (lambda rng: rng.normal(20, 5, 300), [-9999, 77777], 10),
+        (lambda rng: rng.exponential(40_000, 300).round(), [-999], 1),
+    ],
+)
+def test_any_value_far_outside_the_rest_is_offered_to_nodata(rng, rest, codes, rows):
+    table = noise(rng).assign(x=rest(rng).astype(float))
+    table.loc[: rows * len(codes) - 1, "x"] = np.repeat(codes, rows)
+    for code in codes:
+        assert f'"x" holds {code:g} in {rows} row(s)' in said(table)
+    pasted = dimscan.inspect(table)["caveats"][0]["fix"].partition("=")[2].rstrip(".").split(",")
+    assert not doubts(table, nodata=pasted)
+
+
+def joined(tmp_path, features, targets, **options):
+    features.to_csv(tmp_path / "x.csv", index=False)
+    targets.to_csv(tmp_path / "y.csv", index=False)
+    return read(tmp_path / "x.csv", ReadOptions(target_file=str(tmp_path / "y.csv"), **options))
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs"),
+    [
+        ({"sample_id": [f"S{n}" for n in range(60)]},) * 2,
+        ({"name": [f"S{n}" for n in range(60)]}, {"Name": [f" S{n}" for n in range(60)]}),
+        ({"id": [f"{n:04}" for n in range(1, 61)]}, {"id": range(1, 61)}),
+        ({"plot": list("abcdef") * 10, "date": pd.date_range("2020", periods=10).repeat(6)},) * 2,
+    ],
+)
+def test_targets_are_joined_on_what_identifies_their_rows(rng, tmp_path, own, theirs):
+    table = noise(rng, 60)
+    targets = pd.DataFrame(theirs).assign(ph=table.v0).sample(frac=1, random_state=0)
+    dataset = joined(tmp_path, table.assign(**own), targets)
+    assert dataset.task.names == ("ph",)
+    np.testing.assert_array_equal(dataset.targets[:, 0], dataset.values[:, 0])
+
+
+def test_identifiers_that_do_not_match_are_named(rng, tmp_path):
+    table = noise(rng, 80).assign(sample_id=[f"S{n // 2}" for n in range(80)])
+    targets = pd.DataFrame({"sample_id": [f"S{n}" for n in range(41, 0, -1)]})
+    dataset = joined(tmp_path, table, targets := targets.assign(y=np.arange(41, 0, -1) + 0.5))
+    np.testing.assert_array_equal(dataset.targets[:, 0], np.arange(2, 80) // 2 + 0.5)
+    assert "have no target: S0." in " ".join(dataset.warnings)
+    assert "have no row in the input: S41, S40." in " ".join(dataset.warnings)
+    with pytest.raises(InputError, match="S41 more than once"):
+        joined(tmp_path, table, pd.concat([targets, targets[:1]]))
+    others = pd.DataFrame({"sample_id": [f"T{n}" for n in range(80)], "y": table.v0})
+    assert "matched by order" in " ".join(joined(tmp_path, table, others).warnings)
+
+
+def test_a_count_from_the_top_that_has_no_name_joins_nothing(rng, tmp_path):
+    table = noise(rng, 60).sample(frac=1, random_state=0)
+    table.to_csv(tmp_path / "x.csv")
+    table[["v0"]].reset_index(drop=True).add_prefix("y").to_csv(tmp_path / "y.csv")
+    dataset = read(tmp_path / "x.csv", ReadOptions(target_file=str(tmp_path / "y.csv")))
+    np.testing.assert_array_equal(dataset.targets[:, 0], dataset.values[:, 0])
+
+
+def test_a_run_that_the_first_release_split_by_rows_goes_on_so(rng, tmp_path):
+    table = noise(rng, 60).assign(date=DAYS[:60])
+    first = instant(table, tmp_path, split="rows")
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    with pytest.raises(InputError, match="rows or columns differ"):
+        instant(table, tmp_path)
+    del manifest["data"]["caveats"]  # as that release wrote it
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    again = instant(table, tmp_path, progress=(heard := Recorder()))
+    assert again.summary["curves"] == first.summary["curves"]
+    assert "In a new folder it would be split by 10 contiguous" in heard.warnings[0]
+
+
+def test_a_caveat_survives_in_shards(rng, tmp_path):
+
+    values = planted.wrong_unit(rng, 100, 4, 0, None)
+    options = ReadOptions(), None, None, ScanSettings(), ResamplingOptions(), Recorder()
+    prepared, folder = read_study_data(values, *options).prepared, RunFolder(tmp_path)
+    folder.write_basis(Basis.of(prepared, Problem.of(prepared, seed=0).pca))
+    write_rows(folder, prepared)
+    assert read_rows(folder).describe()["caveats"] == prepared.describe()["caveats"] != []
