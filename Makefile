@@ -49,6 +49,8 @@ benchmark: setup speed corpus
 	$(BIN)/python benchmarks/instant.py --release .release/.venv/bin/python
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
+	$(BIN)/python benchmarks/screening.py
+	$(BIN)/python benchmarks/shift.py
 	$(BIN)/python benchmarks/folding.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/intervals.py

@@ -26,6 +26,7 @@ from dimscan.data.screening.screen import screened
 from dimscan.data.splits import split
 from dimscan.datasets.synthetic import curved
 from dimscan.read_options import ReadOptions
+from dimscan.settings import Scale
 
 SHAPES = ((100, 4), (300, 8), (1000, 8), (300, 100), (3000, 4), (3000, 20))
 SEEDS = range(10)
@@ -111,6 +112,17 @@ def real(work: Path) -> Iterator[Line]:
         )
 
 
+def as_one_table() -> Iterator[Line]:
+    """Each set in its file's order, without its groups. Most are series, so a warning is due."""
+    for path in sorted(Path(os.environ["DIMSCAN_DATA"], "corpus").glob("*.npz")):
+        data = np.load(path)
+        scale: Scale = "center" if data["scale"] == "center" else "standard"
+        found = alarms(dimscan.inspect(data["X"], scale=scale)["warnings"])
+        yield line(
+            "one table", path.stem, tables=1, warned=int(bool(found)), warnings=" ".join(found)
+        )
+
+
 def growth() -> Iterator[Line]:
     for rows in (10_000, 100_000, 1_000_000):
         values = curved(rows, 4, 20, 0.01, seed=0)
@@ -129,6 +141,7 @@ def main() -> None:
         "faulty": generated("faulty", FAULTY),
         "fresh": fresh_rows(),
         "real": real(options.work),
+        "one-table": as_one_table(),
         "growth": growth(),
     }
     lines = []

@@ -219,6 +219,14 @@ def test_dates_that_would_leave_a_class_unsplit_are_not_used(rng):
     assert dimscan.inspect(table, target="kind")["split"]["method"] == "random rows"
 
 
+@pytest.mark.parametrize("shape", [(30, 30), (20, 100), (100, 20)])
+def test_a_rolled_sheet_in_the_order_of_its_grid_is_no_series(shape):
+    turn, height = np.meshgrid(
+        np.linspace(5, 14, shape[0]), np.linspace(0, 21, shape[1]), indexing="ij"
+    )
+    assert not said(np.stack([turn * np.cos(turn), height, turn * np.sin(turn)], -1).reshape(-1, 3))
+
+
 def test_a_series_without_dates_has_a_caveat_unless_it_is_split_so(rng):
     walk = rng.normal(size=(300, 3)).cumsum(axis=0)
     assert "--split time" in said(walk)
@@ -323,9 +331,9 @@ def test_a_count_from_the_top_that_has_no_name_joins_nothing(rng, tmp_path):
     np.testing.assert_array_equal(dataset.targets[:, 0], dataset.values[:, 0])
 
 
-def test_a_run_that_the_first_release_split_by_rows_goes_on_so(rng, tmp_path):
-    table = noise(rng, 60).assign(date=DAYS[:60])
-    first = instant(table, tmp_path, split="rows")
+def test_a_run_of_the_first_release_keeps_its_split_and_its_columns(rng, tmp_path):
+    table = noise(rng, 60).assign(date=DAYS[:60], No=2 * np.arange(60))
+    first = instant(table, tmp_path, split="rows", columns=["v*", "No"])
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     with pytest.raises(InputError, match="rows or columns differ"):
         instant(table, tmp_path)
@@ -333,7 +341,7 @@ def test_a_run_that_the_first_release_split_by_rows_goes_on_so(rng, tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     again = instant(table, tmp_path, progress=(heard := Recorder()))
     assert again.summary["curves"] == first.summary["curves"]
-    assert "In a new folder it would be split by 10 contiguous" in heard.warnings[0]
+    assert "A new folder would differ: Using 60 rows of 4 features" in heard.warnings[0]
 
 
 def test_a_caveat_survives_in_shards(rng, tmp_path):

@@ -1,22 +1,8 @@
-"""How near each protocol comes to the optimum, and whether that is what sets claim 6's floor."""
-
-import numpy as np
+"""Whether training, and not the network, is what sets claim 6's floor."""
 
 from reproduction.cells import Table, small
 from reproduction.results import Results
-from reproduction.sweeps import DEPTHS, LINEAR, PROTOCOLS, SWEEPS
-
-_FITS_A_DECADE = 5
-
-
-def objectives(results: Results) -> Table:
-    """The validation objective of `paper` over that of `fast`, as the median of each decade."""
-    table = [["T down to", *(f"1e-{decade}" for decade in range(1, 7))]]
-    for depth in (LINEAR, *DEPTHS):
-        paper, fast = (results.coarse(p, depth).validation_objective.values for p in PROTOCOLS)
-        ratios = np.nanmedian((paper / fast)[1:].reshape(-1, _FITS_A_DECADE), axis=1)
-        table.append([f"Depth {depth}", *(f"{ratio:.2f}" for ratio in ratios)])
-    return table
+from reproduction.sweeps import DEPTHS, SWEEPS
 
 
 def floors(results: Results) -> Table:

@@ -25,7 +25,6 @@ from reproduction.sweeps import DEPTHS
 TABLES: dict[str, Callable[[Results], Table]] = {
     build.__name__: build
     for build in (
-        convergence.objectives,
         calibration.linear_case,
         onsets.switching,
         onsets.rankings,

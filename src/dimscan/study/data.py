@@ -40,21 +40,27 @@ def read_study_data(
 ) -> StudyData:
     """`begun` is the manifest of the folder, if it holds a run.
 
-    The first release split by random rows where later ones find dates, groups or near copies. Such
-    a run goes on as it began, with a caveat if that leaks.
+    The first release split by random rows where later ones find dates, groups or near copies, and
+    used some columns that they leave out. Such a run goes on as it began, with any caveat.
     """
     reading = partial(_read, data, validation, test, settings, resampling, progress)
     rows, stored = reading(read_options), (begun or {}).get("data", {})
-    changed = stored.get("fingerprint") != rows.prepared.fingerprint and "caveats" not in stored
-    if changed and str(stored.get("split")).startswith("random rows"):
-        with suppress(InputError):
-            as_before = reading(replace(read_options, split="rows"))
-            if as_before.prepared.fingerprint == stored["fingerprint"]:
-                progress.warning(
-                    "This run was begun with a split by random rows, and keeps it. In a new folder "
-                    f"it would be split by {rows.prepared.split_method}."
-                )
-                return as_before
+    if not stored or "caveats" in stored or stored["fingerprint"] == rows.prepared.fingerprint:
+        return rows
+    with suppress(InputError):
+        labels = [
+            name for name in stored["input_features"] if name in rows.prepared.dropped_columns
+        ]
+        columns = (*(read_options.columns or "*"), *labels) if labels else read_options.columns
+        at_random = stored["split"].startswith("random rows")
+        split = "rows" if at_random else read_options.split
+        as_before = reading(replace(read_options, columns=columns, split=split))
+        if as_before.prepared.fingerprint == stored["fingerprint"]:
+            progress.warning(
+                "This run keeps the columns and the split that it was begun with. A new folder "
+                f"would differ: {rows.prepared.account()}"
+            )
+            return as_before
     return rows
 
 

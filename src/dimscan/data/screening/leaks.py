@@ -19,9 +19,10 @@ from dimscan.util.wording import percent
 
 _LEAK = "The count may be too low"
 # What the rows nearby in the file may give away, as a share of the variance, where a stretch is one
-# in 40 rows. A smooth curve's grows 16-fold over a 4-fold stretch, and a random series' 4-fold at
-# most. A small share still matters if the rows nearby are very much the nearest.
-_STRETCHES, _ROUGH_GROWTH = 40, 8.0
+# in 40 rows. A smooth curve's grows as the stretch squared, and a random series' at most in step.
+# A small share still matters if the rows nearby are very much the nearest.
+_STRETCHES, _SMOOTH_POWER = 40, 1.5
+_SMOOTH_TURN = 0.15  # the squared angle from one step to the next, on a grid or a sampled curve
 _OF_ANY, _OF_ROUGH, _OF_ROUGH_AND_NEAR = 0.2, 0.015, 0.001
 _ALIKE = 0.5  # of the variance, shared within a label
 _COPIED = 0.12  # of the test rows
@@ -117,11 +118,17 @@ def _is_series(
     apart = np.abs(np.flatnonzero(trains) - probes[:, None])
     blocks = time_blocks(len(points))
     stretch = len(points) // blocks
-    near, short, long = (
+    near, short, long, longer = (
         np.median(squared.min(axis=1, where=apart > width, initial=np.inf))
-        for width in (0, stretch // 4, stretch)
+        for width in (0, stretch // 4, stretch, 3 * stretch)
     )
-    gain = (long - near) / (squared.mean() / 2) * (blocks / _STRETCHES) ** 2
-    rough = long - near < _ROUGH_GROWTH * (short - near)
+    middle = np.clip(probes, 1, len(points) - 2)
+    before, after = points[middle] - points[middle - 1], points[middle + 1] - points[middle]
+    jagged = np.median(squares(after - before)) > _SMOOTH_TURN * np.median(squares(before))
+    # In rows that were merely sorted by a column, the nearest is seldom among the next few.
+    lags = np.take_along_axis(apart, squared.argmin(axis=1)[:, None], axis=1)
+    slow = longer - near < 12**_SMOOTH_POWER * (short - near)
+    rough = jagged and slow and np.median(lags) <= stretch / 4
+    gain = (long - near) / (squared.mean() / 2) * (blocks / _STRETCHES) ** (1 if rough else 2)
     least = _OF_ANY if not rough else _OF_ROUGH_AND_NEAR if long > 10 * near else _OF_ROUGH
     return bool(long > 2 * near and gain > least)

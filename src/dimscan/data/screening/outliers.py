@@ -86,8 +86,9 @@ def owed_to(dataset: Dataset, rows: IntArray, amount: str, advice: str = "") -> 
     shown = [dataset.row_name(row) for row in rows[:5].tolist()]
     more = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
     names = "; ".join(shown) + more
-    caveat = Caveat(f"The count is owed to {count}, which {hold} {amount}.", f"See {names}. {fix}")
-    return dataset.with_caveat(caveat, f"{count} {hold} {amount}: {names}. {advice}{fix}")
+    text = f"The count is owed to {count}, which {hold} {amount}."
+    caveat = Caveat(text, f"See {names}. {advice}{fix}")
+    return dataset.with_caveat(caveat)
 
 
 def _of_features_and_targets(
