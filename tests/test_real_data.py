@@ -50,6 +50,26 @@ def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):
     assert report.stat().st_size < 10e6
 
 
+def test_worldclim_raises_no_alarm(worldclim_run):
+    assert worldclim_run.summary["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out", "split", "doubt"),
+    [
+        ("corpus/ames_housing.csv", {"Order", "PID"}, "random rows", ""),
+        ("files/test_psm3_tmy-2017.csv", {"Year", "Month", "Day", "Hour"}, "blocks of time", ""),
+        ("files/703165TY.csv", set(), "blocks of time", "-9900"),
+        ("files/midc_raw_20181018.txt", {"Year", "DOY"}, "random rows", "-7999"),
+    ],
+)
+def test_labels_and_fill_values_are_found_in_real_files(real_data, name, left_out, split, doubt):
+    found = dimscan.inspect(real_data(name))
+    assert left_out <= set(found["dropped_columns"])
+    assert found["split"]["method"].endswith(split)
+    assert [doubt in each["text"] for each in found["caveats"]] == [True] * bool(doubt)
+
+
 def test_tecators_duplicates_are_noticed(real_data):
     prepared = prepare(read(real_data("tecator_meats.csv"), ReadOptions()), 0, standardise=True)
     assert len(prepared.input_features) == 103

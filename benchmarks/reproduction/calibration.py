@@ -9,7 +9,7 @@ from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
 from dimscan.util.arrays import FloatArray
 from reproduction.cells import Table, by_protocol, out_of, span, typical
 from reproduction.results import Results
-from reproduction.sweeps import LINEAR, PROTOCOLS
+from reproduction.sweeps import LINEAR
 
 _HEAD = 4  # ranks, as in the paper
 _CLOSE = 0.15
@@ -59,14 +59,13 @@ def overlay(results: Results) -> Table:
 def slopes(results: Results) -> Table:
     """Of the rate against ln(1/T), by decade below the utility. One linear mode has ½."""
     lines = [["", *(f"{decade} to {decade + 1}" for decade in range(_DECADES))]]
-    for protocol in PROTOCOLS:
-        scan = results.scan(protocol)
-        found = results.diagnosed(scan)
-        (ranks,) = np.nonzero(np.isfinite(found["thresholds"]))
-        each = np.array([_slopes(scan, rank, found["utilities"][rank]) for rank in ranks.tolist()])
-        groups = {f"1 to {_HEAD}": ranks < _HEAD, f"from {_HEAD + 1}": ranks >= _HEAD}
-        for name, own in groups.items():
-            lines.append([f"`{protocol}`, ranks {name}", *map(typical, each[own].T)])
+    scan = results.scan("paper")
+    found = results.diagnosed(scan)
+    (ranks,) = np.nonzero(np.isfinite(found["thresholds"]))
+    each = np.array([_slopes(scan, rank, found["utilities"][rank]) for rank in ranks.tolist()])
+    groups = {f"1 to {_HEAD}": ranks < _HEAD, f"from {_HEAD + 1}": ranks >= _HEAD}
+    for name, own in groups.items():
+        lines.append([f"`paper`, ranks {name}", *map(typical, each[own].T)])
     return lines
 
 

@@ -9,7 +9,8 @@ def floors(results: Results) -> Table:
     """The coldest fit of each protocol, and the trials that change how it is trained."""
     table = [["", "Updates", "Active", "Objective", "Training error", "Test error", "Gain / T"]]
     for depth in DEPTHS:
-        for sweep in (each for each in SWEEPS if each.depth == depth):
+        ends = depth in (DEPTHS[0], DEPTHS[-1])
+        for sweep in (s for s in SWEEPS if s.depth == depth and (ends or s.protocol == "paper")):
             fit = results.of(sweep).isel(temperature=-1)
             errors = fit.validation_objective, fit.local_gain.sum(), fit.distortion[-1]
             trial = f", {sweep.trial.replace('-', ' ')}" if sweep.trial else ""

@@ -33,18 +33,17 @@ def table_one(results: Results) -> Table:
         together = xr.concat([scan[names].drop_vars("depth") for scan in scans], "temperature")
         curve = best_per_rank(together, results.baseline).test
         table += map(list, lines(f"VAE, `{protocol}`", curve, _PAPERS_VAE))
-        for depth, scan in zip(DEPTHS, scans, strict=True):
+        for depth, scan in zip(DEPTHS, scans, strict=True) if protocol == "paper" else ():
             table.append([f"… depth {depth} alone", *_counts(results.diagnosed(scan)["curve"])])
     return table
 
 
 def heads(results: Results) -> Table:
     table = [["", *(f"K = {rank}" for rank in _RANKS), "Floor"]]
-    for protocol in PROTOCOLS:
-        for depth in DEPTHS:
-            found = results.diagnosed(results.coarse(protocol, depth))
-            errors = (f"{100 * found['curve'][rank]:.3g}%" for rank in _RANKS)
-            table.append([f"`{protocol}`, depth {depth}", *errors, small(found["floor"])])
+    for depth in DEPTHS:
+        found = results.diagnosed(results.coarse("paper", depth))
+        errors = (f"{100 * found['curve'][rank]:.3g}%" for rank in _RANKS)
+        table.append([f"Depth {depth}", *errors, small(found["floor"])])
     return table
 
 

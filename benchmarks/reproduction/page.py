@@ -58,7 +58,6 @@ def write(page: Path, folder: Path, results: Results) -> None:
     """The page and its figures, into `folder`."""
     write_atomically(folder / page.name, filled(page.read_text("utf-8"), results).encode())
     figures = {f"paper_{name}": each for name, each in _figures(results, "paper").items()}
-    figures["fast_5_rank_distortion"] = _figures(results, "fast")["5_rank_distortion"]
     for name, figure in figures.items():
         write_atomically(folder / "images" / f"{name}.png", render(figure, "png", _DPI))
 
