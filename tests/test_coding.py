@@ -106,7 +106,9 @@ def test_each_variable_rises_with_the_feature_that_it_follows_most(kind, request
 
 def test_a_rows_error_shows_what_the_model_does_not_describe(sheet, instant_run, rng):
     rows = np.vstack([sheet[1], rng.permuted(sheet[1], axis=0)[:20]])
-    errors = instant_run.encode(rows, rank=2, errors=True)["reconstruction_error"]
+    errors = instant_run.encode(rows, rank=2, errors=True, progress=Recorder())[
+        "reconstruction_error"
+    ]
     assert errors[:-20].mean() == pytest.approx(instant_run.summary["curves"]["best"][2], rel=0.3)
     assert errors[-20:].min() > errors[:-20].max()
 
@@ -181,8 +183,9 @@ def test_a_carried_column_never_passes_for_a_code(sites):
 def test_other_units_are_named(sites):
     frame, _, run = sites
     frame = frame.dropna()
-    with pytest.warns(UserWarning, match=r'^Far outside the training range: "Sun" \([^"]*$'):
-        run.encode(frame.assign(Sun=10 * frame.Sun), rank=2)
+    run.encode(frame.assign(Sun=10 * frame.Sun), rank=2, progress=(heard := Recorder()))
+    assert [warning.split('"')[1::2] for warning in heard.warnings] == [["Sun"], ["Sun"]]
+    assert heard.warnings[0].startswith("Far outside the training range")
     with pytest.raises(InputError, match='"Sun" has a value that is infinite'):
         run.encode(frame.assign(Sun=np.inf), rank=2)
 

@@ -95,6 +95,12 @@ def test_a_row_that_dominates_only_the_test_rows_is_named(rng):
         assert ("of the test rows' variance" in doubts(changed)) == expected
 
 
+def test_a_row_of_one_wild_value_is_named_as_a_row_too(rng):
+    values = rng.normal(size=(90, 6))
+    values[4] = 1000
+    assert "See row 5." in said(values)
+
+
 def test_a_wild_target_and_a_wild_row_of_your_own_test_file_count_too(rng, tmp_path):
     table = noise(rng)
     wild = table.assign(v3=table.v3.where(table.index != 7, 1234.5))
@@ -273,6 +279,8 @@ def test_a_counter_is_left_out_or_named_and_a_measurement_is_neither(
         (lambda rng: rng.normal(-200, 30, 300), [-7999], 260),
         (lambda rng: rng.normal(0, 1, 300), [1e20], 5),
         (lambda rng: rng.integers(0, 3, 300), [9], 6),
+        (lambda rng: np.zeros(300), [-9999], 30),
+        (lambda rng: rng.normal(0, 1, 300), [float(np.float32(1e20))], 5),
         (lambda rng: rng.integers(1, 8, 300), [98, 99], 5),
         (lambda rng: rng.normal(20, 5, 300), [-9999, 77777], 10),
         (lambda rng: rng.exponential(40_000, 300).round(), [-999], 1),
@@ -298,6 +306,7 @@ def joined(tmp_path, features, targets, **options):
     [
         ({"sample_id": [f"S{n}" for n in range(60)]},) * 2,
         ({"name": [f"S{n}" for n in range(60)]}, {"Name": [f" S{n}" for n in range(60)]}),
+        ({"accession": 7 * np.arange(60) ** 2 % 9973},) * 2,
         ({"id": [f"{n:04}" for n in range(1, 61)]}, {"id": range(1, 61)}),
         ({"plot": list("abcdef") * 10, "date": pd.date_range("2020", periods=10).repeat(6)},) * 2,
     ],
@@ -306,7 +315,7 @@ def test_targets_are_joined_on_what_identifies_their_rows(rng, tmp_path, own, th
     table = noise(rng, 60)
     targets = pd.DataFrame(theirs).assign(ph=table.v0).sample(frac=1, random_state=0)
     dataset = joined(tmp_path, table.assign(**own), targets)
-    assert dataset.task.names == ("ph",)
+    assert (dataset.task.names, len(dataset.features)) == (("ph",), 4)
     np.testing.assert_array_equal(dataset.targets[:, 0], dataset.values[:, 0])
 
 

@@ -48,7 +48,8 @@ class TargetFile:
         self._columns = TargetColumns(source, words, read_options.task)
         self.names = self._columns.names
         # The same file may be among the input's, and the same column may be in both.
-        named = not isinstance(features.names, Numbered) and set(self.names) & set(features.names)
+        own = {*self.names, *self._join.numbers}
+        named = not isinstance(features.names, Numbered) and own & set(features.names)
         self.taken = {*(named or ()), *features.names_from(source.files)}
         self._stream = self._read() if self._join.rows is None else self._joined(self._join.rows)
         self._index: IntArray = np.zeros(0, np.int64)

@@ -15,12 +15,14 @@ from dimscan.io.table.profiles import INDEX_NAME
 from dimscan.util.arrays import IntArray
 
 _WHOLE = re.compile(r"0*(\d+)(?:\.0*)?")  # a spreadsheet turns 0019 into 19, and pandas into 19.0
+_MOST_NUMBERS = 3  # of the shared columns of numbers, those that are tried as a key
 
 
 class Join(NamedTuple):
     rows: IntArray | None  # of the targets, for each of the input's, or -1. None is by order.
     columns: Sequence[str] = ()  # of the targets, which hold the key
     warnings: Sequence[str] = ()
+    numbers: Sequence[str] = ()  # those of the key that would otherwise be features
 
 
 def join(features: Source, targets: Source) -> Join:
@@ -35,18 +37,22 @@ def join(features: Source, targets: Source) -> Join:
     if len(shared) == len(targets.names):  # one is the target
         return Join(None)
     shared.sort(key=lambda name: (bool(INDEX_NAME.fullmatch(name)), kinds[name] != IDENTIFIER))
+    numbers = [n for n in targets.names if normalised(n) in known and n not in (*kinds, *asked)]
+    shared += numbers[: min(_MOST_NUMBERS, len(targets.names) - len(shared) - 1)]
     own, theirs = _keys(features, [known[normalised(n)] for n in shared]), _keys(targets, shared)
     for at, name in enumerate(shared):
         # A count from the top that has no name was written with the file, and identifies nothing.
-        if INDEX_NAME.fullmatch(name) and (_counts(own[at]) or _counts(theirs[at])):
+        written = INDEX_NAME.fullmatch(name) and (_counts(own[at]) or _counts(theirs[at]))
+        if written or (name not in kinds and not _shuffled(own[at], theirs[at])):
             del own[at], theirs[at]
     for key in filter(None, [*([at] for at in theirs.columns), list(theirs.columns)]):
         wanted, offered = (_combined(keys[key]) for keys in (own, theirs))
         if offered.notna().any() and offered.dropna().is_unique:
             names = [shared[at] for at in key]
-            return _matched(wanted, offered, names, features.label, targets.label)
+            found = _matched(wanted, offered, names, features.label, targets.label)
+            return found._replace(numbers=[known[normalised(n)] for n in names if n not in kinds])
     for at in theirs.columns:
-        if kinds[shared[at]] == IDENTIFIER and not own[at].equals(theirs[at]):
+        if kinds.get(shared[at]) == IDENTIFIER and not own[at].equals(theirs[at]):
             twice = theirs[at].dropna()[lambda keys: keys.duplicated()].unique()
             raise InputError(
                 f'{targets.label} cannot be joined on "{shared[at]}": it has {listed(twice, 5)} '
@@ -97,6 +103,12 @@ def _plain(label: object) -> str:
 def _combined(keys: pd.DataFrame) -> pd.Series:
     first, *others = (keys[column].astype(object) for column in keys.columns)
     return first.str.cat(others, sep=" / ") if others else first
+
+
+def _shuffled(own: pd.Series, theirs: pd.Series) -> bool:
+    """Whether a column that passed for a measurement has whole numbers that only a key would."""
+    whole = theirs.dropna().astype(str).str.isdecimal().all() and theirs.dropna().is_unique
+    return bool(whole and not own.equals(theirs) and own.isin(theirs.dropna()).mean() > 0.5)
 
 
 def _counts(keys: pd.Series) -> bool:

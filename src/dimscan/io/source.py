@@ -197,7 +197,7 @@ def is_nodata(values: Any, mark: float) -> BoolArray:
         found = (values >= low) & (values <= high)
     else:
         found = values == np.float64(mark)
-        if not mark.is_integer():  # -999.9 in a float32 file is another number
+        if not mark.is_integer() or abs(mark) > 1e15:  # in float32, -999.9 and 1e20 are others
             found |= values == np.float32(mark)
     return np.asarray(found)
 

@@ -80,22 +80,21 @@ def _codes(levels: FloatArray, counts: np.ndarray, column: int) -> Iterator[_Cod
             whole = nearest % 1 == 0
             negative = sign < 0 and rest[-1] <= 0 and nearest >= 1
             # At the low end, zero is common in its own right, and so is what scaling makes of it.
-            if abs(nearest) < (1 if whole else 9) or (
-                sign < 0 and nearest < (not whole) * -rest[0]
-            ):
+            scaled_zero = sign < 0 and (nearest < 0 or (not whole and nearest < -rest[0]))
+            if scaled_zero or abs(nearest) < (1 if whole else 9):
                 continue
-            if not span:  # a column of two values only bears out what another one shows
-                code = _Code(sign * nearest, column, times[-number], 0, 0.0, 1.0)
+            if not span:  # of two values, neither is far, unless it is a row of nines
+                plain = _nines(nearest) > 2
+                code = _Code(sign * nearest, column, times[-number], 0, float(plain), gap**plain)
                 yield from [code] if gap > 1 else []
                 continue
             common = times[-number:].sum() > _COMMON * times.sum() and sign * nearest > 0
             far = gap > _FAR * span and gap >= _WIDEST * steps.max()
             far &= not common or len(rest) > _FEW_LEVELS or _nines(nearest) > 0
             # Doses of 1, 10 and 100 are evenly spaced, on their own scale.
-            far &= not (rest[-2] > 0 and nearest / rest[-1] < 1.2 * rest[-1] / rest[-2] > 2)
-            if far or (
-                negative and whole and len(rest) > _FEW_LEVELS and gap >= _WIDEST * steps.min()
-            ):
+            far &= not (rest[-2] > 0 and max(2, nearest / rest[-1]) < 1.2 * rest[-1] / rest[-2])
+            among_amounts = negative and whole and len(rest) > _FEW_LEVELS
+            if far or (among_amounts and gap >= _WIDEST * steps.min()):
                 odd = int(negative) + int(whole and bool((rest % 1).any()))
                 for value, rows in zip(own[-number:], times[-number:], strict=True):
                     yield _Code(sign * value, column, rows, odd, gap / span, gap / steps.min())

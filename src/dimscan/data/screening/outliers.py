@@ -19,6 +19,7 @@ _FAR = 20.0  # times the mean square of the rows that are nearer the centre
 _UNUSUAL = 4.0  # times the upper quartile of a column's deviations
 _GAP = 5.0  # times the next row's square
 _ONE_PART = 0.15  # of all the variance is as much as the test rows have
+_TAILS = 1 / 3  # of it; the far rows of ordinary skewed columns hold less
 _HEAVY = 0.25  # of the variance of the rest, in rows that are far as well
 
 
@@ -44,7 +45,7 @@ def outliers_in(deviations: Deviations, weights: FloatArray) -> Outliers | None:
     count = int(far[-1]) + 1
     apart = int(np.flatnonzero(sizes[:count] > _GAP * sizes[1 : count + 1]).max(initial=-1)) + 1
     heavy = not apart or (count - apart > 2 and mass[count] < (1 - _HEAVY) * mass[apart])
-    if not heavy or mass[count] > 2 / 3 * mass[0]:
+    if not heavy or mass[count] > (1 - _TAILS) * mass[0]:
         count, heavy = apart, False
     if (share := float(1 - mass[count] / mass[0])) < _ONE_PART:
         return None
@@ -71,7 +72,9 @@ def with_outliers(dataset: Dataset, deviations: Deviations, drop: bool) -> Datas
             f"{listed(listing, 10, '; ')}."
         )
     for each, of_targets in found:
-        if each.share > MOST and not dataset.fill_values:  # which would be the cause
+        if each.share > MOST and not (
+            each.heavy_tails and dataset.fill_values
+        ):  # the likelier cause
             names = dataset.task.names if dataset.task and of_targets else dataset.features
             whole = "the targets' variance" if of_targets else "the variance"
             tails = _tails(dataset, each, names, of_targets)
