@@ -154,6 +154,13 @@ def test_predictions_are_measured_where_the_target_is_there(instant_rings_run, r
     assert far.zone_predicted.isin(table.zone).all()
 
 
+def test_a_prediction_leaves_what_encode_put_in_obs(instant_rings_run, rng):
+    table = rings(rng, 30).drop(columns="zone").rename(index=str)
+    cells = anndata.AnnData(table, pd.DataFrame({"dimscan_reconstruction_error": 0.5}, table.index))
+    predicted = instant_rings_run.predict(cells, progress=Recorder())
+    assert predicted.obs.dimscan_reconstruction_error.tolist() == [0.5] * 30
+
+
 def test_the_suggested_command_keeps_to_the_region(rng, tmp_path):
     path = write_raster(tmp_path / "in.tif", rng.normal(size=(3, 18, 36)))
     mask = write_raster(tmp_path / "my mask.tif", np.tile([1.0, 0], (18, 18)))

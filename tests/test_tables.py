@@ -209,6 +209,12 @@ def test_a_table_that_cannot_be_read_says_why(table, text, message):
         table(text)
 
 
+def test_doubtful_readings_are_warned_of(table):
+    assert "--nodata -999." in table("a,b\n5,-999\n3,0\n8,6000\n").warnings[0]
+    assert '"b" holds -9999 in 1 row' in table("a,b\n5,-9999\n3,4\n8,6\n").warnings[0]
+    assert not table("a,b\n5,-999\n3,-900\n8,6000\n").warnings
+
+
 def test_nodata_takes_numbers_and_words(table):
     dataset = table(
         "a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n", ReadOptions(nodata=("-999", "N.D.", "inf"))

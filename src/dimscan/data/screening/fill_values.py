@@ -25,6 +25,7 @@ class _Code(NamedTuple):
     coincidences: int  # besides repeating: being the one whole number, or the one negative
     distance: float  # from the rest, over their range
     steps: float  # and over their finest step
+    certain: bool = False  # whatever the evidence
 
 
 def fill_values(values: FloatArray, names: Sequence[str]) -> Iterator[tuple[float, str]]:
@@ -49,6 +50,8 @@ def fill_values(values: FloatArray, names: Sequence[str]) -> Iterator[tuple[floa
 
 
 def _is_code(value: float, codes: Sequence[_Code], values: FloatArray) -> bool:
+    if any(code.certain for code in codes):
+        return True
     farthest = max(code.distance for code in codes)
     repeats = len(codes) > 2 or any(code.rows > 1 for code in codes)
     nines = _nines(value)  # each has odds of ten to one in a measurement
@@ -83,6 +86,10 @@ def _codes(levels: FloatArray, counts: np.ndarray, column: int) -> Iterator[_Cod
             scaled_zero = sign < 0 and (nearest < 0 or (not whole and nearest < -rest[0]))
             if scaled_zero or abs(nearest) < (1 if whole else 9):
                 continue
+            if negative and number == 1 and _nines(nearest) > 2 and nearest > 99:
+                yield _Code(-nearest, column, times[-1], 1, 0.0, 1.0, certain=True)  # among amounts
+                levels, counts = levels[1:], counts[1:]
+                break
             if not span:  # of two values, neither is far, unless it is a row of nines
                 plain = _nines(nearest) > 2
                 code = _Code(sign * nearest, column, times[-number], 0, float(plain), gap**plain)

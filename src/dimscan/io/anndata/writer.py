@@ -83,11 +83,11 @@ def _additions(
     for place, labels in output.levels.items():
         places = np.nan_to_num(values[:, place], nan=-1).astype(np.intp)
         added[names[place]] = pd.Categorical.from_codes(places, list(labels))
-    obs = source.obs.drop(columns=list(_IN_OBS.values()), errors="ignore")  # of another model
     if output.predicts:
-        if replaced := [name for name in names if name in obs]:
+        if replaced := [name for name in names if name in source.obs]:
             output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
-        return pd.concat([obs.drop(columns=replaced), added], axis=1), {}
+        return pd.concat([source.obs.drop(columns=replaced), added], axis=1), {}
+    obs = source.obs.drop(columns=list(_IN_OBS.values()), errors="ignore")  # of other codes
     codes = [name for name in output.names if name not in _IN_OBS]
     if source.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
