@@ -13,8 +13,8 @@ from helpers import Recorder, cli, instant, rings, undrawn_copy, write_raster
 
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables, InputError
+from dimscan.apply.novelty import Novelty
 from dimscan.data.dataset import Dataset
-from dimscan.data.novelty import Novelty
 from dimscan.data.prepare import prepare
 
 

@@ -356,8 +356,8 @@ def test_a_run_of_the_first_release_keeps_its_split_and_its_columns(rng, tmp_pat
 def test_a_caveat_survives_in_shards(rng, tmp_path):
 
     values = planted.wrong_unit(rng, 100, 4, 0, None)
-    options = ReadOptions(), None, None, ScanSettings(), ResamplingOptions(), Recorder()
-    prepared, folder = read_study_data(values, *options).prepared, RunFolder(tmp_path)
+    options = ReadOptions(), ScanSettings(), ResamplingOptions(), Recorder(), {}
+    prepared, folder = read_study_data((values, None, None), *options).prepared, RunFolder(tmp_path)
     folder.write_basis(Basis.of(prepared, Problem.of(prepared, seed=0).pca))
     write_rows(folder, prepared)
     assert read_rows(folder).describe()["caveats"] == prepared.describe()["caveats"] != []

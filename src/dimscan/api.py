@@ -128,17 +128,9 @@ def fit(
     read_options = ReadOptions.of(options)
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
-        rows = read_study_data(
-            data,
-            read_options,
-            validation,
-            test,
-            settings,
-            resampling,
-            progress,
-            begun_in(Path(output)),
-        )
-        settings, described = building_on(Path(output), settings), rows.prepared.describe()
+        given, begun = (data, validation, test), begun_in(Path(output))
+        rows = read_study_data(given, read_options, settings, resampling, progress, begun)
+        settings, described = building_on(begun, settings), rows.prepared.describe()
         with claim(Path(output), settings, described, families=list(FAMILIES)) as folder:
             families = upgrade.families(folder.read_manifest() or {})
             study = fit_study(settings, resampling, executors, progress, families)
@@ -248,16 +240,8 @@ def scan(
     resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        rows = read_study_data(
-            data,
-            read_options,
-            validation,
-            test,
-            settings,
-            resampling,
-            progress,
-            begun_in(Path(output)),
-        )
+        given, begun = (data, validation, test), begun_in(Path(output))
+        rows = read_study_data(given, read_options, settings, resampling, progress, begun)
         require_theory(rows.prepared)
         with claim(Path(output), settings, rows.prepared.describe(), share) as folder:
             if share is None:

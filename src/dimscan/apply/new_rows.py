@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dimscan.apply.novelty import QUANTILE, Novelty
 from dimscan.apply.select import Promise, Selector
 from dimscan.data.gather import gather
-from dimscan.data.novelty import QUANTILE, Novelty
 from dimscan.data.roles import Roles
 from dimscan.data.rows import Rows
 from dimscan.data.scaling import Scaler, extremes

@@ -110,6 +110,10 @@ class Dataset:
         """Numbered by first appearance, so that a split does not depend on the columns' units."""
         return distinct_rows(self.values) if self.distinct is None else self.distinct
 
+    def sets_of_copies(self) -> IntArray:
+        """As `distinct_rows`, but any near copies share a number too."""
+        return self.distinct_rows() if self.copies is None else self.copies
+
     def first_of_each(self) -> IntArray:
         """The rows that repeat no earlier one."""
         return np.flatnonzero(np.diff(np.maximum.accumulate(self.distinct_rows()), prepend=-1))

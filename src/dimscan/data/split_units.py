@@ -33,9 +33,8 @@ class Units:
         return replace(self, warnings=(*self.warnings, warning))
 
 
-def units_of(dataset: Dataset) -> Units:
-    """Groups, blocks of space or time, or else rows with their copies."""
-    identity = dataset.distinct_rows() if dataset.copies is None else dataset.copies
+def units_of(dataset: Dataset, identity: IntArray) -> Units:
+    """Groups, blocks of space or time, or else rows. `identity` is from `sets_of_copies`."""
     repeats = len(identity) - int(identity.max()) - 1
     repeat = "repeat" if dataset.copies is None else "nearly repeat"
     if (related := _related(dataset)) is None:
@@ -118,17 +117,20 @@ def in_time(steps: IntArray) -> Units:
     return Units(steps * count // times, "blocks of time", f"{count} contiguous blocks of time")
 
 
-def _joined_by_duplicates(units: Units, identity: IntArray, repeat: str) -> Units:
-    """Join the units that share a row, unless a common value would chain most of them together."""
+def linked(sets: IntArray, first: IntArray, second: IntArray) -> IntArray:
+    """Each row's set, once each set in `first` has been joined to its partner in `second`."""
     from scipy.sparse import coo_array, csgraph
 
+    links = coo_array((np.ones(len(first), bool), (first, second)), (int(sets.max()) + 1,) * 2)
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][sets])
+
+
+def _joined_by_duplicates(units: Units, identity: IntArray, repeat: str) -> Units:
+    """Join the units that share a row, unless a common value would chain most of them together."""
     duplicates = units.of_row[np.unique(identity, return_index=True)[1][identity]]
     if not (straddling := int((duplicates != units.of_row).sum())):
         return units
-    links = coo_array(
-        (np.ones(len(duplicates), bool), (units.of_row, duplicates)), (units.count,) * 2
-    )
-    joined = replace(units, of_row=csgraph.connected_components(links, False)[1][units.of_row])
+    joined = replace(units, of_row=linked(units.of_row, units.of_row, duplicates))
     largest = np.bincount(joined.of_row).max()
     repeat = f"{straddling:,} rows {repeat} one in another group or block"
     if joined.count < 3 or largest > max(

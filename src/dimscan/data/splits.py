@@ -37,10 +37,9 @@ class Split:
 
 def split(dataset: Dataset, seed: int) -> Split:
     """Deal whole units to the three parts."""
-    dataset = replace(dataset, distinct=dataset.distinct_rows())
-    identity = dataset.distinct_rows() if dataset.copies is None else dataset.copies
+    identity = dataset.sets_of_copies()
     require_rows(int(identity.max()) + 1)
-    units = units_of(dataset)
+    units = units_of(dataset, identity)
     rows = len(dataset.values)
     target = _TRAIN_SHARE * rows
     if dataset.positions is not None:
@@ -57,7 +56,7 @@ def split(dataset: Dataset, seed: int) -> Split:
 
 def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
     """Splits whose test parts hold each unit once. The other units train and validate as usual."""
-    units = units_of(dataset)
+    units = units_of(dataset, dataset.sets_of_copies())
     if units.count < folds or units.count - math.ceil(units.count / folds) < 2:
         raise InputError(
             f"The data have {units.count:,} {units.kind}, and each fold needs one to test, one to "

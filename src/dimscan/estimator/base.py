@@ -17,10 +17,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.apply.new_rows import Check, sample_size, weighted
+from dimscan.apply.novelty import Novelty
 from dimscan.apply.select import Promise, Selector
 from dimscan.compute.executor import executors_for
 from dimscan.data.dataset import Dataset
-from dimscan.data.novelty import Novelty
 from dimscan.data.prepare import Prepared
 from dimscan.data.sample import Sample
 from dimscan.data.screening.screen import screened
@@ -91,9 +91,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "earlier dimscan made it. Fit it again, on 20 distinct rows or more."
             )
         source = self._source(X, reset=False)
-        blocks = source.blocks(range(len(source.names)))
-        rows = self._codec.scaler.screened(blocks, source.names, InPython().warning)
-        scores = [self._novelty.score(block.values) for block in rows]
+        scores = [self._novelty.score(values) for values in self._blocks(source)]
         novelty, blamed = map(np.concatenate, zip(*scores, strict=True))
         columns = {NOVELTY: novelty, MOST_NOVEL: np.array(source.names, object)[blamed]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
@@ -158,19 +156,22 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
         return Matrix("X", values, ReadOptions(), list(names))
 
+    def _blocks(self, source: Matrix) -> Iterator[FloatArray]:
+        rows = source.blocks(range(len(source.names)))
+        for block in self._codec.scaler.screened(rows, source.names, InPython().warning):
+            yield block.values
+
     def _through(self, compute: Callable[[FloatArray], FloatArray], X: ArrayLike) -> FloatArray:
-        source, codec, progress = self._source(X, reset=False), self._codec, InPython()
+        source, codec = self._source(X, reset=False), self._codec
         names, results = source.names, []
         sample = Sample(sample_size(len(names)), seed=0)
-        for block in codec.scaler.screened(
-            source.blocks(range(len(names))), names, progress.warning
-        ):
-            results.append(compute(block.values))
-            sample.add({"values": block.values}, np.ones(len(block.values), bool))
+        for values in self._blocks(source):
+            results.append(compute(values))
+            sample.add({"values": values}, np.ones(len(values), bool))
         rows = weighted(sample.finish()["values"])
         scored = None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
         check = Check(codec, names, self._promise, self._novelty, names)
-        check.report(rows, source.rows, scored, progress)
+        check.report(rows, source.rows, scored, InPython())
         return np.vstack(results)
 
     def _settings(self) -> tuple[FitSettings, float]:
@@ -222,6 +223,11 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tell = progress.notice if reached else progress.warning
         for finding in summary.findings:
             tell(finding)
+
+    def _chosen(self, selector: Selector, rank: int) -> Codec:
+        """This rank's model. What the test rows gave it is kept."""
+        self.error_, self._promise = float(selector.curve.errors[rank]), selector.promise(rank)
+        return selector.codec(rank)
 
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, ensure_min_samples=2)

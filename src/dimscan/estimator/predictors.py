@@ -66,9 +66,7 @@ class _Predictor(Estimator):
             codec = self._unsplit(dataset, settings, tolerance)
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
-                codec = selector.codec(selector.rank_for(tolerance, None, least=0))
-                self.error_ = float(selector.curve.errors[codec.rank])
-                self._promise = selector.promise(codec.rank)
+                codec = self._chosen(selector, selector.rank_for(tolerance, None, least=0))
         self._adopt(replace(codec, model=codec.model.in_float64()), predicts=True)
         return self
 

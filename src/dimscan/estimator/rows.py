@@ -1,4 +1,4 @@
-"""X and what comes with it, as a screened `Dataset`."""
+"""X and what comes with it, as a `Dataset`."""
 
 import re
 from dataclasses import replace

@@ -118,8 +118,7 @@ class EffectiveVariables(Estimator):
                 rank = reached or max(
                     1, selector.curve.fewest, selector.summary.diagnostics["floor_rank"]
                 )
-                codec, self.error_ = selector.codec(rank), float(selector.curve.errors[rank])
-                self._promise = selector.promise(rank)
+                codec = self._chosen(selector, rank)
         self._adopt(codec, predicts=False)
         return self
 

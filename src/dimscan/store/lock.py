@@ -71,9 +71,9 @@ def begun_in(path: Path) -> Json:
         return {}
 
 
-def building_on(path: Path, settings: FitSettings) -> FitSettings:
-    """With the efforts that this folder has had, if it holds a fit of this effort or a lower."""
-    stored = begun_in(path).get("settings", {})
+def building_on(begun: Json, settings: FitSettings) -> FitSettings:
+    """With the efforts in this manifest, if it is of a fit of this effort or a lower."""
+    stored = begun.get("settings", {})
     had = [*stored.get("earlier_efforts", ()), stored.get("effort")]
     lower = EFFORTS[: EFFORTS.index(settings.effort)]
     return replace(settings, earlier_efforts=tuple(each for each in lower if each in had))

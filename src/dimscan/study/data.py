@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from dimscan.data.labels import Input
@@ -21,6 +20,8 @@ from dimscan.store.strict_json import Json
 
 _MOST_FORCED = 64
 
+_Sources = tuple[Data, Data | None, Data | None]  # the input, and any validation and test rows
+
 
 class StudyData(NamedTuple):
     prepared: Prepared
@@ -29,22 +30,20 @@ class StudyData(NamedTuple):
 
 
 def read_study_data(
-    data: Data,
+    sources: _Sources,
     read_options: ReadOptions,
-    validation: Data | None,
-    test: Data | None,
     settings: FitSettings | ScanSettings,
     resampling: ResamplingOptions,
     progress: Progress,
-    begun: Json | None = None,
+    begun: Json,
 ) -> StudyData:
     """`begun` is the manifest of the folder, if it holds a run.
 
     The first release split by random rows where later ones find dates, groups or near copies, and
     used some columns that they leave out. Such a run goes on as it began, with any caveat.
     """
-    reading = partial(_read, data, validation, test, settings, resampling, progress)
-    rows, stored = reading(read_options), (begun or {}).get("data", {})
+    rows = _read(sources, read_options, settings, resampling, progress)
+    stored = begun.get("data", {})
     if not stored or "caveats" in stored or stored["fingerprint"] == rows.prepared.fingerprint:
         return rows
     with suppress(InputError):
@@ -54,7 +53,8 @@ def read_study_data(
         columns = (*(read_options.columns or "*"), *labels) if labels else read_options.columns
         at_random = stored["split"].startswith("random rows")
         split = "rows" if at_random else read_options.split
-        as_before = reading(replace(read_options, columns=columns, split=split))
+        earlier = replace(read_options, columns=columns, split=split)
+        as_before = _read(sources, earlier, settings, resampling, progress)
         if as_before.prepared.fingerprint == stored["fingerprint"]:
             progress.warning(
                 "This run keeps the columns and the split that it was begun with. A new folder "
@@ -65,14 +65,13 @@ def read_study_data(
 
 
 def _read(
-    data: Data,
-    validation: Data | None,
-    test: Data | None,
+    sources: _Sources,
+    read_options: ReadOptions,
     settings: FitSettings | ScanSettings,
     resampling: ResamplingOptions,
     progress: Progress,
-    read_options: ReadOptions,
 ) -> StudyData:
+    data, validation, test = sources
     given = [each for each in (validation, test) if each is not None]
     if given and resampling.folds:
         raise InputError(

@@ -72,10 +72,12 @@ def _with_test_variance(dataset: Dataset, points: FloatArray, drawn: Split) -> D
 def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
     """A label with few values is a class, which both sides should have."""
     for name, labels in dataset.labels.items():
-        groups, kind = groups_of(labels), dataset.label_kinds[name]
+        if (kind := dataset.label_kinds[name]) == CALENDAR:
+            continue
+        groups = groups_of(labels)
         many = groups.max() + 1 >= (3 if kind == IDENTIFIER else FEWEST_ROWS)
-        crossing = np.isin(groups[drawn.test], groups[drawn.train]).mean() > 0.2
-        if kind != CALENDAR and many and crossing and shared_variance(points, groups) > _ALIKE:
+        crossing = many and np.isin(groups[drawn.test], groups[drawn.train]).mean() > 0.2
+        if crossing and shared_variance(points, groups) > _ALIKE:
             yield Caveat(
                 f'{_LEAK}: rows that share "{name}" are alike, and lie on both sides of the split.',
                 f'{"--time" if kind == DATE else "--group"} "{name}" keeps them together.',
@@ -85,10 +87,7 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
 def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
     """Exact duplicates count as one row here. The split has its own warning of those."""
     rows = dataset.first_of_each()
-    part = np.bincount(drawn.train, minlength=len(points)) - np.bincount(
-        drawn.test, minlength=len(points)
-    )
-    trains, (tested,) = part[rows] > 0, np.nonzero(part[rows] < 0)
+    trains, tested = np.isin(rows, drawn.train), np.flatnonzero(np.isin(rows, drawn.test))
     if not (tested.size and trains.any()):
         return
     own = points if len(rows) == len(points) else points[rows]

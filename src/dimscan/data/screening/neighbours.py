@@ -12,6 +12,7 @@ import numpy as np
 
 from dimscan.data.dataset import distinct_rows
 from dimscan.data.screening.spread import Deviations
+from dimscan.data.split_units import linked
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 
 _POINT_VALUES, _WIDTHS = 1 << 23, (24, 256)
@@ -126,7 +127,7 @@ def near_copies(points: FloatArray) -> IntArray | None:
         lacking = np.bincount(sets)[sets] < usual
         leaves = _leaves(points, np.arange(total), leaf, rng)
         links = [link for rows in leaves for link in _links(points, rows, lacking[rows])]
-        sets = _joined(sets, links) if links else sets
+        sets = linked(sets, *sets[np.hstack(links)]) if links else sets
     return sets
 
 
@@ -140,14 +141,6 @@ def _links(points: FloatArray, rows: IntArray, wanted: BoolArray) -> Iterator[In
         anchor, member = np.nonzero(sets_around(own, distances(own, anchors), 1 / 3))
         yield np.stack([rows[anchors[anchor]], rows[member]])
         unseen = unseen[np.bincount(member, minlength=len(rows))[unseen] == 0]
-
-
-def _joined(sets: IntArray, links: list[IntArray]) -> IntArray:
-    from scipy.sparse import coo_array, csgraph
-
-    ends, count = sets[np.hstack(links)], int(sets.max()) + 1
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1][sets])
 
 
 def _leaves(

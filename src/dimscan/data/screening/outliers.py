@@ -72,9 +72,8 @@ def with_outliers(dataset: Dataset, deviations: Deviations, drop: bool) -> Datas
             f"{listed(listing, 10, '; ')}."
         )
     for each, of_targets in found:
-        if each.share > MOST and not (
-            each.heavy_tails and dataset.fill_values
-        ):  # the likelier cause
+        explained = each.heavy_tails and dataset.fill_values  # those look like tails
+        if each.share > MOST and not explained:
             names = dataset.task.names if dataset.task and of_targets else dataset.features
             whole = "the targets' variance" if of_targets else "the variance"
             tails = _tails(dataset, each, names, of_targets)

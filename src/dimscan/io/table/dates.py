@@ -75,9 +75,8 @@ def time_order(labels: NDArray[Any]) -> IntArray | None:
 
 def _loose_readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Of months' names, or of dates whose form pandas cannot guess, such as 31/01/24."""
-    if not (
-        months := pd.to_datetime([t[:3] for t in labels], format="%b", errors="coerce")
-    ).hasnans:
+    months = pd.to_datetime([label[:3] for label in labels], format="%b", errors="coerce")
+    if not months.hasnans:
         yield np.asarray(months.asi8)
         return
     for first in (False, True):
