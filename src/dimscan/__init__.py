@@ -4,6 +4,7 @@ The names in `__all__` and the command line are the public interface. The module
 """
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from dimscan.errors import DimscanError, InputError
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
     from dimscan.explain.explanation import Explanation
     from dimscan.inspection import inspect
     from dimscan.run import Run
+
+# With AVX-512, OpenBLAS 0.3.31 lets stale stack memory into lanes that it then discards. So a right
+# product of five float32 columns with a vector raises this flag now and then. A product that is
+# truly invalid needs an infinity first, and the overflow that makes one still warns.
+warnings.filterwarnings(
+    "ignore", "invalid value encountered in matmul", RuntimeWarning, r"dimscan\."
+)
 
 __version__ = "0.1.0"
 __all__ = [
