@@ -1,5 +1,6 @@
 """`fit --target` and `predict` as a scikit-learn regressor and classifier."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -23,7 +24,7 @@ from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scal
 from dimscan.util.arrays import FloatArray
 
 
-class _Predictor(Estimator):
+class _Predictor(Estimator, ABC):
     def __init__(
         self,
         tolerance: float | str = 0.01,
@@ -49,8 +50,24 @@ class _Predictor(Estimator):
         self.workers = workers
         self.device = device
 
-    def _fit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Self:
-        dataset = self._screened(dataset)
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the variables and the prediction. A row counts in proportion to its weight.
+
+        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
+        """
+        settings, tolerance = self._settings()
+        names, checked = _names_of(y), self._checked(y)
+        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
+        check_consistent_length(X, checked)
+        dataset = self._screened(self._with_targets(dataset, checked, names))
         standardise, numbers = self.scale == "standard", dataset.class_numbers()
         # With more rows than this, a class too rare to split is refused, as on the command line.
         rare = (
@@ -69,6 +86,14 @@ class _Predictor(Estimator):
                 codec = self._chosen(selector, selector.rank_for(tolerance, None, least=0))
         self._adopt(replace(codec, model=codec.model.in_float64()), predicts=True)
         return self
+
+    @abstractmethod
+    def _checked(self, y: ArrayLike) -> NDArray[Any]:
+        """As an array, once scikit-learn has accepted it for this kind of estimator."""
+
+    @abstractmethod
+    def _with_targets(self, dataset: Dataset, y: NDArray[Any], names: tuple[str, ...]) -> Dataset:
+        """`y` has a value for every row of X, and `names` may be empty."""
 
     def _predicted(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
@@ -118,30 +143,14 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        times: ArrayLike | None = None,
-    ) -> Self:
-        """Learn the variables and the prediction. A row counts in proportion to its weight.
-
-        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
-        """
-        settings, tolerance = self._settings()
-        names = _names_of(y)
+    def _checked(self, y: ArrayLike) -> NDArray[Any]:
         checked = validate_data(self, y=y, multi_output=True, y_numeric=True)
-        targets = check_array(checked, dtype=np.float64, ensure_2d=False, input_name="y")
-        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
-        check_consistent_length(X, targets)
-        self._flat, targets = targets.ndim == 1, targets.reshape(len(targets), -1)
+        return np.asarray(check_array(checked, dtype=np.float64, ensure_2d=False, input_name="y"))
+
+    def _with_targets(self, dataset: Dataset, y: NDArray[Any], names: tuple[str, ...]) -> Dataset:
+        self._flat, targets = y.ndim == 1, y.reshape(len(y), -1)
         task = Task(names or tuple(f"y{number + 1}" for number in range(targets.shape[1])))
-        return self._fit(
-            replace(dataset, task=task, targets=targets[dataset.places()]), settings, tolerance
-        )
+        return replace(dataset, task=task, targets=targets[dataset.places()])
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """In the units and the shape of the y that it was fitted on."""
@@ -200,32 +209,18 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         held out: this is then None, the model is linear, and `error_` is that of the training rows.
     """
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        times: ArrayLike | None = None,
-    ) -> Self:
-        """Learn the variables and the prediction. A row counts in proportion to its weight.
+    def _checked(self, y: ArrayLike) -> NDArray[Any]:
+        check_classification_targets(labels := validate_data(self, y=y))
+        return np.asarray(labels)
 
-        Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
-        """
-        settings, tolerance = self._settings()
-        names, labels = _names_of(y), validate_data(self, y=y)
-        check_classification_targets(labels)
-        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
-        check_consistent_length(X, labels)
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
+    def _with_targets(self, dataset: Dataset, y: NDArray[Any], names: tuple[str, ...]) -> Dataset:
+        self.classes_, numbers = np.unique(y, return_inverse=True)
         # A class whose rows all have no weight is never predicted.
         self._learnt, numbers = np.unique(numbers[dataset.places()], return_inverse=True)
         if len(self._learnt) < 2:
             raise InputError("y has one class, so there is nothing to predict. Give at least two.")
         task = Task(names or ("y",), tuple(map(str, self.classes_[self._learnt])))
-        targets = numbers[:, None].astype(np.float64)
-        return self._fit(replace(dataset, task=task, targets=targets), settings, tolerance)
+        return replace(dataset, task=task, targets=numbers[:, None].astype(np.float64))
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """(rows, classes), in the order of `classes_`."""
