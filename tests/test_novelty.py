@@ -134,6 +134,18 @@ def test_grids_and_cells_hold_novelty_in_their_own_ways(run, rng, tmp_path):
         assert len(run.decode(tmp_path / name, progress=Recorder())) == 48
 
 
+@pytest.mark.parametrize("name", ["novelty", "most_novel"])
+def test_a_kept_column_may_be_named_like_one_that_novelty_adds(rng, tmp_path, name):
+    table = pd.DataFrame(rng.normal(size=(60, 3)), list(map(str, range(60))), [name, "b", "c"])
+    encode, options = instant(table, tmp_path, keep=[name]).encode, {"encoder": "columns"}
+    cells = encode(anndata.AnnData(table), rank=2, progress=Recorder(), **options)
+    kept = list(cells.uns["dimscan"]["names"])
+    assert (len(kept), name in kept, list(cells.obs)) == (2, True, [])
+    np.testing.assert_allclose(cells.obsm["X_dimscan"], table[kept])
+    with pytest.raises(InputError, match=f'kept column is called "{name}"'):
+        encode(table, rank=2, novelty=True, progress=Recorder(), **options)
+
+
 def test_a_run_without_its_rows_still_measures_the_error(run, rng, tmp_path):
     (undrawn_copy(run, tmp_path / "run") / "excerpt.safetensors").unlink()
     bare, table = dimscan.load(tmp_path / "run"), climate(rng, 100)

@@ -60,6 +60,12 @@ def encode(
             "nothing to measure. Use dimscan predict, and compare with the target."
         )
 
+    if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(selector.names(rank))):
+        raise InputError(
+            f'A kept column is called "{min(taken)}", and --novelty adds one of that name. Leave '
+            "out --novelty, or get it with another --encoder."
+        )
+
     def codes_of(values: FloatArray) -> FloatArray:
         if not errors:
             return codec.encode(values) if kept is None else values

@@ -88,7 +88,8 @@ def _additions(
             output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
         return pd.concat([source.obs.drop(columns=replaced), added], axis=1), {}
     obs = source.obs.drop(columns=list(_IN_OBS.values()), errors="ignore")  # of other codes
-    codes = [name for name in output.names if name not in _IN_OBS]
+    codes = list(output.names[:-2] if output.blamed else output.names)
+    codes = codes[:-1] if codes[-1] == ERROR else codes
     if source.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
     about = {"names": codes, ORIGIN: output.origin}
