@@ -236,7 +236,8 @@ def test_a_rolled_sheet_in_the_order_of_its_grid_is_no_series(shape):
 def test_a_series_without_dates_has_a_caveat_unless_it_is_split_so(rng):
     walk = rng.normal(size=(300, 3)).cumsum(axis=0)
     assert "--split time" in said(walk)
-    assert "resembles" not in said(walk, split="time") + said(rng.permutation(walk))
+    assert not said(walk, split="time")
+    assert not said(rng.permutation(walk))
 
 
 @pytest.mark.parametrize(
