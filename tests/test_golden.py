@@ -13,9 +13,9 @@ import pytest
 from helpers import Recorder
 
 import dimscan
-from dimscan.report.numbers import is_exact
 from dimscan.settings import FitSettings
 from dimscan.store.lock import claim
+from dimscan.util.wording import is_exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -20,12 +20,12 @@ import dimscan
 from dimscan import InputError
 from dimscan.cli.explanation import show_explanation
 from dimscan.cli.results import show_run
-from dimscan.report.numbers import share
 from dimscan.report.sentences import answer
 from dimscan.run_views import explained_model
 from dimscan.store.curve import Curve
 from dimscan.store.summary_json import from_json, to_json
 from dimscan.store.summary_parts import DistortionNames
+from dimscan.util.wording import share
 
 GOLDEN = Path(__file__).parent / "golden" / "51fe2b1"
 KINDS = ["fit", "scan", "regression", "classification", "regression_scan"]

@@ -72,7 +72,7 @@ def fit(
         The run folder. The same call again resumes it, and a higher effort builds on it.
     tolerance : float or str, optional
         Put the effort into this error, as 0.02 or "2%". By default it is spread over six
-        tolerances from 5% to 0.001%.
+        tolerances from 5% to 0.001%, as far as the noise. "auto" leads with the signal count.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds, and gives PCA, linear variables and own columns. The others then
         train networks, more of them and for longer.
@@ -109,7 +109,7 @@ def fit(
         - Which features: columns, exclude, log, periodic.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
           sample_dims, bounds, mask.
-        - Which rows: weight, max_rows, outliers.
+        - Which rows: weight, max_rows, missing, outliers.
         - Their split: group, lon, lat, block_km, time, split.
 
     Returns
@@ -193,7 +193,7 @@ def scan(
     ranking : {"signal-fraction", "snr", "rate", "log-variance"}
         The score that puts a network's variables in order.
     tolerance : float or str, optional
-        Also report the count at this error, as 0.02 or "2%".
+        Also report the count at this error, as 0.02, "2%" or "auto".
     power_window : (int, int), optional
         Fit the power law over these ranks. By default validation rows choose them.
     shard : str, optional
@@ -231,6 +231,11 @@ def scan(
         encoder=encoder,
     )
     read_options = ReadOptions.of(options)
+    if read_options.missing == "keep":
+        raise InputError(
+            "A scan's theory holds for complete rows. Use dimscan fit --missing keep, or scan "
+            "what dimscan impute makes of these."
+        )
     if power_window is not None and read_options.supervised:
         raise InputError(
             "A target's error levels off at its noise, so no power law is fitted. "

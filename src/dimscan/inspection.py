@@ -4,8 +4,9 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
+from dimscan.data.holes import counts_of
 from dimscan.data.read import read
-from dimscan.data.scaling import varies
+from dimscan.data.scaling import extremes, varies
 from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import split
 from dimscan.data.targets import describe
@@ -14,7 +15,7 @@ from dimscan.io.formats import Data
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import Scale, ScanSettings, require_choice, require_seed
-from dimscan.util.arrays import row_slices
+from dimscan.util.arrays import row_slices, shares_of
 
 
 def inspect(
@@ -34,10 +35,12 @@ def inspect(
     dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
     values, names = dataset.values, np.array(dataset.features, object)
     warnings: list[str] = []
-    low, high = values.min(axis=0), values.max(axis=0)
-    varying = varies(low, high) | (len(values) == 1)
-    mean = values.mean(axis=0)
-    squares = np.sum([((values[rows] - mean) ** 2).sum(axis=0) for rows in row_slices(values)], 0)
+    low, high = extremes(values)
+    varying = varies(low, high) | (np.isfinite(low) & (len(values) == 1))
+    blocks = [values[rows] for rows in row_slices(values)]
+    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
+    mean = shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present)
+    squares = np.sum([np.nansum((each - mean) ** 2, axis=0) for each in blocks], axis=0)
     parts = None
     try:
         drawn = split(dataset, seed)
@@ -60,9 +63,11 @@ def inspect(
         "rows": len(values),
         "features": names[varying].tolist(),
         "mean": mean[varying].tolist(),
-        "std": np.sqrt(squares / len(values))[varying].tolist(),
+        "std": np.sqrt(shares_of(squares, present))[varying].tolist(),
         "min": low[varying].tolist(),
         "max": high[varying].tolist(),
+        "missing": (len(values) - present)[varying].tolist(),
+        "holes": counts_of(values, varying),
         "transforms": dataset.transforms.describe(dataset.features),
         "split": parts,
         "dropped_rows": dataset.dropped_rows,

@@ -15,6 +15,7 @@ PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
 SplitBy = Literal["auto", "rows", "time"]
 Outliers = Literal["keep", "drop"]
+Missing = Literal["drop", "keep"]
 TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
@@ -32,7 +33,7 @@ class TableKeywords(TypedDict, total=False):
     encoding: str | None
 
 
-class FileKeywords(TableKeywords, total=False):
+class FeatureKeywords(TableKeywords, total=False):
     """The options of any command that reads features."""
 
     columns: Names
@@ -42,6 +43,12 @@ class FileKeywords(TableKeywords, total=False):
     sample_dims: Names
     bounds: str | Sequence[float] | None
     mask: PathLike | None
+
+
+class FileKeywords(FeatureKeywords, total=False):
+    """Those of any that could leave out incomplete rows."""
+
+    missing: Missing | None
 
 
 class DataKeywords(FileKeywords, total=False):
@@ -84,6 +91,7 @@ class ReadOptions:
     sample_dims: tuple[str, ...] = ()
     bounds: tuple[float, ...] | None = None  # west, south, east, north
     mask: str | None = None
+    missing: Missing | None = None
     log: tuple[str, ...] = ()
     periodic: tuple[str, ...] = ()  # "name", or "name=period"
     weight: str | None = None
@@ -117,6 +125,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         require_choice("split", self.split, get_args(SplitBy))
         require_choice("outliers", self.outliers, get_args(Outliers))
+        require_choice("missing", self.missing or "drop", get_args(Missing))
         require_choice("task", self.task, get_args(TaskKind))
         if self.task != "auto" and not self.supervised:
             raise InputError("--task says what kind the target is. Give --target or --target-file.")

@@ -7,20 +7,33 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+import pandas as pd
+
 from dimscan.apply import stream
 from dimscan.apply.export import export_onnx
+from dimscan.apply.filling import imputing_codec
+from dimscan.apply.impute import Imputation
 from dimscan.apply.select import Selector
 from dimscan.errors import InputError
+from dimscan.explain.explanation import as_csv
 from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source
 from dimscan.io.write import check_output, has_names, write
 from dimscan.progress import Progress
-from dimscan.read_options import TABLE_OPTIONS, FileKeywords, PathLike, ReadOptions, TableKeywords
+from dimscan.read_options import (
+    TABLE_OPTIONS,
+    FeatureKeywords,
+    FileKeywords,
+    PathLike,
+    ReadOptions,
+    TableKeywords,
+)
 from dimscan.run_views import RunViews
 from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
+from dimscan.util.files import write_atomically
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +43,11 @@ class Run(RunViews):
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
         """The fewest variables whose test error is within `tolerance`, or None if none are.
 
-        With a target, the tolerance is on the error's excess over the irreducible error.
+        With a target, the tolerance is on the error's excess over the irreducible error. "auto"
+        gives the signal count, which is None if the error on hidden cells has no clear floor.
         """
         require_choice("curve", curve, tuple(self._summary.curves))
+        Selector(RunFolder(self.path), self._summary).resolved(tolerance)  # an old run has no auto
         return self._summary.curves[curve].count(parse_tolerance(tolerance))
 
     def encode(
@@ -56,7 +71,8 @@ class Run(RunViews):
         added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
         or "columns", which needs only the kept features and gives those. `errors` adds each row's
         reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
-        and the feature most to blame. `output` is a file to write as well.
+        and the feature most to blame. `output` is a file to write as well. With missing="keep",
+        which is the default if the run kept holes, an incomplete row is encoded from what it has.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
         request = _Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
@@ -152,6 +168,72 @@ class Run(RunViews):
         with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
             return _streamed(rows, output)
 
+    def impute(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        marks: PathLike | None = None,
+        error_table: PathLike | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> Any:
+        """The data with their holes filled, and every other cell as it is.
+
+        The model is the one that did best on hidden validation cells. Given `tolerance` or `rank`,
+        holes get the values that those variables rebuild, of the kind that `encoder` names.
+        `output` is a file to write as well, `marks` one with 1 for each filled cell, and
+        `error_table` a CSV of what `imputation_errors` gives.
+
+        An object in memory comes back as one of its kind, and a file as a pandas frame.
+        """
+        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        with self._imputed(data, (output, marks, error_table), request, progress) as found:
+            return _returned(found.filled(), output)
+
+    def impute_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        marks: PathLike | None = None,
+        error_table: PathLike | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> pd.DataFrame:
+        """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
+        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        with self._imputed(data, (output, marks, error_table), request, progress) as found:
+            _streamed(found.filled(), output)
+            return found.errors
+
+    def imputation_errors(
+        self,
+        data: Data,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> pd.DataFrame:
+        """For each feature: the cells that `impute` has `filled`, and the error to expect there.
+
+        `error` is a share of the feature's variance, and `rms_error` is in its `unit`.
+        """
+        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        with self._imputed(data, (None, None, None), request, progress) as found:
+            return found.errors
+
     def export(
         self,
         onnx: PathLike,
@@ -164,8 +246,9 @@ class Run(RunViews):
     ) -> list[Path]:
         """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
         selector = Selector(RunFolder(self.path), self._summary, nested, encoder)
-        rank = selector.rank_for(tolerance, rank)
-        return export_onnx(selector, rank, Path(onnx), progress or Progress())
+        rank, progress = selector.rank_for(tolerance, rank), progress or Progress()
+        selector.announce(rank, progress, tolerance)
+        return export_onnx(selector, rank, Path(onnx), progress)
 
     @contextmanager
     def _encoded(
@@ -177,7 +260,7 @@ class Run(RunViews):
         flags = {"nested": request.nested, "encoder": other_kind, "errors": request.errors}
         _require_names(output, "decoded by the wrong model", **flags, novelty=request.novelty)
         with self._features(data, output, request.options) as source:
-            yield stream.encode(selector, rank, source, request.of_rows, progress)
+            yield stream.encode(selector, rank, source, self._of_rows(request), progress)
 
     @contextmanager
     def _predicted(
@@ -192,18 +275,52 @@ class Run(RunViews):
         rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
         _require_names(output, "misread", novelty=request.novelty)
         with self._features(data, output, request.options) as source:
-            yield stream.predict(selector, rank, source, request.of_rows, progress)
+            yield stream.predict(selector, rank, source, self._of_rows(request), progress)
+
+    @contextmanager
+    def _imputed(
+        self,
+        data: Data,
+        files: tuple[PathLike | None, ...],
+        request: "_Request",
+        progress: Progress | None,
+    ) -> Iterator[Imputation]:
+        """`files` are for the result, its marks and its errors. This writes the last two."""
+        ReadOptions.of(request.options, FeatureKeywords)
+        (output, marks, error_table), progress = files, progress or Progress()
+        if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
+            raise InputError("-o, --marks and --error-table each need a file of their own.")
+        if error_table and Path(error_table).suffix.lower() != ".csv":
+            raise InputError(f"{error_table} is no name for --error-table. End it in .csv.")
+        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
+        with self._features(data, output, request.options, marks, error_table) as source:
+            codec, rebuilt = imputing_codec(selector, request.tolerance, request.rank, progress)
+            yield (
+                found := Imputation(selector, codec, rebuilt, source, request.by_position, progress)
+            )
+            if marks:
+                _streamed(found.marks(), marks)
+            if error_table:
+                write_atomically(Path(error_table), as_csv(found.errors))
+
+    def _of_rows(self, request: "_Request") -> stream.Request:
+        summary = self._summary
+        usual = "keep" if summary.holes else summary.reading.get("options", {}).get("missing")
+        keeps = (request.options.get("missing") or usual) == "keep"
+        flags = request.by_position, request.errors, request.novelty
+        return stream.Request(*flags, keeps, request.tolerance)
 
     @contextmanager
     def _features(
-        self, data: Data, output: PathLike | None, options: FileKeywords
+        self, data: Data, output: PathLike | None, options: FeatureKeywords, *more: PathLike | None
     ) -> Iterator[Source]:
         given, earlier = ReadOptions.of(options, FileKeywords), self._summary.reading
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
         with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
-            self._check(source, given, data, output)
+            for each in (output, *more):
+                self._check(source, given, data, each)
             yield source
 
     @contextmanager
@@ -238,11 +355,7 @@ class _Request(NamedTuple):
     errors: bool
     novelty: bool
     by_position: bool
-    options: FileKeywords
-
-    @property
-    def of_rows(self) -> stream.Request:
-        return stream.Request(self.by_position, self.errors, self.novelty)
+    options: FeatureKeywords
 
 
 def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:

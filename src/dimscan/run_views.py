@@ -14,12 +14,12 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.tables import explanation_of
 from dimscan.read_options import PathLike
-from dimscan.report.numbers import is_exact
-from dimscan.settings import VariableKind, parse_tolerance
+from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json
 from dimscan.util.files import write_atomically
+from dimscan.util.wording import is_exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,7 +69,7 @@ class RunViews:
         opening = self._summary.headline.tolerance
         chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
-            opening = parse_tolerance(tolerance)
+            opening = selector.resolved(tolerance)
         elif rank is not None:
             opening = _just_above(selector.curve.judged[rank]) or opening
         shown = chosen and folder.has_excerpt()
@@ -90,6 +90,18 @@ class RunViews:
         from dimscan.report.curve_figure import curve_figure
 
         return curve_figure(self._summary)
+
+    def plot_signal(self) -> "Figure":
+        """The error on hidden cells against the number of variables, with any floor."""
+        from dimscan.report.curve_figure import signal_figure
+        from dimscan.report.signal_section import signal_chart
+
+        if not (signal := self._summary.signal):
+            raise InputError(
+                f"{self.path} has no errors on hidden cells. A run with a target never has; for "
+                "another, repeat the command that made it."
+            )
+        return signal_figure(signal_chart(self._summary, signal))
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""

@@ -4,9 +4,10 @@ import math
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Final, Literal, get_args
 
 from dimscan.errors import InputError
+from dimscan.util.wording import percent
 
 Protocol = Literal["fast", "paper"]
 Scale = Literal["standard", "center"]
@@ -15,12 +16,15 @@ Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
 Encoder = Literal["network", "linear", "columns", "pca"]  # the freest that a fit may deliver
 ScanEncoder = Literal["network", "linear"]
 VariableKind = Literal["pca", "columns", "linear"]  # to take from a run, in place of its best
+Tolerance = float | Literal["auto"]  # a share of the variance, or the signal count
 Device = Literal["auto", "cpu", "gpu"]
 Resolution = Literal["10m", "5m", "2.5m", "30s"]
 
+AUTO: Final = "auto"
 EFFORTS: tuple[Effort, ...] = get_args(Effort)  # rising
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
 TOLERANCES = (5e-2, 1e-2, 5e-3, 1e-3, 1e-4, 1e-5)  # the columns of the paper's Table 1
+USUAL_TOLERANCE = 0.01
 
 # Upper limits are far above real use. They turn a slip of the finger into a message, where it
 # would otherwise exhaust memory.
@@ -113,7 +117,7 @@ class FitSettings:
     kind: ClassVar[str] = "fit"
 
     effort: Effort = "standard"
-    tolerance: float | None = None  # where the effort goes; None spreads it over the standard six
+    tolerance: Tolerance | None = None  # where the effort goes; None spreads it over the usual six
     scale: Scale = ScanSettings.scale
     seed: int = ScanSettings.seed
     encoder: Encoder = ScanSettings.encoder
@@ -140,15 +144,20 @@ class FitSettings:
         return self.encoder
 
     @property
+    def aim(self) -> float | None:
+        """Its tolerance, if that is a number."""
+        return None if self.tolerance == AUTO else self.tolerance
+
+    @property
     def tolerances(self) -> tuple[float, ...]:
-        return TOLERANCES if self.tolerance is None else (self.tolerance,)
+        return TOLERANCES if self.aim is None else (self.aim,)
 
 
 @dataclass(frozen=True)
 class ReportOptions:
     """How finished fits are read. These can change without any training."""
 
-    tolerance: float | None = None  # reported beside the standard six
+    tolerance: Tolerance | None = None  # reported beside the standard six
     power_window: tuple[int, int] | None = None  # None chooses it on validation data
 
     def __post_init__(self) -> None:
@@ -162,7 +171,7 @@ class ReportOptions:
 
     @property
     def tolerances(self) -> list[float]:
-        own = [] if self.tolerance is None else [self.tolerance]
+        own = [] if self.tolerance is None or self.tolerance == AUTO else [self.tolerance]
         return sorted({*TOLERANCES, *own}, reverse=True)
 
 
@@ -218,9 +227,10 @@ class Shard:
         return f"{self.number}/{self.count}"
 
 
-def parse_tolerance(tolerance: float | str) -> float:
-    """A share of the variance, from 0.01 or "1%"."""
-    text = str(tolerance).strip()
+def parse_tolerance(tolerance: float | str) -> Tolerance:
+    """From 0.01, "1%" or "auto"."""
+    if (text := str(tolerance).strip()).lower() == AUTO:
+        return AUTO
     try:
         value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
@@ -228,9 +238,14 @@ def parse_tolerance(tolerance: float | str) -> float:
     if not 0 < value < 1:
         raise InputError(
             f'The tolerance "{text}" is not a share of the variance between 0 and 1. '
-            "Write it as 0.01 or as 1%."
+            "Write it as 0.01 or as 1%, or give auto."
         )
     return float(f"{value:.12g}")  # so that 0.001% is the same number as 1e-5
+
+
+def label(tolerance: Tolerance) -> str:
+    """As a user would type it."""
+    return tolerance if tolerance == AUTO else percent(tolerance)
 
 
 def with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

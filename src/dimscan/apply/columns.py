@@ -41,6 +41,17 @@ def feature_columns(
     return chosen
 
 
+def has_features(source: Source, summary: Summary, by_position: bool) -> bool:
+    """All of the model's."""
+    if by_position:
+        return len(measurements(source)[0]) >= len(summary.input_features)
+    try:
+        feature_columns(source, summary, by_position, Progress())
+    except InputError:
+        return False
+    return True
+
+
 def read_columns(
     source: Source, summary: Summary, kept: Sequence[int], by_position: bool, progress: Progress
 ) -> tuple[list[int], list[int]]:

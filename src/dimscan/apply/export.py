@@ -24,7 +24,11 @@ def export_onnx(selector: Selector, rank: int, folder: Path, progress: Progress)
     from dimscan.apply.onnx import graphs
 
     codec, features = selector.codec(rank), selector.summary.input_features
-    selector.announce(rank, progress)
+    if codec.filler:
+        progress.warning(
+            "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
+            "such rows first."
+        )
     if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
         progress.warning(
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "

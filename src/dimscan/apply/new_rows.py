@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,7 @@ def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | 
     if targets and source.grid and not set(targets.task.names) <= set(source.names):
         return None  # or a target called y would be read from the cells' coordinates
     with suppress(InputError):
+        source.read_options = replace(source.read_options, missing="keep" if codec.filler else None)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
         found = gather(source, features, roles, 0, Progress(), columns, task, limit=limit)
@@ -104,6 +105,7 @@ class Check:
 
     def report(self, sample: Rows, total: int, scored: Rows | None, progress: Progress) -> None:
         """`sample` has the features that were read, and `scored` all that the error takes."""
+        sample = sample._replace(values=self.codec.filled(sample.values))
         with one_thread():
             error, novel = self._error(scored), self._novel_share(sample)
         if not (findings := [each for each in (error, novel) if each]):
@@ -134,8 +136,10 @@ class Check:
         codec, promise = self.codec, self.promise
         if scored is None or promise is None:
             return None
-        codes = codec.encode_scaled(scored.values)
-        by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / promise.d0
+        codes, d0 = codec.encode_scaled(scored.values), promise.d0
+        if not codec.targets:  # these rows may have more holes than the run's, or fewer
+            d0 *= float(scored.weights @ np.isfinite(scored.values).mean(axis=1)) / promise.present
+        by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / d0
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))
         usual = min(_ERROR_FACTOR * promise.error, (1 + promise.error) / 2)
         least = _LEAST_OF_TARGETS if codec.targets else TOLERANCES[-1]

@@ -13,6 +13,7 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.data.scaling import Scaler
+from dimscan.models.codec import Codec
 from dimscan.util.arrays import FloatArray, IntArray, row_slices, squares
 from dimscan.util.threads import one_thread
 
@@ -80,16 +81,20 @@ class Novelty:
     def score(self, values: FloatArray) -> Scores:
         """Of complete rows in the input's units."""
         scaler, found = self.scaler, []
-        cosines = [angle.column for angle in scaler.transforms.angles]
-        owners = np.array([*range(len(scaler.low)), *cosines])[scaler.varying]
         for rows in row_slices(values):
             with one_thread():
                 scores, blamed = self._scores(scaler.apply(values[rows]))
             worst = np.arange(len(scores)), (scores := scores / self.limits).argmax(axis=1)
             # A value out of range is the plainest cause, where there is one.
             cause = np.where(scores[:, 0] > 1, blamed[:, 0], blamed[worst])
-            found.append((scores[worst], owners[cause]))
+            found.append((scores[worst], scaler.owners[cause]))
         return Scores(*map(np.concatenate, zip(*found, strict=True)))
+
+    def of_rows(self, codec: Codec, values: FloatArray) -> FloatArray:
+        """(rows, 2): both scores once any holes are filled, or NaN if the row has no codes."""
+        scores, placed = np.full((len(values), 2), np.nan), codec.can_encode(values)
+        scores[placed] = np.column_stack(self.score(codec.filled(values[placed])))
+        return scores
 
     def shifts(self, values: FloatArray) -> FloatArray:
         """(modelled features,): the mean squared shift of each one's quantiles."""

@@ -12,7 +12,15 @@ from dimscan.families.registry import load_codec
 from dimscan.io.names import listed
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.settings import VariableKind, parse_tolerance, require_choice, require_whole
+from dimscan.settings import (
+    AUTO,
+    Tolerance,
+    VariableKind,
+    label,
+    parse_tolerance,
+    require_choice,
+    require_whole,
+)
 from dimscan.store.basis import Basis
 from dimscan.store.curve import OF_ENCODER, PCA, Curve
 from dimscan.store.folder import RunFolder
@@ -27,6 +35,7 @@ class Promise(NamedTuple):
     error: float  # over `d0`
     highest: float  # of its interval
     d0: float
+    present: float = 1.0  # the share of the cells that it is of
 
 
 @dataclass(frozen=True)
@@ -98,23 +107,47 @@ class Selector:
         if (tolerance is None) == (rank is None):
             raise InputError("Give either --tolerance or --rank. For example: --tolerance 1%.")
         if tolerance is not None:
-            share, curve = parse_tolerance(tolerance), self.curve.judged
-            if (rank := self.curve.count(share)) is None:
-                floor = int(np.nanargmin(curve))
-                flag = "--nested" if self.nested else self.encoder and "--encoder"
-                other = f", or leave out {flag}" if flag else ""
+            wanted = self.resolved(tolerance)
+            if (rank := self.curve.count(wanted)) is None:
+                raise self._out_of_reach(wanted)
+            if rank < least:
+                task = self.summary.task
+                aim = listed(task.targets, 5) if task else "one column from the others"
                 raise InputError(
-                    f"An error of {percent(share)} is out of reach. The floor is "
-                    f"{percent(curve[floor])}, with {floor:,} variables. "
-                    f"Give a larger --tolerance or --rank {max(1, floor)}{other}."
-                )
-            if rank < least and (task := self.summary.task):
-                raise InputError(
-                    f"Nothing predicts {listed(task.targets, 5)}, so the answer "
+                    f"Nothing predicts {aim}, so the answer "
                     "is 0 variables. To see what the best try gave, pass --rank 1."
                 )
         require_whole("rank", rank, least, self.highest_rank)
         return int(rank or 0)
+
+    def resolved(self, tolerance: float | str) -> Tolerance:
+        """Where the data have no clear floor, auto stands for the tolerance of the headline."""
+        wanted, summary = parse_tolerance(tolerance), self.summary
+        if wanted != AUTO or self.curve.auto is not None:
+            return wanted
+        if not (summary.signal or summary.task):
+            raise InputError(
+                f"{self.folder.path} has no signal count, which --tolerance auto takes. Repeat the "
+                "command that made it: that adds one, and trains nothing."
+            )
+        return summary.headline.tolerance
+
+    def without_signal(self) -> str:
+        return (
+            "The error on hidden cells has no clear floor, so there is no signal count. "
+            f"--tolerance auto takes {label(self.resolved(AUTO))} instead."
+        )
+
+    def _out_of_reach(self, tolerance: Tolerance) -> InputError:
+        curve, flag = self.curve.judged, "--nested" if self.nested else self.encoder and "--encoder"
+        floor, other = int(np.nanargmin(curve)), f", or leave out {flag}" if flag else ""
+        fix = f", with {floor:,} variables. Give a larger --tolerance or --rank {max(1, floor)}"
+        if self.summary.signal_count is not None:  # that rank lies deep in the noise
+            fix = f". Give a larger --tolerance or {'auto' if self.curve.auto else '--rank 1'}"
+        return InputError(
+            f"An error of {label(tolerance)} is out of reach. The floor is "
+            f"{percent(curve[floor])}{fix}{other}."
+        )
 
     def rank_or_usual(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """As `rank_for`, but given neither, the rank that the report opens with."""
@@ -125,8 +158,11 @@ class Selector:
             return self.rank_for(usual.tolerance, None, least)
         return min(self.summary.usual_rank(self.curve), self.highest_rank)
 
-    def announce(self, rank: int, progress: Progress) -> None:
+    def announce(self, rank: int, progress: Progress, tolerance: float | str | None = None) -> None:
+        """`tolerance` is the one that was asked for, if any."""
         task, promised = self.summary.task, self.curve.judged[rank]
+        if tolerance and self.resolved(tolerance) != parse_tolerance(tolerance):
+            progress.warning(self.without_signal())
         if self.summary.unfinished and not self.kind:
             progress.warning(
                 f"{self.folder.path} is unfinished, so further training may replace these "
@@ -146,6 +182,8 @@ class Selector:
         else:
             error = percent(round(promised, 10))
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
+            if self.summary.is_deep_in_noise(rank) and rank > (signal := self.curve.auto or 0):
+                progress.notice(f"After {signal} they copy noise. --tolerance auto stops there.")
 
     def promise(self, rank: int) -> Promise | None:
         """None where the model has no measured error."""
@@ -153,7 +191,8 @@ class Selector:
         if np.isnan(error := float(curve.errors[rank])):
             return None
         highest = error if curve.band is None else summary.error_level(curve.band[1, rank])
-        return Promise(error, float(np.fmax(error, highest)), summary.test_d0)
+        present = 1 - summary.holes["share"] if summary.holes and not summary.task else 1.0
+        return Promise(error, float(np.fmax(error, highest)), summary.test_d0, present)
 
     def codec(self, rank: int) -> Codec:
         return load_codec(self.folder, self.basis, self.model_name(rank), rank)

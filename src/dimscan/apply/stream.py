@@ -9,8 +9,10 @@ import numpy as np
 
 from dimscan.apply import new_rows
 from dimscan.apply.codes import codes_in
-from dimscan.apply.columns import read_columns
+from dimscan.apply.columns import has_features, read_columns
+from dimscan.apply.filling import with_filler
 from dimscan.apply.select import Selector
+from dimscan.data.holes import too_empty
 from dimscan.data.rows import Rows
 from dimscan.data.sample import Sample
 from dimscan.data.scaling import FLOAT32_SAFE
@@ -26,6 +28,7 @@ from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
+_OFFER = "To use what they have, pass --missing keep."
 
 
 class Request(NamedTuple):
@@ -34,6 +37,8 @@ class Request(NamedTuple):
     by_position: bool
     errors: bool = False
     novelty: bool = False
+    keeps_holes: bool = False
+    tolerance: float | str | None = None  # as it was given
 
 
 class _Rows(NamedTuple):
@@ -52,7 +57,7 @@ def encode(
     selector: Selector, rank: int, source: Source, request: Request, progress: Progress
 ) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec, errors = selector.codec(rank), request.errors
+    codec, errors = _codec(selector, rank, source, request, progress), request.errors
     kept = codec.kept_features
     if errors and codec.targets:
         raise InputError(
@@ -68,7 +73,7 @@ def encode(
 
     def codes_of(values: FloatArray) -> FloatArray:
         if not errors:
-            return codec.encode(values) if kept is None else values
+            return codec.encode(values) if kept is None or codec.filler else values
         codes = codec.encode(values)
         return np.hstack([codes, codec.errors(values, codes) / selector.summary.test_d0])
 
@@ -83,12 +88,22 @@ def predict(
     selector: Selector, rank: int, source: Source, request: Request, progress: Progress
 ) -> Output:
     """What the model with this many variables predicts for every row."""
-    codec = selector.codec(rank)
+    codec = _codec(selector, rank, source, request, progress)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    compute = codec.predict if codec.kept_features is None else codec.decode
+    compute = codec.predict if codec.kept_features is None or codec.filler else codec.decode
     rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
     return _predictions(codec.targets, source, rows, progress)
+
+
+def _codec(
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
+) -> Codec:
+    """With a filler if one is wanted. Own columns can have one only beside all other features."""
+    codec, fills = selector.codec(rank), request.keeps_holes
+    if fills and codec.kept_features is not None:
+        fills = has_features(source, selector.summary, request.by_position)
+    return with_filler(selector, codec, progress) if fills else replace(codec, filler=None)
 
 
 def _through(
@@ -102,7 +117,7 @@ def _through(
 ) -> _Rows:
     """What `compute` makes of the features that the model needs: all, or its own columns."""
     (doing, results), names = words, selector.summary.input_features
-    kept = None if request.errors else codec.kept_features
+    kept = None if request.errors or codec.filler else codec.kept_features
     places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
     chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
@@ -111,20 +126,23 @@ def _through(
     check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
 
     def blocks() -> Iterator[Block]:
-        rows, incomplete = _rows(source, chosen, carry, doing, progress), 0
+        rows, incomplete = _rows(source, chosen, carry, doing, progress, bool(codec.filler)), 0
         sample = Sample(new_rows.sample_size(len(names)), seed=0)
         for block in scaler.screened(rows, features, progress.warning):
             values = compute(block.values)
-            complete = np.asarray(~np.isnan(block.values).any(axis=1))
+            complete = codec.can_encode(block.values)
             incomplete += int((~complete).sum())
             sample.add({"values": block.values, "index": block.index}, complete)
             if novelty and request.novelty:
-                values = np.column_stack([values, np.full((len(values), 2), np.nan)])
-                values[complete, -2:] = np.column_stack(novelty.score(block.values[complete]))
+                values = np.hstack([values, novelty.of_rows(codec, block.values)])
             yield replace(block, values=values)
-        if incomplete:
+        if incomplete and codec.filler:
+            lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
+            progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
+        elif incomplete:
             progress.warning(
-                f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
+                f"{incomplete:,} row(s) have a missing value, so their {results} are missing. "
+                f"{_OFFER}"
                 if kept is None or results != "codes"
                 else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
             )
@@ -137,7 +155,7 @@ def _through(
                 scored = new_rows.read_again(source, measured, codec)
             check.report(own, sample.seen, scored, progress)
 
-    selector.announce(codec.rank, progress)
+    selector.announce(codec.rank, progress, request.tolerance)
     return _Rows(blocks(), carry, features if request.novelty else ())
 
 
@@ -197,13 +215,33 @@ def decode(
     return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
 
 
-def _rows(
+def each_block(
     source: Source, chosen: Sequence[int], carry: Sequence[int], label: str, progress: Progress
 ) -> Iterator[Block]:
-    """All rows, but of a raster only the cells that are valid in every layer."""
+    """There is at least one."""
+    block = None
+    for block in with_progress(source.blocks(chosen, carry), label, progress):
+        yield block
+    if block is None:
+        raise _empty(source, f"no {source.unit}s{' with a value' * (source.unit == 'cell')}")
+
+
+def _empty(source: Source, lack: str) -> InputError:
+    return InputError(f"{source.label} has {lack}. Check that it is the right file, and whole.")
+
+
+def _rows(
+    source: Source,
+    chosen: Sequence[int],
+    carry: Sequence[int],
+    label: str,
+    progress: Progress,
+    keeps_holes: bool = False,
+) -> Iterator[Block]:
+    """All rows; but of a raster, unless it `keeps_holes`, only the cells that every layer has."""
     rows = partial = 0
     for block in with_progress(source.blocks(chosen, carry), label, progress):
-        if not source.keeps_incomplete_rows:
+        if not (source.keeps_incomplete_rows or keeps_holes):
             complete = ~np.isnan(block.values).any(axis=1)
             partial += int((~complete).sum())
             block = Block(block.values[complete], block.index[complete])
@@ -211,12 +249,14 @@ def _rows(
             rows += len(block.index)
             yield block
     if not rows:
-        lack = "no cell that is valid in every layer" if source.unit == "cell" else "no rows"
-        raise InputError(f"{source.label} has {lack}. Check that it is the right file, and whole.")
+        raise _empty(
+            source, "no cell that is valid in every layer" if source.unit == "cell" else "no rows"
+        )
     for warning in source.warnings:
         progress.warning(warning)
     if partial:
-        progress.warning(f"{partial:,} cell(s) lack some layer, and have no value in the result.")
+        lack = f"{partial:,} cell(s) lack some layer, and have no value in the result."
+        progress.warning(lack if label == "Decoding" else f"{lack} {_OFFER}")
 
 
 def _others(source: Source, chosen: Sequence[int]) -> list[int]:

@@ -16,6 +16,7 @@ from dimscan.cli.encode import encode
 from dimscan.cli.explain import explain
 from dimscan.cli.export import export
 from dimscan.cli.fit import fit
+from dimscan.cli.impute import impute
 from dimscan.cli.inspect import inspect
 from dimscan.cli.merge import merge
 from dimscan.cli.predict import predict
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_ON_DATA = (inspect, fit, encode, decode, predict, scan)
+_ON_DATA = (inspect, fit, encode, decode, impute, predict, scan)
 _ON_RUNS = (merge, explain, report, export)
 for command in (*_ON_DATA, *_ON_RUNS, demo, download):
     app.command()(command)

@@ -11,9 +11,9 @@ from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.report import readable
-from dimscan.report.numbers import accuracy, cell, is_exact, share
+from dimscan.report.numbers import accuracy, cell
 from dimscan.report.sentences import own_total, worst_feature
-from dimscan.util.wording import variables
+from dimscan.util.wording import is_exact, share, variables
 
 _VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
 _WEIGHED, _SUMS = 20, 6  # features and variables whose weights fit there

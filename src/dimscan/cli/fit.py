@@ -1,13 +1,12 @@
 """dimscan fit"""
 
-import shlex
 from typing import Annotated, Any
 
 from typer import Option
 
 import dimscan
 from dimscan.cli import options
-from dimscan.cli.terminal import TerminalProgress, plain_console, printable
+from dimscan.cli.terminal import TerminalProgress, plain_console
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.formats import suggested_suffix
 from dimscan.read_options import DataKeywords
@@ -19,7 +18,7 @@ def fit(
     inputs: options.Inputs,
     output: options.RunFolder,
     tolerance: Annotated[
-        str | None, Option(help="Put the effort into this error: 0.02 or 2%.", metavar="E")
+        str | None, Option(help="Put the effort into this error: 0.02, 2% or auto.", metavar="E")
     ] = None,
     effort: Annotated[
         Effort, Option(help="instant takes seconds. Then networks: up to 1, 5 or 20 minutes.")
@@ -43,7 +42,7 @@ def fit(
     **read_options: Any,
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
-    from dimscan.cli.results import show_run
+    from dimscan.cli.results import show_next_steps, show_run
 
     run = dimscan.fit(
         inputs,
@@ -66,17 +65,8 @@ def fit(
         **read_options,
     )
     show_run(run, str(output))
-    wanted = (tolerance or "1%").strip()
-    region = [f"--{n}={read_options[n]}" for n in ("bounds", "mask") if read_options.get(n)]
-    steps = [("the variables", "encode", "codes"), ("predictions", "predict", "predicted")]
-    for what, verb, name in steps[: 1 + ("task" in run.summary)]:
-        if run.effective_dimension(wanted):
-            file = f"{name}{suggested_suffix(inputs[0])}"
-            words = ["dimscan", verb, output, *inputs, *region, "--tolerance", wanted, "-o", file]
-            plain_console().print(printable(f"For {what}: {shlex.join(map(str, words))}"))
-    if (
-        effort == "instant"
-        and encoder == "network"
-        and run.summary["rows"]["train"] >= FEWEST_TO_TRAIN
-    ):
+    trains = encoder == "network" and run.summary["rows"]["train"] >= FEWEST_TO_TRAIN
+    if effort == "instant" and trains:
         plain_console().print("Networks may need fewer: repeat this command with --effort quick.")
+    region = [f"--{n}={read_options[n]}" for n in ("bounds", "mask") if read_options.get(n)]
+    show_next_steps(run, output, [*inputs, *region], suggested_suffix(inputs[0]))

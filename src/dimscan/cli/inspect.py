@@ -59,7 +59,13 @@ def _show(found: dict[str, Any]) -> None:
         ]
         for place, name in enumerate(features[:_MOST_LISTED])
     ]
-    console.print("", table(["Feature", "Mean", "Std", "Min", "Max"], lines))
+    header = ["Feature", "Mean", "Std", "Min", "Max"]
+    if found["holes"]:
+        header.append("Missing")
+        lines = [
+            [*line, f"{count:,}"] for line, count in zip(lines, found["missing"], strict=False)
+        ]
+    console.print("", table(header, lines))
     if len(features) > _MOST_LISTED:
         console.print(f"… and {len(features) - _MOST_LISTED:,} more, which --json lists.")
 
@@ -72,7 +78,7 @@ def _show(found: dict[str, Any]) -> None:
     if extreme:
         left_out.append(f"{len(extreme):,} extreme row(s): {listed(extreme, _MOST_LISTED, '; ')}")
     if found["unsampled_rows"]:
-        left_out.append(f"{found['unsampled_rows']:,} complete row(s), beyond --max-rows")
+        left_out.append(f"{found['unsampled_rows']:,} usable row(s), beyond --max-rows")
     console.print("\nLeft out:" if left_out else "\nNothing is left out.")
     for line in left_out:
         console.print(f"  {printable(line)}")

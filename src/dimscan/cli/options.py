@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dimscan.io.formats import input_choices, output_choices
-from dimscan.read_options import Outliers, ReadOptions, SplitBy, TaskKind
+from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, TaskKind
 from dimscan.settings import Device, Scale, VariableKind
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
@@ -28,7 +28,8 @@ RunFolder = Annotated[
 ]
 FinishedRun = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit or scan.")]
 Tolerance = Annotated[
-    str | None, Option(help="The fewest variables within this error: 0.01 or 1%.", metavar="E")
+    str | None,
+    Option(help="The fewest variables within this error: 0.01, 1%, or auto.", metavar="E"),
 ]
 Rank = Annotated[int | None, Option(help="This many variables.", metavar="K")]
 Nested = Annotated[
@@ -84,6 +85,7 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "mask": (Path, _FILE, "A GeoTIFF that is not 0, or GeoJSON, over the cells to use.", "FILE"),
     "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
     "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
+    "missing": (Missing, _ROWS, "keep uses incomplete rows too; drop leaves them out.", None),
     "outliers": (Outliers, _ROWS, "drop leaves out a few rows that hold most variance.", None),
     "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
     "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),

@@ -1,6 +1,8 @@
 """A run's answer, on standard output."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.console import Console
 
@@ -10,7 +12,7 @@ from dimscan.report.numbers import number
 from dimscan.report.tables import Table, counts
 from dimscan.run import Run
 from dimscan.run_views import explained_model
-from dimscan.settings import ScanSettings
+from dimscan.settings import AUTO, ScanSettings, label
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json
@@ -19,6 +21,9 @@ from dimscan.store.summary_json import from_json
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     console, summary = plain_console(), from_json(run.summary)
+    console.print(
+        printable(f"\n{sentences.count(summary, summary.headline.tolerance)}"), style="bold"
+    )
     show_table(console, counts(summary), summary.caveats)
     if task := summary.task:
         console.print(sentences.irreducible(summary, task))
@@ -45,6 +50,31 @@ def show_run(run: Run, folder: str) -> None:
     if not RunFolder(run.path).report_path.exists():
         files = f"summary.json and {summary.kind}.nc"
     console.print(f"\nWritten to {folder}: {files}")
+
+
+def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: str) -> None:
+    """Commands to paste. None asks for a count that lies deep in the noise."""
+    summary = from_json(run.summary)
+    tolerance, rank = summary.headline
+    if summary.is_deep_in_noise(rank):
+        tolerance = AUTO
+    which = ["--tolerance", label(tolerance)]
+    if (count := summary.best.count(tolerance)) is None:
+        which = ["--rank", str(rank)]
+    steps: dict[str, tuple[str, list[str], str]] = {}
+    if summary.holes:
+        steps["the holes"] = "impute", [], "filled"
+    if count != 0:
+        steps["the variables"] = "encode", which, "codes"
+        steps |= {"predictions": ("predict", which, "predicted")} if summary.task else {}
+    commands = {
+        what: [verb, folder, *inputs, *options, "-o", name + suffix]
+        for what, (verb, options, name) in steps.items()
+    }
+    if count == 0:
+        commands["the best try, all the same"] = ["explain", folder, "--rank", 1]
+    for what, words in commands.items():
+        plain_console().print(printable(f"For {what}: dimscan {shlex.join(map(str, words))}"))
 
 
 def show_so_far(console: Console, run: Run) -> None:

@@ -60,7 +60,7 @@ def scan(
         Ranking, option(_READING, "The score that orders the latents.")
     ] = ScanSettings.ranking,
     tolerance: Annotated[
-        str | None, option(_READING, "Also report this tolerance: 0.02 or 2%.", "E")
+        str | None, option(_READING, "Also report this tolerance: 0.02, 2% or auto.", "E")
     ] = None,
     power_window: Annotated[
         str | None, option(_READING, "Fit the power law over these ranks.", "FIRST,LAST")

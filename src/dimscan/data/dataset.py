@@ -47,12 +47,12 @@ class Caveat(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Complete numeric rows, in the input's units, with a record of what was left out.
+    """Numeric rows, in the input's units, with a record of what was left out.
 
     At most one of `groups`, `positions` and `times` is set, and it decides the split.
     """
 
-    values: FloatArray  # (rows, features)
+    values: FloatArray  # (rows, features), with NaN only if it `keeps_holes`
     features: tuple[str, ...]
     weights: FloatArray | None = None  # (rows,), the user's; None counts all rows alike
     areas: FloatArray | None = None  # (rows,), of cells; they multiply the weights
@@ -68,9 +68,11 @@ class Dataset:
     reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
     task: Task | None = None
     targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
+    keeps_holes: bool = False
     dropped_rows: int = 0
+    mendable_rows: int = 0  # those of the dropped rows that --missing keep would use
     untargeted_rows: int = 0  # those of the dropped rows that lack only a target
-    unsampled_rows: int = 0  # complete, but beyond --max-rows
+    unsampled_rows: int = 0  # usable, but beyond --max-rows
     dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
     warnings: tuple[str, ...] = ()
     place: Callable[[int], str] = row_number  # where a user finds the row at this `index`
@@ -146,6 +148,7 @@ def distinct_rows(values: FloatArray) -> IntArray:
     hashes = np.empty(len(values), np.uint64)
     for rows in row_slices(values):
         block = np.add(values[rows], 0.0, dtype=np.float64)  # adding zero turns -0.0 into 0.0
+        np.copyto(block, np.nan, where=np.isnan(block))  # which has many bit patterns
         mixed = pd.util.hash_array(block.ravel()).reshape(block.shape)
         hashes[rows] = mixed @ (2 * factors + 1)
     return np.asarray(pd.factorize(hashes)[0])

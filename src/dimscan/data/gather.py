@@ -1,4 +1,4 @@
-"""One pass over a source, to the complete rows that training uses and a count of the rest."""
+"""One pass over a source, to the rows that training uses and a count of the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dimscan.data.dataset import Dataset, Task
+from dimscan.data.holes import can_place, too_empty
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
@@ -23,6 +24,10 @@ from dimscan.progress import Progress
 from dimscan.util.arrays import BoolArray
 
 _TIMES = (DATE, CALENDAR)
+
+
+class NoCompleteRowError(InputError):
+    """Though some incomplete ones could be used."""
 
 
 def gather(
@@ -43,7 +48,7 @@ def gather(
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
     wanted = RequestedTransforms.of(read_options.log, read_options.periodic, features, source.label)
     sample = Sample(limit or read_options.max_rows or default_limit(len(features)), seed)
-    gaps = _MissingCounts(source, [*features, *roles.columns.values()])
+    gaps = _MissingCounts(source, features, list(roles.columns.values()))
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
 
@@ -85,7 +90,9 @@ def gather(
         features,
         index=found["index"],
         transforms=transforms,
+        keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - sample.seen,
+        mendable_rows=gaps.mendable,
         untargeted_rows=gaps.untargeted,
         unsampled_rows=sample.seen - len(found["values"]),
         warnings=(*source.warnings, *gaps.warnings(), *assumptions),
@@ -95,7 +102,7 @@ def gather(
     )
     if dataset.unsampled_rows:
         dataset = dataset.with_warnings(
-            f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} complete "
+            f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} usable "
             f"{source.unit}s, drawn by --seed. --max-rows sets its size; encode takes them all."
         )
     if targets:
@@ -130,27 +137,38 @@ def _require_finite(source: Source, block: Block, features: Sequence[str]) -> No
 class _MissingCounts:
     """How many rows each column lacks."""
 
-    def __init__(self, source: Source, names: Sequence[str]) -> None:
-        self._source, self._names = source, names
-        self._missing = np.zeros(len(names), np.int64)
-        self.rows = self._incomplete = self.weightless = self.untargeted = 0
+    def __init__(self, source: Source, features: Sequence[str], roles: Sequence[str]) -> None:
+        self._source, self._features, self._names = source, len(features), [*features, *roles]
+        self.keeps = source.read_options.missing == "keep"
+        self._missing = np.zeros(len(self._names), np.int64)
+        self.rows = self._incomplete = self.mendable = self.weightless = self.untargeted = 0
 
     def count(self, missing: BoolArray) -> BoolArray:
-        """Which of these rows are complete."""
+        """Which of these rows can be used. A group, weight, place or time is never guessed."""
         incomplete = np.asarray(missing.any(axis=1))
+        holes, roles = np.split(missing[incomplete], [self._features], axis=1)
+        mendable = can_place(holes) & ~roles.any(axis=1)
+        if self.keeps:
+            incomplete[incomplete.copy()] = ~mendable
+            missing = missing & (np.arange(len(self._names)) >= self._features)
+        else:
+            self.mendable += int(mendable.sum())
         self.rows += len(missing)
         self._incomplete += int(incomplete.sum())
         self._missing += missing[incomplete].sum(axis=0)
         return ~incomplete
 
     def warnings(self) -> Iterator[str]:
-        if self._incomplete and self._source.unit == "cell":
-            yield f"Left out {self._incomplete:,} cells that some layers lack. {self._by_layer()}."
+        if self._incomplete and self.keeps:
+            yield f"Left out {self._incomplete:,} of {self.rows:,} {self._unplaced()}."
+        elif self._incomplete and self._source.unit == "cell":
+            lack = f"{self._incomplete:,} cells that some layers lack"
+            yield f"Left out {lack}. {self._by_layer()}.{self._offer()}"
         elif self._incomplete:
             count = f"{self._incomplete:,} of {self.rows:,} rows"
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
             fix = f' To keep more, pass --exclude "{self._worst()}".' if costly else ""
-            yield f"Left out {count} with missing values. {self._cause()}.{fix}"
+            yield f"Left out {count} with missing values. {self._cause()}.{fix}{self._offer()}"
         if self.untargeted:
             yield f"Left out {self.untargeted:,} {self._source.unit}(s) whose target is missing."
         if self.weightless:
@@ -162,6 +180,8 @@ class _MissingCounts:
             cause = "every complete row has a weight of 0. Give --weight another column."
         elif self.untargeted:
             cause = f"no complete {self._source.unit} has a target. Check that it is the right one."
+        elif self.keeps and self.rows:
+            cause = f"it has only {self._unplaced()}. Check --columns and --nodata."
         elif self._source.unit == "cell" and self.rows:
             cause = (
                 f"no cell is valid in every layer. {self._by_layer()}. Check their masks, or {fix}"
@@ -174,7 +194,16 @@ class _MissingCounts:
             )
         else:
             cause = "it has no rows. Check that it was saved whole."
-        return InputError(f"{self._source.label}: {cause}")
+        kind = NoCompleteRowError if self.mendable else InputError
+        return kind(f"{self._source.label}: {cause}{self._offer()}")
+
+    def _offer(self) -> str:
+        count = "them" if self.mendable == self._incomplete else f"{self.mendable:,} of them"
+        return f" To use {count} in a fit, pass --missing keep." if self.mendable else ""
+
+    def _unplaced(self) -> str:
+        role = f', or have no "{self._worst()}"' if self._missing.any() else ""
+        return f"{self._source.unit}s that {too_empty(self._features)}{role}"
 
     def _worst(self) -> str:
         return self._names[int(self._missing.argmax())]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dimscan.data.dataset import Caveat, Dataset
+from dimscan.data.holes import HoleCounts, counts_of
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaled_columns import column_names, distortion_for
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
@@ -18,7 +19,8 @@ from dimscan.data.user_splits import split_with
 from dimscan.distortion.base import Distortion
 from dimscan.distortion.losses import SQUARED_ERROR, of_targets
 from dimscan.io.names import by_reason, listed
-from dimscan.util.arrays import IntArray, row_slices
+from dimscan.util.arrays import BoolArray, IntArray, row_slices
+from dimscan.util.wording import percent
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 
@@ -57,6 +59,9 @@ class Prepared:
     train_units: IntArray | None = None  # None if each row is its own; a shard does not keep them
     outlier_rows: tuple[str, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    hole_counts: HoleCounts | None = None
+    # Each part's holes are NaN until `study.filling` fills them. These then say where they were.
+    holes: tuple[BoolArray, ...] = ()
 
     def account(self) -> str:
         """What was used, in a sentence."""
@@ -64,6 +69,8 @@ class Prepared:
         if self.targets:
             names, classes = self.targets.task
             aim = f" to predict {listed(names, 5)}{f' ({len(classes)} classes)' if classes else ''}"
+        if counts := self.hole_counts:
+            aim = f", with {percent(counts['share'])} of their cells missing{',' * bool(aim)}{aim}"
         train, validation, test = (len(rows.values) for rows in self.parts)
         return (
             f"Using {train + validation + test:,} rows of {self.scaler.modelled.sum():,} features"
@@ -85,6 +92,7 @@ class Prepared:
             "transforms": self.scaler.transforms.describe(self.input_features),
             "reading": dict(self.reading),
             "dropped_rows": self.dropped_rows,
+            "holes": self.hole_counts,
             "outlier_rows": list(self.outlier_rows),
             "unsampled_rows": self.unsampled_rows,
             "dropped_columns": dict(self.dropped_columns),
@@ -118,6 +126,9 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
     scaler.check(ends, dataset.features)
     # Errors are measured on the held-out rows, so theirs are no values to warn of later.
     low, high = np.where(scaler.modelled, ends, [scaler.low, scaler.high])
+    sparse = ~scaler.modelled & (ends[0] != ends[1])
+    sparse[sparse.copy()] = np.isnan(dataset.values[:, sparse]).any(axis=0)
+    low[sparse] = high[sparse] = np.nan  # they have no one value to be restored to
     scaler = replace(scaler, low=low, high=high)
     targets, columns = fit_targets(dataset, drawn.train, standardise), scaler.varying.sum()
 
@@ -133,6 +144,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
 
     names = np.array(dataset.features, dtype=object)
     constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
+    constant |= dict.fromkeys(names[sparse], "too few different values in the training rows")
     dropped = {**dataset.dropped_columns, **constant}
     warnings = [*_left_out(dropped), *dataset.warnings, *drawn.warnings]
     # Not of the areas: they come from sines, whose last bit differs between machines.
@@ -178,6 +190,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         drawn.train_units,
         dataset.outlier_rows,
         dataset.caveats,
+        counts_of(dataset.values, scaler.modelled) if dataset.keeps_holes else None,
     )
 
 

@@ -8,10 +8,13 @@ import numpy as np
 
 from dimscan.data import roles
 from dimscan.data.dataset import Dataset
-from dimscan.data.gather import gather
+from dimscan.data.gather import NoCompleteRowError, gather
+from dimscan.data.holes import KEPT_UNASKED
+from dimscan.data.scaling import extremes
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
 from dimscan.data.screening.screen import screened
+from dimscan.data.splits import can_hold_out
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
@@ -29,17 +32,37 @@ def read(
     seed: int = 0,
     progress: Progress | None = None,
     standardise: bool = True,
+    may_keep: bool = True,
 ) -> Dataset:
-    """The complete rows of the input's measurements. `seed` draws the sample of a large one."""
+    """The input's measurements. `seed` draws the sample of a large one.
+
+    If too few rows are complete for a split, it `may_keep` the others without being asked.
+    """
+
+    def attempt(options: ReadOptions) -> Dataset:
+        return _read(data, options, seed, progress or Progress(), standardise)
+
+    if read_options.missing or not may_keep:
+        return attempt(read_options)
+    try:
+        complete = attempt(read_options)
+        if not complete.mendable_rows or can_hold_out(complete):
+            return complete
+    except NoCompleteRowError:
+        pass
+    return attempt(replace(read_options, missing="keep")).with_warnings(KEPT_UNASKED)
+
+
+def _read(
+    data: Data, read_options: ReadOptions, seed: int, progress: Progress, standardise: bool
+) -> Dataset:
     with opened(data, read_options) as source:
         require_use(read_options, source)
         given = roles.Roles(source, roles.named(read_options))
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
             labels = _labels(source, dropped)
-            dataset = gather(
-                source, chosen, given, seed, progress or Progress(), targets, None, labels
-            )
+            dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
         raise InputError(
@@ -80,7 +103,7 @@ def read_like(
     seed: int = 0,
     standardise: bool = True,
 ) -> Dataset | None:
-    """The complete rows of another input, with the features of `model`."""
+    """The rows of another input, with the features of `model`."""
     if data is None:
         return None
     if read_options.target_file or read_options.target_values is not None:
@@ -88,7 +111,8 @@ def read_like(
             "A separate target covers the input's rows, and not those of --validation or --test. "
             "Add the target to each as a column or a layer, and name it with --target."
         )
-    with opened(data, replace(read_options, log=(), periodic=())) as source:
+    own = replace(read_options, log=(), periodic=(), missing="keep" if model.keeps_holes else None)
+    with opened(data, own) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
         # Groups, places and times split nothing here, but an interval resamples them whole.
@@ -103,7 +127,7 @@ def read_like(
     dataset = replace(
         dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.place(at)}"
     )
-    model.transforms.check(dataset.values.min(axis=0), model.features)
+    model.transforms.check(extremes(dataset.values)[0], model.features)
     dataset = screened(dataset, read_options, standardise, held_out=True)
     if lacking:
         dataset = dataset.with_warnings(

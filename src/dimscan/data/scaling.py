@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from dimscan.data.dataset import Dataset
+from dimscan.data.holes import zeroed
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, shares_of
 
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
+_FEWEST_VALUES = 5  # give a column a spread to be divided by
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
@@ -33,6 +36,12 @@ class Scaler:
     def modelled(self) -> BoolArray:
         """(features,): those that are not constant."""
         return self.varying[: len(self.low)]
+
+    @property
+    def owners(self) -> IntArray:
+        """(varying columns,): the feature that each comes from."""
+        cosines = [angle.column for angle in self.transforms.angles]
+        return np.array([*range(len(self.low)), *cosines])[self.varying]
 
     @property
     def beyond_float32(self) -> BoolArray:
@@ -151,11 +160,16 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     step = block_rows(features)
     pieces = np.split(rows, range(step, len(rows), step))
 
-    def blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
-        return ((shares[at, None], transforms.apply(dataset.values[at])) for at in pieces)
+    def total(function: Callable[[FloatArray], Any]) -> FloatArray:
+        """Weighted, over the cells that are there."""
+        terms = (shares[at, None] * function(transforms.apply(dataset.values[at])) for at in pieces)
+        return np.asarray(np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0))
 
-    mean = np.sum([(share * block).sum(axis=0) for share, block in blocks()], axis=0)
-    variance = np.sum([(share * (block - mean) ** 2).sum(0) for share, block in blocks()], axis=0)
+    present: FloatArray = np.ones(1)
+    if dataset.keeps_holes:
+        present = np.where(total(np.isnan) > 0, total(np.isfinite), 1)
+    mean = shares_of(total(lambda block: block), present)
+    variance = shares_of(total(lambda block: (block - mean) ** 2), present)
     low, high = extremes(np.vstack([extremes(dataset.values[at]) for at in pieces]))
 
     # An angle is one feature: its cosine and sine share a scale, which keeps the circle round.
@@ -163,6 +177,9 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     variance[cosines] += variance[features:]
     variance = variance[:features]
     varying = varies(low, high) & (variance > 0)
+    if dataset.keeps_holes:
+        counts = np.sum([np.isfinite(dataset.values[at]).sum(axis=0) for at in pieces], axis=0)
+        varying &= counts >= min(_FEWEST_VALUES, len(rows) // 2)
     for angle in transforms.angles:  # 0 and 360 are far apart, and the same
         varying[angle.column] &= variance[angle.column] > (1e-12 * angle.period) ** 2
     if not varying.any():

@@ -85,7 +85,7 @@ def can_hold_out(dataset: Dataset) -> bool:
 def require_rows(distinct: int) -> None:
     if distinct < FEWEST_ROWS:
         raise InputError(
-            f"The data have {distinct} distinct complete row(s), too few to hold any out. "
+            f"The data have {distinct} distinct usable row(s), too few to hold any out. "
             f"Give at least {FEWEST_ROWS}, one sample to a row."
         )
 

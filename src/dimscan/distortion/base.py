@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import scipy.special
 
-from dimscan.util.arrays import FloatArray, squares
+from dimscan.util.arrays import BoolArray, FloatArray, squares
 
 Array = Any  # NumPy's or JAX's
 Link = Literal["identity", "softmax"]  # from a decoder's outputs to the values that they expect
@@ -100,7 +100,12 @@ class Distortion:
 
         return self._by_group(of, backend)
 
-    def by_row(self, observed: FloatArray, outputs: FloatArray) -> FloatArray:
+    def by_row(
+        self, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None = None
+    ) -> FloatArray:
+        """Cells in `holes` add nothing."""
+        if holes is not None:
+            return np.asarray(np.einsum("ij,ij->i", self.by_column(observed, outputs), ~holes))
         if self.is_plain_squared:
             return squares(observed - outputs)
         return np.asarray(self.by_column(observed, outputs).sum(axis=1))

@@ -16,22 +16,25 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dimscan.apply.filling import with_filler
 from dimscan.apply.new_rows import Check, sample_size, weighted
 from dimscan.apply.novelty import Novelty
 from dimscan.apply.select import Promise, Selector
 from dimscan.compute.executor import executors_for
 from dimscan.data.dataset import Dataset
+from dimscan.data.holes import KEPT_UNASKED, too_empty
 from dimscan.data.prepare import Prepared
 from dimscan.data.sample import Sample
 from dimscan.data.screening.screen import screened
 from dimscan.data.screening.values import copies_of_targets
 from dimscan.errors import InputError
-from dimscan.estimator.rows import InPython, dataset_of
+from dimscan.estimator.rows import InPython, dataset_of, has_too_few_complete_rows
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.models.codec import Codec
-from dimscan.read_options import Outliers, ReadOptions, SplitBy, several
+from dimscan.progress import Progress
+from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, several
 from dimscan.settings import (
     Compute,
     Device,
@@ -40,6 +43,7 @@ from dimscan.settings import (
     FitSettings,
     ResamplingOptions,
     Scale,
+    Tolerance,
     parse_tolerance,
     require_whole,
 )
@@ -65,6 +69,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     keep: Sequence[str | int] | None = None
     split: SplitBy = ReadOptions.split
     outliers: Outliers = ReadOptions.outliers
+    missing: Missing | None = ReadOptions.missing
     _promise: Promise | None = None
     _novelty: Novelty | None = None
     _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
@@ -91,9 +96,9 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "earlier dimscan made it. Fit it again, on 20 distinct rows or more."
             )
         source = self._source(X, reset=False)
-        scores = [self._novelty.score(values) for values in self._blocks(source)]
-        novelty, blamed = map(np.concatenate, zip(*scores, strict=True))
-        columns = {NOVELTY: novelty, MOST_NOVEL: np.array(source.names, object)[blamed]}
+        scores = np.vstack([self._novelty.of_rows(self._codec, x) for x in self._blocks(source)])
+        names, blamed = np.array([*source.names, None], object), np.nan_to_num(scores[:, 1], nan=-1)
+        columns = {NOVELTY: scores[:, 0], MOST_NOVEL: names[blamed.astype(np.intp)]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
@@ -147,14 +152,24 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "keep"
         return tags
 
-    def _source(self, X: ArrayLike, **checks: Any) -> Matrix:
-        values = validate_data(
-            self, X, accept_sparse="csr", dtype=[np.float64, np.float32], **checks
-        )
+    def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix:
+        checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
+        values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
         names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
-        return Matrix("X", values, ReadOptions(), list(names))
+        source = Matrix("X", values, self._read_options if reset else ReadOptions(), list(names))
+        takes_holes = self.missing if reset else self._codec.filler
+        if takes_holes or not np.isnan(values.sum()):
+            return source
+        if not (reset and has_too_few_complete_rows(source)):
+            raise InputError(
+                'Input X contains NaN. To use incomplete rows, fit with missing="keep".'
+            )
+        source.read_options = replace(source.read_options, missing="keep")
+        source.warn(KEPT_UNASKED)
+        return source
 
     def _blocks(self, source: Matrix) -> Iterator[FloatArray]:
         rows = source.blocks(range(len(source.names)))
@@ -167,14 +182,23 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         sample = Sample(sample_size(len(names)), seed=0)
         for values in self._blocks(source):
             results.append(compute(values))
-            sample.add({"values": values}, np.ones(len(values), bool))
-        rows = weighted(sample.finish()["values"])
-        scored = None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
-        check = Check(codec, names, self._promise, self._novelty, names)
-        check.report(rows, source.rows, scored, InPython())
+            sample.add({"values": values}, codec.can_encode(values))
+        if unplaced := source.rows - sample.seen:
+            lack = too_empty(int(codec.scaler.modelled.sum()))
+            guess = ", and their predictions use none" if codec.targets else ""
+            InPython().warning(
+                f"{unplaced:,} row(s) {lack}, so their variables are missing{guess}."
+            )
+        if sample.seen:
+            rows = weighted(sample.finish()["values"])
+            scored = (
+                None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
+            )
+            check = Check(codec, names, self._promise, self._novelty, names)
+            check.report(rows, sample.seen, scored, InPython())
         return np.vstack(results)
 
-    def _settings(self) -> tuple[FitSettings, float]:
+    def _settings(self) -> tuple[FitSettings, Tolerance]:
         tolerance = parse_tolerance(self.tolerance)
         settings = FitSettings(self.effort, tolerance, self.scale, self._seed(), self.encoder)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
@@ -191,7 +215,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         require_suitable(settings, prepared)
         return settings
 
-    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: float) -> Codec:
+    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: Tolerance) -> Codec:
         prepared = unsplit(dataset, self.scale == "standard")
         settings, self.summary_ = self._suited(settings, prepared), None
         self._promise = self._novelty = None
@@ -209,7 +233,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ):
             folder = RunFolder(Path(scratch))
             study = fit_study(settings, ResamplingOptions(), executors, progress)
-            summary, *_ = answer(study, StudyData(prepared), folder)
+            summary, *_, prepared = answer(study, StudyData(prepared), folder)
             yield Selector(folder, summary)
         self.summary_, (train, *held_out) = to_json(summary), prepared.parts
         values, weights = map(np.concatenate, zip(*held_out, strict=True))
@@ -219,7 +243,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for warning in summary.warnings:
             progress.warning(warning)
         # A count that is out of reach, or 0, is news that a script should not miss.
-        reached = summary.best.count(parse_tolerance(self.tolerance))
+        reached = summary.best.count(Selector(folder, summary).resolved(self.tolerance))
         tell = progress.notice if reached else progress.warning
         for finding in summary.findings:
             tell(finding)
@@ -227,16 +251,18 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _chosen(self, selector: Selector, rank: int) -> Codec:
         """This rank's model. What the test rows gave it is kept."""
         self.error_, self._promise = float(selector.curve.errors[rank]), selector.promise(rank)
-        return selector.codec(rank)
+        if selector.resolved(self.tolerance) != parse_tolerance(self.tolerance):
+            InPython().warning(selector.without_signal())
+        codec = selector.codec(rank)
+        return with_filler(selector, codec, Progress()) if self.missing == "keep" else codec
 
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
-        source = self._source(X, ensure_min_samples=2)
-        source.read_options = self._read_options
+        source = self._source(X, reset=True, ensure_min_samples=2)
         return dataset_of(source, getattr(X, "index", None), seed, **given)
 
     @property
     def _read_options(self) -> ReadOptions:
-        return ReadOptions(split=self.split, outliers=self.outliers)
+        return ReadOptions(split=self.split, outliers=self.outliers, missing=self.missing)
 
     def _screened(self, dataset: Dataset) -> Dataset:
         dataset = dataset.with_warnings(*copies_of_targets(dataset))

@@ -19,7 +19,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.progress import Progress
-from dimscan.read_options import Outliers, ReadOptions, SplitBy
+from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
@@ -36,6 +36,7 @@ class _Predictor(Estimator, ABC):
         scale: Scale = FitSettings.scale,
         split: SplitBy = ReadOptions.split,
         outliers: Outliers = ReadOptions.outliers,
+        missing: Missing | None = ReadOptions.missing,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -47,6 +48,7 @@ class _Predictor(Estimator, ABC):
         self.scale = scale
         self.split = split
         self.outliers = outliers
+        self.missing = missing
         self.workers = workers
         self.device = device
 
@@ -97,7 +99,9 @@ class _Predictor(Estimator, ABC):
 
     def _predicted(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
-        return self._through(self._codec.predict, X)
+        codec, predictions = self._codec, self._through(self._codec.predict, X)
+        null = codec.distortion.mean(codec.distortion.null_outputs(predictions.shape[1]))
+        return np.where(np.isnan(predictions), codec.output_scaler.undo(null), predictions)
 
 
 class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
@@ -108,7 +112,8 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     Parameters
     ----------
     tolerance : float or str
-        The share of the predictable squared error that may be left, as 0.01 or "1%".
+        The share of the predictable squared error that may be left, as 0.01 or "1%". "auto"
+        takes the fewest variables that predict as well as any.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
@@ -125,6 +130,9 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
     outliers : {"keep", "drop"}
         "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    missing : {"keep", "drop"}, optional
+        "keep" accepts NaN in X, and "drop" fits without such rows. By default NaN is refused,
+        unless too few rows are complete for a fit.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -172,7 +180,8 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     Parameters
     ----------
     tolerance : float or str
-        The share of the predictable cross-entropy that may be left, as 0.01 or "1%".
+        The share of the predictable cross-entropy that may be left, as 0.01 or "1%". "auto"
+        takes the fewest variables that predict as well as any.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
@@ -189,6 +198,9 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
     outliers : {"keep", "drop"}
         "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    missing : {"keep", "drop"}, optional
+        "keep" accepts NaN in X, and "drop" fits without such rows. By default NaN is refused,
+        unless too few rows are complete for a fit.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
+from dimscan.data.holes import can_place
 from dimscan.data.roles import Roles
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
@@ -22,14 +23,15 @@ from dimscan.io.numpy.reader import Matrix
 from dimscan.io.source import DATE, EMPTY
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.progress import Progress
+from dimscan.read_options import FEWEST_ROWS
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
 # The command line's advice, and the same in Python.
 _ADVICE = (
-    (r"--(outliers|split) (\w+)", r'\1="\2"'),
+    (r"--(outliers|split|missing|tolerance) (\w+)", r'\1="\2"'),
     (r'--(group|time)( "[^"]*")?', r"\1s="),
     (r'(pass )?--exclude ("[^"]*")', r"take \2 out of X"),
-    (r"pass --nodata[ =]\S*\w", "leave out or fill those rows"),
+    (r"pass --nodata[ =]\S*\w", 'replace it with NaN, and give missing="keep"'),
     (r"Try --log ('[^']*'|\S*\w)", "Try their logarithm"),
     ("--novelty", "novelty(X)"),
     ("--folds 5", "Cross-validation"),
@@ -60,6 +62,13 @@ def dataset_of(source: Matrix, index: Any, seed: int, **given: ArrayLike | None)
     source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
     dataset = gather(source, range(len(source.names)), Roles(source, columns), seed, Progress())
     return _with_labels(dataset, source, index)
+
+
+def has_too_few_complete_rows(source: Matrix) -> bool:
+    """For a split, for which the incomplete ones would be enough."""
+    blocks = (np.isnan(block.values) for block in source.blocks(range(len(source.names))))
+    complete, placed = np.sum([[(~h.any(1)).sum(), can_place(h).sum()] for h in blocks], axis=0)
+    return bool(complete < FEWEST_ROWS <= placed)
 
 
 def _checked(role: str, cells: ArrayLike | None, source: Matrix) -> pa.Array:

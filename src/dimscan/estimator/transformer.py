@@ -14,7 +14,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.io.names import Features, listed, normalised
 from dimscan.progress import Progress
-from dimscan.read_options import Outliers, ReadOptions, SplitBy
+from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
@@ -28,7 +28,8 @@ class EffectiveVariables(Estimator):
     Parameters
     ----------
     tolerance : float or str
-        The share of the variance that may be lost, as 0.01 or "1%".
+        The share of the variance that may be lost, as 0.01 or "1%". "auto" takes the signal
+        count: the variables that the columns share, and at least one.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
@@ -45,6 +46,9 @@ class EffectiveVariables(Estimator):
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
     outliers : {"keep", "drop"}
         "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    missing : {"keep", "drop"}, optional
+        "keep" accepts NaN in X, and "drop" fits without such rows. By default NaN is refused,
+        unless too few rows are complete for a fit.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -76,6 +80,7 @@ class EffectiveVariables(Estimator):
         scale: Scale = FitSettings.scale,
         split: SplitBy = ReadOptions.split,
         outliers: Outliers = ReadOptions.outliers,
+        missing: Missing | None = ReadOptions.missing,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -87,6 +92,7 @@ class EffectiveVariables(Estimator):
         self.scale = scale
         self.split = split
         self.outliers = outliers
+        self.missing = missing
         self.workers = workers
         self.device = device
 
@@ -114,18 +120,17 @@ class EffectiveVariables(Estimator):
             codec = self._unsplit(dataset, settings, tolerance)
         else:
             with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
-                reached = selector.curve.count(tolerance)
-                rank = reached or max(
-                    1, selector.curve.fewest, selector.summary.diagnostics["floor_rank"]
-                )
-                codec = self._chosen(selector, rank)
+                rank = selector.curve.count(selector.resolved(tolerance))
+                rank = selector.summary.diagnostics["floor_rank"] if rank is None else rank
+                codec = self._chosen(selector, max(1, selector.curve.fewest, rank))
         self._adopt(codec, predicts=False)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
         """Rows in the input's units, from their variables. A frame's are matched by name."""
         check_is_fitted(self)
-        codes = check_array(self._by_name(X), dtype=np.float64)
+        finite = "allow-nan" if self._codec.filler else True
+        codes = check_array(self._by_name(X), dtype=np.float64, ensure_all_finite=finite)
         if codes.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "

@@ -11,7 +11,9 @@ from dimscan.data.rows import Rows
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import LinearTail, Model
 from dimscan.stats.pca import row_errors
-from dimscan.util.arrays import FloatArray, IntArray, row_slices
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
+
+_CACHED_VALUES = 1 << 15
 
 
 class ErrorSums(NamedTuple):
@@ -31,6 +33,7 @@ def error_sums(
     units: IntArray,
     deepest: int = -1,
     rival: Model | None = None,
+    holes: BoolArray | None = None,
 ) -> ErrorSums:
     """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all."""
     own = _Scorer(model, ranks, problem, deepest)
@@ -38,10 +41,11 @@ def error_sums(
     by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
     for block in row_slices(rows.values):
         values, weights = rows.values[block].astype(np.float64), rows.weights[block]
-        errors, where = own.add(values, weights), (units[block], np.arange(len(values)))
+        gaps = None if holes is None else holes[block]
+        errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
         by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
         if other:
-            gains = other.add(values, weights) - errors
+            gains = other.add(values, weights, gaps) - errors
             moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
     gain, first, second = moments
     variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
@@ -73,23 +77,26 @@ class _Scorer:
 
         self._by_output = np.zeros((len(self._decoded), problem.outputs))
         self._gram = np.zeros((len(self._detailed),) * 2)
-        self._cross = np.zeros(self._detailed.shape)
+        self._cross, self._tail_by_output = np.zeros((2, *self._detailed.shape))
         self.hits = np.zeros((len(ranks), problem.outputs * problem.distortion.is_categorical))
 
-    def add(self, values: FloatArray, weights: FloatArray) -> FloatArray:
+    def add(self, values: FloatArray, weights: FloatArray, holes: BoolArray | None) -> FloatArray:
         """These rows' errors, (rows, ranks). They join the sums by output."""
         problem, errors = self._problem, []
         observed, distortion = problem.observed(values), problem.distortion
         codes = self._model.encode(values[:, : problem.inputs], self._decoded[-1])
         for place, rank in enumerate(self._decoded):
             outputs = self._model.decode(codes[:, :rank])
-            errors.append(distortion.by_row(observed, outputs))
+            errors.append(distortion.by_row(observed, outputs, holes))
             if rank <= self._deepest:
-                self._by_output[place] += weights @ distortion.by_column(observed, outputs)
+                cells = distortion.by_column(observed, outputs)
+                self._by_output[place] += weights @ (cells if holes is None else cells * ~holes)
             if distortion.is_categorical:
                 right = outputs.argmax(axis=1) == observed.argmax(axis=1)
                 self.hits[place] += (weights * right) @ observed
-        if len(self._axes):
+        if len(self._axes) and holes is not None:
+            errors.append(self._tail_with_holes(observed - outputs, weights, holes))
+        elif len(self._axes):
             residuals = observed - outputs
             if self._readers is None:
                 errors.append(row_errors(self._axes, residuals)[:, 1:])
@@ -103,6 +110,22 @@ class _Scorer:
             self._cross += scores.T * weights @ residuals
         return np.column_stack(errors)[:, self._asked]
 
+    def _tail_with_holes(
+        self, residuals: FloatArray, weights: FloatArray, holes: BoolArray
+    ) -> FloatArray:
+        """No closed form leaves cells out, so each variable is subtracted in turn."""
+        scores = residuals @ (self._axes if self._readers is None else self._readers).T
+        errors, size = np.empty(scores.shape), max(1, _CACHED_VALUES // residuals.shape[1])
+        for rows in (slice(start, start + size) for start in range(0, len(scores), size)):
+            present = (~holes[rows]).astype(np.float64)
+            left = residuals[rows] * present
+            for place, axis in enumerate(self._axes):
+                left -= np.einsum("i,j,ij->ij", scores[rows, place], axis, present)
+                errors[rows, place] = squares(left)
+                if place < len(self._detailed):
+                    self._tail_by_output[place] += weights[rows] @ np.square(left)
+        return errors
+
     @cached_property
     def _overlaps(self) -> FloatArray:
         """Of each axis with itself, and twice over with those before it."""
@@ -114,4 +137,5 @@ class _Scorer:
         axes, gram = self._detailed, self._gram
         steps = axes * ((np.tril(gram) + np.tril(gram, -1)) @ axes - 2 * self._cross)
         further = np.maximum(self._by_output[-1] + np.cumsum(steps, axis=0), 0)
+        further = self._tail_by_output if self._tail_by_output.any() else further
         return np.vstack([self._by_output, further])[self._listed]

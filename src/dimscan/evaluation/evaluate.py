@@ -12,7 +12,7 @@ from dimscan.evaluation.errors import by_rank, error_sums
 from dimscan.evaluation.prediction_folding import PredictionFoldingTest
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.components import PCAModel
+from dimscan.models.components import OnComponents, PCAModel
 from dimscan.util.arrays import FloatArray
 
 Measurements = dict[str, FloatArray]
@@ -28,12 +28,16 @@ def errors_of(
     The test rows' sums by unit and by output are kept too, unless the outputs are many or are
     scores. `study.held_out` then computes them for the chosen models alone.
     """
-    _, validation, test = problem.parts
+    if problem.on_features and (axes := problem.output_axes) is not None:
+        model, rival = OnComponents(model, axes, True), rival and OnComponents(rival, axes, True)
+        return errors_of(model, ranks, problem.on_features, rival)
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
-    checked = error_sums(model, ranks, problem, validation, problem.validation_units, rival=rival)
-    tested = error_sums(
-        model, ranks, problem, test, problem.test_units, ranks[-1] if detailed else -1
+    (_, validation, test), (gaps, holes) = problem.parts, problem.holes or (None, None)
+    checked = error_sums(
+        model, ranks, problem, validation, problem.validation_units, -1, rival, gaps
     )
+    deepest = ranks[-1] if detailed else -1
+    tested = error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)
     units = {"validation_by_unit": checked.by_unit + problem.validation_outside}
     found = {
         "validation_distortion": units["validation_by_unit"].sum(axis=1),

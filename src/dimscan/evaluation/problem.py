@@ -12,7 +12,7 @@ from dimscan.evaluation.linear_fits import LinearFits, LineSolver
 from dimscan.stats.intervals import bundled
 from dimscan.stats.pca import Components, off_axes, principal_components, project
 from dimscan.stats.regression import Modes, modes
-from dimscan.util.arrays import FloatArray, IntArray, row_slices
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
 
 if TYPE_CHECKING:
     from dimscan.data.prepare import Prepared
@@ -40,7 +40,10 @@ class Problem:
     seed: int
     train_units: IntArray | None = None  # None if each row is its own
 
+    # Of the outputs in the validation and the test rows. Those cells are filled, but never scored.
+    holes: tuple[BoolArray, ...] = ()
     # These are set by `on_components`.
+    on_features: "Problem | None" = None  # for measuring, if there are holes: a score has none
     reads_components: bool = False
     output_axes: FloatArray | None = None  # (outputs, features), where the outputs are scores
     validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
@@ -58,10 +61,13 @@ class Problem:
         validation_units = bundled(checked, rng if prepared.targets else rng.spawn(1)[0])
         distortion = prepared.distortion
         null = distortion.null_outputs(outputs)
-        variance = sum(
-            train.weights[rows] @ distortion.by_row(train.values[rows, -outputs:], null)
-            for rows in row_slices(train.values)
-        )
+        holes = () if prepared.targets else prepared.holes
+
+        def null_errors(rows: slice) -> FloatArray:
+            observed = train.values[rows, -outputs:]
+            return distortion.by_row(observed, null, holes[0][rows] if holes else None)
+
+        variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
         return cls(
             prepared.parts,
             inputs,
@@ -73,6 +79,7 @@ class Problem:
             bundled(prepared.test_units, rng),
             seed,
             prepared.train_units,
+            holes[1:],
         )
 
     @property
@@ -120,10 +127,13 @@ class Problem:
         (values, weights), rng = parts.train, np.random.default_rng(self.seed)
         checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
         mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
+        held_out = self.parts._replace(train=self.parts.train.sample(1, np.random.default_rng(0)))
         return replace(
             smaller,
             outputs=count,
             pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
+            holes=(),
+            on_features=replace(self, parts=held_out) if self.holes else None,
             output_axes=axes,
             validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
             test_outside=float(tested.sum()),

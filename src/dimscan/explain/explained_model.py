@@ -105,7 +105,7 @@ class ExplainedModel:
         """(the excerpt's rows, features): errors, scaled."""
         with one_thread():
             return self.codec.output_scaler.by_feature(
-                self.codec.errors_by_column(self.wanted, self.codes)
+                self.codec.errors_by_column(self.excerpt.observed, self.codes)
             )
 
     @cached_property
@@ -123,6 +123,10 @@ class ExplainedModel:
         """That share at this rank."""
         return self._relative(self._mean_errors)
 
+    def worst_first(self, shares: FloatArray) -> IntArray:
+        """The features, given the share of its own variance that each loses."""
+        return self.summary.worst_first(shares, self._stored_errors[0])
+
     @property
     def rms_errors(self) -> FloatArray:
         """In the input's units, or for a logged feature in those of its logarithm."""
@@ -130,6 +134,9 @@ class ExplainedModel:
         if not self.codec.distortion.is_plain_squared:  # then only the kept test rows can tell
             tested = self._sample(self.excerpt.tested, (self.wanted - self.rebuilt) ** 2)
             squared = scaler.by_feature(tested.weights @ tested.values)
+        elif self.excerpt.holes is not None and not self.codec.targets:
+            present = self._sample(self.excerpt.tested, 1.0 - self.excerpt.holes)
+            squared = shares_of(squared, (present.weights @ present.values)[: len(squared)])
         return np.asarray(np.sqrt(squared) * scaler.scale[np.flatnonzero(scaler.modelled)])
 
     @property

@@ -88,7 +88,7 @@ class Explanation:
                 Path(folder, f"{name}.csv").unlink(missing_ok=True)
         write_atomically(about, "".join(f"{line}\n" for line in lines).encode())
         for name, path in paths.items():
-            write_atomically(path, _as_csv(getattr(self, name)))
+            write_atomically(path, as_csv(getattr(self, name)))
 
     def _repr_html_(self) -> str:
         every = (self.variables, self.influence, self.weights, self.substitutes, self.shares)
@@ -98,7 +98,8 @@ class Explanation:
         )
 
 
-def _as_csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame) -> bytes:
+    """With a guard on any text that a spreadsheet would run."""
     table = table.rename(index=_as_text, columns=_as_text)
     for name in table.select_dtypes(exclude="number"):
         table[name] = table[name].map(_as_text)

@@ -84,7 +84,7 @@ def variables(explained: ExplainedModel) -> pd.DataFrame:
 
 
 def feature_table(explained: ExplainedModel) -> pd.DataFrame:
-    """The worst first."""
+    """The worst first, and then any that hardly vary."""
     logged = explained.summary.transforms["log"]
     units = zip(explained.features, explained.units, strict=True)
     columns: dict[str, Any] = {
@@ -94,8 +94,7 @@ def feature_table(explained: ExplainedModel) -> pd.DataFrame:
     }
     if explained.kind == "class":
         columns = {"error": explained.feature_errors, "accuracy": explained.recalls}
-    table = pd.DataFrame(columns, _features(explained))
-    return table.sort_values("error", ascending=False, kind="stable")
+    return pd.DataFrame(columns, _features(explained)).iloc[explained.worst_first(columns["error"])]
 
 
 def worst_rows(explained: ExplainedModel) -> pd.DataFrame:

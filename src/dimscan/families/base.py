@@ -1,7 +1,7 @@
 """`Family`: one class of model, which says what to train next and loads what it stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -59,6 +59,7 @@ class Workspace(NamedTuple):
     folder: RunFolder | None  # None where nothing is stored
     basis: Basis
     threads: int | None  # None is one a core
+    signal_count: Callable[[], int | None] | None = None  # of the models so far, if it is known
 
 
 @dataclass(eq=False)

@@ -47,4 +47,4 @@ def load_model(folder: RunFolder, basis: Basis, name: str) -> Model:
 
 def load_codec(folder: RunFolder, basis: Basis, name: str, rank: int) -> Codec:
     model = load_model(folder, basis, name).up_to(rank)
-    return Codec(rank, basis.scaler, model, basis.distortion, basis.targets)
+    return Codec(rank, basis.scaler, model, basis.distortion, basis.targets, basis.filler)

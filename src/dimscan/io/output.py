@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,13 @@ CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
 ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"
 
 Label = str | int | float | bool
+
+
+class InPlace(NamedTuple):
+    """Where in its source each of an output's columns belongs, and the type that it has there."""
+
+    columns: Sequence[int]
+    types: Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Output:
     # If there are any, the first value is a position among them.
     classes: Sequence[Label] = ()
     blamed: Sequence[str] = ()  # likewise for the last value, which is then `most_novel`
+    in_place: InPlace | None = None  # if it is the source itself, with some cells changed
     file_name: str = ""  # that it will have, while a writer fills a temporary file
 
     @property
@@ -54,6 +63,9 @@ class Output:
     def columns(self, values: FloatArray) -> list[pa.Array]:
         """A block's values for a table: with null where they are missing, and levels by name."""
         columns = [pa.array(column, from_pandas=True) for column in values.T.copy()]
+        for place, kind in enumerate(self.in_place.types if self.in_place else ()):
+            if kind == np.float32:
+                columns[place] = columns[place].cast(pa.float32())
         for place, labels in self.levels.items():
             columns[place] = pa.array(labels).take(columns[place].cast(pa.int64()))
         return columns
@@ -65,7 +77,15 @@ class Output:
         for block in self.blocks:
             labels = [*self.source.identity(block.index).values(), *block.carried]
             columns = [*labels, *self.columns(block.values)]
-            yield pa.table(columns, names=[*leading, *self.names], metadata=metadata)
+            table = pa.table(columns, names=[*leading, *self.names], metadata=metadata)
+            if self.in_place:
+                places = [
+                    *[-1] * (len(labels) - len(self.carry)),
+                    *self.carry,
+                    *self.in_place.columns,
+                ]
+                table = table.select(np.argsort(places, kind="stable").tolist())
+            yield table
 
     def numbered(self) -> "Output":
         """For a grid, which holds no text: each level counted from 1, or a class as its number."""

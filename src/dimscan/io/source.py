@@ -157,6 +157,10 @@ class Source(ABC):
         """What a column is measured in, where the format says."""
         return ""
 
+    def stored_types(self, columns: Sequence[int]) -> list[Any]:
+        """Each one's NumPy type where that is known, and None for numbers that are text."""
+        return [None] * len(columns)
+
     def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
         """What an Arrow table that passes on these columns should record of them."""
         return {}

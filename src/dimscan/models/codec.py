@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dimscan.data.holes import can_place
 from dimscan.data.scaling import Scaler
 from dimscan.data.targets import Targets
 from dimscan.data.transforms import TURN
@@ -14,16 +15,20 @@ from dimscan.distortion.losses import of_targets
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.components import OnComponents, PCAModel
+from dimscan.models.filler import Filler
 from dimscan.models.network import NetworkModel
-from dimscan.util.arrays import FloatArray, IntArray, row_slices
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
 from dimscan.util.threads import one_thread
+
+_RowMap = Callable[[FloatArray], FloatArray]
 
 
 @dataclass(frozen=True)
 class Codec:
     """Scale, and pass through the model. With `targets`, it decodes to those and not the features.
 
-    A row with a missing value comes out as a row of NaN.
+    A row with a missing value comes out as a row of NaN, unless there is a `filler` and the row has
+    enough left for it.
     """
 
     rank: int
@@ -31,6 +36,7 @@ class Codec:
     model: Model
     distortion: Distortion
     targets: Targets | None = None
+    filler: Filler | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_upgraded(**state) if "axes" in state else state)
@@ -47,9 +53,39 @@ class Codec:
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
         if (kept := self.kept_features) is not None:
-            return values[:, kept]
+            return self.filled(values)[:, kept]
+        return self._by_rows(self.encode_scaled, values, self.rank)
+
+    def can_encode(self, values: FloatArray) -> BoolArray:
+        """For each row of features."""
+        holes = np.isnan(values)
+        return can_place(holes[:, self.scaler.modelled]) if self.filler else _complete(values)
+
+    def filled(self, values: FloatArray, rebuilt: bool = False) -> FloatArray:
+        """With the holes filled in each row that it can encode, and every other cell as it is.
+
+        The values are the filler's, or if asked those `rebuilt` from the row's variables.
+        """
+        if not self.filler or not (gappy := ~_complete(values)).any():
+            return values
+
+        def guessed(scaled: FloatArray) -> FloatArray:
+            if rebuilt:
+                return self._decoded(self.encode_scaled(scaled))
+            return self.scaler.undo(self.filled_scaled(scaled))
+
+        result, given = values.copy(), values[gappy]
+        guesses = self._by_rows(guessed, given, values.shape[1])
+        result[gappy] = np.where(np.isnan(given), guesses, given)
+        return result
+
+    def filled_scaled(self, scaled: FloatArray) -> FloatArray:
+        return self.filler.filled(scaled, np.isnan(scaled)) if self.filler else scaled
+
+    def _by_rows(self, function: _RowMap, values: FloatArray, columns: int) -> FloatArray:
+        """A function of scaled rows, for each row of features that it can encode."""
         return _by_blocks(
-            lambda block: self.encode_scaled(self.scaler.apply(block)), values, self.rank
+            lambda block: function(self.scaler.apply(block)), values, columns, self.can_encode
         )
 
     def decode(self, codes: FloatArray) -> FloatArray:
@@ -61,11 +97,8 @@ class Codec:
 
     def predict(self, values: FloatArray) -> FloatArray:
         """Both halves in one, which even with no variable tells which rows are incomplete."""
-        return _by_blocks(
-            lambda block: self._decoded(self.encode_scaled(self.scaler.apply(block))),
-            values,
-            len(self.output_scaler.low),
-        )
+        outputs = len(self.output_scaler.low)
+        return self._by_rows(lambda rows: self._decoded(self.encode_scaled(rows)), values, outputs)
 
     def _decoded(self, codes: FloatArray) -> FloatArray:
         return self.output_scaler.undo(self.decode_scaled(codes))
@@ -75,23 +108,32 @@ class Codec:
 
         def of(block: FloatArray) -> FloatArray:
             rows, own = np.split(block, [values.shape[1]], axis=1)
-            return self.distortion.by_row(self.scaler.apply(rows), self.model.decode(own))[:, None]
+            return self.errors_by_row(self.scaler.apply(rows), own)[:, None]
 
-        return _by_blocks(of, np.hstack([values, codes]), 1)
+        def has_codes(block: FloatArray) -> BoolArray:
+            rows, own = np.split(block, [values.shape[1]], axis=1)
+            return self.can_encode(rows) & _complete(own)
+
+        return _by_blocks(of, np.hstack([values, codes]), 1, has_codes)
 
     def encode_scaled(self, scaled: FloatArray) -> FloatArray:
         """Any targets after the features are left out."""
-        return self.model.encode(scaled[:, : self.scaler.varying.sum()], self.rank)
+        inputs = scaled[:, : self.scaler.varying.sum()]
+        gappy = self.filler and np.isnan(inputs).any()
+        return self.model.encode(self.filled_scaled(inputs) if gappy else inputs, self.rank)
 
     def decode_scaled(self, codes: FloatArray) -> FloatArray:
         return self.distortion.mean(self.model.decode(codes))
 
     def errors_by_column(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
-        """(rows, scaled outputs): the distortion of these rows, given their codes."""
+        """(rows, scaled outputs): the distortion of these rows given their codes, 0 in a hole."""
         outputs = self.model.decode(codes)
-        return np.asarray(self.distortion.by_column(scaled[:, -outputs.shape[1] :], outputs))
+        observed = scaled[:, -outputs.shape[1] :]
+        return np.where(np.isnan(observed), 0, self.distortion.by_column(observed, outputs))
 
     def errors_by_row(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
+        if self.filler:
+            return np.asarray(self.errors_by_column(scaled, codes).sum(axis=1))
         outputs = self.model.decode(codes)
         return self.distortion.by_row(scaled[:, -outputs.shape[1] :], outputs)
 
@@ -125,14 +167,21 @@ class Codec:
         return per_unit * radii[scaler.varying, None], constants
 
 
+def _complete(rows: FloatArray) -> BoolArray:
+    return np.asarray(~np.isnan(rows).any(axis=1))
+
+
 def _by_blocks(
-    function: Callable[[FloatArray], FloatArray], rows: FloatArray, columns: int
+    function: _RowMap,
+    rows: FloatArray,
+    columns: int,
+    usable: Callable[[FloatArray], BoolArray] = _complete,
 ) -> FloatArray:
     results = np.full((len(rows), columns), np.nan)
     with one_thread():
         for block in row_slices(max(rows, results, key=np.size)):
-            complete = ~np.isnan(rows[block]).any(axis=1)
-            results[block][complete] = function(rows[block][complete])
+            own = usable(rows[block])
+            results[block][own] = function(rows[block][own])
     return results
 
 

@@ -15,7 +15,7 @@ from dimscan.util.arrays import FloatArray, IntArray
 from dimscan.util.wording import percent
 
 _MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers
-_HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
+HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
 _SETTLED = 0.01  # the share of its fall that a curve has yet to make
 
 
@@ -83,7 +83,7 @@ def curve_chart(summary: Summary) -> CurveChart:
         for each in curves
     ]
     floor = task.irreducible
-    low = 0 if floor > _HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
+    low = 0 if floor > HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
     return CurveChart(
         _series(curves, last), _rank_axis(last), error_axis(summary.distortion.total, low), floor
     )

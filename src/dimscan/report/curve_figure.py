@@ -23,7 +23,17 @@ def curve_figure(summary: Summary) -> Figure:
     chart = curve_chart(summary)
     if summary.task:
         return _with_scores(chart, summary.task.score_name)
-    return errors_figure(chart, summary.tolerances, None if summary.depths else summary)
+    return errors_figure(chart, summary.listed_tolerances, None if summary.depths else summary)
+
+
+def signal_figure(chart: CurveChart) -> Figure:
+    with styled():
+        axes = blank(4.8, 3.2).subplots()
+        _draw_curves(axes, chart._replace(irreducible=None))
+        if chart.irreducible:
+            axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Floor")
+        axes.set_title("Cells that the encoder did not see")
+        return _with_legend(axes, 3)
 
 
 def errors_figure(
@@ -84,7 +94,14 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
         axes.scatter(list(lowest), list(lowest.values()), label="Rejected: fills space", **look)
     onset, last = summary.diagnostics.get("noise_after"), chart.series[0].ranks[-1]
     if onset is not None and onset < last:
-        axes.axvspan(onset, last, color="0.95", lw=0, zorder=-1, label="Looks like noise")
+        axes.axvspan(
+            max(onset, chart.x.low),
+            last,
+            color="0.95",
+            lw=0,
+            zorder=-1,
+            label="Past the signal count",
+        )
 
 
 def _line(axes: Axes, series: Series, values: FloatArray) -> None:

@@ -4,20 +4,19 @@ from collections.abc import Iterator
 
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
-from dimscan.report.numbers import share
 from dimscan.report.sentences import answer, certainty
-from dimscan.settings import FitSettings, ScanSettings
+from dimscan.settings import AUTO, FitSettings, ScanSettings, Tolerance
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import counted, percent, word_list
+from dimscan.util.wording import counted, percent, share, variables, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
 
 
-def methods(summary: Summary, tolerance: float) -> str:
+def methods(summary: Summary, tolerance: Tolerance) -> str:
     settings, task = summary.settings, summary.task
     models = (
         _fit(summary, settings) if isinstance(settings, FitSettings) else _scan(summary, settings)
@@ -25,7 +24,8 @@ def methods(summary: Summary, tolerance: float) -> str:
     definition = _task_definition(summary, task) if task else [_definition(summary)]
     result = [answer(summary, tolerance), certainty(summary, tolerance)]
     sentences = [*_data(summary), *models, *_compared(summary), *definition, *_checks(summary)]
-    sentences += [f"At a tolerance of {percent(tolerance)}: {result[0]}", result[1]]
+    at = "" if tolerance == AUTO else f"At a tolerance of {percent(tolerance)}: "
+    sentences += [*_signal(summary), at + result[0], result[1]]
     return " ".join(filter(None, [*sentences, _software(summary)]))
 
 
@@ -40,6 +40,13 @@ def _data(summary: Summary) -> Iterator[str]:
     )
     if incomplete := summary.dropped_rows - (extreme := len(summary.outlier_rows)):
         yield f"Another {incomplete:,} rows could not be used and were left out."
+    if holes := summary.holes:
+        yield (
+            f"In the rows that we used, {percent(holes['share'])} of the features' cells were "
+            "missing. We filled each from the rest of its row before training and encoding, by a "
+            "model that assumes cells to be missing at random, and measured errors on observed "
+            "cells alone."
+        )
     if extreme:
         yield f"We left out {counted(extreme, 'extreme row')} that dominated the variance."
     split = summary.split.replace("your own", "separately supplied")
@@ -65,8 +72,8 @@ def _data(summary: Summary) -> Iterator[str]:
 
 def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     total, linear = summary.fits["total"], summary.diagnostics.get("linear")
-    aimed = settings.tolerance and not summary.task
-    aim = f", aimed at an error of {percent(settings.tolerance or 0)}" if aimed else ""
+    aimed = settings.aim and not summary.task
+    aim = f", aimed at an error of {percent(settings.aim or 0)}" if aimed else ""
     networks = "bottleneck predictors" if summary.task else "autoencoders"
     if LINEAR_ENCODER in summary.curves:
         yield from _closed_forms(summary)
@@ -168,6 +175,19 @@ def _definition(summary: Summary) -> str:
         f"{summary.distortion.error} on the test rows, as a share of that with no variable, is "
         "within a tolerance."
     )
+
+
+def _signal(summary: Summary) -> Iterator[str]:
+    if signal := summary.signal:
+        how = "" if signal["hidden"] == "at random" else f", in {signal['hidden']},"
+        yield (
+            f"To tell signal from noise, we hid a tenth of the features of held-out rows{how} and "
+            "predicted them through each number of variables."
+        )
+        if signal["count"] is None:
+            yield "That error had no clear floor."
+        else:
+            yield f"On the validation rows it reached its floor with {variables(signal['count'])}."
 
 
 def _checks(summary: Summary) -> Iterator[str]:

@@ -6,19 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.util.wording import percent
-
 DASH = "-"
-_EXACT = 1e-10  # a smaller error is rounding
-
-
-def is_exact(error: float) -> bool:
-    return not abs(error) > _EXACT
-
-
-def share(error: float) -> str:
-    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
-    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
 
 
 def accuracy(value: float) -> str:

@@ -19,18 +19,20 @@ from dimscan.report.methods import methods
 from dimscan.report.readable_section import readable_section
 from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
+from dimscan.report.signal_section import signal_section
 from dimscan.report.slider import stops
 from dimscan.report.style import COLOURS, SCREEN_DPI, render
 from dimscan.report.variable_section import variable_section
+from dimscan.settings import AUTO, Tolerance
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.util.wording import percent, variables
+from dimscan.util.wording import percent, share, variables
 
 
 def page(
     summary: Summary,
     observables: xr.Dataset,
-    tolerance: float,
+    tolerance: Tolerance,
     explained: ExplainedModel | None,
     folder: RunFolder,
 ) -> bytes:
@@ -40,6 +42,7 @@ def page(
     data = {
         "stops": slider,
         "curve": chart,
+        "signal": signal_section(summary),
         "colours": COLOURS,
         "gradient": gradient(GRADIENT),
         "scatter": explained and scatter(explained),
@@ -50,6 +53,7 @@ def page(
         source=listed(list(summary.reading.get("files", ())), 2) or "Data in memory",
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
         data=numbers.for_json(data),
+        shared=summary.signal and sentences.count(summary, AUTO),
         model=explained and variable_section(explained),
         readable=explained and readable_section(explained, tolerance),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
@@ -70,7 +74,7 @@ def notebook(summary: Summary, curve: Figure) -> str:
     )
 
 
-def _answer(summary: Summary, tolerance: float) -> dict[str, Any]:
+def _answer(summary: Summary, tolerance: Tolerance) -> dict[str, Any]:
     task = summary.task
     return {
         "summary": summary,
@@ -98,7 +102,7 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters |= {
-        "share": numbers.share,
+        "share": share,
         "percent": percent,
         "shade": _shade,
         "accuracy": numbers.accuracy,

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dimscan.report.numbers import DASH, share
+from dimscan.report.numbers import DASH
 from dimscan.report.tables import Table
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
 from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import share
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10
 _MOST_SUMS = 6  # whose weights fit in 80 columns

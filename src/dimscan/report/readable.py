@@ -7,13 +7,14 @@ import numpy as np
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.substitutes import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.io.names import listed
-from dimscan.report.numbers import DASH, share
+from dimscan.report.numbers import DASH
 from dimscan.report.tables import Table
+from dimscan.settings import AUTO
 from dimscan.stats.repeatability import REPEATS
 from dimscan.store.curve import COLUMNS, LINEAR_ENCODER
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent, variables, word_list
+from dimscan.util.wording import percent, share, variables, word_list
 
 _MOST_NAMED = 6  # variables in a sentence
 
@@ -72,19 +73,19 @@ def columns_table(explained: ExplainedModel) -> Table:
 
 def kept_by_tolerance(summary: Summary) -> Table:
     curve, lines = summary.curves[COLUMNS], []
-    for tolerance in summary.tolerances:
-        if rank := curve.count(tolerance):
+    for tolerance in summary.shown_tolerances:
+        if tolerance != AUTO and (rank := curve.count(tolerance)):
             lines.append([percent(tolerance), str(rank), listed(summary.kept_columns(rank), 25)])
     return Table("Columns to keep, by tolerated error", ["Error", "Count", "Columns"], lines, [])
 
 
 def remarks(summary: Summary) -> Iterator[str]:
     """At the headline's tolerance: which columns to keep, and which linear variables repeat."""
-    if not summary.headline.rank:
+    if not summary.headline.rank or (summary.headline.tolerance, summary.signal_count) == (AUTO, 0):
         return
     tolerance, columns = summary.headline.tolerance, summary.curves.get(COLUMNS)
     rank = columns.count(tolerance) if columns else None
-    if rank and rank < len(summary.features):
+    if rank and rank < len(summary.features) and tolerance != AUTO:
         yield f"Columns to keep for {percent(tolerance)}: {listed(summary.kept_columns(rank))}."
     if linear := summary.curves.get(LINEAR_ENCODER):
         rank = summary.usual_rank(linear)

@@ -4,13 +4,13 @@ from typing import Any
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import readable
-from dimscan.settings import VariableKind
+from dimscan.settings import Tolerance, VariableKind
 from dimscan.store.curve import OF_ENCODER
 
 _FEATURES, _VARIABLES, _DIGITS = 30, 10, 4
 
 
-def readable_section(shown: ExplainedModel, tolerance: float) -> dict[str, Any]:
+def readable_section(shown: ExplainedModel, tolerance: Tolerance) -> dict[str, Any]:
     """Each kind at `tolerance`; but if it is the model that is `shown`, at that one's rank."""
     linear, columns = (_of_kind(shown, kind, tolerance) for kind in ("linear", "columns"))
     return {
@@ -34,7 +34,9 @@ def readable_section(shown: ExplainedModel, tolerance: float) -> dict[str, Any]:
     }
 
 
-def _of_kind(shown: ExplainedModel, kind: VariableKind, tolerance: float) -> ExplainedModel | None:
+def _of_kind(
+    shown: ExplainedModel, kind: VariableKind, tolerance: Tolerance
+) -> ExplainedModel | None:
     if (curve := shown.summary.curves.get(OF_ENCODER[kind])) is None:
         return None
     is_shown = shown.model_name in curve.models[shown.rank :][:1]

@@ -5,12 +5,14 @@ from decimal import Decimal
 
 import numpy as np
 
+from dimscan.evaluation.signal import NEGLIGIBLE
 from dimscan.io.names import listed, shortened
-from dimscan.report.numbers import is_exact, share, spread
+from dimscan.report.numbers import spread
+from dimscan.settings import AUTO, Tolerance
 from dimscan.stats.intervals import LEVEL
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import percent, variables
+from dimscan.util.wording import is_exact, percent, share, variables
 
 
 def own_total(summary: Summary) -> str:
@@ -22,12 +24,12 @@ def row_error_scale(summary: Summary) -> str:
     return f"as a share of the {own_total(summary)}" if summary.task else "on the tolerance's scale"
 
 
-def answer(summary: Summary, tolerance: float) -> str:
+def answer(summary: Summary, tolerance: Tolerance) -> str:
     """The count, and any reason to doubt it."""
-    return " ".join([_count(summary, tolerance), *(each["text"] for each in summary.caveats)])
+    return " ".join([count(summary, tolerance), *(each["text"] for each in summary.caveats)])
 
 
-def _count(summary: Summary, tolerance: float) -> str:
+def count(summary: Summary, tolerance: Tolerance) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
     best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
     verb, whole = "keep", f"the {_total(summary)} on held-out data"
@@ -36,7 +38,11 @@ def _count(summary: Summary, tolerance: float) -> str:
         if not best:
             return f"Nothing was found to predict {names}, so the answer is 0 variables."
         verb, whole = "give", f"the best prediction of {names}"
-    kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
+    elif tolerance == AUTO:
+        return _shared(summary, best or 0, pca)
+    kept = whole
+    if tolerance != AUTO:
+        kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
         floor = float(np.nanmin(summary.best.errors))
         other = f" PCA needs {pca:,}." if pca else ""
@@ -45,21 +51,35 @@ def _count(summary: Summary, tolerance: float) -> str:
     return f"{variables(best)} {verb}{'s' if best == 1 else ''} {kept}; PCA {by_pca}."
 
 
-def certainty(summary: Summary, tolerance: float) -> str:
+def _shared(summary: Summary, best: int, pca: int | None) -> str:
+    if not best:
+        return "0 variables: the columns share nothing, and all of their variance is their own."
+    floor = (summary.signal and summary.signal["floor"]) or 0
+    rest = f"the other {share(floor)} is particular to single columns"
+    by_pca = f" PCA needs {pca:,}." if pca and pca > best else ""
+    return (
+        f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
+        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{by_pca}"
+    )
+
+
+def certainty(summary: Summary, tolerance: Tolerance) -> str:
     """Empty where the tolerance is out of reach."""
     best, task = summary.best, summary.task
-    if (rank := best.count(tolerance)) is None:
+    if (rank := best.count(tolerance)) is None or not (rank or task):
         return ""
     error = f"The error is {share(best.errors[rank])}"
     if best.band is None or (interval := best.interval(tolerance)) is None:
         return _scores(summary, task, rank) if task else f"{error}."
-    count = spread(interval).replace("–", " to ").replace("+", " or more")
-    count = f"the count {'is' if ' ' in count else 'stays at'} {count}."
+    counts = spread(interval).replace("–", " to ").replace("+", " or more")
+    counts = f"the count {'is' if ' ' in counts else 'stays at'} {counts}."
+    if tolerance == AUTO:
+        return f"{error} on whole rows. Within a {percent(LEVEL)} interval {counts}"
     if task:
-        return f"{_scores(summary, task, rank)} Within a {percent(LEVEL)} interval {count}"
+        return f"{_scores(summary, task, rank)} Within a {percent(LEVEL)} interval {counts}"
     low, high = map(share, best.band[:, rank])
     error += f", with a {percent(LEVEL)} interval of {low} to {high}."
-    return f"{error} Within that interval {count}"
+    return f"{error} Within that interval {counts}"
 
 
 def irreducible(summary: Summary, task: TaskSummary) -> str:

@@ -6,28 +6,37 @@ from typing import Any
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import sentences
 from dimscan.report.charts import CurveChart, error_axis
+from dimscan.settings import AUTO, Tolerance, label
 from dimscan.store.summary import Summary
-from dimscan.util.wording import percent
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
 
 
 def stops(
-    summary: Summary, chart: CurveChart, opening: float, explained: ExplainedModel | None
+    summary: Summary, chart: CurveChart, opening: Tolerance, explained: ExplainedModel | None
 ) -> Iterator[dict[str, Any]]:
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
-    for tolerance in sorted({*_STOPS, *summary.tolerances, opening}, reverse=True):
-        best, worst, height = summary.best.count(tolerance), "", summary.error_level(tolerance)
+
+    def level(tolerance: Tolerance) -> float:
+        if tolerance == AUTO:
+            return max(float(summary.best.errors[summary.best.count(AUTO) or 0]), _STOPS[0] / 2)
+        return float(summary.error_level(tolerance))
+
+    every: list[Tolerance] = [*_STOPS, *summary.tolerances, *summary.shown_tolerances, opening]
+    # Where nothing is predicted, every tolerance has the same level.
+    for tolerance in sorted(set(every), key=lambda t: (-level(t), 0 if t == AUTO else -t)):
+        best, worst, height = summary.best.count(tolerance), "", level(tolerance)
         is_best = explained and explained.selector.curve.models == summary.best.models
         if explained and is_best and best and best < len(explained.errors_by_rank):
             errors = explained.errors_by_rank[best]
-            name = explained.features[errors.argmax()]
-            worst = sentences.worst_feature(summary, name, errors.max(), best)
+            feature = explained.worst_first(errors)[0]
+            name = explained.features[feature]
+            worst = sentences.worst_feature(summary, name, errors[feature], best)
         axis = error_axis(summary.distortion.total, max(0, min(chart.y.low, height / 1.5)))
         counts = ((summary.pca, chart.series[0]), (summary.best, chart.series[-1]))
         yield {
             "tolerance": tolerance,
-            "label": percent(tolerance),
+            "label": label(tolerance),
             "level": height,
             "y": axis,
             "answer": sentences.answer(summary, tolerance),

@@ -1,13 +1,15 @@
 """The table of variables by tolerance, for the terminal, a notebook and the page alike."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from dimscan.report.numbers import DASH, number, share, spread
+from dimscan.report.numbers import DASH, number, spread
+from dimscan.settings import AUTO, Tolerance, label
 from dimscan.stats.intervals import LEVEL
-from dimscan.store.curve import COLUMNS
+from dimscan.store.curve import BEST, COLUMNS, LINEAR_ENCODER, PCA, Curve
 from dimscan.store.summary import Summary
-from dimscan.util.wording import percent
+from dimscan.util.wording import percent, share
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
@@ -21,17 +23,18 @@ class Table(NamedTuple):
 
 def counts(summary: Summary) -> Table:
     """A line for each curve. Those after them describe the last, which `encode` delivers."""
-    header = ["Model", *map(percent, summary.tolerances)]
+    tolerances = summary.shown_tolerances
+    header = ["Model", *map(label, tolerances)]
     floors = {each.curve: each.diagnostics.get("floor") for each in summary.depths}
     lines, notes = [], list(_notes(summary))
     for curve in summary.shown_curves:
         floor = [] if floors.get(curve) is None else [f"{floors[curve]:.1e}"]
-        lines.append([str(curve.label), *map(number, map(curve.count, summary.tolerances)), *floor])
+        lines.append([str(curve.label), *map(partial(_count, summary, curve), tolerances), *floor])
     if any(DASH in line for line in lines):
         notes.insert(0, "A dash: not reached.")
     columns = summary.curves.get(COLUMNS)
     untried = columns and columns.highest_rank < len(summary.features)
-    if columns and untried and columns.count(summary.tolerances[-1]) is None:
+    if columns and untried and columns.count(tolerances[-1]) is None:
         notes.append(f"Up to {columns.highest_rank:,} own columns were tried.")
     if any(len(line) > len(header) for line in lines):
         header.append("Floor")
@@ -44,15 +47,22 @@ def counts(summary: Summary) -> Table:
     )
 
 
+def _count(summary: Summary, curve: Curve, tolerance: Tolerance) -> str:
+    """A curve with no signal count of its own only borrows one."""
+    borrowed = tolerance == AUTO and curve.name not in (PCA, LINEAR_ENCODER, BEST)
+    return "" if borrowed else number(curve.count(tolerance))
+
+
 def _about_best(summary: Summary) -> Iterator[list[str]]:
-    best, tolerances = summary.best, summary.tolerances
+    best, tolerances = summary.best, summary.shown_tolerances
     ranks = [best.count(each) for each in tolerances]
     if any(intervals := [best.interval(each) for each in tolerances]):
         yield [f"{percent(LEVEL)} interval", *map(spread, intervals)]
     for checks, things in ((summary.repeats, "seeds"), (summary.folds, "folds")):
         if checks:
-            found = [row["best"] for row in checks["effective_dimension"]]
-            yield [f"Over {len(found[0])} {things}", *map(spread, found)]
+            rows = checks["effective_dimension"]
+            found: dict[Tolerance, str] = {row["tolerance"]: spread(row["best"]) for row in rows}
+            yield [f"Over {len(rows[0]['best'])} {things}", *(found.get(t, "") for t in tolerances)]
     if task := summary.task:
         scores = (DASH if rank is None else task.score_text(best.score[rank]) for rank in ranks)
         yield [f"Its {task.score_name}", *scores]
@@ -63,7 +73,11 @@ def _about_best(summary: Summary) -> Iterator[list[str]]:
 
 
 def _notes(summary: Summary) -> Iterator[str]:
-    intervals = [summary.best.interval(each) for each in summary.tolerances]
+    tolerances = summary.shown_tolerances
+    intervals = [summary.best.interval(each) for each in tolerances]
+    if AUTO in tolerances:
+        noise = " Larger counts include noise." if any(map(summary.in_noise, tolerances)) else ""
+        yield f"auto: the signal count, after which hidden cells are predicted no better.{noise}"
     if (units := summary.held_out) and any(intervals):
         pooled = ", from all folds together" if summary.folds else ""
         yield f"The interval is over {units.count:,} held-out {units.unit}{pooled}."

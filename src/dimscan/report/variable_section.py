@@ -10,10 +10,10 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report.charts import response_charts
 from dimscan.report.map_images import map_image
 from dimscan.report.maps import Maps
-from dimscan.report.numbers import is_exact
 from dimscan.report.scatter import MOST_VARIABLES
 from dimscan.report.sentences import own_total, row_error_scale
 from dimscan.report.spectra import Spectrum, spectrum_of
+from dimscan.util.wording import is_exact
 
 _BARS, _RESPONSES = 6, 3  # on each variable's card
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
@@ -97,7 +97,7 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
     table, by_rank = tables.feature_table(explained), explained.errors_by_rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
-    answers = map(explained.selector.curve.count, explained.summary.tolerances)
+    answers = map(explained.selector.curve.count, explained.summary.shown_tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
     ranks = sorted({explained.rank, *others[: _MOST_RANKS - 1]})
     errors = np.array(

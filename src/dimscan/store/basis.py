@@ -14,12 +14,15 @@ from dimscan.data.transforms import Transforms
 from dimscan.distortion.base import Distortion, Group
 from dimscan.distortion.losses import LOSSES, of_targets
 from dimscan.errors import InputError
+from dimscan.models.filler import Filler
 from dimscan.settings import with_tuples
-from dimscan.stats.pca import Components
+from dimscan.stats.gaussian import MOST_AXES, Gaussian
+from dimscan.stats.pca import Components, truncation_errors
 from dimscan.store.packing import pack, unpack
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, block_rows
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
+_FILLER = "filler/"
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,13 @@ class Basis:
     pca_weights: FloatArray  # λ/V
     layout: str | None = None  # of a NetCDF's features
     targets: Targets | None = None
+    pca_errors: FloatArray | None = None  # on validation rows, from rank 0; an old run has none
+    filler: Filler | None = None  # if the rows had holes
 
     @classmethod
-    def of(cls, prepared: Prepared, pca: Components) -> "Basis":
-        values, weights = prepared.parts.train
+    def of(cls, prepared: Prepared, pca: Components, filler: Filler | None = None) -> "Basis":
+        (values, weights), checked, _ = prepared.parts
+        checked = checked.sample(block_rows(values.shape[1] // 4), np.random.default_rng(0))
         features = values[:, : pca.axes.shape[1]]
         return cls(
             prepared.input_features,
@@ -46,7 +52,23 @@ class Basis:
             pca.variances / np.einsum("i,ij,ij->", weights, features, features),
             prepared.layout,
             prepared.targets,
+            truncation_errors(
+                pca.axes[:MOST_AXES], checked.values[:, : features.shape[1]], checked.weights
+            ),
+            filler,
         )
+
+    @property
+    def any_filler(self) -> Filler:
+        """Its own; or for a run of complete rows, the linear one that PCA implies."""
+        if self.filler:
+            return self.filler
+        errors = self.pca_errors
+        if errors is None:  # of wide rows, the later components would be those of the sample alone
+            modes, columns = self.pca_axes.shape
+            weights = self.pca_weights[: modes if modes == columns else modes // 2]
+            errors = columns * np.maximum(1 - np.cumsum([0, *weights]), 0)
+        return Filler(Gaussian.of_errors(self.pca_axes, errors))
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
@@ -63,6 +85,10 @@ class Basis:
             arrays |= {f"targets/{name}": getattr(targets.scaler, name) for name in _OF_SCALER}
             arrays |= {} if targets.prior is None else {"targets/prior": targets.prior}
             facts["task"] = targets.task
+        if self.pca_errors is not None:
+            arrays["pca_errors"] = self.pca_errors
+        if self.filler:
+            arrays |= {_FILLER + name: each for name, each in self.filler.to_arrays().items()}
         return pack({**arrays, "pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts)
 
 
@@ -77,13 +103,17 @@ def read_basis(path: Path) -> Basis | None:
         scaler = Scaler(**{name: arrays[name] for name in _OF_SCALER}, transforms=transforms)
         targets = None
         if "task" in facts:
-            own = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
-            targets = Targets(Task(*map(tuple, facts["task"])), own, arrays.get("targets/prior"))
+            scaling = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
+            targets = Targets(
+                Task(*map(tuple, facts["task"])), scaling, arrays.get("targets/prior")
+            )
         pca = arrays["pca_axes"], arrays["pca_weights"]
         distortion = of_targets(targets.prior if targets else None)  # where none is named
         if "distortion" in facts:
             distortion = Distortion(tuple(_group(path, **each) for each in facts["distortion"]))
-        return Basis(names, scaler, distortion, *pca, facts.get("layout"), targets)
+        own = {n.removeprefix(_FILLER): each for n, each in arrays.items() if n.startswith(_FILLER)}
+        errors, filler = arrays.get("pca_errors"), Filler.of(own) if own else None
+        return Basis(names, scaler, distortion, *pca, facts.get("layout"), targets, errors, filler)
     except KeyError:
         return None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dimscan.settings import AUTO, Tolerance
 from dimscan.stats.curves import effective_dimension
 from dimscan.stats.intervals import dimension_interval
 from dimscan.util.arrays import FloatArray
@@ -31,6 +32,8 @@ class Curve:
     # With a target: "r2", or "accuracy" and "balanced_accuracy".
     scores: Mapping[str, FloatArray] = field(default_factory=dict)
     fewest: int = 0  # no count is below this: the number of columns that --keep forces in
+    auto: int | None = None  # its count for --tolerance auto
+    auto_interval: Sequence[int | None] | None = None
 
     @property
     def judged(self) -> FloatArray:
@@ -46,13 +49,17 @@ class Curve:
         """With a target: the accuracy, or else R²."""
         return self.scores["accuracy" if "accuracy" in self.scores else "r2"]
 
-    def count(self, tolerance: float) -> int | None:
+    def count(self, tolerance: Tolerance) -> int | None:
         """The fewest variables within `tolerance`, or None if it is out of reach."""
+        if tolerance == AUTO:
+            return self.auto and min(max(self.auto, self.fewest), self.highest_rank)
         whole = np.nan_to_num(self.judged[0], nan=1)
         return effective_dimension(np.append(whole, self._allowed(self.judged)[1:]), tolerance)
 
-    def interval(self, tolerance: float) -> list[int | None] | None:
+    def interval(self, tolerance: Tolerance) -> Sequence[int | None] | None:
         """That count on each edge of the band, or None if there is no band."""
+        if tolerance == AUTO:
+            return self.auto_interval
         return (
             None if self.band is None else dimension_interval(self._allowed(self.band), tolerance)
         )

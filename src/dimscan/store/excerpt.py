@@ -1,12 +1,15 @@
 """The few rows that a run keeps, so that it can be explained without its data."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from dimscan.data.labels import Column, Labels
 from dimscan.data.maps import Frame
 from dimscan.store.packing import pack, unpack
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 
 WORST_ROWS = 20  # that are kept for each rank
 
@@ -28,10 +31,20 @@ class Excerpt:
     feature_errors: dict[str, FloatArray]  # by curve, (ranks from 0, features): all test rows' mean
     labels: Labels
     frame: Frame | None  # of the map
+    holes: BoolArray | None = None  # (rows, the features' columns): where `values` were filled
+
+    @cached_property
+    def observed(self) -> FloatArray:
+        """`values`, with NaN in the holes."""
+        if self.holes is None:
+            return self.values
+        targets = self.values.shape[1] - self.holes.shape[1]
+        return np.where(np.pad(self.holes, ((0, 0), (0, targets))), np.nan, self.values)
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {f"feature_errors/{name}": each for name, each in self.feature_errors.items()}
+        arrays |= {} if self.holes is None else {"holes": self.holes}
         return pack(arrays, {"labels": asdict(self.labels), "frame": self.frame})
 
 
@@ -42,12 +55,14 @@ def read_excerpt(path: Path) -> Excerpt | None:
     arrays, facts = content
     try:
         own = {name: arrays.pop(name) for name in _ARRAYS}
+        holes = arrays.pop("holes", None)
         columns = [Column(*each) for each in facts["labels"]["columns"]]
         return Excerpt(
             **own,
             feature_errors={name.partition("/")[2]: each for name, each in arrays.items()},
             labels=Labels(**facts["labels"] | {"columns": columns}),
             frame=facts["frame"] and Frame(*facts["frame"]),
+            holes=holes,
         )
     except (KeyError, TypeError):
         return None

@@ -47,6 +47,10 @@ class RunFolder:
     def read_basis(self) -> Basis:
         return self._intact(read_basis(self.path / _BASIS), self.path / _BASIS)
 
+    def stored_basis(self) -> Basis | None:
+        """What an earlier attempt left, if that is whole."""
+        return read_basis(self.path / _BASIS)
+
     def read_model(self, name: str) -> StoredModel:
         return self._intact(read_model(self.model_path(name)), self.model_path(name))
 

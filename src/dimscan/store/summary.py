@@ -6,9 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.settings import FitSettings, ReportOptions, ScanSettings, VariableKind
+from dimscan.data.holes import HoleCounts
+from dimscan.settings import (
+    AUTO,
+    TOLERANCES,
+    USUAL_TOLERANCE,
+    FitSettings,
+    ReportOptions,
+    ScanSettings,
+    Tolerance,
+    VariableKind,
+)
 from dimscan.stats.curves import resized
-from dimscan.store.curve import BEST, COLUMNS, NESTED, PCA, VAE, Curve
+from dimscan.store.curve import BEST, COLUMNS, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
 from dimscan.store.summary_parts import (
     Depth,
     DistortionNames,
@@ -17,23 +27,26 @@ from dimscan.store.summary_parts import (
     HeldOutUnits,
     Rejection,
     Repeats,
+    Signal,
     TaskSummary,
     WorstFeature,
 )
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, IntArray, shares_of
 
 # The letters that begin a code's name, and the kind of variable that they stand for.
 PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
 
-_USUAL_TOLERANCE = 0.01
+_LOOSER, _ROUND = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.3, 0.2, 0.1), (0.5, 0.2, 0.1)
+_MOST_LOOSER = 3
 _FEW_VARIABLES = 10
+_SLIGHT = 0.1  # of the features' mean variance
 _PAPERS_DEPTH = 4  # the one that its figures show
 
 
 class Headline(NamedTuple):
     """The tolerance and the variables that are shown unless others are asked for."""
 
-    tolerance: float
+    tolerance: Tolerance
     rank: int
 
 
@@ -42,7 +55,7 @@ class Summary:
     """Counts and their intervals are not held: each curve gives them at any tolerance."""
 
     settings: FitSettings | ScanSettings
-    tolerance: float | None  # reported beside the standard six
+    tolerance: Tolerance | None  # reported beside the standard six
     versions: list[dict[str, str]]
     warnings: list[str]
 
@@ -58,6 +71,7 @@ class Summary:
     unsampled_rows: int
     dropped_columns: dict[str, str]
     fingerprint: str
+    holes: HoleCounts | None
     outlier_rows: list[str]
     caveats: list[dict[str, str]]  # the `text` and the `fix` of each
     distortion: DistortionNames
@@ -68,7 +82,9 @@ class Summary:
     fits: dict[str, Any]  # of the networks: their `total`, and the names of those under each flag
     task: TaskSummary | None = None
     held_out: HeldOutUnits | None = None  # once the curves have bands
-    worst_features: Mapping[float, WorstFeature | None] = field(default_factory=dict)
+    signal: Signal | None = None  # a prediction has none, nor has an old run
+    looser: Sequence[float] = ()  # tolerances that suit the data, where 5% does not
+    worst_features: Mapping[Tolerance, WorstFeature | None] = field(default_factory=dict)
     folds: Folds | None = None
     repeats: Repeats | None = None
     findings: list[str] = field(default_factory=list)
@@ -93,8 +109,69 @@ class Summary:
 
     @property
     def tolerances(self) -> list[float]:
-        """Those of the table, from loose to tight."""
+        """The standard six and its own, from loose to tight."""
         return ReportOptions(self.tolerance).tolerances
+
+    @property
+    def listed_tolerances(self) -> list[float]:
+        """Those that summary.json has counts for."""
+        return [*self.tolerances, *self.looser]
+
+    @property
+    def shown_tolerances(self) -> list[Tolerance]:
+        """Those of the table, from loose to tight. With looser ones, the tightest say nothing."""
+        kept = [t for t in self.tolerances if t >= USUAL_TOLERANCE and self.best.count(t)]
+        own = (
+            {*kept, *filter(None, [self.aim])} if self.looser or self.is_noisy else self.tolerances
+        )
+        shown: list[Tolerance] = [*sorted({*self.looser, *own}, reverse=True)]
+        if self.signal_count is not None and (
+            self.tolerance == AUTO or self.in_noise(USUAL_TOLERANCE)
+        ):
+            shown.insert(sum(not self.in_noise(each) for each in shown), AUTO)
+        return shown
+
+    @property
+    def aim(self) -> float | None:
+        """Its own tolerance, if that is a number."""
+        return None if self.tolerance == AUTO else self.tolerance
+
+    @property
+    def signal_count(self) -> int | None:
+        """None unless the error on hidden cells has a clear floor."""
+        return self.signal["count"] if self.signal else None
+
+    def in_noise(self, tolerance: Tolerance) -> bool:
+        """Whether it takes more variables than the signal count, or is beyond them all."""
+        count, signal = self.best.count(tolerance), self.best.count(AUTO)
+        return not self.task and signal is not None and (count is None or count > signal)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether even the loosest standard tolerance lies in the noise."""
+        return self.in_noise(TOLERANCES[0])
+
+    def is_deep_in_noise(self, rank: int) -> bool:
+        """Whether most of so many variables only copy noise, of which there is much."""
+        return self.is_noisy and rank > 2 * max(1, self.signal_count or 0)
+
+    def with_signal(self, signal: Signal | None) -> "Summary":
+        """With that, and with the looser tolerances that are needed."""
+        summary = replace(self, signal=signal).with_limits()
+        if self.task or not (summary.is_noisy or summary.best.count(TOLERANCES[0]) is None):
+            return summary
+        counts = {each: summary.best.count(each) for each in _LOOSER if each != self.aim}
+        tightest = {count: each for each, count in counts.items() if count}  # for each count
+        reached = [
+            each
+            for each, count in counts.items()
+            if count and each in (*tightest.values(), *_ROUND)
+        ]
+        suited = [each for each in reached if not summary.in_noise(each)]
+        usual = [each for each in reached if each in _ROUND]
+        if signal and signal["count"] is not None:
+            return replace(summary, looser=suited[-_MOST_LOOSER:] or usual)
+        return replace(summary, looser=sorted({*usual, *reached[-_MOST_LOOSER:]}, reverse=True))
 
     @property
     def pca(self) -> Curve:
@@ -138,8 +215,8 @@ class Summary:
 
     @property
     def answers(self) -> list[int]:
-        """The ranks that answer a listed tolerance, rising."""
-        return sorted({k for k in map(self.best.count, self.tolerances) if k is not None})
+        """The ranks that answer a tolerance in the table, rising."""
+        return sorted({k for k in map(self.best.count, self.shown_tolerances) if k is not None})
 
     @property
     def ranks_of_note(self) -> list[int]:
@@ -150,17 +227,22 @@ class Summary:
     def headline(self) -> Headline:
         """The run's own tolerance, or 1%; if that is out of reach, the tightest that is not.
 
-        If all are, the variables are the first few before any noise.
+        The signal count takes the place of one that lies in the noise, unless the user chose it.
+        Where nothing is shared, the first variable is shown all the same.
         """
-        wanted, highest = self.tolerance or _USUAL_TOLERANCE, self.best.highest_rank
-        counts = ((each, self.best.count(each)) for each in reversed(self.tolerances))
+        wanted, highest = self.aim or USUAL_TOLERANCE, self.best.highest_rank
+        chosen = self.aim and self.best.count(self.aim)
+        signal, asked = self.best.count(AUTO), self.tolerance == AUTO
+        if signal is not None and (asked or (self.in_noise(wanted) and not chosen)):
+            return Headline(AUTO, signal if self.task else max(1, signal))
+        counts = ((each, self.best.count(each)) for each in sorted(self.listed_tolerances))
         met = [Headline(each, k) for each, k in counts if each >= wanted and k is not None]
         # To keep every feature is to say nothing, so a looser tolerance comes before that.
-        telling = self.tolerance or self.task
+        telling = self.aim or self.task
         fewer = [each for each in met if telling or each.rank < len(self.features)]
         if met:
             return (fewer or met)[0]
-        onset = self.diagnostics.get("noise_after") or highest
+        onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
         return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
 
     @property
@@ -169,18 +251,40 @@ class Summary:
         settings = self.settings
         return settings.only_kind(bool(self.task)) if isinstance(settings, FitSettings) else None
 
-    def usual_rank(self, curve: Curve, tolerance: float | None = None) -> int:
+    def usual_rank(self, curve: Curve, tolerance: Tolerance | None = None) -> int:
         """This curve's count at that tolerance or the headline's, or else the headline's rank."""
         usual = self.headline
         own = curve.count(tolerance or usual.tolerance)
         return own or min(max(usual.rank, curve.fewest), curve.highest_rank)
 
-    def with_forced_columns(self) -> "Summary":
-        """So that no count of own columns leaves out one that was forced in."""
+    def with_limits(self) -> "Summary":
+        """So that each curve has its count for auto, and omits no column that was forced in."""
         own = [COLUMNS, BEST] if self.only_kind == "columns" else [COLUMNS]
-        fewest = len(self.forced_columns)
-        curves = {n: replace(c, fewest=fewest) if n in own else c for n, c in self.curves.items()}
+        curves = {
+            name: replace(self._with_auto(curve), fewest=len(self.forced_columns) * (name in own))
+            for name, curve in self.curves.items()
+        }
         return replace(self, curves=curves)
+
+    def _with_auto(self, curve: Curve) -> Curve:
+        """With a target, it is the fewest variables that predict as well as any."""
+        if task := self.task:
+            best = task.reference_rank * task.predictable
+            return replace(curve, auto=best if curve.name == BEST else curve.count(USUAL_TOLERANCE))
+        if not (signal := self.signal):
+            return curve
+        own = {PCA: signal["pca_count"], LINEAR_ENCODER: signal["linear_count"]}
+        interval = signal["interval"] if curve.name == BEST else None
+        return replace(curve, auto=own.get(curve.name, signal["count"]), auto_interval=interval)
+
+    def worst_first(self, shares: FloatArray, variances: FloatArray) -> IntArray:
+        """The outputs, by the share of its own test variance that each loses.
+
+        A feature that hardly varies can lose many times that and do no harm, so those come last.
+        """
+        sizes = shares_of(variances, np.full(1, variances.mean()))
+        slight = (sizes < _SLIGHT) | ((shares > 1) & (shares * sizes < 1))
+        return np.lexsort((-shares, slight & (self.task is None)))
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

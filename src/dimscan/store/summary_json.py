@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.settings import FitSettings, ScanSettings
+from dimscan.settings import AUTO, FitSettings, ReportOptions, ScanSettings
 from dimscan.stats.intervals import LEVEL
 from dimscan.store import upgrade
 from dimscan.store.curve import BEST, COLUMNS, PCA, VAE, Curve
@@ -27,7 +27,7 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "caveats"),
+    *("outlier_rows", "caveats", "holes", "signal"),
 )
 
 
@@ -47,6 +47,8 @@ def to_json(summary: Summary) -> Json:
         row["worst_feature"] = summary.worst_features.get(row["tolerance"])
         if COLUMNS in row:
             row["kept_columns"] = summary.kept_columns(row[COLUMNS]) if row[COLUMNS] else None
+    if summary.signal:
+        content["signal"] = summary.signal | {"worst_feature": summary.worst_features.get(AUTO)}
     if units := summary.held_out:
         bands = {curve.name: _edges(curve.band) for curve in curves}
         content["intervals"] = {"level": LEVEL, "unit": units.unit, "units": units.count}
@@ -72,7 +74,7 @@ def curves_and_counts(summary: Summary) -> Json:
             "interval": summary.best.interval(tolerance),
             "intervals": {curve.name: curve.interval(tolerance) for curve in curves},
         }
-        for tolerance in summary.tolerances
+        for tolerance in summary.listed_tolerances
     ]
     content = {"effective_dimension": table, "curves": {c.name: c.errors for c in curves}}
     if summary.task:
@@ -86,15 +88,17 @@ def from_json(stored: Json) -> Summary:
     kind = FitSettings if content["kind"] == FitSettings.kind else ScanSettings
     intervals, task, is_fit = content.get("intervals"), content.get("task"), kind is FitSettings
     others = [name for name in content["curves"] if name not in (PCA, BEST)]
+    rows = content["effective_dimension"]
+    standard = len(ReportOptions(content["tolerance"]).tolerances)
     summary = Summary(
         settings=upgrade.settings(kind, content["settings"]),
         distortion=DistortionNames(**content["distortion"]),
         curves={name: _curve(content, name) for name in (PCA, *others, BEST)},
         task=task and TaskSummary(**{f.name: task[f.name] for f in fields(TaskSummary)}),
         held_out=intervals and HeldOutUnits(intervals["unit"], intervals["units"]),
-        worst_features={
-            row["tolerance"]: row.get("worst_feature") for row in content["effective_dimension"]
-        },
+        looser=[row["tolerance"] for row in rows[standard:]],
+        worst_features={row["tolerance"]: row.get("worst_feature") for row in rows}
+        | {AUTO: (content["signal"] or {}).get("worst_feature")},
         nested_model=content["chosen"]["nested"] if is_fit else None,
         diagnostics=content["diagnostics"] if is_fit else {},
         rejected=content["rejected"] if is_fit else [],
@@ -102,7 +106,7 @@ def from_json(stored: Json) -> Summary:
         **{name: content[name] for name in _AS_HELD},
     )
     _check(summary)
-    return summary.with_forced_columns()
+    return summary.with_limits()
 
 
 def depth_curve(depth: int, errors: FloatArray, models: Sequence[str | None], **more: Any) -> Curve:

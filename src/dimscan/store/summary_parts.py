@@ -32,6 +32,22 @@ class WorstFeature(TypedDict):
     error: float  # as a share of its own
 
 
+class Signal(TypedDict):
+    """Errors on hidden cells, over that of the mean. With no clear floor it has curves alone."""
+
+    floor: float | None
+    floor_interval: list[float | None] | None
+    count: int | None
+    interval: list[int] | None
+    pca_count: int | None
+    linear_count: int | None
+    curve: ByRank
+    pca_curve: ByRank
+    band: dict[str, ByRank]  # the `low` and the `high` edge of `curve`
+    hidden: str  # how the cells were chosen
+    worst_feature: NotRequired[WorstFeature | None]
+
+
 class Rejection(TypedDict):
     """A space-filling code that would have led at its rank."""
 

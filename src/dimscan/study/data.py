@@ -84,7 +84,7 @@ def _read(
             "--target; or for those that rebuild the features, use dimscan fit."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, read_options, seed, progress, standardise)
+    dataset = read(data, read_options, seed, progress, standardise, settings.kind == "fit")
     checked, tested = (
         read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,7 @@ def excerpt_of(
         held_out.by_feature,
         labels,
         frame,
+        np.vstack([*map(getitem, prepared.holes, own)]) if prepared.holes else None,
     )
 
 
@@ -85,8 +87,16 @@ def _worst(
 
     def at_rank(rank: int) -> IntArray:
         codec = load_codec(folder, basis, str(summary.best.models[rank]), rank)
-        blocks = (rows.values[each] for rows in prepared.parts for each in row_slices(rows.values))
-        errors = np.concatenate([codec.errors_by_row(x, codec.encode_scaled(x)) for x in blocks])
+        codec = replace(codec, filler=None)  # the rows are filled already
+
+        def of(part: int, rows: slice) -> FloatArray:
+            values, scored = prepared.parts[part].values[rows], prepared.holes and not codec.targets
+            outputs = codec.model.decode(codec.encode_scaled(values))
+            holes = prepared.holes[part][rows] if scored else None
+            return codec.distortion.by_row(values[:, -outputs.shape[1] :], outputs, holes)
+
+        parts = enumerate(prepared.parts)
+        errors = np.concatenate([of(n, at) for n, rows in parts for at in row_slices(rows.values)])
         count = min(WORST_ROWS, len(errors))
         return np.argpartition(errors, -count)[-count:].copy()
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from dimscan.evaluation.folding import CREASED
+from dimscan.evaluation.signal import NEGLIGIBLE
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import percent, variables
+from dimscan.store.summary_parts import Signal, TaskSummary
+from dimscan.util.wording import percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 _FEW_VALIDATION_ROWS = 100
@@ -23,7 +24,8 @@ def findings(summary: Summary) -> list[str]:
 
 
 def _of_reconstruction(summary: Summary) -> Iterator[str]:
-    diagnostics, rows, tolerances = summary.diagnostics, summary.rows["train"], summary.tolerances
+    diagnostics, rows = summary.diagnostics, summary.rows["train"]
+    tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
     if summary.only_kind in ("pca", "columns"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
@@ -36,23 +38,22 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
             else "as far as dimscan can tell, the data are linear"
         )
         yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
-    elif best == pca:
+    elif best == pca and summary.best.auto == summary.pca.auto:
         yield "Curved models lower the error at some ranks, but save no variable over PCA."
     if np.greater(best, pca).any():
         yield (
             "At some tolerance PCA needs fewer variables on the test rows, though it lost on the "
             "validation rows. The two differ, most often by a few extreme rows."
         )
-    if np.inf in best:
-        yield (
-            f"An error of {percent(tolerances[best.index(np.inf)])} or less is out of reach. The "
-            f"floor is {percent(diagnostics['floor'])}, "
-            f"with {diagnostics['floor_rank']:,} variables."
+    if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
+        least = percent(diagnostics["floor"])
+        rank = diagnostics["floor_rank"]
+        least += (
+            ", deep in the noise" if summary.is_deep_in_noise(rank) else f", with {variables(rank)}"
         )
-    onset = diagnostics["noise_after"]
-    if onset is not None and diagnostics["validation_error"][onset] > tolerances[-1] / 10:
-        where = f"After {variables(onset)}, what is left looks" if onset else "The data look"
-        yield f"{where} like noise: the error is spread evenly over the remaining directions."
+        yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
+    if summary.signal:
+        yield from _of_signal(summary.signal)
     yield from _creases(summary, "rows")
     rejected = [
         each
@@ -68,6 +69,22 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
         yield (
             f"With {' or '.join([*map(str, fewer), variables(most)])}, a model met a tolerance "
             f"only by {how}. Such a code was rejected."
+        )
+
+
+def _of_signal(signal: Signal) -> Iterator[str]:
+    count, floor = signal["count"], signal["floor"]
+    doubt = "it looks like noise, though it may be each column's own information"
+    if count is None or floor is None:
+        yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
+    elif not count:
+        yield "No variable predicts hidden cells better than the mean, so nothing is shared."
+    elif floor > NEGLIGIBLE:
+        low, high = signal["floor_interval"] or (None, None)
+        interval = f" ({share(low)} to {share(high)})" if low and high else ""
+        yield (
+            f"After {variables(count)}, hidden cells are predicted no better. What is left of "
+            f"them, {share(floor)}{interval}, is not shared with other columns: {doubt}."
         )
 
 

@@ -46,7 +46,8 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
             errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
             return *(problem.variance * each for each in errors), stored["hits"]
         model, ranks = load_model(folder, basis, name), sorted(wanted[name])
-        return error_sums(model, ranks, problem, test, problem.test_units, deepest)[:3]
+        holes = problem.holes[-1] if problem.holes else None
+        return error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)[:3]
 
     longest_first = sorted(wanted, key=lambda name: -len(wanted[name]))
     found = dict(zip(longest_first, in_threads(of_model, longest_first, workers), strict=True))

@@ -37,6 +37,7 @@ def cross_validated(summary: Summary, folds: Sequence[HeldOut]) -> Summary:
         for name in summary.curves
     }
     pooled = _tested(_of_sums(summary, by_unit), by_unit, folds, summary.held_out.unit)
+    pooled = pooled.with_limits()
     alone = [_of_sums(summary, own) for own in each]
     table = [
         Counts(
@@ -44,7 +45,7 @@ def cross_validated(summary: Summary, folds: Sequence[HeldOut]) -> Summary:
             pca=[fold.pca.count(tolerance) for fold in alone],
             best=[fold.best.count(tolerance) for fold in alone],
         )
-        for tolerance in summary.tolerances
+        for tolerance in summary.listed_tolerances
     ]
     diagnostics = summary.diagnostics.copy()
     if "floor_rank" in diagnostics:

@@ -33,7 +33,7 @@ def compared(summary: Summary, runs: Sequence[tuple[Summary, RunFolder]], test: 
         curves=[plain(run.best.errors) for run, _ in runs],
         effective_dimension=[
             Counts(tolerance=tolerance, best=[run.best.count(tolerance) for run, _ in runs])
-            for tolerance in summary.tolerances
+            for tolerance in summary.listed_tolerances
         ],
         variables=variables,
     )

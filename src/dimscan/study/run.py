@@ -10,7 +10,7 @@ from dimscan.data.prepare import Prepared
 from dimscan.data.scaled_columns import column_names
 from dimscan.families.registry import load_codec
 from dimscan.progress import Progress
-from dimscan.settings import ResamplingOptions
+from dimscan.settings import AUTO, ResamplingOptions, Tolerance
 from dimscan.store.curve import BEST, LINEAR_ENCODER
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import plain
@@ -48,6 +48,7 @@ class Answer(NamedTuple):
     summary: Summary
     observables: xr.Dataset
     held_out: HeldOut
+    prepared: Prepared  # with any holes filled
 
 
 def run_study(
@@ -63,11 +64,11 @@ def run_study(
     stored = earlier = folder.earlier_summary()
 
     def write(found: Answer) -> None:
-        summary, observables, held_out = found
+        summary, observables, held_out, filled = found
         if earlier and _models(earlier) != _models(summary):
             record_superseded(folder, earlier)
         folder.write_excerpt(
-            excerpt_of(summary, prepared, held_out, data.inputs, folder, study.threads, progress)
+            excerpt_of(summary, filled, held_out, data.inputs, folder, study.threads, progress)
         )
         folder.write_results(summary, observables)
 
@@ -79,10 +80,10 @@ def run_study(
         if stored and stored.fits["total"] >= trained.summary.fits["total"]:
             return
         held_out = measure(trained, folder, study.threads)
-        summary = intervals.with_intervals(trained.summary, held_out, prepared.unit)
-        summary = _with_findings(replace(summary, unfinished=True), trained, held_out, folder)
+        summary = replace(_tested(trained, held_out), unfinished=True)
+        summary = _with_findings(summary, trained, held_out, folder)
         stored = replace(summary, warnings=[*summary.warnings, UNFINISHED])
-        write(found := Answer(stored, trained.observables, held_out))
+        write(found := Answer(stored, trained.observables, held_out, trained.search.prepared))
         on_checkpoint(found)
 
     write(found := answer(study, data, folder, checkpoint))
@@ -105,14 +106,24 @@ def answer(
     prepared = data.prepared
     trained = study.train(prepared, study.seed, folder, checkpoint)
     held_out = measure(trained, folder, study.threads)
-    summary = intervals.with_intervals(trained.summary, held_out, prepared.unit)
+    summary = _tested(trained, held_out)
     try:
         summary = _with_folds(study, data, folder, summary)
-        summary = _with_repeats(study, prepared, folder, summary, trained.summary)
+        summary = _with_repeats(study, prepared, folder, summary, trained)
     except KeyboardInterrupt:
         checkpoint(lambda: trained)
         raise
-    return Answer(_with_findings(summary, trained, held_out, folder), trained.observables, held_out)
+    summary = _with_findings(summary, trained, held_out, folder)
+    return Answer(summary, trained.observables, held_out, trained.search.prepared)
+
+
+def _tested(trained: Trained, held_out: HeldOut) -> Summary:
+    """With its intervals and its signal."""
+    summary = intervals.with_intervals(trained.summary, held_out, trained.search.prepared.unit)
+    summary = summary.with_signal(trained.search.meter.signal())
+    if "noise_after" not in summary.diagnostics:
+        return summary
+    return replace(summary, diagnostics=summary.diagnostics | {"noise_after": summary.signal_count})
 
 
 def _with_folds(study: Study, data: StudyData, folder: RunFolder, summary: Summary) -> Summary:
@@ -125,9 +136,9 @@ def _with_folds(study: Study, data: StudyData, folder: RunFolder, summary: Summa
 
 
 def _with_repeats(
-    study: Study, prepared: Prepared, folder: RunFolder, summary: Summary, first: Summary
+    study: Study, prepared: Prepared, folder: RunFolder, summary: Summary, first: Trained
 ) -> Summary:
-    runs, resampling = [(first, folder)], study.resampling
+    runs, resampling = [(first.summary, folder)], study.resampling
     for seed, place in repeat_folders(folder, resampling, study.seed):
         study.progress.notice(
             f"Training {len(runs) + 1} of {resampling.repeats}, with seed {seed}."
@@ -135,7 +146,7 @@ def _with_repeats(
         runs.append((study.train(prepared, seed, place, lambda _: None).summary, place))
     if len(runs) == 1:
         return summary
-    return replace(summary, repeats=compared(summary, runs, prepared.parts.test))
+    return replace(summary, repeats=compared(summary, runs, first.search.prepared.parts.test))
 
 
 def _with_findings(
@@ -143,9 +154,10 @@ def _with_findings(
 ) -> Summary:
     errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
     models = [name for name in linear.models[1:] if name] if linear else []
+    tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
     return replace(
         summary,
-        worst_features={each: _worst(summary, errors, each) for each in summary.tolerances},
+        worst_features={each: _worst(summary, errors, each) for each in tolerances},
         warnings=[*summary.warnings, *intervals.few_units(summary)],
         task=summary.task and replace(summary.task, weights=_weights(summary, folder)),
         repeatability=plain(repeatability.by_model(trained.search, models)) if models else {},
@@ -170,12 +182,13 @@ def repeat_folders(
     return [(each, run.within("repeats", f"seed{each}")) for each in seeds]
 
 
-def _worst(summary: Summary, errors: FloatArray, tolerance: float) -> WorstFeature | None:
-    """The feature that loses the largest share of its own variance."""
+def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:
+    """Of the features that matter, the one that loses the largest share of its own variance."""
     if not (rank := summary.best.count(tolerance)) or rank >= len(errors):
         return None
     shares = shares_of(errors[rank], errors[0])
-    return WorstFeature(name=summary.outputs[shares.argmax()], error=float(shares.max()))
+    worst = summary.worst_first(shares, errors[0])[0]
+    return WorstFeature(name=summary.outputs[worst], error=float(shares[worst]))
 
 
 def _weights(summary: Summary, folder: RunFolder) -> Weights | None:

@@ -22,9 +22,11 @@ from dimscan.families.base import (
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.store.basis import Basis
-from dimscan.store.curve import COLUMNS
+from dimscan.store.curve import COLUMNS, LINEAR_ENCODER
 from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import StoredModel
+from dimscan.study.filling import filler_for, with_holes_filled
+from dimscan.study.signal import SignalMeter
 from dimscan.util.threads import in_threads
 
 _Job = TypeVar("_Job", bound=Job | WorkerJob)
@@ -34,11 +36,12 @@ _Job = TypeVar("_Job", bound=Job | WorkerJob)
 class Search:
     """The families that have had their turn, and their models."""
 
-    prepared: Prepared
+    prepared: Prepared  # with any holes filled
     problem: Problem
     settings: FitSettings | ScanSettings
     board: Leaderboard
     families: Sequence[Family]
+    meter: SignalMeter
 
     def curves(self) -> list[CurveModels]:
         return [curve for family in self.families for curve in family.curves()]
@@ -58,17 +61,28 @@ def search(
 
     `checkpoint` gets what there is before any worker starts, and again after Ctrl-C among them.
     """
+    filler, threads = None, executors.threads
+    if prepared.hole_counts:
+        stored = folder.stored_basis()  # the stored models were trained on the rows that it gives
+        filler = (stored and stored.filler) or filler_for(
+            prepared, settings.encoder != "pca", threads
+        )
+        prepared, filler = with_holes_filled(prepared, filler, threads)
     problem = Problem.of(prepared, settings.seed)
-    workspace = Workspace(folder, Basis.of(prepared, problem.pca), executors.threads)
+    workspace = Workspace(folder, Basis.of(prepared, problem.pca, filler), threads)
     folder.write_basis(workspace.basis)
     rule = (
         PredictionRule(len(problem.validation_units)) if problem.predicts else reconstruction_rule
     )
     board = Leaderboard(rule, only=COLUMNS if settings.encoder == "columns" else None)
     searched: list[Family] = []
-    found = Search(prepared, problem, settings, board, searched)
+    meter = SignalMeter(problem, workspace.basis, board, folder, threads)
+    found = Search(prepared, problem, settings, board, searched, meter)
     supported = (kind for kind in families if kind.supports(problem))
     for kind in sorted(supported, key=lambda kind: issubclass(kind, WorkerFamily)):
+        # A folder with no linear variables is of the first release, and keeps that one's search.
+        if issubclass(kind, WorkerFamily) and meter.applies and board.of_family(LINEAR_ENCODER):
+            workspace = workspace._replace(signal_count=meter.count)
         searched.append(family := kind(problem, settings, board, workspace))
         if isinstance(family, InProcessFamily):
             _in_process(family, folder, progress)

@@ -11,6 +11,7 @@ import xarray as xr
 from dimscan.distortion.base import Distortion
 from dimscan.evaluation.leaderboard import along
 from dimscan.families.base import CurveModels
+from dimscan.settings import Tolerance
 from dimscan.stats.curves import excess_over
 from dimscan.store.curve import BEST, PCA, Curve
 from dimscan.store.strict_json import plain
@@ -31,7 +32,7 @@ class Trained(NamedTuple):
 def summarise(
     search: Search,
     curves: Sequence[CurveModels],
-    tolerance: float | None,
+    tolerance: Tolerance | None,
     warnings: Sequence[str],
     versions: Sequence[dict[str, str]],
     **own: Any,

@@ -15,10 +15,11 @@ from dimscan.families.regression import at_rank
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.components import OnComponents, PCAModel
-from dimscan.settings import FitSettings
+from dimscan.settings import AUTO, USUAL_TOLERANCE, FitSettings, Tolerance
 from dimscan.stats.curves import effective_dimension
 from dimscan.stats.pca import principal_components
 from dimscan.store.basis import Basis
+from dimscan.study.filling import filler_for, with_holes_filled
 
 _PENALTY = 0.05  # of the components' mean variance; there are no rows to choose it on
 
@@ -30,9 +31,12 @@ def unsplit(dataset: Dataset, standardise: bool) -> Prepared:
 
 
 def linear_of_all_rows(
-    dataset: Dataset, prepared: Prepared, settings: FitSettings, tolerance: float
+    dataset: Dataset, prepared: Prepared, settings: FitSettings, tolerance: Tolerance
 ) -> tuple[Codec, float]:
-    """The error is that of these same rows."""
+    """The error is that of these same rows, which cannot show where the signal ends."""
+    filler, tolerance = None, USUAL_TOLERANCE if tolerance == AUTO else tolerance
+    if dataset.keeps_holes:
+        prepared, filler = with_holes_filled(prepared, filler_for(prepared, False, 1), 1)
     problem = Problem.of(prepared, seed=0)
     models = _regressions(problem) if problem.predicts else _components(dataset, prepared)
     if settings.encoder == "columns":
@@ -42,7 +46,9 @@ def linear_of_all_rows(
     rank = len(models) - 1 if rank is None else rank
     if settings.encoder == "columns":
         rank = max(rank, len(forced_columns(settings, prepared.input_features)))
-    codec = Codec(rank, prepared.scaler, models[rank], prepared.distortion, prepared.targets)
+    codec = Codec(
+        rank, prepared.scaler, models[rank], prepared.distortion, prepared.targets, filler
+    )
     return codec, float(errors[rank] / errors[0])
 
 
@@ -58,6 +64,7 @@ def _columns(prepared: Prepared, problem: Problem, settings: FitSettings) -> lis
 def _components(dataset: Dataset, prepared: Prepared) -> list[Model]:
     """From the rows in float64, which so few can afford."""
     scaled = prepared.scaler.apply(dataset.values)
+    scaled = np.where(np.isnan(scaled), prepared.parts.train.values, scaled)
     axes = principal_components(scaled, prepared.parts.train.weights).axes
     return [PCAModel(axes[:rank]) for rank in range(len(axes) + 1)]
 

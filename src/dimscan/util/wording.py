@@ -3,10 +3,21 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
+_EXACT = 1e-10  # a smaller error is rounding
+
 
 def percent(share: float) -> str:
     """0.001 as "0.1%", to three digits at most."""
     return f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
+def is_exact(error: float) -> bool:
+    return not abs(error) > _EXACT
+
+
+def share(error: float) -> str:
+    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
+    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
 
 
 def counted(count: int, thing: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.data.scaling import extremes
 from dimscan.data.screening.spread import sample_of
 from dimscan.io.names import listed
 from dimscan.util.arrays import FloatArray
@@ -30,14 +31,15 @@ class _Code(NamedTuple):
 
 def fill_values(values: FloatArray, names: Sequence[str]) -> Iterator[tuple[float, str]]:
     """Each likely code, with a warning. The evidence for a value is pooled over the columns."""
-    ends = np.stack([values.min(axis=0), values.max(axis=0)])
-    ranked = np.sort(np.vstack([sample_of(values), ends]), axis=0)
+    ends = extremes(values)
+    ranked = np.sort(np.fmax(np.vstack([sample_of(values), ends]), ends[0]), axis=0)
     gaps, found = np.diff(ranked, axis=0), defaultdict(list)
     stands_out = gaps.max(axis=0) > _FAR / (1 + _FAR) * np.ptp(ends, axis=0)
     second = ranked.min(axis=0, where=ranked > ends[0], initial=np.inf)
     lone_negative = (ends[0] <= -1) & (second >= 0)
     for column in np.flatnonzero(stands_out | lone_negative).tolist():
-        for code in _codes(*np.unique(values[:, column], return_counts=True), column):
+        own = values[:, column]
+        for code in _codes(*np.unique(own[~np.isnan(own)], return_counts=True), column):
             found[code.value].append(code)
     for value, codes in found.items():
         if _is_code(value, codes, values):

@@ -112,7 +112,7 @@ def _tails(dataset: Dataset, found: Outliers, names: tuple[str, ...], of_targets
         return f"Check for a wrong unit or a slip in {shown}. "
     values = dataset.targets if of_targets and dataset.targets is not None else dataset.values
     logged = {each.column for each in dataset.transforms.logs}
-    positive = values.min(axis=0) >= 0
+    positive = np.asarray(~(values < 0).any(axis=0))
     if of_targets or not positive[columns].all() or logged & set(columns):
         fix = "Transform them in the file: asinh(x) is like a logarithm, and takes negative values"
     else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dimscan.data.holes import zeroed
 from dimscan.data.transforms import Transforms
 from dimscan.util.arrays import FloatArray, row_slices, shares_of
 
@@ -23,7 +24,7 @@ def sample_of(values: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class Deviations:
-    """Transformed values less their medians, over their winsorised spreads."""
+    """Transformed values less their medians, over their winsorised spreads. A hole is 0."""
 
     values: FloatArray
     transforms: Transforms
@@ -34,16 +35,21 @@ class Deviations:
     @classmethod
     def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
         sample = np.sort(transforms.apply(sample_of(values)), axis=0)
-        centre = sample[len(sample) // 2]
+        present, columns = (
+            np.isfinite(sample).sum(axis=0),
+            np.arange(sample.shape[1]),
+        )  # NaN is last
+        centre = zeroed(sample[present // 2, columns])
         sizes = np.sort(np.abs(sample - centre), axis=0)
         # The quartile is of the cells that deviate at all: most of a sparse column's do not.
         deviating = np.count_nonzero(sizes > _ROUNDING * np.abs(centre), axis=0)
-        quartile = sizes[len(sizes) - 1 - deviating // 4, np.arange(len(centre))]
+        quartile = sizes[present - 1 - deviating // 4, columns]
         cap = np.where(deviating > 0, _CAP * quartile, np.inf)
         variance = np.zeros(len(centre))
         for block in cls(values, transforms, centre, np.ones(len(centre)), quartile).blocks():
             capped = np.minimum(np.abs(block, out=block), cap, out=block)
             variance += np.einsum("ij,ij->j", capped, capped) / len(values)
+        variance *= len(sample) / np.maximum(present, 1)
         varying = variance > (_ROUNDING * centre) ** 2
         spread = np.sqrt(variance if standardise else variance.mean()) * varying
         return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)
@@ -51,7 +57,7 @@ class Deviations:
     def scaled(self, rows: FloatArray) -> FloatArray:
         deviations = self.transforms.apply(rows) - self.centre
         deviations *= self.factor
-        return deviations
+        return zeroed(deviations)
 
     def blocks(self) -> Iterator[FloatArray]:
         return (self.scaled(self.values[rows]) for rows in row_slices(self.values))

@@ -35,7 +35,7 @@ def totals(dataset: Dataset) -> Iterator[str]:
     """Warn of a last row that sums the others."""
     values = dataset.values
     if len(values) > 3 and values[-1].any():
-        summed = np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3, atol=0)
+        summed = np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
         if (summed & (values[-1] != 0)).mean() > 0.5:
             yield (
                 "The last row is the sum of the others. It was used as a sample; if it is a row "
@@ -52,6 +52,7 @@ def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[st
     """Warn of features that may count or date the rows, and may as well be measurements."""
     for column in end_columns(len(dataset.features)):
         name, values = dataset.features[column], dataset.values[:, column]
+        values = values[~np.isnan(values)]
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
         kind, options = doubt

@@ -37,6 +37,8 @@ class LinearFamily(KernelFamily):
 
     name, label, prefix = LINEAR_ENCODER, "Linear variables", "weights"
     complexity = 0
+    most_curved = MOST_CURVED
+    _search_count = 2
 
     def search(self) -> Reach:
         if not self.budget.weights.centres:
@@ -44,7 +46,7 @@ class LinearFamily(KernelFamily):
         own, predicts = self._searches[0], self.problem.predicts
         # With as many variables as components, PCA is exact.
         highest = self._inputs if predicts else self.components - 1
-        while len(own.found) < min(highest, self._inputs, MOST_CURVED):
+        while len(own.found) < min(highest, self._inputs, self.most_curved):
             in_threads(WeightSearch.grow, self._searches, self.workspace.threads)
             gains, error = [each.gain for each in own.found], own.found[-1].trial.error
             if error < self.enough * self.problem.variance or has_stalled(gains, _LEAST_GAIN):
@@ -148,7 +150,7 @@ class LinearFamily(KernelFamily):
         )
         return [
             WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number))
-            for number, rows in enumerate(trained)
+            for number, rows in enumerate(trained[: self._search_count])
         ]
 
     @cached_property
@@ -191,3 +193,9 @@ class LinearFamily(KernelFamily):
         later = bases.after(own, residuals, len(job.ranks) - 1, rows, self._axes)
         further = ResidualRegression.fitted(residuals @ later, residuals, rows.weights)
         return replace(model, weights=np.hstack([own, later]), further=further)
+
+
+class FirstLinearFamily(LinearFamily):
+    """Its models only help to fill holes, so it does not ask whether they repeat."""
+
+    _search_count = 1

@@ -29,6 +29,7 @@ _RECONSTRUCTION = "dimscan.families.network.reconstruction_trainer:Reconstructio
 _PREDICTION = "dimscan.families.network.prediction_trainer:PredictionTrainer"
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _QUICK_REGULARISATIONS = 4
+_FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
 _PlanFor = Callable[[Effort, str], Plan]  # given the prefix of its jobs' names
 
@@ -119,10 +120,13 @@ class NetworkFamily(WorkerFamily):
         )
         latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
         shared = (self.settings.tolerances, self._rows, latents)
+        # A user's own tolerance is pursued wherever it lies.
+        capped = self.workspace and problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
+        signal_count = self.workspace.signal_count if capped else None
 
         def plan(effort: Effort, prefix: str) -> Plan:
             budget, features = self.budget(effort), self.problem.inputs
-            return ReconstructionPlan(self.board, budget, *shared, prefix, features)
+            return ReconstructionPlan(self.board, budget, *shared, prefix, features, signal_count)
 
         def trainer() -> TrainerSpec:
             own = (

@@ -1,12 +1,12 @@
 """Which networks a reconstruction trains next: it searches for each tolerance's rank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dimscan.evaluation.leaderboard import Candidate, along
-from dimscan.evaluation.noise import is_cliff
 from dimscan.evaluation.rules import best_nested, winning_errors
 from dimscan.families.network.budgets import Polish, Shape
 from dimscan.families.network.jobs import FROM_PCA, RANDOM, UNROLLED, NetworkJob
@@ -18,6 +18,8 @@ _MOST_UNROLLED = 6  # Isomap's 1,500 rows are too sparse for a map of more dimen
 _HOPELESS = 25  # more training or another start seldom gains more than this factor
 _THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
 _NEAR_FLOOR = 1.1  # an error within this factor of the floor is as good as the floor
+_CLIFF = 10  # one variable that divides the error by this has completed a manifold
+_NEAR_SIGNAL = 0.05  # of what the signal count's model saves
 _FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
 _MOST_STRETCH = 3  # how much longer a round's jobs get when there are fewer than it allows
@@ -26,10 +28,15 @@ _MOST_STRETCH = 3  # how much longer a round's jobs get when there are fewer tha
 @dataclass(frozen=True)
 class ReconstructionPlan(Plan):
     features: int
+    signal_count: Callable[[], int | None] | None = None  # no single rank above it is trained
 
     @property
     def widest_round(self) -> int:
-        return max(len(self.tolerances), 2, *(each.fits for each in self.budget.polish))
+        return max(
+            len(self.tolerances) + bool(self.signal_count),
+            2,
+            *(each.fits for each in self.budget.polish),
+        )
 
     @property
     def cost(self) -> float:
@@ -59,18 +66,29 @@ class ReconstructionPlan(Plan):
         For one that is out of the networks' reach, the aim is the floor with the fewest variables.
         """
         errors = self.board.errors[: self.latents + 1]
-        for tolerance in self.tolerances:
-            limit = tolerance * errors[0]
+        limits = [tolerance * errors[0] for tolerance in self.tolerances]
+        if (count := self._count) is not None and errors[count] > min(limits):
+            # In place of those in the noise: as good with fewer variables, or better with as many.
+            errors, level = errors[: count + 1], errors[count]
+            margin = min(_NEAR_SIGNAL * (errors[0] - level), (1 - _USUAL_GAIN) * level / 2)
+            limits = [*(each for each in limits if each >= level), level + margin, level - margin]
+        for limit in limits:
             if limit < _USUAL_GAIN * errors.min():
                 limit = _NEAR_FLOOR * errors.min()
             within = errors <= limit
             yield limit, int(within.argmax()) if within.any() else len(errors)
 
     def _last_useful_rank(self) -> int:
-        """Where the error falls off a cliff and then lies flat, the rest is noise."""
-        errors = self.board.errors
+        """The signal count; or where the error falls off a cliff, and then lies flat."""
+        errors, last = self.board.errors, self.latents if self._count is None else self._count
         onset = noise_onset(errors, self.features)
-        return min(self.latents, onset) if onset and is_cliff(errors, onset) else self.latents
+        return min(last, onset) if onset and errors[onset] < errors[onset - 1] / _CLIFF else last
+
+    @cached_property
+    def _count(self) -> int | None:
+        """Once the nested models are in, which may have found a curve that was taken for noise."""
+        count = self.signal_count and self.signal_count()
+        return None if count is None else min(count, self.latents)
 
     def _probes(self) -> list[NetworkJob]:
         """For each tolerance, the lowest rank that looks able to meet it; the likeliest first."""

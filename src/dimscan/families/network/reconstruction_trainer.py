@@ -45,7 +45,8 @@ class ReconstructionTrainer(NetworkTrainer):
 
         sample = self._evaluator.test_sample
         own = np.cumsum(sample.weights @ network.autoencoder.rates(sample.values))
-        left = found["distortion"][network.rank + 1 :] - problem.test_outside / problem.variance
+        outside = 0.0 if problem.on_features else problem.test_outside / problem.variance
+        left = found["distortion"][network.rank + 1 :] - outside
         rates = own[network.rank - 1] + total_rate(further, RELATIVE_BETA * left)
         return whole, found | {
             "rate": by_rank(ranks, np.append(own[np.array(job.ranks) - 1], rates))

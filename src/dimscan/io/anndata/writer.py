@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,15 +25,19 @@ def write_h5ad(path: Path, output: Output) -> None:
     if _rebuilds(output):
         with open_hdf5(path, "w") as (file, check):
             _write_whole(file, _annotated(output, source, None))
-            matrix = file.create_dataset("X", (source.rows, len(output.names)), output.dtype)
-            matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
-            for block in output.blocks:
-                matrix[block.index[0] : block.index[-1] + 1] = block.values
-                check()
+            _write_matrix(file, "X", output, check)
     elif source.path is None or source.adata is not None:
         copy = as_anndata(output, source)
         with open_hdf5(path, "w") as (file, _):
             _write_whole(file, copy)
+    elif output.in_place:
+        shutil.copyfile(source.path, path)
+        layer = source.read_options.layer or "X"
+        with open_hdf5(path, "r+") as (file, check):
+            key = "X" if layer == "X" else f"layers/{layer}"
+            key = key if key in file else "raw/X"
+            del file[key]
+            _write_matrix(file, key, output, check)
     else:  # the file itself is copied, so that its matrices never enter memory
         obs, elements = _additions(output, source)
         shutil.copyfile(source.path, path)
@@ -49,6 +53,10 @@ def write_h5ad(path: Path, output: Output) -> None:
 def as_anndata(output: Output, source: AnnDataSource) -> Any:
     if _rebuilds(output):
         return _annotated(output, source, np.vstack([block.values for block in output.blocks]))
+    if output.in_place:
+        return _with_matrix(
+            source, np.vstack([b.values for b in output.blocks], dtype=output.dtype)
+        )
     obs, elements = _additions(output, source)
     with _quiet_anndata():
         copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
@@ -59,7 +67,30 @@ def as_anndata(output: Output, source: AnnDataSource) -> Any:
 
 
 def _rebuilds(output: Output) -> bool:
-    return output.origin is None and not output.predicts
+    return output.origin is None and not output.predicts and not output.in_place
+
+
+def _write_matrix(file: Any, key: str, output: Output, check: Callable[[], None]) -> None:
+    assert isinstance(output.source, AnnDataSource)
+    matrix = file.create_dataset(key, (output.source.rows, len(output.names)), output.dtype)
+    matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+    for block in output.blocks:
+        matrix[block.index[0] : block.index[-1] + 1] = block.values
+        check()
+
+
+def _with_matrix(source: AnnDataSource, matrix: Any) -> Any:
+    """A copy of the input, with this in place of the matrix that was read."""
+    layer = source.read_options.layer or "X"
+    with _quiet_anndata() as anndata:
+        copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
+        if layer == "X":
+            copy.X = matrix
+        elif layer in copy.layers:
+            copy.layers[layer] = matrix
+        else:
+            copy.raw = anndata.AnnData(matrix, copy.obs, copy.raw.var)
+    return copy
 
 
 def _write_whole(file: Any, adata: Any) -> None:

@@ -145,6 +145,15 @@ class Rasters(Source):
         x, y = (f"{name} ({crs.units_factor[0]}s)" for name in names)
         return Plane(across, down, Axis(x, c, a), Axis(y, f, e))
 
+    def stored_types(self, columns: Sequence[int]) -> list[Any]:
+        """As its values are read: float32 holds every cell of most rasters exactly."""
+        types = {}
+        for location in {self._layers[column].location for column in columns}:
+            with reading_geotiff(location), open_geotiff(location) as raster:
+                plain = set(raster.scales) == {1} and not any(raster.offsets)
+                types[location] = np.result_type(raster.dtypes[0], "f4" if plain else "f8")
+        return [types[self._layers[column].location] for column in columns]
+
     def unit_of(self, column: int) -> str:
         return self._layers[column].unit
 

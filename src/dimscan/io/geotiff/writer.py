@@ -40,6 +40,8 @@ def _write_bands(path: Path, output: Output, grid: Grid) -> None:
         raster = rasterio.open(path, "w", driver="GTiff", **vars(grid), **content, **storage)
     with closing(raster):
         raster.descriptions = tuple(output.names)
+        if output.in_place:
+            raster.units = [output.source.unit_of(at) for at in output.in_place.columns]
         if output.origin:
             raster.update_tags(**output.tags)
         if output.blamed:

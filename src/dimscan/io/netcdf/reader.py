@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,10 @@ class NetcdfSource(Source):
     ) -> None:
         self.in_memory = not isinstance(data, Path)
         label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
-        asked = read_options.sample_dims
+        asked, self._array = (
+            read_options.sample_dims,
+            data if isinstance(data, xr.DataArray) else None,
+        )
         if isinstance(data, xr.DataArray):
             if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
@@ -151,6 +154,13 @@ class NetcdfSource(Source):
             as_dataset(output.numbered(), self) if self.in_memory else super().wrap_result(output)
         )
 
+    def with_values(self, values: Mapping[str, Any]) -> Any:
+        """The object that came in, with these variables' values replaced."""
+        found = self._opened.assign({n: self._opened[n].copy(data=x) for n, x in values.items()})
+        if self._array is None:
+            return found
+        return self._array.copy(data=next(iter(values.values())))
+
     def place(self, index: int) -> str:
         identity = self.identity(np.array([index]))
         return "at " + ", ".join(f"{dim} {identity[dim][0]}" for dim in self.dims)
@@ -172,6 +182,10 @@ class NetcdfSource(Source):
     def unit_of(self, column: int) -> str:
         variable = self._variables[np.searchsorted(self._starts, column, side="right") - 1]
         return str(self.content.variables[variable].attrs.get("units", ""))
+
+    def stored_types(self, columns: Sequence[int]) -> list[Any]:
+        types = [self.content.variables[name].dtype for name in self._variables]
+        return [types[at] for at in np.searchsorted(self._starts, columns, side="right") - 1]
 
     def _map_axis(self, dim: str) -> Axis:
         return even_axis(dim, self.content.variables.get(dim)) or Axis(f"{dim} (cells)")

@@ -55,10 +55,13 @@ def _write(path: Path, output: Output, source: NetcdfSource) -> None:
         _fill(targets, variables, output, source)
 
 
-def as_dataset(output: Output, source: NetcdfSource) -> xr.Dataset:
+def as_dataset(output: Output, source: NetcdfSource) -> Any:
     frame, variables, sizes = _plan(output, source)
-    targets = {name: np.empty([sizes[d] for d in each.dims]) for name, each in variables.items()}
+    kind = output.dtype if output.in_place else np.float64
+    targets = {name: np.empty([sizes[d] for d in v.dims], kind) for name, v in variables.items()}
     _fill(targets, variables, output, source)
+    if output.in_place:
+        return source.with_values(targets)
     for name in set(frame.coords) - set(source.coordinates_of_rows().coords):
         with suppress(ValueError, OverflowError, ImportError):  # a calendar that xarray lacks
             frame.coords[name] = xr.coders.CFDatetimeCoder().decode(frame.variables[name]).compute()
@@ -103,6 +106,8 @@ def _plan(
                 "it. Rename that dimension, or give -o a table."
             )
         sizes |= layout.sizes
+    if output.in_place:  # all else that the input holds stays
+        frame = source.content.drop_vars(variables).copy()
     if clashes := set(variables) & {*map(str, frame.variables), *sizes}:
         raise InputError(
             f'{source.label} has a coordinate "{min(clashes)}", and so would the result. '

@@ -13,6 +13,7 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.names import Numbered, listed
+from dimscan.io.output import Output
 from dimscan.io.source import Block, Source, reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import IntArray
@@ -42,7 +43,7 @@ class Matrix(Source):
         if hasattr(matrix, "tocsr"):
             with reading(label, "a sparse matrix", ValueError):
                 matrix = _validated(matrix).tocsr()
-        self.rows = shape[0]
+        self.rows, self._type = shape[0], matrix.dtype
         self.annotations: dict[str, pa.Array] = {}  # of the rows
         self._slice: Callable[[slice], Any] = matrix.__getitem__
 
@@ -57,6 +58,14 @@ class Matrix(Source):
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         return {name: column.take(index) for name, column in self.annotations.items()}
+
+    def stored_types(self, columns: Sequence[int]) -> list[Any]:
+        return [self._type] * len(columns)
+
+    def wrap_result(self, output: Output) -> Any:
+        if output.in_place and not self.files:
+            return np.vstack([block.values for block in output.blocks], dtype=output.dtype)
+        return super().wrap_result(output)
 
 
 class Npy(Matrix):

@@ -76,6 +76,12 @@ class PandasFrame(InMemoryTable):
     def wrap_result(self, output: Output) -> pd.DataFrame:
         """The other columns are taken from the frame itself, so that they keep their types."""
         levels, carried = len(self.index_names), _carried_names(output)
+        if output.in_place:
+            frame = self.frame.copy()
+            for at, cells in zip(output.in_place.columns, _values(output).columns, strict=True):
+                if at >= levels:
+                    frame.isetitem(at - levels, cells.to_numpy().copy())
+            return frame
         kept = {at - levels: name for at, name in carried.items() if at >= levels}
         others = self.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
         frame = pd.concat([others.reset_index(drop=True), _values(output).to_pandas()], axis=1)
@@ -93,6 +99,8 @@ class PolarsFrame(InMemoryTable):
 
     def wrap_result(self, output: Output) -> Any:
         polars = sys.modules["polars"]
+        if output.in_place:
+            return self.frame.with_columns(*polars.from_arrow(_values(output)))
         others = [self.frame[:, at].alias(name) for at, name in _carried_names(output).items()]
         return polars.DataFrame([*others, *polars.from_arrow(_values(output))])
 

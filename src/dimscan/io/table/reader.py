@@ -3,6 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +103,13 @@ class Table(Source):
             f"pass --lon {east[0]} --lat {north[0]}."
         )
         return Locations(warnings=(warning,))
+
+    def stored_types(self, columns: Sequence[int]) -> list[Any]:
+        with closing(self.batches(columns)) as batches:  # type: ignore[type-var]
+            kinds = [each.type for each in next(batches).columns]
+        return [
+            np.dtype(each.to_pandas_dtype()) if is_numeric_type(each) else None for each in kinds
+        ]
 
     def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
         """What pandas needs to restore an index, and whole numbers with gaps."""

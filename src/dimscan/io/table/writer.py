@@ -35,8 +35,10 @@ def write_text(path: Path, output: Output) -> None:
         for table in output.tables():
             columns = [_plain(column.combine_chunks()) for column in table.columns]
             columns = [as_text(each) if is_text(each.type) else each for each in columns]
-            if _has_blank_row(columns, first_value=len(columns) - len(output.names)):
-                last = -2 if output.blamed else -1  # of the numbers
+            last = len(columns) - (2 if output.blamed else 1)  # of the numbers
+            if output.in_place:
+                last = table.column_names.index(output.names[-1])
+            if _has_blank_row(columns, last):
                 columns[last] = columns[last].fill_null(np.nan)  # readers skip a blank line
             options = csv.WriteOptions(include_header=not header, delimiter=delimiter)
             header = header or as_text(text_array(table.column_names)).to_pylist()
@@ -74,9 +76,10 @@ def _plain(column: pa.Array) -> pa.Array:
     return text_array([None if value is None else str(value) for value in column.to_pylist()])
 
 
-def _has_blank_row(columns: list[pa.Array], first_value: int) -> bool:
-    if not columns[-1].null_count:
+def _has_blank_row(columns: list[pa.Array], number: int) -> bool:
+    """Among the rows that have no value in the column at `number`."""
+    if not columns[number].null_count:
         return False
-    leading = pa.table(columns[: first_value + 1], names=list(map(str, range(first_value + 1))))
-    frame: pd.DataFrame = leading.filter(columns[-1].is_null()).to_pandas()
-    return bool((frame.isna() | frame.astype(str).eq("")).all(axis=1).any())
+    whole = pa.table(columns, names=list(map(str, range(len(columns)))))
+    frame: pd.DataFrame = whole.filter(columns[number].is_null()).to_pandas()
+    return bool((frame.isna() | frame.eq("")).all(axis=1).any())

@@ -50,10 +50,10 @@ function axisOf({ title, low, high, logarithmic, ticks }) {
   };
 }
 
-function curveTraces() {
+function curveTraces(chart, marks) {
   const positive = (values) => values.map((v) => (v === null ? null : Math.max(v, TINY)));
   // The best is wide and lies beneath, since it runs along whichever other curve leads.
-  const series = [...data.curve.series.entries()].reverse();
+  const series = [...chart.series.entries()].reverse();
   const bands = series.flatMap(([place, { bands, colour }]) => bands.map(([ranks, low, high]) => ({
     x: [...ranks, ...[...ranks].reverse()], y: positive([...high, ...[...low].reverse()]),
     fill: "toself", fillcolor: `${colour}26`, mode: "none",
@@ -66,7 +66,31 @@ function curveTraces() {
     marker: { size: is_best ? 9 : 5, symbol: marker, line: { color: colour, width: 1 } },
     hovertemplate: "%{x} variables: %{y:.3~p}",
   }));
-  return [...bands, ...lines];
+  const rings = marks.map(([rank, error, color]) => ({
+    x: [rank], y: [error], text: [`<b>${rank}</b> `],
+    mode: "markers+text", textposition: "bottom left", textfont: { size: 15, color },
+    marker: { size: 16, symbol: "circle-open", color, line: { width: 2 } },
+    cliponaxis: false, hoverinfo: "skip", showlegend: false,
+  }));
+  return [...bands, ...lines, ...rings];
+}
+
+function drawCurves(id, chart, marks, y, shapes, floorName) {
+  const annotations = [];
+  if (chart.irreducible > y.low) {
+    shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: y.low, y1: chart.irreducible, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
+    annotations.push({ text: floorName, xref: "paper", yref: "paper", x: 0.99, y: 0.01, showarrow: false });
+  }
+  draw(byId(id), curveTraces(chart, marks), {
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    margin: { l: 10, r: 10, t: 40, b: 10 },
+    uirevision: "kept",
+    shapes,
+    annotations,
+    xaxis: axisOf(chart.x),
+    yaxis: axisOf(y),
+  }, true);
 }
 
 function showTolerance() {
@@ -76,33 +100,13 @@ function showTolerance() {
   byId("tolerance-label").textContent = label;
   byId("tolerance").setAttribute("aria-valuetext", label);
 
-  const { series, x, irreducible } = data.curve;
-  const rings = marks.map(([rank, error, color]) => ({
-    x: [rank], y: [error], text: [`<b>${rank}</b> `],
-    mode: "markers+text", textposition: "bottom left", textfont: { size: 15, color },
-    marker: { size: 16, symbol: "circle-open", color, line: { width: 2 } },
-    cliponaxis: false, hoverinfo: "skip", showlegend: false,
-  }));
+  const { series, x } = data.curve;
   const across = (x0, x1, xref, line) => ({ type: "line", xref, x0, x1, y0: level, y1: level, line });
   const shapes = [across(0, 1, "paper", { color: MUTED, width: 1 })];
   if (interval?.[0]) {
     shapes.push(across(interval[0], interval[1] ?? x.high, "x", { color: `${series.at(-1).colour}66`, width: 8 }));
   }
-  const annotations = [];
-  if (irreducible > y.low) {
-    shapes.push({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: y.low, y1: irreducible, layer: "below", fillcolor: "#56616b1f", line: { width: 0 } });
-    annotations.push({ text: "Irreducible", xref: "paper", yref: "paper", x: 0.99, y: 0.01, showarrow: false });
-  }
-  draw(byId("curve"), [...curveTraces(), ...rings], {
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    margin: { l: 10, r: 10, t: 40, b: 10 },
-    uirevision: "kept",
-    shapes,
-    annotations,
-    xaxis: axisOf(x),
-    yaxis: axisOf(y),
-  }, true);
+  drawCurves("curve", data.curve, marks, y, shapes, "Irreducible");
 }
 
 function showLines(element) {
@@ -165,6 +169,10 @@ function showPointed({ points: [{ customdata: row, curveNumber }] }) {
 
 byId("tolerance").addEventListener("input", showTolerance);
 showTolerance();
+if (data.signal) {
+  const { chart, marks } = data.signal;
+  drawCurves("signal-curve", chart, marks, chart.y, [], "Not shared with other columns");
+}
 document.querySelectorAll("[data-chart]").forEach(showLines);
 if (data.scatter) {
   for (const id of ["across", "up", "colour"]) byId(id).addEventListener("change", showScatter);

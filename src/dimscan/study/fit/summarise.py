@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from dimscan.evaluation.leaderboard import along
-from dimscan.evaluation.noise import noise_after
 from dimscan.families.base import WorkerFamily
 from dimscan.families.kernel.columns import forced_columns
+from dimscan.settings import Tolerance
 from dimscan.stats.curves import utilities
 from dimscan.store.curve import COLUMNS, PCA
 from dimscan.store.strict_json import plain
@@ -19,7 +19,7 @@ from dimscan.study.summarise import summarise, test_d0
 _SIGNS = ("rate", "torn", "kept_gain")
 
 
-def summarise_fit(search: Search, tolerance: float | None) -> Summary:
+def summarise_fit(search: Search, tolerance: Tolerance | None) -> Summary:
     in_workers = {each.name for each in search.families if isinstance(each, WorkerFamily)}
     networks = [each for each in search.board.candidates if each.family in in_workers]
     diverged = [each.name for each in networks if not each.stored.measurements]
@@ -42,7 +42,7 @@ def summarise_fit(search: Search, tolerance: float | None) -> Summary:
         rejected=plain(list(_rejections(search))),
         column_sets=sorted((each.stored.facts["kept"] for each in columns), key=len),
         forced_columns=forced_columns(search.settings, search.prepared.input_features),
-    ).with_forced_columns()
+    ).with_limits()
 
 
 def _diagnostics(search: Search) -> dict[str, Any]:
@@ -51,12 +51,12 @@ def _diagnostics(search: Search) -> dict[str, Any]:
     if problem.predicts:
         return signs
     checked, tested = board.errors, along(board.leaders, "distortion")
-    last, squared = int(np.argmin(checked)), problem.distortion.is_plain_squared
+    last = int(np.argmin(checked))
     return signs | {
         "linear": all(each.role == "baseline" for each in board.leaders),
         "floor": tested[last] / d0,
         "floor_rank": last,
-        "noise_after": noise_after(board, problem.inputs) if squared and not board.only else None,
+        "noise_after": None,  # until the signal is measured
         "utilities": utilities(tested),
         "validation_error": checked / checked[0],
         "pca_validation_error": along(board.baselines) / checked[0],

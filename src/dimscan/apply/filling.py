@@ -1,0 +1,79 @@
+"""The best filler that a finished run can offer, chosen on the rows that it keeps."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dimscan.apply.new_rows import weighted
+from dimscan.apply.select import Selector
+from dimscan.data.rows import Rows
+from dimscan.errors import InputError
+from dimscan.evaluation.filling import best_refinement, ranks_to_try
+from dimscan.evaluation.hidden import in_folds, in_patterns, is_smooth
+from dimscan.families.registry import load_model
+from dimscan.models.codec import Codec
+from dimscan.models.filler import Filler
+from dimscan.progress import Progress
+from dimscan.store.curve import PCA
+from dimscan.util.threads import one_thread
+from dimscan.util.wording import variables
+
+
+def best_filler(selector: Selector, progress: Progress) -> Filler:
+    """The run's own, refined by whichever of its models does best on hidden validation cells.
+
+    The choice does not depend on the rows to be filled.
+    """
+    summary, folder, basis = selector.summary, selector.folder, selector.basis
+    start, models = basis.any_filler, summary.best.models
+    columns = int(basis.scaler.varying.sum())
+    ranks = [k for k in ranks_to_try(columns) if k < len(models) and models[k] != PCA]
+    refinement = None
+    if ranks and folder.has_excerpt() and not summary.task and basis.distortion.is_plain_squared:
+        excerpt, rng = folder.read_excerpt(), np.random.default_rng(0)
+        own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
+        if all(len(rows) > 1 for rows in own):
+            train, checked = (weighted(excerpt.values[at], excerpt.weights[at]) for at in own)
+            gappy = checked._replace(values=excerpt.observed[own[1]])
+            if excerpt.holes is not None and excerpt.holes.any():
+                hidden = in_patterns(gappy, excerpt.holes[excerpt.holes.any(axis=1)], rng)
+            else:
+                hidden = in_folds(gappy, basis.scaler.owners, is_smooth(train.values), rng)
+            offers = [(load_model(folder, basis, str(models[k])), k) for k in ranks]
+            with one_thread():
+                refinement = best_refinement(start, offers, (train, checked), hidden, None)
+    how = "by regression on the row's other cells"
+    if used := refinement or start.refinement:
+        how = f"through a curved model of {variables(used.rank)}, and {how}"
+    progress.notice(f"Holes are filled {how}.")
+    return Filler(start, refinement) if refinement else start
+
+
+def with_filler(selector: Selector, codec: Codec, progress: Progress) -> Codec:
+    """A run that had holes keeps its own, since its errors were measured with that one."""
+    return codec if codec.filler else replace(codec, filler=best_filler(selector, progress))
+
+
+def imputing_codec(
+    selector: Selector, tolerance: float | str | None, rank: int | None, progress: Progress
+) -> tuple[Codec, bool]:
+    """What `impute` uses, and whether the holes are to be rebuilt from its variables."""
+    summary = selector.summary
+    if tolerance is None and rank is None and selector.encoder is None:
+        usual = selector.codec(min(max(1, summary.headline.rank), selector.highest_rank))
+        return replace(usual, filler=best_filler(selector, progress)), False
+    if summary.task:
+        raise InputError(
+            "These variables predict a target and do not rebuild the features, so they fill no "
+            "hole. Leave out --tolerance, --rank and --encoder."
+        )
+    selector.announce(rank := selector.rank_or_usual(tolerance, rank), progress, tolerance)
+    return with_filler(selector, selector.codec(rank), progress), True
+
+
+def held_out_rows(selector: Selector) -> Rows | None:
+    """The scaled features of the test rows that the run keeps, with NaN in their holes."""
+    if not selector.folder.has_excerpt():
+        return None
+    excerpt, columns = selector.folder.read_excerpt(), selector.basis.scaler.varying.sum()
+    return weighted(excerpt.observed[excerpt.tested, :columns], excerpt.weights[excerpt.tested])

@@ -1,0 +1,229 @@
+"""An input with its holes filled, in its own form, and the error to expect of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dimscan.apply import new_rows
+from dimscan.apply.columns import feature_columns
+from dimscan.apply.filling import held_out_rows
+from dimscan.apply.select import Selector
+from dimscan.apply.stream import each_block
+from dimscan.data.holes import too_empty
+from dimscan.data.rows import Rows
+from dimscan.data.sample import Sample
+from dimscan.data.scaling import extremes
+from dimscan.evaluation.hidden import in_patterns
+from dimscan.io.names import listed
+from dimscan.io.output import InPlace, Output
+from dimscan.io.source import Block, Source
+from dimscan.models.codec import Codec
+from dimscan.progress import Progress
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray
+from dimscan.util.threads import one_thread
+from dimscan.util.wording import counted, share
+
+_FEWEST_HIDDEN = 5  # rows, for a column's error to be worth giving
+
+
+class _Survey(NamedTuple):
+    """What a first pass over the input finds."""
+
+    holes: IntArray  # by feature, in the rows that can be filled
+    ends: FloatArray  # (2, features)
+    gappy: FloatArray  # a sample of those rows
+    sample: FloatArray  # and one of all rows that can be encoded
+    rows: int  # of which that is a sample
+
+
+class Imputation:
+    """`codec` has a filler. The values are that one's, or else `rebuilt` from the variables."""
+
+    def __init__(
+        self,
+        selector: Selector,
+        codec: Codec,
+        rebuilt: bool,
+        source: Source,
+        by_position: bool,
+        progress: Progress,
+    ) -> None:
+        self._selector, self._codec, self._rebuilt = selector, codec, rebuilt
+        self._source, self._progress = source, progress
+        self._features = selector.summary.input_features
+        self._chosen = feature_columns(source, selector.summary, by_position, progress)
+        source.use_columns(self._chosen)
+        self._survey = self._surveyed()
+        self.errors = self._expected_errors()
+        self._announce()
+
+    def filled(self) -> Output:
+        return self._output(self._filled, marks=False)
+
+    def marks(self) -> Output:
+        """1 for each cell that is filled, and 0 for each that is observed."""
+
+        def marked(values: FloatArray) -> FloatArray:
+            fills = self._codec.can_encode(values)[:, None] & self._fillable
+            return np.where(np.isnan(values), np.where(fills, 1.0, np.nan), 0.0)
+
+        return self._output(marked, marks=True)
+
+    @property
+    def _fillable(self) -> BoolArray:
+        return np.isfinite(self._codec.scaler.low)
+
+    def _filled(self, values: FloatArray) -> FloatArray:
+        """No guess goes beyond what the run or the input has seen, such as below 0 for rainfall."""
+        scaler, filled = self._codec.scaler, self._codec.filled(values, self._rebuilt)
+        low, high = extremes(np.vstack([self._survey.ends, scaler.low, scaler.high]))
+        angles = [angle.column for angle in scaler.transforms.angles]
+        low[angles], high[angles] = -np.inf, np.inf
+        return np.clip(filled, low, high)
+
+    def _output(self, change: Callable[[FloatArray], FloatArray], marks: bool) -> Output:
+        """A table carries each column that needs no change. Any other input is read whole."""
+        source, chosen = self._source, self._chosen
+        types = dict(zip(chosen, source.stored_types(chosen), strict=True))
+        whole = {at for at, gaps in zip(chosen, self._survey.holes, strict=True) if not gaps}
+        carry = [] if marks else [at for at in whole if types[at] and source.carries_columns]
+        carry = sorted([*source.others(chosen), *carry[: len(chosen) - 1]])
+        others = (
+            []
+            if source.carries_columns or source.grid
+            else sorted({*range(len(source.names))} - {*chosen})
+        )
+        read, written = [*chosen, *others], sorted({*chosen, *others} - {*carry})
+        order = np.argsort(read)[np.searchsorted(sorted(read), written)]
+
+        def blocks() -> Iterator[Block]:
+            for block in each_block(source, read, carry, "Filling", self._progress):
+                own, rest = np.split(block.values, [len(chosen)], axis=1)
+                rest = np.where(np.isnan(rest), np.nan, 0) if marks else rest
+                yield replace(block, values=np.hstack([change(own), rest])[:, order])
+
+        stored = [None if marks else types.get(at) for at in written]
+        return Output(
+            source,
+            [source.names[at] for at in written],
+            blocks(),
+            carry,
+            self._progress.warning,
+            precise=not marks and any(kind != np.float32 for kind in stored),
+            layout=source.feature_layout(),
+            in_place=InPlace(written, stored),
+        )
+
+    def _surveyed(self) -> _Survey:
+        codec, source, progress = self._codec, self._source, self._progress
+        holes, ends = np.zeros(len(self._chosen), np.int64), np.full((2, len(self._chosen)), np.nan)
+        gappy, every = (Sample(new_rows.sample_size(len(holes)), seed=0) for _ in range(2))
+        blocks, unplaced = each_block(source, self._chosen, (), "Reading", progress), 0
+        for block in codec.scaler.screened(blocks, self._features, progress.warning):
+            values, placed = block.values, codec.can_encode(block.values)
+            own = np.isnan(values) & placed[:, None]
+            holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
+            unplaced += int((~placed).sum())
+            gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
+            every.add({"values": values}, placed)
+        for warning in source.warnings:
+            progress.warning(warning)
+        if unplaced:
+            lack = too_empty(int(codec.scaler.modelled.sum()))
+            progress.warning(f"{unplaced:,} {source.unit}(s) {lack}, and are left as they are.")
+        return _Survey(holes, ends, gappy.finish()["values"], every.finish()["values"], every.seen)
+
+    def _expected_errors(self) -> pd.DataFrame:
+        """By feature: the cells `filled`, and their `error` and `rms_error` where that is known."""
+        scaler, logged = self._codec.scaler, self._selector.summary.transforms["log"]
+        names = [self._source.names[at] for at in self._chosen]
+        units = [
+            "natural log" if feature in logged else self._source.unit_of(at)
+            for feature, at in zip(self._features, self._chosen, strict=True)
+        ]
+        errors, self._overall = np.full((2, len(names)), np.nan), np.nan
+        if len(self._survey.gappy):
+            with one_thread():
+                missed, whole = self._on_hidden_cells()
+            cells, known = self._survey.holes[scaler.modelled], np.isfinite(missed)
+            scale = scaler.scale[np.flatnonzero(scaler.modelled)]
+            errors[:, scaler.modelled] = missed / whole, np.sqrt(missed) * scale
+            if (cells * known).any():
+                self._overall = np.nansum(cells * missed) / np.nansum(cells * whole)
+        columns = {"filled": self._survey.holes * self._fillable, "error": errors[0]}
+        columns |= {"rms_error": errors[1], "unit": np.array(units)}
+        return pd.DataFrame(columns, pd.Index(names, name="feature"))
+
+    def _on_hidden_cells(self) -> tuple[FloatArray, FloatArray]:
+        """Each feature's mean squared error, and its mean's, where test rows get these holes."""
+        codec, scaler = self._codec, self._codec.scaler
+        if (rows := held_out_rows(self._selector)) is None:
+            rows = new_rows.weighted(scaler.apply(self._survey.sample))
+            self._progress.warning(
+                "The run keeps no test rows, so the expected errors are measured on the input. If "
+                "the run was trained on that, they are too low."
+            )
+        patterns = np.isnan(scaler.apply(self._survey.gappy))
+        hidden = in_patterns(rows, patterns, np.random.default_rng(0))
+        given = np.where(hidden.unseen, np.nan, hidden.values)
+        if self._rebuilt:
+            guesses = codec.decode_scaled(codec.encode_scaled(given))
+        else:
+            guesses = codec.filled_scaled(given)
+        features = int(scaler.modelled.sum())
+        different = pd.DataFrame(hidden.scored[:, :features]).groupby(hidden.rows).any().sum()
+        weights = hidden.weights @ hidden.scored[:, :features]
+        missed, whole = (scaler.by_feature(hidden.errors(x).sum(axis=0)) for x in (guesses, 0))
+        weights = np.where((different >= _FEWEST_HIDDEN) & (whole > 0), weights, np.nan)
+        return missed / weights, whole / weights
+
+    def _announce(self) -> None:
+        source, progress, table = self._source, self._progress, self.errors
+        if unused := [
+            n for at, n in enumerate(source.names) if source.grid and at not in self._chosen
+        ]:
+            progress.warning(f"These layers are not the run's, and are left out: {listed(unused)}.")
+        if lacking := list(table.index[(self._survey.holes > 0) & ~self._fillable]):
+            progress.warning(f"The run had too few values to learn to fill {listed(lacking)}.")
+        gappy = table[table["filled"] > 0]
+        if gappy.empty:
+            progress.notice(f"{source.label} has no hole to fill.")
+            return
+        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}."
+        if np.isfinite(self._overall):
+            said += f" Expect {share(self._overall)} of the error of filling them with means."
+        progress.notice(f"{said} {_by_column(gappy)}".strip())
+        unmeasured = gappy["error"].isna() & self._codec.scaler.modelled[table["filled"] > 0]
+        if unmeasured.any():
+            progress.warning(
+                f"Too few test rows have {listed(list(gappy.index[unmeasured]), 5)} to measure how "
+                "well that is filled."
+            )
+        if not self._codec.targets and self._survey.rows:
+            self._check()
+
+    def _check(self) -> None:
+        """The expected errors hold only for rows like the run's."""
+        selector, codec, names = self._selector, self._codec, self._features
+        novelty = new_rows.novelty_of(selector, range(len(names)), required=False)
+        check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
+        sample = new_rows.weighted(self._survey.sample)
+        scored = Rows(codec.scaler.apply(sample.values), sample.weights)
+        check.report(sample, self._survey.rows, scored, _WarningsOf(self._progress))
+
+
+class _WarningsOf(Progress):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def warning(self, message: str) -> None:
+        self._progress.warning(message)
+
+
+def _by_column(table: pd.DataFrame, most: int = 3) -> str:
+    worst: Sequence[tuple[str, float]] = list(table["error"].dropna().nlargest(most).items())
+    shown = [f'"{name}" ({share(error)})' for name, error in worst]
+    return f"The hardest to fill: {listed(shown)}." if len(shown) > 1 else ""

@@ -1,0 +1,147 @@
+"""Where a reconstruction's signal ends, from its error on hidden cells.
+
+A further variable always rebuilds a row better, since it copies some of the row's noise. That is no
+help with a cell that the encoder did not see. docs/noise.md explains the rules here.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.evaluation.hidden import Hidden
+from dimscan.models.base import Model
+from dimscan.stats.comparison import is_clearly_lower
+from dimscan.stats.gaussian import MOST_AXES, Gaussian
+from dimscan.stats.intervals import LEVEL
+from dimscan.util.arrays import FloatArray, IntArray, shares_of
+
+NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
+SHARED = 0.9  # below this error, nobody can say that the columns share nothing
+_CLEAR, _LUCKY_CELLS = 3.0, 50  # standard errors; the most cells whose error luck can remove
+_OF_SIGNAL, _OF_FLOOR = (
+    0.01,
+    0.5,
+)  # an error within both of these shares of the floor has reached it
+_CREEP = 0.1  # of the signal: the most that may be left to small steps
+_OF_COLUMN, _LEAST_CLIFF = 0.25, 0.1  # of one column's noise: a small step, and a last cliff
+_CLIFF = 5.0  # times all that later ranks save
+_OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
+_CURVED_GAIN = 0.5
+_RESAMPLES = 400
+
+
+class CellsInRow(NamedTuple):
+    features: int
+    present: float  # on average, without the row's own holes
+    seen: float  # and without the hidden cells
+
+
+class HiddenErrors:
+    """Of one set of trials, summed by unit. Hidden cells first get their best linear guess."""
+
+    def __init__(self, hidden: Hidden, units: IntArray, gaussian: Gaussian) -> None:
+        self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
+        self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
+        self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
+        self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
+        self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
+
+    def of_model(self, model: Model, rank: int) -> FloatArray:
+        """(units,)"""
+        return self._summed(model.decode(model.encode(self._filled, rank))[self._cells])
+
+    @cached_property
+    def of_components(self) -> FloatArray:
+        """(units, ranks from 0), up to the last component that stands out from those after it.
+
+        Each score is shrunk by its share of noise, as in probabilistic PCA. Unshrunk, a component
+        with less signal than noise would predict worse than none.
+        """
+        (rows, columns), gaussian = self._cells, self._gaussian
+        axes, variances = gaussian.axes, gaussian.variances
+        left = len(gaussian.mean) - np.arange(len(variances))
+        totals = np.append(variances[:-1], variances[-1] * left[-1])
+        noises = np.cumsum(totals[::-1])[::-1] / left  # the mean variance after each rank
+        scores = axes @ (self._filled - gaussian.mean).T
+        whole, whitened = gaussian.mean[columns], np.zeros(len(columns))
+        found = [self._summed(whitened)]
+        for own, axis, variance, noise in zip(scores, axes, variances, noises[1:], strict=False):
+            term = own[rows] * axis[columns]
+            whole, whitened = whole + term, whitened + term / variance
+            found.append(self._summed(whole - noise * whitened))
+        return np.column_stack(found)
+
+    def _summed(self, guesses: FloatArray) -> FloatArray:
+        errors = self._weights * np.square(self._wanted - guesses)
+        return np.asarray(np.bincount(self._units, errors), np.float64)
+
+
+def signal_count(errors: FloatArray, features: int, nested: bool) -> int:
+    """Of (units, ranks from 0): the fewest variables that reach the floor, or 0 if none gains.
+
+    With `nested` variables, a weaker one counts too if the curve falls off a last cliff there.
+    """
+    totals, shares = errors.sum(axis=0), errors / errors[:, 0].sum()
+    floor = int(np.nanargmin(totals))
+    # Few units make any gain unsure, but luck cannot give a large one on many cells.
+    large = totals[floor] / totals[0] < SHARED - _LUCKY_CELLS / (len(errors) * features)
+    if not (large or is_clearly_lower(shares[:, floor], shares[:, 0], _CLEAR)):
+        return 0
+    count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features)[0]))
+    for rank in range(floor, count, -1) if nested else ():
+        step, later = totals[rank - 1] - totals[rank], totals[rank] - totals[floor]
+        least = max(_CLIFF * later, _LEAST_CLIFF * totals[floor] / features, NEGLIGIBLE * totals[0])
+        if step > least and is_clearly_lower(shares[:, rank], shares[:, rank - 1], _CLEAR):
+            return rank
+    return count
+
+
+def count_interval(errors: FloatArray, count: int, features: int, seed: int) -> list[int] | None:
+    """The counts that resampling the units gives. None if there is only one unit."""
+    if (units := len(errors)) < 2:
+        return None
+    times = np.random.default_rng(seed).multinomial(units, [1 / units] * units, _RESAMPLES)
+    counts = _first_at_floor(times @ errors, _spreads(errors), features)
+    low, high = np.quantile(counts, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="nearest").tolist()
+    return [min(low, count), max(high, count)]
+
+
+def is_floor(
+    count: int, floor: float, errors: FloatArray, pca: FloatArray, cells: CellsInRow
+) -> bool:
+    """Whether what is left at this count behaves as noise does.
+
+    `errors` and `pca` are the leaders' and PCA's errors on whole rows. All are over D₀.
+    """
+    features, present, seen = cells
+    if (features - count) ** 2 < features + count or features < 3 or 2 * count > MOST_AXES:
+        return False  # so many variables can fit any correlations at all (Ledermann 1937)
+    # Noise of variance s leaves s × (1 − count / present) of a whole row, and s / (1 − count / seen)
+    # of a hidden cell. Far more than that is information that hiding took away.
+    expected = floor * (1 - count / present) * (1 - count / seen)
+    if count >= seen or expected > _OWED_TO_HIDING * errors[count] + NEGLIGIBLE:
+        return False
+    ranks = slice(count, min(len(errors), len(pca)))
+    ratios = (errors[ranks] + NEGLIGIBLE) / (pca[ranks] + NEGLIGIBLE)
+    return bool(ratios.min() > _CURVED_GAIN * ratios[0])  # no curve can compress noise
+
+
+def _spreads(errors: FloatArray) -> FloatArray:
+    """The standard error of the logarithm of each rank's error over the least."""
+    shares = shares_of(errors, totals := errors.sum(axis=0))
+    return np.asarray(np.linalg.norm(shares - shares[:, [np.nanargmin(totals)]], axis=0))
+
+
+def _first_at_floor(totals: FloatArray, spreads: FloatArray, features: int) -> IntArray:
+    """For each of (curves, ranks from 0): the first near its least, or sooner if it only creeps on.
+
+    Every pair of related columns adds a little, so in a table the last steps are many and small.
+    """
+    curves = shares_of(totals, totals[:, :1])
+    floors = np.nanmin(curves, axis=1, keepdims=True)
+    margins = np.minimum(_OF_SIGNAL * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
+    near = curves <= np.maximum(floors + margins, floors * np.exp(spreads))
+    priced = curves + _OF_COLUMN * floors / features * np.arange(curves.shape[1])
+    priced[~(curves <= floors + _CREEP * np.abs(1 - floors))] = np.inf
+    return np.asarray(np.minimum(near.argmax(axis=1), priced.argmin(axis=1)))

@@ -1,0 +1,38 @@
+"""What the page and the figure show of the error on hidden cells."""
+
+from typing import Any
+
+import numpy as np
+
+from dimscan.report.charts import HIGH_FLOOR, CurveChart, error_axis, reconstruction_chart
+from dimscan.store.curve import BEST, PCA, Curve
+from dimscan.store.summary import Summary
+from dimscan.store.summary_parts import Signal
+
+
+def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
+    """Its `irreducible` is the floor."""
+    pca, own, low, high = (
+        np.array(each, np.float64)
+        for each in (signal["pca_curve"], signal["curve"], *signal["band"].values())
+    )
+    curves = [
+        Curve(PCA, summary.pca.label, pca, ()),
+        Curve(BEST, summary.best.label, own, (), band=np.stack([low, high])),
+    ]
+    chart = reconstruction_chart(curves, summary.tolerances[-1], summary.distortion.total)
+    axis = error_axis("", 0) if np.nanmin(own) > HIGH_FLOOR else chart.y
+    title = f"Hidden cells' error (% of the {summary.distortion.total})"
+    return chart._replace(y=axis._replace(title=title), irreducible=signal["floor"])
+
+
+def signal_section(summary: Summary) -> dict[str, Any] | None:
+    if not (signal := summary.signal):
+        return None
+    chart, counts = signal_chart(summary, signal), (signal["pca_count"], signal["count"])
+    marks = [
+        (count, max(series.errors[list(series.ranks).index(count)], chart.y.low), series.colour)
+        for count, series in zip(counts, chart.series, strict=True)
+        if count and count in series.ranks
+    ]
+    return {"chart": chart, "marks": marks, "in_runs": signal["hidden"] != "at random"}

@@ -1,0 +1,139 @@
+"""A normal distribution of the columns, which gives each hole its best linear guess."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dimscan.data.rows import Rows
+from dimscan.stats.pca import principal_components
+from dimscan.util.arrays import BoolArray, FloatArray, shares_of, squares
+
+MOST_AXES = 255  # past these, all directions count alike
+_LEAST_VARIANCE = 1e-8  # of a column's: where a relation is exact, rounding does not break it
+_BLOCK_VALUES, _BLOCK_ROWS = 1 << 15, 256  # so that the iteration stays in a core's cache
+_STEPS, _SETTLED = 100, 1e-5  # of conjugate gradients; a bound on a row's miss, in χ²
+_EM_SETTLED = 1.0  # a draw is as uncertain as that anyway
+_EM_VALUES, _EM_ROWS, _EM_GROWTH = 1 << 16, 500, 16
+_EM_WORK, _EM_ROUNDS, _EM_LAST_ROUNDS = 1 << 21, (4, 24), 3
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: FloatArray  # (columns,)
+    axes: FloatArray  # (axes, columns), orthonormal
+    variances: FloatArray  # (axes + 1,), falling: along each, and then along any other direction
+
+    @classmethod
+    def of_errors(cls, axes: FloatArray, errors: FloatArray) -> Self:
+        """From PCA's axes, and its errors on held-out rows at each rank from 0.
+
+        On the rows that gave the axes, the first variances are too large and the last too small.
+        Held-out rows have no such bias (Lam 2016), so there is no penalty to choose.
+        """
+        from scipy.optimize import isotonic_regression  # here, since it is slow to import
+
+        columns, count = axes.shape[1], min(len(axes), len(errors) - 1, MOST_AXES)
+        count -= count == columns  # the last direction needs no axis
+        directions = np.append(np.ones(count), columns - count)
+        found = -np.diff(errors[: count + 1], append=0) / directions
+        variances = isotonic_regression(found, weights=directions, increasing=False).x
+        variances = np.maximum(variances, _LEAST_VARIANCE * errors[0] / columns)
+        count = int(np.sum(variances > variances[-1]))
+        return cls(np.zeros(columns), axes[:count], variances[: count + 1])
+
+    @classmethod
+    def of(cls, train: Rows, checked: Rows) -> Self:
+        """From complete rows."""
+        mean = train.weights @ train.values
+        axes = _leading_axes(train.values - mean, train.weights)
+        centred = checked.values - mean
+        kept = np.cumsum(checked.weights @ (centred @ axes.T) ** 2)
+        errors = np.maximum(checked.weights @ squares(centred) - np.append(0, kept), 0)
+        found = cls.of_errors(axes, errors)
+        return cls(mean, found.axes, found.variances)
+
+    @classmethod
+    def fitted(cls, train: Rows, checked: Rows, rng: np.random.Generator) -> Self:
+        """From rows with holes, by stochastic EM: draw the holes, estimate, and repeat.
+
+        Filling in their means would understate the variances, and each round would add to that.
+        Most rounds take a small sample.
+        """
+        columns = train.values.shape[1]
+        few = max(_EM_ROWS, _EM_VALUES // columns)
+        rounds = int(np.clip(_EM_WORK // (few * columns), *_EM_ROUNDS))
+        found = cls(np.zeros(columns), np.zeros((0, columns)), np.ones(1))
+        for count in [few] * rounds + [_EM_GROWTH * few] * _EM_LAST_ROUNDS:
+            samples = _resampled(train, few, count, rng), _resampled(checked, 0, count // 3, rng)
+            found = cls.of(*(found._drawn(rows, rng) for rows in samples))
+        return found
+
+    def _drawn(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """With each hole drawn from its conditional distribution (Hoffman and Ribak 1991)."""
+        holes, spreads = np.isnan(rows.values), np.sqrt(self.variances)
+        white = rng.standard_normal(holes.shape, np.float32)
+        chance = (white @ self.axes.T * (spreads[:-1] - spreads[-1])) @ self.axes
+        chance += spreads[-1] * white
+        shifted = np.where(holes, 0, rows.values - chance)
+        return Rows(self.filled(shifted, holes, _EM_SETTLED) + chance, rows.weights)
+
+    def filled(self, values: FloatArray, holes: BoolArray, settled: float = _SETTLED) -> FloatArray:
+        """With each hole at its conditional mean. What `values` has there is only a start."""
+        result = np.array(values, np.float64)
+        (gappy,) = np.nonzero(holes.any(axis=1))
+        size = max(_BLOCK_ROWS, _BLOCK_VALUES // values.shape[1])
+        for rows in np.split(gappy, range(size, len(gappy), size)):
+            result[rows] += self._corrections(result[rows] - self.mean, holes[rows], settled)
+        return result
+
+    def _corrections(self, centred: FloatArray, holes: BoolArray, settled: float) -> FloatArray:
+        """Conjugate gradients on each row's Mahalanobis distance, until that row has settled.
+
+        A direct solve would take the cube of a row's holes, of which a wide table has thousands.
+        """
+        rest = 1 / self.variances[-1]
+        pulls = (1 / self.variances[:-1] - rest)[:, None] * self.axes
+
+        def slopes(vectors: FloatArray) -> FloatArray:
+            found = vectors @ self.axes.T @ pulls
+            found += rest * vectors
+            found *= holes
+            return found
+
+        result, rows = np.zeros(centred.shape), np.arange(len(centred))
+        moved, residuals = result.copy(), -slopes(centred)
+        spreads = 1 / (rest + np.einsum("ij,ij->j", pulls, self.axes))  # the preconditioner
+        directions = residuals * spreads
+        sizes = np.einsum("ij,ij->i", residuals, directions)
+        for _ in range(_STEPS):
+            moving = squares(residuals) * self.variances[0] > settled
+            if not moving.any():
+                break
+            if 2 * moving.sum() < len(rows):
+                result[rows] = moved
+                rows, holes, moved, residuals, directions, sizes, moving = (
+                    each[moving]
+                    for each in (rows, holes, moved, residuals, directions, sizes, moving)
+                )
+            bends = slopes(directions)
+            lengths = shares_of(sizes * moving, np.einsum("ij,ij->i", directions, bends))[:, None]
+            moved += lengths * directions
+            residuals -= lengths * bends
+            steepest = residuals * spreads
+            before, sizes = sizes, np.einsum("ij,ij->i", residuals, steepest)
+            directions *= shares_of(sizes * moving, before)[:, None]
+            directions += steepest
+        result[rows] = moved
+        return np.asarray(result)
+
+
+def _leading_axes(centred: FloatArray, weights: FloatArray) -> FloatArray:
+    return principal_components(centred, weights, 2 * MOST_AXES).axes[:MOST_AXES]
+
+
+def _resampled(rows: Rows, least: int, most: int, rng: np.random.Generator) -> Rows:
+    """Few rows are repeated, so that the luck of their draws averages out."""
+    times = max(1, least // len(rows.values))
+    values, weights = rows.sample(most, rng)
+    return Rows(np.tile(values, (times, 1)), np.tile(weights, times) / times)

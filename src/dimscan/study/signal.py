@@ -1,0 +1,175 @@
+"""A run's errors on hidden cells, and the signal count that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.data.rows import Rows
+from dimscan.evaluation.hidden import in_folds, is_smooth
+from dimscan.evaluation.leaderboard import Candidate, Leaderboard, along
+from dimscan.evaluation.problem import Problem
+from dimscan.evaluation.signal import (
+    SHARED,
+    CellsInRow,
+    HiddenErrors,
+    count_interval,
+    is_floor,
+    signal_count,
+)
+from dimscan.families.registry import load_model
+from dimscan.stats.curves import stretched
+from dimscan.stats.intervals import margins
+from dimscan.store.basis import Basis
+from dimscan.store.curve import LINEAR_ENCODER, PCA
+from dimscan.store.folder import RunFolder
+from dimscan.store.strict_json import plain
+from dimscan.store.summary_parts import Signal
+from dimscan.util.arrays import FloatArray, block_rows
+from dimscan.util.threads import in_threads, one_thread
+
+_FEWEST_RANKS = 12
+_EVERY_RANK, _GROWTH = (
+    20,
+    1.2,
+)  # a curved model is measured at each up to the first, and then at fewer
+_VALIDATION, _TEST = 0, 1
+
+
+class _Count(NamedTuple):
+    errors: FloatArray  # on validation rows, (units, ranks from 0)
+    count: int  # type: ignore[assignment]
+
+
+@dataclass(eq=False)
+class SignalMeter:
+    """Every model is tried on the same hidden cells, and only once."""
+
+    problem: Problem
+    basis: Basis
+    board: Leaderboard
+    folder: RunFolder
+    threads: int | None
+    _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
+
+    @property
+    def applies(self) -> bool:
+        return not self.problem.predicts and self.problem.distortion.is_plain_squared
+
+    def count(self) -> int | None:
+        """Of the models so far, on validation rows. None if there is no clear floor."""
+        if not self._is_measurable:
+            return None
+        (errors, count), features = self._count(self._leaders), self.problem.inputs
+        hidden = errors.sum(axis=0) / errors[:, 0].sum()
+        if not count and np.nanmin(hidden) < SHARED:
+            return None
+        holes = self.problem.holes[_VALIDATION].mean() if self.problem.holes else 0
+        cells = CellsInRow(features, features * (1 - holes), self._parts[_VALIDATION].seen)
+        whole, pca = along(self._leaders), along(self.board.baselines)
+        return (
+            count if is_floor(count, hidden[count], whole / pca[0], pca / pca[0], cells) else None
+        )
+
+    def signal(self) -> Signal | None:
+        """Counts are chosen on validation rows, and errors are those of the test rows."""
+        if not self._is_measurable:
+            return None
+        seed, count = self.problem.seed, self.count()
+        tested, pca = (self._errors(each, _TEST) for each in (self._leaders, self.board.baselines))
+        curve, pca_curve = (each.sum(axis=0) / each[:, 0].sum() for each in (tested, pca))
+        band = curve * margins(tested, seed) ** np.array([[-1], [1]])
+        found = Signal(
+            floor=None,
+            floor_interval=None,
+            count=None,
+            interval=None,
+            pca_count=None,
+            linear_count=None,
+            curve=plain(curve),
+            pca_curve=plain(pca_curve),
+            band=plain({"low": band[0], "high": band[1]}),
+            hidden="runs of neighbours" if self._smooth else "at random",
+        )
+        # The test rows must not contradict it.
+        if count is None or (curve[count] >= 1 if count else np.nanmin(curve) < SHARED):
+            return found
+        checked, features = self._count(self._leaders).errors, self.problem.inputs
+        found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
+        found["count"], found["interval"] = count, count_interval(checked, count, features, seed)
+        found["pca_count"] = self._count(self.board.baselines).count
+        if self.board.of_family(LINEAR_ENCODER):
+            found["linear_count"] = self._count(self._linear_leaders).count
+        return found
+
+    @property
+    def _is_measurable(self) -> bool:
+        return self.applies and all(part.of_components[:, 0].any() for part in self._parts)
+
+    @property
+    def _leaders(self) -> list[Candidate]:
+        """A kept column has all of its noise, so own columns cannot show what the columns share."""
+        return self._linear_leaders if self.board.only else self.board.leaders
+
+    @property
+    def _linear_leaders(self) -> list[Candidate]:
+        own = [self.board[PCA], *self.board.of_family(LINEAR_ENCODER)]
+        return Leaderboard(self.board.rule, own).leaders
+
+    def _count(self, models: Sequence[Candidate]) -> _Count:
+        errors = self._errors(models, _VALIDATION)
+        count = signal_count(errors, self.problem.inputs, nested=False)
+        if models[count].name == PCA and models[self._pca_count].name == PCA:
+            count = self._pca_count
+        return _Count(errors, count)
+
+    def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
+        """(units, ranks from 0), with NaN where it is not measured."""
+        errors = stretched(self._parts[part].of_components.T, self._length).T
+        names = {k: each.name for k, each in enumerate(models[: self._length]) if each.name != PCA}
+        sparse = np.round(_EVERY_RANK * _GROWTH ** np.arange(20))
+        wanted = [(name, k, part) for k, name in names.items() if k < _EVERY_RANK or k in sparse]
+        lacking = [each for each in wanted if each not in self._measured]
+        loaded = {name: load_model(self.folder, self.basis, name) for name, *_ in lacking}
+
+        def measure(key: tuple[str, int, int]) -> FloatArray:
+            return self._parts[part].of_model(loaded[key[0]], key[1])
+
+        self._measured |= zip(lacking, in_threads(measure, lacking, self.threads), strict=True)
+        for rank, name in names.items():
+            errors[:, rank] = self._measured.get((name, rank, part), np.nan)
+        return errors
+
+    @cached_property
+    def _pca_count(self) -> int:
+        errors = self._parts[_VALIDATION].of_components
+        return signal_count(errors, self.problem.inputs, nested=True)
+
+    @cached_property
+    def _length(self) -> int:
+        """Of the curves. They run well past the floor, since no model needs more ranks than PCA."""
+        return min(len(self.board.baselines), 1 + max(_FEWEST_RANKS, 2 * self._pca_count))
+
+    @cached_property
+    def _smooth(self) -> bool:
+        train, rng = self.problem.parts.train, np.random.default_rng(0)
+        return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
+
+    @cached_property
+    def _parts(self) -> list[HiddenErrors]:
+        problem, owners, smooth = self.problem, self.basis.scaler.owners, self._smooth
+        with one_thread():
+            gaussian = self.basis.any_filler.gaussian
+
+        def of(part: int) -> HiddenErrors:
+            values, weights = problem.parts[1 + part]
+            values = np.where(problem.holes[part], np.nan, values) if problem.holes else values
+            hidden = in_folds(Rows(values, weights), owners, smooth, np.random.default_rng(part))
+            units = (problem.validation_units, problem.test_units)[part]
+            found = HiddenErrors(hidden, units, gaussian)
+            _ = found.of_components
+            return found
+
+        return in_threads(of, (_VALIDATION, _TEST), self.threads)
