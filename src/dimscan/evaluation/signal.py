@@ -14,7 +14,7 @@ from dimscan.models.base import Model
 from dimscan.stats.comparison import is_clearly_lower
 from dimscan.stats.gaussian import MOST_AXES, Gaussian
 from dimscan.stats.intervals import LEVEL
-from dimscan.util.arrays import FloatArray, IntArray, shares_of
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, shares_of
 
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
 SHARED = 0.9  # below this error, nobody can say that the columns share nothing
@@ -23,8 +23,9 @@ _OF_SIGNAL, _OF_FLOOR = (
     0.01,
     0.5,
 )  # an error within both of these shares of the floor has reached it
+_OF_SIGNAL_IF_CURVED = 0.03  # a further variable also mends a curved model's own misfit
 _CREEP = 0.1  # of the signal: the most that may be left to small steps
-_OF_COLUMN, _LEAST_CLIFF = 0.25, 0.1  # of one column's noise: a small step, and a last cliff
+_OF_COLUMN, _LEAST_CLIFF = 0.15, 0.1  # of one column's noise: a small step, and a last cliff
 _CLIFF = 5.0  # times all that later ranks save
 _OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
 _CURVED_GAIN = 0.5
@@ -77,10 +78,11 @@ class HiddenErrors:
         return np.asarray(np.bincount(self._units, errors), np.float64)
 
 
-def signal_count(errors: FloatArray, features: int, nested: bool) -> int:
+def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:
     """Of (units, ranks from 0): the fewest variables that reach the floor, or 0 if none gains.
 
-    With `nested` variables, a weaker one counts too if the curve falls off a last cliff there.
+    `curved` says which ranks have a curved model. Without it the variables are nested, and a weak
+    one counts too if the curve falls off a last cliff there.
     """
     totals, shares = errors.sum(axis=0), errors / errors[:, 0].sum()
     floor = int(np.nanargmin(totals))
@@ -88,8 +90,9 @@ def signal_count(errors: FloatArray, features: int, nested: bool) -> int:
     large = totals[floor] / totals[0] < SHARED - _LUCKY_CELLS / (len(errors) * features)
     if not (large or is_clearly_lower(shares[:, floor], shares[:, 0], _CLEAR)):
         return 0
-    count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features)[0]))
-    for rank in range(floor, count, -1) if nested else ():
+    count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features, curved)[0]))
+    falls = count + int(np.argmin([*(np.diff(totals[count:]) < 0), False]))  # without a pause
+    for rank in range(falls, count, -1) if curved is None else ():
         step, later = totals[rank - 1] - totals[rank], totals[rank] - totals[floor]
         least = max(_CLIFF * later, _LEAST_CLIFF * totals[floor] / features, NEGLIGIBLE * totals[0])
         if step > least and is_clearly_lower(shares[:, rank], shares[:, rank - 1], _CLEAR):
@@ -97,12 +100,14 @@ def signal_count(errors: FloatArray, features: int, nested: bool) -> int:
     return count
 
 
-def count_interval(errors: FloatArray, count: int, features: int, seed: int) -> list[int] | None:
+def count_interval(
+    errors: FloatArray, count: int, features: int, curved: BoolArray, seed: int
+) -> list[int] | None:
     """The counts that resampling the units gives. None if there is only one unit."""
     if (units := len(errors)) < 2:
         return None
     times = np.random.default_rng(seed).multinomial(units, [1 / units] * units, _RESAMPLES)
-    counts = _first_at_floor(times @ errors, _spreads(errors), features)
+    counts = _first_at_floor(times @ errors, _spreads(errors), features, curved)
     low, high = np.quantile(counts, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="nearest").tolist()
     return [min(low, count), max(high, count)]
 
@@ -133,14 +138,17 @@ def _spreads(errors: FloatArray) -> FloatArray:
     return np.asarray(np.linalg.norm(shares - shares[:, [np.nanargmin(totals)]], axis=0))
 
 
-def _first_at_floor(totals: FloatArray, spreads: FloatArray, features: int) -> IntArray:
+def _first_at_floor(
+    totals: FloatArray, spreads: FloatArray, features: int, curved: BoolArray | None
+) -> IntArray:
     """For each of (curves, ranks from 0): the first near its least, or sooner if it only creeps on.
 
     Every pair of related columns adds a little, so in a table the last steps are many and small.
     """
     curves = shares_of(totals, totals[:, :1])
     floors = np.nanmin(curves, axis=1, keepdims=True)
-    margins = np.minimum(_OF_SIGNAL * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
+    allowed = _OF_SIGNAL if curved is None else np.where(curved, _OF_SIGNAL_IF_CURVED, _OF_SIGNAL)
+    margins = np.minimum(allowed * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
     near = curves <= np.maximum(floors + margins, floors * np.exp(spreads))
     priced = curves + _OF_COLUMN * floors / features * np.arange(curves.shape[1])
     priced[~(curves <= floors + _CREEP * np.abs(1 - floors))] = np.inf

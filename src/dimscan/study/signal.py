@@ -27,7 +27,7 @@ from dimscan.store.curve import LINEAR_ENCODER, PCA
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import plain
 from dimscan.store.summary_parts import Signal
-from dimscan.util.arrays import FloatArray, block_rows
+from dimscan.util.arrays import BoolArray, FloatArray, block_rows
 from dimscan.util.threads import in_threads, one_thread
 
 _FEWEST_RANKS = 12
@@ -40,6 +40,7 @@ _VALIDATION, _TEST = 0, 1
 
 class _Count(NamedTuple):
     errors: FloatArray  # on validation rows, (units, ranks from 0)
+    curved: BoolArray  # by rank
     count: int  # type: ignore[assignment]
 
 
@@ -62,7 +63,7 @@ class SignalMeter:
         """Of the models so far, on validation rows. None if there is no clear floor."""
         if not self._is_measurable:
             return None
-        (errors, count), features = self._count(self._leaders), self.problem.inputs
+        (errors, _, count), features = self._count(self._leaders), self.problem.inputs
         hidden = errors.sum(axis=0) / errors[:, 0].sum()
         if not count and np.nanmin(hidden) < SHARED:
             return None
@@ -96,9 +97,12 @@ class SignalMeter:
         # The test rows must not contradict it.
         if count is None or (curve[count] >= 1 if count else np.nanmin(curve) < SHARED):
             return found
-        checked, features = self._count(self._leaders).errors, self.problem.inputs
+        (checked, curved, _), features = self._count(self._leaders), self.problem.inputs
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
-        found["count"], found["interval"] = count, count_interval(checked, count, features, seed)
+        found["count"], found["interval"] = (
+            count,
+            count_interval(checked, count, features, curved, seed),
+        )
         found["pca_count"] = self._count(self.board.baselines).count
         if self.board.of_family(LINEAR_ENCODER):
             found["linear_count"] = self._count(self._linear_leaders).count
@@ -120,10 +124,11 @@ class SignalMeter:
 
     def _count(self, models: Sequence[Candidate]) -> _Count:
         errors = self._errors(models, _VALIDATION)
-        count = signal_count(errors, self.problem.inputs, nested=False)
+        curved = np.array([each.name != PCA for each in models[: self._length]])
+        count = signal_count(errors, self.problem.inputs, curved)
         if models[count].name == PCA and models[self._pca_count].name == PCA:
             count = self._pca_count
-        return _Count(errors, count)
+        return _Count(errors, curved, count)
 
     def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
         """(units, ranks from 0), with NaN where it is not measured."""
@@ -145,7 +150,7 @@ class SignalMeter:
     @cached_property
     def _pca_count(self) -> int:
         errors = self._parts[_VALIDATION].of_components
-        return signal_count(errors, self.problem.inputs, nested=True)
+        return signal_count(errors, self.problem.inputs)
 
     @cached_property
     def _length(self) -> int:
