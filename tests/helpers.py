@@ -73,6 +73,11 @@ def planted(rng, rows, variances):
     return rng.normal(size=(rows, len(variances))) * np.sqrt(variances) @ rotation
 
 
+def with_holes(values, share):
+    """An array or a frame, with that share of its cells removed at random."""
+    return values + np.where(np.random.default_rng(0).random(values.shape) < share, np.nan, 0)
+
+
 def two_causes(rng, rows):
     """Twenty features, whose two weakest directions alone decide six curved targets."""
     hidden = rng.uniform(-1.7, 1.7, (rows, 2))

@@ -117,7 +117,10 @@ def test_a_table_keeps_its_rows_text_and_units(sites, tmp_path):
     frame, path, run = sites
     heard = Recorder()
     run.encode(path, tmp_path / "z.csv", rank=3, errors=True, progress=heard)
-    assert heard.warnings == ["1 row(s) have a missing value, so their codes are missing."]
+    assert heard.warnings == [
+        "1 row(s) have a missing value, so their codes are missing. "
+        "To use what they have, pass --missing keep."
+    ]
     codes = as_text(tmp_path / "z.csv")
     assert list(codes) == ["plot_id", "note", "z1", "z2", "z3", "reconstruction_error"]
     assert codes.index[codes.z1 == ""].tolist() == [5]

@@ -56,6 +56,13 @@ def assert_holds(found, stored, where="summary"):
         assert found == stored, where
 
 
+def without_noise_verdict(summary):
+    """The first release judged that by another rule, which was often wrong."""
+    findings = [each for each in summary.get("findings", ()) if "noise" not in each]
+    diagnostics = summary["diagnostics"] | {"noise_after": None}
+    return summary | {"findings": findings, "diagnostics": diagnostics}
+
+
 def models_in(folder):
     return {path.name: path.read_bytes() for path in folder.glob("fits/*")}
 
@@ -116,7 +123,7 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
     table, folder = cases.table_in(release), copied(release, name, tmp_path)
     run = verb(table, folder, report=False, progress=Recorder(), **options)
     assert models_in(folder) == models_in(stored.path)
-    assert_holds(run.summary, stored.summary)
+    assert_holds(without_noise_verdict(run.summary), without_noise_verdict(stored.summary))
     for variable, values in stored.observables.variables.items():
         if values.dtype.kind == "f":
             np.testing.assert_allclose(run.observables[variable], values, **CLOSE, err_msg=variable)

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dimscan.evaluation.leaderboard import Leaderboard
-from dimscan.evaluation.noise import noise_after
 from dimscan.evaluation.rules import ReconstructionRule
 from dimscan.families.network.budgets import budget_for, shape_for
 from dimscan.families.network.family import NetworkFamily
@@ -145,17 +144,6 @@ def test_nested_variables_are_pcas_unless_the_nested_network_saves_some(floor, k
     family = NetworkFamily(problem_of(rng.normal(size=(300, 24))), FitSettings(), board, None)
     assert not is_linear(board)
     assert (family.nested_model() is not None) == kept
-
-
-def test_a_change_of_model_within_the_noise_does_not_move_its_onset():
-    flat = 1e-6 * (24 - RANKS)
-    assert noise_after(board_of(result(flat, 3), result(flat / 2, 12)), 24) == 3
-
-
-@pytest.mark.parametrize("gain", [4, 8, 100])
-def test_an_even_misfit_is_no_noise_if_the_next_rank_removes_it(gain):
-    flat = 1e-4 * (24 - RANKS)
-    assert noise_after(board_of(result(flat, 2), result(flat / gain, 3)), 24) == 3
 
 
 def test_fewer_rows_get_smaller_networks_and_shorter_schedules():

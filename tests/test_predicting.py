@@ -52,7 +52,10 @@ def test_every_table_holds_the_same_classes_and_probabilities(run, sites, tmp_pa
     sites.loc[4, "b"] = np.nan
     heard, path = Recorder(), tmp_path / f"out.{suffix}"
     expected = run.predict(sites, progress=heard)
-    assert heard.warnings == ["1 row(s) have a missing value, so their predictions are missing."]
+    assert heard.warnings == [
+        "1 row(s) have a missing value, so their predictions are missing. "
+        "To use what they have, pass --missing keep."
+    ]
     probabilities = expected.filter(like="probability_")
     assert probabilities.loc[4].isna().all()
     assert pd.isna(expected.kind_predicted[4])

@@ -144,7 +144,7 @@ def test_what_shows_only_after_the_first_batch_still_counts(table):
         f"{i if i < late - 40 else 0};{i % 7};{'' if i < late else f'{i},5'}"
         for i in range(late + 10)
     ]
-    dataset = table("\n".join(["a;b;late", *lines]))
+    dataset = table("\n".join(["a;b;late", *lines]), ReadOptions(missing="drop"))
     assert dataset.features == ("a", "b", "late")
     assert dataset.values[0].tolist() == [0, late % 7, late + 0.5]
     assert 'pass --exclude "late"' in dataset.warnings[0]

@@ -44,13 +44,20 @@ def read(
 
     if read_options.missing or not may_keep:
         return attempt(read_options)
+
+    def kept() -> Dataset | None:
+        """None if that allows no fit either, as when no row has two values."""
+        found = attempt(replace(read_options, missing="keep"))
+        helps = can_hold_out(found) and (np.isfinite(found.values).sum(axis=1) > 1).any()
+        return found.with_warnings(KEPT_UNASKED) if helps else None
+
     try:
         complete = attempt(read_options)
-        if not complete.mendable_rows or can_hold_out(complete):
-            return complete
     except NoCompleteRowError:
-        pass
-    return attempt(replace(read_options, missing="keep")).with_warnings(KEPT_UNASKED)
+        if found := kept():
+            return found
+        raise
+    return complete if not complete.mendable_rows or can_hold_out(complete) else kept() or complete
 
 
 def _read(

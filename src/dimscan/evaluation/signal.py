@@ -19,10 +19,7 @@ from dimscan.util.arrays import BoolArray, FloatArray, IntArray, shares_of
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
 SHARED = 0.9  # below this error, nobody can say that the columns share nothing
 _CLEAR, _LUCKY_CELLS = 3.0, 50  # standard errors; the most cells whose error luck can remove
-_OF_SIGNAL, _OF_FLOOR = (
-    0.01,
-    0.5,
-)  # an error within both of these shares of the floor has reached it
+_OF_SIGNAL, _OF_FLOOR = 0.01, 0.5  # an error within both shares of the floor has reached it
 _OF_SIGNAL_IF_CURVED = 0.03  # a further variable also mends a curved model's own misfit
 _CREEP = 0.1  # of the signal: the most that may be left to small steps
 _OF_COLUMN, _LEAST_CLIFF = 0.15, 0.1  # of one column's noise: a small step, and a last cliff

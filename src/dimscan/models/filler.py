@@ -34,9 +34,7 @@ class Filler:
 
     start: "Gaussian | Filler"
     refinement: Refinement | None = None
-    origin: FloatArray | float = (
-        0.0  # of the rows that it is given, where both of those were fitted
-    )
+    origin: FloatArray | float = 0.0  # of the rows that it is given, as those two see it
 
     @property
     def gaussian(self) -> Gaussian:

@@ -40,7 +40,7 @@ class Gaussian:
         variances = isotonic_regression(found, weights=directions, increasing=False).x
         variances = np.maximum(variances, _LEAST_VARIANCE * errors[0] / columns)
         count = int(np.sum(variances > variances[-1]))
-        return cls(np.zeros(columns), axes[:count], variances[: count + 1])
+        return cls(np.zeros(columns), np.ascontiguousarray(axes[:count]), variances[: count + 1])
 
     @classmethod
     def of(cls, train: Rows, checked: Rows) -> Self:
@@ -58,16 +58,26 @@ class Gaussian:
         """From rows with holes, by stochastic EM: draw the holes, estimate, and repeat.
 
         Filling in their means would understate the variances, and each round would add to that.
-        Most rounds take a small sample.
+        Most rounds take a small sample. In a table too wide for an axis in every direction, a draw
+        is partly white noise, which blurs the axes. So there the last rounds take them from means.
         """
         columns = train.values.shape[1]
         few = max(_EM_ROWS, _EM_VALUES // columns)
         rounds = int(np.clip(_EM_WORK // (few * columns), *_EM_ROUNDS))
         found = cls(np.zeros(columns), np.zeros((0, columns)), np.ones(1))
         for count in [few] * rounds + [_EM_GROWTH * few] * _EM_LAST_ROUNDS:
-            samples = _resampled(train, few, count, rng), _resampled(checked, 0, count // 3, rng)
-            found = cls.of(*(found._drawn(rows, rng) for rows in samples))
+            first, second = (
+                _resampled(train, few, count, rng),
+                _resampled(checked, 0, count // 3, rng),
+            )
+            by_means = count > few and columns > MOST_AXES
+            first = found._expected(first) if by_means else found._drawn(first, rng)
+            found = cls.of(first, found._drawn(second, rng))
         return found
+
+    def _expected(self, rows: Rows) -> Rows:
+        holes = np.isnan(rows.values)
+        return Rows(self.filled(np.where(holes, 0, rows.values), holes, _EM_SETTLED), rows.weights)
 
     def _drawn(self, rows: Rows, rng: np.random.Generator) -> Rows:
         """With each hole drawn from its conditional distribution (Hoffman and Ribak 1991)."""
@@ -96,7 +106,7 @@ class Gaussian:
         pulls = (1 / self.variances[:-1] - rest)[:, None] * self.axes
 
         def slopes(vectors: FloatArray) -> FloatArray:
-            found = vectors @ self.axes.T @ pulls
+            found: FloatArray = vectors @ self.axes.T @ pulls
             found += rest * vectors
             found *= holes
             return found

@@ -283,7 +283,7 @@ class Summary:
         A feature that hardly varies can lose many times that and do no harm, so those come last.
         """
         sizes = shares_of(variances, np.full(1, variances.mean()))
-        slight = (sizes < _SLIGHT) | ((shares > 1) & (shares * sizes < 1))
+        slight = (sizes < _SLIGHT) | ((shares > 2) & (shares * sizes < 1))
         return np.lexsort((-shares, slight & (self.task is None)))
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:

@@ -43,9 +43,9 @@ def filler_for(prepared: Prepared, curved: bool, threads: int | None) -> Filler:
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))
     models = _first_models(prepared, first, second, threads)
     hidden = in_patterns(checked, patterns, rng)
-    return replace(
-        linear, refinement=best_refinement(linear, models, (first, second), hidden, threads)
-    )
+    best = Filler(linear.start, best_refinement(linear, models, (first, second), hidden, threads))
+    # As a resumed run reads it, since the order in memory changes how a product is rounded.
+    return Filler.of({name: np.array(each, order="C") for name, each in best.to_arrays().items()})
 
 
 def with_holes_filled(

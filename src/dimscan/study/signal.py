@@ -31,10 +31,7 @@ from dimscan.util.arrays import BoolArray, FloatArray, block_rows
 from dimscan.util.threads import in_threads, one_thread
 
 _FEWEST_RANKS = 12
-_EVERY_RANK, _GROWTH = (
-    20,
-    1.2,
-)  # a curved model is measured at each up to the first, and then at fewer
+_EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
 _VALIDATION, _TEST = 0, 1
 
 
@@ -99,10 +96,8 @@ class SignalMeter:
             return found
         (checked, curved, _), features = self._count(self._leaders), self.problem.inputs
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
-        found["count"], found["interval"] = (
-            count,
-            count_interval(checked, count, features, curved, seed),
-        )
+        found["count"] = count
+        found["interval"] = count_interval(checked, count, features, curved, seed)
         found["pca_count"] = self._count(self.board.baselines).count
         if self.board.of_family(LINEAR_ENCODER):
             found["linear_count"] = self._count(self._linear_leaders).count

@@ -80,7 +80,10 @@ class PandasFrame(InMemoryTable):
             frame = self.frame.copy()
             for at, cells in zip(output.in_place.columns, _values(output).columns, strict=True):
                 if at >= levels:
-                    frame.isetitem(at - levels, cells.to_numpy().copy())
+                    own = pd.Series(cells.to_numpy().copy())
+                    if not isinstance(frame.dtypes.iloc[at - levels], np.dtype):  # it has pd.NA
+                        own = own.convert_dtypes(convert_integer=False)
+                    frame.isetitem(at - levels, own.values)
             return frame
         kept = {at - levels: name for at, name in carried.items() if at >= levels}
         others = self.frame.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
