@@ -19,7 +19,7 @@ import dimscan
 from dimscan.datasets.synthetic import curved
 from dimscan.util.arrays import FloatArray
 
-SHAPES = {"tall": [(2000, 30), (1000, 100)], "wide": [(200, 500), (100, 2000)]}
+SHAPES = [("tall", (2000, 30)), ("tall", (1000, 100)), ("wide", (200, 500)), ("wide", (100, 2000))]
 RANKS, NOISES = (1, 2, 3, 5, 7, 10), (0.1, 0.3, 0.5, 0.8)
 NOISE_REPEATS, SHUFFLES = 3, 20
 TRAINING_SHARE = 0.7
@@ -42,7 +42,7 @@ def parallel_analysis(values: FloatArray, rng: np.random.Generator) -> int:
 
 
 def cases(rng: np.random.Generator) -> Iterator[tuple[dict[str, Any], FloatArray]]:
-    for form, (rows, columns) in ((form, shape) for form in SHAPES for shape in SHAPES[form]):
+    for form, (rows, columns) in SHAPES:
         for _ in range(NOISE_REPEATS):
             facts = {"data": "noise", "dimension": 0, "noise": 1.0, "detectable": True}
             yield facts, rng.normal(size=(rows, columns))

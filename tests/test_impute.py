@@ -60,7 +60,8 @@ def test_a_curved_model_fills_better_than_the_best_linear_guess(expected, gappy,
         )
     ours, linear = (np.sum((x / whole.std(axis=0))[holes] ** 2) for x in (expected - whole, missed))
     assert ours < 0.6 * linear
-    assert np.isnan(expected[5]).all() and np.isnan(expected).sum() == 8
+    assert np.isnan(expected[5]).all()
+    assert np.isnan(expected).sum() == 8
 
 
 def test_the_expected_errors_are_those_of_the_filled_cells(rng, tmp_path):
@@ -92,7 +93,8 @@ def test_a_table_keeps_its_columns_and_their_order(run, frame, gappy, expected, 
         found = pd.read_csv(filled, sep=separator, float_precision="round_trip")
     else:
         found = pd.read_parquet(filled)
-    assert list(found) == list(frame) and list(found.site) == list(frame.site)
+    assert list(found) == list(frame)
+    assert list(found.site) == list(frame.site)
     assert_filled(found[NAMES], gappy, expected)
 
 
@@ -105,7 +107,8 @@ def test_objects_in_memory_come_back_as_their_kind(run, frame, gappy, expected):
     assert polars.columns == list(frame)
     assert_filled(polars[NAMES], gappy, expected)
     array = run.impute(gappy.astype("float32"), by_position=True)
-    assert isinstance(array, np.ndarray) and array.dtype == np.float32
+    assert isinstance(array, np.ndarray)
+    assert array.dtype == np.float32
     assert_filled(array, gappy.astype("float32"), expected)
 
 
@@ -114,7 +117,8 @@ def test_whole_numbers_stay_exact_beside_filled_ones(run, frame, tmp_path):
     given.to_parquet(tmp_path / "in.parquet")
     run.impute_to(tmp_path / "in.parquet", tmp_path / "out.parquet")
     for found in (pd.read_parquet(tmp_path / "out.parquet"), run.impute(given)):
-        assert (found.serial == given.serial).all() and (found.h == given.h).all()
+        assert (found.serial == given.serial).all()
+        assert (found.h == given.h).all()
         assert found.h.isna().sum() == 1
 
 
@@ -146,7 +150,7 @@ def test_a_cube_keeps_its_dimensions_attributes_and_other_variables(gappy, whole
     field = xr.DataArray(gappy.T.reshape(8, 30, 40), coords, attrs={"units": "K"})
     cube = xr.Dataset({"sst": field, "note": ("time", np.arange(8))}, attrs={"title": "Gappy"})
     cube.to_netcdf(given := tmp_path / "in.nc")
-    run = instant(given, tmp_path / "run", missing="keep", split="rows")
+    run = instant(given, tmp_path / "run", missing="keep", split="rows", sample_dims=["lat", "lon"])
     run.impute_to(given, tmp_path / "out.nc", marks=tmp_path / "marks.nc")
     for found in (xr.load_dataset(tmp_path / "out.nc"), run.impute(cube)):
         xr.testing.assert_identical(found.assign(sst=found.sst.where(field.notnull())), cube)
@@ -164,7 +168,8 @@ def test_cells_keep_their_annotations(run, gappy, expected, tmp_path):
     run.impute_to(tmp_path / "in.h5ad", tmp_path / "out.h5ad")
     for found in (anndata.read_h5ad(tmp_path / "out.h5ad"), run.impute(cells)):
         assert_filled(found.X, gappy, expected)
-        assert list(found.obs.kind) == list(obs.kind) and "X_old" in found.obsm
+        assert list(found.obs.kind) == list(obs.kind)
+        assert "X_old" in found.obsm
     assert np.isnan(cells.X).sum() == np.isnan(gappy).sum()
 
 
@@ -179,7 +184,8 @@ def test_a_run_of_complete_rows_fills_holes(instant_run, sheet):
     whole, said = sheet[1][:500], Recorder()
     gappy = with_holes(whole, 0.2)
     missed = (instant_run.impute(gappy, progress=said) - whole) / whole.std(axis=0)
-    assert np.mean(missed[np.isnan(gappy)] ** 2) < 0.005 and not said.warnings
+    assert np.mean(missed[np.isnan(gappy)] ** 2) < 0.005
+    assert not said.warnings
     assert (instant_run.impute(whole, progress=said) == whole).all()
     assert "no hole to fill" in said.notices[-1]
 
@@ -189,10 +195,13 @@ def test_the_command_lists_each_columns_error_and_counts_what_it_leaves(run, fra
     done = cli("impute", run.path, "in.csv", "-o", "out.csv", "--marks", "m.csv", cwd=tmp_path)
     assert "1 row(s) have no value, and are left as they are" in done.stderr
     cells = frame.isna().sum().sum() - 8
-    assert "RMS error" in done.stdout and f"Filled {cells:,} cells in out.csv" in done.stdout
+    assert "RMS error" in done.stdout
+    assert f"Filled {cells:,} cells in out.csv" in done.stdout
     marks = pd.read_csv(tmp_path / "m.csv")
-    assert list(marks) == list(frame) and marks[NAMES].sum().sum() == cells
-    assert "\n=" not in (text := (tmp_path / "out.csv").read_text()) and ",=" not in text
+    assert list(marks) == list(frame)
+    assert marks[NAMES].sum().sum() == cells
+    assert "\n=" not in (text := (tmp_path / "out.csv").read_text())
+    assert ",=" not in text
 
 
 @pytest.mark.parametrize(

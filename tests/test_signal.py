@@ -41,7 +41,8 @@ def test_the_floor_is_the_noise_and_what_it_costs_the_codes(noisy_run):
     assert signal["count"] == signal["pca_count"] == 4
     assert signal["interval"][0] <= 4 <= signal["interval"][1]
     assert noisy_run.summary["diagnostics"]["noise_after"] == 4
-    assert signal["curve"][0] == 1 and signal["curve"][4] == signal["floor"]
+    assert signal["curve"][0] == 1
+    assert signal["curve"][4] == signal["floor"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,8 @@ def test_a_noisy_sheet_needs_fewer_variables_than_components(rng, tmp_path):
     sheet = curved(2000, 2, 40, 0, seed=1)
     values = sheet / sheet.std(axis=0) + 0.15 * rng.normal(size=sheet.shape)
     signal = instant(values, tmp_path).summary["signal"]
-    assert signal["count"] in (2, 3) and signal["pca_count"] >= signal["count"] + 2
+    assert signal["count"] in (2, 3)
+    assert signal["pca_count"] >= signal["count"] + 2
 
 
 def test_a_spectrum_that_only_fades_has_no_floor(rng, tmp_path):
@@ -110,7 +112,8 @@ def test_an_even_misfit_is_no_noise_if_the_next_rank_removes_it(rng, gain):
 def test_smoothed_noise_is_hidden_in_runs_with_a_margin(rng):
     white = rng.normal(size=(200, 104))
     smoothed = np.lib.stride_tricks.sliding_window_view(white, 5, axis=1).mean(axis=2)
-    assert is_smooth(smoothed) and not is_smooth(white)
+    assert is_smooth(smoothed)
+    assert not is_smooth(white)
     hidden = in_folds(equal_rows(smoothed), np.arange(100), True, rng)
     for shift in range(-4, 5):
         assert hidden.unseen[np.roll(hidden.scored, shift, axis=1)].all()
@@ -148,8 +151,9 @@ def test_the_answer_for_noisy_data_has_no_dash_and_ends_with_a_command(values, t
     table = [line.split() for line in said.splitlines() if line.strip()[:1].isdigit()]
     assert not any("-" in cells or "–" in cells for cells in table)
     command = shlex.split(said.splitlines()[-1].split(": dimscan ")[1])
-    assert "auto" in command and cli(*command, cwd=tmp_path).returncode == 0
-    assert np.load(tmp_path / command[-1]).shape == (1500, 4)
+    assert "auto" in command
+    assert cli(*command, cwd=tmp_path).returncode == 0
+    assert pd.read_csv(tmp_path / command[-1]).shape == (1500, 4)
 
 
 def test_no_message_advises_a_rank_in_the_noise(rng, tmp_path):
@@ -167,15 +171,17 @@ def test_pure_noise_is_an_answer_of_no_variable(rng, tmp_path, capsys):
     run = instant(path, tmp_path / "run", report=True)
     assert "the columns share nothing" in (run.path / "report.html").read_text()
     said = refusal(capsys, "encode", run.path, path, "--tolerance=auto", "-o", tmp_path / "z.npy")
-    assert "0 variables" in said and "--rank 1" in said
+    assert "0 variables" in said
+    assert "--rank 1" in said
 
 
 def test_a_nearly_constant_feature_is_not_named_as_the_worst(rng, tmp_path):
     frame = pd.DataFrame(noisy(rng, 600, 10, 2, 0.002), columns=list("abcdefghij"))
     frame["corner"] = 1e-3 * rng.normal(size=600)
-    frame["c"] += 0.2 * rng.normal(size=600)
     run = instant(frame, tmp_path, scale="center", encoder="pca")
-    assert run.summary["effective_dimension"][1]["worst_feature"]["name"] == "c"
+    worst, errors = run.summary["effective_dimension"][1]["worst_feature"], run.explain().features
+    assert errors["error"].idxmax() == "corner" == errors.index[-1]
+    assert worst["name"] == errors["error"].drop("corner").idxmax()
 
 
 def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path):
@@ -191,4 +197,5 @@ def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path)
 def test_networks_are_trained_at_and_below_the_signal_count(rng, tmp_path, brief):
     run = dimscan.fit(noisy(rng, 900, 24, 2, 0.4), tmp_path, **brief)
     ranks = [int(path.name[4:6]) for path in run.path.glob("fits/rank*")]
-    assert ranks and max(ranks) <= 2
+    assert ranks
+    assert max(ranks) <= 2

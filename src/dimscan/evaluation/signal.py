@@ -119,8 +119,8 @@ def is_floor(
     features, present, seen = cells
     if (features - count) ** 2 < features + count or features < 3 or 2 * count > MOST_AXES:
         return False  # so many variables can fit any correlations at all (Ledermann 1937)
-    # Noise of variance s leaves s × (1 − count / present) of a whole row, and s / (1 − count / seen)
-    # of a hidden cell. Far more than that is information that hiding took away.
+    # Noise of variance s leaves s × (1 − count / present) of a whole row, and of a hidden cell
+    # s / (1 − count / seen). Far more than that is information that hiding took away.
     expected = floor * (1 - count / present) * (1 - count / seen)
     if count >= seen or expected > _OWED_TO_HIDING * errors[count] + NEGLIGIBLE:
         return False

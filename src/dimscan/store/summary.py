@@ -281,10 +281,12 @@ class Summary:
         """The outputs, by the share of its own test variance that each loses.
 
         A feature that hardly varies can lose many times that and do no harm, so those come last.
+        Among those that lose all of it, the larger loss comes first.
         """
         sizes = shares_of(variances, np.full(1, variances.mean()))
-        slight = (sizes < _SLIGHT) | ((shares > 2) & (shares * sizes < 1))
-        return np.lexsort((-shares, slight & (self.task is None)))
+        if self.task:
+            return np.argsort(-shares, kind="stable")
+        return np.lexsort((-shares * sizes, -np.minimum(shares, 1), sizes < _SLIGHT))
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""
