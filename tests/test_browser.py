@@ -92,6 +92,17 @@ def test_the_slider_changes_the_answer(browser, instant_run):
         assert seen[0] <= 2 < seen[-1]
 
 
+def test_noisy_data_open_at_the_signal_count(browser, rng, tmp_path):
+    run = small_fit(planted(rng, 140, [40, 30, *[1] * 38]), tmp_path, scale="center")
+    with opened(browser, run.report()) as page:
+        expect(page.locator("#answer")).to_contain_text("2 variables carry what the columns share")
+        expect(page.locator("#tolerance-label")).to_have_text("auto")
+        expect(page.locator("#signal")).to_contain_text("Not shared with other columns")
+        page.locator("#tolerance").press("ArrowRight")
+        expect(page.locator("#answer")).to_contain_text("of the variance on held-out data")
+    assert run.plot_signal()._repr_png_().startswith(b"\x89PNG")
+
+
 def test_a_users_text_stays_text(browser, rng, tmp_path):
     table = pd.DataFrame(planted(rng, 100, [9, 1, 0.01]), columns=[SCRIPT, IMAGE, "c"])
     table[CLOSING] = np.where(table[SCRIPT] > 0, SCRIPT, IMAGE)

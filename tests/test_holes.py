@@ -56,6 +56,14 @@ def test_holes_that_depend_on_another_column_bias_neither_mean_nor_variances(rng
     assert found.variances[[0, -1]] == pytest.approx([3.4, 0.2], rel=0.12)
 
 
+def test_the_training_rows_of_a_wide_table_do_not_keep_their_first_guess(rng):
+    whole = rng.normal(size=(50, 8)) * 0.7 ** np.arange(8) @ rng.normal(size=(8, 300))
+    gappy = with_holes(whole, 0.3)
+    found = Gaussian.fitted(equal_rows(gappy[:40]), equal_rows(gappy[40:]), rng)
+    missed = found.filled(np.nan_to_num(gappy), holes := np.isnan(gappy)) - whole
+    assert np.mean(missed[holes] ** 2) < 0.002 * whole.var()
+
+
 @pytest.mark.parametrize("encoder", ["network", "pca"])
 def test_a_missing_cell_adds_nothing_to_the_error_or_the_variance(gappy, tmp_path, encoder):
     train, test = gappy[:900], gappy[900:].reset_index(drop=True)

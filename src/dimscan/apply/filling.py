@@ -1,8 +1,9 @@
-"""The best filler that a finished run can offer, chosen on the rows that it keeps."""
+"""The best filler that a finished run can offer, chosen and tested on the rows that it keeps."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dimscan.apply.new_rows import weighted
 from dimscan.apply.select import Selector
@@ -15,8 +16,11 @@ from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
 from dimscan.progress import Progress
 from dimscan.store.curve import PCA
+from dimscan.util.arrays import BoolArray, FloatArray
 from dimscan.util.threads import one_thread
 from dimscan.util.wording import variables
+
+_FEWEST_HIDDEN = 5  # rows, for a column's error to be worth giving
 
 
 def best_filler(selector: Selector, progress: Progress) -> Filler:
@@ -77,3 +81,19 @@ def held_out_rows(selector: Selector) -> Rows | None:
         return None
     excerpt, columns = selector.folder.read_excerpt(), selector.basis.scaler.varying.sum()
     return weighted(excerpt.observed[excerpt.tested, :columns], excerpt.weights[excerpt.tested])
+
+
+def filling_errors(
+    codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each feature's mean squared error, and its mean's, where these scaled rows get such holes."""
+    hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
+    given = np.where(hidden.unseen, np.nan, hidden.values)
+    with one_thread():
+        guesses = codec.filled_scaled(given)
+        guesses = codec.decode_scaled(codec.encode_scaled(guesses)) if rebuilt else guesses
+    scored = hidden.scored[:, : scaler.modelled.sum()]
+    different = pd.DataFrame(scored).groupby(hidden.rows).any().sum()
+    missed, whole = (scaler.by_feature(hidden.errors(each).sum(axis=0)) for each in (guesses, 0))
+    weights = np.where((different >= _FEWEST_HIDDEN) & (whole > 0), hidden.weights @ scored, np.nan)
+    return missed / weights, whole / weights

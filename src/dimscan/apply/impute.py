@@ -9,24 +9,20 @@ import pandas as pd
 
 from dimscan.apply import new_rows
 from dimscan.apply.columns import feature_columns
-from dimscan.apply.filling import held_out_rows
+from dimscan.apply.filling import filling_errors, held_out_rows
 from dimscan.apply.select import Selector
 from dimscan.apply.stream import each_block
 from dimscan.data.holes import too_empty
 from dimscan.data.rows import Rows
 from dimscan.data.sample import Sample
 from dimscan.data.scaling import extremes
-from dimscan.evaluation.hidden import in_patterns
 from dimscan.io.names import listed
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray
-from dimscan.util.threads import one_thread
 from dimscan.util.wording import counted, share
-
-_FEWEST_HIDDEN = 5  # rows, for a column's error to be worth giving
 
 
 class _Survey(NamedTuple):
@@ -57,7 +53,7 @@ class Imputation:
         self._chosen = feature_columns(source, selector.summary, by_position, progress)
         source.use_columns(self._chosen)
         self._survey = self._surveyed()
-        self.errors = self._expected_errors()
+        self.errors, self._overall = self._expected_errors()
         self._announce()
 
     def filled(self) -> Output:
@@ -136,49 +132,40 @@ class Imputation:
             progress.warning(f"{unplaced:,} {source.unit}(s) {lack}, and are left as they are.")
         return _Survey(holes, ends, gappy.finish()["values"], every.finish()["values"], every.seen)
 
-    def _expected_errors(self) -> pd.DataFrame:
-        """By feature: the cells `filled`, and their `error` and `rms_error` where that is known."""
+    def _expected_errors(self) -> tuple[pd.DataFrame, float]:
+        """By feature: the cells `filled`, and their `error` and `rms_error` where that is known.
+
+        With them comes the error of all the cells, over that of filling them with means.
+        """
         scaler, logged = self._codec.scaler, self._selector.summary.transforms["log"]
-        names = [self._source.names[at] for at in self._chosen]
+        names, survey = [self._source.names[at] for at in self._chosen], self._survey
         units = [
             "natural log" if feature in logged else self._source.unit_of(at)
             for feature, at in zip(self._features, self._chosen, strict=True)
         ]
-        errors, self._overall = np.full((2, len(names)), np.nan), np.nan
-        if len(self._survey.gappy):
-            with one_thread():
-                missed, whole = self._on_hidden_cells()
-            cells, known = self._survey.holes[scaler.modelled], np.isfinite(missed)
+        errors, overall = np.full((2, len(names)), np.nan), np.nan
+        if len(survey.gappy):
+            given = scaler.apply(survey.sample)
+            rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
+            missed, whole = filling_errors(self._codec, self._rebuilt, rows, patterns)
+            squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
-            errors[:, scaler.modelled] = missed / whole, np.sqrt(missed) * scale
-            if (cells * known).any():
-                self._overall = np.nansum(cells * missed) / np.nansum(cells * whole)
-        columns = {"filled": self._survey.holes * self._fillable, "error": errors[0]}
+            errors[0, scaler.modelled] = missed / np.where(squares > 0, squares, whole)
+            errors[1, scaler.modelled] = np.sqrt(missed) * scale
+            if (cells := survey.holes[scaler.modelled] * np.isfinite(missed)).any():
+                overall = np.nansum(cells * missed) / np.nansum(cells * whole)
+        columns = {"filled": survey.holes * self._fillable, "error": errors[0]}
         columns |= {"rms_error": errors[1], "unit": np.array(units)}
-        return pd.DataFrame(columns, pd.Index(names, name="feature"))
+        return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
 
-    def _on_hidden_cells(self) -> tuple[FloatArray, FloatArray]:
-        """Each feature's mean squared error, and its mean's, where test rows get these holes."""
-        codec, scaler = self._codec, self._codec.scaler
-        if (rows := held_out_rows(self._selector)) is None:
-            rows = new_rows.weighted(scaler.apply(self._survey.sample))
-            self._progress.warning(
-                "The run keeps no test rows, so the expected errors are measured on the input. If "
-                "the run was trained on that, they are too low."
-            )
-        patterns = np.isnan(scaler.apply(self._survey.gappy))
-        hidden = in_patterns(rows, patterns, np.random.default_rng(0))
-        given = np.where(hidden.unseen, np.nan, hidden.values)
-        if self._rebuilt:
-            guesses = codec.decode_scaled(codec.encode_scaled(given))
-        else:
-            guesses = codec.filled_scaled(given)
-        features = int(scaler.modelled.sum())
-        different = pd.DataFrame(hidden.scored[:, :features]).groupby(hidden.rows).any().sum()
-        weights = hidden.weights @ hidden.scored[:, :features]
-        missed, whole = (scaler.by_feature(hidden.errors(x).sum(axis=0)) for x in (guesses, 0))
-        weights = np.where((different >= _FEWEST_HIDDEN) & (whole > 0), weights, np.nan)
-        return missed / weights, whole / weights
+    def _rows_to_test(self, given: FloatArray) -> Rows:
+        if rows := held_out_rows(self._selector):
+            return rows
+        self._progress.warning(
+            "The run keeps no test rows, so the expected errors are measured on the input. If "
+            "the run was trained on that, they are too low."
+        )
+        return new_rows.weighted(given)
 
     def _announce(self) -> None:
         source, progress, table = self._source, self._progress, self.errors

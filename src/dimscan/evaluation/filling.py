@@ -43,7 +43,7 @@ def best_refinement(
         return np.asarray(np.bincount(hidden.rows, hidden.errors(guesses).sum(axis=1)) / whole)
 
     def tried(offer: tuple[Model, int]) -> list[tuple[FloatArray, Refinement]]:
-        misses = Gaussian.of(*(_misses(*offer, rows) for rows in samples))
+        misses = Gaussian.of(_misses(*offer, samples[0]), _misses(*offer, samples[1]))
         own = Refinement(*offer, misses, _MOST_STEPS)
         steps = enumerate(own.each_step(first, hidden.unseen), 1)
         return [(errors(guesses), own._replace(steps=number)) for number, guesses in steps]

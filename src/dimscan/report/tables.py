@@ -48,8 +48,9 @@ def counts(summary: Summary) -> Table:
 
 
 def _count(summary: Summary, curve: Curve, tolerance: Tolerance) -> str:
-    """A curve with no signal count of its own only borrows one."""
-    borrowed = tolerance == AUTO and curve.name not in (PCA, LINEAR_ENCODER, BEST)
+    """A curve with no signal count of its own has none, or only borrows one."""
+    measured = curve.name in (PCA, LINEAR_ENCODER, BEST) and curve.auto is not None
+    borrowed = tolerance == AUTO and not measured
     return "" if borrowed else number(curve.count(tolerance))
 
 
@@ -67,7 +68,7 @@ def _about_best(summary: Summary) -> Iterator[list[str]]:
         scores = (DASH if rank is None else task.score_text(best.score[rank]) for rank in ranks)
         yield [f"Its {task.score_name}", *scores]
         return
-    yield ["Its error", *(share(best.errors[rank]) if rank else DASH for rank in ranks)]
+    yield ["Its error", *(DASH if rank is None else share(best.errors[rank]) for rank in ranks)]
     if any(worst := [summary.worst_features.get(each) for each in tolerances]):
         yield ["Worst feature", *(share(each["error"]) if each else DASH for each in worst)]
 

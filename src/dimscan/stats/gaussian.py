@@ -43,10 +43,10 @@ class Gaussian:
         return cls(np.zeros(columns), np.ascontiguousarray(axes[:count]), variances[: count + 1])
 
     @classmethod
-    def of(cls, train: Rows, checked: Rows) -> Self:
+    def of(cls, train: Rows, checked: Rows, most_axes: int = MOST_AXES) -> Self:
         """From complete rows."""
         mean = train.weights @ train.values
-        axes = _leading_axes(train.values - mean, train.weights)
+        axes = _leading_axes(train.values - mean, train.weights)[:most_axes]
         centred = checked.values - mean
         kept = np.cumsum(checked.weights @ (centred @ axes.T) ** 2)
         errors = np.maximum(checked.weights @ squares(centred) - np.append(0, kept), 0)
@@ -58,21 +58,23 @@ class Gaussian:
         """From rows with holes, by stochastic EM: draw the holes, estimate, and repeat.
 
         Filling in their means would understate the variances, and each round would add to that.
-        Most rounds take a small sample. In a table too wide for an axis in every direction, a draw
-        is partly white noise, which blurs the axes. So there the last rounds take them from means.
+        But in a wide table a draw is mostly white noise, which blurs the axes. There the training
+        rows get means, and few axes at first, since with many a row confirms its own first guess.
+        Most rounds take a small sample.
         """
-        columns = train.values.shape[1]
-        few = max(_EM_ROWS, _EM_VALUES // columns)
-        rounds = int(np.clip(_EM_WORK // (few * columns), *_EM_ROUNDS))
+        rows, columns = train.values.shape
+        wide, few = columns > min(rows, MOST_AXES), max(_EM_ROWS, _EM_VALUES // columns)
+        least = min(rows, few) if wide else few
+        rounds = int(np.clip(_EM_WORK // (least * columns), *_EM_ROUNDS))
+        axes = (
+            np.ceil(np.geomspace(least / 2 / rounds, least / 2, rounds)) if wide else [few] * rounds
+        )
+        plan = [(few, int(each)) for each in axes] + [(_EM_GROWTH * few, few)] * _EM_LAST_ROUNDS
         found = cls(np.zeros(columns), np.zeros((0, columns)), np.ones(1))
-        for count in [few] * rounds + [_EM_GROWTH * few] * _EM_LAST_ROUNDS:
-            first, second = (
-                _resampled(train, few, count, rng),
-                _resampled(checked, 0, count // 3, rng),
-            )
-            by_means = count > few and columns > MOST_AXES
-            first = found._expected(first) if by_means else found._drawn(first, rng)
-            found = cls.of(first, found._drawn(second, rng))
+        for count, most_axes in plan:
+            first, second = _resampled(train, least, count, rng), checked.sample(count // 3, rng)
+            first = found._expected(first) if wide else found._drawn(first, rng)
+            found = cls.of(first, found._drawn(second, rng), most_axes)
         return found
 
     def _expected(self, rows: Rows) -> Rows:
