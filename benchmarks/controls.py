@@ -17,6 +17,7 @@ from sklearn.datasets import load_digits, make_swiss_roll
 
 import dimscan
 from dimscan.datasets.synthetic import curved
+from dimscan.settings import TOLERANCES
 from dimscan.util.wording import percent
 
 ROWS = 20_000
@@ -56,7 +57,7 @@ def main() -> None:
         run = dimscan.fit(values, options.work / f"{name}-{options.effort}", effort=options.effort)
         row = {"data": name, "effort": options.effort}
         for curve in ("pca", "best"):
-            table = run.summary["effective_dimension"]
+            table = run.summary["effective_dimension"][: len(TOLERANCES)]
             row |= {f"{curve} {percent(each['tolerance'])}": each[curve] for each in table}
         row["noise_after"] = run.summary["diagnostics"]["noise_after"]
         rows[name, options.effort] = row

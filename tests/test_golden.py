@@ -96,6 +96,18 @@ def test_a_run_gives_a_report_and_portable_models(release, name, tmp_path):
             np.testing.assert_allclose(decoded, expected[f"z{rank}/decoded"], **CLOSE)
 
 
+@pytest.mark.parametrize("name", cases.RUNS)
+def test_a_run_encodes_and_fills_incomplete_rows(release, name):
+    run = dimscan.load(release / name)
+    whole = cases.table_in(release)[run.summary["input_features"]]
+    gappy = whole.assign(b=whole.b.mask(whole.index % 3 == 0))
+    assert run.encode(gappy, rank=2, missing="keep").notna().all(axis=None)
+    missed = run.impute(gappy) - whole
+    assert (missed.drop(columns="b") == 0).all(axis=None)
+    by_regression = 1 / np.linalg.pinv(whole.cov())[(at := list(whole).index("b")), at]
+    assert (missed.b[gappy.b.isna()] ** 2).mean() < 1.2 * by_regression
+
+
 def test_files_of_codes_find_their_own_decoder_and_no_other(release):
     files = sorted(release.glob("codes_*.parquet"))
     assert files

@@ -63,11 +63,12 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
     ]
     if rejected:
         *fewer, most = sorted({each["rank"] for each in rejected})
+        ranks = f"{fewer[0]} to " if len(fewer) > 1 else "".join(f"{each} or " for each in fewer)
         how = "a gain that it has on shuffled data too"
         if any(each["torn"] for each in rejected):
             how = "folding back and forth through the data"
         yield (
-            f"With {' or '.join([*map(str, fewer), variables(most)])}, a model met a tolerance "
+            f"With {ranks}{variables(most)}, a model met a tolerance "
             f"only by {how}. Such a code was rejected."
         )
 

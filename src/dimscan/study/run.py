@@ -120,7 +120,7 @@ def answer(
 def _tested(trained: Trained, held_out: HeldOut) -> Summary:
     """With its intervals and its signal."""
     summary = intervals.with_intervals(trained.summary, held_out, trained.search.prepared.unit)
-    summary = summary.with_signal(trained.search.meter.signal())
+    summary = summary.with_signal(trained.search.meter.signal(summary.curves))
     if "noise_after" not in summary.diagnostics:
         return summary
     return replace(summary, diagnostics=summary.diagnostics | {"noise_after": summary.signal_count})

@@ -1,6 +1,6 @@
 """A run's errors on hidden cells, and the signal count that follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from dimscan.families.registry import load_model
 from dimscan.stats.curves import stretched
 from dimscan.stats.intervals import margins
 from dimscan.store.basis import Basis
-from dimscan.store.curve import LINEAR_ENCODER, PCA
+from dimscan.store.curve import BEST, LINEAR_ENCODER, PCA, Curve
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import plain
 from dimscan.store.summary_parts import Signal
@@ -60,19 +60,14 @@ class SignalMeter:
         """Of the models so far, on validation rows. None if there is no clear floor."""
         if not self._is_measurable:
             return None
-        (errors, _, count), features = self._count(self._leaders), self.problem.inputs
-        hidden = errors.sum(axis=0) / errors[:, 0].sum()
-        if not count and np.nanmin(hidden) < SHARED:
-            return None
-        holes = self.problem.holes[_VALIDATION].mean() if self.problem.holes else 0
-        cells = CellsInRow(features, features * (1 - holes), self._parts[_VALIDATION].seen)
-        whole, pca = along(self._leaders), along(self.board.baselines)
-        return (
-            count if is_floor(count, hidden[count], whole / pca[0], pca / pca[0], cells) else None
-        )
+        count, curves = self._count(self._leaders).count, (self._leaders, self.board.baselines)
+        return count if self._is_floor(count, _VALIDATION, *map(along, curves)) else None
 
-    def signal(self) -> Signal | None:
-        """Counts are chosen on validation rows, and errors are those of the test rows."""
+    def signal(self, curves: Mapping[str, Curve]) -> Signal | None:
+        """Counts are chosen on validation rows, and errors are those of the test rows.
+
+        Those rows can withdraw a count, if they show no floor there, but cannot change it.
+        """
         if not self._is_measurable:
             return None
         seed, count = self.problem.seed, self.count()
@@ -91,8 +86,13 @@ class SignalMeter:
             band=plain({"low": band[0], "high": band[1]}),
             hidden="runs of neighbours" if self._smooth else "at random",
         )
-        # The test rows must not contradict it.
-        if count is None or (curve[count] >= 1 if count else np.nanmin(curve) < SHARED):
+        whole = curves[BEST].errors
+        if self.board.only:
+            names = [PCA if each.name == PCA else LINEAR_ENCODER for each in self._leaders]
+            whole = np.array(
+                [curves[n].errors[k] for k, n in enumerate(names[: len(curves[PCA].errors)])]
+            )
+        if count is None or not self._is_floor(count, _TEST, whole, curves[PCA].errors):
             return found
         (checked, curved, _), features = self._count(self._leaders), self.problem.inputs
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
@@ -102,6 +102,16 @@ class SignalMeter:
         if self.board.of_family(LINEAR_ENCODER):
             found["linear_count"] = self._count(self._linear_leaders).count
         return found
+
+    def _is_floor(self, count: int, part: int, whole: FloatArray, pca: FloatArray) -> bool:
+        """`whole` and `pca` are the leaders' and PCA's errors on that part's whole rows."""
+        errors, features = self._errors(self._leaders, part), self.problem.inputs
+        hidden = errors.sum(axis=0) / errors[:, 0].sum()
+        if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
+            return False
+        holes = self.problem.holes[part].mean() if self.problem.holes else 0
+        cells = CellsInRow(features, features * (1 - holes), self._parts[part].seen)
+        return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], cells)
 
     @property
     def _is_measurable(self) -> bool:
