@@ -5,7 +5,7 @@ BIN := .venv/bin
 # xdist would run the files with the fewest tests last, and those train longest.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus speed lock
+.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus imputation speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -45,10 +45,12 @@ install-check: $(UV)
 reproduce: setup
 	$(BIN)/python benchmarks/reproduce.py $(OPTIONS)
 
-benchmark: setup speed corpus
+benchmark: setup speed corpus imputation
 	$(BIN)/python benchmarks/instant.py --release .release/.venv/bin/python
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
+	$(BIN)/python benchmarks/noise.py
+	$(BIN)/python benchmarks/hole_costs.py
 	$(BIN)/python benchmarks/screening.py
 	$(BIN)/python benchmarks/shift.py
 	$(BIN)/python benchmarks/folding.py
@@ -74,6 +76,13 @@ MICROMAMBA ?= micromamba
 
 corpus: setup .release/.venv/installed .drr/bin/Rscript
 	$(BIN)/python benchmarks/corpus.py --release .release/.venv/bin/python --rscript .drr/bin/Rscript
+
+.missmda/bin/Rscript:
+	@command -v $(MICROMAMBA) >/dev/null || { echo "missMDA comes from conda-forge. Install micromamba first."; exit 1; }
+	$(MICROMAMBA) create --yes --quiet --prefix $(abspath .missmda) --channel conda-forge r-missmda
+
+imputation: setup .missmda/bin/Rscript
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/imputation.py --rscript .missmda/bin/Rscript
 
 # The peers have an environment of their own, which keeps PyTorch out of the lock file.
 .peers/installed: pyproject.toml requirements.lock benchmarks/requirements.txt | $(UV)

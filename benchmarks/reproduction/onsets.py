@@ -43,8 +43,7 @@ def rankings(results: Results) -> Table:
             Moments(*values)
             for values in zip(*(scan[name].values for name in Moments._fields), strict=True)
         ]
-        for ranking in _OTHERS:
-            found |= _against_signal_fraction(fits, ranking)
+        found |= _against_signal_fraction(fits, "rate")
         for ranking in ("snr", *_OTHERS):
             shifts = abs(scan.active_count_by.sel(ranking=ranking) - scan.active_count).values
             by = f", by at most {shifts.max():.0f}" if shifts.any() else ""

@@ -19,7 +19,9 @@ class Autoencoder:
     """The matrices of the engine's `Network`, and the same arithmetic in float32.
 
     It reads a row's first `inputs` columns, and is judged on its last `outputs`. Without targets,
-    both are the whole row.
+    both are the whole row. A matrix has the bias as its last row, and SiLU lies between layers. The
+    encoder gives the means and then the log-variances. Each half's input times its `skip` is added
+    to its output.
     """
 
     encoder: tuple[FloatArray, ...]

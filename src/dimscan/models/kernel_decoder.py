@@ -47,7 +47,10 @@ def _expanded(centres: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class KernelDecoder:
-    """outputs = radial(z, centres) @ coefficients + [z, 1] @ slopes, where z = codes @ metric."""
+    """outputs = radial(z, centres) @ coefficients + [z, 1] @ slopes, where z = codes @ metric.
+
+    The radial function is √(1 + ‖z − centre‖²).
+    """
 
     metric: FloatArray  # (codes, codes), in float64; the others are float32
     centres: FloatArray  # (centres, codes)

@@ -1,0 +1,95 @@
+"""What the error on hidden cells, and holes, add to `fit --effort instant`; and impute's memory.
+
+The share of the hidden cells is timed within one fit. A fit with a fifth of its cells removed takes
+turns with one of the complete table. The data are those of imputation.py, and all of WorldClim.
+"""
+
+import shutil
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import climate
+import numpy as np
+import scale
+from commands import cost_of_fit
+from common import parser_for, write_table
+from imputation import REMOVED, tables
+
+import dimscan
+from dimscan.study.signal import SignalMeter
+from dimscan.util.arrays import FloatArray
+
+ROUNDS = 3
+OPTIONS = ("--effort", "instant", "--scale", "center")
+
+
+def signal_over_rest(values: FloatArray, folder: Path) -> float:
+    """Without the start of the command or the report, which would make it smaller."""
+    spent, measure = [], SignalMeter.signal
+
+    def timed(*arguments: Any) -> Any:
+        spent.append(seconds(lambda: found.append(measure(*arguments))))
+        return found[-1]
+
+    found: list[Any] = []
+    shutil.rmtree(folder, ignore_errors=True)
+    with patch.object(SignalMeter, "signal", timed):
+        whole = seconds(
+            lambda: dimscan.fit(values, folder, effort="instant", scale="center", report=False)
+        )
+    return sum(spent) / (whole - sum(spent))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def with_holes(values: FloatArray) -> FloatArray:
+    return np.where(np.random.default_rng(0).random(values.shape) < REMOVED, np.nan, values)
+
+
+def costs(name: str, values: FloatArray, work: Path) -> Iterator[tuple[str, str, float]]:
+    np.save(whole := work / "whole.npy", values)
+    np.save(gappy := work / "gappy.npy", with_holes(values))
+    yield name, "hidden cells over the rest", signal_over_rest(values, work / "run")
+    ratios = []
+    for _ in range(ROUNDS):
+        before = cost_of_fit(work / "run", whole, *OPTIONS).seconds
+        ratios.append(
+            cost_of_fit(work / "run", gappy, *OPTIONS, "--missing", "keep").seconds / before
+        )
+    yield name, "time with holes over without", statistics.median(ratios)
+
+
+def streaming(values: FloatArray, work: Path) -> Iterator[tuple[str, str, float]]:
+    """With the run that is left in `work`."""
+    for times in (1, 5):
+        np.save(gappy := work / "gappy.npy", np.tile(with_holes(values), (times, 1)))
+        taken, peak = scale.measure("impute", work / "run", gappy, "-o", work / "filled.npy")
+        yield f"{times * len(values)} rows", "impute, seconds", taken
+        yield f"{times * len(values)} rows", "impute, peak MiB", peak
+
+
+def main() -> None:
+    options, lines = parser_for(__file__, __doc__).parse_args(), []
+    options.work.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore", UserWarning)
+    cells = np.vstack([part.values for part in climate.parts()])
+    sets = [(each.name, each.truth) for each in tables() if each.name != "worldclim"]
+    parts = [costs(*each, options.work) for each in (*sets, ("worldclim", cells))]
+    for part in (*parts, streaming(cells, options.work)):
+        for name, quantity, value in part:
+            lines.append({"data": name, "quantity": quantity, "value": f"{value:.3g}"})
+            print(*lines[-1].values(), flush=True)
+    write_table(options.table, lines)
+
+
+if __name__ == "__main__":
+    main()
