@@ -1,43 +1,28 @@
 """A finished run, as the public verbs return it."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
-from dimscan.apply import stream
 from dimscan.apply.export import export_onnx
-from dimscan.apply.filling import imputing_codec
-from dimscan.apply.impute import Imputation
 from dimscan.apply.select import Selector
-from dimscan.errors import InputError
-from dimscan.explain.explanation import as_csv
 from dimscan.io.formats import Data
-from dimscan.io.open import opened, paths_in, require_use
-from dimscan.io.output import Output
-from dimscan.io.source import Block, Source
-from dimscan.io.write import check_output, has_names, write
 from dimscan.progress import Progress
 from dimscan.read_options import (
-    TABLE_OPTIONS,
     FeatureKeywords,
     FileKeywords,
     PathLike,
-    ReadOptions,
     TableKeywords,
 )
-from dimscan.run_views import RunViews
+from dimscan.run_streams import Request, RunStreams, returned, streamed
 from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
-from dimscan.util.files import write_atomically
 
 
 @dataclass(frozen=True, eq=False)
-class Run(RunViews):
+class Run(RunStreams):
     """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
 
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
@@ -75,9 +60,9 @@ class Run(RunViews):
         which is the default if the run kept holes, an incomplete row is encoded from what it has.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        request = _Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
+        request = Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
-            return _returned(codes, output)
+            return returned(codes, output)
 
     def encode_to(
         self,
@@ -95,9 +80,9 @@ class Run(RunViews):
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
+        request = Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
         with self._encoded(data, output, request, progress or Progress()) as codes:
-            return _streamed(codes, output)
+            return streamed(codes, output)
 
     def predict(
         self,
@@ -116,9 +101,9 @@ class Run(RunViews):
 
         With no `tolerance` or `rank`, the variables are those of the report.
         """
-        request = _Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
+        request = Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
-            return _returned(predictions, output)
+            return returned(predictions, output)
 
     def predict_to(
         self,
@@ -134,9 +119,9 @@ class Run(RunViews):
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
-        request = _Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
+        request = Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
         with self._predicted(data, output, request, progress or Progress()) as predictions:
-            return _streamed(predictions, output)
+            return streamed(predictions, output)
 
     def decode(
         self,
@@ -153,7 +138,7 @@ class Run(RunViews):
         best, unless `encoder` says otherwise.
         """
         with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
-            return _returned(rows, output)
+            return returned(rows, output)
 
     def decode_to(
         self,
@@ -166,7 +151,7 @@ class Run(RunViews):
     ) -> int:
         """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
         with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
-            return _streamed(rows, output)
+            return streamed(rows, output)
 
     def impute(
         self,
@@ -191,9 +176,9 @@ class Run(RunViews):
 
         An object in memory comes back as one of its kind, and a file as a pandas frame.
         """
-        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
         with self._imputed(data, (output, marks, error_table), request, progress) as found:
-            return _returned(found.filled(), output)
+            return returned(found.filled(), output)
 
     def impute_to(
         self,
@@ -210,9 +195,9 @@ class Run(RunViews):
         **options: Unpack[FeatureKeywords],
     ) -> pd.DataFrame:
         """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
-        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
         with self._imputed(data, (output, marks, error_table), request, progress) as found:
-            _streamed(found.filled(), output)
+            streamed(found.filled(), output)
             return found.errors
 
     def imputation_errors(
@@ -230,7 +215,7 @@ class Run(RunViews):
 
         `error` is a share of the feature's variance, and `rms_error` is in its `unit`.
         """
-        request = _Request(tolerance, rank, False, encoder, False, False, by_position, options)
+        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
         with self._imputed(data, (None, None, None), request, progress) as found:
             return found.errors
 
@@ -249,140 +234,3 @@ class Run(RunViews):
         rank, progress = selector.rank_for(tolerance, rank), progress or Progress()
         selector.announce(rank, progress, tolerance)
         return export_onnx(selector, rank, Path(onnx), progress)
-
-    @contextmanager
-    def _encoded(
-        self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
-    ) -> Iterator[Output]:
-        selector = Selector(RunFolder(self.path), self._summary, request.nested, request.encoder)
-        rank = selector.rank_for(request.tolerance, request.rank)
-        other_kind = selector.kind != self._summary.only_kind
-        flags = {"nested": request.nested, "encoder": other_kind, "errors": request.errors}
-        _require_names(output, "decoded by the wrong model", **flags, novelty=request.novelty)
-        with self._features(data, output, request.options) as source:
-            yield stream.encode(selector, rank, source, self._of_rows(request), progress)
-
-    @contextmanager
-    def _predicted(
-        self, data: Data, output: PathLike | None, request: "_Request", progress: Progress
-    ) -> Iterator[Output]:
-        if self._summary.task is None:
-            raise InputError(
-                f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
-                "with --target; or for this run's variables, dimscan encode."
-            )
-        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
-        rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
-        _require_names(output, "misread", novelty=request.novelty)
-        with self._features(data, output, request.options) as source:
-            yield stream.predict(selector, rank, source, self._of_rows(request), progress)
-
-    @contextmanager
-    def _imputed(
-        self,
-        data: Data,
-        files: tuple[PathLike | None, ...],
-        request: "_Request",
-        progress: Progress | None,
-    ) -> Iterator[Imputation]:
-        """`files` are for the result, its marks and its errors. This writes the last two."""
-        ReadOptions.of(request.options, FeatureKeywords)
-        (output, marks, error_table), progress = files, progress or Progress()
-        if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
-            raise InputError("-o, --marks and --error-table each need a file of their own.")
-        if error_table and Path(error_table).suffix.lower() != ".csv":
-            raise InputError(f"{error_table} is no name for --error-table. End it in .csv.")
-        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
-        with self._features(data, output, request.options, marks, error_table) as source:
-            codec, rebuilt = imputing_codec(selector, request.tolerance, request.rank, progress)
-            yield (
-                found := Imputation(selector, codec, rebuilt, source, request.by_position, progress)
-            )
-            if marks:
-                _streamed(found.marks(), marks)
-            if error_table:
-                write_atomically(Path(error_table), as_csv(found.errors))
-
-    def _of_rows(self, request: "_Request") -> stream.Request:
-        summary = self._summary
-        usual = "keep" if summary.holes else summary.reading.get("options", {}).get("missing")
-        keeps = (request.options.get("missing") or usual) == "keep"
-        flags = request.by_position, request.errors, request.novelty
-        return stream.Request(*flags, keeps, request.tolerance)
-
-    @contextmanager
-    def _features(
-        self, data: Data, output: PathLike | None, options: FeatureKeywords, *more: PathLike | None
-    ) -> Iterator[Source]:
-        given, earlier = ReadOptions.of(options, FileKeywords), self._summary.reading
-        # What settled the reading of one file says nothing of another.
-        same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
-        inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
-        with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
-            for each in (output, *more):
-                self._check(source, given, data, each)
-            yield source
-
-    @contextmanager
-    def _decoded(
-        self,
-        codes: Data,
-        output: PathLike | None,
-        encoder: VariableKind | None,
-        options: TableKeywords,
-        progress: Progress,
-    ) -> Iterator[Output]:
-        given = ReadOptions.of(options, TableKeywords)
-        with opened(codes, given, codes=True) as source:
-            self._check(source, given, codes, output)
-            yield stream.decode(RunFolder(self.path), self._summary, source, encoder, progress)
-
-    def _check(
-        self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
-    ) -> None:
-        require_use(given, source)
-        if output is not None:
-            inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
-            fitted_on = self._summary.reading.get("files", {})
-            check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
-
-
-class _Request(NamedTuple):
-    tolerance: float | str | None
-    rank: int | None
-    nested: bool
-    encoder: VariableKind | None
-    errors: bool
-    novelty: bool
-    by_position: bool
-    options: FeatureKeywords
-
-
-def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:
-    if output and any(flags.values()) and not has_names(Path(output)):
-        raise InputError(
-            f"A {Path(output).suffix.lower()} has no column names, so with "
-            f"--{max(flags, key=flags.__getitem__)} it could be {risk}. Give -o a format that "
-            "has, such as .csv."
-        )
-
-
-def _returned(rows: Output, output: PathLike | None) -> Any:
-    rows = replace(rows, blocks=list(rows.blocks), warn=cache(rows.warn))  # each warning once
-    if output is not None:
-        write(Path(output), rows)
-    return rows.source.wrap_result(rows)
-
-
-def _streamed(rows: Output, output: PathLike) -> int:
-    count = 0
-
-    def counted() -> Iterator[Block]:
-        nonlocal count
-        for block in rows.blocks:
-            count += len(block.index)
-            yield block
-
-    with closing(rows.blocks):  # type: ignore[type-var]
-        write(Path(output), replace(rows, blocks=counted()))
-    return count
