@@ -179,9 +179,8 @@ def test_a_scan_refuses_holes_and_names_the_command_that_takes_them(gappy, tmp_p
         dimscan.scan(gappy, tmp_path, missing="keep")
 
 
-def test_estimators_accept_nan_when_asked(gappy, whole):
-    with pytest.raises(ValueError, match='missing="keep"'):
-        EffectiveVariables(effort="instant").fit(gappy)
+@pytest.mark.filterwarnings("ignore:Only")
+def test_estimators_accept_nan(gappy, whole):
     model = EffectiveVariables("5%", effort="instant", missing="keep").fit(gappy[:500])
     codes = pickle.loads(pickle.dumps(model)).transform(gappy[500:])
     rebuilt = model.inverse_transform(codes)
@@ -191,11 +190,16 @@ def test_estimators_accept_nan_when_asked(gappy, whole):
     assert regressor.score(gappy[500:].drop(columns="a"), whole.a[500:]) > 0.8
 
 
-def test_an_estimator_keeps_holes_unasked_if_too_few_rows_are_complete(whole):
-    rows = with_holes(whole[:300], 0.4)
-    with pytest.warns(UserWarning, match="incomplete ones were kept"):
-        model = EffectiveVariables("20%", effort="instant", encoder="pca").fit(rows)
-    assert np.isfinite(model.transform(rows)).all()
+@pytest.mark.filterwarnings("ignore:Only", "ignore:Left out")
+def test_an_estimator_says_when_it_keeps_holes_unasked(gappy, whole):
+    model = EffectiveVariables("20%", effort="instant", encoder="pca")
+    with pytest.warns(UserWarning, match="incomplete rows are used"):
+        assert model.fit(gappy[:300]).summary_["dropped_rows"] == 0
+    with pytest.warns(UserWarning, match="incomplete rows are used"):
+        assert np.isfinite(model.fit(whole[:300]).transform(gappy)).all()
+    assert model.set_params(missing="drop").fit(gappy[:300]).summary_["dropped_rows"] > 200
+    with pytest.raises(ValueError, match='missing="keep"'):
+        model.transform(gappy)
 
 
 def test_a_few_rows_with_holes_fit_without_a_split(whole):

@@ -22,13 +22,13 @@ from dimscan.apply.novelty import Novelty
 from dimscan.apply.select import Promise, Selector
 from dimscan.compute.executor import executors_for
 from dimscan.data.dataset import Dataset
-from dimscan.data.holes import KEPT_UNASKED, too_empty
+from dimscan.data.holes import too_empty
 from dimscan.data.prepare import Prepared
 from dimscan.data.sample import Sample
 from dimscan.data.screening.screen import screened
 from dimscan.data.screening.values import copies_of_targets
 from dimscan.errors import InputError
-from dimscan.estimator.rows import InPython, dataset_of, has_too_few_complete_rows
+from dimscan.estimator.rows import InPython, dataset_of
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
@@ -152,7 +152,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "keep"
+        tags.input_tags.allow_nan = self.missing != "drop"
         return tags
 
     def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix:
@@ -160,15 +160,17 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
         names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
         source = Matrix("X", values, self._read_options if reset else ReadOptions(), list(names))
-        takes_holes = self.missing if reset else self._codec.filler
-        if takes_holes or not np.isnan(values.sum()):
+        if not np.isnan(values.sum()):
             return source
-        if not (reset and has_too_few_complete_rows(source)):
+        if not (reset or self._codec.filler):
             raise InputError(
-                'Input X contains NaN. To use incomplete rows, fit with missing="keep".'
+                'Input X contains NaN. To use incomplete rows, fit again with missing="keep".'
             )
-        source.read_options = replace(source.read_options, missing="keep")
-        source.warn(KEPT_UNASKED)
+        if not self.missing:
+            InPython().warning(
+                "X contains NaN, so incomplete rows are used, with the cells that they have. "
+                'missing="keep" turns this warning off.'
+            )
         return source
 
     def _blocks(self, source: Matrix) -> Iterator[FloatArray]:
@@ -254,7 +256,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if selector.resolved(self.tolerance) != parse_tolerance(self.tolerance):
             InPython().warning(selector.without_signal())
         codec = selector.codec(rank)
-        return with_filler(selector, codec, Progress()) if self.missing == "keep" else codec
+        return with_filler(selector, codec, Progress()) if self.missing != "drop" else codec
 
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, reset=True, ensure_min_samples=2)
@@ -262,7 +264,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _read_options(self) -> ReadOptions:
-        return ReadOptions(split=self.split, outliers=self.outliers, missing=self.missing)
+        return ReadOptions(split=self.split, outliers=self.outliers, missing=self.missing or "keep")
 
     def _screened(self, dataset: Dataset) -> Dataset:
         dataset = dataset.with_warnings(*copies_of_targets(dataset))

@@ -131,8 +131,8 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     outliers : {"keep", "drop"}
         "drop" fits without a few rows that hold most of the variance. They can be transformed.
     missing : {"keep", "drop"}, optional
-        "keep" accepts NaN in X, and "drop" fits without such rows. By default NaN is refused,
-        unless too few rows are complete for a fit.
+        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
+        "drop" fits without such rows, and refuses them afterwards.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -199,8 +199,8 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     outliers : {"keep", "drop"}
         "drop" fits without a few rows that hold most of the variance. They can be transformed.
     missing : {"keep", "drop"}, optional
-        "keep" accepts NaN in X, and "drop" fits without such rows. By default NaN is refused,
-        unless too few rows are complete for a fit.
+        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
+        "drop" fits without such rows, and refuses them afterwards.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}

@@ -12,7 +12,6 @@ from sklearn.utils import check_array
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
-from dimscan.data.holes import can_place
 from dimscan.data.roles import Roles
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
@@ -23,7 +22,6 @@ from dimscan.io.numpy.reader import Matrix
 from dimscan.io.source import DATE, EMPTY
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.progress import Progress
-from dimscan.read_options import FEWEST_ROWS
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
 # The command line's advice, and the same in Python.
@@ -62,13 +60,6 @@ def dataset_of(source: Matrix, index: Any, seed: int, **given: ArrayLike | None)
     source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
     dataset = gather(source, range(len(source.names)), Roles(source, columns), seed, Progress())
     return _with_labels(dataset, source, index)
-
-
-def has_too_few_complete_rows(source: Matrix) -> bool:
-    """For a split, for which the incomplete ones would be enough."""
-    blocks = (np.isnan(block.values) for block in source.blocks(range(len(source.names))))
-    complete, placed = np.sum([[(~h.any(1)).sum(), can_place(h).sum()] for h in blocks], axis=0)
-    return bool(complete < FEWEST_ROWS <= placed)
 
 
 def _checked(role: str, cells: ArrayLike | None, source: Matrix) -> pa.Array:
