@@ -174,6 +174,13 @@ def test_networks_take_holes(gappy, tmp_path, brief):
     assert run.encode(gappy, rank=2).notna().all(axis=None)
 
 
+@pytest.mark.parametrize("levels", [2, 5])
+def test_holes_do_not_make_discrete_rows_look_like_copies(rng, levels):
+    values = with_holes(rng.integers(levels, size=(1000, 8 if levels == 2 else 4)), 0.2)
+    warnings = dimscan.inspect(values, missing="keep")["warnings"]
+    assert not [each for each in warnings if "nearly repeat" in each or "near copy" in each]
+
+
 def test_a_scan_refuses_holes_and_names_the_command_that_takes_them(gappy, tmp_path):
     with pytest.raises(InputError, match="fit"):
         dimscan.scan(gappy, tmp_path, missing="keep")

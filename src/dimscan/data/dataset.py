@@ -116,9 +116,8 @@ class Dataset:
         """As `distinct_rows`, but any near copies share a number too."""
         return self.distinct_rows() if self.copies is None else self.copies
 
-    def first_of_each(self) -> IntArray:
-        """The rows that repeat no earlier one."""
-        return np.flatnonzero(np.diff(np.maximum.accumulate(self.distinct_rows()), prepend=-1))
+    def has_holes(self) -> bool:
+        return self.keeps_holes and bool(np.isnan(self.values.min()))
 
     def with_warnings(self, *warnings: str) -> "Dataset":
         return replace(self, warnings=(*self.warnings, *warnings))

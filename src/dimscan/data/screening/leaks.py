@@ -86,7 +86,7 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
 
 def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
     """Exact duplicates count as one row here. The split has its own warning of those."""
-    rows = dataset.first_of_each()
+    rows, _ = neighbours.distinct_points(dataset, points)
     trains, tested = np.isin(rows, drawn.train), np.flatnonzero(np.isin(rows, drawn.test))
     if not (tested.size and trains.any()):
         return

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dimscan.data.dataset import distinct_rows
+from dimscan.data.dataset import Dataset, distinct_rows
 from dimscan.data.screening.spread import Deviations
 from dimscan.data.split_units import linked
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
@@ -44,6 +44,15 @@ def points_of(deviations: Deviations) -> FloatArray:
         block = np.clip(block, -_LONGEST, _LONGEST, out=block)
         points[at] = block if width == columns else np.add.reduceat(block * signs, starts, axis=1)
     return points
+
+
+def distinct_points(dataset: Dataset, points: FloatArray) -> tuple[IntArray, IntArray]:
+    """The first row at each point, and the number of every row's point.
+
+    A hole lies at the median, so different rows can meet there without being copies.
+    """
+    numbers = distinct_rows(points) if dataset.has_holes() else dataset.distinct_rows()
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
 
 
 def probes_among(rows: IntArray, total: int) -> IntArray:

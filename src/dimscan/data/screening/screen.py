@@ -39,13 +39,13 @@ def screened(
     # Each choice must leave a split: a rare class may all lie in one group.
     if read_options.split == "auto" and not dataset.is_related:
         dataset = next(filter(_can_split, related_splits(dataset, points)), dataset)
-    rows = dataset.first_of_each()
+    rows, numbers = neighbours.distinct_points(dataset, points)
     if dataset.fill_values or len(rows) < FEWEST_ROWS:
         return dataset
     sets = neighbours.near_copies(points[rows])
     if sets is None or np.bincount(sets).max() > 0.3 * len(rows):
         return dataset
-    joined = replace(dataset, copies=sets[dataset.distinct_rows()])
+    joined = replace(dataset, copies=sets[numbers])
     return joined if _can_split(joined) else dataset
 
 
