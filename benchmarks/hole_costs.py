@@ -8,7 +8,7 @@ import shutil
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -29,26 +29,20 @@ OPTIONS = ("--effort", "instant", "--scale", "center")
 
 
 def signal_over_rest(values: FloatArray, folder: Path) -> float:
-    """Without the start of the command or the report, which would make it smaller."""
+    """Within `dimscan.fit`, so without the start of a command, which would make it smaller."""
     spent, measure = [], SignalMeter.signal
 
     def timed(*arguments: Any) -> Any:
-        spent.append(seconds(lambda: found.append(measure(*arguments))))
-        return found[-1]
+        started = time.perf_counter()
+        found = measure(*arguments)
+        spent.append(time.perf_counter() - started)
+        return found
 
-    found: list[Any] = []
     shutil.rmtree(folder, ignore_errors=True)
-    with patch.object(SignalMeter, "signal", timed):
-        whole = seconds(
-            lambda: dimscan.fit(values, folder, effort="instant", scale="center", report=False)
-        )
-    return sum(spent) / (whole - sum(spent))
-
-
-def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    with patch.object(SignalMeter, "signal", timed):
+        dimscan.fit(values, folder, effort="instant", scale="center")
+    return sum(spent) / (time.perf_counter() - started - sum(spent))
 
 
 def with_holes(values: FloatArray) -> FloatArray:

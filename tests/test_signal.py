@@ -69,6 +69,12 @@ def test_a_noisy_sheet_needs_fewer_variables_than_components(rng, tmp_path):
     assert signal["pca_count"] >= signal["count"] + 2
 
 
+def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
+    signal, whole = instant_run.summary["signal"], instant_run.summary["curves"]["best"]
+    assert signal["count"] in (2, 3, 4)
+    assert signal["floor"] < 4 * whole[signal["count"]]
+
+
 def test_a_spectrum_that_only_fades_has_no_floor(rng, tmp_path):
     axes = np.linalg.qr(rng.normal(size=(12, 12)))[0]
     run = instant(rng.normal(size=(1200, 12)) * 0.55 ** np.arange(12) @ axes, tmp_path)

@@ -26,6 +26,8 @@ _OF_COLUMN, _LEAST_CLIFF = 0.15, 0.1  # of one column's noise: a small step, and
 _CLIFF = 5.0  # times all that later ranks save
 _OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
 _CURVED_GAIN = 0.5
+_MOST_PASSES, _MISFIT = 6, 1.2
+_DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after it, over its own
 _RESAMPLES = 400
 
 
@@ -41,13 +43,24 @@ class HiddenErrors:
     def __init__(self, hidden: Hidden, units: IntArray, gaussian: Gaussian) -> None:
         self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
         self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
+        self._unseen = hidden.unseen
         self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
         self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
         self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
 
     def of_model(self, model: Model, rank: int) -> FloatArray:
-        """(units,)"""
-        return self._summed(model.decode(model.encode(self._filled, rank))[self._cells])
+        """(units,). The model replaces the guesses while they fit it worse than real cells do.
+
+        On a curve with little noise, a linear guess lies far off it, and would mislead the encoder.
+        """
+        rows, unseen = self._filled, self._unseen
+        for _ in range(_MOST_PASSES):
+            rebuilt = model.decode(model.encode(rows, rank))
+            misses = np.square(rebuilt - rows)
+            if not misses.mean(where=unseen) > _MISFIT * misses.mean():
+                break
+            rows = np.where(unseen, rebuilt, rows)
+        return self._summed(rebuilt[self._cells])
 
     @cached_property
     def of_components(self) -> FloatArray:
@@ -122,7 +135,11 @@ def is_floor(
     # Noise of variance s leaves s × (1 − count / present) of a whole row, and of a hidden cell
     # s / (1 − count / seen). Far more than that is information that hiding took away.
     expected = floor * (1 - count / present) * (1 - count / seen)
-    if count >= seen or expected > _OWED_TO_HIDING * errors[count] + NEGLIGIBLE:
+    explained = expected <= _OWED_TO_HIDING * errors[count] + NEGLIGIBLE
+    # But a manifold is complete where whole rows' error drops steeply, and then lies flat.
+    before, later = errors[max(0, count - 1)], errors[min(count + 2, len(errors) - 1)]
+    complete = before / _DROP > errors[count] and later > _FLAT * errors[count]
+    if count >= seen or not (explained or complete):
         return False
     ranks = slice(count, min(len(errors), len(pca)))
     ratios = (errors[ranks] + NEGLIGIBLE) / (pca[ranks] + NEGLIGIBLE)
