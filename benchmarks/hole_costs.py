@@ -5,7 +5,6 @@ turns with one of the complete table. The data are those of imputation.py, and a
 """
 
 import shutil
-import statistics
 import time
 import warnings
 from collections.abc import Iterator
@@ -24,7 +23,6 @@ import dimscan
 from dimscan.study.signal import SignalMeter
 from dimscan.util.arrays import FloatArray
 
-ROUNDS = 3
 OPTIONS = ("--effort", "instant", "--scale", "center")
 
 
@@ -53,13 +51,9 @@ def costs(name: str, values: FloatArray, work: Path) -> Iterator[tuple[str, str,
     np.save(whole := work / "whole.npy", values)
     np.save(gappy := work / "gappy.npy", with_holes(values))
     yield name, "hidden cells over the rest", signal_over_rest(values, work / "run")
-    ratios = []
-    for _ in range(ROUNDS):
-        before = cost_of_fit(work / "run", whole, *OPTIONS).seconds
-        ratios.append(
-            cost_of_fit(work / "run", gappy, *OPTIONS, "--missing", "keep").seconds / before
-        )
-    yield name, "time with holes over without", statistics.median(ratios)
+    before = cost_of_fit(work / "run", whole, *OPTIONS)
+    after = cost_of_fit(work / "run", gappy, *OPTIONS, "--missing", "keep")
+    yield name, "time with holes over without", after.seconds / before.seconds
 
 
 def streaming(values: FloatArray, work: Path) -> Iterator[tuple[str, str, float]]:

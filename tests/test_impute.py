@@ -176,8 +176,18 @@ def test_cells_keep_their_annotations(run, gappy, expected, tmp_path):
 def test_a_rank_gives_the_values_that_its_variables_rebuild(run, frame, gappy):
     found = run.impute(frame, rank=2, encoder="pca")[NAMES].to_numpy()
     rebuilt = run.decode(run.encode(frame, rank=2, encoder="pca"))[NAMES].to_numpy()
-    rebuilt = np.clip(rebuilt, np.nanmin(gappy, axis=0), np.nanmax(gappy, axis=0))
+    rebuilt = np.where(np.nanmin(gappy, axis=0) >= 0, np.maximum(rebuilt, 0), rebuilt)
     assert_filled(found, gappy, np.where(np.isnan(gappy), rebuilt, gappy))
+
+
+def test_a_hole_may_be_a_columns_extreme_but_keeps_its_sign(rng, tmp_path):
+    cause = np.append([4, -4], rng.uniform(-2, 2, 300))
+    whole = np.column_stack([cause, -2 * cause, 3 * cause, cause + 2])
+    gappy = whole + 1e-4 * rng.random(whole.shape)
+    run = instant(gappy[2:], tmp_path, encoder="pca")
+    gappy[:2, 2:] = np.nan
+    filled = run.impute(gappy, progress=Recorder())
+    assert filled[:2, 2:] == pytest.approx(np.array([[12, 6], [-12, 0]]), abs=0.01)
 
 
 def test_a_run_of_complete_rows_fills_holes(instant_run, sheet):

@@ -73,9 +73,15 @@ class Imputation:
         return np.isfinite(self._codec.scaler.low)
 
     def _filled(self, values: FloatArray) -> FloatArray:
-        """No guess goes beyond what the run or the input has seen, such as below 0 for rainfall."""
+        """A column that has only ever had one sign keeps it, as rainfall must.
+
+        A hole may hold a column's most extreme value, so the range is otherwise widened.
+        """
         scaler, filled = self._codec.scaler, self._codec.filled(values, self._rebuilt)
         low, high = extremes(np.vstack([self._survey.ends, scaler.low, scaler.high]))
+        lower, upper = 2 * low - high, 2 * high - low
+        low = np.where(low >= 0, np.maximum(lower, 0), lower)
+        high = np.where(high <= 0, np.minimum(upper, 0), upper)
         angles = [angle.column for angle in scaler.transforms.angles]
         low[angles], high[angles] = -np.inf, np.inf
         return np.clip(filled, low, high)
