@@ -95,7 +95,10 @@ def test_small_real_data_are_not_overfitted_and_come_back(real_data, tmp_path, n
     run = dimscan.fit(path, tmp_path / "run", effort="quick", exclude=exclude, progress=Recorder())
     best, pca = (np.array(run.summary["curves"][curve]) for curve in ("best", "pca"))
     assert np.all(best <= 1.05 * pca)
-    assert any("PCA" in finding for finding in run.summary["findings"])
+    if exclude:
+        assert any("PCA" in finding for finding in run.summary["findings"])
+    else:  # the cells are mostly noise, so their answer is the signal count
+        assert 2 <= run.effective_dimension("auto") <= run.effective_dimension("auto", "pca") < 20
 
     codes, back = tmp_path / f"z{path.suffix}", tmp_path / f"back{path.suffix}"
     rows = run.encode_to(path, codes, rank=5, progress=Recorder())

@@ -75,6 +75,18 @@ def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
     assert signal["floor"] < 4 * whole[signal["count"]]
 
 
+def test_what_hiding_costs_is_not_called_noise(rng, tmp_path):
+    centre, height = rng.uniform([20, 0.3], [35, 1], (1500, 2)).T[..., None]
+    peaks = height * np.exp(-(((np.arange(60) - centre) / 4) ** 2))
+    values = peaks + 0.002 * rng.normal(size=peaks.shape)
+    summary = instant(values, tmp_path, scale="center").summary
+    signal, noise = summary["signal"], 0.002**2 / values.var(axis=0).mean()
+    assert signal["count"] in (2, 3)
+    assert signal["unshared"] == pytest.approx(noise, rel=0.3)
+    assert signal["floor"] > 10 * noise
+    assert any("the cost of hiding" in each for each in summary["findings"])
+
+
 def test_a_spectrum_that_only_fades_has_no_floor(rng, tmp_path):
     axes = np.linalg.qr(rng.normal(size=(12, 12)))[0]
     run = instant(rng.normal(size=(1200, 12)) * 0.55 ** np.arange(12) @ axes, tmp_path)

@@ -122,6 +122,17 @@ def count_interval(
     return [min(low, count), max(high, count)]
 
 
+def unshared(count: int, floor: float, whole: float, cells: CellsInRow) -> float:
+    """The floor; or if that is mostly information that hiding took away, the noise alone.
+
+    Noise of variance s leaves s × (1 − count / present) of a `whole` row, and of a hidden cell
+    s / (1 − count / seen).
+    """
+    kept = 1 - count / cells.present
+    explained = floor * kept * (1 - count / cells.seen) <= _OWED_TO_HIDING * whole + NEGLIGIBLE
+    return floor if explained else whole / kept
+
+
 def is_floor(
     count: int, floor: float, errors: FloatArray, pca: FloatArray, cells: CellsInRow
 ) -> bool:
@@ -129,17 +140,13 @@ def is_floor(
 
     `errors` and `pca` are the leaders' and PCA's errors on whole rows. All are over D₀.
     """
-    features, present, seen = cells
+    features, _, seen = cells
     if (features - count) ** 2 < features + count or features < 3 or 2 * count > MOST_AXES:
         return False  # so many variables can fit any correlations at all (Ledermann 1937)
-    # Noise of variance s leaves s × (1 − count / present) of a whole row, and of a hidden cell
-    # s / (1 − count / seen). Far more than that is information that hiding took away.
-    expected = floor * (1 - count / present) * (1 - count / seen)
-    explained = expected <= _OWED_TO_HIDING * errors[count] + NEGLIGIBLE
-    # But a manifold is complete where whole rows' error drops steeply, and then lies flat.
+    # However much hiding costs, a manifold is complete where the error drops and then lies flat.
     before, later = errors[max(0, count - 1)], errors[min(count + 2, len(errors) - 1)]
     complete = before / _DROP > errors[count] and later > _FLAT * errors[count]
-    if count >= seen or not (explained or complete):
+    if count >= seen or not (complete or unshared(count, floor, errors[count], cells) == floor):
         return False
     ranks = slice(count, min(len(errors), len(pca)))
     ratios = (errors[ranks] + NEGLIGIBLE) / (pca[ranks] + NEGLIGIBLE)

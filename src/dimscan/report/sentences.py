@@ -54,7 +54,7 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
 def _shared(summary: Summary, best: int, pca: int | None) -> str:
     if not best:
         return "0 variables: the columns share nothing, and all of their variance is their own."
-    floor = (summary.signal and summary.signal["floor"]) or 0
+    floor = (summary.signal and summary.signal["unshared"]) or 0
     rest = f"the other {share(floor)} is particular to single columns"
     by_pca = f" PCA needs {pca:,}." if pca and pca > best else ""
     return (

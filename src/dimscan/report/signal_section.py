@@ -11,7 +11,7 @@ from dimscan.store.summary_parts import Signal
 
 
 def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
-    """Its `irreducible` is the floor."""
+    """Its `irreducible` is what the columns do not share."""
     pca, own, low, high = (
         np.array(each, np.float64)
         for each in (signal["pca_curve"], signal["curve"], *signal["band"].values())
@@ -23,7 +23,7 @@ def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
     chart = reconstruction_chart(curves, summary.tolerances[-1], summary.distortion.total)
     axis = error_axis("", 0) if np.nanmin(own) > HIGH_FLOOR else chart.y
     title = f"Hidden cells' error (% of the {summary.distortion.total})"
-    return chart._replace(y=axis._replace(title=title), irreducible=signal["floor"])
+    return chart._replace(y=axis._replace(title=title), irreducible=signal["unshared"])
 
 
 def signal_section(summary: Summary) -> dict[str, Any] | None:

@@ -37,6 +37,7 @@ class Signal(TypedDict):
 
     floor: float | None
     floor_interval: list[float | None] | None
+    unshared: float | None  # the floor, unless that is mostly owed to hiding
     count: int | None
     interval: list[int] | None
     pca_count: int | None

@@ -80,6 +80,11 @@ def _of_signal(signal: Signal) -> Iterator[str]:
         yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
     elif not count:
         yield "No variable predicts hidden cells better than the mean, so nothing is shared."
+    elif (unshared := signal["unshared"] or 0) < floor:
+        yield (
+            f"After {variables(count)}, hidden cells are predicted no better. Their error of "
+            f"{share(floor)} is mostly the cost of hiding: {share(unshared)} looks like noise."
+        )
     elif floor > NEGLIGIBLE:
         low, high = signal["floor_interval"] or (None, None)
         interval = f" ({share(low)} to {share(high)})" if low and high else ""

@@ -18,6 +18,7 @@ from dimscan.evaluation.signal import (
     count_interval,
     is_floor,
     signal_count,
+    unshared,
 )
 from dimscan.families.registry import load_model
 from dimscan.stats.curves import stretched
@@ -77,6 +78,7 @@ class SignalMeter:
         found = Signal(
             floor=None,
             floor_interval=None,
+            unshared=None,
             count=None,
             interval=None,
             pca_count=None,
@@ -96,6 +98,7 @@ class SignalMeter:
             return found
         (checked, curved, _), features = self._count(self._leaders), self.problem.inputs
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
+        found["unshared"] = plain(unshared(count, curve[count], whole[count], self._cells(_TEST)))
         found["count"] = count
         found["interval"] = count_interval(checked, count, features, curved, seed)
         found["pca_count"] = self._count(self.board.baselines).count
@@ -105,13 +108,16 @@ class SignalMeter:
 
     def _is_floor(self, count: int, part: int, whole: FloatArray, pca: FloatArray) -> bool:
         """`whole` and `pca` are the leaders' and PCA's errors on that part's whole rows."""
-        errors, features = self._errors(self._leaders, part), self.problem.inputs
+        errors = self._errors(self._leaders, part)
         hidden = errors.sum(axis=0) / errors[:, 0].sum()
         if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
             return False
-        holes = self.problem.holes[part].mean() if self.problem.holes else 0
-        cells = CellsInRow(features, features * (1 - holes), self._parts[part].seen)
-        return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], cells)
+        return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
+
+    def _cells(self, part: int) -> CellsInRow:
+        features, holes = self.problem.inputs, self.problem.holes
+        present = features * (1 - holes[part].mean()) if holes else features
+        return CellsInRow(features, present, self._parts[part].seen)
 
     @property
     def _is_measurable(self) -> bool:
