@@ -129,6 +129,7 @@ def test_a_run_of_complete_rows_encodes_incomplete_ones_when_asked(instant_run, 
     assert codes[complete] == pytest.approx(refused[complete], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_fit_with_holes_repeats_and_resumes_exactly(gappy_run, gappy, tmp_path):
     folder = undrawn_copy(gappy_run, tmp_path / "again")
     assert instant(gappy, folder, missing="keep").summary == gappy_run.summary
@@ -137,6 +138,7 @@ def test_a_fit_with_holes_repeats_and_resumes_exactly(gappy_run, gappy, tmp_path
         instant(gappy, folder)
 
 
+@pytest.mark.slow
 def test_folds_and_repeats_take_holes(gappy, tmp_path):
     summary = instant(gappy[:200], tmp_path, missing="keep", folds=3, repeats=2).summary
     assert summary["folds"]["count"] == 3
@@ -156,6 +158,7 @@ def test_logs_and_angles_take_holes(rng, tmp_path):
     assert filled.mass.to_numpy() == pytest.approx(frame.mass.to_numpy(), rel=0.05)
 
 
+@pytest.mark.slow
 def test_features_with_holes_predict_a_target(gappy, whole, tmp_path):
     target = (whole.a / whole.a.std() + whole.k / whole.k.std()).mask(whole.index < 5)
     run = instant(gappy.assign(y=target), tmp_path, target="y", missing="keep")

@@ -61,6 +61,7 @@ def test_holes_neither_make_signal_nor_hide_it(rng, tmp_path, rank):
     assert instant(values, tmp_path).summary["signal"]["count"] == rank
 
 
+@pytest.mark.slow
 def test_a_noisy_sheet_needs_fewer_variables_than_components(rng, tmp_path):
     sheet = curved(2000, 2, 40, 0, seed=1)
     values = sheet / sheet.std(axis=0) + 0.15 * rng.normal(size=sheet.shape)
@@ -75,6 +76,7 @@ def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
     assert signal["floor"] < 4 * whole[signal["count"]]
 
 
+@pytest.mark.slow
 def test_what_hiding_costs_is_not_called_noise(rng, tmp_path):
     centre, height = rng.uniform([20, 0.3], [35, 1], (1500, 2)).T[..., None]
     peaks = height * np.exp(-(((np.arange(60) - centre) / 4) ** 2))
@@ -162,6 +164,7 @@ def test_auto_is_taken_wherever_a_tolerance_is(noisy_run, values, tmp_path):
     assert model.n_components_ == 4
 
 
+@pytest.mark.slow
 def test_the_answer_for_noisy_data_has_no_dash_and_ends_with_a_command(values, tmp_path):
     np.save(tmp_path / "x.npy", values)
     said = cli("fit", "x.npy", "-o", "run", "--effort=instant", "--no-report", cwd=tmp_path).stdout
@@ -184,6 +187,7 @@ def test_no_message_advises_a_rank_in_the_noise(rng, tmp_path):
     assert "After 3 they copy noise" in " ".join(said.notices)
 
 
+@pytest.mark.slow
 def test_pure_noise_is_an_answer_of_no_variable(rng, tmp_path, capsys):
     np.save(path := tmp_path / "x.npy", rng.normal(size=(400, 12)))
     run = instant(path, tmp_path / "run", report=True)
