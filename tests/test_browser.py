@@ -92,6 +92,7 @@ def test_the_slider_changes_the_answer(browser, instant_run):
         assert seen[0] <= 2 < seen[-1]
 
 
+@pytest.mark.slow
 def test_noisy_data_open_at_the_signal_count(browser, rng, tmp_path):
     run = small_fit(planted(rng, 140, [40, 30, *[1] * 38]), tmp_path, scale="center")
     with opened(browser, run.report()) as page:
@@ -126,6 +127,7 @@ def test_a_users_text_stays_text(browser, rng, tmp_path):
         assert page.title() == "dimscan: <img src=x>.csv"
 
 
+@pytest.mark.slow
 def test_a_new_curve_is_drawn_and_its_label_stays_text(browser, rng, tmp_path):
     run = small_fit(planted(rng, 90, [1, 0.1, 0.01]), tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())

@@ -94,6 +94,7 @@ def test_nested_variables_stay_when_more_are_added(sheet, sheet_run):
 
 
 @pytest.mark.parametrize("kind", ["fit", "nested", "scan"])
+@pytest.mark.slow
 def test_each_variable_rises_with_the_feature_that_it_follows_most(kind, request):
     name = "surface" if kind == "scan" else "sheet"
     run, values = request.getfixturevalue(f"{name}_run"), request.getfixturevalue(name)

@@ -39,6 +39,7 @@ class Interrupter(Recorder):
             raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_instant_writes_a_whole_run_without_jax_and_quick_says_why_it_cannot(table, tmp_path):
     command = [sys.executable, "-c", f"{WITHOUT_JAX}from dimscan.cli.app import main; main()"]
     words = ["fit", table, "-o", tmp_path / "run", "--effort"]
@@ -55,6 +56,7 @@ def test_instant_writes_a_whole_run_without_jax_and_quick_says_why_it_cannot(tab
     assert dimscan.load(tmp_path / "run").effective_dimension("1%") == 2
 
 
+@pytest.mark.slow
 def test_the_answer_does_not_depend_on_the_number_of_threads(sheet, instant_run, tmp_path):
     assert instant(sheet[0], tmp_path, workers=1).summary == instant_run.summary
 

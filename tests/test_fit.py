@@ -139,6 +139,7 @@ def test_test_rows_decide_nothing(sheet, tmp_path, brief, rng):
 
 
 @pytest.mark.usefixtures("sheet_budget")
+@pytest.mark.slow
 def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, sheet_run, tmp_path):
     folder = undrawn_copy(sheet_run, tmp_path / "run")
     (folder / "summary.json").unlink()

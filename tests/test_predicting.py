@@ -26,6 +26,7 @@ def run(sites, tmp_path):
     return small_fit(sites, tmp_path / "run", target="kind")
 
 
+@pytest.mark.slow
 def test_the_command_line_fits_predicts_and_explains(sites, tmp_path):
     sites[:130].to_csv(path := tmp_path / "sites.csv", index=False)
     fitted = cli("fit", path, "--target", "kind", "--encoder", "linear", "-o", tmp_path / "run")

@@ -129,6 +129,7 @@ def test_a_few_extreme_rows_do_not_hide_a_close_fit(tmp_path, seed):
     assert run.summary["task"]["reference_rank"] == 2
 
 
+@pytest.mark.slow
 def test_folds_test_every_row_and_repeats_share_the_split(rng, tmp_path):
     features = rng.normal(size=(240, 4))
     labels = np.where(features[:, 0] + rng.normal(0, 0.5, 240) > 1.2, "rare", "common")
