@@ -35,10 +35,8 @@ class Deviations:
     @classmethod
     def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
         sample = np.sort(transforms.apply(sample_of(values)), axis=0)
-        present, columns = (
-            np.isfinite(sample).sum(axis=0),
-            np.arange(sample.shape[1]),
-        )  # NaN is last
+        present = np.isfinite(sample).sum(axis=0)  # sorting has put NaN last
+        columns = np.arange(sample.shape[1])
         centre = zeroed(sample[present // 2, columns])
         sizes = np.sort(np.abs(sample - centre), axis=0)
         # The quartile is of the cells that deviate at all: most of a sparse column's do not.

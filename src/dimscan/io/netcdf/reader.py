@@ -44,10 +44,8 @@ class NetcdfSource(Source):
     ) -> None:
         self.in_memory = not isinstance(data, Path)
         label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
-        asked, self._array = (
-            read_options.sample_dims,
-            data if isinstance(data, xr.DataArray) else None,
-        )
+        self._array = data if isinstance(data, xr.DataArray) else None
+        asked = read_options.sample_dims
         if isinstance(data, xr.DataArray):
             if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
