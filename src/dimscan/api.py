@@ -106,7 +106,8 @@ def fit(
         How to read `data`. Each is the command line's option of the same name.
 
         - What to predict: target, target_file, task.
-        - Which features: columns, exclude, log, periodic.
+        - Which features: columns, exclude, log, periodic, categories, column_weight.
+        - Raw counts: counts, dispersion, max_features.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
           sample_dims, bounds, mask.
         - Which rows: weight, max_rows, missing, outliers.

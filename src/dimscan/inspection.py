@@ -5,6 +5,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from dimscan.data.holes import counts_of
+from dimscan.data.left_out import left_out
 from dimscan.data.read import read
 from dimscan.data.scaling import extremes, varies
 from dimscan.data.screening.leaks import with_split_tested
@@ -28,7 +29,8 @@ def inspect(
 ) -> dict[str, Any]:
     """What `fit` would use of `data` with these options, as `dimscan inspect --json` prints it.
 
-    The statistics are unweighted, over the rows that would be used, in the input's units.
+    The statistics are unweighted, over the rows that would be used, in the input's units. A
+    category has None.
     """
     require_seed(seed)
     require_choice("scale", scale, get_args(Scale))
@@ -52,6 +54,19 @@ def inspect(
         warnings.append(f"A fit would be refused. {refusal}")
     if not varying.any():
         warnings.append("A fit would be refused. Every column is constant.")
+    is_category = np.isin(
+        range(len(names)), [each.column for each in dataset.transforms.categories]
+    )
+    statistics = {
+        "mean": mean,
+        "std": np.sqrt(shares_of(squares, present)),
+        "min": low,
+        "max": high,
+    }
+    offers = left_out(
+        dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]
+    )
+    warnings += [each for each in offers if " To use " in each]
     task = {}
     if dataset.task:
         numbers = dataset.class_numbers()
@@ -62,15 +77,13 @@ def inspect(
         **task,
         "rows": len(values),
         "features": names[varying].tolist(),
-        "mean": mean[varying].tolist(),
-        "std": np.sqrt(shares_of(squares, present))[varying].tolist(),
-        "min": low[varying].tolist(),
-        "max": high[varying].tolist(),
+        **{key: np.where(is_category, None, x)[varying].tolist() for key, x in statistics.items()},
         "missing": (len(values) - present)[varying].tolist(),
         "holes": counts_of(values, varying),
         "transforms": dataset.transforms.describe(dataset.features),
         "split": parts,
         "dropped_rows": dataset.dropped_rows,
+        "empty_rows": dataset.empty_rows,
         "outlier_rows": list(dataset.outlier_rows),
         "unsampled_rows": dataset.unsampled_rows,
         "dropped_columns": {

@@ -4,12 +4,13 @@ import codecs
 import math
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
 from dimscan.errors import InputError
-from dimscan.settings import require_choice, require_whole
+from dimscan.settings import AUTO, require_choice, require_whole
 
 PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
@@ -19,6 +20,7 @@ Missing = Literal["drop", "keep"]
 TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
+MOST_DISPERSION = 100.0
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -56,6 +58,11 @@ class DataKeywords(FileKeywords, total=False):
 
     log: Names
     periodic: Names | Mapping[str, float]
+    categories: Names
+    counts: bool
+    dispersion: float | str | None
+    max_features: int | None
+    column_weight: Names | Mapping[str, float]
     weight: str | None
     max_rows: int | None
     group: str | None
@@ -94,6 +101,11 @@ class ReadOptions:
     missing: Missing | None = None
     log: tuple[str, ...] = ()
     periodic: tuple[str, ...] = ()  # "name", or "name=period"
+    categories: tuple[str, ...] = ()  # names, and "auto"
+    counts: bool = False
+    dispersion: float | str | None = None  # of a negative binomial, or "auto"
+    max_features: int | None = None
+    column_weight: tuple[str, ...] = ()  # "pattern", "pattern=weight" or "area"
     weight: str | None = None
     max_rows: int | None = None
     group: str | None = None
@@ -135,6 +147,7 @@ class ReadOptions:
             require_whole("header", self.header, 0, 1000)
         if self.max_rows is not None:
             require_whole("max-rows", self.max_rows, FEWEST_ROWS, 10**10)
+        self._check_counts()
         side = self.block_km
         if side is not None and not (isinstance(side, Real) and 1e-4 <= side <= 1e6):
             raise InputError(f"--block-km cannot be {side!r}. Give a length, such as 100.")
@@ -148,6 +161,22 @@ class ReadOptions:
                 f"{splits[0]} and {splits[1]} each decide the split. Give one of them, and "
                 "--exclude any column that is then no feature."
             )
+
+    def _check_counts(self) -> None:
+        if self.counts not in (True, False):
+            raise InputError(f"counts cannot be {self.counts!r}. Give True or False.")
+        if self.max_features is not None:
+            require_whole("max-features", self.max_features, 2, 10**6)
+        for name in set(self.given()) & {"dispersion", "max_features"} if not self.counts else ():
+            raise InputError(f"{flag(name)} is for counts. Add --counts, or leave it out.")
+        if self.dispersion is not None and self.supervised:
+            raise InputError("With a target, counts are not scored. Leave out --dispersion.")
+        for name in ("categories", "log", "periodic", "column_weight") if self.counts else ():
+            if getattr(self, name):
+                raise InputError(
+                    f"--counts takes every feature as a share of its row's total, so {flag(name)} "
+                    "has no use. Leave one out, and --exclude any column that is no count."
+                )
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
@@ -179,12 +208,14 @@ def _are_names(target: Any) -> bool:
 def _plain(name: str, value: Any) -> Any:
     if name == "target" and not any(map(str, several(value))):
         raise InputError("--target is empty. Name the column to predict, or leave it out.")
-    if name == "periodic" and isinstance(value, Mapping):
-        return tuple(f"{column}={period}" for column, period in value.items())
+    if name in ("periodic", "column_weight") and isinstance(value, Mapping):
+        return tuple(f"{column}={number}" for column, number in value.items())
     if getattr(ReadOptions, name) == ():
         return tuple(map(str, several(value)))
-    if name in ("header", "max_rows", "block_km"):
+    if name in ("header", "max_rows", "block_km", "counts", "max_features"):
         return value
+    if name == "dispersion":
+        return _dispersion(value)
     if name == "bounds":
         return _bounds(value)
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
@@ -204,6 +235,15 @@ def _plain(name: str, value: Any) -> Any:
             ) from None
         return codecs.lookup(text).name
     return text
+
+
+def _dispersion(value: Any) -> float | str:
+    with suppress(TypeError, ValueError):
+        if value == AUTO or 0 <= (value := float(value)) <= MOST_DISPERSION:
+            return value if value == AUTO else float(value)
+    raise InputError(
+        f"--dispersion cannot be {value!r}. Give auto, or a number from 0 to {MOST_DISPERSION:g}."
+    )
 
 
 def _bounds(value: Any) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from dimscan.apply import decode
 from dimscan.apply.export import export_onnx
 from dimscan.apply.select import Selector
 from dimscan.io.formats import Data
@@ -46,6 +47,7 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         errors: bool = False,
         novelty: bool = False,
+        depth: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
@@ -58,9 +60,12 @@ class Run(RunStreams):
         reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
         and the feature most to blame. `output` is a file to write as well. With missing="keep",
         which is the default if the run kept holes, an incomplete row is encoded from what it has.
+        Of counts, `depth` adds each row's total, with which `decode` gives counts again.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        request = Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
+        request = Request(
+            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth
+        )
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return returned(codes, output)
 
@@ -75,12 +80,15 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         errors: bool = False,
         novelty: bool = False,
+        depth: bool = False,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(tolerance, rank, nested, encoder, errors, novelty, by_position, options)
+        request = Request(
+            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth
+        )
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return streamed(codes, output)
 
@@ -129,15 +137,20 @@ class Run(RunStreams):
         output: PathLike | None = None,
         *,
         encoder: VariableKind | None = None,
+        probabilities: bool = False,
+        depth: float | str | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> Any:
         """Rows in the input's units, or predictions, from what `encode` gave.
 
         The columns' names say which kind of variable they are. A bare array is read as the run's
-        best, unless `encoder` says otherwise.
+        best, unless `encoder` says otherwise. A category gets its likeliest level, and
+        `probabilities` adds that level's. Counts come as expected shares of their row, or as
+        expected counts if the codes have a total, or `depth` gives one or names its column.
         """
-        with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
+        request = decode.Request(encoder, probabilities, depth)
+        with self._decoded(codes, output, request, options, progress or Progress()) as rows:
             return returned(rows, output)
 
     def decode_to(
@@ -146,11 +159,14 @@ class Run(RunStreams):
         output: PathLike,
         *,
         encoder: VariableKind | None = None,
+        probabilities: bool = False,
+        depth: float | str | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> int:
         """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
-        with self._decoded(codes, output, encoder, options, progress or Progress()) as rows:
+        request = decode.Request(encoder, probabilities, depth)
+        with self._decoded(codes, output, request, options, progress or Progress()) as rows:
             return streamed(rows, output)
 
     def impute(
@@ -163,6 +179,7 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         marks: PathLike | None = None,
         error_table: PathLike | None = None,
+        probabilities: PathLike | None = None,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FeatureKeywords],
@@ -172,12 +189,14 @@ class Run(RunStreams):
         The model is the one that did best on hidden validation cells. Given `tolerance` or `rank`,
         holes get the values that those variables rebuild, of the kind that `encoder` names.
         `output` is a file to write as well, `marks` one with 1 for each filled cell, and
-        `error_table` a CSV of what `imputation_errors` gives.
+        `error_table` a CSV of what `imputation_errors` gives. `probabilities` is a file with that
+        of each level that was filled in.
 
         An object in memory comes back as one of its kind, and a file as a pandas frame.
         """
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        with self._imputed(data, (output, marks, error_table), request, progress) as found:
+        files = output, marks, error_table, probabilities
+        with self._imputed(data, files, request, progress) as found:
             return returned(found.filled(), output)
 
     def impute_to(
@@ -190,13 +209,15 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         marks: PathLike | None = None,
         error_table: PathLike | None = None,
+        probabilities: PathLike | None = None,
         by_position: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FeatureKeywords],
     ) -> pd.DataFrame:
         """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        with self._imputed(data, (output, marks, error_table), request, progress) as found:
+        files = output, marks, error_table, probabilities
+        with self._imputed(data, files, request, progress) as found:
             streamed(found.filled(), output)
             return found.errors
 
@@ -213,10 +234,11 @@ class Run(RunStreams):
     ) -> pd.DataFrame:
         """For each feature: the cells that `impute` has `filled`, and the error to expect there.
 
-        `error` is a share of the feature's variance, and `rms_error` is in its `unit`.
+        `error` is a share of the feature's variance, and `rms_error` is in its `unit`. Of a
+        category it is a share of the entropy, and there is an `accuracy`.
         """
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        with self._imputed(data, (None, None, None), request, progress) as found:
+        with self._imputed(data, (None,) * 4, request, progress) as found:
             return found.errors
 
     def export(

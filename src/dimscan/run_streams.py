@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dimscan.apply import stream
+from dimscan.apply import decode, stream
 from dimscan.apply.filling import imputing_codec
 from dimscan.apply.impute import Imputation
 from dimscan.apply.select import Selector
@@ -42,6 +42,7 @@ class Request(NamedTuple):
     novelty: bool
     by_position: bool
     options: FeatureKeywords
+    depth: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,12 @@ class RunStreams(RunViews):
         selector = Selector(RunFolder(self.path), self._summary, request.nested, request.encoder)
         rank = selector.rank_for(request.tolerance, request.rank)
         other_kind = selector.kind != self._summary.only_kind
-        flags = {"nested": request.nested, "encoder": other_kind, "errors": request.errors}
+        flags = {
+            "nested": request.nested,
+            "encoder": other_kind,
+            "errors": request.errors,
+            "depth": request.depth,
+        }
         _require_names(output, "decoded by the wrong model", **flags, novelty=request.novelty)
         with self._features(data, output, request.options) as source:
             yield stream.encode(selector, rank, source, self._of_rows(request), progress)
@@ -81,19 +87,24 @@ class RunStreams(RunViews):
         request: Request,
         progress: Progress | None,
     ) -> Iterator[Imputation]:
-        """`files` are for the result, its marks and its errors. This writes the last two."""
+        """`files` are for the result, and for its marks, errors and probabilities, written here."""
         ReadOptions.of(request.options, FeatureKeywords)
-        (output, marks, error_table), progress = files, progress or Progress()
+        (output, marks, error_table, probabilities), progress = files, progress or Progress()
         if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
-            raise InputError("-o, --marks and --error-table each need a file of their own.")
+            raise InputError(
+                "-o, --marks, --error-table and --probabilities each need a file of their own."
+            )
         if error_table and Path(error_table).suffix.lower() != ".csv":
             raise InputError(f"{error_table} is no name for --error-table. End it in .csv.")
         selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
-        with self._features(data, output, request.options, marks, error_table) as source:
+        with self._features(data, output, request.options, *files[1:]) as source:
             codec, rebuilt = imputing_codec(selector, request.tolerance, request.rank, progress)
-            yield (
-                found := Imputation(selector, codec, rebuilt, source, request.by_position, progress)
-            )
+            found = Imputation(selector, codec, rebuilt, source, request.by_position, progress)
+            if probabilities:
+                found.require_categories()
+            yield found
+            if probabilities:
+                streamed(found.probabilities(), probabilities)
             if marks:
                 streamed(found.marks(), marks)
             if error_table:
@@ -104,7 +115,7 @@ class RunStreams(RunViews):
         usual = "keep" if summary.holes else summary.reading.get("options", {}).get("missing")
         keeps = (request.options.get("missing") or usual) == "keep"
         flags = request.by_position, request.errors, request.novelty
-        return stream.Request(*flags, keeps, request.tolerance)
+        return stream.Request(*flags, keeps, request.tolerance, request.depth)
 
     @contextmanager
     def _features(
@@ -124,14 +135,15 @@ class RunStreams(RunViews):
         self,
         codes: Data,
         output: PathLike | None,
-        encoder: VariableKind | None,
+        request: decode.Request,
         options: TableKeywords,
         progress: Progress,
     ) -> Iterator[Output]:
         given = ReadOptions.of(options, TableKeywords)
+        _require_names(output, "misread", probabilities=request.probabilities)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield stream.decode(RunFolder(self.path), self._summary, source, encoder, progress)
+            yield decode.decode(RunFolder(self.path), self._summary, source, request, progress)
 
     def _check(
         self, source: Source, given: ReadOptions, data: Data, output: PathLike | None

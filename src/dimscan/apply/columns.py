@@ -8,6 +8,7 @@ from dimscan.errors import InputError
 from dimscan.io.names import Features, Numbered, listed
 from dimscan.io.source import Source
 from dimscan.progress import Progress
+from dimscan.settings import AUTO
 from dimscan.store.summary import Summary
 
 
@@ -24,6 +25,8 @@ def feature_columns(
         left_out = len(set(summary.dropped_columns) - set(features))
         otherwise = " If the measurements are those, in that order, pass --by-position."
         return Features(features, left_out).among(source.names, source.label, otherwise)
+    if summary.transforms.get("categories"):
+        source.read_options = replace(source.read_options, categories=(AUTO,))
     targets = summary.task.targets if summary.task else ()
     chosen, _ = measurements(source, set(targets) & set(summary.dropped_columns) & {*source.names})
     found = [source.names[column] for column in chosen]

@@ -29,6 +29,15 @@ def export_onnx(selector: Selector, rank: int, folder: Path, progress: Progress)
             "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
             "such rows first."
         )
+    if texts := [
+        features[each.column]
+        for each in codec.scaler.transforms.categories
+        if each.levels.numbers() is None
+    ]:
+        progress.notice(
+            f"The graphs take and give a number for each level of {listed(texts)}. Their metadata "
+            'lists those, under "levels".'
+        )
     if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
         progress.warning(
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "

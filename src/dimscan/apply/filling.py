@@ -1,6 +1,7 @@
 """The best filler that a finished run can offer, chosen and tested on the rows that it keeps."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,14 @@ import pandas as pd
 from dimscan.apply.new_rows import weighted
 from dimscan.apply.select import Selector
 from dimscan.data.rows import Rows
+from dimscan.data.scaled_columns import distortion_for
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.errors import InputError
 from dimscan.evaluation.filling import best_refinement, ranks_to_try
 from dimscan.evaluation.hidden import in_folds, in_patterns, is_smooth
 from dimscan.families.registry import load_model
+from dimscan.models.calibrated import Calibrated, uncalibrated
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
 from dimscan.progress import Progress
@@ -33,7 +38,10 @@ def best_filler(selector: Selector, progress: Progress) -> Filler:
     columns = int(basis.scaler.varying.sum())
     ranks = [k for k in ranks_to_try(columns) if k < len(models) and models[k] != PCA]
     refinement = None
-    if ranks and folder.has_excerpt() and not summary.task and basis.distortion.is_plain_squared:
+    refinable = basis.distortion.suits_least_squares and not (
+        summary.task or basis.scaler.transforms.depth
+    )
+    if ranks and folder.has_excerpt() and refinable:
         excerpt, rng = folder.read_excerpt(), np.random.default_rng(0)
         own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
         if all(len(rows) > 1 for rows in own):
@@ -43,7 +51,13 @@ def best_filler(selector: Selector, progress: Progress) -> Filler:
                 hidden = in_patterns(gappy, excerpt.holes[excerpt.holes.any(axis=1)], rng)
             else:
                 hidden = in_folds(gappy, basis.scaler.owners, is_smooth(train.values), rng)
-            offers = [(load_model(folder, basis, str(models[k])), k) for k in ranks]
+            loaded = [(load_model(folder, basis, str(models[k])), k) for k in ranks]
+            by_least_squares = (
+                e
+                for e in loaded
+                if isinstance(e[0], Calibrated) or basis.distortion.is_plain_squared
+            )
+            offers = [(uncalibrated(model), rank) for model, rank in by_least_squares]
             with one_thread():
                 refinement = best_refinement(start, offers, (train, checked), hidden, None)
     how = "by regression on the row's other cells"
@@ -65,6 +79,9 @@ def imputing_codec(
     summary = selector.summary
     if tolerance is None and rank is None and selector.encoder is None:
         usual = selector.codec(min(max(1, summary.headline.rank), selector.highest_rank))
+        if usual.scaler.transforms.depth and not summary.task:  # a mean of logarithms is too low
+            progress.notice(f"Holes get the counts that {variables(usual.rank)} expect.")
+            return replace(usual, filler=selector.basis.any_filler), True
         return replace(usual, filler=best_filler(selector, progress)), False
     if summary.task:
         raise InputError(
@@ -83,17 +100,51 @@ def held_out_rows(selector: Selector) -> Rows | None:
     return weighted(excerpt.observed[excerpt.tested, :columns], excerpt.weights[excerpt.tested])
 
 
-def filling_errors(
-    codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray
-) -> tuple[FloatArray, FloatArray]:
-    """Each feature's mean squared error, and its mean's, where these scaled rows get such holes."""
+class FillingErrors(NamedTuple):
+    """By feature, and NaN where too few cells were tested."""
+
+    missed: FloatArray  # the mean distortion
+    whole: FloatArray  # that with no variable
+    squared: FloatArray  # the mean squared error, scaled
+    accuracy: FloatArray  # of a category
+
+
+def filling_errors(codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray) -> FillingErrors:
+    """Where these scaled rows get such holes."""
     hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
-    given = np.where(hidden.unseen, np.nan, hidden.values)
+    given, distortion = (
+        np.where(hidden.unseen, np.nan, hidden.values),
+        distortion_of_features(codec, rows),
+    )
     with one_thread():
-        guesses = codec.filled_scaled(given)
-        guesses = codec.decode_scaled(codec.encode_scaled(guesses)) if rebuilt else guesses
-    scored = hidden.scored[:, : scaler.modelled.sum()]
+        guesses = codec.guesses(given, rebuilt)
+        outputs = distortion.outputs_for(guesses)
+        if rebuilt and scaler.transforms.depth:
+            outputs = codec.model.decode(codec.encode_scaled(given))
+    scored, score = hidden.scored[:, : scaler.modelled.sum()], distortion.against(hidden.values)
     different = pd.DataFrame(scored).groupby(hidden.rows).any().sum()
-    missed, whole = (scaler.by_feature(hidden.errors(each).sum(axis=0)) for each in (guesses, 0))
+    cells = (
+        score(outputs),
+        score(distortion.null_outputs(given.shape[1])),
+        (hidden.values - guesses) ** 2,
+    )
+    missed, whole, squared = (
+        scaler.by_feature(hidden.weights @ (x * hidden.scored)) for x in cells
+    )
+    right = scaler.undo(guesses) == scaler.undo(hidden.values)
+    hits = np.where(
+        scaler.is_category[scaler.modelled],
+        hidden.weights @ (right[:, scaler.modelled] * scored),
+        np.nan,
+    )
     weights = np.where((different >= _FEWEST_HIDDEN) & (whole > 0), hidden.weights @ scored, np.nan)
-    return missed / weights, whole / weights
+    return FillingErrors(*(each / weights for each in (missed, whole, squared, hits)))
+
+
+def distortion_of_features(codec: Codec, rows: Rows) -> Distortion:
+    """A prediction's own is that of its targets."""
+    if codec.scaler.transforms.is_numeric:
+        return SQUARED_ERROR
+    if not codec.targets:
+        return codec.distortion
+    return distortion_for([""] * rows.values.shape[1], rows, codec.scaler)

@@ -9,13 +9,17 @@ import pandas as pd
 
 from dimscan.apply import new_rows
 from dimscan.apply.columns import feature_columns
-from dimscan.apply.filling import filling_errors, held_out_rows
+from dimscan.apply.decode import probability_names
+from dimscan.apply.filling import distortion_of_features, filling_errors, held_out_rows
 from dimscan.apply.select import Selector
 from dimscan.apply.stream import each_block
+from dimscan.data.categories import read_as
 from dimscan.data.holes import too_empty
 from dimscan.data.rows import Rows
 from dimscan.data.sample import Sample
 from dimscan.data.scaling import extremes
+from dimscan.errors import InputError
+from dimscan.io.levels import Levels
 from dimscan.io.names import listed
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
@@ -52,6 +56,7 @@ class Imputation:
         self._features = selector.summary.input_features
         self._chosen = feature_columns(source, selector.summary, by_position, progress)
         source.use_columns(self._chosen)
+        read_as(source, self._chosen, codec.scaler.transforms)
         self._survey = self._surveyed()
         self.errors, self._overall = self._expected_errors()
         self._announce()
@@ -63,10 +68,49 @@ class Imputation:
         """1 for each cell that is filled, and 0 for each that is observed."""
 
         def marked(values: FloatArray) -> FloatArray:
-            fills = self._codec.can_encode(values)[:, None] & self._fillable
+            fills = self._codec.can_encode(self._known(values))[:, None] & self._fillable
             return np.where(np.isnan(values), np.where(fills, 1.0, np.nan), 0.0)
 
         return self._output(marked, marks=True)
+
+    def probabilities(self) -> Output:
+        """For each category: that of the level which each hole gets, and 1 where it is observed."""
+        codec, source, scaler = self._codec, self._source, self._codec.scaler
+        distortion = distortion_of_features(
+            codec, new_rows.weighted(scaler.apply(self._survey.sample))
+        )
+
+        def blocks() -> Iterator[Block]:
+            for block in each_block(source, self._chosen, (), "Filling", self._progress):
+                holes, values = np.isnan(block.values), self._known(block.values)
+                found = np.where(holes, np.nan, 1)[:, scaler.is_category]
+                rows = codec.can_encode(values) & holes.any(axis=1)
+                outputs = distortion.outputs_for(
+                    codec.guesses(scaler.apply(values[rows]), self._rebuilt)
+                )
+                own = np.where(
+                    self._fillable[scaler.is_category],
+                    scaler.probabilities(distortion.mean(outputs)),
+                    np.nan,
+                )
+                found[rows] = np.where(np.isnan(found[rows]), own, 1)
+                yield replace(block, values=found)
+
+        names = probability_names(self._features, codec)
+        return Output(source, names, blocks(), (), self._progress.warning, predicts=True)
+
+    def require_categories(self) -> None:
+        if not self._codec.scaler.transforms.categories:
+            raise InputError("This run has no categories. Leave out --probabilities.")
+
+    def _known(self, values: FloatArray) -> FloatArray:
+        """With a hole for each level that is new to the model."""
+        readers = self._source.level_readers
+        values = values.copy() if readers else values
+        for place, column in enumerate(self._chosen):
+            if column in readers:
+                values[:, place] = readers[column].as_known(values[:, place])
+        return values
 
     @property
     def _fillable(self) -> BoolArray:
@@ -77,21 +121,22 @@ class Imputation:
 
         A hole may hold a column's most extreme value, so the range is otherwise widened.
         """
-        scaler, filled = self._codec.scaler, self._codec.filled(values, self._rebuilt)
+        scaler, filled = self._codec.scaler, self._codec.filled(self._known(values), self._rebuilt)
         low, high = extremes(np.vstack([self._survey.ends, scaler.low, scaler.high]))
         lower, upper = 2 * low - high, 2 * high - low
         low = np.where(low >= 0, np.maximum(lower, 0), lower)
         high = np.where(high <= 0, np.minimum(upper, 0), upper)
         angles = [angle.column for angle in scaler.transforms.angles]
         low[angles], high[angles] = -np.inf, np.inf
-        return np.clip(filled, low, high)
+        return np.where(np.isnan(values), np.clip(filled, low, high), values)
 
     def _output(self, change: Callable[[FloatArray], FloatArray], marks: bool) -> Output:
         """A table carries each column that needs no change. Any other input is read whole."""
         source, chosen = self._source, self._chosen
         types = dict(zip(chosen, source.stored_types(chosen), strict=True))
         whole = {at for at, gaps in zip(chosen, self._survey.holes, strict=True) if not gaps}
-        carry = [] if marks else [at for at in whole if types[at] and source.carries_columns]
+        typed = [at for at in whole if types[at] or at in source.level_readers]
+        carry = typed if source.carries_columns and not marks else []
         carry = sorted([*source.others(chosen), *carry[: len(chosen) - 1]])
         others = (
             []
@@ -108,6 +153,8 @@ class Imputation:
                 yield replace(block, values=np.hstack([change(own), rest])[:, order])
 
         stored = [None if marks else types.get(at) for at in written]
+        readers = {} if marks else source.level_readers
+        declared = source.declared_levels(list(readers))
         return Output(
             source,
             [source.names[at] for at in written],
@@ -116,6 +163,11 @@ class Imputation:
             self._progress.warning,
             precise=not marks and any(kind != np.float32 for kind in stored),
             layout=source.feature_layout(),
+            categories={
+                place: declared.get(at, Levels(()))._replace(labels=tuple(readers[at].labels))
+                for place, at in enumerate(written)
+                if at in readers
+            },
             in_place=InPlace(written, stored),
         )
 
@@ -125,8 +177,8 @@ class Imputation:
         gappy, every = (Sample(new_rows.sample_size(len(holes)), seed=0) for _ in range(2))
         blocks, unplaced = each_block(source, self._chosen, (), "Reading", progress), 0
         for block in codec.scaler.screened(blocks, self._features, progress.warning):
-            values, placed = block.values, codec.can_encode(block.values)
-            own = np.isnan(values) & placed[:, None]
+            placed = codec.can_encode(values := self._known(block.values))
+            own = np.isnan(block.values) & placed[:, None]
             holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
             unplaced += int((~placed).sum())
             gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
@@ -146,22 +198,30 @@ class Imputation:
         scaler, logged = self._codec.scaler, self._selector.summary.transforms["log"]
         names, survey = [self._source.names[at] for at in self._chosen], self._survey
         units = [
-            "natural log" if feature in logged else self._source.unit_of(at)
+            "natural log"
+            if feature in logged or scaler.transforms.depth
+            else self._source.unit_of(at)
             for feature, at in zip(self._features, self._chosen, strict=True)
         ]
-        errors, overall = np.full((2, len(names)), np.nan), np.nan
+        errors, overall = np.full((3, len(names)), np.nan), np.nan
         if len(survey.gappy):
             given = scaler.apply(survey.sample)
             rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
-            missed, whole = filling_errors(self._codec, self._rebuilt, rows, patterns)
+            missed, whole, squared, accuracy = filling_errors(
+                self._codec, self._rebuilt, rows, patterns
+            )
             squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
-            errors[0, scaler.modelled] = missed / np.where(squares > 0, squares, whole)
-            errors[1, scaler.modelled] = np.sqrt(missed) * scale
+            is_number = ~scaler.is_category[scaler.modelled]
+            by_variance = (squares > 0) & is_number & (not scaler.transforms.depth)
+            errors[0, scaler.modelled] = missed / np.where(by_variance, squares, whole)
+            errors[1, scaler.modelled] = np.where(is_number, np.sqrt(squared) * scale, np.nan)
+            errors[2, scaler.modelled] = accuracy
             if (cells := survey.holes[scaler.modelled] * np.isfinite(missed)).any():
                 overall = np.nansum(cells * missed) / np.nansum(cells * whole)
         columns = {"filled": survey.holes * self._fillable, "error": errors[0]}
         columns |= {"rms_error": errors[1], "unit": np.array(units)}
+        columns |= {"accuracy": errors[2]} if scaler.transforms.categories else {}
         return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
 
     def _rows_to_test(self, given: FloatArray) -> Rows:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from dimscan.apply.novelty import QUANTILE, Novelty
 from dimscan.apply.select import Promise, Selector
+from dimscan.data.categories import read_as
 from dimscan.data.gather import gather
 from dimscan.data.roles import Roles
 from dimscan.data.rows import Rows
@@ -54,7 +55,7 @@ def novelty_of(selector: Selector, features: Sequence[int], required: bool) -> N
         if required:
             raise
         return None
-    columns = scaler.columns_of([each for each in features if scaler.modelled[each]])
+    columns = scaler.columns_of(features)
     # Not the worst rows, which were kept on purpose.
     drawn = np.union1d(excerpt.typical, excerpt.pixels[excerpt.pixels >= 0])
     trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]
@@ -76,6 +77,7 @@ def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | 
         return None  # or a target called y would be read from the cells' coordinates
     with suppress(InputError):
         source.read_options = replace(source.read_options, missing="keep" if codec.filler else None)
+        read_as(source, features, codec.scaler.transforms)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
         found = gather(source, features, roles, 0, Progress(), columns, task, limit=limit)
@@ -137,7 +139,11 @@ class Check:
         if scored is None or promise is None:
             return None
         codes, d0 = codec.encode_scaled(scored.values), promise.d0
-        if not codec.targets:  # these rows may have more holes than the run's, or fewer
+        if codec.scaler.transforms.depth and not codec.targets:  # a deviance grows with the depth
+            null = codec.distortion.null_outputs(scored.values.shape[1])
+            observed, holes = codec.filled_scaled(scored.values), np.isnan(scored.values)
+            d0 = float(scored.weights @ codec.distortion.by_row(observed, null, holes)) or d0
+        elif not codec.targets:  # these rows may have more holes than the run's, or fewer
             d0 *= float(scored.weights @ np.isfinite(scored.values).mean(axis=1)) / promise.present
         by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / d0
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))

@@ -10,10 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from dimscan.data.scaling import Scaler
-from dimscan.data.transforms import SEAM, TURN, Angle
+from dimscan.data.transforms import SEAM, TURN, Angle, Category
 from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import LARGEST_LOGIT, Categories, Counts
 from dimscan.models.codec import Codec
 from dimscan.models.onnx_graph import Graph, Tensor
+from dimscan.util.arrays import FloatArray
 
 
 def graphs(
@@ -21,6 +23,15 @@ def graphs(
 ) -> dict[str, bytes]:
     """By file name. Each carries the names of its columns, in order."""
     metadata = {"features": json.dumps(features), "codes": json.dumps(codes), "model": origin}
+    if categories := codec.scaler.transforms.categories:
+        metadata["levels"] = json.dumps(
+            {
+                features[each.column]: list(
+                    zip(_level_numbers(each).tolist(), each.levels.labels, strict=False)
+                )
+                for each in categories
+            }
+        )
     result, columns = "features", len(features)
     if targets := codec.targets:
         result = "probabilities" if targets.task.classes else "targets"
@@ -36,7 +47,11 @@ def graphs(
 
 def _encode(codec: Codec, values: Tensor) -> Tensor:
     if (kept := codec.kept_features) is not None:
-        return values.columns(kept)
+        return (
+            values.columns(kept) / values.row_sums()
+            if codec.scaler.transforms.depth
+            else values.columns(kept)
+        )
     codes = codec.model.encode_in_onnx(_scale(codec.scaler, values), codec.rank)
     return codes + _nan_if_missing(values)
 
@@ -51,13 +66,34 @@ def _decode(codec: Codec, codes: Tensor) -> Tensor:
 def _mean(distortion: Distortion, outputs: Tensor) -> Tensor:
     if distortion.is_categorical:
         return outputs.apply("Softmax", axis=1)
-    width = sum(len(group.columns or ()) for group in distortion.groups)
-    changed = {
-        columns: outputs.columns(columns).apply("Softmax", axis=1)
-        for loss, columns in distortion.groups
-        if columns and loss.link == "softmax"
-    }
-    return _replaced(outputs, width, changed, width)
+    width, changed = sum(len(group.columns or ()) for group in distortion.groups), {}
+    for loss, columns in distortion.groups:
+        if isinstance(loss, Counts):
+            shares = outputs.columns(range(len(loss.mean) - 1)).apply("Softmax", axis=1)
+            logs = (shares * loss.depth + 1).apply("Log").beside(outputs.columns([0]))
+            return (logs - loss.mean) / loss.scale
+        if isinstance(loss, Categories):
+            logits = outputs.columns(columns).apply("Clip", -LARGEST_LOGIT, LARGEST_LOGIT)
+            own = np.split(np.arange(len(loss.mean)), loss.starts[1:])
+            first, *others = (logits.columns(at).apply("Softmax", axis=1) for at in own)
+            changed[columns or ()] = (first.beside(*others) - loss.mean) / loss.scale
+        elif columns and loss.link == "softmax":
+            changed[columns] = outputs.columns(columns).apply("Softmax", axis=1)
+    return outputs.replaced(width, changed)
+
+
+def _level_numbers(category: Category) -> FloatArray:
+    """What stands for each level in a graph: its label if that is a number, or its position."""
+    numbers = category.levels.numbers()
+    exact = numbers is not None and len(np.unique(numbers.astype(np.float32))) == len(numbers)
+    found = (
+        numbers if exact and numbers is not None else np.arange(len(category.levels.labels) or 1)
+    )
+    return found.astype(np.float32).astype(np.float64)
+
+
+def _equals(values: Tensor, numbers: FloatArray) -> Tensor:
+    return (values - numbers).apply("Abs").apply("Less", 1e-30).cast(np.float64)
 
 
 def _scale(scaler: Scaler, values: Tensor) -> Tensor:
@@ -70,8 +106,19 @@ def _scale(scaler: Scaler, values: Tensor) -> Tensor:
         # Some runtimes have no cosine in float64.
         phases = values.columns([column]).apply("Mod", period, fmod=1) * (TURN / period)
         changed[column, sine] = (phases + np.array([TURN / 4, 0])).apply("Sin") * (period / TURN)
+    for category, places in scaler.transforms.level_columns(features):
+        numbers = _level_numbers(category)
+        own = _equals(values.columns([category.column]), numbers)
+        pooling = np.minimum(np.arange(len(numbers)), category.width - 1)[:, None] == range(
+            len(places)
+        )
+        changed[tuple(places)] = own @ pooling / own.row_sums()  # a new level gives NaN
     keep = scaler.varying
-    transformed = _replaced(values, features, changed, len(keep))
+    transformed = values.replaced(features, changed, len(keep) - scaler.transforms.reads_counts)
+    if depth := scaler.transforms.depth:
+        totals = values.row_sums()
+        transformed = ((values / totals if depth.shares else values) * depth.usual + 1).apply("Log")
+        transformed = transformed.beside(totals.apply("Log")) if depth.shares else transformed
     return (transformed.columns(np.flatnonzero(keep)) - scaler.mean[keep]) / scaler.scale[keep]
 
 
@@ -86,10 +133,22 @@ def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
         if scaler.modelled[angle.column]:
             cosines, sines = transformed.columns([angle.column]), transformed.columns([sine])
             changed[angle.column,] = _angle(cosines, sines, angle)
-    values = _replaced(transformed, len(keep), changed, features)
+    for category, places in scaler.transforms.level_columns(features):
+        shares = (transformed.columns(places) * category.shares()).cast(np.float32)
+        likeliest = _equals(
+            shares.apply("ArgMax", axis=1).cast(np.float64), np.arange(len(places) + 0.0)
+        )
+        changed[category.column,] = likeliest @ _level_numbers(category)[: len(places), None]
+    values = transformed.replaced(len(keep), changed, features)
+    if depth := scaler.transforms.depth:
+        values = (values.apply("Exp") - 1).apply("Max", 0) / depth.usual
     if scaler.modelled.all():
         return values
-    return values * scaler.modelled + (scaler.low + scaler.high) / 2 * ~scaler.modelled
+    constants = scaler.constants
+    for each in scaler.transforms.categories:
+        if np.isfinite(place := constants[each.column]):
+            constants[each.column] = _level_numbers(each)[int(place)]
+    return values * scaler.modelled + constants * ~scaler.modelled
 
 
 def _angle(cosines: Tensor, sines: Tensor, angle: Angle) -> Tensor:
@@ -97,17 +156,6 @@ def _angle(cosines: Tensor, sines: Tensor, angle: Angle) -> Tensor:
     turns = (sines / cosines).cast(np.float32).apply("Atan").cast(np.float64) / TURN
     turns += cosines.apply("Less", 0).cast(np.float64) * 0.5 + (SEAM - angle.start / angle.period)
     return (turns - turns.apply("Floor") - SEAM).apply("Max", 0) * angle.period + angle.start
-
-
-def _replaced(
-    values: Tensor, width: int, changed: dict[tuple[int, ...], Tensor], wanted: int
-) -> Tensor:
-    """The first `wanted` columns, once those that each key lists are set to its matrix."""
-    if not changed and wanted == width:
-        return values
-    places, targets = np.arange(wanted), [column for columns in changed for column in columns]
-    places[targets] = width + np.arange(len(targets))
-    return values.beside(*changed.values()).columns(places)
 
 
 def _nan_if_missing(values: Tensor) -> Tensor:

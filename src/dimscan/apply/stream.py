@@ -1,4 +1,4 @@
-"""A user's rows to variables, and on to features or targets, a block at a time."""
+"""A user's rows to variables, or on to targets, a block at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -8,23 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.apply import new_rows
-from dimscan.apply.codes import codes_in
 from dimscan.apply.columns import has_features, read_columns
 from dimscan.apply.filling import with_filler
 from dimscan.apply.select import Selector
+from dimscan.data.categories import read_as
 from dimscan.data.holes import too_empty
 from dimscan.data.rows import Rows
 from dimscan.data.sample import Sample
-from dimscan.data.scaling import FLOAT32_SAFE
 from dimscan.data.targets import Targets
 from dimscan.errors import InputError
-from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, Output
+from dimscan.io.features import feature_blocks
+from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.settings import VariableKind
-from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
@@ -39,9 +36,10 @@ class Request(NamedTuple):
     novelty: bool = False
     keeps_holes: bool = False
     tolerance: float | str | None = None  # as it was given
+    depth: bool = False
 
 
-class _Rows(NamedTuple):
+class ComputedRows(NamedTuple):
     """Computed, with any novelty as their last two values."""
 
     blocks: Iterator[Block]
@@ -71,17 +69,27 @@ def encode(
             "out --novelty, or get it with another --encoder."
         )
 
+    depth = codec.scaler.transforms.depth
+    if request.depth and not depth:
+        raise InputError("This run's features are not counts. Leave out --depth.")
+
     def codes_of(values: FloatArray) -> FloatArray:
-        if not errors:
-            return codec.encode(values) if kept is None or codec.filler else values
-        codes = codec.encode(values)
-        return np.hstack([codes, codec.errors(values, codes) / selector.summary.test_d0])
+        parts = [codec.encode(values) if errors or codec.needs_whole_rows else values]
+        if request.depth and depth:
+            parts.append(np.where(np.isnan(parts[0][:, :1]), np.nan, depth.totals(values)))
+        if errors:
+            parts.append(codec.errors(values, parts[0]) / selector.summary.test_d0)
+        return np.hstack(parts)
 
     rows = _through(selector, codec, source, request, codes_of, _CODES, progress)
-    names = [*selector.names(rank), *[ERROR] * errors, *rows.added]
+    names = [*selector.names(rank), *[TOTAL_COUNT] * request.depth, *[ERROR] * errors, *rows.added]
     precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
     origin, warn = selector.origin(codec), progress.warning
-    return Output(source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed)
+    own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
+    output = Output(
+        source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed
+    )
+    return replace(output, categories={each.column: each.levels for each in own})
 
 
 def predict(
@@ -91,9 +99,9 @@ def predict(
     codec = _codec(selector, rank, source, request, progress)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    compute = codec.predict if codec.kept_features is None or codec.filler else codec.decode
+    compute = codec.predict if codec.needs_whole_rows else codec.decode
     rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
-    return _predictions(codec.targets, source, rows, progress)
+    return predictions_of(codec.targets, source, rows, progress)
 
 
 def _codec(
@@ -114,28 +122,37 @@ def _through(
     compute: Callable[[FloatArray], FloatArray],
     words: tuple[str, str],
     progress: Progress,
-) -> _Rows:
+) -> ComputedRows:
     """What `compute` makes of the features that the model needs: all, or its own columns."""
     (doing, results), names = words, selector.summary.input_features
-    kept = None if request.errors or codec.filler else codec.kept_features
+    kept = None if request.errors or codec.needs_whole_rows else codec.kept_features
     places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
     chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
-    carry = sorted(set(_others(source, chosen)) - set(measured))
+    carry = sorted(set(carried_columns(source, chosen)) - set(measured))
+    read_as(source, chosen, scaler.transforms)
     novelty = new_rows.novelty_of(selector, places, required=request.novelty)
     check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
 
     def blocks() -> Iterator[Block]:
-        rows, incomplete = _rows(source, chosen, carry, doing, progress, bool(codec.filler)), 0
-        sample = Sample(new_rows.sample_size(len(names)), seed=0)
+        rows, incomplete = rows_of(source, chosen, carry, doing, progress, bool(codec.filler)), 0
+        sample, empty = Sample(new_rows.sample_size(len(names)), seed=0), 0
         for block in scaler.screened(rows, features, progress.warning):
             values = compute(block.values)
             complete = codec.can_encode(block.values)
-            incomplete += int((~complete).sum())
+            uncounted = (block.values == 0).all(axis=1) & scaler.transforms.reads_counts
+            incomplete, empty = (
+                incomplete + int((~complete & ~uncounted).sum()),
+                empty + int(uncounted.sum()),
+            )
             sample.add({"values": block.values, "index": block.index}, complete)
             if novelty and request.novelty:
                 values = np.hstack([values, novelty.of_rows(codec, block.values)])
             yield replace(block, values=values)
+        if empty:
+            progress.warning(
+                f"{empty:,} {source.unit}(s) have no counts, so their {results} are missing."
+            )
         if incomplete and codec.filler:
             lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
             progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
@@ -156,10 +173,12 @@ def _through(
             check.report(own, sample.seen, scored, progress)
 
     selector.announce(codec.rank, progress, request.tolerance)
-    return _Rows(blocks(), carry, features if request.novelty else ())
+    return ComputedRows(blocks(), carry, features if request.novelty else ())
 
 
-def _predictions(targets: Targets, source: Source, rows: _Rows, progress: Progress) -> Output:
+def predictions_of(
+    targets: Targets, source: Source, rows: ComputedRows, progress: Progress
+) -> Output:
     """Each target; or the likeliest class, and then each one's probability."""
     (names, classes), precise = targets.task, bool(targets.scaler.beyond_float32.any())
     probabilities = [f"probability_{label}" for label in classes]
@@ -184,43 +203,12 @@ def _predictions(targets: Targets, source: Source, rows: _Rows, progress: Progre
     )
 
 
-def decode(
-    folder: RunFolder,
-    summary: Summary,
-    source: Source,
-    encoder: VariableKind | None,
-    progress: Progress,
-) -> Output:
-    selector, chosen = codes_in(folder, summary, source, encoder, progress)
-    codec, carry = selector.codec(len(chosen)), _others(source, chosen)
-    kept = codec.kept_features
-    names = codec.targets.outputs if codec.targets else summary.input_features
-
-    def blocks() -> Iterator[Block]:
-        source.widest = len(names)
-        rows: Iterator[Block] = _rows(source, chosen, carry, "Decoding", progress)
-        if kept is not None:  # these are measurements, with all of their pitfalls
-            features = selector.names(codec.rank)
-            rows = codec.scaler.of_features(kept).screened(rows, features, progress.warning)
-        for block in rows:
-            if kept is None and (np.abs(block.values) > FLOAT32_SAFE).any():
-                raise InputError(
-                    f"{source.label} holds codes that are infinite or huge. Encode again."
-                )
-            yield replace(block, values=codec.decode(block.values))
-
-    if codec.targets:
-        return _predictions(codec.targets, source, _Rows(blocks(), carry, ()), progress)
-    precise, layout = bool(codec.scaler.beyond_float32.any()), selector.basis.layout
-    return Output(source, names, blocks(), carry, progress.warning, None, precise, layout)
-
-
 def each_block(
     source: Source, chosen: Sequence[int], carry: Sequence[int], label: str, progress: Progress
 ) -> Iterator[Block]:
-    """There is at least one."""
+    """There is at least one. Levels come as they were met."""
     block = None
-    for block in with_progress(source.blocks(chosen, carry), label, progress):
+    for block in with_progress(feature_blocks(source, chosen, carry, as_met=True), label, progress):
         yield block
     if block is None:
         raise _empty(source, f"no {source.unit}s{' with a value' * (source.unit == 'cell')}")
@@ -230,7 +218,7 @@ def _empty(source: Source, lack: str) -> InputError:
     return InputError(f"{source.label} has {lack}. Check that it is the right file, and whole.")
 
 
-def _rows(
+def rows_of(
     source: Source,
     chosen: Sequence[int],
     carry: Sequence[int],
@@ -240,7 +228,7 @@ def _rows(
 ) -> Iterator[Block]:
     """All rows; but of a raster, unless it `keeps_holes`, only the cells that every layer has."""
     rows = partial = 0
-    for block in with_progress(source.blocks(chosen, carry), label, progress):
+    for block in with_progress(feature_blocks(source, chosen, carry), label, progress):
         if not (source.keeps_incomplete_rows or keeps_holes):
             complete = ~np.isnan(block.values).any(axis=1)
             partial += int((~complete).sum())
@@ -259,6 +247,6 @@ def _rows(
         progress.warning(lack if label == "Decoding" else f"{lack} {_OFFER}")
 
 
-def _others(source: Source, chosen: Sequence[int]) -> list[int]:
+def carried_columns(source: Source, chosen: Sequence[int]) -> list[int]:
     source.use_columns(chosen)  # a writer needs a raster's grid before the first block
     return source.others(chosen)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 import dimscan
 from dimscan.cli import options
@@ -17,10 +17,22 @@ def decode(
     codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
     output: options.OutputFile,
     encoder: options.Kind = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add the probability of each category's level.")
+    ] = False,
+    depth: Annotated[
+        str | None, Option(metavar="N|COLUMN", help="Give counts with this total, not shares.")
+    ] = None,
     **read_options: Any,
 ) -> None:
     """Rebuild the rows from their variables, in the input's units."""
     rows = dimscan.load(run).decode_to(
-        codes, output, encoder=encoder, progress=TerminalProgress(), **read_options
+        codes,
+        output,
+        encoder=encoder,
+        probabilities=probabilities,
+        depth=depth,
+        progress=TerminalProgress(),
+        **read_options,
     )
     say_written(rows, output)

@@ -24,6 +24,9 @@ def encode(
         bool, Option("--errors", help="Add each row's reconstruction error.")
     ] = False,
     novelty: options.Novelty = False,
+    depth: Annotated[
+        bool, Option("--depth", help="Add each row's total count, for decode.")
+    ] = False,
     by_position: options.ByPosition = False,
     **read_options: Any,
 ) -> None:
@@ -37,6 +40,7 @@ def encode(
         encoder=encoder,
         errors=errors,
         novelty=novelty,
+        depth=depth,
         by_position=by_position,
         progress=TerminalProgress(),
         **read_options,

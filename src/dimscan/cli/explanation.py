@@ -11,7 +11,7 @@ from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.report import readable
-from dimscan.report.numbers import accuracy, cell
+from dimscan.report.numbers import cell, miss, miss_title
 from dimscan.report.sentences import own_total, worst_feature
 from dimscan.util.wording import is_exact, share, variables
 
@@ -30,22 +30,22 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
         console.print(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
     else:
         console.print(f"{variables(found.rank)}, and the {outputs} that each accounts for most")
-    console.print(_variables(found))
+    console.print(_variables(explained, found))
     console.print(f"Utility: the error that it saves after those above. Share: of the {whole}.")
     console.print(
         "Peak, At: the class's highest mean probability, and the variable's value there."
         if kind == "class"
-        else f"From, To: the {kind} in its own units, as the variable goes from low to high."
+        else f"From, To: the {kind} {explained.response_scale}, as the variable goes from low to "
+        "high."
     )
     _show_readable(console, explained)
     worst = found.features.head(_FEATURES)
     if not is_exact(error := worst["error"].iloc[0]):
         sentence = worst_feature(summary, worst.index[0], error, found.rank)
         console.print(sentence and f"\n{printable(sentence)}")
-        lines = [[name, share(row["error"]), _miss(row)] for name, row in worst.iterrows()]
+        lines = [[name, share(row["error"]), miss(row)] for name, row in worst.iterrows()]
         lost = f"{whole.capitalize()} {'lost' if kind == 'feature' else 'left'}"
-        last = "Accuracy" if kind == "class" else "RMS error"
-        console.print(table([kind.capitalize(), lost, last], lines))
+        console.print(table([kind.capitalize(), lost, miss_title(worst)], lines))
         console.print(f"\nThe rows {'rebuilt' if kind == 'feature' else 'predicted'} worst")
         rows = found.worst_rows.head(_ROWS)
         lines = [
@@ -73,12 +73,6 @@ def _show_readable(console: Console, explained: ExplainedModel) -> None:
         console.print(readable.repeatability(explained.summary, repeats, explained.names))
 
 
-def _miss(row: Any) -> str:
-    if "accuracy" in row:
-        return accuracy(row["accuracy"])
-    return f"{row['rms_error']:.3g} {row['unit']}".strip()
-
-
 def _drivers(found: Explanation) -> Table:
     assert found.influence is not None
     assert found.correlations is not None
@@ -91,13 +85,17 @@ def _drivers(found: Explanation) -> Table:
     return table(["", "Feature", "Influence", "Correlation", "Weight"][: len(lines[0])], lines)
 
 
-def _variables(found: Explanation) -> Table:
+def _variables(explained: ExplainedModel, found: Explanation) -> Table:
     kind = str(found.shares.index.name)
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
         own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
         curves = found.responses.loc[name] if name in found.responses.index else None
         for feature, part in found.shares[name].nlargest(_DRIVEN).items():
+            if curves is not None and feature not in curves:  # a category
+                feature = explained.response_names(explained.names.index(name))[
+                    explained.features.index(feature)
+                ]
             swing = ["", ""] if curves is None else _swing(curves[feature], kind)
             lines.append([*own, feature, share(part), *swing])
             own = [""] * len(own)

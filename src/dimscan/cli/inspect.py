@@ -12,6 +12,7 @@ from dimscan.read_options import DataKeywords
 from dimscan.settings import ScanSettings
 
 _MOST_LISTED = 30  # features
+_STATISTICS = ("mean", "std", "min", "max")
 
 
 @options.with_read_options(DataKeywords)
@@ -51,11 +52,17 @@ def _show(found: dict[str, Any]) -> None:
             f"{parts['train']:,} train, {parts['validation']:,} validate and {parts['test']:,} "
             f"test, by {parts['method']}."
         )
-    notes = {name: f" ({kind})" for kind, names in found["transforms"].items() for name in names}
+    transforms, categories = found["transforms"], found["transforms"].get("categories", {})
+    notes = {name: f" ({kind})" for kind in ("log", "periodic") for name in transforms[kind]}
+    notes |= {name: f" ({len(each['levels']):,} levels)" for name, each in categories.items()}
+    for name, weight in transforms.get("weights", {}).items():
+        notes[name] = f"{notes.get(name, '')} × {weight:.3g}"
+    if counts := transforms.get("counts"):
+        console.print(f"They are counts, with a median total of {counts['depth']:,.0f}.")
     lines = [
         [
             printable(name) + notes.get(name, ""),
-            *(f"{found[statistic][place]:.5g}" for statistic in ("mean", "std", "min", "max")),
+            *("" if name in categories else f"{found[each][place]:.5g}" for each in _STATISTICS),
         ]
         for place, name in enumerate(features[:_MOST_LISTED])
     ]
@@ -73,8 +80,14 @@ def _show(found: dict[str, Any]) -> None:
         f"{len(names):,} column(s), {why}: {listed(names)}"
         for why, names in by_reason(found["dropped_columns"]).items()
     ]
-    if incomplete := found["dropped_rows"] - len(extreme := found["outlier_rows"]):
+    if (
+        incomplete := found["dropped_rows"]
+        - found["empty_rows"]
+        - len(extreme := found["outlier_rows"])
+    ):
         left_out.append(f"{incomplete:,} row(s) with a missing value or no weight")
+    if found["empty_rows"]:
+        left_out.append(f"{found['empty_rows']:,} row(s) with no counts")
     if extreme:
         left_out.append(f"{len(extreme):,} extreme row(s): {listed(extreme, _MOST_LISTED, '; ')}")
     if found["unsampled_rows"]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dimscan.io.formats import input_choices, output_choices
-from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, TaskKind
+from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, TaskKind, flag
 from dimscan.settings import Device, Scale, VariableKind
 
 _FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
@@ -18,8 +18,8 @@ COMPUTE = "Where to train"
 _RESAMPLING, TARGET = "How sure the answer is", "Predicting a target"
 
 
-def option(panel: str, text: str, metavar: str | None = None) -> Any:
-    return Option(help=text, rich_help_panel=panel, metavar=metavar)
+def option(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
+    return Option(*flags, help=text, rich_help_panel=panel, metavar=metavar)
 
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT", help=f"The data: {input_choices()}.")]
@@ -73,6 +73,11 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
     "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),
     "periodic": (list[str], _FEATURES, "These are angles, or have this period.", "A,B=24"),
+    "categories": (list[str], _FEATURES, "These are categories; auto takes all text.", "auto|A,B"),
+    "counts": (bool, _FEATURES, "The features are raw counts, of any depth.", None),
+    "dispersion": (str, _FEATURES, "Score counts as negative binomial, not Poisson.", "auto|A"),
+    "max_features": (int, _FEATURES, "Of more counts, use the most informative 2,000.", "N"),
+    "column_weight": (list[str], _FEATURES, "A=2; or B*, which then count as one; or area.", "A=W"),
     "nodata": (list[str], _FILE, "Numbers or words that mean missing.", "-999,nd"),
     "sheet": (str, _FILE, "The sheet of an xlsx, by name or number.", "NAME"),
     "header": (int, _FILE, "The row of column names, or 0 for none.", "ROW"),
@@ -105,7 +110,7 @@ def with_read_options(keywords: type) -> Callable[[Callable[..., None]], Callabl
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, option(panel, text, metavar)],
+                annotation=Annotated[kind | None, option(panel, text, metavar, flag(name))],
             )
             for name, (kind, panel, text, metavar) in _READ_OPTIONS.items()
             if name in keywords.__annotations__

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dimscan.data.transforms import Transforms
+from dimscan.io.levels import Label
 from dimscan.io.names import shortened
-from dimscan.io.output import Label
 from dimscan.io.source import DATE, IDENTIFIER, row_number
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
 
@@ -72,8 +72,10 @@ class Dataset:
     dropped_rows: int = 0
     mendable_rows: int = 0  # those of the dropped rows that --missing keep would use
     untargeted_rows: int = 0  # those of the dropped rows that lack only a target
+    empty_rows: int = 0  # and those that have no counts
     unsampled_rows: int = 0  # usable, but beyond --max-rows
     dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
+    usable_columns: Mapping[str, str] = field(default_factory=dict)  # -> the option to name it in
     warnings: tuple[str, ...] = ()
     place: Callable[[int], str] = row_number  # where a user finds the row at this `index`
     labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # columns of no measurements

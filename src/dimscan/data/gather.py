@@ -6,24 +6,29 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dimscan.data.categories import require_few_labels, with_categories
+from dimscan.data.column_weights import column_weights
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.holes import can_place, too_empty
+from dimscan.data.requested_transforms import RequestedTransforms
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
 from dimscan.data.scaling import extremes
 from dimscan.data.screening.values import require_finite
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import TargetFile
-from dimscan.data.transforms import RequestedTransforms
+from dimscan.data.transforms import Depth
 from dimscan.errors import InputError
 from dimscan.io.arrow import labels_in
+from dimscan.io.features import feature_blocks
 from dimscan.io.names import listed
 from dimscan.io.source import CALENDAR, DATE, Block, Source, with_progress
 from dimscan.io.table.numbers import MISSING
 from dimscan.progress import Progress
-from dimscan.util.arrays import BoolArray
+from dimscan.util.arrays import BoolArray, FloatArray, row_slices, shares_of
 
 _TIMES = (DATE, CALENDAR)
+_LEVELS = 5  # further columns, that a category is expected to become
 
 
 class NoCompleteRowError(InputError):
@@ -46,8 +51,13 @@ def gather(
     `labels` names other columns to keep, with their kinds.
     """
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
-    wanted = RequestedTransforms.of(read_options.log, read_options.periodic, features, source.label)
-    sample = Sample(limit or read_options.max_rows or default_limit(len(features)), seed)
+    categories = {source.names[column] for column in source.level_readers}
+    wanted = RequestedTransforms.of(
+        read_options.log, read_options.periodic, features, categories, source.label
+    )
+    weights = column_weights(source, chosen)
+    usual_limit = default_limit(len(features) + _LEVELS * len(categories), read_options.counts)
+    sample = Sample(limit or read_options.max_rows or usual_limit, seed)
     gaps = _MissingCounts(source, features, list(roles.columns.values()))
     ends = np.full((2, len(features)), np.nan)
     least_positive = np.full(len(wanted.logs), np.inf)
@@ -55,13 +65,18 @@ def gather(
     numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
     kinds = dict(labels or {})
     carry = [*carried, *roles.carried, *map(source.names.index, kinds)]
-    blocks = source.blocks([*chosen, *numeric, *roles.numeric], carry)
+    blocks = feature_blocks(source, [*chosen, *numeric, *roles.numeric], carry)
     for block in with_progress(blocks, "Reading", progress):
         values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
         first_label = len(carry) - len(kinds)
         others = roles.of(replace(block, carried=block.carried[len(carried) : first_label]))
         _require_finite(source, block, features)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
+        require_few_labels(source)
+        if source.count_columns:
+            empty = usable & ~(values > 0).any(axis=1)
+            gaps.empty += int(empty.sum())
+            usable &= ~empty
         if targets:
             others["targets"] = targets.of(replace(block, values=beside))
             lacking = usable & np.isnan(others["targets"]).any(axis=1)
@@ -85,17 +100,20 @@ def gather(
         raise gaps.refusal()
     found = sample.finish()
     transforms, assumptions = wanted.settled(ends[0], ends[1], least_positive)
+    transforms, notes = with_categories(transforms, source, chosen, found["values"])
+    depth = _depth(found["values"]) if source.count_columns else None
     dataset = Dataset(
         found["values"],
         features,
         index=found["index"],
-        transforms=transforms,
+        transforms=replace(transforms, depth=depth, weights=weights),
         keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - sample.seen,
         mendable_rows=gaps.mendable,
         untargeted_rows=gaps.untargeted,
+        empty_rows=gaps.empty,
         unsampled_rows=sample.seen - len(found["values"]),
-        warnings=(*source.warnings, *gaps.warnings(), *assumptions),
+        warnings=(*source.warnings, *gaps.warnings(), *assumptions, *notes),
         place=source.place,
         labels={name: found[f"label {name}"] for name in kinds},
         label_kinds=kinds,
@@ -103,7 +121,8 @@ def gather(
     if dataset.unsampled_rows:
         dataset = dataset.with_warnings(
             f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} usable "
-            f"{source.unit}s, drawn by --seed. --max-rows sets its size; encode takes them all."
+            f"{source.unit}s, drawn by --seed; encode takes them all. To fit on all, pass "
+            f"--max-rows {sample.seen}."
         )
     if targets:
         dataset = targets.add_to(dataset, found["targets"], like)
@@ -126,6 +145,14 @@ def gather(
     return dataset
 
 
+def _depth(counts: FloatArray) -> Depth:
+    present = np.sum([np.isfinite(counts[at]).sum(axis=0) for at in row_slices(counts)], axis=0)
+    totals = np.sum([np.nansum(counts[at], axis=0) for at in row_slices(counts)], axis=0)
+    means = shares_of(totals, present)
+    depth = Depth(1.0, tuple(float(f"{each:.4g}") for each in means / means.sum()))
+    return depth._replace(usual=float(np.median(depth.totals(counts)).round()))
+
+
 def _require_finite(source: Source, block: Block, features: Sequence[str]) -> None:
     require_finite(
         block.values[:, : len(features)],
@@ -142,6 +169,7 @@ class _MissingCounts:
         self.keeps = source.read_options.missing == "keep"
         self._missing = np.zeros(len(self._names), np.int64)
         self.rows = self._incomplete = self.mendable = self.weightless = self.untargeted = 0
+        self.empty = 0
 
     def count(self, missing: BoolArray) -> BoolArray:
         """Which of these rows can be used. A group, weight, place or time is never guessed."""
@@ -169,6 +197,8 @@ class _MissingCounts:
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
             fix = f' To keep more, pass --exclude "{self._worst()}".' if costly else ""
             yield f"Left out {count} with missing values. {self._cause()}.{fix}{self._offer()}"
+        if self.empty:
+            yield f"Left out {self.empty:,} {self._source.unit}(s) with no counts."
         if self.untargeted:
             yield f"Left out {self.untargeted:,} {self._source.unit}(s) whose target is missing."
         if self.weightless:
@@ -178,6 +208,8 @@ class _MissingCounts:
         fix = f'pass --exclude "{self._worst()}".'
         if self.weightless:
             cause = "every complete row has a weight of 0. Give --weight another column."
+        elif self.empty:
+            cause = "no complete row has any count. Check --layer and --columns."
         elif self.untargeted:
             cause = f"no complete {self._source.unit} has a target. Check that it is the right one."
         elif self.keeps and self.rows:

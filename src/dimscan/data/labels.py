@@ -93,7 +93,7 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray) -> Labels:
     count = len(cells) + len(others)
     if others := others[:MOST_COLUMNS]:
         pieces = []
-        for block in source.blocks(chosen[:1], others):
+        for block in source.blocks((), others):
             wanted = np.isin(block.index, index)
             pieces.append([decoded(column.filter(wanted)) for column in block.carried])
         for column, parts in zip(others, zip(*pieces, strict=True), strict=True):

@@ -1,7 +1,7 @@
 """A dataset split, scaled and ready for any model."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,16 +9,18 @@ import numpy as np
 
 from dimscan.data.dataset import Caveat, Dataset
 from dimscan.data.holes import HoleCounts, counts_of
+from dimscan.data.left_out import left_out
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaled_columns import column_names, distortion_for
 from dimscan.data.scaling import Scaler, extremes, fit_scaler
 from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import Split
 from dimscan.data.targets import Targets, fit_targets
+from dimscan.data.transforms import Transforms
 from dimscan.data.user_splits import split_with
 from dimscan.distortion.base import Distortion
 from dimscan.distortion.losses import SQUARED_ERROR, of_targets
-from dimscan.io.names import by_reason, listed
+from dimscan.io.names import listed
 from dimscan.util.arrays import BoolArray, IntArray, row_slices
 from dimscan.util.wording import percent
 
@@ -60,6 +62,7 @@ class Prepared:
     outlier_rows: tuple[str, ...] = ()
     caveats: tuple[Caveat, ...] = ()
     hole_counts: HoleCounts | None = None
+    empty_rows: int = 0  # those of the dropped rows that have no counts
     # Each part's holes are NaN until `study.filling` fills them. These then say where they were.
     holes: tuple[BoolArray, ...] = ()
 
@@ -92,6 +95,7 @@ class Prepared:
             "transforms": self.scaler.transforms.describe(self.input_features),
             "reading": dict(self.reading),
             "dropped_rows": self.dropped_rows,
+            "empty_rows": self.empty_rows,
             "holes": self.hole_counts,
             "outlier_rows": list(self.outlier_rows),
             "unsampled_rows": self.unsampled_rows,
@@ -146,7 +150,11 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
     constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
     constant |= dict.fromkeys(names[sparse], "too few different values in the training rows")
     dropped = {**dataset.dropped_columns, **constant}
-    warnings = [*_left_out(dropped), *dataset.warnings, *drawn.warnings]
+    warnings = [
+        *left_out(dropped, dataset.usable_columns, len(names), dataset.reading.get("options", {})),
+        *dataset.warnings,
+        *drawn.warnings,
+    ]
     # Not of the areas: they come from sines, whose last bit differs between machines.
     digest = hashlib.sha256(repr(dataset.features).encode())
     for array in (dataset.values, drawn.train, drawn.test):
@@ -155,14 +163,15 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         digest.update(dataset.weights.tobytes())
     if dataset.targets is not None:
         digest.update(repr(tuple(dataset.task or ())).encode() + dataset.targets.tobytes())
-    if scaler.transforms.logs or scaler.transforms.angles:
+    if scaler.transforms != Transforms():
         digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
     each = (drawn.train, drawn.validation, drawn.test)
     parts, distortion = Parts(*map(part, each)), of_targets(targets.prior if targets else None)
     if distortion == SQUARED_ERROR:
         outputs = targets.outputs if targets else column_names(scaler, dataset.features)
-        distortion = distortion_for(outputs, parts.train.values[:, -len(outputs) :])
-        if distortion != SQUARED_ERROR:
+        observed = parts.train._replace(values=parts.train.values[:, -len(outputs) :])
+        distortion = distortion_for(outputs, observed, targets.scaler if targets else scaler)
+        if not distortion.suits_least_squares:
             digest.update(repr(distortion).encode())
     used = np.concatenate(each)
     inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
@@ -191,11 +200,5 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         dataset.outlier_rows,
         dataset.caveats,
         counts_of(dataset.values, scaler.modelled) if dataset.keeps_holes else None,
+        dataset.empty_rows,
     )
-
-
-def _left_out(dropped: Mapping[str, str]) -> Iterator[str]:
-    """A sentence for each reason, but for the options that the user gave."""
-    for reason, names in by_reason(dropped).items():
-        if "--" not in reason:
-            yield f"Columns left out ({reason}): {listed(names)}."

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.data import roles
+from dimscan.data import counts, roles
+from dimscan.data.categories import (
+    FREE_TEXT,
+    RARE_VALUES,
+    automatic_categories,
+    named_categories,
+    read_as,
+    repeats,
+)
+from dimscan.data.column_weights import area_offer
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import NoCompleteRowError, gather
 from dimscan.data.holes import KEPT_UNASKED
@@ -19,11 +28,13 @@ from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
 from dimscan.io.formats import Data
+from dimscan.io.levels import LevelReader
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
 from dimscan.io.open import opened, require_use
-from dimscan.io.source import Source
+from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, Source
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, flag
+from dimscan.settings import AUTO
 
 
 def read(
@@ -69,14 +80,17 @@ def _read(
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
             labels = _labels(source, dropped)
+            usable = _usable(source, dropped)
+            chosen, passed_over = as_counts(source, chosen)
             dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
+        doubts = [*area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
         raise InputError(
             "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
             "for a table give --lon and --lat."
         )
-    doubts = [*values.copies_of_targets(dataset)]
+    doubts += [*values.copies_of_targets(dataset), *counts.hint(dataset)]
     if source.carries_columns:
         doubts += values.totals(dataset)
     if not dataset.layout and source.unit == "row":
@@ -84,10 +98,31 @@ def _read(
     dataset = replace(
         dataset.with_warnings(*doubts),
         block_side=read_options.block_km,
-        dropped_columns=dropped,
+        dropped_columns=dropped | passed_over,
+        usable_columns=usable,
         reading={"files": files, "options": read_options.given()},
     )
     return screened(dataset, read_options, standardise)
+
+
+def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, str]]:
+    """If they are counts, have it read them so. Gives the informative ones, and the others."""
+    if not source.read_options.counts:
+        return chosen, {}
+    counts.require_several(source, chosen)
+    others = counts.uninformative(source, chosen)
+    chosen = [column for column in chosen if source.names[column] not in others]
+    source.count_columns = set(chosen)
+    return chosen, others
+
+
+def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
+    """Of the columns that are no features by default: the option that could make each one."""
+    reasons = (IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES)
+    own = {name: at for at, name in enumerate(source.names) if dropped.get(name) in reasons}
+    numbers = {name: "columns" for name, at in own.items() if source.holds_numbers(at)}
+    labels = repeats(source, [at for name, at in own.items() if name not in numbers])
+    return numbers | dict.fromkeys(labels, "categories")
 
 
 def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
@@ -118,10 +153,17 @@ def read_like(
             "A separate target covers the input's rows, and not those of --validation or --test. "
             "Add the target to each as a column or a layer, and name it with --target."
         )
-    own = replace(read_options, log=(), periodic=(), missing="keep" if model.keeps_holes else None)
+    own = replace(
+        read_options,
+        log=(),
+        periodic=(),
+        column_weight=(),
+        missing="keep" if model.keeps_holes else None,
+    )
     with opened(data, own) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
+        read_as(source, chosen, model.transforms)
         # Groups, places and times split nothing here, but an interval resamples them whole.
         known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(read_options)
         lacking = [name for role, name in named.items() if role != "weight" and name not in known]
@@ -145,7 +187,10 @@ def read_like(
 
 
 def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[int], dict[str, str]]:
-    """The positions of the features, in the input's order, and why each other column is none."""
+    """The positions of the features, in the input's order, and why each other column is none.
+
+    The source is told which of the features are categories.
+    """
     read_options, names, label = source.read_options, source.names, source.label
     require_distinct(names, label)
     exclude = [word for word in read_options.exclude if word not in source.unusable]
@@ -168,13 +213,23 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
         fix = "Give features besides the target" if targets else "Widen --columns"
         raise InputError(f"{label}: no column is left. {fix}, or shorten --exclude.")
 
-    dropped |= source.left_out(candidates, _named_features(read_options))
+    categories = named_categories(source, dropped)
+    dropped |= source.left_out(candidates, {*_named_features(read_options), *categories})
+    if AUTO in read_options.categories:
+        others = [column for column in candidates if names[column] not in categories]
+        found = automatic_categories(source, others, dropped)
+        categories += [name for name, reason in found.items() if reason is None]
+        dropped = {n: why for n, reason in dropped.items() if (why := found.get(n, reason))}
+    taken = set(categories)
+    source.level_readers = {at: LevelReader() for at in candidates if names[at] in taken}
     if not (chosen := [column for column in candidates if names[column] not in dropped]):
-        found = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
+        held = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
         options = ", ".join(flag(name) for name in source.format_options)
+        has_labels = {*dropped.values()} & {*CATEGORY_KINDS}
         raise InputError(
-            f"{label} has no column of measurements; it has {found}. Check that it is the right "
+            f"{label} has no column of measurements; it has {held}. Check that it is the right "
             f"file{f', or say how to read it: {options}' if options else ''}."
+            f"{' For labels, pass --categories auto.' if has_labels else ''}"
         )
     in_order = {name: dropped[name] for name in names if name in dropped}
     return chosen, {**in_order, **source.unusable}

@@ -22,6 +22,7 @@ from dimscan.read_options import ReadOptions, flag
 _LABELS = ("group", "time")
 _RANGES = {
     "weight": (0.0, 1e30, "a weight of 0 or more"),
+    "depth": (0.0, 1e30, "a total of 0 or more"),
     "lon": (-360.0, 360.0, "a longitude in degrees"),
     "lat": (-90.0, 90.0, "a latitude in degrees"),
 }
@@ -29,7 +30,7 @@ _RANGES = {
 
 def named(read_options: ReadOptions) -> dict[str, str]:
     """Each role that was given, with its column."""
-    roles = {role: getattr(read_options, role) for role in (*_LABELS, *_RANGES)}
+    roles = {role: getattr(read_options, role, None) for role in (*_LABELS, *_RANGES)}
     return {role: column for role, column in roles.items() if column is not None}
 
 

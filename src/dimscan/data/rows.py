@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, IntArray
 
 
 class Rows(NamedTuple):
@@ -21,15 +21,25 @@ class Rows(NamedTuple):
         """All rows if there are at most `limit`, or else that many, drawn in step with weight."""
         if len(self.values) <= limit:
             return self
+        chosen, weights = self.sample_places(limit, rng)
+        return Rows(self.values[chosen], weights)
+
+    def sample_places(self, limit: int, rng: np.random.Generator) -> tuple[IntArray, FloatArray]:
+        """Which rows those are, and their weights."""
+        if len(self.values) <= limit:
+            return np.arange(len(self.values)), self.weights
         # One draw from each of `limit` equal slices of the weight: less noisy than free draws.
         marks = (np.arange(limit) + rng.random(limit)) / limit
-        chosen = np.searchsorted(np.cumsum(self.weights)[:-1], marks)
-        return Rows(self.values[chosen], np.full(limit, 1 / limit))
+        return np.searchsorted(np.cumsum(self.weights)[:-1], marks), np.full(limit, 1 / limit)
 
-    def shuffled(self, count: int, rng: np.random.Generator) -> FloatArray:
-        """Rows with each column's distribution, and no relation between the columns."""
+    def shuffled(
+        self, count: int, rng: np.random.Generator, owners: IntArray | None = None
+    ) -> FloatArray:
+        """Rows with each column's distribution, and no relation but between those of one owner."""
         picks = rng.choice(len(self.values), (count, self.values.shape[1]), p=self.weights)
-        return np.take_along_axis(self.values, picks, axis=0)
+        return np.take_along_axis(
+            self.values, picks if owners is None else picks[:, owners], axis=0
+        )
 
 
 class Parts(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.holes import zeroed
-from dimscan.data.transforms import Transforms
+from dimscan.data.transforms import Category, Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block
@@ -17,6 +17,8 @@ from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, sha
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
 _FEWEST_VALUES = 5  # give a column a spread to be divided by
+_LEAST_OF_SHARES = 1e-20  # a smaller variance of log-normalised counts is rounding
+_SCALE_OF_TOTAL = 10.0  # the loss reads its logarithm, which must sway no model
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
@@ -25,7 +27,7 @@ _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 ke
 class Scaler:
     """scaled = (transformed - mean) / scale, for the columns that vary."""
 
-    mean: FloatArray  # (features + angles,), like `scale` and `varying`
+    mean: FloatArray  # (transformed columns,), like `scale` and `varying`
     scale: FloatArray
     varying: BoolArray
     low: FloatArray  # (features,): the range that the run has seen, in the input's units
@@ -38,10 +40,26 @@ class Scaler:
         return self.varying[: len(self.low)]
 
     @property
+    def is_category(self) -> BoolArray:
+        """(features,)"""
+        return np.isin(
+            np.arange(len(self.low)), [each.column for each in self.transforms.categories]
+        )
+
+    @property
     def owners(self) -> IntArray:
-        """(varying columns,): the feature that each comes from."""
-        cosines = [angle.column for angle in self.transforms.angles]
-        return np.array([*range(len(self.low)), *cosines])[self.varying]
+        """(varying columns,): the feature that each comes from. A total goes with the last."""
+        total = np.flatnonzero(self.modelled)[-1:] if self.transforms.reads_counts else ()
+        return np.array([*range(len(self.low)), *self.transforms.added, *total], np.intp)[
+            self.varying
+        ]
+
+    def level_columns(self) -> Iterator[tuple[Category, IntArray]]:
+        """Each category that varies, with the places of its columns among those that do."""
+        places = np.cumsum(self.varying) - 1
+        for category, columns in self.transforms.level_columns(len(self.low)):
+            if self.modelled[category.column]:
+                yield category, places[columns]
 
     @property
     def beyond_float32(self) -> BoolArray:
@@ -59,30 +77,56 @@ class Scaler:
         transformed = np.tile(self.mean, (len(scaled), 1))
         transformed[:, self.varying] += scaled * self.scale[self.varying]
         values = self.transforms.undo(transformed)
-        values[:, ~self.modelled] = ((self.low + self.high) / 2)[~self.modelled]
+        values[:, ~self.modelled] = self.constants[~self.modelled]
         return values
+
+    @property
+    def constants(self) -> FloatArray:
+        """(features,): what each is restored to if it is not modelled."""
+        if self.transforms.depth:
+            return np.asarray(self.transforms.undo(self.mean[None])[0])
+        return np.where(self.is_category, self.low, (self.low + self.high) / 2)
+
+    def probabilities(self, scaled: FloatArray) -> FloatArray:
+        """(rows, categories): that of the level which `undo` gives for these expected values."""
+        mean, scale = self.mean[self.varying], self.scale[self.varying]
+        found = {
+            each.column: ((scaled[:, at] * scale[at] + mean[at]) * each.shares()).max(axis=1)
+            for each, at in self.level_columns()
+        }
+        sure = np.where(np.isnan(scaled[:, 0]), np.nan, 1)
+        return np.column_stack(
+            [found.get(each.column, sure) for each in self.transforms.categories]
+        ).clip(0, 1)
 
     def of_features(self, features: Sequence[int] | IntArray) -> "Scaler":
         """For these features alone, in this order."""
         own, columns = np.asarray(features, np.intp), self._transformed(features)
-        arrays = (self.mean[columns], self.scale[columns], self.varying[columns])
-        return Scaler(*arrays, self.low[own], self.high[own], self.transforms.of(own.tolist()))
+        transforms, varying = self.transforms.of(own.tolist()), self.varying[columns]
+        if transforms.reads_counts:  # the total is no feature's
+            columns, varying = np.append(columns, -1), np.append(varying, False)
+        arrays = self.mean[columns], self.scale[columns], varying, self.low[own], self.high[own]
+        return Scaler(*arrays, transforms)
 
     def columns_of(self, features: Sequence[int] | IntArray) -> IntArray:
-        """Where `apply` puts these features, which vary; and then the sines of their angles."""
-        return np.asarray(np.cumsum(self.varying)[self._transformed(features)] - 1)
+        """Where `apply` puts those of these features that vary; and then their added columns."""
+        columns = self._transformed(features)
+        return np.asarray(np.cumsum(self.varying)[columns[self.varying[columns]]] - 1)
 
     def _transformed(self, features: Sequence[int] | IntArray) -> IntArray:
-        sines = {a.column: at for at, a in enumerate(self.transforms.angles, len(self.low))}
-        own = np.asarray(features, np.intp)
-        return np.array([*own, *(sines[f] for f in own.tolist() if f in sines)], np.intp)
+        sines = {a.column: [at] for at, a in enumerate(self.transforms.angles, len(self.low))}
+        levels = {c.column: at[1:] for c, at in self.transforms.level_columns(len(self.low))}
+        own = np.asarray(features, np.intp).tolist()
+        added = (at for kind in (sines, levels) if kind for f in own for at in kind.get(f, ()))
+        return np.array([*own, *added], np.intp)
 
     def by_feature(self, amounts: FloatArray) -> FloatArray:
-        """(…, varying columns) to (…, modelled features): an angle's cosine and sine add up."""
-        place = np.cumsum(self.modelled) - 1
-        cosines = [place[a.column] for a in self.transforms.angles if self.modelled[a.column]]
-        totals, sines = np.split(amounts.copy(), [self.modelled.sum()], axis=-1)
-        totals[..., cosines] += sines
+        """(…, varying columns) to (…, modelled features): each feature's columns add up."""
+        totals, added = np.split(amounts.copy(), [self.modelled.sum()], axis=-1)
+        owners = (np.cumsum(self.modelled) - 1)[self.owners[totals.shape[-1] :]]
+        if owners.size and not self.transforms.depth:
+            (starts,) = np.nonzero(np.diff(owners, prepend=-1))
+            totals[..., owners[starts]] += np.add.reduceat(added, starts, axis=-1)
         return totals
 
     def screened(
@@ -102,7 +146,7 @@ class Scaler:
         low, high = ends
         self.transforms.check(low, names)
         absurd = np.isinf(low) | np.isinf(high)
-        if not absurd.any():
+        if not (absurd.any() or self.transforms.depth):
             features = len(low)
             offsets = np.abs(self.transforms.apply(ends) - self.mean) / self.scale
             absurd = (offsets[:, :features] > FLOAT32_SAFE).any(axis=0) & self.modelled
@@ -116,6 +160,8 @@ class Scaler:
 
     def doubts(self, ends: FloatArray, names: Sequence[str]) -> list[str]:
         """Warn of features that leave their training range by more than half its width."""
+        if self.transforms.depth:  # a count's size says as much about its row's depth
+            return []
         low, high = ends
         transformed = self.transforms.apply(np.stack([low, high, self.low, self.high]))
         least, most, floor, ceiling = transformed[:, : len(low)]
@@ -126,8 +172,9 @@ class Scaler:
         fills = (
             coded & ((self.low >= 0) | (least < floor - 4 * margin)) & (most <= ceiling + margin)
         )
-        angles = [angle.column for angle in self.transforms.angles]
-        stray[angles] = fills[angles] = False
+        unranged = self.is_category
+        unranged[[angle.column for angle in self.transforms.angles]] = True
+        stray[unranged] = fills[unranged] = False
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
             f"{self.high[i]:.4g})"
@@ -153,7 +200,8 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     """Give each feature unit variance, or else keep their proportions with a mean variance of 1.
 
     One common factor changes no normalised result, and lets the same initialisation and learning
-    rate serve data in any units.
+    rate serve data in any units. Counts always get that one. A level is divided by the root of its
+    share, as in the factor analysis of mixed data (Pagès 2004).
     """
     transforms, features = dataset.transforms, len(dataset.features)
     shares = dataset.relative_weights() / dataset.relative_weights()[rows].sum()
@@ -174,9 +222,14 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
 
     # An angle is one feature: its cosine and sine share a scale, which keeps the circle round.
     cosines = [angle.column for angle in transforms.angles]
-    variance[cosines] += variance[features:]
+    variance[cosines] += variance[features : features + len(cosines)]
+    levels = [columns for _, columns in transforms.level_columns(features)]
+    for columns in levels:
+        variance[columns[0]] = variance[columns].sum() if np.count_nonzero(mean[columns]) > 1 else 0
     variance = variance[:features]
-    varying = varies(low, high) & (variance > 0)
+    varying = (
+        variance > _LEAST_OF_SHARES if transforms.depth else varies(low, high) & (variance > 0)
+    )
     if dataset.keeps_holes:
         counts = np.sum([np.isfinite(dataset.values[at]).sum(axis=0) for at in pieces], axis=0)
         varying &= counts >= min(_FEWEST_VALUES, len(rows) // 2)
@@ -187,6 +240,15 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
             "Every column is constant in the training rows, so there is nothing to describe. "
             "Check that this is the right file and the right --columns."
         )
-    scale = np.where(varying, np.sqrt(variance if standardise else variance[varying].mean()), 1.0)
-    owners = [*range(features), *cosines]
-    return Scaler(mean, scale[owners], varying[owners], low, high, transforms)
+    numbers = varying & ~np.isin(np.arange(features), [columns[0] for columns in levels])
+    if numbers.any() and (transforms.depth or not standardise):
+        variance = np.full(features, variance[numbers].mean())
+    owners = [*range(features), *transforms.added]
+    scale, varying = np.where(varying, np.sqrt(variance), 1.0)[owners], varying[owners]
+    for columns in levels:
+        scale[columns] = np.sqrt(np.maximum(mean[columns], 1 / len(rows)))
+    if transforms.weights:
+        scale /= np.sqrt(transforms.weights)[owners]
+    if transforms.reads_counts:
+        scale, varying = np.append(scale, _SCALE_OF_TOTAL), np.append(varying, True)
+    return Scaler(mean, scale, varying, low, high, transforms)

@@ -13,8 +13,8 @@ from dimscan.data.screening.values import require_finite
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, labels_in
+from dimscan.io.levels import Label
 from dimscan.io.names import listed, matching, natural, normalised
-from dimscan.io.output import Label
 from dimscan.io.source import Block, Source
 from dimscan.io.table.numbers import MISSING
 from dimscan.read_options import TaskKind

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimscan.distortion.base import Array, Backend, ColumnLoss, Distortion
+from dimscan.distortion.shares import Categories, Counts, DispersedCounts
 from dimscan.util.arrays import FloatArray
 
 
@@ -38,7 +39,9 @@ class Categorical(ColumnLoss):
         return np.log(self.prior)
 
 
-LOSSES: dict[str, type[ColumnLoss]] = {loss.kind: loss for loss in (Squared, Categorical)}
+LOSSES: dict[str, type[ColumnLoss]] = {
+    loss.kind: loss for loss in (Squared, Categorical, Categories, Counts, DispersedCounts)
+}
 SQUARED_ERROR = Distortion.of(Squared())
 
 

@@ -1,7 +1,7 @@
 """What the estimators share: reading X, running a fit, and giving its variables."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,17 +22,23 @@ from dimscan.apply.new_rows import Check, sample_size, weighted
 from dimscan.apply.novelty import Novelty
 from dimscan.apply.select import Promise, Selector
 from dimscan.compute.executor import executors_for
+from dimscan.data import counts
+from dimscan.data.categories import read_as
 from dimscan.data.dataset import Dataset
 from dimscan.data.holes import too_empty
 from dimscan.data.prepare import Prepared
 from dimscan.data.sample import Sample
 from dimscan.data.screening.screen import screened
 from dimscan.data.screening.values import copies_of_targets
+from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.estimator.rows import InPython, dataset_of
+from dimscan.estimator.table import MixedTable, features_of, with_labels
+from dimscan.io.features import feature_blocks
 from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
+from dimscan.io.source import Source
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, several
@@ -70,6 +77,12 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     split: SplitBy = ReadOptions.split
     outliers: Outliers = ReadOptions.outliers
     missing: Missing | None = ReadOptions.missing
+    categories: str | Sequence[str | int] | None = None
+    counts: bool = False
+    dispersion: float | str | None = None
+    max_features: int | None = None
+    column_weight: Mapping[str, float] | Sequence[str] | None = None
+    _features: Sequence[int] | None = None  # among X's columns, unless they are all
     _promise: Promise | None = None
     _novelty: Novelty | None = None
     _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
@@ -79,10 +92,14 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     summary_: Json | None
     _codec: Codec
 
-    def transform(self, X: ArrayLike) -> FloatArray:
+    def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), most useful first; or own columns in order."""
         check_is_fitted(self)
-        return self._through(self._codec.encode, X)[:, self._order]
+        codes, own = self._through(self._codec.encode, X)[:, self._order], self._kept_transforms
+        if not own.categories:
+            return codes
+        frame = with_labels(codes, self.get_feature_names_out(), own)
+        return frame.set_axis(getattr(X, "index", frame.index))
 
     def novelty(self, X: ArrayLike) -> pd.DataFrame:
         """For each row: how unlike the training rows it is, and the feature most to blame.
@@ -97,7 +114,10 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         source = self._source(X, reset=False)
         scores = np.vstack([self._novelty.of_rows(self._codec, x) for x in self._blocks(source)])
-        names, blamed = np.array([*source.names, None], object), np.nan_to_num(scores[:, 1], nan=-1)
+        names, blamed = (
+            np.array([*self._feature_names, None], object),
+            np.nan_to_num(scores[:, 1], nan=-1),
+        )
         columns = {NOVELTY: scores[:, 0], MOST_NOVEL: names[blamed.astype(np.intp)]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -113,7 +133,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                     f"input_features should have length equal to {self.n_features_in_}."
                 )
         if (kept := self._codec.kept_features) is not None and input_features is not None:
-            return given[np.sort(kept)]
+            return given[self._places[np.sort(kept)]]
         names = self._names or [f"z{number + 1}" for number in range(self.n_components_)]
         return np.array(names, dtype=object)
 
@@ -122,7 +142,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The kept features, as a mask or as rising positions. `transform` has that order."""
         check_is_fitted(self)
         kept = self._codec.kept_features
-        mask = np.isin(np.arange(self.n_features_in_), [] if kept is None else kept)
+        mask = np.isin(np.arange(self.n_features_in_), [] if kept is None else self._places[kept])
         return np.flatnonzero(mask) if indices else mask
 
     def _adopt(self, codec: Codec, predicts: bool) -> None:
@@ -132,11 +152,29 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         prefix = next((prefix for prefix, own in PREFIXES.items() if own == kind), "")
         self._names = [f"{prefix}{number + 1}" for number in range(codec.rank)]
         if (kept := codec.kept_features) is not None:
-            features = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
-            self._names = [str(features[each]) for each in sorted(kept)]
-        if codec.model.has_linear_encoder:
+            self._names = [self._feature_names[each] for each in sorted(kept)]
+        if codec.model.has_linear_encoder and codec.scaler.transforms.is_numeric:
             self.components_ = np.zeros((codec.rank, self.n_features_in_))
-            self.components_[:, codec.scaler.modelled] = codec.weights()[0].T
+            self.components_[:, self._places[codec.scaler.modelled]] = codec.weights()[0].T
+
+    @property
+    def _column_names(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))))
+
+    @property
+    def _places(self) -> IntArray:
+        """Of the features, among X's columns."""
+        return np.array(range(self.n_features_in_) if self._features is None else self._features)
+
+    @property
+    def _feature_names(self) -> list[str]:
+        return list(np.array(self._column_names, object)[self._places])
+
+    @property
+    def _kept_transforms(self) -> Transforms:
+        """Of the variables, which have some only if they are own columns."""
+        kept = self._codec.kept_features
+        return Transforms() if kept is None else self._codec.scaler.transforms.of(sorted(kept))
 
     @property
     def _order(self) -> IntArray:
@@ -151,16 +189,31 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = not self.categories
+        tags.input_tags.categorical = tags.input_tags.string = bool(self.categories)
+        tags.input_tags.positive_only = self.counts is True
         tags.input_tags.allow_nan = self.missing != "drop"
         return tags
 
-    def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix:
-        checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
-        values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
-        names = getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))
-        source = Matrix("X", values, self._read_options if reset else ReadOptions(), list(names))
-        if not np.isnan(values.sum()):
+    def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix | MixedTable:
+        source: Matrix | MixedTable
+        if self.categories and not issparse(X):
+            if not hasattr(X, "columns"):
+                X = check_array(X, dtype=None, ensure_all_finite="allow-nan", **checks)
+            validate_data(self, X, skip_check_array=True, reset=reset)
+            source = MixedTable(
+                X, self._column_names, self._read_options if reset else ReadOptions()
+            )
+            has_holes = source.has_holes
+        else:
+            checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
+            values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
+            options = self._read_options if reset else ReadOptions()
+            source, has_holes = (
+                Matrix("X", values, options, self._column_names),
+                np.isnan(values.sum()),
+            )
+        if not has_holes:
             return source
         if not (reset or self._codec.filler):
             raise InputError(
@@ -173,20 +226,26 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return source
 
-    def _blocks(self, source: Matrix) -> Iterator[FloatArray]:
-        rows = source.blocks(range(len(source.names)))
-        for block in self._codec.scaler.screened(rows, source.names, InPython().warning):
+    def _blocks(self, source: Source) -> Iterator[FloatArray]:
+        read_as(source, chosen := self._places.tolist(), self._codec.scaler.transforms)
+        rows = feature_blocks(source, chosen)
+        for block in self._codec.scaler.screened(rows, self._feature_names, InPython().warning):
             yield block.values
+        for warning in source.warnings:
+            InPython().warning(warning)
 
     def _through(self, compute: Callable[[FloatArray], FloatArray], X: ArrayLike) -> FloatArray:
         source, codec = self._source(X, reset=False), self._codec
-        names, results = source.names, []
+        names, results = self._feature_names, []
         sample = Sample(sample_size(len(names)), seed=0)
         for values in self._blocks(source):
             results.append(compute(values))
             sample.add({"values": values}, codec.can_encode(values))
         if unplaced := source.rows - sample.seen:
-            lack = too_empty(int(codec.scaler.modelled.sum()))
+            lack = (
+                too_empty(int(codec.scaler.modelled.sum())) if codec.filler else "have a new level"
+            )
+            lack = "have no counts" if codec.scaler.transforms.depth else lack
             guess = ", and their predictions use none" if codec.targets else ""
             InPython().warning(
                 f"{unplaced:,} row(s) {lack}, so their variables are missing{guess}."
@@ -208,14 +267,16 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _suited(self, settings: FitSettings, prepared: Prepared) -> FitSettings:
         """With `keep`, whose positions only X's own columns can turn into names."""
-        names, asked = prepared.input_features, () if self.keep is None else several(self.keep)
-        for place in (each for each in asked if not isinstance(each, str)):
-            require_whole("keep", place, 0, len(names) - 1)
-        settings = replace(
-            settings, keep=tuple(k if isinstance(k, str) else names[k] for k in asked)
-        )
+        settings = replace(settings, keep=self._named("keep", self.keep))
         require_suitable(settings, prepared)
         return settings
+
+    def _named(self, parameter: str, columns: Any) -> tuple[str, ...]:
+        """Of X, by name or position."""
+        names, asked = self._column_names, () if columns is None else several(columns)
+        for place in (each for each in asked if not isinstance(each, str)):
+            require_whole(parameter, place, 0, len(names) - 1)
+        return tuple(each if isinstance(each, str) else names[each] for each in asked)
 
     def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: Tolerance) -> Codec:
         prepared = unsplit(dataset, self.scale == "standard")
@@ -239,9 +300,9 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             yield Selector(folder, summary)
         self.summary_, (train, *held_out) = to_json(summary), prepared.parts
         values, weights = map(np.concatenate, zip(*held_out, strict=True))
-        inputs = slice(prepared.scaler.varying.sum())
-        checked = weighted(values[:, inputs], weights)
-        self._novelty = Novelty.of(prepared.scaler, train.values[:, inputs], checked)
+        scaler, every = prepared.scaler, range(len(prepared.input_features))
+        checked = weighted(values[:, (inputs := scaler.columns_of(every))], weights)
+        self._novelty = Novelty.of(scaler.of_features(every), train.values[:, inputs], checked)
         for warning in summary.warnings:
             progress.warning(warning)
         # A count that is out of reach, or 0, is news that a script should not miss.
@@ -260,11 +321,19 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, reset=True, ensure_min_samples=2)
-        return dataset_of(source, getattr(X, "index", None), seed, **given)
+        chosen, dropped = features_of(source)
+        self._features = chosen if dropped else None
+        dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, **given)
+        return replace(dataset, dropped_columns=dropped).with_warnings(*counts.hint(dataset))
 
     @property
     def _read_options(self) -> ReadOptions:
-        return ReadOptions(split=self.split, outliers=self.outliers, missing=self.missing or "keep")
+        names = ("split", "outliers", "counts", "dispersion", "max_features", "column_weight")
+        own = {
+            "missing": self.missing or "keep",
+            "categories": self._named("categories", self.categories),
+        }
+        return ReadOptions.of({name: getattr(self, name) for name in names} | own)
 
     def _screened(self, dataset: Dataset) -> Dataset:
         dataset = dataset.with_warnings(*copies_of_targets(dataset))

@@ -1,7 +1,7 @@
 """`fit --target` and `predict` as a scikit-learn regressor and classifier."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -37,6 +37,10 @@ class _Predictor(Estimator, ABC):
         split: SplitBy = ReadOptions.split,
         outliers: Outliers = ReadOptions.outliers,
         missing: Missing | None = ReadOptions.missing,
+        categories: str | Sequence[str | int] | None = None,
+        counts: bool = False,
+        max_features: int | None = None,
+        column_weight: Mapping[str, float] | Sequence[str] | None = None,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -49,6 +53,10 @@ class _Predictor(Estimator, ABC):
         self.split = split
         self.outliers = outliers
         self.missing = missing
+        self.categories = categories
+        self.counts = counts
+        self.max_features = max_features
+        self.column_weight = column_weight
         self.workers = workers
         self.device = device
 
@@ -133,6 +141,14 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
+    categories : "auto", or list of str or int, optional
+        The columns that are categories. "auto" takes text, true/false and categorical ones.
+    counts : bool
+        Whether X holds raw counts, whose total in each row is to be no variable.
+    max_features : int, optional
+        Of more counts than this, 2,000 by default, only the most informative are used.
+    column_weight : dict or list of str, optional
+        A weight for each name or pattern. In a list, each pattern's columns count as one.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -143,7 +159,7 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     n_components_ : int
         The number of variables. It is 0, with a warning, if nothing predicts y.
     components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums.
+        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, over that of predicting with no variable.
     summary_ : dict or None
@@ -201,6 +217,14 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
+    categories : "auto", or list of str or int, optional
+        The columns that are categories. "auto" takes text, true/false and categorical ones.
+    counts : bool
+        Whether X holds raw counts, whose total in each row is to be no variable.
+    max_features : int, optional
+        Of more counts than this, 2,000 by default, only the most informative are used.
+    column_weight : dict or list of str, optional
+        A weight for each name or pattern. In a list, each pattern's columns count as one.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -213,7 +237,7 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     n_components_ : int
         The number of variables. It is 0, with a warning, if nothing predicts y.
     components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums.
+        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, over that of predicting with no variable.
     summary_ : dict or None

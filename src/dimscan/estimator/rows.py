@@ -16,6 +16,7 @@ from dimscan.data.roles import Roles
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
 from dimscan.errors import InputError
+from dimscan.estimator.table import MixedTable
 from dimscan.io.arrow import as_arrow
 from dimscan.io.names import listed
 from dimscan.io.numpy.reader import Matrix
@@ -26,7 +27,9 @@ from dimscan.progress import Progress
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
 # The command line's advice, and the same in Python.
 _ADVICE = (
-    (r"--(outliers|split|missing|tolerance) (\w+)", r'\1="\2"'),
+    (r"--(outliers|split|missing|tolerance|categories|dispersion) (\w+)", r'\1="\2"'),
+    (r"--max-features (\d+)", r"max_features=\1"),
+    ("--counts", "counts=True"),
     (r'--(group|time)( "[^"]*")?', r"\1s="),
     (r'(pass )?--exclude ("[^"]*")', r"take \2 out of X"),
     (r"pass --nodata[ =]\S*\w", 'replace it with NaN, and give missing="keep"'),
@@ -45,7 +48,9 @@ class InPython(Progress):
         super().warning(message)
 
 
-def dataset_of(source: Matrix, index: Any, seed: int, **given: ArrayLike | None) -> Dataset:
+def dataset_of(
+    source: Matrix | MixedTable, chosen: list[int], index: Any, seed: int, **given: ArrayLike | None
+) -> Dataset:
     """`index` is X's own, if it has one. `given` has the weight, group and time of each row."""
     given = {role: each for role, each in given.items() if each is not None}
     splits = [f"{_ARGUMENTS[role]}=" for role in ("group", "time") if role in given]
@@ -58,11 +63,11 @@ def dataset_of(source: Matrix, index: Any, seed: int, **given: ArrayLike | None)
     # In brackets, so that none is a feature's name.
     columns = {role: f"<{_ARGUMENTS[role]}>" for role in given}
     source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
-    dataset = gather(source, range(len(source.names)), Roles(source, columns), seed, Progress())
+    dataset = gather(source, chosen, Roles(source, columns), seed, Progress())
     return _with_labels(dataset, source, index)
 
 
-def _checked(role: str, cells: ArrayLike | None, source: Matrix) -> pa.Array:
+def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) -> pa.Array:
     name, rows = _ARGUMENTS[role], source.rows
     if role != "weight":
         if np.asarray(cells).shape != (rows,) or (column := as_arrow(pd.Series(cells))).null_count:
@@ -79,11 +84,15 @@ def _checked(role: str, cells: ArrayLike | None, source: Matrix) -> pa.Array:
     return pa.array(weights)
 
 
-def _with_labels(dataset: Dataset, source: Matrix, index: Any) -> Dataset:
+def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> Dataset:
     """Columns that a table would leave out stay features here, but still guide the split."""
     columns = {
         dataset.features[at]: dataset.values[:, at]
         for at in values.end_columns(len(dataset.features))
+        if not (
+            dataset.transforms.depth
+            or at in {each.column for each in dataset.transforms.categories}
+        )
     }
     cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
     table = InMemoryTable("X", list(columns), cells, source.read_options)

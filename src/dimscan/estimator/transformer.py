@@ -1,6 +1,6 @@
 """`fit`, `encode` and `decode` as a scikit-learn transformer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +12,12 @@ from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
+from dimscan.estimator.table import as_positions, with_labels
 from dimscan.io.names import Features, listed, normalised
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
-from dimscan.util.arrays import FloatArray
+from dimscan.study.dispersion import with_dispersion
 
 
 class EffectiveVariables(Estimator):
@@ -49,6 +50,16 @@ class EffectiveVariables(Estimator):
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
+    categories : "auto", or list of str or int, optional
+        The columns that are categories. "auto" takes text, true/false and categorical ones.
+    counts : bool
+        Whether X holds raw counts, whose total in each row is to be no variable.
+    dispersion : float or "auto", optional
+        Score counts by a negative binomial with this dispersion, and not by Poisson deviance.
+    max_features : int, optional
+        Of more counts than this, 2,000 by default, only the most informative are used.
+    column_weight : dict or list of str, optional
+        A weight for each name or pattern. In a list, each pattern's columns count as one.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
@@ -60,7 +71,7 @@ class EffectiveVariables(Estimator):
         The number of variables. If the tolerance is out of reach, a warning says so and this is
         the number with the least error.
     components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums.
+        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, as a share of the variance.
     summary_ : dict or None
@@ -81,6 +92,11 @@ class EffectiveVariables(Estimator):
         split: SplitBy = ReadOptions.split,
         outliers: Outliers = ReadOptions.outliers,
         missing: Missing | None = ReadOptions.missing,
+        categories: str | Sequence[str | int] | None = None,
+        counts: bool = False,
+        dispersion: float | str | None = None,
+        max_features: int | None = None,
+        column_weight: Mapping[str, float] | Sequence[str] | None = None,
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
@@ -93,6 +109,11 @@ class EffectiveVariables(Estimator):
         self.split = split
         self.outliers = outliers
         self.missing = missing
+        self.categories = categories
+        self.counts = counts
+        self.dispersion = dispersion
+        self.max_features = max_features
+        self.column_weight = column_weight
         self.workers = workers
         self.device = device
 
@@ -119,24 +140,44 @@ class EffectiveVariables(Estimator):
             )
             codec = self._unsplit(dataset, settings, tolerance)
         else:
-            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
+            prepared = prepare(dataset, settings.seed, standardise)
+            with self._fitted(
+                with_dispersion(prepared, self._read_options.dispersion), settings
+            ) as selector:
                 rank = selector.curve.count(selector.resolved(tolerance))
                 rank = selector.summary.diagnostics["floor_rank"] if rank is None else rank
                 codec = self._chosen(selector, max(1, selector.curve.fewest, rank))
         self._adopt(codec, predicts=False)
         return self
 
-    def inverse_transform(self, X: ArrayLike) -> FloatArray:
-        """Rows in the input's units, from their variables. A frame's are matched by name."""
+    def inverse_transform(self, X: ArrayLike) -> Any:
+        """Rows in the input's units, from their variables. A frame's are matched by name.
+
+        With categories the result is a frame. Counts come as shares of their row, and a column
+        that the fit left out is NaN.
+        """
         check_is_fitted(self)
         finite = "allow-nan" if self._codec.filler else True
-        codes = check_array(self._by_name(X), dtype=np.float64, ensure_all_finite=finite)
+        given = self._by_name(X)
+        given = as_positions(given, own) if (own := self._kept_transforms).categories else given
+        codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
         if codes.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
-        return self._codec.decode(codes[:, np.argsort(self._order)])
+        rows, transforms = (
+            self._codec.decode(codes[:, np.argsort(self._order)]),
+            self._codec.scaler.transforms,
+        )
+        if transforms.categories:
+            frame = with_labels(rows, self._feature_names, transforms)
+            return frame.reindex(columns=self._column_names).set_axis(
+                getattr(X, "index", frame.index)
+            )
+        whole = np.full((len(rows), self.n_features_in_), np.nan)
+        whole[:, self._places] = rows
+        return whole
 
     def _by_name(self, X: Any) -> Any:
         found, wanted = list(getattr(X, "columns", ())), tuple(self.get_feature_names_out())

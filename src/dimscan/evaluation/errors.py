@@ -8,8 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import Categories
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import LinearTail, Model
+from dimscan.models.calibrated import share_loss
 from dimscan.stats.pca import row_errors
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 
@@ -21,7 +24,7 @@ class ErrorSums(NamedTuple):
 
     by_unit: FloatArray  # (ranks, units)
     by_output: FloatArray  # (ranks up to the deepest, outputs)
-    hits: FloatArray  # (ranks, classes): the weight of each one's rows that are classed rightly
+    hits: FloatArray  # (ranks, classes or categories): the weight of the rows classed rightly
     gain_uncertainty: FloatArray  # (ranks,): the standard error of its gain over a rival, by row
 
 
@@ -53,6 +56,31 @@ def error_sums(
     return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
 
 
+def category_count(distortion: Distortion) -> int:
+    return sum(len(loss.sizes) for loss, _ in distortion.groups if isinstance(loss, Categories))
+
+
+def level_hits(
+    distortion: Distortion,
+    observed: FloatArray,
+    outputs: FloatArray | None,
+    holes: BoolArray | None,
+) -> FloatArray:
+    """(rows, categories): 1 where the likeliest level is right; with no outputs, where one is."""
+    loss, columns = share_loss(distortion)
+    assert isinstance(loss, Categories)
+    present = (
+        np.ones((len(observed), len(loss.sizes)))
+        if holes is None
+        else 1.0 - holes[:, columns[loss.starts]]
+    )
+    return (
+        present
+        if outputs is None
+        else present * loss.hits(observed[:, columns], outputs[:, columns])
+    )
+
+
 def by_rank(ranks: Sequence[int], values: FloatArray) -> FloatArray:
     """Indexed by K from 0, with NaN at the other ranks."""
     table = np.full((max(ranks, default=-1) + 1, *values.shape[1:]), np.nan)
@@ -78,19 +106,26 @@ class _Scorer:
         self._by_output = np.zeros((len(self._decoded), problem.outputs))
         self._gram = np.zeros((len(self._detailed),) * 2)
         self._cross, self._tail_by_output = np.zeros((2, *self._detailed.shape))
-        self.hits = np.zeros((len(ranks), problem.outputs * problem.distortion.is_categorical))
+        classes = problem.outputs * problem.distortion.is_categorical
+        self.hits = np.zeros((len(ranks), classes or category_count(problem.distortion)))
 
     def add(self, values: FloatArray, weights: FloatArray, holes: BoolArray | None) -> FloatArray:
         """These rows' errors, (rows, ranks). They join the sums by output."""
         problem, errors = self._problem, []
         observed, distortion = problem.observed(values), problem.distortion
         codes = self._model.encode(values[:, : problem.inputs], self._decoded[-1])
-        for place, rank in enumerate(self._decoded):
-            outputs = self._model.decode(codes[:, :rank])
-            errors.append(distortion.by_row(observed, outputs, holes))
+        score, each = distortion.against(observed), self._model.decode_each(codes, self._decoded)
+        for place, (rank, outputs) in enumerate(zip(self._decoded, each, strict=True)):
+            if rank <= self._deepest or distortion.has_shares:
+                cells = score(outputs) if holes is None else score(outputs) * ~holes
+            if distortion.has_shares:
+                errors.append(cells.sum(axis=1, dtype=np.float64))
+            else:
+                errors.append(distortion.by_row(observed, outputs, holes))
             if rank <= self._deepest:
-                cells = distortion.by_column(observed, outputs)
-                self._by_output[place] += weights @ (cells if holes is None else cells * ~holes)
+                self._by_output[place] += weights.astype(cells.dtype) @ cells
+            if rank <= self._deepest and category_count(distortion):
+                self.hits[place] += weights @ level_hits(distortion, observed, outputs, holes)
             if distortion.is_categorical:
                 right = outputs.argmax(axis=1) == observed.argmax(axis=1)
                 self.hits[place] += (weights * right) @ observed

@@ -12,7 +12,7 @@ from dimscan.evaluation.errors import by_rank, error_sums
 from dimscan.evaluation.prediction_folding import PredictionFoldingTest
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.components import OnComponents, PCAModel
+from dimscan.models.components import OnComponents
 from dimscan.util.arrays import FloatArray
 
 Measurements = dict[str, FloatArray]
@@ -32,6 +32,7 @@ def errors_of(
         model, rival = OnComponents(model, axes, True), rival and OnComponents(rival, axes, True)
         return errors_of(model, ranks, problem.on_features, rival)
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
+    detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
     (_, validation, test), (gaps, holes) = problem.parts, problem.holes or (None, None)
     checked = error_sums(
         model, ranks, problem, validation, problem.validation_units, -1, rival, gaps
@@ -73,11 +74,13 @@ class Evaluator:
     ) -> Measurements:
         """A `teacher` predicts the targets without their noise. By default that is the model."""
         problem = self._problem
-        found = errors_of(
-            model, ranks, problem, None if problem.predicts else PCAModel(problem.pca.axes)
-        )
+        found = errors_of(model, ranks, problem, None if problem.predicts else problem.baseline)
         # A variable in the linear tail folds nothing, so it has the signs of the last before it.
-        start = model.tail(ranks[-1]).start if problem.distortion.is_plain_squared else ranks[-1]
+        start = (
+            model.curved_variables(ranks[-1])
+            if problem.distortion.suits_least_squares
+            else ranks[-1]
+        )
         curved = np.minimum(ranks, start).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
         signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}

@@ -13,7 +13,6 @@ from dimscan.data.rows import Rows
 from dimscan.distortion.base import Distortion
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.components import PCAModel
 from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
@@ -21,6 +20,7 @@ PERTURBATION = 0.01  # of each variable's spread
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
+_SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 
 RowMap = Callable[[FloatArray], FloatArray]  # an encoder, a decoder, or both
@@ -38,6 +38,8 @@ class FoldingTest(Protocol):
 
 
 def sample_size(problem: Problem) -> int:
+    if problem.distortion.has_shares:  # each cell takes longer
+        return int(np.clip(_SAMPLE_SHARES // problem.inputs, _FEWEST_ROWS, _SAMPLE_ROWS))
     return min(_SAMPLE_ROWS, block_rows(problem.inputs))
 
 
@@ -45,16 +47,19 @@ class ReconstructionFoldingTest:
     """On validation rows, and on two shuffles of them.
 
     Shuffling the components leaves Gaussian data as they were, and shuffling the features does
-    the same for independent ones of any distribution. So no gain on such data can pass.
+    the same for independent ones of any distribution. So no gain on such data can pass, nor one
+    variable that merely lists the combinations of a few categories.
     """
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._distortion, self._pca = problem.distortion, PCAModel(problem.pca.axes)
+        self._distortion, self._pca = problem.distortion, problem.baseline
         count, axes = sample_size(problem), problem.pca.axes
         self._rows = rows = problem.parts.validation.sample(count, rng)
         components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
         features = problem.shuffled_features
-        self._surrogates = [rows.shuffled(count, rng) if features is None else features]
+        self._surrogates = [
+            rows.shuffled(count, rng, problem.owners) if features is None else features
+        ]
         if problem.distortion.outputs_are_means:  # or else mixed values may be no valid ones
             self._surrogates.append(components)
 

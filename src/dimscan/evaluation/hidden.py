@@ -55,7 +55,7 @@ def in_folds(rows: Rows, owners: IntArray, smooth: bool, rng: np.random.Generato
     features, count = int(owners.max()) + 1, _trials(rows)
     folds = min(_FOLDS, features)
     turns = int(np.clip(count // len(rows.values), 1, folds))
-    chosen, weights = _sample(rows, count, rng)
+    chosen, weights = rows.sample_places(count, rng)
     order = np.tile(np.arange(features), (len(chosen), 1))
     order = (
         order + rng.integers(features, size=(len(chosen), 1))
@@ -90,11 +90,6 @@ def in_patterns(rows: Rows, patterns: BoolArray, rng: np.random.Generator) -> Hi
 
 def _trials(rows: Rows) -> int:
     return int(np.clip(_VALUES // rows.values.shape[1], *_TRIALS))
-
-
-def _sample(rows: Rows, count: int, rng: np.random.Generator) -> tuple[IntArray, FloatArray]:
-    numbers = Rows(np.arange(len(rows.values), dtype=np.float64), rows.weights).sample(count, rng)
-    return numbers.values.astype(np.intp), numbers.weights
 
 
 def _hidden(

@@ -1,5 +1,6 @@
 """What every family is asked to solve. Workers receive this, so it needs no table library."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,16 +9,21 @@ import numpy as np
 
 from dimscan.data.rows import Parts, Rows
 from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import count_loss
+from dimscan.evaluation.calibration import calibrated
 from dimscan.evaluation.linear_fits import LinearFits, LineSolver
+from dimscan.models.base import Model
+from dimscan.models.components import PCAModel
 from dimscan.stats.intervals import bundled
-from dimscan.stats.pca import Components, off_axes, principal_components, project
+from dimscan.stats.pca import Components, off_axes, principal_components, project, truncation_errors
 from dimscan.stats.regression import Modes, modes
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 
 if TYPE_CHECKING:
     from dimscan.data.prepare import Prepared
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
+_MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
 
@@ -42,6 +48,8 @@ class Problem:
 
     # Of the outputs in the validation and the test rows. Those cells are filled, but never scored.
     holes: tuple[BoolArray, ...] = ()
+    train_holes: BoolArray | None = None
+    owners: IntArray | None = None  # each input's feature, if some are the levels of one
     # These are set by `on_components`.
     on_features: "Problem | None" = None  # for measuring, if there are holes: a score has none
     reads_components: bool = False
@@ -68,18 +76,23 @@ class Problem:
             return distortion.by_row(observed, null, holes[0][rows] if holes else None)
 
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
+        # A row's total is no feature, so no component has any of it.
+        total = int(prepared.scaler.transforms.reads_counts)
+        pca = principal_components(train.values[:, : inputs - total], train.weights)
         return cls(
             prepared.parts,
             inputs,
             outputs,
             distortion,
             float(variance),
-            principal_components(train.values[:, :inputs], train.weights),
+            pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, total)))) if total else pca,
             validation_units,
             bundled(prepared.test_units, rng),
             seed,
             prepared.train_units,
             holes[1:],
+            holes[0] if holes and distortion.has_shares else None,
+            prepared.scaler.owners if prepared.scaler.transforms.categories else None,
         )
 
     @property
@@ -90,6 +103,32 @@ class Problem:
     def free_outputs(self) -> int:
         """The most variables that the outputs can need, if the encoder may be curved."""
         return min(self.inputs, self.distortion.free_outputs(self.outputs))
+
+    @cached_property
+    def highest_rank(self) -> int:
+        """Of a reconstruction. Levels and counts have no closed forms, so each rank takes time."""
+        if not self.distortion.has_shares:
+            return len(self.pca.axes)
+        most = min(len(self.pca.axes), self.free_outputs, _MOST_WITH_LEVELS)
+        if not count_loss(self.distortion):
+            return most
+        values, weights = self.parts.validation.sample(
+            block_rows(self.inputs), np.random.default_rng(0)
+        )
+        errors = truncation_errors(self.pca.axes[: min(most, _RANKS_OF_COUNTS[1])], values, weights)
+        telling = np.sum(-np.diff(errors) > 2 * errors[1:] / self.inputs)
+        return min(most, int(np.clip(1.5 * telling, *_RANKS_OF_COUNTS)))
+
+    @cached_property
+    def baseline(self) -> Model:
+        """Of a reconstruction."""
+        return self.calibrated(PCAModel(self.pca.axes), range(self.highest_rank + 1))
+
+    def calibrated(self, model: Model, ranks: Sequence[int]) -> Model:
+        """A model that was fitted by least squares, with outputs that the distortion can score."""
+        if not self.distortion.has_shares:
+            return model
+        return calibrated(model, ranks, self.distortion, self.parts.train, self.train_holes)
 
     @property
     def telling_components(self) -> int:

@@ -28,6 +28,10 @@ class ReconstructionRule(SelectionRule):
     least_gain, standard_errors = _LEAST_GAIN, 3.0
     most_torn = 0.2
 
+    def __init__(self, counts: bool = False) -> None:
+        if counts:  # most of their error is sampling noise, of which no model saves a share
+            self.least_gain = 0.0
+
     def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
         linear = _baseline_error(board, rank)
         luck = self.standard_errors * rival.at(rank, "gain_uncertainty")

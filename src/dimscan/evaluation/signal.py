@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.evaluation.hidden import Hidden
 from dimscan.models.base import Model
+from dimscan.models.calibrated import hidden_guesses
 from dimscan.stats.comparison import is_clearly_lower
 from dimscan.stats.gaussian import MOST_AXES, Gaussian
 from dimscan.stats.intervals import LEVEL
@@ -28,6 +31,7 @@ _OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
 _CURVED_GAIN = 0.5
 _MOST_PASSES, _MISFIT = 6, 1.2
 _DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after it, over its own
+_LATE_GAIN = 0.05  # of the error
 _RESAMPLES = 400
 
 
@@ -40,13 +44,25 @@ class CellsInRow(NamedTuple):
 class HiddenErrors:
     """Of one set of trials, summed by unit. Hidden cells first get their best linear guess."""
 
-    def __init__(self, hidden: Hidden, units: IntArray, gaussian: Gaussian) -> None:
+    def __init__(
+        self,
+        hidden: Hidden,
+        units: IntArray,
+        gaussian: Gaussian,
+        distortion: Distortion = SQUARED_ERROR,
+    ) -> None:
         self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
         self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
         self._unseen = hidden.unseen
         self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
         self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
         self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
+        self._distortion = distortion
+        if distortion.has_shares:
+            # A level is scored beside the others of its category, so the scored cells are packed
+            # up their columns, into a matrix a tenth as tall.
+            self._packed = (np.cumsum(hidden.scored, axis=0) - 1)[self._cells], self._cells[1]
+            self._score = distortion.against(self._in_columns(self._wanted))
 
     def of_model(self, model: Model, rank: int) -> FloatArray:
         """(units,). The model replaces the guesses while they fit it worse than real cells do.
@@ -55,7 +71,7 @@ class HiddenErrors:
         """
         rows, unseen = self._filled, self._unseen
         for _ in range(_MOST_PASSES):
-            rebuilt = model.decode(model.encode(rows, rank))
+            rebuilt = hidden_guesses(model, self._distortion, model.encode(rows, rank))
             misses = np.square(rebuilt - rows)
             if not misses.mean(where=unseen) > _MISFIT * misses.mean():
                 break
@@ -84,8 +100,17 @@ class HiddenErrors:
         return np.column_stack(found)
 
     def _summed(self, guesses: FloatArray) -> FloatArray:
-        errors = self._weights * np.square(self._wanted - guesses)
-        return np.asarray(np.bincount(self._units, errors), np.float64)
+        errors = np.square(self._wanted - guesses)
+        if self._distortion.has_shares:
+            errors = self._score(self._distortion.outputs_for(self._in_columns(guesses)))[
+                self._packed
+            ]
+        return np.asarray(np.bincount(self._units, self._weights * errors), np.float64)
+
+    def _in_columns(self, cells: FloatArray) -> FloatArray:
+        packed = np.zeros((self._packed[0].max(initial=0) + 1, self._unseen.shape[1]))
+        packed[self._packed] = cells
+        return packed
 
 
 def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:
@@ -151,6 +176,11 @@ def is_floor(
     ranks = slice(count, min(len(errors), len(pca)))
     ratios = (errors[ranks] + NEGLIGIBLE) / (pca[ranks] + NEGLIGIBLE)
     return bool(ratios.min() > _CURVED_GAIN * ratios[0])  # no curve can compress noise
+
+
+def still_falls(curve: FloatArray) -> bool:
+    """Whether the last quarter of its ranks saves much, so that its floor may lie beyond them."""
+    return bool(np.nanmin(curve) < (1 - _LATE_GAIN) * np.nanmin(curve[: 3 * len(curve) // 4]))
 
 
 def _spreads(errors: FloatArray) -> FloatArray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class ExplainedModel:
             return (
                 task.linear_model if self.model_name in self.summary.curves[LINEAR].models else None
             )
-        return "PCA" if self.model_name == PCA else None
+        return self.summary.baseline if self.model_name == PCA else None
 
     @property
     def model_name(self) -> str:
@@ -85,6 +86,8 @@ class ExplainedModel:
         if self.codec.targets:
             return [""] * len(self.features)
         modelled = self.codec.scaler.modelled
+        if self.codec.scaler.transforms.depth:
+            return ["share"] * len(self.features)
         units = self.excerpt.labels.units or [""] * len(modelled)
         return [unit for unit, used in zip(units, modelled, strict=True) if used]
 
@@ -132,12 +135,27 @@ class ExplainedModel:
         """In the input's units, or for a logged feature in those of its logarithm."""
         scaler, squared = self.codec.output_scaler, self._mean_errors
         if not self.codec.distortion.is_plain_squared:  # then only the kept test rows can tell
-            tested = self._sample(self.excerpt.tested, (self.wanted - self.rebuilt) ** 2)
-            squared = scaler.by_feature(tested.weights @ tested.values)
+            squared = self._tested_mean(scaler.by_feature((self.wanted - self.rebuilt) ** 2))
+            squared[scaler.is_category[scaler.modelled]] = np.nan
         elif self.excerpt.holes is not None and not self.codec.targets:
             present = self._sample(self.excerpt.tested, 1.0 - self.excerpt.holes)
             squared = shares_of(squared, (present.weights @ present.values)[: len(squared)])
         return np.asarray(np.sqrt(squared) * scaler.scale[np.flatnonzero(scaler.modelled)])
+
+    @property
+    def accuracies(self) -> FloatArray:
+        """Of each category, on the kept test rows. A number has NaN."""
+        scaler = self.codec.scaler
+        right = self.in_input_units(self.rebuilt) == self.in_input_units(self.wanted)
+        return np.where(scaler.is_category[scaler.modelled], self._tested_mean(1.0 * right), np.nan)
+
+    def _tested_mean(self, cells: FloatArray) -> FloatArray:
+        """By feature, over the kept test rows, without their holes."""
+        holes = None if self.codec.targets else self.excerpt.holes
+        present = np.ones(cells.shape) if holes is None else 1.0 - holes[:, : cells.shape[1]]
+        own, weights = self._sample(self.excerpt.tested, np.stack([cells * present, present], 1))
+        sums, shares = np.tensordot(weights, own, 1)
+        return np.asarray(sums / np.where(shares > 0, shares, np.nan))
 
     @property
     def recalls(self) -> FloatArray:
@@ -175,10 +193,54 @@ class ExplainedModel:
             )
 
     def response(self, variable: int) -> tuple[FloatArray, FloatArray]:
-        """The variable at its `QUANTILES`, and (quantiles, features) in the input's units."""
+        """The variable at its `QUANTILES`, and (quantiles, features) in the input's units.
+
+        A category has the probability of the level that changes most.
+        """
+        values, curves = self.responses(variable)
+        return values, curves[:, self._shown_columns(curves)]
+
+    def response_names(self, variable: int) -> list[str]:
+        return [
+            self.response_columns[at] for at in self._shown_columns(self.responses(variable)[1])
+        ]
+
+    def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
+        """The same for all `response_columns`."""
         with one_thread():
             values, scaled = effects.response(self.codec, self._typical_codes, variable)
-        return values, self.in_input_units(scaled)
+        scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
+        parts = list(curves.T[:, :, None])
+        for _, at in scaler.level_columns():
+            parts[at[0]] = (
+                scaled[:, at] * scaler.scale[scaler.varying][at] + scaler.mean[scaler.varying][at]
+            )
+        return values, np.hstack(parts) if scaler.transforms.categories else curves
+
+    @cached_property
+    def response_columns(self) -> list[str]:
+        """The features, with each category's levels in its place."""
+        return [name for own in self._columns_by_feature for name in own]
+
+    @property
+    def response_scale(self) -> str:
+        transforms = self.codec.output_scaler.transforms
+        if transforms.depth:
+            return "as a share of its row"
+        return "in its own units" + (", or a level's probability" if transforms.categories else "")
+
+    @cached_property
+    def _columns_by_feature(self) -> list[list[str]]:
+        names = [[name] for name in self.features]
+        for category, at in self.codec.output_scaler.level_columns():
+            names[at[0]] = [f"{self.features[at[0]]}={level}" for level in category.names()]
+        return names
+
+    def _shown_columns(self, curves: FloatArray) -> list[int]:
+        swings = np.diff(curves[effects.LOW_AND_HIGH], axis=0)[0]
+        edges = np.cumsum([0, *map(len, self._columns_by_feature)]).tolist()
+        sizes = np.abs(swings) + 1e-4 * swings  # of two levels, the one that rises
+        return [start + int(sizes[start:end].argmax()) for start, end in pairwise(edges)]
 
     def swing(self, variable: int) -> FloatArray:
         """Each feature's change as the variable goes from low to high."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.distortion.losses import SQUARED_ERROR
+from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.codec import Codec
 from dimscan.stats.couplings import couplings
 from dimscan.util.arrays import BoolArray, FloatArray, squares
@@ -30,13 +31,20 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     """
     own, count = codec.tail.start, min(codec.rank, MOST_COUPLED)
     values, distortion = rows.values.astype(np.float64), codec.distortion
+    has_levels = bool(codec.output_scaler.transforms.categories)
 
     def mean_error(wanted: FloatArray, means: FloatArray) -> float:
+        if distortion.has_shares:
+            outputs = distortion.outputs_for(means) if has_levels else means
+            return float(rows.weights @ distortion.by_row(wanted, outputs))
         # Shifted probabilities can leave 0 to 1, where a deviance has no value.
         scored = distortion if distortion.outputs_are_means else SQUARED_ERROR
         return float(rows.weights @ scored.by_row(wanted, means))
 
-    whole = mean_error(values, distortion.mean(distortion.null_outputs(values.shape[1])))
+    null = distortion.null_outputs(values.shape[1])
+    whole = mean_error(
+        values, null if codec.output_scaler.transforms.depth else distortion.mean(null)
+    )
     if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
         own = codec.rank
     further = np.zeros(0)
@@ -52,7 +60,10 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     without = _zeroed if codec.kept_features is None else partial(_guessed, typical)
 
     def decode(codes: FloatArray) -> FloatArray:
-        return distortion.mean(model.decode(codes))
+        """Something that can be shifted: logits of counts, and otherwise expected values."""
+        if codec.output_scaler.transforms.depth:
+            return model.decode(codes)
+        return hidden_guesses(model, distortion, codes)
 
     complete = decode(usual)
     mean = typical.weights @ complete

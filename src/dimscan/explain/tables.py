@@ -25,7 +25,7 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
     notes = [worst_rows_caveat(explained)]
     distortion = explained.codec.distortion
     if not (distortion.is_plain_squared or distortion.is_categorical):
-        _, error, total = explained.summary.distortion
+        _, error, total, _ = explained.summary.distortion
         notes.append(f"Errors here are the {error}, and their shares are of the {total}.")
     if explained.rank > room:
         notes.append(f"With so many features, only the first {room} variables have responses.")
@@ -85,13 +85,16 @@ def variables(explained: ExplainedModel) -> pd.DataFrame:
 
 def feature_table(explained: ExplainedModel) -> pd.DataFrame:
     """The worst first, and then any that hardly vary."""
-    logged = explained.summary.transforms["log"]
+    transforms = explained.codec.output_scaler.transforms
+    logged = set(explained.features) if transforms.depth else explained.summary.transforms["log"]
     units = zip(explained.features, explained.units, strict=True)
     columns: dict[str, Any] = {
         "error": explained.feature_errors,
         "rms_error": explained.rms_errors,
         "unit": ["natural log" if name in logged else unit for name, unit in units],
     }
+    if transforms.categories:
+        columns["accuracy"] = explained.accuracies
     if explained.kind == "class":
         columns = {"error": explained.feature_errors, "accuracy": explained.recalls}
     return pd.DataFrame(columns, _features(explained)).iloc[explained.worst_first(columns["error"])]
@@ -103,9 +106,18 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
     places = np.argsort(-explained.row_errors[excerpt.labelled], kind="stable")[:WORST_ROWS]
     rows = excerpt.labelled[places]
     missed = np.arange(len(rows)), explained.misses[rows].argmax(axis=1)
-    # The rows are kept in float32, so further digits would be rounding.
+    labels_of = {
+        at[0]: each.levels.labels for each, at in explained.codec.output_scaler.level_columns()
+    }
+
+    def shown(value: float, feature: int) -> float | str:
+        """The rows are kept in float32, so further digits would be rounding."""
+        return (
+            str(labels_of[feature][int(value)]) if feature in labels_of else float(f"{value:.7g}")
+        )
+
     value, rebuilt = (
-        [float(f"{each:.7g}") for each in explained.in_input_units(scaled[rows])[missed]]
+        list(map(shown, explained.in_input_units(scaled[rows])[missed], missed[1]))
         for scaled in (explained.wanted, explained.rebuilt)
     )
     outcome: dict[str, Any] = {"value": value, "predicted": rebuilt}
@@ -155,10 +167,12 @@ def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Seq
 
 def _responses(explained: ExplainedModel, most: int) -> pd.DataFrame:
     names = explained.names[:most]
-    values, curves = zip(*map(explained.response, range(len(names))), strict=True)
+    values, curves = zip(*map(explained.responses, range(len(names))), strict=True)
     levels = [np.repeat(names, len(QUANTILES)), np.tile(QUANTILES, len(names)), np.hstack(values)]
     index = pd.MultiIndex.from_arrays(levels, names=["variable", "quantile", "value"])
-    return pd.DataFrame(np.vstack(curves), index, _features(explained))
+    return pd.DataFrame(
+        np.vstack(curves), index, pd.Index(explained.response_columns, name=explained.kind)
+    )
 
 
 def _features(explained: ExplainedModel) -> pd.Index:

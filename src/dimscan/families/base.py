@@ -70,7 +70,6 @@ class Family(ABC):
     role: ClassVar[Role] = "rival"
     complexity: ClassVar[int] = 1  # a rival must clearly beat those of less
     label: ClassVar[str]  # of its curve
-    stores_models: ClassVar[bool] = True
     in_scans: ClassVar[bool] = True  # unless it is a rival, whose place the grid takes
 
     problem: Problem
@@ -80,6 +79,10 @@ class Family(ABC):
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
+        return True
+
+    @property
+    def stores_models(self) -> bool:
         return True
 
     @abstractmethod
@@ -108,6 +111,8 @@ class Family(ABC):
 class InProcessFamily(Family):
     """Its models take seconds, so this process trains them, those of a round in several threads."""
 
+    by_least_squares: ClassVar[bool] = True
+
     def prepare(self) -> None:
         """Compute what a round's jobs share. It is not called if all of them are stored."""
 
@@ -128,8 +133,13 @@ class InProcessFamily(Family):
         """What is stored beside the model, and listed in fit.nc."""
         return {"rank": job.ranks[0] if len(job.ranks) == 1 else 0}
 
-    def fit(self, job: Job) -> StoredModel:
+    def trained(self, job: Job) -> Model:
+        """As the distortion can score it. A family that fits logits itself needs no calibration."""
         model = self.train(job)
+        return self.problem.calibrated(model, job.ranks) if self.by_least_squares else model
+
+    def fit(self, job: Job) -> StoredModel:
+        model = self.trained(job)
         return to_stored(model, self.name, self.problem, self.facts(job), self.measure(model, job))
 
     @cached_property

@@ -2,12 +2,14 @@
 
 from dimscan.errors import InputError
 from dimscan.families.base import Family
+from dimscan.families.count_factors import CountFactorsFamily
 from dimscan.families.kernel.columns import ColumnsFamily
 from dimscan.families.kernel.linear import LinearFamily
 from dimscan.families.network.family import NetworkFamily
 from dimscan.families.pca import PCAFamily
 from dimscan.families.regression import ComponentRegressionFamily, RegressionFamily
 from dimscan.models.base import Model
+from dimscan.models.calibrated import CALIBRATION, Calibrated
 from dimscan.models.codec import Codec
 from dimscan.models.components import OnComponents
 from dimscan.store import upgrade
@@ -25,6 +27,7 @@ FAMILIES: dict[str, type[Family]] = {
         RegressionFamily,
         ColumnsFamily,
         LinearFamily,
+        CountFactorsFamily,
         NetworkFamily,
     )
 }
@@ -32,7 +35,7 @@ FAMILIES: dict[str, type[Family]] = {
 
 def load_model(folder: RunFolder, basis: Basis, name: str) -> Model:
     """As one that reads the scaled features, and gives the outputs that the distortion scores."""
-    in_basis = name == PCA and basis.targets is None
+    in_basis = name == PCA and basis.targets is None and not basis.distortion.has_shares
     stored = StoredModel({"family": PCA}, {}, {}) if in_basis else folder.read_model(name)
     if (family := upgrade.family_of(name, stored.facts)) not in FAMILIES:
         raise InputError(
@@ -40,9 +43,11 @@ def load_model(folder: RunFolder, basis: Basis, name: str) -> Model:
             "does not have. Upgrade dimscan."
         )
     model = FAMILIES[family].load(stored, basis)
-    if "inputs" not in stored.facts:
-        return model
-    return OnComponents(model, basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
+    if "inputs" in stored.facts:
+        model = OnComponents(model, basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
+    if CALIBRATION in stored.weights:
+        return Calibrated.of(model, basis.distortion, stored.weights)
+    return model
 
 
 def load_codec(folder: RunFolder, basis: Basis, name: str, rank: int) -> Codec:

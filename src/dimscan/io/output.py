@@ -1,13 +1,14 @@
 """Computed rows on their way out, beside the source that they came from."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from dimscan.io.levels import Label, Levels
 from dimscan.io.names import listed
 from dimscan.io.source import ORIGIN, Block, Source
 from dimscan.util.arrays import FloatArray
@@ -15,7 +16,10 @@ from dimscan.util.arrays import FloatArray
 CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
 ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"
 
-Label = str | int | float | bool
+TOTAL_COUNT = "total_count"
+IN_OBS = {
+    name: f"dimscan_{name}" for name in (TOTAL_COUNT, ERROR, NOVELTY, MOST_NOVEL)
+}  # AnnData's
 
 
 class InPlace(NamedTuple):
@@ -41,6 +45,7 @@ class Output:
     # If there are any, the first value is a position among them.
     classes: Sequence[Label] = ()
     blamed: Sequence[str] = ()  # likewise for the last value, which is then `most_novel`
+    categories: Mapping[int, Levels] = field(default_factory=dict)  # and for these places
     in_place: InPlace | None = None  # if it is the source itself, with some cells changed
     file_name: str = ""  # that it will have, while a writer fills a temporary file
 
@@ -55,10 +60,10 @@ class Output:
         return np.float64 if self.precise else np.float32
 
     @property
-    def levels(self) -> dict[int, Sequence[Label]]:
+    def levels(self) -> dict[int, Levels]:
         """By position, the columns whose values are positions among some labels."""
-        novel = {len(self.names) - 1: self.blamed} if self.blamed else {}
-        return {**({0: self.classes} if self.classes else {}), **novel}
+        novel = {len(self.names) - 1: Levels(self.blamed)} if self.blamed else {}
+        return {**({0: Levels(self.classes)} if self.classes else {}), **self.categories, **novel}
 
     def columns(self, values: FloatArray) -> list[pa.Array]:
         """A block's values for a table: with null where they are missing, and levels by name."""
@@ -66,8 +71,8 @@ class Output:
         for place, kind in enumerate(self.in_place.types if self.in_place else ()):
             if kind == np.float32:
                 columns[place] = columns[place].cast(pa.float32())
-        for place, labels in self.levels.items():
-            columns[place] = pa.array(labels).take(columns[place].cast(pa.int64()))
+        for place, levels in self.levels.items():
+            columns[place] = levels.cells(columns[place].cast(pa.int64()))
         return columns
 
     def tables(self) -> Iterator[pa.Table]:
@@ -87,15 +92,17 @@ class Output:
                 table = table.select(np.argsort(places, kind="stable").tolist())
             yield table
 
-    def numbered(self) -> "Output":
-        """For a grid, which holds no text: each level counted from 1, or a class as its number."""
-        numbers = {place: np.arange(1.0, len(each) + 1) for place, each in self.levels.items()}
-        if self.classes:
-            try:
-                numbers[0] = np.array([float(label) for label in self.classes])
-            except ValueError:
-                key = [f"{number} is {label}" for number, label in enumerate(self.classes, 1)]
-                self.warn(f"A grid holds no text, so in {self.names[0]} {listed(key, len(key))}.")
+    def numbered(self, categories_only: bool = False) -> "Output":
+        """For a grid, which holds no text: each label as its number, or else counted from 1."""
+        numbers = {}
+        for place, levels in (self.categories if categories_only else self.levels).items():
+            is_blame = self.blamed and place == len(self.names) - 1
+            if (own := None if is_blame else levels.numbers()) is None and not is_blame:
+                key = [f"{number} is {label}" for number, label in enumerate(levels.labels, 1)]
+                self.warn(
+                    f"A grid holds no text, so in {self.names[place]} {listed(key, len(key))}."
+                )
+            numbers[place] = np.arange(1.0, len(levels.labels) + 1) if own is None else own
 
         def renumbered(block: Block) -> Block:
             values = block.values.copy()
@@ -106,7 +113,8 @@ class Output:
 
         precise = self.precise or any((n != n.astype(np.float32)).any() for n in numbers.values())
         blocks = map(renumbered, self.blocks) if numbers else self.blocks
-        return replace(self, blocks=blocks, classes=(), precise=precise)
+        classes = self.classes if categories_only else ()
+        return replace(self, blocks=blocks, classes=classes, categories={}, precise=precise)
 
     def leading_names(self) -> list[str]:
         """Of a table's columns before the values, kept apart from those and from each other."""

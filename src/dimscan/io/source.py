@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
@@ -19,12 +20,19 @@ from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
 
 if TYPE_CHECKING:
     from dimscan.io.geotiff.grid import Grid
+    from dimscan.io.levels import LevelReader, Levels
     from dimscan.io.output import Output
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
 # Why a column is no feature.
 EMPTY, IDENTIFIER, ROW_NUMBER = "empty", "identifier", "row number"
 DATE, CALENDAR = "date", "part of a date"
+TEXT, MOSTLY_TEXT, TRUTH, CATEGORY = CATEGORY_KINDS = (
+    "text",
+    "mostly text",
+    "true or false",
+    "category",
+)
 
 _QUIET_SECONDS = 3.0  # a shorter job needs no progress bar
 
@@ -73,6 +81,7 @@ class Source(ABC):
     unit: ClassVar[str] = "row"
     carries_columns: ClassVar[bool] = False  # whether it can pass on columns that are no features
     keeps_incomplete_rows: ClassVar[bool] = True  # in a result, with missing values
+    has_types: ClassVar[bool] = True  # or else a number cannot be told from its text
     index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
     grid: "Grid | None" = None  # if a row's index is its cell on a raster
 
@@ -84,11 +93,19 @@ class Source(ABC):
         self.unusable: Mapping[str, str] = {}  # what it holds besides `names`, with reasons
         self.warnings: list[str] = []  # complete once all rows have been read
         self.widest = 1  # the columns that its rows will become, which bound a block as its own do
+        # By column: those that `feature_blocks` is to read as categories, and as counts.
+        self.level_readers: dict[int, LevelReader] = {}
+        self.count_columns: Collection[int] = ()
         self.nodata = _numbers_among(read_options.nodata)
 
     @abstractmethod
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
         """All rows in order, with the columns at `chosen` as numbers."""
+
+    def sparse_blocks(self, chosen: Sequence[int]) -> Iterator[tuple[IntArray, Any]]:
+        """Each block's index, and its values as a CSR matrix with 0 for a hole."""
+        for block in self.blocks(chosen):
+            yield block.index, csr_array(np.nan_to_num(block.values))
 
     def use_columns(self, chosen: Sequence[int]) -> None:  # noqa: B027 - optional
         """Fix whatever depends on which columns are read, such as a raster's grid."""
@@ -118,6 +135,10 @@ class Source(ABC):
         """
         return {}
 
+    def declared_levels(self, columns: Sequence[int]) -> dict[int, "Levels"]:
+        """By column, of those whose type says that they are categories."""
+        return {}
+
     def names_from(self, files: Iterable[Path]) -> list[str]:
         """The columns that only repeat what these files hold."""
         own = {path.resolve() for path in self.files}
@@ -139,6 +160,10 @@ class Source(ABC):
 
     def feature_layout(self) -> str | None:
         """What a run must keep in order to write rebuilt features back in this format."""
+        return None
+
+    def feature_areas(self, columns: Sequence[int]) -> FloatArray | None:
+        """In any unit, if all of these are cells of a map."""
         return None
 
     def same_row_order(self, other: "Source") -> bool:

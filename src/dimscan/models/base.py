@@ -1,6 +1,7 @@
 """`Model`: what every family trains, and all that the rest of dimscan knows of it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,14 @@ class Model(ABC):
     def identity(self) -> list[FloatArray]:
         """Their hash ties a file of codes to this decoder, so a released model's never change."""
         return [array for _, array in sorted(self.to_arrays().items())]
+
+    def decode_each(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
+        """The outputs at each of these ranks, which rise."""
+        return (self.decode(codes[:, :rank]) for rank in ranks)
+
+    def curved_variables(self, rank: int) -> int:
+        """How many of the first `rank` could fill space. Later ones only correct them linearly."""
+        return self.tail(rank).start
 
     def tail(self, rank: int) -> LinearTail:
         """Of its first `rank` variables. Their errors and effects have closed forms."""

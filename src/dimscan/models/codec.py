@@ -14,6 +14,7 @@ from dimscan.distortion.base import Distortion
 from dimscan.distortion.losses import of_targets
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
+from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.components import OnComponents, PCAModel
 from dimscan.models.filler import Filler
 from dimscan.models.network import NetworkModel
@@ -52,14 +53,20 @@ class Codec:
 
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
-        if (kept := self.kept_features) is not None:
+        if (kept := self.kept_features) is not None and not self.scaler.transforms.depth:
             return self.filled(values)[:, kept]
         return self._by_rows(self.encode_scaled, values, self.rank)
 
     def can_encode(self, values: FloatArray) -> BoolArray:
         """For each row of features."""
         holes = np.isnan(values)
-        return can_place(holes[:, self.scaler.modelled]) if self.filler else _complete(values)
+        found = can_place(holes[:, self.scaler.modelled]) if self.filler else _complete(values)
+        return found & (values > 0).any(axis=1) if self.scaler.transforms.depth else found
+
+    @property
+    def needs_whole_rows(self) -> bool:
+        """Own columns can do without the others, unless those fill their holes or give a total."""
+        return self.kept_features is None or bool(self.filler or self.scaler.transforms.depth)
 
     def filled(self, values: FloatArray, rebuilt: bool = False) -> FloatArray:
         """With the holes filled in each row that it can encode, and every other cell as it is.
@@ -70,12 +77,15 @@ class Codec:
             return values
 
         def guessed(scaled: FloatArray) -> FloatArray:
-            if rebuilt:
-                return self._decoded(self.encode_scaled(scaled))
-            return self.scaler.undo(self.filled_scaled(scaled))
+            return self.scaler.undo(self.guesses(scaled, rebuilt))
 
         result, given = values.copy(), values[gappy]
         guesses = self._by_rows(guessed, given, values.shape[1])
+        if self.scaler.transforms.depth:  # shares, which the row's other cells turn into counts
+            seen = np.nansum(given, axis=1) / np.maximum(
+                np.sum(guesses * np.isfinite(given), 1), 1e-9
+            )
+            guesses *= seen[:, None]
         result[gappy] = np.where(np.isnan(given), guesses, given)
         return result
 
@@ -89,11 +99,29 @@ class Codec:
         )
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        """(rows, rank) to (rows, features), or to targets or probabilities."""
+        """(rows, rank) to (rows, features), targets or probabilities. Counts come as shares."""
         rows = _by_blocks(self._decoded, codes, len(self.output_scaler.low))
-        if (kept := self.kept_features) is not None and not self.targets:
+        kept = None if self.targets or self.scaler.transforms.depth else self.kept_features
+        if kept is not None:
             rows[:, kept] = codes  # to the last digit
         return rows
+
+    def probabilities(self, codes: FloatArray) -> FloatArray:
+        """(rows, categories): that of each level which `decode` gives."""
+        count = len(self.scaler.transforms.categories)
+        return _by_blocks(
+            lambda own: self.scaler.probabilities(self.decode_scaled(own)), codes, count
+        )
+
+    def guesses(self, scaled: FloatArray, rebuilt: bool) -> FloatArray:
+        """The scaled values that are expected in the holes, by the filler or from the variables."""
+        filled = self.filled_scaled(scaled)
+        if not rebuilt:
+            return filled
+        codes = self.encode_scaled(filled)
+        if self.scaler.transforms.depth:
+            return self.decode_scaled(codes)
+        return hidden_guesses(self.model, self.distortion, codes)
 
     def predict(self, values: FloatArray) -> FloatArray:
         """Both halves in one, which even with no variable tells which rows are incomplete."""
@@ -129,7 +157,10 @@ class Codec:
         """(rows, scaled outputs): the distortion of these rows given their codes, 0 in a hole."""
         outputs = self.model.decode(codes)
         observed = scaled[:, -outputs.shape[1] :]
-        return np.where(np.isnan(observed), 0, self.distortion.by_column(observed, outputs))
+        holes = np.isnan(observed)
+        if self.scaler.transforms.depth and holes.any():  # they are part of the row's total
+            observed = self.filled_scaled(observed)
+        return np.where(holes, 0, self.distortion.by_column(observed, outputs))
 
     def errors_by_row(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
         if self.filler:

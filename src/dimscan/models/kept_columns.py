@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -54,6 +55,8 @@ class KeptColumns(Model):
 
     def tail(self, rank: int) -> LinearTail:
         columns = self.scaler.columns_of(self.features[self._own : rank])
+        if len(columns) > max(0, rank - self._own):  # a category adds several scores
+            return super().tail(rank)
         picks = np.zeros((self.further.axes.shape[1], len(columns)))
         picks[columns, np.arange(len(columns))] = 1
         return self.further.tail(self._own, picks)
@@ -79,14 +82,21 @@ class KeptColumns(Model):
         missed = codes.columns(later) - outputs.columns(columns[later])
         return outputs + missed @ self.further.corrections(len(later))
 
-    @property
+    @cached_property
     def _own(self) -> int:
-        return len(self.features) - len(self.further.axes)
+        owners = np.sort(self._all_kept.owners)
+        return int(owners[len(owners) - len(self.further.axes) - 1]) + 1
+
+    @cached_property
+    def _all_kept(self) -> Scaler:
+        return self.scaler.of_features(self.features)
 
     def _places(self, rank: int) -> tuple[IntArray, IntArray, IntArray]:
         """Among the kept columns, the decoder's and the others; and each one's place among all."""
-        columns, later = self.scaler.columns_of(self.features[:rank]), np.arange(self._own, rank)
-        return np.delete(np.arange(len(columns)), later), later, columns
+        owners = self._all_kept.owners[self._all_kept.owners < rank]
+        own = np.flatnonzero(owners < self._own)
+        later = np.argsort(owners, kind="stable")[len(own) :]
+        return own, later, self.scaler.columns_of(self.features[:rank])
 
     def _head_and_scores(self, codes: FloatArray) -> tuple[FloatArray, FloatArray]:
         own, later, columns = self._places(codes.shape[1])

@@ -15,7 +15,7 @@ class Graph:
 
     def __init__(self, name: str, columns: int) -> None:
         self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.constants: dict[object, Any] = {}  # by their content
         self.input = Tensor(self, name, np.float32)
         self._input = _matrix(name, columns)
 
@@ -24,7 +24,11 @@ class Graph:
     ) -> bytes:
         last = helper.make_node("Cast", [result.name], [name], to=TensorProto.FLOAT)
         graph = helper.make_graph(
-            [*self.nodes, last], "dimscan", [self._input], [_matrix(name, columns)], self.constants
+            [*self.nodes, last],
+            "dimscan",
+            [self._input],
+            [_matrix(name, columns)],
+            [*self.constants.values()],
         )
         model = helper.make_model(
             graph,
@@ -62,6 +66,20 @@ class Tensor:
     def beside(self, *others: "Tensor") -> "Tensor":
         return self.apply("Concat", *others, axis=1)
 
+    def replaced(
+        self, width: int, changed: dict[tuple[int, ...], "Tensor"], wanted: int = 0
+    ) -> "Tensor":
+        """All of its `width` columns, or the first `wanted`, with each key's set to its matrix."""
+        if not changed and wanted in (0, width):
+            return self
+        places, targets = np.arange(wanted or width), [at for columns in changed for at in columns]
+        places[targets] = width + np.arange(len(targets))
+        return self.beside(*changed.values()).columns(places)
+
+    def choose(self, if_true: "Tensor", if_false: "Tensor") -> "Tensor":
+        """By this one, which is the result of a comparison."""
+        return self.apply("Where", if_true, if_false)
+
     def row_sums(self) -> "Tensor":
         return self.apply("ReduceSum", self._constant([1], np.int64))
 
@@ -84,9 +102,10 @@ class Tensor:
         return (value if isinstance(value, Tensor) else self._constant(value, self.dtype)).name
 
     def _constant(self, value: Any, dtype: type[np.generic]) -> "Tensor":
-        array, name = np.asarray(value, dtype), f"constant_{len(self.graph.constants)}"
-        self.graph.constants.append(numpy_helper.from_array(array, name))
-        return Tensor(self.graph, name, dtype)
+        array, constants = np.asarray(value, dtype), self.graph.constants
+        if (key := (dtype, array.shape, array.tobytes())) not in constants:
+            constants[key] = numpy_helper.from_array(array, f"constant_{len(constants)}")
+        return Tensor(self.graph, constants[key].name, dtype)
 
 
 def _matrix(name: str, columns: int) -> Any:

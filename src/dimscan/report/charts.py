@@ -62,9 +62,11 @@ class LineChart(NamedTuple):
 def response_charts(explained: ExplainedModel, variable: int, most: int) -> Iterator[LineChart]:
     """How each of the features that a variable drives most moves with it."""
     values, curves = explained.response(variable)
+    levels = explained.codec.output_scaler.transforms.categories
+    names = explained.response_names(variable) if levels else explained.features
     for feature in explained.leading_features(variable, most):
-        name, unit = explained.features[feature], explained.units[feature]
-        if explained.kind == "class":
+        name, unit = names[feature], explained.units[feature]
+        if explained.kind == "class" or name != explained.features[feature]:
             name = f"Probability of {name}"
         label = f"{name} ({unit})" if unit else name
         yield LineChart(label, explained.names[variable], values, {"": curves[:, feature]})

@@ -83,7 +83,9 @@ def _with_scores(chart: CurveChart, score_name: str) -> Figure:
 
 def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
     linear = summary.diagnostics["linear"]
-    note = "No other model beat PCA." if linear else "The best models are not nested."
+    note = (
+        f"No other model beat {summary.baseline}." if linear else "The best models are not nested."
+    )
     note = "" if summary.only_kind == "pca" else note
     axes.set_title(f"Rank–distortion curves. {note}")
     lowest: dict[int, float] = {}

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 
+from dimscan.families.count_factors import CountFactorsFamily
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
+from dimscan.report.methods_of_columns import columns_left_out, distortions
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import AUTO, FitSettings, ScanSettings, Tolerance
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import TaskSummary
+from dimscan.store.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
 from dimscan.util.wording import counted, percent, share, variables, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
+_BASELINES = {
+    "PCA": "principal component analysis (PCA)",
+    "FAMD": "the factor analysis of mixed data (FAMD; Pagès 2004)",
+    "log PCA": "principal component analysis of the log-normalised counts (log PCA)",
+}
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
 
 
@@ -38,8 +45,14 @@ def _data(summary: Summary) -> Iterator[str]:
         f"We estimated the number of variables needed to {aim} {len(summary.features):,} "
         f"features in {sum(rows.values()):,} rows{sample}."
     )
-    if incomplete := summary.dropped_rows - (extreme := len(summary.outlier_rows)):
-        yield f"Another {incomplete:,} rows could not be used and were left out."
+    extreme, untargeted = len(summary.outlier_rows), task.missing_rows if task else 0
+    if incomplete := summary.dropped_rows - extreme - untargeted - summary.empty_rows:
+        lack = "had too few values" if summary.holes else "had a missing value"
+        yield f"Another {incomplete:,} rows {lack} or no weight, and were left out."
+    for count, lack in ((untargeted, "target"), (summary.empty_rows, "counts")):
+        if count:
+            yield f"We left out {counted(count, 'row')} with no {lack}."
+    yield from columns_left_out(summary)
     if holes := summary.holes:
         yield (
             f"In the rows that we used, {percent(holes['share'])} of the features' cells were "
@@ -65,9 +78,7 @@ def _data(summary: Summary) -> Iterator[str]:
         weights.append(weight if isinstance(weight, str) else "given weights")
     if weights:
         yield f"Rows were weighted by {' and '.join(weights)}."
-    scaled = " and scaled to unit variance" if summary.settings.scale == "standard" else ""
-    numbers = " and targets" if task and not task.classes else ""
-    yield f"Features{numbers} were centred{scaled} on the training rows."
+    yield from distortions(summary)
 
 
 def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
@@ -77,6 +88,11 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     networks = "bottleneck predictors" if summary.task else "autoencoders"
     if LINEAR_ENCODER in summary.curves:
         yield from _closed_forms(summary)
+    if CountFactorsFamily.name in summary.curves:
+        yield (
+            "Count factors were those of generalised PCA (Townes et al. 2019), fitted to each row "
+            "by Newton's method, and decoded with or without radial functions."
+        )
     if total:
         yield (
             f"We trained {total} variational {networks} (effort “{settings.effort}”{aim}), with "
@@ -94,7 +110,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     elif not summary.task:
         yield (
             "For each number of variables we chose the model with the least validation error, "
-            "rejecting space-filling codes and keeping principal component analysis (PCA), or "
+            f"rejecting space-filling codes and keeping {_BASELINES[summary.baseline]}, or "
             "else the simpler class of model, unless another clearly beat it."
         )
         if linear:
@@ -123,7 +139,7 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
 def _compared(summary: Summary) -> Iterator[str]:
     depths = [each.curve for each in summary.depths]  # the sentence on training names these
     if others := [f"“{c.label}”" for c in summary.shown_curves[1:-1] if c not in depths]:
-        yield f"We compared PCA with the models labelled {word_list(others, 'and')}."
+        yield f"We compared {summary.baseline} with the models labelled {word_list(others, 'and')}."
 
 
 def _scan(summary: Summary, settings: ScanSettings) -> Iterator[str]:
@@ -179,9 +195,14 @@ def _definition(summary: Summary) -> str:
 
 def _signal(summary: Summary) -> Iterator[str]:
     if signal := summary.signal:
-        how = "" if signal["hidden"] == "at random" else f", in {signal['hidden']},"
+        how = f", in {IN_RUNS}," if signal["hidden"] == IN_RUNS else ""
+        part = (
+            "a random fifth of the counts"
+            if signal["hidden"] == SPLIT_COUNTS
+            else "a tenth of the features"
+        )
         yield (
-            f"To tell signal from noise, we hid a tenth of the features of held-out rows{how} and "
+            f"To tell signal from noise, we hid {part} of held-out rows{how} and "
             "predicted them through each number of variables."
         )
         if signal["count"] is None:

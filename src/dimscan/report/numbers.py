@@ -14,6 +14,21 @@ def accuracy(value: float) -> str:
     return DASH if math.isnan(value) else f"{value:.1%}"
 
 
+def miss(row: Any) -> str:
+    """From a line of a table of features: its RMS error, or its accuracy if it has none."""
+    if "rms_error" not in row:
+        return accuracy(row["accuracy"])
+    if math.isnan(row["rms_error"]):
+        return f"{accuracy(row['accuracy'])} right" if row.get("accuracy", math.nan) >= 0 else DASH
+    return f"{row['rms_error']:.3g} {row['unit']}".strip()
+
+
+def miss_title(table: Any) -> str:
+    if "accuracy" not in table:
+        return "RMS error"
+    return "RMS error or accuracy" if "rms_error" in table else "Accuracy"
+
+
 def cell(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.5g}"
 

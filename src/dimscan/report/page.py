@@ -105,7 +105,7 @@ def _template(name: str) -> jinja2.Template:
         "share": share,
         "percent": percent,
         "shade": _shade,
-        "accuracy": numbers.accuracy,
+        "miss": numbers.miss,
         "for_json": numbers.for_json,
         "cell": numbers.cell,
         "thousands": "{:,}".format,

@@ -45,18 +45,25 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
         kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
         floor = float(np.nanmin(summary.best.errors))
-        other = f" PCA needs {pca:,}." if pca else ""
+        other = f" {summary.pca.label} needs {pca:,}." if pca else ""
         return f"No set of variables keeps {kept}; the least error is {share(floor)}.{other}"
     by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
-    return f"{variables(best)} {verb}{'s' if best == 1 else ''} {kept}; PCA {by_pca}."
+    return (
+        f"{variables(best)} {verb}{'s' if best == 1 else ''} {kept}; {summary.baseline} {by_pca}."
+    )
 
 
 def _shared(summary: Summary, best: int, pca: int | None) -> str:
+    counts = "counts" in summary.transforms
+    if not best and counts:
+        return "0 variables: the rows differ in depth, and otherwise only by sampling noise."
     if not best:
-        return "0 variables: the columns share nothing, and all of their variance is their own."
+        total = summary.distortion.total
+        return f"0 variables: the columns share nothing, and all of their {total} is their own."
     floor = (summary.signal and summary.signal["unshared"]) or 0
-    rest = f"the other {share(floor)} is particular to single columns"
-    by_pca = f" PCA needs {pca:,}." if pca and pca > best else ""
+    nature = "looks like sampling noise" if counts else "is particular to single columns"
+    rest = f"the other {share(floor)} {nature}"
+    by_pca = f" {summary.pca.label} needs {pca:,}." if pca and pca > best else ""
     return (
         f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
         f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{by_pca}"

@@ -7,7 +7,7 @@ import numpy as np
 from dimscan.report.charts import HIGH_FLOOR, CurveChart, error_axis, reconstruction_chart
 from dimscan.store.curve import BEST, PCA, Curve
 from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import Signal
+from dimscan.store.summary_parts import IN_RUNS, SPLIT_COUNTS, Signal
 
 
 def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
@@ -35,4 +35,5 @@ def signal_section(summary: Summary) -> dict[str, Any] | None:
         for count, series in zip(counts, chart.series, strict=True)
         if count and count in series.ranks
     ]
-    return {"chart": chart, "marks": marks, "in_runs": signal["hidden"] != "at random"}
+    how = {"of_counts": signal["hidden"] == SPLIT_COUNTS, "in_runs": signal["hidden"] == IN_RUNS}
+    return {"chart": chart, "marks": marks, **how}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from dimscan.report.numbers import DASH, number, spread
+from dimscan.report.numbers import DASH, accuracy, number, spread
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.stats.intervals import LEVEL
 from dimscan.store.curve import BEST, COLUMNS, LINEAR_ENCODER, PCA, Curve
@@ -69,6 +69,8 @@ def _about_best(summary: Summary) -> Iterator[list[str]]:
         yield [f"Its {task.score_name}", *scores]
         return
     yield ["Its error", *(DASH if rank is None else share(best.errors[rank]) for rank in ranks)]
+    if (accuracies := summary.accuracy(best)) is not None:
+        yield ["Levels right", *(DASH if k is None else accuracy(accuracies[k]) for k in ranks)]
     if any(worst := [summary.worst_features.get(each) for each in tolerances]):
         yield ["Worst feature", *(share(each["error"]) if each else DASH for each in worst)]
 
@@ -76,6 +78,13 @@ def _about_best(summary: Summary) -> Iterator[list[str]]:
 def _notes(summary: Summary) -> Iterator[str]:
     tolerances = summary.shown_tolerances
     intervals = [summary.best.interval(each) for each in tolerances]
+    if (accuracies := summary.accuracy(summary.best)) is not None:
+        yield (
+            "FAMD is the factor analysis of mixed data: PCA, with categories. With no variable, "
+            f"{accuracy(accuracies[0])} of their levels are right."
+        )
+    elif summary.baseline != "PCA":
+        yield f"Log PCA is PCA of log-normalised counts. Errors are {summary.distortion.error}."
     if AUTO in tolerances:
         noise = " Larger counts include noise." if any(map(summary.in_noise, tolerances)) else ""
         yield f"auto: the signal count, after which hidden cells are predicted no better.{noise}"

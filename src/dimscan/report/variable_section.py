@@ -10,6 +10,7 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report.charts import response_charts
 from dimscan.report.map_images import map_image
 from dimscan.report.maps import Maps
+from dimscan.report.numbers import miss_title
 from dimscan.report.scatter import MOST_VARIABLES
 from dimscan.report.sentences import own_total, row_error_scale
 from dimscan.report.spectra import Spectrum, spectrum_of
@@ -25,7 +26,11 @@ def variable_section(explained: ExplainedModel) -> dict[str, Any]:
     summary, rank, maps = explained.summary, explained.rank, Maps(explained)
     curve, codec = explained.selector.curve, explained.codec
     nature = "Each is a weighted sum of the features." if codec.model.has_linear_encoder else ""
-    spectrum = None if maps.field else spectrum_of(explained)
+    if codec.scaler.transforms.depth and codec.model.has_linear_encoder:
+        nature = "Each is a weighted sum of the log-normalised counts."
+    spectrum = (
+        None if maps.field or not codec.scaler.transforms.is_numeric else spectrum_of(explained)
+    )
     worst = tables.worst_rows(explained).head(_WORST_ROWS)
     carried = explained.excerpt.labels.columns
     places = {place: number for number, place in enumerate(explained.excerpt.labels.places)}
@@ -105,4 +110,9 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
     )
     place = {name: number for number, name in enumerate(explained.features)}
     lines = [(name, row, errors[:, place[name]]) for name, row in table.iterrows()]
-    return {"ranks": ranks, "lines": lines, "more": len(place) - len(lines)}
+    return {
+        "ranks": ranks,
+        "lines": lines,
+        "miss": miss_title(table),
+        "more": len(place) - len(lines),
+    }

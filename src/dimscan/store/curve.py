@@ -29,7 +29,7 @@ class Curve:
     models: Sequence[str | None]  # the name of the one behind each K
     excess: FloatArray | None = None  # with a target: the errors' excess over the irreducible
     band: FloatArray | None = None  # (2, ranks): the low and the high edge of `judged`
-    # With a target: "r2", or "accuracy" and "balanced_accuracy".
+    # With a target: "r2", or "accuracy" and "balanced_accuracy". With categories: "accuracy".
     scores: Mapping[str, FloatArray] = field(default_factory=dict)
     fewest: int = 0  # no count is below this: the number of columns that --keep forces in
     auto: int | None = None  # its count for --tolerance auto

@@ -68,6 +68,7 @@ class Summary:
     transforms: dict[str, Any]
     reading: dict[str, Any]
     dropped_rows: int
+    empty_rows: int
     unsampled_rows: int
     dropped_columns: dict[str, str]
     fingerprint: str
@@ -287,6 +288,15 @@ class Summary:
         if self.task:
             return np.argsort(-shares, kind="stable")
         return np.lexsort((-shares * sizes, -np.minimum(shares, 1), sizes < _SLIGHT))
+
+    def accuracy(self, curve: Curve) -> FloatArray | None:
+        """By rank: the share of the categories' test cells whose level is rebuilt rightly."""
+        return None if self.task else curve.scores.get("accuracy")
+
+    @property
+    def baseline(self) -> str:
+        """Its name in a sentence."""
+        return "PCA" if self.task else str(self.pca.label).replace("Log", "log")
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

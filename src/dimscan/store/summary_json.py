@@ -27,7 +27,7 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "caveats", "holes", "signal"),
+    *("outlier_rows", "caveats", "holes", "signal", "empty_rows"),
 )
 
 
@@ -39,7 +39,7 @@ def to_json(summary: Summary) -> Json:
         **curves_and_counts(summary),
         "curve_labels": {curve.name: curve.label for curve in curves if curve.label},
         "chosen": {curve.name: curve.models for curve in curves if curve.name != PCA},
-        "distortion": summary.distortion._asdict(),
+        "distortion": {k: v for k, v in summary.distortion._asdict().items() if v is not None},
         "settings": asdict(summary.settings),
         **{name: getattr(summary, name) for name in _AS_HELD},
     }
@@ -53,6 +53,8 @@ def to_json(summary: Summary) -> Json:
         bands = {curve.name: _edges(curve.band) for curve in curves}
         content["intervals"] = {"level": LEVEL, "unit": units.unit, "units": units.count}
         content["intervals"]["curves"] = bands
+    if summary.accuracy(summary.best) is not None:
+        content["accuracy"] = {curve.name: summary.accuracy(curve) for curve in curves}
     if summary.task:
         content["task"] = asdict(summary.task) | {"scores": {c.name: c.scores for c in curves}}
     if summary.depths:
@@ -143,6 +145,7 @@ def _depth(stored: Json) -> Depth:
 
 def _curve(content: Json, name: str) -> Curve:
     errors, task = _array(content["curves"][name]), content.get("task")
+    scores = {"accuracy": content["accuracy"][name]} if "accuracy" in content else {}
     return Curve(
         name,
         content["curve_labels"].get(name),
@@ -150,7 +153,7 @@ def _curve(content: Json, name: str) -> Curve:
         [PCA] * len(errors) if name == PCA else content["chosen"][name],
         _array(content["excess"][name]) if task else None,
         _band(content["intervals"]["curves"][name]) if "intervals" in content else None,
-        {score: _array(each) for score, each in task["scores"][name].items()} if task else {},
+        {score: _array(x) for score, x in (task["scores"][name] if task else scores).items()},
     )
 
 

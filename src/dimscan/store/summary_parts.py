@@ -8,16 +8,18 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from dimscan.io.output import Label
+from dimscan.io.levels import Label
 from dimscan.store.curve import Curve
 
 ByRank = list[float | None]
+AT_RANDOM, IN_RUNS, SPLIT_COUNTS = "at random", "runs of neighbours", "split counts"  # of `hidden`
 
 
 class DistortionNames(NamedTuple):
     losses: list[str]  # the kinds in use
     error: str  # such as "mean squared error"
     total: str  # that error with no variable, such as "variance"
+    dispersion: float | None = None  # of a negative binomial
 
 
 class HeldOutUnits(NamedTuple):

@@ -52,5 +52,5 @@ def summary(stored: Json) -> Json:
     absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}
     absent |= {"folds": None, "repeats": None, "weighted_by_area": False}
     absent |= {"unfinished": False, "column_sets": [], "forced_columns": [], "repeatability": {}}
-    absent |= {"outlier_rows": [], "caveats": [], "holes": None, "signal": None}
+    absent |= {"outlier_rows": [], "caveats": [], "holes": None, "signal": None, "empty_rows": 0}
     return absent | {"tolerance": stored["settings"].get("tolerance")} | stored

@@ -17,6 +17,7 @@ from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.settings import FitSettings, ResamplingOptions, ScanSettings
 from dimscan.store.strict_json import Json
+from dimscan.study.dispersion import scored_as, with_dispersion
 
 _MOST_FORCED = 64
 
@@ -90,12 +91,17 @@ def _read(
     )
     prepared = prepare(dataset, seed, standardise, checked, tested, bool(resampling.folds))
     require_suitable(settings, prepared)
+    prepared = with_dispersion(prepared, read_options.dispersion)
     features = Features(dataset.features, len(dataset.dropped_columns))
     inputs = [Input(each, read_options, features) for each in (data, *given)]
     if not resampling.folds:
         return StudyData(prepared, (), inputs)
     splits = folded(dataset, seed, resampling.folds)
-    return StudyData(prepared, (prepare_split(dataset, s, standardise) for s in splits), inputs)
+    return StudyData(
+        prepared,
+        (scored_as(prepare_split(dataset, s, standardise), prepared) for s in splits),
+        inputs,
+    )
 
 
 def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -> None:
@@ -106,7 +112,7 @@ def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -
         )
     distortion = prepared.distortion
     if settings.encoder == "columns" and not (
-        distortion.is_plain_squared or distortion.is_categorical
+        distortion.suits_least_squares or distortion.is_categorical
     ):
         raise InputError("Columns are chosen only by squared error. Leave out --encoder columns.")
     forced = forced_columns(settings, prepared.input_features)

@@ -61,6 +61,8 @@ def with_holes_filled(
     mean = scaler.mean.copy()
     mean[scaler.varying] += origin * scaler.scale[scaler.varying]
     filled = replace(prepared, parts=Parts(*parts), holes=holes, scaler=replace(scaler, mean=mean))
+    if not prepared.targets:
+        filled = replace(filled, distortion=prepared.distortion.shifted(origin))
     return filled, replace(filler, origin=origin)
 
 

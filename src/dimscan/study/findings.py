@@ -10,7 +10,7 @@ from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import Signal, TaskSummary
+from dimscan.store.summary_parts import SPLIT_COUNTS, Signal, TaskSummary
 from dimscan.util.wording import percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
@@ -27,22 +27,25 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
     diagnostics, rows = summary.diagnostics, summary.rows["train"]
     tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
+    base = summary.baseline
     if summary.only_kind in ("pca", "columns"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
     elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
-        yield f"{rows} training rows are too few to learn curvature, so the variables are PCA's."
+        yield (
+            f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
+        )
     elif diagnostics["linear"]:
         cause = (
             f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
             if rows < _FEW_ROWS
             else "as far as dimscan can tell, the data are linear"
         )
-        yield f"No curved model clearly beat PCA, so the variables are PCA's: {cause}."
+        yield f"No curved model clearly beat {base}, so the variables are {base}'s: {cause}."
     elif best == pca and summary.best.auto == summary.pca.auto:
-        yield "Curved models lower the error at some ranks, but save no variable over PCA."
+        yield f"Curved models lower the error at some ranks, but save no variable over {base}."
     if np.greater(best, pca).any():
         yield (
-            "At some tolerance PCA needs fewer variables on the test rows, though it lost on the "
+            f"At some tolerance {base} needs fewer variables on the test rows, though it lost on the "
             "validation rows. The two differ, most often by a few extreme rows."
         )
     if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
@@ -52,6 +55,8 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
             ", deep in the noise" if summary.is_deep_in_noise(rank) else f", with {variables(rank)}"
         )
         yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
+    if "counts" in summary.transforms and summary.pca.highest_rank < len(summary.features) - 1:
+        yield f"Of counts, up to {variables(summary.pca.highest_rank)} were tried."
     if summary.signal:
         yield from _of_signal(summary.signal)
     yield from _creases(summary, "rows")
@@ -76,6 +81,8 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
 def _of_signal(signal: Signal) -> Iterator[str]:
     count, floor = signal["count"], signal["floor"]
     doubt = "it looks like noise, though it may be each column's own information"
+    if signal["hidden"] == SPLIT_COUNTS:
+        doubt = "it looks like sampling noise"
     if count is None or floor is None:
         yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
     elif not count:

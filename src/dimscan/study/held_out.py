@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dimscan.evaluation.errors import error_sums
+from dimscan.evaluation.errors import error_sums, level_hits
 from dimscan.families.registry import load_model
 from dimscan.store.curve import BEST, OF_ENCODER, PCA
 from dimscan.store.folder import RunFolder
@@ -25,7 +25,7 @@ class HeldOut:
     by_unit: dict[str, FloatArray]  # (units or bundles of them, ranks from 0)
     by_feature: dict[str, FloatArray]  # (ranks from 0, outputs), of those that are delivered
     hits: dict[str, FloatArray]  # (ranks from 0, classes): the weight of the rows classed rightly
-    class_weights: FloatArray  # (classes,)
+    class_weights: FloatArray  # (classes,); or in a reconstruction, of the cells of each category
     units: int
     share: float  # the test rows' share of all the weight
 
@@ -58,6 +58,11 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
 
     scaler = basis.targets.scaler if basis.targets else basis.scaler
     classes = found[PCA][2].shape[1]
+    scored = problem.observed(test.values)[:, :classes]
+    if classes and not problem.predicts:
+        scored = level_hits(
+            problem.distortion, test.values, None, problem.holes[-1] if problem.holes else None
+        )
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},
         {
@@ -66,7 +71,7 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
             if name in curves
         },
         {name: along(models, 2) for name, models in curves.items()},
-        test.weights @ problem.observed(test.values)[:, :classes],
+        test.weights @ scored,
         len(np.unique(search.prepared.test_units)),
         search.prepared.part_weights[-1],
     )

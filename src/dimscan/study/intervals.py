@@ -82,7 +82,7 @@ def _tested(
     units = HeldOutUnits(unit, sum(each.units for each in tested))
     summary = replace(summary, curves=curves, held_out=units)
     if (task := summary.task) is None:
-        return summary
+        return _with_accuracy(summary, tested) if tested[0].class_weights.any() else summary
     factor = margins(by_unit[BEST], summary.settings.seed)[task.reference_rank * task.predictable]
     scored, by_output = (_accuracies if task.classes else _r2)(summary, tested)
     task = replace(
@@ -102,6 +102,17 @@ def _banded(summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -
     if not task.predictable:
         return replace(curve, band=np.full((2, errors.shape[1]), np.nan))
     return replace(curve, band=excess_band(errors - by_unit[BEST][:, [task.reference_rank]]))
+
+
+def _with_accuracy(summary: Summary, tested: Sequence[HeldOut]) -> Summary:
+    """Over all cells of the categories. Folds can differ in which of those vary."""
+    cells = _pooled(tested, [each.class_weights.sum() for each in tested])
+
+    def scored(curve: Curve) -> Curve:
+        hits = [stretched(each.hits[curve.name].sum(axis=1), len(curve.errors)) for each in tested]
+        return replace(curve, scores={"accuracy": _pooled(tested, hits) / cells})
+
+    return replace(summary, curves={name: scored(each) for name, each in summary.curves.items()})
 
 
 def _r2(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:

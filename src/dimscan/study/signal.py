@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.shares import Counts, count_loss
 from dimscan.evaluation.hidden import in_folds, is_smooth
 from dimscan.evaluation.leaderboard import Candidate, Leaderboard, along
 from dimscan.evaluation.problem import Problem
@@ -18,8 +19,10 @@ from dimscan.evaluation.signal import (
     count_interval,
     is_floor,
     signal_count,
+    still_falls,
     unshared,
 )
+from dimscan.evaluation.split_counts import SplitCounts
 from dimscan.families.registry import load_model
 from dimscan.stats.curves import stretched
 from dimscan.stats.intervals import margins
@@ -27,7 +30,7 @@ from dimscan.store.basis import Basis
 from dimscan.store.curve import BEST, LINEAR_ENCODER, PCA, Curve
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import plain
-from dimscan.store.summary_parts import Signal
+from dimscan.store.summary_parts import AT_RANDOM, IN_RUNS, SPLIT_COUNTS, Signal
 from dimscan.util.arrays import BoolArray, FloatArray, block_rows
 from dimscan.util.threads import in_threads, one_thread
 
@@ -55,7 +58,7 @@ class SignalMeter:
 
     @property
     def applies(self) -> bool:
-        return not self.problem.predicts and self.problem.distortion.is_plain_squared
+        return not self.problem.predicts and self.problem.distortion.suits_least_squares
 
     def count(self) -> int | None:
         """Of the models so far, on validation rows. None if there is no clear floor."""
@@ -86,7 +89,7 @@ class SignalMeter:
             curve=plain(curve),
             pca_curve=plain(pca_curve),
             band=plain({"low": band[0], "high": band[1]}),
-            hidden="runs of neighbours" if self._smooth else "at random",
+            hidden=SPLIT_COUNTS if self._counts else IN_RUNS if self._smooth else AT_RANDOM,
         )
         whole = curves[BEST].errors
         if self.board.only:
@@ -96,7 +99,7 @@ class SignalMeter:
             )
         if count is None or not self._is_floor(count, _TEST, whole, curves[PCA].errors):
             return found
-        (checked, curved, _), features = self._count(self._leaders), self.problem.inputs
+        (checked, curved, _), features = self._count(self._leaders), self._features
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
         found["unshared"] = plain(unshared(count, curve[count], whole[count], self._cells(_TEST)))
         found["count"] = count
@@ -112,12 +115,26 @@ class SignalMeter:
         hidden = errors.sum(axis=0) / errors[:, 0].sum()
         if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
             return False
+        if self._counts and len(hidden) <= self._features - 2 and still_falls(hidden):
+            return False
         return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
 
     def _cells(self, part: int) -> CellsInRow:
-        features, holes = self.problem.inputs, self.problem.holes
+        features, holes = self._features, self.problem.holes
         present = features * (1 - holes[part].mean()) if holes else features
-        return CellsInRow(features, present, self._parts[part].seen)
+        return CellsInRow(
+            features, present, self._parts[part].seen * (features / self.problem.inputs)
+        )
+
+    @property
+    def _features(self) -> int:
+        """A category is hidden whole, and counts once."""
+        owners = self.problem.owners
+        return self.problem.inputs if owners is None else len(np.unique(owners))
+
+    @property
+    def _counts(self) -> Counts | None:
+        return count_loss(self.problem.distortion)
 
     @property
     def _is_measurable(self) -> bool:
@@ -136,7 +153,7 @@ class SignalMeter:
     def _count(self, models: Sequence[Candidate]) -> _Count:
         errors = self._errors(models, _VALIDATION)
         curved = np.array([each.name != PCA for each in models[: self._length]])
-        count = signal_count(errors, self.problem.inputs, curved)
+        count = signal_count(errors, self._features, curved)
         if models[count].name == PCA and models[self._pca_count].name == PCA:
             count = self._pca_count
         return _Count(errors, curved, count)
@@ -161,20 +178,41 @@ class SignalMeter:
     @cached_property
     def _pca_count(self) -> int:
         errors = self._parts[_VALIDATION].of_components
-        return signal_count(errors, self.problem.inputs)
+        return signal_count(errors, self._features)
 
     @cached_property
     def _length(self) -> int:
         """Of the curves. They run well past the floor, since no model needs more ranks than PCA."""
+        if self._counts:
+            return len(self.board.baselines)
         return min(len(self.board.baselines), 1 + max(_FEWEST_RANKS, 2 * self._pca_count))
 
     @cached_property
     def _smooth(self) -> bool:
+        if self.problem.distortion.has_shares:
+            return False
         train, rng = self.problem.parts.train, np.random.default_rng(0)
         return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
 
     @cached_property
-    def _parts(self) -> list[HiddenErrors]:
+    def _parts(self) -> Sequence[HiddenErrors | SplitCounts]:
+        return self._split_counts(self._counts) if self._counts else self._hidden_cells()
+
+    def _split_counts(self, loss: Counts) -> list[SplitCounts]:
+        problem, baseline = self.problem, load_model(self.folder, self.basis, PCA)
+
+        def of(part: int) -> SplitCounts:
+            rows, units = (
+                problem.parts[1 + part],
+                (problem.validation_units, problem.test_units)[part],
+            )
+            return SplitCounts(
+                rows, units, loss, baseline, self._length - 1, np.random.default_rng(part)
+            )
+
+        return in_threads(of, (_VALIDATION, _TEST), self.threads)
+
+    def _hidden_cells(self) -> list[HiddenErrors]:
         problem, owners, smooth = self.problem, self.basis.scaler.owners, self._smooth
         with one_thread():
             gaussian = self.basis.any_filler.gaussian
@@ -184,7 +222,7 @@ class SignalMeter:
             values = np.where(problem.holes[part], np.nan, values) if problem.holes else values
             hidden = in_folds(Rows(values, weights), owners, smooth, np.random.default_rng(part))
             units = (problem.validation_units, problem.test_units)[part]
-            found = HiddenErrors(hidden, units, gaussian)
+            found = HiddenErrors(hidden, units, gaussian, problem.distortion)
             _ = found.of_components
             return found
 

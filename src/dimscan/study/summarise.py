@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import DispersedCounts
 from dimscan.evaluation.leaderboard import along
 from dimscan.families.base import CurveModels
 from dimscan.settings import Tolerance
@@ -131,6 +132,8 @@ def _task(search: Search, described: dict[str, Any]) -> TaskSummary:
 def _names_of(distortion: Distortion) -> DistortionNames:
     losses = list({group.loss.kind: group.loss for group in distortion.groups}.values())
     if len(losses) == 1:
-        return DistortionNames([losses[0].kind], losses[0].error_name, losses[0].total_name)
+        loss = losses[0]
+        dispersion = loss.dispersion if isinstance(loss, DispersedCounts) else None
+        return DistortionNames([loss.kind], loss.error_name, loss.total_name, dispersion)
     error = f"error ({' or '.join(each.error_name for each in losses)}, by column)"
     return DistortionNames([each.kind for each in losses], error, "variation")

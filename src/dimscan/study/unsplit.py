@@ -41,6 +41,11 @@ def linear_of_all_rows(
     models = _regressions(problem) if problem.predicts else _components(dataset, prepared)
     if settings.encoder == "columns":
         models[1:] = _columns(prepared, problem, settings)
+    if not problem.predicts:
+        models = [
+            problem.calibrated(model, [rank])
+            for rank, model in enumerate(models[: problem.highest_rank + 1])
+        ]
     errors = np.array([errors_of(m, [k], problem)["distortion"][k] for k, m in enumerate(models)])
     rank = effective_dimension(errors - errors.min() * problem.predicts, tolerance)
     rank = len(models) - 1 if rank is None else rank
@@ -65,6 +70,8 @@ def _components(dataset: Dataset, prepared: Prepared) -> list[Model]:
     """From the rows in float64, which so few can afford."""
     scaled = prepared.scaler.apply(dataset.values)
     scaled = np.where(np.isnan(scaled), prepared.parts.train.values, scaled)
+    if prepared.scaler.transforms.reads_counts:
+        scaled[:, -1] = 0  # the total
     axes = principal_components(scaled, prepared.parts.train.weights).axes
     return [PCAModel(axes[:rank]) for rank in range(len(axes) + 1)]
 

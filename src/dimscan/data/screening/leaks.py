@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from dimscan.data.categories import ties_by_chance
 from dimscan.data.dataset import Caveat, Dataset
 from dimscan.data.screening import neighbours
 from dimscan.data.screening.outliers import MOST, owed_to
@@ -31,7 +32,7 @@ _OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at w
 
 def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> Dataset:
     """With a caveat for each way in which the split may mislead."""
-    if dataset.fill_values:
+    if dataset.fill_values or ties_by_chance(dataset):
         return dataset
     if (points := dataset.points) is None:
         points = neighbours.points_of(

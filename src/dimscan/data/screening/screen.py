@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dimscan.data.categories import ties_by_chance
 from dimscan.data.dataset import Caveat, Dataset
 from dimscan.data.screening import neighbours
 from dimscan.data.screening.fill_values import fill_values
@@ -21,7 +22,11 @@ def screened(
     dataset: Dataset, read_options: ReadOptions, standardise: bool, held_out: bool = False
 ) -> Dataset:
     """With its warnings, and unless all its rows are `held_out`, with what keeps a split sound."""
-    dataset = _with_fill_values(dataset, dataset.values, dataset.features)
+    if categories := [each.column for each in dataset.transforms.categories]:
+        names = tuple(np.delete(np.array(dataset.features, object), categories))
+        dataset = _with_fill_values(dataset, np.delete(dataset.values, categories, 1), names)
+    elif not dataset.transforms.depth:
+        dataset = _with_fill_values(dataset, dataset.values, dataset.features)
     if dataset.task and dataset.targets is not None and not dataset.task.classes:
         dataset = _with_fill_values(dataset, dataset.targets, dataset.task.names)
     if len(dataset.values) < FEWEST_ROWS:
@@ -34,11 +39,15 @@ def screened(
         deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
     points = neighbours.points_of(deviations)
     dataset = replace(dataset, points=points, distinct=dataset.distinct_rows())
+    if ties_by_chance(dataset):
+        dataset = replace(dataset, distinct=np.arange(len(points)), points=None)
     if dataset.areas is not None or read_options.split == "rows":
         return dataset
     # Each choice must leave a split: a rare class may all lie in one group.
     if read_options.split == "auto" and not dataset.is_related:
         dataset = next(filter(_can_split, related_splits(dataset, points)), dataset)
+    if dataset.points is None:
+        return dataset
     rows, numbers = neighbours.distinct_points(dataset, points)
     if dataset.fill_values or len(rows) < FEWEST_ROWS:
         return dataset
@@ -50,7 +59,7 @@ def screened(
 
 
 def _with_fill_values(dataset: Dataset, values: FloatArray, names: tuple[str, ...]) -> Dataset:
-    if not (found := dict(fill_values(values, names))):
+    if not (names and (found := dict(fill_values(values, names)))):
         return dataset
     codes = [f"{value:.9g}" for value in found]
     text = f"The count treats {word_list(codes, 'and')} as measured, which may mean missing."

@@ -49,7 +49,13 @@ class Deviations:
             variance += np.einsum("ij,ij->j", capped, capped) / len(values)
         variance *= len(sample) / np.maximum(present, 1)
         varying = variance > (_ROUNDING * centre) ** 2
-        spread = np.sqrt(variance if standardise else variance.mean()) * varying
+        spread = (
+            np.sqrt(variance if standardise and not transforms.depth else variance.mean()) * varying
+        )
+        for _, places in transforms.level_columns(values.shape[1]):
+            spread[places] = 1  # a rare level is no extreme value
+        if transforms.reads_counts:  # nor does depth set a row apart
+            spread[-1] = 0
         return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)
 
     def scaled(self, rows: FloatArray) -> FloatArray:

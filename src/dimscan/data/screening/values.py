@@ -50,9 +50,12 @@ def end_columns(count: int) -> list[int]:
 
 def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
     """Warn of features that may count or date the rows, and may as well be measurements."""
+    categories = {each.column for each in dataset.transforms.categories}
     for column in end_columns(len(dataset.features)):
         name, values = dataset.features[column], dataset.values[:, column]
         values = values[~np.isnan(values)]
+        if column in categories or dataset.transforms.depth:
+            continue
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
         kind, options = doubt

@@ -38,7 +38,7 @@ class KernelFamily(InProcessFamily):
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
-        return problem.distortion.is_plain_squared or problem.distortion.is_categorical
+        return problem.distortion.suits_least_squares or problem.distortion.is_categorical
 
     @abstractmethod
     def search(self) -> Reach:
@@ -80,6 +80,13 @@ class KernelFamily(InProcessFamily):
         left = np.cumsum(self.problem.pca.variances[::-1])[::-1]
         needed = effective_dimension(left, _NEGLIGIBLE * self._least_tolerance) or len(left)
         return min(needed, _MOST_COMPONENTS)
+
+    @property
+    def most_variables(self) -> int:
+        """Beside levels and counts, PCA's curve ends early, and no other may run past it."""
+        return (
+            self.problem.highest_rank if self.problem.distortion.has_shares else self.problem.inputs
+        )
 
     @cached_property
     def pool(self) -> tuple[IntArray, Rows, Rows]:

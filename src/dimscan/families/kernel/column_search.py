@@ -142,6 +142,10 @@ class ColumnSearch:
         missed = roots * (self.residuals(chosen, train) if curved else train.outputs)
         news = new_part(own)
         merits = np.sum((missed.T @ news) ** 2, axis=0)
+        for category, columns in self.scaler.level_columns():
+            if category.column in others:  # all levels but one are news
+                explained = np.sum((missed.T @ new_part(train.inputs[:, columns])) ** 2)
+                merits[others.index(category.column)] = explained * (1 - 1 / len(columns))
         if curved and self.predicts:  # a target may bend with a feature, or with a product of two
             centred = unit_columns(np.column_stack([own, kept])) * np.float32(np.sqrt(len(own)))
             own, kept = np.split(centred, [len(others)], axis=1)

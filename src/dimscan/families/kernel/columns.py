@@ -93,8 +93,9 @@ class ColumnsFamily(KernelFamily):
 
     @cached_property
     def _most_curved(self) -> int:
-        rows, features = len(self.pool[0]), int(self.workspace.basis.scaler.modelled.sum())
-        return min(features, MOST_CURVED, max(1, rows - 1))
+        scaler = self.workspace.basis.scaler
+        features = int(scaler.modelled.sum()) - scaler.transforms.reads_counts  # shares add up to 1
+        return min(features, MOST_CURVED, self.most_variables, max(1, len(self.pool[0]) - 1))
 
     @cached_property
     def _samples(self) -> tuple[Sample, Sample]:
@@ -163,7 +164,15 @@ class ColumnsFamily(KernelFamily):
         angles = [angle.column for angle in scaler.transforms.angles]
         free = np.setdiff1d(np.flatnonzero(scaler.modelled), [*head.features, *angles])
         room = min(_MOST_KEPT, len(rows.weights) // 2, _TAIL_VALUES // width) - len(head.features)
-        added = free[pivots(residuals, rows.weights, scaler.columns_of(free), room)]
-        missed = residuals[:, scaler.columns_of(added)]
+        room = min(room, self.most_variables - len(head.features))
+        columns = scaler.columns_of(free)
+        picked = columns[
+            pivots(
+                residuals, rows.weights, columns, room if len(columns) == len(free) else _MOST_KEPT
+            )
+        ]
+        added = np.array([*dict.fromkeys(scaler.owners[picked].tolist())], np.intp)[: max(0, room)]
+        by_feature = np.argsort(scaler.of_features(added).owners, kind="stable")
+        missed = residuals[:, scaler.columns_of(added)[by_feature]]
         further = ResidualRegression.fitted(missed, residuals, rows.weights)
         return replace(head, features=np.append(head.features, added), further=further)

@@ -16,6 +16,7 @@ from dimscan.families.kernel.ridge import fitted_decoder
 from dimscan.families.kernel.samples import Sample, Sizes, emphasis_of
 from dimscan.families.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model
+from dimscan.models.calibrated import uncalibrated
 from dimscan.models.components import OnComponents
 from dimscan.models.linear_variables import LinearVariables
 from dimscan.models.residual_regression import ResidualRegression
@@ -45,7 +46,7 @@ class LinearFamily(KernelFamily):
             return Reach(0, 0)
         own, predicts = self._searches[0], self.problem.predicts
         # With as many variables as components, PCA is exact.
-        highest = self._inputs if predicts else self.components - 1
+        highest = self._inputs if predicts else min(self.components - 1, self.most_variables)
         while len(own.found) < min(highest, self._inputs, self.most_curved):
             in_threads(WeightSearch.grow, self._searches, self.workspace.threads)
             gains, error = [each.gain for each in own.found], own.found[-1].trial.error
@@ -66,6 +67,7 @@ class LinearFamily(KernelFamily):
         _ = self._covariances, self._evaluator
 
     def measure(self, model: Model, job: Job) -> Measurements:
+        whole, model = model, uncalibrated(model)
         assert isinstance(model, OnComponents)
         rows, rank = self._samples[2], job.ranks[0]
         if len(job.ranks) > 1:
@@ -76,14 +78,14 @@ class LinearFamily(KernelFamily):
         found = repeatability.correlations(own, again, rows.weights)
         if not self.problem.predicts:
             # One half can miss that two of PCA's axes, which these follow, are nearly level.
-            weights, (whole, _, *halves) = self._weights(0, rank), self._covariances
+            weights, (all_rows, _, *halves) = self._weights(0, rank), self._covariances
             turned = (
                 bases.nearest_to_components(weights, each, np.eye(len(each))) for each in halves
             )
             found[:rank] = np.minimum(
-                found[:rank], repeatability.low_correlations(weights, turned, whole)
+                found[:rank], repeatability.low_correlations(weights, turned, all_rows)
             )
-        measured = model.model if self._is_wide else model
+        measured = model.model if self._is_wide else whole
         return super().measure(measured, job) | {REPEATABILITY: found}
 
     def facts(self, job: Job) -> dict[str, Any]:
@@ -104,7 +106,11 @@ class LinearFamily(KernelFamily):
     @property
     def _is_wide(self) -> bool:
         """Its errors are then cheaper to find from the scores."""
-        return not self.problem.predicts and self.problem.outputs > FEW_OUTPUTS
+        problem = self.problem
+        return (
+            not (problem.predicts or problem.distortion.has_shares)
+            and problem.outputs > FEW_OUTPUTS
+        )
 
     @cached_property
     def _evaluator(self) -> Evaluator:

@@ -79,8 +79,8 @@ def draw(
     if len(weights) <= count:
         return np.arange(len(weights)), weights
     chances = weights.astype(np.float64) * emphasis
-    numbered = Rows(np.arange(len(weights))[:, None], chances / chances.sum())  # type: ignore[arg-type]
-    rows, times = np.unique(numbered.sample(count, rng).values.astype(np.intp), return_counts=True)
+    drawn, _ = Rows(chances, chances / chances.sum()).sample_places(count, rng)
+    rows, times = np.unique(drawn, return_counts=True)
     own = times * weights[rows] / chances[rows]
     return rows, own / own.sum()
 

@@ -13,14 +13,12 @@ import pandas as pd
 from dimscan.io.anndata.hdf5 import open_hdf5
 from dimscan.io.anndata.reader import ABOUT, CODES, AnnDataSource
 from dimscan.io.names import listed
-from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, Output
+from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output
 from dimscan.io.source import ORIGIN
-
-_IN_OBS = {name: f"dimscan_{name}" for name in (ERROR, NOVELTY, MOST_NOVEL)}
 
 
 def write_h5ad(path: Path, output: Output) -> None:
-    source = output.source
+    source, output = output.source, output.numbered(categories_only=True)
     assert isinstance(source, AnnDataSource)
     if _rebuilds(output):
         with open_hdf5(path, "w") as (file, check):
@@ -46,11 +44,12 @@ def write_h5ad(path: Path, output: Output) -> None:
                 if group not in file:
                     anndata.io.write_elem(file, group, {})
                 anndata.io.write_elem(file[group], key, content)
-            if output.predicts or {*obs, *source.obs} & set(_IN_OBS.values()):
+            if output.predicts or {*obs, *source.obs} & set(IN_OBS.values()):
                 anndata.io.write_elem(file, "obs", obs)
 
 
 def as_anndata(output: Output, source: AnnDataSource) -> Any:
+    output = output.numbered(categories_only=True)
     if _rebuilds(output):
         return _annotated(output, source, np.vstack([block.values for block in output.blocks]))
     if output.in_place:
@@ -109,18 +108,19 @@ def _additions(
     """The new obs, and what goes in obsm and uns."""
     values = np.vstack([block.values for block in output.blocks])
     # HDF5 would take a slash in a name, as in CD4+/CD25, for a folder.
-    names = [_IN_OBS.get(name, name).replace("/", "|") for name in output.names]
+    names = [IN_OBS.get(name, name).replace("/", "|") for name in output.names]
     added = pd.DataFrame(values, source.obs.index, names)
-    for place, labels in output.levels.items():
+    for place, levels in output.levels.items():
         places = np.nan_to_num(values[:, place], nan=-1).astype(np.intp)
-        added[names[place]] = pd.Categorical.from_codes(places, list(labels))
+        added[names[place]] = pd.Categorical.from_codes(places, list(levels.labels))
     if output.predicts:
         if replaced := [name for name in names if name in source.obs]:
             output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
         return pd.concat([source.obs.drop(columns=replaced), added], axis=1), {}
-    obs = source.obs.drop(columns=list(_IN_OBS.values()), errors="ignore")  # of other codes
+    obs = source.obs.drop(columns=list(IN_OBS.values()), errors="ignore")  # of other codes
     codes = list(output.names[:-2] if output.blamed else output.names)
     codes = codes[:-1] if codes[-1] == ERROR else codes
+    codes = codes[:-1] if codes[-1] == TOTAL_COUNT else codes
     if source.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
     about = {"names": codes, ORIGIN: output.origin}

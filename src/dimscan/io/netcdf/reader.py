@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import IntArray
+from dimscan.util.arrays import FloatArray, IntArray
 from dimscan.util.extras import require
 
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
@@ -133,6 +133,36 @@ class NetcdfSource(Source):
 
     def feature_layout(self) -> str:
         return self._layout.to_text()
+
+    def feature_areas(self, columns: Sequence[int]) -> FloatArray | None:
+        layout, areas = self._layout, []
+        name_pattern, unit_pattern = AXES["lat"]
+        latitudes = [
+            each
+            for name, each in layout.coordinates.variables.items()
+            if each.ndim == 1
+            and each.dtype.kind in "iuf"
+            and (
+                re.fullmatch(name_pattern, str(name).lower())
+                or re.fullmatch(unit_pattern, str(each.attrs.get("units", "")).lower())
+            )
+        ]
+        for name in self._variables:
+            sizes = {dim: layout.sizes[dim] for dim in layout.feature_dims(name)}
+            # Stations have latitudes too, but along a dimension that is no axis of a map.
+            own = [
+                x
+                for x in latitudes
+                if x.dims[0] in sizes and MAP_DIMENSION.fullmatch(str(x.dims[0]))
+            ]
+            north = (
+                cast(Any, own[0]).set_dims(sizes).values
+                if own
+                else np.full([*sizes.values()], np.nan)
+            )
+            areas.append(np.cos(np.radians(north, dtype=float)).ravel())
+        found = np.concatenate(areas)[list(columns)]
+        return np.maximum(found, 1e-6) if np.isfinite(found).all() else None
 
     def same_row_order(self, other: Source) -> bool:
         """The first and last rows show a flipped or shifted axis."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array, issparse, load_npz
 
 from dimscan.errors import InputError
 from dimscan.io import limits
@@ -16,8 +17,9 @@ from dimscan.io.names import Numbered, listed
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source, reading
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import IntArray
+from dimscan.util.arrays import FloatArray, IntArray
 
+_SPARSE_FACTOR = 8  # a sparse matrix is read so many times as many rows at once
 _BAD_HEADER = (ValueError, SyntaxError, TokenError, TypeError, OverflowError)
 
 
@@ -48,13 +50,31 @@ class Matrix(Source):
         self._slice: Callable[[slice], Any] = matrix.__getitem__
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
-        step, columns = self.block_rows(len(self.names)), np.array(chosen)
+        for index, part in self._parts(chosen, len(chosen)):
+            yield Block(self._dense(part), index)
+
+    def sparse_blocks(self, chosen: Sequence[int]) -> Iterator[tuple[IntArray, Any]]:
+        for index, part in self._parts(chosen, 1):
+            part = csr_array(part if issparse(part) else self._dense(part), dtype=np.float64)
+            part.sum_duplicates()
+            np.nan_to_num(self.without_nodata(part.data), copy=False)
+            yield index, part
+
+    def _parts(self, chosen: Sequence[int], width: int) -> Iterator[tuple[IntArray, Any]]:
+        """Rows of the chosen columns, as they are stored. They will be made `width` wide."""
+        columns, every = np.array(chosen, np.intp), len(self.names)
+        with reading(self.label, "a matrix", ValueError, IndexError):
+            sparse, whole = issparse(self._slice(slice(1))), np.array_equal(columns, range(every))
+        step = self.block_rows(max(width, every // _SPARSE_FACTOR) if sparse else every)
         for start in range(0, self.rows, step):
+            index = np.arange(start, min(start + step, self.rows))
             with reading(self.label, "a matrix", ValueError, IndexError):
-                part = self._slice(slice(start, min(start + step, self.rows)))
-                part = _validated(part).toarray() if hasattr(part, "toarray") else part
-            values = np.ma.filled(part[:, columns].astype(np.float64, order="C"), np.nan)
-            yield Block(self.without_nodata(np.asarray(values)), start + np.arange(len(values)))
+                part = _validated(self._slice(slice(start, start + len(index))))
+            yield index, part if whole else part[:, columns]
+
+    def _dense(self, part: Any) -> FloatArray:
+        values = (part.toarray() if issparse(part) else part).astype(np.float64, order="C")
+        return self.without_nodata(np.asarray(np.ma.filled(values, np.nan)))
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         return {name: column.take(index) for name, column in self.annotations.items()}
@@ -64,6 +84,7 @@ class Matrix(Source):
 
     def wrap_result(self, output: Output) -> Any:
         if output.in_place and not self.files:
+            output = output.numbered()
             return np.vstack([block.values for block in output.blocks], dtype=output.dtype)
         return super().wrap_result(output)
 
@@ -92,8 +113,6 @@ class Npz(Matrix):
                     if name.endswith(".npy")
                 }
             if {"format", "shape", "data"} <= set(shapes):
-                from scipy.sparse import load_npz
-
                 super().__init__(str(path), load_npz(path), read_options)
                 return
             matrices = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)

@@ -9,6 +9,7 @@ from dimscan.io.output import Output
 
 def write_npy(path: Path, output: Output) -> None:
     """NumPy pads a header so that the count of rows can be corrected once it is known."""
+    output = output.numbered(categories_only=True)
     rows, first = 0, 1 if output.classes else 0  # with no names, only probabilities are clear
     with path.open("wb") as file:
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,11 @@ class PandasFrame(InMemoryTable):
         levels, carried = len(self.index_names), _carried_names(output)
         if output.in_place:
             frame = self.frame.copy()
-            for at, cells in zip(output.in_place.columns, _values(output).columns, strict=True):
-                if at >= levels:
+            filled = zip(output.in_place.columns, _values(output).columns, strict=True)
+            for place, (at, cells) in enumerate(filled):
+                if at >= levels and place in output.categories:
+                    frame.isetitem(at - levels, _as_type_of(frame.iloc[:, at - levels], cells))
+                elif at >= levels:
                     own = pd.Series(cells.to_numpy().copy())
                     if not isinstance(frame.dtypes.iloc[at - levels], np.dtype):  # it has pd.NA
                         own = own.convert_dtypes(convert_integer=False)
@@ -103,7 +106,11 @@ class PolarsFrame(InMemoryTable):
     def wrap_result(self, output: Output) -> Any:
         polars = sys.modules["polars"]
         if output.in_place:
-            return self.frame.with_columns(*polars.from_arrow(_values(output)))
+            columns = list(polars.from_arrow(_values(output)))
+            for place in output.categories:
+                with suppress(polars.exceptions.PolarsError):  # a type that cannot hold the level
+                    columns[place] = columns[place].cast(self.frame.schema[columns[place].name])
+            return self.frame.with_columns(*columns)
         others = [self.frame[:, at].alias(name) for at, name in _carried_names(output).items()]
         return polars.DataFrame([*others, *polars.from_arrow(_values(output))])
 
@@ -125,6 +132,11 @@ class Parquet(Table):
         self.nullable = _nullable(
             (c.get("name"), c.get("numpy_type")) for c in written.get("columns", ())
         )
+        self.categorical = {
+            c.get("name")
+            for c in written.get("columns", ())
+            if c.get("pandas_type") == "categorical"
+        }
         self.origin = (schema.metadata or {}).get(ORIGIN.encode(), b"").decode() or None
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
@@ -140,6 +152,17 @@ class Parquet(Table):
 
     def _reading(self) -> AbstractContextManager[None]:
         return reading(self._path, "Parquet", pa.ArrowException, ValueError)
+
+
+def _as_type_of(column: pd.Series, cells: pa.ChunkedArray) -> Any:
+    """Levels in the column's own type, if that can hold them."""
+    found, kind = pd.Series(cells.to_pylist(), dtype=object), column.dtype
+    if isinstance(kind, pd.CategoricalDtype):
+        added = [each for each in found.dropna().unique() if each not in kind.categories]
+        kind = column.cat.add_categories(added).dtype
+    with suppress(TypeError, ValueError):
+        found = found.astype(kind)
+    return found.values
 
 
 def _carried_names(output: Output) -> dict[int, str]:

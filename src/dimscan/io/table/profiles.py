@@ -9,7 +9,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dimscan.io.arrow import is_numeric_type, is_text
-from dimscan.io.source import DATE, EMPTY, IDENTIFIER, ROW_NUMBER
+from dimscan.io.source import (
+    CATEGORY,
+    DATE,
+    EMPTY,
+    IDENTIFIER,
+    MOSTLY_TEXT,
+    ROW_NUMBER,
+    TEXT,
+    TRUTH,
+)
 from dimscan.io.table.dates import are_compact_dates, calendar_part
 from dimscan.io.table.numbers import Kind
 from dimscan.read_options import FEWEST_ROWS
@@ -90,7 +99,7 @@ class ColumnProfile:
         self.counting = self.counting and np.array_equal(values, start + np.arange(len(values)))
         self._next = start + len(values)
         if pa.types.is_dictionary(cells.type):
-            self.other = "category"
+            self.other = CATEGORY
         elif not is_text(cells.type) and not is_numeric_type(cells.type):
             self.other = NOT_NUMBERS
 
@@ -122,8 +131,8 @@ class ColumnProfile:
         if self.holds_dates():
             return DATE
         if counts[Kind.TRUTH] == self.filled():
-            return "true or false"
-        return self.other or ("mostly text" if self.numbers() else "text")
+            return TRUTH
+        return self.other or (MOSTLY_TEXT if self.numbers() else TEXT)
 
     def holds_dates(self) -> bool:
         return bool(2 * self.counts[Kind.DATE] > self.filled())

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
+from dimscan.io.levels import Levels, as_label
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
 from dimscan.io.table.numbers import Kind, NumberParser
@@ -40,6 +41,7 @@ class Table(Source):
         super().__init__(label, names, read_options)
         self._parser = parser
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
+        self.categorical: Collection[str] = ()  # by pandas's word, where a type does not show it
         self._profiled: dict[int, ColumnProfile] = {}
 
     @abstractmethod
@@ -110,6 +112,18 @@ class Table(Source):
         return [
             np.dtype(each.to_pandas_dtype()) if is_numeric_type(each) else None for each in kinds
         ]
+
+    def declared_levels(self, columns: Sequence[int]) -> dict[int, Levels]:
+        if not (columns and self.has_types):
+            return {}
+        with closing(self.batches(columns)) as batches:  # type: ignore[type-var]
+            first = next(batches).columns
+        found = {at: Levels(()) for at in columns if self.names[at] in self.categorical}
+        return found | {
+            at: Levels((), tuple(map(as_label, cells.dictionary.to_pylist())), cells.type.ordered)
+            for at, cells in zip(columns, first, strict=True)
+            if pa.types.is_dictionary(cells.type)
+        }
 
     def table_metadata(self, columns: Sequence[str]) -> dict[str, str]:
         """What pandas needs to restore an index, and whole numbers with gaps."""

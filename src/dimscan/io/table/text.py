@@ -38,6 +38,8 @@ class TextTable(Table):
 
     format_options = ("header", "delimiter", "decimal", "encoding")
 
+    has_types = False
+
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
         self._encoding = read_options.encoding or encoding_of(sample_of(self._bytes()))

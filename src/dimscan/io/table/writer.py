@@ -39,7 +39,10 @@ def write_text(path: Path, output: Output) -> None:
             if output.in_place:
                 last = table.column_names.index(output.names[-1])
             if _has_blank_row(columns, last):
-                columns[last] = columns[last].fill_null(np.nan)  # readers skip a blank line
+                is_float = pa.types.is_floating(columns[last].type)  # readers skip a blank line
+                columns[last] = (
+                    columns[last] if is_float else columns[last].cast(pa.string())
+                ).fill_null(np.nan if is_float else "nan")
             options = csv.WriteOptions(include_header=not header, delimiter=delimiter)
             header = header or as_text(text_array(table.column_names)).to_pylist()
             csv.write_csv(pa.table(columns, names=header), file, options)

@@ -37,7 +37,10 @@ def fit_study(
         def pause(found: Search) -> None:
             checkpoint(lambda: concluded(found))
 
-        seeded, rule = replace(settings, seed=seed), ReconstructionRule()
+        seeded, rule = (
+            replace(settings, seed=seed),
+            ReconstructionRule(prepared.scaler.transforms.reads_counts),
+        )
         return concluded(search(prepared, seeded, kinds, rule, folder, executors, progress, pause))
 
     return Study(train, settings.seed, resampling, executors.threads, progress)

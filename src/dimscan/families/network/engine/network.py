@@ -16,12 +16,16 @@ from jax import Array
 from dimscan.distortion.base import Backend, Distortion
 from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.models.autoencoder import LOG_VARIANCE_KNEE
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, IntArray
 
 _LOG_VARIANCE_BIAS = -4.0
 
 
-JAX = Backend(jnp, jax.scipy.special, jnp.float32, axis=0)
+def _run_sums(values: Array, numbers: IntArray) -> Array:
+    return jax.ops.segment_sum(values, numbers, int(numbers[-1]) + 1, indices_are_sorted=True)
+
+
+JAX = Backend(jnp, jax.scipy.special, jnp.float32, 0, _run_sums)
 jax.tree_util.register_static(Distortion)  # so each one is compiled into the loop
 
 

@@ -1,0 +1,77 @@
+"""Raw counts: how to tell them, and which of very many features are worth a model's time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import xlogy
+
+from dimscan.data.dataset import Dataset
+from dimscan.data.screening.spread import sample_of
+from dimscan.errors import InputError
+from dimscan.io.features import are_no_counts, no_count
+from dimscan.io.source import Source
+from dimscan.util.arrays import FloatArray
+
+MOST_FEATURES = 2000
+NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
+_FEWEST_TO_HINT = 10  # features
+_ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.05, 3.0, 1.5
+
+
+def uninformative(source: Source, chosen: Sequence[int]) -> dict[str, str]:
+    """Those beyond --max-features, with reasons. The others have the largest deviances."""
+    most = source.read_options.max_features or MOST_FEATURES
+    if len(chosen) <= most:
+        return {}
+    deviances, totals = null_deviances(source, chosen)
+    order = np.argsort(-np.where(totals > 0, deviances, -np.inf), kind="stable")
+    kept = max(2, min(most, int(np.count_nonzero(totals))))
+    return {
+        source.names[chosen[at]]: UNINFORMATIVE if totals[at] else NO_COUNTS
+        for at in order[kept:].tolist()
+    }
+
+
+def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, FloatArray]:
+    """Each feature's Poisson deviance if its share of every row were the same, and its total.
+
+    That is 2 Σ c ln(c / (depth × share)) (Townes et al. 2019), to which a zero adds nothing.
+    """
+    sums, totals = np.zeros((2, len(chosen)))
+    for index, counts in source.sparse_blocks(chosen):
+        rows = np.repeat(np.arange(len(index)), np.diff(counts.indptr))
+        if (wrong := are_no_counts(counts.data)).any():
+            at = int(wrong.argmax())
+            raise no_count(
+                source, int(index[rows[at]]), chosen[counts.indices[at]], counts.data[at]
+            )
+        depths = np.maximum(np.bincount(rows, counts.data, len(index)), 1)
+        terms = counts.data * np.log(np.maximum(counts.data, 1) / depths[rows])
+        sums += np.bincount(counts.indices, terms, len(chosen))
+        totals += np.bincount(counts.indices, counts.data, len(chosen))
+    return 2 * (sums - xlogy(totals, totals / max(1, totals.sum()))), totals
+
+
+def require_several(source: Source, chosen: Sequence[int]) -> None:
+    if len(chosen) < 2:
+        raise InputError(
+            f"{source.label} has one column of counts, which is then all of each row's total. "
+            "Give more columns, or leave out --counts."
+        )
+
+
+def hint(dataset: Dataset) -> Iterator[str]:
+    """Pixels, ratings and genotypes are whole numbers too, but their columns share a ceiling."""
+    values = sample_of(dataset.values)
+    if not dataset.transforms.is_numeric or dataset.transforms.logs:
+        return
+    if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():
+        return
+    values = np.nan_to_num(values)
+    ceilings, (shallow, deep) = values.max(axis=0), np.quantile(values.sum(axis=1), [0.05, 0.95])
+    uneven = ceilings.max() > _UNEVEN_CEILINGS * np.median(ceilings) > 0
+    if uneven and deep > _UNEVEN_DEPTHS * shallow and np.mean(values == 0) > _ZEROS:
+        yield (
+            f"These look like raw counts, with totals from {shallow:,.0f} to {deep:,.0f} in most "
+            "rows, and that depth will take up variables. To allow for it, pass --counts."
+        )

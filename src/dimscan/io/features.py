@@ -1,0 +1,80 @@
+"""Blocks of a source's features, of which some may be categories, or all may be counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dimscan.errors import InputError
+from dimscan.io.names import listed, shortened
+from dimscan.io.source import Block, Source
+from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.util.wording import counted
+
+
+def feature_blocks(
+    source: Source, chosen: Sequence[int], carry: Sequence[int] = (), as_met: bool = False
+) -> Iterator[Block]:
+    """As `Source.blocks`, with each category's level as its position. Any counts come first.
+
+    A level that the model does not know is missing, unless levels are wanted `as_met`.
+    """
+    readers = {
+        at: source.level_readers[c] for at, c in enumerate(chosen) if c in source.level_readers
+    }
+    counts = [column for column in chosen if column in source.count_columns]
+    for block, cells in _with_cells(source, chosen, carry, list(readers)):
+        for (place, reader), own in zip(readers.items(), cells, strict=True):
+            found = reader.positions(own, source.read_options.nodata)
+            block.values[:, place] = found if as_met or not reader.known else reader.as_known(found)
+        if counts and (wrong := are_no_counts(block.values[:, : len(counts)])).any():
+            row, place = np.argwhere(wrong)[0].tolist()
+            raise no_count(source, int(block.index[row]), counts[place], block.values[row, place])
+        yield block
+    new = {source.names[chosen[at]]: r.new_labels() for at, r in readers.items() if r.known}
+    if shown := [
+        f'"{shortened(str(label), 40)}" in "{name}" ({counted(rows, source.unit)})'
+        for name, labels in new.items()
+        for label, rows in labels.items()
+    ]:
+        source.warn(f"These levels are new to the model, and count as missing: {listed(shown)}.")
+
+
+def _with_cells(
+    source: Source, chosen: Sequence[int], carry: Sequence[int], places: list[int]
+) -> Iterator[tuple[Block, Sequence[pa.Array]]]:
+    """With the cells at these places among `chosen`, in their own type."""
+    if not (places and source.carries_columns):
+        for block in source.blocks(chosen, carry):
+            yield block, [_as_cells(block.values[:, place]) for place in places]
+        return
+    numeric = np.delete(np.arange(len(chosen)), places)
+    own = [chosen[place] for place in places]
+    for block in source.blocks([chosen[place] for place in numeric], [*carry, *own]):
+        values = np.empty((len(block.index), len(chosen)))
+        values[:, numeric] = block.values
+        whole = replace(block, values=values, carried=block.carried[: len(carry)])
+        yield whole, block.carried[len(carry) :]
+
+
+def _as_cells(values: FloatArray) -> pa.Array:
+    """A block has only floats, and a class is nearly always a whole number."""
+    cells = pa.array(np.ascontiguousarray(values), from_pandas=True)
+    return cells if are_no_counts(np.abs(values)).any() else cells.cast(pa.int64(), safe=False)
+
+
+def are_no_counts(values: Any) -> BoolArray:
+    """A hole could be one."""
+    return np.asarray((values < 0) | (np.floor(values) < values) | (values > 2**53))
+
+
+def no_count(source: Source, row: int, column: int, value: float) -> InputError:
+    other = "If the raw counts are in another array, name it with --layer; or else leave"
+    if "layer" not in source.format_options:
+        other = "Give the raw counts (of an .h5ad, with --layer), --exclude that column, or leave"
+    return InputError(
+        f'{source.label}, column "{source.names[column]}", {source.place(row)}: {value:.7g} is no '
+        f"count, which is a whole number of 0 or more. {other} out --counts."
+    )

@@ -1,0 +1,95 @@
+"""Variables of counts that are fitted to each row, so that its depth sways none of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from dimscan.distortion.shares import Counts
+from dimscan.models.base import Model
+from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.stats.count_factors import LONGEST_STEP, MOST_STEPS, RETREAT, SLACK, projected
+from dimscan.util.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from dimscan.models.onnx_graph import Tensor
+
+
+@dataclass(frozen=True)
+class CountFactors(Model):
+    """The codes are the likeliest under `loadings`, which is a convex problem and cannot tear.
+
+    The decoder may add curvature to those loadings.
+    """
+
+    loss: Counts
+    loadings: FloatArray  # (rank + 1, features)
+    decoder: KernelDecoder
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, FloatArray], loss: Counts) -> Self:
+        return cls(loss, arrays["loadings"], KernelDecoder.of(arrays))
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {"loadings": self.loadings} | self.decoder.named()
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        return projected(self.loss.values(inputs)[:, :-1], self.loadings, self.loss.dispersion)
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        return self.decoder(codes)
+
+    def in_float64(self) -> Self:
+        return replace(
+            self, loadings=self.loadings.astype(np.float64), decoder=self.decoder.in_float64()
+        )
+
+    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
+        return self.decoder.in_onnx(codes)
+
+    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
+        """The steps of `projected`, written out. Every row takes them all."""
+        logs, features = inputs * self.loss.scale + self.loss.mean, self.loadings.shape[1]
+        factors = logs.columns([features]).apply("Exp") / self.loss.depth
+        counts = (logs.columns(range(features)).apply("Exp") - 1).apply("Max", 0) * factors
+        codes = moves = counts.columns([0] * rank) * 0
+        least, slack = codes.columns([0]) + 1e300, counts.row_sums() * SLACK
+        for _ in range(MOST_STEPS):
+            tried = codes + moves
+            losses, ahead = self._newton_step(counts, tried, rank)
+            ahead /= ((ahead * ahead).row_sums().apply("Sqrt") / LONGEST_STEP).apply("Max", 1)
+            better = losses.apply("Less", least + slack)
+            codes, least = better.choose(tried, codes), better.choose(losses, least)
+            moves = better.choose(ahead, moves * RETREAT)
+        return codes
+
+    def _newton_step(
+        self, counts: "Tensor", codes: "Tensor", rank: int
+    ) -> tuple["Tensor", "Tensor"]:
+        """Each row's matrix lies flat in a row, as its lines end to end."""
+        loadings, alpha = self.loadings.astype(np.float64), self.loss.dispersion
+        terms, (first, second) = loadings[:-1].T, np.indices((rank, rank)).reshape(2, -1)
+        logs = (codes @ terms.T + loadings[-1]).apply("LogSoftmax", axis=1)
+        shares = logs.apply("Exp")
+        means = shares * counts.row_sums()
+        losses = (codes * codes).row_sums() / 2 - (counts * logs).row_sums()
+        residuals, weights = counts - means, means
+        if alpha:
+            spreads = means * alpha + 1
+            losses += ((counts + 1 / alpha) * spreads.apply("Log")).row_sums()
+            residuals, weights = (
+                residuals / spreads,
+                means * (counts * alpha + 1) / spreads / spreads,
+            )
+        centres, pulls = shares @ terms, weights @ terms
+        slopes = residuals @ terms - centres * residuals.row_sums() - codes
+        crossed = (centres * weights.row_sums() - pulls).columns(first) * centres.columns(second)
+        curvatures = weights @ (terms[:, first] * terms[:, second]) + np.eye(rank).ravel()
+        curvatures += crossed - centres.columns(first) * pulls.columns(second)
+        for k in range(rank):  # Gauss–Jordan elimination
+            pivot = curvatures.columns([k * rank + k])
+            factors = (curvatures.columns(np.arange(rank) * rank + k) - np.eye(rank)[k]) / pivot
+            slopes -= factors * slopes.columns([k])
+            curvatures -= factors.columns(first) * curvatures.columns(k * rank + second)
+        return losses, slopes

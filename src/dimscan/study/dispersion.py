@@ -1,0 +1,84 @@
+"""Whether counts vary more than Poisson's law allows, once a few factors have had their say."""
+
+import hashlib
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.data.prepare import Prepared
+from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import Counts, DispersedCounts, count_loss
+from dimscan.read_options import MOST_DISPERSION
+from dimscan.settings import AUTO
+from dimscan.stats.count_factors import Counted, grown, log_likelihood, means_of, no_factors
+from dimscan.util.threads import one_thread
+
+_VALUES, _FEWEST_ROWS = 1 << 19, 500
+_RANK, _ROUNDS = 10, 5
+_FEATURES_A_FACTOR = 5
+_LEAST_DISPERSION = 1e-3  # below this, float32 cannot tell it from Poisson's
+_CLEAR_GAIN = 0.1
+
+
+class Dispersion(NamedTuple):
+    value: float  # α, by maximum likelihood on validation rows
+    gain: float  # over Poisson's log-likelihood, in nats a cell
+
+
+def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dispersion:
+    """Around factors that were fitted with the `assumed` one."""
+    from scipy.optimize import minimize_scalar  # here, since it is slow to import
+
+    rng, features = np.random.default_rng(0), len(loss.mean) - 1
+    rows = max(_FEWEST_ROWS, _VALUES // features)
+    train, checked = (
+        loss.values(part.sample(count, rng).values)[:, :-1]
+        for part, count in zip(prepared.parts, (rows, rows // 3), strict=False)
+    )
+    counted = Counted(train, np.ones(len(train), np.float32), assumed)
+    rank, factors = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR), no_factors(counted)
+    with one_thread():
+        factors = grown(counted, factors, rank, _ROUNDS, rng) if rank else factors
+        means = means_of(checked, factors.loadings, assumed)
+    best = minimize_scalar(
+        lambda log: -log_likelihood(checked, means, np.exp(log)),
+        bounds=np.log([_LEAST_DISPERSION / 2, MOST_DISPERSION]),
+        options={"xatol": 0.02},
+    )
+    return Dispersion(float(np.exp(best.x)), -best.fun - log_likelihood(checked, means, 0))
+
+
+def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
+    """Scored by the negative binomial that was asked for; or with a warning, if one is needed."""
+    if not (loss := count_loss(prepared.distortion)):
+        return prepared
+    if asked is None:
+        if dispersion_of(prepared, loss).gain < _CLEAR_GAIN:
+            return prepared
+        warning = (
+            "These counts vary far more than Poisson's law allows, so the commonest features will "
+            "dominate, and their own noise will look like signal. For a negative binomial, pass "
+            "--dispersion auto."
+        )
+        return replace(prepared, warnings=(*prepared.warnings, warning))
+    value = asked
+    if value == AUTO:  # Poisson's factors neglect the rare features, so it takes a second round
+        value = float(
+            f"{dispersion_of(prepared, loss, dispersion_of(prepared, loss).value).value:.2g}"
+        )
+    if float(value) < _LEAST_DISPERSION:
+        return prepared
+    return replace(
+        prepared,
+        distortion=Distortion.of(
+            DispersedCounts(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
+        ),
+        fingerprint=hashlib.sha256(f"{prepared.fingerprint} {value}".encode()).hexdigest(),
+    )
+
+
+def scored_as(fold: Prepared, whole: Prepared) -> Prepared:
+    """Deviances can be pooled only if they have one dispersion."""
+    loss = count_loss(whole.distortion)
+    return with_dispersion(fold, loss.dispersion) if loss else fold
