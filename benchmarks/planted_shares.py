@@ -13,7 +13,7 @@ def _fields(latents: FloatArray, count: int, curved: bool, rng: np.random.Genera
     dimension = latents.shape[1]
     along = latents @ rng.normal(size=(dimension, count)) / np.sqrt(max(1, dimension))
     if not (curved and dimension):
-        return along
+        return np.asarray(along)
     return np.asarray(1.6 * np.sin(along + rng.uniform(0, 2 * np.pi, count)))
 
 

@@ -36,12 +36,12 @@ def best_filler(selector: Selector, progress: Progress) -> Filler:
     summary, folder, basis = selector.summary, selector.folder, selector.basis
     start, models = basis.any_filler, summary.best.models
     columns = int(basis.scaler.varying.sum())
-    ranks = [k for k in ranks_to_try(columns) if k < len(models) and models[k] != PCA]
+    has_levels = bool(basis.scaler.transforms.categories)
+    ranks = [k for k in ranks_to_try(columns, has_levels) if k < len(models) and models[k] != PCA]
     refinement = None
-    refinable = basis.distortion.suits_least_squares and not (
-        summary.task or basis.scaler.transforms.depth
-    )
-    if ranks and folder.has_excerpt() and refinable:
+    # Only least-squares models can refine levels, and a run with holes has tried those already.
+    refinable = not basis.filler if has_levels else basis.distortion.is_plain_squared
+    if ranks and folder.has_excerpt() and refinable and not summary.task:
         excerpt, rng = folder.read_excerpt(), np.random.default_rng(0)
         own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
         if all(len(rows) > 1 for rows in own):
@@ -52,12 +52,9 @@ def best_filler(selector: Selector, progress: Progress) -> Filler:
             else:
                 hidden = in_folds(gappy, basis.scaler.owners, is_smooth(train.values), rng)
             loaded = [(load_model(folder, basis, str(models[k])), k) for k in ranks]
-            by_least_squares = (
-                e
-                for e in loaded
-                if isinstance(e[0], Calibrated) or basis.distortion.is_plain_squared
-            )
-            offers = [(uncalibrated(model), rank) for model, rank in by_least_squares]
+            offers = [
+                (uncalibrated(m), k) for m, k in loaded if isinstance(m, Calibrated) == has_levels
+            ]
             with one_thread():
                 refinement = best_refinement(start, offers, (train, checked), hidden, None)
     how = "by regression on the row's other cells"

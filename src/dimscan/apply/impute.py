@@ -214,7 +214,10 @@ class Imputation:
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
             is_number = ~scaler.is_category[scaler.modelled]
             by_variance = (squares > 0) & is_number & (not scaler.transforms.depth)
-            errors[0, scaler.modelled] = missed / np.where(by_variance, squares, whole)
+            # Few test cells have a rare level, so a category's entropy is the training rows'.
+            entropies = np.array(scaler.transforms.weights or np.ones(len(names)))[scaler.modelled]
+            totals = np.where(by_variance, squares, np.where(is_number, whole, entropies))
+            errors[0, scaler.modelled] = missed / totals
             errors[1, scaler.modelled] = np.where(is_number, np.sqrt(squared) * scale, np.nan)
             errors[2, scaler.modelled] = accuracy
             if (cells := survey.holes[scaler.modelled] * np.isfinite(missed)).any():

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.distortion.base import NUMPY, Array, Backend, ColumnLoss, Distortion
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 
 LARGEST_LOGIT = 40.0  # its exponential, and a sum of many, fit in float32
 SOFTNESS, LEAST_RATIO = 0.1, -20.0
@@ -59,7 +59,7 @@ class ShareLoss(ColumnLoss):
 
     def unscaled(self, scaled: Array, backend: Backend = NUMPY) -> Array:
         mean, scale = map(backend.by_column, self._scaling)
-        return scaled.astype(np.float32) * scale + mean
+        return scaled.astype(np.float32, copy=False) * scale + mean
 
     def log_ratios(self, guesses: FloatArray) -> FloatArray:
         """ln(guess / usual), softened near 0: a least-squares guess at a share can be negative."""
@@ -105,13 +105,17 @@ class Categories(ShareLoss):
         shares = np.exp(self._log_shares(outputs, NUMPY))
         return values - shares, 2 * shares * (1 - shares)
 
+    def likeliest(self, outputs: FloatArray) -> BoolArray:
+        """True for one level of each category. A tie goes to the first."""
+        untied = outputs - 1e-9 * np.arange(outputs.shape[1])
+        return np.asarray(
+            untied == np.maximum.reduceat(untied, self.starts, axis=1)[:, self._owners]
+        )
+
     def hits(self, observed: FloatArray, outputs: FloatArray) -> FloatArray:
         """(rows, categories): 1 where the likeliest level is the row's own."""
-        untied = outputs - 1e-9 * np.arange(outputs.shape[1])
-        likeliest = untied == np.maximum.reduceat(untied, self.starts, axis=1)[:, self._owners]
-        return np.asarray(
-            np.add.reduceat(likeliest * self.values(observed), self.starts, axis=1).round()
-        )
+        right = self.likeliest(outputs) * self.values(observed)
+        return np.asarray(np.add.reduceat(right, self.starts, axis=1).round())
 
     @cached_property
     def starts(self) -> IntArray:
@@ -150,7 +154,7 @@ class Counts(ShareLoss):
         """The last column is 0."""
         xp, logs = backend.xp, self.unscaled(observed, backend)
         factors = xp.exp(backend.columns(logs, slice(-1, None))) / self.depth
-        return xp.maximum(xp.expm1(logs), 0) * factors * backend.by_column(self._is_count)
+        return xp.maximum(xp.exp(logs) - backend.by_column(self._offsets), 0) * factors
 
     def scaled(self, counts: FloatArray) -> FloatArray:
         """The reverse of `values`."""
@@ -186,22 +190,21 @@ class Counts(ShareLoss):
         return np.asarray((logs - self.mean) / self.scale * self._is_count)
 
     def working(self, values: FloatArray, outputs: FloatArray) -> tuple[FloatArray, FloatArray]:
-        shares = self._shares(outputs, NUMPY)[1]
-        slopes, curvatures = count_terms(
-            values, values.sum(axis=1, keepdims=True) * shares, self.dispersion
-        )
-        if self.dispersion:  # what one column gains, all others lose
-            slopes -= shares * slopes.sum(axis=1, keepdims=True)
-        return slopes, curvatures
+        return column_terms(values, self._shares(outputs, NUMPY)[1], self.dispersion)
 
     @cached_property
     def _is_count(self) -> FloatArray:
         return (np.arange(len(self.mean)) < len(self.mean) - 1).astype(np.float32)
 
+    @cached_property
+    def _offsets(self) -> FloatArray:
+        """The 1 of ln(1 + x), and for the last column so much that nothing is left."""
+        return np.where(self._is_count, 1, np.inf).astype(np.float32)
+
     def _shares(self, outputs: Array, backend: Backend) -> tuple[Array, Array]:
         """Their logarithms, and themselves."""
         xp, axis = backend.xp, backend.axis
-        logits = outputs.astype(np.float32)
+        logits = outputs.astype(np.float32, copy=False)
         logits = logits - backend.columns(logits, slice(-1)).max(axis=axis, keepdims=True)
         logits = xp.clip(logits, -LARGEST_LOGIT, 0)
         sizes = xp.exp(logits) * backend.by_column(self._is_count)
@@ -228,3 +231,17 @@ def count_terms(
         return counts - means, means
     damping = 1 / (1 + dispersion * means)
     return (counts - means) * damping, means * (1 + dispersion * counts) * damping * damping
+
+
+def column_terms(
+    counts: FloatArray, shares: FloatArray, dispersion: float
+) -> tuple[FloatArray, FloatArray]:
+    """The same in one column's logit, with a curvature that is safe for a step."""
+    means = shares * counts.sum(axis=1, keepdims=True)
+    slopes, curvatures = count_terms(counts, means, dispersion)
+    if dispersion:  # what one column gains, all others lose; for Poisson's, that cancels
+        curvatures = np.maximum(curvatures, means / (1 + dispersion * means))
+        lost, stiffness = slopes.sum(axis=1, keepdims=True), curvatures.sum(axis=1, keepdims=True)
+        slopes -= shares * lost
+        curvatures += shares * (shares * stiffness + np.abs(lost))
+    return slopes, curvatures

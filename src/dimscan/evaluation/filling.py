@@ -20,8 +20,8 @@ _VALUES, _ROWS = 1 << 19, (500, 4000)
 _CLEAR, _LEAST_GAIN = 2.0, 0.02
 
 
-def ranks_to_try(columns: int) -> tuple[int, ...]:
-    return _RANKS if columns <= MOST_AXES else _RANKS_IF_WIDE
+def ranks_to_try(columns: int, has_levels: bool) -> tuple[int, ...]:
+    return _RANKS if columns <= MOST_AXES and not has_levels else _RANKS_IF_WIDE
 
 
 def best_refinement(
@@ -43,7 +43,11 @@ def best_refinement(
         return np.asarray(np.bincount(hidden.rows, hidden.errors(guesses).sum(axis=1)) / whole)
 
     def tried(offer: tuple[Model, int]) -> list[tuple[FloatArray, Refinement]]:
-        misses = Gaussian.of(_misses(*offer, samples[0]), _misses(*offer, samples[1]))
+        misses = Gaussian.of(
+            _misses(*offer, samples[0]),
+            _misses(*offer, samples[1]),
+            coarse=start.gaussian.is_coarse,
+        )
         own = Refinement(*offer, misses, _MOST_STEPS)
         steps = enumerate(own.each_step(first, hidden.unseen), 1)
         return [(errors(guesses), own._replace(steps=number)) for number, guesses in steps]

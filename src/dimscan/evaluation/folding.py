@@ -11,8 +11,11 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.distortion.base import Distortion
+from dimscan.distortion.shares import Categories
+from dimscan.evaluation.errors import category_count
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
+from dimscan.models.calibrated import share_loss
 from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
@@ -62,6 +65,8 @@ class ReconstructionFoldingTest:
         ]
         if problem.distortion.outputs_are_means:  # or else mixed values may be no valid ones
             self._surrogates.append(components)
+        elif category_count(problem.distortion):
+            self._surrogates.append(_with_whole_levels(components, problem.distortion))
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """The rows themselves are what is wanted of it, so it needs no teacher."""
@@ -86,6 +91,16 @@ class ReconstructionFoldingTest:
             rows,
         )
         return Folding(torn, kept_gain)
+
+
+def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray:
+    """Each category gets the level that these mixed values have most of."""
+    loss, columns = share_loss(distortion)
+    assert isinstance(loss, Categories)
+    values[:, columns] = (
+        loss.likeliest(loss.unscaled(values[:, columns])) - np.array(loss.mean)
+    ) / loss.scale
+    return values
 
 
 def torn_share(encode: RowMap, decode: RowMap, codes: FloatArray, wanted: Rows) -> float:

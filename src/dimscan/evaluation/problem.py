@@ -116,8 +116,8 @@ class Problem:
             block_rows(self.inputs), np.random.default_rng(0)
         )
         errors = truncation_errors(self.pca.axes[: min(most, _RANKS_OF_COUNTS[1])], values, weights)
-        telling = np.sum(-np.diff(errors) > 2 * errors[1:] / self.inputs)
-        return min(most, int(np.clip(1.5 * telling, *_RANKS_OF_COUNTS)))
+        telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
+        return min(most, int(np.clip(2 * telling, *_RANKS_OF_COUNTS)))
 
     @cached_property
     def baseline(self) -> Model:

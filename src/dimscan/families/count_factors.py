@@ -1,23 +1,28 @@
-"""The family of counts' own: GLM-PCA's factors, under a decoder that may be curved."""
+"""The family of counts' own: GLM-PCA's factors, or sums of them, under a curved decoder."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
+from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.distortion.shares import Counts, count_loss
 from dimscan.evaluation.errors import by_rank
 from dimscan.evaluation.evaluate import Measurements, errors_of
 from dimscan.evaluation.problem import Problem
 from dimscan.families.base import CurveModels, InProcessFamily, Job
-from dimscan.families.kernel.samples import draw
+from dimscan.families.kernel.basis import nearest_to_components
+from dimscan.families.kernel.ridge import fitted_decoder
+from dimscan.families.kernel.samples import Budget, Sample, draw
+from dimscan.families.kernel.weight_search import WeightSearch
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.models.base import Model
 from dimscan.models.count_factors import CountFactors
-from dimscan.models.kernel_decoder import KernelDecoder, radial, with_ones
+from dimscan.models.kernel_decoder import KernelDecoder
 from dimscan.settings import FitSettings
 from dimscan.stats import count_factors
-from dimscan.stats.count_factors import LOADING_PENALTY, Counted, Factors
+from dimscan.stats.count_factors import Counted, Factors
+from dimscan.stats.repeatability import covariance_of
 from dimscan.store.basis import Basis
 from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
@@ -25,15 +30,20 @@ from dimscan.util.threads import one_thread
 
 _VALUES, _FEWEST_ROWS = 1 << 23, 4000  # of the training rows that are worked on
 _CHECKED_ROWS = 1000
-_MOST_CURVED, _CENTRES = 10, 24
+_FEWEST_RICH, _ABOVE_NOISE = 12, 2.0  # factors; times the weakest one's variance
+_MOST_MIXED, _LOW_RANKS = 6, 10
 _ROUNDS, _LATER_ROUNDS = 3, 1  # for each rank; those before it go on settling meanwhile
-_PENALTIES = (30.0, 1.0, 0.03)  # on the radial functions
-_STEPS, _LEAST_GAIN = 2, 0.003
+_STEPS, _SPREAD = 2, 0.7
 
 
 class CountFactorsFamily(InProcessFamily):
+    """A curved shape takes more straight factors than it has dimensions. So a low rank has three
+    models, of which validation rows choose one: its own factors, those under a curved decoder,
+    and weighted sums of many factors under such a decoder.
+    """
+
     name, label = "count_factors", "Count factors"
-    complexity = 0
+    complexity = -1  # depth sways its variables least, so any other must clearly beat them
     in_scans = by_least_squares = False
     settings: FitSettings
 
@@ -44,33 +54,46 @@ class CountFactorsFamily(InProcessFamily):
 
     def rounds(self) -> Iterator[list[Job]]:
         if not self.settings.only_kind(predicts=False):
-            yield [
-                Job(f"factors{rank:02d}", [rank])
-                for rank in range(1, self.problem.highest_rank + 1)
-            ]
+            ranks = range(1, self.problem.highest_rank + 1)
+            yield [Job(f"factors{rank:02d}", [rank]) for rank in ranks]
 
     def curves(self) -> list[CurveModels]:
         return super().curves() if self.board.of_family(self.name) else []
 
     def prepare(self) -> None:
-        _ = self._factors
+        with one_thread():
+            _ = self._search
 
     def train(self, job: Job) -> Model:
-        codes, loadings = self._factors[job.ranks[0]]
-        rank, dispersion = codes.shape[1], self._loss.dispersion
-        best = _decoder(codes[:0], loadings[:0], loadings)
-        if rank <= _MOST_CURVED:
-            values, weights = self.problem.parts.validation.sample(_CHECKED_ROWS, self._rng(0))
-            held = count_factors.projected(self._loss.values(values)[:, :-1], loadings, dispersion)
-            score = self.problem.distortion.against(values)
-            least = weights @ score(best(held)).sum(axis=1)
-            for decoder in self._curved(codes, loadings):
-                if (error := weights @ score(decoder(held)).sum(axis=1)) < least:
-                    best = decoder
-                if error > (1 - _LEAST_GAIN) * least:
-                    break
-                least = error
-        return CountFactors(self._loss, loadings, best)
+        (codes, loadings), own = self._factors[rank := job.ranks[0]], np.eye(rank)
+        straight = KernelDecoder(
+            own, *(np.zeros((0, n), np.float32) for n in (rank, len(loadings.T))), loadings
+        )
+        if rank >= len(self._spreads):
+            return CountFactors(self._loss, loadings, own, straight)
+        held = self._held_out_codes(loadings)
+        offers = [
+            (held, loadings, own, straight),
+            (held, loadings, own, self._curved(codes, held, _SPREAD * own)),
+        ]
+        if rank <= len(self._search.found):
+            found, (train, validation) = self._search.weights(rank), self._samples
+            covariance = covariance_of(train.inputs, self._rows.weights / self._rows.weights.sum())
+            weights = nearest_to_components(
+                found, covariance, self._rich.loadings[:-1] / self._spreads[:, None]
+            )
+            held, metric = validation.inputs @ weights, np.linalg.lstsq(weights, found)[0]
+            decoder = self._curved(train.inputs @ weights, held, metric)
+            offers.append((held, self._rich.loadings, weights * self._spreads[:, None], decoder))
+        counts, shares = self._checked
+        score = self._loss.scorer(counts, counts.sum(axis=1, keepdims=True))
+        _, *best = min(
+            offers,
+            key=lambda each: (
+                shares @ score(np.pad(each[-1](each[0]), ((0, 0), (0, 1)))).sum(axis=1)
+            ),
+        )
+        return CountFactors(self._loss, *best)  # type: ignore[arg-type]
 
     def measure(self, model: Model, job: Job) -> Measurements:
         unfolded = dict.fromkeys(("torn", "kept_gain"), by_rank(job.ranks, np.zeros(1)))
@@ -82,19 +105,22 @@ class CountFactorsFamily(InProcessFamily):
         assert loss
         return CountFactors.of(stored.weights, loss)
 
-    def _curved(self, codes: FloatArray, loadings: FloatArray) -> Iterator[KernelDecoder]:
-        """With ever lighter penalties. The radial functions are cleared of their linear part."""
-        rank, linear = codes.shape[1], with_ones(codes)
-        centres = codes[self._rng(1, rank).choice(len(codes), _CENTRES, replace=False)]
-        straight = np.linalg.lstsq(linear, curved := radial(codes, centres))[0]
-        terms = np.hstack([curved - linear @ straight, codes])
-        found = np.pad(loadings, ((_CENTRES, 0), (0, 0)))
-        for penalty in _PENALTIES:
-            penalties = np.repeat([penalty, LOADING_PENALTY], [_CENTRES, rank])
-            found = count_factors.regressed(self._rows, terms, found, penalties, _STEPS)
-            yield _decoder(
-                centres, found[:_CENTRES], found[_CENTRES:] - straight @ found[:_CENTRES]
-            )
+    def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
+        """Least squares predicts the rich factors, whose loadings are then fitted again to those."""
+        train, validation = (
+            s._replace(inputs=x) for s, x in zip(self._samples, (codes, held), strict=True)
+        )
+        sizes, rng = (
+            self._budget.delivered_columns if len(metric) > _MOST_MIXED else self._budget.delivered,
+            self._rng(1, len(metric)),
+        )
+        decoder = fitted_decoder(
+            train, validation, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng
+        )
+        terms, found = decoder(codes) / self._spreads, self._rich.loadings
+        for _ in range(_STEPS):
+            found = count_factors.regressed(self._rows._replace(threads=1), terms, found)
+        return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
 
     @property
     def _loss(self) -> Counts:
@@ -102,28 +128,77 @@ class CountFactorsFamily(InProcessFamily):
         assert loss
         return loss
 
+    @property
+    def _budget(self) -> Budget:
+        return Budget.of(len(self._rows.counts))
+
     @cached_property
     def _rows(self) -> Counted:
         values, weights = self.problem.parts.train
         rows, weights = draw(weights, max(_FEWEST_ROWS, _VALUES // values.shape[1]), self._rng(2))
         counts = np.ascontiguousarray(self._loss.values(values[rows])[:, :-1])
-        return Counted(counts, (weights / weights.mean()).astype(np.float32), self._loss.dispersion)
+        return Counted(
+            counts,
+            (weights / weights.mean()).astype(np.float32),
+            self._loss.dispersion,
+            self.workspace.threads,
+        )
+
+    @cached_property
+    def _checked(self) -> tuple[FloatArray, FloatArray]:
+        """The counts of some validation rows, and their weights."""
+        values, weights = self.problem.parts.validation.sample(_CHECKED_ROWS, self._rng(0))
+        return self._loss.values(values), weights
+
+    def _held_out_codes(self, loadings: FloatArray) -> FloatArray:
+        return count_factors.projected(self._checked[0][:, :-1], loadings, self._loss.dispersion)
 
     @cached_property
     def _factors(self) -> list[Factors]:
         """At each rank from 0."""
         found, rng = [count_factors.no_factors(self._rows)], self._rng(3)
-        with one_thread():
-            for rank in range(1, self.problem.highest_rank + 1):
-                rounds = _ROUNDS if rank <= _MOST_CURVED else _LATER_ROUNDS
-                found.append(count_factors.grown(self._rows, found[-1], 1, rounds, rng))
+        for rank in range(1, self.problem.highest_rank + 1):
+            rounds = _ROUNDS if rank <= _LOW_RANKS else _LATER_ROUNDS
+            found.append(count_factors.grown(self._rows, found[-1], 1, rounds, rng))
         return found
+
+    @cached_property
+    def _rich(self) -> Factors:
+        """Enough factors to hold all of the signal. A curved decoder predicts these."""
+        spreads = self._spreads_of(self._factors[-1])
+        clear = int(np.sum(spreads**2 > _ABOVE_NOISE * spreads[-1] ** 2))
+        return self._factors[: max(_FEWEST_RICH, clear) + 1][-1]
+
+    @cached_property
+    def _spreads(self) -> FloatArray:
+        return self._spreads_of(self._rich)
+
+    def _spreads_of(self, factors: Factors) -> FloatArray:
+        """On a scale where the factors' squared error is like the deviance."""
+        shares = np.array(self._loss.prior[:-1])
+        weights = shares / (1 + self._loss.dispersion * self._loss.depth * shares)
+        slopes = factors.loadings[:-1] - (factors.loadings[:-1] @ weights / weights.sum())[:, None]
+        return np.asarray(np.sqrt(slopes**2 @ weights / weights.sum()) + 1e-9)
+
+    @cached_property
+    def _samples(self) -> tuple[Sample, Sample]:
+        """The rich factors of training and of validation rows. A deep row knows its own better."""
+
+        def of(codes: FloatArray, counts: FloatArray, weights: FloatArray) -> Sample:
+            scores = (codes * self._spreads).astype(np.float32)
+            weights = weights * np.sum(counts / (1 + self._loss.dispersion * counts), axis=1)
+            return Sample(scores, scores, (weights / weights.sum()).astype(np.float32))
+
+        held = self._held_out_codes(self._rich.loadings)
+        return of(self._rich.codes, *self._rows[:2]), of(held, *self._checked)
+
+    @cached_property
+    def _search(self) -> WeightSearch:
+        search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4))
+        for _ in range(min(_MOST_MIXED, len(self._spreads) - 1)):
+            search.grow()
+        search.prune()
+        return search
 
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.problem.seed, *purpose])
-
-
-def _decoder(centres: FloatArray, coefficients: FloatArray, slopes: FloatArray) -> KernelDecoder:
-    """With an output for the column of totals, which nothing reads."""
-    outputs = (np.pad(each, ((0, 0), (0, 1))).astype(np.float32) for each in (coefficients, slopes))
-    return KernelDecoder(np.eye(centres.shape[1]), centres.astype(np.float32), *outputs)

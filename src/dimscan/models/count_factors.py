@@ -18,27 +18,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CountFactors(Model):
-    """The codes are the likeliest under `loadings`, which is a convex problem and cannot tear.
+    """The codes are weighted sums of the likeliest factors under `loadings`.
 
-    The decoder may add curvature to those loadings.
+    To find those is a convex problem, so the codes cannot tear.
     """
 
     loss: Counts
-    loadings: FloatArray  # (rank + 1, features)
+    loadings: FloatArray  # (factors + 1, features)
+    weights: FloatArray  # (factors, rank)
     decoder: KernelDecoder
 
     @classmethod
     def of(cls, arrays: Mapping[str, FloatArray], loss: Counts) -> Self:
-        return cls(loss, arrays["loadings"], KernelDecoder.of(arrays))
+        return cls(loss, arrays["loadings"], arrays["weights"], KernelDecoder.of(arrays))
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        return {"loadings": self.loadings} | self.decoder.named()
+        return {"loadings": self.loadings, "weights": self.weights} | self.decoder.named()
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
-        return projected(self.loss.values(inputs)[:, :-1], self.loadings, self.loss.dispersion)
+        counts = self.loss.values(inputs)[:, :-1]
+        return projected(counts, self.loadings, self.loss.dispersion) @ self.weights
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        return self.decoder(codes)
+        """With an output for the column of totals, which nothing reads."""
+        return np.pad(self.decoder(codes), ((0, 0), (0, 1)))
 
     def in_float64(self) -> Self:
         return replace(
@@ -46,13 +49,14 @@ class CountFactors(Model):
         )
 
     def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
-        return self.decoder.in_onnx(codes)
+        return self.decoder.in_onnx(codes).beside(codes.columns([0]))
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
         """The steps of `projected`, written out. Every row takes them all."""
         logs, features = inputs * self.loss.scale + self.loss.mean, self.loadings.shape[1]
         factors = logs.columns([features]).apply("Exp") / self.loss.depth
         counts = (logs.columns(range(features)).apply("Exp") - 1).apply("Max", 0) * factors
+        rank = len(self.weights)
         codes = moves = counts.columns([0] * rank) * 0
         least, slack = codes.columns([0]) + 1e300, counts.row_sums() * SLACK
         for _ in range(MOST_STEPS):
@@ -62,7 +66,7 @@ class CountFactors(Model):
             better = losses.apply("Less", least + slack)
             codes, least = better.choose(tried, codes), better.choose(losses, least)
             moves = better.choose(ahead, moves * RETREAT)
-        return codes
+        return codes @ self.weights
 
     def _newton_step(
         self, counts: "Tensor", codes: "Tensor", rank: int

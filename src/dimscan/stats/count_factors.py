@@ -3,23 +3,27 @@
 Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019).
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import gammaln
 
-from dimscan.distortion.shares import LARGEST_LOGIT, count_terms
-from dimscan.stats.newton import damping, grams, solved
+from dimscan.distortion.shares import LARGEST_LOGIT, column_terms, count_terms
+from dimscan.stats.newton import damping, packed_grams, solved, step_length, unpacked
 from dimscan.util.arrays import FloatArray, squares
+from dimscan.util.threads import in_threads
 
 MOST_STEPS, LONGEST_STEP, RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
 SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
-LOADING_PENALTY = 10.0
+_LOADING_PENALTY = 10.0
 _SETTLED = 1e-2  # in χ²; one more step is taken, which squares it
+_SETTLED_IN_FITTING = 30.0
 _FREE = 1e-3  # the penalty on an intercept
-_BLOCK_VALUES, _BLOCK_ROWS = 1 << 18, 128  # so that a block stays in a core's cache
+_BLOCK_VALUES, _BLOCK_ROWS = 1 << 18, 256  # so that a block stays in a core's cache
 _POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 3, 3, 4.0
+_Result = TypeVar("_Result")
 
 
 class Counted(NamedTuple):
@@ -28,6 +32,10 @@ class Counted(NamedTuple):
     counts: FloatArray  # (rows, features)
     weights: FloatArray  # (rows,), with a mean of 1
     dispersion: float
+    threads: int | None = 1
+
+    def by_block(self, function: Callable[[slice], _Result]) -> list[_Result]:
+        return in_threads(function, _blocks(self.counts), self.threads)
 
 
 class Factors(NamedTuple):
@@ -35,29 +43,34 @@ class Factors(NamedTuple):
     loadings: FloatArray  # (rank + 1, features), the intercepts last
 
 
-def projected(
+def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
+    """Each row's likeliest codes, under a standard normal prior."""
+    start = np.zeros((len(counts), len(loadings) - 1))
+    if not start.size:
+        return start
+    return np.vstack(
+        [_improved(counts[at], start[at], loadings, dispersion) for at in _blocks(counts)]
+    )
+
+
+def _improved(
     counts: FloatArray,
+    start: FloatArray,
     loadings: FloatArray,
     dispersion: float,
-    start: FloatArray | None = None,
-    steps: int = MOST_STEPS,
+    settled: float = _SETTLED,
 ) -> FloatArray:
-    """Each row's likeliest codes, under a standard normal prior.
-
-    A step that lowers a row's likelihood is taken back, and tried again shorter.
-    """
-    codes = np.zeros((len(counts), len(loadings) - 1)) if start is None else start.copy()
-    moves, least = np.zeros(codes.shape), np.full(len(codes), np.inf)
+    """A step that lowers a row's likelihood is taken back, and tried again shorter."""
+    codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
     rows, slack = np.arange(len(codes)), SLACK * counts.sum(axis=1)
-    for step in range(steps if codes.size else 0):
+    for _ in range(MOST_STEPS):
         tried = codes[rows] + moves[rows]
         losses, slopes, curvatures = _by_row(counts, tried, loadings, dispersion)
         ahead, better = solved(curvatures, slopes), losses < least[rows] + slack[rows]
-        settled = np.einsum("ij,ij->i", ahead, slopes) < _SETTLED
+        done = better & (np.einsum("ij,ij->i", ahead, slopes) < settled)
         ahead /= np.maximum(1, np.sqrt(squares(ahead)) / LONGEST_STEP)[:, None]
         codes[rows[better]], least[rows[better]] = tried[better], losses[better]
         moves[rows] = np.where(better[:, None], ahead, RETREAT * moves[rows])
-        done = better & (settled | (start is not None and step == steps - 1))
         codes[rows[done]] += moves[rows[done]]
         if done.all():
             break
@@ -69,55 +82,58 @@ def _by_row(
     counts: FloatArray, codes: FloatArray, loadings: FloatArray, dispersion: float
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Minus the log-posterior, the slope of that logarithm, and minus its curvature."""
-    terms = np.vstack([loadings[:-1], np.ones_like(loadings[-1])]).T
-    totals = counts.sum(axis=1)
-    losses = squares(codes) / 2
-    centres, slopes = np.empty((2, len(codes), terms.shape[1]))
-    weights = np.empty(counts.shape, loadings.dtype)
-    for at in _blocks(counts):
-        logs, shares = _shares(_with_ones(codes[at], loadings.dtype) @ loadings)
-        means = shares * totals[at, None]
-        losses[at] -= np.einsum("ij,ij->i", counts[at], logs)
-        if dispersion:
-            losses[at] += np.einsum(
-                "ij,ij->i", counts[at] + 1 / dispersion, np.log1p(dispersion * means)
-            )
-        residuals, weights[at] = count_terms(counts[at], means, dispersion)
-        centres[at], slopes[at] = shares @ terms, residuals @ terms
+    terms = _with_ones(loadings[:-1].T, loadings.dtype)
+    logs, shares = _shares(_with_ones(codes, loadings.dtype) @ loadings)
+    residuals, weights = count_terms(counts, shares * counts.sum(axis=1, keepdims=True), dispersion)
     # A code moves each logarithm of a share by its loading, less the row's mean loading.
-    centring = np.concatenate(
-        [
-            np.broadcast_to(np.eye(codes.shape[1]), (*codes.shape, codes.shape[1])),
-            -centres[:, :-1, None],
-        ],
-        axis=2,
+    centres, slopes = (shares @ terms)[:, :-1].astype(np.float64), residuals @ terms
+    grams = unpacked(packed_grams(weights, terms))
+    crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[..., None]
+    return (
+        squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
+        slopes[:, :-1] - centres * slopes[:, -1:] - codes,
+        grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1]),
     )
-    curvatures = centring @ grams(weights, terms) @ centring.mT + np.eye(codes.shape[1])
-    return losses, (centring @ slopes[..., None])[..., 0] - codes, curvatures
 
 
-def regressed(
-    rows: Counted, terms: FloatArray, start: FloatArray, penalties: FloatArray, steps: int = 1
+def _losses(
+    counts: FloatArray, logs: FloatArray, shares: FloatArray, dispersion: float
 ) -> FloatArray:
-    """(terms + 1, features): the shares' logits on these terms and a constant."""
-    terms, penalties = _with_ones(terms, np.float32), np.append(penalties, _FREE)
-    weighted, found = terms * rows.weights[:, None], start
-    curvatures = np.empty(rows.counts.shape, np.float32)
-    for _ in range(steps):
-        slopes = -penalties[:, None] * found
-        for at in _blocks(rows.counts):
-            shares = _shares(terms[at] @ found)[1]
-            means = shares * rows.counts[at].sum(axis=1, keepdims=True)
-            residuals, curvatures[at] = count_terms(rows.counts[at], means, rows.dispersion)
-            if rows.dispersion:
-                residuals -= shares * residuals.sum(axis=1, keepdims=True)
-            slopes += weighted[at].T @ residuals
-        matrices = grams(curvatures.T, terms * np.sqrt(rows.weights)[:, None])
-        matrices *= 1 + 1e-5 * np.eye(len(penalties))  # above float32's rounding
-        ahead = solved(matrices + np.diag(penalties), slopes.T).T.astype(np.float32)
-        rises = np.max([(terms[at] @ ahead).max(axis=0) for at in _blocks(rows.counts)], axis=0)
-        found = found + ahead * damping(rises)
-    return found
+    """Each row's minus log-likelihood, but for what no share changes."""
+    losses = -np.vecdot(counts, logs).astype(np.float64)
+    if dispersion:
+        spreads = np.log1p(dispersion * counts.sum(axis=1, keepdims=True) * shares)
+        losses += np.vecdot(counts + 1 / dispersion, spreads)
+    return np.asarray(losses)
+
+
+def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> FloatArray:
+    """The loadings of these codes, after one more step."""
+    terms, (counts, weights, dispersion, _) = _with_ones(codes, np.float32), rows
+    penalties = np.append(np.full(codes.shape[1], _LOADING_PENALTY), _FREE)
+
+    def sums(at: slice) -> tuple[float, FloatArray, FloatArray]:
+        logs, shares = _shares(terms[at] @ start)
+        residuals, curvatures = column_terms(counts[at], shares, dispersion)
+        return (
+            weights[at] @ _losses(counts[at], logs, shares, dispersion),
+            residuals.T @ (terms[at] * weights[at, None]),
+            packed_grams(curvatures.T, terms[at] * np.sqrt(weights[at, None])),
+        )
+
+    def loss_after(length: float) -> float:
+        moved = start + length * ahead
+        losses = rows.by_block(
+            lambda at: weights[at] @ _losses(counts[at], *_shares(terms[at] @ moved), dispersion)
+        )
+        return float(sum(losses) + penalties @ squares(moved) / 2)
+
+    loss, slopes, grams = (reduce(np.add, each) for each in zip(*rows.by_block(sums), strict=True))
+    ahead = solved(unpacked(grams) + np.diag(penalties), slopes - penalties * start.T).T.astype(
+        np.float32
+    )
+    ahead *= np.min(rows.by_block(lambda at: damping(terms[at] @ ahead)), axis=0)
+    return start + step_length(loss_after, loss + penalties @ squares(start) / 2)[0] * ahead
 
 
 def no_factors(rows: Counted) -> Factors:
@@ -132,10 +148,14 @@ def grown(
     codes = np.hstack([before.codes, _missed(rows, before, added, rng)])
     loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
     for _ in range(rounds):
-        loadings = regressed(rows, codes, loadings, np.full(codes.shape[1], LOADING_PENALTY))
-        codes = projected(rows.counts, loadings, rows.dispersion, codes, steps=2)
+        loadings = regressed(rows, codes, loadings)
+        codes = np.vstack(rows.by_block(partial(_of_block, rows, codes, loadings)))
         codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
     return Factors(codes, loadings)
+
+
+def _of_block(rows: Counted, codes: FloatArray, loadings: FloatArray, at: slice) -> FloatArray:
+    return _improved(rows.counts[at], codes[at], loadings, rows.dispersion, _SETTLED_IN_FITTING)
 
 
 def _missed(rows: Counted, factors: Factors, count: int, rng: np.random.Generator) -> FloatArray:

@@ -11,6 +11,8 @@ from dimscan.util.arrays import BoolArray, FloatArray, shares_of, squares
 
 MOST_AXES = 255  # past these, all directions count alike
 _LEAST_VARIANCE = 1e-8  # of a column's: where a relation is exact, rounding does not break it
+# Levels are full of exact relations, which would take the iteration all of its steps for nothing.
+_COARSE_VARIANCE, _COARSE_SETTLED = 0.02, 0.1
 _BLOCK_VALUES, _BLOCK_ROWS = 1 << 15, 256  # so that the iteration stays in a core's cache
 _STEPS, _SETTLED = 100, 1e-5  # of conjugate gradients; a bound on a row's miss, in χ²
 _EM_SETTLED = 1.0  # a draw is as uncertain as that anyway
@@ -21,11 +23,15 @@ _EM_WORK, _EM_ROUNDS, _EM_LAST_ROUNDS = 1 << 21, (4, 24), 3
 @dataclass(frozen=True)
 class Gaussian:
     mean: FloatArray  # (columns,)
-    axes: FloatArray  # (axes, columns), orthonormal
+    axes: FloatArray  # (axes, columns), orthonormal; in float32 if it is coarse, as suits levels
     variances: FloatArray  # (axes + 1,), falling: along each, and then along any other direction
 
+    @property
+    def is_coarse(self) -> bool:
+        return bool(self.axes.dtype == np.float32)
+
     @classmethod
-    def of_errors(cls, axes: FloatArray, errors: FloatArray) -> Self:
+    def of_errors(cls, axes: FloatArray, errors: FloatArray, coarse: bool = False) -> Self:
         """From PCA's axes, and its errors on held-out rows at each rank from 0.
 
         On the rows that gave the axes, the first variances are too large and the last too small.
@@ -38,23 +44,30 @@ class Gaussian:
         directions = np.append(np.ones(count), columns - count)
         found = -np.diff(errors[: count + 1], append=0) / directions
         variances = isotonic_regression(found, weights=directions, increasing=False).x
-        variances = np.maximum(variances, _LEAST_VARIANCE * errors[0] / columns)
+        variances = np.maximum(
+            variances, (_COARSE_VARIANCE if coarse else _LEAST_VARIANCE) * errors[0] / columns
+        )
         count = int(np.sum(variances > variances[-1]))
-        return cls(np.zeros(columns), np.ascontiguousarray(axes[:count]), variances[: count + 1])
+        axes = np.ascontiguousarray(axes[:count], np.float32 if coarse else np.float64)
+        return cls(np.zeros(columns), axes, variances[: count + 1])
 
     @classmethod
-    def of(cls, train: Rows, checked: Rows, most_axes: int = MOST_AXES) -> Self:
+    def of(
+        cls, train: Rows, checked: Rows, most_axes: int = MOST_AXES, coarse: bool = False
+    ) -> Self:
         """From complete rows."""
         mean = train.weights @ train.values
         axes = _leading_axes(train.values - mean, train.weights)[:most_axes]
         centred = checked.values - mean
         kept = np.cumsum(checked.weights @ (centred @ axes.T) ** 2)
         errors = np.maximum(checked.weights @ squares(centred) - np.append(0, kept), 0)
-        found = cls.of_errors(axes, errors)
+        found = cls.of_errors(axes, errors, coarse)
         return cls(mean, found.axes, found.variances)
 
     @classmethod
-    def fitted(cls, train: Rows, checked: Rows, rng: np.random.Generator) -> Self:
+    def fitted(
+        cls, train: Rows, checked: Rows, rng: np.random.Generator, coarse: bool = False
+    ) -> Self:
         """From rows with holes, by stochastic EM: draw the holes, estimate, and repeat.
 
         Filling in their means would understate the variances, and each round would add to that.
@@ -74,7 +87,7 @@ class Gaussian:
         for count, most_axes in plan:
             first, second = _resampled(train, least, count, rng), checked.sample(count // 3, rng)
             first = found._expected(first) if wide else found._drawn(first, rng)
-            found = cls.of(first, found._drawn(second, rng), most_axes)
+            found = cls.of(first, found._drawn(second, rng), most_axes, coarse)
         return found
 
     def _expected(self, rows: Rows) -> Rows:
@@ -93,10 +106,12 @@ class Gaussian:
     def filled(self, values: FloatArray, holes: BoolArray, settled: float = _SETTLED) -> FloatArray:
         """With each hole at its conditional mean. What `values` has there is only a start."""
         result = np.array(values, np.float64)
+        settled = max(settled, _COARSE_SETTLED) if self.is_coarse else settled
         (gappy,) = np.nonzero(holes.any(axis=1))
         size = max(_BLOCK_ROWS, _BLOCK_VALUES // values.shape[1])
         for rows in np.split(gappy, range(size, len(gappy), size)):
-            result[rows] += self._corrections(result[rows] - self.mean, holes[rows], settled)
+            centred = (result[rows] - self.mean).astype(self.axes.dtype)
+            result[rows] += self._corrections(centred, holes[rows], settled)
         return result
 
     def _corrections(self, centred: FloatArray, holes: BoolArray, settled: float) -> FloatArray:
@@ -104,8 +119,8 @@ class Gaussian:
 
         A direct solve would take the cube of a row's holes, of which a wide table has thousands.
         """
-        rest = 1 / self.variances[-1]
-        pulls = (1 / self.variances[:-1] - rest)[:, None] * self.axes
+        rest = float(1 / self.variances[-1])
+        pulls = ((1 / self.variances[:-1] - rest)[:, None] * self.axes).astype(centred.dtype)
 
         def slopes(vectors: FloatArray) -> FloatArray:
             found: FloatArray = vectors @ self.axes.T @ pulls
@@ -113,7 +128,7 @@ class Gaussian:
             found *= holes
             return found
 
-        result, rows = np.zeros(centred.shape), np.arange(len(centred))
+        result, rows = np.zeros_like(centred), np.arange(len(centred))
         moved, residuals = result.copy(), -slopes(centred)
         spreads = 1 / (rest + np.einsum("ij,ij->j", pulls, self.axes))  # the preconditioner
         directions = residuals * spreads

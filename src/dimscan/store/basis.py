@@ -68,7 +68,9 @@ class Basis:
             modes, columns = self.pca_axes.shape
             weights = self.pca_weights[: modes if modes == columns else modes // 2]
             errors = columns * np.maximum(1 - np.cumsum([0, *weights]), 0)
-        return Filler(Gaussian.of_errors(self.pca_axes, errors))
+        return Filler(
+            Gaussian.of_errors(self.pca_axes, errors, bool(self.scaler.transforms.categories))
+        )
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}

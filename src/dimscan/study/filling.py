@@ -36,9 +36,11 @@ def filler_for(prepared: Prepared, curved: bool, threads: int | None) -> Filler:
         for rows in prepared.parts[:2]
     )
     with one_thread():
-        linear = Filler(Gaussian.fitted(train, checked, rng))
+        linear = Filler(
+            Gaussian.fitted(train, checked, rng, bool(prepared.scaler.transforms.categories))
+        )
     patterns = np.isnan(train.values)[np.isnan(train.values).any(axis=1)]
-    if not (curved and len(patterns)):
+    if not (curved and len(patterns)) or prepared.scaler.transforms.depth:
         return linear
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))
     models = _first_models(prepared, first, second, threads)
@@ -90,7 +92,9 @@ def _first_models(
     )
     workspace = Workspace(None, Basis.of(replace(prepared, parts=parts), pca), threads)
     family = FirstLinearFamily(problem, FitSettings(), Leaderboard(ReconstructionRule()), workspace)
-    family.most_curved = max(ranks := ranks_to_try(columns))
+    family.most_curved = max(
+        ranks := ranks_to_try(columns, bool(prepared.scaler.transforms.categories))
+    )
     ranks = tuple(sorted({min(rank, family.reach.curved) for rank in ranks} - {0}))
     models = in_threads(family.train, (Job("first", [rank]) for rank in ranks), threads)
     return zip(models, ranks, strict=True)

@@ -45,8 +45,8 @@ def _of_reconstruction(summary: Summary) -> Iterator[str]:
         yield f"Curved models lower the error at some ranks, but save no variable over {base}."
     if np.greater(best, pca).any():
         yield (
-            f"At some tolerance {base} needs fewer variables on the test rows, though it lost on the "
-            "validation rows. The two differ, most often by a few extreme rows."
+            f"At some tolerance {base} needs fewer variables on the test rows, though it lost on "
+            "the validation rows. The two differ, most often by a few extreme rows."
         )
     if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
         least = percent(diagnostics["floor"])

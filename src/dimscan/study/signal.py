@@ -117,6 +117,8 @@ class SignalMeter:
             return False
         if self._counts and len(hidden) <= self._features - 2 and still_falls(hidden):
             return False
+        if self.problem.distortion.has_shares:  # near the last rank, every model is about exact
+            whole = whole[: max(count + 3, self._features // 2)]
         return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
 
     def _cells(self, part: int) -> CellsInRow:
