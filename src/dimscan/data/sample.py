@@ -15,7 +15,7 @@ Columns = dict[str, NDArray[Any]]
 
 def default_limit(features: int, counts: bool = False) -> int:
     """A cell of counts takes many times as long to score as a number does."""
-    return min(_MOST_ROWS, max(_ENOUGH_ROWS, _MOST_VALUES // features // (2 if counts else 1)))
+    return min(_MOST_ROWS, max(_ENOUGH_ROWS, _MOST_VALUES // features // (4 if counts else 1)))
 
 
 class Sample:

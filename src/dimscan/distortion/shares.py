@@ -173,15 +173,14 @@ class Counts(ShareLoss):
         """From outputs to each cell's deviance, where the rows are expected to have `totals`."""
         xp, alpha = backend.xp, self.dispersion
         totals = xp.maximum(totals, _TINY)
-        own = xp.log(xp.maximum(counts, _TINY) / totals)
+        doubled, factors = 2 * counts, 2 * (counts + 1 / alpha) if alpha else 0
+        own = doubled * xp.log(xp.maximum(counts, _TINY) / totals)
+        own -= factors * xp.log1p(alpha * counts) if alpha else doubled
 
         def deviances(outputs: Array) -> Array:
             logs, shares = self._shares(outputs, backend)
-            means = totals * shares
-            excess = counts - means
-            if alpha:
-                excess = (counts + 1 / alpha) * (xp.log1p(alpha * counts) - xp.log1p(alpha * means))
-            return 2 * xp.maximum(counts * (own - logs) - excess, 0)
+            expected = factors * xp.log1p(alpha * totals * shares) if alpha else 2 * totals * shares
+            return xp.abs(own - doubled * logs + expected)  # only rounding can make it negative
 
         return deviances
 
@@ -209,7 +208,7 @@ class Counts(ShareLoss):
         logits = xp.clip(logits, -LARGEST_LOGIT, 0)
         sizes = xp.exp(logits) * backend.by_column(self._is_count)
         totals = sizes.sum(axis=axis, keepdims=True)
-        return logits - xp.log(totals), sizes / totals
+        return logits - xp.log(totals), sizes * (1 / totals)
 
 
 @dataclass(frozen=True)

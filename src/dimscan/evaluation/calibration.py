@@ -42,7 +42,7 @@ def calibrated(
 
 
 class _Regression:
-    """Of each column's logit on its guess. Coefficients are (3, columns), as `Calibrated` has them."""
+    """Of each column's logit on its guess. Coefficients are (3, columns), as in `Calibrated`."""
 
     def __init__(self, loss: ShareLoss, observed: FloatArray, weights: FloatArray) -> None:
         self._loss, self._weights = loss, weights
@@ -52,7 +52,7 @@ class _Regression:
         self._whole = self._deviance(self.null[:1])
 
     def fitted(self, guesses: FloatArray, earlier: FloatArray) -> FloatArray:
-        """From the `earlier` rank's coefficients, or the guesses as they are, if either is of use."""
+        """From the `earlier` rank's coefficients, or the guesses as they are, if that helps."""
         terms = self._loss.log_ratios(guesses), guesses
         found = self._plain if earlier is self.null else earlier
         if not (least := self._deviance(logits := _combined(found, terms))) < self._whole:

@@ -1,6 +1,6 @@
 """One model's errors at many ranks, by unit and by column, in one pass over the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 
 from dimscan.data.rows import Rows
 from dimscan.distortion.base import Distortion
-from dimscan.distortion.shares import Categories
+from dimscan.distortion.shares import Categories, count_loss
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.calibrated import share_loss
 from dimscan.stats.pca import row_errors
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, cached_slices, row_slices, squares
 
 _CACHED_VALUES = 1 << 15
 
@@ -35,25 +35,57 @@ def error_sums(
     rows: Rows,
     units: IntArray,
     deepest: int = -1,
-    rival: Model | None = None,
+    rival: Model | FloatArray | None = None,
     holes: BoolArray | None = None,
 ) -> ErrorSums:
-    """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all."""
+    """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all.
+
+    A `rival` may come as its errors, (rows, ranks from 0).
+    """
     own = _Scorer(model, ranks, problem, deepest)
-    other = rival and _Scorer(rival, ranks, problem, -1)
+    other = _Scorer(rival, ranks, problem, -1) if isinstance(rival, Model) else rival
     by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
-    for block in row_slices(rows.values):
-        values, weights = rows.values[block].astype(np.float64), rows.weights[block]
-        gaps = None if holes is None else holes[block]
+    for block, values, weights, gaps in _blocks(problem, rows, holes):
         errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
         by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
-        if other:
-            gains = other.add(values, weights, gaps) - errors
+        if other is not None:
+            theirs = (
+                other.add(values, weights, gaps)
+                if isinstance(other, _Scorer)
+                else other[block][:, ranks]
+            )
+            gains = theirs - errors
             moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
     gain, first, second = moments
     variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
     tables = (by_unit, own.by_output(), own.hits, np.sqrt(np.maximum(variance, 0)))
     return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
+
+
+def baseline_errors(problem: Problem) -> FloatArray:
+    """(validation rows, ranks from 0), once for all rivals. They have no closed form for shares."""
+    if (found := problem.memo.get("baseline_errors")) is None:
+        scorer = _Scorer(problem.baseline, range(problem.highest_rank + 1), problem, -1)
+        blocks = _blocks(
+            problem, problem.parts.validation, problem.holes[0] if problem.holes else None
+        )
+        found = problem.memo["baseline_errors"] = np.vstack(
+            [scorer.add(*each[1:]) for each in blocks]
+        )
+    return found
+
+
+def _blocks(
+    problem: Problem, rows: Rows, holes: BoolArray | None
+) -> Iterator[tuple[slice, FloatArray, FloatArray, BoolArray | None]]:
+    shares = problem.distortion.has_shares
+    for at in (cached_slices if shares else row_slices)(rows.values):
+        values = (
+            rows.values[at]
+            if count_loss(problem.distortion)
+            else rows.values[at].astype(np.float64)
+        )
+        yield at, values, rows.weights[at], None if holes is None else holes[at]
 
 
 def category_count(distortion: Distortion) -> int:

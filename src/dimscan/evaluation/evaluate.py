@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dimscan.evaluation import folding
-from dimscan.evaluation.errors import by_rank, error_sums
+from dimscan.evaluation.errors import baseline_errors, by_rank, error_sums
 from dimscan.evaluation.prediction_folding import PredictionFoldingTest
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
@@ -34,8 +34,9 @@ def errors_of(
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
     (_, validation, test), (gaps, holes) = problem.parts, problem.holes or (None, None)
+    other = baseline_errors(problem) if rival and problem.distortion.has_shares else rival
     checked = error_sums(
-        model, ranks, problem, validation, problem.validation_units, -1, rival, gaps
+        model, ranks, problem, validation, problem.validation_units, -1, other, gaps
     )
     deepest = ranks[-1] if detailed else -1
     tested = error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)

@@ -1,7 +1,7 @@
 """What every family is asked to solve. Workers receive this, so it needs no table library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
 _MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
+_EXACT_OF_COUNTS = 256
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
 
@@ -57,6 +58,7 @@ class Problem:
     validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
     test_outside: float = 0.0  # and that of all test rows
     shuffled_features: FloatArray | None = None  # validation rows so shuffled, as scores
+    memo: dict[str, FloatArray] = field(default_factory=dict, init=False)  # for `evaluation.errors`
 
     @classmethod
     def of(cls, prepared: "Prepared", seed: int) -> "Problem":
@@ -78,7 +80,9 @@ class Problem:
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
         # A row's total is no feature, so no component has any of it.
         total = int(prepared.scaler.transforms.reads_counts)
-        pca = principal_components(train.values[:, : inputs - total], train.weights)
+        features = train.values[:, : inputs - total]
+        limit = [_EXACT_OF_COUNTS] if count_loss(distortion) else []  # few components are used
+        pca = principal_components(features, train.weights, *limit)
         return cls(
             prepared.parts,
             inputs,

@@ -15,7 +15,7 @@ from dimscan.models.base import Model
 from dimscan.util.arrays import FloatArray, IntArray
 
 HELD_BACK = 0.2  # of each count; with more, the encoder would see rows unlike those it knows
-_VALUES, _ROWS = 1 << 20, (1000, 4000)
+_VALUES, _ROWS = 1 << 20, (600, 4000)
 
 
 class SplitCounts:

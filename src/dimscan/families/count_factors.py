@@ -28,11 +28,11 @@ from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import one_thread
 
-_VALUES, _FEWEST_ROWS = 1 << 23, 4000  # of the training rows that are worked on
-_CHECKED_ROWS = 1000
+_VALUES = 1 << 26  # of the training rows that are worked on
+_CHECKED_ROWS = 600
 _FEWEST_RICH, _ABOVE_NOISE = 12, 2.0  # factors; times the weakest one's variance
 _MOST_MIXED, _LOW_RANKS = 6, 10
-_ROUNDS, _LATER_ROUNDS = 3, 1  # for each rank; those before it go on settling meanwhile
+_ROUNDS, _LATER_ROUNDS = 2, 1  # for each rank; those before it go on settling meanwhile
 _STEPS, _SPREAD = 2, 0.7
 
 
@@ -106,7 +106,7 @@ class CountFactorsFamily(InProcessFamily):
         return CountFactors.of(stored.weights, loss)
 
     def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
-        """Least squares predicts the rich factors, whose loadings are then fitted again to those."""
+        """Least squares predicts the rich factors, and their loadings are fitted again to that."""
         train, validation = (
             s._replace(inputs=x) for s, x in zip(self._samples, (codes, held), strict=True)
         )
@@ -118,7 +118,7 @@ class CountFactorsFamily(InProcessFamily):
             train, validation, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng
         )
         terms, found = decoder(codes) / self._spreads, self._rich.loadings
-        for _ in range(_STEPS):
+        for _ in range(_STEPS if len(metric) <= _MOST_MIXED else 1):
             found = count_factors.regressed(self._rows._replace(threads=1), terms, found)
         return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
 
@@ -135,7 +135,7 @@ class CountFactorsFamily(InProcessFamily):
     @cached_property
     def _rows(self) -> Counted:
         values, weights = self.problem.parts.train
-        rows, weights = draw(weights, max(_FEWEST_ROWS, _VALUES // values.shape[1]), self._rng(2))
+        rows, weights = draw(weights, _VALUES // values.shape[1], self._rng(2))
         counts = np.ascontiguousarray(self._loss.values(values[rows])[:, :-1])
         return Counted(
             counts,

@@ -3,26 +3,26 @@
 Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019).
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import gammaln
 
 from dimscan.distortion.shares import LARGEST_LOGIT, column_terms, count_terms
-from dimscan.stats.newton import damping, packed_grams, solved, step_length, unpacked
-from dimscan.util.arrays import FloatArray, squares
+from dimscan.stats.newton import damping, pairs_of, solved, step_length, unpacked
+from dimscan.util.arrays import FloatArray, cached_slices, squares
 from dimscan.util.threads import in_threads
 
 MOST_STEPS, LONGEST_STEP, RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
 SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
 _LOADING_PENALTY = 10.0
-_SETTLED = 1e-2  # in χ²; one more step is taken, which squares it
+_SETTLED = 0.1  # in χ²; one more step is taken, which squares it
 _SETTLED_IN_FITTING = 30.0
 _FREE = 1e-3  # the penalty on an intercept
-_BLOCK_VALUES, _BLOCK_ROWS = 1 << 18, 256  # so that a block stays in a core's cache
-_POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 3, 3, 4.0
+_SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
+_POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
 _Result = TypeVar("_Result")
 
 
@@ -35,7 +35,17 @@ class Counted(NamedTuple):
     threads: int | None = 1
 
     def by_block(self, function: Callable[[slice], _Result]) -> list[_Result]:
-        return in_threads(function, _blocks(self.counts), self.threads)
+        return in_threads(function, cached_slices(self.counts), self.threads)
+
+    def sums(self, function: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
+        """Of its results over the blocks, in an order that no number of threads changes."""
+
+        def add(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+            return [a + b for a, b in zip(first, second, strict=True)]
+
+        size = max(_SUMMED_ROWS, _SUMMED_VALUES // self.counts.shape[1])
+        blocks = (slice(at, at + size) for at in range(0, len(self.counts), size))
+        return list(reduce(add, in_threads(function, blocks, self.threads)))
 
 
 class Factors(NamedTuple):
@@ -45,55 +55,70 @@ class Factors(NamedTuple):
 
 def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
     """Each row's likeliest codes, under a standard normal prior."""
-    start = np.zeros((len(counts), len(loadings) - 1))
-    if not start.size:
-        return start
-    return np.vstack(
-        [_improved(counts[at], start[at], loadings, dispersion) for at in _blocks(counts)]
+    start, rows = (
+        np.zeros((len(counts), len(loadings) - 1)),
+        Counted(counts, counts[:, 0], dispersion),
     )
+    return _Posterior(loadings, dispersion).modes(rows, start, _SETTLED) if start.size else start
 
 
-def _improved(
-    counts: FloatArray,
-    start: FloatArray,
-    loadings: FloatArray,
-    dispersion: float,
-    settled: float = _SETTLED,
-) -> FloatArray:
-    """A step that lowers a row's likelihood is taken back, and tried again shorter."""
-    codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
-    rows, slack = np.arange(len(codes)), SLACK * counts.sum(axis=1)
-    for _ in range(MOST_STEPS):
-        tried = codes[rows] + moves[rows]
-        losses, slopes, curvatures = _by_row(counts, tried, loadings, dispersion)
-        ahead, better = solved(curvatures, slopes), losses < least[rows] + slack[rows]
-        done = better & (np.einsum("ij,ij->i", ahead, slopes) < settled)
-        ahead /= np.maximum(1, np.sqrt(squares(ahead)) / LONGEST_STEP)[:, None]
-        codes[rows[better]], least[rows[better]] = tried[better], losses[better]
-        moves[rows] = np.where(better[:, None], ahead, RETREAT * moves[rows])
-        codes[rows[done]] += moves[rows[done]]
-        if done.all():
-            break
-        rows, counts = rows[~done], counts[~done] if done.any() else counts
-    return codes
+class _Posterior:
+    """Of a row's codes, given the loadings."""
 
+    def __init__(self, loadings: FloatArray, dispersion: float) -> None:
+        self._loadings, self._dispersion = loadings, dispersion
+        self._terms = _with_ones(loadings[:-1].T, loadings.dtype)
+        self._pairs = pairs_of(self._terms)
 
-def _by_row(
-    counts: FloatArray, codes: FloatArray, loadings: FloatArray, dispersion: float
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Minus the log-posterior, the slope of that logarithm, and minus its curvature."""
-    terms = _with_ones(loadings[:-1].T, loadings.dtype)
-    logs, shares = _shares(_with_ones(codes, loadings.dtype) @ loadings)
-    residuals, weights = count_terms(counts, shares * counts.sum(axis=1, keepdims=True), dispersion)
-    # A code moves each logarithm of a share by its loading, less the row's mean loading.
-    centres, slopes = (shares @ terms)[:, :-1].astype(np.float64), residuals @ terms
-    grams = unpacked(packed_grams(weights, terms))
-    crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[..., None]
-    return (
-        squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
-        slopes[:, :-1] - centres * slopes[:, -1:] - codes,
-        grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1]),
-    )
+    def modes(self, rows: Counted, start: FloatArray, settled: float) -> FloatArray:
+        return np.vstack(rows.by_block(lambda at: self._mode(rows.counts[at], start[at], settled)))
+
+    def _mode(self, counts: FloatArray, start: FloatArray, settled: float) -> FloatArray:
+        """A step that lowers a row's likelihood is taken back, and tried again shorter."""
+        codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
+        rows, totals = np.arange(len(codes)), counts.sum(axis=1)
+        for _ in range(MOST_STEPS):
+            tried = codes[rows] + moves[rows]
+            losses, slopes, curvatures = self._around(counts, totals[rows, None], tried)
+            ahead, better = solved(curvatures, slopes), losses < (least + SLACK * totals)[rows]
+            done = better & (np.einsum("ij,ij->i", ahead, slopes) < settled)
+            ahead /= np.maximum(1, np.sqrt(squares(ahead)) / LONGEST_STEP)[:, None]
+            codes[rows[better]], least[rows[better]] = tried[better], losses[better]
+            moves[rows] = np.where(better[:, None], ahead, RETREAT * moves[rows])
+            codes[rows[done]] += moves[rows[done]]
+            if done.all():
+                break
+            rows, counts = rows[~done], counts[~done] if done.any() else counts
+        return codes
+
+    def _around(
+        self, counts: FloatArray, totals: FloatArray, codes: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Minus its logarithm, the slope of that logarithm, and minus its curvature."""
+        terms, dispersion = self._terms, self._dispersion
+        # All rows start at 0, where they have the same shares.
+        logs, shares = _shares(
+            _with_ones(codes if codes.any() else codes[:1], terms.dtype) @ self._loadings
+        )
+        centres = (shares @ terms).astype(np.float64)
+        if dispersion:
+            residuals, weights = count_terms(counts, shares * totals, dispersion)
+            slopes, grams = residuals @ terms, unpacked(weights @ self._pairs)
+        else:
+            slopes, grams = (
+                counts @ terms - totals * centres,
+                unpacked(totals * (shares @ self._pairs)),
+            )
+        # A code moves each logarithm of a share by its loading, less the row's mean loading.
+        centres = centres[:, :-1]
+        crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[
+            ..., None
+        ]
+        return (
+            squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
+            slopes[:, :-1] - centres * slopes[:, -1:] - codes,
+            grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1]),
+        )
 
 
 def _losses(
@@ -118,7 +143,7 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> FloatArray
         return (
             weights[at] @ _losses(counts[at], logs, shares, dispersion),
             residuals.T @ (terms[at] * weights[at, None]),
-            packed_grams(curvatures.T, terms[at] * np.sqrt(weights[at, None])),
+            curvatures.T @ pairs_of(terms[at] * np.sqrt(weights[at, None])),
         )
 
     def loss_after(length: float) -> float:
@@ -128,7 +153,7 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> FloatArray
         )
         return float(sum(losses) + penalties @ squares(moved) / 2)
 
-    loss, slopes, grams = (reduce(np.add, each) for each in zip(*rows.by_block(sums), strict=True))
+    loss, slopes, grams = rows.sums(sums)
     ahead = solved(unpacked(grams) + np.diag(penalties), slopes - penalties * start.T).T.astype(
         np.float32
     )
@@ -149,32 +174,35 @@ def grown(
     loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
     for _ in range(rounds):
         loadings = regressed(rows, codes, loadings)
-        codes = np.vstack(rows.by_block(partial(_of_block, rows, codes, loadings)))
+        codes = _Posterior(loadings, rows.dispersion).modes(rows, codes, _SETTLED_IN_FITTING)
         codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
     return Factors(codes, loadings)
-
-
-def _of_block(rows: Counted, codes: FloatArray, loadings: FloatArray, at: slice) -> FloatArray:
-    return _improved(rows.counts[at], codes[at], loadings, rows.dispersion, _SETTLED_IN_FITTING)
 
 
 def _missed(rows: Counted, factors: Factors, count: int, rng: np.random.Generator) -> FloatArray:
     """Scores of the residuals, on a scale where every count has about the same noise."""
     totals, alpha = rows.counts.sum(axis=1, keepdims=True), rows.dispersion
-    means = totals * _shares(_with_ones(factors.codes, np.float32) @ factors.loadings)[1]
-    observed, expected = (
-        np.arcsinh(np.sqrt(alpha * x)) if alpha else np.sqrt(x) for x in (rows.counts, means)
-    )
-    residuals = observed - expected
+    terms, residuals = _with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
+
+    def fill(at: slice) -> None:
+        means = totals[at] * _shares(terms[at] @ factors.loadings)[1]
+        observed, expected = (
+            np.arcsinh(np.sqrt(alpha * x)) if alpha else np.sqrt(x)
+            for x in (rows.counts[at], means)
+        )
+        np.subtract(observed, expected, out=residuals[at])
+
+    rows.by_block(fill)
     # A root's mean lies below the mean's root by an amount that follows the depth.
     depths = np.linalg.qr(np.vander(np.log1p(totals[:, 0]) - np.log1p(totals).mean(), 3))[0].astype(
         np.float32
     )
-    residuals -= depths @ (depths.T @ residuals)
     axes = rng.standard_normal((residuals.shape[1], count + _SPARE_AXES), np.float32)
-    for _ in range(_POWER_STEPS):
-        axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
-    scores = np.linalg.svd(residuals @ axes, full_matrices=False)[0][:, :count]
+    for step in range(_POWER_STEPS):
+        scores = residuals @ axes
+        scores -= depths @ (depths.T @ scores)
+        axes = np.linalg.qr(residuals.T @ scores)[0] if step < _POWER_STEPS - 1 else axes
+    scores = np.linalg.svd(scores, full_matrices=False)[0][:, :count]
     scores = scores / (1 if alpha else np.sqrt(totals + 1))
     return np.asarray(
         np.clip(scores / (scores.std(axis=0) + 1e-20), -_FARTHEST_START, _FARTHEST_START)
@@ -214,17 +242,13 @@ def log_likelihood(counts: FloatArray, means: FloatArray, dispersion: float) -> 
 def _shares(logits: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Their logarithms, in place, and themselves."""
     logits -= logits.max(axis=1, keepdims=True)
-    shares = np.exp(np.maximum(logits, -LARGEST_LOGIT))
+    shares = np.maximum(logits, -LARGEST_LOGIT)
+    np.exp(shares, out=shares)
     totals = shares.sum(axis=1, keepdims=True)
     logits -= np.log(totals)
-    shares /= totals
+    shares *= 1 / totals
     return logits, shares
 
 
 def _with_ones(terms: FloatArray, dtype: "np.typing.DTypeLike") -> FloatArray:
     return np.hstack([terms, np.ones((len(terms), 1))], dtype=dtype)
-
-
-def _blocks(counts: FloatArray) -> Iterator[slice]:
-    size = max(_BLOCK_ROWS, _BLOCK_VALUES // counts.shape[1])
-    return (slice(start, start + size) for start in range(0, len(counts), size))

@@ -9,11 +9,10 @@ from dimscan.util.arrays import FloatArray
 _LENGTHS = (1.0, 0.4, 0.1, 0.02)
 
 
-def packed_grams(weights: FloatArray, terms: FloatArray) -> FloatArray:
-    """The upper triangle of termsᵀ diag(w) terms for each row w of `weights`, by one product."""
+def pairs_of(terms: FloatArray) -> FloatArray:
+    """(rows, pairs): w @ this is the upper triangle of termsᵀ diag(w) terms, for any w."""
     by_term = np.ascontiguousarray(terms.T)
-    pairs = np.concatenate([by_term[k] * by_term[k:] for k in range(len(by_term))])
-    return np.asarray(weights @ pairs.T)
+    return np.concatenate([by_term[k] * by_term[k:] for k in range(len(by_term))]).T
 
 
 def unpacked(grams: FloatArray) -> FloatArray:

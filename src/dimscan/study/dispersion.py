@@ -14,7 +14,7 @@ from dimscan.settings import AUTO
 from dimscan.stats.count_factors import Counted, grown, log_likelihood, means_of, no_factors
 from dimscan.util.threads import one_thread
 
-_VALUES, _FEWEST_ROWS = 1 << 19, 500
+_VALUES, _FEWEST_ROWS = 1 << 18, 300
 _RANK, _ROUNDS = 10, 5
 _FEATURES_A_FACTOR = 5
 _LEAST_DISPERSION = 1e-3  # below this, float32 cannot tell it from Poisson's

@@ -12,6 +12,7 @@ BoolArray = NDArray[np.bool_]
 
 _BLOCK_VALUES = 1 << 22  # 32 MiB in float64
 _BLOCK_ROWS = 1 << 14  # narrow rows go faster in blocks that stay in the cache
+_CACHED_VALUES, _CACHED_ROWS = 1 << 17, 96
 
 
 def block_rows(columns: int) -> int:
@@ -22,6 +23,12 @@ def block_rows(columns: int) -> int:
 def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
     """The matrix in blocks of that many rows. There is always one."""
     step = block_rows(matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+
+
+def cached_slices(matrix: NDArray[Any]) -> Iterator[slice]:
+    """In smaller blocks, for work that passes over each value many times."""
+    step = max(_CACHED_ROWS, _CACHED_VALUES // matrix.shape[1])
     return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
 
 
