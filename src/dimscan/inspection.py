@@ -66,7 +66,6 @@ def inspect(
     offers = left_out(
         dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]
     )
-    warnings += [each for each in offers if " To use " in each]
     task = {}
     if dataset.task:
         numbers = dataset.class_numbers()
@@ -90,6 +89,7 @@ def inspect(
             **dataset.dropped_columns,
             **dict.fromkeys(names[~varying], "constant"),
         },
+        "offers": [each for each in offers if " To use " in each],
         "warnings": [*dataset.warnings, *warnings],
         "caveats": [each._asdict() for each in dataset.caveats],
     }

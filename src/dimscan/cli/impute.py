@@ -9,7 +9,6 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable, table
 from dimscan.read_options import FeatureKeywords
-from dimscan.report.numbers import miss, miss_title
 from dimscan.util.wording import counted, share
 
 _MOST_LISTED = 50
@@ -36,7 +35,10 @@ def impute(
     **read_options: Any,
 ) -> None:
     """Fill the holes in the input. Every other cell stays as it is."""
-    errors = (loaded := dimscan.load(run)).impute_to(
+    from dimscan.report.numbers import miss, miss_title  # which imports NumPy
+
+    loaded = dimscan.load(run)
+    errors = loaded.impute_to(
         inputs,
         output,
         tolerance=tolerance,

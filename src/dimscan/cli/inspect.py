@@ -95,3 +95,5 @@ def _show(found: dict[str, Any]) -> None:
     console.print("\nLeft out:" if left_out else "\nNothing is left out.")
     for line in left_out:
         console.print(f"  {printable(line)}")
+    for offer in found["offers"]:
+        console.print(printable(offer))

@@ -15,7 +15,8 @@ from dimscan.util.arrays import FloatArray
 MOST_FEATURES = 2000
 NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
 _FEWEST_TO_HINT = 10  # features
-_ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.05, 3.0, 1.5
+_ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.001, 3.0, 1.5
+_STEADY, _MOST_STEADY = 0.8, 0.05  # a variance over its mean; the share of columns below that
 
 
 def uninformative(source: Source, chosen: Sequence[int]) -> dict[str, str]:
@@ -61,7 +62,8 @@ def require_several(source: Source, chosen: Sequence[int]) -> None:
 
 
 def hint(dataset: Dataset) -> Iterator[str]:
-    """Pixels, ratings and genotypes are whole numbers too, but their columns share a ceiling."""
+    """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
+    ratings vary less than any count does."""
     values = sample_of(dataset.values)
     if not dataset.transforms.is_numeric or dataset.transforms.logs:
         return
@@ -70,7 +72,8 @@ def hint(dataset: Dataset) -> Iterator[str]:
     values = np.nan_to_num(values)
     ceilings, (shallow, deep) = values.max(axis=0), np.quantile(values.sum(axis=1), [0.05, 0.95])
     uneven = ceilings.max() > _UNEVEN_CEILINGS * np.median(ceilings) > 0
-    if uneven and deep > _UNEVEN_DEPTHS * shallow and np.mean(values == 0) > _ZEROS:
+    noisy = np.mean(values.var(axis=0) < _STEADY * values.mean(axis=0)) <= _MOST_STEADY
+    if uneven and noisy and deep > _UNEVEN_DEPTHS * shallow and np.mean(values == 0) > _ZEROS:
         yield (
             f"These look like raw counts, with totals from {shallow:,.0f} to {deep:,.0f} in most "
             "rows, and that depth will take up variables. To allow for it, pass --counts."

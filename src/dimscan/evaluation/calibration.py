@@ -15,7 +15,7 @@ from dimscan.util.arrays import BoolArray, FloatArray
 
 _VALUES, _ROWS = 1 << 19, (1000, 20_000)
 _EVERY_RANK, _GROWTH = 8, 1.3  # past this, ranks share coefficients; a large count forbids that
-_PENALTIES = np.array([0.3, 1.0, 0.1])  # in rows, toward the guess as it is
+_PENALTIES = np.array([0.03, 0.1, 0.01])  # in rows, toward the guess as it is
 _MOST_STEPS = 12
 _SETTLED, _NEGLIGIBLE = 1e-2, 1e-4  # a step's gain: of the deviance, and of that with no variable
 

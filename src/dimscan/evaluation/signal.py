@@ -1,7 +1,7 @@
 """Where a reconstruction's signal ends, from its error on hidden cells.
 
 A further variable always rebuilds a row better, since it copies some of the row's noise. That is no
-help with a cell that the encoder did not see. docs/noise.md explains the rules here.
+help with a cell that the encoder did not see. docs/noise.md outlines the rules here.
 """
 
 from functools import cached_property
@@ -31,6 +31,7 @@ _OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
 _CURVED_GAIN = 0.5
 _MOST_PASSES, _MISFIT = 6, 1.2
 _DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after it, over its own
+_ROUNDING = 1e-4  # of the error: a smaller gain can be float32's, and alike in every row
 _LATE_GAIN = 0.05  # of the error
 _RESAMPLES = 400
 
@@ -123,7 +124,8 @@ def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = N
     floor = int(np.nanargmin(totals))
     # Few units make any gain unsure, but luck cannot give a large one on many cells.
     large = totals[floor] / totals[0] < SHARED - _LUCKY_CELLS / (len(errors) * features)
-    if not (large or is_clearly_lower(shares[:, floor], shares[:, 0], _CLEAR)):
+    slight = totals[floor] > (1 - _ROUNDING) * totals[0]
+    if slight or not (large or is_clearly_lower(shares[:, floor], shares[:, 0], _CLEAR)):
         return 0
     count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features, curved)[0]))
     falls = count + int(np.argmin([*(np.diff(totals[count:]) < 0), False]))  # without a pause

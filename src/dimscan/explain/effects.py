@@ -3,6 +3,7 @@
 import numpy as np
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.shares import count_loss
 from dimscan.models.codec import Codec
 from dimscan.util.arrays import FloatArray
 
@@ -65,7 +66,9 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
     if not head.distortion.outputs_are_means:  # accumulated steps could leave 0 to 1
-        steps = head.decode_scaled(local).reshape(*within.shape, -1).mean(axis=1)
+        decoded, loss = head.decode_scaled(local), count_loss(head.distortion)
+        steps = (loss.values(decoded) if loss else decoded).reshape(*within.shape, -1).mean(axis=1)
+        steps = loss.scaled(steps) if loss else steps  # a mean of logarithms would be too low
         return values, (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
     (model, output_axes), ends = head.model.compact_decoder(), []
     for edges in (values[:-1], values[1:]):

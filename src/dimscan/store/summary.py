@@ -296,7 +296,8 @@ class Summary:
     @property
     def baseline(self) -> str:
         """Its name in a sentence."""
-        return "PCA" if self.task else str(self.pca.label).replace("Log", "log")
+        names = {} if self.task else {"categories": "FAMD", "counts": "log PCA"}
+        return next((name for kind, name in names.items() if kind in self.transforms), "PCA")
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

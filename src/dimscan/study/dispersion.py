@@ -32,15 +32,18 @@ def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dis
 
     rng, features = np.random.default_rng(0), len(loss.mean) - 1
     rows = max(_FEWEST_ROWS, _VALUES // features)
-    train, checked = (
-        loss.values(part.sample(count, rng).values)[:, :-1]
-        for part, count in zip(prepared.parts, (rows, rows // 3), strict=False)
+    samples = (
+        part.sample(n, rng).values
+        for part, n in zip(prepared.parts, (rows, rows // 2), strict=False)
+    )
+    (train, _), (checked, present) = (
+        (loss.values(np.nan_to_num(x))[:, :-1], np.isfinite(x[:, :-1])) for x in samples
     )
     counted = Counted(train, np.ones(len(train), np.float32), assumed)
     rank, factors = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR), no_factors(counted)
     with one_thread():
         factors = grown(counted, factors, rank, _ROUNDS, rng) if rank else factors
-        means = means_of(checked, factors.loadings, assumed)
+        means, checked = means_of(checked, factors.loadings, assumed)[present], checked[present]
     best = minimize_scalar(
         lambda log: -log_likelihood(checked, means, np.exp(log)),
         bounds=np.log([_LEAST_DISPERSION / 2, MOST_DISPERSION]),
