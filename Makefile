@@ -5,7 +5,7 @@ BIN := .venv/bin
 # xdist would run the files with the fewest tests last, and those train longest.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus imputation speed lock
+.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus imputation shares speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -45,7 +45,7 @@ install-check: $(UV)
 reproduce: setup
 	$(BIN)/python benchmarks/reproduce.py $(OPTIONS)
 
-benchmark: setup speed corpus imputation
+benchmark: setup speed corpus imputation shares
 	$(BIN)/python benchmarks/instant.py --release .release/.venv/bin/python
 	$(BIN)/python benchmarks/efforts.py
 	$(BIN)/python benchmarks/controls.py
@@ -83,6 +83,18 @@ corpus: setup .release/.venv/installed .drr/bin/Rscript
 
 imputation: setup .missmda/bin/Rscript
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/imputation.py --rscript .missmda/bin/Rscript
+
+# These peers want versions of NumPy and pandas of their own.
+.share-peers/installed:
+	$(PYTHON) -m venv .share-peers
+	.share-peers/bin/pip install --quiet glmpca prince pyarrow scanpy
+	touch $@
+
+shares: setup .missmda/bin/Rscript .share-peers/installed
+	$(BIN)/python benchmarks/shares.py
+	$(BIN)/python benchmarks/counts.py --peers .share-peers/bin/python
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/categories.py --rscript .missmda/bin/Rscript \
+		--peers .share-peers/bin/python
 
 # The peers have an environment of their own, which keeps PyTorch out of the lock file.
 .peers/installed: pyproject.toml requirements.lock benchmarks/requirements.txt | $(UV)

@@ -55,16 +55,17 @@ def by_missmda(truth: pd.DataFrame, gappy: Path, rscript: Path) -> Iterator[dict
     for rank in RANKS:
         if not (kept := gappy.with_name(f"famd{rank}.json")).exists():
             script, filled = Path(__file__).parent / "peers/impute_famd.R", kept.with_suffix(".csv")
-            seconds, most = subprocess.check_output(
+            printed = subprocess.check_output(
                 list(map(str, [rscript, script, gappy, rank, filled]))
-            ).split()
-            write_atomically(kept, json.dumps([float(seconds), int(most)]).encode())
-        seconds, most = json.loads(kept.read_bytes())
+            )
+            write_atomically(kept, json.dumps(list(map(float, printed.split()))).encode())
+        seconds, most, in_all = json.loads(kept.read_bytes())
         found = errors(truth, read(gappy), read(kept.with_suffix(".csv")))
         yield {
-            "method": f"imputeFAMD, rank {rank}, {most} iterations at most",
+            "method": f"imputeFAMD, rank {rank}, {most:g} iterations at most",
             **found,
             "cpu_seconds": seconds,
+            "with_failed_calls": in_all,
         }
 
 
@@ -73,7 +74,8 @@ def by_dimscan(truth: pd.DataFrame, gappy: Path) -> dict[str, Any]:
     options = ["--categories", "auto", "--missing", "keep", "--effort", "instant", "--no-report"]
     costs = cost_of_fit(run, gappy, *options), cost_of("impute", run, gappy, "-o", filled)
     found = errors(truth, read(gappy), read(filled))
-    return {"method": "dimscan", **found, "cpu_seconds": sum(each.cpu_seconds for each in costs)}
+    seconds = sum(each.cpu_seconds for each in costs)
+    return {"method": "dimscan", **found, "cpu_seconds": seconds, "with_failed_calls": seconds}
 
 
 def agreement_with_prince(table: pd.DataFrame, folder: Path, python: Path) -> float:

@@ -14,11 +14,14 @@ from helpers import Recorder, instant, networks_with, refusal, write_raster
 from scipy.special import log_softmax
 
 import dimscan
+from dimscan.data.read import read
+from dimscan.data.splits import split
 from dimscan.distortion.base import NUMPY
 from dimscan.distortion.shares import Categories
 from dimscan.errors import InputError
 from dimscan.families.network.budgets import Budget
 from dimscan.families.registry import FAMILIES
+from dimscan.read_options import ReadOptions
 
 QUIET = {"progress": Recorder()}
 RISKY = np.array(["=1+1", "<b>high</b>", "None"])
@@ -212,6 +215,14 @@ def test_every_kind_delivers_its_error_and_accuracy_and_exports(houses, run, enc
     np.testing.assert_allclose(
         decode.run(None, {"codes": found})[0], numbered(back[test.columns]), 1e-3, 1e-2
     )
+
+
+def test_a_level_that_only_test_rows_have_breaks_no_model(houses, tmp_path):
+    labels = houses.text.to_numpy().copy()
+    labels[split(read(houses, ReadOptions()), seed=0).test[:6]] = "late"
+    run = instant(houses.assign(text=labels), tmp_path, categories="auto", keep="text")
+    for name in ("pca", "columns", "linear_encoder"):
+        assert max(run.summary["curves"][name][1:]) < 1
 
 
 def test_a_new_level_is_missing_with_a_warning(houses, run):

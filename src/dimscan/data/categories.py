@@ -19,7 +19,7 @@ from dimscan.settings import AUTO
 from dimscan.util.arrays import FloatArray, IntArray
 
 FEWEST_ROWS_A_LEVEL, MOST_LEVELS = 5, 50  # that stand alone
-FREE_TEXT, RARE_VALUES = "free text", "text that seldom repeats"
+FREE_TEXT, RARE_VALUES, FEW_VALUES = "free text", "text that seldom repeats", "too few values"
 _SENTENCE = 30  # characters
 _ROWS_TO_JUDGE, _MOST_LABELS = 50_000, 10_000
 _CHANCE_TIES = 0.05  # for each row
@@ -84,7 +84,9 @@ def _doubt(name: str, reader: LevelReader, rows: int, declared: bool) -> str | N
     if SAMPLE_NAME.fullmatch(name) and not declared:
         return IDENTIFIER
     rare = reader.rows[reader.rows < _fewest(rows)].sum()
-    return RARE_VALUES if 2 * rare > reader.rows.sum() else None
+    if 2 * rare <= reader.rows.sum():
+        return None
+    return RARE_VALUES if len(reader.labels) > FEWEST_ROWS_A_LEVEL else FEW_VALUES
 
 
 def _fewest(rows: int) -> int:

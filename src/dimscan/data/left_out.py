@@ -28,7 +28,8 @@ def left_out(
         elif options.get("counts"):
             yield said
         elif reason in CATEGORY_KINDS:
-            yield said + _offer(names, {"categories": [AUTO]}, options)
+            own = [name for name in names if name in usable]
+            yield said + _offer(own, {"categories": [AUTO]}, options, len(names))
         else:
             kinds = by_reason({name: usable[name] for name in names if name in usable})
             yield said + _offer(
@@ -40,7 +41,7 @@ def _offer(
     names: Sequence[str],
     added: Mapping[str, Sequence[str]],
     options: Mapping[str, Any],
-    of: int = 0,
+    of: int,
 ) -> str:
     """Each option comes with what it has already, so that it can take that one's place."""
     if not names:
@@ -50,5 +51,5 @@ def _offer(
         f"--{option} {quoted_list([*options.get(option, usual[option]), *words])}"
         for option, words in added.items()
     ]
-    them = listed(names) if len(names) < of else "them" if len(names) > 1 else "it"
+    them = listed(names, 6) if len(names) < of else "them" if len(names) > 1 else "it"
     return f" To use {them}, pass {' '.join(flags)}."

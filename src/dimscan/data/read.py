@@ -118,7 +118,7 @@ def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, s
 
 def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """Of the columns that are no features by default: the option that could make each one."""
-    reasons = (IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES)
+    reasons = (IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES, *CATEGORY_KINDS)
     own = {name: at for at, name in enumerate(source.names) if dropped.get(name) in reasons}
     numbers = {name: "columns" for name, at in own.items() if source.holds_numbers(at)}
     labels = repeats(source, [at for name, at in own.items() if name not in numbers])

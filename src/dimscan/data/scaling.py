@@ -246,7 +246,7 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     owners = [*range(features), *transforms.added]
     scale, varying = np.where(varying, np.sqrt(variance), 1.0)[owners], varying[owners]
     for columns in levels:
-        scale[columns] = np.sqrt(np.maximum(mean[columns], 1 / len(rows)))
+        scale[columns] = np.sqrt(np.where(mean[columns] > 0, mean[columns], 1))
     if transforms.weights:
         scale /= np.sqrt(transforms.weights)[owners]
     if transforms.reads_counts:

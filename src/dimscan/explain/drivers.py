@@ -28,7 +28,16 @@ class Drivers(NamedTuple):
 
 
 def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
-    """From a sample of scaled rows, and their codes."""
+    """From a sample of scaled rows, and their codes. A category's levels come together."""
+    found, scaler = _by_column(codec, features, rows, codes), codec.scaler
+    if not scaler.transforms.categories:
+        return found
+    order = np.argsort(scaler.owners, kind="stable")
+    tables = {name: each[order] for name, each in found._asdict().items() if np.ndim(each) == 2}
+    return found._replace(columns=[found.columns[at] for at in order], **tables)
+
+
+def _by_column(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
     columns, linear = column_names(codec.scaler, features), codec.model.has_linear_encoder
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)

@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from dimscan.data.rows import Rows
 from dimscan.distortion.losses import SQUARED_ERROR
@@ -65,14 +66,20 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
             return model.decode(codes)
         return hidden_guesses(model, distortion, codes)
 
+    def average(outputs: FloatArray) -> FloatArray:
+        if not codec.output_scaler.transforms.depth:
+            return np.asarray(typical.weights @ outputs)
+        shares = typical.weights @ softmax(outputs[:, :-1], axis=1)
+        return np.append(np.log(shares + 1e-30), 0)
+
     complete = decode(usual)
-    mean = typical.weights @ complete
+    mean = average(complete)
 
     def error(kept: BoolArray) -> float:
         if not kept.any():  # the prediction is the training mean, as on every curve
             return whole if axes is None else float(rows.weights @ squares(wanted))
         lacking = decode(without(usual, kept[:own]))
-        centre = typical.weights @ lacking
+        centre = average(lacking)
         outputs = decode(without(codes[:, : len(kept)], kept)) - centre
         if codec.targets:
             root = np.sqrt(typical.weights)[:, None]

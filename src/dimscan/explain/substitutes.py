@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.families.kernel.column_search import ColumnSearch
+from dimscan.families.kernel.column_search import ColumnSearch, with_jitter
 from dimscan.families.kernel.samples import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.store.basis import Basis
 from dimscan.store.excerpt import Excerpt
@@ -37,7 +37,7 @@ def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Sub
         whole = Sample(features, outputs.astype(np.float32), excerpt.weights[rows])
         return whole.at(np.arange(len(rows))).drawn(count, rng)
 
-    train, checked = sample(0, sizes.rows), sample(1, sizes.checked_rows)
+    train, checked = with_jitter(sample(0, sizes.rows), basis.scaler), sample(1, sizes.checked_rows)
     search = ColumnSearch(train, checked, basis.scaler, sizes.centres, bool(basis.targets))
     # What lies off the leading components is in every set's error, and no set changes it much.
     rest = 0.0 if basis.targets else float(basis.pca_weights[SEARCHED_OUTPUTS:].sum())

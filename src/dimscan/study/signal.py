@@ -145,12 +145,20 @@ class SignalMeter:
     @property
     def _leaders(self) -> list[Candidate]:
         """A kept column has all of its noise, so own columns cannot show what the columns share."""
-        return self._linear_leaders if self.board.only else self.board.leaders
+        return self._linear_leaders if self.board.only else self._or_baseline(self.board.leaders)
 
     @property
     def _linear_leaders(self) -> list[Candidate]:
         own = [self.board[PCA], *self.board.of_family(LINEAR_ENCODER)]
-        return Leaderboard(self.board.rule, own).leaders
+        return self._or_baseline(Leaderboard(self.board.rule, own).leaders)
+
+    def _or_baseline(self, leaders: list[Candidate]) -> list[Candidate]:
+        """With levels, a model can lead by copying them, and hide what the columns still share."""
+        if self.problem.owners is None:
+            return leaders
+        both = (leaders, self.board.baselines)
+        own, baseline = (self._errors(each, _VALIDATION).sum(axis=0) for each in both)
+        return [both[not own[k] < baseline[k]][k] for k in range(self._length)]
 
     def _count(self, models: Sequence[Candidate]) -> _Count:
         errors = self._errors(models, _VALIDATION)

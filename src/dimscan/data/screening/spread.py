@@ -11,6 +11,7 @@ from dimscan.util.arrays import FloatArray, row_slices, shares_of
 
 _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 20, (300, 20_000)
 _CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal
+_OF_LEVELS = 6.0  # so that a rare level makes no row extreme, and shared ones make no copies
 _ROUNDING = 1e-14  # of a column's size
 
 
@@ -53,7 +54,7 @@ class Deviations:
             np.sqrt(variance if standardise and not transforms.depth else variance.mean()) * varying
         )
         for _, places in transforms.level_columns(values.shape[1]):
-            spread[places] = 1  # a rare level is no extreme value
+            spread[places] = _OF_LEVELS
         if transforms.reads_counts:  # nor does depth set a row apart
             spread[-1] = 0
         return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)

@@ -20,7 +20,7 @@ _SHORTLIST, _SHORTLIST_FOR_TARGETS = 6, 12
 _MOST_CANDIDATES = 1024
 _ALIKE = 0.95  # residuals that correlate so much would fill a shortlist with one choice
 _CLEARLY_LOWER = 0.98
-_SPREAD = 0.7
+_SPREAD, _JITTER = 0.7, 0.05
 
 
 class Fit(NamedTuple):
@@ -170,3 +170,17 @@ def half_whitening(values: FloatArray, weights: FloatArray) -> FloatArray:
     variances, vectors = np.linalg.eigh((centred / spreads).T * weights @ (centred / spreads))
     widths = (np.maximum(variances, 1e-10) * variances.max(initial=1e-10)) ** 0.25
     return np.asarray(_SPREAD * vectors / widths / spreads[:, None])
+
+
+def with_jitter(train: Sample, scaler: Scaler) -> Sample:
+    """With a little noise on every level, which acts as a ridge.
+
+    A category's levels add up to 1, and a sample can lack a rare one. Least squares would give
+    those directions any weight, and a new row with that level would then get an absurd result.
+    """
+    if not (levels := [columns for _, columns in scaler.level_columns()]):
+        return train
+    inputs, columns = train.inputs.copy(), np.concatenate(levels)
+    spreads = _JITTER / scaler.scale[scaler.varying][columns]
+    inputs[:, columns] += np.random.default_rng(0).normal(0, spreads, (len(inputs), len(columns)))
+    return train._replace(inputs=inputs)

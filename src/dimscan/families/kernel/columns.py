@@ -10,7 +10,7 @@ import numpy as np
 from dimscan.data.rows import Rows
 from dimscan.families.base import CurveModels, Job
 from dimscan.families.kernel.base import MOST_CURVED, KernelFamily, Reach, has_stalled
-from dimscan.families.kernel.column_search import Chosen, ColumnSearch, half_whitening
+from dimscan.families.kernel.column_search import Chosen, ColumnSearch, half_whitening, with_jitter
 from dimscan.families.kernel.objective import Objective
 from dimscan.families.kernel.ridge import fitted_decoder
 from dimscan.families.kernel.samples import Sample, draw_centres, emphasis_of
@@ -107,7 +107,7 @@ class ColumnsFamily(KernelFamily):
             outputs = problem.observed(values) if problem.predicts else project(axes, values)
             return Sample(values[:, : problem.inputs], outputs, rows.weights.astype(np.float32))
 
-        return of(self.pool[1]), of(self.pool[2])
+        return with_jitter(of(self.pool[1]), self.workspace.basis.scaler), of(self.pool[2])
 
     @cached_property
     def _search(self) -> ColumnSearch:
