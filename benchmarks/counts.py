@@ -102,6 +102,8 @@ def on_large(work: Path, python: Path) -> Iterator[dict[str, Any]]:
     )
     yield line(name, "seconds to fit", fit.seconds, peer)
     yield line(name, "seconds to fit and encode", fit.seconds + encode.seconds, peer)
+    alone = cost_of_fit(work / "baseline", path, *INSTANT, "--encoder", "pca")
+    yield line(name, "seconds to fit with --encoder pca", alone.seconds, peer)
     yield line(name, "peak MiB", max(fit.peak_mib, encode.peak_mib))
 
 

@@ -123,7 +123,7 @@ def test_every_kind_delivers_its_deviance_and_exports(counts, run, encoder, tmp_
             onnxruntime.InferenceSession, run.export(tmp_path, rank=rank, encoder=encoder, **QUIET)
         )
         (found,) = encode.run(None, {"features": test.astype(np.float32)})
-        np.testing.assert_allclose(found, codes.iloc[:, :rank], 1e-3, 2e-2)
+        np.testing.assert_allclose(found, codes.iloc[:, :rank], 1e-3, 1e-3)
         np.testing.assert_allclose(
             decode.run(None, {"codes": codes.iloc[:, :rank].to_numpy(np.float32)})[0], shares, 1e-3
         )
@@ -221,7 +221,7 @@ def test_overdispersion_is_warned_of_and_then_allowed_for(tmp_path):
         run.encode(rows, rank=3, **QUIET),
     )
     (found,) = onnxruntime.InferenceSession(encode).run(None, {"features": rows.astype(np.float32)})
-    np.testing.assert_allclose(found, codes, atol=0.03)
+    np.testing.assert_allclose(found, codes, atol=1e-3)
     with pytest.raises(InputError, match="holds another run"):
         instant(rows, tmp_path / "run", counts=True, dispersion=0.1)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +49,27 @@ def test_few_variables_tell_new_digits_apart(tmp_path):
     assert (rows.digit == rows.digit_predicted).mean() > 0.93
     weights = pd.read_csv(tmp_path / "sums/weights.csv", index_col=0)
     assert weights.shape == (61, sums.effective_dimension("5%"))
+
+
+def test_a_mixed_table_has_two_causes_and_comes_back_whole(tmp_path):
+    printed = run_page("docs/examples/mixed.md", tmp_path)
+    assert "2 variables carry what the columns share" in printed
+    given, filled, codes = (
+        pd.read_csv(tmp_path / f"{name}.csv", keep_default_na=False, na_values=[""])
+        for name in ("plots", "filled", "codes")
+    )
+    assert codes.dropna().shape == (2000, 2)
+    assert filled.notna().all(axis=None)
+    assert set(filled.cover) == {"None", "grass", "wood"}
+    assert (filled == given).to_numpy().sum() == given.count().sum()
+
+
+def test_raw_counts_reach_obsm_free_of_their_depth(tmp_path):
+    run_page("docs/examples/counts.md", tmp_path)
+    cells = anndata.read_h5ad(tmp_path / "coded.h5ad")
+    assert cells.obsm["X_dimscan"].shape == (1500, 2)
+    depths = np.log(cells.X.sum(axis=1).A1)
+    assert np.abs(np.corrcoef(depths, cells.obsm["X_dimscan"].T)[0, 1:]).max() < 0.15
 
 
 def test_worldclim_needs_about_half_of_pcas_variables(real_data, tmp_path):

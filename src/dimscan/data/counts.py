@@ -40,16 +40,15 @@ def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, F
     """
     sums, totals = np.zeros((2, len(chosen)))
     for index, counts in source.sparse_blocks(chosen):
-        rows = np.repeat(np.arange(len(index)), np.diff(counts.indptr))
         if (wrong := are_no_counts(counts.data)).any():
             at = int(wrong.argmax())
-            raise no_count(
-                source, int(index[rows[at]]), chosen[counts.indices[at]], counts.data[at]
-            )
-        depths = np.maximum(np.bincount(rows, counts.data, len(index)), 1)
-        terms = counts.data * np.log(np.maximum(counts.data, 1) / depths[rows])
-        sums += np.bincount(counts.indices, terms, len(chosen))
-        totals += np.bincount(counts.indices, counts.data, len(chosen))
+            row = index[np.searchsorted(counts.indptr, at, side="right") - 1]
+            raise no_count(source, int(row), chosen[counts.indices[at]], counts.data[at])
+        # One product gives each feature's total, and its Σ c ln(depth).
+        log_depths = np.log(np.maximum(counts.sum(axis=1), 1))
+        own, by_depth = (counts.T @ np.column_stack([np.ones(len(index)), log_depths])).T
+        counts.data *= np.log(np.maximum(counts.data, 1), dtype=np.float32)
+        sums, totals = sums + counts.sum(axis=0) - by_depth, totals + own
     return 2 * (sums - xlogy(totals, totals / max(1, totals.sum()))), totals
 
 

@@ -32,7 +32,7 @@ _VALUES = 1 << 26  # of the training rows that are worked on
 _CHECKED_ROWS = 600
 _FEWEST_RICH, _ABOVE_NOISE = 12, 2.0  # factors; times the weakest one's variance
 _MOST_MIXED, _LOW_RANKS = 6, 10
-_ROUNDS, _LATER_ROUNDS = 2, 1  # for each rank; those before it go on settling meanwhile
+_ROUNDS, _LATER_ROUNDS = 12, 2  # at most, for each rank; those before it go on settling meanwhile
 _STEPS, _SPREAD = 2, 0.7
 
 
@@ -119,7 +119,7 @@ class CountFactorsFamily(InProcessFamily):
         )
         terms, found = decoder(codes) / self._spreads, self._rich.loadings
         for _ in range(_STEPS if len(metric) <= _MOST_MIXED else 1):
-            found = count_factors.regressed(self._rows._replace(threads=1), terms, found)
+            found, _ = count_factors.regressed(self._rows._replace(threads=1), terms, found)
         return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
 
     @property

@@ -103,7 +103,7 @@ class Source(ABC):
         """All rows in order, with the columns at `chosen` as numbers."""
 
     def sparse_blocks(self, chosen: Sequence[int]) -> Iterator[tuple[IntArray, Any]]:
-        """Each block's index, and its values as a CSR matrix with 0 for a hole."""
+        """Each block's index, and its values as a new CSR matrix with 0 for a hole."""
         for block in self.blocks(chosen):
             yield block.index, csr_array(np.nan_to_num(block.values))
 

@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.distortion.shares import Counts
 from dimscan.models.base import Model
 from dimscan.models.kernel_decoder import KernelDecoder
-from dimscan.stats.count_factors import LONGEST_STEP, MOST_STEPS, RETREAT, SLACK, projected
+from dimscan.stats.count_factors import LONGEST_STEP, MOST_STEPS, RETREAT, SETTLED, SLACK, projected
 from dimscan.util.arrays import FloatArray
 
 if TYPE_CHECKING:
@@ -52,25 +52,28 @@ class CountFactors(Model):
         return self.decoder.in_onnx(codes).beside(codes.columns([0]))
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
-        """The steps of `projected`, written out. Every row takes them all."""
+        """The steps of `projected`, written out. A row that has settled moves no more."""
         logs, features = inputs * self.loss.scale + self.loss.mean, self.loadings.shape[1]
         factors = logs.columns([features]).apply("Exp") / self.loss.depth
         counts = (logs.columns(range(features)).apply("Exp") - 1).apply("Max", 0) * factors
         rank = len(self.weights)
         codes = moves = counts.columns([0] * rank) * 0
         least, slack = codes.columns([0]) + 1e300, counts.row_sums() * SLACK
+        unsettled = slack * 0 + 1
         for _ in range(MOST_STEPS):
             tried = codes + moves
-            losses, ahead = self._newton_step(counts, tried, rank)
-            ahead /= ((ahead * ahead).row_sums().apply("Sqrt") / LONGEST_STEP).apply("Max", 1)
+            losses, slopes, ahead = self._newton_step(counts, tried, rank)
             better = losses.apply("Less", least + slack)
-            codes, least = better.choose(tried, codes), better.choose(losses, least)
-            moves = better.choose(ahead, moves * RETREAT)
+            near = (slopes * ahead).row_sums().apply("Less", SETTLED).cast(np.float64)
+            ahead /= ((ahead * ahead).row_sums().apply("Sqrt") / LONGEST_STEP).apply("Max", 1)
+            done = better.choose(near, near * 0) * unsettled
+            codes, least = better.choose(tried, codes) + ahead * done, better.choose(losses, least)
+            moves = better.choose(ahead, moves * RETREAT) * (unsettled := unsettled - done)
         return codes @ self.weights
 
     def _newton_step(
         self, counts: "Tensor", codes: "Tensor", rank: int
-    ) -> tuple["Tensor", "Tensor"]:
+    ) -> tuple["Tensor", "Tensor", "Tensor"]:
         """Each row's matrix lies flat in a row, as its lines end to end."""
         loadings, alpha = self.loadings.astype(np.float64), self.loss.dispersion
         terms, (first, second) = loadings[:-1].T, np.indices((rank, rank)).reshape(2, -1)
@@ -91,9 +94,10 @@ class CountFactors(Model):
         crossed = (centres * weights.row_sums() - pulls).columns(first) * centres.columns(second)
         curvatures = weights @ (terms[:, first] * terms[:, second]) + np.eye(rank).ravel()
         curvatures += crossed - centres.columns(first) * pulls.columns(second)
+        ahead = slopes
         for k in range(rank):  # Gauss–Jordan elimination
             pivot = curvatures.columns([k * rank + k])
             factors = (curvatures.columns(np.arange(rank) * rank + k) - np.eye(rank)[k]) / pivot
-            slopes -= factors * slopes.columns([k])
+            ahead -= factors * ahead.columns([k])
             curvatures -= factors.columns(first) * curvatures.columns(k * rank + second)
-        return losses, slopes
+        return losses, slopes, ahead

@@ -18,8 +18,8 @@ from dimscan.util.threads import in_threads
 MOST_STEPS, LONGEST_STEP, RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
 SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
 _LOADING_PENALTY = 10.0
-_SETTLED = 0.1  # in χ²; one more step is taken, which squares it
-_SETTLED_IN_FITTING = 30.0
+SETTLED = 0.1  # in χ²; one more step is taken, which squares it
+_SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
 _FREE = 1e-3  # the penalty on an intercept
 _SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
 _POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
@@ -59,7 +59,7 @@ def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> Fl
         np.zeros((len(counts), len(loadings) - 1)),
         Counted(counts, counts[:, 0], dispersion),
     )
-    return _Posterior(loadings, dispersion).modes(rows, start, _SETTLED) if start.size else start
+    return _Posterior(loadings, dispersion).modes(rows, start, SETTLED) if start.size else start
 
 
 class _Posterior:
@@ -132,8 +132,8 @@ def _losses(
     return np.asarray(losses)
 
 
-def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> FloatArray:
-    """The loadings of these codes, after one more step."""
+def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:
+    """The loadings of these codes after one more step, and the deviance that the step saved."""
     terms, (counts, weights, dispersion, _) = _with_ones(codes, np.float32), rows
     penalties = np.append(np.full(codes.shape[1], _LOADING_PENALTY), _FREE)
 
@@ -158,7 +158,8 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> FloatArray
         np.float32
     )
     ahead *= np.min(rows.by_block(lambda at: damping(terms[at] @ ahead)), axis=0)
-    return start + step_length(loss_after, loss + penalties @ squares(start) / 2)[0] * ahead
+    length, after = step_length(loss_after, before := loss + penalties @ squares(start) / 2)
+    return start + length * ahead, 2 * float(before - after)
 
 
 def no_factors(rows: Counted) -> Factors:
@@ -169,18 +170,29 @@ def no_factors(rows: Counted) -> Factors:
 def grown(
     rows: Counted, before: Factors, added: int, rounds: int, rng: np.random.Generator
 ) -> Factors:
-    """With more factors, which start along the leading axes of what the others miss."""
-    codes = np.hstack([before.codes, _missed(rows, before, added, rng)])
-    loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
+    """With more factors, which start along the leading axes of what the others miss.
+
+    It takes at most so many rounds, and ends when one saves little of that misfit.
+    """
+    start, misfit = _missed(rows, before, added, rng)
+    codes, loadings = (
+        np.hstack([before.codes, start]),
+        np.insert(before.loadings, [-1] * added, 0, axis=0),
+    )
     for _ in range(rounds):
-        loadings = regressed(rows, codes, loadings)
+        loadings, saved = regressed(rows, codes, loadings)
         codes = _Posterior(loadings, rows.dispersion).modes(rows, codes, _SETTLED_IN_FITTING)
         codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
+        if saved < _LEAST_SAVED * misfit:
+            break
     return Factors(codes, loadings)
 
 
-def _missed(rows: Counted, factors: Factors, count: int, rng: np.random.Generator) -> FloatArray:
-    """Scores of the residuals, on a scale where every count has about the same noise."""
+def _missed(
+    rows: Counted, factors: Factors, count: int, rng: np.random.Generator
+) -> tuple[FloatArray, float]:
+    """Scores of the residuals, on a scale where every count has about the same noise; and their
+    sum of squares, which is roughly the deviance."""
     totals, alpha = rows.counts.sum(axis=1, keepdims=True), rows.dispersion
     terms, residuals = _with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
 
@@ -204,9 +216,8 @@ def _missed(rows: Counted, factors: Factors, count: int, rng: np.random.Generato
         axes = np.linalg.qr(residuals.T @ scores)[0] if step < _POWER_STEPS - 1 else axes
     scores = np.linalg.svd(scores, full_matrices=False)[0][:, :count]
     scores = scores / (1 if alpha else np.sqrt(totals + 1))
-    return np.asarray(
-        np.clip(scores / (scores.std(axis=0) + 1e-20), -_FARTHEST_START, _FARTHEST_START)
-    )
+    scores = np.clip(scores / (scores.std(axis=0) + 1e-20), -_FARTHEST_START, _FARTHEST_START)
+    return scores, 4 * float(rows.weights @ squares(residuals)) / (alpha or 1)
 
 
 def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) -> Factors:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
+from dimscan.distortion.shares import count_loss
 from dimscan.evaluation.problem import Problem
 from dimscan.families.base import InProcessFamily, Job
 from dimscan.families.kernel.samples import Budget, draw
@@ -19,7 +20,7 @@ from dimscan.util.threads import one_thread
 
 MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
 
-_MOST_COMPONENTS = 255
+_MOST_COMPONENTS, _MOST_OF_COUNTS = 255, 12
 _POOL_VALUES = 1 << 25
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
@@ -83,10 +84,11 @@ class KernelFamily(InProcessFamily):
 
     @property
     def most_variables(self) -> int:
-        """Beside levels and counts, PCA's curve ends early, and no other may run past it."""
-        return (
-            self.problem.highest_rank if self.problem.distortion.has_shares else self.problem.inputs
-        )
+        """Beside levels, none may run past PCA's curve. Of counts, more would cost much time."""
+        problem = self.problem
+        if count_loss(problem.distortion):
+            return min(problem.highest_rank, _MOST_OF_COUNTS)
+        return problem.highest_rank if problem.distortion.has_shares else problem.inputs
 
     @cached_property
     def pool(self) -> tuple[IntArray, Rows, Rows]:

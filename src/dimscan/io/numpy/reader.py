@@ -55,7 +55,9 @@ class Matrix(Source):
 
     def sparse_blocks(self, chosen: Sequence[int]) -> Iterator[tuple[IntArray, Any]]:
         for index, part in self._parts(chosen, 1):
-            part = csr_array(part if issparse(part) else self._dense(part), dtype=np.float64)
+            part = csr_array(
+                part if issparse(part) else self._dense(part), dtype=np.float64, copy=True
+            )
             part.sum_duplicates()
             np.nan_to_num(self.without_nodata(part.data), copy=False)
             yield index, part
