@@ -29,7 +29,7 @@ from dimscan.util.files import write_atomically
 
 TABLES = {"ames_housing": ["Order", "PID"], "nhanes": ["ID", "WT*2YR", "SDMV*"]}
 HIDDEN, RANKS = 0.1, (5, 10, 20, 30, 40)
-FEWEST_HIDDEN, COMPARED = 5, 10
+FEWEST_HIDDEN, COMPARED = 5, 5
 
 
 def read(path: Path) -> pd.DataFrame:

@@ -121,6 +121,17 @@ def test_every_way_of_saving_a_table_gives_the_same_levels_and_codes(houses, run
     np.testing.assert_allclose(*codes, atol=1e-6)
 
 
+def test_invisible_differences_make_no_level_and_letter_case_does(houses, tmp_path):
+    spellings = ["Löss a", "Lo\u0308ss a", " Löss\u00a0a ", "Löss a", "AA", "Aa"]
+    run = instant(
+        table := houses.assign(text=spellings * 100), tmp_path, categories="text", encoder="pca"
+    )
+    assert run.summary["transforms"]["categories"]["text"]["levels"] == ["AA", "Aa", "Löss a"]
+    assert any("look alike" in each for each in run.summary["warnings"])
+    codes = run.encode(table[:6].replace("Aa", "aa"), rank=1, **QUIET)
+    assert codes.pc1.isna().tolist() == [False] * 5 + [True]
+
+
 def test_rare_levels_are_pooled_by_the_stated_rule(houses):
     labels = [*"a" * 300, *"b" * 287, *"c" * 5, *"d" * 4, *"e" * 3, "f"]
     found = inspected(houses.assign(text=labels), categories="text")

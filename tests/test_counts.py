@@ -86,6 +86,13 @@ def test_depth_is_no_variable(counts, run):
     assert told.notices
 
 
+def test_the_floor_is_the_deviance_that_sampling_leaves(counts, run):
+    """A deep count's Poisson deviance is about 1, and a variable copies 1 of each row's."""
+    summary = run.summary
+    assert summary["signal"]["floor"] * summary["test_d0"] == pytest.approx(counts.shape[1], 0.15)
+    assert summary["signal"]["floor"] > summary["curves"]["best"][2]
+
+
 def test_rows_that_differ_only_in_depth_have_no_variable(tmp_path):
     rows = planted_shares.counts(0, seed=0, rows=600, features=30)
     assert instant(rows, tmp_path, counts=True).summary["signal"]["count"] == 0

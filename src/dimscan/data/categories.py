@@ -10,7 +10,7 @@ import pandas as pd
 from dimscan.data.dataset import Dataset, distinct_rows
 from dimscan.data.transforms import Category, Transforms
 from dimscan.errors import InputError
-from dimscan.io.levels import Label, LevelReader, Levels, loosely
+from dimscan.io.levels import Label, LevelReader, Levels, loosely, tidied
 from dimscan.io.names import listed, matching, natural
 from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
 from dimscan.io.table.profiles import SAMPLE_NAME
@@ -114,7 +114,7 @@ def with_categories(
         if (reader := source.level_readers.get(column)) is None or reader.known:
             continue
         name, (present,) = source.names[column], np.nonzero(np.isfinite(values[:, place]))
-        merged, labels = _tidied(reader.labels, source.has_types)
+        merged, labels = _merged(reader, source.has_types)
         met = merged[values[present, place].astype(np.intp)]
         rows = np.bincount(met, minlength=len(labels))
         order, own = _in_order(labels, rows, _fewest(len(values)))
@@ -143,16 +143,19 @@ def with_categories(
     return replace(transforms, categories=tuple(categories)), warnings
 
 
-def _tidied(labels: Sequence[Label], has_types: bool) -> tuple[IntArray, list[Label]]:
-    """Each one's place among the labels that are left without padding.
+def _merged(reader: LevelReader, has_types: bool) -> tuple[IntArray, list[Label]]:
+    """Each label's place among those that look different, which get their commonest spelling.
 
     Where all cells are text, as in a CSV, whole numbers are taken for what they are.
     """
-    trimmed = [each.strip() if isinstance(each, str) else each for each in labels]
-    if not has_types and all(_WHOLE.fullmatch(str(each)) for each in trimmed):
-        trimmed = list(map(int, trimmed))
-    places = {label: at for at, label in enumerate(dict.fromkeys(trimmed))}
-    return np.array([places[each] for each in trimmed], np.intp), list(places)
+    spellings: dict[str, Label] = {}
+    for at in np.argsort(-reader.rows, kind="stable"):
+        label = reader.labels[at]
+        spellings.setdefault(tidied(label), label.strip() if isinstance(label, str) else label)
+    places, labels = {key: at for at, key in enumerate(spellings)}, list(spellings.values())
+    if not has_types and all(_WHOLE.fullmatch(str(each)) for each in labels):
+        labels = list(map(int, labels))
+    return np.array([places[tidied(each)] for each in reader.labels], np.intp), labels
 
 
 def _in_order(labels: Sequence[Label], rows: IntArray, fewest: int) -> tuple[list[int], int]:

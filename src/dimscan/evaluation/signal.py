@@ -40,6 +40,7 @@ class CellsInRow(NamedTuple):
     features: int
     present: float  # on average, without the row's own holes
     seen: float  # and without the hidden cells
+    has_levels: bool = False
 
 
 class HiddenErrors:
@@ -153,11 +154,11 @@ def unshared(count: int, floor: float, whole: float, cells: CellsInRow) -> float
     """The floor; or if that is mostly information that hiding took away, the noise alone.
 
     Noise of variance s leaves s × (1 − count / present) of a `whole` row, and of a hidden cell
-    s / (1 − count / seen).
+    s / (1 − count / seen). No such rule holds for a level, which a slight shift of a code can copy.
     """
     kept = 1 - count / cells.present
     explained = floor * kept * (1 - count / cells.seen) <= _OWED_TO_HIDING * whole + NEGLIGIBLE
-    return floor if explained else whole / kept
+    return floor if explained or cells.has_levels else whole / kept
 
 
 def is_floor(
@@ -167,7 +168,7 @@ def is_floor(
 
     `errors` and `pca` are the leaders' and PCA's errors on whole rows. All are over D₀.
     """
-    features, _, seen = cells
+    features, seen = cells.features, cells.seen
     if (features - count) ** 2 < features + count or features < 3 or 2 * count > MOST_AXES:
         return False  # so many variables can fit any correlations at all (Ledermann 1937)
     # However much hiding costs, a manifold is complete where the error drops and then lies flat.

@@ -44,8 +44,10 @@ class SplitCounts:
         self._inputs, self.seen = loss.scaled(counts - held), float(len(loss.mean))
         totals = HELD_BACK * counts.sum(axis=1, keepdims=True)
         self._score = replace(loss, dispersion=alpha / HELD_BACK).scorer(held, totals)
-        null = loss.null_outputs(len(loss.mean))[None]
-        self._whole = loss.deviance(values, null, NUMPY).sum(axis=1) - self._errors(null)
+        # Any outputs that do not depend on the split give the same offset, on average. Good ones
+        # cancel most of the split's luck.
+        usual = baseline.decode(baseline.encode(values, ranks))
+        self._offset = loss.deviance(values, usual, NUMPY).sum(axis=1) - self._errors(usual)
         codes = baseline.encode(self._inputs, ranks)
         found = map(self._summed, baseline.decode_each(codes, range(ranks + 1)))
         self.of_components = np.column_stack(list(found))
@@ -57,5 +59,6 @@ class SplitCounts:
         return np.asarray(self._score(outputs).sum(axis=1, dtype=np.float64) / HELD_BACK)
 
     def _summed(self, outputs: FloatArray) -> FloatArray:
-        errors = self._weights * (self._whole + self._errors(outputs))
-        return np.asarray(np.bincount(self._units, errors), np.float64)
+        errors = self._weights * (self._offset + self._errors(outputs))
+        found = np.asarray(np.bincount(self._units, errors), np.float64)
+        return found if found.sum() > 0 else np.abs(found)  # by the luck of a few rows

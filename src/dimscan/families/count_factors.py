@@ -1,6 +1,7 @@
 """The family of counts' own: GLM-PCA's factors, or sums of them, under a curved decoder."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -66,34 +67,20 @@ class CountFactorsFamily(InProcessFamily):
 
     def train(self, job: Job) -> Model:
         (codes, loadings), own = self._factors[rank := job.ranks[0]], np.eye(rank)
-        straight = KernelDecoder(
-            own, *(np.zeros((0, n), np.float32) for n in (rank, len(loadings.T))), loadings
+        no_centres = np.zeros((0, rank), np.float32)
+        straight = CountFactors(
+            self._loss, loadings, own, KernelDecoder(own, no_centres, loadings[:0], loadings)
         )
         if rank >= len(self._spreads):
-            return CountFactors(self._loss, loadings, own, straight)
+            return straight
         held = self._held_out_codes(loadings)
-        offers = [
-            (held, loadings, own, straight),
-            (held, loadings, own, self._curved(codes, held, _SPREAD * own)),
-        ]
+        curved = replace(straight, decoder=self._curved(codes, held, _SPREAD * own))
+        offers = [(straight, held), (curved, held)]
         if rank <= len(self._search.found):
-            found, (train, validation) = self._search.weights(rank), self._samples
-            covariance = covariance_of(train.inputs, self._rows.weights / self._rows.weights.sum())
-            weights = nearest_to_components(
-                found, covariance, self._rich.loadings[:-1] / self._spreads[:, None]
-            )
-            held, metric = validation.inputs @ weights, np.linalg.lstsq(weights, found)[0]
-            decoder = self._curved(train.inputs @ weights, held, metric)
-            offers.append((held, self._rich.loadings, weights * self._spreads[:, None], decoder))
-        counts, shares = self._checked
+            offers.append(self._mixed(rank))
+        counts, weights = self._checked
         score = self._loss.scorer(counts, counts.sum(axis=1, keepdims=True))
-        _, *best = min(
-            offers,
-            key=lambda each: (
-                shares @ score(np.pad(each[-1](each[0]), ((0, 0), (0, 1)))).sum(axis=1)
-            ),
-        )
-        return CountFactors(self._loss, *best)  # type: ignore[arg-type]
+        return min(offers, key=lambda each: weights @ score(each[0].decode(each[1])).sum(axis=1))[0]
 
     def measure(self, model: Model, job: Job) -> Measurements:
         unfolded = dict.fromkeys(("torn", "kept_gain"), by_rank(job.ranks, np.zeros(1)))
@@ -104,6 +91,16 @@ class CountFactorsFamily(InProcessFamily):
         loss = count_loss(basis.distortion)
         assert loss
         return CountFactors.of(stored.weights, loss)
+
+    def _mixed(self, rank: int) -> tuple[CountFactors, FloatArray]:
+        """Weighted sums of the rich factors, with the validation rows' codes."""
+        found, (train, validation) = self._search.weights(rank), self._samples
+        loadings, spreads = self._rich.loadings, self._spreads[:, None]
+        covariance = covariance_of(train.inputs, self._rows.weights / self._rows.weights.sum())
+        weights = nearest_to_components(found, covariance, loadings[:-1] / spreads)
+        held, metric = validation.inputs @ weights, np.linalg.lstsq(weights, found)[0]
+        decoder = self._curved(train.inputs @ weights, held, metric)
+        return CountFactors(self._loss, loadings, weights * spreads, decoder), held
 
     def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
         """Least squares predicts the rich factors, and their loadings are fitted again to that."""

@@ -30,8 +30,8 @@ def feature_blocks(
             found = reader.positions(own, source.read_options.nodata)
             block.values[:, place] = found if as_met or not reader.known else reader.as_known(found)
         if counts and (wrong := are_no_counts(block.values[:, : len(counts)])).any():
-            row, place = map(int, np.argwhere(wrong)[0])
-            raise no_count(source, int(block.index[row]), counts[place], block.values[row, place])
+            row, at = divmod(int(wrong.argmax()), len(counts))
+            raise no_count(source, int(block.index[row]), counts[at], block.values[row, at])
         yield block
     new = {source.names[chosen[at]]: r.new_labels() for at, r in readers.items() if r.known}
     if shown := [

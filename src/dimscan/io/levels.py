@@ -1,5 +1,7 @@
 """A category's levels: from cells of any type to positions in a list, and back."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -38,7 +40,7 @@ class Levels(NamedTuple):
         """The labels, if each is a number of its own."""
         with suppress(ValueError):
             found = np.array([float(label) for label in self.labels])
-            if np.isfinite(found).all() and len(set(found.tolist())) == len(found):
+            if np.isfinite(found).all() and len(set(found.tolist())) == len(found) > 0:
                 return found
         return None
 
@@ -50,8 +52,9 @@ class LevelReader:
         self.labels, self.known = list(known), len(known)
         self.rows = np.zeros(len(known), np.int64)  # that have had each label
         self._met = {str(label): at for at, label in enumerate(known)}
-        self._exact = self._met.copy()
-        self._loose = {loosely(label): at for at, label in reversed(list(enumerate(known)))}
+        self._exact = {tidied(label): at for at, label in enumerate(known)}
+        alike = Counter(map(loosely, known))  # among the genotypes AA and Aa, aa is new
+        self._loose = {loosely(x): at for at, x in enumerate(known) if alike[loosely(x)] == 1}
         self._stands_for: list[float] = list(range(len(known)))
 
     def positions(self, cells: pa.Array, nodata: Collection[str]) -> FloatArray:
@@ -89,7 +92,7 @@ class LevelReader:
             self._met[text] = len(self.labels)
             self.labels.append(label)
             alike = self._loose.get(loosely(label), np.nan)
-            self._stands_for.append(self._exact.get(text.strip(), alike))
+            self._stands_for.append(self._exact.get(tidied(label), alike))
         return self._met[text]
 
 
@@ -100,6 +103,11 @@ def as_label(value: Any) -> Label:
         if isinstance(value, int) or (isinstance(value, float) and abs(value) != np.inf)
         else str(value)
     )
+
+
+def tidied(label: Label) -> str:
+    """Without what cannot be seen: padding, the kind of a space, and the form of an accent."""
+    return " ".join(unicodedata.normalize("NFKC", str(label)).split())
 
 
 def loosely(label: Label) -> str | float:

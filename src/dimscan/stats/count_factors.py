@@ -37,10 +37,10 @@ class Counted(NamedTuple):
     def by_block(self, function: Callable[[slice], _Result]) -> list[_Result]:
         return in_threads(function, cached_slices(self.counts), self.threads)
 
-    def sums(self, function: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
+    def sums(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
         """Of its results over the blocks, in an order that no number of threads changes."""
 
-        def add(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+        def add(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
             return [a + b for a, b in zip(first, second, strict=True)]
 
         size = max(_SUMMED_ROWS, _SUMMED_VALUES // self.counts.shape[1])
@@ -141,7 +141,7 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[Floa
         logs, shares = _shares(terms[at] @ start)
         residuals, curvatures = column_terms(counts[at], shares, dispersion)
         return (
-            weights[at] @ _losses(counts[at], logs, shares, dispersion),
+            float(weights[at] @ _losses(counts[at], logs, shares, dispersion)),
             residuals.T @ (terms[at] * weights[at, None]),
             curvatures.T @ pairs_of(terms[at] * np.sqrt(weights[at, None])),
         )

@@ -124,9 +124,8 @@ class SignalMeter:
     def _cells(self, part: int) -> CellsInRow:
         features, holes = self._features, self.problem.holes
         present = features * (1 - holes[part].mean()) if holes else features
-        return CellsInRow(
-            features, present, self._parts[part].seen * (features / self.problem.inputs)
-        )
+        seen = self._parts[part].seen * (features / self.problem.inputs)
+        return CellsInRow(features, present, seen, self.problem.owners is not None)
 
     @property
     def _features(self) -> int:
