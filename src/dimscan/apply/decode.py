@@ -34,14 +34,11 @@ def decode(
     folder: RunFolder, summary: Summary, source: Source, request: Request, progress: Progress
 ) -> Output:
     selector, chosen = codes_in(folder, summary, source, request.encoder, progress)
-    codec, kept = (codec := selector.codec(len(chosen))), codec.kept_features
+    codec = selector.codec(len(chosen))
+    kept, categories = codec.kept_features, codec.scaler.transforms.categories
     names = codec.targets.outputs if codec.targets else summary.input_features
     depth, roles = _depth(codec, source, request.depth, progress)
-    carry, categories = (
-        carried_columns(source, [*chosen, *roles.numeric]),
-        codec.scaler.transforms.categories,
-    )
-    carry = sorted([*carry, *roles.numeric]) if source.carries_columns else carry
+    carry = carried_columns(source, chosen)
     if request.probabilities and (codec.targets or not categories):
         raise InputError("These variables rebuild no category. Leave out --probabilities.")
 
@@ -72,8 +69,6 @@ def decode(
     if codec.targets:
         return predictions_of(codec.targets, source, ComputedRows(blocks(), carry, ()), progress)
     added = probability_names(names, codec) if request.probabilities else []
-    if added and selector.basis.layout and "[" in added[0]:
-        raise InputError("A grid of features has no place for --probabilities. Leave that out.")
     return Output(
         source,
         [*names, *added],
@@ -81,7 +76,7 @@ def decode(
         carry,
         progress.warning,
         precise=bool(codec.scaler.beyond_float32.any()),
-        layout=None if added else selector.basis.layout,
+        layout=None if added else selector.basis.layout,  # which has no place for them
         categories={each.column: each.levels for each in categories},
     )
 

@@ -32,9 +32,7 @@ def left_out(
             yield said + _offer(own, {"categories": [AUTO]}, options, len(names))
         else:
             kinds = by_reason({name: usable[name] for name in names if name in usable})
-            yield said + _offer(
-                [name for own in kinds.values() for name in own], kinds, options, len(names)
-            )
+            yield said + _offer([n for n in names if n in usable], kinds, options, len(names))
 
 
 def _offer(

@@ -52,7 +52,7 @@ def _with_cells(
         return
     numeric = np.delete(np.arange(len(chosen)), places)
     own = [chosen[place] for place in places]
-    for block in source.blocks([chosen[place] for place in numeric], [*carry, *own]):
+    for block in source.blocks([chosen[place] for place in numeric.tolist()], [*carry, *own]):
         values = np.empty((len(block.index), len(chosen)))
         values[:, numeric] = block.values
         whole = replace(block, values=values, carried=block.carried[: len(carry)])

@@ -32,13 +32,12 @@ def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dis
 
     rng, features = np.random.default_rng(0), len(loss.mean) - 1
     rows = max(_FEWEST_ROWS, _VALUES // features)
-    samples = (
-        part.sample(n, rng).values
-        for part, n in zip(prepared.parts, (rows, rows // 2), strict=False)
+    trained, held = (
+        prepared.parts.train.sample(rows, rng),
+        prepared.parts.validation.sample(rows // 2, rng),
     )
-    (train, _), (checked, present) = (
-        (loss.values(np.nan_to_num(x))[:, :-1], np.isfinite(x[:, :-1])) for x in samples
-    )
+    train, checked = (loss.values(np.nan_to_num(each.values))[:, :-1] for each in (trained, held))
+    present = np.isfinite(held.values[:, :-1])
     counted = Counted(train, np.ones(len(train), np.float32), assumed)
     rank, factors = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR), no_factors(counted)
     with one_thread():
@@ -67,9 +66,8 @@ def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
         return replace(prepared, warnings=(*prepared.warnings, warning))
     value = asked
     if value == AUTO:  # Poisson's factors neglect the rare features, so it takes a second round
-        value = float(
-            f"{dispersion_of(prepared, loss, dispersion_of(prepared, loss).value).value:.2g}"
-        )
+        first = dispersion_of(prepared, loss).value
+        value = float(f"{dispersion_of(prepared, loss, first).value:.2g}")
     if float(value) < _LEAST_DISPERSION:
         return prepared
     return replace(
