@@ -44,6 +44,7 @@ def test_too_few_units_to_resample_get_students_t():
     assert np.log(margins(errors, 0)[1]) == pytest.approx(4.3027 * relative_standard_error, 1e-4)
 
 
+@pytest.mark.slow
 def test_resampling_the_rows_of_groups_would_not(rng):
     assert coverage([np.vstack(errors_in_groups(rng, 12, 10)) for _ in range(100)]) < 0.7
 

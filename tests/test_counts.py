@@ -93,6 +93,7 @@ def test_the_floor_is_the_deviance_that_sampling_leaves(counts, run):
     assert summary["signal"]["floor"] > summary["curves"]["best"][2]
 
 
+@pytest.mark.slow
 def test_rows_that_differ_only_in_depth_have_no_variable(tmp_path):
     rows = planted_shares.counts(0, seed=0, rows=600, features=30)
     assert instant(rows, tmp_path, counts=True).summary["signal"]["count"] == 0

@@ -119,6 +119,7 @@ def test_weights_of_rows_decide_what_is_learnt(rng, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_folds_pool_every_kind(sheet, tmp_path):
     summary = instant(sheet[0][:900, :8], tmp_path, folds=3).summary
     assert summary["intervals"]["units"] == 900

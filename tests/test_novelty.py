@@ -173,6 +173,7 @@ def test_a_prediction_leaves_what_encode_put_in_obs(instant_rings_run, rng):
     assert predicted.obs.dimscan_reconstruction_error.tolist() == [0.5] * 30
 
 
+@pytest.mark.slow
 def test_the_suggested_command_keeps_to_the_region(rng, tmp_path):
     path = write_raster(tmp_path / "in.tif", rng.normal(size=(3, 18, 36)))
     mask = write_raster(tmp_path / "my mask.tif", np.tile([1.0, 0], (18, 18)))

@@ -136,6 +136,7 @@ def test_kept_layers_are_written_as_they_are_and_rebuild_the_rest(rng, tmp_path)
         np.testing.assert_allclose(back.read(back.descriptions.index("mix") + 1), u * v, atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_command_line_says_which_to_keep(frame, tmp_path):
     frame.to_csv(tmp_path / "sites.csv", index=False)
     words = [

@@ -59,6 +59,7 @@ def test_a_planted_fault_is_mended_or_stands_beside_the_count(name, rng):
     assert bool(found["caveats"]) != (found["split"]["method"] == "whole sets of near copies")
 
 
+@pytest.mark.slow
 def test_a_wild_row_is_named_in_the_headline_and_can_be_left_out(rng, tmp_path):
     table = noise(rng, 90, 6).assign(site_id=[f"<s{number}>" for number in range(90)])
     table.iloc[0, :6] = [1000, 800, 1200, 900, 1100, 1000]
