@@ -367,6 +367,8 @@ def test_an_estimator_takes_a_mixed_frame_and_pickles(houses):
     assert list(back) == list(table)
     assert (back.grade == table.grade).mean() > 0.8
     assert back.name.isna().all()
+    for codes in (model.transform(table).tolist(), pd.DataFrame(model.transform(table))):
+        pd.testing.assert_frame_equal(model.inverse_transform(codes), back)
 
 
 @pytest.mark.slow

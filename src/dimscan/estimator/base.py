@@ -95,11 +95,9 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), most useful first; or own columns in order."""
         check_is_fitted(self)
-        codes, own = self._through(self._codec.encode, X)[:, self._order], self._kept_transforms
-        if not own.categories:
-            return codes
-        frame = with_labels(codes, self.get_feature_names_out(), own)
-        return frame.set_axis(getattr(X, "index", frame.index))
+        codes = self._through(self._codec.encode, X)[:, self._order]
+        own = self._kept_transforms
+        return with_labels(codes, self.get_feature_names_out(), own, X) if own.categories else codes
 
     def novelty(self, X: ArrayLike) -> pd.DataFrame:
         """For each row: how unlike the training rows it is, and the feature most to blame.

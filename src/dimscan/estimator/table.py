@@ -47,13 +47,15 @@ def features_of(source: Source) -> tuple[list[int], dict[str, str]]:
     return as_counts(source, list(range(len(source.names))))
 
 
-def with_labels(values: FloatArray, names: Sequence[str], transforms: Transforms) -> pd.DataFrame:
-    """Each category's positions become its levels."""
+def with_labels(
+    values: FloatArray, names: Sequence[str], transforms: Transforms, like: Any
+) -> pd.DataFrame:
+    """Each category's positions become its levels. If `like` is a frame, its index is kept."""
     frame = pd.DataFrame(values, columns=list(names))
     for column, levels, *_ in transforms.categories:
         positions = pa.array(values[:, column].copy(), from_pandas=True).cast(pa.int64())
         frame.isetitem(column, levels.cells(positions).to_pandas())
-    return frame
+    return frame.set_axis(like.index) if isinstance(like, pd.DataFrame) else frame
 
 
 def as_positions(X: Any, transforms: Transforms) -> pd.DataFrame:

@@ -166,15 +166,11 @@ class EffectiveVariables(Estimator):
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
-        rows, transforms = (
-            self._codec.decode(codes[:, np.argsort(self._order)]),
-            self._codec.scaler.transforms,
-        )
+        rows = self._codec.decode(codes[:, np.argsort(self._order)])
+        transforms = self._codec.scaler.transforms
         if transforms.categories:
-            frame = with_labels(rows, self._feature_names, transforms)
-            return frame.reindex(columns=self._column_names).set_axis(
-                getattr(X, "index", frame.index)
-            )
+            frame = with_labels(rows, self._feature_names, transforms, X)
+            return frame.reindex(columns=self._column_names)
         whole = np.full((len(rows), self.n_features_in_), np.nan)
         whole[:, self._places] = rows
         return whole
