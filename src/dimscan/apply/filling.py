@@ -109,10 +109,8 @@ class FillingErrors(NamedTuple):
 def filling_errors(codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray) -> FillingErrors:
     """Where these scaled rows get such holes."""
     hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
-    given, distortion = (
-        np.where(hidden.unseen, np.nan, hidden.values),
-        distortion_of_features(codec, rows),
-    )
+    given = np.where(hidden.unseen, np.nan, hidden.values)
+    distortion = distortion_of_features(codec, rows)
     with one_thread():
         guesses = codec.guesses(given, rebuilt)
         outputs = distortion.outputs_for(guesses)

@@ -141,10 +141,8 @@ def _through(
             values = compute(block.values)
             complete = codec.can_encode(block.values)
             uncounted = (block.values == 0).all(axis=1) & scaler.transforms.reads_counts
-            incomplete, empty = (
-                incomplete + int((~complete & ~uncounted).sum()),
-                empty + int(uncounted.sum()),
-            )
+            incomplete += int((~complete & ~uncounted).sum())
+            empty += int(uncounted.sum())
             sample.add({"values": block.values, "index": block.index}, complete)
             if novelty and request.novelty:
                 values = np.hstack([values, novelty.of_rows(codec, block.values)])

@@ -112,10 +112,8 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         source = self._source(X, reset=False)
         scores = np.vstack([self._novelty.of_rows(self._codec, x) for x in self._blocks(source)])
-        names, blamed = (
-            np.array([*self._feature_names, None], object),
-            np.nan_to_num(scores[:, 1], nan=-1),
-        )
+        names = np.array([*self._feature_names, None], object)
+        blamed = np.nan_to_num(scores[:, 1], nan=-1)
         columns = {NOVELTY: scores[:, 0], MOST_NOVEL: names[blamed.astype(np.intp)]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -207,10 +205,8 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
             values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
             options = self._read_options if reset else ReadOptions()
-            source, has_holes = (
-                Matrix("X", values, options, self._column_names),
-                np.isnan(values.sum()),
-            )
+            source = Matrix("X", values, options, self._column_names)
+            has_holes = np.isnan(values.sum())
         if not has_holes:
             return source
         if not (reset or self._codec.filler):

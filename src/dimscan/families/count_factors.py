@@ -107,10 +107,10 @@ class CountFactorsFamily(InProcessFamily):
         train, validation = (
             s._replace(inputs=x) for s, x in zip(self._samples, (codes, held), strict=True)
         )
-        sizes, rng = (
-            self._budget.delivered_columns if len(metric) > _MOST_MIXED else self._budget.delivered,
-            self._rng(1, len(metric)),
+        sizes = (
+            self._budget.delivered_columns if len(metric) > _MOST_MIXED else self._budget.delivered
         )
+        rng = self._rng(1, len(metric))
         decoder = fitted_decoder(
             train, validation, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng
         )

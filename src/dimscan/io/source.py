@@ -27,12 +27,8 @@ ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decode
 # Why a column is no feature.
 EMPTY, IDENTIFIER, ROW_NUMBER = "empty", "identifier", "row number"
 DATE, CALENDAR = "date", "part of a date"
-TEXT, MOSTLY_TEXT, TRUTH, CATEGORY = CATEGORY_KINDS = (
-    "text",
-    "mostly text",
-    "true or false",
-    "category",
-)
+TEXT, MOSTLY_TEXT, TRUTH, CATEGORY = "text", "mostly text", "true or false", "category"
+CATEGORY_KINDS = (TEXT, MOSTLY_TEXT, TRUTH, CATEGORY)
 
 _QUIET_SECONDS = 3.0  # a shorter job needs no progress bar
 

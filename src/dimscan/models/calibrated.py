@@ -50,10 +50,8 @@ class Calibrated(Model):
 
     def _logits(self, outputs: FloatArray, rank: int) -> FloatArray:
         whole = len(self.columns) == outputs.shape[1] and (np.diff(self.columns) == 1).all()
-        guesses, (a, b, c) = (
-            self.loss.unscaled(outputs if whole else outputs[:, self.columns]),
-            self._at(rank),
-        )
+        guesses = self.loss.unscaled(outputs if whole else outputs[:, self.columns])
+        a, b, c = self._at(rank)
         logits: FloatArray = a + b * self.loss.log_ratios(guesses) + c * guesses
         if whole:
             return logits

@@ -85,10 +85,8 @@ class CountFactors(Model):
         if alpha:
             spreads = means * alpha + 1
             losses += ((counts + 1 / alpha) * spreads.apply("Log")).row_sums()
-            residuals, weights = (
-                residuals / spreads,
-                means * (counts * alpha + 1) / spreads / spreads,
-            )
+            residuals = residuals / spreads
+            weights = means * (counts * alpha + 1) / spreads / spreads
         centres, pulls = shares @ terms, weights @ terms
         slopes = residuals @ terms - centres * residuals.row_sums() - codes
         crossed = (centres * weights.row_sums() - pulls).columns(first) * centres.columns(second)

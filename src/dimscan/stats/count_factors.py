@@ -55,10 +55,8 @@ class Factors(NamedTuple):
 
 def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
     """Each row's likeliest codes, under a standard normal prior."""
-    start, rows = (
-        np.zeros((len(counts), len(loadings) - 1)),
-        Counted(counts, counts[:, 0], dispersion),
-    )
+    start = np.zeros((len(counts), len(loadings) - 1))
+    rows = Counted(counts, counts[:, 0], dispersion)
     return _Posterior(loadings, dispersion).modes(rows, start, SETTLED) if start.size else start
 
 
@@ -105,10 +103,8 @@ class _Posterior:
             residuals, weights = count_terms(counts, shares * totals, dispersion)
             slopes, grams = residuals @ terms, unpacked(weights @ self._pairs)
         else:
-            slopes, grams = (
-                counts @ terms - totals * centres,
-                unpacked(totals * (shares @ self._pairs)),
-            )
+            slopes = counts @ terms - totals * centres
+            grams = unpacked(totals * (shares @ self._pairs))
         # A code moves each logarithm of a share by its loading, less the row's mean loading.
         centres = centres[:, :-1]
         crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[
@@ -175,10 +171,8 @@ def grown(
     It takes at most so many rounds, and ends when one saves little of that misfit.
     """
     start, misfit = _missed(rows, before, added, rng)
-    codes, loadings = (
-        np.hstack([before.codes, start]),
-        np.insert(before.loadings, [-1] * added, 0, axis=0),
-    )
+    codes = np.hstack([before.codes, start])
+    loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
     for _ in range(rounds):
         loadings, saved = regressed(rows, codes, loadings)
         codes = _Posterior(loadings, rows.dispersion).modes(rows, codes, _SETTLED_IN_FITTING)

@@ -32,10 +32,8 @@ def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dis
 
     rng, features = np.random.default_rng(0), len(loss.mean) - 1
     rows = max(_FEWEST_ROWS, _VALUES // features)
-    trained, held = (
-        prepared.parts.train.sample(rows, rng),
-        prepared.parts.validation.sample(rows // 2, rng),
-    )
+    trained = prepared.parts.train.sample(rows, rng)
+    held = prepared.parts.validation.sample(rows // 2, rng)
     train, checked = (loss.values(np.nan_to_num(each.values))[:, :-1] for each in (trained, held))
     present = np.isfinite(held.values[:, :-1])
     counted = Counted(train, np.ones(len(train), np.float32), assumed)

@@ -211,10 +211,8 @@ class SignalMeter:
         problem, baseline = self.problem, load_model(self.folder, self.basis, PCA)
 
         def of(part: int) -> SplitCounts:
-            rows, units = (
-                problem.parts[1 + part],
-                (problem.validation_units, problem.test_units)[part],
-            )
+            rows = problem.parts[1 + part]
+            units = (problem.validation_units, problem.test_units)[part]
             return SplitCounts(
                 rows, units, loss, baseline, self._length - 1, np.random.default_rng(part)
             )

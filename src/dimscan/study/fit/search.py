@@ -37,10 +37,8 @@ def fit_study(
         def pause(found: Search) -> None:
             checkpoint(lambda: concluded(found))
 
-        seeded, rule = (
-            replace(settings, seed=seed),
-            ReconstructionRule(prepared.scaler.transforms.reads_counts),
-        )
+        seeded = replace(settings, seed=seed)
+        rule = ReconstructionRule(prepared.scaler.transforms.reads_counts)
         return concluded(search(prepared, seeded, kinds, rule, folder, executors, progress, pause))
 
     return Study(train, settings.seed, resampling, executors.threads, progress)
