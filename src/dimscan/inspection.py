@@ -54,9 +54,7 @@ def inspect(
         warnings.append(f"A fit would be refused. {refusal}")
     if not varying.any():
         warnings.append("A fit would be refused. Every column is constant.")
-    is_category = np.isin(
-        range(len(names)), [each.column for each in dataset.transforms.categories]
-    )
+    is_category = np.isin(range(len(names)), dataset.transforms.category_columns)
     statistics = {
         "mean": mean,
         "std": np.sqrt(shares_of(squares, present)),

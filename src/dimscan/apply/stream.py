@@ -140,7 +140,9 @@ def _through(
         for block in scaler.screened(rows, features, progress.warning):
             values = compute(block.values)
             complete = codec.can_encode(block.values)
-            uncounted = (block.values == 0).all(axis=1) & scaler.transforms.reads_counts
+            uncounted = np.zeros_like(complete)
+            if scaler.transforms.reads_counts:
+                uncounted = (block.values == 0).all(axis=1)
             incomplete += int((~complete & ~uncounted).sum())
             empty += int(uncounted.sum())
             sample.add({"values": block.values, "index": block.index}, complete)

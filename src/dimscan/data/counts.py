@@ -63,9 +63,9 @@ def require_several(source: Source, chosen: Sequence[int]) -> None:
 def hint(dataset: Dataset) -> Iterator[str]:
     """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
     ratings vary less than any count does."""
-    values = sample_of(dataset.values)
     if not dataset.transforms.is_numeric or dataset.transforms.logs:
         return
+    values = sample_of(dataset.values)
     if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():
         return
     values = np.nan_to_num(values)

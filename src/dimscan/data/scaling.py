@@ -42,9 +42,7 @@ class Scaler:
     @property
     def is_category(self) -> BoolArray:
         """(features,)"""
-        return np.isin(
-            np.arange(len(self.low)), [each.column for each in self.transforms.categories]
-        )
+        return np.isin(np.arange(len(self.low)), self.transforms.category_columns)
 
     @property
     def owners(self) -> IntArray:
@@ -240,7 +238,7 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
             "Every column is constant in the training rows, so there is nothing to describe. "
             "Check that this is the right file and the right --columns."
         )
-    numbers = varying & ~np.isin(np.arange(features), [columns[0] for columns in levels])
+    numbers = varying & ~np.isin(np.arange(features), transforms.category_columns)
     if numbers.any() and (transforms.depth or not standardise):
         variance = np.full(features, variance[numbers].mean())
     owners = [*range(features), *transforms.added]

@@ -93,6 +93,10 @@ class Transforms:
         return not (self.categories or self.depth)
 
     @property
+    def category_columns(self) -> list[int]:
+        return [each.column for each in self.categories]
+
+    @property
     def added(self) -> list[int]:
         """The feature behind each column that follows the features, but for a total."""
         levels = (each.column for each in self.categories for _ in range(each.width - 1))

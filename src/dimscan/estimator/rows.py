@@ -89,10 +89,7 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
     columns = {
         dataset.features[at]: dataset.values[:, at]
         for at in values.end_columns(len(dataset.features))
-        if not (
-            dataset.transforms.depth
-            or at in {each.column for each in dataset.transforms.categories}
-        )
+        if not (dataset.transforms.depth or at in dataset.transforms.category_columns)
     }
     cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
     table = InMemoryTable("X", list(columns), cells, source.read_options)

@@ -171,6 +171,8 @@ class EffectiveVariables(Estimator):
         if transforms.categories:
             frame = with_labels(rows, self._feature_names, transforms, X)
             return frame.reindex(columns=self._column_names)
+        if self._features is None:
+            return rows
         whole = np.full((len(rows), self.n_features_in_), np.nan)
         whole[:, self._places] = rows
         return whole

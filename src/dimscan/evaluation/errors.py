@@ -12,7 +12,7 @@ from dimscan.distortion.base import Distortion
 from dimscan.distortion.shares import Categories, count_loss
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import LinearTail, Model
-from dimscan.models.calibrated import share_loss
+from dimscan.models.calibrated import category_loss
 from dimscan.stats.pca import row_errors
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, cached_slices, row_slices, squares
 
@@ -92,25 +92,21 @@ def category_count(distortion: Distortion) -> int:
     return sum(len(loss.sizes) for loss, _ in distortion.groups if isinstance(loss, Categories))
 
 
-def level_hits(
-    distortion: Distortion,
-    observed: FloatArray,
-    outputs: FloatArray | None,
-    holes: BoolArray | None,
+def levels_present(distortion: Distortion, rows: int, holes: BoolArray | None) -> FloatArray:
+    """(rows, categories): 1 where a level was observed."""
+    loss, columns = category_loss(distortion)
+    if holes is None:
+        return np.ones((rows, len(loss.sizes)))
+    return np.asarray(1.0 - holes[:, columns[loss.starts]])
+
+
+def _level_hits(
+    distortion: Distortion, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None
 ) -> FloatArray:
-    """(rows, categories): 1 where the likeliest level is right; with no outputs, where one is."""
-    loss, columns = share_loss(distortion)
-    assert isinstance(loss, Categories)
-    present = (
-        np.ones((len(observed), len(loss.sizes)))
-        if holes is None
-        else 1.0 - holes[:, columns[loss.starts]]
-    )
-    return (
-        present
-        if outputs is None
-        else present * loss.hits(observed[:, columns], outputs[:, columns])
-    )
+    """(rows, categories): 1 where the likeliest level is the observed one."""
+    loss, columns = category_loss(distortion)
+    present = levels_present(distortion, len(observed), holes)
+    return present * loss.hits(observed[:, columns], outputs[:, columns])
 
 
 def by_rank(ranks: Sequence[int], values: FloatArray) -> FloatArray:
@@ -157,7 +153,7 @@ class _Scorer:
             if rank <= self._deepest:
                 self._by_output[place] += weights.astype(cells.dtype) @ cells
             if rank <= self._deepest and category_count(distortion):
-                self.hits[place] += weights @ level_hits(distortion, observed, outputs, holes)
+                self.hits[place] += weights @ _level_hits(distortion, observed, outputs, holes)
             if distortion.is_categorical:
                 right = outputs.argmax(axis=1) == observed.argmax(axis=1)
                 self.hits[place] += (weights * right) @ observed

@@ -11,11 +11,10 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.distortion.base import Distortion
-from dimscan.distortion.shares import Categories
 from dimscan.evaluation.errors import category_count
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.calibrated import share_loss
+from dimscan.models.calibrated import category_loss
 from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
@@ -95,8 +94,7 @@ class ReconstructionFoldingTest:
 
 def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray:
     """Each category gets the level that these mixed values have most of."""
-    loss, columns = share_loss(distortion)
-    assert isinstance(loss, Categories)
+    loss, columns = category_loss(distortion)
     values[:, columns] = (
         loss.likeliest(loss.unscaled(values[:, columns])) - np.array(loss.mean)
     ) / loss.scale

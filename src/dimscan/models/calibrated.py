@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from dimscan.distortion.base import Distortion
-from dimscan.distortion.shares import LEAST_RATIO, SOFTNESS, ShareLoss
+from dimscan.distortion.shares import LEAST_RATIO, SOFTNESS, Categories, ShareLoss
 from dimscan.models.base import Model
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -110,6 +110,13 @@ def share_loss(distortion: Distortion) -> tuple[ShareLoss, IntArray]:
     ((loss, columns),) = (each for each in distortion.groups if isinstance(each.loss, ShareLoss))
     assert isinstance(loss, ShareLoss)
     return loss, np.array(columns or range(len(loss.mean)))
+
+
+def category_loss(distortion: Distortion) -> tuple[Categories, IntArray]:
+    """The same, of a run that has categories."""
+    loss, columns = share_loss(distortion)
+    assert isinstance(loss, Categories)
+    return loss, columns
 
 
 def uncalibrated(model: Model) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dimscan.evaluation.errors import error_sums, level_hits
+from dimscan.evaluation.errors import error_sums, levels_present
 from dimscan.families.registry import load_model
 from dimscan.store.curve import BEST, OF_ENCODER, PCA
 from dimscan.store.folder import RunFolder
@@ -60,8 +60,8 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
     classes = found[PCA][2].shape[1]
     scored = problem.observed(test.values)[:, :classes]
     if classes and not problem.predicts:
-        scored = level_hits(
-            problem.distortion, test.values, None, problem.holes[-1] if problem.holes else None
+        scored = levels_present(
+            problem.distortion, len(test.values), problem.holes[-1] if problem.holes else None
         )
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},

@@ -22,7 +22,7 @@ def screened(
     dataset: Dataset, read_options: ReadOptions, standardise: bool, held_out: bool = False
 ) -> Dataset:
     """With its warnings, and unless all its rows are `held_out`, with what keeps a split sound."""
-    if categories := [each.column for each in dataset.transforms.categories]:
+    if categories := dataset.transforms.category_columns:
         names = tuple(np.delete(np.array(dataset.features, object), categories))
         dataset = _with_fill_values(dataset, np.delete(dataset.values, categories, 1), names)
     elif not dataset.transforms.depth:

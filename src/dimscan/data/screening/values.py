@@ -50,7 +50,7 @@ def end_columns(count: int) -> list[int]:
 
 def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
     """Warn of features that may count or date the rows, and may as well be measurements."""
-    categories = {each.column for each in dataset.transforms.categories}
+    categories = dataset.transforms.category_columns
     for column in end_columns(len(dataset.features)):
         name, values = dataset.features[column], dataset.values[:, column]
         values = values[~np.isnan(values)]
