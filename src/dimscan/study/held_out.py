@@ -1,7 +1,7 @@
 """Each curve's test error, unit by unit and output by output, from the chosen models."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +30,39 @@ class HeldOut:
     share: float  # the test rows' share of all the weight
 
 
-def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut:
-    search, basis, curves = trained.search, folder.read_basis(), _models_by_curve(trained)
-    problem, test = search.problem, search.problem.parts.test
+def measure_in_full(
+    trained: Trained, sampled: Container[str], folder: RunFolder, workers: int | None
+) -> None:
+    """Wherever one of these models is chosen, give it its error on all test rows, in memory.
+
+    It keeps the sums too, so that `measure` need not compute them again.
+    """
+    variance = trained.search.problem.variance
+    wanted = {name: ranks for name, ranks in _chosen_ranks(trained).items() if name in sampled}
+    for name, (by_unit, by_output, hits) in _sums(trained, wanted, folder, workers).items():
+        own, ranks = trained.search.board[name].stored.measurements, sorted(wanted[name])
+        own.update(by_unit=by_unit / variance, by_output=by_output / variance, hits=hits)
+        own["distortion"][ranks] = own["by_unit"][ranks].sum(axis=1)
+
+
+def _chosen_ranks(trained: Trained) -> dict[str, set[int]]:
     wanted: dict[str, set[int]] = defaultdict(set)
-    for models in curves.values():
+    for models in _models_by_curve(trained).values():
         for rank, model in enumerate(models):
             if model:
                 wanted[model].add(rank)
-    deepest = max(_FEWEST_RANKS, _MOST_VALUES // len(trained.summary.outputs))
+    return wanted
+
+
+def _deepest(trained: Trained) -> int:
+    return max(_FEWEST_RANKS, _MOST_VALUES // len(trained.summary.outputs))
+
+
+def _sums(
+    trained: Trained, wanted: dict[str, set[int]], folder: RunFolder, workers: int | None
+) -> dict[str, Sequence[FloatArray]]:
+    search, basis, deepest = trained.search, folder.read_basis(), _deepest(trained)
+    problem, test = search.problem, search.problem.parts.test
 
     def of_model(name: str) -> Sequence[FloatArray]:
         """By unit, by output, and hits."""
@@ -50,7 +74,13 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
         return error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)[:3]
 
     longest_first = sorted(wanted, key=lambda name: -len(wanted[name]))
-    found = dict(zip(longest_first, in_threads(of_model, longest_first, workers), strict=True))
+    return dict(zip(longest_first, in_threads(of_model, longest_first, workers), strict=True))
+
+
+def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut:
+    search, basis, curves = trained.search, folder.read_basis(), _models_by_curve(trained)
+    problem, test = search.problem, search.problem.parts.test
+    found = _sums(trained, _chosen_ranks(trained), folder, workers)
 
     def along(models: Sequence[str | None], part: int) -> FloatArray:
         absent = np.full(found[PCA][part].shape[1], np.nan)
@@ -66,7 +96,9 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},
         {
-            name: scaler.by_feature(along(curves[name][: deepest + 1], 1)).astype(np.float32)
+            name: scaler.by_feature(along(curves[name][: _deepest(trained) + 1], 1)).astype(
+                np.float32
+            )
             for name in (BEST, _NESTED, *OF_ENCODER.values())
             if name in curves
         },

@@ -25,12 +25,13 @@ from dimscan.stats.couplings import couplings
 from dimscan.stats.curves import resized
 from dimscan.stats.pca import residual_spectrum
 from dimscan.store.stored_model import Point, StoredModel
+from dimscan.study.scan.sampling import SAMPLED
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 
-# Curves and posterior statistics use every held-out row. These samples bound the rest.
 _MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most a twentieth
 _GAIN_ROWS = 32_768
 _COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as the square of ranks
+_SAMPLED_COUPLING_ROWS = 2_048  # or the couplings would cost as much as all else
 
 
 class EncodedParts(NamedTuple):
@@ -39,13 +40,23 @@ class EncodedParts(NamedTuple):
 
 
 class ScanTrainer(Trainer[Point]):
-    def __init__(self, parts: Parts, settings: ScanSettings, variance: float) -> None:
+    """It measures curves and posteriors on any `samples`, or else on every held-out row."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        settings: ScanSettings,
+        variance: float,
+        samples: tuple[Rows, Rows] | None = None,
+    ) -> None:
         self._parts, self._settings, self._variance = parts, settings, variance
+        self._held_out, self._sampled = samples or parts[1:], samples is not None
         self._device_rows = DeviceRows.of(parts.train)
         rng = np.random.default_rng(settings.seed)
         self._monitor = parts.validation.sample(_MONITOR_ROWS[settings.protocol], rng)
         self._gain_rows = parts.train.sample(_GAIN_ROWS, rng)
-        self._coupling_rows = parts.test.sample(_COUPLING_ROWS, rng)
+        limit = _SAMPLED_COUPLING_ROWS if samples else _COUPLING_ROWS
+        self._coupling_rows = parts.test.sample(limit, rng)
 
     def start(self, point: Point) -> tuple[TrainingTask, Finish]:
         settings, beta = self._settings, point.temperature * self._variance
@@ -61,7 +72,8 @@ class ScanTrainer(Trainer[Point]):
         if trained.outcome == "diverged":
             return StoredModel(facts, {}, {})
         network = trained.network
-        held_out = EncodedParts(*(Encoded(network, rows) for rows in self._parts[1:]))
+        facts |= {SAMPLED: True} if self._sampled else {}
+        held_out = EncodedParts(*(Encoded(network, rows) for rows in self._held_out))
         on_validation = held_out.validation.moments()
         order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
         model = signed(NetworkModel.plain(Autoencoder.of(network.named()), order), self._gain_rows)
@@ -87,8 +99,8 @@ class ScanTrainer(Trainer[Point]):
         residuals = Encoded(network, self._gain_rows).residuals()
         gains = residual_spectrum(residuals, self._gain_rows.weights)
         errors = {
-            "distortion": held_out.test.ranked_errors(kept, active),
-            "validation_distortion": held_out.validation.ranked_errors(kept, active),
+            "distortion": held_out.test.ranked_errors(kept, active, self._sampled),
+            "validation_distortion": held_out.validation.ranked_errors(kept, active, self._sampled),
             "local_gain": resized(gains, network.latents, fill=0.0),
         }
         shares = {name: value / self._variance for name, value in errors.items()}

@@ -1,7 +1,7 @@
 """Weighted means over rows for a trained network: its objective, posterior and pruned errors."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -36,8 +36,12 @@ class Encoded:
 
     def objective(self, beta: float) -> float:
         """The mean of L. The noise is the same at every call, so that small gains show."""
-        traced = np.float32(beta)
-        return float(_total([_objective(self._network, traced, *each) for each in self._each()]))
+        network, traced = self._network, np.float32(beta)
+        parts = [
+            _objective(network, traced, _noise(start, *mean.shape), values, weights, mean, log_var)
+            for start, values, weights, mean, log_var in self._each()
+        ]
+        return float(_total(parts))
 
     def moments(self) -> Moments:
         """Each latent's posterior statistics, in the network's own order."""
@@ -61,13 +65,14 @@ class Encoded:
             errors.append(_total(parts)[: len(sets)])
         return np.concatenate(errors)
 
-    def ranked_errors(self, kept: BoolArray, active: int) -> FloatArray:
+    def ranked_errors(self, kept: BoolArray, active: int, sampled: bool = False) -> FloatArray:
         """The same for growing sets, from none of the latents to all of them.
 
-        Most latents have collapsed, and change next to nothing. So on many rows, once the `active`
-        ones are in and the error is within 0.1% of the whole model's, the rest is interpolated.
+        Most latents have collapsed, and change next to nothing. So on many rows, or a sample of
+        many, the rest is interpolated once the `active` ones are in and the error is within 0.1% of
+        the whole model's.
         """
-        if len(self._rows.values) <= _FEW_ROWS:
+        if len(self._rows.values) <= _FEW_ROWS and not sampled:
             return self.pruned_errors(kept)
         *errors, whole = self.pruned_errors(kept[np.r_[: min(active + 1, len(kept) - 1), -1]])
         while len(errors) < len(kept) - 1 and abs(errors[-1] - whole) > _SETTLED * whole:
@@ -103,14 +108,18 @@ def _encode(network: Network, values: Array) -> tuple[Array, Array]:
     return encode(network, transposed(values))
 
 
+@lru_cache(maxsize=64)  # the blocks that every check of a training goes through
+@partial(jax.jit, static_argnums=(1, 2))
+def _noise(start: int, latents: int, rows: int) -> Array:
+    """A row's noise depends on its number, and not on the size of the blocks."""
+    piece = partial(draw_noise, key_of(0), shape=(latents, _BLOCK))
+    return jax.vmap(piece, out_axes=1)(start + jnp.arange(0, rows, _BLOCK)).reshape(latents, -1)
+
+
 @jax.jit
 def _objective(
-    network: Network, beta: Array, start: int, values: Array, weights: Array, *posterior: Array
+    network: Network, beta: Array, noise: Array, values: Array, weights: Array, *posterior: Array
 ) -> Array:
-    # A row's noise depends on its number, and not on the size of the blocks.
-    numbers = start + jnp.arange(0, len(values), _BLOCK)
-    piece = partial(draw_noise, key_of(0), shape=(network.latents, _BLOCK))
-    noise = jax.vmap(piece, out_axes=1)(numbers).reshape(network.latents, -1)
     mean, log_variance = posterior
     each = sampled_objective(network, transposed(values), mean, log_variance, noise, beta)
     return jnp.sum(weights * each)
