@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import rich.table
 from rich.console import Console
 
 from dimscan.cli.terminal import plain_console, printable, table
@@ -80,7 +81,7 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
 def show_so_far(console: Console, run: Run) -> None:
     """The table of an unfinished fit."""
     summary = from_json(run.summary)
-    so_far = counts(summary)._replace(title="Variables needed so far", notes=[])
+    so_far = counts(summary)._replace(title="Variables needed so far", notes=[], meanings=())
     show_table(console, so_far, summary.caveats)
     more = "networks come next" if not summary.fits["total"] else "it has the networks that ended"
     console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
@@ -91,8 +92,21 @@ def show_table(console: Console, content: Table, caveats: Sequence[dict[str, str
     console.print(table([printable(name) for name in content.header], content.lines))
     for caveat in caveats:
         console.print(printable(f"Caution: {caveat['text']} {caveat['fix']}"), style="bold")
+    if content.meanings:
+        console.print()
+        console.print(_key(content.meanings))
+        console.print()
     for note in content.notes:
         console.print(printable(note))
+
+
+def _key(meanings: Sequence[tuple[str, str]]) -> rich.table.Table:
+    """On a narrow screen, a meaning folds under itself."""
+    key = rich.table.Table.grid(padding=(0, 2))
+    key.add_column(no_wrap=True)
+    for name, meaning in meanings:
+        key.add_row(printable(name), printable(meaning))
+    return key
 
 
 def _spectrum(summary: Summary) -> Table:

@@ -22,7 +22,7 @@ def scores(summary: Summary, task: TaskSummary) -> Table:
     first = range(min(task.reference_rank + 2, _MOST_RANKS, len(best.errors)))
     ranks = sorted({*first, *summary.answers, *map(int, ends)})
     scored = [(str(curve.label), curve.score) for curve in curves]
-    notes = [f"PCA is {'logistic ' if task.classes else ''}regression on the leading components."]
+    notes = []
     if task.classes:
         scored.append(("Balanced", best.scores["balanced_accuracy"]))
         error = summary.distortion.error
