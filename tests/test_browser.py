@@ -63,6 +63,9 @@ def test_a_prediction_has_its_scores_and_its_classes_stay_text(browser, instant_
         expect(page.locator("#legend")).to_contain_text("<b>far</b>")
         expect(page.locator("#features")).to_contain_text("<b>far</b>")
         expect(page.locator(".drivers").first).to_contain_text("Weight")
+        expect(page.locator("#switch span")).to_have_text(["Best", "Linear", "Own columns"])
+        choose(page, "Own columns")
+        expect(page.locator("#shown-text")).to_contain_text("accuracy")
         page.locator("#tolerance").fill("0")
         count = instant_rings_run.effective_dimension("50%")
         expect(page.locator("#answer")).to_contain_text(f"{count} variable")
@@ -92,6 +95,71 @@ def test_the_slider_changes_the_answer(browser, instant_run):
         assert seen[0] <= 2 < seen[-1]
 
 
+def choose(page, kind):
+    page.locator("#switch span", has_text=kind).click()
+
+
+def scatter_x(page):
+    return page.evaluate("document.getElementById('scatter').data.at(-1).x")
+
+
+def test_the_variables_follow_the_slider_and_the_switch(browser, instant_run, sheet):
+    with opened(browser, instant_run.path / "report.html") as page:
+        text, names = page.locator("#shown-text"), page.locator(".card h3 .named")
+        expect(text).to_contain_text("At a tolerance of 1%: 2 variables of the best model")
+        expect(page.locator("#worst")).to_be_visible()
+        page.locator("#up").select_option("z1")
+
+        page.locator("#tolerance").press("End")
+        count = instant_run.effective_dimension("0.001%")
+        expect(text).to_contain_text(f"0.001%: {count} variables")
+        expect(page.locator("#listed")).to_have_value("0.001%")
+        expect(names).to_have_text([f"z{k + 1}" for k in range(min(count, 10))])
+        expect(page.locator("#sketch")).to_contain_text(f"dimscan report RUN --rank {count}")
+        page.locator("#tolerance").press("ArrowLeft")
+        expect(page.locator("#nearest")).to_contain_text("The slider is at 0.0015%")
+        expect(text).to_contain_text("0.001%")
+
+        page.locator("#listed").select_option("5%")
+        expect(page.locator("#tolerance-label")).to_have_text("5%")
+        expect(page.locator("#nearest")).to_be_empty()
+        for kind, encoder in (("Own columns", "columns"), ("PCA", "pca"), ("Linear", "linear")):
+            choose(page, kind)
+            codes = instant_run.encode(sheet[0], tolerance="5%", encoder=encoder)
+            expect(names).to_have_text(list(codes))
+            expect(page.locator("#up")).to_have_value(codes.columns[0])
+            expect(page.locator("#shown")).to_contain_text(f"{encoder} --rank {codes.shape[1]}")
+            expect(page.locator("#weights")).to_have_count(int(encoder != "columns"))
+            first = codes.iloc[:, 0].to_numpy()
+            gaps = np.abs(np.subtract.outer(scatter_x(page), first)).min(axis=1)
+            assert gaps.max() < 0.01 * first.std()
+        expect(page.locator("#weights thead th")).to_have_text(["Feature", *codes])
+        expect(page.locator(".card .scatterlayer .trace")).to_have_count(3 * codes.shape[1])
+
+        page.get_by_role("radio", name="Linear").press("ArrowLeft")
+        expect(names.first).to_have_text("z1")
+        expect(page.get_by_role("radio", name="Best")).to_be_focused()
+
+
+@pytest.mark.slow
+def test_a_switch_keeps_the_readers_place(browser, instant_run):
+    with opened(browser, instant_run.path / "report.html") as page:
+        page.evaluate("document.getElementById('rows').scrollIntoView()")
+        choose(page, "PCA")
+        expect(page.locator("#across")).to_have_value("pc1")
+        assert page.locator("#rows").bounding_box()["y"] == pytest.approx(0, abs=2)
+
+
+def test_without_javascript_the_opening_variables_are_shown(browser, instant_run):
+    with browser.new_context(offline=True, java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto((instant_run.path / "report.html").as_uri())
+        expect(page.locator("#shown-text")).to_contain_text("1%: 2 variables")
+        expect(page.locator(".card")).to_have_count(2)
+        expect(page.locator("#columns")).to_be_visible()
+        expect(page.locator("#switch")).to_be_hidden()
+
+
 @pytest.mark.slow
 def test_noisy_data_open_at_the_signal_count(browser, rng, tmp_path):
     run = small_fit(planted(rng, 140, [40, 30, *[1] * 38]), tmp_path, scale="center")
@@ -101,6 +169,8 @@ def test_noisy_data_open_at_the_signal_count(browser, rng, tmp_path):
         expect(page.locator("#signal")).to_contain_text("Not shared with other columns")
         page.locator("#tolerance").press("ArrowRight")
         expect(page.locator("#answer")).to_contain_text("of the variance on held-out data")
+        page.locator("#listed").select_option("1%")
+        expect(page.locator("#shown-text")).to_contain_text("This tolerance lies in the noise")
     assert run.plot_signal()._repr_png_().startswith(b"\x89PNG")
 
 
@@ -123,6 +193,14 @@ def test_a_users_text_stays_text(browser, rng, tmp_path):
         page.locator("#colour").select_option("age")
         expect(page.locator("#legend")).to_have_text("Colour: age")
         expect(page.locator("#scatter .colorbar")).to_be_visible()
+
+        choose(page, "Own columns")
+        page.locator("#listed").select_option("0.001%")
+        for name in (SCRIPT, IMAGE):
+            expect(page.locator(".card h3", has_text=name)).to_have_count(1)
+            page.locator("#across").select_option(name)
+            expect(page.locator("#scatter .xtitle")).to_have_text(name)
+        expect(page.locator("#legend")).to_have_text("Colour: age")
         expect(page.locator("main img, main script")).to_have_count(0)
         assert page.title() == "dimscan: <img src=x>.csv"
 
@@ -157,6 +235,13 @@ def test_a_raster_has_its_maps_the_right_way_up_on_a_phone_and_in_print(browser,
         redness = rising * (pixels[..., 0] - pixels[..., 2])
         assert redness[0, 0] == 0
         assert redness[1:4].min() > 0 > redness[6:].max()
+        page.locator("#listed").select_option("0.001%")
+        for kind in ("Own columns", "PCA"):
+            choose(page, kind)
+            maps = page.locator("#view .map img")
+            expect(maps).to_have_count(4)
+            for image in maps.all():
+                expect(image).to_have_js_property("naturalWidth", 12)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.emulate_media(media="print")
         expect(page.locator("#tolerance")).to_be_hidden()
@@ -169,6 +254,7 @@ def test_a_scan_shows_its_figures_depths_and_fits(browser, surface_run):
         assert len(widths) == 6
         assert min(widths) > 500
         expect(page.locator("#scan thead").first).to_contain_text("Depth 0Depth 2")
+        expect(page.locator("#switch span")).to_have_text(["Best", "PCA"])
         page.locator("#fits summary").click()
         expect(page.locator("#fits tbody tr")).to_have_count(18)
         expect(page.locator("#fits tbody tr").last).to_be_visible()

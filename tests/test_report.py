@@ -21,6 +21,7 @@ from dimscan import InputError
 from dimscan.cli.explanation import show_explanation
 from dimscan.cli.results import show_run
 from dimscan.report.sentences import answer
+from dimscan.report.tables import counts
 from dimscan.run_views import explained_model
 from dimscan.store.curve import Curve
 from dimscan.store.summary_json import from_json, to_json
@@ -93,10 +94,10 @@ def test_any_number_of_new_curves_are_shown_wherever_curves_are(
     drawn = {each["label"]: each for each in page_data(page)["curve"]["series"]}
     lines = {line.get_label(): line for line in run.plot_curve().axes[0].lines}
     error = summary.best.errors[2]
-    counts = " ".join("2" if summary.best.judged[2] <= t else "-" for t in summary.tolerances)
+    found = " ".join("2" if summary.best.judged[2] <= t else "-" for t in summary.tolerances)
     for label in labels:
-        assert f"{label} {counts}" in printed
-        assert f"{label} {counts}" in words(page)
+        assert f"{label} {found}" in printed
+        assert f"{label} {found}" in words(page)
         assert f"“{label}”" in words(page).partition("Methods")[2]
         assert drawn[label]["errors"][:3] == [None, None, pytest.approx(error, 1e-3)]
         np.testing.assert_array_equal(lines[label].get_ydata()[:3], [np.nan, np.nan, error])
@@ -158,7 +159,63 @@ def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_cards(instant_run, t
         rank = rank or instant_run.effective_dimension("0.002%")
         page = instant_run.report(tmp_path / "page.html", **which)
         assert words(page).startswith(f"{rank} variable")
-        assert page.read_text().count('<article class="card">') == rank
+        opening = page.read_text().partition("<template")[0]
+        assert opening.count('<article class="card">') == rank
+
+
+def test_each_kind_has_its_count_at_each_listed_tolerance_and_no_model_is_stored_twice(instant_run):
+    summary, page = from_json(instant_run.summary), instant_run.path / "report.html"
+    curves, views = ("best", "linear_encoder", "columns", "pca"), {}
+    for name, kind in zip(curves, page_data(page)["kinds"], strict=True):
+        for tolerance, choice in zip(summary.shown_tolerances, kind["choices"], strict=True):
+            rank = summary.curves[name].count(tolerance)
+            assert choice["options"].endswith(f"--rank {rank}")
+            model = summary.curves[name].models[rank], rank
+            assert views.setdefault(model, choice["view"]) == choice["view"]
+    assert len(set(views.values())) == len(views) == 1 + page.read_text().count("<template class")
+    assert len(views) < len(curves) * len(summary.shown_tolerances)
+
+
+def test_a_tolerance_out_of_reach_shows_the_tightest_within_reach(tmp_path):
+    def change(summary):
+        best = replace(summary.best, errors=np.maximum(summary.best.errors, 0.003))
+        return replace(summary, curves=summary.curves | {"best": best})
+
+    run = altered("fit", tmp_path / "run", change)
+    best, pca = page_data(run.report())["kinds"]
+    assert (best["name"], pca["name"]) == ("Best", "PCA")
+    assert best["choices"][-1]["view"] == best["choices"][2]["view"]
+    assert best["choices"][-1]["text"].startswith("This kind does not reach a tolerance of 0.001%")
+
+
+def test_a_sketch_agrees_with_the_full_account(instant_run):
+    full = explained_model(instant_run)
+    sketch = replace(full, excerpt=full.excerpt.thinned(1000, 1), effort=1 / 16)
+    np.testing.assert_allclose(
+        sketch.codes[sketch.excerpt.typical], full.codes[full.excerpt.typical[:1000]], atol=1e-5
+    )
+    assert np.abs(sketch.shares - full.shares).mean() < 1 / np.sqrt(500)  # from so many pairs
+
+
+def test_a_thinned_map_keeps_each_pixels_row(instant_run):
+    excerpt = explained_model(instant_run).excerpt
+    rows = np.arange(400).reshape(20, 20)
+    chequered = np.where(np.indices(rows.shape).sum(axis=0) % 2, rows, -1)
+    thinned = replace(excerpt, pixels=chequered).thinned(10, 50)
+    np.testing.assert_array_equal(thinned.values[thinned.pixels], excerpt.values[rows[::2, 1::2]])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_terminal_explains_each_row_of_its_table_in_one_line(kind, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    show_run(run := dimscan.load(GOLDEN / kind), "run")
+    table, key = capsys.readouterr().out.partition("─\n")[2].split("\n\n")[:2]
+    labels = [line[0] for line in counts(from_json(run.summary)).lines]
+    assert len(table.splitlines()) == len(labels)
+    explained = [re.split("  +", line.strip()) for line in key.splitlines()]
+    assert [label for label, _ in explained] == labels
+    assert len({meaning for _, meaning in explained}) == len(labels)
+    assert "That family" not in key
 
 
 def test_it_lists_what_was_left_out_every_warning_and_the_methods(rng, tmp_path):

@@ -24,6 +24,8 @@ from dimscan.util.wording import is_exact
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_COUPLED = 8  # variables in the report's table of couplings
+
 
 class Which(TypedDict, total=False):
     """As for `encode`. With no tolerance or rank, the variables are those of the report."""
@@ -72,8 +74,9 @@ class RunViews:
             opening = selector.resolved(tolerance)
         elif rank is not None:
             opening = _just_above(selector.curve.judged[rank]) or opening
-        shown = chosen and folder.has_excerpt()
-        explained = ExplainedModel(selector, chosen, folder.read_excerpt()) if shown else None
+        explained = None
+        if chosen and folder.has_excerpt():
+            explained = ExplainedModel(selector, chosen, folder.read_excerpt(), coupled=_COUPLED)
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
 

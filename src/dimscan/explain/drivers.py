@@ -27,9 +27,11 @@ class Drivers(NamedTuple):
     scaled_weights: FloatArray | None  # the same weights, on the scaled features
 
 
-def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
+def drivers(
+    codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float = 1
+) -> Drivers:
     """From a sample of scaled rows, and their codes. A category's levels come together."""
-    found, scaler = _by_column(codec, features, rows, codes), codec.scaler
+    found, scaler = _by_column(codec, features, rows, codes, effort), codec.scaler
     if not scaler.transforms.categories:
         return found
     order = np.argsort(scaler.owners, kind="stable")
@@ -37,7 +39,9 @@ def drivers(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> D
     return found._replace(columns=[found.columns[at] for at in order], **tables)
 
 
-def _by_column(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -> Drivers:
+def _by_column(
+    codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float
+) -> Drivers:
     columns, linear = column_names(codec.scaler, features), codec.model.has_linear_encoder
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
@@ -49,7 +53,7 @@ def _by_column(codec: Codec, features: Sequence[str], rows: Rows, codes: Rows) -
         steepness = np.zeros((len(columns), codec.rank))
         steepness[codec.scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
         return Drivers(columns, steepness, correlations, None, None, None)
-    at = rows.sample(1 if linear else _ROWS, np.random.default_rng(0))
+    at = rows.sample(1 if linear else round(effort * _ROWS), np.random.default_rng(0))
     steepness = np.zeros((len(columns), codec.rank))
     for row, weight in zip(*at, strict=True):
         slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)

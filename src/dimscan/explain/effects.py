@@ -14,7 +14,7 @@ _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
 _ROWS_A_STEP = 100
 
 
-def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
+def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
     """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
 
     A linear variable's is its variance times its squared loading. A curved one's are estimated by
@@ -29,23 +29,39 @@ def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
 
     rng, columns = np.random.default_rng(0), axes.shape[1]
     pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
+    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs))
     start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
     orders = rng.random((pairs, head.rank)).argsort(axis=1)
-    origin, effects = head.decode_scaled(start), np.zeros((head.rank, columns))
+    model, output_axes = head.model.compact_decoder()
+    decode = model.decode
+    if codec.targets or not head.distortion.outputs_are_means:
+        decode, output_axes = head.decode_scaled, None
+    origin, effects = decode(start), np.zeros((head.rank, columns))
+    to_columns = None if output_axes is None else output_axes.astype(np.float32)
     # Mixing two rows' codes can take a predictor far from the data, and its outputs with it.
-    ends = (origin.min(axis=0), origin.max(axis=0)) if codec.targets else (-np.inf, np.inf)
+    ends = (origin.min(axis=0), origin.max(axis=0)) if codec.targets else None
+
+    def gap_to(own: FloatArray) -> FloatArray:
+        """Squared, from the start. A difference needs only float32, which halves the work."""
+        change = ((np.clip(decode(own), *ends) if ends else decode(own)) - origin).astype(
+            np.float32
+        )
+        return np.square(change if to_columns is None else change @ to_columns)
+
+    whole = gap_to(end)
     for order in (orders, orders[:, ::-1]):
-        moving, gap = start.copy(), np.zeros_like(origin, np.float64)
-        for variable in order.T:
+        moving, gap = start.copy(), np.zeros_like(whole)
+        for step, variable in enumerate(order.T, 1):
             moved = variable[:, None] == np.arange(head.rank)
             moving[moved] = end[moved]
-            decoded = np.clip(head.decode_scaled(moving), *ends)
-            before, gap = gap, (decoded - origin).astype(np.float64) ** 2
-            effects += moved.T @ (gap - before)
+            before, gap = gap, whole if step == head.rank else gap_to(moving)
+            effects += moved.T.astype(np.float32) @ (gap - before)
     return np.vstack([effects / (4 * pairs), linear])
 
 
-def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, FloatArray]:
+def response(
+    codec: Codec, codes: Rows, variable: int, effort: float = 1
+) -> tuple[FloatArray, FloatArray]:
     """The variable at its `QUANTILES`, and the scaled row that each gives, about the mean row.
 
     These are accumulated local effects (Apley and Zhu 2016). Each step between two quantiles is
@@ -63,7 +79,8 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
         slope = (codes.weights * centred) @ scores / (codes.weights @ centred**2 + 1e-300)
         return values, np.outer((values - mean) * slope, codec.tail.axes[further])
 
-    within = np.linspace(QUANTILES[:-1], QUANTILES[1:], _ROWS_A_STEP, axis=1)
+    rows = round(effort * _ROWS_A_STEP)
+    within = np.linspace(QUANTILES[:-1], QUANTILES[1:], rows, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
     if not head.distortion.outputs_are_means:  # accumulated steps could leave 0 to 1
         decoded, loss = head.decode_scaled(local), count_loss(head.distortion)
@@ -72,7 +89,7 @@ def response(codec: Codec, codes: Rows, variable: int) -> tuple[FloatArray, Floa
         return values, (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
     (model, output_axes), ends = head.model.compact_decoder(), []
     for edges in (values[:-1], values[1:]):
-        local[:, variable] = np.repeat(edges, _ROWS_A_STEP)
+        local[:, variable] = np.repeat(edges, rows)
         ends.append(model.decode(local).reshape(*within.shape, -1).mean(1, dtype=np.float64))
     curve = np.cumsum([np.zeros(ends[0].shape[1]), *(ends[1] - ends[0])], axis=0)
     curve -= np.trapezoid(curve, QUANTILES, axis=0) / np.ptp(QUANTILES)

@@ -29,10 +29,16 @@ class ExplainedModel:
     selector: Selector
     rank: int
     excerpt: Excerpt
+    effort: float = 1  # the share of the usual samples that each estimate takes
+    coupled: int = pruning.MOST_COUPLED  # the leading variables that have couplings
 
     @property
     def summary(self) -> Summary:
         return self.selector.summary
+
+    @property
+    def is_sketch(self) -> bool:
+        return self.effort < 1
 
     @property
     def linear_model(self) -> str | None:
@@ -62,11 +68,11 @@ class ExplainedModel:
     def codec(self) -> Codec:
         return self.selector.codec(self.rank)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.selector.names(self.rank)
 
-    @property
+    @cached_property
     def features(self) -> list[str]:
         return self.summary.outputs
 
@@ -97,11 +103,10 @@ class ExplainedModel:
         with one_thread():
             return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
 
-    @cached_property
-    def rebuilt(self) -> FloatArray:
-        """The excerpt's rows, scaled."""
+    def rebuilt(self, rows: IntArray) -> FloatArray:
+        """Those of the excerpt's rows, scaled."""
         with one_thread():
-            return self.codec.decode_scaled(self.codes)
+            return self.codec.decode_scaled(self.codes[rows])
 
     @cached_property
     def misses(self) -> FloatArray:
@@ -135,7 +140,8 @@ class ExplainedModel:
         """In the input's units, or for a logged feature in those of its logarithm."""
         scaler, squared = self.codec.output_scaler, self._mean_errors
         if not self.codec.distortion.is_plain_squared:  # then only the kept test rows can tell
-            squared = self._tested_mean(scaler.by_feature((self.wanted - self.rebuilt) ** 2))
+            gaps = self.wanted[self.excerpt.tested] - self.rebuilt(self.excerpt.tested)
+            squared = self._tested_mean(scaler.by_feature(gaps**2))
             squared[scaler.is_category[scaler.modelled]] = np.nan
         elif self.excerpt.holes is not None and not self.codec.targets:
             present = self._sample(self.excerpt.tested, 1.0 - self.excerpt.holes)
@@ -145,16 +151,15 @@ class ExplainedModel:
     @property
     def accuracies(self) -> FloatArray:
         """Of each category, on the kept test rows. A number has NaN."""
-        scaler = self.codec.scaler
-        right = self.in_input_units(self.rebuilt) == self.in_input_units(self.wanted)
+        scaler, rows = self.codec.scaler, self.excerpt.tested
+        right = self.in_input_units(self.rebuilt(rows)) == self.in_input_units(self.wanted[rows])
         return np.where(scaler.is_category[scaler.modelled], self._tested_mean(1.0 * right), np.nan)
 
     def _tested_mean(self, cells: FloatArray) -> FloatArray:
-        """By feature, over the kept test rows, without their holes."""
-        holes = None if self.codec.targets else self.excerpt.holes
-        present = np.ones(cells.shape) if holes is None else 1.0 - holes[:, : cells.shape[1]]
-        own, weights = self._sample(self.excerpt.tested, np.stack([cells * present, present], 1))
-        sums, shares = np.tensordot(weights, own, 1)
+        """By feature, from the kept test rows' cells, without their holes."""
+        rows, holes = self.excerpt.tested, None if self.codec.targets else self.excerpt.holes
+        present = np.ones(cells.shape) if holes is None else 1.0 - holes[rows, : cells.shape[1]]
+        sums, shares = self.excerpt.weights[rows] @ np.stack([cells * present, present])
         return np.asarray(sums / np.where(shares > 0, shares, np.nan))
 
     @property
@@ -173,7 +178,7 @@ class ExplainedModel:
     def shares(self) -> FloatArray:
         """(rank, features): the variance that each feature keeps, divided among the variables."""
         with one_thread():
-            driven = effects.driven_variance(self.codec, self._typical_codes)
+            driven = effects.driven_variance(self.codec, self._typical_codes, self.effort)
         driven = np.maximum(self.codec.output_scaler.by_feature(driven), 0)
         kept = np.maximum(1 - self.feature_errors, 0)
         return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
@@ -189,7 +194,11 @@ class ExplainedModel:
         tested = self._sample(self.excerpt.tested, self.wanted)
         with one_thread():
             return pruning.pruned(
-                self.codec, tested, self.codes[self.excerpt.tested], self._typical_codes
+                self.codec,
+                tested,
+                self.codes[self.excerpt.tested],
+                self._typical_codes,
+                self.coupled,
             )
 
     def response(self, variable: int) -> tuple[FloatArray, FloatArray]:
@@ -198,7 +207,8 @@ class ExplainedModel:
         A category has the probability of the level that changes most.
         """
         values, curves = self.responses(variable)
-        return values, curves[:, self._shown_columns(curves)]
+        has_levels = self.codec.output_scaler.transforms.categories
+        return values, curves[:, self._shown_columns(curves)] if has_levels else curves
 
     def response_names(self, variable: int) -> list[str]:
         return [
@@ -208,14 +218,18 @@ class ExplainedModel:
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The same for all `response_columns`."""
         with one_thread():
-            values, scaled = effects.response(self.codec, self._typical_codes, variable)
+            values, scaled = effects.response(
+                self.codec, self._typical_codes, variable, self.effort
+            )
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
+        if not scaler.transforms.categories:
+            return values, curves
         parts = list(curves.T[:, :, None])
         for _, at in scaler.level_columns():
             parts[at[0]] = (
                 scaled[:, at] * scaler.scale[scaler.varying][at] + scaler.mean[scaler.varying][at]
             )
-        return values, np.hstack(parts) if scaler.transforms.categories else curves
+        return values, np.hstack(parts)
 
     @cached_property
     def response_columns(self) -> list[str]:
@@ -257,7 +271,11 @@ class ExplainedModel:
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
         with one_thread():
             return drivers(
-                self.codec, self.selector.basis.input_features, rows, self._typical_codes
+                self.codec,
+                self.selector.basis.input_features,
+                rows,
+                self._typical_codes,
+                self.effort,
             )
 
     def leading_features(self, variable: int, count: int) -> IntArray:

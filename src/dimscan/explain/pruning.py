@@ -1,6 +1,6 @@
 """What one model loses as its variables are left out."""
 
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +23,14 @@ class Pruned(NamedTuple):
     couplings: FloatArray  # (K, K) of the leading variables, NaN but below the diagonal
 
 
-def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned:
+def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: int) -> Pruned:
     """Of `rows`, which are wanted of these `codes`. `typical` holds the codes of a sample of all.
 
     A variable that is left out is set to 0, and the decoded rows are shifted back to their mean.
     A curved feature is not at its mean there, and the other variables would be charged for that.
     A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
     """
-    own, count = codec.tail.start, min(codec.rank, MOST_COUPLED)
+    own, count = codec.tail.start, min(codec.rank, coupled)
     values, distortion = rows.values.astype(np.float64), codec.distortion
     has_levels = bool(codec.output_scaler.transforms.categories)
 
@@ -75,7 +75,9 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
     complete = decode(usual)
     mean = average(complete)
 
-    def error(kept: BoolArray) -> float:
+    @cache  # utilities and couplings ask for many of the same sets
+    def error(mask: tuple[bool, ...]) -> float:
+        kept = np.array(mask)
         if not kept.any():  # the prediction is the training mean, as on every curve
             return whole if axes is None else float(rows.weights @ squares(wanted))
         lacking = decode(without(usual, kept[:own]))
@@ -88,7 +90,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows) -> Pruned
 
     def errors_of(masks: BoolArray) -> FloatArray:
         padded = np.pad(masks, [(0, 0), (0, max(0, own - masks.shape[1]))])
-        return np.array([error(kept) for kept in padded])
+        return np.array([error(tuple(kept)) for kept in padded.tolist()])
 
     leading = -np.diff(errors_of(np.tri(own + 1, own, k=-1, dtype=bool)))
     return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)

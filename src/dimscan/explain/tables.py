@@ -71,7 +71,8 @@ def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataF
 
 
 def variables(explained: ExplainedModel) -> pd.DataFrame:
-    columns = {"utility": explained.pruned.utilities, "share": explained.total_shares}
+    columns = {} if explained.is_sketch else {"utility": explained.pruned.utilities}
+    columns["share"] = explained.total_shares
     if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:
         columns["constant"] = explained.drivers.constants
     if (repeatability := explained.repeatability) is not None:
@@ -105,6 +106,7 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
     excerpt, labels = explained.excerpt, explained.excerpt.labels
     places = np.argsort(-explained.row_errors[excerpt.labelled], kind="stable")[:WORST_ROWS]
     rows = excerpt.labelled[places]
+    outputs = explained.rebuilt(rows)
     missed = np.arange(len(rows)), explained.misses[rows].argmax(axis=1)
     labels_of = {
         at[0]: each.levels.labels for each, at in explained.codec.output_scaler.level_columns()
@@ -117,14 +119,14 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
         )
 
     value, rebuilt = (
-        list(map(shown, explained.in_input_units(scaled[rows])[missed], missed[1]))
-        for scaled in (explained.wanted, explained.rebuilt)
+        list(map(shown, explained.in_input_units(scaled)[missed], missed[1]))
+        for scaled in (explained.wanted[rows], outputs)
     )
     outcome: dict[str, Any] = {"value": value, "predicted": rebuilt}
     if explained.kind == "feature":
         outcome = {"value": value, "rebuilt": rebuilt}
     elif explained.kind == "class":
-        likeliest = [explained.features[each] for each in explained.rebuilt[rows].argmax(axis=1)]
+        likeliest = [explained.features[each] for each in outputs.argmax(axis=1)]
         outcome = {"probability": rebuilt, "predicted": likeliest}
     columns = {
         "error": explained.row_errors[rows],

@@ -87,7 +87,8 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
         f"No other model beat {summary.baseline}." if linear else "The best models are not nested."
     )
     note = "" if summary.only_kind == "pca" else note
-    axes.set_title(f"Rank–distortion curves. {note}")
+    # With an en dash, the PDF would embed its font twice, and take half as long again to write.
+    axes.set_title(f"Rank-distortion curves. {note}")
     lowest: dict[int, float] = {}
     for each in summary.rejected:
         lowest[each["rank"]] = min(each["error"], lowest.get(each["rank"], np.inf))

@@ -1,6 +1,7 @@
 """A map for a page: its pixels as a small PNG, and its axes and key as text that can reflow."""
 
 import base64
+from functools import cache, lru_cache
 from io import BytesIO
 from typing import NamedTuple
 
@@ -36,10 +37,6 @@ def map_image(shown: Map) -> MapImage:
     scale = shown.scale(clip=True)
     shades = np.ma.filled(scale(np.nan_to_num(shown.values, nan=shown.low)), 0)
     levels = np.where(np.isnan(shown.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
-    palette = matplotlib.colormaps[shown.colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
-    image, file = Image.fromarray(levels.astype(np.uint8)), BytesIO()
-    image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
-    image.save(file, "png")
     frame, (height, width) = shown.frame, levels.shape
     key = _ticks(shown.low, shown.high)
     if shown.logarithmic:
@@ -48,7 +45,7 @@ def map_image(shown: Map) -> MapImage:
         key = [(100 * mark / decades, percent(shown.low * 10.0**mark)) for mark in marks]
     return MapImage(
         shown.title,
-        embedded(file.getvalue()),
+        _source(levels.astype(np.uint8).tobytes(), (width, height), shown.colours),
         float(np.clip(width / height, *_SHAPES)),
         frame,
         _ticks(frame.left, frame.right),
@@ -58,6 +55,16 @@ def map_image(shown: Map) -> MapImage:
     )
 
 
+@lru_cache(maxsize=64)  # PCA's variables and own columns recur at each tolerance
+def _source(levels: bytes, size: tuple[int, int], colours: str) -> str:
+    palette = matplotlib.colormaps[colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
+    image, file = Image.frombytes("L", size, levels), BytesIO()
+    image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
+    image.save(file, "png")
+    return embedded(file.getvalue())
+
+
+@cache
 def gradient(colours: str) -> list[str]:
     return [to_hex(each) for each in matplotlib.colormaps[colours](np.linspace(0, 1, 11))]
 
@@ -66,6 +73,7 @@ def embedded(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
+@lru_cache
 def _ticks(low: float, high: float) -> Ticks:
     values = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(low, high)
     return [

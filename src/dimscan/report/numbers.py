@@ -1,10 +1,12 @@
 """Numbers as a table or a page shows them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from dimscan.util.arrays import FloatArray
 
 DASH = "-"
 
@@ -50,15 +52,22 @@ def spread(found: Sequence[int | None] | None) -> str:
 def rounded(values: Any, digits: int = 4) -> list[Any]:
     """For JSON: short, and None where there is no number."""
     numbers = np.asarray(values, np.float64).tolist()
-    return [float(f"{each:.{digits}g}") if np.isfinite(each) else None for each in numbers]
+    return [float(f"{each:.{digits}g}") if math.isfinite(each) else None for each in numbers]
 
 
-def for_json(value: Any, digits: int = 4) -> Any:
-    """Named tuples as objects, and arrays `rounded`."""
+def for_plot(values: FloatArray) -> list[float | None]:
+    """Rounded to within half a per cent of their spread, however far they lie from 0."""
+    if not 1e-15 < (deviation := np.std(values)) < 1e15:
+        return rounded(values, 7)
+    return list(np.round(values.astype(np.float64), 2 - math.floor(math.log10(deviation))).tolist())
+
+
+def for_json(value: Any, numbers: Callable[[FloatArray], list[Any]] = rounded) -> Any:
+    """Named tuples as objects, and arrays of floats as those `numbers`."""
     if isinstance(value, np.ndarray):
-        return value.tolist() if value.dtype.kind == "i" else rounded(value, digits)
+        return value.tolist() if value.dtype.kind == "i" else numbers(value)
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {key: for_json(each, digits) for key, each in value.items()}
-    return [for_json(each, digits) for each in value] if isinstance(value, list | tuple) else value
+        return {key: for_json(each, numbers) for key, each in value.items()}
+    return [for_json(each, numbers) for each in value] if isinstance(value, list | tuple) else value

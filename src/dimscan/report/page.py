@@ -1,7 +1,7 @@
 """report.html, and a run's few lines for a notebook."""
 
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import Any
 
@@ -16,14 +16,15 @@ from dimscan.report import numbers, prediction_tables, readable, sentences, tabl
 from dimscan.report.charts import curve_chart
 from dimscan.report.map_images import embedded, gradient
 from dimscan.report.methods import methods
-from dimscan.report.readable_section import readable_section
 from dimscan.report.scan_section import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.signal_section import signal_section
-from dimscan.report.slider import stops
+from dimscan.report.slider import listed_stops, stops
 from dimscan.report.style import COLOURS, SCREEN_DPI, render
-from dimscan.report.variable_section import variable_section
-from dimscan.settings import AUTO, Tolerance
+from dimscan.report.switch import switch
+from dimscan.report.variable_section import variable_sections
+from dimscan.settings import AUTO, Tolerance, label
+from dimscan.store.curve import COLUMNS
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.util.wording import percent, share, variables
@@ -39,23 +40,36 @@ def page(
     """It opens at `tolerance`. Without `explained`, it has nothing that needs the run's rows."""
     chart = curve_chart(summary)
     slider = list(stops(summary, chart, tolerance, explained))
+    tolerances = listed_stops(summary, tolerance)
+    kinds, explained_views = switch(explained, tolerances, tolerance) if explained else ([], [])
+    views = list(variable_sections(explained_views, tolerance)) if explained else []
+    # Many views have a map or an axis in common, and refer to it by its number.
+    maps: dict[str, int] = {}
+    axes: dict[tuple[float | None, ...], int] = {}
     data = {
         "stops": slider,
         "curve": chart,
         "signal": signal_section(summary),
         "colours": COLOURS,
         "gradient": gradient(GRADIENT),
-        "scatter": explained and scatter(explained),
+        "kinds": kinds,
+        "scatter": explained and scatter(explained)._replace(axes=[]),
+        "axes_by_view": [
+            [axes.setdefault(tuple(numbers.for_plot(each)), len(axes)) for _, each in view["axes"]]
+            for view in views
+        ],
     }
     html = _template("report.html").render(
         **_answer(summary, tolerance),
         settings=asdict(summary.settings) | summary.reading.get("options", {}),
         source=listed(list(summary.reading.get("files", ())), 2) or "Data in memory",
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
-        data=numbers.for_json(data),
+        data=numbers.for_json(data) | {"axes": list(axes)},
         shared=summary.signal and sentences.count(summary, AUTO),
-        model=explained and variable_section(explained),
-        readable=explained and readable_section(explained, tolerance),
+        listed=map(label, tolerances),
+        views=views,
+        maps=maps,
+        kept=COLUMNS in summary.curves and readable.kept_by_tolerance(summary),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
@@ -106,7 +120,7 @@ def _template(name: str) -> jinja2.Template:
         "percent": percent,
         "shade": _shade,
         "miss": numbers.miss,
-        "for_json": numbers.for_json,
+        "for_plot": partial(numbers.for_json, numbers=numbers.for_plot),
         "cell": numbers.cell,
         "thousands": "{:,}".format,
         "variables": variables,

@@ -43,7 +43,7 @@ class Colouring(NamedTuple):
 
 class Scatter(NamedTuple):
     axes: list[tuple[str, FloatArray]]  # the leading variables, and then each row's error
-    colourings: list[Colouring]
+    colourings: list[Colouring]  # the last but one is by that error
     first: int  # the colouring that it opens with
     places: list[str]
     size: float  # of a dot, in points
@@ -54,8 +54,8 @@ def scatter(explained: ExplainedModel) -> Scatter:
     excerpt, task = explained.excerpt, explained.summary.task
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
     places, codes = [place[row] for row in excerpt.typical], explained.codes[excerpt.typical]
-    errors = np.log10(np.maximum(explained.row_errors[excerpt.typical], 1e-12))
-    error = _of_numbers(f"{'Prediction' if task else 'Reconstruction'} error", errors, 4, "log₁₀")
+    axes = scatter_axes(explained, MOST_VARIABLES)
+    error = _of_numbers(_error_name(explained), axes[-1][1], 4, "log₁₀")
     targets = list(_of_targets(explained))
     taken = {each.name for each in targets}
     carried = [
@@ -64,12 +64,23 @@ def scatter(explained: ExplainedModel) -> Scatter:
     parts = [Parts._fields[part] for part in excerpt.parts[excerpt.typical]]
     split = _of_classes("Part of the split", parts, Parts._fields)
     return Scatter(
-        [*zip(explained.names[:MOST_VARIABLES], codes.T, strict=False), (error.title, errors)],
+        axes,
         [*targets, *carried, error, split],
         0 if task else int(np.argmax([*(_r2(codes[:, :2], each) for each in carried), 0.0])),
         [excerpt.labels.places[each] for each in places],
         2.0 if len(places) > _CROWD else 3.7,
     )
+
+
+def scatter_axes(explained: ExplainedModel, most: int) -> list[tuple[str, FloatArray]]:
+    rows = explained.excerpt.typical
+    errors = np.log10(np.maximum(explained.row_errors[rows], 1e-12))
+    leading = zip(explained.names[:most], explained.codes[rows].T, strict=False)
+    return [*leading, (f"{_error_name(explained)} (log₁₀)", errors)]
+
+
+def _error_name(explained: ExplainedModel) -> str:
+    return f"{'Prediction' if explained.summary.task else 'Reconstruction'} error"
 
 
 def _r2(codes: FloatArray, colouring: Colouring) -> float:

@@ -45,7 +45,7 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
         kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
         floor = float(np.nanmin(summary.best.errors))
-        other = f" {_capitalised(summary.baseline)} needs {pca:,}." if pca else ""
+        other = f" {capitalised(summary.baseline)} needs {pca:,}." if pca else ""
         return f"No set of variables keeps {kept}; the least error is {share(floor)}.{other}"
     by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
     return (
@@ -63,7 +63,7 @@ def _shared(summary: Summary, best: int, pca: int | None) -> str:
     floor = (summary.signal and summary.signal["unshared"]) or 0
     nature = "looks like sampling noise" if counts else "is particular to single columns"
     rest = f"the other {share(floor)} {nature}"
-    by_pca = f" {_capitalised(summary.baseline)} needs {pca:,}." if pca and pca > best else ""
+    by_pca = f" {capitalised(summary.baseline)} needs {pca:,}." if pca and pca > best else ""
     return (
         f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
         f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{by_pca}"
@@ -147,5 +147,5 @@ def _total(summary: Summary) -> str:
     return summary.distortion.total + (" of the classes" if summary.output_kind == "class" else "")
 
 
-def _capitalised(name: str) -> str:
+def capitalised(name: str) -> str:
     return name[0].upper() + name[1:]

@@ -12,7 +12,7 @@ from dimscan.report.maps import shared_unit
 from dimscan.util.arrays import FloatArray, unit_columns
 
 _FEWEST_FEATURES, _LEAST_CORRELATION = 30, 0.95
-_MOST_POINTS = 1000
+_MOST_POINTS, _SKETCHED_POINTS = 1000, 250
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -22,14 +22,14 @@ class Spectrum(NamedTuple):
 
     def effects(self, variable: int) -> list[LineChart]:
         """What a variable does to each feature."""
-        explained, name = self.explained, self.explained.names[variable]
+        explained = self.explained
         curves = explained.response(variable)[1]
         low, high = curves[LOW_AND_HIGH] - curves.mean(axis=0)
         shares = f"Share of each feature's {explained.summary.distortion.total} (%)"
         shifts = f"Shift from the mean ({shared_unit(explained)})"
         return [
             self._chart(shares, {"": 100 * explained.shares[variable]}),
-            self._chart(shifts, {f"{name} low": low, f"{name} high": high}),
+            self._chart(shifts, {"When low": low, "When high": high}),
         ]
 
     def drivers(self, variable: int) -> list[LineChart]:
@@ -45,13 +45,14 @@ class Spectrum(NamedTuple):
 
     def _chart(self, label: str, lines: dict[str, FloatArray]) -> LineChart:
         names = self.explained.summary.features
-        every = slice(0, len(names), 1 + len(names) // _MOST_POINTS)
+        most = _SKETCHED_POINTS if self.explained.is_sketch else _MOST_POINTS
+        every = slice(0, len(names), 1 + len(names) // most)
         thinned = {key: values[every] for key, values in lines.items()}
         return LineChart(label, f"{names[0]} to {names[-1]}", self.places[every], thinned)
 
 
-def spectrum_of(explained: ExplainedModel) -> Spectrum | None:
-    """None if the features are no spectrum."""
+def spectral_places(explained: ExplainedModel) -> FloatArray | None:
+    """Those of the features, or None if they are no spectrum."""
     names = explained.summary.features
     if len(names) < _FEWEST_FEATURES:
         return None
@@ -63,4 +64,4 @@ def spectrum_of(explained: ExplainedModel) -> Spectrum | None:
     steps = np.diff(numbers)
     if not (np.isfinite(numbers).all() and ((steps > 0).all() or (steps < 0).all())):
         numbers = np.arange(1.0, len(names) + 1)
-    return Spectrum(explained, numbers)
+    return numbers

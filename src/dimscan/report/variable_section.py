@@ -1,81 +1,122 @@
 """What the page shows of one rank's variables, and of what they miss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dimscan.explain import tables
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.io.names import listed
+from dimscan.report import readable
 from dimscan.report.charts import response_charts
 from dimscan.report.map_images import map_image
 from dimscan.report.maps import Maps
 from dimscan.report.numbers import miss_title
-from dimscan.report.scatter import MOST_VARIABLES
+from dimscan.report.scatter import MOST_VARIABLES, scatter_axes
 from dimscan.report.sentences import own_total, row_error_scale
-from dimscan.report.spectra import Spectrum, spectrum_of
+from dimscan.report.spectra import Spectrum, spectral_places
+from dimscan.report.switch import KINDS
+from dimscan.settings import Tolerance
+from dimscan.util.arrays import FloatArray
 from dimscan.util.wording import is_exact
 
 _BARS, _RESPONSES = 6, 3  # on each variable's card
+_SKETCHED_VARIABLES = 10
+_WEIGHED_FEATURES, _WEIGHED_VARIABLES, _DIGITS = 30, 10, 4
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
-_MOST_RANKS, _MOST_COUPLED = 8, 8
+_MOST_RANKS = 8
 _WORST_ROWS, _CARRIED = 10, 2
 
 
-def variable_section(explained: ExplainedModel) -> dict[str, Any]:
-    summary, rank, maps = explained.summary, explained.rank, Maps(explained)
-    curve, codec = explained.selector.curve, explained.codec
-    nature = "Each is a weighted sum of the features." if codec.model.has_linear_encoder else ""
-    if codec.scaler.transforms.depth and codec.model.has_linear_encoder:
-        nature = "Each is a weighted sum of the log-normalised counts."
-    spectrum = (
-        None if maps.field or not codec.scaler.transforms.is_numeric else spectrum_of(explained)
-    )
-    worst = tables.worst_rows(explained).head(_WORST_ROWS)
-    carried = explained.excerpt.labels.columns
-    places = {place: number for number, place in enumerate(explained.excerpt.labels.places)}
-    # A column with one value tells no row from another, and a map's place is its coordinates.
-    telling = [] if maps.rows else [each for each in carried if len(set(each.texts)) > 1]
-    telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
-    if task := summary.task:
-        telling = [each for each in telling if each.name not in task.targets]
+def variable_sections(
+    views: Sequence[ExplainedModel], opening: Tolerance
+) -> Iterator[dict[str, Any]]:
+    """Substitutes take a search, so only the first view and the columns for `opening` have them."""
+    first, summary = views[0], views[0].summary
+    numeric = first.codec.scaler.transforms.is_numeric and not Maps(first).field
+    places = spectral_places(first) if numeric else None
+    for each in views:
+        is_usual = each is first or each.rank == summary.usual_rank(each.selector.curve, opening)
+        searched = is_usual and each.selector.kind == "columns"
+        table = searched and readable.columns_table(replace(each, excerpt=first.excerpt))
+        # A copy, so that the arrays of one view are freed before the next is computed.
+        yield _section(each if each is first else replace(each), places) | {"substitutes": table}
+
+
+def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, Any]:
+    """A sketch has no utilities, couplings or worst rows."""
+    summary, rank, maps, codec = explained.summary, explained.rank, Maps(explained), explained.codec
+    task, sketch, weighted = summary.task, explained.is_sketch, codec.model.has_linear_encoder
+    inputs = "log-normalised counts" if codec.scaler.transforms.depth else "features"
+    nature = f"Each is a weighted sum of the {inputs}." if weighted else ""
+    if codec.kept_features is not None:
+        nature = f"They are {listed(explained.names, 300)}."
+    spectrum = None if places is None else Spectrum(explained, places)
+    most = _SKETCHED_VARIABLES if sketch else MOST_VARIABLES
     return {
         "rank": rank,
+        "sketch": sketch,
+        "noun": KINDS[explained.selector.kind][1],
         "names": explained.names,
-        "nature": nature if codec.kept_features is None else "Each is one of the features.",
+        "nature": nature,
         "whole": own_total(summary),
-        "score": task and task.score_phrase(curve.score[rank]),
         "linear": explained.linear_model,
-        "error": curve.errors[rank],
-        "exact": is_exact(curve.errors[rank]),
         "is_pca": explained.linear_model and not task,
-        "cards": list(_cards(explained, maps, spectrum)),
+        "cards": list(_cards(explained, maps, spectrum, most)),
+        "weights": weighted and _weights(explained),
+        "axes": scatter_axes(explained, most),
         "grid": maps.rows and maps.rows.frame,
         "residuals": list(map(map_image, maps.of_errors())),
         "spectrum": spectrum and not task and spectrum.errors(),
-        "row_error_scale": row_error_scale(summary),
         "features": _features(explained),
-        "couplings": explained.pruned.couplings[:_MOST_COUPLED, :_MOST_COUPLED],
-        "carried": [each.name for each in telling[:_CARRIED]],
-        "worst": [
-            (place, row, [each.texts[places[place]] or "" for each in telling[:_CARRIED]])
-            for place, row in worst.iterrows()
-        ],
-        "outcome": list(worst.columns[3:5]),
-        "worst_caveat": tables.worst_rows_caveat(explained),
+        "couplings": [] if sketch else explained.pruned.couplings,
+        "worst": not (sketch or is_exact(explained.selector.curve.errors[rank]))
+        and _worst(explained, maps),
         "more_columns": explained.excerpt.labels.more_columns,
     }
 
 
+def _weights(explained: ExplainedModel) -> dict[str, Any]:
+    found, size = explained.repeatability, (_WEIGHED_FEATURES, _WEIGHED_VARIABLES)
+    summary, names = explained.summary, explained.names
+    return {
+        "repeatability": "" if found is None else readable.repeatability(summary, found, names),
+        "scaled": readable.scaled_weights_table(explained, *size),
+        "own": readable.weights_table(explained, *size, _DIGITS),
+    }
+
+
+def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
+    worst, labels = tables.worst_rows(explained).head(_WORST_ROWS), explained.excerpt.labels
+    places = {place: number for number, place in enumerate(labels.places)}
+    # A column with one value tells no row from another, and a map's place is its coordinates.
+    telling = [] if maps.rows else [each for each in labels.columns if len(set(each.texts)) > 1]
+    telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
+    if task := explained.summary.task:
+        telling = [each for each in telling if each.name not in task.targets]
+    return {
+        "scale": row_error_scale(explained.summary),
+        "carried": [each.name for each in telling[:_CARRIED]],
+        "lines": [
+            (place, row, [each.texts[places[place]] or "" for each in telling[:_CARRIED]])
+            for place, row in worst.iterrows()
+        ],
+        "outcome": list(worst.columns[3:5]),
+        "caveat": tables.worst_rows_caveat(explained),
+    }
+
+
 def _cards(
-    explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None
+    explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None, most: int
 ) -> Iterator[dict[str, Any]]:
     """Along a spectrum, charts of all features take the place of a list of a few."""
     facts, predicts = tables.variables(explained), explained.summary.task is not None
-    for variable, name in enumerate(explained.names[:MOST_VARIABLES]):
+    for variable, (name, own) in enumerate(facts.head(most).to_dict("index").items()):
         card = {
             "name": name,
-            "facts": facts.loc[name].dropna().to_dict(),
+            "facts": {key: value for key, value in own.items() if not np.isnan(value)},
             "maps": list(map(map_image, maps.of_variable(variable))),
             "drivers": _drivers(explained, variable) if predicts and not spectrum else [],
             "spectra": spectrum.drivers(variable) if predicts and spectrum else [],
@@ -87,7 +128,10 @@ def _cards(
             continue
         leading = explained.leading_features(variable, _BARS)
         shares = [(explained.features[j], explained.shares[variable, j]) for j in leading]
-        yield card | {"shares": shares, "charts": response_charts(explained, variable, _RESPONSES)}
+        yield card | {
+            "shares": shares,
+            "charts": list(response_charts(explained, variable, _RESPONSES)),
+        }
 
 
 def _drivers(explained: ExplainedModel, variable: int) -> list[tuple[Any, ...]]:
@@ -109,7 +153,7 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
         [explained.feature_errors if k == explained.rank else by_rank[k] for k in ranks]
     )
     place = {name: number for number, name in enumerate(explained.features)}
-    lines = [(name, row, errors[:, place[name]]) for name, row in table.iterrows()]
+    lines = [(name, row, errors[:, place[name]]) for name, row in table.to_dict("index").items()]
     return {
         "ranks": ranks,
         "lines": lines,

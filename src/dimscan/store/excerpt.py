@@ -1,8 +1,10 @@
 """The few rows that a run keeps, so that it can be explained without its data."""
 
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,31 @@ class Excerpt:
             return self.values
         targets = self.values.shape[1] - self.holes.shape[1]
         return np.where(np.pad(self.holes, ((0, 0), (0, targets))), np.nan, self.values)
+
+    def thinned(self, rows: int, pixels: int) -> "Excerpt":
+        """With the first `rows` of each sample, about so many `pixels` at most, and no labels."""
+        step = max(1, math.ceil(math.sqrt(np.sum(self.pixels >= 0) / pixels)))
+        down, across = np.argwhere(self.pixels >= 0)[0] % step if step > 1 else (0, 0)
+        chosen = {
+            "typical": self.typical[:rows],
+            "tested": self.tested[:rows],
+            "pixels": self.pixels[down::step, across::step],  # never empty
+        }
+        kept = np.unique(np.concatenate([at[at >= 0] for at in chosen.values()]))
+        among: dict[str, Any] = {
+            name: np.where(at < 0, -1, np.searchsorted(kept, at)) for name, at in chosen.items()
+        }
+        return replace(
+            self,
+            **among,
+            values=self.values[kept],
+            weights=self.weights[kept],
+            parts=self.parts[kept],
+            holes=None if self.holes is None else self.holes[kept],
+            labelled=kept[:0],
+            labels=replace(self.labels, places=[], columns=[]),
+            frame=self.frame and self.frame._replace(step=step * self.frame.step),
+        )
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self, name) for name in _ARRAYS}

@@ -3,12 +3,19 @@
 // The names of curves, variables and losses do go to it, through `literal`.
 
 const byId = (id) => document.getElementById(id);
+const all = (selector) => document.querySelectorAll(selector);
 const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const data = JSON.parse(byId("report-data").textContent);
 const MUTED = "#56616b";
 const GRID = "#e9edf0";
 const TINY = 1e-12;
 const GLYPHS = { circle: "●", square: "■", "triangle-up": "▲", diamond: "◆" };
+
+// The sets of variables, of which the first is in the page, and the pictures that they share.
+const views = data.scatter ? [byId("view").cloneNode(true), ...[...all("template.view")].map((each) => each.content)] : [];
+const maps = Object.fromEntries(views.flatMap((view) => [...view.querySelectorAll("[data-map][src]")].map((each) => [each.dataset.map, each.src])));
+const picked = {};  // what the reader chose in the scatter's menus
+let shown = null;
 
 function draw(element, traces, layout, toolbar) {
   const axis = (own) => ({ gridcolor: GRID, zeroline: false, automargin: true, ticks: "outside", ticklen: 4, tickcolor: GRID, ...own });
@@ -107,6 +114,50 @@ function showTolerance() {
     shapes.push(across(interval[0], interval[1] ?? x.high, "x", { color: `${series.at(-1).colour}66`, width: 8 }));
   }
   drawCurves("curve", data.curve, marks, y, shapes, "Irreducible");
+  if (data.scatter) showChoice();
+}
+
+function showChoice() {
+  const { listed, nearest } = data.stops[byId("tolerance").valueAsNumber];
+  const choice = data.kinds[document.querySelector("[name=kind]:checked").value].choices[listed];
+  // The sections differ in height from view to view, so hold the one that is being read in place.
+  const held = [...all("#explorer section")].findLast((each) => each.getBoundingClientRect().top < innerHeight / 2);
+  const top = held?.getBoundingClientRect().top;
+  byId("listed").selectedIndex = listed;
+  byId("nearest").textContent = nearest;
+  byId("shown-count").textContent = choice.size;
+  byId("shown-title").textContent = choice.title;
+  byId("shown-text").textContent = choice.text;
+  if (choice.view !== shown?.view || choice.letters !== shown.letters) showView(choice);
+  for (const each of all(".options")) each.textContent = choice.options;
+  if (held) {
+    const same = byId(held.id) ?? byId("shown");
+    const wanted = same.id === held.id ? Math.max(top, innerHeight / 2 - same.offsetHeight) : byId("switch").offsetHeight;
+    scrollBy(0, same.getBoundingClientRect().top - wanted);
+  }
+}
+
+function showView(choice) {
+  shown = choice;
+  all("#view .js-plotly-plot").forEach((each) => Plotly.purge(each));
+  byId("view").replaceChildren(...views[choice.view].cloneNode(true).childNodes);
+  for (const image of all("#view [data-map]")) image.src = maps[image.dataset.map];
+  if (choice.letters) {  // kinds that share a model share its view, and differ in these alone
+    for (const each of all("#view .named, #linear thead th, #couplings th")) {
+      each.textContent = each.textContent.replace(/\b(z|w|pc)(?=\d+\b)/g, choice.letters);
+    }
+  }
+  for (const [id, index] of Object.entries(picked)) if (index < byId(id).length) byId(id).selectedIndex = index;
+  showScatter();
+  byId("scatter").on("plotly_hover", showPointed);
+  showCharts([...all("#view [data-chart]")]);
+}
+
+// One at a time, so that the slider can move on meanwhile.
+function showCharts([first, ...rest]) {
+  if (!first?.isConnected) return;
+  showLines(first);
+  setTimeout(showCharts, 0, rest);
 }
 
 function showLines(element) {
@@ -135,13 +186,25 @@ function legendEntry(text, glyph, colour) {
   return entry;
 }
 
+// A view has the first so many rows of those that the colourings describe.
+function colouring() {
+  const { colourings } = data.scatter;
+  const chosen = colourings[byId("colour").selectedIndex];
+  const errors = data.axes[data.axes_by_view[shown.view].at(-1)];
+  return {
+    ...chosen,
+    numbers: chosen === colourings.at(-2) ? errors : chosen.numbers?.slice(0, errors.length),
+    groups: chosen.groups.map((each) => ({ ...each, rows: each.rows.filter((row) => row < errors.length) })),
+  };
+}
+
 function showScatter() {
-  const { axes, colourings, size } = data.scatter;
-  const [[across, x], [up, y]] = ["across", "up"].map((id) => axes[byId(id).selectedIndex]);
-  const { title, groups, numbers } = colourings[byId("colour").selectedIndex];
+  const axis = (menu) => [menu.selectedOptions[0].textContent, data.axes[data.axes_by_view[shown.view][menu.selectedIndex]]];
+  const [[across, x], [up, y]] = [axis(byId("across")), axis(byId("up"))];
+  const { title, groups, numbers } = colouring();
   const points = (rows, marker) => ({
     x: rows.map((row) => x[row]), y: rows.map((row) => y[row]), customdata: rows,
-    mode: "markers", hoverinfo: "none", marker: { size: 2.2 * size, opacity: 0.85, ...marker },
+    mode: "markers", hoverinfo: "none", marker: { size: 2.2 * data.scatter.size, opacity: 0.85, ...marker },
   });
   const traces = groups.map(({ rows, colour, marker }) => points(rows, { color: colour, symbol: marker }));
   if (numbers) {
@@ -162,7 +225,7 @@ function showScatter() {
 }
 
 function showPointed({ points: [{ customdata: row, curveNumber }] }) {
-  const { name, groups, numbers } = data.scatter.colourings[byId("colour").selectedIndex];
+  const { name, groups, numbers } = colouring();
   const value = groups[curveNumber]?.label ?? numbers[row];
   byId("pointed").textContent = `This one is ${data.scatter.places[row]}; ${name}: ${value}.`;
 }
@@ -173,12 +236,20 @@ if (data.signal) {
   const { chart, marks } = data.signal;
   drawCurves("signal-curve", chart, marks, chart.y, [], "Not shared with other columns");
 }
-document.querySelectorAll("[data-chart]").forEach(showLines);
 if (data.scatter) {
-  for (const id of ["across", "up", "colour"]) byId(id).addEventListener("change", showScatter);
-  showScatter();
-  byId("scatter").on("plotly_hover", showPointed);
+  byId("switch").hidden = false;
+  byId("switch").addEventListener("change", ({ target }) => {
+    if (target.id === "listed") {
+      byId("tolerance").value = data.stops.findIndex((stop) => stop.listed === target.selectedIndex && !stop.nearest);
+    }
+    showTolerance();
+  });
+  byId("view").addEventListener("change", ({ target }) => {
+    picked[target.id] = target.selectedIndex;
+    showScatter();
+  });
 }
 addEventListener("beforeprint", () => {
-  for (const details of document.querySelectorAll("details")) details.open = true;
+  for (const details of all("details")) details.open = true;
+  all("#view [data-chart]:not(.js-plotly-plot)").forEach(showLines);
 });
