@@ -103,6 +103,7 @@ def scatter_x(page):
     return page.evaluate("document.getElementById('scatter').data.at(-1).x")
 
 
+@pytest.mark.slow
 def test_the_variables_follow_the_slider_and_the_switch(browser, instant_run, sheet):
     with opened(browser, instant_run.path / "report.html") as page:
         text, names = page.locator("#shown-text"), page.locator(".card h3 .named")

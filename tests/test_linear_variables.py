@@ -103,7 +103,7 @@ def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_pat
     values = np.column_stack(
         [3 * height, np.cos(angle), np.sin(angle), 0.01 * rng.normal(size=1500)]
     )
-    page = instant(values, tmp_path, scale="center").report(rank=3).read_text()
+    page = instant(values, tmp_path, scale="center").report(rank=3, encoder="linear").read_text()
     assert "Of the 3 linear variables, w2 (r = " in page
     assert "do not repeat when learnt again from half of the rows used for training" in page
 

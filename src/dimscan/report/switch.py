@@ -59,13 +59,13 @@ def switch(opened: ExplainedModel, tolerances: Sequence[Tolerance], opening: Tol
         rank = opened.rank if asked else _rank(summary, selector.curve, tolerance, tolerances)
         key = selector.model_name(rank), rank
         views.setdefault(key, ExplainedModel(selector, rank, thinned, _EFFORT))
-        things = counted(rank, KINDS[selector.kind][1]).removeprefix("1 ")
+        things = counted(rank, KINDS[selector.kind][1]) if selector.kind else variables(rank)
         encoder = f"--encoder {selector.kind} " if selector.kind else ""
         return Choice(
             list(views).index(key),
             "" if selector.kind == "columns" else selector.names(1)[0].removesuffix("1"),
             variables(rank),
-            f"What the {things} mean{'s' * (rank == 1)}",
+            f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
             _text(selector, tolerance, rank),
             f"{encoder}--rank {rank}",
         )
