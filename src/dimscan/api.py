@@ -29,7 +29,6 @@ from dimscan.settings import (
     Shard,
     parse_tolerance,
 )
-from dimscan.store import upgrade
 from dimscan.store.folder import RunFolder
 from dimscan.store.lock import begun_in, building_on, claim
 from dimscan.store.shards import write_record
@@ -133,8 +132,7 @@ def fit(
         rows = read_study_data(given, read_options, settings, resampling, progress, begun)
         settings, described = building_on(begun, settings), rows.prepared.describe()
         with claim(Path(output), settings, described, families=list(FAMILIES)) as folder:
-            families = upgrade.families(folder.read_manifest() or {})
-            study = fit_study(settings, resampling, executors, progress, families)
+            study = fit_study(settings, resampling, executors, progress, folder)
             return _finished(study, rows, folder, report)
 
 

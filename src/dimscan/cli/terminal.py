@@ -15,6 +15,7 @@ from rich.table import Table
 from dimscan.progress import Progress
 
 _LOG_EVERY = 15.0  # seconds between lines, where there is no screen to redraw
+_TELLING_SHARE, _TELLING_SECONDS = 0.1, 60.0  # either gives a first estimate of the time left
 _NUMBER = re.compile(r"[-–+\d.,e%]*")
 
 
@@ -47,6 +48,24 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
     return laid_out
 
 
+class TimeLeft:
+    """At the pace so far. Start-up counts in that, so the estimate begins high and falls.
+
+    Work is reported in bursts, and a pace from a few seconds of those is often wrong by far.
+    """
+
+    def __init__(self, total: float, done: float, now: float) -> None:
+        self._total, self._before, self._begun = total, done, now
+
+    def at(self, done: float, now: float) -> float | None:
+        """In seconds, once there is enough to go by."""
+        elapsed, made = now - self._begun, done - self._before
+        enough = made >= _TELLING_SHARE * (self._total - self._before) or elapsed > _TELLING_SECONDS
+        if not (self._total and made > 0 and elapsed > 1 and enough):
+            return None
+        return (self._total - done) * elapsed / made
+
+
 class TerminalProgress(Progress):
     """A live bar on a screen, and an occasional line in a log."""
 
@@ -55,9 +74,9 @@ class TerminalProgress(Progress):
         self._bar: bars.Progress | None = None
 
     def begin(self, label: str, total: float | None, done: float = 0.0) -> None:
-        self._label, self._total = label, total
-        self._first: tuple[float, float] | None = None
+        self._label = label
         self._logged = time.monotonic()
+        self._clock = TimeLeft(total or 0, done, self._logged)
         if not sys.stderr.isatty():
             self.notice(f"{label}...")
             return
@@ -75,11 +94,8 @@ class TerminalProgress(Progress):
 
     def update(self, done: float, detail: str) -> None:
         now = time.monotonic()
-        # The pace counts from the first update: what came before it was start-up.
-        self._first = self._first or (now, done)
-        elapsed, made = now - self._first[0], done - self._first[1]
-        if self._total and made > 0 and elapsed > 1:
-            detail += f", about {_duration((self._total - done) * elapsed / made)} left"
+        if (left := self._clock.at(done, now)) is not None:
+            detail += f"; up to {_duration(left)} left"
         if self._bar:
             self._bar.update(self._task, completed=done, detail=detail)
         elif now - self._logged >= _LOG_EVERY:

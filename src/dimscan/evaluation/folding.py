@@ -19,6 +19,9 @@ from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
 PERTURBATION = 0.01  # of each variable's spread
+# Of a reconstruction. On manifolds of known dimension, sound models are torn by at most 3%, and
+# those that reach an error of 5% with a variable too few by 7% or more: benchmarks/folding.py.
+MOST_TORN = 0.05
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
@@ -83,13 +86,7 @@ class ReconstructionFoldingTest:
         kept_gain = max(kept, 0) / gain if gain > 0 else 0
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
-        torn = torn_share(
-            lambda values: model.encode(values, rank),
-            lambda codes: distortion.mean(model.decode(codes)),
-            model.encode(rows.values, rank),
-            rows,
-        )
-        return Folding(torn, kept_gain)
+        return Folding(torn_share_of(model, rank, rows, distortion), kept_gain)
 
 
 def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray:
@@ -99,6 +96,15 @@ def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray
         loss.likeliest(loss.unscaled(values[:, columns])) - np.array(loss.mean)
     ) / loss.scale
     return values
+
+
+def torn_share_of(model: Model, rank: int, rows: Rows, distortion: Distortion) -> float:
+    return torn_share(
+        lambda values: model.encode(values, rank),
+        lambda codes: distortion.mean(model.decode(codes)),
+        model.encode(rows.values, rank),
+        rows,
+    )
 
 
 def torn_share(encode: RowMap, decode: RowMap, codes: FloatArray, wanted: Rows) -> float:

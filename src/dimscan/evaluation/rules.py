@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from dimscan.evaluation.folding import MOST_TORN
 from dimscan.evaluation.leaderboard import Candidate, Leaderboard, SelectionRule, along
 from dimscan.stats.comparison import is_clearly_lower
 from dimscan.util.arrays import FloatArray
@@ -12,6 +13,7 @@ from dimscan.util.arrays import FloatArray
 MOST_KEPT_GAIN = 0.5
 
 _LEAST_GAIN = 0.02
+_SAME_SHARE, _SAME_ERROR = 1e-3, 1e-7  # of the error, and of D₀: smaller differences are rounding
 _CLEAR = 2.0  # standard errors, over the validation units
 
 
@@ -26,9 +28,9 @@ class ReconstructionRule(SelectionRule):
     # new rows. Of forty that are no better than PCA, one clears three standard errors about one
     # time in twenty.
     least_gain, standard_errors = _LEAST_GAIN, 3.0
-    most_torn = 0.2
 
-    def __init__(self, counts: bool = False) -> None:
+    def __init__(self, counts: bool = False, most_torn: float = MOST_TORN) -> None:
+        self.most_torn = most_torn
         if counts:  # most of their error is sampling noise, of which no model saves a share
             self.least_gain = 0.0
 
@@ -75,7 +77,7 @@ class PredictionRule(SelectionRule):
 
     clear = _CLEAR  # for a model to replace the linear one, and for any to count as predicting
     as_good = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
-    most_torn = 0.1  # stricter than for features, since the rows that are tested have no noise
+    most_torn = 0.1
 
     def __init__(self, validation_rows: int) -> None:
         self._rows = validation_rows
@@ -167,6 +169,11 @@ def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:
         if board.is_folded(rival, rank) or not board.beats_baseline(rival, rank):
             errors[rank] = np.nan
     return errors
+
+
+def no_worse(errors: FloatArray, baseline: FloatArray) -> bool:
+    """At any rank from 0 that it serves."""
+    return not (errors > (1 + _SAME_SHARE) * baseline + _SAME_ERROR * baseline[0]).any()
 
 
 def best_nested(board: Leaderboard, candidates: Sequence[Candidate]) -> Candidate | None:

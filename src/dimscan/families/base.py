@@ -60,6 +60,7 @@ class Workspace(NamedTuple):
     basis: Basis
     threads: int | None  # None is one a core
     signal_count: Callable[[], int | None] | None = None  # of the models so far, if it is known
+    settled: bool = False  # whether an earlier release's search for networks finished the run
 
 
 @dataclass(eq=False)
@@ -71,6 +72,8 @@ class Family(ABC):
     complexity: ClassVar[int] = 1  # a rival must clearly beat those of less
     label: ClassVar[str]  # of its curve
     in_scans: ClassVar[bool] = True  # unless it is a rival, whose place the grid takes
+    # What the progress says of one that comes after the instant answer, and builds on that.
+    activity: ClassVar[str | None] = None
 
     problem: Problem
     settings: FitSettings | ScanSettings
@@ -80,6 +83,14 @@ class Family(ABC):
     @classmethod
     def supports(cls, problem: Problem) -> bool:
         return True
+
+    @property
+    def is_wanted(self) -> bool:
+        """Of one with an `activity`: by the effort, and by the kind of variable."""
+        settings = self.settings
+        if not isinstance(settings, FitSettings) or settings.only_kind(self.problem.predicts):
+            return False
+        return bool(settings.network_efforts)
 
     @property
     def stores_models(self) -> bool:
@@ -150,16 +161,17 @@ class InProcessFamily(Family):
 class Workload(NamedTuple):
     """What a family's workers hold, and the most that it may ask of them."""
 
-    activity: str  # for the progress bar, such as "Training networks"
     trainer: TrainerSpec
-    jobs: int
     cost: float  # in the units of its jobs' own
     widest_round: int
+    highest_rank: int
 
 
 class WorkerFamily(Family):
     """Its `WorkerJob`s are trained and measured in other processes, on a GPU or on a cluster."""
 
+    activity = "Training"
+
     @abstractmethod
-    def workload(self) -> Workload | None:
-        """None if it will ask for nothing."""
+    def workload(self) -> Workload:
+        """It is asked for only once there is a job to train."""

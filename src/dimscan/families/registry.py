@@ -5,6 +5,8 @@ from dimscan.families.base import Family
 from dimscan.families.count_factors import CountFactorsFamily
 from dimscan.families.kernel.columns import ColumnsFamily
 from dimscan.families.kernel.linear import LinearFamily
+from dimscan.families.kernel.nested import NestedFamily
+from dimscan.families.kernel.projected import ProjectedFamily
 from dimscan.families.network.family import NetworkFamily
 from dimscan.families.pca import PCAFamily
 from dimscan.families.regression import ComponentRegressionFamily, RegressionFamily
@@ -28,6 +30,8 @@ FAMILIES: dict[str, type[Family]] = {
         ColumnsFamily,
         LinearFamily,
         CountFactorsFamily,
+        NestedFamily,
+        ProjectedFamily,
         NetworkFamily,
     )
 }

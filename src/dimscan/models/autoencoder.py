@@ -1,6 +1,6 @@
 """A trained network's two halves, without JAX."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -78,6 +78,37 @@ class Autoencoder:
     def decode(self, latents: FloatArray) -> FloatArray:
         return _forward(self.decoder, self.skip[1:], latents)
 
+    def decode_with_pullback(
+        self, latents: FloatArray
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        """For one block of rows, of a network with linear paths."""
+        values, gates = self._hidden(latents)
+        last = self.decoder[-1]
+
+        def pullback(gradient: FloatArray) -> FloatArray:
+            inner = gradient @ last[:-1].T
+            for layer, value, gate in zip(
+                self.decoder[-2::-1], values[::-1], gates[::-1], strict=False
+            ):
+                slope = value * gate
+                np.subtract(value, slope, out=slope)
+                slope += gate  # SiLU's: σ + x·σ·(1 − σ)
+                inner *= slope
+                inner = inner @ layer[:-1].T
+            return np.asarray(inner + gradient @ self.skip[1].T)
+
+        return values[-1] @ last[:-1] + last[-1] + values[0] @ self.skip[1], pullback
+
+    def _hidden(self, latents: FloatArray) -> tuple[list[FloatArray], list[FloatArray]]:
+        """What each of the decoder's layers reads, and the sigmoids within those."""
+        values, gates = [latents.astype(self.decoder[0].dtype)], []
+        for layer in self.decoder[:-1]:
+            values.append(values[-1] @ layer[:-1])
+            values[-1] += layer[-1]
+            gates.append(_sigmoid(values[-1]))
+            values[-1] *= gates[-1]
+        return values, gates
+
     def _heads(self, rows: FloatArray) -> FloatArray:
         return _forward(self.encoder, self.skip[:1], rows[:, : self.inputs] / self.input_scale)
 
@@ -97,9 +128,15 @@ def _forward(
 
 
 def _silu(values: FloatArray) -> FloatArray:
-    """x·σ(x) = ½x·(1 + tanh ½x), in place. This form cannot overflow."""
-    values *= 0.5
-    gate = np.tanh(values)
-    gate += 1
-    values *= gate
+    """x·σ(x), in place."""
+    values *= _sigmoid(values)
     return values
+
+
+def _sigmoid(values: FloatArray) -> FloatArray:
+    """NumPy's exponential is faster than its tanh, and than SciPy's `expit`."""
+    gate = np.negative(values)
+    with np.errstate(over="ignore"):
+        np.exp(gate, out=gate)
+    gate += 1
+    return np.reciprocal(gate, out=gate)

@@ -1,7 +1,7 @@
 """`Model`: what every family trains, and all that the rest of dimscan knows of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -78,6 +78,10 @@ class Model(ABC):
         """Without what only higher ranks need, which keeps a pickle small."""
         return self
 
+    def unprojected(self) -> Self:
+        """With the quicker and rougher encoder that its own starts from, if it has one."""
+        return self
+
     def in_float64(self) -> Self:
         """So that a row's result does not depend on the rows beside it."""
         return self
@@ -93,6 +97,20 @@ class Model(ABC):
     def _differences(self, row: FloatArray, rank: int, steps: FloatArray) -> FloatArray:
         above, below = (self.encode(row + sign * np.diag(steps), rank) for sign in (1, -1))
         return np.asarray((above - below) / (2 * steps[:, None]))
+
+    def decode_with_pullback(
+        self, codes: FloatArray
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        """The outputs, and what turns a gradient in those into one in the codes.
+
+        A model that has this, and its like in ONNX, can be `Projected`.
+        """
+        raise NotImplementedError
+
+    def decode_with_pullback_in_onnx(
+        self, codes: "Tensor", rank: int
+    ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
+        raise InputError(_NO_ONNX)
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
         raise InputError(_NO_ONNX)

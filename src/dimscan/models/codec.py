@@ -15,7 +15,7 @@ from dimscan.distortion.losses import of_targets
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.calibrated import hidden_guesses
-from dimscan.models.components import OnComponents, PCAModel
+from dimscan.models.components import OnComponents, PCAModel, ResidualPCA
 from dimscan.models.filler import Filler
 from dimscan.models.network import NetworkModel
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
@@ -226,7 +226,7 @@ def _upgraded(
         network = NetworkModel(
             Autoencoder.of(model.autoencoder.named()), model.kept, model.centre, model.mix
         )
-        extended = network.with_residual(model.residual_axes, model.residual_scale)
+        extended = ResidualPCA.stored_with(network, network.rank, vars(model))
         whole = OnComponents(extended, axes, rebuilds=targets is None)
     distortion = of_targets(targets.prior if targets else None)
     return vars(Codec(rank, scaler, whole, distortion, targets))

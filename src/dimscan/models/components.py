@@ -1,5 +1,6 @@
 """Principal components as a model, in front of another model, and behind one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -89,6 +90,9 @@ class OnComponents(Model):
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         return self.model.tail_scores(codes)
 
+    def unprojected(self) -> Self:
+        return replace(self, model=self.model.unprojected())
+
     def in_float64(self) -> Self:
         return replace(self, model=self.model.in_float64())
 
@@ -130,6 +134,12 @@ class ResidualPCA(Model):
         signs = covariance_signs(residuals @ axes.T, values, weights, on)
         return cls(model, own, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))
 
+    @classmethod
+    def stored_with(cls, model: Model, own: int, arrays: Mapping[str, FloatArray]) -> Model:
+        """The model itself, if it was stored without such components."""
+        axes = arrays["residual_axes"]
+        return cls(model, own, axes, arrays["residual_scale"]) if len(axes) else model
+
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
         own, axes, scale = self._split(rank)
         codes = self.model.encode(inputs, own)
@@ -154,6 +164,12 @@ class ResidualPCA(Model):
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         own, _, scale = self._split(codes.shape[1])
         return codes[:, own:] * scale
+
+    def unprojected(self) -> Self:
+        return replace(self, model=self.model.unprojected())
+
+    def in_float64(self) -> Self:
+        return replace(self, model=self.model.in_float64())
 
     def _split(self, rank: int) -> tuple[int, FloatArray, FloatArray]:
         further = max(0, rank - self.own)

@@ -1,6 +1,6 @@
 """A curved decoder with a closed form: a linear map, plus radial functions of the codes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -66,6 +66,22 @@ class KernelDecoder:
             outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
         return outputs.astype(np.float64)
 
+    def with_pullback(
+        self, codes: FloatArray
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        """For one block of rows."""
+        points = (codes @ self.metric).astype(self.centres.dtype)
+        functions = radial(points, self.centres)
+
+        def pullback(gradient: FloatArray) -> FloatArray:
+            pulls = gradient @ self.coefficients.T
+            pulls /= functions
+            sums = pulls @ with_ones(self.centres)
+            curved = points * sums[:, -1:] - sums[:, :-1]
+            return np.asarray((curved + gradient @ self.slopes[:-1].T) @ self.metric.T)
+
+        return functions @ self.coefficients + with_ones(points) @ self.slopes, pullback
+
     def followed_by(self, slopes: FloatArray, intercept: FloatArray) -> Self:
         """With its outputs passed through a linear map."""
         linear = self.slopes @ slopes
@@ -80,18 +96,29 @@ class KernelDecoder:
         return type(self)(*(getattr(self, name).astype(np.float64) for name in _ARRAYS))
 
     @classmethod
-    def of(cls, arrays: Mapping[str, FloatArray]) -> Self:
-        return cls(*(arrays[name] for name in _ARRAYS))
+    def of(cls, arrays: Mapping[str, FloatArray], suffix: str = "") -> Self:
+        return cls(*(arrays[name + suffix] for name in _ARRAYS))
 
-    def named(self) -> dict[str, FloatArray]:
-        return {name: getattr(self, name) for name in _ARRAYS}
+    def named(self, suffix: str = "") -> dict[str, FloatArray]:
+        return {name + suffix: getattr(self, name) for name in _ARRAYS}
 
     def in_onnx(self, codes: "Tensor") -> "Tensor":
-        points = codes @ self.metric
-        outputs: Tensor = points @ self.slopes[:-1] + self.slopes[-1]
-        if not len(self.centres):
-            return outputs
-        expanded = _expanded(self.centres.astype(np.float64))
-        squared: Tensor = points @ expanded[:-2] + (points * points).row_sums() + expanded[-1]
-        outputs += squared.apply("Abs").apply("Sqrt") @ self.coefficients
+        if len(self.centres):
+            return self.with_pullback_in_onnx(codes)[0]
+        outputs: Tensor = codes @ self.metric @ self.slopes[:-1] + self.slopes[-1]
         return outputs
+
+    def with_pullback_in_onnx(
+        self, codes: "Tensor"
+    ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
+        points, expanded = codes @ self.metric, _expanded(self.centres.astype(np.float64))
+        squared = points @ expanded[:-2] + points.squares() + expanded[-1]
+        functions = squared.apply("Abs").apply("Sqrt")
+
+        def pullback(gradient: "Tensor") -> "Tensor":
+            pulls = gradient @ self.coefficients.T / functions
+            curved = points * pulls.row_sums() - pulls @ self.centres
+            in_codes: Tensor = (curved + gradient @ self.slopes[:-1].T) @ self.metric.T
+            return in_codes
+
+        return functions @ self.coefficients + points @ self.slopes[:-1] + self.slopes[-1], pullback

@@ -1,6 +1,6 @@
 """Linear variables: weighted sums of the inputs, under a curved decoder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -26,6 +26,11 @@ class LinearVariables(Model):
     @classmethod
     def of(cls, arrays: Mapping[str, FloatArray]) -> Self:
         return cls(arrays["weights"], KernelDecoder.of(arrays), ResidualRegression.of(arrays))
+
+    @classmethod
+    def curved_of(cls, arrays: Mapping[str, FloatArray]) -> Self:
+        """Without the correction for any further variables."""
+        return cls(arrays["weights"], KernelDecoder.of(arrays), ResidualRegression.none())
 
     def to_arrays(self) -> dict[str, FloatArray]:
         return {"weights": self.weights} | self.decoder.named() | self.further.named()
@@ -54,6 +59,16 @@ class LinearVariables(Model):
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
         return np.pad(self.weights[:, :rank], ((0, len(row) - len(self.weights)), (0, 0)))
+
+    def decode_with_pullback(
+        self, codes: FloatArray
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        return self.decoder.with_pullback(codes)
+
+    def decode_with_pullback_in_onnx(
+        self, codes: "Tensor", rank: int
+    ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
+        return self.decoder.with_pullback_in_onnx(codes)
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
         return inputs.columns(range(len(self.weights))) @ self.weights[:, :rank]

@@ -1,6 +1,6 @@
 """A trained network as a model: its latents, in the order, scale and sign that a user gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import Model
-from dimscan.models.components import ResidualPCA
 from dimscan.util.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:
@@ -38,10 +37,6 @@ class NetworkModel(Model):
         kept = arrays["kept"].astype(np.int64)
         return cls(Autoencoder.of(arrays), kept, arrays["centre"], arrays["mix"])
 
-    def with_residual(self, axes: FloatArray, scale: FloatArray) -> Model:
-        """Followed by these components of its residual, if there are any."""
-        return ResidualPCA(self, self.rank, axes, scale) if len(axes) else self
-
     @property
     def rank(self) -> int:
         return len(self.kept)
@@ -51,11 +46,20 @@ class NetworkModel(Model):
         return ((latents[:, self.kept] - self.centre) @ self.mix)[:, :rank]
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        network, rank = self.autoencoder, codes.shape[1]
-        latents = np.zeros((len(codes), network.latents), network.decoder[0].dtype)
-        unmixed = codes @ np.linalg.inv(self.mix[:rank, :rank])
-        latents[:, self.kept[:rank]] = unmixed + self.centre[:rank]
-        return network.decode(latents)
+        unmix, centre = self._to_latents(codes.shape[1])
+        return self.autoencoder.decode(codes @ unmix + centre)
+
+    def decode_with_pullback(
+        self, codes: FloatArray
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        unmix, centre = self._to_latents(codes.shape[1])
+        outputs, pullback = self.autoencoder.decode_with_pullback(codes @ unmix + centre)
+        return outputs, lambda gradient: pullback(gradient) @ unmix.T
+
+    def _to_latents(self, rank: int) -> tuple[FloatArray, FloatArray]:
+        """latents = variables @ first + second."""
+        places = np.eye(self.autoencoder.latents)[self.kept[:rank]]
+        return np.linalg.inv(self.mix[:rank, :rank]) @ places, self.centre[:rank] @ places
 
     def to_arrays(self) -> dict[str, FloatArray]:
         own: dict[str, FloatArray] = {
@@ -82,24 +86,36 @@ class NetworkModel(Model):
 
     def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
         network = self.autoencoder
-        heads = _in_onnx(network.encoder, network.skip[:1], inputs / network.input_scale)
+        heads, _ = _in_onnx(network.encoder, network.skip[:1], inputs / network.input_scale)
         return (heads.columns(self.kept) - self.centre) @ self.mix[:, :rank]
 
     def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
-        network = self.autoencoder
-        places = np.eye(network.latents)[self.kept[:rank]]
-        unmix = np.linalg.inv(self.mix[:rank, :rank]) @ places
-        latents = codes @ unmix + self.centre[:rank] @ places
-        return _in_onnx(network.decoder, network.skip[1:], latents)
+        return self.decode_with_pullback_in_onnx(codes, rank)[0]
+
+    def decode_with_pullback_in_onnx(
+        self, codes: "Tensor", rank: int
+    ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
+        network, (unmix, centre) = self.autoencoder, self._to_latents(rank)
+        outputs, pullback = _in_onnx(network.decoder, network.skip[1:], codes @ unmix + centre)
+        return outputs, lambda gradient: pullback(gradient) @ unmix.T
 
 
 def _in_onnx(
     layers: Sequence[FloatArray], skip: Sequence[FloatArray], inputs: "Tensor"
-) -> "Tensor":
-    """One half, in float32 as it runs here."""
+) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
+    """One half, in float32 as it runs here, and its pullback."""
     values = narrow = inputs.cast(np.float32)
+    hidden = []
     for index, layer in enumerate(layers):
         if index:
-            values *= values.apply("Sigmoid")
+            values *= (gate := values.apply("Sigmoid"))
+            hidden.append((layer, values, gate))
         values = values @ layer[:-1] + layer[-1]
-    return (values + narrow @ skip[0] if skip else values).cast(np.float64)
+
+    def pullback(gradient: "Tensor") -> "Tensor":
+        inner = outer = gradient.cast(np.float32)
+        for layer, value, gate in reversed(hidden):
+            inner = inner @ layer[:-1].T * (gate + value - value * gate)
+        return (inner @ layers[0][:-1].T + outer @ skip[0].T).cast(np.float64)
+
+    return (values + narrow @ skip[0] if skip else values).cast(np.float64), pullback

@@ -83,6 +83,9 @@ class Tensor:
     def row_sums(self) -> "Tensor":
         return self.apply("ReduceSum", self._constant([1], np.int64))
 
+    def squares(self) -> "Tensor":
+        return (self * self).row_sums()
+
     def __add__(self, other: Any) -> "Tensor":
         return self.apply("Add", other)
 

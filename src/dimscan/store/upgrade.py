@@ -11,6 +11,7 @@ from dimscan.store.curve import BEST, LINEAR, NESTED, PCA, VAE
 from dimscan.store.strict_json import Json
 
 FORMAT_VERSION = 1
+MOST_TORN = 0.2  # the limit by which the first release chose the models of a reconstruction
 
 _Settings = TypeVar("_Settings", bound=FitSettings | ScanSettings)
 

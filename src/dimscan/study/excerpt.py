@@ -12,16 +12,18 @@ from dimscan.data.maps import Frame, pixels_of
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
 from dimscan.families.registry import load_codec
+from dimscan.models.base import Model
 from dimscan.progress import Progress
 from dimscan.store.excerpt import WORST_ROWS, Excerpt
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.study.held_out import HeldOut
-from dimscan.util.arrays import FloatArray, IntArray, row_slices
+from dimscan.util.arrays import FloatArray, IntArray, block_rows, row_slices
 from dimscan.util.threads import in_threads
 
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
 _MOST_ROWS, _FEWEST_ROWS = 4000, 200
+_MOST_SUSPECTS = 2000  # of each part
 _NO_MAP: IntArray = np.zeros((0, 0), np.int64)
 
 
@@ -89,18 +91,30 @@ def _worst(
         codec = load_codec(folder, basis, str(summary.best.models[rank]), rank)
         codec = replace(codec, filler=None)  # the rows are filled already
 
-        def of(part: int, rows: slice) -> FloatArray:
+        def of(model: Model, part: int, rows: slice | IntArray) -> FloatArray:
             values, scored = prepared.parts[part].values[rows], prepared.holes and not codec.targets
-            outputs = codec.model.decode(codec.encode_scaled(values))
+            outputs = model.decode(replace(codec, model=model).encode_scaled(values))
             holes = prepared.holes[part][rows] if scored else None
             return codec.distortion.by_row(values[:, -outputs.shape[1] :], outputs, holes)
 
-        parts = enumerate(prepared.parts)
-        errors = np.concatenate([of(n, at) for n, rows in parts for at in row_slices(rows.values)])
-        count = min(WORST_ROWS, len(errors))
-        return np.argpartition(errors, -count)[-count:].copy()
+        # A projection takes time, so only the rows that are worst without it get one.
+        rough, suspects, errors, start = codec.model.unprojected(), [], [], 0
+        for part, (values, _) in enumerate(prepared.parts):
+            before = np.concatenate([of(rough, part, at) for at in row_slices(values)])
+            own = _largest(
+                before, min(_MOST_SUSPECTS, max(WORST_ROWS, block_rows(values.shape[1])))
+            )
+            suspects.append(start + own)
+            errors.append(of(codec.model, part, own))
+            start += len(values)
+        return np.concatenate(suspects)[_largest(np.concatenate(errors), WORST_ROWS)]
 
     return np.concatenate([np.zeros(0, np.intp), *in_threads(at_rank, ranks, workers)])
+
+
+def _largest(values: FloatArray, count: int) -> IntArray:
+    count = min(count, len(values))
+    return np.argpartition(values, -count)[-count:].copy()
 
 
 def _looked_up(

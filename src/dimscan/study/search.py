@@ -1,7 +1,9 @@
 """Ask each family for jobs, train them or find them stored, and put them on the leaderboard."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from dimscan.compute.executor import ExecutorFactory
@@ -16,7 +18,6 @@ from dimscan.families.base import (
     Job,
     WorkerFamily,
     WorkerJob,
-    Workload,
     Workspace,
 )
 from dimscan.progress import Progress
@@ -27,6 +28,7 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.stored_model import StoredModel
 from dimscan.study.filling import filler_for, with_holes_filled
 from dimscan.study.signal import SignalMeter
+from dimscan.study.tally import Tally
 from dimscan.util.threads import in_threads
 
 _Job = TypeVar("_Job", bound=Job | WorkerJob)
@@ -44,7 +46,11 @@ class Search:
     meter: SignalMeter
 
     def curves(self) -> list[CurveModels]:
-        return [curve for family in self.families for curve in family.curves()]
+        """Of two with one name, the earlier family's."""
+        found: dict[str, CurveModels] = {}
+        for curve in (curve for family in self.families for curve in family.curves()):
+            found.setdefault(curve.name, curve)
+        return list(found.values())
 
 
 def search(
@@ -56,10 +62,12 @@ def search(
     executors: ExecutorFactory,
     progress: Progress,
     checkpoint: Callable[[Search], None] = lambda _: None,
+    settled: bool = False,
 ) -> Search:
     """The folder gets the basis, and each model as it ends.
 
-    `checkpoint` gets what there is before any worker starts, and again after Ctrl-C among them.
+    `checkpoint` gets the instant answer before anything more is trained, and what there is after
+    a later Ctrl-C.
     """
     filler, threads = None, executors.threads
     if prepared.hole_counts:
@@ -69,7 +77,7 @@ def search(
         )
         prepared, filler = with_holes_filled(prepared, filler, threads)
     problem = Problem.of(prepared, settings.seed)
-    workspace = Workspace(folder, Basis.of(prepared, problem.pca, filler), threads)
+    workspace = Workspace(folder, Basis.of(prepared, problem.pca, filler), threads, settled=settled)
     folder.write_basis(workspace.basis)
     rule = (
         PredictionRule(len(problem.validation_units)) if problem.predicts else reconstruction_rule
@@ -78,28 +86,41 @@ def search(
     searched: list[Family] = []
     meter = SignalMeter(problem, workspace.basis, board, folder, threads)
     found = Search(prepared, problem, settings, board, searched, meter)
-    supported = (kind for kind in families if kind.supports(problem))
-    for kind in sorted(supported, key=lambda kind: issubclass(kind, WorkerFamily)):
-        # A folder with no linear variables is of the first release, and keeps that one's search.
-        if issubclass(kind, WorkerFamily) and meter.applies and board.of_family(LINEAR_ENCODER):
-            workspace = workspace._replace(signal_count=meter.count)
+    supported = [kind for kind in families if kind.supports(problem)]
+    for kind in (kind for kind in supported if not kind.activity):
         searched.append(family := kind(problem, settings, board, workspace))
-        if isinstance(family, InProcessFamily):
-            _in_process(family, folder, progress)
-        elif isinstance(family, WorkerFamily) and (workload := family.workload()):
-            checkpoint(found)
-            try:
-                _in_workers(family, workload, folder, executors, progress)
-            except KeyboardInterrupt:
-                checkpoint(found)
-                raise
+        assert isinstance(family, InProcessFamily)
+        _in_process(family, folder, progress)
+    # A folder with no linear variables is of the first release, whose search had no signal count.
+    if meter.applies and board.of_family(LINEAR_ENCODER):
+        workspace = workspace._replace(signal_count=meter.count)
+    later = [kind(problem, settings, board, workspace) for kind in supported if kind.activity]
+    searched += later
+    begin = cache(lambda: checkpoint(found))
+    try:
+        for family in later:
+            if isinstance(family, InProcessFamily):
+                _in_process(family, folder, progress, begin)
+            elif isinstance(family, WorkerFamily):
+                _in_workers(family, folder, executors, progress, begin)
+    except KeyboardInterrupt:
+        checkpoint(found)
+        raise
     return found
 
 
-def _in_process(family: InProcessFamily, folder: RunFolder, progress: Progress) -> None:
+def _in_process(
+    family: InProcessFamily,
+    folder: RunFolder,
+    progress: Progress,
+    begin: Callable[[], None] = lambda: None,
+) -> None:
     keep = _keeper(family, folder)
     for jobs in family.rounds():
         if lacking := _lacking(family, jobs, folder, progress):
+            begin()
+            if family.activity:
+                progress.notice(f"{family.activity}...")
             family.prepare()
             lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
             for job, stored in zip(
@@ -110,27 +131,27 @@ def _in_process(family: InProcessFamily, folder: RunFolder, progress: Progress) 
 
 def _in_workers(
     family: WorkerFamily,
-    workload: Workload,
     folder: RunFolder,
     executors: ExecutorFactory,
     progress: Progress,
+    begin: Callable[[], None],
 ) -> None:
-    keep, tally = _keeper(family, folder), _Tally(workload, progress)
+    keep, tally = _keeper(family, folder), Tally(family, progress)
 
     def on_model(job: WorkerJob, stored: StoredModel) -> None:
         keep(job, stored)
         tally.finish(job)
 
-    try:
-        with executors.executor(workload.trainer) as pool:
-            for jobs in family.rounds():
-                lacking = _lacking(family, jobs, folder, progress)
-                tally.found([job for job in jobs if job not in lacking])
-                if lacking:
-                    tally.begin()
-                    pool.run(lacking, tally.check, on_model, workload.widest_round)
-    finally:
-        tally.end()
+    with ExitStack() as stack:
+        stack.callback(tally.end)
+        pool = cache(lambda: stack.enter_context(executors.executor(tally.workload.trainer)))
+        for jobs in family.rounds():
+            lacking = _lacking(family, jobs, folder, progress)
+            tally.found([job for job in jobs if job not in lacking])
+            if lacking:
+                begin()
+                tally.begin(lacking)
+                pool().run(lacking, tally.check, on_model, tally.workload.widest_round)
 
 
 def _lacking(
@@ -154,40 +175,3 @@ def _keeper(family: Family, folder: RunFolder) -> Callable[[Job | WorkerJob, Sto
 def _candidate(family: Family, job: Job | WorkerJob, stored: StoredModel) -> Candidate:
     kind = (family.name, family.role)
     return Candidate(job.name, *kind, job.ranks, stored, job.nested, family.complexity)
-
-
-class _Tally:
-    """Progress through the budget. A fit ends early when nothing more is worth training."""
-
-    def __init__(self, workload: Workload, progress: Progress) -> None:
-        self._workload, self._progress = workload, progress
-        self._spent: dict[str, float] = {}
-        self._finished, self._begun = 0, False
-
-    def found(self, stored: Sequence[WorkerJob]) -> None:
-        self._spent |= {job.name: job.cost for job in stored}
-        self._finished += len(stored)
-
-    def begin(self) -> None:
-        if not self._begun:
-            self._begun = True
-            if self._finished:
-                self._progress.notice(f"Resuming: {self._finished} fits are already stored.")
-            self._progress.begin(
-                self._workload.activity, self._workload.cost, sum(self._spent.values())
-            )
-
-    def check(self, job: WorkerJob, step: int) -> None:
-        self._spent[job.name] = job.cost * step / job.steps
-        done = min(self._workload.cost, sum(self._spent.values()))
-        self._progress.update(done, f"{self._finished} of at most {self._workload.jobs}")
-
-    def finish(self, job: WorkerJob) -> None:
-        self._finished += 1
-        self.check(job, job.steps)
-
-    def end(self) -> None:
-        if self._begun:
-            self._progress.end()
-        elif self._finished:
-            self._progress.notice(f"Resuming: all {self._finished} fits are already stored.")

@@ -1,4 +1,4 @@
-"""What the two kernel families share: a model for each rank, from one search through them all."""
+"""What the families with a kernel decoder share: their rows, their sizes, and a search by rank."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
 _MOST_COMPONENTS, _MOST_OF_COUNTS = 255, 12
 _POOL_VALUES = 1 << 25
 _NEGLIGIBLE = 0.01  # of the least tolerance
-_ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
+ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
 
 
 class Reach(NamedTuple):
@@ -35,36 +35,15 @@ class Reach(NamedTuple):
 
 class KernelFamily(InProcessFamily):
     prefix: ClassVar[str]  # of its jobs' names
+    has_linear_encoder: ClassVar[bool] = True
     in_scans = False
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
         return problem.distortion.suits_least_squares or problem.distortion.is_categorical
 
-    @abstractmethod
-    def search(self) -> Reach:
-        """Find the variables of every rank. `train` then only fits a decoder to them."""
-
-    def rounds(self) -> Iterator[list[Job]]:
-        """The first model records the reach, so that a finished run need not search again."""
-        folder = self.workspace.folder
-        first = folder and read_model(folder.model_path(self._name(1)))
-        curved, highest = Reach(*first.facts["reach"]) if first else self.reach
-        yield [
-            Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))
-            for rank in range(1, curved + 1)
-        ]
-
-    def prepare(self) -> None:
-        _ = self.reach
-
     def facts(self, job: Job) -> dict[str, Any]:
-        return {"rank": job.ranks[0], "reach": list(self.reach)}
-
-    @cached_property
-    def reach(self) -> Reach:
-        with one_thread():
-            return self.search()
+        return {"rank": 0 if job.nested else job.ranks[0]}
 
     @cached_property
     def budget(self) -> Budget:
@@ -73,7 +52,7 @@ class KernelFamily(InProcessFamily):
     @property
     def enough(self) -> float:
         """The share of the variance below which a lower error answers no tolerance."""
-        return _ENOUGH * self._least_tolerance
+        return ENOUGH * self._least_tolerance
 
     @cached_property
     def components(self) -> int:
@@ -111,6 +90,36 @@ class KernelFamily(InProcessFamily):
 
     def _name(self, rank: int) -> str:
         return f"{self.prefix}{rank:02d}"
+
+
+class RankSearchFamily(KernelFamily):
+    """It has a model for each rank, from one search through them all."""
+
+    @abstractmethod
+    def search(self) -> Reach:
+        """Find the variables of every rank. `train` then only fits a decoder to them."""
+
+    def rounds(self) -> Iterator[list[Job]]:
+        """The first model records the reach, so that a finished run need not search again."""
+        folder = self.workspace.folder
+        first = folder and read_model(folder.model_path(self._name(1)))
+        curved, highest = Reach(*first.facts["reach"]) if first else self.reach
+        yield [
+            Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))
+            for rank in range(1, curved + 1)
+        ]
+
+    def prepare(self) -> None:
+        super().prepare()
+        _ = self.reach
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return super().facts(job) | {"reach": list(self.reach)}
+
+    @cached_property
+    def reach(self) -> Reach:
+        with one_thread():
+            return self.search()
 
 
 def has_stalled(gains: Sequence[float], least: float) -> bool:

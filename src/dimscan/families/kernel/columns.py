@@ -9,7 +9,7 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.families.base import CurveModels, Job
-from dimscan.families.kernel.base import MOST_CURVED, KernelFamily, Reach, has_stalled
+from dimscan.families.kernel.base import MOST_CURVED, RankSearchFamily, Reach, has_stalled
 from dimscan.families.kernel.column_search import Chosen, ColumnSearch, half_whitening, with_jitter
 from dimscan.families.kernel.objective import Objective
 from dimscan.families.kernel.ridge import fitted_decoder
@@ -36,7 +36,7 @@ def forced_columns(settings: FitSettings | ScanSettings, features: Sequence[str]
     return matching(asked, features, "--keep", "The input, among its features,")
 
 
-class ColumnsFamily(KernelFamily):
+class ColumnsFamily(RankSearchFamily):
     name, label, prefix, role = COLUMNS, "Own columns", "columns", "comparison"
 
     def search(self) -> Reach:

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from dimscan.data.rows import Rows
-from dimscan.evaluation.evaluate import FEW_OUTPUTS, Evaluator, Measurements
+from dimscan.evaluation.evaluate import Measurements
 from dimscan.evaluation.leaderboard import Leaderboard
 from dimscan.families.base import CurveModels, Job
 from dimscan.families.kernel import basis as bases
-from dimscan.families.kernel.base import MOST_CURVED, KernelFamily, Reach, has_stalled
+from dimscan.families.kernel.base import MOST_CURVED, RankSearchFamily, Reach, has_stalled
 from dimscan.families.kernel.ridge import fitted_decoder
 from dimscan.families.kernel.samples import Sample, Sizes, emphasis_of
+from dimscan.families.kernel.scores import ScoreFamily
 from dimscan.families.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model
 from dimscan.models.calibrated import uncalibrated
@@ -21,7 +20,6 @@ from dimscan.models.components import OnComponents
 from dimscan.models.linear_variables import LinearVariables
 from dimscan.models.residual_regression import ResidualRegression
 from dimscan.stats import repeatability
-from dimscan.stats.pca import project
 from dimscan.store.basis import Basis
 from dimscan.store.curve import LINEAR_ENCODER
 from dimscan.store.stored_model import REPEATABILITY, StoredModel
@@ -33,7 +31,7 @@ _ROWS_AN_INPUT = 5
 _LEAST_GAIN = 0.03  # for a further rank to be worth its own search
 
 
-class LinearFamily(KernelFamily):
+class LinearFamily(RankSearchFamily, ScoreFamily):
     """It searches twice: on the training rows, and to see what repeats, on half of their units."""
 
     name, label, prefix = LINEAR_ENCODER, "Linear variables", "weights"
@@ -60,11 +58,11 @@ class LinearFamily(KernelFamily):
 
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)
-        return OnComponents(model, self._axes, rebuilds=not self.problem.predicts)
+        return OnComponents(model, self.axes, rebuilds=not self.problem.predicts)
 
     def prepare(self) -> None:
         super().prepare()
-        _ = self._covariances, self._evaluator
+        _ = self._covariances
 
     def measure(self, model: Model, job: Job) -> Measurements:
         whole, model = model, uncalibrated(model)
@@ -85,11 +83,7 @@ class LinearFamily(KernelFamily):
             found[:rank] = np.minimum(
                 found[:rank], repeatability.low_correlations(weights, turned, all_rows)
             )
-        measured = model.model if self._is_wide else whole
-        return super().measure(measured, job) | {REPEATABILITY: found}
-
-    def facts(self, job: Job) -> dict[str, Any]:
-        return super().facts(job) | {"inputs": len(self._axes)}
+        return super().measure(whole, job) | {REPEATABILITY: found}
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -103,22 +97,6 @@ class LinearFamily(KernelFamily):
             board = Leaderboard(board.rule, kept)
         return [CurveModels(self.name, self.label, board.leaders)]
 
-    @property
-    def _is_wide(self) -> bool:
-        """Its errors are then cheaper to find from the scores."""
-        problem = self.problem
-        return (
-            not (problem.predicts or problem.distortion.has_shares)
-            and problem.outputs > FEW_OUTPUTS
-        )
-
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        problem = self.problem
-        if self._is_wide:
-            problem = problem.on_components(self.components, can_fold=False)
-        return Evaluator(problem, self.rng(5))
-
     @cached_property
     def _inputs(self) -> int:
         """The components that the search weighs."""
@@ -128,22 +106,14 @@ class LinearFamily(KernelFamily):
         return min(most, len(problem.parts.train.values) // _ROWS_AN_INPUT)
 
     @cached_property
-    def _axes(self) -> FloatArray:
+    def axes(self) -> FloatArray:
         return self.problem.pca.axes[: self._inputs if self.problem.predicts else self.components]
 
     @cached_property
     def _samples(self) -> tuple[Sample, Sample, Sample]:
         """As scores: the training rows, those of half of their units, and the validation rows."""
-        problem, (chosen, train, validation) = self.problem, self.pool
-
-        def scores(rows: Rows) -> Sample:
-            inputs = project(self._axes, rows.values[:, : problem.inputs])
-            outputs = problem.observed(rows.values) if problem.predicts else inputs
-            return Sample(inputs, outputs, rows.weights.astype(np.float32))
-
-        whole = scores(train)
-        half = repeatability.random_half(problem.units_of_training(chosen), self.rng(1))
-        return whole, whole.at(half), scores(validation)
+        (whole, checked), units = self.scores, self.problem.units_of_training(self.pool[0])
+        return whole, whole.at(repeatability.random_half(units, self.rng(1))), checked
 
     @cached_property
     def _searches(self) -> list[WeightSearch]:
@@ -169,7 +139,7 @@ class LinearFamily(KernelFamily):
 
     def _weights(self, number: int, rank: int) -> FloatArray:
         """Of that search's variables, in the basis that a user gets."""
-        search, rows, axes = self._searches[number], self._samples[number], self._axes
+        search, rows, axes = self._searches[number], self._samples[number], self.axes
         weights = search.weights(rank)
         if self.problem.predicts:
             return bases.steepest_first(weights, search.found[rank - 1].trial.decoder, rows, axes)
@@ -195,8 +165,8 @@ class LinearFamily(KernelFamily):
         if len(job.ranks) == 1:
             return model
         residuals = rows.outputs - decoder(train.inputs)
-        own = np.pad(weights, ((0, len(self._axes) - len(weights)), (0, 0)))
-        later = bases.after(own, residuals, len(job.ranks) - 1, rows, self._axes)
+        own = np.pad(weights, ((0, len(self.axes) - len(weights)), (0, 0)))
+        later = bases.after(own, residuals, len(job.ranks) - 1, rows, self.axes)
         further = ResidualRegression.fitted(residuals @ later, residuals, rows.weights)
         return replace(model, weights=np.hstack([own, later]), further=further)
 
@@ -205,3 +175,9 @@ class FirstLinearFamily(LinearFamily):
     """Its models only help to fill holes, so it does not ask whether they repeat."""
 
     _search_count = 1
+
+
+def linear_models(board: Leaderboard) -> list[LinearVariables]:
+    """Those with a decoder of their own, for ranks from 1. The last has further weights."""
+    own = sorted(board.of_family(LINEAR_ENCODER), key=lambda each: each.ranks[0])
+    return [LinearVariables.curved_of(each.stored.weights) for each in own]

@@ -71,13 +71,20 @@ class Polish(NamedTuple):
 class Budget:
     """Counted in updates, not in seconds, so that a slow machine gives the same answer."""
 
-    nested_steps: int  # for each of two nested models
-    probes: int  # short fits at one rank each, which search for the rank of each tolerance
+    nested_steps: int  # for each of a prediction's two nested models
+    probes: int  # short fits at one rank each
     probe_steps: int
     polish: tuple[Polish, ...]
 
 
-_BUDGETS: dict[Effort, Budget] = {
+_TO_REBUILD: dict[Effort, Budget] = {
+    "quick": Budget(0, 8, 2000, ()),
+    "standard": Budget(0, 20, 4000, (Polish(6, 12_000),)),
+    "thorough": Budget(
+        0, 32, 6000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
+    ),
+}
+_TO_PREDICT: dict[Effort, Budget] = {
     "quick": Budget(3000, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(14_000, 16, 4000, (Polish(6, 10_000), Polish(4, 20_000))),
     "thorough": Budget(
@@ -86,8 +93,8 @@ _BUDGETS: dict[Effort, Budget] = {
 }
 
 
-def budget_for(effort: Effort, rows: int) -> Budget:
-    return shortened(_BUDGETS[effort], rows)
+def budget_for(effort: Effort, rows: int, predicts: bool = False) -> Budget:
+    return shortened((_TO_PREDICT if predicts else _TO_REBUILD)[effort], rows)
 
 
 def shortened(budget: Budget, rows: int) -> Budget:

@@ -1,23 +1,25 @@
 """The networks as a `Family`. Its trainers are named and not imported, since they bring JAX."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from dimscan.compute.local import TrainerSpec
 from dimscan.evaluation.leaderboard import Candidate, along
-from dimscan.evaluation.problem import Problem
 from dimscan.evaluation.rules import winning_errors
 from dimscan.families.base import CurveModels, WorkerFamily, Workload
 from dimscan.families.network import budgets
 from dimscan.families.network.budgets import MOST_INPUTS, MOST_LATENTS, Budget
+from dimscan.families.network.earlier_search import superseded_jobs
 from dimscan.families.network.jobs import FAMILY, NetworkJob
 from dimscan.families.network.plan import Plan
 from dimscan.families.network.prediction_plan import PredictionPlan
-from dimscan.families.network.reconstruction_plan import ReconstructionPlan
+from dimscan.families.network.reconstruction_plan import PLOTTED, ReconstructionPlan
 from dimscan.models.base import Model
+from dimscan.models.components import ResidualPCA
 from dimscan.models.network import NetworkModel
+from dimscan.models.projection import Projected
 from dimscan.settings import Effort, FitSettings, ReportOptions
 from dimscan.stats.curves import effective_dimension, utilities
 from dimscan.store.basis import Basis
@@ -29,6 +31,7 @@ _RECONSTRUCTION = "dimscan.families.network.reconstruction_trainer:Reconstructio
 _PREDICTION = "dimscan.families.network.prediction_trainer:PredictionTrainer"
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _QUICK_REGULARISATIONS = 4
+_SPARE_LATENTS = 3  # above the signal count, which networks may raise
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
 _PlanFor = Callable[[Effort, str], Plan]  # given the prefix of its jobs' names
@@ -38,42 +41,47 @@ class NetworkFamily(WorkerFamily):
     name = FAMILY
     settings: FitSettings
 
-    def __init__(self, problem: Problem, *others: Any) -> None:
-        super().__init__(problem, *others)
-        self._rows = len(problem.parts.train.values)
-        plan_for, self._trainer = self._predicting() if problem.predicts else self._rebuilding()
-        idle = self._rows < budgets.FEWEST_TO_TRAIN or self.settings.only_kind(problem.predicts)
-        # A higher effort retraces the lower ones, which are stored, and then aims at what is left.
-        efforts = enumerate([] if idle else self.settings.network_efforts)
-        self._plans = [plan_for(each, f"{each}_" if later else "") for later, each in efforts]
+    activity = "Training networks"
 
     def budget(self, effort: Effort) -> Budget:
-        return budgets.budget_for(effort, self._rows)
+        return budgets.budget_for(effort, self._rows, self.problem.predicts)
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
-        for plan in self._plans:
+        folder, earlier = self.workspace.folder, []
+        if folder and not self.problem.predicts:
+            yield (earlier := superseded_jobs(folder))
+        for plan in [] if earlier and self.workspace.settled else self._plans:
             yield from plan.rounds()
 
-    def workload(self) -> Workload | None:
-        if not (plans := self._plans):
-            return None
-        return Workload(
-            "Training networks",
-            self._trainer(),
-            sum(each.most_jobs for each in plans),
-            sum(each.cost for each in plans),
-            max(each.widest_round for each in plans),
-        )
+    def workload(self) -> Workload:
+        plans, (_, trainer) = self._plans, self._search
+        cost, widest = sum(each.cost for each in plans), max(each.widest_round for each in plans)
+        return Workload(trainer(), cost, widest, plans[0].latents)
+
+    @property
+    def _rows(self) -> int:
+        return len(self.problem.parts.train.values)
+
+    @cached_property
+    def _search(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
+        return self._predicting() if self.problem.predicts else self._rebuilding()
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        """A higher effort retraces the lower ones, which are stored, and aims at what is left."""
+        if self._rows < budgets.FEWEST_TO_TRAIN or not self.is_wanted:
+            return []
+        efforts = enumerate(self.settings.network_efforts)
+        return [self._search[0](each, f"{each}_" if later else "") for later, each in efforts]
 
     def _nested(self) -> Candidate | None:
-        networks = self.board.of_family(self.name)
+        networks = [each for each in self.board.of_family(self.name) if each.nested]
         return self._plans[-1].best_nested(networks) if networks else None
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        arrays = stored.weights
-        network = NetworkModel.of(arrays)
-        return network.with_residual(arrays["residual_axes"], arrays["residual_scale"])
+        network = NetworkModel.of(arrays := stored.weights)
+        return ResidualPCA.stored_with(Projected.stored_with(network, arrays), network.rank, arrays)
 
     def curves(self) -> list[CurveModels]:
         """That of its one nested model, and that of the models trained for single ranks."""
@@ -119,10 +127,12 @@ class NetworkFamily(WorkerFamily):
             max(1, self._rows // 2),  # later components fit the training rows alone
         )
         latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
-        shared = (self.settings.tolerances, self._rows, latents)
         # A user's own tolerance is pursued wherever it lies.
         capped = self.workspace and problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
         signal_count = self.workspace.signal_count if capped else None
+        if signal_count and (count := signal_count()) is not None:
+            latents = min(latents, max(PLOTTED, count) + _SPARE_LATENTS)
+        shared = (self.settings.tolerances, self._rows, latents)
 
         def plan(effort: Effort, prefix: str) -> Plan:
             budget, features = self.budget(effort), self.problem.inputs

@@ -6,7 +6,7 @@ from dimscan.families.network.budgets import Regularisation, Shape
 from dimscan.util.arrays import FloatArray
 
 FAMILY = "network"
-FROM_PCA, RANDOM, UNROLLED, LINEAR = "pca", "random", "unrolled", "linear"  # the ways to start
+LINEAR, RANDOM, UNROLLED = "linear", "random", "unrolled"  # the ways to start
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,13 @@ class NetworkJob:
     rank: int | None  # None is a nested model, which serves every rank
     shape: Shape
     steps: int
-    start: str = FROM_PCA  # or the name of a network whose `weights` it carries on
+    start: str = LINEAR  # or the name of a network whose `weights` it carries on
     weights: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
     regularisation: Regularisation | None = None  # for a prediction, like the next
     # The weights of the best nested model, whose predictions stand for the targets without noise.
     teacher: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
+    # For a reconstruction: (leading components, variables) to start from. None is PCA's.
+    linear: FloatArray | None = field(default=None, compare=False, repr=False)
 
     @property
     def nested(self) -> bool:

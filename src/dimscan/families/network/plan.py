@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from dimscan.evaluation.leaderboard import Candidate, Leaderboard
 from dimscan.families.network.budgets import Budget, Shape, shape_for
 from dimscan.families.network.jobs import FAMILY, NetworkJob
 
-STARTS = 4  # at one rank, since any start can get stuck with a twist in it
 EARLY = 0.6  # a network that was at its best before this share of its schedule overfitted
 
 
 @dataclass(frozen=True)
 class Plan(ABC):
-    """First nested models, then short probes at single ranks, then longer training of the best."""
+    """Short probes at single ranks, and then longer training of the best."""
 
     board: Leaderboard
     budget: Budget
@@ -23,6 +23,8 @@ class Plan(ABC):
     latents: int
     prefix: str  # of its jobs' names, which keeps them apart from a lower effort's
     _jobs: dict[str, NetworkJob] = field(default_factory=dict, init=False)
+
+    stem: ClassVar[str] = "rank"  # of the name of a job at one rank
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
         for jobs in self._rounds():
@@ -46,10 +48,6 @@ class Plan(ABC):
     def widest_round(self) -> int: ...
 
     @property
-    def most_jobs(self) -> int:
-        return 2 + self.budget.probes + sum(each.fits for each in self.budget.polish)
-
-    @property
     def _networks(self) -> list[Candidate]:
         return [each for each in self.board.of_family(FAMILY) if each.name in self._jobs]
 
@@ -62,7 +60,7 @@ class Plan(ABC):
 
     def _name(self, rank: int) -> str:
         """For the next job at this rank."""
-        return f"{self.prefix}rank{rank:02d}_{len(self._at(rank)) + 1:02d}"
+        return f"{self.prefix}{self.stem}{rank:02d}_{len(self._at(rank)) + 1:02d}"
 
     def _continued(self, parent: Candidate, rank: int, steps: int) -> NetworkJob:
         job, weights = self._jobs[parent.name], parent.stored.weights

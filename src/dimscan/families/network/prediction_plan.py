@@ -8,10 +8,11 @@ import numpy as np
 from dimscan.evaluation.leaderboard import VALIDATION, Candidate
 from dimscan.families.network.budgets import Polish, Regularisation
 from dimscan.families.network.jobs import LINEAR, RANDOM, UNROLLED, NetworkJob
-from dimscan.families.network.plan import EARLY, STARTS, Plan
+from dimscan.families.network.plan import EARLY, Plan
 from dimscan.stats.curves import effective_dimension, excess_over
 
 _STEPS_A_ROW, _FEWEST_STEPS = 4, 1000  # further passes over few rows only fit their noise
+_STARTS = 4  # at one rank, since any start can get stuck with a twist in it
 _HOPELESS = 0.25  # of the predictable error: a rank that misses by more gets just two starts
 
 
@@ -25,10 +26,6 @@ class PredictionPlan(Plan):
     @property
     def widest_round(self) -> int:
         return max(len(self.regularisations), *(each.fits for each in self.budget.polish))
-
-    @property
-    def most_jobs(self) -> int:
-        return len(self.regularisations) + super().most_jobs
 
     @property
     def cost(self) -> float:
@@ -92,7 +89,7 @@ class PredictionPlan(Plan):
 
     def _probes(self) -> list[NetworkJob]:
         """Two at a time, at the ranks that have had the fewest."""
-        room = {rank: STARTS if promising else 2 for rank, promising in self._open_ranks().items()}
+        room = {rank: _STARTS if promising else 2 for rank, promising in self._open_ranks().items()}
         ranks = (rank for rank in room if len(self._at(rank)) < room[rank])
         return [self._probe(rank) for rank in sorted(ranks, key=lambda k: len(self._at(k)))[:2]]
 
@@ -102,7 +99,7 @@ class PredictionPlan(Plan):
         if tries == 1 and (nested := self.board.least(self._at(None), rank)):
             return self._continued(nested, rank, steps)
         start = (LINEAR, RANDOM, UNROLLED if self.unrolls else RANDOM, LINEAR)[tries]
-        chosen = self._by_merit()[tries == STARTS - 1]
+        chosen = self._by_merit()[tries == _STARTS - 1]
         return NetworkJob(
             self._name(rank), rank, self._shape(), steps, start, regularisation=chosen
         )

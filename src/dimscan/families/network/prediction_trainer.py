@@ -50,7 +50,10 @@ class PredictionTrainer(NetworkTrainer):
         self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
     ) -> tuple[Model, Measurements]:
         rows = self._basis_rows
-        if not job.nested:
+        if job.nested:
+            model = variables.standardised(model, rows)
+        else:
+            model = variables.principal(model, rows, self._problem.distortion)
             model = variables.most_predictive_first(model, rows, self._problem.distortion)
         model = variables.signed(model, rows)
         teacher = NetworkModel.of(job.teacher) if job.teacher else model

@@ -1,4 +1,4 @@
-"""Which networks a reconstruction trains next: it searches for each tolerance's rank."""
+"""Which networks a reconstruction trains next: those that are likely to beat the simpler models."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,75 +6,73 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.evaluation.leaderboard import Candidate, along
-from dimscan.evaluation.rules import best_nested, winning_errors
+from dimscan.evaluation.leaderboard import Candidate, Leaderboard, along
+from dimscan.evaluation.rules import best_nested
+from dimscan.families.kernel.base import ENOUGH
+from dimscan.families.kernel.linear import linear_models
 from dimscan.families.network.budgets import Polish, Shape
-from dimscan.families.network.jobs import FROM_PCA, RANDOM, UNROLLED, NetworkJob
-from dimscan.families.network.plan import EARLY, STARTS, Plan
+from dimscan.families.network.jobs import FAMILY, LINEAR, RANDOM, UNROLLED, NetworkJob
+from dimscan.families.network.plan import EARLY, Plan
+from dimscan.settings import TOLERANCES
 from dimscan.stats.curves import noise_onset
 
-_USUAL_GAIN = 0.6  # a probe's error over the nested model's, until one has been measured
+PLOTTED = 3  # the ranks up to this always get a network, as the signal count does
+
+_USUAL_GAIN, _NEAR = 0.55, 2  # a network's error over the simpler models', unless one is so near
+_FOLDING = 1.6  # one that filled space would have had about this many times its error without
+_LIKELY_GAIN = 0.85  # is worth a network for its own sake
+_ANY_GAIN = 0.95  # is worth one near a tolerance
+_WITHIN_REACH = 1.2  # times a tolerance: an estimate, or a longer training, can be off by that
 _MOST_UNROLLED = 6  # Isomap's 1,500 rows are too sparse for a map of more dimensions
-_HOPELESS = 25  # more training or another start seldom gains more than this factor
-_THIN_MARGIN = 2  # a rank that meets a tolerance by less than this may miss it on other rows
-_NEAR_FLOOR = 1.1  # an error within this factor of the floor is as good as the floor
+_HOPELESS = 3  # more training seldom gains more than this factor
+_THIN_MARGIN = 1.5  # a rank that meets a tolerance by less than this may miss it on other rows
 _CLIFF = 10  # one variable that divides the error by this has completed a manifold
-_NEAR_SIGNAL = 0.05  # of what the signal count's model saves
+_DROPS = (5, 25)  # to the next rank's error; each suggests a twist, and earns another start
 _FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
-_MOST_STRETCH = 3  # how much longer a round's jobs get when there are fewer than it allows
+_AT_ONCE = 4  # the results of one round aim the next
 
 
 @dataclass(frozen=True)
 class ReconstructionPlan(Plan):
     features: int
-    signal_count: Callable[[], int | None] | None = None  # no single rank above it is trained
+    signal_count: Callable[[], int | None] | None = None  # only plotted ranks above it are trained
+
+    stem = "network"
 
     @property
     def widest_round(self) -> int:
-        return max(
-            len(self.tolerances) + bool(self.signal_count),
-            2,
-            *(each.fits for each in self.budget.polish),
-        )
+        return max(_AT_ONCE, *(each.fits for each in self.budget.polish), 0)
 
     @property
     def cost(self) -> float:
-        budget, usual = self.budget, self._shape().cost
-        search = usual * (2 * budget.nested_steps + budget.probes * budget.probe_steps)
+        budget = self.budget
+        search = self._shape().cost * budget.probes * budget.probe_steps
         return search + sum(p.fits * p.steps * self._shape(p.large).cost for p in budget.polish)
 
     def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
+        """Only the first release trained any."""
         return best_nested(self.board, networks)
 
     def _rounds(self) -> Iterator[list[NetworkJob]]:
-        shape, steps = self._shape(), self.budget.nested_steps
-        yield [
-            NetworkJob(f"{self.prefix}ordered_{start}", None, shape, steps, start)
-            for start in (FROM_PCA, UNROLLED)
-        ]
-        left = self.budget.probes
-        while jobs := self._probes()[:left]:
-            left -= len(jobs)
+        left, count = self.budget.probes, self.signal_count and self.signal_count()
+        always = dict.fromkeys([count or 1, *range(PLOTTED, 0, -1)])
+        ranks = [k for k in always if k <= self.latents and self._is_open(k)]
+        while jobs := [self._fresh(k, self._shape()) for k in (ranks or self._wishes())[:left]]:
+            left, ranks = left - len(jobs), []
             yield jobs
         for polish in self.budget.polish:
             yield self._polish(polish)
 
-    def _frontiers(self) -> Iterator[tuple[float, int]]:
-        """Each tolerance as an error, with the least rank that meets it, or one past the last.
+    def _is_open(self, rank: int) -> bool:
+        """Whether a lower error there could still answer a tolerance."""
+        errors = self.board.errors
+        return bool(errors[rank] > ENOUGH * min(*TOLERANCES, *self.tolerances) * errors[0])
 
-        For one that is out of the networks' reach, the aim is the floor with the fewest variables.
-        """
-        errors = self.board.errors[: self.latents + 1]
-        limits = [tolerance * errors[0] for tolerance in self.tolerances]
-        if (count := self._count) is not None and errors[count] > min(limits):
-            # In place of those in the noise: as good with fewer variables, or better with as many.
-            errors, level = errors[: count + 1], errors[count]
-            margin = min(_NEAR_SIGNAL * (errors[0] - level), (1 - _USUAL_GAIN) * level / 2)
-            limits = [*(each for each in limits if each >= level), level + margin, level - margin]
-        for limit in limits:
-            if limit < _USUAL_GAIN * errors.min():
-                limit = _NEAR_FLOOR * errors.min()
+    def _frontiers(self) -> Iterator[tuple[float, int]]:
+        """Each tolerance as an error, with the least rank that meets it, or one past the last."""
+        errors = self.board.errors[: self._last_useful_rank() + 1]
+        for limit in (tolerance * errors[0] for tolerance in self.tolerances):
             within = errors <= limit
             yield limit, int(within.argmax()) if within.any() else len(errors)
 
@@ -86,47 +84,62 @@ class ReconstructionPlan(Plan):
 
     @cached_property
     def _count(self) -> int | None:
-        """Once the nested models are in, which may have found a curve that was taken for noise."""
+        """Once the first networks are in, which may have found a curve that was taken for noise."""
         count = self.signal_count and self.signal_count()
         return None if count is None else min(count, self.latents)
 
-    def _probes(self) -> list[NetworkJob]:
-        """For each tolerance, the lowest rank that looks able to meet it; the likeliest first."""
-        expected, last = self._expected_errors(), self._last_useful_rank()
-        wishes = []  # (starts so far, error over the tolerance, rank)
+    def _wishes(self) -> list[int]:
+        """The ranks that may save a variable, then other starts, then any gain that is likely."""
+        errors, expected, last = (
+            self.board.errors,
+            self._expected_errors(_USUAL_GAIN),
+            self._last_useful_rank(),
+        )
+        untried = [k for k in range(1, last + 1) if self._is_open(k) and not self._at(k)]
+        saving, thin = [], []
+        hopeful = [k for k in untried if expected[k] < _ANY_GAIN * errors[k]]
         for limit, met in self._frontiers():
             failed = max((k for k in range(met) if self._at(k)), default=0)
-            if untried := range(failed + 1, min(met, last + 1)):
-                upper = untried[len(untried) // 2 :]  # no bolder than bisection
-                rank = next((k for k in upper if expected[k] <= limit), untried[-1])
-                wishes.append((0, expected[rank] / limit, rank))
-            elif failed and failed <= last:
-                tries = self._at(failed)
-                least = np.fmin.reduce([each.at(failed) for each in tries])
-                if len(tries) < (2 if least > _HOPELESS * limit else STARTS):
-                    wishes.append((len(tries), np.nan_to_num(least / limit), failed))
-        ranks = list(dict.fromkeys(rank for *_, rank in sorted(wishes)))
+            able = [k for k in hopeful if failed < k < met and expected[k] <= _WITHIN_REACH * limit]
+            able = [k for k in able if expected[k] <= limit] or able[-1:]
+            if able:  # no bolder than bisection
+                saving.append((expected[rank := able[(len(able) - 1) // 2]] / limit, rank))
+            elif met in hopeful and _WITHIN_REACH * errors[met] > limit:
+                thin.append(met)  # test rows give the count, and may miss it
+        again = [k for k in range(min(last, _MOST_UNROLLED), 0, -1) if self._may_be_twisted(k)]
+        shown = self._expected_errors(1.0)
+        likely = [k for k in untried if shown[k] < _LIKELY_GAIN * errors[k]]
+        # Under a tolerance of the user's own, the other ranks get none of the effort.
+        likely = likely if len(self.tolerances) > 1 else []
+        ranks = list(dict.fromkeys([*(rank for _, rank in sorted(saving)), *thin, *again, *likely]))
         # An odd job would leave one of two cores idle; it waits for the next round.
-        ranks = ranks[: max(1, len(ranks) // 2 * 2)]
-        return [self._fresh(rank, self._shape(), self.budget.probe_steps) for rank in ranks]
+        return ranks[: min(_AT_ONCE, max(1, len(ranks) // 2 * 2))]
+
+    def _may_be_twisted(self, rank: int) -> bool:
+        """Whether one more variable gains so much that this many might do, from another start."""
+        errors, tries = self.board.errors, len(self._at(rank))
+        if not (0 < tries <= len(_DROPS) and self._is_open(rank) and rank + 1 < len(errors)):
+            return False
+        return bool(errors[rank] > _DROPS[tries - 1] * errors[rank + 1])
 
     def _polish(self, polish: Polish) -> list[NetworkJob]:
         """The ranks that miss a tolerance and those that only just meet one, the nearest first."""
-        last, shape, leaders = (
-            self._last_useful_rank(),
-            self._shape(polish.large),
-            self.board.leaders,
-        )
-        wishes = []
+        last, shape = self._last_useful_rank(), self._shape(polish.large)
+        leaders = self.board.leaders
+        wishes = [(np.log(_HOPELESS), last)] if self._count or last < self.latents else []
         for limit, met in self._frontiers():
             for rank, reach, weight in ((met - 1, _HOPELESS, 1.0), (met, _THIN_MARGIN, 1.5)):
-                if rank <= last and leaders[rank].role == "rival" and self._gains(rank, shape):
-                    distance = abs(np.log(leaders[rank].at(rank) / limit))
-                    if distance < np.log(reach):
-                        wishes.append((weight * distance, rank))
-        ranks = list(dict.fromkeys(rank for _, rank in sorted(wishes)))[: polish.fits]
-        stretch = min(_MOST_STRETCH, polish.fits // max(2, len(ranks) + len(ranks) % 2))
-        return [self._further(rank, shape, stretch * polish.steps) for rank in ranks]
+                if 0 < rank <= last and (
+                    distance := abs(np.log(leaders[rank].at(rank) / limit))
+                ) < np.log(reach):
+                    wishes.append((weight * distance, rank))
+        ranks = list(dict.fromkeys(rank for _, rank in sorted(wishes)))
+        ranks = [
+            k
+            for k in ranks
+            if leaders[k].family == FAMILY and self._is_open(k) and self._gains(k, shape)
+        ]
+        return [self._further(rank, shape, polish.steps) for rank in ranks[: polish.fits]]
 
     def _tries(self, rank: int, shape: Shape) -> list[Candidate]:
         return [each for each in self._at(rank) if self._jobs[each.name].shape == shape]
@@ -136,38 +149,45 @@ class ReconstructionPlan(Plan):
             return self._continued(parent, rank, self._timely(rank, steps))
         return self._fresh(rank, shape, steps)
 
-    def _fresh(self, rank: int, shape: Shape, steps: int) -> NetworkJob:
-        """Each try at a rank starts another way."""
-        tries, steps = len(self._tries(rank, shape)), self._timely(rank, steps)
-        nested = self.best_nested(self._networks) if tries == 2 else None
-        if nested and self._jobs[nested.name].shape == shape:
-            return self._continued(nested, rank, steps)
-        starts = (UNROLLED, FROM_PCA) if rank <= _MOST_UNROLLED else (FROM_PCA, RANDOM)
-        start = starts[tries] if tries < len(starts) else RANDOM
-        return NetworkJob(self._name(rank), rank, shape, steps, start)
+    def _fresh(self, rank: int, shape: Shape, steps: int | None = None) -> NetworkJob:
+        """The first try at a rank starts from its linear variables, and each other another way."""
+        name, steps = self._name(rank), self._timely(rank, steps or self.budget.probe_steps)
+        if tries := len(self._tries(rank, shape)):
+            return NetworkJob(name, rank, shape, steps, UNROLLED if tries == 1 else RANDOM)
+        able = (m.weights for m in linear_models(self.board)[:rank] if m.weights.shape[1] >= rank)
+        weights = next(able, None)
+        return NetworkJob(name, rank, shape, steps, LINEAR, linear=weights)
 
     def _timely(self, rank: int, steps: int) -> int:
         """Fewer steps if the nearest fits overfitted, so that the rate decays in good time."""
-        single = (each for each in self._networks if not each.nested)
-        nearest = sorted(single, key=lambda each: abs(each.ranks[0] - rank))[:3]
+        nearest = sorted(self._networks, key=lambda each: abs(each.ranks[0] - rank))[:3]
         peaks = [(each.stored.facts["best_step"], self._jobs[each.name].steps) for each in nearest]
         early = [peak for peak, schedule in peaks if peak < EARLY * schedule]
         if 2 * len(early) <= len(peaks):
             return steps
         return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
 
-    def _expected_errors(self) -> list[float]:
-        """What a probe may reach: the first round's error, times the nearest probe's gain."""
-        nested = [winning_errors(self.board, each) for each in self._at(None)]
-        before = np.fmin.reduce([along(self.board.baselines), *nested])
-        gains = {
-            rank: leader.at(rank) / before[rank]
-            for rank, leader in enumerate(self.board.leaders)
-            if leader.name in self._jobs and self._jobs[leader.name].rank == rank
-        }
+    def _expected_errors(self, unknown: float) -> list[float]:
+        """What a network may reach: the simpler models' error, times the nearest network's gain.
+
+        Where none is near, the gain is taken to be `unknown`.
+        """
+        board = self.board
+        simpler = (each for each in board.candidates if each.family != FAMILY)
+        before = along(Leaderboard(board.rule, simpler).leaders)
+        gains: dict[int, float] = {}
+        for each in (each for each in self._networks if each.stored.measurements):
+            gain = each.at(rank := each.ranks[0]) / before[rank]
+            if board.is_folded(each, rank):
+                gain = min(_FOLDING * gain, unknown)
+            elif not board.beats_baseline(each, rank):
+                gain = 1.0
+            gains[rank] = min(gain, gains.get(rank, 1.0))
 
         def gain_near(rank: int) -> float:
-            return gains[min(gains, key=lambda k: abs(k - rank))] if gains else _USUAL_GAIN
+            nearest = min(gains, key=lambda k: (abs(k - rank), gains[k]), default=-_NEAR)
+            known = gains.get(nearest, unknown)
+            return known if abs(nearest - rank) <= _NEAR else min(known, unknown)
 
         return [error * gain_near(rank) for rank, error in enumerate(before)]
 

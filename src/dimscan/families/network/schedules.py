@@ -6,7 +6,7 @@ from typing import Literal
 
 from dimscan.settings import Protocol
 
-Outcome = Literal["converged", "completed", "out of budget", "diverged"]
+Outcome = Literal["converged", "completed", "out of budget", "folded", "diverged"]
 
 BATCH = 256
 RELATIVE_GAIN = 1e-3  # a smaller gain does not renew the patience

@@ -9,7 +9,6 @@ import numpy as np
 
 from dimscan.evaluation.evaluate import Evaluator, Measurements
 from dimscan.evaluation.problem import Problem
-from dimscan.families.network import variables
 from dimscan.families.network.engine import starts, truncation
 from dimscan.families.network.engine.network import Network
 from dimscan.families.network.engine.sampling import DeviceRows
@@ -31,7 +30,7 @@ _SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a low
 
 
 class NetworkTrainer(Trainer[NetworkJob]):
-    _checks = 10
+    _checks: int
 
     def __init__(self, problem: Problem, latents: int) -> None:
         self._problem, self._latents = problem, latents
@@ -66,6 +65,7 @@ class NetworkTrainer(Trainer[NetworkJob]):
             int(rng.integers(2**32)),
             lambda network: self._score(in_numpy(network), job.ranks),
         )
+        task = replace(task, is_folded=lambda network: self._is_folded(in_numpy(network), job))
         return task, lambda trained: self._stored(job, trained, in_numpy(trained.network), rng)
 
     def _stored(
@@ -80,11 +80,7 @@ class NetworkTrainer(Trainer[NetworkJob]):
         if trained.outcome == "diverged":
             return to_stored(None, FAMILY, self._problem, facts, {})
         plain = NetworkModel.plain(network, np.arange(job.ranks[-1]))
-        if job.nested:
-            scaled = variables.standardised(plain, self._basis_rows)
-        else:
-            scaled = variables.principal(plain, self._basis_rows, self._problem.distortion)
-        model, measurements = self._finish(scaled, job, rng)
+        model, measurements = self._finish(plain, job, rng)
         return to_stored(model, FAMILY, self._problem, facts, measurements)
 
     @abstractmethod
@@ -98,7 +94,11 @@ class NetworkTrainer(Trainer[NetworkJob]):
     def _finish(
         self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
     ) -> tuple[Model, Measurements]:
-        """The model as it is stored, and its measurements."""
+        """From its plain latents: the model as it is stored, and its measurements."""
+
+    def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
+        """Whether it is so far past the limit that its training may as well stop."""
+        return False
 
     def _warm_start(self, job: NetworkJob) -> truncation.WarmStart:
         if job.start != UNROLLED:

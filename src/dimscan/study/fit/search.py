@@ -1,15 +1,18 @@
 """One training of a fit: every family in turn, and then what their models show together."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from dimscan.compute.executor import ExecutorFactory
 from dimscan.data.prepare import Prepared
+from dimscan.evaluation.folding import MOST_TORN
 from dimscan.evaluation.rules import ReconstructionRule
 from dimscan.families.kernel.base import KernelFamily
+from dimscan.families.kernel.projected import ProjectedFamily
+from dimscan.families.network.earlier_search import is_settled
 from dimscan.families.registry import FAMILIES
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ResamplingOptions
+from dimscan.store import upgrade
 from dimscan.store.folder import RunFolder
 from dimscan.study.fit.observables import collect
 from dimscan.study.fit.summarise import summarise_fit
@@ -23,10 +26,13 @@ def fit_study(
     resampling: ResamplingOptions,
     executors: ExecutorFactory,
     progress: Progress,
-    families: Collection[str] | None = None,
+    begun: RunFolder | None = None,
 ) -> Study:
-    """`families` names those of a folder that already exists. By default it has them all."""
-    kinds = [kind for name, kind in FAMILIES.items() if families is None or name in families]
+    """A folder that was `begun` keeps its families, and its limit on torn rows."""
+    families = upgrade.families(begun.read_manifest() or {}) if begun else FAMILIES
+    most_torn = MOST_TORN if ProjectedFamily.name in families else upgrade.MOST_TORN
+    settled = bool(begun and is_settled(begun, settings))
+    kinds = [kind for name, kind in FAMILIES.items() if name in families]
     if settings.encoder == "pca":
         kinds = [kind for kind in kinds if not issubclass(kind, KernelFamily)]
 
@@ -38,7 +44,9 @@ def fit_study(
             checkpoint(lambda: concluded(found))
 
         seeded = replace(settings, seed=seed)
-        rule = ReconstructionRule(prepared.scaler.transforms.reads_counts)
-        return concluded(search(prepared, seeded, kinds, rule, folder, executors, progress, pause))
+        rule = ReconstructionRule(prepared.scaler.transforms.reads_counts, most_torn)
+        return concluded(
+            search(prepared, seeded, kinds, rule, folder, executors, progress, pause, settled)
+        )
 
     return Study(train, settings.seed, resampling, executors.threads, progress)

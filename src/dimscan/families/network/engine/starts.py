@@ -10,7 +10,7 @@ from dimscan.families.network.budgets import RELATIVE_BETA, Shape
 from dimscan.families.network.engine.network import Network
 from dimscan.families.network.engine.truncation import LEAST_ERROR
 from dimscan.stats.pca import Components
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import FloatArray, squares
 
 WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
@@ -19,25 +19,29 @@ def initialise(
     pca: Components,
     input_scale: FloatArray,
     shape: Shape,
-    rank: int,
-    from_pca: bool,
+    weights: FloatArray,
+    linear: bool,
     rng: np.random.Generator,
 ) -> Network:
-    """A network that is PCA through its linear paths, or else a random one without them."""
-    inputs, latents = len(input_scale), shape.latents
+    """A network whose linear paths give these variables, or else a random one without them.
 
-    encoder = random_half(inputs, shape, 2 * latents, from_pca, rng)
-    decoder = random_half(latents, shape, inputs, from_pca, rng)
+    `weights` is (leading components, variables), of variables that are uncorrelated.
+    """
+    inputs, latents, rank = len(input_scale), shape.latents, weights.shape[1]
+
+    encoder = random_half(inputs, shape, 2 * latents, linear, rng)
+    decoder = random_half(latents, shape, inputs, linear, rng)
     least = LEAST_ERROR * pca.variances.sum()
-    variances, axes = pca.variances[:latents] + least, pca.axes[:latents]
+    variances, axes = pca.variances[: len(weights)] + least, pca.axes[: len(weights)]
+    weights = weights / np.sqrt(variances @ weights**2 + least**2)
+    patterns = weights.T * variances @ axes
     # Start each posterior where PCA's would settle, or its noise would hide the small errors.
-    settled = RELATIVE_BETA * (pca.variances[rank:].sum() + least) / variances
+    settled = RELATIVE_BETA * (pca.variances[rank:].sum() + least) / (squares(patterns) + least)
     encoder[-1][:, latents:] = 0
-    encoder[-1][-1, latents:] = np.log(np.minimum(settled, WIDEST_START))
+    encoder[-1][-1, latents : latents + rank] = np.log(np.minimum(settled, WIDEST_START))
     skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
-    if from_pca:
-        skip[0][:, :latents] = input_scale[:, None] * axes.T / np.sqrt(variances)
-        skip[1][:] = np.sqrt(variances)[:, None] * axes
+    if linear:
+        skip[0][:, :rank], skip[1][:rank] = input_scale[:, None] * axes.T @ weights, patterns
     return on_device(encoder, decoder, skip)
 
 

@@ -1,20 +1,26 @@
 """One fit from start to stop: when to check, what to keep, and how it ended."""
 
 import math
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from filelock import FileLock
 
 from dimscan.data.rows import Rows
 from dimscan.families.network.engine import loop, measure
 from dimscan.families.network.engine.network import Network
 from dimscan.families.network.engine.sampling import DeviceRows
 from dimscan.families.network.schedules import RELATIVE_GAIN, Outcome, Schedule
+
+_LONGEST_WAIT = 60  # seconds
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class TrainingTask:
     hyperparameters: loop.Hyperparameters
     schedule: Schedule
     score: Callable[[Network], float]  # on validation rows: when to stop, and what to keep
+    is_folded: Callable[[Network], bool] = lambda _: False  # more training only folds it more
 
 
 def vae_task(
@@ -50,7 +57,7 @@ class Training:
     """How far a task has come, and the best weights that it has seen."""
 
     def __init__(self, task: TrainingTask) -> None:
-        self._schedule, self._score = task.schedule, task.score
+        self._schedule, self._score, self._is_folded = task.schedule, task.score, task.is_folded
         self.network, self.steps, self.best_step = task.start.network, 0, 0
         self.outcome: Outcome | None = None  # until it has ended
         self.seconds = self._checking_seconds = 0.0
@@ -74,7 +81,9 @@ class Training:
             self.network, self._best, self.best_step = latest, value, self.steps
         if value < self._mark * (1 - RELATIVE_GAIN):
             self._mark, self._mark_step = value, self.steps
-        if patience is not None and self.steps - self._mark_step >= patience:
+        if self.best_step == self.steps and self._is_folded(latest):
+            self.outcome = "folded"
+        elif patience is not None and self.steps - self._mark_step >= patience:
             self.outcome = "converged"
         elif self.steps == self._schedule.budget:
             self.outcome = "completed" if patience is None else "out of budget"
@@ -96,6 +105,8 @@ class Training:
 def train_alone(task: TrainingTask, on_check: Callable[[int], None] = lambda _: None) -> Training:
     """Train one task to its end. `on_check` hears the number of updates made so far."""
     training, state, started = Training(task), task.start, time.perf_counter()
+    with _one_compiler():
+        loop.advance(task.rule, state, task.device_rows, task.hyperparameters, 0, 0)
     while not training.outcome:
         stretch = training.steps, training.next_check
         state = loop.advance(task.rule, state, task.device_rows, task.hyperparameters, *stretch)
@@ -103,3 +114,13 @@ def train_alone(task: TrainingTask, on_check: Callable[[int], None] = lambda _: 
         on_check(training.steps)
     training.seconds = time.perf_counter() - started
     return training
+
+
+@contextmanager
+def _one_compiler() -> Iterator[None]:
+    """Where compiled code is kept, one process compiles while the others wait, and then read it."""
+    with ExitStack() as stack:
+        if folder := os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+            with suppress(OSError, NotImplementedError):  # each can still compile for itself
+                stack.enter_context(FileLock(Path(folder, ".compiling"), _LONGEST_WAIT))
+        yield

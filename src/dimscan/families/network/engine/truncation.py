@@ -41,18 +41,16 @@ class LossOptions(NamedTuple):
     """Which ranks a fit serves. Like the hyperparameters, these are traced."""
 
     ranks: Array  # (BATCH,), each row's K
-    head_bias: Array  # 0 counts each rank's relative error alike; 1 would count absolute errors
     input_scale: Array
     least_error: Array
     decay: Array | None = None  # these two are for a prediction, as in a `Regularisation`
     jitter: Array | None = None
 
     @classmethod
-    def at(cls, ranks: range, head_bias: float, variances: FloatArray) -> "LossOptions":
+    def at(cls, ranks: range, variances: FloatArray) -> "LossOptions":
         """An equal share of each batch for each rank. `variances` are the inputs'."""
         return cls(
             jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
-            jnp.float32(head_bias),
             jnp.asarray(input_scale(variances)),
             jnp.float32(LEAST_ERROR * variances.sum()),
         )
@@ -67,7 +65,7 @@ class LossOptions(NamedTuple):
         regularisation: Regularisation,
     ) -> "LossOptions":
         """The same, for targets whose variance is `total`."""
-        return cls.at(ranks, 0.0, variances)._replace(
+        return cls.at(ranks, variances)._replace(
             input_scale=jnp.asarray(input_scale(variances, regularisation.whitened)),
             least_error=jnp.float32(LEAST_ERROR * total),
             decay=jnp.float32(regularisation.decay / rows),
@@ -138,7 +136,7 @@ def objective(
         )
     costs = beta * rate(mean, log_variance) + pull * (mean - wanted) ** 2
     each = distortion + jnp.sum(kept * costs, axis=0)
-    return jnp.average(each, weights=unit**options.head_bias), usual
+    return each.mean(), usual
 
 
 def _slopes(

@@ -1,0 +1,133 @@
+"""Encoding by projection: a row's codes move to the nearest point that the decoder can give."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from dimscan.models.base import Model
+from dimscan.util.arrays import FloatArray, squares
+
+if TYPE_CHECKING:
+    from dimscan.models.onnx_graph import Tensor
+
+_BLOCK = 512  # rows whose activations stay in a core's cache
+_LONGEST_MOVE = 1.0  # in one step, of codes whose variance is 1
+_LARGEST_SIZE = 10.0  # of a step, against Gauss-Newton's at the decoder's mean slope
+_SLOPE_ROWS, _NUDGE = 256, 0.02
+_TINY = 1e-30
+_ARRAYS = ("preconditioner", "centre", "mix")
+
+
+@dataclass(frozen=True)
+class Projected(Model):
+    """A `model` of one rank, whose codes take `steps` downhill on each row's squared error.
+
+    A step follows the gradient, at the length that the last step's curvature suggests (Barzilai
+    and Borwein 1988), and is kept only where it lowers the error. Three such steps gain as much as
+    two of Gauss-Newton, and their cost does not grow with the rank.
+    The variables are (those codes − centre) @ mix.
+    """
+
+    model: Model
+    steps: int
+    preconditioner: FloatArray  # the inverse of the mean of J·Jᵀ, for the decoder's Jacobian J
+    centre: FloatArray
+    mix: FloatArray
+
+    @classmethod
+    def onto(cls, model: Model, rank: int, typical: FloatArray, steps: int) -> Self:
+        """The model's variables should have a variance of about 1."""
+        spaced = typical[:: math.ceil(len(typical) / _SLOPE_ROWS)]
+        codes = model.encode(spaced, rank)
+        outputs = model.decode(codes)
+        slopes = np.array(
+            [(model.decode(codes + each) - outputs) for each in _NUDGE * np.eye(rank)]
+        )
+        slopes = slopes.reshape(rank, -1).astype(np.float64) / _NUDGE
+        inverse = np.linalg.pinv(slopes @ slopes.T / len(codes), 1e-10, hermitian=True)
+        return cls(model, steps, inverse, np.zeros(rank), np.eye(rank))
+
+    @classmethod
+    def stored_with(cls, model: Model, arrays: Mapping[str, FloatArray]) -> Model:
+        """The model itself, if it was stored without a projection."""
+        if "projection_steps" not in arrays:
+            return model
+        steps = int(arrays["projection_steps"][0])
+        return cls(model, steps, *(arrays[f"projection_{name}"] for name in _ARRAYS))
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        own = {f"projection_{name}": getattr(self, name) for name in _ARRAYS}
+        return self.model.to_arrays() | own | {"projection_steps": np.array([float(self.steps)])}
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        codes = self.model.encode(inputs, len(self.mix)).astype(np.float64)
+        for start in range(0, len(inputs) if self.steps else 0, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            codes[block] = self._descended(inputs[block], codes[block])
+        return ((codes - self.centre) @ self.mix)[:, :rank]
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        return self.model.decode(codes @ np.linalg.inv(self.mix)[: codes.shape[1]] + self.centre)
+
+    def identity(self) -> list[FloatArray]:
+        return [*self.model.identity(), self.mix]
+
+    def unprojected(self) -> Self:
+        return replace(self, steps=0)
+
+    def in_float64(self) -> Self:
+        return replace(self, model=self.model.in_float64())
+
+    def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
+        """A step that is kept or not would make float32's rounding look like a slope."""
+        return self.in_float64()._differences(row, rank, np.full(len(row), step))
+
+    def _descended(self, rows: FloatArray, codes: FloatArray) -> FloatArray:
+        outputs, pullback = self.model.decode_with_pullback(codes)
+        residuals = rows.astype(outputs.dtype) - outputs
+        errors, gradient, size = _squares(residuals), pullback(residuals), np.ones((len(rows), 1))
+        for left in reversed(range(self.steps)):
+            direction = gradient @ self.preconditioner
+            size = np.minimum(size, _LONGEST_MOVE / np.sqrt(_squares(direction) + _TINY))
+            tried = codes + size * direction
+            outputs, pullback = self.model.decode_with_pullback(tried)
+            residuals = rows.astype(outputs.dtype) - outputs
+            rise = _squares(residuals) - errors
+            codes = np.where(rise < 0, tried, codes)
+            if left:
+                fall = size * np.sum(gradient * direction, axis=1, keepdims=True)
+                size = (
+                    size * fall / np.maximum(rise + 2 * fall, size * fall / _LARGEST_SIZE + _TINY)
+                )
+                gradient = np.where(rise < 0, pullback(residuals), gradient)
+                errors = errors + np.minimum(rise, 0)
+        return codes
+
+    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
+        """The same steps, unrolled."""
+        codes = self.model.encode_in_onnx(inputs, rank)
+        outputs, pullback = self.model.decode_with_pullback_in_onnx(codes, rank)
+        errors, gradient = (inputs - outputs).squares(), pullback(inputs - outputs)
+        size = errors * 0 + 1
+        for _ in range(self.steps):
+            direction = gradient @ self.preconditioner
+            lengths = (direction.squares() + _TINY).apply("Sqrt") / _LONGEST_MOVE
+            size = size.apply("Min", lengths.apply("Reciprocal"))
+            tried = codes + size * direction
+            outputs, pullback = self.model.decode_with_pullback_in_onnx(tried, rank)
+            rise = (inputs - outputs).squares() - errors
+            lower, fall = rise.apply("Less", 0), size * (gradient * direction).row_sums()
+            size = size * fall / (rise + fall * 2).apply("Max", size * fall / _LARGEST_SIZE + _TINY)
+            gradient = lower.choose(pullback(inputs - outputs), gradient)
+            codes, errors = lower.choose(tried, codes), errors + rise.apply("Min", 0)
+        return (codes - self.centre) @ self.mix
+
+    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
+        return self.model.decode_in_onnx(codes @ np.linalg.inv(self.mix) + self.centre, rank)
+
+
+def _squares(values: FloatArray) -> FloatArray:
+    return squares(values).astype(np.float64)[:, None]
