@@ -14,7 +14,7 @@ from typer.main import get_command
 import dimscan
 from dimscan.cli import terminal
 from dimscan.cli.app import app
-from dimscan.cli.terminal import TerminalProgress
+from dimscan.cli.terminal import TerminalProgress, TimeLeft
 from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import ScanSettings, parse_tolerance
 
@@ -155,7 +155,21 @@ def test_time_remaining_follows_the_pace_of_this_attempt(monkeypatch, capsys):
         progress.begin("Training", total=100, done=40)
         progress.update(41, "4 of 10 fits")
         progress.update(51, "5 of 10 fits")
-    assert "5 of 10 fits, about 5 min left" in capsys.readouterr().err
+    assert "5 of 10 fits; up to 5 min left" in capsys.readouterr().err
+
+
+def test_time_left_does_not_jump_when_the_first_updates_come_in_a_burst():
+    """Two workers start up for 15 s. Each then reports every 4 s, and measures after each job."""
+    clock, done, ends = TimeLeft(total=600, done=0, now=0), 0, []
+    for job in range(30):
+        for report in range(5):
+            for worker in range(2):
+                now, done = 15 + 26 * job + 4 * (report + 1) + 0.3 * worker, done + 2
+                if (left := clock.at(done, now)) is not None:
+                    ends.append(now + left)
+    assert len(ends) > 250
+    assert (np.array(ends) < 1.11 * np.minimum.accumulate(ends)).all()
+    np.testing.assert_allclose(ends, now, rtol=0.3)
 
 
 def test_the_default_scan_is_the_papers():

@@ -100,7 +100,7 @@ def test_ctrl_c_leaves_what_has_finished_and_more_effort_builds_on_it(coil, brie
     more = dimscan.fit(coil, folder, **options | {"effort": "standard"})
     after = snapshot(folder / "fits")
     assert all(after[name] == content for name, content in before.items() if name != ".")
-    assert "standard_ordered_pca.safetensors" in after
+    assert any(name.startswith("standard_network") for name in after)
     assert more.summary["settings"]["earlier_efforts"] == ["quick"]
     errors = (run.summary["diagnostics"]["validation_error"][1] for run in (more, quick))
     assert next(errors) <= next(errors)

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import Recorder, cli, small_fit
+from helpers import Recorder, cli, relative_error, small_fit
 
 import dimscan
 
@@ -18,27 +18,51 @@ def infer(path, values):
     return session.run(None, {given.name: np.asarray(values, np.float32)})[0]
 
 
-def assert_same(run, values, folder, codes_within=2e-5, **which):
-    """To the last bit of the result, and the rounding of the float32 sums inside a network."""
+def assert_same(run, values, folder, codes_within=2e-5, rows_within=2e-5, **which):
+    """To the last bit of the result, and the rounding of the float32 sums inside a model."""
     encoder, decoder = run.export(folder, progress=Recorder(), **which)
     values = values.astype(np.float32)
     codes = run.encode(values, progress=Recorder(), **which).astype(np.float32)
     rebuilt = run.decode(codes, progress=Recorder()).to_numpy()
     for found, expected, within in (
         (infer(encoder, values), codes.to_numpy(), codes_within),
-        (infer(decoder, codes), rebuilt, 2e-5),
+        (infer(decoder, codes), rebuilt, rows_within),
     ):
         np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
         allowed = within * np.nanstd(expected, axis=0) + 2.0**-23 * np.abs(expected)
         assert not np.any(np.abs(found - expected) > allowed)
 
 
-@pytest.mark.parametrize("which", [{"tolerance": "1%"}, {"rank": 2, "nested": True}, {"rank": 20}])
-def test_a_fit_runs_the_same(sheet, sheet_run, tmp_path, which):
-    assert_same(sheet_run, sheet[1], tmp_path, **which)
+@pytest.mark.parametrize("which", [{"rank": 2, "nested": True}, {"rank": 19, "nested": True}])
+def test_nested_variables_run_the_same(sheet, sheet_run, tmp_path, which):
+    """`decode` sums radial functions that nearly cancel in float32, and the graph in float64.
+
+    That rounding must be under a hundredth of what the model misses.
+    """
+    missed = sheet_run.summary["curves"]["ordered"][which["rank"]] ** 0.5
+    assert_same(sheet_run, sheet[1], tmp_path, rows_within=2e-5 + missed / 100, **which)
 
 
-def test_so_do_the_linear_variables_that_follow_a_network(sheet, instant_run, tmp_path):
+def test_so_does_pca(sheet, sheet_run, tmp_path):
+    assert_same(sheet_run, sheet[1], tmp_path, rank=20)
+
+
+@pytest.mark.parametrize(("rank", "family"), [(1, "projected"), (2, "network"), (4, "network")])
+def test_a_projection_has_the_same_error(sheet, sheet_run, tmp_path, rank, family):
+    """Where two codes rebuild a row equally well, rounding decides whether a step is kept."""
+    assert sheet_run.summary["chosen"]["best"][rank].startswith(family)
+    values = sheet[1].astype(np.float32)
+    codes = sheet_run.encode(values, rank=rank, progress=Recorder()).to_numpy()
+    found = infer(sheet_run.export(tmp_path, rank=rank, progress=Recorder())[0], values)
+    assert np.quantile(np.abs(found - codes), 0.98) < 1e-3
+    own, expected = (
+        relative_error(sheet_run, values, sheet_run.decode(each).to_numpy())
+        for each in (found, codes)
+    )
+    assert own == pytest.approx(expected, rel=1e-3)
+
+
+def test_so_do_the_variables_of_a_linear_tail(sheet, instant_run, tmp_path):
     # They are a residual of about 1% scaled to unit variance, and its rounding with it.
     assert instant_run.summary["chosen"]["best"][12] != "pca"
     assert_same(instant_run, sheet[1], tmp_path, codes_within=1e-3, rank=12)

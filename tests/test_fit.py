@@ -30,10 +30,18 @@ def test_a_sheet_in_twenty_columns_has_two_variables_and_then_noise(sheet_run):
 def test_the_summary_has_the_promised_form(sheet_run):
     summary = json.loads((sheet_run.path / "summary.json").read_text(), parse_constant=pytest.fail)
     curves, diagnostics = summary["curves"], summary["diagnostics"]
-    assert set(curves) == {"pca", "columns", "linear_encoder", "ordered", "refined", "best"}
+    assert set(curves) == {
+        "pca",
+        "columns",
+        "linear_encoder",
+        "ordered",
+        "projected",
+        "refined",
+        "best",
+    }
     assert (curves["best"][0], curves["refined"][0]) == (1, None)
     for rank, best in enumerate(curves["best"]):
-        assert best in [curves[name][rank] for name in ("linear_encoder", "ordered", "refined")]
+        assert best in [curves[name][rank] for name in ("linear_encoder", "projected", "refined")]
     for name in curves:
         assert sheet_run.effective_dimension(0.01, name) == counts(sheet_run, name)[1]
     assert all(rate is None or rate > 0 for rate in diagnostics["rate"][1:])
@@ -51,6 +59,14 @@ def test_every_rank_delivers_the_error_on_its_curve(sheet, sheet_run):
                 codes = sheet_run.encode(test, rank=rank, nested=nested)
                 error = relative_error(sheet_run, test, sheet_run.decode(codes).to_numpy())
                 assert error == pytest.approx(promised, rel=1e-3, abs=1e-12)
+
+
+@pytest.mark.slow
+def test_progress_says_what_is_trained_and_the_count_so_far(sheet, brief, tmp_path):
+    dimscan.fit(sheet[0][:600], tmp_path, **brief)
+    details = [detail for _, detail in brief["progress"].updates]
+    assert details[0].startswith("for 1, 2 and 3 variables; best so far, about ")
+    assert details[-1].endswith("best so far, about 2 at 1%")
 
 
 def test_perturbed_codes_give_the_error_in_the_summary(sheet, sheet_run, rng):
@@ -143,7 +159,7 @@ def test_test_rows_decide_nothing(sheet, tmp_path, brief, rng):
 def test_a_broken_off_fit_resumes_to_the_same_result_with_one_worker(sheet, sheet_run, tmp_path):
     folder = undrawn_copy(sheet_run, tmp_path / "run")
     (folder / "summary.json").unlink()
-    damaged = folder / "fits" / "ordered_pca.safetensors"
+    damaged = folder / "fits" / "network02_01.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-10])
     others = {path: path.stat().st_mtime_ns for path in damaged.parent.iterdir() if path != damaged}
     heard = Recorder()

@@ -157,6 +157,16 @@ def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
     assert run.effective_dimension("1%") == whole.effective_dimension("1%") == 2
 
 
+@pytest.mark.slow
+def test_a_fit_keeps_its_networks_at_a_higher_effort(release, brief, tmp_path):
+    folder, stored = copied(release, "fit", tmp_path), dimscan.load(release / "fit")
+    options = cases.RUNS["fit"][1] | brief | {"effort": "standard"}
+    first, again = (dimscan.fit(cases.table_in(release), folder, **options) for _ in range(2))
+    assert set(stored.observables.model.values) < set(first.observables.model.values)
+    assert first.summary["chosen"] == again.summary["chosen"]
+    assert first.effective_dimension("1%") == 2
+
+
 def test_a_setting_that_is_newer_than_a_run_has_its_default_there(release, tmp_path):
     @dataclass(frozen=True)
     class Later(FitSettings):

@@ -36,7 +36,7 @@ def rows(rng):
 @pytest.fixture
 def network(rng):
     fresh = starts.initialise(
-        Components(VARIANCES, np.eye(5)), SCALE, Shape(2, 16, 3), 3, True, rng
+        Components(VARIANCES, np.eye(5)), SCALE, Shape(2, 16, 3), np.eye(3), True, rng
     )
     return jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.1, matrix.shape), fresh)
 
@@ -64,16 +64,26 @@ def test_numpy_does_what_the_engine_does(network, rows):
 def test_a_network_started_from_pca_is_pca(rng):
     values, axes = rng.normal(size=(50, 5)), np.linalg.qr(rng.normal(size=(5, 5)))[0]
     fresh = twin(
-        starts.initialise(Components(VARIANCES, axes), SCALE, Shape(2, 16, 3), 3, True, rng)
+        starts.initialise(Components(VARIANCES, axes), SCALE, Shape(2, 16, 3), np.eye(3), True, rng)
     )
     rebuilt = fresh.decode(fresh.encode(values))
     np.testing.assert_allclose(rebuilt, values @ axes[:3].T @ axes[:3], atol=1e-5)
 
 
+def test_a_network_started_from_linear_variables_has_their_codes_and_best_linear_decoder(rng):
+    pca = Components(VARIANCES, np.eye(5))
+    weights = np.linalg.qr(rng.normal(size=(5, 2)))[0] / np.sqrt(VARIANCES)[:, None]
+    fresh = twin(starts.initialise(pca, SCALE, Shape(2, 16, 3), weights, True, rng))
+    values = rng.normal(size=(50, 5))
+    np.testing.assert_allclose((codes := fresh.encode(values))[:, :2], values @ weights, atol=1e-5)
+    best = np.linalg.solve(weights.T * VARIANCES @ weights, weights.T * VARIANCES)
+    np.testing.assert_allclose(fresh.decode(codes), values @ weights @ best, atol=1e-5)
+
+
 def test_the_truncated_objective_matches_float64(network, rows, rng):
     batch, noise = rows.values[:90], rng.normal(size=(90, 3)).astype(np.float32)
     ranks, usual = np.resize([1, 2, 3], 90), np.array([3.0, 1.0, 0.0])
-    options = truncation.LossOptions(jnp.asarray(ranks), 0.25, SCALE, 0.0)
+    options = truncation.LossOptions(jnp.asarray(ranks), SCALE, 0.0)
     guided = truncation.Batch(batch.T, noise.T, wanted=1.0, pull=0.3)
     actual, updated = truncation.objective(network, guided, options, jnp.asarray(usual), 0.01)
 
@@ -94,7 +104,7 @@ def test_the_truncated_objective_matches_float64(network, rows, rng):
         + 0.3 * np.sum(kept * (mean - 1) ** 2, axis=1)
     )
     np.testing.assert_allclose(updated, expected_usual, 1e-5)
-    assert actual == pytest.approx(np.average(each, weights=unit**0.25), 1e-5)
+    assert actual == pytest.approx(each.mean(), 1e-5)
 
 
 def test_any_basis_of_the_principal_subspace_gives_pcas_variables(rng):
@@ -162,7 +172,7 @@ def judged(values, corners, rng):
 def test_a_snake_through_a_plane_is_rejected(passes, rng):
     leads, entry = judged(rng.uniform(-1, 1, (6000, 2)), snake(passes), rng)
     assert entry.at(1) == pytest.approx(1 / (2 * passes**2), rel=0.15)  # it would have passed
-    assert entry.at(1, "torn") > ReconstructionRule.most_torn
+    assert entry.at(1, "torn") > 4 * folding.MOST_TORN
     assert entry.at(1, "kept_gain") == pytest.approx(1, abs=0.1)
     assert not leads
 

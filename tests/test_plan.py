@@ -33,10 +33,10 @@ def is_linear(board):
     return {each.name for each in board.leaders} == {"pca"}
 
 
-def play(train, effort="standard", tolerances=TOLERANCES, rows=100_000, best_step=10**9):
-    board, finished = board_of(), []
+def play(train, effort="standard", tolerances=TOLERANCES, rows=100_000, best_step=10**9, **more):
+    board, finished = board_of(*more.pop("simpler", ())), []
     plan = ReconstructionPlan(
-        board, budget_for(effort, rows), tolerances, rows, 23, "", features=24
+        board, budget_for(effort, rows), tolerances, rows, 23, "", features=24, **more
     )
     for jobs in plan.rounds():
         assert len(jobs) <= plan.widest_round
@@ -45,22 +45,26 @@ def play(train, effort="standard", tolerances=TOLERANCES, rows=100_000, best_ste
             candidate(job.name, train(job), job.ranks, nested=job.nested, best_step=best_step)
             for job in jobs
         )
-    assert len({job.name for job in finished}) == len(finished) <= plan.most_jobs
+    assert len({job.name for job in finished}) == len(finished)
     assert sum(job.cost for job in finished) <= plan.cost
     return board, finished
 
 
 def manifold(dimension, stuck=lambda job: False):
-    """At its dimension a refinement is almost exact; below, it folds."""
+    """At its dimension a network is almost exact; below, it folds."""
 
     def train(job):
-        if job.rank is None or stuck(job):
-            return result(0.7 * PCA, job.rank or 1)
+        if stuck(job):
+            return result(np.where(job.rank < RANKS, 1e-3, 0.7) * PCA, job.rank)
         if job.rank < dimension:
-            return result(1e-3 * PCA, job.rank, torn=0.4)
-        return result(1e-4 * PCA, job.rank)
+            return result(0.1 * PCA, job.rank, torn=0.4)
+        return result(1e-3 * PCA, job.rank)
 
     return train
+
+
+def gaining(share):
+    return lambda job: result(np.where(job.rank == RANKS, share, (1 + share) / 2) * PCA, job.rank)
 
 
 @given(st.integers(1, 8), st.sampled_from([(0.01,), TOLERANCES]))
@@ -70,33 +74,42 @@ def test_the_search_finds_a_manifolds_dimension(dimension, tolerances):
 
 
 def test_a_stuck_start_gets_a_second_one():
-    train = manifold(3, stuck=lambda job: job.rank == 3 and job.start == "unrolled")
+    train = manifold(3, stuck=lambda job: job.rank == 3 and job.start == "linear")
     board, _ = play(train, tolerances=(0.01,))
-    assert board.leaders[3].name == "rank03_02"
+    assert board.leaders[3].name == "network03_02"
+
+
+@pytest.mark.parametrize("effort", ["quick", "standard"])
+def test_the_plotted_ranks_and_the_signal_count_are_always_trained(effort):
+    _, jobs = play(gaining(1.0), effort, tolerances=(0.5,), signal_count=lambda: 7)
+    assert sorted(job.rank for job in jobs) == [1, 2, 3, 7]
+
+
+def test_every_rank_is_trained_while_networks_gain_and_few_once_they_do_not():
+    many, few = ({job.rank for job in play(gaining(share))[1]} for share in (0.5, 1.0))
+    assert many >= set(range(1, 16))
+    assert len(few) <= 3 + len(TOLERANCES)
+
+
+def test_no_network_is_trained_where_a_simpler_model_is_exact():
+    assert play(gaining(0.5), simpler=[result(1e-7 * PCA)])[1] == []
 
 
 def test_a_tolerance_draws_the_effort_to_its_own_ranks():
-    def train(job):
-        return result(PCA * (0.5 if job.rank else 0.8), job.rank or 1)
-
-    def steps_at(jobs, ranks):
-        return sum(job.steps for job in jobs if job.rank in ranks)
-
-    spread, focused = (play(train, tolerances=each)[1] for each in (TOLERANCES, (1e-3,)))
-    assert {job.rank for job in focused} == {None, 12, 13}  # 0.5 · 0.6¹² = 1.09e-3
-    assert steps_at(focused, (12, 13)) > steps_at(spread, (12, 13))
+    _, jobs = play(gaining(0.5), tolerances=(1e-3,))
+    assert {12, 13} <= {job.rank for job in jobs} <= {1, 2, 3, 12, 13}  # 0.5 · 0.6¹² = 1.09e-3
 
 
 def test_training_stops_where_it_no_longer_helps():
-    _, jobs = play(lambda job: result(PCA * (0.5 if job.rank else 0.8), job.rank or 1))
-    continued = [job.rank for job in jobs if job.start.startswith("rank")]
+    _, jobs = play(gaining(0.5), "thorough")
+    continued = [(job.rank, job.shape) for job in jobs if job.start.startswith("network")]
     assert continued
     assert len(set(continued)) == len(continued)
 
 
 def test_schedules_shorten_when_probes_overfit():
-    _, jobs = play(lambda job: result(0.5 * PCA, job.rank or 1), best_step=400)
-    assert (jobs[2].steps, jobs[-1].steps) == (4000, 800)
+    _, jobs = play(gaining(0.5), best_step=400)
+    assert (jobs[2].steps, jobs[3].steps) == (4000, 800)
 
 
 def test_diverged_fits_leave_pca():

@@ -173,8 +173,8 @@ class Selector:
             progress.warning(f"Nothing was found to predict {listed(task.targets, 5)}.{guess}")
         elif np.isnan(promised):
             progress.warning(
-                f"With {rank} variable(s) the nested model folds back and forth through the data, "
-                "so near rows can get far codes. Use more of them, or leave out --nested."
+                f"With {rank} variable(s) the nested model failed the tests for folding, so its "
+                "error is not to be trusted. Use more of them, or leave out --nested."
             )
         elif task:
             score = task.score_phrase(self.curve.score[rank])

@@ -10,14 +10,12 @@ import numpy as np
 from dimscan.evaluation import folding
 from dimscan.evaluation.errors import baseline_errors, by_rank, error_sums
 from dimscan.evaluation.prediction_folding import PredictionFoldingTest
-from dimscan.evaluation.problem import Problem
+from dimscan.evaluation.problem import FEW_OUTPUTS, Problem
 from dimscan.models.base import Model
 from dimscan.models.components import OnComponents
 from dimscan.util.arrays import FloatArray
 
 Measurements = dict[str, FloatArray]
-
-FEW_OUTPUTS = 256
 
 
 def errors_of(

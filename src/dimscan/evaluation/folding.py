@@ -5,6 +5,7 @@ not a long curve, which a swiss roll has too, but rows that lie *between* its pa
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from dimscan.evaluation.errors import category_count
 from dimscan.evaluation.problem import Problem
 from dimscan.models.base import Model
 from dimscan.models.calibrated import category_loss
+from dimscan.stats.ica import unmixing
 from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
@@ -26,6 +28,7 @@ CREASED = 0.05  # a model that is torn more than this, but within its rule's lim
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
+_MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 
 RowMap = Callable[[FloatArray], FloatArray]  # an encoder, a decoder, or both
@@ -49,15 +52,17 @@ def sample_size(problem: Problem) -> int:
 
 
 class ReconstructionFoldingTest:
-    """On validation rows, and on two shuffles of them.
+    """On validation rows, and on shuffles of them.
 
     Shuffling the components leaves Gaussian data as they were, and shuffling the features does
     the same for independent ones of any distribution. So no gain on such data can pass, nor one
-    variable that merely lists the combinations of a few categories.
+    variable that merely lists the combinations of a few categories. A curved encoder can gain much
+    from the corners of a mixture of such features, so it meets their shuffled sources too.
     """
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._distortion, self._pca = problem.distortion, problem.baseline
+        self._components = problem.pca
         count, axes = sample_size(problem), problem.pca.axes
         self._rows = rows = problem.parts.validation.sample(count, rng)
         components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
@@ -69,6 +74,20 @@ class ReconstructionFoldingTest:
             self._surrogates.append(components)
         elif category_count(problem.distortion):
             self._surrogates.append(_with_whole_levels(components, problem.distortion))
+
+    @cached_property
+    def _shuffled_sources(self) -> list[FloatArray]:
+        if not self._distortion.outputs_are_means:
+            return []
+        (variances, axes), (values, weights) = self._components, self._rows
+        count = min(_MOST_SOURCES, int(np.sum(variances > _LEAST_SOURCE * variances.sum())))
+        scores = project(axes, values).astype(np.float64)
+        spreads = np.sqrt(variances[:count])
+        turn = unmixing(scores[:, :count] / spreads, weights)
+        scores[:, :count] = scores[:, :count] / spreads @ turn
+        mixed = Rows(scores, weights).shuffled(len(self._surrogates[0]), np.random.default_rng(0))
+        mixed[:, :count] = mixed[:, :count] @ turn.T * spreads
+        return [(mixed @ axes).astype(np.float32)]
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """The rows themselves are what is wanted of it, so it needs no teacher."""
@@ -82,7 +101,8 @@ class ReconstructionFoldingTest:
             )
             return float(np.log((linear + rounding) / (own + rounding)))
 
-        gain, kept = log_gain(*rows), max(map(log_gain, self._surrogates))
+        surrogates = self._surrogates + ([] if model.has_linear_encoder else self._shuffled_sources)
+        gain, kept = log_gain(*rows), max(map(log_gain, surrogates))
         kept_gain = max(kept, 0) / gain if gain > 0 else 0
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)

@@ -90,6 +90,11 @@ class Leaderboard:
     def of_family(self, family: str) -> list[Candidate]:
         return [each for each in self.candidates if each.family == family]
 
+    def leaders_of(self, family: str) -> list[Candidate]:
+        """The one at each K from 0, if that family were the baselines' only rival."""
+        kept = (c for c in self.candidates if c.role == "baseline" or c.family == family)
+        return Leaderboard(self.rule, kept).leaders
+
     def models_of(self, family: str) -> list[Candidate]:
         """Its best at each K for as long as it has one. At 0 that is the baseline."""
         own, ranks = self.of_family(family), count(1)

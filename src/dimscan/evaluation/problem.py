@@ -22,6 +22,8 @@ from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, row
 if TYPE_CHECKING:
     from dimscan.data.prepare import Prepared
 
+FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
+
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
 _MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
 _EXACT_OF_COUNTS = 256
@@ -52,7 +54,7 @@ class Problem:
     train_holes: BoolArray | None = None
     owners: IntArray | None = None  # each input's feature, if some are the levels of one
     # These are set by `on_components`.
-    on_features: "Problem | None" = None  # for measuring, if there are holes: a score has none
+    on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
     reads_components: bool = False
     output_axes: FloatArray | None = None  # (outputs, features), where the outputs are scores
     validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
@@ -171,12 +173,13 @@ class Problem:
         checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
         mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
         held_out = self.parts._replace(train=self.parts.train.sample(1, np.random.default_rng(0)))
+        by_feature = self.holes or self.outputs <= FEW_OUTPUTS
         return replace(
             smaller,
             outputs=count,
             pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
             holes=(),
-            on_features=replace(self, parts=held_out) if self.holes else None,
+            on_features=replace(self, parts=held_out) if by_feature else None,
             output_axes=axes,
             validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
             test_outside=float(tested.sum()),

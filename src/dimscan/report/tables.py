@@ -66,7 +66,7 @@ def _meaning(summary: Summary, curve: Curve) -> str:
         PCA: _BASELINES[summary.baseline],
         COLUMNS: "Some of your columns, from which the others are rebuilt",
         LINEAR_ENCODER: "Weighted sums of your columns, whose effects may be curved",
-        NESTED: "One network, whose variables stay the same as more are added",
+        NESTED: "One series, whose variables stay the same as more are added",
         VAE: "The best VAE of any depth at each count",
         BEST: f"What encode gives: {delivered}",
         "count_factors": "Factors fitted to each row's counts, as in GLM-PCA",

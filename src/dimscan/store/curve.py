@@ -14,7 +14,7 @@ from dimscan.util.arrays import FloatArray
 PCA, BEST = "pca", "best"
 LINEAR = "linear"  # the curve of a prediction's baseline
 VAE = "vae"  # the curve of a scan's networks, of all depths together
-NESTED = "ordered"  # the curve of a fit's one nested network
+NESTED = "ordered"  # the curve of a fit's one nested model
 COLUMNS, LINEAR_ENCODER = "columns", "linear_encoder"  # the curves of those kinds of variable
 OF_ENCODER = {"pca": PCA, "columns": COLUMNS, "linear": LINEAR_ENCODER}  # by --encoder
 

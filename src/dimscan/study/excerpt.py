@@ -45,7 +45,9 @@ def excerpt_of(
     def drawn(start: int, stop: int) -> IntArray:
         return start + rng.choice(stop - start, min(stop - start, room, _MOST_ROWS), replace=False)
 
-    typical, tested, searched = drawn(0, starts[3]), drawn(*starts[2:]), summary.ranks_of_note
+    typical, tested = drawn(0, starts[3]), drawn(*starts[2:])
+    # Each search reads every row, and an unfinished run's models are about to be replaced.
+    searched = [summary.headline.rank or 1] if summary.unfinished else summary.ranks_of_note
     labelled = np.union1d(typical, _worst(summary, prepared, folder, searched, workers))
     labelled = labelled[np.lexsort((origins.places[labelled], origins.inputs[labelled]))]
     try:

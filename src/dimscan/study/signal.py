@@ -148,8 +148,7 @@ class SignalMeter:
 
     @property
     def _linear_leaders(self) -> list[Candidate]:
-        own = [self.board[PCA], *self.board.of_family(LINEAR_ENCODER)]
-        return self._or_baseline(Leaderboard(self.board.rule, own).leaders)
+        return self._or_baseline(self.board.leaders_of(LINEAR_ENCODER))
 
     def _or_baseline(self, leaders: list[Candidate]) -> list[Candidate]:
         """With levels, a model can lead by copying them, and hide what the columns still share."""

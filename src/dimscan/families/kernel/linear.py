@@ -91,11 +91,9 @@ class LinearFamily(RankSearchFamily, ScoreFamily):
 
     def curves(self) -> list[CurveModels]:
         """The leaders among all models whose variables are weighted sums."""
-        board = self.board
-        if self.settings.encoder != "linear":  # or else any networks are such models too
-            kept = (c for c in board.candidates if c.role == "baseline" or c.family == self.name)
-            board = Leaderboard(board.rule, kept)
-        return [CurveModels(self.name, self.label, board.leaders)]
+        board, all_are = self.board, self.settings.encoder == "linear"  # any networks included
+        leaders = board.leaders if all_are else board.leaders_of(self.name)
+        return [CurveModels(self.name, self.label, leaders)]
 
     @cached_property
     def _inputs(self) -> int:

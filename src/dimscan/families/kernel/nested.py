@@ -24,7 +24,7 @@ from dimscan.models.kernel_decoder import KernelDecoder
 from dimscan.models.nested_variables import NestedVariables
 from dimscan.stats.repeatability import covariance_of
 from dimscan.store.basis import Basis
-from dimscan.store.curve import NESTED
+from dimscan.store.curve import LINEAR_ENCODER, NESTED
 from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import in_threads
@@ -44,7 +44,7 @@ class NestedFamily(ScoreFamily):
         return not problem.predicts and problem.distortion.suits_least_squares
 
     def rounds(self) -> Iterator[list[Job]]:
-        if self.is_wanted and any(each.role == "rival" for each in self.board.leaders):
+        if self.is_wanted and any(c.role == "rival" for c in self.board.leaders_of(LINEAR_ENCODER)):
             highest = min(self.components, self.most_variables)
             yield [Job(_JOB, range(1, highest + 1), nested=True)]
 
@@ -92,12 +92,13 @@ class NestedFamily(ScoreFamily):
         """It leaves at 0 each minor score that it does not clearly predict, as PCA does."""
         rank, (train, checked) = weights.shape[1], self.scores
         train, checked = (rows._replace(inputs=rows.inputs @ weights) for rows in (train, checked))
+        alike = linear_models(self.board)[:rank][-1]  # whose radial functions have a tried width
         patterns = train.inputs.T * train.weights @ train.outputs
         spreads = np.linalg.norm(patterns, axis=1) ** 0.5
         decoder = fitted_decoder(
             train,
             checked,
-            np.diag(spreads / spreads.max()),
+            np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2)),
             emphasis_of(train.outputs - train.inputs @ patterns),
             self.budget.delivered,
             self.problem.distortion,

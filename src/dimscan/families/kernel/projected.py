@@ -73,8 +73,8 @@ class ProjectedFamily(ScoreFamily):
         return ResidualPCA.stored_with(model, stored.facts["rank"], arrays)
 
     def curves(self) -> list[CurveModels]:
-        """Its models count in the best curve alone."""
-        return []
+        """For summary.json. In the table, its models count in the best curve alone."""
+        return [each._replace(label=None) for each in super().curves() if self.is_wanted]
 
     def _refitted(self, rank: int) -> LinearVariables:
         """The best on validation rows, of those that do not tear."""

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
-from dimscan.families.network.budgets import FEWEST_TO_TRAIN
+from dimscan.families.network.budgets import FEWEST_TO_TRAIN, MANY_ROWS
 from dimscan.util.arrays import FloatArray, IntArray, squares
 
 SEARCHED_OUTPUTS = 24  # the leading ones; a decoder that is delivered gives them all
 
-_MANY_ROWS = 50_000  # reading and measuring then take longer than any search
 _EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
 
 
@@ -38,7 +37,7 @@ class Budget:
     def of(cls, rows: int) -> "Budget":
         if rows < FEWEST_TO_TRAIN:  # validation could not tell curvature from luck
             return cls(rows, 20, *[Sizes(rows, 0, 1000)] * 4)
-        if rows < _MANY_ROWS:
+        if rows < MANY_ROWS:
             searching = Sizes(1000, 64, 600), Sizes(2000, 112, 600)
             return cls(12_000, 10, *searching, Sizes(6000, 360, 1500), Sizes(4000, 160, 1000))
         searching = Sizes(2000, 96, 1500), Sizes(3000, 128, 1500)

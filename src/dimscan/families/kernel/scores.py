@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dimscan.data.rows import Rows
-from dimscan.evaluation.evaluate import FEW_OUTPUTS, Evaluator, Measurements
+from dimscan.evaluation.evaluate import Evaluator, Measurements
+from dimscan.evaluation.problem import FEW_OUTPUTS
 from dimscan.families.base import Job
 from dimscan.families.kernel.base import KernelFamily
 from dimscan.families.kernel.samples import Sample

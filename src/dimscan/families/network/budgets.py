@@ -1,7 +1,7 @@
 """What each effort of `fit` spends, and the size of its networks, as plain numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dimscan.settings import Effort
@@ -12,7 +12,9 @@ RELATIVE_BETA = 3e-3
 MOST_LATENTS = 64  # further variables are principal components of the residual
 MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
 FEWEST_TO_TRAIN = 100  # rows; with fewer, validation could not tell a gain from luck
+MANY_ROWS = 50_000  # reading and measuring then take longer than a search for linear variables
 
+_QUICK_STEPS = 1200  # on fewer rows, a network has little to add to projected linear variables
 # Below this many training rows, schedules shorten in proportion, down to a half.
 _FULL_SCHEDULE_ROWS = 4000
 
@@ -78,7 +80,7 @@ class Budget:
 
 
 _TO_REBUILD: dict[Effort, Budget] = {
-    "quick": Budget(0, 8, 2000, ()),
+    "quick": Budget(0, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(0, 20, 4000, (Polish(6, 12_000),)),
     "thorough": Budget(
         0, 32, 6000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
@@ -94,7 +96,10 @@ _TO_PREDICT: dict[Effort, Budget] = {
 
 
 def budget_for(effort: Effort, rows: int, predicts: bool = False) -> Budget:
-    return shortened((_TO_PREDICT if predicts else _TO_REBUILD)[effort], rows)
+    budget = (_TO_PREDICT if predicts else _TO_REBUILD)[effort]
+    if not predicts and effort == "quick" and rows < MANY_ROWS:
+        budget = replace(budget, probe_steps=_QUICK_STEPS)
+    return shortened(budget, rows)
 
 
 def shortened(budget: Budget, rows: int) -> Budget:

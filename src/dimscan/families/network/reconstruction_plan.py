@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.evaluation.leaderboard import Candidate, Leaderboard, along
+from dimscan.evaluation.leaderboard import Candidate, along
 from dimscan.evaluation.rules import best_nested
 from dimscan.families.kernel.base import ENOUGH
 from dimscan.families.kernel.linear import linear_models
@@ -15,17 +15,18 @@ from dimscan.families.network.jobs import FAMILY, LINEAR, RANDOM, UNROLLED, Netw
 from dimscan.families.network.plan import EARLY, Plan
 from dimscan.settings import TOLERANCES
 from dimscan.stats.curves import noise_onset
+from dimscan.store.curve import LINEAR_ENCODER
 
 PLOTTED = 3  # the ranks up to this always get a network, as the signal count does
 
-_USUAL_GAIN, _NEAR = 0.55, 2  # a network's error over the simpler models', unless one is so near
+_USUAL_GAIN, _NEAR = 0.4, 2  # a network's error over the linear variables', unless one is so near
 _FOLDING = 1.6  # one that filled space would have had about this many times its error without
 _LIKELY_GAIN = 0.85  # is worth a network for its own sake
 _ANY_GAIN = 0.95  # is worth one near a tolerance
-_WITHIN_REACH = 1.2  # times a tolerance: an estimate, or a longer training, can be off by that
+_WITHIN_REACH = 1.4  # times a tolerance: an estimate can be off by that
 _MOST_UNROLLED = 6  # Isomap's 1,500 rows are too sparse for a map of more dimensions
 _HOPELESS = 3  # more training seldom gains more than this factor
-_THIN_MARGIN = 1.5  # a rank that meets a tolerance by less than this may miss it on other rows
+_THIN_MARGIN = 1.25  # a rank that meets a tolerance by less than this may miss it on other rows
 _CLIFF = 10  # one variable that divides the error by this has completed a manifold
 _DROPS = (5, 25)  # to the next rank's error; each suggests a twist, and earns another start
 _FEWEST_STEPS = 200  # twice the warm-up
@@ -101,10 +102,9 @@ class ReconstructionPlan(Plan):
         for limit, met in self._frontiers():
             failed = max((k for k in range(met) if self._at(k)), default=0)
             able = [k for k in hopeful if failed < k < met and expected[k] <= _WITHIN_REACH * limit]
-            able = [k for k in able if expected[k] <= limit] or able[-1:]
-            if able:  # no bolder than bisection
+            if able:  # no bolder than bisection; if it misses, its residual serves the next rank
                 saving.append((expected[rank := able[(len(able) - 1) // 2]] / limit, rank))
-            elif met in hopeful and _WITHIN_REACH * errors[met] > limit:
+            elif met in hopeful and _THIN_MARGIN * errors[met] > limit:
                 thin.append(met)  # test rows give the count, and may miss it
         again = [k for k in range(min(last, _MOST_UNROLLED), 0, -1) if self._may_be_twisted(k)]
         shown = self._expected_errors(1.0)
@@ -168,13 +168,12 @@ class ReconstructionPlan(Plan):
         return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
 
     def _expected_errors(self, unknown: float) -> list[float]:
-        """What a network may reach: the simpler models' error, times the nearest network's gain.
+        """What a network may reach: the linear variables' error, times the nearest network's gain.
 
         Where none is near, the gain is taken to be `unknown`.
         """
         board = self.board
-        simpler = (each for each in board.candidates if each.family != FAMILY)
-        before = along(Leaderboard(board.rule, simpler).leaders)
+        before = along(board.leaders_of(LINEAR_ENCODER))
         gains: dict[int, float] = {}
         for each in (each for each in self._networks if each.stored.measurements):
             gain = each.at(rank := each.ranks[0]) / before[rank]
