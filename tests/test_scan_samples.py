@@ -49,7 +49,7 @@ def test_one_extreme_row_keeps_its_share_of_the_error(rng):
     rows = Rows(rng.normal(size=(20_000, 5)).astype(np.float32), rng.dirichlet(np.full(20_000, 9)))
     rows.values[7] = 300  # about four fifths of the whole
     for _ in range(5):
-        sample = sampling._sample(rows, 500, rng)
+        sample = rows.sample_with_extremes(500, rng)[1]
         assert sample.mean_square() == pytest.approx(rows.mean_square(), rel=0.05)
 
 

@@ -32,6 +32,15 @@ class Rows(NamedTuple):
         marks = (np.arange(limit) + rng.random(limit)) / limit
         return np.searchsorted(np.cumsum(self.weights)[:-1], marks), np.full(limit, 1 / limit)
 
+    def sample_with_extremes(self, limit: int, rng: np.random.Generator) -> tuple[IntArray, "Rows"]:
+        """A few extreme rows can hold most of an error, so they are drawn more, and weigh less."""
+        sizes = np.einsum("ij,ij->i", self.values, self.values, dtype=np.float64)
+        odds = 1 + sizes / (np.sum(self.weights * sizes) or 1)
+        chances = self.weights * odds
+        places, weights = Rows(self.values, chances / chances.sum()).sample_places(limit, rng)
+        weights = weights / odds[places]
+        return places, Rows(self.values[places], weights / weights.sum())
+
     def shuffled(
         self, count: int, rng: np.random.Generator, owners: IntArray | None = None
     ) -> FloatArray:

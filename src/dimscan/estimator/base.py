@@ -93,7 +93,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     _codec: Codec
 
     def transform(self, X: ArrayLike) -> Any:
-        """The variables, (rows, n_components_), most useful first; or own columns in order."""
+        """The variables, (rows, n_components_), in the order of the fit; own columns in X's."""
         check_is_fitted(self)
         codes = self._through(self._codec.encode, X)[:, self._order]
         own = self._kept_transforms

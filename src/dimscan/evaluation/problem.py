@@ -27,6 +27,7 @@ FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
 _MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
 _EXACT_OF_COUNTS = 256
+_MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
 
@@ -99,6 +100,19 @@ class Problem:
             holes[1:],
             holes[0] if holes and distortion.has_shares else None,
             prepared.scaler.owners if prepared.scaler.transforms.categories else None,
+        )
+
+    def screened(self) -> "Problem":
+        """With a sample of a reconstruction's validation rows, if a choice needs fewer."""
+        if self.predicts or len(self.validation_units) <= _MOST_CHECKED:
+            return self
+        rng = np.random.default_rng(self.seed)
+        places, rows = self.parts.validation.sample_with_extremes(_MOST_CHECKED, rng)
+        return replace(
+            self,
+            parts=self.parts._replace(validation=rows),
+            validation_units=self.validation_units[places],
+            holes=self.holes and (self.holes[0][places], self.holes[1]),
         )
 
     @property

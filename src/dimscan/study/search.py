@@ -63,11 +63,12 @@ def search(
     progress: Progress,
     checkpoint: Callable[[Search], None] = lambda _: None,
     settled: bool = False,
+    screens: bool = False,
 ) -> Search:
     """The folder gets the basis, and each model as it ends.
 
     `checkpoint` gets the instant answer before anything more is trained, and what there is after
-    a later Ctrl-C.
+    a later Ctrl-C. A search that `screens` chooses on a sample of the validation rows.
     """
     filler, threads = None, executors.threads
     if prepared.hole_counts:
@@ -77,6 +78,7 @@ def search(
         )
         prepared, filler = with_holes_filled(prepared, filler, threads)
     problem = Problem.of(prepared, settings.seed)
+    problem = problem.screened() if screens else problem
     workspace = Workspace(folder, Basis.of(prepared, problem.pca, filler), threads, settled=settled)
     folder.write_basis(workspace.basis)
     rule = (

@@ -160,7 +160,8 @@ class ReconstructionPlan(Plan):
 
     def _timely(self, rank: int, steps: int) -> int:
         """Fewer steps if the nearest fits overfitted, so that the rate decays in good time."""
-        nearest = sorted(self._networks, key=lambda each: abs(each.ranks[0] - rank))[:3]
+        whole = (each for each in self._networks if each.stored.facts.get("outcome") != "folded")
+        nearest = sorted(whole, key=lambda each: abs(each.ranks[0] - rank))[:3]
         peaks = [(each.stored.facts["best_step"], self._jobs[each.name].steps) for each in nearest]
         early = [peak for peak, schedule in peaks if peak < EARLY * schedule]
         if 2 * len(early) <= len(peaks):

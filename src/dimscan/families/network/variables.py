@@ -24,7 +24,7 @@ def standardised(model: NetworkModel, rows: Rows) -> NetworkModel:
 
 
 def principal(model: NetworkModel, rows: Rows, distortion: Distortion) -> NetworkModel:
-    """Uncorrelated variables of variance 1, most useful first, from a plain model.
+    """A predictor's uncorrelated variables of variance 1, from a plain model.
 
     Training at one rank leaves the latents' basis free. This picks the one in which they explain
     orthogonal patterns of the outputs, which for a linear network is PCA's.

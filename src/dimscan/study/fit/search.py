@@ -28,9 +28,10 @@ def fit_study(
     progress: Progress,
     begun: RunFolder | None = None,
 ) -> Study:
-    """A folder that was `begun` keeps its families, and its limit on torn rows."""
+    """A folder that was `begun` keeps its families, and the rules that chose their models."""
     families = upgrade.families(begun.read_manifest() or {}) if begun else FAMILIES
-    most_torn = MOST_TORN if ProjectedFamily.name in families else upgrade.MOST_TORN
+    is_current = ProjectedFamily.name in families
+    most_torn = MOST_TORN if is_current else upgrade.MOST_TORN
     settled = bool(begun and is_settled(begun, settings))
     kinds = [kind for name, kind in FAMILIES.items() if name in families]
     if settings.encoder == "pca":
@@ -46,7 +47,18 @@ def fit_study(
         seeded = replace(settings, seed=seed)
         rule = ReconstructionRule(prepared.scaler.transforms.reads_counts, most_torn)
         return concluded(
-            search(prepared, seeded, kinds, rule, folder, executors, progress, pause, settled)
+            search(
+                prepared,
+                seeded,
+                kinds,
+                rule,
+                folder,
+                executors,
+                progress,
+                pause,
+                settled,
+                is_current,
+            )
         )
 
     return Study(train, settings.seed, resampling, executors.threads, progress)

@@ -19,14 +19,5 @@ def held_out_samples(problem: Problem, settings: ScanSettings) -> tuple[Rows, Ro
     if few or settings.protocol == "paper" or problem.predicts:
         return None
     rng = np.random.default_rng(settings.seed)
-    return _sample(parts.validation, _VALIDATION_ROWS, rng), _sample(parts.test, _TEST_ROWS, rng)
-
-
-def _sample(rows: Rows, limit: int, rng: np.random.Generator) -> Rows:
-    """A few extreme rows can hold most of an error, so they are drawn more, and weigh less."""
-    sizes = np.einsum("ij,ij->i", rows.values, rows.values, dtype=np.float64)
-    odds = 1 + sizes / (np.sum(rows.weights * sizes) or 1)
-    chances = rows.weights * odds
-    places, weights = Rows(rows.values, chances / chances.sum()).sample_places(limit, rng)
-    weights = weights / odds[places]
-    return Rows(rows.values[places], weights / weights.sum())
+    _, checked = parts.validation.sample_with_extremes(_VALIDATION_ROWS, rng)
+    return checked, parts.test.sample_with_extremes(_TEST_ROWS, rng)[1]
