@@ -107,10 +107,12 @@ def test_the_nearest_point_of_a_circle_lies_on_the_same_ray(rng):
 
 
 def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(model, rows):
-    projected = Projected.onto(model, RANK, rows, 3)
+    projected, rows = Projected.onto(model, RANK, rows, 3), np.tile(rows, (3, 1))
     stored = Projected.stored_with(model, projected.to_arrays()).in_float64()
-    alone = np.vstack([stored.encode(row[None], RANK) for row in rows[510:520]])
-    np.testing.assert_allclose(alone, projected.in_float64().encode(rows, RANK)[510:520], atol=1e-9)
+    alone = np.vstack([stored.encode(row[None], RANK) for row in rows[2043:2053]])
+    np.testing.assert_allclose(
+        alone, projected.in_float64().encode(rows, RANK)[2043:2053], atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("steps", [1, 4])

@@ -18,8 +18,10 @@ from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.components import OnComponents, PCAModel, ResidualPCA
 from dimscan.models.filler import Filler
 from dimscan.models.network import NetworkModel
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
-from dimscan.util.threads import one_thread
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.util.threads import in_threads
+
+_THREAD_ROWS = 4096  # blocks of wide rows hold fewer, and go one at a time to spare memory
 
 _RowMap = Callable[[FloatArray], FloatArray]
 
@@ -209,10 +211,15 @@ def _by_blocks(
     usable: Callable[[FloatArray], BoolArray] = _complete,
 ) -> FloatArray:
     results = np.full((len(rows), columns), np.nan)
-    with one_thread():
-        for block in row_slices(max(rows, results, key=np.size)):
-            own = usable(rows[block])
-            results[block][own] = function(rows[block][own])
+    step = min(_THREAD_ROWS, block_rows(max(columns, rows.shape[1])))
+
+    def fill(start: int) -> None:
+        own = usable(block := rows[start : start + step])
+        results[start : start + step][own] = function(block[own])
+
+    in_threads(
+        fill, range(0, max(1, len(rows)), step), None if len(rows) > step >= _THREAD_ROWS else 1
+    )
     return results
 
 

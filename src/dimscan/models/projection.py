@@ -13,7 +13,7 @@ from dimscan.util.arrays import FloatArray, squares
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor
 
-_BLOCK = 512  # rows whose activations stay in a core's cache
+_BLOCK = 2048  # rows whose activations stay in a core's cache
 _LONGEST_MOVE = 1.0  # in one step, of codes whose variance is 1
 _LARGEST_SIZE = 10.0  # of a step, against Gauss-Newton's at the decoder's mean slope
 _SLOPE_ROWS, _NUDGE = 256, 0.02
