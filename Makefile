@@ -47,7 +47,7 @@ reproduce: setup
 
 benchmark: setup speed corpus imputation shares
 	$(BIN)/python benchmarks/instant.py --release .release/.venv/bin/python
-	$(BIN)/python benchmarks/efforts.py
+	$(BIN)/python benchmarks/efforts.py --release .release/.venv/bin/python
 	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/noise.py
 	$(BIN)/python benchmarks/hole_costs.py

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +22,10 @@ def cost_of(*arguments: object, python: Path = TODAY) -> Cost:
     """Of `dimscan` with these arguments, in the environment of this interpreter."""
     started = time.perf_counter()
     words = [str(each) for each in (python, "-m", "dimscan", *arguments)]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)  # it covers the workers that were waited for
+    with tempfile.TemporaryDirectory() as cache:  # so that no earlier run has compiled for it
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)  # it covers the workers that were waited for
     if status:
         sys.exit(f"This failed: {' '.join(words)}")
     seconds = time.perf_counter() - started

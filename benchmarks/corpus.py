@@ -1,4 +1,4 @@
-"""`fit --effort instant` on eleven real data sets, beside the last release's `quick` and peers.
+"""`fit` at the two lowest efforts on eleven real data sets, beside the last release and peers.
 
 Each .npz in $DIMSCAN_DATA/corpus has `X`, its `part` (0 trains, 1 validates, 2 tests), its `scale`
 and any `groups`. A set's score is the geometric mean, over ranks 1 to 6, of the test error over
@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from commands import cost_of_fit
-from common import parser_for, write_table
+from commands import TODAY, cost_of_fit
+from common import parser_for, read_table, write_table
 from peers import methods
 from peers.methods import RANKS
 
@@ -27,6 +27,7 @@ from dimscan.data.rows import Parts, Rows
 from dimscan.util.files import write_atomically
 
 FLOOR = 1e-4  # smaller errors count as this
+RELEASE = "release quick"
 Results = dict[str, dict[str, Any]]  # by method: its `errors` at RANKS, and any `cpu_seconds`
 
 
@@ -56,15 +57,14 @@ def curve(folder: Path, name: str) -> dict[str, Any]:
 
 
 def timed(arguments: list[object], folder: Path, release: Path) -> Results:
-    """The two commands take turns, each from its start to its report, with its default workers."""
-    cost = cost_of_fit(folder / "instant", *arguments, "--effort", "instant")
-    earlier = cost_of_fit(folder / "release", *arguments, "--effort", "quick", python=release)
-    return {
-        "pca": curve(folder / "instant", "pca"),
-        "instant": curve(folder / "instant", "best") | {"cpu_seconds": cost.cpu_seconds},
-        "own columns": curve(folder / "instant", "columns"),
-        "release quick": curve(folder / "release", "best") | {"cpu_seconds": earlier.cpu_seconds},
-    }
+    """The commands take turns, each from its start to its report, with its default workers."""
+    runs = {"instant": ("instant", TODAY), "quick": ("quick", TODAY), RELEASE: ("quick", release)}
+    results: Results = {}
+    for name, (effort, python) in runs.items():
+        cost = cost_of_fit(folder / name, *arguments, "--effort", effort, python=python)
+        results[name] = curve(folder / name, "best") | {"cpu_seconds": cost.cpu_seconds}
+    others = {"pca": "pca", "own columns": "columns"}
+    return results | {name: curve(folder / "instant", own) for name, own in others.items()}
 
 
 def by_pivots(data: Mapping[str, Any], arguments: list[object], folder: Path) -> Results:
@@ -92,14 +92,14 @@ def score(errors: list[float], pca: list[float]) -> float:
 def main() -> None:
     parser = parser_for(__file__, __doc__)
     parser.add_argument("--release", type=Path, required=True, help="the release's own Python")
-    parser.add_argument("--rscript", type=Path, required=True, help="an Rscript that has DRR")
-    parser.add_argument("--steps", nargs="+", help="only these, and write no table")
+    parser.add_argument("--rscript", type=Path, help="an Rscript that has DRR")
+    parser.add_argument("--steps", nargs="+", help="only these; the table keeps its other rows")
     options = parser.parse_args()
     paths = sorted(Path(os.environ.get("DIMSCAN_DATA", "."), "corpus").glob("*.npz"))
     if not paths:
         sys.exit("Set DIMSCAN_DATA to a folder that holds corpus/.")
 
-    lines = []
+    lines = {(line["data"], line["method"]): line for line in read_table(options.table)}
     for path in paths:
         if (data := dict(np.load(path)))["scale"] == "counts":
             continue
@@ -113,18 +113,18 @@ def main() -> None:
             "quadratic": partial(by_peer, "quadratic manifold", methods.quadratic_manifold, data),
             "drr": partial(by_peer, "DRR", partial(methods.drr, rscript=options.rscript), data),
         }
-        for step in options.steps or steps:
+        for step in dict.fromkeys(["timed", *(options.steps or steps)]):
             if not (kept := folder / f"{step}.json").exists():
                 write_atomically(kept, json.dumps(steps[step]()).encode())
             results |= json.loads(kept.read_bytes())
-        for method, found in results.items() if not options.steps else ():
+        for method, found in results.items():
             line = {"data": path.stem, "method": method}
             line["score"] = f"{score(found['errors'], results['pca']['errors']):.4g}"
             line["cpu_seconds"] = f"{found['cpu_seconds']:.1f}" if "cpu_seconds" in found else ""
-            lines.append(line | {f"rank_{k}": f"{e:.3g}" for k, e in enumerate(found["errors"], 1)})
-    if lines:
-        write_table(options.table, lines)
-        show(lines)
+            errors = {f"rank_{k}": f"{e:.3g}" for k, e in enumerate(found["errors"], 1)}
+            lines[path.stem, method] = line | errors
+    write_table(options.table, [lines[key] for key in sorted(lines)])
+    show(read_table(options.table))
 
 
 def show(lines: list[dict[str, str]]) -> None:
@@ -134,9 +134,10 @@ def show(lines: list[dict[str, str]]) -> None:
     for method, own in by_method.items():
         scores = [float(line["score"]) for line in own]
         print(f"{method}: {statistics.geometric_mean(scores):.3f}, and at worst {max(scores):.2f}")
-    pairs = zip(by_method["instant"], by_method["release quick"], strict=True)
-    ratios = [float(new["cpu_seconds"]) / float(old["cpu_seconds"]) for new, old in pairs]
-    print(f"CPU time of instant over the release's quick: {statistics.median(ratios):.3f}")
+    for effort in ("instant", "quick"):
+        pairs = zip(by_method[effort], by_method[RELEASE], strict=True)
+        ratios = [float(new["cpu_seconds"]) / float(old["cpu_seconds"]) for new, old in pairs]
+        print(f"CPU time of {effort} over the release's quick: {statistics.median(ratios):.3f}")
 
 
 if __name__ == "__main__":

@@ -8,21 +8,39 @@ import statistics
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 from commands import cost_of_fit
 from common import parser_for, read_table, write_table
 
 import dimscan
+from dimscan.data.read import read
 from dimscan.datasets import worldclim
+from dimscan.read_options import ReadOptions
 from dimscan.settings import TOLERANCES, Effort
 from dimscan.util.wording import percent
 
-SEEDS = (0, 1, 2)
+SEEDS, COMPARED = (0, 1, 2), 4
 COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]
 OTHER_CURVES = {"nested": "ordered", "columns": "columns", "pca": "pca"}
 
 
-def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any]:
-    cost = cost_of_fit(folder, layers, "--effort", effort, "--seed", seed)
+def agreement(layers: Path, folder: Path, first: Path) -> str:
+    """The least |r| of one of four variables with its like in the first seed's run."""
+    cells = read(layers, ReadOptions()).values[::40]
+    codes = [dimscan.load(each).encode(cells, rank=COMPARED).T for each in (folder, first)]
+    return f"{np.abs(np.diag(np.corrcoef(*codes), COMPARED)).min():.3f}"
+
+
+def measure(
+    layers: Path, work: Path, effort: str, seed: int, release: Path | None
+) -> dict[str, Any]:
+    """With the release's time too, if that has this effort."""
+    folder, arguments = work / f"{effort}-{seed}", (layers, "--effort", effort, "--seed", seed)
+    cost = cost_of_fit(folder, *arguments)
+    timed = release and effort in ("quick", "standard")
+    earlier = (
+        cost_of_fit(work / "release", *arguments, python=release) if timed and release else None
+    )
     summary = dimscan.load(folder).summary
     table, errors = summary["effective_dimension"], summary["curves"]["best"]
     return {
@@ -34,7 +52,9 @@ def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any
             for name, curve in OTHER_CURVES.items()
         },
         "seconds": round(cost.seconds),
+        "release_seconds": round(earlier.seconds) if earlier else "",
         "peak_mib": cost.peak_mib,
+        "least_r": agreement(layers, folder, work / f"{effort}-{SEEDS[0]}"),
         "errors_from_rank_1": " ".join(f"{error:.2e}" for error in errors[1:17]),
     }
 
@@ -42,6 +62,7 @@ def measure(layers: Path, folder: Path, effort: str, seed: int) -> dict[str, Any
 def main() -> None:
     parser = parser_for(__file__, __doc__)
     parser.add_argument("--efforts", nargs="+", default=get_args(Effort))
+    parser.add_argument("--release", type=Path, help="the release's own Python")
     options = parser.parse_args()
     layers = worldclim.obtain("10m", None, dimscan.TerminalProgress())
     rows = read_table(options.table)
@@ -49,7 +70,7 @@ def main() -> None:
     for effort in options.efforts:
         for seed in SEEDS:
             if not any((row["effort"], int(row["seed"])) == (effort, seed) for row in rows):
-                rows.append(measure(layers, options.work / f"{effort}-{seed}", effort, seed))
+                rows.append(measure(layers, options.work, effort, seed, options.release))
                 write_table(options.table, rows)
 
     names = [*COLUMNS, "seconds", "peak_mib"]

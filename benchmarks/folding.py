@@ -3,12 +3,18 @@
 It reads the runs that controls.py leaves, and trains nothing.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from common import parser_for, write_table
 
 import dimscan
+from dimscan.data.rows import Rows
+from dimscan.evaluation.hidden import in_folds
+from dimscan.evaluation.signal import HiddenErrors
+from dimscan.families.registry import load_model
+from dimscan.store.folder import RunFolder
 
 DIMENSIONS = {
     "gaussian-rank-5": 5,
@@ -20,25 +26,35 @@ DIMENSIONS = {
 }
 
 
-def measure(run: dimscan.Run, rank: int) -> dict[str, object] | None:
-    """Of the best network at this rank, rejected or not, if it beats PCA on validation rows."""
+def hidden_over_whole(run: dimscan.Run, name: str, rank: int) -> float:
+    """That model's error on hidden cells over its error on whole rows, on some test rows."""
+    folder = RunFolder(run.path)
+    basis, excerpt = folder.read_basis(), folder.read_excerpt()
+    values, model = excerpt.values[excerpt.tested], load_model(folder, basis, name)
+    rows = Rows(values, np.full(len(values), 1 / len(values)))
+    hidden = in_folds(rows, basis.scaler.owners, False, np.random.default_rng(0))
+    errors = HiddenErrors(hidden, np.zeros(len(values), int), basis.any_filler.gaussian)
+    missed = values - model.decode(model.encode(values, rank))
+    share = errors.of_model(model, rank)[0] / errors.of_components[0, 0]
+    return float(share * np.sum(values**2) / np.sum(missed**2))
+
+
+def measure(run: dimscan.Run, rank: int) -> Iterator[dict[str, object]]:
+    """Of each curved encoder of this rank, rejected or not, if it beats PCA on validation rows."""
     models = run.observables.sel(kept=rank)
-    pca = models.sel(model="pca")
-    serving = models["rank"].isin([0, rank])  # 0 is an ordered model, which serves all
-    ahead = serving & (models.validation_distortion < pca.validation_distortion)
-    if not ahead.any():
-        return None
-    own = models.isel(model=ahead.values)
-    best = own.isel(model=int(np.argmin(own.validation_distortion.values)))
-    rises = [float(each.perturbed_distortion - each.distortion) for each in (best, pca)]
-    error = best.distortion / run.observables.distortion.sel(model="pca", kept=0)
-    return {
-        "error": f"{float(error):.3g}",
-        **{sign: f"{float(best[sign]):.3f}" for sign in ("torn", "kept_gain")},
-        "rejected": bool(best.rejected),
-        "rise_over_pca": f"{rises[0] / rises[1]:.3g}",
-        "delivered_error": f"{run.summary['curves']['best'][rank]:.3g}",
-    }
+    pca, whole = models.sel(model="pca"), run.observables.distortion.sel(model="pca", kept=0)
+    own = (models["rank"] == rank) & models.family.isin(["network", "projected"])
+    for name in models.model.values[
+        own & (models.validation_distortion < pca.validation_distortion)
+    ]:
+        model = models.sel(model=name)
+        yield {
+            "model": name,
+            "error": f"{float(model.distortion / whole):.3g}",
+            **{sign: f"{float(model[sign]):.3f}" for sign in ("torn", "kept_gain")},
+            "hidden_over_whole": f"{hidden_over_whole(run, name, rank):.3g}",
+            "rejected": bool(model.rejected),
+        }
 
 
 def main() -> None:
@@ -48,7 +64,7 @@ def main() -> None:
     for name, dimension in DIMENSIONS.items():
         run = dimscan.load(options.work / f"{name}-standard")
         for rank in (dimension, dimension - 1):
-            if found := measure(run, rank):
+            for found in measure(run, rank):
                 rows.append({"data": name, "dimension": dimension, "rank": rank, **found})
                 print(*rows[-1].values())
     write_table(options.table, rows)

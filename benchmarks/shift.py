@@ -44,8 +44,8 @@ def mess(reference: FloatArray, new: FloatArray) -> tuple[FloatArray, FloatArray
     return similarity.min(axis=1), similarity.argmin(axis=1)
 
 
-def network_rank(run: dimscan.Run) -> int:
-    """The nearest to the count at 1% whose best model is a network."""
+def curved_rank(run: dimscan.Run) -> int:
+    """The nearest to the count at 1% whose best model has a curved encoder."""
     models, wanted = run.summary["chosen"]["best"], run.effective_dimension("1%") or 1
     ranks = [rank for rank, name in enumerate(models) if not name.startswith(("pca", "weights"))]
     return min(ranks, key=lambda rank: (abs(rank - wanted), -rank))
@@ -75,7 +75,7 @@ def measure(folder: Path, seed: int) -> list[dict[str, object]]:
         line |= {"mess_below_0": mean(outside), "novelty_above_1": mean(novel)}
         line |= {"both": mean(outside & novel), "same_feature": mean(outside & novel & same)}
         for curve, kind in KINDS.items():
-            rank = run.effective_dimension("1%", curve) if kind else network_rank(run)
+            rank = run.effective_dimension("1%", curve) if kind else curved_rank(run)
             codes = run.encode(frame, rank=rank, encoder=kind, errors=True, progress=Quiet())
             line[f"{curve}_rank"] = rank
             line[f"{curve}_held_out"] = f"{run.summary['curves'][curve][rank]:.4f}"

@@ -126,8 +126,8 @@ def test_a_training_process_killed_in_mid_fit_changes_nothing(table, serial_run,
 
 
 def test_a_fit_gives_the_same_on_dask_and_sends_its_data_once(sheet, client, tmp_path, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(300, 1, 200, ())))
-    options = {"effort": "quick", "tolerance": 0.05}
+    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(0, 6, 200, ())))
+    options = {"effort": "quick"}
     here = dimscan.fit(sheet[0], tmp_path / "here", report=False, **options)
     with (
         mock.patch.object(client, "register_plugin", wraps=client.register_plugin) as plugins,

@@ -249,9 +249,9 @@ def test_holes_in_counts_are_left_unscored_and_get_expected_counts(counts, rng, 
 def test_networks_train_on_the_deviance_and_any_workers_agree(counts, tmp_path, monkeypatch):
     runs = [instant(counts, tmp_path / str(n), counts=True, workers=n) for n in (1, 2)]
     assert runs[0].summary == runs[1].summary
-    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(1600, 1, 800, ())))
+    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(0, 1, 1600, ())))
     curves = instant(counts, tmp_path / "1", counts=True, effort="quick").summary["curves"]
-    assert curves["ordered"][3] < 1.3 * curves["count_factors"][3] < 0.1
+    assert curves["refined"][3] < 1.3 * curves["count_factors"][3] < 0.1
 
 
 @pytest.mark.slow

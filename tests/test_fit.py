@@ -15,6 +15,8 @@ from dimscan.data.dataset import Dataset
 from dimscan.data.splits import split
 from dimscan.datasets.synthetic import curved
 
+QUICK = {"effort": "quick", "report": False}
+
 
 def counts(run, curve="best"):
     return [row[curve] for row in run.summary["effective_dimension"]]
@@ -89,9 +91,9 @@ def test_the_figure_shows_the_summary(sheet_run):
 
 
 @pytest.mark.slow
-def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tmp_path, brief):
+def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tmp_path):
     axes = np.linalg.qr(rng.normal(size=(12, 5)))[0].T
-    run = dimscan.fit(rng.normal(size=(6000, 5)) @ axes, tmp_path / "run", **brief)
+    run = dimscan.fit(rng.normal(size=(6000, 5)) @ axes, tmp_path / "run", **QUICK)
     assert counts(run) == [5] * 6
     assert set(run.summary["chosen"]["best"]) == {run.summary["chosen"]["nested"]} == {"pca"}
     assert "the data are linear" in run.summary["findings"][0]
@@ -99,9 +101,9 @@ def test_a_rank_five_gaussian_gives_five_and_its_folded_models_are_named(rng, tm
 
 
 @pytest.mark.slow
-def test_a_swiss_roll_is_unrolled(tmp_path, brief):
+def test_a_swiss_roll_is_unrolled(tmp_path):
     values, angle = make_swiss_roll(6000, random_state=0)
-    run = dimscan.fit(values, tmp_path / "run", tolerance="1%", **brief)
+    run = dimscan.fit(values, tmp_path / "run", tolerance="1%", **QUICK)
     assert (counts(run)[1], counts(run, "pca")[1]) == (2, 3)
     codes = np.column_stack([run.encode(values, rank=2), np.ones(len(values))])
     length = angle**2  # along the spiral, nearly

@@ -46,7 +46,7 @@ def test_two_short_fits_of_a_scan_already_beat_pca_on_worldclim(real_data, tmp_p
 
 def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):
     report = worldclim_run.report(rank=19)
-    assert report.read_text().count('alt="Map of') == 20
+    assert all(f'alt="Map of z{k}"' in report.read_text() for k in range(1, 20))
     assert report.stat().st_size < 10e6
 
 

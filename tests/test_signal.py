@@ -216,8 +216,7 @@ def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path)
 
 
 @pytest.mark.slow
-def test_networks_are_trained_at_and_below_the_signal_count(rng, tmp_path, brief):
-    run = dimscan.fit(noisy(rng, 900, 24, 2, 0.4), tmp_path, **brief)
-    ranks = [int(path.name[4:6]) for path in run.path.glob("fits/rank*")]
-    assert ranks
-    assert max(ranks) <= 2
+def test_networks_are_trained_at_the_signal_count_and_none_above(rng, tmp_path, brief):
+    run = dimscan.fit(noisy(rng, 900, 24, 5, 0.4), tmp_path, **brief)
+    ranks = {int(path.name[7:9]) for path in run.path.glob("fits/network*")}
+    assert {1, 2, 3, 5} <= ranks <= {1, 2, 3, 4, 5}

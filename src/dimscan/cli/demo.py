@@ -77,4 +77,4 @@ def demo(
             f"PCA's is {linear}."
         )
     if effort == "instant":
-        plain_console().print("Networks may need fewer: repeat this command with --effort quick.")
+        plain_console().print("Curved variables may save some: repeat this with --effort quick.")

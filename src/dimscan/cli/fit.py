@@ -67,6 +67,6 @@ def fit(
     show_run(run, str(output))
     trains = encoder == "network" and run.summary["rows"]["train"] >= FEWEST_TO_TRAIN
     if effort == "instant" and trains:
-        plain_console().print("Networks may need fewer: repeat this command with --effort quick.")
+        plain_console().print("Curved variables may save some: repeat this with --effort quick.")
     region = [f"--{n}={read_options[n]}" for n in ("bounds", "mask") if read_options.get(n)]
     show_next_steps(run, output, [*inputs, *region], suggested_suffix(inputs[0]))

@@ -83,7 +83,11 @@ def show_so_far(console: Console, run: Run) -> None:
     summary = from_json(run.summary)
     so_far = counts(summary)._replace(title="Variables needed so far", notes=[], meanings=())
     show_table(console, so_far, summary.caveats)
-    more = "networks come next" if not summary.fits["total"] else "it has the networks that ended"
+    more = (
+        "curved variables come next"
+        if not summary.fits["total"]
+        else "it has the networks that ended"
+    )
     console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
 
 

@@ -13,7 +13,6 @@ from dimscan.util.arrays import FloatArray
 MOST_KEPT_GAIN = 0.5
 
 _LEAST_GAIN = 0.02
-_SAME_SHARE, _SAME_ERROR = 1e-3, 1e-7  # of the error, and of D₀: smaller differences are rounding
 _CLEAR = 2.0  # standard errors, over the validation units
 
 
@@ -169,11 +168,6 @@ def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:
         if board.is_folded(rival, rank) or not board.beats_baseline(rival, rank):
             errors[rank] = np.nan
     return errors
-
-
-def no_worse(errors: FloatArray, baseline: FloatArray) -> bool:
-    """At any rank from 0 that it serves."""
-    return not (errors > (1 + _SAME_SHARE) * baseline + _SAME_ERROR * baseline[0]).any()
 
 
 def best_nested(board: Leaderboard, candidates: Sequence[Candidate]) -> Candidate | None:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from dimscan.families.count_factors import CountFactorsFamily
+from dimscan.families.kernel.nested import NESTED_MODEL
+from dimscan.families.kernel.projected import ProjectedFamily
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.io.names import listed
 from dimscan.report.methods_of_columns import columns_left_out, distortions
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import AUTO, FitSettings, ScanSettings, Tolerance
 from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
-from dimscan.store.curve import LINEAR_ENCODER
+from dimscan.store.curve import LINEAR_ENCODER, PCA
 from dimscan.store.summary import Summary
 from dimscan.store.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
 from dimscan.util.wording import counted, percent, share, variables, word_list
@@ -93,10 +95,17 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
             "Count factors were those of generalised PCA (Townes et al. 2019), fitted to each row "
             "by Newton's method, and decoded with or without radial functions."
         )
-    if total:
+    if ProjectedFamily.name in summary.curves:
         yield (
-            f"We trained {total} variational {networks} (effort “{settings.effort}”{aim}), with "
-            "nested dropout (Rippel et al. 2014) or at a fixed number of latent variables, using "
+            "Curved variables were found by projecting each row onto its decoder, as for a "
+            "principal surface (Hastie and Stuetzle 1989)."
+        )
+    if total:
+        nests = summary.task or summary.nested_model not in (PCA, NESTED_MODEL)
+        dropout = "with nested dropout (Rippel et al. 2014) or " if nests else ""
+        yield (
+            f"We trained {total} variational {networks} (effort “{settings.effort}”{aim}), "
+            f"{dropout}at a fixed number of latent variables, using "
             "the SOAP optimiser (Vyas et al. 2024)"
             f"{' with weight decay and input noise' if summary.task else ''}."
         )

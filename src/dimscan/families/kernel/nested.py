@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.evaluation.leaderboard import Candidate, along
 from dimscan.evaluation.problem import Problem
-from dimscan.evaluation.rules import no_worse, winning_errors
+from dimscan.evaluation.rules import winning_errors
 from dimscan.families.base import CurveModels, Job
 from dimscan.families.kernel import basis as bases
 from dimscan.families.kernel.linear import linear_models
@@ -29,9 +29,12 @@ from dimscan.store.stored_model import StoredModel
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import in_threads
 
-_JOB = "nested"
+NESTED_MODEL = "nested"
 _MOST_CURVED = 16
 _PULLS = (0.01, 1.0, 1e6)  # toward PCA's axes, until no rank is worse than PCA
+# Two errors are the same within a share of themselves, plus a share of D₀. Under levels and counts,
+# equally good variables differ by their calibrations.
+_ROUNDING, _CALIBRATION = (1e-3, 1e-7), (1e-2, 1e-4)
 _CLEAR = 2.0  # standard errors
 
 
@@ -46,7 +49,7 @@ class NestedFamily(ScoreFamily):
     def rounds(self) -> Iterator[list[Job]]:
         if self.is_wanted and any(c.role == "rival" for c in self.board.leaders_of(LINEAR_ENCODER)):
             highest = min(self.components, self.most_variables)
-            yield [Job(_JOB, range(1, highest + 1), nested=True)]
+            yield [Job(NESTED_MODEL, range(1, highest + 1), nested=True)]
 
     def train(self, job: Job) -> Model:
         train, checked = self.scores
@@ -67,7 +70,7 @@ class NestedFamily(ScoreFamily):
                 checked.error(checked.outputs - each(checked.inputs @ weights[:, :rank]))
                 for rank, each in enumerate(decoders, 1)
             ]
-            if no_worse(np.array([by_pca[0], *errors]), by_pca):
+            if _no_worse(np.array([by_pca[0], *errors]), by_pca, _ROUNDING):
                 break
         model = NestedVariables(weights[:, : job.ranks[-1]], tuple(decoders))
         return OnComponents(model, self.axes, rebuilds=True)
@@ -79,7 +82,12 @@ class NestedFamily(ScoreFamily):
     def nested_model(self) -> Candidate | None:
         """PCA is nested too, and serves unless this one is better."""
         board, linear = self.board, along(self.board.baselines)
-        own = (c for c in board.of_family(self.name) if no_worse(c.measured(len(linear)), linear))
+        slack = _CALIBRATION if self.problem.distortion.has_shares else _ROUNDING
+        own = (
+            c
+            for c in board.of_family(self.name)
+            if _no_worse(c.measured(len(linear)), linear, slack)
+        )
         return next((c for c in own if not np.isnan(winning_errors(board, c)).all()), None)
 
     def curves(self) -> list[CurveModels]:
@@ -111,3 +119,8 @@ class NestedFamily(ScoreFamily):
         return replace(
             decoder, coefficients=decoder.coefficients * kept, slopes=decoder.slopes * kept
         )
+
+
+def _no_worse(errors: FloatArray, baseline: FloatArray, slack: tuple[float, float]) -> bool:
+    """At any rank from 0 that it serves."""
+    return not (errors > (1 + slack[0]) * baseline + slack[1] * baseline[0]).any()

@@ -74,7 +74,7 @@ class ProjectedFamily(ScoreFamily):
 
     def curves(self) -> list[CurveModels]:
         """For summary.json. In the table, its models count in the best curve alone."""
-        return [each._replace(label=None) for each in super().curves() if self.is_wanted]
+        return [each._replace(label=None) for each in super().curves() if any(each.models)]
 
     def _refitted(self, rank: int) -> LinearVariables:
         """The best on validation rows, of those that do not tear."""
