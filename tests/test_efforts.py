@@ -18,7 +18,8 @@ WITHOUT_JAX = "import sys; sys.modules['jax'] = sys.modules['optax'] = None\n"
 def coil(rng):
     """One variable that no weighted sum follows, so that a network clearly wins."""
     t = rng.uniform(0, 9, 1500)
-    return np.column_stack([(2 + t) * np.cos(t), (2 + t) * np.sin(t)]) @ rng.normal(size=(2, 5))
+    plane = np.column_stack([np.cos(t), np.sin(t)]) * (2 + t + rng.normal(0, 0.45, 1500))[:, None]
+    return plane @ rng.normal(size=(2, 5))
 
 
 class Interrupter(Recorder):
@@ -35,7 +36,7 @@ class Interrupter(Recorder):
         self.update(done, "")
 
     def update(self, done, detail):
-        if len(list(self.folder.glob("fits/[or]*"))) >= self.networks:
+        if len(list(self.folder.glob("fits/network*"))) >= self.networks:
             raise KeyboardInterrupt
 
 

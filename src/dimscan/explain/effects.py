@@ -12,6 +12,7 @@ LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])
 
 _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
 _ROWS_A_STEP = 100
+_FEW_VARIABLES = 64  # past these, the pairs fall so that the time stays about the same
 
 
 def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
@@ -29,7 +30,7 @@ def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
 
     rng, columns = np.random.default_rng(0), axes.shape[1]
     pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
-    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs))
+    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs * min(1, _FEW_VARIABLES / head.rank) ** 2))
     start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
     orders = rng.random((pairs, head.rank)).argsort(axis=1)
     model, output_axes = head.model.compact_decoder()

@@ -15,6 +15,8 @@ from dimscan.util.arrays import BoolArray, FloatArray, squares
 
 MOST_COUPLED = 16
 
+_FEW_VARIABLES, _FEWEST_ROWS = 64, 400
+
 
 class Pruned(NamedTuple):
     """Both are over the rows' D₀."""
@@ -57,6 +59,8 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
     # What lies off a compact decoder's axes is in every error alike, and so in no difference.
     model, axes = codec.model.compact_decoder()
     wanted = values if axes is None else values @ axes.T
+    if own > _FEW_VARIABLES:  # each takes a pass over the rows
+        typical = typical.sample(_FEWEST_ROWS, np.random.default_rng(0))
     usual = typical.values[:, :own]
     without = _zeroed if codec.kept_features is None else partial(_guessed, typical)
 
