@@ -99,16 +99,15 @@ def test_all_temperatures_and_budgets_share_one_compilation(network, problem):
 
 
 @pytest.mark.parametrize("shape", [(5, 4), (300, 4)], ids=["two sides", "one side too long"])
-def test_soap_finds_the_singular_vectors_of_its_gradients(rng, shape):
+@pytest.mark.parametrize("as_array", [np.asarray, jnp.asarray], ids=["NumPy", "JAX"])
+def test_soap_finds_the_singular_vectors_of_its_gradients(rng, shape, as_array):
     left, right = (np.linalg.qr(rng.normal(size=(size, 4)))[0] for size in shape)
     soap = scale_by_soap()
-    state, update = (
-        soap.init(jnp.zeros(shape)),
-        jax.jit(lambda *given: renewed(soap.update(*given))),
-    )
+    state, update = soap.init(jnp.zeros(shape)), jax.jit(soap.update)
     for _ in range(60):
         singular = np.array([8, 4, 2, 1]) * rng.choice([-1, 1], 4)
         _, state = update(jnp.asarray(left * singular @ right.T), state)
+        state = renewed(jax.tree.map(as_array, state))
     (layer,) = state.layers
     np.testing.assert_allclose(np.abs(right.T @ layer.right.basis), np.eye(4), atol=1e-4)
     if shape[0] > 256:

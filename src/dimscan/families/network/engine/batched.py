@@ -12,6 +12,7 @@ import numpy as np
 
 from dimscan.families.network.engine import loop
 from dimscan.families.network.engine.sampling import DeviceRows
+from dimscan.families.network.engine.soap import renewed
 from dimscan.families.network.engine.training import Training, TrainingTask
 
 _MOST_LANES = 128
@@ -54,7 +55,8 @@ def _train_alike(
                 (states, hyperparameters), np.array([*map(before.index, lanes)])
             )
         start, step = step, min(training.next_check for training in running.values())
-        states = _advance(first.rule, states, first.device_rows, hyperparameters, start, step)
+        update = partial(_updated, first.rule, first.device_rows, hyperparameters)
+        states = loop.with_renewals(first.rule, states, start, step, update, _renewed)
         due = [index for index, training in running.items() if training.next_check == step]
         for index in due:
             running[index].check(_taken(states.network, lanes.index(index)))
@@ -77,14 +79,17 @@ def _taken(stacked: Any, lanes: Any) -> Any:
 
 
 @partial(jax.jit, static_argnames="rule")
-def _advance(
+def _updated(
     rule: loop.Rule,
-    states: loop.State,
     device_rows: DeviceRows,
     hyperparameters: loop.Hyperparameters,
+    states: loop.State,
     start: int,
     stop: int,
 ) -> Any:
     return jax.vmap(lambda state, own: loop.updated(rule, state, device_rows, own, start, stop))(
         states, hyperparameters
     )
+
+
+_renewed = jax.jit(jax.vmap(renewed))

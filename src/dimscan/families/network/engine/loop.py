@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -83,7 +84,7 @@ def updated(
     start: int,
     stop: int,
 ) -> State:
-    """After updates number `start` up to `stop`."""
+    """After updates number `start` up to `stop`, with the bases as they are."""
     transformation = optimiser_for(
         rule.optimiser, hyperparameters.learning_rate, hyperparameters.budget
     )
@@ -99,17 +100,45 @@ def updated(
         network = optax.apply_updates(state.network, changes)
         return State(network, moments, carried), Draw.of(bits, device_rows), bits_for(step + 2)
 
-    # A branch within the inner loop would have the optimiser's state copied at every update.
-    def to_renewal(before: tuple[Any, _Running]) -> tuple[Any, _Running]:
-        step, running = before
-        due = (step // _RENEW_EVERY + 1) * _RENEW_EVERY
-        state, draw, bits = jax.lax.fori_loop(step, jnp.minimum(due, stop), update, running)
-        moments = jax.lax.cond(due <= stop, renewed, lambda same: same, state.optimiser)
-        return due, (state._replace(optimiser=moments), draw, bits)
-
     first = state, Draw.of(bits_for(start), device_rows), bits_for(start + 1)
-    _, (state, *_) = jax.lax.while_loop(lambda at: at[0] < stop, to_renewal, (start, first))
-    return state
+    last: _Running = jax.lax.fori_loop(start, stop, update, first)
+    return last[0]
 
 
-advance = jax.jit(updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)
+def with_renewals(
+    rule: Rule,
+    state: State,
+    start: int,
+    stop: int,
+    update: Callable[[State, int, int], State],
+    renew: Callable[[Any], Any],
+) -> State:
+    """The updates from `start` to `stop`, with SOAP's bases renewed whenever that is due."""
+    if rule.optimiser == "soap":
+        for due in range((start // _RENEW_EVERY + 1) * _RENEW_EVERY, stop + 1, _RENEW_EVERY):
+            state, start = update(state, start, due), due
+            state = state._replace(optimiser=renew(state.optimiser))
+    return update(state, start, stop)
+
+
+def advance(
+    rule: Rule,
+    state: State,
+    device_rows: DeviceRows,
+    hyperparameters: Hyperparameters,
+    start: int,
+    stop: int,
+) -> State:
+    """One fit's updates on a CPU. NumPy renews the bases: to compile that would take seconds."""
+
+    def update(state: State, start: int, stop: int) -> Any:
+        return _compiled(rule, state, device_rows, hyperparameters, start, stop)
+
+    def renew(moments: Any) -> Any:
+        with np.errstate(all="ignore"):  # the next check finds a fit that has diverged
+            return renewed(jax.tree.map(np.asarray, moments))
+
+    return with_renewals(rule, state, start, stop, update, renew)
+
+
+_compiled = jax.jit(updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)

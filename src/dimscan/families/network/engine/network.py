@@ -5,7 +5,7 @@ needs a transposed batch on its left, which takes XLA half as long again on a CP
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -91,8 +91,14 @@ def initialise(
     )
 
 
+def array_module(*arrays: Any) -> Any:
+    return np if all(isinstance(each, np.ndarray) for each in arrays) else jnp
+
+
 def matmul(left: Array, right: Array) -> Array:
     """Full float32: the TF32 that GPUs default to would put a floor above the 1e-5 tail."""
+    if array_module(left, right) is np:
+        return left @ right
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 

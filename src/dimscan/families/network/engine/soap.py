@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from dimscan.families.network.engine.network import matmul
+from dimscan.families.network.engine.network import array_module, matmul
 
 # A side longer than this keeps its own axes: its rotation would cost more than the step itself.
 _LONGEST_ROTATED_SIDE = 256
@@ -68,7 +68,10 @@ def scale_by_soap() -> optax.GradientTransformation:
 
 
 def renewed(state: Any) -> Any:
-    """An optimiser's state, with any bases in it turned toward the latest statistics."""
+    """An optimiser's state, with any bases in it turned toward the latest statistics.
+
+    NumPy's arrays are worked on by NumPy, and JAX's by JAX.
+    """
 
     def is_layer(part: Any) -> bool:
         return isinstance(part, _Layer)
@@ -101,15 +104,16 @@ def _rotate_back(layer: _Layer, matrix: Array) -> Array:
 def _renew(layer: _Layer) -> _Layer:
     """One step of orthogonal iteration on each side: a QR costs far less than `eigh`."""
     second_moment = layer.second_moment
+    xp = array_module(second_moment)
     sides = [layer.left, layer.right]
     for axis, side in enumerate(sides):
         if side is None:
             continue
-        trace = jnp.trace(side.statistic) + np.finfo(np.float32).tiny
+        trace = xp.trace(side.statistic) + np.finfo(np.float32).tiny
         image = matmul(side.statistic / trace, side.basis) + _RIDGE * side.basis
         # QR favours its first columns, so the largest eigenvalues go first, with their moments.
-        order = jnp.argsort(-jnp.sum(side.basis * image, axis=0))
-        second_moment = jnp.take(second_moment, order, axis=axis)
-        sides[axis] = side._replace(basis=jnp.linalg.qr(image[:, order])[0])
+        order = xp.argsort(-xp.sum(side.basis * image, axis=0))
+        second_moment = xp.take(second_moment, order, axis=axis)
+        sides[axis] = side._replace(basis=xp.linalg.qr(image[:, order])[0])
     renewed = _Layer(layer.momentum, second_moment, *sides)
     return renewed._replace(momentum=_rotate(renewed, _rotate_back(layer, layer.momentum)))
