@@ -24,11 +24,12 @@ COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]
 OTHER_CURVES = {"nested": "ordered", "columns": "columns", "pca": "pca"}
 
 
-def agreement(layers: Path, folder: Path, first: Path) -> str:
-    """The least |r| of one of four variables with its like in the first seed's run."""
+def agreement(layers: Path, folders: list[Path]) -> str:
+    """The least |r| of one of the last run's four variables with its like in any of the runs."""
     cells = read(layers, ReadOptions()).values[::40]
-    codes = [dimscan.load(each).encode(cells, rank=COMPARED).T for each in (folder, first)]
-    return f"{np.abs(np.diag(np.corrcoef(*codes), COMPARED)).min():.3f}"
+    codes = [dimscan.load(each).encode(cells, rank=COMPARED).T for each in folders]
+    pairs = [np.diag(np.corrcoef(codes[-1], each), COMPARED) for each in codes]
+    return f"{np.abs(pairs).min():.3f}"
 
 
 def measure(
@@ -54,7 +55,7 @@ def measure(
         "seconds": round(cost.seconds),
         "release_seconds": round(earlier.seconds) if earlier else "",
         "peak_mib": cost.peak_mib,
-        "least_r": agreement(layers, folder, work / f"{effort}-{SEEDS[0]}"),
+        "least_r": agreement(layers, [work / f"{effort}-{each}" for each in SEEDS if each <= seed]),
         "errors_from_rank_1": " ".join(f"{error:.2e}" for error in errors[1:17]),
     }
 

@@ -79,6 +79,16 @@ def test_a_stuck_start_gets_a_second_one():
     assert board.leaders[3].name == "network03_02"
 
 
+@pytest.mark.parametrize("effort", ["standard", "thorough"])
+def test_a_higher_effort_keeps_a_count_that_only_short_training_gives(effort):
+    def train(job):
+        torn = 0.07 if job.rank == 3 and job.steps > 2000 else 0.4 * (job.rank < 3)
+        return result(np.where(job.rank <= RANKS, 0.03, 1) * PCA, job.rank, torn)
+
+    counts = [np.argmax(play(train, each)[0].errors <= 0.01) for each in ("quick", effort)]
+    assert counts == [3, 3]
+
+
 @pytest.mark.parametrize("effort", ["quick", "standard"])
 def test_the_plotted_ranks_and_the_signal_count_are_always_trained(effort):
     _, jobs = play(gaining(1.0), effort, tolerances=(0.5,), signal_count=lambda: 7)

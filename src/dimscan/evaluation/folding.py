@@ -21,9 +21,10 @@ from dimscan.stats.pca import project
 from dimscan.util.arrays import FloatArray, block_rows, squares
 
 PERTURBATION = 0.01  # of each variable's spread
-# Of a reconstruction. On manifolds of known dimension, sound models are torn by at most 3%, and
-# those that reach an error of 5% with a variable too few by 7% or more: benchmarks/folding.py.
+# Of a reconstruction. It lies between the networks that have a manifold's dimension, and those
+# that meet a tolerance with a variable too few: benchmarks/folding.py.
 MOST_TORN = 0.05
+HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on such a network
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent

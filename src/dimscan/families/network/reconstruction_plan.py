@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dimscan.evaluation.folding import HOPELESSLY_TORN, MOST_TORN
 from dimscan.evaluation.leaderboard import Candidate, along
 from dimscan.evaluation.rules import best_nested
 from dimscan.families.kernel.base import ENOUGH
@@ -29,6 +30,7 @@ _HOPELESS = 3  # more training seldom gains more than this factor
 _THIN_MARGIN = 1.25  # a rank that meets a tolerance by less than this may miss it on other rows
 _CLIFF = 10  # one variable that divides the error by this has completed a manifold
 _DROPS = (5, 25)  # to the next rank's error; each suggests a twist, and earns another start
+_SMOOTH_STEPS = 2000  # longer training tears a network more
 _FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
 _AT_ONCE = 4  # the results of one round aim the next
@@ -107,13 +109,23 @@ class ReconstructionPlan(Plan):
             elif met in hopeful and _THIN_MARGIN * errors[met] > limit:
                 thin.append(met)  # test rows give the count, and may miss it
         again = [k for k in range(min(last, _MOST_UNROLLED), 0, -1) if self._may_be_twisted(k)]
+        torn = [k for k in range(1, last + 1) if self._narrowly_failed(k)]
         shown = self._expected_errors(1.0)
         likely = [k for k in untried if shown[k] < _LIKELY_GAIN * errors[k]]
         # Under a tolerance of the user's own, the other ranks get none of the effort.
         likely = likely if len(self.tolerances) > 1 else []
-        ranks = list(dict.fromkeys([*(rank for _, rank in sorted(saving)), *thin, *again, *likely]))
+        first = [*torn, *(rank for _, rank in sorted(saving))]
+        ranks = list(dict.fromkeys([*first, *thin, *again, *likely]))
         # An odd job would leave one of two cores idle; it waits for the next round.
         return ranks[: min(_AT_ONCE, max(1, len(ranks) // 2 * 2))]
+
+    def _narrowly_failed(self, rank: int) -> bool:
+        """Whether its one network would save a variable, if it were a little less torn."""
+        if len(tries := self._at(rank)) != 1:
+            return False
+        return MOST_TORN < tries[0].at(rank, "torn") <= HOPELESSLY_TORN and any(
+            rank < met and tries[0].at(rank) <= limit for limit, met in self._frontiers()
+        )
 
     def _may_be_twisted(self, rank: int) -> bool:
         """Whether one more variable gains so much that this many might do, from another start."""
@@ -152,6 +164,8 @@ class ReconstructionPlan(Plan):
     def _fresh(self, rank: int, shape: Shape, steps: int | None = None) -> NetworkJob:
         """The first try at a rank starts from its linear variables, and each other another way."""
         name, steps = self._name(rank), self._timely(rank, steps or self.budget.probe_steps)
+        if self._narrowly_failed(rank):  # PCA's axes are the smoothest start
+            return NetworkJob(name, rank, shape, min(steps, _SMOOTH_STEPS), LINEAR)
         if tries := len(self._tries(rank, shape)):
             return NetworkJob(name, rank, shape, steps, UNROLLED if tries == 1 else RANDOM)
         able = (m.weights for m in linear_models(self.board)[:rank] if m.weights.shape[1] >= rank)

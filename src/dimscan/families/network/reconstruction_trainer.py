@@ -7,7 +7,7 @@ import numpy as np
 from dimscan.data.rows import Rows
 from dimscan.evaluation.errors import by_rank
 from dimscan.evaluation.evaluate import Measurements
-from dimscan.evaluation.folding import MOST_TORN, torn_share_of
+from dimscan.evaluation.folding import HOPELESSLY_TORN, torn_share_of
 from dimscan.families import curved_variables
 from dimscan.families.network import variables
 from dimscan.families.network.budgets import RELATIVE_BETA
@@ -23,7 +23,6 @@ from dimscan.stats.linear_vae import total_rate
 from dimscan.util.arrays import FloatArray
 
 _CHECKED_ROWS = 2048
-_HOPELESSLY_TORN = 2 * MOST_TORN
 
 
 class ReconstructionTrainer(NetworkTrainer):
@@ -40,7 +39,7 @@ class ReconstructionTrainer(NetworkTrainer):
 
     def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
         model, rows = NetworkModel.plain(autoencoder, np.arange(job.ranks[-1])), self._checked
-        return torn_share_of(model, model.rank, rows, self._problem.distortion) > _HOPELESSLY_TORN
+        return torn_share_of(model, model.rank, rows, self._problem.distortion) > HOPELESSLY_TORN
 
     @cached_property
     def _checked(self) -> Rows:
