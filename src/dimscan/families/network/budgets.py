@@ -79,11 +79,12 @@ class Budget:
     polish: tuple[Polish, ...]
 
 
+# `thorough` begins as `standard` does: longer probes tear more often, and are then rejected.
 _TO_REBUILD: dict[Effort, Budget] = {
     "quick": Budget(0, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(0, 20, 4000, (Polish(6, 10_000), Polish(2, 20_000))),
     "thorough": Budget(
-        0, 32, 6000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
+        0, 32, 4000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
     ),
 }
 _TO_PREDICT: dict[Effort, Budget] = {
