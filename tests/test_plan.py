@@ -176,3 +176,14 @@ def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
         [budget_for("standard", rows).probe_steps for rows in sizes],
     ):
         assert amounts[0] < amounts[1] < amounts[2]
+
+
+@pytest.mark.parametrize("train", [gaining(0.5), gaining(0.8), manifold(5)])
+def test_a_thorough_search_makes_the_first_tries_of_a_standard_one(train):
+    standard, thorough = (
+        {job.name: (job.steps, job.shape, job.start) for job in play(train, effort)[1]}
+        for effort in ("standard", "thorough")
+    )
+    first = {name: job for name, job in standard.items() if name.endswith("_01")}
+    assert first
+    assert first.items() <= thorough.items()
