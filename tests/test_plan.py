@@ -179,11 +179,12 @@ def test_fewer_rows_get_smaller_networks_and_shorter_schedules():
 
 
 @pytest.mark.parametrize("train", [gaining(0.5), gaining(0.8), manifold(5)])
-def test_a_thorough_search_makes_the_first_tries_of_a_standard_one(train):
+def test_a_thorough_search_makes_the_probes_of_a_standard_one(train):
     standard, thorough = (
         {job.name: (job.steps, job.shape, job.start) for job in play(train, effort)[1]}
         for effort in ("standard", "thorough")
     )
-    first = {name: job for name, job in standard.items() if name.endswith("_01")}
-    assert first
-    assert first.items() <= thorough.items()
+    steps = budget_for("standard", 100_000).probe_steps
+    probes = {name: job for name, job in standard.items() if job[0] <= steps}
+    assert probes
+    assert probes.items() <= thorough.items()
