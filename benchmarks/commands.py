@@ -11,6 +11,14 @@ from typing import NamedTuple
 
 TODAY = Path(sys.executable)
 
+# On Linux, a process starts with its parent's peak memory. So a small parent starts the command.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -24,12 +32,12 @@ def cost_of(*arguments: object, python: Path = TODAY) -> Cost:
     words = [str(each) for each in (python, "-m", "dimscan", *arguments)]
     with tempfile.TemporaryDirectory() as cache:  # so that no earlier run has compiled for it
         environment = os.environ | {"XDG_CACHE_HOME": cache}
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)  # it covers the workers that were waited for
-    if status:
+        launch = [sys.executable, "-c", _LAUNCHER, *words]
+        done = subprocess.run(launch, stdout=subprocess.PIPE, env=environment, text=True)
+    if done.returncode:
         sys.exit(f"This failed: {' '.join(words)}")
-    seconds = time.perf_counter() - started
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)  # from KiB
+    cpu_seconds, peak_kib = done.stdout.split()
+    return Cost(time.perf_counter() - started, float(cpu_seconds), int(peak_kib) // 1024)
 
 
 def cost_of_fit(folder: Path, *arguments: object, python: Path = TODAY) -> Cost:
