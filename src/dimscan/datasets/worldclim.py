@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 
 from dimscan.datasets.download import fetch, require_web_address
 from dimscan.errors import DimscanError, InputError
-from dimscan.io.geotiff.layers import list_layers, require_rasterio
+from dimscan.io.raster.layers import list_layers, require_rasterio
 from dimscan.progress import Progress
 from dimscan.settings import Resolution, require_choice
 from dimscan.util.files import PARTIAL_SUFFIX

@@ -56,7 +56,7 @@ _TEXT = Format(
     "dimscan.io.table.writer:write_text",
     rare_suffixes=(".tab", ".dat", ".data"),
 )
-_RASTERS = "dimscan.io.geotiff.reader:Rasters"
+_RASTERS = "dimscan.io.raster.reader:Rasters"
 
 FORMATS = {
     "text": _TEXT,
@@ -92,7 +92,7 @@ FORMATS = {
         "a raster",
         (".tif",),
         _RASTERS,
-        "dimscan.io.geotiff.writer:write_geotiff",
+        "dimscan.io.raster.writer:write_geotiff",
         (Signature(rb"II[*+]\0|MM\0[*+]", "a TIFF"),),
         rare_suffixes=(".tiff",),
         combines=True,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dimscan.io.geotiff.grid import Grid
+from dimscan.io.raster.grid import Grid
 from dimscan.util.arrays import FloatArray, IntArray
 
 _EARTH_RADIUS_KM = 6371.0072  # the sphere with the surface area of the WGS 84 ellipsoid

@@ -19,7 +19,7 @@ from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
 
 if TYPE_CHECKING:
-    from dimscan.io.geotiff.grid import Grid
+    from dimscan.io.raster.grid import Grid
     from dimscan.io.levels import LevelReader, Levels
     from dimscan.io.output import Output
 

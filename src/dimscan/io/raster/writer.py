@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.io.geotiff.grid import Grid
-from dimscan.io.geotiff.layers import open_geotiff, require_rasterio
+from dimscan.io.raster.grid import Grid
+from dimscan.io.raster.layers import open_geotiff, require_rasterio
 from dimscan.io.output import Output
 from dimscan.util.arrays import FloatArray
 

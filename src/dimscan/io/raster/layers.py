@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.formats import FORMATS
-from dimscan.io.geotiff.grid import Grid
+from dimscan.io.raster.grid import Grid
 from dimscan.io.names import natural
 from dimscan.io.source import ORIGIN, reading
 from dimscan.util.extras import require

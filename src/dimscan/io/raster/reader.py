@@ -15,15 +15,15 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import locate_cells
-from dimscan.io.geotiff.grid import Grid
-from dimscan.io.geotiff.layers import (
+from dimscan.io.raster.grid import Grid
+from dimscan.io.raster.layers import (
     Layer,
     list_layers,
     open_geotiff,
     reading_geotiff,
     require_rasterio,
 )
-from dimscan.io.geotiff.region import Region
+from dimscan.io.raster.region import Region
 from dimscan.io.source import Axis, Block, Locations, Plane, Source, is_nodata
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray

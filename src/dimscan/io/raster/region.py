@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.io.geotiff.grid import Grid
-from dimscan.io.geotiff.layers import SUFFIXES, open_geotiff, reading_geotiff
+from dimscan.io.raster.grid import Grid
+from dimscan.io.raster.layers import SUFFIXES, open_geotiff, reading_geotiff
 from dimscan.io.source import reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray
