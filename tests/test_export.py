@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -33,18 +34,24 @@ def assert_same(run, values, folder, codes_within=2e-5, rows_within=2e-5, **whic
         assert not np.any(np.abs(found - expected) > allowed)
 
 
+def last_within(run):
+    """A score is a float32 sum over a whole row, of which the last has a tiny share."""
+    return 8 * 2.0**-23 / run.summary["curves"]["pca"][-2] ** 0.5
+
+
 @pytest.mark.parametrize("which", [{"rank": 2, "nested": True}, {"rank": 19, "nested": True}])
 def test_nested_variables_run_the_same(sheet, sheet_run, tmp_path, which):
-    """`decode` sums radial functions that nearly cancel in float32, and the graph in float64.
+    """Radial functions nearly cancel, and `decode` and the graph each round their sum in float32.
 
     That rounding must be under a hundredth of what the model misses.
     """
     missed = sheet_run.summary["curves"]["ordered"][which["rank"]] ** 0.5
-    assert_same(sheet_run, sheet[1], tmp_path, rows_within=2e-5 + missed / 100, **which)
+    within = {"codes_within": last_within(sheet_run), "rows_within": 2e-5 + missed / 100}
+    assert_same(sheet_run, sheet[1], tmp_path, **within, **which)
 
 
 def test_so_does_pca(sheet, sheet_run, tmp_path):
-    assert_same(sheet_run, sheet[1], tmp_path, rank=20)
+    assert_same(sheet_run, sheet[1], tmp_path, codes_within=last_within(sheet_run), rank=20)
 
 
 @pytest.mark.parametrize(("rank", "family"), [(1, "projected"), (2, "network"), (4, "network")])
@@ -110,3 +117,22 @@ def test_a_feature_too_fine_for_float32_is_named(rng, tmp_path):
     )
     assert "stamp" in heard.warnings[0]
     assert "size" not in heard.warnings[0]
+
+
+@pytest.mark.parametrize(("log", "has_float64"), [((), False), (["size"], False), (["far"], True)])
+def test_float64_is_only_for_a_logarithm_that_needs_it(rng, tmp_path, log, has_float64):
+    table = pd.DataFrame({"far": 1e5 + rng.normal(size=60), "size": rng.lognormal(size=60)})
+    assert_same(small_fit(table, tmp_path / "run", log=log), table, tmp_path, rank=2)
+    for name in ("encoder.onnx", "decoder.onnx"):
+        assert (onnx.TensorProto.DOUBLE in types_in(tmp_path / name)) == has_float64
+
+
+@pytest.mark.parametrize("rank", [1, 2])
+def test_projections_and_networks_are_all_float32(sheet_run, tmp_path, rank):
+    for path in sheet_run.export(tmp_path, rank=rank, progress=Recorder()):
+        assert onnx.TensorProto.DOUBLE not in types_in(path)
+
+
+def types_in(path):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    return {each.type.tensor_type.elem_type for each in graph.value_info}

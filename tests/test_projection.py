@@ -118,7 +118,7 @@ def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(mode
 @pytest.mark.parametrize("steps", [1, 4])
 def test_onnx_takes_the_same_steps(model, rows, steps):
     projected, graph = Projected.onto(model, RANK, rows, steps), Graph("rows", COLUMNS)
-    codes = projected.encode_in_onnx(graph.input.cast(np.float64), RANK)
+    codes = projected.encode_in_onnx(graph.input, RANK)
     session = onnxruntime.InferenceSession(graph.to_bytes(codes, "codes", RANK, {}))
     (found,) = session.run(None, {"rows": np.float32(rows)})
     np.testing.assert_allclose(found, projected.encode(rows, RANK), atol=1e-3)

@@ -1,7 +1,7 @@
 """A codec as two ONNX graphs.
 
-They follow `Codec` step by step, and in its precision: the networks in float32, and all else in
-float64, so that a feature with a large offset loses nothing inside the graph.
+They follow `Codec` step by step, in float32, since runtimes for GPUs and browsers lack float64.
+That is used only to scale a feature whose logarithm float32 would blur.
 """
 
 import json
@@ -16,6 +16,8 @@ from dimscan.distortion.shares import LARGEST_LOGIT, Categories, Counts
 from dimscan.models.codec import Codec
 from dimscan.models.onnx_graph import Graph, Tensor
 from dimscan.util.arrays import FloatArray
+
+_MOST_LOG_OFFSET = 1e3  # a logarithm's mean over its spread, up to which four digits are kept
 
 
 def graphs(
@@ -37,8 +39,8 @@ def graphs(
         result = "probabilities" if targets.task.classes else "targets"
         metadata[result], columns = json.dumps(targets.outputs), len(targets.outputs)
     encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
-    encoded = _encode(codec, encoder.input.cast(np.float64))
-    decoded = _decode(codec, decoder.input.cast(np.float64))
+    encoded = _encode(codec, encoder.input)
+    decoded = _decode(codec, decoder.input)
     return {
         "encoder.onnx": encoder.to_bytes(encoded, "codes", len(codes), metadata),
         "decoder.onnx": decoder.to_bytes(decoded, result, columns, metadata),
@@ -60,7 +62,7 @@ def _decode(codec: Codec, codes: Tensor) -> Tensor:
     kept = codec.kept_features
     inputs = codes if kept is None else _scale(codec.scaler.of_features(kept), codes)
     scaled = _mean(codec.distortion, codec.model.decode_in_onnx(inputs, codec.rank))
-    return _unscale(codec.output_scaler, scaled) + _nan_if_missing(codes)
+    return _unscale(codec.output_scaler, scaled).cast(np.float32) + _nan_if_missing(codes)
 
 
 def _mean(distortion: Distortion, outputs: Tensor) -> Tensor:
@@ -93,10 +95,23 @@ def _level_numbers(category: Category) -> FloatArray:
 
 
 def _equals(values: Tensor, numbers: FloatArray) -> Tensor:
-    return (values - numbers).apply("Abs").apply("Less", 1e-30).cast(np.float64)
+    return (values - numbers).apply("Abs").apply("Less", 1e-30).cast(values.dtype)
+
+
+def _precision(scaler: Scaler) -> type[np.floating]:
+    logged = [column for column, _ in scaler.transforms.logs if scaler.varying[column]]
+    is_blurred = np.abs(scaler.mean[logged]) > _MOST_LOG_OFFSET * scaler.scale[logged]
+    return np.float64 if is_blurred.any() else np.float32
+
+
+def _split(numbers: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """As float32 holds them, and what that leaves. In turn, they lose nothing of an offset."""
+    rounded = numbers.astype(np.float32).astype(np.float64)
+    return rounded, numbers - rounded
 
 
 def _scale(scaler: Scaler, values: Tensor) -> Tensor:
+    values = values.cast(_precision(scaler))
     logs, angles = scaler.transforms.logs, scaler.transforms.angles
     features, changed = len(scaler.low), {}
     if logs:
@@ -119,13 +134,16 @@ def _scale(scaler: Scaler, values: Tensor) -> Tensor:
         totals = values.row_sums()
         transformed = ((values / totals if depth.shares else values) * depth.usual + 1).apply("Log")
         transformed = transformed.beside(totals.apply("Log")) if depth.shares else transformed
-    return (transformed.columns(np.flatnonzero(keep)) - scaler.mean[keep]) / scaler.scale[keep]
+    mean, rest = _split(scaler.mean[keep])
+    scaled = (transformed.columns(np.flatnonzero(keep)) - mean - rest) / scaler.scale[keep]
+    return scaled.cast(np.float32)
 
 
 def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
     keep, features, changed = scaler.varying, len(scaler.low), {}
+    scaled, (mean, rest) = scaled.cast(_precision(scaler)), _split(scaler.mean)
     spread = scaled.columns(np.maximum(np.cumsum(keep) - 1, 0)) * (scaler.scale * keep)
-    transformed = spread + scaler.mean
+    transformed = spread + rest + mean
     if logs := scaler.transforms.logs:
         columns, offsets = zip(*logs, strict=True)
         changed[columns] = (transformed.columns(columns).apply("Exp") - offsets).apply("Max", 0)
@@ -136,7 +154,7 @@ def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
     for category, places in scaler.transforms.level_columns(features):
         shares = (transformed.columns(places) * category.shares()).cast(np.float32)
         likeliest = _equals(
-            shares.apply("ArgMax", axis=1).cast(np.float64), np.arange(len(places) + 0.0)
+            shares.apply("ArgMax", axis=1).cast(scaled.dtype), np.arange(len(places) + 0.0)
         )
         changed[category.column,] = likeliest @ _level_numbers(category)[: len(places), None]
     values = transformed.replaced(len(keep), changed, features)
@@ -153,8 +171,8 @@ def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
 
 def _angle(cosines: Tensor, sines: Tensor, angle: Angle) -> Tensor:
     """ONNX has no atan2, and its arctangent is float32's."""
-    turns = (sines / cosines).cast(np.float32).apply("Atan").cast(np.float64) / TURN
-    turns += cosines.apply("Less", 0).cast(np.float64) * 0.5 + (SEAM - angle.start / angle.period)
+    turns = (sines / cosines).cast(np.float32).apply("Atan").cast(sines.dtype) / TURN
+    turns += cosines.apply("Less", 0).cast(sines.dtype) * 0.5 + (SEAM - angle.start / angle.period)
     return (turns - turns.apply("Floor") - SEAM).apply("Max", 0) * angle.period + angle.start
 
 

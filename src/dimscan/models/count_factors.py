@@ -58,13 +58,13 @@ class CountFactors(Model):
         counts = (logs.columns(range(features)).apply("Exp") - 1).apply("Max", 0) * factors
         rank = len(self.weights)
         codes = moves = counts.columns([0] * rank) * 0
-        least, slack = codes.columns([0]) + 1e300, counts.row_sums() * SLACK
+        least, slack = codes.columns([0]) + 1e38, counts.row_sums() * SLACK
         unsettled = slack * 0 + 1
         for _ in range(MOST_STEPS):
             tried = codes + moves
             losses, slopes, ahead = self._newton_step(counts, tried, rank)
             better = losses.apply("Less", least + slack)
-            near = (slopes * ahead).row_sums().apply("Less", SETTLED).cast(np.float64)
+            near = (slopes * ahead).row_sums().apply("Less", SETTLED).cast(np.float32)
             ahead /= ((ahead * ahead).row_sums().apply("Sqrt") / LONGEST_STEP).apply("Max", 1)
             done = better.choose(near, near * 0) * unsettled
             codes, least = better.choose(tried, codes) + ahead * done, better.choose(losses, least)

@@ -103,9 +103,8 @@ class NetworkModel(Model):
 def _in_onnx(
     layers: Sequence[FloatArray], skip: Sequence[FloatArray], inputs: "Tensor"
 ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
-    """One half, in float32 as it runs here, and its pullback."""
-    values = narrow = inputs.cast(np.float32)
-    hidden = []
+    """One half, and its pullback."""
+    values, hidden = inputs, []
     for index, layer in enumerate(layers):
         if index:
             values *= (gate := values.apply("Sigmoid"))
@@ -113,9 +112,10 @@ def _in_onnx(
         values = values @ layer[:-1] + layer[-1]
 
     def pullback(gradient: "Tensor") -> "Tensor":
-        inner = outer = gradient.cast(np.float32)
+        inner = gradient
         for layer, value, gate in reversed(hidden):
             inner = inner @ layer[:-1].T * (gate + value - value * gate)
-        return (inner @ layers[0][:-1].T + outer @ skip[0].T).cast(np.float64)
+        through: Tensor = inner @ layers[0][:-1].T + gradient @ skip[0].T
+        return through
 
-    return (values + narrow @ skip[0] if skip else values).cast(np.float64), pullback
+    return values + inputs @ skip[0] if skip else values, pullback

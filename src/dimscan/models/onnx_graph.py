@@ -1,6 +1,6 @@
 """Just enough of ONNX's graphs to write arithmetic in them as it is written in NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 _OPSET, _IR_VERSION = 17, 8  # of 2022, so that older runtimes in R and the browser can read them
+_RESULTS: dict[str, type[np.generic]] = {"Less": np.bool_, "ArgMax": np.int64}
 
 
 class Graph:
@@ -22,7 +23,7 @@ class Graph:
     def to_bytes(
         self, result: "Tensor", name: str, columns: int, metadata: dict[str, str]
     ) -> bytes:
-        last = helper.make_node("Cast", [result.name], [name], to=TensorProto.FLOAT)
+        last = helper.make_node("Identity", [result.name], [name])
         graph = helper.make_graph(
             [*self.nodes, last],
             "dimscan",
@@ -54,9 +55,11 @@ class Tensor:
         inputs = [self.name, *(self._operand(other) for other in others)]
         name = f"{operator.lower()}_{len(self.graph.nodes)}"
         self.graph.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return Tensor(self.graph, name, self.dtype)
+        return Tensor(self.graph, name, _RESULTS.get(operator, self.dtype))
 
     def cast(self, dtype: type[np.generic]) -> "Tensor":
+        if dtype == self.dtype:
+            return self
         cast = self.apply("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
         return Tensor(self.graph, cast.name, dtype)
 
@@ -78,7 +81,7 @@ class Tensor:
 
     def choose(self, if_true: "Tensor", if_false: "Tensor") -> "Tensor":
         """By this one, which is the result of a comparison."""
-        return self.apply("Where", if_true, if_false)
+        return replace(self.apply("Where", if_true, if_false), dtype=if_true.dtype)
 
     def row_sums(self) -> "Tensor":
         return self.apply("ReduceSum", self._constant([1], np.int64))
