@@ -5,7 +5,7 @@ BIN := .venv/bin
 # xdist would run the files with the fewest tests last, and those train longest.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow examples lint install-check reproduce benchmark corpus imputation shares speed lock
+.PHONY: setup demo test test-slow examples lint install-check platforms reproduce benchmark corpus imputation shares speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -41,6 +41,9 @@ lint: setup
 
 install-check: $(UV)
 	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
+
+platforms: $(UV)
+	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/platforms
 
 reproduce: setup
 	$(BIN)/python benchmarks/reproduce.py $(OPTIONS)

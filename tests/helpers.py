@@ -17,12 +17,14 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
+from dimscan.data.read import read
 from dimscan.data.rows import Parts, Rows
 from dimscan.distortion.losses import SQUARED_ERROR
 from dimscan.evaluation.leaderboard import Candidate
 from dimscan.evaluation.problem import Problem
 from dimscan.families.network.budgets import shortened
 from dimscan.families.network.family import NetworkFamily
+from dimscan.read_options import ReadOptions
 from dimscan.stats.pca import principal_components
 from dimscan.store.stored_model import StoredModel
 
@@ -188,3 +190,18 @@ class Recorder(Progress):
 
     def warning(self, message):
         self.warnings.append(message)
+
+
+def as_read(data, **options):
+    """The rows and features that a fit would use."""
+    return read(data, ReadOptions.of(options))
+
+
+def shown(capsys, *arguments):
+    """What the command line prints for these arguments: its results, and its warnings."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["dimscan", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+    assert ending.value.code == 0, capsys.readouterr().err
+    return capsys.readouterr()

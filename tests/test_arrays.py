@@ -37,9 +37,9 @@ def test_masks_and_frame_names_are_honoured():
     ("array", "message"),
     [
         (np.zeros(5), r"shape \(5,\)"),
-        (np.zeros((2, 3, 4)), "reshape"),
+        (np.zeros((2, 3, 4)), "--sample-dims 0,1"),
         (np.zeros((0, 3)), "shape"),
-        (np.zeros((2, 2), complex), "not real numbers"),
+        (np.zeros((2, 2), complex), "complex numbers"),
         (np.array([["a"]]), "not real numbers"),
         (np.array([[{}]]), "plain numbers"),  # it would have to be unpickled
     ],
@@ -84,7 +84,7 @@ def test_every_format_gives_the_same_rows_in_blocks_of_any_size(tmp_path_factory
 
 def test_an_npz_of_several_matrices_asks_which(tmp_path):
     np.savez(path := tmp_path / "a.npz", one=np.eye(2), two=np.eye(3), three=np.array([[{}]]))
-    with pytest.raises(InputError, match="--layer: one, two, three"):
+    with pytest.raises(InputError, match=r"--layer: one \(2 × 2\), two .*, three"):
         read(path, ALL)
     assert read(path, ReadOptions(layer="two")).values.shape == (3, 3)
     with pytest.raises(InputError, match="allow_pickle=False"):

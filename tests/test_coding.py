@@ -238,7 +238,7 @@ def test_rasters_come_back_on_their_grid(rng, tmp_path, rank):
         assert np.allclose(back.read(), bands, 0, 1e-5, equal_nan=True) == (rank == 3)
     with pytest.raises(InputError, match="was not made by the model"):
         small_fit(stack, tmp_path / "other", seed=1).decode(tmp_path / "n.tif")
-    with pytest.raises(InputError, match="would become a layer"):
+    with pytest.raises(InputError, match="would become a part"):
         run.encode(tmp_path, tmp_path / "more.tif", rank=1)
 
 

@@ -166,7 +166,7 @@ def test_an_archive_of_nothing_but_padding_is_refused(tmp_path):
             dimscan.inspect(path)
 
 
-@pytest.mark.parametrize(("name", "module"), [("a.nc", "netCDF4"), ("a.h5ad", "anndata")])
+@pytest.mark.parametrize(("name", "module"), [("a.tif", "rasterio"), ("a.h5ad", "anndata")])
 def test_a_missing_extra_gives_the_install_line(files, monkeypatch, name, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"pip install {module}"):

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from pathlib import Path
 from pkgutil import resolve_name
 
 import numpy as np
@@ -12,7 +11,8 @@ from helpers import Recorder, cli, small_fit
 
 import dimscan
 from dimscan import InputError
-from dimscan.io.formats import FORMATS, suggested_suffix
+from dimscan.io.formats import FORMATS
+from dimscan.io.open import suggested_suffix
 
 NAMES = ["heat", "rain", "wind"]
 
@@ -75,8 +75,8 @@ def test_an_entry_names_code_that_exists_and_suffixes_of_its_own(name):
     [
         *((name, ".tif") for name in (".", "a.zip", "a.TIFF")),
         *((name, ".csv") for name in ("a.tsv", "a.csv.gz", "a.npy", "a.npz")),
-        *((f"a{suffix}", suffix) for suffix in (".pq", ".xlsx", ".nc", ".h5ad")),
+        *((f"a{suffix}", suffix) for suffix in (".parquet", ".xlsx", ".nc", ".h5ad")),
     ],
 )
-def test_the_suggested_output_keeps_a_format_that_records_the_model(given, suffix):
-    assert suggested_suffix(Path(given)) == suffix
+def test_the_suggested_output_keeps_a_format_that_records_the_model(given, suffix, tmp_path):
+    assert suggested_suffix(tmp_path / given) == suffix

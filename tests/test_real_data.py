@@ -121,3 +121,20 @@ def test_sea_surface_temperatures_come_back_with_their_land_and_bounds(real_data
     xr.testing.assert_equal(back.sst.isnull(), given.sst.isnull())
     xr.testing.assert_equal(back.drop_vars("sst"), given.drop_vars("sst"))
     assert ((back.sst - given.sst) ** 2).mean() < 0.1 * given.sst.var("time").mean()
+
+
+def test_an_envi_image_is_read_past_its_offset_and_named_by_wavelength(real_data):
+    header = real_data("files/4_noimage_agg256.hdr")
+    bands = np.fromfile(header.with_suffix(".dat"), "<f4", offset=1020).reshape(9, 64)
+    found = dimscan.inspect(header)
+    assert (found["rows"], found["features"][0]) == (64, "1990.17823")
+    np.testing.assert_allclose(found["mean"], bands.mean(axis=1), rtol=1e-5)
+
+
+def test_a_table_of_taxa_is_hinted_at_and_turned(real_data):
+    path = real_data("files/feature-table.tsv")
+    assert any("--transpose" in each for each in dimscan.inspect(path)["warnings"])
+    table = pd.read_csv(path, sep="\t", skiprows=1, index_col=0)
+    found = dimscan.inspect(path, transpose=True)
+    assert found["rows"] == table.shape[1]
+    np.testing.assert_allclose(found["mean"], table.loc[found["features"]].mean(axis=1))

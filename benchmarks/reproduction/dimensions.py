@@ -15,7 +15,6 @@ from reproduction.sweeps import DEPTHS, PROTOCOLS
 
 _PAPERS_PCA, _PAPERS_VAE = (6, 9, 10, 12, 15, 17), (2, 5, 5, 8, 14, None)  # its Table 1
 _RANKS = (1, 2, 3, 4, 8)  # of the head, and where the paper sees the tail begin to suffer
-_OPERATING_POINTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _HEADER = [percent(tolerance) for tolerance in TOLERANCES]
 
 
@@ -85,17 +84,6 @@ def one_fit(results: Results) -> Table:
         }
 
     return by_protocol(measure)
-
-
-def one_fits_counts(results: Results) -> Table:
-    scan = results.scan("paper")
-    table = [["", "Active", *_HEADER], ["The scan", "", *_counts(results.diagnosed(scan)["curve"])]]
-    for temperature in _OPERATING_POINTS:
-        fit = scan.sel(temperature=[temperature])
-        label = f"One fit at T = {small(temperature, 0)}"
-        counts = _counts(results.diagnosed(fit)["curve"])
-        table.append([label, f"{fit.active_count.item():.0f}", *counts])
-    return table
 
 
 def _counts(curve: FloatArray) -> list[str]:

@@ -36,7 +36,6 @@ TABLES: dict[str, Callable[[Results], Table]] = {
         convergence.floors,
         dimensions.power_law,
         dimensions.one_fit,
-        dimensions.one_fits_counts,
     )
 }
 _SLOT = re.compile(r"^<!-- (\w+) -->\n(?:\|.*\n)*", re.MULTILINE)

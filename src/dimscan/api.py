@@ -108,7 +108,7 @@ def fit(
         - Which features: columns, exclude, log, periodic, categories, column_weight.
         - Raw counts: counts, dispersion, max_features.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
-          sample_dims, bounds, mask.
+          sample_dims, transpose, bounds, mask.
         - Which rows: weight, max_rows, missing, outliers.
         - Their split: group, lon, lat, block_km, time, split.
 

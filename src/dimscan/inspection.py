@@ -87,6 +87,7 @@ def inspect(
             **dataset.dropped_columns,
             **dict.fromkeys(names[~varying], "constant"),
         },
+        "not_read": list(dataset.passed_over),
         "offers": [each for each in offers if " To use " in each],
         "warnings": [*dataset.warnings, *warnings],
         "caveats": [each._asdict() for each in dataset.caveats],

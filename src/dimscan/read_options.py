@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
 SplitBy = Literal["auto", "rows", "time"]
 Outliers = Literal["keep", "drop"]
-Missing = Literal["drop", "keep"]
+Missing = Literal["drop", "keep", "drop-columns"]
 TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
@@ -42,7 +42,8 @@ class FeatureKeywords(TableKeywords, total=False):
     exclude: Names
     nodata: float | str | Iterable[float | str]
     layer: str | None
-    sample_dims: Names
+    sample_dims: Names | int | Iterable[int]
+    transpose: bool | None
     bounds: str | Sequence[float] | None
     mask: PathLike | None
 
@@ -79,7 +80,7 @@ class DataKeywords(FileKeywords, total=False):
 
 # These suit some formats only. The first five describe one file, and the rest its contents.
 TABLE_OPTIONS = tuple(TableKeywords.__annotations__)
-FORMAT_OPTIONS = (*TABLE_OPTIONS, "layer", "sample_dims", "bounds", "mask")
+FORMAT_OPTIONS = (*TABLE_OPTIONS, "layer", "sample_dims", "transpose", "bounds", "mask")
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class ReadOptions:
     nodata: tuple[str, ...] = ()
     layer: str | None = None
     sample_dims: tuple[str, ...] = ()
+    transpose: bool | None = None  # False overrules what a run remembers
     bounds: tuple[float, ...] | None = None  # west, south, east, north
     mask: str | None = None
     missing: Missing | None = None
@@ -139,6 +141,8 @@ class ReadOptions:
         require_choice("outliers", self.outliers, get_args(Outliers))
         require_choice("missing", self.missing or "drop", get_args(Missing))
         require_choice("task", self.task, get_args(TaskKind))
+        if self.transpose not in (None, True, False):
+            raise InputError(f"transpose cannot be {self.transpose!r}. Give True or False.")
         if self.task != "auto" and not self.supervised:
             raise InputError("--task says what kind the target is. Give --target or --target-file.")
         if self.target_file and self.target_values is not None:
@@ -212,7 +216,7 @@ def _plain(name: str, value: Any) -> Any:
         return tuple(f"{column}={number}" for column, number in value.items())
     if getattr(ReadOptions, name) == ():
         return tuple(map(str, several(value)))
-    if name in ("header", "max_rows", "block_km", "counts", "max_features"):
+    if name in ("header", "max_rows", "block_km", "counts", "max_features", "transpose"):
         return value
     if name == "dispersion":
         return _dispersion(value)

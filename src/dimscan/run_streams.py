@@ -32,6 +32,8 @@ from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.util.files import write_atomically
 
+_REMEMBERED = ("nodata", "layer", "sample_dims", "transpose")
+
 
 class Request(NamedTuple):
     tolerance: float | str | None
@@ -124,7 +126,7 @@ class RunStreams(RunViews):
         given, earlier = ReadOptions.of(options, FileKeywords), self._summary.reading
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
-        inherited = ("nodata", "layer", "sample_dims", *(TABLE_OPTIONS if same_file else ()))
+        inherited = (*_REMEMBERED, *(TABLE_OPTIONS if same_file else ()))
         with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
             for each in (output, *more):
                 self._check(source, given, data, each)

@@ -24,6 +24,8 @@ def feature_columns(
             )
         left_out = len(set(summary.dropped_columns) - set(features))
         otherwise = " If the measurements are those, in that order, pass --by-position."
+        if source.transposed:
+            otherwise = " If its rows are the samples, pass --no-transpose."
         return Features(features, left_out).among(source.names, source.label, otherwise)
     if summary.transforms.get("categories"):
         source.read_options = replace(source.read_options, categories=(AUTO,))

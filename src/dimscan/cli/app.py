@@ -4,9 +4,10 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import dimscan
 from dimscan.cli.decode import decode
@@ -28,7 +29,26 @@ from dimscan.errors import DimscanError, InputError
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
+
+def _plain_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show "<bool>" beside each flag, as if it took a value."""
+    for each in parameters:
+        each.metavar = "" if getattr(each, "is_flag", False) else each.metavar
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
+
+
+class _Commands(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -36,7 +56,7 @@ app = typer.Typer(
 _ON_DATA = (inspect, fit, encode, decode, impute, predict, scan)
 _ON_RUNS = (merge, explain, report, export)
 for command in (*_ON_DATA, *_ON_RUNS, demo, download):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -54,6 +74,13 @@ def _options(
     """How many variables does a data set need, at the error that you can tolerate?"""
 
 
+def _arguments() -> list[str]:
+    """Left to itself on Windows, Typer would also turn --exclude "soil_*" into files' names."""
+    if sys.platform != "win32":
+        return sys.argv[1:]
+    return [os.path.expandvars(os.path.expanduser(each)) for each in sys.argv[1:]]  # noqa: PTH111
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no β
         sys.stdout.reconfigure(errors="replace")
@@ -62,10 +89,18 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     try:
-        app(prog_name="dimscan")
+        try:
+            app(_arguments(), prog_name="dimscan")
+        finally:
+            sys.stdout.flush()
     except DimscanError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # as when the results go to a full disk
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {printable(place + (error.strerror or str(error)))}.", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or leaving would try again
+        sys.exit(1)
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:  # typer's answer to Ctrl-C
             print("\nInterrupted. Run the same command again to carry on.", file=sys.stderr)

@@ -8,7 +8,6 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
-from dimscan.io.formats import suggested_suffix
 from dimscan.read_options import DataKeywords
 from dimscan.settings import Compute, Effort, Encoder, FitSettings, ResamplingOptions
 
@@ -43,6 +42,7 @@ def fit(
 ) -> None:
     """Find the fewest variables for each tolerance, and the models that compute them."""
     from dimscan.cli.results import show_next_steps, show_run
+    from dimscan.io.open import suggested_suffix
 
     run = dimscan.fit(
         inputs,
@@ -69,4 +69,5 @@ def fit(
     if effort == "instant" and trains:
         plain_console().print("Curved variables may save some: repeat this with --effort quick.")
     region = [f"--{n}={read_options[n]}" for n in ("bounds", "mask") if read_options.get(n)]
-    show_next_steps(run, output, [*inputs, *region], suggested_suffix(inputs[0]))
+    suffix = suggested_suffix(inputs[0], "sample_dims" in read_options)
+    show_next_steps(run, output, [*inputs, *region], suffix)

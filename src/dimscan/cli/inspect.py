@@ -92,6 +92,7 @@ def _show(found: dict[str, Any]) -> None:
         left_out.append(f"{len(extreme):,} extreme row(s): {listed(extreme, _MOST_LISTED, '; ')}")
     if found["unsampled_rows"]:
         left_out.append(f"{found['unsampled_rows']:,} usable row(s), beyond --max-rows")
+    left_out += found["not_read"]
     console.print("\nLeft out:" if left_out else "\nNothing is left out.")
     for line in left_out:
         console.print(f"  {printable(line)}")

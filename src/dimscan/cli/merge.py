@@ -12,7 +12,12 @@ from dimscan.cli.terminal import TerminalProgress
 
 def merge(
     shards: Annotated[
-        list[Path], Argument(metavar="SHARD", help="The folders that scan --shard I/N wrote.")
+        list[Path],
+        Argument(
+            metavar="SHARD",
+            help="The folders that scan --shard I/N wrote.",
+            callback=options.expanded,
+        ),
     ],
     output: options.RunFolder,
     workers: Annotated[

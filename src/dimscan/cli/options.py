@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import glob
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,16 @@ def option(panel: str, text: str, metavar: str | None = None, *flags: str) -> An
     return Option(*flags, help=text, rich_help_panel=panel, metavar=metavar)
 
 
-Inputs = Annotated[list[Path], Argument(metavar="INPUT", help=f"The data: {input_choices()}.")]
+def expanded(paths: list[Path]) -> list[Path]:
+    """With the files that *.tif stands for, since the shells of Windows leave that to us."""
+    found = ([] if path.exists() else sorted(glob.glob(str(path))) for path in paths)  # noqa: PTH207
+    pairs = zip(paths, found, strict=True)
+    return [each for path, names in pairs for each in [*map(Path, names)] or [path]]
+
+
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT", help=f"The data: {input_choices()}.", callback=expanded)
+]
 RunFolder = Annotated[
     Path, Option("--output", "-o", metavar="RUN", help="The run folder to write or resume.")
 ]
@@ -84,13 +94,14 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "delimiter": (str, _FILE, "What separates cells: a character, tab or space.", "TEXT"),
     "decimal": (str, _FILE, "The decimal mark.", "point|comma"),
     "encoding": (str, _FILE, "Of a text table, such as cp1250.", "NAME"),
-    "layer": (str, _FILE, "An .h5ad's layer, or raw; or an .npz's array.", "NAME"),
-    "sample_dims": (list[str], _FILE, "The dimensions of a NetCDF that are rows.", "A,B"),
+    "layer": (str, _FILE, "Which layer, array, group or page, if the file has several.", "NAME"),
+    "sample_dims": (list[str], _FILE, "The dimensions that are rows: lat,lon or 0,1.", "A,B"),
+    "transpose": (bool, _FILE, "The file has a row for each feature, such as a gene.", None),
     "bounds": (str, _FILE, "The part of a raster, in its own coordinates.", "W,S,E,N"),
-    "mask": (Path, _FILE, "A GeoTIFF that is not 0, or GeoJSON, over the cells to use.", "FILE"),
+    "mask": (Path, _FILE, "A raster that is not 0, or GeoJSON, over the cells to use.", "FILE"),
     "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
     "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
-    "missing": (Missing, _ROWS, "keep uses incomplete rows too; drop leaves them out.", None),
+    "missing": (Missing, _ROWS, "Keep incomplete rows, drop them, or drop their columns.", None),
     "outliers": (Outliers, _ROWS, "drop leaves out a few rows that hold most variance.", None),
     "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
     "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),
@@ -110,7 +121,7 @@ def with_read_options(keywords: type) -> Callable[[Callable[..., None]], Callabl
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, option(panel, text, metavar, flag(name))],
+                annotation=Annotated[kind | None, option(panel, text, metavar, _flags(name))],
             )
             for name, (kind, panel, text, metavar) in _READ_OPTIONS.items()
             if name in keywords.__annotations__
@@ -129,6 +140,10 @@ def with_read_options(keywords: type) -> Callable[[Callable[..., None]], Callabl
         return with_flags
 
     return decorate
+
+
+def _flags(name: str) -> str:
+    return "--transpose/--no-transpose" if name == "transpose" else flag(name)
 
 
 def names(lists: list[str]) -> list[str]:

@@ -29,11 +29,35 @@ _CACHE_BYTES = 256 << 20
 def uses_gpu(device: Device) -> bool:
     found = device != "cpu" and _has_gpu()
     if device == "gpu" and not found:
-        raise InputError(
-            "--device gpu found no GPU that JAX can use. For an NVIDIA card, add the extra "
-            'dimscan[cuda] with: pip install "jax[cuda12]". Or give --device cpu.'
-        )
+        raise InputError(f"--device gpu found no GPU that JAX can use. {_gpu_advice()}")
     return found
+
+
+def _gpu_advice() -> str:
+    if sys.platform == "darwin":
+        return "JAX has no supported way to use a Mac's GPU. Give --device cpu."
+    if sys.platform == "win32":
+        return (
+            "JAX uses an NVIDIA card only under Linux: run dimscan in WSL2, or give --device cpu."
+        )
+    return (
+        'For an NVIDIA card, add the extra dimscan[cuda] with: pip install "jax[cuda12]". Or give '
+        "--device cpu."
+    )
+
+
+def require_jax() -> None:
+    if importlib.util.find_spec("jax") is not None:
+        return
+    cause = "which is not installed. Add it with: pip install jax optax"
+    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        cause = (
+            "which has no version for an Intel Mac. Train on another machine, or on Apple silicon "
+            "use a Python for arm64"
+        )
+    raise InputError(
+        f"Training networks needs JAX, {cause}. dimscan fit --effort instant works without it."
+    )
 
 
 def environment(gpu: bool) -> dict[str, str]:

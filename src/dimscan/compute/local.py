@@ -11,7 +11,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
-from importlib.util import find_spec
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Self, TypeVar
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import loky
 
 from dimscan.compute import devices
-from dimscan.errors import DimscanError, InputError
+from dimscan.errors import DimscanError
 from dimscan.store.stored_model import StoredModel
 from dimscan.util import memory
 
@@ -67,11 +66,7 @@ class Workers:
     ) -> None:
         if not jobs:
             return
-        if find_spec("jax") is None:
-            raise InputError(
-                "Training networks needs JAX, which is not installed. Add it with: pip install jax "
-                "optax. dimscan fit --effort instant works without it."
-            )
+        devices.require_jax()
         memory.release()
         self._executor = self._executor or loky.ProcessPoolExecutor(
             min(self._count, most_at_once or len(jobs)),

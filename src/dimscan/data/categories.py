@@ -10,6 +10,7 @@ import pandas as pd
 from dimscan.data.dataset import Dataset, distinct_rows
 from dimscan.data.transforms import Category, Transforms
 from dimscan.errors import InputError
+from dimscan.io.features import with_cells
 from dimscan.io.levels import Label, LevelReader, Levels, loosely, tidied
 from dimscan.io.names import listed, matching, natural
 from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
@@ -69,9 +70,10 @@ def _surveyed(
 ) -> tuple[dict[int, LevelReader], int]:
     """A reader for each, once it has met that many rows or all; and how many it has met."""
     readers, rows = {at: LevelReader() for at in columns}, 0
-    for block in source.blocks((), columns) if columns else ():
-        for reader, cells in zip(readers.values(), block.carried, strict=True):
-            reader.positions(cells, source.read_options.nodata)
+    every = list(range(len(columns)))
+    for block, cells in with_cells(source, columns, (), every) if columns else ():
+        for reader, own in zip(readers.values(), cells, strict=True):
+            reader.positions(own, source.read_options.nodata)
         if (rows := rows + len(block.index)) >= enough:
             break
     return readers, rows

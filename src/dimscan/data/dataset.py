@@ -71,6 +71,8 @@ class Dataset:
     keeps_holes: bool = False
     dropped_rows: int = 0
     mendable_rows: int = 0  # those of the dropped rows that --missing keep would use
+    column_offer: str = ""  # a sentence, if --missing drop-columns would save them cheaply
+    passed_over: tuple[str, ...] = ()  # the parts of the input that were not read
     untargeted_rows: int = 0  # those of the dropped rows that lack only a target
     empty_rows: int = 0  # and those that have no counts
     unsampled_rows: int = 0  # usable, but beyond --max-rows

@@ -9,6 +9,7 @@ import pandas as pd
 from dimscan.data.categories import require_few_labels, with_categories
 from dimscan.data.column_weights import column_weights
 from dimscan.data.dataset import Dataset, Task
+from dimscan.data.gappy_columns import OPTION
 from dimscan.data.holes import can_place, too_empty
 from dimscan.data.requested_transforms import RequestedTransforms
 from dimscan.data.roles import Roles
@@ -33,6 +34,8 @@ _LEVELS = 5  # further columns, that a category is expected to become
 
 class NoCompleteRowError(InputError):
     """Though some incomplete ones could be used."""
+
+    column_offer = ""
 
 
 def gather(
@@ -110,6 +113,8 @@ def gather(
         keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - sample.seen,
         mendable_rows=gaps.mendable,
+        column_offer=gaps.column_offer(),
+        passed_over=tuple(source.passed_over(gaps.rows)),
         untargeted_rows=gaps.untargeted,
         empty_rows=gaps.empty,
         unsampled_rows=sample.seen - len(found["values"]),
@@ -169,7 +174,7 @@ class _MissingCounts:
         self.keeps = source.read_options.missing == "keep"
         self._missing = np.zeros(len(self._names), np.int64)
         self.rows = self._incomplete = self.mendable = self.weightless = self.untargeted = 0
-        self.empty = 0
+        self.empty, self._gappy = 0, np.zeros(len(features), bool)
 
     def count(self, missing: BoolArray) -> BoolArray:
         """Which of these rows can be used. A group, weight, place or time is never guessed."""
@@ -181,6 +186,7 @@ class _MissingCounts:
             missing = missing & (np.arange(len(self._names)) >= self._features)
         else:
             self.mendable += int(mendable.sum())
+            self._gappy |= holes[~holes.all(axis=1)].any(axis=0)
         self.rows += len(missing)
         self._incomplete += int(incomplete.sum())
         self._missing += missing[incomplete].sum(axis=0)
@@ -226,12 +232,24 @@ class _MissingCounts:
             )
         else:
             cause = "it has no rows. Check that it was saved whole."
-        kind = NoCompleteRowError if self.mendable else InputError
-        return kind(f"{self._source.label}: {cause}{self._offer()}")
+        message = f"{self._source.label}: {cause}{self._offer()}"
+        if not self.mendable:
+            return InputError(message)
+        error = NoCompleteRowError(message)
+        error.column_offer = self.column_offer()
+        return error
+
+    def column_offer(self) -> str:
+        """If leaving out some columns costs less than leaving out their rows."""
+        count = int(self._gappy.sum())
+        if count < 2 or count / self._features > min(0.5, self._incomplete / self.rows):
+            return ""
+        return f" To leave out the {count:,} columns that have holes, pass {OPTION}."
 
     def _offer(self) -> str:
         count = "them" if self.mendable == self._incomplete else f"{self.mendable:,} of them"
-        return f" To use {count} in a fit, pass --missing keep." if self.mendable else ""
+        keep = f" To use {count} in a fit, pass --missing keep." if self.mendable else ""
+        return keep + self.column_offer()
 
     def _unplaced(self) -> str:
         role = f', or have no "{self._worst()}"' if self._missing.any() else ""

@@ -17,6 +17,7 @@ from dimscan.data.categories import (
 )
 from dimscan.data.column_weights import area_offer
 from dimscan.data.dataset import Dataset
+from dimscan.data.gappy_columns import gappy_columns
 from dimscan.data.gather import NoCompleteRowError, gather
 from dimscan.data.holes import KEPT_UNASKED
 from dimscan.data.scaling import extremes
@@ -32,6 +33,7 @@ from dimscan.io.levels import LevelReader
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
 from dimscan.io.open import opened, require_use
 from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, Source
+from dimscan.io.table.transposed import transpose_hint
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, flag
 from dimscan.settings import AUTO
@@ -56,19 +58,21 @@ def read(
     if read_options.missing or not may_keep:
         return attempt(read_options)
 
-    def kept() -> Dataset | None:
+    def kept(offer: str) -> Dataset | None:
         """None if that allows no fit either, as when no row has two values."""
         found = attempt(replace(read_options, missing="keep"))
         helps = can_hold_out(found) and (np.isfinite(found.values).sum(axis=1) > 1).any()
-        return found.with_warnings(KEPT_UNASKED) if helps else None
+        return found.with_warnings(KEPT_UNASKED + offer) if helps else None
 
     try:
         complete = attempt(read_options)
-    except NoCompleteRowError:
-        if found := kept():
+    except NoCompleteRowError as error:
+        if found := kept(error.column_offer):
             return found
         raise
-    return complete if not complete.mendable_rows or can_hold_out(complete) else kept() or complete
+    if not complete.mendable_rows or can_hold_out(complete):
+        return complete
+    return kept(complete.column_offer) or complete
 
 
 def _read(
@@ -81,9 +85,12 @@ def _read(
             chosen, dropped = measurements(source, targets.taken if targets else ())
             labels = _labels(source, dropped)
             usable = _usable(source, dropped)
+            if read_options.missing == "drop-columns":
+                dropped |= gappy_columns(source, chosen)
+                chosen = [column for column in chosen if source.names[column] not in dropped]
             chosen, passed_over = as_counts(source, chosen)
             dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
-        doubts = [*area_offer(source, chosen)]
+        doubts = [*transpose_hint(source), *area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
         raise InputError(
@@ -118,7 +125,8 @@ def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, s
 
 def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """Of the columns that are no features by default: the option that could make each one."""
-    reasons = (IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES, *CATEGORY_KINDS)
+    reasons = {IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES, *CATEGORY_KINDS}
+    reasons |= {*source.declared.values()}
     own = {name: at for at, name in enumerate(source.names) if dropped.get(name) in reasons}
     numbers = {name: "columns" for name, at in own.items() if source.holds_numbers(at)}
     labels = repeats(source, [at for name, at in own.items() if name not in numbers])

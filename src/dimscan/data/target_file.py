@@ -15,7 +15,7 @@ from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
 from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.names import Numbered
-from dimscan.io.numpy.reader import mapped
+from dimscan.io.numpy.files import mapped
 from dimscan.io.open import opened
 from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
 from dimscan.read_options import ReadOptions
@@ -123,6 +123,8 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
         read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
     )
     notes: list[str] = []
+    if features.shape and isinstance(data, np.ndarray) and data.shape == features.shape:
+        data = data.ravel()  # an image of classes, say
     with opened(_as_table(data, label, notes.append), shared) as source:
         source.label = label
         source.warnings += notes

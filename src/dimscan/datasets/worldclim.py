@@ -12,7 +12,8 @@ from platformdirs import user_data_path
 
 from dimscan.datasets.download import fetch, require_web_address
 from dimscan.errors import DimscanError, InputError
-from dimscan.io.raster.layers import list_layers, require_rasterio
+from dimscan.io.raster.gdal import require_rasterio
+from dimscan.io.raster.layers import list_layers
 from dimscan.progress import Progress
 from dimscan.settings import Resolution, require_choice
 from dimscan.util.files import PARTIAL_SUFFIX
@@ -84,7 +85,7 @@ def _unpack(archive: Path, folder: Path, names: list[str], resolution: Resolutio
     with zipfile.ZipFile(archive) as zipped:
         for name in names:
             zipped.extract(name, folder)
-    for layer in list_layers([folder]):
+    for layer in list_layers([folder]).layers:
         if (layer.grid.height, layer.grid.width) != shape:
             raise InputError(f"{layer.name} has {layer.grid}")
 

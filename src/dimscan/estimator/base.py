@@ -52,6 +52,7 @@ from dimscan.settings import (
     Scale,
     Tolerance,
     parse_tolerance,
+    require_choice,
     require_whole,
 )
 from dimscan.store.folder import RunFolder
@@ -323,6 +324,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def _read_options(self) -> ReadOptions:
         names = ("split", "outliers", "counts", "dispersion", "max_features", "column_weight")
+        require_choice("missing", self.missing or "keep", ("drop", "keep"))
         own = {
             "missing": self.missing or "keep",
             "categories": self._named("categories", self.categories),

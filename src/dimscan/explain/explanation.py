@@ -1,6 +1,5 @@
 """What `Run.explain` returns, and its files."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from dimscan.errors import InputError
-from dimscan.io.table.writer import FORMULA
+from dimscan.io.arrow import text_array
+from dimscan.io.table.writer import are_formulas
 from dimscan.read_options import PathLike
 from dimscan.util.files import write_atomically
 from dimscan.util.wording import variables
@@ -107,4 +107,8 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 
 def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and are_formulas(text_array([cell])).true_count
+        else cell
+    )

@@ -15,7 +15,7 @@ BLOCK_BYTES = 1 << 14  # a multiple of 4, so that blocks can be skipped in UTF-1
 _SAMPLE_BYTES = 8 * MIB
 # A table has too few words to tell one code page from another, so only Western Excel's is offered.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def encoding_of(content: bytes) -> str | None:
@@ -25,7 +25,7 @@ def encoding_of(content: bytes) -> str | None:
     match = charset_normalizer.from_bytes(
         content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if match is None or (content.startswith(_BYTE_ORDER_MARKS) and not match.bom):
+    if match is None or (content.startswith(BYTE_ORDER_MARKS) and not match.bom):
         return None
     return codecs.lookup(match.encoding).name
 

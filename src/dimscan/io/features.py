@@ -25,7 +25,7 @@ def feature_blocks(
         at: source.level_readers[c] for at, c in enumerate(chosen) if c in source.level_readers
     }
     counts = [column for column in chosen if column in source.count_columns]
-    for block, cells in _with_cells(source, chosen, carry, list(readers)):
+    for block, cells in with_cells(source, chosen, carry, list(readers)):
         for (place, reader), own in zip(readers.items(), cells, strict=True):
             found = reader.positions(own, source.read_options.nodata)
             block.values[:, place] = found if as_met or not reader.known else reader.as_known(found)
@@ -42,7 +42,7 @@ def feature_blocks(
         source.warn(f"These levels are new to the model, and count as missing: {listed(shown)}.")
 
 
-def _with_cells(
+def with_cells(
     source: Source, chosen: Sequence[int], carry: Sequence[int], places: list[int]
 ) -> Iterator[tuple[Block, Sequence[pa.Array]]]:
     """With the cells at these places among `chosen`, in their own type."""

@@ -35,6 +35,8 @@ class Format:
     signatures: tuple[Signature, ...] = ()
     objects: tuple[str, ...] = ()  # the classes that its reader takes in place of a path
     rare_suffixes: tuple[str, ...] = ()  # accepted, but not listed
+    folders: tuple[str, ...] = ()  # patterns of the files by which a folder is known for one
+    sidecars: tuple[str, ...] = ()  # what is added to a file's name for those that belong to it
     codes_reader: str | None = None  # if what `encode` wrote is not read like any other input
     combines: bool = False  # its reader takes a list of files and folders
     packs: "Format | None" = None  # the format that it compresses
@@ -57,6 +59,8 @@ _TEXT = Format(
     rare_suffixes=(".tab", ".dat", ".data"),
 )
 _RASTERS = "dimscan.io.raster.reader:Rasters"
+_MATLAB = Signature(rb"MATLAB \d\.\d MAT-file", "a MATLAB file")
+_MATRIX_MARKET = Signature(rb"(?i)%%MatrixMarket", "a Matrix Market file")
 
 FORMATS = {
     "text": _TEXT,
@@ -64,10 +68,11 @@ FORMATS = {
     "parquet": Format(
         "a table",
         (".parquet",),
-        "dimscan.io.table.frames:Parquet",
+        "dimscan.io.table.parquet:open_parquet",
         "dimscan.io.table.writer:write_parquet",
         (Signature(rb"PAR1\x15", "Parquet"),),
         rare_suffixes=(".pq",),
+        folders=("**/*.parquet", "**/*.pq"),
         records_model=True,
     ),
     "xlsx": Format(
@@ -82,12 +87,30 @@ FORMATS = {
     "npy": Format(
         "an array",
         (".npy",),
-        "dimscan.io.numpy.reader:Npy",
+        "dimscan.io.numpy.files:open_npy",
         "dimscan.io.numpy.writer:write_npy",
         (Signature(rb"\x93NUMPY", "a NumPy array"),),
+        codes_reader="dimscan.io.numpy.files:open_codes",
         has_names=False,
     ),
-    "npz": Format("an array", (".npz",), "dimscan.io.numpy.reader:Npz", signatures=(_ZIP,)),
+    "npz": Format("an array", (".npz",), "dimscan.io.numpy.files:open_npz", signatures=(_ZIP,)),
+    "matlab": Format(
+        "an array", (".mat",), "dimscan.io.matlab:open_mat", signatures=(_MATLAB, _HDF5)
+    ),
+    "mtx": Format(
+        "an array",
+        (".mtx",),
+        "dimscan.io.matrix_market:open_mtx",
+        signatures=(_MATRIX_MARKET, _GZIP),
+        rare_suffixes=(".mtx.gz",),
+        folders=("*matrix.mtx", "*matrix.mtx.gz"),
+    ),
+    "zarr": Format(
+        "an array",
+        (".zarr",),
+        "dimscan.io.zarr:open_zarr",
+        folders=("zarr.json", ".zgroup", ".zarray"),
+    ),
     "geotiff": Format(
         "a raster",
         (".tif",),
@@ -95,9 +118,19 @@ FORMATS = {
         "dimscan.io.raster.writer:write_geotiff",
         (Signature(rb"II[*+]\0|MM\0[*+]", "a TIFF"),),
         rare_suffixes=(".tiff",),
+        folders=("*.tif", "*.tiff"),
+        sidecars=(".aux.xml", ".ovr", ".msk"),
         combines=True,
         own_rows_only=True,
         records_model=True,
+    ),
+    "gdal": Format(  # and any other file that GDAL knows by its content
+        "a raster",
+        (".hdr", ".asc", ".img", ".vrt"),
+        _RASTERS,
+        rare_suffixes=(".bil", ".bsq", ".bip", ".flt", ".grd", ".jp2", ".rst", ".sdat"),
+        folders=("*.hdr", "*.asc", "*.img", "*.vrt"),
+        combines=True,
     ),
     "zip": Format("a raster", (".zip",), _RASTERS, signatures=(_ZIP,), combines=True),
     "netcdf": Format(
@@ -132,7 +165,18 @@ FORMATS = {
         "dimscan.io.table.frames:PolarsFrame",
         objects=("polars:DataFrame", "polars:LazyFrame"),
     ),
-    "array": Format("an array", (), "dimscan.io.numpy.reader:in_memory"),  # any other object
+    "arrow": Format(
+        "a table",
+        (),
+        "dimscan.io.table.parquet:ArrowTable",
+        objects=("pyarrow:Table", "pyarrow:RecordBatch"),
+    ),
+    "array": Format(  # any other object
+        "an array",
+        (),
+        "dimscan.io.numpy.files:in_memory",
+        codes_reader="dimscan.io.numpy.files:open_codes",
+    ),
 }
 
 # Files that dimscan reads under no name.
@@ -145,13 +189,18 @@ UNREADABLE = (
 
 
 def format_of(path: Path) -> Format | None:
-    """By its suffix alone."""
-    suffix = path.suffix.lower()
-    return next((form for form in FORMATS.values() if suffix in form.all_suffixes), None)
+    """By its suffix alone, of which .mtx.gz says more than .gz."""
+    forms = {suffix: form for form in FORMATS.values() for suffix in form.all_suffixes}
+    return forms.get("".join(path.suffixes[-2:]).lower()) or forms.get(path.suffix.lower())
 
 
-def format_of_folders() -> Format:
-    return next(form for form in FORMATS.values() if form.combines)
+def format_of_folder(path: Path) -> Format:
+    """By the files in it. A folder of layers may hold other things too, so those come first."""
+    if (named := format_of(path)) and named.folders and not named.combines:
+        return named
+    layers, tables = FORMATS["geotiff"], FORMATS["parquet"]  # whose files may lie at any depth
+    forms = sorted(FORMATS.values(), key=lambda form: (not form.combines, form is tables))
+    return next((form for form in forms if any(any(path.glob(p)) for p in form.folders)), layers)
 
 
 def format_of_object(data: Data) -> Format:
@@ -171,20 +220,12 @@ def formats_by_signature() -> dict[Signature, list[Format]]:
     return dict(formats)
 
 
-def suggested_suffix(path: Path) -> str:
-    """For results from this input: its own format if that records their model, or else CSV."""
-    form = format_of_folders() if path.is_dir() else format_of(path)
-    if form and form.combines:
-        return next(each for each in FORMATS.values() if each.reader == form.reader).suffixes[0]
-    return path.suffix.lower() if form and form.records_model else ".csv"
-
-
 def input_choices() -> str:
     """Such as "a table (.csv or .tsv) or an array (.npy)"."""
     suffixes: dict[str, list[str]] = defaultdict(list)
     for form in FORMATS.values():
         suffixes[form.holds] += form.suffixes
-    suffixes[format_of_folders().holds].append("a folder of layers")
+    suffixes[FORMATS["geotiff"].holds].append("a folder of layers")
     return word_list(f"{holds} ({word_list(each)})" for holds, each in suffixes.items() if each)
 
 

@@ -11,10 +11,12 @@ MIB, GIB = 1 << 20, 1 << 30
 COLUMNS = 200_000  # three times a genome, or a global grid of one degree
 CELL_CHARACTERS = MIB
 LINE_CHARACTERS = 16 * MIB
-RASTER_CELLS = 10**11  # a hundred times a global grid of one kilometre
+RASTER_CELLS = 10**11  # a hundred times a global grid of one kilometre; likewise an array's rows
+MATRIX_ENTRIES = 10**9  # of a Matrix Market file, which take 16 bytes each in memory
+TRANSPOSED_CELLS = 2 * 10**8  # of a table, which is held in memory
 
 # By what a format holds in memory: a zip of rasters and a gzipped table are streamed.
-STREAMED_BYTES, NPZ_BYTES, WORKBOOK_BYTES = 256 * GIB, 16 * GIB, GIB
+STREAMED_BYTES, ARRAY_BYTES, WORKBOOK_BYTES = 256 * GIB, 16 * GIB, GIB
 _RATIO, _ANY_RATIO_BYTES = 200, 256 * MIB  # data packs by 2 to 20, and nothing but zeros by 1,000
 
 
@@ -22,8 +24,13 @@ def check_columns(count: int, source: str) -> None:
     if count > COLUMNS:
         raise InputError(
             f"{source} has {count:,} columns, and the limit is {COLUMNS:,}. Check that rows are "
-            "samples and columns are features, or keep fewer features."
+            "samples and columns are features (--transpose swaps them), or keep fewer features."
         )
+
+
+def check_count(count: int, most: int, things: str, source: object, fix: str) -> None:
+    if count > most:
+        raise InputError(f"{source} has {count:,} {things}, and the limit is {most:,}. {fix}.")
 
 
 def check_unpacked(path: Path, size: int, most: int) -> None:

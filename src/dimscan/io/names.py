@@ -34,6 +34,20 @@ def require_distinct(names: Sequence[str], source: str) -> None:
         )
 
 
+def made_unique(names: Sequence[str]) -> list[str]:
+    """The second "TBCE" becomes "TBCE-1", as in scanpy."""
+    taken, found, repeats = set(names), [], Counter[str]()
+    for name in names:
+        new = name
+        while repeats[name] and new in taken:
+            new = f"{name}-{repeats[name]}"
+            repeats[name] += new in taken
+        repeats[name] += 1
+        taken.add(new)
+        found.append(new)
+    return found
+
+
 def matching(asked: Iterable[str], names: Sequence[str], flag: str, source: str) -> list[str]:
     """The names that were asked for: as they are, by a pattern with *, or by NetCDF variable."""
     known, found = set(names), []

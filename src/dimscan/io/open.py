@@ -9,16 +9,18 @@ from pkgutil import resolve_name
 
 from dimscan.errors import InputError
 from dimscan.io.formats import (
+    FORMATS,
     UNREADABLE,
     Data,
     Format,
     Signature,
     format_of,
-    format_of_folders,
+    format_of_folder,
     format_of_object,
     formats_by_signature,
     input_choices,
 )
+from dimscan.io.raster.gdal import is_raster
 from dimscan.io.source import Source, reading
 from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
 from dimscan.util.wording import word_list
@@ -34,13 +36,18 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
     source = resolve_name((codes and form.codes_reader) or form.reader)(data, read_options)
     source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
     with closing(source):
-        yield source
+        if read_options.transpose and source.carries_columns:
+            from dimscan.io.table.transposed import TransposedTable  # which imports pandas
+
+            yield TransposedTable(source)
+        else:
+            yield source
 
 
 def require_use(read_options: ReadOptions, source: Source) -> None:
     """Refuse an option that would otherwise be passed over in silence."""
     for name in FORMAT_OPTIONS:
-        if name in read_options.given() and name not in source.format_options:
+        if read_options.given().get(name, False) is not False and name not in source.format_options:
             own = ", ".join(map(flag, source.format_options))
             raise InputError(
                 f"{flag(name)} has no meaning for {source.label}. Leave it out"
@@ -53,6 +60,14 @@ def paths_in(data: Data) -> list[Path]:
     items = data if isinstance(data, list | tuple) else [data]
     paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
     return paths if len(paths) == len(items) else []
+
+
+def suggested_suffix(path: Path, has_dims: bool = False) -> str:
+    """For results from this input: a format that keeps their model or their shape, or else CSV."""
+    form = (_checked_format(path) if path.exists() else format_of(path)) or FORMATS["text"]
+    if form.records_model or form.combines:
+        return FORMATS["geotiff"].suffixes[0] if form.combines else form.suffixes[0]
+    return (".nc" if form is FORMATS["zarr"] else ".npy") if has_dims else ".csv"
 
 
 def _format_of_all(paths: Sequence[Path]) -> Format:
@@ -74,7 +89,7 @@ def _checked_format(path: Path) -> Format | None:
     """The format that its name promises, unless its first bytes are plainly of another."""
     with reading(path, "a file"):
         if path.is_dir():
-            return format_of_folders()
+            return format_of_folder(path)
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a pipe or a device, and dimscan reads twice. Give a file.")
         with path.open("rb") as file:
@@ -82,6 +97,8 @@ def _checked_format(path: Path) -> Format | None:
     if not start:
         raise InputError(f"{path} is empty. Copy or export it again.")
     form = format_of(path)
+    if form in (None, FORMATS["text"]) and is_raster(path, start, could_be_table=bool(form)):
+        return FORMATS["gdal"]
     if form and form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
         packed, inner = form.signatures[0].name, word_list(form.packs.suffixes)
         raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")

@@ -76,7 +76,10 @@ class Output:
         return columns
 
     def tables(self) -> Iterator[pa.Table]:
-        """One for each block: what identifies each row, and then its values."""
+        """What identifies each row, and then its values; or if in place, as the file has them."""
+        return self.source.as_stored(self._tables()) if self.in_place else self._tables()
+
+    def _tables(self) -> Iterator[pa.Table]:
         leading = self.leading_names()
         metadata = self.tags | self.source.table_metadata(leading)
         for block in self.blocks:

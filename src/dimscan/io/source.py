@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -14,14 +14,16 @@ from scipy.sparse import csr_array
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
+from dimscan.io.names import listed, made_unique
+from dimscan.io.nodata import is_nodata
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.util.arrays import FloatArray, IntArray, block_rows
 
 if TYPE_CHECKING:
-    from dimscan.io.raster.grid import Grid
     from dimscan.io.levels import LevelReader, Levels
     from dimscan.io.output import Output
+    from dimscan.io.raster.grid import Grid
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
 # Why a column is no feature.
@@ -77,9 +79,11 @@ class Source(ABC):
     unit: ClassVar[str] = "row"
     carries_columns: ClassVar[bool] = False  # whether it can pass on columns that are no features
     keeps_incomplete_rows: ClassVar[bool] = True  # in a result, with missing values
-    has_types: ClassVar[bool] = True  # or else a number cannot be told from its text
+    has_types = True  # or else a number cannot be told from its text
     index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
     grid: "Grid | None" = None  # if a row's index is its cell on a raster
+    shape: tuple[int, ...] | None = None  # if a row's index is its place among some dimensions
+    transposed = False  # whether its rows are the columns of the file
 
     def __init__(self, label: str, names: Sequence[str], read_options: ReadOptions) -> None:
         limits.check_columns(len(names), label)
@@ -87,6 +91,10 @@ class Source(ABC):
         self.files: list[Path] = []
         self.origin: str | None = None
         self.unusable: Mapping[str, str] = {}  # what it holds besides `names`, with reasons
+        # Those of `names` that the file itself says are no measurements, with what they are.
+        self.declared: Mapping[str, str] = {}
+        self.not_read: list[str] = []  # its other parts, such as sheets, each as a phrase
+        self.resources = ExitStack()  # what `close` lets go of
         self.warnings: list[str] = []  # complete once all rows have been read
         self.widest = 1  # the columns that its rows will become, which bound a block as its own do
         # By column: those that `feature_blocks` is to read as categories, and as counts.
@@ -122,7 +130,16 @@ class Source(ABC):
             if not empty.any():
                 break
         names = (self.names[candidates[place]] for place in np.flatnonzero(empty).tolist())
-        return {name: EMPTY for name in names if name not in asked}
+        found = {name: EMPTY for name in names if name not in asked}
+        return found | self.declared_among(candidates, asked)
+
+    def declared_among(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        names = (self.names[column] for column in candidates)
+        return {n: self.declared[n] for n in names if n in self.declared and n not in asked}
+
+    def passed_over(self, rows: int) -> list[str]:
+        """What its blocks have not held, once they have given this many rows."""
+        return self.not_read
 
     def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
         """Those of these that it can carry and that hold no measurements, with what they hold.
@@ -133,7 +150,9 @@ class Source(ABC):
 
     def declared_levels(self, columns: Sequence[int]) -> dict[int, "Levels"]:
         """By column, of those whose type says that they are categories."""
-        return {}
+        from dimscan.io.levels import Levels  # which imports this module
+
+        return {at: Levels(()) for at in columns if self.declared.get(self.names[at]) == CATEGORY}
 
     def names_from(self, files: Iterable[Path]) -> list[str]:
         """The columns that only repeat what these files hold."""
@@ -186,6 +205,10 @@ class Source(ABC):
         """What an Arrow table that passes on these columns should record of them."""
         return {}
 
+    def as_stored(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """Its own rows and columns, laid out as its file has them."""
+        return tables
+
     def wrap_result(self, output: "Output") -> Any:
         """As the kind of object that came in. For a file or an array, that is a pandas frame."""
         frame = pa.concat_tables(output.tables()).to_pandas(integer_object_nulls=True)
@@ -199,32 +222,25 @@ class Source(ABC):
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def without_nodata(self, values: FloatArray) -> FloatArray:
-        """`values` with NaN for each of --nodata, changed in place."""
+    def rename_repeats(self) -> None:
+        """For formats in which names often repeat, as the symbols of genes do."""
+        unique = made_unique(self.names)
+        if changed := [new for old, new in zip(self.names, unique, strict=True) if new != old]:
+            self.names = unique
+            self.warn(f"Some names repeat, so the later ones are called {listed(changed, 5)}.")
+
+    def without_nodata(self, values: FloatArray, stored: Any = np.float64) -> FloatArray:
+        """`values` with NaN for each of --nodata, changed in place. They were `stored` so."""
         for mark in self.nodata:
-            values[is_nodata(values, mark)] = np.nan
+            values[is_nodata(values, mark, stored)] = np.nan
         return values
 
-    def close(self) -> None:  # noqa: B027 - most hold nothing open
-        """Let go of any file."""
+    def close(self) -> None:
+        self.resources.close()
 
 
 def row_number(index: int) -> str:
     return f"row {index + 1:,}"
-
-
-def is_nodata(values: Any, mark: float) -> BoolArray:
-    if np.isinf(mark):
-        found = np.isinf(values)
-    elif abs(mark) > 1e36:
-        # A fill value is often written with fewer digits than the cells: -3.4e38 for -3.4028235e38.
-        low, high = np.sort([0.99 * mark, min(1.01, np.finfo(float).max / abs(mark)) * mark])
-        found = (values >= low) & (values <= high)
-    else:
-        found = values == np.float64(mark)
-        if not mark.is_integer() or abs(mark) > 1e15:  # in float32, -999.9 and 1e20 are others
-            found |= values == np.float32(mark)
-    return np.asarray(found)
 
 
 @contextmanager

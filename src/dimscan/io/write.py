@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from dimscan.errors import InputError
-from dimscan.io.formats import Format, format_of, general_outputs, output_choices
+from dimscan.io.formats import Format, format_of, format_of_folder, general_outputs, output_choices
 from dimscan.io.output import Output
 from dimscan.util.files import atomically
 
@@ -19,15 +19,23 @@ def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int
     for each in (each for each in inputs if each.exists()):
         if path.exists() and path.samefile(each):
             raise InputError(f"{path} is an input, and is never replaced. Give -o another name.")
-        if form.combines and path.parent.exists() and path.parent.samefile(each):
+        if form.folders and path.parent.exists() and _lies_in(path, each, form):
             raise InputError(
-                f"{path} would become a layer of the input {each}. Give -o a place outside it."
+                f"{path} would become a part of the input {each}. Give -o a place outside it."
             )
     if path.exists() and fitted_on.get(path.name) == path.stat().st_size:
         raise InputError(
             f"{path} has the name and size of the run's own input, which is never replaced. "
             "Give -o another name."
         )
+
+
+def _lies_in(path: Path, folder: Path, form: Format) -> bool:
+    """Where a reader of that folder would find it."""
+    parents = path.resolve().parents
+    at_any_depth = any("**" in pattern for pattern in form.folders)
+    within = folder.resolve() in (parents if at_any_depth else parents[:1])
+    return within and (form.combines or format_of_folder(folder) is form)
 
 
 def has_names(path: Path) -> bool:
@@ -44,7 +52,7 @@ def write(path: Path, output: Output) -> None:
             f"End that in {general_outputs()}."
         )
     assert form.writer
-    with atomically(path) as unfinished:
+    with atomically(path, form.sidecars) as unfinished:
         resolve_name(form.writer)(unfinished, replace(output, file_name=path.name))
 
 

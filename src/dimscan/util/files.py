@@ -1,9 +1,10 @@
 """Writes that either happen whole or do not happen."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from dimscan.errors import DimscanError
 
@@ -11,9 +12,14 @@ PARTIAL_SUFFIX = ".dimscan-partial"
 
 
 @contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the name `path` only once all of it is on the disk."""
-    partial = path.with_name(f".{path.name[:50]}.{os.getpid()}{PARTIAL_SUFFIX}")
+def atomically(path: Path, sidecars: Sequence[str] = ()) -> Iterator[Path]:
+    """A file to write, which takes the name `path` only once all of it is on the disk.
+
+    Any file with one of the endings `sidecars` moves with it, and an older one goes.
+    """
+    plain = quote(path.name, errors="replace")[:150]  # some libraries need a name in ASCII
+    partial = path.with_name(f".{plain}.{os.getpid()}{PARTIAL_SUFFIX}")
+    beside = {Path(f"{partial}{ending}"): Path(f"{path}{ending}") for ending in sidecars}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -22,8 +28,14 @@ def atomically(path: Path) -> Iterator[Path]:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)
+            for new, old in beside.items():
+                if new.exists():
+                    new.replace(old)
+                else:
+                    old.unlink(missing_ok=True)
         finally:
-            partial.unlink(missing_ok=True)
+            for each in (partial, *beside):
+                each.unlink(missing_ok=True)
     except OSError as error:
         number = error.errno or 0
         cause = os.strerror(number) if number > 0 else f"the disk may be full ({error})"

@@ -1,4 +1,4 @@
-"""AnnData: cells × genes, in memory or in an .h5ad file."""
+"""AnnData: cells × genes, in memory, in an .h5ad file or in a Zarr store."""
 
 import warnings
 from collections.abc import Iterator
@@ -26,14 +26,16 @@ class AnnDataSource(Matrix):
 
     format_options = ("layer",)
 
-    def __init__(self, data: Any, read_options: ReadOptions, codes: bool = False) -> None:
-        self._open = ExitStack()
+    def __init__(
+        self, data: Any, read_options: ReadOptions, codes: bool = False, store: Any = None
+    ) -> None:
+        self.store = store  # a Zarr group, if `data` is the path of one
         self.path = data if isinstance(data, Path) else None
         self.adata = None if self.path else data  # for a file, only if it had to be read whole
         label = str(self.path or "The AnnData")
-        try:
+        with ExitStack() as resources:
             with reading_h5ad(label):
-                parts = _parts(self.adata) if self.path is None else self._stored(self.path)
+                parts = self._stored(self.path, resources) if self.path else _parts(self.adata)
                 self.obs: pd.DataFrame = parts["obs"]
                 matrix, names, origin = _chosen(parts, read_options.layer, codes, label)
                 if self.adata is None:
@@ -43,9 +45,10 @@ class AnnDataSource(Matrix):
                 if matrix.shape != (len(self.obs), len(names)):
                     raise ValueError("the matrix does not match its names")
             super().__init__(label, matrix, read_options, names)
-        except BaseException:
-            self.close()
-            raise
+            self.resources = resources.pop_all()
+        self.rename_repeats()
+        if others := [name for name in parts["matrices"] if name != (read_options.layer or "X")]:
+            self.not_read.append(f"its other matrices, {listed(others)}. Choose one with --layer")
         self.origin, self.has_codes = origin, parts["codes"] is not None
         columns = {str(name): as_arrow(column) for name, column in self.obs.items()}
         self.annotations = {"obs_names": as_arrow(self.obs.index), **columns}
@@ -58,21 +61,19 @@ class AnnDataSource(Matrix):
 
         return as_anndata(output, self) if self.path is None else super().wrap_result(output)
 
-    def close(self) -> None:
-        self._open.close()
-
-    def _stored(self, path: Path) -> dict[str, Any]:
-        anndata = require("anndata", "cells", "Reading an .h5ad")
+    def _stored(self, path: Path, resources: ExitStack) -> dict[str, Any]:
+        anndata = require("anndata", "cells", "Reading AnnData")
         import h5py
 
-        file = self._open.enter_context(h5py.File(path, "r"))
+        file = resources.enter_context(h5py.File(path, "r")) if self.store is None else self.store
         if "obs" not in file or "var" not in file:
             raise ValueError("it has no obs or no var")
         if "encoding-type" not in file.attrs:
             self.adata = anndata.read_h5ad(path)
             return _parts(self.adata)
         read = anndata.io.read_elem
-        matrices = {name: (layer, file["var"]) for name, layer in file.get("layers", {}).items()}
+        layers = file.get("layers", {})
+        matrices = {name: (layers[name], file["var"]) for name in sorted(layers)}
         matrices |= {"X": (file["X"], file["var"])} if "X" in file else {}
         if "raw/X" in file:
             matrices.setdefault("raw", (file["raw/X"], file["raw/var"]))

@@ -24,7 +24,10 @@ def write_h5ad(path: Path, output: Output) -> None:
         with open_hdf5(path, "w") as (file, check):
             _write_whole(file, _annotated(output, source, None))
             _write_matrix(file, "X", output, check)
-    elif source.path is None or source.adata is not None:
+    elif source.path is None or source.adata is not None or source.store is not None:
+        if source.adata is None:
+            with _quiet_anndata() as anndata:
+                source.adata = anndata.io.read_elem(source.store)
         copy = as_anndata(output, source)
         with open_hdf5(path, "w") as (file, _):
             _write_whole(file, copy)

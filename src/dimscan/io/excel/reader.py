@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import openpyxl
 import pyarrow as pa
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.exceptions import InvalidFileException
 
 from dimscan.errors import InputError
@@ -38,23 +39,26 @@ Cells = list[list[Any]]
 class Workbook(InMemoryTable):
     """The sheet is held in memory, each column with its own type if its cells agree on one."""
 
-    format_options = ("sheet", "header", "decimal")
+    format_options = ("sheet", "header", "decimal", "transpose")
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
             with zipfile.ZipFile(path) as archive:
                 limits.check_members(path, archive.infolist(), limits.WORKBOOK_BYTES)
+                _refuse_strict(path, archive)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # of styles that it would not save
                 with closing(openpyxl.load_workbook(path, read_only=True)) as book:
                     title, notes = _chosen_sheet(book, path, read_options)
-                    cells = list(_values(book[title]))
+                    cells, merged = list(_values(book[title])), _merged_ranges(book[title])
+                    others = [name for name in book.sheetnames if name != title]
                     origins = [each.value for each in book.custom_doc_props if each.name == ORIGIN]
                 _fill_in_results(cells, path, title)
 
         label = f'{path}, sheet "{title}"'
         layout = _layout(cells[:_HEAD_ROWS], read_options, label, max(map(len, cells), default=0))
         notes += layout.notes
+        _fill_down(cells, merged, layout.start)
         body = layout.body(_as_text(cells, layout.last), label, notes.append)
         index = np.array([number - 1 for number, _ in body], dtype=np.int64)
         columns = [
@@ -63,6 +67,34 @@ class Workbook(InMemoryTable):
         ]
         super().__init__(label, layout.names, columns, read_options)
         self.index, self.warnings, self.origin = index, notes, next(iter(origins), None)
+        if others:
+            self.not_read.append(f"its other sheets, {listed(others)}. Choose one with --sheet")
+
+
+def _refuse_strict(path: Path, archive: zipfile.ZipFile) -> None:
+    """openpyxl would find no sheet in it."""
+    part = "xl/workbook.xml"
+    if part in archive.namelist() and b"purl.oclc.org/ooxml/spreadsheetml" in archive.read(part):
+        raise InputError(
+            f"{path} is a Strict Open XML spreadsheet, which dimscan does not read. In Excel, save "
+            "it as an Excel Workbook (.xlsx)."
+        )
+
+
+def _merged_ranges(sheet: Any) -> list[tuple[int, int, int, int]]:
+    """Left, top, right and bottom, from 1. openpyxl lists them only for a book that it can edit."""
+    with sheet._get_source() as source:
+        found = re.findall(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""", source.read())
+    return [range_boundaries(each.decode()) for each in found]
+
+
+def _fill_down(cells: Cells, merged: list[tuple[int, int, int, int]], start: int) -> None:
+    """From row `start` on, a merged cell's value holds for all its rows that have any other."""
+    for left, top, _, bottom in merged:
+        if start <= top <= len(cells) and left <= len(cells[top - 1]):
+            for row in filter(None, cells[top:bottom]):
+                row += [None] * (left - len(row))
+                row[left - 1] = cells[top - 1][left - 1]
 
 
 def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str, list[str]]:
@@ -99,7 +131,7 @@ def _holds_numbers(head: Cells, read_options: ReadOptions) -> bool:
 
 def _layout(head: Cells, read_options: ReadOptions, label: str, width: int) -> Layout:
     rows = list(_as_text(head, width))
-    return find_layout(rows, width, NumberParser(label, read_options), read_options.header, label)
+    return find_layout(rows, width, NumberParser(label, read_options), read_options, label)
 
 
 def _values(sheet: Any) -> Iterator[list[Any]]:

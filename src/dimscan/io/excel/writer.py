@@ -35,6 +35,8 @@ def write_workbook(path: Path, output: Output) -> None:
         book.custom_doc_props.append(StringProperty(name=ORIGIN, value=output.origin))
 
     def cell(value: Any) -> Any:
+        if isinstance(value, date) and value.year < 1900:  # where Excel's calendar begins
+            value = value.isoformat().removesuffix("T00:00:00")
         if value is None or _is_native(value):
             return value
         if len(text := str(value)) > _SHEET_CHARACTERS:

@@ -10,6 +10,7 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, listed
+from dimscan.io.source import CATEGORY
 from dimscan.read_options import ReadOptions
 
 AXES = {  # by name, and by the CF conventions' units
@@ -20,6 +21,7 @@ AXES = {  # by name, and by the CF conventions' units
 MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
 _REFERENCES = ("bounds", "climatology", "grid_mapping")
+ANCILLARY, CELL_MEASURE = "about another variable", "size of a cell"
 
 
 def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
@@ -44,6 +46,31 @@ def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
     )
 
 
+def area_name(variable: xr.DataArray) -> str | None:
+    """From its "area: areacella"."""
+    found = re.search(r"area:\s*(\S+)", _attribute(variable, "cell_measures"))
+    return found[1] if found else None
+
+
+def declared_kinds(content: xr.Dataset) -> dict[str, str]:
+    """The variables that are flags, uncertainties, classes or the sizes of cells."""
+    kinds = {}
+    for name, each in content.data_vars.items():
+        if {"flag_values", "flag_masks"} & {*each.attrs}:
+            kinds[str(name)] = CATEGORY
+        elif each.attrs.get("standard_name") == "cell_area":
+            kinds[str(name)] = CELL_MEASURE
+    for name, each in content.data_vars.items():
+        for key, kind in (("ancillary_variables", ANCILLARY), ("cell_measures", CELL_MEASURE)):
+            if kinds.get(str(name)) != ANCILLARY:  # two may name one another
+                kinds |= {other: kind for other in _attribute(each, key).split() if other != name}
+    return {name: kind for name, kind in kinds.items() if name in content.data_vars}
+
+
+def _attribute(variable: xr.DataArray, key: str) -> str:
+    return str(variable.attrs.get(key, variable.encoding.get(key, "")))
+
+
 def with_text_decoded(content: xr.Dataset, label: str, warn: Callable[[str], None]) -> xr.Dataset:
     """Coordinates such as stations' names may be bytes. Those in ASCII need no decoding."""
     decoded = {
@@ -55,7 +82,7 @@ def with_text_decoded(content: xr.Dataset, label: str, warn: Callable[[str], Non
 
 
 def candidate_variables(
-    content: xr.Dataset, read_options: ReadOptions, label: str
+    content: xr.Dataset, read_options: ReadOptions, label: str, groups: Sequence[str]
 ) -> tuple[list[str], dict[str, str]]:
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
@@ -80,16 +107,17 @@ def candidate_variables(
             unusable[name] = "at most one value"
     if not (variables := [name for name in names if name not in unusable]):
         found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
-        raise InputError(
-            f"{label} has no variable of measurements; it has {found}. Check the file."
-        )
+        fix = f"Give --layer one of its groups: {listed(groups)}" if groups else "Check the file"
+        raise InputError(f"{label} has no variable of measurements; it has {found}. {fix}.")
     return variables, unusable
 
 
 def row_dims(
     content: xr.Dataset, variables: list[str], asked: Sequence[str], label: str
 ) -> tuple[str, ...]:
-    layouts = Counter(tuple(map(str, content[name].dims)) for name in variables)
+    declared = declared_kinds(content)
+    measured = [name for name in variables if name not in declared] or variables
+    layouts = Counter(tuple(map(str, content[name].dims)) for name in measured)
     main = max(layouts, key=lambda dims: (len(dims), layouts[dims]))
     long = [dim for dim in main if content.sizes[dim] > 1]
     if not asked and len(layouts) == 1 and (len(long) == 1 or is_map(long)):

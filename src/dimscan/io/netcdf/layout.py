@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dimscan.io.names import Numbered
 from dimscan.io.source import Axis
 
 # These describe the stored numbers, and would be untrue of rebuilt ones.
@@ -25,6 +27,7 @@ class CubeLayout:
     variables: Mapping[str, Mapping[str, Any]]  # name -> its dims and attrs
     sizes: Mapping[str, int]  # of the features' dimensions
     coordinates: xr.Dataset  # theirs, with bounds
+    of_array: bool = False  # whose features are numbered, and which comes back as an array
 
     @classmethod
     def of(cls, content: xr.Dataset, names: list[str], sample_dims: Sequence[str]) -> "CubeLayout":
@@ -61,7 +64,8 @@ class CubeLayout:
             }
             for name, each in self.coordinates.variables.items()
         }
-        return json.dumps(vars(self) | {"coordinates": stored})
+        fields = {key: value for key, value in vars(self).items() if value is not False}
+        return json.dumps(fields | {"coordinates": stored})
 
     def feature_dims(self, variable: str) -> list[str]:
         return [dim for dim in self.variables[variable]["dims"] if dim not in self.sample_dims]
@@ -80,6 +84,8 @@ def even_axis(dim: str, known: xr.Variable | None) -> Axis | None:
 
 def feature_names(layout: CubeLayout) -> list[str]:
     """Such as "sst[lat=-22.5 lon=117.5]". A name does not depend on the order of dimensions."""
+    if layout.of_array:
+        return Numbered.of(math.prod(layout.sizes.values()))
     labels = {dim: _labels(layout, dim) for dim in layout.sizes}
     names = []
     for variable in layout.variables:

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,24 +13,28 @@ import xarray as xr
 
 from dimscan.io import limits
 from dimscan.io.geography import on_equal_area_map
+from dimscan.io.names import listed
+from dimscan.io.netcdf.areas import axis_among, cell_areas
 from dimscan.io.netcdf.dimensions import (
     AXES,
     MAP_DIMENSION,
     candidate_variables,
+    declared_kinds,
     is_map,
     row_dims,
     with_coordinates_marked,
     with_text_decoded,
 )
+from dimscan.io.netcdf.files import DAMAGE, Opened, open_netcdf
 from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_axis, feature_names
+from dimscan.io.netcdf.values import values_of
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
-from dimscan.util.extras import require
 
+VARIABLE = "variable"  # the last dimension of the codes of an array
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
-_DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
 
 Slab = tuple[slice, ...]
 
@@ -37,26 +42,37 @@ Slab = tuple[slice, ...]
 class NetcdfSource(Source):
     """A row's index is its place among `dims`, the last of which varies fastest."""
 
-    format_options = ("sample_dims",)
+    shape: tuple[int, ...]
 
     def __init__(
-        self, data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions, codes: bool = False
+        self,
+        data: Path | xr.Dataset | xr.DataArray | Opened,
+        read_options: ReadOptions,
+        codes: bool = False,
+        label: str = "",
     ) -> None:
-        self.in_memory = not isinstance(data, Path)
-        label = str(data) if isinstance(data, Path) else f"The {type(data).__name__}"
+        self.in_memory = isinstance(data, xr.Dataset | xr.DataArray)
+        label = label or (f"The {type(data).__name__}" if self.in_memory else str(data))
         self._array = data if isinstance(data, xr.DataArray) else None
         asked = read_options.sample_dims
         if isinstance(data, xr.DataArray):
             if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
-            data = data.to_dataset(name=data.name or "value")
-        self._opened = _open(data) if isinstance(data, Path) else data
-        try:
+            stacked = codes and VARIABLE in data.coords
+            data = (
+                data.to_dataset(VARIABLE) if stacked else data.to_dataset(name=data.name or "value")
+            )
+        with ExitStack() as resources:
+            if isinstance(data, Path):
+                data = open_netcdf(data, read_options.layer, resources)
+            self._opened, self._stored, groups = (
+                data if isinstance(data, Opened) else (data, {}, [])
+            )
             notes: list[str] = []
             self.content = with_text_decoded(
                 with_coordinates_marked(self._opened), label, notes.append
             )
-            variables, unusable = candidate_variables(self.content, read_options, label)
+            variables, unusable = candidate_variables(self.content, read_options, label, groups)
             if codes:
                 asked = tuple(map(str, self.content[variables[0]].dims))
             self.dims = row_dims(self.content, variables, asked, label)
@@ -65,16 +81,29 @@ class NetcdfSource(Source):
                     unusable[name] = f"no dimension {lacking[0]}"
             self._variables = [name for name in variables if name not in unusable]
             self.shape = tuple(self.content.sizes[dim] for dim in self.dims)
-            counts = [self.content[name].size // math.prod(self.shape) for name in self._variables]
-            limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(self.dims)},")
+            rows, words = math.prod(self.shape), read_options.sample_dims or self.dims
+            counts = [self.content[name].size // rows for name in self._variables]
+            limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(words)},")
+            limits.check_count(rows, limits.RASTER_CELLS, "rows", label, "Save a part of it")
             self._starts = np.cumsum([0, *counts])
-            self._layout = CubeLayout.of(self.content, self._variables, self.dims)
+            self._layout = self._described()
             super().__init__(label, feature_names(self._layout), read_options)
-        except BaseException:
-            self.close()
-            raise
+            self.resources = resources.pop_all()
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
-        self.warnings += notes
+        self.format_options = ("sample_dims", *["layer"] * bool(groups))
+        kinds, owners = declared_kinds(self.content), np.repeat(self._variables, counts).tolist()
+        self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
+        if groups:
+            self.not_read.append(f"the group(s) {listed(groups)}. Choose one with --layer")
+        self.warnings += [*notes, *(f"Not read: {each}." for each in self.not_read)]
+
+    def _described(self) -> CubeLayout:
+        return CubeLayout.of(self.content, self._variables, self.dims)
+
+    def declared_among(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        """A variable's name stands for all its features."""
+        found = super().declared_among(candidates, asked)
+        return {name: kind for name, kind in found.items() if name.partition("[")[0] not in asked}
 
     def coordinates_of_rows(self) -> xr.Dataset:
         """The rows' coordinates, with their bounds."""
@@ -93,13 +122,19 @@ class NetcdfSource(Source):
             rows = math.prod(part.stop - part.start for part in slab)
             values = np.empty((rows, len(columns)))
             for owner in np.unique(owners):
-                variable = self.content.variables[self._variables[owner]]
-                with reading(self.label, "NetCDF", *_DAMAGE):
-                    part = variable.isel(dict(zip(self.dims, slab, strict=True))).compute()
+                variable = self.content.variables[name := self._variables[owner]]
+                cuts = dict(zip(self.dims, slab, strict=True))
+                where = tuple(cuts.get(str(dim), slice(None)) for dim in variable.dims)
+                part = xr.Variable(variable.dims, self._read(name, where))
                 flat = part.transpose(*self.dims, ...).values.reshape(rows, -1)
                 values[:, owners == owner] = flat[:, columns[owners == owner] - self._starts[owner]]
-            yield Block(self.without_nodata(values), np.arange(start, start + rows))
+            yield Block(values, np.arange(start, start + rows))
             start += rows
+
+    def _read(self, name: str, where: Slab) -> FloatArray:
+        with reading(self.label, "NetCDF" if self._stored else "an array", *DAMAGE):
+            variable = self.content.variables[name]
+            return values_of(variable, self._stored.get(name), where, self.nodata)
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         places = self._places(index)
@@ -111,20 +146,19 @@ class NetcdfSource(Source):
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         places, order = self._places(index), None
-        axes = {axis: self._axis(axis) for axis in AXES}
+        axes = {axis: axis_among(self.content, self.dims, axis) for axis in AXES}
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
             known = time in self.content.variables
             times = _at(self.content.variables[time], places) if known else places[time]
             if np.unique(times).size > 1:
                 order = np.unique(times, return_inverse=True)[1]
         if axes["lon"] and axes["lat"]:
+            sizes = cell_areas(self.content, self._variables[0], self.dims)
+            areas = None if sizes is None else _at(sizes, places)
             east, north = (_at(self.content.variables[axes[a]], places) for a in ("lon", "lat"))
             east, north = np.radians(east, dtype=float), np.radians(north, dtype=float)
             positions = on_equal_area_map(east, north)
             if np.isfinite(positions).all() and np.ptp(positions, axis=0).any():
-                # Only on a regular grid does a cell's area follow from its latitude.
-                regular = axes["lat"] in self.dims and axes["lon"] in self.dims
-                areas = np.maximum(np.cos(north), 1e-9) if regular else None
                 return Locations(areas, positions, times=order)
         if is_map(plane := self.dims[-2:]):
             positions = np.column_stack([places[dim] for dim in plane]).astype(np.float64)
@@ -136,33 +170,15 @@ class NetcdfSource(Source):
 
     def feature_areas(self, columns: Sequence[int]) -> FloatArray | None:
         layout, areas = self._layout, []
-        name_pattern, unit_pattern = AXES["lat"]
-        latitudes = [
-            each
-            for name, each in layout.coordinates.variables.items()
-            if each.ndim == 1
-            and each.dtype.kind in "iuf"
-            and (
-                re.fullmatch(name_pattern, str(name).lower())
-                or re.fullmatch(unit_pattern, str(each.attrs.get("units", "")).lower())
-            )
-        ]
         for name in self._variables:
             sizes = {dim: layout.sizes[dim] for dim in layout.feature_dims(name)}
-            # Stations have latitudes too, but along a dimension that is no axis of a map.
-            own = [
-                x
-                for x in latitudes
-                if x.dims[0] in sizes and MAP_DIMENSION.fullmatch(str(x.dims[0]))
-            ]
-            north = (
-                cast(Any, own[0]).set_dims(sizes).values
-                if own
-                else np.full([*sizes.values()], np.nan)
+            own = cell_areas(self.content, name, sizes)
+            spread = (
+                np.full([*sizes.values()], np.nan) if own is None else own.set_dims(sizes).values
             )
-            areas.append(np.cos(np.radians(north, dtype=float)).ravel())
+            areas.append(spread.ravel())
         found = np.concatenate(areas)[list(columns)]
-        return np.maximum(found, 1e-6) if np.isfinite(found).all() else None
+        return np.maximum(found, 1e-6 * found.max()) if np.isfinite(found).all() else None
 
     def same_row_order(self, other: Source) -> bool:
         """The first and last rows show a flipped or shifted axis."""
@@ -178,9 +194,11 @@ class NetcdfSource(Source):
     def wrap_result(self, output: Output) -> Any:
         from dimscan.io.netcdf.writer import as_dataset  # which imports this module
 
-        return (
-            as_dataset(output.numbered(), self) if self.in_memory else super().wrap_result(output)
-        )
+        if not self.in_memory:
+            return super().wrap_result(output)
+        found = as_dataset(output.numbered(), self)
+        of_array = output.layout and CubeLayout.from_text(output.layout).of_array
+        return next(iter(found.values())) if of_array and not output.in_place else found
 
     def with_values(self, values: Mapping[str, Any]) -> Any:
         """The object that came in, with these variables' values replaced."""
@@ -218,10 +236,6 @@ class NetcdfSource(Source):
     def _map_axis(self, dim: str) -> Axis:
         return even_axis(dim, self.content.variables.get(dim)) or Axis(f"{dim} (cells)")
 
-    def close(self) -> None:
-        if not self.in_memory:
-            self._opened.close()
-
     def _places(self, index: IntArray) -> dict[str, Any]:
         """Each row's position along each of `dims`."""
         return dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
@@ -232,37 +246,10 @@ class NetcdfSource(Source):
             str(name) for name, each in coordinates if each.ndim and {*each.dims} <= {*self.dims}
         ]
 
-    def _axis(self, axis: str) -> str | None:
-        name_pattern, unit_pattern = AXES[axis]
-        for name in self._row_coordinates():
-            variable = self.content.variables[name]
-            units = str(variable.attrs.get("units", "")).lower()
-            if re.fullmatch(name_pattern, name.lower()) or re.fullmatch(unit_pattern, units):
-                if axis == "time" or variable.dtype.kind in "iuf":
-                    return name
-            elif axis == "time" and variable.dtype.kind == "M":
-                return name
-        return None
-
 
 def open_codes(data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions) -> NetcdfSource:
     """Each variable is one code, so all its dimensions are rows."""
     return NetcdfSource(data, read_options, codes=True)
-
-
-def _open(path: Path) -> xr.Dataset:
-    with reading(path, "NetCDF", *_DAMAGE):
-        with path.open("rb") as file:
-            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
-        # Where a classic file is cut short, the C library reads zeros and SciPy refuses it.
-        if not classic:
-            require("netCDF4", "geo", "Reading NetCDF-4")
-        # Times stay as they are stored, so that any calendar is written back unchanged.
-        raw = {"decode_times": False, "decode_timedelta": False, "cache": False}
-        content = xr.open_dataset(path, engine="scipy" if classic else "netcdf4", **raw)  # type: ignore[arg-type]
-        for variable in content.coords.values():
-            variable.variable.load()
-        return content
 
 
 def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:

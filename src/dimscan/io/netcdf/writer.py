@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
+from dimscan.io.netcdf.files import created
 from dimscan.io.netcdf.layout import CubeLayout, feature_names
 from dimscan.io.netcdf.reader import NetcdfSource
 from dimscan.io.output import MOST_NOVEL, Output
-from dimscan.util.extras import require
 
 
 class _Variable(NamedTuple):
@@ -32,15 +32,16 @@ def write_netcdf(path: Path, output: Output) -> None:
 
 def _write(path: Path, output: Output, source: NetcdfSource) -> None:
     """xarray writes the coordinates, and the values are added a block at a time."""
-    netcdf = require("netCDF4", "geo", "Writing NetCDF")
     frame, variables, sizes = _plan(output, source)
     for name in variables:
         if "/" in name or name != name.strip() or not (name[:1].isalnum() or name[:1] == "_"):
             raise InputError(f'NetCDF cannot name a variable "{name}". Give -o a .parquet.')
     for each in frame.variables.values():
         each.encoding = {"_FillValue": None} | each.encoding  # coordinates have no gaps to mark
-    frame.to_netcdf(path, engine="netcdf4")
-    with netcdf.Dataset(path, "a") as file:
+    with created(path) as file:
+        unlimited = {*frame.encoding.get("unlimited_dims", ())} & {*frame.dims}
+        frame = frame.compute() if source.in_memory else frame  # which may be of Dask's arrays
+        frame.dump_to_store(xr.backends.NetCDF4DataStore(file), unlimited_dims=unlimited)
         for dim in sizes.keys() - file.dimensions.keys():
             file.createDimension(dim, sizes[dim])
         targets = {}

@@ -1,1 +1,1 @@
-"""GeoTIFF rasters."""
+"""Rasters: any that GDAL reads, and GeoTIFFs to write."""

@@ -1,4 +1,4 @@
-"""GeoTIFF layers on one grid, read a strip at a time as one row for each cell that has a value."""
+"""Raster layers on one grid, read a strip at a time as one row for each cell that has a value."""
 
 import os
 from collections import defaultdict
@@ -15,16 +15,12 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import locate_cells
+from dimscan.io.nodata import Packing, is_nodata
+from dimscan.io.raster.gdal import open_raster, reading_raster, require_rasterio
 from dimscan.io.raster.grid import Grid
-from dimscan.io.raster.layers import (
-    Layer,
-    list_layers,
-    open_geotiff,
-    reading_geotiff,
-    require_rasterio,
-)
+from dimscan.io.raster.layers import ALPHA, Layer, list_layers
 from dimscan.io.raster.region import Region
-from dimscan.io.source import Axis, Block, Locations, Plane, Source, is_nodata
+from dimscan.io.source import Axis, Block, Locations, Plane, Source
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -36,13 +32,12 @@ _OPEN_FILES = 200  # macOS allows 256; any more are opened again for each strip
 class Rasters(Source):
     """A cell's index is its place on `grid`, which --bounds may have made smaller."""
 
-    format_options = ("bounds", "mask")
     unit = "cell"
     keeps_incomplete_rows = False
     grid: Grid
 
     def __init__(self, paths: Sequence[Path], read_options: ReadOptions) -> None:
-        layers = list_layers(paths)
+        layers, files, not_read, has_pages = list_layers(paths, read_options.layer)
         mask = Path(read_options.mask).resolve() if read_options.mask else None
         masks = [layer for layer in layers if Path(layer.location).resolve() == mask]
         masks *= len(masks) < len(layers)  # a lone file may be its own mask
@@ -51,11 +46,21 @@ class Rasters(Source):
         super().__init__(label, [layer.name for layer in self._layers], read_options)
         self.unusable = {layer.name: "--mask" for layer in masks}
         self.origin = layers[0].origin
-        self.files = [path for path in {Path(layer.location) for layer in layers} if path.exists()]
-        self.grid = layers[0].grid
+        self.files, self.grid, self.not_read = files, layers[0].grid, not_read
+        self._cells = self.grid.height * self.grid.width
+        self.format_options = ("bounds", "mask", *["layer"] * has_pages)
+        self.declared = {layer.name: layer.declared for layer in self._layers if layer.declared}
+        self.warnings += [f"Not read: {each}." for each in not_read]
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
-        return {}  # a layer with no value is more likely a mistake than a blank column
+        """A layer with no value is more likely a mistake than a blank column."""
+        return self.declared_among(candidates, asked)
+
+    def passed_over(self, rows: int) -> list[str]:
+        region = " or lie outside --bounds or --mask"
+        region *= bool(self.read_options.bounds or self.read_options.mask)
+        cells = f"{self._cells - rows:,} cell(s) that have no value in any layer{region}"
+        return [*self.not_read, *[cells] * (rows < self._cells)]
 
     def names_from(self, files: Iterable[Path]) -> list[str]:
         others = {path.resolve() for path in files}
@@ -75,12 +80,9 @@ class Rasters(Source):
                     f'Resample them to one grid (gdalwarp does), or pass --exclude "{layer.name}".'
                 )
         region = Region(first.grid, self.read_options, self.label)
-        self.grid = region.grid
-        if (cells := self.grid.height * self.grid.width) > limits.RASTER_CELLS:
-            raise InputError(
-                f"{self.label} has {cells:,} cells, and the limit is {limits.RASTER_CELLS:,}. "
-                "Take a part with --bounds."
-            )
+        self.grid, self._cells = region.grid, first.grid.height * first.grid.width
+        cells, fix = self.grid.height * self.grid.width, "Take a part with --bounds"
+        limits.check_count(cells, limits.RASTER_CELLS, "cells", self.label, fix)
         return region
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
@@ -88,23 +90,29 @@ class Rasters(Source):
         files = defaultdict(list)
         for place, layer in enumerate(layers):
             files[layer.location].append(place)
+        # An alpha band that is asked for holds something else, as GDAL's fourth often does.
+        alphas = {
+            each.location: each.band
+            for each in self._layers
+            if each.declared == ALPHA and each not in layers
+        }
         with ExitStack() as stack:
             # Not entered: GDAL's settings nest, and a writer's would end in the middle of these.
             require_rasterio().env.set_gdal_config("GDAL_CACHEMAX", _CACHE_BYTES)
             kept_open = {}
             for location in list(files)[:_OPEN_FILES]:
-                with reading_geotiff(location):
-                    kept_open[location] = open_geotiff(location)
+                with reading_raster(location):
+                    kept_open[location] = open_raster(location)
                 stack.callback(kept_open[location].close)
             stack.callback(region.close)
             pool = stack.enter_context(ThreadPoolExecutor(min(8, os.cpu_count() or 1)))
 
             def read(location: str, window: Any) -> list[_Band]:
-                with reading_geotiff(location):
+                with reading_raster(location):
                     raster = kept_open.get(location)
-                    with nullcontext(raster) if raster else open_geotiff(location) as raster:
+                    with nullcontext(raster) if raster else open_raster(location) as raster:
                         bands = [layers[place].band for place in files[location]]
-                        return _bands(raster, bands, window, self.nodata)
+                        return _bands(raster, bands, window, alphas.get(location))
 
             for top, bottom in region.strips(_strip_height(layers, self.grid)):
                 by_file = pool.map(read, files, repeat(region.window(top, bottom)))
@@ -149,9 +157,9 @@ class Rasters(Source):
         """As its values are read: float32 holds every cell of most rasters exactly."""
         types = {}
         for location in {self._layers[column].location for column in columns}:
-            with reading_geotiff(location), open_geotiff(location) as raster:
+            with reading_raster(location), open_raster(location) as raster:
                 plain = set(raster.scales) == {1} and not any(raster.offsets)
-                types[location] = np.result_type(raster.dtypes[0], "f4" if plain else "f8")
+                types[location] = np.result_type(*{*raster.dtypes}, "f4" if plain else "f8")
         return [types[self._layers[column].location] for column in columns]
 
     def unit_of(self, column: int) -> str:
@@ -161,32 +169,41 @@ class Rasters(Source):
         self, bands: list["_Band"], region: Region, top: int, bottom: int
     ) -> Iterator[Block]:
         missing = np.ones(len(bands[0][0]), bool)
-        for stored, _, _ in bands:
+        for stored, packing in bands:
+            for mark in self.nodata:
+                values = stored * np.float64(packing.scale) + packing.offset
+                stored[packing.is_nodata(values, mark)] = np.nan
             missing &= np.isnan(stored)
         (cells,) = np.nonzero(~missing & region.inside(top, bottom))
         step = self.block_rows(len(bands))
         for some in (cells[start : start + step] for start in range(0, len(cells), step)):
             values = np.empty((len(bands), len(some)))
-            for row, (stored, scale, offset) in zip(values, bands, strict=True):
+            for row, (stored, packing) in zip(values, bands, strict=True):
                 row[:] = stored[some]
-                row *= scale
-                row += offset
-            yield Block(self.without_nodata(values.T.copy()), some + top * self.grid.width)
+                row *= packing.scale
+                row += packing.offset
+            yield Block(values.T.copy(), some + top * self.grid.width)
 
 
-_Band = tuple[FloatArray, float, float]  # stored values, NaN where missing; scale; offset
+_Band = tuple[FloatArray, Packing]  # stored values, with NaN where they are missing
 
 
-def _bands(raster: Any, bands: list[int], window: Any, marks: Sequence[float]) -> list[_Band]:
-    stored = raster.read(bands, window=window, out_dtype=np.result_type(raster.dtypes[0], "f4"))
+def _bands(raster: Any, bands: list[int], window: Any, alpha: int | None) -> list[_Band]:
+    types, tags, flags = raster.dtypes, raster.nodatavals, raster.mask_flag_enums
+    scales, offsets, kind = raster.scales, raster.offsets, np.result_type(*{*types}, "f4")
+    together = [bands] if len({*types}) == 1 else [[band] for band in bands]  # a VRT's may differ
+    stored = [x for some in together for x in raster.read(some, window=window, out_dtype=kind)]
+    hidden = alpha and raster.read(alpha, window=window).ravel() == 0
     found = []
-    for band, values in zip(bands, stored.reshape(len(bands), -1), strict=True):
-        tag = raster.nodatavals[band - 1]
-        for mark in marks if tag is None or np.isnan(tag) else (tag, *marks):
-            values[is_nodata(values, float(mark))] = np.nan
-        if {flag.name for flag in raster.mask_flag_enums[band - 1]} - {"all_valid", "nodata"}:
+    for band, values in zip(bands, map(np.ravel, stored), strict=True):
+        at, masks = band - 1, {flag.name for flag in flags[band - 1]}
+        if tags[at] is not None and not np.isnan(tags[at]):
+            values[is_nodata(values, float(tags[at]), types[at])] = np.nan
+        if alpha:  # GDAL itself heeds it only as the second band of two, or the fourth of four
+            values[hidden] = np.nan
+        if not masks & {"all_valid", "nodata", "alpha"}:
             values[raster.read_masks(band, window=window).ravel() == 0] = np.nan
-        found.append((values, raster.scales[band - 1], raster.offsets[band - 1]))
+        found.append((values, Packing(types[at], scales[at], offsets[at])))
     return found
 
 

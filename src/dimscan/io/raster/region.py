@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from dimscan.errors import InputError
+from dimscan.io.formats import format_of
+from dimscan.io.raster.gdal import data_file, open_raster, reading_raster
 from dimscan.io.raster.grid import Grid
-from dimscan.io.raster.layers import SUFFIXES, open_geotiff, reading_geotiff
 from dimscan.io.source import reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray
+
+_LONGEST_EDGE = 0.02  # degrees: a chord of a parallel then lies within 5 cm of it
 
 
 class Region:
@@ -87,15 +90,16 @@ class Region:
         self.grid = replace(_shifted(whole, self._top, self._left), **size)
 
     def _is_raster(self) -> bool:
-        return str(self._mask).lower().endswith(SUFFIXES)
+        form = format_of(Path(str(self._mask)))
+        return bool(form and form.combines)
 
     def _marked(self, top: int, bottom: int) -> BoolArray:
         """Where the mask raster is neither 0 nor missing, by its nearest cell."""
         from rasterio.vrt import WarpedVRT
 
-        with reading_geotiff(str(self._mask)):
+        with reading_raster(str(self._mask)):
             if not self._mask_readers:
-                raster = open_geotiff(str(self._mask))
+                raster = open_raster(str(data_file(Path(str(self._mask)))))
                 self._opened.callback(raster.close)
                 own = Grid(raster.height, raster.width, raster.transform, raster.crs)
                 whole, readers = self._whole, [raster]
@@ -116,11 +120,12 @@ class Region:
     def _polygons(self) -> list[Any]:
         from rasterio import features, warp
         from rasterio._err import CPLE_BaseError
+        from rasterio.crs import CRS
 
         path = Path(str(self._mask))
         if path.suffix.lower() not in (".geojson", ".json") or not self._whole.crs:
             raise InputError(
-                f"--mask cannot use {path}. Give a GeoTIFF, or for layers that have a CRS, "
+                f"--mask cannot use {path}. Give a raster, or for layers that have a CRS, "
                 "polygons as .geojson."
             )
         with reading(
@@ -133,7 +138,28 @@ class Region:
             # Only an EPSG code is taken from the file: GDAL would follow a path or an address.
             code = content.get("crs", {}).get("properties", {}).get("name", "CRS84").split(":")[-1]
             crs = f"EPSG:{4326 if code == 'CRS84' else int(code)}"
+            if CRS.from_string(crs).is_geographic and crs != self._whole.crs:
+                shapes = [_densified(each) for each in shapes]
             return list(warp.transform_geom(crs, self._whole.crs, shapes))
+
+
+def _densified(shape: dict[str, Any]) -> dict[str, Any]:
+    """An edge is straight in degrees (RFC 7946), so on another map it needs many points."""
+
+    def lines(parts: Any) -> Any:
+        if not isinstance(parts[0][0], int | float):
+            return [lines(each) for each in parts]
+        points = np.array([each[:2] for each in parts], float)
+        lengths = np.abs(np.diff(points, axis=0)).max(axis=1).clip(0, 360)
+        starts = np.cumsum([0, *np.ceil(lengths / _LONGEST_EDGE).clip(1)])
+        along = np.arange(starts[-1] + 1)
+        return np.column_stack([np.interp(along, starts, axis) for axis in points.T]).tolist()
+
+    if "geometries" in shape:
+        return shape | {"geometries": [_densified(each) for each in shape["geometries"]]}
+    return (
+        shape if "Point" in shape["type"] else shape | {"coordinates": lines(shape["coordinates"])}
+    )
 
 
 def _turns(grid: Grid) -> list[Grid]:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.io.raster.grid import Grid
-from dimscan.io.raster.layers import open_geotiff, require_rasterio
 from dimscan.io.output import Output
+from dimscan.io.raster.gdal import open_raster, require_rasterio
+from dimscan.io.raster.grid import Grid
 from dimscan.util.arrays import FloatArray
 
 _STORED_LINES, _STRIP_VALUES = 16, 1 << 22
@@ -72,7 +72,7 @@ def _strips(output: Output, grid: Grid) -> Iterator[tuple[int, FloatArray]]:
 def _require_whole(path: Path, grid: Grid) -> None:
     """GDAL writes much of a file as it closes it, and rasterio reports no failure of that."""
     size = path.stat().st_size
-    with open_geotiff(str(path)) as raster:
+    with open_raster(str(path)) as raster:
         for band in raster.indexes:
             for strip in range(math.ceil(grid.height / raster.block_shapes[0][0])):
                 start, length = (

@@ -1,21 +1,19 @@
-"""Tables whose columns have types: Parquet files, and pandas and polars frames."""
+"""Tables whose columns have types: pandas and polars frames."""
 
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from dimscan.io import limits
 from dimscan.io.arrow import as_arrow
 from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN, Source, reading
+from dimscan.io.source import ORIGIN, Source
 from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
@@ -26,7 +24,7 @@ _FRAME = "The data frame"
 class InMemoryTable(Table):
     """A table that is all in memory."""
 
-    format_options: Sequence[str] = ("decimal",)
+    format_options: Sequence[str] = ("decimal", "transpose")
 
     def __init__(
         self,
@@ -64,7 +62,7 @@ class PandasFrame(InMemoryTable):
         columns = [as_arrow(each) for each in (*levels, *(column for _, column in frame.items()))]
         super().__init__(_FRAME, [*labels, *names], columns, read_options)
         self.index_names, self.origin = labels, frame.attrs.get(ORIGIN)
-        self.nullable = _nullable(zip(names, frame.dtypes, strict=True))
+        self.nullable = nullable_columns(zip(names, frame.dtypes, strict=True))
 
     def same_row_order(self, other: Source) -> bool:
         if not isinstance(other, PandasFrame):
@@ -115,45 +113,6 @@ class PolarsFrame(InMemoryTable):
         return polars.DataFrame([*others, *polars.from_arrow(_values(output))])
 
 
-class Parquet(Table):
-    """Read a batch at a time, whatever the size of its row groups."""
-
-    format_options = ("decimal",)
-
-    def __init__(self, path: Path, read_options: ReadOptions) -> None:
-        self._path = path
-        with self._reading():
-            schema = parquet.read_schema(path)
-            written = schema.pandas_metadata or {}
-        super().__init__(
-            str(path), schema.names, read_options, NumberParser(str(path), read_options)
-        )
-        self.index_names = [name for name in written.get("index_columns", ()) if name in self.names]
-        self.nullable = _nullable(
-            (c.get("name"), c.get("numpy_type")) for c in written.get("columns", ())
-        )
-        self.categorical = {
-            c.get("name")
-            for c in written.get("columns", ())
-            if c.get("pandas_type") == "categorical"
-        }
-        self.origin = (schema.metadata or {}).get(ORIGIN.encode(), b"").decode() or None
-
-    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
-        names = [self.names[column] for column in wanted]
-        distinct = len(set(self.names)) == len(self.names)
-        streamed = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
-        with self._reading(), parquet.ParquetFile(self._path, **streamed) as file:
-            start, some = 0, list(dict.fromkeys(names)) if distinct else None
-            for batch in file.iter_batches(self.block_rows(len(names)), columns=some):
-                columns = [batch.column(each) for each in (names if distinct else wanted)]
-                yield Batch(columns, np.arange(start, start + batch.num_rows))
-                start += batch.num_rows
-
-    def _reading(self) -> AbstractContextManager[None]:
-        return reading(self._path, "Parquet", pa.ArrowException, ValueError)
-
-
 def _as_type_of(column: pd.Series, cells: pa.ChunkedArray) -> Any:
     """Levels in the column's own type, if that can hold them."""
     found, kind = pd.Series(cells.to_pylist(), dtype=object), column.dtype
@@ -174,5 +133,5 @@ def _values(output: Output) -> pa.Table:
     return pa.table(output.columns(values), names=list(output.names))
 
 
-def _nullable(types: Iterable[tuple[str, Any]]) -> dict[str, str]:
+def nullable_columns(types: Iterable[tuple[str, Any]]) -> dict[str, str]:
     return {name: str(kind) for name, kind in types if re.fullmatch(r"U?Int\d+|boolean", str(kind))}

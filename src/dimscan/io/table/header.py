@@ -10,10 +10,12 @@ from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.names import Numbered, listed
 from dimscan.io.table.numbers import Kind, NumberParser, is_number
+from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
 
+SKIPPED = "Skipped"  # how a warning of lines that are no data begins
 _SUMS = {"total", "totals", "grand total", "subtotal", "sum"}
 _SUMMARIES = {word + end for word in (*_SUMS, "mean", "average") for end in ("", ":")}
 _COMMENTS = ("#", "```")
@@ -54,9 +56,9 @@ class Layout:
                     raise self._ragged(number, cells, source)
                 yield number, cells if len(cells) == width else cells[first:last]
         if skipped:
-            warn(f"Skipped as comments: {listed(skipped, 3)}.")
+            warn(f"{SKIPPED} as comments: {listed(skipped, 3)}.")
         if below := [_quoted(*row) for row in held if "".join(row[1]).strip()]:
-            warn(f"Skipped below the data, as totals or notes: {listed(below, 3)}.")
+            warn(f"{SKIPPED} below the data, as totals or notes: {listed(below, 3)}.")
 
     def _kept(
         self, row: Row, labels: set[str], source: str, warn: Callable[[str], None]
@@ -82,9 +84,10 @@ class Layout:
 
 
 def find_layout(
-    head: Sequence[Row], width: int, parser: NumberParser, header: int | None, source: str
+    head: Sequence[Row], width: int, parser: NumberParser, read_options: ReadOptions, source: str
 ) -> Layout:
-    """From the first rows, most of which have `width` cells. `header` is the option."""
+    """From the first rows, most of which have `width` cells."""
+    header = read_options.header
     filled = [row for row in head if "".join(row[1]).strip()]
     used = [
         [place for place, cell in enumerate(cells) if cell.strip()]
@@ -105,6 +108,8 @@ def find_layout(
 
     names: Sequence[str] = Numbered.of(last - first)
     start = top.start(after=named)
+    if read_options.transpose and named:  # a row of words is then the samples' groups, not units
+        start = named + 1
     if header is None and not named:
         above = [row for row in filled if row[0] == start - 1]
         if above and len(cells := above[0][1]) > 1 and cells[-1].strip() and len(cells) != width:
@@ -112,14 +117,14 @@ def find_layout(
     if named:
         names = _names(filled, named, width, slice(first, last), parser, source, notes)
         if units := [_quoted(*row) for row in filled if named < row[0] < start]:
-            notes.append(f"Skipped below the header, as units or notes: {listed(units, 3)}.")
+            notes.append(f"{SKIPPED} below the header, as units or notes: {listed(units, 3)}.")
     elif header is None:
         notes.append(
             f"Row {start} holds numbers like those below it, so the columns have no names, and "
             f"are called x1, x2, …. If it is the header, pass --header {start}."
         )
     if titles := [_quoted(*row) for row in filled if row[0] < (named or start)]:
-        notes.insert(0, f"Skipped above the table: {listed(titles, 3)}.")
+        notes.insert(0, f"{SKIPPED} above the table: {listed(titles, 3)}.")
     if header is None and named and top.is_mostly_numbers(named):
         notes.append(
             f"Row {named} holds numbers unlike those below it, and was taken as the column names. "

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.levels import Levels, as_label
-from dimscan.io.source import CALENDAR, DATE, IDENTIFIER, Block, Locations, Source
+from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
+from dimscan.io.table.header import SKIPPED
 from dimscan.io.table.numbers import Kind, NumberParser
 from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
 from dimscan.read_options import ReadOptions
@@ -39,7 +40,7 @@ class Table(Source):
         self, label: str, names: Sequence[str], read_options: ReadOptions, parser: NumberParser
     ) -> None:
         super().__init__(label, names, read_options)
-        self._parser = parser
+        self.parser = parser
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
         self.categorical: Collection[str] = ()  # by pandas's word, where a type does not show it
         self._profiled: dict[int, ColumnProfile] = {}
@@ -58,8 +59,13 @@ class Table(Source):
         profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
         reasons = {name: each.reason(name, name in self.index_names) for name, each in profiles}
         parts = calendar_columns({name: each.calendar_part(name) for name, each in profiles})
+        reasons |= {n: CATEGORY for n in self.categorical if n in reasons and not reasons[n]}
         others = {name: reason for name, reason in reasons.items() if reason and name not in parts}
         return others | dict.fromkeys(parts, CALENDAR)
+
+    def passed_over(self, rows: int) -> list[str]:
+        skipped = any(each.startswith(SKIPPED) for each in self.warnings)
+        return [*self.not_read, *["the lines that a warning quotes as skipped"] * skipped]
 
     def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
         dates = [name for name, each in self._profiles(columns) if each.holds_dates()]
@@ -147,9 +153,9 @@ class Table(Source):
     ) -> Iterator[tuple[NDArray[Any], FloatArray]]:
         """For each column, the kinds of its cells, and the values of any that are whole numbers."""
         texts = _joined([column for column in columns if is_text(column.type)])
-        kinds = self._parser.kinds(texts)
+        kinds = self.parser.kinds(texts)
         values = np.full(len(kinds), np.nan)
-        values[kinds == Kind.WHOLE] = self._parser.plain_numbers(texts.filter(kinds == Kind.WHOLE))
+        values[kinds == Kind.WHOLE] = self.parser.plain_numbers(texts.filter(kinds == Kind.WHOLE))
         of_text = zip(kinds.reshape(-1, rows), values.reshape(-1, rows), strict=True)
         for column in columns:
             if is_text(column.type):
@@ -174,6 +180,8 @@ class Table(Source):
         for place, column in enumerate(columns):
             if is_numeric_type(column.type) or column.type in (pa.bool_(), pa.null()):
                 values[place] = as_floats(column)
+                if self.nodata and pa.types.is_floating(column.type):
+                    self.without_nodata(values[place], column.type.to_pandas_dtype())
             elif is_text(column.type) or pa.types.is_dictionary(column.type):
                 texts.append(place)
             else:
@@ -183,11 +191,11 @@ class Table(Source):
                 )
         if texts:  # all at once, since a call for each of 20,000 columns would take seconds
             cells = _joined([columns[place] for place in texts])
-            numbers, wrong = self._parser.parse(cells, [names[place] for place in texts])
+            numbers, wrong = self.parser.parse(cells, [names[place] for place in texts])
             if wrong.any():
                 row, which = np.argwhere(wrong.reshape(len(texts), -1).T)[0]
                 cell = cells[int(which * len(index) + row)].as_py().strip()[:40]
-                name, mark = names[texts[which]], "comma" if self._parser.mark == "," else "point"
+                name, mark = names[texts[which]], "comma" if self.parser.mark == "," else "point"
                 raise InputError(
                     f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
                     f"not a number. Write it as plain digits with a decimal {mark}; or pass "

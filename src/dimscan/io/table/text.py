@@ -17,7 +17,7 @@ import numpy as np
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
-from dimscan.io.encoding import BLOCK_BYTES, encoding_of, sample_of
+from dimscan.io.encoding import BLOCK_BYTES, BYTE_ORDER_MARKS, encoding_of, sample_of
 from dimscan.io.source import reading
 from dimscan.io.table.header import Row, find_layout
 from dimscan.io.table.numbers import NumberParser
@@ -27,6 +27,7 @@ from dimscan.read_options import ReadOptions
 _DELIMITERS = ",;\t| "  # a tie goes to the earlier
 _HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 2000, 12, 1 << 17
 _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 18, 64  # a cell takes 60 bytes as a Python string
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _END = "\ud800"  # follows the last line; no decoded text can hold it
 
 
@@ -36,22 +37,22 @@ class TextTable(Table):
     Python's reader is used because it counts rows as a spreadsheet does, and skips none itself.
     """
 
-    format_options = ("header", "delimiter", "decimal", "encoding")
+    format_options = ("header", "delimiter", "decimal", "encoding", "transpose")
 
     has_types = False
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
         self._encoding = read_options.encoding or encoding_of(sample_of(self._bytes()))
+        if not read_options.encoding and self._is_binary():
+            raise InputError(
+                f"{path} is not text. If it is a raster, keep its .hdr beside it; if it is UTF-16 "
+                "without its mark, pass --encoding utf-16-le; or else export it as .csv."
+            )
         if self._encoding is None:
             raise self._not_text("in Unicode or Windows-1252")
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
         head = _head(self._lines())
-        if head and "\0" in head[0][:8]:
-            raise InputError(
-                f"{path} is not text, or is UTF-16 without its mark. Save it as UTF-8, or pass "
-                "--encoding utf-16-le."
-            )
         declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
         given = read_options.delimiter or (declared[1] if declared else _DELIMITERS)
         probe = NumberParser(label, read_options)
@@ -72,7 +73,7 @@ class TextTable(Table):
         parser = NumberParser(label, read_options, self._delimiter)
         rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
         limits.check_columns(width, label)
-        self._layout = find_layout(rows, width, parser, read_options.header, label)
+        self._layout = find_layout(rows, width, parser, read_options, label)
         super().__init__(label, self._layout.names, read_options, parser)
         self.warnings += self._layout.notes
         if self._encoding == "cp1252" and not read_options.encoding:
@@ -116,6 +117,13 @@ class TextTable(Table):
             while block := file.read(BLOCK_BYTES):
                 self._check_size(file)
                 yield block
+
+    def _is_binary(self) -> bool:
+        """No text of one byte a letter begins with many control characters."""
+        start = next(self._bytes(), b"")
+        if start.startswith(BYTE_ORDER_MARKS):
+            return False
+        return b"\0" in start[:8] or 50 * len(_CONTROL.findall(start)) > len(start) + 100
 
     def _not_text(self, how: str) -> InputError:
         return InputError(

@@ -14,8 +14,14 @@ from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.output import MOST_NOVEL, Output
 
 # What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
-FORMULA = r"^\s*([=@].|[+-].*[(|!]|[+-][\d.]+[-+*/^&]\d)"
+_FORMULA = r"^\s*([=@].|[+-].*[\pL\pN(|!])"
+_SIGNED_NUMBER = r"(?i)^\s*[+-]\s*([\d.,' ]+(e[+-]?\d+)?\s*%?|inf|infinity|nan)\s*$"
 _ROW_GROUP_BYTES = 1 << 25
+
+
+def are_formulas(cells: pa.Array) -> pa.Array:
+    begin_so, numbers = (pc.match_substring_regex(cells, x) for x in (_FORMULA, _SIGNED_NUMBER))
+    return pc.and_not(begin_so, numbers).fill_null(False)
 
 
 def write_text(path: Path, output: Output) -> None:
@@ -25,7 +31,7 @@ def write_text(path: Path, output: Output) -> None:
 
     def as_text(cells: pa.Array) -> pa.Array:
         nonlocal guarded
-        formulas = pc.match_substring_regex(cells, FORMULA).fill_null(False)
+        formulas = are_formulas(cells)
         guarded += formulas.true_count
         quote, nothing = text_array(["'", ""])
         return pc.if_else(formulas, pc.binary_join_element_wise(quote, cells, nothing), cells)
@@ -36,7 +42,7 @@ def write_text(path: Path, output: Output) -> None:
             columns = [_plain(column.combine_chunks()) for column in table.columns]
             columns = [as_text(each) if is_text(each.type) else each for each in columns]
             last = len(columns) - (2 if output.blamed else 1)  # of the numbers
-            if output.in_place:
+            if output.in_place and not output.source.transposed:
                 last = table.column_names.index(output.names[-1])
             if _has_blank_row(columns, last):
                 is_float = pa.types.is_floating(columns[last].type)  # readers skip a blank line
@@ -70,8 +76,15 @@ def write_parquet(path: Path, output: Output) -> None:
 def _plain(column: pa.Array) -> pa.Array:
     """As numbers, dates or text, which are all that a CSV can hold."""
     column = decoded(column)
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        # Arrow has no database of time zones on Windows, and pandas has.
+        times = column.to_pandas()
+        local = _plain(pa.array(times.dt.tz_localize(None)))
+        zones = times.dt.strftime("Z" if column.type.tz == "UTC" else "%z")
+        offsets = pa.array(zones, pa.large_string(), from_pandas=True)
+        return pc.binary_join_element_wise(local, offsets, text_array([""])[0])
     if pa.types.is_timestamp(column.type):  # Arrow would write nine decimals of a second
-        return pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+($|\D)", r"\1")
+        return pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+$", "")
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
     if is_text(column.type):

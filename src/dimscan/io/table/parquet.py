@@ -1,0 +1,155 @@
+"""Arrow's tables: Parquet files, folders of them, and tables in memory."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from dimscan.errors import InputError
+from dimscan.io.formats import FORMATS
+from dimscan.io.names import listed, natural
+from dimscan.io.source import ORIGIN, reading
+from dimscan.io.table.frames import nullable_columns
+from dimscan.io.table.numbers import NumberParser
+from dimscan.io.table.reader import Batch, Table
+from dimscan.read_options import ReadOptions
+
+_STREAMED = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
+
+
+class _SchemaTable(Table):
+    """What pandas has noted in a schema is heeded: its index, and its columns' own types."""
+
+    format_options = ("decimal", "transpose")
+
+    def __init__(self, label: str, schema: pa.Schema, rows: int, read_options: ReadOptions) -> None:
+        with _reading(label):
+            written = schema.pandas_metadata or {}
+        index, columns = written.get("index_columns", ()), written.get("columns", ())
+        self._stored, self._range = schema.names, _range_index(index, schema.names, rows)
+        names = [*self._range, *schema.names]
+        super().__init__(label, names, read_options, NumberParser(label, read_options))
+        self.index_names = [*self._range, *(name for name in index if name in schema.names)]
+        self.nullable = nullable_columns((c.get("name"), c.get("numpy_type")) for c in columns)
+        self.categorical = {c.get("name") for c in columns if c.get("pandas_type") == "categorical"}
+        self.origin = (schema.metadata or {}).get(ORIGIN.encode(), b"").decode() or None
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        added = len(self._range)
+        stored, start = sorted({at - added for at in wanted if at >= added} or {0}), 0
+        with _reading(self.label):
+            for batch in self._record_batches(stored, self.block_rows(len(wanted))):
+                rows = np.arange(start, start := start + batch.num_rows)
+                columns = dict(zip(stored, batch.columns, strict=True))
+                for each in self._range.values():
+                    columns[-1] = pa.array(each.start + each.step * rows)
+                if len(rows):
+                    yield Batch([columns[at - added] for at in wanted], rows)
+
+    @abstractmethod
+    def _record_batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        """Of the stored columns at these rising places, with at most so many rows in each."""
+
+
+class ArrowTable(_SchemaTable):
+    def __init__(self, data: pa.Table | pa.RecordBatch, read_options: ReadOptions) -> None:
+        self._table = pa.table(data)
+        super().__init__("The table", data.schema, data.num_rows, read_options)
+
+    def _record_batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        yield from self._table.select(columns).to_batches(rows)
+
+
+class ParquetFile(_SchemaTable):
+    """Read a batch at a time, whatever the size of its row groups."""
+
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
+        self._path = path
+        with _reading(path), parquet.ParquetFile(path) as file:
+            schema, rows = file.schema_arrow, file.metadata.num_rows
+        super().__init__(str(path), schema, rows, read_options)
+
+    def _record_batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        names = [self._stored[at] for at in columns]
+        distinct = len(set(self._stored)) == len(self._stored)
+        with parquet.ParquetFile(self._path, **_STREAMED) as file:
+            for batch in file.iter_batches(rows, columns=names if distinct else None):
+                yield batch.select(names if distinct else columns)
+
+
+class ParquetFolder(_SchemaTable):
+    """Its files in natural order. A folder such as year=2020 gives a column of categories."""
+
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
+        from pyarrow import dataset
+
+        files, others = _parts_of(path)
+        form = dataset.ParquetFileFormat(
+            default_fragment_scan_options=dataset.ParquetFragmentScanOptions(**_STREAMED)
+        )
+        with _reading(path):
+            parts = dataset.dataset(
+                [file.as_posix() for file in files],
+                format=form,
+                partitioning=dataset.HivePartitioning.discover(),
+                partition_base_dir=path.as_posix(),
+            )
+            self._fragments = list(parts.get_fragments())
+        schemas = []
+        for fragment in self._fragments:  # or a column that the first lacks would be lost
+            with _reading(fragment.path):
+                schemas.append(fragment.physical_schema)
+        try:
+            self._schema = pa.unify_schemas([parts.schema, *schemas], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{path}: its files are not parts of one table ({error}). Name one file, or move "
+                "the others out of the folder."
+            ) from error
+        super().__init__(str(path), self._schema, -1, read_options)
+        keys = set(self._schema.names) - {name for schema in schemas for name in schema.names}
+        self.files, self.categorical = files, {*self.categorical, *keys}
+        if others:
+            self.not_read.append(f"the files that are not Parquet: {listed(others, 4)}")
+
+    def _record_batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        names = [self._stored[at] for at in columns]
+        for fragment in self._fragments:
+            yield from fragment.to_batches(self._schema, names, batch_size=rows, batch_readahead=1)
+
+
+def open_parquet(path: Path, read_options: ReadOptions) -> Table:
+    return (ParquetFolder if path.is_dir() else ParquetFile)(path, read_options)
+
+
+def _parts_of(folder: Path) -> tuple[list[Path], list[str]]:
+    """Its Parquet files, and the names of others. Spark's own notes begin with _ or a dot."""
+    names = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
+    visible = [name for name in names if not any(part[0] in "._" for part in name.parts)]
+    visible.sort(key=lambda name: natural(name.as_posix()))
+    parts = [
+        name for name in visible if name.suffix.lower() in ("", *FORMATS["parquet"].all_suffixes)
+    ]
+    parts = [name for name in parts if name.suffix] or parts  # Hive gives its files no suffix
+    if not parts:
+        raise InputError(f"{folder} holds no Parquet file. Check that it was copied whole.")
+    return [folder / name for name in parts], sorted(map(str, {*visible} - {*parts}))
+
+
+def _range_index(index: Sequence[Any], names: Sequence[str], rows: int) -> dict[str, range]:
+    """By its name: an index that pandas stores as three numbers, if it says more than position."""
+    for each in index:
+        if isinstance(each, dict) and each.get("kind") == "range":
+            name, labels = each.get("name"), range(each["start"], each["stop"], each["step"])
+            if len(labels) == rows and (name is not None or labels != range(rows)):
+                return {"__index_level_0__" if name is None or name in names else str(name): labels}
+    return {}
+
+
+def _reading(label: object) -> AbstractContextManager[None]:
+    return reading(label, "Parquet", pa.ArrowException, ValueError)

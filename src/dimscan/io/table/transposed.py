@@ -1,0 +1,138 @@
+"""--transpose: a table whose rows are features, such as genes, taxa or wavelengths."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from dimscan.errors import InputError
+from dimscan.io import limits
+from dimscan.io.arrow import decoded, is_numeric_type
+from dimscan.io.names import EXCLUDED, Numbered
+from dimscan.io.source import Source
+from dimscan.io.table.frames import InMemoryTable
+from dimscan.io.table.reader import Table
+from dimscan.util.arrays import FloatArray
+
+SAMPLE = "sample"  # the column that the file's header becomes
+_FEATURE_NAME = re.compile(
+    r"(?i)#?\s*((otu|asv|feature|tax(on|a)|gene|probe(.?set)?|transcript|metabolite)s?"
+    r"([ _.-]?(id|name|symbol)s?)?|id_ref|ensembl.*|wave.?(length|number).*|raman.?shift.*|m/z)"
+)
+_FEATURE_LABEL = re.compile(r"(?i)(z?otu|asv|ens[a-z]*[gt])_?\d+(\.\d+)?")
+
+
+class TransposedTable(InMemoryTable):
+    """The file is held in memory. Its first column names the features, if it holds labels."""
+
+    transposed = True
+
+    def __init__(self, stored: Source) -> None:
+        assert isinstance(stored, Table)
+        label, options = stored.label, stored.read_options
+        self._stored, self._cells = stored, _all_cells(stored)
+        others = {
+            name: EXCLUDED if name in options.exclude else "text"
+            for at, name in enumerate(stored.names)
+            if name in options.exclude or name in stored.index_names or not stored.holds_numbers(at)
+        }
+        first, count = stored.names[0], len(self._cells[0])
+        keys = [*stored.index_names, *[first] * (first in others or self._begins_with_labels())]
+        names: list[str] = Numbered.of(count)
+        if keys:
+            labels = self._cells[stored.names.index(keys[0])].to_pylist()
+            names = [
+                str(x).strip() if x not in (None, "") else names[at] for at, x in enumerate(labels)
+            ]
+        self._samples = [at for at, n in enumerate(stored.names) if n not in {*others, *keys}]
+        if not self._samples:
+            raise InputError(f"{label} has no column of numbers to be a sample. Check the file.")
+        columns = _turned([self._cells[at] for at in self._samples])
+        self._has_labels = not (isinstance(stored.names, Numbered) and not keys)
+        own = SAMPLE if SAMPLE not in names else "__index_level_0__"
+        if self._has_labels:
+            names = [own, *names]
+            columns.insert(0, pa.array([stored.names[at] for at in self._samples]))
+        super().__init__(label, names, columns, options)
+        self.index_names = [own] * self._has_labels
+        self.format_options, self.files = stored.format_options, stored.files
+        self.parser, self.has_types = stored.parser, stored.has_types
+        self.unusable = {name: why for name, why in others.items() if name not in keys[:1]}
+        self.not_read, self.warnings = stored.not_read, stored.warnings
+        if keys and keys[0] not in others:
+            self.warn(f'The numbers in "{first}" were taken as the names of the features.')
+        self.rename_repeats()
+
+    def place(self, index: int) -> str:
+        return f'sample "{self._stored.names[self._samples[index]]}"'
+
+    def as_stored(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        features = pa.concat_tables(tables).columns[self._has_labels :]
+        columns = dict(
+            zip(self._samples, _turned([x.combine_chunks() for x in features]), strict=True)
+        )
+        cells = [columns.get(at, each) for at, each in enumerate(self._cells)]
+        names = list(self._stored.names)
+        yield pa.table(cells, names=names, metadata=self._stored.table_metadata(names))
+
+    def _begins_with_labels(self) -> bool:
+        """Wavelengths and the numbers of genes differ from the samples beside them."""
+        stored = self._stored
+        if _FEATURE_NAME.fullmatch(stored.names[0]) or stored.names[0].startswith("Unnamed: "):
+            return True
+        columns = zip(self._cells[:10], stored.names, strict=False)
+        first, *others = (_traits(stored.as_numbers(cells, name)) for cells, name in columns)
+        return bool(others and (first & ~np.any(others, axis=0)).any())
+
+
+def transpose_hint(source: Source) -> Iterator[str]:
+    """If the first column looks like a list of features."""
+    if not isinstance(source, Table) or source.read_options.transpose is not None:
+        return
+    name = next(iter(source.index_names), source.names[0])
+    with closing(source.batches([source.names.index(name)])) as batches:  # type: ignore[type-var]
+        labels = next(batches).columns[0][:200].to_pylist()
+    is_list = len(set(map(str, labels))) > 0.9 * len(labels)
+    if is_list and (
+        _FEATURE_NAME.fullmatch(name) or all(_FEATURE_LABEL.fullmatch(str(x)) for x in labels)
+    ):
+        yield (
+            f'Each row is taken as a sample, but "{name}" seems to list features. If the columns '
+            "are the samples, pass --transpose."
+        )
+
+
+def _all_cells(table: Table) -> list[pa.Array]:
+    batches, rows, width = [], 0, len(table.names)
+    for batch in table.batches(range(width)):
+        batches.append([decoded(column) for column in batch.columns])
+        rows += len(batch.rows)
+        limits.check_columns(rows, f"{table.label}, with --transpose,")
+        fix = "Save it with a row for each sample, or as an .h5ad or a .npy"
+        limits.check_count(rows * width, limits.TRANSPOSED_CELLS, "cells or more", table.label, fix)
+    if not rows:
+        raise InputError(f"{table.label} has a header but no rows. Check that it was saved whole.")
+    return [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
+
+
+def _turned(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    """Their rows, as numbers if all are numbers, and otherwise as text."""
+    types = {each.type for each in columns} - {pa.null()}
+    kind = pa.float64() if all(map(is_numeric_type, types)) else pa.large_string()
+    kind = next(iter(types)) if len(types) == 1 else kind
+    cells = pa.concat_arrays([decoded(each).cast(kind, safe=False) for each in columns])
+    starts = np.arange(len(columns)) * len(columns[0])
+    return [cells.take(starts + row) for row in range(len(columns[0]))]
+
+
+def _traits(values: FloatArray | None) -> np.ndarray:
+    """Whether they are in strict order, evenly spaced, and whole numbers that never repeat."""
+    if values is None or len(values) < 3 or not np.isfinite(values).all():
+        return np.zeros(3, bool)
+    steps = np.diff(values)
+    in_order = abs(np.sign(steps).sum()) == len(steps)
+    even = in_order and np.ptp(steps) <= 0.01 * abs(steps.mean())
+    counted = not (values % 1).any() and len(set(values)) == len(values)
+    return np.array([in_order and len(values) >= 8, even, counted and len(values) >= 20])
