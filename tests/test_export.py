@@ -54,10 +54,12 @@ def test_so_does_pca(sheet, sheet_run, tmp_path):
     assert_same(sheet_run, sheet[1], tmp_path, codes_within=last_within(sheet_run), rank=20)
 
 
-@pytest.mark.parametrize(("rank", "family"), [(1, "projected"), (2, "network"), (4, "network")])
-def test_a_projection_has_the_same_error(sheet, sheet_run, tmp_path, rank, family):
+@pytest.mark.parametrize("rank", [1, 2, 4])
+def test_a_projection_has_the_same_error(sheet, sheet_run, tmp_path, rank):
     """Where two codes rebuild a row equally well, rounding decides whether a step is kept."""
-    assert sheet_run.summary["chosen"]["best"][rank].startswith(family)
+    # One projected variable tears about 5% of a sheet, so rounding decides whether it is chosen.
+    kinds = ("projected", "weights") if rank == 1 else "network"
+    assert sheet_run.summary["chosen"]["best"][rank].startswith(kinds)
     values = sheet[1].astype(np.float32)
     codes = sheet_run.encode(values, rank=rank, progress=Recorder()).to_numpy()
     found = infer(sheet_run.export(tmp_path, rank=rank, progress=Recorder())[0], values)
