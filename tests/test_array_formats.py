@@ -11,15 +11,18 @@ import pytest
 import scipy.io
 import xarray as xr
 import zarr
-from helpers import Recorder, as_read, instant, refusal, shown
+from helpers import Recorder, as_read, instant, refusal, shown, write_raster
 from scipy import sparse
 
 import dimscan
 from dimscan import InputError
 from dimscan.data.maps import pixels_of
+from dimscan.data.splits import split
 from dimscan.io import limits
 from dimscan.io.open import opened
 from dimscan.read_options import ReadOptions
+from dimscan.report.maps import Maps
+from dimscan.run_views import explained_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 QUIET = {"progress": Recorder()}
@@ -251,10 +254,29 @@ def test_a_band_that_was_left_out_keeps_its_place(rng, tmp_path):
 def test_an_image_is_mapped_upright_and_may_have_an_image_as_its_target(rng):
     cube = rng.normal(size=(12, 14, 5))
     with opened(cube, ReadOptions.of({"sample_dims": [0, 1]})) as source:
-        pixels, _ = pixels_of(source.plane(np.arange(168)), 1000, sampled=False)
+        pixels, frame = pixels_of(source.plane(np.arange(168)), 1000, sampled=False)
+    assert (frame.top, frame.bottom) == (0, 12)
     np.testing.assert_array_equal(pixels, np.arange(168).reshape(12, 14))
     found = as_read(cube, sample_dims=[0, 1], target=cube[..., 0] * 2)
     np.testing.assert_array_equal(found.targets[:, 0], 2 * found.values[:, 0])
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_an_image_is_split_alike_as_an_array_and_as_a_raster(rng, tmp_path):
+    bands = rng.normal(size=(3, 30, 50)).astype(np.float32)
+    path = write_raster(tmp_path / "a.tif", bands, crs=None)
+    array, raster = (split(each, 0) for each in (as_read(bands, sample_dims=[1, 2]), as_read(path)))
+    np.testing.assert_array_equal(array.test, raster.test)
+    assert array.warnings == ()
+
+
+def test_a_stack_of_images_is_mapped_upright(rng, tmp_path):
+    images = rng.normal(0, 0.01, (80, 4, 6))
+    images[:, 0] += rng.normal(size=(80, 1))
+    run = instant(images, tmp_path, sample_dims=[0], scale="center")
+    (drawn,) = Maps(explained_model(run, rank=1)).of_variable(0)
+    assert np.abs(drawn.values).sum(axis=1).argmax() == 0
+    assert drawn.frame.top < drawn.frame.bottom
 
 
 @pytest.mark.parametrize("dims", [(), (3,), ("time",), (0, 1, 2)])

@@ -50,4 +50,6 @@ def pixels_of(plane: Plane, most: int, sampled: bool) -> tuple[IntArray, Frame]:
     x, y = plane.x, plane.y
     left, right, bottom, top = *edges(x, first[1], width), *edges(y, first[0], height)
     upright = pixels.reshape(height, width)[:: -1 if y.step > 0 else 1, :: 1 if x.step > 0 else -1]
+    if y.downwards:
+        upright, bottom, top = upright[::-1], top, bottom
     return upright, Frame(left, right, bottom, top, x.label, y.label, plane.caption, step)

@@ -99,7 +99,9 @@ def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
         side, blocks = side / 2, finer
     method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
     note = f"The region is small, so the split uses {method}, not {asked:g}."
-    return Units(blocks, "spatial blocks", method, (note,) if side < asked else ())
+    is_expected = dataset.position_unit == "cells" and not dataset.block_side  # as of any image
+    notes = (note,) if side < asked and not is_expected else ()
+    return Units(blocks, "spatial blocks", method, notes)
 
 
 def _squares(positions: FloatArray, side: float) -> IntArray:

@@ -50,6 +50,10 @@ class Axis(NamedTuple):
     label: str
     edge: float = 0.0
     step: float = 1.0
+    downwards: bool = False  # its numbers rise towards the bottom
+
+
+IMAGE_AXES = Axis("Column"), Axis("Line", downwards=True)
 
 
 class Plane(NamedTuple):

@@ -74,10 +74,11 @@ def embedded(png: bytes) -> str:
 
 
 @lru_cache
-def _ticks(low: float, high: float) -> Ticks:
+def _ticks(start: float, end: float) -> Ticks:
+    low, high = sorted([start, end])
     values = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(low, high)
     return [
-        (100 * (value - low) / (high - low), f"{value + 0:.10g}".replace("-", "−"))
+        (100 * (value - start) / (end - start), f"{value + 0:.10g}".replace("-", "−"))
         for value in np.asarray(values).round(10).tolist()
         if low <= value <= high
     ]

@@ -126,6 +126,8 @@ def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
     (bottom, top, y), (left, right, x) = (_edges(layout, dim) for dim in dims)
     upright = pixels[:: -1 if top > bottom else 1, :: 1 if right > left else -1]
     (left, right), (bottom, top) = sorted([left, right]), sorted([bottom, top])
+    if layout.of_array:  # its first line is the top of an image
+        upright, bottom, top, variable = upright[::-1], top, bottom, ""
     return _Grid(upright, Frame(left, right, bottom, top, x, y, variable, 1))
 
 

@@ -13,7 +13,7 @@ from dimscan.io.netcdf.layout import CubeLayout
 from dimscan.io.netcdf.reader import VARIABLE, NetcdfSource, Slab
 from dimscan.io.numpy.reader import DAMAGE, require_real
 from dimscan.io.output import Output
-from dimscan.io.source import Axis, Locations, Plane, reading
+from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -54,8 +54,8 @@ class Cube(NetcdfSource):
             options = self.read_options
             is_told = options.split != "auto" or options.group or options.time
             return Locations(times=index, warnings=() if is_told else (_IN_ORDER,))
-        places = self._places(index)
-        positions = np.column_stack([places[dim] for dim in self._long_dims[-2:]])
+        places, (*_, down, across) = self._places(index), self._long_dims
+        positions = np.column_stack([places[across], places[down]])  # as a raster has them
         return Locations(positions=positions.astype(np.float64), position_unit="cells")
 
     def plane(self, index: IntArray) -> Plane | None:
@@ -65,8 +65,7 @@ class Cube(NetcdfSource):
         places, (*others, down, across) = self._places(index), self._long_dims
         shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
         caption = ", ".join(f"{dim} {places[dim].min()}" for dim in others)
-        axes = Axis("Column"), Axis("Line", step=-1)
-        return Plane(np.where(shown, places[across], -1), places[down], *axes, caption)
+        return Plane(np.where(shown, places[across], -1), places[down], *IMAGE_AXES, caption)
 
     @property
     def _long_dims(self) -> list[str]:

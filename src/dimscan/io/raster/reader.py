@@ -20,7 +20,7 @@ from dimscan.io.raster.gdal import open_raster, reading_raster, require_rasterio
 from dimscan.io.raster.grid import Grid
 from dimscan.io.raster.layers import ALPHA, Layer, list_layers
 from dimscan.io.raster.region import Region
-from dimscan.io.source import Axis, Block, Locations, Plane, Source
+from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Plane, Source
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
@@ -148,7 +148,7 @@ class Rasters(Source):
         down, across = np.divmod(index, self.grid.width)
         (a, b, c, d, e, f), crs = self.grid.transform[:6], self.grid.crs
         if b or d or crs is None:  # a turned grid's edges follow no coordinate
-            return Plane(across, down, Axis("Column"), Axis("Line", step=-1))
+            return Plane(across, down, *IMAGE_AXES)
         names = ("Longitude", "Latitude") if crs.is_geographic else ("x", "y")
         x, y = (f"{name} ({crs.units_factor[0]}s)" for name in names)
         return Plane(across, down, Axis(x, c, a), Axis(y, f, e))
