@@ -60,7 +60,31 @@ def test_a_first_column_like_the_others_is_a_sample(taxa, tmp_path):
     taxa.to_csv(tmp_path / "a.csv", index=False)
     found = as_read(tmp_path / "a.csv", transpose=True)
     assert found.features[0] == "x1"
+    assert "No column was found to name the features" in found.warnings[0]
     np.testing.assert_array_equal(found.values, taxa.T)
+
+
+@pytest.mark.parametrize("place", [0, 30])
+@pytest.mark.parametrize(
+    "labels", [list("abcdefghijkl"), np.arange(12) + 400.5, [np.nan, *np.arange(11) + 400.5]]
+)
+def test_labels_at_either_end_are_no_sample(rng, tmp_path, labels, place):
+    values = rng.normal(size=(12, 30))
+    table = pd.DataFrame(values).add_prefix("s")
+    table.insert(place, "band", labels)
+    table.to_csv(tmp_path / "a.csv", index=False)
+    found = as_read(tmp_path / "a.csv", transpose=True)
+    assert found.features[-1] == str(labels[-1])
+    np.testing.assert_allclose(found.values, values.T)
+
+
+def test_wavelengths_are_found_below_a_row_of_words(rng, tmp_path):
+    spectra = pd.DataFrame(rng.normal(size=(12, 30)), np.arange(12) + 400.5).add_prefix("s", 1)
+    kinds = pd.DataFrame([["oak", "ash"] * 15], ["species"], spectra.columns)
+    path = saved(pd.concat([kinds, spectra]).rename_axis("nm"), tmp_path / "a.csv")
+    found = as_read(path, transpose=True)
+    assert found.features[0] == "400.5"
+    np.testing.assert_allclose(found.values, spectra.T)
 
 
 def test_a_row_of_words_can_be_a_group_and_a_column_can_be_excluded(taxa, tmp_path):

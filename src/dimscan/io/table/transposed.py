@@ -1,7 +1,7 @@
 """--transpose: a table whose rows are features, such as genes, taxa or wavelengths."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from dimscan.errors import InputError
 from dimscan.io import limits
-from dimscan.io.arrow import decoded, is_numeric_type
+from dimscan.io.arrow import decoded, is_numeric_type, is_text
 from dimscan.io.names import EXCLUDED, Numbered
 from dimscan.io.source import Source
 from dimscan.io.table.frames import InMemoryTable
+from dimscan.io.table.numbers import is_number
 from dimscan.io.table.reader import Table
-from dimscan.util.arrays import FloatArray
+from dimscan.util.arrays import BoolArray
 
 SAMPLE = "sample"  # the column that the file's header becomes
 _FEATURE_NAME = re.compile(
@@ -25,7 +26,7 @@ _FEATURE_LABEL = re.compile(r"(?i)(z?otu|asv|ens[a-z]*[gt])_?\d+(\.\d+)?")
 
 
 class TransposedTable(InMemoryTable):
-    """The file is held in memory. Its first column names the features, if it holds labels."""
+    """The file is held in memory. A column of labels names the features, if it has one."""
 
     transposed = True
 
@@ -38,9 +39,8 @@ class TransposedTable(InMemoryTable):
             for at, name in enumerate(stored.names)
             if name in options.exclude or name in stored.index_names or not stored.holds_numbers(at)
         }
-        first, count = stored.names[0], len(self._cells[0])
-        keys = [*stored.index_names, *[first] * (first in others or self._begins_with_labels())]
-        names: list[str] = Numbered.of(count)
+        keys = [*stored.index_names] or self._label_columns(others)[:1]
+        names: list[str] = Numbered.of(len(self._cells[0]))
         if keys:
             labels = self._cells[stored.names.index(keys[0])].to_pylist()
             names = [
@@ -62,7 +62,12 @@ class TransposedTable(InMemoryTable):
         self.unusable = {name: why for name, why in others.items() if name not in keys[:1]}
         self.not_read, self.warnings = stored.not_read, stored.warnings
         if keys and keys[0] not in others:
-            self.warn(f'The numbers in "{first}" were taken as the names of the features.')
+            self.warn(f'The numbers in "{keys[0]}" were taken as the names of the features.')
+        elif not keys and self._has_labels:
+            self.warn(
+                "No column was found to name the features, so every column of numbers is a sample. "
+                "If one is not, pass it to --exclude."
+            )
         self.rename_repeats()
 
     def place(self, index: int) -> str:
@@ -77,14 +82,34 @@ class TransposedTable(InMemoryTable):
         names = list(self._stored.names)
         yield pa.table(cells, names=names, metadata=self._stored.table_metadata(names))
 
-    def _begins_with_labels(self) -> bool:
-        """Wavelengths and the numbers of genes differ from the samples beside them."""
-        stored = self._stored
-        if _FEATURE_NAME.fullmatch(stored.names[0]) or stored.names[0].startswith("Unnamed: "):
-            return True
-        columns = zip(self._cells[:10], stored.names, strict=False)
-        first, *others = (_traits(stored.as_numbers(cells, name)) for cells, name in columns)
-        return bool(others and (first & ~np.any(others, axis=0)).any())
+    def _label_columns(self, others: Mapping[str, str]) -> list[str]:
+        """The likeliest first. At either end, wavelengths or genes' numbers differ from samples."""
+        names, last = self._stored.names, len(self._cells) - 1
+        between = [self._traits(at) for at in range(1, min(10, last))]
+        usual = np.any(between, axis=0) if between else np.ones(3, bool)
+        ends = [
+            names[at]
+            for at in (0, last)
+            if _FEATURE_NAME.fullmatch(names[at]) or (self._traits(at) & ~usual).any()
+        ]
+        begins = names[0] in others or names[0].startswith("Unnamed: ")
+        columns = zip(names, self._cells, strict=True)
+        texts = [n for n, x in columns if others.get(n) == "text" and len(x.unique()) > len(x) / 2]
+        return [names[0]] * begins + ends + texts
+
+    def _traits(self, column: int) -> BoolArray:
+        """Whether it is in strict order, evenly spaced, and whole numbers that never repeat."""
+        cells = self._cells[column]
+        if is_text(cells.type):  # a row may hold the samples' classes or units
+            cells = cells.filter(is_number(self._stored.parser.kinds(cells)))
+        values = self._stored.as_numbers(cells, self._stored.names[column])
+        if values is None or len(values := values[np.isfinite(values)]) < 3:
+            return np.zeros(3, bool)
+        steps = np.diff(values)
+        in_order = abs(np.sign(steps).sum()) == len(steps)
+        even = in_order and np.ptp(steps) <= 0.01 * abs(steps.mean())
+        counted = not (values % 1).any() and len(set(values)) == len(values)
+        return np.array([in_order and len(values) >= 8, even, counted and len(values) >= 20])
 
 
 def transpose_hint(source: Source) -> Iterator[str]:
@@ -125,14 +150,3 @@ def _turned(columns: Sequence[pa.Array]) -> list[pa.Array]:
     cells = pa.concat_arrays([decoded(each).cast(kind, safe=False) for each in columns])
     starts = np.arange(len(columns)) * len(columns[0])
     return [cells.take(starts + row) for row in range(len(columns[0]))]
-
-
-def _traits(values: FloatArray | None) -> np.ndarray:
-    """Whether they are in strict order, evenly spaced, and whole numbers that never repeat."""
-    if values is None or len(values) < 3 or not np.isfinite(values).all():
-        return np.zeros(3, bool)
-    steps = np.diff(values)
-    in_order = abs(np.sign(steps).sum()) == len(steps)
-    even = in_order and np.ptp(steps) <= 0.01 * abs(steps.mean())
-    counted = not (values % 1).any() and len(set(values)) == len(values)
-    return np.array([in_order and len(values) >= 8, even, counted and len(values) >= 20])
