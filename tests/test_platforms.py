@@ -90,4 +90,6 @@ def test_zoned_times_are_written_with_their_offsets(zone, endings):
 
 def test_no_help_shows_a_type_of_python(capsys):
     for command in ("", *typer.main.get_command(app.app).commands):
-        assert "<bool>" not in shown(capsys, *command.split(), "--help").out
+        text = shown(capsys, *command.split(), "--help").out
+        assert "<bool>" not in text
+        assert "<list" not in text

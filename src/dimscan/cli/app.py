@@ -7,7 +7,7 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 import dimscan
 from dimscan.cli.decode import decode
@@ -30,21 +30,23 @@ _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def _plain_flags(parameters: list[Any]) -> list[Any]:
-    """Typer would show "<bool>" beside each flag, as if it took a value."""
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Typer would show "<bool>" beside a flag, and "<list[Path]>" beside an argument."""
     for each in parameters:
         each.metavar = "" if getattr(each, "is_flag", False) else each.metavar
+        if isinstance(each, TyperArgument) and each.nargs != 1:
+            vars(each)["display_type_rich"] = lambda **_: None
     return parameters
 
 
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _plain_flags(super().get_params(ctx))
+        return _without_types(super().get_params(ctx))
 
 
 class _Commands(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _plain_flags(super().get_params(ctx))
+        return _without_types(super().get_params(ctx))
 
 
 app = typer.Typer(

@@ -76,7 +76,8 @@ def embedded(png: bytes) -> str:
 @lru_cache
 def _ticks(start: float, end: float) -> Ticks:
     low, high = sorted([start, end])
-    values = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(low, high)
+    locator = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10], integer=True, min_n_ticks=3)
+    values = locator.tick_values(low, high)
     return [
         (100 * (value - start) / (end - start), f"{value + 0:.10g}".replace("-", "−"))
         for value in np.asarray(values).round(10).tolist()
