@@ -19,6 +19,7 @@ from scipy import sparse
 
 import dimscan
 from dimscan import InputError
+from dimscan.explain.explanation import as_csv
 from dimscan.io.names import made_unique
 
 QUIET = {"progress": Recorder()}
@@ -162,3 +163,9 @@ def test_complex_numbers_are_to_be_given_as_both_parts(frame):
     for values in (frame.to_numpy() * 1j, frame.to_numpy().reshape(6, 10, 3) * 1j):
         with pytest.raises(InputError, match="both parts as columns"):
             as_read(values)
+
+
+def test_every_level_of_an_explanations_index_is_guarded():
+    index = pd.MultiIndex.from_tuples([("=a", -1), ("b", -2)], names=["variable", "value"])
+    table = pd.DataFrame({"-c1": ["@d", "-5"]}, index)
+    assert as_csv(table) == b"variable,value,'-c1\n'=a,-1,'@d\nb,-2,-5\n"

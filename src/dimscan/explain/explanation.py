@@ -100,15 +100,16 @@ class Explanation:
 
 def as_csv(table: pd.DataFrame) -> bytes:
     """With a guard on any text that a spreadsheet would run."""
-    table = table.rename(index=_as_text, columns=_as_text)
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = table[name].map(_as_text)
-    return bytes(table.to_csv(lineterminator="\n").encode())
+    others = table.select_dtypes(exclude="number")
+    parts = table.index.to_frame(), table.columns.to_frame(), others
+    cells = (cell for part in parts for cell in part.to_numpy(object).ravel())
+    texts = text_array([cell for cell in cells if isinstance(cell, str)])
+    formulas = set(texts.filter(are_formulas(texts)).to_pylist())
 
+    def guarded(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell in formulas else cell
 
-def _as_text(cell: Any) -> Any:
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and are_formulas(text_array([cell])).true_count
-        else cell
-    )
+    table = table.copy()
+    for name in others:
+        table[name] = table[name].map(guarded)
+    return bytes(table.rename(index=guarded, columns=guarded).to_csv(lineterminator="\n").encode())
