@@ -9,7 +9,7 @@ import pandas as pd
 from dimscan.data.categories import require_few_labels, with_categories
 from dimscan.data.column_weights import column_weights
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.gappy_columns import OPTION
+from dimscan.data.gappy_columns import OPTION, are_gappy
 from dimscan.data.holes import can_place, too_empty
 from dimscan.data.requested_transforms import RequestedTransforms
 from dimscan.data.roles import Roles
@@ -186,7 +186,7 @@ class _MissingCounts:
             missing = missing & (np.arange(len(self._names)) >= self._features)
         else:
             self.mendable += int(mendable.sum())
-            self._gappy |= holes[~holes.all(axis=1)].any(axis=0)
+            self._gappy |= are_gappy(holes)
         self.rows += len(missing)
         self._incomplete += int(incomplete.sum())
         self._missing += missing[incomplete].sum(axis=0)

@@ -21,11 +21,11 @@ _RATIO, _ANY_RATIO_BYTES = 200, 256 * MIB  # data packs by 2 to 20, and nothing 
 
 
 def check_columns(count: int, source: str) -> None:
-    if count > COLUMNS:
-        raise InputError(
-            f"{source} has {count:,} columns, and the limit is {COLUMNS:,}. Check that rows are "
-            "samples and columns are features (--transpose swaps them), or keep fewer features."
-        )
+    fix = (
+        "Check that rows are samples and columns are features (--transpose swaps them), or keep "
+        "fewer features"
+    )
+    check_count(count, COLUMNS, "columns", source, fix)
 
 
 def check_count(count: int, most: int, things: str, source: object, fix: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from dimscan.errors import InputError
+from dimscan.io.formats import FORMATS
 from dimscan.io.names import natural
 from dimscan.io.netcdf.files import AS_STORED, DAMAGE, Opened, chosen_group
 from dimscan.io.netcdf.reader import NetcdfSource
@@ -19,7 +20,7 @@ from dimscan.util.extras import require
 
 def open_zarr(path: Path, read_options: ReadOptions) -> Source:
     zarr = require("zarr", "zarr", "Reading a Zarr store")
-    if not any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray")):
+    if not any((path / name).is_file() for name in FORMATS["zarr"].folders):
         raise InputError(
             f"{path} is no Zarr store, which is a folder with a zarr.json, a .zgroup or a .zarray. "
             "Copy it again with its hidden files, or unpack it if it is a zip."

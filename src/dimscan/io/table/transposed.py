@@ -46,7 +46,8 @@ class TransposedTable(InMemoryTable):
             names = [
                 str(x).strip() if x not in (None, "") else names[at] for at, x in enumerate(labels)
             ]
-        self._samples = [at for at, n in enumerate(stored.names) if n not in {*others, *keys}]
+        taken = {*others, *keys}
+        self._samples = [at for at, name in enumerate(stored.names) if name not in taken]
         if not self._samples:
             raise InputError(f"{label} has no column of numbers to be a sample. Check the file.")
         columns = _turned([self._cells[at] for at in self._samples])
