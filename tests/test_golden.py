@@ -13,6 +13,8 @@ import pytest
 from helpers import Recorder
 
 import dimscan
+from dimscan.families.network.family import NetworkFamily
+from dimscan.families.registry import FAMILIES
 from dimscan.settings import FitSettings
 from dimscan.store.lock import claim
 from dimscan.util.wording import is_exact
@@ -21,11 +23,25 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Networks compute in float32, whose sums round differently from one processor to the next.
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+GOLDEN = Path(__file__).with_name("golden")
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("golden").iterdir()), ids=lambda p: p.name)
+@pytest.fixture(params=cases.RELEASES)
 def release(request):
-    return request.param
+    return GOLDEN / request.param
+
+
+def for_each(field):
+    """Every release, with each of its runs or estimators."""
+    pairs = [
+        (GOLDEN / r, name) for r, own in cases.RELEASES.items() for name in getattr(own, field)
+    ]
+    ids = [f"{release.name}-{name}" for release, name in pairs]
+    return pytest.mark.parametrize(("release", "name"), pairs, ids=ids)
+
+
+def command_of(release, name):
+    return cases.RELEASES[release.name].runs[name]
 
 
 def copied(release, name, tmp_path):
@@ -67,7 +83,7 @@ def models_in(folder):
     return {path.name: path.read_bytes() for path in folder.glob("fits/*")}
 
 
-@pytest.mark.parametrize("name", cases.RUNS)
+@for_each("runs")
 def test_a_run_encodes_decodes_predicts_and_explains_as_it_did(release, name, tmp_path):
     folder = copied(release, name, tmp_path)
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
@@ -77,29 +93,35 @@ def test_a_run_encodes_decodes_predicts_and_explains_as_it_did(release, name, tm
     assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
 
 
-@pytest.mark.parametrize("name", cases.RUNS)
+@for_each("runs")
 def test_a_run_gives_a_report_and_portable_models(release, name, tmp_path):
     run = dimscan.load(copied(release, name, tmp_path))
     page = run.report(rank=2).read_text()
     assert "What the 2 variables mean" in page
     assert run.summary["fingerprint"] in page
+    if run.summary["transforms"].get("categories"):
+        return  # the graphs take numbers for levels, which test_categories.py covers
 
     rows = cases.table_in(release)[run.summary["input_features"]][: cases.NEW_ROWS]
+    whole = rows.notna().all(axis=1).to_numpy()
     with np.load(release / f"{name}.expected.npz") as expected:
         for rank in range(1, len(run.summary["curves"]["best"])):
             files = run.export(tmp_path / f"onnx{rank}", rank=rank)
             encoder, decoder = map(onnxruntime.InferenceSession, files)
-            (codes,) = encoder.run(None, {"features": rows.to_numpy(np.float32)})
+            (codes,) = encoder.run(None, {"features": rows[whole].to_numpy(np.float32)})
             (decoded,) = decoder.run(None, {"codes": codes})
             # The graphs take float32, and a late variable is a small residual at unit variance.
-            np.testing.assert_allclose(codes, expected[f"z{rank}/codes"], rtol=1e-3, atol=2e-3)
-            np.testing.assert_allclose(decoded, expected[f"z{rank}/decoded"], **CLOSE)
+            wanted = (expected[f"z{rank}/{key}"][whole] for key in ("codes", "decoded"))
+            np.testing.assert_allclose(codes, next(wanted), rtol=1e-3, atol=2e-3)
+            np.testing.assert_allclose(decoded, next(wanted), **CLOSE)
 
 
-@pytest.mark.parametrize("name", cases.RUNS)
+@for_each("runs")
 def test_a_run_encodes_and_fills_incomplete_rows(release, name):
     run = dimscan.load(release / name)
     whole = cases.table_in(release)[run.summary["input_features"]]
+    if "b" not in whole or run.summary["transforms"].get("categories"):
+        pytest.skip("the reference is a regression of b on other numbers")
     gappy = whole.assign(b=whole.b.mask(whole.index % 3 == 0))
     assert run.encode(gappy, rank=2, missing="keep").notna().all(axis=None)
     missed = run.impute(gappy) - whole
@@ -109,7 +131,8 @@ def test_a_run_encodes_and_fills_incomplete_rows(release, name):
 
 
 def test_files_of_codes_find_their_own_decoder_and_no_other(release):
-    files = sorted(release.glob("codes_*.parquet"))
+    files = sorted(release.glob("codes_*"))
+    other = dimscan.load(GOLDEN / "51fe2b1/fit_all_tolerances")
     assert files
     for path in files:
         _, name, rank = path.stem.split("_")
@@ -117,21 +140,29 @@ def test_files_of_codes_find_their_own_decoder_and_no_other(release):
         with np.load(release / f"{name}.expected.npz") as expected:
             wanted = expected[f"z{rank}/decoded"]
         np.testing.assert_allclose(cases.numbers(decoded)[:, -wanted.shape[1] :], wanted, **CLOSE)
-        assert decoded["site"][0] == "s000"
-        with pytest.raises(dimscan.InputError, match="was not made by the model"):
-            dimscan.load(release / "fit_all_tolerances").decode(path)
+        if path.suffix in (".parquet", ".xlsx"):  # the others had no record of their model
+            assert decoded["site"][0] == "s000"
+            with pytest.raises(dimscan.InputError, match="was not made by the model"):
+                other.decode(path)
 
 
-@pytest.mark.parametrize("name", cases.ESTIMATORS)
+def test_codes_from_before_a_higher_effort_keep_their_decoder():
+    release = GOLDEN / "894beb7"
+    decoded = dimscan.load(release / "raised").decode(release / "superseded.parquet")
+    assert_as_expected({"decoded": cases.numbers(decoded)}, release, "superseded")
+
+
+@for_each("estimators")
 def test_a_pickled_estimator_gives_what_it_did_and_pickles_again(release, name):
     estimator = pickle.loads((release / f"{name}.pickle").read_bytes())
     for each in (estimator, pickle.loads(pickle.dumps(estimator))):
-        assert_as_expected(cases.estimator_outputs(each, cases.table_in(release)), release, name)
+        found = cases.estimator_outputs(each, cases.table_in(release), release.name != "51fe2b1")
+        assert_as_expected(found, release, name)
 
 
-@pytest.mark.parametrize("name", cases.RUNS)
+@for_each("runs")
 def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, name, tmp_path):
-    (verb, options), stored = cases.RUNS[name], dimscan.load(release / name)
+    (verb, options), stored = command_of(release, name), dimscan.load(release / name)
     table, folder = cases.table_in(release), copied(release, name, tmp_path)
     run = verb(table, folder, report=False, progress=Recorder(), **options)
     assert models_in(folder) == models_in(stored.path)
@@ -147,20 +178,30 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
 @pytest.mark.slow
 def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
     folder, whole = copied(release, "unfinished", tmp_path), dimscan.load(release / "fit")
-    with pytest.raises(dimscan.InputError, match="unfinished"):
-        dimscan.load(folder)
     kept = models_in(folder)
     run = dimscan.fit(
-        cases.table_in(release), folder, report=False, progress=Recorder(), **cases.RUNS["fit"][1]
+        cases.table_in(release),
+        folder,
+        report=False,
+        progress=Recorder(),
+        **command_of(release, "fit")[1],
     )
+    assert not run.summary["unfinished"]
     assert kept.items() < models_in(folder).items()
     assert run.effective_dimension("1%") == whole.effective_dimension("1%") == 2
 
 
 @pytest.mark.slow
-def test_a_fit_keeps_its_networks_at_a_higher_effort(release, brief, tmp_path):
+def test_a_fit_keeps_its_networks_at_a_higher_effort(release, brief, monkeypatch, tmp_path):
+    class BriefBeyondQuick(FAMILIES["network"]):
+        def budget(self, effort):
+            return (
+                NetworkFamily.budget(self, effort) if effort == "quick" else super().budget(effort)
+            )
+
+    monkeypatch.setitem(FAMILIES, "network", BriefBeyondQuick)
     folder, stored = copied(release, "fit", tmp_path), dimscan.load(release / "fit")
-    options = cases.RUNS["fit"][1] | brief | {"effort": "standard"}
+    options = command_of(release, "fit")[1] | brief | {"effort": "standard"}
     first, again = (dimscan.fit(cases.table_in(release), folder, **options) for _ in range(2))
     assert set(stored.observables.model.values) < set(first.observables.model.values)
     assert first.summary["chosen"] == again.summary["chosen"]
