@@ -1,4 +1,7 @@
-"""How often screening warns of ordinary data, how often it finds a planted fault, and its cost.
+"""What screening does to ordinary data and to planted faults, and what it costs.
+
+A table has `lost` if a mend left out a row or took a value for missing, and is `stopped` if a fit
+would be refused. It is `warned` if there is either of those, another mend or a caution.
 
 The real data are $DIMSCAN_DATA/corpus, each with its own split as in corpus.py, and WorldClim.
 """
@@ -7,7 +10,8 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +25,7 @@ from planted_faults import FAULTY, ORDINARY, Generator
 import dimscan
 from dimscan.data.dataset import Dataset
 from dimscan.data.read import read
+from dimscan.data.screening.fill_values import screen_fill_values
 from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.screening.screen import screened
 from dimscan.data.splits import split
@@ -29,18 +34,32 @@ from dimscan.read_options import ReadOptions
 from dimscan.settings import Scale
 
 SHAPES = ((100, 4), (300, 8), (1000, 8), (300, 100), (3000, 4), (3000, 20))
-SEEDS = range(10)
-ALARM = re.compile(r"extreme row|The count|nearly repeat|far from the other|looks like|are alike")
+SEEDS = range(10, 20)  # the rules were set on others
+ALARM = re.compile(
+    r"extreme row|The count|nearly repeat|far from the other|looks like|are alike|resembles|"
+    r"as missing|Training takes|sum of the others"
+)
 Line = dict[str, Any]
 
 
 def line(part: str, data: str, **figures: object) -> Line:
-    blank = dict.fromkeys(("tables", "warned", "seconds", "of_fit", "warnings"), "")
+    blank = dict.fromkeys(
+        ("tables", "warned", "lost", "stopped", "seconds", "of_fit", "warnings"), ""
+    )
     return {"part": part, "data": data} | blank | figures
 
 
 def alarms(found: list[str]) -> list[str]:
     return [each for each in found if ALARM.search(each)]
+
+
+def outcome(found: Mapping[str, Any]) -> dict[str, int]:
+    """Of `inspect`, or of a summary."""
+    return {
+        "warned": int(bool(alarms(found["warnings"]))),
+        "lost": int(bool(found["outlier_rows"] or found["transforms"].get("fill_values"))),
+        "stopped": int(any("would be refused" in each for each in found["warnings"])),
+    }
 
 
 def tables(generator: Generator) -> Iterator[Any]:
@@ -51,8 +70,10 @@ def tables(generator: Generator) -> Iterator[Any]:
 
 def generated(part: str, generators: dict[str, Generator]) -> Iterator[Line]:
     for name, generator in generators.items():
-        warned = [bool(alarms(dimscan.inspect(each)["warnings"])) for each in tables(generator)]
-        yield line(part, name, tables=len(warned), warned=sum(warned))
+        totals, found = Counter[str](), list(map(dimscan.inspect, tables(generator)))
+        for each in found:
+            totals.update(outcome(each))
+        yield line(part, name, tables=len(found), **totals)
 
 
 def fresh_rows() -> Iterator[Line]:
@@ -64,7 +85,7 @@ def fresh_rows() -> Iterator[Line]:
             old, new = np.array_split(rng.permutation(generator(rng, 2 * rows, columns)), 2)
             with warnings.catch_warnings(record=True) as heard:
                 warnings.simplefilter("always")
-                model = dimscan.EffectiveVariables(0.05, "instant").fit(old)
+                model = dimscan.EffectiveVariables(0.05, "instant", outliers="keep").fit(old)
                 heard.clear()
                 model.transform(new)
             warned.append(any("Most to blame" in str(each.message) for each in heard))
@@ -81,14 +102,14 @@ def screening_seconds(dataset: Dataset, standardise: bool = True) -> float:
         distinct=dataset.distinct_rows(),
     )
 
-    def timed(step: Callable[[], Dataset]) -> tuple[Dataset, float]:
-        started = time.perf_counter()
-        return step(), time.perf_counter() - started
-
     def once() -> float:
-        ready, first = timed(lambda: screened(bare, ReadOptions(), standardise))
-        drawn = split(ready, 0)
-        return first + timed(lambda: with_split_tested(ready, drawn, standardise))[1]
+        started = time.perf_counter()
+        screen_fill_values(bare.values, bare.features, np.ones(len(bare.features), bool), True)
+        ready = screened(bare, ReadOptions(), standardise)
+        first = time.perf_counter() - started
+        drawn, started = split(ready, 0), time.perf_counter()
+        with_split_tested(ready, drawn, standardise)
+        return first + time.perf_counter() - started
 
     return min(once() for _ in range(3))
 
@@ -104,23 +125,25 @@ def real(work: Path) -> Iterator[Line]:
     sets.append(("WorldClim", [climate.layers()], read(climate.layers(), ReadOptions()), True))
     for name, arguments, rows, standardise in sets:
         cost = cost_of_fit(folder := work / name / "run", *arguments, "--effort", "instant")
-        found = alarms(dimscan.load(folder).summary["warnings"])
+        found = dimscan.load(folder).summary
         seconds = screening_seconds(rows, standardise)
         timing = {"seconds": f"{seconds:.2f}", "of_fit": f"{seconds / cost.seconds:.3f}"}
-        yield line(
-            "real", name, tables=1, warned=int(bool(found)), warnings=" ".join(found), **timing
-        )
+        said = " ".join(alarms(found["warnings"])).replace(f"{work}/", "")
+        yield line("real", name, tables=1, **outcome(found), warnings=said, **timing)
 
 
 def as_one_table() -> Iterator[Line]:
-    """Each set in its file's order, without its groups. Most are series, so a warning is due."""
-    for path in sorted(Path(os.environ["DIMSCAN_DATA"], "corpus").glob("*.npz")):
-        data = np.load(path)
-        scale: Scale = "center" if data["scale"] == "center" else "standard"
-        found = alarms(dimscan.inspect(data["X"], scale=scale)["warnings"])
-        yield line(
-            "one table", path.stem, tables=1, warned=int(bool(found)), warnings=" ".join(found)
-        )
+    """Each set in its file's order, without its groups. Many are series, and are split so."""
+    folder = Path(os.environ["DIMSCAN_DATA"], "corpus")
+    for path in sorted([*folder.glob("*.npz"), *folder.glob("*.csv")]):
+        if path.suffix == ".csv":
+            found = dimscan.inspect(path)
+        else:
+            data = np.load(path)
+            scale: Scale = "center" if data["scale"] == "center" else "standard"
+            found = dimscan.inspect(data["X"], scale=scale)
+        said = " ".join(alarms(found["warnings"]))
+        yield line("one table", path.stem, tables=1, **outcome(found), warnings=said)
 
 
 def growth() -> Iterator[Line]:

@@ -193,8 +193,8 @@ class Recorder(Progress):
 
 
 def as_read(data, **options):
-    """The rows and features that a fit would use."""
-    return read(data, ReadOptions.of(options))
+    """The complete rows and the features that a fit would use."""
+    return read(data, ReadOptions.of({"missing": "drop"} | options))
 
 
 def shown(capsys, *arguments):

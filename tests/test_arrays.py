@@ -16,7 +16,7 @@ from dimscan import EffectiveVariables, InputError
 from dimscan.data.read import read
 from dimscan.read_options import ReadOptions
 
-ALL = ReadOptions()
+ALL = ReadOptions(missing="drop")  # so that a hole shows as a row that is left out
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "i8"])

@@ -180,7 +180,7 @@ def test_a_users_text_stays_text(browser, rng, tmp_path):
     table[CLOSING] = np.where(table[SCRIPT] > 0, SCRIPT, IMAGE)
     table["age"] = rng.uniform(size=100)
     table.to_csv(source := tmp_path / "<img src=x>.csv", index=False)
-    run = small_fit(source, tmp_path / "run", exclude="age")
+    run = small_fit(source, tmp_path / "run", label=[CLOSING, "age"])
     with opened(browser, run.report(rank=2)) as page:
         for name in (SCRIPT, IMAGE):
             for part in (".shares", ".charts", "#features", "#worst", "#legend"):

@@ -128,7 +128,7 @@ def test_invisible_differences_make_no_level_and_letter_case_does(houses, tmp_pa
     )
     assert run.summary["transforms"]["categories"]["text"]["levels"] == ["AA", "Aa", "Löss a"]
     assert any("look alike" in each for each in run.summary["warnings"])
-    codes = run.encode(table[:6].replace("Aa", "aa"), rank=1, **QUIET)
+    codes = run.encode(table[:6].replace("Aa", "aa"), rank=1, missing="drop", **QUIET)
     assert codes.pc1.isna().tolist() == [False] * 5 + [True]
 
 
@@ -239,7 +239,8 @@ def test_a_level_that_only_test_rows_have_breaks_no_model(houses, tmp_path):
 def test_a_new_level_is_missing_with_a_warning(houses, run):
     rows, told = houses[:30].astype({"grade": object}), Recorder()
     rows.loc[3, "grade"] = "superb"
-    assert run.encode(rows, rank=1, progress=told).z1.isna().tolist() == [n == 3 for n in range(30)]
+    codes = run.encode(rows, rank=1, missing="drop", progress=told)
+    assert codes.z1.isna().tolist() == [n == 3 for n in range(30)]
     assert any('"superb" in "grade" (1 row)' in each for each in told.warnings)
     codes = [
         run.encode(x, rank=1, missing="keep", **QUIET) for x in (rows, rows.replace("superb", None))

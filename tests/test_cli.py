@@ -69,6 +69,7 @@ def test_inspect_shows_what_would_be_used_and_loads_no_jax(tmp_path):
         path,
         "--nodata",
         "-999",
+        "--missing=drop",
     ]
     result = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(jax|xarray|matplotlib|sklearn)$", result.stderr, re.MULTILINE)

@@ -33,7 +33,7 @@ def sites(tmp_path_factory):
     frame.loc[5, "rain"] = np.nan
     path = tmp_path_factory.mktemp("sites") / "sites.csv"
     frame.to_csv(path, index=False)
-    return frame, path, small_fit(path, path.with_name("run"))
+    return frame, path, small_fit(path, path.with_name("run"), missing="drop")
 
 
 def as_text(path):
@@ -187,7 +187,7 @@ def test_a_carried_column_never_passes_for_a_code(sites):
 def test_other_units_are_named(sites):
     frame, _, run = sites
     frame = frame.dropna()
-    run.encode(frame.assign(Sun=10 * frame.Sun), rank=2, progress=(heard := Recorder()))
+    run.encode(frame.assign(Sun=10 * frame.Sun), rank=2, force=True, progress=(heard := Recorder()))
     assert [warning.split('"')[1::2] for warning in heard.warnings] == [["Sun"], ["Sun"]]
     assert heard.warnings[0].startswith("Far outside the training range")
     with pytest.raises(InputError, match='"Sun" has a value that is infinite'):

@@ -45,7 +45,7 @@ def test_rows_that_are_not_clear_get_a_list_of_choices(ocean):
         dimscan.inspect(ocean)
     with pytest.raises(InputError, match=r"no variable has the dimensions day.*--sample-dims time"):
         dimscan.inspect(ocean, sample_dims="day")
-    maps = dimscan.inspect(ocean.isel(time=0))
+    maps = dimscan.inspect(ocean.isel(time=0), missing="drop")
     assert (maps["features"], maps["rows"]) == (["heat", "salt", "depth"], 28)
 
 

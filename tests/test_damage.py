@@ -230,11 +230,11 @@ def test_a_full_disk_keeps_the_old_output_and_leaves_no_piece(files, tmp_path, n
     (folder, run), output = files, tmp_path / f"z{name}"
     options = {"rank": 3, "by_position": True, "progress": Recorder()}
     run.encode_to(folder / name, output, **options)
-    whole = output.read_bytes()
+    whole, before = output.read_bytes(), {path: path.read_bytes() for path in tmp_path.iterdir()}
     for size in (100, len(whole) // 2, len(whole) - 50):
         with pytest.raises(DimscanError, match=f"Could not write.*z{name}"), room_for(size):
             run.encode_to(folder / name, output, **options)
-        assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], whole)
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     back = run.decode(output)[["x1", "x2", "x3"]]
     np.testing.assert_allclose(back, np.load(folder / "a.npy"), atol=1e-5)
 

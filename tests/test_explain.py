@@ -42,7 +42,7 @@ def driven(tmp_path_factory):
     values[SPOILT, 3] += 3 * values[:, 3].std()
     table = pd.DataFrame(values, columns=[f"f{n}" for n in range(20)])
     table["site"] = [f"site {n}" for n in range(4000)]
-    options = {"effort": "instant", "progress": Recorder()}
+    options = {"effort": "instant", "progress": Recorder(), "label": "site"}
     return (
         hidden,
         table,
@@ -158,7 +158,7 @@ def test_transformed_and_constant_features_keep_their_own_units(rng, tmp_path):
 def test_the_command_prints_and_writes_tables_in_which_text_stays_text(rng, tmp_path):
     names = ["=1+1", "[red]b", "c"]
     table = pd.DataFrame(planted(rng, 100, [9, 1, 0.5]), columns=names)
-    run = small_fit(table.assign(code="007", note="@cmd"), tmp_path / "run", exclude="code")
+    run = small_fit(table.assign(code="007", note="@cmd"), tmp_path / "run", label=["code", "note"])
     result = cli("explain", run.path, "--rank", 2)
     assert re.search(r"^2 variables.*^z1 .*\[red\]b.*is rebuilt worst", result.stdout, re.M | re.S)
     folder = run.path / "explain" / "rank2"
@@ -173,9 +173,9 @@ def test_the_command_prints_and_writes_tables_in_which_text_stays_text(rng, tmp_
 
 def test_a_frames_index_names_its_worst_rows(rng, tmp_path):
     table = pd.DataFrame(planted(rng, 60, [9, 1, 0.5]), [f"site {n}" for n in range(60)])
-    run = small_fit(table, tmp_path / "run")
+    run = small_fit(table.rename_axis("site"), tmp_path / "run", label="site")
     errors = run.encode(table, rank=1, errors=True)["reconstruction_error"]
-    assert list(run.explain(rank=1).worst_rows["index_0"]) == list(errors.nlargest(20).index)
+    assert list(run.explain(rank=1).worst_rows["site"]) == list(errors.nlargest(20).index)
 
 
 def test_tables_replace_their_own_kind_and_nothing_else(linear, tmp_path):

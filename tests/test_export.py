@@ -96,7 +96,7 @@ def test_transforms_constants_and_gaps_are_inside_the_graphs(rng, tmp_path, rank
         }
     )
     angles = {"aspect": 360, "hour": 24}
-    run = small_fit(table, tmp_path / "run", log=["rain", "mass"], periodic=angles)
+    run = small_fit(table, tmp_path / "run", log=["rain", "mass"], periodic=angles, missing="drop")
     table.loc[3, "mass"] = table.loc[5, "flat"] = np.nan
     assert_same(run, table, tmp_path / "model", rank=rank)
 

@@ -283,7 +283,7 @@ def test_nodata_is_compared_before_and_after_scaling(rng, tmp_path, mark):
     values[:, :2], values[:, 2] = -9999, -9998
     with rasterio.open(write_raster(tmp_path / "a.tif", values), "r+") as raster:
         raster.scales = [0.01, 0.01]
-    assert len(as_read(tmp_path / "a.tif", nodata=mark).values) == 540
+    assert len(as_read(tmp_path / "a.tif", nodata=[mark, "none"]).values) == 540
 
 
 def box(path, west, south, east, north):

@@ -164,9 +164,18 @@ def test_a_pickled_estimator_gives_what_it_did_and_pickles_again(release, name):
 def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, name, tmp_path):
     (verb, options), stored = command_of(release, name), dimscan.load(release / name)
     table, folder = cases.table_in(release), copied(release, name, tmp_path)
+    if name == "faults":
+        with pytest.raises(
+            dimscan.InputError, match="--missing drop --outliers keep --nodata none"
+        ):
+            verb(table, folder, **options)
+        options = options | {"missing": "drop", "outliers": "keep", "nodata": "none"}
     run = verb(table, folder, report=False, progress=Recorder(), **options)
     assert models_in(folder) == models_in(stored.path)
-    assert_holds(without_noise_verdict(run.summary), without_noise_verdict(stored.summary))
+    wanted = without_noise_verdict(stored.summary)
+    if name == "faults":  # which are worded anew
+        wanted = {key: x for key, x in wanted.items() if key not in ("warnings", "caveats")}
+    assert_holds(without_noise_verdict(run.summary), wanted)
     for variable, values in stored.observables.variables.items():
         if values.dtype.kind == "f":
             np.testing.assert_allclose(run.observables[variable], values, **CLOSE, err_msg=variable)

@@ -106,23 +106,24 @@ def test_a_row_with_holes_has_the_same_codes_whatever_is_beside_it(gappy_run, ga
     assert (codes["novelty"] > 1).mean() < 0.03
 
 
-def test_too_few_complete_rows_are_kept_unasked_and_an_empty_row_is_counted(whole, tmp_path):
+def test_incomplete_rows_are_used_unasked_and_an_empty_row_is_counted(whole, tmp_path):
     rows = whole.mask(np.eye(12, dtype=bool)[np.arange(1200) % 12])
     rows.iloc[:3] = np.nan
     summary = instant(rows, tmp_path / "kept", encoder="pca").summary
-    assert any("incomplete ones were kept" in each for each in summary["warnings"])
+    assert any("pass --missing drop" in each for each in summary["warnings"])
     assert summary["dropped_rows"] == 3
     assert summary["holes"]["rows"] == 1197
     with pytest.raises(InputError, match="--missing keep"):
         instant(rows, tmp_path / "dropped", missing="drop")
 
 
-def test_a_run_of_complete_rows_encodes_incomplete_ones_when_asked(instant_run, sheet):
+def test_a_run_of_complete_rows_encodes_incomplete_ones_unless_told_not_to(instant_run, sheet):
     rows, said = with_holes(sheet[1][:300], 0.1), Recorder()
-    refused = instant_run.encode(rows, rank=3, progress=said).to_numpy()
+    refused = instant_run.encode(rows, rank=3, missing="drop", progress=said).to_numpy()
     assert (np.isnan(refused[:, 0]) == np.isnan(rows).any(axis=1)).all()
     assert "--missing keep" in said.warnings[0]
-    codes = instant_run.encode(rows, rank=3, missing="keep").to_numpy()
+    codes = instant_run.encode(rows, rank=3, progress=said).to_numpy()
+    assert f"{np.isnan(rows).any(axis=1).sum()} incomplete row(s)" in " ".join(said.notices)
     true = instant_run.encode(sheet[1][:300], rank=3).to_numpy()
     assert np.mean((codes - true) ** 2) < 0.01 * true.var()
     complete = ~np.isnan(refused)

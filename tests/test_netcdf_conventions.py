@@ -97,9 +97,9 @@ def test_nodata_is_compared_before_and_after_scaling(rng, tmp_path, mark, scale)
     a = stored(rng, "i2", -9999)
     a[3, 0] = -9998
     path = write(tmp_path / "a.nc", {name: (a, {"scale_factor": scale}) for name in "ab"})
-    assert as_read(path, nodata=mark).dropped_rows == 120
+    assert as_read(path, nodata=[mark, "none"]).dropped_rows == 120
     with xr.open_dataset(path) as content:
-        assert as_read(content, nodata=mark).dropped_rows == 120
+        assert as_read(content, nodata=[mark, "none"]).dropped_rows == 120
 
 
 @pytest.fixture

@@ -68,10 +68,11 @@ def test_the_error_on_new_rows_is_printed_beside_the_promise(run, rng):
     tenths = fresh.assign(high=fresh.high / 10)
     error = run.encode(tenths, rank=4, errors=True, progress=Recorder()).reconstruction_error.mean()
     for kind in (None, "columns"):
-        warning = heard_from(run.encode, tenths, rank=4, encoder=kind).warnings[-1]
+        warning = heard_from(run.encode, tenths, rank=4, encoder=kind, force=True).warnings[-1]
         assert '"high"' in warning
         assert '"rain"' not in warning
-    assert f"the error is {100 * error:.3g}%" in heard_from(run.encode, tenths, rank=4).warnings[-1]
+    warning = heard_from(run.encode, tenths, rank=4, force=True).warnings[-1]
+    assert f"the error is {100 * error:.3g}%" in warning
 
 
 def test_own_columns_alone_are_checked_as_far_as_they_can_be(run, rng):

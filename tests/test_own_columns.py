@@ -113,6 +113,8 @@ def test_columns_that_are_named_like_codes_are_told_apart_or_asked_about(rng, tm
     frame = pd.DataFrame(rng.normal(size=(60, 3)), columns=["w1", "w2", "w3"])
     run = instant(frame, tmp_path / "run", keep="w1")
     tagged = run.encode(frame, tmp_path / "kept.csv", rank=1, encoder="columns")
+    np.testing.assert_allclose(run.decode(tmp_path / "kept.csv").w1, frame.w1)
+    (tmp_path / "kept.csv.dimscan.json").unlink()
     with pytest.raises(InputError, match="could be codes or the input's own"):
         run.decode(tmp_path / "kept.csv")
     for rebuilt in (run.decode(tagged), run.decode(tmp_path / "kept.csv", encoder="columns")):
@@ -133,7 +135,8 @@ def test_kept_layers_are_written_as_they_are_and_rebuild_the_rest(rng, tmp_path)
         assert sorted(kept.descriptions) == ["heat", "rain"]
         for name, band in zip(kept.descriptions, kept.read(), strict=True):
             np.testing.assert_array_equal(band, layers[name])
-        np.testing.assert_allclose(back.read(back.descriptions.index("mix") + 1), u * v, atol=0.02)
+        missed = back.read(back.descriptions.index("mix") + 1) - u * v
+    assert np.sqrt(np.mean(missed**2)) < 0.002
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def test_the_command_line_fits_predicts_and_explains(sites, tmp_path):
 def test_every_table_holds_the_same_classes_and_probabilities(run, sites, tmp_path, suffix):
     sites.loc[4, "b"] = np.nan
     heard, path = Recorder(), tmp_path / f"out.{suffix}"
-    expected = run.predict(sites, progress=heard)
+    expected = run.predict(sites, missing="drop", progress=heard)
     assert heard.warnings == [
         "1 row(s) have a missing value, so their predictions are missing. "
         "To use what they have, pass --missing keep."
@@ -65,9 +65,9 @@ def test_every_table_holds_the_same_classes_and_probabilities(run, sites, tmp_pa
     assert list(likeliest) == list(expected.kind_predicted.drop(4))
 
     if suffix == "polars":
-        found = run.predict(pl.from_pandas(sites), progress=heard).to_pandas()
+        found = run.predict(pl.from_pandas(sites), missing="drop", progress=heard).to_pandas()
     else:
-        run.predict_to(sites, path, progress=heard)
+        run.predict_to(sites, path, missing="drop", progress=heard)
         if suffix == "npy":
             return np.testing.assert_array_equal(np.load(path), probabilities)
         found = pd.read_excel(path) if suffix == "xlsx" else pd.read_parquet(path)

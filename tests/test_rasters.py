@@ -18,7 +18,7 @@ from dimscan.data.splits import split
 from dimscan.io.open import opened
 from dimscan.read_options import ReadOptions
 
-ALL = ReadOptions()
+ALL = ReadOptions(missing="drop")  # so that a hole shows as a row that is left out
 
 
 @pytest.fixture
@@ -65,6 +65,8 @@ def test_layers_with_no_cell_in_common_are_named(tmp_path, layer):
     write_raster(tmp_path / "sea.tif", np.where(layer > 0, np.nan, layer))
     with pytest.raises(InputError, match=r"no cell is valid in every layer.*land 311, sea 337"):
         read(tmp_path, ALL)
+    with pytest.raises(InputError, match=r"no cell has two values.*land 311, sea 337"):
+        read(tmp_path, ReadOptions())
     assert read(tmp_path, ReadOptions(exclude=("sea",))).features == ("land",)
 
 

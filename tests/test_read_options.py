@@ -122,7 +122,7 @@ def test_an_option_that_cannot_be_met_says_why(rng, tmp_path, options, cause):
 def test_a_power_law_is_one_variable_after_log_and_decodes_in_its_units(rng, tmp_path):
     size = rng.lognormal(0, 2, 90)
     frame = pd.DataFrame({"length": size, "mass": 3 * size**3})
-    assert small_fit(frame, tmp_path / "raw").effective_dimension("0.1%") == 2
+    assert small_fit(frame, tmp_path / "raw", outliers="keep").effective_dimension("0.1%") == 2
     small_fit(frame, tmp_path / "run", log=["length", "mass"])
     run = dimscan.load(tmp_path / "run")
     assert run.effective_dimension("0.001%") == 1
@@ -130,7 +130,7 @@ def test_a_power_law_is_one_variable_after_log_and_decodes_in_its_units(rng, tmp
     with pytest.raises(InputError, match='"mass" holds 0, and the model takes its logarithm'):
         run.encode(frame.assign(mass=0), rank=1)
     with pytest.raises(InputError, match="holds another run"):
-        small_fit(frame, tmp_path / "run")
+        small_fit(frame, tmp_path / "run", outliers="keep")
 
 
 def test_log_with_zeros_does_not_depend_on_the_unit(rng):
@@ -198,7 +198,7 @@ def test_encode_reads_a_file_as_the_fit_did(rng, tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         noise(rng, 30).to_excel(book, sheet_name="old")
         frame.to_excel(book, sheet_name="new")
-    run = small_fit(path, tmp_path / "run", sheet="new", nodata=-999)
+    run = small_fit(path, tmp_path / "run", sheet="new", nodata=-999, missing="drop")
     for data in (path, frame):
         codes = run.encode(data, rank=1, progress=Recorder())
         assert (len(codes), codes.index[codes.z1.isna()].tolist()) == (50, [7])

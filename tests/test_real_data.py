@@ -55,19 +55,20 @@ def test_worldclim_raises_no_alarm(worldclim_run):
 
 
 @pytest.mark.parametrize(
-    ("name", "left_out", "split", "doubt"),
+    ("name", "left_out", "split", "fill"),
     [
-        ("corpus/ames_housing.csv", {"Order", "PID"}, "random rows", ""),
-        ("files/test_psm3_tmy-2017.csv", {"Year", "Month", "Day", "Hour"}, "blocks of time", ""),
-        ("files/703165TY.csv", set(), "blocks of time", "-9900"),
-        ("files/midc_raw_20181018.txt", {"Year", "DOY"}, "random rows", "-7999"),
+        ("corpus/ames_housing.csv", {"Order", "PID"}, "random rows", None),
+        ("files/test_psm3_tmy-2017.csv", {"Year", "Month", "Day", "Hour"}, "blocks of time", None),
+        ("files/703165TY.csv", set(), "blocks of time", -9900),
+        ("files/midc_raw_20181018.txt", {"Year", "DOY"}, "random rows", -7999),
     ],
 )
-def test_labels_and_fill_values_are_found_in_real_files(real_data, name, left_out, split, doubt):
+def test_labels_and_fill_values_are_found_in_real_files(real_data, name, left_out, split, fill):
     found = dimscan.inspect(real_data(name))
     assert left_out <= set(found["dropped_columns"])
     assert found["split"]["method"].endswith(split)
-    assert [doubt in each["text"] for each in found["caveats"]] == [True] * bool(doubt)
+    assert found["caveats"] == []
+    assert found["transforms"].get("fill_values", [None])[0] == fill
 
 
 def test_tecators_duplicates_are_noticed(real_data):
@@ -78,7 +79,7 @@ def test_tecators_duplicates_are_noticed(real_data):
 
 def test_penguins_keep_their_measurements_and_list_the_rest(real_data):
     found = dimscan.inspect(real_data("penguins_raw.csv"))
-    expected = pd.read_csv(real_data("penguins_raw.csv")).select_dtypes("float").dropna()
+    expected = pd.read_csv(real_data("penguins_raw.csv")).select_dtypes("float").dropna(how="all")
     assert (found["features"], found["rows"]) == (list(expected), len(expected))
     np.testing.assert_allclose(found["std"], expected.std(ddof=0))
     reasons = [found["dropped_columns"][name] for name in ("Species", "Date Egg", "Sample Number")]

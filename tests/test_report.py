@@ -222,7 +222,7 @@ def test_it_lists_what_was_left_out_every_warning_and_the_methods(rng, tmp_path)
     table = pd.DataFrame(np.exp(planted(rng, 90, [1, 0.1, 0.01])), columns=["a", "b", "c"])
     table = table.assign(kind="x", flat=1.5, plot=np.arange(90) // 3)
     table.loc[:6, "b"] = np.nan
-    run = small_fit(table, tmp_path / "run", log="a", group="plot", seed=11)
+    run = small_fit(table, tmp_path / "run", log="a", group="plot", seed=11, missing="drop")
     text = words(run.report())
     assert len(run.summary["warnings"]) >= 3
     for expected in (

@@ -14,6 +14,7 @@ import dimscan
 from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.data.screening import neighbours
+from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import folded, split
 from dimscan.evaluation.problem import Problem
 from dimscan.read_options import ReadOptions
@@ -54,28 +55,25 @@ def test_ordinary_data_get_no_alarm(name, rng):
 
 
 @pytest.mark.parametrize("name", planted.FAULTY)
-def test_a_planted_fault_is_mended_or_stands_beside_the_count(name, rng):
+def test_a_planted_fault_is_mended_or_stops_the_fit(name, rng):
     found = dimscan.inspect(planted.FAULTY[name](rng, 1000, 8))
-    assert bool(found["caveats"]) != (found["split"]["method"] == "whole sets of near copies")
+    mends = found["outlier_rows"], found["transforms"].get("fill_values")
+    is_mended = any(mends) or found["split"]["method"] != "random rows"
+    assert is_mended != ("A fit would be refused" in " ".join(found["warnings"]))
 
 
 @pytest.mark.slow
-def test_a_wild_row_is_named_in_the_headline_and_can_be_left_out(rng, tmp_path):
+def test_a_wild_row_that_is_kept_is_named_in_the_headline(rng, tmp_path):
     table = noise(rng, 90, 6).assign(site_id=[f"<s{number}>" for number in range(90)])
     table.iloc[0, :6] = [1000, 800, 1200, 900, 1100, 1000]
     table.to_csv(path := tmp_path / "sites.csv", index=False)
-    done = cli("fit", path, "-o", tmp_path / "kept", "--effort", "instant")
+    options = "--effort=instant", "--outliers=keep", "--label=site_id"
+    done = cli("fit", path, "-o", tmp_path / "kept", *options)
     assert "Caution: The count is owed to 1 extreme row" in done.stdout
     assert 'row 2 (site_id "<s0>")' in done.stdout
     page = (tmp_path / "kept/report.html").read_text()
     assert "owed to 1 extreme row" in page.partition("<h1")[2].partition("</h1>")[0]
     assert "<s0>" not in page.partition("<script")[0]
-
-    run = instant(path, tmp_path / "dropped", outliers="drop")
-    assert (run.effective_dimension("1%"), run.summary["caveats"]) == (6, [])
-    assert run.summary["outlier_rows"] == ['row 2 (site_id "<s0>")']
-    assert sum(run.summary["rows"].values()) + run.summary["dropped_rows"] == 90
-    assert run.encode(path, rank=6, progress=Recorder()).z1.notna().all()
 
 
 @given(seeds, st.integers(1, 30), st.sampled_from([1, 2, 6]), st.sampled_from([-1e3, 1e3, 1e9]))
@@ -83,30 +81,34 @@ def test_exactly_the_rows_in_a_wrong_unit_are_dropped(seed, count, columns, fact
     rng = np.random.default_rng(seed)
     values, wrong = rng.normal(10, 1, (200, 6)), rng.choice(200, count, replace=False)
     values[wrong, :columns] *= factor
-    kept = read(values, ReadOptions(outliers="drop")).places()
-    assert sorted(wrong) == np.setdiff1d(np.arange(200), kept).tolist()
+    for outliers in ("drop", None):
+        kept = read(values, ReadOptions(outliers=outliers)).places()
+        assert sorted(wrong) == np.setdiff1d(np.arange(200), kept).tolist()
 
 
-def test_a_row_that_dominates_only_the_test_rows_is_named(rng):
-    values = rng.normal(size=(1000, 8))
+def test_a_real_row_that_would_dominate_only_the_test_rows_trains(rng):
+    values = rng.normal(size=(200, 8))
     drawn = split(read(values, ReadOptions()), 0)
-    for row, expected in ((drawn.train[0], False), (drawn.test[0], True)):
-        changed = values.copy()
-        changed[row] += 18
-        assert ("of the test rows' variance" in doubts(changed)) == expected
+    values[drawn.test[0]] += 7
+    assert "of the test rows' variance" in doubts(values, outliers="keep")
+    dataset, traded = with_split_tested(read(values, ReadOptions()), drawn, standardise=True)
+    assert (drawn.test[0] in traded.train, dataset.caveats, dataset.stops) == (True, (), ())
+    assert sorted([*traded.train, *traded.validation, *traded.test]) == list(range(200))
+    assert len(traded.test) == len(drawn.test)
 
 
 def test_a_row_of_one_wild_value_is_named_as_a_row_too(rng):
     values = rng.normal(size=(90, 6))
     values[4] = 1000
-    assert "See row 5." in said(values)
+    assert dimscan.inspect(values)["outlier_rows"] == ["row 5"]
 
 
 def test_a_wild_target_and_a_wild_row_of_your_own_test_file_count_too(rng, tmp_path):
     table = noise(rng)
     wild = table.assign(v3=table.v3.where(table.index != 7, 1234.5))
-    assert "of the targets' variance" in doubts(wild, target="v3")
-    run = small_fit(noise(rng), tmp_path, effort="instant", test=wild, outliers="drop")
+    assert dimscan.inspect(wild, target="v3")["outlier_rows"] == ["row 8"]
+    assert "of the targets' variance" in doubts(wild, target="v3", outliers="keep")
+    run = small_fit(noise(rng), tmp_path, effort="instant", test=wild)
     assert (run.summary["rows"]["test"], len(run.summary["outlier_rows"])) == (299, 1)
 
 
@@ -173,22 +175,17 @@ def test_copies_that_cannot_be_kept_apart_stand_beside_the_count(rng, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "spelt", "used"),
-    [
-        ("sample_id", "S{}", True),
-        ("Subject", "{}", True),
-        ("code", "{:05}", True),
-        ("vial", "v{}", False),
-    ],
+    ("name", "spelt"),
+    [("sample_id", "S{}"), ("Subject", "{}"), ("code", "{:05}"), ("vial", "v{}")],
 )
-def test_a_repeating_identifier_is_used_or_suggested(rng, tmp_path, name, spelt, used):
+def test_a_label_whose_rows_are_alike_groups_the_split(rng, tmp_path, name, spelt):
     sample = rng.permutation(np.repeat(np.arange(50), 4))
     table = noise(rng, 200) * 0.6 + rng.normal(size=(50, 4))[sample]
     table.assign(**{name: list(map(spelt.format, sample))}).to_csv(
         path := tmp_path / "t.csv", index=False
     )
     assert f'--group "{name}"' in said(path)
-    assert (crossing(split(read(path, ReadOptions()), 0), sample) == 0) == used
+    assert crossing(split(read(path, ReadOptions()), 0), sample) == 0
     assert not said(noise(rng, 200).assign(sample_id=sample))  # its rows are not alike
 
 
@@ -234,9 +231,10 @@ def test_a_rolled_sheet_in_the_order_of_its_grid_is_no_series(shape):
     assert not said(np.stack([turn * np.cos(turn), height, turn * np.sin(turn)], -1).reshape(-1, 3))
 
 
-def test_a_series_without_dates_has_a_caveat_unless_it_is_split_so(rng):
+def test_a_series_without_dates_is_split_in_blocks_or_else_has_a_caveat(rng):
     walk = rng.normal(size=(300, 3)).cumsum(axis=0)
-    assert "--split time" in said(walk)
+    assert "blocks of time" in dimscan.inspect(walk)["split"]["method"]
+    assert "resembles those near it" in doubts(walk, split="rows")
     assert not said(walk, split="time")
     assert not said(rng.permutation(walk))
 
@@ -271,30 +269,6 @@ def test_a_counter_is_left_out_or_named_and_a_measurement_is_neither(
     ) == fate
     asked = dimscan.inspect(path, columns=["v*", name])
     assert (asked["features"][-1], asked["warnings"]) == (name, [])
-
-
-@pytest.mark.parametrize(
-    ("rest", "codes", "rows"),
-    [
-        (lambda rng: rng.normal(15, 2, 300), [-200], 20),
-        (lambda rng: rng.normal(15, 2, 300), [6999.5], 2),
-        (lambda rng: rng.normal(-200, 30, 300), [-7999], 260),
-        (lambda rng: rng.normal(0, 1, 300), [1e20], 5),
-        (lambda rng: rng.integers(0, 3, 300), [9], 6),
-        (lambda rng: np.zeros(300), [-9999], 30),
-        (lambda rng: rng.normal(0, 1, 300), [float(np.float32(1e20))], 5),
-        (lambda rng: rng.integers(1, 8, 300), [98, 99], 5),
-        (lambda rng: rng.normal(20, 5, 300), [-9999, 77777], 10),
-        (lambda rng: rng.exponential(40_000, 300).round(), [-999], 1),
-    ],
-)
-def test_any_value_far_outside_the_rest_is_offered_to_nodata(rng, rest, codes, rows):
-    table = noise(rng).assign(x=rest(rng).astype(float))
-    table.loc[: rows * len(codes) - 1, "x"] = np.repeat(codes, rows)
-    for code in codes:
-        assert f'"x" holds {code:g} in {rows} row(s)' in said(table)
-    pasted = dimscan.inspect(table)["caveats"][0]["fix"].partition("=")[2].rstrip(".").split(",")
-    assert not doubts(table, nodata=pasted)
 
 
 def joined(tmp_path, features, targets, **options):
@@ -358,7 +332,7 @@ def test_a_run_of_the_first_release_keeps_its_split_and_its_columns(rng, tmp_pat
 def test_a_caveat_survives_in_shards(rng, tmp_path):
 
     values = planted.wrong_unit(rng, 100, 4, 0, None)
-    options = ReadOptions(), ScanSettings(), ResamplingOptions(), Recorder(), {}
+    options = ReadOptions(outliers="keep"), ScanSettings(), ResamplingOptions(), Recorder(), {}
     prepared, folder = read_study_data((values, None, None), *options).prepared, RunFolder(tmp_path)
     folder.write_basis(Basis.of(prepared, Problem.of(prepared, seed=0).pca))
     write_rows(folder, prepared)

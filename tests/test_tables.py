@@ -16,7 +16,7 @@ from dimscan.data.read import read
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import block_rows
 
-ALL = ReadOptions()
+ALL = ReadOptions(missing="drop")  # so that a hole shows as a row that is left out
 
 
 @pytest.fixture
@@ -189,7 +189,6 @@ def test_columns_that_are_no_measurement_are_listed(table):
         ("a,rain\n5,<0.1\n3,<0.1\n4,1\n", 'column "rain", row 2: "<0.1"'),
         ('a,rain\n5.5,1.25\n3.5,"2,5"\n', 'column "rain", row 3: "2,5"'),
         ("a,rain\n5,inf\n3,1\n", 'row 2: "rain" holds inf.*--nodata inf'),
-        ("a,rain\n5,-3.4e38\n3,1\n", '"rain" holds -3.4e'),
         ("a,b\n1,2\n3\n", r"row 3.* 1 cell.*has 2"),
         ("a,b\n1,2\n3,4,5\n6,7\n", r"row 3.* 3 cell.*has 2"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", r"2 name.*4 cells"),
@@ -210,14 +209,17 @@ def test_a_table_that_cannot_be_read_says_why(table, text, message):
 
 
 def test_doubtful_readings_are_warned_of(table):
-    assert "--nodata -999." in table("a,b\n5,-999\n3,0\n8,6000\n").warnings[0]
-    assert '"b" holds -9999 in 1 row' in table("a,b\n5,-9999\n3,4\n8,6\n").warnings[0]
+    for code in ("-999", "-9999", "-3.4e+38"):
+        assert f"Took {code} (1 cell)" in table(f"a,b\n5,{code}\n3,0\n8,6000\n").warnings[0]
+    with pytest.raises(InputError, match=r'"b" holds -3.4e\+38, which is no measurement'):
+        table("a,b\n5,-3.4e38\n3,1\n", ReadOptions(nodata=("none",)))
     assert not table("a,b\n5,-999\n3,-900\n8,6000\n").warnings
 
 
 def test_nodata_takes_numbers_and_words(table):
     dataset = table(
-        "a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n", ReadOptions(nodata=("-999", "N.D.", "inf"))
+        "a,b\n5,-999.0\n3,n.d.\n8,6\n2,-inf\n",
+        ReadOptions(nodata=("-999", "N.D.", "inf"), missing="drop"),
     )
     assert (dataset.values.tolist(), dataset.dropped_rows) == ([[8, 6]], 3)
 

@@ -74,7 +74,7 @@ def test_rows_with_no_target_are_counted_and_left_out(table, path, target, blank
     table = table.astype({target: object})
     table.loc[[3, 50, 119], target], table.loc[7, "a"] = blanks, np.nan
     table.to_csv(path, index=False)
-    summary = small_fit(path, path.parent / "run", target=target, nodata=-9).summary
+    summary = small_fit(path, path.parent / "run", target=target, nodata=-9, missing="drop").summary
     assert (summary["task"]["missing_rows"], summary["dropped_rows"]) == (3, 4)
     assert sum(summary["rows"].values()) == 116
     assert "Left out 3 row(s) whose target is missing." in summary["warnings"]
@@ -190,7 +190,7 @@ def test_a_target_file_is_matched_by_order_across_blocks(table, tmp_path, form):
 
     write(table)
     expected = table.kind == "wet" if form == "text.npy" else table.y
-    found = dataset_of(features, target_file=file).targets[:, 0]
+    found = dataset_of(features, target_file=file, missing="drop").targets[:, 0]
     np.testing.assert_allclose(found, expected.drop(5).astype(float))
     for rows in (table[:-1], pd.concat([table, table[:9]], ignore_index=True)):
         write(rows)

@@ -1,6 +1,7 @@
 """The public verbs."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -106,6 +107,7 @@ def fit(
 
         - What to predict: target, target_file, task.
         - Which features: columns, exclude, log, periodic, categories, column_weight.
+        - Which other columns the run may store: label.
         - Raw counts: counts, dispersion, max_features.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
           sample_dims, transpose, bounds, mask.
@@ -235,6 +237,7 @@ def scan(
             "A scan's theory holds for complete rows. Use dimscan fit --missing keep, or scan "
             "what dimscan impute makes of these."
         )
+    read_options = replace(read_options, missing=read_options.missing or "drop")
     if power_window is not None and read_options.supervised:
         raise InputError(
             "A target's error levels off at its noise, so no power law is fitted. "
@@ -304,4 +307,9 @@ def _finished(study: Study, data: StudyData, folder: RunFolder, report: bool) ->
         study.progress.answer_so_far(run := as_run(found))
         drawn(run)
 
-    return drawn(as_run(run_study(study, data, folder, on_checkpoint)))
+    run = drawn(as_run(run_study(study, data, folder, on_checkpoint)))
+    holders = "excerpt.safetensors holds"
+    if folder.report_path.exists():
+        holders = "excerpt.safetensors and report.html hold"
+    study.progress.notice(f"{holders} a sample of your rows. Share only where you may share those.")
+    return run

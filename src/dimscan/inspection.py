@@ -45,13 +45,13 @@ def inspect(
     squares = np.sum([np.nansum((each - mean) ** 2, axis=0) for each in blocks], axis=0)
     parts = None
     try:
-        drawn = split(dataset, seed)
+        dataset, drawn = with_split_tested(dataset, split(dataset, seed), scale == "standard")
         sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
         parts = {"method": drawn.method, **sizes}
         warnings += drawn.warnings
-        dataset = with_split_tested(dataset, drawn, scale == "standard")
     except InputError as refusal:  # the rest is still worth seeing
         warnings.append(f"A fit would be refused. {refusal}")
+    warnings += [f"A fit would be refused. {' '.join(each)}" for each in dataset.stops]
     if not varying.any():
         warnings.append("A fit would be refused. Every column is constant.")
     is_category = np.isin(range(len(names)), dataset.transforms.category_columns)
@@ -90,5 +90,5 @@ def inspect(
         "not_read": list(dataset.passed_over),
         "offers": [each for each in offers if " To use " in each],
         "warnings": [*dataset.warnings, *warnings],
-        "caveats": [each._asdict() for each in dataset.caveats],
+        "caveats": [each._asdict() for each in (*dataset.caveats, *dataset.stops)],
     }

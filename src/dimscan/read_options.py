@@ -14,6 +14,7 @@ from dimscan.settings import AUTO, require_choice, require_whole
 
 PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]
+NoData = float | str | Iterable[float | str]
 SplitBy = Literal["auto", "rows", "time"]
 Outliers = Literal["keep", "drop"]
 Missing = Literal["drop", "keep", "drop-columns"]
@@ -21,6 +22,8 @@ TaskKind = Literal["auto", "regression", "classification"]
 
 FEWEST_ROWS = 20  # leaves three rows each for validation and test
 MOST_DISPERSION = 100.0
+# Two words of --nodata stand for no cell: one turns off every guess, and one enforces a NetCDF's.
+NO_GUESS, VALID_RANGE = "none", "valid_range"
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -40,7 +43,7 @@ class FeatureKeywords(TableKeywords, total=False):
 
     columns: Names
     exclude: Names
-    nodata: float | str | Iterable[float | str]
+    nodata: NoData
     layer: str | None
     sample_dims: Names | int | Iterable[int]
     transpose: bool | None
@@ -57,6 +60,7 @@ class FileKeywords(FeatureKeywords, total=False):
 class DataKeywords(FileKeywords, total=False):
     """The options of `inspect`, `fit` and `scan`."""
 
+    label: Names
     log: Names
     periodic: Names | Mapping[str, float]
     categories: Names
@@ -72,7 +76,7 @@ class DataKeywords(FileKeywords, total=False):
     block_km: float | None
     time: str | None
     split: SplitBy
-    outliers: Outliers
+    outliers: Outliers | None
     target: Any  # names; or the values themselves, as an array, a series or a data frame
     target_file: PathLike | None
     task: TaskKind
@@ -101,6 +105,7 @@ class ReadOptions:
     bounds: tuple[float, ...] | None = None  # west, south, east, north
     mask: str | None = None
     missing: Missing | None = None
+    label: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
     periodic: tuple[str, ...] = ()  # "name", or "name=period"
     categories: tuple[str, ...] = ()  # names, and "auto"
@@ -116,7 +121,7 @@ class ReadOptions:
     block_km: float | None = None
     time: str | None = None
     split: SplitBy = "auto"
-    outliers: Outliers = "keep"
+    outliers: Outliers | None = None
     target: tuple[str, ...] = ()
     target_file: str | None = None
     task: TaskKind = "auto"
@@ -136,9 +141,22 @@ class ReadOptions:
     def supervised(self) -> bool:
         return bool(self.target or self.target_file) or self.target_values is not None
 
+    @property
+    def missing_marks(self) -> tuple[str, ...]:
+        """The numbers and words that --nodata names."""
+        return tuple(each for each in self.nodata if each not in (NO_GUESS, VALID_RANGE))
+
+    @property
+    def guesses_missing(self) -> bool:
+        return NO_GUESS not in self.nodata
+
+    @property
+    def keeps_holes(self) -> bool:
+        return self.missing in (None, "keep")
+
     def __post_init__(self) -> None:
         require_choice("split", self.split, get_args(SplitBy))
-        require_choice("outliers", self.outliers, get_args(Outliers))
+        require_choice("outliers", self.outliers or "keep", get_args(Outliers))
         require_choice("missing", self.missing or "drop", get_args(Missing))
         require_choice("task", self.task, get_args(TaskKind))
         if self.transpose not in (None, True, False):

@@ -49,6 +49,7 @@ class Run(RunStreams):
         novelty: bool = False,
         depth: bool = False,
         by_position: bool = False,
+        force: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> Any:
@@ -58,13 +59,14 @@ class Run(RunStreams):
         added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
         or "columns", which needs only the kept features and gives those. `errors` adds each row's
         reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
-        and the feature most to blame. `output` is a file to write as well. With missing="keep",
-        which is the default if the run kept holes, an incomplete row is encoded from what it has.
+        and the feature most to blame. `output` is a file to write as well. An incomplete row is
+        encoded from what it has, unless missing="drop" is given here or was given to the fit.
+        Rows whose error passes 100% are refused without `force`, `errors` or `novelty`.
         Of counts, `depth` adds each row's total, with which `decode` gives counts again.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
         request = Request(
-            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth
+            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth, force
         )
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return returned(codes, output)
@@ -82,12 +84,13 @@ class Run(RunStreams):
         novelty: bool = False,
         depth: bool = False,
         by_position: bool = False,
+        force: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FileKeywords],
     ) -> int:
         """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
         request = Request(
-            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth
+            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth, force
         )
         with self._encoded(data, output, request, progress or Progress()) as codes:
             return streamed(codes, output)
@@ -139,6 +142,7 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         probabilities: bool = False,
         depth: float | str | None = None,
+        model: str | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> Any:
@@ -148,8 +152,9 @@ class Run(RunStreams):
         best, unless `encoder` says otherwise. A category gets its likeliest level, and
         `probabilities` adds that level's. Counts come as expected shares of their row, or as
         expected counts if the codes have a total, or `depth` gives one or names its column.
+        If codes have no record of their model and several could be meant, `model` names one.
         """
-        request = decode.Request(encoder, probabilities, depth)
+        request = decode.Request(encoder, probabilities, depth, model)
         with self._decoded(codes, output, request, options, progress or Progress()) as rows:
             return returned(rows, output)
 
@@ -161,11 +166,12 @@ class Run(RunStreams):
         encoder: VariableKind | None = None,
         probabilities: bool = False,
         depth: float | str | None = None,
+        model: str | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> int:
         """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = decode.Request(encoder, probabilities, depth)
+        request = decode.Request(encoder, probabilities, depth, model)
         with self._decoded(codes, output, request, options, progress or Progress()) as rows:
             return streamed(rows, output)
 
@@ -181,6 +187,7 @@ class Run(RunStreams):
         error_table: PathLike | None = None,
         probabilities: PathLike | None = None,
         by_position: bool = False,
+        force: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FeatureKeywords],
     ) -> Any:
@@ -190,12 +197,12 @@ class Run(RunStreams):
         holes get the values that those variables rebuild, of the kind that `encoder` names.
         `output` is a file to write as well, `marks` one with 1 for each filled cell, and
         `error_table` a CSV of what `imputation_errors` gives. `probabilities` is a file with that
-        of each level that was filled in.
+        of each level that was filled in. `force` is as for `encode`.
 
         An object in memory comes back as one of its kind, and a file as a pandas frame.
         """
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        files = output, marks, error_table, probabilities
+        request, files = request._replace(force=force), (output, marks, error_table, probabilities)
         with self._imputed(data, files, request, progress) as found:
             return returned(found.filled(), output)
 
@@ -211,12 +218,13 @@ class Run(RunStreams):
         error_table: PathLike | None = None,
         probabilities: PathLike | None = None,
         by_position: bool = False,
+        force: bool = False,
         progress: Progress | None = None,
         **options: Unpack[FeatureKeywords],
     ) -> pd.DataFrame:
         """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        files = output, marks, error_table, probabilities
+        request, files = request._replace(force=force), (output, marks, error_table, probabilities)
         with self._imputed(data, files, request, progress) as found:
             streamed(found.filled(), output)
             return found.errors
@@ -238,7 +246,7 @@ class Run(RunStreams):
         category it is a share of the entropy, and there is an `accuracy`.
         """
         request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        with self._imputed(data, (None,) * 4, request, progress) as found:
+        with self._imputed(data, (None,) * 4, request._replace(force=True), progress) as found:
             return found.errors
 
     def export(

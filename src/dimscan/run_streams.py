@@ -45,6 +45,7 @@ class Request(NamedTuple):
     by_position: bool
     options: FeatureKeywords
     depth: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class RunStreams(RunViews):
         selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
         with self._features(data, output, request.options, *files[1:]) as source:
             codec, rebuilt = imputing_codec(selector, request.tolerance, request.rank, progress)
-            found = Imputation(selector, codec, rebuilt, source, request.by_position, progress)
+            found = Imputation(selector, codec, rebuilt, source, self._of_rows(request), progress)
             if probabilities:
                 found.require_categories()
             yield found
@@ -113,11 +114,11 @@ class RunStreams(RunViews):
                 write_atomically(Path(error_table), as_csv(found.errors))
 
     def _of_rows(self, request: Request) -> stream.Request:
-        summary = self._summary
-        usual = "keep" if summary.holes else summary.reading.get("options", {}).get("missing")
-        keeps = (request.options.get("missing") or usual) == "keep"
+        asked = request.options.get("missing")
+        keeps = asked == "keep" if asked else self._summary.reading.get("keeps_holes", False)
         flags = request.by_position, request.errors, request.novelty
-        return stream.Request(*flags, keeps, request.tolerance, request.depth)
+        forced = request.force or request.errors or request.novelty
+        return stream.Request(*flags, keeps, request.tolerance, request.depth, forced)
 
     @contextmanager
     def _features(

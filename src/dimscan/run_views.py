@@ -13,6 +13,7 @@ from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.tables import explanation_of
+from dimscan.progress import Progress
 from dimscan.read_options import PathLike
 from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
@@ -50,7 +51,9 @@ class RunViews:
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
-        return explanation_of(explained_model(self, **which))
+        explained = explained_model(self, **which)
+        explained.selector.repeat_caveats(Progress())
+        return explanation_of(explained)
 
     def report(
         self,

@@ -8,6 +8,7 @@ from dimscan.apply.select import Selector
 from dimscan.errors import InputError
 from dimscan.io.names import Features, Numbered, listed, normalised
 from dimscan.io.output import CODE_NAME
+from dimscan.io.record import Record, read_record
 from dimscan.io.source import Source
 from dimscan.progress import Progress
 from dimscan.settings import VariableKind
@@ -15,6 +16,7 @@ from dimscan.store.curve import COLUMNS, PCA
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import PREFIXES, Summary
 from dimscan.store.superseded import read_superseded
+from dimscan.util.wording import counted, variables, word_list
 
 
 class Codes(NamedTuple):
@@ -27,12 +29,19 @@ def codes_in(
     summary: Summary,
     source: Source,
     encoder: VariableKind | None,
+    model: str | None,
     progress: Progress,
 ) -> Codes:
-    """Their names and their number say which model it was. Any tag must agree."""
+    """Their record says which model it was. Without one, their names and number must leave one."""
     readings = list(_readings(folder, summary, source, encoder))
-    if source.origin is not None:
-        return _tagged(readings, source)
+    record = read_record(source.files[0]) if source.files and not source.origin else None
+    if origin := source.origin or (record and record.origin):
+        found = _made_by(origin, readings, source, record)
+        selector, rank = replace(found.selector, pinned=None), len(found.columns)
+        # A file that has changed since an older model made it may now hold today's codes.
+        is_latest = found.selector.pinned in _models(selector, rank)[:1]
+        if not record or record.is_current or is_latest:
+            return found
     if len(readings) > 1:
         raise InputError(
             f"{source.label} has columns that could be codes or the input's own. Say which with "
@@ -44,34 +53,49 @@ def codes_in(
             f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
             f"{selector.highest_rank:,}. Name the run that encoded them."
         )
-    if set(_earlier_models(selector, rank)) - {selector.model_name(rank)}:
-        progress.warning(
-            f"The model for {rank} variable(s) changed when this run was trained further, and "
-            f"{source.label} does not say which made it. If it is from before then, the result is "
-            "wrong: encode again."
+    today, *earlier = models = _models(selector, rank)
+    if model not in models and (earlier or model):
+        before = f", or {word_list(f'--model {x}' for x in earlier)} if earlier" if earlier else ""
+        cause = f"{model} is none of them" if model else f"{source.label} does not say which"
+        raise InputError(
+            f"{folder.path} has had {counted(len(models), 'model')} for {variables(rank)}, and "
+            f"{cause}. Pass --model {today} if the codes are from its latest training{before}; "
+            "or encode again."
         )
-    if selector.model_name(rank) != PCA and not selector.nested and selector.kind != "columns":
+    if today != PCA and not selector.nested and selector.kind != "columns":
         progress.notice(
             f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
             "and not the first columns of a larger set."
         )
-    return readings[0]
+    return Codes(replace(selector, pinned=model), columns)
 
 
-def _tagged(readings: Sequence[Codes], source: Source) -> Codes:
+def _made_by(
+    origin: str, readings: Sequence[Codes], source: Source, record: Record | None
+) -> Codes:
+    named = origin.partition(":")[0]
     for selector, columns in readings:
         rank = len(columns)
-        own = [selector.model_name(rank)] if rank <= selector.highest_rank else []
-        for name in (*own, *_earlier_models(selector, rank)):
-            pinned = replace(selector, pinned=name)
-            if pinned.origin(pinned.codec(rank)) == source.origin:
+        # Codes from an unfinished run came from a model that now leads only its own curve.
+        curves = () if selector.kind else selector.summary.curves.values()
+        others = [name for each in curves for name in each.models[rank:][:1]]
+        if named in (*_models(selector, rank), *others):
+            pinned = replace(selector, pinned=named)
+            if pinned.origin(pinned.codec(rank)) == origin:
                 return Codes(pinned, columns)
     selector, columns = readings[0]
+    stale = record and not record.is_current and f" If you made it anew, delete {record.path}."
     raise InputError(
         f"{source.label} was not made by the model that {selector.folder.path} has for "
         f"{len(columns):,} variable(s). Give all the codes, and the run that encoded them. For "
-        "fewer variables, encode again with --rank."
+        f"fewer variables, encode again with --rank.{stale or ''}"
     )
+
+
+def _models(selector: Selector, rank: int) -> list[str]:
+    """All that the run has delivered at this rank, today's first."""
+    own = [selector.model_name(rank)] if rank <= selector.highest_rank else []
+    return [*dict.fromkeys([*own, *_earlier_models(selector, rank)])]
 
 
 def _earlier_models(selector: Selector, rank: int) -> Iterator[str]:

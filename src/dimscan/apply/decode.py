@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.apply.codes import codes_in
+from dimscan.apply.select import Selector
+from dimscan.apply.stray_codes import code_ends, count_strays, stray_codes
 from dimscan.apply.stream import ComputedRows, carried_columns, predictions_of, rows_of
 from dimscan.data.categories import read_as
 from dimscan.data.roles import Roles
@@ -20,6 +22,7 @@ from dimscan.progress import Progress
 from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
+from dimscan.util.arrays import FloatArray
 
 
 class Request(NamedTuple):
@@ -28,12 +31,13 @@ class Request(NamedTuple):
     encoder: VariableKind | None
     probabilities: bool
     depth: float | str | None
+    model: str | None
 
 
 def decode(
     folder: RunFolder, summary: Summary, source: Source, request: Request, progress: Progress
 ) -> Output:
-    selector, chosen = codes_in(folder, summary, source, request.encoder, progress)
+    selector, chosen = codes_in(folder, summary, source, request.encoder, request.model, progress)
     codec = selector.codec(len(chosen))
     kept, categories = codec.kept_features, codec.scaler.transforms.categories
     names = codec.targets.outputs if codec.targets else summary.input_features
@@ -45,12 +49,14 @@ def decode(
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
         if kept is not None:
-            read_as(source, chosen, codec.scaler.of_features(kept).transforms)
+            own = codec.scaler.of_features(kept)
+            read_as(source, chosen, own.transforms, own.ends)
         rows = rows_of(source, [*chosen, *roles.numeric], carry, "Decoding", progress)
         if kept is not None and not roles.numeric:  # measurements, with all of their pitfalls
             rows = codec.scaler.of_features(kept).screened(
                 rows, selector.names(codec.rank), progress.warning
             )
+        ends, strays = code_ends(codec, _kept_rows(selector)), 0
         for block in rows:
             codes = block.values[:, : len(chosen)]
             if kept is None and (np.abs(codes) > FLOAT32_SAFE).any():
@@ -58,6 +64,7 @@ def decode(
                     f"{source.label} holds codes that are infinite or huge. Encode again."
                 )
             values = codec.decode(codes)
+            strays += count_strays(codec, ends, codes, values)
             if roles.columns:
                 values *= roles.of(replace(block, carried=()))["depth"][:, None]
             elif depth != 1:
@@ -65,6 +72,8 @@ def decode(
             if request.probabilities:
                 values = np.hstack([values, codec.probabilities(codes)])
             yield replace(block, values=values)
+        if strays:
+            progress.warning(stray_codes(strays))
 
     if codec.targets:
         return predictions_of(codec.targets, source, ComputedRows(blocks(), carry, ()), progress)
@@ -79,6 +88,11 @@ def decode(
         layout=None if added else selector.basis.layout,  # which has no place for them
         categories={each.column: each.levels for each in categories},
     )
+
+
+def _kept_rows(selector: Selector) -> FloatArray | None:
+    """Scaled, if the run was not shared without them."""
+    return selector.folder.read_excerpt().values if selector.folder.has_excerpt() else None
 
 
 def probability_names(features: list[str], codec: Codec) -> list[str]:

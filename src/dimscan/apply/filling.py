@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dimscan.apply.new_rows import weighted
+from dimscan.apply.possible_values import PossibleValues
 from dimscan.apply.select import Selector
 from dimscan.data.rows import Rows
 from dimscan.data.scaled_columns import distortion_for
@@ -75,6 +76,7 @@ def imputing_codec(
     """What `impute` uses, and whether the holes are to be rebuilt from its variables."""
     summary = selector.summary
     if tolerance is None and rank is None and selector.encoder is None:
+        selector.repeat_caveats(progress)
         usual = selector.codec(min(max(1, summary.headline.rank), selector.highest_rank))
         if usual.scaler.transforms.depth and not summary.task:  # a mean of logarithms is too low
             progress.notice(f"Holes get the counts that {variables(usual.rank)} expect.")
@@ -106,13 +108,18 @@ class FillingErrors(NamedTuple):
     accuracy: FloatArray  # of a category
 
 
-def filling_errors(codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray) -> FillingErrors:
+def filling_errors(
+    codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray, possible: PossibleValues
+) -> FillingErrors:
     """Where these scaled rows get such holes."""
     hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
     given = np.where(hidden.unseen, np.nan, hidden.values)
     distortion = distortion_of_features(codec, rows)
     with one_thread():
         guesses = codec.guesses(given, rebuilt)
+        if not scaler.transforms.depth:  # as they will be written; a level keeps its probabilities
+            nearest = scaler.apply(possible.nearest(scaler.undo(guesses)))
+            guesses = np.where(scaler.is_category[scaler.owners], guesses, nearest)
         outputs = distortion.outputs_for(guesses)
         if rebuilt and scaler.transforms.depth:
             outputs = codec.model.decode(codec.encode_scaled(given))

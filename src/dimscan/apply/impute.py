@@ -1,5 +1,6 @@
 """An input with its holes filled, in its own form, and the error to expect of them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,15 +12,18 @@ from dimscan.apply import new_rows
 from dimscan.apply.columns import feature_columns
 from dimscan.apply.decode import probability_names
 from dimscan.apply.filling import distortion_of_features, filling_errors, held_out_rows
+from dimscan.apply.possible_values import PossibleValues
 from dimscan.apply.select import Selector
-from dimscan.apply.stream import each_block
+from dimscan.apply.stream import Request, each_block
 from dimscan.data.categories import read_as
 from dimscan.data.holes import too_empty
 from dimscan.data.rows import Rows
 from dimscan.data.sample import Sample
 from dimscan.data.scaling import extremes
 from dimscan.errors import InputError
-from dimscan.io.levels import Levels
+from dimscan.io.arrow import decoded
+from dimscan.io.features import require_sure_holes
+from dimscan.io.levels import Levels, may_be_label
 from dimscan.io.names import listed
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
@@ -27,6 +31,8 @@ from dimscan.models.codec import Codec
 from dimscan.progress import Progress
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 from dimscan.util.wording import counted, share
+
+_MARKED = "marked as missing"  # NaN, or the nodata value of a file that has no text
 
 
 class _Survey(NamedTuple):
@@ -37,6 +43,7 @@ class _Survey(NamedTuple):
     gappy: FloatArray  # a sample of those rows
     sample: FloatArray  # and one of all rows that can be encoded
     rows: int  # of which that is a sample
+    spellings: Counter[str]  # of the holes that will be filled
 
 
 class Imputation:
@@ -48,16 +55,17 @@ class Imputation:
         codec: Codec,
         rebuilt: bool,
         source: Source,
-        by_position: bool,
+        request: Request,
         progress: Progress,
     ) -> None:
         self._selector, self._codec, self._rebuilt = selector, codec, rebuilt
-        self._source, self._progress = source, progress
+        self._source, self._progress, self._force = source, progress, request.force
         self._features = selector.summary.input_features
-        self._chosen = feature_columns(source, selector.summary, by_position, progress)
+        self._chosen = feature_columns(source, selector.summary, request.by_position, progress)
         source.use_columns(self._chosen)
-        read_as(source, self._chosen, codec.scaler.transforms)
+        read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
         self._survey = self._surveyed()
+        self._possible = self._possible_values()
         self.errors, self._overall = self._expected_errors()
         self._announce()
 
@@ -117,18 +125,16 @@ class Imputation:
         return np.isfinite(self._codec.scaler.low)
 
     def _filled(self, values: FloatArray) -> FloatArray:
-        """A column that has only ever had one sign keeps it, as rainfall must.
+        filled = self._codec.filled(self._known(values), self._rebuilt)
+        return np.where(np.isnan(values), self._possible.nearest(filled), values)
 
-        A hole may hold a column's most extreme value, so the range is otherwise widened.
-        """
-        scaler, filled = self._codec.scaler, self._codec.filled(self._known(values), self._rebuilt)
-        low, high = extremes(np.vstack([self._survey.ends, scaler.low, scaler.high]))
-        lower, upper = 2 * low - high, 2 * high - low
-        low = np.where(low >= 0, np.maximum(lower, 0), lower)
-        high = np.where(high <= 0, np.minimum(upper, 0), upper)
-        angles = [angle.column for angle in scaler.transforms.angles]
-        low[angles], high[angles] = -np.inf, np.inf
-        return np.where(np.isnan(values), np.clip(filled, low, high), values)
+    def _possible_values(self) -> PossibleValues:
+        scaler, survey, folder = self._codec.scaler, self._survey, self._selector.folder
+        kept = survey.sample[:0]
+        if folder.has_excerpt() and survey.holes.any():
+            excerpt = folder.read_excerpt()
+            kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
+        return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
 
     def _output(self, change: Callable[[FloatArray], FloatArray], marks: bool) -> Output:
         """A table carries each column that needs no change. Any other input is read whole."""
@@ -175,11 +181,13 @@ class Imputation:
         codec, source, progress = self._codec, self._source, self._progress
         holes, ends = np.zeros(len(self._chosen), np.int64), np.full((2, len(self._chosen)), np.nan)
         gappy, every = (Sample(new_rows.sample_size(len(holes)), seed=0) for _ in range(2))
-        blocks, unplaced = each_block(source, self._chosen, (), "Reading", progress), 0
+        carry, spellings = self._chosen if source.carries_columns else (), Counter[str]()
+        blocks, unplaced = each_block(source, self._chosen, carry, "Reading", progress), 0
         for block in codec.scaler.screened(blocks, self._features, progress.warning):
             placed = codec.can_encode(values := self._known(block.values))
             own = np.isnan(block.values) & placed[:, None]
             holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
+            spellings.update(self._spellings(block, own & self._fillable))
             unplaced += int((~placed).sum())
             gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
             every.add({"values": values}, placed)
@@ -188,7 +196,28 @@ class Imputation:
         if unplaced:
             lack = too_empty(int(codec.scaler.modelled.sum()))
             progress.warning(f"{unplaced:,} {source.unit}(s) {lack}, and are left as they are.")
-        return _Survey(holes, ends, gappy.finish()["values"], every.finish()["values"], every.seen)
+        samples = gappy.finish()["values"], every.finish()["values"]
+        return _Survey(holes, ends, *samples, every.seen, spellings)
+
+    def _spellings(self, block: Block, holes: BoolArray) -> Counter[str]:
+        """How these holes are written. A word that may be a level is never overwritten unasked."""
+        source, found = self._source, Counter[str]()
+        if not block.carried:
+            as_read = (block.values if block.as_read is None else block.as_read)[holes]
+            codes, cells = np.unique(as_read, return_counts=True)
+            words = (_MARKED if np.isnan(code) else f"{code:.9g}" for code in codes)
+            return Counter(dict(zip(words, cells.tolist(), strict=True)))
+        for place in np.flatnonzero(holes.any(axis=0)).tolist():
+            reader, column = source.level_readers.get(self._chosen[place]), self._chosen[place]
+            for each in decoded(block.carried[place]).filter(holes[:, place]).value_counts():
+                cell = each["values"].as_py()
+                word = f"{cell:.9g}" if isinstance(cell, float) else str(cell).strip()
+                if reader and isinstance(cell, str) and may_be_label(word):
+                    require_sure_holes(source, source.names[column], word, reader.labels)
+                found["blank" if cell is None or not word else f'"{word}"'] += each[
+                    "counts"
+                ].as_py()
+        return found
 
     def _expected_errors(self) -> tuple[pd.DataFrame, float]:
         """By feature: the cells `filled`, and their `error` and `rms_error` where that is known.
@@ -208,7 +237,7 @@ class Imputation:
             given = scaler.apply(survey.sample)
             rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
             missed, whole, squared, accuracy = filling_errors(
-                self._codec, self._rebuilt, rows, patterns
+                self._codec, self._rebuilt, rows, patterns, self._possible
             )
             squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
@@ -248,7 +277,10 @@ class Imputation:
         if gappy.empty:
             progress.notice(f"{source.label} has no hole to fill.")
             return
-        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}."
+        spelt = listed(
+            [f"{cells:,} {word}" for word, cells in self._survey.spellings.most_common()]
+        )
+        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}: {spelt}."
         if np.isfinite(self._overall):
             said += f" Expect {share(self._overall)} of the error of filling them with means."
         progress.notice(f"{said} {_by_column(gappy)}".strip())
@@ -268,7 +300,9 @@ class Imputation:
         check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
         sample = new_rows.weighted(self._survey.sample)
         scored = Rows(codec.scaler.apply(sample.values), sample.weights)
-        check.report(sample, self._survey.rows, scored, _WarningsOf(self._progress))
+        check.report(
+            sample, self._survey.rows, scored, _WarningsOf(self._progress), not self._force
+        )
 
 
 class _WarningsOf(Progress):

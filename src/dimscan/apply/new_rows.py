@@ -22,7 +22,7 @@ from dimscan.io.names import listed
 from dimscan.io.source import Source
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.read_options import FEWEST_ROWS
+from dimscan.read_options import FEWEST_ROWS, Missing
 from dimscan.settings import TOLERANCES
 from dimscan.util.arrays import FloatArray
 from dimscan.util.threads import one_thread
@@ -35,6 +35,7 @@ _LEAST_OF_TARGETS = 0.02  # where the test rows had no miss, one or two are no a
 # A quantile of m held-out rows may leave 5/m of new ones above it.
 _NOVEL_SHARE, _QUANTILE_SLACK = 0.1, 5.0
 _CLEAR_SHIFT = 0.5  # standard deviations
+_MOST_ROWS = 0.8
 _LEADING = 1 / 8  # of the greatest blame
 
 
@@ -62,7 +63,8 @@ def novelty_of(selector: Selector, features: Sequence[int], required: bool) -> N
     checked = np.union1d(excerpt.typical[excerpt.parts[excerpt.typical] > 0], excerpt.tested)
     held_out = weighted(excerpt.values[checked][:, columns], excerpt.weights[checked])
     enough = columns.size and len(trained) > 1
-    return Novelty.of(scaler.of_features(features), trained, held_out) if enough else None
+    own, is_old = scaler.of_features(features), selector.folder.mark is None
+    return Novelty.of(own, trained, held_out, on_rows=is_old) if enough else None
 
 
 def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | None:
@@ -76,8 +78,9 @@ def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | 
     if targets and source.grid and not set(targets.task.names) <= set(source.names):
         return None  # or a target called y would be read from the cells' coordinates
     with suppress(InputError):
-        source.read_options = replace(source.read_options, missing="keep" if codec.filler else None)
-        read_as(source, features, codec.scaler.transforms)
+        missing: Missing = "keep" if codec.filler else "drop"
+        source.read_options = replace(source.read_options, missing=missing)
+        read_as(source, features, codec.scaler.transforms, codec.scaler.ends)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
         found = gather(source, features, roles, 0, Progress(), columns, task, limit=limit)
@@ -93,6 +96,7 @@ class _Finding(NamedTuple):
     text: str
     alarming: bool
     blame: pd.Series  # by name
+    meaningless: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,13 @@ class Check:
     novelty: Novelty | None
     read: Sequence[str]  # the features that `novelty` takes
 
-    def report(self, sample: Rows, total: int, scored: Rows | None, progress: Progress) -> None:
-        """`sample` has the features that were read, and `scored` all that the error takes."""
+    def report(
+        self, sample: Rows, total: int, scored: Rows | None, progress: Progress, refuses: bool
+    ) -> None:
+        """`sample` has the features that were read, and `scored` all that the error takes.
+
+        If it `refuses`, variables that rebuild the rows worse than their mean does are an error.
+        """
         sample = sample._replace(values=self.codec.filled(sample.values))
         with one_thread():
             error, novel = self._error(scored), self._novel_share(sample)
@@ -132,7 +141,10 @@ class Check:
         blame = pd.concat([each / each.sum() for each in blames]).groupby(level=0).sum()
         leading = blame[blame >= _LEADING * blame.max()].sort_values(ascending=False).index
         names = listed([f'"{name}"' for name in leading], 5)
-        progress.warning(f"{said} Most to blame: {names}. Check the units. If they hold, {cause}.")
+        said += f" Most to blame: {names}. Check the units."
+        if refuses and error and error.meaningless:
+            raise InputError(f"{said} The result would mean nothing; --force gives it anyway.")
+        progress.warning(f"{said} If they hold, {cause}.")
 
     def _error(self, scored: Rows | None) -> _Finding | None:
         codec, promise = self.codec, self.promise
@@ -145,7 +157,8 @@ class Check:
             d0 = float(scored.weights @ codec.distortion.by_row(observed, null, holes)) or d0
         elif not codec.targets:  # these rows may have more holes than the run's, or fewer
             d0 *= float(scored.weights @ np.isfinite(scored.values).mean(axis=1)) / promise.present
-        by_column = scored.weights @ codec.errors_by_column(scored.values, codes) / d0
+        by_cell = codec.errors_by_column(scored.values, codes) / d0
+        by_column = scored.weights @ by_cell
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))
         usual = min(_ERROR_FACTOR * promise.error, (1 + promise.error) / 2)
         least = _LEAST_OF_TARGETS if codec.targets else TOLERANCES[-1]
@@ -156,7 +169,11 @@ class Check:
             blame = pd.Series(1.0 if targets.task.classes else by_column, targets.task.names)
         else:
             blame = _by_name(codec.scaler.by_feature(by_column), self.features, codec.scaler)
-        return _Finding(text, error > limit, blame)
+        # A few wild rows can carry the mean past 100%, and the others' codes are still sound.
+        by_row = np.sort(by_cell.sum(axis=1))
+        of_most = by_row[: math.ceil(_MOST_ROWS * len(by_row))].mean()
+        meaningless = not targets and error > max(1, limit) and of_most > limit
+        return _Finding(text, error > limit, blame, meaningless)
 
     def _novel_share(self, sample: Rows) -> _Finding | None:
         if self.novelty is None:

@@ -1,9 +1,11 @@
 """How unlike the training rows a row is, and which feature is most to blame.
 
 Three scores each see what the others can miss. A value may be outside its feature's range. The
-Mahalanobis distance to the nearest training row grows where features break a tight relation. The
+Mahalanobis distance to the nearest centre grows where features break a tight relation. The
 plain distance finds a hole in the data, where whitening would drown it in noise. The novelty is
 the greatest, after a scaling that leaves one held-out row in a hundred above 1.
+
+A centre is the mean of a few training rows, so that a pickled estimator holds none of those.
 """
 
 from dataclasses import dataclass, replace
@@ -12,19 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.data.rows import Rows
-from dimscan.data.scaling import Scaler
+from dimscan.data.scaling import Scaler, extremes, shareable_range
 from dimscan.models.codec import Codec
+from dimscan.stats.centres import local_means, nearest
 from dimscan.util.arrays import FloatArray, IntArray, row_slices, squares
 from dimscan.util.threads import one_thread
 
 QUANTILE = 0.99
 
-_VALUES, _ROWS = 1 << 19, (200, 2000)  # of the training rows that are kept
+_VALUES, _ROWS = 1 << 19, (200, 2000)  # of the centres
+_POOL = 10  # training rows for each, at most
 _HELD_OUT_ROWS = 4000
 _AXES = 64  # past these, all directions count alike
 _LEAST_VARIANCE = 1e-3  # of a column's: where a relation is exact, rounding does not break it
 _LEAST_DISTANCE = 1e-3  # where held-out rows all repeat a training row
-_BLOCK = 128  # rows, whose distances then stay in the cache
 
 
 class Scores(NamedTuple):
@@ -37,7 +40,7 @@ class Novelty:
     """All its arrays are in scaled units."""
 
     scaler: Scaler
-    rows: FloatArray  # a sample of the training rows
+    rows: FloatArray  # the centres
     ends: FloatArray  # (2, columns): the training range
     axes: FloatArray  # (axes, columns), principal
     variances: FloatArray  # along each, and then along any other direction
@@ -45,12 +48,15 @@ class Novelty:
     held_out: int  # the rows that set those
 
     @classmethod
-    def of(cls, scaler: Scaler, train: FloatArray, held_out: Rows) -> "Novelty":
+    def of(
+        cls, scaler: Scaler, train: FloatArray, held_out: Rows, on_rows: bool = False
+    ) -> "Novelty":
+        """Runs of earlier releases centre it `on_rows` themselves."""
         with one_thread():
-            return cls._fitted(scaler, train, held_out)
+            return cls._fitted(scaler, train, held_out, on_rows)
 
     @classmethod
-    def _fitted(cls, scaler: Scaler, train: FloatArray, held_out: Rows) -> "Novelty":
+    def _fitted(cls, scaler: Scaler, train: FloatArray, held_out: Rows, on_rows: bool) -> "Novelty":
         rng, columns = np.random.default_rng(0), train.shape[1]
         count = min(len(train), int(np.clip(_VALUES // columns, *_ROWS)))
         rows = train[np.sort(rng.choice(len(train), count, replace=False))]
@@ -63,7 +69,10 @@ class Novelty:
         axes, variances = turn @ span.T, singular**2 / count
         rest = held_out.weights @ squares(held_out.values - held_out.values @ axes.T @ axes)
         floor = rest / max(1, columns - len(axes)) + _LEAST_VARIANCE * np.mean(rows**2)
-        ends = np.stack([train.min(axis=0), train.max(axis=0)])
+        ends = extremes(train)
+        if not on_rows:
+            pool = train[:: 1 + len(train) // (_POOL * count)]
+            rows, ends = local_means(rows, pool, axes), shareable_range(train)
         arrays = rows, ends, axes, np.append(variances, 0) + floor
         unscaled = cls(scaler, *arrays, np.ones(3), len(held_out.values))
 
@@ -124,10 +133,5 @@ class Novelty:
         return np.column_stack(scores), np.column_stack(blamed)
 
     def _nearest(self, along: FloatArray, factors: FloatArray) -> IntArray:
-        """Of the training rows, with each principal axis stretched by its factor."""
-        known = self.rows @ self.axes.T * factors
-        # With a last column of ones, one product gives x·y − |y|²/2, which the nearest maximises.
-        ends = np.vstack([known.T, -squares(known) / 2]).astype(np.float32)
-        new = np.column_stack([along * factors, np.ones(len(along))]).astype(np.float32)
-        blocks = np.array_split(new, 1 + len(new) // _BLOCK)
-        return np.concatenate([(block @ ends).argmax(axis=1) for block in blocks])
+        """Of the centres, with each principal axis stretched by its factor."""
+        return nearest(along * factors, self.rows @ self.axes.T * factors)

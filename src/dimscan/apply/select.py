@@ -26,7 +26,7 @@ from dimscan.store.curve import OF_ENCODER, PCA, Curve
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
 from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
+from dimscan.util.wording import cautions, percent
 
 
 class Promise(NamedTuple):
@@ -71,7 +71,13 @@ class Selector:
 
     @cached_property
     def basis(self) -> Basis:
-        return self.folder.read_basis()
+        basis = self.folder.read_basis()
+        if list(basis.input_features) != self.summary.input_features:  # old files have no mark
+            raise InputError(
+                f"The basis.safetensors in {self.folder.path} is from another run. Copy the whole "
+                "run folder again."
+            )
+        return basis
 
     def of_kind(self, encoder: VariableKind) -> "Selector":
         """Of the same run, whose basis can be large and need not be read again."""
@@ -161,6 +167,7 @@ class Selector:
     def announce(self, rank: int, progress: Progress, tolerance: float | str | None = None) -> None:
         """`tolerance` is the one that was asked for, if any."""
         task, promised = self.summary.task, self.curve.judged[rank]
+        self.repeat_caveats(progress)
         if tolerance and self.resolved(tolerance) != parse_tolerance(tolerance):
             progress.warning(self.without_signal())
         if self.summary.unfinished and not self.kind:
@@ -184,6 +191,10 @@ class Selector:
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
             if self.summary.is_deep_in_noise(rank) and rank > (signal := self.curve.auto or 0):
                 progress.notice(f"After {signal} they copy noise. --tolerance auto stops there.")
+
+    def repeat_caveats(self, progress: Progress) -> None:
+        for caution in cautions(self.summary.caveats):
+            progress.warning(caution)
 
     def promise(self, rank: int) -> Promise | None:
         """None where the model has no measured error."""

@@ -37,6 +37,7 @@ class Request(NamedTuple):
     keeps_holes: bool = False
     tolerance: float | str | None = None  # as it was given
     depth: bool = False
+    force: bool = False  # whatever the error
 
 
 class ComputedRows(NamedTuple):
@@ -73,7 +74,7 @@ def encode(
     if request.depth and not depth:
         raise InputError("This run's features are not counts. Leave out --depth.")
 
-    def codes_of(values: FloatArray) -> FloatArray:
+    def codes_of(codec: Codec, values: FloatArray) -> FloatArray:
         parts = [codec.encode(values) if errors or codec.needs_whole_rows else values]
         if request.depth and depth:
             parts.append(np.where(np.isnan(parts[0][:, :1]), np.nan, depth.totals(values)))
@@ -99,7 +100,7 @@ def predict(
     codec = _codec(selector, rank, source, request, progress)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    compute = codec.predict if codec.needs_whole_rows else codec.decode
+    compute = Codec.predict if codec.needs_whole_rows else Codec.decode
     rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
     return predictions_of(codec.targets, source, rows, progress)
 
@@ -107,11 +108,28 @@ def predict(
 def _codec(
     selector: Selector, rank: int, source: Source, request: Request, progress: Progress
 ) -> Codec:
-    """With a filler if one is wanted. Own columns can have one only beside all other features."""
-    codec, fills = selector.codec(rank), request.keeps_holes
-    if fills and codec.kept_features is not None:
-        fills = has_features(source, selector.summary, request.by_position)
-    return with_filler(selector, codec, progress) if fills else replace(codec, filler=None)
+    """Own columns get any filler now, since it decides whether the other features are read."""
+    codec, summary = selector.codec(rank), selector.summary
+    if not request.keeps_holes:
+        return replace(codec, filler=None)
+    if (kept := codec.kept_features) is None:
+        return codec
+    if not has_features(source, summary, request.by_position):
+        return replace(codec, filler=None)
+    if codec.needs_whole_rows:
+        return with_filler(selector, codec, progress)
+    chosen, _ = read_columns(source, summary, kept.tolist(), request.by_position, Progress())
+    scaler = codec.scaler.of_features(kept)
+    source.use_columns(chosen)
+    read_as(source, chosen, scaler.transforms, scaler.ends)
+    is_gappy = any(_has_holes(block.values) for block in feature_blocks(source, chosen))
+    return with_filler(selector, codec, progress) if is_gappy else codec
+
+
+def _has_holes(values: FloatArray) -> bool:
+    """In a row that has any value. The sea around a map is no hole."""
+    holes = np.isnan(values)
+    return bool(holes.any() and (holes.any(axis=1) & ~holes.all(axis=1)).any())
 
 
 def _through(
@@ -119,7 +137,7 @@ def _through(
     codec: Codec,
     source: Source,
     request: Request,
-    compute: Callable[[FloatArray], FloatArray],
+    compute: Callable[[Codec, FloatArray], FloatArray],
     words: tuple[str, str],
     progress: Progress,
 ) -> ComputedRows:
@@ -130,16 +148,21 @@ def _through(
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
     chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
-    read_as(source, chosen, scaler.transforms)
+    read_as(source, chosen, scaler.transforms, scaler.ends)
     novelty = new_rows.novelty_of(selector, places, required=request.novelty)
-    check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
+    fills = request.keeps_holes and kept is None
 
     def blocks() -> Iterator[Block]:
-        rows, incomplete = rows_of(source, chosen, carry, doing, progress, bool(codec.filler)), 0
-        sample, empty = Sample(new_rows.sample_size(len(names)), seed=0), 0
+        nonlocal codec
+        rows, incomplete = rows_of(source, chosen, carry, doing, progress, fills), 0
+        sample, empty, filled = Sample(new_rows.sample_size(len(names)), seed=0), 0, 0
         for block in scaler.screened(rows, features, progress.warning):
-            values = compute(block.values)
+            if fills and not codec.filler and _has_holes(block.values):  # it takes time to choose
+                codec = with_filler(selector, codec, progress)
+            values = compute(codec, block.values)
             complete = codec.can_encode(block.values)
+            if codec.filler:
+                filled += int((complete & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
             uncounted = np.zeros_like(complete)
             if scaler.transforms.reads_counts:
                 uncounted = (block.values == 0).all(axis=1)
@@ -153,7 +176,12 @@ def _through(
             progress.warning(
                 f"{empty:,} {source.unit}(s) have no counts, so their {results} are missing."
             )
-        if incomplete and codec.filler:
+        if filled and not source.read_options.missing:
+            progress.notice(
+                f"{filled:,} incomplete {source.unit}(s) got their {results} from the values that "
+                "they have. --missing drop would give them none."
+            )
+        if incomplete and fills:
             lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
             progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
         elif incomplete:
@@ -170,7 +198,8 @@ def _through(
                 scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
             else:
                 scored = new_rows.read_again(source, measured, codec)
-            check.report(own, sample.seen, scored, progress)
+            check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
+            check.report(own, sample.seen, scored, progress, refuses=not request.force)
 
     selector.announce(codec.rank, progress, request.tolerance)
     return ComputedRows(blocks(), carry, features if request.novelty else ())

@@ -23,6 +23,9 @@ def decode(
     depth: Annotated[
         str | None, Option(metavar="N|COLUMN", help="Give counts with this total, not shares.")
     ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="Which made the codes, if nothing records that.")
+    ] = None,
     **read_options: Any,
 ) -> None:
     """Rebuild the rows from their variables, in the input's units."""
@@ -32,6 +35,7 @@ def decode(
         encoder=encoder,
         probabilities=probabilities,
         depth=depth,
+        model=model,
         progress=TerminalProgress(),
         **read_options,
     )

@@ -28,6 +28,7 @@ def encode(
         bool, Option("--depth", help="Add each row's total count, for decode.")
     ] = False,
     by_position: options.ByPosition = False,
+    force: options.Force = False,
     **read_options: Any,
 ) -> None:
     """Compute the variables for each row."""
@@ -42,6 +43,7 @@ def encode(
         novelty=novelty,
         depth=depth,
         by_position=by_position,
+        force=force,
         progress=TerminalProgress(),
         **read_options,
     )

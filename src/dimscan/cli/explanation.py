@@ -60,7 +60,7 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
         lines = [[f"{later} without {earlier}", share(j)] for (later, earlier), j in pairs.items()]
         console.print(table(["Pair", "Coupling"], lines))
     for note in found.notes:
-        console.print(note)
+        console.print(printable(note))
 
 
 def _show_readable(console: Console, explained: ExplainedModel) -> None:

@@ -32,6 +32,7 @@ def impute(
         Path | None, Option(metavar="FILE", help="Also write each filled level's probability.")
     ] = None,
     by_position: options.ByPosition = False,
+    force: options.Force = False,
     **read_options: Any,
 ) -> None:
     """Fill the holes in the input. Every other cell stays as it is."""
@@ -48,6 +49,7 @@ def impute(
         error_table=error_table,
         probabilities=probabilities,
         by_position=by_position,
+        force=force,
         progress=TerminalProgress(),
         **read_options,
     )

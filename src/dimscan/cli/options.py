@@ -54,6 +54,9 @@ OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help=OUTPU
 Novelty = Annotated[
     bool, Option("--novelty", help="Add how unlike the training data each row is, and in what.")
 ]
+Force = Annotated[
+    bool, Option("--force", help="Go on even if the model's error on these rows passes 100%.")
+]
 ByPosition = Annotated[
     bool, Option("--by-position", help="Match the features by their order, not their names.")
 ]
@@ -81,6 +84,7 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "task": (TaskKind, TARGET, "Whether numbers in the target are amounts or classes.", None),
     "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
     "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
+    "label": (list[str], _FEATURES, "Store these, to name and colour the report's rows.", "A,B"),
     "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),
     "periodic": (list[str], _FEATURES, "These are angles, or have this period.", "A,B=24"),
     "categories": (list[str], _FEATURES, "These are categories; auto takes all text.", "auto|A,B"),
@@ -88,7 +92,12 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "dispersion": (str, _FEATURES, "Score counts as negative binomial, not Poisson.", "auto|A"),
     "max_features": (int, _FEATURES, "Of more counts, use the most informative 2,000.", "N"),
     "column_weight": (list[str], _FEATURES, "A=2; or B*, which then count as one; or area.", "A=W"),
-    "nodata": (list[str], _FILE, "Numbers or words that mean missing.", "-999,nd"),
+    "nodata": (
+        list[str],
+        _FILE,
+        "Numbers or words that mean missing; none guesses none.",
+        "-99,nd",
+    ),
     "sheet": (str, _FILE, "The sheet of an xlsx, by name or number.", "NAME"),
     "header": (int, _FILE, "The row of column names, or 0 for none.", "ROW"),
     "delimiter": (str, _FILE, "What separates cells: a character, tab or space.", "TEXT"),
@@ -101,8 +110,8 @@ _READ_OPTIONS: dict[str, tuple[Any, str, str, str | None]] = {
     "mask": (Path, _FILE, "A raster that is not 0, or GeoJSON, over the cells to use.", "FILE"),
     "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
     "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
-    "missing": (Missing, _ROWS, "Keep incomplete rows, drop them, or drop their columns.", None),
-    "outliers": (Outliers, _ROWS, "drop leaves out a few rows that hold most variance.", None),
+    "missing": (Missing, _ROWS, "Use incomplete rows, drop them, or drop their columns.", None),
+    "outliers": (Outliers, _ROWS, "Keep or drop all rows that hold most of the variance.", None),
     "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
     "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),
     "lat": (str, _ROWS, "Latitude, in degrees.", "COLUMN"),

@@ -1,6 +1,5 @@
 """A run's answer, on standard output."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import rich.table
 from rich.console import Console
 
 from dimscan.cli.terminal import plain_console, printable, table
+from dimscan.io.names import shell_word
 from dimscan.report import prediction_tables, readable, sentences
 from dimscan.report.numbers import number
 from dimscan.report.tables import Table, counts
@@ -75,7 +75,7 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
     if count == 0:
         commands["the best try, all the same"] = ["explain", folder, "--rank", 1]
     for what, words in commands.items():
-        plain_console().print(printable(f"For {what}: dimscan {shlex.join(map(str, words))}"))
+        plain_console().print(printable(f"For {what}: dimscan {' '.join(map(shell_word, words))}"))
 
 
 def show_so_far(console: Console, run: Run) -> None:

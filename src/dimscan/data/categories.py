@@ -13,6 +13,7 @@ from dimscan.errors import InputError
 from dimscan.io.features import with_cells
 from dimscan.io.levels import Label, LevelReader, Levels, loosely, tidied
 from dimscan.io.names import listed, matching, natural
+from dimscan.io.nodata import USUAL_FILLS, FillValues
 from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
 from dimscan.io.table.profiles import SAMPLE_NAME
 from dimscan.read_options import FEWEST_ROWS
@@ -71,9 +72,10 @@ def _surveyed(
     """A reader for each, once it has met that many rows or all; and how many it has met."""
     readers, rows = {at: LevelReader() for at in columns}, 0
     every = list(range(len(columns)))
+    marks = source.read_options.missing_marks
     for block, cells in with_cells(source, columns, (), every) if columns else ():
         for reader, own in zip(readers.values(), cells, strict=True):
-            reader.positions(own, source.read_options.nodata)
+            reader.positions(own, marks)
         if (rows := rows + len(block.index)) >= enough:
             break
     return readers, rows
@@ -179,13 +181,20 @@ def _look_alikes(name: str, labels: Collection[Label]) -> Iterator[str]:
         yield f'In "{name}" these look alike, and are separate levels: {shown}.'
 
 
-def read_as(source: Source, columns: Sequence[int], transforms: Transforms) -> None:
-    """Have it read these columns as a model with these transforms does."""
+def read_as(
+    source: Source, columns: Sequence[int], transforms: Transforms, ends: FloatArray
+) -> None:
+    """Have it read these columns as a model does that has these transforms, and these ranges."""
     source.level_readers = {
         columns[each.column]: LevelReader(each.levels.labels or ("",))
         for each in transforms.categories
     }
     source.count_columns = set(columns) if transforms.reads_counts else set()
+    if source.read_options.guesses_missing and not transforms.depth:
+        ends = ends.copy()
+        ends[:, transforms.category_columns] = [[-np.inf], [np.inf]]
+        codes = dict.fromkeys([*transforms.fill_values, *USUAL_FILLS])
+        source.fill_values = FillValues(list(codes), ends)
 
 
 def ties_by_chance(dataset: Dataset) -> bool:

@@ -16,6 +16,7 @@ MOST_FEATURES = 2000
 NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
 _FEWEST_TO_HINT = 10  # features
 _ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.001, 3.0, 1.5
+_NO_CEILING, _VERY_UNEVEN_DEPTHS = 1.2, 10.0  # which will do where there are no zeros
 _STEADY, _MOST_STEADY = 0.8, 0.05  # a variance over its mean; the share of columns below that
 
 
@@ -60,20 +61,35 @@ def require_several(source: Source, chosen: Sequence[int]) -> None:
         )
 
 
-def hint(dataset: Dataset) -> Iterator[str]:
+def are_like_counts(dataset: Dataset) -> bool:
     """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
     ratings vary less than any count does."""
     if not dataset.transforms.is_numeric or dataset.transforms.logs:
-        return
+        return False
     values = sample_of(dataset.values)
     if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():
-        return
+        return False
     values = np.nan_to_num(values)
-    ceilings, (shallow, deep) = values.max(axis=0), np.quantile(values.sum(axis=1), [0.05, 0.95])
-    uneven = ceilings.max() > _UNEVEN_CEILINGS * np.median(ceilings) > 0
+    ceilings, (shallow, deep) = values.max(axis=0), _depths(values)
+    uneven = ceilings.max() / (np.median(ceilings) or np.inf)
+    sparse = (
+        uneven > _UNEVEN_CEILINGS
+        and deep > _UNEVEN_DEPTHS * shallow
+        and np.mean(values == 0) > _ZEROS
+    )
     noisy = np.mean(values.var(axis=0) < _STEADY * values.mean(axis=0)) <= _MOST_STEADY
-    if uneven and noisy and deep > _UNEVEN_DEPTHS * shallow and np.mean(values == 0) > _ZEROS:
+    deep_and_full = uneven > _NO_CEILING and deep > _VERY_UNEVEN_DEPTHS * shallow > 0
+    return bool(noisy and (sparse or deep_and_full))
+
+
+def hint(dataset: Dataset) -> Iterator[str]:
+    if are_like_counts(dataset):
+        shallow, deep = _depths(sample_of(dataset.values))
         yield (
             f"These look like raw counts, with totals from {shallow:,.0f} to {deep:,.0f} in most "
             "rows, and that depth will take up variables. To allow for it, pass --counts."
         )
+
+
+def _depths(counts: FloatArray) -> FloatArray:
+    return np.quantile(np.nansum(counts, axis=1), [0.05, 0.95])

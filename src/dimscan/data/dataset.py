@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dimscan.data.transforms import Transforms
 from dimscan.io.levels import Label
 from dimscan.io.names import shortened
-from dimscan.io.source import DATE, IDENTIFIER, row_number
+from dimscan.io.source import row_number
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices
 
 PER_ROW = (
@@ -70,8 +70,6 @@ class Dataset:
     targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
     keeps_holes: bool = False
     dropped_rows: int = 0
-    mendable_rows: int = 0  # those of the dropped rows that --missing keep would use
-    column_offer: str = ""  # a sentence, if --missing drop-columns would save them cheaply
     passed_over: tuple[str, ...] = ()  # the parts of the input that were not read
     untargeted_rows: int = 0  # those of the dropped rows that lack only a target
     empty_rows: int = 0  # and those that have no counts
@@ -82,34 +80,36 @@ class Dataset:
     place: Callable[[int], str] = row_number  # where a user finds the row at this `index`
     labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # columns of no measurements
     label_kinds: Mapping[str, str] = field(default_factory=dict)
+    named_by: tuple[str, ...] = ()  # those of the labels that --label lets a run store
 
     # What screening adds.
     points: FloatArray | None = None  # (rows, few), whose distances are like the scaled rows'
     distinct: IntArray | None = None  # (rows,), alike for exact duplicates
     copies: IntArray | None = None  # (rows,), alike for near copies too, if there are any
     extreme: BoolArray | None = None  # (rows,): far ones, which could dominate a test part
-    fill_values: tuple[float, ...] = ()  # likely ones, beside which all other rows look alike
-    outlier_rows: tuple[str, ...] = ()  # those of the dropped rows that --outliers left out
+    has_fill_values: bool = False  # as numbers, beside which all other rows look alike
+    keeps_outliers: bool = False
+    outlier_rows: tuple[str, ...] = ()  # those of the dropped rows that would have dominated
     caveats: tuple[Caveat, ...] = ()
+    stops: tuple[Caveat, ...] = ()  # doubts that the user must settle before anything is counted
 
     @property
     def is_related(self) -> bool:
         """Whether groups, places or times decide the split."""
         return any(each is not None for each in (self.groups, self.positions, self.times))
 
-    def with_caveat(self, caveat: Caveat, *warnings: str) -> "Dataset":
-        """Without warnings of its own, it serves as one."""
-        warned = self.with_warnings(*warnings or [" ".join(caveat)])
-        return replace(warned, caveats=(*self.caveats, caveat))
+    def with_caveat(self, caveat: Caveat) -> "Dataset":
+        return replace(self.with_warnings(" ".join(caveat)), caveats=(*self.caveats, caveat))
+
+    def with_stop(self, doubt: Caveat) -> "Dataset":
+        return replace(self, stops=(*self.stops, doubt))
 
     def row_name(self, row: int) -> str:
-        """Its place in the input, and its identifier if it has one."""
+        """Its place in the input, and its first label if the user gave any."""
         place = self.place(int(self.places()[row])).removeprefix("at ")
-        for kind in (IDENTIFIER, "text", DATE):
-            for name in (name for name in self.labels if self.label_kinds[name] == kind):
-                if not pd.isna(label := self.labels[name][row]):
-                    known_by = "index" if name.startswith("__index") else name
-                    return f'{place} ({known_by} "{shortened(str(label), 40)}")'
+        for name in self.named_by:
+            if not pd.isna(label := self.labels[name][row]):
+                return f'{place} ({name} "{shortened(str(label), 40)}")'
         return place
 
     def distinct_rows(self) -> IntArray:
@@ -137,6 +137,11 @@ class Dataset:
         if self.task is None or self.targets is None or not self.task.classes:
             return None
         return self.targets[:, 0].astype(np.intp)
+
+    def without(self, rows: IntArray) -> "Dataset":
+        """They count as dropped."""
+        kept = self.take(np.delete(np.arange(len(self.values)), rows))
+        return replace(kept, dropped_rows=self.dropped_rows + len(rows))
 
     def take(self, rows: IntArray) -> "Dataset":
         arrays = {name: getattr(self, name) for name in PER_ROW}

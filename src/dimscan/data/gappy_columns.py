@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dimscan.data.sample import Sample, default_limit
+from dimscan.data.screening.fill_values import screen_fill_values
 from dimscan.errors import InputError
 from dimscan.io.features import feature_blocks
 from dimscan.io.source import Source
@@ -20,8 +22,14 @@ def are_gappy(holes: BoolArray) -> BoolArray:
 def gappy_columns(source: Source, chosen: Sequence[int]) -> dict[str, str]:
     """Each with its reason."""
     gappy = np.zeros(len(chosen), bool)
+    sample = Sample(default_limit(len(chosen)), seed=0)
     for block in feature_blocks(source, chosen):
         gappy |= are_gappy(np.isnan(block.values))
+        sample.add({"values": block.values}, np.asarray(~np.isinf(block.values).any(axis=1)))
+    if sample.seen and source.read_options.guesses_missing and not source.read_options.counts:
+        values, numbers = sample.finish()["values"], ~np.isin(chosen, list(source.level_readers))
+        screen_fill_values(values, [source.names[at] for at in chosen], numbers, guesses=True)
+        gappy |= are_gappy(np.isnan(values))
     for reader in source.level_readers.values():
         reader.rows[:] = 0  # they will meet these rows again
     if gappy.all():

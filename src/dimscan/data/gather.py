@@ -11,10 +11,11 @@ from dimscan.data.column_weights import column_weights
 from dimscan.data.dataset import Dataset, Task
 from dimscan.data.gappy_columns import OPTION, are_gappy
 from dimscan.data.holes import can_place, too_empty
+from dimscan.data.labels import named_labels
 from dimscan.data.requested_transforms import RequestedTransforms
 from dimscan.data.roles import Roles
 from dimscan.data.sample import Sample, default_limit
-from dimscan.data.scaling import extremes
+from dimscan.data.screening.fill_values import Findings, screen_fill_values
 from dimscan.data.screening.values import require_finite
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import TargetFile
@@ -22,20 +23,15 @@ from dimscan.data.transforms import Depth
 from dimscan.errors import InputError
 from dimscan.io.arrow import labels_in
 from dimscan.io.features import feature_blocks
-from dimscan.io.names import listed
-from dimscan.io.source import CALENDAR, DATE, Block, Source, with_progress
+from dimscan.io.names import listed, quoted_item
+from dimscan.io.nodata import LARGEST
+from dimscan.io.source import CALENDAR, DATE, Source, with_progress
 from dimscan.io.table.numbers import MISSING
 from dimscan.progress import Progress
-from dimscan.util.arrays import BoolArray, FloatArray, row_slices, shares_of
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, row_slices, shares_of
 
 _TIMES = (DATE, CALENDAR)
 _LEVELS = 5  # further columns, that a category is expected to become
-
-
-class NoCompleteRowError(InputError):
-    """Though some incomplete ones could be used."""
-
-    column_offer = ""
 
 
 def gather(
@@ -62,8 +58,6 @@ def gather(
     usual_limit = default_limit(len(features) + _LEVELS * len(categories), read_options.counts)
     sample = Sample(limit or read_options.max_rows or usual_limit, seed)
     gaps = _MissingCounts(source, features, list(roles.columns.values()))
-    ends = np.full((2, len(features)), np.nan)
-    least_positive = np.full(len(wanted.logs), np.inf)
 
     numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
     kinds = dict(labels or {})
@@ -73,7 +67,8 @@ def gather(
         values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
         first_label = len(carry) - len(kinds)
         others = roles.of(replace(block, carried=block.carried[len(carried) : first_label]))
-        _require_finite(source, block, features)
+        _require_finite(source, values, block.index, features, np.finfo(float).max)
+        gaps.rows += len(values)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
         require_few_labels(source)
         if source.count_columns:
@@ -88,11 +83,7 @@ def gather(
         if "weight" in others:
             gaps.weightless += int((usable & (others["weight"] == 0)).sum())
             usable &= others["weight"] != 0
-        if wanted.logs or wanted.periods:  # of all rows, so that those not sampled can be encoded
-            ends = extremes(np.vstack([ends, values]))
-            logged = values[:, wanted.logs]
-            least = logged.min(axis=0, initial=np.inf, where=logged > 0)
-            least_positive = np.minimum(least_positive, least)
+        wanted.add(values)  # of all rows, so that those not sampled can be encoded
         for name, cells in zip(kinds, block.carried[first_label:], strict=True):
             others[f"label {name}"] = labels_in(
                 cells, name, MISSING if kinds[name] in _TIMES else [""]
@@ -101,28 +92,44 @@ def gather(
 
     if not sample.seen:
         raise gaps.refusal()
-    found = sample.finish()
-    transforms, assumptions = wanted.settled(ends[0], ends[1], least_positive)
+    found, fills = sample.finish(), Findings()
+    unsampled = sample.seen - len(found["values"])
+    if not source.count_columns:
+        numbers = (
+            ~np.isin(features, list(categories)) if categories else np.ones(len(features), bool)
+        )
+        fills = screen_fill_values(found["values"], features, numbers, read_options.guesses_missing)
+    if fills.taken:
+        usable = gaps.count(np.pad(np.isnan(found["values"]), ((0, 0), (0, len(roles.columns)))))
+        if not usable.any():
+            raise gaps.refusal()
+        found = {name: each[usable] for name, each in found.items()}
+        wanted.start_again(found["values"])
+    _require_finite(source, found["values"], found["index"], features, LARGEST)
+    if gaps.mendable and not read_options.missing:
+        _require_overlap(source, found["values"], features)
+    transforms, assumptions = wanted.settled()
     transforms, notes = with_categories(transforms, source, chosen, found["values"])
     depth = _depth(found["values"]) if source.count_columns else None
     dataset = Dataset(
         found["values"],
         features,
         index=found["index"],
-        transforms=replace(transforms, depth=depth, weights=weights),
+        transforms=replace(transforms, depth=depth, weights=weights, fill_values=fills.taken),
         keeps_holes=gaps.keeps,
-        dropped_rows=gaps.rows - sample.seen,
-        mendable_rows=gaps.mendable,
-        column_offer=gaps.column_offer(),
+        dropped_rows=gaps.rows - unsampled - len(found["values"]),
         passed_over=tuple(source.passed_over(gaps.rows)),
         untargeted_rows=gaps.untargeted,
         empty_rows=gaps.empty,
-        unsampled_rows=sample.seen - len(found["values"]),
-        warnings=(*source.warnings, *gaps.warnings(), *assumptions, *notes),
-        place=source.place,
+        unsampled_rows=unsampled,
+        warnings=tuple(source.warnings),
+        place=source.place if read_options.label else source.position,
         labels={name: found[f"label {name}"] for name in kinds},
         label_kinds=kinds,
+        named_by=tuple(name for name in named_labels(source) if name in kinds),
+        keeps_outliers=read_options.outliers == "keep",
     )
+    dataset = fills.added_to(dataset).with_warnings(*gaps.warnings(), *assumptions, *notes)
     if dataset.unsampled_rows:
         dataset = dataset.with_warnings(
             f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} usable "
@@ -158,12 +165,23 @@ def _depth(counts: FloatArray) -> Depth:
     return depth._replace(usual=float(np.median(depth.totals(counts)).round()))
 
 
-def _require_finite(source: Source, block: Block, features: Sequence[str]) -> None:
+def _require_finite(
+    source: Source, values: FloatArray, index: IntArray, features: Sequence[str], most: float
+) -> None:
     require_finite(
-        block.values[:, : len(features)],
-        features,
-        lambda row: f"{source.label}, {source.place(int(block.index[row]))}",
+        values, features, lambda row: f"{source.label}, {source.place(int(index[row]))}", most
     )
+
+
+def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]) -> None:
+    """Columns that never meet, as layers of land and of sea, have no relation to be learnt."""
+    if np.isfinite(values).sum(axis=1).max() == 1 < np.isfinite(values).any(axis=0).sum():
+        counts = zip(features, np.isfinite(values).sum(axis=0), strict=True)
+        raise InputError(
+            f"{source.label}: no {source.unit} has two values. The valid {source.unit}s are: "
+            f"{listed([f'{name} {count:,}' for name, count in counts])}. Check --nodata and any "
+            "masks, or fit each part on its own with --columns."
+        )
 
 
 class _MissingCounts:
@@ -171,7 +189,7 @@ class _MissingCounts:
 
     def __init__(self, source: Source, features: Sequence[str], roles: Sequence[str]) -> None:
         self._source, self._features, self._names = source, len(features), [*features, *roles]
-        self.keeps = source.read_options.missing == "keep"
+        self.keeps = source.read_options.keeps_holes
         self._missing = np.zeros(len(self._names), np.int64)
         self.rows = self._incomplete = self.mendable = self.weightless = self.untargeted = 0
         self.empty, self._gappy = 0, np.zeros(len(features), bool)
@@ -181,18 +199,22 @@ class _MissingCounts:
         incomplete = np.asarray(missing.any(axis=1))
         holes, roles = np.split(missing[incomplete], [self._features], axis=1)
         mendable = can_place(holes) & ~roles.any(axis=1)
+        self.mendable += int(mendable.sum())
+        self._gappy |= are_gappy(holes)
         if self.keeps:
             incomplete[incomplete.copy()] = ~mendable
             missing = missing & (np.arange(len(self._names)) >= self._features)
-        else:
-            self.mendable += int(mendable.sum())
-            self._gappy |= are_gappy(holes)
-        self.rows += len(missing)
         self._incomplete += int(incomplete.sum())
         self._missing += missing[incomplete].sum(axis=0)
         return ~incomplete
 
     def warnings(self) -> Iterator[str]:
+        if self.mendable and self._source.read_options.missing is None:
+            unit, offer = self._source.unit, self._column_offer(self.mendable)
+            yield (
+                f"Using the values that incomplete {unit}s have. To leave out those {unit}s, "
+                f"pass --missing drop.{offer}"
+            )
         if self._incomplete and self.keeps:
             yield f"Left out {self._incomplete:,} of {self.rows:,} {self._unplaced()}."
         elif self._incomplete and self._source.unit == "cell":
@@ -201,7 +223,7 @@ class _MissingCounts:
         elif self._incomplete:
             count = f"{self._incomplete:,} of {self.rows:,} rows"
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
-            fix = f' To keep more, pass --exclude "{self._worst()}".' if costly else ""
+            fix = f" To keep more, pass --exclude {quoted_item(self._worst())}." if costly else ""
             yield f"Left out {count} with missing values. {self._cause()}.{fix}{self._offer()}"
         if self.empty:
             yield f"Left out {self.empty:,} {self._source.unit}(s) with no counts."
@@ -211,7 +233,7 @@ class _MissingCounts:
             yield f"Left out {self.weightless:,} {self._source.unit}(s) of weight 0."
 
     def refusal(self) -> InputError:
-        fix = f'pass --exclude "{self._worst()}".'
+        fix = f"pass --exclude {quoted_item(self._worst())}."
         if self.weightless:
             cause = "every complete row has a weight of 0. Give --weight another column."
         elif self.empty:
@@ -232,24 +254,19 @@ class _MissingCounts:
             )
         else:
             cause = "it has no rows. Check that it was saved whole."
-        message = f"{self._source.label}: {cause}{self._offer()}"
-        if not self.mendable:
-            return InputError(message)
-        error = NoCompleteRowError(message)
-        error.column_offer = self.column_offer()
-        return error
+        return InputError(f"{self._source.label}: {cause}{'' if self.keeps else self._offer()}")
 
-    def column_offer(self) -> str:
-        """If leaving out some columns costs less than leaving out their rows."""
+    def _column_offer(self, rows: int) -> str:
+        """If leaving out some columns costs less than leaving out so many rows."""
         count = int(self._gappy.sum())
-        if count < 2 or count / self._features > min(0.5, self._incomplete / self.rows):
+        if count < 2 or count / self._features > min(0.5, rows / self.rows):
             return ""
         return f" To leave out the {count:,} columns that have holes, pass {OPTION}."
 
     def _offer(self) -> str:
         count = "them" if self.mendable == self._incomplete else f"{self.mendable:,} of them"
         keep = f" To use {count} in a fit, pass --missing keep." if self.mendable else ""
-        return keep + self.column_offer()
+        return keep + self._column_offer(self._incomplete)
 
     def _unplaced(self) -> str:
         role = f', or have no "{self._worst()}"' if self._missing.any() else ""

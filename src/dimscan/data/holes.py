@@ -6,9 +6,6 @@ import numpy as np
 
 from dimscan.util.arrays import BoolArray, FloatArray, row_slices
 
-KEPT_UNASKED = (
-    "Too few rows are complete for a fit, so incomplete ones were kept, as with --missing keep."
-)
 _ENOUGH_SHARE, _ENOUGH_CELLS = 0.01, 3  # of the features: either will do
 
 

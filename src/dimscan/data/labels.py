@@ -2,10 +2,15 @@
 
 Which rows matter is known only after training, so the input is opened a second time. Holding a
 million rows' text until then would take more memory than their features do.
+
+A run is often shared, so it stores a column only if --label names it, or if it is a class that
+many rows have, such as a species.
 """
 
+import fnmatch
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -16,17 +21,21 @@ import numpy as np
 import pyarrow as pa
 
 from dimscan.errors import InputError
-from dimscan.io.arrow import as_floats, decoded
+from dimscan.io.arrow import as_floats, decoded, is_text
 from dimscan.io.formats import Data
-from dimscan.io.names import Features, shortened
+from dimscan.io.names import Features, matching, shortened
 from dimscan.io.open import opened, paths_in
 from dimscan.io.source import Source
+from dimscan.io.table.profiles import names_individuals
 from dimscan.read_options import ReadOptions
 from dimscan.settings import with_tuples
 from dimscan.util.arrays import IntArray
 
+LABEL = "--label"  # why a column is no feature
 MOST_COLUMNS = 100
 _LONGEST_TEXT = 80
+# A class has so many rows at least and so short a name, and a few of them hold most rows.
+_CLASS_ROWS, _CLASS_NAME, _MOST_CLASSES, _IN_CLASSES = 5, 40, 19, 0.8
 
 
 class Column(NamedTuple):
@@ -86,24 +95,65 @@ class Input:
         return [[state.st_size, state.st_mtime_ns] for state in states]
 
 
-def labels_of(source: Source, chosen: Sequence[int], index: IntArray) -> Labels:
-    """Of the rows at `index`, which rises."""
-    cells = dict(source.identity(index))
-    others = source.others(chosen)
-    count = len(cells) + len(others)
-    if others := others[:MOST_COLUMNS]:
+def named_labels(source: Source) -> list[str]:
+    """The columns that --label names. Some may be of a row's identity, as AnnData's obs are."""
+    options = source.read_options
+    if not options.label:
+        return []
+    known = [*source.identity(np.arange(0)), *(source.names if source.carries_columns else ())]
+    names = matching(options.label, known, LABEL, f"{source.label}, among what can label a row,")
+    if both := [name for name in names if _is_excluded(name, options)]:
+        raise InputError(
+            f'"{both[0]}" is in both --label, which stores it, and --exclude, which never does. '
+            "Take it out of one of them."
+        )
+    return names
+
+
+def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: list[str]) -> Labels:
+    """Of the rows at `index`, which rises. The columns that are `named` come first."""
+    options, identity = source.read_options, source.identity(index)
+    places = {source.names[at]: at for at in source.others(chosen)}
+    places |= {name: source.names.index(name) for name in named if name in source.names}
+    names = [name for name in (*named, *identity, *places) if name in identity or name in places]
+    names = [name for name in dict.fromkeys(names) if not _is_excluded(name, options)]
+    cells = {name: identity.get(name) for name in names[:MOST_COLUMNS]}
+    if carry := [name for name in cells if name not in identity]:
         pieces = []
-        for block in source.blocks((), others):
+        for block in source.blocks((), [places[name] for name in carry]):
             wanted = np.isin(block.index, index)
             pieces.append([decoded(column.filter(wanted)) for column in block.carried])
-        for column, parts in zip(others, zip(*pieces, strict=True), strict=True):
-            cells[source.names[column]] = pa.concat_arrays(parts)
+        cells |= dict(zip(carry, map(pa.concat_arrays, zip(*pieces, strict=True)), strict=True))
+
+    def stored(name: str) -> Column | None:
+        column = _column(source, name, cells[name])
+        is_coordinate = name in source.coordinates and not is_text(identity[name].type)
+        if name in named or is_coordinate:
+            return column
+        is_private = name in (options.group, *source.index_names) or names_individuals(name)
+        return None if is_private else _as_classes(column)
+
+    place = source.place if named else source.position
     return Labels(
-        [source.place(row).removeprefix("at ") for row in index.tolist()],
-        [_column(source, name, each) for name, each in list(cells.items())[:MOST_COLUMNS]],
-        max(0, count - MOST_COLUMNS),
+        [place(row).removeprefix("at ") for row in index.tolist()],
+        list(filter(None, map(stored, cells))),
+        max(0, len(named) - MOST_COLUMNS),
         [source.unit_of(column) for column in chosen],
     )
+
+
+def _is_excluded(name: str, options: ReadOptions) -> bool:
+    patterns = (word.replace("[", "[[]") for word in options.exclude)
+    return any(fnmatch.fnmatchcase(name, each) for each in patterns)
+
+
+def _as_classes(column: Column) -> Column | None:
+    """Without its rare values, if a few common ones hold most of its rows."""
+    counts = Counter(text for text in column.texts if text is not None)
+    common = {x: n for x, n in counts.items() if n >= _CLASS_ROWS and len(x) <= _CLASS_NAME}
+    if not 0 < len(common) <= _MOST_CLASSES or sum(common.values()) < _IN_CLASSES * counts.total():
+        return None
+    return Column(column.name, [text if text in common else None for text in column.texts], None)
 
 
 def joined(each: Sequence[Labels]) -> Labels:

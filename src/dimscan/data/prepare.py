@@ -12,7 +12,7 @@ from dimscan.data.holes import HoleCounts, counts_of
 from dimscan.data.left_out import left_out
 from dimscan.data.rows import Parts, Rows
 from dimscan.data.scaled_columns import column_names, distortion_for
-from dimscan.data.scaling import Scaler, extremes, fit_scaler
+from dimscan.data.scaling import Scaler, fit_scaler, shareable_range
 from dimscan.data.screening.leaks import with_split_tested
 from dimscan.data.splits import Split
 from dimscan.data.targets import Targets, fit_targets
@@ -20,9 +20,10 @@ from dimscan.data.transforms import Transforms
 from dimscan.data.user_splits import split_with
 from dimscan.distortion.base import Distortion
 from dimscan.distortion.losses import SQUARED_ERROR, of_targets
+from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.util.arrays import BoolArray, IntArray, row_slices
-from dimscan.util.wording import percent
+from dimscan.util.wording import percent, storable
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 
@@ -66,6 +67,10 @@ class Prepared:
     # Each part's holes are NaN until `study.filling` fills them. These then say where they were.
     holes: tuple[BoolArray, ...] = ()
 
+    def with_caveat(self, caveat: Caveat) -> "Prepared":
+        warnings = (*self.warnings, " ".join(caveat))
+        return replace(self, warnings=warnings, caveats=(*self.caveats, caveat))
+
     def account(self) -> str:
         """What was used, in a sentence."""
         aim = ""
@@ -100,7 +105,7 @@ class Prepared:
             "outlier_rows": list(self.outlier_rows),
             "unsampled_rows": self.unsampled_rows,
             "dropped_columns": dict(self.dropped_columns),
-            "warnings": list(self.warnings),
+            "warnings": list(map(storable, self.warnings)),
             "caveats": [each._asdict() for each in self.caveats],
             "fingerprint": self.fingerprint,
         }
@@ -116,7 +121,7 @@ def prepare(
 ) -> Prepared:
     """Split the rows, and scale all of them by the training rows."""
     dataset, drawn = split_with(dataset, seed, validation, test)
-    prepared = prepare_split(with_split_tested(dataset, drawn, standardise), drawn, standardise)
+    prepared = prepare_split(*with_split_tested(dataset, drawn, standardise), standardise)
     if (tested := len(dataset.values if cross_validated else drawn.test)) >= _FEW_TEST_ROWS:
         return prepared
     rough = f"Only {tested} rows are held out to test, so errors are rough."
@@ -124,9 +129,11 @@ def prepare(
 
 
 def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
+    if dataset.stops:
+        raise InputError("\n".join(" ".join(each) for each in dataset.stops))
     weights = dataset.relative_weights()
     scaler = fit_scaler(dataset, drawn.train, standardise)
-    ends = extremes(dataset.values)
+    ends = shareable_range(dataset.values)
     scaler.check(ends, dataset.features)
     # Errors are measured on the held-out rows, so theirs are no values to warn of later.
     low, high = np.where(scaler.modelled, ends, [scaler.low, scaler.high])
@@ -199,6 +206,6 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         drawn.train_units,
         dataset.outlier_rows,
         dataset.caveats,
-        counts_of(dataset.values, scaler.modelled) if dataset.keeps_holes else None,
+        counts_of(dataset.values, scaler.modelled) if dataset.has_holes() else None,
         dataset.empty_rows,
     )

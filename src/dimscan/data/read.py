@@ -18,13 +18,12 @@ from dimscan.data.categories import (
 from dimscan.data.column_weights import area_offer
 from dimscan.data.dataset import Dataset
 from dimscan.data.gappy_columns import gappy_columns
-from dimscan.data.gather import NoCompleteRowError, gather
-from dimscan.data.holes import KEPT_UNASKED
+from dimscan.data.gather import gather
+from dimscan.data.labels import LABEL, named_labels
 from dimscan.data.scaling import extremes
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
 from dimscan.data.screening.screen import screened
-from dimscan.data.splits import can_hold_out
 from dimscan.data.target_columns import TargetColumns
 from dimscan.data.target_file import targets_of
 from dimscan.errors import InputError
@@ -32,11 +31,12 @@ from dimscan.io.formats import Data
 from dimscan.io.levels import LevelReader
 from dimscan.io.names import EXCLUDED, NOT_SELECTED, Features, listed, matching, require_distinct
 from dimscan.io.open import opened, require_use
-from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, Source
+from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, TEXT, Source
 from dimscan.io.table.transposed import transpose_hint
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, flag
 from dimscan.settings import AUTO
+from dimscan.util.wording import Quoting, storable
 
 
 def read(
@@ -45,39 +45,13 @@ def read(
     seed: int = 0,
     progress: Progress | None = None,
     standardise: bool = True,
-    may_keep: bool = True,
+    is_split: bool = True,
 ) -> Dataset:
     """The input's measurements. `seed` draws the sample of a large one.
 
-    If too few rows are complete for a split, it `may_keep` the others without being asked.
+    It `is_split` unless the user holds out other rows for both validation and testing.
     """
-
-    def attempt(options: ReadOptions) -> Dataset:
-        return _read(data, options, seed, progress or Progress(), standardise)
-
-    if read_options.missing or not may_keep:
-        return attempt(read_options)
-
-    def kept(offer: str) -> Dataset | None:
-        """None if that allows no fit either, as when no row has two values."""
-        found = attempt(replace(read_options, missing="keep"))
-        helps = can_hold_out(found) and (np.isfinite(found.values).sum(axis=1) > 1).any()
-        return found.with_warnings(KEPT_UNASKED + offer) if helps else None
-
-    try:
-        complete = attempt(read_options)
-    except NoCompleteRowError as error:
-        if found := kept(error.column_offer):
-            return found
-        raise
-    if not complete.mendable_rows or can_hold_out(complete):
-        return complete
-    return kept(complete.column_offer) or complete
-
-
-def _read(
-    data: Data, read_options: ReadOptions, seed: int, progress: Progress, standardise: bool
-) -> Dataset:
+    progress = progress or Progress()
     with opened(data, read_options) as source:
         require_use(read_options, source)
         given = roles.Roles(source, roles.named(read_options))
@@ -97,9 +71,7 @@ def _read(
             "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
             "for a table give --lon and --lat."
         )
-    doubts += [*values.copies_of_targets(dataset), *counts.hint(dataset)]
-    if source.carries_columns:
-        doubts += values.totals(dataset)
+    doubts += counts.hint(dataset)
     if not dataset.layout and source.unit == "row":
         doubts += values.doubtful_features(dataset, _named_features(read_options))
     dataset = replace(
@@ -107,9 +79,13 @@ def _read(
         block_side=read_options.block_km,
         dropped_columns=dropped | passed_over,
         usable_columns=usable,
-        reading={"files": files, "options": read_options.given()},
+        reading={
+            "files": files,
+            "options": read_options.given(),
+            "keeps_holes": dataset.keeps_holes,
+        },
     )
-    return screened(dataset, read_options, standardise)
+    return screened(dataset, read_options, standardise, is_split)
 
 
 def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, str]]:
@@ -137,7 +113,9 @@ def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """A date tells which rows are related, even if --columns or --exclude has left it out."""
     names = source.names
     free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != "--target"]
-    return telling(source.label_kinds([free[at] for at in values.end_columns(len(free))]))
+    kinds = source.label_kinds([free[at] for at in values.end_columns(len(free))])
+    named = [name for name in named_labels(source) if name in names and source.carries_columns]
+    return telling(kinds) | {name: kinds.get(name, TEXT) for name in named[:1]}
 
 
 def _named_features(read_options: ReadOptions) -> set[str]:
@@ -166,12 +144,13 @@ def read_like(
         log=(),
         periodic=(),
         column_weight=(),
-        missing="keep" if model.keeps_holes else None,
+        missing="keep" if model.keeps_holes else "drop",
+        label=(),
     )
     with opened(data, own) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
-        read_as(source, chosen, model.transforms)
+        read_as(source, chosen, model.transforms, extremes(model.values))
         # Groups, places and times split nothing here, but an interval resamples them whole.
         known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(read_options)
         lacking = [name for role, name in named.items() if role != "weight" and name not in known]
@@ -182,15 +161,18 @@ def read_like(
         dataset = gather(source, chosen, given, seed, Progress(), targets, task, labels)
     label = Path(source.label).name
     dataset = replace(
-        dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.place(at)}"
+        dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.position(at)}"
     )
     model.transforms.check(extremes(dataset.values)[0], model.features)
-    dataset = screened(dataset, read_options, standardise, held_out=True)
+    dataset = screened(dataset, read_options, standardise, is_split=False)
     if lacking:
         dataset = dataset.with_warnings(
             f'It has no "{lacking[0]}", so its rows count as unrelated.'
         )
-    warnings = tuple(f"{source.label}: {each}" for each in dataset.warnings)
+    warnings = tuple(
+        Quoting.of(f"{source.label}: {each}", f"{source.label}: {storable(each)}")
+        for each in dataset.warnings
+    )
     return replace(dataset, block_side=read_options.block_km, warnings=warnings)
 
 
@@ -201,7 +183,8 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     """
     read_options, names, label = source.read_options, source.names, source.label
     require_distinct(names, label)
-    exclude = [word for word in read_options.exclude if word not in source.unusable]
+    elsewhere = {*source.unusable, *source.identity(np.arange(0))} - {*names}
+    exclude = [word for word in read_options.exclude if word not in elsewhere]
     dropped = dict.fromkeys(matching(exclude, names, "--exclude", label), EXCLUDED)
     if read_options.columns:
         wanted = set(matching(read_options.columns, names, "--columns", label))
@@ -216,6 +199,9 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     for role, name in roles.named(read_options).items():
         if name in names and name not in read_options.columns:
             dropped[name] = flag(role)
+    for name in named_labels(source):
+        if name in names and name not in (*read_options.columns, *read_options.categories):
+            dropped[name] = "--target" if name in targets else LABEL
     candidates = [column for column, name in enumerate(names) if name not in dropped]
     if not candidates:
         fix = "Give features besides the target" if targets else "Widen --columns"

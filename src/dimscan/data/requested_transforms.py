@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+import numpy as np
+
+from dimscan.data.scaling import extremes
 from dimscan.data.transforms import TURN, Angle, Log, Transforms
 from dimscan.errors import InputError
-from dimscan.io.names import listed, matching
+from dimscan.io.names import listed, matching, quoted_item
 from dimscan.util.arrays import FloatArray
 
 _PERIODS = {"degrees": 360.0, "radians": TURN}
 
 
-@dataclass(frozen=True)
 class RequestedTransforms:
-    """The features that the user named, before their values are known."""
+    """The features that the user named, and the ranges that their values have had so far."""
 
-    names: Sequence[str]
-    logs: list[int]
-    periods: dict[int, float | None]
+    _ends: FloatArray
+    _least_positive: FloatArray
+
+    def __init__(
+        self, names: Sequence[str], logs: list[int], periods: dict[int, float | None]
+    ) -> None:
+        self.names, self.logs, self.periods = names, logs, periods
+        self.start_again(np.zeros((0, len(names))))
 
     @classmethod
     def of(
@@ -47,12 +53,21 @@ class RequestedTransforms:
             raise InputError(f'"{names[min(both)]}" is in both --log and --periodic. Choose one.')
         return cls(names, logs, periods)
 
-    def settled(
-        self, low: FloatArray, high: FloatArray, least_positive: FloatArray
-    ) -> tuple[Transforms, list[str]]:
-        """The transforms for features of these ranges, and what had to be assumed."""
-        logs, angles, notes = [], [], []
-        for column, least in zip(self.logs, least_positive.tolist(), strict=True):
+    def add(self, values: FloatArray) -> None:
+        if self.logs or self.periods:
+            self._ends, logged = extremes(np.vstack([self._ends, values])), values[:, self.logs]
+            least = logged.min(axis=0, initial=np.inf, where=logged > 0)
+            self._least_positive = np.minimum(self._least_positive, least)
+
+    def start_again(self, values: FloatArray) -> None:
+        self._ends = np.full((2, len(self.names)), np.nan)
+        self._least_positive = np.full(len(self.logs), np.inf)
+        self.add(values)
+
+    def settled(self) -> tuple[Transforms, list[str]]:
+        """The transforms that suit those ranges, and what had to be assumed."""
+        (low, high), logs, angles, notes = self._ends, [], [], []
+        for column, least in zip(self.logs, self._least_positive.tolist(), strict=True):
             if low[column] < 0:
                 raise InputError(
                     f'"{self.names[column]}" holds {low[column]:g}, which has no logarithm. Take '
@@ -64,7 +79,7 @@ class RequestedTransforms:
         if added := [f'"{self.names[column]}" {offset:g}' for column, offset in logs if offset]:
             notes.append(
                 f"Zero has no logarithm, so --log first adds the least positive value: "
-                f"{listed(added, 5)}."
+                f"{listed(added, 5)}. If a zero means that nothing was measured, pass --nodata 0."
             )
         for column, given in self.periods.items():
             name, least, most = self.names[column], float(low[column]), float(high[column])
@@ -74,7 +89,7 @@ class RequestedTransforms:
                 notes.append(
                     f'"{name}" runs from {least:.4g} to {most:.4g}, and was taken to be in '
                     f"{'radians' if period == TURN else 'degrees'}. If it is not, give its "
-                    f'period, as in --periodic "{name}=24".'
+                    f"period, as in --periodic {quoted_item(name + '=24')}."
                 )
             angles.append(Angle(column, period, _start(least, most, period)))
         return Transforms(tuple(logs), tuple(angles)), notes

@@ -12,7 +12,7 @@ from dimscan.data.transforms import Category, Transforms
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.io.source import Block
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, shares_of
+from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices, shares_of
 
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
@@ -38,6 +38,11 @@ class Scaler:
     def modelled(self) -> BoolArray:
         """(features,): those that are not constant."""
         return self.varying[: len(self.low)]
+
+    @property
+    def ends(self) -> FloatArray:
+        """(2, features): `low` and `high`."""
+        return np.stack([self.low, self.high])
 
     @property
     def is_category(self) -> BoolArray:
@@ -189,6 +194,19 @@ def extremes(values: FloatArray) -> FloatArray:
     return np.stack([f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)])
 
 
+def shareable_range(values: FloatArray) -> FloatArray:
+    """Their `extremes`. An end that is mostly one row's is rounded outwards, to hide that row."""
+    ends = extremes(values)
+    width, varying = ends[1] - ends[0], ends[1] > ends[0]
+    for end, outwards in zip(ends, (np.floor, np.ceil), strict=True):
+        held = max(((values[at] == end) & varying).sum(1).max() for at in row_slices(values))
+        if 2 * held > varying.sum():
+            own = varying & (end != 0)  # and no other value is rounded to 0, or past it
+            step = 10 ** np.floor(np.log10(np.minimum(width / 10, np.abs(end))[own]))
+            end[own] = outwards(np.round(end[own] / step, 9)) * step
+    return ends
+
+
 def varies(low: FloatArray, high: FloatArray) -> BoolArray:
     """Whether columns of these ranges hold more than rounding."""
     return high - low > _ROUNDINGS * np.finfo(np.float64).eps * np.abs(low + high) / 2
@@ -212,7 +230,7 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
         return np.asarray(np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0))
 
     present: FloatArray = np.ones(1)
-    if dataset.keeps_holes:
+    if has_holes := dataset.has_holes():
         present = np.where(total(np.isnan) > 0, total(np.isfinite), 1)
     mean = shares_of(total(lambda block: block), present)
     variance = shares_of(total(lambda block: (block - mean) ** 2), present)
@@ -228,7 +246,7 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
     varying = (
         variance > _LEAST_OF_SHARES if transforms.depth else varies(low, high) & (variance > 0)
     )
-    if dataset.keeps_holes:
+    if has_holes:
         counts = np.sum([np.isfinite(dataset.values[at]).sum(axis=0) for at in pieces], axis=0)
         varying &= counts >= min(_FEWEST_VALUES, len(rows) // 2)
     for angle in transforms.angles:  # 0 and 360 are far apart, and the same

@@ -11,7 +11,7 @@ from dimscan.data.split_units import Units, units_of
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.read_options import FEWEST_ROWS
-from dimscan.util.arrays import IntArray
+from dimscan.util.arrays import BoolArray, IntArray
 
 _PARTS = 3
 _TRAIN_SHARE = 0.7
@@ -75,6 +75,22 @@ def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
         part = np.searchsorted([len(tested), len(tested) + checked], place, side="right")
         splits.append(_split(2 - part, units))
     return splits
+
+
+def trained_on(drawn: Split, marked: BoolArray) -> Split | None:
+    """Each test unit that has a marked row trades places with a training unit that has none."""
+    assert drawn.train_units is not None
+    rows = np.concatenate([drawn.train, drawn.test])
+    units = np.concatenate([drawn.train_units, drawn.test_units])[np.argsort(rows)]
+    rows, tested = np.sort(rows), np.unique(drawn.test_units)
+    leaving = np.intersect1d(tested, units[marked[rows]])
+    free = np.setdiff1d(drawn.train_units, units[marked[rows]])
+    if len(free) < 2 * len(leaving):
+        return None
+    coming = np.random.default_rng(leaving).choice(free, len(leaving), replace=False)
+    test = np.isin(units, np.union1d(np.setdiff1d(tested, leaving), coming))
+    drawn = replace(drawn, train=rows[~test], train_units=units[~test])
+    return replace(drawn, test=rows[test], test_units=units[test])
 
 
 def can_hold_out(dataset: Dataset) -> bool:

@@ -13,10 +13,11 @@ from dimscan.data.screening.values import require_finite
 from dimscan.data.targets import require_varying
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, labels_in
-from dimscan.io.levels import Label
-from dimscan.io.names import listed, matching, natural, normalised
+from dimscan.io.features import is_hole_in, require_sure_holes
+from dimscan.io.levels import Label, is_like_codes, may_be_label
+from dimscan.io.names import choices, listed, matching, natural, normalised
 from dimscan.io.source import Block, Source
-from dimscan.io.table.numbers import MISSING
+from dimscan.io.table.numbers import NEVER_LABELS
 from dimscan.read_options import TaskKind
 from dimscan.util.arrays import FloatArray
 
@@ -48,7 +49,7 @@ class TargetColumns:
         if len(self.names) > 1 and (labelled or kind == "classification"):
             raise InputError(
                 f'"{(labelled or self.names)[0]}" holds classes, and a run predicts either numbers '
-                f"or one column of classes. Give --target just one of {listed(self.names)}, or "
+                f"or one column of classes. Give --target just one of {choices(self.names)}, or "
                 "only those that are numbers."
             )
         if labelled and kind == "regression":
@@ -102,12 +103,20 @@ class TargetColumns:
         return replace(dataset, task=task, targets=values).with_warnings(*notes)
 
     def _numbered(self, cells: pa.Array) -> FloatArray:
-        nodata = [word.strip().lower() for word in self._source.read_options.nodata]
-        codes, distinct = pd.factorize(labels_in(cells, "--target", [*MISSING, *nodata]))
+        source, name = self._source, self.names[0]
+        marks = [word.strip().lower() for word in source.read_options.missing_marks]
+        codes, distinct = pd.factorize(labels_in(cells, "--target", ["", *marks]))
+
+        def is_missing(label: Label) -> bool:
+            if not may_be_label(label):
+                is_mark = label in source.nodata and not isinstance(label, bool)
+                return is_mark or label in NEVER_LABELS
+            if is_like_codes(str(label), distinct):
+                require_sure_holes(source, name, str(label), distinct)
+            return is_hole_in(source, name, str(label), distinct)
+
         numbers = [
-            np.nan
-            if label in self._source.nodata and not isinstance(label, bool)
-            else self._labels.setdefault(label, len(self._labels))
+            np.nan if is_missing(label) else self._labels.setdefault(label, len(self._labels))
             for label in map(_plain, distinct)
         ]
         self._require_few(len(self._labels))

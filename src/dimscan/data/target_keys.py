@@ -13,6 +13,7 @@ from dimscan.io.names import listed, normalised
 from dimscan.io.source import EMPTY, IDENTIFIER, Source
 from dimscan.io.table.profiles import INDEX_NAME
 from dimscan.util.arrays import IntArray
+from dimscan.util.wording import Quoting
 
 _WHOLE = re.compile(r"0*(\d+)(?:\.0*)?")  # a spreadsheet turns 0019 into 19, and pandas into 19.0
 _MOST_NUMBERS = 3  # of the shared columns of numbers, those that are tried as a key
@@ -67,11 +68,11 @@ def _matched(wanted: pd.Series, offered: pd.Series, names: list[str], own: str, 
     if wanted.equals(offered):
         return Join(None, names)
     if (found < 0).all():
-        warning = (
-            f'No value of {key} is in both {own} ("{wanted[0]}", …) and {other} ("{offered[0]}", '
-            "…), so their rows were matched by order. To join them, spell these alike."
+        said = (
+            f"No value of {key} is in both {own} and {other}, so their rows were matched by order."
         )
-        return Join(None, names, [warning])
+        fix = f'To join them, spell "{wanted[0]}" and "{offered[0]}" alike, and likewise the rest.'
+        return Join(None, names, [Quoting.of(f"{said} {fix}", said)])
     warnings = []
     for label, lacking, lost in (
         (own, "no target", wanted[found < 0]),
@@ -79,7 +80,8 @@ def _matched(wanted: pd.Series, offered: pd.Series, names: list[str], own: str, 
     ):
         if len(lost):
             shown = listed(lost.fillna("(blank)").unique(), 10)
-            warnings.append(f"By {key}, {len(lost):,} row(s) of {label} have {lacking}: {shown}.")
+            said = f"By {key}, {len(lost):,} row(s) of {label} have {lacking}"
+            warnings.append(Quoting.of(f"{said}: {shown}.", f"{said}."))
     return Join(np.where(found < 0, -1, present.index[found]), names, warnings)
 
 

@@ -1,12 +1,12 @@
 """Targets between their own units and what a decoder is compared with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.scaling import Scaler, extremes, fit_scaler, varies
+from dimscan.data.scaling import Scaler, extremes, fit_scaler, shareable_range, varies
 from dimscan.errors import InputError
 from dimscan.io.names import listed
 from dimscan.util.arrays import FloatArray, IntArray
@@ -48,7 +48,8 @@ def fit_targets(dataset: Dataset, rows: IntArray, standardise: bool) -> Targets 
         require_varying(task.names, values[rows], " in the training rows")
         scaler = fit_scaler(Dataset(values, task.names, weights), rows, standardise)
         scaler.check(extremes(values), task.names)
-        return Targets(task, scaler)
+        low, high = shareable_range(values[rows])
+        return Targets(task, replace(scaler, low=low, high=high))
     count = len(task.classes)
     totals = np.bincount(numbers[rows], weights[rows], count)
     if unseen := [f'"{task.classes[each]}"' for each in np.flatnonzero(totals == 0)]:

@@ -82,6 +82,7 @@ class Transforms:
     categories: tuple[Category, ...] = ()
     depth: Depth | None = None  # if all features are counts
     weights: tuple[float, ...] = ()  # of each feature's error, unless all are 1
+    fill_values: tuple[float, ...] = ()  # that were taken for missing, though none was declared
 
     @property
     def reads_counts(self) -> bool:
@@ -155,7 +156,8 @@ class Transforms:
         if (depth := self.depth) and list(features) != list(range(len(depth.shares))):
             depth = Depth(depth.usual)
         weights = tuple(self.weights[each] for each in features) if self.weights else ()
-        return Transforms(own(self.logs), own(self.angles), own(self.categories), depth, weights)
+        kinds = own(self.logs), own(self.angles), own(self.categories)
+        return Transforms(*kinds, depth, weights, self.fill_values)
 
     def check(self, low: FloatArray, names: Sequence[str]) -> None:
         """Refuse new rows whose least values, `low`, have no logarithm."""
@@ -182,6 +184,7 @@ class Transforms:
             "categories": categories,
             "counts": self.depth and {"depth": self.depth.usual, "shares": list(self.depth.shares)},
             "weights": {n: w for n, w in zip(names, self.weights, strict=False) if w != 1},
+            "fill_values": list(self.fill_values),
         }
         return {
             "log": {names[column]: {"offset": offset} for column, offset in self.logs},
@@ -210,6 +213,7 @@ class Transforms:
             ),
             counts and Depth(counts["depth"], tuple(counts["shares"])),
             tuple(weights.get(name, 1.0) for name in names) if weights else (),
+            tuple(content.get("fill_values", ())),
         )
 
     def _logged(self) -> tuple[list[int], FloatArray]:

@@ -21,18 +21,18 @@ from dimscan.apply.filling import with_filler
 from dimscan.apply.new_rows import Check, sample_size, weighted
 from dimscan.apply.novelty import Novelty
 from dimscan.apply.select import Promise, Selector
+from dimscan.apply.stray_codes import code_ends
 from dimscan.compute.executor import executors_for
 from dimscan.data import counts
 from dimscan.data.categories import read_as
 from dimscan.data.dataset import Dataset
 from dimscan.data.holes import too_empty
-from dimscan.data.prepare import Prepared
+from dimscan.data.prepare import Prepared, prepare
 from dimscan.data.sample import Sample
 from dimscan.data.screening.screen import screened
-from dimscan.data.screening.values import copies_of_targets
 from dimscan.data.transforms import Transforms
 from dimscan.errors import InputError
-from dimscan.estimator.rows import InPython, dataset_of
+from dimscan.estimator.rows import InPython, advice_in_python, dataset_of, unmasked
 from dimscan.estimator.table import MixedTable, features_of, with_labels
 from dimscan.io.features import feature_blocks
 from dimscan.io.names import Numbered
@@ -41,7 +41,7 @@ from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.io.source import Source
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy, several
+from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
 from dimscan.settings import (
     Compute,
     Device,
@@ -60,10 +60,12 @@ from dimscan.store.strict_json import Json
 from dimscan.store.summary import PREFIXES
 from dimscan.store.summary_json import to_json
 from dimscan.study.data import StudyData, require_suitable
+from dimscan.study.dispersion import with_dispersion
 from dimscan.study.fit.search import fit_study
 from dimscan.study.run import answer
 from dimscan.study.unsplit import linear_of_all_rows, unsplit
 from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.util.wording import cautions
 
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -76,7 +78,9 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     encoder: Encoder = FitSettings.encoder  # and likewise those below
     keep: Sequence[str | int] | None = None
     split: SplitBy = ReadOptions.split
-    outliers: Outliers = ReadOptions.outliers
+    outliers: Outliers | None = ReadOptions.outliers
+    nodata: NoData | None = None
+    label: str | Sequence[str | int] | None = None
     missing: Missing | None = ReadOptions.missing
     categories: str | Sequence[str | int] | None = None
     counts: bool = False
@@ -86,6 +90,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     _features: Sequence[int] | None = None  # among X's columns, unless they are all
     _promise: Promise | None = None
     _novelty: Novelty | None = None
+    _code_ends: FloatArray | None = None
     _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
     n_components_: int
     components_: FloatArray | None
@@ -108,8 +113,8 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if self._novelty is None:
             raise InputError(
-                "This model keeps no rows to compare with: it had too few to hold any out, or an "
-                "earlier dimscan made it. Fit it again, on 20 distinct rows or more."
+                "This model has nothing to compare with: it had too few rows to hold any out, or "
+                "an earlier dimscan made it. Fit it again, on 20 distinct rows or more."
             )
         source = self._source(X, reset=False)
         scores = np.vstack([self._novelty.of_rows(self._codec, x) for x in self._blocks(source)])
@@ -186,7 +191,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = not self.categories
+        tags.input_tags.sparse = not (self.categories or self.label)
         tags.input_tags.categorical = tags.input_tags.string = bool(self.categories)
         tags.input_tags.positive_only = self.counts is True
         tags.input_tags.allow_nan = self.missing != "drop"
@@ -194,19 +199,17 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix | MixedTable:
         source: Matrix | MixedTable
-        if self.categories and not issparse(X):
+        X = unmasked(X)
+        if (self.categories or self.label) and not issparse(X):
             if not hasattr(X, "columns"):
                 X = check_array(X, dtype=None, ensure_all_finite="allow-nan", **checks)
             validate_data(self, X, skip_check_array=True, reset=reset)
-            source = MixedTable(
-                X, self._column_names, self._read_options if reset else ReadOptions()
-            )
+            source = MixedTable(X, self._column_names, self._options_for(reset))
             has_holes = source.has_holes
         else:
             checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
             values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
-            options = self._read_options if reset else ReadOptions()
-            source = Matrix("X", values, options, self._column_names)
+            source = Matrix("X", values, self._options_for(reset), self._column_names)
             has_holes = np.isnan(values.sum())
         if not has_holes:
             return source
@@ -221,8 +224,12 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return source
 
+    def _options_for(self, fitting: bool) -> ReadOptions:
+        return self._read_options if fitting else ReadOptions.of({"nodata": self.nodata})
+
     def _blocks(self, source: Source) -> Iterator[FloatArray]:
-        read_as(source, chosen := self._places.tolist(), self._codec.scaler.transforms)
+        scaler = self._codec.scaler
+        read_as(source, chosen := self._places.tolist(), scaler.transforms, scaler.ends)
         rows = feature_blocks(source, chosen)
         for block in self._codec.scaler.screened(rows, self._feature_names, InPython().warning):
             yield block.values
@@ -233,13 +240,14 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         source, codec = self._source(X, reset=False), self._codec
         names, results = self._feature_names, []
         sample = Sample(sample_size(len(names)), seed=0)
+        for caution in cautions((self.summary_ or {}).get("caveats", ())):
+            InPython().warning(caution)
         for values in self._blocks(source):
             results.append(compute(values))
             sample.add({"values": values}, codec.can_encode(values))
         if unplaced := source.rows - sample.seen:
-            lack = (
-                too_empty(int(codec.scaler.modelled.sum())) if codec.filler else "have a new level"
-            )
+            lack = too_empty(int(codec.scaler.modelled.sum()))
+            lack = lack if codec.filler else "have a new level or a fill value"
             lack = "have no counts" if codec.scaler.transforms.depth else lack
             guess = ", and their predictions use none" if codec.targets else ""
             InPython().warning(
@@ -251,7 +259,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
             )
             check = Check(codec, names, self._promise, self._novelty, names)
-            check.report(rows, sample.seen, scored, InPython())
+            check.report(rows, sample.seen, scored, InPython(), refuses=False)
         return np.vstack(results)
 
     def _settings(self) -> tuple[FitSettings, Tolerance]:
@@ -273,16 +281,21 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             require_whole(parameter, place, 0, len(names) - 1)
         return tuple(each if isinstance(each, str) else names[each] for each in asked)
 
-    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: Tolerance) -> Codec:
-        prepared = unsplit(dataset, self.scale == "standard")
+    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: Tolerance) -> None:
+        with advice_in_python():
+            prepared = unsplit(dataset, self.scale == "standard")
+        for warning in dataset.warnings:
+            InPython().warning(warning)
         settings, self.summary_ = self._suited(settings, prepared), None
-        self._promise = self._novelty = None
-        codec, self.error_ = linear_of_all_rows(dataset, prepared, settings, tolerance)
-        return codec
+        self._promise = self._novelty = self._code_ends = None
+        self._codec, self.error_ = linear_of_all_rows(dataset, prepared, settings, tolerance)
 
     @contextmanager
-    def _fitted(self, prepared: Prepared, settings: FitSettings) -> Iterator[Selector]:
-        """A fit in a folder of its own, which lasts until the one model has been taken from it."""
+    def _fitted(self, dataset: Dataset, settings: FitSettings) -> Iterator[Selector]:
+        """A fit in a folder of its own, which lasts until `_codec` has been taken from it."""
+        with advice_in_python():
+            prepared = prepare(dataset, settings.seed, self.scale == "standard")
+        prepared = with_dispersion(prepared, self._read_options.dispersion)
         progress, compute = InPython(), Compute(self.workers, self.device).for_effort(self.effort)
         settings = self._suited(settings, prepared)
         with (
@@ -298,6 +311,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         scaler, every = prepared.scaler, range(len(prepared.input_features))
         checked = weighted(values[:, (inputs := scaler.columns_of(every))], weights)
         self._novelty = Novelty.of(scaler.of_features(every), train.values[:, inputs], checked)
+        self._code_ends = code_ends(self._codec, train.values)
         for warning in summary.warnings:
             progress.warning(warning)
         # A count that is out of reach, or 0, is news that a script should not miss.
@@ -306,31 +320,33 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for finding in summary.findings:
             tell(finding)
 
-    def _chosen(self, selector: Selector, rank: int) -> Codec:
-        """This rank's model. What the test rows gave it is kept."""
+    def _choose(self, selector: Selector, rank: int) -> None:
+        """Keep this rank's model, and what the test rows gave it."""
         self.error_, self._promise = float(selector.curve.errors[rank]), selector.promise(rank)
         if selector.resolved(self.tolerance) != parse_tolerance(self.tolerance):
             InPython().warning(selector.without_signal())
         codec = selector.codec(rank)
-        return with_filler(selector, codec, Progress()) if self.missing != "drop" else codec
+        self._codec = with_filler(selector, codec, Progress()) if self.missing != "drop" else codec
 
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, reset=True, ensure_min_samples=2)
         chosen, dropped = features_of(source)
         self._features = chosen if dropped else None
-        dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, **given)
+        with advice_in_python():
+            dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, **given)
         return replace(dataset, dropped_columns=dropped).with_warnings(*counts.hint(dataset))
 
     @property
     def _read_options(self) -> ReadOptions:
-        names = ("split", "outliers", "counts", "dispersion", "max_features", "column_weight")
+        names = ("split", "outliers", "nodata", "counts", "dispersion", "max_features")
         require_choice("missing", self.missing or "keep", ("drop", "keep"))
         own = {
             "missing": self.missing or "keep",
             "categories": self._named("categories", self.categories),
+            "label": self._named("label", self.label),
+            "column_weight": self.column_weight,
         }
         return ReadOptions.of({name: getattr(self, name) for name in names} | own)
 
     def _screened(self, dataset: Dataset) -> Dataset:
-        dataset = dataset.with_warnings(*copies_of_targets(dataset))
         return screened(dataset, self._read_options, self.scale == "standard")

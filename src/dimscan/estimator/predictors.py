@@ -13,13 +13,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.data.dataset import Dataset, Task
-from dimscan.data.prepare import prepare
 from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
+from dimscan.estimator.rows import unmasked
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.progress import Progress
-from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy
+from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
 from dimscan.util.arrays import FloatArray
 
@@ -35,7 +35,9 @@ class _Predictor(Estimator, ABC):
         keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
         split: SplitBy = ReadOptions.split,
-        outliers: Outliers = ReadOptions.outliers,
+        outliers: Outliers | None = ReadOptions.outliers,
+        nodata: NoData | None = None,
+        label: str | Sequence[str | int] | None = None,
         missing: Missing | None = ReadOptions.missing,
         categories: str | Sequence[str | int] | None = None,
         counts: bool = False,
@@ -52,6 +54,8 @@ class _Predictor(Estimator, ABC):
         self.scale = scale
         self.split = split
         self.outliers = outliers
+        self.nodata = nodata
+        self.label = label
         self.missing = missing
         self.categories = categories
         self.counts = counts
@@ -74,11 +78,11 @@ class _Predictor(Estimator, ABC):
         Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
         """
         settings, tolerance = self._settings()
-        names, checked = _names_of(y), self._checked(y)
+        names, checked = _names_of(y), self._checked(unmasked(y))
         dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
         check_consistent_length(X, checked)
         dataset = self._screened(self._with_targets(dataset, checked, names))
-        standardise, numbers = self.scale == "standard", dataset.class_numbers()
+        numbers = dataset.class_numbers()
         # With more rows than this, a class too rare to split is refused, as on the command line.
         rare = (
             numbers is not None
@@ -90,11 +94,11 @@ class _Predictor(Estimator, ABC):
                 "There are too few rows to hold any out, so the model is linear and its error is "
                 "that of the training rows. New rows will have more."
             )
-            codec = self._unsplit(dataset, settings, tolerance)
+            self._unsplit(dataset, settings, tolerance)
         else:
-            with self._fitted(prepare(dataset, settings.seed, standardise), settings) as selector:
-                codec = self._chosen(selector, selector.rank_for(tolerance, None, least=0))
-        self._adopt(replace(codec, model=codec.model.in_float64()), predicts=True)
+            with self._fitted(dataset, settings) as selector:
+                self._choose(selector, selector.rank_for(tolerance, None, least=0))
+        self._adopt(replace(self._codec, model=self._codec.model.in_float64()), predicts=True)
         return self
 
     @abstractmethod
@@ -134,10 +138,15 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}
-        "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    outliers : {"keep", "drop"}, optional
+        What to do with a few rows that hold most of the variance. By default they are left out of
+        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
+    nodata : number, str or list, optional
+        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    label : str, or list of str or int, optional
+        Columns that are no features, and name any rows that `summary_` lists.
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
@@ -210,10 +219,15 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}
-        "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    outliers : {"keep", "drop"}, optional
+        What to do with a few rows that hold most of the variance. By default they are left out of
+        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
+    nodata : number, str or list, optional
+        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    label : str, or list of str or int, optional
+        Columns that are no features, and name any rows that `summary_` lists.
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.

@@ -1,6 +1,8 @@
 """X and what comes with it, as a `Dataset`."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from sklearn.utils import check_array
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.gather import gather
+from dimscan.data.labels import named_labels
 from dimscan.data.roles import Roles
 from dimscan.data.screening import values
 from dimscan.data.screening.relations import telling
@@ -20,20 +23,24 @@ from dimscan.estimator.table import MixedTable
 from dimscan.io.arrow import as_arrow
 from dimscan.io.names import listed
 from dimscan.io.numpy.reader import Matrix
-from dimscan.io.source import DATE, EMPTY
+from dimscan.io.source import DATE, EMPTY, TEXT
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.progress import Progress
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
+_QUOTED = r"""(?:"[^"]*"|'[^']*')+"""
 # The command line's advice, and the same in Python.
 _ADVICE = (
     (r"--(outliers|split|missing|tolerance|categories|dispersion) (\w+)", r'\1="\2"'),
     (r"--max-features (\d+)", r"max_features=\1"),
     ("--counts", "counts=True"),
-    (r'--(group|time)( "[^"]*")?', r"\1s="),
-    (r'(pass )?--exclude ("[^"]*")', r"take \2 out of X"),
-    (r"pass --nodata[ =]\S*\w", 'replace it with NaN, and give missing="keep"'),
-    (r"Try --log ('[^']*'|\S*\w)", "Try their logarithm"),
+    (rf"--(group|time)( {_QUOTED})?", r"\1s="),
+    (rf"(pass )?--exclude ({_QUOTED})", r"take \2 out of X"),
+    (r"--nodata[ =]((?:-?\d[\d.e+-]*,)+)none", r'nodata=[\1"none"]'),
+    (r"--nodata[ =]none", 'nodata="none"'),
+    (rf"--nodata ({_QUOTED})", r"nodata=\1"),
+    (r"--nodata[ =](\S*\w)", r"nodata=[\1]"),
+    (rf"Try --log ({_QUOTED}|\S*\w)", "Try their logarithm"),
     ("--novelty", "novelty(X)"),
     ("--folds 5", "Cross-validation"),
 )
@@ -43,9 +50,28 @@ class InPython(Progress):
     """Its advice names arguments, where the command line's names options."""
 
     def warning(self, message: str) -> None:
-        for pattern, replacement in _ADVICE:
-            message = re.sub(pattern, replacement, message)
-        super().warning(message)
+        super().warning(_in_python(message))
+
+
+@contextmanager
+def advice_in_python() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_in_python(str(error))) from None
+
+
+def _in_python(message: str) -> str:
+    for pattern, replacement in _ADVICE:
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+def unmasked(values: Any) -> Any:
+    """With NaN for each masked cell. scikit-learn would drop the mask, and use what is under it."""
+    if not np.ma.is_masked(values):
+        return values
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
 
 
 def dataset_of(
@@ -63,7 +89,8 @@ def dataset_of(
     # In brackets, so that none is a feature's name.
     columns = {role: f"<{_ARGUMENTS[role]}>" for role in given}
     source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
-    dataset = gather(source, chosen, Roles(source, columns), seed, Progress())
+    labels = dict.fromkeys(named_labels(source), TEXT)
+    dataset = gather(source, chosen, Roles(source, columns), seed, Progress(), labels=labels)
     return _with_labels(dataset, source, index)
 
 
@@ -75,7 +102,7 @@ def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) ->
                 f"{name} must be {rows:,} values, one for each row, with none missing."
             )
         return column
-    weights = check_array(cells, dtype=np.float64, ensure_2d=False, input_name=name)
+    weights = check_array(unmasked(cells), dtype=np.float64, ensure_2d=False, input_name=name)
     if weights.shape != (rows,) or (weights < 0).any() or not weights.any():
         raise InputError(
             f"{name} must be {rows:,} numbers, one for each row, with no weight below zero and at "
@@ -105,4 +132,5 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
             {"index": DATE} | kinds,
             {"index": index.to_numpy()[dataset.places()]} | labels,
         )
+    labels, kinds = {**dataset.labels, **labels}, {**dataset.label_kinds, **kinds}
     return replace(dataset, labels=labels, label_kinds=kinds).with_warnings(*warnings)

@@ -64,6 +64,6 @@ def as_positions(X: Any, transforms: Transforms) -> pd.DataFrame:
     for column, levels, *_ in transforms.categories:
         if column < frame.shape[1]:
             reader = LevelReader(levels.labels)
-            found = reader.positions(as_arrow(frame.iloc[:, column]), ())
+            found = reader.positions(as_arrow(frame.iloc[:, column]))
             frame.isetitem(column, reader.as_known(found))
     return frame.astype(np.float64)

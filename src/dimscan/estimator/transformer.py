@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from dimscan.data.prepare import prepare
+from dimscan.apply.stray_codes import count_strays, stray_codes
 from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
+from dimscan.estimator.rows import unmasked
 from dimscan.estimator.table import as_positions, with_labels
 from dimscan.io.names import Features, listed, normalised
 from dimscan.progress import Progress
-from dimscan.read_options import Missing, Outliers, ReadOptions, SplitBy
+from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
-from dimscan.study.dispersion import with_dispersion
 
 
 class EffectiveVariables(Estimator):
@@ -43,10 +43,15 @@ class EffectiveVariables(Estimator):
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and uses a frame's index of dates. "rows" draws rows at
+        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
         random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}
-        "drop" fits without a few rows that hold most of the variance. They can be transformed.
+    outliers : {"keep", "drop"}, optional
+        What to do with a few rows that hold most of the variance. By default they are left out of
+        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
+    nodata : number, str or list, optional
+        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    label : str, or list of str or int, optional
+        Columns that are no features, and name any rows that `summary_` lists.
     missing : {"keep", "drop"}, optional
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
@@ -90,7 +95,9 @@ class EffectiveVariables(Estimator):
         keep: Sequence[str | int] | None = None,
         scale: Scale = FitSettings.scale,
         split: SplitBy = ReadOptions.split,
-        outliers: Outliers = ReadOptions.outliers,
+        outliers: Outliers | None = ReadOptions.outliers,
+        nodata: NoData | None = None,
+        label: str | Sequence[str | int] | None = None,
         missing: Missing | None = ReadOptions.missing,
         categories: str | Sequence[str | int] | None = None,
         counts: bool = False,
@@ -108,6 +115,8 @@ class EffectiveVariables(Estimator):
         self.scale = scale
         self.split = split
         self.outliers = outliers
+        self.nodata = nodata
+        self.label = label
         self.missing = missing
         self.categories = categories
         self.counts = counts
@@ -132,22 +141,19 @@ class EffectiveVariables(Estimator):
         """
         settings, tolerance = self._settings()
         dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
-        dataset, standardise = self._screened(dataset), self.scale == "standard"
+        dataset = self._screened(dataset)
         if not can_hold_out(dataset):
             Progress().warning(
                 "There are too few rows to hold any out, so the model is linear and its error is "
                 "that of the training rows. New rows will have more."
             )
-            codec = self._unsplit(dataset, settings, tolerance)
+            self._unsplit(dataset, settings, tolerance)
         else:
-            prepared = prepare(dataset, settings.seed, standardise)
-            with self._fitted(
-                with_dispersion(prepared, self._read_options.dispersion), settings
-            ) as selector:
+            with self._fitted(dataset, settings) as selector:
                 rank = selector.curve.count(selector.resolved(tolerance))
                 rank = selector.summary.diagnostics["floor_rank"] if rank is None else rank
-                codec = self._chosen(selector, max(1, selector.curve.fewest, rank))
-        self._adopt(codec, predicts=False)
+                self._choose(selector, max(1, selector.curve.fewest, rank))
+        self._adopt(self._codec, predicts=False)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> Any:
@@ -158,7 +164,7 @@ class EffectiveVariables(Estimator):
         """
         check_is_fitted(self)
         finite = "allow-nan" if self._codec.filler else True
-        given = self._by_name(X)
+        given = self._by_name(unmasked(X))
         given = as_positions(given, own) if (own := self._kept_transforms).categories else given
         codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
         if codes.shape[1] != self.n_components_:
@@ -166,7 +172,9 @@ class EffectiveVariables(Estimator):
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
-        rows = self._codec.decode(codes[:, np.argsort(self._order)])
+        rows = self._codec.decode(codes := codes[:, np.argsort(self._order)])
+        if strays := count_strays(self._codec, self._code_ends, codes, rows):
+            Progress().warning(stray_codes(strays))
         transforms = self._codec.scaler.transforms
         if transforms.categories:
             frame = with_labels(rows, self._feature_names, transforms, X)

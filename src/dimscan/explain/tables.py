@@ -13,6 +13,7 @@ from dimscan.explain.explanation import Explanation
 from dimscan.explain.pruning import MOST_COUPLED
 from dimscan.explain.substitutes import MOST_REPLACED
 from dimscan.store.excerpt import WORST_ROWS
+from dimscan.util.wording import cautions
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
 _EVERY_ERROR = "encode --errors gives every row's error"
@@ -22,7 +23,7 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
     names, features = pd.Index(explained.names, name="variable"), _features(explained)
     room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
     by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
-    notes = [worst_rows_caveat(explained)]
+    notes = [*cautions(explained.summary.caveats), worst_rows_caveat(explained)]
     distortion = explained.codec.distortion
     if not (distortion.is_plain_squared or distortion.is_categorical):
         _, error, total, _ = explained.summary.distortion

@@ -1,17 +1,20 @@
 """Blocks of a source's features, of which some may be categories, or all may be counts."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dimscan.errors import InputError
-from dimscan.io.names import listed, shortened
+from dimscan.io.levels import loosely
+from dimscan.io.names import listed, quoted_item, shortened
 from dimscan.io.source import Block, Source
 from dimscan.util.arrays import BoolArray, FloatArray
-from dimscan.util.wording import counted
+from dimscan.util.wording import counted, word_list
 
 
 def feature_blocks(
@@ -25,14 +28,23 @@ def feature_blocks(
         at: source.level_readers[c] for at, c in enumerate(chosen) if c in source.level_readers
     }
     counts = [column for column in chosen if column in source.count_columns]
+    filled = Counter[float]()
     for block, cells in with_cells(source, chosen, carry, list(readers)):
         for (place, reader), own in zip(readers.items(), cells, strict=True):
-            found = reader.positions(own, source.read_options.nodata)
+            is_hole = partial(is_hole_in, source, source.names[chosen[place]])
+            found = reader.positions(own, source.read_options.missing_marks, is_hole)
             block.values[:, place] = found if as_met or not reader.known else reader.as_known(found)
+        if source.fill_values and (codes := source.fill_values.found_in(block.values)):
+            block = replace(block, as_read=block.values.copy())
+            for code, holes in codes.items():
+                block.values[:, : holes.shape[1]][holes] = np.nan
+                filled[code] += int(holes.sum())
         if counts and (wrong := are_no_counts(block.values[:, : len(counts)])).any():
             row, at = divmod(int(wrong.argmax()), len(counts))
             raise no_count(source, int(block.index[row]), counts[at], block.values[row, at])
         yield block
+    if filled:
+        source.warn(taken_as_missing(filled))
     new = {source.names[chosen[at]]: r.new_labels() for at, r in readers.items() if r.known}
     if shown := [
         f'"{shortened(str(label), 40)}" in "{name}" ({counted(rows, source.unit)})'
@@ -40,6 +52,37 @@ def feature_blocks(
         for label, rows in labels.items()
     ]:
         source.warn(f"These levels are new to the model, and count as missing: {listed(shown)}.")
+
+
+def taken_as_missing(cells: Mapping[float, int], where: str = "") -> str:
+    """Of fill values, each with its number of cells."""
+    codes = word_list((f"{code:.9g} ({counted(n, 'cell')})" for code, n in cells.items()), "and")
+    return f"Took {codes} as missing{where}. To use such values as numbers, pass --nodata none."
+
+
+def is_hole_in(source: Source, column: str, word: str, levels: Collection[object]) -> bool:
+    """Whether a word such as NA is one in this column of labels. A guess is told."""
+    verdict, said = source.means_missing(word, levels), f'"{word}" in "{column}" was taken as'
+    if verdict is None and source.read_options.guesses_missing:
+        source.warn(f"{said} missing. If it is a level, pass --nodata none.")
+        return True
+    if verdict is False:
+        source.warn(
+            f"{said} a level, since the input marks its holes otherwise. If it means missing, "
+            f"pass --nodata {quoted_item(word)}."
+        )
+    return bool(verdict)
+
+
+def require_sure_holes(source: Source, column: str, word: str, levels: Collection[object]) -> None:
+    """Stop before a guess costs a cell or a row."""
+    options = source.read_options
+    is_named = loosely(word) in map(loosely, options.missing_marks)
+    if options.guesses_missing and not is_named and source.means_missing(word, levels) is None:
+        raise InputError(
+            f'{source.label}: "{word}" in "{column}" may be a level, or may mean missing. Pass '
+            f"--nodata none if it is a level, or --nodata {quoted_item(word)} if it is missing."
+        )
 
 
 def with_cells(

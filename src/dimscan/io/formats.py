@@ -49,6 +49,7 @@ class Format:
         return (*self.suffixes, *self.rare_suffixes)
 
 
+RECORD = ".dimscan.json"  # the ending of the file that names the model, beside one that cannot
 _ZIP, _HDF5 = Signature(rb"PK\x03\x04", "a zip"), Signature(rb"\x89HDF", "HDF5")
 _GZIP = Signature(rb"\x1f\x8b", "gzipped", "Unpack it, or if it is a table, end its name in .gz")
 _TEXT = Format(
@@ -57,6 +58,7 @@ _TEXT = Format(
     "dimscan.io.table.text:TextTable",
     "dimscan.io.table.writer:write_text",
     rare_suffixes=(".tab", ".dat", ".data"),
+    sidecars=(RECORD,),
 )
 _RASTERS = "dimscan.io.raster.reader:Rasters"
 _MATLAB = Signature(rb"MATLAB \d\.\d MAT-file", "a MATLAB file")
@@ -64,7 +66,9 @@ _MATRIX_MARKET = Signature(rb"(?i)%%MatrixMarket", "a Matrix Market file")
 
 FORMATS = {
     "text": _TEXT,
-    "gzip": Format("a table", (".gz",), _TEXT.reader, _TEXT.writer, (_GZIP,), packs=_TEXT),
+    "gzip": Format(
+        "a table", (".gz",), _TEXT.reader, _TEXT.writer, (_GZIP,), sidecars=(RECORD,), packs=_TEXT
+    ),
     "parquet": Format(
         "a table",
         (".parquet",),
@@ -91,6 +95,7 @@ FORMATS = {
         "dimscan.io.numpy.writer:write_npy",
         (Signature(rb"\x93NUMPY", "a NumPy array"),),
         codes_reader="dimscan.io.numpy.files:open_codes",
+        sidecars=(RECORD,),
         has_names=False,
     ),
     "npz": Format("an array", (".npz",), "dimscan.io.numpy.files:open_npz", signatures=(_ZIP,)),

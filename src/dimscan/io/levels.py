@@ -1,8 +1,9 @@
 """A category's levels: from cells of any type to positions in a list, and back."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ import pyarrow.compute as pc
 
 from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.names import normalised
-from dimscan.io.table.numbers import MISSING
+from dimscan.io.table.numbers import MISSING, NEVER_LABELS
 from dimscan.util.arrays import FloatArray
 
 Label = str | int | float | bool
+# Whether a word such as NA is a hole, given the other labels of its column.
+HoleTest = Callable[[str, Collection[Label]], bool]
 
 
 class Levels(NamedTuple):
@@ -35,6 +38,11 @@ class Levels(NamedTuple):
         listed = pa.array(self.declared, cells.type)
         places = pc.index_in(cells, listed)
         return pa.DictionaryArray.from_arrays(places, listed, ordered=self.ordered)
+
+    def as_truths(self) -> "Levels":
+        """With True and False in place of those words, if it has no others."""
+        truths = [{"true": True, "false": False}.get(str(x).strip().lower()) for x in self.labels]
+        return self if None in truths or self.declared else Levels(tuple(map(bool, truths)))
 
     def numbers(self) -> FloatArray | None:
         """The labels, if each is a number of its own."""
@@ -57,20 +65,27 @@ class LevelReader:
         self._loose = {loosely(x): at for at, x in enumerate(known) if alike[loosely(x)] == 1}
         self._stands_for: list[float] = list(range(len(known)))
 
-    def positions(self, cells: pa.Array, nodata: Collection[str]) -> FloatArray:
+    def positions(
+        self, cells: pa.Array, nodata: Collection[str] = (), is_hole: HoleTest | None = None
+    ) -> FloatArray:
         """Among `labels`, or NaN. In a type that lists its levels, NA is one like any other."""
-        missing = {*map(loosely, nodata), ""}
-        missing |= set() if pa.types.is_dictionary(cells.type) else set(MISSING)
+        marks, is_listed = {*map(loosely, nodata), ""}, pa.types.is_dictionary(cells.type)
         cells = decoded(cells)
         if pa.types.is_nested(cells.type):
             cells = text_array([each and str(each) for each in cells.to_pylist()])
         if is_text(cells.type) or pa.types.is_null(cells.type):
             cells = cells.cast(pa.large_string())
         encoded = pc.dictionary_encode(cells)
-        own = [
-            np.nan if label != label or loosely(label) in missing else self._position(label)
-            for label in map(as_label, encoded.dictionary.to_pylist())
-        ]
+        labels = list(map(as_label, encoded.dictionary.to_pylist()))
+
+        def is_missing(label: Label) -> bool:
+            if label != label or loosely(label) in marks:
+                return True
+            if is_listed or loosely(label) not in MISSING or tidied(label) in self._exact:
+                return False
+            return not (is_hole and may_be_label(label)) or is_hole(str(label), labels)
+
+        own = [np.nan if is_missing(label) else self._position(label) for label in labels]
         found = np.array([*own, np.nan])[np.asarray(encoded.indices.fill_null(len(own)))]
         rows = np.bincount(found[found >= 0].astype(np.intp), minlength=len(self.labels))
         self.rows = rows + np.pad(self.rows, (0, len(rows) - len(self.rows)))
@@ -94,6 +109,17 @@ class LevelReader:
             alike = self._loose.get(loosely(label), np.nan)
             self._stands_for.append(self._exact.get(tidied(label), alike))
         return self._met[text]
+
+
+def may_be_label(word: object) -> bool:
+    """Whether it often stands for a hole, and yet may be a level."""
+    return str(word).strip().lower() in MISSING and str(word).strip() not in NEVER_LABELS
+
+
+def is_like_codes(word: str, levels: Collection[object]) -> bool:
+    """As NA is beside EU and APAC."""
+    labels = {str(each).strip() for each in (word, *levels)} - {""}
+    return len(labels) > 2 and all(re.fullmatch("[A-Z]{2,5}", each) for each in labels)
 
 
 def as_label(value: Any) -> Label:

@@ -58,6 +58,9 @@ class TenX(Matrix):
     def place(self, index: int) -> str:
         return f'cell "{self.annotations["barcode"][index]}"'
 
+    def position(self, index: int) -> str:
+        return f"cell {index + 1:,}"
+
 
 def _matrix_in(folder: Path) -> Path:
     found = sorted(each for pattern in FORMATS["mtx"].folders for each in folder.glob(pattern))

@@ -6,6 +6,7 @@ import fnmatch
 import io
 import re
 import shlex
+import sys
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -68,7 +69,7 @@ def matching(asked: Iterable[str], names: Sequence[str], flag: str, source: str)
 def unknown_column(word: str, names: Sequence[str], flag: str, source: str) -> InputError:
     near = _nearest(word, names, 3) or names[:5]
     return InputError(
-        f'{source} has no column "{word}". Give {flag} one of its names, such as {listed(near)}.'
+        f'{source} has no column "{word}". Give {flag} one of its names, such as {choices(near)}.'
     )
 
 
@@ -133,11 +134,42 @@ def listed(names: Collection[str], most: int = 12, separator: str = ", ") -> str
     return f"{separator.join(list(names)[:most])}{more}"
 
 
+def quoted(text: object) -> str:
+    """As one word that this platform's shell takes as it is. On Windows that is PowerShell."""
+    word = str(text)
+    if sys.platform != "win32":
+        return shlex.quote(word) if re.search(r'["$`\\!]', word) else f'"{word}"'
+    if re.search('["$`%“”„]', word):
+        return "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
+    return f'"{word}"'
+
+
+def shell_word(text: object) -> str:
+    """In quotes only if it needs them."""
+    if sys.platform != "win32":
+        return shlex.quote(str(text))
+    return str(text) if re.fullmatch(r"[\w.:/\\=-]+", str(text)) else quoted(text)
+
+
+def quoted_item(name: str) -> str:
+    """As the value of an option that takes a list, ready to paste."""
+    return quoted(_as_list([name]))
+
+
 def quoted_list(names: Iterable[str]) -> str:
-    """As the value of an option, ready to paste."""
+    """Likewise for several names."""
+    return shell_word(_as_list(names))
+
+
+def choices(names: Iterable[str]) -> str:
+    """For a sentence, from which any one can be pasted."""
+    return listed([name if re.fullmatch(r"[\w./-]+", name) else quoted(name) for name in names])
+
+
+def _as_list(names: Iterable[str]) -> str:
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(names)
-    return shlex.quote(line.getvalue())
+    return line.getvalue()
 
 
 def shortened(text: str, longest: int) -> str:

@@ -1,12 +1,42 @@
 """Which cells hold a number that stands for "missing", such as -9999."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimscan.util.arrays import BoolArray, FloatArray
 
+LARGEST = 1e38  # beyond this a value is a float32's fill, or too large to square
+# New rows may have these where the training rows had none.
+USUAL_FILLS = (-999.0, -999.9, -9999.0, -99999.0, -32768.0, 1e20, 9.97e36, -3.4e38)
 _OF_A_STEP = 0.05  # a float32 scale or offset is far closer than this to its decimal
+_BEYOND = 1.5  # times the width of a column's range
+_NO_AMOUNT = -99  # so negative a code is far from any column that has no negative value
+
+
+def are_outside(code: float, ends: FloatArray) -> BoolArray:
+    """For columns of these ranges, (2, columns): whether the code is far from all their values."""
+    low, high = ends
+    margin = _BEYOND * (high - low)
+    among_amounts = (low >= 0) & (code <= _NO_AMOUNT)
+    return np.asarray(~((code >= low - margin) & (code <= high + margin)) | among_amounts)
+
+
+class FillValues(NamedTuple):
+    """Codes that the file does not declare. Each is missing only where it `are_outside`."""
+
+    codes: Sequence[float]
+    ends: FloatArray  # (2, the first columns of a block); infinite where no code is missing
+
+    def found_in(self, values: FloatArray) -> dict[float, BoolArray]:
+        """Each code that is missing in some of these cells, with which."""
+        own, found = values[:, : self.ends.shape[1]], {}
+        least, most = (float(f.reduce(own, None, initial=np.nan)) for f in (np.fmin, np.fmax))
+        for code in self.codes:
+            if least - abs(code) / 100 <= code <= most + abs(code) / 100:
+                found[code] = is_nodata(own, code) & are_outside(code, self.ends)
+        return {code: cells for code, cells in found.items() if cells.any()}
 
 
 def is_nodata(values: Any, mark: float, stored: Any = np.float64) -> BoolArray:

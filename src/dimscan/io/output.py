@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from dimscan.io.arrow import text_array
 from dimscan.io.levels import Label, Levels
 from dimscan.io.names import listed
 from dimscan.io.source import ORIGIN, Block, Source
@@ -94,6 +96,27 @@ class Output:
                 ]
                 table = table.select(np.argsort(places, kind="stable").tolist())
             yield table
+
+    def with_truths(self) -> "Output":
+        """For a format that has types: a text table's words true and false become booleans."""
+        source = self.source
+        if self.in_place and source.has_types:
+            return self
+        places = [place for place, at in enumerate(self.carry) if source.holds_truths(at)]
+
+        def typed(block: Block) -> Block:
+            carried = list(block.carried)
+            for place in places:
+                words = pc.utf8_lower(pc.utf8_trim_whitespace(carried[place]))
+                carried[place] = pc.index_in(words, text_array(["false", "true"])).cast(pa.bool_())
+            return replace(block, carried=carried)
+
+        return replace(
+            self,
+            blocks=map(typed, self.blocks) if places else self.blocks,
+            classes=Levels(self.classes).as_truths().labels,
+            categories={place: each.as_truths() for place, each in self.categories.items()},
+        )
 
     def numbered(self, categories_only: bool = False) -> "Output":
         """For a grid, which holds no text: each label as its number, or else counted from 1."""

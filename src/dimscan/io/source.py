@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
 from dimscan.io.names import listed, made_unique
-from dimscan.io.nodata import is_nodata
+from dimscan.io.nodata import FillValues, is_nodata
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray, block_rows
@@ -42,6 +42,7 @@ class Block:
     values: FloatArray  # (rows, chosen columns), float64, NaN where missing
     index: IntArray  # (rows,), rising: a table's row numbers, or flat places on a grid
     carried: Sequence[pa.Array] = ()  # columns of a table, as they were
+    as_read: FloatArray | None = None  # `values` with their fill values, if they had any
 
 
 class Axis(NamedTuple):
@@ -87,6 +88,7 @@ class Source(ABC):
     index_names: Collection[str] = ()  # the columns that pandas used as the rows' labels
     grid: "Grid | None" = None  # if a row's index is its cell on a raster
     shape: tuple[int, ...] | None = None  # if a row's index is its place among some dimensions
+    coordinates: Collection[str] = ()  # the parts of a row's `identity` that say where or when
     transposed = False  # whether its rows are the columns of the file
 
     def __init__(self, label: str, names: Sequence[str], read_options: ReadOptions) -> None:
@@ -104,7 +106,8 @@ class Source(ABC):
         # By column: those that `feature_blocks` is to read as categories, and as counts.
         self.level_readers: dict[int, LevelReader] = {}
         self.count_columns: Collection[int] = ()
-        self.nodata = _numbers_among(read_options.nodata)
+        self.fill_values: FillValues | None = None  # and what it is to take for missing
+        self.nodata = _numbers_among(read_options.missing_marks)
 
     @abstractmethod
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
@@ -121,6 +124,10 @@ class Source(ABC):
     def holds_numbers(self, column: int) -> bool:
         """Whatever its name says of it."""
         return True
+
+    def holds_truths(self, column: int) -> bool:
+        """Whether every cell is the word true or false, or blank."""
+        return False
 
     def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
         """Cells of a carried column, read as a feature's would be, if all of them can be."""
@@ -144,6 +151,10 @@ class Source(ABC):
     def passed_over(self, rows: int) -> list[str]:
         """What its blocks have not held, once they have given this many rows."""
         return self.not_read
+
+    def means_missing(self, word: str, levels: Collection[object]) -> bool | None:
+        """Of a word such as NA, in a column that has these other levels. None is unsure."""
+        return True
 
     def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
         """Those of these that it can carry and that hold no measurements, with what they hold.
@@ -193,6 +204,10 @@ class Source(ABC):
         """Where a user finds this row."""
         return row_number(index)
 
+    def position(self, index: int) -> str:
+        """Its `place` without any name, which a run may store."""
+        return self.place(index)
+
     def plane(self, index: IntArray) -> Plane | None:
         """The rows' cells, if they are those of a map."""
         return None
@@ -215,7 +230,7 @@ class Source(ABC):
 
     def wrap_result(self, output: "Output") -> Any:
         """As the kind of object that came in. For a file or an array, that is a pandas frame."""
-        frame = pa.concat_tables(output.tables()).to_pandas(integer_object_nulls=True)
+        frame = pa.concat_tables(output.with_truths().tables()).to_pandas(integer_object_nulls=True)
         frame.attrs = output.tags
         return frame
 

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from dimscan.errors import InputError
 from dimscan.io.formats import Format, format_of, format_of_folder, general_outputs, output_choices
 from dimscan.io.output import Output
+from dimscan.io.record import write_record
 from dimscan.util.files import atomically
 
 
@@ -54,6 +55,8 @@ def write(path: Path, output: Output) -> None:
     assert form.writer
     with atomically(path, form.sidecars) as unfinished:
         resolve_name(form.writer)(unfinished, replace(output, file_name=path.name))
+        if output.origin and not form.records_model:
+            write_record(unfinished, output.origin)
 
 
 def _output_format(path: Path) -> Format:

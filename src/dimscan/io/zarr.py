@@ -1,7 +1,7 @@
 """Zarr stores: of plain arrays, of xarray's variables, or of AnnData."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.io.formats import FORMATS
 from dimscan.io.names import natural
-from dimscan.io.netcdf.files import AS_STORED, DAMAGE, Opened, chosen_group
+from dimscan.io.netcdf.files import DAMAGE, Opened, chosen_group
 from dimscan.io.netcdf.reader import NetcdfSource
 from dimscan.io.numpy.arrays import array_source, chosen_array, one_of_several
 from dimscan.io.source import Source, reading
@@ -49,9 +49,7 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
         ):
             filled = list(dict.fromkeys(f"/{name.rpartition('/')[0]}" for name in arrays))
             group = chosen_group(filled, read_options.layer, path)
-            content = xr.open_dataset(
-                store, engine="zarr", group=group[1:] or None, consolidated=False, **AS_STORED
-            )
+            content = _decoded(store, group[1:], arrays)
             # Zarr lists its arrays in no fixed order.
             content = content[sorted(content.variables, key=lambda name: natural(str(name)))]
             opened = Opened(content, {}, [each for each in filled if each != group])
@@ -63,6 +61,18 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
     )
     source = array_source(f'{path}, array "{name}"', arrays[name], read_options)
     return one_of_several(source, name, list(arrays))
+
+
+def _decoded(store: Any, group: str, arrays: Mapping[str, Any]) -> xr.Dataset:
+    """Zarr 2 gives an array a fill of 0 unasked, and xarray would take each zero for a hole."""
+    content = xr.open_dataset(
+        store, engine="zarr", group=group or None, consolidated=False, decode_cf=False, cache=False
+    )
+    for name, each in content.variables.items():
+        own = arrays[f"{group}/{name}".lstrip("/")].attrs
+        if each.attrs.get("_FillValue") == 0 and not {"_FillValue", "scale_factor"} & {*own}:
+            del each.attrs["_FillValue"]
+    return xr.decode_cf(content, decode_times=False, decode_timedelta=False)
 
 
 def _checked_store(zarr: Any, path: Path) -> Any:

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.io.names import listed
+from dimscan.io.names import listed, quoted_item
 from dimscan.report.charts import response_charts
 from dimscan.report.maps import SEQUENTIAL, Map, Maps
 from dimscan.report.scatter import GRADIENT, scatter
@@ -89,7 +89,8 @@ def scatter_figure(explained: ExplainedModel, colour: str | None) -> Figure:
     names = [each.name for each in chart.colourings]
     if colour is not None and colour not in names:
         raise InputError(
-            f'There is no column "{colour}" to colour by. Give one of: {listed(names, 30)}.'
+            f'The run stores no column "{colour}" to colour by. Give one of: {listed(names, 30)}. '
+            f"Or repeat its command with --label {quoted_item(colour)}, which trains nothing."
         )
     _, title, groups, numbers = chart.colourings[names.index(colour) if colour else chart.first]
     (across, x), (up, y), *_ = chart.axes

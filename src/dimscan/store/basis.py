@@ -72,7 +72,7 @@ class Basis:
             Gaussian.of_errors(self.pca_axes, errors, bool(self.scaler.transforms.categories))
         )
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, run: str | None) -> bytes:
         arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
         facts: dict[str, Any] = {
             "input_features": self.input_features,
@@ -91,12 +91,14 @@ class Basis:
             arrays["pca_errors"] = self.pca_errors
         if self.filler:
             arrays |= {_FILLER + name: each for name, each in self.filler.to_arrays().items()}
-        return pack({**arrays, "pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts)
+        return pack(
+            {**arrays, "pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts, run
+        )
 
 
-def read_basis(path: Path) -> Basis | None:
+def read_basis(path: Path, run: str | None) -> Basis | None:
     """The basis stored at `path`, or None if that file is missing or damaged."""
-    if (content := unpack(path)) is None:
+    if (content := unpack(path, run)) is None:
         return None
     arrays, facts = content
     try:

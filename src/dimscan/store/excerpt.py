@@ -68,16 +68,16 @@ class Excerpt:
             frame=self.frame and self.frame._replace(step=step * self.frame.step),
         )
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, run: str | None) -> bytes:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {f"feature_errors/{name}": each for name, each in self.feature_errors.items()}
         arrays |= {} if self.holes is None else {"holes": self.holes}
-        return pack(arrays, {"labels": asdict(self.labels), "frame": self.frame})
+        return pack(arrays, {"labels": asdict(self.labels), "frame": self.frame}, run)
 
 
-def read_excerpt(path: Path) -> Excerpt | None:
+def read_excerpt(path: Path, run: str | None) -> Excerpt | None:
     """The excerpt stored at `path`, or None if that file is missing or damaged."""
-    if (content := unpack(path)) is None:
+    if (content := unpack(path, run)) is None:
         return None
     arrays, facts = content
     try:

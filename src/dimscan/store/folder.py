@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from dimscan.errors import InputError
 from dimscan.progress import Progress
 from dimscan.store.basis import Basis, read_basis
 from dimscan.store.excerpt import Excerpt, read_excerpt
+from dimscan.store.packing import RUN
 from dimscan.store.stored_model import StoredModel, read_model
 from dimscan.store.strict_json import Json, strict_json
 from dimscan.store.summary import Summary
@@ -35,27 +37,32 @@ class RunFolder:
 
     path: Path
 
+    @cached_property
+    def mark(self) -> str | None:
+        """What its files carry, so that another run's are refused. Earlier releases gave none."""
+        return (self.read_manifest() or {}).get(RUN)
+
     def model_path(self, name: str) -> Path:
         return self.path / "fits" / f"{name}.safetensors"
 
     def write_model(self, name: str, fit: StoredModel) -> None:
-        write_atomically(self.model_path(name), fit.to_bytes())
+        write_atomically(self.model_path(name), fit.to_bytes(self.mark))
 
     def write_basis(self, basis: Basis) -> None:
-        write_atomically(self.path / _BASIS, basis.to_bytes())
+        write_atomically(self.path / _BASIS, basis.to_bytes(self.mark))
 
     def read_basis(self) -> Basis:
-        return self._intact(read_basis(self.path / _BASIS), self.path / _BASIS)
+        return self._intact(self.stored_basis(), self.path / _BASIS)
 
     def stored_basis(self) -> Basis | None:
         """What an earlier attempt left, if that is whole."""
-        return read_basis(self.path / _BASIS)
+        return read_basis(self.path / _BASIS, self.mark)
 
     def read_model(self, name: str) -> StoredModel:
-        return self._intact(read_model(self.model_path(name)), self.model_path(name))
+        return self._intact(self.stored_model(name), self.model_path(name))
 
     def write_excerpt(self, excerpt: Excerpt) -> None:
-        write_atomically(self.path / _EXCERPT, excerpt.to_bytes())
+        write_atomically(self.path / _EXCERPT, excerpt.to_bytes(self.mark))
 
     def has_excerpt(self) -> bool:
         """It holds rows, so a user may have taken it out before sharing the run."""
@@ -68,7 +75,7 @@ class RunFolder:
                 "explained, nor new rows compared. Repeat the command that made it: that adds "
                 "them, and trains nothing."
             )
-        return self._intact(read_excerpt(self.path / _EXCERPT), self.path / _EXCERPT)
+        return self._intact(read_excerpt(self.path / _EXCERPT, self.mark), self.path / _EXCERPT)
 
     def within(self, *names: str) -> "RunFolder":
         """For the models of a repeat or a fold."""
@@ -78,16 +85,16 @@ class RunFolder:
     def report_path(self) -> Path:
         return self.path / _REPORT
 
-    def stored_model(self, name: str, progress: Progress) -> StoredModel | None:
+    def stored_model(self, name: str, progress: Progress | None = None) -> StoredModel | None:
         """What an earlier attempt left under this name, if that is whole."""
         path = self.model_path(name)
-        if (fit := read_model(path)) is None and path.exists():
+        if (fit := read_model(path, self.mark)) is None and progress and path.exists():
             progress.notice(f"{path} is damaged, and will be trained again.")
         return fit
 
     def _intact(self, content: _Content | None, path: Path, fix: str = _REBUILD) -> _Content:
         if content is None:
-            raise InputError(f"{path} is missing or damaged. {fix}")
+            raise InputError(f"{path} is missing or damaged, or is from another run. {fix}")
         return content
 
     def figure_path(self, name: str) -> Path:

@@ -1,5 +1,6 @@
 """Who may write in a folder: one process, and only for the run that it already holds."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import filelock
 from dimscan.errors import InputError
 from dimscan.settings import EFFORTS, FitSettings, ScanSettings, Shard
 from dimscan.store.folder import MANIFEST, RunFolder
+from dimscan.store.packing import RUN
 from dimscan.store.strict_json import Json, strict_json
 from dimscan.store.upgrade import FORMAT_VERSION
 from dimscan.util.files import PARTIAL_SUFFIX, write_atomically
@@ -19,6 +21,10 @@ _Settings = FitSettings | ScanSettings
 
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+_EARLIER_DEFAULTS = (
+    "an earlier release began it, whose defaults were --missing drop --outliers keep "
+    "--nodata none, and at times --split rows"
+)
 _ELSEWHERE = "Nothing was changed. Give -o a new or empty folder"
 
 
@@ -38,6 +44,9 @@ def claim(
     stated = {"kind": settings.kind, **asdict(settings), **({"shard": str(shard)} if shard else {})}
     manifest = {"program": "dimscan", "format_version": FORMAT_VERSION, "settings": stated}
     manifest |= {"data": data, **({"families": families} if families else {})}
+    # Every shard and every effort of one run have the same.
+    own = data["fingerprint"], settings.kind, settings.scale, int(settings.seed), settings.encoder
+    manifest[RUN] = hashlib.sha256(repr(own).encode()).hexdigest()[:16]
     manifest = json.loads(strict_json(manifest))
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
@@ -56,9 +65,9 @@ def claim(
             leftover.unlink()
         if (found := folder.read_manifest()) is None:
             write_atomically(path / MANIFEST, strict_json(manifest))
-        elif _is_raised(found["settings"], manifest["settings"]):
-            write_atomically(path / MANIFEST, strict_json(found | {"settings": stated}))
-        yield folder
+        elif (latest := _brought_up_to_date(found, manifest)) != found:
+            write_atomically(path / MANIFEST, strict_json(latest))
+        yield RunFolder(path)
     finally:
         lock.release()
 
@@ -77,6 +86,14 @@ def building_on(begun: Json, settings: FitSettings) -> FitSettings:
     had = [*stored.get("earlier_efforts", ()), stored.get("effort")]
     lower = EFFORTS[: EFFORTS.index(settings.effort)]
     return replace(settings, earlier_efforts=tuple(each for each in lower if each in had))
+
+
+def _brought_up_to_date(found: Json, wanted: Json) -> Json:
+    """With any higher effort, and with no name of a row that --label has ceased to allow."""
+    naming = {"warnings", "caveats", "outlier_rows"} & {*found["data"]} & {*wanted["data"]}
+    latest = found | {"data": found["data"] | {key: wanted["data"][key] for key in naming}}
+    is_raised = _is_raised(found["settings"], wanted["settings"])
+    return latest | {"settings": wanted["settings"]} if is_raised else latest
 
 
 def _is_raised(stored: Json, wanted: Json) -> bool:
@@ -118,6 +135,8 @@ def _require_free_or_same(folder: RunFolder, wanted: Json, kind: type[_Settings]
         and found.get("data", {}).get("fingerprint") != wanted["data"]["fingerprint"]
     ):
         differences = ["its rows or columns differ from these"]
+        if RUN not in found:
+            differences.append(_EARLIER_DEFAULTS)
     if differences:
         raise InputError(
             f"{folder.path} holds another run: {'; '.join(differences)}. "

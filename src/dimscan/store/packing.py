@@ -9,18 +9,20 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-_CHECKSUM = "sha256"
+RUN, _CHECKSUM = "run", "sha256"
 
 
-def pack(arrays: dict[str, Any], facts: dict[str, Any]) -> bytes:
+def pack(arrays: dict[str, Any], facts: dict[str, Any], run: str | None = None) -> bytes:
+    """`run` is the mark of the run that it belongs to."""
+    facts = facts | {RUN: run} if run else facts
     # safetensors writes an array's memory as it lies, whatever its strides say.
     ordered = {name: np.array(value, order="C") for name, value in arrays.items()}
     checked = {**facts, _CHECKSUM: _checksum(ordered, facts)}
     return safetensors.numpy.save(ordered, {"facts": json.dumps(checked, allow_nan=False)})
 
 
-def unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """The arrays and the facts, or None if the file is missing or damaged."""
+def unpack(path: Path, run: str | None = None) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The arrays and the facts, or None if the file is missing, damaged or not of `run`."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - no mapping
@@ -28,7 +30,8 @@ def unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
     except (safetensors.SafetensorError, OSError, KeyError, ValueError):
         return None
     stored = facts.pop(_CHECKSUM, None)
-    return (arrays, facts) if stored in (None, _checksum(arrays, facts)) else None
+    is_whole = stored in (None, _checksum(arrays, facts))
+    return (arrays, facts) if is_whole and facts.pop(RUN, None) == run else None
 
 
 def _checksum(arrays: dict[str, Any], facts: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
 from dimscan.store.strict_json import strict_json
 from dimscan.util.files import write_atomically
+from dimscan.util.wording import storable
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
 _UNITS = ("validation_units", "test_units")
@@ -26,7 +27,6 @@ _FACTS = (
     "untargeted_rows",
     "unsampled_rows",
     "dropped_columns",
-    "warnings",
     "fingerprint",
     "outlier_rows",
     "caveats",
@@ -91,6 +91,7 @@ def write_rows(folder: RunFolder, prepared: Prepared) -> None:
     for part, rows in prepared.parts._asdict().items():
         arrays |= {f"{part}/{name}": each for name, each in rows._asdict().items()}
     facts = json.loads(strict_json({name: getattr(prepared, name) for name in _FACTS}))
+    facts["warnings"] = list(map(storable, prepared.warnings))
     write_atomically(folder.path / _ROWS, pack(arrays, facts))
 
 

@@ -1,6 +1,6 @@
 """The models that a folder delivered before it was trained further.
 
-A CSV of codes does not name its model, so `decode` must know which ranks have changed hands.
+Their codes still decode, and codes with no record are refused at a rank that has changed hands.
 """
 
 import json

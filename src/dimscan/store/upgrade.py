@@ -54,4 +54,7 @@ def summary(stored: Json) -> Json:
     absent |= {"folds": None, "repeats": None, "weighted_by_area": False}
     absent |= {"unfinished": False, "column_sets": [], "forced_columns": [], "repeatability": {}}
     absent |= {"outlier_rows": [], "caveats": [], "holes": None, "signal": None, "empty_rows": 0}
-    return absent | {"tolerance": stored["settings"].get("tolerance")} | stored
+    reading = stored["reading"]
+    kept = bool(stored.get("holes")) or reading.get("options", {}).get("missing") == "keep"
+    absent |= {"tolerance": stored["settings"].get("tolerance")}
+    return absent | stored | {"reading": {"keeps_holes": kept} | reading}

@@ -85,7 +85,7 @@ def _read(
             "--target; or for those that rebuild the features, use dimscan fit."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
-    dataset = read(data, read_options, seed, progress, standardise, settings.kind == "fit")
+    dataset = read(data, read_options, seed, progress, standardise, is_split=len(given) < 2)
     checked, tested = (
         read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )

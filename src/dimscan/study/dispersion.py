@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.data.dataset import Caveat
 from dimscan.data.prepare import Prepared
 from dimscan.distortion.base import Distortion
 from dimscan.distortion.shares import Counts, DispersedCounts, count_loss
@@ -50,18 +51,18 @@ def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dis
 
 
 def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
-    """Scored by the negative binomial that was asked for; or with a warning, if one is needed."""
+    """Scored by the negative binomial that was asked for; or with a caveat, if one is needed."""
     if not (loss := count_loss(prepared.distortion)):
         return prepared
     if asked is None:
         if dispersion_of(prepared, loss).gain < _CLEAR_GAIN:
             return prepared
-        warning = (
-            "These counts vary far more than Poisson's law allows, so the commonest features will "
-            "dominate, and their own noise will look like signal. For a negative binomial, pass "
-            "--dispersion auto."
+        text = (
+            "These counts vary far more than Poisson's law allows, so the commonest features "
+            "dominate, and their own noise looks like signal."
         )
-        return replace(prepared, warnings=(*prepared.warnings, warning))
+        fix = "For a negative binomial, pass --dispersion auto."
+        return prepared.with_caveat(Caveat(text, fix))
     value = asked
     if value == AUTO:  # Poisson's factors neglect the rare features, so it takes a second round
         first = dispersion_of(prepared, loss).value

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.data.labels import Input, Labels, joined, labels_of
+from dimscan.data.labels import Input, Labels, joined, labels_of, named_labels
 from dimscan.data.maps import Frame, pixels_of
 from dimscan.data.prepare import Prepared
 from dimscan.errors import InputError
@@ -125,12 +125,14 @@ def _looked_up(
     """The labels of these rows, and the row at each pixel of the first input's map."""
     origins = prepared.origins
     pixels, frame, each = _NO_MAP, None, []
+    named: list[str] = []
     for number, given in enumerate(inputs):
         if given is None:
             raise InputError("The shards had their data in memory, so it cannot be read again.")
         index = origins.places[labelled[origins.inputs[labelled] == number]]
         with given.again() as (source, chosen):
-            labels = labels_of(source, chosen, index)
+            named = named if number else named_labels(source)
+            labels = labels_of(source, chosen, index, named)
             (rows,) = np.nonzero(origins.inputs == number)
             if number:
                 places = [f"{Path(source.label).name}, {place}" for place in labels.places]

@@ -1,9 +1,30 @@
 """Shares, counts and lists as a sentence gives them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 _EXACT = 1e-10  # a smaller error is rounding
+
+
+class Quoting(str):
+    """A message that quotes lines or identifiers of the input. A run stores it without them."""
+
+    unquoted: str
+
+    @classmethod
+    def of(cls, message: str, unquoted: str) -> "Quoting":
+        found = cls(message)
+        found.unquoted = unquoted
+        return found
+
+
+def storable(message: str) -> str:
+    return message.unquoted if isinstance(message, Quoting) else message
+
+
+def cautions(caveats: Iterable[Mapping[str, str]]) -> list[str]:
+    """A fit's, for whatever uses its model later."""
+    return [f"Caution from the fit: {each['text']} {each['fix']}" for each in caveats]
 
 
 def percent(share: float) -> str:

@@ -12,10 +12,11 @@ from dimscan.data.screening.outliers import MOST, owed_to
 from dimscan.data.screening.relations import groups_of, shared_variance
 from dimscan.data.screening.spread import Deviations
 from dimscan.data.split_units import time_blocks
-from dimscan.data.splits import Split
+from dimscan.data.splits import Split, trained_on
+from dimscan.io.names import listed, quoted
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
 from dimscan.read_options import FEWEST_ROWS
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, squares
+from dimscan.util.arrays import FloatArray, squares
 from dimscan.util.wording import percent
 
 _LEAK = "The count may be too low"
@@ -26,26 +27,33 @@ _STRETCHES, _SMOOTH_POWER = 40, 1.5
 _SMOOTH_TURN = 0.15  # the squared angle from one step to the next, on a grid or a sampled curve
 _OF_ANY, _OF_ROUGH, _OF_ROUGH_AND_NEAR = 0.2, 0.015, 0.001
 _ALIKE = 0.5  # of the variance, shared within a label
+UNDATED_SERIES = Caveat(
+    f"{_LEAK}: each row resembles those near it in the file, and the split is by random rows.",
+    "For a time series pass --split time; for repeated measurements, --group.",
+)
+_FEWEST_IN_SERIES, _TRAINED = 50, 0.7
 _COPIED = 0.12  # of the test rows
 _OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at worst, by chance
 
 
-def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> Dataset:
-    """With a caveat for each way in which the split may mislead."""
-    if dataset.fill_values or ties_by_chance(dataset):
-        return dataset
+def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> tuple[Dataset, Split]:
+    """Mended if it can be, and with a caveat for each way in which it may still mislead."""
+    if dataset.has_fill_values or dataset.stops or ties_by_chance(dataset):
+        return dataset, drawn
     if (points := dataset.points) is None:
         points = neighbours.points_of(
             Deviations.of(dataset.values, dataset.transforms, standardise)
         )
+    if dataset.class_numbers() is None:
+        dataset, drawn = _with_test_variance(dataset, points, drawn)
     leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))
-    if not dataset.caveats and dataset.class_numbers() is None:  # or the cause is known
-        dataset = _with_test_variance(dataset, points, drawn)
     leak = next(leaks, None)
-    return dataset.with_caveat(leak) if leak else dataset
+    return (dataset.with_caveat(leak) if leak else dataset), drawn
 
 
-def _with_test_variance(dataset: Dataset, points: FloatArray, drawn: Split) -> Dataset:
+def _with_test_variance(
+    dataset: Dataset, points: FloatArray, drawn: Split
+) -> tuple[Dataset, Split]:
     """Every error is a share of it, so it should not be that of a few rows, or one offset."""
     weights = dataset.relative_weights()
     outputs = points if dataset.targets is None else dataset.targets / dataset.targets.std(axis=0)
@@ -54,20 +62,29 @@ def _with_test_variance(dataset: Dataset, points: FloatArray, drawn: Split) -> D
     tested, shares = outputs[drawn.test] - mean, weights[drawn.test] / weights[drawn.test].sum()
     sizes = shares * squares(tested)
     total = sizes.sum() or 1.0
-    extreme = np.zeros(len(sizes), bool) if dataset.extreme is None else dataset.extreme[drawn.test]
-    if (share := sizes[extreme].sum() / total) > MOST:
-        return owed_to(dataset, drawn.test[extreme], f"{percent(share)} of the test rows' variance")
-    share = np.square(shares @ tested).sum() / total
-    if share > MOST and share / (shares @ shares) > _OFFSET_EVIDENCE:
-        own = dataset.inputs is not None
-        return dataset.with_caveat(
-            Caveat(
-                f"The count mostly describes a shift: {percent(share)} of the test rows' variance "
-                "is one offset from the training mean.",
-                "Check their units." if own else "--folds 5 tests on all of the data.",
-            )
+    extreme = np.zeros(len(weights), bool) if dataset.extreme is None else dataset.extreme
+    if (share := sizes[extreme[drawn.test]].sum() / total) > MOST:
+        rows, amount = (
+            drawn.test[extreme[drawn.test]],
+            f"{percent(share)} of the test rows' variance",
         )
-    return dataset
+        if dataset.keeps_outliers or not (traded := trained_on(drawn, extreme)):
+            is_told = dataset.keeps_outliers and dataset.caveats
+            return (dataset if is_told else owed_to(dataset, rows, amount)), drawn
+        names = listed([dataset.row_name(row) for row in rows.tolist()], 5, "; ")
+        said = f"Training takes {names}, which would have held {amount}."
+        dataset = dataset.with_warnings(f"{said} --outliers keep leaves the split as it was drawn.")
+        return _with_test_variance(dataset, points, traded)
+    share = np.square(shares @ tested).sum() / total
+    if share > MOST and share / (shares @ shares) > _OFFSET_EVIDENCE and not dataset.caveats:
+        text = (
+            f"The count mostly describes a shift: {percent(share)} of the test rows' variance is "
+            "one offset from the training mean."
+        )
+        own = dataset.inputs is not None
+        fix = "Check their units." if own else "--folds 5 tests on all of the data."
+        return dataset.with_caveat(Caveat(text, fix)), drawn
+    return dataset, drawn
 
 
 def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
@@ -81,7 +98,7 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
         if crossing and shared_variance(points, groups) > _ALIKE:
             yield Caveat(
                 f'{_LEAK}: rows that share "{name}" are alike, and lie on both sides of the split.',
-                f'{"--time" if kind == DATE else "--group"} "{name}" keeps them together.',
+                f"{'--time' if kind == DATE else '--group'} {quoted(name)} keeps them together.",
             )
 
 
@@ -104,17 +121,19 @@ def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[C
         if dataset.inputs is not None:
             fix = "Hold out other rows."
         yield Caveat(f"{_LEAK}: {text}.", fix)
-    at_random = not dataset.is_related and dataset.inputs is None
-    if at_random and len(rows) >= 50 and _is_series(own, squared[:, trains], probes, trains):
-        text = "each row resembles those near it in the file, and the split is by random rows"
-        fix = "For a time series pass --split time; for repeated measurements, --group."
-        yield Caveat(f"{_LEAK}: {text}.", fix)
 
 
-def _is_series(
-    points: FloatArray, squared: FloatArray, probes: IntArray, trains: BoolArray
-) -> bool:
+def is_series(dataset: Dataset, points: FloatArray) -> bool:
     """Whether test rows would be much farther from the training rows, were a stretch held out."""
+    rows, _ = neighbours.distinct_points(dataset, points)
+    if dataset.copies is not None:  # one row of each set
+        rows = np.sort(np.unique(dataset.copies, return_index=True)[1])
+    if len(rows) < _FEWEST_IN_SERIES:
+        return False
+    points = points if len(rows) == len(points) else points[rows]
+    trains = np.random.default_rng(0).permutation(len(rows)) < _TRAINED * len(rows)
+    probes = neighbours.probes_among(np.flatnonzero(~trains), len(rows))
+    squared = neighbours.distances(points, probes)[:, trains]
     apart = np.abs(np.flatnonzero(trains) - probes[:, None])
     blocks = time_blocks(len(points))
     stretch = len(points) // blocks

@@ -9,12 +9,14 @@ import pandas as pd
 
 from dimscan.data.dataset import Dataset
 from dimscan.data.split_units import FEWEST_UNITS, in_time
-from dimscan.io.names import listed
+from dimscan.io.names import listed, quoted
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
 from dimscan.io.table.dates import time_order
 from dimscan.util.arrays import FloatArray, IntArray
 
 _ALIKE = 0.1  # of the variance, if that is shared within groups
+# Any other label must have more values than classes do, and explain more.
+_FEWEST_OF_LABEL, _ALIKE_OF_LABEL = 20, 0.3
 _COLUMNS = 32  # of the points, which are enough to judge by
 _MOST_LABELS = 6  # besides the parts of a date
 _ORDER = (DATE, IDENTIFIER, "category", "text")
@@ -55,8 +57,8 @@ def shared_variance(points: FloatArray, groups: IntArray) -> float:
 
 
 def related_splits(dataset: Dataset, points: FloatArray) -> list[Dataset]:
-    """By each date or repeating identifier. The one that explains most variance comes first."""
-    found = [*_by_time(dataset, points), *_by_identifier(dataset, points)]
+    """By each date or label whose rows are alike. The one that explains most comes first."""
+    found = [*_by_time(dataset, points), *_by_label(dataset, points)]
     return [each.dataset for each in sorted(found, key=lambda each: -each.shared)]
 
 
@@ -87,13 +89,19 @@ def _time_orders(dataset: Dataset) -> Iterator[tuple[list[str], IntArray]]:
     yield list(parts), order
 
 
-def _by_identifier(dataset: Dataset, points: FloatArray) -> Iterator[Relation]:
-    for name in (name for name, kind in dataset.label_kinds.items() if kind == IDENTIFIER):
+def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[Relation]:
+    for name, kind in dataset.label_kinds.items():
+        if kind in (DATE, CALENDAR):
+            continue
         groups = groups_of(dataset.labels[name])
-        enough = groups.max() + 1 >= FEWEST_UNITS and np.bincount(groups).max() < len(groups) / 4
-        if enough and (shared := shared_variance(points, groups)):
+        fewest, alike = (
+            (FEWEST_UNITS, _ALIKE) if kind == IDENTIFIER else (_FEWEST_OF_LABEL, _ALIKE_OF_LABEL)
+        )
+        values = pd.Series(dataset.labels[name]).nunique()
+        enough = values >= fewest and np.bincount(groups).max() < len(groups) / 4
+        if enough and (shared := shared_variance(points, groups)) > alike:
             grouped = replace(dataset, groups=groups).with_warnings(
                 f'Rows that share "{name}" are alike, so they stay on one side of the split, as '
-                f'with --group "{name}". --split rows would draw them at random.'
+                f"with --group {quoted(name)}. --split rows would draw them at random."
             )
             yield Relation(grouped, shared)

@@ -5,68 +5,77 @@ from dataclasses import replace
 import numpy as np
 
 from dimscan.data.categories import ties_by_chance
-from dimscan.data.dataset import Caveat, Dataset
+from dimscan.data.dataset import Dataset
 from dimscan.data.screening import neighbours
-from dimscan.data.screening.fill_values import fill_values
-from dimscan.data.screening.outliers import with_outliers
+from dimscan.data.screening.fill_values import screen_fill_values
+from dimscan.data.screening.leaks import UNDATED_SERIES, is_series
+from dimscan.data.screening.outliers import with_outliers, without_totals
 from dimscan.data.screening.relations import related_splits
-from dimscan.data.screening.spread import Deviations
+from dimscan.data.screening.values import with_copies_of_targets
 from dimscan.data.splits import split
 from dimscan.errors import InputError
 from dimscan.read_options import FEWEST_ROWS, ReadOptions
 from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import word_list
+from dimscan.util.wording import counted
 
 
 def screened(
-    dataset: Dataset, read_options: ReadOptions, standardise: bool, held_out: bool = False
+    dataset: Dataset, read_options: ReadOptions, standardise: bool, is_split: bool = True
 ) -> Dataset:
-    """With its warnings, and unless all its rows are `held_out`, with what keeps a split sound."""
-    if categories := dataset.transforms.category_columns:
-        names = tuple(np.delete(np.array(dataset.features, object), categories))
-        dataset = _with_fill_values(dataset, np.delete(dataset.values, categories, 1), names)
-    elif not dataset.transforms.depth:
-        dataset = _with_fill_values(dataset, dataset.values, dataset.features)
-    if dataset.task and dataset.targets is not None and not dataset.task.classes:
-        dataset = _with_fill_values(dataset, dataset.targets, dataset.task.names)
+    """Mended, with its doubts, and if it `is_split` with what keeps that split sound."""
+    dataset = without_totals(_with_targets_screened(dataset, read_options))
     if len(dataset.values) < FEWEST_ROWS:
         return dataset
-    deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
-    dataset = with_outliers(dataset, deviations, read_options.outliers == "drop")
-    if held_out:
+    dataset, deviations = with_outliers(dataset, standardise, read_options.outliers == "drop")
+    dataset = with_copies_of_targets(dataset)
+    if not is_split:
         return dataset
-    if dataset.outlier_rows:
-        deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
     points = neighbours.points_of(deviations)
     dataset = replace(dataset, points=points, distinct=dataset.distinct_rows())
     if ties_by_chance(dataset):
         dataset = replace(dataset, distinct=np.arange(len(points)), points=None)
-    if dataset.areas is not None or read_options.split == "rows":
+    if dataset.areas is not None:
         return dataset
     # Each choice must leave a split: a rare class may all lie in one group.
     if read_options.split == "auto" and not dataset.is_related:
         dataset = next(filter(_can_split, related_splits(dataset, points)), dataset)
-    if dataset.points is None:
+    if dataset.points is None or dataset.has_fill_values:
         return dataset
+    if read_options.split != "rows":
+        dataset = _with_copies(dataset, points)
+    if dataset.is_related or not is_series(dataset, points):
+        return dataset
+    in_time = replace(dataset, times=dataset.places())
+    if read_options.split == "auto" and _can_split(in_time):
+        return in_time.with_warnings(
+            "Each row resembles those near it in the file, so they are split as a time series. "
+            "--split rows would draw them at random."
+        )
+    return dataset.with_caveat(UNDATED_SERIES)
+
+
+def _with_copies(dataset: Dataset, points: FloatArray) -> Dataset:
     rows, numbers = neighbours.distinct_points(dataset, points)
-    if dataset.fill_values or len(rows) < FEWEST_ROWS:
-        return dataset
-    sets = neighbours.near_copies(points[rows])
+    sets = neighbours.near_copies(points[rows]) if len(rows) >= FEWEST_ROWS else None
     if sets is None or np.bincount(sets).max() > 0.3 * len(rows):
         return dataset
     joined = replace(dataset, copies=sets[numbers])
     return joined if _can_split(joined) else dataset
 
 
-def _with_fill_values(dataset: Dataset, values: FloatArray, names: tuple[str, ...]) -> Dataset:
-    if not (names and (found := dict(fill_values(values, names)))):
+def _with_targets_screened(dataset: Dataset, read_options: ReadOptions) -> Dataset:
+    """A row whose target is a fill value has none."""
+    if not dataset.task or dataset.targets is None or dataset.task.classes:
         return dataset
-    codes = [f"{value:.9g}" for value in found]
-    text = f"The count treats {word_list(codes, 'and')} as measured, which may mean missing."
-    dataset = replace(dataset, fill_values=(*dataset.fill_values, *found))
-    return dataset.with_caveat(
-        Caveat(text, f"If so, pass --nodata={','.join(codes)}."), *found.values()
+    targets, names = dataset.targets.copy(), dataset.task.names
+    every = np.ones(len(names), bool)
+    dataset = screen_fill_values(targets, names, every, read_options.guesses_missing).added_to(
+        dataset
     )
+    if not (lacking := np.flatnonzero(np.isnan(targets).any(axis=1))).size:
+        return dataset
+    kept = replace(dataset.without(lacking), untargeted_rows=dataset.untargeted_rows + len(lacking))
+    return kept.with_warnings(f"Left out {counted(len(lacking), 'row')} whose target is missing.")
 
 
 def _can_split(dataset: Dataset) -> bool:

@@ -12,6 +12,7 @@ from dimscan.util.arrays import FloatArray, row_slices, shares_of
 _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 20, (300, 20_000)
 _CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal
 _OF_LEVELS = 6.0  # so that a rare level makes no row extreme, and shared ones make no copies
+CEILINGS = (1, 100)  # of shares and percentages, where a value is real however rare it is
 _ROUNDING = 1e-14  # of a column's size
 
 
@@ -43,6 +44,8 @@ class Deviations:
         # The quartile is of the cells that deviate at all: most of a sparse column's do not.
         deviating = np.count_nonzero(sizes > _ROUNDING * np.abs(centre), axis=0)
         quartile = sizes[present - 1 - deviating // 4, columns]
+        top = sample[present - 1, columns]
+        quartile = np.where((sample[0] >= 0) & np.isin(top, CEILINGS), top, quartile)
         cap = np.where(deviating > 0, _CAP * quartile, np.inf)
         variance = np.zeros(len(centre))
         for block in cls(values, transforms, centre, np.ones(len(centre)), quartile).blocks():

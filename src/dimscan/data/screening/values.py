@@ -4,15 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from dimscan.data.dataset import Dataset
+from dimscan.data.dataset import Caveat, Dataset
 from dimscan.errors import InputError
+from dimscan.io.names import quoted, quoted_item
+from dimscan.io.nodata import LARGEST
 from dimscan.io.table.dates import calendar_part
 from dimscan.io.table.profiles import TIMED_NAME, LevelCounts
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.util.arrays import FloatArray, block_rows, unit_columns
-
-# Beyond this a value is a float32 fill value, or too large to square.
-_LARGEST = 1e38
 
 _ENOUGH_ROWS = 2000  # to judge by
 _END_COLUMNS = 50  # in a wide table, labels lie at one end
@@ -20,27 +19,17 @@ _EVEN_STEPS = 16  # a measurement with so many would have a tie too, but for 1 t
 _COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
 
 
-def require_finite(values: FloatArray, names: Sequence[str], place: Callable[[int], str]) -> None:
+def require_finite(
+    values: FloatArray, names: Sequence[str], place: Callable[[int], str], most: float = LARGEST
+) -> None:
     """`place` says where a row of `values` is."""
-    if (unusable := np.abs(values) > _LARGEST).any():
+    if (unusable := np.abs(values) > most).any():
         row, column = np.argwhere(unusable)[0]
         value = f"{values[row, column]:.9g}"
         raise InputError(
             f'{place(int(row))}: "{names[column]}" holds {value}, which is no measurement. '
             f"Correct it, or pass --nodata {value} if it means missing."
         )
-
-
-def totals(dataset: Dataset) -> Iterator[str]:
-    """Warn of a last row that sums the others."""
-    values = dataset.values
-    if len(values) > 3 and values[-1].any():
-        summed = np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
-        if (summed & (values[-1] != 0)).mean() > 0.5:
-            yield (
-                "The last row is the sum of the others. It was used as a sample; if it is a row "
-                "of totals, delete it."
-            )
 
 
 def end_columns(count: int) -> list[int]:
@@ -59,7 +48,10 @@ def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[st
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
         kind, options = doubt
-        option = " or ".join(f'{each} "{name}"' for each in options)
+        option = " or ".join(
+            f"{each} {quoted_item(name) if each == '--exclude' else quoted(name)}"
+            for each in options
+        )
         yield (
             f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement, '
             f"pass {option}."
@@ -81,10 +73,10 @@ def _doubt(name: str, values: FloatArray) -> tuple[str, list[str]] | None:
     return None
 
 
-def copies_of_targets(dataset: Dataset) -> Iterator[str]:
-    """Warn of a feature that is a target under another name, or in other units."""
+def with_copies_of_targets(dataset: Dataset) -> Dataset:
+    """With a caveat for a feature that is a target under another name, or in other units."""
     if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
-        return
+        return dataset
     every = slice(None, None, 1 + len(dataset.values) // min(_ENOUGH_ROWS, _rows_for(dataset)))
     features, targets = dataset.values[every], dataset.targets[every]
     if (numbers := dataset.class_numbers()) is None:
@@ -93,12 +85,13 @@ def copies_of_targets(dataset: Dataset) -> Iterator[str]:
         members = numbers[every, None] == np.unique(numbers[every])
         spread = unit_columns(features).T @ (members / np.sqrt(members.sum(axis=0)))
         likeness = np.linalg.norm(spread, axis=1, keepdims=True)
+    names = dataset.task.names
     for feature, target in np.argwhere(likeness > _COPY_CORRELATION)[:5]:
         name = dataset.features[feature]
-        yield (
-            f'The feature "{name}" gives away the target "{dataset.task.names[target]}" exactly. '
-            f'If it is a copy or was derived from it, pass --exclude "{name}".'
-        )
+        text = f'The feature "{name}" gives away the target "{names[target]}" exactly.'
+        fix = f"If it is a copy or was derived from it, pass --exclude {quoted_item(name)}."
+        dataset = dataset.with_caveat(Caveat(text, fix))
+    return dataset
 
 
 def _rows_for(dataset: Dataset) -> int:

@@ -14,7 +14,6 @@ from dimscan.families.base import InProcessFamily, Job
 from dimscan.families.kernel.samples import Budget, draw
 from dimscan.settings import ReportOptions
 from dimscan.stats.curves import effective_dimension
-from dimscan.store.stored_model import read_model
 from dimscan.util.arrays import IntArray
 from dimscan.util.threads import one_thread
 
@@ -102,7 +101,7 @@ class RankSearchFamily(KernelFamily):
     def rounds(self) -> Iterator[list[Job]]:
         """The first model records the reach, so that a finished run need not search again."""
         folder = self.workspace.folder
-        first = folder and read_model(folder.model_path(self._name(1)))
+        first = folder and folder.stored_model(self._name(1))
         curved, highest = Reach(*first.facts["reach"]) if first else self.reach
         yield [
             Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from dimscan.distortion.base import Distortion
-from dimscan.families.kernel.samples import SEARCHED_OUTPUTS, Sample, Sizes, draw_centres
+from dimscan.families.kernel.samples import SEARCHED_OUTPUTS, Sample, Sizes, draw
 from dimscan.models.kernel_decoder import KernelDecoder, radial, with_ones
+from dimscan.stats.centres import centres_near
 from dimscan.stats.regression import Line, logistic
 from dimscan.util.arrays import FloatArray
 
@@ -78,10 +79,11 @@ def fitted_decoder(
         train.drawn(sizes.rows, rng, emphasis),
         validation.drawn(sizes.checked_rows, rng),
     )
-    centres = train.inputs[draw_centres(train, sizes.centres, rng, emphasis, rows_each=1)]
-    points, centres, held = (
-        (codes @ metric).astype(np.float32) for codes in (rows.inputs, centres, checked.inputs)
-    )
+    points, held = ((codes @ metric).astype(np.float32) for codes in (rows.inputs, checked.inputs))
+    centres = points[:0]
+    if sizes.centres:
+        seeds = train.inputs[draw(train.weights, sizes.centres, rng, emphasis)[0]] @ metric
+        centres = centres_near(seeds, points, rng.spawn(1)[0])
     regression, shown = Regression(points, centres, rows), slice(SEARCHED_OUTPUTS)
     variances, vectors = np.linalg.eigh(regression.gram)
     variances, cross = np.abs(variances)[:, None], vectors.T @ regression.cross

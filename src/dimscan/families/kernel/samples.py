@@ -7,6 +7,7 @@ import numpy as np
 
 from dimscan.data.rows import Rows
 from dimscan.families.network.budgets import FEWEST_TO_TRAIN, MANY_ROWS
+from dimscan.stats.centres import ROWS_A_CENTRE
 from dimscan.util.arrays import FloatArray, IntArray, squares
 
 SEARCHED_OUTPUTS = 24  # the leading ones; a decoder that is delivered gives them all
@@ -95,8 +96,7 @@ def draw_centres(
     count: int,
     rng: np.random.Generator,
     emphasis: FloatArray | float = 1.0,
-    rows_each: int = 3,
 ) -> IntArray:
-    """The rows that carry a radial function. A search's penalty is a guess, so it gets fewer."""
-    count = min(count, len(sample.weights) // rows_each)
+    """The rows that carry a search's radial functions, which are never stored."""
+    count = min(count, len(sample.weights) // ROWS_A_CENTRE)
     return draw(sample.weights, count, rng, emphasis)[0] if count else np.zeros(0, np.intp)

@@ -6,7 +6,6 @@ from dimscan.families.network.budgets import Shape
 from dimscan.families.network.jobs import NetworkJob
 from dimscan.settings import FitSettings
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import read_model
 
 _NAME = re.compile(r"([a-z]+_)?(ordered_(pca|unrolled)|rank\d\d_\d\d)")
 
@@ -14,7 +13,7 @@ _NAME = re.compile(r"([a-z]+_)?(ordered_(pca|unrolled)|rank\d\d_\d\d)")
 def superseded_jobs(folder: RunFolder) -> list[NetworkJob]:
     """Of a reconstruction. No search asks for these names any more."""
     names = sorted(path.stem for path in folder.model_path("any").parent.glob("*.safetensors"))
-    stored = {name: read_model(folder.model_path(name)) for name in filter(_NAME.fullmatch, names)}
+    stored = {name: folder.stored_model(name) for name in filter(_NAME.fullmatch, names)}
     return [
         NetworkJob(
             name,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_arrow
-from dimscan.io.names import Numbered, listed
+from dimscan.io.names import Numbered, choices
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, reading
@@ -48,13 +48,16 @@ class AnnDataSource(Matrix):
             self.resources = resources.pop_all()
         self.rename_repeats()
         if others := [name for name in parts["matrices"] if name != (read_options.layer or "X")]:
-            self.not_read.append(f"its other matrices, {listed(others)}. Choose one with --layer")
+            self.not_read.append(f"its other matrices, {choices(others)}. Choose one with --layer")
         self.origin, self.has_codes = origin, parts["codes"] is not None
         columns = {str(name): as_arrow(column) for name, column in self.obs.items()}
         self.annotations = {"obs_names": as_arrow(self.obs.index), **columns}
 
     def place(self, index: int) -> str:
         return f'cell "{self.obs.index[index]}"'
+
+    def position(self, index: int) -> str:
+        return f"cell {index + 1:,}"
 
     def wrap_result(self, output: Output) -> Any:
         from dimscan.io.anndata.writer import as_anndata  # which imports this module
@@ -123,7 +126,7 @@ def _chosen(
     if (layer or "X") not in parts["matrices"]:
         raise InputError(
             f'{label} has no matrix "{layer or "X"}". '
-            f"Give --layer one of: {listed(parts['matrices']) or 'it has none'}."
+            f"Give --layer one of: {choices(parts['matrices']) or 'it has none'}."
         )
     matrix, genes = parts["matrices"][layer or "X"]
     return matrix, [str(name) for name in genes().index], None

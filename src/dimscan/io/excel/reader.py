@@ -20,7 +20,7 @@ from openpyxl.utils.exceptions import InvalidFileException
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
-from dimscan.io.names import listed
+from dimscan.io.names import choices, listed
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.header import Layout, Row, find_layout
@@ -40,6 +40,7 @@ class Workbook(InMemoryTable):
     """The sheet is held in memory, each column with its own type if its cells agree on one."""
 
     format_options = ("sheet", "header", "decimal", "transpose")
+    has_nulls = False  # people type NA in a sheet as they do in text
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
@@ -68,7 +69,7 @@ class Workbook(InMemoryTable):
         super().__init__(label, layout.names, columns, read_options)
         self.index, self.warnings, self.origin = index, notes, next(iter(origins), None)
         if others:
-            self.not_read.append(f"its other sheets, {listed(others)}. Choose one with --sheet")
+            self.not_read.append(f"its other sheets, {choices(others)}. Choose one with --sheet")
 
 
 def _refuse_strict(path: Path, archive: zipfile.ZipFile) -> None:
@@ -103,7 +104,7 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
         by_place = {str(number): title for number, title in enumerate(titles, 1)}
         if asked not in titles and asked not in by_place:
             raise InputError(
-                f'{path} has no sheet "{asked}". Give --sheet one of: {listed(titles)}.'
+                f'{path} has no sheet "{asked}". Give --sheet one of: {choices(titles)}.'
             )
         return asked if asked in titles else by_place[asked], []
     heads = {sheet.title: list(islice(_values(sheet), _HEAD_ROWS)) for sheet in book.worksheets}
@@ -114,7 +115,7 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
     if len(tables) != 1:
         raise InputError(
             f"{path} has several sheets that may be the data. Give --sheet one of: "
-            f"{listed(tables or filled)}."
+            f"{choices(tables or filled)}."
         )
     others = [title for title in filled if title not in tables]
     note = f'Read sheet "{tables[0]}". Left out, with no table of numbers: {listed(others)}.'

@@ -24,7 +24,7 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 def write_workbook(path: Path, output: Output) -> None:
     """Text is stored as text, so that no cell becomes a formula."""
     tables, rows = [], 0
-    for table in output.tables():  # all of them first, so that a refusal comes soon
+    for table in output.with_truths().tables():  # all of them first, so that a refusal comes soon
         tables.append(table)
         rows += table.num_rows
         if rows > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
-from dimscan.io.names import EXCLUDED, NOT_SELECTED, listed
+from dimscan.io.names import EXCLUDED, NOT_SELECTED, choices, listed, quoted_list
 from dimscan.io.source import CATEGORY
 from dimscan.read_options import ReadOptions
 
@@ -107,7 +107,7 @@ def candidate_variables(
             unusable[name] = "at most one value"
     if not (variables := [name for name in names if name not in unusable]):
         found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
-        fix = f"Give --layer one of its groups: {listed(groups)}" if groups else "Check the file"
+        fix = f"Give --layer one of its groups: {choices(groups)}" if groups else "Check the file"
         raise InputError(f"{label} has no variable of measurements; it has {found}. {fix}.")
     return variables, unusable
 
@@ -127,11 +127,11 @@ def row_dims(
             return tuple(dim for dim in dims if dim in asked)
 
     plane = [dim for dim in long if MAP_DIMENSION.fullmatch(dim)]
-    choices = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
-    choices += [long] if layouts[main] > 1 and long not in choices else []
+    offers = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
+    offers += [long] if layouts[main] > 1 and long not in offers else []
     described = [
-        f"--sample-dims {','.join(dims)} ({math.prod(content.sizes[dim] for dim in dims):,} rows)"
-        for dims in choices
+        f"--sample-dims {quoted_list(own)} ({math.prod(content.sizes[dim] for dim in own):,} rows)"
+        for own in offers
     ]
     cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
     sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)

@@ -12,12 +12,12 @@ import xarray as xr
 from scipy.io import netcdf_file
 
 from dimscan.errors import InputError
-from dimscan.io.names import listed
+from dimscan.io.names import choices
 from dimscan.io.source import reading
 
 DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
 # Times stay as they are stored, so that any calendar is written back unchanged.
-AS_STORED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+_AS_STORED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
 
 
 class Opened(NamedTuple):
@@ -66,7 +66,7 @@ def chosen_group(filled: list[str], layer: str | None, path: Path) -> str:
     if len(filled) == 1 and not asked:
         return filled[0]
     cause = f'has no group "{layer}"' if asked else "keeps its variables in groups"
-    raise InputError(f"{path} {cause}. Give --layer one of: {listed(filled)}.")
+    raise InputError(f"{path} {cause}. Give --layer one of: {choices(filled)}.")
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def _groups(group: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _as_dataset(group: Any) -> xr.Dataset:
-    content = xr.open_dataset(xr.backends.NetCDF4DataStore(group), **AS_STORED)
+    content = xr.open_dataset(xr.backends.NetCDF4DataStore(group), **_AS_STORED)
     for each in content.coords.values():
         each.variable.load()
     return content

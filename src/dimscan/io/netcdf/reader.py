@@ -12,8 +12,9 @@ import pyarrow as pa
 import xarray as xr
 
 from dimscan.io import limits
+from dimscan.io.arrow import is_text
 from dimscan.io.geography import on_equal_area_map
-from dimscan.io.names import listed
+from dimscan.io.names import choices
 from dimscan.io.netcdf.areas import axis_among, cell_areas
 from dimscan.io.netcdf.dimensions import (
     AXES,
@@ -27,16 +28,15 @@ from dimscan.io.netcdf.dimensions import (
 )
 from dimscan.io.netcdf.files import DAMAGE, Opened, open_netcdf
 from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_axis, feature_names
-from dimscan.io.netcdf.values import values_of
+from dimscan.io.netcdf.values import Slab, has_valid_range, values_of
 from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading
+from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading, row_number
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 VARIABLE = "variable"  # the last dimension of the codes of an array
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
-
-Slab = tuple[slice, ...]
+_SAMPLE_SLABS, _SAMPLE_CELLS = 8, 1 << 16  # by which a valid range is judged
 
 
 class NetcdfSource(Source):
@@ -89,12 +89,19 @@ class NetcdfSource(Source):
             self._layout = self._described()
             super().__init__(label, feature_names(self._layout), read_options)
             self.resources = resources.pop_all()
+        axes = (axis_among(self.content, self.dims, axis) for axis in AXES)
+        self.coordinates = {
+            *filter(None, axes),
+            *filter(MAP_DIMENSION.fullmatch, self.dims),
+            "time",
+        } & {*self.identity(np.arange(0))}
+        self._in_range: dict[str, bool] = {}
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
         self.format_options = ("sample_dims", *["layer"] * bool(groups))
         kinds, owners = declared_kinds(self.content), np.repeat(self._variables, counts).tolist()
         self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
         if groups:
-            self.not_read.append(f"the group(s) {listed(groups)}. Choose one with --layer")
+            self.not_read.append(f"the group(s) {choices(groups)}. Choose one with --layer")
         self.warnings += [*notes, *(f"Not read: {each}." for each in self.not_read)]
 
     def _described(self) -> CubeLayout:
@@ -134,7 +141,11 @@ class NetcdfSource(Source):
     def _read(self, name: str, where: Slab) -> FloatArray:
         with reading(self.label, "NetCDF" if self._stored else "an array", *DAMAGE):
             variable = self.content.variables[name]
-            return values_of(variable, self._stored.get(name), where, self.nodata)
+            if name not in self._in_range:
+                sample, options = _spread_slabs(variable.shape), self.read_options
+                self._in_range[name] = has_valid_range(name, variable, sample, options, self.warn)
+            stored = self._stored.get(name)
+            return values_of(variable, stored, where, self.nodata, self._in_range[name])
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         places = self._places(index)
@@ -211,6 +222,11 @@ class NetcdfSource(Source):
         identity = self.identity(np.array([index]))
         return "at " + ", ".join(f"{dim} {identity[dim][0]}" for dim in self.dims)
 
+    def position(self, index: int) -> str:
+        identity = self.identity(np.array([index]))
+        is_named = any(is_text(identity[dim].type) for dim in self.dims if dim != "time")
+        return row_number(index) if is_named else self.place(index)
+
     def plane(self, index: IntArray) -> Plane | None:
         """Of several maps, as at several times, the first."""
         places = self._places(index)
@@ -260,6 +276,11 @@ def _slabs(shape: Sequence[int], most: int) -> Iterator[Slab]:
         for start in range(0, shape[axis], step):
             cut = slice(start, min(start + step, shape[axis]))
             yield (*(slice(at, at + 1) for at in outer), cut, *whole)
+
+
+def _spread_slabs(shape: Sequence[int]) -> Iterator[Slab]:
+    every = list(_slabs(shape, _SAMPLE_CELLS))
+    yield from every[:: math.ceil(len(every) / _SAMPLE_SLABS)]
 
 
 def _at(variable: xr.Variable, places: dict[str, Any]) -> Any:

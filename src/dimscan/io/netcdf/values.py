@@ -1,35 +1,73 @@
 """A variable's values, with NaN wherever the CF conventions say that one is missing."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import netCDF4
 import numpy as np
 import xarray as xr
 
 from dimscan.io.nodata import Packing, is_nodata
-from dimscan.util.arrays import FloatArray
+from dimscan.read_options import VALID_RANGE, ReadOptions
+from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.util.wording import share
 
 _LIMITS = ("valid_range", "valid_min", "valid_max")
 _MARKS = ("_FillValue", "missing_value")
+# Flags and failed readings are rare, or have few values. More than this are the measurements.
+_MOST_INVALID, _MOST_FLAGS = 0.02, 16
+
+Slab = tuple[slice, ...]
+
+
+def has_valid_range(
+    name: str,
+    variable: xr.Variable,
+    sample: Iterable[Slab],
+    read_options: ReadOptions,
+    warn: Callable[[str], None],
+) -> bool:
+    """Whether it has one that holds. Anomalies often keep the range of what they came from."""
+    attributes = " and ".join(key for key in _LIMITS if key in variable.encoding | variable.attrs)
+    if not attributes or VALID_RANGE in read_options.nodata:
+        return bool(attributes)
+    if not read_options.guesses_missing:
+        return False
+    values = np.concatenate([values_of(variable, None, at, (), False).ravel() for at in sample])
+    invalid = values[_are_invalid(variable, values)]
+    if not invalid.size:
+        return True
+    part = invalid.size / np.isfinite(values).sum()
+    said = f'About {share(part)} of the values of "{name}" lie outside its {attributes}'
+    if is_stale := part > _MOST_INVALID and len(np.unique(invalid)) > _MOST_FLAGS:
+        warn(
+            f"{said}, too many to be errors. So that was ignored, as with --nodata none. To take "
+            f"them as missing, pass --nodata {VALID_RANGE}."
+        )
+    else:
+        warn(f"{said}, and were taken as missing. To ignore that, pass --nodata none.")
+    return not is_stale
 
 
 def values_of(
-    variable: xr.Variable, stored: Any, where: tuple[slice, ...], nodata: Iterable[float]
+    variable: xr.Variable, stored: Any, where: Slab, nodata: Iterable[float], in_range: bool
 ) -> FloatArray:
     """A part of it, as a new array. `stored` is netCDF4's variable, if it is in a NetCDF file."""
     described, packing = variable.encoding | variable.attrs, _packing(variable)
-    if stored is not None and _suits_netcdf4(described, packing):
+    ignores_range = not in_range and bool({*_LIMITS} & {*described})
+    if stored is not None and _suits_netcdf4(described, packing) and not ignores_range:
         stored.set_auto_maskandscale(True)  # xarray turns it off
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", UserWarning)  # of a mark in another type: see below
             values = np.ma.filled(stored[where].astype(np.float64), np.nan)
-    else:  # xarray has applied the marks and the scale, but it leaves the valid range alone
+    else:  # xarray has applied the marks and the scale, but not the valid range or a default fill
         values = variable[where].values.astype(np.float64)
-        if "dtype" in variable.encoding:  # or it was computed, and its range may no longer hold
-            low, high = _valid_range(described)
-            own = values if _limits_are_unpacked(described, packing) else packing.packed(values)
-            values[(own < low) | (own > high)] = np.nan
+        if in_range:
+            values[_are_invalid(variable, values)] = np.nan
+        if stored is not None and packing.stored.itemsize > 1 and "_FillValue" not in described:
+            default = netCDF4.default_fillvals[packing.stored.str[1:]]
+            values[is_nodata(packing.packed(values), float(default), packing.stored)] = np.nan
     # Both miss a float64 mark in float32 cells, and an object may not have been decoded.
     for mark in (mark for key in _MARKS for mark in _numbers(described.get(key))):
         if packing.stored.kind == "f" or stored is None:
@@ -37,6 +75,13 @@ def values_of(
     for mark in nodata:
         values[packing.is_nodata(values, mark)] = np.nan
     return np.asarray(values)
+
+
+def _are_invalid(variable: xr.Variable, values: FloatArray) -> BoolArray:
+    described, packing = variable.encoding | variable.attrs, _packing(variable)
+    low, high = _valid_range(described)
+    own = values if _limits_are_unpacked(described, packing) else packing.packed(values)
+    return np.asarray((own < low) | (own > high))
 
 
 def _packing(variable: xr.Variable) -> Packing:

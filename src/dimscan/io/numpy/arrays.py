@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dimscan.errors import InputError
-from dimscan.io.names import listed
+from dimscan.io.names import choices, listed
 from dimscan.io.numpy.reader import Matrix, Transposed
 from dimscan.io.source import Source
 from dimscan.read_options import ReadOptions
@@ -35,7 +35,7 @@ def chosen_array(label: object, shapes: Shapes, layer: str | None) -> str:
     found = [name for name, shape in shapes.items() if math.prod(shape) > max(shape, default=1)]
     found = found or [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
     if (name := layer or (found[0] if len(found) == 1 else None)) not in shapes:
-        offered = [f"{each} ({' × '.join(map(str, shapes[each]))})" for each in shapes]
+        offered = [f"{choices([each])} ({' × '.join(map(str, shapes[each]))})" for each in shapes]
         raise InputError(f"{label}: say which array to use, with --layer: {listed(offered)}.")
     return str(name)
 

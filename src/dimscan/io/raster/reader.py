@@ -15,6 +15,7 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import locate_cells
+from dimscan.io.names import quoted_item
 from dimscan.io.nodata import Packing, is_nodata
 from dimscan.io.raster.gdal import open_raster, reading_raster, require_rasterio
 from dimscan.io.raster.grid import Grid
@@ -77,7 +78,8 @@ class Rasters(Source):
                 raise InputError(
                     f"{self.label}: the layers are on different grids.\n  {first.name}: "
                     f"{first.grid}\n  {layer.name}: {layer.grid}\n"
-                    f'Resample them to one grid (gdalwarp does), or pass --exclude "{layer.name}".'
+                    "Resample them to one grid (gdalwarp does), or pass "
+                    f"--exclude {quoted_item(layer.name)}."
                 )
         region = Region(first.grid, self.read_options, self.label)
         self.grid, self._cells = region.grid, first.grid.height * first.grid.width
@@ -139,6 +141,10 @@ class Rasters(Source):
         )
         cells = np.stack(np.divmod(index, self.grid.width)[::-1], axis=1).astype(np.float64)
         return Locations(positions=cells, position_unit="cells", warnings=(warning,))
+
+    @property
+    def coordinates(self) -> Collection[str]:  # type: ignore[override]
+        return self.identity(np.arange(0)).keys()
 
     def place(self, index: int) -> str:
         x, y = (column[0].as_py() for column in self.identity(np.array([index])).values())

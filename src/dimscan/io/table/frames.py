@@ -100,6 +100,7 @@ class PolarsFrame(InMemoryTable):
         self.frame = frame.lazy().collect()
         columns = [series.rechunk().to_arrow() for series in self.frame]
         super().__init__(_FRAME, self.frame.columns, columns, read_options)
+        self.origin = vars(frame).get(ORIGIN)
 
     def wrap_result(self, output: Output) -> Any:
         polars = sys.modules["polars"]
@@ -110,7 +111,9 @@ class PolarsFrame(InMemoryTable):
                     columns[place] = columns[place].cast(self.frame.schema[columns[place].name])
             return self.frame.with_columns(*columns)
         others = [self.frame[:, at].alias(name) for at, name in _carried_names(output).items()]
-        return polars.DataFrame([*others, *polars.from_arrow(_values(output))])
+        frame = polars.DataFrame([*others, *polars.from_arrow(_values(output))])
+        vars(frame).update(output.tags)  # polars has no metadata, so only this very object keeps it
+        return frame
 
 
 def _as_type_of(column: pd.Series, cells: pa.ChunkedArray) -> Any:

@@ -12,6 +12,7 @@ from dimscan.io.names import Numbered, listed
 from dimscan.io.table.numbers import Kind, NumberParser, is_number
 from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray
+from dimscan.util.wording import Quoting
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
 
@@ -36,7 +37,7 @@ class Layout:
         """The rows of data, each with one cell a name."""
         first, last, width = self.first, self.last, len(self.names)
         held: list[Row] = []  # these are data only if more data follows
-        skipped: list[str] = []
+        skipped: list[Row] = []
         labels: set[str] = set()
         for number, cells in rows:
             if number < self.start:
@@ -45,7 +46,7 @@ class Layout:
             summary = lead.lower() in _SUMMARIES and lead not in labels
             fits = len(cells) >= last and not "".join(cells[:first] + cells[last:]).strip()
             if lead.startswith(_COMMENTS) and (not fits or lead == "```"):
-                skipped += [_quoted(number, cells)] if len(skipped) < 100 else []
+                skipped += [(number, cells)] if len(skipped) < 100 else []
             elif not lead or summary or (held and not fits):
                 held.append((number, cells))
             else:
@@ -56,9 +57,9 @@ class Layout:
                     raise self._ragged(number, cells, source)
                 yield number, cells if len(cells) == width else cells[first:last]
         if skipped:
-            warn(f"{SKIPPED} as comments: {listed(skipped, 3)}.")
-        if below := [_quoted(*row) for row in held if "".join(row[1]).strip()]:
-            warn(f"{SKIPPED} below the data, as totals or notes: {listed(below, 3)}.")
+            warn(_skipped("as comments", skipped))
+        if below := [row for row in held if "".join(row[1]).strip()]:
+            warn(_skipped("below the data, as totals or notes", below))
 
     def _kept(
         self, row: Row, labels: set[str], source: str, warn: Callable[[str], None]
@@ -116,15 +117,15 @@ def find_layout(
             named = 0 if cells[0].startswith(_COMMENTS) else start - 1
     if named:
         names = _names(filled, named, width, slice(first, last), parser, source, notes)
-        if units := [_quoted(*row) for row in filled if named < row[0] < start]:
-            notes.append(f"{SKIPPED} below the header, as units or notes: {listed(units, 3)}.")
+        if units := [row for row in filled if named < row[0] < start]:
+            notes.append(_skipped("below the header, as units or notes", units))
     elif header is None:
         notes.append(
             f"Row {start} holds numbers like those below it, so the columns have no names, and "
             f"are called x1, x2, …. If it is the header, pass --header {start}."
         )
-    if titles := [_quoted(*row) for row in filled if row[0] < (named or start)]:
-        notes.insert(0, f"{SKIPPED} above the table: {listed(titles, 3)}.")
+    if titles := [row for row in filled if row[0] < (named or start)]:
+        notes.insert(0, _skipped("above the table", titles))
     if header is None and named and top.is_mostly_numbers(named):
         notes.append(
             f"Row {named} holds numbers unlike those below it, and was taken as the column names. "
@@ -242,6 +243,11 @@ def _uncommented(row: Row, width: int) -> Row:
     if lead == "#" and len(rest) == width:
         return number, rest
     return number, [lead.removeprefix("# "), *rest]
+
+
+def _skipped(where: str, rows: Sequence[Row]) -> str:
+    forms = [_quoted(*row) for row in rows], [f"row {number:,}" for number, _ in rows]
+    return Quoting.of(*(f"{SKIPPED} {where}: {listed(each, 3)}." for each in forms))
 
 
 def _quoted(number: int, cells: list[str]) -> str:

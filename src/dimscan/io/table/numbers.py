@@ -16,6 +16,8 @@ from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import BoolArray, FloatArray
 
 MISSING = ["", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"]
+# Only a program writes these. The other words may be labels: NA is North America, and Na sodium.
+NEVER_LABELS = {"", "nan", "NaN", "-nan", "#N/A", "<NA>"}
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -57,7 +59,7 @@ class NumberParser:
     ) -> None:
         self._source, self.delimiter, self.mark = source, delimiter, read_options.decimal
         self._missing = text_array(
-            [*MISSING, *(word.strip().lower() for word in read_options.nodata)]
+            [*MISSING, *(word.strip().lower() for word in read_options.missing_marks)]
         )
 
     def kinds(self, cells: pa.Array) -> NDArray[np.int8]:
@@ -93,6 +95,11 @@ class NumberParser:
         digits = pc.replace_substring_regex(digits, f"[{_OTHER_MARK[mark]}{_SPACERS}]", "")
         numbers = pc.replace_substring(digits, ",", ".").cast(pa.float64())
         return np.array(numbers), ~numeric & np.asarray(text.is_valid())
+
+    def holes(self, cells: pa.Array) -> list[str]:
+        """Those that are missing, in lower case."""
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
+        return list(text.filter(pc.is_in(text, self._missing)).to_pylist())
 
     def readable(self, cells: pa.Array) -> BoolArray:
         """Which are numbers under one decimal mark or the other."""

@@ -33,6 +33,10 @@ _ID_NAME = re.compile(
 SAMPLE_NAME = re.compile(
     r"(?i)sample|subject|patient|participant|specimen|individual|rep(licate)?|plot|site|station"
 )
+_PERSONAL_NAME = re.compile(
+    r"(?i)((first|last|full|sur|user|patient|person|subject|participant|customer).?)?name|"
+    r".*(e.?mail|address|phone|birth).*|notes?|comments?|remarks?"
+)
 _COUNTER_NAME = re.compile(r"(?i)(no|nr|n°|#|num|number|order|obs|seq)\.?")  # NO is also a gas
 # A date is often a number: a spreadsheet's count of days, or seconds since 1970. A flowering date
 # is neither.
@@ -42,6 +46,11 @@ TIMED_NAME = re.compile(r"(?i)(.*[ _.-])?(date|time|timestamp|epoch)([ _.-].*)?"
 _SERIALS, _SECONDS, _MILLISECONDS = (20_000, 80_000), (6e8, 4e9), (6e11, 4e12)
 _DAYS_APART = (1, 7, 28, 29, 30, 31)
 _EVIDENCE = 16, 1000  # filled cells that settle a column as numbers, and as anything else
+
+
+def names_individuals(name: str) -> bool:
+    """Whether a column of this name says who or which a row is, however few values it has."""
+    return any(each.fullmatch(name) for each in (_ID_NAME, SAMPLE_NAME, _PERSONAL_NAME))
 
 
 class LevelCounts(NamedTuple):

@@ -2,8 +2,10 @@
 
 import json
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from numpy.typing import NDArray
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
-from dimscan.io.levels import Levels, as_label
+from dimscan.io.levels import Levels, as_label, is_like_codes
+from dimscan.io.names import quoted_item
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
 from dimscan.io.table.header import SKIPPED
@@ -22,6 +25,8 @@ from dimscan.read_options import ReadOptions
 from dimscan.util.arrays import FloatArray, IntArray
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
+# People type these beside blanks, and now and then an NA.
+_TYPED_FOR_HOLES, _ROWS_OF_A_LEVEL = ("n/a", "."), 5
 
 
 class Batch(NamedTuple):
@@ -35,6 +40,7 @@ class Table(Source):
     """Columns of any type. Those of text may hold numbers."""
 
     carries_columns = True
+    has_nulls = True  # or else a hole can only be spelt, or left blank
 
     def __init__(
         self, label: str, names: Sequence[str], read_options: ReadOptions, parser: NumberParser
@@ -74,8 +80,50 @@ class Table(Source):
         kinds |= {name: IDENTIFIER for name in kinds if SAMPLE_NAME.fullmatch(name)}
         return kinds | dict.fromkeys(dates, DATE)  # an index may hold dates
 
+    def means_missing(self, word: str, levels: Collection[object]) -> bool | None:
+        """A file that has it among numbers spells its holes so. Another kind of hole says not."""
+        (among_numbers, among_text), plain = self._holes, word.strip().lower()
+        if plain in among_numbers:
+            return None if is_like_codes(word, levels) else True
+        if self.has_nulls:
+            return False
+        if plain in _TYPED_FOR_HOLES:
+            return True
+        is_common = among_text[plain] >= _ROWS_OF_A_LEVEL or is_like_codes(word, levels)
+        return False if is_common and (among_numbers or among_text[""]) else None
+
+    @cached_property
+    def _holes(self) -> tuple[Counter[str], Counter[str]]:
+        """Their spellings in the columns of numbers, and in the others."""
+        every = range(len(self.names))
+        numeric = [each.numbers() > 0 and each.is_numeric() for _, each in self._profiles(every)]
+        found = {True: Counter[str](), False: Counter[str]()}
+        for columns, _ in self.batches(every):
+            for is_numeric, cells in zip(numeric, columns, strict=True):
+                if is_text(cells.type):
+                    found[is_numeric].update(self.parser.holes(cells.cast(pa.large_string())))
+                elif cells.null_count:
+                    found[is_numeric][""] += cells.null_count
+        return found[True], found[False]
+
     def holds_numbers(self, column: int) -> bool:
         return self._profiles([column])[0][1].is_numeric()
+
+    def holds_truths(self, column: int) -> bool:
+        return not self.has_types and self.names[column] in self._truths
+
+    @cached_property
+    def _truths(self) -> set[str]:
+        every = range(len(self.names))
+        with closing(self.batches(every)) as batches:  # type: ignore[type-var]
+            first = next(batches).columns
+        own = [at for at in every if (self.parser.kinds(first[at][:1000]) == Kind.TRUTH).any()]
+        found = {self.names[at] for at in own}
+        for columns, _ in self.batches(own) if own else ():
+            for at, cells in zip(own, columns, strict=True):
+                if not np.isin(self.parser.kinds(cells), [Kind.TRUTH, Kind.MISSING]).all():
+                    found.discard(self.names[at])
+        return found
 
     def _profiles(self, wanted: Sequence[int]) -> list[tuple[str, ColumnProfile]]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
@@ -199,7 +247,8 @@ class Table(Source):
                 raise InputError(
                     f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
                     f"not a number. Write it as plain digits with a decimal {mark}; or pass "
-                    f'--nodata "{cell}" if it means missing, or --exclude "{name}" in training.'
+                    f"--nodata {quoted_item(cell)} if it means missing, or --exclude "
+                    f"{quoted_item(name)} in training."
                 )
             values[texts] = numbers.reshape(len(texts), -1)
         return np.ascontiguousarray(values.T)

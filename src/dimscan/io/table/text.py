@@ -39,7 +39,7 @@ class TextTable(Table):
 
     format_options = ("header", "delimiter", "decimal", "encoding", "transpose")
 
-    has_types = False
+    has_types = has_nulls = False
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)

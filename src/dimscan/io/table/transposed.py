@@ -60,6 +60,7 @@ class TransposedTable(InMemoryTable):
         self.index_names = [own] * self._has_labels
         self.format_options, self.files = stored.format_options, stored.files
         self.parser, self.has_types = stored.parser, stored.has_types
+        self.has_nulls = stored.has_nulls
         self.unusable = {name: why for name, why in others.items() if name not in keys[:1]}
         self.not_read, self.warnings = stored.not_read, stored.warnings
         if keys and keys[0] not in others:
@@ -73,6 +74,9 @@ class TransposedTable(InMemoryTable):
 
     def place(self, index: int) -> str:
         return f'sample "{self._stored.names[self._samples[index]]}"'
+
+    def position(self, index: int) -> str:
+        return f"column {self._samples[index] + 1:,}"
 
     def as_stored(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         features = pa.concat_tables(tables).columns[self._has_labels :]

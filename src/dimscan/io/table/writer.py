@@ -60,7 +60,7 @@ def write_text(path: Path, output: Output) -> None:
 
 
 def write_parquet(path: Path, output: Output) -> None:
-    tables = output.tables()
+    tables = output.with_truths().tables()
     first = next(tables)
     repetitive = [*first.column_names[: -len(output.names)], MOST_NOVEL]
     with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:

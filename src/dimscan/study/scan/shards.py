@@ -11,7 +11,7 @@ from dimscan.progress import Progress
 from dimscan.settings import ResamplingOptions, ScanSettings, Shard
 from dimscan.store.folder import RunFolder
 from dimscan.store.shards import StoredShard, read_rows, read_shard, write_rows
-from dimscan.store.stored_model import Point, read_model
+from dimscan.store.stored_model import Point
 from dimscan.study.run import fold_folders, repeat_folders
 from dimscan.study.scan.observables import grid_points
 from dimscan.study.scan.search import train_points
@@ -66,9 +66,7 @@ def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
     missing = [f"{number}/{count}" for number in range(1, count + 1) if number not in found]
     faults = [f"Missing shards: {listed(missing, len(missing))}."] if missing else []
     for each in shards:
-        if lacking := sum(
-            read_model(place.model_path(name)) is None for place, name in _fits(each)
-        ):
+        if lacking := sum(place.stored_model(name) is None for place, name in _fits(each)):
             faults.append(f"Shard {each.shard} in {each.folder.path} lacks {lacking} of its fits.")
     if faults:
         raise InputError(
