@@ -13,6 +13,8 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables, InputError
 from dimscan.datasets.synthetic import curved
+from dimscan.models.components import PCAModel
+from dimscan.models.filler import Refinement
 from dimscan.stats.gaussian import Gaussian
 
 
@@ -86,6 +88,15 @@ def test_holes_are_counted_and_cost_the_answer_little(gappy_run, gappy, whole, t
     complete = instant(whole, tmp_path)
     assert abs(gappy_run.effective_dimension("5%") - complete.effective_dimension("5%")) <= 1
     assert gappy_run.effective_dimension("5%") < gappy_run.effective_dimension("5%", "pca")
+
+
+def test_no_refined_guess_runs_away_from_the_data(rng):
+    values, holes = rng.normal(size=(50, 3)), rng.random((50, 3)) < 0.4
+    misses = Gaussian(np.zeros(3), np.eye(3)[:1], np.ones(2))
+    unbounded = Refinement(PCAModel(3 * np.eye(3)), 3, misses, steps=3)  # each step multiplies by 9
+    assert np.abs([*unbounded.each_step(values, holes)][-1]).max() > 100
+    bounded = unbounded._replace(ends=np.array([[-2.0] * 3, [2.0] * 3]))
+    assert (np.abs([*bounded.each_step(values, holes)]) <= np.maximum(np.abs(values), 2)).all()
 
 
 @pytest.mark.parametrize("encoder", [None, "pca", "linear", "columns"])

@@ -48,7 +48,8 @@ def expected(run, frame):
 def assert_filled(found, given, expected):
     found, known = np.asarray(found), ~np.isnan(given)
     assert (found[known] == given[known]).all()
-    np.testing.assert_allclose(found, expected, rtol=2e-3)
+    spread = np.nanstd(expected, axis=0)  # since some values lie near 0
+    np.testing.assert_allclose(found / spread, expected / spread, rtol=0, atol=2e-3)
 
 
 def test_a_curved_model_fills_better_than_the_best_linear_guess(expected, gappy, whole):

@@ -97,9 +97,9 @@ def test_nodata_is_compared_before_and_after_scaling(rng, tmp_path, mark, scale)
     a = stored(rng, "i2", -9999)
     a[3, 0] = -9998
     path = write(tmp_path / "a.nc", {name: (a, {"scale_factor": scale}) for name in "ab"})
-    assert as_read(path, nodata=[mark, "none"]).dropped_rows == 120
+    assert as_read(path, nodata=[mark, "none"], outliers="keep").dropped_rows == 120
     with xr.open_dataset(path) as content:
-        assert as_read(content, nodata=[mark, "none"]).dropped_rows == 120
+        assert as_read(content, nodata=[mark, "none"], outliers="keep").dropped_rows == 120
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ def test_one_option_leaves_out_all_the_cells_that_have_gaps(rng):
     values[7] = np.nan
     field = xr.Dataset({"sst": (("time", "lat", "lon"), values)})
     offer = "leave out the 12 columns that have holes, pass --missing drop-columns"
-    assert any(offer in each for each in as_read(field, sample_dims="time").warnings)
+    assert any(offer in each for each in as_read(field, sample_dims="time", missing=None).warnings)
     with pytest.raises(InputError, match=f"--missing keep.*{offer}"):
         as_read(field, sample_dims="time", missing="drop")
     found = as_read(field, sample_dims="time", missing="drop-columns")

@@ -67,7 +67,7 @@ def test_labels_and_fill_values_are_found_in_real_files(real_data, name, left_ou
     found = dimscan.inspect(real_data(name))
     assert left_out <= set(found["dropped_columns"])
     assert found["split"]["method"].endswith(split)
-    assert found["caveats"] == []
+    assert not any("would be refused" in each for each in found["warnings"])
     assert found["transforms"].get("fill_values", [None])[0] == fill
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from dimscan.data.rows import Rows
+from dimscan.data.scaling import shareable_range
 from dimscan.evaluation.hidden import Hidden
 from dimscan.models.base import Model
 from dimscan.models.filler import Filler, Refinement
@@ -37,6 +38,7 @@ def best_refinement(
     """
     rng, count = np.random.default_rng(0), int(np.clip(_VALUES // hidden.values.shape[1], *_ROWS))
     samples = [rows.sample(count, rng) for rows in filled]
+    ends = shareable_range(filled[0].values)
     first, whole = start.filled(hidden.values, hidden.unseen), hidden.errors(0).sum()
 
     def errors(guesses: FloatArray) -> FloatArray:
@@ -48,7 +50,7 @@ def best_refinement(
             _misses(*offer, samples[1]),
             coarse=start.gaussian.is_coarse,
         )
-        own = Refinement(*offer, misses, _MOST_STEPS)
+        own = Refinement(*offer, misses, _MOST_STEPS, ends)
         steps = enumerate(own.each_step(first, hidden.unseen), 1)
         return [(errors(guesses), own._replace(steps=number)) for number, guesses in steps]
 

@@ -20,11 +20,16 @@ class Refinement(NamedTuple):
     rank: int
     misses: Gaussian
     steps: int
+    ends: FloatArray | None = None  # (2, columns), of the training rows; an old one has none
 
     def each_step(self, values: FloatArray, holes: BoolArray) -> Iterator[FloatArray]:
+        """A wrong guess can lead the next farther out, so none strays past the first or `ends`."""
+        low, high = (-np.inf, np.inf) if self.ends is None else self.ends
+        bounds = np.minimum(values, low), np.maximum(values, high)
         for _ in range(self.steps):
             rebuilt = self.model.decode(self.model.encode(values, self.rank))
-            values = np.where(holes, rebuilt + self.misses.filled(values - rebuilt, holes), values)
+            guesses = np.clip(rebuilt + self.misses.filled(values - rebuilt, holes), *bounds)
+            values = np.where(holes, guesses, values)
             yield values
 
 
@@ -58,6 +63,7 @@ class Filler:
         if own := self.refinement:
             assert isinstance(own.model, OnComponents)
             sizes = {"axes": own.model.axes, "rank": own.rank, "steps": own.steps}
+            sizes |= {} if own.ends is None else {"ends": own.ends}
             parts |= {"misses": vars(own.misses), "model": own.model.to_arrays() | sizes}
         arrays = {f"{part}/{name}": each for part in parts for name, each in parts[part].items()}
         return arrays | {"origin": np.asarray(self.origin)}
@@ -71,5 +77,6 @@ class Filler:
         if own := part("model"):
             model = OnComponents(LinearVariables.of(own), own["axes"], rebuilds=True)
             misses = Gaussian(**part("misses"))
-            refinement = Refinement(model, int(own["rank"]), misses, int(own["steps"]))
+            rank, steps = int(own["rank"]), int(own["steps"])
+            refinement = Refinement(model, rank, misses, steps, own.get("ends"))
         return cls(Gaussian(**part("start")), refinement, arrays["origin"])
