@@ -59,8 +59,9 @@ def test_both_commands_match_the_files_by_name(parts, tmp_path, verb):
     paths = [tmp_path / f"{name}.csv" for name in ("train", "validation", "test")]
     for frame, path in zip(frames, paths, strict=True):
         frame.to_csv(path, index=False)
+    options = "--no-report", "--missing=drop"
     held_out = ["--validation", paths[1], "--test", paths[2]]
-    result = cli(*verb.split(), paths[0], "-o", tmp_path / "run", *held_out, "--no-report")
+    result = cli(*verb.split(), paths[0], "-o", tmp_path / "run", *held_out, *options)
     assert "validation.csv: Left out 1 of 30 rows" in result.stderr
     run = dimscan.load(tmp_path / "run")
     assert run.summary["rows"] == {"train": 90, "validation": 29, "test": 40}

@@ -147,7 +147,7 @@ def test_a_fit_with_holes_repeats_and_resumes_exactly(gappy_run, gappy, tmp_path
     assert instant(gappy, folder, missing="keep").summary == gappy_run.summary
     same_run(instant(gappy, tmp_path / "fresh", missing="keep"), gappy_run)
     with pytest.raises(InputError, match="its rows or columns differ"):
-        instant(gappy, folder)
+        instant(gappy, folder, missing="drop")
 
 
 @pytest.mark.slow

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.apply.codes import codes_in
-from dimscan.apply.select import Selector
 from dimscan.apply.stray_codes import code_ends, count_strays, stray_codes
 from dimscan.apply.stream import ComputedRows, carried_columns, predictions_of, rows_of
 from dimscan.data.categories import read_as
@@ -22,7 +21,6 @@ from dimscan.progress import Progress
 from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray
 
 
 class Request(NamedTuple):
@@ -56,7 +54,8 @@ def decode(
             rows = codec.scaler.of_features(kept).screened(
                 rows, selector.names(codec.rank), progress.warning
             )
-        ends, strays = code_ends(codec, _kept_rows(selector)), 0
+        excerpt, strays = folder.stored_excerpt(), 0
+        ends = code_ends(codec, excerpt.values) if excerpt else None
         for block in rows:
             codes = block.values[:, : len(chosen)]
             if kept is None and (np.abs(codes) > FLOAT32_SAFE).any():
@@ -88,11 +87,6 @@ def decode(
         layout=None if added else selector.basis.layout,  # which has no place for them
         categories={each.column: each.levels for each in categories},
     )
-
-
-def _kept_rows(selector: Selector) -> FloatArray | None:
-    """Scaled, if the run was not shared without them."""
-    return selector.folder.read_excerpt().values if selector.folder.has_excerpt() else None
 
 
 def probability_names(features: list[str], codec: Codec) -> list[str]:

@@ -129,10 +129,9 @@ class Imputation:
         return np.where(np.isnan(values), self._possible.nearest(filled), values)
 
     def _possible_values(self) -> PossibleValues:
-        scaler, survey, folder = self._codec.scaler, self._survey, self._selector.folder
+        scaler, survey = self._codec.scaler, self._survey
         kept = survey.sample[:0]
-        if folder.has_excerpt() and survey.holes.any():
-            excerpt = folder.read_excerpt()
+        if excerpt := self._selector.folder.stored_excerpt():
             kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
         return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
 
@@ -210,13 +209,11 @@ class Imputation:
         for place in np.flatnonzero(holes.any(axis=0)).tolist():
             reader, column = source.level_readers.get(self._chosen[place]), self._chosen[place]
             for each in decoded(block.carried[place]).filter(holes[:, place]).value_counts():
-                cell = each["values"].as_py()
+                cell, cells = each["values"].as_py(), each["counts"].as_py()
                 word = f"{cell:.9g}" if isinstance(cell, float) else str(cell).strip()
-                if reader and isinstance(cell, str) and may_be_label(word):
+                if reader and may_be_label(word):
                     require_sure_holes(source, source.names[column], word, reader.labels)
-                found["blank" if cell is None or not word else f'"{word}"'] += each[
-                    "counts"
-                ].as_py()
+                found["blank" if cell is None or not word else f'"{word}"'] += cells
         return found
 
     def _expected_errors(self) -> tuple[pd.DataFrame, float]:
@@ -277,10 +274,8 @@ class Imputation:
         if gappy.empty:
             progress.notice(f"{source.label} has no hole to fill.")
             return
-        spelt = listed(
-            [f"{cells:,} {word}" for word, cells in self._survey.spellings.most_common()]
-        )
-        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}: {spelt}."
+        spelt = [f"{cells:,} {word}" for word, cells in self._survey.spellings.most_common()]
+        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}: {listed(spelt)}."
         if np.isfinite(self._overall):
             said += f" Expect {share(self._overall)} of the error of filling them with means."
         progress.notice(f"{said} {_by_column(gappy)}".strip())
@@ -300,9 +295,8 @@ class Imputation:
         check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
         sample = new_rows.weighted(self._survey.sample)
         scored = Rows(codec.scaler.apply(sample.values), sample.weights)
-        check.report(
-            sample, self._survey.rows, scored, _WarningsOf(self._progress), not self._force
-        )
+        rows, warnings = self._survey.rows, _WarningsOf(self._progress)
+        check.report(sample, rows, scored, warnings, refuses=not self._force)
 
 
 class _WarningsOf(Progress):

@@ -35,7 +35,7 @@ _LEAST_OF_TARGETS = 0.02  # where the test rows had no miss, one or two are no a
 # A quantile of m held-out rows may leave 5/m of new ones above it.
 _NOVEL_SHARE, _QUANTILE_SLACK = 0.1, 5.0
 _CLEAR_SHIFT = 0.5  # standard deviations
-_MOST_ROWS = 0.8
+_MOST_ROWS = 0.8  # the best of them, whose mean error no wild row sways
 _LEADING = 1 / 8  # of the greatest blame
 
 

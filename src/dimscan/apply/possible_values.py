@@ -33,9 +33,11 @@ class PossibleValues(NamedTuple):
         low, high = 2 * least - most, 2 * most - least
         low = np.where(least >= 0, np.maximum(low, 0), low)
         high = np.where(most <= 0, np.minimum(high, 0), high)
+        whole, levels = np.zeros(len(low), bool), {}
+        if scaler.transforms.depth:  # to round expected counts would turn most sparse ones into 0
+            return cls(low, high, whole, {})
         for ceiling in CEILINGS:
             high[(least >= 0) & (most <= ceiling) & (most >= _NEAR_A_CEILING * ceiling)] = ceiling
-        whole, levels = np.zeros(len(low), bool), {}
         for at in np.flatnonzero(gappy & (most > least) & ~scaler.is_category).tolist():
             digits = _DIGITS - int(np.floor(np.log10(most[at] - least[at])))
             seen = np.concatenate([exact[:, at], kept[:, at].round(digits)])
@@ -49,10 +51,9 @@ class PossibleValues(NamedTuple):
             for bound, end, own in ((low, least, 0), (high, most, -1)):
                 if rows[own] >= max(_FEWEST_AT_A_BOUND, _AT_A_BOUND * len(seen)):
                     bound[at] = end[at]
+        low = np.where(whole & (least > 0), np.maximum(low, 1), low)
         angles = [angle.column for angle in scaler.transforms.angles]
         low[angles], high[angles] = -np.inf, np.inf
-        if scaler.transforms.depth:  # a count depends on its row's depth
-            return cls(np.zeros(len(low)), np.full(len(low), np.inf), np.ones(len(low), bool), {})
         return cls(low, high, whole, {at: x for at, x in levels.items() if at not in angles})
 
     def nearest(self, values: FloatArray) -> FloatArray:

@@ -9,9 +9,9 @@ from dimscan.util.arrays import BoolArray, FloatArray, squares
 _VALUES, _ROWS = 1 << 18, (100, 2000)  # that are encoded
 
 
-def code_ends(codec: Codec, scaled: FloatArray | None) -> FloatArray | None:
+def code_ends(codec: Codec, scaled: FloatArray) -> FloatArray | None:
     """(2, rank): the range of these rows' codes. Own columns have the scaler's."""
-    if scaled is None or codec.kept_features is not None or not codec.rank:
+    if codec.kept_features is not None or not codec.rank:
         return None
     count = int(np.clip(_VALUES // scaled.shape[1], *_ROWS)) // 2
     # A sample alone would miss the tails.

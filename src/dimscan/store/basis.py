@@ -18,7 +18,7 @@ from dimscan.models.filler import Filler
 from dimscan.settings import with_tuples
 from dimscan.stats.gaussian import MOST_AXES, Gaussian
 from dimscan.stats.pca import Components, truncation_errors
-from dimscan.store.packing import pack, unpack
+from dimscan.store.packing import RUN, pack, unpack
 from dimscan.util.arrays import FloatArray, block_rows
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
@@ -97,8 +97,8 @@ class Basis:
 
 
 def read_basis(path: Path, run: str | None) -> Basis | None:
-    """The basis stored at `path`, or None if that file is missing or damaged."""
-    if (content := unpack(path, run)) is None:
+    """The basis stored at `path`, or None if that is missing, damaged or not of `run`."""
+    if (content := unpack(path)) is None or content[1].get(RUN) != run:
         return None
     arrays, facts = content
     try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dimscan.data.labels import Column, Labels
 from dimscan.data.maps import Frame
-from dimscan.store.packing import pack, unpack
+from dimscan.store.packing import RUN, pack, unpack
 from dimscan.util.arrays import BoolArray, FloatArray, IntArray
 
 WORST_ROWS = 20  # that are kept for each rank
@@ -76,8 +76,8 @@ class Excerpt:
 
 
 def read_excerpt(path: Path, run: str | None) -> Excerpt | None:
-    """The excerpt stored at `path`, or None if that file is missing or damaged."""
-    if (content := unpack(path, run)) is None:
+    """The excerpt stored at `path`, or None if that is missing, damaged or not of `run`."""
+    if (content := unpack(path)) is None or content[1].get(RUN) != run:
         return None
     arrays, facts = content
     try:

@@ -1,7 +1,7 @@
 """Where each thing lies in a run folder, and how it is read and written."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,7 +46,8 @@ class RunFolder:
         return self.path / "fits" / f"{name}.safetensors"
 
     def write_model(self, name: str, fit: StoredModel) -> None:
-        write_atomically(self.model_path(name), fit.to_bytes(self.mark))
+        marked = replace(fit, facts=fit.facts | {RUN: self.mark}) if self.mark else fit
+        write_atomically(self.model_path(name), marked.to_bytes())
 
     def write_basis(self, basis: Basis) -> None:
         write_atomically(self.path / _BASIS, basis.to_bytes(self.mark))
@@ -68,6 +69,10 @@ class RunFolder:
         """It holds rows, so a user may have taken it out before sharing the run."""
         return (self.path / _EXCERPT).exists()
 
+    def stored_excerpt(self) -> Excerpt | None:
+        """For what can do without it."""
+        return read_excerpt(self.path / _EXCERPT, self.mark)
+
     def read_excerpt(self) -> Excerpt:
         if not self.has_excerpt():
             raise InputError(
@@ -75,7 +80,7 @@ class RunFolder:
                 "explained, nor new rows compared. Repeat the command that made it: that adds "
                 "them, and trains nothing."
             )
-        return self._intact(read_excerpt(self.path / _EXCERPT, self.mark), self.path / _EXCERPT)
+        return self._intact(self.stored_excerpt(), self.path / _EXCERPT)
 
     def within(self, *names: str) -> "RunFolder":
         """For the models of a repeat or a fold."""
@@ -86,11 +91,13 @@ class RunFolder:
         return self.path / _REPORT
 
     def stored_model(self, name: str, progress: Progress | None = None) -> StoredModel | None:
-        """What an earlier attempt left under this name, if that is whole."""
+        """What an earlier attempt left under this name, if that is whole and this run's."""
         path = self.model_path(name)
-        if (fit := read_model(path, self.mark)) is None and progress and path.exists():
+        if (fit := read_model(path)) and fit.facts.pop(RUN, None) == self.mark:
+            return fit
+        if progress and path.exists():
             progress.notice(f"{path} is damaged, and will be trained again.")
-        return fit
+        return None
 
     def _intact(self, content: _Content | None, path: Path, fix: str = _REBUILD) -> _Content:
         if content is None:

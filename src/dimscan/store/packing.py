@@ -21,8 +21,8 @@ def pack(arrays: dict[str, Any], facts: dict[str, Any], run: str | None = None) 
     return safetensors.numpy.save(ordered, {"facts": json.dumps(checked, allow_nan=False)})
 
 
-def unpack(path: Path, run: str | None = None) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """The arrays and the facts, or None if the file is missing, damaged or not of `run`."""
+def unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The arrays and the facts, or None if the file is missing or damaged."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - no mapping
@@ -30,8 +30,7 @@ def unpack(path: Path, run: str | None = None) -> tuple[dict[str, Any], dict[str
     except (safetensors.SafetensorError, OSError, KeyError, ValueError):
         return None
     stored = facts.pop(_CHECKSUM, None)
-    is_whole = stored in (None, _checksum(arrays, facts))
-    return (arrays, facts) if is_whole and facts.pop(RUN, None) == run else None
+    return (arrays, facts) if stored in (None, _checksum(arrays, facts)) else None
 
 
 def _checksum(arrays: dict[str, Any], facts: dict[str, Any]) -> str:

@@ -29,15 +29,15 @@ class StoredModel:
     measurements: dict[str, FloatArray]
     weights: dict[str, FloatArray]
 
-    def to_bytes(self, run: str | None = None) -> bytes:
+    def to_bytes(self) -> bytes:
         arrays = {f"measurements/{name}": value for name, value in self.measurements.items()}
         arrays |= {f"weights/{name}": value for name, value in self.weights.items()}
-        return pack(arrays, self.facts, run)
+        return pack(arrays, self.facts)
 
 
-def read_model(path: Path, run: str | None = None) -> StoredModel | None:
+def read_model(path: Path) -> StoredModel | None:
     """The model stored at `path`, or None if that file is missing or damaged."""
-    if (content := unpack(path, run)) is None:
+    if (content := unpack(path)) is None:
         return None
     groups: dict[str, dict[str, FloatArray]] = {"measurements": {}, "weights": {}}
     for key, array in content[0].items():
