@@ -63,7 +63,7 @@ benchmark: setup speed corpus imputation shares
 	$(BIN)/python benchmarks/scale.py
 
 # The latest release, in an environment of its own.
-RELEASE := 51fe2b1
+RELEASE := 894beb7
 .release/.venv/installed:
 	mkdir -p .release
 	git archive $(RELEASE) | tar -x -C .release

@@ -1,7 +1,7 @@
 """What screening does to ordinary data and to planted faults, and what it costs.
 
-A table has `lost` if a mend left out a row or took a value for missing, and is `stopped` if a fit
-would be refused. It is `warned` if there is either of those, another mend or a caution.
+A table has `lost` if a mend left out a row or took a value for missing, and is `stopped` if
+screening would refuse a fit. It is `warned` for either of those, another mend or a caution.
 
 The real data are $DIMSCAN_DATA/corpus, each with its own split as in corpus.py, and WorldClim.
 """
@@ -58,7 +58,7 @@ def outcome(found: Mapping[str, Any]) -> dict[str, int]:
     return {
         "warned": int(bool(alarms(found["warnings"]))),
         "lost": int(bool(found["outlier_rows"] or found["transforms"].get("fill_values"))),
-        "stopped": int(any("would be refused" in each for each in found["warnings"])),
+        "stopped": int(any("would be refused" in each for each in alarms(found["warnings"]))),
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import planted_faults as planted
 import pytest
-from helpers import Recorder, cli, instant, small_fit
+from helpers import Recorder, cli, instant, small_fit, with_holes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -229,6 +229,13 @@ def test_a_rolled_sheet_in_the_order_of_its_grid_is_no_series(shape):
         np.linspace(5, 14, shape[0]), np.linspace(0, 21, shape[1]), indexing="ij"
     )
     assert not said(np.stack([turn * np.cos(turn), height, turn * np.sin(turn)], -1).reshape(-1, 3))
+
+
+@pytest.mark.parametrize("columns", [8, 300])
+def test_holes_make_no_series_of_a_smooth_curve_and_hide_none(rng, columns):
+    curve, walk = planted.ordered_curve(rng, 300, columns), planted.series(rng, 1000, columns, 1)
+    methods = [dimscan.inspect(with_holes(x, 0.1))["split"]["method"] for x in (curve, walk)]
+    assert ["blocks of time" in each for each in methods] == [False, True]
 
 
 def test_a_series_without_dates_is_split_in_blocks_or_else_has_a_caveat(rng):

@@ -46,7 +46,7 @@ class PossibleValues(NamedTuple):
             if not rows.size:
                 continue
             whole[at] = not (seen % 1).any() and not (np.nan_to_num(ends[:, at]) % 1).any()
-            if len(rows) <= min(_MOST_LEVELS, len(seen) // _ROWS_A_LEVEL):
+            if len(rows) <= _MOST_LEVELS and np.median(rows) >= _ROWS_A_LEVEL:
                 levels[at] = seen[first]
             for bound, end, own in ((low, least, 0), (high, most, -1)):
                 if rows[own] >= max(_FEWEST_AT_A_BOUND, _AT_A_BOUND * len(seen)):

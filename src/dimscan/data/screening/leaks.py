@@ -123,7 +123,7 @@ def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[C
         yield Caveat(f"{_LEAK}: {text}.", fix)
 
 
-def is_series(dataset: Dataset, points: FloatArray) -> bool:
+def is_series(dataset: Dataset, points: FloatArray, deviations: Deviations) -> bool:
     """Whether test rows would be much farther from the training rows, were a stretch held out."""
     rows, _ = neighbours.distinct_points(dataset, points)
     if dataset.copies is not None:  # one row of each set
@@ -142,8 +142,7 @@ def is_series(dataset: Dataset, points: FloatArray) -> bool:
         for width in (0, stretch // 4, stretch, 3 * stretch)
     )
     middle = np.clip(probes, 1, len(points) - 2)
-    before, after = points[middle] - points[middle - 1], points[middle + 1] - points[middle]
-    jagged = np.median(squares(after - before)) > _SMOOTH_TURN * np.median(squares(before))
+    jagged = _is_jagged(deviations, [dataset.values[rows[middle + step]] for step in (-1, 0, 1)])
     # In rows that were merely sorted by a column, the nearest is seldom among the next few.
     lags = np.take_along_axis(apart, squared.argmin(axis=1)[:, None], axis=1)
     slow = longer - near < 12**_SMOOTH_POWER * (short - near)
@@ -151,3 +150,10 @@ def is_series(dataset: Dataset, points: FloatArray) -> bool:
     gain = (long - near) / (squared.mean() / 2) * (blocks / _STRETCHES) ** (1 if rough else 2)
     least = _OF_ANY if not rough else _OF_ROUGH_AND_NEAR if long > 10 * near else _OF_ROUGH
     return bool(long > 2 * near and gain > least)
+
+
+def _is_jagged(deviations: Deviations, successive: list[FloatArray]) -> bool:
+    """Only in the cells that all three rows have, or holes would make a smooth curve so."""
+    known = np.isfinite(sum(map(deviations.transforms.apply, successive)))
+    before, after = np.diff([*map(deviations.scaled, successive)], axis=0) * known
+    return bool(np.median(squares(after - before)) > _SMOOTH_TURN * np.median(squares(before)))

@@ -43,7 +43,7 @@ def screened(
         return dataset
     if read_options.split != "rows":
         dataset = _with_copies(dataset, points)
-    if dataset.is_related or not is_series(dataset, points):
+    if dataset.is_related or not is_series(dataset, points, deviations):
         return dataset
     in_time = replace(dataset, times=dataset.places())
     if read_options.split == "auto" and _can_split(in_time):
