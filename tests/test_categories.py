@@ -305,6 +305,20 @@ def test_one_variable_cannot_list_independent_categories(sizes, rng, tmp_path):
     assert not summary["caveats"]
 
 
+def test_a_model_rejected_for_its_thresholds_costs_the_signal_no_variable(monkeypatch, tmp_path):
+    monkeypatch.setattr("dimscan.evaluation.rules._fills_space", lambda _, rank, torn: rank == 2)
+    counts, angles = set(), np.arange(9)
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        values = rng.uniform(-1, 1, (2000, 2)) @ [np.sin(angles), np.cos(angles)]
+        table = pd.DataFrame(values + rng.normal(0, 0.15, values.shape)).add_prefix("x")
+        table = table.assign(x0=table.x0 > 0, x1=table.x1 > 0.3, x2=table.x2 > -0.3)
+        summary = instant(table, tmp_path / str(seed), categories="auto").summary
+        assert summary["curves"]["best"][2] == summary["curves"]["pca"][2]
+        counts.add(summary["signal"]["count"])
+    assert counts - {None} == {2}  # with no clear floor, no count is claimed
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("dimension", "curved"), [(0, False), (2, True), (4, False)])
 def test_the_signal_count_of_a_planted_table_with_holes(dimension, curved, rng, tmp_path):

@@ -92,7 +92,9 @@ class SignalMeter:
             hidden=SPLIT_COUNTS if self._counts else IN_RUNS if self._smooth else AT_RANDOM,
         )
         whole = curves[BEST].errors
-        if self.board.only:
+        if self.problem.owners is not None:  # whose leaders here are not those of any curve
+            whole = along(self._leaders, "distortion") / self._leaders[0].at(0, "distortion")
+        elif self.board.only:
             names = [PCA if each.name == PCA else LINEAR_ENCODER for each in self._leaders]
             whole = np.array(
                 [curves[n].errors[k] for k, n in enumerate(names[: len(curves[PCA].errors)])]
@@ -151,12 +153,19 @@ class SignalMeter:
         return self._or_baseline(self.board.leaders_of(LINEAR_ENCODER))
 
     def _or_baseline(self, leaders: list[Candidate]) -> list[Candidate]:
-        """With levels, a model can lead by copying them, and hide what the columns still share."""
+        """With levels, a model can lead by copying them, and hide what the columns still share.
+
+        A model can also be rejected for learning their thresholds, which survive a shuffle. At
+        PCA's own count it saves no variable, so there it may still show the floor.
+        """
         if self.problem.owners is None:
             return leaders
-        both = (leaders, self.board.baselines)
-        own, baseline = (self._errors(each, _VALIDATION).sum(axis=0) for each in both)
-        return [both[not own[k] < baseline[k]][k] for k in range(self._length)]
+        rank, choices = self._pca_count, [self.board.baselines, leaders]
+        for each in self.board.of_family(LINEAR_ENCODER):
+            if self.board.is_folded(each, rank):
+                choices.append([*leaders[:rank], each, *leaders[rank + 1 :]])
+        errors = [self._errors(each, _VALIDATION).sum(axis=0) for each in choices]
+        return [choices[best][k] for k, best in enumerate(np.nanargmin(errors, axis=0))]
 
     def _count(self, models: Sequence[Candidate]) -> _Count:
         errors = self._errors(models, _VALIDATION)
