@@ -63,6 +63,12 @@ def test_an_excluded_column_is_never_stored(patients, tmp_path):
         small_fit(table, tmp_path / "both", exclude="s*", label="sex")
 
 
+@pytest.mark.parametrize("word", ["arm[week=1]", "arm*", "arm"])
+def test_every_way_of_excluding_a_column_keeps_it_out_of_the_run(patients, word, tmp_path):
+    table = patients.rename(columns={"sex": "arm[week=1]"})
+    assert stored_columns(small_fit(table, tmp_path, exclude=word)) == []
+
+
 def test_a_label_is_stored_and_is_no_feature_and_can_be_added_or_taken_back(patients, tmp_path):
     run = small_fit(patients, tmp_path / "run", label=["patient_name", "v3"])
     assert run.summary["features"] == ["v0", "v1", "v2"]

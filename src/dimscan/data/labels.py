@@ -7,7 +7,6 @@ A run is often shared, so it stores a column only if --label names it, or if it 
 many rows have, such as a species.
 """
 
-import fnmatch
 import math
 import re
 from collections import Counter
@@ -23,7 +22,7 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, decoded, is_text
 from dimscan.io.formats import Data
-from dimscan.io.names import Features, matching, shortened
+from dimscan.io.names import Features, matches, matching, shortened
 from dimscan.io.open import opened, paths_in
 from dimscan.io.source import Source
 from dimscan.io.table.profiles import names_individuals
@@ -102,7 +101,8 @@ def named_labels(source: Source) -> list[str]:
         return []
     known = [*source.identity(np.arange(0)), *(source.names if source.carries_columns else ())]
     names = matching(options.label, known, LABEL, f"{source.label}, among what can label a row,")
-    if both := [name for name in names if _is_excluded(name, options)]:
+    excluded = _excluded(options, known)
+    if both := [name for name in names if name in excluded]:
         raise InputError(
             f'"{both[0]}" is in both --label, which stores it, and --exclude, which never does. '
             "Take it out of one of them."
@@ -116,7 +116,8 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: lis
     places = {source.names[at]: at for at in source.others(chosen)}
     places |= {name: source.names.index(name) for name in named if name in source.names}
     names = [name for name in (*named, *identity, *places) if name in identity or name in places]
-    names = [name for name in dict.fromkeys(names) if not _is_excluded(name, options)]
+    excluded = _excluded(options, [*identity, *source.names])
+    names = [name for name in dict.fromkeys(names) if name not in excluded]
     cells = {name: identity.get(name) for name in names[:MOST_COLUMNS]}
     if carry := [name for name in cells if name not in identity]:
         pieces = []
@@ -142,9 +143,9 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: lis
     )
 
 
-def _is_excluded(name: str, options: ReadOptions) -> bool:
-    patterns = (word.replace("[", "[[]") for word in options.exclude)
-    return any(fnmatch.fnmatchcase(name, each) for each in patterns)
+def _excluded(options: ReadOptions, names: Sequence[str]) -> set[str]:
+    known = set(names)
+    return {name for word in options.exclude for name in matches(word, known)}
 
 
 def _as_classes(column: Column) -> Column | None:

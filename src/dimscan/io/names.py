@@ -50,20 +50,22 @@ def made_unique(names: Sequence[str]) -> list[str]:
 
 
 def matching(asked: Iterable[str], names: Sequence[str], flag: str, source: str) -> list[str]:
-    """The names that were asked for: as they are, by a pattern with *, or by NetCDF variable."""
-    known, found = set(names), []
+    """The names that were asked for. Each word must have some `matches`."""
+    known, found = dict.fromkeys(names), []
     for word in asked:
-        # Brackets are a pattern's sets of characters, and here stand only for themselves.
-        patterns = (word.replace("[", "[[]"), f"{word.replace('[', '[[]')}[[]*=*]")
-        matches = (
-            [word]
-            if word in known
-            else [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in patterns)]
-        )
-        if not matches:
+        if not (own := matches(word, known)):
             raise unknown_column(word, names, flag, source)
-        found += matches
+        found += own
     return list(dict.fromkeys(found))
+
+
+def matches(word: str, names: Collection[str]) -> list[str]:
+    """The names that it stands for: as it is, as a pattern with *, or as a NetCDF variable."""
+    if word in names:
+        return [word]
+    # Brackets are a pattern's sets of characters, and here stand only for themselves.
+    patterns = (word.replace("[", "[[]"), f"{word.replace('[', '[[]')}[[]*=*]")
+    return [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in patterns)]
 
 
 def unknown_column(word: str, names: Sequence[str], flag: str, source: str) -> InputError:
