@@ -201,8 +201,10 @@ class Run(RunStreams):
 
         An object in memory comes back as one of its kind, and a file as a pandas frame.
         """
-        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        request, files = request._replace(force=force), (output, marks, error_table, probabilities)
+        request = Request(
+            tolerance, rank, False, encoder, False, False, by_position, options, force=force
+        )
+        files = output, marks, error_table, probabilities
         with self._imputed(data, files, request, progress) as found:
             return returned(found.filled(), output)
 
@@ -223,8 +225,10 @@ class Run(RunStreams):
         **options: Unpack[FeatureKeywords],
     ) -> pd.DataFrame:
         """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
-        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        request, files = request._replace(force=force), (output, marks, error_table, probabilities)
+        request = Request(
+            tolerance, rank, False, encoder, False, False, by_position, options, force=force
+        )
+        files = output, marks, error_table, probabilities
         with self._imputed(data, files, request, progress) as found:
             streamed(found.filled(), output)
             return found.errors
@@ -245,8 +249,10 @@ class Run(RunStreams):
         `error` is a share of the feature's variance, and `rms_error` is in its `unit`. Of a
         category it is a share of the entropy, and there is an `accuracy`.
         """
-        request = Request(tolerance, rank, False, encoder, False, False, by_position, options)
-        with self._imputed(data, (None,) * 4, request._replace(force=True), progress) as found:
+        request = Request(
+            tolerance, rank, False, encoder, False, False, by_position, options, force=True
+        )
+        with self._imputed(data, (None,) * 4, request, progress) as found:
             return found.errors
 
     def export(

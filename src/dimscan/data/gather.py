@@ -95,9 +95,7 @@ def gather(
     found, fills = sample.finish(), Findings()
     unsampled = sample.seen - len(found["values"])
     if not source.count_columns:
-        numbers = (
-            ~np.isin(features, list(categories)) if categories else np.ones(len(features), bool)
-        )
+        numbers = np.array([name not in categories for name in features])
         fills = screen_fill_values(found["values"], features, numbers, read_options.guesses_missing)
     if fills.taken:
         usable = gaps.count(np.pad(np.isnan(found["values"]), ((0, 0), (0, len(roles.columns)))))

@@ -136,7 +136,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
     ends = shareable_range(dataset.values)
     scaler.check(ends, dataset.features)
     # Errors are measured on the held-out rows, so theirs are no values to warn of later.
-    low, high = np.where(scaler.modelled, ends, [scaler.low, scaler.high])
+    low, high = np.where(scaler.modelled, ends, scaler.ends)
     sparse = ~scaler.modelled & (ends[0] != ends[1])
     sparse[sparse.copy()] = np.isnan(dataset.values[:, sparse]).any(axis=0)
     low[sparse] = high[sparse] = np.nan  # they have no one value to be restored to

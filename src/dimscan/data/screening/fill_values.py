@@ -84,8 +84,9 @@ def screen_fill_values(
             changed |= cells.any(axis=0)
     shown = listed([f'"{names[at]}"' for at in np.flatnonzero(changed).tolist()], 5)
     warnings = (taken_as_missing(taken, f" in {shown}"),) if taken else ()
+    findings = Findings(tuple(taken), warnings)
     if not found:
-        return Findings(tuple(taken), warnings)
+        return findings
 
     codes = [f"{value:.9g}" for value in found]
     places = [
@@ -94,7 +95,7 @@ def screen_fill_values(
         for code in found[value]
     ]
     said = f"{listed(places, 5)}, far from the other values."
-    option, findings = f"--nodata={','.join(codes)}", Findings(tuple(taken), warnings)
+    option = f"--nodata={','.join(codes)}"
     if not guesses:
         text = f"The count treats {word_list(codes, 'and')} as measured, which may mean missing."
         caveat = Caveat(text, f"If so, pass {option}.") if sure else None
@@ -146,8 +147,7 @@ def _is_code(value: float, codes: Sequence[_Code], values: FloatArray) -> bool:
     if evidence <= needed:
         return False
     # Among many columns of counts, some will end in a value that is ordinary in the others.
-    others = (values == value).any(axis=0).sum() - len(codes)
-    return bool(evidence * len(codes) / (len(codes) + others) > needed)
+    return bool(evidence * len(codes) / (values == value).any(axis=0).sum() > needed)
 
 
 def _is_usual(value: float) -> bool:

@@ -64,10 +64,8 @@ def _with_test_variance(
     total = sizes.sum() or 1.0
     extreme = np.zeros(len(weights), bool) if dataset.extreme is None else dataset.extreme
     if (share := sizes[extreme[drawn.test]].sum() / total) > MOST:
-        rows, amount = (
-            drawn.test[extreme[drawn.test]],
-            f"{percent(share)} of the test rows' variance",
-        )
+        rows = drawn.test[extreme[drawn.test]]
+        amount = f"{percent(share)} of the test rows' variance"
         if dataset.keeps_outliers or not (traded := trained_on(drawn, extreme)):
             is_told = dataset.keeps_outliers and dataset.caveats
             return (dataset if is_told else owed_to(dataset, rows, amount)), drawn

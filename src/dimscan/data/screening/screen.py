@@ -69,9 +69,8 @@ def _with_targets_screened(dataset: Dataset, read_options: ReadOptions) -> Datas
         return dataset
     targets, names = dataset.targets.copy(), dataset.task.names
     every = np.ones(len(names), bool)
-    dataset = screen_fill_values(targets, names, every, read_options.guesses_missing).added_to(
-        dataset
-    )
+    findings = screen_fill_values(targets, names, every, read_options.guesses_missing)
+    dataset = findings.added_to(dataset)
     if not (lacking := np.flatnonzero(np.isnan(targets).any(axis=1))).size:
         return dataset
     kept = replace(dataset.without(lacking), untargeted_rows=dataset.untargeted_rows + len(lacking))
