@@ -6,7 +6,6 @@ import numpy as np
 import onnxruntime
 import openpyxl
 import pandas as pd
-import planted_shares
 import polars as pl
 import pytest
 import rasterio
@@ -14,6 +13,7 @@ from helpers import Recorder, instant, networks_with, refusal, write_raster
 from scipy.special import log_softmax
 
 import dimscan
+from benchmarks.common import planted_categories_and_counts as planted_shares
 from dimscan.data.read import read
 from dimscan.data.splits import split
 from dimscan.distortion.base import NUMPY

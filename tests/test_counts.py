@@ -7,13 +7,13 @@ import anndata
 import numpy as np
 import onnxruntime
 import pandas as pd
-import planted_shares
 import pytest
 from helpers import Recorder, instant, networks_with
 from scipy import optimize, sparse, stats
 from scipy.special import softmax, xlogy
 
 import dimscan
+from benchmarks.common import planted_categories_and_counts as planted_shares
 from dimscan.distortion.base import NUMPY
 from dimscan.distortion.shares import Counts
 from dimscan.errors import InputError

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import reproduce
 from helpers import SMALL_SCAN, Recorder
-from reproduction import calibration, dimensions, onsets, page, training
-from reproduction.results import Results
-from reproduction.shallow_start import deepened
-from reproduction.sweeps import PROTOCOLS, Sweep
-from reproduction.tables import SweepTables, keep_baseline
 
+from benchmarks.paper import calibration, dimensions, onsets, page, reproduce, training
+from benchmarks.paper.results import Results
+from benchmarks.paper.shallow_start import deepened
+from benchmarks.paper.sweeps import PROTOCOLS, Sweep
+from benchmarks.paper.tables import SweepTables, keep_baseline
 from dimscan import InputError
 from dimscan.data.prepare import prepare
 from dimscan.data.read import read

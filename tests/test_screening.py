@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pandas as pd
-import planted_faults as planted
 import pytest
 from helpers import Recorder, cli, instant, small_fit, with_holes
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dimscan
+from benchmarks.common import planted_faults as planted
 from dimscan import InputError
 from dimscan.data.read import read
 from dimscan.data.screening import neighbours

@@ -1,1 +1,1 @@
-"""Other ways to reduce and rebuild rows, for the corpus."""
+"""The other programs and methods that dimscan is compared with."""

@@ -1,0 +1,1 @@
+"""How good the answers are, on real data and on data whose answer is known."""

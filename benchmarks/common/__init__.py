@@ -1,0 +1,1 @@
+"""Data, tables and measurements of cost that several benchmarks share."""

@@ -1,0 +1,32 @@
+"""Where each benchmark works, and the table of its name that it keeps in `results/`."""
+
+import argparse
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dimscan.util.files import write_atomically
+
+RESULTS = Path(__file__).parents[1] / "results"
+
+
+def parser_for(script: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--work", type=Path, default=Path("runs", Path(script).stem))
+    parser.add_argument("--table", type=Path, default=RESULTS / f"{Path(script).stem}.csv")
+    return parser
+
+
+def read_table(path: Path) -> list[dict[str, Any]]:
+    """Empty if there is none yet."""
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_atomically(path, text.getvalue().encode())

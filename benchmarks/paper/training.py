@@ -1,0 +1,45 @@
+"""Train the fits that the tables lack, with the very code that `dimscan scan` trains them with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.paper.sweeps import Sweep
+from benchmarks.paper.tables import SweepTables, keep_baseline
+from dimscan.compute.executor import executors_for
+from dimscan.compute.local import TrainerSpec
+from dimscan.data.rows import Parts
+from dimscan.progress import Progress
+from dimscan.settings import Compute
+from dimscan.stats.pca import principal_components, truncation_errors
+from dimscan.study.scan.grid import train_grid
+from dimscan.study.scan.observables import grid_points
+from dimscan.study.scan.reference import LinearReference
+from dimscan.study.scan.search import TRAINER
+
+_SHALLOW_START = "benchmarks.paper.shallow_start:ShallowStart"
+
+
+def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
+    """How many fits each lacks."""
+
+    def lacks(sweep: Sweep) -> int:
+        tables = SweepTables(folder, sweep.name)
+        return sum(tables.stored_model(point.name) is None for point in grid_points(sweep.settings))
+
+    return {sweep: count for sweep in sweeps if (count := lacks(sweep))}
+
+
+def train(
+    folder: Path, sweeps: Sequence[Sweep], parts: Parts, compute: Compute, progress: Progress
+) -> None:
+    (variances, axes), total = principal_components(*parts.train), parts.train.mean_square()
+    errors = (truncation_errors(axes, *rows) / total for rows in parts[1:])
+    baseline = LinearReference(total, variances / total, *errors)
+    keep_baseline(folder, baseline)
+    with executors_for(compute, progress) as executors:
+        for sweep in sweeps:
+            progress.notice(f"Scan {sweep.name}.")
+            settings, tables = sweep.settings, SweepTables(folder, sweep.name)
+            trainer = _SHALLOW_START if sweep.trial == "shallow-start" else TRAINER
+            executor = executors.executor(TrainerSpec(trainer, (parts, settings, total)))
+            train_grid(settings, grid_points(settings), executor, tables, progress)

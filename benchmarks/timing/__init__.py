@@ -1,1 +1,0 @@
-"""The parts of benchmarks/speed.py, and the peers that they time."""
