@@ -9,9 +9,9 @@ from hypothesis import settings
 
 import dimscan
 from dimscan.datasets.synthetic import curved
-from dimscan.families.network.budgets import Budget, Polish
-from dimscan.families.network.family import NetworkFamily
-from dimscan.families.registry import FAMILIES
+from dimscan.methods.network.jobs import Budget, Polish
+from dimscan.methods.network.method import NetworkMethod
+from dimscan.methods.registry import METHODS
 
 SHEET_BUDGET = Budget(2500, 2, 1500, ())
 
@@ -99,13 +99,13 @@ def sheet():
 def sheet_run(sheet, common):
     """For the tests that need networks. Any curved model is cheaper from `instant_run`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(FAMILIES, "network", networks_with(SHEET_BUDGET))
+        patch.setitem(METHODS, "network", networks_with(SHEET_BUDGET))
         return made_once(common / "sheet", dimscan.fit, sheet[0], effort="quick")
 
 
 @pytest.fixture
 def sheet_budget(monkeypatch):
-    monkeypatch.setitem(FAMILIES, "network", networks_with(SHEET_BUDGET))
+    monkeypatch.setitem(METHODS, "network", networks_with(SHEET_BUDGET))
 
 
 @pytest.fixture(scope="session")
@@ -116,9 +116,7 @@ def instant_run(sheet, common):
 @pytest.fixture
 def brief(monkeypatch):
     """Options for a fit of a few seconds."""
-    monkeypatch.setitem(
-        FAMILIES, "network", networks_with(Budget(1000, 2, 1500, (Polish(2, 300),)))
-    )
+    monkeypatch.setitem(METHODS, "network", networks_with(Budget(1000, 2, 1500, (Polish(2, 300),))))
     return {"effort": "quick", "progress": Recorder(), "report": False}
 
 
@@ -129,7 +127,7 @@ def predictor(common):
     def made(name, data, again=False, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setitem(
-                FAMILIES, "network", networks_with(Budget(1600, 2, 800, (Polish(1, 400),)))
+                METHODS, "network", networks_with(Budget(1600, 2, 800, (Polish(1, 400),)))
             )
             options = {"effort": "quick", "progress": Recorder(), "workers": 1} | options
             if again:
@@ -162,11 +160,11 @@ def instant_rings_run(common):
 def untrained(monkeypatch):
     """A fit then has its linear models alone, however many rows there are."""
 
-    class NoNetworks(NetworkFamily):
+    class NoNetworks(NetworkMethod):
         def rounds(self):
             return iter(())
 
-    monkeypatch.setitem(FAMILIES, "network", NoNetworks)
+    monkeypatch.setitem(METHODS, "network", NoNetworks)
 
 
 @pytest.fixture

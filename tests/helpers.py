@@ -1,9 +1,11 @@
 """Small files, planted data and the command line, for several test modules."""
 
+import re
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -17,16 +19,16 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
-from dimscan.data.read import read
-from dimscan.data.rows import Parts, Rows
-from dimscan.distortion.losses import SQUARED_ERROR
-from dimscan.evaluation.leaderboard import Candidate
-from dimscan.evaluation.problem import Problem
-from dimscan.families.network.budgets import shortened
-from dimscan.families.network.family import NetworkFamily
+from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.core.cache import StoredModel
+from dimscan.core.leaderboard import Candidate
+from dimscan.core.problem import Problem
+from dimscan.intake.read import read
+from dimscan.methods.network.jobs import shortened
+from dimscan.methods.network.method import NetworkMethod
+from dimscan.numerics.pca import principal_components
+from dimscan.numerics.rows import Parts, Rows
 from dimscan.read_options import ReadOptions
-from dimscan.stats.pca import principal_components
-from dimscan.store.stored_model import StoredModel
 
 COMMAND = [sys.executable, "-m", "dimscan"]
 SMALL_SCAN = {"depths": 0, "latents": 4, "points": 6, "t_min": 1e-3, "steps": 4000}
@@ -140,7 +142,7 @@ def made_once(folder, verb, data, **options):
 def networks_with(budget):
     """The family of networks, with this budget whatever the effort."""
 
-    class Networks(NetworkFamily):
+    class Networks(NetworkMethod):
         def budget(self, effort):
             return shortened(budget, len(self.problem.parts.train.values))
 
@@ -205,3 +207,11 @@ def shown(capsys, *arguments):
             main()
     assert ending.value.code == 0, capsys.readouterr().err
     return capsys.readouterr()
+
+
+@contextmanager
+def refused(match):
+    """As `pytest.raises` of an `InputError`, whose options are spelt as on the command line."""
+    with pytest.raises(dimscan.InputError) as caught:
+        yield caught
+    assert re.search(match, caught.value.message), caught.value.message

@@ -1,9 +1,9 @@
 """Reading a small input in many blocks."""
 
 from dimscan import Progress
-from dimscan.data.gather import gather
-from dimscan.data.read import measurements
-from dimscan.data.roles import Roles
+from dimscan.intake.gather import gather
+from dimscan.intake.read import measurements
+from dimscan.intake.roles import Roles
 from dimscan.io.open import opened
 
 

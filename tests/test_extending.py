@@ -8,16 +8,15 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import Recorder, networks_with, small_fit
+from helpers import Recorder, networks_with, refused, small_fit
 
 import dimscan
-from dimscan import InputError
 from dimscan.cli.results import show_run
-from dimscan.distortion.base import ColumnLoss, Group
-from dimscan.distortion.losses import LOSSES
-from dimscan.families.base import InProcessFamily, Job
-from dimscan.families.network.budgets import Budget
-from dimscan.families.registry import FAMILIES
+from dimscan.columns.distortion import ColumnLoss, Group
+from dimscan.columns.losses import LOSSES
+from dimscan.core.method import InProcessMethod, Job
+from dimscan.methods.network.jobs import Budget
+from dimscan.methods.registry import METHODS
 from dimscan.models.base import Model
 
 
@@ -38,7 +37,7 @@ class Cubic(Model):
         return {"column": np.array(self.column), "coefficients": self.coefficients}
 
 
-class CubicFamily(InProcessFamily):
+class CubicMethod(InProcessMethod):
     name, label = "cubic", "Cubic in a column"
 
     def rounds(self):
@@ -72,8 +71,8 @@ class Absolute(ColumnLoss):
 
 @pytest.fixture
 def family(monkeypatch):
-    monkeypatch.setitem(FAMILIES, CubicFamily.name, CubicFamily)
-    monkeypatch.delitem(FAMILIES, "linear_encoder")  # which would fit these data as well
+    monkeypatch.setitem(METHODS, CubicMethod.name, CubicMethod)
+    monkeypatch.delitem(METHODS, "linear_encoder")  # which would fit these data as well
 
 
 @pytest.fixture
@@ -132,7 +131,7 @@ def test_a_new_family_and_a_new_loss_go_through_fit_encode_decode_and_the_report
     assert "mean absolute error" in page
     assert "Cubic in a column" in [line.get_label() for line in run.plot_curve().axes[0].lines]
     assert "cubic" in run.observables.family
-    with pytest.raises(InputError, match="no form in ONNX"):
+    with refused("no form in ONNX"):
         run.export(tmp_path / "onnx", rank=1)
 
 
@@ -159,7 +158,7 @@ def test_an_estimator_takes_both_and_pickles(rng):
 @pytest.mark.usefixtures("loss")
 @pytest.mark.slow
 def test_networks_train_under_a_new_loss(rng, tmp_path, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "network", networks_with(Budget(1600, 1, 800, ())))
+    monkeypatch.setitem(METHODS, "network", networks_with(Budget(1600, 1, 800, ())))
     train, checked, test = (arc(rng, rows) for rows in (600, 200, 200))
     run = small_fit(train, tmp_path / "run", validation=checked, test=test, tolerance=0.05)
     assert (run.effective_dimension("5%"), run.effective_dimension("5%", "pca")) == (1, 3)
@@ -175,14 +174,14 @@ def test_networks_train_under_a_new_loss(rng, tmp_path, monkeypatch):
 def test_without_them_a_run_is_refused_and_not_misread(rng, tmp_path, monkeypatch):
     table = arc(rng, 600)
     run = small_fit(table, tmp_path / "run")
-    with pytest.raises(InputError, match=r"scored by mean absolute error.*Use dimscan fit"):
+    with refused(r"scored by mean absolute error.*Use dimscan fit"):
         dimscan.scan(table, tmp_path / "scan")
-    monkeypatch.delitem(FAMILIES, "cubic")
-    with pytest.raises(InputError, match=r'family "cubic".*Upgrade dimscan'):
+    monkeypatch.delitem(METHODS, "cubic")
+    with refused(r'family "cubic".*Upgrade dimscan'):
         run.encode(table, rank=1)
     monkeypatch.delitem(LOSSES, "absolute")
-    with pytest.raises(InputError, match=r'loss "absolute".*Upgrade dimscan'):
+    with refused(r'loss "absolute".*Upgrade dimscan'):
         run.encode(table, rank=3)
-    with pytest.raises(InputError, match="holds another run"):
+    with refused("holds another run"):
         small_fit(table, run.path)
     assert json.loads((run.path / "summary.json").read_text()) == run.summary

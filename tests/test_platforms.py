@@ -11,13 +11,13 @@ import pyarrow as pa
 import pytest
 import typer
 import xarray as xr
-from helpers import Recorder, instant, shown, write_raster
+from helpers import Recorder, instant, refused, shown, write_raster
 
 from dimscan import InputError
 from dimscan.cli import app
-from dimscan.compute import devices
 from dimscan.io.netcdf import files
 from dimscan.io.table.writer import _plain
+from dimscan.workers import devices
 
 QUIET = {"progress": Recorder()}
 
@@ -53,7 +53,7 @@ def test_an_intel_mac_is_not_told_to_install_jax(monkeypatch):
     monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(InputError, match=r"no version for an Intel Mac.*--effort instant works"):
+    with refused(r"no version for an Intel Mac.*--effort instant works"):
         devices.require_jax()
 
 

@@ -8,8 +8,8 @@ import xarray as xr
 from helpers import Recorder, instant, small_fit
 
 import dimscan
-from dimscan.data.prepare import prepare
-from dimscan.data.read import read
+from dimscan.intake.prepare import prepare
+from dimscan.intake.read import read
 from dimscan.read_options import ReadOptions
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import dimscan
 from benchmarks.common import planted_categories_and_counts as planted
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.util.arrays import unit_columns
+from dimscan.numerics.arrays import unit_columns
 
 SHAPES = [(0, False), *product((2, 3, 4, 5), (False, True))]
 

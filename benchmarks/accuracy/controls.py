@@ -18,7 +18,7 @@ import dimscan
 from benchmarks.common.tables import parser_for, read_table, write_table
 from dimscan.datasets.synthetic import curved
 from dimscan.settings import TOLERANCES
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 ROWS = 20_000
 

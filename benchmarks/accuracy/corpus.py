@@ -23,8 +23,8 @@ from benchmarks.common.commands import add_other, cost_of_fit
 from benchmarks.common.tables import parser_for, read_table, write_table
 from benchmarks.peers import methods
 from benchmarks.peers.methods import RANKS
-from dimscan.data.rows import Parts, Rows
-from dimscan.util.files import write_atomically
+from dimscan.io.atomic import write_atomically
+from dimscan.numerics.rows import Parts, Rows
 
 FLOOR = 1e-4  # smaller errors count as this
 EFFORTS = ("instant", "quick")

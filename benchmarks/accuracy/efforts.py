@@ -13,11 +13,11 @@ import numpy as np
 import dimscan
 from benchmarks.common.commands import THIS_PYTHON, add_other, cost_of_fit
 from benchmarks.common.tables import parser_for, read_table, write_table
-from dimscan.data.read import read
 from dimscan.datasets import worldclim
+from dimscan.intake.read import read
 from dimscan.read_options import ReadOptions
 from dimscan.settings import TOLERANCES, Effort
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 SEEDS, COMPARED = (0, 1, 2), 4
 COLUMNS = [percent(tolerance) for tolerance in TOLERANCES]

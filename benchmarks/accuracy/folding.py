@@ -10,10 +10,10 @@ import numpy as np
 
 import dimscan
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.data.rows import Rows
-from dimscan.evaluation.hidden import in_folds
-from dimscan.evaluation.signal import HiddenErrors
-from dimscan.families.registry import load_model
+from dimscan.core.hidden import in_folds
+from dimscan.core.signal import HiddenErrors
+from dimscan.methods.registry import load_model
+from dimscan.numerics.rows import Rows
 from dimscan.store.folder import RunFolder
 
 DIMENSIONS = {

@@ -20,8 +20,8 @@ from benchmarks.common import climate
 from benchmarks.common.commands import cost_of, cost_of_fit
 from benchmarks.common.tables import parser_for, write_table
 from benchmarks.peers import imputers
-from dimscan.util.arrays import FloatArray, IntArray
-from dimscan.util.files import write_atomically
+from dimscan.io.atomic import write_atomically
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 REMOVED = 0.2
 RANK_ROWS = 2000  # on which missMDA's rank is chosen; all rows would take hours

@@ -16,8 +16,8 @@ from safetensors.numpy import load_file
 
 import dimscan
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.stats.intervals import margins
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.intervals import margins
 
 POOL, GROUP_ROWS, DRAWS = 20_000, 10, 1000
 RANKS = range(1, 9)

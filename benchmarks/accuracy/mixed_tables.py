@@ -24,8 +24,8 @@ from benchmarks.accuracy.categories_and_counts import Quiet
 from benchmarks.common.commands import cost_of, cost_of_fit
 from benchmarks.common.tables import parser_for, write_table
 from benchmarks.peers.environment import run_peer
-from dimscan.util.arrays import unit_columns
-from dimscan.util.files import write_atomically
+from dimscan.io.atomic import write_atomically
+from dimscan.numerics.arrays import unit_columns
 
 TABLES = {"ames_housing": ["Order", "PID"], "nhanes": ["ID", "WT*2YR", "SDMV*"]}
 HIDDEN, RANKS = 0.1, (5, 10, 20, 30, 40)

@@ -19,8 +19,8 @@ from scipy.special import xlogy
 from benchmarks.common.commands import cost_of, cost_of_fit
 from benchmarks.common.tables import parser_for, read_table, write_table
 from benchmarks.peers.environment import run_peer
-from dimscan.stats.count_factors import log_likelihood, means_of
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.glm_pca import log_likelihood, means_of
 
 REAL, RANKS = ("pbmc_umi", "microbiome_counts"), (2, 5, 10)
 CELLS, GENES, BLOCK = 100_000, 20_000, 1000

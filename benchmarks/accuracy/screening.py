@@ -23,13 +23,13 @@ from benchmarks.common import climate
 from benchmarks.common.commands import cost_of_fit
 from benchmarks.common.planted_faults import FAULTY, ORDINARY, Generator
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.data.dataset import Dataset
-from dimscan.data.read import read
-from dimscan.data.screening.fill_values import screen_fill_values
-from dimscan.data.screening.leaks import with_split_tested
-from dimscan.data.screening.screen import screened
-from dimscan.data.splits import split
 from dimscan.datasets.synthetic import curved
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.read import read
+from dimscan.intake.screening.fill_values import screen_fill_values
+from dimscan.intake.screening.leaks import with_split_tested
+from dimscan.intake.screening.screen import screened
+from dimscan.intake.splits import split
 from dimscan.read_options import ReadOptions
 from dimscan.settings import Scale
 

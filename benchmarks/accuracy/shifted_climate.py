@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 import dimscan
 from benchmarks.common import climate
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.data.read import read
+from dimscan.intake.read import read
+from dimscan.numerics.arrays import FloatArray
 from dimscan.read_options import ReadOptions
 from dimscan.settings import VariableKind
-from dimscan.util.arrays import FloatArray
 
 BOUNDS = (-82.0, -56.0, -34.0, 13.0)
 TEMPERATURES = [f"wc2.1_10m_bio_{number}" for number in (1, 5, 6, 8, 9, 10, 11)]

@@ -17,7 +17,7 @@ import numpy as np
 import dimscan
 from benchmarks.common.tables import parser_for, write_table
 from dimscan.datasets.synthetic import curved
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 SHAPES = [("tall", (2000, 30)), ("tall", (1000, 100)), ("wide", (200, 500)), ("wide", (100, 2000))]
 RANKS, NOISES = (1, 2, 3, 5, 7, 10), (0.1, 0.3, 0.5, 0.8)

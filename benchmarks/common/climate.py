@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.data.prepare import prepare
-from dimscan.data.read import read
-from dimscan.data.rows import Parts, Rows
 from dimscan.datasets import worldclim
+from dimscan.intake.prepare import prepare
+from dimscan.intake.read import read
+from dimscan.numerics.rows import Parts, Rows
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 

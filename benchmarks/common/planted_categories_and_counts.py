@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 DEPTHS = 50  # the greatest over the least
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from dimscan.datasets.synthetic import curved
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 Rng = np.random.Generator
 Generator = Callable[[Rng, int, int], FloatArray | pd.DataFrame]

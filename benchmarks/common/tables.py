@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dimscan.util.files import write_atomically
+from dimscan.io.atomic import write_atomically
 
 RESULTS = Path(__file__).parents[1] / "results"
 

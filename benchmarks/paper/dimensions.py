@@ -6,12 +6,11 @@ import xarray as xr
 from benchmarks.paper.cells import Table, by_protocol, count, out_of, small, span, typical
 from benchmarks.paper.results import Results
 from benchmarks.paper.sweeps import DEPTHS, PROTOCOLS
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.curves import effective_dimension
+from dimscan.scanning.diagnostics import best_per_rank, find_tail, fit_power_law
 from dimscan.settings import TOLERANCES, Protocol
-from dimscan.stats.curves import effective_dimension
-from dimscan.stats.power_law import find_tail, fit_power_law
-from dimscan.study.scan.diagnostics import best_per_rank
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 _PAPERS_PCA, _PAPERS_VAE = (6, 9, 10, 12, 15, 17), (2, 5, 5, 8, 14, None)  # its Table 1
 _RANKS = (1, 2, 3, 4, 8)  # of the head, and where the paper sees the tail begin to suffer

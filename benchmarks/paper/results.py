@@ -7,10 +7,10 @@ import xarray as xr
 
 from benchmarks.paper.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep
 from benchmarks.paper.tables import SweepTables, read_baseline
+from dimscan.scanning.diagnostics import diagnose
+from dimscan.scanning.observables import collect, grid_points
 from dimscan.settings import Protocol, ReportOptions
 from dimscan.store.strict_json import Json
-from dimscan.study.scan.diagnostics import diagnose
-from dimscan.study.scan.observables import collect, grid_points
 
 _PAPERS_WINDOW = (4, 17)  # the ranks of its power law
 _STRIDE = (FINE - 1) // (COARSE - 1)

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from benchmarks.paper.sweeps import DEPTHS
-from dimscan.families.network.engine.network import Network
-from dimscan.study.scan.trainer import ScanTrainer
+from dimscan.methods.network.engine.network import Network
+from dimscan.scanning.trainer import ScanTrainer
 
 
 class ShallowStart(ScanTrainer):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common.tables import read_table, write_table
+from dimscan.core.cache import StoredModel
 from dimscan.errors import InputError
 from dimscan.progress import Progress
-from dimscan.store.stored_model import StoredModel
-from dimscan.study.scan.reference import LinearReference
+from dimscan.scanning.observables import LinearReference
 
 _COUNTS = ("steps", "best_step")
 _OBJECTIVES = ("objective", "validation_objective")

@@ -5,16 +5,15 @@ from pathlib import Path
 
 from benchmarks.paper.sweeps import Sweep
 from benchmarks.paper.tables import SweepTables, keep_baseline
-from dimscan.compute.executor import executors_for
-from dimscan.compute.local import TrainerSpec
-from dimscan.data.rows import Parts
+from dimscan.numerics.pca import principal_components, truncation_errors
+from dimscan.numerics.rows import Parts
 from dimscan.progress import Progress
+from dimscan.scanning.grid import train_grid
+from dimscan.scanning.method import TRAINER
+from dimscan.scanning.observables import LinearReference, grid_points
 from dimscan.settings import Compute
-from dimscan.stats.pca import principal_components, truncation_errors
-from dimscan.study.scan.grid import train_grid
-from dimscan.study.scan.observables import grid_points
-from dimscan.study.scan.reference import LinearReference
-from dimscan.study.scan.search import TRAINER
+from dimscan.workers.executor import executors_for
+from dimscan.workers.local import TrainerSpec
 
 _SHALLOW_START = "benchmarks.paper.shallow_start:ShallowStart"
 

@@ -10,9 +10,9 @@ import torch
 from sklearn.decomposition import PCA, KernelPCA
 
 from benchmarks.peers.torch_vae import batches, layers
-from dimscan.data.rows import Parts, Rows
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.rows import Parts, Rows
+from dimscan.wording import percent
 
 TOLERANCES = (5e-2, 1e-2, 1e-3)
 MOST_RANKS = 12  # that are tried one by one; PCA meets 0.1% with as many on WorldClim

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _WIDE, _NEAREST = 600, 200  # with all columns as predictors, a wider table would take hours

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.linalg
 from sklearn.decomposition import KernelPCA
 
-from dimscan.data.rows import Parts, Rows
-from dimscan.stats.pca import principal_components
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.pca import principal_components
+from dimscan.numerics.rows import Parts, Rows
 
 RANKS = range(1, 7)
 

@@ -9,8 +9,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from dimscan.data.rows import Rows
-from dimscan.families.network.schedules import BATCH, schedule_for
+from dimscan.methods.network.schedules import BATCH, schedule_for
+from dimscan.numerics.rows import Rows
 from dimscan.settings import ScanSettings
 
 _DEPTH, _WIDTH, _LATENTS = ScanSettings.depths[0], ScanSettings.width, ScanSettings.latents

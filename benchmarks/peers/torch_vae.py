@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from dimscan.data.rows import Rows
-from dimscan.families.network.schedules import BATCH, RELATIVE_GAIN, schedule_for
+from dimscan.methods.network.schedules import BATCH, RELATIVE_GAIN, schedule_for
+from dimscan.numerics.rows import Rows
 from dimscan.settings import ScanSettings
 
 PAPER = schedule_for("paper", ScanSettings.depths[0], 1.0)  # the same at every temperature

@@ -18,11 +18,11 @@ from benchmarks.common.commands import cost_of_fit
 from benchmarks.common.tables import parser_for, read_table, write_table
 from benchmarks.peers import methods
 from benchmarks.speed import large_data
-from dimscan.data.read import read
 from dimscan.datasets.synthetic import curved
+from dimscan.intake.read import read
+from dimscan.numerics.curves import effective_dimension
 from dimscan.read_options import ReadOptions
 from dimscan.settings import TOLERANCES
-from dimscan.stats.curves import effective_dimension
 
 INSTANT = ("--effort", "instant")
 SAMPLES, SAMPLE_ROWS, RANK, ROUNDS = 4, 100_000, 6, 3

@@ -21,7 +21,7 @@ from pyarrow import parquet
 from rasterio.transform import from_bounds
 
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 SIZES = (1, 3, 10)  # times WorldClim's 1080 × 2160 grid, of which 35% is land
 LAYERS, HIDDEN, RANK, REPEATS, STRIP = 19, 4, 4, 3, 256

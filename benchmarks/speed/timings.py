@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.common.tables import parser_for, read_table, write_table
 from benchmarks.speed.parts.rounds import Samples
-from dimscan.compute import devices
+from dimscan.workers import devices
 
 PARTS = ("step", "objective", "workers", "overhead", "encoding", "start", "peers")
 ON_ONE_CORE = ("step", "objective")

@@ -11,12 +11,12 @@ from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
 
 if TYPE_CHECKING:
-    from dimscan.api import fit, load, merge, scan
     from dimscan.cli.terminal import TerminalProgress
     from dimscan.estimator import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
     from dimscan.explain.explanation import Explanation
-    from dimscan.inspection import inspect
-    from dimscan.run import Run
+    from dimscan.intake.inspection import inspect
+    from dimscan.run.run import Run
+    from dimscan.run.verbs import fit, load, merge, scan
 
 # With AVX-512, OpenBLAS 0.3.31 lets stale stack memory into lanes that it then discards. So a right
 # product of five float32 columns with a vector raises this flag now and then. A product that is
@@ -48,9 +48,9 @@ _MODULES = {
     "EffectiveRegressor": "estimator",
     "EffectiveVariables": "estimator",
     "Explanation": "explain.explanation",
-    "Run": "run",
+    "Run": "run.run",
     "TerminalProgress": "cli.terminal",
-    "inspect": "inspection",
+    "inspect": "intake.inspection",
 }
 
 
@@ -58,7 +58,7 @@ def __getattr__(name: str) -> Any:
     """Import the verbs on first use, so that `dimscan --help` loads no numerical library."""
     if name not in __all__:
         raise AttributeError(f"module 'dimscan' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"dimscan.{_MODULES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"dimscan.{_MODULES.get(name, 'run.verbs')}"), name)
 
 
 def __dir__() -> list[str]:

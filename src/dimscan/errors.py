@@ -1,8 +1,29 @@
 """The errors that dimscan raises on purpose."""
 
+from typing import Any, Self
+
+from dimscan.messages import Message, Spelling, in_python, spelt
+
 
 class DimscanError(Exception):
-    """A failure with a message written for the user. The command line exits with 1."""
+    """A failure with a message written for the user. The command line exits with 1.
+
+    Its arguments are the parts of that message.
+    """
+
+    spelling: Spelling = staticmethod(in_python)
+
+    @classmethod
+    def of(cls, template: str, /, **values: Any) -> Self:
+        """With a `Message`, which names options."""
+        return cls(Message(template, **values))
+
+    @property
+    def message(self) -> Message:
+        return Message.of(*self.args)
+
+    def __str__(self) -> str:
+        return spelt(self.message, self.spelling)
 
 
 class InputError(DimscanError, ValueError):

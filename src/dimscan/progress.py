@@ -5,9 +5,13 @@ import logging
 import warnings
 from typing import Any
 
+from dimscan.messages import Spelling, in_python, spelt
+
 
 class Progress:
     """Logs notices and issues Python warnings. Override its methods to show more."""
+
+    spelling: Spelling = staticmethod(in_python)  # of the options that a message names
 
     def begin(self, label: str, total: float | None, done: float = 0.0) -> None:
         """A job of `total` units starts, `done` of them already made by an earlier attempt."""
@@ -23,11 +27,12 @@ class Progress:
 
     def notice(self, message: str) -> None:
         """Something that the user may like to know."""
-        logging.getLogger("dimscan").info(message)
+        logging.getLogger("dimscan").info(spelt(message, self.spelling))
 
     def warning(self, message: str) -> None:
         """Something that bears on the result."""
         level, frame = 1, inspect.currentframe()
         while frame and frame.f_globals.get("__name__", "").startswith("dimscan."):
             level, frame = level + 1, frame.f_back
-        warnings.warn(message, stacklevel=level)  # at the line that called dimscan
+        # At the line that called dimscan.
+        warnings.warn(spelt(message, self.spelling), stacklevel=level)

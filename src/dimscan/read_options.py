@@ -168,7 +168,7 @@ class ReadOptions:
         if self.header is not None:
             require_whole("header", self.header, 0, 1000)
         if self.max_rows is not None:
-            require_whole("max-rows", self.max_rows, FEWEST_ROWS, 10**10)
+            require_whole("max_rows", self.max_rows, FEWEST_ROWS, 10**10)
         self._check_counts()
         side = self.block_km
         if side is not None and not (isinstance(side, Real) and 1e-4 <= side <= 1e6):
@@ -188,7 +188,7 @@ class ReadOptions:
         if self.counts not in (True, False):
             raise InputError(f"counts cannot be {self.counts!r}. Give True or False.")
         if self.max_features is not None:
-            require_whole("max-features", self.max_features, 2, 10**6)
+            require_whole("max_features", self.max_features, 2, 10**6)
         for name in set(self.given()) & {"dispersion", "max_features"} if not self.counts else ():
             raise InputError(f"{flag(name)} is for counts. Add --counts, or leave it out.")
         if self.dispersion is not None and self.supervised:

@@ -7,7 +7,8 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Final, Literal, get_args
 
 from dimscan.errors import InputError
-from dimscan.util.wording import percent
+from dimscan.messages import Message, Option
+from dimscan.wording import percent
 
 Protocol = Literal["fast", "paper"]
 Scale = Literal["standard", "center"]
@@ -25,6 +26,7 @@ EFFORTS: tuple[Effort, ...] = get_args(Effort)  # rising
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
 TOLERANCES = (5e-2, 1e-2, 5e-3, 1e-3, 1e-4, 1e-5)  # the columns of the paper's Table 1
 USUAL_TOLERANCE = 0.01
+FEWEST_TO_TRAIN = 100  # rows; with fewer, validation could not tell a gain from luck
 
 # Upper limits are far above real use. They turn a slip of the finger into a message, where it
 # would otherwise exhaust memory.
@@ -72,31 +74,35 @@ class ScanSettings:
         for depth in self.depths:
             require_whole("depths", depth, 0, _DEEPEST)
         if not self.depths or len(set(self.depths)) < len(self.depths):
-            raise InputError("--depths must list each depth once. For example: --depths 2,4,8,16.")
+            raise InputError.of("{--depths} must list each depth once, as in {--depths:2,4,8,16}.")
         self._check_grid()
 
     def _check_grid(self) -> None:
-        _require_temperature("t-max", self.t_max)
-        _require_temperature("t-min", self.t_min)
+        _require_temperature("t_max", self.t_max)
+        _require_temperature("t_min", self.t_min)
         if self.temperature is not None:
             _require_temperature("temperature", self.temperature)
             grid = (self.points, self.t_max, self.t_min)
             if grid != (ScanSettings.points, ScanSettings.t_max, ScanSettings.t_min):
-                raise InputError(
-                    "--temperature trains one point, so it has no use for --points, --t-max or "
-                    "--t-min. Give either it or those."
+                raise InputError.of(
+                    "{--temperature} trains one point, so it has no use for {--points}, "
+                    "{--t-max} or {--t-min}. Give either it or those."
                 )
         elif self.points < 2:
-            raise InputError("A grid needs --points 2 or more. For one point, use --temperature T.")
+            raise InputError.of(
+                "A grid needs {--points:2} or more. For one point, use {--temperature}."
+            )
         elif self.t_min >= self.t_max:
-            raise InputError(
-                f"--t-min ({self.t_min:g}) must be below --t-max ({self.t_max:g}). "
-                "Swap them, or use --temperature T for one point."
+            raise InputError.of(
+                "{--t-min} must be below {--t-max}. Swap them, or use {--temperature} for "
+                "one point.",
+                t_min=self.t_min,
+                t_max=self.t_max,
             )
         elif len(set(self.temperatures)) < self.points:
             raise InputError(
-                f"{self.points} temperatures do not fit between {self.t_max!r} and {self.t_min!r}. "
-                "Widen the range, or lower --points."
+                f"{self.points} temperatures do not fit between {self.t_max} and {self.t_min}. ",
+                Message("Widen the range, or lower {--points}."),
             )
 
     @property
@@ -130,7 +136,9 @@ class FitSettings:
         require_choice("scale", self.scale, get_args(Scale))
         require_seed(self.seed)
         if self.keep and self.encoder == "pca":
-            raise InputError("--encoder pca chooses no columns, so it has no use for --keep.")
+            raise InputError.of(
+                "{--encoder:pca} chooses no columns, so it has no use for {--keep}."
+            )
 
     @property
     def network_efforts(self) -> list[Effort]:
@@ -164,9 +172,9 @@ class ReportOptions:
         if self.power_window is not None:
             window = self.power_window
             if len(window) != 2 or not 1 <= window[0] <= window[1] - 2:
-                raise InputError(
-                    "--power-window takes a first and a last rank, from 1 up and at least two "
-                    "apart. For example: --power-window 4,17."
+                raise InputError.of(
+                    "{--power-window} takes a first and a last rank, from 1 up and at least two "
+                    "apart. For example: {--power-window:4,17}."
                 )
 
     @property
@@ -217,9 +225,10 @@ class Shard:
     def of(cls, text: object) -> "Shard":
         found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(text))
         if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MOST_SHARDS:
-            raise InputError(
-                f'--shard cannot be "{text}". Give I/N, such as 1/8: I counts from 1 to N, and N '
-                f"is at most {_MOST_SHARDS:,}."
+            raise not_valid(
+                "shard",
+                str(text),
+                f"Give I/N, such as 1/8: I counts from 1 to N, and N is at most {_MOST_SHARDS:,}.",
             )
         return cls(int(found[1]), int(found[2]))
 
@@ -253,25 +262,29 @@ def with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(each) if isinstance(each, list) else each for name, each in stored.items()}
 
 
-def require_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
+def require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise InputError(f"--{flag} cannot be {value!r}. Choose from: {', '.join(choices)}.")
+        raise not_valid(option, value, f"Choose from: {', '.join(choices)}.")
 
 
-def require_whole(flag: str, value: object, least: int, most: int) -> None:
+def not_valid(option: str, value: object, fix: str) -> InputError:
+    return InputError(Option(option, "None" if value is None else value), " is not valid. ", fix)
+
+
+def require_whole(option: str, value: object, least: int, most: int) -> None:
     if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(
-            f"--{flag} cannot be {value!r}. Give a whole number from {least} to {most:,}."
-        )
+        raise not_valid(option, value, f"Give a whole number from {least} to {most:,}.")
 
 
 def require_seed(seed: object) -> None:
     require_whole("seed", seed, *_WHOLE_NUMBERS["seed"])
 
 
-def _require_temperature(flag: str, value: object) -> None:
+def _require_temperature(option: str, value: object) -> None:
     if not isinstance(value, Real) or not _COLDEST <= float(value) <= _HOTTEST:
-        raise InputError(
-            f"--{flag} cannot be {value!r}. Give a number from {_COLDEST:g} to {_HOTTEST:g}; "
-            "it is β in shares of the total variance, so 1 to 1e-6 is the useful range."
+        raise not_valid(
+            option,
+            value,
+            f"Give a number from {_COLDEST:g} to {_HOTTEST:g}; "
+            "it is β in shares of the total variance, so 1 to 1e-6 is the useful range.",
         )

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import dimscan
 from benchmarks.common import climate
 from benchmarks.speed.parts.rounds import DIMSCAN, Samples, command, in_turns, ratios
-from dimscan.data.read import read
+from dimscan.intake.read import read
 from dimscan.read_options import ReadOptions
 
 TOLERANCE, ROUNDS = 0.01, 7

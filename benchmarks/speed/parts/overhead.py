@@ -12,8 +12,8 @@ from unittest.mock import patch
 import dimscan
 from benchmarks.common import climate
 from benchmarks.speed.parts.rounds import Samples, seconds
+from dimscan.scanning import method as search
 from dimscan.store.folder import RunFolder
-from dimscan.study.scan import search
 
 WORKERS, ROUNDS = 2, 3
 

@@ -13,9 +13,9 @@ import dimscan
 from benchmarks.common import climate
 from benchmarks.peers import alternatives
 from benchmarks.speed.parts.rounds import Samples
-from dimscan.data.prepare import prepare
-from dimscan.data.read import read
 from dimscan.datasets.synthetic import curved
+from dimscan.intake.prepare import prepare
+from dimscan.intake.read import read
 from dimscan.read_options import ReadOptions
 
 SEEDS = (0, 1, 2)

@@ -96,7 +96,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except DimscanError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(error.message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:  # as when the results go to a full disk
         place = f"{error.filename}: " if error.filename else ""

@@ -39,7 +39,7 @@ def demo(
     from dimscan.cli.results import show_run
     from dimscan.datasets import synthetic, worldclim
     from dimscan.io.formats import Data
-    from dimscan.util.wording import share
+    from dimscan.wording import share
 
     output = output or Path(f"dimscan-demo-{data}")
     progress = TerminalProgress()

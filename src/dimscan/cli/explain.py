@@ -30,7 +30,7 @@ def explain(
     """Say what each variable means, and which features and rows the model misses."""
     from dimscan.cli.explanation import show_explanation
     from dimscan.explain.tables import explanation_of
-    from dimscan.run_views import explained_model
+    from dimscan.run.run import explained_model
 
     explained = explained_model(dimscan.load(run), tolerance, rank, nested, encoder)
     found = explanation_of(explained)

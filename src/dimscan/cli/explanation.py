@@ -13,7 +13,7 @@ from dimscan.explain.explanation import Explanation
 from dimscan.report import readable
 from dimscan.report.numbers import cell, miss, miss_title
 from dimscan.report.sentences import own_total, worst_feature
-from dimscan.util.wording import is_exact, share, variables
+from dimscan.wording import is_exact, share, variables
 
 _VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
 _WEIGHED, _SUMS = 20, 6  # features and variables whose weights fit there

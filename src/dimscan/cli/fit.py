@@ -7,9 +7,15 @@ from typer import Option
 import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console
-from dimscan.families.network.budgets import FEWEST_TO_TRAIN
 from dimscan.read_options import DataKeywords
-from dimscan.settings import Compute, Effort, Encoder, FitSettings, ResamplingOptions
+from dimscan.settings import (
+    FEWEST_TO_TRAIN,
+    Compute,
+    Effort,
+    Encoder,
+    FitSettings,
+    ResamplingOptions,
+)
 
 
 @options.with_read_options(DataKeywords)

@@ -9,7 +9,7 @@ import dimscan
 from dimscan.cli import options
 from dimscan.cli.terminal import TerminalProgress, plain_console, printable, table
 from dimscan.read_options import FeatureKeywords
-from dimscan.util.wording import counted, share
+from dimscan.wording import counted, share
 
 _MOST_LISTED = 50
 

@@ -35,7 +35,8 @@ def inspect(
 
 
 def _show(found: dict[str, Any]) -> None:
-    from dimscan.io.names import by_reason, listed
+    from dimscan.names import by_reason
+    from dimscan.wording import listed
 
     console, features = plain_console(), found["features"]
     console.print(f"{found['rows']:,} rows of {len(features):,} features would be used.")

@@ -7,16 +7,15 @@ import rich.table
 from rich.console import Console
 
 from dimscan.cli.terminal import plain_console, printable, table
-from dimscan.io.names import shell_word
+from dimscan.core.summary import Summary
 from dimscan.report import prediction_tables, readable, sentences
 from dimscan.report.numbers import number
 from dimscan.report.tables import Table, counts
-from dimscan.run import Run
-from dimscan.run_views import explained_model
+from dimscan.run.run import Run, explained_model
 from dimscan.settings import AUTO, ScanSettings, label
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json
+from dimscan.wording import shell_word
 
 
 def show_run(run: Run, folder: str) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 
 def curved(rows: int, dimension: int, features: int, noise: float, seed: int) -> FloatArray:

@@ -17,31 +17,36 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.apply.filling import with_filler
-from dimscan.apply.new_rows import Check, sample_size, weighted
-from dimscan.apply.novelty import Novelty
-from dimscan.apply.select import Promise, Selector
-from dimscan.apply.stray_codes import code_ends
-from dimscan.compute.executor import executors_for
-from dimscan.data import counts
-from dimscan.data.categories import read_as
-from dimscan.data.dataset import Dataset
-from dimscan.data.holes import too_empty
-from dimscan.data.prepare import Prepared, prepare
-from dimscan.data.sample import Sample
-from dimscan.data.screening.screen import screened
-from dimscan.data.transforms import Transforms
+from dimscan.columns.transforms import Transforms
+from dimscan.core.fit import answer
+from dimscan.core.fit_search import fit_study
+from dimscan.core.novelty import Novelty, code_ends
+from dimscan.core.result import Promise, Selector
+from dimscan.core.summary import PREFIXES
 from dimscan.errors import InputError
 from dimscan.estimator.rows import InPython, advice_in_python, dataset_of, unmasked
 from dimscan.estimator.table import MixedTable, features_of, with_labels
+from dimscan.intake import counts
+from dimscan.intake.categories import read_as
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.dispersion import with_dispersion
+from dimscan.intake.prepare import Prepared, prepare
+from dimscan.intake.sample import Sample
+from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
-from dimscan.io.names import Numbered
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.io.source import Source
+from dimscan.methods.few_rows import linear_of_all_rows, unsplit
 from dimscan.models.codec import Codec
+from dimscan.names import Numbered
+from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.holes import too_empty
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
+from dimscan.run.filling import with_filler
+from dimscan.run.inputs import StudyData, require_suitable
+from dimscan.run.new_rows import Check, sample_size, weighted
 from dimscan.settings import (
     Compute,
     Device,
@@ -57,15 +62,9 @@ from dimscan.settings import (
 )
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import Json
-from dimscan.store.summary import PREFIXES
 from dimscan.store.summary_json import to_json
-from dimscan.study.data import StudyData, require_suitable
-from dimscan.study.dispersion import with_dispersion
-from dimscan.study.fit.search import fit_study
-from dimscan.study.run import answer
-from dimscan.study.unsplit import linear_of_all_rows, unsplit
-from dimscan.util.arrays import FloatArray, IntArray
-from dimscan.util.wording import cautions
+from dimscan.wording import cautions
+from dimscan.workers.executor import executors_for
 
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]

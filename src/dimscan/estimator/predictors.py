@@ -12,16 +12,15 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dimscan.data.dataset import Dataset, Task
-from dimscan.data.splits import can_hold_out
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.estimator.rows import unmasked
-from dimscan.families.network.budgets import FEWEST_TO_TRAIN
+from dimscan.intake.dataset import Dataset, Task
+from dimscan.intake.splits import can_hold_out
+from dimscan.numerics.arrays import FloatArray
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
-from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
-from dimscan.util.arrays import FloatArray
+from dimscan.settings import FEWEST_TO_TRAIN, Compute, Device, Effort, Encoder, FitSettings, Scale
 
 
 class _Predictor(Estimator, ABC):

@@ -12,20 +12,20 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from dimscan.data.dataset import Dataset
-from dimscan.data.gather import gather
-from dimscan.data.labels import named_labels
-from dimscan.data.roles import Roles
-from dimscan.data.screening import values
-from dimscan.data.screening.relations import telling
 from dimscan.errors import InputError
 from dimscan.estimator.table import MixedTable
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.gather import gather
+from dimscan.intake.labels import named_labels
+from dimscan.intake.roles import Roles
+from dimscan.intake.screening import values
+from dimscan.intake.screening.relations import telling
 from dimscan.io.arrow import as_arrow
-from dimscan.io.names import listed
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.source import DATE, EMPTY, TEXT
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.progress import Progress
+from dimscan.wording import listed
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
 _QUOTED = r"""(?:"[^"]*"|'[^']*')+"""

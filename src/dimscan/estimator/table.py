@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dimscan.data.categories import named_categories
-from dimscan.data.read import as_counts, measurements
-from dimscan.data.transforms import Transforms
+from dimscan.columns.transforms import Transforms
+from dimscan.intake.categories import named_categories
+from dimscan.intake.read import as_counts, measurements
 from dimscan.io.arrow import as_arrow, is_numeric_type
 from dimscan.io.levels import LevelReader
 from dimscan.io.source import Source
 from dimscan.io.table.frames import InMemoryTable
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
 
 
 class MixedTable(InMemoryTable):

@@ -8,16 +8,17 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from dimscan.apply.stray_codes import count_strays, stray_codes
-from dimscan.data.splits import can_hold_out
+from dimscan.core.novelty import count_strays, stray_codes
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.estimator.rows import unmasked
 from dimscan.estimator.table import as_positions, with_labels
-from dimscan.io.names import Features, listed, normalised
+from dimscan.intake.splits import can_hold_out
+from dimscan.names import Features, normalised
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
 from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
+from dimscan.wording import listed
 
 
 class EffectiveVariables(Estimator):

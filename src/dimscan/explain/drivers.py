@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.data.rows import Rows
-from dimscan.data.scaled_columns import column_names
+from dimscan.columns.scaled_columns import column_names
 from dimscan.models.codec import Codec
-from dimscan.util.arrays import FloatArray, shares_of
+from dimscan.numerics.arrays import FloatArray, shares_of
+from dimscan.numerics.rows import Rows
 
 _ROWS = 200  # at which the derivatives are taken
 _STEP = 0.02  # of each input's own scale: small for a curve, and large for float32's rounding

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dimscan.data.rows import Rows
-from dimscan.distortion.shares import count_loss
+from dimscan.columns.shares import count_loss
 from dimscan.models.codec import Codec
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.rows import Rows
 
 QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])

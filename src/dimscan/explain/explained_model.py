@@ -6,17 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from dimscan.apply.select import Selector
-from dimscan.data.rows import Rows
+from dimscan.core.curve import BEST, LINEAR, PCA
+from dimscan.core.excerpt import Excerpt
+from dimscan.core.result import Selector
+from dimscan.core.summary import Summary
 from dimscan.explain import effects, pruning
 from dimscan.explain.drivers import Drivers, drivers
 from dimscan.explain.substitutes import Substitute, substitutes
 from dimscan.models.codec import Codec
-from dimscan.store.curve import BEST, LINEAR, PCA
-from dimscan.store.excerpt import Excerpt
-from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray, IntArray, shares_of
-from dimscan.util.threads import one_thread
+from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
+from dimscan.numerics.rows import Rows
+from dimscan.numerics.threads import one_thread
 
 
 @dataclass(frozen=True)

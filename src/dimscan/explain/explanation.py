@@ -8,10 +8,10 @@ import pandas as pd
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
+from dimscan.io.atomic import write_atomically
 from dimscan.io.table.writer import are_formulas
 from dimscan.read_options import PathLike
-from dimscan.util.files import write_atomically
-from dimscan.util.wording import variables
+from dimscan.wording import variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
 _TABLES = {

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from dimscan.data.rows import Rows
-from dimscan.distortion.losses import SQUARED_ERROR
+from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.codec import Codec
-from dimscan.stats.couplings import couplings
-from dimscan.util.arrays import BoolArray, FloatArray, squares
+from dimscan.numerics.arrays import BoolArray, FloatArray, squares
+from dimscan.numerics.rows import Rows
+from dimscan.scanning.couplings import couplings
 
 MOST_COUPLED = 16
 

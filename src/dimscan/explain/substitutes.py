@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.families.kernel.column_search import ColumnSearch, with_jitter
-from dimscan.families.kernel.samples import SEARCHED_OUTPUTS, Budget, Sample
-from dimscan.store.basis import Basis
-from dimscan.store.excerpt import Excerpt
-from dimscan.util.arrays import IntArray
-from dimscan.util.threads import one_thread
+from dimscan.core.basis import Basis
+from dimscan.core.excerpt import Excerpt
+from dimscan.methods.kernel.column_search import ColumnSearch, with_jitter
+from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
+from dimscan.numerics.arrays import IntArray
+from dimscan.numerics.threads import one_thread
 
 ABOUT_AS_WELL = 1.1  # times the error
 MOST_REPLACED = 12  # of the kept columns

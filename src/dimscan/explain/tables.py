@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimscan.data.rows import Parts
+from dimscan.core.excerpt import WORST_ROWS
 from dimscan.explain.effects import QUANTILES
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.explain.pruning import MOST_COUPLED
 from dimscan.explain.substitutes import MOST_REPLACED
-from dimscan.store.excerpt import WORST_ROWS
-from dimscan.util.wording import cautions
+from dimscan.numerics.rows import Parts
+from dimscan.wording import cautions
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
 _EVERY_ERROR = "encode --errors gives every row's error"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dimscan.errors import InputError
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from dimscan.errors import InputError
 from dimscan.io.levels import loosely
-from dimscan.io.names import listed, quoted_item, shortened
 from dimscan.io.source import Block, Source
-from dimscan.util.arrays import BoolArray, FloatArray
-from dimscan.util.wording import counted, word_list
+from dimscan.numerics.arrays import BoolArray, FloatArray
+from dimscan.wording import counted, listed, quoted_item, shortened, word_list
 
 
 def feature_blocks(

@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from dimscan.util.wording import word_list
+from dimscan.wording import word_list
 
 # A path, a list of raster paths, an array, or an object that a format lists in `objects`.
 Data = Any

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dimscan.io.raster.grid import Grid
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 _EARTH_RADIUS_KM = 6371.0072  # the sphere with the surface area of the WGS 84 ellipsoid
 _STANDARD_PARALLEL = np.radians(30.0)  # as in EASE-Grid 2.0, the usual global equal-area grid

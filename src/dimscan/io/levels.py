@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dimscan.io.arrow import decoded, is_text, text_array
-from dimscan.io.names import normalised
 from dimscan.io.table.numbers import MISSING, NEVER_LABELS
-from dimscan.util.arrays import FloatArray
+from dimscan.names import normalised
+from dimscan.numerics.arrays import FloatArray
 
 Label = str | int | float | bool
 # Whether a word such as NA is a hole, given the other labels of its column.

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.io import matlab
 from scipy.sparse import csc_array, issparse
 
+from dimscan.extras import require
 from dimscan.io import limits
 from dimscan.io.numpy.arrays import array_source, chosen_array, one_of_several
 from dimscan.io.numpy.reader import Transposed
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
-from dimscan.util.extras import require
 
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, MemoryError, ArithmeticError)
 _NUMBERS = {b"double", b"single", b"logical"} | {

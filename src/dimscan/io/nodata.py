@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.numerics.arrays import BoolArray, FloatArray
 
 LARGEST = 1e38  # beyond this a value is a float32's fill, or too large to square
 # New rows may have these where the training rows had none.

@@ -23,7 +23,7 @@ from dimscan.io.formats import (
 from dimscan.io.raster.gdal import is_raster
 from dimscan.io.source import Source, reading
 from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
-from dimscan.util.wording import word_list
+from dimscan.wording import word_list
 
 
 @contextmanager

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from dimscan.io.arrow import text_array
 from dimscan.io.levels import Label, Levels
-from dimscan.io.names import listed
 from dimscan.io.source import ORIGIN, Block, Source
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.wording import listed
 
 CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
 ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"

@@ -14,11 +14,12 @@ from scipy.sparse import csr_array
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
-from dimscan.io.names import listed, made_unique
 from dimscan.io.nodata import FillValues, is_nodata
+from dimscan.names import made_unique
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray, block_rows
+from dimscan.wording import listed
 
 if TYPE_CHECKING:
     from dimscan.io.levels import LevelReader, Levels

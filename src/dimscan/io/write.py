@@ -6,10 +6,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from dimscan.errors import InputError
+from dimscan.io.atomic import atomically
 from dimscan.io.formats import Format, format_of, format_of_folder, general_outputs, output_choices
 from dimscan.io.output import Output
 from dimscan.io.record import write_record
-from dimscan.util.files import atomically
 
 
 def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int]) -> None:

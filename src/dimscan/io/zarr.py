@@ -8,14 +8,14 @@ from typing import Any
 import xarray as xr
 
 from dimscan.errors import InputError
+from dimscan.extras import require
 from dimscan.io.formats import FORMATS
-from dimscan.io.names import natural
 from dimscan.io.netcdf.files import DAMAGE, Opened, chosen_group
 from dimscan.io.netcdf.reader import NetcdfSource
 from dimscan.io.numpy.arrays import array_source, chosen_array, one_of_several
 from dimscan.io.source import Source, reading
+from dimscan.names import natural
 from dimscan.read_options import ReadOptions
-from dimscan.util.extras import require
 
 
 def open_zarr(path: Path, read_options: ReadOptions) -> Source:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 # Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
 # at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.

@@ -1,4 +1,4 @@
-"""`Model`: what every family trains, and all that the rest of dimscan knows of it."""
+"""`Model`: what every method trains, and all that the rest of dimscan knows of it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from dimscan.errors import InputError
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:  # it needs the onnx extra
     from dimscan.models.onnx_graph import Tensor
@@ -41,7 +41,7 @@ class Model(ABC):
 
     @abstractmethod
     def to_arrays(self) -> dict[str, FloatArray]:
-        """What is stored, and what its family loads it from."""
+        """What is stored, and what its method loads it from."""
 
     # The rest is optional.
 

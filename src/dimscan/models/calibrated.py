@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from dimscan.distortion.base import Distortion
-from dimscan.distortion.shares import LEAST_RATIO, SOFTNESS, Categories, ShareLoss
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.shares import LEAST_RATIO, SOFTNESS, Categories, ShareLoss
 from dimscan.models.base import Model
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

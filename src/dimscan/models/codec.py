@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.data.holes import can_place
-from dimscan.data.scaling import Scaler
-from dimscan.data.targets import Targets
-from dimscan.data.transforms import TURN
-from dimscan.distortion.base import Distortion
-from dimscan.distortion.losses import of_targets
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.losses import of_targets
+from dimscan.columns.scaling import Scaler
+from dimscan.columns.targets import Targets
+from dimscan.columns.transforms import TURN
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.components import OnComponents, PCAModel, ResidualPCA
 from dimscan.models.filler import Filler
 from dimscan.models.network import NetworkModel
-from dimscan.util.arrays import BoolArray, FloatArray, IntArray, block_rows
-from dimscan.util.threads import in_threads
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.numerics.holes import can_place
+from dimscan.numerics.threads import in_threads
 
 _THREAD_ROWS = 4096  # blocks of wide rows hold fewer, and go one at a time to spare memory
 

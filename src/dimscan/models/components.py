@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from dimscan.data.rows import Rows
 from dimscan.models.base import LinearTail, Model
-from dimscan.stats.pca import covariance_signs, principal_components
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.pca import covariance_signs, principal_components
+from dimscan.numerics.rows import Rows
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

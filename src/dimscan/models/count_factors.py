@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from dimscan.distortion.shares import Counts
+from dimscan.columns.shares import Counts
 from dimscan.models.base import Model
 from dimscan.models.kernel_decoder import KernelDecoder
-from dimscan.stats.count_factors import LONGEST_STEP, MOST_STEPS, RETREAT, SETTLED, SLACK, projected
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.glm_pca import LONGEST_STEP, MOST_STEPS, RETREAT, SETTLED, SLACK, projected
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

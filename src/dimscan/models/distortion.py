@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 
 class Distortion(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from dimscan.models.base import Model
 from dimscan.models.components import OnComponents
 from dimscan.models.linear_variables import LinearVariables
-from dimscan.stats.gaussian import Gaussian
-from dimscan.util.arrays import BoolArray, FloatArray
+from dimscan.numerics.arrays import BoolArray, FloatArray
+from dimscan.numerics.gaussian import Gaussian
 
 
 class Refinement(NamedTuple):

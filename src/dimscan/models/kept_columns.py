@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from dimscan.data.scaling import Scaler
+from dimscan.columns.scaling import Scaler
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.kernel_decoder import KernelDecoder
 from dimscan.models.residual_regression import ResidualRegression
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray, squares
+from dimscan.numerics.arrays import FloatArray, squares
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

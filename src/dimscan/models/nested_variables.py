@@ -10,7 +10,7 @@ from dimscan.models.base import LinearTail, Model
 from dimscan.models.kernel_decoder import KernelDecoder
 from dimscan.models.linear_variables import LinearVariables
 from dimscan.models.residual_regression import ResidualRegression
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

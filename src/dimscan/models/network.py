@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import Model
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from dimscan.models.base import Model
-from dimscan.util.arrays import FloatArray, squares
+from dimscan.numerics.arrays import FloatArray, squares
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

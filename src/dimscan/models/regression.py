@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from dimscan.models.base import Model
-from dimscan.stats.regression import Line
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.regression import Line
 
 if TYPE_CHECKING:
     from dimscan.models.onnx_graph import Tensor

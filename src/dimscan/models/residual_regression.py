@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.models.base import LinearTail
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 _ROUNDING = 1e-13  # of a scaled column's variance: a smaller residual is float32's
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.core.curve import BEST, PCA, Curve
+from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.report.style import BLACK, COLOURS, MARKERS
-from dimscan.store.curve import BEST, PCA, Curve
-from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray, IntArray
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 _MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers
 HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dimscan.core.summary import Summary
+from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Axis, CurveChart, Series, curve_chart
 from dimscan.report.style import GREY, MARKER_CODES, blank, literal, styled
 from dimscan.report.tables import NOT_NESTED
-from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 _DASHES = {"solid": "-", "dash": "--"}
 _WIDE_LABEL = 22  # characters; three such would not fit side by side

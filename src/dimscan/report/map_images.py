@@ -11,9 +11,9 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from dimscan.data.maps import Frame
+from dimscan.intake.labels import Frame
 from dimscan.report.maps import Map
-from dimscan.util.wording import percent
+from dimscan.wording import percent
 
 _LEVELS = 63  # no eye tells more apart, and fewer compress better
 _NO_VALUE = (217, 217, 217)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
-from dimscan.data.maps import Frame
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.intake.labels import Frame
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.report.sentences import own_total, row_error_scale
-from dimscan.util.arrays import FloatArray, IntArray
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 
-from dimscan.families.count_factors import CountFactorsFamily
-from dimscan.families.kernel.nested import NESTED_MODEL
-from dimscan.families.kernel.projected import ProjectedFamily
-from dimscan.families.network.budgets import FEWEST_TO_TRAIN
-from dimscan.io.names import listed
+from dimscan.core.curve import LINEAR_ENCODER, PCA
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
+from dimscan.methods.count_factors import CountFactorsMethod
+from dimscan.methods.kernel.nested import NESTED_MODEL
+from dimscan.methods.kernel.projected import ProjectedMethod
+from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.report.methods_of_columns import columns_left_out, distortions
 from dimscan.report.sentences import answer, certainty
-from dimscan.settings import AUTO, FitSettings, ScanSettings, Tolerance
-from dimscan.stats.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
-from dimscan.store.curve import LINEAR_ENCODER, PCA
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
-from dimscan.util.wording import counted, percent, share, variables, word_list
+from dimscan.settings import AUTO, FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
+from dimscan.wording import counted, listed, percent, share, variables, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
 _BASELINES = {
@@ -90,12 +88,12 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     networks = "bottleneck predictors" if summary.task else "autoencoders"
     if LINEAR_ENCODER in summary.curves:
         yield from _closed_forms(summary)
-    if CountFactorsFamily.name in summary.curves:
+    if CountFactorsMethod.name in summary.curves:
         yield (
             "Count factors were those of generalised PCA (Townes et al. 2019), fitted to each row "
             "by Newton's method, and decoded with or without radial functions."
         )
-    if ProjectedFamily.name in summary.curves:
+    if ProjectedMethod.name in summary.curves:
         yield (
             "Curved variables were found by projecting each row onto its decoder, as for a "
             "principal surface (Hastie and Stuetzle 1989)."

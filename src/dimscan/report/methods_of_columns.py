@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from dimscan.data.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
-from dimscan.data.column_weights import AREA
-from dimscan.data.counts import UNINFORMATIVE
-from dimscan.io.names import EXCLUDED, NOT_SELECTED, by_reason, listed
-from dimscan.store.summary import Summary
-from dimscan.util.wording import counted, word_list
+from dimscan.core.summary import Summary
+from dimscan.intake.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
+from dimscan.intake.column_weights import AREA
+from dimscan.intake.counts import UNINFORMATIVE
+from dimscan.names import EXCLUDED, NOT_SELECTED, by_reason
+from dimscan.wording import counted, listed, word_list
 
 _MOST_NAMED = 60
 _REASONS = {EXCLUDED: "by choice", NOT_SELECTED: "by choice", UNINFORMATIVE: "lesser deviance"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 DASH = "-"
 

@@ -10,8 +10,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from dimscan.core.curve import COLUMNS
+from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.io.names import by_reason, listed
+from dimscan.names import by_reason
 from dimscan.report import numbers, prediction_tables, readable, sentences, tables
 from dimscan.report.charts import curve_chart
 from dimscan.report.map_images import embedded, gradient
@@ -24,10 +26,8 @@ from dimscan.report.style import COLOURS, SCREEN_DPI, render
 from dimscan.report.switch import switch
 from dimscan.report.variable_section import variable_sections
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.store.curve import COLUMNS
 from dimscan.store.folder import RunFolder
-from dimscan.store.summary import Summary
-from dimscan.util.wording import percent, share, variables
+from dimscan.wording import listed, percent, share, variables
 
 
 def page(

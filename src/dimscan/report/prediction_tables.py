@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import TaskSummary
+from dimscan.numerics.arrays import FloatArray
 from dimscan.report.numbers import DASH
 from dimscan.report.tables import Table
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import share
+from dimscan.wording import share
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10
 _MOST_SUMS = 6  # whose weights fit in 80 columns

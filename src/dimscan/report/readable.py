@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dimscan.core.curve import COLUMNS, LINEAR_ENCODER
+from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.substitutes import ABOUT_AS_WELL, MOST_REPLACED
-from dimscan.io.names import listed
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.repeatability import REPEATS
 from dimscan.report.numbers import DASH
 from dimscan.report.tables import Table
 from dimscan.settings import AUTO
-from dimscan.stats.repeatability import REPEATS
-from dimscan.store.curve import COLUMNS, LINEAR_ENCODER
-from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent, share, variables, word_list
+from dimscan.wording import listed, percent, share, variables, word_list
 
 _MOST_NAMED = 6  # variables in a sentence
 

@@ -6,6 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import ByRank, Depth
+from dimscan.numerics import linear_vae
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
 from dimscan.report.curve_figure import curve_figure, set_error_axis
 from dimscan.report.style import (
@@ -22,12 +27,7 @@ from dimscan.report.style import (
     styled,
 )
 from dimscan.report.tables import NOT_NESTED
-from dimscan.stats import linear_vae
-from dimscan.stats.posterior import ACTIVE_SIGNAL_FRACTION
-from dimscan.stats.thresholds import WINDOW
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import ByRank, Depth
-from dimscan.util.arrays import FloatArray
+from dimscan.scanning.diagnostics import WINDOW
 
 _UNRESOLVED = "No rank is resolved: that takes a grid of\ntemperatures well below its utility."
 

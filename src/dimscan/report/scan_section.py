@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dimscan.core.cache import Point
+from dimscan.core.curve import Curve
+from dimscan.core.summary import Summary
 from dimscan.report.map_images import embedded
 from dimscan.report.numbers import DASH, number, spread
 from dimscan.report.prediction_tables import operating_points
 from dimscan.report.scan_figures import scan_figures
 from dimscan.report.style import render
 from dimscan.report.tables import Table
-from dimscan.store.curve import Curve
 from dimscan.store.folder import RunFolder
-from dimscan.store.stored_model import Point
-from dimscan.store.summary import Summary
-from dimscan.util.wording import percent, share
+from dimscan.wording import percent, share
 
 _CAPTIONS = {
     "1_signal_fraction": "Each latent variable switches on as the temperature T falls.",

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dimscan.data.labels import MOST_COLUMNS, Column
-from dimscan.data.rows import Parts
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.io.names import natural
+from dimscan.intake.labels import MOST_COLUMNS, Column
+from dimscan.names import natural
+from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.rows import Parts
 from dimscan.report.numbers import rounded
 from dimscan.report.style import COLOURS, MARKERS
-from dimscan.util.arrays import FloatArray, IntArray
 
 MOST_VARIABLES = 20  # that the page describes
 GRADIENT = "viridis"

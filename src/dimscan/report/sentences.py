@@ -5,14 +5,13 @@ from decimal import Decimal
 
 import numpy as np
 
-from dimscan.evaluation.signal import NEGLIGIBLE
-from dimscan.io.names import listed, shortened
+from dimscan.core.signal import NEGLIGIBLE
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import TaskSummary
+from dimscan.numerics.intervals import LEVEL
 from dimscan.report.numbers import spread
 from dimscan.settings import AUTO, Tolerance
-from dimscan.stats.intervals import LEVEL
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import TaskSummary
-from dimscan.util.wording import is_exact, percent, share, variables
+from dimscan.wording import is_exact, listed, percent, share, shortened, variables
 
 
 def own_total(summary: Summary) -> str:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from dimscan.core.curve import BEST, PCA, Curve
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, Signal
 from dimscan.report.charts import HIGH_FLOOR, CurveChart, error_axis, reconstruction_chart
-from dimscan.store.curve import BEST, PCA, Curve
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import IN_RUNS, SPLIT_COUNTS, Signal
 
 
 def signal_chart(summary: Summary, signal: Signal) -> CurveChart:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report import sentences
 from dimscan.report.charts import CurveChart, error_axis
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.store.summary import Summary
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.numerics.arrays import FloatArray, unit_columns
 from dimscan.report.charts import LineChart
 from dimscan.report.maps import shared_unit
-from dimscan.util.arrays import FloatArray, unit_columns
 
 _FEWEST_FEATURES, _LEAST_CORRELATION = 30, 0.95
 _MOST_POINTS, _SKETCHED_POINTS = 1000, 250

@@ -12,8 +12,8 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dimscan.io.names import shortened
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.wording import shortened
 
 FORMATS = ("png", "pdf")
 SCREEN_DPI = 130

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.apply.select import Selector
+from dimscan.core.curve import OF_ENCODER, Curve
+from dimscan.core.result import Selector
+from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.report.sentences import capitalised
 from dimscan.settings import AUTO, Tolerance, VariableKind, label
-from dimscan.store.curve import OF_ENCODER, Curve
-from dimscan.store.summary import Summary
-from dimscan.util.wording import counted, share, variables
+from dimscan.wording import counted, share, variables
 
 # Each kind's name on the switch, and that of one of its variables.
 KINDS: dict[VariableKind | None, tuple[str, str]] = {

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from dimscan.core.curve import BEST, COLUMNS, LINEAR, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
+from dimscan.core.summary import Summary
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.intervals import LEVEL
 from dimscan.report.numbers import DASH, accuracy, number, spread
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.stats.intervals import LEVEL
-from dimscan.store.curve import BEST, COLUMNS, LINEAR, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
-from dimscan.store.summary import Summary
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent, share
+from dimscan.wording import percent, share
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 

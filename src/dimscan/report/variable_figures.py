@@ -14,14 +14,13 @@ from matplotlib.ticker import MaxNLocator
 
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.io.names import listed, quoted_item
+from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import response_charts
 from dimscan.report.maps import SEQUENTIAL, Map, Maps
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.sentences import own_total
 from dimscan.report.style import COLOURS, KEPT, MARKER_CODES, blank, literal, styled
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import percent
+from dimscan.wording import listed, percent, quoted_item
 
 _MOST_NAMES, _MOST_RANKS = 40, 40
 _MOST_PANELS, _RESPONSES = 8, 4

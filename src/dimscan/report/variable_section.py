@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.explain import tables
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.io.names import listed
+from dimscan.numerics.arrays import FloatArray
 from dimscan.report import readable
 from dimscan.report.charts import response_charts
 from dimscan.report.map_images import map_image
@@ -19,8 +19,7 @@ from dimscan.report.sentences import own_total, row_error_scale
 from dimscan.report.spectra import Spectrum, spectral_places
 from dimscan.report.switch import KINDS
 from dimscan.settings import Tolerance
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import is_exact
+from dimscan.wording import is_exact, listed
 
 _BARS, _RESPONSES = 6, 3  # on each variable's card
 _SKETCHED_VARIABLES = 10

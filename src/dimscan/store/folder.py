@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import xarray as xr
 
+from dimscan.core.basis import Basis, read_basis
+from dimscan.core.cache import StoredModel, read_model
+from dimscan.core.excerpt import Excerpt, read_excerpt
+from dimscan.core.summary import Summary
 from dimscan.errors import InputError
+from dimscan.io.atomic import write_atomically
 from dimscan.progress import Progress
-from dimscan.store.basis import Basis, read_basis
-from dimscan.store.excerpt import Excerpt, read_excerpt
+from dimscan.store.legacy import FORMAT_VERSION
 from dimscan.store.packing import RUN
-from dimscan.store.stored_model import StoredModel, read_model
 from dimscan.store.strict_json import Json, strict_json
-from dimscan.store.summary import Summary
 from dimscan.store.summary_json import from_json, to_json
-from dimscan.store.upgrade import FORMAT_VERSION
-from dimscan.util.files import write_atomically
 
 MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
 _EXCERPT, _REPORT = "excerpt.safetensors", "report.html"

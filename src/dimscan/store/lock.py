@@ -10,12 +10,12 @@ from pathlib import Path
 import filelock
 
 from dimscan.errors import InputError
+from dimscan.io.atomic import PARTIAL_SUFFIX, write_atomically
 from dimscan.settings import EFFORTS, FitSettings, ScanSettings, Shard
 from dimscan.store.folder import MANIFEST, RunFolder
+from dimscan.store.legacy import FORMAT_VERSION
 from dimscan.store.packing import RUN
 from dimscan.store.strict_json import Json, strict_json
-from dimscan.store.upgrade import FORMAT_VERSION
-from dimscan.util.files import PARTIAL_SUFFIX, write_atomically
 
 _Settings = FitSettings | ScanSettings
 

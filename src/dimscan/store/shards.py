@@ -4,16 +4,16 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dimscan.data.dataset import Caveat
-from dimscan.data.prepare import Origins, Prepared
-from dimscan.data.rows import Parts, Rows
 from dimscan.errors import InputError
+from dimscan.intake.dataset import Caveat
+from dimscan.intake.prepare import Origins, Prepared
+from dimscan.io.atomic import write_atomically
+from dimscan.messages import storable
+from dimscan.numerics.rows import Parts, Rows
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
 from dimscan.store.packing import pack, unpack
 from dimscan.store.strict_json import strict_json
-from dimscan.util.files import write_atomically
-from dimscan.util.wording import storable
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
 _UNITS = ("validation_units", "test_units")

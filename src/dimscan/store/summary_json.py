@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.settings import AUTO, FitSettings, ReportOptions, ScanSettings
-from dimscan.stats.intervals import LEVEL
-from dimscan.store import upgrade
-from dimscan.store.curve import BEST, COLUMNS, PCA, VAE, Curve
-from dimscan.store.strict_json import Json, plain
-from dimscan.store.summary import Summary
-from dimscan.store.summary_parts import (
+from dimscan.core.curve import BEST, COLUMNS, PCA, VAE, Curve
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import (
     Depth,
     DepthDiagnostics,
     DistortionNames,
     HeldOutUnits,
     TaskSummary,
 )
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.intervals import LEVEL
+from dimscan.settings import AUTO, FitSettings, ReportOptions, ScanSettings
+from dimscan.store import legacy as upgrade
+from dimscan.store.strict_json import Json, plain
 
 # These are stored as they are held, under the same name.
 _AS_HELD = (

@@ -6,11 +6,11 @@ Their codes still decode, and codes with no record are refused at a rank that ha
 import json
 from typing import TypedDict
 
+from dimscan.core.summary import Summary
 from dimscan.errors import InputError
+from dimscan.io.atomic import write_atomically
 from dimscan.store.folder import RunFolder
 from dimscan.store.strict_json import strict_json
-from dimscan.store.summary import Summary
-from dimscan.util.files import write_atomically
 
 _FILE = "superseded.json"
 

@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from dimscan.errors import InputError
+from dimscan.extras import require
 from dimscan.io.arrow import as_arrow
-from dimscan.io.names import Numbered, choices
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, reading
+from dimscan.names import Numbered
 from dimscan.read_options import ReadOptions
-from dimscan.util.extras import require
+from dimscan.wording import choices
 
 CODES = "X_dimscan"  # in obsm
 ABOUT = "dimscan"  # in uns: the codes' names, and their model

@@ -12,9 +12,9 @@ import pandas as pd
 
 from dimscan.io.anndata.hdf5 import open_hdf5
 from dimscan.io.anndata.reader import ABOUT, CODES, AnnDataSource
-from dimscan.io.names import listed
 from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output
 from dimscan.io.source import ORIGIN
+from dimscan.wording import listed
 
 
 def write_h5ad(path: Path, output: Output) -> None:

@@ -20,12 +20,12 @@ from openpyxl.utils.exceptions import InvalidFileException
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
-from dimscan.io.names import choices, listed
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.header import Layout, Row, find_layout
 from dimscan.io.table.numbers import TWO_READINGS, NumberParser
 from dimscan.read_options import ReadOptions
+from dimscan.wording import choices, listed
 
 _HEAD_ROWS = 200
 _LAST_ROW = 1 << 20  # Excel's

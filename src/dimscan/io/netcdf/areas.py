@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from dimscan.io.netcdf.dimensions import AXES, MAP_DIMENSION, area_name
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 _STANDARD_NAMES = {"lon": "longitude", "lat": "latitude", "time": "time"}
 _EVEN = 0.02  # float32 coordinates, and Gaussian latitudes, are spaced this evenly

@@ -9,9 +9,10 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
-from dimscan.io.names import EXCLUDED, NOT_SELECTED, choices, listed, quoted_list
 from dimscan.io.source import CATEGORY
+from dimscan.names import EXCLUDED, NOT_SELECTED
 from dimscan.read_options import ReadOptions
+from dimscan.wording import choices, listed, quoted_list
 
 AXES = {  # by name, and by the CF conventions' units
     "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),

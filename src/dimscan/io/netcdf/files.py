@@ -12,8 +12,8 @@ import xarray as xr
 from scipy.io import netcdf_file
 
 from dimscan.errors import InputError
-from dimscan.io.names import choices
 from dimscan.io.source import reading
+from dimscan.wording import choices
 
 DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
 # Times stay as they are stored, so that any calendar is written back unchanged.

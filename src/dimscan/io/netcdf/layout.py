@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.io.names import Numbered
 from dimscan.io.source import Axis
+from dimscan.names import Numbered
 
 # These describe the stored numbers, and would be untrue of rebuilt ones.
 _OF_STORAGE = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}

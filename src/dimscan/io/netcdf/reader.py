@@ -14,7 +14,6 @@ import xarray as xr
 from dimscan.io import limits
 from dimscan.io.arrow import is_text
 from dimscan.io.geography import on_equal_area_map
-from dimscan.io.names import choices
 from dimscan.io.netcdf.areas import axis_among, cell_areas
 from dimscan.io.netcdf.dimensions import (
     AXES,
@@ -31,8 +30,9 @@ from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_
 from dimscan.io.netcdf.values import Slab, has_valid_range, values_of
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading, row_number
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.wording import choices
 
 VARIABLE = "variable"  # the last dimension of the codes of an array
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")

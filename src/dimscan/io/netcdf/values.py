@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from dimscan.io.nodata import Packing, is_nodata
+from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import VALID_RANGE, ReadOptions
-from dimscan.util.arrays import BoolArray, FloatArray
-from dimscan.util.wording import share
+from dimscan.wording import share
 
 _LIMITS = ("valid_range", "valid_min", "valid_max")
 _MARKS = ("_FillValue", "missing_value")

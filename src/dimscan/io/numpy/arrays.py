@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dimscan.errors import InputError
-from dimscan.io.names import choices, listed
 from dimscan.io.numpy.reader import Matrix, Transposed
 from dimscan.io.source import Source
 from dimscan.read_options import ReadOptions
+from dimscan.wording import choices, listed
 
 Shapes = Mapping[str, Sequence[int]]
 

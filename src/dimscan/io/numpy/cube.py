@@ -15,8 +15,8 @@ from dimscan.io.netcdf.values import Slab
 from dimscan.io.numpy.reader import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
 
 _NAME = "x"
 _IN_ORDER = (

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array, issparse
 
 from dimscan.errors import InputError
 from dimscan.io import limits
-from dimscan.io.names import Numbered
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source, reading
+from dimscan.names import Numbered
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
 
 DAMAGE = (ValueError, IndexError, RuntimeError)  # the last is a Zarr codec's
 _SPARSE_FACTOR = 8  # a sparse matrix is read so many times as many rows at once

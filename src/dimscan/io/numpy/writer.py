@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dimscan.io.names import Numbered
 from dimscan.io.output import Output
-from dimscan.util.arrays import FloatArray
+from dimscan.names import Numbered
+from dimscan.numerics.arrays import FloatArray
 
 
 def write_npy(path: Path, output: Output) -> None:

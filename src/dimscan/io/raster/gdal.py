@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING
 from defusedxml import ElementTree
 
 from dimscan.errors import InputError
+from dimscan.extras import require
 from dimscan.io.formats import FORMATS
 from dimscan.io.source import reading
-from dimscan.util.extras import require
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader

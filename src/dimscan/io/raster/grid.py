@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 if TYPE_CHECKING:
     from rasterio import Affine

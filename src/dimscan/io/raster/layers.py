@@ -14,10 +14,11 @@ from defusedxml import ElementTree
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.formats import FORMATS
-from dimscan.io.names import listed, made_unique, natural
 from dimscan.io.raster.gdal import TIFF_SUFFIXES, data_file, open_raster, reading_raster
 from dimscan.io.raster.grid import Grid
 from dimscan.io.source import CATEGORY, ORIGIN, reading
+from dimscan.names import made_unique, natural
+from dimscan.wording import listed
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader

@@ -15,15 +15,15 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import locate_cells
-from dimscan.io.names import quoted_item
 from dimscan.io.nodata import Packing, is_nodata
 from dimscan.io.raster.gdal import open_raster, reading_raster, require_rasterio
 from dimscan.io.raster.grid import Grid
 from dimscan.io.raster.layers import ALPHA, Layer, list_layers
 from dimscan.io.raster.region import Region
 from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Plane, Source
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.wording import quoted_item
 
 _CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
 _STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26

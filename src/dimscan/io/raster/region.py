@@ -15,8 +15,8 @@ from dimscan.io.formats import format_of
 from dimscan.io.raster.gdal import data_file, open_raster, reading_raster
 from dimscan.io.raster.grid import Grid
 from dimscan.io.source import reading
+from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import BoolArray, FloatArray
 
 _LONGEST_EDGE = 0.02  # degrees: a chord of a parallel then lies within 5 cm of it
 

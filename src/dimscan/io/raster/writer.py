@@ -12,7 +12,7 @@ from dimscan.errors import InputError
 from dimscan.io.output import Output
 from dimscan.io.raster.gdal import open_raster, require_rasterio
 from dimscan.io.raster.grid import Grid
-from dimscan.util.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray
 
 _STORED_LINES, _STRIP_VALUES = 16, 1 << 22
 _MOST_BANDS = 65_535

@@ -8,11 +8,12 @@ import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
-from dimscan.io.names import Numbered, listed
 from dimscan.io.table.numbers import Kind, NumberParser, is_number
+from dimscan.messages import Message, Quote
+from dimscan.names import Numbered
+from dimscan.numerics.arrays import FloatArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray
-from dimscan.util.wording import Quoting
+from dimscan.wording import listed
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
 
@@ -247,7 +248,7 @@ def _uncommented(row: Row, width: int) -> Row:
 
 def _skipped(where: str, rows: Sequence[Row]) -> str:
     forms = [_quoted(*row) for row in rows], [f"row {number:,}" for number, _ in rows]
-    return Quoting.of(*(f"{SKIPPED} {where}: {listed(each, 3)}." for each in forms))
+    return Message.of(f"{SKIPPED} {where}: ", Quote(*(listed(each, 3) for each in forms)), ".")
 
 
 def _quoted(number: int, cells: list[str]) -> str:

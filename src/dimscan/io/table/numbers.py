@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.table.dates import DATE_PATTERN
+from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import BoolArray, FloatArray
 
 MISSING = ["", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"]
 # Only a program writes these. The other words may be labels: NA is North America, and Na sodium.

@@ -12,12 +12,13 @@ from pyarrow import parquet
 
 from dimscan.errors import InputError
 from dimscan.io.formats import FORMATS
-from dimscan.io.names import listed, natural
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import nullable_columns
 from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
+from dimscan.names import natural
 from dimscan.read_options import ReadOptions
+from dimscan.wording import listed
 
 _STREAMED = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
 

@@ -21,8 +21,8 @@ from dimscan.io.source import (
 )
 from dimscan.io.table.dates import are_compact_dates, calendar_part
 from dimscan.io.table.numbers import Kind
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import FEWEST_ROWS
-from dimscan.util.arrays import FloatArray, IntArray
 
 NOT_NUMBERS = "not numbers"  # nor text
 INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas calls what has no name

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.levels import Levels, as_label, is_like_codes
-from dimscan.io.names import quoted_item
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
 from dimscan.io.table.header import SKIPPED
 from dimscan.io.table.numbers import Kind, NumberParser
 from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.util.arrays import FloatArray, IntArray
+from dimscan.wording import quoted_item
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
 # People type these beside blanks, and now and then an NA.

@@ -10,12 +10,12 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import decoded, is_numeric_type, is_text
-from dimscan.io.names import EXCLUDED, Numbered
 from dimscan.io.source import Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.numbers import is_number
 from dimscan.io.table.reader import Table
-from dimscan.util.arrays import BoolArray
+from dimscan.names import EXCLUDED, Numbered
+from dimscan.numerics.arrays import BoolArray
 
 SAMPLE = "sample"  # the column that the file's header becomes
 _FEATURE_NAME = re.compile(

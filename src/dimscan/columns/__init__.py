@@ -1,0 +1,1 @@
+"""The kinds of column, each with its transform, its scale and its loss."""

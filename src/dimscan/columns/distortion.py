@@ -1,0 +1,199 @@
+"""`ColumnLoss`, which scores one kind of column, and `Distortion`, which gives each column one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import scipy.special
+
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
+
+Array = Any  # NumPy's or JAX's
+Link = Literal["identity", "softmax", "shares"]  # from a decoder's outputs to what they expect
+
+
+class Backend(NamedTuple):
+    """NumPy or JAX. A loss is written once for both, so training and measuring cannot disagree."""
+
+    xp: Any
+    special: Any  # scipy.special, or its twin
+    precise: Any  # the widest float
+    axis: int  # along which the columns lie: training keeps a batch as (columns, rows)
+    run_sums: Callable[[Array, IntArray], Array]  # of columns that share a number, which rises
+
+    def by_column(self, values: FloatArray) -> FloatArray:
+        """One for each column, shaped to combine with a batch."""
+        return values if self.axis else values[:, None]
+
+    def columns(self, array: Array, places: Any) -> Array:
+        return array[:, places] if self.axis else array[places]
+
+
+def _run_sums(values: FloatArray, numbers: IntArray) -> FloatArray:
+    return np.add.reduceat(values, np.flatnonzero(np.diff(numbers, prepend=-1)), axis=1)
+
+
+NUMPY = Backend(np, scipy.special, np.float64, 1, _run_sums)
+
+
+@dataclass(frozen=True)
+class ColumnLoss(ABC):
+    """It scores some of the scaled columns, each against one of the decoder's outputs.
+
+    Any parameters are fields that hold numbers or tuples of them: a run stores those as JSON.
+    """
+
+    kind: ClassVar[str]  # as it is stored
+    error_name: ClassVar[str]  # in a sentence, such as "mean squared error"
+    total_name: ClassVar[str]  # that error with no variable, such as "variance"
+    link: ClassVar[Link] = "identity"
+    in_nats: ClassVar[bool] = False  # or else its unit depends on a noise level that is not known
+
+    @classmethod
+    def claim(cls, names: Sequence[str], observed: FloatArray) -> "Group | None":
+        """Those that it scores among the columns still free, given their scaled training rows."""
+        return None
+
+    @abstractmethod
+    def deviance(self, observed: Array, outputs: Array, backend: Backend) -> Array:
+        """Of each cell, never negative. Training takes half of it as −log-likelihood."""
+
+    def null_outputs(self, columns: int) -> FloatArray:
+        """The outputs with no variable, which expect the training mean."""
+        return np.zeros(columns)
+
+    def against(self, observed: Array, backend: Backend) -> Callable[[Array], Array]:
+        """`deviance` for these rows, with whatever depends on them alone done once."""
+        return lambda outputs: self.deviance(observed, outputs, backend)
+
+    def expected(self, outputs: FloatArray) -> FloatArray:
+        """The scaled values that these outputs expect."""
+        if self.link == "identity":
+            return outputs
+        return np.asarray(scipy.special.softmax(outputs.astype(np.float64), axis=1))
+
+    def outputs_for(self, guesses: FloatArray) -> FloatArray:
+        """About the reverse of `expected`, for guesses by least squares."""
+        return guesses
+
+    def shifted(self, origin: FloatArray) -> Self:
+        """For columns from which this has been subtracted."""
+        return self
+
+    @property
+    def constraints(self) -> int:
+        """How many of its outputs follow from the others, as shares that add up to 1 do."""
+        return int(self.link == "softmax")
+
+
+class Group(NamedTuple):
+    """Columns that are scored together."""
+
+    loss: ColumnLoss
+    columns: tuple[int, ...] | None = None  # None is all of them
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """Each column is in exactly one group. NumPy's arrays are (rows, columns)."""
+
+    groups: tuple[Group, ...]
+
+    @classmethod
+    def of(cls, loss: ColumnLoss) -> "Distortion":
+        """The same loss for every column."""
+        return cls((Group(loss),))
+
+    @property
+    def is_plain_squared(self) -> bool:
+        """Rotating the columns then changes no error, which allows the short cuts through PCA."""
+        return all(group.loss.kind == "squared" for group in self.groups)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether the columns are the classes of one target."""
+        return [group.loss.link for group in self.groups] == ["softmax"]
+
+    @property
+    def outputs_are_means(self) -> bool:
+        return all(group.loss.link == "identity" for group in self.groups)
+
+    @property
+    def in_nats(self) -> bool:
+        return all(group.loss.in_nats for group in self.groups)
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether some columns are levels or counts, for which least squares needs calibrating."""
+        return any(group.loss.link == "shares" for group in self.groups)
+
+    @property
+    def suits_least_squares(self) -> bool:
+        return all(g.loss.kind == "squared" or g.loss.link == "shares" for g in self.groups)
+
+    def by_column(self, observed: Array, outputs: Array, backend: Backend = NUMPY) -> Array:
+        return self.against(observed, backend)(outputs)
+
+    def against(self, observed: Array, backend: Backend = NUMPY) -> Callable[[Array], Array]:
+        """From outputs to the error of each cell of these rows."""
+        own = [loss.against(backend.columns(observed, at), backend) for loss, at in self._places]
+
+        def errors(outputs: Array) -> Array:
+            pairs = zip(own, self._places, strict=True)
+            return self._joined([f(backend.columns(outputs, at)) for f, (_, at) in pairs], backend)
+
+        return errors
+
+    def by_row(
+        self, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None = None
+    ) -> FloatArray:
+        """Cells in `holes` add nothing."""
+        if holes is not None:
+            return np.asarray(np.einsum("ij,ij->i", self.by_column(observed, outputs), ~holes))
+        if self.is_plain_squared:
+            return squares(observed - outputs)
+        return np.asarray(self.by_column(observed, outputs).sum(axis=1, dtype=np.float64))
+
+    def mean(self, outputs: FloatArray) -> FloatArray:
+        """What the outputs expect: a scaled value, or each class's probability."""
+        return np.asarray(
+            self._joined([loss.expected(outputs[:, at]) for loss, at in self._places])
+        )
+
+    def outputs_for(self, guesses: FloatArray) -> FloatArray:
+        """Those that expect about these scaled values."""
+        return np.asarray(
+            self._joined([loss.outputs_for(guesses[:, at]) for loss, at in self._places])
+        )
+
+    def null_outputs(self, columns: int) -> FloatArray:
+        """(1, columns): the outputs with no variable."""
+        every = np.arange(columns)
+        return np.asarray(
+            self._joined([loss.null_outputs(len(every[at]))[None] for loss, at in self._places])
+        )
+
+    def free_outputs(self, columns: int) -> int:
+        """How many can vary on their own."""
+        return columns - sum(group.loss.constraints for group in self.groups)
+
+    def shifted(self, origin: FloatArray) -> "Distortion":
+        """For columns from which this has been subtracted."""
+        pairs = zip(self.groups, self._places, strict=True)
+        return Distortion(
+            tuple(g._replace(loss=g.loss.shifted(origin[at])) for g, (_, at) in pairs)
+        )
+
+    @cached_property
+    def _places(self) -> list[tuple[ColumnLoss, Any]]:
+        return [(loss, np.array(own) if own else slice(None)) for loss, own in self.groups]
+
+    def _joined(self, parts: Sequence[Array], backend: Backend = NUMPY) -> Array:
+        """The groups' results side by side, in the order of the columns."""
+        if self.groups[0].columns is None:
+            return parts[0]
+        joined = backend.xp.concatenate(parts, axis=backend.axis)
+        return backend.columns(joined, np.argsort(np.concatenate([at for _, at in self._places])))

@@ -1,0 +1,70 @@
+"""Targets between their own units and what a decoder is compared with."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dimscan.columns.scaling import Scaler, extremes, fit_scaler, shareable_range, varies
+from dimscan.errors import InputError
+from dimscan.intake.dataset import Dataset, Task
+from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.wording import listed
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Numbers are scaled as features are. Each class has a column, which is 1 in its own rows."""
+
+    task: Task
+    scaler: Scaler  # of those columns; for classes it changes nothing
+    prior: FloatArray | None = None  # each class's share of the training weight
+
+    @property
+    def outputs(self) -> list[str]:
+        return [str(each) for each in self.task.classes or self.task.names]
+
+    def apply(self, targets: FloatArray) -> FloatArray:
+        """From a `Dataset`'s to (rows, outputs)."""
+        if self.prior is None:
+            return self.scaler.apply(targets)
+        return np.asarray(targets == np.arange(len(self.prior)), np.float64)
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self.task)
+
+
+def describe(task: Task) -> dict[str, Any]:
+    kind = "classification" if task.classes else "regression"
+    return {"kind": kind, "targets": list(task.names), "classes": list(task.classes)}
+
+
+def fit_targets(dataset: Dataset, rows: IntArray, standardise: bool) -> Targets | None:
+    """From the training `rows` alone. None if there is nothing to predict."""
+    task, values, weights = dataset.task, dataset.targets, dataset.relative_weights()
+    if task is None or values is None:
+        return None
+    if (numbers := dataset.class_numbers()) is None:
+        require_varying(task.names, values[rows], " in the training rows")
+        scaler = fit_scaler(Dataset(values, task.names, weights), rows, standardise)
+        scaler.check(extremes(values), task.names)
+        low, high = shareable_range(values[rows])
+        return Targets(task, replace(scaler, low=low, high=high))
+    count = len(task.classes)
+    totals = np.bincount(numbers[rows], weights[rows], count)
+    if unseen := [f'"{task.classes[each]}"' for each in np.flatnonzero(totals == 0)]:
+        raise InputError(
+            f'No training row has the class {listed(unseen)} of "{task.names[0]}", so it cannot be '
+            "learnt. Merge it with another class or blank its labels; or split in another way."
+        )
+    zeros, ones = np.zeros(count), np.ones(count)
+    return Targets(task, Scaler(zeros, ones, ones > 0, zeros, ones), totals / totals.sum())
+
+
+def require_varying(names: tuple[str, ...], values: FloatArray, where: str = "") -> None:
+    if not (varying := varies(*extremes(values))).all():
+        column = int(varying.argmin())
+        raise InputError(
+            f'The target "{names[column]}" is constant{where}: it is always {values[0, column]:g}, '
+            "so there is nothing to predict. Choose another target."
+        )

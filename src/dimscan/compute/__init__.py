@@ -1,1 +1,0 @@
-"""Where networks are trained: local processes, a GPU or a Dask cluster."""

@@ -1,0 +1,254 @@
+"""Measure any model at every rank that it serves, with the arithmetic that `encode` uses.
+
+Each measurement is indexed by K from 0, and is NaN at the other ranks. Errors are over V.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.shares import Categories, count_loss
+from dimscan.core.problem import FEW_OUTPUTS, Problem
+from dimscan.models.base import LinearTail, Model
+from dimscan.models.calibrated import category_loss
+from dimscan.models.components import OnComponents
+from dimscan.numerics.arrays import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    cached_slices,
+    row_slices,
+    squares,
+)
+from dimscan.numerics.pca import row_errors
+from dimscan.numerics.rows import Rows
+
+Measurements = dict[str, FloatArray]
+
+_CACHED_VALUES = 1 << 15
+
+
+def errors_of(
+    model: Model, ranks: Sequence[int], problem: Problem, rival: Model | None = None
+) -> Measurements:
+    """On every validation row and every test row. A baseline needs no more than this.
+
+    The test rows' sums by unit and by output are kept too, unless the outputs are many or are
+    scores. `study.held_out` then computes them for the chosen models alone.
+    """
+    if problem.on_features and (axes := problem.output_axes) is not None:
+        model, rival = OnComponents(model, axes, True), rival and OnComponents(rival, axes, True)
+        return errors_of(model, ranks, problem.on_features, rival)
+    detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
+    detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
+    (_, validation, test), (gaps, holes) = problem.parts, problem.holes or (None, None)
+    other = baseline_errors(problem) if rival and problem.distortion.has_shares else rival
+    checked = error_sums(
+        model, ranks, problem, validation, problem.validation_units, -1, other, gaps
+    )
+    deepest = ranks[-1] if detailed else -1
+    tested = error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)
+    units = {"validation_by_unit": checked.by_unit + problem.validation_outside}
+    found = {
+        "validation_distortion": units["validation_by_unit"].sum(axis=1),
+        "distortion": tested.by_unit.sum(axis=1) + problem.test_outside,
+    }
+    if not problem.predicts:
+        found["gain_uncertainty"] = checked.gain_uncertainty
+    if detailed:
+        found["by_output"], units["by_unit"] = tested.by_output, tested.by_unit
+    # In float32, the sums by unit of a long scan take half the room.
+    return {
+        **({"hits": tested.hits} if detailed else {}),
+        **{name: errors / problem.variance for name, errors in found.items()},
+        **{name: (errors / problem.variance).astype(np.float32) for name, errors in units.items()},
+    }
+
+
+class ErrorSums(NamedTuple):
+    """Weighted sums over the rows. Each is indexed by K from 0, and NaN at a rank not asked for."""
+
+    by_unit: FloatArray  # (ranks, units)
+    by_output: FloatArray  # (ranks up to the deepest, outputs)
+    hits: FloatArray  # (ranks, classes or categories): the weight of the rows classed rightly
+    gain_uncertainty: FloatArray  # (ranks,): the standard error of its gain over a rival, by row
+
+
+def error_sums(
+    model: Model,
+    ranks: Sequence[int],
+    problem: Problem,
+    rows: Rows,
+    units: IntArray,
+    deepest: int = -1,
+    rival: Model | FloatArray | None = None,
+    holes: BoolArray | None = None,
+) -> ErrorSums:
+    """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all.
+
+    A `rival` may come as its errors, (rows, ranks from 0).
+    """
+    own = _Scorer(model, ranks, problem, deepest)
+    other = _Scorer(rival, ranks, problem, -1) if isinstance(rival, Model) else rival
+    by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
+    for block, values, weights, gaps in _blocks(problem, rows, holes):
+        errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
+        by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
+        if other is not None:
+            theirs = (
+                other.add(values, weights, gaps)
+                if isinstance(other, _Scorer)
+                else other[block][:, ranks]
+            )
+            gains = theirs - errors
+            moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
+    gain, first, second = moments
+    variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
+    tables = (by_unit, own.by_output(), own.hits, np.sqrt(np.maximum(variance, 0)))
+    return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
+
+
+def baseline_errors(problem: Problem) -> FloatArray:
+    """(validation rows, ranks from 0), once for all rivals. They have no closed form for shares."""
+    if (found := problem.memo.get("baseline_errors")) is None:
+        scorer = _Scorer(problem.baseline, range(problem.highest_rank + 1), problem, -1)
+        blocks = _blocks(
+            problem, problem.parts.validation, problem.holes[0] if problem.holes else None
+        )
+        found = problem.memo["baseline_errors"] = np.vstack(
+            [scorer.add(*each[1:]) for each in blocks]
+        )
+    return found
+
+
+def _blocks(
+    problem: Problem, rows: Rows, holes: BoolArray | None
+) -> Iterator[tuple[slice, FloatArray, FloatArray, BoolArray | None]]:
+    shares = problem.distortion.has_shares
+    for at in (cached_slices if shares else row_slices)(rows.values):
+        values = (
+            rows.values[at]
+            if count_loss(problem.distortion)
+            else rows.values[at].astype(np.float64)
+        )
+        yield at, values, rows.weights[at], None if holes is None else holes[at]
+
+
+def category_count(distortion: Distortion) -> int:
+    return sum(len(loss.sizes) for loss, _ in distortion.groups if isinstance(loss, Categories))
+
+
+def levels_present(distortion: Distortion, rows: int, holes: BoolArray | None) -> FloatArray:
+    """(rows, categories): 1 where a level was observed."""
+    loss, columns = category_loss(distortion)
+    if holes is None:
+        return np.ones((rows, len(loss.sizes)))
+    return np.asarray(1.0 - holes[:, columns[loss.starts]])
+
+
+def _level_hits(
+    distortion: Distortion, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None
+) -> FloatArray:
+    """(rows, categories): 1 where the likeliest level is the observed one."""
+    loss, columns = category_loss(distortion)
+    present = levels_present(distortion, len(observed), holes)
+    return present * loss.hits(observed[:, columns], outputs[:, columns])
+
+
+def by_rank(ranks: Sequence[int], values: FloatArray) -> FloatArray:
+    """Indexed by K from 0, with NaN at the other ranks."""
+    table = np.full((max(ranks, default=-1) + 1, *values.shape[1:]), np.nan)
+    table[list(ranks)] = values
+    return table
+
+
+class _Scorer:
+    """It decodes at each rank; but under plain squared error, a linear tail has closed forms."""
+
+    def __init__(self, model: Model, ranks: Sequence[int], problem: Problem, deepest: int) -> None:
+        self._model, self._problem, self._deepest = model, problem, deepest
+        tail = model.tail(ranks[-1])
+        if not (len(tail.axes) and problem.distortion.is_plain_squared):
+            tail = LinearTail(ranks[-1], np.zeros((0, problem.outputs)))
+        self._axes, self._detailed = tail.axes, tail.axes[: max(0, deepest - tail.start)]
+        self._readers = tail.readers
+        self._decoded = [*(rank for rank in ranks if rank < tail.start), tail.start]
+        computed = [*self._decoded, *range(tail.start + 1, ranks[-1] + 1)]
+        self._asked = np.searchsorted(computed, ranks)
+        self._listed = self._asked[np.array(ranks) <= deepest]
+
+        self._by_output = np.zeros((len(self._decoded), problem.outputs))
+        self._gram = np.zeros((len(self._detailed),) * 2)
+        self._cross, self._tail_by_output = np.zeros((2, *self._detailed.shape))
+        classes = problem.outputs * problem.distortion.is_categorical
+        self.hits = np.zeros((len(ranks), classes or category_count(problem.distortion)))
+
+    def add(self, values: FloatArray, weights: FloatArray, holes: BoolArray | None) -> FloatArray:
+        """These rows' errors, (rows, ranks). They join the sums by output."""
+        problem, errors = self._problem, []
+        observed, distortion = problem.observed(values), problem.distortion
+        codes = self._model.encode(values[:, : problem.inputs], self._decoded[-1])
+        score, each = distortion.against(observed), self._model.decode_each(codes, self._decoded)
+        for place, (rank, outputs) in enumerate(zip(self._decoded, each, strict=True)):
+            if rank <= self._deepest or distortion.has_shares:
+                cells = score(outputs) if holes is None else score(outputs) * ~holes
+            if distortion.has_shares:
+                errors.append(cells.sum(axis=1, dtype=np.float64))
+            else:
+                errors.append(distortion.by_row(observed, outputs, holes))
+            if rank <= self._deepest:
+                self._by_output[place] += weights.astype(cells.dtype) @ cells
+            if rank <= self._deepest and category_count(distortion):
+                self.hits[place] += weights @ _level_hits(distortion, observed, outputs, holes)
+            if distortion.is_categorical:
+                right = outputs.argmax(axis=1) == observed.argmax(axis=1)
+                self.hits[place] += (weights * right) @ observed
+        if len(self._axes) and holes is not None:
+            errors.append(self._tail_with_holes(observed - outputs, weights, holes))
+        elif len(self._axes):
+            residuals = observed - outputs
+            if self._readers is None:
+                errors.append(row_errors(self._axes, residuals)[:, 1:])
+                scores = residuals @ self._detailed.T
+            else:
+                scores = residuals @ self._readers.T
+                steps = scores * (scores @ self._overlaps - 2 * residuals @ self._axes.T)
+                errors.append(np.maximum(errors[-1][:, None] + np.cumsum(steps, axis=1), 0))
+                scores = scores[:, : len(self._detailed)]
+            self._gram += scores.T * weights @ scores
+            self._cross += scores.T * weights @ residuals
+        return np.column_stack(errors)[:, self._asked]
+
+    def _tail_with_holes(
+        self, residuals: FloatArray, weights: FloatArray, holes: BoolArray
+    ) -> FloatArray:
+        """No closed form leaves cells out, so each variable is subtracted in turn."""
+        scores = residuals @ (self._axes if self._readers is None else self._readers).T
+        errors, size = np.empty(scores.shape), max(1, _CACHED_VALUES // residuals.shape[1])
+        for rows in (slice(start, start + size) for start in range(0, len(scores), size)):
+            present = (~holes[rows]).astype(np.float64)
+            left = residuals[rows] * present
+            for place, axis in enumerate(self._axes):
+                left -= np.einsum("i,j,ij->ij", scores[rows, place], axis, present)
+                errors[rows, place] = squares(left)
+                if place < len(self._detailed):
+                    self._tail_by_output[place] += weights[rows] @ np.square(left)
+        return errors
+
+    @cached_property
+    def _overlaps(self) -> FloatArray:
+        """Of each axis with itself, and twice over with those before it."""
+        gram = self._axes @ self._axes.T
+        return np.triu(gram) + np.triu(gram, 1)
+
+    def by_output(self) -> FloatArray:
+        # Expanding (r − Σ s·a)² spares a pass over every row and column for each further variable.
+        axes, gram = self._detailed, self._gram
+        steps = axes * ((np.tril(gram) + np.tril(gram, -1)) @ axes - 2 * self._cross)
+        further = np.maximum(self._by_output[-1] + np.cumsum(steps, axis=0), 0)
+        further = self._tail_by_output if self._tail_by_output.any() else further
+        return np.vstack([self._by_output, further])[self._listed]

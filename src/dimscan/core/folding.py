@@ -1,0 +1,201 @@
+"""Does a model follow the data's shape, or only fill space?
+
+One coordinate can snake through a plane, and so describe two variables as one. The sign of it is
+not a long curve, which a swiss roll has too, but rows that lie *between* its passes.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dimscan.columns.distortion import Distortion
+from dimscan.core.evaluation import category_count
+from dimscan.core.problem import Problem
+from dimscan.models.base import Model
+from dimscan.models.calibrated import category_loss
+from dimscan.numerics.arrays import FloatArray, block_rows, squares
+from dimscan.numerics.pca import project, unmixing
+from dimscan.numerics.regression import Line
+from dimscan.numerics.rows import Rows
+
+PERTURBATION = 0.01  # of each variable's spread
+# Of a reconstruction. It lies between the networks that have a manifold's dimension, and those
+# that meet a tolerance with a variable too few: benchmarks/folding.py.
+MOST_TORN = 0.05
+HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on such a network
+CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
+
+_SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
+_SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
+_MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
+_ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
+
+RowMap = Callable[[FloatArray], FloatArray]  # an encoder, a decoder, or both
+
+_PAIRED_ROWS = 2048  # each is compared with every other
+
+
+class Folding(NamedTuple):
+    """Two signs of a space-filling code. Both are 0 for a linear model."""
+
+    torn: float  # the share of rows that reach another pass when their residual is doubled
+    kept_gain: float  # the share of the model's gain over the linear one that survives a shuffle
+
+
+class FoldingTest(Protocol):
+    def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding: ...
+
+
+def sample_size(problem: Problem) -> int:
+    if problem.distortion.has_shares:  # each cell takes longer
+        return int(np.clip(_SAMPLE_SHARES // problem.inputs, _FEWEST_ROWS, _SAMPLE_ROWS))
+    return min(_SAMPLE_ROWS, block_rows(problem.inputs))
+
+
+class ReconstructionFoldingTest:
+    """On validation rows, and on shuffles of them.
+
+    Shuffling the components leaves Gaussian data as they were, and shuffling the features does
+    the same for independent ones of any distribution. So no gain on such data can pass, nor one
+    variable that merely lists the combinations of a few categories. A curved encoder can gain much
+    from the corners of a mixture of such features, so it meets their shuffled sources too.
+    """
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self._distortion, self._pca = problem.distortion, problem.baseline
+        self._components = problem.pca
+        count, axes = sample_size(problem), problem.pca.axes
+        self._rows = rows = problem.parts.validation.sample(count, rng)
+        components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
+        features = problem.shuffled_features
+        self._surrogates = [
+            rows.shuffled(count, rng, problem.owners) if features is None else features
+        ]
+        if problem.distortion.outputs_are_means:  # or else mixed values may be no valid ones
+            self._surrogates.append(components)
+        elif category_count(problem.distortion):
+            self._surrogates.append(_with_whole_levels(components, problem.distortion))
+
+    @cached_property
+    def _shuffled_sources(self) -> list[FloatArray]:
+        if not self._distortion.outputs_are_means:
+            return []
+        (variances, axes), (values, weights) = self._components, self._rows
+        count = min(_MOST_SOURCES, int(np.sum(variances > _LEAST_SOURCE * variances.sum())))
+        scores = project(axes, values).astype(np.float64)
+        spreads = np.sqrt(variances[:count])
+        turn = unmixing(scores[:, :count] / spreads, weights)
+        scores[:, :count] = scores[:, :count] / spreads @ turn
+        mixed = Rows(scores, weights).shuffled(len(self._surrogates[0]), np.random.default_rng(0))
+        mixed[:, :count] = mixed[:, :count] @ turn.T * spreads
+        return [(mixed @ axes).astype(np.float32)]
+
+    def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
+        """The rows themselves are what is wanted of it, so it needs no teacher."""
+        rows, distortion = self._rows, self._distortion
+        rounding = _ROUNDING * rows.mean_square()
+
+        def log_gain(values: FloatArray, weights: FloatArray | None = None) -> float:
+            linear, own = (
+                np.average(distortion.by_row(values, m.decode(m.encode(values, rank))), 0, weights)
+                for m in (self._pca, model)
+            )
+            return float(np.log((linear + rounding) / (own + rounding)))
+
+        surrogates = self._surrogates + ([] if model.has_linear_encoder else self._shuffled_sources)
+        gain, kept = log_gain(*rows), max(map(log_gain, surrogates))
+        kept_gain = max(kept, 0) / gain if gain > 0 else 0
+        if model.has_linear_encoder:  # which is continuous, and so cannot tear
+            return Folding(0, kept_gain)
+        return Folding(torn_share_of(model, rank, rows, distortion), kept_gain)
+
+
+def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray:
+    """Each category gets the level that these mixed values have most of."""
+    loss, columns = category_loss(distortion)
+    values[:, columns] = (
+        loss.likeliest(loss.unscaled(values[:, columns])) - np.array(loss.mean)
+    ) / loss.scale
+    return values
+
+
+def torn_share_of(model: Model, rank: int, rows: Rows, distortion: Distortion) -> float:
+    return torn_share(
+        lambda values: model.encode(values, rank),
+        lambda codes: distortion.mean(model.decode(codes)),
+        model.encode(rows.values, rank),
+        rows,
+    )
+
+
+def torn_share(encode: RowMap, decode: RowMap, codes: FloatArray, wanted: Rows) -> float:
+    """On one smooth sheet, the code midway between two near points decodes to midway between."""
+    rebuilt = decode(codes)
+    errors = squares(wanted.values - rebuilt) + _ROUNDING * wanted.mean_square()
+    moved = encode(2 * wanted.values - rebuilt)
+    detour = decode((codes + moved) / 2) - (rebuilt + decode(moved)) / 2
+    return float(wanted.weights @ (squares(detour) > errors))
+
+
+def perturbation_rise(
+    model: Model, rank: int, rows: Rows, distortion: Distortion, rng: np.random.Generator
+) -> float:
+    """What the error gains from Gaussian noise of 1% of each variable's spread."""
+    codes = model.encode(rows.values, rank)
+    spread = np.sqrt(rows.weights @ (codes - rows.weights @ codes) ** 2)
+    noise = PERTURBATION * spread * rng.normal(size=codes.shape)
+    # Each draw is used with both signs, which cancels its chance alignment with the residual.
+    above, below, exact = (
+        rows.weights @ distortion.by_row(rows.values, model.decode(codes + sign * noise))
+        for sign in (1, -1, 0)
+    )
+    return float((above + below) / 2 - exact)
+
+
+class PredictionFoldingTest:
+    """The two tests of `evaluation.folding`, for a curved encoder that predicts several numbers.
+
+    The surrogate has unrelated scores and linear targets, so only folding can gain on it.
+    """
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self._problem, scores = problem, problem.on_all_components
+        self._axes = axes = problem.pca.axes[: scores.inputs]
+        self._line = problem.linear_fits.line.widened(scores.inputs)
+        self._rows = values, weights = problem.parts.validation.sample(_PAIRED_ROWS, rng)
+        joined = np.hstack([project(axes, values[:, : problem.inputs]), problem.observed(values)])
+        mixed = Rows(joined, weights).shuffled(_PAIRED_ROWS, rng)[:, : scores.inputs]
+        even = np.full(len(mixed), 1 / len(mixed))
+        self._surrogate = Rows(np.hstack([mixed @ axes, self._line(mixed)]), even)
+
+    def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
+        """Noise would carry a target to another pass of any sheet, so predictions stand in."""
+        problem = self._problem
+        can_fold = rank < problem.free_outputs and not model.has_linear_encoder
+        if not (can_fold and problem.distortion.outputs_are_means):
+            return Folding(0, 0)
+        inputs = self._rows.values[:, : problem.inputs]
+        codes = model.encode(inputs, rank)
+        known = model.decode(codes).astype(np.float64)
+
+        def nearest(targets: FloatArray) -> FloatArray:
+            """No encoder reads targets, so a target's code is that of the nearest prediction."""
+            return np.asarray(codes[np.argmin(squares(known) - 2 * targets @ known.T, axis=1)])
+
+        wanted = Rows(teacher(inputs), self._rows.weights)
+        torn = torn_share(nearest, model.decode, codes, wanted)
+        gain, kept = (self._gain(model, rank, rows) for rows in (self._rows, self._surrogate))
+        return Folding(torn, max(kept, 0) / gain if gain > 0 else 0)
+
+    def _gain(self, model: Model, rank: int, rows: Rows) -> float:
+        """Over reduced-rank regression."""
+        problem, (_, weights, patterns) = self._problem, self._problem.linear_modes
+        inputs, observed = rows.values[:, : problem.inputs], problem.observed(rows.values)
+        line = Line(weights[:, :rank] @ patterns[:rank], self._line.intercept)
+        linear, own = (
+            problem.distortion.by_row(observed, outputs)
+            for outputs in (line(inputs @ self._axes.T), model.decode(model.encode(inputs, rank)))
+        )
+        return float(rows.weights @ (linear - own))

@@ -1,0 +1,231 @@
+"""What every method is asked to solve. Workers receive this, so it needs no table library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.shares import count_loss
+from dimscan.core.calibration import calibrated
+from dimscan.core.linear_fits import LinearFits, LineSolver
+from dimscan.models.base import Model
+from dimscan.models.components import PCAModel
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
+from dimscan.numerics.intervals import bundled
+from dimscan.numerics.pca import (
+    Components,
+    off_axes,
+    principal_components,
+    project,
+    truncation_errors,
+)
+from dimscan.numerics.regression import Modes, modes
+from dimscan.numerics.rows import Parts, Rows
+
+if TYPE_CHECKING:
+    from dimscan.intake.prepare import Prepared
+
+FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
+
+_ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
+_MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
+_EXACT_OF_COUNTS = 256
+_MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
+_FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
+_BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model reads each row's first `inputs` columns, and is judged on its last `outputs`.
+
+    In a reconstruction both are the whole row. In a prediction the outputs are the targets.
+    """
+
+    parts: Parts
+    inputs: int
+    outputs: int
+    distortion: Distortion
+    variance: float  # V: the training rows' distortion with no variable
+    pca: Components  # of the training inputs
+    validation_units: IntArray  # of each row, from 0: rows that share one are not independent
+    test_units: IntArray
+    seed: int
+    train_units: IntArray | None = None  # None if each row is its own
+
+    # Of the outputs in the validation and the test rows. Those cells are filled, but never scored.
+    holes: tuple[BoolArray, ...] = ()
+    train_holes: BoolArray | None = None
+    owners: IntArray | None = None  # each input's feature, if some are the levels of one
+    # These are set by `on_components`.
+    on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
+    reads_components: bool = False
+    output_axes: FloatArray | None = None  # (outputs, features), where the outputs are scores
+    validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
+    test_outside: float = 0.0  # and that of all test rows
+    shuffled_features: FloatArray | None = None  # validation rows so shuffled, as scores
+    memo: dict[str, FloatArray] = field(default_factory=dict, init=False)  # for `evaluation.errors`
+
+    @classmethod
+    def of(cls, prepared: "Prepared", seed: int) -> "Problem":
+        train, inputs = prepared.parts.train, int(prepared.scaler.varying.sum())
+        outputs = train.values.shape[1] - inputs or inputs
+        rng, checked = np.random.default_rng(seed), prepared.validation_units
+        if len(np.unique(checked)) < _FEW_UNITS:
+            checked = np.arange(len(checked))
+        # A reconstruction's bundles of test units are the first that this seed draws.
+        validation_units = bundled(checked, rng if prepared.targets else rng.spawn(1)[0])
+        distortion = prepared.distortion
+        null = distortion.null_outputs(outputs)
+        holes = () if prepared.targets else prepared.holes
+
+        def null_errors(rows: slice) -> FloatArray:
+            observed = train.values[rows, -outputs:]
+            return distortion.by_row(observed, null, holes[0][rows] if holes else None)
+
+        variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
+        # A row's total is no feature, so no component has any of it.
+        total = int(prepared.scaler.transforms.reads_counts)
+        features = train.values[:, : inputs - total]
+        limit = [_EXACT_OF_COUNTS] if count_loss(distortion) else []  # few components are used
+        pca = principal_components(features, train.weights, *limit)
+        return cls(
+            prepared.parts,
+            inputs,
+            outputs,
+            distortion,
+            float(variance),
+            pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, total)))) if total else pca,
+            validation_units,
+            bundled(prepared.test_units, rng),
+            seed,
+            prepared.train_units,
+            holes[1:],
+            holes[0] if holes and distortion.has_shares else None,
+            prepared.scaler.owners if prepared.scaler.transforms.categories else None,
+        )
+
+    def screened(self) -> "Problem":
+        """With a sample of a reconstruction's validation rows, if a choice needs fewer."""
+        if self.predicts or len(self.validation_units) <= _MOST_CHECKED:
+            return self
+        rng = np.random.default_rng(self.seed)
+        places, rows = self.parts.validation.sample_with_extremes(_MOST_CHECKED, rng)
+        return replace(
+            self,
+            parts=self.parts._replace(validation=rows),
+            validation_units=self.validation_units[places],
+            holes=self.holes and (self.holes[0][places], self.holes[1]),
+        )
+
+    @property
+    def predicts(self) -> bool:
+        return bool(self.parts.train.values.shape[1] > self.inputs)
+
+    @property
+    def free_outputs(self) -> int:
+        """The most variables that the outputs can need, if the encoder may be curved."""
+        return min(self.inputs, self.distortion.free_outputs(self.outputs))
+
+    @cached_property
+    def highest_rank(self) -> int:
+        """Of a reconstruction. Levels and counts have no closed forms, so each rank takes time."""
+        if not self.distortion.has_shares:
+            return len(self.pca.axes)
+        most = min(len(self.pca.axes), self.free_outputs, _MOST_WITH_LEVELS)
+        if not count_loss(self.distortion):
+            return most
+        values, weights = self.parts.validation.sample(
+            block_rows(self.inputs), np.random.default_rng(0)
+        )
+        errors = truncation_errors(self.pca.axes[: min(most, _RANKS_OF_COUNTS[1])], values, weights)
+        telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
+        return min(most, int(np.clip(2 * telling, *_RANKS_OF_COUNTS)))
+
+    @cached_property
+    def baseline(self) -> Model:
+        """Of a reconstruction."""
+        return self.calibrated(PCAModel(self.pca.axes), range(self.highest_rank + 1))
+
+    def calibrated(self, model: Model, ranks: Sequence[int]) -> Model:
+        """A model that was fitted by least squares, with outputs that the distortion can score."""
+        if not self.distortion.has_shares:
+            return model
+        return calibrated(model, ranks, self.distortion, self.parts.train, self.train_holes)
+
+    @property
+    def telling_components(self) -> int:
+        """How many are more than rounding."""
+        return int(np.sum(self.pca.variances > _ROUNDING * self.pca.variances.sum()))
+
+    def units_of_training(self, rows: IntArray) -> IntArray:
+        return rows if self.train_units is None else self.train_units[rows]
+
+    def observed(self, values: FloatArray) -> FloatArray:
+        """The columns that a model is judged on."""
+        return values[:, -self.outputs :]
+
+    def on_components(self, count: int, can_fold: bool = True) -> "Problem":
+        """The same problem, with the features replaced by their first `count` scores.
+
+        It is smaller, and gives the same errors: what the scores leave out is added back. That
+        holds for any prediction, and for a reconstruction under plain squared error.
+        `can_fold` keeps the shuffled rows that the folding test needs.
+        """
+        assert self.predicts or self.distortion.is_plain_squared
+        axes = self.pca.axes[:count]
+
+        def scores(rows: Rows) -> Rows:
+            features, targets = np.split(rows.values, [self.inputs], axis=1)
+            return Rows(np.hstack([project(axes, features), targets]), rows.weights)
+
+        parts, pca = (
+            Parts(*map(scores, self.parts)),
+            Components(self.pca.variances[:count], np.eye(count)),
+        )
+        smaller = replace(self, parts=parts, inputs=count, pca=pca, reads_components=True)
+        if self.predicts:
+            return smaller
+        (values, weights), rng = parts.train, np.random.default_rng(self.seed)
+        checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
+        mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
+        held_out = self.parts._replace(train=self.parts.train.sample(1, np.random.default_rng(0)))
+        by_feature = self.holes or self.outputs <= FEW_OUTPUTS
+        return replace(
+            smaller,
+            outputs=count,
+            pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
+            holes=(),
+            on_features=replace(self, parts=held_out) if by_feature else None,
+            output_axes=axes,
+            validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
+            test_outside=float(tested.sum()),
+            shuffled_features=np.vstack(list(mixed)) if can_fold else None,
+        )
+
+    @cached_property
+    def on_all_components(self) -> "Problem":
+        """For a prediction. Even the smallest is kept: a target may depend on nothing else."""
+        if self.reads_components:
+            return self
+        return self.on_components(self.telling_components)
+
+    @cached_property
+    def linear_fits(self) -> LinearFits:
+        """For a prediction, from the scores of `on_all_components`. Several methods use these."""
+        if not self.reads_components:
+            return self.on_all_components.linear_fits
+        return self.line_solver().best()
+
+    @cached_property
+    def linear_modes(self) -> Modes:
+        """Of the best of those fits, with a weight for every score."""
+        scores = self.on_all_components
+        return modes(scores.linear_fits.line.widened(scores.inputs), scores.pca.variances)
+
+    def line_solver(self) -> LineSolver:
+        scores = self.on_all_components
+        return LineSolver(scores.parts, scores.pca.variances, self.distortion, self.seed)

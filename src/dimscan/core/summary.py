@@ -1,0 +1,320 @@
+"""A run's answer, typed. `store.summary_json` turns it into summary.json and back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dimscan.core.curve import BEST, COLUMNS, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
+from dimscan.core.summary_parts import (
+    Depth,
+    DistortionNames,
+    FitDiagnostics,
+    Folds,
+    HeldOutUnits,
+    Rejection,
+    Repeats,
+    Signal,
+    TaskSummary,
+    WorstFeature,
+)
+from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
+from dimscan.numerics.curves import resized
+from dimscan.numerics.holes import HoleCounts
+from dimscan.settings import (
+    AUTO,
+    TOLERANCES,
+    USUAL_TOLERANCE,
+    FitSettings,
+    ReportOptions,
+    ScanSettings,
+    Tolerance,
+    VariableKind,
+)
+
+# The letters that begin a code's name, and the kind of variable that they stand for.
+PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
+
+_LOOSER, _ROUND = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.3, 0.2, 0.1), (0.5, 0.2, 0.1)
+_MOST_LOOSER = 3
+_FEW_VARIABLES = 10
+_SLIGHT = 0.1  # of the features' mean variance
+_PAPERS_DEPTH = 4  # the one that its figures show
+
+
+class Headline(NamedTuple):
+    """The tolerance and the variables that are shown unless others are asked for."""
+
+    tolerance: Tolerance
+    rank: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Summary:
+    """Counts and their intervals are not held: each curve gives them at any tolerance."""
+
+    settings: FitSettings | ScanSettings
+    tolerance: Tolerance | None  # reported beside the standard six
+    versions: list[dict[str, str]]
+    warnings: list[str]
+
+    # The data, as `Prepared.describe` gives them.
+    features: list[str]
+    input_features: list[str]
+    rows: dict[str, int]
+    split: str
+    weighted_by_area: bool
+    transforms: dict[str, Any]
+    reading: dict[str, Any]
+    dropped_rows: int
+    empty_rows: int
+    unsampled_rows: int
+    dropped_columns: dict[str, str]
+    fingerprint: str
+    holes: HoleCounts | None
+    outlier_rows: list[str]
+    caveats: list[dict[str, str]]  # the `text` and the `fix` of each
+    distortion: DistortionNames
+    total_variance: float
+    test_d0: float
+
+    curves: Mapping[str, Curve]  # PCA's first, and the best last
+    fits: dict[str, Any]  # of the networks: their `total`, and the names of those under each flag
+    task: TaskSummary | None = None
+    held_out: HeldOutUnits | None = None  # once the curves have bands
+    signal: Signal | None = None  # a prediction has none, nor has an old run
+    looser: Sequence[float] = ()  # tolerances that suit the data, where 5% does not
+    worst_features: Mapping[Tolerance, WorstFeature | None] = field(default_factory=dict)
+    folds: Folds | None = None
+    repeats: Repeats | None = None
+    findings: list[str] = field(default_factory=list)
+
+    # Of a fit alone.
+    nested_model: str | None = None  # behind --nested
+    diagnostics: FitDiagnostics = field(default_factory=lambda: FitDiagnostics())
+    rejected: list[Rejection] = field(default_factory=list)
+    unfinished: bool = False  # whether its command has more to train
+    # The features of each model of own columns, rising. The last serves each K up to its length.
+    column_sets: list[list[str]] = field(default_factory=list)
+    forced_columns: list[str] = field(default_factory=list)  # by --keep
+    # By model of linear variables: each one's |r| with its like from half of the training units.
+    repeatability: dict[str, list[float | None]] = field(default_factory=dict)
+
+    # Of a scan alone.
+    depths: Sequence[Depth] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
+
+    @property
+    def tolerances(self) -> list[float]:
+        """The standard six and its own, from loose to tight."""
+        return ReportOptions(self.tolerance).tolerances
+
+    @property
+    def listed_tolerances(self) -> list[float]:
+        """Those that summary.json has counts for."""
+        return [*self.tolerances, *self.looser]
+
+    @property
+    def shown_tolerances(self) -> list[Tolerance]:
+        """Those of the table, from loose to tight. With looser ones, the tightest say nothing."""
+        kept = [t for t in self.tolerances if t >= USUAL_TOLERANCE and self.best.count(t)]
+        own = (
+            {*kept, *filter(None, [self.aim])} if self.looser or self.is_noisy else self.tolerances
+        )
+        shown: list[Tolerance] = [*sorted({*self.looser, *own}, reverse=True)]
+        if self.signal_count is not None and (
+            self.tolerance == AUTO or self.in_noise(USUAL_TOLERANCE)
+        ):
+            shown.insert(sum(not self.in_noise(each) for each in shown), AUTO)
+        return shown
+
+    @property
+    def aim(self) -> float | None:
+        """Its own tolerance, if that is a number."""
+        return None if self.tolerance == AUTO else self.tolerance
+
+    @property
+    def signal_count(self) -> int | None:
+        """None unless the error on hidden cells has a clear floor."""
+        return self.signal["count"] if self.signal else None
+
+    def in_noise(self, tolerance: Tolerance) -> bool:
+        """Whether it takes more variables than the signal count, or is beyond them all."""
+        count, signal = self.best.count(tolerance), self.best.count(AUTO)
+        return not self.task and signal is not None and (count is None or count > signal)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether even the loosest standard tolerance lies in the noise."""
+        return self.in_noise(TOLERANCES[0])
+
+    def is_deep_in_noise(self, rank: int) -> bool:
+        """Whether most of so many variables only copy noise, of which there is much."""
+        return self.is_noisy and rank > 2 * max(1, self.signal_count or 0)
+
+    def with_signal(self, signal: Signal | None) -> "Summary":
+        """With that, and with the looser tolerances that are needed."""
+        summary = replace(self, signal=signal).with_limits()
+        if self.task or not (summary.is_noisy or summary.best.count(TOLERANCES[0]) is None):
+            return summary
+        counts = {each: summary.best.count(each) for each in _LOOSER if each != self.aim}
+        tightest = {count: each for each, count in counts.items() if count}  # for each count
+        reached = [
+            each
+            for each, count in counts.items()
+            if count and each in (*tightest.values(), *_ROUND)
+        ]
+        suited = [each for each in reached if not summary.in_noise(each)]
+        usual = [each for each in reached if each in _ROUND]
+        if signal and signal["count"] is not None:
+            return replace(summary, looser=suited[-_MOST_LOOSER:] or usual)
+        return replace(summary, looser=sorted({*usual, *reached[-_MOST_LOOSER:]}, reverse=True))
+
+    @property
+    def pca(self) -> Curve:
+        return self.curves[PCA]
+
+    @property
+    def best(self) -> Curve:
+        """What `encode` delivers."""
+        return self.curves[BEST]
+
+    @property
+    def nested(self) -> Curve:
+        """What `encode --nested` delivers."""
+        return self.curves[PCA if self.nested_model == PCA else NESTED]
+
+    @property
+    def shown_curves(self) -> list[Curve]:
+        """Those for a table or a chart, each with a label: PCA's first, and the best last."""
+        *others, best = (curve for curve in self.curves.values() if curve.label)
+        if not self.depths or self.folds:  # a depth's curve is of the main split alone
+            return [*others, best]
+        pooled = [self.curves[VAE]] if len(self.depths) > 1 else []
+        others = [curve for curve in others if curve.name != VAE]
+        return [*others, *(each.curve for each in self.depths), *pooled, best]
+
+    @property
+    def shown_depth(self) -> Depth:
+        """The one that a scan's diagnostics describe."""
+        return next((each for each in self.depths if each.depth == _PAPERS_DEPTH), self.depths[0])
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of what the variables give: the features that vary, targets, or classes."""
+        task = self.task
+        return list(map(str, task.classes or task.targets) if task else self.features)
+
+    @property
+    def output_kind(self) -> str:
+        """What one of those is called."""
+        return "feature" if self.task is None else "class" if self.task.classes else "target"
+
+    @property
+    def answers(self) -> list[int]:
+        """The ranks that answer a tolerance in the table, rising."""
+        return sorted({k for k in map(self.best.count, self.shown_tolerances) if k is not None})
+
+    @property
+    def ranks_of_note(self) -> list[int]:
+        """Those and the headline's, but for 0."""
+        return sorted({self.headline.rank, *self.answers} - {0})
+
+    @property
+    def headline(self) -> Headline:
+        """The run's own tolerance, or 1%; if that is out of reach, the tightest that is not.
+
+        The signal count takes the place of one that lies in the noise, unless the user chose it.
+        Where nothing is shared, the first variable is shown all the same.
+        """
+        wanted, highest = self.aim or USUAL_TOLERANCE, self.best.highest_rank
+        chosen = self.aim and self.best.count(self.aim)
+        signal, asked = self.best.count(AUTO), self.tolerance == AUTO
+        if signal is not None and (asked or (self.in_noise(wanted) and not chosen)):
+            return Headline(AUTO, signal if self.task else max(1, signal))
+        counts = ((each, self.best.count(each)) for each in sorted(self.listed_tolerances))
+        met = [Headline(each, k) for each, k in counts if each >= wanted and k is not None]
+        # To keep every feature is to say nothing, so a looser tolerance comes before that.
+        telling = self.aim or self.task
+        fewer = [each for each in met if telling or each.rank < len(self.features)]
+        if met:
+            return (fewer or met)[0]
+        onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
+        return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+
+    @property
+    def only_kind(self) -> VariableKind | None:
+        """What `fit --encoder` held its best to."""
+        settings = self.settings
+        return settings.only_kind(bool(self.task)) if isinstance(settings, FitSettings) else None
+
+    def usual_rank(self, curve: Curve, tolerance: Tolerance | None = None) -> int:
+        """This curve's count at that tolerance or the headline's, or else the headline's rank."""
+        usual = self.headline
+        own = curve.count(tolerance or usual.tolerance)
+        return own or min(max(usual.rank, curve.fewest), curve.highest_rank)
+
+    def with_limits(self) -> "Summary":
+        """So that each curve has its count for auto, and omits no column that was forced in."""
+        own = [COLUMNS, BEST] if self.only_kind == "columns" else [COLUMNS]
+        curves = {
+            name: replace(self._with_auto(curve), fewest=len(self.forced_columns) * (name in own))
+            for name, curve in self.curves.items()
+        }
+        return replace(self, curves=curves)
+
+    def _with_auto(self, curve: Curve) -> Curve:
+        """With a target, it is the fewest variables that predict as well as any."""
+        if task := self.task:
+            best = task.reference_rank * task.predictable
+            return replace(curve, auto=best if curve.name == BEST else curve.count(USUAL_TOLERANCE))
+        if not (signal := self.signal):
+            return curve
+        own = {PCA: signal["pca_count"], LINEAR_ENCODER: signal["linear_count"]}
+        interval = signal["interval"] if curve.name == BEST else None
+        return replace(curve, auto=own.get(curve.name, signal["count"]), auto_interval=interval)
+
+    def worst_first(self, shares: FloatArray, variances: FloatArray) -> IntArray:
+        """The outputs, by the share of its own test variance that each loses.
+
+        A feature that hardly varies can lose many times that and do no harm, so those come last.
+        Among those that lose all of it, the larger loss comes first.
+        """
+        sizes = shares_of(variances, np.full(1, variances.mean()))
+        if self.task:
+            return np.argsort(-shares, kind="stable")
+        return np.lexsort((-shares * sizes, -np.minimum(shares, 1), sizes < _SLIGHT))
+
+    def accuracy(self, curve: Curve) -> FloatArray | None:
+        """By rank: the share of the categories' test cells whose level is rebuilt rightly."""
+        return None if self.task else curve.scores.get("accuracy")
+
+    @property
+    def baseline(self) -> str:
+        """Its name in a sentence."""
+        names = {} if self.task else {"categories": "FAMD", "counts": "log PCA"}
+        return next((name for kind, name in names.items() if kind in self.transforms), "PCA")
+
+    def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
+        """Of its first variables, with NaN where it was not measured."""
+        found = self.repeatability.get(model)
+        return None if found is None else resized(np.array(found, np.float64), rank)
+
+    def variable_names(self, rank: int, kind: VariableKind | None = None) -> list[str]:
+        """Of that kind, or else of its best."""
+        if (kind := kind or self.only_kind) == "columns":
+            return self.kept_columns(rank)
+        prefix = next(prefix for prefix, own in PREFIXES.items() if own == kind)
+        return [f"{prefix}{number}" for number in range(1, rank + 1)]
+
+    def kept_columns(self, rank: int) -> list[str]:
+        return next((each for each in self.column_sets if len(each) >= rank), [])[:rank]
+
+    def error_level(self, judged: Any) -> Any:
+        """The error over D₀ that a tolerance, or an edge of a band, stands for."""
+        floor = self.task.irreducible if self.task else 0.0
+        return floor + judged * (1 - floor)

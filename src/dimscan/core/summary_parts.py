@@ -1,0 +1,197 @@
+"""The parts of a summary. docs/run-format.md says what each key holds.
+
+The typed dictionaries are as summary.json has them, with None for what was not measured.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+
+from dimscan.core.curve import Curve
+from dimscan.io.levels import Label
+
+ByRank = list[float | None]
+AT_RANDOM, IN_RUNS, SPLIT_COUNTS = "at random", "runs of neighbours", "split counts"  # of `hidden`
+
+
+class DistortionNames(NamedTuple):
+    losses: list[str]  # the kinds in use
+    error: str  # such as "mean squared error"
+    total: str  # that error with no variable, such as "variance"
+    dispersion: float | None = None  # of a negative binomial
+
+
+class HeldOutUnits(NamedTuple):
+    """What the intervals resample."""
+
+    unit: str  # such as "rows" or "blocks"
+    count: int  # type: ignore[assignment]
+
+
+class WorstFeature(TypedDict):
+    name: str
+    error: float  # as a share of its own
+
+
+class Signal(TypedDict):
+    """Errors on hidden cells, over that of the mean. With no clear floor it has curves alone."""
+
+    floor: float | None
+    floor_interval: list[float | None] | None
+    unshared: float | None  # the floor, unless that is mostly owed to hiding
+    count: int | None
+    interval: list[int] | None
+    pca_count: int | None
+    linear_count: int | None
+    curve: ByRank
+    pca_curve: ByRank
+    band: dict[str, ByRank]  # the `low` and the `high` edge of `curve`
+    hidden: str  # how the cells were chosen
+    worst_feature: NotRequired[WorstFeature | None]
+
+
+class Rejection(TypedDict):
+    """A space-filling code that would have led at its rank."""
+
+    fit: str
+    rank: int
+    error: float
+    perturbed_error: NotRequired[float]
+    rate: float | None
+    torn: float
+    kept_gain: float
+
+
+class FitDiagnostics(TypedDict, total=False):
+    """Lists describe the model behind each K of `best`. A prediction has the first three alone."""
+
+    rate: ByRank
+    torn: ByRank
+    kept_gain: ByRank
+    perturbed_error: ByRank
+    validation_error: list[float]
+    pca_validation_error: list[float]
+    utilities: list[float]  # from rank 1
+    linear: bool
+    floor: float
+    floor_rank: int
+    noise_after: int | None
+
+
+class OperatingPoint(TypedDict):
+    temperature: float
+    active: int
+    rate: float
+    validation_error: float
+    error: float
+    accuracy: float | None
+
+
+class DepthDiagnostics(TypedDict, total=False):
+    """The paper's read-outs. Lists run from rank 1."""
+
+    utilities: ByRank
+    thresholds: ByRank
+    resolved_ranks: int
+    identity_r2: float | None
+    order_agreement: int
+    ranking_agreement: dict[str, dict[str, float]]
+    # These presume that the error can fall to zero, so a prediction has none of them.
+    pca_weights: list[float]
+    floor: float
+    crossover_rank: int | None
+    power_law_window: list[int] | None
+    power_law_exponent: float | None
+    power_law_amplitude: float | None
+    power_law_r2: float | None
+    utility_exponent: float | None
+    operating_points: list[OperatingPoint]  # of a prediction alone
+
+
+class Depth(NamedTuple):
+    """A scan's networks of one depth. With folds, these are still of the main split."""
+
+    depth: int
+    curve: Curve
+    diagnostics: DepthDiagnostics
+
+
+class Counts(TypedDict):
+    """The count at one tolerance, in each fold or with each seed."""
+
+    tolerance: float
+    best: list[int | None]
+    pca: NotRequired[list[int | None]]
+
+
+class Folds(TypedDict):
+    count: int
+    effective_dimension: list[Counts]
+    delivered: dict[str, Any]  # the main split's curves and counts, under summary.json's own keys
+
+
+class Agreement(TypedDict):
+    """Of each variable at one rank, with its match under another seed."""
+
+    rank: int
+    correlation: list[float]
+    span: ByRank
+
+
+class Repeats(TypedDict):
+    seeds: list[int]
+    curves: list[ByRank]
+    effective_dimension: list[Counts]
+    variables: list[Agreement]
+
+
+class Weights(TypedDict):
+    """Variables that are weighted sums, in the input's units."""
+
+    columns: list[str]
+    variables: list[list[float]]
+    constants: list[float]
+    scales: list[float]
+
+
+@dataclass(frozen=True)
+class TaskSummary:
+    """What was predicted, and how well it can be."""
+
+    kind: str
+    targets: list[str]
+    classes: list[Label]
+    missing_rows: int
+    reference_rank: int  # the fewest variables that validation rows found as good as any
+    linear: bool  # whether the linear model leads up to that rank
+    linear_penalty: float
+    linear_eigenvalues: list[float] | None
+    most_variables: int
+    validation_error: list[float]
+    # These are read off the test rows.
+    predictable: bool = False
+    irreducible: float = 1.0
+    irreducible_interval: list[float | None] | None = None
+    score_by_output: list[ByRank] | None = None
+    weights: Weights | None = None
+
+    @property
+    def linear_model(self) -> str:
+        if self.classes:
+            return "logistic regression"
+        return "reduced-rank regression" if len(self.targets) > 1 else "linear regression"
+
+    @property
+    def score_name(self) -> str:
+        return "accuracy" if self.classes else "R²"
+
+    def score_text(self, score: float) -> str:
+        if self.classes:
+            return f"{score:.1%}"
+        # Enough digits that a close fit is not rounded to a perfect one.
+        return f"{score:z.{int(np.clip(np.ceil(1 - np.log10(max(1 - score, 1e-6))), 3, 6))}f}"
+
+    def score_phrase(self, score: float) -> str:
+        """Such as "an R² of 0.912"."""
+        return f"an {self.score_name} of {self.score_text(score)}"

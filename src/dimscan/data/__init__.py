@@ -1,1 +1,0 @@
-"""From an opened input to scaled, split rows."""

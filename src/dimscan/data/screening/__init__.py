@@ -1,1 +1,0 @@
-"""Signs that data would give a wrong count: odd values, extreme rows and leaks."""

@@ -1,1 +1,0 @@
-"""The classes of model that a fit compares."""

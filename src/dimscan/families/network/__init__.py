@@ -1,1 +1,0 @@
-"""Variational autoencoders and bottleneck predictors: which to train, and how."""

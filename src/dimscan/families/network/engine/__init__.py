@@ -1,1 +1,0 @@
-"""Networks, their objective, their training and their measurement, in JAX and float32."""

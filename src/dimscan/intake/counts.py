@@ -1,0 +1,95 @@
+"""Raw counts: how to tell them, and which of very many features are worth a model's time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import xlogy
+
+from dimscan.errors import InputError
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.screening.spread import sample_of
+from dimscan.io.features import are_no_counts, no_count
+from dimscan.io.source import Source
+from dimscan.numerics.arrays import FloatArray
+
+MOST_FEATURES = 2000
+NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
+_FEWEST_TO_HINT = 10  # features
+_ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.001, 3.0, 1.5
+_NO_CEILING, _VERY_UNEVEN_DEPTHS = 1.2, 10.0  # which will do where there are no zeros
+_STEADY, _MOST_STEADY = 0.8, 0.05  # a variance over its mean; the share of columns below that
+
+
+def uninformative(source: Source, chosen: Sequence[int]) -> dict[str, str]:
+    """Those beyond --max-features, with reasons. The others have the largest deviances."""
+    most = source.read_options.max_features or MOST_FEATURES
+    if len(chosen) <= most:
+        return {}
+    deviances, totals = null_deviances(source, chosen)
+    order = np.argsort(-np.where(totals > 0, deviances, -np.inf), kind="stable")
+    kept = max(2, min(most, int(np.count_nonzero(totals))))
+    return {
+        source.names[chosen[at]]: UNINFORMATIVE if totals[at] else NO_COUNTS
+        for at in order[kept:].tolist()
+    }
+
+
+def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, FloatArray]:
+    """Each feature's Poisson deviance if its share of every row were the same, and its total.
+
+    That is 2 Σ c ln(c / (depth × share)) (Townes et al. 2019), to which a zero adds nothing.
+    """
+    sums, totals = np.zeros((2, len(chosen)))
+    for index, counts in source.sparse_blocks(chosen):
+        if (wrong := are_no_counts(counts.data)).any():
+            at = int(wrong.argmax())
+            row = index[np.searchsorted(counts.indptr, at, side="right") - 1]
+            raise no_count(source, int(row), chosen[counts.indices[at]], counts.data[at])
+        # One product gives each feature's total, and its Σ c ln(depth).
+        log_depths = np.log(np.maximum(counts.sum(axis=1), 1))
+        own, by_depth = (counts.T @ np.column_stack([np.ones(len(index)), log_depths])).T
+        counts.data *= np.log(np.maximum(counts.data, 1), dtype=np.float32)
+        sums, totals = sums + counts.sum(axis=0) - by_depth, totals + own
+    return 2 * (sums - xlogy(totals, totals / max(1, totals.sum()))), totals
+
+
+def require_several(source: Source, chosen: Sequence[int]) -> None:
+    if len(chosen) < 2:
+        raise InputError(
+            f"{source.label} has one column of counts, which is then all of each row's total. "
+            "Give more columns, or leave out --counts."
+        )
+
+
+def are_like_counts(dataset: Dataset) -> bool:
+    """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
+    ratings vary less than any count does."""
+    if not dataset.transforms.is_numeric or dataset.transforms.logs:
+        return False
+    values = sample_of(dataset.values)
+    if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():
+        return False
+    values = np.nan_to_num(values)
+    ceilings, (shallow, deep) = values.max(axis=0), _depths(values)
+    uneven = ceilings.max() / (np.median(ceilings) or np.inf)
+    sparse = (
+        uneven > _UNEVEN_CEILINGS
+        and deep > _UNEVEN_DEPTHS * shallow
+        and np.mean(values == 0) > _ZEROS
+    )
+    noisy = np.mean(values.var(axis=0) < _STEADY * values.mean(axis=0)) <= _MOST_STEADY
+    deep_and_full = uneven > _NO_CEILING and deep > _VERY_UNEVEN_DEPTHS * shallow > 0
+    return bool(noisy and (sparse or deep_and_full))
+
+
+def hint(dataset: Dataset) -> Iterator[str]:
+    if are_like_counts(dataset):
+        shallow, deep = _depths(sample_of(dataset.values))
+        yield (
+            f"These look like raw counts, with totals from {shallow:,.0f} to {deep:,.0f} in most "
+            "rows, and that depth will take up variables. To allow for it, pass --counts."
+        )
+
+
+def _depths(counts: FloatArray) -> FloatArray:
+    return np.quantile(np.nansum(counts, axis=1), [0.05, 0.95])

@@ -1,0 +1,94 @@
+"""`inspect`: what a fit would use of an input, and what it would leave out."""
+
+from typing import Any, Unpack, get_args
+
+import numpy as np
+
+from dimscan.columns.scaling import extremes, varies
+from dimscan.columns.targets import describe
+from dimscan.errors import InputError
+from dimscan.intake.left_out import left_out
+from dimscan.intake.read import read
+from dimscan.intake.screening.leaks import with_split_tested
+from dimscan.intake.splits import split
+from dimscan.io.formats import Data
+from dimscan.numerics.arrays import row_slices, shares_of
+from dimscan.numerics.holes import counts_of
+from dimscan.progress import Progress
+from dimscan.read_options import DataKeywords, ReadOptions
+from dimscan.settings import Scale, ScanSettings, require_choice, require_seed
+
+
+def inspect(
+    data: Data,
+    *,
+    seed: int = ScanSettings.seed,
+    scale: Scale = ScanSettings.scale,
+    progress: Progress | None = None,
+    **options: Unpack[DataKeywords],
+) -> dict[str, Any]:
+    """What `fit` would use of `data` with these options, as `dimscan inspect --json` prints it.
+
+    The statistics are unweighted, over the rows that would be used, in the input's units. A
+    category has None.
+    """
+    require_seed(seed)
+    require_choice("scale", scale, get_args(Scale))
+    dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
+    values, names = dataset.values, np.array(dataset.features, object)
+    warnings: list[str] = []
+    low, high = extremes(values)
+    varying = varies(low, high) | (np.isfinite(low) & (len(values) == 1))
+    blocks = [values[rows] for rows in row_slices(values)]
+    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
+    mean = shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present)
+    squares = np.sum([np.nansum((each - mean) ** 2, axis=0) for each in blocks], axis=0)
+    parts = None
+    try:
+        dataset, drawn = with_split_tested(dataset, split(dataset, seed), scale == "standard")
+        sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
+        parts = {"method": drawn.method, **sizes}
+        warnings += drawn.warnings
+    except InputError as refusal:  # the rest is still worth seeing
+        warnings.append(f"A fit would be refused. {refusal}")
+    warnings += [f"A fit would be refused. {' '.join(each)}" for each in dataset.stops]
+    if not varying.any():
+        warnings.append("A fit would be refused. Every column is constant.")
+    is_category = np.isin(range(len(names)), dataset.transforms.category_columns)
+    statistics = {
+        "mean": mean,
+        "std": np.sqrt(shares_of(squares, present)),
+        "min": low,
+        "max": high,
+    }
+    offers = left_out(
+        dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]
+    )
+    task = {}
+    if dataset.task:
+        numbers = dataset.class_numbers()
+        counts = [] if numbers is None else np.bincount(numbers).tolist()
+        more = {"class_rows": counts, "missing_rows": dataset.untargeted_rows}
+        task = {"task": describe(dataset.task) | more}
+    return {
+        **task,
+        "rows": len(values),
+        "features": names[varying].tolist(),
+        **{key: np.where(is_category, None, x)[varying].tolist() for key, x in statistics.items()},
+        "missing": (len(values) - present)[varying].tolist(),
+        "holes": counts_of(values, varying),
+        "transforms": dataset.transforms.describe(dataset.features),
+        "split": parts,
+        "dropped_rows": dataset.dropped_rows,
+        "empty_rows": dataset.empty_rows,
+        "outlier_rows": list(dataset.outlier_rows),
+        "unsampled_rows": dataset.unsampled_rows,
+        "dropped_columns": {
+            **dataset.dropped_columns,
+            **dict.fromkeys(names[~varying], "constant"),
+        },
+        "not_read": list(dataset.passed_over),
+        "offers": [each for each in offers if " To use " in each],
+        "warnings": [*dataset.warnings, *warnings],
+        "caveats": [each._asdict() for each in (*dataset.caveats, *dataset.stops)],
+    }

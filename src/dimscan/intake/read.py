@@ -1,0 +1,227 @@
+"""Which columns of an input are its features, and the `Dataset` that they make."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dimscan.columns.scaling import extremes
+from dimscan.errors import InputError
+from dimscan.intake import counts, roles
+from dimscan.intake.categories import (
+    FREE_TEXT,
+    RARE_VALUES,
+    automatic_categories,
+    named_categories,
+    read_as,
+    repeats,
+)
+from dimscan.intake.column_weights import area_offer
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.gappy_columns import gappy_columns
+from dimscan.intake.gather import gather
+from dimscan.intake.labels import LABEL, named_labels
+from dimscan.intake.screening import values
+from dimscan.intake.screening.relations import telling
+from dimscan.intake.screening.screen import screened
+from dimscan.intake.target_columns import TargetColumns
+from dimscan.intake.target_file import targets_of
+from dimscan.io.formats import Data
+from dimscan.io.levels import LevelReader
+from dimscan.io.open import opened, require_use
+from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, TEXT, Source
+from dimscan.io.table.transposed import transpose_hint
+from dimscan.messages import Message
+from dimscan.names import EXCLUDED, NOT_SELECTED, Features, matching, require_distinct
+from dimscan.progress import Progress
+from dimscan.read_options import ReadOptions, flag
+from dimscan.settings import AUTO
+from dimscan.wording import listed
+
+
+def read(
+    data: Data,
+    read_options: ReadOptions,
+    seed: int = 0,
+    progress: Progress | None = None,
+    standardise: bool = True,
+    is_split: bool = True,
+) -> Dataset:
+    """The input's measurements. `seed` draws the sample of a large one.
+
+    It `is_split` unless the user holds out other rows for both validation and testing.
+    """
+    progress = progress or Progress()
+    with opened(data, read_options) as source:
+        require_use(read_options, source)
+        given = roles.Roles(source, roles.named(read_options))
+        with targets_of(source) as targets:
+            chosen, dropped = measurements(source, targets.taken if targets else ())
+            labels = _labels(source, dropped)
+            usable = _usable(source, dropped)
+            if read_options.missing == "drop-columns":
+                dropped |= gappy_columns(source, chosen)
+                chosen = [column for column in chosen if source.names[column] not in dropped]
+            chosen, passed_over = as_counts(source, chosen)
+            dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
+        doubts = [*transpose_hint(source), *area_offer(source, chosen)]
+        files = {path.name: path.stat().st_size for path in source.files}
+    if read_options.block_km is not None and dataset.positions is None:
+        raise InputError(
+            "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
+            "for a table give --lon and --lat."
+        )
+    doubts += counts.hint(dataset)
+    if not dataset.layout and source.unit == "row":
+        doubts += values.doubtful_features(dataset, _named_features(read_options))
+    dataset = replace(
+        dataset.with_warnings(*doubts),
+        block_side=read_options.block_km,
+        dropped_columns=dropped | passed_over,
+        usable_columns=usable,
+        reading={
+            "files": files,
+            "options": read_options.given(),
+            "keeps_holes": dataset.keeps_holes,
+        },
+    )
+    return screened(dataset, read_options, standardise, is_split)
+
+
+def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, str]]:
+    """If they are counts, have it read them so. Gives the informative ones, and the others."""
+    if not source.read_options.counts:
+        return chosen, {}
+    counts.require_several(source, chosen)
+    others = counts.uninformative(source, chosen)
+    chosen = [column for column in chosen if source.names[column] not in others]
+    source.count_columns = set(chosen)
+    return chosen, others
+
+
+def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
+    """Of the columns that are no features by default: the option that could make each one."""
+    reasons = {IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES, *CATEGORY_KINDS}
+    reasons |= {*source.declared.values()}
+    own = {name: at for at, name in enumerate(source.names) if dropped.get(name) in reasons}
+    numbers = {name: "columns" for name, at in own.items() if source.holds_numbers(at)}
+    labels = repeats(source, [at for name, at in own.items() if name not in numbers])
+    return numbers | dict.fromkeys(labels, "categories")
+
+
+def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
+    """A date tells which rows are related, even if --columns or --exclude has left it out."""
+    names = source.names
+    free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != "--target"]
+    kinds = source.label_kinds([free[at] for at in values.end_columns(len(free))])
+    named = [name for name in named_labels(source) if name in names and source.carries_columns]
+    return telling(kinds) | {name: kinds.get(name, TEXT) for name in named[:1]}
+
+
+def _named_features(read_options: ReadOptions) -> set[str]:
+    """By its own name, a column is a feature whatever else it is."""
+    angles = (word.rpartition("=")[0] or word for word in read_options.periodic)
+    return {*read_options.columns, *read_options.log, *angles}
+
+
+def read_like(
+    data: Data | None,
+    model: Dataset,
+    read_options: ReadOptions,
+    seed: int = 0,
+    standardise: bool = True,
+) -> Dataset | None:
+    """The rows of another input, with the features of `model`."""
+    if data is None:
+        return None
+    if read_options.target_file or read_options.target_values is not None:
+        raise InputError(
+            "A separate target covers the input's rows, and not those of --validation or --test. "
+            "Add the target to each as a column or a layer, and name it with --target."
+        )
+    own = replace(
+        read_options,
+        log=(),
+        periodic=(),
+        column_weight=(),
+        missing="keep" if model.keeps_holes else "drop",
+        label=(),
+    )
+    with opened(data, own) as source:
+        features = Features(model.features, left_out=len(model.dropped_columns))
+        chosen = features.among(source.names, source.label)
+        read_as(source, chosen, model.transforms, extremes(model.values))
+        # Groups, places and times split nothing here, but an interval resamples them whole.
+        known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(read_options)
+        lacking = [name for role, name in named.items() if role != "weight" and name not in known]
+        usable = {role: name for role, name in named.items() if role == "weight" or not lacking}
+        task, given = model.task, roles.Roles(source, usable)
+        targets = task and TargetColumns.like(source, task)
+        labels = {name: kind for name, kind in model.label_kinds.items() if name in source.names}
+        dataset = gather(source, chosen, given, seed, Progress(), targets, task, labels)
+    label = Path(source.label).name
+    dataset = replace(
+        dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.position(at)}"
+    )
+    model.transforms.check(extremes(dataset.values)[0], model.features)
+    dataset = screened(dataset, read_options, standardise, is_split=False)
+    if lacking:
+        dataset = dataset.with_warnings(
+            f'It has no "{lacking[0]}", so its rows count as unrelated.'
+        )
+    warnings = tuple(Message.of(f"{source.label}: ", each) for each in dataset.warnings)
+    return replace(dataset, block_side=read_options.block_km, warnings=warnings)
+
+
+def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[int], dict[str, str]]:
+    """The positions of the features, in the input's order, and why each other column is none.
+
+    The source is told which of the features are categories.
+    """
+    read_options, names, label = source.read_options, source.names, source.label
+    require_distinct(names, label)
+    elsewhere = {*source.unusable, *source.identity(np.arange(0))} - {*names}
+    exclude = [word for word in read_options.exclude if word not in elsewhere]
+    dropped = dict.fromkeys(matching(exclude, names, "exclude", label), EXCLUDED)
+    if read_options.columns:
+        wanted = set(matching(read_options.columns, names, "columns", label))
+        dropped |= {name: NOT_SELECTED for name in names if name not in wanted}
+    for option in ("columns", "log", "periodic"):
+        if both := [word for word in getattr(read_options, option) if word in targets]:
+            raise InputError(
+                f'"{both[0]}" is a target, and {flag(option)} is for features. Take it out of that'
+                f"{'' if option == 'columns' else ', and transform it in the file if need be'}."
+            )
+    dropped |= dict.fromkeys(targets, "--target")
+    for role, name in roles.named(read_options).items():
+        if name in names and name not in read_options.columns:
+            dropped[name] = flag(role)
+    for name in named_labels(source):
+        if name in names and name not in (*read_options.columns, *read_options.categories):
+            dropped[name] = "--target" if name in targets else LABEL
+    candidates = [column for column, name in enumerate(names) if name not in dropped]
+    if not candidates:
+        fix = "Give features besides the target" if targets else "Widen --columns"
+        raise InputError(f"{label}: no column is left. {fix}, or shorten --exclude.")
+
+    categories = named_categories(source, dropped)
+    dropped |= source.left_out(candidates, {*_named_features(read_options), *categories})
+    if AUTO in read_options.categories:
+        others = [column for column in candidates if names[column] not in categories]
+        found = automatic_categories(source, others, dropped)
+        categories += [name for name, reason in found.items() if reason is None]
+        dropped = {n: why for n, reason in dropped.items() if (why := found.get(n, reason))}
+    taken = set(categories)
+    source.level_readers = {at: LevelReader() for at in candidates if names[at] in taken}
+    if not (chosen := [column for column in candidates if names[column] not in dropped]):
+        held = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
+        options = ", ".join(flag(name) for name in source.format_options)
+        has_labels = {*dropped.values()} & {*CATEGORY_KINDS}
+        raise InputError(
+            f"{label} has no column of measurements; it has {held}. Check that it is the right "
+            f"file{f', or say how to read it: {options}' if options else ''}."
+            f"{' For labels, pass --categories auto.' if has_labels else ''}"
+        )
+    in_order = {name: dropped[name] for name in names if name in dropped}
+    return chosen, {**in_order, **source.unusable}

@@ -1,0 +1,112 @@
+"""The columns that are not features, but give a row's group, weight, place or time."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dimscan.errors import InputError
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.sample import Columns
+from dimscan.io.arrow import as_floats, labels_in
+from dimscan.io.geography import on_equal_area_map
+from dimscan.io.source import Block, Source
+from dimscan.io.table.dates import readings
+from dimscan.io.table.numbers import MISSING
+from dimscan.names import unknown_column
+from dimscan.read_options import ReadOptions, flag
+
+_LABELS = ("group", "time")
+_RANGES = {
+    "weight": (0.0, 1e30, "a weight of 0 or more"),
+    "depth": (0.0, 1e30, "a total of 0 or more"),
+    "lon": (-360.0, 360.0, "a longitude in degrees"),
+    "lat": (-90.0, 90.0, "a latitude in degrees"),
+}
+
+
+def named(read_options: ReadOptions) -> dict[str, str]:
+    """Each role that was given, with its column."""
+    roles = {role: getattr(read_options, role, None) for role in (*_LABELS, *_RANGES)}
+    return {role: column for role, column in roles.items() if column is not None}
+
+
+class Roles:
+    """Finds each among the source's columns, or else in what identifies its rows."""
+
+    def __init__(self, source: Source, columns: dict[str, str]) -> None:
+        self._source, self.columns = source, columns
+        known = [*source.identity(np.arange(0)), *source.names]
+        self._numeric: dict[str, int] = {}
+        self._carried: dict[str, int] = {}
+        for role, column in columns.items():
+            if column not in known:
+                raise unknown_column(column, known, role, source.label)
+            if column in source.names:
+                kept_as_text = role in _LABELS and source.carries_columns
+                (self._carried if kept_as_text else self._numeric)[role] = source.names.index(
+                    column
+                )
+        self.numeric, self.carried = list(self._numeric.values()), list(self._carried.values())
+
+    def of(self, block: Block) -> Columns:
+        """Each role's values, from a block that ends with `numeric` and carries `carried`."""
+        first = block.values.shape[1] - len(self.numeric)
+        found: Columns = dict(zip(self._numeric, block.values[:, first:].T, strict=True))
+        cells = dict(zip(self._carried, block.carried, strict=True))
+        if others := set(self.columns) - set(found) - set(cells):
+            identity = self._source.identity(block.index)
+            cells |= {role: identity[self.columns[role]] for role in others}
+        for role, column in cells.items():
+            if role in _LABELS:  # as a group, NA is a label like any other: it may be Namibia
+                found[role] = labels_in(column, flag(role), MISSING if role == "time" else [""])
+            else:
+                found[role] = self._numbers(column, role)
+        for role in set(found) & set(_RANGES):
+            least, most, kind = _RANGES[role]
+            if (wrong := (found[role] < least) | (found[role] > most)).any():
+                row = int(wrong.argmax())
+                raise InputError(
+                    f'{self._source.label}, column "{self.columns[role]}", '
+                    f"{self._source.place(int(block.index[row]))}: {found[role][row]:g} is not "
+                    f"{kind}. Correct it, or give {flag(role)} another column."
+                )
+        return {role: found[role] for role in self.columns}
+
+    def add_to(self, dataset: Dataset, found: Columns) -> Dataset:
+        """What the user named takes the place of what the format knew."""
+        dataset = replace(dataset, weights=found.get("weight"))
+        if "group" in found:
+            groups = pd.factorize(found["group"])[0]
+            return replace(dataset, groups=groups, positions=None, times=None)
+        if "time" in found:
+            return replace(dataset, times=self._in_order(found["time"]), positions=None)
+        if "lon" in found:
+            east = np.mod(found["lon"] + 180, 360) - 180
+            positions = on_equal_area_map(np.radians(east), np.radians(found["lat"]))
+            return replace(dataset, positions=positions, position_unit="km", times=None)
+        return dataset
+
+    def _numbers(self, column: pa.Array, role: str) -> NDArray[Any]:
+        try:
+            return as_floats(column)
+        except pa.ArrowException as error:
+            raise InputError(
+                f'{self._source.label}: "{self.columns[role]}" does not hold numbers. '
+                f"Give {flag(role)} another column."
+            ) from error
+
+    def _in_order(self, labels: NDArray[Any]) -> NDArray[Any]:
+        codes, distinct = pd.factorize(labels)
+        orders = {np.unique(each, return_inverse=True)[1].tobytes() for each in readings(distinct)}
+        if len(orders) != 1:
+            cause = "may have the day or the month first" if orders else "are not all times"
+            raise InputError(
+                f'{self._source.label}: the values of "{self.columns["time"]}", such as '
+                f'"{distinct[0]}", {cause}. Write them as numbers or like 2024-01-31; or, if the '
+                "rows are in order of time, pass --split time in place of --time."
+            )
+        return np.asarray(np.frombuffer(orders.pop(), np.intp)[codes])

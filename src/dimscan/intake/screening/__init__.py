@@ -1,0 +1,1 @@
+"""Finding what would give a confident wrong count."""

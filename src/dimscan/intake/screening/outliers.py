@@ -1,0 +1,226 @@
+"""A few rows that hold most of the variance, so that a count would describe little but them.
+
+They are left out if a gap parts them from the other rows that no tail could explain. Without such
+a gap they may be real, and only the user can say whether the count should be of them.
+"""
+
+from collections.abc import Iterator, Sized
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dimscan.columns.transforms import Transforms
+from dimscan.intake.counts import are_like_counts
+from dimscan.intake.dataset import Caveat, Dataset
+from dimscan.intake.screening.spread import Deviations
+from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.numerics.holes import zeroed
+from dimscan.wording import counted, listed, percent, quoted_list
+
+MOST = 0.5
+_FEW = 0.2  # of the rows
+_FAR = 20.0  # times the mean square of the rows that are nearer the centre
+_UNUSUAL = 4.0  # times the upper quartile of a column's deviations
+_GAP = 5.0  # times the next row's square
+_ONE_PART = 0.15  # of all the variance is as much as the test rows have
+_TAILS = 1 / 3  # of it; the far rows of ordinary skewed columns hold less
+_HEAVY = 0.25  # of the variance of the rest, in rows that are far as well
+# A sure gap, in squares. Many rows need a wider one, since they may be a rare kind of real row.
+_GAP_IF_FEW, _GAP_IF_MANY, _GAP_OF_ANY_TAIL, _STRAYS = 50.0, 400.0, 1e4, 3
+_SURE, _SUSPECT = 1e-4, 1e-3  # the chance that the tail below a gap would leave it
+_TAIL_ROWS = 10, 50
+
+
+class Outliers(NamedTuple):
+    rows: IntArray  # the farthest first
+    share: float  # of the variance
+    heavy_tails: bool  # if not, a gap parts them from the other rows
+    columns: IntArray  # that hold most of theirs, the most first
+    chance: float  # of that gap
+    sure: int  # how many of the rows are surely wrong
+
+
+def outliers_in(deviations: Deviations, weights: FloatArray) -> Outliers | None:
+    """Far rows that are surely wrong, or hold most of the variance, or could do so in one part."""
+    sizes = np.concatenate([squares(block) for block in deviations.blocks()])
+    order = np.argsort(-sizes)
+    few, sizes = int(_FEW * len(sizes)), sizes[order]
+    mass, weight = (np.cumsum(x[::-1])[::-1] for x in (sizes * weights[order], weights[order]))
+    (far,) = np.nonzero(sizes[:few] * weight[1 : few + 1] > _FAR * mass[1 : few + 1])
+    # Where most cells are zero, any row that is not lies far out. Its cells need not be unusual.
+    cells = np.abs(deviations.scaled(deviations.values[order[far]]))
+    far = far[(cells > _UNUSUAL * deviations.quartile * deviations.factor).any(axis=1)]
+    if not far.size:
+        return None
+    count = int(far[-1]) + 1
+    apart = int(np.flatnonzero(sizes[:count] > _GAP * sizes[1 : count + 1]).max(initial=-1)) + 1
+    heavy = not apart or (count - apart > 2 and mass[count] < (1 - _HEAVY) * mass[apart])
+    if not heavy or mass[count] > (1 - _TAILS) * mass[0]:
+        count, heavy = apart, False
+    gaps = far[sizes[far] >= _GAP_IF_FEW * sizes[far + 1]] + 1
+    sure = max((each for each in gaps.tolist() if _is_sure(sizes, each)), default=0)
+    if 1 - mass[count] / mass[0] < _ONE_PART or count < sure:
+        count, heavy = sure, False
+    if not count:
+        return None
+    by_column = np.square(deviations.scaled(deviations.values[order[:count]]))
+    # Each row has one vote, or the farthest alone would decide which columns have long tails.
+    votes = (by_column / sizes[:count, None]).mean(axis=0)[: deviations.values.shape[1]]
+    blamed = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= votes.max() / 10)]
+    share = float(1 - mass[count] / mass[0])
+    return Outliers(order[:count], share, heavy, blamed, _chance_of_gap(sizes, count), sure)
+
+
+def _is_sure(sizes: FloatArray, count: int) -> bool:
+    if not sizes[count]:  # the other rows are all alike
+        return False
+    gap = sizes[count - 1] / sizes[count]
+    enough = gap >= (_GAP_IF_FEW if count <= _STRAYS else _GAP_IF_MANY)
+    return bool(gap >= _GAP_OF_ANY_TAIL or (enough and _chance_of_gap(sizes, count) < _SURE))
+
+
+def _chance_of_gap(sizes: FloatArray, count: int) -> float:
+    """After the first `count` of these falling sizes, under the power law of the next ones.
+
+    Its exponent is Hill's estimate from m rows. The logarithm of the gap after k rows is then
+    exponential, with a mean of that exponent over k (Rényi 1953).
+    """
+    rows = min(int(np.clip(len(sizes) // 5, *_TAIL_ROWS)), len(sizes) - count - 1)
+    if not sizes[count + rows]:
+        return 1.0
+    logs = np.log(sizes[count - 1 : count + rows + 1])
+    exponent = max(float(np.mean(logs[1:-1] - logs[-1])), 1e-9)
+    return float((1 + count * (logs[0] - logs[1]) / exponent / rows) ** -rows)
+
+
+def with_outliers(
+    dataset: Dataset, standardise: bool, drop_all: bool
+) -> tuple[Dataset, Deviations]:
+    """Without those that are surely wrong, and with a doubt of any others that dominate.
+
+    Those that hold less are kept in mind for the split.
+    """
+    deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
+    found = list(_of_features_and_targets(dataset, deviations))
+    if drop_all:
+        rows = [row for each, _ in found for row in each.rows.tolist()]
+    else:
+        sure = [row for each, _ in found for row in each.rows[: each.sure].tolist()]
+        rows = [] if dataset.keeps_outliers or dataset.has_fill_values else sure
+    if rows:
+        rows = [*dict.fromkeys(rows)]
+        dataset = _without(dataset, rows, counted(len(rows), "extreme row"))
+        deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
+        found = [] if drop_all else list(_of_features_and_targets(dataset, deviations))
+    if not found:
+        return dataset, deviations
+    extreme = np.isin(np.arange(len(dataset.values)), [r for each, _ in found for r in each.rows])
+    dataset = replace(dataset, extreme=extreme)
+    dominant = [(each, of_targets) for each, of_targets in found if each.share > MOST]
+    if dominant and not dataset.has_fill_values:  # which would explain them
+        dataset = _with_doubt(dataset, *dominant[0], standardise)
+    return dataset, deviations
+
+
+def _with_doubt(dataset: Dataset, found: Outliers, of_targets: bool, standardise: bool) -> Dataset:
+    """Each column's scale grows with these rows, so they may own a few columns but not all."""
+    values = dataset.targets if of_targets and dataset.targets is not None else dataset.values
+    names = dataset.task.names if dataset.task and of_targets else dataset.features
+    shown = listed([f'"{names[column]}"' for column in found.columns.tolist()], 5)
+    advice = _advice(dataset, found, values, shown, of_targets)
+    as_scaled = _share_as_scaled(values, found.rows, standardise or of_targets)
+    if as_scaled > MOST or (not found.heavy_tails and found.chance < _SUSPECT):
+        whole = "the targets' variance" if of_targets else "the variance"
+        is_skew = of_targets and found.heavy_tails  # as prices and claims are
+        return owed_to(dataset, found.rows, f"{_share(found.share)} of {whole}", advice, is_skew)
+    if as_scaled < _ONE_PART or not (standardise or of_targets):
+        return dataset
+    count = counted(len(found.rows), "extreme row")
+    text = f"The count may be too low: the scale of {shown} is set by {count}."
+    return dataset.with_caveat(Caveat(text, f"{_fix(dataset, found.rows, advice)}."))
+
+
+def without_totals(dataset: Dataset) -> Dataset:
+    """A last row that sums the others is no sample."""
+    values = dataset.values
+    if dataset.keeps_outliers or len(values) <= 3:
+        return dataset
+    summed = np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
+    if np.sum(summed & (values[-1] != 0)) <= max(1, values.shape[1] / 2):
+        return dataset
+    return _without(dataset, [len(values) - 1], "a row that is the sum of the others")
+
+
+def _without(dataset: Dataset, rows: list[int], what: str) -> Dataset:
+    listing = [dataset.row_name(row) for row in rows]
+    kept = replace(dataset.without(np.array(rows)), outlier_rows=(*dataset.outlier_rows, *listing))
+    return kept.with_warnings(
+        f"Left out {what}: {listed(listing, 10, '; ')}. To use {_them(rows)}, pass --outliers keep."
+    )
+
+
+def owed_to(
+    dataset: Dataset, rows: IntArray, amount: str, advice: str = "", are_real: bool = False
+) -> Dataset:
+    """With a stop for these rows; or a caveat, if they `are_real` or the user keeps them."""
+    count, fix = counted(len(rows), "extreme row"), _fix(dataset, rows, advice)
+    owed = f"owed to {count}, which {'holds' if len(rows) == 1 else 'hold'} {amount}."
+    if dataset.keeps_outliers or are_real:
+        return dataset.with_caveat(Caveat(f"The count is {owed}", f"{fix}."))
+    doubt = Caveat(f"The count would be {owed}", f"{fix}, and --outliers keep uses {_them(rows)}.")
+    return dataset.with_stop(doubt)
+
+
+def _fix(dataset: Dataset, rows: IntArray, advice: str) -> str:
+    shown = "; ".join(dataset.row_name(row) for row in rows[:5].tolist())
+    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+    return f"See {shown}{more}. {advice}--outliers drop leaves {_them(rows)} out"
+
+
+def _them(rows: Sized) -> str:
+    return "it" if len(rows) == 1 else "them"
+
+
+def _share_as_scaled(values: FloatArray, rows: IntArray, standardise: bool) -> float:
+    """Of the variance, once each column is scaled with these rows in it."""
+    centred = zeroed(values - pd.DataFrame(values).mean().to_numpy())
+    own, whole = np.square(centred[rows]).sum(axis=0), np.square(centred).sum(axis=0)
+    return float(
+        np.mean(own[whole > 0] / whole[whole > 0]) if standardise else own.sum() / whole.sum()
+    )
+
+
+def _of_features_and_targets(
+    dataset: Dataset, deviations: Deviations
+) -> Iterator[tuple[Outliers, bool]]:
+    weights = dataset.relative_weights()
+    if dataset.targets is not None and dataset.class_numbers() is None:
+        targets = Deviations.of(dataset.targets, Transforms(), standardise=True)
+        if found := outliers_in(targets, weights):
+            yield found, True
+    if found := outliers_in(deviations, weights):
+        yield found, False
+
+
+def _advice(
+    dataset: Dataset, found: Outliers, values: FloatArray, shown: str, of_targets: bool
+) -> str:
+    if not found.heavy_tails:
+        return f"Check for a wrong unit or a slip in {shown}. "
+    columns, names = found.columns.tolist(), dataset.features
+    logged = {each.column for each in dataset.transforms.logs}
+    positive = np.asarray(~(values < 0).any(axis=0))
+    if not of_targets and are_like_counts(dataset):
+        fix = "They look like raw counts, so try --counts"
+    elif of_targets or not positive[columns].all() or logged & set(columns):
+        fix = "Transform them in the file: asinh(x) is like a logarithm, and takes negative values"
+    else:
+        every = len(columns) > 12 and positive.all()
+        fix = f"Try --log {quoted_list(['*'] if every else [names[c] for c in sorted(columns)])}"
+    return f"The tails of {shown} are heavy, so new rows may have far more error. {fix}. Or "
+
+
+def _share(share: float) -> str:
+    return "over 99.9%" if share > 0.999 else percent(share)

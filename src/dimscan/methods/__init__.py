@@ -1,0 +1,1 @@
+"""The classes of model that a fit tries."""

@@ -1,0 +1,1 @@
+"""Variables under a kernel decoder, which has a closed form."""

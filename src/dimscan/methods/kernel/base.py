@@ -1,0 +1,179 @@
+"""What the methods with a kernel decoder share: their rows, their sizes, and a search by rank."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from dimscan.columns.shares import count_loss
+from dimscan.core.evaluation import Measurements
+from dimscan.core.method import Evaluator, InProcessMethod, Job
+from dimscan.core.problem import FEW_OUTPUTS, Problem
+from dimscan.methods.kernel.ridge import Budget, Sample, draw
+from dimscan.models.base import Model
+from dimscan.models.components import OnComponents
+from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.curves import effective_dimension
+from dimscan.numerics.pca import project
+from dimscan.numerics.rows import Rows
+from dimscan.numerics.threads import one_thread
+from dimscan.settings import ReportOptions
+
+MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
+
+_MOST_COMPONENTS, _MOST_OF_COUNTS = 255, 12
+_POOL_VALUES = 1 << 25
+_NEGLIGIBLE = 0.01  # of the least tolerance
+ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
+
+
+class Reach(NamedTuple):
+    """The ranks that a search found models for."""
+
+    curved: int  # each of these has its own
+    highest: int  # the last of those serves up to here
+
+
+class KernelMethod(InProcessMethod):
+    prefix: ClassVar[str]  # of its jobs' names
+    has_linear_encoder: ClassVar[bool] = True
+    in_scans = False
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return problem.distortion.suits_least_squares or problem.distortion.is_categorical
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return {"rank": 0 if job.nested else job.ranks[0]}
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget.of(len(self.problem.parts.train.values))
+
+    @property
+    def enough(self) -> float:
+        """The share of the variance below which a lower error answers no tolerance."""
+        return ENOUGH * self._least_tolerance
+
+    @cached_property
+    def components(self) -> int:
+        """How many the outputs of a reconstruction are cut to."""
+        left = np.cumsum(self.problem.pca.variances[::-1])[::-1]
+        needed = effective_dimension(left, _NEGLIGIBLE * self._least_tolerance) or len(left)
+        return min(needed, _MOST_COMPONENTS)
+
+    @property
+    def most_variables(self) -> int:
+        """Beside levels, none may run past PCA's curve. Of counts, more would cost much time."""
+        problem = self.problem
+        if count_loss(problem.distortion):
+            return min(problem.highest_rank, _MOST_OF_COUNTS)
+        return problem.highest_rank if problem.distortion.has_shares else problem.inputs
+
+    @cached_property
+    def pool(self) -> tuple[IntArray, Rows, Rows]:
+        """Which training rows are worked on, those rows, and some of the validation rows."""
+        train, validation, _ = self.problem.parts
+        rng, room = self.rng(), _POOL_VALUES // train.values.shape[1]
+        rows, weights = draw(train.weights, min(self.budget.pool, room), rng)
+        checked, shares = draw(
+            validation.weights, min(self.budget.delivered.checked_rows, room), rng
+        )
+        return rows, Rows(train.values[rows], weights), Rows(validation.values[checked], shares)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """Each task has its own, so that the order in which threads run changes nothing."""
+        return np.random.default_rng([self.problem.seed, *purpose])
+
+    @property
+    def _least_tolerance(self) -> float:
+        return ReportOptions(getattr(self.settings, "tolerance", None)).tolerances[-1]
+
+    def _name(self, rank: int) -> str:
+        return f"{self.prefix}{rank:02d}"
+
+
+class RankSearchMethod(KernelMethod):
+    """It has a model for each rank, from one search through them all."""
+
+    @abstractmethod
+    def search(self) -> Reach:
+        """Find the variables of every rank. `train` then only fits a decoder to them."""
+
+    def rounds(self) -> Iterator[list[Job]]:
+        """The first model records the reach, so that a finished run need not search again."""
+        folder = self.workspace.folder
+        first = folder and folder.stored_model(self._name(1))
+        curved, highest = Reach(*first.facts["reach"]) if first else self.reach
+        yield [
+            Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))
+            for rank in range(1, curved + 1)
+        ]
+
+    def prepare(self) -> None:
+        super().prepare()
+        _ = self.reach
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return super().facts(job) | {"reach": list(self.reach)}
+
+    @cached_property
+    def reach(self) -> Reach:
+        with one_thread():
+            return self.search()
+
+
+def has_stalled(gains: Sequence[float], least: float) -> bool:
+    """One rank can gain nothing and the next much, as when a circle needs two."""
+    return len(gains) > 2 and max(gains[-2:]) < least
+
+
+class ScoreMethod(KernelMethod):
+    """Its `train` gives a model `OnComponents`, which are its `axes`."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        _ = self.scores, self._evaluator
+
+    def measure(self, model: Model, job: Job) -> Measurements:
+        if self._is_wide:
+            assert isinstance(model, OnComponents)
+            model = model.model
+        return self._evaluator.evaluate(model, job.ranks, np.random.default_rng(self.problem.seed))
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return super().facts(job) | {"inputs": len(self.axes)}
+
+    @cached_property
+    def axes(self) -> FloatArray:
+        return self.problem.pca.axes[: self.components]
+
+    @cached_property
+    def scores(self) -> tuple[Sample, Sample]:
+        """Of the pool's training rows, and of its validation rows."""
+        problem, (_, train, validation) = self.problem, self.pool
+
+        def of(rows: Rows) -> Sample:
+            inputs = project(self.axes, rows.values[:, : problem.inputs])
+            outputs = problem.observed(rows.values) if problem.predicts else inputs
+            return Sample(inputs, outputs, rows.weights.astype(np.float32))
+
+        return of(train), of(validation)
+
+    @property
+    def _is_wide(self) -> bool:
+        """Its errors are then cheaper to find from the scores."""
+        problem = self.problem
+        return (
+            not (problem.predicts or problem.distortion.has_shares)
+            and problem.outputs > FEW_OUTPUTS
+        )
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        problem = self.problem
+        if self._is_wide:
+            problem = problem.on_components(self.components, can_fold=not self.has_linear_encoder)
+        return Evaluator(problem, self.rng(5))

@@ -1,0 +1,125 @@
+"""The variables behind --nested: the linear variables of every rank, merged into one series.
+
+A curved encoder would leave an error that no further variable removes, and end worse than PCA.
+Weighted sums of the leading components, once there are as many, know all that those do.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dimscan.core.basis import Basis
+from dimscan.core.cache import StoredModel
+from dimscan.core.curve import LINEAR_ENCODER, NESTED
+from dimscan.core.leaderboard import Candidate, along
+from dimscan.core.method import CurveModels, Job
+from dimscan.core.problem import Problem
+from dimscan.core.rules import winning_errors
+from dimscan.methods.kernel import variables as bases
+from dimscan.methods.kernel.base import ScoreMethod
+from dimscan.methods.kernel.linear import linear_models
+from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder
+from dimscan.models.base import Model
+from dimscan.models.components import LEAST_SPREAD, OnComponents
+from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.models.nested_variables import NestedVariables
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.repeatability import covariance_of
+from dimscan.numerics.threads import in_threads
+
+NESTED_MODEL = "nested"
+_MOST_CURVED = 16
+_PULLS = (0.01, 1.0, 1e6)  # toward PCA's axes, until no rank is worse than PCA
+# Two errors are the same within a share of themselves, plus a share of D₀. Under levels and counts,
+# equally good variables differ by their calibrations.
+_ROUNDING, _CALIBRATION = (1e-3, 1e-7), (1e-2, 1e-4)
+_CLEAR = 2.0  # standard errors
+
+
+class NestedMethod(ScoreMethod):
+    name, label, role = NESTED, "Nested", "comparison"
+    activity = "Merging the linear variables into one nested series"
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return not problem.predicts and problem.distortion.suits_least_squares
+
+    def rounds(self) -> Iterator[list[Job]]:
+        if self.is_wanted and any(c.role == "rival" for c in self.board.leaders_of(LINEAR_ENCODER)):
+            highest = min(self.components, self.most_variables)
+            yield [Job(NESTED_MODEL, range(1, highest + 1), nested=True)]
+
+    def train(self, job: Job) -> Model:
+        train, checked = self.scores
+        covariance = covariance_of(train.inputs, train.weights)
+        own = min(_MOST_CURVED, job.ranks[-1], len(train.weights) // 2)
+        linear = [m.weights[:own, :k] for k, m in enumerate(linear_models(self.board)[:own], 1)]
+        weights = np.diag(1 / np.maximum(np.sqrt(np.diag(covariance)), LEAST_SPREAD))
+        variances = checked.weights @ checked.outputs.astype(np.float64) ** 2
+        by_pca = np.append(np.cumsum(variances[::-1])[::-1], 0)[: own + 1]
+        for pull in _PULLS:
+            weights[:own, :own] = bases.merged(linear, covariance[:own, :own], pull, self.axes)
+            decoders = in_threads(
+                lambda rank: self._decoder(weights[:, :rank]),
+                range(1, own + 1),
+                self.threads,
+            )
+            errors = [
+                checked.error(checked.outputs - each(checked.inputs @ weights[:, :rank]))
+                for rank, each in enumerate(decoders, 1)
+            ]
+            if _no_worse(np.array([by_pca[0], *errors]), by_pca, _ROUNDING):
+                break
+        model = NestedVariables(weights[:, : job.ranks[-1]], tuple(decoders))
+        return OnComponents(model, self.axes, rebuilds=True)
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        return NestedVariables.of(stored.weights)
+
+    def nested_model(self) -> Candidate | None:
+        """PCA is nested too, and serves unless this one is better."""
+        board, linear = self.board, along(self.board.baselines)
+        slack = _CALIBRATION if self.problem.distortion.has_shares else _ROUNDING
+        own = (
+            c
+            for c in board.of_method(self.name)
+            if _no_worse(c.measured(len(linear)), linear, slack)
+        )
+        return next((c for c in own if not np.isnan(winning_errors(board, c)).all()), None)
+
+    def curves(self) -> list[CurveModels]:
+        if not (nested := self.nested_model()):
+            return []
+        ranks = range(len(self.board.leaders))
+        return [CurveModels(NESTED, self.label, [self.board.least([nested], k) for k in ranks])]
+
+    def _decoder(self, weights: FloatArray) -> KernelDecoder:
+        """It leaves at 0 each minor score that it does not clearly predict, as PCA does."""
+        rank, (train, checked) = weights.shape[1], self.scores
+        train, checked = (rows._replace(inputs=rows.inputs @ weights) for rows in (train, checked))
+        alike = linear_models(self.board)[:rank][-1]  # whose radial functions have a tried width
+        patterns = train.inputs.T * train.weights @ train.outputs
+        spreads = np.linalg.norm(patterns, axis=1) ** 0.5
+        decoder = fitted_decoder(
+            train,
+            checked,
+            np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2)),
+            emphasis_of(train.outputs - train.inputs @ patterns),
+            self.budget.delivered,
+            self.problem.distortion,
+            self.rng(3, rank),
+        )
+        missed = checked.outputs - decoder(checked.inputs)
+        gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
+        kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)
+        kept = np.float32(kept | (np.arange(len(kept)) < rank))
+        return replace(
+            decoder, coefficients=decoder.coefficients * kept, slopes=decoder.slopes * kept
+        )
+
+
+def _no_worse(errors: FloatArray, baseline: FloatArray, slack: tuple[float, float]) -> bool:
+    """At any rank from 0 that it serves."""
+    return not (errors > (1 + slack[0]) * baseline + slack[1] * baseline[0]).any()

@@ -1,0 +1,106 @@
+"""Linear variables, projected onto their decoder: a principal surface (Hastie and Stuetzle 1989).
+
+Rows are projected, and the decoder is solved again for those codes, in turn. That takes no
+network, starts from the linear variables themselves, and so is never worse than they are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dimscan.core.basis import Basis
+from dimscan.core.cache import StoredModel
+from dimscan.core.folding import MOST_TORN, torn_share
+from dimscan.core.method import CurveModels, Job
+from dimscan.core.problem import Problem
+from dimscan.methods import curved_variables
+from dimscan.methods.kernel.base import ScoreMethod
+from dimscan.methods.kernel.linear import linear_models
+from dimscan.methods.kernel.ridge import Sample, draw, emphasis_of, fitted_decoder
+from dimscan.models.base import Model
+from dimscan.models.components import OnComponents, ResidualPCA
+from dimscan.models.linear_variables import LinearVariables
+from dimscan.models.projection import Projected
+from dimscan.numerics.pca import Components
+from dimscan.numerics.rows import Rows
+
+_QUICK_RANKS = 6  # the components of that one's residual serve the ranks above it
+_MOST_REFITS, _WORTH_REFITTING = 4, 0.97  # the last must have lowered the error to this share
+_TORN_MARGIN = 0.7  # of the limit, since other rows will test it
+
+
+class ProjectedMethod(ScoreMethod):
+    name, label, prefix = "projected", "Projected", "projected"
+    activity = "Projecting the rows onto curved decoders"
+    has_linear_encoder = False
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return not problem.predicts and problem.distortion.is_plain_squared
+
+    def rounds(self) -> Iterator[list[Job]]:
+        if not self.is_wanted:
+            return
+        linear, errors = linear_models(self.board), self.board.errors
+        with_tail = (min(len(linear), _QUICK_RANKS), len(linear))
+        last = with_tail[getattr(self.settings, "effort", None) != "quick"]
+        yield [
+            Job(self._name(rank), range(rank, (self.components if rank in with_tail else rank) + 1))
+            for rank in range(1, last + 1)
+            if errors[rank] > self.enough * errors[0]
+        ]
+
+    def train(self, job: Job) -> Model:
+        rank, (train, checked) = job.ranks[0], self.scores
+        rows = Rows(train.inputs, train.weights).sample(self.budget.delivered.rows, self.rng(6))
+        components = Components(
+            self.problem.pca.variances[: len(self.axes)], np.eye(len(self.axes))
+        )
+        model: Model = curved_variables.projected(
+            self._refitted(rank), rank, rows, Rows(*checked[1:]), components, self.axes
+        )
+        if len(job.ranks) > 1:
+            model = ResidualPCA.fitted(model, rank, rows, self.axes)
+        return OnComponents(model, self.axes, rebuilds=True)
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        arrays = stored.weights
+        model = Projected.stored_with(LinearVariables.curved_of(arrays), arrays)
+        return ResidualPCA.stored_with(model, stored.facts["rank"], arrays)
+
+    def curves(self) -> list[CurveModels]:
+        """For summary.json. In the table, its models count in the best curve alone."""
+        return [each._replace(label=None) for each in super().curves() if any(each.models)]
+
+    def _refitted(self, rank: int) -> LinearVariables:
+        """The best on validation rows, of those that do not tear."""
+        (train, checked), sizes, rng = self.scores, self.budget.delivered, self.rng(3, rank)
+        start = linear_models(self.board)[rank - 1]
+        best = latest = replace(start, weights=start.weights[:, :rank])
+        emphasis = emphasis_of(train.outputs - start.decode(start.encode(train.inputs, rank)))
+        chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)
+        rows, wanted, least = train.at(chosen, weights), Rows(*checked[1:]), np.inf
+        for refits in range(_MOST_REFITS + 1):
+            model = Projected.onto(latest, rank, checked.inputs, curved_variables.MOST_STEPS)
+            codes = model.encode(checked.inputs, rank)
+            error = checked.error(checked.outputs - model.decode(codes))
+            torn = torn_share(partial(model.encode, rank=rank), model.decode, codes, wanted)
+            if error > least or torn > _TORN_MARGIN * MOST_TORN:
+                break
+            best, gains, least = latest, error < _WORTH_REFITTING * least, error
+            if not gains or refits == _MOST_REFITS:
+                break
+            decoder = fitted_decoder(
+                Sample(model.encode(rows.inputs, rank), *rows[1:]),
+                Sample(codes, *checked[1:]),
+                start.decoder.metric,
+                emphasis[chosen],
+                sizes,
+                self.problem.distortion,
+                rng,
+            )
+            latest = replace(latest, decoder=decoder)
+        return best

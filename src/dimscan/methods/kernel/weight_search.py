@@ -1,0 +1,263 @@
+"""The weights of the linear variables, one rank after another."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, draw_centres, emphasis_of
+from dimscan.models.kernel_decoder import KernelDecoder, with_ones
+from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.intervals import is_clearly_lower
+from dimscan.numerics.optimise import descent
+
+_PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
+_SPREAD, _ADDED_SPREAD = 0.7, 0.3  # of a start's variables, and of one that joins others
+_LOW_RANKS = 3  # where a start can be wrong beyond mending, so that more are tried
+_NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
+_PRUNED_RANKS = 8
+_STEEP = 0.35  # a next rank that leaves less of the error suggests that this one is stuck
+_CLEARLY_LOWER = 0.03  # in the logarithm of the error
+# Standard errors. Validation rows choose among many steps at each rank, so on few of them the error
+# of a prediction would go on falling by luck, and the highest rank would pass for the best.
+_CLEAR = 3.0
+
+_FLOOR = 1e-7  # of the variance, so that the logarithm stops chasing rounding
+_SHRINKAGE = 1e-3  # on the squared weights; without it the radial functions narrow at every rank
+_TRIAL_STEPS, _MOST_STEPS, _PATIENCE = 3, 30, 4
+_PROGRESS = 0.003  # in the logarithm of an error
+_SLACK = 0.02  # validation errors as close as this do not tell two steps apart
+
+
+class Trial(NamedTuple):
+    weights: FloatArray  # (inputs, rank)
+    value: float
+    gradient: FloatArray
+    score: float  # as `value`, with the validation error
+    error: float  # on validation rows
+    decoder: KernelDecoder
+
+
+@dataclass(frozen=True)
+class Objective:
+    """ln(penalised error) + pull × ln(a linear decoder's error) + shrinkage × ‖W‖².
+
+    The weights are not normalised, so they set the widths of the radial functions too. Many of
+    them rebuild the rows about equally well. The second term, least at PCA's axes, picks one.
+    """
+
+    rows: Sample
+    centres: FloatArray  # (centres, inputs)
+    checked: Sample
+    variance: float  # of the outputs
+    noise: float  # the share of it that is expected to be left
+    pull: float
+
+    def __call__(self, weights: FloatArray) -> Trial:
+        rows, checked, narrow = self.rows, self.checked, weights.astype(np.float32)
+        points, centres = rows.inputs @ narrow, self.centres @ narrow
+        fit = Regression(points, centres, rows)
+        decoder = fit.solved(penalty := fit.penalty_for(self.noise))
+        coefficients, floor = decoder.coefficients, _FLOOR * self.variance
+        residuals = fit.linear_residuals - fit.curved @ coefficients
+        curved_error = _size(residuals) + penalty * _size(coefficients) + floor
+        linear_error = _size(fit.linear_residuals) + floor
+
+        # The decoder is at its best, so moving it along with the weights adds nothing.
+        pulls = np.matmul(residuals * rows.weights[:, None], coefficients.T, out=fit.curved)
+        pulls /= fit.radial
+        on_points, on_centres = pulls @ with_ones(centres), pulls.T @ with_ones(points)
+        by_point = points * on_points[:, -1:] - on_points[:, :-1]
+        by_point += residuals @ decoder.slopes[:-1].T * fit.roots
+        linear = fit.linear_residuals @ fit.linear_slopes[:-1].T * fit.roots
+        by_point += np.float32(self.pull * curved_error / linear_error) * linear
+        by_centre = centres * on_centres[:, -1:] - on_centres[:, :-1]
+        slope = (rows.inputs.T @ by_point + self.centres.T @ by_centre) / curved_error
+
+        error = checked.error(checked.outputs - decoder(checked.inputs @ narrow))
+        anchor = self.pull * np.log(linear_error)
+        value = np.log(curved_error) + anchor + _SHRINKAGE * _size(weights)
+        gradient = 2 * (_SHRINKAGE * weights - slope)
+        return Trial(weights, value, gradient, np.log(error + floor) + anchor, error, decoder)
+
+    def minimised(self, starts: Iterable[FloatArray], most_steps: int | None = None) -> Trial:
+        """A few steps from each start, and then many from the one that validation rows prefer."""
+        most_steps = most_steps or _MOST_STEPS
+        descents = [
+            _Descent(self, start).advanced(min(_TRIAL_STEPS, most_steps)) for start in starts
+        ]
+        chosen = min(descents, key=lambda each: each.best.score)
+        return chosen.advanced(max(0, most_steps - _TRIAL_STEPS)).best
+
+
+class _Descent:
+    """It keeps the latest step that is about as good as any on validation rows."""
+
+    def __init__(self, objective: Objective, start: FloatArray) -> None:
+        self._steps = descent(objective, start)
+        self.best = self._last = next(self._steps)
+        self._least, self._idle = self.best.score, 0
+
+    def advanced(self, steps: int) -> "_Descent":
+        for trial in islice(self._steps, steps):
+            acceptable = trial.score < self._least + _SLACK
+            falls = self._last.value - trial.value > _PROGRESS
+            gains = trial.score < self._least - _PROGRESS or (acceptable and falls)
+            self.best = trial if acceptable else self.best
+            self._last, self._least = trial, min(self._least, trial.score)
+            self._idle = 0 if gains else self._idle + 1
+            if self._idle >= _PATIENCE:
+                break
+        return self
+
+
+class Found(NamedTuple):
+    """The best weights of one rank."""
+
+    trial: Trial
+    objective: Objective
+    gain: float  # the share of the error that it saves
+
+
+class WeightSearch:
+    """The samples' inputs are the scores of principal components, the first of them first.
+
+    `guide`, (inputs, modes), has the linear model's weights if the outputs are targets.
+    """
+
+    def __init__(
+        self,
+        train: Sample,
+        validation: Sample,
+        sizes: Sizes,
+        guide: FloatArray | None,
+        rng: np.random.Generator,
+    ) -> None:
+        spreads = np.sqrt(train.weights @ train.inputs**2) + 1e-12
+        # Halfway to whitening: a minor component can then gain weight, but is not as cheap.
+        self._scale = np.sqrt(spreads * spreads.max()).astype(np.float32)
+        self._spreads = (spreads / self._scale)[:, None]
+        self._train, self._checked = (
+            each._replace(inputs=each.inputs / self._scale).leading_outputs()
+            for each in (train, validation.drawn(sizes.checked_rows, rng))
+        )
+        self._guide = None if guide is None else guide * self._scale[:, None]
+        self._sizes, self._rng = sizes, rng
+        self._variance = self._train.error(self._residuals(self._train, 0)) + 1e-30
+        self.found: list[Found] = []
+
+    def weights(self, rank: int) -> FloatArray:
+        """(inputs, rank), which give the points that the radial functions are of."""
+        return np.asarray(self.found[rank - 1].trial.weights / self._scale[:, None])
+
+    def residuals(self, rank: int) -> FloatArray:
+        """Of the training rows' leading outputs."""
+        return self._residuals(self._train, rank)
+
+    def grow(self) -> None:
+        """Find the next rank's."""
+        train, sizes, rng, rank = self._train, self._sizes, self._rng, len(self.found) + 1
+        residuals = self.residuals(rank - 1)
+        emphasis = emphasis_of(residuals)
+        objective = Objective(
+            train.drawn(sizes.rows, rng, emphasis),
+            train.inputs[draw_centres(train, sizes.centres, rng, emphasis)],
+            self._checked,
+            self._variance,
+            noise=train.error(residuals) / self._variance,
+            pull=_PULL if self._guide is None else 0,
+        )
+        axis = np.linalg.eigh(residuals.T * train.weights @ residuals)[1][:, -1]
+        trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
+        self.found.append(Found(trial, objective, self._gain(trial, axis)))
+
+    @property
+    def last_gaining(self) -> int:
+        """The highest rank with a gain, or 0."""
+        return max((rank for rank, each in enumerate(self.found, 1) if each.gain > 0), default=0)
+
+    def prune(self) -> None:
+        """Try each low rank again, from the next one's weights less their weakest directions."""
+        for rank in range(min(len(self.found) - 1, _PRUNED_RANKS), 0, -1):
+            own, above = self.found[rank - 1], self.found[rank].trial.weights
+            if self.found[rank].trial.error > _STEEP * own.trial.error:
+                continue
+            turned = above @ np.linalg.svd(above * self._spreads, full_matrices=False)[2].T
+            trial = own.objective.minimised(np.delete(turned, k, 1) for k in (rank, rank - 1))
+            if trial.score < own.trial.score - _CLEARLY_LOWER:
+                self.found[rank - 1] = own._replace(trial=trial)
+
+    def _gain(self, trial: Trial, axis: FloatArray) -> float:
+        """Of the next rank: over one more linear step, or for targets over the last that gained."""
+        checked = self._checked
+        if self._guide is None:
+            left = self._residuals(checked, len(self.found))
+            left = left - np.outer(left @ axis, axis)
+        else:
+            left = self._residuals(checked, self.last_gaining)
+            missed = checked.outputs - trial.decoder(checked.inputs @ trial.weights)
+            own, other = (
+                checked.weights * squares(each) / self._variance for each in (missed, left)
+            )
+            if not is_clearly_lower(own, other, _CLEAR):
+                return 0.0
+        return 1 - trial.error / (checked.error(left) + 1e-30)
+
+    def _residuals(self, rows: Sample, rank: int) -> FloatArray:
+        if not rank:
+            return rows.outputs - self._train.weights @ self._train.outputs
+        trial = self.found[rank - 1].trial
+        return rows.outputs - trial.decoder(rows.inputs @ trial.weights).astype(np.float32)
+
+    def _starts(self, rank: int, missed: FloatArray, axis: FloatArray) -> Iterator[FloatArray]:
+        """`missed` is each training row's score on `axis`, the residual's first component."""
+        inputs, weighted = self._train.inputs, self._train.weights * missed
+        if self._guide is not None:
+            # A target may rise along a direction, or bend along it: its principal Hessian one.
+            white = inputs / self._spreads.T
+            bends, directions = np.linalg.eigh(white.T * weighted @ white)
+            for direction in (white.T @ weighted, directions[:, np.abs(bends).argmax()]):
+                yield self._joined(direction[:, None] / self._spreads)
+            if rank <= self._guide.shape[1]:
+                yield self._spread_to(_SPREAD, self._guide[:, :rank])
+            return
+        if rank > 1:
+            added = np.zeros((len(self._scale), 1))
+            added[: len(axis), 0] = axis[: len(added)]
+            yield self._joined(added * self._scale[:, None])
+        if rank <= _LOW_RANKS:
+            yield self._spread_to(_SPREAD, self._smoothest[:, :rank])
+        if rank == 1 or rank > _LOW_RANKS:
+            yield _SPREAD * np.eye(len(self._scale), rank) / self._spreads[0]
+
+    def _joined(self, added: FloatArray) -> FloatArray:
+        """The last rank's weights, and the part of these that is uncorrelated with them."""
+        if not self.found:
+            return self._spread_to(_SPREAD, added)
+        earlier, spreads = self.found[-1].trial.weights, self._spreads
+        added = added - earlier @ np.linalg.lstsq(earlier * spreads, added * spreads)[0]
+        return np.hstack([earlier, self._spread_to(_ADDED_SPREAD, added)])
+
+    def _spread_to(self, spread: float, weights: FloatArray) -> FloatArray:
+        weights = weights + 1e-12 * np.eye(*weights.shape)  # a direction must have a length
+        return np.asarray(spread * weights / np.linalg.norm(weights * self._spreads, axis=0))
+
+    @cached_property
+    def _smoothest(self) -> FloatArray:
+        """Locality preserving projections (He and Niyogi 2003): they change least between
+        neighbours for their variance, so they run along a curve where PCA's axes cut across it."""
+        rows = self._train.drawn(_GRAPH_ROWS, self._rng).inputs * self._scale.astype(np.float64)
+        nearest = np.argpartition(squares(rows) - 2 * rows @ rows.T, _NEIGHBOURS, axis=1)
+        steps = (rows[:, None] - rows[nearest[:, : _NEIGHBOURS + 1]]).reshape(-1, rows.shape[1])
+        local, whole = steps.T @ steps / len(steps), rows.T @ rows / len(rows)
+        ridge = _GRAPH_RIDGE * np.trace(local) / len(local) + 1e-12 * np.trace(whole)
+        whiten = np.linalg.inv(np.linalg.cholesky(local + ridge * np.eye(len(local)))).T
+        directions = whiten @ np.linalg.eigh(whiten.T @ whole @ whiten)[1][:, ::-1]
+        return np.asarray(directions * self._scale[:, None])
+
+
+def _size(values: FloatArray) -> float:
+    return float(np.vdot(values, values))

@@ -1,0 +1,1 @@
+"""Networks, which train in workers."""

@@ -1,0 +1,1 @@
+"""Training in JAX. Only worker processes import this."""

@@ -1,0 +1,170 @@
+"""The networks as a `Method`. Its trainers are named and not imported, since they bring JAX."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from dimscan.core.basis import Basis
+from dimscan.core.cache import StoredModel
+from dimscan.core.curve import NESTED
+from dimscan.core.leaderboard import Candidate, along
+from dimscan.core.method import CurveModels, WorkerMethod, Workload
+from dimscan.core.rules import winning_errors
+from dimscan.methods.network.earlier_search import superseded_jobs
+from dimscan.methods.network.jobs import (
+    FOR_CLASSES,
+    FOR_NUMBERS,
+    METHOD,
+    MOST_INPUTS,
+    MOST_LATENTS,
+    MOST_LINEAR_LATENTS,
+    Budget,
+    NetworkJob,
+    budget_for,
+)
+from dimscan.methods.network.plans import PLOTTED, Plan, PredictionPlan, ReconstructionPlan
+from dimscan.models.base import Model
+from dimscan.models.components import ResidualPCA
+from dimscan.models.network import NetworkModel
+from dimscan.models.projection import Projected
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.curves import effective_dimension, utilities
+from dimscan.settings import FEWEST_TO_TRAIN, Effort, FitSettings, ReportOptions
+from dimscan.workers.local import TrainerSpec
+
+_RECONSTRUCTION = "dimscan.methods.network.trainers:ReconstructionTrainer"
+_PREDICTION = "dimscan.methods.network.trainers:PredictionTrainer"
+_NEGLIGIBLE = 0.01  # of the least tolerance
+_QUICK_REGULARISATIONS = 4
+_SPARE_LATENTS = 3  # above the signal count, which networks may raise
+_FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
+
+_PlanFor = Callable[[Effort, str], Plan]  # given the prefix of its jobs' names
+
+
+class NetworkMethod(WorkerMethod):
+    name = METHOD
+    settings: FitSettings
+
+    activity = "Training networks"
+
+    def budget(self, effort: Effort) -> Budget:
+        return budget_for(effort, self._rows, self.problem.predicts)
+
+    def rounds(self) -> Iterator[list[NetworkJob]]:
+        folder, earlier = self.workspace.folder, []
+        if folder and not self.problem.predicts:
+            yield (earlier := superseded_jobs(folder))
+        for plan in [] if earlier and self.workspace.settled else self._plans:
+            yield from plan.rounds()
+
+    def workload(self) -> Workload:
+        plans, (_, trainer) = self._plans, self._search
+        cost, widest = sum(each.cost for each in plans), max(each.widest_round for each in plans)
+        return Workload(trainer(), cost, widest, plans[0].latents)
+
+    @property
+    def _rows(self) -> int:
+        return len(self.problem.parts.train.values)
+
+    @cached_property
+    def _search(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
+        return self._predicting() if self.problem.predicts else self._rebuilding()
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        """A higher effort retraces the lower ones, which are stored, and aims at what is left."""
+        if self._rows < FEWEST_TO_TRAIN or not self.is_wanted:
+            return []
+        efforts = enumerate(self.settings.network_efforts)
+        return [self._search[0](each, f"{each}_" if later else "") for later, each in efforts]
+
+    def _nested(self) -> Candidate | None:
+        networks = [each for each in self.board.of_method(self.name) if each.nested]
+        return self._plans[-1].best_nested(networks) if networks else None
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        network = NetworkModel.of(arrays := stored.weights)
+        return ResidualPCA.stored_with(Projected.stored_with(network, arrays), network.rank, arrays)
+
+    def curves(self) -> list[CurveModels]:
+        """That of its one nested model, and that of the models trained for single ranks."""
+        board, predicts, nested = self.board, self.problem.predicts, self._nested()
+        single = [each for each in board.of_method(self.name) if not each.nested]
+        by_nested, by_single = (
+            [board.least(models, rank) for rank in range(len(board.leaders))]
+            for models in ([nested] if nested else [], single)
+        )
+        shown = not predicts and self.nested_model()
+        return [
+            CurveModels(NESTED, "Nested" if shown else None, by_nested),
+            CurveModels("refined", None, by_single, from_zero=predicts),
+        ]
+
+    def nested_model(self) -> Candidate | None:
+        """PCA is nested too, so a reconstruction's must save variables over the tolerances."""
+        board, nested = self.board, self._nested()
+        if nested is None or self.problem.predicts:
+            return nested
+        linear = along(board.baselines)
+
+        def needed(errors: FloatArray) -> int:
+            curve = np.append(linear[0], errors[1:])
+            counts = (effective_dimension(curve, each) for each in self.settings.tolerances)
+            return sum(count or len(curve) for count in counts)
+
+        sound = along([board.least([nested], rank) for rank in range(len(linear))])
+        wins = not np.isnan(winning_errors(board, nested)).all()
+        return nested if wins and needed(sound) < needed(linear) else None
+
+    def _rebuilding(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
+        """Where it may, it keeps only the components that can matter, judged on validation rows."""
+        problem, errors = self.problem, along(self.board.baselines)
+        modes, least = len(errors) - 1, ReportOptions(self.settings.tolerance).tolerances[-1]
+        # Far down a wide table's spectrum, components that hold only an even share are noise.
+        even_shares = errors[:-1] / (problem.inputs - np.arange(modes))
+        (telling,) = np.nonzero(utilities(errors) > 2 * even_shares)
+        components = min(
+            effective_dimension(errors, _NEGLIGIBLE * least) or modes,
+            max(MOST_LATENTS, int(telling.max(initial=0)) + 1),
+            MOST_INPUTS,
+            max(1, self._rows // 2),  # later components fit the training rows alone
+        )
+        latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
+        # A user's own tolerance is pursued wherever it lies.
+        capped = self.workspace and problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
+        signal_count = self.workspace.signal_count if capped else None
+        if signal_count and (count := signal_count()) is not None:
+            latents = min(latents, max(PLOTTED, count) + _SPARE_LATENTS)
+        shared = (self.settings.tolerances, self._rows, latents)
+
+        def plan(effort: Effort, prefix: str) -> Plan:
+            budget, features = self.budget(effort), self.problem.inputs
+            return ReconstructionPlan(self.board, budget, *shared, prefix, features, signal_count)
+
+        def trainer() -> TrainerSpec:
+            own = (
+                problem.on_components(components)
+                if problem.distortion.is_plain_squared
+                else problem
+            )
+            return TrainerSpec(_RECONSTRUCTION, (own, latents))
+
+        return plan, trainer
+
+    def _predicting(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
+        problem, linear = self.problem.on_all_components, self.settings.encoder == "linear"
+        numbers, latents = not problem.distortion.is_categorical, problem.free_outputs
+        if linear:
+            latents = max(latents, min(problem.inputs, MOST_LINEAR_LATENTS))
+        choices = FOR_NUMBERS if numbers else FOR_CLASSES
+        shared = (self.settings.tolerances, self._rows, min(latents, MOST_LATENTS))
+
+        def plan(effort: Effort, prefix: str) -> Plan:
+            tried = choices[: _QUICK_REGULARISATIONS if effort == "quick" else None]
+            unrolls = numbers and not linear and latents > 1
+            return PredictionPlan(self.board, self.budget(effort), *shared, prefix, tried, unrolls)
+
+        return plan, lambda: TrainerSpec(_PREDICTION, (problem, shared[-1], linear))

@@ -1,0 +1,225 @@
+"""Train one network of a fit. Only worker processes import this, and with it JAX."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dimscan.core.cache import StoredModel
+from dimscan.core.evaluation import Measurements, by_rank
+from dimscan.core.folding import HOPELESSLY_TORN, torn_share_of
+from dimscan.core.method import Evaluator, to_stored
+from dimscan.core.problem import Problem
+from dimscan.methods import curved_variables
+from dimscan.methods.network import variables
+from dimscan.methods.network.engine import starts, truncation
+from dimscan.methods.network.engine.network import Network
+from dimscan.methods.network.engine.sampling import DeviceRows
+from dimscan.methods.network.engine.training import Training, TrainingTask
+from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
+from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
+from dimscan.methods.network.schedules import Schedule
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.base import Model
+from dimscan.models.components import ResidualPCA
+from dimscan.models.network import NetworkModel
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.isomap import unrolled
+from dimscan.numerics.linear_vae import total_rate
+from dimscan.numerics.rows import Rows
+
+_MONITOR_ROWS, _BASIS_ROWS = 8192, 16_384
+_LANDMARKS, _WARM_START_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
+_SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a lower rate
+
+_CHECKED_ROWS = 2048
+
+
+class NetworkTrainer(Trainer[NetworkJob]):
+    _checks: int
+
+    def __init__(self, problem: Problem, latents: int) -> None:
+        self._problem, self._latents = problem, latents
+        (train, validation, _), rng = problem.parts, np.random.default_rng(problem.seed)
+        self._device_rows = DeviceRows.of(train)
+        self._monitor = validation.sample(_MONITOR_ROWS, rng)
+        self._basis_rows = train.sample(_BASIS_ROWS, rng)  # on which the variables are set
+        self._landmarks = rng.permutation(train.sample(_LANDMARKS, rng).values)
+        self._evaluator = Evaluator(problem, rng)
+
+    def start(self, job: NetworkJob) -> tuple[TrainingTask, Finish]:
+        rng, options = generator_for(self._problem.seed, job.name), self._options(job)
+        scale = np.asarray(options.input_scale)
+        if job.weights:
+            parent = Autoencoder.of(job.weights)
+            network = starts.on_device(parent.encoder, parent.decoder, parent.skip)
+            network = network._replace(distortion=self._problem.distortion)
+        else:
+            network = self._fresh(job, scale, rng).scored_by(self._problem.distortion)
+        rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
+        check_every = math.ceil(job.steps / self._checks)
+
+        def in_numpy(network: Network) -> Autoencoder:
+            return replace(Autoencoder.of(network.named()), input_scale=scale)
+
+        task = truncation.training_task(
+            network,
+            self._device_rows,
+            options,
+            self._warm_start(job),
+            Schedule("soap", rate, job.steps, check_every, None, job.steps),
+            int(rng.integers(2**32)),
+            lambda network: self._score(in_numpy(network), job.ranks),
+        )
+        task = replace(task, is_folded=lambda network: self._is_folded(in_numpy(network), job))
+        return task, lambda trained: self._stored(job, trained, in_numpy(trained.network), rng)
+
+    def _stored(
+        self, job: NetworkJob, trained: Training, network: Autoencoder, rng: np.random.Generator
+    ) -> StoredModel:
+        facts = trained.facts() | {
+            "rank": job.rank or 0,
+            "start": job.start,
+            **job.shape._asdict(),
+            **(job.regularisation._asdict() if job.regularisation else {}),
+        }
+        if trained.outcome == "diverged":
+            return to_stored(None, METHOD, self._problem, facts, {})
+        plain = NetworkModel.plain(network, np.arange(job.ranks[-1]))
+        model, measurements = self._finish(plain, job, rng)
+        return to_stored(model, METHOD, self._problem, facts, measurements)
+
+    @abstractmethod
+    def _options(self, job: NetworkJob) -> truncation.LossOptions: ...
+
+    @abstractmethod
+    def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
+        """What to start from, given what the inputs are divided by."""
+
+    @abstractmethod
+    def _finish(
+        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+    ) -> tuple[Model, Measurements]:
+        """From its plain latents: the model as it is stored, and its measurements."""
+
+    def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
+        """Whether it is so far past the limit that its training may as well stop."""
+        return False
+
+    def _warm_start(self, job: NetworkJob) -> truncation.WarmStart:
+        if job.start != UNROLLED:
+            no_codes = np.zeros((len(self._landmarks), job.shape.latents), np.float32)
+            return truncation.WarmStart(self._landmarks, no_codes, 0)
+        steps = min(_WARM_START_STEPS, job.steps // 5)
+        return truncation.WarmStart(self._landmarks, self._map, steps)
+
+    @cached_property
+    def _map(self) -> FloatArray:
+        return unrolled(self._problem.observed(self._landmarks), self._latents).astype(np.float32)
+
+    def _score(self, autoencoder: Autoencoder, ranks: range) -> float:
+        """The geometric mean of the validation errors, at up to four of the ranks."""
+        (rows, weights), distortion = self._monitor, self._problem.distortion
+        latents, order = autoencoder.encode(rows), np.arange(autoencoder.latents)
+        observed = self._problem.observed(rows)
+        errors = [
+            weights @ distortion.by_row(observed, autoencoder.decode(latents * (order < rank)))
+            for rank in ranks[:: -math.ceil(len(ranks) / 4)]
+        ]
+        return float(np.prod(errors) ** (1 / len(errors)))
+
+
+class ReconstructionTrainer(NetworkTrainer):
+    _checks = 5
+
+    def _options(self, job: NetworkJob) -> truncation.LossOptions:
+        variances, axes = self._problem.pca
+        return truncation.LossOptions.at(job.ranks, variances @ axes**2)
+
+    def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
+        pca, rank = self._problem.pca, job.ranks[-1]
+        weights = np.eye(rank) if job.linear is None else job.linear[: len(pca.axes), :rank]
+        return starts.initialise(pca, scale, job.shape, weights, job.start == LINEAR, rng)
+
+    def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
+        model, rows = NetworkModel.plain(autoencoder, np.arange(job.ranks[-1])), self._checked
+        return torn_share_of(model, model.rank, rows, self._problem.distortion) > HOPELESSLY_TORN
+
+    @cached_property
+    def _checked(self) -> Rows:
+        return self._monitor.sample(_CHECKED_ROWS, np.random.default_rng(0))
+
+    def _finish(
+        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+    ) -> tuple[Model, Measurements]:
+        """Under plain squared error it encodes by projection, and its residual's components
+        serve the higher ranks."""
+        problem, rows, rank = self._problem, self._basis_rows, model.rank
+        further: FloatArray = np.zeros(0)  # each such component's share of V
+        if problem.distortion.is_plain_squared and not self._is_folded(model.autoencoder, job):
+            start, on = variables.standardised(model, rows), problem.output_axes
+            own = curved_variables.projected(start, rank, rows, self._checked, problem.pca, on)
+            whole: Model = (extended := ResidualPCA.fitted(own, rank, rows, on))
+            further = extended.scale**2 / problem.variance
+        else:
+            whole = curved_variables.like_components(model, rows, problem.pca, problem.output_axes)
+        ranks = range(rank, rank + len(further) + 1)
+        found = self._evaluator.evaluate(whole, ranks, rng)
+
+        sample = self._evaluator.test_sample
+        rate = (sample.weights @ model.autoencoder.rates(sample.values))[:rank].sum()
+        outside = 0.0 if problem.on_features else problem.test_outside / problem.variance
+        left = found["distortion"][rank + 1 :] - outside
+        rates = rate + np.append(0, total_rate(further, RELATIVE_BETA * left))
+        return whole, found | {"rate": by_rank(ranks, rates)}
+
+
+class PredictionTrainer(NetworkTrainer):
+    _checks = 20  # few rows overfit within a few hundred updates
+
+    def __init__(self, problem: Problem, latents: int, linear_encoder: bool) -> None:
+        super().__init__(problem, latents)
+        self._linear_encoder = linear_encoder
+
+    def _options(self, job: NetworkJob) -> truncation.LossOptions:
+        assert job.regularisation
+        problem, rows = self._problem, len(self._problem.parts.train.values)
+        return truncation.LossOptions.at_targets(
+            job.ranks, problem.pca.variances, rows, problem.variance, job.regularisation
+        )
+
+    def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
+        """At random, or as the linear model through its linear paths."""
+        problem, shape, latents = self._problem, job.shape, job.shape.latents
+        front = shape._replace(depth=0) if self._linear_encoder else shape
+        encoder = starts.random_half(problem.inputs, front, 2 * latents, False, rng)
+        decoder = starts.random_half(latents, shape, problem.outputs, job.start == LINEAR, rng)
+        encoder[-1][:, latents:] = 0
+        encoder[-1][-1, latents:] = np.log(starts.WIDEST_START)
+        skip = [np.zeros((problem.inputs, 2 * latents)), np.zeros((latents, problem.outputs))]
+        if job.start == LINEAR:
+            _, weights, patterns = problem.linear_modes
+            count = min(latents, problem.free_outputs)
+            encoder[-1][:, :count] = 0
+            skip[0][:, :count] = scale[:, None] * weights[:, :count]
+            skip[1][:count] = patterns[:count]
+        return starts.on_device(encoder, decoder, skip)
+
+    def _finish(
+        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+    ) -> tuple[Model, Measurements]:
+        rows = self._basis_rows
+        if job.nested:
+            model = variables.standardised(model, rows)
+        else:
+            model = variables.principal(model, rows, self._problem.distortion)
+            model = variables.most_predictive_first(model, rows, self._problem.distortion)
+        model = variables.signed(model, rows)
+        teacher = NetworkModel.of(job.teacher) if job.teacher else model
+        found = self._evaluator.evaluate(
+            model, job.ranks, rng, lambda x: teacher.decode(teacher.encode(x, teacher.rank))
+        )
+        rates = np.cumsum(self._monitor.weights @ model.autoencoder.rates(self._monitor.values))
+        return model, found | {"rate": by_rank(job.ranks, rates[np.array(job.ranks) - 1])}

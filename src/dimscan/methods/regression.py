@@ -1,0 +1,95 @@
+"""The linear predictors: one of reduced rank at each K, and one on the first K components."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dimscan.core.basis import Basis
+from dimscan.core.cache import StoredModel
+from dimscan.core.curve import LINEAR, PCA
+from dimscan.core.linear_fits import LineSolver
+from dimscan.core.method import CurveModels, InProcessMethod, Job
+from dimscan.core.problem import Problem
+from dimscan.errors import InputError
+from dimscan.methods.network.jobs import MOST_LATENTS
+from dimscan.models.base import Model
+from dimscan.models.regression import ComponentRegression, RegressionModel
+from dimscan.numerics.regression import Line, modes
+from dimscan.numerics.threads import one_thread
+
+
+class _OnScores(InProcessMethod):
+    def __init__(self, problem: Problem, *others: Any) -> None:
+        super().__init__(problem.on_all_components, *others)
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return problem.predicts
+
+
+class RegressionMethod(_OnScores):
+    """Ridge regression at reduced rank, or for classes logistic regression: the baseline."""
+
+    name, role = "regression", "baseline"
+
+    def rounds(self) -> Iterator[list[Job]]:
+        self._solver = self.problem.line_solver()
+        ranks = range(min(self.problem.free_outputs, MOST_LATENTS) + 1)
+        yield [Job(f"linear{rank:02d}", [rank]) for rank in ranks]
+
+    def prepare(self) -> None:
+        _ = self.problem.linear_fits
+
+    def train(self, job: Job) -> Model:
+        line, penalty, _ = self.problem.linear_fits
+        with one_thread():
+            return at_rank(self.problem, self._solver, line, penalty, job.ranks[0])
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return super().facts(job) | {"penalty": self.problem.linear_fits.penalty}
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        return RegressionModel.of(stored.weights)
+
+    def curves(self) -> list[CurveModels]:
+        label = "Logistic" if self.problem.distortion.is_categorical else "Linear"
+        return [CurveModels(LINEAR, label, self.board.baselines)]
+
+
+class ComponentRegressionMethod(_OnScores):
+    """What PCA's variables are worth for the prediction."""
+
+    name, role = "pca_regression", "comparison"
+
+    def rounds(self) -> Iterator[list[Job]]:
+        yield [Job(PCA, ComponentRegression(self.problem.linear_fits.leading).ranks)]
+
+    def train(self, job: Job) -> Model:
+        return ComponentRegression(self.problem.linear_fits.leading)
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        raise InputError(
+            "A run keeps only the errors of its regression on principal components. For those "
+            "variables, run dimscan fit without a target."
+        )
+
+    def curves(self) -> list[CurveModels]:
+        return [CurveModels(PCA, "PCA", [self.board[PCA]] * (self.problem.inputs + 1))]
+
+
+def at_rank(
+    scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int
+) -> RegressionModel:
+    """The best model of this rank, from the best `line` of any."""
+    line = line if rank else solver.null
+    line = line.widened(max(rank, len(line.slopes), 1))
+    if rank and scores.distortion.is_categorical:
+        line = solver.fitted(line, penalty, rank)
+    count, spread = max(rank, 1), np.sqrt(scores.pca.variances)
+    _, weights, patterns = modes(line, scores.pca.variances)
+    weights = np.pad(weights[:, :count], ((0, len(spread) - len(weights)), (0, 0)))
+    arrays = (spread, weights * spread[:, None], patterns[:count], line.intercept)
+    return RegressionModel(rank, *(each.astype(np.float32) for each in arrays))

@@ -1,0 +1,1 @@
+"""General mathematics on arrays, which knows nothing of dimscan's models."""

@@ -1,0 +1,58 @@
+"""The kinds of NumPy array that pass between stages, and how to work through a large one."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.floating[Any]]
+IntArray = NDArray[np.integer[Any]]
+BoolArray = NDArray[np.bool_]
+
+_BLOCK_VALUES = 1 << 22  # 32 MiB in float64
+_BLOCK_ROWS = 1 << 14  # narrow rows go faster in blocks that stay in the cache
+_CACHED_VALUES, _CACHED_ROWS = 1 << 17, 96
+
+
+def block_rows(columns: int) -> int:
+    """So few rows that copies of them cost little memory."""
+    return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, columns)))
+
+
+def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
+    """The matrix in blocks of that many rows. There is always one."""
+    step = block_rows(matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+
+
+def cached_slices(matrix: NDArray[Any]) -> Iterator[slice]:
+    """In smaller blocks, for work that passes over each value many times."""
+    step = max(_CACHED_ROWS, _CACHED_VALUES // matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+
+
+def shares_of(parts: FloatArray, whole: FloatArray) -> FloatArray:
+    """`parts` over `whole`, and 0 where there is nothing to share."""
+    zeros = np.zeros(parts.shape, np.result_type(parts, whole))
+    return np.asarray(np.divide(parts, whole, out=zeros, where=whole > 0))
+
+
+def unit_columns(values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    """Centred and of length 1, or 0 if constant: their products are correlations."""
+    centred = values - np.average(values, axis=0, weights=weights)
+    centred = centred if weights is None else np.sqrt(weights)[:, None] * centred
+    return shares_of(centred, np.linalg.norm(centred, axis=0))
+
+
+def squares(differences: FloatArray) -> FloatArray:
+    """Each row's squared length."""
+    return np.asarray(np.einsum("ij,ij->i", differences, differences))
+
+
+def release() -> None:
+    """glibc keeps small freed pieces: some 200 MiB after reading a file or compiling a model."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

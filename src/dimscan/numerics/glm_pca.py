@@ -1,0 +1,259 @@
+"""Factors of counts: a row's shares are softmax([codes, 1] @ loadings), as in GLM-PCA.
+
+Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019).
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from dimscan.columns.shares import LARGEST_LOGIT, column_terms, count_terms
+from dimscan.numerics.arrays import FloatArray, cached_slices, squares
+from dimscan.numerics.optimise import damping, pairs_of, solved, step_length, unpacked
+from dimscan.numerics.threads import in_threads
+
+MOST_STEPS, LONGEST_STEP, RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
+SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
+_LOADING_PENALTY = 10.0
+SETTLED = 0.1  # in χ²; one more step is taken, which squares it
+_SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
+_FREE = 1e-3  # the penalty on an intercept
+_SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
+_POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
+_Result = TypeVar("_Result")
+
+
+class Counted(NamedTuple):
+    """Rows of counts, in float32."""
+
+    counts: FloatArray  # (rows, features)
+    weights: FloatArray  # (rows,), with a mean of 1
+    dispersion: float
+    threads: int | None = 1
+
+    def by_block(self, function: Callable[[slice], _Result]) -> list[_Result]:
+        return in_threads(function, cached_slices(self.counts), self.threads)
+
+    def sums(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
+        """Of its results over the blocks, in an order that no number of threads changes."""
+
+        def add(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
+            return [a + b for a, b in zip(first, second, strict=True)]
+
+        size = max(_SUMMED_ROWS, _SUMMED_VALUES // self.counts.shape[1])
+        blocks = (slice(at, at + size) for at in range(0, len(self.counts), size))
+        return list(reduce(add, in_threads(function, blocks, self.threads)))
+
+
+class Factors(NamedTuple):
+    codes: FloatArray  # (rows, rank), uncorrelated, with mean 0 and variance 1
+    loadings: FloatArray  # (rank + 1, features), the intercepts last
+
+
+def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
+    """Each row's likeliest codes, under a standard normal prior."""
+    start = np.zeros((len(counts), len(loadings) - 1))
+    rows = Counted(counts, counts[:, 0], dispersion)
+    return _Posterior(loadings, dispersion).modes(rows, start, SETTLED) if start.size else start
+
+
+class _Posterior:
+    """Of a row's codes, given the loadings."""
+
+    def __init__(self, loadings: FloatArray, dispersion: float) -> None:
+        self._loadings, self._dispersion = loadings, dispersion
+        self._terms = _with_ones(loadings[:-1].T, loadings.dtype)
+        self._pairs = pairs_of(self._terms)
+
+    def modes(self, rows: Counted, start: FloatArray, settled: float) -> FloatArray:
+        return np.vstack(rows.by_block(lambda at: self._mode(rows.counts[at], start[at], settled)))
+
+    def _mode(self, counts: FloatArray, start: FloatArray, settled: float) -> FloatArray:
+        """A step that lowers a row's likelihood is taken back, and tried again shorter."""
+        codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
+        rows, totals = np.arange(len(codes)), counts.sum(axis=1)
+        for _ in range(MOST_STEPS):
+            tried = codes[rows] + moves[rows]
+            losses, slopes, curvatures = self._around(counts, totals[rows, None], tried)
+            ahead, better = solved(curvatures, slopes), losses < (least + SLACK * totals)[rows]
+            done = better & (np.einsum("ij,ij->i", ahead, slopes) < settled)
+            ahead /= np.maximum(1, np.sqrt(squares(ahead)) / LONGEST_STEP)[:, None]
+            codes[rows[better]], least[rows[better]] = tried[better], losses[better]
+            moves[rows] = np.where(better[:, None], ahead, RETREAT * moves[rows])
+            codes[rows[done]] += moves[rows[done]]
+            if done.all():
+                break
+            rows, counts = rows[~done], counts[~done] if done.any() else counts
+        return codes
+
+    def _around(
+        self, counts: FloatArray, totals: FloatArray, codes: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Minus its logarithm, the slope of that logarithm, and minus its curvature."""
+        terms, dispersion = self._terms, self._dispersion
+        # All rows start at 0, where they have the same shares.
+        logs, shares = _shares(
+            _with_ones(codes if codes.any() else codes[:1], terms.dtype) @ self._loadings
+        )
+        centres = (shares @ terms).astype(np.float64)
+        if dispersion:
+            residuals, weights = count_terms(counts, shares * totals, dispersion)
+            slopes, grams = residuals @ terms, unpacked(weights @ self._pairs)
+        else:
+            slopes = counts @ terms - totals * centres
+            grams = unpacked(totals * (shares @ self._pairs))
+        # A code moves each logarithm of a share by its loading, less the row's mean loading.
+        centres = centres[:, :-1]
+        crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[
+            ..., None
+        ]
+        return (
+            squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
+            slopes[:, :-1] - centres * slopes[:, -1:] - codes,
+            grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1]),
+        )
+
+
+def _losses(
+    counts: FloatArray, logs: FloatArray, shares: FloatArray, dispersion: float
+) -> FloatArray:
+    """Each row's minus log-likelihood, but for what no share changes."""
+    losses = -np.vecdot(counts, logs).astype(np.float64)
+    if dispersion:
+        spreads = np.log1p(dispersion * counts.sum(axis=1, keepdims=True) * shares)
+        losses += np.vecdot(counts + 1 / dispersion, spreads)
+    return np.asarray(losses)
+
+
+def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:
+    """The loadings of these codes after one more step, and the deviance that the step saved."""
+    terms, (counts, weights, dispersion, _) = _with_ones(codes, np.float32), rows
+    penalties = np.append(np.full(codes.shape[1], _LOADING_PENALTY), _FREE)
+
+    def sums(at: slice) -> tuple[float, FloatArray, FloatArray]:
+        logs, shares = _shares(terms[at] @ start)
+        residuals, curvatures = column_terms(counts[at], shares, dispersion)
+        return (
+            float(weights[at] @ _losses(counts[at], logs, shares, dispersion)),
+            residuals.T @ (terms[at] * weights[at, None]),
+            curvatures.T @ pairs_of(terms[at] * np.sqrt(weights[at, None])),
+        )
+
+    def loss_after(length: float) -> float:
+        moved = start + length * ahead
+        losses = rows.by_block(
+            lambda at: weights[at] @ _losses(counts[at], *_shares(terms[at] @ moved), dispersion)
+        )
+        return float(sum(losses) + penalties @ squares(moved) / 2)
+
+    loss, slopes, grams = rows.sums(sums)
+    ahead = solved(unpacked(grams) + np.diag(penalties), slopes - penalties * start.T).T.astype(
+        np.float32
+    )
+    ahead *= np.min(rows.by_block(lambda at: damping(terms[at] @ ahead)), axis=0)
+    length, after = step_length(loss_after, before := loss + penalties @ squares(start) / 2)
+    return start + length * ahead, 2 * float(before - after)
+
+
+def no_factors(rows: Counted) -> Factors:
+    totals = rows.weights @ rows.counts + 0.5
+    return Factors(np.zeros((len(rows.counts), 0)), np.log(totals / totals.sum())[None])
+
+
+def grown(
+    rows: Counted, before: Factors, added: int, rounds: int, rng: np.random.Generator
+) -> Factors:
+    """With more factors, which start along the leading axes of what the others miss.
+
+    It takes at most so many rounds, and ends when one saves little of that misfit.
+    """
+    start, misfit = _missed(rows, before, added, rng)
+    codes = np.hstack([before.codes, start])
+    loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
+    for _ in range(rounds):
+        loadings, saved = regressed(rows, codes, loadings)
+        codes = _Posterior(loadings, rows.dispersion).modes(rows, codes, _SETTLED_IN_FITTING)
+        codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
+        if saved < _LEAST_SAVED * misfit:
+            break
+    return Factors(codes, loadings)
+
+
+def _missed(
+    rows: Counted, factors: Factors, count: int, rng: np.random.Generator
+) -> tuple[FloatArray, float]:
+    """Scores of the residuals, on a scale where every count has about the same noise; and their
+    sum of squares, which is roughly the deviance."""
+    totals, alpha = rows.counts.sum(axis=1, keepdims=True), rows.dispersion
+    terms, residuals = _with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
+
+    def fill(at: slice) -> None:
+        means = totals[at] * _shares(terms[at] @ factors.loadings)[1]
+        observed, expected = (
+            np.arcsinh(np.sqrt(alpha * x)) if alpha else np.sqrt(x)
+            for x in (rows.counts[at], means)
+        )
+        np.subtract(observed, expected, out=residuals[at])
+
+    rows.by_block(fill)
+    # A root's mean lies below the mean's root by an amount that follows the depth.
+    depths = np.linalg.qr(np.vander(np.log1p(totals[:, 0]) - np.log1p(totals).mean(), 3))[0].astype(
+        np.float32
+    )
+    axes = rng.standard_normal((residuals.shape[1], count + _SPARE_AXES), np.float32)
+    for step in range(_POWER_STEPS):
+        scores = residuals @ axes
+        scores -= depths @ (depths.T @ scores)
+        axes = np.linalg.qr(residuals.T @ scores)[0] if step < _POWER_STEPS - 1 else axes
+    scores = np.linalg.svd(scores, full_matrices=False)[0][:, :count]
+    scores = scores / (1 if alpha else np.sqrt(totals + 1))
+    scores = np.clip(scores / (scores.std(axis=0) + 1e-20), -_FARTHEST_START, _FARTHEST_START)
+    return scores, 4 * float(rows.weights @ squares(residuals)) / (alpha or 1)
+
+
+def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) -> Factors:
+    """The same shares. The first codes move them most, and each rises with its main features."""
+    mean = weights @ codes
+    codes, slopes, intercepts = codes - mean, loadings[:-1], loadings[-1] + mean @ loadings[:-1]
+    variances, axes = np.linalg.eigh(codes.T * weights @ codes)
+    spreads, shares = np.sqrt(np.maximum(variances, 1e-2)), _shares(intercepts[None])[1][0]
+    slopes = (axes * spreads).T @ (slopes - (slopes @ shares)[:, None])
+    turn = np.linalg.eigh(slopes * shares @ slopes.T)[1][:, ::-1]
+    turn = turn * np.where((turn.T @ slopes) ** 3 @ shares < 0, -1, 1)
+    loadings = np.vstack([turn.T @ slopes, intercepts]).astype(np.float32)
+    return Factors(codes @ (axes / spreads) @ turn, loadings)
+
+
+def means_of(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
+    """What the loadings expect of these rows, at their likeliest codes."""
+    logits = _with_ones(projected(counts, loadings, dispersion), loadings.dtype) @ loadings
+    return np.asarray(counts.sum(axis=1, keepdims=True) * _shares(logits)[1])
+
+
+def log_likelihood(counts: FloatArray, means: FloatArray, dispersion: float) -> float:
+    """The mean over the cells. A dispersion of 0 is Poisson's distribution."""
+    counts, means = counts.astype(np.float64), means.astype(np.float64)
+    shared = counts * np.log(means + 1e-300) - gammaln(counts + 1)
+    if not dispersion:
+        return float(np.mean(shared - means))
+    size = 1 / dispersion
+    own = gammaln(counts + size) - gammaln(size) + counts * np.log(dispersion)
+    return float(np.mean(shared + own - (counts + size) * np.log1p(dispersion * means)))
+
+
+def _shares(logits: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Their logarithms, in place, and themselves."""
+    logits -= logits.max(axis=1, keepdims=True)
+    shares = np.maximum(logits, -LARGEST_LOGIT)
+    np.exp(shares, out=shares)
+    totals = shares.sum(axis=1, keepdims=True)
+    logits -= np.log(totals)
+    shares *= 1 / totals
+    return logits, shares
+
+
+def _with_ones(terms: FloatArray, dtype: "np.typing.DTypeLike") -> FloatArray:
+    return np.hstack([terms, np.ones((len(terms), 1))], dtype=dtype)

@@ -1,0 +1,110 @@
+"""How far a held-out curve may lie from the one that endless new units would give."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.curves import effective_dimension
+
+LEVEL = 0.95
+RESAMPLES = 2000
+FEWEST_TO_RESAMPLE = 5  # of fewer units, too many resamples hold one alone and have no spread
+
+_MOST_BUNDLES = 500
+_ROUNDING = 1e-11  # of the variance: a smaller error is float32's, and no estimate of anything
+_WIDEST = 30.0  # on the log scale
+
+_LEAST_DIFFERENCE = 1e-9  # of the variance
+
+
+def bundled(units: IntArray, rng: np.random.Generator) -> IntArray:
+    """Each row's unit from 0, with units joined at random if there are very many.
+
+    Sums of independent units are independent, so this changes the cost and not the interval.
+    """
+    distinct, numbered = np.unique(units, return_inverse=True)
+    return np.asarray(rng.permutation(len(distinct))[numbered] % _MOST_BUNDLES)
+
+
+def margins(errors: FloatArray, seed: int) -> FloatArray:
+    """For each K, the factor f by which [R / f, R × f] covers the true R = ΣD_K / ΣD₀.
+
+    `errors` is (units, ranks from 0): each unit's weighted sum. This is the symmetric bootstrap-t
+    of ln R. Squared errors are skewed, and the plain percentile interval covers them too seldom.
+    """
+    units, whole = len(errors), errors[:, 0]
+    if units < 2:
+        return np.full(errors.shape[1], np.nan)
+    ratio = errors.sum(axis=0) / whole.sum()
+    factors = np.where(np.isnan(ratio), np.nan, 1.0)
+    (open_ranks,) = np.nonzero(ratio > _ROUNDING)
+    # In these terms the estimate is 1, and its standard error is that of its logarithm.
+    shares, base = errors[:, open_ranks] / errors[:, open_ranks].sum(axis=0), whole / whole.sum()
+    gaps = shares - base[:, None]
+    if units < FEWEST_TO_RESAMPLE:
+        critical = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1))
+    else:
+        critical = np.quantile(_pivots(_resamples(units, seed), gaps, base), LEVEL, axis=0)
+    factors[open_ranks] = np.exp(np.minimum(critical * np.linalg.norm(gaps, axis=0), _WIDEST))
+    return factors
+
+
+def excess_band(errors: FloatArray) -> FloatArray:
+    """(2, ranks): the edges of an interval on each ΣE_K / ΣE₀, from (units, ranks from 0).
+
+    An excess over another model's error can be negative, so it has no logarithm. This is
+    Student's t on the ratio, with the delta method's standard error.
+    """
+    units, whole = len(errors), errors[:, 0]
+    if units < 2:
+        return np.full((2, errors.shape[1]), np.nan)
+    ratio = errors.sum(axis=0) / whole.sum()
+    spread = np.linalg.norm(errors - ratio * whole[:, None], axis=0) / whole.sum()
+    margin = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1)) * spread
+    return np.stack([ratio - margin, ratio + margin])
+
+
+def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] | None:
+    """d_eff on each edge of a curve's band, (2, ranks); None for an edge that never gets there."""
+    if np.isnan(band[0, 1:]).all():
+        return None
+    return [effective_dimension(np.append(1.0, edge[1:]), tolerance) for edge in band]
+
+
+@lru_cache(maxsize=1)
+def _resamples(units: int, seed: int) -> FloatArray:
+    """(resamples, units): how often each is drawn. All of a run's curves share them."""
+    counts = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
+    return counts.astype(np.float64)
+
+
+def _pivots(counts: FloatArray, gaps: FloatArray, base: FloatArray) -> FloatArray:
+    """|ln R* − ln R| over that resample's own standard error, (resamples, ranks)."""
+    tiny = 1e-100
+    total = np.maximum(counts @ base, tiny)[:, None]
+    shift = counts @ gaps / total
+    squares = (
+        counts @ gaps**2
+        - 2 * shift * (counts @ (gaps * base[:, None]))
+        + shift**2 * (counts @ base**2)[:, None]
+    )
+    ratio = np.maximum(1 + shift, tiny)
+    return np.asarray(np.abs(np.log(ratio)) * ratio * total / np.sqrt(np.maximum(squares, tiny)))
+
+
+def is_clearly_lower(own: FloatArray, other: FloatArray, standard_errors: float) -> bool:
+    """From each unit's part in the two errors, which are shares of the variance.
+
+    It is judged on the logarithm of their ratio, with Student's allowance for few units. For a
+    small gain that is the usual paired test. But on their difference, a perfect model would be
+    one standard error from none whenever one extreme row holds most of the variance.
+    """
+    own, other = own.astype(np.float64), other.astype(np.float64)
+    if (units := len(own)) < 2 or other.sum() - own.sum() <= _LEAST_DIFFERENCE:
+        return False
+    own, other = own + _LEAST_DIFFERENCE / units, other + _LEAST_DIFFERENCE / units
+    spread = np.linalg.norm(other / other.sum() - own / own.sum())
+    margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
+    return bool(np.log(other.sum() / own.sum()) > margin)

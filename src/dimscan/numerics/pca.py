@@ -1,0 +1,149 @@
+"""Weighted principal components, and their error on rows that they never saw."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.numerics.arrays import FloatArray, IntArray, row_slices, squares
+
+_LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
+_ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
+
+_MOST_CANDIDATES = 1024  # their covariances are held, and updated at each step
+_ROUNDING = 1e-12  # of a scaled column's variance
+
+_ICA_ITERATIONS = 60
+
+
+class Components(NamedTuple):
+    variances: FloatArray  # (modes,), descending
+    axes: FloatArray  # (modes, features), orthonormal
+
+
+def principal_components(
+    centred: FloatArray, weights: FloatArray, largest_exact: int = _LARGEST_EXACT
+) -> Components:
+    """The eigenvectors of the covariance of `centred` (rows, features); `weights` sum to 1.
+
+    With more than `largest_exact` rows and features both, it gives half that many: the leading.
+    """
+    rows, features = centred.shape
+    if min(rows, features) > largest_exact:
+        variances, axes = _leading_components(centred, weights, largest_exact // 2)
+    elif rows < features:  # the covariance would be larger than the data
+        scaled = centred * np.sqrt(weights)[:, None]
+        vectors, singular, _ = np.linalg.svd(scaled.T, full_matrices=False)
+        variances, axes = singular**2, vectors.T
+    else:
+        covariance = sum(block.T * shares @ block for block, shares in _blocks(centred, weights))
+        ascending, vectors = np.linalg.eigh(covariance)
+        variances, axes = np.maximum(ascending[::-1], 0), vectors.T[::-1]
+    return Components(variances, axes * leading_signs(axes)[:, None])
+
+
+def leading_signs(patterns: FloatArray) -> FloatArray:
+    """For each row, the ±1 that makes its largest entry positive."""
+    largest = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=1)[:, None], axis=1)
+    return np.where(largest[:, 0] < 0, -1.0, 1.0)
+
+
+def covariance_signs(
+    codes: FloatArray, values: FloatArray, weights: FloatArray, on: FloatArray | None = None
+) -> FloatArray:
+    """For each column of `codes`, the ±1 that makes it rise with the one it covaries with most.
+
+    `on` is (columns, features), if `values` are scores and the features are what should decide.
+    """
+    covariances = (weights[:, None] * (codes - weights @ codes)).T @ values
+    return leading_signs(covariances if on is None else covariances @ on)
+
+
+def truncation_errors(axes: FloatArray, centred: FloatArray, weights: FloatArray) -> FloatArray:
+    """The mean ‖x − x̂‖² with the first K axes, for K = 0 … modes."""
+    return np.asarray(
+        sum(shares @ row_errors(axes, block) for block, shares in _blocks(centred, weights))
+    )
+
+
+def row_errors(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """Each row's ‖x − x̂‖² with the first K axes, (rows, modes + 1)."""
+    scores = centred @ axes.T
+    outside = np.sum((centred - scores @ axes) ** 2, axis=1)
+    # Summing what is left out, not subtracting what is kept, can never go below zero.
+    return np.cumsum(np.column_stack([scores**2, outside])[:, ::-1], axis=1)[:, ::-1]
+
+
+def off_axes(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """Each row's ‖x − x̂‖² with all the axes."""
+    blocks = (centred[rows].astype(np.float64) for rows in row_slices(centred))
+    return np.concatenate([squares(block - block @ axes.T @ axes) for block in blocks])
+
+
+def project(axes: FloatArray, centred: FloatArray) -> FloatArray:
+    """The scores in float32, computed in float64."""
+    parts = [(centred[rows] @ axes.T).astype(np.float32) for rows in row_slices(centred)]
+    return np.concatenate(parts)
+
+
+def residual_spectrum(residuals: FloatArray, weights: FloatArray) -> FloatArray:
+    """The eigenvalues of the residuals' covariance, descending. Over V, they are local gains."""
+    return principal_components(residuals - weights @ residuals, weights).variances
+
+
+def _leading_components(centred: FloatArray, weights: FloatArray, count: int) -> Components:
+    """Subspace iteration from a fixed start, in blocks, so that the rows are never copied.
+
+    scikit-learn's randomized_svd would need them all in float64, and weighted.
+    """
+
+    import scipy.linalg  # here, since it takes longer to import than a small table to fit
+
+    def covariance_times(basis: FloatArray) -> FloatArray:
+        image = np.zeros_like(basis)
+        for block, shares in _blocks(centred, weights):
+            image += block.T @ (shares[:, None] * (block @ basis))
+        return image
+
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], count))
+    for _ in range(_ITERATIONS):
+        basis = scipy.linalg.qr(covariance_times(basis), overwrite_a=True, mode="economic")[0]
+    ascending, vectors = np.linalg.eigh(basis.T @ covariance_times(basis))
+    return Components(np.maximum(ascending[::-1], 0), vectors.T[::-1] @ basis.T)
+
+
+def _blocks(centred: FloatArray, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+    for rows in row_slices(centred):
+        yield centred[rows].astype(np.float64), weights[rows]
+
+
+def pivots(values: FloatArray, weights: FloatArray, candidates: IntArray, count: int) -> IntArray:
+    """Up to `count` places among `candidates`, which are columns of `values`.
+
+    This is Cholesky's factorisation, pivoted on the variance that a column explains in all the
+    candidates. Pivoting on its own variance, as QR does, would prefer the noisiest.
+    """
+    sizes = np.einsum("i,ij,ij->j", weights, values, values)[candidates]
+    places = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CANDIDATES])
+    own = values[:, candidates[places]]
+    covariance, free, chosen = own.T * weights @ own, np.ones(len(places), bool), []
+    for _ in range(min(count, len(places))):
+        variances = np.maximum(np.diag(covariance), _ROUNDING)
+        explained = np.einsum("ij,ij->j", covariance, covariance) / variances
+        chosen.append(best := int(np.argmax(np.where(free, explained, -1))))
+        free[best] = False
+        covariance -= np.outer(covariance[best] / variances[best], covariance[best])
+    return places[chosen]
+
+
+def unmixing(white: FloatArray, weights: FloatArray) -> FloatArray:
+    """The rotation of whitened rows that makes their columns least Gaussian (Hyvärinen 1999).
+
+    To import scikit-learn's would take each worker longer than all of its folding tests.
+    """
+    turn = np.eye(white.shape[1])
+    for _ in range(_ICA_ITERATIONS):
+        bent = np.tanh(white @ turn)
+        left, _, right = np.linalg.svd(white.T * weights @ bent - turn * (weights @ (1 - bent**2)))
+        turn = left @ right
+    return turn

@@ -1,0 +1,1 @@
+"""The verbs, and what can be asked of a finished run."""

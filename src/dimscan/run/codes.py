@@ -1,0 +1,156 @@
+"""Which of a run's models made a table of codes, and which of its columns those are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dimscan.core.curve import COLUMNS, PCA
+from dimscan.core.result import Selector
+from dimscan.core.summary import PREFIXES, Summary
+from dimscan.errors import InputError
+from dimscan.io.output import CODE_NAME
+from dimscan.io.record import Record, read_record
+from dimscan.io.source import Source
+from dimscan.names import Features, Numbered, normalised
+from dimscan.progress import Progress
+from dimscan.settings import VariableKind
+from dimscan.store.folder import RunFolder
+from dimscan.store.superseded import read_superseded
+from dimscan.wording import counted, listed, variables, word_list
+
+
+class Codes(NamedTuple):
+    selector: Selector
+    columns: list[int]  # in the source, one for each variable
+
+
+def codes_in(
+    folder: RunFolder,
+    summary: Summary,
+    source: Source,
+    encoder: VariableKind | None,
+    model: str | None,
+    progress: Progress,
+) -> Codes:
+    """Their record says which model it was. Without one, their names and number must leave one."""
+    readings = list(_readings(folder, summary, source, encoder))
+    record = read_record(source.files[0]) if source.files and not source.origin else None
+    if origin := source.origin or (record and record.origin):
+        found = _made_by(origin, readings, source, record)
+        selector, rank = replace(found.selector, pinned=None), len(found.columns)
+        # A file that has changed since an older model made it may now hold today's codes.
+        is_latest = found.selector.pinned in _models(selector, rank)[:1]
+        if not record or record.is_current or is_latest:
+            return found
+    if len(readings) > 1:
+        raise InputError(
+            f"{source.label} has columns that could be codes or the input's own. Say which with "
+            "--encoder."
+        )
+    selector, columns = readings[0]
+    if (rank := len(columns)) > selector.highest_rank:
+        raise InputError(
+            f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
+            f"{selector.highest_rank:,}. Name the run that encoded them."
+        )
+    today, *earlier = models = _models(selector, rank)
+    if model not in models and (earlier or model):
+        before = f", or {word_list(f'--model {x}' for x in earlier)} if earlier" if earlier else ""
+        cause = f"{model} is none of them" if model else f"{source.label} does not say which"
+        raise InputError(
+            f"{folder.path} has had {counted(len(models), 'model')} for {variables(rank)}, and "
+            f"{cause}. Pass --model {today} if the codes are from its latest training{before}; "
+            "or encode again."
+        )
+    if today != PCA and not selector.nested and selector.kind != "columns":
+        progress.notice(
+            f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
+            "and not the first columns of a larger set."
+        )
+    return Codes(replace(selector, pinned=model), columns)
+
+
+def _made_by(
+    origin: str, readings: Sequence[Codes], source: Source, record: Record | None
+) -> Codes:
+    named = origin.partition(":")[0]
+    for selector, columns in readings:
+        rank = len(columns)
+        # Codes from an unfinished run came from a model that now leads only its own curve.
+        curves = () if selector.kind else selector.summary.curves.values()
+        others = [name for each in curves for name in each.models[rank:][:1]]
+        if named in (*_models(selector, rank), *others):
+            pinned = replace(selector, pinned=named)
+            if pinned.origin(pinned.codec(rank)) == origin:
+                return Codes(pinned, columns)
+    selector, columns = readings[0]
+    stale = record and not record.is_current and f" If you made it anew, delete {record.path}."
+    raise InputError(
+        f"{source.label} was not made by the model that {selector.folder.path} has for "
+        f"{len(columns):,} variable(s). Give all the codes, and the run that encoded them. For "
+        f"fewer variables, encode again with --rank.{stale or ''}"
+    )
+
+
+def _models(selector: Selector, rank: int) -> list[str]:
+    """All that the run has delivered at this rank, today's first."""
+    own = [selector.model_name(rank)] if rank <= selector.highest_rank else []
+    return [*dict.fromkeys([*own, *_earlier_models(selector, rank)])]
+
+
+def _earlier_models(selector: Selector, rank: int) -> Iterator[str]:
+    """Only the best and the nested change as a run is trained further."""
+    for each in () if selector.kind else read_superseded(selector.folder):
+        yield from filter(None, [each["nested"]] if selector.nested else each["best"][rank:][:1])
+
+
+def _readings(
+    folder: RunFolder, summary: Summary, source: Source, encoder: VariableKind | None
+) -> Iterator[Codes]:
+    """There is at least one."""
+    found, asked = source.names, Selector(folder, summary, encoder=encoder)
+    if isinstance(found, Numbered):
+        yield Codes(asked, list(range(len(found))))
+        return
+    by_kind = {
+        p: [n for n in found if (m := CODE_NAME.fullmatch(n)) and m[1] == p] for p in PREFIXES
+    }
+    # A column that was carried along can be named like any kind but these two.
+    prefixes = [p for p in "zn" if by_kind[p]] or [p for p in PREFIXES if by_kind[p]]
+    prefixes = [p for p in prefixes if encoder is None or PREFIXES[p] == encoder]
+    names = [name for prefix in prefixes for name in by_kind[prefix]]
+    wanted = [f"{prefixes[0]}{number}" for number in range(1, len(names) + 1)] if names else []
+    if whole := bool(names) and sorted(names) == sorted(wanted):
+        selector = Selector(folder, summary, prefixes[0] == "n", PREFIXES[prefixes[0]])
+        if prefixes[0] == "z" and selector.kind:
+            raise InputError(
+                f"{source.label} has the columns z1, z2, …, and {folder.path} makes no such codes. "
+                "Name the run that encoded them."
+            )
+        yield Codes(selector, [found.index(name) for name in wanted])
+    kept = _largest_kept_set(summary, found) if encoder in (None, "columns") else []
+    # Beside codes, kept columns are a second reading only if they are those very columns.
+    if kept and (not names or {normalised(n) for n in names} <= {normalised(k) for k in kept}):
+        columns = Features(tuple(kept)).among(found, source.label)
+        yield Codes(Selector(folder, summary, encoder="columns"), columns)
+    elif not whole:
+        raise InputError(
+            f"{source.label} must have {_expected(summary, encoder)}. "
+            f"It has {listed(names or list(found))}. Give what dimscan encode wrote."
+        )
+
+
+def _largest_kept_set(summary: Summary, found: Sequence[str]) -> list[str]:
+    present = {normalised(name) for name in found}
+    ranks = range(summary.curves[COLUMNS].highest_rank, 0, -1) if COLUMNS in summary.curves else ()
+    sets = map(summary.kept_columns, ranks)
+    return next((each for each in sets if present.issuperset(map(normalised, each))), [])
+
+
+def _expected(summary: Summary, encoder: VariableKind | None) -> str:
+    if encoder == "columns":
+        return f"one of the run's sets of columns, such as {listed(summary.kept_columns(1))}"
+    prefixes = [prefix for prefix, kind in PREFIXES.items() if kind == encoder]
+    series = " or ".join(f"{prefix}1, {prefix}2, …" for prefix in prefixes)
+    others = "" if encoder else "; or what --encoder gives"
+    return f"the columns {series}, each once and with no gap{others}"

@@ -1,0 +1,312 @@
+"""An input with its holes filled, in its own form, and the error to expect of them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dimscan.columns.scaling import extremes
+from dimscan.core.result import Selector
+from dimscan.errors import InputError
+from dimscan.intake.categories import read_as
+from dimscan.intake.sample import Sample
+from dimscan.io.arrow import decoded
+from dimscan.io.features import require_sure_holes
+from dimscan.io.levels import Levels, may_be_label
+from dimscan.io.output import InPlace, Output
+from dimscan.io.source import Block, Source
+from dimscan.models.codec import Codec
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
+from dimscan.numerics.holes import too_empty
+from dimscan.numerics.rows import Rows
+from dimscan.progress import Progress
+from dimscan.run import new_rows
+from dimscan.run.columns import feature_columns
+from dimscan.run.decode import probability_names
+from dimscan.run.filling import distortion_of_features, filling_errors, held_out_rows
+from dimscan.run.possible_values import PossibleValues
+from dimscan.run.stream import Request, each_block
+from dimscan.wording import counted, listed, share
+
+_MARKED = "marked as missing"  # NaN, or the nodata value of a file that has no text
+
+
+class _Survey(NamedTuple):
+    """What a first pass over the input finds."""
+
+    holes: IntArray  # by feature, in the rows that can be filled
+    ends: FloatArray  # (2, features)
+    gappy: FloatArray  # a sample of those rows
+    sample: FloatArray  # and one of all rows that can be encoded
+    rows: int  # of which that is a sample
+    spellings: Counter[str]  # of the holes that will be filled
+
+
+class Imputation:
+    """`codec` has a filler. The values are that one's, or else `rebuilt` from the variables."""
+
+    def __init__(
+        self,
+        selector: Selector,
+        codec: Codec,
+        rebuilt: bool,
+        source: Source,
+        request: Request,
+        progress: Progress,
+    ) -> None:
+        self._selector, self._codec, self._rebuilt = selector, codec, rebuilt
+        self._source, self._progress, self._force = source, progress, request.force
+        self._features = selector.summary.input_features
+        self._chosen = feature_columns(source, selector.summary, request.by_position, progress)
+        source.use_columns(self._chosen)
+        read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
+        self._survey = self._surveyed()
+        self._possible = self._possible_values()
+        self.errors, self._overall = self._expected_errors()
+        self._announce()
+
+    def filled(self) -> Output:
+        return self._output(self._filled, marks=False)
+
+    def marks(self) -> Output:
+        """1 for each cell that is filled, and 0 for each that is observed."""
+
+        def marked(values: FloatArray) -> FloatArray:
+            fills = self._codec.can_encode(self._known(values))[:, None] & self._fillable
+            return np.where(np.isnan(values), np.where(fills, 1.0, np.nan), 0.0)
+
+        return self._output(marked, marks=True)
+
+    def probabilities(self) -> Output:
+        """For each category: that of the level which each hole gets, and 1 where it is observed."""
+        codec, source, scaler = self._codec, self._source, self._codec.scaler
+        distortion = distortion_of_features(
+            codec, new_rows.weighted(scaler.apply(self._survey.sample))
+        )
+
+        def blocks() -> Iterator[Block]:
+            for block in each_block(source, self._chosen, (), "Filling", self._progress):
+                holes, values = np.isnan(block.values), self._known(block.values)
+                found = np.where(holes, np.nan, 1)[:, scaler.is_category]
+                rows = codec.can_encode(values) & holes.any(axis=1)
+                outputs = distortion.outputs_for(
+                    codec.guesses(scaler.apply(values[rows]), self._rebuilt)
+                )
+                own = np.where(
+                    self._fillable[scaler.is_category],
+                    scaler.probabilities(distortion.mean(outputs)),
+                    np.nan,
+                )
+                found[rows] = np.where(np.isnan(found[rows]), own, 1)
+                yield replace(block, values=found)
+
+        names = probability_names(self._features, codec)
+        return Output(source, names, blocks(), (), self._progress.warning, predicts=True)
+
+    def require_categories(self) -> None:
+        if not self._codec.scaler.transforms.categories:
+            raise InputError("This run has no categories. Leave out --probabilities.")
+
+    def _known(self, values: FloatArray) -> FloatArray:
+        """With a hole for each level that is new to the model."""
+        readers = self._source.level_readers
+        values = values.copy() if readers else values
+        for place, column in enumerate(self._chosen):
+            if column in readers:
+                values[:, place] = readers[column].as_known(values[:, place])
+        return values
+
+    @property
+    def _fillable(self) -> BoolArray:
+        return np.isfinite(self._codec.scaler.low)
+
+    def _filled(self, values: FloatArray) -> FloatArray:
+        filled = self._codec.filled(self._known(values), self._rebuilt)
+        return np.where(np.isnan(values), self._possible.nearest(filled), values)
+
+    def _possible_values(self) -> PossibleValues:
+        scaler, survey = self._codec.scaler, self._survey
+        kept = survey.sample[:0]
+        if excerpt := self._selector.folder.stored_excerpt():
+            kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
+        return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
+
+    def _output(self, change: Callable[[FloatArray], FloatArray], marks: bool) -> Output:
+        """A table carries each column that needs no change. Any other input is read whole."""
+        source, chosen = self._source, self._chosen
+        types = dict(zip(chosen, source.stored_types(chosen), strict=True))
+        whole = {at for at, gaps in zip(chosen, self._survey.holes, strict=True) if not gaps}
+        typed = [at for at in whole if types[at] or at in source.level_readers]
+        carry = typed if source.carries_columns and not marks else []
+        carry = sorted([*source.others(chosen), *carry[: len(chosen) - 1]])
+        others = (
+            []
+            if source.carries_columns or source.grid
+            else sorted({*range(len(source.names))} - {*chosen})
+        )
+        read, written = [*chosen, *others], sorted({*chosen, *others} - {*carry})
+        order = np.argsort(read)[np.searchsorted(sorted(read), written)]
+
+        def blocks() -> Iterator[Block]:
+            for block in each_block(source, read, carry, "Filling", self._progress):
+                own, rest = np.split(block.values, [len(chosen)], axis=1)
+                rest = np.where(np.isnan(rest), np.nan, 0) if marks else rest
+                yield replace(block, values=np.hstack([change(own), rest])[:, order])
+
+        stored = [None if marks else types.get(at) for at in written]
+        readers = {} if marks else source.level_readers
+        declared = source.declared_levels(list(readers))
+        return Output(
+            source,
+            [source.names[at] for at in written],
+            blocks(),
+            carry,
+            self._progress.warning,
+            precise=not marks and any(kind != np.float32 for kind in stored),
+            layout=source.feature_layout(),
+            categories={
+                place: declared.get(at, Levels(()))._replace(labels=tuple(readers[at].labels))
+                for place, at in enumerate(written)
+                if at in readers
+            },
+            in_place=InPlace(written, stored),
+        )
+
+    def _surveyed(self) -> _Survey:
+        codec, source, progress = self._codec, self._source, self._progress
+        holes, ends = np.zeros(len(self._chosen), np.int64), np.full((2, len(self._chosen)), np.nan)
+        gappy, every = (Sample(new_rows.sample_size(len(holes)), seed=0) for _ in range(2))
+        carry, spellings = self._chosen if source.carries_columns else (), Counter[str]()
+        blocks, unplaced = each_block(source, self._chosen, carry, "Reading", progress), 0
+        for block in codec.scaler.screened(blocks, self._features, progress.warning):
+            placed = codec.can_encode(values := self._known(block.values))
+            own = np.isnan(block.values) & placed[:, None]
+            holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
+            spellings.update(self._spellings(block, own & self._fillable))
+            unplaced += int((~placed).sum())
+            gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
+            every.add({"values": values}, placed)
+        for warning in source.warnings:
+            progress.warning(warning)
+        if unplaced:
+            lack = too_empty(int(codec.scaler.modelled.sum()))
+            progress.warning(f"{unplaced:,} {source.unit}(s) {lack}, and are left as they are.")
+        samples = gappy.finish()["values"], every.finish()["values"]
+        return _Survey(holes, ends, *samples, every.seen, spellings)
+
+    def _spellings(self, block: Block, holes: BoolArray) -> Counter[str]:
+        """How these holes are written. A word that may be a level is never overwritten unasked."""
+        source, found = self._source, Counter[str]()
+        if not block.carried:
+            as_read = (block.values if block.as_read is None else block.as_read)[holes]
+            codes, cells = np.unique(as_read, return_counts=True)
+            words = (_MARKED if np.isnan(code) else f"{code:.9g}" for code in codes)
+            return Counter(dict(zip(words, cells.tolist(), strict=True)))
+        for place in np.flatnonzero(holes.any(axis=0)).tolist():
+            reader, column = source.level_readers.get(self._chosen[place]), self._chosen[place]
+            for each in decoded(block.carried[place]).filter(holes[:, place]).value_counts():
+                cell, cells = each["values"].as_py(), each["counts"].as_py()
+                word = f"{cell:.9g}" if isinstance(cell, float) else str(cell).strip()
+                if reader and may_be_label(word):
+                    require_sure_holes(source, source.names[column], word, reader.labels)
+                found["blank" if cell is None or not word else f'"{word}"'] += cells
+        return found
+
+    def _expected_errors(self) -> tuple[pd.DataFrame, float]:
+        """By feature: the cells `filled`, and their `error` and `rms_error` where that is known.
+
+        With them comes the error of all the cells, over that of filling them with means.
+        """
+        scaler, logged = self._codec.scaler, self._selector.summary.transforms["log"]
+        names, survey = [self._source.names[at] for at in self._chosen], self._survey
+        units = [
+            "natural log"
+            if feature in logged or scaler.transforms.depth
+            else self._source.unit_of(at)
+            for feature, at in zip(self._features, self._chosen, strict=True)
+        ]
+        errors, overall = np.full((3, len(names)), np.nan), np.nan
+        if len(survey.gappy):
+            given = scaler.apply(survey.sample)
+            rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
+            missed, whole, squared, accuracy = filling_errors(
+                self._codec, self._rebuilt, rows, patterns, self._possible
+            )
+            squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
+            scale = scaler.scale[np.flatnonzero(scaler.modelled)]
+            is_number = ~scaler.is_category[scaler.modelled]
+            by_variance = (squares > 0) & is_number & (not scaler.transforms.depth)
+            # Few test cells have a rare level, so a category's entropy is the training rows'.
+            entropies = np.array(scaler.transforms.weights or np.ones(len(names)))[scaler.modelled]
+            totals = np.where(by_variance, squares, np.where(is_number, whole, entropies))
+            errors[0, scaler.modelled] = missed / totals
+            errors[1, scaler.modelled] = np.where(is_number, np.sqrt(squared) * scale, np.nan)
+            errors[2, scaler.modelled] = accuracy
+            if (cells := survey.holes[scaler.modelled] * np.isfinite(missed)).any():
+                overall = np.nansum(cells * missed) / np.nansum(cells * whole)
+        columns = {"filled": survey.holes * self._fillable, "error": errors[0]}
+        columns |= {"rms_error": errors[1], "unit": np.array(units)}
+        columns |= {"accuracy": errors[2]} if scaler.transforms.categories else {}
+        return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
+
+    def _rows_to_test(self, given: FloatArray) -> Rows:
+        if rows := held_out_rows(self._selector):
+            return rows
+        self._progress.warning(
+            "The run keeps no test rows, so the expected errors are measured on the input. If "
+            "the run was trained on that, they are too low."
+        )
+        return new_rows.weighted(given)
+
+    def _announce(self) -> None:
+        source, progress, table = self._source, self._progress, self.errors
+        if unused := [
+            n for at, n in enumerate(source.names) if source.grid and at not in self._chosen
+        ]:
+            progress.warning(f"These layers are not the run's, and are left out: {listed(unused)}.")
+        if lacking := list(table.index[(self._survey.holes > 0) & ~self._fillable]):
+            progress.warning(f"The run had too few values to learn to fill {listed(lacking)}.")
+        gappy = table[table["filled"] > 0]
+        if gappy.empty:
+            progress.notice(f"{source.label} has no hole to fill.")
+            return
+        spelt = [f"{cells:,} {word}" for word, cells in self._survey.spellings.most_common()]
+        said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}: {listed(spelt)}."
+        if np.isfinite(self._overall):
+            said += f" Expect {share(self._overall)} of the error of filling them with means."
+        progress.notice(f"{said} {_by_column(gappy)}".strip())
+        unmeasured = gappy["error"].isna() & self._codec.scaler.modelled[table["filled"] > 0]
+        if unmeasured.any():
+            progress.warning(
+                f"Too few test rows have {listed(list(gappy.index[unmeasured]), 5)} to measure how "
+                "well that is filled."
+            )
+        if not self._codec.targets and self._survey.rows:
+            self._check()
+
+    def _check(self) -> None:
+        """The expected errors hold only for rows like the run's."""
+        selector, codec, names = self._selector, self._codec, self._features
+        novelty = new_rows.novelty_of(selector, range(len(names)), required=False)
+        check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
+        sample = new_rows.weighted(self._survey.sample)
+        scored = Rows(codec.scaler.apply(sample.values), sample.weights)
+        rows, warnings = self._survey.rows, _WarningsOf(self._progress)
+        check.report(sample, rows, scored, warnings, refuses=not self._force)
+
+
+class _WarningsOf(Progress):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def warning(self, message: str) -> None:
+        self._progress.warning(message)
+
+
+def _by_column(table: pd.DataFrame, most: int = 3) -> str:
+    worst: Sequence[tuple[str, float]] = list(table["error"].dropna().nlargest(most).items())
+    shown = [f'"{name}" ({share(error)})' for name, error in worst]
+    return f"The hardest to fill: {listed(shown)}." if len(shown) > 1 else ""

@@ -1,0 +1,281 @@
+"""A user's rows to variables, or on to targets, a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.columns.targets import Targets
+from dimscan.core.result import Selector
+from dimscan.errors import InputError
+from dimscan.intake.categories import read_as
+from dimscan.intake.sample import Sample
+from dimscan.io.features import feature_blocks
+from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output
+from dimscan.io.source import Block, Source, with_progress
+from dimscan.models.codec import Codec
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.holes import too_empty
+from dimscan.numerics.rows import Rows
+from dimscan.progress import Progress
+from dimscan.run import new_rows
+from dimscan.run.columns import has_features, read_columns
+from dimscan.run.filling import with_filler
+
+_CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
+_OFFER = "To use what they have, pass --missing keep."
+
+
+class Request(NamedTuple):
+    """What a user asks of `encode` or `predict`, besides the model."""
+
+    by_position: bool
+    errors: bool = False
+    novelty: bool = False
+    keeps_holes: bool = False
+    tolerance: float | str | None = None  # as it was given
+    depth: bool = False
+    force: bool = False  # whatever the error
+
+
+class ComputedRows(NamedTuple):
+    """Computed, with any novelty as their last two values."""
+
+    blocks: Iterator[Block]
+    carry: list[int]
+    blamed: Sequence[str]  # the features that `most_novel` chooses from
+
+    @property
+    def added(self) -> list[str]:
+        return [NOVELTY, MOST_NOVEL] if self.blamed else []
+
+
+def encode(
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
+) -> Output:
+    """The variables of every row, and if asked its error as a share of the test D₀."""
+    codec, errors = _codec(selector, rank, source, request, progress), request.errors
+    kept = codec.kept_features
+    if errors and codec.targets:
+        raise InputError(
+            "These variables predict a target and do not rebuild the features, so --errors has "
+            "nothing to measure. Use dimscan predict, and compare with the target."
+        )
+
+    if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(selector.names(rank))):
+        raise InputError(
+            f'A kept column is called "{min(taken)}", and --novelty adds one of that name. Leave '
+            "out --novelty, or get it with another --encoder."
+        )
+
+    depth = codec.scaler.transforms.depth
+    if request.depth and not depth:
+        raise InputError("This run's features are not counts. Leave out --depth.")
+
+    def codes_of(codec: Codec, values: FloatArray) -> FloatArray:
+        parts = [codec.encode(values) if errors or codec.needs_whole_rows else values]
+        if request.depth and depth:
+            parts.append(np.where(np.isnan(parts[0][:, :1]), np.nan, depth.totals(values)))
+        if errors:
+            parts.append(codec.errors(values, parts[0]) / selector.summary.test_d0)
+        return np.hstack(parts)
+
+    rows = _through(selector, codec, source, request, codes_of, _CODES, progress)
+    names = [*selector.names(rank), *[TOTAL_COUNT] * request.depth, *[ERROR] * errors, *rows.added]
+    precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
+    origin, warn = selector.origin(codec), progress.warning
+    own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
+    output = Output(
+        source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed
+    )
+    return replace(output, categories={each.column: each.levels for each in own})
+
+
+def predict(
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
+) -> Output:
+    """What the model with this many variables predicts for every row."""
+    codec = _codec(selector, rank, source, request, progress)
+    assert codec.targets
+    source.widest = len(codec.targets.outputs)
+    compute = Codec.predict if codec.needs_whole_rows else Codec.decode
+    rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
+    return predictions_of(codec.targets, source, rows, progress)
+
+
+def _codec(
+    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
+) -> Codec:
+    """Own columns get any filler now, since it decides whether the other features are read."""
+    codec, summary = selector.codec(rank), selector.summary
+    if not request.keeps_holes:
+        return replace(codec, filler=None)
+    if (kept := codec.kept_features) is None:
+        return codec
+    if not has_features(source, summary, request.by_position):
+        return replace(codec, filler=None)
+    if codec.needs_whole_rows:
+        return with_filler(selector, codec, progress)
+    chosen, _ = read_columns(source, summary, kept.tolist(), request.by_position, Progress())
+    scaler = codec.scaler.of_features(kept)
+    source.use_columns(chosen)
+    read_as(source, chosen, scaler.transforms, scaler.ends)
+    is_gappy = any(_has_holes(block.values) for block in feature_blocks(source, chosen))
+    return with_filler(selector, codec, progress) if is_gappy else codec
+
+
+def _has_holes(values: FloatArray) -> bool:
+    """In a row that has any value. The sea around a map is no hole."""
+    holes = np.isnan(values)
+    return bool(holes.any() and (holes.any(axis=1) & ~holes.all(axis=1)).any())
+
+
+def _through(
+    selector: Selector,
+    codec: Codec,
+    source: Source,
+    request: Request,
+    compute: Callable[[Codec, FloatArray], FloatArray],
+    words: tuple[str, str],
+    progress: Progress,
+) -> ComputedRows:
+    """What `compute` makes of the features that the model needs: all, or its own columns."""
+    (doing, results), names = words, selector.summary.input_features
+    kept = None if request.errors or codec.needs_whole_rows else codec.kept_features
+    places = list(range(len(names))) if kept is None else kept.tolist()
+    scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
+    chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
+    carry = sorted(set(carried_columns(source, chosen)) - set(measured))
+    read_as(source, chosen, scaler.transforms, scaler.ends)
+    novelty = new_rows.novelty_of(selector, places, required=request.novelty)
+    fills = request.keeps_holes and kept is None
+
+    def blocks() -> Iterator[Block]:
+        nonlocal codec
+        rows, incomplete = rows_of(source, chosen, carry, doing, progress, fills), 0
+        sample, empty, filled = Sample(new_rows.sample_size(len(names)), seed=0), 0, 0
+        for block in scaler.screened(rows, features, progress.warning):
+            if fills and not codec.filler and _has_holes(block.values):  # it takes time to choose
+                codec = with_filler(selector, codec, progress)
+            values = compute(codec, block.values)
+            complete = codec.can_encode(block.values)
+            if codec.filler:
+                filled += int((complete & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
+            uncounted = np.zeros_like(complete)
+            if scaler.transforms.reads_counts:
+                uncounted = (block.values == 0).all(axis=1)
+            incomplete += int((~complete & ~uncounted).sum())
+            empty += int(uncounted.sum())
+            sample.add({"values": block.values, "index": block.index}, complete)
+            if novelty and request.novelty:
+                values = np.hstack([values, novelty.of_rows(codec, block.values)])
+            yield replace(block, values=values)
+        if empty:
+            progress.warning(
+                f"{empty:,} {source.unit}(s) have no counts, so their {results} are missing."
+            )
+        if filled and not source.read_options.missing:
+            progress.notice(
+                f"{filled:,} incomplete {source.unit}(s) got their {results} from the values that "
+                "they have. --missing drop would give them none."
+            )
+        if incomplete and fills:
+            lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
+            progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
+        elif incomplete:
+            progress.warning(
+                f"{incomplete:,} row(s) have a missing value, so their {results} are missing. "
+                f"{_OFFER}"
+                if kept is None or results != "codes"
+                else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
+            )
+        if sample.seen:
+            drawn = sample.finish()
+            own = new_rows.weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
+            if kept is None and not codec.targets:
+                scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
+            else:
+                scored = new_rows.read_again(source, measured, codec)
+            check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
+            check.report(own, sample.seen, scored, progress, refuses=not request.force)
+
+    selector.announce(codec.rank, progress, request.tolerance)
+    return ComputedRows(blocks(), carry, features if request.novelty else ())
+
+
+def predictions_of(
+    targets: Targets, source: Source, rows: ComputedRows, progress: Progress
+) -> Output:
+    """Each target; or the likeliest class, and then each one's probability."""
+    (names, classes), precise = targets.task, bool(targets.scaler.beyond_float32.any())
+    probabilities = [f"probability_{label}" for label in classes]
+
+    def with_likeliest() -> Iterator[Block]:
+        with closing(rows.blocks):  # type: ignore[type-var]
+            for block in rows.blocks:
+                likeliest = block.values[:, : len(classes)].argmax(axis=1)
+                first = np.where(np.isnan(block.values[:, 0]), np.nan, likeliest)
+                yield replace(block, values=np.column_stack([first, block.values]))
+
+    return Output(
+        source,
+        [*(f"{name}_predicted" for name in names), *probabilities, *rows.added],
+        with_likeliest() if classes else rows.blocks,
+        rows.carry,
+        progress.warning,
+        precise=precise,
+        predicts=True,
+        classes=classes,
+        blamed=rows.blamed,
+    )
+
+
+def each_block(
+    source: Source, chosen: Sequence[int], carry: Sequence[int], label: str, progress: Progress
+) -> Iterator[Block]:
+    """There is at least one. Levels come as they were met."""
+    block = None
+    for block in with_progress(feature_blocks(source, chosen, carry, as_met=True), label, progress):
+        yield block
+    if block is None:
+        raise _empty(source, f"no {source.unit}s{' with a value' * (source.unit == 'cell')}")
+
+
+def _empty(source: Source, lack: str) -> InputError:
+    return InputError(f"{source.label} has {lack}. Check that it is the right file, and whole.")
+
+
+def rows_of(
+    source: Source,
+    chosen: Sequence[int],
+    carry: Sequence[int],
+    label: str,
+    progress: Progress,
+    keeps_holes: bool = False,
+) -> Iterator[Block]:
+    """All rows; but of a raster, unless it `keeps_holes`, only the cells that every layer has."""
+    rows = partial = 0
+    for block in with_progress(feature_blocks(source, chosen, carry), label, progress):
+        if not (source.keeps_incomplete_rows or keeps_holes):
+            complete = ~np.isnan(block.values).any(axis=1)
+            partial += int((~complete).sum())
+            block = Block(block.values[complete], block.index[complete])
+        if len(block.index):
+            rows += len(block.index)
+            yield block
+    if not rows:
+        raise _empty(
+            source, "no cell that is valid in every layer" if source.unit == "cell" else "no rows"
+        )
+    for warning in source.warnings:
+        progress.warning(warning)
+    if partial:
+        lack = f"{partial:,} cell(s) lack some layer, and have no value in the result."
+        progress.warning(lack if label == "Decoding" else f"{lack} {_OFFER}")
+
+
+def carried_columns(source: Source, chosen: Sequence[int]) -> list[int]:
+    source.use_columns(chosen)  # a writer needs a raster's grid before the first block
+    return source.others(chosen)

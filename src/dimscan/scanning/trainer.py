@@ -1,0 +1,163 @@
+"""Train and measure one point of a scan. Only worker processes import this, and with it JAX."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.core.cache import Point, StoredModel
+from dimscan.core.evaluation import errors_of
+from dimscan.core.method import to_stored
+from dimscan.core.problem import Problem
+from dimscan.methods.network.engine.measure import Encoded
+from dimscan.methods.network.engine.network import Network, initialise
+from dimscan.methods.network.engine.sampling import DeviceRows
+from dimscan.methods.network.engine.training import Training, TrainingTask, vae_task
+from dimscan.methods.network.engine.truncation import input_scale
+from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
+from dimscan.methods.network.jobs import METHOD
+from dimscan.methods.network.schedules import schedule_for
+from dimscan.methods.network.variables import signed
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.network import NetworkModel
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
+from dimscan.numerics.curves import resized
+from dimscan.numerics.pca import residual_spectrum
+from dimscan.numerics.rows import Parts, Rows
+from dimscan.scanning.couplings import couplings
+from dimscan.scanning.method import SAMPLED
+from dimscan.settings import ScanSettings
+
+_MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most a twentieth
+_GAIN_ROWS = 32_768
+_COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as the square of ranks
+_SAMPLED_COUPLING_ROWS = 2_048  # or the couplings would cost as much as all else
+
+
+class EncodedParts(NamedTuple):
+    validation: Encoded
+    test: Encoded
+
+
+class ScanTrainer(Trainer[Point]):
+    """It measures curves and posteriors on any `samples`, or else on every held-out row."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        settings: ScanSettings,
+        variance: float,
+        samples: tuple[Rows, Rows] | None = None,
+    ) -> None:
+        self._parts, self._settings, self._variance = parts, settings, variance
+        self._held_out, self._sampled = samples or parts[1:], samples is not None
+        self._device_rows = DeviceRows.of(parts.train)
+        rng = np.random.default_rng(settings.seed)
+        self._monitor = parts.validation.sample(_MONITOR_ROWS[settings.protocol], rng)
+        self._gain_rows = parts.train.sample(_GAIN_ROWS, rng)
+        limit = _SAMPLED_COUPLING_ROWS if samples else _COUPLING_ROWS
+        self._coupling_rows = parts.test.sample(limit, rng)
+
+    def start(self, point: Point) -> tuple[TrainingTask, Finish]:
+        settings, beta = self._settings, point.temperature * self._variance
+        rng = generator_for(settings.seed, point.name)
+        network = self._fresh(point.depth, rng)
+        schedule = schedule_for(settings.protocol, *point, settings.steps)
+        seed = int(rng.integers(2**32))
+        training_task = vae_task(network, self._device_rows, self._monitor, beta, schedule, seed)
+        return training_task, lambda trained: self._finish(trained, beta)
+
+    def _finish(self, trained: Training, beta: float) -> StoredModel:
+        facts = trained.facts() | {"family": METHOD}
+        if trained.outcome == "diverged":
+            return StoredModel(facts, {}, {})
+        network = trained.network
+        facts |= {SAMPLED: True} if self._sampled else {}
+        held_out = EncodedParts(*(Encoded(network, rows) for rows in self._held_out))
+        on_validation = held_out.validation.moments()
+        order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
+        model = signed(NetworkModel.plain(Autoencoder.of(network.named()), order), self._gain_rows)
+        measurements = self._measure(network, held_out, order, int(active), beta)
+        fit = StoredModel(facts, measurements, model.to_arrays())
+        return self._pruned(network, held_out, int(active), model, fit)
+
+    def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
+        features = self._parts.train.values.shape[1]
+        return initialise(features, depth, self._settings.width, self._settings.latents, rng)
+
+    def _pruned(
+        self,
+        network: Network,
+        held_out: EncodedParts,
+        active: int,
+        model: NetworkModel,
+        fit: StoredModel,
+    ) -> StoredModel:
+        """With the error at each rank, and what the whole model leaves."""
+        first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
+        kept = _by_latent(first_k, model.kept)
+        residuals = Encoded(network, self._gain_rows).residuals()
+        gains = residual_spectrum(residuals, self._gain_rows.weights)
+        errors = {
+            "distortion": held_out.test.ranked_errors(kept, active, self._sampled),
+            "validation_distortion": held_out.validation.ranked_errors(kept, active, self._sampled),
+            "local_gain": resized(gains, network.latents, fill=0.0),
+        }
+        shares = {name: value / self._variance for name, value in errors.items()}
+        return replace(fit, measurements=fit.measurements | shares)
+
+    def _measure(
+        self, network: Network, held_out: EncodedParts, order: IntArray, active: int, beta: float
+    ) -> dict[str, FloatArray]:
+        """Everything is listed by rank, and errors are over V."""
+        errors = {
+            "objective": held_out.test.objective(beta),
+            "validation_objective": held_out.validation.objective(beta),
+            "coupling": self._couplings(network, order, active),
+        }
+        return {
+            "latent": order.astype(np.float64),
+            **{name: values[order] for name, values in held_out.test.moments()._asdict().items()},
+            **{name: np.asarray(value) / self._variance for name, value in errors.items()},
+        }
+
+    def _couplings(self, network: Network, order: IntArray, active: int) -> FloatArray:
+        rows, count = Encoded(network, self._coupling_rows), min(active, _COUPLING_RANKS)
+        found = couplings(lambda ranks: rows.pruned_errors(_by_latent(ranks, order)), count)
+        return np.pad(found, (0, network.latents - count), constant_values=np.nan)
+
+
+def _by_latent(ranks: BoolArray, order: IntArray) -> BoolArray:
+    """Masks over the leading ranks, as masks over the network's own latents."""
+    latents = np.zeros((len(ranks), len(order)), bool)
+    latents[:, order[: ranks.shape[1]]] = ranks
+    return latents
+
+
+class PredictionScanTrainer(ScanTrainer):
+    """Its problem is on the features' principal components."""
+
+    def __init__(self, problem: Problem, settings: ScanSettings) -> None:
+        self._problem, self._scale = problem, input_scale(problem.pca.variances)
+        scale = np.pad(self._scale, (0, problem.outputs), constant_values=1)
+        parts = Parts(*(Rows(rows.values / scale, rows.weights) for rows in problem.parts))
+        super().__init__(parts, settings, problem.variance)
+
+    def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
+        problem, settings = self._problem, self._settings
+        sizes = problem.inputs, depth, settings.width, settings.latents
+        network = initialise(*sizes, rng, problem.outputs, settings.encoder == "linear")
+        return network.scored_by(problem.distortion)
+
+    def _pruned(
+        self,
+        network: Network,
+        held_out: EncodedParts,
+        active: int,
+        model: NetworkModel,
+        fit: StoredModel,
+    ) -> StoredModel:
+        """There is no local gain: most of a residual is noise, which no variable could explain."""
+        model = replace(model, autoencoder=replace(model.autoencoder, input_scale=self._scale))
+        errors = errors_of(model, range(network.latents + 1), self._problem)
+        return to_stored(model, METHOD, self._problem, fit.facts, fit.measurements | errors)

@@ -1,1 +1,0 @@
-"""The mathematics of spectra, curves and intervals, in NumPy and float64."""

@@ -1,1 +1,0 @@
-"""Which models to train, where to train them, and what they show."""

@@ -1,1 +1,0 @@
-"""`dimscan fit`: each family's models, and what they show together."""

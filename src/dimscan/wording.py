@@ -1,0 +1,92 @@
+"""Shares, counts and lists as a sentence gives them."""
+
+import csv
+import io
+import re
+import shlex
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
+
+_EXACT = 1e-10  # a smaller error is rounding
+
+
+def cautions(caveats: Iterable[Mapping[str, str]]) -> list[str]:
+    """A fit's, for whatever uses its model later."""
+    return [f"Caution from the fit: {each['text']} {each['fix']}" for each in caveats]
+
+
+def percent(share: float) -> str:
+    """0.001 as "0.1%", to three digits at most."""
+    return f"{Decimal(f'{100 * share:.3g}'):f}%"
+
+
+def is_exact(error: float) -> bool:
+    return not abs(error) > _EXACT
+
+
+def share(error: float) -> str:
+    """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
+    return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def variables(count: int) -> str:
+    return counted(count, "variable")
+
+
+def word_list(items: Iterable[object], conjunction: str = "or") -> str:
+    """Such as "a, b or c"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def listed(names: Collection[str], most: int = 12, separator: str = ", ") -> str:
+    """Names for a sentence."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return f"{separator.join(list(names)[:most])}{more}"
+
+
+def quoted(text: object) -> str:
+    """As one word that this platform's shell takes as it is. On Windows that is PowerShell."""
+    word = str(text)
+    if sys.platform != "win32":
+        return shlex.quote(word) if re.search(r'["$`\\!]', word) else f'"{word}"'
+    if re.search('["$`%“”„]', word):
+        return "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
+    return f'"{word}"'
+
+
+def shell_word(text: object) -> str:
+    """In quotes only if it needs them."""
+    if sys.platform != "win32":
+        return shlex.quote(str(text))
+    return str(text) if re.fullmatch(r"[\w.:/\\=-]+", str(text)) else quoted(text)
+
+
+def quoted_item(name: str) -> str:
+    """As the value of an option that takes a list, ready to paste."""
+    return quoted(_as_list([name]))
+
+
+def quoted_list(names: Iterable[str]) -> str:
+    """Likewise for several names."""
+    return shell_word(_as_list(names))
+
+
+def choices(names: Iterable[str]) -> str:
+    """For a sentence, from which any one can be pasted."""
+    return listed([name if re.fullmatch(r"[\w./-]+", name) else quoted(name) for name in names])
+
+
+def _as_list(names: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"

@@ -1,0 +1,222 @@
+"""The error on hidden cells, the signal count, and what is said of noisy data."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import Recorder, cli, equal_rows, instant, refusal, refused, undrawn_copy
+
+import dimscan
+from dimscan import EffectiveVariables
+from dimscan.core.hidden import in_folds, in_patterns, is_smooth
+from dimscan.core.signal import HiddenErrors, signal_count
+from dimscan.datasets.synthetic import curved
+from dimscan.numerics.gaussian import Gaussian
+
+
+def noisy(rng, rows, columns, rank, noise):
+    """Of unit variance in all, in equal components and the same noise in every column."""
+    axes = np.linalg.qr(rng.normal(size=(columns, columns)))[0][:rank]
+    signal = rng.normal(size=(rows, rank)) @ axes * np.sqrt((1 - noise) * columns / max(1, rank))
+    return signal + np.sqrt(noise) * rng.normal(size=(rows, columns))
+
+
+@pytest.fixture(scope="module")
+def values():
+    return noisy(np.random.default_rng(0), 1500, 40, rank=4, noise=0.6)
+
+
+@pytest.fixture(scope="module")
+def noisy_run(values, tmp_path_factory):
+    return instant(values, tmp_path_factory.mktemp("noisy") / "run", scale="center")
+
+
+def test_the_floor_is_the_noise_and_what_it_costs_the_codes(noisy_run):
+    signal = noisy_run.summary["signal"]
+    # Each score is known from 36 of 40 cells, up to this variance.
+    doubt = 1 / (1 / 4 + 0.9 / 0.6)
+    assert signal["floor"] == pytest.approx(0.6 + 4 * doubt / 40, abs=0.03)
+    assert signal["floor_interval"][0] < signal["floor"] < signal["floor_interval"][1]
+    assert signal["count"] == signal["pca_count"] == 4
+    assert signal["interval"][0] <= 4 <= signal["interval"][1]
+    assert noisy_run.summary["diagnostics"]["noise_after"] == 4
+    assert signal["curve"][0] == 1
+    assert signal["curve"][4] == signal["floor"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "rank", "noise"),
+    [(600, 20, 1, 0.1), (600, 50, 7, 0.5), (120, 300, 3, 0.8), (600, 25, 0, 1), (80, 200, 0, 1)],
+)
+def test_the_count_is_the_planted_rank(rng, tmp_path, rows, columns, rank, noise):
+    run = instant(noisy(rng, rows, columns, rank, noise), tmp_path, encoder="pca")
+    assert run.effective_dimension("auto") == run.summary["signal"]["count"] == rank
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_holes_neither_make_signal_nor_hide_it(rng, tmp_path, rank):
+    values = noisy(rng, 800, 30, rank, 0.5)
+    values[rng.random(values.shape) < 0.3] = np.nan
+    assert instant(values, tmp_path).summary["signal"]["count"] == rank
+
+
+@pytest.mark.slow
+def test_a_noisy_sheet_needs_fewer_variables_than_components(rng, tmp_path):
+    sheet = curved(2000, 2, 40, 0, seed=1)
+    values = sheet / sheet.std(axis=0) + 0.15 * rng.normal(size=sheet.shape)
+    signal = instant(values, tmp_path).summary["signal"]
+    assert signal["count"] in (2, 3)
+    assert signal["pca_count"] >= signal["count"] + 2
+
+
+def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
+    signal, whole = instant_run.summary["signal"], instant_run.summary["curves"]["best"]
+    assert signal["count"] in (2, 3, 4)
+    assert signal["floor"] < 4 * whole[signal["count"]]
+
+
+@pytest.mark.slow
+def test_what_hiding_costs_is_not_called_noise(rng, tmp_path):
+    centre, height = rng.uniform([20, 0.3], [35, 1], (1500, 2)).T[..., None]
+    peaks = height * np.exp(-(((np.arange(60) - centre) / 4) ** 2))
+    values = peaks + 0.002 * rng.normal(size=peaks.shape)
+    summary = instant(values, tmp_path, scale="center").summary
+    signal, noise = summary["signal"], 0.002**2 / values.var(axis=0).mean()
+    assert signal["count"] in (2, 3)
+    assert signal["unshared"] == pytest.approx(noise, rel=0.3)
+    assert signal["floor"] > 10 * noise
+    assert any("the cost of hiding" in each for each in summary["findings"])
+
+
+def test_a_spectrum_that_only_fades_has_no_floor(rng, tmp_path):
+    axes = np.linalg.qr(rng.normal(size=(12, 12)))[0]
+    run = instant(rng.normal(size=(1200, 12)) * 0.55 ** np.arange(12) @ axes, tmp_path)
+    summary, said = run.summary, Recorder()
+    assert summary["signal"]["count"] is summary["signal"]["floor"] is None
+    assert summary["diagnostics"]["noise_after"] is run.effective_dimension("auto") is None
+    assert any("claims no noise" in each for each in summary["findings"])
+    codes = run.encode(np.zeros((3, 12)), tolerance="auto", progress=said)
+    assert codes.shape[1] == run.effective_dimension(0.01)
+    assert "auto takes 1% instead" in said.warnings[0]
+
+
+def test_components_on_hidden_cells_match_a_direct_solve(rng):
+    axes, variances = np.linalg.qr(rng.normal(size=(12, 12)))[0][:2], np.array([9, 4, 0.5])
+    gaussian, rows = Gaussian(np.zeros(12), axes, variances), equal_rows(rng.normal(size=(30, 12)))
+    hidden = in_folds(rows, np.arange(12), False, rng)
+    covariance = axes.T * (variances[:2] - 0.5) @ axes + 0.5 * np.eye(12)
+    expected = 0
+    for row, unseen, weight in zip(hidden.values, hidden.unseen, hidden.weights, strict=True):
+        slopes = np.linalg.solve(covariance[~unseen][:, ~unseen], covariance[~unseen][:, unseen])
+        expected += weight * np.sum((row[unseen] - row[~unseen] @ slopes) ** 2)
+    found = HiddenErrors(hidden, np.arange(30), gaussian).of_components
+    assert found[:, 2].sum() == pytest.approx(expected, rel=1e-3)
+
+
+def errors_of(curve, rng):
+    return np.array(curve) * rng.uniform(0.5, 1.5, (300, 1))
+
+
+def test_a_change_of_model_within_the_noise_does_not_move_its_onset(rng):
+    errors = errors_of([1, 0.6, 0.4, *[0.2] * 9, *[0.199] * 4], rng)
+    assert signal_count(errors, 24, np.ones(16, bool)) == 3
+
+
+@pytest.mark.parametrize("gain", [4, 8, 100])
+def test_an_even_misfit_is_no_noise_if_the_next_rank_removes_it(rng, gain):
+    errors = errors_of([1, 0.3, 2e-3, *[2e-3 / gain] * 9], rng)
+    assert signal_count(errors, 24, np.ones(12, bool)) == 3
+
+
+def test_smoothed_noise_is_hidden_in_runs_with_a_margin(rng):
+    white = rng.normal(size=(200, 104))
+    smoothed = np.lib.stride_tricks.sliding_window_view(white, 5, axis=1).mean(axis=2)
+    assert is_smooth(smoothed)
+    assert not is_smooth(white)
+    hidden = in_folds(equal_rows(smoothed), np.arange(100), True, rng)
+    for shift in range(-4, 5):
+        assert hidden.unseen[np.roll(hidden.scored, shift, axis=1)].all()
+
+
+def test_each_cell_of_a_few_rows_is_hidden_once_and_an_angle_whole(rng):
+    owners = np.array([*range(20), 3])
+    hidden = in_folds(equal_rows(rng.normal(size=(9, 21))), owners, False, rng)
+    assert (pd.DataFrame(hidden.scored).groupby(hidden.rows).sum() == 1).all(axis=None)
+    assert (hidden.scored[:, 3] == hidden.scored[:, 20]).all()
+
+
+def test_cells_are_hidden_in_the_patterns_that_holes_have(rng):
+    values, patterns = rng.normal(size=(60, 8)), np.zeros((2, 8), bool)
+    patterns[0, :4] = patterns[1, 6:] = True
+    values[:20, :4] = np.nan
+    hidden = in_patterns(equal_rows(values), patterns, rng)
+    assert {tuple(each) for each in hidden.scored} == {tuple(each) for each in patterns}
+    assert (hidden.unseen == hidden.scored).all()  # and on top of no other hole
+
+
+def test_auto_is_taken_wherever_a_tolerance_is(noisy_run, values, tmp_path):
+    assert noisy_run.encode(values, tolerance="auto").shape == (1500, 4)
+    assert noisy_run.encode(values, tolerance="AUTO", encoder="pca").shape == (1500, 4)
+    assert noisy_run.explain(tolerance="auto").rank == 4
+    assert len(noisy_run.export(tmp_path, tolerance="auto")) == 2
+    model = EffectiveVariables("auto", effort="instant", encoder="pca").fit(values)
+    assert model.n_components_ == 4
+
+
+@pytest.mark.slow
+def test_the_answer_for_noisy_data_has_no_dash_and_ends_with_a_command(values, tmp_path):
+    np.save(tmp_path / "x.npy", values)
+    said = cli("fit", "x.npy", "-o", "run", "--effort=instant", "--no-report", cwd=tmp_path).stdout
+    assert "4 variables carry what the columns share; the other 70%" in " ".join(said.split())
+    table = [line.split() for line in said.splitlines() if line.strip()[:1].isdigit()]
+    assert not any("-" in cells or "–" in cells for cells in table)
+    command = shlex.split(said.splitlines()[-1].split(": dimscan ")[1])
+    assert "auto" in command
+    assert cli(*command, cwd=tmp_path).returncode == 0
+    assert pd.read_csv(tmp_path / command[-1]).shape == (1500, 4)
+
+
+def test_no_message_advises_a_rank_in_the_noise(rng, tmp_path):
+    values = noisy(rng, 100, 300, 3, 0.6)
+    run = instant(values, tmp_path)
+    with refused(r"out of reach.*--tolerance or auto") as caught:
+        run.encode(values, tolerance="1%")
+    assert "--rank" not in str(caught.value)
+    run.encode(values, rank=40, progress=(said := Recorder()))
+    assert "After 3 they copy noise" in " ".join(said.notices)
+
+
+@pytest.mark.slow
+def test_pure_noise_is_an_answer_of_no_variable(rng, tmp_path, capsys):
+    np.save(path := tmp_path / "x.npy", rng.normal(size=(400, 12)))
+    run = instant(path, tmp_path / "run", report=True)
+    assert "the columns share nothing" in (run.path / "report.html").read_text()
+    said = refusal(capsys, "encode", run.path, path, "--tolerance=auto", "-o", tmp_path / "z.npy")
+    assert "0 variables" in said
+    assert "--rank 1" in said
+
+
+def test_a_nearly_constant_feature_is_not_named_as_the_worst(rng, tmp_path):
+    frame = pd.DataFrame(noisy(rng, 600, 10, 2, 0.002), columns=list("abcdefghij"))
+    frame["corner"] = 1e-3 * rng.normal(size=600)
+    run = instant(frame, tmp_path, scale="center", encoder="pca")
+    worst, errors = run.summary["effective_dimension"][1]["worst_feature"], run.explain().features
+    assert errors["error"].idxmax() == "corner" == errors.index[-1]
+    assert worst["name"] == errors["error"].drop("corner").idxmax()
+
+
+def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path):
+    folder = undrawn_copy(noisy_run, tmp_path / "old")
+    stored = pd.read_json(folder / "summary.json", typ="series", precise_float=True)
+    (folder / "summary.json").write_text(stored.drop("signal").to_json(double_precision=15))
+    with refused("Repeat the command"):
+        dimscan.load(folder).encode(values, tolerance="auto")
+    assert instant(values, folder, scale="center").effective_dimension("auto") == 4
+
+
+@pytest.mark.slow
+def test_networks_are_trained_at_the_signal_count_and_none_above(rng, tmp_path, brief):
+    run = dimscan.fit(noisy(rng, 900, 24, 5, 0.4), tmp_path, **brief)
+    ranks = {int(path.name[7:9]) for path in run.path.glob("fits/network*")}
+    assert {1, 2, 3, 5} <= ranks <= {1, 2, 3, 4, 5}

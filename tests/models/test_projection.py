@@ -1,0 +1,186 @@
+"""Encoding by projection, and the models that are built on it without a network."""
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+from helpers import Recorder, equal_rows, relative_error
+from scipy.optimize import least_squares
+
+import dimscan
+from dimscan.datasets.synthetic import curved
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.splits import split
+from dimscan.methods import curved_variables
+from dimscan.methods.network.engine import starts
+from dimscan.methods.network.jobs import Shape
+from dimscan.models.autoencoder import Autoencoder
+from dimscan.models.base import Model
+from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.models.linear_variables import LinearVariables
+from dimscan.models.network import NetworkModel
+from dimscan.models.onnx_graph import Graph
+from dimscan.models.projection import Projected
+from dimscan.models.residual_regression import ResidualRegression
+from dimscan.numerics.pca import Components, principal_components
+
+RANK, COLUMNS = 2, 6
+
+
+def network(rng):
+    pca, scale = Components(np.ones(COLUMNS), np.eye(COLUMNS)), np.ones(COLUMNS)
+    fresh = starts.initialise(pca, scale, Shape(2, 16, 4), np.eye(RANK), True, rng)
+    bent = jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.05, matrix.shape), fresh)
+    mix = np.eye(RANK) + rng.normal(0, 0.2, (RANK, RANK))
+    return NetworkModel(Autoencoder.of(bent.named()), np.arange(RANK), np.full(RANK, 0.1), mix)
+
+
+def kernel(rng):
+    parts = (rng.normal(size=(9, RANK)), rng.normal(0, 0.1, (9, COLUMNS)), np.eye(3, COLUMNS))
+    metric = np.eye(RANK) + rng.normal(0, 0.1, (RANK, RANK))
+    decoder = KernelDecoder(metric, *map(np.float32, parts))
+    return LinearVariables(np.eye(COLUMNS, RANK), decoder, ResidualRegression.none())
+
+
+@pytest.fixture(params=[network, kernel])
+def model(request, rng):
+    return request.param(rng)
+
+
+@pytest.fixture
+def rows(model, rng):
+    return model.decode(rng.normal(size=(700, RANK))) + rng.normal(0, 0.1, (700, COLUMNS))
+
+
+def errors(model, rows):
+    return np.sum((rows - model.decode(model.encode(rows, RANK))) ** 2, axis=1)
+
+
+def test_a_pullback_is_the_decoders_transposed_jacobian(model, rng):
+    model, codes = model.in_float64(), rng.normal(size=(5, RANK))
+    outputs, pullback = model.decode_with_pullback(codes)
+    np.testing.assert_allclose(outputs, model.decode(codes), atol=1e-12)
+    gradient = rng.normal(size=outputs.shape)
+    slopes = [(model.decode(codes + s) - model.decode(codes - s)) / 2e-5 for s in 1e-5 * np.eye(2)]
+    np.testing.assert_allclose(pullback(gradient), np.sum(slopes * gradient, axis=2).T, atol=1e-7)
+
+
+def test_it_ends_where_a_least_squares_solver_does(model, rows):
+    model, rows = model.in_float64(), rows[:40]
+    solved = [
+        least_squares(lambda code, row=row: model.decode(code[None])[0] - row, start).x
+        for row, start in zip(rows, model.encode(rows, RANK), strict=True)
+    ]
+    found = Projected.onto(model, RANK, rows, 30).encode(rows, RANK)
+    np.testing.assert_allclose(found, solved, atol=1e-4)
+
+
+def test_no_step_raises_any_rows_error_however_far_out_it_lies(model, rows):
+    rows = np.vstack([rows, 50 * rows[:50], np.zeros((1, COLUMNS))])
+    each = [errors(Projected.onto(model.in_float64(), RANK, rows[:700], n), rows) for n in range(5)]
+    assert (np.diff(each, axis=0) <= 1e-9 * each[0]).all()
+    assert each[-1][:700].mean() < 0.9 * each[0][:700].mean()
+
+
+class Circle(Model):
+    """Its own encoder is off by a third of a radian."""
+
+    def encode(self, inputs, rank):
+        return np.arctan2(inputs[:, 1:], inputs[:, :1]) + 1 / 3
+
+    def decode(self, codes):
+        return np.hstack([np.cos(codes), np.sin(codes)])
+
+    def decode_with_pullback(self, codes):
+        tangents = self.decode(codes + np.pi / 2)
+        return self.decode(codes), lambda gradient: np.sum(gradient * tangents, 1, keepdims=True)
+
+    def to_arrays(self):
+        return {}
+
+
+def test_the_nearest_point_of_a_circle_lies_on_the_same_ray(rng):
+    angles = rng.uniform(-2, 2, (200, 1))
+    rows = Circle().decode(angles) * rng.uniform(0.5, 2, (200, 1))
+    found = Projected.onto(Circle(), 1, rows, 4).encode(rows, 1)
+    np.testing.assert_allclose(found, angles, atol=2e-3)
+
+
+def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(model, rows):
+    projected, rows = Projected.onto(model, RANK, rows, 3), np.tile(rows, (3, 1))
+    stored = Projected.stored_with(model, projected.to_arrays()).in_float64()
+    alone = np.vstack([stored.encode(row[None], RANK) for row in rows[2043:2053]])
+    np.testing.assert_allclose(
+        alone, projected.in_float64().encode(rows, RANK)[2043:2053], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_onnx_takes_the_same_steps(model, rows, steps):
+    projected, graph = Projected.onto(model, RANK, rows, steps), Graph("rows", COLUMNS)
+    codes = projected.encode_in_onnx(graph.input, RANK)
+    session = onnxruntime.InferenceSession(graph.to_bytes(codes, "codes", RANK, {}))
+    (found,) = session.run(None, {"rows": np.float32(rows)})
+    np.testing.assert_allclose(found, projected.encode(rows, RANK), atol=1e-3)
+    assert np.abs(found - model.encode(rows, RANK)).max() > 0.1
+
+
+def test_every_mixture_of_a_networks_latents_gives_the_same_variables(rng):
+    rows = equal_rows(rng.normal(size=(2000, COLUMNS)) * np.geomspace(2, 0.3, COLUMNS))
+    own, pca = network(rng), principal_components(*rows)
+    plain = NetworkModel.plain(own.autoencoder, own.kept)
+    first, second = (
+        curved_variables.projected(each, RANK, rows, rows, pca, None).encode(rows.values, RANK)
+        for each in (own, plain)
+    )
+    np.testing.assert_allclose(np.cov(first.T, bias=True), np.eye(RANK), atol=1e-6)
+    assert np.diag(np.corrcoef(first.T, second.T), RANK).min() > 0.999
+    scores = rows.values @ pca.axes[:RANK].T
+    assert np.abs(np.diag(np.corrcoef(first.T, scores.T), RANK)).min() > 0.9
+
+
+def without_networks(values, folder):
+    return dimscan.fit(values, folder, effort="quick", report=False, progress=Recorder())
+
+
+def test_projection_lowers_the_error_of_linear_variables_and_keeps_their_meaning(
+    untrained, tmp_path
+):
+    values = curved(1500, 2, 10, noise=0.1, seed=3)
+    fresh = values[split(Dataset(values, ()), seed=0).test]
+    run = without_networks(values, tmp_path)
+    curves = run.summary["curves"]
+    assert run.summary["chosen"]["best"][2] == "projected02"
+    assert curves["best"][2] < 0.8 * curves["linear_encoder"][2]
+    codes = run.encode(fresh, rank=2)
+    error = relative_error(run, fresh, run.decode(codes).to_numpy())
+    assert error == pytest.approx(curves["best"][2], rel=1e-3)
+    linear = run.encode(fresh, rank=2, encoder="linear")
+    assert np.diag(np.corrcoef(codes.T, linear.T), 2).min() > 0.9
+
+
+@pytest.mark.parametrize(("dimension", "columns", "noise"), [(1, 6, 0), (3, 30, 0.05)])
+def test_nested_variables_are_nested_and_never_worse_than_pca(
+    dimension, columns, noise, untrained, tmp_path
+):
+    values = curved(1200, dimension, columns, noise, seed=4)
+    run = without_networks(values, tmp_path)
+    assert run.summary["chosen"]["nested"] == "nested"
+    own, pca = (np.array(run.summary["curves"][name], float) for name in ("ordered", "pca"))
+    served = np.flatnonzero(np.isfinite(own))
+    assert (own[served] <= 1.01 * pca[served] + 1e-7).all()
+    assert own[dimension + 1] < 0.6 * pca[dimension + 1]
+    assert own[served[-1]] < 1e-7
+    few, many = (run.encode(values, rank=k, nested=True).to_numpy() for k in (2, served[-1]))
+    np.testing.assert_allclose(few, many[:, :2], atol=1e-9)
+    for rank in (2, served[-1] - 1):
+        rebuilt = run.decode(run.encode(values, rank=rank, nested=True)).to_numpy()
+        assert relative_error(run, values, rebuilt) < 2 * own[rank] + 1e-7
+
+
+@pytest.mark.parametrize("source", ["uniform", "exponential"])
+def test_a_mixture_of_independent_sources_gets_no_curved_encoder(source, untrained, rng, tmp_path):
+    values = getattr(rng, source)(size=(3000, 3)) @ rng.normal(size=(3, 8))
+    run = without_networks(values, tmp_path)
+    assert not any(name.startswith("projected") for name in run.summary["chosen"]["best"])
+    assert run.observables.rejected.sel(model="projected02", kept=2)
