@@ -36,7 +36,8 @@ def test_written_numbers_come_back_exactly(tmp_path_factory, values, form):
     path.write_text(
         "a,b,c\n" + "\n".join(",".join(form % x for x in row) for row in values.tolist())
     )
-    np.testing.assert_array_equal(read(path, ALL).values, values)
+    unguessed = ReadOptions(nodata=("none",))  # -9999 is among the floats
+    np.testing.assert_array_equal(read(path, unguessed).values, values)
 
 
 TITLES = ["", "Survey of 2020\n\n", "# made by hand\n# on 2020-01-02, 12:00\n", "Year{0}2020{0}\n"]
