@@ -19,7 +19,7 @@ from rasterio.warp import transform
 
 import dimscan
 from dimscan import InputError
-from dimscan.io.raster.gdal import reading_raster
+from dimscan.io.raster.layers import reading_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 QUIET = {"progress": Recorder()}

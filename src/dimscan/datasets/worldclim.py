@@ -13,8 +13,7 @@ from platformdirs import user_data_path
 from dimscan.datasets.download import fetch, require_web_address
 from dimscan.errors import DimscanError, InputError
 from dimscan.io.atomic import PARTIAL_SUFFIX
-from dimscan.io.raster.gdal import require_rasterio
-from dimscan.io.raster.layers import list_layers
+from dimscan.io.raster.layers import list_layers, require_rasterio
 from dimscan.progress import Progress
 from dimscan.settings import Resolution, require_choice
 

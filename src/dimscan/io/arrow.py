@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dimscan.errors import InputError
+from dimscan.messages import Part
 from dimscan.numerics.arrays import FloatArray
 
 
@@ -49,7 +50,7 @@ def as_arrow(column: pd.Series | pd.Index) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def labels_in(column: pa.Array, option: str, missing: Sequence[str]) -> NDArray[Any]:
+def labels_in(column: pa.Array, option: Part, missing: Sequence[str]) -> NDArray[Any]:
     """With None for each of the words that mean `missing`."""
     column = decoded(column)
     if is_text(column.type):
@@ -57,5 +58,5 @@ def labels_in(column: pa.Array, option: str, missing: Sequence[str]) -> NDArray[
         blanks = pa.array(missing, column.type)
         column = pc.if_else(pc.is_in(pc.utf8_lower(column), blanks), None, column)
     elif pa.types.is_nested(column.type):
-        raise InputError(f"{option} names a column of lists. Give it one of single values.")
+        raise InputError(option, " names a column of lists. Give it one of single values.")
     return np.asarray(column.to_numpy(zero_copy_only=False))

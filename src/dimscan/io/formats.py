@@ -60,7 +60,7 @@ _TEXT = Format(
     rare_suffixes=(".tab", ".dat", ".data"),
     sidecars=(RECORD,),
 )
-_RASTERS = "dimscan.io.raster.reader:Rasters"
+_RASTERS = "dimscan.io.raster.cells:Rasters"
 _MATLAB = Signature(rb"MATLAB \d\.\d MAT-file", "a MATLAB file")
 _MATRIX_MARKET = Signature(rb"(?i)%%MatrixMarket", "a Matrix Market file")
 
@@ -73,7 +73,7 @@ FORMATS = {
         "a table",
         (".parquet",),
         "dimscan.io.table.parquet:open_parquet",
-        "dimscan.io.table.writer:write_parquet",
+        "dimscan.io.table.parquet:write_parquet",
         (Signature(rb"PAR1\x15", "Parquet"),),
         rare_suffixes=(".pq",),
         folders=("**/*.parquet", "**/*.pq"),
@@ -82,8 +82,8 @@ FORMATS = {
     "xlsx": Format(
         "a table",
         (".xlsx",),
-        "dimscan.io.excel.reader:Workbook",
-        "dimscan.io.excel.writer:write_workbook",
+        "dimscan.io.table.excel:Workbook",
+        "dimscan.io.table.excel:write_workbook",
         (_ZIP,),
         rare_suffixes=(".xlsm",),
         records_model=True,
@@ -92,7 +92,7 @@ FORMATS = {
         "an array",
         (".npy",),
         "dimscan.io.numpy.files:open_npy",
-        "dimscan.io.numpy.writer:write_npy",
+        "dimscan.io.numpy.files:write_npy",
         (Signature(rb"\x93NUMPY", "a NumPy array"),),
         codes_reader="dimscan.io.numpy.files:open_codes",
         sidecars=(RECORD,),
@@ -120,7 +120,7 @@ FORMATS = {
         "a raster",
         (".tif",),
         _RASTERS,
-        "dimscan.io.raster.writer:write_geotiff",
+        "dimscan.io.raster.cells:write_geotiff",
         (Signature(rb"II[*+]\0|MM\0[*+]", "a TIFF"),),
         rare_suffixes=(".tiff",),
         folders=("*.tif", "*.tiff"),
@@ -141,23 +141,23 @@ FORMATS = {
     "netcdf": Format(
         "NetCDF",
         (".nc",),
-        "dimscan.io.netcdf.reader:NetcdfSource",
-        "dimscan.io.netcdf.writer:write_netcdf",
+        "dimscan.io.netcdf.dataset:NetcdfSource",
+        "dimscan.io.netcdf.dataset:write_netcdf",
         (Signature(rb"CDF[\x01\x02\x05]", "NetCDF"), _HDF5),
         objects=("xarray:Dataset", "xarray:DataArray"),
         rare_suffixes=(".nc4", ".cdf"),
-        codes_reader="dimscan.io.netcdf.reader:open_codes",
+        codes_reader="dimscan.io.netcdf.dataset:open_codes",
         own_rows_only=True,
         records_model=True,
     ),
     "h5ad": Format(
         "AnnData",
         (".h5ad",),
-        "dimscan.io.anndata.reader:AnnDataSource",
-        "dimscan.io.anndata.writer:write_h5ad",
+        "dimscan.io.anndata:AnnDataSource",
+        "dimscan.io.anndata:write_h5ad",
         (_HDF5,),
         objects=("anndata:AnnData",),
-        codes_reader="dimscan.io.anndata.reader:open_codes",
+        codes_reader="dimscan.io.anndata:open_codes",
         own_rows_only=True,
         records_model=True,
     ),

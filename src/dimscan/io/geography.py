@@ -1,14 +1,54 @@
-"""Where rows lie on an equal-area map, and how much ground a raster's cells cover."""
+"""Where a raster's cells lie, on its grid and on an equal-area map, and the ground they cover."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.io.raster.grid import Grid
 from dimscan.numerics.arrays import FloatArray, IntArray
+
+if TYPE_CHECKING:
+    from rasterio import Affine
+    from rasterio.crs import CRS
+
+_GRID_TOLERANCE = 0.01  # of a cell: corners that differ by less differ by rounding
 
 _EARTH_RADIUS_KM = 6371.0072  # the sphere with the surface area of the WGS 84 ellipsoid
 _STANDARD_PARALLEL = np.radians(30.0)  # as in EASE-Grid 2.0, the usual global equal-area grid
 _PATCHES = 256  # across a projected map: within one, a cell's area changes by well under 1%
 _POINTS = 1 << 16  # rasterio returns lists, of 32 bytes a number
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The size and place of a raster."""
+
+    height: int
+    width: int
+    transform: "Affine"
+    crs: "CRS | None"
+
+    def coordinates(self, down: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """x and y of the points that lie so many cells from the top left corner."""
+        a, b, c, d, e, f = self.transform[:6]
+        return a * right + b * down + c, d * right + e * down + f
+
+    def corners(self) -> FloatArray:
+        down, right = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], dtype=np.float64)
+        return np.column_stack(self.coordinates(down * self.height, right * self.width))
+
+    def matches(self, other: "Grid") -> bool:
+        if (self.height, self.width, self.crs) != (other.height, other.width, other.crs):
+            return False
+        cell = abs(self.transform.determinant) ** 0.5
+        return bool(np.abs(self.corners() - other.corners()).max() < _GRID_TOLERANCE * cell)
+
+    def __str__(self) -> str:
+        (left, top), *_, (right, bottom) = self.corners()
+        return (
+            f"{self.height} × {self.width} cells, {self.crs or 'no CRS'}, "
+            f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g}"
+        )
 
 
 def on_equal_area_map(longitude: FloatArray, latitude: FloatArray) -> FloatArray:

@@ -14,8 +14,7 @@ from scipy.sparse import csc_array, issparse
 
 from dimscan.extras import require
 from dimscan.io import limits
-from dimscan.io.numpy.arrays import array_source, chosen_array, one_of_several
-from dimscan.io.numpy.reader import Transposed
+from dimscan.io.numpy.reader import Transposed, array_source, chosen_array, one_of_several
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
 

@@ -20,7 +20,7 @@ from dimscan.io.formats import (
     formats_by_signature,
     input_choices,
 )
-from dimscan.io.raster.gdal import is_raster
+from dimscan.io.raster.layers import is_raster
 from dimscan.io.source import Source, reading
 from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
 from dimscan.wording import word_list

@@ -22,9 +22,9 @@ from dimscan.read_options import ReadOptions
 from dimscan.wording import listed
 
 if TYPE_CHECKING:
+    from dimscan.io.geography import Grid
     from dimscan.io.levels import LevelReader, Levels
     from dimscan.io.output import Output
-    from dimscan.io.raster.grid import Grid
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
 # Why a column is no feature.

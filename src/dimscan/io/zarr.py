@@ -10,9 +10,9 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.extras import require
 from dimscan.io.formats import FORMATS
+from dimscan.io.netcdf.dataset import NetcdfSource
 from dimscan.io.netcdf.files import DAMAGE, Opened, chosen_group
-from dimscan.io.netcdf.reader import NetcdfSource
-from dimscan.io.numpy.arrays import array_source, chosen_array, one_of_several
+from dimscan.io.numpy.reader import array_source, chosen_array, one_of_several
 from dimscan.io.source import Source, reading
 from dimscan.names import natural
 from dimscan.read_options import ReadOptions
@@ -39,7 +39,7 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
                 "store again without it."
             )
         if root.attrs.get("encoding-type") == "anndata":
-            from dimscan.io.anndata.reader import AnnDataSource  # which imports pandas
+            from dimscan.io.anndata import AnnDataSource
 
             return AnnDataSource(path, read_options, store=root)
         if (

@@ -1,6 +1,7 @@
-"""An array of rows × features, dense or sparse, that is read a block at a time."""
+"""An array of any shape, dense or sparse, as a source that is read a block at a time."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from dimscan.io.source import Block, Source, reading
 from dimscan.names import Numbered
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
+from dimscan.wording import choices, listed
 
 DAMAGE = (ValueError, IndexError, RuntimeError)  # the last is a Zarr codec's
 _SPARSE_FACTOR = 8  # a sparse matrix is read so many times as many rows at once
+
+Shapes = Mapping[str, Sequence[int]]
 
 
 class Transposed:
@@ -115,3 +119,36 @@ def _validated(sparse: Any) -> Any:
     if hasattr(sparse, "check_format"):
         sparse.check_format(full_check=True)
     return sparse
+
+
+def array_source(
+    label: str, array: Any, read_options: ReadOptions, names: Sequence[str] | None = None
+) -> Source:
+    """`array` has a shape and a dtype, and gives a part of itself for a tuple of slices."""
+    if len(array.shape) > 2 and 0 not in array.shape:
+        from dimscan.io.netcdf.cube import Cube
+
+        return Cube(label, array, read_options)
+    if read_options.transpose:
+        array, names = array.T if hasattr(array, "tocsr") else Transposed(array), None
+    matrix = Matrix(label, array, read_options, names)
+    matrix.format_options, matrix.transposed = ("transpose",), bool(read_options.transpose)
+    return matrix
+
+
+def chosen_array(label: object, shapes: Shapes, layer: str | None) -> str:
+    """Its only matrix or cube, unless --layer names one."""
+    if not shapes:
+        raise InputError(f"{label} holds no array of numbers. Check that it is the right file.")
+    found = [name for name, shape in shapes.items() if math.prod(shape) > max(shape, default=1)]
+    found = found or [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
+    if (name := layer or (found[0] if len(found) == 1 else None)) not in shapes:
+        offered = [f"{choices([each])} ({' × '.join(map(str, shapes[each]))})" for each in shapes]
+        raise InputError(f"{label}: say which array to use, with --layer: {listed(offered)}.")
+    return str(name)
+
+
+def one_of_several(source: Source, name: str, names: Sequence[str]) -> Source:
+    source.format_options = ("layer", *source.format_options)
+    source.unusable = {other: "another array" for other in names if other != name}
+    return source

@@ -12,8 +12,8 @@ import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.io.formats import format_of
-from dimscan.io.raster.gdal import data_file, open_raster, reading_raster
-from dimscan.io.raster.grid import Grid
+from dimscan.io.geography import Grid
+from dimscan.io.raster.layers import data_file, open_raster, reading_raster
 from dimscan.io.source import reading
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions

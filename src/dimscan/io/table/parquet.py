@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pyarrow import parquet
 
 from dimscan.errors import InputError
 from dimscan.io.formats import FORMATS
+from dimscan.io.output import MOST_NOVEL, Output
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import nullable_columns
 from dimscan.io.table.numbers import NumberParser
@@ -21,6 +23,7 @@ from dimscan.read_options import ReadOptions
 from dimscan.wording import listed
 
 _STREAMED = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
+_ROW_GROUP_BYTES = 1 << 25
 
 
 class _SchemaTable(Table):
@@ -126,6 +129,20 @@ class ParquetFolder(_SchemaTable):
 
 def open_parquet(path: Path, read_options: ReadOptions) -> Table:
     return (ParquetFolder if path.is_dir() else ParquetFile)(path, read_options)
+
+
+def write_parquet(path: Path, output: Output) -> None:
+    tables = output.with_truths().tables()
+    first = next(tables)
+    repetitive = [*first.column_names[: -len(output.names)], MOST_NOVEL]
+    with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
+        group: list[pa.Table] = []
+        for table in chain([first], tables):
+            if group and len(group) * first.nbytes > _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group.clear()
+            group.append(table)
+        writer.write_table(pa.concat_tables(group))
 
 
 def _parts_of(folder: Path) -> tuple[list[Path], list[str]]:

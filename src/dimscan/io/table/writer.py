@@ -1,22 +1,20 @@
-"""Tables: what identifies each row, and then its values."""
+"""A text table: what identifies each row, and then its values."""
 
 import gzip
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv, parquet
+from pyarrow import csv
 
 from dimscan.io.arrow import decoded, is_text, text_array
-from dimscan.io.output import MOST_NOVEL, Output
+from dimscan.io.output import Output
 
 # What a spreadsheet would compute on opening a CSV, quoted or not. It leaves -5 and +/- alone.
 _FORMULA = r"^\s*([=@].|[+-].*[\pL\pN(|!])"
 _SIGNED_NUMBER = r"(?i)^\s*[+-]\s*([\d.,' ]+(e[+-]?\d+)?\s*%?|inf|infinity|nan)\s*$"
-_ROW_GROUP_BYTES = 1 << 25
 
 
 def are_formulas(cells: pa.Array) -> pa.Array:
@@ -57,20 +55,6 @@ def write_text(path: Path, output: Output) -> None:
             f"{guarded:,} name(s) or cell(s) would run as a formula in a spreadsheet, so each now "
             "begins with '. An .xlsx or a .parquet keeps them as they are."
         )
-
-
-def write_parquet(path: Path, output: Output) -> None:
-    tables = output.with_truths().tables()
-    first = next(tables)
-    repetitive = [*first.column_names[: -len(output.names)], MOST_NOVEL]
-    with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
-        group: list[pa.Table] = []
-        for table in chain([first], tables):
-            if group and len(group) * first.nbytes > _ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(group))
-                group.clear()
-            group.append(table)
-        writer.write_table(pa.concat_tables(group))
 
 
 def _plain(column: pa.Array) -> pa.Array:

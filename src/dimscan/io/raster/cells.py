@@ -1,10 +1,12 @@
-"""Raster layers on one grid, read a strip at a time as one row for each cell that has a value."""
+"""Raster layers on one grid as a row for each cell that has a value, and rows back as a GeoTIFF."""
 
+import math
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,17 @@ import pyarrow as pa
 
 from dimscan.errors import InputError
 from dimscan.io import limits
-from dimscan.io.geography import locate_cells
+from dimscan.io.geography import Grid, locate_cells
 from dimscan.io.nodata import Packing, is_nodata
-from dimscan.io.raster.gdal import open_raster, reading_raster, require_rasterio
-from dimscan.io.raster.grid import Grid
-from dimscan.io.raster.layers import ALPHA, Layer, list_layers
+from dimscan.io.output import Output
+from dimscan.io.raster.layers import (
+    ALPHA,
+    Layer,
+    list_layers,
+    open_raster,
+    reading_raster,
+    require_rasterio,
+)
 from dimscan.io.raster.region import Region
 from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Plane, Source
 from dimscan.numerics.arrays import FloatArray, IntArray
@@ -28,6 +36,9 @@ from dimscan.wording import quoted_item
 _CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
 _STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26
 _OPEN_FILES = 200  # macOS allows 256; any more are opened again for each strip
+_STORED_LINES, _MOST_BANDS = 16, 65_535  # of a GeoTIFF that is written
+
+_Band = tuple[FloatArray, Packing]  # stored values, with NaN where they are missing
 
 
 class Rasters(Source):
@@ -172,7 +183,7 @@ class Rasters(Source):
         return self._layers[column].unit
 
     def _of_strip(
-        self, bands: list["_Band"], region: Region, top: int, bottom: int
+        self, bands: list[_Band], region: Region, top: int, bottom: int
     ) -> Iterator[Block]:
         missing = np.ones(len(bands[0][0]), bool)
         for stored, packing in bands:
@@ -189,9 +200,6 @@ class Rasters(Source):
                 row *= packing.scale
                 row += packing.offset
             yield Block(values.T.copy(), some + top * self.grid.width)
-
-
-_Band = tuple[FloatArray, Packing]  # stored values, with NaN where they are missing
 
 
 def _bands(raster: Any, bands: list[int], window: Any, alpha: int | None) -> list[_Band]:
@@ -219,3 +227,68 @@ def _strip_height(layers: Sequence[Layer], grid: Grid) -> int:
     if tile * line > _MOST_STRIP_VALUES:
         return max(1, _MOST_STRIP_VALUES // line)
     return tile * max(1, _STRIP_VALUES // (tile * line))
+
+
+def write_geotiff(path: Path, output: Output) -> None:
+    """One named band for each value, with NaN as nodata."""
+    grid = output.source.grid
+    assert grid is not None
+    try:
+        _write_bands(path, output.numbered(), grid)
+        _require_whole(path, grid)
+    except require_rasterio().errors.RasterioError as error:  # as when the disk is full
+        raise OSError(str(error)) from error
+
+
+def _write_bands(path: Path, output: Output, grid: Grid) -> None:
+    rasterio, count = require_rasterio(), len(output.names)
+    if count > _MOST_BANDS:
+        raise InputError(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands. Give -o a .parquet.")
+    storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
+    content = {"count": count, "dtype": output.dtype, "nodata": np.nan, "blockysize": _STORED_LINES}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        raster = rasterio.open(path, "w", driver="GTiff", **vars(grid), **content, **storage)
+    with closing(raster):
+        raster.descriptions = tuple(output.names)
+        if output.in_place:
+            raster.units = [output.source.unit_of(at) for at in output.in_place.columns]
+        if output.origin:
+            raster.update_tags(**output.tags)
+        if output.blamed:
+            raster.update_tags(count, **{str(n): name for n, name in enumerate(output.blamed, 1)})
+        for top, strip in _strips(output, grid):
+            raster.write(strip, window=((top, top + strip.shape[1]), (0, grid.width)))
+
+
+def _strips(output: Output, grid: Grid) -> Iterator[tuple[int, FloatArray]]:
+    """The first line and the (bands, lines, width) of each strip that has a value."""
+    count = len(output.names)
+    lines = _STORED_LINES * max(1, _STRIP_VALUES // (_STORED_LINES * grid.width * count))
+    top, strip = 0, None
+    for block in output.blocks:
+        tops = block.index // (lines * grid.width) * lines
+        for each in np.unique(tops).tolist():
+            if strip is None or each != top:
+                if strip is not None:
+                    yield top, strip
+                shape = (count, min(lines, grid.height - each), grid.width)
+                top, strip = each, np.full(shape, np.nan, output.dtype)
+            here = tops == top
+            strip.reshape(count, -1)[:, block.index[here] - top * grid.width] = block.values[here].T
+    if strip is not None:
+        yield top, strip
+
+
+def _require_whole(path: Path, grid: Grid) -> None:
+    """GDAL writes much of a file as it closes it, and rasterio reports no failure of that."""
+    size = path.stat().st_size
+    with open_raster(str(path)) as raster:
+        for band in raster.indexes:
+            for strip in range(math.ceil(grid.height / raster.block_shapes[0][0])):
+                start, length = (
+                    int(raster.get_tag_item(f"BLOCK_{item}_0_{strip}", "TIFF", band) or 0)
+                    for item in ("OFFSET", "SIZE")
+                )
+                if not start or not length or start + length > size:
+                    raise OSError("it was cut short")

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
+from dimscan.io.netcdf.dataset import VARIABLE, NetcdfSource
+from dimscan.io.netcdf.files import Slab
 from dimscan.io.netcdf.layout import CubeLayout
-from dimscan.io.netcdf.reader import VARIABLE, NetcdfSource
-from dimscan.io.netcdf.values import Slab
 from dimscan.io.numpy.reader import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading

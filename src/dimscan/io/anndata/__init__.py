@@ -1,1 +1,0 @@
-"""AnnData objects and their .h5ad files."""
