@@ -7,7 +7,7 @@ from contextlib import suppress
 from string import Formatter
 from typing import Any, NamedTuple, Self
 
-from dimscan.wording import quoted_item, quoted_list, shell_word
+from dimscan.wording import quoted, quoted_item, quoted_list, shell_word
 
 
 class Option(NamedTuple):
@@ -37,8 +37,8 @@ class Message(str):
         Message('"{name}" holds an error. Correct it, or pass {--exclude}.', name=x, exclude=[x])
 
     `{--rank}` names an option, with the value of the keyword `rank` if there is one.
-    `{--effort:quick}` and `{--force:True}` give the value in place. Any other field is text,
-    another `Message`, an `Option` or a `Quote`.
+    `{--effort:quick}` and `{--force:True}` give the value in place, and `{--nodata:=-1}` attaches
+    it to its flag. Any other field is text, another `Message`, an `Option` or a `Quote`.
     """
 
     parts: tuple[Part, ...]
@@ -74,6 +74,11 @@ class Message(str):
         return self.of, self.parts
 
 
+def column_option(name: str, column: str) -> Option:
+    """An option that takes one column. Like any column's, its name is shown in quotes."""
+    return Option(name, column, quoted(column))
+
+
 def joined(separator: str, messages: Iterable[Part]) -> Message:
     """As `str.join`, which would keep only their text."""
     return Message.of(*[part for each in messages for part in (separator, each)][1:])
@@ -98,7 +103,7 @@ def on_command_line(option: Option) -> str:
         typed = quoted_item(str(*value)) if len(value) == 1 else quoted_list(map(str, value))
     elif isinstance(value, float) and not typed:
         typed = f"{value:.9g}"
-    return f"{flag} {typed or shell_word(value)}"
+    return flag + typed if typed.startswith("=") else f"{flag} {typed or shell_word(value)}"
 
 
 def in_python(option: Option) -> str:
@@ -106,10 +111,15 @@ def in_python(option: Option) -> str:
     if value is None:
         return f"{name}="
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return f"{name}={_as_python(value)}"
+
+
+def _as_python(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_python, value))}]"
     if isinstance(value, float):
-        return f"{name}={value:.9g}"
-    is_text = isinstance(value, str | list)
-    return f"{name}={json.dumps(value, ensure_ascii=False) if is_text else value}"
+        return f"{value:.9g}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
 
 
 def _text(parts: Iterable[Part], spelling: Spelling) -> str:
@@ -119,5 +129,5 @@ def _text(parts: Iterable[Part], spelling: Spelling) -> str:
 
 def _literal(typed: str) -> Any:
     with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(typed)
+        return ast.literal_eval(typed.removeprefix("="))
     return typed

@@ -1,4 +1,7 @@
-"""Shares, counts and lists as a sentence gives them."""
+"""Shares, counts and lists as a sentence gives them.
+
+Text is put together with `+`, which keeps a `Message` whole.
+"""
 
 import csv
 import io
@@ -7,13 +10,14 @@ import shlex
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from functools import reduce
 
 _EXACT = 1e-10  # a smaller error is rounding
 
 
 def cautions(caveats: Iterable[Mapping[str, str]]) -> list[str]:
     """A fit's, for whatever uses its model later."""
-    return [f"Caution from the fit: {each['text']} {each['fix']}" for each in caveats]
+    return ["Caution from the fit: " + each["text"] + " " + each["fix"] for each in caveats]
 
 
 def percent(share: float) -> str:
@@ -40,14 +44,19 @@ def variables(count: int) -> str:
 
 def word_list(items: Iterable[object], conjunction: str = "or") -> str:
     """Such as "a, b or c"."""
-    *others, last = map(str, items)
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
+    *others, last = (each if isinstance(each, str) else str(each) for each in items)
+    return listed(others, len(others)) + f" {conjunction} " + last if others else last
 
 
 def listed(names: Collection[str], most: int = 12, separator: str = ", ") -> str:
     """Names for a sentence."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return f"{separator.join(list(names)[:most])}{more}"
+    shown = list(names)[:most] or [""]
+    return reduce(lambda text, name: text + separator + name, shown) + more
+
+
+def listed_in_quotes(names: Iterable[object], most: int = 12) -> str:
+    return listed([f'"{name}"' for name in names], most)
 
 
 def quoted(text: object) -> str:
