@@ -5,11 +5,12 @@ import fnmatch
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dimscan.errors import InputError
-from dimscan.messages import Option
+from dimscan.messages import Message, Option
 from dimscan.wording import choices, listed
 
 EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
@@ -66,13 +67,16 @@ def matches(word: str, names: Collection[str]) -> list[str]:
     return [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in patterns)]
 
 
+def with_number(word: str, names: Collection[str]) -> tuple[str, str | None]:
+    """The two sides of "hour=24", unless that is a column's own name."""
+    pattern, equals, number = word.rpartition("=")
+    return (pattern, number) if equals and word not in names else (word, None)
+
+
 def unknown_column(word: str, names: Sequence[str], option: str, source: str) -> InputError:
     near = _nearest(word, names, 3) or names[:5]
-    said, fix = (
-        f'{source} has no column "{word}". Give ',
-        f" one of its names, such as {choices(near)}.",
-    )
-    return InputError(said, Option(option), fix)
+    said = f'{source} has no column "{word}". Give '
+    return InputError(said, Option(option), f" one of its names, such as {choices(near)}.")
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ class Features:
                 raise InputError(
                     f"{source} has {len(found):,} column(s), and the model has {len(self.names):,} "
                     f"features. The columns have no names, so give just those, in order: "
-                    f"{listed(self.names)}.{otherwise}"
+                    f"{listed(self.names)}.",
+                    otherwise,
                 )
         exact, loose = defaultdict(list), defaultdict(list)
         own = set(self.names)
@@ -103,9 +108,8 @@ class Features:
         if missing := [name for name, at in zip(self.names, places, strict=True) if not at]:
             near = _nearest(missing[0], [name for name in found if name not in own], 1)
             fix = f'Add or rename: is "{near[0]}" meant?' if near else "Add or rename them."
-            raise InputError(
-                f"{source} lacks features of the model: {listed(missing)}. {fix}{otherwise}"
-            )
+            said = f"{source} lacks features of the model: {listed(missing)}."
+            raise InputError(f"{said} {fix}", otherwise)
         taken: set[int] = set()
         for name, at in zip(self.names, places, strict=True):
             if len(at) > 1 or at[0] in taken:
@@ -123,6 +127,24 @@ def by_reason(dropped: Mapping[str, str]) -> dict[str, list[str]]:
     for name, reason in dropped.items():
         grouped[reason].append(name)
     return dict(grouped)
+
+
+def reason_as_message(reason: str) -> Message:
+    """A run stores why a column was left out in the command line's words, as "not in --columns"."""
+    before, _, typed = reason.partition("--")
+    name, _, value = typed.partition(" ")
+    return Message.of(before, Option(name, value or None) if name else "")
+
+
+def look_alikes(labels: Collection[Any], plain: Callable[[Any], object]) -> list[Any]:
+    """Those whose `plain` form is another's too."""
+    forms = Counter(map(plain, labels))
+    return [label for label in labels if forms[plain(label)] > 1]
+
+
+def label_order(label: object) -> tuple[bool, object]:
+    """A key that sorts numbers first, and then text in its `natural` order."""
+    return (True, natural(label)) if isinstance(label, str) else (False, label)
 
 
 def natural(name: str) -> list[str | int]:

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
 from dimscan.errors import InputError
+from dimscan.messages import Message, Option
 from dimscan.settings import AUTO, require_choice, require_whole
 
 PathLike = str | os.PathLike[str]
@@ -160,9 +161,11 @@ class ReadOptions:
         require_choice("missing", self.missing or "drop", get_args(Missing))
         require_choice("task", self.task, get_args(TaskKind))
         if self.transpose not in (None, True, False):
-            raise InputError(f"transpose cannot be {self.transpose!r}. Give True or False.")
+            raise _cannot_be("transpose", self.transpose, "Give True or False.")
         if self.task != "auto" and not self.supervised:
-            raise InputError("--task says what kind the target is. Give --target or --target-file.")
+            raise InputError.of(
+                "{--task} says what kind the target is. Give {--target} or {--target-file}."
+            )
         if self.target_file and self.target_values is not None:
             raise InputError("target holds values, and so does target_file. Give one of them.")
         if self.header is not None:
@@ -172,32 +175,33 @@ class ReadOptions:
         self._check_counts()
         side = self.block_km
         if side is not None and not (isinstance(side, Real) and 1e-4 <= side <= 1e6):
-            raise InputError(f"--block-km cannot be {side!r}. Give a length, such as 100.")
+            raise _cannot_be("block_km", side, "Give a length, such as 100.")
         if (self.lon is None) != (self.lat is None):
-            raise InputError("--lon and --lat go together. Give a column for each.")
-        splits = [flag(name) for name in ("group", "lon", "time") if getattr(self, name)]
+            raise InputError.of("{--lon} and {--lat} go together. Give a column for each.")
+        splits = [Option(name) for name in ("group", "lon", "time") if getattr(self, name)]
         if self.split != "auto" and not (self.split == "time" and self.time):
-            splits.append(f"--split {self.split}")
+            splits.append(Option("split", self.split))
         if len(splits) > 1:
-            raise InputError(
-                f"{splits[0]} and {splits[1]} each decide the split. Give one of them, and "
-                "--exclude any column that is then no feature."
-            )
+            fix = Message("Give one of them, and {--exclude} any column that is then no feature.")
+            raise InputError(splits[0], " and ", splits[1], " each decide the split. ", fix)
 
     def _check_counts(self) -> None:
         if self.counts not in (True, False):
-            raise InputError(f"counts cannot be {self.counts!r}. Give True or False.")
+            raise _cannot_be("counts", self.counts, "Give True or False.")
         if self.max_features is not None:
             require_whole("max_features", self.max_features, 2, 10**6)
-        for name in set(self.given()) & {"dispersion", "max_features"} if not self.counts else ():
-            raise InputError(f"{flag(name)} is for counts. Add --counts, or leave it out.")
+        for name in ("dispersion", "max_features"):
+            if not self.counts and getattr(self, name) is not None:
+                fix = Message("Add {--counts:True}, or leave it out.")
+                raise InputError(Option(name), " is for counts. ", fix)
         if self.dispersion is not None and self.supervised:
-            raise InputError("With a target, counts are not scored. Leave out --dispersion.")
-        for name in ("categories", "log", "periodic", "column_weight") if self.counts else ():
-            if getattr(self, name):
-                raise InputError(
-                    f"--counts takes every feature as a share of its row's total, so {flag(name)} "
-                    "has no use. Leave one out, and --exclude any column that is no count."
+            raise InputError.of("With a target, counts are not scored. Leave out {--dispersion}.")
+        for name in ("categories", "log", "periodic", "column_weight"):
+            if self.counts and getattr(self, name):
+                raise InputError.of(
+                    "{--counts:True} takes every feature as a share of its row's total, so {other} "
+                    "has no use. Leave one out, and {--exclude} any column that is no count.",
+                    other=Option(name),
                 )
 
     def given(self) -> dict[str, Any]:
@@ -229,7 +233,7 @@ def _are_names(target: Any) -> bool:
 
 def _plain(name: str, value: Any) -> Any:
     if name == "target" and not any(map(str, several(value))):
-        raise InputError("--target is empty. Name the column to predict, or leave it out.")
+        raise InputError.of("{--target} is empty. Name the column to predict, or leave it out.")
     if name in ("periodic", "column_weight") and isinstance(value, Mapping):
         return tuple(f"{column}={number}" for column, number in value.items())
     if getattr(ReadOptions, name) == ():
@@ -247,14 +251,13 @@ def _plain(name: str, value: Any) -> Any:
     if name == "delimiter":
         text = _DELIMITERS.get(text, text)
         if len(text) != 1 or text in '"\r\n':
-            raise InputError(f"--delimiter cannot be {text!r}. Give one character, tab or space.")
+            raise _cannot_be(name, text, "Give one character, tab or space.")
     if name == "encoding":
         try:
             "a".encode(text)
         except (LookupError, ValueError):
-            raise InputError(
-                f"--encoding cannot be {text!r}. Give a name such as utf-8, cp1250 or shift_jis."
-            ) from None
+            fix = "Give a name such as utf-8, cp1250 or shift_jis."
+            raise _cannot_be(name, text, fix) from None
         return codecs.lookup(text).name
     return text
 
@@ -263,9 +266,7 @@ def _dispersion(value: Any) -> float | str:
     with suppress(TypeError, ValueError):
         if value == AUTO or 0 <= (value := float(value)) <= MOST_DISPERSION:
             return value if value == AUTO else float(value)
-    raise InputError(
-        f"--dispersion cannot be {value!r}. Give auto, or a number from 0 to {MOST_DISPERSION:g}."
-    )
+    raise _cannot_be("dispersion", value, f"Give auto, or a number from 0 to {MOST_DISPERSION:g}.")
 
 
 def _bounds(value: Any) -> tuple[float, ...]:
@@ -276,8 +277,10 @@ def _bounds(value: Any) -> tuple[float, ...]:
     except (TypeError, ValueError):
         edges = ()
     if len(edges) != 4 or not all(map(math.isfinite, edges)) or edges[1] >= edges[3]:
-        raise InputError(
-            f"--bounds cannot be {value!r}. Give west, south, east and north in the raster's own "
-            "coordinates, as in --bounds=-10,35,30,60."
-        )
+        fix = "Give west, south, east and north in the raster's own coordinates, as in "
+        raise _cannot_be("bounds", value, fix + Message("{--bounds:=-10,35,30,60}."))
     return edges
+
+
+def _cannot_be(name: str, value: object, fix: str) -> InputError:
+    return InputError(Option(name), f" cannot be {value!r}. ", fix)

@@ -18,6 +18,7 @@ import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.datasets.synthetic import curved
 from dimscan.intake.read import read
+from dimscan.messages import in_python, spelt
 from dimscan.read_options import ReadOptions
 from dimscan.wording import quoted, quoted_item, shell_word
 
@@ -167,7 +168,7 @@ def test_an_unsure_fill_value_stops_the_fit_with_both_options(rng, tmp_path):
     genotypes.flat[rng.choice(genotypes.size, 20, replace=False)] = 9
     with refused(r"--nodata=9 if .* or --nodata=none if"):
         instant(genotypes, tmp_path)
-    with refused(r'nodata=\[9\] if .* or nodata="none" if'):
+    with refused(r'nodata=\[?9]? if .* or nodata="none" if'):
         EffectiveVariables(effort="instant").fit(genotypes)
     for nodata, most in ((9, 2), ("none", 9)):
         found = dimscan.inspect(genotypes, nodata=nodata)
@@ -363,6 +364,27 @@ def test_a_suggested_option_can_be_pasted(name, rng, tmp_path, capsys):
     assert "gives away" not in shown(capsys, "inspect", path, "--target=v0", *pasted(advice)).err
     assert pasted(f"{quoted(name)} {shell_word(name)}") == [name, name]
     assert shlex.split(quoted(name)) == [name]
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "options", "advice"),
+    [
+        (lambda t: t.assign(twin=t.v0), {"target": "v0"}, 'pass exclude="twin".'),
+        (lambda t: t.mask(t > 2), {}, 'pass missing="drop".'),
+        (lambda t: t.add(15 * (t.index < 10), axis=0), {}, 'and outliers="keep" uses them.'),
+        (lambda t: np.exp(3 * t), {}, 'Try log=["v0", '),
+        (lambda t: t.assign(No=t.index), {}, 'pass columns=["*", "No"].'),
+        (lambda t: t.assign(cow=t.index // 5 * 3), {}, 'pass group="cow".'),
+        (lambda t: t.cumsum(), {}, 'split="rows" would draw'),
+        (lambda t: t, {"max_rows": 50}, "pass max_rows=200."),
+    ],
+)
+def test_advice_can_be_spelt_for_python(spoilt, options, advice, rng):
+    found = dimscan.inspect(spoilt(frame_of(rng.normal(size=(200, 5)))), **options)
+    fixes = [each["fix"] for each in found["caveats"]]
+    text = " ".join(spelt(x, in_python) for x in (*found["warnings"], *found["offers"], *fixes))
+    assert advice in text
+    assert "--" not in text
 
 
 def test_on_windows_an_option_is_quoted_for_powershell(monkeypatch):

@@ -1,7 +1,5 @@
 """Patterns that would give a confident wrong count, and ordinary data that must pass in silence."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +12,7 @@ from benchmarks.common import planted_faults as planted
 from dimscan.core.basis import Basis
 from dimscan.core.problem import Problem
 from dimscan.intake.read import read
-from dimscan.intake.screening import neighbours
-from dimscan.intake.screening.leaks import with_split_tested
+from dimscan.intake.screening.leaks import distances, sets_around, with_split_tested
 from dimscan.intake.splits import folded, split
 from dimscan.read_options import ReadOptions
 from dimscan.run.inputs import read_study_data
@@ -127,7 +124,7 @@ def test_test_rows_that_are_one_offset_are_noticed(rng, tmp_path):
 @pytest.mark.parametrize("dimension", [1, 2, 5])
 def test_a_manifold_shows_sets_about_as_seldom_as_the_theory_says(dimension, rng):
     points = rng.uniform(size=(1500, dimension)).astype(np.float32)
-    sets = neighbours.sets_around(points, neighbours.distances(points, np.arange(1500)))
+    sets = sets_around(points, distances(points, np.arange(1500)))
     assert sets.any(axis=1).mean() < 0.025  # Σ 0.01 / k² = 1.6%
 
 
@@ -320,19 +317,6 @@ def test_a_count_from_the_top_that_has_no_name_joins_nothing(rng, tmp_path):
     table[["v0"]].reset_index(drop=True).add_prefix("y").to_csv(tmp_path / "y.csv")
     dataset = read(tmp_path / "x.csv", ReadOptions(target_file=str(tmp_path / "y.csv")))
     np.testing.assert_array_equal(dataset.targets[:, 0], dataset.values[:, 0])
-
-
-def test_a_run_of_the_first_release_keeps_its_split_and_its_columns(rng, tmp_path):
-    table = noise(rng, 60).assign(date=DAYS[:60], No=2 * np.arange(60))
-    first = instant(table, tmp_path, split="rows", columns=["v*", "No"])
-    manifest = json.loads((tmp_path / "manifest.json").read_text())
-    with refused("rows or columns differ"):
-        instant(table, tmp_path)
-    del manifest["data"]["caveats"]  # as that release wrote it
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-    again = instant(table, tmp_path, progress=(heard := Recorder()))
-    assert again.summary["curves"] == first.summary["curves"]
-    assert "A new folder would differ: Using 60 rows of 4 features" in heard.warnings[0]
 
 
 def test_a_caveat_survives_in_shards(rng, tmp_path):

@@ -1,7 +1,7 @@
 """Which columns are categories, and which of their levels are too rare to stand alone."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +15,12 @@ from dimscan.io.levels import Label, LevelReader, Levels, loosely, tidied
 from dimscan.io.nodata import USUAL_FILLS, FillValues
 from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
 from dimscan.io.table.profiles import SAMPLE_NAME
-from dimscan.names import matching, natural
+from dimscan.messages import Message
+from dimscan.names import label_order, look_alikes, matching, reason_as_message
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.settings import AUTO
-from dimscan.wording import listed
+from dimscan.wording import listed, listed_in_quotes
 
 FEWEST_ROWS_A_LEVEL, MOST_LEVELS = 5, 50  # that stand alone
 FREE_TEXT, RARE_VALUES, FEW_VALUES = "free text", "text that seldom repeats", "too few values"
@@ -33,9 +34,11 @@ def named_categories(source: Source, dropped: Mapping[str, str]) -> list[str]:
     """Those that --categories names. A pattern passes over what another option has `dropped`."""
     words = [word for word in source.read_options.categories if word != AUTO]
     if both := [word for word in words if word in dropped]:
-        raise InputError(
-            f'--categories names "{both[0]}", which is no feature ({dropped[both[0]]}). Take it '
-            "out of one of them."
+        raise InputError.of(
+            '{--categories} names "{name}", which is no feature ({reason}). Take it out of one of '
+            "them.",
+            name=both[0],
+            reason=reason_as_message(dropped[both[0]]),
         )
     found = matching(words, source.names, "categories", source.label)
     return [name for name in found if name not in dropped]
@@ -103,8 +106,8 @@ def require_few_labels(source: Source) -> None:
     for column, reader in source.level_readers.items():
         if not reader.known and len(reader.labels) > _MOST_LABELS:
             raise InputError(
-                f'{source.label}: "{source.names[column]}" has more than {_MOST_LABELS:,} values, '
-                "too many for a category. Group them, or leave it out with --exclude."
+                f'{source.label}: "{source.names[column]}" has more than {_MOST_LABELS:,} values, ',
+                Message("too many for a category. Group them, or leave it out with {--exclude}."),
             )
 
 
@@ -112,8 +115,7 @@ def with_categories(
     transforms: Transforms, source: Source, chosen: Sequence[int], values: FloatArray
 ) -> tuple[Transforms, list[str]]:
     """With warnings. In `values`, each level's position becomes its final one."""
-    categories, pooled = [], []
-    warnings: list[str] = []
+    categories, pooled, warnings, fewest = [], [], [], _fewest(len(values))
     declared = source.declared_levels(list(source.level_readers))
     for place, column in enumerate(chosen):
         if (reader := source.level_readers.get(column)) is None or reader.known:
@@ -122,15 +124,12 @@ def with_categories(
         merged, labels = _merged(reader, source.has_types)
         met = merged[values[present, place].astype(np.intp)]
         rows = np.bincount(met, minlength=len(labels))
-        order, own = _in_order(labels, rows, _fewest(len(values)))
-        if (
-            not own
-            and len(present) >= FEWEST_ROWS_A_LEVEL
-            and name in source.read_options.categories
-        ):
+        order, own = _in_order(labels, rows, fewest)
+        is_named = name in source.read_options.categories
+        if is_named and not own and len(present) >= FEWEST_ROWS_A_LEVEL:
             raise InputError(
-                f'{source.label}: no value of "{name}" is in {_fewest(len(values))} rows or more, '
-                "so it is no category. Take it out of --categories."
+                f'{source.label}: no value of "{name}" is in {fewest} rows or more, so it is no ',
+                Message("category. Take it out of {--categories}."),
             )
         values[present, place] = np.argsort(order)[met]
         rare = rows[order[own:]]
@@ -139,10 +138,11 @@ def with_categories(
             Category(place, levels, own, float(rare[0] / rare.sum()) if rare.any() else 1.0)
         )
         pooled += [f'{len(rare):,} of "{name}"'] if len(rare) > 1 else []
-        warnings += _look_alikes(name, labels)
+        if alike := listed_in_quotes(look_alikes(labels, loosely)):
+            warnings.append(f'In "{name}" these look alike, and are separate levels: {alike}.')
     if pooled:
         warnings.append(
-            f"Levels in fewer than {_fewest(len(values))} rows, or beyond the {MOST_LEVELS} "
+            f"Levels in fewer than {fewest} rows, or beyond the {MOST_LEVELS} "
             f"commonest, were pooled into one for each column: {listed(pooled)}."
         )
     return replace(transforms, categories=tuple(categories)), warnings
@@ -165,21 +165,10 @@ def _merged(reader: LevelReader, has_types: bool) -> tuple[IntArray, list[Label]
 
 def _in_order(labels: Sequence[Label], rows: IntArray, fewest: int) -> tuple[list[int], int]:
     """Those that stand alone, in natural order, and then the rare ones; and how many are first."""
-
-    def key(at: int) -> tuple[bool, object]:
-        label = labels[at]
-        return (True, natural(label)) if isinstance(label, str) else (False, label)
-
-    commonest = sorted(sorted(range(len(labels)), key=key), key=lambda at: -rows[at])
+    keys = list(map(label_order, labels))
+    commonest = sorted(range(len(labels)), key=lambda at: (-rows[at], keys[at]))
     own = min(MOST_LEVELS, int(np.sum(rows >= fewest)))
-    return [*sorted(commonest[:own], key=key), *commonest[own:]], own
-
-
-def _look_alikes(name: str, labels: Collection[Label]) -> Iterator[str]:
-    spelt = pd.Series(list(labels), dtype=object)
-    if len(alike := spelt[spelt.map(loosely).duplicated(keep=False)]):
-        shown = listed([f'"{label}"' for label in alike])
-        yield f'In "{name}" these look alike, and are separate levels: {shown}.'
+    return [*sorted(commonest[:own], key=keys.__getitem__), *commonest[own:]], own
 
 
 def read_as(

@@ -7,9 +7,10 @@ from scipy.special import xlogy
 
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset
-from dimscan.intake.screening.spread import sample_of
+from dimscan.intake.sample import sample_of
 from dimscan.io.features import are_no_counts, no_count
 from dimscan.io.source import Source
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 
 MOST_FEATURES = 2000
@@ -22,6 +23,11 @@ _STEADY, _MOST_STEADY = 0.8, 0.05  # a variance over its mean; the share of colu
 
 def uninformative(source: Source, chosen: Sequence[int]) -> dict[str, str]:
     """Those beyond --max-features, with reasons. The others have the largest deviances."""
+    if len(chosen) < 2:
+        raise InputError(
+            f"{source.label} has one column of counts, which is then all of each row's total. ",
+            Message("Give more columns, or leave out {--counts:True}."),
+        )
     most = source.read_options.max_features or MOST_FEATURES
     if len(chosen) <= most:
         return {}
@@ -53,14 +59,6 @@ def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, F
     return 2 * (sums - xlogy(totals, totals / max(1, totals.sum()))), totals
 
 
-def require_several(source: Source, chosen: Sequence[int]) -> None:
-    if len(chosen) < 2:
-        raise InputError(
-            f"{source.label} has one column of counts, which is then all of each row's total. "
-            "Give more columns, or leave out --counts."
-        )
-
-
 def are_like_counts(dataset: Dataset) -> bool:
     """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
     ratings vary less than any count does."""
@@ -87,7 +85,8 @@ def hint(dataset: Dataset) -> Iterator[str]:
         shallow, deep = _depths(sample_of(dataset.values))
         yield (
             f"These look like raw counts, with totals from {shallow:,.0f} to {deep:,.0f} in most "
-            "rows, and that depth will take up variables. To allow for it, pass --counts."
+            "rows, and that depth will take up variables. "
+            + Message("To allow for it, pass {--counts:True}.")
         )
 
 

@@ -11,24 +11,11 @@ from numpy.typing import NDArray
 from dimscan.columns.transforms import Transforms
 from dimscan.io.levels import Label
 from dimscan.io.source import row_number
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
+from dimscan.messages import Message
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, shares_of
 from dimscan.wording import shortened
 
-PER_ROW = (
-    "values",
-    "targets",
-    "weights",
-    "areas",
-    "groups",
-    "positions",
-    "times",
-    "index",
-    "inputs",
-    "points",
-    "distinct",
-    "copies",
-    "extreme",
-)
+_TALLIES = ("dropped_rows", "untargeted_rows", "outlier_rows", "unsampled_rows")
 
 
 class Task(NamedTuple):
@@ -44,54 +31,67 @@ class Caveat(NamedTuple):
     text: str
     fix: str
 
+    @property
+    def message(self) -> Message:
+        return Message.of(self.text, " ", self.fix)
+
 
 @dataclass(frozen=True)
 class Dataset:
     """Numeric rows, in the input's units, with a record of what was left out.
 
-    At most one of `groups`, `positions` and `times` is set, and it decides the split.
+    Every array has one entry for each row. A warning or a caveat that names an option is a
+    `Message`.
     """
 
     values: FloatArray  # (rows, features), with NaN only if it `keeps_holes`
     features: tuple[str, ...]
-    weights: FloatArray | None = None  # (rows,), the user's; None counts all rows alike
-    areas: FloatArray | None = None  # (rows,), of cells; they multiply the weights
-    groups: IntArray | None = None  # (rows,)
+    weights: FloatArray | None = None  # the user's; None counts all rows alike
+    areas: FloatArray | None = None  # of cells; they multiply the weights
+    transforms: Transforms = field(default_factory=Transforms)
+    keeps_holes: bool = False
+    task: Task | None = None
+    targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
+
+    # What decides the split. At most one of the first three is set.
+    groups: IntArray | None = None
+    times: FloatArray | IntArray | None = None  # only their order counts
     positions: FloatArray | None = None  # (rows, 2) on an equal-area map
     position_unit: str = "km"
     block_side: float | None = None  # in that unit, if the user gave one
-    times: FloatArray | IntArray | None = None  # (rows,); only their order counts
-    index: IntArray | None = None  # (rows,), each one's place in its input, as in a `Block`
-    inputs: IntArray | None = None  # (rows,): 0 is the data; your own held-out rows count on from 1
-    transforms: Transforms = field(default_factory=Transforms)
-    layout: str | None = None  # from `Source.feature_layout`
-    reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
-    task: Task | None = None
-    targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
-    keeps_holes: bool = False
-    dropped_rows: int = 0
-    passed_over: tuple[str, ...] = ()  # the parts of the input that were not read
-    untargeted_rows: int = 0  # those of the dropped rows that lack only a target
-    empty_rows: int = 0  # and those that have no counts
-    unsampled_rows: int = 0  # usable, but beyond --max-rows
-    dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
-    usable_columns: Mapping[str, str] = field(default_factory=dict)  # -> the option to name it in
-    warnings: tuple[str, ...] = ()
+
+    # Where the rows came from.
+    index: IntArray | None = None  # each one's place in its input, as in a `Block`
+    inputs: IntArray | None = None  # 0 is the data; your own held-out rows count on from 1
     place: Callable[[int], str] = row_number  # where a user finds the row at this `index`
     labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # columns of no measurements
     label_kinds: Mapping[str, str] = field(default_factory=dict)
     named_by: tuple[str, ...] = ()  # those of the labels that --label lets a run store
+    layout: str | None = None  # from `Source.feature_layout`
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
 
-    # What screening adds.
-    points: FloatArray | None = None  # (rows, few), whose distances are like the scaled rows'
-    distinct: IntArray | None = None  # (rows,), alike for exact duplicates
-    copies: IntArray | None = None  # (rows,), alike for near copies too, if there are any
-    extreme: BoolArray | None = None  # (rows,): far ones, which could dominate a test part
-    has_fill_values: bool = False  # as numbers, beside which all other rows look alike
-    keeps_outliers: bool = False
-    outlier_rows: tuple[str, ...] = ()  # those of the dropped rows that would have dominated
+    # What was left out.
+    dropped_rows: int = 0
+    untargeted_rows: int = 0  # those of the dropped rows that lack only a target
+    empty_rows: int = 0  # those that have no counts
+    outlier_rows: tuple[str, ...] = ()  # and those that would have dominated
+    unsampled_rows: int = 0  # usable, but beyond --max-rows
+    dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
+    usable_columns: Mapping[str, str] = field(default_factory=dict)  # -> the option to name it in
+    passed_over: tuple[str, ...] = ()  # the parts of the input that were not read
+
+    # What the user is told.
+    warnings: tuple[str, ...] = ()
     caveats: tuple[Caveat, ...] = ()
     stops: tuple[Caveat, ...] = ()  # doubts that the user must settle before anything is counted
+
+    # What screening finds.
+    points: FloatArray | None = None  # (rows, few), whose distances are like the scaled rows'
+    distinct: IntArray | None = None  # alike for exact duplicates
+    copies: IntArray | None = None  # alike for near copies too, if there are any
+    extreme: BoolArray | None = None  # far rows, which could dominate a test part
+    has_fill_values: bool = False  # as numbers, beside which all other rows look alike
+    keeps_outliers: bool = False
 
     @property
     def is_related(self) -> bool:
@@ -99,7 +99,7 @@ class Dataset:
         return any(each is not None for each in (self.groups, self.positions, self.times))
 
     def with_caveat(self, caveat: Caveat) -> "Dataset":
-        return replace(self.with_warnings(" ".join(caveat)), caveats=(*self.caveats, caveat))
+        return replace(self.with_warnings(caveat.message), caveats=(*self.caveats, caveat))
 
     def with_stop(self, doubt: Caveat) -> "Dataset":
         return replace(self, stops=(*self.stops, doubt))
@@ -144,10 +144,36 @@ class Dataset:
         return replace(kept, dropped_rows=self.dropped_rows + len(rows))
 
     def take(self, rows: IntArray) -> "Dataset":
-        arrays = {name: getattr(self, name) for name in PER_ROW}
-        taken = {name: a[rows] for name, a in arrays.items() if a is not None}
+        taken = {name: a[rows] for name, a in self._arrays().items()}
         taken |= {n: pd.factorize(taken[n])[0] for n in ("distinct", "copies") if n in taken}
         return replace(self, **taken, labels={n: a[rows] for n, a in self.labels.items()})
+
+    def followed_by(self, *others: "Dataset") -> "Dataset":
+        """All the rows, end to end. What relates rows within one input is not kept."""
+        every = (self, *others)
+        sizes = [len(each.values) for each in every]
+        joined: dict[str, Any] = dict.fromkeys(self._arrays())
+        for name in ("values", "targets", "weights", "areas"):
+            if any(getattr(each, name) is not None for each in every):
+                arrays = zip((getattr(each, name) for each in every), sizes, strict=True)
+                joined[name] = np.concatenate([np.ones(n) if a is None else a for a, n in arrays])
+        for name in (*_TALLIES, "warnings", "caveats", "stops"):
+            joined[name] = sum((getattr(each, name) for each in others), getattr(self, name))
+        joined["caveats"] = tuple(dict.fromkeys(joined["caveats"]))
+        joined["index"] = np.concatenate([each.places() for each in every])
+        joined["inputs"] = np.repeat(np.arange(len(every), dtype=np.int8), sizes)
+        joined["distinct"] = distinct_rows(joined["values"])
+        return replace(self, **joined, labels={}, named_by=())
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+
+def column_means(values: FloatArray) -> tuple[FloatArray, NDArray[Any]]:
+    """Of the cells that have a value, and how many those are."""
+    blocks = [values[rows] for rows in row_slices(values)]
+    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
+    return shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present), present
 
 
 def distinct_rows(values: FloatArray) -> IntArray:

@@ -1,4 +1,7 @@
-"""One pass over a source, to the rows that training uses and a count of the rest."""
+"""One pass over a source, to the rows that training uses and a count of the rest.
+
+With --missing drop-columns, an earlier pass finds the columns that have holes.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,28 +13,28 @@ from dimscan.columns.transforms import Depth
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
 from dimscan.intake.column_weights import column_weights
-from dimscan.intake.dataset import Dataset, Task
-from dimscan.intake.gappy_columns import OPTION, are_gappy
+from dimscan.intake.dataset import Dataset, Task, column_means
 from dimscan.intake.labels import named_labels
 from dimscan.intake.requested_transforms import RequestedTransforms
 from dimscan.intake.roles import Roles
 from dimscan.intake.sample import Sample, default_limit
 from dimscan.intake.screening.fill_values import Findings, screen_fill_values
 from dimscan.intake.screening.values import require_finite
-from dimscan.intake.target_columns import TargetColumns
-from dimscan.intake.target_file import TargetFile
+from dimscan.intake.target_columns import TargetColumns, TargetFile
 from dimscan.io.arrow import labels_in
 from dimscan.io.features import feature_blocks
-from dimscan.io.nodata import LARGEST
 from dimscan.io.source import CALENDAR, DATE, Source, with_progress
 from dimscan.io.table.numbers import MISSING
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, shares_of
+from dimscan.messages import Message, joined
+from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.holes import can_place, too_empty
 from dimscan.progress import Progress
-from dimscan.wording import listed, quoted_item
+from dimscan.wording import listed
 
 _TIMES = (DATE, CALENDAR)
 _LEVELS = 5  # further columns, that a category is expected to become
+
+GAPPY = "--missing drop-columns"  # why a column was left out
 
 
 def gather(
@@ -51,9 +54,7 @@ def gather(
     """
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
     categories = {source.names[column] for column in source.level_readers}
-    wanted = RequestedTransforms.of(
-        read_options.log, read_options.periodic, features, categories, source.label
-    )
+    wanted = RequestedTransforms(source, features)
     weights = column_weights(source, chosen)
     usual_limit = default_limit(len(features) + _LEVELS * len(categories), read_options.counts)
     sample = Sample(limit or read_options.max_rows or usual_limit, seed)
@@ -67,7 +68,7 @@ def gather(
         values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
         first_label = len(carry) - len(kinds)
         others = roles.of(replace(block, carried=block.carried[len(carried) : first_label]))
-        _require_finite(source, values, block.index, features, np.finfo(float).max)
+        require_finite(source, values, block.index, features, np.finfo(float).max)
         gaps.rows += len(values)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
         require_few_labels(source)
@@ -103,7 +104,7 @@ def gather(
             raise gaps.refusal()
         found = {name: each[usable] for name, each in found.items()}
         wanted.start_again(found["values"])
-    _require_finite(source, found["values"], found["index"], features, LARGEST)
+    require_finite(source, found["values"], found["index"], features)
     if gaps.mendable and not read_options.missing:
         _require_overlap(source, found["values"], features)
     transforms, assumptions = wanted.settled()
@@ -129,11 +130,10 @@ def gather(
     )
     dataset = fills.added_to(dataset).with_warnings(*gaps.warnings(), *assumptions, *notes)
     if dataset.unsampled_rows:
-        dataset = dataset.with_warnings(
-            f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} usable "
-            f"{source.unit}s, drawn by --seed; encode takes them all. To fit on all, pass "
-            f"--max-rows {sample.seen}."
-        )
+        used = f"Using a random sample of {len(dataset.values):,} of the {sample.seen:,} usable"
+        drawn = Message("{unit}s, drawn by {--seed}; encode takes them all.", unit=source.unit)
+        fix = Message("To fit on all, pass {--max-rows}.", max_rows=sample.seen)
+        dataset = dataset.with_warnings(joined(" ", [used, drawn, fix]))
     if targets:
         dataset = targets.add_to(dataset, found["targets"], like)
     located = source.locate(found["index"], features)
@@ -156,19 +156,9 @@ def gather(
 
 
 def _depth(counts: FloatArray) -> Depth:
-    present = np.sum([np.isfinite(counts[at]).sum(axis=0) for at in row_slices(counts)], axis=0)
-    totals = np.sum([np.nansum(counts[at], axis=0) for at in row_slices(counts)], axis=0)
-    means = shares_of(totals, present)
+    means, _ = column_means(counts)
     depth = Depth(1.0, tuple(float(f"{each:.4g}") for each in means / means.sum()))
     return depth._replace(usual=float(np.median(depth.totals(counts)).round()))
-
-
-def _require_finite(
-    source: Source, values: FloatArray, index: IntArray, features: Sequence[str], most: float
-) -> None:
-    require_finite(
-        values, features, lambda row: f"{source.label}, {source.place(int(index[row]))}", most
-    )
 
 
 def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]) -> None:
@@ -177,8 +167,10 @@ def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]
         counts = zip(features, np.isfinite(values).sum(axis=0), strict=True)
         raise InputError(
             f"{source.label}: no {source.unit} has two values. The valid {source.unit}s are: "
-            f"{listed([f'{name} {count:,}' for name, count in counts])}. Check --nodata and any "
-            "masks, or fit each part on its own with --columns."
+            f"{listed([f'{name} {count:,}' for name, count in counts])}. ",
+            Message(
+                "Check {--nodata} and any masks, or fit each part on its own with {--columns}."
+            ),
         )
 
 
@@ -198,7 +190,7 @@ class _MissingCounts:
         holes, roles = np.split(missing[incomplete], [self._features], axis=1)
         mendable = can_place(holes) & ~roles.any(axis=1)
         self.mendable += int(mendable.sum())
-        self._gappy |= are_gappy(holes)
+        self._gappy |= _are_gappy(holes)
         if self.keeps:
             incomplete[incomplete.copy()] = ~mendable
             missing = missing & (np.arange(len(self._names)) >= self._features)
@@ -207,64 +199,76 @@ class _MissingCounts:
         return ~incomplete
 
     def warnings(self) -> Iterator[str]:
+        unit = self._source.unit
         if self.mendable and self._source.read_options.missing is None:
-            unit, offer = self._source.unit, self._column_offer(self.mendable)
-            yield (
-                f"Using the values that incomplete {unit}s have. To leave out those {unit}s, "
-                f"pass --missing drop.{offer}"
+            yield Message(
+                "Using the values that incomplete {unit}s have. To leave out those {unit}s, pass "
+                "{--missing:drop}.{offer}",
+                unit=unit,
+                offer=self._column_offer(self.mendable),
             )
         if self._incomplete and self.keeps:
             yield f"Left out {self._incomplete:,} of {self.rows:,} {self._unplaced()}."
-        elif self._incomplete and self._source.unit == "cell":
+        elif self._incomplete and unit == "cell":
             lack = f"{self._incomplete:,} cells that some layers lack"
-            yield f"Left out {lack}. {self._by_layer()}.{self._offer()}"
+            yield f"Left out {lack}. {self._by_layer()}." + self._offer()
         elif self._incomplete:
             count = f"{self._incomplete:,} of {self.rows:,} rows"
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
-            fix = f" To keep more, pass --exclude {quoted_item(self._worst())}." if costly else ""
-            yield f"Left out {count} with missing values. {self._cause()}.{fix}{self._offer()}"
-        if self.empty:
-            yield f"Left out {self.empty:,} {self._source.unit}(s) with no counts."
-        if self.untargeted:
-            yield f"Left out {self.untargeted:,} {self._source.unit}(s) whose target is missing."
-        if self.weightless:
-            yield f"Left out {self.weightless:,} {self._source.unit}(s) of weight 0."
+            fix = " To keep more, " + self._exclusion() if costly else ""
+            yield f"Left out {count} with missing values. {self._cause()}." + fix + self._offer()
+        for rows, which in (
+            (self.empty, "with no counts"),
+            (self.untargeted, "whose target is missing"),
+            (self.weightless, "of weight 0"),
+        ):
+            if rows:
+                yield f"Left out {rows:,} {unit}(s) {which}."
 
     def refusal(self) -> InputError:
-        fix = f"pass --exclude {quoted_item(self._worst())}."
+        return InputError(
+            f"{self._source.label}: ", self._why_none(), "" if self.keeps else self._offer()
+        )
+
+    def _why_none(self) -> str:
+        unit = self._source.unit
         if self.weightless:
-            cause = "every complete row has a weight of 0. Give --weight another column."
-        elif self.empty:
-            cause = "no complete row has any count. Check --layer and --columns."
-        elif self.untargeted:
-            cause = f"no complete {self._source.unit} has a target. Check that it is the right one."
-        elif self.keeps and self.rows:
-            cause = f"it has only {self._unplaced()}. Check --columns and --nodata."
-        elif self._source.unit == "cell" and self.rows:
-            cause = (
-                f"no cell is valid in every layer. {self._by_layer()}. Check their masks, or {fix}"
+            return Message("every complete row has a weight of 0. Give {--weight} another column.")
+        if self.empty:
+            return Message("no complete row has any count. Check {--layer} and {--columns}.")
+        if self.untargeted:
+            return f"no complete {unit} has a target. Check that it is the right one."
+        if not self.rows and unit == "cell":
+            return Message(
+                "no cell holds a value. Check the nodata value, and any {--bounds} or {--mask}."
             )
-        elif self._source.unit == "cell":
-            cause = "no cell holds a value. Check the nodata value, and any --bounds or --mask."
-        elif self.rows:
-            cause = (
-                f"all {self.rows:,} rows have a missing value. {self._cause()}. Fill it, or {fix}"
+        if not self.rows:
+            return "it has no rows. Check that it was saved whole."
+        if self.keeps:
+            return f"it has only {self._unplaced()}. " + Message(
+                "Check {--columns} and {--nodata}."
             )
+        if unit == "cell":
+            cause = f"no cell is valid in every layer. {self._by_layer()}. Check their masks"
         else:
-            cause = "it has no rows. Check that it was saved whole."
-        return InputError(f"{self._source.label}: {cause}{'' if self.keeps else self._offer()}")
+            cause = f"all {self.rows:,} rows have a missing value. {self._cause()}. Fill it"
+        return f"{cause}, or " + self._exclusion()
+
+    def _exclusion(self) -> Message:
+        return Message("pass {--exclude}.", exclude=[self._worst()])
 
     def _column_offer(self, rows: int) -> str:
         """If leaving out some columns costs less than leaving out so many rows."""
         count = int(self._gappy.sum())
         if count < 2 or count / self._features > min(0.5, rows / self.rows):
             return ""
-        return f" To leave out the {count:,} columns that have holes, pass {OPTION}."
+        fix = Message("pass {--missing:drop-columns}.")
+        return f" To leave out the {count:,} columns that have holes, " + fix
 
     def _offer(self) -> str:
         count = "them" if self.mendable == self._incomplete else f"{self.mendable:,} of them"
-        keep = f" To use {count} in a fit, pass --missing keep." if self.mendable else ""
-        return keep + self._column_offer(self._incomplete)
+        keep = Message(" To use {count} in a fit, pass {--missing:keep}.", count=count)
+        return (keep if self.mendable else "") + self._column_offer(self._incomplete)
 
     def _unplaced(self) -> str:
         role = f', or have no "{self._worst()}"' if self._missing.any() else ""
@@ -282,3 +286,32 @@ class _MissingCounts:
         fewest_first = np.argsort(-self._missing, kind="stable")
         counts = [f"{self._names[i]} {self.rows - self._missing[i]:,}" for i in fewest_first]
         return f"Valid cells: {listed(counts, 40)}"
+
+
+def _are_gappy(holes: BoolArray) -> BoolArray:
+    """For each column. A row that has no value at all counts against none."""
+    return np.asarray(holes[~holes.all(axis=1)].any(axis=0))
+
+
+def gappy_columns(source: Source, chosen: Sequence[int]) -> dict[str, str]:
+    """Each with its reason."""
+    gappy = np.zeros(len(chosen), bool)
+    sample = Sample(default_limit(len(chosen)), seed=0)
+    for block in feature_blocks(source, chosen):
+        gappy |= _are_gappy(np.isnan(block.values))
+        sample.add({"values": block.values}, np.asarray(~np.isinf(block.values).any(axis=1)))
+    if sample.seen and source.read_options.guesses_missing and not source.read_options.counts:
+        values, numbers = sample.finish()["values"], ~np.isin(chosen, list(source.level_readers))
+        screen_fill_values(values, [source.names[at] for at in chosen], numbers, guesses=True)
+        gappy |= _are_gappy(np.isnan(values))
+    for reader in source.level_readers.values():
+        reader.rows[:] = 0  # they will meet these rows again
+    if gappy.all():
+        raise InputError(
+            f"{source.label}: every column has a missing value, so ",
+            Message("{--missing:drop-columns} leaves none. Pass {--missing:keep}."),
+        )
+    columns = np.array(chosen)[gappy].tolist()
+    for column in columns:
+        source.level_readers.pop(column, None)
+    return {source.names[column]: GAPPY for column in columns}

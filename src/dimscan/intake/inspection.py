@@ -7,11 +7,13 @@ import numpy as np
 from dimscan.columns.scaling import extremes, varies
 from dimscan.columns.targets import describe
 from dimscan.errors import InputError
+from dimscan.intake.dataset import column_means
 from dimscan.intake.left_out import left_out
 from dimscan.intake.read import read
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import split
 from dimscan.io.formats import Data
+from dimscan.messages import Message
 from dimscan.numerics.arrays import row_slices, shares_of
 from dimscan.numerics.holes import counts_of
 from dimscan.progress import Progress
@@ -36,31 +38,25 @@ def inspect(
     require_choice("scale", scale, get_args(Scale))
     dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
     values, names = dataset.values, np.array(dataset.features, object)
-    warnings: list[str] = []
     low, high = extremes(values)
     varying = varies(low, high) | (np.isfinite(low) & (len(values) == 1))
-    blocks = [values[rows] for rows in row_slices(values)]
-    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
-    mean = shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present)
-    squares = np.sum([np.nansum((each - mean) ** 2, axis=0) for each in blocks], axis=0)
-    parts = None
+    mean, present = column_means(values)
+    squares = [np.nansum((values[rows] - mean) ** 2, axis=0) for rows in row_slices(values)]
+    std = np.sqrt(shares_of(np.sum(squares, axis=0), present))
+    parts, warnings, refusals = None, [], []
     try:
         dataset, drawn = with_split_tested(dataset, split(dataset, seed), scale == "standard")
         sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
         parts = {"method": drawn.method, **sizes}
-        warnings += drawn.warnings
+        warnings = list(drawn.warnings)
     except InputError as refusal:  # the rest is still worth seeing
-        warnings.append(f"A fit would be refused. {refusal}")
-    warnings += [f"A fit would be refused. {' '.join(each)}" for each in dataset.stops]
+        refusals.append(refusal.message)
+    refusals += [each.message for each in dataset.stops]
     if not varying.any():
-        warnings.append("A fit would be refused. Every column is constant.")
+        refusals.append(Message("Every column is constant."))
+    warnings += ["A fit would be refused. " + each for each in refusals]
     is_category = np.isin(range(len(names)), dataset.transforms.category_columns)
-    statistics = {
-        "mean": mean,
-        "std": np.sqrt(shares_of(squares, present)),
-        "min": low,
-        "max": high,
-    }
+    statistics = {"mean": mean, "std": std, "min": low, "max": high}
     offers = left_out(
         dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.io.source import CATEGORY_KINDS
+from dimscan.messages import Message, Option, joined
 from dimscan.names import by_reason
 from dimscan.settings import AUTO
 from dimscan.wording import listed, quoted_list
@@ -22,33 +23,21 @@ def left_out(
         if reason == UNINFORMATIVE:
             yield (
                 f"Using the {features:,} features with the largest deviance, and leaving out "
-                f"{len(names):,} others. To use all, pass --max-features {features + len(names)}."
+                f"{len(names):,} others. "
+                + Message("To use all, pass {--max-features}.", max_features=features + len(names))
             )
-        elif "--" in reason:
-            continue
-        elif options.get("counts"):
-            yield said
-        elif reason in CATEGORY_KINDS:
-            own = [name for name in names if name in usable]
-            yield said + _offer(own, {"categories": [AUTO]}, options, len(names))
-        else:
-            kinds = by_reason({name: usable[name] for name in names if name in usable})
-            yield said + _offer([n for n in names if n in usable], kinds, options, len(names))
+        elif "--" not in reason:
+            own = {name: usable[name] for name in names if name in usable}
+            if not own or options.get("counts"):
+                yield said
+                continue
+            added = {"categories": [AUTO]} if reason in CATEGORY_KINDS else by_reason(own)
+            offers = joined(" ", (_extended(each, options, added[each]) for each in added))
+            them = listed(own, 6) if len(own) < len(names) else "them" if len(own) > 1 else "it"
+            yield Message.of(f"{said} To use {them}, pass ", offers, ".")
 
 
-def _offer(
-    names: Sequence[str],
-    added: Mapping[str, Sequence[str]],
-    options: Mapping[str, Any],
-    of: int,
-) -> str:
-    """Each option comes with what it has already, so that it can take that one's place."""
-    if not names:
-        return ""
-    usual = {"columns": ("*",), "categories": ()}
-    flags = [
-        f"--{option} {quoted_list([*options.get(option, usual[option]), *words])}"
-        for option, words in added.items()
-    ]
-    them = listed(names, 6) if len(names) < of else "them" if len(names) > 1 else "it"
-    return f" To use {them}, pass {' '.join(flags)}."
+def _extended(name: str, options: Mapping[str, Any], added: Sequence[str]) -> Option:
+    """An option with what it has already, so that it can take that one's place."""
+    words = [*options.get(name, ["*"] if name == "columns" else []), *added]
+    return Option(name, words, quoted_list(words))

@@ -19,25 +19,32 @@ from dimscan.intake.categories import (
 )
 from dimscan.intake.column_weights import area_offer
 from dimscan.intake.dataset import Dataset
-from dimscan.intake.gappy_columns import gappy_columns
-from dimscan.intake.gather import gather
+from dimscan.intake.gather import gappy_columns, gather
 from dimscan.intake.labels import LABEL, named_labels
 from dimscan.intake.screening import values
 from dimscan.intake.screening.relations import telling
 from dimscan.intake.screening.screen import screened
-from dimscan.intake.target_columns import TargetColumns
-from dimscan.intake.target_file import targets_of
+from dimscan.intake.target_columns import TargetColumns, targets_of
 from dimscan.io.formats import Data
 from dimscan.io.levels import LevelReader
 from dimscan.io.open import opened, require_use
 from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, TEXT, Source
 from dimscan.io.table.transposed import transpose_hint
-from dimscan.messages import Message
-from dimscan.names import EXCLUDED, NOT_SELECTED, Features, matching, require_distinct
+from dimscan.messages import Message, Option, joined
+from dimscan.names import (
+    EXCLUDED,
+    NOT_SELECTED,
+    Features,
+    matching,
+    reason_as_message,
+    require_distinct,
+)
 from dimscan.progress import Progress
-from dimscan.read_options import ReadOptions, flag
+from dimscan.read_options import Missing, ReadOptions, flag
 from dimscan.settings import AUTO
 from dimscan.wording import listed
+
+_TARGET = "--target"  # why a column is no feature
 
 
 def read(
@@ -68,9 +75,9 @@ def read(
         doubts = [*transpose_hint(source), *area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
-        raise InputError(
-            "--block-km sizes a split by place, and these rows are not split so. Leave it out, or "
-            "for a table give --lon and --lat."
+        raise InputError.of(
+            "{--block-km} sizes a split by place, and these rows are not split so. Leave it out, "
+            "or for a table give {--lon} and {--lat}."
         )
     doubts += counts.hint(dataset)
     if not dataset.layout and source.unit == "row":
@@ -93,7 +100,6 @@ def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, s
     """If they are counts, have it read them so. Gives the informative ones, and the others."""
     if not source.read_options.counts:
         return chosen, {}
-    counts.require_several(source, chosen)
     others = counts.uninformative(source, chosen)
     chosen = [column for column in chosen if source.names[column] not in others]
     source.count_columns = set(chosen)
@@ -113,7 +119,7 @@ def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
 def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """A date tells which rows are related, even if --columns or --exclude has left it out."""
     names = source.names
-    free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != "--target"]
+    free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != _TARGET]
     kinds = source.label_kinds([free[at] for at in values.end_columns(len(free))])
     named = [name for name in named_labels(source) if name in names and source.carries_columns]
     return telling(kinds) | {name: kinds.get(name, TEXT) for name in named[:1]}
@@ -136,18 +142,12 @@ def read_like(
     if data is None:
         return None
     if read_options.target_file or read_options.target_values is not None:
-        raise InputError(
-            "A separate target covers the input's rows, and not those of --validation or --test. "
-            "Add the target to each as a column or a layer, and name it with --target."
+        raise InputError.of(
+            "A separate target covers the input's rows, and not those of {--validation} or "
+            "{--test}. Add the target to each as a column or a layer, and name it with {--target}."
         )
-    own = replace(
-        read_options,
-        log=(),
-        periodic=(),
-        column_weight=(),
-        missing="keep" if model.keeps_holes else "drop",
-        label=(),
-    )
+    missing: Missing = "keep" if model.keeps_holes else "drop"
+    own = replace(read_options, log=(), periodic=(), column_weight=(), label=(), missing=missing)
     with opened(data, own) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
@@ -166,11 +166,8 @@ def read_like(
     )
     model.transforms.check(extremes(dataset.values)[0], model.features)
     dataset = screened(dataset, read_options, standardise, is_split=False)
-    if lacking:
-        dataset = dataset.with_warnings(
-            f'It has no "{lacking[0]}", so its rows count as unrelated.'
-        )
-    warnings = tuple(Message.of(f"{source.label}: ", each) for each in dataset.warnings)
+    unrelated = [f'It has no "{name}", so its rows count as unrelated.' for name in lacking[:1]]
+    warnings = tuple(f"{source.label}: " + each for each in (*dataset.warnings, *unrelated))
     return replace(dataset, block_side=read_options.block_km, warnings=warnings)
 
 
@@ -189,21 +186,20 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
         dropped |= {name: NOT_SELECTED for name in names if name not in wanted}
     for option in ("columns", "log", "periodic"):
         if both := [word for word in getattr(read_options, option) if word in targets]:
-            raise InputError(
-                f'"{both[0]}" is a target, and {flag(option)} is for features. Take it out of that'
-                f"{'' if option == 'columns' else ', and transform it in the file if need be'}."
-            )
-    dropped |= dict.fromkeys(targets, "--target")
+            more = "" if option == "columns" else ", and transform it in the file if need be"
+            fix = f" is for features. Take it out of that{more}."
+            raise InputError(f'"{both[0]}" is a target, and ', Option(option), fix)
+    dropped |= dict.fromkeys(targets, _TARGET)
     for role, name in roles.named(read_options).items():
         if name in names and name not in read_options.columns:
             dropped[name] = flag(role)
     for name in named_labels(source):
         if name in names and name not in (*read_options.columns, *read_options.categories):
-            dropped[name] = "--target" if name in targets else LABEL
+            dropped[name] = _TARGET if name in targets else LABEL
     candidates = [column for column, name in enumerate(names) if name not in dropped]
     if not candidates:
-        fix = "Give features besides the target" if targets else "Widen --columns"
-        raise InputError(f"{label}: no column is left. {fix}, or shorten --exclude.")
+        fix = "Give features besides the target" if targets else Message("Widen {--columns}")
+        raise InputError(f"{label}: no column is left. ", fix, Message(", or shorten {--exclude}."))
 
     categories = named_categories(source, dropped)
     dropped |= source.left_out(candidates, {*_named_features(read_options), *categories})
@@ -215,13 +211,20 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     taken = set(categories)
     source.level_readers = {at: LevelReader() for at in candidates if names[at] in taken}
     if not (chosen := [column for column in candidates if names[column] not in dropped]):
-        held = listed([f'"{name[:40]}" ({reason})' for name, reason in dropped.items()], 5)
-        options = ", ".join(flag(name) for name in source.format_options)
-        has_labels = {*dropped.values()} & {*CATEGORY_KINDS}
-        raise InputError(
-            f"{label} has no column of measurements; it has {held}. Check that it is the right "
-            f"file{f', or say how to read it: {options}' if options else ''}."
-            f"{' For labels, pass --categories auto.' if has_labels else ''}"
-        )
+        raise _no_measurements(source, dropped)
     in_order = {name: dropped[name] for name in names if name in dropped}
     return chosen, {**in_order, **source.unusable}
+
+
+def _no_measurements(source: Source, dropped: Mapping[str, str]) -> InputError:
+    held = [f'"{name[:40]}" (' + reason_as_message(why) + ")" for name, why in dropped.items()]
+    options = joined(", ", map(Option, source.format_options))
+    has_labels = {*dropped.values()} & {*CATEGORY_KINDS}
+    return InputError.of(
+        "{source} has no column of measurements; it has {held}. Check that it is the right "
+        "file{reading}.{labels}",
+        source=source.label,
+        held=listed(held, 5),
+        reading=", or say how to read it: " + options if options else "",
+        labels=Message(" For labels, pass {--categories:auto}.") if has_labels else "",
+    )

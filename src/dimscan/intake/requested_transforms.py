@@ -1,16 +1,19 @@
 """--log and --periodic, from what the user typed to transforms that suit the values."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from dimscan.columns.scaling import extremes
 from dimscan.columns.transforms import TURN, Angle, Log, Transforms
 from dimscan.errors import InputError
-from dimscan.names import matching
+from dimscan.io.source import Source
+from dimscan.messages import Message
+from dimscan.names import matching, with_number
 from dimscan.numerics.arrays import FloatArray
-from dimscan.wording import listed, quoted_item
+from dimscan.wording import listed
 
 _PERIODS = {"degrees": 360.0, "radians": TURN}
 
@@ -21,38 +24,25 @@ class RequestedTransforms:
     _ends: FloatArray
     _least_positive: FloatArray
 
-    def __init__(
-        self, names: Sequence[str], logs: list[int], periods: dict[int, float | None]
-    ) -> None:
-        self.names, self.logs, self.periods = names, logs, periods
-        self.start_again(np.zeros((0, len(names))))
-
-    @classmethod
-    def of(
-        cls,
-        log: Sequence[str],
-        periodic: Sequence[str],
-        names: Sequence[str],
-        categories: Collection[str],
-        source: str,
-    ) -> "RequestedTransforms":
-        """A pattern passes over the `categories`."""
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        """Among the features that have these `names`. A pattern passes over the categories."""
+        log, periodic = source.read_options.log, source.read_options.periodic
+        categories = {source.names[column] for column in source.level_readers}
         if taken := [word for word in (*log, *periodic) if word.split("=")[0] in categories]:
-            raise InputError(
-                f'"{taken[0]}" is a category, and --log and --periodic are for numbers. Choose one.'
-            )
+            fix = Message("{--log} and {--periodic} are for numbers. Choose one.")
+            raise InputError(f'"{taken[0]}" is a category, and ', fix)
         numbers = [name for name in names if name not in categories]
-        place, among = {name: column for column, name in enumerate(names)}, f"{source}, as read,"
-        logs = [place[name] for name in matching(log, numbers, "log", among)]
-        periods: dict[int, float | None] = {}
-        for word in periodic:
-            plain = word in place or "=" not in word
-            pattern, period = (word, None) if plain else word.rsplit("=", 1)
-            for name in matching([pattern], numbers, "periodic", among):
-                periods[place[name]] = None if period is None else _period(period)
-        if both := set(logs) & set(periods):
-            raise InputError(f'"{names[min(both)]}" is in both --log and --periodic. Choose one.')
-        return cls(names, logs, periods)
+        place, among = {name: at for at, name in enumerate(names)}, f"{source.label}, as read,"
+        self.names, self.logs = names, [place[n] for n in matching(log, numbers, "log", among)]
+        self.periods = {
+            place[name]: None if period is None else _period(period)
+            for pattern, period in (with_number(word, place) for word in periodic)
+            for name in matching([pattern], numbers, "periodic", among)
+        }
+        if both := set(self.logs) & set(self.periods):
+            fix = Message("{--log} and {--periodic}. Choose one.")
+            raise InputError(f'"{names[min(both)]}" is in both ', fix)
+        self.start_again(np.zeros((0, len(names))))
 
     def add(self, values: FloatArray) -> None:
         if self.logs or self.periods:
@@ -67,20 +57,25 @@ class RequestedTransforms:
 
     def settled(self) -> tuple[Transforms, list[str]]:
         """The transforms that suit those ranges, and what had to be assumed."""
-        (low, high), logs, angles, notes = self._ends, [], [], []
+        (low, high), logs, angles = self._ends, [], []
+        notes: list[str] = []
         for column, least in zip(self.logs, self._least_positive.tolist(), strict=True):
             if low[column] < 0:
-                raise InputError(
-                    f'"{self.names[column]}" holds {low[column]:g}, which has no logarithm. Take '
-                    f"it out of --log, or pass --nodata {low[column]:g} if it means missing."
+                raise InputError.of(
+                    '"{name}" holds {low:g}, which has no logarithm. Take it out of {--log}, or '
+                    "pass {--nodata} if it means missing.",
+                    name=self.names[column],
+                    low=low[column],
+                    nodata=float(f"{low[column]:g}"),
                 )
             # For counts this is the usual ln(x + 1), and unlike that it suits any unit.
             offset = 0.0 if low[column] > 0 else least if math.isfinite(least) else 1.0
             logs.append(Log(column, offset))
         if added := [f'"{self.names[column]}" {offset:g}' for column, offset in logs if offset]:
             notes.append(
-                f"Zero has no logarithm, so --log first adds the least positive value: "
-                f"{listed(added, 5)}. If a zero means that nothing was measured, pass --nodata 0."
+                Message("Zero has no logarithm, so {--log} first adds the least positive value: ")
+                + listed(added, 5)
+                + Message(". If a zero means that nothing was measured, pass {--nodata:0}.")
             )
         for column, given in self.periods.items():
             name, least, most = self.names[column], float(low[column]), float(high[column])
@@ -90,23 +85,21 @@ class RequestedTransforms:
                 notes.append(
                     f'"{name}" runs from {least:.4g} to {most:.4g}, and was taken to be in '
                     f"{'radians' if period == TURN else 'degrees'}. If it is not, give its "
-                    f"period, as in --periodic {quoted_item(name + '=24')}."
+                    + Message("period, as in {--periodic}.", periodic=[f"{name}=24"])
                 )
             angles.append(Angle(column, period, _start(least, most, period)))
         return Transforms(tuple(logs), tuple(angles)), notes
 
 
 def _period(text: str) -> float:
-    try:
-        period = _PERIODS.get(text.strip()) or float(text)
-    except ValueError:
-        period = math.nan
-    if not 0 < period < math.inf:
-        raise InputError(
-            f'--periodic cannot have the period "{text}". Give a positive number, degrees or '
-            "radians, as in --periodic hour=24."
-        )
-    return period
+    with suppress(ValueError):
+        if 0 < (period := _PERIODS.get(text.strip()) or float(text)) < math.inf:
+            return period
+    raise InputError.of(
+        '{--periodic} cannot have the period "{text}". Give a positive number, degrees or '
+        "radians, as in {--periodic:hour=24}.",
+        text=text,
+    )
 
 
 def _start(low: float, high: float, period: float) -> float:

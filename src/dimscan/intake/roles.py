@@ -16,8 +16,9 @@ from dimscan.io.geography import on_equal_area_map
 from dimscan.io.source import Block, Source
 from dimscan.io.table.dates import readings
 from dimscan.io.table.numbers import MISSING
+from dimscan.messages import Message, Option
 from dimscan.names import unknown_column
-from dimscan.read_options import ReadOptions, flag
+from dimscan.read_options import ReadOptions
 
 _LABELS = ("group", "time")
 _RANGES = {
@@ -40,17 +41,14 @@ class Roles:
     def __init__(self, source: Source, columns: dict[str, str]) -> None:
         self._source, self.columns = source, columns
         known = [*source.identity(np.arange(0)), *source.names]
-        self._numeric: dict[str, int] = {}
-        self._carried: dict[str, int] = {}
         for role, column in columns.items():
             if column not in known:
                 raise unknown_column(column, known, role, source.label)
-            if column in source.names:
-                kept_as_text = role in _LABELS and source.carries_columns
-                (self._carried if kept_as_text else self._numeric)[role] = source.names.index(
-                    column
-                )
-        self.numeric, self.carried = list(self._numeric.values()), list(self._carried.values())
+        own = {role: source.names.index(n) for role, n in columns.items() if n in source.names}
+        self._carried = [role for role in own if role in _LABELS and source.carries_columns]
+        self._numeric = [role for role in own if role not in self._carried]
+        self.numeric = [own[role] for role in self._numeric]
+        self.carried = [own[role] for role in self._carried]
 
     def of(self, block: Block) -> Columns:
         """Each role's values, from a block that ends with `numeric` and carries `carried`."""
@@ -62,7 +60,7 @@ class Roles:
             cells |= {role: identity[self.columns[role]] for role in others}
         for role, column in cells.items():
             if role in _LABELS:  # as a group, NA is a label like any other: it may be Namibia
-                found[role] = labels_in(column, flag(role), MISSING if role == "time" else [""])
+                found[role] = labels_in(column, Option(role), MISSING if role == "time" else [""])
             else:
                 found[role] = self._numbers(column, role)
         for role in set(found) & set(_RANGES):
@@ -72,7 +70,9 @@ class Roles:
                 raise InputError(
                     f'{self._source.label}, column "{self.columns[role]}", '
                     f"{self._source.place(int(block.index[row]))}: {found[role][row]:g} is not "
-                    f"{kind}. Correct it, or give {flag(role)} another column."
+                    f"{kind}. Correct it, or give ",
+                    Option(role),
+                    " another column.",
                 )
         return {role: found[role] for role in self.columns}
 
@@ -94,10 +94,8 @@ class Roles:
         try:
             return as_floats(column)
         except pa.ArrowException as error:
-            raise InputError(
-                f'{self._source.label}: "{self.columns[role]}" does not hold numbers. '
-                f"Give {flag(role)} another column."
-            ) from error
+            said = f'{self._source.label}: "{self.columns[role]}" does not hold numbers. Give '
+            raise InputError(said, Option(role), " another column.") from error
 
     def _in_order(self, labels: NDArray[Any]) -> NDArray[Any]:
         codes, distinct = pd.factorize(labels)
@@ -106,7 +104,7 @@ class Roles:
             cause = "may have the day or the month first" if orders else "are not all times"
             raise InputError(
                 f'{self._source.label}: the values of "{self.columns["time"]}", such as '
-                f'"{distinct[0]}", {cause}. Write them as numbers or like 2024-01-31; or, if the '
-                "rows are in order of time, pass --split time in place of --time."
+                f'"{distinct[0]}", {cause}. Write them as numbers or like 2024-01-31; or, if the ',
+                Message("rows are in order of time, pass {--split:time} in place of {--time}."),
             )
         return np.asarray(np.frombuffer(orders.pop(), np.intp)[codes])

@@ -1,14 +1,17 @@
-"""A bounded, seeded sample of rows that arrive in blocks."""
+"""Bounded, seeded samples of rows: to fit on, and to judge columns by."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dimscan.numerics.arrays import FloatArray
+
 _MOST_ROWS = 1_000_000  # more would change no result, since no fit makes many passes over these
 _MOST_VALUES = 1 << 26  # 512 MiB
 _ENOUGH_ROWS = 1000  # however wide they are
 _SLACK = 1.25  # of the limit: how much is held between two prunings
+_VALUES_TO_JUDGE, _ROWS_TO_JUDGE = 1 << 20, (300, 20_000)
 
 Columns = dict[str, NDArray[Any]]
 
@@ -18,8 +21,16 @@ def default_limit(features: int, counts: bool = False) -> int:
     return min(_MOST_ROWS, max(_ENOUGH_ROWS, _MOST_VALUES // features // (4 if counts else 1)))
 
 
+def sample_of(values: FloatArray) -> FloatArray:
+    """Enough rows to judge each column by. They are drawn, since a stride could meet a cycle."""
+    count = int(np.clip(_VALUES_TO_JUDGE // values.shape[1], *_ROWS_TO_JUDGE))
+    if len(values) <= count:
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(len(values), count, replace=False))]
+
+
 class Sample:
-    """Each row draws a key, and those with the least keys stay, in their own order.
+    """Of rows that come in blocks. Each draws a key, and those with the least keys stay, in order.
 
     Every set of `limit` rows is as likely as any other, however the rows were cut into blocks.
     """

@@ -1,23 +1,160 @@
-"""Training, validation and test rows that do not leak into one another."""
+"""Training, validation and test rows that do not leak into one another.
+
+Rows that resemble one another too much to lie on two sides make a unit, and units are dealt whole.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset, distinct_rows
-from dimscan.intake.split_units import Units, units_of, units_within
+from dimscan.intake.dataset import Dataset
+from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.wording import listed
+
+_BLOCK_SIDE = 500.0  # the paper's, in km
+_LEAST_SIDE = 1e-6
+_ENOUGH_UNITS = 40  # units: about six each for validation and test
+FEWEST_UNITS = 10  # leaves one or two each
 
 _PARTS = 3
 _TRAIN_SHARE = 0.7
 _VALIDATION_SHARE = 0.15 / 0.85  # of what a fold does not test on
 _TRAIN_CELLS = 500_000  # the paper's target, which is 62% of WorldClim's land
 _LEAST_TRAIN_SHARE = 0.6  # a finer grid of the same land trains on as much of it
+
+
+class Units(NamedTuple):
+    """Each row's unit, numbered from 0 with no gap."""
+
+    of_row: IntArray
+    kind: str  # what they are called
+    method: str
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def total(self) -> int:
+        return int(self.of_row.max()) + 1
+
+    def with_warning(self, warning: str) -> "Units":
+        return self._replace(warnings=(*self.warnings, warning))
+
+
+def _units_of(dataset: Dataset, identity: IntArray) -> Units:
+    """Groups, blocks of space or time, or else rows. `identity` is from `sets_of_copies`."""
+    repeats = len(identity) - int(identity.max()) - 1
+    repeat = "repeat" if dataset.copies is None else "nearly repeat"
+    if (related := _related(dataset)) is None:
+        units = _independent(identity)
+        if dataset.copies is not None:
+            units = Units(identity, "sets of near copies", "whole sets of near copies")
+        rows = f"{repeats:,} rows {repeat}" if repeats > 1 else f"1 row {repeat}s"
+        note = f"{rows} another; each stays on its twin's side of the split."
+        return units.with_warning(note) if repeats else units
+    units, kind = related
+    if units.total < 3:
+        raise InputError(
+            f"The rows have {units.total} distinct {kind}(s), and training, validation and test "
+            "need one each. Give at least 3, or split in another way."
+        )
+    if dataset.areas is None:  # a grid's cells are each other ground, even where they are alike
+        units = _joined_by_duplicates(units, identity, repeat) if repeats else units
+    elif kind == "place" and 2 * units.total > len(identity) > 4 * _ENOUGH_UNITS:
+        units = units.with_warning(
+            "Most blocks hold one cell, so neighbours lie on both sides of the split and may "
+            + Message("flatter the result. Give {--block-km} several times the side of a cell.")
+        )
+    if units.total < FEWEST_UNITS:
+        return units.with_warning(f"The split has only {units.total} units, so errors are rough.")
+    return units
+
+
+def _units_within(dataset: Dataset) -> Units:
+    """Of rows that are all held out, so that however few units they have is no error."""
+    related = _related(dataset)
+    return related[0] if related else _independent(dataset.distinct_rows())
+
+
+def _independent(identity: IntArray) -> Units:
+    kind = "rows" if identity.max() + 1 == len(identity) else "distinct rows"
+    return Units(identity, kind, "random rows")
+
+
+def _related(dataset: Dataset) -> tuple[Units, str] | None:
+    """The units, and what tells them apart, unless the rows are independent."""
+    if dataset.groups is not None:
+        return Units(pd.factorize(dataset.groups)[0], "groups", "whole groups"), "group"
+    if dataset.positions is not None:
+        return _in_space(dataset.positions, dataset), "place"
+    if dataset.times is not None:
+        return in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
+    return None
+
+
+def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
+    """Squares of the side asked for, halved for as long as that leaves too few."""
+    side = asked = dataset.block_side or _BLOCK_SIDE
+    blocks = _squares(positions, side)
+    enough = FEWEST_UNITS if dataset.block_side else _ENOUGH_UNITS
+    if blocks.max() + 1 < enough:
+        enough = min(enough, _squares(positions, _LEAST_SIDE).max() + 1)
+    while blocks.max() + 1 < enough and side > _LEAST_SIDE:
+        finer = _squares(positions, side / 2)
+        # Where halving adds few blocks, they hold clusters of sites, which should stay whole.
+        if blocks.max() + 1 >= FEWEST_UNITS and finer.max() < 1.5 * blocks.max():
+            break
+        side, blocks = side / 2, finer
+    method = f"spatial blocks of {float(f'{side:.3g}'):g} {dataset.position_unit}"
+    note = f"The region is small, so the split uses {method}, not {asked:g}."
+    is_expected = dataset.position_unit == "cells" and not dataset.block_side  # as of any image
+    notes = (note,) if side < asked and not is_expected else ()
+    return Units(blocks, "spatial blocks", method, notes)
+
+
+def _squares(positions: FloatArray, side: float) -> IntArray:
+    east, north = (pd.factorize(axis, sort=True)[0] for axis in np.floor(positions / side).T)
+    return np.asarray(pd.factorize(east * (north.max() + 1) + north, sort=True)[0])
+
+
+def time_blocks(times: int) -> int:
+    """√n blocks of n times, within limits: both their number and their length grow with n."""
+    return min(times, max(FEWEST_UNITS, min(_ENOUGH_UNITS, math.isqrt(times))))
+
+
+def in_time(steps: IntArray) -> Units:
+    count = time_blocks(times := int(steps.max()) + 1)
+    return Units(steps * count // times, "blocks of time", f"{count} contiguous blocks of time")
+
+
+def linked(sets: IntArray, first: IntArray, second: IntArray) -> IntArray:
+    """Each row's set, once each set in `first` has been joined to its partner in `second`."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), (int(sets.max()) + 1,) * 2)
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][sets])
+
+
+def _joined_by_duplicates(units: Units, identity: IntArray, repeat: str) -> Units:
+    """Join the units that share a row, unless a common value would chain most of them together."""
+    duplicates = units.of_row[np.unique(identity, return_index=True)[1][identity]]
+    if not (straddling := int((duplicates != units.of_row).sum())):
+        return units
+    joined = units._replace(of_row=linked(units.of_row, units.of_row, duplicates))
+    largest = np.bincount(joined.of_row).max()
+    repeat = f"{straddling:,} rows {repeat} one in another group or block"
+    if joined.total < 3 or largest > max(
+        0.3 * len(duplicates), 2 * np.bincount(units.of_row).max()
+    ):
+        return units.with_warning(
+            f"{repeat}, too widely to keep on one side of the split. If they are copies and not "
+            "a value that recurs, remove them, or the held-out error will be too low."
+        )
+    return joined.with_warning(f"{repeat}; such units stay on one side of the split.")
 
 
 @dataclass(frozen=True)
@@ -39,7 +176,7 @@ def split(dataset: Dataset, seed: int) -> Split:
     """Deal whole units to the three parts."""
     identity = dataset.sets_of_copies()
     require_rows(int(identity.max()) + 1)
-    units = units_of(dataset, identity)
+    units = _units_of(dataset, identity)
     rows = len(dataset.values)
     target = _TRAIN_SHARE * rows
     if dataset.positions is not None:
@@ -51,26 +188,26 @@ def split(dataset: Dataset, seed: int) -> Split:
         distinct, numbered = np.unique(units.of_row[own], return_inverse=True)
         if len(distinct) >= _PARTS:  # fewer all train; their class is in other strata too
             part[own] = _assign_parts(numbered, target * (len(own) / rows), int(seed) + stratum)
-    return replace(_split(part, units), warnings=units.warnings)
+    return _split(part, units, units.warnings)
 
 
 def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
     """Splits whose test parts hold each unit once. The other units train and validate as usual."""
-    units = units_of(dataset, dataset.sets_of_copies())
-    if units.count < folds or units.count - math.ceil(units.count / folds) < 2:
+    units = _units_of(dataset, dataset.sets_of_copies())
+    if units.total < folds or units.total - math.ceil(units.total / folds) < 2:
         raise InputError(
-            f"The data have {units.count:,} {units.kind}, and each fold needs one to test, one to "
-            f"validate and one to train on. Give --folds {min(units.count, 5)}."
+            f"The data have {units.total:,} {units.kind}, and each fold needs one to test, one to ",
+            Message("validate and one to train on. Give {--folds}.", folds=min(units.total, 5)),
         )
-    order = np.random.default_rng(seed).permutation(units.count)
+    order = np.random.default_rng(seed).permutation(units.total)
     # Each stratum is spread evenly along the order, so that every fold has its share.
     strata = pd.Series(_strata(dataset, units)[order])
     along = (strata.groupby(strata).cumcount() + 0.5) / strata.map(strata.value_counts())
     order = order[np.argsort(along.to_numpy(), kind="stable")]
     splits = []
-    for tested in np.array_split(np.arange(units.count), folds):
+    for tested in np.array_split(np.arange(units.total), folds):
         turned = np.roll(order, -tested[0])  # so that each fold validates on other units too
-        checked = max(1, round(_VALIDATION_SHARE * (units.count - len(tested))))
+        checked = max(1, round(_VALIDATION_SHARE * (units.total - len(tested))))
         place = np.argsort(turned)[units.of_row]
         part = np.searchsorted([len(tested), len(tested) + checked], place, side="right")
         splits.append(_split(2 - part, units))
@@ -106,19 +243,17 @@ def require_rows(distinct: int) -> None:
         )
 
 
-def _split(part: IntArray, units: Units) -> Split:
+def _split(part: IntArray, units: Units, warnings: tuple[str, ...] = ()) -> Split:
     """From each row's part: 0 trains, 1 validates and 2 tests."""
     train, validation, test = (np.flatnonzero(part == each) for each in range(_PARTS))
-    of_rows = units.of_row[validation], units.of_row[test]
-    return Split(
-        train, validation, test, *of_rows, units.kind, units.method, (), units.of_row[train]
-    )
+    held_out = validation, test, units.of_row[validation], units.of_row[test]
+    return Split(train, *held_out, units.kind, units.method, warnings, units.of_row[train])
 
 
 def _strata(dataset: Dataset, units: Units) -> IntArray:
     """For each unit, its rarest class by order of rarity. Without classes, all are 0."""
     if dataset.task is None or (numbers := dataset.class_numbers()) is None:
-        return np.zeros(units.count, np.intp)
+        return np.zeros(units.total, np.intp)
     classes = dataset.task.classes
     holders, held = np.divmod(np.unique(units.of_row * len(classes) + numbers), len(classes))
     counts = np.bincount(held, minlength=len(classes))
@@ -128,7 +263,7 @@ def _strata(dataset: Dataset, units: Units) -> IntArray:
             f"must be in {_PARTS} {units.kind}, one each to train, validate and test. Merge it "
             "with another class, or blank its labels so that its rows are left out."
         )
-    strata = np.full(units.count, len(classes))
+    strata = np.full(units.total, len(classes))
     np.minimum.at(strata, holders, np.argsort(np.argsort(counts, kind="stable"))[held])
     return strata
 
@@ -150,41 +285,14 @@ def split_with(
     given = {name: rows for name, rows in (("validation", validation), ("test", test)) if rows}
     if not given:
         return dataset, split(dataset, seed)
-    sources = [dataset, *given.values()]
-    values = np.vstack([source.values for source in sources])
-    identity = distinct_rows(values)
-    whole = replace(
-        dataset,
-        values=values,
-        targets=dataset.task and np.vstack([np.asarray(source.targets) for source in sources]),
-        weights=_joined([source.weights for source in sources], sources),
-        areas=_joined([source.areas for source in sources], sources),
-        index=np.concatenate([source.places() for source in sources]),
-        inputs=np.repeat(np.arange(len(sources), dtype=np.int8), [len(s.values) for s in sources]),
-        groups=None,
-        positions=None,
-        times=None,
-        labels={},
-        named_by=(),
-        points=None,
-        distinct=identity,
-        copies=None,
-        extreme=None,
-        outlier_rows=tuple(row for source in sources for row in source.outlier_rows),
-        caveats=tuple(dict.fromkeys(each for source in sources for each in source.caveats)),
-        stops=tuple(each for source in sources for each in source.stops),
-        unsampled_rows=sum(source.unsampled_rows for source in sources),
-        dropped_rows=sum(source.dropped_rows for source in sources),
-        untargeted_rows=sum(source.untargeted_rows for source in sources),
-        warnings=tuple(warning for source in sources for warning in source.warnings),
-    )
-    ends = np.cumsum([len(source.values) for source in sources])
-    own, *others = np.split(np.arange(ends[-1]), ends[:-1])
+    whole = dataset.followed_by(*given.values())
+    identity = whole.distinct_rows()
+    own, *others = (np.flatnonzero(whole.inputs == each) for each in range(1 + len(given)))
     parts = dict(zip(given, others, strict=True))
     method, notes = f"your own {' and '.join(given)} rows", []
 
     # The user's held-out rows stay whole; their duplicates in the input are left out.
-    duplicates = np.isin(identity[own], identity[ends[0] :])
+    duplicates = np.isin(identity[own], identity[len(own) :])
     if duplicates.any():
         note = f"{duplicates.sum():,} of the input's {len(own):,} rows are also among {method}"
         if len(np.unique(identity[own[~duplicates]])) < FEWEST_ROWS:
@@ -207,18 +315,10 @@ def split_with(
             "reported errors may be too low."
         )
     if test is None:
-        units, kind = drawn.test_units, drawn.unit
+        tested, kind = drawn.test_units, drawn.unit
     else:
-        within = units_within(test)
-        units, kind = within.of_row, within.kind
-    checked = drawn.validation_units if validation is None else units_within(validation).of_row
-    held_out = parts["validation"], parts["test"], checked, units
-    trained = units_within(dataset).of_row[own]
+        tested, kind, *_ = _units_within(test)
+    checked = drawn.validation_units if validation is None else _units_within(validation).of_row
+    held_out = parts["validation"], parts["test"], checked, tested
+    trained = _units_within(dataset).of_row[own]
     return whole, Split(own, *held_out, kind, method, tuple(notes), trained)
-
-
-def _joined(factors: list[FloatArray | None], sources: list[Dataset]) -> FloatArray | None:
-    if all(factor is None for factor in factors):
-        return None
-    pairs = zip(factors, sources, strict=True)
-    return np.concatenate([np.ones(len(each.values)) if f is None else f for f, each in pairs])

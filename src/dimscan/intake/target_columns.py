@@ -1,8 +1,14 @@
-"""Targets as they are read: which columns hold them, and whether they are numbers or classes."""
+"""Targets as they are read: which columns hold them, and whether they are numbers or classes.
 
-from collections.abc import Sequence
+Those that lie apart from the features are matched by cell, by identifier, or else by order.
+"""
+
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,18 +19,29 @@ from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, Task
 from dimscan.intake.screening.values import require_finite
 from dimscan.io.arrow import as_floats, labels_in
+from dimscan.io.encoding import as_text
 from dimscan.io.features import is_hole_in, require_sure_holes
+from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.levels import Label, is_like_codes, may_be_label
-from dimscan.io.source import Block, Source
+from dimscan.io.numpy.files import mapped
+from dimscan.io.open import opened
+from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
 from dimscan.io.table.numbers import NEVER_LABELS
-from dimscan.names import matching, natural, normalised
-from dimscan.numerics.arrays import FloatArray
-from dimscan.read_options import TaskKind
-from dimscan.wording import choices, listed
+from dimscan.io.table.profiles import INDEX_NAME
+from dimscan.messages import Message, Option, Quote
+from dimscan.names import Numbered, label_order, look_alikes, matching, normalised
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows
+from dimscan.read_options import ReadOptions, TaskKind
+from dimscan.wording import choices, listed, listed_in_quotes
 
 MOST_CLASSES = 256
 # Whole numbers are taken for classes if there are two, or up to this many that are all common.
 _FEW_VALUES, _COMMON = 20, 10
+
+_NO_TARGETS = (IDENTIFIER, ROW_NUMBER, EMPTY)
+
+_WHOLE = re.compile(r"0*(\d+)(?:\.0*)?")  # a spreadsheet turns 0019 into 19, and pandas into 19.0
+_MOST_NUMBERS = 3  # of the shared columns of numbers, those that are tried as a key
 
 
 class TargetColumns:
@@ -49,9 +66,9 @@ class TargetColumns:
         labelled = [name for name in self.names if holds_labels(name)]
         if len(self.names) > 1 and (labelled or kind == "classification"):
             raise InputError(
-                f'"{(labelled or self.names)[0]}" holds classes, and a run predicts either numbers '
-                f"or one column of classes. Give --target just one of {choices(self.names)}, or "
-                "only those that are numbers."
+                f'"{(labelled or self.names)[0]}" holds classes, and a run predicts either ',
+                Message("numbers or one column of classes. Give {--target} just one of "),
+                f"{choices(self.names)}, or only those that are numbers.",
             )
         if labelled and kind == "regression":
             raise InputError(
@@ -67,11 +84,8 @@ class TargetColumns:
     def like(cls, source: Source, task: Task) -> "TargetColumns":
         """Of another input. Classes that were numbers are read as numbers, so that 1.0 is 1."""
         worded = any(isinstance(label, str) for label in task.classes)
-        return cls(
-            source,
-            task.names,
-            "classification" if worded else "auto" if task.classes else "regression",
-        )
+        kind: TaskKind = "classification" if worded else "auto" if task.classes else "regression"
+        return cls(source, task.names, kind)
 
     def of(self, block: Block) -> FloatArray:
         """(rows, targets) with NaN for missing, from a block of `numeric` and `carried`."""
@@ -82,22 +96,19 @@ class TargetColumns:
         own = dict(zip(self._own, block.values.T, strict=True))
         columns = [own[name] if name in own else as_floats(identity[name]) for name in self.names]
         values = source.without_nodata(np.column_stack(columns))
-        require_finite(
-            values, self.names, lambda row: f"{source.label}, {source.place(int(block.index[row]))}"
-        )
+        require_finite(source, values, block.index, self.names)
         return values
 
     def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
         """With these values of `of`. Held-out rows are read `like` those of the training input."""
         notes: list[str] = []
-        if like is None:
-            categorical = self._labelled or self._kind == "classification"
-            if not categorical:
-                require_varying(self.names, values)
-            if not categorical and self._kind == "auto" and len(self.names) == 1:
+        categorical = (
+            bool(like.classes) if like else self._labelled or self._kind == "classification"
+        )
+        if not (like or categorical):
+            require_varying(self.names, values)
+            if self._kind == "auto" and len(self.names) == 1:
                 categorical = self._look_like_classes(values[:, 0], notes)
-        else:
-            categorical = bool(like.classes)
         task = like or Task(self.names)
         if categorical:
             task, values = self._as_classes(values[:, 0], like, notes)
@@ -106,7 +117,7 @@ class TargetColumns:
     def _numbered(self, cells: pa.Array) -> FloatArray:
         source, name = self._source, self.names[0]
         marks = [word.strip().lower() for word in source.read_options.missing_marks]
-        codes, distinct = pd.factorize(labels_in(cells, "--target", ["", *marks]))
+        codes, distinct = pd.factorize(labels_in(cells, Option("target"), ["", *marks]))
 
         def is_missing(label: Label) -> bool:
             if not may_be_label(label):
@@ -131,7 +142,7 @@ class TargetColumns:
         taken, other = ("classes", "regression") if classes else ("amounts", "classification")
         notes.append(
             f'"{self.names[0]}" holds {len(distinct)} different whole numbers, which were taken as '
-            f"{taken}. If they are not, pass --task {other}."
+            + Message("{taken}. If they are not, pass {--task}.", taken=taken, task=other)
         )
         return classes
 
@@ -142,20 +153,19 @@ class TargetColumns:
         self._require_few(len(distinct))
         seen, name = list(self._labels), self.names[0]
         labels = [seen[int(each)] if self._labelled else _plain(each) for each in distinct]
-        task = like or Task(self.names, tuple(sorted(labels, key=_order)))
+        task = like or Task(self.names, tuple(sorted(labels, key=label_order)))
         if len(task.classes) == 1:
             raise InputError(
                 f'The target "{name}" is constant: it has one class, "{labels[0]}", so there is '
                 "nothing to predict. Choose another target."
             )
         number = {str(label): place for place, label in enumerate(task.classes)}
-        if new := [f'"{label}"' for label in labels if str(label) not in number]:
+        if new := listed_in_quotes(label for label in labels if str(label) not in number):
             raise InputError(
-                f'{self._source.label}: "{name}" has the class {listed(new)}, which the training '
+                f'{self._source.label}: "{name}" has the class {new}, which the training '
                 "input lacks. Correct it, or move some of its rows there."
             )
-        spelt = pd.Series(list(map(str, labels)))
-        if len(alike := spelt[spelt.map(normalised).duplicated(keep=False)]):
+        if alike := look_alikes(list(map(str, labels)), normalised):
             notes.append(f"These look alike, and are separate classes: {listed(alike)}.")
         return task, np.array([number[str(label)] for label in labels], np.float64)[places, None]
 
@@ -176,5 +186,232 @@ def _plain(value: Any) -> Label:
     return value if isinstance(value, int) else str(value)
 
 
-def _order(label: Label) -> tuple[bool, Any]:
-    return (True, natural(label)) if isinstance(label, str) else (False, label)
+class TargetFile:
+    """Read in step with the features, so that it need not fit in memory unless it is joined."""
+
+    numeric: Sequence[int] = ()  # it asks for none of the input's columns
+    carried: Sequence[int] = ()
+
+    def __init__(self, source: Source, features: Source) -> None:
+        read_options, self._source, self._features = features.read_options, source, features
+        self._on_grid = source.grid is not None
+        if self._on_grid != (features.grid is not None):
+            raise InputError(
+                f"Only one of {features.label} and {source.label} is a raster, so their rows "
+                "cannot be matched. Give both as rasters on one grid, or neither."
+            )
+        self._join = join(features, source)
+        if self._join.rows is None and not source.same_row_order(features):
+            raise InputError(
+                f"{source.label} and {features.label} have different indexes or coordinates, and "
+                "rows are matched by their order. Give them the same ones, as reindex_like does."
+            )
+        words = read_options.target or _all_of(source, self._join.columns)
+        self._columns = TargetColumns(source, words, read_options.task)
+        self.names = self._columns.names
+        # The same file may be among the input's, and the same column may be in both.
+        own = {*self.names, *self._join.numbers}
+        named = not isinstance(features.names, Numbered) and own & set(features.names)
+        self.taken = {*(named or ()), *features.names_from(source.files)}
+        self._stream = self._read() if self._join.rows is None else self._joined(self._join.rows)
+        self._index: IntArray = np.zeros(0, np.int64)
+        self._values: FloatArray = np.zeros((0, len(self.names)))
+        self._asked = self._rows = 0
+
+    def of(self, block: Block) -> FloatArray:
+        """(rows, targets) for the input's next rows, with NaN for missing."""
+        wanted = block.index if self._on_grid else self._asked + np.arange(len(block.index))
+        self._asked += len(wanted)
+        found = np.full((len(wanted), len(self.names)), np.nan)
+        while len(wanted):
+            shared = np.intersect1d(wanted, self._index, assume_unique=True, return_indices=True)
+            found[shared[1]] = self._values[shared[2]]
+            if self._index.max(initial=-1) >= wanted[-1] or not (part := next(self._stream, None)):
+                break
+            self._index, self._values = part
+        return found
+
+    def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+        if not self._on_grid and self._join.rows is None:
+            for _ in self._stream:  # to count the rest
+                pass
+            if self._rows != self._asked:
+                raise InputError(
+                    f"{self._features.label} has {self._asked:,} rows, and {self._source.label} "
+                    f"has {self._rows:,}. Give one target a row, in the same order, with NA for "
+                    "any that is missing; or give both a column of identifiers."
+                )
+        warned = dataset.with_warnings(*self._source.warnings, *self._join.warnings)
+        return self._columns.add_to(warned, values, like)
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _joined(self, rows: IntArray) -> Generator[tuple[IntArray, FloatArray]]:
+        every = np.vstack([*(values for _, values in self._read()), [np.nan] * len(self.names)])
+        for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // block_rows(1)):
+            yield part, every[rows[part]]
+
+    def _read(self) -> Generator[tuple[IntArray, FloatArray]]:
+        source, columns, features = self._source, self._columns, self._features
+        source.use_columns(columns.numeric)
+        if source.grid and features.grid and not source.grid.matches(features.grid):
+            raise InputError(
+                f"The target is on another grid.\n  {features.label}: {features.grid}\n  "
+                f"{source.label}: {source.grid}\nResample it to the input's (gdalwarp does)."
+            )
+        for block in source.blocks(columns.numeric, columns.carried):
+            order = self._rows + np.arange(len(block.index))
+            self._rows += len(order)
+            yield block.index if self._on_grid else order, columns.of(block)
+
+
+@contextmanager
+def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
+    """Wherever the options put them."""
+    read_options, data = features.read_options, features.read_options.target_values
+    if read_options.target_file is None and data is None:
+        names = read_options.target
+        yield TargetColumns(features, names, read_options.task) if names else None
+        return
+    label = read_options.target_file or "The target"
+    if read_options.target_file:
+        path = Path(read_options.target_file)
+        data = mapped(path) if format_of(path) is FORMATS["npy"] else path
+    shared = ReadOptions().completed(
+        read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
+    )
+    notes: list[str] = []
+    if features.shape and isinstance(data, np.ndarray) and data.shape == features.shape:
+        data = data.ravel()  # an image of classes, say
+    with opened(_as_table(data, label, notes.append), shared) as source:
+        source.label = label
+        source.warnings += notes
+        if read_options.target_file:
+            source.files = [*source.files, Path(read_options.target_file)]
+        with closing(TargetFile(source, features)) as file:
+            yield file
+        features.files = [*features.files, *(path for path in source.files if path.is_file())]
+
+
+def _as_table(data: Any, label: str, warn: Callable[[str], None]) -> Any:
+    """Unlike features, targets may be one-dimensional, and text."""
+    if isinstance(data, pd.Series):
+        return data.to_frame("y" if data.name is None else data.name)
+    if isinstance(data, Path) or hasattr(data, "columns") or hasattr(data, "dims"):
+        return data
+    array = np.asanyarray(data)
+    if array.ndim not in (1, 2) or not array.size or array.dtype.names:
+        raise InputError(f"{label} has shape {array.shape}. Give one value or one row a sample.")
+    array = array.reshape(len(array), -1)
+    array = as_text(array, label, warn) if array.dtype.kind == "S" else array
+    names = [f"y{number + 1}" for number in range(array.shape[1])]
+    return pd.DataFrame(
+        array, columns=names if len(names) > 1 else [getattr(data, "name", "") or "y"]
+    )
+
+
+def _all_of(source: Source, keys: Sequence[str]) -> list[str]:
+    names = [name for name in source.names if name not in (*source.index_names, *keys)]
+    if len(names) == 1 or source.label.lower().endswith(".npy"):
+        return names
+    reasons = source.left_out(range(len(source.names)), ())
+    return [name for name in names if reasons.get(name) not in _NO_TARGETS] or names
+
+
+class Join(NamedTuple):
+    rows: IntArray | None  # of the targets, for each of the input's, or -1. None is by order.
+    columns: Sequence[str] = ()  # of the targets, which hold the key
+    warnings: Sequence[str] = ()
+    numbers: Sequence[str] = ()  # those of the key that would otherwise be features
+
+
+def join(features: Source, targets: Source) -> Join:
+    """On the first shared label that tells the targets' rows apart, or else on all together."""
+    if not targets.carries_columns or features.grid is not None:
+        return Join(None)
+    kinds = targets.label_kinds(range(min(len(targets.names), 100)))
+    columns = features.names if features.carries_columns else ()
+    known = {normalised(name): name for name in (*features.identity(np.arange(0)), *columns)}
+    asked = features.read_options.target
+    shared = [n for n in kinds if normalised(n) in known and kinds[n] != EMPTY and n not in asked]
+    if len(shared) == len(targets.names):  # one is the target
+        return Join(None)
+    shared.sort(key=lambda name: (bool(INDEX_NAME.fullmatch(name)), kinds[name] != IDENTIFIER))
+    numbers = [n for n in targets.names if normalised(n) in known and n not in (*kinds, *asked)]
+    shared += numbers[: min(_MOST_NUMBERS, len(targets.names) - len(shared) - 1)]
+    own, theirs = _keys(features, [known[normalised(n)] for n in shared]), _keys(targets, shared)
+    for at, name in enumerate(shared):
+        # A count from the top that has no name was written with the file, and identifies nothing.
+        written = INDEX_NAME.fullmatch(name) and (_counts(own[at]) or _counts(theirs[at]))
+        if written or (name not in kinds and not _shuffled(own[at], theirs[at])):
+            del own[at], theirs[at]
+    for key in filter(None, [*([at] for at in theirs.columns), list(theirs.columns)]):
+        wanted, offered = (_combined(keys[key]) for keys in (own, theirs))
+        if offered.notna().any() and offered.dropna().is_unique:
+            names = [shared[at] for at in key]
+            found = _matched(wanted, offered, names, features.label, targets.label)
+            return found._replace(numbers=[known[normalised(n)] for n in names if n not in kinds])
+    for at in theirs.columns:
+        if kinds.get(shared[at]) == IDENTIFIER and not own[at].equals(theirs[at]):
+            twice = theirs[at].dropna()[lambda keys: keys.duplicated()].unique()
+            raise InputError(
+                f'{targets.label} cannot be joined on "{shared[at]}": it has {listed(twice, 5)} '
+                "more than once, and in another order than the input. Give each one row."
+            )
+    return Join(None)
+
+
+def _matched(wanted: pd.Series, offered: pd.Series, names: list[str], own: str, other: str) -> Join:
+    key, present = listed_in_quotes(names), offered.dropna()
+    found = pd.Index(present).get_indexer(wanted)
+    if wanted.equals(offered):
+        return Join(None, names)
+    if (found < 0).all():
+        said = (
+            f"No value of {key} is in both {own} and {other}, so their rows were matched by order."
+        )
+        fix = f'To join them, spell "{wanted[0]}" and "{offered[0]}" alike, and likewise the rest.'
+        return Join(None, names, [Message.of(said, Quote(f" {fix}"))])
+    warnings = []
+    for label, lacking, lost in (
+        (own, "no target", wanted[found < 0]),
+        (other, "no row in the input", offered[~offered.isin(wanted.dropna())]),
+    ):
+        if len(lost):
+            shown = listed(lost.fillna("(blank)").unique(), 10)
+            said = f"By {key}, {len(lost):,} row(s) of {label} have {lacking}"
+            warnings.append(Message.of(said, Quote(f": {shown}"), "."))
+    return Join(np.where(found < 0, -1, present.index[found]), names, warnings)
+
+
+def _keys(source: Source, names: Sequence[str]) -> pd.DataFrame:
+    """As text, in columns numbered from 0."""
+    own = [name for name in names if name in source.names and source.carries_columns]
+    numeric, pieces = [] if source.carries_columns else [0], []
+    for block in source.blocks(numeric, list(map(source.names.index, own))) if names else ():
+        cells = source.identity(block.index) | dict(zip(own, block.carried, strict=True))
+        pieces.append(
+            pd.DataFrame({n: labels_in(cells[name], name, [""]) for n, name in enumerate(names)})
+        )
+    return pd.concat(pieces, ignore_index=True).map(_as_key, "ignore") if pieces else pd.DataFrame()
+
+
+def _as_key(label: object) -> str:
+    text = str(label).removesuffix(" 00:00:00")
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _combined(keys: pd.DataFrame) -> pd.Series:
+    first, *others = (keys[column].astype(object) for column in keys.columns)
+    return first.str.cat(others, sep=" / ") if others else first
+
+
+def _shuffled(own: pd.Series, theirs: pd.Series) -> bool:
+    """Whether a column that passed for a measurement has whole numbers that only a key would."""
+    whole = theirs.dropna().astype(str).str.isdecimal().all() and theirs.dropna().is_unique
+    return bool(whole and not own.equals(theirs) and own.isin(theirs.dropna()).mean() > 0.5)
+
+
+def _counts(keys: pd.Series) -> bool:
+    return any(keys.tolist() == list(map(str, range(n, n + len(keys)))) for n in (0, 1))

@@ -9,17 +9,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.scaling import extremes
 from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.screening.spread import CEILINGS, sample_of
+from dimscan.intake.sample import sample_of
+from dimscan.intake.screening.spread import CEILINGS
 from dimscan.io.features import taken_as_missing
 from dimscan.io.nodata import LARGEST, FillValues, is_nodata
+from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.wording import listed, word_list
+from dimscan.read_options import NO_GUESS
+from dimscan.wording import listed, listed_in_quotes, word_list
 
 _FAR = 0.5  # of the rest's range
 _COMMON, _FEW_LEVELS = 0.2, 10  # in so many rows, and among so few, a value is one more level
@@ -81,7 +85,7 @@ def screen_fill_values(
         for value, cells in missing.items():  # another code may show once these have gone
             values[cells], taken[value] = np.nan, taken.get(value, 0) + int(cells.sum())
             changed |= cells.any(axis=0)
-    shown = listed([f'"{names[at]}"' for at in np.flatnonzero(changed).tolist()], 5)
+    shown = listed_in_quotes(compress(names, changed), 5)
     warnings = (taken_as_missing(taken, f" in {shown}"),) if taken else ()
     findings = Findings(tuple(taken), warnings)
     if not found:
@@ -94,17 +98,23 @@ def screen_fill_values(
         for code in found[value]
     ]
     said = f"{listed(places, 5)}, far from the other values."
-    option = f"--nodata={','.join(codes)}"
+    option = _nodata(*found)
     if not guesses:
         text = f"The count treats {word_list(codes, 'and')} as measured, which may mean missing."
-        caveat = Caveat(text, f"If so, pass {option}.") if sure else None
+        caveat = Caveat(text, Message.of("If so, pass ", option, ".")) if sure else None
         return findings._replace(caveat=caveat, measured=True)
     if _share_of_variance(values, found) < _MATTERS:
-        used = f"It was used as a number; if it means missing, pass {option}."
-        return findings._replace(warnings=(*warnings, f"{said} {used}"))
-    missing_too = f"--nodata={','.join([*(f'{value:.9g}' for value in taken), 'none'])}"
-    fix = f"Pass {option} if that means missing, or {missing_too} if it was measured."
+        used = Message.of(" It was used as a number; if it means missing, pass ", option, ".")
+        return findings._replace(warnings=(*warnings, said + used))
+    measured = Message.of(_nodata(*taken, NO_GUESS), " if it was measured.")
+    fix = Message.of("Pass ", option, " if that means missing, or ", measured)
     return findings._replace(caveat=Caveat(said, fix), stops=True)
+
+
+def _nodata(*marks: float | str) -> Option:
+    """Attached to its flag, or a list that begins with a minus would pass for another option."""
+    typed = ",".join(mark if isinstance(mark, str) else f"{mark:.9g}" for mark in marks)
+    return Option("nodata", list(marks), f"={typed}")
 
 
 def _likely_codes(values: FloatArray, numbers: BoolArray) -> dict[float, list[_Code]]:

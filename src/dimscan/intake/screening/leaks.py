@@ -1,22 +1,42 @@
-"""Tests of the split itself: are the test rows new, and are they like the training rows?"""
+"""What could make a split mislead: near copies, a series, or test rows unlike the training rows.
 
+Near copies are much nearer to one another than the spacing around them explains. On a manifold of
+d dimensions, however densely it is sampled, the distances to a row's k-th and next neighbours have
+a ratio above g with probability g^(−kd). Copies and replicates show as a ratio far beyond that,
+with the same set of rows inside it as seen from another of them.
+"""
+
+import math
 from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 
 from dimscan.intake.categories import ties_by_chance
-from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.screening import neighbours
+from dimscan.intake.dataset import Caveat, Dataset, distinct_rows
 from dimscan.intake.screening.outliers import MOST, owed_to
 from dimscan.intake.screening.relations import groups_of, shared_variance
 from dimscan.intake.screening.spread import Deviations
-from dimscan.intake.split_units import time_blocks
-from dimscan.intake.splits import Split, trained_on
+from dimscan.intake.splits import Split, linked, time_blocks, trained_on
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
-from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.messages import Message, column_option
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 from dimscan.read_options import FEWEST_ROWS
-from dimscan.wording import listed, percent, quoted
+from dimscan.wording import listed, percent
+
+_POINT_VALUES, _WIDTHS = 1 << 23, (24, 256)
+_DISTANCES, _PROBES = 1 << 21, (12, 256)  # so the test's cost is at most linear in the rows
+_LONGEST = 1e3  # a farther cell would cost the others' distances their digits
+_RESOLUTION = 1e-12  # of squared distances, which come from differences of dot products
+
+_SURPRISE = math.log(100)  # −ln of the chance of a gap
+_BY_CHANCE = 0.02  # the share of rows that show one all the same
+# A gap's least ratio. Replicates come in small sets. A large set may be a real cluster, the more
+# so if the data have room for only a few.
+_HUGE_GAP = 30.0
+_GAPS = ((math.inf, 13, 3.0), (64, 13, 1.5), (12, 10, 1.1))  # most rows, fewest such sets, ratio
+_FEWEST_SETS = 3
+_ONE_LEAF, _SETS_IN_LEAF, _TREES, _ANCHORS = 3000, 80, 5, 128
 
 _LEAK = "The count may be too low"
 # What the rows nearby in the file may give away, as a share of the variance, where a stretch is one
@@ -28,11 +48,145 @@ _OF_ANY, _OF_ROUGH, _OF_ROUGH_AND_NEAR = 0.2, 0.015, 0.001
 _ALIKE = 0.5  # of the variance, shared within a label
 UNDATED_SERIES = Caveat(
     f"{_LEAK}: each row resembles those near it in the file, and the split is by random rows.",
-    "For a time series pass --split time; for repeated measurements, --group.",
+    Message("For a time series pass {--split:time}; for repeated measurements, {--group}."),
 )
 _FEWEST_IN_SERIES, _TRAINED = 50, 0.7
 _COPIED = 0.12  # of the test rows
 _OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at worst, by chance
+
+
+def points_of(deviations: Deviations) -> FloatArray:
+    """Rows whose distances are about those of the scaled data. Wide ones are sketched.
+
+    Columns are summed in buckets with random signs, which takes one pass and keeps distances.
+    """
+    rows, columns = len(deviations.values), len(deviations.centre)
+    width = min(columns, int(np.clip(_POINT_VALUES // rows, *_WIDTHS)))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], columns)
+    starts = np.arange(width) * columns // width
+    points = np.empty((rows, width), np.float32)
+    for at, block in zip(row_slices(deviations.values), deviations.blocks(), strict=True):
+        block = np.clip(block, -_LONGEST, _LONGEST, out=block)
+        points[at] = block if width == columns else np.add.reduceat(block * signs, starts, axis=1)
+    return points
+
+
+def distinct_points(dataset: Dataset, points: FloatArray) -> tuple[IntArray, IntArray]:
+    """The first row at each point, and the number of every row's point.
+
+    A hole lies at the median, so different rows can meet there without being copies.
+    """
+    numbers = distinct_rows(points) if dataset.has_holes() else dataset.distinct_rows()
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
+
+
+def probes_among(rows: IntArray, total: int) -> IntArray:
+    """As many of these as can be measured against `total` rows."""
+    count = min(len(rows), int(np.clip(_DISTANCES // total, *_PROBES)))
+    return np.random.default_rng(0).choice(rows, count, replace=False)
+
+
+def distances(points: FloatArray, anchors: IntArray) -> FloatArray:
+    """(anchors, points), squared. Only the differences need float64."""
+    own = points[anchors].astype(np.float64)
+    found = np.empty((len(anchors), len(points)), np.float32)
+    for at in row_slices(points):
+        block = points[at].astype(np.float64)
+        found[:, at] = (-2 * own) @ block.T + squares(block) + squares(own)[:, None]
+    return np.asarray(np.maximum(found, _RESOLUTION * points.shape[1], out=found))
+
+
+def sets_around(points: FloatArray, squared: FloatArray, strictness: float = 1.0) -> BoolArray:
+    """(anchors, points): each anchor's set, from its `distances`. It is empty if it has none."""
+    total = len(points)
+    ranked = np.sort(squared, axis=1)  # the anchor itself comes first
+    size = np.arange(2, total // 2 + 1)
+    least = np.full(len(size), _HUGE_GAP)
+    for most, fewest, ratio in _GAPS:
+        least[size <= min(most, total / fewest)] = ratio**strictness
+    anchor, place = np.nonzero(
+        ranked[:, 2 : len(size) + 2] > np.float32(least**2) * ranked[:, 1 : len(size) + 1]
+    )
+    size, outer = size[place], np.minimum(6 * size[place] + 8, total - 1)
+    inside, outside = ranked[anchor, size - 1], ranked[anchor, size]
+    growth = np.log(np.maximum(ranked[anchor, outer] / outside, 1.001))
+    dimension = 2 * np.log(outer / size) / growth  # from the neighbours beyond the gap
+    evidence = (size - 1) * dimension * np.log(outside / inside) / 2
+    evidence -= 2 * np.log(size - 1)  # each size is one more chance
+    clearest = np.full(len(squared), strictness * _SURPRISE)
+    np.maximum.at(clearest, anchor, evidence)
+    radius, chosen = np.zeros(len(squared)), evidence == clearest[anchor]
+    radius[anchor[chosen]] = inside[chosen]
+    members = squared <= radius[:, None]
+
+    # On a lattice or along a path, a neighbour has other neighbours. A copy has the same ones.
+    (found,) = np.nonzero(radius)
+    own = members[found]
+    theirs = distances(points, np.where(own, squared[found], -1).argmax(axis=1))
+    closed = theirs.max(axis=1, where=own, initial=0) < theirs.min(axis=1, where=~own, initial=1e30)
+    members[found[~closed]] = False
+    return members
+
+
+def beyond_chance(points: FloatArray, sets: BoolArray) -> bool:
+    """Whether these probes have more sets than the columns' own spacing explains.
+
+    Sparse or discrete columns make rows coincide, and do so still when each column is shuffled.
+    """
+    found = sets[sets.any(axis=1)]
+
+    def exceeds(chance: float) -> bool:
+        expected = chance * len(sets)  # sets come in pairs at least, so the margin is wide
+        return len(found) > max(2, expected + 5 * math.sqrt(expected * (1 - chance)))
+
+    if not exceeds(_BY_CHANCE) or len(np.unique(found.argmax(axis=1))) < _FEWEST_SETS:
+        return False
+    shuffled = np.random.default_rng(0).permuted(points, axis=0)
+    shuffled = shuffled[np.unique(distinct_rows(shuffled), return_index=True)[1]]
+    probes = probes_among(np.arange(len(shuffled)), len(shuffled))
+    share = sets_around(shuffled, distances(shuffled, probes)).any(axis=1).mean()
+    return exceeds(min(2 * share, (1 + share) / 2))  # one shuffle gives that only roughly
+
+
+def near_copies(points: FloatArray) -> IntArray | None:
+    """Each of these distinct rows' set, numbered from 0; or None if few rows have one."""
+    total, rng = len(points), np.random.default_rng(0)
+    probes = probes_among(np.arange(total), total)
+    if not beyond_chance(points, found := sets_around(points, distances(points, probes))):
+        return None
+    usual = int(np.median(np.count_nonzero(found[found.any(axis=1)], axis=1)))
+    sets: IntArray = np.arange(total)
+    leaf = _SETS_IN_LEAF * usual if total > _ONE_LEAF else total
+    for _ in range(1 if total <= _ONE_LEAF else _TREES):
+        lacking = np.bincount(sets)[sets] < usual
+        leaves = _leaves(points, np.arange(total), leaf, rng)
+        links = [link for rows in leaves for link in _links(points, rows, lacking[rows])]
+        sets = linked(sets, *sets[np.hstack(links)]) if links else sets
+    return sets
+
+
+def _links(points: FloatArray, rows: IntArray, wanted: BoolArray) -> Iterator[IntArray]:
+    """(2, links): from each wanted row of this leaf to its set. A member need not look again."""
+    own, (unseen,) = points[rows], np.nonzero(wanted)
+    while unseen.size:
+        step = 1 + max(len(unseen) // _ANCHORS, len(unseen) * len(rows) // _DISTANCES)
+        anchors, unseen = unseen[::step], np.delete(unseen, np.s_[::step])
+        # Now that there are copies, less evidence will do: to join too many rows does no harm.
+        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), 1 / 3))
+        yield np.stack([rows[anchors[anchor]], rows[member]])
+        unseen = unseen[np.bincount(member, minlength=len(rows))[unseen] == 0]
+
+
+def _leaves(
+    points: FloatArray, rows: IntArray, size: int, rng: np.random.Generator
+) -> Iterator[IntArray]:
+    """Halve the rows along random directions. Several such trees seldom all part two copies."""
+    if len(rows) <= size:
+        yield rows
+        return
+    heights = points[rows] @ rng.normal(size=points.shape[1])
+    for half in np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2):
+        yield from _leaves(points, half, size, rng)
 
 
 def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> tuple[Dataset, Split]:
@@ -40,9 +194,7 @@ def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> tupl
     if dataset.has_fill_values or dataset.stops or ties_by_chance(dataset):
         return dataset, drawn
     if (points := dataset.points) is None:
-        points = neighbours.points_of(
-            Deviations.of(dataset.values, dataset.transforms, standardise)
-        )
+        points = points_of(Deviations.of(dataset.values, dataset.transforms, standardise))
     if dataset.class_numbers() is None:
         dataset, drawn = _with_test_variance(dataset, points, drawn)
     leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))
@@ -70,17 +222,17 @@ def _with_test_variance(
             return (dataset if is_told else owed_to(dataset, rows, amount)), drawn
         names = listed([dataset.row_name(row) for row in rows.tolist()], 5, "; ")
         said = f"Training takes {names}, which would have held {amount}."
-        dataset = dataset.with_warnings(f"{said} --outliers keep leaves the split as it was drawn.")
-        return _with_test_variance(dataset, points, traded)
+        fix = Message(" {--outliers:keep} leaves the split as it was drawn.")
+        return _with_test_variance(dataset.with_warnings(said + fix), points, traded)
     share = np.square(shares @ tested).sum() / total
     if share > MOST and share / (shares @ shares) > _OFFSET_EVIDENCE and not dataset.caveats:
         text = (
             f"The count mostly describes a shift: {percent(share)} of the test rows' variance is "
             "one offset from the training mean."
         )
-        own = dataset.inputs is not None
-        fix = "Check their units." if own else "--folds 5 tests on all of the data."
-        return dataset.with_caveat(Caveat(text, fix)), drawn
+        folds = Message("{--folds:5} tests on all of the data.")
+        caveat = Caveat(text, folds if dataset.inputs is None else "Check their units.")
+        return dataset.with_caveat(caveat), drawn
     return dataset, drawn
 
 
@@ -93,44 +245,43 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
         many = groups.max() + 1 >= (3 if kind == IDENTIFIER else FEWEST_ROWS)
         crossing = many and np.isin(groups[drawn.test], groups[drawn.train]).mean() > 0.2
         if crossing and shared_variance(points, groups) > _ALIKE:
+            option = column_option("time" if kind == DATE else "group", name)
             yield Caveat(
                 f'{_LEAK}: rows that share "{name}" are alike, and lie on both sides of the split.',
-                f"{'--time' if kind == DATE else '--group'} {quoted(name)} keeps them together.",
+                Message.of(option, " keeps them together."),
             )
 
 
 def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
     """Exact duplicates count as one row here. The split has its own warning of those."""
-    rows, _ = neighbours.distinct_points(dataset, points)
+    rows, _ = distinct_points(dataset, points)
     trains, tested = np.isin(rows, drawn.train), np.flatnonzero(np.isin(rows, drawn.test))
     if not (tested.size and trains.any()):
         return
     own = points if len(rows) == len(points) else points[rows]
-    probes = neighbours.probes_among(tested, len(rows))
-    squared = neighbours.distances(own, probes)
-    sets = neighbours.sets_around(own, squared)
+    probes = probes_among(tested, len(rows))
+    squared = distances(own, probes)
+    sets = sets_around(own, squared)
     copied = np.asarray((sets & trains).any(axis=1))
-    if copied.mean() > _COPIED and neighbours.beyond_chance(own, sets & copied[:, None]):
+    if copied.mean() > _COPIED and beyond_chance(own, sets & copied[:, None]):
         text = (
             f"about {copied.mean():.0%} of the test rows have a near copy among the training rows"
         )
-        fix = "Average the copies, or give --group a column that keeps them together."
-        if dataset.inputs is not None:
-            fix = "Hold out other rows."
-        yield Caveat(f"{_LEAK}: {text}.", fix)
+        fix = Message("Average the copies, or give {--group} a column that keeps them together.")
+        yield Caveat(f"{_LEAK}: {text}.", fix if dataset.inputs is None else "Hold out other rows.")
 
 
 def is_series(dataset: Dataset, points: FloatArray, deviations: Deviations) -> bool:
     """Whether test rows would be much farther from the training rows, were a stretch held out."""
-    rows, _ = neighbours.distinct_points(dataset, points)
+    rows, _ = distinct_points(dataset, points)
     if dataset.copies is not None:  # one row of each set
         rows = np.sort(np.unique(dataset.copies, return_index=True)[1])
     if len(rows) < _FEWEST_IN_SERIES:
         return False
     points = points if len(rows) == len(points) else points[rows]
     trains = np.random.default_rng(0).permutation(len(rows)) < _TRAINED * len(rows)
-    probes = neighbours.probes_among(np.flatnonzero(~trains), len(rows))
-    squared = neighbours.distances(points, probes)[:, trains]
+    probes = probes_among(np.flatnonzero(~trains), len(rows))
+    squared = distances(points, probes)[:, trains]
     apart = np.abs(np.flatnonzero(trains) - probes[:, None])
     blocks = time_blocks(len(points))
     stretch = len(points) // blocks

@@ -4,7 +4,7 @@ They are left out if a gap parts them from the other rows that no tail could exp
 a gap they may be real, and only the user can say whether the count should be of them.
 """
 
-from collections.abc import Iterator, Sized
+from collections.abc import Sized
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from dimscan.columns.transforms import Transforms
 from dimscan.intake.counts import are_like_counts
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.screening.spread import Deviations
+from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 from dimscan.numerics.holes import zeroed
-from dimscan.wording import counted, listed, percent, quoted_list
+from dimscan.wording import counted, listed, listed_in_quotes, percent, quoted_list
 
 MOST = 0.5
 _FEW = 0.2  # of the rows
@@ -40,6 +41,7 @@ class Outliers(NamedTuple):
     columns: IntArray  # that hold most of theirs, the most first
     chance: float  # of that gap
     sure: int  # how many of the rows are surely wrong
+    of_targets: bool = False
 
 
 def outliers_in(deviations: Deviations, weights: FloatArray) -> Outliers | None:
@@ -102,34 +104,29 @@ def with_outliers(
 
     Those that hold less are kept in mind for the split.
     """
-    deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
-    found = list(_of_features_and_targets(dataset, deviations))
-    if drop_all:
-        rows = [row for each, _ in found for row in each.rows.tolist()]
-    else:
-        sure = [row for each, _ in found for row in each.rows[: each.sure].tolist()]
-        rows = [] if dataset.keeps_outliers or dataset.has_fill_values else sure
-    if rows:
+    found, deviations = _of_features_and_targets(dataset, standardise)
+    rows = [row for each in found for row in each.rows[: None if drop_all else each.sure].tolist()]
+    if rows and (drop_all or not (dataset.keeps_outliers or dataset.has_fill_values)):
         rows = [*dict.fromkeys(rows)]
         dataset = _without(dataset, rows, counted(len(rows), "extreme row"))
-        deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
-        found = [] if drop_all else list(_of_features_and_targets(dataset, deviations))
-    if not found:
+        found, deviations = _of_features_and_targets(dataset, standardise)
+    if drop_all or not found:
         return dataset, deviations
-    extreme = np.isin(np.arange(len(dataset.values)), [r for each, _ in found for r in each.rows])
+    extreme = np.isin(np.arange(len(dataset.values)), [r for each in found for r in each.rows])
     dataset = replace(dataset, extreme=extreme)
-    dominant = [(each, of_targets) for each, of_targets in found if each.share > MOST]
+    dominant = [each for each in found if each.share > MOST]
     if dominant and not dataset.has_fill_values:  # which would explain them
-        dataset = _with_doubt(dataset, *dominant[0], standardise)
+        dataset = _with_doubt(dataset, dominant[0], standardise)
     return dataset, deviations
 
 
-def _with_doubt(dataset: Dataset, found: Outliers, of_targets: bool, standardise: bool) -> Dataset:
+def _with_doubt(dataset: Dataset, found: Outliers, standardise: bool) -> Dataset:
     """Each column's scale grows with these rows, so they may own a few columns but not all."""
+    of_targets = found.of_targets
     values = dataset.targets if of_targets and dataset.targets is not None else dataset.values
     names = dataset.task.names if dataset.task and of_targets else dataset.features
-    shown = listed([f'"{names[column]}"' for column in found.columns.tolist()], 5)
-    advice = _advice(dataset, found, values, shown, of_targets)
+    shown = listed_in_quotes((names[column] for column in found.columns), 5)
+    advice = _advice(dataset, found, values, shown)
     as_scaled = _share_as_scaled(values, found.rows, standardise or of_targets)
     if as_scaled > MOST or (not found.heavy_tails and found.chance < _SUSPECT):
         whole = "the targets' variance" if of_targets else "the variance"
@@ -139,7 +136,7 @@ def _with_doubt(dataset: Dataset, found: Outliers, of_targets: bool, standardise
         return dataset
     count = counted(len(found.rows), "extreme row")
     text = f"The count may be too low: the scale of {shown} is set by {count}."
-    return dataset.with_caveat(Caveat(text, f"{_fix(dataset, found.rows, advice)}."))
+    return dataset.with_caveat(Caveat(text, _fix(dataset, found.rows, advice) + "."))
 
 
 def without_totals(dataset: Dataset) -> Dataset:
@@ -156,9 +153,8 @@ def without_totals(dataset: Dataset) -> Dataset:
 def _without(dataset: Dataset, rows: list[int], what: str) -> Dataset:
     listing = [dataset.row_name(row) for row in rows]
     kept = replace(dataset.without(np.array(rows)), outlier_rows=(*dataset.outlier_rows, *listing))
-    return kept.with_warnings(
-        f"Left out {what}: {listed(listing, 10, '; ')}. To use {_them(rows)}, pass --outliers keep."
-    )
+    fix = Message("To use {them}, pass {--outliers:keep}.", them=_them(rows))
+    return kept.with_warnings(f"Left out {what}: {listed(listing, 10, '; ')}. " + fix)
 
 
 def owed_to(
@@ -168,15 +164,16 @@ def owed_to(
     count, fix = counted(len(rows), "extreme row"), _fix(dataset, rows, advice)
     owed = f"owed to {count}, which {'holds' if len(rows) == 1 else 'hold'} {amount}."
     if dataset.keeps_outliers or are_real:
-        return dataset.with_caveat(Caveat(f"The count is {owed}", f"{fix}."))
-    doubt = Caveat(f"The count would be {owed}", f"{fix}, and --outliers keep uses {_them(rows)}.")
-    return dataset.with_stop(doubt)
+        return dataset.with_caveat(Caveat(f"The count is {owed}", fix + "."))
+    fix += Message(", and {--outliers:keep} uses {them}.", them=_them(rows))
+    return dataset.with_stop(Caveat(f"The count would be {owed}", fix))
 
 
 def _fix(dataset: Dataset, rows: IntArray, advice: str) -> str:
     shown = "; ".join(dataset.row_name(row) for row in rows[:5].tolist())
     more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-    return f"See {shown}{more}. {advice}--outliers drop leaves {_them(rows)} out"
+    drop = Message("{--outliers:drop} leaves {them} out", them=_them(rows))
+    return f"See {shown}{more}. " + advice + drop
 
 
 def _them(rows: Sized) -> str:
@@ -193,33 +190,35 @@ def _share_as_scaled(values: FloatArray, rows: IntArray, standardise: bool) -> f
 
 
 def _of_features_and_targets(
-    dataset: Dataset, deviations: Deviations
-) -> Iterator[tuple[Outliers, bool]]:
-    weights = dataset.relative_weights()
+    dataset: Dataset, standardise: bool
+) -> tuple[list[Outliers], Deviations]:
+    """The targets' come first. The deviations are the features'."""
+    weights, found = dataset.relative_weights(), []
+    deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
     if dataset.targets is not None and dataset.class_numbers() is None:
         targets = Deviations.of(dataset.targets, Transforms(), standardise=True)
-        if found := outliers_in(targets, weights):
-            yield found, True
-    if found := outliers_in(deviations, weights):
-        yield found, False
+        if own := outliers_in(targets, weights):
+            found.append(own._replace(of_targets=True))
+    if own := outliers_in(deviations, weights):
+        found.append(own)
+    return found, deviations
 
 
-def _advice(
-    dataset: Dataset, found: Outliers, values: FloatArray, shown: str, of_targets: bool
-) -> str:
+def _advice(dataset: Dataset, found: Outliers, values: FloatArray, shown: str) -> str:
     if not found.heavy_tails:
         return f"Check for a wrong unit or a slip in {shown}. "
     columns, names = found.columns.tolist(), dataset.features
     logged = {each.column for each in dataset.transforms.logs}
     positive = np.asarray(~(values < 0).any(axis=0))
-    if not of_targets and are_like_counts(dataset):
-        fix = "They look like raw counts, so try --counts"
-    elif of_targets or not positive[columns].all() or logged & set(columns):
+    if not found.of_targets and are_like_counts(dataset):
+        fix: str = Message("They look like raw counts, so try {--counts:True}")
+    elif found.of_targets or not positive[columns].all() or logged & set(columns):
         fix = "Transform them in the file: asinh(x) is like a logarithm, and takes negative values"
     else:
         every = len(columns) > 12 and positive.all()
-        fix = f"Try --log {quoted_list(['*'] if every else [names[c] for c in sorted(columns)])}"
-    return f"The tails of {shown} are heavy, so new rows may have far more error. {fix}. Or "
+        words = ["*"] if every else [names[column] for column in sorted(columns)]
+        fix = Message.of("Try ", Option("log", words, quoted_list(words)))
+    return f"The tails of {shown} are heavy, so new rows may have far more error. " + fix + ". Or "
 
 
 def _share(share: float) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dimscan.intake.dataset import Dataset
-from dimscan.intake.split_units import FEWEST_UNITS, in_time
+from dimscan.intake.splits import FEWEST_UNITS, in_time
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
 from dimscan.io.table.dates import time_order
+from dimscan.messages import Message, column_option
 from dimscan.numerics.arrays import FloatArray, IntArray
-from dimscan.wording import listed, quoted
+from dimscan.wording import listed_in_quotes
 
 _ALIKE = 0.1  # of the variance, if that is shared within groups
 # Any other label must have more values than classes do, and explain more.
@@ -20,11 +20,7 @@ _FEWEST_OF_LABEL, _ALIKE_OF_LABEL = 20, 0.3
 _COLUMNS = 32  # of the points, which are enough to judge by
 _MOST_LABELS = 6  # besides the parts of a date
 _ORDER = (DATE, IDENTIFIER, "category", "text")
-
-
-class Relation(NamedTuple):
-    dataset: Dataset  # with the groups or the times that follow from it
-    shared: float
+_AT_RANDOM = Message("{--split:rows} would draw them at random.")
 
 
 def telling(kinds: Mapping[str, str]) -> dict[str, str]:
@@ -59,22 +55,25 @@ def shared_variance(points: FloatArray, groups: IntArray) -> float:
 def related_splits(dataset: Dataset, points: FloatArray) -> list[Dataset]:
     """By each date or label whose rows are alike. The one that explains most comes first."""
     found = [*_by_time(dataset, points), *_by_label(dataset, points)]
-    return [each.dataset for each in sorted(found, key=lambda each: -each.shared)]
+    return [related for related, _ in sorted(found, key=lambda each: -each[1])]
 
 
-def _by_time(dataset: Dataset, points: FloatArray) -> Iterator[Relation]:
+def as_series(dataset: Dataset, times: IntArray, why: str) -> Dataset:
+    warning = f"{why}, so they are split as a time series. " + _AT_RANDOM
+    return replace(dataset, times=times).with_warnings(warning)
+
+
+def _by_time(dataset: Dataset, points: FloatArray) -> Iterator[tuple[Dataset, float]]:
+    """Each with the variance that its related rows share."""
     for names, order in _time_orders(dataset):
         if order.max() + 1 < FEWEST_UNITS or np.bincount(order).max() > len(order) / 2:
             continue
-        steps, shown = np.diff(order), listed([f'"{name}"' for name in names])
+        steps, shown = np.diff(order), listed_in_quotes(names)
         series = bool((steps > 0).all() or (steps < 0).all())
         how = f"in order of {shown}" if series else f"dated by {shown}"
-        dated = replace(dataset, times=dataset.places() if series else order).with_warnings(
-            f"The rows are {how}, so they are split as a time series. "
-            "--split rows would draw them at random."
-        )
+        dated = as_series(dataset, dataset.places() if series else order, f"The rows are {how}")
         shared = (shared_variance(points, units) for units in (order, in_time(order).of_row))
-        yield Relation(dated, np.inf if series else max(shared))
+        yield dated, np.inf if series else max(shared)
 
 
 def _time_orders(dataset: Dataset) -> Iterator[tuple[list[str], IntArray]]:
@@ -89,7 +88,7 @@ def _time_orders(dataset: Dataset) -> Iterator[tuple[list[str], IntArray]]:
     yield list(parts), order
 
 
-def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[Relation]:
+def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[tuple[Dataset, float]]:
     for name, kind in dataset.label_kinds.items():
         if kind in (DATE, CALENDAR):
             continue
@@ -100,8 +99,6 @@ def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[Relation]:
         values = pd.Series(dataset.labels[name]).nunique()
         enough = values >= fewest and np.bincount(groups).max() < len(groups) / 4
         if enough and (shared := shared_variance(points, groups)) > alike:
-            grouped = replace(dataset, groups=groups).with_warnings(
-                f'Rows that share "{name}" are alike, so they stay on one side of the split, as '
-                f"with --group {quoted(name)}. --split rows would draw them at random."
-            )
-            yield Relation(grouped, shared)
+            said = f'Rows that share "{name}" are alike, so they stay on one side of the split'
+            warning = Message.of(said, ", as with ", column_option("group", name), ". ", _AT_RANDOM)
+            yield replace(dataset, groups=groups).with_warnings(warning), shared

@@ -7,11 +7,16 @@ import numpy as np
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
 from dimscan.intake.dataset import Dataset
-from dimscan.intake.screening import neighbours
 from dimscan.intake.screening.fill_values import screen_fill_values
-from dimscan.intake.screening.leaks import UNDATED_SERIES, is_series
+from dimscan.intake.screening.leaks import (
+    UNDATED_SERIES,
+    distinct_points,
+    is_series,
+    near_copies,
+    points_of,
+)
 from dimscan.intake.screening.outliers import with_outliers, without_totals
-from dimscan.intake.screening.relations import related_splits
+from dimscan.intake.screening.relations import as_series, related_splits
 from dimscan.intake.screening.values import with_copies_of_targets
 from dimscan.intake.splits import split
 from dimscan.numerics.arrays import FloatArray
@@ -30,7 +35,7 @@ def screened(
     dataset = with_copies_of_targets(dataset)
     if not is_split:
         return dataset
-    points = neighbours.points_of(deviations)
+    points = points_of(deviations)
     dataset = replace(dataset, points=points, distinct=dataset.distinct_rows())
     if ties_by_chance(dataset):
         dataset = replace(dataset, distinct=np.arange(len(points)), points=None)
@@ -45,18 +50,15 @@ def screened(
         dataset = _with_copies(dataset, points)
     if dataset.is_related or not is_series(dataset, points, deviations):
         return dataset
-    in_time = replace(dataset, times=dataset.places())
-    if read_options.split == "auto" and _can_split(in_time):
-        return in_time.with_warnings(
-            "Each row resembles those near it in the file, so they are split as a time series. "
-            "--split rows would draw them at random."
-        )
+    dated = as_series(dataset, dataset.places(), "Each row resembles those near it in the file")
+    if read_options.split == "auto" and _can_split(dated):
+        return dated
     return dataset.with_caveat(UNDATED_SERIES)
 
 
 def _with_copies(dataset: Dataset, points: FloatArray) -> Dataset:
-    rows, numbers = neighbours.distinct_points(dataset, points)
-    sets = neighbours.near_copies(points[rows]) if len(rows) >= FEWEST_ROWS else None
+    rows, numbers = distinct_points(dataset, points)
+    sets = near_copies(points[rows]) if len(rows) >= FEWEST_ROWS else None
     if sets is None or np.bincount(sets).max() > 0.3 * len(rows):
         return dataset
     joined = replace(dataset, copies=sets[numbers])

@@ -6,22 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimscan.columns.transforms import Transforms
+from dimscan.intake.sample import sample_of
 from dimscan.numerics.arrays import FloatArray, row_slices, shares_of
 from dimscan.numerics.holes import zeroed
 
-_SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 20, (300, 20_000)
 _CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal
 _OF_LEVELS = 6.0  # so that a rare level makes no row extreme, and shared ones make no copies
 CEILINGS = (1, 100)  # of shares and percentages, where a value is real however rare it is
 _ROUNDING = 1e-14  # of a column's size
-
-
-def sample_of(values: FloatArray) -> FloatArray:
-    """Enough rows to judge each column by. They are drawn, since a stride could meet a cycle."""
-    count = int(np.clip(_SAMPLE_VALUES // values.shape[1], *_SAMPLE_ROWS))
-    if len(values) <= count:
-        return values
-    return values[np.sort(np.random.default_rng(0).choice(len(values), count, replace=False))]
 
 
 @dataclass(frozen=True)

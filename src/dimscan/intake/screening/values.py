@@ -1,17 +1,18 @@
 """Signs that numbers are not what they seem: infinities, totals, counters and copied targets."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.io.nodata import LARGEST
+from dimscan.io.source import Source
 from dimscan.io.table.dates import calendar_part
 from dimscan.io.table.profiles import TIMED_NAME, LevelCounts
-from dimscan.numerics.arrays import FloatArray, block_rows, unit_columns
+from dimscan.messages import Message, Option, column_option, joined
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, unit_columns
 from dimscan.read_options import FEWEST_ROWS
-from dimscan.wording import quoted, quoted_item
 
 _ENOUGH_ROWS = 2000  # to judge by
 _END_COLUMNS = 50  # in a wide table, labels lie at one end
@@ -20,16 +21,15 @@ _COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
 
 
 def require_finite(
-    values: FloatArray, names: Sequence[str], place: Callable[[int], str], most: float = LARGEST
+    source: Source, values: FloatArray, index: IntArray, names: Sequence[str], most: float = LARGEST
 ) -> None:
-    """`place` says where a row of `values` is."""
+    """Of the source's rows at `index`, in the columns that have these `names`."""
     if (unusable := np.abs(values) > most).any():
         row, column = np.argwhere(unusable)[0]
-        value = f"{values[row, column]:.9g}"
-        raise InputError(
-            f'{place(int(row))}: "{names[column]}" holds {value}, which is no measurement. '
-            f"Correct it, or pass --nodata {value} if it means missing."
-        )
+        place, value = source.place(int(index[row])), float(values[row, column])
+        said = f'{source.label}, {place}: "{names[column]}" holds {value:.9g}'
+        fix = Message("Correct it, or pass {--nodata} if it means missing.", nodata=value)
+        raise InputError(f"{said}, which is no measurement. ", fix)
 
 
 def end_columns(count: int) -> list[int]:
@@ -47,29 +47,25 @@ def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[st
             continue
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
-        kind, options = doubt
-        option = " or ".join(
-            f"{each} {quoted_item(name) if each == '--exclude' else quoted(name)}"
-            for each in options
-        )
-        yield (
-            f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement, '
-            f"pass {option}."
-        )
+        kind, *options = doubt
+        said = f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement,'
+        yield Message.of(said, " pass ", joined(" or ", options), ".")
 
 
-def _doubt(name: str, values: FloatArray) -> tuple[str, list[str]] | None:
+def _doubt(name: str, values: FloatArray) -> tuple[str, *tuple[Option, ...]] | None:
     """What it may be, and the options that would treat it so."""
+    time, exclude = column_option("time", name), Option("exclude", [name])
     named = TIMED_NAME.fullmatch(name) or name.lower() == "year"
     if named and (np.diff(values) >= 0).all() and values[-1] > values[0]:
-        return "the time of each row", ["--time"]
+        return "the time of each row", time
     if (values[:_ENOUGH_ROWS] % 1).any() or (levels := LevelCounts.of(values)).count < 3:
         return None
     if calendar_part(name, values):
-        return "part of a date", ["--time", "--exclude"]
+        return "part of a date", time, exclude
     even = levels.common_steps >= max(_EVEN_STEPS, levels.count / 20)
     if levels.rising or (even and np.ptp(levels.rows) == 0):
-        return "a number for each row or sample", ["--exclude" if levels.distinct else "--group"]
+        option = exclude if levels.distinct else column_option("group", name)
+        return "a number for each row or sample", option
     return None
 
 
@@ -77,7 +73,8 @@ def with_copies_of_targets(dataset: Dataset) -> Dataset:
     """With a caveat for a feature that is a target under another name, or in other units."""
     if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
         return dataset
-    every = slice(None, None, 1 + len(dataset.values) // min(_ENOUGH_ROWS, _rows_for(dataset)))
+    rows = min(_ENOUGH_ROWS, max(10 * FEWEST_ROWS, block_rows(len(dataset.features))))
+    every = slice(None, None, 1 + len(dataset.values) // rows)
     features, targets = dataset.values[every], dataset.targets[every]
     if (numbers := dataset.class_numbers()) is None:
         likeness = np.abs(unit_columns(features).T @ unit_columns(targets))
@@ -89,10 +86,6 @@ def with_copies_of_targets(dataset: Dataset) -> Dataset:
     for feature, target in np.argwhere(likeness > _COPY_CORRELATION)[:5]:
         name = dataset.features[feature]
         text = f'The feature "{name}" gives away the target "{names[target]}" exactly.'
-        fix = f"If it is a copy or was derived from it, pass --exclude {quoted_item(name)}."
+        fix = Message("If it is a copy or was derived from it, pass {--exclude}.", exclude=[name])
         dataset = dataset.with_caveat(Caveat(text, fix))
     return dataset
-
-
-def _rows_for(dataset: Dataset) -> int:
-    return max(10 * FEWEST_ROWS, block_rows(len(dataset.features)))
