@@ -12,5 +12,5 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs the extra dimscan[{extra}]. Add it with: pip install {module}"
+            purpose, f" needs the extra dimscan[{extra}]. Add it with: pip install {module}"
         ) from error

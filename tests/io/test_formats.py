@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pytest
 import toy_format
-from helpers import Recorder, cli, refused, small_fit
+from helpers import Recorder, as_read, cli, refused, small_fit
 
 import dimscan
 from dimscan.io.formats import FORMATS
@@ -79,3 +79,18 @@ def test_an_entry_names_code_that_exists_and_suffixes_of_its_own(name):
 )
 def test_the_suggested_output_keeps_a_format_that_records_the_model(given, suffix, tmp_path):
     assert suggested_suffix(tmp_path / given) == suffix
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "in_python", "in_a_shell"),
+    [
+        ("a;b\n1,234;2\n5;7\n", {}, 'Pass decimal="point" if', "Pass --decimal point if"),
+        ("a,b c\n1,2\n5,x\n3,8\n4,1\n", {}, 'exclude="b c" in', '--exclude "b c" in'),
+        ("a,b\n1,2\n5,7\n", {"sheet": 1}, "format takes header=, ", "format takes --header, "),
+    ],
+)
+def test_advice_is_spelt_for_its_reader(tmp_path, text, options, in_python, in_a_shell):
+    (tmp_path / "t.csv").write_text(text)
+    with refused(in_a_shell) as caught:
+        as_read(tmp_path / "t.csv", **options)
+    assert in_python in str(caught.value)

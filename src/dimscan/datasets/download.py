@@ -16,7 +16,9 @@ _TEMPORARY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 def require_web_address(url: str) -> None:
     if not url.startswith(("http://", "https://")):
-        raise InputError(f'--url cannot be "{url}". Give an address that starts with https://.')
+        raise InputError.of(
+            '{--url} cannot be "{given}". Give an address that starts with https://.', given=url
+        )
 
 
 def fetch(url: str, name: str, folder: Path, progress: Progress, advice: str) -> Path:

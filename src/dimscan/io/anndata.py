@@ -6,10 +6,10 @@ Codes and predictions join a copy of the input, and rebuilt genes make a new one
 import io
 import shutil
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,27 @@ import pandas as pd
 from dimscan.errors import InputError
 from dimscan.extras import require
 from dimscan.io.arrow import as_arrow
-from dimscan.io.numpy.reader import Matrix
+from dimscan.io.numpy.reader import CellMatrix
 from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output
-from dimscan.io.source import ORIGIN, reading
+from dimscan.io.source import ORIGIN, no_choice, other_parts, reading
 from dimscan.names import Numbered
 from dimscan.read_options import ReadOptions
-from dimscan.wording import choices, listed
+from dimscan.wording import listed
 
 CODES = "X_dimscan"  # in obsm
 ABOUT = "dimscan"  # in uns: the codes' names, and their model
 
 
-class AnnDataSource(Matrix):
+class _Parts(NamedTuple):
+    """What is read of an AnnData. Those of a file, but for `obs` and `about`, are still stored."""
+
+    obs: pd.DataFrame
+    matrices: dict[str, tuple[Any, Any]]  # each with its var
+    codes: Any
+    about: Mapping[str, Any]
+
+
+class AnnDataSource(CellMatrix):
     """A file's matrix stays on the disk, unless it is stored by column or in the older layout."""
 
     format_options = ("layer",)
@@ -41,10 +50,12 @@ class AnnDataSource(Matrix):
         self.adata = None if self.path else data  # for a file, only if it had to be read whole
         label = str(self.path or "The AnnData")
         with ExitStack() as resources:
-            with reading_h5ad(label):
+            # anndata warns of older layouts and of names that are not unique. Its own errors derive
+            # from Exception alone, and are private.
+            with warnings.catch_warnings(action="ignore"), reading(label, "AnnData", Exception):
                 parts = self._stored(self.path, resources) if self.path else _parts(self.adata)
-                self.obs: pd.DataFrame = parts["obs"]
-                matrix, names, origin = _chosen(parts, read_options.layer, codes, label)
+                self.obs, self.layer = parts.obs, read_options.layer or "X"
+                matrix, names, origin = _chosen(parts, self.layer, codes, label)
                 if self.adata is None:
                     matrix = _sliceable(matrix)
                 elif hasattr(matrix, "iloc"):
@@ -54,22 +65,16 @@ class AnnDataSource(Matrix):
             super().__init__(label, matrix, read_options, names)
             self.resources = resources.pop_all()
         self.rename_repeats()
-        if others := [name for name in parts["matrices"] if name != (read_options.layer or "X")]:
-            self.not_read.append(f"its other matrices, {choices(others)}. Choose one with --layer")
-        self.origin, self.has_codes = origin, parts["codes"] is not None
+        others = [name for name in parts.matrices if name != self.layer]
+        self.not_read = other_parts("its other matrices,", others, "layer")
+        self.origin, self.has_codes = origin, parts.codes is not None
         columns = {str(name): as_arrow(column) for name, column in self.obs.items()}
         self.annotations = {"obs_names": as_arrow(self.obs.index), **columns}
-
-    def place(self, index: int) -> str:
-        return f'cell "{self.obs.index[index]}"'
-
-    def position(self, index: int) -> str:
-        return f"cell {index + 1:,}"
 
     def wrap_result(self, output: Output) -> Any:
         return as_anndata(output, self) if self.path is None else super().wrap_result(output)
 
-    def _stored(self, path: Path, resources: ExitStack) -> dict[str, Any]:
+    def _stored(self, path: Path, resources: ExitStack) -> _Parts:
         anndata = require("anndata", "cells", "Reading AnnData")
         import h5py
 
@@ -85,14 +90,8 @@ class AnnDataSource(Matrix):
         matrices |= {"X": (file["X"], file["var"])} if "X" in file else {}
         if "raw/X" in file:
             matrices.setdefault("raw", (file["raw/X"], file["raw/var"]))
-        return {
-            "obs": read(file["obs"]),
-            "matrices": {
-                name: (x, lambda var=var: read(var)) for name, (x, var) in matrices.items()
-            },
-            "codes": file.get(f"obsm/{CODES}"),
-            "about": read(file[f"uns/{ABOUT}"]) if f"uns/{ABOUT}" in file else {},
-        }
+        about = read(file[f"uns/{ABOUT}"]) if f"uns/{ABOUT}" in file else {}
+        return _Parts(read(file["obs"]), matrices, file.get(f"obsm/{CODES}"), about)
 
 
 def open_codes(data: Any, read_options: ReadOptions) -> AnnDataSource:
@@ -100,57 +99,45 @@ def open_codes(data: Any, read_options: ReadOptions) -> AnnDataSource:
     return AnnDataSource(data, read_options, codes=True)
 
 
-@contextmanager
-def reading_h5ad(label: str) -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of older layouts, and of names that are not unique
-        # anndata's own errors derive from Exception alone, and are private.
-        with reading(label, "AnnData", Exception):
-            yield
-
-
-def _parts(adata: Any) -> dict[str, Any]:
-    matrices = {name: (layer, lambda: adata.var) for name, layer in adata.layers.items() if name}
-    matrices |= {} if adata.X is None else {"X": (adata.X, lambda: adata.var)}
+def _parts(adata: Any) -> _Parts:
+    matrices = {name: (layer, adata.var) for name, layer in adata.layers.items() if name}
+    matrices |= {} if adata.X is None else {"X": (adata.X, adata.var)}
     if adata.raw is not None:
-        matrices.setdefault("raw", (adata.raw.X, lambda: adata.raw.var))
-    about = adata.uns.get(ABOUT, {})
-    return {"obs": adata.obs, "matrices": matrices, "codes": adata.obsm.get(CODES), "about": about}
+        matrices.setdefault("raw", (adata.raw.X, adata.raw.var))
+    return _Parts(adata.obs, matrices, adata.obsm.get(CODES), adata.uns.get(ABOUT, {}))
 
 
-def _chosen(
-    parts: dict[str, Any], layer: str | None, codes: bool, label: str
-) -> tuple[Any, list[str], str | None]:
+def _chosen(parts: _Parts, layer: str, codes: bool, label: str) -> tuple[Any, list[str], Any]:
     """The matrix to read, its columns' names, and the model that made it if it is codes."""
+    from anndata.io import read_elem
+
     if codes:
-        if (matrix := parts["codes"]) is None:
+        if parts.codes is None:
             raise InputError(f'{label} has no obsm["{CODES}"]. Give what dimscan encode wrote.')
-        width, about = matrix.shape[1], parts["about"]
-        names = [str(name) for name in about.get("names", ())][:width] or Numbered.of(width)
-        return matrix, names, about.get(ORIGIN)
-    if (layer or "X") not in parts["matrices"]:
-        raise InputError(
-            f'{label} has no matrix "{layer or "X"}". '
-            f"Give --layer one of: {choices(parts['matrices']) or 'it has none'}."
-        )
-    matrix, genes = parts["matrices"][layer or "X"]
-    return matrix, [str(name) for name in genes().index], None
+        width = parts.codes.shape[1]
+        names = [str(name) for name in parts.about.get("names", ())][:width] or Numbered.of(width)
+        return parts.codes, names, parts.about.get(ORIGIN)
+    if layer not in parts.matrices:
+        raise no_choice(f'{label} has no matrix "{layer}"', "layer", parts.matrices)
+    matrix, var = parts.matrices[layer]
+    genes = var if hasattr(var, "iloc") else read_elem(var)
+    return matrix, [str(name) for name in genes.index], None
 
 
 def _sliceable(element: Any) -> Any:
-    from anndata import io
+    from anndata.io import read_elem, sparse_dataset
 
     encoding = element.attrs.get("encoding-type")
     if encoding == "csr_matrix":
-        return io.sparse_dataset(element)
-    return io.read_elem(element) if encoding == "csc_matrix" else element
+        return sparse_dataset(element)
+    return read_elem(element) if encoding == "csc_matrix" else element
 
 
 def write_h5ad(path: Path, output: Output) -> None:
     source, output = output.source, output.numbered(categories_only=True)
     assert isinstance(source, AnnDataSource)
     if _rebuilds(output):
-        with open_hdf5(path, "w") as (file, check):
+        with _open_hdf5(path, "w") as (file, check):
             _write_whole(file, _annotated(output, source, None))
             _write_matrix(file, "X", output, check)
     elif source.path is None or source.adata is not None or source.store is not None:
@@ -158,20 +145,19 @@ def write_h5ad(path: Path, output: Output) -> None:
             with _quiet_anndata() as anndata:
                 source.adata = anndata.io.read_elem(source.store)
         copy = as_anndata(output, source)
-        with open_hdf5(path, "w") as (file, _):
+        with _open_hdf5(path, "w") as (file, _):
             _write_whole(file, copy)
     elif output.in_place:
         shutil.copyfile(source.path, path)
-        layer = source.read_options.layer or "X"
-        with open_hdf5(path, "r+") as (file, check):
-            key = "X" if layer == "X" else f"layers/{layer}"
+        with _open_hdf5(path, "r+") as (file, check):
+            key = "X" if source.layer == "X" else f"layers/{source.layer}"
             key = key if key in file else "raw/X"
             del file[key]
             _write_matrix(file, key, output, check)
     else:  # the file itself is copied, so that its matrices never enter memory
         obs, elements = _additions(output, source)
         shutil.copyfile(source.path, path)
-        with _quiet_anndata() as anndata, open_hdf5(path, "r+") as (file, _):
+        with _quiet_anndata() as anndata, _open_hdf5(path, "r+") as (file, _):
             for (group, key), content in elements.items():
                 if group not in file:
                     anndata.io.write_elem(file, group, {})
@@ -183,11 +169,9 @@ def write_h5ad(path: Path, output: Output) -> None:
 def as_anndata(output: Output, source: AnnDataSource) -> Any:
     output = output.numbered(categories_only=True)
     if _rebuilds(output):
-        return _annotated(output, source, np.vstack([block.values for block in output.blocks]))
+        return _annotated(output, source, output.stacked())
     if output.in_place:
-        return _with_matrix(
-            source, np.vstack([b.values for b in output.blocks], dtype=output.dtype)
-        )
+        return _with_matrix(source, output.stacked(output.dtype))
     obs, elements = _additions(output, source)
     with _quiet_anndata():
         copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
@@ -212,13 +196,12 @@ def _write_matrix(file: Any, key: str, output: Output, check: Callable[[], None]
 
 def _with_matrix(source: AnnDataSource, matrix: Any) -> Any:
     """A copy of the input, with this in place of the matrix that was read."""
-    layer = source.read_options.layer or "X"
     with _quiet_anndata() as anndata:
         copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
-        if layer == "X":
+        if source.layer == "X":
             copy.X = matrix
-        elif layer in copy.layers:
-            copy.layers[layer] = matrix
+        elif source.layer in copy.layers:
+            copy.layers[source.layer] = matrix
         else:
             copy.raw = anndata.AnnData(matrix, copy.obs, copy.raw.var)
     return copy
@@ -234,11 +217,9 @@ def _write_whole(file: Any, adata: Any) -> None:
             del file[part]
 
 
-def _additions(
-    output: Output, source: AnnDataSource
-) -> tuple[pd.DataFrame, dict[tuple[str, str], Any]]:
+def _additions(output: Output, source: AnnDataSource) -> tuple[Any, dict[tuple[str, str], Any]]:
     """The new obs, and what goes in obsm and uns."""
-    values = np.vstack([block.values for block in output.blocks])
+    values = output.stacked()
     # HDF5 would take a slash in a name, as in CD4+/CD25, for a folder.
     names = [IN_OBS.get(name, name).replace("/", "|") for name in output.names]
     added = pd.DataFrame(values, source.obs.index, names)
@@ -277,7 +258,7 @@ def _quiet_anndata() -> Iterator[Any]:
 
 
 @contextmanager
-def open_hdf5(path: Path, mode: str) -> Iterator[tuple[Any, Callable[[], None]]]:
+def _open_hdf5(path: Path, mode: str) -> Iterator[tuple[Any, Callable[[], None]]]:
     """The `h5py.File`, and a check to call between large writes. `path` must exist."""
     import h5py
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io.levels import loosely
 from dimscan.io.source import Block, Source
+from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.wording import counted, listed, quoted_item, shortened, word_list
+from dimscan.wording import counted, listed, shortened, word_list
 
 
 def feature_blocks(
@@ -56,20 +57,19 @@ def feature_blocks(
 def taken_as_missing(cells: Mapping[float, int], where: str = "") -> str:
     """Of fill values, each with its number of cells."""
     codes = word_list((f"{code:.9g} ({counted(n, 'cell')})" for code, n in cells.items()), "and")
-    return f"Took {codes} as missing{where}. To use such values as numbers, pass --nodata none."
+    fix = Message("To use such values as numbers, pass {--nodata:none}.")
+    return f"Took {codes} as missing{where}. " + fix
 
 
 def is_hole_in(source: Source, column: str, word: str, levels: Collection[object]) -> bool:
     """Whether a word such as NA is one in this column of labels. A guess is told."""
     verdict, said = source.means_missing(word, levels), f'"{word}" in "{column}" was taken as'
     if verdict is None and source.read_options.guesses_missing:
-        source.warn(f"{said} missing. If it is a level, pass --nodata none.")
+        source.warn(said + Message(" missing. If it is a level, pass {--nodata:none}."))
         return True
     if verdict is False:
-        source.warn(
-            f"{said} a level, since the input marks its holes otherwise. If it means missing, "
-            f"pass --nodata {quoted_item(word)}."
-        )
+        fix = Message("If it means missing, pass {--nodata}.", nodata=[word])
+        source.warn(f"{said} a level, since the input marks its holes otherwise. " + fix)
     return bool(verdict)
 
 
@@ -79,8 +79,11 @@ def require_sure_holes(source: Source, column: str, word: str, levels: Collectio
     is_named = loosely(word) in map(loosely, options.missing_marks)
     if options.guesses_missing and not is_named and source.means_missing(word, levels) is None:
         raise InputError(
-            f'{source.label}: "{word}" in "{column}" may be a level, or may mean missing. Pass '
-            f"--nodata none if it is a level, or --nodata {quoted_item(word)} if it is missing."
+            f'{source.label}: "{word}" in "{column}" may be a level, or may mean missing. ',
+            Message(
+                "Pass {--nodata:none} if it is a level, or {--nodata} if it is missing.",
+                nodata=[word],
+            ),
         )
 
 
@@ -113,10 +116,13 @@ def are_no_counts(values: Any) -> BoolArray:
 
 
 def no_count(source: Source, row: int, column: int, value: float) -> InputError:
-    other = "If the raw counts are in another array, name it with --layer; or else leave"
+    fix = Message("If the raw counts are in another array, name it with {--layer}; or else")
     if "layer" not in source.format_options:
-        other = "Give the raw counts (of an .h5ad, with --layer), --exclude that column, or leave"
+        fix = Message(
+            "Give the raw counts (of an .h5ad, with {--layer}), {--exclude} that column, or"
+        )
     return InputError(
         f'{source.label}, column "{source.names[column]}", {source.place(row)}: {value:.7g} is no '
-        f"count, which is a whole number of 0 or more. {other} out --counts."
+        "count, which is a whole number of 0 or more. ",
+        fix + Message(" leave out {--counts:True}."),
     )

@@ -217,14 +217,6 @@ def format_of_object(data: Data) -> Format:
     return FORMATS["array"]
 
 
-def formats_by_signature() -> dict[Signature, list[Format]]:
-    formats = defaultdict(list)
-    for form in FORMATS.values():
-        for signature in form.signatures:
-            formats[signature].append(form)
-    return dict(formats)
-
-
 def input_choices() -> str:
     """Such as "a table (.csv or .tsv) or an array (.npy)"."""
     suffixes: dict[str, list[str]] = defaultdict(list)
@@ -234,16 +226,12 @@ def input_choices() -> str:
     return word_list(f"{holds} ({word_list(each)})" for holds, each in suffixes.items() if each)
 
 
-def general_outputs() -> str:
-    """The suffixes that rows from any input can be written under."""
-    return _output_suffixes(own_rows_only=False)
-
-
 def output_choices() -> str:
-    return f"{general_outputs()}, or like the input in {_output_suffixes(own_rows_only=True)}"
+    return f"{output_suffixes()}, or like the input in {output_suffixes(own_rows_only=True)}"
 
 
-def _output_suffixes(own_rows_only: bool) -> str:
+def output_suffixes(own_rows_only: bool = False) -> str:
+    """By default, those that rows from any input can be written under."""
     return word_list(
         suffix
         for form in FORMATS.values()

@@ -1,7 +1,7 @@
 """Where a raster's cells lie, on its grid and on an equal-area map, and the ground they cover."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Grid:
     width: int
     transform: "Affine"
     crs: "CRS | None"
+
+    @classmethod
+    def of(cls, raster: Any) -> "Grid":
+        return cls(raster.height, raster.width, raster.transform, raster.crs)
 
     def coordinates(self, down: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray]:
         """x and y of the points that lie so many cells from the top left corner."""
@@ -58,6 +62,19 @@ def on_equal_area_map(longitude: FloatArray, latitude: FloatArray) -> FloatArray
     return np.asarray(_EARTH_RADIUS_KM * on_unit_sphere)
 
 
+def on_sphere(longitude: FloatArray, latitude: FloatArray) -> FloatArray:
+    """(3, …) on a sphere of radius 1, from radians.
+
+    Chords there, unlike differences of longitude, need no care at the date line or a pole.
+    """
+    ring = np.cos(latitude)
+    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def spanned_areas(chords: FloatArray, others: FloatArray) -> FloatArray:
+    return np.asarray(np.linalg.norm(np.cross(chords, others, axis=0), axis=0))
+
+
 def locate_cells(grid: Grid, index: IntArray) -> tuple[FloatArray, FloatArray] | None:
     """Cell centres on that map and areas in km², or None if the cells are not all on the Earth."""
     if grid.crs is None or not (grid.crs.is_geographic or grid.crs.is_projected):
@@ -74,14 +91,11 @@ def locate_cells(grid: Grid, index: IntArray) -> tuple[FloatArray, FloatArray] |
         patches = (rows // side) * grid.width + columns // side
     _, first, patch = np.unique(patches, return_index=True, return_inverse=True)
 
-    def on_sphere(down: float, right: float) -> FloatArray:
-        east, north = _angles(grid, rows[first] + down, columns[first] + right)
-        return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+    def point(down: float, right: float) -> FloatArray:
+        return on_sphere(*_angles(grid, rows[first] + down, columns[first] + right))
 
-    # Chords in space, unlike differences of longitude, need no care at the date line or a pole.
-    across = on_sphere(0.5, 1.0) - on_sphere(0.5, 0.0)
-    along = on_sphere(1.0, 0.5) - on_sphere(0.0, 0.5)
-    areas = _EARTH_RADIUS_KM**2 * np.linalg.norm(np.cross(across, along, axis=0), axis=0)
+    across, along = point(0.5, 1.0) - point(0.5, 0.0), point(1.0, 0.5) - point(0.0, 0.5)
+    areas = _EARTH_RADIUS_KM**2 * spanned_areas(across, along)
     if not (measured := areas > 0).any():
         return None
     areas[~measured] = np.median(areas[measured])  # these reach over the map's edge

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dimscan.errors import InputError
+from dimscan.messages import Message
 
 MIB, GIB = 1 << 20, 1 << 30
 
@@ -21,16 +22,17 @@ _RATIO, _ANY_RATIO_BYTES = 200, 256 * MIB  # data packs by 2 to 20, and nothing 
 
 
 def check_columns(count: int, source: str) -> None:
-    fix = (
-        "Check that rows are samples and columns are features (--transpose swaps them), or keep "
-        "fewer features"
+    fix = Message(
+        "Check that rows are samples and columns are features ({--transpose:True} swaps them), or "
+        "keep fewer features"
     )
     check_count(count, COLUMNS, "columns", source, fix)
 
 
 def check_count(count: int, most: int, things: str, source: object, fix: str) -> None:
     if count > most:
-        raise InputError(f"{source} has {count:,} {things}, and the limit is {most:,}. {fix}.")
+        name = source if isinstance(source, str) else str(source)  # a message keeps its options
+        raise InputError(name, f" has {count:,} {things}, and the limit is {most:,}. ", fix, ".")
 
 
 def check_unpacked(path: Path, size: int, most: int) -> None:

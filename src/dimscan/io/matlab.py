@@ -14,7 +14,10 @@ from scipy.sparse import csc_array, issparse
 
 from dimscan.extras import require
 from dimscan.io import limits
-from dimscan.io.numpy.reader import Transposed, array_source, chosen_array, one_of_several
+from dimscan.io.numpy.reader import (
+    Transposed,
+    chosen_source,
+)
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
 
@@ -35,11 +38,9 @@ def open_mat(path: Path, read_options: ReadOptions) -> Source:
                 arrays = dict(_stored(resources.enter_context(h5py.File(path, "r"))))
             else:
                 arrays = dict(_loaded(path))
-        shapes = {name: each.shape for name, each in arrays.items() if each is not None}
-        name = chosen_array(path, shapes, read_options.layer)
-        source = array_source(f'{path}, array "{name}"', arrays[name], read_options)
+        source = chosen_source(path, arrays, read_options)
         source.resources = resources.pop_all()
-    return one_of_several(source, name, list(arrays))
+    return source
 
 
 def _loaded(path: Path) -> Iterator[tuple[str, Any]]:
@@ -58,8 +59,7 @@ def _loaded(path: Path) -> Iterator[tuple[str, Any]]:
         else:
             yield name, None
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of objects that it cannot read, which are listed as such
+    with warnings.catch_warnings(action="ignore"):  # of objects that it cannot read: see `fields`
         content = matlab.loadmat(path)
     for name, value in content.items():
         yield from () if name.startswith("__") else fields(name, value)

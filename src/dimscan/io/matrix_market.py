@@ -12,7 +12,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
 from dimscan.io.formats import FORMATS
-from dimscan.io.numpy.reader import Matrix, array_source
+from dimscan.io.numpy.reader import CellMatrix, array_source
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
 from dimscan.wording import listed
@@ -33,7 +33,7 @@ def open_mtx(path: Path, read_options: ReadOptions) -> Source:
     return array_source(str(path), _matrix(file), read_options)
 
 
-class TenX(Matrix):
+class TenX(CellMatrix):
     """The file has a row for each feature, and here each cell is a row."""
 
     def __init__(
@@ -53,12 +53,6 @@ class TenX(Matrix):
         if _GENES in (kinds := list(genes.get(2, ()))):  # antibodies are on another scale
             pairs = zip(self.names, kinds, strict=True)
             self.declared = {name: kind for name, kind in pairs if kind != _GENES}
-
-    def place(self, index: int) -> str:
-        return f'cell "{self.annotations["barcode"][index]}"'
-
-    def position(self, index: int) -> str:
-        return f"cell {index + 1:,}"
 
 
 def _matrix_in(folder: Path) -> Path:

@@ -13,16 +13,15 @@ from dimscan.io.formats import (
     UNREADABLE,
     Data,
     Format,
-    Signature,
     format_of,
     format_of_folder,
     format_of_object,
-    formats_by_signature,
     input_choices,
 )
 from dimscan.io.raster.layers import is_raster
 from dimscan.io.source import Source, reading
-from dimscan.read_options import FORMAT_OPTIONS, ReadOptions, flag
+from dimscan.messages import Option, joined
+from dimscan.read_options import FORMAT_OPTIONS, ReadOptions
 from dimscan.wording import word_list
 
 
@@ -48,11 +47,9 @@ def require_use(read_options: ReadOptions, source: Source) -> None:
     """Refuse an option that would otherwise be passed over in silence."""
     for name in FORMAT_OPTIONS:
         if read_options.given().get(name, False) is not False and name not in source.format_options:
-            own = ", ".join(map(flag, source.format_options))
-            raise InputError(
-                f"{flag(name)} has no meaning for {source.label}. Leave it out"
-                f"{f'; this format takes {own}' if own else ''}."
-            )
+            own = joined(", ", map(Option, source.format_options))
+            said = f" has no meaning for {source.label}. Leave it out"
+            raise InputError(Option(name), said, own and "; this format takes " + own, ".")
 
 
 def paths_in(data: Data) -> list[Path]:
@@ -102,18 +99,16 @@ def _checked_format(path: Path) -> Format | None:
     if form and form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
         packed, inner = form.signatures[0].name, word_list(form.packs.suffixes)
         raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")
-    for signature, fix in _wrong_signatures(form):
+    known = (each for other in FORMATS.values() for each in other.signatures)
+    # An unknown suffix has a message of its own.
+    for signature in (
+        *(each for each in known if form and each not in form.signatures),
+        *UNREADABLE,
+    ):
         if re.match(signature.pattern, start):
+            right = (each.suffixes[0] for each in FORMATS.values() if signature in each.signatures)
+            fix = signature.fix or f"End its name in {word_list(right)}"
             raise InputError(
                 f"{path} is {signature.name}, not what dimscan reads under that name. {fix}."
             )
     return form
-
-
-def _wrong_signatures(form: Format | None) -> Iterator[tuple[Signature, str]]:
-    """The ways in which a file of this format cannot begin, each with what to do if it does."""
-    for signature, forms in formats_by_signature().items():
-        if form and form not in forms:  # an unknown suffix has a message of its own
-            suffixes = word_list(each.suffixes[0] for each in forms)
-            yield signature, signature.fix or f"End its name in {suffixes}"
-    yield from ((signature, signature.fix) for signature in UNREADABLE)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.levels import Label, Levels
 from dimscan.io.source import ORIGIN, Block, Source
@@ -19,9 +20,8 @@ CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
 ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"
 
 TOTAL_COUNT = "total_count"
-IN_OBS = {
-    name: f"dimscan_{name}" for name in (TOTAL_COUNT, ERROR, NOVELTY, MOST_NOVEL)
-}  # AnnData's
+# Their names in the obs of an AnnData.
+IN_OBS = {name: f"dimscan_{name}" for name in (TOTAL_COUNT, ERROR, NOVELTY, MOST_NOVEL)}
 
 
 class InPlace(NamedTuple):
@@ -67,6 +67,10 @@ class Output:
         novel = {len(self.names) - 1: Levels(self.blamed)} if self.blamed else {}
         return {**({0: Levels(self.classes)} if self.classes else {}), **self.categories, **novel}
 
+    def stacked(self, dtype: Any = None) -> FloatArray:
+        """The values of all its blocks."""
+        return np.vstack([block.values for block in self.blocks], dtype=dtype)
+
     def columns(self, values: FloatArray) -> list[pa.Array]:
         """A block's values for a table: with null where they are missing, and levels by name."""
         columns = [pa.array(column, from_pandas=True) for column in values.T.copy()]
@@ -85,15 +89,11 @@ class Output:
         leading = self.leading_names()
         metadata = self.tags | self.source.table_metadata(leading)
         for block in self.blocks:
-            labels = [*self.source.identity(block.index).values(), *block.carried]
-            columns = [*labels, *self.columns(block.values)]
+            identity = self.source.identity(block.index).values()
+            columns = [*identity, *block.carried, *self.columns(block.values)]
             table = pa.table(columns, names=[*leading, *self.names], metadata=metadata)
             if self.in_place:
-                places = [
-                    *[-1] * (len(labels) - len(self.carry)),
-                    *self.carry,
-                    *self.in_place.columns,
-                ]
+                places = [*[-1] * len(identity), *self.carry, *self.in_place.columns]
                 table = table.select(np.argsort(places, kind="stable").tolist())
             yield table
 
@@ -162,3 +162,8 @@ class Output:
         """To `decode`, which looks for z1 or n1 first, and only then for the other kinds."""
         own, other = CODE_NAME.fullmatch(self.names[0]), CODE_NAME.fullmatch(name.strip())
         return bool(self.origin and other and (other[1] in "zn" or not own or own[1] not in "zn"))
+
+
+def unwritable(cause: str, instead: str) -> InputError:
+    """The refusal of an output, with what to ask for `instead`."""
+    return InputError.of("{cause}. Give {--output} {instead}.", cause=cause, instead=instead)

@@ -15,11 +15,12 @@ from scipy.sparse import csr_array
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
 from dimscan.io.nodata import FillValues, is_nodata
+from dimscan.messages import Message, Option
 from dimscan.names import made_unique
 from dimscan.numerics.arrays import FloatArray, IntArray, block_rows
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
-from dimscan.wording import listed
+from dimscan.wording import choices, listed
 
 if TYPE_CHECKING:
     from dimscan.io.geography import Grid
@@ -242,6 +243,10 @@ class Source(ABC):
         if message not in self.warnings:
             self.warnings.append(message)
 
+    def warn_not_read(self) -> None:
+        """For formats whose other parts may well have been meant too."""
+        self.warnings += ["Not read: " + each + "." for each in self.not_read]
+
     def rename_repeats(self) -> None:
         """For formats in which names often repeat, as the symbols of genes do."""
         unique = made_unique(self.names)
@@ -257,6 +262,17 @@ class Source(ABC):
 
     def close(self) -> None:
         self.resources.close()
+
+
+def other_parts(what: str, names: Collection[str], option: str) -> list[str]:
+    """For `Source.not_read`, if there are any."""
+    return [Message.of(f"{what} {choices(names)}. Choose one with ", Option(option))] * bool(names)
+
+
+def no_choice(cause: str, option: str, names: Collection[str]) -> InputError:
+    """The refusal of an input until `option` names one of its parts."""
+    offer = choices(names) or "it has none"
+    return InputError(f"{cause}. Give ", Option(option), f" one of: {offer}.")
 
 
 def row_number(index: int) -> str:

@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 
 from dimscan.errors import InputError
 from dimscan.io.atomic import atomically
-from dimscan.io.formats import Format, format_of, format_of_folder, general_outputs, output_choices
-from dimscan.io.output import Output
+from dimscan.io.formats import Format, format_of, format_of_folder, output_choices, output_suffixes
+from dimscan.io.output import Output, unwritable
 from dimscan.io.record import write_record
 
 
@@ -16,19 +16,17 @@ def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int
     """Refuse a file that cannot or must not be written. `fitted_on` has files' names and sizes."""
     form = _output_format(path)
     if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a pipe or a device. Give -o the name of a file.")
+        raise unwritable(f"{path} is a pipe or a device", "the name of a file")
     for each in (each for each in inputs if each.exists()):
         if path.exists() and path.samefile(each):
-            raise InputError(f"{path} is an input, and is never replaced. Give -o another name.")
+            raise unwritable(f"{path} is an input, and is never replaced", "another name")
         if form.folders and path.parent.exists() and _lies_in(path, each, form):
-            raise InputError(
-                f"{path} would become a part of the input {each}. Give -o a place outside it."
+            raise unwritable(
+                f"{path} would become a part of the input {each}", "a place outside it"
             )
     if path.exists() and fitted_on.get(path.name) == path.stat().st_size:
-        raise InputError(
-            f"{path} has the name and size of the run's own input, which is never replaced. "
-            "Give -o another name."
-        )
+        cause = f"{path} has the name and size of the run's own input, which is never replaced"
+        raise unwritable(cause, "another name")
 
 
 def _lies_in(path: Path, folder: Path, form: Format) -> bool:
@@ -50,7 +48,7 @@ def write(path: Path, output: Output) -> None:
     if form.own_rows_only and not isinstance(output.source, resolve_name(form.reader)):
         raise InputError(
             f"{output.source.label} is not {form.holds}, so its rows have no place in {path}. "
-            f"End that in {general_outputs()}."
+            f"End that in {output_suffixes()}."
         )
     assert form.writer
     with atomically(path, form.sidecars) as unfinished:

@@ -9,10 +9,11 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.extras import require
+from dimscan.io.anndata import AnnDataSource
 from dimscan.io.formats import FORMATS
 from dimscan.io.netcdf.dataset import NetcdfSource
 from dimscan.io.netcdf.files import DAMAGE, Opened, chosen_group
-from dimscan.io.numpy.reader import array_source, chosen_array, one_of_several
+from dimscan.io.numpy.reader import array_source, chosen_source
 from dimscan.io.source import Source, reading
 from dimscan.names import natural
 from dimscan.read_options import ReadOptions
@@ -25,8 +26,8 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
             f"{path} is no Zarr store, which is a folder with a zarr.json, a .zgroup or a .zarray. "
             "Copy it again with its hidden files, or unpack it if it is a zip."
         )
-    with reading(path, "a Zarr store", *DAMAGE), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of files in it that are not Zarr's
+    # Zarr warns of files in it that are not its own.
+    with reading(path, "a Zarr store", *DAMAGE), warnings.catch_warnings(action="ignore"):
         store = _checked_store(zarr, path)
         root = zarr.open(store, mode="r")
         if isinstance(root, zarr.Group):
@@ -39,14 +40,8 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
                 "store again without it."
             )
         if root.attrs.get("encoding-type") == "anndata":
-            from dimscan.io.anndata import AnnDataSource
-
             return AnnDataSource(path, read_options, store=root)
-        if (
-            arrays
-            and all(map(_has_dimension_names, arrays.values()))
-            and root is not arrays.get("")
-        ):
+        if arrays and "" not in arrays and all(map(_has_dimension_names, arrays.values())):
             filled = list(dict.fromkeys(f"/{name.rpartition('/')[0]}" for name in arrays))
             group = chosen_group(filled, read_options.layer, path)
             content = _decoded(store, group[1:], arrays)
@@ -56,11 +51,7 @@ def open_zarr(path: Path, read_options: ReadOptions) -> Source:
             return NetcdfSource(opened, read_options, label=str(path))
     if "" in arrays:
         return array_source(str(path), root, read_options)
-    name = chosen_array(
-        path, {name: each.shape for name, each in arrays.items()}, read_options.layer
-    )
-    source = array_source(f'{path}, array "{name}"', arrays[name], read_options)
-    return one_of_several(source, name, list(arrays))
+    return chosen_source(path, arrays, read_options)
 
 
 def _decoded(store: Any, group: str, arrays: Mapping[str, Any]) -> xr.Dataset:

@@ -33,9 +33,10 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield scheduler
         return
     if not isinstance(scheduler, str) or not scheduler.strip():
-        raise InputError(
-            f"--scheduler cannot be {scheduler!r}. Give an address, such as tcp://head:8786, or "
-            "in Python a distributed.Client."
+        raise InputError.of(
+            "{--scheduler} cannot be {given}. Give an address, such as tcp://head:8786, or in "
+            "Python a distributed.Client.",
+            given=repr(scheduler),
         )
     try:
         client = distributed.Client(scheduler, set_as_default=False)

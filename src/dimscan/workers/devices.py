@@ -12,6 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from dimscan.errors import InputError
+from dimscan.messages import Message
 from dimscan.settings import Device
 
 _ONE_THREAD = {
@@ -29,20 +30,22 @@ _CACHE_BYTES = 256 << 20
 def uses_gpu(device: Device) -> bool:
     found = device != "cpu" and _has_gpu()
     if device == "gpu" and not found:
-        raise InputError(f"--device gpu found no GPU that JAX can use. {_gpu_advice()}")
+        raise InputError.of(
+            "{--device:gpu} found no GPU that JAX can use. {fix}", fix=_gpu_advice()
+        )
     return found
 
 
-def _gpu_advice() -> str:
+def _gpu_advice() -> Message:
     if sys.platform == "darwin":
-        return "JAX has no supported way to use a Mac's GPU. Give --device cpu."
+        return Message("JAX has no supported way to use a Mac's GPU. Give {--device:cpu}.")
     if sys.platform == "win32":
-        return (
-            "JAX uses an NVIDIA card only under Linux: run dimscan in WSL2, or give --device cpu."
+        return Message(
+            "JAX uses an NVIDIA card only under Linux: run dimscan in WSL2, or give {--device:cpu}."
         )
-    return (
+    return Message(
         'For an NVIDIA card, add the extra dimscan[cuda] with: pip install "jax[cuda12]". Or give '
-        "--device cpu."
+        "{--device:cpu}."
     )
 
 
@@ -55,8 +58,9 @@ def require_jax() -> None:
             "which has no version for an Intel Mac. Train on another machine, or on Apple silicon "
             "use a Python for arm64"
         )
-    raise InputError(
-        f"Training networks needs JAX, {cause}. dimscan fit --effort instant works without it."
+    raise InputError.of(
+        "Training networks needs JAX, {cause}. A fit with {--effort:instant} works without it.",
+        cause=cause,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Protocol, Self, TypeVar
 
 from dimscan.core.cache import StoredModel
 from dimscan.extras import require
+from dimscan.messages import Message
 from dimscan.progress import Progress
 from dimscan.settings import Compute
 from dimscan.workers import devices
@@ -49,7 +50,7 @@ def executors_for(compute: Compute, progress: Progress) -> Iterator[ExecutorFact
             progress.notice("Training on the GPU.")
         yield ExecutorFactory(lambda spec: Workers(spec, compute.workers, gpu), compute.workers)
         return
-    require("distributed", "cluster", "--scheduler")
+    require("distributed", "cluster", Message("{--scheduler}"))
     from dimscan.workers.cluster import Cluster, connected
 
     with connected(compute.scheduler) as client:

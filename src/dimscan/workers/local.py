@@ -86,9 +86,9 @@ class Workers:
                     on_model(jobs[index], fit)
         except loky.BrokenProcessPool as error:
             self._stop()
-            raise DimscanError(
+            raise DimscanError.of(
                 "A worker process was killed, most often for lack of memory. The finished fits are "
-                "stored: run the same command again, with fewer --workers if memory is short."
+                "stored: run the same command again, with fewer {--workers} if memory is short."
             ) from error
 
     def _submit(self, jobs: Sequence[Any]) -> set[Any]:

@@ -10,18 +10,20 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.netcdf.dataset import VARIABLE, NetcdfSource
+from dimscan.io.netcdf.dimensions import row_offers
 from dimscan.io.netcdf.files import Slab
 from dimscan.io.netcdf.layout import CubeLayout
 from dimscan.io.numpy.reader import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 
 _NAME = "x"
-_IN_ORDER = (
+_IN_ORDER = Message(
     "The rows are taken to follow one another, as the frames of a series do, and are split in "
-    "blocks. If they are independent, pass --split rows."
+    "blocks. If they are independent, pass {--split:rows}."
 )
 
 
@@ -63,10 +65,8 @@ class Cube(NetcdfSource):
         """Of several images, the first."""
         if len(self._long_dims) < 2:
             return None
-        places, (*others, down, across) = self._places(index), self._long_dims
-        shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
-        caption = ", ".join(f"{dim} {places[dim].min()}" for dim in others)
-        return Plane(np.where(shown, places[across], -1), places[down], *IMAGE_AXES, caption)
+        *others, down, across = self._long_dims
+        return self._first_map(index, others, down, across, IMAGE_AXES)
 
     @property
     def _long_dims(self) -> list[str]:
@@ -88,13 +88,12 @@ def _sample_axes(label: str, shape: Sequence[int], words: Sequence[str]) -> list
     axes = sorted({numbers.get(word.removeprefix("dim_"), -1) for word in words})
     if axes and axes[0] >= 0 and len(axes) < len(shape):
         return axes
-    cause = f"--sample-dims cannot be {','.join(words)}" if words else "the rows are not clear"
-    last = len(shape) - 1
-    choices = [
-        f"--sample-dims {','.join(map(str, each))} ({math.prod(shape[at] for at in each):,} rows)"
-        for each in (range(last), range(1, last + 1), [0])
-    ]
+    wrong = Message("{--sample-dims} cannot be {given}", given=",".join(words))
+    offers = [*range(len(shape) - 1)], [*range(1, len(shape))], [0]
     raise InputError(
-        f"{label}: {cause}. Its shape is {' × '.join(map(str, shape))}. Say which dimensions are "
-        f"rows, counting from 0: {' or '.join(choices)}."
+        f"{label}: ",
+        wrong if words else "the rows are not clear",
+        f". Its shape is {' × '.join(map(str, shape))}. Say which dimensions are rows, counting "
+        "from 0: ",
+        row_offers((each, math.prod(shape[at] for at in each)) for each in offers),
     )

@@ -5,8 +5,8 @@ Some dimensions are rows, and the others of each variable are its features.
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,17 +34,26 @@ from dimscan.io.netcdf.files import (
     DAMAGE,
     Opened,
     Slab,
+    Values,
     created,
-    has_valid_range,
     open_netcdf,
-    values_of,
 )
 from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_axis, feature_names
-from dimscan.io.output import MOST_NOVEL, Output
-from dimscan.io.source import ORIGIN, Axis, Block, Locations, Plane, Source, reading, row_number
+from dimscan.io.output import MOST_NOVEL, Output, unwritable
+from dimscan.io.source import (
+    ORIGIN,
+    Axis,
+    Block,
+    Locations,
+    Plane,
+    Source,
+    other_parts,
+    reading,
+    row_number,
+)
+from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.wording import choices
 
 VARIABLE = "variable"  # the last dimension of the codes of an array
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
@@ -93,28 +102,26 @@ class NetcdfSource(Source):
                     unusable[name] = f"no dimension {lacking[0]}"
             self._variables = [name for name in variables if name not in unusable]
             self.shape = tuple(self.content.sizes[dim] for dim in self.dims)
-            rows, words = math.prod(self.shape), read_options.sample_dims or self.dims
+            rows, words = math.prod(self.shape), list(read_options.sample_dims or self.dims)
             counts = [self.content[name].size // rows for name in self._variables]
-            limits.check_columns(sum(counts), f"{label}, with --sample-dims {','.join(words)},")
+            option = Option("sample_dims", words, ",".join(words))
+            limits.check_columns(sum(counts), Message.of(f"{label}, with ", option, ","))
             limits.check_count(rows, limits.RASTER_CELLS, "rows", label, "Save a part of it")
             self._starts = np.cumsum([0, *counts])
+            self._owners = np.repeat(np.arange(len(counts)), counts)  # each column's variable
             self._layout = self._described()
             super().__init__(label, feature_names(self._layout), read_options)
             self.resources = resources.pop_all()
-        axes = (axis_among(self.content, self.dims, axis) for axis in AXES)
-        self.coordinates = {
-            *filter(None, axes),
-            *filter(MAP_DIMENSION.fullmatch, self.dims),
-            "time",
-        } & {*self.identity(np.arange(0))}
-        self._in_range: dict[str, bool] = {}
+        self._axes = {axis: axis_among(self.content, self.dims, axis) for axis in AXES}
+        placing = {*self._axes.values(), *filter(MAP_DIMENSION.fullmatch, self.dims), "time"}
+        self.coordinates = {name for name in self.identity(np.arange(0)) if name in placing}
+        self._readers: dict[str, Values] = {}
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
         self.format_options = ("sample_dims", *["layer"] * bool(groups))
         kinds, owners = declared_kinds(self.content), np.repeat(self._variables, counts).tolist()
         self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
-        if groups:
-            self.not_read.append(f"the group(s) {choices(groups)}. Choose one with --layer")
-        self.warnings += [*notes, *(f"Not read: {each}." for each in self.not_read)]
+        self.not_read, self.warnings = other_parts("the group(s)", groups, "layer"), notes
+        self.warn_not_read()
 
     def _described(self) -> CubeLayout:
         return CubeLayout.of(self.content, self._variables, self.dims)
@@ -135,8 +142,7 @@ class NetcdfSource(Source):
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
         columns = np.array(chosen)
-        owners = np.searchsorted(self._starts, columns, side="right") - 1
-        start = 0
+        owners, start = self._owners[list(chosen)], 0
         for slab in _slabs(self.shape, self.block_rows(len(self.names))):
             rows = math.prod(part.stop - part.start for part in slab)
             values = np.empty((rows, len(columns)))
@@ -152,24 +158,24 @@ class NetcdfSource(Source):
 
     def _read(self, name: str, where: Slab) -> FloatArray:
         with reading(self.label, "NetCDF" if self._stored else "an array", *DAMAGE):
-            variable = self.content.variables[name]
-            if name not in self._in_range:
-                sample, options = _spread_slabs(variable.shape), self.read_options
-                self._in_range[name] = has_valid_range(name, variable, sample, options, self.warn)
-            stored = self._stored.get(name)
-            return values_of(variable, stored, where, self.nodata, self._in_range[name])
+            if name not in self._readers:
+                variable = self.content.variables[name]
+                reader = Values(variable, self._stored.get(name))
+                reader.judge_range(name, _spread_slabs(variable.shape), self)
+                self._readers[name] = reader
+            return self._readers[name].read(where, self.nodata)
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         places = self._places(index)
         found = {dim: pa.array(place) for dim, place in places.items()}
-        for name in self._row_coordinates():
-            values = _at(dated(self.content.variables[name]), places)
-            found[name] = pa.array(values if values.dtype.kind in "biufM" else values.astype(str))
+        for name, each in self.content.coords.items():
+            if each.ndim and {*each.dims} <= {*self.dims}:
+                own = _at(dated(each.variable), places)
+                found[str(name)] = pa.array(own if own.dtype.kind in "biufM" else own.astype(str))
         return found
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
-        places, order = self._places(index), None
-        axes = {axis: axis_among(self.content, self.dims, axis) for axis in AXES}
+        places, axes, order = self._places(index), self._axes, None
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
             known = time in self.content.variables
             times = _at(self.content.variables[time], places) if known else places[time]
@@ -239,38 +245,34 @@ class NetcdfSource(Source):
 
     def plane(self, index: IntArray) -> Plane | None:
         """Of several maps, as at several times, the first."""
-        places = self._places(index)
         flat = [dim for dim in self.dims if MAP_DIMENSION.fullmatch(dim)]
         if len(flat) != 2:
             return None
         y, x = sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim)))
         others = [dim for dim in self.dims if dim not in flat]
+        axes = (even_axis(d, self.content.variables.get(d)) or Axis(f"{d} (cells)") for d in (x, y))
+        return self._first_map(index, others, y, x, axes)
+
+    def _first_map(
+        self, index: IntArray, others: Sequence[str], y: str, x: str, axes: Iterable[Axis]
+    ) -> Plane:
+        places, (across, down) = self._places(index), axes
         shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
         first = self.identity(index[[np.argmax(shown)]])
         caption = ", ".join(f"{dim} {first[dim][0]}" for dim in others)
-        across = np.where(shown, places[x], -1)
-        return Plane(across, places[y], self._map_axis(x), self._map_axis(y), caption)
+        return Plane(np.where(shown, places[x], -1), places[y], across, down, caption)
 
     def unit_of(self, column: int) -> str:
-        variable = self._variables[np.searchsorted(self._starts, column, side="right") - 1]
+        variable = self._variables[self._owners[column]]
         return str(self.content.variables[variable].attrs.get("units", ""))
 
     def stored_types(self, columns: Sequence[int]) -> list[Any]:
         types = [self.content.variables[name].dtype for name in self._variables]
-        return [types[at] for at in np.searchsorted(self._starts, columns, side="right") - 1]
-
-    def _map_axis(self, dim: str) -> Axis:
-        return even_axis(dim, self.content.variables.get(dim)) or Axis(f"{dim} (cells)")
+        return [types[at] for at in self._owners[list(columns)]]
 
     def _places(self, index: IntArray) -> dict[str, Any]:
         """Each row's position along each of `dims`."""
         return dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
-
-    def _row_coordinates(self) -> list[str]:
-        coordinates = self.content.coords.items()
-        return [
-            str(name) for name, each in coordinates if each.ndim and {*each.dims} <= {*self.dims}
-        ]
 
 
 def open_codes(data: Path | xr.Dataset | xr.DataArray, read_options: ReadOptions) -> NetcdfSource:
@@ -316,7 +318,7 @@ def _write(path: Path, output: Output, source: NetcdfSource) -> None:
     frame, variables, sizes = _plan(output, source)
     for name in variables:
         if "/" in name or name != name.strip() or not (name[:1].isalnum() or name[:1] == "_"):
-            raise InputError(f'NetCDF cannot name a variable "{name}". Give -o a .parquet.')
+            raise unwritable(f'NetCDF cannot name a variable "{name}"', "a .parquet")
     for each in frame.variables.values():
         each.encoding = {"_FillValue": None} | each.encoding  # coordinates have no gaps to mark
     with created(path) as file:
@@ -345,8 +347,7 @@ def as_dataset(output: Output, source: NetcdfSource) -> Any:
     if output.in_place:
         return source.with_values(targets)
     for name in set(frame.coords) - set(source.coordinates_of_rows().coords):
-        with suppress(ValueError, OverflowError, ImportError):  # a calendar that xarray lacks
-            frame.coords[name] = xr.coders.CFDatetimeCoder().decode(frame.variables[name]).compute()
+        frame.coords[name] = dated(frame.variables[name])
     return frame.assign({name: (v.dims, targets[name], v.attrs) for name, v in variables.items()})
 
 
@@ -354,10 +355,8 @@ def _plan(
     output: Output, source: NetcdfSource
 ) -> tuple[xr.Dataset, dict[str, _Variable], dict[str, int]]:
     """The coordinates, the variables to come, and the size of each dimension."""
-    frame, sizes = (
-        source.coordinates_of_rows().copy(),
-        dict(zip(source.dims, source.shape, strict=True)),
-    )
+    frame = source.coordinates_of_rows().copy()
+    sizes = dict(zip(source.dims, source.shape, strict=True))
     frame.attrs = {"Conventions": "CF-1.8"} | output.tags
     column = {name: place for place, name in enumerate(output.names)}
     if output.layout is None:
@@ -385,15 +384,16 @@ def _plan(
         if clashes := set(sizes) & set(layout.sizes):
             raise InputError(
                 f'{source.label} has rows along "{min(clashes)}", and the model has features along '
-                "it. Rename that dimension, or give -o a table."
+                "it. ",
+                Message("Rename that dimension, or give {--output} a table."),
             )
         sizes |= layout.sizes
     if output.in_place:  # all else that the input holds stays
         frame = source.content.drop_vars(variables).copy()
     if clashes := set(variables) & {*map(str, frame.variables), *sizes}:
         raise InputError(
-            f'{source.label} has a coordinate "{min(clashes)}", and so would the result. '
-            "Rename it, or give -o a table."
+            f'{source.label} has a coordinate "{min(clashes)}", and so would the result. ',
+            Message("Rename it, or give {--output} a table."),
         )
     return frame, variables, sizes
 

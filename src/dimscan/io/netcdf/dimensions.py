@@ -3,14 +3,17 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.encoding import as_text
+from dimscan.io.geography import on_sphere, spanned_areas
 from dimscan.io.source import CATEGORY
+from dimscan.messages import Message, Option, joined
 from dimscan.names import EXCLUDED, NOT_SELECTED
 from dimscan.numerics.arrays import FloatArray
 from dimscan.read_options import ReadOptions
@@ -52,12 +55,6 @@ def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
     )
 
 
-def area_name(variable: xr.DataArray) -> str | None:
-    """From its "area: areacella"."""
-    found = re.search(r"area:\s*(\S+)", _attribute(variable, "cell_measures"))
-    return found[1] if found else None
-
-
 def declared_kinds(content: xr.Dataset) -> dict[str, str]:
     """The variables that are flags, uncertainties, classes or the sizes of cells."""
     kinds = {}
@@ -92,20 +89,13 @@ def candidate_variables(
 ) -> tuple[list[str], dict[str, str]]:
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
-    roles = (
-        read_options.weight,
-        read_options.group,
-        read_options.time,
-        read_options.lon,
-        read_options.lat,
-        *read_options.target,
-    )
+    roles = [getattr(read_options, role) for role in ("weight", "group", "time", "lon", "lat")]
     narrowed = read_options.columns and set(read_options.columns) <= set(names)
     unusable = {}
     for name in names:
         if name in read_options.exclude:
             unusable[name] = EXCLUDED
-        elif narrowed and name not in (*read_options.columns, *roles):
+        elif narrowed and name not in (*read_options.columns, *read_options.target, *roles):
             unusable[name] = NOT_SELECTED
         elif content[name].dtype.kind not in "biuf":
             unusable[name] = "not numbers"
@@ -113,8 +103,9 @@ def candidate_variables(
             unusable[name] = "at most one value"
     if not (variables := [name for name in names if name not in unusable]):
         found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
-        fix = f"Give --layer one of its groups: {choices(groups)}" if groups else "Check the file"
-        raise InputError(f"{label} has no variable of measurements; it has {found}. {fix}.")
+        offer = Message("Give {--layer} one of its groups: {names}.", names=choices(groups))
+        fix = offer if groups else "Check the file."
+        raise InputError(f"{label} has no variable of measurements; it has {found}. ", fix)
     return variables, unusable
 
 
@@ -135,16 +126,21 @@ def row_dims(
     plane = [dim for dim in long if MAP_DIMENSION.fullmatch(dim)]
     offers = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
     offers += [long] if layouts[main] > 1 and long not in offers else []
-    described = [
-        f"--sample-dims {quoted_list(own)} ({math.prod(content.sizes[dim] for dim in own):,} rows)"
-        for own in offers
-    ]
+    described = row_offers((own, math.prod(content.sizes[dim] for dim in own)) for own in offers)
     cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
     sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)
     raise InputError(
-        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: "
-        f"{' or '.join(described)}."
+        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: ", described
     )
+
+
+def row_offers(offers: Iterable[tuple[list[Any], int]]) -> Message:
+    """The end of a sentence that offers each of these sets of dimensions, with its rows."""
+    options = (
+        Message.of(Option("sample_dims", dims, quoted_list(map(str, dims))), f" ({rows:,} rows)")
+        for dims, rows in offers
+    )
+    return joined(" or ", options) + "."
 
 
 def is_map(dims: Sequence[Hashable]) -> bool:
@@ -178,8 +174,9 @@ def axis_among(content: xr.Dataset, dims: Collection[str], axis: str) -> str | N
 
 def cell_areas(content: xr.Dataset, variable: str, dims: Collection[str]) -> xr.Variable | None:
     """In any unit, along some of these dimensions of the variable, if they are those of a map."""
-    if (name := area_name(content[variable])) in content.variables:
-        areas = content.variables[name].compute()
+    named = re.search(r"area:\s*(\S+)", _attribute(content[variable], "cell_measures"))
+    if named and named[1] in content.variables:  # as in "area: areacella"
+        areas = content.variables[named[1]].compute()
         if areas.ndim and {*areas.dims} <= {*dims} and (areas > 0).any():
             return _positive(areas)
     east, north = (axis_among(content, dims, axis) for axis in ("lon", "lat"))
@@ -189,8 +186,9 @@ def cell_areas(content: xr.Dataset, variable: str, dims: Collection[str]) -> xr.
     if latitude.ndim == 2 and east and content[east].dims == latitude.dims:
         if min(latitude.shape) < 2:
             return None
-        chords = _by_chords(*(np.radians(content[n].values, dtype=float) for n in (east, north)))
-        return _positive(xr.Variable(latitude.dims, chords))
+        points = on_sphere(*(np.radians(content[n].values, dtype=float) for n in (east, north)))
+        chords = np.gradient(points, axis=(1, 2))
+        return _positive(xr.Variable(latitude.dims, spanned_areas(*chords)))
     # Stations have latitudes too, but along a dimension that is no axis of a map.
     is_axis = MAP_DIMENSION.fullmatch(str(latitude.dims[0])) or north in dims
     if latitude.ndim > 1 or not is_axis or (east and content[east].dims == latitude.dims):
@@ -207,9 +205,7 @@ def cell_areas(content: xr.Dataset, variable: str, dims: Collection[str]) -> xr.
 def _uneven_edges(content: xr.Dataset, name: str) -> FloatArray | None:
     """(cells, 2) in degrees: from its bounds, or else midway between cells."""
     centres = np.unwrap(content[name].values.astype(float), period=360)
-    bounds = content.variables.get(
-        str((content[name].encoding | content[name].attrs).get("bounds"))
-    )
+    bounds = content.variables.get(_attribute(content[name], "bounds"))
     if bounds is not None and bounds.shape == (len(centres), 2):
         edges = np.unwrap(bounds.values.astype(float), period=360, axis=1)
     elif len(centres) > 2 and abs(np.sign(steps := np.diff(centres)).sum()) == len(steps):
@@ -219,13 +215,6 @@ def _uneven_edges(content: xr.Dataset, name: str) -> FloatArray | None:
         return None
     widths = np.abs(np.diff(edges, axis=1))
     return np.asarray(edges) if np.ptp(widths) > _EVEN * widths.max() else None
-
-
-def _by_chords(east: FloatArray, north: FloatArray) -> FloatArray:
-    """Chords in space, unlike differences of longitude, need no care at the date line or a pole."""
-    points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-    down, across = np.gradient(points, axis=(1, 2))
-    return np.asarray(np.linalg.norm(np.cross(down, across, axis=0), axis=0))
 
 
 def _positive(areas: xr.Variable) -> xr.Variable | None:

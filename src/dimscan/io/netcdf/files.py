@@ -3,7 +3,7 @@
 import mmap
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ import numpy as np
 import xarray as xr
 from scipy.io import netcdf_file
 
-from dimscan.errors import InputError
 from dimscan.io.nodata import Packing, is_nodata
-from dimscan.io.source import reading
+from dimscan.io.source import Source, no_choice, reading
+from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.read_options import VALID_RANGE, ReadOptions
-from dimscan.wording import choices, share
+from dimscan.read_options import VALID_RANGE
+from dimscan.wording import share
 
 DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, MemoryError)
 # Times stay as they are stored, so that any calendar is written back unchanged.
@@ -78,7 +78,7 @@ def chosen_group(filled: list[str], layer: str | None, path: Path) -> str:
     if len(filled) == 1 and not asked:
         return filled[0]
     cause = f'has no group "{layer}"' if asked else "keeps its variables in groups"
-    raise InputError(f"{path} {cause}. Give --layer one of: {choices(filled)}.")
+    raise no_choice(f"{path} {cause}", "layer", filled)
 
 
 @contextmanager
@@ -111,91 +111,76 @@ def _as_dataset(group: Any) -> xr.Dataset:
     return content
 
 
-def has_valid_range(
-    name: str,
-    variable: xr.Variable,
-    sample: Iterable[Slab],
-    read_options: ReadOptions,
-    warn: Callable[[str], None],
-) -> bool:
-    """Whether it has one that holds. Anomalies often keep the range of what they came from."""
-    attributes = " and ".join(key for key in _LIMITS if key in variable.encoding | variable.attrs)
-    if not attributes or VALID_RANGE in read_options.nodata:
-        return bool(attributes)
-    if not read_options.guesses_missing:
-        return False
-    values = np.concatenate([values_of(variable, None, at, (), False).ravel() for at in sample])
-    invalid = values[_are_invalid(variable, values)]
-    if not invalid.size:
-        return True
-    part = invalid.size / np.isfinite(values).sum()
-    said = f'About {share(part)} of the values of "{name}" lie outside its {attributes}'
-    if is_stale := part > _MOST_INVALID and len(np.unique(invalid)) > _MOST_FLAGS:
-        warn(
-            f"{said}, too many to be errors. So that was ignored, as with --nodata none. To take "
-            f"them as missing, pass --nodata {VALID_RANGE}."
-        )
-    else:
-        warn(f"{said}, and were taken as missing. To ignore that, pass --nodata none.")
-    return not is_stale
+class Values:
+    """Reads one variable. `stored` is netCDF4's, if it is in a NetCDF file."""
 
+    def __init__(self, variable: xr.Variable, stored: Any = None) -> None:
+        self._variable, self._stored, self._in_range = variable, stored, False
+        self._described = variable.encoding | variable.attrs
+        self._limits = [key for key in _LIMITS if key in self._described]
+        scale, offset = (_numbers(variable.encoding.get(k)) for k in ("scale_factor", "add_offset"))
+        kind = np.dtype(variable.encoding.get("dtype", variable.dtype))
+        self._packing = Packing(kind, *scale or [1], *offset)
+        # Some archives give packed whole numbers a range in floats, which is then in their units.
+        in_floats = any(np.asarray(self._described[key]).dtype.kind == "f" for key in self._limits)
+        self._limits_are_unpacked = self._packing.scales and kind.kind in "iu" and in_floats
 
-def values_of(
-    variable: xr.Variable, stored: Any, where: Slab, nodata: Iterable[float], in_range: bool
-) -> FloatArray:
-    """A part of it, as a new array. `stored` is netCDF4's variable, if it is in a NetCDF file."""
-    described, packing = variable.encoding | variable.attrs, _packing(variable)
-    ignores_range = not in_range and bool({*_LIMITS} & {*described})
-    if stored is not None and _suits_netcdf4(described, packing) and not ignores_range:
-        stored.set_auto_maskandscale(True)  # xarray turns it off
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore", UserWarning)  # of a mark in another type: see below
-            values = np.ma.filled(stored[where].astype(np.float64), np.nan)
-    else:  # xarray has applied the marks and the scale, but not the valid range or a default fill
-        values = variable[where].values.astype(np.float64)
-        if in_range:
-            values[_are_invalid(variable, values)] = np.nan
-        if stored is not None and packing.stored.itemsize > 1 and "_FillValue" not in described:
-            default = netCDF4.default_fillvals[packing.stored.str[1:]]
-            values[is_nodata(packing.packed(values), float(default), packing.stored)] = np.nan
-    # Both miss a float64 mark in float32 cells, and an object may not have been decoded.
-    for mark in (mark for key in _MARKS for mark in _numbers(described.get(key))):
-        if packing.stored.kind == "f" or stored is None:
-            values[is_nodata(packing.packed(values), mark, packing.stored)] = np.nan
-    for mark in nodata:
-        values[packing.is_nodata(values, mark)] = np.nan
-    return np.asarray(values)
+    def judge_range(self, name: str, sample: Iterable[Slab], source: Source) -> None:
+        """Heed its valid range if that holds. Anomalies often keep that of what they came from."""
+        is_enforced = VALID_RANGE in source.read_options.nodata
+        self._in_range = bool(self._limits) and (is_enforced or source.read_options.guesses_missing)
+        if is_enforced or not self._in_range:
+            return
+        values = np.concatenate([Values(self._variable).read(at, ()).ravel() for at in sample])
+        invalid = values[self._are_invalid(values)]
+        if not invalid.size:
+            return
+        part, limits = invalid.size / np.isfinite(values).sum(), " and ".join(self._limits)
+        verdict = Message("and were taken as missing. To ignore that, pass {--nodata:none}.")
+        if part > _MOST_INVALID and len(np.unique(invalid)) > _MOST_FLAGS:
+            self._in_range = False
+            verdict = Message(
+                "too many to be errors. So that was ignored, as with {--nodata:none}. To take them "
+                "as missing, pass {--nodata:valid_range}."
+            )
+        said = f'About {share(part)} of the values of "{name}" lie outside its {limits}, '
+        source.warn(said + verdict)
 
+    def read(self, where: Slab, nodata: Iterable[float]) -> FloatArray:
+        """A part of it, as a new array."""
+        stored, packing, kind = self._stored, self._packing, self._packing.stored
+        if stored is not None and self._suits_netcdf4():
+            stored.set_auto_maskandscale(True)  # xarray turns it off
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore", UserWarning)  # of a mark in another type: see below
+                values = np.ma.filled(stored[where].astype(np.float64), np.nan)
+        else:  # xarray has applied the marks and the scale, but no valid range or default fill
+            values = self._variable[where].values.astype(np.float64)
+            if self._in_range:
+                values[self._are_invalid(values)] = np.nan
+            if stored is not None and kind.itemsize > 1 and "_FillValue" not in self._described:
+                default = netCDF4.default_fillvals[kind.str[1:]]
+                values[is_nodata(packing.packed(values), float(default), kind)] = np.nan
+        # Both miss a float64 mark in float32 cells, and an object may not have been decoded.
+        for mark in (mark for key in _MARKS for mark in _numbers(self._described.get(key))):
+            if kind.kind == "f" or stored is None:
+                values[is_nodata(packing.packed(values), mark, kind)] = np.nan
+        for mark in nodata:
+            values[packing.is_nodata(values, mark)] = np.nan
+        return np.asarray(values)
 
-def _are_invalid(variable: xr.Variable, values: FloatArray) -> BoolArray:
-    described, packing = variable.encoding | variable.attrs, _packing(variable)
-    low, high = _valid_range(described)
-    own = values if _limits_are_unpacked(described, packing) else packing.packed(values)
-    return np.asarray((own < low) | (own > high))
+    def _are_invalid(self, values: FloatArray) -> BoolArray:
+        both, low, high = (_numbers(self._described.get(key)) for key in _LIMITS)
+        low, high = ([both[0]], [both[1]]) if len(both) == 2 else (low, high)
+        least, most = max(low, default=-np.inf), min(high, default=np.inf)
+        own = values if self._limits_are_unpacked else self._packing.packed(values)
+        return np.asarray(((own < least) | (own > most)) & (least < most))
 
-
-def _packing(variable: xr.Variable) -> Packing:
-    scale, offset = (_numbers(variable.encoding.get(k)) for k in ("scale_factor", "add_offset"))
-    return Packing(np.dtype(variable.encoding.get("dtype", variable.dtype)), *scale or [1], *offset)
-
-
-def _suits_netcdf4(described: dict[Any, Any], packing: Packing) -> bool:
-    """It would take 255 for a fill in plain bytes, against the NetCDF guide."""
-    plain_bytes = packing.stored.itemsize == 1 and not {*_MARKS, *_LIMITS} & {*described}
-    return not plain_bytes and not _limits_are_unpacked(described, packing)
-
-
-def _limits_are_unpacked(described: dict[Any, Any], packing: Packing) -> bool:
-    """Some archives give packed whole numbers a range in floats, which is then in their units."""
-    kinds = {np.asarray(described[key]).dtype.kind for key in _LIMITS if key in described}
-    return packing.scales and packing.stored.kind in "iu" and "f" in kinds
-
-
-def _valid_range(described: dict[Any, Any]) -> tuple[float, float]:
-    both, low, high = (_numbers(described.get(key)) for key in _LIMITS)
-    low, high = ([both[0]], [both[1]]) if len(both) == 2 else (low, high)
-    least, most = max(low, default=-np.inf), min(high, default=np.inf)
-    return (least, most) if least < most else (-np.inf, np.inf)
+    def _suits_netcdf4(self) -> bool:
+        """It heeds any valid range, and takes 255 for a fill in plain bytes, against the guide."""
+        if self._limits:
+            return self._in_range and not self._limits_are_unpacked
+        return self._packing.stored.itemsize > 1 or any(key in self._described for key in _MARKS)
 
 
 def _numbers(attribute: Any) -> list[float]:

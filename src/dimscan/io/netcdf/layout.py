@@ -5,6 +5,7 @@ import json
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,12 +113,11 @@ def dated(variable: xr.Variable) -> xr.Variable:
     """With dates in place of "days since", where the calendar allows."""
     if " since " not in str(variable.attrs.get("units")):
         return variable
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", xr.SerializationWarning)  # of years that NumPy cannot hold
-        try:
-            return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).compute()
-        except (ValueError, OverflowError, ImportError):
-            return variable
+    # xarray warns of years that NumPy cannot hold.
+    quiet = warnings.catch_warnings(action="ignore", category=xr.SerializationWarning)
+    with quiet, suppress(ValueError, OverflowError, ImportError):
+        return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).compute()
+    return variable
 
 
 def _labels(layout: CubeLayout, dim: str) -> list[str]:

@@ -160,10 +160,9 @@ def _write_along(
     for values in blocks:
         whole = np.memmap(file.name, "<f8", "r+", start, tuple(shape))
         by_row = np.moveaxis(whole, axes, range(len(axes)))
-        rows = np.unravel_index(
-            np.arange(done, done := done + len(values)), by_row.shape[: len(axes)]
-        )
-        by_row[rows] = values.reshape(-1, *by_row.shape[len(axes) :])
+        rows, features = by_row.shape[: len(axes)], by_row.shape[len(axes) :]
+        index = np.arange(done, done := done + len(values))
+        by_row[np.unravel_index(index, rows)] = values.reshape(-1, *features)
         whole.flush()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source, reading
+from dimscan.messages import Option
 from dimscan.names import Numbered
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
@@ -19,8 +21,6 @@ from dimscan.wording import choices, listed
 
 DAMAGE = (ValueError, IndexError, RuntimeError)  # the last is a Zarr codec's
 _SPARSE_FACTOR = 8  # a sparse matrix is read so many times as many rows at once
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 class Transposed:
@@ -109,9 +109,19 @@ class Matrix(Source):
     def wrap_result(self, output: Output) -> Any:
         if output.in_place and not self.files:
             output = output.numbered()
-            values = np.vstack([block.values for block in output.blocks], dtype=output.dtype)
+            values = output.stacked(output.dtype)
             return values.T if self.transposed else values
         return super().wrap_result(output)
+
+
+class CellMatrix(Matrix):
+    """Cells × genes. The first of its `annotations` names each cell."""
+
+    def place(self, index: int) -> str:
+        return f'cell "{next(iter(self.annotations.values()))[index]}"'
+
+    def position(self, index: int) -> str:
+        return f"cell {index + 1:,}"
 
 
 def _validated(sparse: Any) -> Any:
@@ -136,7 +146,7 @@ def array_source(
     return matrix
 
 
-def chosen_array(label: object, shapes: Shapes, layer: str | None) -> str:
+def chosen_array(label: object, shapes: Mapping[str, Sequence[int]], layer: str | None) -> str:
     """Its only matrix or cube, unless --layer names one."""
     if not shapes:
         raise InputError(f"{label} holds no array of numbers. Check that it is the right file.")
@@ -144,8 +154,17 @@ def chosen_array(label: object, shapes: Shapes, layer: str | None) -> str:
     found = found or [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
     if (name := layer or (found[0] if len(found) == 1 else None)) not in shapes:
         offered = [f"{choices([each])} ({' × '.join(map(str, shapes[each]))})" for each in shapes]
-        raise InputError(f"{label}: say which array to use, with --layer: {listed(offered)}.")
+        said = f"{label}: say which array to use, with "
+        raise InputError(said, Option("layer"), f": {listed(offered)}.")
     return str(name)
+
+
+def chosen_source(path: Path, arrays: Mapping[str, Any], read_options: ReadOptions) -> Source:
+    """One of a file's arrays. None stands for what holds no numbers."""
+    shapes = {name: each.shape for name, each in arrays.items() if each is not None}
+    name = chosen_array(path, shapes, read_options.layer)
+    source = array_source(f'{path}, array "{name}"', arrays[name], read_options)
+    return one_of_several(source, name, list(arrays))
 
 
 def one_of_several(source: Source, name: str, names: Sequence[str]) -> Source:

@@ -18,7 +18,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import Grid, locate_cells
 from dimscan.io.nodata import Packing, is_nodata
-from dimscan.io.output import Output
+from dimscan.io.output import Output, unwritable
 from dimscan.io.raster.layers import (
     ALPHA,
     Layer,
@@ -29,9 +29,9 @@ from dimscan.io.raster.layers import (
 )
 from dimscan.io.raster.region import Region
 from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Plane, Source
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.wording import quoted_item
 
 _CACHE_BYTES = 64 * limits.MIB  # GDAL's own default is a twentieth of the machine's memory
 _STRIP_VALUES, _MOST_STRIP_VALUES = 1 << 22, 1 << 26
@@ -62,16 +62,16 @@ class Rasters(Source):
         self._cells = self.grid.height * self.grid.width
         self.format_options = ("bounds", "mask", *["layer"] * has_pages)
         self.declared = {layer.name: layer.declared for layer in self._layers if layer.declared}
-        self.warnings += [f"Not read: {each}." for each in not_read]
+        self.warn_not_read()
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         """A layer with no value is more likely a mistake than a blank column."""
         return self.declared_among(candidates, asked)
 
     def passed_over(self, rows: int) -> list[str]:
-        region = " or lie outside --bounds or --mask"
-        region *= bool(self.read_options.bounds or self.read_options.mask)
-        cells = f"{self._cells - rows:,} cell(s) that have no value in any layer{region}"
+        cells = f"{self._cells - rows:,} cell(s) that have no value in any layer"
+        if self.read_options.bounds or self.read_options.mask:
+            cells += Message(" or lie outside {--bounds} or {--mask}")
         return [*self.not_read, *[cells] * (rows < self._cells)]
 
     def names_from(self, files: Iterable[Path]) -> list[str]:
@@ -89,12 +89,12 @@ class Rasters(Source):
                 raise InputError(
                     f"{self.label}: the layers are on different grids.\n  {first.name}: "
                     f"{first.grid}\n  {layer.name}: {layer.grid}\n"
-                    "Resample them to one grid (gdalwarp does), or pass "
-                    f"--exclude {quoted_item(layer.name)}."
+                    "Resample them to one grid (gdalwarp does), or pass ",
+                    Message("{--exclude}.", exclude=[layer.name]),
                 )
         region = Region(first.grid, self.read_options, self.label)
         self.grid, self._cells = region.grid, first.grid.height * first.grid.width
-        cells, fix = self.grid.height * self.grid.width, "Take a part with --bounds"
+        cells, fix = self.grid.height * self.grid.width, Message("Take a part with {--bounds}")
         limits.check_count(cells, limits.RASTER_CELLS, "cells", self.label, fix)
         return region
 
@@ -243,7 +243,7 @@ def write_geotiff(path: Path, output: Output) -> None:
 def _write_bands(path: Path, output: Output, grid: Grid) -> None:
     rasterio, count = require_rasterio(), len(output.names)
     if count > _MOST_BANDS:
-        raise InputError(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands. Give -o a .parquet.")
+        raise unwritable(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands", "a .parquet")
     storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
     content = {"count": count, "dtype": output.dtype, "nodata": np.nan, "blockysize": _STORED_LINES}
     with warnings.catch_warnings():

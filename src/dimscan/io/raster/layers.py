@@ -27,6 +27,7 @@ from dimscan.io import limits
 from dimscan.io.formats import FORMATS
 from dimscan.io.geography import Grid
 from dimscan.io.source import CATEGORY, ORIGIN, reading
+from dimscan.messages import Message
 from dimscan.names import made_unique, natural
 from dimscan.wording import listed
 
@@ -130,9 +131,7 @@ def _has_header(path: Path) -> bool:
 def _is_text(path: Path) -> bool:
     """A table that was exported from a raster may well have its name."""
     with path.open("rb") as file:
-        return (
-            path.suffix.lower() != ".dat" or re.fullmatch(rb"[\t-~]*", file.read(4096)) is not None
-        )
+        return path.suffix.lower() != ".dat" or bool(re.fullmatch(rb"[\t-~]*", file.read(4096)))
 
 
 def _is_vrt(path: Path) -> bool:
@@ -154,11 +153,8 @@ def _require_local(path: Path, seen: set[Path]) -> None:
                 relative = {k.lower(): v for k, v in element.attrib.items()}.get("relativetovrt")
                 name = (element.text or "").strip()
                 source = path.parent / name if relative == "1" else Path(name)
-                if (
-                    ":" in name[2:]
-                    or name.startswith(("/vsi", "//", "\\\\"))
-                    or not source.is_file()
-                ):
+                is_remote = ":" in name[2:] or name.startswith(("/vsi", "//", "\\\\"))
+                if is_remote or not source.is_file():
                     raise _not_local(path, name)
                 named.append(source)
                 raw |= {source} if band.get("subClass") == "VRTRawRasterBand" else set()
@@ -167,8 +163,7 @@ def _require_local(path: Path, seen: set[Path]) -> None:
             seen.add(source.resolve())
             _require_local(source, seen)
             if not _is_vrt(source):
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
+                with warnings.catch_warnings(action="ignore"):
                     require_rasterio().io.DatasetReader(str(source), driver=_drivers()).close()
 
 
@@ -225,10 +220,8 @@ def list_layers(paths: Sequence[Path], page: str | None = None) -> Listing:
                 found.layers.extend(_layers(raster, pages[number - 1], f"{stem}_page{number}"))
     if paged and page != ALL_PAGES:
         counts = listed([f"{name} has {count}" for name, count in paged.items()], 4)
-        found.not_read.append(
-            f"all pages but page {page or 1} ({counts}). Pass --layer {ALL_PAGES} to read each as "
-            "a layer, or --layer 2 for the second"
-        )
+        fix = Message("Pass {--layer:all} to read each as a layer, or {--layer:2} for the second")
+        found.not_read.append(f"all pages but page {page or 1} ({counts}). " + fix)
     return found._replace(has_pages=bool(paged))
 
 
@@ -239,10 +232,9 @@ def _chosen_pages(location: str, pages: Sequence[str], page: str | None) -> Sequ
     names = [re.split("[:/]", name)[-1] for name in pages]
     found = [n for n, name in enumerate(names, 1) if page in (ALL_PAGES, str(n), name)]
     if not found:
-        raise InputError(
-            f"{location} holds {len(pages):,} rasters. Give --layer {ALL_PAGES}, or the number of "
-            f"one: {listed([f'{n} ({name})' for n, name in enumerate(names, 1)])}."
-        )
+        offer = listed([f"{n} ({name})" for n, name in enumerate(names, 1)])
+        fix = Message("Give {--layer:all}, or the number of one: {offer}.", offer=offer)
+        raise InputError(f"{location} holds {len(pages):,} rasters. ", fix)
     return found
 
 
@@ -252,7 +244,7 @@ def _layers(raster: "DatasetReader", location: str, stem: str) -> Iterator[Layer
             f"{location} holds complex numbers. Save their real and imaginary parts as bands."
         )
     limits.check_columns(raster.count, location)
-    grid = Grid(raster.height, raster.width, raster.transform, raster.crs)
+    grid = Grid.of(raster)
     origin, height = raster.tags().get(ORIGIN), raster.block_shapes[0][0]
     names = [text or f"{stem}_{band}" for band, text in enumerate(raster.descriptions, 1)]
     if raster.count == 1 and not origin:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +15,7 @@ from dimscan.io.formats import format_of
 from dimscan.io.geography import Grid
 from dimscan.io.raster.layers import data_file, open_raster, reading_raster
 from dimscan.io.source import reading
+from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions
 
@@ -25,13 +26,14 @@ class Region:
     """`grid` is the smallest part of the whole that holds the bounds. Lines count from its top."""
 
     def __init__(self, whole: Grid, read_options: ReadOptions, source: str) -> None:
-        self._whole, self._bounds, self._mask = whole, read_options.bounds, read_options.mask
+        self._whole, self._bounds, self._mask = whole, read_options.bounds, read_options.mask or ""
         self._top, self._left, self.grid = 0, 0, whole
         self._opened = ExitStack()
         self._mask_readers: list[Any] = []
         if self._bounds:
             self._crop(source)
-        self._shapes = self._polygons() if self._mask and not self._is_raster() else None
+        is_raster = (form := format_of(Path(self._mask))) and form.combines
+        self._shapes = self._polygons() if self._mask and not is_raster else None
 
     def strips(self, height: int) -> Iterator[tuple[int, int]]:
         """First and last lines, cut where the whole grid's strips of that height would be."""
@@ -82,51 +84,50 @@ class Region:
         (columns,), (rows,) = np.nonzero(self._within_x(x)), np.nonzero(self._within_y(y))
         if not (columns.size and rows.size):
             raise InputError(
-                f"--bounds holds no cell of {source}, which has {whole}. Give west, south, east "
-                "and north in those coordinates."
+                Option("bounds"),
+                f" holds no cell of {source}, which has {whole}. Give west, south, east and north "
+                "in those coordinates.",
             )
         self._top, self._left = int(rows[0]), int(columns[0])
         size = {"height": int(np.ptp(rows)) + 1, "width": int(np.ptp(columns)) + 1}
         self.grid = replace(_shifted(whole, self._top, self._left), **size)
 
-    def _is_raster(self) -> bool:
-        form = format_of(Path(str(self._mask)))
-        return bool(form and form.combines)
-
     def _marked(self, top: int, bottom: int) -> BoolArray:
         """Where the mask raster is neither 0 nor missing, by its nearest cell."""
-        from rasterio.vrt import WarpedVRT
-
-        with reading_raster(str(self._mask)):
+        with reading_raster(self._mask):
             if not self._mask_readers:
-                raster = open_raster(str(data_file(Path(str(self._mask)))))
-                self._opened.callback(raster.close)
-                own = Grid(raster.height, raster.width, raster.transform, raster.crs)
-                whole, readers = self._whole, [raster]
-                if not own.matches(whole):
-                    if not (own.crs and whole.crs):
-                        raise InputError(
-                            f"{self._mask} has {own}, and the layers have {whole}. Without a CRS "
-                            "for each, give --mask a raster on the layers' own grid."
-                        )
-                    readers = [WarpedVRT(raster, **vars(each)) for each in _turns(whole)]
-                    for each in readers:
-                        self._opened.callback(each.close)
-                self._mask_readers = readers
+                self._mask_readers = self._open_mask()
             window = self.window(top, bottom)
             marks = [each.read(1, window=window, masked=True) for each in self._mask_readers]
         return np.asarray(np.any([np.nan_to_num(each.filled(0)) for each in marks], axis=0))
+
+    def _open_mask(self) -> list[Any]:
+        """Readers of the mask raster, as it lies on the whole grid."""
+        from rasterio.vrt import WarpedVRT
+
+        raster = self._opened.enter_context(closing(open_raster(str(data_file(Path(self._mask))))))
+        own, whole = Grid.of(raster), self._whole
+        if own.matches(whole):
+            return [raster]
+        if not (own.crs and whole.crs):
+            raise InputError(
+                f"{self._mask} has {own}, and the layers have {whole}. ",
+                Message("Without a CRS for each, give {--mask} a raster on the layers' own grid."),
+            )
+        warped = (WarpedVRT(raster, **vars(each)) for each in _turns(whole))
+        return [self._opened.enter_context(closing(each)) for each in warped]
 
     def _polygons(self) -> list[Any]:
         from rasterio import features, warp
         from rasterio._err import CPLE_BaseError
         from rasterio.crs import CRS
 
-        path = Path(str(self._mask))
+        path = Path(self._mask)
         if path.suffix.lower() not in (".geojson", ".json") or not self._whole.crs:
-            raise InputError(
-                f"--mask cannot use {path}. Give a raster, or for layers that have a CRS, "
-                "polygons as .geojson."
+            raise InputError.of(
+                "{--mask} cannot use {path}. Give a raster, or for layers that have a CRS, "
+                "polygons as .geojson.",
+                path=path,
             )
         with reading(
             path, "GeoJSON", ValueError, LookupError, TypeError, AttributeError, CPLE_BaseError

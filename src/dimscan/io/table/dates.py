@@ -80,8 +80,7 @@ def _loose_readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
         yield np.asarray(months.asi8)
         return
     for first in (False, True):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of a time zone's name
+        with warnings.catch_warnings(action="ignore"):  # of a time zone's name
             times = pd.to_datetime(
                 labels, format="mixed", dayfirst=first, utc=True, errors="coerce"
             )

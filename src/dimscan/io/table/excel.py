@@ -5,7 +5,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -25,16 +25,15 @@ from openpyxl.writer.excel import ExcelWriter
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
-from dimscan.io.output import Output
-from dimscan.io.source import ORIGIN, reading
+from dimscan.io.output import Output, unwritable
+from dimscan.io.source import ORIGIN, no_choice, other_parts, reading
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.header import Layout, Row, find_layout
 from dimscan.io.table.numbers import TWO_READINGS, NumberParser
 from dimscan.read_options import ReadOptions
-from dimscan.wording import choices, listed
+from dimscan.wording import listed
 
 _HEAD_ROWS = 200
-_LAST_ROW = 1 << 20  # Excel's
 # openpyxl has no error of its own for a part that is missing or malformed.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, InvalidFileException, LookupError, SyntaxError)
 _DAMAGE_IN_VALUES = (ValueError, TypeError)
@@ -56,8 +55,8 @@ class Workbook(InMemoryTable):
             with zipfile.ZipFile(path) as archive:
                 limits.check_members(path, archive.infolist(), limits.WORKBOOK_BYTES)
                 _refuse_strict(path, archive)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)  # of styles that it would not save
+            # openpyxl warns of styles that it would not save.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
                 with closing(openpyxl.load_workbook(path, read_only=True)) as book:
                     title, notes = _chosen_sheet(book, path, read_options)
                     cells, merged = list(_values(book[title])), _merged_ranges(book[title])
@@ -77,8 +76,7 @@ class Workbook(InMemoryTable):
         ]
         super().__init__(label, layout.names, columns, read_options)
         self.index, self.warnings, self.origin = index, notes, next(iter(origins), None)
-        if others:
-            self.not_read.append(f"its other sheets, {choices(others)}. Choose one with --sheet")
+        self.not_read = other_parts("its other sheets,", others, "sheet")
 
 
 def _refuse_strict(path: Path, archive: zipfile.ZipFile) -> None:
@@ -112,9 +110,7 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
     if (asked := read_options.sheet) is not None:
         by_place = {str(number): title for number, title in enumerate(titles, 1)}
         if asked not in titles and asked not in by_place:
-            raise InputError(
-                f'{path} has no sheet "{asked}". Give --sheet one of: {choices(titles)}.'
-            )
+            raise no_choice(f'{path} has no sheet "{asked}"', "sheet", titles)
         return asked if asked in titles else by_place[asked], []
     heads = {sheet.title: list(islice(_values(sheet), _HEAD_ROWS)) for sheet in book.worksheets}
     filled = [title for title, head in heads.items() if any(head)] or titles[:1]
@@ -122,9 +118,8 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
         title for title in filled if len(filled) == 1 or _holds_numbers(heads[title], read_options)
     ]
     if len(tables) != 1:
-        raise InputError(
-            f"{path} has several sheets that may be the data. Give --sheet one of: "
-            f"{choices(tables or filled)}."
+        raise no_choice(
+            f"{path} has several sheets that may be the data", "sheet", tables or filled
         )
     others = [title for title in filled if title not in tables]
     note = f'Read sheet "{tables[0]}". Left out, with no table of numbers: {listed(others)}.'
@@ -147,7 +142,7 @@ def _layout(head: Cells, read_options: ReadOptions, label: str, width: int) -> L
 def _values(sheet: Any) -> Iterator[list[Any]]:
     """Each row without its empty end. A formula comes as its text."""
     sheet.reset_dimensions()  # the size that a file declares is often wrong
-    for row in islice(sheet.iter_rows(values_only=True), _LAST_ROW):
+    for row in islice(sheet.iter_rows(values_only=True), _SHEET_ROWS + 1):
         cells = list(row)
         while cells and cells[-1] is None:
             cells.pop()
@@ -185,10 +180,8 @@ def _text(value: Any) -> str:
 def _column(values: list[Any]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds and str not in kinds and (len(kinds) == 1 or kinds == {int, float}):
-        try:
+        with suppress(pa.ArrowException, OverflowError):  # a whole number of twenty digits
             return pa.array(values)
-        except (pa.ArrowException, OverflowError):  # a whole number of twenty digits
-            pass
 
     def unmistakable(value: Any) -> str:
         """A number that Excel holds as 1.234 must not be read as 1234 beside text such as 1,5."""
@@ -242,12 +235,10 @@ def _is_native(value: Any) -> bool:
         return value.tzinfo is None
     if isinstance(value, int):
         return abs(value) < 10**15
-    return (
-        isfinite(value)
-        if isinstance(value, float)
-        else isinstance(value, date | timedelta | Decimal)
-    )
+    if isinstance(value, float):
+        return isfinite(value)
+    return isinstance(value, date | timedelta | Decimal)
 
 
 def _too_large_for_excel(limit: str) -> InputError:
-    return InputError(f"An .xlsx holds at most {limit}. Give -o a .csv or a .parquet.")
+    return unwritable(f"An .xlsx holds at most {limit}", "a .csv or a .parquet")

@@ -14,7 +14,6 @@ from dimscan.io import limits
 from dimscan.io.arrow import as_arrow
 from dimscan.io.output import Output
 from dimscan.io.source import ORIGIN, Source
-from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
 from dimscan.read_options import ReadOptions
 
@@ -33,7 +32,7 @@ class InMemoryTable(Table):
         columns: Sequence[pa.Array],
         read_options: ReadOptions,
     ) -> None:
-        super().__init__(label, names, read_options, NumberParser(label, read_options))
+        super().__init__(label, names, read_options)
         self._columns = columns
         self.index = np.arange(len(columns[0]) if columns else 0)
 
@@ -132,8 +131,7 @@ def _carried_names(output: Output) -> dict[int, str]:
 
 
 def _values(output: Output) -> pa.Table:
-    values = np.vstack([block.values for block in output.blocks])
-    return pa.table(output.columns(values), names=list(output.names))
+    return pa.table(output.columns(output.stacked()), names=list(output.names))
 
 
 def nullable_columns(types: Iterable[tuple[str, Any]]) -> dict[str, str]:

@@ -17,10 +17,13 @@ from dimscan.wording import listed
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet would show it, and its cells
 
-SKIPPED = "Skipped"  # how a warning of lines that are no data begins
 _SUMS = {"total", "totals", "grand total", "subtotal", "sum"}
 _SUMMARIES = {word + end for word in (*_SUMS, "mean", "average") for end in ("", ":")}
 _COMMENTS = ("#", "```")
+
+
+class SkippedLines(Message):
+    """A warning that quotes lines which are no data."""
 
 
 @dataclass(frozen=True)
@@ -123,14 +126,14 @@ def find_layout(
     elif header is None:
         notes.append(
             f"Row {start} holds numbers like those below it, so the columns have no names, and "
-            f"are called x1, x2, …. If it is the header, pass --header {start}."
+            + Message("are called x1, x2, …. If it is the header, pass {--header}.", header=start)
         )
     if titles := [row for row in filled if row[0] < (named or start)]:
         notes.insert(0, _skipped("above the table", titles))
     if header is None and named and top.is_mostly_numbers(named):
         notes.append(
             f"Row {named} holds numbers unlike those below it, and was taken as the column names. "
-            "If it is data, pass --header 0."
+            + Message("If it is data, pass {--header:0}.")
         )
     return Layout(names, start, first, last, top.numeric, tuple(notes))
 
@@ -179,10 +182,11 @@ class _FirstRows:
             return 0
         verdict = _names_or_data(self._values[stop], self._values[stop + 1 :], self._words[stop])
         if verdict is None:
-            raise InputError(
-                f"{source}, {_quoted(*self._rows[stop])}: this may be the column names, or the "
-                f"first sample. Pass --header {self._numbers[stop]} if it is the names, or "
-                "--header 0 if it is data."
+            raise InputError.of(
+                "{place}: this may be the column names, or the first sample. Pass {--header} if it "
+                "is the names, or {--header:0} if it is data.",
+                place=f"{source}, {_quoted(*self._rows[stop])}",
+                header=self._numbers[stop],
             )
         return self._numbers[stop] if verdict else 0
 
@@ -224,7 +228,8 @@ def _names(
 ) -> list[str]:
     found = [_uncommented(row, width)[1] for row in filled if row[0] == named]
     if not found:
-        raise InputError(f"{source} has nothing in row {named}. Give --header the row of names.")
+        fix = Message("Give {--header} the row of names.")
+        raise InputError(f"{source} has nothing in row {named}. ", fix)
     (cells,) = found
     if len(cells) == span.stop - 1 and parser.delimiter != ",":  # as R's write.table does
         cells = ["", *cells]
@@ -232,8 +237,8 @@ def _names(
     if len(cells) < span.stop or "".join(cells[span.stop :]).strip():
         raise InputError(
             f"{source}, {_quoted(named, cells)}: it has {len(cells):,} name(s), and the rows below "
-            f"have {width:,} cells. Give each column one name, and put quotes round any cell that "
-            "holds the separator. If that row is only a title, pass --header 0."
+            f"have {width:,} cells. Give each column one name, and put quotes round any cell that ",
+            Message("holds the separator. If that row is only a title, pass {--header:0}."),
         )
     return [name.strip() or f"Unnamed: {place}" for place, name in enumerate(cells[span])]
 
@@ -248,7 +253,7 @@ def _uncommented(row: Row, width: int) -> Row:
 
 def _skipped(where: str, rows: Sequence[Row]) -> str:
     forms = [_quoted(*row) for row in rows], [f"row {number:,}" for number, _ in rows]
-    return Message.of(f"{SKIPPED} {where}: ", Quote(*(listed(each, 3) for each in forms)), ".")
+    return SkippedLines.of(f"Skipped {where}: ", Quote(*(listed(each, 3) for each in forms)), ".")
 
 
 def _quoted(number: int, cells: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Cells of text to numbers, whichever marks they use for decimals and for thousands."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.table.dates import DATE_PATTERN
+from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions
 
@@ -80,11 +82,9 @@ class NumberParser:
     def parse(self, cells: pa.Array, names: Sequence[str]) -> tuple[FloatArray, BoolArray]:
         """The numbers, and which cells are neither those nor missing. Columns lie end to end."""
         if self.mark == ".":
-            try:  # most files need no more than this, which is ten times as fast
+            with suppress(pa.ArrowInvalid):  # most files need only this, which is ten times as fast
                 plain = pc.if_else(pc.is_in(cells, self._missing), None, cells)
                 return np.array(plain.cast(pa.float64())), np.zeros(len(cells), bool)
-            except pa.ArrowInvalid:
-                pass
         text = self._tidy(cells)
         if len(pc.unique(truth := pc.index_in(text, _TRUTH)).drop_null()):
             text = pc.coalesce(truth.cast(pa.large_string()), text)
@@ -131,8 +131,9 @@ class NumberParser:
         cell, name = text[first].as_py(), names[first * len(names) // len(text)]
         if_point, if_comma = cell.replace(",", ""), cell.replace(".", "").replace(",", ".")
         raise InputError(
-            f'{self._source}, column "{name}": "{cell}" has two readings. Pass --decimal point if '
-            f"it is {if_point}, or --decimal comma if it is {if_comma}."
+            f'{self._source}, column "{name}": "{cell}" has two readings. ',
+            Message("Pass {--decimal:point} if it is {number}, ", number=if_point),
+            Message("or {--decimal:comma} if it is {number}.", number=if_comma),
         )
 
 

@@ -16,7 +16,6 @@ from dimscan.io.formats import FORMATS
 from dimscan.io.output import MOST_NOVEL, Output
 from dimscan.io.source import ORIGIN, reading
 from dimscan.io.table.frames import nullable_columns
-from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
 from dimscan.names import natural
 from dimscan.read_options import ReadOptions
@@ -36,8 +35,7 @@ class _SchemaTable(Table):
             written = schema.pandas_metadata or {}
         index, columns = written.get("index_columns", ()), written.get("columns", ())
         self._stored, self._range = schema.names, _range_index(index, schema.names, rows)
-        names = [*self._range, *schema.names]
-        super().__init__(label, names, read_options, NumberParser(label, read_options))
+        super().__init__(label, [*self._range, *schema.names], read_options)
         self.index_names = [*self._range, *(name for name in index if name in schema.names)]
         self.nullable = nullable_columns((c.get("name"), c.get("numpy_type")) for c in columns)
         self.categorical = {c.get("name") for c in columns if c.get("pandas_type") == "categorical"}

@@ -17,12 +17,12 @@ from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.levels import Levels, as_label, is_like_codes
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.dates import calendar_columns
-from dimscan.io.table.header import SKIPPED
+from dimscan.io.table.header import SkippedLines
 from dimscan.io.table.numbers import Kind, NumberParser
 from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
-from dimscan.wording import quoted_item
 
 _LONGITUDES, _LATITUDES = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
 # People type these beside blanks, and now and then an NA.
@@ -42,11 +42,9 @@ class Table(Source):
     carries_columns = True
     has_nulls = True  # or else a hole can only be spelt, or left blank
 
-    def __init__(
-        self, label: str, names: Sequence[str], read_options: ReadOptions, parser: NumberParser
-    ) -> None:
+    def __init__(self, label: str, names: Sequence[str], read_options: ReadOptions) -> None:
         super().__init__(label, names, read_options)
-        self.parser = parser
+        self.parser = NumberParser(label, read_options)
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
         self.categorical: Collection[str] = ()  # by pandas's word, where a type does not show it
         self._profiled: dict[int, ColumnProfile] = {}
@@ -54,6 +52,14 @@ class Table(Source):
     @abstractmethod
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         """All rows of the columns at `wanted`, in that order."""
+
+    def first_cells(self, wanted: Sequence[int]) -> Sequence[pa.Array]:
+        """The columns of the first batch."""
+        with closing(self.batches(wanted)) as batches:  # type: ignore[type-var]
+            return next(batches).columns
+
+    def without_rows(self) -> InputError:
+        return InputError(f"{self.label} has a header but no rows. Check that it was saved whole.")
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
         names = [self.names[column] for column in chosen]
@@ -70,7 +76,7 @@ class Table(Source):
         return others | dict.fromkeys(parts, CALENDAR)
 
     def passed_over(self, rows: int) -> list[str]:
-        skipped = any(each.startswith(SKIPPED) for each in self.warnings)
+        skipped = any(isinstance(each, SkippedLines) for each in self.warnings)
         return [*self.not_read, *["the lines that a warning quotes as skipped"] * skipped]
 
     def label_kinds(self, columns: Sequence[int]) -> dict[str, str]:
@@ -115,8 +121,7 @@ class Table(Source):
     @cached_property
     def _truths(self) -> set[str]:
         every = range(len(self.names))
-        with closing(self.batches(every)) as batches:  # type: ignore[type-var]
-            first = next(batches).columns
+        first = self.first_cells(every)
         own = [at for at in every if (self.parser.kinds(first[at][:1000]) == Kind.TRUTH).any()]
         found = {self.names[at] for at in own}
         for columns, _ in self.batches(own) if own else ():
@@ -138,9 +143,7 @@ class Table(Source):
             if not doubtful:
                 break
         if profiles and not rows:
-            raise InputError(
-                f"{self.label} has a header but no rows. Check that it was saved whole."
-            )
+            raise self.without_rows()
         self._profiled |= profiles
         return [(self.names[column], self._profiled[column]) for column in wanted]
 
@@ -154,28 +157,21 @@ class Table(Source):
         )
         if not (east and north):
             return Locations()
-        warning = (
-            f'"{east[0]}" and "{north[0]}" were used as features. To split by place instead, '
-            f"pass --lon {east[0]} --lat {north[0]}."
-        )
-        return Locations(warnings=(warning,))
+        said = f'"{east[0]}" and "{north[0]}" were used as features. '
+        fix = Message("To split by place instead, pass {--lon} {--lat}.", lon=east[0], lat=north[0])
+        return Locations(warnings=(said + fix,))
 
     def stored_types(self, columns: Sequence[int]) -> list[Any]:
-        with closing(self.batches(columns)) as batches:  # type: ignore[type-var]
-            kinds = [each.type for each in next(batches).columns]
-        return [
-            np.dtype(each.to_pandas_dtype()) if is_numeric_type(each) else None for each in kinds
-        ]
+        kinds = (each.type for each in self.first_cells(columns))
+        return [np.dtype(x.to_pandas_dtype()) if is_numeric_type(x) else None for x in kinds]
 
     def declared_levels(self, columns: Sequence[int]) -> dict[int, Levels]:
         if not (columns and self.has_types):
             return {}
-        with closing(self.batches(columns)) as batches:  # type: ignore[type-var]
-            first = next(batches).columns
         found = {at: Levels(()) for at in columns if self.names[at] in self.categorical}
         return found | {
             at: Levels((), tuple(map(as_label, cells.dictionary.to_pylist())), cells.type.ordered)
-            for at, cells in zip(columns, first, strict=True)
+            for at, cells in zip(columns, self.first_cells(columns), strict=True)
             if pa.types.is_dictionary(cells.type)
         }
 
@@ -215,10 +211,8 @@ class Table(Source):
             else:
                 dated = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
                 kind = Kind.DATE if dated else Kind.TRUTH if column.type == "bool" else Kind.WORD
-                yield (
-                    np.where(np.asarray(column.is_null()), Kind.MISSING, kind),
-                    np.full(rows, np.nan),
-                )
+                kinds = np.where(np.asarray(column.is_null()), Kind.MISSING, kind)
+                yield kinds, np.full(rows, np.nan)
 
     def _numbers(
         self, columns: Sequence[pa.Array], names: Sequence[str], index: IntArray
@@ -246,9 +240,9 @@ class Table(Source):
                 name, mark = names[texts[which]], "comma" if self.parser.mark == "," else "point"
                 raise InputError(
                     f'{self.label}, column "{name}", {self.place(int(index[row]))}: "{cell}" is '
-                    f"not a number. Write it as plain digits with a decimal {mark}; or pass "
-                    f"--nodata {quoted_item(cell)} if it means missing, or --exclude "
-                    f"{quoted_item(name)} in training."
+                    f"not a number. Write it as plain digits with a decimal {mark}; or pass ",
+                    Message("{--nodata} if it means missing, ", nodata=[cell]),
+                    Message("or {--exclude} in training.", exclude=[name]),
                 )
             values[texts] = numbers.reshape(len(texts), -1)
         return np.ascontiguousarray(values.T)

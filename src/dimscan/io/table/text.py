@@ -7,7 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from dimscan.io.source import reading
 from dimscan.io.table.header import Row, find_layout
 from dimscan.io.table.numbers import NumberParser
 from dimscan.io.table.reader import Batch, Table
+from dimscan.messages import Message
 from dimscan.read_options import ReadOptions
 
 _DELIMITERS = ",;\t| "  # a tie goes to the earlier
@@ -45,9 +46,10 @@ class TextTable(Table):
         self._path, label = path, str(path)
         self._encoding = read_options.encoding or encoding_of(sample_of(self._bytes()))
         if not read_options.encoding and self._is_binary():
-            raise InputError(
-                f"{path} is not text. If it is a raster, keep its .hdr beside it; if it is UTF-16 "
-                "without its mark, pass --encoding utf-16-le; or else export it as .csv."
+            raise InputError.of(
+                "{path} is not text. If it is a raster, keep its .hdr beside it; if it is UTF-16 "
+                "without its mark, pass {--encoding:utf-16-le}; or else export it as .csv.",
+                path=path,
             )
         if self._encoding is None:
             raise self._not_text("in Unicode or Windows-1252")
@@ -74,10 +76,11 @@ class TextTable(Table):
         rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
         limits.check_columns(width, label)
         self._layout = find_layout(rows, width, parser, read_options, label)
-        super().__init__(label, self._layout.names, read_options, parser)
-        self.warnings += self._layout.notes
+        super().__init__(label, self._layout.names, read_options)
+        self.parser, self.warnings = parser, list(self._layout.notes)
         if self._encoding == "cp1252" and not read_options.encoding:
-            self.warn("It is not UTF-8, and was read as Windows-1252. --encoding names another.")
+            fix = Message("{--encoding} names another.")
+            self.warn("It is not UTF-8, and was read as Windows-1252. " + fix)
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         width = len(self.names)
@@ -101,19 +104,18 @@ class TextTable(Table):
                     "be cut short; if not, close or remove that quote."
                 )
 
-    def _open(self) -> Any:
-        gzipped = self._path.suffix.lower() == ".gz"
-        return gzip.open(self._path) if gzipped else self._path.open("rb")
-
-    def _reading(self) -> AbstractContextManager[None]:
-        return reading(self._path, "a table", zlib.error)
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        opener: Any = gzip.open if self._path.suffix.lower() == ".gz" else open
+        with reading(self._path, "a table", zlib.error), opener(self._path, "rb") as file:
+            yield file
 
     def _check_size(self, file: Any) -> None:
         if isinstance(file, gzip.GzipFile):
             limits.check_unpacked(self._path, file.tell(), limits.STREAMED_BYTES)
 
     def _bytes(self) -> Iterator[bytes]:
-        with self._reading(), self._open() as file:
+        with self._opened() as file:
             while block := file.read(BLOCK_BYTES):
                 self._check_size(file)
                 yield block
@@ -127,13 +129,13 @@ class TextTable(Table):
 
     def _not_text(self, how: str) -> InputError:
         return InputError(
-            f"{self._path} is not text {how}, or is cut short. Save it as UTF-8, or name its "
-            "encoding, as in --encoding latin-1 or --encoding shift_jis."
+            f"{self._path} is not text {how}, or is cut short. Save it as UTF-8, or name its ",
+            Message("encoding, as in {--encoding:latin-1} or {--encoding:shift_jis}."),
         )
 
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with self._reading(), io.TextIOWrapper(self._open(), encoding, newline="") as file:
+        with self._opened() as packed, io.TextIOWrapper(packed, encoding, newline="") as file:
             number = 0
             try:
                 while line := file.readline(limits.LINE_CHARACTERS + 1):
@@ -144,7 +146,7 @@ class TextTable(Table):
                             f"{limits.LINE_CHARACTERS:,} characters. Give each sample one line."
                         )
                     if number % 64 == 0:
-                        self._check_size(file.buffer)
+                        self._check_size(packed)
                     yield line if line[-1] in "\r\n" else f"{line}\n"
             except UnicodeError as error:
                 raise self._not_text(f"in {self._encoding}") from error
@@ -164,11 +166,9 @@ def _head(lines: Iterator[str]) -> list[str]:
 def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
     if delimiter == " ":  # any run of spaces and tabs
         lines = (line.replace("\t", " ").strip() + "\n" * (line != _END) for line in lines)
-    number = 0
+    number, reader = 0, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
-        for number, cells in enumerate(
-            csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
-        ):
+        for number, cells in enumerate(reader, 1):
             yield number, cells
     except csv.Error as error:
         raise InputError(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from dimscan.io.source import Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.numbers import is_number
 from dimscan.io.table.reader import Table
+from dimscan.messages import Message
 from dimscan.names import EXCLUDED, Numbered
 from dimscan.numerics.arrays import BoolArray
 
@@ -68,7 +68,7 @@ class TransposedTable(InMemoryTable):
         elif not keys and self._has_labels:
             self.warn(
                 "No column was found to name the features, so every column of numbers is a sample. "
-                "If one is not, pass it to --exclude."
+                + Message("If one is not, pass it to {--exclude}.")
             )
         self.rename_repeats()
 
@@ -122,16 +122,13 @@ def transpose_hint(source: Source) -> Iterator[str]:
     if not isinstance(source, Table) or source.read_options.transpose is not None:
         return
     name = next(iter(source.index_names), source.names[0])
-    with closing(source.batches([source.names.index(name)])) as batches:  # type: ignore[type-var]
-        labels = next(batches).columns[0][:200].to_pylist()
+    labels = source.first_cells([source.names.index(name)])[0][:200].to_pylist()
     is_list = len(set(map(str, labels))) > 0.9 * len(labels)
     if is_list and (
         _FEATURE_NAME.fullmatch(name) or all(_FEATURE_LABEL.fullmatch(str(x)) for x in labels)
     ):
-        yield (
-            f'Each row is taken as a sample, but "{name}" seems to list features. If the columns '
-            "are the samples, pass --transpose."
-        )
+        fix = Message("If the columns are the samples, pass {--transpose:True}.")
+        yield f'Each row is taken as a sample, but "{name}" seems to list features. ' + fix
 
 
 def _all_cells(table: Table) -> list[pa.Array]:
@@ -139,11 +136,11 @@ def _all_cells(table: Table) -> list[pa.Array]:
     for batch in table.batches(range(width)):
         batches.append([decoded(column) for column in batch.columns])
         rows += len(batch.rows)
-        limits.check_columns(rows, f"{table.label}, with --transpose,")
+        limits.check_columns(rows, table.label + Message(", with {--transpose:True},"))
         fix = "Save it with a row for each sample, or as an .h5ad or a .npy"
         limits.check_count(rows * width, limits.TRANSPOSED_CELLS, "cells or more", table.label, fix)
     if not rows:
-        raise InputError(f"{table.label} has a header but no rows. Check that it was saved whole.")
+        raise table.without_rows()
     return [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
 
 
