@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import json
 import re
 import shlex
@@ -9,12 +10,14 @@ import time
 import numpy as np
 import pytest
 from helpers import COMMAND, cli, refusal, write_raster
+from typer.core import TyperOption
 from typer.main import get_command
 
 import dimscan
 from dimscan.cli import terminal
 from dimscan.cli.app import app
-from dimscan.cli.terminal import TerminalProgress, TimeLeft
+from dimscan.cli.terminal import CommandProgress, TerminalProgress, TimeLeft
+from dimscan.messages import Message
 from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import ScanSettings, parse_tolerance
 
@@ -192,3 +195,24 @@ def test_a_table_that_is_too_wide_folds_its_words_and_never_a_number(label, caps
     header = ["Feature", *(f"z{place}" for place in range(len(numbers))), "Class"]
     terminal.plain_console().print(terminal.table(header, [[label, *numbers, label]]))
     assert set(numbers) <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    "verb", ["fit", "scan", "merge", "encode", "decode", "impute", "predict", "report", "export"]
+)
+def test_every_flag_is_a_keyword_of_its_verb(verb):
+    function = getattr(dimscan.Run, verb, None) or getattr(dimscan, verb)
+    keywords = {*inspect.signature(function).parameters, *DataKeywords.__annotations__}
+    params = get_command(app).commands[verb].params
+    assert {each.name for each in params if isinstance(each, TyperOption)} <= keywords
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"),
+    [(TerminalProgress, 'exclude="rain"'), (CommandProgress, '--exclude "rain"')],
+)
+def test_a_terminal_spells_options_as_its_caller_does(kind, advice, capsys):
+    message = Message("Pass {--exclude}.", exclude=["rain"])
+    kind().notice(message)
+    kind().warning(message)
+    assert capsys.readouterr().err == f"Pass {advice}.\nWarning: Pass {advice}.\n"

@@ -17,8 +17,7 @@ from helpers import COMMAND, planted, refused, small_fit, snapshot
 from matplotlib.figure import Figure
 
 import dimscan
-from dimscan.cli.explanation import show_explanation
-from dimscan.cli.results import show_run
+from dimscan.cli.results import show_explanation, show_run
 from dimscan.core.curve import Curve
 from dimscan.core.summary_parts import DistortionNames
 from dimscan.report.sentences import answer

@@ -10,19 +10,8 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 import dimscan
-from dimscan.cli.decode import decode
-from dimscan.cli.demo import demo
-from dimscan.cli.download import download
-from dimscan.cli.encode import encode
-from dimscan.cli.explain import explain
-from dimscan.cli.export import export
-from dimscan.cli.fit import fit
-from dimscan.cli.impute import impute
-from dimscan.cli.inspect import inspect
-from dimscan.cli.merge import merge
-from dimscan.cli.predict import predict
-from dimscan.cli.report import report
-from dimscan.cli.scan import scan
+from dimscan.cli.data_commands import demo, download, fit, inspect, merge, scan
+from dimscan.cli.run_commands import decode, encode, explain, export, impute, predict, report
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 

@@ -1,55 +1,59 @@
-"""A run's answer, on standard output."""
+"""What the commands print: a run's answer, the errors of a filling, and an explanation."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import rich.table
 from rich.console import Console
 
-from dimscan.cli.terminal import plain_console, printable, table
+from dimscan.cli.terminal import plain_console, printable, say, table
 from dimscan.core.summary import Summary
-from dimscan.report import prediction_tables, readable, sentences
-from dimscan.report.numbers import number
+from dimscan.explain.effects import LOW_AND_HIGH
+from dimscan.explain.explained_model import ExplainedModel
+from dimscan.explain.explanation import Explanation
+from dimscan.messages import Spelling, spelt
+from dimscan.report import sentences, tables
+from dimscan.report.numbers import DASH, cell, miss, miss_title, number
 from dimscan.report.tables import Table, counts
 from dimscan.run.run import Run, explained_model
 from dimscan.settings import AUTO, ScanSettings, label
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary_json import from_json
-from dimscan.wording import shell_word
+from dimscan.wording import is_exact, share, shell_word, variables
+
+_VARIABLES, _FEATURES, _ROWS, _PAIRS, _DRIVEN = 12, 5, 5, 5, 3  # on the screen
+_WEIGHED, _SUMS = 20, 6  # features and variables whose weights fit there
+_OF_VARIABLES = {"utility": "Utility", "share": "Share", "correlation": "Seeds' r"}
+_MOST_FILLED = 50  # columns
 
 
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     console, summary = plain_console(), from_json(run.summary)
-    console.print(
-        printable(f"\n{sentences.count(summary, summary.headline.tolerance)}"), style="bold"
-    )
-    show_table(console, counts(summary), summary.caveats)
+    say(f"\n{sentences.count(summary, summary.headline.tolerance)}", style="bold")
+    _show_table(console, counts(summary), summary.caveats)
     if task := summary.task:
-        console.print(sentences.irreducible(summary, task))
-        show_table(console, prediction_tables.scores(summary, task))
-    for sentence in sentences.remarks(summary):
-        console.print(printable(sentence))
+        say(sentences.irreducible(summary, task))
+        _show_table(console, tables.scores(summary, task))
+    say(*sentences.remarks(summary))
     if summary.only_kind == "columns" and summary.headline.rank:
-        show_table(console, readable.columns_table(explained_model(run)))
+        _show_table(console, tables.columns_table(explained_model(run)))
     else:
-        for sentence in readable.remarks(summary):
-            console.print(printable(sentence))
-    if task and (weights := prediction_tables.weights(summary, task)):
-        show_table(console, weights)
+        say(*sentences.readable_remarks(summary))
+    if task and (weights := tables.prediction_weights(summary, task)):
+        _show_table(console, weights)
     if summary.depths:
         if summary.shown_depth.diagnostics["resolved_ranks"]:
-            show_table(console, _spectrum(summary))
-        for line in _scan_findings(summary):
-            console.print(line)
+            _show_table(console, _spectrum(summary))
+        say(*_scan_findings(summary))
         if task:
-            show_table(console, prediction_tables.operating_points(summary, task))
-    for finding in summary.findings:
-        console.print(printable(finding))
+            _show_table(console, tables.operating_points(summary, task))
     files = f"report.html, summary.json, {summary.kind}.nc and figures/"
     if not RunFolder(run.path).report_path.exists():
         files = f"summary.json and {summary.kind}.nc"
-    console.print(f"\nWritten to {folder}: {files}")
+    say(*summary.findings, f"\nWritten to {folder}: {files}")
 
 
 def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: str) -> None:
@@ -61,55 +65,66 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
     which = ["--tolerance", label(tolerance)]
     if (count := summary.best.count(tolerance)) is None:
         which = ["--rank", str(rank)]
-    steps: dict[str, tuple[str, list[str], str]] = {}
+
+    def suggest(what: str, verb: str, *words: object) -> None:
+        say(f"For {what}: dimscan {' '.join(map(shell_word, [verb, folder, *words]))}")
+
     if summary.holes:
-        steps["the holes"] = "impute", [], "filled"
-    if count != 0:
-        steps["the variables"] = "encode", which, "codes"
-        steps |= {"predictions": ("predict", which, "predicted")} if summary.task else {}
-    commands = {
-        what: [verb, folder, *inputs, *options, "-o", name + suffix]
-        for what, (verb, options, name) in steps.items()
-    }
+        suggest("the holes", "impute", *inputs, "-o", f"filled{suffix}")
     if count == 0:
-        commands["the best try, all the same"] = ["explain", folder, "--rank", 1]
-    for what, words in commands.items():
-        plain_console().print(printable(f"For {what}: dimscan {' '.join(map(shell_word, words))}"))
+        suggest("the best try, all the same", "explain", "--rank", 1)
+        return
+    suggest("the variables", "encode", *inputs, *which, "-o", f"codes{suffix}")
+    if summary.task:
+        suggest("predictions", "predict", *inputs, *which, "-o", f"predicted{suffix}")
 
 
-def show_so_far(console: Console, run: Run) -> None:
+def show_so_far(console: Console, run: Run, spelling: Spelling) -> None:
     """The table of an unfinished fit."""
     summary = from_json(run.summary)
     so_far = counts(summary)._replace(title="Variables needed so far", notes=[], meanings=())
-    show_table(console, so_far, summary.caveats)
-    more = (
-        "curved variables come next"
-        if not summary.fits["total"]
-        else "it has the networks that ended"
-    )
+    caveats = [{key: spelt(text, spelling) for key, text in c.items()} for c in summary.caveats]
+    _show_table(console, so_far, caveats)
+    trained = summary.fits["total"]
+    more = "it has the networks that ended" if trained else "curved variables come next"
     console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
 
 
-def show_table(console: Console, content: Table, caveats: Sequence[dict[str, str]] = ()) -> None:
+def show_filling_errors(run: Run, errors: pd.DataFrame, are_written: bool) -> None:
+    """Of the columns that had holes; or of many, those with the largest errors."""
+    gappy = errors[errors["filled"] > 0]
+    if len(gappy) > _MOST_FILLED:
+        by = "error" if "accuracy" in gappy else "rms_error"
+        gappy = gappy.sort_values(by, ascending=False, kind="stable")
+    lines = []
+    for name, row in gappy.head(_MOST_FILLED).iterrows():
+        expected = [miss(row), share(row["error"])] if row["error"] >= 0 else [DASH, DASH]
+        lines.append([name, f"{row['filled']:,}", *expected])
+    if lines:
+        whole = "variation" if "accuracy" in errors else "variance"
+        whole = "deviance" if "counts" in run.summary["transforms"] else whole
+        title = "The error to expect, from test cells that were hidden as these are"
+        header = ["Column", "Filled", miss_title(errors), f"Of its {whole}"]
+        _show_table(plain_console(), Table(title, header, lines))
+    if (more := len(gappy) - len(lines)) and not are_written:
+        say(f"… and {more:,} more with a lower or unknown error. --error-table has all.")
+
+
+def _show_table(console: Console, content: Table, caveats: Sequence[dict[str, str]] = ()) -> None:
     console.print(f"\n{content.title}")
-    console.print(table([printable(name) for name in content.header], content.lines))
+    console.print(table(content.header, content.lines))
     for caveat in caveats:
         console.print(printable(f"Caution: {caveat['text']} {caveat['fix']}"), style="bold")
     if content.meanings:
+        key = rich.table.Table.grid(padding=(0, 2))  # so that a meaning folds under itself
+        key.add_column(no_wrap=True)
+        for name, meaning in content.meanings:
+            key.add_row(printable(name), printable(meaning))
         console.print()
-        console.print(_key(content.meanings))
+        console.print(key)
         console.print()
     for note in content.notes:
         console.print(printable(note))
-
-
-def _key(meanings: Sequence[tuple[str, str]]) -> rich.table.Table:
-    """On a narrow screen, a meaning folds under itself."""
-    key = rich.table.Table.grid(padding=(0, 2))
-    key.add_column(no_wrap=True)
-    for name, meaning in meanings:
-        key.add_row(printable(name), printable(meaning))
-    return key
 
 
 def _spectrum(summary: Summary) -> Table:
@@ -125,7 +140,7 @@ def _spectrum(summary: Summary) -> Table:
         for rank in range(1, last + 1)
     ]
     title = f"Spectrum at depth {depth}, in shares of the {summary.distortion.total}"
-    return Table(title, ["Rank", *columns], lines, [])
+    return Table(title, ["Rank", *columns], lines)
 
 
 def _scan_findings(summary: Summary) -> Iterator[str]:
@@ -150,3 +165,92 @@ def _scan_findings(summary: Summary) -> Iterator[str]:
     ]
     if agreements:
         yield f"Fits whose {settings.ranking} order holds by: {', '.join(agreements)}."
+
+
+def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
+    console, summary = plain_console(), explained.summary
+    kind, terms = summary.output_kind, sentences.terms(summary)
+    if found.influence is not None and found.substitutes is None:
+        say(f"{variables(found.rank)}, and the features that move each most")
+        console.print(_drivers(found))
+        say(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
+    else:
+        say(f"{variables(found.rank)}, and the {terms.outputs} that each accounts for most")
+    console.print(_variables(explained, found))
+    say(f"Utility: the error that it saves after those above. Share: of the {terms.own_total}.")
+    say(
+        "Peak, At: the class's highest mean probability, and the variable's value there."
+        if kind == "class"
+        else f"From, To: the {kind} {explained.response_scale}, as the variable goes from low to "
+        "high."
+    )
+    _show_readable(console, explained)
+    worst = found.features.head(_FEATURES)
+    if not is_exact(error := worst["error"].iloc[0]):
+        sentence = sentences.worst_feature(summary, worst.index[0], error, found.rank)
+        say(sentence and f"\n{sentence}")
+        lines = [[name, share(row["error"]), miss(row)] for name, row in worst.iterrows()]
+        lost = f"{terms.own_total.capitalize()} {terms.lost}"
+        console.print(table([kind.capitalize(), lost, miss_title(worst)], lines))
+        say(f"\nThe rows {terms.made} worst")
+        rows = found.worst_rows.head(_ROWS)
+        lines = [
+            [place, share(row["error"]), *map(cell, row.iloc[2:5])]
+            for place, row in rows.iterrows()
+        ]
+        missed = "Class" if kind == "class" else "Missed most"
+        console.print(table(["Where", "Error", missed, *rows.columns[3:5].str.capitalize()], lines))
+    pairs = found.couplings.stack().dropna()
+    if len(pairs := pairs[pairs != 0].sort_values(key=abs, ascending=False).head(_PAIRS)):
+        say("\nThe strongest couplings: the utility that one loses without another")
+        lines = [[f"{later} without {earlier}", share(j)] for (later, earlier), j in pairs.items()]
+        console.print(table(["Pair", "Coupling"], lines))
+    say(*found.notes)
+
+
+def _show_readable(console: Console, explained: ExplainedModel) -> None:
+    if explained.codec.kept_features is not None:
+        _show_table(console, tables.columns_table(explained))
+    elif explained.codec.model.has_linear_encoder and not explained.codec.targets:
+        for each in tables.weight_tables(explained, _WEIGHED, _SUMS, digits=3):
+            _show_table(console, each)
+    if (repeats := explained.repeatability) is not None:
+        say(sentences.repeatability(explained.summary, repeats, explained.names))
+
+
+def _drivers(found: Explanation) -> rich.table.Table:
+    assert found.influence is not None
+    assert found.correlations is not None
+    lines = []
+    for name in found.influence.columns[:_VARIABLES]:
+        for place, (feature, part) in enumerate(found.influence[name].nlargest(_FEATURES).items()):
+            weight = [] if found.weights is None else [f"{found.weights[name][feature]:.3g}"]
+            related = f"{found.correlations[name][feature]:z.2f}"
+            lines.append(["" if place else name, feature, f"{part:.1%}", related, *weight])
+    return table(["", "Feature", "Influence", "Correlation", "Weight"][: len(lines[0])], lines)
+
+
+def _variables(explained: ExplainedModel, found: Explanation) -> rich.table.Table:
+    kind = str(found.shares.index.name)
+    keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
+    for name, row in found.variables.head(_VARIABLES).iterrows():
+        own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
+        curves = found.responses.loc[name] if name in found.responses.index else None
+        for feature, part in found.shares[name].nlargest(_DRIVEN).items():
+            if curves is not None and feature not in curves:  # a category
+                names = explained.response(explained.names.index(name)).names
+                feature = names[explained.features.index(feature)]
+            swing = ["", ""] if curves is None else _swing(curves[feature], kind)
+            lines.append([*own, feature, share(part), *swing])
+            own = [""] * len(own)
+    if found.rank > _VARIABLES:
+        lines.append(["…"])
+    last = ["Share", "Peak", "At"] if kind == "class" else ["Share", "From", "To"]
+    return table(["", *(_OF_VARIABLES[k] for k in keys), kind.capitalize(), *last], lines)
+
+
+def _swing(curve: Any, kind: str) -> list[str]:
+    """A class may be likeliest anywhere along a variable, so its two ends say little."""
+    if kind == "class":
+        return [f"{curve.max():.0%}", f"{curve.idxmax()[1]:z.2f}"]
+    return [f"{end:.4g}" for end in curve.iloc[LOW_AND_HIGH]]

@@ -1,10 +1,9 @@
-"""Progress and warnings, on standard error."""
+"""Text and tables on a terminal, and progress and warnings on its standard error."""
 
 import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -12,6 +11,7 @@ from rich import progress as bars
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 
+from dimscan.messages import on_command_line, spelt
 from dimscan.progress import Progress
 
 _LOG_EVERY = 15.0  # seconds between lines, where there is no screen to redraw
@@ -29,8 +29,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
-def say_written(rows: int, output: Path) -> None:
-    plain_console().print(printable(f"Wrote {rows:,} row(s) to {output}"))
+def say(*lines: str, style: str | None = None) -> None:
+    """On standard output."""
+    for line in lines:
+        plain_console().print(printable(line), style=style)
 
 
 def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
@@ -41,7 +43,7 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
         numbers = all(_NUMBER.fullmatch(cell) for line in cells for cell in line[index : index + 1])
         side: JustifyMethod = "right" if index else "left"
         laid_out.add_column(
-            name, justify=side, overflow="fold", no_wrap=numbers and " " not in name
+            printable(name), justify=side, overflow="fold", no_wrap=numbers and " " not in name
         )
     for line in cells:
         laid_out.add_row(*line)
@@ -110,13 +112,19 @@ class TerminalProgress(Progress):
     def answer_so_far(self, run: Any) -> None:
         from dimscan.cli.results import show_so_far  # which imports this module
 
-        show_so_far(self._console, run)
+        show_so_far(self._console, run, self.spelling)
 
     def notice(self, message: str) -> None:
-        self._console.print(printable(message))
+        self._console.print(printable(spelt(message, self.spelling)))
 
     def warning(self, message: str) -> None:
-        self._console.print(f"Warning: {printable(message)}", style="yellow")
+        self._console.print(f"Warning: {printable(spelt(message, self.spelling))}", style="yellow")
+
+
+class CommandProgress(TerminalProgress):
+    """For the commands, whose advice is pasted into a shell."""
+
+    spelling = staticmethod(on_command_line)
 
 
 def _duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Which of the input's features the variables are made of."""
+"""Which of the input's features the variables are made of, and which would serve as well."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.scaled_columns import column_names
+from dimscan.core.basis import Basis
+from dimscan.core.excerpt import Excerpt
+from dimscan.methods.kernel.column_search import ColumnSearch, with_jitter
+from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.codec import Codec
-from dimscan.numerics.arrays import FloatArray, shares_of
+from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows
+from dimscan.numerics.threads import one_thread
 
+ABOUT_AS_WELL = 1.1  # times the error
+MOST_REPLACED = 12  # of the kept columns
+
+_NEGLIGIBLE = 1e-6  # of the variance
 _ROWS = 200  # at which the derivatives are taken
 _STEP = 0.02  # of each input's own scale: small for a curve, and large for float32's rounding
 
@@ -18,13 +27,11 @@ class Drivers(NamedTuple):
     """Arrays are (columns, rank). A column is a feature, or what it was transformed to."""
 
     columns: list[str]
-    influence: (
-        FloatArray  # shares of each variable's mean squared derivative, per standard deviation
-    )
+    influence: FloatArray  # shares of a variable's mean squared derivative, per standard deviation
     correlations: FloatArray
-    weights: FloatArray | None  # in the input's units, if the variables are weighted sums
-    constants: FloatArray | None  # (rank,), that are added to those sums
-    scaled_weights: FloatArray | None  # the same weights, on the scaled features
+    weights: FloatArray | None = None  # in the input's units, if the variables are weighted sums
+    constants: FloatArray | None = None  # (rank,), that are added to those sums
+    scaled_weights: FloatArray | None = None  # the same weights, on the scaled features
 
 
 def drivers(
@@ -49,16 +56,53 @@ def _by_column(
     )
     spreads = np.linalg.norm(values, axis=0)[:, None]
     correlations = shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0))
-    if (kept := codec.kept_features) is not None:  # each variable is one feature
-        steepness = np.zeros((len(columns), codec.rank))
-        steepness[codec.scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
-        return Drivers(columns, steepness, correlations, None, None, None)
-    at = rows.sample(1 if linear else round(effort * _ROWS), np.random.default_rng(0))
     steepness = np.zeros((len(columns), codec.rank))
+    if (kept := codec.kept_features) is not None:  # each variable is one feature
+        steepness[codec.scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
+        return Drivers(columns, steepness, correlations)
+    at = rows.sample(1 if linear else round(effort * _ROWS), np.random.default_rng(0))
     for row, weight in zip(*at, strict=True):
         slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)
         steepness += weight * (spreads * slopes) ** 2
     influence = shares_of(steepness, steepness.sum(axis=0))
     if not linear:
-        return Drivers(columns, influence, correlations, None, None, None)
+        return Drivers(columns, influence, correlations)
     return Drivers(columns, influence, correlations, *codec.weights(), slopes)
+
+
+class Substitute(NamedTuple):
+    feature: int
+    error_ratio: float  # the validation error with it, over that with the column that it replaces
+
+
+def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Substitute]]:
+    """For each leading kept feature, the best first. Each holds while the others are kept.
+
+    A small decoder is fitted to each set, on the excerpt's training and validation rows.
+    """
+    inputs, rng = int(basis.scaler.varying.sum()), np.random.default_rng(0)
+    sizes = Budget.of(int(np.sum(excerpt.parts == 0))).columns
+
+    def sample(part: int, count: int) -> Sample:
+        rows = excerpt.typical[excerpt.parts[excerpt.typical] == part]
+        features, targets = np.split(excerpt.values[rows], [inputs], axis=1)
+        outputs = targets if basis.targets else features @ basis.pca_axes[:SEARCHED_OUTPUTS].T
+        whole = Sample(features, outputs.astype(np.float32), excerpt.weights[rows])
+        return whole.at(np.arange(len(rows))).drawn(count, rng)
+
+    train, checked = with_jitter(sample(0, sizes.rows), basis.scaler), sample(1, sizes.checked_rows)
+    search = ColumnSearch(train, checked, basis.scaler, sizes.centres, bool(basis.targets))
+    # What lies off the leading components is in every set's error, and no set changes it much.
+    rest = 0.0 if basis.targets else float(basis.pca_weights[SEARCHED_OUTPUTS:].sum())
+    floor, chosen = (rest / (1 - rest) + _NEGLIGIBLE) * search.variance, tuple(kept.tolist())
+
+    def at(place: int) -> list[Substitute]:
+        own = search.fit(chosen).error + floor
+        found = [
+            Substitute(other[place], (search.fit(other).error + floor) / own)
+            for other in search.swaps(chosen, place)
+        ]
+        return sorted((s for s in found if s.error_ratio <= ABOUT_AS_WELL), key=lambda s: s[1])
+
+    with one_thread():
+        return [at(place) for place in range(min(len(chosen), MOST_REPLACED))]

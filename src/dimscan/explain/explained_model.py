@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,18 @@ from dimscan.core.curve import BEST, LINEAR, PCA
 from dimscan.core.excerpt import Excerpt
 from dimscan.core.result import Selector
 from dimscan.core.summary import Summary
-from dimscan.explain import effects, pruning
-from dimscan.explain.drivers import Drivers, drivers
-from dimscan.explain.substitutes import Substitute, substitutes
+from dimscan.explain import effects
+from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import one_thread
+
+
+class Response(NamedTuple):
+    values: FloatArray  # of one variable, at its `QUANTILES`
+    curves: FloatArray  # (quantiles, features), in the input's units
+    names: list[str]  # of those curves
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class ExplainedModel:
     rank: int
     excerpt: Excerpt
     effort: float = 1  # the share of the usual samples that each estimate takes
-    coupled: int = pruning.MOST_COUPLED  # the leading variables that have couplings
+    coupled: int = effects.MOST_COUPLED  # the leading variables that have couplings
 
     @property
     def summary(self) -> Summary:
@@ -44,9 +50,8 @@ class ExplainedModel:
     def linear_model(self) -> str | None:
         """Its name in a sentence, if the model is the run's linear baseline."""
         if task := self.summary.task:
-            return (
-                task.linear_model if self.model_name in self.summary.curves[LINEAR].models else None
-            )
+            is_linear = self.model_name in self.summary.curves[LINEAR].models
+            return task.linear_model if is_linear else None
         return self.summary.baseline if self.model_name == PCA else None
 
     @property
@@ -190,33 +195,25 @@ class ExplainedModel:
         return np.asarray(self.shares @ variances / variances.sum())
 
     @cached_property
-    def pruned(self) -> pruning.Pruned:
-        tested = self._sample(self.excerpt.tested, self.wanted)
+    def pruned(self) -> effects.Pruned:
+        tested = self.excerpt.tested
+        wanted, codes = self._sample(tested, self.wanted), self.codes[tested]
         with one_thread():
-            return pruning.pruned(
-                self.codec,
-                tested,
-                self.codes[self.excerpt.tested],
-                self._typical_codes,
-                self.coupled,
-            )
+            return effects.pruned(self.codec, wanted, codes, self._typical_codes, self.coupled)
 
-    def response(self, variable: int) -> tuple[FloatArray, FloatArray]:
-        """The variable at its `QUANTILES`, and (quantiles, features) in the input's units.
-
-        A category has the probability of the level that changes most.
-        """
+    def response(self, variable: int) -> Response:
+        """Of each feature. A category has the probability of the level that changes most."""
         values, curves = self.responses(variable)
-        has_levels = self.codec.output_scaler.transforms.categories
-        return values, curves[:, self._shown_columns(curves)] if has_levels else curves
-
-    def response_names(self, variable: int) -> list[str]:
-        return [
-            self.response_columns[at] for at in self._shown_columns(self.responses(variable)[1])
-        ]
+        if not self.codec.output_scaler.transforms.categories:
+            return Response(values, curves, self.features)
+        swings = np.diff(curves[effects.LOW_AND_HIGH], axis=0)[0]
+        edges = np.cumsum([0, *map(len, self._columns_by_feature)]).tolist()
+        sizes = np.abs(swings) + 1e-4 * swings  # of two levels, the one that rises
+        shown = [start + int(sizes[start:end].argmax()) for start, end in pairwise(edges)]
+        return Response(values, curves[:, shown], [self.response_columns[at] for at in shown])
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
-        """The same for all `response_columns`."""
+        """The variable's values, and the curves of all `response_columns`."""
         with one_thread():
             values, scaled = effects.response(
                 self.codec, self._typical_codes, variable, self.effort
@@ -250,17 +247,6 @@ class ExplainedModel:
             names[at[0]] = [f"{self.features[at[0]]}={level}" for level in category.names()]
         return names
 
-    def _shown_columns(self, curves: FloatArray) -> list[int]:
-        swings = np.diff(curves[effects.LOW_AND_HIGH], axis=0)[0]
-        edges = np.cumsum([0, *map(len, self._columns_by_feature)]).tolist()
-        sizes = np.abs(swings) + 1e-4 * swings  # of two levels, the one that rises
-        return [start + int(sizes[start:end].argmax()) for start, end in pairwise(edges)]
-
-    def swing(self, variable: int) -> FloatArray:
-        """Each feature's change as the variable goes from low to high."""
-        low, high = self.response(variable)[1][effects.LOW_AND_HIGH]
-        return np.asarray(high - low)
-
     def in_input_units(self, scaled: FloatArray) -> FloatArray:
         scaler = self.codec.output_scaler
         return scaler.undo(scaled)[:, scaler.modelled]
@@ -269,14 +255,9 @@ class ExplainedModel:
     def drivers(self) -> Drivers:
         """How the variables depend on the input's features."""
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
+        features = self.selector.basis.input_features
         with one_thread():
-            return drivers(
-                self.codec,
-                self.selector.basis.input_features,
-                rows,
-                self._typical_codes,
-                self.effort,
-            )
+            return drivers(self.codec, features, rows, self._typical_codes, self.effort)
 
     def leading_features(self, variable: int, count: int) -> IntArray:
         """Those of whose variance it has the largest shares."""

@@ -10,6 +10,7 @@ from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.atomic import write_atomically
 from dimscan.io.table.writer import are_formulas
+from dimscan.messages import Option
 from dimscan.read_options import PathLike
 from dimscan.wording import variables
 
@@ -65,30 +66,7 @@ class Explanation:
 
     def write(self, folder: PathLike) -> None:
         """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
-        every = _TABLES if self.influence is None else _OF_TARGETS
-        meanings = {name: text for name, text in every.items() if getattr(self, name) is not None}
-        paths = {name: Path(folder, f"{name}.csv") for name in meanings}
-        about = Path(folder, _ABOUT)
-        ours = about.is_file() and about.read_bytes().startswith(_SIGNATURE.encode())
-        taken = [path for path in (about, *paths.values()) if path.exists() and not ours]
-        if taken or about.parent.is_file():
-            raise InputError(
-                f"{taken[0] if taken else folder} exists, and dimscan explain did not write it. "
-                "Give -o a new folder."
-            )
-        lines = [
-            f"{_SIGNATURE}, for {variables(self.rank)}. Shares run from 0 to 1.",
-            *(f"{name}.csv: {meaning}" for name, meaning in meanings.items()),
-            "Text that a spreadsheet would run as a formula has a ' in front.",
-            *self.notes,
-        ]
-        earlier = about.read_text(encoding="utf-8", errors="replace") if ours else ""
-        for name in _OF_TARGETS.keys() - meanings.keys():  # they would pass for this one's
-            if f"\n{name}.csv: " in earlier:
-                Path(folder, f"{name}.csv").unlink(missing_ok=True)
-        write_atomically(about, "".join(f"{line}\n" for line in lines).encode())
-        for name, path in paths.items():
-            write_atomically(path, as_csv(getattr(self, name)))
+        write_tables(self, folder, Option("folder"))
 
     def _repr_html_(self) -> str:
         every = (self.variables, self.influence, self.weights, self.substitutes, self.shares)
@@ -96,6 +74,35 @@ class Explanation:
         return "".join(
             each.to_html(max_rows=40, max_cols=20, float_format="%.4f") for each in tables
         )
+
+
+def write_tables(found: Explanation, folder: PathLike, option: Option) -> None:
+    """`option` is how the user gave `folder`."""
+    every = _TABLES if found.influence is None else _OF_TARGETS
+    meanings = {name: text for name, text in every.items() if getattr(found, name) is not None}
+    paths = {name: Path(folder, f"{name}.csv") for name in meanings}
+    about = Path(folder, _ABOUT)
+    ours = about.is_file() and about.read_bytes().startswith(_SIGNATURE.encode())
+    taken = [path for path in (about, *paths.values()) if path.exists() and not ours]
+    if taken or about.parent.is_file():
+        raise InputError.of(
+            "{path} exists, and dimscan explain did not write it. Give {option} a new folder.",
+            path=taken[0] if taken else folder,
+            option=option,
+        )
+    lines = [
+        f"{_SIGNATURE}, for {variables(found.rank)}. Shares run from 0 to 1.",
+        *(f"{name}.csv: {meaning}" for name, meaning in meanings.items()),
+        "Text that a spreadsheet would run as a formula has a ' in front.",
+        *found.notes,
+    ]
+    earlier = about.read_text(encoding="utf-8", errors="replace") if ours else ""
+    for name in _OF_TARGETS.keys() - meanings.keys():  # they would pass for this one's
+        if f"\n{name}.csv: " in earlier:
+            Path(folder, f"{name}.csv").unlink(missing_ok=True)
+    write_atomically(about, "".join(f"{line}\n" for line in lines).encode())
+    for name, path in paths.items():
+        write_atomically(path, as_csv(getattr(found, name)))
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dimscan.core.excerpt import WORST_ROWS
-from dimscan.explain.effects import QUANTILES
+from dimscan.explain.drivers import MOST_REPLACED
+from dimscan.explain.effects import MOST_COUPLED, QUANTILES
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
-from dimscan.explain.pruning import MOST_COUPLED
-from dimscan.explain.substitutes import MOST_REPLACED
 from dimscan.numerics.rows import Parts
 from dimscan.wording import cautions
 
@@ -109,24 +108,22 @@ def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
     rows = excerpt.labelled[places]
     outputs = explained.rebuilt(rows)
     missed = np.arange(len(rows)), explained.misses[rows].argmax(axis=1)
-    labels_of = {
-        at[0]: each.levels.labels for each, at in explained.codec.output_scaler.level_columns()
-    }
+    levels = explained.codec.output_scaler.level_columns()
+    labels_of = {at[0]: each.levels.labels for each, at in levels}
 
     def shown(value: float, feature: int) -> float | str:
         """The rows are kept in float32, so further digits would be rounding."""
-        return (
-            str(labels_of[feature][int(value)]) if feature in labels_of else float(f"{value:.7g}")
-        )
+        if feature in labels_of:
+            return str(labels_of[feature][int(value)])
+        return float(f"{value:.7g}")
 
     value, rebuilt = (
         list(map(shown, explained.in_input_units(scaled)[missed], missed[1]))
         for scaled in (explained.wanted[rows], outputs)
     )
-    outcome: dict[str, Any] = {"value": value, "predicted": rebuilt}
-    if explained.kind == "feature":
-        outcome = {"value": value, "rebuilt": rebuilt}
-    elif explained.kind == "class":
+    made = "rebuilt" if explained.kind == "feature" else "predicted"
+    outcome: dict[str, Any] = {"value": value, made: rebuilt}
+    if explained.kind == "class":
         likeliest = [explained.features[each] for each in outputs.argmax(axis=1)]
         outcome = {"probability": rebuilt, "predicted": likeliest}
     columns = {

@@ -1,5 +1,6 @@
 """What the line charts show, as data. matplotlib and templates/report.js both draw from these."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -9,14 +10,20 @@ import numpy as np
 
 from dimscan.core.curve import BEST, PCA, Curve
 from dimscan.core.summary import Summary
+from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns
+from dimscan.report.maps import shared_unit
 from dimscan.report.style import BLACK, COLOURS, MARKERS
 from dimscan.wording import percent
 
 _MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers
 HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
 _SETTLED = 0.01  # the share of its fall that a curve has yet to make
+# Of a spectrum.
+_FEWEST_FEATURES, _LEAST_CORRELATION = 30, 0.95
+_MOST_POINTS, _SKETCHED_POINTS = 1000, 250
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 class Axis(NamedTuple):
@@ -61,9 +68,7 @@ class LineChart(NamedTuple):
 
 def response_charts(explained: ExplainedModel, variable: int, most: int) -> Iterator[LineChart]:
     """How each of the features that a variable drives most moves with it."""
-    values, curves = explained.response(variable)
-    levels = explained.codec.output_scaler.transforms.categories
-    names = explained.response_names(variable) if levels else explained.features
+    values, curves, names = explained.response(variable)
     for feature in explained.leading_features(variable, most):
         name, unit = names[feature], explained.units[feature]
         if explained.kind == "class" or name != explained.features[feature]:
@@ -132,28 +137,17 @@ def _series(curves: Sequence[Curve], last: int) -> list[Series]:
         served = np.isfinite(curve.errors[ranks])
         if curve.name == PCA:  # it has a model at every rank, though not all may be measured
             ranks = ranks[served]
+        errors, scores = curve.errors[ranks], curve.score[ranks] if curve.scores else None
         bands = []
         if (band := curve.band) is not None:
             known = ranks[np.isfinite(band[0, ranks])]
-            stretches = np.split(
-                known, np.flatnonzero(np.diff(np.searchsorted(ranks, known)) > 1) + 1
-            )
+            gaps = np.flatnonzero(np.diff(np.searchsorted(ranks, known)) > 1)
+            stretches = np.split(known, gaps + 1)
             bands = [(each, band[0, each], band[1, each]) for each in stretches if each.size]
         # Without its marker, a rank between two gaps would not be drawn at all.
-        crowded = served.sum() > _MOST_RANKS and np.isfinite(curve.errors[ranks]).all()
-        found.append(
-            Series(
-                str(curve.label),
-                ranks,
-                curve.errors[ranks],
-                curve.score[ranks] if curve.scores else None,
-                bands,
-                colour,
-                dash,
-                None if crowded else marker,
-                curve.name == BEST,
-            )
-        )
+        crowded = served.sum() > _MOST_RANKS and np.isfinite(errors).all()
+        look = colour, dash, None if crowded else marker, curve.name == BEST
+        found.append(Series(str(curve.label), ranks, errors, scores, bands, *look))
     return found
 
 
@@ -161,3 +155,56 @@ def _settled(curve: Curve) -> int:
     """The rank by which it has done what it will do."""
     least = np.nanmin(curve.errors, initial=1)
     return int(np.argmax(curve.errors <= least + _SETTLED * (1 - least)))
+
+
+class Spectrum(NamedTuple):
+    """Charts along many features in order, each of which resembles the next."""
+
+    explained: ExplainedModel
+    places: FloatArray  # of the features, such as wavelengths
+
+    def effects(self, variable: int) -> list[LineChart]:
+        """What a variable does to each feature."""
+        explained = self.explained
+        curves = explained.response(variable).curves
+        low, high = curves[LOW_AND_HIGH] - curves.mean(axis=0)
+        shares = f"Share of each feature's {explained.summary.distortion.total} (%)"
+        shifts = f"Shift from the mean ({shared_unit(explained)})"
+        return [
+            self._chart(shares, {"": 100 * explained.shares[variable]}),
+            self._chart(shifts, {"When low": low, "When high": high}),
+        ]
+
+    def drivers(self, variable: int) -> list[LineChart]:
+        """For a prediction: what each feature does to a variable."""
+        _, influence, correlations, weights, *_ = self.explained.drivers
+        first = {"Influence (%)": 100 * influence} if weights is None else {"Weight": weights}
+        both = first | {"Correlation": correlations}
+        return [self._chart(label, {"": each[:, variable]}) for label, each in both.items()]
+
+    def errors(self) -> LineChart:
+        whole, errors = self.explained.summary.distortion.total, self.explained.feature_errors
+        return self._chart(f"Share of its {whole} that each feature loses (%)", {"": 100 * errors})
+
+    def _chart(self, label: str, lines: dict[str, FloatArray]) -> LineChart:
+        names = self.explained.summary.features
+        most = _SKETCHED_POINTS if self.explained.is_sketch else _MOST_POINTS
+        every = slice(0, len(names), 1 + len(names) // most)
+        thinned = {key: values[every] for key, values in lines.items()}
+        return LineChart(label, f"{names[0]} to {names[-1]}", self.places[every], thinned)
+
+
+def spectral_places(explained: ExplainedModel) -> FloatArray | None:
+    """Those of the features, or None if they are no spectrum."""
+    names = explained.summary.features
+    if len(names) < _FEWEST_FEATURES:
+        return None
+    values = explained.excerpt.values[explained.excerpt.typical, : len(names)]
+    values = unit_columns(values.astype(np.float64))
+    if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _LEAST_CORRELATION:
+        return None
+    numbers = np.array([(_NUMBER.findall(name) or ["nan"])[-1] for name in names], np.float64)
+    steps = np.diff(numbers)
+    if not (np.isfinite(numbers).all() and ((steps > 0).all() or (steps < 0).all())):
+        numbers = np.arange(1.0, len(names) + 1)
+    return numbers

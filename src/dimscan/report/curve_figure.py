@@ -26,31 +26,31 @@ def curve_figure(summary: Summary) -> Figure:
     return errors_figure(chart, summary.listed_tolerances, None if summary.depths else summary)
 
 
+@styled
 def signal_figure(chart: CurveChart) -> Figure:
-    with styled():
-        axes = blank(4.8, 3.2).subplots()
-        _draw_curves(axes, chart._replace(irreducible=None))
-        if chart.irreducible:
-            axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Floor")
-        axes.set_title("Cells that the encoder did not see")
-        return _with_legend(axes, 3)
+    axes = blank(4.8, 3.2).subplots()
+    _draw_curves(axes, chart._replace(irreducible=None))
+    if chart.irreducible:
+        axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Floor")
+    axes.set_title("Cells that the encoder did not see")
+    return _with_legend(axes, 3)
 
 
+@styled
 def errors_figure(
     chart: CurveChart, tolerances: Sequence[float], fit: Summary | None = None
 ) -> Figure:
     """With a line at each tolerance, and for a `fit` its rejected models and its noise."""
-    with styled():
-        axes = blank(4.8, 3.2).subplots()
-        _draw_curves(axes, chart)
-        for tolerance in (each for each in tolerances if each > chart.y.low):
-            axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
-            where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
-            axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
-        axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
-        if fit:
-            _annotate_fit(axes, chart, fit)
-        return _with_legend(axes, 3)
+    axes = blank(4.8, 3.2).subplots()
+    _draw_curves(axes, chart)
+    for tolerance in (each for each in tolerances if each > chart.y.low):
+        axes.axhline(tolerance, color="0.88", lw=0.7, zorder=0)
+        where: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+        axes.text(1.01, tolerance, percent(tolerance), color=GREY, size=7, **where)
+    axes.set_title(f"Rank–distortion curves\n{NOT_NESTED}")
+    if fit:
+        _annotate_fit(axes, chart, fit)
+    return _with_legend(axes, 3)
 
 
 def _draw_curves(axes: Axes, chart: CurveChart) -> None:
@@ -68,25 +68,25 @@ def set_error_axis(axes: Axes, chart: CurveChart) -> None:
         axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Irreducible")
 
 
+@styled
 def _with_scores(chart: CurveChart, score_name: str) -> Figure:
-    with styled():
-        left, right = blank(7.2, 3.2).subplots(1, 2)
-        _draw_curves(left, chart)
-        for series in chart.series:
-            if series.scores is not None:
-                _line(right, series, series.scores)
-        _set_axis(right, "x", chart.x)
-        left.set_title("(a) Error")
-        right.set(ylim=(-0.05, 1.03), title=f"(b) Held-out {score_name}")
-        return _with_legend(left, 5)
+    left, right = blank(7.2, 3.2).subplots(1, 2)
+    _draw_curves(left, chart)
+    for series in chart.series:
+        if series.scores is not None:
+            _line(right, series, series.scores)
+    _set_axis(right, "x", chart.x)
+    left.set_title("(a) Error")
+    right.set(ylim=(-0.05, 1.03), title=f"(b) Held-out {score_name}")
+    return _with_legend(left, 5)
 
 
 def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
-    linear = summary.diagnostics["linear"]
-    note = (
-        f"No other model beat {summary.baseline}." if linear else "The best models are not nested."
-    )
-    note = "" if summary.only_kind == "pca" else note
+    note = "The best models are not nested."
+    if summary.only_kind == "pca":
+        note = ""
+    elif summary.diagnostics["linear"]:
+        note = f"No other model beat {summary.baseline}."
     # With an en dash, the PDF would embed its font twice, and take half as long again to write.
     axes.set_title(f"Rank-distortion curves. {note}")
     lowest: dict[int, float] = {}
@@ -97,14 +97,8 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
         axes.scatter(list(lowest), list(lowest.values()), label="Rejected: fills space", **look)
     onset, last = summary.diagnostics.get("noise_after"), chart.series[0].ranks[-1]
     if onset is not None and onset < last:
-        axes.axvspan(
-            max(onset, chart.x.low),
-            last,
-            color="0.95",
-            lw=0,
-            zorder=-1,
-            label="Past the signal count",
-        )
+        start, label = max(onset, chart.x.low), "Past the signal count"
+        axes.axvspan(start, last, color="0.95", lw=0, zorder=-1, label=label)
 
 
 def _line(axes: Axes, series: Series, values: FloatArray) -> None:

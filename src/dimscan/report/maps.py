@@ -1,23 +1,40 @@
-"""What each map shows: a value for each row of a raster, or for each feature of a field."""
+"""Maps of a value for each row of a raster, or for each feature of a field.
 
+On the page, a map's pixels are a small PNG, and its axes and key are text that can reflow.
+"""
+
+import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from io import BytesIO
+from typing import NamedTuple
 
+import matplotlib
 import numpy as np
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LogNorm, Normalize, to_hex
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
+from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.intake.labels import Frame
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
 from dimscan.numerics.arrays import FloatArray, IntArray
-from dimscan.report.sentences import own_total, row_error_scale
+from dimscan.report.sentences import terms
+from dimscan.wording import percent
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
 
 _CLIPPED = 1.0  # per cent at each end, so that a few extreme cells do not take all the colours
 _LEAST_ERROR = 1e-12
+_LEVELS = 63  # no eye tells more apart, and fewer compress better
+_NO_VALUE = (217, 217, 217)
+_SHAPES = (0.4, 4.0)  # the least and the most width over height
+
+Ticks = list[tuple[float, str]]  # per cent along the axis, and a label
 
 
 @dataclass(frozen=True)
@@ -69,41 +86,36 @@ class Maps:
     """Those of one set of variables. Where both rows and features have places, rows come first."""
 
     def __init__(self, explained: ExplainedModel) -> None:
-        self.rows, self.field = _grid_of_rows(explained), _grid_of_features(explained)
-        self._explained = explained
+        excerpt, self._explained = explained.excerpt, explained
+        self.rows = None if excerpt.frame is None else _Grid(excerpt.pixels, excerpt.frame)
+        self.field = _grid_of_features(explained)
 
     def of_variable(self, variable: int) -> Iterator[Map]:
         explained, name = self._explained, self._explained.names[variable]
         if self.rows:
-            centred = explained.codec.kept_features is None
-            yield (self.rows.signed if centred else self.rows.plain)(
-                name, explained.codes[:, variable]
-            )
+            draw = self.rows.signed if explained.codec.kept_features is None else self.rows.plain
+            yield draw(name, explained.codes[:, variable])
         if self.field and explained.summary.task:
             correlations = explained.drivers.correlations[:, variable]
             yield self.field.signed(f"Correlation with {name}", correlations)
         elif self.field:
             title = f"Change from low to high {name} ({shared_unit(explained)})"
-            yield self.field.signed(title, explained.swing(variable))
+            low, high = explained.response(variable).curves[LOW_AND_HIGH]
+            yield self.field.signed(title, high - low)
 
     def of_errors(self) -> Iterator[Map]:
         explained, summary = self._explained, self._explained.summary
         if self.rows:
-            title = f"Residual: each cell's error, {row_error_scale(summary)}"
+            title = f"Residual: each cell's error, {terms(summary).row_scale}"
             yield self.rows.of_errors(title, explained.row_errors)
         if self.field and not summary.task:
-            title = f"Residual: the share of its {own_total(summary)} that each cell loses"
+            title = f"Residual: the share of its {terms(summary).own_total} that each cell loses"
             yield self.field.of_errors(title, explained.feature_errors)
 
 
 def shared_unit(explained: ExplainedModel) -> str:
     """For an axis or a key that covers all features."""
     return (explained.units[0] if len(set(explained.units)) == 1 else "") or "input units"
-
-
-def _grid_of_rows(explained: ExplainedModel) -> _Grid | None:
-    excerpt = explained.excerpt
-    return None if excerpt.frame is None else _Grid(excerpt.pixels, excerpt.frame)
 
 
 def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
@@ -135,3 +147,66 @@ def _edges(layout: CubeLayout, dim: str) -> tuple[float, float, str]:
     """Of its first cell and its last, and a label."""
     axis = even_axis(dim, layout.coordinates.variables.get(dim)) or Axis(f"{dim} (index)", -0.5)
     return axis.edge, axis.edge + axis.step * layout.sizes[dim], axis.label
+
+
+class MapImage(NamedTuple):
+    title: str
+    source: str
+    shape: float
+    frame: Frame
+    x_ticks: Ticks
+    y_ticks: Ticks
+    gradient: str
+    key: Ticks
+
+
+def map_image(shown: Map) -> MapImage:
+    scale = shown.scale(clip=True)
+    shades = np.ma.filled(scale(np.nan_to_num(shown.values, nan=shown.low)), 0)
+    levels = np.where(np.isnan(shown.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
+    frame, (height, width) = shown.frame, levels.shape
+    key = _ticks(shown.low, shown.high)
+    if shown.logarithmic:
+        decades = round(np.log10(shown.high / shown.low))
+        marks = range(0, decades + 1, 1 + decades // 5)
+        key = [(100 * mark / decades, percent(shown.low * 10.0**mark)) for mark in marks]
+    return MapImage(
+        shown.title,
+        _source(levels.astype(np.uint8).tobytes(), (width, height), shown.colours),
+        float(np.clip(width / height, *_SHAPES)),
+        frame,
+        _ticks(frame.left, frame.right),
+        _ticks(frame.bottom, frame.top),
+        ", ".join(gradient(shown.colours)),
+        key,
+    )
+
+
+@lru_cache(maxsize=64)  # PCA's variables and own columns recur at each tolerance
+def _source(levels: bytes, size: tuple[int, int], colours: str) -> str:
+    palette = matplotlib.colormaps[colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
+    image, file = Image.frombytes("L", size, levels), BytesIO()
+    image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
+    image.save(file, "png")
+    return embedded(file.getvalue())
+
+
+@cache
+def gradient(colours: str) -> list[str]:
+    return [to_hex(each) for each in matplotlib.colormaps[colours](np.linspace(0, 1, 11))]
+
+
+def embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+@lru_cache
+def _ticks(start: float, end: float) -> Ticks:
+    low, high = sorted([start, end])
+    locator = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10], integer=True, min_n_ticks=3)
+    values = locator.tick_values(low, high)
+    return [
+        (100 * (value - start) / (end - start), f"{value + 0:.10g}".replace("-", "−"))
+        for value in np.asarray(values).round(10).tolist()
+        if low <= value <= high
+    ]

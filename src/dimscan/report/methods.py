@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dimscan.core.curve import LINEAR_ENCODER, PCA
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
+from dimscan.intake.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
+from dimscan.intake.column_weights import AREA
+from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.methods.count_factors import CountFactorsMethod
 from dimscan.methods.kernel.nested import NESTED_MODEL
 from dimscan.methods.kernel.projected import ProjectedMethod
+from dimscan.names import EXCLUDED, NOT_SELECTED, by_reason
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
-from dimscan.report.methods_of_columns import columns_left_out, distortions
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import AUTO, FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 from dimscan.wording import counted, listed, percent, share, variables, word_list
@@ -21,6 +24,8 @@ _BASELINES = {
     "log PCA": "principal component analysis of the log-normalised counts (log PCA)",
 }
 _SOFTWARE = {"jax": "JAX", "optax": "Optax"}
+_MOST_NAMED = 60
+_REASONS = {EXCLUDED: "by choice", NOT_SELECTED: "by choice", UNINFORMATIVE: "lesser deviance"}
 
 
 def methods(summary: Summary, tolerance: Tolerance) -> str:
@@ -29,10 +34,9 @@ def methods(summary: Summary, tolerance: Tolerance) -> str:
         _fit(summary, settings) if isinstance(settings, FitSettings) else _scan(summary, settings)
     )
     definition = _task_definition(summary, task) if task else [_definition(summary)]
-    result = [answer(summary, tolerance), certainty(summary, tolerance)]
     sentences = [*_data(summary), *models, *_compared(summary), *definition, *_checks(summary)]
     at = "" if tolerance == AUTO else f"At a tolerance of {percent(tolerance)}: "
-    sentences += [*_signal(summary), at + result[0], result[1]]
+    sentences += [*_signal(summary), at + answer(summary, tolerance), certainty(summary, tolerance)]
     return " ".join(filter(None, [*sentences, _software(summary)]))
 
 
@@ -52,7 +56,7 @@ def _data(summary: Summary) -> Iterator[str]:
     for count, lack in ((untargeted, "target"), (summary.empty_rows, "counts")):
         if count:
             yield f"We left out {counted(count, 'row')} with no {lack}."
-    yield from columns_left_out(summary)
+    yield from _columns_left_out(summary)
     if holes := summary.holes:
         yield (
             f"In the rows that we used, {percent(holes['share'])} of the features' cells were "
@@ -78,7 +82,7 @@ def _data(summary: Summary) -> Iterator[str]:
         weights.append(weight if isinstance(weight, str) else "given weights")
     if weights:
         yield f"Rows were weighted by {' and '.join(weights)}."
-    yield from distortions(summary)
+    yield from _distortions(summary)
 
 
 def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
@@ -134,9 +138,8 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
             f"(Golub and Pereyra 1973) and decoded by {decoder}. We measured how well each repeats "
             "by learning them again from half of the training units."
         )
-    forced = (
-        f", always including {listed(summary.forced_columns)}," if summary.forced_columns else ""
-    )
+    kept = summary.forced_columns
+    forced = f", always including {listed(kept)}," if kept else ""
     yield (
         f"Subsets of the features{forced} were chosen on the validation rows by forward selection "
         f"with swaps, and decoded by {decoder}."
@@ -203,11 +206,9 @@ def _definition(summary: Summary) -> str:
 def _signal(summary: Summary) -> Iterator[str]:
     if signal := summary.signal:
         how = f", in {IN_RUNS}," if signal["hidden"] == IN_RUNS else ""
-        part = (
-            "a random fifth of the counts"
-            if signal["hidden"] == SPLIT_COUNTS
-            else "a tenth of the features"
-        )
+        part = "a tenth of the features"
+        if signal["hidden"] == SPLIT_COUNTS:
+            part = "a random fifth of the counts"
         yield (
             f"To tell signal from noise, we hid {part} of held-out rows{how} and "
             "predicted them through each number of variables."
@@ -240,3 +241,67 @@ def _software(summary: Summary) -> str:
         for name, version in versions.items()
     )
     return f"Software: {', '.join(programs) or 'dimscan'}; random seed {summary.settings.seed}."
+
+
+def _columns_left_out(summary: Summary) -> Iterator[str]:
+    """A target, or a column that weights or splits the rows, is used in another way."""
+    reasons = {name: _REASONS.get(why, why) for name, why in summary.dropped_columns.items()}
+    groups = [
+        f"{listed(names, 10) if len(names) <= 10 else counted(len(names), 'column')} ({reason})"
+        for reason, names in by_reason(reasons).items()
+        if not reason.startswith("--")
+    ]
+    if groups:
+        yield f"We left out these columns: {'; '.join(groups)}."
+    if UNINFORMATIVE in summary.dropped_columns.values():
+        yield "Features were chosen on all rows, by their deviance from a constant share."
+
+
+def _distortions(summary: Summary) -> Iterator[str]:
+    task, transforms = summary.task, summary.transforms
+    categories = [name for name in summary.features if name in transforms.get("categories", ())]
+    numbers = len(summary.features) - len(categories)
+    if counts := transforms.get("counts"):
+        yield (
+            f"Counts were normalised to a total of {counts['depth']:,.0f}, and the logarithm of 1 "
+            "plus each was centred on the training rows."
+        )
+        if not task:
+            alpha = summary.distortion.dispersion
+            variance = f" (variance μ + {alpha:g}μ²)" if alpha else ""
+            yield (
+                f"Every feature was scored on its raw counts by {summary.distortion.error}"
+                f"{variance}, with each row's total as an offset."
+            )
+    elif numbers:
+        scaled = " and scaled to unit variance" if summary.settings.scale == "standard" else ""
+        which = f"The {counted(numbers, 'numeric feature')}" if categories else "Features"
+        targets = " and targets" if task and not task.classes else ""
+        scored = ", and scored by squared error" if categories and not task else ""
+        verb = "was" if categories and numbers == 1 and not targets else "were"
+        yield f"{which}{targets} {verb} centred{scaled} on the training rows{scored}."
+    if categories:
+        scored = ", and scored each by its cross-entropy over that of its frequencies" * (not task)
+        yield f"We treated {listed(categories, _MOST_NAMED)} as categorical{scored}."
+        if any(
+            len(each["levels"]) > each["unpooled"] + 1 for each in transforms["categories"].values()
+        ):
+            yield (
+                f"Within a column, we pooled the levels that had fewer than {FEWEST_ROWS_A_LEVEL} "
+                f"rows or were not among the {MOST_LEVELS} commonest."
+            )
+    if (categories or counts) and not task:
+        yield (
+            "Models that were fitted by least squares were then calibrated to that distortion, by "
+            "a regression for each column."
+        )
+    if weights := transforms.get("weights"):
+        yield _weights(weights, AREA in summary.reading.get("options", {}).get("column_weight", ()))
+
+
+def _weights(weights: dict[str, float], by_area: bool) -> str:
+    if by_area:
+        return "Each feature's error was weighted in proportion to the area of its grid cell."
+    groups = by_reason({name: f"{weight:g}" for name, weight in weights.items()})
+    parts = [f"{weight} for {listed(names, 5)}" for weight, names in groups.items()]
+    return f"Features' errors had a weight of {word_list(parts, 'and')}."

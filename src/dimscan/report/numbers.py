@@ -11,9 +11,13 @@ from dimscan.numerics.arrays import FloatArray
 DASH = "-"
 
 
+def number(value: float | None, form: str = "d") -> str:
+    return DASH if value is None or math.isnan(value) else format(value, form)
+
+
 def accuracy(value: float) -> str:
     """NaN is a class with no test row."""
-    return DASH if math.isnan(value) else f"{value:.1%}"
+    return number(value, ".1%")
 
 
 def miss(row: Any) -> str:
@@ -33,10 +37,6 @@ def miss_title(table: Any) -> str:
 
 def cell(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.5g}"
-
-
-def number(value: float | None, form: str = "d") -> str:
-    return DASH if value is None else format(value, form)
 
 
 def spread(found: Sequence[int | None] | None) -> str:

@@ -1,33 +1,44 @@
-"""report.html, and a run's few lines for a notebook."""
+"""report.html with its controls, and a run's few lines for a notebook.
 
+The slider sets the tolerance. The switch chooses among sets of variables: one for each kind and
+listed tolerance.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.core.curve import COLUMNS
+from dimscan.core.curve import COLUMNS, OF_ENCODER, Curve
+from dimscan.core.result import Selector
 from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.names import by_reason
-from dimscan.report import numbers, prediction_tables, readable, sentences, tables
-from dimscan.report.charts import curve_chart
-from dimscan.report.map_images import embedded, gradient
+from dimscan.report import numbers, sentences, tables
+from dimscan.report.charts import CurveChart, curve_chart, error_axis
+from dimscan.report.maps import embedded, gradient
 from dimscan.report.methods import methods
-from dimscan.report.scan_section import scan_section
+from dimscan.report.scan_figures import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
+from dimscan.report.sentences import KINDS
 from dimscan.report.signal_section import signal_section
-from dimscan.report.slider import listed_stops, stops
 from dimscan.report.style import COLOURS, SCREEN_DPI, render
-from dimscan.report.switch import switch
 from dimscan.report.variable_section import variable_sections
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.store.folder import RunFolder
-from dimscan.wording import listed, percent, share, variables
+from dimscan.wording import counted, listed, percent, share, variables
+
+_STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
+# All sets but the one that the page opens with are sketched, so that twenty cost about as much.
+_EFFORT = 1 / 16
+_ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 200, 1000
+_MOST_PIXELS = 16_000
 
 
 def page(
@@ -39,9 +50,9 @@ def page(
 ) -> bytes:
     """It opens at `tolerance`. Without `explained`, it has nothing that needs the run's rows."""
     chart = curve_chart(summary)
-    slider = list(stops(summary, chart, tolerance, explained))
-    tolerances = listed_stops(summary, tolerance)
-    kinds, explained_views = switch(explained, tolerances, tolerance) if explained else ([], [])
+    slider = list(_stops(summary, chart, tolerance, explained))
+    tolerances = _listed_stops(summary, tolerance)
+    kinds, explained_views = _switch(explained, tolerances, tolerance) if explained else ([], [])
     views = list(variable_sections(explained_views, tolerance)) if explained else []
     # Many views have a map or an axis in common, and refer to it by its number.
     maps: dict[str, int] = {}
@@ -69,13 +80,13 @@ def page(
         listed=map(label, tolerances),
         views=views,
         maps=maps,
-        kept=COLUMNS in summary.curves and readable.kept_by_tolerance(summary),
+        kept=COLUMNS in summary.curves and tables.kept_by_tolerance(summary),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
-        plotly=_text("plotly", "package_data/plotly.min.js"),
-        style=_text("dimscan.report", "templates/report.css"),
-        script=_text("dimscan.report", "templates/report.js"),
+        plotly=_resource("plotly", "package_data/plotly.min.js"),
+        style=_resource("dimscan.report", "templates/report.css"),
+        script=_resource("dimscan.report", "templates/report.js"),
     )
     return html.encode(errors="replace")  # a file's name need not be Unicode
 
@@ -83,7 +94,7 @@ def page(
 def notebook(summary: Summary, curve: Figure) -> str:
     return _template("notebook.html").render(
         **_answer(summary, summary.headline.tolerance),
-        remarks=[*sentences.remarks(summary), *readable.remarks(summary)],
+        remarks=[*sentences.remarks(summary), *sentences.readable_remarks(summary)],
         curve=embedded(render(curve, "png", SCREEN_DPI)),
     )
 
@@ -93,10 +104,11 @@ def _answer(summary: Summary, tolerance: Tolerance) -> dict[str, Any]:
     return {
         "summary": summary,
         "task": task,
+        "terms": sentences.terms(summary),
         "answer": sentences.answer(summary, tolerance),
         "counts": tables.counts(summary),
         "irreducible": task and sentences.irreducible(summary, task),
-        "scores": task and prediction_tables.scores(summary, task),
+        "scores": task and tables.scores(summary, task),
     }
 
 
@@ -128,5 +140,159 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _text(package: str, name: str) -> str:
+def _resource(package: str, name: str) -> str:
     return resources.files(package).joinpath(name).read_text(encoding="utf-8")
+
+
+def _ordered(summary: Summary, tolerances: Iterable[Tolerance]) -> list[Tolerance]:
+    """From loose to tight. Where nothing is predicted, every tolerance has the same level."""
+    return sorted(set(tolerances), key=lambda t: (-_level(summary, t), 0 if t == AUTO else -t))
+
+
+def _level(summary: Summary, tolerance: Tolerance) -> float:
+    if tolerance == AUTO:
+        return max(float(summary.best.errors[summary.best.count(AUTO) or 0]), _STOPS[0] / 2)
+    return float(summary.error_level(tolerance))
+
+
+def _listed_stops(summary: Summary, opening: Tolerance) -> list[Tolerance]:
+    """Those that have variables on the page: the table's, and the one that it opens at."""
+    return _ordered(summary, [*summary.shown_tolerances, opening])
+
+
+def _stops(
+    summary: Summary, chart: CurveChart, opening: Tolerance, explained: ExplainedModel | None
+) -> Iterator[dict[str, Any]]:
+    """From loose to tight, each with all its text, so that the page holds no arithmetic."""
+    in_table = _listed_stops(summary, opening)
+    every = _ordered(summary, [*_STOPS, *summary.tolerances, *in_table])
+    for place, tolerance in enumerate(every):
+        best, worst, height = summary.best.count(tolerance), "", _level(summary, tolerance)
+        nearest = min(reversed(in_table), key=lambda each: abs(every.index(each) - place))
+        is_best = explained and explained.selector.curve.models == summary.best.models
+        if explained and is_best and best and best < len(explained.errors_by_rank):
+            errors = explained.errors_by_rank[best]
+            feature = explained.worst_first(errors)[0]
+            name = explained.features[feature]
+            worst = sentences.worst_feature(summary, name, errors[feature], best)
+        axis = error_axis(summary.distortion.total, max(0, min(chart.y.low, height / 1.5)))
+        counts = ((summary.pca, chart.series[0]), (summary.best, chart.series[-1]))
+        yield {
+            "tolerance": tolerance,
+            "label": label(tolerance),
+            "level": height,
+            "listed": in_table.index(nearest),  # of two as near, the tighter
+            "nearest": ""
+            if nearest == tolerance
+            else f"The slider is at {label(tolerance)}, so this is the nearest listed tolerance.",
+            "y": axis,
+            "answer": sentences.answer(summary, tolerance),
+            "detail": f"{sentences.certainty(summary, tolerance)} {worst}".strip(),
+            "marks": [
+                (rank, max(curve.errors[rank], 1.15 * axis.low), series.colour)
+                for curve, series in counts
+                if (rank := curve.count(tolerance))
+            ],
+            "interval": summary.best.interval(tolerance),
+        }
+
+
+class Choice(NamedTuple):
+    view: int  # its place among the views
+    letters: str  # that begin its variables' names; own columns have none
+    size: str  # such as "5 variables"
+    title: str
+    text: str
+    options: str  # that select it on the command line
+
+
+class Kind(NamedTuple):
+    name: str
+    is_opening: bool
+    choices: list[Choice]  # for each tolerance
+
+
+def _switch(
+    opened: ExplainedModel, tolerances: Sequence[Tolerance], opening: Tolerance
+) -> tuple[list[Kind], list[ExplainedModel]]:
+    """The kinds, and the views: each model and rank once, with `opened` first.
+
+    That is the choice of its own kind at `opening`, whatever the count there.
+    """
+    summary, excerpt = opened.summary, opened.excerpt
+    rows = int(np.clip(_ROW_VALUES // excerpt.values.shape[1], _FEWEST_ROWS, _MOST_ROWS))
+    thinned = excerpt.thinned(rows, _MOST_PIXELS)
+    views = {(opened.model_name, opened.rank): opened}
+
+    def choice(selector: Selector, tolerance: Tolerance) -> Choice:
+        asked = selector is opened.selector and tolerance == opening
+        rank = opened.rank if asked else _rank(summary, selector.curve, tolerance, tolerances)
+        key = selector.model_name(rank), rank
+        views.setdefault(key, ExplainedModel(selector, rank, thinned, _EFFORT))
+        things = counted(rank, KINDS[selector.kind][1]) if selector.kind else variables(rank)
+        encoder = f"--encoder {selector.kind} " if selector.kind else ""
+        return Choice(
+            list(views).index(key),
+            "" if selector.kind == "columns" else selector.names(1)[0].removesuffix("1"),
+            variables(rank),
+            f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
+            _choice_text(selector, tolerance, rank),
+            f"{encoder}--rank {rank}",
+        )
+
+    kinds = [
+        Kind(
+            sentences.capitalised(summary.baseline) if each.kind == "pca" else KINDS[each.kind][0],
+            each is opened.selector,
+            [choice(each, tolerance) for tolerance in tolerances],
+        )
+        for each in _selectors(opened.selector)
+    ]
+    return kinds, list(views.values())
+
+
+def _selectors(own: Selector) -> list[Selector]:
+    """One for each kind that the run has.
+
+    A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
+    """
+    summary = own.summary
+    return [
+        own if kind == own.kind else own.of_kind(kind) if kind else Selector(own.folder, summary)
+        for kind in KINDS
+        if (OF_ENCODER[kind] in summary.curves if kind else not summary.only_kind)
+        and not (kind == "pca" and summary.task)
+    ]
+
+
+def _rank(
+    summary: Summary, curve: Curve, tolerance: Tolerance, in_table: Sequence[Tolerance]
+) -> int:
+    """Its count; or out of reach, that of the tightest listed tolerance within reach."""
+    if (count := curve.count(tolerance)) is not None:
+        return max(1, count)
+    reached = [curve.count(each) or 0 for each in in_table]
+    return max(reached) or max(1, summary.usual_rank(curve))
+
+
+def _choice_text(selector: Selector, tolerance: Tolerance, rank: int) -> str:
+    """Which tolerance, count and kind are shown, and any reason not to take them."""
+    summary, curve, noun = selector.summary, selector.curve, KINDS[selector.kind][1]
+    count, task, shown = curve.count(tolerance), summary.task, counted(rank, noun)
+    if not selector.kind:
+        shown = f"{variables(rank)} of the best model"
+    quality = f"an error of {share(curve.errors[rank])}"
+    if task and curve.scores:
+        quality = task.score_phrase(curve.score[rank])
+    is_signal = tolerance == AUTO and not task
+    at = "the signal count (auto)" if is_signal else f"a tolerance of {label(tolerance)}"
+    lead = f"At {at}"
+    if count is None:
+        lack = "has no signal count" if is_signal else f"does not reach {at}"
+        lead = f"This kind {lack}. Shown instead"
+    elif count != rank:
+        lead += f", the count is {count:,}. Shown instead"
+    text = f"{lead}: {shown}, with {quality}."
+    if count and summary.in_noise(tolerance):
+        text += " This tolerance lies in the noise, so the later variables mostly copy that."
+    return text

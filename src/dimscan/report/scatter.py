@@ -14,6 +14,7 @@ from dimscan.names import natural
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import Parts
 from dimscan.report.numbers import rounded
+from dimscan.report.sentences import terms
 from dimscan.report.style import COLOURS, MARKERS
 
 MOST_VARIABLES = 20  # that the page describes
@@ -55,7 +56,7 @@ def scatter(explained: ExplainedModel) -> Scatter:
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
     places, codes = [place[row] for row in excerpt.typical], explained.codes[excerpt.typical]
     axes = scatter_axes(explained, MOST_VARIABLES)
-    error = _of_numbers(_error_name(explained), axes[-1][1], 4, "log₁₀")
+    error = _of_numbers(terms(explained.summary).row_error, axes[-1][1], 4, "log₁₀")
     targets = list(_of_targets(explained))
     taken = {each.name for each in targets}
     carried = [
@@ -76,11 +77,7 @@ def scatter_axes(explained: ExplainedModel, most: int) -> list[tuple[str, FloatA
     rows = explained.excerpt.typical
     errors = np.log10(np.maximum(explained.row_errors[rows], 1e-12))
     leading = zip(explained.names[:most], explained.codes[rows].T, strict=False)
-    return [*leading, (f"{_error_name(explained)} (log₁₀)", errors)]
-
-
-def _error_name(explained: ExplainedModel) -> str:
-    return f"{'Prediction' if explained.summary.task else 'Reconstruction'} error"
+    return [*leading, (f"{terms(explained.summary).row_error} (log₁₀)", errors)]
 
 
 def _r2(codes: FloatArray, colouring: Colouring) -> float:

@@ -1,26 +1,56 @@
-"""The answer at one tolerance, in words."""
+"""The answer at one tolerance in words, and remarks on its variables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.core.curve import COLUMNS, LINEAR_ENCODER
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import TaskSummary
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
+from dimscan.numerics.repeatability import REPEATS
 from dimscan.report.numbers import spread
-from dimscan.settings import AUTO, Tolerance
-from dimscan.wording import is_exact, listed, percent, share, shortened, variables
+from dimscan.settings import AUTO, Tolerance, VariableKind
+from dimscan.wording import is_exact, listed, percent, share, shortened, variables, word_list
+
+# Each kind's name on the page's switch, and that of one of its variables.
+KINDS: dict[VariableKind | None, tuple[str, str]] = {
+    None: ("Best", "best variable"),
+    "linear": ("Linear", "linear variable"),
+    "columns": ("Own columns", "own column"),
+    "pca": ("PCA", "principal component"),
+}
+
+_MOST_NAMED = 6  # variables in a sentence
 
 
-def own_total(summary: Summary) -> str:
-    """What one output's error is a share of. One class has no entropy, but a part of the error."""
-    return summary.distortion.error if summary.output_kind == "class" else summary.distortion.total
+class Terms(NamedTuple):
+    """The words that depend on whether a run rebuilds its rows, or predicts numbers or classes."""
+
+    outputs: str
+    total: str  # what the error is a share of
+    own_total: str  # what one output's error is a share of
+    tolerated: str = "error"
+    row_error: str = "Reconstruction error"
+    row_scale: str = "on the tolerance's scale"
+    made: str = "rebuilt"
+    lost: str = "lost"
 
 
-def row_error_scale(summary: Summary) -> str:
-    return f"as a share of the {own_total(summary)}" if summary.task else "on the tolerance's scale"
+def terms(summary: Summary) -> Terms:
+    total = own = summary.distortion.total
+    if not (task := summary.task):
+        return Terms("features", total, own)
+    if task.classes:  # one class has no entropy, but a part of the error
+        total, own = f"{total} of the classes", summary.distortion.error
+    outputs, scale = "classes" if task.classes else "targets", f"as a share of the {own}"
+    return Terms(
+        outputs, total, own, "excess error", "Prediction error", scale, "predicted", "left"
+    )
 
 
 def answer(summary: Summary, tolerance: Tolerance) -> str:
@@ -31,7 +61,7 @@ def answer(summary: Summary, tolerance: Tolerance) -> str:
 def count(summary: Summary, tolerance: Tolerance) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
     best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
-    verb, whole = "keep", f"the {_total(summary)} on held-out data"
+    verb, whole = "keep", f"the {terms(summary).total} on held-out data"
     if summary.task:
         names = listed([shortened(name, 30) for name in summary.task.targets], 3)
         if not best:
@@ -94,9 +124,9 @@ def irreducible(summary: Summary, task: TaskSummary) -> str:
     low, high = task.irreducible_interval or (None, None)
     interval = "" if low is None or high is None else f" ({share(low)} to {share(high)})"
     return (
-        f"Irreducible error: {share(task.irreducible)}{interval} of the {_total(summary)}. That is "
-        f"what is left with {variables(task.reference_rank)}, and more did no clearly better. A "
-        "tolerance is the share of the rest that may be lost."
+        f"Irreducible error: {share(task.irreducible)}{interval} of the {terms(summary).total}. "
+        f"That is what is left with {variables(task.reference_rank)}, and more did no clearly "
+        "better. A tolerance is the share of the rest that may be lost."
     )
 
 
@@ -104,7 +134,7 @@ def worst_feature(summary: Summary, name: str, error: float, rank: int) -> str:
     """Empty where all are rebuilt exactly, or there is only one target."""
     if is_exact(error) or (summary.task and len(summary.outputs) == 1):
         return ""
-    loss = f"{share(error)} of its {own_total(summary)}"
+    loss = f"{share(error)} of its {terms(summary).own_total}"
     how = f"predicted worst: {loss} is left" if summary.task else f"rebuilt worst: it loses {loss}"
     return f'With {variables(rank)}, "{name}" is {how}.'
 
@@ -126,6 +156,44 @@ def remarks(summary: Summary) -> Iterator[str]:
             )
 
 
+def readable_remarks(summary: Summary) -> Iterator[str]:
+    """At the headline's tolerance: which columns to keep, and which linear variables repeat."""
+    if not summary.headline.rank or (summary.headline.tolerance, summary.signal_count) == (AUTO, 0):
+        return
+    tolerance, columns = summary.headline.tolerance, summary.curves.get(COLUMNS)
+    rank = columns.count(tolerance) if columns else None
+    if rank and rank < len(summary.features) and tolerance != AUTO:
+        yield f"Columns to keep for {percent(tolerance)}: {listed(summary.kept_columns(rank))}."
+    if linear := summary.curves.get(LINEAR_ENCODER):
+        rank = summary.usual_rank(linear)
+        if (found := summary.repeatability_of(str(linear.models[rank]), rank)) is not None:
+            yield repeatability(summary, found, [f"w{k}" for k in range(1, rank + 1)])
+
+
+def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[str]) -> str:
+    """From each linear variable's |r|, which is NaN where it was not measured."""
+    rank, known = len(found), int(np.isfinite(found).sum())
+    unit = summary.held_out.unit if summary.held_out else "rows"
+    how = f"learnt again from half of the {unit} used for training"
+    scope = f"first {known} of the {rank:,}" if known < rank else f"{rank:,}"
+    (weak,) = np.nonzero(found < REPEATS)
+    if not weak.size:
+        least = f"r = {np.floor(100 * np.nanmin(found)) / 100:.2f}"
+        if rank == 1:
+            return f"The linear variable repeats: {how}, it agrees at {least}."
+        return f"The {scope} linear variables repeat: {how}, each agrees at {least} or more."
+    names = [
+        f"{variable_names[k]} (r = {np.floor(100 * found[k]) / 100:.2f})" for k in weak.tolist()
+    ]
+    names[_MOST_NAMED:] = [f"{len(weak) - _MOST_NAMED} more"] * (len(weak) > _MOST_NAMED)
+    verb, them = ("does", "its") if len(weak) == 1 else ("do", "their")
+    among = f"Of the {scope} linear variables" if rank > 1 else f"With {variables(1)}"
+    return (
+        f"{among}, {word_list(names, 'and')} {verb} not repeat when {how}. The error holds, but "
+        f"do not interpret {them} weights."
+    )
+
+
 def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
     """How good the prediction is, beside each other curve's with as many variables as it can."""
     if not rank:
@@ -139,11 +207,6 @@ def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
     ]
     own = f"On held-out data it has {task.score_phrase(summary.best.score[rank])}"
     return f"{'; '.join([own, *others])}."
-
-
-def _total(summary: Summary) -> str:
-    """What the error is a share of, such as "variance"."""
-    return summary.distortion.total + (" of the classes" if summary.output_kind == "class" else "")
 
 
 def capitalised(name: str) -> str:

@@ -1,19 +1,27 @@
-"""The table of variables by tolerance, for the terminal, a notebook and the page alike."""
+"""The tables, for the terminal, a notebook and the page alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from dimscan.core.curve import BEST, COLUMNS, LINEAR, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import TaskSummary
+from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
 from dimscan.report.numbers import DASH, accuracy, number, spread
+from dimscan.report.sentences import terms
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.wording import percent, share
+from dimscan.wording import counted, listed, percent, share
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
+_MOST_RANKS, _MOST_WEIGHTS = 12, 10  # of a prediction
+_MOST_SUMS = 6  # whose weights fit in 80 columns
 _BASELINES = {
     "PCA": "Principal components: weighted sums, with linear effects",
     "FAMD": "Factor analysis of mixed data: PCA, with categories",
@@ -25,12 +33,12 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     lines: list[list[str]]
-    notes: list[str]
+    notes: Sequence[str] = ()
     meanings: Sequence[tuple[str, str]] = ()  # each line's label, and what the line is
 
 
 def counts(summary: Summary) -> Table:
-    """A line for each curve. Those after them describe the last, which `encode` delivers."""
+    """Variables by tolerance: a line for each curve, and then more on the one `encode` gives."""
     tolerances = summary.shown_tolerances
     header = ["Model", *map(label, tolerances)]
     floors = {each.curve: each.diagnostics.get("floor") for each in summary.depths}
@@ -50,7 +58,7 @@ def counts(summary: Summary) -> Table:
     meanings = [(str(curve.label), _meaning(summary, curve)) for curve in summary.shown_curves]
     lines += [[name, *cells] for name, _, cells in about_best]
     return Table(
-        f"Variables needed, by tolerated {'excess ' if summary.task else ''}error on held-out data",
+        f"Variables needed, by tolerated {terms(summary).tolerated} on held-out data",
         header,
         [line + [""] * (len(header) - len(line)) for line in lines],
         notes,
@@ -72,9 +80,7 @@ def _meaning(summary: Summary, curve: Curve) -> str:
         "count_factors": "Factors fitted to each row's counts, as in GLM-PCA",
     }
     for depth, own, _ in summary.depths:
-        known[own.name] = (
-            f"The best VAE with {depth} hidden layer{'s' * (depth != 1)} at each count"
-        )
+        known[own.name] = f"The best VAE with {counted(depth, 'hidden layer')} at each count"
     if task:
         regression = f"{'Logistic' if task.classes else 'Linear'} regression"
         known |= {
@@ -117,11 +123,8 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         meaning = "How well dimscan's variables predict held-out rows"
         yield f"Its {task.score_name}", meaning, at_counts(task.score_text, best.score)
         return
-    yield (
-        "Its error",
-        f"The share of the {total} that dimscan's variables lose",
-        at_counts(share, best.errors),
-    )
+    meaning = f"The share of the {total} that dimscan's variables lose"
+    yield "Its error", meaning, at_counts(share, best.errors)
     if (right := summary.accuracy(best)) is not None:
         meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} by guessing)"
         yield "Levels right", meaning, at_counts(accuracy, right)
@@ -142,3 +145,120 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield "A plus: the interval has no upper end."
     if summary.depths:
         yield NOT_NESTED
+
+
+def scores(summary: Summary, task: TaskSummary) -> Table:
+    """Up to just past the reference rank, and at the last rank of each curve beside the best."""
+    best, curves = summary.best, [curve for curve in summary.shown_curves if curve.scores]
+    ends = (k for curve in curves[:-1] for k in np.flatnonzero(np.isfinite(curve.errors))[-1:])
+    first = range(min(task.reference_rank + 2, _MOST_RANKS, len(best.errors)))
+    ranks = sorted({*first, *summary.answers, *map(int, ends)})
+    scored = [(str(curve.label), curve.score) for curve in curves]
+    notes = []
+    if task.classes:
+        scored.append(("Balanced", best.scores["balanced_accuracy"]))
+        error = summary.distortion.error
+        notes.append(f"Balanced accuracy counts each class alike. The error is the {error}.")
+    columns: list[tuple[str, FloatArray, Callable[[float], str]]]
+    columns = [(name, values, task.score_text) for name, values in scored]
+    columns += [("Error", best.errors, share), ("Excess", best.judged.round(5), share)]
+    lines = [
+        [str(k), *(text(values[k]) if _has(values, k) else DASH for _, values, text in columns)]
+        for k in ranks
+    ]
+    header = ["Variables", *(name for name, _, _ in columns)]
+    return Table(f"Held-out {task.score_name}, by number of variables", header, lines, notes)
+
+
+def prediction_weights(summary: Summary, task: TaskSummary) -> Table | None:
+    """For `--encoder linear`: those of the features that count most."""
+    if not (found := task.weights) or summary.settings.encoder != "linear":
+        return None
+    values = np.array(found["variables"])
+    sizes = np.linalg.norm(values * found["scales"], axis=0)
+    shown = sorted(np.argsort(-sizes, kind="stable")[:_MOST_WEIGHTS])
+    lines = [
+        [found["columns"][at], *(f"{each:.3g}" for each in values[:_MOST_SUMS, at])] for at in shown
+    ]
+    header = ["Feature", *(f"z{number}" for number in range(1, len(lines[0])))]
+    whole = values.shape == (len(header) - 1, len(shown))
+    notes = [] if whole else ["These count most. dimscan explain writes them all."]
+    return Table("Each variable's weights, in the features' own units", header, lines, notes)
+
+
+def operating_points(summary: Summary, task: TaskSummary) -> Table:
+    """For each number of active variables, the temperature with the least validation error."""
+    lines = []
+    for depth, _, diagnostics in summary.depths:
+        best_last = sorted(diagnostics["operating_points"], key=lambda p: -p["validation_error"])
+        chosen = {point["active"]: point for point in best_last}
+        for active, point in sorted(chosen.items())[:_MOST_RANKS]:
+            score = 1 - point["error"] if point["accuracy"] is None else point["accuracy"]
+            where = [str(depth), str(active), f"{point['temperature']:.2e}", f"{point['rate']:.2f}"]
+            lines.append([*where, share(point["error"]), task.score_text(score)])
+    header = ["Depth", "Active", "T", "Rate (nats)", "Error", task.score_name.capitalize()]
+    note = "For each number of active variables: the T that did best on the validation rows."
+    return Table("Operating points", header, lines, [note])
+
+
+def _has(values: FloatArray, rank: int) -> bool:
+    return rank < len(values) and bool(np.isfinite(values[rank]))
+
+
+def weight_tables(
+    explained: ExplainedModel, features: int, most: int, digits: int
+) -> tuple[Table, Table]:
+    """For the `features` that count most and the first `most` variables.
+
+    The first is on the scale where they can be compared, and the second in the input's units.
+    """
+    columns, influence, _, weights, constants, scaled = explained.drivers
+    assert weights is not None
+    assert constants is not None
+    assert scaled is not None
+    header = ["Feature", *explained.names[:most]]
+    shown = sorted(np.argsort(-influence[:, :most].sum(axis=1), kind="stable")[:features])
+
+    def lines(values: FloatArray, form: str, last: str, ends: FloatArray | None) -> list[list[str]]:
+        rows = [(columns[at], values[at]) for at in shown] + (
+            [] if ends is None else [(last, ends)]
+        )
+        return [[name, *(number(each, form) for each in row[:most])] for name, row in rows]
+
+    largest = np.abs(scaled[:, :most]).max(initial=1e-9)
+    decimals = int(np.clip(np.ceil(1 - np.log10(largest)), 2, 6))
+    compared = lines(scaled, f"z.{decimals}f", "Repeats at r =", explained.repeatability)
+    own = lines(weights, f"z.{digits}g", "Constant", constants)
+    notes = ["A variable is the sum of each feature times its weight, plus the constant."]
+    if len(shown) < len(columns) or most < explained.rank:
+        notes.append("These count most; dimscan explain writes them all, to full precision.")
+    return (
+        Table("Weights on the scaled features", header, compared),
+        Table("Weights, in the features' own units", header, own, notes),
+    )
+
+
+def columns_table(explained: ExplainedModel) -> Table:
+    """The kept columns, each with those that could stand in for it."""
+    features, names = explained.summary.input_features, explained.names
+    lines = [
+        [name, ", ".join(features[each.feature] for each in others) or "none found"]
+        for name, others in zip(names, explained.substitutes, strict=False)
+    ]
+    notes = [
+        f"A substitute raises the error by at most {percent(ABOUT_AS_WELL - 1)} of itself, if the "
+        "other columns stay."
+    ]
+    if rest := names[MOST_REPLACED:]:
+        notes.append(f"Also keep: {listed(rest, 300)}.")
+    error = share(explained.selector.curve.errors[explained.rank])
+    title = f"{counted(len(names), 'column')} to keep, for an error of {error}"
+    return Table(title, ["Column", "Would serve about as well"], lines, notes)
+
+
+def kept_by_tolerance(summary: Summary) -> Table:
+    curve, lines = summary.curves[COLUMNS], []
+    for tolerance in summary.shown_tolerances:
+        if tolerance != AUTO and (rank := curve.count(tolerance)):
+            lines.append([percent(tolerance), str(rank), listed(summary.kept_columns(rank), 25)])
+    return Table("Columns to keep, by tolerated error", ["Error", "Count", "Columns"], lines)

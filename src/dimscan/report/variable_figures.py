@@ -18,56 +18,52 @@ from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import response_charts
 from dimscan.report.maps import SEQUENTIAL, Map, Maps
 from dimscan.report.scatter import GRADIENT, scatter
-from dimscan.report.sentences import own_total
+from dimscan.report.sentences import terms
 from dimscan.report.style import COLOURS, KEPT, MARKER_CODES, blank, literal, styled
-from dimscan.wording import listed, percent, quoted_item
+from dimscan.wording import listed, percent
 
 _MOST_NAMES, _MOST_RANKS = 40, 40
 _MOST_PANELS, _RESPONSES = 8, 4
 _LEAST_ERROR = 1e-5  # with a colour of its own
 
 
+@styled
 def shares_figure(explained: ExplainedModel) -> Figure:
     """Features by variables."""
     shown = explained.shares[:_MOST_RANKS].T
-    with styled():
-        figure, axes = _by_feature(
-            explained,
-            shown,
-            "Blues",
-            Normalize(0, 1),
-            f"Share of its {own_total(explained.summary)}",
-        )
-        axes.set(xlabel=f"Variable, of {explained.rank}")
-        if shown.shape[1] <= 2 * _MOST_PANELS:
-            axes.set_xticks(range(1, shown.shape[1] + 1), explained.names[: shown.shape[1]])
+    label = f"Share of its {terms(explained.summary).own_total}"
+    figure, axes = _by_feature(explained, shown, "Blues", Normalize(0, 1), label)
+    axes.set(xlabel=f"Variable, of {explained.rank}")
+    if shown.shape[1] <= 2 * _MOST_PANELS:
+        axes.set_xticks(range(1, shown.shape[1] + 1), explained.names[: shown.shape[1]])
     return figure
 
 
+@styled
 def feature_errors_figure(explained: ExplainedModel) -> Figure:
     """Features by ranks."""
     shown = np.maximum(explained.errors_by_rank[1 : max(_MOST_RANKS, explained.rank) + 1].T, 1e-12)
     shown = shown[:, : max(explained.rank, 1 + np.sum(shown.max(axis=0) > _LEAST_ERROR))]
-    with styled():
-        scale = LogNorm(_LEAST_ERROR, 1, clip=True)
-        figure, axes = _by_feature(explained, shown, SEQUENTIAL, scale, "Its test error")
-        axes.set(xlabel=KEPT)
+    scale = LogNorm(_LEAST_ERROR, 1, clip=True)
+    figure, axes = _by_feature(explained, shown, SEQUENTIAL, scale, "Its test error")
+    axes.set(xlabel=KEPT)
     return figure
 
 
+@styled
 def responses_figure(explained: ExplainedModel) -> Figure:
     """A line of panels for each leading variable, with the features that it drives most."""
     lines, columns = min(explained.rank, _MOST_PANELS), min(len(explained.features), _RESPONSES)
-    with styled():
-        figure = blank(1.9 * columns, 1.5 * lines)
-        for variable, panels in enumerate(figure.subplots(lines, columns, squeeze=False)):
-            charts = response_charts(explained, variable, columns)
-            for axes, chart in zip(panels, charts, strict=True):
-                axes.plot(chart.x, *chart.lines.values(), color=COLOURS[0])
-                axes.set(xlabel=literal(chart.x_label, 28), title=literal(chart.y_label, 28))
+    figure = blank(1.9 * columns, 1.5 * lines)
+    for variable, panels in enumerate(figure.subplots(lines, columns, squeeze=False)):
+        charts = response_charts(explained, variable, columns)
+        for axes, chart in zip(panels, charts, strict=True):
+            axes.plot(chart.x, *chart.lines.values(), color=COLOURS[0])
+            axes.set(xlabel=literal(chart.x_label, 28), title=literal(chart.y_label, 28))
     return figure
 
 
+@styled
 def maps_figure(explained: ExplainedModel) -> Figure:
     """The leading variables, and the residual."""
     maps, variables = Maps(explained), range(min(explained.rank, _MOST_PANELS - 1))
@@ -75,37 +71,39 @@ def maps_figure(explained: ExplainedModel) -> Figure:
     if not (panels := [first for each in kinds for first in islice(each, 1)]):
         raise InputError("This run's data have no map. plot_scatter() shows its rows.")
     lines, (height, width) = (len(panels) + 1) // 2, panels[0].values.shape
-    with styled():
-        figure = blank(8, lines * (0.7 + 2.8 * np.clip(height / width, 0.25, 1.2)))
-        for place, panel in enumerate(panels, 1):
-            _map(figure.add_subplot(lines, 2, place), panel)
+    figure = blank(8, lines * (0.7 + 2.8 * np.clip(height / width, 0.25, 1.2)))
+    for place, panel in enumerate(panels, 1):
+        _map(figure.add_subplot(lines, 2, place), panel)
     return figure
 
 
+@styled
 def scatter_figure(explained: ExplainedModel, colour: str | None) -> Figure:
     """The first two variables; or the only one, against each row's error."""
     chart = scatter(explained)
     names = [each.name for each in chart.colourings]
     if colour is not None and colour not in names:
-        raise InputError(
-            f'The run stores no column "{colour}" to colour by. Give one of: {listed(names, 30)}. '
-            f"Or repeat its command with --label {quoted_item(colour)}, which trains nothing."
+        raise InputError.of(
+            'The run stores no column "{colour}" to colour by. Give one of: {names}. '
+            "Or repeat its command with {--label}, which trains nothing.",
+            colour=colour,
+            names=listed(names, 30),
+            label=[colour],
         )
     _, title, groups, numbers = chart.colourings[names.index(colour) if colour else chart.first]
     (across, x), (up, y), *_ = chart.axes
     look: dict[str, Any] = {"s": chart.size**2, "linewidths": 0}
-    with styled():
-        figure = blank(6.2 if groups else 4.8, 3.6)
-        axes = figure.subplots()
-        axes.set(xlabel=literal(across, 50), ylabel=literal(up, 50))
-        for _, rows, own, marker in groups:
-            axes.scatter(x[rows], y[rows], color=own, marker=MARKER_CODES[marker], **look)
-        if labels := [literal(group.label, 30) for group in groups]:
-            heading = None if numbers else literal(title, 30)
-            figure.legend(axes.collections, labels, title=heading, loc="outside right upper")
-        if numbers:
-            dots = axes.scatter(x, y, c=np.array(numbers, np.float64), cmap=GRADIENT, **look)
-            figure.colorbar(dots, label=literal(title, 50))
+    figure = blank(6.2 if groups else 4.8, 3.6)
+    axes = figure.subplots()
+    axes.set(xlabel=literal(across, 50), ylabel=literal(up, 50))
+    for _, rows, own, marker in groups:
+        axes.scatter(x[rows], y[rows], color=own, marker=MARKER_CODES[marker], **look)
+    if labels := [literal(group.label, 30) for group in groups]:
+        heading = None if numbers else literal(title, 30)
+        figure.legend(axes.collections, labels, title=heading, loc="outside right upper")
+    if numbers:
+        dots = axes.scatter(x, y, c=np.array(numbers, np.float64), cmap=GRADIENT, **look)
+        figure.colorbar(dots, label=literal(title, 50))
     return figure
 
 

@@ -9,15 +9,12 @@ import numpy as np
 from dimscan.explain import tables
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray
-from dimscan.report import readable
-from dimscan.report.charts import response_charts
-from dimscan.report.map_images import map_image
-from dimscan.report.maps import Maps
+from dimscan.report.charts import Spectrum, response_charts, spectral_places
+from dimscan.report.maps import Maps, map_image
 from dimscan.report.numbers import miss_title
 from dimscan.report.scatter import MOST_VARIABLES, scatter_axes
-from dimscan.report.sentences import own_total, row_error_scale
-from dimscan.report.spectra import Spectrum, spectral_places
-from dimscan.report.switch import KINDS
+from dimscan.report.sentences import KINDS, repeatability
+from dimscan.report.tables import columns_table, weight_tables
 from dimscan.settings import Tolerance
 from dimscan.wording import is_exact, listed
 
@@ -39,7 +36,7 @@ def variable_sections(
     for each in views:
         is_usual = each is first or each.rank == summary.usual_rank(each.selector.curve, opening)
         searched = is_usual and each.selector.kind == "columns"
-        table = searched and readable.columns_table(replace(each, excerpt=first.excerpt))
+        table = searched and columns_table(replace(each, excerpt=first.excerpt))
         # A copy, so that the arrays of one view are freed before the next is computed.
         yield _section(each if each is first else replace(each), places) | {"substitutes": table}
 
@@ -60,7 +57,6 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
         "noun": KINDS[explained.selector.kind][1],
         "names": explained.names,
         "nature": nature,
-        "whole": own_total(summary),
         "linear": explained.linear_model,
         "is_pca": explained.linear_model and not task,
         "cards": list(_cards(explained, maps, spectrum, most)),
@@ -78,13 +74,10 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
 
 
 def _weights(explained: ExplainedModel) -> dict[str, Any]:
-    found, size = explained.repeatability, (_WEIGHED_FEATURES, _WEIGHED_VARIABLES)
-    summary, names = explained.summary, explained.names
-    return {
-        "repeatability": "" if found is None else readable.repeatability(summary, found, names),
-        "scaled": readable.scaled_weights_table(explained, *size),
-        "own": readable.weights_table(explained, *size, _DIGITS),
-    }
+    found = explained.repeatability
+    said = "" if found is None else repeatability(explained.summary, found, explained.names)
+    scaled, own = weight_tables(explained, _WEIGHED_FEATURES, _WEIGHED_VARIABLES, _DIGITS)
+    return {"repeatability": said, "scaled": scaled, "own": own}
 
 
 def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
@@ -96,7 +89,6 @@ def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
     if task := explained.summary.task:
         telling = [each for each in telling if each.name not in task.targets]
     return {
-        "scale": row_error_scale(explained.summary),
         "carried": [each.name for each in telling[:_CARRIED]],
         "lines": [
             (place, row, [each.texts[places[place]] or "" for each in telling[:_CARRIED]])
@@ -112,24 +104,22 @@ def _cards(
 ) -> Iterator[dict[str, Any]]:
     """Along a spectrum, charts of all features take the place of a list of a few."""
     facts, predicts = tables.variables(explained), explained.summary.task is not None
+    has_drivers = predicts or explained.codec.model.has_linear_encoder
     for variable, (name, own) in enumerate(facts.head(most).to_dict("index").items()):
-        card = {
+        if spectrum and not predicts:
+            shares, charts = [], spectrum.effects(variable)
+        else:
+            leading = explained.leading_features(variable, _BARS)
+            shares = [(explained.features[j], explained.shares[variable, j]) for j in leading]
+            charts = list(response_charts(explained, variable, _RESPONSES))
+        yield {
             "name": name,
             "facts": {key: value for key, value in own.items() if not np.isnan(value)},
             "maps": list(map(map_image, maps.of_variable(variable))),
             "drivers": _drivers(explained, variable) if predicts and not spectrum else [],
-            "spectra": spectrum.drivers(variable) if predicts and spectrum else [],
-        }
-        if spectrum and not predicts and explained.codec.model.has_linear_encoder:
-            card["spectra"] = spectrum.drivers(variable)
-        if spectrum and not predicts:
-            yield card | {"shares": [], "charts": spectrum.effects(variable)}
-            continue
-        leading = explained.leading_features(variable, _BARS)
-        shares = [(explained.features[j], explained.shares[variable, j]) for j in leading]
-        yield card | {
+            "spectra": spectrum.drivers(variable) if spectrum and has_drivers else [],
             "shares": shares,
-            "charts": list(response_charts(explained, variable, _RESPONSES)),
+            "charts": charts,
         }
 
 
@@ -143,14 +133,12 @@ def _drivers(explained: ExplainedModel, variable: int) -> list[tuple[Any, ...]]:
 
 def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
-    table, by_rank = tables.feature_table(explained), explained.errors_by_rank
+    table, by_rank, own = tables.feature_table(explained), explained.errors_by_rank, explained.rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
     answers = map(explained.selector.curve.count, explained.summary.shown_tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
-    ranks = sorted({explained.rank, *others[: _MOST_RANKS - 1]})
-    errors = np.array(
-        [explained.feature_errors if k == explained.rank else by_rank[k] for k in ranks]
-    )
+    ranks = sorted({own, *others[: _MOST_RANKS - 1]})
+    errors = np.array([explained.feature_errors if k == own else by_rank[k] for k in ranks])
     place = {name: number for number, name in enumerate(explained.features)}
     lines = [(name, row, errors[:, place[name]]) for name, row in table.to_dict("index").items()]
     return {

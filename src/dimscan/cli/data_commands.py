@@ -1,0 +1,283 @@
+"""The commands that start from data: inspect, fit, scan, merge, demo and download.
+
+Each imports the numerical libraries only once it runs, so that the help comes at once.
+"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import dimscan
+from dimscan import messages
+from dimscan.cli import options as shared
+from dimscan.cli.options import Inputs, RunFolder, option, output_option, reading, takes
+from dimscan.cli.terminal import CommandProgress, plain_console, say, table
+from dimscan.errors import InputError
+from dimscan.io.formats import Data
+from dimscan.read_options import DataKeywords
+from dimscan.settings import (
+    FEWEST_TO_TRAIN,
+    Effort,
+    Encoder,
+    FitSettings,
+    Protocol,
+    Ranking,
+    Resolution,
+    Scale,
+    ScanEncoder,
+    ScanSettings,
+)
+from dimscan.wording import listed, share
+
+_MOST_LISTED = 30  # features
+_STATISTICS = ("mean", "std", "min", "max")
+_MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"  # panels
+_ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01  # of the curved demonstration
+_TRY_NETWORKS = "Curved variables may save some: repeat this with --effort quick."
+
+
+@takes(shared.SEED, shared.SCALE, *reading(DataKeywords), settings=FitSettings)
+def inspect(
+    inputs: Inputs,
+    as_json: Annotated[bool, Option("--json", help="Print all of it as JSON.")] = False,
+    **options: Any,
+) -> None:
+    """Show what a fit would use, what it would leave out, and why."""
+    progress = CommandProgress()
+    found = dimscan.inspect(inputs, progress=progress, **options)
+    if as_json:
+        print(json.dumps(found, allow_nan=False))
+    else:
+        _show_inspection(found)
+    for warning in found["warnings"]:
+        progress.warning(warning)
+
+
+def _show_inspection(found: dict[str, Any]) -> None:
+    from dimscan.names import by_reason
+
+    features = found["features"]
+    say(f"{found['rows']:,} rows of {len(features):,} features would be used.")
+    if task := found.get("task"):
+        classes = [f"{c} ({n:,})" for c, n in zip(task["classes"], task["class_rows"], strict=True)]
+        kind = f"{len(classes)} classes: {listed(classes, _MOST_LISTED)}" if classes else "numbers"
+        say(f"To predict: {listed(task['targets'])}, as {kind}.")
+    if parts := found["split"]:
+        say(
+            f"{parts['train']:,} train, {parts['validation']:,} validate and {parts['test']:,} "
+            f"test, by {parts['method']}."
+        )
+    transforms, categories = found["transforms"], found["transforms"].get("categories", {})
+    notes = {name: f" ({kind})" for kind in ("log", "periodic") for name in transforms[kind]}
+    notes |= {name: f" ({len(each['levels']):,} levels)" for name, each in categories.items()}
+    for name, weight in transforms.get("weights", {}).items():
+        notes[name] = f"{notes.get(name, '')} × {weight:.3g}"
+    if counts := transforms.get("counts"):
+        say(f"They are counts, with a median total of {counts['depth']:,.0f}.")
+    lines = [
+        [
+            name + notes.get(name, ""),
+            *("" if name in categories else f"{found[each][place]:.5g}" for each in _STATISTICS),
+        ]
+        for place, name in enumerate(features[:_MOST_LISTED])
+    ]
+    header = ["Feature", "Mean", "Std", "Min", "Max"]
+    if found["holes"]:
+        header.append("Missing")
+        lines = [
+            [*line, f"{count:,}"] for line, count in zip(lines, found["missing"], strict=False)
+        ]
+    plain_console().print("", table(header, lines))
+    if len(features) > _MOST_LISTED:
+        say(f"… and {len(features) - _MOST_LISTED:,} more, which --json lists.")
+
+    left_out = [
+        f"{len(names):,} column(s), {why}: {listed(names)}"
+        for why, names in by_reason(found["dropped_columns"]).items()
+    ]
+    extreme = found["outlier_rows"]
+    if incomplete := found["dropped_rows"] - found["empty_rows"] - len(extreme):
+        left_out.append(f"{incomplete:,} row(s) with a missing value or no weight")
+    if found["empty_rows"]:
+        left_out.append(f"{found['empty_rows']:,} row(s) with no counts")
+    if extreme:
+        left_out.append(f"{len(extreme):,} extreme row(s): {listed(extreme, _MOST_LISTED, '; ')}")
+    if found["unsampled_rows"]:
+        left_out.append(f"{found['unsampled_rows']:,} usable row(s), beyond --max-rows")
+    left_out += found["not_read"]
+    say("\nLeft out:" if left_out else "\nNothing is left out.")
+    say(*(f"  {line}" for line in left_out), *found["offers"])
+
+
+@takes(
+    option("tolerance", str, "Put the effort into this error: 0.02, 2% or auto.", "E"),
+    option("effort", Effort, "instant takes seconds. Then networks: up to 1, 5 or 20 minutes."),
+    option(
+        "encoder", Encoder, "Deliver only weighted sums, own columns or PCA; network allows all."
+    ),
+    option("keep", list[str], "Force these into every set of own columns.", "A,B"),
+    *shared.MACHINES,
+    *shared.PREPARING,
+    shared.REPORT,
+    *reading(DataKeywords),
+    settings=FitSettings,
+)
+def fit(inputs: Inputs, output: RunFolder, **options: Any) -> None:
+    """Find the fewest variables for each tolerance, and the models that compute them."""
+    from dimscan.cli.results import show_next_steps, show_run
+    from dimscan.io.open import suggested_suffix
+
+    run = dimscan.fit(inputs, output, progress=CommandProgress(), **options)
+    show_run(run, str(output))
+    trains = options["encoder"] == "network" and run.summary["rows"]["train"] >= FEWEST_TO_TRAIN
+    if options["effort"] == "instant" and trains:
+        say(_TRY_NETWORKS)
+    region = [f"--{n}={options[n]}" for n in ("bounds", "mask") if options.get(n)]
+    suffix = suggested_suffix(inputs[0], "sample_dims" in options)
+    show_next_steps(run, output, [*inputs, *region], suffix)
+
+
+@takes(
+    *shared.MACHINES,
+    option("shard", str, "Train this share of the grid, for merge.", "I/N", shared.COMPUTE),
+    *shared.PREPARING,
+    option(
+        "encoder", ScanEncoder, "linear counts weighted sums of the features.", panel=shared.TARGET
+    ),
+    option(
+        "protocol",
+        Protocol,
+        "paper is the published Adam recipe; fast gets there sooner.",
+        panel=_MODEL,
+    ),
+    option(
+        "depths", str, "Hidden layers; a list compares them. 0 is the linear VAE.", "2,4,8", _MODEL
+    ),
+    option("width", int, "Units in a hidden layer.", panel=_MODEL),
+    option("latents", int, "Latent variables.", panel=_MODEL),
+    option(
+        "steps", int, "Updates a fit may make, in place of the protocol's budget.", panel=_MODEL
+    ),
+    option("points", int, "Points on the log grid.", panel=_GRID),
+    option("t_max", float, "The highest temperature.", panel=_GRID),
+    option("t_min", float, "The lowest temperature.", panel=_GRID),
+    option("temperature", float, "Train this one point in place of a grid.", "T", _GRID),
+    option("ranking", Ranking, "The score that orders the latents.", panel=_READING),
+    option("tolerance", str, "Also report this tolerance: 0.02, 2% or auto.", "E", _READING),
+    option("power_window", str, "Fit the power law over these ranks.", "FIRST,LAST", _READING),
+    shared.REPORT,
+    *reading(DataKeywords),
+    settings=ScanSettings,
+)
+def scan(inputs: Inputs, output: RunFolder, **options: Any) -> None:
+    """Scan a β-VAE's temperature, and count the variables that each tolerance needs."""
+    from dimscan.cli.results import show_run
+
+    for name, example in (("power_window", "4,17"), ("depths", "2,4,8,16")):
+        if name in options:
+            options[name] = _whole_numbers(name, options[name], example)
+    run = dimscan.scan(inputs, output, progress=CommandProgress(), **options)
+    if shard := options.get("shard"):
+        say(f"Shard {shard} is in {output}. When all are done: dimscan merge SHARD... -o RUN")
+    else:
+        show_run(run, str(output))
+
+
+def _whole_numbers(name: str, text: str, example: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(","))
+    except ValueError:
+        flag, advice = messages.Option(name), messages.Option(name, example, example)
+        said = f' cannot be "{text}". Give whole numbers with commas: '
+        raise InputError(flag, said, advice, ".") from None
+
+
+@takes(shared.REPORT)
+def merge(
+    shards: Annotated[
+        list[Path],
+        Argument(
+            metavar="SHARD",
+            help="The folders that scan --shard I/N wrote.",
+            callback=shared.expanded,
+        ),
+    ],
+    output: RunFolder,
+    workers: Annotated[
+        int | None, Option(help="Cores to measure on.", metavar="N", show_default="up to 4")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Make one run of all the shards of a scan. This trains nothing, and needs no input."""
+    from dimscan.cli.results import show_run
+
+    run = dimscan.merge(shards, output, workers=workers, progress=CommandProgress(), **options)
+    show_run(run, str(output))
+
+
+@takes(
+    option("effort", Effort, "As for dimscan fit.", default="quick"), shared.WORKERS, shared.DEVICE
+)
+def demo(
+    data: Annotated[
+        Literal["curved", "digits", "worldclim"],
+        Argument(
+            help="curved is generated here; digits comes with scikit-learn; worldclim is "
+            "downloaded if it is not found."
+        ),
+    ] = "curved",
+    output: Annotated[
+        Path | None, output_option("RUN", "The run folder.", "dimscan-demo-DATA")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Fit curved data of known dimension, handwritten digits, or the paper's climate data."""
+    from dimscan.cli.results import show_run
+    from dimscan.datasets import synthetic, worldclim
+
+    output = output or Path(f"dimscan-demo-{data}")
+    progress = CommandProgress()
+    source: Data
+    scale: Scale = "standard"
+    if data == "worldclim":
+        source = worldclim.obtain("10m", None, progress)
+    elif data == "digits":
+        from sklearn.datasets import load_digits
+
+        progress.notice("Handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak 1998).")
+        # The pixels share one unit, and standardising would inflate those that are nearly blank.
+        source, scale = load_digits(as_frame=True).data, "center"
+    else:
+        progress.notice(
+            f"Generating {_FEATURES} noisy, curved functions of {_DIMENSION} variables."
+        )
+        source = synthetic.curved(_ROWS, _DIMENSION, _FEATURES, _NOISE, seed=0)
+    run = dimscan.fit(source, output, scale=scale, progress=progress, **options)
+    show_run(run, str(output))
+    if data == "curved":
+        found, by_pca = (run.effective_dimension("1%", curve) for curve in ("best", "pca"))
+        own, linear = (share(run.summary["curves"][name][_DIMENSION]) for name in ("best", "pca"))
+        say(
+            f"\nTrue dimension: {_DIMENSION}. At 1% error dimscan needs {found}; "
+            f"PCA needs {by_pca}.\nWith {_DIMENSION} variables, dimscan's error is {own}, and "
+            f"PCA's is {linear}."
+        )
+    if options["effort"] == "instant":
+        say(_TRY_NETWORKS)
+
+
+def download(
+    data: Annotated[Literal["worldclim"], Argument(help="The data set.")],
+    resolution: Annotated[
+        Resolution, Option(help="Cell size, in minutes or seconds of arc.")
+    ] = "10m",
+    url: Annotated[
+        str | None, Option(help="A web folder that holds the zip, in place of WorldClim's own.")
+    ] = None,
+) -> None:
+    """Fetch WorldClim's 19 bioclimatic layers into $DIMSCAN_DATA, and print their folder."""
+    from dimscan.datasets import worldclim
+
+    print(worldclim.obtain(resolution, url, CommandProgress()))
