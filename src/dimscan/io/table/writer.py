@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow.csv import WriteOptions, write_csv
 
 from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.output import Output
@@ -47,9 +47,9 @@ def write_text(path: Path, output: Output) -> None:
                 columns[last] = (
                     columns[last] if is_float else columns[last].cast(pa.string())
                 ).fill_null(np.nan if is_float else "nan")
-            options = csv.WriteOptions(include_header=not header, delimiter=delimiter)
+            options = WriteOptions(include_header=not header, delimiter=delimiter)
             header = header or as_text(text_array(table.column_names)).to_pylist()
-            csv.write_csv(pa.table(columns, names=header), file, options)
+            write_csv(pa.table(columns, names=header), file, options)
     if guarded:
         output.warn(
             f"{guarded:,} name(s) or cell(s) would run as a formula in a spreadsheet, so each now "
