@@ -31,10 +31,10 @@ from dimscan.numerics.holes import can_place, too_empty
 from dimscan.progress import Progress
 from dimscan.wording import listed
 
-_TIMES = (DATE, CALENDAR)
 _LEVELS = 5  # further columns, that a category is expected to become
-
-GAPPY = "--missing drop-columns"  # why a column was left out
+_GAPPY = "--missing drop-columns"  # why a column was left out
+# Rows that are left out although they have enough values.
+_EMPTY, _UNTARGETED, _WEIGHTLESS = "with no counts", "whose target is missing", "of weight 0"
 
 
 def gather(
@@ -73,22 +73,16 @@ def gather(
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
         require_few_labels(source)
         if source.count_columns:
-            empty = usable & ~(values > 0).any(axis=1)
-            gaps.empty += int(empty.sum())
-            usable &= ~empty
+            usable = gaps.without(usable, _EMPTY, ~(values > 0).any(axis=1))
         if targets:
             others["targets"] = targets.of(replace(block, values=beside))
-            lacking = usable & np.isnan(others["targets"]).any(axis=1)
-            gaps.untargeted += int(lacking.sum())
-            usable &= ~lacking
+            usable = gaps.without(usable, _UNTARGETED, np.isnan(others["targets"]).any(axis=1))
         if "weight" in others:
-            gaps.weightless += int((usable & (others["weight"] == 0)).sum())
-            usable &= others["weight"] != 0
+            usable = gaps.without(usable, _WEIGHTLESS, others["weight"] == 0)
         wanted.add(values)  # of all rows, so that those not sampled can be encoded
         for name, cells in zip(kinds, block.carried[first_label:], strict=True):
-            others[f"label {name}"] = labels_in(
-                cells, name, MISSING if kinds[name] in _TIMES else [""]
-            )
+            blanks = MISSING if kinds[name] in (DATE, CALENDAR) else [""]
+            others[f"label {name}"] = labels_in(cells, name, blanks)
         sample.add({"values": values, "index": block.index, **others}, usable)
 
     if not sample.seen:
@@ -118,8 +112,8 @@ def gather(
         keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - unsampled - len(found["values"]),
         passed_over=tuple(source.passed_over(gaps.rows)),
-        untargeted_rows=gaps.untargeted,
-        empty_rows=gaps.empty,
+        untargeted_rows=gaps.useless[_UNTARGETED],
+        empty_rows=gaps.useless[_EMPTY],
         unsampled_rows=unsampled,
         warnings=tuple(source.warnings),
         place=source.place if read_options.label else source.position,
@@ -136,23 +130,7 @@ def gather(
         dataset = dataset.with_warnings(joined(" ", [used, drawn, fix]))
     if targets:
         dataset = targets.add_to(dataset, found["targets"], like)
-    located = source.locate(found["index"], features)
-    dataset = replace(
-        dataset.with_warnings(*located.warnings),
-        areas=located.areas,
-        positions=located.positions,
-        position_unit=located.position_unit,
-        times=located.times,
-        layout=source.feature_layout(),
-    )
-    dataset = roles.add_to(dataset, found)
-    if read_options.split != "auto" and not read_options.time:
-        in_order = found["index"] if dataset.times is None else dataset.times
-        times = in_order if read_options.split == "time" else None
-        dataset = replace(dataset, positions=None, times=times)
-    elif dataset.positions is not None:
-        dataset = replace(dataset, times=None)
-    return dataset
+    return roles.add_to(replace(dataset, layout=source.feature_layout()), found)
 
 
 def _depth(counts: FloatArray) -> Depth:
@@ -175,14 +153,15 @@ def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]
 
 
 class _MissingCounts:
-    """How many rows each column lacks."""
+    """How many rows each column lacks, and how many are left out for other reasons."""
 
     def __init__(self, source: Source, features: Sequence[str], roles: Sequence[str]) -> None:
         self._source, self._features, self._names = source, len(features), [*features, *roles]
         self.keeps = source.read_options.keeps_holes
         self._missing = np.zeros(len(self._names), np.int64)
-        self.rows = self._incomplete = self.mendable = self.weightless = self.untargeted = 0
-        self.empty, self._gappy = 0, np.zeros(len(features), bool)
+        self.rows = self._incomplete = self.mendable = 0
+        self._gappy = np.zeros(len(features), bool)
+        self.useless = dict.fromkeys([_EMPTY, _UNTARGETED, _WEIGHTLESS], 0)
 
     def count(self, missing: BoolArray) -> BoolArray:
         """Which of these rows can be used. A group, weight, place or time is never guessed."""
@@ -197,6 +176,10 @@ class _MissingCounts:
         self._incomplete += int(incomplete.sum())
         self._missing += missing[incomplete].sum(axis=0)
         return ~incomplete
+
+    def without(self, usable: BoolArray, reason: str, useless: BoolArray | np.bool_) -> BoolArray:
+        self.useless[reason] += int((usable & useless).sum())
+        return usable & ~useless
 
     def warnings(self) -> Iterator[str]:
         unit = self._source.unit
@@ -217,11 +200,7 @@ class _MissingCounts:
             costly = self._missing.max() > max(self.rows / 2, 2 * np.median(self._missing))
             fix = " To keep more, " + self._exclusion() if costly else ""
             yield f"Left out {count} with missing values. {self._cause()}." + fix + self._offer()
-        for rows, which in (
-            (self.empty, "with no counts"),
-            (self.untargeted, "whose target is missing"),
-            (self.weightless, "of weight 0"),
-        ):
+        for which, rows in self.useless.items():
             if rows:
                 yield f"Left out {rows:,} {unit}(s) {which}."
 
@@ -232,11 +211,11 @@ class _MissingCounts:
 
     def _why_none(self) -> str:
         unit = self._source.unit
-        if self.weightless:
+        if self.useless[_WEIGHTLESS]:
             return Message("every complete row has a weight of 0. Give {--weight} another column.")
-        if self.empty:
+        if self.useless[_EMPTY]:
             return Message("no complete row has any count. Check {--layer} and {--columns}.")
-        if self.untargeted:
+        if self.useless[_UNTARGETED]:
             return f"no complete {unit} has a target. Check that it is the right one."
         if not self.rows and unit == "cell":
             return Message(
@@ -314,4 +293,4 @@ def gappy_columns(source: Source, chosen: Sequence[int]) -> dict[str, str]:
     columns = np.array(chosen)[gappy].tolist()
     for column in columns:
         source.level_readers.pop(column, None)
-    return {source.names[column]: GAPPY for column in columns}
+    return {source.names[column]: _GAPPY for column in columns}

@@ -84,7 +84,6 @@ def read(
         doubts += values.doubtful_features(dataset, _named_features(read_options))
     dataset = replace(
         dataset.with_warnings(*doubts),
-        block_side=read_options.block_km,
         dropped_columns=dropped | passed_over,
         usable_columns=usable,
         reading={
@@ -168,7 +167,7 @@ def read_like(
     dataset = screened(dataset, read_options, standardise, is_split=False)
     unrelated = [f'It has no "{name}", so its rows count as unrelated.' for name in lacking[:1]]
     warnings = tuple(f"{source.label}: " + each for each in (*dataset.warnings, *unrelated))
-    return replace(dataset, block_side=read_options.block_km, warnings=warnings)
+    return replace(dataset, warnings=warnings)
 
 
 def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[int], dict[str, str]]:

@@ -77,18 +77,26 @@ class Roles:
         return {role: found[role] for role in self.columns}
 
     def add_to(self, dataset: Dataset, found: Columns) -> Dataset:
-        """What the user named takes the place of what the format knew."""
-        dataset = replace(dataset, weights=found.get("weight"))
+        """With weights, and what decides the split. The user's columns overrule the format."""
+        options = self._source.read_options
+        split = "auto" if options.time else options.split
+        known = self._source.locate(dataset.places(), dataset.features)
+        dataset = replace(dataset, weights=found.get("weight"), areas=known.areas)
+        dataset = replace(dataset.with_warnings(*known.warnings), block_side=options.block_km)
         if "group" in found:
-            groups = pd.factorize(found["group"])[0]
-            return replace(dataset, groups=groups, positions=None, times=None)
+            return replace(dataset, groups=pd.factorize(found["group"])[0])
         if "time" in found:
-            return replace(dataset, times=self._in_order(found["time"]), positions=None)
+            return replace(dataset, times=self._in_order(found["time"]))
         if "lon" in found:
-            east = np.mod(found["lon"] + 180, 360) - 180
-            positions = on_equal_area_map(np.radians(east), np.radians(found["lat"]))
-            return replace(dataset, positions=positions, position_unit="km", times=None)
-        return dataset
+            east, north = np.radians([np.mod(found["lon"] + 180, 360) - 180, found["lat"]])
+            return replace(dataset, positions=on_equal_area_map(east, north))
+        if split == "rows":
+            return dataset
+        if split == "time" and known.times is None:
+            return replace(dataset, times=dataset.places())
+        if split == "time" or known.positions is None:
+            return replace(dataset, times=known.times)
+        return replace(dataset, positions=known.positions, position_unit=known.position_unit)
 
     def _numbers(self, column: pa.Array, role: str) -> NDArray[Any]:
         try:

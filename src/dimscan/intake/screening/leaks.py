@@ -45,7 +45,7 @@ _LEAK = "The count may be too low"
 _STRETCHES, _SMOOTH_POWER = 40, 1.5
 _SMOOTH_TURN = 0.15  # the squared angle from one step to the next, on a grid or a sampled curve
 _OF_ANY, _OF_ROUGH, _OF_ROUGH_AND_NEAR = 0.2, 0.015, 0.001
-_ALIKE = 0.5  # of the variance, shared within a label
+_ALIKE_ACROSS = 0.5  # of the variance, shared within a label
 UNDATED_SERIES = Caveat(
     f"{_LEAK}: each row resembles those near it in the file, and the split is by random rows.",
     Message("For a time series pass {--split:time}; for repeated measurements, {--group}."),
@@ -244,7 +244,7 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
         groups = groups_of(labels)
         many = groups.max() + 1 >= (3 if kind == IDENTIFIER else FEWEST_ROWS)
         crossing = many and np.isin(groups[drawn.test], groups[drawn.train]).mean() > 0.2
-        if crossing and shared_variance(points, groups) > _ALIKE:
+        if crossing and shared_variance(points, groups) > _ALIKE_ACROSS:
             option = column_option("time" if kind == DATE else "group", name)
             yield Caveat(
                 f'{_LEAK}: rows that share "{name}" are alike, and lie on both sides of the split.',
