@@ -185,7 +185,7 @@ def test_tables_replace_their_own_kind_and_nothing_else(linear, tmp_path):
     assert len(pd.read_csv(folder / "variables.csv")) == 1
     (folder / "about.txt").unlink()
     before = snapshot(folder)
-    with refused("did not write it"):
+    with pytest.raises(dimscan.InputError, match="did not write it. Give folder= a new"):
         found.write(folder)
     assert snapshot(folder) == before
 
@@ -195,7 +195,7 @@ def test_tables_replace_their_own_kind_and_nothing_else(linear, tmp_path):
     [
         ("explain --rank 99", "--rank 99 is not valid"),
         ("explain --rank 2 --tolerance 1%", "either --tolerance or --rank"),
-        ("explain -o summary.json", "did not write it"),
+        ("explain -o summary.json", "did not write it. Give -o a new"),
         ("report --tolerance 7", "0.01 or as 1%"),
         ("report -o summary.json", "ends in .html"),
         ("export --onnx model", "either --tolerance or --rank"),

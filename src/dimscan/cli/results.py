@@ -172,7 +172,7 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
     kind, terms = summary.output_kind, sentences.terms(summary)
     if found.influence is not None and found.substitutes is None:
         say(f"{variables(found.rank)}, and the features that move each most")
-        console.print(_drivers(found))
+        console.print(_drivers(explained))
         say(f"\nWhat {'it predicts' if found.rank == 1 else 'each predicts'}")
     else:
         say(f"{variables(found.rank)}, and the {terms.outputs} that each accounts for most")
@@ -218,15 +218,13 @@ def _show_readable(console: Console, explained: ExplainedModel) -> None:
         say(sentences.repeatability(explained.summary, repeats, explained.names))
 
 
-def _drivers(found: Explanation) -> rich.table.Table:
-    assert found.influence is not None
-    assert found.correlations is not None
+def _drivers(explained: ExplainedModel) -> rich.table.Table:
     lines = []
-    for name in found.influence.columns[:_VARIABLES]:
-        for place, (feature, part) in enumerate(found.influence[name].nlargest(_FEATURES).items()):
-            weight = [] if found.weights is None else [f"{found.weights[name][feature]:.3g}"]
-            related = f"{found.correlations[name][feature]:z.2f}"
-            lines.append(["" if place else name, feature, f"{part:.1%}", related, *weight])
+    for variable, name in enumerate(explained.names[:_VARIABLES]):
+        for feature, part, related, weight in explained.drivers.leading(variable, _FEATURES):
+            weighed = [] if weight is None else [f"{weight:.3g}"]
+            lines.append([name, feature, f"{part:.1%}", f"{related:z.2f}", *weighed])
+            name = ""
     return table(["", "Feature", "Influence", "Correlation", "Weight"][: len(lines[0])], lines)
 
 

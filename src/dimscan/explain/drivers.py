@@ -33,6 +33,12 @@ class Drivers(NamedTuple):
     constants: FloatArray | None = None  # (rank,), that are added to those sums
     scaled_weights: FloatArray | None = None  # the same weights, on the scaled features
 
+    def leading(self, variable: int, count: int) -> list[tuple[str, float, float, float | None]]:
+        """The columns that move it most, each with its influence, correlation and any weight."""
+        weights = [None] * len(self.columns) if self.weights is None else self.weights[:, variable]
+        own = self.influence[:, variable], self.correlations[:, variable], weights
+        return sorted(zip(self.columns, *own, strict=True), key=lambda line: -line[1])[:count]
+
 
 def drivers(
     codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float = 1

@@ -104,6 +104,7 @@ def _cards(
 ) -> Iterator[dict[str, Any]]:
     """Along a spectrum, charts of all features take the place of a list of a few."""
     facts, predicts = tables.variables(explained), explained.summary.task is not None
+    lists_drivers = predicts and not spectrum
     has_drivers = predicts or explained.codec.model.has_linear_encoder
     for variable, (name, own) in enumerate(facts.head(most).to_dict("index").items()):
         if spectrum and not predicts:
@@ -116,19 +117,11 @@ def _cards(
             "name": name,
             "facts": {key: value for key, value in own.items() if not np.isnan(value)},
             "maps": list(map(map_image, maps.of_variable(variable))),
-            "drivers": _drivers(explained, variable) if predicts and not spectrum else [],
+            "drivers": explained.drivers.leading(variable, _BARS) if lists_drivers else [],
             "spectra": spectrum.drivers(variable) if spectrum and has_drivers else [],
             "shares": shares,
             "charts": charts,
         }
-
-
-def _drivers(explained: ExplainedModel, variable: int) -> list[tuple[Any, ...]]:
-    """The features that move it most, each with its influence, correlation and any weight."""
-    columns, influence, correlations, weights, *_ = explained.drivers
-    own = [None] * len(columns) if weights is None else weights[:, variable]
-    lines = zip(columns, influence[:, variable], correlations[:, variable], own, strict=True)
-    return sorted(lines, key=lambda line: -line[1])[:_BARS]
 
 
 def _features(explained: ExplainedModel) -> dict[str, Any]:
