@@ -185,7 +185,7 @@ def test_tables_replace_their_own_kind_and_nothing_else(linear, tmp_path):
     assert len(pd.read_csv(folder / "variables.csv")) == 1
     (folder / "about.txt").unlink()
     before = snapshot(folder)
-    with pytest.raises(dimscan.InputError, match="did not write it. Give folder= a new"):
+    with pytest.raises(dimscan.InputError, match="Give folder= a new folder"):
         found.write(folder)
     assert snapshot(folder) == before
 

@@ -38,7 +38,7 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
     ranks = pd.RangeIndex(1, len(by_rank) + 1, name="rank")
     return Explanation(
         rank=explained.rank,
-        variables=variables(explained),
+        variables=variable_table(explained),
         shares=pd.DataFrame(explained.shares.T, features, names),
         responses=_responses(explained, room),
         features=feature_table(explained),
@@ -70,7 +70,7 @@ def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataF
     return frames
 
 
-def variables(explained: ExplainedModel) -> pd.DataFrame:
+def variable_table(explained: ExplainedModel) -> pd.DataFrame:
     columns = {} if explained.is_sketch else {"utility": explained.pruned.utilities}
     columns["share"] = explained.total_shares
     if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.explain import tables
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.explain.tables import feature_table, variable_table, worst_rows, worst_rows_caveat
 from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image
@@ -81,7 +81,7 @@ def _weights(explained: ExplainedModel) -> dict[str, Any]:
 
 
 def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
-    worst, labels = tables.worst_rows(explained).head(_WORST_ROWS), explained.excerpt.labels
+    worst, labels = worst_rows(explained).head(_WORST_ROWS), explained.excerpt.labels
     places = {place: number for number, place in enumerate(labels.places)}
     # A column with one value tells no row from another, and a map's place is its coordinates.
     telling = [] if maps.rows else [each for each in labels.columns if len(set(each.texts)) > 1]
@@ -95,7 +95,7 @@ def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
             for place, row in worst.iterrows()
         ],
         "outcome": list(worst.columns[3:5]),
-        "caveat": tables.worst_rows_caveat(explained),
+        "caveat": worst_rows_caveat(explained),
     }
 
 
@@ -103,7 +103,7 @@ def _cards(
     explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None, most: int
 ) -> Iterator[dict[str, Any]]:
     """Along a spectrum, charts of all features take the place of a list of a few."""
-    facts, predicts = tables.variables(explained), explained.summary.task is not None
+    facts, predicts = variable_table(explained), explained.summary.task is not None
     lists_drivers = predicts and not spectrum
     has_drivers = predicts or explained.codec.model.has_linear_encoder
     for variable, (name, own) in enumerate(facts.head(most).to_dict("index").items()):
@@ -126,7 +126,7 @@ def _cards(
 
 def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
-    table, by_rank, own = tables.feature_table(explained), explained.errors_by_rank, explained.rank
+    table, by_rank, own = feature_table(explained), explained.errors_by_rank, explained.rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
     answers = map(explained.selector.curve.count, explained.summary.shown_tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
