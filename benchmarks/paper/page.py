@@ -12,7 +12,7 @@ from benchmarks.paper import calibration, convergence, dimensions, onsets
 from benchmarks.paper.cells import Table
 from benchmarks.paper.results import Results
 from benchmarks.paper.sweeps import DEPTHS
-from dimscan.core.curve import PCA, Curve
+from dimscan.core.curve import PCA, Curve, depth_curve
 from dimscan.core.summary_parts import Depth
 from dimscan.io.atomic import write_atomically
 from dimscan.report.charts import reconstruction_chart
@@ -20,7 +20,6 @@ from dimscan.report.curve_figure import errors_figure
 from dimscan.report.scan_figures import paper_figures
 from dimscan.report.style import render
 from dimscan.settings import TOLERANCES, Protocol
-from dimscan.store.summary_json import depth_curve
 
 TABLES: dict[str, Callable[[Results], Table]] = {
     build.__name__: build

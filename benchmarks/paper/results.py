@@ -10,7 +10,7 @@ from benchmarks.paper.tables import SweepTables, read_baseline
 from dimscan.scanning.diagnostics import diagnose
 from dimscan.scanning.observables import collect, grid_points
 from dimscan.settings import Protocol, ReportOptions
-from dimscan.store.strict_json import Json
+from dimscan.store.packing import Json
 
 _PAPERS_WINDOW = (4, 17)  # the ranks of its power law
 _STRIDE = (FINE - 1) // (COARSE - 1)
@@ -44,6 +44,6 @@ class Results:
 
     def _collect(self, sweep: Sweep) -> xr.Dataset:
         """What its scan.nc would hold, at its one depth."""
-        tables, points = SweepTables(self._folder, sweep.name), grid_points(sweep.settings)
+        tables, points = SweepTables(self._folder, sweep.name), sweep.settings.grid
         fits = {point: fit for point in points if (fit := tables.stored_model(point.name))}
         return collect(fits, sweep.settings, self.baseline).sel(depth=sweep.depth)

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dimscan.scanning.grid import train_grid
+
 from benchmarks.paper.sweeps import Sweep
 from benchmarks.paper.tables import SweepTables, keep_baseline
+from dimscan.core.method import TrainerSpec
 from dimscan.numerics.pca import principal_components, truncation_errors
 from dimscan.numerics.rows import Parts
 from dimscan.progress import Progress
-from dimscan.scanning.grid import train_grid
 from dimscan.scanning.method import TRAINER
 from dimscan.scanning.observables import LinearReference, grid_points
 from dimscan.settings import Compute
 from dimscan.workers.executor import executors_for
-from dimscan.workers.local import TrainerSpec
 
 _SHALLOW_START = "benchmarks.paper.shallow_start:ShallowStart"
 
@@ -23,7 +24,7 @@ def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
 
     def lacks(sweep: Sweep) -> int:
         tables = SweepTables(folder, sweep.name)
-        return sum(tables.stored_model(point.name) is None for point in grid_points(sweep.settings))
+        return sum(tables.stored_model(point.name) is None for point in sweep.settings.grid)
 
     return {sweep: count for sweep in sweeps if (count := lacks(sweep))}
 
@@ -41,4 +42,4 @@ def train(
             settings, tables = sweep.settings, SweepTables(folder, sweep.name)
             trainer = _SHALLOW_START if sweep.trial == "shallow-start" else TRAINER
             executor = executors.executor(TrainerSpec(trainer, (parts, settings, total)))
-            train_grid(settings, grid_points(settings), executor, tables, progress)
+            train_grid(settings, settings.grid, executor, tables, progress)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
+from dimscan.store.legacy import register_pickled_modules
 
 if TYPE_CHECKING:
     from dimscan.cli.terminal import TerminalProgress
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 warnings.filterwarnings(
     "ignore", "invalid value encountered in matmul", RuntimeWarning, r"dimscan\."
 )
+
+register_pickled_modules()
 
 __version__ = "0.1.0"
 __all__ = [

@@ -2,9 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Final, Literal, get_args
+from typing import Any, ClassVar, Final, Literal, NamedTuple, get_args
 
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
@@ -40,6 +40,17 @@ _DEEPEST, _MOST_WORKERS, _MOST_CHECKS, _MOST_SHARDS = 64, 4096, 100, 10_000
 _MOST_STEPS = 10**9  # the step counter is a 32-bit integer
 # In float32 a lower temperature's term is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
+
+
+class Point(NamedTuple):
+    """A fit's place in a scan."""
+
+    depth: int
+    temperature: float
+
+    @property
+    def name(self) -> str:
+        return f"depth{self.depth}_T{self.temperature:.5e}"
 
 
 @dataclass(frozen=True)
@@ -106,6 +117,11 @@ class ScanSettings:
             )
 
     @property
+    def grid(self) -> list[Point]:
+        """Its points, in the order of its (depth, temperature) arrays when flattened."""
+        return [Point(depth, each) for depth in self.depths for each in self.temperatures]
+
+    @property
     def temperatures(self) -> tuple[float, ...]:
         """From high to low, to six digits: two grids that share a point then share its fit."""
         if self.temperature is not None:
@@ -159,6 +175,9 @@ class FitSettings:
     @property
     def tolerances(self) -> tuple[float, ...]:
         return TOLERANCES if self.aim is None else (self.aim,)
+
+
+SETTINGS: dict[str, type[FitSettings | ScanSettings]] = {"fit": FitSettings, "scan": ScanSettings}
 
 
 @dataclass(frozen=True)
@@ -232,6 +251,10 @@ class Shard:
             )
         return cls(int(found[1]), int(found[2]))
 
+    def of_grid(self, settings: ScanSettings) -> list[Point]:
+        """Every Nth point, so that each shard has its part of the low T and of the deep fits."""
+        return settings.grid[self.number - 1 :: self.count]
+
     def __str__(self) -> str:
         return f"{self.number}/{self.count}"
 
@@ -255,6 +278,12 @@ def parse_tolerance(tolerance: float | str) -> Tolerance:
 def label(tolerance: Tolerance) -> str:
     """As a user would type it."""
     return tolerance if tolerance == AUTO else percent(tolerance)
+
+
+def settings_of(kind: str, stored: dict[str, Any]) -> Any:
+    """From JSON. One that it does not name has its default."""
+    known = {each.name for each in fields(SETTINGS[kind])}
+    return SETTINGS[kind](**{name: x for name, x in with_tuples(stored).items() if name in known})
 
 
 def with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

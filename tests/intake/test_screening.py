@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import dimscan
 from benchmarks.common import planted_faults as planted
-from dimscan.core.basis import Basis
+from dimscan.core.data import Basis
 from dimscan.core.problem import Problem
 from dimscan.intake.read import read
 from dimscan.intake.screening.leaks import distances, sets_around, with_split_tested

@@ -8,11 +8,12 @@ from scipy.spatial.distance import cdist
 
 from dimscan.methods.kernel import variables as basis
 from dimscan.methods.kernel import weight_search as objective
-from dimscan.methods.kernel.ridge import Regression, Sample, draw
+from dimscan.methods.kernel.ridge import Regression, Sample
 from dimscan.models.residual_regression import ResidualRegression
 from dimscan.numerics import repeatability
 from dimscan.numerics.optimise import descent
 from dimscan.numerics.pca import pivots
+from dimscan.numerics.rows import draw
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -94,7 +94,7 @@ def theory(tmp_path_factory):
     for depth in (0, 4):
         sweep = Sweep(PROTOCOLS[0], depth)
         tables = SweepTables(folder, sweep.name)
-        for point in grid_points(sweep.settings):
+        for point in sweep.settings.grid:
             errors = linear_vae.pruned_distortion(point.temperature, weights)
             measured = linear_vae.posterior(point.temperature, weights)._asdict()
             measured |= {"distortion": errors, "validation_distortion": errors}

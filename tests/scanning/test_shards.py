@@ -43,7 +43,7 @@ def edit(path, change):
 def test_shares_cover_the_grid_once_and_evenly(count):
     settings = ScanSettings(depths=(2, 4), points=13)
     shares = [share_of(settings, Shard(number + 1, count)) for number in range(count)]
-    assert sorted(point for share in shares for point in share) == sorted(grid_points(settings))
+    assert sorted(point for share in shares for point in share) == sorted(settings.grid)
     assert np.ptp([len(share) for share in shares]) <= 1
 
 

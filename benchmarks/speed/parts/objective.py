@@ -14,12 +14,11 @@ from benchmarks.common import climate
 from benchmarks.peers.torch_vae import PAPER, TorchVae
 from benchmarks.speed.parts.goals import goals
 from benchmarks.speed.parts.rounds import Samples, ratios, seconds
-from dimscan.core.cache import Point
 from dimscan.methods.network.engine.measure import mean_objective
 from dimscan.methods.network.engine.training import train_alone
 from dimscan.methods.network.schedules import schedule_for
 from dimscan.scanning.trainer import ScanTrainer
-from dimscan.settings import ScanSettings
+from dimscan.settings import Point, ScanSettings
 
 SEEDS, DEPTH = (0, 1, 2), ScanSettings.depths[0]
 SHARES = (0.5, 1, 2, 4, 8)  # of the usual updates

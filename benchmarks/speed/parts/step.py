@@ -11,12 +11,11 @@ from benchmarks.common import climate
 from benchmarks.peers.plain_jax import PlainVae
 from benchmarks.peers.torch_vae import TorchVae
 from benchmarks.speed.parts.rounds import Samples, in_turns, ratios
-from dimscan.core.cache import Point
 from dimscan.methods.network.engine import loop
 from dimscan.methods.network.engine.training import TrainingTask
 from dimscan.methods.network.schedules import BATCH
 from dimscan.scanning.trainer import ScanTrainer
-from dimscan.settings import Protocol, ScanSettings
+from dimscan.settings import Point, Protocol, ScanSettings
 
 POINT, STEPS, ROUNDS = Point(4, 1e-3), 200, 25
 SIDE, PRODUCTS = 1024, 5  # of the matrices that find the peak

@@ -1,15 +1,17 @@
 """`ColumnLoss`, which scores one kind of column, and `Distortion`, which gives each column one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import scipy.special
 
+from dimscan.errors import InputError
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
+from dimscan.settings import with_tuples
 
 Array = Any  # NumPy's or JAX's
 Link = Literal["identity", "softmax", "shares"]  # from a decoder's outputs to what they expect
@@ -106,6 +108,25 @@ class Distortion:
     def of(cls, loss: ColumnLoss) -> "Distortion":
         """The same loss for every column."""
         return cls((Group(loss),))
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [
+            {"loss": loss.kind, "parameters": asdict(loss), "columns": at}
+            for loss, at in self.groups
+        ]
+
+    @classmethod
+    def described(cls, groups: Sequence[Mapping[str, Any]]) -> "Distortion":
+        from dimscan.columns.losses import LOSSES
+
+        def group(loss: str, parameters: dict[str, Any], columns: Sequence[int] | None) -> Group:
+            if loss not in LOSSES:
+                raise InputError(f'This dimscan does not have the loss "{loss}". Upgrade dimscan.')
+            return Group(
+                LOSSES[loss](**with_tuples(parameters)), tuple(columns) if columns else None
+            )
+
+        return cls(tuple(group(**each) for each in groups))
 
     @property
     def is_plain_squared(self) -> bool:

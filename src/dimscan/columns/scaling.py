@@ -1,14 +1,13 @@
 """Centring and scaling, learnt from the training rows alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dimscan.columns.transforms import Category, Transforms
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset
 from dimscan.io.source import Block
 from dimscan.numerics.arrays import (
     BoolArray,
@@ -19,6 +18,7 @@ from dimscan.numerics.arrays import (
     shares_of,
 )
 from dimscan.numerics.holes import zeroed
+from dimscan.numerics.rows import Rows
 from dimscan.wording import listed
 
 # A column whose whole range is within this many roundings of its size is constant.
@@ -76,6 +76,20 @@ class Scaler:
         """(features,): those that vary so little for their size that float32 would blur them."""
         spans = self.high - self.low
         return np.asarray((np.abs(self.low) > _FLOAT32_ENOUGH * spans) & (spans > 0))
+
+    def with_range_of(self, values: FloatArray, names: Sequence[str]) -> "Scaler":
+        """Errors are measured on held-out rows too, so theirs are no values to warn of later."""
+        self.check(ends := shareable_range(values), names)
+        low, high = np.where(self.modelled, ends, self.ends)
+        sparse = ~self.modelled & (ends[0] != ends[1])
+        sparse[sparse.copy()] = np.isnan(values[:, sparse]).any(axis=0)
+        low[sparse] = high[sparse] = np.nan  # they have no one value to be restored to
+        return replace(self, low=low, high=high)
+
+    def distortion(self, train: Rows) -> Any:
+        from dimscan.columns.scaled_columns import distortion_for
+
+        return distortion_for([""] * train.values.shape[1], train, self)
 
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, varying columns), in float64, so that a large offset costs no precision."""
@@ -219,29 +233,34 @@ def varies(low: FloatArray, high: FloatArray) -> BoolArray:
     return high - low > _ROUNDINGS * np.finfo(np.float64).eps * np.abs(low + high) / 2
 
 
-def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
+def fit_scaler(
+    values: FloatArray,
+    weights: FloatArray,
+    rows: IntArray,
+    transforms: Transforms,
+    standardise: bool,
+) -> Scaler:
     """Give each feature unit variance, or else keep their proportions with a mean variance of 1.
 
     One common factor changes no normalised result, and lets the same initialisation and learning
     rate serve data in any units. Counts always get that one. A level is divided by the root of its
     share, as in the factor analysis of mixed data (Pagès 2004).
     """
-    transforms, features = dataset.transforms, len(dataset.features)
-    shares = dataset.relative_weights() / dataset.relative_weights()[rows].sum()
+    features, shares = values.shape[1], weights / weights[rows].sum()
     step = block_rows(features)
     pieces = np.split(rows, range(step, len(rows), step))
 
     def total(function: Callable[[FloatArray], Any]) -> FloatArray:
         """Weighted, over the cells that are there."""
-        terms = (shares[at, None] * function(transforms.apply(dataset.values[at])) for at in pieces)
+        terms = (shares[at, None] * function(transforms.apply(values[at])) for at in pieces)
         return np.asarray(np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0))
 
     present: FloatArray = np.ones(1)
-    if has_holes := dataset.has_holes():
+    if has_holes := bool(np.isnan(values.min())):
         present = np.where(total(np.isnan) > 0, total(np.isfinite), 1)
     mean = shares_of(total(lambda block: block), present)
     variance = shares_of(total(lambda block: (block - mean) ** 2), present)
-    low, high = extremes(np.vstack([extremes(dataset.values[at]) for at in pieces]))
+    low, high = extremes(np.vstack([extremes(values[at]) for at in pieces]))
 
     # An angle is one feature: its cosine and sine share a scale, which keeps the circle round.
     cosines = [angle.column for angle in transforms.angles]
@@ -254,7 +273,7 @@ def fit_scaler(dataset: Dataset, rows: IntArray, standardise: bool) -> Scaler:
         variance > _LEAST_OF_SHARES if transforms.depth else varies(low, high) & (variance > 0)
     )
     if has_holes:
-        counts = np.sum([np.isfinite(dataset.values[at]).sum(axis=0) for at in pieces], axis=0)
+        counts = np.sum([np.isfinite(values[at]).sum(axis=0) for at in pieces], axis=0)
         varying &= counts >= min(_FEWEST_VALUES, len(rows) // 2)
     for angle in transforms.angles:  # 0 and 360 are far apart, and the same
         varying[angle.column] &= variance[angle.column] > (1e-12 * angle.period) ** 2

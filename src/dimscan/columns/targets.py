@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.losses import of_targets
 from dimscan.columns.scaling import Scaler, extremes, fit_scaler, shareable_range, varies
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset, Task
+from dimscan.intake.dataset import Task
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.wording import listed
 
@@ -19,6 +22,31 @@ class Targets:
     task: Task
     scaler: Scaler  # of those columns; for classes it changes nothing
     prior: FloatArray | None = None  # each class's share of the training weight
+
+    @classmethod
+    def fitted(
+        cls, task: Task, values: FloatArray, weights: FloatArray, rows: IntArray, standardise: bool
+    ) -> "Targets":
+        """From the training `rows` alone."""
+        if not task.classes:
+            require_varying(task.names, values[rows], " in the training rows")
+            scaler = fit_scaler(values, weights, rows, Transforms(), standardise)
+            scaler.check(extremes(values), task.names)
+            low, high = shareable_range(values[rows])
+            return cls(task, replace(scaler, low=low, high=high))
+        count = len(task.classes)
+        totals = np.bincount(values[rows, 0].astype(np.intp), weights[rows], count)
+        if unseen := [f'"{task.classes[each]}"' for each in np.flatnonzero(totals == 0)]:
+            raise InputError(
+                f'No training row has the class {listed(unseen)} of "{task.names[0]}", so it cannot '
+                "be learnt. Merge it with another class or blank its labels; or split in another way."
+            )
+        zeros, ones = np.zeros(count), np.ones(count)
+        return cls(task, Scaler(zeros, ones, ones > 0, zeros, ones), totals / totals.sum())
+
+    @property
+    def distortion(self) -> Distortion:
+        return of_targets(self.prior)
 
     @property
     def outputs(self) -> list[str]:
@@ -37,28 +65,6 @@ class Targets:
 def describe(task: Task) -> dict[str, Any]:
     kind = "classification" if task.classes else "regression"
     return {"kind": kind, "targets": list(task.names), "classes": list(task.classes)}
-
-
-def fit_targets(dataset: Dataset, rows: IntArray, standardise: bool) -> Targets | None:
-    """From the training `rows` alone. None if there is nothing to predict."""
-    task, values, weights = dataset.task, dataset.targets, dataset.relative_weights()
-    if task is None or values is None:
-        return None
-    if (numbers := dataset.class_numbers()) is None:
-        require_varying(task.names, values[rows], " in the training rows")
-        scaler = fit_scaler(Dataset(values, task.names, weights), rows, standardise)
-        scaler.check(extremes(values), task.names)
-        low, high = shareable_range(values[rows])
-        return Targets(task, replace(scaler, low=low, high=high))
-    count = len(task.classes)
-    totals = np.bincount(numbers[rows], weights[rows], count)
-    if unseen := [f'"{task.classes[each]}"' for each in np.flatnonzero(totals == 0)]:
-        raise InputError(
-            f'No training row has the class {listed(unseen)} of "{task.names[0]}", so it cannot be '
-            "learnt. Merge it with another class or blank its labels; or split in another way."
-        )
-    zeros, ones = np.zeros(count), np.ones(count)
-    return Targets(task, Scaler(zeros, ones, ones > 0, zeros, ones), totals / totals.sum())
 
 
 def require_varying(names: tuple[str, ...], values: FloatArray, where: str = "") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -66,3 +67,7 @@ class Curve:
 
     def _allowed(self, errors: FloatArray) -> FloatArray:
         return np.where(np.arange(errors.shape[-1]) < self.fewest, np.nan, errors)
+
+
+def depth_curve(depth: int, errors: FloatArray, models: Sequence[str | None], **more: Any) -> Curve:
+    return Curve(f"depth {depth}", f"VAE, depth {depth}", errors, models, **more)

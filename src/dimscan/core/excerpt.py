@@ -1,20 +1,55 @@
 """The few rows that a run keeps, so that it can be explained without its data."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.intake.labels import Column, Frame, Labels
+from dimscan.core.data import SplitData
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
-from dimscan.store.packing import RUN, pack, unpack
+from dimscan.numerics.rows import Rows, weighted
 
 WORST_ROWS = 20  # that are kept for each rank
+_MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
+_MOST_ROWS, _FEWEST_ROWS = 4000, 200
+NO_MAP: IntArray = np.zeros((0, 0), np.int64)
 
-_ARRAYS = ("values", "weights", "parts", "labelled", "typical", "tested", "pixels", "searched")
+
+class Column(NamedTuple):
+    """None is missing."""
+
+    name: str
+    texts: list[str | None]
+    numbers: list[float | None] | None  # if all its cells are
+
+
+@dataclass(frozen=True)
+class Labels:
+    places: list[str]
+    columns: list[Column] = field(default_factory=list)
+    more_columns: int = 0  # for which there was no room
+    units: list[str] = field(default_factory=list)  # of the input's features, where it says
+
+
+class Frame(NamedTuple):
+    """The coordinates of a map's edges, and what they are."""
+
+    left: float
+    right: float
+    bottom: float
+    top: float
+    x_label: str
+    y_label: str
+    caption: str
+    step: int  # cells along a pixel's side
+
+
+# Given some rows and the most pixels: those rows in the input's order, their labels, and the map.
+LookUp = Callable[[IntArray, int], tuple[IntArray, Labels, IntArray, Frame | None]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +68,54 @@ class Excerpt:
     labels: Labels
     frame: Frame | None  # of the map
     holes: BoolArray | None = None  # (rows, the features' columns): where `values` were filled
+    novelty_on_rows: bool = False  # and not on means of them, which would hide those rows
+
+    @classmethod
+    def of(
+        cls,
+        data: SplitData,
+        seed: int,
+        feature_errors: dict[str, FloatArray],
+        worst: Mapping[int, IntArray] | None = None,
+        look_up: LookUp = lambda rows, _: (rows, Labels([]), NO_MAP, None),
+    ) -> "Excerpt":
+        """Typical rows, the `worst` at some ranks, and one for each pixel of a map.
+
+        Rows are numbered through the three parts, end to end.
+        """
+        parts, rng, worst = data.parts, np.random.default_rng(seed), worst or {}
+        starts = np.cumsum([0, *(len(rows.values) for rows in parts)])
+        room = max(_FEWEST_ROWS, _MOST_VALUES // parts.train.values.shape[1])
+
+        def drawn(start: int, stop: int) -> IntArray:
+            return start + rng.choice(
+                stop - start, min(stop - start, room, _MOST_ROWS), replace=False
+            )
+
+        typical, tested = drawn(0, starts[3]), drawn(*starts[2:])
+        labelled, labels, pixels, frame = look_up(
+            np.unique(np.concatenate([typical, *worst.values()])), room
+        )
+        kept = np.unique(np.concatenate([labelled, tested, pixels[pixels >= 0]]))
+        part = np.searchsorted(starts, kept, side="right") - 1
+        own = [kept[part == number] - starts[number] for number in range(3)]
+        weights = [
+            s * rows.weights[at] for rows, at, s in zip(parts, own, data.shares, strict=True)
+        ]
+        return cls(
+            values=np.vstack([rows.values[at] for rows, at in zip(parts, own, strict=True)]),
+            weights=np.concatenate(weights),
+            parts=part.astype(np.int8),
+            **_among(kept, labelled=labelled, typical=typical, tested=tested, pixels=pixels),
+            searched=np.array(list(worst), np.int64),
+            feature_errors=feature_errors,
+            labels=labels,
+            frame=frame,
+            holes=np.vstack([*map(getitem, data.holes, own)]) if data.holes else None,
+        )
+
+    def rows(self, at: IntArray, columns: IntArray | slice = slice(None)) -> Rows:
+        return weighted(self.values[at][:, columns], self.weights[at])
 
     @cached_property
     def observed(self) -> FloatArray:
@@ -52,12 +135,9 @@ class Excerpt:
             "pixels": self.pixels[down::step, across::step],  # never empty
         }
         kept = np.unique(np.concatenate([at[at >= 0] for at in chosen.values()]))
-        among: dict[str, Any] = {
-            name: np.where(at < 0, -1, np.searchsorted(kept, at)) for name, at in chosen.items()
-        }
         return replace(
             self,
-            **among,
+            **_among(kept, **chosen),
             values=self.values[kept],
             weights=self.weights[kept],
             parts=self.parts[kept],
@@ -67,28 +147,10 @@ class Excerpt:
             frame=self.frame and self.frame._replace(step=step * self.frame.step),
         )
 
-    def to_bytes(self, run: str | None) -> bytes:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        arrays |= {f"feature_errors/{name}": each for name, each in self.feature_errors.items()}
-        arrays |= {} if self.holes is None else {"holes": self.holes}
-        return pack(arrays, {"labels": asdict(self.labels), "frame": self.frame}, run)
 
-
-def read_excerpt(path: Path, run: str | None) -> Excerpt | None:
-    """The excerpt stored at `path`, or None if that is missing, damaged or not of `run`."""
-    if (content := unpack(path)) is None or content[1].get(RUN) != run:
-        return None
-    arrays, facts = content
-    try:
-        own = {name: arrays.pop(name) for name in _ARRAYS}
-        holes = arrays.pop("holes", None)
-        columns = [Column(*each) for each in facts["labels"]["columns"]]
-        return Excerpt(
-            **own,
-            feature_errors={name.partition("/")[2]: each for name, each in arrays.items()},
-            labels=Labels(**facts["labels"] | {"columns": columns}),
-            frame=facts["frame"] and Frame(*facts["frame"]),
-            holes=holes,
-        )
-    except (KeyError, TypeError):
-        return None
+def _among(kept: IntArray, **rows: IntArray) -> dict[str, Any]:
+    """Their positions among the `kept`, and -1 where they have that."""
+    return {
+        n: np.where(at < 0, -1, np.searchsorted(kept, at)).astype(np.int32)
+        for n, at in rows.items()
+    }

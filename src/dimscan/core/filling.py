@@ -1,21 +1,21 @@
-"""Rows with holes, made whole once for all methods. The filled cells are never scored."""
+"""Holes, filled once for all methods by whatever does best on hidden validation cells.
 
-from collections.abc import Iterable, Iterator
+The filled cells are never scored.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.columns.scaling import shareable_range
-from dimscan.core.basis import Basis
-from dimscan.core.hidden import Hidden, in_patterns
-from dimscan.core.leaderboard import Leaderboard
-from dimscan.core.method import Job, Workspace
+from dimscan.core.data import Basis, SplitData
+from dimscan.core.excerpt import Excerpt
+from dimscan.core.hidden import Hidden, in_folds, in_patterns, is_smooth
 from dimscan.core.problem import Problem
-from dimscan.core.rules import ReconstructionRule
-from dimscan.intake.prepare import Prepared
-from dimscan.methods.kernel.linear import FirstLinearMethod
 from dimscan.models.base import Model
+from dimscan.models.calibrated import Calibrated, uncalibrated
 from dimscan.models.filler import Filler, Refinement
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
@@ -23,7 +23,6 @@ from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.pca import principal_components
 from dimscan.numerics.rows import Parts, Rows
 from dimscan.numerics.threads import in_threads, one_thread
-from dimscan.settings import FitSettings
 
 _VALUES, _ROWS = 1 << 23, (1000, 20_000)  # of the training rows that a first model learns from
 
@@ -34,45 +33,52 @@ _TRIED_VALUES, _TRIED_ROWS = 1 << 19, (500, 4000)
 _CLEAR, _LEAST_GAIN = 2.0, 0.02
 
 
-def filler_for(prepared: Prepared, curved: bool, threads: int | None) -> Filler:
+# Given a problem whose rows were filled linearly, and some ranks: curved models, each with its rank.
+Offer = Callable[[Problem, Sequence[int]], list[tuple[Model, int]]]
+
+
+def filler_for(data: SplitData, offer: Offer, threads: int | None) -> Filler:
     """It takes no seed, so that every repeat of a run trains on the same rows."""
-    columns, rng = prepared.scaler.varying.sum(), np.random.default_rng(0)
+    scaler, rng = data.basis.scaler, np.random.default_rng(0)
+    columns, has_levels = scaler.varying.sum(), bool(scaler.transforms.categories)
     count = int(np.clip(_VALUES // columns, *_ROWS))
     train, checked = (
-        Rows(rows.values[:, :columns], rows.weights).sample(count, rng)
-        for rows in prepared.parts[:2]
+        Rows(rows.values[:, :columns], rows.weights).sample(count, rng) for rows in data.parts[:2]
     )
     with one_thread():
-        linear = Filler(
-            Gaussian.fitted(train, checked, rng, bool(prepared.scaler.transforms.categories))
-        )
+        linear = Filler(Gaussian.fitted(train, checked, rng, has_levels))
     patterns = np.isnan(train.values)[np.isnan(train.values).any(axis=1)]
-    if not (curved and len(patterns)) or prepared.scaler.transforms.depth:
+    if not len(patterns) or scaler.transforms.depth:
         return linear
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))
-    models = _first_models(prepared, first, second, threads)
+    parts, units = Parts(first, second, second), np.arange(len(second.values))
+    pca = principal_components(*first)
+    problem = Problem(
+        parts, columns, columns, SQUARED_ERROR, first.mean_square(), pca, units, units, 0
+    )
+    if not (models := offer(problem, ranks_to_try(columns, has_levels))):
+        return linear
     hidden = in_patterns(checked, patterns, rng)
     best = Filler(linear.start, best_refinement(linear, models, (first, second), hidden, threads))
     # As a resumed run reads it, since the order in memory changes how a product is rounded.
     return Filler.of({name: np.array(each, order="C") for name, each in best.to_arrays().items()})
 
 
-def with_holes_filled(
-    prepared: Prepared, filler: Filler, threads: int | None
-) -> tuple[Prepared, Filler]:
+def with_holes_filled(data: SplitData, filler: Filler, threads: int | None) -> SplitData:
     """The rows are centred again, since a column's holes need not be typical of it."""
-    filler, scaler = replace(filler, origin=0.0), prepared.scaler
-    parts, holes = zip(*(_filled(filler, rows, threads) for rows in prepared.parts), strict=True)
+    filler, basis, scaler = replace(filler, origin=0.0), data.basis, data.basis.scaler
+    parts, holes = zip(*(_filled(filler, rows, threads) for rows in data.parts), strict=True)
     columns = holes[0].shape[1]
     origin = np.einsum("i,ij->j", parts[0].weights, parts[0].values[:, :columns])
     for rows in parts:
         rows.values[:, :columns] -= origin
     mean = scaler.mean.copy()
     mean[scaler.varying] += origin * scaler.scale[scaler.varying]
-    filled = replace(prepared, parts=Parts(*parts), holes=holes, scaler=replace(scaler, mean=mean))
-    if not prepared.targets:
-        filled = replace(filled, distortion=prepared.distortion.shifted(origin))
-    return filled, replace(filler, origin=origin)
+    return replace(data, parts=Parts(*parts), holes=holes).with_basis(
+        scaler=replace(scaler, mean=mean),
+        distortion=basis.distortion if basis.targets else basis.distortion.shifted(origin),
+        filler=replace(filler, origin=origin),
+    )
 
 
 def _filled(filler: Filler, rows: Rows, threads: int | None) -> tuple[Rows, BoolArray]:
@@ -88,23 +94,33 @@ def _filled(filler: Filler, rows: Rows, threads: int | None) -> tuple[Rows, Bool
     return Rows(values, rows.weights), holes
 
 
-def _first_models(
-    prepared: Prepared, train: Rows, checked: Rows, threads: int | None
-) -> Iterator[tuple[Model, int]]:
-    """Linear variables at a few ranks, from rows that were filled linearly."""
-    columns, units = train.values.shape[1], np.arange(len(checked.values))
-    parts, pca = Parts(train, checked, checked), principal_components(*train)
-    problem = Problem(
-        parts, columns, columns, SQUARED_ERROR, train.mean_square(), pca, units, units, 0
-    )
-    workspace = Workspace(None, Basis.of(replace(prepared, parts=parts), pca), threads)
-    method = FirstLinearMethod(problem, FitSettings(), Leaderboard(ReconstructionRule()), workspace)
-    method.most_curved = max(
-        ranks := ranks_to_try(columns, bool(prepared.scaler.transforms.categories))
-    )
-    ranks = tuple(sorted({min(rank, method.reach.curved) for rank in ranks} - {0}))
-    models = in_threads(method.train, (Job("first", [rank]) for rank in ranks), threads)
-    return zip(models, ranks, strict=True)
+def kept_rows_filler(basis: Basis, excerpt: Excerpt, load: Callable[[int], Model | None]) -> Filler:
+    """A finished fit's filler, refined by whichever of its models does best on the rows it keeps.
+
+    `load` gives the curved model of a rank, if there is one.
+    """
+    start, rng, scaler = basis.any_filler, np.random.default_rng(0), basis.scaler
+    has_levels = bool(scaler.transforms.categories)
+    # Only least-squares models can refine levels, and a fit with holes has tried those already.
+    refinable = not basis.filler if has_levels else basis.distortion.is_plain_squared
+    own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
+    if basis.targets or not refinable or min(map(len, own)) < 2:
+        return start
+    loaded = ((load(k), k) for k in ranks_to_try(int(scaler.varying.sum()), has_levels))
+    offers = [
+        (uncalibrated(m), k) for m, k in loaded if m and isinstance(m, Calibrated) == has_levels
+    ]
+    if not offers:
+        return start
+    train, checked = map(excerpt.rows, own)
+    gappy = checked._replace(values=excerpt.observed[own[1]])
+    if excerpt.holes is not None and excerpt.holes.any():
+        hidden = in_patterns(gappy, excerpt.holes[excerpt.holes.any(axis=1)], rng)
+    else:
+        hidden = in_folds(gappy, scaler.owners, is_smooth(train.values), rng)
+    with one_thread():
+        refinement = best_refinement(start, offers, (train, checked), hidden, None)
+    return Filler(start, refinement) if refinement else start
 
 
 def ranks_to_try(columns: int, has_levels: bool) -> tuple[int, ...]:

@@ -1,185 +1,248 @@
-"""The steps that a fit and a scan share: train, test, add folds and repeats, and write the run."""
+"""From arrays to models and curves: search, test, and add any folds and repeats."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
 
-import xarray as xr
+import numpy as np
 
-from dimscan.columns.scaled_columns import column_names
-from dimscan.core import intervals, repeatability
-from dimscan.core.curve import BEST, LINEAR_ENCODER
-from dimscan.core.findings import findings
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.shares import DispersedCounts
+from dimscan.core.cache import REPEATABILITY, Cache
+from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
+from dimscan.core.data import Provenance, SplitData
 from dimscan.core.held_out import HeldOut, measure
-from dimscan.core.repeats import compared
-from dimscan.core.summarise import Trained
+from dimscan.core.result import Result
+from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import Weights, WorstFeature
-from dimscan.intake.prepare import Prepared
-from dimscan.methods.registry import load_codec
-from dimscan.numerics.arrays import FloatArray, shares_of
+from dimscan.core.summary_parts import (
+    Agreement,
+    Counts,
+    DistortionNames,
+    Folds,
+    HeldOutUnits,
+    Repeats,
+    WorstFeature,
+)
+from dimscan.core.task import Task
+from dimscan.messages import Message
+from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
+from dimscan.numerics.curves import stretched
+from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE
+from dimscan.numerics.repeatability import agreement
+from dimscan.numerics.rows import Rows, draw
 from dimscan.progress import Progress
-from dimscan.run.excerpt import excerpt_of
-from dimscan.run.inputs import StudyData
-from dimscan.settings import AUTO, ResamplingOptions, Tolerance
-from dimscan.store.folder import RunFolder
-from dimscan.store.strict_json import plain
-from dimscan.store.superseded import record_superseded
+from dimscan.settings import AUTO, Tolerance
 
-# It is offered the answer so far, which it may leave uncomputed.
-Checkpoint = Callable[[Callable[[], Trained]], None]
-
+_MOST_SCORES = 128  # a sample for repeatability has rows enough for so many
 UNFINISHED = (
     "This run is unfinished, and holds the models that were ready. Repeat its command to carry on."
 )
+# It is offered the number of networks so far and their result, which it may leave uncomputed.
+Checkpoint = Callable[[int, Callable[[], Result]], None]
 
 
-@dataclass(frozen=True)
-class Study:
-    # A fit or a scan of these rows, from this seed, with its models kept in this folder.
-    train: Callable[[Prepared, int, RunFolder, Checkpoint], Trained]
-    seed: int
-    resampling: ResamplingOptions
-    threads: int | None
-    progress: Progress
+def fit(
+    data: SplitData,
+    goal: Goal,
+    *,
+    folds: Sequence[Callable[[], SplitData]] = (),
+    provenance: Provenance | None = None,
+    cache: Cache | None = None,
+    executors: ExecutorFactory = NO_WORKERS,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Result:
+    """The models of each of the goal's methods, and their errors at each number of variables.
 
-
-class Answer(NamedTuple):
-    summary: Summary
-    observables: xr.Dataset
-    held_out: HeldOut
-    prepared: Prepared  # with any holes filled
-
-
-def run_study(
-    study: Study, data: StudyData, folder: RunFolder, on_checkpoint: Callable[[Answer], None]
-) -> Answer:
-    """Write all of a run but its figures and its report.
-
-    A fit also writes what it has before its networks, and after Ctrl-C, unless the folder's
-    earlier answer has as much. `on_checkpoint` hears of each.
+    `folds` give other splits of the same rows, each when its turn comes. A model that the `cache`
+    has is not trained again. `checkpoint` hears of the instant answer before anything more is
+    trained, and of what there is after a later Ctrl-C.
     """
-    prepared, progress = data.prepared, study.progress
-    introduce(prepared, progress)
-    stored = earlier = folder.earlier_summary()
+    cache, listener, provenance = (
+        cache or Cache(),
+        progress or Progress(),
+        provenance or Provenance(),
+    )
 
-    def write(found: Answer) -> None:
-        summary, observables, held_out, filled = found
-        if earlier and _models(earlier) != _models(summary):
-            record_superseded(folder, earlier)
-        folder.write_excerpt(
-            excerpt_of(summary, filled, held_out, data.inputs, folder, study.threads, progress)
-        )
-        folder.write_results(summary, observables)
+    def trained(rows: SplitData, own: Goal, *place: str) -> tuple[Search, Summary]:
+        found = search(rows, own, cache.within(*place), executors, listener)
+        return found, summarised(found, provenance)
 
-    def checkpoint(so_far: Callable[[], Trained]) -> None:
-        nonlocal stored
-        trained = so_far()
-        if trained.summary.kind != "fit":
-            return
-        if stored and stored.fits["total"] >= trained.summary.fits["total"]:
-            return
-        held_out = measure(trained, folder, study.threads)
-        summary = replace(_tested(trained, held_out), unfinished=True)
-        summary = _with_findings(summary, trained, held_out, folder)
-        stored = replace(summary, warnings=[*summary.warnings, UNFINISHED])
-        write(found := Answer(stored, trained.observables, held_out, trained.search.prepared))
-        on_checkpoint(found)
+    def pause(found: Search) -> None:
+        def so_far() -> Result:
+            tested, held_out = _tested(found, summary)
+            return _concluded(found, replace(tested, unfinished=True), held_out)
 
-    write(found := answer(study, data, folder, checkpoint))
-    for warning in found.summary.warnings[len(prepared.warnings) :]:
-        progress.warning(warning)
-    return found
+        if checkpoint:
+            summary = summarised(found, provenance)
+            checkpoint(summary.fits["total"], so_far)
 
-
-def introduce(prepared: Prepared, progress: Progress) -> None:
-    """Warn of the data before any training, while stopping is cheap."""
-    progress.notice(prepared.account())
-    for warning in prepared.warnings:
-        progress.warning(warning)
-
-
-def answer(
-    study: Study, data: StudyData, folder: RunFolder, checkpoint: Checkpoint = lambda _: None
-) -> Answer:
-    """Only the models are stored."""
-    prepared = data.prepared
-    trained = study.train(prepared, study.seed, folder, checkpoint)
-    held_out = measure(trained, folder, study.threads)
-    summary = _tested(trained, held_out)
+    found = search(data, goal, cache, executors, listener, pause)
+    runs = [Result(cache, summarised(found, provenance), goal.methods)]
+    summary, held_out = _tested(found, runs[0].summary)
     try:
-        summary = _with_folds(study, data, folder, summary)
-        summary = _with_repeats(study, prepared, folder, summary, trained)
+        of_folds = []
+        for number, (fold, place) in enumerate(zip(folds, fold_places(len(folds)), strict=True), 1):
+            listener.notice(f"Fold {number} of {len(folds)}.")
+            of_folds.append(measure(*trained(fold(), goal, *place)))
+        for seed, place in repeat_places(goal.repeats, goal.settings.seed).items():
+            listener.notice(f"Training {len(runs) + 1} of {goal.repeats}, with seed {seed}.")
+            again, own = trained(data, goal.seeded(seed), *place)
+            runs.append(Result(again.cache, own, goal.methods))
     except KeyboardInterrupt:
-        checkpoint(lambda: trained)
+        pause(found)
         raise
-    summary = _with_findings(summary, trained, held_out, folder)
-    return Answer(summary, trained.observables, held_out, trained.search.prepared)
+    summary = _cross_validated(found.task, summary, of_folds) if folds else summary
+    if len(runs) > 1:
+        summary = replace(summary, repeats=_compared(summary, runs, found.data.parts.test))
+    return _concluded(found, summary, held_out)
 
 
-def _tested(trained: Trained, held_out: HeldOut) -> Summary:
+def fold_places(folds: int) -> list[tuple[str, str]]:
+    """Within the cache."""
+    return [("folds", f"{number + 1}_of_{folds}") for number in range(folds)]
+
+
+def repeat_places(repeats: int, seed: int) -> dict[int, tuple[str, str]]:
+    """The same for each training after the first, by its seed."""
+    seeds = ((int(seed) + number) % 2**32 for number in range(1, repeats))
+    return {each: ("repeats", f"seed{each}") for each in seeds}
+
+
+def summarised(found: Search, provenance: Provenance) -> Summary:
+    """Of one training on one split, with no intervals yet."""
+    problem = found.problem
+    summary = Summary(
+        **vars(provenance) | found.data.describe(),
+        settings=found.goal.settings,
+        tolerance=found.goal.tolerance,
+        versions=[{"dimscan": version("dimscan")}],
+        distortion=_names_of(problem.distortion),
+        total_variance=problem.variance,
+        test_d0=found.board.test_d0 * problem.variance,
+        curves=found.curves(),
+    )
+    summary = found.task.summarised(summary, found)
+    for method in found.methods:
+        summary = method.summarised(summary)
+    return found.task.with_errors(summary, {}).with_limits()
+
+
+def _names_of(distortion: Distortion) -> DistortionNames:
+    losses = list({group.loss.kind: group.loss for group in distortion.groups}.values())
+    if len(losses) == 1:
+        loss = losses[0]
+        dispersion = loss.dispersion if isinstance(loss, DispersedCounts) else None
+        return DistortionNames([loss.kind], loss.error_name, loss.total_name, dispersion)
+    error = f"error ({' or '.join(each.error_name for each in losses)}, by column)"
+    return DistortionNames([each.kind for each in losses], error, "variation")
+
+
+def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
     """With its intervals and its signal."""
-    summary = intervals.with_intervals(trained.summary, held_out, trained.search.prepared.unit)
-    summary = summary.with_signal(trained.search.meter.signal(summary.curves))
-    if "noise_after" not in summary.diagnostics:
-        return summary
-    return replace(summary, diagnostics=summary.diagnostics | {"noise_after": summary.signal_count})
+    held_out, task, checks = measure(found, summary), found.task, found.goal.checks
+    if "intervals" in checks:
+        depths = [
+            d._replace(curve=_banded(task, summary, d.curve, held_out.by_unit))
+            for d in summary.depths
+        ]
+        summary = replace(summary, depths=depths, held_out=HeldOutUnits(found.data.unit, 0))
+        summary = _with_intervals(task, summary, held_out.by_unit, [held_out])
+    signal = found.meter.signal(summary.curves) if "signal" in checks else None
+    return summary.with_signal(signal), held_out
 
 
-def _with_folds(study: Study, data: StudyData, folder: RunFolder, summary: Summary) -> Summary:
-    folds: list[HeldOut] = []
-    for rows, place in zip(data.folds, fold_folders(folder, study.resampling), strict=True):
-        study.progress.notice(f"Fold {len(folds) + 1} of {study.resampling.folds}.")
-        trained = study.train(rows, study.seed, place, lambda _: None)
-        folds.append(measure(trained, place, study.threads))
-    return intervals.cross_validated(summary, folds) if folds else summary
-
-
-def _with_repeats(
-    study: Study, prepared: Prepared, folder: RunFolder, summary: Summary, first: Trained
+def _with_intervals(
+    task: Task, summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut]
 ) -> Summary:
-    runs, resampling = [(first.summary, folder)], study.resampling
-    for seed, place in repeat_folders(folder, resampling, study.seed):
-        study.progress.notice(
-            f"Training {len(runs) + 1} of {resampling.repeats}, with seed {seed}."
+    assert summary.held_out
+    curves = {name: _banded(task, summary, each, by_unit) for name, each in summary.curves.items()}
+    units = summary.held_out._replace(count=sum(each.units for each in tested))
+    return task.scored(replace(summary, curves=curves, held_out=units), by_unit[BEST], tested)
+
+
+def _banded(task: Task, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
+    return replace(curve, band=task.band(summary, curve.errors, by_unit[curve.name], by_unit[BEST]))
+
+
+def _cross_validated(task: Task, summary: Summary, folds: Sequence[HeldOut]) -> Summary:
+    """With the curves of all folds together in place of its own. Each fold has its own models.
+
+    With a target, all are measured against the run's own reference rank.
+    """
+
+    def at_own_ranks(fold: HeldOut) -> dict[str, FloatArray]:
+        """One with fewer components uses all that it has."""
+        curves = summary.curves.items()
+        own = {n: stretched(fold.by_unit[n].T, len(curve.errors)).T for n, curve in curves}
+        return task.as_delivered(summary, own)
+
+    def of_sums(by_unit: Mapping[str, FloatArray]) -> Summary:
+        sums = {name: errors.sum(axis=0) for name, errors in by_unit.items()}
+        return task.with_errors(summary, {name: each / each[0] for name, each in sums.items()})
+
+    each = list(map(at_own_ranks, folds))
+    by_unit = {
+        name: np.vstack([fold.share * own[name] for fold, own in zip(folds, each, strict=True)])
+        for name in summary.curves
+    }
+    together = _with_intervals(task, of_sums(by_unit), by_unit, folds).with_limits()
+    alone = list(map(of_sums, each))
+    table = [
+        Counts(
+            tolerance=tolerance,
+            pca=[fold.pca.count(tolerance) for fold in alone],
+            best=[fold.best.count(tolerance) for fold in alone],
         )
-        runs.append((study.train(prepared, seed, place, lambda _: None).summary, place))
-    if len(runs) == 1:
-        return summary
-    return replace(summary, repeats=compared(summary, runs, first.search.prepared.parts.test))
-
-
-def _with_findings(
-    summary: Summary, trained: Trained, held_out: HeldOut, folder: RunFolder
-) -> Summary:
-    errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
-    models = [name for name in linear.models[1:] if name] if linear else []
-    tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
+        for tolerance in summary.listed_tolerances
+    ]
+    diagnostics = summary.diagnostics.copy()
+    if "floor_rank" in diagnostics:
+        diagnostics["floor"] = float(together.best.errors[diagnostics["floor_rank"]])
     return replace(
-        summary,
-        worst_features={each: _worst(summary, errors, each) for each in tolerances},
-        warnings=[*summary.warnings, *intervals.few_units(summary)],
-        task=summary.task and replace(summary.task, weights=_weights(summary, folder)),
-        repeatability=plain(repeatability.by_model(trained.search, models)) if models else {},
-        findings=findings(summary),
+        together,
+        folds=Folds(
+            count=len(folds), effective_dimension=table, delivered=summary.curves_and_counts()
+        ),
+        diagnostics=diagnostics,
+        warnings=[*summary.warnings, *task.disagreements(together, summary)],
     )
 
 
-def _models(summary: Summary) -> object:
-    return list(summary.best.models), summary.nested_model
+def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
+    """Trainings on one split, of which the first is the run's own. `summary` is its final form."""
+    rows, variables = test.sample(block_rows(test.values.shape[1]), np.random.default_rng(0)), []
+    for rank in summary.ranks_of_note:
+        own, *others = (run.codec(rank).encode_scaled(rows.values) for run in runs)
+        least = plain(np.min([agreement(own, other, rows.weights) for other in others], axis=0))
+        variables.append(Agreement(rank=rank, correlation=least[0], span=least[1]))
+    curves = [run.summary.best for run in runs]
+    return Repeats(
+        seeds=[int(run.summary.settings.seed) for run in runs],
+        curves=[plain(each.errors) for each in curves],
+        effective_dimension=[
+            Counts(tolerance=tolerance, best=[each.count(tolerance) for each in curves])
+            for tolerance in summary.listed_tolerances
+        ],
+        variables=variables,
+    )
 
 
-def fold_folders(run: RunFolder, resampling: ResamplingOptions) -> list[RunFolder]:
-    count = resampling.folds or 0
-    return [run.within("folds", f"{number + 1}_of_{count}") for number in range(count)]
-
-
-def repeat_folders(
-    run: RunFolder, resampling: ResamplingOptions, seed: int
-) -> list[tuple[int, RunFolder]]:
-    """The seed and the folder of each training after the first."""
-    seeds = ((int(seed) + number) % 2**32 for number in range(1, resampling.repeats))
-    return [(each, run.within("repeats", f"seed{each}")) for each in seeds]
+def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
+    errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
+    tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
+    repeats = linear.models[1:] if linear and "repeatability" in found.goal.checks else []
+    summary = replace(
+        summary,
+        worst_features={each: _worst(summary, errors, each) for each in tolerances},
+        warnings=[*summary.warnings, *_few_units(summary), *[UNFINISHED] * summary.unfinished],
+        repeatability=plain(_repeatability(found, [name for name in repeats if name])),
+    )
+    summary = found.task.concluded(summary, found)
+    return Result(
+        found.cache, summary, found.goal.methods, search=found, feature_errors=held_out.by_feature
+    )
 
 
 def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:
@@ -191,16 +254,23 @@ def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstF
     return WorstFeature(name=summary.outputs[worst], error=float(shares[worst]))
 
 
-def _weights(summary: Summary, folder: RunFolder) -> Weights | None:
-    """Those of the headline's variables, if they are weighted sums."""
-    basis, rank = folder.read_basis(), summary.headline.rank
-    codec = load_codec(folder, basis, str(summary.best.models[rank]), rank)
-    if not (rank and codec.model.has_linear_encoder):
-        return None
-    weights, constants = codec.weights()
-    return Weights(
-        columns=column_names(basis.scaler, basis.input_features),
-        variables=weights.T.tolist(),
-        constants=constants.tolist(),
-        scales=basis.scaler.scale[basis.scaler.varying].tolist(),
-    )
+def _few_units(summary: Summary) -> Iterator[str]:
+    unit, units = summary.held_out or ("", FEWEST_TO_RESAMPLE)
+    fix = "" if summary.folds else Message(" {--folds:5} tests on all of the data.")
+    if units == 1:
+        yield f"The test rows are just one of the {unit}, so there is no interval." + fix
+    elif units < FEWEST_TO_RESAMPLE:
+        yield f"Only {units} {unit} are tested, so the intervals are wide and rough." + fix
+
+
+def _repeatability(found: Search, names: list[str]) -> dict[str, FloatArray]:
+    """By model: each variable's |r| with its like from half of the training units, or NaN."""
+    problem, rng = found.problem, np.random.default_rng(found.problem.seed)
+    models = [found.board[name] for name in dict.fromkeys(names)]
+    own = {each.name: each.stored.measurements.get(REPEATABILITY) for each in models}
+    if baselines := [each.name for each in models if each.role == "baseline"]:
+        values, weights = problem.parts.train
+        rows, weights = draw(weights, block_rows(min(problem.inputs, _MOST_SCORES)), rng)
+        sample, units = Rows(values[rows], weights), problem.units_of_training(rows)
+        own |= dict.fromkeys(baselines, found.task.baseline_repeatability(sample, units, rng))
+    return {e.name: r[: e.ranks[-1]].round(3) for e in models if (r := own[e.name]) is not None}

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dimscan.core.curve import BEST, OF_ENCODER, PCA
 from dimscan.core.evaluation import error_sums, levels_present
-from dimscan.core.summarise import Trained
-from dimscan.methods.registry import load_model
+from dimscan.core.summary import Summary
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.threads import in_threads
-from dimscan.store.folder import RunFolder
+
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
 
 _MOST_VALUES, _FEWEST_RANKS = 1 << 21, 64  # of a curve's errors by feature
 _NESTED = "nested"
@@ -30,38 +32,38 @@ class HeldOut:
     share: float  # the test rows' share of all the weight
 
 
-def measure_in_full(
-    trained: Trained, sampled: Container[str], folder: RunFolder, workers: int | None
-) -> None:
+def measure_in_full(search: "Search", summary: Summary, sampled: Container[str]) -> None:
     """Wherever one of these models is chosen, give it its error on all test rows, in memory.
 
     It keeps the sums too, so that `measure` need not compute them again.
     """
-    variance = trained.search.problem.variance
-    wanted = {name: ranks for name, ranks in _chosen_ranks(trained).items() if name in sampled}
-    for name, (by_unit, by_output, hits) in _sums(trained, wanted, folder, workers).items():
-        own, ranks = trained.search.board[name].stored.measurements, sorted(wanted[name])
+    variance = search.problem.variance
+    wanted = {
+        name: ranks for name, ranks in _chosen_ranks(search, summary).items() if name in sampled
+    }
+    for name, (by_unit, by_output, hits) in _sums(search, summary, wanted).items():
+        own, ranks = search.board[name].stored.measurements, sorted(wanted[name])
         own.update(by_unit=by_unit / variance, by_output=by_output / variance, hits=hits)
         own["distortion"][ranks] = own["by_unit"][ranks].sum(axis=1)
 
 
-def _chosen_ranks(trained: Trained) -> dict[str, set[int]]:
+def _chosen_ranks(search: "Search", summary: Summary) -> dict[str, set[int]]:
     wanted: dict[str, set[int]] = defaultdict(set)
-    for models in _models_by_curve(trained).values():
+    for models in _models_by_curve(search, summary).values():
         for rank, model in enumerate(models):
             if model:
                 wanted[model].add(rank)
     return wanted
 
 
-def _deepest(trained: Trained) -> int:
-    return max(_FEWEST_RANKS, _MOST_VALUES // len(trained.summary.outputs))
+def _deepest(summary: Summary) -> int:
+    return max(_FEWEST_RANKS, _MOST_VALUES // len(summary.outputs))
 
 
 def _sums(
-    trained: Trained, wanted: dict[str, set[int]], folder: RunFolder, workers: int | None
+    search: "Search", summary: Summary, wanted: dict[str, set[int]]
 ) -> dict[str, Sequence[FloatArray]]:
-    search, basis, deepest = trained.search, folder.read_basis(), _deepest(trained)
+    deepest = _deepest(summary)
     problem, test = search.problem, search.problem.parts.test
 
     def of_model(name: str) -> Sequence[FloatArray]:
@@ -69,18 +71,20 @@ def _sums(
         if "by_unit" in (stored := search.board[name].stored.measurements):
             errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
             return *(problem.variance * each for each in errors), stored["hits"]
-        model, ranks = load_model(folder, basis, name), sorted(wanted[name])
+        model, ranks = search.model(name), sorted(wanted[name])
         holes = problem.holes[-1] if problem.holes else None
         return error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)[:3]
 
     longest_first = sorted(wanted, key=lambda name: -len(wanted[name]))
-    return dict(zip(longest_first, in_threads(of_model, longest_first, workers), strict=True))
+    return dict(
+        zip(longest_first, in_threads(of_model, longest_first, search.threads), strict=True)
+    )
 
 
-def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut:
-    search, basis, curves = trained.search, folder.read_basis(), _models_by_curve(trained)
+def measure(search: "Search", summary: Summary) -> HeldOut:
+    basis, curves = search.basis, _models_by_curve(search, summary)
     problem, test = search.problem, search.problem.parts.test
-    found = _sums(trained, _chosen_ranks(trained), folder, workers)
+    found = _sums(search, summary, _chosen_ranks(search, summary))
 
     def along(models: Sequence[str | None], part: int) -> FloatArray:
         absent = np.full(found[PCA][part].shape[1], np.nan)
@@ -96,7 +100,7 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},
         {
-            name: scaler.by_feature(along(curves[name][: _deepest(trained) + 1], 1)).astype(
+            name: scaler.by_feature(along(curves[name][: _deepest(summary) + 1], 1)).astype(
                 np.float32
             )
             for name in (BEST, _NESTED, *OF_ENCODER.values())
@@ -104,18 +108,20 @@ def measure(trained: Trained, folder: RunFolder, workers: int | None) -> HeldOut
         },
         {name: along(models, 2) for name, models in curves.items()},
         test.weights @ scored,
-        len(np.unique(search.prepared.test_units)),
-        search.prepared.part_weights[-1],
+        len(np.unique(search.data.units[-1])),
+        search.data.shares[-1],
     )
 
 
-def _models_by_curve(trained: Trained) -> dict[str, list[str | None]]:
+def _models_by_curve(search: "Search", summary: Summary) -> dict[str, list[str | None]]:
     """The model behind each K. With no variable, every curve predicts what PCA's does."""
-    summary = trained.summary
     every = (*summary.curves.values(), *(depth.curve for depth in summary.depths))
     curves = {curve.name: curve.models for curve in every}
     if nested := summary.nested_model:
-        curves[_NESTED] = [nested] * len(
-            trained.search.board[nested].stored.measurements["distortion"]
-        )
+        curves[_NESTED] = [nested] * len(search.board[nested].stored.measurements["distortion"])
     return {name: [PCA, *models[1:]] for name, models in curves.items()}
+
+
+def pooled(tested: Sequence[HeldOut], values: Sequence[FloatArray]) -> FloatArray:
+    """One of each fold, in step with its share of the rows."""
+    return np.asarray(np.average(values, axis=0, weights=[each.share for each in tested]))

@@ -113,6 +113,9 @@ class Leaderboard:
     def baseline(self, rank: int) -> Candidate | None:
         return self._baselines.get(rank)
 
+    def baseline_error(self, rank: int) -> float:
+        return self._baselines[rank].at(rank) if rank in self._baselines else np.nan
+
     @property
     def leaders(self) -> list[Candidate]:
         """The one at each K from 0."""
@@ -127,6 +130,11 @@ class Leaderboard:
     def errors(self) -> FloatArray:
         """The leaders' validation errors."""
         return along(self.leaders)
+
+    @property
+    def test_d0(self) -> float:
+        """The test rows' error with no variable, over V. No choice depends on it."""
+        return self._baselines[0].at(0, "distortion")
 
     @property
     def floor_rank(self) -> int | None:

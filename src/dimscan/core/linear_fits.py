@@ -15,6 +15,7 @@ _SAMPLE_ROWS = 30_000  # for logistic fits, and for choosing among lines
 _EVERY_COUNT, _GROWTH = 64, 1.15  # of components: each up to the first, and then fewer
 _PENALTIES_A_DECADE = 2
 _HEAVIEST, _LIGHTEST = 100.0, 1e-3  # times the largest variance, and times the smallest
+_UNCHOSEN = 0.05  # of the mean variance: the penalty where there are no rows to choose one on
 _OVERFITTED = 1.5  # times the least error; lighter penalties would only be slower, and worse
 
 
@@ -39,9 +40,13 @@ class LineSolver:
         null = distortion.null_outputs(parts.train.values.shape[1] - self._inputs)
         self.null = Line(null[:0], null[0])
 
-    def best(self) -> LinearFits:
+    def best(self, chooses: bool = True) -> LinearFits:
         """Validation rows choose the penalty, and whether to drop the later components instead."""
         with one_thread():
+            if not chooses:
+                penalty = _UNCHOSEN * float(self._variances.mean())
+                line = self.fitted(self.null.widened(self._inputs), penalty)
+                return LinearFits(line, penalty, self._on_leading(penalty))
             penalty, penalised = self._best_penalised()
             leading = self._on_leading(penalty)
             return LinearFits(min([penalised, *leading[1:]], key=self._error), penalty, leading)

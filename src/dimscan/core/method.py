@@ -1,25 +1,33 @@
 """`Method`: one class of model, which says what to train next and loads what it stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from dimscan.columns.losses import Categorical
 from dimscan.core import folding
-from dimscan.core.basis import Basis
-from dimscan.core.cache import StoredModel
+from dimscan.core.cache import Cache, StoredModel
+from dimscan.core.curve import PCA, Curve
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
-from dimscan.core.folding import PredictionFoldingTest
-from dimscan.core.leaderboard import Candidate, Leaderboard, Role
+from dimscan.core.leaderboard import Candidate, Role, along
+from dimscan.core.prediction import Prediction
 from dimscan.core.problem import Problem
+from dimscan.core.reconstruction import Reconstruction
+from dimscan.core.summary import Summary
+from dimscan.core.task import Task
+from dimscan.errors import InputError
 from dimscan.models.base import Model
-from dimscan.settings import FitSettings, ScanSettings
-from dimscan.store.folder import RunFolder
-from dimscan.workers.local import TrainerSpec
+from dimscan.models.calibrated import CALIBRATION, Calibrated
+from dimscan.models.components import OnComponents
+from dimscan.settings import FitSettings
+
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
 
 
 @dataclass(frozen=True)
@@ -54,14 +62,20 @@ class CurveModels(NamedTuple):
     models: Sequence[Candidate | None]
     from_zero: bool = True  # whether it starts at D₀ though it has no model of rank 0
 
+    def measured(self, d0: float) -> Curve:
+        errors = along(self.models, "distortion") / d0
+        errors[0] = 1.0 if self.from_zero else np.nan
+        return Curve(
+            self.name, self.label, errors, [each.name if each else None for each in self.models]
+        )
+
 
 class Evaluator:
     """Errors, and the signs of a space-filling code. It draws its samples once, for all models."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._problem = problem
-        kind = PredictionFoldingTest if problem.predicts else folding.ReconstructionFoldingTest
-        self._folding: folding.FoldingTest = kind(problem, rng)
+        self._problem, self._task = problem, task_of(problem)
+        self._folding = self._task.folding_test(rng)
         self.test_sample = problem.parts.test.sample(folding.sample_size(problem), rng)
 
     def evaluate(
@@ -73,66 +87,35 @@ class Evaluator:
     ) -> Measurements:
         """A `teacher` predicts the targets without their noise. By default that is the model."""
         problem = self._problem
-        found = errors_of(model, ranks, problem, None if problem.predicts else problem.baseline)
+        found = errors_of(model, ranks, problem, self._task.rival)
         # A variable in the linear tail folds nothing, so it has the signs of the last before it.
-        start = (
-            model.curved_variables(ranks[-1])
-            if problem.distortion.suits_least_squares
-            else ranks[-1]
-        )
-        curved = np.minimum(ranks, start).tolist()
+        has_tail = problem.distortion.suits_least_squares
+        curved = np.minimum(
+            ranks, model.curved_variables(ranks[-1]) if has_tail else ranks[-1]
+        ).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
         signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
         for name in folding.Folding._fields:
             found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
-        if not problem.predicts:
-            rises = {k: self._perturbation_rise(model, k, rng) for k in dict.fromkeys(curved)}
-            errors = found["distortion"]
-            saved = np.nan_to_num(errors[curved] - errors[list(ranks)])  # by the tail
-            rise = np.array([rises[k] for k in curved]) + folding.PERTURBATION**2 * saved
-            found["perturbed_distortion"] = errors + by_rank(ranks, rise)
-        return found
-
-    def _perturbation_rise(self, model: Model, rank: int, rng: np.random.Generator) -> float:
-        problem = self._problem
-        rise = folding.perturbation_rise(model, rank, self.test_sample, problem.distortion, rng)
-        return rise / problem.variance
+        own = dict(zip(ranks, curved, strict=True))
+        return found | self._task.further_measurements(model, own, found, self.test_sample, rng)
 
 
-class Workspace(NamedTuple):
-    """What a method has in this process, besides the problem that workers get too."""
-
-    folder: RunFolder | None  # None where nothing is stored
-    basis: Basis
-    threads: int | None  # None is one a core
-    signal_count: Callable[[], int | None] | None = None  # of the models so far, if it is known
-    settled: bool = False  # whether an earlier release's search for networks finished the run
-
-
-@dataclass(eq=False)
 class Method(ABC):
-    """It is made anew for each problem, and sees the leaderboard grow as its rounds are trained."""
+    """It is made anew for each search, and sees the leaderboard grow as its rounds are trained."""
 
     name: ClassVar[str]  # in stored models, and of its curve
     role: ClassVar[Role] = "rival"
     complexity: ClassVar[int] = 1  # a rival must clearly beat those of less
     label: ClassVar[str]  # of its curve
-    in_scans: ClassVar[bool] = True  # unless it is a rival, whose place the grid takes
     # What the progress says of one that comes after the instant answer, and builds on that.
     activity: ClassVar[str | None] = None
+    builds_on_weights: ClassVar[bool] = True  # or else the leaderboard need not hold those
 
-    problem: Problem
-    settings: FitSettings | ScanSettings
-    board: Leaderboard
-    workspace: Workspace
-
-    @property
-    def basis(self) -> Basis:
-        return self.workspace.basis
-
-    @property
-    def threads(self) -> int | None:
-        return self.workspace.threads
+    def __init__(self, search: "Search") -> None:
+        self.problem, self.basis, self.board = search.problem, search.basis, search.board
+        self.goal, self.settings = search.goal, search.goal.settings
+        self.cache, self.threads, self.shared = search.cache, search.threads, search
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -168,9 +151,13 @@ class Method(ABC):
         own, ranks = self.board.of_method(self.name), range(len(self.board.leaders))
         return [CurveModels(self.name, self.label, [self.board.least(own, k) for k in ranks])]
 
-    def nested_model(self) -> Candidate | None:
-        """The one that it offers for --nested."""
-        return None
+    def summarised(self, summary: Summary) -> Summary:
+        """With whatever it has to add."""
+        return summary
+
+    def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
+        """Quick curved ones of about these ranks, each with its own, that may help to fill holes."""
+        return []
 
 
 class InProcessMethod(Method):
@@ -212,13 +199,19 @@ class InProcessMethod(Method):
         return Evaluator(self.problem, np.random.default_rng(self.problem.seed))
 
 
+class TrainerSpec(NamedTuple):
+    """Of a `Trainer`. It goes by name, so that this process need not import it, and JAX with it."""
+
+    trainer: str  # "module:Class"
+    arguments: tuple[Any, ...]
+
+
 class Workload(NamedTuple):
     """What a method's workers hold, and the most that it may ask of them."""
 
     trainer: TrainerSpec
     cost: float  # in the units of its jobs' own
     widest_round: int
-    highest_rank: int
 
 
 class WorkerMethod(Method):
@@ -229,6 +222,10 @@ class WorkerMethod(Method):
     @abstractmethod
     def workload(self) -> Workload:
         """It is asked for only once there is a job to train."""
+
+    def status(self, jobs: Sequence[Any], finished: int) -> str:
+        """What the progress says while this round trains."""
+        return f"{finished} fits"
 
 
 def to_stored(
@@ -246,3 +243,26 @@ def to_stored(
     if arrays and isinstance(loss := problem.distortion.groups[0].loss, Categorical):
         arrays["prior"] = np.array(loss.prior)  # by which other programs know that it gives logits
     return StoredModel(facts, measurements, arrays)
+
+
+def task_of(problem: Problem) -> Task:
+    return Prediction(problem) if problem.predicts else Reconstruction(problem)
+
+
+def loaded(stored: StoredModel, basis: Basis, methods: Iterable[type[Method]]) -> Model:
+    """As one that reads the scaled features, and gives the outputs that the distortion scores."""
+    name = stored.facts["family"]
+    if not (method := next((each for each in methods if each.name == name), None)):
+        raise InputError(f'This dimscan does not have the method "{name}". Upgrade dimscan.')
+    model = method.load(stored, basis)
+    if "inputs" in stored.facts:
+        model = OnComponents(model, basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
+    if CALIBRATION in stored.weights:
+        return Calibrated.of(model, basis.distortion, stored.weights)
+    return model
+
+
+def stored_in(cache: Cache, basis: Basis, name: str) -> StoredModel:
+    """Plain PCA has no more to it than the basis."""
+    in_basis = name == PCA and basis.targets is None and not basis.distortion.has_shares
+    return StoredModel({"family": PCA}, {}, {}) if in_basis else cache.read_model(name)

@@ -8,12 +8,14 @@ the greatest, after a scaling that leaves one held-out row in a hundred above 1.
 A centre is the mean of a few training rows, so that a pickled estimator holds none of those.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.scaling import Scaler, extremes, shareable_range
+from dimscan.core.excerpt import Excerpt
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 from dimscan.numerics.centres import local_means, nearest
@@ -50,15 +52,24 @@ class Novelty:
     held_out: int  # the rows that set those
 
     @classmethod
+    def of_excerpt(
+        cls, excerpt: Excerpt, scaler: Scaler, features: Sequence[int]
+    ) -> "Novelty | None":
+        """For these features. The worst rows have no part in it, since they were kept on purpose."""
+        columns, typical = scaler.columns_of(features), excerpt.typical
+        drawn = np.union1d(typical, excerpt.pixels[excerpt.pixels >= 0])
+        trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]
+        checked = np.union1d(typical[excerpt.parts[typical] > 0], excerpt.tested)
+        if not columns.size or len(trained) < 2:
+            return None
+        own, held_out = scaler.of_features(features), excerpt.rows(checked, columns)
+        with one_thread():
+            return cls.of(own, trained, held_out, excerpt.novelty_on_rows)
+
+    @classmethod
     def of(
         cls, scaler: Scaler, train: FloatArray, held_out: Rows, on_rows: bool = False
     ) -> "Novelty":
-        """Runs of earlier releases centre it `on_rows` themselves."""
-        with one_thread():
-            return cls._fitted(scaler, train, held_out, on_rows)
-
-    @classmethod
-    def _fitted(cls, scaler: Scaler, train: FloatArray, held_out: Rows, on_rows: bool) -> "Novelty":
         rng, columns = np.random.default_rng(0), train.shape[1]
         count = min(len(train), int(np.clip(_VALUES // columns, *_ROWS)))
         rows = train[np.sort(rng.choice(len(train), count, replace=False))]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.shares import count_loss
 from dimscan.core.calibration import calibrated
+from dimscan.core.data import SplitData
 from dimscan.core.linear_fits import LinearFits, LineSolver
 from dimscan.models.base import Model
 from dimscan.models.components import PCAModel
@@ -24,9 +24,6 @@ from dimscan.numerics.pca import (
 )
 from dimscan.numerics.regression import Modes, modes
 from dimscan.numerics.rows import Parts, Rows
-
-if TYPE_CHECKING:
-    from dimscan.intake.prepare import Prepared
 
 FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
@@ -60,6 +57,7 @@ class Problem:
     holes: tuple[BoolArray, ...] = ()
     train_holes: BoolArray | None = None
     owners: IntArray | None = None  # each input's feature, if some are the levels of one
+    is_unsplit: bool = False  # whether the three parts are the same rows
     # These are set by `on_components`.
     on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
     reads_components: bool = False
@@ -67,20 +65,20 @@ class Problem:
     validation_outside: FloatArray | float = 0.0  # each unit's error off those axes
     test_outside: float = 0.0  # and that of all test rows
     shuffled_features: FloatArray | None = None  # validation rows so shuffled, as scores
-    memo: dict[str, FloatArray] = field(default_factory=dict, init=False)  # for `evaluation.errors`
+    memo: dict[str, FloatArray] = field(default_factory=dict, init=False)  # for `core.evaluation`
 
     @classmethod
-    def of(cls, prepared: "Prepared", seed: int) -> "Problem":
-        train, inputs = prepared.parts.train, int(prepared.scaler.varying.sum())
+    def of(cls, data: SplitData, seed: int) -> "Problem":
+        """Its holes must have been filled."""
+        train, scaler, distortion = data.parts.train, data.basis.scaler, data.basis.distortion
+        inputs, predicts = int(scaler.varying.sum()), data.basis.targets is not None
         outputs = train.values.shape[1] - inputs or inputs
-        rng, checked = np.random.default_rng(seed), prepared.validation_units
+        rng, (trained, checked, tested) = np.random.default_rng(seed), data.units
         if len(np.unique(checked)) < _FEW_UNITS:
             checked = np.arange(len(checked))
         # A reconstruction's bundles of test units are the first that this seed draws.
-        validation_units = bundled(checked, rng if prepared.targets else rng.spawn(1)[0])
-        distortion = prepared.distortion
-        null = distortion.null_outputs(outputs)
-        holes = () if prepared.targets else prepared.holes
+        validation_units = bundled(checked, rng if predicts else rng.spawn(1)[0])
+        null, holes = distortion.null_outputs(outputs), () if predicts else data.holes
 
         def null_errors(rows: slice) -> FloatArray:
             observed = train.values[rows, -outputs:]
@@ -88,24 +86,25 @@ class Problem:
 
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
         # A row's total is no feature, so no component has any of it.
-        total = int(prepared.scaler.transforms.reads_counts)
+        total = int(scaler.transforms.reads_counts)
         features = train.values[:, : inputs - total]
         limit = [_EXACT_OF_COUNTS] if count_loss(distortion) else []  # few components are used
         pca = principal_components(features, train.weights, *limit)
         return cls(
-            prepared.parts,
+            data.parts,
             inputs,
             outputs,
             distortion,
             float(variance),
             pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, total)))) if total else pca,
             validation_units,
-            bundled(prepared.test_units, rng),
+            bundled(tested, rng),
             seed,
-            prepared.train_units,
+            trained,
             holes[1:],
             holes[0] if holes and distortion.has_shares else None,
-            prepared.scaler.owners if prepared.scaler.transforms.categories else None,
+            scaler.owners if scaler.transforms.categories else None,
+            not data.is_split,
         )
 
     def screened(self) -> "Problem":
@@ -218,7 +217,7 @@ class Problem:
         """For a prediction, from the scores of `on_all_components`. Several methods use these."""
         if not self.reads_components:
             return self.on_all_components.linear_fits
-        return self.line_solver().best()
+        return self.line_solver().best(chooses=not self.is_unsplit)
 
     @cached_property
     def linear_modes(self) -> Modes:

@@ -1,18 +1,26 @@
-"""From a tolerance or a rank to the one model that serves it."""
+"""What a fit gives, and the way from a tolerance or a rank to the one model that serves it."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.basis import Basis
+from dimscan.core.cache import Cache
 from dimscan.core.curve import OF_ENCODER, PCA, Curve
+from dimscan.core.data import Basis
+from dimscan.core.filling import kept_rows_filler
+from dimscan.core.method import Method, loaded, stored_in
+from dimscan.core.novelty import Novelty
+from dimscan.core.search import Search
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
-from dimscan.methods.registry import load_codec
+from dimscan.messages import Message, Option
+from dimscan.models.base import Model
 from dimscan.models.codec import Codec
+from dimscan.models.filler import Filler
 from dimscan.numerics.arrays import FloatArray
 from dimscan.progress import Progress
 from dimscan.settings import (
@@ -24,8 +32,7 @@ from dimscan.settings import (
     require_choice,
     require_whole,
 )
-from dimscan.store.folder import RunFolder
-from dimscan.wording import cautions, listed, percent
+from dimscan.wording import cautions, listed, percent, variables
 
 
 class Promise(NamedTuple):
@@ -38,51 +45,53 @@ class Promise(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selector:
-    """A run's best model at each rank, its one nested model, or its best of one kind."""
+class Result:
+    """A fit's curves and models. It delivers its best at each rank, unless it is `of_kind`."""
 
-    folder: RunFolder
+    cache: Cache
     summary: Summary
+    methods: Iterable[type[Method]]  # which load its models
     nested: bool = False
     encoder: VariableKind | None = None
     pinned: str | None = None  # one model, whatever the rank
+    # These are there only while it is fresh.
+    search: Search | None = None
+    feature_errors: dict[str, FloatArray] = field(default_factory=dict)  # as an excerpt has them
 
-    def __post_init__(self) -> None:
-        if self.nested and self.summary.kind != "fit":
+    def of_kind(self, encoder: VariableKind | None = None, nested: bool = False) -> "Result":
+        """To deliver its best of one kind of variable, or its one nested model."""
+        if nested and self.summary.kind != "fit":
             raise InputError(
-                f"{self.folder.path} is a scan, and only a fit has nested variables. "
+                f"{self.cache} is a scan, and only a fit has nested variables. "
                 "Run dimscan fit on the same data."
             )
-        if self.nested and self.summary.nested_model is None:
-            raise InputError(
-                f"{self.folder.path} has no network, so no nested variables. Leave out --nested."
-            )
-        if self.encoder is None:
-            return
-        require_choice("encoder", self.encoder, tuple(OF_ENCODER))
-        if self.nested:
-            raise InputError("--nested and --encoder each name a kind of variable. Give one.")
-        if OF_ENCODER[self.encoder] not in self.summary.curves:
-            raise InputError(
-                f"{self.folder.path} has no models for --encoder {self.encoder}. Make them in a "
-                "new folder, with: dimscan fit INPUT -o NEW --effort instant."
-            )
+        if nested and self.summary.nested_model is None:
+            fix = Message("Leave out {--nested}.")
+            raise InputError(f"{self.cache} has no network, so no nested variables. ", fix)
+        if encoder is not None:
+            require_choice("encoder", encoder, tuple(OF_ENCODER))
+            if nested:
+                raise InputError.of(
+                    "{--nested} and {--encoder} each name a kind of variable. Give one."
+                )
+            if OF_ENCODER[encoder] not in self.summary.curves:
+                raise InputError.of(
+                    "{run} has no models for {--encoder}. Make them in a new folder, by a fit with "
+                    "{--effort:instant}.",
+                    run=self.cache,
+                    encoder=encoder,
+                )
+        return replace(self, encoder=encoder, nested=nested, pinned=None)
 
     @cached_property
     def basis(self) -> Basis:
-        basis = self.folder.read_basis()
-        if list(basis.input_features) != self.summary.input_features:  # old files have no mark
+        basis = self.cache.read_basis()
+        if list(basis.input_features) != self.summary.input_features:  # not every file has a mark
             raise InputError(
-                f"The basis.safetensors in {self.folder.path} is from another run. Copy the whole "
-                "run folder again."
+                f"The basis.safetensors in {self.cache} is from another run. Copy the whole run "
+                "folder again."
             )
         return basis
-
-    def of_kind(self, encoder: VariableKind) -> "Selector":
-        """Of the same run, whose basis can be large and need not be read again."""
-        other = Selector(self.folder, self.summary, encoder=encoder)
-        vars(other)["basis"] = self.basis
-        return other
 
     @property
     def kind(self) -> VariableKind | None:
@@ -104,13 +113,15 @@ class Selector:
     @property
     def highest_rank(self) -> int:
         if self.nested and (name := self.model_name(1)) != PCA:
-            return len(self.folder.read_model(name).measurements["distortion"]) - 1
+            return len(self.cache.read_model(name).measurements["distortion"]) - 1
         return self.curve.highest_rank
 
     def rank_for(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """Only a prediction can do with no variable, and then `least` is 0."""
         if (tolerance is None) == (rank is None):
-            raise InputError("Give either --tolerance or --rank. For example: --tolerance 1%.")
+            raise InputError.of(
+                "Give either {--tolerance} or {--rank}. For example: {--tolerance:1%}."
+            )
         if tolerance is not None:
             wanted = self.resolved(tolerance)
             if (rank := self.curve.count(wanted)) is None:
@@ -119,8 +130,8 @@ class Selector:
                 task = self.summary.task
                 aim = listed(task.targets, 5) if task else "one column from the others"
                 raise InputError(
-                    f"Nothing predicts {aim}, so the answer "
-                    "is 0 variables. To see what the best try gave, pass --rank 1."
+                    f"Nothing predicts {aim}, so the answer is 0 variables. ",
+                    Message("To see what the best try gave, pass {--rank:1}."),
                 )
         require_whole("rank", rank, least, self.highest_rank)
         return int(rank or 0)
@@ -131,28 +142,32 @@ class Selector:
         if wanted != AUTO or self.curve.auto is not None:
             return wanted
         if not (summary.signal or summary.task):
-            raise InputError(
-                f"{self.folder.path} has no signal count, which --tolerance auto takes. Repeat the "
-                "command that made it: that adds one, and trains nothing."
+            raise InputError.of(
+                "{run} has no signal count, which {--tolerance:auto} takes. Fit its data again, in a "
+                "new folder.",
+                run=self.cache,
             )
         return summary.headline.tolerance
 
     def without_signal(self) -> str:
-        return (
+        return Message(
             "The error on hidden cells has no clear floor, so there is no signal count. "
-            f"--tolerance auto takes {label(self.resolved(AUTO))} instead."
+            "{--tolerance:auto} takes {other} instead.",
+            other=label(self.resolved(AUTO)),
         )
 
     def _out_of_reach(self, tolerance: Tolerance) -> InputError:
-        curve, flag = self.curve.judged, "--nested" if self.nested else self.encoder and "--encoder"
-        floor, other = int(np.nanargmin(curve)), f", or leave out {flag}" if flag else ""
-        fix = f", with {floor:,} variables. Give a larger --tolerance or --rank {max(1, floor)}"
-        if self.summary.signal_count is not None:  # that rank lies deep in the noise
-            fix = f". Give a larger --tolerance or {'auto' if self.curve.auto else '--rank 1'}"
-        return InputError(
-            f"An error of {label(tolerance)} is out of reach. The floor is "
-            f"{percent(curve[floor])}{fix}{other}."
+        floor = int(np.nanargmin(curve := self.curve.judged))
+        cause = (
+            f"An error of {label(tolerance)} is out of reach. The floor is {percent(curve[floor])}"
         )
+        if self.summary.signal_count is None:
+            cause, other = f"{cause}, with {floor:,} variables", Option("rank", max(1, floor))
+        else:  # that rank lies deep in the noise
+            other = Option("tolerance", AUTO) if self.curve.auto else Option("rank", 1)
+        kind = (", or leave out ", Option("nested" if self.nested else "encoder"))
+        fix = Message(". Give a larger {--tolerance} or {other}", other=other)
+        return InputError(cause, fix, *(kind if self.nested or self.encoder else ()), ".")
 
     def rank_or_usual(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """As `rank_for`, but given neither, the rank that the report opens with."""
@@ -171,8 +186,11 @@ class Selector:
             progress.warning(self.without_signal())
         if self.summary.unfinished and not self.kind:
             progress.warning(
-                f"{self.folder.path} is unfinished, so further training may replace these "
-                "variables. Those of --encoder linear or columns will stay as they are."
+                f"{self.cache} is unfinished, so further training may replace these "
+                "variables. "
+                + Message(
+                    "Those of {--encoder:linear} or {--encoder:columns} will stay as they are."
+                )
             )
         if task and not task.predictable:
             guess = "" if rank else " Every row gets the same prediction."
@@ -180,7 +198,7 @@ class Selector:
         elif np.isnan(promised):
             progress.warning(
                 f"With {rank} variable(s) the nested model failed the tests for folding, so its "
-                "error is not to be trusted. Use more of them, or leave out --nested."
+                + Message("error is not to be trusted. Use more of them, or leave out {--nested}.")
             )
         elif task:
             score = task.score_phrase(self.curve.score[rank])
@@ -189,7 +207,9 @@ class Selector:
             error = percent(round(promised, 10))
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
             if self.summary.is_deep_in_noise(rank) and rank > (signal := self.curve.auto or 0):
-                progress.notice(f"After {signal} they copy noise. --tolerance auto stops there.")
+                progress.notice(
+                    f"After {signal} they copy noise. " + Message("{--tolerance:auto} stops there.")
+                )
 
     def repeat_caveats(self, progress: Progress) -> None:
         for caution in cautions(self.summary.caveats):
@@ -205,11 +225,38 @@ class Selector:
         return Promise(error, float(np.fmax(error, highest)), summary.test_d0, present)
 
     def codec(self, rank: int) -> Codec:
-        return load_codec(self.folder, self.basis, self.model_name(rank), rank)
+        return self.basis.codec(self.model(self.model_name(rank)), rank)
+
+    def model(self, name: str) -> Model:
+        return loaded(stored_in(self.cache, self.basis, name), self.basis, self.methods)
+
+    def best_filler(self, progress: Progress) -> Filler:
+        """The choice does not depend on the rows to be filled."""
+        found = start = self.basis.any_filler
+        if self.cache.has_excerpt():
+            names = {k: str(name) for k, name in enumerate(self.summary.best.models) if name != PCA}
+            excerpt = self.cache.read_excerpt()
+            found = kept_rows_filler(
+                self.basis, excerpt, lambda k: self.model(names[k]) if k in names else None
+            )
+        how = "by regression on the row's other cells"
+        if used := found.refinement or start.refinement:
+            how = f"through a curved model of {variables(used.rank)}, and {how}"
+        progress.notice(f"Holes are filled {how}.")
+        return found
+
+    def with_filler(self, codec: Codec, progress: Progress) -> Codec:
+        """A fit that had holes keeps its own, since its errors were measured with that one."""
+        return codec if codec.filler else replace(codec, filler=self.best_filler(progress))
+
+    def novelty(self, features: Sequence[int], required: bool = False) -> Novelty | None:
+        """For these features, from the rows that it keeps. A run may have been shared without."""
+        excerpt = self.cache.read_excerpt() if required else self.cache.stored_excerpt()
+        return Novelty.of_excerpt(excerpt, self.basis.scaler, features) if excerpt else None
 
     def measured(self, rank: int, name: str) -> FloatArray:
         """One of the measurements that this rank's model was stored with."""
-        return np.asarray(self.folder.read_model(self.model_name(rank)).measurements[name][rank])
+        return np.asarray(self.cache.read_model(self.model_name(rank)).measurements[name][rank])
 
     def origin(self, codec: Codec) -> str:
         """Names the decoder that suits this codec's variables, and no other."""
@@ -218,5 +265,6 @@ class Selector:
         return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
     def model_name(self, rank: int) -> str:
-        own = self.summary.nested_model if self.nested else self.pinned or self.curve.models[rank]
-        return str(self.pinned or own)
+        return str(
+            self.pinned or (self.summary.nested_model if self.nested else self.curve.models[rank])
+        )

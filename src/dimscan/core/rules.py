@@ -12,7 +12,7 @@ from dimscan.numerics.intervals import is_clearly_lower
 
 MOST_KEPT_GAIN = 0.5
 
-_LEAST_GAIN = 0.02
+LEAST_GAIN = 0.02
 _CLEAR = 2.0  # standard errors, over the validation units
 
 
@@ -26,46 +26,25 @@ class ReconstructionRule(SelectionRule):
     # The best of many models would otherwise win by luck on a small validation set, and lose on
     # new rows. Of forty that are no better than PCA, one clears three standard errors about one
     # time in twenty.
-    least_gain, standard_errors = _LEAST_GAIN, 3.0
+    standard_errors = 3.0
 
-    def __init__(self, counts: bool = False, most_torn: float = MOST_TORN) -> None:
-        self.most_torn = most_torn
-        if counts:  # most of their error is sampling noise, of which no model saves a share
-            self.least_gain = 0.0
+    def __init__(self, least_gain: float = LEAST_GAIN) -> None:
+        self.least_gain = least_gain
 
     def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
-        linear = _baseline_error(board, rank)
+        linear = board.baseline_error(rank)
         luck = self.standard_errors * rival.at(rank, "gain_uncertainty")
         return linear - rival.at(rank) > max(self.least_gain * linear, luck)
 
     def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
-        gains = rival.at(rank) < _baseline_error(board, rank)
-        return gains and _fills_space(rival, rank, self.most_torn)
-
-    def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
-        """Of a method's nested models only the best takes part, since it alone has a curve."""
-        methods = {each.method for each in board.rivals}
-        nested = {best_nested(board, board.of_method(method)) for method in methods}
-        rivals = [each for each in board.rivals if not each.nested or each in nested]
-        for rank, baseline in enumerate(board.baselines):
-            winners = [each for each in rivals if board.beats_baseline(each, rank)]
-            yield _simplest(_best_by_complexity(board, winners, rank), rank) or baseline
-
-
-class LeastErrorRule(SelectionRule):
-    """The paper's own, for a scan of a reconstruction: any gain counts, and no code is rejected."""
-
-    def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
-        return rank > 0 and rival.at(rank) < _baseline_error(board, rank)
-
-    def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
-        return False
+        gains = rival.at(rank) < board.baseline_error(rank)
+        return gains and _fills_space(rival, rank, MOST_TORN)
 
     def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
         rivals = board.rivals
         for rank, baseline in enumerate(board.baselines):
-            best = board.least(rivals, rank)
-            yield best if best and board.beats_baseline(best, rank) else baseline
+            winners = [each for each in rivals if board.beats_baseline(each, rank)]
+            yield _simplest(_best_by_complexity(board, winners, rank), rank) or baseline
 
 
 class PredictionRule(SelectionRule):
@@ -145,7 +124,7 @@ def _simplest(rising: Sequence[Candidate], rank: int) -> Candidate | None:
     leader = None
     for each in rising:
         if leader is None or (
-            each.at(rank) < (1 - _LEAST_GAIN) * leader.at(rank)
+            each.at(rank) < (1 - LEAST_GAIN) * leader.at(rank)
             and _gains((each, rank), (leader, rank), _CLEAR)
         ):
             leader = each
@@ -168,18 +147,3 @@ def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:
         if board.is_folded(rival, rank) or not board.beats_baseline(rival, rank):
             errors[rank] = np.nan
     return errors
-
-
-def best_nested(board: Leaderboard, candidates: Sequence[Candidate]) -> Candidate | None:
-    """The nested one of these with the largest gains over the baseline, multiplied together."""
-    linear = along(board.baselines)
-    return max(
-        (each for each in candidates if each.nested and each.stored.measurements),
-        key=lambda each: float(np.nansum(np.log(linear / winning_errors(board, each)))),
-        default=None,
-    )
-
-
-def _baseline_error(board: Leaderboard, rank: int) -> float:
-    baseline = board.baseline(rank)
-    return baseline.at(rank) if baseline else np.nan

@@ -1,14 +1,15 @@
 """Ask each method for jobs, train them or find them stored, and put them on the leaderboard."""
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol, Self, TypeVar
 
-from dimscan.core.basis import Basis
-from dimscan.core.cache import StoredModel
-from dimscan.core.curve import COLUMNS, LINEAR_ENCODER
+from dimscan.core.cache import Cache, StoredModel
+from dimscan.core.curve import BEST, COLUMNS, PCA, Curve
+from dimscan.core.data import Basis, SplitData
 from dimscan.core.filling import filler_for, with_holes_filled
 from dimscan.core.leaderboard import Candidate, Leaderboard, SelectionRule
 from dimscan.core.method import (
@@ -16,144 +17,200 @@ from dimscan.core.method import (
     InProcessMethod,
     Job,
     Method,
+    TrainerSpec,
     WorkerJob,
     WorkerMethod,
     Workload,
-    Workspace,
+    loaded,
+    stored_in,
+    task_of,
 )
 from dimscan.core.problem import Problem
-from dimscan.core.rules import PredictionRule
 from dimscan.core.signal_meter import SignalMeter
-from dimscan.intake.prepare import Prepared
-from dimscan.numerics.curves import effective_dimension, excess_over
+from dimscan.core.task import Task
+from dimscan.models.base import Model
+from dimscan.models.codec import Codec
 from dimscan.numerics.threads import in_threads
 from dimscan.progress import Progress
-from dimscan.settings import USUAL_TOLERANCE, FitSettings, ScanSettings
-from dimscan.store.folder import RunFolder
-from dimscan.wording import percent, variables
-from dimscan.workers.executor import ExecutorFactory
+from dimscan.settings import FitSettings, ScanSettings, Tolerance
 
 _Job = TypeVar("_Job", bound=Job | WorkerJob)
-
-_LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)
-_MOST_NAMED = 4
+_NEARLY_DONE = 0.95  # where a job's share of the bar waits, if it runs longer than expected
+CHECKS = frozenset({"signal", "intervals", "repeatability"})
 
 
 @dataclass(frozen=True)
-class Search:
-    """The methods that have had their turn, and their models."""
+class Goal:
+    """What is wanted of a fit."""
 
-    prepared: Prepared  # with any holes filled
-    problem: Problem
     settings: FitSettings | ScanSettings
-    board: Leaderboard
-    methods: Sequence[Method]
-    meter: SignalMeter
+    methods: Sequence[type[Method]]  # in the order of their turns, so the baselines come first
+    tolerance: Tolerance | None = None  # reported beside the standard six
+    repeats: int = 1  # trainings in all, each with its own seed
+    checks: frozenset[str] = CHECKS  # what is measured besides the curves
 
-    def curves(self) -> list[CurveModels]:
-        """Of two with one name, the earlier method's."""
-        found: dict[str, CurveModels] = {}
-        for curve in (curve for method in self.methods for curve in method.curves()):
-            found.setdefault(curve.name, curve)
-        return list(found.values())
+    def seeded(self, seed: int) -> Self:
+        return replace(self, settings=replace(self.settings, seed=seed))
+
+    def problem(self, data: SplitData) -> Problem:
+        return Problem.of(data, self.settings.seed).screened()
+
+    def rule(self, problem: Problem) -> SelectionRule:
+        return task_of(problem).rule()
+
+
+class Executor(Protocol):
+    """Trains jobs on one data set. Leaving it stops whatever it started."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def run(
+        self,
+        jobs: Sequence[_Job],
+        on_check: Callable[[_Job, int], None],
+        on_model: Callable[[_Job, StoredModel], None],
+        most_at_once: int | None = None,
+    ) -> None:
+        """Start the jobs in order, and pass on each check and each finished fit as it comes.
+
+        `most_at_once` is the size of the largest call to come, if that is larger than this one.
+        """
+
+
+@dataclass(frozen=True)
+class ExecutorFactory:
+    executor: Callable[[TrainerSpec], Executor]
+    threads: int | None  # for what this process measures itself; None is one a core
+
+
+def _no_executor(trainer: TrainerSpec) -> Executor:
+    raise ValueError("networks train in workers, so this goal needs `executors`")
+
+
+NO_WORKERS = ExecutorFactory(_no_executor, None)
+
+
+@dataclass(eq=False)
+class Search:
+    """What the methods share: one problem, and the models that they have trained for it."""
+
+    data: SplitData  # with any holes filled
+    problem: Problem
+    goal: Goal
+    cache: Cache = field(default_factory=Cache)
+    threads: int | None = None  # None is one a core
+    methods: list[Method] = field(default_factory=list)  # those that have had their turn
+
+    @property
+    def basis(self) -> Basis:
+        return self.data.basis
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.problem)
+
+    @cached_property
+    def board(self) -> Leaderboard:
+        only = COLUMNS if self.goal.settings.encoder == "columns" else None
+        return Leaderboard(self.goal.rule(self.problem), only=only)
+
+    @cached_property
+    def meter(self) -> SignalMeter:
+        return SignalMeter(self.problem, self.basis, self.board, self.model, self.threads)
+
+    def curves(self) -> dict[str, Curve]:
+        """PCA's first, and the best last. Of two with one name, the earlier method's."""
+        every = [curve for method in self.methods for curve in method.curves()]
+        every.append(CurveModels(BEST, "dimscan", self.board.leaders))
+        found: dict[str, Curve] = {}
+        for each in sorted(every, key=lambda curve: curve.name != PCA):
+            found.setdefault(each.name, each.measured(self.board.test_d0))
+        return found
+
+    def model(self, name: str) -> Model:
+        return loaded(stored_in(self.cache, self.basis, name), self.basis, self.goal.methods)
+
+    def codec(self, name: str | None, rank: int) -> Codec:
+        return self.basis.codec(self.model(str(name)), rank)
 
 
 def search(
-    prepared: Prepared,
-    settings: FitSettings | ScanSettings,
-    methods: Iterable[type[Method]],
-    reconstruction_rule: SelectionRule,
-    folder: RunFolder,
+    data: SplitData,
+    goal: Goal,
+    cache: Cache,
     executors: ExecutorFactory,
     progress: Progress,
     checkpoint: Callable[[Search], None] = lambda _: None,
-    settled: bool = False,
-    screens: bool = False,
 ) -> Search:
-    """The folder gets the basis, and each model as it ends.
+    """The cache gets the basis, and each model as it ends.
 
     `checkpoint` gets the instant answer before anything more is trained, and what there is after
-    a later Ctrl-C. A search that `screens` chooses on a sample of the validation rows.
+    a later Ctrl-C.
     """
-    filler, threads = None, executors.threads
-    if prepared.hole_counts:
-        stored = folder.stored_basis()  # the stored models were trained on the rows that it gives
-        filler = (stored and stored.filler) or filler_for(
-            prepared, settings.encoder != "pca", threads
-        )
-        prepared, filler = with_holes_filled(prepared, filler, threads)
-    problem = Problem.of(prepared, settings.seed)
-    problem = problem.screened() if screens else problem
-    workspace = Workspace(folder, Basis.of(prepared, problem.pca, filler), threads, settled=settled)
-    folder.write_basis(workspace.basis)
-    rule = (
-        PredictionRule(len(problem.validation_units)) if problem.predicts else reconstruction_rule
-    )
-    board = Leaderboard(rule, only=COLUMNS if settings.encoder == "columns" else None)
-    searched: list[Method] = []
-    meter = SignalMeter(problem, workspace.basis, board, folder, threads)
-    found = Search(prepared, problem, settings, board, searched, meter)
-    supported = [kind for kind in methods if kind.supports(problem)]
-    for kind in (kind for kind in supported if not kind.activity):
-        searched.append(method := kind(problem, settings, board, workspace))
-        assert isinstance(method, InProcessMethod)
-        _in_process(method, folder, progress)
-    # A folder with no linear variables is of the first release, whose search had no signal count.
-    if meter.applies and board.of_method(LINEAR_ENCODER):
-        workspace = workspace._replace(signal_count=meter.count)
-    later = [kind(problem, settings, board, workspace) for kind in supported if kind.activity]
-    searched += later
-    begin = cache(lambda: checkpoint(found))
-    try:
-        for method in later:
+    data = _filled(data, goal, cache, executors.threads) if data.has_holes else data
+    problem = goal.problem(data)
+    data = replace(data, basis=data.basis.with_components(problem.pca, data.parts))
+    cache.write_basis(data.basis)
+    found = Search(data, problem, goal, cache, executors.threads)
+    methods = [kind(found) for kind in goal.methods if kind.supports(problem)]
+    found.methods = sorted(methods, key=lambda each: bool(each.activity))
+    begin = functools.cache(lambda: checkpoint(found))
+    for method in found.methods:
+        try:
             if isinstance(method, InProcessMethod):
-                _in_process(method, folder, progress, begin)
+                _in_process(method, progress, begin)
             elif isinstance(method, WorkerMethod):
-                _in_workers(method, folder, executors, progress, begin)
-    except KeyboardInterrupt:
-        checkpoint(found)
-        raise
+                _in_workers(method, executors, progress, begin)
+        except KeyboardInterrupt:
+            if method.activity:
+                checkpoint(found)
+            raise
     return found
 
 
-def _in_process(
-    method: InProcessMethod,
-    folder: RunFolder,
-    progress: Progress,
-    begin: Callable[[], None] = lambda: None,
-) -> None:
-    keep = _keeper(method, folder)
+def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
+    def offer(problem: Problem, ranks: Sequence[int]) -> list[tuple[Model, int]]:
+        first = Search(data, problem, Goal(FitSettings(), goal.methods), threads=threads)
+        methods = (kind(first) for kind in goal.methods if kind.supports(problem))
+        return [each for method in methods for each in method.first_models(ranks)]
+
+    stored = cache.stored_basis()  # the stored models were trained on the rows that it gives
+    filler = (stored and stored.filler) or filler_for(data, offer, threads)
+    return with_holes_filled(data, filler, threads)
+
+
+def _in_process(method: InProcessMethod, progress: Progress, begin: Callable[[], None]) -> None:
     for jobs in method.rounds():
-        if lacking := _lacking(method, jobs, folder, progress):
-            begin()
+        if lacking := _lacking(method, jobs, progress):
             if method.activity:
+                begin()
                 progress.notice(f"{method.activity}...")
             method.prepare()
             lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
             for job, stored in zip(
-                lacking, in_threads(method.fit, lacking, method.workspace.threads), strict=True
+                lacking, in_threads(method.fit, lacking, method.threads), strict=True
             ):
-                keep(job, stored)
+                _keep(method, job, stored)
 
 
 def _in_workers(
-    method: WorkerMethod,
-    folder: RunFolder,
-    executors: ExecutorFactory,
-    progress: Progress,
-    begin: Callable[[], None],
+    method: WorkerMethod, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
 ) -> None:
-    keep, tally = _keeper(method, folder), Tally(method, progress)
+    tally = _Tally(method, progress)
 
     def on_model(job: WorkerJob, stored: StoredModel) -> None:
-        keep(job, stored)
+        _keep(method, job, stored)
         tally.finish(job)
 
     with ExitStack() as stack:
         stack.callback(tally.end)
-        pool = cache(lambda: stack.enter_context(executors.executor(tally.workload.trainer)))
+        pool = functools.cache(
+            lambda: stack.enter_context(executors.executor(tally.workload.trainer))
+        )
         for jobs in method.rounds():
-            lacking = _lacking(method, jobs, folder, progress)
+            lacking = _lacking(method, jobs, progress)
             tally.found([job for job in jobs if job not in lacking])
             if lacking:
                 begin()
@@ -161,41 +218,41 @@ def _in_workers(
                 pool().run(lacking, tally.check, on_model, tally.workload.widest_round)
 
 
-def _lacking(
-    method: Method, jobs: Sequence[_Job], folder: RunFolder, progress: Progress
-) -> list[_Job]:
+def _lacking(method: Method, jobs: Sequence[_Job], progress: Progress) -> list[_Job]:
     """Those that no earlier attempt stored. The others join the leaderboard."""
-    stored = [(job, folder.stored_model(job.name, progress)) for job in jobs]
-    method.board.add(_candidate(method, job, found) for job, found in stored if found)
-    return [job for job, found in stored if not found]
+    lacking = []
+    for job in jobs:
+        if stored := method.cache.stored_model(job.name, progress):
+            _enter(method, job, stored)
+        else:
+            lacking.append(job)
+    return lacking
 
 
-def _keeper(method: Method, folder: RunFolder) -> Callable[[Job | WorkerJob, StoredModel], None]:
-    def keep(job: Job | WorkerJob, stored: StoredModel) -> None:
-        if method.stores_models:
-            folder.write_model(job.name, stored)
-        method.board.add([_candidate(method, job, stored)])
-
-    return keep
+def _keep(method: Method, job: Job | WorkerJob, stored: StoredModel) -> None:
+    if method.stores_models:
+        method.cache.write_model(job.name, stored)
+    _enter(method, job, stored)
 
 
-def _candidate(method: Method, job: Job | WorkerJob, stored: StoredModel) -> Candidate:
+def _enter(method: Method, job: Job | WorkerJob, stored: StoredModel) -> None:
+    stored = stored if method.builds_on_weights else replace(stored, weights={})
     kind = (method.name, method.role)
-    return Candidate(job.name, *kind, job.ranks, stored, job.nested, method.complexity)
+    method.board.add([Candidate(job.name, *kind, job.ranks, stored, job.nested, method.complexity)])
 
 
-class Tally:
-    """Progress through the budget. A fit ends early when nothing more is worth training."""
+class _Tally:
+    """Progress in units of work. A method may end early, when nothing more is worth training."""
 
     def __init__(self, method: WorkerMethod, progress: Progress) -> None:
-        self._family, self._progress = method, progress
+        self._method, self._progress = method, progress
         self._spent: dict[str, float] = {}
-        self._round: list[WorkerJob] = []
-        self._finished, self._begun, self._so_far = 0, False, ""
+        self._round: Sequence[WorkerJob] = ()
+        self._finished, self._status = 0, ""
 
     @cached_property
     def workload(self) -> Workload:
-        return self._family.workload()
+        return self._method.workload()
 
     def found(self, stored: Sequence[WorkerJob]) -> None:
         self._spent |= {job.name: job.cost for job in stored}
@@ -203,48 +260,27 @@ class Tally:
 
     def begin(self, jobs: Sequence[WorkerJob]) -> None:
         """Of each round."""
-        self._round, self._so_far = list(jobs), self._count()
-        if not self._begun:
-            self._begun = True
+        if not self._round:
             if self._finished:
                 self._progress.notice(f"Resuming: {self._finished} fits are already stored.")
-            self._progress.begin(
-                str(self._family.activity), self.workload.cost, sum(self._spent.values())
-            )
+            label, spent = str(self._method.activity), sum(self._spent.values())
+            self._progress.begin(label, self.workload.cost, spent)
+        self._round, self._status = jobs, self._method.status(jobs, self._finished)
 
     def check(self, job: WorkerJob, step: int) -> None:
-        self._spent[job.name] = job.cost * step / job.steps
-        done = min(self.workload.cost, sum(self._spent.values()))
-        self._progress.update(done, "; ".join(filter(None, (self._training(), self._so_far))))
+        self._show(job, _NEARLY_DONE * min(1, step / job.steps))
 
     def finish(self, job: WorkerJob) -> None:
         self._finished += 1
-        self._so_far = self._count()
-        self.check(job, job.steps)
+        self._status = self._method.status(self._round, self._finished)
+        self._show(job, 1)
 
     def end(self) -> None:
-        if self._begun:
+        if self._round:
             self._progress.end()
         elif self._finished:
             self._progress.notice(f"Resuming: all {self._finished} fits are already stored.")
 
-    def _training(self) -> str:
-        if any(job.nested for job in self._round):
-            return "for any number of variables"
-        *fewer, most = sorted({job.ranks[0] for job in self._round})
-        if len(fewer) >= _MOST_NAMED:
-            return f"for {fewer[0]} to {variables(most)}"
-        return f"for {', '.join(map(str, fewer))}{' and ' * bool(fewer)}{variables(most)}"
-
-    def _count(self) -> str:
-        """On validation rows, and so only about the count that the test rows will give."""
-        board, aim = self._family.board, getattr(self._family.settings, "aim", None)
-        errors, floor = board.errors, board.floor_rank
-        if floor == 0:
-            return ""
-        judged = errors if floor is None else excess_over(errors, errors[floor])
-        for tolerance in [aim] if aim else (USUAL_TOLERANCE, *_LOOSER):
-            count = effective_dimension(judged, tolerance)
-            if count and (aim or floor or count <= self.workload.highest_rank):
-                return f"best so far, about {count} at {percent(tolerance)}"
-        return ""
+    def _show(self, job: WorkerJob, share: float) -> None:
+        self._spent[job.name] = share * job.cost
+        self._progress.update(min(self.workload.cost, sum(self._spent.values())), self._status)

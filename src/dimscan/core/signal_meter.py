@@ -1,6 +1,6 @@
 """A run's errors on hidden cells, and the signal count that follows from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.shares import Counts, count_loss
-from dimscan.core.basis import Basis
 from dimscan.core.curve import BEST, LINEAR_ENCODER, PCA, Curve
+from dimscan.core.data import Basis
 from dimscan.core.hidden import in_folds, is_smooth
 from dimscan.core.leaderboard import Candidate, Leaderboard, along
 from dimscan.core.problem import Problem
@@ -25,14 +25,12 @@ from dimscan.core.signal import (
 )
 from dimscan.core.split_counts import SplitCounts
 from dimscan.core.summary_parts import AT_RANDOM, IN_RUNS, SPLIT_COUNTS, Signal
-from dimscan.methods.registry import load_model
-from dimscan.numerics.arrays import BoolArray, FloatArray, block_rows
+from dimscan.models.base import Model
+from dimscan.numerics.arrays import BoolArray, FloatArray, block_rows, plain
 from dimscan.numerics.curves import stretched
 from dimscan.numerics.intervals import margins
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import in_threads, one_thread
-from dimscan.store.folder import RunFolder
-from dimscan.store.strict_json import plain
 
 _FEWEST_RANKS = 12
 _EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
@@ -52,7 +50,7 @@ class SignalMeter:
     problem: Problem
     basis: Basis
     board: Leaderboard
-    folder: RunFolder
+    load: Callable[[str], Model]
     threads: int | None
     _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
 
@@ -182,7 +180,7 @@ class SignalMeter:
         sparse = np.round(_EVERY_RANK * _GROWTH ** np.arange(20))
         wanted = [(name, k, part) for k, name in names.items() if k < _EVERY_RANK or k in sparse]
         lacking = [each for each in wanted if each not in self._measured]
-        loaded = {name: load_model(self.folder, self.basis, name) for name, *_ in lacking}
+        loaded = {name: self.load(name) for name, *_ in lacking}
 
         def measure(key: tuple[str, int, int]) -> FloatArray:
             return self._parts[part].of_model(loaded[key[0]], key[1])
@@ -216,7 +214,7 @@ class SignalMeter:
         return self._split_counts(self._counts) if self._counts else self._hidden_cells()
 
     def _split_counts(self, loss: Counts) -> list[SplitCounts]:
-        problem, baseline = self.problem, load_model(self.folder, self.basis, PCA)
+        problem, baseline = self.problem, self.load(PCA)
 
         def of(part: int) -> SplitCounts:
             rows = problem.parts[1 + part]

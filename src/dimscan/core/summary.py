@@ -1,4 +1,4 @@
-"""A run's answer, typed. `store.summary_json` turns it into summary.json and back."""
+"""A run's answer, typed. docs/run-format.md says what it holds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dimscan.core.curve import BEST, COLUMNS, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
+from dimscan.core.data import Provenance
 from dimscan.core.summary_parts import (
     Depth,
     DistortionNames,
@@ -19,9 +20,8 @@ from dimscan.core.summary_parts import (
     TaskSummary,
     WorstFeature,
 )
-from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
+from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
 from dimscan.numerics.curves import resized
-from dimscan.numerics.holes import HoleCounts
 from dimscan.settings import (
     AUTO,
     TOLERANCES,
@@ -51,36 +51,25 @@ class Headline(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Summary:
+class Summary(Provenance):
     """Counts and their intervals are not held: each curve gives them at any tolerance."""
 
     settings: FitSettings | ScanSettings
     tolerance: Tolerance | None  # reported beside the standard six
     versions: list[dict[str, str]]
-    warnings: list[str]
-
-    # The data, as `Prepared.describe` gives them.
+    # The data, as `SplitData.describe` gives them.
     features: list[str]
     input_features: list[str]
     rows: dict[str, int]
-    split: str
-    weighted_by_area: bool
     transforms: dict[str, Any]
-    reading: dict[str, Any]
-    dropped_rows: int
-    empty_rows: int
-    unsampled_rows: int
-    dropped_columns: dict[str, str]
-    fingerprint: str
-    holes: HoleCounts | None
-    outlier_rows: list[str]
-    caveats: list[dict[str, str]]  # the `text` and the `fix` of each
+
     distortion: DistortionNames
     total_variance: float
     test_d0: float
 
     curves: Mapping[str, Curve]  # PCA's first, and the best last
-    fits: dict[str, Any]  # of the networks: their `total`, and the names of those under each flag
+    # Of the networks: their `total`, and the names of those under each flag.
+    fits: dict[str, Any] = field(default_factory=lambda: {"total": 0, "diverged": []})
     task: TaskSummary | None = None
     held_out: HeldOutUnits | None = None  # once the curves have bands
     signal: Signal | None = None  # a prediction has none, nor has an old run
@@ -156,9 +145,18 @@ class Summary:
         """Whether most of so many variables only copy noise, of which there is much."""
         return self.is_noisy and rank > 2 * max(1, self.signal_count or 0)
 
+    def with_networks(self, versions: list[dict[str, str]], warnings: Sequence[str]) -> "Summary":
+        """With the versions that trained them, and any warnings of how they ended."""
+        resumed = "This run was resumed under other versions; `versions` lists them all."
+        warnings = [*self.warnings, *warnings, *[resumed] * (len(versions) > 1)]
+        return replace(self, versions=versions or self.versions, warnings=warnings)
+
     def with_signal(self, signal: Signal | None) -> "Summary":
         """With that, and with the looser tolerances that are needed."""
         summary = replace(self, signal=signal).with_limits()
+        if "noise_after" in self.diagnostics:
+            onset = self.diagnostics | {"noise_after": summary.signal_count}
+            summary = replace(summary, diagnostics=onset)
         if self.task or not (summary.is_noisy or summary.best.count(TOLERANCES[0]) is None):
             return summary
         counts = {each: summary.best.count(each) for each in _LOOSER if each != self.aim}
@@ -257,6 +255,23 @@ class Summary:
         usual = self.headline
         own = curve.count(tolerance or usual.tolerance)
         return own or min(max(usual.rank, curve.fewest), curve.highest_rank)
+
+    def curves_and_counts(self) -> dict[str, Any]:
+        """The keys of summary.json that folds replace, and keep under `delivered`."""
+        curves = self.curves.values()
+        table = [
+            {
+                "tolerance": tolerance,
+                **{curve.name: curve.count(tolerance) for curve in curves},
+                "interval": self.best.interval(tolerance),
+                "intervals": {curve.name: curve.interval(tolerance) for curve in curves},
+            }
+            for tolerance in self.listed_tolerances
+        ]
+        content = {"effective_dimension": table, "curves": {c.name: c.errors for c in curves}}
+        if self.task:
+            content["excess"] = {curve.name: curve.excess for curve in curves}
+        return dict(plain(content))
 
     def with_limits(self) -> "Summary":
         """So that each curve has its count for auto, and omits no column that was forced in."""

@@ -1,11 +1,8 @@
 """What the estimators share: reading X, running a fit, and giving its variables."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,89 +15,169 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.columns.transforms import Transforms
-from dimscan.core.fit import answer
-from dimscan.core.fit_search import fit_study
-from dimscan.core.novelty import Novelty, code_ends
-from dimscan.core.result import Promise, Selector
+from dimscan.core.fit import fit
+from dimscan.core.result import Result
 from dimscan.core.summary import PREFIXES
 from dimscan.errors import InputError
-from dimscan.estimator.rows import InPython, advice_in_python, dataset_of, unmasked
-from dimscan.estimator.table import MixedTable, features_of, with_labels
+from dimscan.estimator.fitted import Fitted, FromPickle, FromResult
+from dimscan.estimator.rows import (
+    InEstimator,
+    MixedTable,
+    dataset_of,
+    features_of,
+    unmasked,
+    with_labels,
+)
 from dimscan.intake import counts
 from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.dispersion import with_dispersion
-from dimscan.intake.prepare import Prepared, prepare
+from dimscan.intake.prepare import prepare, prepare_unsplit, require_suitable
 from dimscan.intake.sample import Sample
 from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
 from dimscan.io.numpy.reader import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.io.source import Source
-from dimscan.methods.few_rows import linear_of_all_rows, unsplit
+from dimscan.methods.registry import fit_goal, linear_goal
 from dimscan.models.codec import Codec
 from dimscan.names import Numbered
 from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.holes import too_empty
+from dimscan.numerics.rows import weighted
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
-from dimscan.run.filling import with_filler
-from dimscan.run.inputs import StudyData, require_suitable
-from dimscan.run.new_rows import Check, sample_size, weighted
+from dimscan.run.new_rows import Check, sample_size
 from dimscan.settings import (
+    USUAL_TOLERANCE,
     Compute,
     Device,
     Effort,
     Encoder,
     FitSettings,
-    ResamplingOptions,
     Scale,
     Tolerance,
     parse_tolerance,
     require_choice,
     require_whole,
 )
-from dimscan.store.folder import RunFolder
-from dimscan.store.strict_json import Json
-from dimscan.store.summary_json import to_json
+from dimscan.store import legacy
+from dimscan.store.packing import Json
+from dimscan.store.summary_json import caveat_of, to_json
 from dimscan.wording import cautions
 from dimscan.workers.executor import executors_for
 
+_PARAMETERS = """
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds and trains no network. The others train more, and for longer.
+    random_state : int, RandomState or None
+        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    keep : list of str or int, optional
+        With encoder="columns": the features, by name or position, that must be among them.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    split : {"auto", "rows", "time"}
+        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
+        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
+    outliers : {"keep", "drop"}, optional
+        What to do with a few rows that hold most of the variance. By default they are left out of
+        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
+    nodata : number, str or list, optional
+        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    label : str, or list of str or int, optional
+        Columns that are no features, and name any rows that `summary_` lists.
+    missing : {"keep", "drop"}, optional
+        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
+        "drop" fits without such rows, and refuses them afterwards.
+    categories : "auto", or list of str or int, optional
+        The columns that are categories. "auto" takes text, true/false and categorical ones.
+    counts : bool
+        Whether X holds raw counts, whose total in each row is to be no variable.
+    max_features : int, optional
+        Of more counts than this, 2,000 by default, only the most informative are used.
+    column_weight : dict or list of str, optional
+        A weight for each name or pattern. In a list, each pattern's columns count as one.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
+"""
+
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    tolerance: float | str
-    effort: Effort
-    random_state: int | np.random.RandomState | None
-    scale: Scale
-    workers: int | None
-    device: Device = Compute.device  # for an estimator that was pickled without one
-    encoder: Encoder = FitSettings.encoder  # and likewise those below
-    keep: Sequence[str | int] | None = None
-    split: SplitBy = ReadOptions.split
-    outliers: Outliers | None = ReadOptions.outliers
-    nodata: NoData | None = None
-    label: str | Sequence[str | int] | None = None
-    missing: Missing | None = ReadOptions.missing
-    categories: str | Sequence[str | int] | None = None
-    counts: bool = False
-    dispersion: float | str | None = None
-    max_features: int | None = None
-    column_weight: Mapping[str, float] | Sequence[str] | None = None
-    _features: Sequence[int] | None = None  # among X's columns, unless they are all
-    _promise: Promise | None = None
-    _novelty: Novelty | None = None
-    _code_ends: FloatArray | None = None
-    _names: Sequence[str] | None = None  # of the variables, unless they are z1, z2, …
+    dispersion: float | str | None
     n_components_: int
     components_: FloatArray | None
     error_: float
     summary_: Json | None
-    _codec: Codec
+    _fitted: Fitted
+    _features: Sequence[int] | None  # among X's columns, unless they are all
+    _names: Sequence[str] | None  # of the variables, unless they are z1, z2, …
+
+    def __init__(
+        self,
+        tolerance: float | str = 0.01,
+        effort: Effort = FitSettings.effort,
+        random_state: int | np.random.RandomState | None = FitSettings.seed,
+        *,
+        encoder: Encoder = FitSettings.encoder,
+        keep: Sequence[str | int] | None = None,
+        scale: Scale = FitSettings.scale,
+        split: SplitBy = ReadOptions.split,
+        outliers: Outliers | None = ReadOptions.outliers,
+        nodata: NoData | None = None,
+        label: str | Sequence[str | int] | None = None,
+        missing: Missing | None = ReadOptions.missing,
+        categories: str | Sequence[str | int] | None = None,
+        counts: bool = False,
+        max_features: int | None = None,
+        column_weight: Mapping[str, float] | Sequence[str] | None = None,
+        workers: int | None = None,
+        device: Device = Compute.device,
+    ) -> None:
+        self.tolerance = tolerance
+        self.effort = effort
+        self.random_state = random_state
+        self.encoder = encoder
+        self.keep = keep
+        self.scale = scale
+        self.split = split
+        self.outliers = outliers
+        self.nodata = nodata
+        self.label = label
+        self.missing = missing
+        self.categories = categories
+        self.counts = counts
+        self.max_features = max_features
+        self.column_weight = column_weight
+        self.workers = workers
+        self.device = device
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Its docstring gets the shared parameters, and a pickle calls it by its public name."""
+        super().__init_subclass__(**options)
+        if "{shared}" in (cls.__doc__ or ""):
+            cls.__doc__, cls.__module__ = (
+                str(cls.__doc__).replace("{shared}", _PARAMETERS.strip()),
+                "dimscan",
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With plain arrays in place of its model, so that only its own name is fixed."""
+        state = dict(super().__getstate__())
+        return state | ({"_fitted": self._fitted.plain()} if "_fitted" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = legacy.estimator_state(type(self), state)
+        super().__setstate__(
+            state | ({"_fitted": FromPickle(state["_fitted"])} if "_fitted" in state else {})
+        )
 
     def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), in the order of the fit; own columns in X's."""
         check_is_fitted(self)
-        codes = self._through(self._codec.encode, X)[:, self._order]
+        codes = self._through(Codec.encode, X)[:, self._order]
         own = self._kept_transforms
         return with_labels(codes, self.get_feature_names_out(), own, X) if own.categories else codes
 
@@ -110,13 +187,15 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         A `novelty` of 1 is the 99th percentile of the held-out rows.
         """
         check_is_fitted(self)
-        if self._novelty is None:
+        if (novelty := self._fitted.novelty) is None:
             raise InputError(
                 "This model has nothing to compare with: it had too few rows to hold any out, or "
                 "an earlier dimscan made it. Fit it again, on 20 distinct rows or more."
             )
         source = self._source(X, reset=False)
-        scores = np.vstack([self._novelty.of_rows(self._codec, x) for x in self._blocks(source)])
+        scores = np.vstack(
+            [novelty.of_rows(self._filling(self._codec, x), x) for x in self._blocks(source)]
+        )
         names = np.array([*self._feature_names, None], object)
         blamed = np.nan_to_num(scores[:, 1], nan=-1)
         columns = {NOVELTY: scores[:, 0], MOST_NOVEL: names[blamed.astype(np.intp)]}
@@ -146,9 +225,63 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         mask = np.isin(np.arange(self.n_features_in_), [] if kept is None else self._places[kept])
         return np.flatnonzero(mask) if indices else mask
 
-    def _adopt(self, codec: Codec, predicts: bool) -> None:
+    def _fit(self, dataset: Dataset, settings: FitSettings, holds_out: bool) -> None:
+        """Find the models, and keep the one that the tolerance asks for."""
+        progress, standardise = InEstimator(), self.scale == "standard"
+        if holds_out:
+            prepared = prepare(dataset, settings.seed, standardise)
+            prepared = with_dispersion(prepared, self._read_options.dispersion)
+        else:
+            progress.warning(
+                "There are too few rows to hold any out, so the model is linear and its error is "
+                "that of the training rows. New rows will have more."
+            )
+            prepared, settings = (
+                prepare_unsplit(dataset, standardise),
+                replace(settings, effort="instant"),
+            )
+        # Only X's own columns can turn the positions in `keep` into names.
+        require_suitable(
+            settings := replace(settings, keep=self._named("keep", self.keep)), prepared
+        )
+        goal = fit_goal(settings) if holds_out else linear_goal(settings)
+        with executors_for(
+            Compute(self.workers, self.device).for_effort(settings.effort), progress
+        ) as executors:
+            result = fit(
+                prepared.data,
+                goal,
+                provenance=prepared.provenance,
+                executors=executors,
+                progress=progress,
+            )
+        for warning in result.summary.warnings if holds_out else dataset.warnings:
+            progress.warning(warning)
+        rank = self._held_out_rank(result, progress) if holds_out else _training_rank(result)
+        self.error_, self.summary_ = (
+            float(result.curve.errors[rank]),
+            to_json(result.summary) if holds_out else None,
+        )
+        fills = self.missing != "drop" and (holds_out or dataset.keeps_holes)
+        self._adopt(FromResult(result, rank, fills))
+
+    def _held_out_rank(self, result: Result, progress: Progress) -> int:
+        summary, tolerance = result.summary, result.resolved(self.tolerance)
+        # A count that is out of reach, or 0, is news that a script should not miss.
+        tell = progress.notice if summary.best.count(tolerance) else progress.warning
+        for finding in summary.findings:
+            tell(finding)
+        if tolerance != summary.tolerance:
+            progress.warning(result.without_signal())
+        return self._rank_for(result, tolerance)
+
+    def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
+        return result.rank_for(tolerance, None, least=0)
+
+    def _adopt(self, fitted: Fitted) -> None:
         """Keep this one model, and say what its variables are."""
-        self._codec, self.n_components_, self.components_ = codec, codec.rank, None
+        self._fitted, codec = fitted, fitted.codec
+        self.n_components_, self.components_, predicts = codec.rank, None, bool(codec.targets)
         kind = FitSettings(encoder=self.encoder).only_kind(predicts)
         prefix = next((prefix for prefix, own in PREFIXES.items() if own == kind), "")
         self._names = [f"{prefix}{number + 1}" for number in range(codec.rank)]
@@ -157,6 +290,15 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if codec.model.has_linear_encoder and codec.scaler.transforms.is_numeric:
             self.components_ = np.zeros((codec.rank, self.n_features_in_))
             self.components_[:, self._places[codec.scaler.modelled]] = codec.weights()[0].T
+
+    @property
+    def _codec(self) -> Codec:
+        return self._fitted.codec
+
+    def _filling(self, codec: Codec, values: FloatArray) -> Codec:
+        """It takes time to choose a filler, so complete rows do without."""
+        needs = not codec.filler and np.isnan(values.sum())
+        return replace(codec, filler=self._fitted.filler) if needs else codec
 
     @property
     def _column_names(self) -> list[str]:
@@ -212,12 +354,12 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             has_holes = np.isnan(values.sum())
         if not has_holes:
             return source
-        if not (reset or self._codec.filler):
+        if not (reset or self._fitted.filler):
             raise InputError(
                 'Input X contains NaN. To use incomplete rows, fit again with missing="keep".'
             )
         if not self.missing:
-            InPython().warning(
+            InEstimator().warning(
                 "X contains NaN, so incomplete rows are used, with the cells that they have. "
                 'missing="keep" turns this warning off.'
             )
@@ -230,26 +372,28 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         scaler = self._codec.scaler
         read_as(source, chosen := self._places.tolist(), scaler.transforms, scaler.ends)
         rows = feature_blocks(source, chosen)
-        for block in self._codec.scaler.screened(rows, self._feature_names, InPython().warning):
+        for block in self._codec.scaler.screened(rows, self._feature_names, InEstimator().warning):
             yield block.values
         for warning in source.warnings:
-            InPython().warning(warning)
+            InEstimator().warning(warning)
 
-    def _through(self, compute: Callable[[FloatArray], FloatArray], X: ArrayLike) -> FloatArray:
+    def _through(
+        self, compute: Callable[[Codec, FloatArray], FloatArray], X: ArrayLike
+    ) -> FloatArray:
         source, codec = self._source(X, reset=False), self._codec
         names, results = self._feature_names, []
         sample = Sample(sample_size(len(names)), seed=0)
-        for caution in cautions((self.summary_ or {}).get("caveats", ())):
-            InPython().warning(caution)
+        for caution in cautions(map(caveat_of, (self.summary_ or {}).get("caveats", ()))):
+            InEstimator().warning(caution)
         for values in self._blocks(source):
-            results.append(compute(values))
+            results.append(compute(codec := self._filling(codec, values), values))
             sample.add({"values": values}, codec.can_encode(values))
         if unplaced := source.rows - sample.seen:
             lack = too_empty(int(codec.scaler.modelled.sum()))
             lack = lack if codec.filler else "have a new level or a fill value"
             lack = "have no counts" if codec.scaler.transforms.depth else lack
             guess = ", and their predictions use none" if codec.targets else ""
-            InPython().warning(
+            InEstimator().warning(
                 f"{unplaced:,} row(s) {lack}, so their variables are missing{guess}."
             )
         if sample.seen:
@@ -257,20 +401,14 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             scored = (
                 None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
             )
-            check = Check(codec, names, self._promise, self._novelty, names)
-            check.report(rows, sample.seen, scored, InPython(), refuses=False)
+            check = Check(codec, names, self._fitted.promise, self._fitted.novelty, names)
+            check.report(rows, sample.seen, scored, InEstimator(), refuses=False)
         return np.vstack(results)
 
-    def _settings(self) -> tuple[FitSettings, Tolerance]:
+    def _settings(self) -> FitSettings:
         tolerance = parse_tolerance(self.tolerance)
         settings = FitSettings(self.effort, tolerance, self.scale, self._seed(), self.encoder)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
-        return settings, tolerance
-
-    def _suited(self, settings: FitSettings, prepared: Prepared) -> FitSettings:
-        """With `keep`, whose positions only X's own columns can turn into names."""
-        settings = replace(settings, keep=self._named("keep", self.keep))
-        require_suitable(settings, prepared)
         return settings
 
     def _named(self, parameter: str, columns: Any) -> tuple[str, ...]:
@@ -280,59 +418,11 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             require_whole(parameter, place, 0, len(names) - 1)
         return tuple(each if isinstance(each, str) else names[each] for each in asked)
 
-    def _unsplit(self, dataset: Dataset, settings: FitSettings, tolerance: Tolerance) -> None:
-        with advice_in_python():
-            prepared = unsplit(dataset, self.scale == "standard")
-        for warning in dataset.warnings:
-            InPython().warning(warning)
-        settings, self.summary_ = self._suited(settings, prepared), None
-        self._promise = self._novelty = self._code_ends = None
-        self._codec, self.error_ = linear_of_all_rows(dataset, prepared, settings, tolerance)
-
-    @contextmanager
-    def _fitted(self, dataset: Dataset, settings: FitSettings) -> Iterator[Selector]:
-        """A fit in a folder of its own, which lasts until `_codec` has been taken from it."""
-        with advice_in_python():
-            prepared = prepare(dataset, settings.seed, self.scale == "standard")
-        prepared = with_dispersion(prepared, self._read_options.dispersion)
-        progress, compute = InPython(), Compute(self.workers, self.device).for_effort(self.effort)
-        settings = self._suited(settings, prepared)
-        with (
-            executors_for(compute, progress) as executors,
-            tempfile.TemporaryDirectory(prefix="dimscan-") as scratch,
-        ):
-            folder = RunFolder(Path(scratch))
-            study = fit_study(settings, ResamplingOptions(), executors, progress)
-            summary, *_, prepared = answer(study, StudyData(prepared), folder)
-            yield Selector(folder, summary)
-        self.summary_, (train, *held_out) = to_json(summary), prepared.parts
-        values, weights = map(np.concatenate, zip(*held_out, strict=True))
-        scaler, every = prepared.scaler, range(len(prepared.input_features))
-        checked = weighted(values[:, (inputs := scaler.columns_of(every))], weights)
-        self._novelty = Novelty.of(scaler.of_features(every), train.values[:, inputs], checked)
-        self._code_ends = code_ends(self._codec, train.values)
-        for warning in summary.warnings:
-            progress.warning(warning)
-        # A count that is out of reach, or 0, is news that a script should not miss.
-        reached = summary.best.count(Selector(folder, summary).resolved(self.tolerance))
-        tell = progress.notice if reached else progress.warning
-        for finding in summary.findings:
-            tell(finding)
-
-    def _choose(self, selector: Selector, rank: int) -> None:
-        """Keep this rank's model, and what the test rows gave it."""
-        self.error_, self._promise = float(selector.curve.errors[rank]), selector.promise(rank)
-        if selector.resolved(self.tolerance) != parse_tolerance(self.tolerance):
-            InPython().warning(selector.without_signal())
-        codec = selector.codec(rank)
-        self._codec = with_filler(selector, codec, Progress()) if self.missing != "drop" else codec
-
     def _dataset(self, X: ArrayLike, seed: int, **given: ArrayLike | None) -> Dataset:
         source = self._source(X, reset=True, ensure_min_samples=2)
         chosen, dropped = features_of(source)
         self._features = chosen if dropped else None
-        with advice_in_python():
-            dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, **given)
+        dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, **given)
         return replace(dataset, dropped_columns=dropped).with_warnings(*counts.hint(dataset))
 
     @property
@@ -349,3 +439,11 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _screened(self, dataset: Dataset) -> Dataset:
         return screened(dataset, self._read_options, self.scale == "standard")
+
+
+def _training_rank(result: Result) -> int:
+    """The least within the tolerance on the training rows, which cannot show where signal ends."""
+    curve, summary = result.curve, result.summary
+    errors = curve.errors - curve.errors.min() * bool(summary.task)
+    rank = effective_dimension(errors, summary.aim or USUAL_TOLERANCE)
+    return max(curve.highest_rank if rank is None else rank, curve.fewest)

@@ -1,7 +1,6 @@
 """`fit --target` and `predict` as a scikit-learn regressor and classifier."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,54 +13,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
-from dimscan.estimator.rows import unmasked
+from dimscan.estimator.rows import advice_for_estimators, unmasked
 from dimscan.intake.dataset import Dataset, Task
 from dimscan.intake.splits import can_hold_out
+from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray
-from dimscan.progress import Progress
-from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
-from dimscan.settings import FEWEST_TO_TRAIN, Compute, Device, Effort, Encoder, FitSettings, Scale
+from dimscan.settings import FEWEST_TO_TRAIN
 
 
 class _Predictor(Estimator, ABC):
-    def __init__(
-        self,
-        tolerance: float | str = 0.01,
-        effort: Effort = FitSettings.effort,
-        random_state: int | np.random.RandomState | None = FitSettings.seed,
-        *,
-        encoder: Encoder = FitSettings.encoder,
-        keep: Sequence[str | int] | None = None,
-        scale: Scale = FitSettings.scale,
-        split: SplitBy = ReadOptions.split,
-        outliers: Outliers | None = ReadOptions.outliers,
-        nodata: NoData | None = None,
-        label: str | Sequence[str | int] | None = None,
-        missing: Missing | None = ReadOptions.missing,
-        categories: str | Sequence[str | int] | None = None,
-        counts: bool = False,
-        max_features: int | None = None,
-        column_weight: Mapping[str, float] | Sequence[str] | None = None,
-        workers: int | None = None,
-        device: Device = Compute.device,
-    ) -> None:
-        self.tolerance = tolerance
-        self.effort = effort
-        self.random_state = random_state
-        self.encoder = encoder
-        self.keep = keep
-        self.scale = scale
-        self.split = split
-        self.outliers = outliers
-        self.nodata = nodata
-        self.label = label
-        self.missing = missing
-        self.categories = categories
-        self.counts = counts
-        self.max_features = max_features
-        self.column_weight = column_weight
-        self.workers = workers
-        self.device = device
+    dispersion = None  # only a reconstruction is scored by it
 
     def fit(
         self,
@@ -76,28 +37,21 @@ class _Predictor(Estimator, ABC):
 
         Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
         """
-        settings, tolerance = self._settings()
-        names, checked = _names_of(y), self._checked(unmasked(y))
-        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
-        check_consistent_length(X, checked)
-        dataset = self._screened(self._with_targets(dataset, checked, names))
-        numbers = dataset.class_numbers()
-        # With more rows than this, a class too rare to split is refused, as on the command line.
-        rare = (
-            numbers is not None
-            and len(numbers) < FEWEST_TO_TRAIN
-            and np.bincount(numbers).min() < 3
-        )
-        if rare or not can_hold_out(dataset):
-            Progress().warning(
-                "There are too few rows to hold any out, so the model is linear and its error is "
-                "that of the training rows. New rows will have more."
+        with advice_for_estimators():
+            settings, names, checked = self._settings(), _names_of(y), self._checked(unmasked(y))
+            dataset = self._dataset(
+                X, settings.seed, weight=sample_weight, group=groups, time=times
             )
-            self._unsplit(dataset, settings, tolerance)
-        else:
-            with self._fitted(dataset, settings) as selector:
-                self._choose(selector, selector.rank_for(tolerance, None, least=0))
-        self._adopt(replace(self._codec, model=self._codec.model.in_float64()), predicts=True)
+            check_consistent_length(X, checked)
+            dataset = self._screened(self._with_targets(dataset, checked, names))
+            numbers = dataset.class_numbers()
+            # With more rows than this, a class too rare to split is refused, as on the command line.
+            rare = (
+                numbers is not None
+                and len(numbers) < FEWEST_TO_TRAIN
+                and np.bincount(numbers).min() < 3
+            )
+            self._fit(dataset, settings, holds_out=not rare and can_hold_out(dataset))
         return self
 
     @abstractmethod
@@ -110,7 +64,7 @@ class _Predictor(Estimator, ABC):
 
     def _predicted(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
-        codec, predictions = self._codec, self._through(self._codec.predict, X)
+        codec, predictions = self._codec, self._through(Codec.predict, X)
         null = codec.distortion.mean(codec.distortion.null_outputs(predictions.shape[1]))
         return np.where(np.isnan(predictions), codec.output_scaler.undo(null), predictions)
 
@@ -125,42 +79,10 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     tolerance : float or str
         The share of the predictable squared error that may be left, as 0.01 or "1%". "auto"
         takes the fewest variables that predict as well as any.
-    effort : {"instant", "quick", "standard", "thorough"}
-        "instant" takes seconds and trains no network. The others train more, and for longer.
-    random_state : int, RandomState or None
-        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
     encoder : {"network", "linear", "columns"}
         "linear" makes each variable a weighted sum of the features. "columns" makes each one of
         the features, and `get_support` then says which.
-    keep : list of str or int, optional
-        With encoder="columns": the features, by name or position, that must be among them.
-    scale : {"standard", "center"}
-        "standard" gives each feature unit variance; "center" keeps their relative sizes.
-    split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
-        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}, optional
-        What to do with a few rows that hold most of the variance. By default they are left out of
-        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
-    nodata : number, str or list, optional
-        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
-    label : str, or list of str or int, optional
-        Columns that are no features, and name any rows that `summary_` lists.
-    missing : {"keep", "drop"}, optional
-        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
-        "drop" fits without such rows, and refuses them afterwards.
-    categories : "auto", or list of str or int, optional
-        The columns that are categories. "auto" takes text, true/false and categorical ones.
-    counts : bool
-        Whether X holds raw counts, whose total in each row is to be no variable.
-    max_features : int, optional
-        Of more counts than this, 2,000 by default, only the most informative are used.
-    column_weight : dict or list of str, optional
-        A weight for each name or pattern. In a list, each pattern's columns count as one.
-    workers : int, optional
-        The number of processes to train in. By default there is one for each core.
-    device : {"auto", "cpu", "gpu"}
-        "auto" takes this machine's GPU if it has one.
+    {shared}
 
     Attributes
     ----------
@@ -206,42 +128,10 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     tolerance : float or str
         The share of the predictable cross-entropy that may be left, as 0.01 or "1%". "auto"
         takes the fewest variables that predict as well as any.
-    effort : {"instant", "quick", "standard", "thorough"}
-        "instant" takes seconds and trains no network. The others train more, and for longer.
-    random_state : int, RandomState or None
-        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
     encoder : {"network", "linear", "columns"}
         "linear" makes each variable a weighted sum of the features. "columns" makes each one of
         the features, and `get_support` then says which.
-    keep : list of str or int, optional
-        With encoder="columns": the features, by name or position, that must be among them.
-    scale : {"standard", "center"}
-        "standard" gives each feature unit variance; "center" keeps their relative sizes.
-    split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
-        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}, optional
-        What to do with a few rows that hold most of the variance. By default they are left out of
-        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
-    nodata : number, str or list, optional
-        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
-    label : str, or list of str or int, optional
-        Columns that are no features, and name any rows that `summary_` lists.
-    missing : {"keep", "drop"}, optional
-        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
-        "drop" fits without such rows, and refuses them afterwards.
-    categories : "auto", or list of str or int, optional
-        The columns that are categories. "auto" takes text, true/false and categorical ones.
-    counts : bool
-        Whether X holds raw counts, whose total in each row is to be no variable.
-    max_features : int, optional
-        Of more counts than this, 2,000 by default, only the most informative are used.
-    column_weight : dict or list of str, optional
-        A weight for each name or pattern. In a list, each pattern's columns count as one.
-    workers : int, optional
-        The number of processes to train in. By default there is one for each core.
-    device : {"auto", "cpu", "gpu"}
-        "auto" takes this machine's GPU if it has one.
+    {shared}
 
     Attributes
     ----------

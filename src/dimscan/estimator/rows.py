@@ -1,7 +1,6 @@
 """X and what comes with it, as a `Dataset`."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,59 +11,73 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
-from dimscan.estimator.table import MixedTable
+from dimscan.intake.categories import named_categories
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.gather import gather
 from dimscan.intake.labels import named_labels
+from dimscan.intake.read import as_counts, measurements
 from dimscan.intake.roles import Roles
 from dimscan.intake.screening import values
 from dimscan.intake.screening.relations import telling
-from dimscan.io.arrow import as_arrow
+from dimscan.io.arrow import as_arrow, is_numeric_type
+from dimscan.io.levels import LevelReader
 from dimscan.io.numpy.reader import Matrix
-from dimscan.io.source import DATE, EMPTY, TEXT
+from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
+from dimscan.messages import Option, in_python
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.progress import Progress
+from dimscan.read_options import ReadOptions, several
 from dimscan.wording import listed
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
-_QUOTED = r"""(?:"[^"]*"|'[^']*')+"""
-# The command line's advice, and the same in Python.
-_ADVICE = (
-    (r"--(outliers|split|missing|tolerance|categories|dispersion) (\w+)", r'\1="\2"'),
-    (r"--max-features (\d+)", r"max_features=\1"),
-    ("--counts", "counts=True"),
-    (rf"--(group|time)( {_QUOTED})?", r"\1s="),
-    (rf"(pass )?--exclude ({_QUOTED})", r"take \2 out of X"),
-    (r"--nodata[ =]((?:-?\d[\d.e+-]*,)+)none", r'nodata=[\1"none"]'),
-    (r"--nodata[ =]none", 'nodata="none"'),
-    (rf"--nodata ({_QUOTED})", r"nodata=\1"),
-    (r"--nodata[ =](\S*\w)", r"nodata=[\1]"),
-    (rf"Try --log ({_QUOTED}|\S*\w)", "Try their logarithm"),
-    ("--novelty", "novelty(X)"),
-    ("--folds 5", "Cross-validation"),
-)
 
 
-class InPython(Progress):
-    """Its advice names arguments, where the command line's names options."""
+def in_estimators(option: Option) -> str:
+    """They have arguments of their own for some options, and none for others."""
+    name, value, _ = option
+    columns = listed([f'"{each}"' for each in several(value)]) if value else "such columns"
+    others = {
+        "exclude": f"X without {columns}",
+        "log": f"X with the logarithm of {columns}",
+        "novelty": "novelty(X)",
+        "folds": "Cross-validation",
+    }
+    return f"{_ARGUMENTS[name]}=" if name in _ARGUMENTS else others.get(name) or in_python(option)
 
-    def warning(self, message: str) -> None:
-        super().warning(_in_python(message))
+
+class InEstimator(Progress):
+    spelling = staticmethod(in_estimators)
 
 
 @contextmanager
-def advice_in_python() -> Iterator[None]:
+def advice_for_estimators() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(_in_python(str(error))) from None
+        error.spelling = in_estimators
+        raise
 
 
-def _in_python(message: str) -> str:
-    for pattern, replacement in _ADVICE:
-        message = re.sub(pattern, replacement, message)
-    return message
+class MixedTable(InMemoryTable):
+    """It has what the estimators use of a `Matrix`."""
+
+    def __init__(self, X: Any, names: Sequence[str], read_options: ReadOptions) -> None:
+        frame = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).infer_objects()
+        columns = [as_arrow(column) for _, column in frame.items()]
+        super().__init__("X", names, columns, read_options)
+        self.rows, self.has_holes = len(frame), any(each.null_count for each in columns)
+        self.annotations: dict[str, pa.Array] = {}
+
+    def identity(self, index: IntArray) -> dict[str, pa.Array]:
+        return {name: column.take(index) for name, column in self.annotations.items()}
+
+    def left_out(self, candidates: Sequence[int], asked: Any) -> dict[str, str]:
+        """Every column of numbers in X is a feature."""
+        others = [at for at in candidates if not is_numeric_type(self._columns[at].type)]
+        return super().left_out(others, asked)
 
 
 def unmasked(values: Any) -> Any:
@@ -134,3 +147,35 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
         )
     labels, kinds = {**dataset.labels, **labels}, {**dataset.label_kinds, **kinds}
     return replace(dataset, labels=labels, label_kinds=kinds).with_warnings(*warnings)
+
+
+def features_of(source: Source) -> tuple[list[int], dict[str, str]]:
+    """Their positions, and why each other column is none. The source learns how to read them."""
+    if isinstance(source, MixedTable):
+        return measurements(source)
+    source.level_readers = {
+        source.names.index(n): LevelReader() for n in named_categories(source, {})
+    }
+    return as_counts(source, list(range(len(source.names))))
+
+
+def with_labels(
+    values: FloatArray, names: Sequence[str], transforms: Transforms, like: Any
+) -> pd.DataFrame:
+    """Each category's positions become its levels. If `like` is a frame, its index is kept."""
+    frame = pd.DataFrame(values, columns=list(names))
+    for column, levels, *_ in transforms.categories:
+        positions = pa.array(values[:, column].copy(), from_pandas=True).cast(pa.int64())
+        frame.isetitem(column, levels.cells(positions).to_pandas())
+    return frame.set_axis(like.index) if isinstance(like, pd.DataFrame) else frame
+
+
+def as_positions(X: Any, transforms: Transforms) -> pd.DataFrame:
+    """The reverse. A level that the model does not know becomes NaN."""
+    frame = pd.DataFrame(X).infer_objects()
+    for column, levels, *_ in transforms.categories:
+        if column < frame.shape[1]:
+            reader = LevelReader(levels.labels)
+            found = reader.positions(as_arrow(frame.iloc[:, column]))
+            frame.isetitem(column, reader.as_known(found))
+    return frame.astype(np.float64)

@@ -9,15 +9,15 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from dimscan.core.novelty import count_strays, stray_codes
+from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
-from dimscan.estimator.rows import unmasked
-from dimscan.estimator.table import as_positions, with_labels
+from dimscan.estimator.rows import advice_for_estimators, as_positions, unmasked, with_labels
 from dimscan.intake.splits import can_hold_out
 from dimscan.names import Features, normalised
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
-from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale
+from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale, Tolerance
 from dimscan.wording import listed
 
 
@@ -32,44 +32,12 @@ class EffectiveVariables(Estimator):
     tolerance : float or str
         The share of the variance that may be lost, as 0.01 or "1%". "auto" takes the signal
         count: the variables that the columns share, and at least one.
-    effort : {"instant", "quick", "standard", "thorough"}
-        "instant" takes seconds and trains no network. The others train more, and for longer.
-    random_state : int, RandomState or None
-        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
     encoder : {"network", "linear", "columns", "pca"}
         "network" takes the best of all kinds. "linear" makes each variable a weighted sum of the
         features. "columns" makes each one of the features, and `get_support` then says which.
-    keep : list of str or int, optional
-        With encoder="columns": the features, by name or position, that must be among them.
-    scale : {"standard", "center"}
-        "standard" gives each feature unit variance; "center" keeps their relative sizes.
-    split : {"auto", "rows", "time"}
-        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
-        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
-    outliers : {"keep", "drop"}, optional
-        What to do with a few rows that hold most of the variance. By default they are left out of
-        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
-    nodata : number, str or list, optional
-        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
-    label : str, or list of str or int, optional
-        Columns that are no features, and name any rows that `summary_` lists.
-    missing : {"keep", "drop"}, optional
-        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
-        "drop" fits without such rows, and refuses them afterwards.
-    categories : "auto", or list of str or int, optional
-        The columns that are categories. "auto" takes text, true/false and categorical ones.
-    counts : bool
-        Whether X holds raw counts, whose total in each row is to be no variable.
     dispersion : float or "auto", optional
         Score counts by a negative binomial with this dispersion, and not by Poisson deviance.
-    max_features : int, optional
-        Of more counts than this, 2,000 by default, only the most informative are used.
-    column_weight : dict or list of str, optional
-        A weight for each name or pattern. In a list, each pattern's columns count as one.
-    workers : int, optional
-        The number of processes to train in. By default there is one for each core.
-    device : {"auto", "cpu", "gpu"}
-        "auto" takes this machine's GPU if it has one.
+    {shared}
 
     Attributes
     ----------
@@ -108,24 +76,26 @@ class EffectiveVariables(Estimator):
         workers: int | None = None,
         device: Device = Compute.device,
     ) -> None:
-        self.tolerance = tolerance
-        self.effort = effort
-        self.random_state = random_state
-        self.encoder = encoder
-        self.keep = keep
-        self.scale = scale
-        self.split = split
-        self.outliers = outliers
-        self.nodata = nodata
-        self.label = label
-        self.missing = missing
-        self.categories = categories
-        self.counts = counts
+        super().__init__(
+            tolerance,
+            effort,
+            random_state,
+            encoder=encoder,
+            keep=keep,
+            scale=scale,
+            split=split,
+            outliers=outliers,
+            nodata=nodata,
+            label=label,
+            missing=missing,
+            categories=categories,
+            counts=counts,
+            max_features=max_features,
+            column_weight=column_weight,
+            workers=workers,
+            device=device,
+        )
         self.dispersion = dispersion
-        self.max_features = max_features
-        self.column_weight = column_weight
-        self.workers = workers
-        self.device = device
 
     def fit(
         self,
@@ -140,22 +110,19 @@ class EffectiveVariables(Estimator):
 
         Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
         """
-        settings, tolerance = self._settings()
-        dataset = self._dataset(X, settings.seed, weight=sample_weight, group=groups, time=times)
-        dataset = self._screened(dataset)
-        if not can_hold_out(dataset):
-            Progress().warning(
-                "There are too few rows to hold any out, so the model is linear and its error is "
-                "that of the training rows. New rows will have more."
+        with advice_for_estimators():
+            settings = self._settings()
+            dataset = self._dataset(
+                X, settings.seed, weight=sample_weight, group=groups, time=times
             )
-            self._unsplit(dataset, settings, tolerance)
-        else:
-            with self._fitted(dataset, settings) as selector:
-                rank = selector.curve.count(selector.resolved(tolerance))
-                rank = selector.summary.diagnostics["floor_rank"] if rank is None else rank
-                self._choose(selector, max(1, selector.curve.fewest, rank))
-        self._adopt(self._codec, predicts=False)
+            self._fit(dataset := self._screened(dataset), settings, can_hold_out(dataset))
         return self
+
+    def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
+        """If that is out of reach, the one with the least error."""
+        rank = result.curve.count(tolerance)
+        rank = result.summary.diagnostics["floor_rank"] if rank is None else rank
+        return max(1, result.curve.fewest, rank)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows in the input's units, from their variables. A frame's are matched by name.
@@ -164,7 +131,7 @@ class EffectiveVariables(Estimator):
         that the fit left out is NaN.
         """
         check_is_fitted(self)
-        finite = "allow-nan" if self._codec.filler else True
+        finite = "allow-nan" if self.missing != "drop" else True
         given = self._by_name(unmasked(X))
         given = as_positions(given, own) if (own := self._kept_transforms).categories else given
         codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
@@ -174,7 +141,7 @@ class EffectiveVariables(Estimator):
                 "Give all that transform returned."
             )
         rows = self._codec.decode(codes := codes[:, np.argsort(self._order)])
-        if strays := count_strays(self._codec, self._code_ends, codes, rows):
+        if strays := count_strays(self._codec, self._fitted.code_ends, codes, rows):
             Progress().warning(stray_codes(strays))
         transforms = self._codec.scaler.transforms
         if transforms.categories:

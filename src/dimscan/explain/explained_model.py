@@ -9,7 +9,7 @@ import numpy as np
 
 from dimscan.core.curve import BEST, LINEAR, PCA
 from dimscan.core.excerpt import Excerpt
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
@@ -32,7 +32,7 @@ class ExplainedModel:
     Each array is computed on first use.
     """
 
-    selector: Selector
+    selector: Result
     rank: int
     excerpt: Excerpt
     effort: float = 1  # the share of the usual samples that each estimate takes

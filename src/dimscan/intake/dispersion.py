@@ -8,8 +8,10 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.shares import Counts, DispersedCounts, count_loss
+from dimscan.core.data import SplitData
 from dimscan.intake.dataset import Caveat
 from dimscan.intake.prepare import Prepared
+from dimscan.messages import Message
 from dimscan.numerics.glm_pca import Counted, grown, log_likelihood, means_of, no_factors
 from dimscan.numerics.threads import one_thread
 from dimscan.read_options import MOST_DISPERSION
@@ -27,14 +29,14 @@ class Dispersion(NamedTuple):
     gain: float  # over Poisson's log-likelihood, in nats a cell
 
 
-def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dispersion:
+def dispersion_of(data: SplitData, loss: Counts, assumed: float = 0.0) -> Dispersion:
     """Around factors that were fitted with the `assumed` one."""
     from scipy.optimize import minimize_scalar  # here, since it is slow to import
 
     rng, features = np.random.default_rng(0), len(loss.mean) - 1
     rows = max(_FEWEST_ROWS, _VALUES // features)
-    trained = prepared.parts.train.sample(rows, rng)
-    held = prepared.parts.validation.sample(rows // 2, rng)
+    trained = data.parts.train.sample(rows, rng)
+    held = data.parts.validation.sample(rows // 2, rng)
     train, checked = (loss.values(np.nan_to_num(each.values))[:, :-1] for each in (trained, held))
     present = np.isfinite(held.values[:, :-1])
     counted = Counted(train, np.ones(len(train), np.float32), assumed)
@@ -52,33 +54,30 @@ def dispersion_of(prepared: Prepared, loss: Counts, assumed: float = 0.0) -> Dis
 
 def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
     """Scored by the negative binomial that was asked for; or with a caveat, if one is needed."""
-    if not (loss := count_loss(prepared.distortion)):
+    if not (loss := count_loss((data := prepared.data).basis.distortion)):
         return prepared
     if asked is None:
-        if dispersion_of(prepared, loss).gain < _CLEAR_GAIN:
+        if dispersion_of(data, loss).gain < _CLEAR_GAIN:
             return prepared
         text = (
             "These counts vary far more than Poisson's law allows, so the commonest features "
             "dominate, and their own noise looks like signal."
         )
-        fix = "For a negative binomial, pass --dispersion auto."
+        fix = Message("For a negative binomial, pass {--dispersion:auto}.")
         return prepared.with_caveat(Caveat(text, fix))
     value = asked
     if value == AUTO:  # Poisson's factors neglect the rare features, so it takes a second round
-        first = dispersion_of(prepared, loss).value
-        value = float(f"{dispersion_of(prepared, loss, first).value:.2g}")
+        first = dispersion_of(data, loss).value
+        value = float(f"{dispersion_of(data, loss, first).value:.2g}")
     if float(value) < _LEAST_DISPERSION:
         return prepared
-    return replace(
-        prepared,
-        distortion=Distortion.of(
-            DispersedCounts(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
-        ),
-        fingerprint=hashlib.sha256(f"{prepared.fingerprint} {value}".encode()).hexdigest(),
-    )
+    own = DispersedCounts(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
+    digest = hashlib.sha256(f"{prepared.provenance.fingerprint} {value}".encode()).hexdigest()
+    provenance = replace(prepared.provenance, fingerprint=digest)
+    return Prepared(data.with_basis(distortion=Distortion.of(own)), provenance, prepared.origins)
 
 
 def scored_as(fold: Prepared, whole: Prepared) -> Prepared:
     """Deviances can be pooled only if they have one dispersion."""
-    loss = count_loss(whole.distortion)
+    loss = count_loss(whole.data.basis.distortion)
     return with_dispersion(fold, loss.dispersion) if loss else fold

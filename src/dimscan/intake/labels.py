@@ -12,13 +12,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from dimscan.core.excerpt import Column, Frame, Labels
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, decoded, is_text
 from dimscan.io.formats import Data
@@ -39,22 +40,6 @@ _CLASS_ROWS, _CLASS_NAME, _MOST_CLASSES, _IN_CLASSES = 5, 40, 19, 0.8
 
 _LONGEST_SIDE = 720  # pixels
 _ROWS_A_PIXEL = 4  # if the rows are a sample of the cells: so many leave 2% of the pixels empty
-
-
-class Column(NamedTuple):
-    """None is missing."""
-
-    name: str
-    texts: list[str | None]
-    numbers: list[float | None] | None  # if all its cells are
-
-
-@dataclass(frozen=True)
-class Labels:
-    places: list[str]
-    columns: list[Column] = field(default_factory=list)
-    more_columns: int = 0  # beyond MOST_COLUMNS
-    units: list[str] = field(default_factory=list)  # of the input's features, where it says
 
 
 class Input:
@@ -107,9 +92,10 @@ def named_labels(source: Source) -> list[str]:
     names = matching(options.label, known, "label", f"{source.label}, among what can label a row,")
     excluded = _excluded(options, known)
     if both := [name for name in names if name in excluded]:
-        raise InputError(
-            f'"{both[0]}" is in both --label, which stores it, and --exclude, which never does. '
-            "Take it out of one of them."
+        raise InputError.of(
+            '"{name}" is in both {--label}, which stores it, and {--exclude}, which never does. '
+            "Take it out of one of them.",
+            name=both[0],
         )
     return names
 
@@ -190,19 +176,6 @@ def _column(source: Source, name: str, cells: pa.Array) -> Column:
         return Column(shown, texts, None)
     finite = [each if math.isfinite(each) else None for each in numbers.tolist()]
     return Column(shown, texts, finite)
-
-
-class Frame(NamedTuple):
-    """The coordinates of a map's edges, and what they are."""
-
-    left: float
-    right: float
-    bottom: float
-    top: float
-    x_label: str
-    y_label: str
-    caption: str
-    step: int  # cells along a pixel's side
 
 
 def pixels_of(plane: Plane, most: int, sampled: bool) -> tuple[IntArray, Frame]:

@@ -1,30 +1,28 @@
 """A dataset split, scaled and ready for any model."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.losses import SQUARED_ERROR, of_targets
-from dimscan.columns.scaled_columns import column_names, distortion_for
-from dimscan.columns.scaling import Scaler, fit_scaler, shareable_range
-from dimscan.columns.targets import Targets, fit_targets
+from dimscan.columns.scaling import Scaler
 from dimscan.columns.transforms import Transforms
+from dimscan.core.data import Provenance, SplitData, forced_columns
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.left_out import left_out
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import Split, split_with
-from dimscan.messages import storable
-from dimscan.numerics.arrays import BoolArray, IntArray, row_slices
-from dimscan.numerics.holes import HoleCounts, counts_of
-from dimscan.numerics.rows import Parts, Rows
+from dimscan.messages import Option, joined
+from dimscan.numerics.arrays import IntArray
+from dimscan.numerics.holes import counts_of
+from dimscan.progress import Progress
+from dimscan.settings import FitSettings, ScanSettings
 from dimscan.wording import listed, percent
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
+_MOST_FORCED = 64
 
 
 class Origins(NamedTuple):
@@ -34,80 +32,32 @@ class Origins(NamedTuple):
     places: IntArray  # in that input
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """The three parts, and what a reader needs to know of how they were made."""
-
-    parts: Parts  # any targets are the last columns
-    part_weights: tuple[float, ...]  # each part's share of all the weight
+class Prepared(NamedTuple):
+    data: SplitData
+    provenance: Provenance
     origins: Origins
-    validation_units: IntArray  # of each row: those that share one are not independent
-    test_units: IntArray
-    unit: str  # what those are called
-    scaler: Scaler
-    targets: Targets | None
-    distortion: Distortion  # of the targets, or else of the features
-    input_features: tuple[str, ...]  # what the scaler reads, constant columns included
-    split_method: str
-    weighted_by_area: bool
-    layout: str | None
-    reading: Mapping[str, Any]
-    dropped_rows: int
-    untargeted_rows: int
-    unsampled_rows: int
-    dropped_columns: Mapping[str, str]
-    warnings: tuple[str, ...]
-    fingerprint: str  # of the raw values, names, transforms, losses, weights and split
-    train_units: IntArray | None = None  # None if each row is its own; a shard does not keep them
-    outlier_rows: tuple[str, ...] = ()
-    caveats: tuple[Caveat, ...] = ()
-    hole_counts: HoleCounts | None = None
-    empty_rows: int = 0  # those of the dropped rows that have no counts
-    # Each part's holes are NaN until `study.filling` fills them. These then say where they were.
-    holes: tuple[BoolArray, ...] = ()
 
     def with_caveat(self, caveat: Caveat) -> "Prepared":
-        warnings = (*self.warnings, " ".join(caveat))
-        return replace(self, warnings=warnings, caveats=(*self.caveats, caveat))
+        own = self.provenance
+        warnings, caveats = [*own.warnings, joined(" ", caveat)], [*own.caveats, caveat._asdict()]
+        return self._replace(provenance=replace(own, warnings=warnings, caveats=caveats))
 
-    def account(self) -> str:
-        """What was used, in a sentence."""
-        aim = ""
-        if self.targets:
-            names, classes = self.targets.task
+    def introduce(self, progress: Progress) -> None:
+        """Say what is used, and warn of it before any training, while stopping is cheap."""
+        basis, aim = self.data.basis, ""
+        if basis.targets:
+            names, classes = basis.targets.task
             aim = f" to predict {listed(names, 5)}{f' ({len(classes)} classes)' if classes else ''}"
-        if counts := self.hole_counts:
-            aim = f", with {percent(counts['share'])} of their cells missing{',' * bool(aim)}{aim}"
-        train, validation, test = (len(rows.values) for rows in self.parts)
-        return (
-            f"Using {train + validation + test:,} rows of {self.scaler.modelled.sum():,} features"
+        if holes := self.provenance.holes:
+            aim = f", with {percent(holes['share'])} of their cells missing{',' * bool(aim)}{aim}"
+        train, validation, test = (len(rows.values) for rows in self.data.parts)
+        progress.notice(
+            f"Using {train + validation + test:,} rows of {basis.scaler.modelled.sum():,} features"
             f"{aim}: {train:,} train, {validation:,} validate and {test:,} test, "
-            f"by {self.split_method}."
+            f"by {self.provenance.split}."
         )
-
-    def describe(self) -> dict[str, object]:
-        """What was used and what was left out, as plain values."""
-        varying = zip(self.input_features, self.scaler.modelled, strict=True)
-        missing = {"missing_rows": self.untargeted_rows}
-        return {
-            **({"task": self.targets.describe() | missing} if self.targets else {}),
-            "features": [name for name, varies in varying if varies],
-            "input_features": list(self.input_features),
-            "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
-            "split": self.split_method,
-            "weighted_by_area": self.weighted_by_area,
-            "transforms": self.scaler.transforms.describe(self.input_features),
-            "reading": dict(self.reading),
-            "dropped_rows": self.dropped_rows,
-            "empty_rows": self.empty_rows,
-            "holes": self.hole_counts,
-            "outlier_rows": list(self.outlier_rows),
-            "unsampled_rows": self.unsampled_rows,
-            "dropped_columns": dict(self.dropped_columns),
-            "warnings": list(map(storable, self.warnings)),
-            "caveats": [each._asdict() for each in self.caveats],
-            "fingerprint": self.fingerprint,
-        }
+        for warning in self.provenance.warnings:
+            progress.warning(warning)
 
 
 def prepare(
@@ -121,47 +71,70 @@ def prepare(
     """Split the rows, and scale all of them by the training rows."""
     dataset, drawn = split_with(dataset, seed, validation, test)
     prepared = prepare_split(*with_split_tested(dataset, drawn, standardise), standardise)
-    if (tested := len(dataset.values if cross_validated else drawn.test)) >= _FEW_TEST_ROWS:
-        return prepared
-    rough = f"Only {tested} rows are held out to test, so errors are rough."
-    return replace(prepared, warnings=(*prepared.warnings, rough))
+    if (tested := len(dataset.values if cross_validated else drawn.test)) < _FEW_TEST_ROWS:
+        prepared.provenance.warnings.append(
+            f"Only {tested} rows are held out to test, so errors are rough."
+        )
+    return prepared
+
+
+def prepare_unsplit(dataset: Dataset, standardise: bool) -> Prepared:
+    """For rows too few to hold any out: each is in all three parts."""
+    rows = np.arange(len(dataset.values))
+    return prepare_split(dataset, Split(rows, rows, rows, rows, rows, "rows", "none"), standardise)
 
 
 def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
     if dataset.stops:
-        raise InputError("\n".join(" ".join(each) for each in dataset.stops))
-    weights = dataset.relative_weights()
-    scaler = fit_scaler(dataset, drawn.train, standardise)
-    ends = shareable_range(dataset.values)
-    scaler.check(ends, dataset.features)
-    # Errors are measured on the held-out rows, so theirs are no values to warn of later.
-    low, high = np.where(scaler.modelled, ends, scaler.ends)
-    sparse = ~scaler.modelled & (ends[0] != ends[1])
-    sparse[sparse.copy()] = np.isnan(dataset.values[:, sparse]).any(axis=0)
-    low[sparse] = high[sparse] = np.nan  # they have no one value to be restored to
-    scaler = replace(scaler, low=low, high=high)
-    targets, columns = fit_targets(dataset, drawn.train, standardise), scaler.varying.sum()
+        raise InputError(joined("\n", (joined(" ", each) for each in dataset.stops)))
+    data = SplitData.of(
+        dataset.values,
+        rows := (drawn.train, drawn.validation, drawn.test),
+        dataset.features,
+        transforms=dataset.transforms,
+        weights=dataset.relative_weights(),
+        task=dataset.task,
+        targets=dataset.targets,
+        standardise=standardise,
+    )
+    units = drawn.train_units, drawn.validation_units, drawn.test_units
+    data = replace(data, units=units, unit=drawn.unit).with_basis(layout=dataset.layout)
+    used = np.concatenate(rows)
+    inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
+    origins = Origins(inputs, dataset.places()[used])
+    return Prepared(data, _provenance(dataset, drawn, data.basis.scaler), origins)
 
-    def part(rows: IntArray) -> Rows:
-        scaled = np.empty(
-            (len(rows), columns + len(targets.outputs if targets else ())), np.float32
-        )
-        for block in row_slices(scaled):
-            scaled[block, :columns] = scaler.apply(dataset.values[rows[block]])
-            if targets and dataset.targets is not None:
-                scaled[block, columns:] = targets.apply(dataset.targets[rows[block]])
-        return Rows(scaled, weights[rows] / weights[rows].sum())
 
+def _provenance(dataset: Dataset, drawn: Split, scaler: Scaler) -> Provenance:
     names = np.array(dataset.features, dtype=object)
     constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
-    constant |= dict.fromkeys(names[sparse], "too few different values in the training rows")
-    dropped = {**dataset.dropped_columns, **constant}
-    warnings = [
-        *left_out(dropped, dataset.usable_columns, len(names), dataset.reading.get("options", {})),
-        *dataset.warnings,
-        *drawn.warnings,
-    ]
-    # Not of the areas: they come from sines, whose last bit differs between machines.
+    sparse = dict.fromkeys(
+        names[np.isnan(scaler.low)], "too few different values in the training rows"
+    )
+    dropped, options = (
+        {**dataset.dropped_columns, **constant, **sparse},
+        dataset.reading.get("options", {}),
+    )
+    unused = left_out(dropped, dataset.usable_columns, len(names), options)
+    return Provenance(
+        split=drawn.method,
+        weighted_by_area=dataset.areas is not None,
+        reading=dict(dataset.reading),
+        dropped_rows=dataset.dropped_rows,
+        empty_rows=dataset.empty_rows,
+        untargeted_rows=dataset.untargeted_rows,
+        outlier_rows=list(dataset.outlier_rows),
+        unsampled_rows=dataset.unsampled_rows,
+        holes=counts_of(dataset.values, scaler.modelled) if dataset.has_holes() else None,
+        dropped_columns=dropped,
+        warnings=[*unused, *dataset.warnings, *drawn.warnings],
+        caveats=[each._asdict() for each in dataset.caveats],
+        fingerprint=_fingerprint(dataset, drawn),
+    )
+
+
+def _fingerprint(dataset: Dataset, drawn: Split) -> str:
+    """Not of the areas: they come from sines, whose last bit differs between machines."""
     digest = hashlib.sha256(repr(dataset.features).encode())
     for array in (dataset.values, drawn.train, drawn.test):
         digest.update(np.ascontiguousarray(array).data)
@@ -169,42 +142,25 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         digest.update(dataset.weights.tobytes())
     if dataset.targets is not None:
         digest.update(repr(tuple(dataset.task or ())).encode() + dataset.targets.tobytes())
-    if scaler.transforms != Transforms():
-        digest.update(repr(scaler.transforms.describe(dataset.features)).encode())
-    each = (drawn.train, drawn.validation, drawn.test)
-    parts, distortion = Parts(*map(part, each)), of_targets(targets.prior if targets else None)
-    if distortion == SQUARED_ERROR:
-        outputs = targets.outputs if targets else column_names(scaler, dataset.features)
-        observed = parts.train._replace(values=parts.train.values[:, -len(outputs) :])
-        distortion = distortion_for(outputs, observed, targets.scaler if targets else scaler)
-        if not distortion.suits_least_squares:
-            digest.update(repr(distortion).encode())
-    used = np.concatenate(each)
-    inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
-    return Prepared(
-        parts,
-        tuple(float(weights[rows].sum() / weights[used].sum()) for rows in each),
-        Origins(inputs, dataset.places()[used]),
-        drawn.validation_units,
-        drawn.test_units,
-        drawn.unit,
-        scaler,
-        targets,
-        distortion,
-        dataset.features,
-        drawn.method,
-        dataset.areas is not None,
-        dataset.layout,
-        dataset.reading,
-        dataset.dropped_rows,
-        dataset.untargeted_rows,
-        dataset.unsampled_rows,
-        dropped,
-        tuple(warnings),
-        digest.hexdigest(),
-        drawn.train_units,
-        dataset.outlier_rows,
-        dataset.caveats,
-        counts_of(dataset.values, scaler.modelled) if dataset.has_holes() else None,
-        dataset.empty_rows,
-    )
+    if dataset.transforms != Transforms():
+        digest.update(repr(dataset.transforms.describe(dataset.features)).encode())
+    return digest.hexdigest()
+
+
+def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -> None:
+    """Refuse a kind of variable, or a forced column, that these data cannot have."""
+    basis, rows = prepared.data.basis, len(prepared.data.parts.train.values)
+    if settings.encoder == "pca" and basis.targets:
+        raise InputError.of(
+            "PCA's variables take no notice of a target. Leave out {--encoder:pca} or {--target}."
+        )
+    forced = forced_columns(settings, basis.input_features)
+    if constant := [name for name in forced if name in prepared.provenance.dropped_columns]:
+        raise InputError.of(
+            "{--keep} names what is constant in the training rows, and so tells nothing: {names}. "
+            "Take it out of {--keep}.",
+            names=listed(constant),
+        )
+    if len(forced) > (most := min(_MOST_FORCED, rows // 2)):
+        limit = f" names {len(forced):,} columns, and with these rows the limit is {most}."
+        raise InputError(Option("keep"), limit, " Name fewer.")

@@ -8,12 +8,12 @@ import numpy as np
 
 from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.columns.shares import Counts, count_loss
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
-from dimscan.methods.kernel.ridge import Budget, Sample, draw, fitted_decoder
+from dimscan.methods.kernel.ridge import Budget, Sample, fitted_decoder
 from dimscan.methods.kernel.variables import nearest_to_components
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model
@@ -23,6 +23,7 @@ from dimscan.numerics import glm_pca as count_factors
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.glm_pca import Counted, Factors
 from dimscan.numerics.repeatability import covariance_of
+from dimscan.numerics.rows import draw
 from dimscan.numerics.threads import one_thread
 from dimscan.settings import FEWEST_TO_TRAIN, FitSettings
 
@@ -42,7 +43,7 @@ class CountFactorsMethod(InProcessMethod):
 
     name, label = "count_factors", "Count factors"
     complexity = -1  # depth sways its variables least, so any other must clearly beat them
-    in_scans = by_least_squares = False
+    by_least_squares = False
     settings: FitSettings
 
     @classmethod

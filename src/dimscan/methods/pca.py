@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
 from dimscan.core.curve import PCA
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
 from dimscan.core.folding import PERTURBATION
 from dimscan.core.method import CurveModels, InProcessMethod, Job

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
 from dimscan.core.curve import LINEAR, PCA
+from dimscan.core.data import Basis
 from dimscan.core.linear_fits import LineSolver
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
+from dimscan.core.search import Search
 from dimscan.errors import InputError
 from dimscan.methods.network.jobs import MOST_LATENTS
 from dimscan.models.base import Model
@@ -20,8 +21,9 @@ from dimscan.numerics.threads import one_thread
 
 
 class _OnScores(InProcessMethod):
-    def __init__(self, problem: Problem, *others: Any) -> None:
-        super().__init__(problem.on_all_components, *others)
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self.problem = search.problem.on_all_components
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:

@@ -2,21 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.columns.losses import of_targets
 from dimscan.columns.scaling import Scaler
 from dimscan.columns.targets import Targets
 from dimscan.columns.transforms import TURN
-from dimscan.models.autoencoder import Autoencoder
 from dimscan.models.base import LinearTail, Model
 from dimscan.models.calibrated import hidden_guesses
-from dimscan.models.components import OnComponents, PCAModel, ResidualPCA
 from dimscan.models.filler import Filler
-from dimscan.models.network import NetworkModel
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
 from dimscan.numerics.holes import can_place
 from dimscan.numerics.threads import in_threads
@@ -40,9 +35,6 @@ class Codec:
     distortion: Distortion
     targets: Targets | None = None
     filler: Filler | None = None
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_upgraded(**state) if "axes" in state else state)
 
     @property
     def output_scaler(self) -> Scaler:
@@ -221,19 +213,3 @@ def _by_blocks(
         fill, range(0, max(1, len(rows)), step), None if len(rows) > step >= _THREAD_ROWS else 1
     )
     return results
-
-
-def _upgraded(
-    rank: int, scaler: Scaler, axes: FloatArray, model: Any, targets: Targets | None
-) -> dict[str, Any]:
-    """From the fields that release 51fe2b1 pickled, where PCA had axes and no model."""
-    if model is None:
-        whole: Model = PCAModel(axes)
-    else:
-        network = NetworkModel(
-            Autoencoder.of(model.autoencoder.named()), model.kept, model.centre, model.mix
-        )
-        extended = ResidualPCA.stored_with(network, network.rank, vars(model))
-        whole = OnComponents(extended, axes, rebuilds=targets is None)
-    distortion = of_targets(targets.prior if targets else None)
-    return vars(Codec(rank, scaler, whole, distortion, targets))

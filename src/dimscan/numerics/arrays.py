@@ -1,12 +1,15 @@
 """The kinds of NumPy array that pass between stages, and how to work through a large one."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dimscan.messages import Message, storable
 
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
@@ -56,3 +59,16 @@ def release() -> None:
     """glibc keeps small freed pieces: some 200 MiB after reading a file or compiling a model."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON would hold it: lists, Python numbers, None for NaN, and a message's text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Message):
+        return str(storable(value))
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

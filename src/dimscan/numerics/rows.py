@@ -57,3 +57,24 @@ class Parts(NamedTuple):
     train: Rows
     validation: Rows
     test: Rows
+
+
+def weighted(values: FloatArray, weights: FloatArray | None = None) -> Rows:
+    weights = np.ones(len(values)) if weights is None else weights
+    return Rows(values, weights / weights.sum())
+
+
+def draw(
+    weights: FloatArray, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
+) -> tuple[IntArray, FloatArray]:
+    """At most `count` distinct rows, with weights that make their sums stand for those of all.
+
+    A row is drawn in step with its weight times its `emphasis`.
+    """
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
+    chances = weights.astype(np.float64) * emphasis
+    drawn, _ = Rows(chances, chances / chances.sum()).sample_places(count, rng)
+    rows, times = np.unique(drawn, return_counts=True)
+    own = times * weights[rows] / chances[rows]
+    return rows, own / own.sum()

@@ -16,9 +16,9 @@ from matplotlib.colors import LogNorm, Normalize, to_hex
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from dimscan.core.excerpt import Frame
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.intake.labels import Frame
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
 from dimscan.numerics.arrays import FloatArray, IntArray

@@ -16,7 +16,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from dimscan.core.curve import COLUMNS, OF_ENCODER, Curve
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.names import by_reason
@@ -224,7 +224,7 @@ def _switch(
     thinned = excerpt.thinned(rows, _MOST_PIXELS)
     views = {(opened.model_name, opened.rank): opened}
 
-    def choice(selector: Selector, tolerance: Tolerance) -> Choice:
+    def choice(selector: Result, tolerance: Tolerance) -> Choice:
         asked = selector is opened.selector and tolerance == opening
         rank = opened.rank if asked else _rank(summary, selector.curve, tolerance, tolerances)
         key = selector.model_name(rank), rank
@@ -251,14 +251,14 @@ def _switch(
     return kinds, list(views.values())
 
 
-def _selectors(own: Selector) -> list[Selector]:
+def _selectors(own: Result) -> list[Result]:
     """One for each kind that the run has.
 
     A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
     """
     summary = own.summary
     return [
-        own if kind == own.kind else own.of_kind(kind) if kind else Selector(own.folder, summary)
+        own if kind == own.kind else own.of_kind(kind)
         for kind in KINDS
         if (OF_ENCODER[kind] in summary.curves if kind else not summary.only_kind)
         and not (kind == "pca" and summary.task)
@@ -275,7 +275,7 @@ def _rank(
     return max(reached) or max(1, summary.usual_rank(curve))
 
 
-def _choice_text(selector: Selector, tolerance: Tolerance, rank: int) -> str:
+def _choice_text(selector: Result, tolerance: Tolerance, rank: int) -> str:
     """Which tolerance, count and kind are shown, and any reason not to take them."""
     summary, curve, noun = selector.summary, selector.curve, KINDS[selector.kind][1]
     count, task, shown = curve.count(tolerance), summary.task, counted(rank, noun)

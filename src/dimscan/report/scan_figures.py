@@ -15,7 +15,6 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dimscan.core.cache import Point
 from dimscan.core.curve import Curve
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import ByRank, Depth
@@ -29,6 +28,7 @@ from dimscan.report.numbers import DASH, number, spread
 from dimscan.report.style import COLOURS, GREY, KEPT, blank, render, styled
 from dimscan.report.tables import NOT_NESTED, Table, operating_points
 from dimscan.scanning.diagnostics import WINDOW
+from dimscan.settings import Point
 from dimscan.store.folder import RunFolder
 from dimscan.wording import percent, share
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dimscan.core.excerpt import Column
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.intake.labels import MOST_COLUMNS, Column
+from dimscan.intake.labels import MOST_COLUMNS
 from dimscan.names import natural
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import Parts

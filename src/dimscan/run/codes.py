@@ -1,73 +1,108 @@
 """Which of a run's models made a table of codes, and which of its columns those are."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from dimscan.core.curve import COLUMNS, PCA
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.core.summary import PREFIXES, Summary
 from dimscan.errors import InputError
 from dimscan.io.output import CODE_NAME
 from dimscan.io.record import Record, read_record
 from dimscan.io.source import Source
+from dimscan.messages import Message, Option, joined
 from dimscan.names import Features, Numbered, normalised
-from dimscan.progress import Progress
+from dimscan.run.stream import Request
 from dimscan.settings import VariableKind
 from dimscan.store.folder import RunFolder
+from dimscan.store.legacy import EARLIER
 from dimscan.store.superseded import read_superseded
-from dimscan.wording import counted, listed, variables, word_list
+from dimscan.wording import counted, listed, variables
 
 
 class Codes(NamedTuple):
-    selector: Selector
+    selector: Result
     columns: list[int]  # in the source, one for each variable
 
 
-def codes_in(
-    folder: RunFolder,
-    summary: Summary,
-    source: Source,
-    encoder: VariableKind | None,
-    model: str | None,
-    progress: Progress,
-) -> Codes:
+def codes_in(run: Result, source: Source, encoder: VariableKind | None, request: Request) -> Codes:
     """Their record says which model it was. Without one, their names and number must leave one."""
-    readings = list(_readings(folder, summary, source, encoder))
+    readings, set_aside = _readings_by_age(run, source, encoder)
     record = read_record(source.files[0]) if source.files and not source.origin else None
     if origin := source.origin or (record and record.origin):
-        found = _made_by(origin, readings, source, record)
+        found = _made_by(origin, [*readings, *set_aside], source, record)
         selector, rank = replace(found.selector, pinned=None), len(found.columns)
         # A file that has changed since an older model made it may now hold today's codes.
-        is_latest = found.selector.pinned in _models(selector, rank)[:1]
+        is_latest = (
+            selector.cache is run.cache and found.selector.pinned in _models(selector, rank)[:1]
+        )
         if not record or record.is_current or is_latest:
             return found
     if len(readings) > 1:
+        raise InputError.of(
+            "{source} has columns that could be codes or the input's own. Say which with {--encoder}.",
+            source=source.label,
+        )
+    rank, asked = len((readings or set_aside)[0].columns), request.model
+    if not (models := _by_name([*readings, *set_aside[:1]], run)):
         raise InputError(
-            f"{source.label} has columns that could be codes or the input's own. Say which with "
-            "--encoder."
+            f"{source.label} has {rank:,} codes, and {run.cache} makes at most "
+            f"{(readings or set_aside)[0].selector.highest_rank:,}. Name the run that encoded them."
         )
-    selector, columns = readings[0]
-    if (rank := len(columns)) > selector.highest_rank:
-        raise InputError(
-            f"{source.label} has {rank:,} codes, and {folder.path} makes at most "
-            f"{selector.highest_rank:,}. Name the run that encoded them."
+    today, *earlier = models
+    if asked not in models and (earlier or asked):
+        before = joined(" or ", (Option("model", each) for each in earlier))
+        raise InputError.of(
+            "{run} has had {models} for {rank}, and {cause}. Pass {--model} if the codes are from "
+            "its latest training{before}; or encode again.",
+            run=run.cache,
+            models=counted(len(models), "model"),
+            rank=variables(rank),
+            cause=f"{asked} is none of them" if asked else f"{source.label} does not say which",
+            model=today,
+            before=before and ", or " + before + " if earlier",
         )
-    today, *earlier = models = _models(selector, rank)
-    if model not in models and (earlier or model):
-        before = f", or {word_list(f'--model {x}' for x in earlier)} if earlier" if earlier else ""
-        cause = f"{model} is none of them" if model else f"{source.label} does not say which"
-        raise InputError(
-            f"{folder.path} has had {counted(len(models), 'model')} for {variables(rank)}, and "
-            f"{cause}. Pass --model {today} if the codes are from its latest training{before}; "
-            "or encode again."
+    found = models[asked or today]
+    if today != PCA and not found.selector.nested and found.selector.kind != "columns":
+        request.progress.notice(
+            Message(
+                "Decoding with the model for {rank} variable(s). It suits the codes of {--rank}, "
+                "and not the first columns of a larger set.",
+                rank=rank,
+            )
         )
-    if today != PCA and not selector.nested and selector.kind != "columns":
-        progress.notice(
-            f"Decoding with the model for {rank} variable(s). It suits the codes of --rank {rank}, "
-            "and not the first columns of a larger set."
-        )
-    return Codes(replace(selector, pinned=model), columns)
+    return found
+
+
+def _readings_by_age(
+    run: Result, source: Source, encoder: VariableKind | None
+) -> tuple[list[Codes], list[Codes]]:
+    """By today's run, and by any that was set aside in its folder. There is at least one."""
+    assert isinstance(run.cache, RunFolder)
+    folder, set_aside = run.cache.within(EARLIER), []
+    if summary := folder.earlier_summary():
+        with suppress(InputError):
+            set_aside = list(_readings(Result(folder, summary, run.methods), source, encoder))
+    with suppress(*[InputError] * bool(set_aside)):
+        return list(_readings(run, source, encoder)), set_aside
+    return [], set_aside
+
+
+def _by_name(readings: Sequence[Codes], run: Result) -> dict[str, Codes]:
+    """Each different model that these codes may be from, today's first, as --model names it."""
+    found: dict[str, tuple[str, Codes]] = {}
+    for selector, columns in readings:
+        for name in _models(selector, len(columns)):
+            pinned, prefix = (
+                replace(selector, pinned=name),
+                f"{EARLIER}/" * (selector.cache is not run.cache),
+            )
+            found.setdefault(
+                pinned.origin(pinned.codec(len(columns))), (prefix + name, Codes(pinned, columns))
+            )
+    return dict(found.values())
 
 
 def _made_by(
@@ -86,29 +121,30 @@ def _made_by(
     selector, columns = readings[0]
     stale = record and not record.is_current and f" If you made it anew, delete {record.path}."
     raise InputError(
-        f"{source.label} was not made by the model that {selector.folder.path} has for "
+        f"{source.label} was not made by the model that {selector.cache} has for "
         f"{len(columns):,} variable(s). Give all the codes, and the run that encoded them. For "
-        f"fewer variables, encode again with --rank.{stale or ''}"
+        "fewer variables, encode again with ",
+        Option("rank"),
+        f".{stale or ''}",
     )
 
 
-def _models(selector: Selector, rank: int) -> list[str]:
+def _models(selector: Result, rank: int) -> list[str]:
     """All that the run has delivered at this rank, today's first."""
     own = [selector.model_name(rank)] if rank <= selector.highest_rank else []
     return [*dict.fromkeys([*own, *_earlier_models(selector, rank)])]
 
 
-def _earlier_models(selector: Selector, rank: int) -> Iterator[str]:
+def _earlier_models(selector: Result, rank: int) -> Iterator[str]:
     """Only the best and the nested change as a run is trained further."""
-    for each in () if selector.kind else read_superseded(selector.folder):
+    assert isinstance(selector.cache, RunFolder)
+    for each in () if selector.kind else read_superseded(selector.cache):
         yield from filter(None, [each["nested"]] if selector.nested else each["best"][rank:][:1])
 
 
-def _readings(
-    folder: RunFolder, summary: Summary, source: Source, encoder: VariableKind | None
-) -> Iterator[Codes]:
+def _readings(run: Result, source: Source, encoder: VariableKind | None) -> Iterator[Codes]:
     """There is at least one."""
-    found, asked = source.names, Selector(folder, summary, encoder=encoder)
+    found, summary, asked = source.names, run.summary, run.of_kind(encoder)
     if isinstance(found, Numbered):
         yield Codes(asked, list(range(len(found))))
         return
@@ -121,10 +157,10 @@ def _readings(
     names = [name for prefix in prefixes for name in by_kind[prefix]]
     wanted = [f"{prefixes[0]}{number}" for number in range(1, len(names) + 1)] if names else []
     if whole := bool(names) and sorted(names) == sorted(wanted):
-        selector = Selector(folder, summary, prefixes[0] == "n", PREFIXES[prefixes[0]])
+        selector = run.of_kind(PREFIXES[prefixes[0]], nested=prefixes[0] == "n")
         if prefixes[0] == "z" and selector.kind:
             raise InputError(
-                f"{source.label} has the columns z1, z2, …, and {folder.path} makes no such codes. "
+                f"{source.label} has the columns z1, z2, …, and {run.cache} makes no such codes. "
                 "Name the run that encoded them."
             )
         yield Codes(selector, [found.index(name) for name in wanted])
@@ -132,11 +168,12 @@ def _readings(
     # Beside codes, kept columns are a second reading only if they are those very columns.
     if kept and (not names or {normalised(n) for n in names} <= {normalised(k) for k in kept}):
         columns = Features(tuple(kept)).among(found, source.label)
-        yield Codes(Selector(folder, summary, encoder="columns"), columns)
+        yield Codes(run.of_kind("columns"), columns)
     elif not whole:
         raise InputError(
-            f"{source.label} must have {_expected(summary, encoder)}. "
-            f"It has {listed(names or list(found))}. Give what dimscan encode wrote."
+            f"{source.label} must have ",
+            _expected(summary, encoder),
+            f". It has {listed(names or list(found))}. Give what dimscan encode wrote.",
         )
 
 
@@ -152,5 +189,5 @@ def _expected(summary: Summary, encoder: VariableKind | None) -> str:
         return f"one of the run's sets of columns, such as {listed(summary.kept_columns(1))}"
     prefixes = [prefix for prefix, kind in PREFIXES.items() if kind == encoder]
     series = " or ".join(f"{prefix}1, {prefix}2, …" for prefix in prefixes)
-    others = "" if encoder else "; or what --encoder gives"
-    return f"the columns {series}, each once and with no gap{others}"
+    others = "" if encoder else Message("; or what {--encoder} gives")
+    return f"the columns {series}, each once and with no gap" + others

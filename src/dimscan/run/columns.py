@@ -7,6 +7,7 @@ from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.read import measurements
 from dimscan.io.source import Source
+from dimscan.messages import Message
 from dimscan.names import Features, Numbered
 from dimscan.progress import Progress
 from dimscan.settings import AUTO
@@ -19,14 +20,16 @@ def feature_columns(
     features = tuple(summary.input_features)
     if not by_position:
         if source.read_options.columns or source.read_options.exclude:
-            raise InputError(
-                "The model's features are found by name, so --columns and --exclude have no use. "
-                "Leave them out, or add --by-position."
+            raise InputError.of(
+                "The model's features are found by name, so {--columns} and {--exclude} have no "
+                "use. Leave them out, or add {--by-position:True}."
             )
         left_out = len(set(summary.dropped_columns) - set(features))
-        otherwise = " If the measurements are those, in that order, pass --by-position."
+        otherwise = Message(
+            " If the measurements are those, in that order, pass {--by-position:True}."
+        )
         if source.transposed:
-            otherwise = " If its rows are the samples, pass --no-transpose."
+            otherwise = Message(" If its rows are the samples, pass {--transpose:False}.")
         return Features(features, left_out).among(source.names, source.label, otherwise)
     if summary.transforms.get("categories"):
         source.read_options = replace(source.read_options, categories=(AUTO,))
@@ -36,8 +39,8 @@ def feature_columns(
     if len(found) != len(features):
         raise InputError(
             f"{source.label} has {len(found):,} column(s) of measurements ({listed(found)}), and "
-            f"the model has {len(features):,} features ({listed(features)}). Choose as many with "
-            "--columns or --exclude."
+            f"the model has {len(features):,} features ({listed(features)}). ",
+            Message("Choose as many with {--columns} or {--exclude}."),
         )
     pairs = [f"{name} as {feature}" for name, feature in zip(found, features, strict=True)]
     progress.notice(f"By position: {listed(pairs, 40)}.")

@@ -3,46 +3,33 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.scaling import FLOAT32_SAFE
 from dimscan.core.novelty import code_ends, count_strays, stray_codes
-from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.roles import Roles
 from dimscan.io.output import IN_OBS, TOTAL_COUNT, Output
 from dimscan.io.source import Block, Source
+from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.progress import Progress
-from dimscan.run.codes import codes_in
-from dimscan.run.stream import ComputedRows, carried_columns, predictions_of, rows_of
-from dimscan.settings import VariableKind
-from dimscan.store.folder import RunFolder
+from dimscan.run.codes import Codes
+from dimscan.run.stream import ComputedRows, Request, carried_columns, predictions_of, rows_of
+from dimscan.settings import not_valid
 
 
-class Request(NamedTuple):
-    """What a user asks of `decode`."""
-
-    encoder: VariableKind | None
-    probabilities: bool
-    depth: float | str | None
-    model: str | None
-
-
-def decode(
-    folder: RunFolder, summary: Summary, source: Source, request: Request, progress: Progress
-) -> Output:
-    selector, chosen = codes_in(folder, summary, source, request.encoder, request.model, progress)
+def decode(found: Codes, source: Source, request: Request) -> Output:
+    (selector, chosen), progress = found, request.progress
     codec = selector.codec(len(chosen))
     kept, categories = codec.kept_features, codec.scaler.transforms.categories
-    names = codec.targets.outputs if codec.targets else summary.input_features
+    names = codec.targets.outputs if codec.targets else selector.summary.input_features
     depth, roles = _depth(codec, source, request.depth, progress)
     carry = carried_columns(source, chosen)
     if request.probabilities and (codec.targets or not categories):
-        raise InputError("These variables rebuild no category. Leave out --probabilities.")
+        raise InputError.of("These variables rebuild no category. Leave out {--probabilities}.")
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
@@ -54,7 +41,7 @@ def decode(
             rows = codec.scaler.of_features(kept).screened(
                 rows, selector.names(codec.rank), progress.warning
             )
-        excerpt, strays = folder.stored_excerpt(), 0
+        excerpt, strays = selector.cache.stored_excerpt(), 0
         ends = code_ends(codec, excerpt.values) if excerpt else None
         for block in rows:
             codes = block.values[:, : len(chosen)]
@@ -106,14 +93,14 @@ def _depth(
     """What the shares of counts are multiplied by: one number, or else a column."""
     if codec.targets or not codec.scaler.transforms.depth:
         if asked is not None:
-            raise InputError("These variables rebuild no counts. Leave out --depth.")
+            raise InputError.of("These variables rebuild no counts. Leave out {--depth}.")
         return 1.0, Roles(source, {})
     known = {*source.names, *source.identity(np.arange(0))}
     if asked is None:
         asked = next((name for name in (TOTAL_COUNT, IN_OBS[TOTAL_COUNT]) if name in known), None)
     if asked is None:
         progress.notice(
-            "Giving each feature's expected share of its row. For counts, pass --depth."
+            Message("Giving each feature's expected share of its row. For counts, pass {--depth}.")
         )
         return 1.0, Roles(source, {})
     try:
@@ -124,5 +111,5 @@ def _depth(
         progress.notice(f'Giving expected counts, which in each row add up to its "{asked}".')
         return 1.0, Roles(source, {"depth": str(asked)})
     if not 0 < number < math.inf:
-        raise InputError(f"--depth cannot be {asked!r}. Give a positive number, or a column.")
+        raise not_valid("depth", asked, "Give a positive number, or a column.")
     return number, Roles(source, {})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.extras import require
 from dimscan.io.atomic import atomically
@@ -13,12 +13,13 @@ from dimscan.progress import Progress
 from dimscan.wording import listed
 
 
-def export_onnx(selector: Selector, rank: int, folder: Path, progress: Progress) -> list[Path]:
+def export_onnx(selector: Result, rank: int, folder: Path, progress: Progress) -> list[Path]:
     """The encoder's file and the decoder's. Neither takes its name until both are written."""
     if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
-        raise InputError(
-            f"--onnx takes a folder, for encoder.onnx and decoder.onnx, and {folder} names a file. "
-            "For example: --onnx model."
+        raise InputError.of(
+            "{--onnx} takes a folder, for encoder.onnx and decoder.onnx, and {path} names a file. "
+            "For example: {--onnx:model}.",
+            path=folder,
         )
     require("onnx", "onnx", "Exporting to ONNX")
     from dimscan.run.onnx import graphs

@@ -1,4 +1,4 @@
-"""The best filler that a finished run can offer, chosen and tested on the rows that it keeps."""
+"""What `impute` fills holes with, and its error on the rows that the run keeps."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,93 +9,49 @@ import pandas as pd
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.columns.scaled_columns import distortion_for
-from dimscan.core.curve import PCA
-from dimscan.core.filling import best_refinement, ranks_to_try
-from dimscan.core.hidden import in_folds, in_patterns, is_smooth
-from dimscan.core.result import Selector
+from dimscan.core.hidden import in_patterns
+from dimscan.core.result import Result
 from dimscan.errors import InputError
-from dimscan.methods.registry import load_model
-from dimscan.models.calibrated import Calibrated, uncalibrated
 from dimscan.models.codec import Codec
-from dimscan.models.filler import Filler
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 from dimscan.numerics.threads import one_thread
-from dimscan.progress import Progress
-from dimscan.run.new_rows import weighted
 from dimscan.run.possible_values import PossibleValues
+from dimscan.run.stream import Request
 from dimscan.wording import variables
 
 _FEWEST_HIDDEN = 5  # rows, for a column's error to be worth giving
 
 
-def best_filler(selector: Selector, progress: Progress) -> Filler:
-    """The run's own, refined by whichever of its models does best on hidden validation cells.
-
-    The choice does not depend on the rows to be filled.
-    """
-    summary, folder, basis = selector.summary, selector.folder, selector.basis
-    start, models = basis.any_filler, summary.best.models
-    columns = int(basis.scaler.varying.sum())
-    has_levels = bool(basis.scaler.transforms.categories)
-    ranks = [k for k in ranks_to_try(columns, has_levels) if k < len(models) and models[k] != PCA]
-    refinement = None
-    # Only least-squares models can refine levels, and a run with holes has tried those already.
-    refinable = not basis.filler if has_levels else basis.distortion.is_plain_squared
-    if ranks and folder.has_excerpt() and refinable and not summary.task:
-        excerpt, rng = folder.read_excerpt(), np.random.default_rng(0)
-        own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
-        if all(len(rows) > 1 for rows in own):
-            train, checked = (weighted(excerpt.values[at], excerpt.weights[at]) for at in own)
-            gappy = checked._replace(values=excerpt.observed[own[1]])
-            if excerpt.holes is not None and excerpt.holes.any():
-                hidden = in_patterns(gappy, excerpt.holes[excerpt.holes.any(axis=1)], rng)
-            else:
-                hidden = in_folds(gappy, basis.scaler.owners, is_smooth(train.values), rng)
-            loaded = [(load_model(folder, basis, str(models[k])), k) for k in ranks]
-            offers = [
-                (uncalibrated(m), k) for m, k in loaded if isinstance(m, Calibrated) == has_levels
-            ]
-            with one_thread():
-                refinement = best_refinement(start, offers, (train, checked), hidden, None)
-    how = "by regression on the row's other cells"
-    if used := refinement or start.refinement:
-        how = f"through a curved model of {variables(used.rank)}, and {how}"
-    progress.notice(f"Holes are filled {how}.")
-    return Filler(start, refinement) if refinement else start
-
-
-def with_filler(selector: Selector, codec: Codec, progress: Progress) -> Codec:
-    """A run that had holes keeps its own, since its errors were measured with that one."""
-    return codec if codec.filler else replace(codec, filler=best_filler(selector, progress))
-
-
-def imputing_codec(
-    selector: Selector, tolerance: float | str | None, rank: int | None, progress: Progress
-) -> tuple[Codec, bool]:
+def imputing_codec(selector: Result, request: Request) -> tuple[Codec, bool]:
     """What `impute` uses, and whether the holes are to be rebuilt from its variables."""
-    summary = selector.summary
+    summary, tolerance, rank, progress = (
+        selector.summary,
+        request.tolerance,
+        request.rank,
+        request.progress,
+    )
     if tolerance is None and rank is None and selector.encoder is None:
         selector.repeat_caveats(progress)
         usual = selector.codec(min(max(1, summary.headline.rank), selector.highest_rank))
         if usual.scaler.transforms.depth and not summary.task:  # a mean of logarithms is too low
             progress.notice(f"Holes get the counts that {variables(usual.rank)} expect.")
             return replace(usual, filler=selector.basis.any_filler), True
-        return replace(usual, filler=best_filler(selector, progress)), False
+        return replace(usual, filler=selector.best_filler(progress)), False
     if summary.task:
-        raise InputError(
+        raise InputError.of(
             "These variables predict a target and do not rebuild the features, so they fill no "
-            "hole. Leave out --tolerance, --rank and --encoder."
+            "hole. Leave out {--tolerance}, {--rank} and {--encoder}."
         )
     selector.announce(rank := selector.rank_or_usual(tolerance, rank), progress, tolerance)
-    return with_filler(selector, selector.codec(rank), progress), True
+    return selector.with_filler(selector.codec(rank), progress), True
 
 
-def held_out_rows(selector: Selector) -> Rows | None:
+def held_out_rows(selector: Result) -> Rows | None:
     """The scaled features of the test rows that the run keeps, with NaN in their holes."""
-    if not selector.folder.has_excerpt():
+    if not selector.cache.has_excerpt():
         return None
-    excerpt, columns = selector.folder.read_excerpt(), selector.basis.scaler.varying.sum()
+    excerpt, columns = selector.cache.read_excerpt(), selector.basis.scaler.varying.sum()
     return weighted(excerpt.observed[excerpt.tested, :columns], excerpt.weights[excerpt.tested])
 
 

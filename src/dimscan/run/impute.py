@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimscan.columns.scaling import extremes
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.sample import Sample
@@ -18,15 +18,19 @@ from dimscan.io.features import require_sure_holes
 from dimscan.io.levels import Levels, may_be_label
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
-from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.holes import too_empty
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 from dimscan.progress import Progress
 from dimscan.run import new_rows
 from dimscan.run.columns import feature_columns
 from dimscan.run.decode import probability_names
-from dimscan.run.filling import distortion_of_features, filling_errors, held_out_rows
+from dimscan.run.filling import (
+    distortion_of_features,
+    filling_errors,
+    held_out_rows,
+    imputing_codec,
+)
 from dimscan.run.possible_values import PossibleValues
 from dimscan.run.stream import Request, each_block
 from dimscan.wording import counted, listed, share
@@ -46,18 +50,11 @@ class _Survey(NamedTuple):
 
 
 class Imputation:
-    """`codec` has a filler. The values are that one's, or else `rebuilt` from the variables."""
+    """The values are a filler's, or if a number of variables is asked for, rebuilt from those."""
 
-    def __init__(
-        self,
-        selector: Selector,
-        codec: Codec,
-        rebuilt: bool,
-        source: Source,
-        request: Request,
-        progress: Progress,
-    ) -> None:
-        self._selector, self._codec, self._rebuilt = selector, codec, rebuilt
+    def __init__(self, selector: Result, source: Source, request: Request) -> None:
+        codec, self._rebuilt = imputing_codec(selector, request)
+        self._selector, self._codec, progress = selector, codec, request.progress
         self._source, self._progress, self._force = source, progress, request.force
         self._features = selector.summary.input_features
         self._chosen = feature_columns(source, selector.summary, request.by_position, progress)
@@ -83,9 +80,7 @@ class Imputation:
     def probabilities(self) -> Output:
         """For each category: that of the level which each hole gets, and 1 where it is observed."""
         codec, source, scaler = self._codec, self._source, self._codec.scaler
-        distortion = distortion_of_features(
-            codec, new_rows.weighted(scaler.apply(self._survey.sample))
-        )
+        distortion = distortion_of_features(codec, weighted(scaler.apply(self._survey.sample)))
 
         def blocks() -> Iterator[Block]:
             for block in each_block(source, self._chosen, (), "Filling", self._progress):
@@ -108,7 +103,7 @@ class Imputation:
 
     def require_categories(self) -> None:
         if not self._codec.scaler.transforms.categories:
-            raise InputError("This run has no categories. Leave out --probabilities.")
+            raise InputError.of("This run has no categories. Leave out {--probabilities}.")
 
     def _known(self, values: FloatArray) -> FloatArray:
         """With a hole for each level that is new to the model."""
@@ -130,7 +125,7 @@ class Imputation:
     def _possible_values(self) -> PossibleValues:
         scaler, survey = self._codec.scaler, self._survey
         kept = survey.sample[:0]
-        if excerpt := self._selector.folder.stored_excerpt():
+        if excerpt := self._selector.cache.stored_excerpt():
             kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
         return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
 
@@ -259,7 +254,7 @@ class Imputation:
             "The run keeps no test rows, so the expected errors are measured on the input. If "
             "the run was trained on that, they are too low."
         )
-        return new_rows.weighted(given)
+        return weighted(given)
 
     def _announce(self) -> None:
         source, progress, table = self._source, self._progress, self.errors
@@ -290,9 +285,9 @@ class Imputation:
     def _check(self) -> None:
         """The expected errors hold only for rows like the run's."""
         selector, codec, names = self._selector, self._codec, self._features
-        novelty = new_rows.novelty_of(selector, range(len(names)), required=False)
+        novelty = selector.novelty(range(len(names)))
         check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
-        sample = new_rows.weighted(self._survey.sample)
+        sample = weighted(self._survey.sample)
         scored = Rows(codec.scaler.apply(sample.values), sample.weights)
         rows, warnings = self._survey.rows, _WarningsOf(self._progress)
         check.report(sample, rows, scored, warnings, refuses=not self._force)

@@ -11,16 +11,17 @@ import pandas as pd
 
 from dimscan.columns.scaling import Scaler, extremes
 from dimscan.core.novelty import QUANTILE, Novelty
-from dimscan.core.result import Promise, Selector
+from dimscan.core.result import Promise
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.gather import gather
 from dimscan.intake.roles import Roles
 from dimscan.intake.target_columns import TargetColumns
 from dimscan.io.source import Source
+from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.read_options import FEWEST_ROWS, Missing
@@ -40,30 +41,6 @@ _LEADING = 1 / 8  # of the greatest blame
 
 def sample_size(features: int) -> int:
     return int(np.clip(_VALUES // features, *_ROWS))
-
-
-def weighted(values: FloatArray, weights: FloatArray | None = None) -> Rows:
-    weights = np.ones(len(values)) if weights is None else weights
-    return Rows(values, weights / weights.sum())
-
-
-def novelty_of(selector: Selector, features: Sequence[int], required: bool) -> Novelty | None:
-    """For these features, from the rows that the run keeps. It may have been shared without."""
-    try:
-        excerpt, scaler = selector.folder.read_excerpt(), selector.basis.scaler
-    except InputError:
-        if required:
-            raise
-        return None
-    columns = scaler.columns_of(features)
-    # Not the worst rows, which were kept on purpose.
-    drawn = np.union1d(excerpt.typical, excerpt.pixels[excerpt.pixels >= 0])
-    trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]
-    checked = np.union1d(excerpt.typical[excerpt.parts[excerpt.typical] > 0], excerpt.tested)
-    held_out = weighted(excerpt.values[checked][:, columns], excerpt.weights[checked])
-    enough = columns.size and len(trained) > 1
-    own, is_old = scaler.of_features(features), selector.folder.mark is None
-    return Novelty.of(own, trained, held_out, on_rows=is_old) if enough else None
 
 
 def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | None:
@@ -130,7 +107,10 @@ class Check:
             progress.notice(said)
             return
         results = "predictions" if predicts else "variables"
-        cause = f"the {results} are extrapolated, and --novelty shows for which rows"
+        cause: str = Message(
+            "the {results} are extrapolated, and {--novelty:True} shows for which rows",
+            results=results,
+        )
         if not predicts:
             blames = [*(each.blame for each in alarms), *self._shifts(sample)]
         elif novel and novel.alarming:
@@ -142,8 +122,10 @@ class Check:
         names = listed([f'"{name}"' for name in leading], 5)
         said += f" Most to blame: {names}. Check the units."
         if refuses and error and error.meaningless:
-            raise InputError(f"{said} The result would mean nothing; --force gives it anyway.")
-        progress.warning(f"{said} If they hold, {cause}.")
+            raise InputError(
+                said, Message(" The result would mean nothing; {--force:True} gives it anyway.")
+            )
+        progress.warning(f"{said} If they hold, " + cause + ".")
 
     def _error(self, scored: Rows | None) -> _Finding | None:
         codec, promise = self.codec, self.promise

@@ -1,17 +1,17 @@
-"""The ways to look at a finished run: its explanation, its figures and its report."""
+"""A finished run, as the public verbs return it."""
 
 import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 import xarray as xr
 
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
@@ -21,8 +21,10 @@ from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
 from dimscan.io.output import Output
-from dimscan.io.source import Block, Source
-from dimscan.io.write import check_output, has_names, write
+from dimscan.io.source import Source
+from dimscan.io.write import check_output, has_names
+from dimscan.messages import Option
+from dimscan.methods.registry import METHODS
 from dimscan.progress import Progress
 from dimscan.read_options import (
     TABLE_OPTIONS,
@@ -33,9 +35,10 @@ from dimscan.read_options import (
     TableKeywords,
 )
 from dimscan.run import decode, stream
+from dimscan.run.codes import codes_in
 from dimscan.run.export import export_onnx
-from dimscan.run.filling import imputing_codec
 from dimscan.run.impute import Imputation
+from dimscan.run.stream import Request, returned, streamed
 from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary_json import from_json
@@ -59,16 +62,253 @@ class Which(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class RunViews:
-    """The half of `Run` that shows it. matplotlib is imported only once something is drawn."""
+class Run:
+    """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
 
     path: Path
     summary: dict[str, Any] = field(repr=False)
     observables: xr.Dataset = field(repr=False)
 
-    @cached_property
-    def _summary(self) -> Summary:
-        return from_json(self.summary)
+    def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
+        """The fewest variables whose test error is within `tolerance`, or None if none are.
+
+        With a target, the tolerance is on the error's excess over the irreducible error. "auto"
+        gives the signal count, which is None if the error on hidden cells has no clear floor.
+        """
+        require_choice("curve", curve, tuple(self._summary.curves))
+        self._result().resolved(tolerance)  # which refuses auto where that is not known
+        return self._summary.curves[curve].count(parse_tolerance(tolerance))
+
+    def encode(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        nested: bool = False,
+        encoder: VariableKind | None = None,
+        errors: bool = False,
+        novelty: bool = False,
+        depth: bool = False,
+        by_position: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> Any:
+        """The variables of each row, as z1, z2, …, after any columns that are not features.
+
+        Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
+        added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
+        or "columns", which needs only the kept features and gives those. `errors` adds each row's
+        reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
+        and the feature most to blame. `output` is a file to write as well. An incomplete row is
+        encoded from what it has, unless missing="drop" is given here or was given to the fit.
+        Rows whose error passes 100% are refused without `force`, `errors` or `novelty`.
+        Of counts, `depth` adds each row's total, with which `decode` gives counts again.
+        A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
+        """
+        request = Request(
+            options, progress, tolerance, rank, by_position, force, errors, novelty, depth
+        )
+        with self._encoded(data, output, request, self._result(encoder, nested)) as codes:
+            return returned(codes, output)
+
+    def encode_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        nested: bool = False,
+        encoder: VariableKind | None = None,
+        errors: bool = False,
+        novelty: bool = False,
+        depth: bool = False,
+        by_position: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> int:
+        """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
+        request = Request(
+            options, progress, tolerance, rank, by_position, force, errors, novelty, depth
+        )
+        with self._encoded(data, output, request, self._result(encoder, nested)) as codes:
+            return streamed(codes, output)
+
+    def predict(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        novelty: bool = False,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> Any:
+        """Each row's targets, or its likeliest class and each one's probability, like `encode`.
+
+        With no `tolerance` or `rank`, the variables are those of the report.
+        """
+        request = Request(options, progress, tolerance, rank, by_position, novelty=novelty)
+        with self._predicted(data, output, request, encoder) as predictions:
+            return returned(predictions, output)
+
+    def predict_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        novelty: bool = False,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FileKeywords],
+    ) -> int:
+        """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
+        request = Request(options, progress, tolerance, rank, by_position, novelty=novelty)
+        with self._predicted(data, output, request, encoder) as predictions:
+            return streamed(predictions, output)
+
+    def decode(
+        self,
+        codes: Data,
+        output: PathLike | None = None,
+        *,
+        encoder: VariableKind | None = None,
+        probabilities: bool = False,
+        depth: float | str | None = None,
+        model: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[TableKeywords],
+    ) -> Any:
+        """Rows in the input's units, or predictions, from what `encode` gave.
+
+        The columns' names say which kind of variable they are. A bare array is read as the run's
+        best, unless `encoder` says otherwise. A category gets its likeliest level, and
+        `probabilities` adds that level's. Counts come as expected shares of their row, or as
+        expected counts if the codes have a total, or `depth` gives one or names its column.
+        If codes have no record of their model and several could be meant, `model` names one.
+        """
+        request = Request(options, progress, depth=depth, probabilities=probabilities, model=model)
+        with self._decoded(codes, output, request, encoder) as rows:
+            return returned(rows, output)
+
+    def decode_to(
+        self,
+        codes: Data,
+        output: PathLike,
+        *,
+        encoder: VariableKind | None = None,
+        probabilities: bool = False,
+        depth: float | str | None = None,
+        model: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[TableKeywords],
+    ) -> int:
+        """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
+        request = Request(options, progress, depth=depth, probabilities=probabilities, model=model)
+        with self._decoded(codes, output, request, encoder) as rows:
+            return streamed(rows, output)
+
+    def impute(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        marks: PathLike | None = None,
+        error_table: PathLike | None = None,
+        probabilities: PathLike | None = None,
+        by_position: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> Any:
+        """The data with their holes filled, and every other cell as it is.
+
+        The model is the one that did best on hidden validation cells. Given `tolerance` or `rank`,
+        holes get the values that those variables rebuild, of the kind that `encoder` names.
+        `output` is a file to write as well, `marks` one with 1 for each filled cell, and
+        `error_table` a CSV of what `imputation_errors` gives. `probabilities` is a file with that
+        of each level that was filled in. `force` is as for `encode`.
+
+        An object in memory comes back as one of its kind, and a file as a pandas frame.
+        """
+        request = Request(options, progress, tolerance, rank, by_position, force=force)
+        files = output, marks, error_table, probabilities
+        with self._imputed(data, files, request, encoder) as found:
+            return returned(found.filled(), output)
+
+    def impute_to(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        marks: PathLike | None = None,
+        error_table: PathLike | None = None,
+        probabilities: PathLike | None = None,
+        by_position: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> pd.DataFrame:
+        """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
+        request = Request(options, progress, tolerance, rank, by_position, force=force)
+        files = output, marks, error_table, probabilities
+        with self._imputed(data, files, request, encoder) as found:
+            streamed(found.filled(), output)
+            return found.errors
+
+    def imputation_errors(
+        self,
+        data: Data,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        encoder: VariableKind | None = None,
+        by_position: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[FeatureKeywords],
+    ) -> pd.DataFrame:
+        """For each feature: the cells that `impute` has `filled`, and the error to expect there.
+
+        `error` is a share of the feature's variance, and `rms_error` is in its `unit`. Of a
+        category it is a share of the entropy, and there is an `accuracy`.
+        """
+        request = Request(options, progress, tolerance, rank, by_position, force=True)
+        with self._imputed(data, (None,) * 4, request, encoder) as found:
+            return found.errors
+
+    def export(
+        self,
+        onnx: PathLike,
+        *,
+        tolerance: float | str | None = None,
+        rank: int | None = None,
+        nested: bool = False,
+        encoder: VariableKind | None = None,
+        progress: Progress | None = None,
+    ) -> list[Path]:
+        """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
+        selector = self._result(encoder, nested)
+        rank, progress = selector.rank_for(tolerance, rank), progress or Progress()
+        selector.announce(rank, progress, tolerance)
+        return export_onnx(selector, rank, Path(onnx), progress)
+
+    # matplotlib is imported only once something is drawn.
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
@@ -90,8 +330,11 @@ class RunViews:
         folder = RunFolder(self.path)
         path = folder.report_path if output is None else Path(output)
         if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-            raise InputError(f"{path} is no name for a report. Give -o a file that ends in .html.")
-        selector = Selector(folder, self._summary, encoder=encoder)
+            raise InputError.of(
+                "{path} is no name for a report. Give {--output} a file that ends in .html.",
+                path=path,
+            )
+        selector = self._result(encoder)
         opening = self._summary.headline.tolerance
         chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
@@ -100,7 +343,9 @@ class RunViews:
             opening = _just_above(selector.curve.judged[rank]) or opening
         explained = None
         if chosen and folder.has_excerpt():
-            explained = ExplainedModel(selector, chosen, folder.read_excerpt(), coupled=_COUPLED)
+            explained = ExplainedModel(
+                selector, chosen, selector.cache.read_excerpt(), coupled=_COUPLED
+            )
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
 
@@ -165,20 +410,121 @@ class RunViews:
 
         return notebook(self._summary, self.plot_curve())
 
+    @cached_property
+    def _summary(self) -> Summary:
+        return from_json(self.summary)
+
+    def _result(self, encoder: VariableKind | None = None, nested: bool = False) -> Result:
+        return Result(RunFolder(self.path), self._summary, METHODS.values()).of_kind(
+            encoder, nested
+        )
+
+    @contextmanager
+    def _encoded(
+        self, data: Data, output: PathLike | None, request: Request, selector: Result
+    ) -> Iterator[Output]:
+        rank = selector.rank_for(request.tolerance, request.rank)
+        kinds = {"nested": selector.nested, "encoder": selector.kind != self._summary.only_kind}
+        added = {"errors": request.errors, "depth": bool(request.depth), "novelty": request.novelty}
+        _require_names(output, "decoded by the wrong model", **kinds, **added)
+        with self._features(data, request, output) as source:
+            yield stream.encode(selector, rank, source, request)
+
+    @contextmanager
+    def _predicted(
+        self, data: Data, output: PathLike | None, request: Request, encoder: VariableKind | None
+    ) -> Iterator[Output]:
+        if self._summary.task is None:
+            raise InputError.of(
+                "{path} was made without a target, so it predicts nothing. Run dimscan fit with "
+                "{--target}; or for this run's variables, dimscan encode.",
+                path=self.path,
+            )
+        selector = self._result(encoder)
+        rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
+        _require_names(output, "misread", novelty=request.novelty)
+        with self._features(data, request, output) as source:
+            yield stream.predict(selector, rank, source, request)
+
+    @contextmanager
+    def _imputed(
+        self,
+        data: Data,
+        files: tuple[PathLike | None, ...],
+        request: Request,
+        encoder: VariableKind | None,
+    ) -> Iterator[Imputation]:
+        """`files` are for the result, and for its marks, errors and probabilities, written here."""
+        ReadOptions.of(request.options, FeatureKeywords)
+        _, marks, error_table, probabilities = files
+        if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
+            raise InputError.of(
+                "{--output}, {--marks}, {--error-table} and {--probabilities} each need a file of their own."
+            )
+        if error_table and Path(error_table).suffix.lower() != ".csv":
+            raise InputError.of(
+                "{name} is no name for {--error-table}. End it in .csv.", name=error_table
+            )
+        selector = self._result(encoder)
+        with self._features(data, request, *files) as source:
+            found = Imputation(selector, source, request)
+            if probabilities:
+                found.require_categories()
+            yield found
+            if probabilities:
+                streamed(found.probabilities(), probabilities)
+            if marks:
+                streamed(found.marks(), marks)
+            if error_table:
+                write_atomically(Path(error_table), as_csv(found.errors))
+
+    @contextmanager
+    def _decoded(
+        self, codes: Data, output: PathLike | None, request: Request, encoder: VariableKind | None
+    ) -> Iterator[Output]:
+        given = ReadOptions.of(request.options, TableKeywords)
+        _require_names(output, "misread", probabilities=request.probabilities)
+        with opened(codes, given, codes=True) as source:
+            self._check(source, given, codes, output)
+            yield decode.decode(codes_in(self._result(), source, encoder, request), source, request)
+
+    @contextmanager
+    def _features(
+        self, data: Data, request: Request, *outputs: PathLike | None
+    ) -> Iterator[Source]:
+        given, earlier = ReadOptions.of(request.options, FileKeywords), self._summary.reading
+        # What settled the reading of one file says nothing of another.
+        same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
+        inherited = (*_REMEMBERED, *(TABLE_OPTIONS if same_file else ()))
+        with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
+            for each in outputs:
+                self._check(source, given, data, each)
+            yield source
+
+    def _check(
+        self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
+    ) -> None:
+        require_use(given, source)
+        if output is not None:
+            inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
+            fitted_on = self._summary.reading.get("files", {})
+            check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
+
 
 def explained_model(
-    run: RunViews,
+    run: Run,
     tolerance: float | str | None = None,
     rank: int | None = None,
     nested: bool = False,
     encoder: VariableKind | None = None,
 ) -> ExplainedModel:
-    folder = RunFolder(run.path)
-    selector = Selector(folder, run._summary, nested, encoder)
-    return ExplainedModel(selector, selector.rank_or_usual(tolerance, rank), folder.read_excerpt())
+    selector = run._result(encoder, nested)
+    return ExplainedModel(
+        selector, selector.rank_or_usual(tolerance, rank), selector.cache.read_excerpt()
+    )
 
 
-def write_figures(run: RunViews) -> None:
+def write_figures(run: Run) -> None:
     """Into its folder, in each format."""
     from dimscan.report.style import FORMATS, render
 
@@ -197,404 +543,12 @@ def _just_above(error: float) -> float | None:
     return float(f"{math.floor(error / 10**exponent) + 1}e{exponent}")
 
 
-class Request(NamedTuple):
-    tolerance: float | str | None
-    rank: int | None
-    nested: bool
-    encoder: VariableKind | None
-    errors: bool
-    novelty: bool
-    by_position: bool
-    options: FeatureKeywords
-    depth: bool = False
-    force: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class RunStreams(RunViews):
-    @contextmanager
-    def _encoded(
-        self, data: Data, output: PathLike | None, request: Request, progress: Progress
-    ) -> Iterator[Output]:
-        selector = Selector(RunFolder(self.path), self._summary, request.nested, request.encoder)
-        rank = selector.rank_for(request.tolerance, request.rank)
-        other_kind = selector.kind != self._summary.only_kind
-        flags = {
-            "nested": request.nested,
-            "encoder": other_kind,
-            "errors": request.errors,
-            "depth": request.depth,
-        }
-        _require_names(output, "decoded by the wrong model", **flags, novelty=request.novelty)
-        with self._features(data, output, request.options) as source:
-            yield stream.encode(selector, rank, source, self._of_rows(request), progress)
-
-    @contextmanager
-    def _predicted(
-        self, data: Data, output: PathLike | None, request: Request, progress: Progress
-    ) -> Iterator[Output]:
-        if self._summary.task is None:
-            raise InputError(
-                f"{self.path} was made without a target, so it predicts nothing. Run dimscan fit "
-                "with --target; or for this run's variables, dimscan encode."
-            )
-        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
-        rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
-        _require_names(output, "misread", novelty=request.novelty)
-        with self._features(data, output, request.options) as source:
-            yield stream.predict(selector, rank, source, self._of_rows(request), progress)
-
-    @contextmanager
-    def _imputed(
-        self,
-        data: Data,
-        files: tuple[PathLike | None, ...],
-        request: Request,
-        progress: Progress | None,
-    ) -> Iterator[Imputation]:
-        """`files` are for the result, and for its marks, errors and probabilities, written here."""
-        ReadOptions.of(request.options, FeatureKeywords)
-        (output, marks, error_table, probabilities), progress = files, progress or Progress()
-        if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
-            raise InputError(
-                "-o, --marks, --error-table and --probabilities each need a file of their own."
-            )
-        if error_table and Path(error_table).suffix.lower() != ".csv":
-            raise InputError(f"{error_table} is no name for --error-table. End it in .csv.")
-        selector = Selector(RunFolder(self.path), self._summary, encoder=request.encoder)
-        with self._features(data, output, request.options, *files[1:]) as source:
-            codec, rebuilt = imputing_codec(selector, request.tolerance, request.rank, progress)
-            found = Imputation(selector, codec, rebuilt, source, self._of_rows(request), progress)
-            if probabilities:
-                found.require_categories()
-            yield found
-            if probabilities:
-                streamed(found.probabilities(), probabilities)
-            if marks:
-                streamed(found.marks(), marks)
-            if error_table:
-                write_atomically(Path(error_table), as_csv(found.errors))
-
-    def _of_rows(self, request: Request) -> stream.Request:
-        asked = request.options.get("missing")
-        keeps = asked == "keep" if asked else self._summary.reading.get("keeps_holes", False)
-        flags = request.by_position, request.errors, request.novelty
-        forced = request.force or request.errors or request.novelty
-        return stream.Request(*flags, keeps, request.tolerance, request.depth, forced)
-
-    @contextmanager
-    def _features(
-        self, data: Data, output: PathLike | None, options: FeatureKeywords, *more: PathLike | None
-    ) -> Iterator[Source]:
-        given, earlier = ReadOptions.of(options, FileKeywords), self._summary.reading
-        # What settled the reading of one file says nothing of another.
-        same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
-        inherited = (*_REMEMBERED, *(TABLE_OPTIONS if same_file else ()))
-        with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
-            for each in (output, *more):
-                self._check(source, given, data, each)
-            yield source
-
-    @contextmanager
-    def _decoded(
-        self,
-        codes: Data,
-        output: PathLike | None,
-        request: decode.Request,
-        options: TableKeywords,
-        progress: Progress,
-    ) -> Iterator[Output]:
-        given = ReadOptions.of(options, TableKeywords)
-        _require_names(output, "misread", probabilities=request.probabilities)
-        with opened(codes, given, codes=True) as source:
-            self._check(source, given, codes, output)
-            yield decode.decode(RunFolder(self.path), self._summary, source, request, progress)
-
-    def _check(
-        self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
-    ) -> None:
-        require_use(given, source)
-        if output is not None:
-            inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
-            fitted_on = self._summary.reading.get("files", {})
-            check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
-
-
 def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:
     if output and any(flags.values()) and not has_names(Path(output)):
-        raise InputError(
-            f"A {Path(output).suffix.lower()} has no column names, so with "
-            f"--{max(flags, key=flags.__getitem__)} it could be {risk}. Give -o a format that "
-            "has, such as .csv."
+        raise InputError.of(
+            "A {suffix} has no column names, so with {option} it could be {risk}. Give {--output} a "
+            "format that has, such as .csv.",
+            suffix=Path(output).suffix.lower(),
+            option=Option(max(flags, key=flags.__getitem__)),
+            risk=risk,
         )
-
-
-def returned(rows: Output, output: PathLike | None) -> Any:
-    rows = replace(rows, blocks=list(rows.blocks), warn=cache(rows.warn))  # each warning once
-    if output is not None:
-        write(Path(output), rows)
-    return rows.source.wrap_result(rows)
-
-
-def streamed(rows: Output, output: PathLike) -> int:
-    count = 0
-
-    def counted() -> Iterator[Block]:
-        nonlocal count
-        for block in rows.blocks:
-            count += len(block.index)
-            yield block
-
-    with closing(rows.blocks):  # type: ignore[type-var]
-        write(Path(output), replace(rows, blocks=counted()))
-    return count
-
-
-@dataclass(frozen=True, eq=False)
-class Run(RunStreams):
-    """Its folder, the content of its summary.json, and that of its fit.nc or scan.nc."""
-
-    def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
-        """The fewest variables whose test error is within `tolerance`, or None if none are.
-
-        With a target, the tolerance is on the error's excess over the irreducible error. "auto"
-        gives the signal count, which is None if the error on hidden cells has no clear floor.
-        """
-        require_choice("curve", curve, tuple(self._summary.curves))
-        Selector(RunFolder(self.path), self._summary).resolved(tolerance)  # an old run has no auto
-        return self._summary.curves[curve].count(parse_tolerance(tolerance))
-
-    def encode(
-        self,
-        data: Data,
-        output: PathLike | None = None,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        nested: bool = False,
-        encoder: VariableKind | None = None,
-        errors: bool = False,
-        novelty: bool = False,
-        depth: bool = False,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> Any:
-        """The variables of each row, as z1, z2, …, after any columns that are not features.
-
-        Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
-        added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
-        or "columns", which needs only the kept features and gives those. `errors` adds each row's
-        reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
-        and the feature most to blame. `output` is a file to write as well. An incomplete row is
-        encoded from what it has, unless missing="drop" is given here or was given to the fit.
-        Rows whose error passes 100% are refused without `force`, `errors` or `novelty`.
-        Of counts, `depth` adds each row's total, with which `decode` gives counts again.
-        A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
-        """
-        request = Request(
-            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth, force
-        )
-        with self._encoded(data, output, request, progress or Progress()) as codes:
-            return returned(codes, output)
-
-    def encode_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        nested: bool = False,
-        encoder: VariableKind | None = None,
-        errors: bool = False,
-        novelty: bool = False,
-        depth: bool = False,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> int:
-        """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(
-            tolerance, rank, nested, encoder, errors, novelty, by_position, options, depth, force
-        )
-        with self._encoded(data, output, request, progress or Progress()) as codes:
-            return streamed(codes, output)
-
-    def predict(
-        self,
-        data: Data,
-        output: PathLike | None = None,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        novelty: bool = False,
-        by_position: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> Any:
-        """Each row's targets, or its likeliest class and each one's probability, like `encode`.
-
-        With no `tolerance` or `rank`, the variables are those of the report.
-        """
-        request = Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
-        with self._predicted(data, output, request, progress or Progress()) as predictions:
-            return returned(predictions, output)
-
-    def predict_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        novelty: bool = False,
-        by_position: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> int:
-        """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(tolerance, rank, False, encoder, False, novelty, by_position, options)
-        with self._predicted(data, output, request, progress or Progress()) as predictions:
-            return streamed(predictions, output)
-
-    def decode(
-        self,
-        codes: Data,
-        output: PathLike | None = None,
-        *,
-        encoder: VariableKind | None = None,
-        probabilities: bool = False,
-        depth: float | str | None = None,
-        model: str | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[TableKeywords],
-    ) -> Any:
-        """Rows in the input's units, or predictions, from what `encode` gave.
-
-        The columns' names say which kind of variable they are. A bare array is read as the run's
-        best, unless `encoder` says otherwise. A category gets its likeliest level, and
-        `probabilities` adds that level's. Counts come as expected shares of their row, or as
-        expected counts if the codes have a total, or `depth` gives one or names its column.
-        If codes have no record of their model and several could be meant, `model` names one.
-        """
-        request = decode.Request(encoder, probabilities, depth, model)
-        with self._decoded(codes, output, request, options, progress or Progress()) as rows:
-            return returned(rows, output)
-
-    def decode_to(
-        self,
-        codes: Data,
-        output: PathLike,
-        *,
-        encoder: VariableKind | None = None,
-        probabilities: bool = False,
-        depth: float | str | None = None,
-        model: str | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[TableKeywords],
-    ) -> int:
-        """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = decode.Request(encoder, probabilities, depth, model)
-        with self._decoded(codes, output, request, options, progress or Progress()) as rows:
-            return streamed(rows, output)
-
-    def impute(
-        self,
-        data: Data,
-        output: PathLike | None = None,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        marks: PathLike | None = None,
-        error_table: PathLike | None = None,
-        probabilities: PathLike | None = None,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FeatureKeywords],
-    ) -> Any:
-        """The data with their holes filled, and every other cell as it is.
-
-        The model is the one that did best on hidden validation cells. Given `tolerance` or `rank`,
-        holes get the values that those variables rebuild, of the kind that `encoder` names.
-        `output` is a file to write as well, `marks` one with 1 for each filled cell, and
-        `error_table` a CSV of what `imputation_errors` gives. `probabilities` is a file with that
-        of each level that was filled in. `force` is as for `encode`.
-
-        An object in memory comes back as one of its kind, and a file as a pandas frame.
-        """
-        request = Request(
-            tolerance, rank, False, encoder, False, False, by_position, options, force=force
-        )
-        files = output, marks, error_table, probabilities
-        with self._imputed(data, files, request, progress) as found:
-            return returned(found.filled(), output)
-
-    def impute_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        marks: PathLike | None = None,
-        error_table: PathLike | None = None,
-        probabilities: PathLike | None = None,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FeatureKeywords],
-    ) -> pd.DataFrame:
-        """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
-        request = Request(
-            tolerance, rank, False, encoder, False, False, by_position, options, force=force
-        )
-        files = output, marks, error_table, probabilities
-        with self._imputed(data, files, request, progress) as found:
-            streamed(found.filled(), output)
-            return found.errors
-
-    def imputation_errors(
-        self,
-        data: Data,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        by_position: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FeatureKeywords],
-    ) -> pd.DataFrame:
-        """For each feature: the cells that `impute` has `filled`, and the error to expect there.
-
-        `error` is a share of the feature's variance, and `rms_error` is in its `unit`. Of a
-        category it is a share of the entropy, and there is an `accuracy`.
-        """
-        request = Request(
-            tolerance, rank, False, encoder, False, False, by_position, options, force=True
-        )
-        with self._imputed(data, (None,) * 4, request, progress) as found:
-            return found.errors
-
-    def export(
-        self,
-        onnx: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        nested: bool = False,
-        encoder: VariableKind | None = None,
-        progress: Progress | None = None,
-    ) -> list[Path]:
-        """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
-        selector = Selector(RunFolder(self.path), self._summary, nested, encoder)
-        rank, progress = selector.rank_for(tolerance, rank), progress or Progress()
-        selector.announce(rank, progress, tolerance)
-        return export_onnx(selector, rank, Path(onnx), progress)

@@ -1,43 +1,61 @@
 """A user's rows to variables, or on to targets, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimscan.columns.targets import Targets
-from dimscan.core.result import Selector
+from dimscan.core.result import Result
+from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.sample import Sample
 from dimscan.io.features import feature_blocks
 from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output
 from dimscan.io.source import Block, Source, with_progress
+from dimscan.io.write import write
+from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.holes import too_empty
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 from dimscan.progress import Progress
+from dimscan.read_options import PathLike
 from dimscan.run import new_rows
 from dimscan.run.columns import has_features, read_columns
-from dimscan.run.filling import with_filler
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
-_OFFER = "To use what they have, pass --missing keep."
+_OFFER = Message(" To use what they have, pass {--missing:keep}.")
 
 
-class Request(NamedTuple):
-    """What a user asks of `encode` or `predict`, besides the model."""
+@dataclass(frozen=True)
+class Request:
+    """What a user asks of a run, besides the kind of variable. Each verb reads what it has."""
 
-    by_position: bool
+    options: Mapping[str, Any]  # how to read the input
+    listener: Progress | None
+    tolerance: float | str | None = None  # as it was given
+    rank: int | None = None
+    by_position: bool = False
+    force: bool = False  # whatever the error
     errors: bool = False
     novelty: bool = False
-    keeps_holes: bool = False
-    tolerance: float | str | None = None  # as it was given
-    depth: bool = False
-    force: bool = False  # whatever the error
+    depth: bool | float | str | None = None
+    probabilities: bool = False
+    model: str | None = None
+
+    @cached_property
+    def progress(self) -> Progress:
+        return self.listener or Progress()
+
+    def keeps_holes(self, summary: Summary) -> bool:
+        asked = self.options.get("missing")
+        return bool(asked == "keep" if asked else summary.reading.get("keeps_holes"))
 
 
 class ComputedRows(NamedTuple):
@@ -52,27 +70,26 @@ class ComputedRows(NamedTuple):
         return [NOVELTY, MOST_NOVEL] if self.blamed else []
 
 
-def encode(
-    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
-) -> Output:
+def encode(selector: Result, rank: int, source: Source, request: Request) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec, errors = _codec(selector, rank, source, request, progress), request.errors
+    codec, errors = _codec(selector, rank, source, request), request.errors
     kept = codec.kept_features
     if errors and codec.targets:
-        raise InputError(
-            "These variables predict a target and do not rebuild the features, so --errors has "
+        raise InputError.of(
+            "These variables predict a target and do not rebuild the features, so {--errors} has "
             "nothing to measure. Use dimscan predict, and compare with the target."
         )
 
     if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(selector.names(rank))):
-        raise InputError(
-            f'A kept column is called "{min(taken)}", and --novelty adds one of that name. Leave '
-            "out --novelty, or get it with another --encoder."
+        raise InputError.of(
+            'A kept column is called "{name}", and {--novelty} adds one of that name. Leave out '
+            "{--novelty}, or get it with another {--encoder}.",
+            name=min(taken),
         )
 
     depth = codec.scaler.transforms.depth
     if request.depth and not depth:
-        raise InputError("This run's features are not counts. Leave out --depth.")
+        raise InputError.of("This run's features are not counts. Leave out {--depth}.")
 
     def codes_of(codec: Codec, values: FloatArray) -> FloatArray:
         parts = [codec.encode(values) if errors or codec.needs_whole_rows else values]
@@ -82,10 +99,15 @@ def encode(
             parts.append(codec.errors(values, parts[0]) / selector.summary.test_d0)
         return np.hstack(parts)
 
-    rows = _through(selector, codec, source, request, codes_of, _CODES, progress)
-    names = [*selector.names(rank), *[TOTAL_COUNT] * request.depth, *[ERROR] * errors, *rows.added]
+    rows = _through(selector, codec, source, request, codes_of, _CODES)
+    names = [
+        *selector.names(rank),
+        *[TOTAL_COUNT] * bool(request.depth),
+        *[ERROR] * errors,
+        *rows.added,
+    ]
     precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
-    origin, warn = selector.origin(codec), progress.warning
+    origin, warn = selector.origin(codec), request.progress.warning
     own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
     output = Output(
         source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed
@@ -93,37 +115,33 @@ def encode(
     return replace(output, categories={each.column: each.levels for each in own})
 
 
-def predict(
-    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
-) -> Output:
+def predict(selector: Result, rank: int, source: Source, request: Request) -> Output:
     """What the model with this many variables predicts for every row."""
-    codec = _codec(selector, rank, source, request, progress)
+    codec = _codec(selector, rank, source, request)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
     compute = Codec.predict if codec.needs_whole_rows else Codec.decode
-    rows = _through(selector, codec, source, request, compute, _PREDICTIONS, progress)
-    return predictions_of(codec.targets, source, rows, progress)
+    rows = _through(selector, codec, source, request, compute, _PREDICTIONS)
+    return predictions_of(codec.targets, source, rows, request.progress)
 
 
-def _codec(
-    selector: Selector, rank: int, source: Source, request: Request, progress: Progress
-) -> Codec:
+def _codec(selector: Result, rank: int, source: Source, request: Request) -> Codec:
     """Own columns get any filler now, since it decides whether the other features are read."""
     codec, summary = selector.codec(rank), selector.summary
-    if not request.keeps_holes:
+    if not request.keeps_holes(selector.summary):
         return replace(codec, filler=None)
     if (kept := codec.kept_features) is None:
         return codec
     if not has_features(source, summary, request.by_position):
         return replace(codec, filler=None)
     if codec.needs_whole_rows:
-        return with_filler(selector, codec, progress)
+        return selector.with_filler(codec, request.progress)
     chosen, _ = read_columns(source, summary, kept.tolist(), request.by_position, Progress())
     scaler = codec.scaler.of_features(kept)
     source.use_columns(chosen)
     read_as(source, chosen, scaler.transforms, scaler.ends)
     is_gappy = any(_has_holes(block.values) for block in feature_blocks(source, chosen))
-    return with_filler(selector, codec, progress) if is_gappy else codec
+    return selector.with_filler(codec, request.progress) if is_gappy else codec
 
 
 def _has_holes(values: FloatArray) -> bool:
@@ -133,24 +151,23 @@ def _has_holes(values: FloatArray) -> bool:
 
 
 def _through(
-    selector: Selector,
+    selector: Result,
     codec: Codec,
     source: Source,
     request: Request,
     compute: Callable[[Codec, FloatArray], FloatArray],
     words: tuple[str, str],
-    progress: Progress,
 ) -> ComputedRows:
     """What `compute` makes of the features that the model needs: all, or its own columns."""
-    (doing, results), names = words, selector.summary.input_features
+    (doing, results), names, progress = words, selector.summary.input_features, request.progress
     kept = None if request.errors or codec.needs_whole_rows else codec.kept_features
     places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
     chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
     read_as(source, chosen, scaler.transforms, scaler.ends)
-    novelty = new_rows.novelty_of(selector, places, required=request.novelty)
-    fills = request.keeps_holes and kept is None
+    novelty = selector.novelty(places, required=request.novelty)
+    fills = request.keeps_holes(selector.summary) and kept is None
 
     def blocks() -> Iterator[Block]:
         nonlocal codec
@@ -158,7 +175,7 @@ def _through(
         sample, empty, filled = Sample(new_rows.sample_size(len(names)), seed=0), 0, 0
         for block in scaler.screened(rows, features, progress.warning):
             if fills and not codec.filler and _has_holes(block.values):  # it takes time to choose
-                codec = with_filler(selector, codec, progress)
+                codec = selector.with_filler(codec, request.progress)
             values = compute(codec, block.values)
             complete = codec.can_encode(block.values)
             if codec.filler:
@@ -179,27 +196,33 @@ def _through(
         if filled and not source.read_options.missing:
             progress.notice(
                 f"{filled:,} incomplete {source.unit}(s) got their {results} from the values that "
-                "they have. --missing drop would give them none."
+                "they have. " + Message("{--missing:drop} would give them none.")
             )
         if incomplete and fills:
             lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
             progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
         elif incomplete:
             progress.warning(
-                f"{incomplete:,} row(s) have a missing value, so their {results} are missing. "
-                f"{_OFFER}"
+                f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
+                + _OFFER
                 if kept is None or results != "codes"
                 else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
             )
         if sample.seen:
             drawn = sample.finish()
-            own = new_rows.weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
+            own = weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
             if kept is None and not codec.targets:
                 scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
             else:
                 scored = new_rows.read_again(source, measured, codec)
             check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
-            check.report(own, sample.seen, scored, progress, refuses=not request.force)
+            check.report(
+                own,
+                sample.seen,
+                scored,
+                progress,
+                refuses=not (request.force or request.errors or request.novelty),
+            )
 
     selector.announce(codec.rank, progress, request.tolerance)
     return ComputedRows(blocks(), carry, features if request.novelty else ())
@@ -273,9 +296,30 @@ def rows_of(
         progress.warning(warning)
     if partial:
         lack = f"{partial:,} cell(s) lack some layer, and have no value in the result."
-        progress.warning(lack if label == "Decoding" else f"{lack} {_OFFER}")
+        progress.warning(lack if label == "Decoding" else lack + _OFFER)
 
 
 def carried_columns(source: Source, chosen: Sequence[int]) -> list[int]:
     source.use_columns(chosen)  # a writer needs a raster's grid before the first block
     return source.others(chosen)
+
+
+def returned(rows: Output, output: PathLike | None) -> Any:
+    rows = replace(rows, blocks=list(rows.blocks), warn=cache(rows.warn))  # each warning once
+    if output is not None:
+        write(Path(output), rows)
+    return rows.source.wrap_result(rows)
+
+
+def streamed(rows: Output, output: PathLike) -> int:
+    count = 0
+
+    def counted() -> Iterator[Block]:
+        nonlocal count
+        for block in rows.blocks:
+            count += len(block.index)
+            yield block
+
+    with closing(rows.blocks):  # type: ignore[type-var]
+        write(Path(output), replace(rows, blocks=counted()))
+    return count

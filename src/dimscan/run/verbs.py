@@ -1,22 +1,25 @@
 """The public verbs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from dimscan.core.fit import Answer, Study, introduce, run_study
-from dimscan.core.fit_search import fit_study
+from dimscan.core import fit as core_fit
+from dimscan.core.result import Result
+from dimscan.core.search import ExecutorFactory, Goal
 from dimscan.errors import InputError
 from dimscan.intake.labels import Input
 from dimscan.io.formats import Data
-from dimscan.methods.registry import METHODS
+from dimscan.methods.registry import METHODS, fit_goal
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
-from dimscan.run.inputs import StudyData, read_study_data
+from dimscan.run.excerpt import excerpt_of
+from dimscan.run.inputs import Inputs, read_inputs
 from dimscan.run.run import Run, write_figures
 from dimscan.scanning import shards as sharding
-from dimscan.scanning.method import require_theory, scan_study
+from dimscan.scanning.method import GridMethod, ScanGoal, require_theory
 from dimscan.settings import (
     Compute,
     Device,
@@ -33,10 +36,13 @@ from dimscan.settings import (
     Shard,
     parse_tolerance,
 )
+from dimscan.store import legacy
 from dimscan.store.folder import RunFolder
-from dimscan.store.lock import begun_in, building_on, claim
+from dimscan.store.lock import claimed, locked, manifest_of
+from dimscan.store.observables import fit_observables
 from dimscan.store.shards import write_record
 from dimscan.store.summary_json import to_json
+from dimscan.store.superseded import record_superseded
 from dimscan.workers.executor import executors_for
 
 
@@ -129,12 +135,25 @@ def fit(
     read_options = ReadOptions.of(options)
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
-        given, begun = (data, validation, test), begun_in(Path(output))
-        rows = read_study_data(given, read_options, settings, resampling, progress, begun)
-        settings, described = building_on(begun, settings), rows.prepared.describe()
-        with claim(Path(output), settings, described, families=list(METHODS)) as folder:
-            study = fit_study(settings, resampling, executors, progress, folder)
-            return _finished(study, rows, folder, report)
+        inputs = read_inputs(
+            (data, validation, test), read_options, settings, resampling.folds, progress
+        )
+        manifest, path = (
+            manifest_of(settings, inputs.prepared, families=list(METHODS)),
+            Path(output),
+        )
+        with locked(path, manifest) as found:
+            if legacy.is_answered(path, found, manifest, repeats, folds):
+                progress.notice("An earlier release finished this run, and it stays as it is.")
+                return (
+                    _drawn(load(path))
+                    if report and not RunFolder(path).report_path.exists()
+                    else load(path)
+                )
+            folder = claimed(path, found, manifest, progress)
+            built_on = (folder.read_manifest() or {})["settings"]["earlier_efforts"]
+            goal = fit_goal(replace(settings, earlier_efforts=tuple(built_on)), repeats)
+            return _trained(inputs, goal, folder, executors, progress, report)
 
 
 def scan(
@@ -232,33 +251,43 @@ def scan(
     )
     read_options = ReadOptions.of(options)
     if read_options.missing == "keep":
-        raise InputError(
-            "A scan's theory holds for complete rows. Use dimscan fit --missing keep, or scan "
-            "what dimscan impute makes of these."
+        raise InputError.of(
+            "A scan's theory holds for complete rows. Use dimscan fit with {--missing:keep}, or "
+            "scan what dimscan impute makes of these."
+        )
+    if encoder == "linear" and not read_options.supervised:
+        raise InputError.of(
+            "In a scan, {--encoder:linear} counts the weighted sums that predict a target. Give "
+            "{--target}; or for those that rebuild the features, use dimscan fit."
         )
     read_options = replace(read_options, missing=read_options.missing or "drop")
     if power_window is not None and read_options.supervised:
-        raise InputError(
+        raise InputError.of(
             "A target's error levels off at its noise, so no power law is fitted. "
-            "Leave out --power-window."
+            "Leave out {--power-window}."
         )
     reading = ReportOptions(None if tolerance is None else parse_tolerance(tolerance), power_window)
     resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        given, begun = (data, validation, test), begun_in(Path(output))
-        rows = read_study_data(given, read_options, settings, resampling, progress, begun)
-        require_theory(rows.prepared)
-        with claim(Path(output), settings, rows.prepared.describe(), share) as folder:
+        inputs = read_inputs(
+            (data, validation, test), read_options, settings, resampling.folds, progress
+        )
+        require_theory(inputs.prepared.data.basis)
+        manifest = manifest_of(settings, inputs.prepared, shard=share)
+        goal = ScanGoal.of(settings, reading, repeats, share)
+        with locked(Path(output), manifest) as found:
+            folder = claimed(Path(output), found, manifest, progress)
             if share is None:
-                study = scan_study(settings, reading, resampling, executors, progress)
-                return _finished(study, rows, folder, report)
-            introduce(rows.prepared, progress)
-            places = [each.describe() if each else None for each in rows.inputs]
-            write_record(folder, resampling, reading, places)
-            sharding.train_shard(
-                rows.prepared, rows.folds, settings, resampling, share, folder, executors, progress
+                return _trained(inputs, goal, folder, executors, progress, report)
+            inputs.prepared.introduce(progress)
+            write_record(
+                folder,
+                resampling,
+                reading,
+                [each.describe() if each else None for each in inputs.sources],
             )
+            sharding.train_shard(inputs.prepared, inputs.folds, goal, folder, executors, progress)
             return None
 
 
@@ -279,12 +308,13 @@ def merge(
     with executors_for(Compute(workers, "cpu"), progress) as executors:
         stored = sharding.whole_set([RunFolder(Path(path)) for path in several(shards)])
         first = stored[0]
-        inputs = [Input.described(each) if each else None for each in first.inputs]
-        rows = StudyData(*sharding.rows_of(first), inputs)
-        with claim(Path(output), first.settings, rows.prepared.describe()) as folder:
-            sharding.copy_fits(stored, folder)
-            study = scan_study(first.settings, first.reading, first.resampling, executors, progress)
-            return _finished(study, rows, folder, report)
+        sources = [Input.described(each) if each else None for each in first.inputs]
+        inputs = Inputs(*sharding.rows_of(first), sources)
+        manifest = manifest_of(first.settings, inputs.prepared)
+        with locked(Path(output), manifest) as found:
+            sharding.copy_fits(stored, folder := claimed(Path(output), found, manifest, progress))
+            goal = ScanGoal.of(first.settings, first.reading, first.resampling.repeats)
+            return _trained(inputs, goal, folder, executors, progress, report)
 
 
 def load(path: PathLike) -> Run:
@@ -292,23 +322,66 @@ def load(path: PathLike) -> Run:
     return Run(Path(path), *RunFolder(Path(path)).read_results())
 
 
-def _finished(study: Study, data: StudyData, folder: RunFolder, report: bool) -> Run:
-    def drawn(run: Run) -> Run:
-        if report or folder.report_path.exists():  # or it would contradict the summary
-            write_figures(run)
-            run.report()
-        return run
+def _trained(
+    inputs: Inputs,
+    goal: Goal,
+    folder: RunFolder,
+    executors: ExecutorFactory,
+    progress: Progress,
+    report: bool,
+) -> Run:
+    """Fit, and write the run.
 
-    def as_run(found: Answer) -> Run:
-        return Run(folder.path, to_json(found.summary), found.observables)
+    A fit also writes what it has before its networks, and after Ctrl-C, unless the folder's
+    earlier answer has as much.
+    """
+    (data, provenance, _), earlier = inputs.prepared, folder.earlier_summary()
+    networks = earlier.fits["total"] if earlier else -1
+    report = report or folder.report_path.exists()  # or it would contradict the summary
 
-    def on_checkpoint(found: Answer) -> None:
-        study.progress.answer_so_far(run := as_run(found))
-        drawn(run)
+    def written(result: Result) -> Run:
+        search = result.search
+        assert search
+        last = search.methods[-1]
+        observables = (
+            last.observables() if isinstance(last, GridMethod) else fit_observables(search)
+        )
+        if earlier:
+            record_superseded(folder, earlier, result.summary)
+        folder.write_excerpt(excerpt_of(result, inputs, progress))
+        folder.write_results(result.summary, observables)
+        return Run(folder.path, to_json(result.summary), observables)
 
-    run = drawn(as_run(run_study(study, data, folder, on_checkpoint)))
-    holders = "excerpt.safetensors holds"
-    if folder.report_path.exists():
-        holders = "excerpt.safetensors and report.html hold"
-    study.progress.notice(f"{holders} a sample of your rows. Share only where you may share those.")
+    def checkpoint(total: int, so_far: Callable[[], Result]) -> None:
+        nonlocal networks
+        if total > networks:
+            networks, run = total, written(so_far())
+            progress.answer_so_far(run)
+            if report:
+                _drawn(run)
+
+    inputs.prepared.introduce(progress)
+    result = core_fit.fit(
+        data,
+        goal,
+        folds=[partial(lambda fold: fold().data, each) for each in inputs.folds],
+        provenance=provenance,
+        cache=folder,
+        executors=executors,
+        progress=progress,
+        checkpoint=None if isinstance(goal, ScanGoal) else checkpoint,
+    )
+    run = written(result)
+    for warning in result.summary.warnings[len(provenance.warnings) :]:
+        progress.warning(warning)
+    del result  # whose rows can be large
+    run = _drawn(run) if report else run
+    holders = "excerpt.safetensors and report.html hold" if report else "excerpt.safetensors holds"
+    progress.notice(f"{holders} a sample of your rows. Share only where you may share those.")
+    return run
+
+
+def _drawn(run: Run) -> Run:
+    write_figures(run)
+    run.report()
     return run

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from dimscan.core.cache import Point
 from dimscan.numerics import curves, linear_vae
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.posterior import agreeing_ranks
 from dimscan.scanning.observables import LinearReference
-from dimscan.settings import RANKINGS, ReportOptions
+from dimscan.settings import RANKINGS, Point, ReportOptions
 
 WINDOW = 1e-2  # the paper fits from this share of a rank's utility up to the utility itself
 _RESOLVED = 10  # a utility under ten times the lowest T leaves less than a decade to fit

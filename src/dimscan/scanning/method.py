@@ -1,119 +1,177 @@
-"""One training of a scan: the linear models, a β-VAE at each point, and what they show together."""
+"""The scan as a method: one round, with a β-VAE at each point of the grid."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import xarray as xr
 
-from dimscan.core.cache import Point
-from dimscan.core.curve import PCA
-from dimscan.core.fit import Checkpoint, Study
+from dimscan.core.cache import StoredModel
+from dimscan.core.curve import PCA, VAE
+from dimscan.core.data import Basis, SplitData
 from dimscan.core.held_out import measure_in_full
-from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard
+from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, SelectionRule
+from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.problem import Problem
-from dimscan.core.rules import LeastErrorRule
-from dimscan.core.search import Search, search
-from dimscan.core.summarise import Trained
+from dimscan.core.search import CHECKS, Goal
+from dimscan.core.summary import Summary
 from dimscan.errors import InputError
-from dimscan.intake.prepare import Prepared
-from dimscan.methods.network.jobs import METHOD
-from dimscan.methods.registry import METHODS
+from dimscan.methods.network.method import NetworkMethod
+from dimscan.methods.pca import PCAMethod
+from dimscan.methods.regression import ComponentRegressionMethod, RegressionMethod
+from dimscan.models.base import Model
 from dimscan.numerics.pca import truncation_errors
 from dimscan.numerics.rows import Rows
-from dimscan.progress import Progress
-from dimscan.scanning.grid import train_grid
-from dimscan.scanning.observables import LinearReference, collect, grid_points, of_prediction
-from dimscan.scanning.summary import summarise_scan
-from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings
-from dimscan.store.folder import RunFolder
-from dimscan.workers.executor import ExecutorFactory
-from dimscan.workers.local import TrainerSpec
+from dimscan.scanning.job import SAMPLED, GridJob
+from dimscan.scanning.observables import LinearReference, collect, of_prediction
+from dimscan.scanning.summary import with_scan
+from dimscan.settings import ReportOptions, ScanSettings, Shard
 
 TRAINER = "dimscan.scanning.trainer:ScanTrainer"
 _PREDICTION_TRAINER = "dimscan.scanning.trainer:PredictionScanTrainer"
-
-SAMPLED = "sampled"  # among a stored fit's facts, if it was measured on these rows
-
 # On WorldClim, the ratio of two fits' errors is then known to within 1%, and a rate to 0.01 nats.
 _VALIDATION_ROWS, _TEST_ROWS = 16_384, 8_192
 
 
-def scan_study(
-    settings: ScanSettings,
-    options: ReportOptions,
-    resampling: ResamplingOptions,
-    executors: ExecutorFactory,
-    progress: Progress,
-) -> Study:
-    def train(prepared: Prepared, seed: int, folder: RunFolder, _: Checkpoint) -> Trained:
-        seeded, points = replace(settings, seed=seed), grid_points(settings)
-        found = train_points(prepared, seeded, points, folder, executors, progress)
-        if sampled := _sampled(found.board):
-            # A summary says which fits are chosen. Test errors have no part in that.
-            measure_in_full(_summarised(found, seeded, options), sampled, folder, executors.threads)
-        return _summarised(found, seeded, options)
+class LeastErrorRule(SelectionRule):
+    """The paper's own, for a scan of a reconstruction: any gain counts, and no code is rejected."""
 
-    return Study(train, settings.seed, resampling, executors.threads, progress)
+    def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        return rank > 0 and rival.at(rank) < board.baseline_error(rank)
+
+    def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
+        return False
+
+    def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
+        rivals = board.rivals
+        for rank, baseline in enumerate(board.baselines):
+            best = board.least(rivals, rank)
+            yield best if best and board.beats_baseline(best, rank) else baseline
 
 
-def _summarised(found: Search, settings: ScanSettings, options: ReportOptions) -> Trained:
-    reference = LinearReference.of(found)
-    fits = {each: found.board[each.name].stored for each in grid_points(settings)}
-    scan = collect(fits, settings, reference)
-    summary = summarise_scan(found, scan, settings, reference, options)
-    if found.problem.predicts:
-        scan = of_prediction(scan, found.prepared.distortion.is_categorical)
-    return Trained(summary, scan, found)
+@dataclass(frozen=True)
+class ScanGoal(Goal):
+    """The grid takes the place of a fit's rivals."""
+
+    settings: ScanSettings
+    power_window: tuple[int, int] | None = None
+    shard: Shard | None = None
+
+    @classmethod
+    def of(
+        cls,
+        settings: ScanSettings,
+        options: ReportOptions,
+        repeats: int = 1,
+        shard: Shard | None = None,
+    ) -> "ScanGoal":
+        methods = PCAMethod, ComponentRegressionMethod, RegressionMethod, GridMethod
+        return cls(
+            settings, methods, options.tolerance, repeats, CHECKS, options.power_window, shard
+        )
+
+    def problem(self, data: SplitData) -> Problem:
+        """With every validation row. A fast scan draws a sample of its own."""
+        return Problem.of(data, self.settings.seed)
+
+    def rule(self, problem: Problem) -> SelectionRule:
+        return super().rule(problem) if problem.predicts else LeastErrorRule()
 
 
-def _sampled(board: Leaderboard) -> set[str]:
-    """A stored fit may have been measured on all rows, whatever a new one would be."""
-    return {each.name for each in board.rivals if SAMPLED in each.stored.facts}
+class GridMethod(WorkerMethod):
+    name = NetworkMethod.name
+    builds_on_weights = False
+    goal: ScanGoal
+    settings: ScanSettings
+
+    def rounds(self) -> Iterator[list[GridJob]]:
+        """The longest first, so that no core idles for long at the end."""
+        yield sorted(self._jobs, key=lambda job: -job.cost)
+        if self._samples and self._sampled:  # PCA competes on the same rows as they do
+            errors = truncation_errors(self.problem.pca.axes, *self._samples[0])
+            self.board[PCA].stored.measurements[VALIDATION] = errors / self.problem.variance
+
+    def workload(self) -> Workload:
+        problem, settings = self.problem, self.settings
+        if problem.predicts:
+            trainer = TrainerSpec(_PREDICTION_TRAINER, (problem.on_all_components, settings))
+        else:
+            trainer = TrainerSpec(
+                TRAINER, (problem.parts, settings, problem.variance, self._samples)
+            )
+        return Workload(trainer, sum(job.cost for job in self._jobs), widest_round=0)
+
+    def status(self, jobs: Sequence[GridJob], finished: int) -> str:
+        return f"{finished} of {len(self._jobs)} fits"
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        return NetworkMethod.load(stored, basis)
+
+    def curves(self) -> list[CurveModels]:
+        board, ranks = self.board, range(1, self.settings.latents + 1)
+        return [
+            CurveModels(
+                VAE, "VAE, all depths", [None, *(board.least(board.rivals, k) for k in ranks)]
+            )
+        ]
+
+    def summarised(self, summary: Summary) -> Summary:
+        """A summary says which fits are chosen, and test errors have no part in that."""
+        if self._sampled:
+            measure_in_full(self.shared, self._with_section(summary), self._sampled)
+            summary = replace(summary, curves=self.shared.curves())
+        return self._with_section(summary)
+
+    def observables(self) -> xr.Dataset:
+        """The content of scan.nc."""
+        scan = self._collected()
+        return (
+            of_prediction(scan, self.problem.distortion.is_categorical)
+            if self.problem.predicts
+            else scan
+        )
+
+    def _with_section(self, summary: Summary) -> Summary:
+        options = ReportOptions(self.goal.tolerance, self.goal.power_window)
+        return with_scan(summary, self.shared, self._collected(), options)
+
+    def _collected(self) -> xr.Dataset:
+        fits = {each: self.board[each.name].stored for each in self.settings.grid}
+        return collect(fits, self.settings, LinearReference.of(self.shared))
+
+    @cached_property
+    def _jobs(self) -> list[GridJob]:
+        settings, shard = self.settings, self.goal.shard
+        return [
+            GridJob.at(each, settings)
+            for each in (shard.of_grid(settings) if shard else settings.grid)
+        ]
+
+    @property
+    def _sampled(self) -> set[str]:
+        """A stored fit may have been measured on all rows, whatever a new one would be."""
+        return {each.name for each in self.board.rivals if SAMPLED in each.stored.facts}
+
+    @cached_property
+    def _samples(self) -> tuple[Rows, Rows] | None:
+        """Of the validation and the test rows, the same for every fit. None if all rows are used."""
+        _, validation, test = self.problem.parts
+        few = len(validation.values) <= _VALIDATION_ROWS and len(test.values) <= _TEST_ROWS
+        if few or self.settings.protocol == "paper" or self.problem.predicts:
+            return None
+        rng = np.random.default_rng(self.settings.seed)
+        _, checked = validation.sample_with_extremes(_VALIDATION_ROWS, rng)
+        return checked, test.sample_with_extremes(_TEST_ROWS, rng)[1]
 
 
-def require_theory(prepared: Prepared) -> None:
+def require_theory(basis: Basis) -> None:
     """A scan's thresholds and gains are those of squared error, or of a target's classes."""
-    distortion = prepared.distortion
-    if not (distortion.is_plain_squared or (prepared.targets and distortion.is_categorical)):
+    distortion = basis.distortion
+    if not (distortion.is_plain_squared or (basis.targets and distortion.is_categorical)):
         errors = " and ".join(dict.fromkeys(each.loss.error_name for each in distortion.groups))
         raise InputError(
             f"A scan's theory holds for squared error, and these columns are scored by {errors}. "
             "Use dimscan fit."
         )
-
-
-def train_points(
-    prepared: Prepared,
-    settings: ScanSettings,
-    points: Sequence[Point],
-    folder: RunFolder,
-    executors: ExecutorFactory,
-    progress: Progress,
-) -> Search:
-    """The grid takes the place of a fit's rival families."""
-    linear = (kind for kind in METHODS.values() if kind.role != "rival" and kind.in_scans)
-    found = search(prepared, settings, linear, LeastErrorRule(), folder, executors, progress)
-    problem, board = found.problem, found.board
-    samples = held_out_samples(problem, settings)
-    if problem.predicts:
-        trainer = TrainerSpec(_PREDICTION_TRAINER, (problem.on_all_components, settings))
-    else:
-        trainer = TrainerSpec(TRAINER, (problem.parts, settings, problem.variance, samples))
-    fits = train_grid(settings, points, executors.executor(trainer), folder, progress)
-    ranks = range(settings.latents + 1)
-    board.add(Candidate(p.name, METHOD, "rival", ranks, fit) for p, fit in fits.items())
-    if samples and _sampled(board):  # PCA competes on the same rows as they do
-        errors = truncation_errors(problem.pca.axes, *samples[0])
-        board[PCA].stored.measurements[VALIDATION] = errors / problem.variance
-    return found
-
-
-def held_out_samples(problem: Problem, settings: ScanSettings) -> tuple[Rows, Rows] | None:
-    """Of the validation and the test rows, the same for every fit. None if all rows are used."""
-    parts = problem.parts
-    few = len(parts.validation.values) <= _VALIDATION_ROWS and len(parts.test.values) <= _TEST_ROWS
-    if few or settings.protocol == "paper" or problem.predicts:
-        return None
-    rng = np.random.default_rng(settings.seed)
-    _, checked = parts.validation.sample_with_extremes(_VALIDATION_ROWS, rng)
-    return checked, parts.test.sample_with_extremes(_TEST_ROWS, rng)[1]

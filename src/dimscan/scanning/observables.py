@@ -7,15 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from dimscan.core.cache import Point, StoredModel
+from dimscan.core.cache import StoredModel, versions_of
 from dimscan.core.curve import PCA
 from dimscan.core.search import Search
-from dimscan.core.summarise import linear_eigenvalues
 from dimscan.numerics import linear_vae
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import resized
 from dimscan.numerics.posterior import Moments, agreeing_ranks, concordance
-from dimscan.settings import RANKINGS, Ranking, ScanSettings
+from dimscan.settings import RANKINGS, Point, Ranking, ScanSettings
 
 # Opening a coordinate of gain 2T would lower L/V by only 0.15 T, so less is no clear failure.
 EQUILIBRIUM_MARGIN = 2.0
@@ -55,16 +54,9 @@ class LinearReference:
     def of(cls, search: Search) -> "LinearReference":
         problem, errors = search.problem, search.board[PCA].stored.measurements
         weights = (
-            linear_eigenvalues(search)
-            if problem.predicts
-            else problem.pca.variances / problem.variance
-        )
+            problem.linear_modes if problem.predicts else problem.pca
+        ).variances / problem.variance
         return cls(problem.variance, weights, errors["validation_distortion"], errors["distortion"])
-
-
-def grid_points(settings: ScanSettings) -> list[Point]:
-    """A scan's points, in the order of its (depth, temperature) arrays when flattened."""
-    return [Point(depth, t) for depth in settings.depths for t in settings.temperatures]
 
 
 def collect(
@@ -101,7 +93,7 @@ def collect(
     _add(scan, "at_equilibrium", _GRID, settled, meaning)
     _add_linear_theory(scan, reference)
 
-    versions = sorted({json.dumps(fit.facts["versions"], sort_keys=True) for fit in fits.values()})
+    versions = [json.dumps(each, sort_keys=True) for each in versions_of(fits.values())]
     scan.attrs = {
         "protocol": settings.protocol,
         "ranked_by": settings.ranking,

@@ -1,53 +1,40 @@
 """A scan in shards: train one's share of the grid, and bring all the shares together."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from dimscan.core.cache import Point
-from dimscan.core.fit import fold_folders, repeat_folders
+from dimscan.core.fit import fold_places, repeat_places
+from dimscan.core.search import ExecutorFactory, search
 from dimscan.errors import InputError
 from dimscan.intake.prepare import Prepared
+from dimscan.messages import Message
 from dimscan.progress import Progress
-from dimscan.scanning.method import train_points
-from dimscan.scanning.observables import grid_points
-from dimscan.settings import ResamplingOptions, ScanSettings, Shard
+from dimscan.scanning.method import ScanGoal
 from dimscan.store.folder import RunFolder
 from dimscan.store.shards import StoredShard, read_rows, read_shard, write_rows
 from dimscan.wording import listed
-from dimscan.workers.executor import ExecutorFactory
-
-
-def share_of(settings: ScanSettings, shard: Shard) -> list[Point]:
-    """Every Nth point, so that each shard has its part of the low T and of the deep fits."""
-    return grid_points(settings)[shard.number - 1 :: shard.count]
 
 
 def train_shard(
     prepared: Prepared,
-    folds: Iterable[Prepared],
-    settings: ScanSettings,
-    resampling: ResamplingOptions,
-    shard: Shard,
+    folds: Sequence[Callable[[], Prepared]],
+    goal: ScanGoal,
     folder: RunFolder,
     executors: ExecutorFactory,
     progress: Progress,
 ) -> None:
-    points = share_of(settings, shard)
-    progress.notice(f"Shard {shard} has {len(points)} of the {len(grid_points(settings))} points.")
-
-    def train(rows: Prepared, seed: int, place: RunFolder) -> None:
-        train_points(rows, replace(settings, seed=seed), points, place, executors, progress)
-
-    def keep_and_train(rows: Prepared, place: RunFolder) -> None:
+    settings, shard = goal.settings, goal.shard
+    assert shard
+    progress.notice(
+        f"Shard {shard} has {len(shard.of_grid(settings))} of the {len(settings.grid)} points."
+    )
+    for rows, place in zip([lambda: prepared, *folds], [(), *fold_places(len(folds))], strict=True):
+        own, cache = rows(), folder.within(*place)
         if shard.number == 1:
-            write_rows(place, rows)
-        train(rows, settings.seed, place)
-
-    keep_and_train(prepared, folder)
-    for rows, place in zip(folds, fold_folders(folder, resampling), strict=True):
-        keep_and_train(rows, place)
-    for seed, place in repeat_folders(folder, resampling, settings.seed):
-        train(prepared, seed, place)
+            write_rows(cache, own)
+        search(own.data, goal, cache, executors, progress)
+    for seed, place in repeat_places(goal.repeats, settings.seed).items():
+        search(prepared.data, goal.seeded(seed), folder.within(*place), executors, progress)
 
 
 def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
@@ -66,33 +53,39 @@ def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
     missing = [f"{number}/{count}" for number in range(1, count + 1) if number not in found]
     faults = [f"Missing shards: {listed(missing, len(missing))}."] if missing else []
     for each in shards:
-        if lacking := sum(place.stored_model(name) is None for place, name in _fits(each)):
+        if lacking := sum(
+            each.folder.within(*place).stored_model(name) is None for place, name in _fits(each)
+        ):
             faults.append(f"Shard {each.shard} in {each.folder.path} lacks {lacking} of its fits.")
     if faults:
         raise InputError(
-            f"{' '.join(faults)} Run the scan with --shard for each of those, which keeps the fits "
-            "that are stored, then merge them all."
+            " ".join(faults),
+            Message(
+                " Run the scan with {--shard} for each of those, which keeps the fits "
+                "that are stored, then merge them all."
+            ),
         )
     return shards
 
 
-def rows_of(first: StoredShard) -> tuple[Prepared, Iterator[Prepared]]:
+def rows_of(first: StoredShard) -> tuple[Prepared, list[Callable[[], Prepared]]]:
     """The run's own split, and those of its folds."""
-    return read_rows(first.folder), map(read_rows, fold_folders(first.folder, first.resampling))
+    folders = (first.folder.within(*place) for place in fold_places(first.resampling.folds or 0))
+    return read_rows(first.folder), [partial(read_rows, each) for each in folders]
 
 
 def copy_fits(shards: Sequence[StoredShard], run: RunFolder) -> None:
     for each in shards:
         for place, name in _fits(each):
-            within = place.path.relative_to(each.folder.path).parts
-            run.within(*within).write_model(name, place.read_model(name))
+            run.within(*place).write_model(name, each.folder.within(*place).read_model(name))
 
 
-def _fits(stored: StoredShard) -> Iterator[tuple[RunFolder, str]]:
-    folder, resampling, settings = stored.folder, stored.resampling, stored.settings
-    repeats = (place for _, place in repeat_folders(folder, resampling, settings.seed))
-    for place in (folder, *fold_folders(folder, resampling), *repeats):
-        yield from ((place, point.name) for point in share_of(settings, stored.shard))
+def _fits(stored: StoredShard) -> list[tuple[tuple[str, ...], str]]:
+    """Where each lies in its folder, and its name."""
+    resampling, settings = stored.resampling, stored.settings
+    repeats = repeat_places(resampling.repeats, settings.seed).values()
+    places = [(), *fold_places(resampling.folds or 0), *repeats]
+    return [(place, point.name) for place in places for point in stored.shard.of_grid(settings)]
 
 
 def _require_alike(first: StoredShard, other: StoredShard) -> None:

@@ -8,67 +8,65 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.core.cache import Point
-from dimscan.core.curve import VAE
-from dimscan.core.method import CurveModels
+from dimscan.core.curve import VAE, depth_curve
 from dimscan.core.search import Search
-from dimscan.core.summarise import most_variables, summarise
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import Depth, DepthDiagnostics, OperatingPoint
+from dimscan.messages import Message
+from dimscan.numerics.arrays import plain
 from dimscan.scanning.diagnostics import diagnose
-from dimscan.scanning.observables import EQUILIBRIUM_MARGIN, LinearReference, grid_points
-from dimscan.settings import ReportOptions, ScanSettings
-from dimscan.store.strict_json import plain
-from dimscan.store.summary_json import depth_curve
+from dimscan.scanning.observables import EQUILIBRIUM_MARGIN, LinearReference
+from dimscan.settings import Point, ReportOptions, ScanSettings
 
 # These presume that the error can fall to zero.
 _NOT_OF_A_PREDICTION = ("floor", "crossover_rank", "power_law", "utility_exponent", "pca_weights")
 
 _FLAG_WARNINGS = {
     "diverged": "diverged, and count in no curve. Look for extreme values, or try fewer layers.",
-    "out_of_budget": "ran out of budget while still improving. More --steps would finish them.",
-    "not_at_equilibrium": (
-        f"left a local gain above {EQUILIBRIUM_MARGIN:g} T, so are not at equilibrium. Their "
-        "errors are real, but more --steps or --width may lower them."
+    "out_of_budget": Message(
+        "ran out of budget while still improving. More {--steps} would finish them."
     ),
-    "all_latents_active": "used every latent. More --latents would extend the curve.",
+    "not_at_equilibrium": Message(
+        "left a local gain above {margin:g} T, so are not at equilibrium. Their errors are real, "
+        "but more {--steps} or {--width} may lower them.",
+        margin=EQUILIBRIUM_MARGIN,
+    ),
+    "all_latents_active": Message("used every latent. More {--latents} would extend the curve."),
 }
+_PCA_NEEDS_FEWER = (
+    "At some tolerance PCA needs fewer variables than the VAE. The data may be close to linear, "
+    "the rows too few, or the temperatures too sparse."
+)
 
 
-def summarise_scan(
-    search: Search,
-    scan: xr.Dataset,
-    settings: ScanSettings,
-    reference: LinearReference,
-    options: ReportOptions,
+def with_scan(
+    summary: Summary, search: Search, scan: xr.Dataset, options: ReportOptions
 ) -> Summary:
-    board, points, predicts = search.board, grid_points(settings), search.problem.predicts
-    flagged = _flagged(scan, points, most_variables(search) if predicts else len(reference.weights))
-    if predicts:
+    settings, task, reference = summary.settings, summary.task, LinearReference.of(search)
+    assert isinstance(settings, ScanSettings)
+    flagged = _flagged(
+        scan, points := settings.grid, task.most_variables if task else len(reference.weights)
+    )
+    if task:
         del flagged["not_at_equilibrium"]  # which is not measured
-    best = [None, *(board.least(board.rivals, k) for k in range(1, settings.latents + 1))]
-    summary = summarise(
-        search,
-        [*search.curves(), CurveModels(VAE, "VAE, all depths", best)],
-        options.tolerance,
-        [
-            f"{_some_of(each, len(points))} {_FLAG_WARNINGS[flag]}"
-            for flag, each in flagged.items()
-            if each
-        ],
-        json.loads(scan.attrs["versions"]),
+    warnings: list[str] = [
+        f"{_some_of(each, len(points))} " + _FLAG_WARNINGS[flag]
+        for flag, each in flagged.items()
+        if each
+    ]
+    counts = ((summary.pca.count(t), summary.curves[VAE].count(t)) for t in summary.tolerances)
+    summary = summary.with_networks(json.loads(scan.attrs["versions"]), warnings)
+    if not task and any(pca and vae and pca < vae for pca, vae in counts):
+        summary = replace(summary, warnings=[*summary.warnings, _PCA_NEEDS_FEWER])
+    return replace(
+        summary,
         fits={"total": len(points)}
         | {flag: [p.name for p in each] for flag, each in flagged.items()},
         depths=[_depth(search, scan.sel(depth=d), reference, options) for d in settings.depths],
+        nested_model=None,
+        diagnostics={},
+        rejected=[],
     )
-    counts = ((summary.pca.count(t), summary.curves[VAE].count(t)) for t in summary.tolerances)
-    if predicts or not any(pca and vae and pca < vae for pca, vae in counts):
-        return summary
-    warning = (
-        "At some tolerance PCA needs fewer variables than the VAE. The data may be close to "
-        "linear, the rows too few, or the temperatures too sparse."
-    )
-    return replace(summary, warnings=[*summary.warnings, warning])
 
 
 def _depth(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.cache import Point, StoredModel
+from dimscan.core.cache import StoredModel
 from dimscan.core.evaluation import errors_of
 from dimscan.core.method import to_stored
 from dimscan.core.problem import Problem
@@ -25,7 +25,7 @@ from dimscan.numerics.curves import resized
 from dimscan.numerics.pca import residual_spectrum
 from dimscan.numerics.rows import Parts, Rows
 from dimscan.scanning.couplings import couplings
-from dimscan.scanning.method import SAMPLED
+from dimscan.scanning.job import SAMPLED, GridJob
 from dimscan.settings import ScanSettings
 
 _MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most a twentieth
@@ -39,7 +39,7 @@ class EncodedParts(NamedTuple):
     test: Encoded
 
 
-class ScanTrainer(Trainer[Point]):
+class ScanTrainer(Trainer[GridJob]):
     """It measures curves and posteriors on any `samples`, or else on every held-out row."""
 
     def __init__(
@@ -58,7 +58,8 @@ class ScanTrainer(Trainer[Point]):
         limit = _SAMPLED_COUPLING_ROWS if samples else _COUPLING_ROWS
         self._coupling_rows = parts.test.sample(limit, rng)
 
-    def start(self, point: Point) -> tuple[TrainingTask, Finish]:
+    def start(self, job: GridJob) -> tuple[TrainingTask, Finish]:
+        point = job.point
         settings, beta = self._settings, point.temperature * self._variance
         rng = generator_for(settings.seed, point.name)
         network = self._fresh(point.depth, rng)

@@ -1,28 +1,31 @@
 """Where each thing lies in a run folder, and how it is read and written."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import xarray as xr
 
-from dimscan.core.basis import Basis, read_basis
-from dimscan.core.cache import StoredModel, read_model
-from dimscan.core.excerpt import Excerpt, read_excerpt
+from dimscan.core.cache import Cache, StoredModel
+from dimscan.core.data import Basis
+from dimscan.core.excerpt import Column, Excerpt, Frame, Labels
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.io.atomic import write_atomically
 from dimscan.progress import Progress
+from dimscan.store import legacy
 from dimscan.store.legacy import FORMAT_VERSION
-from dimscan.store.packing import RUN
-from dimscan.store.strict_json import Json, strict_json
+from dimscan.store.packing import RUN, Json, pack, strict_json, unpack
 from dimscan.store.summary_json import from_json, to_json
 
 MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
 _EXCERPT, _REPORT = "excerpt.safetensors", "report.html"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
+_OF_EXCERPT = ("values", "weights", "parts", "labelled", "typical", "tested", "pixels", "searched")
 _REBUILD = (
     "Copy the whole run folder again, or repeat the command that made it, which rebuilds only what "
     "is lacking."
@@ -31,78 +34,116 @@ _REBUILD = (
 _Content = TypeVar("_Content")
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    """The files of one run."""
+class RunFolder(Cache):
+    """The files of one run. It reads its basis and its excerpt only once."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     @cached_property
     def mark(self) -> str | None:
-        """What its files carry, so that another run's are refused. Earlier releases gave none."""
+        """What its files carry, so that another run's are refused."""
         return (self.read_manifest() or {}).get(RUN)
+
+    def within(self, *names: str) -> "RunFolder":
+        return RunFolder(self.path.joinpath(*names))
 
     def model_path(self, name: str) -> Path:
         return self.path / "fits" / f"{name}.safetensors"
 
-    def write_model(self, name: str, fit: StoredModel) -> None:
-        marked = replace(fit, facts=fit.facts | {RUN: self.mark}) if self.mark else fit
-        write_atomically(self.model_path(name), marked.to_bytes())
+    def write_model(self, name: str, model: StoredModel) -> None:
+        arrays = _prefixed("measurements", model.measurements) | _prefixed("weights", model.weights)
+        write_atomically(self.model_path(name), pack(arrays, model.facts, self.mark))
 
-    def write_basis(self, basis: Basis) -> None:
-        write_atomically(self.path / _BASIS, basis.to_bytes(self.mark))
+    def stored_model(self, name: str, progress: Progress | None = None) -> StoredModel | None:
+        """What an earlier attempt left under this name, if that is whole and this run's."""
 
-    def read_basis(self) -> Basis:
-        return self._intact(self.stored_basis(), self.path / _BASIS)
+        def of(arrays: dict[str, Any], facts: Json) -> StoredModel:
+            groups: dict[str, dict[str, Any]] = {"measurements": {}, "weights": {}}
+            for key, array in arrays.items():
+                group, _, own = key.partition("/")
+                groups[group][own] = array
+            return StoredModel(legacy.model_facts(name, facts), **groups)
 
-    def stored_basis(self) -> Basis | None:
-        """What an earlier attempt left, if that is whole."""
-        return read_basis(self.path / _BASIS, self.mark)
+        if (
+            not (found := self._read(path := self.model_path(name), of))
+            and progress
+            and path.exists()
+        ):
+            progress.notice(f"{path} is damaged, and will be trained again.")
+        return found
 
     def read_model(self, name: str) -> StoredModel:
         return self._intact(self.stored_model(name), self.model_path(name))
 
+    def write_basis(self, basis: Basis) -> None:
+        super().write_basis(basis)
+        write_atomically(self.path / _BASIS, pack(*basis.plain(), self.mark))
+
+    def stored_basis(self) -> Basis | None:
+        self._basis = self._basis or self._read(
+            self.path / _BASIS, lambda *content: Basis.of_plain(*legacy.basis(*content))
+        )
+        return self._basis
+
+    def read_basis(self) -> Basis:
+        return self._intact(self.stored_basis(), self.path / _BASIS)
+
     def write_excerpt(self, excerpt: Excerpt) -> None:
-        write_atomically(self.path / _EXCERPT, excerpt.to_bytes(self.mark))
+        arrays = {name: getattr(excerpt, name) for name in _OF_EXCERPT}
+        arrays |= _prefixed("feature_errors", excerpt.feature_errors)
+        arrays |= {} if excerpt.holes is None else {"holes": excerpt.holes}
+        facts = {"labels": asdict(excerpt.labels), "frame": excerpt.frame}
+        write_atomically(self.path / _EXCERPT, pack(arrays, facts, self.mark))
 
     def has_excerpt(self) -> bool:
         """It holds rows, so a user may have taken it out before sharing the run."""
         return (self.path / _EXCERPT).exists()
 
     def stored_excerpt(self) -> Excerpt | None:
-        """For what can do without it."""
-        return read_excerpt(self.path / _EXCERPT, self.mark)
+        def of(arrays: dict[str, Any], facts: Json) -> Excerpt:
+            own = {name: arrays.pop(name) for name in _OF_EXCERPT} | {
+                "holes": arrays.pop("holes", None)
+            }
+            columns = [Column(*each) for each in facts["labels"]["columns"]]
+            return Excerpt(
+                **own,
+                feature_errors={name.partition("/")[2]: each for name, each in arrays.items()},
+                labels=Labels(**facts["labels"] | {"columns": columns}),
+                frame=facts["frame"] and Frame(*facts["frame"]),
+                novelty_on_rows=legacy.is_earlier(self.read_manifest()),
+            )
+
+        self._excerpt = self._excerpt or self._read(self.path / _EXCERPT, of)
+        return self._excerpt
 
     def read_excerpt(self) -> Excerpt:
         if not self.has_excerpt():
             raise InputError(
                 f"{self.path} keeps none of its rows ({_EXCERPT}), so its variables cannot be "
-                "explained, nor new rows compared. Repeat the command that made it: that adds "
-                "them, and trains nothing."
+                "explained, nor new rows compared. Repeat the command that made it, which adds them."
             )
         return self._intact(self.stored_excerpt(), self.path / _EXCERPT)
 
-    def within(self, *names: str) -> "RunFolder":
-        """For the models of a repeat or a fold."""
-        return RunFolder(self.path.joinpath(*names))
-
-    @property
-    def report_path(self) -> Path:
-        return self.path / _REPORT
-
-    def stored_model(self, name: str, progress: Progress | None = None) -> StoredModel | None:
-        """What an earlier attempt left under this name, if that is whole and this run's."""
-        path = self.model_path(name)
-        if (fit := read_model(path)) and fit.facts.pop(RUN, None) == self.mark:
-            return fit
-        if progress and path.exists():
-            progress.notice(f"{path} is damaged, and will be trained again.")
+    def _read(self, path: Path, of: Callable[[dict[str, Any], Json], _Content]) -> _Content | None:
+        """None if the file is missing, damaged or another run's."""
+        if (content := unpack(path)) and content[1].pop(RUN, None) == self.mark:
+            with suppress(KeyError, TypeError):
+                return of(*content)
         return None
 
     def _intact(self, content: _Content | None, path: Path, fix: str = _REBUILD) -> _Content:
         if content is None:
             raise InputError(f"{path} is missing or damaged, or is from another run. {fix}")
         return content
+
+    @property
+    def report_path(self) -> Path:
+        return self.path / _REPORT
 
     def figure_path(self, name: str) -> Path:
         return self.path / "figures" / name
@@ -122,7 +163,10 @@ class RunFolder:
         if (manifest := self.read_manifest()) is None:
             if (self.path / _BASIS).exists():
                 self._intact(None, self.path / MANIFEST, "Copy the whole run folder again.")
-            raise InputError(f"{self.path} is not a dimscan run. Name a folder that -o was given.")
+            raise InputError.of(
+                "{path} is not a dimscan run. Name a folder that {--output} was given.",
+                path=self.path,
+            )
         if shard := manifest.get("settings", {}).get("shard"):
             raise InputError(
                 f"{self.path} is shard {shard} of a scan. Make a run of all its shards first: "
@@ -173,3 +217,7 @@ def _checked_kind(summary: Json) -> str:
         return from_json(summary).kind
     except InputError as error:  # a stored setting is no option that the user could correct
         raise ValueError(error) from error
+
+
+def _prefixed(group: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{group}/{name}": each for name, each in arrays.items()}

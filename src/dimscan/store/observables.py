@@ -38,7 +38,7 @@ _FACTS_OF_PREDICTION = {
 _UNTRAINED = {"start": "", "outcome": "completed"}  # any other fact that a model lacks is 0
 
 
-def collect(search: Search) -> xr.Dataset:
+def fit_observables(search: Search) -> xr.Dataset:
     """Its first model is PCA, and any other baselines are its last."""
     board, predicts = search.board, search.problem.predicts
     models = sorted(board.candidates, key=lambda each: (each.name != PCA, each.role == "baseline"))

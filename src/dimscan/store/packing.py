@@ -1,4 +1,4 @@
-"""Arrays and their facts as one safetensors file, with a checksum of both."""
+"""The two forms of a run's files: strict JSON, and arrays with their facts and a checksum."""
 
 import hashlib
 import json
@@ -10,6 +10,13 @@ import safetensors
 import safetensors.numpy
 
 RUN, _CHECKSUM = "run", "sha256"
+Json = dict[str, Any]
+
+
+def strict_json(content: Json) -> bytes:
+    # `default` serves the NumPy scalars that a caller may give as settings.
+    text = json.dumps(content, indent=1, allow_nan=False, default=lambda scalar: scalar.item())
+    return f"{text}\n".encode()
 
 
 def pack(arrays: dict[str, Any], facts: dict[str, Any], run: str | None = None) -> bytes:

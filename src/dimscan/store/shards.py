@@ -4,33 +4,19 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from dimscan.core.data import Provenance, SplitData
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat
 from dimscan.intake.prepare import Origins, Prepared
 from dimscan.io.atomic import write_atomically
-from dimscan.messages import storable
+from dimscan.numerics.arrays import plain
 from dimscan.numerics.rows import Parts, Rows
 from dimscan.settings import ReportOptions, ResamplingOptions, ScanSettings, Shard, with_tuples
 from dimscan.store.folder import RunFolder
-from dimscan.store.packing import pack, unpack
-from dimscan.store.strict_json import strict_json
+from dimscan.store.packing import pack, strict_json, unpack
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
 _UNITS = ("validation_units", "test_units")
-_FACTS = (
-    "part_weights",
-    "unit",
-    "split_method",
-    "weighted_by_area",
-    "reading",
-    "dropped_rows",
-    "untargeted_rows",
-    "unsampled_rows",
-    "dropped_columns",
-    "fingerprint",
-    "outlier_rows",
-    "caveats",
-)
 
 
 @dataclass(frozen=True)
@@ -62,8 +48,9 @@ def write_record(
 def read_shard(folder: RunFolder) -> StoredShard:
     manifest = folder.read_manifest() or {}
     if "shard" not in manifest.get("settings", ()):
-        raise InputError(
-            f"{folder.path} is not a shard. Name the folders that `dimscan scan --shard I/N` wrote."
+        raise InputError.of(
+            "{path} is not a shard. Name the folders that scans with {--shard} wrote.",
+            path=folder.path,
         )
     try:
         settings = with_tuples(manifest["settings"])
@@ -87,11 +74,12 @@ def read_shard(folder: RunFolder) -> StoredShard:
 
 def write_rows(folder: RunFolder, prepared: Prepared) -> None:
     """Their scaling is in the folder's basis."""
-    arrays = {name: getattr(prepared, name) for name in _UNITS} | prepared.origins._asdict()
-    for part, rows in prepared.parts._asdict().items():
+    data, facts = prepared.data, plain(vars(prepared.provenance))
+    arrays = dict(zip(_UNITS, data.units[1:], strict=True)) | prepared.origins._asdict()
+    for part, rows in data.parts._asdict().items():
         arrays |= {f"{part}/{name}": each for name, each in rows._asdict().items()}
-    facts = json.loads(strict_json({name: getattr(prepared, name) for name in _FACTS}))
-    facts["warnings"] = list(map(storable, prepared.warnings))
+    facts |= {"part_weights": data.shares, "unit": data.unit, "split_method": facts.pop("split")}
+    facts["caveats"] = [list(each.values()) for each in facts["caveats"]]
     write_atomically(folder.path / _ROWS, pack(arrays, facts))
 
 
@@ -101,16 +89,12 @@ def read_rows(folder: RunFolder) -> Prepared:
             f"{folder.path / _ROWS} is missing or damaged. Run shard 1 again: it writes that file, "
             "and trains only what is lacking."
         )
-    (arrays, facts), basis = content, folder.read_basis()
-    facts["caveats"] = [Caveat(*each) for each in facts.get("caveats", ())]
-    return Prepared(
-        parts=Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields)),
-        origins=Origins(*(arrays[name] for name in Origins._fields)),
-        scaler=basis.scaler,
-        targets=basis.targets,
-        distortion=basis.distortion,
-        input_features=basis.input_features,
-        layout=basis.layout,
-        **{name: arrays[name] for name in _UNITS},
-        **with_tuples(facts),
+    arrays, facts = content
+    parts = Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields))
+    units = None, arrays[_UNITS[0]], arrays[_UNITS[1]]
+    data = SplitData(
+        parts, folder.read_basis(), tuple(facts.pop("part_weights")), units, facts.pop("unit")
     )
+    facts["caveats"] = [Caveat(*each)._asdict() for each in facts.get("caveats", ())]
+    provenance = Provenance(split=facts.pop("split_method"), **facts)
+    return Prepared(data, provenance, Origins(*(arrays[name] for name in Origins._fields)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.core.curve import BEST, COLUMNS, PCA, VAE, Curve
+from dimscan.core.curve import BEST, COLUMNS, PCA, VAE, Curve, depth_curve
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     Depth,
@@ -15,11 +15,12 @@ from dimscan.core.summary_parts import (
     HeldOutUnits,
     TaskSummary,
 )
-from dimscan.numerics.arrays import FloatArray
+from dimscan.messages import Message, Option, storable
+from dimscan.numerics.arrays import FloatArray, plain
 from dimscan.numerics.intervals import LEVEL
-from dimscan.settings import AUTO, FitSettings, ReportOptions, ScanSettings
-from dimscan.store import legacy as upgrade
-from dimscan.store.strict_json import Json, plain
+from dimscan.settings import AUTO, ReportOptions, settings_of
+from dimscan.store import legacy
+from dimscan.store.packing import Json
 
 # These are stored as they are held, under the same name.
 _AS_HELD = (
@@ -27,20 +28,21 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "caveats", "holes", "signal", "empty_rows"),
+    *("outlier_rows", "holes", "signal", "empty_rows"),
 )
 
 
 def to_json(summary: Summary) -> Json:
     curves = summary.curves.values()
     content: Json = {
-        "format_version": upgrade.FORMAT_VERSION,
+        "format_version": legacy.FORMAT_VERSION,
         "kind": summary.kind,
-        **curves_and_counts(summary),
+        **summary.curves_and_counts(),
         "curve_labels": {curve.name: curve.label for curve in curves if curve.label},
         "chosen": {curve.name: curve.models for curve in curves if curve.name != PCA},
         "distortion": {k: v for k, v in summary.distortion._asdict().items() if v is not None},
         "settings": asdict(summary.settings),
+        "caveats": [each | {"advice": storable(each["fix"]).parts} for each in summary.caveats],
         **{name: getattr(summary, name) for name in _AS_HELD},
     }
     for row in content["effective_dimension"]:
@@ -66,34 +68,19 @@ def to_json(summary: Summary) -> Json:
     return dict(plain(content))
 
 
-def curves_and_counts(summary: Summary) -> Json:
-    """The keys that folds replace, and keep under `delivered`."""
-    curves = summary.curves.values()
-    table = [
-        {
-            "tolerance": tolerance,
-            **{curve.name: curve.count(tolerance) for curve in curves},
-            "interval": summary.best.interval(tolerance),
-            "intervals": {curve.name: curve.interval(tolerance) for curve in curves},
-        }
-        for tolerance in summary.listed_tolerances
-    ]
-    content = {"effective_dimension": table, "curves": {c.name: c.errors for c in curves}}
-    if summary.task:
-        content["excess"] = {curve.name: curve.excess for curve in curves}
-    return dict(plain(content))
-
-
 def from_json(stored: Json) -> Summary:
     """Raises a built-in error if a part is missing, or the parts disagree."""
-    content = upgrade.summary(stored)
-    kind = FitSettings if content["kind"] == FitSettings.kind else ScanSettings
-    intervals, task, is_fit = content.get("intervals"), content.get("task"), kind is FitSettings
+    content = legacy.summary(stored)
+    intervals, task, is_fit = (
+        content.get("intervals"),
+        content.get("task"),
+        content["kind"] == "fit",
+    )
     others = [name for name in content["curves"] if name not in (PCA, BEST)]
     rows = content["effective_dimension"]
     standard = len(ReportOptions(content["tolerance"]).tolerances)
     summary = Summary(
-        settings=upgrade.settings(kind, content["settings"]),
+        settings=settings_of(content["kind"], content["settings"]),
         distortion=DistortionNames(**content["distortion"]),
         curves={name: _curve(content, name) for name in (PCA, *others, BEST)},
         task=task and TaskSummary(**{f.name: task[f.name] for f in fields(TaskSummary)}),
@@ -105,14 +92,16 @@ def from_json(stored: Json) -> Summary:
         diagnostics=content["diagnostics"] if is_fit else {},
         rejected=content["rejected"] if is_fit else [],
         depths=[] if is_fit else [_depth(each) for each in content["depths"]],
+        caveats=list(map(caveat_of, content["caveats"])),
         **{name: content[name] for name in _AS_HELD},
     )
     _check(summary)
     return summary.with_limits()
 
 
-def depth_curve(depth: int, errors: FloatArray, models: Sequence[str | None], **more: Any) -> Curve:
-    return Curve(f"depth {depth}", f"VAE, depth {depth}", errors, models, **more)
+def caveat_of(stored: Json) -> dict[str, str]:
+    parts = (x if isinstance(x, str) else Option(*x) for x in stored.get("advice", [stored["fix"]]))
+    return {"text": stored["text"], "fix": Message.of(*parts)}
 
 
 def _of_depth(depth: Depth, tolerances: Sequence[float]) -> Json:

@@ -10,7 +10,7 @@ from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.io.atomic import write_atomically
 from dimscan.store.folder import RunFolder
-from dimscan.store.strict_json import strict_json
+from dimscan.store.packing import strict_json
 
 _FILE = "superseded.json"
 
@@ -20,9 +20,9 @@ class Delivered(TypedDict):
     nested: str | None
 
 
-def record_superseded(folder: RunFolder, summary: Summary) -> None:
-    own = Delivered(best=list(summary.best.models), nested=summary.nested_model)
-    if own not in (earlier := read_superseded(folder)):
+def record_superseded(folder: RunFolder, old: Summary, new: Summary) -> None:
+    own, latest = (Delivered(best=list(x.best.models), nested=x.nested_model) for x in (old, new))
+    if own != latest and own not in (earlier := read_superseded(folder)):
         write_atomically(folder.path / _FILE, strict_json({"answers": [*earlier, own]}))
 
 

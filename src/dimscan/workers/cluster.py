@@ -12,10 +12,10 @@ from typing import Any, Self, TypeVar
 import distributed
 
 from dimscan.core.cache import StoredModel
+from dimscan.core.method import TrainerSpec
 from dimscan.errors import DimscanError, InputError
 from dimscan.progress import Progress
 from dimscan.workers import dask_plugins
-from dimscan.workers.local import TrainerSpec
 
 _POLL_SECONDS = 0.1
 _RETRIES = 2  # of a fit whose process was killed. Dask itself moves those of a worker that is lost.

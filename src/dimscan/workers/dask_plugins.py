@@ -15,9 +15,10 @@ from typing import Any
 import distributed
 
 from dimscan.core.cache import StoredModel
+from dimscan.core.method import TrainerSpec
 from dimscan.errors import InputError
 from dimscan.workers import devices
-from dimscan.workers.local import TrainerSpec, Workers
+from dimscan.workers.local import Workers
 
 
 class DataPlugin(distributed.WorkerPlugin):  # type: ignore[misc]

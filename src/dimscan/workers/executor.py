@@ -1,45 +1,15 @@
 """Where a study's fits are trained: on this machine's cores, on its GPU, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
 
-from dimscan.core.cache import StoredModel
+from dimscan.core.search import ExecutorFactory
 from dimscan.extras import require
 from dimscan.messages import Message
 from dimscan.progress import Progress
 from dimscan.settings import Compute
 from dimscan.workers import devices
-from dimscan.workers.local import TrainerSpec, Workers
-
-_Job = TypeVar("_Job")
-
-
-class Executor(Protocol):
-    """Trains jobs on one data set. Leaving it stops whatever it started."""
-
-    def __enter__(self) -> Self: ...
-
-    def __exit__(self, *_: object) -> None: ...
-
-    def run(
-        self,
-        jobs: Sequence[_Job],
-        on_check: Callable[[_Job, int], None],
-        on_model: Callable[[_Job, StoredModel], None],
-        most_at_once: int | None = None,
-    ) -> None:
-        """Start the jobs in order, and pass on each check and each finished fit as it comes.
-
-        `most_at_once` is the size of the largest call to come, if that is larger than this one.
-        """
-
-
-@dataclass(frozen=True)
-class ExecutorFactory:
-    executor: Callable[[TrainerSpec], Executor]
-    threads: int | None  # for what this process measures itself; None is one a core
+from dimscan.workers.local import Workers
 
 
 @contextmanager

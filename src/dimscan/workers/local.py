@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import loky
 
 from dimscan.core.cache import StoredModel
+from dimscan.core.method import TrainerSpec
 from dimscan.errors import DimscanError
 from dimscan.numerics import arrays as memory
 from dimscan.workers import devices
@@ -30,13 +31,6 @@ _Job = TypeVar("_Job")
 _trainer: Any
 _line: Connection
 _together: Iterator[tuple[int, StoredModel]]
-
-
-class TrainerSpec(NamedTuple):
-    """Of a `Trainer`. It goes by name, so that this process need not import it, and JAX with it."""
-
-    trainer: str  # "module:Class"
-    arguments: tuple[Any, ...]
 
 
 class Workers:

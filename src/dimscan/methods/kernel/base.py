@@ -11,13 +11,13 @@ from dimscan.columns.shares import count_loss
 from dimscan.core.evaluation import Measurements
 from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
-from dimscan.methods.kernel.ridge import Budget, Sample, draw
+from dimscan.methods.kernel.ridge import Budget, Sample
 from dimscan.models.base import Model
 from dimscan.models.components import OnComponents
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.pca import project
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, draw
 from dimscan.numerics.threads import one_thread
 from dimscan.settings import ReportOptions
 
@@ -39,7 +39,6 @@ class Reach(NamedTuple):
 class KernelMethod(InProcessMethod):
     prefix: ClassVar[str]  # of its jobs' names
     has_linear_encoder: ClassVar[bool] = True
-    in_scans = False
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -104,8 +103,7 @@ class RankSearchMethod(KernelMethod):
 
     def rounds(self) -> Iterator[list[Job]]:
         """The first model records the reach, so that a finished run need not search again."""
-        folder = self.workspace.folder
-        first = folder and folder.stored_model(self._name(1))
+        first = self.cache.stored_model(self._name(1))
         curved, highest = Reach(*first.facts["reach"]) if first else self.reach
         yield [
             Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))

@@ -1,16 +1,16 @@
 """The input's own columns as a method. It has a curve, and leads only where it is asked to."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
 from dimscan.core.curve import COLUMNS
+from dimscan.core.data import Basis, forced_columns
 from dimscan.core.method import CurveModels, Job
+from dimscan.core.summary import Summary
 from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, Reach, has_stalled
 from dimscan.methods.kernel.column_search import Chosen, ColumnSearch, half_whitening, with_jitter
 from dimscan.methods.kernel.ridge import Sample, draw_centres, emphasis_of, fitted_decoder
@@ -18,20 +18,13 @@ from dimscan.methods.kernel.weight_search import Objective
 from dimscan.models.base import Model
 from dimscan.models.kept_columns import KeptColumns
 from dimscan.models.residual_regression import ResidualRegression
-from dimscan.names import matching
 from dimscan.numerics.pca import pivots, project
 from dimscan.numerics.rows import Rows
-from dimscan.settings import FitSettings, ScanSettings
 
 _SWAPPED_RANKS = 6  # past these, greedy choice is as good for a fraction of the time
 _LEAST_GAIN = 0.02  # for a target: two further columns that gain less end the search
 _MOST_KEPT, _TAIL_VALUES = 255, 1 << 21
 _METRIC_STEPS = 5
-
-
-def forced_columns(settings: FitSettings | ScanSettings, features: Sequence[str]) -> list[str]:
-    asked = settings.keep if isinstance(settings, FitSettings) else ()
-    return matching(asked, features, "keep", "The input, among its features,")
 
 
 class ColumnsMethod(RankSearchMethod):
@@ -72,6 +65,13 @@ class ColumnsMethod(RankSearchMethod):
 
     def curves(self) -> list[CurveModels]:
         return [CurveModels(self.name, self.label, self.board.models_of(self.name))]
+
+    def summarised(self, summary: Summary) -> Summary:
+        sets = sorted(
+            (each.stored.facts["kept"] for each in self.board.of_method(self.name)), key=len
+        )
+        forced = forced_columns(self.settings, summary.input_features)
+        return replace(summary, column_sets=sets, forced_columns=forced)
 
     def _is_done(self, sets: list[Chosen]) -> bool:
         errors = np.array([self._search.fit(each).error for each in sets[len(self._forced) :]])

@@ -1,13 +1,14 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import REPEATABILITY, StoredModel
 from dimscan.core.curve import LINEAR_ENCODER
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.method import CurveModels, Job
@@ -63,6 +64,12 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)
         return OnComponents(model, self.axes, rebuilds=not self.problem.predicts)
+
+    def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
+        self.most_curved, self._search_count = max(ranks), 1  # nobody asks whether these repeat
+        ranks = sorted({min(rank, self.reach.curved) for rank in ranks} - {0})
+        models = in_threads(self.train, (Job("first", [rank]) for rank in ranks), self.threads)
+        return list(zip(models, ranks, strict=True))
 
     def prepare(self) -> None:
         super().prepare()
@@ -171,12 +178,6 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         later = bases.after(own, residuals, len(job.ranks) - 1, rows, self.axes)
         further = ResidualRegression.fitted(residuals @ later, residuals, rows.weights)
         return replace(model, weights=np.hstack([own, later]), further=further)
-
-
-class FirstLinearMethod(LinearMethod):
-    """Its models only help to fill holes, so it does not ask whether they repeat."""
-
-    _search_count = 1
 
 
 def linear_models(board: Leaderboard) -> list[LinearVariables]:

@@ -9,13 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
 from dimscan.core.curve import LINEAR_ENCODER, NESTED
+from dimscan.core.data import Basis
 from dimscan.core.leaderboard import Candidate, along
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
 from dimscan.core.rules import winning_errors
+from dimscan.core.summary import Summary
 from dimscan.methods.kernel import variables as bases
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
@@ -77,6 +78,11 @@ class NestedMethod(ScoreMethod):
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
         return NestedVariables.of(stored.weights)
+
+    def summarised(self, summary: Summary) -> Summary:
+        return (
+            replace(summary, nested_model=each.name) if (each := self.nested_model()) else summary
+        )
 
     def nested_model(self) -> Candidate | None:
         """PCA is nested too, and serves unless this one is better."""

@@ -10,21 +10,21 @@ from functools import partial
 
 import numpy as np
 
-from dimscan.core.basis import Basis
 from dimscan.core.cache import StoredModel
+from dimscan.core.data import Basis
 from dimscan.core.folding import MOST_TORN, torn_share
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
 from dimscan.methods import curved_variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
-from dimscan.methods.kernel.ridge import Sample, draw, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import Sample, emphasis_of, fitted_decoder
 from dimscan.models.base import Model
 from dimscan.models.components import OnComponents, ResidualPCA
 from dimscan.models.linear_variables import LinearVariables
 from dimscan.models.projection import Projected
 from dimscan.numerics.pca import Components
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, draw
 
 _QUICK_RANKS = 6  # the components of that one's residual serve the ranks above it
 _MOST_REFITS, _WORTH_REFITTING = 4, 0.97  # the last must have lowered the error to this share

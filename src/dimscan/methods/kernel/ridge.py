@@ -15,7 +15,7 @@ from dimscan.models.kernel_decoder import KernelDecoder, radial, with_ones
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 from dimscan.numerics.centres import ROWS_A_CENTRE, centres_near
 from dimscan.numerics.regression import Line, logistic
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import draw
 from dimscan.settings import FEWEST_TO_TRAIN
 
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
@@ -182,22 +182,6 @@ def _logistic_fits(
     for penalty in _CLASS_PENALTIES:
         line = logistic(scores, rows.outputs, rows.weights, penalty, line)
         yield decoder.followed_by(*line)
-
-
-def draw(
-    weights: FloatArray, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
-) -> tuple[IntArray, FloatArray]:
-    """At most `count` distinct rows, with weights that make their sums stand for those of all.
-
-    A row is drawn in step with its weight times its `emphasis`.
-    """
-    if len(weights) <= count:
-        return np.arange(len(weights)), weights
-    chances = weights.astype(np.float64) * emphasis
-    drawn, _ = Rows(chances, chances / chances.sum()).sample_places(count, rng)
-    rows, times = np.unique(drawn, return_counts=True)
-    own = times * weights[rows] / chances[rows]
-    return rows, own / own.sum()
 
 
 def emphasis_of(residuals: FloatArray) -> FloatArray:

@@ -1,17 +1,17 @@
 """The networks as a `Method`. Its trainers are named and not imported, since they bring JAX."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from dimscan.core.basis import Basis
-from dimscan.core.cache import StoredModel
+from dimscan.core.cache import StoredModel, versions_of
 from dimscan.core.curve import NESTED
+from dimscan.core.data import Basis
 from dimscan.core.leaderboard import Candidate, along
-from dimscan.core.method import CurveModels, WorkerMethod, Workload
-from dimscan.core.rules import winning_errors
-from dimscan.methods.network.earlier_search import superseded_jobs
+from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
+from dimscan.core.summary import Summary
 from dimscan.methods.network.jobs import (
     FOR_CLASSES,
     FOR_NUMBERS,
@@ -28,15 +28,16 @@ from dimscan.models.base import Model
 from dimscan.models.components import ResidualPCA
 from dimscan.models.network import NetworkModel
 from dimscan.models.projection import Projected
-from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.curves import effective_dimension, utilities
-from dimscan.settings import FEWEST_TO_TRAIN, Effort, FitSettings, ReportOptions
-from dimscan.workers.local import TrainerSpec
+from dimscan.numerics.curves import effective_dimension, excess_over, utilities
+from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings, ReportOptions
+from dimscan.wording import percent, variables, word_list
 
 _RECONSTRUCTION = "dimscan.methods.network.trainers:ReconstructionTrainer"
 _PREDICTION = "dimscan.methods.network.trainers:PredictionTrainer"
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _QUICK_REGULARISATIONS = 4
+_LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out of reach
+_MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
@@ -53,16 +54,43 @@ class NetworkMethod(WorkerMethod):
         return budget_for(effort, self._rows, self.problem.predicts)
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
-        folder, earlier = self.workspace.folder, []
-        if folder and not self.problem.predicts:
-            yield (earlier := superseded_jobs(folder))
-        for plan in [] if earlier and self.workspace.settled else self._plans:
+        for plan in self._plans:
             yield from plan.rounds()
 
     def workload(self) -> Workload:
         plans, (_, trainer) = self._plans, self._search
         cost, widest = sum(each.cost for each in plans), max(each.widest_round for each in plans)
-        return Workload(trainer(), cost, widest, plans[0].latents)
+        return Workload(trainer(), cost, widest)
+
+    def status(self, jobs: Sequence[NetworkJob], finished: int) -> str:
+        return "; ".join(filter(None, (_training(jobs), self._best_so_far())))
+
+    def _best_so_far(self) -> str:
+        """On validation rows, and so only about the count that the test rows will give."""
+        errors, floor, aim = self.board.errors, self.board.floor_rank, self.settings.aim
+        if floor == 0:
+            return ""
+        judged = errors if floor is None else excess_over(errors, errors[floor])
+        for tolerance in [aim] if aim else (USUAL_TOLERANCE, *_LOOSER):
+            count = effective_dimension(judged, tolerance)
+            if count and (aim or floor or count <= self._plans[0].latents):
+                return f"best so far, about {count} at {percent(tolerance)}"
+        return ""
+
+    def summarised(self, summary: Summary) -> Summary:
+        networks, nested = self.board.of_method(self.name), self._nested()
+        diverged = [each.name for each in networks if not each.stored.measurements]
+        warning = (
+            f"{len(diverged)} of {len(networks)} fits diverged, and count in no curve. "
+            "Look for extreme values."
+        )
+        return replace(
+            summary.with_networks(
+                versions_of(each.stored for each in networks), [warning] * bool(diverged)
+            ),
+            fits={"total": len(networks), "diverged": diverged},
+            nested_model=nested.name if nested else summary.nested_model,
+        )
 
     @property
     def _rows(self) -> int:
@@ -81,8 +109,12 @@ class NetworkMethod(WorkerMethod):
         return [self._search[0](each, f"{each}_" if later else "") for later, each in efforts]
 
     def _nested(self) -> Candidate | None:
-        networks = [each for each in self.board.of_method(self.name) if each.nested]
-        return self._plans[-1].best_nested(networks) if networks else None
+        """Only a prediction has any: the one with the least errors over the ranks that matter."""
+        own = [c for c in self.board.of_method(self.name) if c.nested and c.stored.measurements]
+        useful = (
+            range(1, min(self.board.floor_rank or 1, self._plans[-1].latents) + 1) if own else ()
+        )
+        return min(own, key=lambda each: np.prod([each.at(k) for k in useful]), default=None)
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -97,27 +129,10 @@ class NetworkMethod(WorkerMethod):
             [board.least(models, rank) for rank in range(len(board.leaders))]
             for models in ([nested] if nested else [], single)
         )
-        shown = not predicts and self.nested_model()
         return [
-            CurveModels(NESTED, "Nested" if shown else None, by_nested),
+            CurveModels(NESTED, None, by_nested),
             CurveModels("refined", None, by_single, from_zero=predicts),
         ]
-
-    def nested_model(self) -> Candidate | None:
-        """PCA is nested too, so a reconstruction's must save variables over the tolerances."""
-        board, nested = self.board, self._nested()
-        if nested is None or self.problem.predicts:
-            return nested
-        linear = along(board.baselines)
-
-        def needed(errors: FloatArray) -> int:
-            curve = np.append(linear[0], errors[1:])
-            counts = (effective_dimension(curve, each) for each in self.settings.tolerances)
-            return sum(count or len(curve) for count in counts)
-
-        sound = along([board.least([nested], rank) for rank in range(len(linear))])
-        wins = not np.isnan(winning_errors(board, nested)).all()
-        return nested if wins and needed(sound) < needed(linear) else None
 
     def _rebuilding(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
         """Where it may, it keeps only the components that can matter, judged on validation rows."""
@@ -134,8 +149,8 @@ class NetworkMethod(WorkerMethod):
         )
         latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
         # A user's own tolerance is pursued wherever it lies.
-        capped = self.workspace and problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
-        signal_count = self.workspace.signal_count if capped else None
+        capped = problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
+        signal_count = self.shared.meter.count if capped else None
         if signal_count and (count := signal_count()) is not None:
             latents = min(latents, max(PLOTTED, count) + _SPARE_LATENTS)
         shared = (self.settings.tolerances, self._rows, latents)
@@ -168,3 +183,12 @@ class NetworkMethod(WorkerMethod):
             return PredictionPlan(self.board, self.budget(effort), *shared, prefix, tried, unrolls)
 
         return plan, lambda: TrainerSpec(_PREDICTION, (problem, shared[-1], linear))
+
+
+def _training(jobs: Sequence[NetworkJob]) -> str:
+    if any(job.nested for job in jobs):
+        return "for any number of variables"
+    *fewer, most = sorted({job.ranks[0] for job in jobs})
+    if len(fewer) >= _MOST_NAMED:
+        return f"for {fewer[0]} to {variables(most)}"
+    return f"for {word_list([*fewer, variables(most)], 'and')}"

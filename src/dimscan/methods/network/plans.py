@@ -11,7 +11,6 @@ import numpy as np
 from dimscan.core.curve import LINEAR_ENCODER
 from dimscan.core.folding import HOPELESSLY_TORN, MOST_TORN
 from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, along
-from dimscan.core.rules import best_nested
 from dimscan.methods.kernel.base import ENOUGH
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.network.jobs import (
@@ -75,10 +74,6 @@ class Plan(ABC):
     @abstractmethod
     def _rounds(self) -> Iterator[list[NetworkJob]]: ...
 
-    @abstractmethod
-    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
-        """Of the nested ones among these."""
-
     @property
     @abstractmethod
     def cost(self) -> float:
@@ -126,10 +121,6 @@ class ReconstructionPlan(Plan):
         budget = self.budget
         search = self._shape().cost * budget.probes * budget.probe_steps
         return search + sum(p.fits * p.steps * self._shape(p.large).cost for p in budget.polish)
-
-    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
-        """Only the first release trained any."""
-        return best_nested(self.board, networks)
 
     def _rounds(self) -> Iterator[list[NetworkJob]]:
         left, count = self.budget.probes, self.signal_count and self.signal_count()
@@ -307,12 +298,6 @@ class PredictionPlan(Plan):
         search = (len(self.regularisations) + budget.probes) * short + 2 * long
         polish = (p.fits * self._steps(p.steps) * self._shape(p.large).cost for p in budget.polish)
         return self._shape().cost * search + sum(polish)
-
-    def best_nested(self, networks: Sequence[Candidate]) -> Candidate | None:
-        """The one with the least errors over the ranks that matter."""
-        useful = range(1, min(self.board.floor_rank or 1, self.latents) + 1)
-        trained = (each for each in networks if each.nested and each.stored.measurements)
-        return min(trained, key=lambda each: np.prod([each.at(k) for k in useful]), default=None)
 
     def _rounds(self) -> Iterator[list[NetworkJob]]:
         short, long = map(self._steps, (self.budget.probe_steps, self.budget.nested_steps))

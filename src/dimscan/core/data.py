@@ -1,0 +1,215 @@
+"""What a fit is given: scaled rows in three parts, what their columns are, and where they are from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from dimscan.columns.distortion import Distortion
+from dimscan.columns.scaling import Scaler, fit_scaler
+from dimscan.columns.targets import Targets
+from dimscan.columns.transforms import Transforms
+from dimscan.intake.dataset import Task
+from dimscan.models.base import Model
+from dimscan.models.codec import Codec
+from dimscan.models.filler import Filler
+from dimscan.names import Numbered, matching
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
+from dimscan.numerics.gaussian import MOST_AXES, Gaussian
+from dimscan.numerics.holes import HoleCounts
+from dimscan.numerics.pca import Components, truncation_errors
+from dimscan.numerics.rows import Parts, Rows
+from dimscan.settings import FitSettings, ScanSettings
+
+_OF_SCALER = ("mean", "scale", "varying", "low", "high")
+_FILLER = "filler/"
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What all the models of a fit share: the features' names, scaling, losses and PCA.
+
+    `input_features` and the scaler cover every column, and PCA covers those that vary.
+    """
+
+    input_features: tuple[str, ...]
+    scaler: Scaler
+    distortion: Distortion  # of the targets, or else of the features
+    targets: Targets | None = None
+    layout: str | None = None  # of a NetCDF's features
+    # A search adds the rest.
+    pca_axes: FloatArray = field(default_factory=lambda: np.zeros((0, 0)))  # (modes, columns)
+    pca_weights: FloatArray = field(default_factory=lambda: np.zeros(0))  # λ/V
+    pca_errors: FloatArray | None = None  # on validation rows, from rank 0
+    filler: Filler | None = None  # if the rows had holes
+
+    def with_components(self, pca: Components, parts: Parts) -> "Basis":
+        (values, weights), checked, _ = parts
+        checked = checked.sample(block_rows(values.shape[1] // 4), np.random.default_rng(0))
+        features = values[:, : (columns := pca.axes.shape[1])]
+        errors = truncation_errors(
+            pca.axes[:MOST_AXES], checked.values[:, :columns], checked.weights
+        )
+        shares = pca.variances / np.einsum("i,ij,ij->", weights, features, features)
+        return replace(self, pca_axes=pca.axes, pca_weights=shares, pca_errors=errors)
+
+    @property
+    def any_filler(self) -> Filler:
+        """Its own; or for a run of complete rows, the linear one that PCA implies."""
+        if self.filler:
+            return self.filler
+        errors = self.pca_errors
+        if errors is None:  # of wide rows, the later components would be those of the sample alone
+            modes, columns = self.pca_axes.shape
+            weights = self.pca_weights[: modes if modes == columns else modes // 2]
+            errors = columns * np.maximum(1 - np.cumsum([0, *weights]), 0)
+        return Filler(
+            Gaussian.of_errors(self.pca_axes, errors, bool(self.scaler.transforms.categories))
+        )
+
+    def codec(self, model: Model, rank: int) -> Codec:
+        return Codec(
+            rank, self.scaler, model.up_to(rank), self.distortion, self.targets, self.filler
+        )
+
+    def plain(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Its arrays, and the facts that JSON can hold."""
+        arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
+        facts: dict[str, Any] = {
+            "input_features": self.input_features,
+            "transforms": self.scaler.transforms.describe(self.input_features),
+            "layout": self.layout,
+            "distortion": self.distortion.describe(),
+        }
+        if targets := self.targets:
+            arrays |= {f"targets/{name}": getattr(targets.scaler, name) for name in _OF_SCALER}
+            arrays |= {} if targets.prior is None else {"targets/prior": targets.prior}
+            facts["task"] = tuple(targets.task)
+        if self.pca_errors is not None:
+            arrays["pca_errors"] = self.pca_errors
+        if self.filler:
+            arrays |= {_FILLER + name: each for name, each in self.filler.to_arrays().items()}
+        return arrays | {"pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts
+
+    @classmethod
+    def of_plain(cls, arrays: Mapping[str, Any], facts: Mapping[str, Any]) -> "Basis":
+        names, targets = tuple(facts["input_features"]), None
+        transforms = Transforms.described(facts["transforms"], names)
+        if "task" in facts:
+            scaling = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
+            targets = Targets(
+                Task(*map(tuple, facts["task"])), scaling, arrays.get("targets/prior")
+            )
+        own = {n.removeprefix(_FILLER): each for n, each in arrays.items() if n.startswith(_FILLER)}
+        return cls(
+            names,
+            Scaler(**{name: arrays[name] for name in _OF_SCALER}, transforms=transforms),
+            Distortion.described(facts["distortion"]),
+            targets,
+            facts.get("layout"),
+            arrays["pca_axes"],
+            arrays["pca_weights"],
+            arrays.get("pca_errors"),
+            Filler.of(own) if own else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SplitData:
+    """All that a fit learns from and is tested on."""
+
+    parts: Parts  # any targets are the last columns
+    basis: Basis
+    shares: tuple[float, ...]  # each part's, of all the weight
+    # Of each row of each part: those that share a unit are not independent. None is each its own.
+    units: tuple[IntArray | None, IntArray, IntArray]
+    unit: str = "rows"  # what those are called
+    is_split: bool = True  # or else, for want of rows, each part has them all
+    # Holes in the features are NaN until a search fills them. These then say where they were.
+    holes: tuple[BoolArray, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        values: FloatArray,
+        rows: Sequence[IntArray],
+        features: Sequence[str] = (),
+        *,
+        transforms: Transforms | None = None,
+        weights: FloatArray | None = None,
+        task: Task | None = None,
+        targets: FloatArray | None = None,
+        standardise: bool = True,
+    ) -> "SplitData":
+        """From `values`, (rows, features), in their own units, and the `rows` of each part.
+
+        All are scaled as suits the training rows. A class is its position in `task.classes`.
+        """
+        names = tuple(features or Numbered.of(values.shape[1]))
+        weights = np.ones(len(values)) if weights is None else weights
+        scaler = fit_scaler(values, weights, rows[0], transforms or Transforms(), standardise)
+        scaler, aims = scaler.with_range_of(values, names), None
+        if task and targets is not None:
+            aims = Targets.fitted(task, targets, weights, rows[0], standardise)
+        columns, is_split = scaler.varying.sum(), rows[0] is not rows[1]
+
+        def part(own: IntArray) -> Rows:
+            shape = len(own), columns + len(aims.outputs if aims else ())
+            scaled: FloatArray = np.empty(
+                shape, np.float32 if is_split else np.float64
+            )  # which few can afford
+            for block in row_slices(scaled):
+                scaled[block, :columns] = scaler.apply(values[own[block]])
+                if aims and targets is not None:
+                    scaled[block, columns:] = aims.apply(targets[own[block]])
+            return Rows(scaled, weights[own] / weights[own].sum())
+
+        parts = Parts(*map(part, rows)) if is_split else Parts(*[part(rows[0])] * 3)
+        distortion = aims.distortion if aims else scaler.distortion(parts.train)
+        total = weights[np.concatenate(rows)].sum()
+        shares = tuple(float(weights[own].sum() / total) for own in rows)
+        units = None, np.arange(len(rows[1])), np.arange(len(rows[2]))
+        return cls(parts, Basis(names, scaler, distortion, aims), shares, units, is_split=is_split)
+
+    @property
+    def has_holes(self) -> bool:
+        return any(np.isnan(rows.values.min()) for rows in self.parts)
+
+    def with_basis(self, **changes: Any) -> "SplitData":
+        return replace(self, basis=replace(self.basis, **changes))
+
+    def describe(self) -> dict[str, Any]:
+        """What a summary says of it."""
+        names, scaler = self.basis.input_features, self.basis.scaler
+        return {
+            "features": list(compress(names, scaler.modelled)),
+            "input_features": list(names),
+            "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
+            "transforms": scaler.transforms.describe(names),
+        }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Provenance:
+    """What was learnt of the input while it was read. A fit passes it on to its summary."""
+
+    split: str = "your own parts"
+    weighted_by_area: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)  # the files, and the options given
+    dropped_rows: int = 0
+    empty_rows: int = 0  # those of the dropped rows that have nothing to encode
+    untargeted_rows: int = 0  # and those that lack only a target
+    outlier_rows: list[str] = field(default_factory=list)  # and those that would have dominated
+    unsampled_rows: int = 0
+    holes: HoleCounts | None = None
+    dropped_columns: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    caveats: list[dict[str, str]] = field(default_factory=list)  # the `text` and the `fix` of each
+    fingerprint: str = ""  # of the raw values, names, transforms, losses, weights and split
+
+
+def forced_columns(settings: FitSettings | ScanSettings, features: Sequence[str]) -> list[str]:
+    asked = settings.keep if isinstance(settings, FitSettings) else ()
+    return matching(asked, features, "keep", "The input, among its features,")

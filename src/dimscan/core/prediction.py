@@ -1,0 +1,208 @@
+"""The task of variables that are to predict targets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dimscan.columns.scaled_columns import column_names
+from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
+from dimscan.core.folding import FoldingTest, PredictionFoldingTest
+from dimscan.core.held_out import HeldOut, pooled
+from dimscan.core.leaderboard import SelectionRule, along
+from dimscan.core.rules import PredictionRule
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import TaskSummary, Weights
+from dimscan.core.task import SIGNS, Task, creases, rejections
+from dimscan.messages import Message
+from dimscan.numerics import repeatability
+from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
+from dimscan.numerics.curves import excess_over, stretched
+from dimscan.numerics.intervals import excess_band, margins
+from dimscan.numerics.regression import Line, logistic, modes
+from dimscan.numerics.rows import Rows
+from dimscan.settings import FEWEST_TO_TRAIN
+from dimscan.wording import listed, variables
+
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
+
+_FEW_VALIDATION_ROWS = 100
+
+
+class Prediction(Task):
+    """A tolerance applies to the excess error, (D(K) − D_best) / (D₀ − D_best).
+
+    D_best is the test error of the reference rank, which validation rows choose. Regression of
+    reduced rank is the model to beat.
+    """
+
+    def rule(self) -> SelectionRule:
+        return PredictionRule(len(self.problem.validation_units))
+
+    def folding_test(self, rng: np.random.Generator) -> FoldingTest:
+        return PredictionFoldingTest(self.problem, rng)
+
+    def summarised(self, summary: Summary, search: "Search") -> Summary:
+        problem, board, targets = self.problem, search.board, search.basis.targets
+        assert targets
+        floor, errors, scores = board.floor_rank or 0, board.errors, problem.on_all_components
+        eigenvalues = problem.linear_modes.variances / problem.variance
+        # A curved encoder can pass on the prediction itself; a linear one may need every input.
+        is_curved = summary.settings.encoder == "network"
+        task = TaskSummary(
+            **targets.describe(),
+            missing_rows=summary.untargeted_rows,
+            reference_rank=floor,
+            linear=all(each.role == "baseline" for each in board.leaders[: floor + 1]),
+            linear_penalty=problem.linear_fits.penalty,
+            linear_eigenvalues=None if targets.task.classes else eigenvalues.tolist(),
+            most_variables=scores.free_outputs if is_curved else scores.inputs,
+            validation_error=(errors / errors[0]).tolist(),
+        )
+        signs = plain({name: along(board.leaders, name) for name in SIGNS})
+        return replace(
+            summary, task=task, diagnostics=signs, rejected=rejections(board, board.test_d0)
+        )
+
+    def with_errors(self, summary: Summary, errors: Mapping[str, FloatArray]) -> Summary:
+        summary, task = super().with_errors(summary, errors), _task(summary)
+        floor = float(summary.best.errors[task.reference_rank])
+        predictable = bool(task.reference_rank) and floor < 1
+
+        def with_excess(curve: Curve) -> Curve:
+            nothing = np.append(0.0, np.full(curve.highest_rank, np.nan))
+            return replace(
+                curve, excess=excess_over(curve.errors, floor) if predictable else nothing
+            )
+
+        # A depth's curve stays that of the main split, and so does its excess.
+        depths = [d if errors else d._replace(curve=with_excess(d.curve)) for d in summary.depths]
+        return replace(
+            summary,
+            curves={name: with_excess(curve) for name, curve in summary.curves.items()},
+            depths=depths,
+            task=replace(task, predictable=predictable, irreducible=floor if predictable else 1.0),
+        )
+
+    def band(
+        self, summary: Summary, errors: FloatArray, by_unit: FloatArray, best: FloatArray
+    ) -> FloatArray:
+        """An excess can be negative, so it gets Student's t."""
+        if not (task := _task(summary)).predictable:
+            return np.full((2, by_unit.shape[1]), np.nan)
+        return excess_band(by_unit - best[:, [task.reference_rank]])
+
+    def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
+        task = _task(summary)
+        factor = margins(best, summary.settings.seed)[task.reference_rank * task.predictable]
+        scored, by_output = (_accuracies if task.classes else _r2)(summary, tested)
+        task = replace(
+            task,
+            irreducible_interval=plain([task.irreducible / factor, task.irreducible * factor]),
+            score_by_output=plain(by_output),
+        )
+        return replace(summary, curves={curve.name: curve for curve in scored}, task=task)
+
+    def baseline_repeatability(
+        self, rows: Rows, units: IntArray, rng: np.random.Generator
+    ) -> FloatArray:
+        problem, (values, weights) = self.problem, rows
+        line, penalty, _ = problem.linear_fits
+        half, count = repeatability.random_half(units, rng), len(line.slopes)
+        scores = values[:, : problem.inputs] @ problem.pca.axes[:count].T
+        own, observed, shares = scores[half], problem.observed(values)[half], weights[half]
+        own, shares = own - np.average(own, 0, shares), shares / shares.sum()
+        if problem.distortion.is_categorical:
+            again = logistic(own, observed, shares, penalty, line._replace(slopes=0 * line.slopes))
+        else:
+            gram = own.T * shares @ own + penalty * np.eye(count)
+            again = Line(np.linalg.solve(gram, own.T * shares @ observed), line.intercept)
+        first, second = (
+            scores @ modes(each, problem.pca.variances).weights for each in (line, again)
+        )
+        return repeatability.correlations(first, second, weights)
+
+    def concluded(self, summary: Summary, search: "Search") -> Summary:
+        """With the weights of the headline's variables too, if they are weighted sums."""
+        task, rank, scaler = _task(summary), summary.headline.rank, search.basis.scaler
+        codec, findings = (
+            search.codec(summary.best.models[rank], rank),
+            list(_findings(summary, task)),
+        )
+        if rank and codec.model.has_linear_encoder:
+            weights, constants = codec.weights()
+            own = Weights(
+                columns=column_names(scaler, summary.input_features),
+                variables=weights.T.tolist(),
+                constants=constants.tolist(),
+                scales=scaler.scale[scaler.varying].tolist(),
+            )
+            task = replace(task, weights=own)
+        return replace(summary, task=task, findings=findings)
+
+
+def _task(summary: Summary) -> TaskSummary:
+    assert summary.task
+    return summary.task
+
+
+def _r2(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
+    ranks = len(summary.best.errors)
+    errors = pooled(tested, [stretched(each.by_feature[BEST], ranks) for each in tested])
+    scored = [replace(curve, scores={"r2": 1 - curve.errors}) for curve in summary.curves.values()]
+    return scored, 1 - shares_of(errors, errors[0])
+
+
+def _accuracies(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
+    """A class with no test row has no accuracy, and no part in the balanced one."""
+    weights, scored, recalls = pooled(tested, [each.class_weights for each in tested]), [], {}
+    for name, curve in summary.curves.items():
+        hits = pooled(tested, [stretched(each.hits[name], len(curve.errors)) for each in tested])
+        recalls[name] = hits / np.where(weights > 0, weights, np.nan)
+        balanced = recalls[name][:, weights > 0].mean(axis=1)
+        scores = {"accuracy": hits.sum(axis=1), "balanced_accuracy": balanced}
+        scored.append(replace(curve, scores=scores))
+    return scored, recalls[BEST]
+
+
+def _findings(summary: Summary, task: TaskSummary) -> Iterator[str]:
+    rows, rank = summary.rows["train"], task.reference_rank
+    linear = summary.curves.get(LINEAR_ENCODER)
+    by_network = not (linear and summary.best.models[rank] in linear.models)
+    if not task.predictable:
+        guess = "how common each class is" if task.classes else "the mean"
+        evidence = (
+            f"The best model on the validation rows did worse than {guess} on the test rows"
+            if rank
+            else f"On the validation rows no model clearly beat {guess}"
+        )
+        names = listed(task.targets, 5)
+        yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
+        if (checked := summary.rows["validation"]) < _FEW_VALIDATION_ROWS:
+            yield f"With only {checked} validation rows, a weak relation would go unseen."
+        return
+    if task.linear and rows < FEWEST_TO_TRAIN:
+        yield (
+            f"{rows} training rows are too few for a curved model, which takes {FEWEST_TO_TRAIN}, "
+            f"so the model is {task.linear_model}."
+        )
+    elif task.linear:
+        yield f"No curved model clearly beat {task.linear_model}, so that is the model."
+    elif summary.fits["total"] and summary.settings.encoder == "network" and by_network:
+        fix = Message("{--encoder:linear} counts the weighted sums of features that it takes.")
+        if task.most_variables == 1:
+            yield "A network can compute the prediction itself, so 1 variable can serve. " + fix
+        elif task.classes:
+            yield "A network can set many classes side by side along one variable. " + fix
+    if rank == summary.best.highest_rank < task.most_variables:
+        yield f"The error still fell at {variables(rank)}, the most that were tried: more may help."
+    if summary.kind == "fit":
+        yield from creases(summary, "targets")
+    limit = summary.error_level(summary.tolerances[0])
+    if folded := [e["rank"] for e in summary.rejected if e["rank"] < rank and e["error"] <= limit]:
+        yield (
+            f"With {variables(min(folded))}, a model came close only by folding back and forth "
+            "through the targets. Such a code was rejected."
+        )

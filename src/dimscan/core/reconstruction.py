@@ -1,0 +1,224 @@
+"""The task of variables that are to rebuild the features."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dimscan.columns.shares import count_loss
+from dimscan.core.curve import PCA, Curve
+from dimscan.core.evaluation import Measurements, by_rank
+from dimscan.core.folding import (
+    PERTURBATION,
+    FoldingTest,
+    ReconstructionFoldingTest,
+    perturbation_rise,
+)
+from dimscan.core.held_out import HeldOut, pooled
+from dimscan.core.leaderboard import SelectionRule, along
+from dimscan.core.rules import LEAST_GAIN, ReconstructionRule
+from dimscan.core.signal import NEGLIGIBLE
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import SPLIT_COUNTS, Signal
+from dimscan.core.task import SIGNS, Task, creases, rejections
+from dimscan.messages import Message
+from dimscan.models.base import Model
+from dimscan.numerics import repeatability
+from dimscan.numerics.arrays import FloatArray, IntArray, plain
+from dimscan.numerics.curves import stretched, utilities
+from dimscan.numerics.intervals import margins
+from dimscan.numerics.pca import project
+from dimscan.numerics.rows import Rows
+from dimscan.settings import FEWEST_TO_TRAIN
+from dimscan.wording import percent, share, variables
+
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
+
+_FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
+_MOST_COMPONENTS = 128  # whose repeatability is measured
+
+
+class Reconstruction(Task):
+    """A tolerance is a share of the error with no variable, and PCA is the model to beat."""
+
+    def rule(self) -> SelectionRule:
+        # Most of the error of counts is sampling noise, of which no model saves a share.
+        return ReconstructionRule(0.0 if count_loss(self.problem.distortion) else LEAST_GAIN)
+
+    def folding_test(self, rng: np.random.Generator) -> FoldingTest:
+        return ReconstructionFoldingTest(self.problem, rng)
+
+    @property
+    def rival(self) -> Model:
+        return self.problem.baseline
+
+    def further_measurements(
+        self,
+        model: Model,
+        curved: Mapping[int, int],
+        found: Measurements,
+        rows: Rows,
+        rng: np.random.Generator,
+    ) -> Measurements:
+        """The error with a little noise on the codes."""
+        problem, errors, ranks, own = (
+            self.problem,
+            found["distortion"],
+            [*curved],
+            [*curved.values()],
+        )
+        rises = {
+            rank: perturbation_rise(model, rank, rows, problem.distortion, rng) / problem.variance
+            for rank in dict.fromkeys(own)
+        }
+        saved = np.nan_to_num(errors[own] - errors[ranks])  # by the tail
+        rise = np.array([rises[rank] for rank in own]) + PERTURBATION**2 * saved
+        return {"perturbed_distortion": errors + by_rank(ranks, rise)}
+
+    def summarised(self, summary: Summary, search: "Search") -> Summary:
+        board, d0 = search.board, search.board.test_d0
+        checked, tested = board.errors, along(board.leaders, "distortion")
+        last = int(np.argmin(checked))
+        diagnostics = {name: along(board.leaders, name) for name in SIGNS} | {
+            "linear": all(each.role == "baseline" for each in board.leaders),
+            "floor": tested[last] / d0,
+            "floor_rank": last,
+            "noise_after": None,  # until the signal is measured
+            "utilities": utilities(tested),
+            "validation_error": checked / checked[0],
+            "pca_validation_error": along(board.baselines) / checked[0],
+            "perturbed_error": along(board.leaders, "perturbed_distortion") / d0,
+        }
+        rejected = rejections(board, d0, perturbed_error="perturbed_distortion")
+        return replace(summary, diagnostics=plain(diagnostics), rejected=rejected, nested_model=PCA)
+
+    def band(
+        self, summary: Summary, errors: FloatArray, by_unit: FloatArray, best: FloatArray
+    ) -> FloatArray:
+        """By the bootstrap-t."""
+        factors = margins(by_unit, summary.settings.seed)
+        return errors * np.stack([1 / factors, factors])
+
+    def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
+        """Over all cells that have levels. Folds can differ in which of those columns vary."""
+        if not tested[0].class_weights.any():
+            return summary
+        cells = pooled(tested, [each.class_weights.sum() for each in tested])
+
+        def scored(curve: Curve) -> Curve:
+            hits = [
+                stretched(each.hits[curve.name].sum(axis=1), len(curve.errors)) for each in tested
+            ]
+            return replace(curve, scores={"accuracy": pooled(tested, hits) / cells})
+
+        return replace(
+            summary, curves={name: scored(each) for name, each in summary.curves.items()}
+        )
+
+    def as_delivered(self, summary: Summary, fold: dict[str, FloatArray]) -> dict[str, FloatArray]:
+        """Where the run delivers PCA, a curve is PCA's too, whatever a fold's own achieved."""
+        errors: dict[str, FloatArray] = {}
+        for name, curve in summary.curves.items():
+            own = np.where([True, *np.isfinite(curve.errors[1:])], fold[name], np.nan)
+            is_pca = [model == PCA for model in curve.models]
+            errors[name] = np.where(is_pca, errors.get(PCA, own)[:, : len(is_pca)], own)
+        return errors
+
+    def disagreements(self, pooled: Summary, delivered: Summary) -> Iterator[str]:
+        assert delivered.best.band is not None
+        for tolerance in pooled.tolerances:
+            if (rank := pooled.best.count(tolerance)) and delivered.best.band[0, rank] > tolerance:
+                yield f"The folds meet {percent(tolerance)} with {variables(rank)}, " + Message(
+                    "but the model that encode uses clearly misses that on its own test rows. Take "
+                    "one more variable, or fit with more {--effort}."
+                )
+
+    def baseline_repeatability(
+        self, rows: Rows, units: IntArray, rng: np.random.Generator
+    ) -> FloatArray:
+        scores = project(self.problem.pca.axes[:_MOST_COMPONENTS], rows.values)
+        return repeatability.of_components(scores, rows.weights, units, rng)
+
+    def concluded(self, summary: Summary, search: "Search") -> Summary:
+        """The paper's read-outs take the place of findings in a scan."""
+        return summary if summary.depths else replace(summary, findings=list(_findings(summary)))
+
+
+def _findings(summary: Summary) -> Iterator[str]:
+    diagnostics, rows = summary.diagnostics, summary.rows["train"]
+    tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
+    best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
+    base = summary.baseline
+    if summary.only_kind in ("pca", "columns"):
+        pca = best  # the user chose the kind, so it was not weighed against PCA
+    elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
+        yield (
+            f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
+        )
+    elif diagnostics["linear"]:
+        cause = (
+            f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
+            if rows < _FEW_ROWS
+            else "as far as dimscan can tell, the data are linear"
+        )
+        yield f"No curved model clearly beat {base}, so the variables are {base}'s: {cause}."
+    elif best == pca and summary.best.auto == summary.pca.auto:
+        yield f"Curved models lower the error at some ranks, but save no variable over {base}."
+    if np.greater(best, pca).any():
+        yield (
+            f"At some tolerance {base} needs fewer variables on the test rows, though it lost on "
+            "the validation rows. The two differ, most often by a few extreme rows."
+        )
+    if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
+        least = percent(diagnostics["floor"])
+        rank = diagnostics["floor_rank"]
+        least += (
+            ", deep in the noise" if summary.is_deep_in_noise(rank) else f", with {variables(rank)}"
+        )
+        yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
+    if "counts" in summary.transforms and summary.pca.highest_rank < len(summary.features) - 1:
+        yield f"Of counts, up to {variables(summary.pca.highest_rank)} were tried."
+    if summary.signal:
+        yield from _of_signal(summary.signal)
+    yield from creases(summary, "rows")
+    rejected = [
+        each
+        for each in summary.rejected
+        for tolerance, count in zip(tolerances, best, strict=True)
+        if each["error"] <= tolerance and each["rank"] < count
+    ]
+    if rejected:
+        *fewer, most = sorted({each["rank"] for each in rejected})
+        ranks = f"{fewer[0]} to " if len(fewer) > 1 else "".join(f"{each} or " for each in fewer)
+        how = "a gain that it has on shuffled data too"
+        if any(each["torn"] for each in rejected):
+            how = "folding back and forth through the data"
+        yield (
+            f"With {ranks}{variables(most)}, a model met a tolerance "
+            f"only by {how}. Such a code was rejected."
+        )
+
+
+def _of_signal(signal: Signal) -> Iterator[str]:
+    count, floor = signal["count"], signal["floor"]
+    doubt = "it looks like noise, though it may be each column's own information"
+    if signal["hidden"] == SPLIT_COUNTS:
+        doubt = "it looks like sampling noise"
+    if count is None or floor is None:
+        yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
+    elif not count:
+        yield "No variable predicts hidden cells better than the mean, so nothing is shared."
+    elif (unshared := signal["unshared"] or 0) < floor:
+        yield (
+            f"After {variables(count)}, hidden cells are predicted no better. Their error of "
+            f"{share(floor)} is mostly the cost of hiding: {share(unshared)} looks like noise."
+        )
+    elif floor > NEGLIGIBLE:
+        low, high = signal["floor_interval"] or (None, None)
+        interval = f" ({share(low)} to {share(high)})" if low and high else ""
+        yield (
+            f"After {variables(count)}, hidden cells are predicted no better. What is left of "
+            f"them, {share(floor)}{interval}, is not shared with other columns: {doubt}."
+        )

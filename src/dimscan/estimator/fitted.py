@@ -1,0 +1,133 @@
+"""The one model that an estimator keeps, and its form as plain arrays in a pickle."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from dimscan.core.cache import StoredModel
+from dimscan.core.data import Basis
+from dimscan.core.excerpt import Excerpt
+from dimscan.core.method import loaded, stored_in
+from dimscan.core.novelty import Novelty, code_ends
+from dimscan.core.result import Promise, Result
+from dimscan.errors import InputError
+from dimscan.methods.registry import METHODS
+from dimscan.models.base import Model
+from dimscan.models.calibrated import CALIBRATION, Calibrated
+from dimscan.models.codec import Codec
+from dimscan.models.filler import Filler, Refinement
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.gaussian import Gaussian
+from dimscan.progress import Progress
+
+_VERSION = 1  # of that form
+_Plain = dict[str, Any]
+
+
+class Fitted(ABC):
+    """What only new rows need is made when they first need it."""
+
+    codec: Codec  # with a filler only if the rows that it was fitted on had holes
+    promise: Promise | None
+    code_ends: FloatArray | None
+
+    @property
+    @abstractmethod
+    def filler(self) -> Filler | None: ...
+
+    @property
+    @abstractmethod
+    def novelty(self) -> Novelty | None: ...
+
+    @abstractmethod
+    def plain(self) -> _Plain:
+        """It holds no row, and nothing that only other ranks need."""
+
+
+class FromResult(Fitted):
+    """It fills holes and scores novelty just as a run does, from the same excerpt."""
+
+    def __init__(self, result: Result, rank: int, fills: bool) -> None:
+        search = result.search
+        assert search
+        self._result, self._fills = replace(result, search=None, feature_errors={}), fills
+        self.codec, self.promise, self.code_ends = _precise(result.codec(rank)), None, None
+        if search.data.is_split:
+            result.cache.write_excerpt(Excerpt.of(search.data, search.problem.seed, {}))
+            self.promise = result.promise(rank)
+            self.code_ends = code_ends(self.codec, search.data.parts.train.values)
+
+    @cached_property
+    def filler(self) -> Filler | None:
+        return self._result.with_filler(self.codec, Progress()).filler if self._fills else None
+
+    @cached_property
+    def novelty(self) -> Novelty | None:
+        return self._result.novelty(range(len(self._result.basis.input_features)))
+
+    def plain(self) -> _Plain:
+        result, basis, rank, filler = self._result, self._result.basis, self.codec.rank, self.filler
+        model = stored_in(result.cache, basis, result.model_name(rank))
+        used, refinement = [self.codec.model], None
+        if filler and isinstance(filler.start, Filler) and (own := filler.refinement):
+            stored = stored_in(result.cache, basis, str(result.summary.best.models[own.rank]))
+            arrays = {
+                name: x for name, x in stored.weights.items() if not name.startswith(CALIBRATION)
+            }
+            refinement = (stored.facts, arrays), own.rank, vars(own.misses), own.steps, own.ends
+            filler, used = filler.start, [*used, own.model]
+        axes = basis.pca_axes[: max(map(_components, used))]
+        return {
+            "version": _VERSION,
+            "rank": rank,
+            "basis": replace(basis, pca_axes=axes, pca_errors=None, filler=None).plain(),
+            "model": (model.facts, model.weights),
+            "filler": filler and filler.to_arrays(),
+            "refinement": refinement,
+            "promise": self.promise and tuple(self.promise),
+            "novelty": self.novelty
+            and {n: x for n, x in vars(self.novelty).items() if n != "scaler"},
+            "code_ends": self.code_ends,
+        }
+
+
+class FromPickle(Fitted):
+    def __init__(self, plain: _Plain) -> None:
+        if plain["version"] > _VERSION:
+            raise InputError("A later dimscan pickled this estimator. Upgrade dimscan.")
+        self._plain, self._basis = plain, Basis.of_plain(*plain["basis"])
+        self.codec = _precise(self._basis.codec(self._model(*plain["model"]), plain["rank"]))
+        self.promise, self.code_ends = (
+            plain["promise"] and Promise(*plain["promise"]),
+            plain["code_ends"],
+        )
+
+    @cached_property
+    def filler(self) -> Filler | None:
+        start: Filler | None = self._plain["filler"] and Filler.of(self._plain["filler"])
+        if not (start and self._plain["refinement"]):
+            return start
+        model, rank, misses, steps, ends = self._plain["refinement"]
+        return Filler(start, Refinement(self._model(*model), rank, Gaussian(**misses), steps, ends))
+
+    @cached_property
+    def novelty(self) -> Novelty | None:
+        scaler, arrays = self._basis.scaler, self._plain["novelty"]
+        return Novelty(scaler.of_features(range(len(scaler.low))), **arrays) if arrays else None
+
+    def plain(self) -> _Plain:
+        return self._plain
+
+    def _model(self, facts: _Plain, weights: _Plain) -> Model:
+        return loaded(StoredModel(facts, {}, weights), self._basis, METHODS.values())
+
+
+def _precise(codec: Codec) -> Codec:
+    """scikit-learn expects a row's prediction not to depend on the rows beside it."""
+    return replace(codec, model=codec.model.in_float64()) if codec.targets else codec
+
+
+def _components(model: Any) -> int:
+    model = getattr(model, "model", model) if isinstance(model, Calibrated) else model
+    return 0 if getattr(model, "axes", None) is None else len(model.axes)
