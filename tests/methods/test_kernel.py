@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from dimscan.methods.kernel import variables as basis
 from dimscan.methods.kernel import weight_search as objective
-from dimscan.methods.kernel.ridge import Regression, Sample
-from dimscan.models.residual_regression import ResidualRegression
+from dimscan.methods.kernel.ridge import Regression, Sample, draw
+from dimscan.models.base import ResidualRegression
 from dimscan.numerics import repeatability
 from dimscan.numerics.optimise import descent
 from dimscan.numerics.pca import pivots
@@ -42,13 +42,13 @@ def test_the_decoder_is_ridge_regression_that_penalises_only_the_radial_part(
     points = rows.inputs[:, :3]
     decoder = Regression(points, points[:centres], rows).solved(penalty)
     expected, _ = reference(points.astype(np.float64), points[:centres], rows, penalty)
-    np.testing.assert_allclose(decoder(points), expected, atol=2e-3)
+    np.testing.assert_allclose(decoder.decode(points), expected, atol=2e-3)
 
 
 def test_the_decoder_grows_only_linearly_far_from_the_data(rng):
     rows = sample(rng)
     decoder = Regression(rows.inputs, rows.inputs[:40], rows).solved(1e-4).in_float64()
-    near, far = (np.linalg.norm(decoder(size * rows.inputs[:20])) for size in (1e3, 1e5))
+    near, far = (np.linalg.norm(decoder.decode(size * rows.inputs[:20])) for size in (1e3, 1e5))
     assert far / near == pytest.approx(100, rel=0.02)
 
 
@@ -130,9 +130,10 @@ def test_a_variable_keeps_its_sign_where_its_component_is_the_bend_of_another(se
 def test_each_count_of_further_variables_is_its_own_least_squares_fit(seed, count):
     rng = np.random.default_rng(seed)
     residuals = rng.normal(size=(100, 8)) @ rng.normal(size=(8, 8))
-    further = ResidualRegression.fitted(residuals[:, :5], residuals, np.full(100, 0.01))
+    further = ResidualRegression.fitted(0, residuals[:, :5], residuals, np.full(100, 0.01))
     expected = np.linalg.lstsq(residuals[:, :count], residuals)[0]
-    np.testing.assert_allclose(further.corrections(count), expected, atol=1e-6)
+    corrections = further.whitening[:count, :count] @ further.axes[:count]
+    np.testing.assert_allclose(corrections, expected, atol=1e-6)
 
 
 @given(seeds)

@@ -19,10 +19,9 @@ from dimscan.methods.network.engine import network as engine
 from dimscan.methods.network.engine import starts, truncation
 from dimscan.methods.network.engine.network import rate
 from dimscan.methods.network.jobs import Shape
-from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.base import Model
-from dimscan.models.components import PCAModel, ResidualPCA
-from dimscan.models.network import NetworkModel
+from dimscan.models.base import Model, Pair, ResidualPCA
+from dimscan.models.linear import pca_model
+from dimscan.models.network import Autoencoder, NetworkVariables
 from dimscan.numerics.pca import Components, principal_components
 
 VARIANCES = np.array([4, 2, 1, 0.3, 0.1])
@@ -112,18 +111,18 @@ def test_any_basis_of_the_principal_subspace_gives_pcas_variables(rng):
     values = planted(rng, 3000, VARIANCES)
     rows = equal_rows(values - values.mean(axis=0))
     variances, axes = principal_components(*rows)
-    model = NetworkModel.plain(linear(axes[:3].T @ rng.normal(size=(3, 3))), np.arange(3))
+    model = NetworkVariables.plain(linear(axes[:3].T @ rng.normal(size=(3, 3))), np.arange(3))
     model = variables.signed(variables.principal(model, rows, SQUARED_ERROR), rows)
-    model = ResidualPCA.fitted(model, 3, rows)
+    model = Model.of(model, ResidualPCA.fitted(model, 3, rows))
     standard_scores = rows.values @ axes.T / np.sqrt(variances)
     np.testing.assert_allclose(model.encode(rows.values, 5), standard_scores, atol=1e-3)
     np.testing.assert_allclose(model.decode(standard_scores), rows.values, atol=1e-3)
 
 
 def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, rows):
-    model = NetworkModel.plain(twin(network), np.arange(3))
+    model = NetworkVariables.plain(twin(network), np.arange(3))
     turned = variables.signed(variables.principal(model, rows, SQUARED_ERROR), rows)
-    turned = NetworkModel.of(turned.to_arrays())
+    turned = NetworkVariables.of(turned.to_arrays())
     codes = turned.encode(rows.values, 3)
     np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(3), atol=1e-4)
     expected = model.decode(model.encode(rows.values, 3))
@@ -131,13 +130,13 @@ def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, rows):
 
 
 def test_perturbing_linear_codes_adds_a_ten_thousandth_of_their_variance(rows, rng):
-    model = NetworkModel.plain(linear(np.eye(5)[:, :2] * [10, 0.1]), np.arange(2))
+    model = NetworkVariables.plain(linear(np.eye(5)[:, :2] * [10, 0.1]), np.arange(2))
     assert folding.perturbation_rise(model, 2, rows, SQUARED_ERROR, rng) == pytest.approx(
         6e-4, rel=0.1
     )
 
 
-class Curve(Model):
+class Curve(Pair):
     """One variable: the length along a line, to the point on it that is nearest."""
 
     def __init__(self, corners):
@@ -164,8 +163,12 @@ def snake(passes):
 def judged(values, corners, rng):
     """Whether this line leads at rank 1, beside PCA; and its candidate."""
     problem, ranks = problem_of(values), range(values.shape[1] + 1)
-    line = candidate("line", Evaluator(problem, rng).evaluate(Curve(corners), [1], rng), [1])
-    pca = candidate("pca", errors_of(PCAModel(problem.pca.axes), ranks, problem), ranks, "baseline")
+    line = candidate(
+        "line", Evaluator(problem, rng).evaluate(Model.of(Curve(corners)), [1], rng), [1]
+    )
+    pca = candidate(
+        "pca", errors_of(pca_model(problem.pca.axes), ranks, problem), ranks, "baseline"
+    )
     return Leaderboard(ReconstructionRule(), [pca, line]).leaders[1] is line, line
 
 

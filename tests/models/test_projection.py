@@ -14,14 +14,11 @@ from dimscan.intake.splits import split
 from dimscan.methods import curved_variables
 from dimscan.methods.network.engine import starts
 from dimscan.methods.network.jobs import Shape
-from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.base import Model
-from dimscan.models.kernel_decoder import KernelDecoder
-from dimscan.models.linear_variables import LinearVariables
-from dimscan.models.network import NetworkModel
+from dimscan.models.base import Model, Pair
+from dimscan.models.kernel import KernelDecoder, LinearVariables
+from dimscan.models.network import Autoencoder, NetworkVariables
 from dimscan.models.onnx_graph import Graph
 from dimscan.models.projection import Projected
-from dimscan.models.residual_regression import ResidualRegression
 from dimscan.numerics.pca import Components, principal_components
 
 RANK, COLUMNS = 2, 6
@@ -32,14 +29,16 @@ def network(rng):
     fresh = starts.initialise(pca, scale, Shape(2, 16, 4), np.eye(RANK), True, rng)
     bent = jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.05, matrix.shape), fresh)
     mix = np.eye(RANK) + rng.normal(0, 0.2, (RANK, RANK))
-    return NetworkModel(Autoencoder.of(bent.named()), np.arange(RANK), np.full(RANK, 0.1), mix)
+    return Model.of(
+        NetworkVariables(Autoencoder.of(bent.named()), np.arange(RANK), np.full(RANK, 0.1), mix)
+    )
 
 
 def kernel(rng):
     parts = (rng.normal(size=(9, RANK)), rng.normal(0, 0.1, (9, COLUMNS)), np.eye(3, COLUMNS))
     metric = np.eye(RANK) + rng.normal(0, 0.1, (RANK, RANK))
     decoder = KernelDecoder(metric, *map(np.float32, parts))
-    return LinearVariables(np.eye(COLUMNS, RANK), decoder, ResidualRegression.none())
+    return LinearVariables(np.eye(COLUMNS, RANK), decoder).model()
 
 
 @pytest.fixture(params=[network, kernel])
@@ -58,7 +57,7 @@ def errors(model, rows):
 
 def test_a_pullback_is_the_decoders_transposed_jacobian(model, rng):
     model, codes = model.in_float64(), rng.normal(size=(5, RANK))
-    outputs, pullback = model.decode_with_pullback(codes)
+    outputs, pullback = model.decoder.decode_with_pullback(codes)
     np.testing.assert_allclose(outputs, model.decode(codes), atol=1e-12)
     gradient = rng.normal(size=outputs.shape)
     slopes = [(model.decode(codes + s) - model.decode(codes - s)) / 2e-5 for s in 1e-5 * np.eye(2)]
@@ -82,7 +81,7 @@ def test_no_step_raises_any_rows_error_however_far_out_it_lies(model, rows):
     assert each[-1][:700].mean() < 0.9 * each[0][:700].mean()
 
 
-class Circle(Model):
+class Circle(Pair):
     """Its own encoder is off by a third of a radian."""
 
     def encode(self, inputs, rank):
@@ -102,13 +101,13 @@ class Circle(Model):
 def test_the_nearest_point_of_a_circle_lies_on_the_same_ray(rng):
     angles = rng.uniform(-2, 2, (200, 1))
     rows = Circle().decode(angles) * rng.uniform(0.5, 2, (200, 1))
-    found = Projected.onto(Circle(), 1, rows, 4).encode(rows, 1)
+    found = Projected.onto(Model.of(Circle()), 1, rows, 4).encode(rows, 1)
     np.testing.assert_allclose(found, angles, atol=2e-3)
 
 
 def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(model, rows):
     projected, rows = Projected.onto(model, RANK, rows, 3), np.tile(rows, (3, 1))
-    stored = Projected.stored_with(model, projected.to_arrays()).in_float64()
+    stored = Projected.of(model, projected.to_arrays()).in_float64()
     alone = np.vstack([stored.encode(row[None], RANK) for row in rows[2043:2053]])
     np.testing.assert_allclose(
         alone, projected.in_float64().encode(rows, RANK)[2043:2053], atol=1e-9
@@ -118,8 +117,8 @@ def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(mode
 @pytest.mark.parametrize("steps", [1, 4])
 def test_onnx_takes_the_same_steps(model, rows, steps):
     projected, graph = Projected.onto(model, RANK, rows, steps), Graph("rows", COLUMNS)
-    codes = projected.encode_in_onnx(graph.input, RANK)
-    session = onnxruntime.InferenceSession(graph.to_bytes(codes, "codes", RANK, {}))
+    codes = projected.encode(graph.input, RANK)
+    session = onnxruntime.InferenceSession(graph.to_bytes(codes, "codes", {}))
     (found,) = session.run(None, {"rows": np.float32(rows)})
     np.testing.assert_allclose(found, projected.encode(rows, RANK), atol=1e-3)
     assert np.abs(found - model.encode(rows, RANK)).max() > 0.1
@@ -128,7 +127,7 @@ def test_onnx_takes_the_same_steps(model, rows, steps):
 def test_every_mixture_of_a_networks_latents_gives_the_same_variables(rng):
     rows = equal_rows(rng.normal(size=(2000, COLUMNS)) * np.geomspace(2, 0.3, COLUMNS))
     own, pca = network(rng), principal_components(*rows)
-    plain = NetworkModel.plain(own.autoencoder, own.kept)
+    plain = Model.of(NetworkVariables.plain(own.encoder.autoencoder, own.encoder.kept))
     first, second = (
         curved_variables.projected(each, RANK, rows, rows, pca, None).encode(rows.values, RANK)
         for each in (own, plain)

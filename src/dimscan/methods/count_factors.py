@@ -17,8 +17,7 @@ from dimscan.methods.kernel.ridge import Budget, Sample, fitted_decoder
 from dimscan.methods.kernel.variables import nearest_to_components
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model
-from dimscan.models.count_factors import CountFactors
-from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.models.kernel import CountFactors, KernelDecoder
 from dimscan.numerics import glm_pca as count_factors
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.glm_pca import Counted, Factors
@@ -70,15 +69,16 @@ class CountFactorsMethod(InProcessMethod):
             self._loss, loadings, own, KernelDecoder(own, no_centres, loadings[:0], loadings)
         )
         if rank >= len(self._spreads):
-            return straight
+            return Model.of(straight)
         held = self._held_out_codes(loadings)
-        curved = replace(straight, decoder=self._curved(codes, held, _SPREAD * own))
+        curved = replace(straight, kernel=self._curved(codes, held, _SPREAD * own))
         offers = [(straight, held), (curved, held)]
         if rank <= len(self._search.found):
             offers.append(self._mixed(rank))
         counts, weights = self._checked
         score = self._loss.scorer(counts, counts.sum(axis=1, keepdims=True))
-        return min(offers, key=lambda each: weights @ score(each[0].decode(each[1])).sum(axis=1))[0]
+        best, _ = min(offers, key=lambda each: weights @ score(each[0].decode(each[1])).sum(axis=1))
+        return Model.of(best)
 
     def measure(self, model: Model, job: Job) -> Measurements:
         unfolded = dict.fromkeys(("torn", "kept_gain"), by_rank(job.ranks, np.zeros(1)))
@@ -88,7 +88,7 @@ class CountFactorsMethod(InProcessMethod):
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
         loss = count_loss(basis.distortion)
         assert loss
-        return CountFactors.of(stored.weights, loss)
+        return Model.of(CountFactors.of(stored.weights, loss))
 
     def _mixed(self, rank: int) -> tuple[CountFactors, FloatArray]:
         """Weighted sums of the rich factors, with the validation rows' codes."""
@@ -112,7 +112,7 @@ class CountFactorsMethod(InProcessMethod):
         decoder = fitted_decoder(
             train, validation, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng
         )
-        terms, found = decoder(codes) / self._spreads, self._rich.loadings
+        terms, found = decoder.decode(codes) / self._spreads, self._rich.loadings
         for _ in range(_STEPS if len(metric) <= _MOST_MIXED else 1):
             found, _ = count_factors.regressed(self._rows._replace(threads=1), terms, found)
         return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])

@@ -6,9 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from dimscan.methods.kernel.variables import turn_to_components
-from dimscan.models.base import Model
-from dimscan.models.components import LEAST_SPREAD
-from dimscan.models.network import NetworkModel
+from dimscan.models.base import LEAST_SPREAD, Model
+from dimscan.models.network import NetworkVariables
 from dimscan.models.projection import Projected
 from dimscan.numerics.arrays import FloatArray, squares
 from dimscan.numerics.pca import Components, principal_components
@@ -17,7 +16,7 @@ from dimscan.numerics.rows import Rows
 MOST_STEPS = 4  # of a projection; more gain under 1%
 _AS_GOOD = 1.015  # each step takes as long as the encoder and the decoder together
 
-_Mixed = TypeVar("_Mixed", NetworkModel, Projected)
+_Mixed = TypeVar("_Mixed", NetworkVariables, Projected)
 
 
 def projected(
@@ -40,11 +39,16 @@ def like_components(model: _Mixed, rows: Rows, pca: Components, on: FloatArray |
 
     `on` is (inputs, features), if the rows are scores and not the features themselves.
     """
-    codes = model.encode(rows.values, len(model.mix))
-    centre = rows.weights @ codes
-    variances, axes = principal_components(codes - centre, rows.weights)
-    whiten = axes.T / np.maximum(np.sqrt(variances), LEAST_SPREAD)
-    patterns = (rows.weights[:, None] * (codes - centre) @ whiten).T @ rows.values @ pca.axes.T
+    centre, whiten, weighted = whitening(model.encode(rows.values, len(model.mix)), rows.weights)
+    patterns = weighted.T @ rows.values @ pca.axes.T
     features = pca.axes if on is None else pca.axes @ on
     turn = turn_to_components(patterns, np.diag(pca.variances), features)
     return replace(model, centre=centre, mix=whiten @ turn)
+
+
+def whitening(codes: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The codes' mean, what then whitens them, and the whitened codes times their rows' weights."""
+    centre = weights @ codes
+    variances, axes = principal_components(codes - centre, weights)
+    whiten = axes.T / np.maximum(np.sqrt(variances), LEAST_SPREAD)
+    return centre, whiten, weights[:, None] * (codes - centre) @ whiten

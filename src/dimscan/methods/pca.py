@@ -15,7 +15,7 @@ from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
 from dimscan.methods.network.jobs import RELATIVE_BETA
 from dimscan.models.base import Model
-from dimscan.models.components import PCAModel
+from dimscan.models.linear import pca_model
 from dimscan.numerics.linear_vae import total_rate
 
 
@@ -46,14 +46,14 @@ class PCAMethod(InProcessMethod):
 
     def measure(self, model: Model, job: Job) -> Measurements:
         """With a network's other measurements, from their closed forms."""
-        found = super().measure(model, job)
+        unfolded = dict.fromkeys(("torn", "kept_gain"), np.zeros(len(job.ranks)))
+        found = super().measure(model, job) | unfolded
         if self.problem.distortion.has_shares:
-            return found | dict.fromkeys(("torn", "kept_gain"), np.zeros(len(job.ranks)))
+            return found
         test, weights = found["distortion"], self.problem.pca.variances / self.problem.variance
         return found | {
             "perturbed_distortion": test + PERTURBATION**2 * (test[0] - test),
             "rate": np.append(0, total_rate(weights, RELATIVE_BETA * test[1:])),
-            **dict.fromkeys(("torn", "kept_gain"), np.zeros(len(test))),
         }
 
     def fit(self, job: Job) -> StoredModel:
@@ -67,4 +67,4 @@ class PCAMethod(InProcessMethod):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        return PCAModel(basis.pca_axes)
+        return pca_model(basis.pca_axes)

@@ -1,6 +1,7 @@
 """The linear predictors: one of reduced rank at each K, and one on the first K components."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from dimscan.core.problem import Problem
 from dimscan.core.search import Search
 from dimscan.errors import InputError
 from dimscan.methods.network.jobs import MOST_LATENTS
-from dimscan.models.base import Model
-from dimscan.models.regression import ComponentRegression, RegressionModel
+from dimscan.models.base import Model, Pair
+from dimscan.models.linear import ReducedRank
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.regression import Line, modes
 from dimscan.numerics.threads import one_thread
 
@@ -53,11 +55,32 @@ class RegressionMethod(_OnScores):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        return RegressionModel.of(stored.weights)
+        return Model.of(ReducedRank.of(stored.weights))
 
     def curves(self) -> list[CurveModels]:
         label = "Logistic" if self.problem.distortion.is_categorical else "Linear"
         return [CurveModels(LINEAR, label, self.board.baselines)]
+
+
+@dataclass(frozen=True)
+class ComponentRegression(Pair):
+    """Its variables are the leading scores themselves, with a regression for each count."""
+
+    lines: Sequence[Line]
+
+    @property
+    def ranks(self) -> list[int]:
+        return [len(line.slopes) for line in self.lines]
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        return inputs[:, :rank]
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        return self.lines[self.ranks.index(codes.shape[1])](codes)
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        """It is measured for comparison, and never delivered."""
+        return {}
 
 
 class ComponentRegressionMethod(_OnScores):
@@ -69,7 +92,7 @@ class ComponentRegressionMethod(_OnScores):
         yield [Job(PCA, ComponentRegression(self.problem.linear_fits.leading).ranks)]
 
     def train(self, job: Job) -> Model:
-        return ComponentRegression(self.problem.linear_fits.leading)
+        return Model.of(ComponentRegression(self.problem.linear_fits.leading))
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -82,9 +105,7 @@ class ComponentRegressionMethod(_OnScores):
         return [CurveModels(PCA, "PCA", [self.board[PCA]] * (self.problem.inputs + 1))]
 
 
-def at_rank(
-    scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int
-) -> RegressionModel:
+def at_rank(scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int) -> Model:
     """The best model of this rank, from the best `line` of any."""
     line = line if rank else solver.null
     line = line.widened(max(rank, len(line.slopes), 1))
@@ -94,4 +115,4 @@ def at_rank(
     _, weights, patterns = modes(line, scores.pca.variances)
     weights = np.pad(weights[:, :count], ((0, len(spread) - len(weights)), (0, 0)))
     arrays = (spread, weights * spread[:, None], patterns[:count], line.intercept)
-    return RegressionModel(rank, *(each.astype(np.float32) for each in arrays))
+    return Model.of(ReducedRank(rank, *(each.astype(np.float32) for each in arrays)))

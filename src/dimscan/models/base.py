@@ -1,119 +1,351 @@
-"""`Model`: what every method trains, and all that the rest of dimscan knows of it."""
+"""`Model`, which every method trains and is all that the rest of dimscan knows of it; its parts.
+
+Parts are trained, in NumPy, and in scaled units. They know nothing of files or of their training.
+To export one, `onnx_graph` traces the same `encode` and `decode`, so those should treat every row
+alike, and not call `np.asarray`.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dimscan.errors import InputError
+from dimscan.columns.distortion import Distortion
+from dimscan.models.calibration import Calibration
 from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.pca import covariance_signs, principal_components
+from dimscan.numerics.rows import Rows
 
-if TYPE_CHECKING:  # it needs the onnx extra
-    from dimscan.models.onnx_graph import Tensor
+LEAST_SPREAD = 1e-6  # of codes and of scaled rows: anything smaller is float32's rounding
+_ROUNDING = 1e-13  # of a scaled column's variance: a smaller residual is float32's
 
-_NO_ONNX = "This model has no form in ONNX. Export another --rank, or use dimscan encode."
+Arrays = Mapping[str, FloatArray]
+RowMap = Callable[[FloatArray], FloatArray]
 
 
 class LinearTail(NamedTuple):
     """The variables after the first `start`: each adds a score of the residual times its axis."""
 
     start: int
-    axes: FloatArray  # (variables, outputs)
+    axes: FloatArray = np.zeros((0, 0))  # (variables, outputs)
     # (variables, outputs), which give the scores. None if the axes are orthonormal, and give them.
     readers: FloatArray | None = None
 
 
-class Model(ABC):
-    """Trained, in NumPy, and in scaled units. It knows nothing of files or of its training.
-
-    One that serves several ranks is nested: its first K variables are its answer for rank K.
-    Pickled estimators name its class, so that must stay where it was released.
-    """
-
-    @abstractmethod
-    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
-        """(rows, inputs) to (rows, rank)."""
-
-    @abstractmethod
-    def decode(self, codes: FloatArray) -> FloatArray:
-        """(rows, outputs), from as many variables as `codes` has columns."""
-
+class Part(ABC):
     @abstractmethod
     def to_arrays(self) -> dict[str, FloatArray]:
         """What is stored, and what its method loads it from."""
 
-    # The rest is optional.
+    def up_to(self, rank: int) -> Self:
+        """Without what only higher ranks need."""
+        return self
+
+    def in_float64(self) -> Self:
+        """Slower, but a row's result then does not depend on the rows beside it."""
+        return self
+
+
+class Encoder(Part):
+    @abstractmethod
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        """(rows, inputs) to (rows, rank)."""
 
     @property
-    def has_linear_encoder(self) -> bool:
+    def is_linear(self) -> bool:
         """Whether its variables are weighted sums of the inputs."""
         return False
-
-    def identity(self) -> list[FloatArray]:
-        """Their hash ties a file of codes to this decoder, so a released model's never change."""
-        return [array for _, array in sorted(self.to_arrays().items())]
-
-    def decode_each(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
-        """The outputs at each of these ranks, which rise."""
-        return (self.decode(codes[:, :rank]) for rank in ranks)
-
-    def curved_variables(self, rank: int) -> int:
-        """How many of the first `rank` could fill space. Later ones only correct them linearly."""
-        return self.tail(rank).start
-
-    def tail(self, rank: int) -> LinearTail:
-        """Of its first `rank` variables. Their errors and effects have closed forms."""
-        return LinearTail(rank, np.zeros((0, 0)))
-
-    def tail_scores(self, codes: FloatArray) -> FloatArray:
-        """(rows, the tail's variables): what each of its axes is multiplied by."""
-        return codes[:, self.tail(codes.shape[1]).start :]
 
     def kept_features(self, rank: int) -> IntArray | None:
         """If its variables are some of the input's features: which, by their place there."""
         return None
 
-    def up_to(self, rank: int) -> Self:
-        """Without what only higher ranks need, which keeps a pickle small."""
-        return self
-
     def unprojected(self) -> Self:
-        """With the quicker and rougher encoder that its own starts from, if it has one."""
+        """The quicker and rougher encoder that it starts from, if it has one."""
         return self
-
-    def in_float64(self) -> Self:
-        """So that a row's result does not depend on the rows beside it."""
-        return self
-
-    def compact_decoder(self) -> tuple["Model", FloatArray | None]:
-        """A model that decodes to fewer columns, and the orthonormal axes that those are on."""
-        return self, None
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
-        """(inputs, rank): each variable's derivatives at this row, by central differences."""
-        return self._differences(row, rank, np.full(len(row), step))
+        """(inputs, rank): each variable's derivatives at this row."""
+        return central_differences(partial(self.encode, rank=rank), row, step)
 
-    def _differences(self, row: FloatArray, rank: int, steps: FloatArray) -> FloatArray:
-        above, below = (self.encode(row + sign * np.diag(steps), rank) for sign in (1, -1))
-        return np.asarray((above - below) / (2 * steps[:, None]))
+    # Only an encoder whose later variables are linear has the rest, for a `ResidualRegression`.
 
-    def decode_with_pullback(
-        self, codes: FloatArray
-    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
-        """The outputs, and what turns a gradient in those into one in the codes.
-
-        A model that has this, and its like in ONNX, can be `Projected`.
-        """
+    def readers(self, start: int, rank: int, outputs: int) -> FloatArray:
+        """(outputs, sums): the weighted sums that the variables after the first `start` hold."""
         raise NotImplementedError
 
-    def decode_with_pullback_in_onnx(
-        self, codes: "Tensor", rank: int
-    ) -> tuple["Tensor", Callable[["Tensor"], "Tensor"]]:
-        raise InputError(_NO_ONNX)
+    def missed(self, codes: FloatArray, start: int, outputs: FloatArray) -> FloatArray:
+        """(rows, sums): those of the codes, less those of the outputs."""
+        return codes[:, start:] - outputs @ self.readers(start, codes.shape[1], outputs.shape[1])
 
-    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
-        raise InputError(_NO_ONNX)
 
-    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
-        raise InputError(_NO_ONNX)
+class Decoder(Part):
+    @abstractmethod
+    def decode(self, codes: FloatArray) -> FloatArray:
+        """(rows, outputs), from as many variables as `codes` has columns."""
+
+    def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
+        """For one block of rows: the outputs, and what turns a gradient in those into one in the
+        codes. Rows can be `Projected` onto a decoder that has this."""
+        raise NotImplementedError
+
+    def tail(self, rank: int) -> LinearTail:
+        """Those of its own variables that act linearly."""
+        return LinearTail(rank)
+
+    def identity(self, arrays: Arrays) -> list[FloatArray]:
+        """Those of its model's arrays that identify it."""
+        return [array for _, array in sorted(arrays.items())]
+
+
+class Pair(Encoder, Decoder):
+    """Both halves in one, since they share their arrays."""
+
+
+@dataclass(frozen=True)
+class ResidualPCA:
+    """After a model's first `start` variables, the principal components of what those miss."""
+
+    start: int
+    axes: FloatArray  # (further variables, inputs), orthonormal
+    scale: FloatArray  # (further variables,): which gives each a mean square of 1
+
+    @classmethod
+    def fitted(cls, own: Pair, start: int, rows: Rows, on: FloatArray | None = None) -> Self:
+        """Up to as many variables in all as there are inputs.
+
+        Each further one rises with the feature that it covaries with most. `on` is
+        (inputs, features), if the rows are scores and not the features themselves.
+        """
+        values, weights = rows
+        residuals = values - own.decode(own.encode(values, start))
+        variances, axes = (
+            part[: values.shape[1] - start] for part in principal_components(residuals, weights)
+        )
+        signs = covariance_signs(residuals @ axes.T, values, weights, on)
+        return cls(start, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))
+
+    @classmethod
+    def of(cls, start: int, arrays: Arrays) -> Self | None:
+        """None for a model that was stored without any."""
+        axes = arrays["residual_axes"]
+        return cls(start, axes, arrays["residual_scale"]) if len(axes) else None
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {"residual_axes": self.axes, "residual_scale": self.scale}
+
+    def encode(self, residuals: FloatArray, rank: int) -> FloatArray:
+        return residuals @ self.axes[: rank - self.start].T / self.scale[: rank - self.start]
+
+    def scores(self, encoder: Encoder, codes: FloatArray, head: RowMap) -> FloatArray:
+        return codes[:, self.start :] * self.scale[: codes.shape[1] - self.start]
+
+    def tail(self, encoder: Encoder, rank: int) -> LinearTail:
+        return LinearTail(self.start, self.axes[: rank - self.start])
+
+
+@dataclass(frozen=True)
+class ResidualRegression:
+    """Further variables at little cost: what a decoder misses of them predicts what else it misses.
+
+    It is nested, because its scores are made uncorrelated one after another. This is PCA of the
+    residual if the variables are that residual's axes. But they stay linear in the inputs, where
+    the residual's own scores are not.
+    """
+
+    start: int
+    whitening: FloatArray  # (variables, variables), upper triangular
+    axes: FloatArray  # (variables, outputs): what each score adds
+
+    @classmethod
+    def none(cls, start: int) -> Self:
+        return cls(start, np.zeros((0, 0)), np.zeros((0, 0)))
+
+    @classmethod
+    def fitted(
+        cls, start: int, missed: FloatArray, residuals: FloatArray, weights: FloatArray
+    ) -> Self:
+        """From what is missed of each variable, (rows, variables), and of each output."""
+        weighted = missed.T * weights
+        covariance = weighted @ missed
+        jitter = _ROUNDING * np.maximum(np.diag(covariance), 1)
+        whitening = np.triu(np.linalg.inv(np.linalg.cholesky(covariance + np.diag(jitter)).T))
+        return cls(start, whitening, whitening.T @ (weighted @ residuals))
+
+    @classmethod
+    def of(cls, start: int, arrays: Arrays) -> Self:
+        return cls(start, arrays["residual_whitening"], arrays["residual_axes"])
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {"residual_whitening": self.whitening, "residual_axes": self.axes}
+
+    def scores(self, encoder: Encoder, codes: FloatArray, head: RowMap) -> FloatArray:
+        """`head` decodes the first `start` variables."""
+        return self._whitened(encoder.missed(codes, self.start, head(codes[:, : self.start])))
+
+    def tail(self, encoder: Encoder, rank: int) -> LinearTail:
+        readers, count = encoder.readers(self.start, rank, self.axes.shape[1]), rank - self.start
+        if readers.shape[1] > count:  # a category adds several scores
+            return LinearTail(rank)
+        return LinearTail(self.start, self.axes[:count], self._whitened(readers).T)
+
+    def _whitened(self, missed: FloatArray) -> FloatArray:
+        return missed @ self.whitening[: missed.shape[1], : missed.shape[1]]
+
+
+@dataclass(frozen=True)
+class Model:
+    """One that serves several ranks is nested: its first K variables are its answer for rank K.
+
+    A row passes through those of these parts that the model has:
+
+        input_axes → encoder → codes → decoder, plus further → output_axes → calibration
+    """
+
+    encoder: Encoder
+    decoder: Decoder
+    further: ResidualPCA | ResidualRegression | None = None  # variables that correct it linearly
+    input_axes: FloatArray | None = None  # (components, features), if it reads their scores
+    output_axes: FloatArray | None = None  # the same, if it gives such scores; targets never are
+    calibration: Calibration | None = None
+
+    @classmethod
+    def of(cls, pair: Pair, further: ResidualPCA | ResidualRegression | None = None) -> Self:
+        return cls(pair, pair, further)
+
+    def on_components(self, axes: FloatArray, rebuilds: bool) -> Self:
+        """A model that was trained on the scores along these axes, as one of the features."""
+        assert self.input_axes is None
+        return replace(self, input_axes=axes, output_axes=axes if rebuilds else None)
+
+    def of_scores(self) -> Self:
+        """The reverse of `on_components`."""
+        return replace(self, input_axes=None, output_axes=None)
+
+    def uncalibrated(self) -> Self:
+        return replace(self, calibration=None)
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        """What is stored, and what its method loads it from. The axes are in the run's basis."""
+        parts = (self.encoder, self.decoder, self.further, self.calibration)
+        return {name: array for part in parts if part for name, array in part.to_arrays().items()}
+
+    def identity(self) -> list[FloatArray]:
+        """Their hash ties a file of codes to this decoder, so a released model's never change."""
+        return self.decoder.identity(self.uncalibrated().to_arrays())
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        """(rows, inputs) to (rows, rank)."""
+        scores = inputs if self.input_axes is None else inputs @ self.input_axes.T
+        if not (isinstance(self.further, ResidualPCA) and rank > self.further.start):
+            return self.encoder.encode(scores, rank)
+        codes = self.encoder.encode(scores, self.further.start)
+        return np.hstack([codes, self.further.encode(scores - self.decoder.decode(codes), rank)])
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        """(rows, outputs), from as many variables as `codes` has columns."""
+        outputs = self._guesses(codes)
+        return self.calibration.logits(outputs, codes.shape[1]) if self.calibration else outputs
+
+    def _guesses(self, codes: FloatArray) -> FloatArray:
+        """The outputs before any calibration."""
+        if self.further and codes.shape[1] > self.further.start:
+            head = self.decoder.decode(codes[:, : self.further.start])
+            scores = self.further.scores(self.encoder, codes, lambda _: head)
+            outputs: FloatArray = head + scores @ self.further.axes[: scores.shape[1]]
+        else:
+            outputs = self.decoder.decode(codes)
+        return outputs if self.output_axes is None else outputs @ self.output_axes
+
+    def decode_each(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
+        """The outputs at each of these ranks, which rise."""
+        if self.calibration:
+            return map(self.calibration.logits, self.guesses_by_rank(codes, ranks), ranks)
+        return (self.decode(codes[:, :rank]) for rank in ranks)
+
+    def guesses_by_rank(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
+        """The same before any calibration. A linear tail is added bit by bit."""
+        model = self.uncalibrated()
+        tail, scores, done = model.tail(ranks[-1]), None, 0
+        for rank in ranks:
+            if rank <= tail.start:
+                yield model.decode(codes[:, :rank])
+                continue
+            if scores is None:
+                scores, outputs = model.tail_scores(codes), model.decode(codes[:, : tail.start])
+            added = slice(done, done := rank - tail.start)
+            yield (outputs := outputs + scores[:, added] @ tail.axes[added])
+
+    def hidden_guesses(self, codes: FloatArray, distortion: Distortion) -> FloatArray:
+        """Scaled values for cells that the encoder did not see.
+
+        A calibration was fitted to levels that it saw, and would be far too sure of these.
+        """
+        outputs = self._guesses(codes)
+        return outputs if self.calibration else distortion.mean(outputs)
+
+    def tail(self, rank: int) -> LinearTail:
+        """Of its first `rank` variables. Their errors and effects have closed forms."""
+        if self.calibration:
+            return LinearTail(rank)
+        if self.further and rank > self.further.start:
+            tail = self.further.tail(self.encoder, rank)
+        else:
+            tail = self.decoder.tail(rank)
+        if self.output_axes is None or not len(tail.axes):
+            return tail
+        readers = None if tail.readers is None else tail.readers @ self.output_axes
+        return LinearTail(tail.start, tail.axes @ self.output_axes, readers)
+
+    def tail_scores(self, codes: FloatArray) -> FloatArray:
+        """(rows, the tail's variables): what each of its axes is multiplied by."""
+        if self.further and codes.shape[1] > self.further.start and not self.calibration:
+            return self.further.scores(self.encoder, codes, self.decoder.decode)
+        return codes[:, self.tail(codes.shape[1]).start :]
+
+    def curved_variables(self, rank: int) -> int:
+        """How many of the first `rank` could fill space. Later ones only correct them linearly."""
+        return self.uncalibrated().tail(rank).start
+
+    def compact_decoder(self) -> tuple[Self, FloatArray | None]:
+        """A model that decodes to fewer columns, and the orthonormal axes that those are on."""
+        return (self, None) if self.calibration else (self.of_scores(), self.output_axes)
+
+    @property
+    def has_linear_encoder(self) -> bool:
+        """Whether its variables are weighted sums of the inputs."""
+        return self.encoder.is_linear and not isinstance(self.further, ResidualPCA)
+
+    def kept_features(self, rank: int) -> IntArray | None:
+        return self.encoder.kept_features(rank)
+
+    def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
+        """(inputs, rank): each variable's derivatives at this row."""
+        if (axes := self.input_axes) is not None:
+            return axes.T @ self.of_scores().slopes(axes @ row, rank, step)
+        if isinstance(self.further, ResidualPCA):
+            return central_differences(partial(self.encode, rank=rank), row, step)
+        return self.encoder.slopes(row, rank, step)
+
+    def unprojected(self) -> Self:
+        return replace(self, encoder=self.encoder.unprojected())
+
+    def up_to(self, rank: int) -> Self:
+        calibration = self.calibration and self.calibration.up_to(rank)
+        return replace(self._with_halves(lambda part: part.up_to(rank)), calibration=calibration)
+
+    def in_float64(self) -> Self:
+        return self._with_halves(lambda part: part.in_float64())
+
+    def _with_halves(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, encoder=change(self.encoder), decoder=change(self.decoder))
+
+
+def central_differences(encode: RowMap, row: FloatArray, step: FloatArray | float) -> FloatArray:
+    """(inputs, variables), with one step for all inputs or one for each."""
+    steps = np.broadcast_to(step, row.shape)
+    above, below = (encode(row + sign * np.diag(steps)) for sign in (1, -1))
+    return np.asarray((above - below) / (2 * steps[:, None]))

@@ -9,16 +9,13 @@ from dimscan.columns.distortion import Distortion
 from dimscan.columns.scaling import Scaler
 from dimscan.columns.targets import Targets
 from dimscan.columns.transforms import TURN
-from dimscan.models.base import LinearTail, Model
-from dimscan.models.calibrated import hidden_guesses
+from dimscan.models.base import LinearTail, Model, RowMap
 from dimscan.models.filler import Filler
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
 from dimscan.numerics.holes import can_place
 from dimscan.numerics.threads import in_threads
 
 _THREAD_ROWS = 4096  # blocks of wide rows hold fewer, and go one at a time to spare memory
-
-_RowMap = Callable[[FloatArray], FloatArray]
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ class Codec:
     def filled_scaled(self, scaled: FloatArray) -> FloatArray:
         return self.filler.filled(scaled, np.isnan(scaled)) if self.filler else scaled
 
-    def _by_rows(self, function: _RowMap, values: FloatArray, columns: int) -> FloatArray:
+    def _by_rows(self, function: RowMap, values: FloatArray, columns: int) -> FloatArray:
         """A function of scaled rows, for each row of features that it can encode."""
         return _by_blocks(
             lambda block: function(self.scaler.apply(block)), values, columns, self.can_encode
@@ -115,7 +112,7 @@ class Codec:
         codes = self.encode_scaled(filled)
         if self.scaler.transforms.depth:
             return self.decode_scaled(codes)
-        return hidden_guesses(self.model, self.distortion, codes)
+        return self.model.hidden_guesses(codes, self.distortion)
 
     def predict(self, values: FloatArray) -> FloatArray:
         """Both halves in one, which even with no variable tells which rows are incomplete."""
@@ -197,7 +194,7 @@ def _complete(rows: FloatArray) -> BoolArray:
 
 
 def _by_blocks(
-    function: _RowMap,
+    function: RowMap,
     rows: FloatArray,
     columns: int,
     usable: Callable[[FloatArray], BoolArray] = _complete,

@@ -7,8 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dimscan.models.base import Model
-from dimscan.models.components import OnComponents
-from dimscan.models.linear_variables import LinearVariables
+from dimscan.models.kernel import linear_variables
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.gaussian import Gaussian
 
@@ -35,7 +34,7 @@ class Refinement(NamedTuple):
 
 @dataclass(frozen=True)
 class Filler:
-    """In scaled units. Pickled estimators name this class, and those that it holds."""
+    """In scaled units."""
 
     start: "Gaussian | Filler"
     refinement: Refinement | None = None
@@ -61,8 +60,7 @@ class Filler:
         """Of a run's own: a Gaussian, which linear variables may refine."""
         parts = {"start": vars(self.start)}
         if own := self.refinement:
-            assert isinstance(own.model, OnComponents)
-            sizes = {"axes": own.model.axes, "rank": own.rank, "steps": own.steps}
+            sizes = {"axes": own.model.input_axes, "rank": own.rank, "steps": own.steps}
             sizes |= {} if own.ends is None else {"ends": own.ends}
             parts |= {"misses": vars(own.misses), "model": own.model.to_arrays() | sizes}
         arrays = {f"{part}/{name}": each for part in parts for name, each in parts[part].items()}
@@ -75,7 +73,7 @@ class Filler:
 
         refinement = None
         if own := part("model"):
-            model = OnComponents(LinearVariables.of(own), own["axes"], rebuilds=True)
+            model = linear_variables(own).on_components(own["axes"], rebuilds=True)
             misses = Gaussian(**part("misses"))
             rank, steps = int(own["rank"]), int(own["steps"])
             refinement = Refinement(model, rank, misses, steps, own.get("ends"))

@@ -1,38 +1,101 @@
-"""Just enough of ONNX's graphs to write arithmetic in them as it is written in NumPy."""
+"""Trace NumPy code into an ONNX graph.
 
-from dataclasses import dataclass, replace
+A `Tensor` looks to that code like an array of one row, and records what is done to it. The graph
+then does the same to any number of rows. So the code may work in blocks of rows, and in place. It
+may not mix rows, branch on their values, or call `np.asarray`: all of those raise an `InputError`.
+
+It differs from an array in two ways. It keeps its precision, which is float32 unless it is `cast`:
+constants are rounded to that, and `astype` never widens it. And an index gives a copy, not a view.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
 from onnx import TensorProto, checker, helper, numpy_helper
 
+from dimscan.errors import InputError
+
 _OPSET, _IR_VERSION = 17, 8  # of 2022, so that older runtimes in R and the browser can read them
-_RESULTS: dict[str, type[np.generic]] = {"Less": np.bool_, "ArgMax": np.int64}
+
+_OPERATORS: dict[Any, str] = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.matmul: "MatMul",
+    np.power: "Pow",
+    np.maximum: "Max",
+    np.minimum: "Min",
+    np.negative: "Neg",
+    np.absolute: "Abs",
+    np.reciprocal: "Reciprocal",
+    np.sqrt: "Sqrt",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.sin: "Sin",
+    np.tanh: "Tanh",
+    np.floor: "Floor",
+    np.rint: "Round",
+    np.isnan: "IsNaN",
+    np.less: "Less",
+    np.less_equal: "LessOrEqual",
+    np.greater: "Greater",
+    np.greater_equal: "GreaterOrEqual",
+    np.equal: "Equal",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
+    np.invert: "Not",
+}
 
 
 class Graph:
     """From one float32 matrix of any number of rows to another."""
 
     def __init__(self, name: str, columns: int) -> None:
-        self.nodes: list[Any] = []
-        self.constants: dict[object, Any] = {}  # by their content
-        self.input = Tensor(self, name, np.float32)
+        self._nodes: list[Any] = []
+        self._constants: dict[object, Any] = {}  # by their content
         self._input = _matrix(name, columns)
+        self.input: Any = Tensor(self, name, (1, columns), np.float32)  # stands in for an array
 
-    def to_bytes(
-        self, result: "Tensor", name: str, columns: int, metadata: dict[str, str]
-    ) -> bytes:
-        last = helper.make_node("Identity", [result.name], [name])
-        graph = helper.make_graph(
-            [*self.nodes, last],
-            "dimscan",
-            [self._input],
-            [_matrix(name, columns)],
-            [*self.constants.values()],
-        )
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator.lower()}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def constant(self, value: Any, dtype: DTypeLike = np.int64) -> str:
+        array, constants = np.asarray(value, dtype), self._constants
+        if (key := (array.dtype, array.shape, array.tobytes())) not in constants:
+            constants[key] = numpy_helper.from_array(array, f"constant_{len(constants)}")
+        return str(constants[key].name)
+
+    def in_each_row(self, value: Any, shape: tuple[int, ...], dtype: DTypeLike) -> "Tensor":
+        """A constant or a tensor, broadcast to this shape."""
+        if isinstance(value, Tensor) and value.shape == shape:
+            return value.cast(dtype)
+        rows = self.node("Shape", self._input.name, end=1)
+        sizes = self.node("Concat", rows, self.constant(shape[1:]), axis=0)
+        return Tensor(self, self.node("Expand", self.operand(value, dtype), sizes), shape, dtype)
+
+    def operand(self, value: Any, dtype: DTypeLike) -> str:
+        return value.cast(dtype).name if isinstance(value, Tensor) else self.constant(value, dtype)
+
+    def to_bytes(self, result: Any, name: str, metadata: dict[str, str]) -> bytes:
+        """With only what the result depends on."""
+        last = self.in_each_row(result, result.shape, np.float32).name
+        nodes, needed = [helper.make_node("Identity", [last], [name])], {last}
+        for node in reversed(self._nodes):
+            if node.output[0] in needed:
+                nodes.append(node)
+                needed.update(node.input)
+        constants = [each for each in self._constants.values() if each.name in needed]
+        output = _matrix(name, result.shape[1])
         model = helper.make_model(
-            graph,
+            helper.make_graph(nodes[::-1], "dimscan", [self._input], [output], constants),
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="dimscan",
@@ -43,76 +106,234 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-@dataclass(frozen=True)
-class Tensor:
-    """A matrix in a graph. An array or a number beside it becomes a constant of its type."""
+def _refuse(*_: Any, **__: Any) -> NoReturn:
+    raise InputError.of(
+        "This model has no form in ONNX. Export another {--rank}, or use dimscan encode."
+    )
 
-    graph: Graph
-    name: str
-    dtype: type[np.generic]
 
-    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
-        inputs = [self.name, *(self._operand(other) for other in others)]
-        name = f"{operator.lower()}_{len(self.graph.nodes)}"
-        self.graph.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return Tensor(self.graph, name, _RESULTS.get(operator, self.dtype))
+class Tensor(NDArrayOperatorsMixin):
+    """A value in a graph. Its first axis is that of the rows."""
 
-    def cast(self, dtype: type[np.generic]) -> "Tensor":
-        if dtype == self.dtype:
-            return self
-        cast = self.apply("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-        return Tensor(self.graph, cast.name, dtype)
+    def __init__(self, graph: Graph, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.graph, self._name, self.shape, self.dtype = graph, name, shape, np.dtype(dtype)
+        self._written: list[tuple[NDArray[np.intp], Tensor]] = []  # since it was last read
 
-    def columns(self, places: Any) -> "Tensor":
-        return self.apply("Gather", self._constant(places, np.int64), axis=1)
+    __array__ = __bool__ = __float__ = __iter__ = _refuse
 
-    def beside(self, *others: "Tensor") -> "Tensor":
-        return self.apply("Concat", *others, axis=1)
+    def __len__(self) -> int:
+        return 1
 
-    def replaced(
-        self, width: int, changed: dict[tuple[int, ...], "Tensor"], wanted: int = 0
-    ) -> "Tensor":
-        """All of its `width` columns, or the first `wanted`, with each key's set to its matrix."""
-        if not changed and wanted in (0, width):
-            return self
-        places, targets = np.arange(wanted or width), [at for columns in changed for at in columns]
-        places[targets] = width + np.arange(len(targets))
-        return self.beside(*changed.values()).columns(places)
+    def __getattr__(self, name: str) -> Any:
+        """An array's methods, such as `sum` and `clip`, are NumPy's functions."""
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return partial(_FUNCTIONS.get(getattr(np, name, None)) or _refuse(), self)
 
-    def choose(self, if_true: "Tensor", if_false: "Tensor") -> "Tensor":
-        """By this one, which is the result of a comparison."""
-        return replace(self.apply("Where", if_true, if_false), dtype=if_true.dtype)
+    @property
+    def name(self) -> str:
+        """Of its present value. Cells that were written one after another join it in one step."""
+        if self._written:
+            (places, values), self._written = zip(*self._written, strict=True), []
+            sources, targets = self._places(), np.concatenate(places, axis=None)
+            sources.flat[targets] = sources.size + np.arange(targets.size)
+            self._name = (
+                _concatenate([x._flat() for x in (self, *values)], 1)._gathered(sources).name
+            )
+        return self._name
 
-    def row_sums(self) -> "Tensor":
-        return self.apply("ReduceSum", self._constant([1], np.int64))
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
-    def squares(self) -> "Tensor":
-        return (self * self).row_sums()
+    @property
+    def mT(self) -> "Tensor":
+        return self._gathered(self._places().mT) if self.ndim > 2 else _refuse()
 
-    def __add__(self, other: Any) -> "Tensor":
-        return self.apply("Add", other)
+    def cast(self, dtype: DTypeLike) -> "Tensor":
+        name, to = self.name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        name = name if dtype == self.dtype else self.graph.node("Cast", name, to=to)
+        return Tensor(self.graph, name, self.shape, dtype)
 
-    def __sub__(self, other: Any) -> "Tensor":
-        return self.apply("Sub", other)
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
+        return self.cast(_precision([self]) if np.dtype(dtype) == np.float64 else dtype)
 
-    def __mul__(self, other: Any) -> "Tensor":
-        return self.apply("Mul", other)
+    def __getitem__(self, key: Any) -> "Tensor":
+        return self._gathered(self._places(key))
 
-    def __truediv__(self, other: Any) -> "Tensor":
-        return self.apply("Div", other)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        places = self._places(key)
+        new = self.graph.in_each_row(value, places.shape, self.dtype)
+        if np.array_equal(places, self._places()):
+            self._name, self._written = new.name, []
+        else:
+            self._written.append((places, new))
 
-    def __matmul__(self, other: Any) -> "Tensor":
-        return self.apply("MatMul", other)
+    def _places(self, key: Any = ...) -> NDArray[np.intp]:
+        """Of the cells that this index picks, in a row that lies flat."""
+        rows, *others = key if isinstance(key, tuple) else (key,)
+        if rows is not ... and not (isinstance(rows, slice) and range(1)[rows]):
+            _refuse()
+        return np.arange(np.prod(self.shape)).reshape(self.shape)[rows, *others]
 
-    def _operand(self, value: Any) -> str:
-        return (value if isinstance(value, Tensor) else self._constant(value, self.dtype)).name
+    def _flat(self) -> "Tensor":
+        name = self.name if self.ndim == 2 else self.graph.node("Flatten", self.name)
+        return Tensor(self.graph, name, (1, int(np.prod(self.shape))), self.dtype)
 
-    def _constant(self, value: Any, dtype: type[np.generic]) -> "Tensor":
-        array, constants = np.asarray(value, dtype), self.graph.constants
-        if (key := (dtype, array.shape, array.tobytes())) not in constants:
-            constants[key] = numpy_helper.from_array(array, f"constant_{len(constants)}")
-        return Tensor(self.graph, constants[key].name, dtype)
+    def _gathered(self, places: NDArray[np.intp]) -> "Tensor":
+        name, graph = self.name, self.graph
+        if not np.array_equal(places, self._places()):
+            name = graph.node("Gather", self._flat().name, graph.constant(places[0]), axis=1)
+        return Tensor(graph, name, places.shape, self.dtype)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
+    ) -> Any:
+        if method != "__call__" or options or (out and not isinstance(out[0], Tensor)):
+            _refuse()
+        if ufunc in _OPERATORS:
+            result = _elementwise(_OPERATORS[ufunc], ufunc, *inputs)
+        else:
+            result = _FUNCTIONS.get(ufunc, _refuse)(*inputs)
+        if out is None:
+            return result
+        out[0][...] = result
+        return out[0]
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _FUNCTIONS.get(function, _refuse)(*args, **kwargs)
 
 
 def _matrix(name: str, columns: int) -> Any:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", columns])
+
+
+def _graph(values: Sequence[Any]) -> Graph:
+    return next(each.graph for each in values if isinstance(each, Tensor))
+
+
+def _precision(values: Sequence[Any]) -> type[np.floating]:
+    is_wide = any(isinstance(each, Tensor) and each.dtype == np.float64 for each in values)
+    return np.float64 if is_wide else np.float32
+
+
+def _samples(values: Sequence[Any]) -> list[NDArray[Any]]:
+    """Arrays like these, from which NumPy itself gives a result's shape and type."""
+    return [np.ones(x.shape, x.dtype) if isinstance(x, Tensor) else np.asarray(x) for x in values]
+
+
+def _common_type(values: Sequence[Any]) -> DTypeLike:
+    common = np.result_type(*_samples(values))
+    return _precision(values) if common.kind == "f" else common
+
+
+def _elementwise(operator: str, ufunc: Any, *inputs: Any, **attributes: Any) -> Any:
+    with np.errstate(all="ignore"):
+        like = ufunc(*_samples(inputs))
+    if like.shape[:1] != (1,) or any(x.ndim < like.ndim for x in inputs if isinstance(x, Tensor)):
+        _refuse()  # the rows would no longer be its first axis
+    graph, dtype = _graph(inputs), _common_type([*inputs, like])
+    name = graph.node(operator, *(graph.operand(x, dtype) for x in inputs), **attributes)
+    return Tensor(graph, name, like.shape, bool if like.dtype == bool else dtype)
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    every = (condition, *choices)
+    graph, like = _graph(every), np.where(*_samples(every))
+    dtype = _precision(choices) if like.dtype.kind == "f" else like.dtype
+    operands = graph.operand(condition, bool), *(graph.operand(x, dtype) for x in choices)
+    return Tensor(graph, graph.node("Where", *operands), like.shape, dtype)
+
+
+def _concatenate(parts: Sequence[Any], axis: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+    graph, like, common = _graph(parts), np.concatenate(_samples(parts), axis), _common_type(parts)
+    names = (graph.in_each_row(x, x.shape, common).name for x in parts)
+    name = graph.node("Concat", *names, axis=_within_rows(axis, like.ndim))
+    return Tensor(graph, name, like.shape, common).astype(common if dtype is None else dtype)
+
+
+def _within_rows(axis: Any, ndim: int) -> int:
+    return axis % ndim if isinstance(axis, int) and axis % ndim else _refuse()
+
+
+def _reduced(operator: str, values: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+    values = values.cast(np.float32) if values.dtype == bool else values
+    graph, axis = values.graph, _within_rows(axis, values.ndim)
+    if operator == "ReduceSum":  # in this opset, each takes the axis in its own way
+        name = graph.node(operator, values.name, graph.constant([axis]), keepdims=keepdims)
+    elif operator == "ArgMax":
+        name = graph.node(operator, values.cast(np.float32).name, axis=axis, keepdims=keepdims)
+    else:
+        name = graph.node(operator, values.name, axes=[axis], keepdims=keepdims)
+    shape = np.ones(values.shape).sum(axis, keepdims=keepdims).shape
+    return Tensor(graph, name, shape, np.int64 if operator == "ArgMax" else values.dtype)
+
+
+def _full_like(
+    like: Tensor, fill_value: Any, dtype: Any = None, order: str = "K", shape: Any = None
+) -> Tensor:
+    common = like.astype(like.dtype if dtype is None else dtype).dtype
+    return like.graph.in_each_row(fill_value, shape or like.shape, common)
+
+
+def _clip(values: Any, low: Any, high: Any) -> Any:
+    values = values if low is None else np.maximum(values, low)
+    return values if high is None else np.minimum(values, high)
+
+
+def _remainder(values: Any, period: Any) -> Any:
+    left = np.fmod(values, period)
+    return np.where(left * np.sign(period) < 0, left + period, left)
+
+
+def _arctan2(sines: Any, cosines: Any) -> Any:
+    """ONNX has none, and its arctangent is float32's."""
+    ratios: Any = np.where(sines == 0, 0, sines / cosines)
+    angles = _elementwise("Atan", np.arctan, ratios.cast(np.float32)).cast(ratios.dtype)
+    return np.where(cosines < 0, np.where(sines < 0, angles - np.pi, angles + np.pi), angles)
+
+
+def _solve(matrices: Any, columns: Any) -> Any:
+    """By Gauss–Jordan elimination with no exchange of lines, which suits positive definite ones."""
+    count = matrices.shape[-1]
+    both = np.concatenate([matrices, columns], axis=-1)
+    for k, unit in enumerate(np.eye(count)):
+        both -= (both[:, :, [k]] - unit[:, None]) / both[:, [k]][:, :, [k]] * both[:, [k]]
+    return both[:, :, count:]
+
+
+def _einsum(subscripts: str, *operands: Any) -> Any:
+    return np.vecdot(*operands) if subscripts == "ij,ij->i" else _refuse()
+
+
+# Each takes the arguments of NumPy's function.
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.cos: lambda x: np.sin(x + np.pi / 2),  # some runtimes have no cosine in float64
+    np.square: lambda x: x * x,
+    np.log1p: lambda x: np.log(x + 1),
+    np.expm1: lambda x: np.exp(x) - 1,
+    np.not_equal: lambda x, y: ~(x == y),
+    np.isfinite: lambda x: ~np.isnan(x - x),
+    np.fmod: partial(_elementwise, "Mod", np.fmod, fmod=1),
+    np.remainder: _remainder,
+    np.arctan2: _arctan2,
+    np.clip: _clip,
+    np.where: _where,
+    np.vecdot: lambda x, y: np.sum(x * y, axis=-1),
+    np.einsum: _einsum,
+    np.linalg.solve: _solve,
+    np.sum: partial(_reduced, "ReduceSum"),
+    np.max: partial(_reduced, "ReduceMax"),
+    np.min: partial(_reduced, "ReduceMin"),
+    np.argmax: partial(_reduced, "ArgMax"),
+    np.any: lambda x, *axis, **options: np.max(x, *axis, **options) > 0,
+    np.all: lambda x, *axis, **options: np.min(x, *axis, **options) > 0,
+    np.copy: lambda x: x[...],
+    np.take: lambda x, places, axis=None: x[:, places] if axis == 1 else _refuse(),
+    np.concatenate: _concatenate,
+    np.hstack: partial(_concatenate, axis=1),
+    np.column_stack: lambda parts: np.hstack([x[:, None] if x.ndim < 2 else x for x in parts]),
+    np.full_like: _full_like,
+    np.zeros_like: lambda x, *dtype, **options: _full_like(x, 0, *dtype, **options),
+    np.empty_like: lambda x, *dtype, **options: _full_like(x, 0, *dtype, **options),
+}

@@ -1,17 +1,14 @@
 """Encoding by projection: a row's codes move to the nearest point that the decoder can give."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from dimscan.models.base import Model
+from dimscan.models.base import Arrays, Model, Pair, ResidualPCA, central_differences
 from dimscan.numerics.arrays import FloatArray, squares
-
-if TYPE_CHECKING:
-    from dimscan.models.onnx_graph import Tensor
 
 _BLOCK = 2048  # rows whose activations stay in a core's cache
 _LONGEST_MOVE = 1.0  # in one step, of codes whose variance is 1
@@ -22,7 +19,7 @@ _ARRAYS = ("preconditioner", "centre", "mix")
 
 
 @dataclass(frozen=True)
-class Projected(Model):
+class Projected(Pair):
     """A `model` of one rank, whose codes take `steps` downhill on each row's squared error.
 
     A step follows the gradient, at the length that the last step's curvature suggests (Barzilai
@@ -51,10 +48,7 @@ class Projected(Model):
         return cls(model, steps, inverse, np.zeros(rank), np.eye(rank))
 
     @classmethod
-    def stored_with(cls, model: Model, arrays: Mapping[str, FloatArray]) -> Model:
-        """The model itself, if it was stored without a projection."""
-        if "projection_steps" not in arrays:
-            return model
+    def of(cls, model: Model, arrays: Arrays) -> Self:
         steps = int(arrays["projection_steps"][0])
         return cls(model, steps, *(arrays[f"projection_{name}"] for name in _ARRAYS))
 
@@ -72,7 +66,7 @@ class Projected(Model):
     def decode(self, codes: FloatArray) -> FloatArray:
         return self.model.decode(codes @ np.linalg.inv(self.mix)[: codes.shape[1]] + self.centre)
 
-    def identity(self) -> list[FloatArray]:
+    def identity(self, arrays: Arrays) -> list[FloatArray]:
         return [*self.model.identity(), self.mix]
 
     def unprojected(self) -> Self:
@@ -83,17 +77,17 @@ class Projected(Model):
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
         """A step that is kept or not would make float32's rounding look like a slope."""
-        return self.in_float64()._differences(row, rank, np.full(len(row), step))
+        return central_differences(partial(self.in_float64().encode, rank=rank), row, step)
 
     def _descended(self, rows: FloatArray, codes: FloatArray) -> FloatArray:
-        outputs, pullback = self.model.decode_with_pullback(codes)
+        outputs, pullback = self.model.decoder.decode_with_pullback(codes)
         residuals = rows.astype(outputs.dtype) - outputs
         errors, gradient, size = _squares(residuals), pullback(residuals), np.ones((len(rows), 1))
         for left in reversed(range(self.steps)):
             direction = gradient @ self.preconditioner
             size = np.minimum(size, _LONGEST_MOVE / np.sqrt(_squares(direction) + _TINY))
             tried = codes + size * direction
-            outputs, pullback = self.model.decode_with_pullback(tried)
+            outputs, pullback = self.model.decoder.decode_with_pullback(tried)
             residuals = rows.astype(outputs.dtype) - outputs
             rise = _squares(residuals) - errors
             codes = np.where(rise < 0, tried, codes)
@@ -106,27 +100,11 @@ class Projected(Model):
                 errors = errors + np.minimum(rise, 0)
         return codes
 
-    def encode_in_onnx(self, inputs: "Tensor", rank: int) -> "Tensor":
-        """The same steps, unrolled."""
-        codes = self.model.encode_in_onnx(inputs, rank)
-        outputs, pullback = self.model.decode_with_pullback_in_onnx(codes, rank)
-        errors, gradient = (inputs - outputs).squares(), pullback(inputs - outputs)
-        size = errors * 0 + 1
-        for _ in range(self.steps):
-            direction = gradient @ self.preconditioner
-            lengths = (direction.squares() + _TINY).apply("Sqrt") / _LONGEST_MOVE
-            size = size.apply("Min", lengths.apply("Reciprocal"))
-            tried = codes + size * direction
-            outputs, pullback = self.model.decode_with_pullback_in_onnx(tried, rank)
-            rise = (inputs - outputs).squares() - errors
-            lower, fall = rise.apply("Less", 0), size * (gradient * direction).row_sums()
-            size = size * fall / (rise + fall * 2).apply("Max", size * fall / _LARGEST_SIZE + _TINY)
-            gradient = lower.choose(pullback(inputs - outputs), gradient)
-            codes, errors = lower.choose(tried, codes), errors + rise.apply("Min", 0)
-        return (codes - self.centre) @ self.mix
 
-    def decode_in_onnx(self, codes: "Tensor", rank: int) -> "Tensor":
-        return self.model.decode_in_onnx(codes @ np.linalg.inv(self.mix) + self.centre, rank)
+def with_projection(model: Model, rank: int, arrays: Arrays) -> Model:
+    """A model of one rank, with any projection and further variables that were stored with it."""
+    model = Model.of(Projected.of(model, arrays)) if "projection_steps" in arrays else model
+    return replace(model, further=ResidualPCA.of(rank, arrays))
 
 
 def _squares(values: FloatArray) -> FloatArray:

@@ -15,10 +15,10 @@ from dimscan.numerics.arrays import FloatArray, cached_slices, squares
 from dimscan.numerics.optimise import damping, pairs_of, solved, step_length, unpacked
 from dimscan.numerics.threads import in_threads
 
-MOST_STEPS, LONGEST_STEP, RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
-SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
+_MOST_STEPS, _LONGEST_STEP, _RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
+_SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
 _LOADING_PENALTY = 10.0
-SETTLED = 0.1  # in χ²; one more step is taken, which squares it
+_SETTLED = 0.1  # in χ²; one more step is taken, which squares it
 _SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
 _FREE = 1e-3  # the penalty on an intercept
 _SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
@@ -55,9 +55,12 @@ class Factors(NamedTuple):
 
 def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
     """Each row's likeliest codes, under a standard normal prior."""
-    start = np.zeros((len(counts), len(loadings) - 1))
-    rows = Counted(counts, counts[:, 0], dispersion)
-    return _Posterior(loadings, dispersion).modes(rows, start, SETTLED) if start.size else start
+    posterior, start = _Posterior(loadings, dispersion), np.zeros((len(counts), len(loadings) - 1))
+    if not start.size:
+        return start
+    if not isinstance(counts, np.ndarray):  # they are being traced into a graph
+        return posterior.unrolled_modes(counts, start)
+    return posterior.modes(Counted(counts, counts[:, 0], dispersion), start, _SETTLED)
 
 
 class _Posterior:
@@ -75,19 +78,42 @@ class _Posterior:
         """A step that lowers a row's likelihood is taken back, and tried again shorter."""
         codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
         rows, totals = np.arange(len(codes)), counts.sum(axis=1)
-        for _ in range(MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             tried = codes[rows] + moves[rows]
-            losses, slopes, curvatures = self._around(counts, totals[rows, None], tried)
-            ahead, better = solved(curvatures, slopes), losses < (least + SLACK * totals)[rows]
-            done = better & (np.einsum("ij,ij->i", ahead, slopes) < settled)
-            ahead /= np.maximum(1, np.sqrt(squares(ahead)) / LONGEST_STEP)[:, None]
+            losses, ahead, gains = self._step(counts, totals[rows, None], tried)
+            better = losses < (least + _SLACK * totals)[rows]
+            done = better & (gains < settled)
             codes[rows[better]], least[rows[better]] = tried[better], losses[better]
-            moves[rows] = np.where(better[:, None], ahead, RETREAT * moves[rows])
+            moves[rows] = np.where(better[:, None], ahead, _RETREAT * moves[rows])
             codes[rows[done]] += moves[rows[done]]
             if done.all():
                 break
             rows, counts = rows[~done], counts[~done] if done.any() else counts
         return codes
+
+    def unrolled_modes(self, counts: FloatArray, start: FloatArray) -> FloatArray:
+        """The same steps for a graph, which cannot drop rows. A settled row moves no more."""
+        codes, moves, least = start, start, np.full(len(start), np.inf)
+        totals, unsettled = counts.sum(axis=1), np.ones(len(start), bool)
+        for _ in range(_MOST_STEPS):
+            tried = codes + moves
+            losses, ahead, gains = self._step(counts, totals[:, None], tried)
+            better = unsettled & (losses < least + _SLACK * totals)
+            done = better & (gains < _SETTLED)
+            codes, least = np.where(better[:, None], tried, codes), np.where(better, losses, least)
+            moves = np.where(better[:, None], ahead, _RETREAT * moves)
+            codes, unsettled = codes + moves * done[:, None], unsettled & ~done
+        return codes
+
+    def _step(
+        self, counts: FloatArray, totals: FloatArray, codes: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Minus its logarithm; Newton's step, cut to the longest; and the χ² of the whole step."""
+        losses, slopes, curvatures = self._around(counts, totals, codes)
+        ahead = solved(curvatures, slopes)
+        gains = np.einsum("ij,ij->i", ahead, slopes)
+        ahead /= np.maximum(1, np.sqrt(squares(ahead)) / _LONGEST_STEP)[:, None]
+        return losses, ahead, gains
 
     def _around(
         self, counts: FloatArray, totals: FloatArray, codes: FloatArray
@@ -95,8 +121,9 @@ class _Posterior:
         """Minus its logarithm, the slope of that logarithm, and minus its curvature."""
         terms, dispersion = self._terms, self._dispersion
         # All rows start at 0, where they have the same shares.
+        at_start = isinstance(codes, np.ndarray) and not codes.any()
         logs, shares = _shares(
-            _with_ones(codes if codes.any() else codes[:1], terms.dtype) @ self._loadings
+            _with_ones(codes[:1] if at_start else codes, terms.dtype) @ self._loadings
         )
         centres = (shares @ terms).astype(np.float64)
         if dispersion:
@@ -121,11 +148,11 @@ def _losses(
     counts: FloatArray, logs: FloatArray, shares: FloatArray, dispersion: float
 ) -> FloatArray:
     """Each row's minus log-likelihood, but for what no share changes."""
-    losses = -np.vecdot(counts, logs).astype(np.float64)
+    losses: FloatArray = -np.vecdot(counts, logs).astype(np.float64)
     if dispersion:
         spreads = np.log1p(dispersion * counts.sum(axis=1, keepdims=True) * shares)
         losses += np.vecdot(counts + 1 / dispersion, spreads)
-    return np.asarray(losses)
+    return losses
 
 
 def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:

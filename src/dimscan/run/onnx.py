@@ -6,6 +6,8 @@ That is used only to scale a feature whose logarithm float32 would blur.
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +16,13 @@ from dimscan.columns.scaling import Scaler
 from dimscan.columns.shares import LARGEST_LOGIT, Categories, Counts
 from dimscan.columns.transforms import SEAM, TURN, Angle, Category
 from dimscan.models.codec import Codec
-from dimscan.models.onnx_graph import Graph, Tensor
-from dimscan.numerics.arrays import FloatArray
+from dimscan.models.kernel import OwnColumns
+from dimscan.models.onnx_graph import Graph
+from dimscan.numerics.arrays import FloatArray, IntArray
 
 _MOST_LOG_OFFSET = 1e3  # a logarithm's mean over its spread, up to which four digits are kept
+
+Tensor = Any  # of a `Graph`, which stands in for an array
 
 
 def graphs(
@@ -34,54 +39,69 @@ def graphs(
                 for each in categories
             }
         )
-    result, columns = "features", len(features)
+    result = "features"
     if targets := codec.targets:
         result = "probabilities" if targets.task.classes else "targets"
-        metadata[result], columns = json.dumps(targets.outputs), len(targets.outputs)
+        metadata[result] = json.dumps(targets.outputs)
     encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
     encoded = _encode(codec, encoder.input)
     decoded = _decode(codec, decoder.input)
     return {
-        "encoder.onnx": encoder.to_bytes(encoded, "codes", len(codes), metadata),
-        "decoder.onnx": decoder.to_bytes(decoded, result, columns, metadata),
+        "encoder.onnx": encoder.to_bytes(encoded, "codes", metadata),
+        "decoder.onnx": decoder.to_bytes(decoded, result, metadata),
     }
+
+
+class _TracedScaler(Scaler):
+    """For own columns, whose decoder scales its codes."""
+
+    def of_features(self, features: Sequence[int] | IntArray) -> Scaler:
+        return _TracedScaler(**vars(super().of_features(features)))
+
+    def apply(self, values: Tensor) -> Tensor:
+        return _scale(self, values)
 
 
 def _encode(codec: Codec, values: Tensor) -> Tensor:
     if (kept := codec.kept_features) is not None:
-        return (
-            values.columns(kept) / values.row_sums()
-            if codec.scaler.transforms.depth
-            else values.columns(kept)
-        )
-    codes = codec.model.encode_in_onnx(_scale(codec.scaler, values), codec.rank)
-    return codes + _nan_if_missing(values)
+        is_counts = codec.scaler.transforms.depth
+        return values[:, kept] / _row_sums(values) if is_counts else values[:, kept]
+    return codec.model.encode(_scale(codec.scaler, values), codec.rank) + _nan_if_missing(values)
 
 
 def _decode(codec: Codec, codes: Tensor) -> Tensor:
-    kept = codec.kept_features
-    inputs = codes if kept is None else _scale(codec.scaler.of_features(kept), codes)
-    scaled = _mean(codec.distortion, codec.model.decode_in_onnx(inputs, codec.rank))
+    model = codec.model
+    if isinstance(model.encoder, OwnColumns):
+        own = replace(model.encoder, scaler=_TracedScaler(**vars(codec.scaler)))
+        model = replace(model, encoder=own, decoder=own)
+    scaled = _mean(codec.distortion, model.decode(codes))
     return _unscale(codec.output_scaler, scaled).cast(np.float32) + _nan_if_missing(codes)
 
 
 def _mean(distortion: Distortion, outputs: Tensor) -> Tensor:
     if distortion.is_categorical:
-        return outputs.apply("Softmax", axis=1)
-    width, changed = sum(len(group.columns or ()) for group in distortion.groups), {}
+        return _softmax(outputs)
     for loss, columns in distortion.groups:
         if isinstance(loss, Counts):
-            shares = outputs.columns(range(len(loss.mean) - 1)).apply("Softmax", axis=1)
-            logs = (shares * loss.depth + 1).apply("Log").beside(outputs.columns([0]))
-            return (logs - loss.mean) / loss.scale
+            logs = np.log1p(_softmax(outputs[:, :-1]) * loss.depth)
+            return (np.hstack([logs, outputs[:, :1]]) - loss.mean) / loss.scale
         if isinstance(loss, Categories):
-            logits = outputs.columns(columns).apply("Clip", -LARGEST_LOGIT, LARGEST_LOGIT)
+            logits = outputs[:, columns].clip(-LARGEST_LOGIT, LARGEST_LOGIT)
             own = np.split(np.arange(len(loss.mean)), loss.starts[1:])
-            first, *others = (logits.columns(at).apply("Softmax", axis=1) for at in own)
-            changed[columns or ()] = (first.beside(*others) - loss.mean) / loss.scale
+            shares = np.hstack([_softmax(logits[:, at]) for at in own])
+            outputs[:, columns] = (shares - loss.mean) / loss.scale
         elif columns and loss.link == "softmax":
-            changed[columns] = outputs.columns(columns).apply("Softmax", axis=1)
-    return outputs.replaced(width, changed)
+            outputs[:, columns] = _softmax(outputs[:, columns])
+    return outputs
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / _row_sums(powers)
+
+
+def _row_sums(values: Tensor) -> Tensor:
+    return values.sum(axis=1, keepdims=True)
 
 
 def _level_numbers(category: Category) -> FloatArray:
@@ -92,10 +112,6 @@ def _level_numbers(category: Category) -> FloatArray:
         numbers if exact and numbers is not None else np.arange(len(category.levels.labels) or 1)
     )
     return found.astype(np.float32).astype(np.float64)
-
-
-def _equals(values: Tensor, numbers: FloatArray) -> Tensor:
-    return (values - numbers).apply("Abs").apply("Less", 1e-30).cast(values.dtype)
 
 
 def _precision(scaler: Scaler) -> type[np.floating]:
@@ -111,55 +127,52 @@ def _split(numbers: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def _scale(scaler: Scaler, values: Tensor) -> Tensor:
-    values = values.cast(_precision(scaler))
-    logs, angles = scaler.transforms.logs, scaler.transforms.angles
-    features, changed = len(scaler.low), {}
-    if logs:
+    values, features, keep = values.cast(_precision(scaler)), len(scaler.low), scaler.varying
+    added = np.zeros((len(values), len(keep) - scaler.transforms.reads_counts - features))
+    transformed: Tensor = np.hstack([values, added]) if added.size else values.copy()
+    if logs := scaler.transforms.logs:
         columns, offsets = zip(*logs, strict=True)
-        changed[columns] = (values.columns(columns) + offsets).apply("Log")
-    for sine, (column, period, _) in enumerate(angles, features):
-        # Some runtimes have no cosine in float64.
-        phases = values.columns([column]).apply("Mod", period, fmod=1) * (TURN / period)
-        changed[column, sine] = (phases + np.array([TURN / 4, 0])).apply("Sin") * (period / TURN)
+        transformed[:, columns] = np.log(values[:, columns] + offsets)
+    for sine, (column, period, _) in enumerate(scaler.transforms.angles, features):
+        phases = np.fmod(values[:, [column]], period) * (TURN / period)
+        transformed[:, [column, sine]] = np.hstack([np.cos(phases), np.sin(phases)]) * (
+            period / TURN
+        )
     for category, places in scaler.transforms.level_columns(features):
         numbers = _level_numbers(category)
-        own = _equals(values.columns([category.column]), numbers)
+        own = (values[:, [category.column]] == numbers).cast(values.dtype)
         pooling = np.minimum(np.arange(len(numbers)), category.width - 1)[:, None] == range(
             len(places)
         )
-        changed[tuple(places)] = own @ pooling / own.row_sums()  # a new level gives NaN
-    keep = scaler.varying
-    transformed = values.replaced(features, changed, len(keep) - scaler.transforms.reads_counts)
+        transformed[:, places] = own @ pooling / _row_sums(own)  # a new level gives NaN
     if depth := scaler.transforms.depth:
-        totals = values.row_sums()
-        transformed = ((values / totals if depth.shares else values) * depth.usual + 1).apply("Log")
-        transformed = transformed.beside(totals.apply("Log")) if depth.shares else transformed
+        totals = _row_sums(values)
+        transformed = np.log1p((values / totals if depth.shares else values) * depth.usual)
+        transformed = np.hstack([transformed, np.log(totals)]) if depth.shares else transformed
     mean, rest = _split(scaler.mean[keep])
-    scaled = (transformed.columns(np.flatnonzero(keep)) - mean - rest) / scaler.scale[keep]
+    scaled = (transformed[:, np.flatnonzero(keep)] - mean - rest) / scaler.scale[keep]
     return scaled.cast(np.float32)
 
 
 def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
-    keep, features, changed = scaler.varying, len(scaler.low), {}
+    keep, features = scaler.varying, len(scaler.low)
     scaled, (mean, rest) = scaled.cast(_precision(scaler)), _split(scaler.mean)
-    spread = scaled.columns(np.maximum(np.cumsum(keep) - 1, 0)) * (scaler.scale * keep)
+    spread = scaled[:, np.maximum(np.cumsum(keep) - 1, 0)] * (scaler.scale * keep)
     transformed = spread + rest + mean
+    values = transformed[:, :features]
     if logs := scaler.transforms.logs:
         columns, offsets = zip(*logs, strict=True)
-        changed[columns] = (transformed.columns(columns).apply("Exp") - offsets).apply("Max", 0)
+        values[:, columns] = np.maximum(np.exp(transformed[:, columns]) - offsets, 0)
     for sine, angle in enumerate(scaler.transforms.angles, features):
         if scaler.modelled[angle.column]:
-            cosines, sines = transformed.columns([angle.column]), transformed.columns([sine])
-            changed[angle.column,] = _angle(cosines, sines, angle)
+            cosines, sines = transformed[:, angle.column], transformed[:, sine]
+            values[:, angle.column] = _angle(cosines, sines, angle)
     for category, places in scaler.transforms.level_columns(features):
-        shares = (transformed.columns(places) * category.shares()).cast(np.float32)
-        likeliest = _equals(
-            shares.apply("ArgMax", axis=1).cast(scaled.dtype), np.arange(len(places) + 0.0)
-        )
-        changed[category.column,] = likeliest @ _level_numbers(category)[: len(places), None]
-    values = transformed.replaced(len(keep), changed, features)
+        likeliest = (transformed[:, places] * category.shares()).argmax(axis=1, keepdims=True)
+        is_level = (likeliest == np.arange(len(places))).cast(values.dtype)
+        values[:, [category.column]] = is_level @ _level_numbers(category)[: len(places), None]
     if depth := scaler.transforms.depth:
-        values = (values.apply("Exp") - 1).apply("Max", 0) / depth.usual
+        values = np.maximum(np.expm1(values), 0) / depth.usual
     if scaler.modelled.all():
         return values
     constants = scaler.constants
@@ -170,13 +183,11 @@ def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
 
 
 def _angle(cosines: Tensor, sines: Tensor, angle: Angle) -> Tensor:
-    """ONNX has no atan2, and its arctangent is float32's."""
-    turns = (sines / cosines).cast(np.float32).apply("Atan").cast(sines.dtype) / TURN
-    turns += cosines.apply("Less", 0).cast(sines.dtype) * 0.5 + (SEAM - angle.start / angle.period)
-    return (turns - turns.apply("Floor") - SEAM).apply("Max", 0) * angle.period + angle.start
+    turns = np.arctan2(sines, cosines) / TURN + (SEAM - angle.start / angle.period)
+    return np.maximum(turns - np.floor(turns) - SEAM, 0) * angle.period + angle.start
 
 
 def _nan_if_missing(values: Tensor) -> Tensor:
     """0 for a complete row. A constant feature is otherwise neither read nor computed."""
-    sums = values.row_sums()
+    sums = _row_sums(values)
     return sums - sums

@@ -9,7 +9,7 @@ import numpy as np
 
 from dimscan.columns.scaling import Scaler
 from dimscan.methods.kernel.ridge import Regression, Sample, draw_centres
-from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, shares_of, squares, unit_columns
 from dimscan.numerics.threads import in_threads
 
@@ -49,12 +49,14 @@ class ColumnSearch:
             noise = np.sum(regression.linear_residuals**2) / self.variance
             found = regression.solved(regression.penalty_for(float(noise)))
             decoder = KernelDecoder(metric, found.centres, found.coefficients, found.slopes)
-            missed = self.checked.outputs - decoder(self.checked.inputs[:, columns])
+            missed = self.checked.outputs - decoder.decode(self.checked.inputs[:, columns])
             self._fits[key] = Fit(self.checked.error(missed), decoder)
         return self._fits[key]
 
     def residuals(self, chosen: Chosen, rows: Sample) -> FloatArray:
-        outputs = self.fit(chosen).decoder(rows.inputs[:, self.scaler.columns_of(sorted(chosen))])
+        outputs = self.fit(chosen).decoder.decode(
+            rows.inputs[:, self.scaler.columns_of(sorted(chosen))]
+        )
         return rows.outputs - outputs.astype(np.float32)
 
     @cached_property

@@ -15,9 +15,9 @@ from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, Reach, ha
 from dimscan.methods.kernel.column_search import Chosen, ColumnSearch, half_whitening, with_jitter
 from dimscan.methods.kernel.ridge import Sample, draw_centres, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import Objective
-from dimscan.models.base import Model
-from dimscan.models.kept_columns import KeptColumns
-from dimscan.models.residual_regression import ResidualRegression
+from dimscan.models.base import Model, ResidualRegression
+from dimscan.models.kernel import OwnColumns
+from dimscan.names import matching
 from dimscan.numerics.pca import pivots, project
 from dimscan.numerics.rows import Rows
 
@@ -45,13 +45,15 @@ class ColumnsMethod(RankSearchMethod):
                     sets[rank] = better
             sets.append(chosen)
         self._sets = [search.ordered(each, len(forced)) for each in sets]
-        self._last = self._head(len(sets) - 1)
-        if not predicts:
-            self._last = self._with_tail(self._last)
-        return Reach(len(sets) - 1, len(self._last.features))
+        head = self._head(curved := len(sets) - 1)
+        none = ResidualRegression.none(curved)
+        self._last, self._further = (head, none) if predicts else self._with_tail(head)
+        return Reach(curved, len(self._last.features))
 
     def train(self, job: Job) -> Model:
-        return self._last if job.ranks[0] == self.reach.curved else self._head(job.ranks[0])
+        if (rank := job.ranks[0]) == self.reach.curved:
+            return Model.of(self._last, self._further)
+        return Model.of(self._head(rank), ResidualRegression.none(rank))
 
     def facts(self, job: Job) -> dict[str, Any]:
         own = self._last.features if job.ranks[0] == self.reach.curved else self._sets[job.ranks[0]]
@@ -59,9 +61,8 @@ class ColumnsMethod(RankSearchMethod):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        return KeptColumns.of(
-            stored.weights, basis.scaler, None if basis.targets else basis.pca_axes
-        )
+        own = OwnColumns.of(stored.weights, basis.scaler, None if basis.targets else basis.pca_axes)
+        return Model.of(own, ResidualRegression.of(own.curved, stored.weights))
 
     def curves(self) -> list[CurveModels]:
         return [CurveModels(self.name, self.label, self.board.models_of(self.name))]
@@ -117,7 +118,7 @@ class ColumnsMethod(RankSearchMethod):
             self.threads,
         )
 
-    def _head(self, rank: int) -> KeptColumns:
+    def _head(self, rank: int) -> OwnColumns:
         """The model of this rank's set, once a few steps have fitted its metric too."""
         chosen, search, scaler = self._sets[rank], self._search, self.basis.scaler
         sizes, rng, columns = self.budget.columns, self.rng(2, rank), scaler.columns_of(chosen)
@@ -150,9 +151,9 @@ class ColumnsMethod(RankSearchMethod):
             rng,
         )
         axes = None if self.problem.predicts else self.problem.pca.axes[: self.components]
-        return KeptColumns(np.array(chosen), scaler, decoder, ResidualRegression.none(), axes)
+        return OwnColumns(np.array(chosen), scaler, decoder, axes)
 
-    def _with_tail(self, head: KeptColumns) -> KeptColumns:
+    def _with_tail(self, head: OwnColumns) -> tuple[OwnColumns, ResidualRegression]:
         """Further columns, each the one whose residual explains most of the others'."""
         scaler, width = self.basis.scaler, self.problem.inputs
         rows = self._samples[0].drawn(self.budget.delivered_columns.rows, self.rng(3))
@@ -168,7 +169,6 @@ class ColumnsMethod(RankSearchMethod):
             )
         ]
         added = np.array([*dict.fromkeys(scaler.owners[picked].tolist())], np.intp)[: max(0, room)]
-        by_feature = np.argsort(scaler.of_features(added).owners, kind="stable")
-        missed = residuals[:, scaler.columns_of(added)[by_feature]]
-        further = ResidualRegression.fitted(missed, residuals, rows.weights)
-        return replace(head, features=np.append(head.features, added), further=further)
+        whole, start = replace(head, features=np.append(head.features, added)), len(head.features)
+        missed = residuals[:, whole.columns_between(start, len(whole.features))]
+        return whole, ResidualRegression.fitted(start, missed, residuals, rows.weights)

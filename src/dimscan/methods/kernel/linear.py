@@ -1,7 +1,5 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -22,11 +20,8 @@ from dimscan.methods.kernel.base import (
 )
 from dimscan.methods.kernel.ridge import Sample, Sizes, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import WeightSearch
-from dimscan.models.base import Model
-from dimscan.models.calibrated import uncalibrated
-from dimscan.models.components import OnComponents
-from dimscan.models.linear_variables import LinearVariables
-from dimscan.models.residual_regression import ResidualRegression
+from dimscan.models.base import Model, ResidualRegression
+from dimscan.models.kernel import LinearVariables, linear_variables
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.threads import in_threads
@@ -63,7 +58,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
 
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)
-        return OnComponents(model, self.axes, rebuilds=not self.problem.predicts)
+        return model.on_components(self.axes, rebuilds=not self.problem.predicts)
 
     def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
         self.most_curved, self._search_count = max(ranks), 1  # nobody asks whether these repeat
@@ -76,14 +71,12 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         _ = self._covariances
 
     def measure(self, model: Model, job: Job) -> Measurements:
-        whole, model = model, uncalibrated(model)
-        assert isinstance(model, OnComponents)
         rows, rank = self._samples[2], job.ranks[0]
         if len(job.ranks) > 1:
             again = self._model(1, job, self.budget.weights).encode(rows.inputs, job.ranks[-1])
         else:  # no decoder has a say in these variables
             again = rows.inputs[:, : self._inputs] @ self._weights(1, rank)
-        own = model.model.encode(rows.inputs, job.ranks[-1])
+        own = model.of_scores().encode(rows.inputs, job.ranks[-1])
         found = repeatability.correlations(own, again, rows.weights)
         if not self.problem.predicts:
             # One half can miss that two of PCA's axes, which these follow, are nearly level.
@@ -94,11 +87,11 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             found[:rank] = np.minimum(
                 found[:rank], repeatability.low_correlations(weights, turned, all_rows)
             )
-        return super().measure(whole, job) | {REPEATABILITY: found}
+        return super().measure(model, job) | {REPEATABILITY: found}
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        return LinearVariables.of(stored.weights)
+        return linear_variables(stored.weights)
 
     def curves(self) -> list[CurveModels]:
         """The leaders among all models whose variables are weighted sums."""
@@ -154,7 +147,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             return bases.steepest_first(weights, search.found[rank - 1].trial.decoder, rows, axes)
         return bases.nearest_to_components(weights, self._covariances[number], axes)
 
-    def _model(self, number: int, job: Job, sizes: Sizes) -> LinearVariables:
+    def _model(self, number: int, job: Job, sizes: Sizes) -> Model:
         rank, search, rows = job.ranks[0], self._searches[number], self._samples[number]
         weights = self._weights(number, rank)
         train, validation = (
@@ -170,17 +163,16 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             self.problem.distortion,
             self.rng(3, number, rank),
         )
-        model = LinearVariables(weights, decoder, ResidualRegression.none())
         if len(job.ranks) == 1:
-            return model
-        residuals = rows.outputs - decoder(train.inputs)
+            return LinearVariables(weights, decoder).model()
+        residuals = rows.outputs - decoder.decode(train.inputs)
         own = np.pad(weights, ((0, len(self.axes) - len(weights)), (0, 0)))
         later = bases.after(own, residuals, len(job.ranks) - 1, rows, self.axes)
-        further = ResidualRegression.fitted(residuals @ later, residuals, rows.weights)
-        return replace(model, weights=np.hstack([own, later]), further=further)
+        further = ResidualRegression.fitted(rank, residuals @ later, residuals, rows.weights)
+        return LinearVariables(np.hstack([own, later]), decoder).model(further)
 
 
 def linear_models(board: Leaderboard) -> list[LinearVariables]:
     """Those with a decoder of their own, for ranks from 1. The last has further weights."""
     own = sorted(board.of_method(LINEAR_ENCODER), key=lambda each: each.ranks[0])
-    return [LinearVariables.curved_of(each.stored.weights) for each in own]
+    return [LinearVariables.of(each.stored.weights) for each in own]

@@ -21,10 +21,8 @@ from dimscan.methods.kernel import variables as bases
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder
-from dimscan.models.base import Model
-from dimscan.models.components import LEAST_SPREAD, OnComponents
-from dimscan.models.kernel_decoder import KernelDecoder
-from dimscan.models.nested_variables import NestedVariables
+from dimscan.models.base import LEAST_SPREAD, Model
+from dimscan.models.kernel import DecoderByRank, KernelDecoder, nested_variables
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.repeatability import covariance_of
 from dimscan.numerics.threads import in_threads
@@ -67,17 +65,17 @@ class NestedMethod(ScoreMethod):
                 self.threads,
             )
             errors = [
-                checked.error(checked.outputs - each(checked.inputs @ weights[:, :rank]))
+                checked.error(checked.outputs - each.decode(checked.inputs @ weights[:, :rank]))
                 for rank, each in enumerate(decoders, 1)
             ]
             if _no_worse(np.array([by_pca[0], *errors]), by_pca, _ROUNDING):
                 break
-        model = NestedVariables(weights[:, : job.ranks[-1]], tuple(decoders))
-        return OnComponents(model, self.axes, rebuilds=True)
+        model = nested_variables(weights[:, : job.ranks[-1]], DecoderByRank(tuple(decoders)))
+        return model.on_components(self.axes, rebuilds=True)
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        return NestedVariables.of(stored.weights)
+        return nested_variables(stored.weights["weights"], DecoderByRank.of(stored.weights))
 
     def summarised(self, summary: Summary) -> Summary:
         return (
@@ -117,7 +115,7 @@ class NestedMethod(ScoreMethod):
             self.problem.distortion,
             self.rng(3, rank),
         )
-        missed = checked.outputs - decoder(checked.inputs)
+        missed = checked.outputs - decoder.decode(checked.inputs)
         gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
         kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)
         kept = np.float32(kept | (np.arange(len(kept)) < rank))

@@ -18,11 +18,10 @@ from dimscan.core.problem import Problem
 from dimscan.methods import curved_variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
-from dimscan.methods.kernel.ridge import Sample, emphasis_of, fitted_decoder
-from dimscan.models.base import Model
-from dimscan.models.components import OnComponents, ResidualPCA
-from dimscan.models.linear_variables import LinearVariables
-from dimscan.models.projection import Projected
+from dimscan.methods.kernel.ridge import Sample, draw, emphasis_of, fitted_decoder
+from dimscan.models.base import Model, ResidualPCA
+from dimscan.models.kernel import LinearVariables
+from dimscan.models.projection import Projected, with_projection
 from dimscan.numerics.pca import Components
 from dimscan.numerics.rows import Rows, draw
 
@@ -58,29 +57,27 @@ class ProjectedMethod(ScoreMethod):
         components = Components(
             self.problem.pca.variances[: len(self.axes)], np.eye(len(self.axes))
         )
-        model: Model = curved_variables.projected(
+        own = curved_variables.projected(
             self._refitted(rank), rank, rows, Rows(*checked[1:]), components, self.axes
         )
-        if len(job.ranks) > 1:
-            model = ResidualPCA.fitted(model, rank, rows, self.axes)
-        return OnComponents(model, self.axes, rebuilds=True)
+        further = ResidualPCA.fitted(own, rank, rows, self.axes) if len(job.ranks) > 1 else None
+        return Model.of(own, further).on_components(self.axes, rebuilds=True)
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        arrays = stored.weights
-        model = Projected.stored_with(LinearVariables.curved_of(arrays), arrays)
-        return ResidualPCA.stored_with(model, stored.facts["rank"], arrays)
+        start = LinearVariables.of(stored.weights).model()
+        return with_projection(start, stored.facts["rank"], stored.weights)
 
     def curves(self) -> list[CurveModels]:
         """For summary.json. In the table, its models count in the best curve alone."""
         return [each._replace(label=None) for each in super().curves() if any(each.models)]
 
-    def _refitted(self, rank: int) -> LinearVariables:
+    def _refitted(self, rank: int) -> Model:
         """The best on validation rows, of those that do not tear."""
         (train, checked), sizes, rng = self.scores, self.budget.delivered, self.rng(3, rank)
         start = linear_models(self.board)[rank - 1]
-        best = latest = replace(start, weights=start.weights[:, :rank])
-        emphasis = emphasis_of(train.outputs - start.decode(start.encode(train.inputs, rank)))
+        best = latest = LinearVariables(start.weights[:, :rank], start.decoder).model()
+        emphasis = emphasis_of(train.outputs - best.decode(best.encode(train.inputs, rank)))
         chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)
         rows, wanted, least = train.at(chosen, weights), Rows(*checked[1:]), np.inf
         for refits in range(_MOST_REFITS + 1):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.methods.network.jobs import MANY_ROWS
-from dimscan.models.kernel_decoder import KernelDecoder, radial, with_ones
+from dimscan.models.kernel import KernelDecoder, radial, with_ones
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 from dimscan.numerics.centres import ROWS_A_CENTRE, centres_near
 from dimscan.numerics.regression import Line, logistic
@@ -168,7 +168,9 @@ def fitted_decoder(
         scores.append(replace(regression.smoothest(variances[:, 0], vectors), metric=metric))
     return min(
         (logits for each in scores for logits in _logistic_fits(each, few, distortion)),
-        key=lambda each: checked.weights @ distortion.by_row(checked.outputs, each(checked.inputs)),
+        key=lambda each: (
+            checked.weights @ distortion.by_row(checked.outputs, each.decode(checked.inputs))
+        ),
     )
 
 
@@ -176,7 +178,7 @@ def _logistic_fits(
     decoder: KernelDecoder, rows: Sample, distortion: Distortion
 ) -> Iterator[KernelDecoder]:
     """It, followed by a logistic regression on its outputs, with ever lighter penalties."""
-    scores, null = decoder(rows.inputs), distortion.null_outputs(rows.outputs.shape[1])
+    scores, null = decoder.decode(rows.inputs), distortion.null_outputs(rows.outputs.shape[1])
     line = Line(null[:0], null[0]).widened(scores.shape[1])
     yield decoder.followed_by(*line)
     for penalty in _CLASS_PENALTIES:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dimscan.methods.kernel.ridge import Sample
-from dimscan.models.components import LEAST_SPREAD
-from dimscan.models.kernel_decoder import KernelDecoder
+from dimscan.models.base import LEAST_SPREAD
+from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.repeatability import covariance_of
 
@@ -56,7 +56,7 @@ def merged(
     PCA's ranks count `pull` times.
     """
     count = len(covariance)
-    lower = np.linalg.cholesky(covariance + np.diag(1e-12 * np.diag(covariance) + LEAST_SPREAD**2))
+    lower = _cholesky(covariance)
     held = pull * np.diag(np.arange(count, 0.0, -1))
     for weights in each_rank:
         span = np.linalg.qr(lower[: len(weights)].T @ weights)[0]
@@ -75,7 +75,7 @@ def steepest_first(
     points, roots = some.inputs[:, : len(weights)] @ weights, np.sqrt(some.weights)[:, None]
     steps = _STEP * np.linalg.lstsq(white, weights)[0]
     slopes = np.array(
-        [(roots * (decoder(points + s) - decoder(points - s))).ravel() for s in steps]
+        [(roots * (decoder.decode(points + s) - decoder.decode(points - s))).ravel() for s in steps]
     )
     turned = white @ np.linalg.eigh(slopes @ slopes.T)[1][:, ::-1]
     return np.asarray(turned * _signs(turned.T @ covariance, axes))
@@ -88,10 +88,14 @@ def after(
     covariance = covariance_of(rows.inputs, rows.weights)
     directions = np.linalg.eigh(residuals.T * rows.weights @ residuals)[1][:, ::-1][:, :count]
     every = np.hstack([own, directions])
-    inner = every.T @ covariance @ every
-    lower = np.linalg.cholesky(inner + np.diag(1e-12 * np.diag(inner) + LEAST_SPREAD**2))
+    lower = _cholesky(every.T @ covariance @ every)
     later = np.linalg.solve(lower, every.T).T[:, own.shape[1] :]
     return np.asarray(later * _signs(later.T @ covariance, axes))
+
+
+def _cholesky(covariance: FloatArray) -> FloatArray:
+    """With a diagonal that rounding cannot undercut."""
+    return np.linalg.cholesky(covariance + np.diag(1e-12 * np.diag(covariance) + LEAST_SPREAD**2))
 
 
 def _whitened(weights: FloatArray, covariance: FloatArray) -> FloatArray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, draw_centres, emphasis_of
-from dimscan.models.kernel_decoder import KernelDecoder, with_ones
+from dimscan.models.kernel import KernelDecoder, with_ones
 from dimscan.numerics.arrays import FloatArray, squares
 from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.optimise import descent
@@ -77,7 +77,7 @@ class Objective:
         by_centre = centres * on_centres[:, -1:] - on_centres[:, :-1]
         slope = (rows.inputs.T @ by_point + self.centres.T @ by_centre) / curved_error
 
-        error = checked.error(checked.outputs - decoder(checked.inputs @ narrow))
+        error = checked.error(checked.outputs - decoder.decode(checked.inputs @ narrow))
         anchor = self.pull * np.log(linear_error)
         value = np.log(curved_error) + anchor + _SHRINKAGE * _size(weights)
         gradient = 2 * (_SHRINKAGE * weights - slope)
@@ -198,7 +198,7 @@ class WeightSearch:
             left = left - np.outer(left @ axis, axis)
         else:
             left = self._residuals(checked, self.last_gaining)
-            missed = checked.outputs - trial.decoder(checked.inputs @ trial.weights)
+            missed = checked.outputs - trial.decoder.decode(checked.inputs @ trial.weights)
             own, other = (
                 checked.weights * squares(each) / self._variance for each in (missed, left)
             )
@@ -210,7 +210,7 @@ class WeightSearch:
         if not rank:
             return rows.outputs - self._train.weights @ self._train.outputs
         trial = self.found[rank - 1].trial
-        return rows.outputs - trial.decoder(rows.inputs @ trial.weights).astype(np.float32)
+        return rows.outputs - trial.decoder.decode(rows.inputs @ trial.weights).astype(np.float32)
 
     def _starts(self, rank: int, missed: FloatArray, axis: FloatArray) -> Iterator[FloatArray]:
         """`missed` is each training row's score on `axis`, the residual's first component."""

@@ -21,10 +21,8 @@ from dimscan.methods.network.engine.training import Training, TrainingTask
 from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
 from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
 from dimscan.methods.network.schedules import Schedule
-from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.base import Model
-from dimscan.models.components import ResidualPCA
-from dimscan.models.network import NetworkModel
+from dimscan.models.base import Model, ResidualPCA
+from dimscan.models.network import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.isomap import unrolled
 from dimscan.numerics.linear_vae import total_rate
@@ -87,7 +85,7 @@ class NetworkTrainer(Trainer[NetworkJob]):
         }
         if trained.outcome == "diverged":
             return to_stored(None, METHOD, self._problem, facts, {})
-        plain = NetworkModel.plain(network, np.arange(job.ranks[-1]))
+        plain = NetworkVariables.plain(network, np.arange(job.ranks[-1]))
         model, measurements = self._finish(plain, job, rng)
         return to_stored(model, METHOD, self._problem, facts, measurements)
 
@@ -100,7 +98,7 @@ class NetworkTrainer(Trainer[NetworkJob]):
 
     @abstractmethod
     def _finish(
-        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+        self, model: NetworkVariables, job: NetworkJob, rng: np.random.Generator
     ) -> tuple[Model, Measurements]:
         """From its plain latents: the model as it is stored, and its measurements."""
 
@@ -144,27 +142,31 @@ class ReconstructionTrainer(NetworkTrainer):
         return starts.initialise(pca, scale, job.shape, weights, job.start == LINEAR, rng)
 
     def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
-        model, rows = NetworkModel.plain(autoencoder, np.arange(job.ranks[-1])), self._checked
-        return torn_share_of(model, model.rank, rows, self._problem.distortion) > HOPELESSLY_TORN
+        model, rows = NetworkVariables.plain(autoencoder, np.arange(job.ranks[-1])), self._checked
+        return (
+            torn_share_of(Model.of(model), model.rank, rows, self._problem.distortion)
+            > HOPELESSLY_TORN
+        )
 
     @cached_property
     def _checked(self) -> Rows:
         return self._monitor.sample(_CHECKED_ROWS, np.random.default_rng(0))
 
     def _finish(
-        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+        self, model: NetworkVariables, job: NetworkJob, rng: np.random.Generator
     ) -> tuple[Model, Measurements]:
         """Under plain squared error it encodes by projection, and its residual's components
         serve the higher ranks."""
         problem, rows, rank = self._problem, self._basis_rows, model.rank
+        on = problem.output_axes
         further: FloatArray = np.zeros(0)  # each such component's share of V
         if problem.distortion.is_plain_squared and not self._is_folded(model.autoencoder, job):
-            start, on = variables.standardised(model, rows), problem.output_axes
+            start = Model.of(variables.standardised(model, rows))
             own = curved_variables.projected(start, rank, rows, self._checked, problem.pca, on)
-            whole: Model = (extended := ResidualPCA.fitted(own, rank, rows, on))
-            further = extended.scale**2 / problem.variance
+            whole = Model.of(own, residual := ResidualPCA.fitted(own, rank, rows, on))
+            further = residual.scale**2 / problem.variance
         else:
-            whole = curved_variables.like_components(model, rows, problem.pca, problem.output_axes)
+            whole = Model.of(curved_variables.like_components(model, rows, problem.pca, on))
         ranks = range(rank, rank + len(further) + 1)
         found = self._evaluator.evaluate(whole, ranks, rng)
 
@@ -208,7 +210,7 @@ class PredictionTrainer(NetworkTrainer):
         return starts.on_device(encoder, decoder, skip)
 
     def _finish(
-        self, model: NetworkModel, job: NetworkJob, rng: np.random.Generator
+        self, model: NetworkVariables, job: NetworkJob, rng: np.random.Generator
     ) -> tuple[Model, Measurements]:
         rows = self._basis_rows
         if job.nested:
@@ -217,9 +219,12 @@ class PredictionTrainer(NetworkTrainer):
             model = variables.principal(model, rows, self._problem.distortion)
             model = variables.most_predictive_first(model, rows, self._problem.distortion)
         model = variables.signed(model, rows)
-        teacher = NetworkModel.of(job.teacher) if job.teacher else model
+        teacher = NetworkVariables.of(job.teacher) if job.teacher else model
         found = self._evaluator.evaluate(
-            model, job.ranks, rng, lambda x: teacher.decode(teacher.encode(x, teacher.rank))
+            Model.of(model),
+            job.ranks,
+            rng,
+            lambda x: teacher.decode(teacher.encode(x, teacher.rank)),
         )
         rates = np.cumsum(self._monitor.weights @ model.autoencoder.rates(self._monitor.values))
-        return model, found | {"rate": by_rank(job.ranks, rates[np.array(job.ranks) - 1])}
+        return Model.of(model), found | {"rate": by_rank(job.ranks, rates[np.array(job.ranks) - 1])}

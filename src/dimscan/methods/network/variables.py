@@ -8,14 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.models.components import LEAST_SPREAD
-from dimscan.models.network import NetworkModel
+from dimscan.methods.curved_variables import whitening
+from dimscan.models.base import LEAST_SPREAD
+from dimscan.models.network import NetworkVariables
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.pca import covariance_signs, principal_components
+from dimscan.numerics.pca import covariance_signs
 from dimscan.numerics.rows import Rows
 
 
-def standardised(model: NetworkModel, rows: Rows) -> NetworkModel:
+def standardised(model: NetworkVariables, rows: Rows) -> NetworkVariables:
     """Mean 0 and variance 1 for each variable of a plain model."""
     codes = model.encode(rows.values, model.rank)
     centre = rows.weights @ codes
@@ -23,18 +24,15 @@ def standardised(model: NetworkModel, rows: Rows) -> NetworkModel:
     return replace(model, centre=centre, mix=np.diag(1 / np.maximum(spread, LEAST_SPREAD)))
 
 
-def principal(model: NetworkModel, rows: Rows, distortion: Distortion) -> NetworkModel:
+def principal(model: NetworkVariables, rows: Rows, distortion: Distortion) -> NetworkVariables:
     """A predictor's uncorrelated variables of variance 1, from a plain model.
 
     Training at one rank leaves the latents' basis free. This picks the one in which they explain
     orthogonal patterns of the outputs, which for a linear network is PCA's.
     """
     codes, observed = model.encode(rows.values, model.rank), _observed(model, rows)
-    centre = rows.weights @ codes
-    variances, axes = principal_components(codes - centre, rows.weights)
-    whiten = axes.T / np.maximum(np.sqrt(variances), LEAST_SPREAD)
-    patterns = (rows.weights[:, None] * (codes - centre) @ whiten).T @ observed
-    model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(patterns)[0])
+    centre, whiten, weighted = whitening(codes, rows.weights)
+    model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(weighted.T @ observed)[0])
     codes = model.encode(rows.values, model.rank)
     without = [
         rows.weights @ distortion.by_row(observed, model.decode(codes * others))
@@ -43,7 +41,9 @@ def principal(model: NetworkModel, rows: Rows, distortion: Distortion) -> Networ
     return replace(model, mix=model.mix[:, np.argsort(without)[::-1]])
 
 
-def most_predictive_first(model: NetworkModel, rows: Rows, distortion: Distortion) -> NetworkModel:
+def most_predictive_first(
+    model: NetworkVariables, rows: Rows, distortion: Distortion
+) -> NetworkVariables:
     """A predictor's variables, sorted by how much of the targets each one explains alone.
 
     What removing one adds says little here: a head that divides by it would blow up.
@@ -58,7 +58,7 @@ def most_predictive_first(model: NetworkModel, rows: Rows, distortion: Distortio
     return replace(model, mix=model.mix[:, np.argsort(left, kind="stable")])
 
 
-def signed(model: NetworkModel, rows: Rows, on: FloatArray | None = None) -> NetworkModel:
+def signed(model: NetworkVariables, rows: Rows, on: FloatArray | None = None) -> NetworkVariables:
     """Make each variable rise with the feature or target that it covaries with most.
 
     `on` is (outputs, features), if the model's outputs are scores and not the features themselves.
@@ -68,5 +68,5 @@ def signed(model: NetworkModel, rows: Rows, on: FloatArray | None = None) -> Net
     return replace(model, mix=model.mix * signs)
 
 
-def _observed(model: NetworkModel, rows: Rows) -> FloatArray:
+def _observed(model: NetworkVariables, rows: Rows) -> FloatArray:
     return rows.values[:, -model.autoencoder.outputs :]

@@ -1,0 +1,270 @@
+"""A curved decoder with a closed form, and the variables that it serves.
+
+Those are weighted sums, a nested series of them, the input's own columns, and factors of counts.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dimscan.columns.scaling import Scaler
+from dimscan.columns.shares import Counts
+from dimscan.models.base import Arrays, Decoder, Model, Pair, ResidualRegression, RowMap
+from dimscan.models.linear import WeightedSums
+from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.numerics.glm_pca import projected
+
+_BLOCK = 384  # rows whose radial functions stay in a core's cache
+_ARRAYS = ("metric", "centres", "coefficients", "slopes")
+
+
+def radial(
+    points: FloatArray, centres: FloatArray, weights: FloatArray | None = None
+) -> FloatArray:
+    """(points, centres): the multiquadric √(1 + ‖z − c‖²), times the root of each row's weight.
+
+    It grows only linearly, so a decoder made of it stays tame far from the data.
+    """
+    terms = _terms(points)
+    return _roots((terms if weights is None else terms * weights[:, None]) @ _expanded(centres))
+
+
+def _terms(points: FloatArray) -> FloatArray:
+    return np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
+
+
+def _roots(values: FloatArray) -> FloatArray:
+    """In place. Rounding can carry a square below 0."""
+    np.sqrt(np.abs(values, out=values), out=values)
+    return values
+
+
+def with_ones(points: FloatArray) -> FloatArray:
+    return np.column_stack([points, np.ones(len(points), points.dtype)])
+
+
+def _expanded(centres: FloatArray) -> FloatArray:
+    """What turns [z, ‖z‖², 1] into 1 + ‖z − c‖² with one product."""
+    return np.vstack([-2 * centres.T, np.ones(len(centres), centres.dtype), 1 + squares(centres)])
+
+
+@dataclass(frozen=True)
+class KernelDecoder(Decoder):
+    """outputs = radial(z, centres) @ coefficients + [z, 1] @ slopes, where z = codes @ metric.
+
+    The radial function is √(1 + ‖z − centre‖²).
+    """
+
+    metric: FloatArray  # (codes, codes), in float64; the others are float32
+    centres: FloatArray  # (centres, codes)
+    coefficients: FloatArray  # (centres, outputs)
+    slopes: FloatArray  # (codes + 1, outputs)
+
+    @classmethod
+    def of(cls, arrays: Arrays, suffix: str = "") -> Self:
+        return cls(*(arrays[name + suffix] for name in _ARRAYS))
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {name: getattr(self, name) for name in _ARRAYS}
+
+    def in_float64(self) -> Self:
+        return type(self)(*(getattr(self, name).astype(np.float64) for name in _ARRAYS))
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        points = (codes @ self.metric).astype(self.centres.dtype)
+        outputs, terms = with_ones(points) @ self.slopes, _terms(points)
+        expanded = _expanded(self.centres)
+        for start in range(0, len(points) if len(self.centres) else 0, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
+        return outputs.astype(np.float64)
+
+    def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
+        points = (codes @ self.metric).astype(self.centres.dtype)
+        functions = radial(points, self.centres)
+
+        def pullback(gradient: FloatArray) -> FloatArray:
+            pulls = gradient @ self.coefficients.T
+            pulls /= functions
+            sums = pulls @ with_ones(self.centres)
+            curved: FloatArray = points * sums[:, -1:] - sums[:, :-1]
+            return (curved + gradient @ self.slopes[:-1].T) @ self.metric.T
+
+        return functions @ self.coefficients + with_ones(points) @ self.slopes, pullback
+
+    def followed_by(self, slopes: FloatArray, intercept: FloatArray) -> Self:
+        """With its outputs passed through a linear map."""
+        linear = self.slopes @ slopes
+        linear[-1] += intercept
+        return replace(
+            self,
+            coefficients=(self.coefficients @ slopes).astype(np.float32),
+            slopes=linear.astype(np.float32),
+        )
+
+
+class LinearVariables(NamedTuple):
+    """Weighted sums of the inputs, of which the decoder reads the leading ones."""
+
+    weights: FloatArray  # (the leading inputs, variables)
+    decoder: KernelDecoder
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> Self:
+        return cls(arrays["weights"], KernelDecoder.of(arrays))
+
+    def model(self, further: ResidualRegression | None = None) -> Model:
+        further = further or ResidualRegression.none(len(self.decoder.metric))
+        return Model(WeightedSums(self.weights), self.decoder, further)
+
+
+def linear_variables(arrays: Arrays) -> Model:
+    """As they were stored, with the correction by any further variables."""
+    own = LinearVariables.of(arrays)
+    return own.model(ResidualRegression.of(len(own.decoder.metric), arrays))
+
+
+@dataclass(frozen=True)
+class DecoderByRank(Decoder):
+    decoders: tuple[KernelDecoder, ...]  # for ranks from 1
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> Self:
+        count = sum(name.startswith("metric.") for name in arrays)
+        return cls(tuple(KernelDecoder.of(arrays, f".{place}") for place in range(count)))
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {
+            f"{name}.{place}": array
+            for place, decoder in enumerate(self.decoders)
+            for name, array in decoder.to_arrays().items()
+        }
+
+    def identity(self, arrays: Arrays) -> list[FloatArray]:
+        return [arrays["weights"]]
+
+    def in_float64(self) -> Self:
+        return type(self)(tuple(each.in_float64() for each in self.decoders))
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        if not (rank := int(codes.shape[1])):
+            return np.zeros((len(codes), self.decoders[0].slopes.shape[1]))
+        return self.decoders[rank - 1].decode(codes)
+
+
+class _NextScores(ResidualRegression):
+    def to_arrays(self) -> dict[str, FloatArray]:
+        """It follows from the weights."""
+        return {}
+
+
+def nested_variables(weights: FloatArray, decoder: DecoderByRank) -> Model:
+    """One series of weighted sums of PCA's scores, with a curved decoder for each of its lengths.
+
+    The variables that have a decoder span as many leading components. Each later one is the next
+    score itself, and replaces the last decoder's guess at that.
+    """
+    own, (scores, variables) = len(decoder.decoders), weights.shape
+    later = _NextScores(own, np.diag(1 / np.diag(weights)[own:]), np.eye(variables, scores)[own:])
+    return Model(WeightedSums(weights), decoder, later)
+
+
+@dataclass(frozen=True)
+class OwnColumns(Pair):
+    """Its codes are in the input's units, so that an angle's cosine and sine are one variable.
+
+    The kernel reads the leading features. Any others, none of which is an angle, are for a
+    `ResidualRegression`. A reconstruction gives the kept features back as they are.
+    """
+
+    features: IntArray  # among the input's, most useful first
+    scaler: Scaler  # of all the features
+    kernel: KernelDecoder
+    axes: FloatArray | None  # (components, columns), of which the kernel gives the scores
+
+    @classmethod
+    def of(cls, arrays: Arrays, scaler: Scaler, axes: FloatArray | None) -> Self:
+        """`axes` are all of PCA's, or None for a prediction."""
+        kernel, features = KernelDecoder.of(arrays), arrays["features"].astype(np.int64)
+        return cls(
+            features, scaler, kernel, None if axes is None else axes[: kernel.slopes.shape[1]]
+        )
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        own: dict[str, FloatArray] = {"features": np.asarray(self.features, np.dtype("int64"))}
+        return own | self.kernel.to_arrays()
+
+    def in_float64(self) -> Self:
+        return replace(self, kernel=self.kernel.in_float64())
+
+    @cached_property
+    def curved(self) -> int:
+        """How many features the kernel reads."""
+        owners = np.sort(self.scaler.of_features(self.features).owners)
+        return int(owners[len(self.kernel.metric) - 1]) + 1
+
+    def kept_features(self, rank: int) -> IntArray:
+        return self.features[:rank]
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        kept = self.features[:rank]
+        return self.scaler.of_features(kept).undo(inputs[:, self.scaler.columns_of(kept)])
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        kept = self.features[: codes.shape[1]]
+        scaled = self.scaler.of_features(kept).apply(codes)
+        outputs = self.kernel.decode(scaled)
+        if self.axes is not None:
+            outputs = outputs @ self.axes
+            outputs[:, self.scaler.columns_of(kept)] = scaled
+        return outputs
+
+    def readers(self, start: int, rank: int, outputs: int) -> FloatArray:
+        columns = self.columns_between(start, rank)
+        return np.asarray(np.arange(outputs)[:, None] == columns, np.float64)
+
+    def missed(self, codes: FloatArray, start: int, outputs: FloatArray) -> FloatArray:
+        own = self.scaler.of_features(self.features[start : codes.shape[1]])
+        scaled = own.apply(codes[:, start:])[:, np.argsort(own.owners, kind="stable")]
+        return scaled - outputs[:, self.columns_between(start, codes.shape[1])]
+
+    def columns_between(self, start: int, rank: int) -> IntArray:
+        """The scaled columns of those variables, with each feature's side by side."""
+        kept = self.features[start:rank]
+        by_feature = np.argsort(self.scaler.of_features(kept).owners, kind="stable")
+        return self.scaler.columns_of(kept)[by_feature]
+
+
+@dataclass(frozen=True)
+class CountFactors(Pair):
+    """Variables of counts that are fitted to each row, so that its depth sways none of them.
+
+    They are weighted sums of the likeliest factors under `loadings`. To find those is a convex
+    problem, so the codes cannot tear.
+    """
+
+    loss: Counts
+    loadings: FloatArray  # (factors + 1, features)
+    weights: FloatArray  # (factors, rank)
+    kernel: KernelDecoder
+
+    @classmethod
+    def of(cls, arrays: Arrays, loss: Counts) -> Self:
+        return cls(loss, arrays["loadings"], arrays["weights"], KernelDecoder.of(arrays))
+
+    def to_arrays(self) -> dict[str, FloatArray]:
+        return {"loadings": self.loadings, "weights": self.weights} | self.kernel.to_arrays()
+
+    def in_float64(self) -> Self:
+        loadings = self.loadings.astype(np.float64)
+        return replace(self, loadings=loadings, kernel=self.kernel.in_float64())
+
+    def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
+        counts = self.loss.values(inputs)[:, :-1]
+        return projected(counts, self.loadings, self.loss.dispersion) @ self.weights
+
+    def decode(self, codes: FloatArray) -> FloatArray:
+        """With an output for the column of totals, which nothing reads."""
+        return np.hstack([self.kernel.decode(codes), np.zeros((len(codes), 1))])
