@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from dimscan.models.components import PCAModel
+from dimscan.models.linear import pca_model
 
 SIGNALLING_NAN = 0x7F800001  # in float32
 
@@ -17,7 +17,7 @@ class Filler(ctypes.Structure):
 
 
 def encode(rows, axis):
-    return PCAModel(np.array([axis], np.float32)).encode(np.array(rows, np.float32), 1)
+    return pca_model(np.array([axis], np.float32)).encode(np.array(rows, np.float32), 1)
 
 
 def encode_over_stale_nans():

@@ -17,11 +17,11 @@ from dimscan.columns.losses import LOSSES
 from dimscan.core.method import InProcessMethod, Job
 from dimscan.methods.network.jobs import Budget
 from dimscan.methods.registry import METHODS
-from dimscan.models.base import Model
+from dimscan.models.base import Model, Pair
 
 
 @dataclass(frozen=True)
-class Cubic(Model):
+class Cubic(Pair):
     """One variable, which is an input, and a cubic in it for each output."""
 
     column: int
@@ -46,11 +46,11 @@ class CubicMethod(InProcessMethod):
     def train(self, job):
         column, values = int(job.name.removeprefix("cubic")), self.problem.parts.train.values
         powers = values[:, [column]] ** np.arange(4)
-        return Cubic(column, np.linalg.lstsq(powers, self.problem.observed(values))[0])
+        return Model.of(Cubic(column, np.linalg.lstsq(powers, self.problem.observed(values))[0]))
 
     @classmethod
     def load(cls, stored, basis):
-        return Cubic(int(stored.weights["column"]), stored.weights["coefficients"])
+        return Model.of(Cubic(int(stored.weights["column"]), stored.weights["coefficients"]))
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,9 @@ def test_a_new_family_and_a_new_loss_go_through_fit_encode_decode_and_the_report
     assert "mean absolute error" in page
     assert "Cubic in a column" in [line.get_label() for line in run.plot_curve().axes[0].lines]
     assert "cubic" in run.observables.family
-    with refused("no form in ONNX"):
-        run.export(tmp_path / "onnx", rank=1)
+    decoder = onnxruntime.InferenceSession(run.export(tmp_path / "onnx", rank=1)[1])
+    codes = run.encode(test, rank=1).to_numpy(np.float32)
+    np.testing.assert_allclose(decoder.run(None, {"codes": codes})[0], run.decode(codes), 1e-4)
 
 
 @pytest.mark.usefixtures("family", "untrained")

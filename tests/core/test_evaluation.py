@@ -14,8 +14,8 @@ from dimscan.columns.losses import Categorical, Squared
 from dimscan.core.evaluation import error_sums, errors_of
 from dimscan.core.method import Evaluator
 from dimscan.methods.network.engine.network import JAX
-from dimscan.models.base import Model
-from dimscan.models.components import OnComponents, PCAModel, ResidualPCA
+from dimscan.models.base import Model, Pair, ResidualPCA
+from dimscan.models.linear import pca_model
 from dimscan.numerics.rows import Rows
 
 
@@ -26,7 +26,7 @@ class AlsoSquared(Squared):
     kind = "also squared"
 
 
-class Parabola(Model):
+class Parabola(Pair):
     def encode(self, inputs, rank):
         return inputs[:, :1]
 
@@ -35,6 +35,10 @@ class Parabola(Model):
 
     def to_arrays(self):
         return {}
+
+
+def parabola(rows):
+    return Model.of(Parabola(), ResidualPCA.fitted(Parabola(), 1, rows))
 
 
 @given(st.permutations(range(5)), st.integers(0, 100))
@@ -64,8 +68,8 @@ def test_each_column_gets_its_own_loss_in_numpy_and_in_jax(order, seed):
 @pytest.mark.parametrize("kind", ["pca", "residual"])
 def test_a_linear_tails_closed_forms_equal_decoding_at_each_rank(rng, kind, ranks):
     problem = problem_of(planted(rng, 900, [3, 1, 0.5, 0.1]))
-    pca = PCAModel(problem.pca.axes)
-    model = pca if kind == "pca" else ResidualPCA.fitted(Parabola(), 1, problem.parts.train)
+    pca = pca_model(problem.pca.axes)
+    model = pca if kind == "pca" else parabola(problem.parts.train)
     rows, units = Rows(problem.parts.test.values, rng.dirichlet(np.ones(300))), np.arange(300) % 7
     general = replace(problem, distortion=Distortion.of(AlsoSquared()))
     quick, slow = (error_sums(model, ranks, p, rows, units, 3, pca) for p in (problem, general))
@@ -88,10 +92,10 @@ def test_a_linear_tails_closed_forms_equal_decoding_at_each_rank(rng, kind, rank
 def test_a_model_of_the_leading_scores_has_the_errors_of_one_of_the_features(rng):
     problem = problem_of(planted(rng, 900, 0.6 ** np.arange(9)))
     scores = problem.on_components(4)
-    model = ResidualPCA.fitted(Parabola(), 1, scores.parts.train)
-    whole = OnComponents(model, problem.pca.axes[:4], rebuilds=True)
+    model = parabola(scores.parts.train)
+    whole = model.on_components(problem.pca.axes[:4], rebuilds=True)
     quick = Evaluator(scores, rng).evaluate(model, range(1, 5), rng)
-    slow = errors_of(whole, range(1, 5), problem, PCAModel(problem.pca.axes))
+    slow = errors_of(whole, range(1, 5), problem, pca_model(problem.pca.axes))
     assert slow["distortion"][4] > 0.05  # which is what the scores leave out
     for name in ("distortion", "validation_distortion", "validation_by_unit", "gain_uncertainty"):
         np.testing.assert_allclose(quick[name], slow[name], 1e-4, 1e-7, err_msg=name)

@@ -13,8 +13,8 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.datasets.synthetic import curved
-from dimscan.models.components import PCAModel
 from dimscan.models.filler import Refinement
+from dimscan.models.linear import pca_model
 from dimscan.numerics.gaussian import Gaussian
 
 
@@ -93,7 +93,9 @@ def test_holes_are_counted_and_cost_the_answer_little(gappy_run, gappy, whole, t
 def test_no_refined_guess_runs_away_from_the_data(rng):
     values, holes = rng.normal(size=(50, 3)), rng.random((50, 3)) < 0.4
     misses = Gaussian(np.zeros(3), np.eye(3)[:1], np.ones(2))
-    unbounded = Refinement(PCAModel(3 * np.eye(3)), 3, misses, steps=3)  # each step multiplies by 9
+    unbounded = Refinement(
+        pca_model(3 * np.eye(3)), 3, misses, steps=3
+    )  # each step multiplies by 9
     assert np.abs([*unbounded.each_step(values, holes)][-1]).max() > 100
     bounded = unbounded._replace(ends=np.array([[-2.0] * 3, [2.0] * 3]))
     assert (np.abs([*bounded.each_step(values, holes)]) <= np.maximum(np.abs(values), 2)).all()

@@ -16,8 +16,7 @@ from dimscan.core.folding import PredictionFoldingTest
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.rules import PredictionRule
 from dimscan.methods.network.variables import most_predictive_first
-from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.network import NetworkModel
+from dimscan.models.network import Autoencoder, NetworkVariables
 from dimscan.numerics.intervals import excess_band
 from dimscan.numerics.regression import Line, logistic, modes, ridge
 
@@ -200,7 +199,9 @@ def test_the_variable_that_tells_most_comes_first(rng):
     values = rng.normal(size=(500, 3))
     rows = equal_rows(np.column_stack([values, values @ [0.1, 3, 1]]))
     encoder, decoder = np.eye(4, 6), np.array([[0.1], [3], [1], [0]])
-    model = NetworkModel.plain(Autoencoder((encoder,), (decoder,), (), np.ones(3)), np.arange(3))
+    model = NetworkVariables.plain(
+        Autoencoder((encoder,), (decoder,), (), np.ones(3)), np.arange(3)
+    )
     codes = most_predictive_first(model, rows, SQUARED_ERROR).encode(rows.values, 3)
     np.testing.assert_allclose(codes, values[:, [1, 2, 0]], atol=1e-6)
 

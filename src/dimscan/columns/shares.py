@@ -64,7 +64,8 @@ class ShareLoss(ColumnLoss):
     def log_ratios(self, guesses: FloatArray) -> FloatArray:
         """ln(guess / usual), softened near 0: a least-squares guess at a share can be negative."""
         halves = np.maximum(guesses * (0.5 / self.usual), LEAST_RATIO)
-        return np.asarray(np.log(halves + np.sqrt(halves * halves + SOFTNESS**2)))
+        logs: FloatArray = np.log(halves + np.sqrt(halves * halves + SOFTNESS**2))
+        return logs
 
     @cached_property
     def _scaling(self) -> FloatArray:

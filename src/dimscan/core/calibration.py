@@ -1,6 +1,7 @@
 """Fit a least-squares model's logits by the true distortion, in a few reweighted steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dimscan.columns.distortion import NUMPY, Distortion
 from dimscan.columns.shares import ShareLoss, count_loss
 from dimscan.models.base import Model
-from dimscan.models.calibrated import Calibrated, guesses_by_rank, share_loss
+from dimscan.models.calibration import Calibration, share_loss
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.optimise import damping, solved, step_length, unpacked
 from dimscan.numerics.rows import Rows
@@ -22,7 +23,7 @@ _SETTLED, _NEGLIGIBLE = 1e-2, 1e-4  # a step's gain: of the deviance, and of tha
 
 def calibrated(
     model: Model, ranks: Sequence[int], distortion: Distortion, train: Rows, holes: BoolArray | None
-) -> Calibrated:
+) -> Model:
     """For these ranks, which rise. `holes` are those of the training rows."""
     loss, columns = share_loss(distortion)
     count = int(np.clip(_VALUES // len(columns), *_ROWS))
@@ -35,14 +36,15 @@ def calibrated(
         fitted += [rank] * (rank <= every or rank >= _GROWTH * fitted[-1] or rank == ranks[-1])
     regression = _Regression(loss, values.take(columns, axis=1), weights)
     found, codes = [regression.null], model.encode(values, fitted[-1])
-    for rank, outputs in zip(fitted, guesses_by_rank(model, codes, fitted), strict=True):
+    for rank, outputs in zip(fitted, model.guesses_by_rank(codes, fitted), strict=True):
         guesses = loss.unscaled(outputs.take(columns, axis=1))
         found.append(regression.fitted(guesses, found[-1]) if rank else regression.null)
-    return Calibrated(model, loss, columns, np.array(fitted), np.array(found[1:], np.float32))
+    calibration = Calibration(loss, columns, np.array(fitted), np.array(found[1:], np.float32))
+    return replace(model, calibration=calibration)
 
 
 class _Regression:
-    """Of each column's logit on its guess. Coefficients are (3, columns), as in `Calibrated`."""
+    """Of each column's logit on its guess. Coefficients are (3, columns), as in `Calibration`."""
 
     def __init__(self, loss: ShareLoss, observed: FloatArray, weights: FloatArray) -> None:
         self._loss, self._weights = loss, weights

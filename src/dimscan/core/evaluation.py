@@ -14,8 +14,7 @@ from dimscan.columns.distortion import Distortion
 from dimscan.columns.shares import Categories, count_loss
 from dimscan.core.problem import FEW_OUTPUTS, Problem
 from dimscan.models.base import LinearTail, Model
-from dimscan.models.calibrated import category_loss
-from dimscan.models.components import OnComponents
+from dimscan.models.calibration import category_loss
 from dimscan.numerics.arrays import (
     BoolArray,
     FloatArray,
@@ -41,7 +40,7 @@ def errors_of(
     scores. `study.held_out` then computes them for the chosen models alone.
     """
     if problem.on_features and (axes := problem.output_axes) is not None:
-        model, rival = OnComponents(model, axes, True), rival and OnComponents(rival, axes, True)
+        model, rival = model.on_components(axes, True), rival and rival.on_components(axes, True)
         return errors_of(model, ranks, problem.on_features, rival)
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one

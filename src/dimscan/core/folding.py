@@ -14,7 +14,7 @@ from dimscan.columns.distortion import Distortion
 from dimscan.core.evaluation import category_count
 from dimscan.core.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.calibrated import category_loss
+from dimscan.models.calibration import category_loss
 from dimscan.numerics.arrays import FloatArray, block_rows, squares
 from dimscan.numerics.pca import project, unmixing
 from dimscan.numerics.regression import Line

@@ -12,7 +12,7 @@ from dimscan.core.calibration import calibrated
 from dimscan.core.data import SplitData
 from dimscan.core.linear_fits import LinearFits, LineSolver
 from dimscan.models.base import Model
-from dimscan.models.components import PCAModel
+from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.intervals import bundled
 from dimscan.numerics.pca import (
@@ -147,7 +147,7 @@ class Problem:
     @cached_property
     def baseline(self) -> Model:
         """Of a reconstruction."""
-        return self.calibrated(PCAModel(self.pca.axes), range(self.highest_rank + 1))
+        return self.calibrated(pca_model(self.pca.axes), range(self.highest_rank + 1))
 
     def calibrated(self, model: Model, ranks: Sequence[int]) -> Model:
         """A model that was fitted by least squares, with outputs that the distortion can score."""

@@ -13,7 +13,6 @@ from dimscan.columns.distortion import Distortion
 from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.core.hidden import Hidden
 from dimscan.models.base import Model
-from dimscan.models.calibrated import hidden_guesses
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, shares_of
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
 from dimscan.numerics.intervals import LEVEL, is_clearly_lower
@@ -72,7 +71,7 @@ class HiddenErrors:
         """
         rows, unseen = self._filled, self._unseen
         for _ in range(_MOST_PASSES):
-            rebuilt = hidden_guesses(model, self._distortion, model.encode(rows, rank))
+            rebuilt = model.hidden_guesses(model.encode(rows, rank), self._distortion)
             misses = np.square(rebuilt - rows)
             if not misses.mean(where=unseen) > _MISFIT * misses.mean():
                 break

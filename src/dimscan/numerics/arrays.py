@@ -52,7 +52,8 @@ def unit_columns(values: FloatArray, weights: FloatArray | None = None) -> Float
 
 def squares(differences: FloatArray) -> FloatArray:
     """Each row's squared length."""
-    return np.asarray(np.einsum("ij,ij->i", differences, differences))
+    lengths: FloatArray = np.einsum("ij,ij->i", differences, differences)
+    return lengths
 
 
 def release() -> None:

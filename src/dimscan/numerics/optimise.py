@@ -31,7 +31,8 @@ def unpacked(grams: FloatArray) -> FloatArray:
     places = np.zeros((count, count), np.intp)
     places[first, second] = places[second, first] = np.arange(len(first))
     rounding = 1 + 4 * np.finfo(grams.dtype).eps * np.eye(count)
-    return np.asarray(grams.take(places, axis=1) * rounding)
+    matrices: FloatArray = grams.take(places, axis=1) * rounding
+    return matrices
 
 
 def solved(matrices: FloatArray, vectors: FloatArray) -> FloatArray:

@@ -18,8 +18,8 @@ from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
 from dimscan.methods.network.jobs import METHOD
 from dimscan.methods.network.schedules import schedule_for
 from dimscan.methods.network.variables import signed
-from dimscan.models.autoencoder import Autoencoder
-from dimscan.models.network import NetworkModel
+from dimscan.models.base import Model
+from dimscan.models.network import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.curves import resized
 from dimscan.numerics.pca import residual_spectrum
@@ -77,7 +77,9 @@ class ScanTrainer(Trainer[GridJob]):
         held_out = EncodedParts(*(Encoded(network, rows) for rows in self._held_out))
         on_validation = held_out.validation.moments()
         order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
-        model = signed(NetworkModel.plain(Autoencoder.of(network.named()), order), self._gain_rows)
+        model = signed(
+            NetworkVariables.plain(Autoencoder.of(network.named()), order), self._gain_rows
+        )
         measurements = self._measure(network, held_out, order, int(active), beta)
         fit = StoredModel(facts, measurements, model.to_arrays())
         return self._pruned(network, held_out, int(active), model, fit)
@@ -91,7 +93,7 @@ class ScanTrainer(Trainer[GridJob]):
         network: Network,
         held_out: EncodedParts,
         active: int,
-        model: NetworkModel,
+        model: NetworkVariables,
         fit: StoredModel,
     ) -> StoredModel:
         """With the error at each rank, and what the whole model leaves."""
@@ -155,10 +157,11 @@ class PredictionScanTrainer(ScanTrainer):
         network: Network,
         held_out: EncodedParts,
         active: int,
-        model: NetworkModel,
+        model: NetworkVariables,
         fit: StoredModel,
     ) -> StoredModel:
         """There is no local gain: most of a residual is noise, which no variable could explain."""
         model = replace(model, autoencoder=replace(model.autoencoder, input_scale=self._scale))
-        errors = errors_of(model, range(network.latents + 1), self._problem)
-        return to_stored(model, METHOD, self._problem, fit.facts, fit.measurements | errors)
+        whole = Model.of(model)
+        errors = errors_of(whole, range(network.latents + 1), self._problem)
+        return to_stored(whole, METHOD, self._problem, fit.facts, fit.measurements | errors)

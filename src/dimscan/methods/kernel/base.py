@@ -13,7 +13,6 @@ from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
 from dimscan.methods.kernel.ridge import Budget, Sample
 from dimscan.models.base import Model
-from dimscan.models.components import OnComponents
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.pca import project
@@ -129,7 +128,7 @@ def has_stalled(gains: Sequence[float], least: float) -> bool:
 
 
 class ScoreMethod(KernelMethod):
-    """Its `train` gives a model `OnComponents`, which are its `axes`."""
+    """Its `train` gives a model `on_components`, which are its `axes`."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -137,8 +136,7 @@ class ScoreMethod(KernelMethod):
 
     def measure(self, model: Model, job: Job) -> Measurements:
         if self._is_wide:
-            assert isinstance(model, OnComponents)
-            model = model.model
+            model = model.of_scores()
         return self._evaluator.evaluate(model, job.ranks, np.random.default_rng(self.problem.seed))
 
     def facts(self, job: Job) -> dict[str, Any]:

@@ -25,12 +25,12 @@ from dimscan.methods.network.jobs import (
 )
 from dimscan.methods.network.plans import PLOTTED, Plan, PredictionPlan, ReconstructionPlan
 from dimscan.models.base import Model
-from dimscan.models.components import ResidualPCA
-from dimscan.models.network import NetworkModel
-from dimscan.models.projection import Projected
-from dimscan.numerics.curves import effective_dimension, excess_over, utilities
-from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings, ReportOptions
-from dimscan.wording import percent, variables, word_list
+from dimscan.models.network import NetworkVariables
+from dimscan.models.projection import with_projection
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.curves import effective_dimension, utilities
+from dimscan.settings import FEWEST_TO_TRAIN, Effort, FitSettings, ReportOptions
+from dimscan.workers.local import TrainerSpec
 
 _RECONSTRUCTION = "dimscan.methods.network.trainers:ReconstructionTrainer"
 _PREDICTION = "dimscan.methods.network.trainers:PredictionTrainer"
@@ -118,8 +118,8 @@ class NetworkMethod(WorkerMethod):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        network = NetworkModel.of(arrays := stored.weights)
-        return ResidualPCA.stored_with(Projected.stored_with(network, arrays), network.rank, arrays)
+        network = NetworkVariables.of(arrays := stored.weights)
+        return with_projection(Model.of(network), network.rank, arrays)
 
     def curves(self) -> list[CurveModels]:
         """That of its one nested model, and that of the models trained for single ranks."""
