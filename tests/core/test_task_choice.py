@@ -16,7 +16,7 @@ from dimscan.core.folding import PredictionFoldingTest
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.rules import PredictionRule
 from dimscan.methods.network.variables import most_predictive_first
-from dimscan.models.network import Autoencoder, NetworkVariables
+from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.intervals import excess_band
 from dimscan.numerics.regression import Line, logistic, modes, ridge
 

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from dimscan.methods.kernel import variables as basis
 from dimscan.methods.kernel import weight_search as objective
-from dimscan.methods.kernel.ridge import Regression, Sample, draw
+from dimscan.methods.kernel.ridge import Regression, Sample
 from dimscan.models.base import ResidualRegression
 from dimscan.numerics import repeatability
 from dimscan.numerics.optimise import descent

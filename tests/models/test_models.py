@@ -21,7 +21,7 @@ from dimscan.methods.network.engine.network import rate
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair, ResidualPCA
 from dimscan.models.linear import pca_model
-from dimscan.models.network import Autoencoder, NetworkVariables
+from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.pca import Components, principal_components
 
 VARIANCES = np.array([4, 2, 1, 0.3, 0.1])

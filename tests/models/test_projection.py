@@ -16,9 +16,9 @@ from dimscan.methods.network.engine import starts
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair
 from dimscan.models.kernel import KernelDecoder, LinearVariables
-from dimscan.models.network import Autoencoder, NetworkVariables
+from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.models.onnx_graph import Graph
-from dimscan.models.projection import Projected
+from dimscan.models.projected import Projected
 from dimscan.numerics.pca import Components, principal_components
 
 RANK, COLUMNS = 2, 6

@@ -15,7 +15,6 @@ from dimscan.core.excerpt import Excerpt
 from dimscan.core.hidden import Hidden, in_folds, in_patterns, is_smooth
 from dimscan.core.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.calibrated import Calibrated, uncalibrated
 from dimscan.models.filler import Filler, Refinement
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
@@ -107,9 +106,7 @@ def kept_rows_filler(basis: Basis, excerpt: Excerpt, load: Callable[[int], Model
     if basis.targets or not refinable or min(map(len, own)) < 2:
         return start
     loaded = ((load(k), k) for k in ranks_to_try(int(scaler.varying.sum()), has_levels))
-    offers = [
-        (uncalibrated(m), k) for m, k in loaded if m and isinstance(m, Calibrated) == has_levels
-    ]
+    offers = [(m.uncalibrated(), k) for m, k in loaded if m and bool(m.calibration) == has_levels]
     if not offers:
         return start
     train, checked = map(excerpt.rows, own)

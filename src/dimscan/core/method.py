@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -22,8 +22,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model
-from dimscan.models.calibrated import CALIBRATION, Calibrated
-from dimscan.models.components import OnComponents
+from dimscan.models.calibration import Calibration
 from dimscan.settings import FitSettings
 
 if TYPE_CHECKING:
@@ -256,10 +255,8 @@ def loaded(stored: StoredModel, basis: Basis, methods: Iterable[type[Method]]) -
         raise InputError(f'This dimscan does not have the method "{name}". Upgrade dimscan.')
     model = method.load(stored, basis)
     if "inputs" in stored.facts:
-        model = OnComponents(model, basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
-    if CALIBRATION in stored.weights:
-        return Calibrated.of(model, basis.distortion, stored.weights)
-    return model
+        model = model.on_components(basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
+    return replace(model, calibration=Calibration.of(stored.weights, basis.distortion))
 
 
 def stored_in(cache: Cache, basis: Basis, name: str) -> StoredModel:

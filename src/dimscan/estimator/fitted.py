@@ -14,7 +14,6 @@ from dimscan.core.result import Promise, Result
 from dimscan.errors import InputError
 from dimscan.methods.registry import METHODS
 from dimscan.models.base import Model
-from dimscan.models.calibrated import CALIBRATION, Calibrated
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler, Refinement
 from dimscan.numerics.arrays import FloatArray
@@ -73,11 +72,11 @@ class FromResult(Fitted):
         if filler and isinstance(filler.start, Filler) and (own := filler.refinement):
             stored = stored_in(result.cache, basis, str(result.summary.best.models[own.rank]))
             arrays = {
-                name: x for name, x in stored.weights.items() if not name.startswith(CALIBRATION)
+                name: x for name, x in stored.weights.items() if not name.startswith("calibration")
             }
             refinement = (stored.facts, arrays), own.rank, vars(own.misses), own.steps, own.ends
             filler, used = filler.start, [*used, own.model]
-        axes = basis.pca_axes[: max(map(_components, used))]
+        axes = basis.pca_axes[: max(each.components for each in used)]
         return {
             "version": _VERSION,
             "rank": rank,
@@ -126,8 +125,3 @@ class FromPickle(Fitted):
 def _precise(codec: Codec) -> Codec:
     """scikit-learn expects a row's prediction not to depend on the rows beside it."""
     return replace(codec, model=codec.model.in_float64()) if codec.targets else codec
-
-
-def _components(model: Any) -> int:
-    model = getattr(model, "model", model) if isinstance(model, Calibrated) else model
-    return 0 if getattr(model, "axes", None) is None else len(model.axes)

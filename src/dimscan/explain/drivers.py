@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.scaled_columns import column_names
-from dimscan.core.basis import Basis
+from dimscan.core.data import Basis
 from dimscan.core.excerpt import Excerpt
 from dimscan.methods.kernel.column_search import ColumnSearch, with_jitter
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample

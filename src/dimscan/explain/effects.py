@@ -8,7 +8,6 @@ from scipy.special import softmax
 
 from dimscan.columns.losses import SQUARED_ERROR
 from dimscan.columns.shares import count_loss
-from dimscan.models.calibrated import hidden_guesses
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, squares
 from dimscan.numerics.rows import Rows
@@ -156,7 +155,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
         """Something that can be shifted: logits of counts, and otherwise expected values."""
         if codec.output_scaler.transforms.depth:
             return model.decode(codes)
-        return hidden_guesses(model, distortion, codes)
+        return model.hidden_guesses(codes, distortion)
 
     def average(outputs: FloatArray) -> FloatArray:
         if not codec.output_scaler.transforms.depth:

@@ -39,7 +39,7 @@ class Prepared(NamedTuple):
 
     def with_caveat(self, caveat: Caveat) -> "Prepared":
         own = self.provenance
-        warnings, caveats = [*own.warnings, joined(" ", caveat)], [*own.caveats, caveat._asdict()]
+        warnings, caveats = [*own.warnings, caveat.message], [*own.caveats, caveat._asdict()]
         return self._replace(provenance=replace(own, warnings=warnings, caveats=caveats))
 
     def introduce(self, progress: Progress) -> None:
@@ -86,7 +86,7 @@ def prepare_unsplit(dataset: Dataset, standardise: bool) -> Prepared:
 
 def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
     if dataset.stops:
-        raise InputError(joined("\n", (joined(" ", each) for each in dataset.stops)))
+        raise InputError(joined("\n", (each.message for each in dataset.stops)))
     data = SplitData.of(
         dataset.values,
         rows := (drawn.train, drawn.validation, drawn.test),

@@ -7,8 +7,8 @@ import numpy as np
 
 from dimscan.methods.kernel.variables import turn_to_components
 from dimscan.models.base import LEAST_SPREAD, Model
-from dimscan.models.network import NetworkVariables
-from dimscan.models.projection import Projected
+from dimscan.models.networks import NetworkVariables
+from dimscan.models.projected import Projected
 from dimscan.numerics.arrays import FloatArray, squares
 from dimscan.numerics.pca import Components, principal_components
 from dimscan.numerics.rows import Rows

@@ -63,6 +63,11 @@ class Encoder(Part):
         """If its variables are some of the input's features: which, by their place there."""
         return None
 
+    @property
+    def components(self) -> int:
+        """How many of the basis's principal axes it holds."""
+        return 0
+
     def unprojected(self) -> Self:
         """The quicker and rougher encoder that it starts from, if it has one."""
         return self
@@ -220,6 +225,11 @@ class Model:
         """A model that was trained on the scores along these axes, as one of the features."""
         assert self.input_axes is None
         return replace(self, input_axes=axes, output_axes=axes if rebuilds else None)
+
+    @property
+    def components(self) -> int:
+        """How many of the basis's principal axes it needs."""
+        return self.encoder.components if self.input_axes is None else len(self.input_axes)
 
     def of_scores(self) -> Self:
         """The reverse of `on_components`."""

@@ -192,6 +192,10 @@ class OwnColumns(Pair):
             features, scaler, kernel, None if axes is None else axes[: kernel.slopes.shape[1]]
         )
 
+    @property
+    def components(self) -> int:
+        return 0 if self.axes is None else len(self.axes)
+
     def to_arrays(self) -> dict[str, FloatArray]:
         own: dict[str, FloatArray] = {"features": np.asarray(self.features, np.dtype("int64"))}
         return own | self.kernel.to_arrays()

@@ -34,6 +34,10 @@ class PrincipalAxes(Pair):
 
     is_linear = True
 
+    @property
+    def components(self) -> int:
+        return len(self.axes)
+
     def to_arrays(self) -> dict[str, FloatArray]:
         return {"axes": self.axes}
 

@@ -19,7 +19,7 @@ from dimscan.methods.network.jobs import METHOD
 from dimscan.methods.network.schedules import schedule_for
 from dimscan.methods.network.variables import signed
 from dimscan.models.base import Model
-from dimscan.models.network import Autoencoder, NetworkVariables
+from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.curves import resized
 from dimscan.numerics.pca import residual_spectrum

@@ -169,8 +169,7 @@ class _Module(ModuleType):
 def register_pickled_modules() -> None:
     for package, modules in _PICKLED.items():
         for name in (f"dimscan.{package}.{each}" for each in modules.split()):
-            if not Path(__file__).parents[2].joinpath(name.replace(".", "/") + ".py").exists():  # TEMP
-                sys.modules[name] = _Module(name)
+            sys.modules[name] = _Module(name)
 
 
 def estimator_state(kind: type, state: Json) -> Json:

@@ -17,7 +17,6 @@ from dimscan.methods.kernel.ridge import Sample, draw_centres, emphasis_of, fitt
 from dimscan.methods.kernel.weight_search import Objective
 from dimscan.models.base import Model, ResidualRegression
 from dimscan.models.kernel import OwnColumns
-from dimscan.names import matching
 from dimscan.numerics.pca import pivots, project
 from dimscan.numerics.rows import Rows
 

@@ -1,5 +1,6 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np

@@ -18,10 +18,10 @@ from dimscan.core.problem import Problem
 from dimscan.methods import curved_variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
-from dimscan.methods.kernel.ridge import Sample, draw, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import Sample, emphasis_of, fitted_decoder
 from dimscan.models.base import Model, ResidualPCA
 from dimscan.models.kernel import LinearVariables
-from dimscan.models.projection import Projected, with_projection
+from dimscan.models.projected import Projected, with_projection
 from dimscan.numerics.pca import Components
 from dimscan.numerics.rows import Rows, draw
 

@@ -25,12 +25,11 @@ from dimscan.methods.network.jobs import (
 )
 from dimscan.methods.network.plans import PLOTTED, Plan, PredictionPlan, ReconstructionPlan
 from dimscan.models.base import Model
-from dimscan.models.network import NetworkVariables
-from dimscan.models.projection import with_projection
-from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.curves import effective_dimension, utilities
-from dimscan.settings import FEWEST_TO_TRAIN, Effort, FitSettings, ReportOptions
-from dimscan.workers.local import TrainerSpec
+from dimscan.models.networks import NetworkVariables
+from dimscan.models.projected import with_projection
+from dimscan.numerics.curves import effective_dimension, excess_over, utilities
+from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings, ReportOptions
+from dimscan.wording import percent, variables, word_list
 
 _RECONSTRUCTION = "dimscan.methods.network.trainers:ReconstructionTrainer"
 _PREDICTION = "dimscan.methods.network.trainers:PredictionTrainer"

@@ -22,7 +22,7 @@ from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
 from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
 from dimscan.methods.network.schedules import Schedule
 from dimscan.models.base import Model, ResidualPCA
-from dimscan.models.network import Autoencoder, NetworkVariables
+from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.isomap import unrolled
 from dimscan.numerics.linear_vae import total_rate

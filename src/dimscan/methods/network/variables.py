@@ -10,7 +10,7 @@ import numpy as np
 from dimscan.columns.distortion import Distortion
 from dimscan.methods.curved_variables import whitening
 from dimscan.models.base import LEAST_SPREAD
-from dimscan.models.network import NetworkVariables
+from dimscan.models.networks import NetworkVariables
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.pca import covariance_signs
 from dimscan.numerics.rows import Rows

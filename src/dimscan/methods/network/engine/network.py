@@ -15,7 +15,7 @@ from jax import Array
 
 from dimscan.columns.distortion import Backend, Distortion
 from dimscan.columns.losses import SQUARED_ERROR
-from dimscan.models.network import LOG_VARIANCE_KNEE
+from dimscan.models.networks import LOG_VARIANCE_KNEE
 from dimscan.numerics.arrays import FloatArray, IntArray
 
 _LOG_VARIANCE_BIAS = -4.0
