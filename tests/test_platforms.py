@@ -16,7 +16,7 @@ from helpers import Recorder, instant, refused, shown, write_raster
 from dimscan import InputError
 from dimscan.cli import app
 from dimscan.io.netcdf import files
-from dimscan.io.table.writer import _plain
+from dimscan.io.table.text import _plain
 from dimscan.workers import devices
 
 QUIET = {"progress": Recorder()}

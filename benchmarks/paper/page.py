@@ -16,7 +16,7 @@ from dimscan.core.curve import PCA, Curve, depth_curve
 from dimscan.core.summary_parts import Depth
 from dimscan.io.atomic import write_atomically
 from dimscan.report.charts import reconstruction_chart
-from dimscan.report.curve_figure import errors_figure
+from dimscan.report.figures import errors_figure
 from dimscan.report.scan_figures import paper_figures
 from dimscan.report.style import render
 from dimscan.settings import TOLERANCES, Protocol

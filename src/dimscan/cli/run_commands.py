@@ -115,8 +115,7 @@ def predict(run: FinishedRun, inputs: Inputs, output: OutputFile, **options: Any
 def explain(run: FinishedRun, **which: Any) -> None:
     """Say what each variable means, and which features and rows the model misses."""
     from dimscan.cli.results import show_explanation
-    from dimscan.explain.explanation import write_tables
-    from dimscan.explain.tables import explanation_of
+    from dimscan.explain.explanation import explanation_of, write_tables
     from dimscan.run.run import explained_model
 
     output = which.pop("output", None)

@@ -36,7 +36,7 @@ from dimscan.intake.prepare import prepare, prepare_unsplit, require_suitable
 from dimscan.intake.sample import Sample
 from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
-from dimscan.io.numpy.reader import Matrix
+from dimscan.io.numpy import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
 from dimscan.io.source import Source
 from dimscan.methods.registry import fit_goal, linear_goal

@@ -19,11 +19,11 @@ from dimscan.intake.gather import gather
 from dimscan.intake.labels import named_labels
 from dimscan.intake.read import as_counts, measurements
 from dimscan.intake.roles import Roles
-from dimscan.intake.screening import values
-from dimscan.intake.screening.relations import telling
+from dimscan.intake.screening import screen
+from dimscan.intake.screening.leaks import telling
 from dimscan.io.arrow import as_arrow, is_numeric_type
 from dimscan.io.levels import LevelReader
-from dimscan.io.numpy.reader import Matrix
+from dimscan.io.numpy import Matrix
 from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.messages import Option, in_python
@@ -128,13 +128,13 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
     """Columns that a table would leave out stay features here, but still guide the split."""
     columns = {
         dataset.features[at]: dataset.values[:, at]
-        for at in values.end_columns(len(dataset.features))
+        for at in screen.end_columns(len(dataset.features))
         if not (dataset.transforms.depth or at in dataset.transforms.category_columns)
     }
     cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
     table = InMemoryTable("X", list(columns), cells, source.read_options)
     found = {n: kind for n, kind in table.label_kinds(range(len(cells))).items() if kind != EMPTY}
-    warnings = list(values.doubtful_features(dataset, found))
+    warnings = list(screen.doubtful_features(dataset, found))
     if found:
         shown = listed([f'"{name}" ({kind})' for name, kind in found.items()])
         warnings.append(f"These look like no measurements, and were used as features: {shown}.")

@@ -1,18 +1,25 @@
-"""What `Run.explain` returns, and its files."""
+"""What `Run.explain` returns: its tables, and their files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dimscan.core.excerpt import WORST_ROWS
 from dimscan.errors import InputError
+from dimscan.explain.drivers import MOST_REPLACED
+from dimscan.explain.effects import MOST_COUPLED, QUANTILES
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.arrow import text_array
 from dimscan.io.atomic import write_atomically
-from dimscan.io.table.writer import are_formulas
+from dimscan.io.table.text import are_formulas
 from dimscan.messages import Option
+from dimscan.numerics.rows import Parts
 from dimscan.read_options import PathLike
-from dimscan.wording import variables
+from dimscan.wording import cautions, variables
 
 _ABOUT, _SIGNATURE = "about.txt", "Written by dimscan explain"
 _TABLES = {
@@ -42,6 +49,9 @@ _OF_TARGETS = _TABLES | {
     "its root-mean-square error or accuracy.",
     "worst_rows": "The rows predicted worst.",
 }
+
+_MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
+_EVERY_ERROR = "encode --errors gives every row's error"
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +130,164 @@ def as_csv(table: pd.DataFrame) -> bytes:
     for name in others:
         table[name] = table[name].map(guarded)
     return bytes(table.rename(index=guarded, columns=guarded).to_csv(lineterminator="\n").encode())
+
+
+def explanation_of(explained: ExplainedModel) -> Explanation:
+    names, features = pd.Index(explained.names, name="variable"), _features(explained)
+    room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
+    by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
+    notes = [*cautions(explained.summary.caveats), worst_rows_caveat(explained)]
+    distortion = explained.codec.distortion
+    if not (distortion.is_plain_squared or distortion.is_categorical):
+        _, error, total, _ = explained.summary.distortion
+        notes.append(f"Errors here are the {error}, and their shares are of the {total}.")
+    if explained.rank > room:
+        notes.append(f"With so many features, only the first {room} variables have responses.")
+    if explained.codec.kept_features is not None and explained.rank > MOST_REPLACED:
+        notes.append(f"Substitutes were sought for the first {MOST_REPLACED} columns.")
+    if explained.rank > MOST_COUPLED:
+        notes.append(f"Couplings cover the first {MOST_COUPLED} variables.")
+    if len(by_rank) < explained.selector.highest_rank:
+        notes.append(f"With so many features, their errors are listed up to rank {len(by_rank)}.")
+    ranks = pd.RangeIndex(1, len(by_rank) + 1, name="rank")
+    return Explanation(
+        rank=explained.rank,
+        variables=variable_table(explained),
+        shares=pd.DataFrame(explained.shares.T, features, names),
+        responses=_responses(explained, room),
+        features=feature_table(explained),
+        feature_errors=pd.DataFrame(by_rank.T, features, ranks),
+        couplings=pd.DataFrame(explained.pruned.couplings, coupled, coupled.rename("beside")),
+        worst_rows=worst_rows(explained),
+        notes=tuple(note for note in notes if note),
+        **_of_inputs(explained, names),
+    )
+
+
+def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataFrame]:
+    codec, frames = explained.codec, {}
+    if codec.targets or codec.model.has_linear_encoder:
+        found = explained.drivers
+        columns = pd.Index(found.columns, name="feature")
+        wanted = ["correlations", "weights", "scaled_weights", *["influence"] * bool(codec.targets)]
+        tables = {name: getattr(found, name) for name in wanted}
+        frames = {n: pd.DataFrame(t, columns, names) for n, t in tables.items() if t is not None}
+    if codec.kept_features is not None:
+        features = explained.summary.input_features
+        lines = [
+            (name, features[each.feature], each.error_ratio)
+            for name, others in zip(names, explained.substitutes, strict=False)
+            for each in others
+        ]
+        table = pd.DataFrame(lines, columns=["variable", "substitute", "error_ratio"])
+        frames["substitutes"] = table.set_index("variable")
+    return frames
+
+
+def variable_table(explained: ExplainedModel) -> pd.DataFrame:
+    columns = {} if explained.is_sketch else {"utility": explained.pruned.utilities}
+    columns["share"] = explained.total_shares
+    if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:
+        columns["constant"] = explained.drivers.constants
+    if (repeatability := explained.repeatability) is not None:
+        columns["repeatability"] = repeatability
+    repeats = explained.summary.repeats if _is_best(explained) else None
+    for each in repeats["variables"] if repeats else ():
+        if each["rank"] == explained.rank:
+            columns |= {name: np.array(each[name], np.float64) for name in ("correlation", "span")}
+    return pd.DataFrame(columns, pd.Index(explained.names, name="variable"))
+
+
+def feature_table(explained: ExplainedModel) -> pd.DataFrame:
+    """The worst first, and then any that hardly vary."""
+    transforms = explained.codec.output_scaler.transforms
+    logged = set(explained.features) if transforms.depth else explained.summary.transforms["log"]
+    units = zip(explained.features, explained.units, strict=True)
+    columns: dict[str, Any] = {
+        "error": explained.feature_errors,
+        "rms_error": explained.rms_errors,
+        "unit": ["natural log" if name in logged else unit for name, unit in units],
+    }
+    if transforms.categories:
+        columns["accuracy"] = explained.accuracies
+    if explained.kind == "class":
+        columns = {"error": explained.feature_errors, "accuracy": explained.recalls}
+    return pd.DataFrame(columns, _features(explained)).iloc[explained.worst_first(columns["error"])]
+
+
+def worst_rows(explained: ExplainedModel) -> pd.DataFrame:
+    """Each with the feature that it misses most, and then the columns that were carried."""
+    excerpt, labels = explained.excerpt, explained.excerpt.labels
+    places = np.argsort(-explained.row_errors[excerpt.labelled], kind="stable")[:WORST_ROWS]
+    rows = excerpt.labelled[places]
+    outputs = explained.rebuilt(rows)
+    missed = np.arange(len(rows)), explained.misses[rows].argmax(axis=1)
+    levels = explained.codec.output_scaler.level_columns()
+    labels_of = {at[0]: each.levels.labels for each, at in levels}
+
+    def shown(value: float, feature: int) -> float | str:
+        """The rows are kept in float32, so further digits would be rounding."""
+        if feature in labels_of:
+            return str(labels_of[feature][int(value)])
+        return float(f"{value:.7g}")
+
+    value, rebuilt = (
+        list(map(shown, explained.in_input_units(scaled)[missed], missed[1]))
+        for scaled in (explained.wanted[rows], outputs)
+    )
+    made = "rebuilt" if explained.kind == "feature" else "predicted"
+    outcome: dict[str, Any] = {"value": value, made: rebuilt}
+    if explained.kind == "class":
+        likeliest = [explained.features[each] for each in outputs.argmax(axis=1)]
+        outcome = {"probability": rebuilt, "predicted": likeliest}
+    columns = {
+        "error": explained.row_errors[rows],
+        "part": [Parts._fields[part] for part in excerpt.parts[rows]],
+        explained.kind: [explained.features[feature] for feature in missed[1]],
+        **outcome,
+    }
+    for name, texts, numbers in labels.columns:
+        while name in columns or name == "row":
+            name += "_input"
+        cells = _as_read(texts, numbers)
+        columns[name] = [cells[place] for place in places]
+    return pd.DataFrame(columns, pd.Index([labels.places[place] for place in places], name="row"))
+
+
+def worst_rows_caveat(explained: ExplainedModel) -> str:
+    """Empty if they are the worst of all."""
+    excerpt, rows = explained.excerpt, sum(explained.summary.rows.values())
+    searched = _is_best(explained) and explained.rank in excerpt.searched
+    if searched or len(excerpt.labelled) == rows:
+        return ""
+    return (
+        f"The worst rows are the worst of the {len(excerpt.labelled):,} that the run keeps, of "
+        f"{rows:,}. {'predict gives all rows' if explained.codec.targets else _EVERY_ERROR}."
+    )
+
+
+def _is_best(explained: ExplainedModel) -> bool:
+    best = explained.summary.best.models[explained.rank :][:1]
+    return not explained.selector.nested and explained.model_name in best
+
+
+def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Sequence[object]:
+    """Numbers only where they lose nothing: 007 is a name."""
+    if numbers is None:
+        return texts
+    spelt = ((text, repr(number)) for text, number in zip(texts, numbers, strict=True) if text)
+    return numbers if all(text in (own, own.removesuffix(".0")) for text, own in spelt) else texts
+
+
+def _responses(explained: ExplainedModel, most: int) -> pd.DataFrame:
+    names = explained.names[:most]
+    values, curves = zip(*map(explained.responses, range(len(names))), strict=True)
+    levels = [np.repeat(names, len(QUANTILES)), np.tile(QUANTILES, len(names)), np.hstack(values)]
+    index = pd.MultiIndex.from_arrays(levels, names=["variable", "quantile", "value"])
+    return pd.DataFrame(
+        np.vstack(curves), index, pd.Index(explained.response_columns, name=explained.kind)
+    )
+
+
+def _features(explained: ExplainedModel) -> pd.Index:
+    return pd.Index(explained.features, name=explained.kind)

@@ -12,19 +12,18 @@ import pandas as pd
 from dimscan.columns.transforms import Depth
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
-from dimscan.intake.column_weights import column_weights
 from dimscan.intake.dataset import Dataset, Task, column_means
 from dimscan.intake.labels import named_labels
-from dimscan.intake.requested_transforms import RequestedTransforms
 from dimscan.intake.roles import Roles
 from dimscan.intake.sample import Sample, default_limit
 from dimscan.intake.screening.fill_values import Findings, screen_fill_values
-from dimscan.intake.screening.values import require_finite
-from dimscan.intake.target_columns import TargetColumns, TargetFile
+from dimscan.intake.screening.screen import require_finite
+from dimscan.intake.targets import TargetColumns, TargetFile
+from dimscan.intake.transforms import RequestedTransforms, column_weights
 from dimscan.io.arrow import labels_in
 from dimscan.io.features import feature_blocks
 from dimscan.io.source import CALENDAR, DATE, Source, with_progress
-from dimscan.io.table.numbers import MISSING
+from dimscan.io.table.cells import MISSING
 from dimscan.messages import Message, joined
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.holes import can_place, too_empty

@@ -8,8 +8,7 @@ from dimscan.columns.scaling import extremes, varies
 from dimscan.columns.targets import describe
 from dimscan.errors import InputError
 from dimscan.intake.dataset import column_means
-from dimscan.intake.left_out import left_out
-from dimscan.intake.read import read
+from dimscan.intake.read import left_out, read
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import split
 from dimscan.io.formats import Data

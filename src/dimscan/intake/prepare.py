@@ -11,7 +11,7 @@ from dimscan.columns.transforms import Transforms
 from dimscan.core.data import Provenance, SplitData, forced_columns
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.left_out import left_out
+from dimscan.intake.read import left_out
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import Split, split_with
 from dimscan.messages import Option, joined

@@ -1,8 +1,9 @@
-"""Which columns of an input are its features, and the `Dataset` that they make."""
+"""Which columns of an input are its features, why the others are not, and their `Dataset`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,24 +18,26 @@ from dimscan.intake.categories import (
     read_as,
     repeats,
 )
-from dimscan.intake.column_weights import area_offer
+from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.gather import gappy_columns, gather
 from dimscan.intake.labels import LABEL, named_labels
-from dimscan.intake.screening import values
-from dimscan.intake.screening.relations import telling
+from dimscan.intake.screening import screen
+from dimscan.intake.screening.leaks import telling
 from dimscan.intake.screening.screen import screened
-from dimscan.intake.target_columns import TargetColumns, targets_of
+from dimscan.intake.targets import TargetColumns, targets_of
+from dimscan.intake.transforms import area_offer
 from dimscan.io.formats import Data
 from dimscan.io.levels import LevelReader
 from dimscan.io.open import opened, require_use
 from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, TEXT, Source
-from dimscan.io.table.transposed import transpose_hint
+from dimscan.io.table.frames import transpose_hint
 from dimscan.messages import Message, Option, joined
 from dimscan.names import (
     EXCLUDED,
     NOT_SELECTED,
     Features,
+    by_reason,
     matching,
     reason_as_message,
     require_distinct,
@@ -42,7 +45,7 @@ from dimscan.names import (
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, ReadOptions, flag
 from dimscan.settings import AUTO
-from dimscan.wording import listed
+from dimscan.wording import listed, quoted_list
 
 _TARGET = "--target"  # why a column is no feature
 
@@ -81,7 +84,7 @@ def read(
         )
     doubts += counts.hint(dataset)
     if not dataset.layout and source.unit == "row":
-        doubts += values.doubtful_features(dataset, _named_features(read_options))
+        doubts += screen.doubtful_features(dataset, _named_features(read_options))
     dataset = replace(
         dataset.with_warnings(*doubts),
         dropped_columns=dropped | passed_over,
@@ -119,7 +122,7 @@ def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """A date tells which rows are related, even if --columns or --exclude has left it out."""
     names = source.names
     free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != _TARGET]
-    kinds = source.label_kinds([free[at] for at in values.end_columns(len(free))])
+    kinds = source.label_kinds([free[at] for at in screen.end_columns(len(free))])
     named = [name for name in named_labels(source) if name in names and source.carries_columns]
     return telling(kinds) | {name: kinds.get(name, TEXT) for name in named[:1]}
 
@@ -227,3 +230,35 @@ def _no_measurements(source: Source, dropped: Mapping[str, str]) -> InputError:
         reading=", or say how to read it: " + options if options else "",
         labels=Message(" For labels, pass {--categories:auto}.") if has_labels else "",
     )
+
+
+def left_out(
+    dropped: Mapping[str, str], usable: Mapping[str, str], features: int, options: Mapping[str, Any]
+) -> Iterator[str]:
+    """A sentence for each reason, but for the `options` that the user gave.
+
+    `usable` has the option, "columns" or "categories", that could name each of some columns.
+    """
+    for reason, names in by_reason(dropped).items():
+        said = f"Columns left out ({reason}): {listed(names)}."
+        if reason == UNINFORMATIVE:
+            yield (
+                f"Using the {features:,} features with the largest deviance, and leaving out "
+                f"{len(names):,} others. "
+                + Message("To use all, pass {--max-features}.", max_features=features + len(names))
+            )
+        elif "--" not in reason:
+            own = {name: usable[name] for name in names if name in usable}
+            if not own or options.get("counts"):
+                yield said
+                continue
+            added = {"categories": [AUTO]} if reason in CATEGORY_KINDS else by_reason(own)
+            offers = joined(" ", (_extended(each, options, added[each]) for each in added))
+            them = listed(own, 6) if len(own) < len(names) else "them" if len(own) > 1 else "it"
+            yield Message.of(f"{said} To use {them}, pass ", offers, ".")
+
+
+def _extended(name: str, options: Mapping[str, Any], added: Sequence[str]) -> Option:
+    """An option with what it has already, so that it can take that one's place."""
+    words = [*options.get(name, ["*"] if name == "columns" else []), *added]
+    return Option(name, words, quoted_list(words))

@@ -14,8 +14,7 @@ from dimscan.intake.sample import Columns
 from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.geography import on_equal_area_map
 from dimscan.io.source import Block, Source
-from dimscan.io.table.dates import readings
-from dimscan.io.table.numbers import MISSING
+from dimscan.io.table.cells import MISSING, readings
 from dimscan.messages import Message, Option
 from dimscan.names import unknown_column
 from dimscan.read_options import ReadOptions

@@ -17,7 +17,7 @@ import pandas as pd
 from dimscan.errors import InputError
 from dimscan.extras import require
 from dimscan.io.arrow import as_arrow
-from dimscan.io.numpy.reader import CellMatrix
+from dimscan.io.numpy import CellMatrix
 from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output
 from dimscan.io.source import ORIGIN, no_choice, other_parts, reading
 from dimscan.names import Numbered

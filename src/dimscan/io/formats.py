@@ -56,7 +56,7 @@ _TEXT = Format(
     "a table",
     (".csv", ".tsv", ".txt"),
     "dimscan.io.table.text:TextTable",
-    "dimscan.io.table.writer:write_text",
+    "dimscan.io.table.text:write_text",
     rare_suffixes=(".tab", ".dat", ".data"),
     sidecars=(RECORD,),
 )
@@ -91,14 +91,14 @@ FORMATS = {
     "npy": Format(
         "an array",
         (".npy",),
-        "dimscan.io.numpy.files:open_npy",
-        "dimscan.io.numpy.files:write_npy",
+        "dimscan.io.numpy:open_npy",
+        "dimscan.io.numpy:write_npy",
         (Signature(rb"\x93NUMPY", "a NumPy array"),),
-        codes_reader="dimscan.io.numpy.files:open_codes",
+        codes_reader="dimscan.io.numpy:open_codes",
         sidecars=(RECORD,),
         has_names=False,
     ),
-    "npz": Format("an array", (".npz",), "dimscan.io.numpy.files:open_npz", signatures=(_ZIP,)),
+    "npz": Format("an array", (".npz",), "dimscan.io.numpy:open_npz", signatures=(_ZIP,)),
     "matlab": Format(
         "an array", (".mat",), "dimscan.io.matlab:open_mat", signatures=(_MATLAB, _HDF5)
     ),
@@ -179,8 +179,8 @@ FORMATS = {
     "array": Format(  # any other object
         "an array",
         (),
-        "dimscan.io.numpy.files:in_memory",
-        codes_reader="dimscan.io.numpy.files:open_codes",
+        "dimscan.io.numpy:in_memory",
+        codes_reader="dimscan.io.numpy:open_codes",
     ),
 }
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dimscan.io.arrow import decoded, is_text, text_array
-from dimscan.io.table.numbers import MISSING, NEVER_LABELS
+from dimscan.io.table.cells import MISSING, NEVER_LABELS
 from dimscan.names import normalised
 from dimscan.numerics.arrays import FloatArray
 

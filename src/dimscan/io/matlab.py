@@ -14,10 +14,7 @@ from scipy.sparse import csc_array, issparse
 
 from dimscan.extras import require
 from dimscan.io import limits
-from dimscan.io.numpy.reader import (
-    Transposed,
-    chosen_source,
-)
+from dimscan.io.numpy import Transposed, chosen_source
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
 

@@ -12,7 +12,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import text_array
 from dimscan.io.formats import FORMATS
-from dimscan.io.numpy.reader import CellMatrix, array_source
+from dimscan.io.numpy import CellMatrix, array_source
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
 from dimscan.wording import listed

@@ -36,7 +36,7 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
     source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
     with closing(source):
         if read_options.transpose and source.carries_columns:
-            from dimscan.io.table.transposed import TransposedTable  # which imports pandas
+            from dimscan.io.table.frames import TransposedTable
 
             yield TransposedTable(source)
         else:

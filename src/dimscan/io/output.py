@@ -1,8 +1,15 @@
-"""Computed rows on their way out, beside the source that they came from."""
+"""Computed rows on their way out, and their writing in the format that a suffix names.
 
+A file of codes that has no room to name its model gets a record beside it.
+"""
+
+import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +18,17 @@ import pyarrow.compute as pc
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
+from dimscan.io.atomic import atomically
+from dimscan.io.formats import (
+    RECORD,
+    Format,
+    format_of,
+    format_of_folder,
+    output_choices,
+    output_suffixes,
+)
 from dimscan.io.levels import Label, Levels
-from dimscan.io.source import ORIGIN, Block, Source
+from dimscan.io.source import ORIGIN, Block, Source, reading
 from dimscan.numerics.arrays import FloatArray
 from dimscan.wording import listed
 
@@ -167,3 +183,85 @@ class Output:
 def unwritable(cause: str, instead: str) -> InputError:
     """The refusal of an output, with what to ask for `instead`."""
     return InputError.of("{cause}. Give {--output} {instead}.", cause=cause, instead=instead)
+
+
+def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int]) -> None:
+    """Refuse a file that cannot or must not be written. `fitted_on` has files' names and sizes."""
+    form = _output_format(path)
+    if path.exists() and not path.is_file():
+        raise unwritable(f"{path} is a pipe or a device", "the name of a file")
+    for each in (each for each in inputs if each.exists()):
+        if path.exists() and path.samefile(each):
+            raise unwritable(f"{path} is an input, and is never replaced", "another name")
+        if form.folders and path.parent.exists() and _lies_in(path, each, form):
+            raise unwritable(
+                f"{path} would become a part of the input {each}", "a place outside it"
+            )
+    if path.exists() and fitted_on.get(path.name) == path.stat().st_size:
+        cause = f"{path} has the name and size of the run's own input, which is never replaced"
+        raise unwritable(cause, "another name")
+
+
+def _lies_in(path: Path, folder: Path, form: Format) -> bool:
+    """Where a reader of that folder would find it."""
+    parents = path.resolve().parents
+    at_any_depth = any("**" in pattern for pattern in form.folders)
+    within = folder.resolve() in (parents if at_any_depth else parents[:1])
+    return within and (form.combines or format_of_folder(folder) is form)
+
+
+def has_names(path: Path) -> bool:
+    form = format_of(path)
+    return form is None or form.has_names
+
+
+def write(path: Path, output: Output) -> None:
+    """Whole or not at all."""
+    form = _output_format(path)
+    if form.own_rows_only and not isinstance(output.source, resolve_name(form.reader)):
+        raise InputError(
+            f"{output.source.label} is not {form.holds}, so its rows have no place in {path}. "
+            f"End that in {output_suffixes()}."
+        )
+    assert form.writer
+    with atomically(path, form.sidecars) as unfinished:
+        resolve_name(form.writer)(unfinished, replace(output, file_name=path.name))
+        if output.origin and not form.records_model:
+            write_record(unfinished, output.origin)
+
+
+def _output_format(path: Path) -> Format:
+    form = format_of(path)
+    packs_another = form and form.packs and form.packs is not format_of(path.with_suffix(""))
+    if not (form and form.writer) or packs_another or path.is_dir():
+        raise InputError(f"{path} is not a file that dimscan writes. End it in {output_choices()}.")
+    return form
+
+
+class Record(NamedTuple):
+    path: Path
+    origin: str
+    is_current: bool  # whether the codes are as they were written
+
+
+def write_record(codes: Path, origin: str) -> None:
+    content = json.dumps({ORIGIN: origin, "sha256": _checksum(codes)}, indent=1)
+    Path(f"{codes}{RECORD}").write_text(f"{content}\n")
+
+
+def read_record(codes: Path) -> Record | None:
+    if not (path := Path(f"{codes}{RECORD}")).is_file():
+        return None
+    with reading(path, "a record of codes"):
+        try:
+            content = json.loads(path.read_bytes())
+            return Record(path, str(content[ORIGIN]), content["sha256"] == _checksum(codes))
+        except (ValueError, TypeError, LookupError) as error:
+            raise InputError(
+                f"{path} is damaged, so the model that made {codes} is unknown. Encode again."
+            ) from error
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,7 +13,7 @@ from dimscan.io.anndata import AnnDataSource
 from dimscan.io.formats import FORMATS
 from dimscan.io.netcdf.dataset import NetcdfSource
 from dimscan.io.netcdf.files import DAMAGE, Opened, chosen_group
-from dimscan.io.numpy.reader import array_source, chosen_source
+from dimscan.io.numpy import array_source, chosen_source
 from dimscan.io.source import Source, reading
 from dimscan.names import natural
 from dimscan.read_options import ReadOptions

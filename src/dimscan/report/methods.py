@@ -6,8 +6,8 @@ from dimscan.core.curve import LINEAR_ENCODER, PCA
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
 from dimscan.intake.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
-from dimscan.intake.column_weights import AREA
 from dimscan.intake.counts import UNINFORMATIVE
+from dimscan.intake.transforms import AREA
 from dimscan.methods.count_factors import CountFactorsMethod
 from dimscan.methods.kernel.nested import NESTED_MODEL
 from dimscan.methods.kernel.projected import ProjectedMethod

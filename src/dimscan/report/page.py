@@ -21,13 +21,12 @@ from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.names import by_reason
 from dimscan.report import numbers, sentences, tables
-from dimscan.report.charts import CurveChart, curve_chart, error_axis
+from dimscan.report.charts import CurveChart, curve_chart, error_axis, signal_section
 from dimscan.report.maps import embedded, gradient
 from dimscan.report.methods import methods
 from dimscan.report.scan_figures import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.sentences import KINDS
-from dimscan.report.signal_section import signal_section
 from dimscan.report.style import COLOURS, SCREEN_DPI, render
 from dimscan.report.variable_section import variable_sections
 from dimscan.settings import AUTO, Tolerance, label

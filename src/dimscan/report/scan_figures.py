@@ -22,7 +22,7 @@ from dimscan.numerics import linear_vae
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.posterior import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
-from dimscan.report.curve_figure import curve_figure, set_error_axis
+from dimscan.report.figures import curve_figure, set_error_axis
 from dimscan.report.maps import embedded
 from dimscan.report.numbers import DASH, number, spread
 from dimscan.report.style import COLOURS, GREY, KEPT, blank, render, styled

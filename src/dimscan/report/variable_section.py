@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.explain.tables import feature_table, variable_table, worst_rows, worst_rows_caveat
+from dimscan.explain.explanation import feature_table, variable_table, worst_rows, worst_rows_caveat
 from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image

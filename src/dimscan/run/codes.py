@@ -9,8 +9,7 @@ from dimscan.core.curve import COLUMNS, PCA
 from dimscan.core.result import Result
 from dimscan.core.summary import PREFIXES, Summary
 from dimscan.errors import InputError
-from dimscan.io.output import CODE_NAME
-from dimscan.io.record import Record, read_record
+from dimscan.io.output import CODE_NAME, Record, read_record
 from dimscan.io.source import Source
 from dimscan.messages import Message, Option, joined
 from dimscan.names import Features, Numbered, normalised

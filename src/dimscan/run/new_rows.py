@@ -16,7 +16,7 @@ from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.gather import gather
 from dimscan.intake.roles import Roles
-from dimscan.intake.target_columns import TargetColumns
+from dimscan.intake.targets import TargetColumns
 from dimscan.io.source import Source
 from dimscan.messages import Message
 from dimscan.models.codec import Codec

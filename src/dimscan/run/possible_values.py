@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.scaling import Scaler, extremes
-from dimscan.intake.screening.spread import CEILINGS
+from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.numerics.arrays import BoolArray, FloatArray
 
 _MOST_LEVELS, _ROWS_A_LEVEL = 12, 5  # of a rating or a code

@@ -15,14 +15,12 @@ from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.explain.explanation import Explanation, as_csv
-from dimscan.explain.tables import explanation_of
+from dimscan.explain.explanation import Explanation, as_csv, explanation_of
 from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
-from dimscan.io.output import Output
+from dimscan.io.output import Output, check_output, has_names
 from dimscan.io.source import Source
-from dimscan.io.write import check_output, has_names
 from dimscan.messages import Option
 from dimscan.methods.registry import METHODS
 from dimscan.progress import Progress
@@ -359,14 +357,14 @@ class Run:
 
     def plot_curve(self) -> "Figure":
         """Test error against the number of variables, beside PCA's and with its interval."""
-        from dimscan.report.curve_figure import curve_figure
+        from dimscan.report.figures import curve_figure
 
         return curve_figure(self._summary)
 
     def plot_signal(self) -> "Figure":
         """The error on hidden cells against the number of variables, with any floor."""
-        from dimscan.report.curve_figure import signal_figure
-        from dimscan.report.signal_section import signal_chart
+        from dimscan.report.charts import signal_chart
+        from dimscan.report.figures import signal_figure
 
         if not (signal := self._summary.signal):
             raise InputError(
@@ -377,31 +375,31 @@ class Run:
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""
-        from dimscan.report.variable_figures import shares_figure
+        from dimscan.report.figures import shares_figure
 
         return shares_figure(explained_model(self, **which))
 
     def plot_responses(self, **which: Unpack[Which]) -> "Figure":
         """How the features that each variable drives most move with it, in the input's units."""
-        from dimscan.report.variable_figures import responses_figure
+        from dimscan.report.figures import responses_figure
 
         return responses_figure(explained_model(self, **which))
 
     def plot_feature_errors(self, **which: Unpack[Which]) -> "Figure":
         """The share of its variance that each feature loses, at each rank."""
-        from dimscan.report.variable_figures import feature_errors_figure
+        from dimscan.report.figures import feature_errors_figure
 
         return feature_errors_figure(explained_model(self, **which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
         """The rows on the first two variables. `colour` names a column that is no feature."""
-        from dimscan.report.variable_figures import scatter_figure
+        from dimscan.report.figures import scatter_figure
 
         return scatter_figure(explained_model(self, **which), colour)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
-        from dimscan.report.variable_figures import maps_figure
+        from dimscan.report.figures import maps_figure
 
         return maps_figure(explained_model(self, **which))
 

@@ -16,9 +16,8 @@ from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.sample import Sample
 from dimscan.io.features import feature_blocks
-from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output
+from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output, write
 from dimscan.io.source import Block, Source, with_progress
-from dimscan.io.write import write
 from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray

@@ -17,7 +17,7 @@ import numpy as np
 from dimscan.columns.scaling import extremes
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.sample import sample_of
-from dimscan.intake.screening.spread import CEILINGS
+from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.io.features import taken_as_missing
 from dimscan.io.nodata import LARGEST, FillValues, is_nodata
 from dimscan.messages import Message, Option

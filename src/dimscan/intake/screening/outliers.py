@@ -1,11 +1,12 @@
 """A few rows that hold most of the variance, so that a count would describe little but them.
 
-They are left out if a gap parts them from the other rows that no tail could explain. Without such
-a gap they may be real, and only the user can say whether the count should be of them.
+Each column is scaled by its ordinary rows, which a few extreme ones cannot move. Far rows are left
+out if a gap parts them from the others that no tail could explain. Without such a gap they may be
+real, and only the user can say whether the count should be of them.
 """
 
-from collections.abc import Sized
-from dataclasses import replace
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,16 @@ import pandas as pd
 from dimscan.columns.transforms import Transforms
 from dimscan.intake.counts import are_like_counts
 from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.screening.spread import Deviations
+from dimscan.intake.sample import sample_of
 from dimscan.messages import Message, Option
-from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, row_slices, shares_of, squares
 from dimscan.numerics.holes import zeroed
 from dimscan.wording import counted, listed, listed_in_quotes, percent, quoted_list
+
+_CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal
+_OF_LEVELS = 6.0  # so that a rare level makes no row extreme, and shared ones make no copies
+CEILINGS = (1, 100)  # of shares and percentages, where a value is real however rare it is
+_ROUNDING = 1e-14  # of a column's size
 
 MOST = 0.5
 _FEW = 0.2  # of the rows
@@ -32,6 +38,53 @@ _HEAVY = 0.25  # of the variance of the rest, in rows that are far as well
 _GAP_IF_FEW, _GAP_IF_MANY, _GAP_OF_ANY_TAIL, _STRAYS = 50.0, 400.0, 1e4, 3
 _SURE, _SUSPECT = 1e-4, 1e-3  # the chance that the tail below a gap would leave it
 _TAIL_ROWS = 10, 50
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Transformed values less their medians, over their winsorised spreads. A hole is 0."""
+
+    values: FloatArray
+    transforms: Transforms
+    centre: FloatArray
+    factor: FloatArray  # 0 for a constant column
+    quartile: FloatArray  # the upper one of each column's deviations, before the factor
+
+    @classmethod
+    def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
+        sample = np.sort(transforms.apply(sample_of(values)), axis=0)
+        present = np.isfinite(sample).sum(axis=0)  # sorting has put NaN last
+        columns = np.arange(sample.shape[1])
+        centre = zeroed(sample[present // 2, columns])
+        sizes = np.sort(np.abs(sample - centre), axis=0)
+        # The quartile is of the cells that deviate at all: most of a sparse column's do not.
+        deviating = np.count_nonzero(sizes > _ROUNDING * np.abs(centre), axis=0)
+        quartile = sizes[present - 1 - deviating // 4, columns]
+        top = sample[present - 1, columns]
+        quartile = np.where((sample[0] >= 0) & np.isin(top, CEILINGS), top, quartile)
+        cap = np.where(deviating > 0, _CAP * quartile, np.inf)
+        variance = np.zeros(len(centre))
+        for block in cls(values, transforms, centre, np.ones(len(centre)), quartile).blocks():
+            capped = np.minimum(np.abs(block, out=block), cap, out=block)
+            variance += np.einsum("ij,ij->j", capped, capped) / len(values)
+        variance *= len(sample) / np.maximum(present, 1)
+        varying = variance > (_ROUNDING * centre) ** 2
+        spread = (
+            np.sqrt(variance if standardise and not transforms.depth else variance.mean()) * varying
+        )
+        for _, places in transforms.level_columns(values.shape[1]):
+            spread[places] = _OF_LEVELS
+        if transforms.reads_counts:  # nor does depth set a row apart
+            spread[-1] = 0
+        return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)
+
+    def scaled(self, rows: FloatArray) -> FloatArray:
+        deviations = self.transforms.apply(rows) - self.centre
+        deviations *= self.factor
+        return zeroed(deviations)
+
+    def blocks(self) -> Iterator[FloatArray]:
+        return (self.scaled(self.values[rows]) for rows in row_slices(self.values))
 
 
 class Outliers(NamedTuple):

@@ -1,27 +1,38 @@
 """Everything that is checked or mended between reading the rows and splitting them."""
 
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
-from dimscan.intake.dataset import Dataset
+from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.screening.fill_values import screen_fill_values
 from dimscan.intake.screening.leaks import (
     UNDATED_SERIES,
+    as_series,
     distinct_points,
     is_series,
     near_copies,
     points_of,
+    related_splits,
 )
 from dimscan.intake.screening.outliers import with_outliers, without_totals
-from dimscan.intake.screening.relations import as_series, related_splits
-from dimscan.intake.screening.values import with_copies_of_targets
 from dimscan.intake.splits import split
-from dimscan.numerics.arrays import FloatArray
+from dimscan.io.nodata import LARGEST
+from dimscan.io.source import Source
+from dimscan.io.table.cells import calendar_part
+from dimscan.io.table.profiles import TIMED_NAME, LevelCounts
+from dimscan.messages import Message, Option, column_option, joined
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, unit_columns
 from dimscan.read_options import FEWEST_ROWS, ReadOptions
 from dimscan.wording import counted
+
+_ENOUGH_ROWS = 2000  # to judge by
+_END_COLUMNS = 50  # in a wide table, labels lie at one end
+_EVEN_STEPS = 16  # a measurement with so many would have a tie too, but for 1 time in 1,000
+_COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
 
 
 def screened(
@@ -85,3 +96,74 @@ def _can_split(dataset: Dataset) -> bool:
     except InputError:
         return False
     return True
+
+
+def require_finite(
+    source: Source, values: FloatArray, index: IntArray, names: Sequence[str], most: float = LARGEST
+) -> None:
+    """Of the source's rows at `index`, in the columns that have these `names`."""
+    if (unusable := np.abs(values) > most).any():
+        row, column = np.argwhere(unusable)[0]
+        place, value = source.place(int(index[row])), float(values[row, column])
+        said = f'{source.label}, {place}: "{names[column]}" holds {value:.9g}'
+        fix = Message("Correct it, or pass {--nodata} if it means missing.", nodata=value)
+        raise InputError(f"{said}, which is no measurement. ", fix)
+
+
+def end_columns(count: int) -> list[int]:
+    """Those among which a column of labels is sought."""
+    return [at for at in range(count) if min(at, count - 1 - at) < _END_COLUMNS]
+
+
+def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
+    """Warn of features that may count or date the rows, and may as well be measurements."""
+    categories = dataset.transforms.category_columns
+    for column in end_columns(len(dataset.features)):
+        name, values = dataset.features[column], dataset.values[:, column]
+        values = values[~np.isnan(values)]
+        if column in categories or dataset.transforms.depth:
+            continue
+        if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
+            continue
+        kind, *options = doubt
+        said = f'"{name}" looks like {kind}, and was used as a feature. If it is no measurement,'
+        yield Message.of(said, " pass ", joined(" or ", options), ".")
+
+
+def _doubt(name: str, values: FloatArray) -> tuple[str, *tuple[Option, ...]] | None:
+    """What it may be, and the options that would treat it so."""
+    time, exclude = column_option("time", name), Option("exclude", [name])
+    named = TIMED_NAME.fullmatch(name) or name.lower() == "year"
+    if named and (np.diff(values) >= 0).all() and values[-1] > values[0]:
+        return "the time of each row", time
+    if (values[:_ENOUGH_ROWS] % 1).any() or (levels := LevelCounts.of(values)).count < 3:
+        return None
+    if calendar_part(name, values):
+        return "part of a date", time, exclude
+    even = levels.common_steps >= max(_EVEN_STEPS, levels.count / 20)
+    if levels.rising or (even and np.ptp(levels.rows) == 0):
+        option = exclude if levels.distinct else column_option("group", name)
+        return "a number for each row or sample", option
+    return None
+
+
+def with_copies_of_targets(dataset: Dataset) -> Dataset:
+    """With a caveat for a feature that is a target under another name, or in other units."""
+    if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
+        return dataset
+    rows = min(_ENOUGH_ROWS, max(10 * FEWEST_ROWS, block_rows(len(dataset.features))))
+    every = slice(None, None, 1 + len(dataset.values) // rows)
+    features, targets = dataset.values[every], dataset.targets[every]
+    if (numbers := dataset.class_numbers()) is None:
+        likeness = np.abs(unit_columns(features).T @ unit_columns(targets))
+    else:  # a number for each class, in any order, is constant within the classes
+        members = numbers[every, None] == np.unique(numbers[every])
+        spread = unit_columns(features).T @ (members / np.sqrt(members.sum(axis=0)))
+        likeness = np.linalg.norm(spread, axis=1, keepdims=True)
+    names = dataset.task.names
+    for feature, target in np.argwhere(likeness > _COPY_CORRELATION)[:5]:
+        name = dataset.features[feature]
+        text = f'The feature "{name}" gives away the target "{names[target]}" exactly.'
+        fix = Message("If it is a copy or was derived from it, pass {--exclude}.", exclude=[name])
+        dataset = dataset.with_caveat(Caveat(text, fix))
+    return dataset

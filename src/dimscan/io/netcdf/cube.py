@@ -10,10 +10,9 @@ import xarray as xr
 
 from dimscan.errors import InputError
 from dimscan.io.netcdf.dataset import VARIABLE, NetcdfSource
-from dimscan.io.netcdf.dimensions import row_offers
 from dimscan.io.netcdf.files import Slab
-from dimscan.io.netcdf.layout import CubeLayout
-from dimscan.io.numpy.reader import DAMAGE, require_real
+from dimscan.io.netcdf.layout import CubeLayout, row_offers
+from dimscan.io.numpy import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading
 from dimscan.messages import Message

@@ -18,18 +18,6 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import is_text
 from dimscan.io.geography import on_equal_area_map
-from dimscan.io.netcdf.dimensions import (
-    AXES,
-    MAP_DIMENSION,
-    axis_among,
-    candidate_variables,
-    cell_areas,
-    declared_kinds,
-    is_map,
-    row_dims,
-    with_coordinates_marked,
-    with_text_decoded,
-)
 from dimscan.io.netcdf.files import (
     DAMAGE,
     Opened,
@@ -38,7 +26,23 @@ from dimscan.io.netcdf.files import (
     created,
     open_netcdf,
 )
-from dimscan.io.netcdf.layout import CubeLayout, coordinates_along, dated, even_axis, feature_names
+from dimscan.io.netcdf.layout import (
+    AXES,
+    MAP_DIMENSION,
+    CubeLayout,
+    axis_among,
+    candidate_variables,
+    cell_areas,
+    coordinates_along,
+    dated,
+    declared_kinds,
+    even_axis,
+    feature_names,
+    is_map,
+    row_dims,
+    with_coordinates_marked,
+    with_text_decoded,
+)
 from dimscan.io.output import MOST_NOVEL, Output, unwritable
 from dimscan.io.source import (
     ORIGIN,

@@ -1,10 +1,15 @@
-"""How the features of a NetCDF lie in its variables, which a run keeps so as to write them back."""
+"""What a NetCDF's variables and dimensions are: rows, features, or where and when cells lie.
+
+A run keeps the layout of the features, so as to write them back.
+"""
 
 import itertools
 import json
 import math
+import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +17,224 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.io.source import Axis
-from dimscan.names import Numbered
+from dimscan.errors import InputError
+from dimscan.io.encoding import as_text
+from dimscan.io.geography import on_sphere, spanned_areas
+from dimscan.io.source import CATEGORY, Axis
+from dimscan.messages import Message, Option, joined
+from dimscan.names import EXCLUDED, NOT_SELECTED, Numbered
+from dimscan.numerics.arrays import FloatArray
+from dimscan.read_options import ReadOptions
+from dimscan.wording import choices, listed, quoted_list
+
+AXES = {  # by name, and by the CF conventions' units
+    "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
+    "lat": (r"lat|latitude|nav_lat|xlat", r"degrees?_?n(orth)?"),
+    "time": (r"time|t|date|year|valid_time", r".* since .*"),
+}
+MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
+_BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
+_REFERENCES = ("bounds", "climatology", "grid_mapping")
+ANCILLARY, CELL_MEASURE = "about another variable", "size of a cell"
+
+_STANDARD_NAMES = {"lon": "longitude", "lat": "latitude", "time": "time"}
+_EVEN = 0.02  # float32 coordinates, and Gaussian latitudes, are spaced this evenly
 
 # These describe the stored numbers, and would be untrue of rebuilt ones.
 _OF_STORAGE = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
 _OF_VALUES = {"valid_range", "valid_min", "valid_max", "actual_range", "coordinates"}
+
+
+def with_coordinates_marked(content: xr.Dataset) -> xr.Dataset:
+    """Bounds, projections and positions are often stored as if they were data."""
+    stacked = [
+        dim for dim, index in content.indexes.items() if index.nlevels > 1 and dim in content.dims
+    ]
+    content = content.reset_index(stacked) if stacked else content
+    referred = {
+        str(properties.get(key))
+        for variable in content.variables.values()
+        for properties in (variable.attrs, variable.encoding)
+        for key in _REFERENCES
+    }
+    positions = f"{AXES['lon'][0]}|{AXES['lat'][0]}"
+    return content.set_coords(
+        name
+        for name in content.data_vars
+        if name in referred
+        or _BOUNDS_NAME.fullmatch(str(name))
+        or re.fullmatch(positions, str(name).lower())
+    )
+
+
+def declared_kinds(content: xr.Dataset) -> dict[str, str]:
+    """The variables that are flags, uncertainties, classes or the sizes of cells."""
+    kinds = {}
+    for name, each in content.data_vars.items():
+        if {"flag_values", "flag_masks"} & {*each.attrs}:
+            kinds[str(name)] = CATEGORY
+        elif each.attrs.get("standard_name") == "cell_area":
+            kinds[str(name)] = CELL_MEASURE
+    for name, each in content.data_vars.items():
+        for key, kind in (("ancillary_variables", ANCILLARY), ("cell_measures", CELL_MEASURE)):
+            if kinds.get(str(name)) != ANCILLARY:  # two may name one another
+                kinds |= {other: kind for other in _attribute(each, key).split() if other != name}
+    return {name: kind for name, kind in kinds.items() if name in content.data_vars}
+
+
+def _attribute(variable: xr.DataArray, key: str) -> str:
+    return str(variable.attrs.get(key, variable.encoding.get(key, "")))
+
+
+def with_text_decoded(content: xr.Dataset, label: str, warn: Callable[[str], None]) -> xr.Dataset:
+    """Coordinates such as stations' names may be bytes. Those in ASCII need no decoding."""
+    decoded = {
+        name: (each.dims, as_text(each.values, f'"{name}" in {label}', warn), each.attrs)
+        for name, each in content.coords.items()
+        if each.dtype.kind == "S" and not each.values.tobytes().isascii()
+    }
+    return content.assign_coords(decoded)
+
+
+def candidate_variables(
+    content: xr.Dataset, read_options: ReadOptions, label: str, groups: Sequence[str]
+) -> tuple[list[str], dict[str, str]]:
+    """The variables that may hold features, and the reason for each that may not."""
+    names = [str(name) for name in content.data_vars]
+    roles = [getattr(read_options, role) for role in ("weight", "group", "time", "lon", "lat")]
+    narrowed = read_options.columns and set(read_options.columns) <= set(names)
+    unusable = {}
+    for name in names:
+        if name in read_options.exclude:
+            unusable[name] = EXCLUDED
+        elif narrowed and name not in (*read_options.columns, *read_options.target, *roles):
+            unusable[name] = NOT_SELECTED
+        elif content[name].dtype.kind not in "biuf":
+            unusable[name] = "not numbers"
+        elif content[name].size <= 1:
+            unusable[name] = "at most one value"
+    if not (variables := [name for name in names if name not in unusable]):
+        found = listed([f"{name} ({reason})" for name, reason in unusable.items()]) or "no variable"
+        offer = Message("Give {--layer} one of its groups: {names}.", names=choices(groups))
+        fix = offer if groups else "Check the file."
+        raise InputError(f"{label} has no variable of measurements; it has {found}. ", fix)
+    return variables, unusable
+
+
+def row_dims(
+    content: xr.Dataset, variables: list[str], asked: Sequence[str], label: str
+) -> tuple[str, ...]:
+    declared = declared_kinds(content)
+    measured = [name for name in variables if name not in declared] or variables
+    layouts = Counter(tuple(map(str, content[name].dims)) for name in measured)
+    main = max(layouts, key=lambda dims: (len(dims), layouts[dims]))
+    long = [dim for dim in main if content.sizes[dim] > 1]
+    if not asked and len(layouts) == 1 and (len(long) == 1 or is_map(long)):
+        return main
+    for dims in (main, *layouts):
+        if asked and set(asked) <= set(dims):
+            return tuple(dim for dim in dims if dim in asked)
+
+    plane = [dim for dim in long if MAP_DIMENSION.fullmatch(dim)]
+    offers = [[dim] for dim in long if dim not in plane] + ([plane] if plane else [])
+    offers += [long] if layouts[main] > 1 and long not in offers else []
+    described = row_offers((own, math.prod(content.sizes[dim] for dim in own)) for own in offers)
+    cause = f"no variable has the dimensions {listed(asked)}" if asked else "the rows are not clear"
+    sizes = " × ".join(f"{dim} {content.sizes[dim]:,}" for dim in main)
+    raise InputError(
+        f"{label}: {cause}. It holds {sizes}. Say which dimensions are rows: ", described
+    )
+
+
+def row_offers(offers: Iterable[tuple[list[Any], int]]) -> Message:
+    """The end of a sentence that offers each of these sets of dimensions, with its rows."""
+    options = (
+        Message.of(Option("sample_dims", dims, quoted_list(map(str, dims))), f" ({rows:,} rows)")
+        for dims, rows in offers
+    )
+    return joined(" or ", options) + "."
+
+
+def is_map(dims: Sequence[Hashable]) -> bool:
+    return len(dims) == 2 and all(MAP_DIMENSION.fullmatch(str(dim)) for dim in dims)
+
+
+def axis_among(content: xr.Dataset, dims: Collection[str], axis: str) -> str | None:
+    """The coordinate along these dimensions that says it is "lon", "lat" or "time".
+
+    Failing that, it is one that is named so: a curvilinear grid's "lat" may only count its lines.
+    """
+    name_pattern, unit_pattern = AXES[axis]
+    declared, named = [], []
+    for name, each in content.coords.items():
+        if not each.ndim or {*each.dims} - {*dims}:
+            continue
+        if axis != "time" and each.dtype.kind not in "iuf":
+            continue
+        is_named = re.fullmatch(name_pattern, str(name).lower())
+        if (
+            re.fullmatch(unit_pattern, str(each.attrs.get("units", "")).lower())
+            or each.attrs.get("standard_name") == _STANDARD_NAMES[axis]
+            or each.dtype.kind == "M"
+            or (is_named and (each.ndim > 1 or axis == "time"))
+        ):
+            declared.append(str(name))
+        elif is_named:
+            named.append(str(name))
+    return next(iter([*declared, *named]), None)
+
+
+def cell_areas(content: xr.Dataset, variable: str, dims: Collection[str]) -> xr.Variable | None:
+    """In any unit, along some of these dimensions of the variable, if they are those of a map."""
+    named = re.search(r"area:\s*(\S+)", _attribute(content[variable], "cell_measures"))
+    if named and named[1] in content.variables:  # as in "area: areacella"
+        areas = content.variables[named[1]].compute()
+        if areas.ndim and {*areas.dims} <= {*dims} and (areas > 0).any():
+            return _positive(areas)
+    east, north = (axis_among(content, dims, axis) for axis in ("lon", "lat"))
+    if north is None or np.nanmax(np.abs(content[north].values)) > 90.001:
+        return None
+    latitude = content.variables[north]
+    if latitude.ndim == 2 and east and content[east].dims == latitude.dims:
+        if min(latitude.shape) < 2:
+            return None
+        points = on_sphere(*(np.radians(content[n].values, dtype=float) for n in (east, north)))
+        chords = np.gradient(points, axis=(1, 2))
+        return _positive(xr.Variable(latitude.dims, spanned_areas(*chords)))
+    # Stations have latitudes too, but along a dimension that is no axis of a map.
+    is_axis = MAP_DIMENSION.fullmatch(str(latitude.dims[0])) or north in dims
+    if latitude.ndim > 1 or not is_axis or (east and content[east].dims == latitude.dims):
+        return None
+    bands = np.maximum(np.cos(np.radians(latitude.values, dtype=float)), 1e-9)
+    if (edges := _uneven_edges(content, north)) is not None:
+        bands = np.abs(np.diff(np.sin(np.radians(edges.clip(-90, 90))), axis=1))[:, 0]
+    areas = xr.Variable(latitude.dims, bands)
+    if east and content[east].ndim == 1 and (edges := _uneven_edges(content, east)) is not None:
+        areas = areas * xr.Variable(content[east].dims, np.abs(np.diff(edges, axis=1))[:, 0])
+    return _positive(areas)
+
+
+def _uneven_edges(content: xr.Dataset, name: str) -> FloatArray | None:
+    """(cells, 2) in degrees: from its bounds, or else midway between cells."""
+    centres = np.unwrap(content[name].values.astype(float), period=360)
+    bounds = content.variables.get(_attribute(content[name], "bounds"))
+    if bounds is not None and bounds.shape == (len(centres), 2):
+        edges = np.unwrap(bounds.values.astype(float), period=360, axis=1)
+    elif len(centres) > 2 and abs(np.sign(steps := np.diff(centres)).sum()) == len(steps):
+        halves = np.concatenate([steps[:1], steps, steps[-1:]]) / 2
+        edges = np.column_stack([centres - halves[:-1], centres + halves[1:]])
+    else:
+        return None
+    widths = np.abs(np.diff(edges, axis=1))
+    return np.asarray(edges) if np.ptp(widths) > _EVEN * widths.max() else None
+
+
+def _positive(areas: xr.Variable) -> xr.Variable | None:
+    """A cell whose area is not known gets the usual one."""
+    if not (known := np.isfinite(areas.values) & (areas.values > 0)).any():
+        return None
+    values = np.where(known, areas.values, np.median(areas.values[known])).astype(np.float64)
+    return xr.Variable(areas.dims, values)
 
 
 @dataclass(frozen=True)

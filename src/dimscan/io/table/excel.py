@@ -27,9 +27,9 @@ from dimscan.io import limits
 from dimscan.io.arrow import text_array
 from dimscan.io.output import Output, unwritable
 from dimscan.io.source import ORIGIN, no_choice, other_parts, reading
+from dimscan.io.table.cells import TWO_READINGS, NumberParser
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.io.table.header import Layout, Row, find_layout
-from dimscan.io.table.numbers import TWO_READINGS, NumberParser
 from dimscan.read_options import ReadOptions
 from dimscan.wording import listed
 

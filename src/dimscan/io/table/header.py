@@ -8,7 +8,7 @@ import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
-from dimscan.io.table.numbers import Kind, NumberParser, is_number
+from dimscan.io.table.cells import Kind, NumberParser, is_number
 from dimscan.messages import Message, Quote
 from dimscan.names import Numbered
 from dimscan.numerics.arrays import FloatArray

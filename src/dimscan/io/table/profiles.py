@@ -19,8 +19,7 @@ from dimscan.io.source import (
     TEXT,
     TRUTH,
 )
-from dimscan.io.table.dates import are_compact_dates, calendar_part
-from dimscan.io.table.numbers import Kind
+from dimscan.io.table.cells import Kind, are_compact_dates, calendar_part
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import FEWEST_ROWS
 

@@ -16,9 +16,8 @@ from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.levels import Levels, as_label, is_like_codes
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
-from dimscan.io.table.dates import calendar_columns
+from dimscan.io.table.cells import Kind, NumberParser, calendar_columns
 from dimscan.io.table.header import SkippedLines
-from dimscan.io.table.numbers import Kind, NumberParser
 from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray

@@ -17,16 +17,16 @@ import pyarrow as pa
 from dimscan.columns.targets import require_varying
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, Task
-from dimscan.intake.screening.values import require_finite
+from dimscan.intake.screening.screen import require_finite
 from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.encoding import as_text
 from dimscan.io.features import is_hole_in, require_sure_holes
 from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.levels import Label, is_like_codes, may_be_label
-from dimscan.io.numpy.files import mapped
+from dimscan.io.numpy import mapped
 from dimscan.io.open import opened
 from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
-from dimscan.io.table.numbers import NEVER_LABELS
+from dimscan.io.table.cells import NEVER_LABELS
 from dimscan.io.table.profiles import INDEX_NAME
 from dimscan.messages import Message, Option, Quote
 from dimscan.names import Numbered, label_order, look_alikes, matching, normalised

@@ -1,1 +1,0 @@
-"""Arrays, and their .npy and .npz files."""
