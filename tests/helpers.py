@@ -19,7 +19,7 @@ from safetensors.numpy import load_file
 import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core.cache import StoredModel
 from dimscan.core.leaderboard import Candidate
 from dimscan.core.problem import Problem

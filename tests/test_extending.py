@@ -12,8 +12,7 @@ from helpers import Recorder, networks_with, refused, small_fit
 
 import dimscan
 from dimscan.cli.results import show_run
-from dimscan.columns.distortion import ColumnLoss, Group
-from dimscan.columns.losses import LOSSES
+from dimscan.columns.distortion import LOSSES, ColumnLoss, Group
 from dimscan.core.method import InProcessMethod, Job
 from dimscan.methods.network.jobs import Budget
 from dimscan.methods.registry import METHODS

@@ -14,8 +14,8 @@ from scipy.special import log_softmax
 
 import dimscan
 from benchmarks.common import planted_categories_and_counts as planted_shares
+from dimscan.columns.categories import LevelLoss
 from dimscan.columns.distortion import NUMPY
-from dimscan.columns.shares import Categories
 from dimscan.intake.read import read
 from dimscan.intake.splits import split
 from dimscan.methods.network.jobs import Budget
@@ -162,7 +162,7 @@ def test_bad_options_are_refused_with_their_cause(houses, options, message):
 
 def test_the_loss_is_cross_entropy_within_each_category(rng):
     prior, mean, scale = (0.5, 0.5, 0.2, 0.3, 0.5), rng.random(5), rng.uniform(0.5, 2, 5)
-    loss = Categories(tuple(mean), tuple(scale), prior, (2, 3), (1.0, 3.0))
+    loss = LevelLoss(tuple(mean), tuple(scale), prior, (2, 3), (1.0, 3.0))
     levels = np.hstack([np.eye(n)[rng.integers(n, size=50)] for n in (2, 3)])
     logits = 4 * rng.normal(size=(50, 5))
     wanted = -levels * np.hstack([log_softmax(logits[:, :2], 1), 3 * log_softmax(logits[:, 2:], 1)])

@@ -14,8 +14,8 @@ from scipy.special import softmax, xlogy
 
 import dimscan
 from benchmarks.common import planted_categories_and_counts as planted_shares
+from dimscan.columns.counts import Poisson
 from dimscan.columns.distortion import NUMPY
-from dimscan.columns.shares import Counts
 from dimscan.methods.network.jobs import Budget
 from dimscan.methods.registry import METHODS
 from dimscan.numerics.glm_pca import log_likelihood, projected
@@ -46,7 +46,7 @@ def poisson_deviance(counts, means):
 
 @pytest.mark.parametrize("dispersion", [0, 0.05, 3])
 def test_the_deviance_is_twice_the_gap_in_log_likelihood(counts, dispersion, rng):
-    loss = Counts(tuple(rng.random(41)), tuple(rng.uniform(0.5, 2, 41)), (), 1000, dispersion)
+    loss = Poisson(tuple(rng.random(41)), tuple(rng.uniform(0.5, 2, 41)), (), 1000, dispersion)
     rows, logits = counts[:50], rng.normal(size=(50, 41))
     means = softmax(logits[:, :40], 1) * rows.sum(axis=1, keepdims=True)
     wanted = 2 * (log_pmf(rows, rows, dispersion) - log_pmf(rows, means, dispersion))

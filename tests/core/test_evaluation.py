@@ -9,8 +9,8 @@ from helpers import planted, problem_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dimscan.columns.distortion import Distortion, Group
-from dimscan.columns.losses import Categorical, Squared
+from dimscan.columns.distortion import Distortion, Group, Squared
+from dimscan.columns.targets import Categorical
 from dimscan.core.evaluation import error_sums, errors_of
 from dimscan.core.method import Evaluator
 from dimscan.methods.network.engine.network import JAX

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core.folding import PredictionFoldingTest
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.rules import PredictionRule

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dimscan
-from dimscan.intake.dataset import Dataset, Task
+from dimscan.columns.targets import TargetNames
+from dimscan.intake.dataset import Dataset
 from dimscan.intake.read import read
 from dimscan.intake.splits import folded, split
 from dimscan.numerics.arrays import block_rows
@@ -141,7 +142,7 @@ def test_a_target_that_cannot_be_used_is_refused(table, path, capsys, change, wo
 def test_every_class_is_in_every_part(sizes, seed):
     labels = np.repeat(np.arange(len(sizes) + 1.0), [*sizes, 20])
     values = np.random.default_rng(seed).normal(size=(len(labels), 2))
-    task = Task(("y",), tuple(range(len(sizes) + 1)))
+    task = TargetNames(("y",), tuple(range(len(sizes) + 1)))
     dataset = Dataset(values, ("a", "b"), task=task, targets=labels[:, None])
     drawn = split(dataset, seed)
     parts = drawn.train, drawn.validation, drawn.test

@@ -8,7 +8,7 @@ import reference
 from helpers import candidate, equal_rows, planted, problem_of
 from scipy.spatial import KDTree
 
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core import folding
 from dimscan.core.evaluation import errors_of
 from dimscan.core.leaderboard import Leaderboard

@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 from scipy.stats import kendalltau
 
 from dimscan.numerics import curves, linear_vae
+from dimscan.numerics.curves import couplings
 from dimscan.numerics.pca import principal_components, residual_spectrum, truncation_errors
 from dimscan.numerics.posterior import Moments, agreeing_ranks, concordance
 from dimscan.scanning import diagnostics as thresholds
-from dimscan.scanning.couplings import couplings
 from dimscan.scanning.diagnostics import find_tail, fit_power_law
 from dimscan.settings import RANKINGS
 

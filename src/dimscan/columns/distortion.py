@@ -17,6 +17,10 @@ Array = Any  # NumPy's or JAX's
 Link = Literal["identity", "softmax", "shares"]  # from a decoder's outputs to what they expect
 
 
+LOSSES: dict[str, type["ColumnLoss"]] = {}  # each, once it is defined, by its `kind`
+LEAST_GAIN = 0.02  # the share of an error that a model must save, to replace a simpler one
+
+
 class Backend(NamedTuple):
     """NumPy or JAX. A loss is written once for both, so training and measuring cannot disagree."""
 
@@ -54,10 +58,17 @@ class ColumnLoss(ABC):
     link: ClassVar[Link] = "identity"
     in_nats: ClassVar[bool] = False  # or else its unit depends on a noise level that is not known
 
-    @classmethod
-    def claim(cls, names: Sequence[str], observed: FloatArray) -> "Group | None":
-        """Those that it scores among the columns still free, given their scaled training rows."""
-        return None
+    # How a search treats it. The defaults suit squared error, whose closed forms cost little.
+    least_gain: ClassVar[float] = LEAST_GAIN
+    precision: ClassVar[type[np.floating]] = np.float64  # of the rows that it scores
+    exact_components: ClassVar[int | None] = None  # of more, PCA finds only the leading ones
+    ranks_tried: ClassVar[tuple[int, int] | None] = None  # at least and at most, if not all
+    most_curved: ClassVar[int | None] = None  # the variables of a curved model, likewise
+    hidden: ClassVar[str | None] = None  # what `split` is called, if it takes the place of hiding
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            LOSSES[cls.kind] = cls
 
     @abstractmethod
     def deviance(self, observed: Array, outputs: Array, backend: Backend) -> Array:
@@ -73,9 +84,7 @@ class ColumnLoss(ABC):
 
     def expected(self, outputs: FloatArray) -> FloatArray:
         """The scaled values that these outputs expect."""
-        if self.link == "identity":
-            return outputs
-        return np.asarray(scipy.special.softmax(outputs.astype(np.float64), axis=1))
+        return outputs
 
     def outputs_for(self, guesses: FloatArray) -> FloatArray:
         """About the reverse of `expected`, for guesses by least squares."""
@@ -88,7 +97,51 @@ class ColumnLoss(ABC):
     @property
     def constraints(self) -> int:
         """How many of its outputs follow from the others, as shares that add up to 1 do."""
-        return int(self.link == "softmax")
+        return 0
+
+    def nearest_valid(self, scaled: FloatArray) -> FloatArray | None:
+        """To these mixtures of rows, or None if it cannot score any such."""
+        return scaled if self.link == "identity" else None
+
+    def mean_of(
+        self, scaled: FloatArray, average: Callable[[FloatArray], FloatArray]
+    ) -> FloatArray:
+        """Of scaled rows, by this `average` of some."""
+        return average(scaled)
+
+    def mean_outputs(self, outputs: FloatArray, weights: FloatArray) -> FloatArray:
+        """The outputs that expect the mean of what these do."""
+        return weights @ outputs
+
+    @property
+    def classed(self) -> IntArray:
+        """A column of each thing for which it has an accuracy."""
+        return np.zeros(0, np.intp)
+
+    def hits(self, observed: FloatArray, outputs: FloatArray) -> FloatArray:
+        """(rows, those things): 1 where the outputs are right."""
+        return outputs[:, :0]
+
+    def asked(self, observed: FloatArray) -> FloatArray:
+        """The same: 1 where they could be."""
+        return np.ones((len(observed), len(self.classed)))
+
+    def split(
+        self, scaled: FloatArray, rng: np.random.Generator
+    ) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        """Rows that know only some of these, and from outputs to each one's error on the rest."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Squared(ColumnLoss):
+    """For every column whose kind has no other."""
+
+    kind = "squared"
+    error_name, total_name = "mean squared error", "variance"
+
+    def deviance(self, observed: Array, outputs: Array, backend: Backend) -> Array:
+        return (observed - outputs) ** 2
 
 
 class Group(NamedTuple):
@@ -117,8 +170,6 @@ class Distortion:
 
     @classmethod
     def described(cls, groups: Sequence[Mapping[str, Any]]) -> "Distortion":
-        from dimscan.columns.losses import LOSSES
-
         def group(loss: str, parameters: dict[str, Any], columns: Sequence[int] | None) -> Group:
             if loss not in LOSSES:
                 raise InputError(f'This dimscan does not have the loss "{loss}". Upgrade dimscan.')
@@ -127,6 +178,18 @@ class Distortion:
             )
 
         return cls(tuple(group(**each) for each in groups))
+
+    @cached_property
+    def main(self) -> tuple[ColumnLoss, Any]:
+        """The loss that decides how a search goes, with an index of its columns.
+
+        That is the first, unless it is squared error and there is another.
+        """
+        return min(self._places, key=lambda each: each[0].kind == Squared.kind)
+
+    @property
+    def loss(self) -> ColumnLoss:
+        return self.main[0]
 
     @property
     def is_plain_squared(self) -> bool:
@@ -173,29 +236,45 @@ class Distortion:
     ) -> FloatArray:
         """Cells in `holes` add nothing."""
         if holes is not None:
-            return np.asarray(np.einsum("ij,ij->i", self.by_column(observed, outputs), ~holes))
+            return np.einsum("ij,ij->i", self.by_column(observed, outputs), ~holes)
         if self.is_plain_squared:
             return squares(observed - outputs)
-        return np.asarray(self.by_column(observed, outputs).sum(axis=1, dtype=np.float64))
+        return self.by_column(observed, outputs).sum(axis=1, dtype=np.float64)
 
     def mean(self, outputs: FloatArray) -> FloatArray:
         """What the outputs expect: a scaled value, or each class's probability."""
-        return np.asarray(
-            self._joined([loss.expected(outputs[:, at]) for loss, at in self._places])
-        )
+        return self._joined([loss.expected(outputs[:, at]) for loss, at in self._places])
+
+    def hits(
+        self, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None
+    ) -> FloatArray:
+        """(rows, classes or categories): 1 where the likeliest is the one that was observed."""
+        loss, at = self.main
+        return loss.hits(observed[:, at], outputs[:, at]) * self._present(holes)
+
+    def scored_cells(self, observed: FloatArray, holes: BoolArray | None) -> FloatArray:
+        """The same: 1 where there was one to get right."""
+        loss, at = self.main
+        return loss.asked(observed[:, at]) * self._present(holes)
+
+    def _present(self, holes: BoolArray | None) -> BoolArray | bool:
+        loss, at = self.main
+        return holes is None or ~holes[:, at][:, loss.classed]
+
+    def nearest_valid(self, scaled: FloatArray) -> FloatArray | None:
+        parts = [loss.nearest_valid(scaled[:, at]) for loss, at in self._places]
+        if any(each is None for each in parts):
+            return None
+        return np.asarray(self._joined(parts), scaled.dtype)
 
     def outputs_for(self, guesses: FloatArray) -> FloatArray:
         """Those that expect about these scaled values."""
-        return np.asarray(
-            self._joined([loss.outputs_for(guesses[:, at]) for loss, at in self._places])
-        )
+        return self._joined([loss.outputs_for(guesses[:, at]) for loss, at in self._places])
 
     def null_outputs(self, columns: int) -> FloatArray:
         """(1, columns): the outputs with no variable."""
         every = np.arange(columns)
-        return np.asarray(
-            self._joined([loss.null_outputs(len(every[at]))[None] for loss, at in self._places])
-        )
+        return self._joined([loss.null_outputs(len(every[at]))[None] for loss, at in self._places])
 
     def free_outputs(self, columns: int) -> int:
         """How many can vary on their own."""
@@ -218,3 +297,6 @@ class Distortion:
             return parts[0]
         joined = backend.xp.concatenate(parts, axis=backend.axis)
         return backend.columns(joined, np.argsort(np.concatenate([at for _, at in self._places])))
+
+
+SQUARED_ERROR = Distortion.of(Squared())

@@ -1,14 +1,19 @@
 """Centring and scaling, learnt from the training rows alone."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from itertools import compress
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from dimscan.columns.transforms import Category, Transforms
+from dimscan.columns.categories import Categories, Category
+from dimscan.columns.distortion import SQUARED_ERROR, Distortion, Group, Squared
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
-from dimscan.io.source import Block
+from dimscan.messages import Message
 from dimscan.numerics.arrays import (
     BoolArray,
     FloatArray,
@@ -24,10 +29,16 @@ from dimscan.wording import listed
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
 _FEWEST_VALUES = 5  # give a column a spread to be divided by
-_LEAST_OF_SHARES = 1e-20  # a smaller variance of log-normalised counts is rounding
-_SCALE_OF_TOTAL = 10.0  # the loss reads its logarithm, which must sway no model
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
+
+
+class _HasValues(Protocol):
+    @property
+    def values(self) -> FloatArray: ...
+
+
+_Block = TypeVar("_Block", bound=_HasValues)
 
 
 @dataclass(frozen=True)
@@ -54,15 +65,14 @@ class Scaler:
     @property
     def is_category(self) -> BoolArray:
         """(features,)"""
-        return np.isin(np.arange(len(self.low)), self.transforms.category_columns)
+        return np.isin(np.arange(len(self.low)), self.transforms.columns_of(Categories))
 
     @property
     def owners(self) -> IntArray:
-        """(varying columns,): the feature that each comes from. A total goes with the last."""
-        total = np.flatnonzero(self.modelled)[-1:] if self.transforms.reads_counts else ()
-        return np.array([*range(len(self.low)), *self.transforms.added, *total], np.intp)[
-            self.varying
-        ]
+        """(varying columns,): the feature that each comes from. An offset goes with the last."""
+        offsets = np.repeat(np.flatnonzero(self.modelled)[-1:], self.transforms.offsets)
+        every = np.array([*range(len(self.low)), *self.transforms.added, *offsets], np.intp)
+        return every[self.varying]
 
     def level_columns(self) -> Iterator[tuple[Category, IntArray]]:
         """Each category that varies, with the places of its columns among those that do."""
@@ -75,7 +85,7 @@ class Scaler:
     def beyond_float32(self) -> BoolArray:
         """(features,): those that vary so little for their size that float32 would blur them."""
         spans = self.high - self.low
-        return np.asarray((np.abs(self.low) > _FLOAT32_ENOUGH * spans) & (spans > 0))
+        return (np.abs(self.low) > _FLOAT32_ENOUGH * spans) & (spans > 0)
 
     def with_range_of(self, values: FloatArray, names: Sequence[str]) -> "Scaler":
         """Errors are measured on held-out rows too, so theirs are no values to warn of later."""
@@ -86,10 +96,30 @@ class Scaler:
         low[sparse] = high[sparse] = np.nan  # they have no one value to be restored to
         return replace(self, low=low, high=high)
 
-    def distortion(self, train: Rows) -> Any:
-        from dimscan.columns.scaled_columns import distortion_for
+    def names(self, features: Sequence[str]) -> list[str]:
+        """Of the varying columns."""
+        return list(compress(self.transforms.names(features), self.varying))
 
-        return distortion_for([""] * train.values.shape[1], train, self)
+    def distortion(self, train: Rows) -> Distortion:
+        """Each kind's own loss, from these scaled rows, and squared error for the other columns."""
+        (features,), groups = np.nonzero(self.modelled), []
+        own, weights = self.transforms.of(features.tolist()), self.transforms.weights
+        weighting = np.array(weights)[features] if weights else np.ones(len(features))
+        mean, scale = self.mean[self.varying], self.scale[self.varying]
+        if self.transforms.is_relative:
+            own = self.transforms  # whose offsets stay, though some of its features are constant
+        for kind, places in own.places(len(features)):
+            rows = (
+                train if len(places) == len(mean) else Rows(train.values[:, places], train.weights)
+            )
+            if loss := kind.loss(mean[places], scale[places], weighting[kind.columns], rows):
+                if kind.is_relative:
+                    return Distortion.of(loss)
+                groups.append(Group(loss, tuple(places[kind.scored_order].tolist())))
+        if not groups:
+            return SQUARED_ERROR
+        free = np.delete(np.arange(len(mean)), [at for _, places in groups for at in places or ()])
+        return Distortion((*groups, *[Group(Squared(), tuple(free.tolist()))] * bool(free.size)))
 
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, varying columns), in float64, so that a large offset costs no precision."""
@@ -107,9 +137,18 @@ class Scaler:
     @property
     def constants(self) -> FloatArray:
         """(features,): what each is restored to if it is not modelled."""
-        if self.transforms.depth:
-            return np.asarray(self.transforms.undo(self.mean[None])[0])
-        return np.where(self.is_category, self.low, (self.low + self.high) / 2)
+        found = (self.low + self.high) / 2
+        for kind, places in self.transforms.places(len(found)):
+            found[kind.columns] = kind.constants(self.ends[:, kind.columns], self.mean[places])
+        return found
+
+    @property
+    def units(self) -> FloatArray:
+        """(varying columns,): what each is divided by, to be the one that `names` speaks of."""
+        found = np.ones(len(self.mean))
+        for kind, places in self.transforms.places(len(self.low)):
+            found[places] = kind.units()
+        return found[self.varying]
 
     def probabilities(self, scaled: FloatArray) -> FloatArray:
         """(rows, categories): that of the level which `undo` gives for these expected values."""
@@ -127,35 +166,47 @@ class Scaler:
         """For these features alone, in this order."""
         own, columns = np.asarray(features, np.intp), self._transformed(features)
         transforms, varying = self.transforms.of(own.tolist()), self.varying[columns]
-        if transforms.reads_counts:  # the total is no feature's
-            columns, varying = np.append(columns, -1), np.append(varying, False)
+        for offset in range(-transforms.offsets, 0):  # which is no feature's
+            columns, varying = np.append(columns, offset), np.append(varying, False)
         arrays = self.mean[columns], self.scale[columns], varying, self.low[own], self.high[own]
-        return Scaler(*arrays, transforms)
+        return type(self)(*arrays, transforms)
 
     def columns_of(self, features: Sequence[int] | IntArray) -> IntArray:
         """Where `apply` puts those of these features that vary; and then their added columns."""
         columns = self._transformed(features)
-        return np.asarray(np.cumsum(self.varying)[columns[self.varying[columns]]] - 1)
+        return np.cumsum(self.varying)[columns[self.varying[columns]]] - 1
 
     def _transformed(self, features: Sequence[int] | IntArray) -> IntArray:
-        sines = {a.column: [at] for at, a in enumerate(self.transforms.angles, len(self.low))}
-        levels = {c.column: at[1:] for c, at in self.transforms.level_columns(len(self.low))}
         own = np.asarray(features, np.intp).tolist()
-        added = (at for kind in (sines, levels) if kind for f in own for at in kind.get(f, ()))
-        return np.array([*own, *added], np.intp)
+        return np.array(
+            [*own, *(at for kind in self._added for f in own for at in kind.get(f, ()))], np.intp
+        )
+
+    @cached_property
+    def _added(self) -> list[dict[int, list[int]]]:
+        """For each kind that adds columns: their places, by feature."""
+        found = []
+        for kind, places in self.transforms.places(len(self.low)):
+            by_feature = defaultdict(list)
+            for feature, at in zip(
+                kind.added, places[places >= len(self.low)].tolist(), strict=False
+            ):
+                by_feature[feature].append(at)
+            found += [dict(by_feature)] * bool(by_feature)
+        return found
 
     def by_feature(self, amounts: FloatArray) -> FloatArray:
         """(…, varying columns) to (…, modelled features): each feature's columns add up."""
         totals, added = np.split(amounts.copy(), [self.modelled.sum()], axis=-1)
         owners = (np.cumsum(self.modelled) - 1)[self.owners[totals.shape[-1] :]]
-        if owners.size and not self.transforms.depth:
+        if self.transforms.added and owners.size:
             (starts,) = np.nonzero(np.diff(owners, prepend=-1))
             totals[..., owners[starts]] += np.add.reduceat(added, starts, axis=-1)
         return totals
 
     def screened(
-        self, blocks: Iterable[Block], names: Sequence[str], warn: Callable[[str], None]
-    ) -> Iterator[Block]:
+        self, blocks: Iterable[_Block], names: Sequence[str], warn: Callable[[str], None]
+    ) -> Iterator[_Block]:
         """New rows, each block after its `check`, and the `doubts` once all have passed."""
         ends = np.full((2, len(names)), np.nan)
         for block in blocks:
@@ -170,21 +221,23 @@ class Scaler:
         low, high = ends
         self.transforms.check(low, names)
         absurd = np.isinf(low) | np.isinf(high)
-        if not (absurd.any() or self.transforms.depth):
+        if not (absurd.any() or self.transforms.is_relative):
             features = len(low)
             offsets = np.abs(self.transforms.apply(ends) - self.mean) / self.scale
             absurd = (offsets[:, :features] > FLOAT32_SAFE).any(axis=0) & self.modelled
         if absurd.any():
             column = int(absurd.argmax())
             value = max(low[column], high[column], key=abs)
-            raise InputError(
-                f'"{names[column]}" has a value that is infinite, or vastly outside its training '
-                f"range. Correct it, or pass --nodata {value:.9g} if it means missing."
+            raise InputError.of(
+                '"{name}" has a value that is infinite, or vastly outside its training range. '
+                "Correct it, or pass {--nodata} if it means missing.",
+                name=names[column],
+                nodata=float(value),
             )
 
     def doubts(self, ends: FloatArray, names: Sequence[str]) -> list[str]:
         """Warn of features that leave their training range by more than half its width."""
-        if self.transforms.depth:  # a count's size says as much about its row's depth
+        if not (ranged := self.transforms.trait("has_range", len(names))).any():
             return []
         low, high = ends
         transformed = self.transforms.apply(np.stack([low, high, self.low, self.high]))
@@ -196,9 +249,7 @@ class Scaler:
         fills = (
             coded & ((self.low >= 0) | (least < floor - 4 * margin)) & (most <= ceiling + margin)
         )
-        unranged = self.is_category
-        unranged[[angle.column for angle in self.transforms.angles]] = True
-        stray[unranged] = fills[unranged] = False
+        stray[~ranged] = fills[~ranged] = False
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
             f"{self.high[i]:.4g})"
@@ -206,8 +257,10 @@ class Scaler:
         ]
         advice = "Check the units: the model has not seen such values."
         if fills.any():
-            advice = f"If {low[fills][0]:g} means missing, pass --nodata {low[fills][0]:g}."
-        return [f"Far outside the training range: {listed(ranges)}. {advice}"] if ranges else []
+            advice = Message(
+                "If {nodata:g} means missing, pass {--nodata}.", nodata=float(low[fills][0])
+            )
+        return [f"Far outside the training range: {listed(ranges)}. " + advice] if ranges else []
 
 
 def extremes(values: FloatArray) -> FloatArray:
@@ -243,8 +296,7 @@ def fit_scaler(
     """Give each feature unit variance, or else keep their proportions with a mean variance of 1.
 
     One common factor changes no normalised result, and lets the same initialisation and learning
-    rate serve data in any units. Counts always get that one. A level is divided by the root of its
-    share, as in the factor analysis of mixed data (Pagès 2004).
+    rate serve data in any units. Relative values always get that one.
     """
     features, shares = values.shape[1], weights / weights[rows].sum()
     step = block_rows(features)
@@ -253,7 +305,7 @@ def fit_scaler(
     def total(function: Callable[[FloatArray], Any]) -> FloatArray:
         """Weighted, over the cells that are there."""
         terms = (shares[at, None] * function(transforms.apply(values[at])) for at in pieces)
-        return np.asarray(np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0))
+        return np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0)
 
     present: FloatArray = np.ones(1)
     if has_holes := bool(np.isnan(values.min())):
@@ -262,35 +314,28 @@ def fit_scaler(
     variance = shares_of(total(lambda block: (block - mean) ** 2), present)
     low, high = extremes(np.vstack([extremes(values[at]) for at in pieces]))
 
-    # An angle is one feature: its cosine and sine share a scale, which keeps the circle round.
-    cosines = [angle.column for angle in transforms.angles]
-    variance[cosines] += variance[features : features + len(cosines)]
-    levels = [columns for _, columns in transforms.level_columns(features)]
-    for columns in levels:
-        variance[columns[0]] = variance[columns].sum() if np.count_nonzero(mean[columns]) > 1 else 0
-    variance = variance[:features]
-    varying = (
-        variance > _LEAST_OF_SHARES if transforms.depth else varies(low, high) & (variance > 0)
-    )
+    varying = varies(low, high)
+    spreads = variance[:features] * varying
+    for kind, places in transforms.places(features):
+        spreads[kind.columns] = kind.spreads(mean[places], variance[places], varying[kind.columns])
+    varying = spreads > 0
     if has_holes:
         counts = np.sum([np.isfinite(values[at]).sum(axis=0) for at in pieces], axis=0)
         varying &= counts >= min(_FEWEST_VALUES, len(rows) // 2)
-    for angle in transforms.angles:  # 0 and 360 are far apart, and the same
-        varying[angle.column] &= variance[angle.column] > (1e-12 * angle.period) ** 2
     if not varying.any():
-        raise InputError(
+        raise InputError.of(
             "Every column is constant in the training rows, so there is nothing to describe. "
-            "Check that this is the right file and the right --columns."
+            "Check that this is the right file and the right {--columns}."
         )
-    numbers = varying & ~np.isin(np.arange(features), transforms.category_columns)
-    if numbers.any() and (transforms.depth or not standardise):
-        variance = np.full(features, variance[numbers].mean())
-    owners = [*range(features), *transforms.added]
-    scale, varying = np.where(varying, np.sqrt(variance), 1.0)[owners], varying[owners]
-    for columns in levels:
-        scale[columns] = np.sqrt(np.where(mean[columns] > 0, mean[columns], 1))
+    shared = varying & (
+        transforms.trait("is_number", features) & (not standardise) | transforms.is_relative
+    )
+    if shared.any():
+        spreads = np.full(features, spreads[shared].mean())
+    owners = [*range(features), *transforms.added, *[int(varying.argmax())] * transforms.offsets]
+    scale, varying = np.where(varying, np.sqrt(spreads), 1.0)[owners], varying[owners]
+    for kind, places in transforms.places(features):
+        scale[places] = kind.scales(scale[places], mean[places])
     if transforms.weights:
         scale /= np.sqrt(transforms.weights)[owners]
-    if transforms.reads_counts:
-        scale, varying = np.append(scale, _SCALE_OF_TOTAL), np.append(varying, True)
     return Scaler(mean, scale, varying, low, high, transforms)

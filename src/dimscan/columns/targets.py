@@ -1,31 +1,80 @@
 """Targets between their own units and what a decoder is compared with."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.losses import of_targets
+from dimscan.columns.categories import Label
+from dimscan.columns.distortion import SQUARED_ERROR, Array, Backend, ColumnLoss, Distortion
 from dimscan.columns.scaling import Scaler, extremes, fit_scaler, shareable_range, varies
 from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Task
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.wording import listed
+
+
+class TargetNames(NamedTuple):
+    """What is to be predicted: numbers, or the classes of one column."""
+
+    names: tuple[str, ...]
+    classes: tuple[Label, ...] = ()
+
+
+@dataclass(frozen=True)
+class Categorical(ColumnLoss):
+    """Twice the cross-entropy of logits. Each class has a column, which is 1 in its own rows."""
+
+    kind = "categorical"
+    error_name, total_name = "cross-entropy", "entropy"
+    link, in_nats = "softmax", True
+
+    prior: tuple[float, ...]  # each class's share of the training weight
+
+    def deviance(self, observed: Array, outputs: Array, backend: Backend) -> Array:
+        """A row's lies in the column of its own class."""
+        logs = backend.special.log_softmax(outputs.astype(backend.precise), axis=backend.axis)
+        return -2 * (observed * logs)
+
+    def null_outputs(self, columns: int) -> FloatArray:
+        return np.log(self.prior)
+
+    def expected(self, outputs: FloatArray) -> FloatArray:
+        sizes = np.exp((logits := outputs.astype(np.float64)) - logits.max(axis=1, keepdims=True))
+        return sizes / sizes.sum(axis=1, keepdims=True)
+
+    @property
+    def constraints(self) -> int:
+        return 1
+
+    @property
+    def classed(self) -> IntArray:
+        return np.arange(len(self.prior))
+
+    def asked(self, observed: FloatArray) -> FloatArray:
+        return observed
+
+    def hits(self, observed: FloatArray, outputs: FloatArray) -> FloatArray:
+        """A row's lies in the column of its own class."""
+        return (outputs.argmax(axis=1) == observed.argmax(axis=1))[:, None] * observed
 
 
 @dataclass(frozen=True)
 class Targets:
     """Numbers are scaled as features are. Each class has a column, which is 1 in its own rows."""
 
-    task: Task
+    task: TargetNames
     scaler: Scaler  # of those columns; for classes it changes nothing
     prior: FloatArray | None = None  # each class's share of the training weight
 
     @classmethod
     def fitted(
-        cls, task: Task, values: FloatArray, weights: FloatArray, rows: IntArray, standardise: bool
+        cls,
+        task: TargetNames,
+        values: FloatArray,
+        weights: FloatArray,
+        rows: IntArray,
+        standardise: bool,
     ) -> "Targets":
         """From the training `rows` alone."""
         if not task.classes:
@@ -46,7 +95,9 @@ class Targets:
 
     @property
     def distortion(self) -> Distortion:
-        return of_targets(self.prior)
+        if self.prior is None:
+            return SQUARED_ERROR
+        return Distortion.of(Categorical(tuple(self.prior.tolist())))
 
     @property
     def outputs(self) -> list[str]:
@@ -62,7 +113,7 @@ class Targets:
         return describe(self.task)
 
 
-def describe(task: Task) -> dict[str, Any]:
+def describe(task: TargetNames) -> dict[str, Any]:
     kind = "classification" if task.classes else "regression"
     return {"kind": kind, "targets": list(task.names), "classes": list(task.classes)}
 

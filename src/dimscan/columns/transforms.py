@@ -1,220 +1,174 @@
-"""What is done to features before they are scaled, and undone after."""
+"""What is done to a table's features before they are scaled: each kind's own, to its own."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from dimscan.columns.angles import Angles
+from dimscan.columns.categories import Categories, Category
+from dimscan.columns.counts import Counts
+from dimscan.columns.kind import Kind
+from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
-from dimscan.io.levels import Levels
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 
-TURN = 2 * math.pi
-SEAM = 1e-6  # of a period: rounding must not carry an angle of 0 round to 359.9999
-_LEAST_PRESENT = 0.01  # of the counts, that the cells of a row with holes are taken to have
-
-
-class Log(NamedTuple):
-    """x becomes ln(x + offset)."""
-
-    column: int
-    offset: float
-
-
-class Angle(NamedTuple):
-    """x becomes a point on a circle whose length is the period, so small steps keep their size."""
-
-    column: int
-    period: float
-    start: float  # decoded values lie in [start, start + period)
-
-
-class Category(NamedTuple):
-    """x, a position among the levels, becomes a column for each, which is 1 in its own rows."""
-
-    column: int
-    levels: Levels
-    unpooled: int  # so many come first. The rest share one column, and the commonest comes first
-    commonest_pooled: float  # that one's share of their rows
-
-    @property
-    def width(self) -> int:
-        return max(1, min(self.unpooled + 1, len(self.levels.labels)))
-
-    def names(self) -> list[str]:
-        """Of its columns."""
-        labels = list(map(str, self.levels.labels)) or [""]
-        return labels if len(labels) == self.width else [*labels[: self.unpooled], "(rare levels)"]
-
-    def shares(self) -> FloatArray:
-        """What the probability of each column is multiplied by, for that of its first level."""
-        return np.where(np.arange(self.width) < self.unpooled, 1, self.commonest_pooled)
-
-
-class Depth(NamedTuple):
-    """Counts become ln(1 + usual × their share of the row), and ln(total) follows the last."""
-
-    usual: float  # the median total
-    # Of all counts, by feature, from which a row with holes gets its total. If this is empty the
-    # features are only some of a row's, and come as shares already.
-    shares: tuple[float, ...] = ()
-
-    def totals(self, counts: FloatArray) -> FloatArray:
-        """(rows, 1), and at least 1."""
-        totals = counts.sum(axis=1, keepdims=True)
-        (gappy,) = np.nonzero(np.isnan(totals[:, 0]))
-        present = np.maximum(np.isfinite(counts[gappy]) @ np.array(self.shares), _LEAST_PRESENT)
-        totals[gappy, 0] = np.nansum(counts[gappy], axis=1) / present
-        return np.asarray(np.maximum(totals, 1))
+KINDS: list[type[Kind]] = [
+    Logged,
+    Angles,
+    Categories,
+    Counts,
+]  # in the order of their added columns
+_Kind = TypeVar("_Kind", bound=Kind)
 
 
 @dataclass(frozen=True)
 class Transforms:
-    """Each feature keeps its place, which holds an angle's cosine or a category's first level.
+    """Each feature keeps its place, and each kind's added columns follow the last."""
 
-    The sines follow the features, and then each category's other levels.
-    """
-
-    logs: tuple[Log, ...] = ()
-    angles: tuple[Angle, ...] = ()
-    categories: tuple[Category, ...] = ()
-    depth: Depth | None = None  # if all features are counts
+    kinds: tuple[Kind, ...] = ()
     weights: tuple[float, ...] = ()  # of each feature's error, unless all are 1
     fill_values: tuple[float, ...] = ()  # that were taken for missing, though none was declared
 
+    def with_kinds(self, *kinds: Kind) -> "Transforms":
+        """Those of them that have any feature."""
+        every = (each for each in (*self.kinds, *kinds) if each.columns)
+        return replace(self, kinds=tuple(sorted(every, key=lambda each: KINDS.index(type(each)))))
+
+    def find(self, kind: type[_Kind]) -> _Kind | None:
+        return next((each for each in self.kinds if isinstance(each, kind)), None)
+
+    def columns_of(self, kind: type[Kind]) -> list[int]:
+        """The features of that kind, which must not be one that takes them all."""
+        return own.columns if (own := self.find(kind)) else []
+
     @property
-    def reads_counts(self) -> bool:
-        return bool(self.depth and self.depth.shares)
+    def categories(self) -> tuple[Category, ...]:
+        """Their values are positions, which files and frames hold as labels."""
+        return own.items if (own := self.find(Categories)) else ()
 
     @property
     def is_numeric(self) -> bool:
         """Whether every feature is a number that squared error suits."""
-        return not (self.categories or self.depth)
+        return all(each.is_number for each in self.kinds)
 
     @property
-    def category_columns(self) -> list[int]:
-        return [each.column for each in self.categories]
+    def is_relative(self) -> bool:
+        """Whether each scaled column depends on the whole row."""
+        return any(each.is_relative for each in self.kinds)
+
+    @property
+    def baseline(self) -> str:
+        return next((each.baseline for each in self.kinds if not each.is_number), Kind.baseline)
 
     @property
     def added(self) -> list[int]:
-        """The feature behind each column that follows the features, but for a total."""
-        levels = (each.column for each in self.categories for _ in range(each.width - 1))
-        return [*(angle.column for angle in self.angles), *levels]
+        """The feature behind each column that follows the features, but for the offsets."""
+        return [feature for each in self.kinds for feature in each.added]
 
-    def level_columns(self, features: int) -> Iterator[tuple[Category, list[int]]]:
+    @property
+    def offsets(self) -> int:
+        return sum(each.offsets for each in self.kinds)
+
+    def trait(self, name: str, features: int) -> NDArray[Any]:
+        """(features,): that attribute of each one's kind."""
+        found = np.full(features, getattr(Kind, name))
+        for each in self.kinds:
+            found[each.columns] = getattr(each, name)
+        return found
+
+    def places(self, features: int) -> Iterator[tuple[Kind, IntArray]]:
+        """Each kind, with the places of its columns."""
+        start = features
+        for each in self.kinds:
+            added = np.arange(start, start := start + len(each.added) + each.offsets)
+            yield each, np.concatenate([np.arange(features)[each.columns], added])
+
+    def level_columns(self, features: int) -> Iterator[tuple[Category, IntArray]]:
         """Each category, with the places of its columns."""
-        start = features + len(self.angles)
-        for each in self.categories:
-            yield each, [each.column, *range(start, start := start + each.width - 1)]
+        for kind, places in self.places(features):
+            if isinstance(kind, Categories):
+                yield from ((each, places[at]) for each, at in kind.level_columns)
 
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, columns)."""
-        if depth := self.depth:
-            if not depth.shares:
-                return np.log1p(depth.usual * np.maximum(values, 0))
-            totals = depth.totals(values)
-            return np.hstack([np.log1p(values * (depth.usual / totals)), np.log(totals)])
-        if not (self.logs or self.angles or self.categories):
-            return values
-        result = np.hstack([values, np.empty((len(values), len(self.added)))])
-        columns, offsets = self._logged()
-        result[:, columns] = np.log(values[:, columns] + offsets)
-        for sine, (column, period, _) in enumerate(self.angles, values.shape[1]):
-            phase, radius = np.mod(values[:, column], period) * (TURN / period), period / TURN
-            result[:, column], result[:, sine] = radius * np.cos(phase), radius * np.sin(phase)
-        for each, places in self.level_columns(values.shape[1]):
-            own = np.clip(np.rint(values[:, [each.column]]), 0, each.width - 1)
-            result[:, places] = np.where(np.isnan(own), np.nan, own == np.arange(each.width))
+        if not self.kinds or self.is_relative:  # which spares a copy
+            return self.kinds[0].expand(values) if self.kinds else values
+        result = np.hstack(
+            [values, np.zeros_like(values, np.float64, shape=(len(values), len(self.added)))]
+        )
+        for kind, places in self.places(values.shape[1]):
+            result[:, places] = kind.expand(values[:, kind.columns])
         return result
 
     def undo(self, transformed: FloatArray) -> FloatArray:
-        """A category gets its likeliest level, and a count its share of the row."""
-        features = transformed.shape[1] - len(self.added) - self.reads_counts
-        values = transformed[:, :features].copy()
-        if self.depth:
-            return np.maximum(np.expm1(values), 0) / self.depth.usual
-        columns, offsets = self._logged()
-        with np.errstate(over="ignore"):
-            values[:, columns] = np.maximum(np.exp(values[:, columns]) - offsets, 0)
-        for sine, (column, period, start) in enumerate(self.angles, features):
-            turns = np.arctan2(transformed[:, sine], values[:, column]) / TURN - start / period
-            values[:, column] = start + period * np.maximum(np.mod(turns + SEAM, 1) - SEAM, 0)
-        for each, places in self.level_columns(features):
-            likeliest = (transformed[:, places] * each.shares()).argmax(axis=1)
-            values[:, each.column] = np.where(np.isnan(values[:, each.column]), np.nan, likeliest)
+        if self.is_relative:
+            return self.kinds[0].collapse(transformed)
+        values = transformed[:, : transformed.shape[1] - len(self.added)].copy()
+        for kind, places in self.places(values.shape[1]):
+            values[:, kind.columns] = kind.collapse(transformed[:, places])
         return values
+
+    def names(self, features: Sequence[str]) -> list[str]:
+        """Of the columns."""
+        names = np.array([*features, *[""] * (len(self.added) + self.offsets)], object)
+        for kind, places in self.places(len(features)):
+            names[places] = kind.names(list(names[: len(features)][kind.columns]))
+        return list(names)
+
+    def check(self, low: FloatArray, names: Sequence[str]) -> None:
+        """Refuse new rows whose least values, `low`, cannot be transformed."""
+        for kind in self.kinds:
+            kind.check(low[kind.columns], list(np.array(names, object)[kind.columns]))
+
+    def is_empty(self, values: FloatArray) -> BoolArray:
+        """For each row: whether it has nothing to encode."""
+        found = np.zeros(len(values), bool)
+        for kind in (each for each in self.kinds if each.empty):
+            found |= kind.is_empty(values[:, kind.columns])
+        return found
+
+    @property
+    def empty(self) -> str:
+        """What is said of such rows."""
+        return next((each.empty for each in self.kinds if each.empty), "")
+
+    def in_rows(self, guesses: FloatArray, given: FloatArray) -> FloatArray:
+        """What `undo` gave for these rows with holes, as their own cells would have it. In place."""
+        for kind in self.kinds:
+            guesses[:, kind.columns] = kind.in_rows(
+                guesses[:, kind.columns], given[:, kind.columns]
+            )
+        return guesses
 
     def of(self, features: Sequence[int]) -> "Transforms":
         """For these features alone, in this order."""
-
-        def own(kind: Sequence[Any]) -> tuple[Any, ...]:
-            by_feature, places = {each.column: each for each in kind}, enumerate(features)
-            return tuple(by_feature[f]._replace(column=at) for at, f in places if f in by_feature)
-
-        if (depth := self.depth) and list(features) != list(range(len(depth.shares))):
-            depth = Depth(depth.usual)
         weights = tuple(self.weights[each] for each in features) if self.weights else ()
-        kinds = own(self.logs), own(self.angles), own(self.categories)
-        return Transforms(*kinds, depth, weights, self.fill_values)
-
-    def check(self, low: FloatArray, names: Sequence[str]) -> None:
-        """Refuse new rows whose least values, `low`, have no logarithm."""
-        for column, offset in self.logs:
-            if low[column] + offset <= 0:
-                raise InputError(
-                    f'"{names[column]}" holds {low[column]:g}, and the model takes its logarithm. '
-                    f"Correct it, or pass --nodata {low[column]:g} if it means missing."
-                )
+        return Transforms((), weights, self.fill_values).with_kinds(
+            *(x.of(features) for x in self.kinds)
+        )
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        """The first release's two keys are always there, and the others only where they apply."""
-        categories = {
-            names[column]: {
-                "levels": list(levels.labels),
-                "unpooled": unpooled,
-                "commonest_pooled": commonest,
-                "declared": list(levels.declared),
-                "ordered": levels.ordered,
-            }
-            for column, levels, unpooled, commonest in self.categories
-        }
-        later = {
-            "categories": categories,
-            "counts": self.depth and {"depth": self.depth.usual, "shares": list(self.depth.shares)},
+        """Two keys are always there, and the others only where they apply."""
+        own = {each.key: each.describe(names) for each in self.kinds} | {
             "weights": {n: w for n, w in zip(names, self.weights, strict=False) if w != 1},
             "fill_values": list(self.fill_values),
         }
-        return {
-            "log": {names[column]: {"offset": offset} for column, offset in self.logs},
-            "periodic": {
-                names[column]: {"period": period, "start": start}
-                for column, period, start in self.angles
-            },
-            **{key: content for key, content in later.items() if content},
-        }
+        return {Logged.key: {}, Angles.key: {}} | {key: each for key, each in own.items() if each}
 
     @classmethod
     def described(cls, content: Mapping[str, Any], names: Sequence[str]) -> "Transforms":
-        place = {name: column for column, name in enumerate(names)}
-        counts, weights = content.get("counts"), content.get("weights")
+        places, weights = {name: at for at, name in enumerate(names)}, content.get("weights")
+        if unknown := {*content} - {"weights", "fill_values", *(each.key for each in KINDS)}:
+            raise InputError(
+                f'This dimscan does not have the kind of column "{min(unknown)}". Upgrade dimscan.'
+            )
         return cls(
-            tuple(Log(place[name], **each) for name, each in content.get("log", {}).items()),
-            tuple(Angle(place[name], **each) for name, each in content.get("periodic", {}).items()),
             tuple(
-                Category(
-                    place[name],
-                    Levels(tuple(each["levels"]), tuple(each["declared"]), each["ordered"]),
-                    each["unpooled"],
-                    each["commonest_pooled"],
-                )
-                for name, each in content.get("categories", {}).items()
+                each.described(content[each.key], places) for each in KINDS if content.get(each.key)
             ),
-            counts and Depth(counts["depth"], tuple(counts["shares"])),
             tuple(weights.get(name, 1.0) for name in names) if weights else (),
             tuple(content.get("fill_values", ())),
         )
-
-    def _logged(self) -> tuple[list[int], FloatArray]:
-        return [log.column for log in self.logs], np.array([log.offset for log in self.logs])

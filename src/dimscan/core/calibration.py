@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dimscan.columns.distortion import NUMPY, Distortion
-from dimscan.columns.shares import ShareLoss, count_loss
+from dimscan.columns.shares import ShareLoss
 from dimscan.models.base import Model
 from dimscan.models.calibration import Calibration, share_loss
 from dimscan.numerics.arrays import BoolArray, FloatArray
@@ -15,7 +15,7 @@ from dimscan.numerics.optimise import damping, solved, step_length, unpacked
 from dimscan.numerics.rows import Rows
 
 _VALUES, _ROWS = 1 << 19, (1000, 20_000)
-_EVERY_RANK, _GROWTH = 8, 1.3  # past this, ranks share coefficients; a large count forbids that
+_GROWTH = 1.3  # of the ranks that share coefficients
 _PENALTIES = np.array([0.03, 0.1, 0.01])  # in rows, toward the guess as it is
 _MOST_STEPS = 12
 _SETTLED, _NEGLIGIBLE = 1e-2, 1e-4  # a step's gain: of the deviance, and of that with no variable
@@ -31,7 +31,7 @@ def calibrated(
     values, weights = train.values[chosen], (shares[:, None] * len(chosen)).astype(np.float32)
     if holes is not None:
         weights = weights * ~holes[chosen][:, columns]
-    fitted, every = [ranks[0]], ranks[-1] if count_loss(distortion) else _EVERY_RANK
+    fitted, every = [ranks[0]], loss.calibrated_ranks
     for rank in ranks[1:]:
         fitted += [rank] * (rank <= every or rank >= _GROWTH * fitted[-1] or rank == ranks[-1])
     regression = _Regression(loss, values.take(columns, axis=1), weights)

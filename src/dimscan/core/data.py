@@ -9,9 +9,8 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.scaling import Scaler, fit_scaler
-from dimscan.columns.targets import Targets
+from dimscan.columns.targets import TargetNames, Targets
 from dimscan.columns.transforms import Transforms
-from dimscan.intake.dataset import Task
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
@@ -100,7 +99,7 @@ class Basis:
         if "task" in facts:
             scaling = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
             targets = Targets(
-                Task(*map(tuple, facts["task"])), scaling, arrays.get("targets/prior")
+                TargetNames(*map(tuple, facts["task"])), scaling, arrays.get("targets/prior")
             )
         own = {n.removeprefix(_FILLER): each for n, each in arrays.items() if n.startswith(_FILLER)}
         return cls(
@@ -139,7 +138,7 @@ class SplitData:
         *,
         transforms: Transforms | None = None,
         weights: FloatArray | None = None,
-        task: Task | None = None,
+        task: TargetNames | None = None,
         targets: FloatArray | None = None,
         standardise: bool = True,
     ) -> "SplitData":

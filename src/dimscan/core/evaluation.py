@@ -10,11 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import Categories, count_loss
 from dimscan.core.problem import FEW_OUTPUTS, Problem
 from dimscan.models.base import LinearTail, Model
-from dimscan.models.calibration import category_loss
 from dimscan.numerics.arrays import (
     BoolArray,
     FloatArray,
@@ -129,33 +126,8 @@ def _blocks(
 ) -> Iterator[tuple[slice, FloatArray, FloatArray, BoolArray | None]]:
     shares = problem.distortion.has_shares
     for at in (cached_slices if shares else row_slices)(rows.values):
-        values = (
-            rows.values[at]
-            if count_loss(problem.distortion)
-            else rows.values[at].astype(np.float64)
-        )
+        values = rows.values[at].astype(problem.distortion.loss.precision, copy=False)
         yield at, values, rows.weights[at], None if holes is None else holes[at]
-
-
-def category_count(distortion: Distortion) -> int:
-    return sum(len(loss.sizes) for loss, _ in distortion.groups if isinstance(loss, Categories))
-
-
-def levels_present(distortion: Distortion, rows: int, holes: BoolArray | None) -> FloatArray:
-    """(rows, categories): 1 where a level was observed."""
-    loss, columns = category_loss(distortion)
-    if holes is None:
-        return np.ones((rows, len(loss.sizes)))
-    return np.asarray(1.0 - holes[:, columns[loss.starts]])
-
-
-def _level_hits(
-    distortion: Distortion, observed: FloatArray, outputs: FloatArray, holes: BoolArray | None
-) -> FloatArray:
-    """(rows, categories): 1 where the likeliest level is the observed one."""
-    loss, columns = category_loss(distortion)
-    present = levels_present(distortion, len(observed), holes)
-    return present * loss.hits(observed[:, columns], outputs[:, columns])
 
 
 def by_rank(ranks: Sequence[int], values: FloatArray) -> FloatArray:
@@ -183,8 +155,7 @@ class _Scorer:
         self._by_output = np.zeros((len(self._decoded), problem.outputs))
         self._gram = np.zeros((len(self._detailed),) * 2)
         self._cross, self._tail_by_output = np.zeros((2, *self._detailed.shape))
-        classes = problem.outputs * problem.distortion.is_categorical
-        self.hits = np.zeros((len(ranks), classes or category_count(problem.distortion)))
+        self.hits = np.zeros((len(ranks), len(problem.distortion.loss.classed)))
 
     def add(self, values: FloatArray, weights: FloatArray, holes: BoolArray | None) -> FloatArray:
         """These rows' errors, (rows, ranks). They join the sums by output."""
@@ -201,11 +172,7 @@ class _Scorer:
                 errors.append(distortion.by_row(observed, outputs, holes))
             if rank <= self._deepest:
                 self._by_output[place] += weights.astype(cells.dtype) @ cells
-            if rank <= self._deepest and category_count(distortion):
-                self.hits[place] += weights @ _level_hits(distortion, observed, outputs, holes)
-            if distortion.is_categorical:
-                right = outputs.argmax(axis=1) == observed.argmax(axis=1)
-                self.hits[place] += (weights * right) @ observed
+                self.hits[place] += weights @ distortion.hits(observed, outputs, holes)
         if len(self._axes) and holes is not None:
             errors.append(self._tail_with_holes(observed - outputs, weights, holes))
         elif len(self._axes):

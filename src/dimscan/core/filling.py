@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.columns.scaling import shareable_range
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.excerpt import Excerpt
@@ -47,7 +47,7 @@ def filler_for(data: SplitData, offer: Offer, threads: int | None) -> Filler:
     with one_thread():
         linear = Filler(Gaussian.fitted(train, checked, rng, has_levels))
     patterns = np.isnan(train.values)[np.isnan(train.values).any(axis=1)]
-    if not len(patterns) or scaler.transforms.depth:
+    if not len(patterns) or scaler.transforms.is_relative:
         return linear
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))
     parts, units = Parts(first, second, second), np.arange(len(second.values))

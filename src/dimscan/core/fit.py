@@ -7,7 +7,6 @@ from importlib.metadata import version
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import DispersedCounts
 from dimscan.core.cache import REPEATABILITY, Cache
 from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
 from dimscan.core.data import Provenance, SplitData
@@ -133,7 +132,7 @@ def _names_of(distortion: Distortion) -> DistortionNames:
     losses = list({group.loss.kind: group.loss for group in distortion.groups}.values())
     if len(losses) == 1:
         loss = losses[0]
-        dispersion = loss.dispersion if isinstance(loss, DispersedCounts) else None
+        dispersion = getattr(loss, "dispersion", 0) or None
         return DistortionNames([loss.kind], loss.error_name, loss.total_name, dispersion)
     error = f"error ({' or '.join(each.error_name for each in losses)}, by column)"
     return DistortionNames([each.kind for each in losses], error, "variation")

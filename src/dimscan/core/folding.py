@@ -11,10 +11,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.core.evaluation import category_count
 from dimscan.core.problem import Problem
 from dimscan.models.base import Model
-from dimscan.models.calibration import category_loss
 from dimscan.numerics.arrays import FloatArray, block_rows, squares
 from dimscan.numerics.pca import project, unmixing
 from dimscan.numerics.regression import Line
@@ -73,10 +71,8 @@ class ReconstructionFoldingTest:
         self._surrogates = [
             rows.shuffled(count, rng, problem.owners) if features is None else features
         ]
-        if problem.distortion.outputs_are_means:  # or else mixed values may be no valid ones
-            self._surrogates.append(components)
-        elif category_count(problem.distortion):
-            self._surrogates.append(_with_whole_levels(components, problem.distortion))
+        if (valid := problem.distortion.nearest_valid(components)) is not None:
+            self._surrogates.append(valid)
 
     @cached_property
     def _shuffled_sources(self) -> list[FloatArray]:
@@ -110,15 +106,6 @@ class ReconstructionFoldingTest:
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
         return Folding(torn_share_of(model, rank, rows, distortion), kept_gain)
-
-
-def _with_whole_levels(values: FloatArray, distortion: Distortion) -> FloatArray:
-    """Each category gets the level that these mixed values have most of."""
-    loss, columns = category_loss(distortion)
-    values[:, columns] = (
-        loss.likeliest(loss.unscaled(values[:, columns])) - np.array(loss.mean)
-    ) / loss.scale
-    return values
 
 
 def torn_share_of(model: Model, rank: int, rows: Rows, distortion: Distortion) -> float:

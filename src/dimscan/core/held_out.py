@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dimscan.core.curve import BEST, OF_ENCODER, PCA
-from dimscan.core.evaluation import error_sums, levels_present
+from dimscan.core.evaluation import error_sums
 from dimscan.core.summary import Summary
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.threads import in_threads
@@ -91,12 +91,8 @@ def measure(search: "Search", summary: Summary) -> HeldOut:
         return np.array([found[name][part][k] if name else absent for k, name in enumerate(models)])
 
     scaler = basis.targets.scaler if basis.targets else basis.scaler
-    classes = found[PCA][2].shape[1]
-    scored = problem.observed(test.values)[:, :classes]
-    if classes and not problem.predicts:
-        scored = levels_present(
-            problem.distortion, len(test.values), problem.holes[-1] if problem.holes else None
-        )
+    holes = problem.holes[-1] if problem.holes else None
+    scored = problem.distortion.scored_cells(problem.observed(test.values), holes)
     return HeldOut(
         {name: along(models, 0).T for name, models in curves.items()},
         {

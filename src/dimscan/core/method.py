@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from dimscan.columns.losses import Categorical
+from dimscan.columns.targets import Categorical
 from dimscan.core import folding
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.curve import PCA, Curve

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.columns.scaled_columns import column_names
 from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
 from dimscan.core.folding import FoldingTest, PredictionFoldingTest
 from dimscan.core.held_out import HeldOut, pooled
@@ -134,7 +133,7 @@ class Prediction(Task):
         if rank and codec.model.has_linear_encoder:
             weights, constants = codec.weights()
             own = Weights(
-                columns=column_names(scaler, summary.input_features),
+                columns=scaler.names(summary.input_features),
                 variables=weights.T.tolist(),
                 constants=constants.tolist(),
                 scales=scaler.scale[scaler.varying].tolist(),

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import count_loss
 from dimscan.core.calibration import calibrated
 from dimscan.core.data import SplitData
 from dimscan.core.linear_fits import LinearFits, LineSolver
@@ -28,8 +27,6 @@ from dimscan.numerics.rows import Parts, Rows
 FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
-_MOST_WITH_LEVELS, _RANKS_OF_COUNTS = 255, (12, 30)
-_EXACT_OF_COUNTS = 256
 _MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
@@ -85,18 +82,17 @@ class Problem:
             return distortion.by_row(observed, null, holes[0][rows] if holes else None)
 
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
-        # A row's total is no feature, so no component has any of it.
-        total = int(scaler.transforms.reads_counts)
-        features = train.values[:, : inputs - total]
-        limit = [_EXACT_OF_COUNTS] if count_loss(distortion) else []  # few components are used
-        pca = principal_components(features, train.weights, *limit)
+        offsets, limit = scaler.transforms.offsets, distortion.loss.exact_components
+        # An offset is no feature, so no component has any of it.
+        features = train.values[:, : inputs - offsets]
+        pca = principal_components(features, train.weights, *filter(None, [limit]))
         return cls(
             data.parts,
             inputs,
             outputs,
             distortion,
             float(variance),
-            pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, total)))) if total else pca,
+            pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, offsets)))) if offsets else pca,
             validation_units,
             bundled(tested, rng),
             seed,
@@ -131,18 +127,18 @@ class Problem:
 
     @cached_property
     def highest_rank(self) -> int:
-        """Of a reconstruction. Levels and counts have no closed forms, so each rank takes time."""
-        if not self.distortion.has_shares:
+        """Of a reconstruction. Under a loss with no closed forms, each rank takes time."""
+        if not (tried := self.distortion.loss.ranks_tried):
             return len(self.pca.axes)
-        most = min(len(self.pca.axes), self.free_outputs, _MOST_WITH_LEVELS)
-        if not count_loss(self.distortion):
+        most = min(len(self.pca.axes), self.free_outputs, tried[1])
+        if most <= tried[0]:
             return most
         values, weights = self.parts.validation.sample(
             block_rows(self.inputs), np.random.default_rng(0)
         )
-        errors = truncation_errors(self.pca.axes[: min(most, _RANKS_OF_COUNTS[1])], values, weights)
+        errors = truncation_errors(self.pca.axes[:most], values, weights)
         telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
-        return min(most, int(np.clip(2 * telling, *_RANKS_OF_COUNTS)))
+        return min(most, int(np.clip(2 * telling, *tried)))
 
     @cached_property
     def baseline(self) -> Model:

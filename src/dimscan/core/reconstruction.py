@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.columns.shares import count_loss
+from dimscan.columns.transforms import Transforms
 from dimscan.core.curve import PCA, Curve
 from dimscan.core.evaluation import Measurements, by_rank
 from dimscan.core.folding import (
@@ -17,7 +17,7 @@ from dimscan.core.folding import (
 )
 from dimscan.core.held_out import HeldOut, pooled
 from dimscan.core.leaderboard import SelectionRule, along
-from dimscan.core.rules import LEAST_GAIN, ReconstructionRule
+from dimscan.core.rules import ReconstructionRule
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import SPLIT_COUNTS, Signal
@@ -44,8 +44,7 @@ class Reconstruction(Task):
     """A tolerance is a share of the error with no variable, and PCA is the model to beat."""
 
     def rule(self) -> SelectionRule:
-        # Most of the error of counts is sampling noise, of which no model saves a share.
-        return ReconstructionRule(0.0 if count_loss(self.problem.distortion) else LEAST_GAIN)
+        return ReconstructionRule(self.problem.distortion.loss.least_gain)
 
     def folding_test(self, rng: np.random.Generator) -> FoldingTest:
         return ReconstructionFoldingTest(self.problem, rng)
@@ -143,10 +142,14 @@ class Reconstruction(Task):
 
     def concluded(self, summary: Summary, search: "Search") -> Summary:
         """The paper's read-outs take the place of findings in a scan."""
-        return summary if summary.depths else replace(summary, findings=list(_findings(summary)))
+        return (
+            summary
+            if summary.depths
+            else replace(summary, findings=list(_findings(summary, search.basis.scaler.transforms)))
+        )
 
 
-def _findings(summary: Summary) -> Iterator[str]:
+def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
     diagnostics, rows = summary.diagnostics, summary.rows["train"]
     tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
@@ -178,8 +181,8 @@ def _findings(summary: Summary) -> Iterator[str]:
             ", deep in the noise" if summary.is_deep_in_noise(rank) else f", with {variables(rank)}"
         )
         yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
-    if "counts" in summary.transforms and summary.pca.highest_rank < len(summary.features) - 1:
-        yield f"Of counts, up to {variables(summary.pca.highest_rank)} were tried."
+    if transforms.is_relative and summary.pca.highest_rank < len(summary.features) - 1:
+        yield f"Of {transforms.kinds[0].key}, up to {variables(summary.pca.highest_rank)} were tried."
     if summary.signal:
         yield from _of_signal(summary.signal)
     yield from creases(summary, "rows")

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from dimscan.columns.distortion import LEAST_GAIN
 from dimscan.core.folding import MOST_TORN
 from dimscan.core.leaderboard import Candidate, Leaderboard, SelectionRule, along
 from dimscan.numerics.arrays import FloatArray
@@ -12,7 +13,6 @@ from dimscan.numerics.intervals import is_clearly_lower
 
 MOST_KEPT_GAIN = 0.5
 
-LEAST_GAIN = 0.02
 _CLEAR = 2.0  # standard errors, over the validation units
 
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import NUMPY, SQUARED_ERROR, ColumnLoss, Distortion
 from dimscan.core.hidden import Hidden
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, shares_of
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
 from dimscan.numerics.intervals import LEVEL, is_clearly_lower
+from dimscan.numerics.rows import Rows
 
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
 SHARED = 0.9  # below this error, nobody can say that the columns share nothing
@@ -32,6 +32,7 @@ _DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after 
 _ROUNDING = 1e-4  # of the error: a smaller gain can be float32's, and alike in every row
 _LATE_GAIN = 0.05  # of the error
 _RESAMPLES = 400
+_SPLIT_VALUES, _SPLIT_ROWS = 1 << 20, (600, 4000)
 
 
 class CellsInRow(NamedTuple):
@@ -111,6 +112,43 @@ class HiddenErrors:
         packed = np.zeros((self._packed[0].max(initial=0) + 1, self._unseen.shape[1]))
         packed[self._packed] = cells
         return packed
+
+
+class SplitErrors:
+    """The same, under a loss that can `split` a row, in place of hiding some of its cells.
+
+    Errors are given as on a second draw of the whole row, so that they compare with the usual ones.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        units: IntArray,
+        loss: ColumnLoss,
+        baseline: Model,
+        ranks: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.seen = columns = rows.values.shape[1]
+        chosen, self._weights = rows.sample_places(
+            int(np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)), rng
+        )
+        self._units = np.unique(units[chosen], return_inverse=True)[1]
+        self._inputs, self._errors = loss.split(values := rows.values[chosen], rng)
+        # Any outputs that do not depend on the split give the same offset, on average. Good ones
+        # cancel most of the split's luck.
+        usual = baseline.decode(baseline.encode(values, ranks))
+        self._offset = loss.deviance(values, usual, NUMPY).sum(axis=1) - self._errors(usual)
+        each = baseline.decode_each(baseline.encode(self._inputs, ranks), range(ranks + 1))
+        self.of_components = np.column_stack(list(map(self._summed, each)))
+
+    def of_model(self, model: Model, rank: int) -> FloatArray:
+        return self._summed(model.decode(model.encode(self._inputs, rank)))
+
+    def _summed(self, outputs: FloatArray) -> FloatArray:
+        errors = self._weights * (self._offset + self._errors(outputs))
+        found = np.asarray(np.bincount(self._units, errors), np.float64)
+        return found if found.sum() > 0 else np.abs(found)  # by the luck of a few rows
 
 
 def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.columns.shares import Counts, count_loss
 from dimscan.core.curve import BEST, LINEAR_ENCODER, PCA, Curve
 from dimscan.core.data import Basis
 from dimscan.core.hidden import in_folds, is_smooth
@@ -17,14 +16,14 @@ from dimscan.core.signal import (
     SHARED,
     CellsInRow,
     HiddenErrors,
+    SplitErrors,
     count_interval,
     is_floor,
     signal_count,
     still_falls,
     unshared,
 )
-from dimscan.core.split_counts import SplitCounts
-from dimscan.core.summary_parts import AT_RANDOM, IN_RUNS, SPLIT_COUNTS, Signal
+from dimscan.core.summary_parts import AT_RANDOM, IN_RUNS, Signal
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, block_rows, plain
 from dimscan.numerics.curves import stretched
@@ -87,7 +86,7 @@ class SignalMeter:
             curve=plain(curve),
             pca_curve=plain(pca_curve),
             band=plain({"low": band[0], "high": band[1]}),
-            hidden=SPLIT_COUNTS if self._counts else IN_RUNS if self._smooth else AT_RANDOM,
+            hidden=self._split or (IN_RUNS if self._smooth else AT_RANDOM),
         )
         whole = curves[BEST].errors
         if self.problem.owners is not None:  # whose leaders here are not those of any curve
@@ -115,7 +114,7 @@ class SignalMeter:
         hidden = errors.sum(axis=0) / errors[:, 0].sum()
         if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
             return False
-        if self._counts and len(hidden) <= self._features - 2 and still_falls(hidden):
+        if self._split and len(hidden) <= self._features - 2 and still_falls(hidden):
             return False
         if self.problem.distortion.has_shares:  # near the last rank, every model is about exact
             whole = whole[: max(count + 3, self._features // 2)]
@@ -134,8 +133,9 @@ class SignalMeter:
         return self.problem.inputs if owners is None else len(np.unique(owners))
 
     @property
-    def _counts(self) -> Counts | None:
-        return count_loss(self.problem.distortion)
+    def _split(self) -> str | None:
+        """What the loss does in place of hiding cells, if anything."""
+        return self.problem.distortion.loss.hidden
 
     @property
     def _is_measurable(self) -> bool:
@@ -198,7 +198,7 @@ class SignalMeter:
     @cached_property
     def _length(self) -> int:
         """Of the curves. They run well past the floor, since no model needs more ranks than PCA."""
-        if self._counts:
+        if self._split:
             return len(self.board.baselines)
         return min(len(self.board.baselines), 1 + max(_FEWEST_RANKS, 2 * self._pca_count))
 
@@ -210,17 +210,20 @@ class SignalMeter:
         return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
 
     @cached_property
-    def _parts(self) -> Sequence[HiddenErrors | SplitCounts]:
-        return self._split_counts(self._counts) if self._counts else self._hidden_cells()
+    def _parts(self) -> Sequence[HiddenErrors | SplitErrors]:
+        return self._split_rows() if self._split else self._hidden_cells()
 
-    def _split_counts(self, loss: Counts) -> list[SplitCounts]:
+    def _split_rows(self) -> list[SplitErrors]:
         problem, baseline = self.problem, self.load(PCA)
 
-        def of(part: int) -> SplitCounts:
-            rows = problem.parts[1 + part]
-            units = (problem.validation_units, problem.test_units)[part]
-            return SplitCounts(
-                rows, units, loss, baseline, self._length - 1, np.random.default_rng(part)
+        def of(part: int) -> SplitErrors:
+            rows, units = (
+                problem.parts[1 + part],
+                (problem.validation_units, problem.test_units)[part],
+            )
+            rng = np.random.default_rng(part)
+            return SplitErrors(
+                rows, units, problem.distortion.loss, baseline, self._length - 1, rng
             )
 
         return in_threads(of, (_VALIDATION, _TEST), self.threads)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dimscan.columns.kind import Kind
+from dimscan.columns.transforms import KINDS
 from dimscan.core.curve import BEST, COLUMNS, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
 from dimscan.core.data import Provenance
 from dimscan.core.summary_parts import (
@@ -311,8 +313,8 @@ class Summary(Provenance):
     @property
     def baseline(self) -> str:
         """Its name in a sentence."""
-        names = {} if self.task else {"categories": "FAMD", "counts": "log PCA"}
-        return next((name for kind, name in names.items() if kind in self.transforms), "PCA")
+        kinds = (each for each in KINDS if not each.is_number and each.key in self.transforms)
+        return next((each.baseline for each in kinds if not self.task), Kind.baseline)
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

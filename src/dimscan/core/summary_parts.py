@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
+from dimscan.columns.categories import Label
+from dimscan.columns.counts import Poisson
 from dimscan.core.curve import Curve
-from dimscan.io.levels import Label
 
 ByRank = list[float | None]
-AT_RANDOM, IN_RUNS, SPLIT_COUNTS = "at random", "runs of neighbours", "split counts"  # of `hidden`
+AT_RANDOM, IN_RUNS, SPLIT_COUNTS = "at random", "runs of neighbours", Poisson.hidden  # of `hidden`
 
 
 class DistortionNames(NamedTuple):

@@ -391,7 +391,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if unplaced := source.rows - sample.seen:
             lack = too_empty(int(codec.scaler.modelled.sum()))
             lack = lack if codec.filler else "have a new level or a fill value"
-            lack = "have no counts" if codec.scaler.transforms.depth else lack
+            lack = codec.scaler.transforms.empty or lack
             guess = ", and their predictions use none" if codec.targets else ""
             InEstimator().warning(
                 f"{unplaced:,} row(s) {lack}, so their variables are missing{guess}."

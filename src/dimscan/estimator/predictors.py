@@ -11,10 +11,11 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dimscan.columns.targets import TargetNames
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.estimator.rows import advice_for_estimators, unmasked
-from dimscan.intake.dataset import Dataset, Task
+from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import can_hold_out
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray
@@ -103,7 +104,7 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     def _with_targets(self, dataset: Dataset, y: NDArray[Any], names: tuple[str, ...]) -> Dataset:
         self._flat, targets = y.ndim == 1, y.reshape(len(y), -1)
-        task = Task(names or tuple(f"y{number + 1}" for number in range(targets.shape[1])))
+        task = TargetNames(names or tuple(f"y{number + 1}" for number in range(targets.shape[1])))
         return replace(dataset, task=task, targets=targets[dataset.places()])
 
     def predict(self, X: ArrayLike) -> FloatArray:
@@ -158,7 +159,7 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         self._learnt, numbers = np.unique(numbers[dataset.places()], return_inverse=True)
         if len(self._learnt) < 2:
             raise InputError("y has one class, so there is nothing to predict. Give at least two.")
-        task = Task(names or ("y",), tuple(map(str, self.classes_[self._learnt])))
+        task = TargetNames(names or ("y",), tuple(map(str, self.classes_[self._learnt])))
         return replace(dataset, task=task, targets=numbers[:, None].astype(np.float64))
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from dimscan.columns.categories import Categories
 from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.categories import named_categories
@@ -22,7 +23,7 @@ from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
 from dimscan.intake.screening.leaks import telling
 from dimscan.io.arrow import as_arrow, is_numeric_type
-from dimscan.io.levels import LevelReader
+from dimscan.io.levels import LevelReader, level_cells
 from dimscan.io.numpy import Matrix
 from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
@@ -129,7 +130,7 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
     columns = {
         dataset.features[at]: dataset.values[:, at]
         for at in screen.end_columns(len(dataset.features))
-        if not (dataset.transforms.depth or at in dataset.transforms.category_columns)
+        if not (dataset.transforms.is_relative or at in dataset.transforms.columns_of(Categories))
     }
     cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
     table = InMemoryTable("X", list(columns), cells, source.read_options)
@@ -166,7 +167,7 @@ def with_labels(
     frame = pd.DataFrame(values, columns=list(names))
     for column, levels, *_ in transforms.categories:
         positions = pa.array(values[:, column].copy(), from_pandas=True).cast(pa.int64())
-        frame.isetitem(column, levels.cells(positions).to_pandas())
+        frame.isetitem(column, level_cells(levels, positions).to_pandas())
     return frame.set_axis(like.index) if isinstance(like, pd.DataFrame) else frame
 
 

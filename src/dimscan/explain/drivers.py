@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.columns.scaled_columns import column_names
 from dimscan.core.data import Basis
 from dimscan.core.excerpt import Excerpt
 from dimscan.methods.kernel.column_search import ColumnSearch, with_jitter
@@ -55,7 +54,7 @@ def drivers(
 def _by_column(
     codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float
 ) -> Drivers:
-    columns, linear = column_names(codec.scaler, features), codec.model.has_linear_encoder
+    columns, linear = codec.scaler.names(features), codec.model.has_linear_encoder
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
         for each in (rows.values[:, : len(columns)], codes.values)

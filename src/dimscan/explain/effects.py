@@ -4,14 +4,12 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from dimscan.columns.losses import SQUARED_ERROR
-from dimscan.columns.shares import count_loss
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, squares
+from dimscan.numerics.curves import couplings
 from dimscan.numerics.rows import Rows
-from dimscan.scanning.couplings import couplings
 
 QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])
@@ -92,9 +90,9 @@ def response(
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], rows, axis=1)
     local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
     if not head.distortion.outputs_are_means:  # accumulated steps could leave 0 to 1
-        decoded, loss = head.decode_scaled(local), count_loss(head.distortion)
-        steps = (loss.values(decoded) if loss else decoded).reshape(*within.shape, -1).mean(axis=1)
-        steps = loss.scaled(steps) if loss else steps  # a mean of logarithms would be too low
+        steps = head.distortion.loss.mean_of(
+            head.decode_scaled(local), lambda x: x.reshape(*within.shape, -1).mean(axis=1)
+        )
         return values, (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
     (model, output_axes), ends = head.model.compact_decoder(), []
     for edges in (values[:-1], values[1:]):
@@ -133,7 +131,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
 
     null = distortion.null_outputs(values.shape[1])
     whole = mean_error(
-        values, null if codec.output_scaler.transforms.depth else distortion.mean(null)
+        values, null if codec.output_scaler.transforms.is_relative else distortion.mean(null)
     )
     if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
         own = codec.rank
@@ -153,15 +151,12 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
 
     def decode(codes: FloatArray) -> FloatArray:
         """Something that can be shifted: logits of counts, and otherwise expected values."""
-        if codec.output_scaler.transforms.depth:
+        if codec.output_scaler.transforms.is_relative:
             return model.decode(codes)
         return model.hidden_guesses(codes, distortion)
 
     def average(outputs: FloatArray) -> FloatArray:
-        if not codec.output_scaler.transforms.depth:
-            return np.asarray(typical.weights @ outputs)
-        shares = typical.weights @ softmax(outputs[:, :-1], axis=1)
-        return np.append(np.log(shares + 1e-30), 0)
+        return distortion.loss.mean_outputs(outputs, typical.weights)
 
     complete = decode(usual)
     mean = average(complete)

@@ -97,7 +97,7 @@ class ExplainedModel:
         if self.codec.targets:
             return [""] * len(self.features)
         modelled = self.codec.scaler.modelled
-        if self.codec.scaler.transforms.depth:
+        if self.codec.scaler.transforms.is_relative:
             return ["share"] * len(self.features)
         units = self.excerpt.labels.units or [""] * len(modelled)
         return [unit for unit, used in zip(units, modelled, strict=True) if used]
@@ -236,7 +236,7 @@ class ExplainedModel:
     @property
     def response_scale(self) -> str:
         transforms = self.codec.output_scaler.transforms
-        if transforms.depth:
+        if transforms.is_relative:
             return "as a share of its row"
         return "in its own units" + (", or a level's probability" if transforms.categories else "")
 

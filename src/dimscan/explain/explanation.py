@@ -201,7 +201,9 @@ def variable_table(explained: ExplainedModel) -> pd.DataFrame:
 def feature_table(explained: ExplainedModel) -> pd.DataFrame:
     """The worst first, and then any that hardly vary."""
     transforms = explained.codec.output_scaler.transforms
-    logged = set(explained.features) if transforms.depth else explained.summary.transforms["log"]
+    logged = (
+        set(explained.features) if transforms.is_relative else explained.summary.transforms["log"]
+    )
     units = zip(explained.features, explained.units, strict=True)
     columns: dict[str, Any] = {
         "error": explained.feature_errors,

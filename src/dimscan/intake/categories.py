@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from dimscan.columns.transforms import Category, Transforms
+from dimscan.columns.categories import Categories, Category, Label, Levels
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, distinct_rows
 from dimscan.io.features import with_cells
-from dimscan.io.levels import Label, LevelReader, Levels, loosely, tidied
+from dimscan.io.levels import LevelReader, loosely, tidied
 from dimscan.io.nodata import USUAL_FILLS, FillValues
 from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
 from dimscan.io.table.profiles import SAMPLE_NAME
@@ -145,7 +145,7 @@ def with_categories(
             f"Levels in fewer than {fewest} rows, or beyond the {MOST_LEVELS} "
             f"commonest, were pooled into one for each column: {listed(pooled)}."
         )
-    return replace(transforms, categories=tuple(categories)), warnings
+    return transforms.with_kinds(Categories(tuple(categories))), warnings
 
 
 def _merged(reader: LevelReader, has_types: bool) -> tuple[IntArray, list[Label]]:
@@ -179,10 +179,10 @@ def read_as(
         columns[each.column]: LevelReader(each.levels.labels or ("",))
         for each in transforms.categories
     }
-    source.count_columns = set(columns) if transforms.reads_counts else set()
-    if source.read_options.guesses_missing and not transforms.depth:
+    source.count_columns = set(columns) if transforms.offsets else set()
+    if source.read_options.guesses_missing and not transforms.is_relative:
         ends = ends.copy()
-        ends[:, transforms.category_columns] = [[-np.inf], [np.inf]]
+        ends[:, transforms.columns_of(Categories)] = [[-np.inf], [np.inf]]
         codes = dict.fromkeys([*transforms.fill_values, *USUAL_FILLS])
         source.fill_values = FillValues(list(codes), ends)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import xlogy
 
+from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.sample import sample_of
@@ -62,7 +63,7 @@ def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, F
 def are_like_counts(dataset: Dataset) -> bool:
     """Pixels and genotypes are whole numbers too, but their columns share a ceiling. Years and
     ratings vary less than any count does."""
-    if not dataset.transforms.is_numeric or dataset.transforms.logs:
+    if not dataset.transforms.is_numeric or dataset.transforms.find(Logged):
         return False
     values = sample_of(dataset.values)
     if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():

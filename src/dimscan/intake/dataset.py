@@ -8,21 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dimscan.columns.targets import TargetNames
 from dimscan.columns.transforms import Transforms
-from dimscan.io.levels import Label
 from dimscan.io.source import row_number
 from dimscan.messages import Message
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, shares_of
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
 from dimscan.wording import shortened
 
 _TALLIES = ("dropped_rows", "untargeted_rows", "outlier_rows", "unsampled_rows")
-
-
-class Task(NamedTuple):
-    """What is to be predicted: numbers, or the classes of one column."""
-
-    names: tuple[str, ...]
-    classes: tuple[Label, ...] = ()
 
 
 class Caveat(NamedTuple):
@@ -50,7 +43,7 @@ class Dataset:
     areas: FloatArray | None = None  # of cells; they multiply the weights
     transforms: Transforms = field(default_factory=Transforms)
     keeps_holes: bool = False
-    task: Task | None = None
+    task: TargetNames | None = None
     targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
 
     # What decides the split. At most one of the first three is set.
@@ -167,13 +160,6 @@ class Dataset:
 
     def _arrays(self) -> dict[str, Any]:
         return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-
-
-def column_means(values: FloatArray) -> tuple[FloatArray, NDArray[Any]]:
-    """Of the cells that have a value, and how many those are."""
-    blocks = [values[rows] for rows in row_slices(values)]
-    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
-    return shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present), present
 
 
 def distinct_rows(values: FloatArray) -> IntArray:

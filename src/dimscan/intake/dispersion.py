@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.columns.counts import NegativeBinomial, Poisson
 from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import Counts, DispersedCounts, count_loss
 from dimscan.core.data import SplitData
 from dimscan.intake.dataset import Caveat
 from dimscan.intake.prepare import Prepared
@@ -29,7 +29,7 @@ class Dispersion(NamedTuple):
     gain: float  # over Poisson's log-likelihood, in nats a cell
 
 
-def dispersion_of(data: SplitData, loss: Counts, assumed: float = 0.0) -> Dispersion:
+def dispersion_of(data: SplitData, loss: Poisson, assumed: float = 0.0) -> Dispersion:
     """Around factors that were fitted with the `assumed` one."""
     from scipy.optimize import minimize_scalar  # here, since it is slow to import
 
@@ -54,7 +54,7 @@ def dispersion_of(data: SplitData, loss: Counts, assumed: float = 0.0) -> Disper
 
 def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
     """Scored by the negative binomial that was asked for; or with a caveat, if one is needed."""
-    if not (loss := count_loss((data := prepared.data).basis.distortion)):
+    if not isinstance(loss := (data := prepared.data).basis.distortion.loss, Poisson):
         return prepared
     if asked is None:
         if dispersion_of(data, loss).gain < _CLEAR_GAIN:
@@ -71,7 +71,7 @@ def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
         value = float(f"{dispersion_of(data, loss, first).value:.2g}")
     if float(value) < _LEAST_DISPERSION:
         return prepared
-    own = DispersedCounts(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
+    own = NegativeBinomial(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
     digest = hashlib.sha256(f"{prepared.provenance.fingerprint} {value}".encode()).hexdigest()
     provenance = replace(prepared.provenance, fingerprint=digest)
     return Prepared(data.with_basis(distortion=Distortion.of(own)), provenance, prepared.origins)
@@ -79,5 +79,5 @@ def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
 
 def scored_as(fold: Prepared, whole: Prepared) -> Prepared:
     """Deviances can be pooled only if they have one dispersion."""
-    loss = count_loss(whole.data.basis.distortion)
-    return with_dispersion(fold, loss.dispersion) if loss else fold
+    loss = whole.data.basis.distortion.loss
+    return with_dispersion(fold, loss.dispersion) if isinstance(loss, Poisson) else fold

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dimscan.columns.transforms import Depth
+from dimscan.columns.counts import Counts
+from dimscan.columns.targets import TargetNames
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
-from dimscan.intake.dataset import Dataset, Task, column_means
+from dimscan.intake.dataset import Dataset
 from dimscan.intake.labels import named_labels
 from dimscan.intake.roles import Roles
 from dimscan.intake.sample import Sample, default_limit
@@ -43,7 +44,7 @@ def gather(
     seed: int,
     progress: Progress,
     targets: TargetColumns | TargetFile | None = None,
-    like: Task | None = None,
+    like: TargetNames | None = None,
     labels: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> Dataset:
@@ -102,12 +103,13 @@ def gather(
         _require_overlap(source, found["values"], features)
     transforms, assumptions = wanted.settled()
     transforms, notes = with_categories(transforms, source, chosen, found["values"])
-    depth = _depth(found["values"]) if source.count_columns else None
+    if source.count_columns:
+        transforms = transforms.with_kinds(Counts.fitted(found["values"]))
     dataset = Dataset(
         found["values"],
         features,
         index=found["index"],
-        transforms=replace(transforms, depth=depth, weights=weights, fill_values=fills.taken),
+        transforms=replace(transforms, weights=weights, fill_values=fills.taken),
         keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - unsampled - len(found["values"]),
         passed_over=tuple(source.passed_over(gaps.rows)),
@@ -130,12 +132,6 @@ def gather(
     if targets:
         dataset = targets.add_to(dataset, found["targets"], like)
     return roles.add_to(replace(dataset, layout=source.feature_layout()), found)
-
-
-def _depth(counts: FloatArray) -> Depth:
-    means, _ = column_means(counts)
-    depth = Depth(1.0, tuple(float(f"{each:.4g}") for each in means / means.sum()))
-    return depth._replace(usual=float(np.median(depth.totals(counts)).round()))
 
 
 def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]) -> None:

@@ -4,17 +4,17 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
+from dimscan.columns.categories import Categories
 from dimscan.columns.scaling import extremes, varies
 from dimscan.columns.targets import describe
 from dimscan.errors import InputError
-from dimscan.intake.dataset import column_means
 from dimscan.intake.read import left_out, read
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import split
 from dimscan.io.formats import Data
 from dimscan.messages import Message
 from dimscan.numerics.arrays import row_slices, shares_of
-from dimscan.numerics.holes import counts_of
+from dimscan.numerics.holes import column_means, counts_of
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import Scale, ScanSettings, require_choice, require_seed
@@ -54,7 +54,7 @@ def inspect(
     if not varying.any():
         refusals.append(Message("Every column is constant."))
     warnings += ["A fit would be refused. " + each for each in refusals]
-    is_category = np.isin(range(len(names)), dataset.transforms.category_columns)
+    is_category = np.isin(range(len(names)), dataset.transforms.columns_of(Categories))
     statistics = {"mean": mean, "std": std, "min": low, "max": high}
     offers = left_out(
         dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]

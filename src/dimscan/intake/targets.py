@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dimscan.columns.targets import require_varying
+from dimscan.columns.categories import Label
+from dimscan.columns.targets import TargetNames, require_varying
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset, Task
+from dimscan.intake.dataset import Dataset
 from dimscan.intake.screening.screen import require_finite
 from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.encoding import as_text
 from dimscan.io.features import is_hole_in, require_sure_holes
 from dimscan.io.formats import FORMATS, format_of
-from dimscan.io.levels import Label, is_like_codes, may_be_label
+from dimscan.io.levels import is_like_codes, may_be_label
 from dimscan.io.numpy import mapped
 from dimscan.io.open import opened
 from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
@@ -81,7 +82,7 @@ class TargetColumns:
         self.taken = set(self._own)  # the input's columns that must not be features
 
     @classmethod
-    def like(cls, source: Source, task: Task) -> "TargetColumns":
+    def like(cls, source: Source, task: TargetNames) -> "TargetColumns":
         """Of another input. Classes that were numbers are read as numbers, so that 1.0 is 1."""
         worded = any(isinstance(label, str) for label in task.classes)
         kind: TaskKind = "classification" if worded else "auto" if task.classes else "regression"
@@ -99,7 +100,7 @@ class TargetColumns:
         require_finite(source, values, block.index, self.names)
         return values
 
-    def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+    def add_to(self, dataset: Dataset, values: FloatArray, like: TargetNames | None) -> Dataset:
         """With these values of `of`. Held-out rows are read `like` those of the training input."""
         notes: list[str] = []
         categorical = (
@@ -109,7 +110,7 @@ class TargetColumns:
             require_varying(self.names, values)
             if self._kind == "auto" and len(self.names) == 1:
                 categorical = self._look_like_classes(values[:, 0], notes)
-        task = like or Task(self.names)
+        task = like or TargetNames(self.names)
         if categorical:
             task, values = self._as_classes(values[:, 0], like, notes)
         return replace(dataset, task=task, targets=values).with_warnings(*notes)
@@ -147,13 +148,13 @@ class TargetColumns:
         return classes
 
     def _as_classes(
-        self, values: FloatArray, like: Task | None, notes: list[str]
-    ) -> tuple[Task, FloatArray]:
+        self, values: FloatArray, like: TargetNames | None, notes: list[str]
+    ) -> tuple[TargetNames, FloatArray]:
         distinct, places = np.unique(values, return_inverse=True)
         self._require_few(len(distinct))
         seen, name = list(self._labels), self.names[0]
         labels = [seen[int(each)] if self._labelled else _plain(each) for each in distinct]
-        task = like or Task(self.names, tuple(sorted(labels, key=label_order)))
+        task = like or TargetNames(self.names, tuple(sorted(labels, key=label_order)))
         if len(task.classes) == 1:
             raise InputError(
                 f'The target "{name}" is constant: it has one class, "{labels[0]}", so there is '
@@ -231,7 +232,7 @@ class TargetFile:
             self._index, self._values = part
         return found
 
-    def add_to(self, dataset: Dataset, values: FloatArray, like: Task | None) -> Dataset:
+    def add_to(self, dataset: Dataset, values: FloatArray, like: TargetNames | None) -> Dataset:
         if not self._on_grid and self._join.rows is None:
             for _ in self._stream:  # to count the rest
                 pass

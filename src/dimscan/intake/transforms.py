@@ -6,8 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from dimscan.columns.angles import TURN, Angle, Angles
+from dimscan.columns.logged import Log, Logged
 from dimscan.columns.scaling import extremes
-from dimscan.columns.transforms import TURN, Angle, Log, Transforms
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.io.source import Source
 from dimscan.messages import Message, Option
@@ -92,7 +94,7 @@ class RequestedTransforms:
                     + Message("period, as in {--periodic}.", periodic=[f"{name}=24"])
                 )
             angles.append(Angle(column, period, _start(least, most, period)))
-        return Transforms(tuple(logs), tuple(angles)), notes
+        return Transforms().with_kinds(Logged(tuple(logs)), Angles(tuple(angles))), notes
 
 
 def _period(text: str) -> float:

@@ -5,52 +5,32 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dimscan.columns.categories import Label, Levels
 from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.table.cells import MISSING, NEVER_LABELS
 from dimscan.names import normalised
 from dimscan.numerics.arrays import FloatArray
 
-Label = str | int | float | bool
 # Whether a word such as NA is a hole, given the other labels of its column.
 HoleTest = Callable[[str, Collection[Label]], bool]
 
 
-class Levels(NamedTuple):
-    """Labels in the type that the input gave them."""
-
-    labels: Sequence[Label]
-    declared: Sequence[Label] = ()  # in order, if the column's type lists them
-    ordered: bool = False
-
-    def cells(self, positions: pa.Array) -> pa.Array:
-        try:
-            cells = pa.array(self.labels).take(positions)
-        except (pa.ArrowException, OverflowError):  # labels of more than one type
-            return text_array(list(map(str, self.labels))).take(positions)
-        if not (self.declared and {*self.labels} <= {*self.declared}):
-            return cells
-        listed = pa.array(self.declared, cells.type)
-        places = pc.index_in(cells, listed)
-        return pa.DictionaryArray.from_arrays(places, listed, ordered=self.ordered)
-
-    def as_truths(self) -> "Levels":
-        """With True and False in place of those words, if it has no others."""
-        truths = [{"true": True, "false": False}.get(str(x).strip().lower()) for x in self.labels]
-        return self if None in truths or self.declared else Levels(tuple(map(bool, truths)))
-
-    def numbers(self) -> FloatArray | None:
-        """The labels, if each is a number of its own."""
-        with suppress(ValueError):
-            found = np.array([float(label) for label in self.labels])
-            if np.isfinite(found).all() and len(set(found.tolist())) == len(found) > 0:
-                return found
-        return None
+def level_cells(levels: Levels, positions: pa.Array) -> pa.Array:
+    try:
+        cells = pa.array(levels.labels).take(positions)
+    except (pa.ArrowException, OverflowError):  # labels of more than one type
+        return text_array(list(map(str, levels.labels))).take(positions)
+    if not (levels.declared and {*levels.labels} <= {*levels.declared}):
+        return cells
+    listed = pa.array(levels.declared, cells.type)
+    places = pc.index_in(cells, listed)
+    return pa.DictionaryArray.from_arrays(places, listed, ordered=levels.ordered)
 
 
 class LevelReader:

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dimscan.columns.categories import Label, Levels
 from dimscan.errors import InputError
 from dimscan.io.arrow import text_array
 from dimscan.io.atomic import atomically
@@ -27,7 +28,7 @@ from dimscan.io.formats import (
     output_choices,
     output_suffixes,
 )
-from dimscan.io.levels import Label, Levels
+from dimscan.io.levels import level_cells
 from dimscan.io.source import ORIGIN, Block, Source, reading
 from dimscan.numerics.arrays import FloatArray
 from dimscan.wording import listed
@@ -94,7 +95,7 @@ class Output:
             if kind == np.float32:
                 columns[place] = columns[place].cast(pa.float32())
         for place, levels in self.levels.items():
-            columns[place] = levels.cells(columns[place].cast(pa.int64()))
+            columns[place] = level_cells(levels, columns[place].cast(pa.int64()))
         return columns
 
     def tables(self) -> Iterator[pa.Table]:

@@ -23,8 +23,9 @@ from dimscan.read_options import ReadOptions
 from dimscan.wording import choices, listed
 
 if TYPE_CHECKING:
+    from dimscan.columns.categories import Levels
     from dimscan.io.geography import Grid
-    from dimscan.io.levels import LevelReader, Levels
+    from dimscan.io.levels import LevelReader
     from dimscan.io.output import Output
 
 ORIGIN = "dimscan_model"  # the tag or attribute that ties codes to their decoder
@@ -167,7 +168,7 @@ class Source(ABC):
 
     def declared_levels(self, columns: Sequence[int]) -> dict[int, "Levels"]:
         """By column, of those whose type says that they are categories."""
-        from dimscan.io.levels import Levels  # which imports this module
+        from dimscan.columns.categories import Levels
 
         return {at: Levels(()) for at in columns if self.declared.get(self.names[at]) == CATEGORY}
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dimscan.columns.losses import SQUARED_ERROR
-from dimscan.columns.shares import Counts, count_loss
+from dimscan.columns.counts import Poisson
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
@@ -48,7 +48,7 @@ class CountFactorsMethod(InProcessMethod):
     @classmethod
     def supports(cls, problem: Problem) -> bool:
         enough = len(problem.parts.train.values) >= FEWEST_TO_TRAIN
-        return enough and bool(count_loss(problem.distortion))
+        return enough and isinstance(problem.distortion.loss, Poisson)
 
     def rounds(self) -> Iterator[list[Job]]:
         if not self.settings.only_kind(predicts=False):
@@ -86,8 +86,8 @@ class CountFactorsMethod(InProcessMethod):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        loss = count_loss(basis.distortion)
-        assert loss
+        loss = basis.distortion.loss
+        assert isinstance(loss, Poisson)
         return Model.of(CountFactors.of(stored.weights, loss))
 
     def _mixed(self, rank: int) -> tuple[CountFactors, FloatArray]:
@@ -118,9 +118,9 @@ class CountFactorsMethod(InProcessMethod):
         return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
 
     @property
-    def _loss(self) -> Counts:
-        loss = count_loss(self.problem.distortion)
-        assert loss
+    def _loss(self) -> Poisson:
+        loss = self.problem.distortion.loss
+        assert isinstance(loss, Poisson)
         return loss
 
     @property

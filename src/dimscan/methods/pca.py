@@ -34,9 +34,8 @@ class PCAMethod(InProcessMethod):
 
     def curves(self) -> list[CurveModels]:
         """With categories, it is the factor analysis of mixed data."""
-        transforms = self.basis.scaler.transforms
-        label = "FAMD" if transforms.categories else "Log PCA" if transforms.depth else self.label
-        return [each._replace(label=label) for each in super().curves()]
+        name = self.basis.scaler.transforms.baseline
+        return [each._replace(label=name[0].upper() + name[1:]) for each in super().curves()]
 
     def rounds(self) -> Iterator[list[Job]]:
         yield [Job(PCA, range(self.problem.highest_rank + 1))]

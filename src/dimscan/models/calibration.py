@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import Categories, ShareLoss
+from dimscan.columns.shares import ShareLoss
 from dimscan.numerics.arrays import FloatArray, IntArray
 
 
@@ -52,13 +52,6 @@ class Calibration:
 
 def share_loss(distortion: Distortion) -> tuple[ShareLoss, IntArray]:
     """With its columns. A run has at most one."""
-    ((loss, columns),) = (each for each in distortion.groups if isinstance(each.loss, ShareLoss))
+    loss, columns = distortion.main
     assert isinstance(loss, ShareLoss)
-    return loss, np.array(columns or range(len(loss.mean)))
-
-
-def category_loss(distortion: Distortion) -> tuple[Categories, IntArray]:
-    """The same, of a run that has categories."""
-    loss, columns = share_loss(distortion)
-    assert isinstance(loss, Categories)
-    return loss, columns
+    return loss, np.arange(len(loss.mean)) if isinstance(columns, slice) else columns

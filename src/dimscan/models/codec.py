@@ -8,7 +8,6 @@ import numpy as np
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.scaling import Scaler
 from dimscan.columns.targets import Targets
-from dimscan.columns.transforms import TURN
 from dimscan.models.base import LinearTail, Model, RowMap
 from dimscan.models.filler import Filler
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
@@ -44,7 +43,7 @@ class Codec:
 
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
-        if (kept := self.kept_features) is not None and not self.scaler.transforms.depth:
+        if (kept := self.kept_features) is not None and not self.scaler.transforms.is_relative:
             return self.filled(values)[:, kept]
         return self._by_rows(self.encode_scaled, values, self.rank)
 
@@ -52,12 +51,12 @@ class Codec:
         """For each row of features."""
         holes = np.isnan(values)
         found = can_place(holes[:, self.scaler.modelled]) if self.filler else _complete(values)
-        return found & (values > 0).any(axis=1) if self.scaler.transforms.depth else found
+        return found & ~self.scaler.transforms.is_empty(values)
 
     @property
     def needs_whole_rows(self) -> bool:
         """Own columns can do without the others, unless those fill their holes or give a total."""
-        return self.kept_features is None or bool(self.filler or self.scaler.transforms.depth)
+        return self.kept_features is None or bool(self.filler or self.scaler.transforms.is_relative)
 
     def filled(self, values: FloatArray, rebuilt: bool = False) -> FloatArray:
         """With the holes filled in each row that it can encode, and every other cell as it is.
@@ -72,11 +71,7 @@ class Codec:
 
         result, given = values.copy(), values[gappy]
         guesses = self._by_rows(guessed, given, values.shape[1])
-        if self.scaler.transforms.depth:  # shares, which the row's other cells turn into counts
-            seen = np.nansum(given, axis=1) / np.maximum(
-                np.sum(guesses * np.isfinite(given), 1), 1e-9
-            )
-            guesses *= seen[:, None]
+        guesses = self.scaler.transforms.in_rows(guesses, given)
         result[gappy] = np.where(np.isnan(given), guesses, given)
         return result
 
@@ -92,7 +87,7 @@ class Codec:
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, rank) to (rows, features), targets or probabilities. Counts come as shares."""
         rows = _by_blocks(self._decoded, codes, len(self.output_scaler.low))
-        kept = None if self.targets or self.scaler.transforms.depth else self.kept_features
+        kept = None if self.targets or self.scaler.transforms.is_relative else self.kept_features
         if kept is not None:
             rows[:, kept] = codes  # to the last digit
         return rows
@@ -110,7 +105,7 @@ class Codec:
         if not rebuilt:
             return filled
         codes = self.encode_scaled(filled)
-        if self.scaler.transforms.depth:
+        if self.scaler.transforms.is_relative:
             return self.decode_scaled(codes)
         return self.model.hidden_guesses(codes, self.distortion)
 
@@ -149,7 +144,7 @@ class Codec:
         outputs = self.model.decode(codes)
         observed = scaled[:, -outputs.shape[1] :]
         holes = np.isnan(observed)
-        if self.scaler.transforms.depth and holes.any():  # they are part of the row's total
+        if self.scaler.transforms.is_relative and holes.any():  # they are part of the row's total
             observed = self.filled_scaled(observed)
         return np.where(holes, 0, self.distortion.by_column(observed, outputs))
 
@@ -183,10 +178,7 @@ class Codec:
         mean, scale = scaler.mean[scaler.varying], scaler.scale[scaler.varying]
         per_unit = self.model.slopes(np.zeros(len(mean)), self.rank, step=1.0) / scale[:, None]
         constants = self.encode_scaled(np.zeros((1, len(mean))))[0] - mean @ per_unit
-        radii = np.ones(len(scaler.mean))  # an angle was put on a circle as long as its period
-        for sine, (column, period, _) in enumerate(scaler.transforms.angles, len(scaler.low)):
-            radii[[column, sine]] = period / TURN
-        return per_unit * radii[scaler.varying, None], constants
+        return per_unit * scaler.units[:, None], constants
 
 
 def _complete(rows: FloatArray) -> BoolArray:

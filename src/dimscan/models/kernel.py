@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from dimscan.columns.counts import Poisson
 from dimscan.columns.scaling import Scaler
-from dimscan.columns.shares import Counts
 from dimscan.models.base import Arrays, Decoder, Model, Pair, ResidualRegression, RowMap
 from dimscan.models.linear import WeightedSums
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
@@ -249,13 +249,13 @@ class CountFactors(Pair):
     problem, so the codes cannot tear.
     """
 
-    loss: Counts
+    loss: Poisson
     loadings: FloatArray  # (factors + 1, features)
     weights: FloatArray  # (factors, rank)
     kernel: KernelDecoder
 
     @classmethod
-    def of(cls, arrays: Arrays, loss: Counts) -> Self:
+    def of(cls, arrays: Arrays, loss: Poisson) -> Self:
         return cls(loss, arrays["loadings"], arrays["weights"], KernelDecoder.of(arrays))
 
     def to_arrays(self) -> dict[str, FloatArray]:

@@ -189,6 +189,9 @@ class Tensor(NDArrayOperatorsMixin):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
     ) -> Any:
+        if (ufunc, method, options) == (np.add, "reduceat", {"axis": 1}):
+            runs = np.searchsorted(inputs[1], range(self.shape[1]), side="right") - 1
+            return self @ np.eye(len(inputs[1]))[runs]
         if method != "__call__" or options or (out and not isinstance(out[0], Tensor)):
             _refuse()
         if ufunc in _OPERATORS:

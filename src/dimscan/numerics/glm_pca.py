@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import gammaln
 
-from dimscan.columns.shares import LARGEST_LOGIT, column_terms, count_terms
 from dimscan.numerics.arrays import FloatArray, cached_slices, squares
 from dimscan.numerics.optimise import damping, pairs_of, solved, step_length, unpacked
 from dimscan.numerics.threads import in_threads
@@ -24,6 +23,7 @@ _FREE = 1e-3  # the penalty on an intercept
 _SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
 _POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
 _Result = TypeVar("_Result")
+LARGEST_LOGIT = 40.0  # its exponential, and a sum of many, fit in float32
 
 
 class Counted(NamedTuple):
@@ -284,3 +284,27 @@ def _shares(logits: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 def _with_ones(terms: FloatArray, dtype: "np.typing.DTypeLike") -> FloatArray:
     return np.hstack([terms, np.ones((len(terms), 1))], dtype=dtype)
+
+
+def count_terms(
+    counts: FloatArray, means: FloatArray, dispersion: float
+) -> tuple[FloatArray, FloatArray]:
+    """The log-likelihood's first derivative in ln(mean), and minus its second."""
+    if not dispersion:
+        return counts - means, means
+    damping = 1 / (1 + dispersion * means)
+    return (counts - means) * damping, means * (1 + dispersion * counts) * damping * damping
+
+
+def column_terms(
+    counts: FloatArray, shares: FloatArray, dispersion: float
+) -> tuple[FloatArray, FloatArray]:
+    """The same in one column's logit, with a curvature that is safe for a step."""
+    means = shares * counts.sum(axis=1, keepdims=True)
+    slopes, curvatures = count_terms(counts, means, dispersion)
+    if dispersion:  # what one column gains, all others lose; for Poisson's, that cancels
+        curvatures = np.maximum(curvatures, means / (1 + dispersion * means))
+        lost, stiffness = slopes.sum(axis=1, keepdims=True), curvatures.sum(axis=1, keepdims=True)
+        slopes -= shares * lost
+        curvatures += shares * (shares * stiffness + np.abs(lost))
+    return slopes, curvatures

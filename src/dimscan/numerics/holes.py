@@ -1,10 +1,11 @@
 """Missing cells: which rows have enough left to be used, and how many holes those have."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, shares_of
 
 _ENOUGH_SHARE, _ENOUGH_CELLS = 0.01, 3  # of the features: either will do
 
@@ -47,3 +48,16 @@ def zeroed(values: FloatArray) -> FloatArray:
     """With 0 for each hole, in place."""
     np.copyto(values, 0, where=np.isnan(values))
     return values
+
+
+def gappy_rows(values: FloatArray) -> IntArray:
+    """Those that have a hole. Rows that are being traced for ONNX are taken to have none."""
+    is_traced = not isinstance(values, np.ndarray)
+    return np.zeros(0, np.intp) if is_traced else np.flatnonzero(np.isnan(values).any(axis=1))
+
+
+def column_means(values: FloatArray) -> tuple[FloatArray, NDArray[Any]]:
+    """Of the cells that have a value, and how many those are."""
+    blocks = [values[rows] for rows in row_slices(values)]
+    present = np.sum([np.isfinite(each).sum(axis=0) for each in blocks], axis=0)
+    return shares_of(np.sum([np.nansum(each, axis=0) for each in blocks], axis=0), present), present

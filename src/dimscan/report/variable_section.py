@@ -45,7 +45,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     """A sketch has no utilities, couplings or worst rows."""
     summary, rank, maps, codec = explained.summary, explained.rank, Maps(explained), explained.codec
     task, sketch, weighted = summary.task, explained.is_sketch, codec.model.has_linear_encoder
-    inputs = "log-normalised counts" if codec.scaler.transforms.depth else "features"
+    inputs = "log-normalised counts" if codec.scaler.transforms.is_relative else "features"
     nature = f"Each is a weighted sum of the {inputs}." if weighted else ""
     if codec.kept_features is not None:
         nature = f"They are {listed(explained.names, 300)}."

@@ -91,7 +91,7 @@ def _depth(
     codec: Codec, source: Source, asked: float | str | None, progress: Progress
 ) -> tuple[float, Roles]:
     """What the shares of counts are multiplied by: one number, or else a column."""
-    if codec.targets or not codec.scaler.transforms.depth:
+    if codec.targets or not codec.scaler.transforms.is_relative:
         if asked is not None:
             raise InputError.of("These variables rebuild no counts. Leave out {--depth}.")
         return 1.0, Roles(source, {})

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.losses import SQUARED_ERROR
-from dimscan.columns.scaled_columns import distortion_for
+from dimscan.columns.distortion import SQUARED_ERROR, Distortion
 from dimscan.core.hidden import in_patterns
 from dimscan.core.result import Result
 from dimscan.errors import InputError
@@ -34,7 +32,9 @@ def imputing_codec(selector: Result, request: Request) -> tuple[Codec, bool]:
     if tolerance is None and rank is None and selector.encoder is None:
         selector.repeat_caveats(progress)
         usual = selector.codec(min(max(1, summary.headline.rank), selector.highest_rank))
-        if usual.scaler.transforms.depth and not summary.task:  # a mean of logarithms is too low
+        if (
+            usual.scaler.transforms.is_relative and not summary.task
+        ):  # a mean of logarithms is too low
             progress.notice(f"Holes get the counts that {variables(usual.rank)} expect.")
             return replace(usual, filler=selector.basis.any_filler), True
         return replace(usual, filler=selector.best_filler(progress)), False
@@ -73,11 +73,13 @@ def filling_errors(
     distortion = distortion_of_features(codec, rows)
     with one_thread():
         guesses = codec.guesses(given, rebuilt)
-        if not scaler.transforms.depth:  # as they will be written; a level keeps its probabilities
+        if (
+            not scaler.transforms.is_relative
+        ):  # as they will be written; a level keeps its probabilities
             nearest = scaler.apply(possible.nearest(scaler.undo(guesses)))
             guesses = np.where(scaler.is_category[scaler.owners], guesses, nearest)
         outputs = distortion.outputs_for(guesses)
-        if rebuilt and scaler.transforms.depth:
+        if rebuilt and scaler.transforms.is_relative:
             outputs = codec.model.decode(codec.encode_scaled(given))
     scored, score = hidden.scored[:, : scaler.modelled.sum()], distortion.against(hidden.values)
     different = pd.DataFrame(scored).groupby(hidden.rows).any().sum()
@@ -105,4 +107,4 @@ def distortion_of_features(codec: Codec, rows: Rows) -> Distortion:
         return SQUARED_ERROR
     if not codec.targets:
         return codec.distortion
-    return distortion_for([""] * rows.values.shape[1], rows, codec.scaler)
+    return codec.scaler.distortion(rows)

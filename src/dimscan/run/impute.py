@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dimscan.columns.categories import Levels
 from dimscan.columns.scaling import extremes
 from dimscan.core.result import Result
 from dimscan.errors import InputError
@@ -15,7 +16,7 @@ from dimscan.intake.categories import read_as
 from dimscan.intake.sample import Sample
 from dimscan.io.arrow import decoded
 from dimscan.io.features import require_sure_holes
-from dimscan.io.levels import Levels, may_be_label
+from dimscan.io.levels import may_be_label
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
@@ -215,13 +216,11 @@ class Imputation:
 
         With them comes the error of all the cells, over that of filling them with means.
         """
-        scaler, logged = self._codec.scaler, self._selector.summary.transforms["log"]
+        scaler = self._codec.scaler
         names, survey = [self._source.names[at] for at in self._chosen], self._survey
+        own = scaler.transforms.trait("unit", len(names))
         units = [
-            "natural log"
-            if feature in logged or scaler.transforms.depth
-            else self._source.unit_of(at)
-            for feature, at in zip(self._features, self._chosen, strict=True)
+            unit or self._source.unit_of(at) for unit, at in zip(own, self._chosen, strict=True)
         ]
         errors, overall = np.full((3, len(names)), np.nan), np.nan
         if len(survey.gappy):
@@ -233,7 +232,7 @@ class Imputation:
             squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
             is_number = ~scaler.is_category[scaler.modelled]
-            by_variance = (squares > 0) & is_number & (not scaler.transforms.depth)
+            by_variance = (squares > 0) & is_number & (not scaler.transforms.is_relative)
             # Few test cells have a rare level, so a category's entropy is the training rows'.
             entropies = np.array(scaler.transforms.weights or np.ones(len(names)))[scaler.modelled]
             totals = np.where(by_variance, squares, np.where(is_number, whole, entropies))

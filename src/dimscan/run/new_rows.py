@@ -132,7 +132,9 @@ class Check:
         if scored is None or promise is None:
             return None
         codes, d0 = codec.encode_scaled(scored.values), promise.d0
-        if codec.scaler.transforms.depth and not codec.targets:  # a deviance grows with the depth
+        if (
+            codec.scaler.transforms.is_relative and not codec.targets
+        ):  # a deviance grows with the depth
             null = codec.distortion.null_outputs(scored.values.shape[1])
             observed, holes = codec.filled_scaled(scored.values), np.isnan(scored.values)
             d0 = float(scored.weights @ codec.distortion.by_row(observed, null, holes)) or d0

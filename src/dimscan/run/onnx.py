@@ -1,28 +1,24 @@
-"""A codec as two ONNX graphs.
+"""A codec as two ONNX graphs, traced from the code that `encode` and `decode` run.
 
-They follow `Codec` step by step, in float32, since runtimes for GPUs and browsers lack float64.
-That is used only to scale a feature whose logarithm float32 would blur.
+They compute in float32, since runtimes for GPUs and browsers lack float64. That is used only to
+scale a transformed feature that float32 would blur.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import fields, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
+from dimscan.columns.categories import Category
 from dimscan.columns.scaling import Scaler
-from dimscan.columns.shares import LARGEST_LOGIT, Categories, Counts
-from dimscan.columns.transforms import SEAM, TURN, Angle, Category
 from dimscan.models.codec import Codec
 from dimscan.models.kernel import OwnColumns
 from dimscan.models.onnx_graph import Graph
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray
 
-_MOST_LOG_OFFSET = 1e3  # a logarithm's mean over its spread, up to which four digits are kept
-
-Tensor = Any  # of a `Graph`, which stands in for an array
+_MOST_OFFSET = 1e3  # a column's mean over its spread, up to which four digits are kept
 
 
 def graphs(
@@ -31,163 +27,101 @@ def graphs(
     """By file name. Each carries the names of its columns, in order."""
     metadata = {"features": json.dumps(features), "codes": json.dumps(codes), "model": origin}
     if categories := codec.scaler.transforms.categories:
-        metadata["levels"] = json.dumps(
-            {
-                features[each.column]: list(
-                    zip(_level_numbers(each).tolist(), each.levels.labels, strict=False)
-                )
-                for each in categories
-            }
-        )
+        levels = {
+            features[each.column]: list(
+                zip(_level_numbers(each).tolist(), each.levels.labels, strict=False)
+            )
+            for each in categories
+        }
+        metadata["levels"] = json.dumps(levels)
     result = "features"
     if targets := codec.targets:
         result = "probabilities" if targets.task.classes else "targets"
         metadata[result] = json.dumps(targets.outputs)
     encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
-    encoded = _encode(codec, encoder.input)
-    decoded = _decode(codec, decoder.input)
     return {
-        "encoder.onnx": encoder.to_bytes(encoded, "codes", metadata),
-        "decoder.onnx": decoder.to_bytes(decoded, result, metadata),
+        "encoder.onnx": encoder.to_bytes(_encode(codec, encoder.input), "codes", metadata),
+        "decoder.onnx": decoder.to_bytes(_decode(codec, decoder.input), result, metadata),
     }
 
 
-class _TracedScaler(Scaler):
-    """For own columns, whose decoder scales its codes."""
-
-    def of_features(self, features: Sequence[int] | IntArray) -> Scaler:
-        return _TracedScaler(**vars(super().of_features(features)))
-
-    def apply(self, values: Tensor) -> Tensor:
-        return _scale(self, values)
-
-
-def _encode(codec: Codec, values: Tensor) -> Tensor:
-    if (kept := codec.kept_features) is not None:
-        is_counts = codec.scaler.transforms.depth
-        return values[:, kept] / _row_sums(values) if is_counts else values[:, kept]
-    return codec.model.encode(_scale(codec.scaler, values), codec.rank) + _nan_if_missing(values)
+def _encode(codec: Codec, values: Any) -> Any:
+    scaler, kept = _InGraph.of(codec.scaler), codec.kept_features
+    if kept is not None:  # relative values are delivered as their scaler gives them back
+        return (scaler.undo(scaler.apply(values)) if scaler.transforms.is_relative else values)[
+            :, kept
+        ]
+    codes = codec.model.encode(scaled := scaler.apply(values), codec.rank)
+    return codes + _nan_if_missing(values) + _nan_if_missing(scaled)
 
 
-def _decode(codec: Codec, codes: Tensor) -> Tensor:
+def _decode(codec: Codec, codes: Any) -> Any:
     model = codec.model
-    if isinstance(model.encoder, OwnColumns):
-        own = replace(model.encoder, scaler=_TracedScaler(**vars(codec.scaler)))
+    if isinstance(own := model.encoder, OwnColumns):  # whose codes have numbers for levels too
+        own = replace(own, scaler=_InGraph.of(own.scaler))
         model = replace(model, encoder=own, decoder=own)
-    scaled = _mean(codec.distortion, model.decode(codes))
-    return _unscale(codec.output_scaler, scaled).cast(np.float32) + _nan_if_missing(codes)
+    scaled = codec.distortion.mean(model.decode(codes))
+    return _InGraph.of(codec.output_scaler).undo(scaled).astype(np.float32) + _nan_if_missing(codes)
 
 
-def _mean(distortion: Distortion, outputs: Tensor) -> Tensor:
-    if distortion.is_categorical:
-        return _softmax(outputs)
-    for loss, columns in distortion.groups:
-        if isinstance(loss, Counts):
-            logs = np.log1p(_softmax(outputs[:, :-1]) * loss.depth)
-            return (np.hstack([logs, outputs[:, :1]]) - loss.mean) / loss.scale
-        if isinstance(loss, Categories):
-            logits = outputs[:, columns].clip(-LARGEST_LOGIT, LARGEST_LOGIT)
-            own = np.split(np.arange(len(loss.mean)), loss.starts[1:])
-            shares = np.hstack([_softmax(logits[:, at]) for at in own])
-            outputs[:, columns] = (shares - loss.mean) / loss.scale
-        elif columns and loss.link == "softmax":
-            outputs[:, columns] = _softmax(outputs[:, columns])
-    return outputs
+class _InGraph(Scaler):
+    """It takes and gives a number for each level, and loses nothing of an offset in float32."""
 
+    @classmethod
+    def of(cls, scaler: Scaler) -> Self:
+        return cls(*(getattr(scaler, each.name) for each in fields(Scaler)))
 
-def _softmax(logits: Tensor) -> Tensor:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / _row_sums(powers)
+    def apply(self, values: Any) -> Any:
+        values = values.cast(self._precision)
+        for each in self.transforms.categories:
+            numbers = _level_numbers(each)
+            own = (values[:, [each.column]] == numbers).astype(values.dtype)
+            # A new level gives NaN.
+            values[:, [each.column]] = (
+                own @ np.arange(len(numbers))[:, None] / own.sum(1, keepdims=True)
+            )
+        keep, (mean, rest) = self.varying, self._mean_in_parts
+        scaled = (self.transforms.apply(values)[:, keep] - mean[keep] - rest[keep]) / self.scale[
+            keep
+        ]
+        return cast(Any, scaled).cast(np.float32)
 
+    def undo(self, scaled: Any) -> Any:
+        keep, (mean, rest) = self.varying, self._mean_in_parts
+        spread = scaled.cast(self._precision)[:, np.maximum(np.cumsum(keep) - 1, 0)] * (
+            self.scale * keep
+        )
+        values = self.transforms.undo(spread + rest + mean)
+        values[:, ~self.modelled] = self.constants[~self.modelled]
+        for each in self.transforms.categories:
+            numbers, own = _level_numbers(each), values[:, [each.column]]
+            values[:, [each.column]] = (own == np.arange(len(numbers))).astype(own.dtype) @ numbers[
+                :, None
+            ] + own * 0
+        return values
 
-def _row_sums(values: Tensor) -> Tensor:
-    return values.sum(axis=1, keepdims=True)
+    @property
+    def _mean_in_parts(self) -> tuple[FloatArray, FloatArray]:
+        """As float32 holds it, and what that leaves."""
+        rounded = self.mean.astype(np.float32).astype(np.float64)
+        return rounded, self.mean - rounded
+
+    @property
+    def _precision(self) -> type[np.floating]:
+        is_blurred = self.varying & (np.abs(self.mean) > _MOST_OFFSET * self.scale)
+        own = (at for kind, at in self.transforms.places(len(self.low)) if kind.has_range)
+        return np.float64 if any(is_blurred[at].any() for at in own) else np.float32
 
 
 def _level_numbers(category: Category) -> FloatArray:
     """What stands for each level in a graph: its label if that is a number, or its position."""
     numbers = category.levels.numbers()
-    exact = numbers is not None and len(np.unique(numbers.astype(np.float32))) == len(numbers)
-    found = (
-        numbers if exact and numbers is not None else np.arange(len(category.levels.labels) or 1)
-    )
-    return found.astype(np.float32).astype(np.float64)
+    if numbers is None or len(np.unique(numbers.astype(np.float32))) < len(numbers):
+        numbers = np.arange(len(category.levels.labels) or 1.0)
+    return numbers.astype(np.float32).astype(np.float64)
 
 
-def _precision(scaler: Scaler) -> type[np.floating]:
-    logged = [column for column, _ in scaler.transforms.logs if scaler.varying[column]]
-    is_blurred = np.abs(scaler.mean[logged]) > _MOST_LOG_OFFSET * scaler.scale[logged]
-    return np.float64 if is_blurred.any() else np.float32
-
-
-def _split(numbers: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """As float32 holds them, and what that leaves. In turn, they lose nothing of an offset."""
-    rounded = numbers.astype(np.float32).astype(np.float64)
-    return rounded, numbers - rounded
-
-
-def _scale(scaler: Scaler, values: Tensor) -> Tensor:
-    values, features, keep = values.cast(_precision(scaler)), len(scaler.low), scaler.varying
-    added = np.zeros((len(values), len(keep) - scaler.transforms.reads_counts - features))
-    transformed: Tensor = np.hstack([values, added]) if added.size else values.copy()
-    if logs := scaler.transforms.logs:
-        columns, offsets = zip(*logs, strict=True)
-        transformed[:, columns] = np.log(values[:, columns] + offsets)
-    for sine, (column, period, _) in enumerate(scaler.transforms.angles, features):
-        phases = np.fmod(values[:, [column]], period) * (TURN / period)
-        transformed[:, [column, sine]] = np.hstack([np.cos(phases), np.sin(phases)]) * (
-            period / TURN
-        )
-    for category, places in scaler.transforms.level_columns(features):
-        numbers = _level_numbers(category)
-        own = (values[:, [category.column]] == numbers).cast(values.dtype)
-        pooling = np.minimum(np.arange(len(numbers)), category.width - 1)[:, None] == range(
-            len(places)
-        )
-        transformed[:, places] = own @ pooling / _row_sums(own)  # a new level gives NaN
-    if depth := scaler.transforms.depth:
-        totals = _row_sums(values)
-        transformed = np.log1p((values / totals if depth.shares else values) * depth.usual)
-        transformed = np.hstack([transformed, np.log(totals)]) if depth.shares else transformed
-    mean, rest = _split(scaler.mean[keep])
-    scaled = (transformed[:, np.flatnonzero(keep)] - mean - rest) / scaler.scale[keep]
-    return scaled.cast(np.float32)
-
-
-def _unscale(scaler: Scaler, scaled: Tensor) -> Tensor:
-    keep, features = scaler.varying, len(scaler.low)
-    scaled, (mean, rest) = scaled.cast(_precision(scaler)), _split(scaler.mean)
-    spread = scaled[:, np.maximum(np.cumsum(keep) - 1, 0)] * (scaler.scale * keep)
-    transformed = spread + rest + mean
-    values = transformed[:, :features]
-    if logs := scaler.transforms.logs:
-        columns, offsets = zip(*logs, strict=True)
-        values[:, columns] = np.maximum(np.exp(transformed[:, columns]) - offsets, 0)
-    for sine, angle in enumerate(scaler.transforms.angles, features):
-        if scaler.modelled[angle.column]:
-            cosines, sines = transformed[:, angle.column], transformed[:, sine]
-            values[:, angle.column] = _angle(cosines, sines, angle)
-    for category, places in scaler.transforms.level_columns(features):
-        likeliest = (transformed[:, places] * category.shares()).argmax(axis=1, keepdims=True)
-        is_level = (likeliest == np.arange(len(places))).cast(values.dtype)
-        values[:, [category.column]] = is_level @ _level_numbers(category)[: len(places), None]
-    if depth := scaler.transforms.depth:
-        values = np.maximum(np.expm1(values), 0) / depth.usual
-    if scaler.modelled.all():
-        return values
-    constants = scaler.constants
-    for each in scaler.transforms.categories:
-        if np.isfinite(place := constants[each.column]):
-            constants[each.column] = _level_numbers(each)[int(place)]
-    return values * scaler.modelled + constants * ~scaler.modelled
-
-
-def _angle(cosines: Tensor, sines: Tensor, angle: Angle) -> Tensor:
-    turns = np.arctan2(sines, cosines) / TURN + (SEAM - angle.start / angle.period)
-    return np.maximum(turns - np.floor(turns) - SEAM, 0) * angle.period + angle.start
-
-
-def _nan_if_missing(values: Tensor) -> Tensor:
+def _nan_if_missing(values: Any) -> Any:
     """0 for a complete row. A constant feature is otherwise neither read nor computed."""
-    sums = _row_sums(values)
+    sums = values.sum(axis=1, keepdims=True)
     return sums - sums

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.columns.angles import Angles
 from dimscan.columns.scaling import Scaler, extremes
 from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.numerics.arrays import BoolArray, FloatArray
@@ -34,7 +35,9 @@ class PossibleValues(NamedTuple):
         low = np.where(least >= 0, np.maximum(low, 0), low)
         high = np.where(most <= 0, np.minimum(high, 0), high)
         whole, levels = np.zeros(len(low), bool), {}
-        if scaler.transforms.depth:  # to round expected counts would turn most sparse ones into 0
+        if (
+            scaler.transforms.is_relative
+        ):  # to round expected counts would turn most sparse ones into 0
             return cls(low, high, whole, {})
         for ceiling in CEILINGS:
             high[(least >= 0) & (most <= ceiling) & (most >= _NEAR_A_CEILING * ceiling)] = ceiling
@@ -52,7 +55,7 @@ class PossibleValues(NamedTuple):
                 if rows[own] >= max(_FEWEST_AT_A_BOUND, _AT_A_BOUND * len(seen)):
                     bound[at] = end[at]
         low = np.where(whole & (least > 0), np.maximum(low, 1), low)
-        angles = [angle.column for angle in scaler.transforms.angles]
+        angles = scaler.transforms.columns_of(Angles)
         low[angles], high[angles] = -np.inf, np.inf
         return cls(low, high, whole, {at: x for at, x in levels.items() if at not in angles})
 

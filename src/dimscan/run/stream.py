@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dimscan.columns.counts import Counts
 from dimscan.columns.targets import Targets
 from dimscan.core.result import Result
 from dimscan.core.summary import Summary
@@ -86,7 +87,7 @@ def encode(selector: Result, rank: int, source: Source, request: Request) -> Out
             name=min(taken),
         )
 
-    depth = codec.scaler.transforms.depth
+    depth = codec.scaler.transforms.find(Counts)
     if request.depth and not depth:
         raise InputError.of("This run's features are not counts. Leave out {--depth}.")
 
@@ -179,18 +180,18 @@ def _through(
             complete = codec.can_encode(block.values)
             if codec.filler:
                 filled += int((complete & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
-            uncounted = np.zeros_like(complete)
-            if scaler.transforms.reads_counts:
-                uncounted = (block.values == 0).all(axis=1)
-            incomplete += int((~complete & ~uncounted).sum())
-            empty += int(uncounted.sum())
+            is_empty = ~complete & np.isfinite(block.values.sum(axis=1)) & (kept is None)
+            incomplete, empty = (
+                incomplete + int((~complete & ~is_empty).sum()),
+                empty + int(is_empty.sum()),
+            )
             sample.add({"values": block.values, "index": block.index}, complete)
             if novelty and request.novelty:
                 values = np.hstack([values, novelty.of_rows(codec, block.values)])
             yield replace(block, values=values)
         if empty:
             progress.warning(
-                f"{empty:,} {source.unit}(s) have no counts, so their {results} are missing."
+                f"{empty:,} {source.unit}(s) {scaler.transforms.empty}, so their {results} are missing."
             )
         if filled and not source.read_options.missing:
             progress.notice(

@@ -21,10 +21,9 @@ from dimscan.methods.network.variables import signed
 from dimscan.models.base import Model
 from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
-from dimscan.numerics.curves import resized
+from dimscan.numerics.curves import couplings, resized
 from dimscan.numerics.pca import residual_spectrum
 from dimscan.numerics.rows import Parts, Rows
-from dimscan.scanning.couplings import couplings
 from dimscan.scanning.job import SAMPLED, GridJob
 from dimscan.settings import ScanSettings
 

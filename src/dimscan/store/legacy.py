@@ -43,7 +43,7 @@ _LOSSES = {
     "Categorical": ("categorical", "prior"),
     "Categories": ("categories", "mean scale prior sizes weights"),
     "Counts": ("poisson", "mean scale prior depth dispersion"),
-    "DispersedCounts": ("negative_binomial", "mean scale prior depth dispersion"),
+    "NegativeBinomial": ("negative_binomial", "mean scale prior depth dispersion"),
 }
 _OF_SCALER = "mean scale varying low high"
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dimscan.columns.logged import Logged
 from dimscan.columns.transforms import Transforms
 from dimscan.intake.counts import are_like_counts
 from dimscan.intake.dataset import Caveat, Dataset
@@ -70,11 +71,12 @@ class Deviations:
         variance *= len(sample) / np.maximum(present, 1)
         varying = variance > (_ROUNDING * centre) ** 2
         spread = (
-            np.sqrt(variance if standardise and not transforms.depth else variance.mean()) * varying
+            np.sqrt(variance if standardise and not transforms.is_relative else variance.mean())
+            * varying
         )
         for _, places in transforms.level_columns(values.shape[1]):
             spread[places] = _OF_LEVELS
-        if transforms.reads_counts:  # nor does depth set a row apart
+        if transforms.offsets:  # nor does depth set a row apart
             spread[-1] = 0
         return cls(values, transforms, centre, shares_of(np.ones(len(centre)), spread), quartile)
 
@@ -261,7 +263,7 @@ def _advice(dataset: Dataset, found: Outliers, values: FloatArray, shown: str) -
     if not found.heavy_tails:
         return f"Check for a wrong unit or a slip in {shown}. "
     columns, names = found.columns.tolist(), dataset.features
-    logged = {each.column for each in dataset.transforms.logs}
+    logged = {*dataset.transforms.columns_of(Logged)}
     positive = np.asarray(~(values < 0).any(axis=0))
     if not found.of_targets and are_like_counts(dataset):
         fix: str = Message("They look like raw counts, so try {--counts:True}")

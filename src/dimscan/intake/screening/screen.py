@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dimscan.columns.categories import Categories
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
 from dimscan.intake.dataset import Caveat, Dataset
@@ -117,11 +118,11 @@ def end_columns(count: int) -> list[int]:
 
 def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
     """Warn of features that may count or date the rows, and may as well be measurements."""
-    categories = dataset.transforms.category_columns
+    categories = dataset.transforms.columns_of(Categories)
     for column in end_columns(len(dataset.features)):
         name, values = dataset.features[column], dataset.values[:, column]
         values = values[~np.isnan(values)]
-        if column in categories or dataset.transforms.depth:
+        if column in categories or dataset.transforms.is_relative:
             continue
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue

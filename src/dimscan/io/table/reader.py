@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dimscan.columns.categories import Levels
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
-from dimscan.io.levels import Levels, as_label, is_like_codes
+from dimscan.io.levels import as_label, is_like_codes
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.cells import Kind, NumberParser, calendar_columns
 from dimscan.io.table.header import SkippedLines

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from dimscan.columns.shares import count_loss
 from dimscan.core.evaluation import Measurements
 from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
@@ -22,7 +21,7 @@ from dimscan.settings import ReportOptions
 
 MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
 
-_MOST_COMPONENTS, _MOST_OF_COUNTS = 255, 12
+_MOST_COMPONENTS = 255
 _POOL_VALUES = 1 << 25
 _NEGLIGIBLE = 0.01  # of the least tolerance
 ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
@@ -64,11 +63,9 @@ class KernelMethod(InProcessMethod):
 
     @property
     def most_variables(self) -> int:
-        """Beside levels, none may run past PCA's curve. Of counts, more would cost much time."""
-        problem = self.problem
-        if count_loss(problem.distortion):
-            return min(problem.highest_rank, _MOST_OF_COUNTS)
-        return problem.highest_rank if problem.distortion.has_shares else problem.inputs
+        """Where the loss has a limit, none may run past PCA's curve either."""
+        problem, most = self.problem, self.problem.distortion.loss.most_curved
+        return min(problem.highest_rank, most) if most else problem.inputs
 
     @cached_property
     def pool(self) -> tuple[IntArray, Rows, Rows]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dimscan.columns.angles import Angles
 from dimscan.core.cache import StoredModel
 from dimscan.core.curve import COLUMNS
 from dimscan.core.data import Basis, forced_columns
@@ -79,7 +80,7 @@ class ColumnsMethod(RankSearchMethod):
             return True
         if self.problem.predicts:
             return has_stalled(list(1 - errors[1:] / (errors[:-1] + 1e-30)), _LEAST_GAIN)
-        angles = {angle.column for angle in self.basis.scaler.transforms.angles}
+        angles = {*self.basis.scaler.transforms.columns_of(Angles)}
         return len(sets) > self.budget.curved_columns and angles <= {*sets[-1]}
 
     @cached_property
@@ -90,7 +91,7 @@ class ColumnsMethod(RankSearchMethod):
     @cached_property
     def _most_curved(self) -> int:
         scaler = self.basis.scaler
-        features = int(scaler.modelled.sum()) - scaler.transforms.reads_counts  # shares add up to 1
+        features = int(scaler.modelled.sum()) - scaler.transforms.offsets  # shares add up to 1
         return min(features, MOST_CURVED, self.most_variables, max(1, len(self.pool[0]) - 1))
 
     @cached_property
@@ -157,7 +158,7 @@ class ColumnsMethod(RankSearchMethod):
         scaler, width = self.basis.scaler, self.problem.inputs
         rows = self._samples[0].drawn(self.budget.delivered_columns.rows, self.rng(3))
         residuals = rows.inputs - head.decode(head.encode(rows.inputs, len(head.features)))
-        angles = [angle.column for angle in scaler.transforms.angles]
+        angles = scaler.transforms.columns_of(Angles)
         free = np.setdiff1d(np.flatnonzero(scaler.modelled), [*head.features, *angles])
         room = min(_MOST_KEPT, len(rows.weights) // 2, _TAIL_VALUES // width) - len(head.features)
         room = min(room, self.most_variables - len(head.features))

@@ -13,8 +13,7 @@ import jax.scipy.special
 import numpy as np
 from jax import Array
 
-from dimscan.columns.distortion import Backend, Distortion
-from dimscan.columns.losses import SQUARED_ERROR
+from dimscan.columns.distortion import SQUARED_ERROR, Backend, Distortion
 from dimscan.models.networks import LOG_VARIANCE_KNEE
 from dimscan.numerics.arrays import FloatArray, IntArray
 
