@@ -20,15 +20,21 @@ import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
 from dimscan.columns.distortion import SQUARED_ERROR
+from dimscan.core import fit as core
 from dimscan.core.cache import StoredModel
+from dimscan.core.data import SplitData
 from dimscan.core.leaderboard import Candidate
 from dimscan.core.problem import Problem
 from dimscan.intake.read import read
 from dimscan.methods.network.jobs import shortened
 from dimscan.methods.network.method import NetworkMethod
+from dimscan.methods.registry import fit_goal
 from dimscan.numerics.pca import principal_components
 from dimscan.numerics.rows import Parts, Rows
 from dimscan.read_options import ReadOptions
+from dimscan.settings import Compute, FitSettings
+from dimscan.store.folder import RunFolder
+from dimscan.workers.executor import executors_for
 
 COMMAND = [sys.executable, "-m", "dimscan"]
 SMALL_SCAN = {"depths": 0, "latents": 4, "points": 6, "t_min": 1e-3, "steps": 4000}
@@ -215,3 +221,33 @@ def refused(match):
     with pytest.raises(dimscan.InputError) as caught:
         yield caught
     assert re.search(match, caught.value.message), caught.value.message
+
+
+def read_fit(path):
+    """The model in this file of a run's `fits` folder."""
+    return RunFolder(path.parents[1]).read_model(path.stem)
+
+
+def write_fit(path, fit):
+    RunFolder(path.parents[1]).write_model(path.stem, fit)
+
+
+def split_of(values, *more, **options):
+    """An array or a frame in three parts: the first 70%, and half of the rest each.
+
+    `more` are your own validation and test rows, and then `values` all train.
+    """
+    every = np.vstack([np.asarray(each, np.float64) for each in (values, *more)])
+    ends = (
+        np.cumsum([len(values), len(more[0])]) if more else len(every) * np.array([70, 85]) // 100
+    )
+    rows = np.split(np.arange(len(every)), ends)
+    return SplitData.of(every, rows, list(getattr(values, "columns", ())), **options)
+
+
+def core_fit(data, cache=None, **settings):
+    """The `Result` for rows, or for what `split_of` gave. It reads, screens and writes nothing."""
+    data = data if isinstance(data, SplitData) else split_of(data)
+    goal = fit_goal(FitSettings(**{"effort": "instant"} | settings))
+    with executors_for(Compute().for_effort(goal.settings.effort), Recorder()) as executors:
+        return core.fit(data, goal, cache=cache, executors=executors, progress=Recorder())

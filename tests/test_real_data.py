@@ -73,8 +73,8 @@ def test_labels_and_fill_values_are_found_in_real_files(real_data, name, left_ou
 
 def test_tecators_duplicates_are_noticed(real_data):
     prepared = prepare(read(real_data("tecator_meats.csv"), ReadOptions()), 0, standardise=True)
-    assert len(prepared.input_features) == 103
-    assert prepared.warnings[0].startswith("22 rows repeat another")
+    assert len(prepared.data.basis.input_features) == 103
+    assert prepared.provenance.warnings[0].startswith("22 rows repeat another")
 
 
 def test_penguins_keep_their_measurements_and_list_the_rest(real_data):

@@ -11,8 +11,9 @@ import numpy as np
 import dimscan
 from benchmarks.common.tables import parser_for, write_table
 from dimscan.core.hidden import in_folds
+from dimscan.core.method import loaded
 from dimscan.core.signal import HiddenErrors
-from dimscan.methods.registry import load_model
+from dimscan.methods.registry import METHODS
 from dimscan.numerics.rows import Rows
 from dimscan.store.folder import RunFolder
 
@@ -30,7 +31,8 @@ def hidden_over_whole(run: dimscan.Run, name: str, rank: int) -> float:
     """That model's error on hidden cells over its error on whole rows, on some test rows."""
     folder = RunFolder(run.path)
     basis, excerpt = folder.read_basis(), folder.read_excerpt()
-    values, model = excerpt.values[excerpt.tested], load_model(folder, basis, name)
+    values = excerpt.values[excerpt.tested]
+    model = loaded(folder.read_model(name), basis, METHODS.values())
     rows = Rows(values, np.full(len(values), 1 / len(values)))
     hidden = in_folds(rows, basis.scaler.owners, False, np.random.default_rng(0))
     errors = HiddenErrors(hidden, np.zeros(len(values), int), basis.any_filler.gaussian)

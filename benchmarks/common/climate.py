@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dimscan.core.data import SplitData
 from dimscan.datasets import worldclim
 from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
@@ -18,8 +19,12 @@ def layers() -> Path:
 
 
 @cache
+def data() -> SplitData:
+    return prepare(read(layers(), ReadOptions()), 0, True).data
+
+
 def parts() -> Parts:
-    return prepare(read(layers(), ReadOptions()), 0, True).parts
+    return data().parts
 
 
 def monitor() -> Rows:

@@ -34,7 +34,7 @@ def main() -> None:
 
     if wanted := training.unfinished(folder, asked):
         compute, progress = Compute(options.workers), dimscan.TerminalProgress()
-        training.train(folder, list(wanted), climate.parts(), compute, progress)
+        training.train(folder, list(wanted), climate.data(), compute, progress)
     if lacking := training.unfinished(folder, SWEEPS):
         print("The page waits for:", ", ".join(f"{s.name} ({n})" for s, n in lacking.items()))
         return

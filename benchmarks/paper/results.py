@@ -8,7 +8,7 @@ import xarray as xr
 from benchmarks.paper.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep
 from benchmarks.paper.tables import SweepTables, read_baseline
 from dimscan.scanning.diagnostics import diagnose
-from dimscan.scanning.observables import collect, grid_points
+from dimscan.scanning.observables import collect
 from dimscan.settings import Protocol, ReportOptions
 from dimscan.store.packing import Json
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common.tables import read_table, write_table
-from dimscan.core.cache import StoredModel
+from dimscan.core.cache import Cache, StoredModel
 from dimscan.errors import InputError
 from dimscan.progress import Progress
 from dimscan.scanning.observables import LinearReference
@@ -20,13 +20,14 @@ _PACKAGES = ("dimscan", "jax", "optax")
 _SAME_DATA = 1e-4  # relative; another split moves the errors by per cents
 
 
-class SweepTables:
+class SweepTables(Cache):
     """`NAME-fits.csv` has a row for each fit, and `NAME-ranks.csv` one for each rank of each fit.
 
     The ranks are written first, so a fit that is listed is whole.
     """
 
     def __init__(self, folder: Path, name: str) -> None:
+        super().__init__()
         self._paths = folder / f"{name}-ranks.csv", folder / f"{name}-fits.csv"
         ranks, fits = map(read_table, self._paths)
         self._fits = {row["fit"]: row for row in fits}
@@ -53,8 +54,8 @@ class SweepTables:
         }
         return StoredModel(facts, measurements, {})
 
-    def write_model(self, name: str, fit: StoredModel) -> None:
-        facts, measured = fit.facts, fit.measurements
+    def write_model(self, name: str, model: StoredModel) -> None:
+        facts, measured = model.facts, model.measurements
         self._fits[name] = {
             "fit": name,
             **{fact: facts[fact] for fact in ("outcome", *_COUNTS)},

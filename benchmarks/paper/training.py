@@ -3,20 +3,31 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dimscan.scanning.grid import train_grid
-
 from benchmarks.paper.sweeps import Sweep
 from benchmarks.paper.tables import SweepTables, keep_baseline
-from dimscan.core.method import TrainerSpec
+from dimscan.core.data import SplitData
+from dimscan.core.method import Workload
+from dimscan.core.search import search
 from dimscan.numerics.pca import principal_components, truncation_errors
-from dimscan.numerics.rows import Parts
 from dimscan.progress import Progress
-from dimscan.scanning.method import TRAINER
-from dimscan.scanning.observables import LinearReference, grid_points
+from dimscan.scanning.method import GridMethod, ScanGoal
+from dimscan.scanning.observables import LinearReference
 from dimscan.settings import Compute
 from dimscan.workers.executor import executors_for
 
 _SHALLOW_START = "benchmarks.paper.shallow_start:ShallowStart"
+
+
+class OnAllRows(GridMethod):
+    """The tables keep no weights, so no fit can be measured on the other rows later."""
+
+    _samples = None
+
+
+class FromShallow(OnAllRows):
+    def workload(self) -> Workload:
+        usual = super().workload()
+        return usual._replace(trainer=usual.trainer._replace(trainer=_SHALLOW_START))
 
 
 def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
@@ -30,16 +41,15 @@ def unfinished(folder: Path, sweeps: Sequence[Sweep]) -> dict[Sweep, int]:
 
 
 def train(
-    folder: Path, sweeps: Sequence[Sweep], parts: Parts, compute: Compute, progress: Progress
+    folder: Path, sweeps: Sequence[Sweep], data: SplitData, compute: Compute, progress: Progress
 ) -> None:
+    parts = data.parts
     (variances, axes), total = principal_components(*parts.train), parts.train.mean_square()
     errors = (truncation_errors(axes, *rows) / total for rows in parts[1:])
-    baseline = LinearReference(total, variances / total, *errors)
-    keep_baseline(folder, baseline)
+    keep_baseline(folder, LinearReference(total, variances / total, *errors))
     with executors_for(compute, progress) as executors:
         for sweep in sweeps:
             progress.notice(f"Scan {sweep.name}.")
-            settings, tables = sweep.settings, SweepTables(folder, sweep.name)
-            trainer = _SHALLOW_START if sweep.trial == "shallow-start" else TRAINER
-            executor = executors.executor(TrainerSpec(trainer, (parts, settings, total)))
-            train_grid(settings, settings.grid, executor, tables, progress)
+            method = FromShallow if sweep.trial == "shallow-start" else OnAllRows
+            goal, tables = ScanGoal(sweep.settings, [method]), SweepTables(folder, sweep.name)
+            search(data, goal, tables, executors, progress)

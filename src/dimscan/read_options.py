@@ -200,7 +200,7 @@ class ReadOptions:
             if self.counts and getattr(self, name):
                 raise InputError.of(
                     "{--counts:True} takes every feature as a share of its row's total, so {other} "
-                    "has no use. Leave one out, and {--exclude} any column that is no count.",
+                    "has no use. Leave one out. If a column is no count, pass {--exclude}.",
                     other=Option(name),
                 )
 

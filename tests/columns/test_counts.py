@@ -143,7 +143,7 @@ def test_a_depth_can_be_a_number_or_a_column(counts, run):
     )
     back = run.decode(codes, depth="reads", **QUIET)
     np.testing.assert_allclose(back.filter(like="x").sum(axis=1), back.reads, 1e-5)
-    for depth, message in ((-1, "cannot be -1"), ("read", "such as reads")):
+    for depth, message in ((-1, "--depth -1 is not valid"), ("read", "such as reads")):
         with refused(message):
             run.decode(codes, depth=depth, **QUIET)
 

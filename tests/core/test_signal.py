@@ -180,7 +180,7 @@ def test_the_answer_for_noisy_data_has_no_dash_and_ends_with_a_command(values, t
 def test_no_message_advises_a_rank_in_the_noise(rng, tmp_path):
     values = noisy(rng, 100, 300, 3, 0.6)
     run = instant(values, tmp_path)
-    with refused(r"out of reach.*--tolerance or auto") as caught:
+    with refused(r"out of reach.*or --tolerance auto") as caught:
         run.encode(values, tolerance="1%")
     assert "--rank" not in str(caught.value)
     run.encode(values, rank=40, progress=(said := Recorder()))
@@ -210,7 +210,7 @@ def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path)
     folder = undrawn_copy(noisy_run, tmp_path / "old")
     stored = pd.read_json(folder / "summary.json", typ="series", precise_float=True)
     (folder / "summary.json").write_text(stored.drop("signal").to_json(double_precision=15))
-    with refused("Repeat the command"):
+    with refused("no signal count.*Fit its data again"):
         dimscan.load(folder).encode(values, tolerance="auto")
     assert instant(values, folder, scale="center").effective_dimension("auto") == 4
 

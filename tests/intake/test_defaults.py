@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.datasets.synthetic import curved
+from dimscan.errors import InputError
 from dimscan.intake.read import read
 from dimscan.messages import in_python, spelt
 from dimscan.read_options import ReadOptions
@@ -105,7 +106,7 @@ def test_rows_that_dominate_and_may_be_real_stop_the_fit_with_both_options(rng, 
     with refused(r"--outliers drop leaves.*--outliers keep uses"):
         instant(values, tmp_path / "run")
     assert not (tmp_path / "run").exists()
-    with refused(r'outliers="drop" leaves.*outliers="keep" uses'):
+    with pytest.raises(InputError, match=r'outliers="drop" leaves.*outliers="keep" uses'):
         EffectiveVariables(effort="instant").fit(values)
     rows = [dimscan.inspect(values, outliers=each)["rows"] for each in ("drop", "keep")]
     assert rows == [190, 200]
@@ -168,7 +169,7 @@ def test_an_unsure_fill_value_stops_the_fit_with_both_options(rng, tmp_path):
     genotypes.flat[rng.choice(genotypes.size, 20, replace=False)] = 9
     with refused(r"--nodata=9 if .* or --nodata=none if"):
         instant(genotypes, tmp_path)
-    with refused(r'nodata=\[?9]? if .* or nodata="none" if'):
+    with pytest.raises(InputError, match=r'nodata=9 if .* or nodata="none" if'):
         EffectiveVariables(effort="instant").fit(genotypes)
     for nodata, most in ((9, 2), ("none", 9)):
         found = dimscan.inspect(genotypes, nodata=nodata)

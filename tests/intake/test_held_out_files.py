@@ -18,7 +18,7 @@ def parts(rng):
 
 
 def sizes(prepared):
-    return [len(rows.values) for rows in prepared.parts]
+    return [len(rows.values) for rows in prepared.data.parts]
 
 
 def test_a_part_that_is_given_is_used_whole_and_the_other_is_drawn(parts):
@@ -28,17 +28,22 @@ def test_a_part_that_is_given_is_used_whole_and_the_other_is_drawn(parts):
     assert sizes(prepare(train, 0, True, None, test)) == [85, 15, 40]
     prepared = prepare(train, 0, True, validation, test)
     expected = (test.values - train.values.mean(axis=0)) / train.values.std(axis=0)
-    np.testing.assert_allclose(prepared.parts.test.values, expected, atol=1e-6)
-    assert prepared.fingerprint != prepare(train, 0, True, test, validation).fingerprint
+    np.testing.assert_allclose(prepared.data.parts.test.values, expected, atol=1e-6)
+    assert (
+        prepared.provenance.fingerprint
+        != prepare(train, 0, True, test, validation).provenance.fingerprint
+    )
 
 
 def test_rows_that_would_leak_leave_training_and_are_counted(parts):
     train, validation, test = parts
     test.values[:7] = train.values[:7]
     prepared = prepare(train, 0, True, validation, test)
-    assert (sizes(prepared), prepared.dropped_rows) == ([93, 30, 40], 7)
-    assert "7 of the input's 100 rows are also among your own" in prepared.warnings[0]
-    assert "may be too low" in prepare(train, 0, True, validation, validation).warnings[0]
+    assert (sizes(prepared), prepared.provenance.dropped_rows) == ([93, 30, 40], 7)
+    assert "7 of the input's 100 rows are also among your own" in prepared.provenance.warnings[0]
+    assert (
+        "may be too low" in prepare(train, 0, True, validation, validation).provenance.warnings[0]
+    )
     with refused("too few to train on"):
         prepare(train, 0, True, None, train)
 

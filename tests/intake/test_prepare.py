@@ -60,25 +60,27 @@ def test_too_few_distinct_rows_are_refused_with_the_minimum(rng):
 def test_scaling_is_weighted_and_from_training_rows_alone(rng):
     values, weights = rng.normal(3, [1, 50], (400, 2)), rng.uniform(0.1, 1, 400)
     prepared = prepare(dataset_of(values, weights=weights), 0, standardise=True)
-    train = prepared.parts.train
+    train = prepared.data.parts.train
     np.testing.assert_allclose(train.weights @ train.values, 0, atol=1e-7)
     np.testing.assert_allclose(train.weights @ train.values**2, 1, rtol=1e-6)
 
     drawn = split(dataset_of(values), 0)
     values[np.append(drawn.validation, drawn.test)] += 100
     shifted = prepare(dataset_of(values, weights=weights), 0, standardise=True)
-    np.testing.assert_array_equal(shifted.parts.train.values, train.values)
+    np.testing.assert_array_equal(shifted.data.parts.train.values, train.values)
 
 
 def test_centring_keeps_the_features_in_proportion(rng):
     values = rng.normal(0, [1e-9, 3e-9], (20_000, 2))
-    train = prepare(dataset_of(values), 0, standardise=False).parts.train
+    train = prepare(dataset_of(values), 0, standardise=False).data.parts.train
     np.testing.assert_allclose(train.values.var(axis=0), [0.2, 1.8], rtol=0.05)
 
 
 def test_a_large_offset_changes_nothing(rng):
     values = rng.normal(size=(200, 3))
-    plain, offset = (prepare(dataset_of(v), 0, True).parts.test for v in (values, values + 1e7))
+    plain, offset = (
+        prepare(dataset_of(v), 0, True).data.parts.test for v in (values, values + 1e7)
+    )
     np.testing.assert_allclose(offset.values, plain.values, atol=1e-6)
 
 
@@ -86,9 +88,9 @@ def test_a_large_offset_changes_nothing(rng):
 def test_a_constant_column_is_left_out_with_a_notice(rng, level, jitter):
     constant = level + jitter * rng.choice([-1, 0, 1], (200, 1))
     prepared = prepare(dataset_of(np.hstack([rng.normal(size=(200, 2)), constant])), 0, True)
-    assert prepared.describe()["features"] == ["a", "b"]
-    assert prepared.warnings[0] == "Columns left out (constant in the training rows): c."
-    assert prepared.scaler.mean[2] == pytest.approx(level)
+    assert prepared.data.describe()["features"] == ["a", "b"]
+    assert prepared.provenance.warnings[0] == "Columns left out (constant in the training rows): c."
+    assert prepared.data.basis.scaler.mean[2] == pytest.approx(level)
 
 
 def test_a_held_out_value_beyond_float32_is_named(rng):
@@ -110,6 +112,6 @@ def test_a_bounded_sample_keeps_the_weighted_mean(rng):
 def test_a_runs_own_rows_are_never_out_of_its_range(seed):
     values = np.random.default_rng(seed).standard_cauchy((60, 30))
     names = tuple(map(str, range(30)))
-    scaler = prepare(Dataset(values, names), seed, True).scaler
+    scaler = prepare(Dataset(values, names), seed, True).data.basis.scaler
     assert not scaler.doubts(extremes(values), names)
     assert scaler.doubts(extremes(10 * values), names)

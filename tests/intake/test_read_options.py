@@ -84,9 +84,9 @@ def test_a_weight_counts_as_so_many_copies(rng):
     train = frame[frame.w > 0].iloc[split(dataset, 0).train]
     copies = train.loc[train.index.repeat(train.w), ["a", "b"]]
     prepared = prepare(dataset, 0, True)
-    np.testing.assert_allclose(prepared.scaler.scale, copies.std(ddof=0))
+    np.testing.assert_allclose(prepared.data.basis.scaler.scale, copies.std(ddof=0))
     other = read(frame.assign(w=frame.w**2), ReadOptions(weight="w"))
-    assert prepare(other, 0, True).fingerprint != prepared.fingerprint
+    assert prepare(other, 0, True).provenance.fingerprint != prepared.provenance.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -137,8 +137,8 @@ def test_log_with_zeros_does_not_depend_on_the_unit(rng):
     one, other = (
         prepare(read(x, ReadOptions(log=("*",))), 0, True) for x in (counts, counts * 1e-6)
     )
-    np.testing.assert_allclose(one.parts.test.values, other.parts.test.values, atol=1e-5)
-    np.testing.assert_allclose(one.scaler.transforms.apply(counts), np.log1p(counts))
+    np.testing.assert_allclose(one.data.parts.test.values, other.data.parts.test.values, atol=1e-5)
+    np.testing.assert_allclose(one.data.basis.scaler.transforms.apply(counts), np.log1p(counts))
 
 
 @pytest.mark.parametrize(

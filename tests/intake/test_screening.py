@@ -9,14 +9,12 @@ from hypothesis import strategies as st
 
 import dimscan
 from benchmarks.common import planted_faults as planted
-from dimscan.core.data import Basis
-from dimscan.core.problem import Problem
 from dimscan.intake.read import read
 from dimscan.intake.screening.leaks import distances, sets_around, with_split_tested
 from dimscan.intake.splits import folded, split
 from dimscan.read_options import ReadOptions
-from dimscan.run.inputs import read_study_data
-from dimscan.settings import ResamplingOptions, ScanSettings
+from dimscan.run.inputs import read_inputs
+from dimscan.settings import ScanSettings
 from dimscan.store.folder import RunFolder
 from dimscan.store.shards import read_rows, write_rows
 
@@ -320,10 +318,9 @@ def test_a_count_from_the_top_that_has_no_name_joins_nothing(rng, tmp_path):
 
 
 def test_a_caveat_survives_in_shards(rng, tmp_path):
-
     values = planted.wrong_unit(rng, 100, 4, 0, None)
-    options = ReadOptions(outliers="keep"), ScanSettings(), ResamplingOptions(), Recorder(), {}
-    prepared, folder = read_study_data((values, None, None), *options).prepared, RunFolder(tmp_path)
-    folder.write_basis(Basis.of(prepared, Problem.of(prepared, seed=0).pca))
+    options = ReadOptions(outliers="keep"), ScanSettings(), None, Recorder()
+    prepared, folder = read_inputs((values, None, None), *options).prepared, RunFolder(tmp_path)
+    folder.write_basis(prepared.data.basis)
     write_rows(folder, prepared)
-    assert read_rows(folder).describe()["caveats"] == prepared.describe()["caveats"] != []
+    assert read_rows(folder).provenance.caveats == prepared.provenance.caveats != []

@@ -7,7 +7,8 @@ import pytest
 import reference
 from helpers import equal_rows
 
-from dimscan.columns.losses import of_targets
+from dimscan.columns.distortion import SQUARED_ERROR, Distortion
+from dimscan.columns.targets import Categorical
 from dimscan.methods.network.engine import loop, measure
 from dimscan.methods.network.engine.network import decode, encode, initialise, objective
 from dimscan.methods.network.engine.sampling import DeviceRows, Draw, bits_at, key_of
@@ -118,7 +119,8 @@ def test_the_larger_blocks_of_a_gpu_give_the_same_objective(rows, rng, monkeypat
 
 @pytest.mark.parametrize("prior", [None, np.array([0.7, 0.2, 0.1])], ids=["numbers", "classes"])
 def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, prior):
-    network = initialise(FEATURES, 1, 16, 4, rng, targets=3).scored_by(of_targets(prior))
+    distortion = SQUARED_ERROR if prior is None else Distortion.of(Categorical(tuple(prior)))
+    network = initialise(FEATURES, 1, 16, 4, rng, targets=3).scored_by(distortion)
     targets = rng.normal(size=(700, 3)) if prior is None else np.eye(3)[rng.integers(3, size=700)]
     joined, noise = np.hstack([rows, targets]).astype(np.float32), rng.normal(size=(700, 4))
 
@@ -131,7 +133,7 @@ def test_a_predictor_reads_the_features_and_is_judged_on_the_targets(rows, rng, 
     assert_close(
         objective(network, joined.T, np.float32(noise.T), BETA), np.mean(halves + BETA * rates)
     )
-    assert_close(of_targets(prior).by_row(targets, outputs), 2 * halves)
+    assert_close(distortion.by_row(targets, outputs), 2 * halves)
 
 
 def test_a_fresh_network_is_the_papers(rng):

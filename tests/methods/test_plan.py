@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import candidate, problem_of
+from helpers import candidate
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.rules import ReconstructionRule
 from dimscan.methods.network.jobs import budget_for, shape_for
-from dimscan.methods.network.method import NetworkMethod
 from dimscan.methods.network.plans import ReconstructionPlan
-from dimscan.settings import TOLERANCES, FitSettings
+from dimscan.settings import TOLERANCES
 
 RANKS = np.arange(25)
 PCA = np.append(0.6 ** RANKS[:-1], 0)
@@ -158,15 +157,6 @@ def test_the_order_in_which_models_end_settles_no_tie(order):
 def test_two_families_cannot_give_their_jobs_one_name():
     with pytest.raises(ValueError, match="two jobs are named pca"):
         board_of().add([candidate("pca", result(PCA / 2), [1])])
-
-
-@pytest.mark.parametrize(("floor", "kept"), [(0.0, True), (0.06, False)])
-def test_nested_variables_are_pcas_unless_the_nested_network_saves_some(floor, kept, rng):
-    board = board_of()
-    board.add([candidate("ordered", result(PCA / 2 + floor), range(1, 24), nested=True)])
-    family = NetworkMethod(problem_of(rng.normal(size=(300, 24))), FitSettings(), board, None)
-    assert not is_linear(board)
-    assert (family.nested_model() is not None) == kept
 
 
 def test_fewer_rows_get_smaller_networks_and_shorter_schedules():

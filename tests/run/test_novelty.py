@@ -9,13 +9,11 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from helpers import Recorder, cli, instant, refused, rings, undrawn_copy, write_raster
+from helpers import Recorder, cli, instant, refused, rings, split_of, undrawn_copy, write_raster
 
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.core.novelty import Novelty
-from dimscan.intake.dataset import Dataset
-from dimscan.intake.prepare import prepare
 
 
 def climate(rng, rows):
@@ -38,8 +36,8 @@ def heard_from(verb, *arguments, **options):
 
 def test_one_in_a_hundred_fresh_rows_is_novel(rng):
     values = rng.lognormal(0, 0.5, (40_000, 6)) @ rng.normal(size=(6, 6))
-    prepared = prepare(Dataset(values[:20_000], tuple("abcdef")), 0, True)
-    novelty = Novelty.of(prepared.scaler, prepared.parts.train.values, prepared.parts.test)
+    data = split_of(values[:20_000])
+    novelty = Novelty.of(data.basis.scaler, data.parts.train.values, data.parts.test)
     assert (novelty.score(values[20_000:]).novelty > 1).mean() == pytest.approx(0.01, abs=0.005)
 
 

@@ -19,7 +19,7 @@ from dimscan.intake.read import read
 from dimscan.methods.network.engine.network import decode, encode, initialise
 from dimscan.numerics import linear_vae
 from dimscan.read_options import ReadOptions
-from dimscan.scanning.observables import LinearReference, grid_points
+from dimscan.scanning.observables import LinearReference
 from dimscan.settings import Compute, ScanSettings
 
 VERSIONS = {"dimscan": "1", "jax": "2", "optax": "3"}
@@ -33,8 +33,8 @@ class Small(Sweep):
 
 @pytest.mark.slow
 def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path):
-    sweep, parts = Small("fast", 0), prepare(read(table, ReadOptions()), 0, True).parts
-    training.train(tmp_path / "whole", [sweep], parts, Compute(1), Recorder())
+    sweep, data = Small("fast", 0), prepare(read(table, ReadOptions()), 0, True).data
+    training.train(tmp_path / "whole", [sweep], data, Compute(1), Recorder())
     assert training.unfinished(tmp_path / "whole", [sweep]) == {}
 
     # As if it had been killed between writing the last fit's ranks and listing that fit.
@@ -42,8 +42,8 @@ def test_tables_alone_resume_to_what_a_scan_measures(table, serial_run, tmp_path
     listing = folder / f"{sweep.name}-fits.csv"
     listing.write_text("".join(listing.read_text().splitlines(keepends=True)[:-1]))
     assert training.unfinished(folder, [sweep]) == {sweep: 1}
-    training.train(folder, [sweep], parts, Compute(1), progress := Recorder())
-    assert "Resuming: 5 of 6 fits are already stored." in progress.notices
+    training.train(folder, [sweep], data, Compute(1), progress := Recorder())
+    assert "Resuming: 5 fits are already stored." in progress.notices
     ranks = [each / f"{sweep.name}-ranks.csv" for each in (folder, tmp_path / "whole")]
     assert ranks[0].read_bytes() == ranks[1].read_bytes()
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import reference
 import xarray as xr
-from helpers import Recorder, planted, undrawn_copy
+from helpers import Recorder, planted, read_fit, undrawn_copy, write_fit
 from matplotlib.image import imread
 from safetensors.numpy import load_file
 
 import dimscan
-from dimscan.core.cache import StoredModel, read_model
+from dimscan.core.cache import StoredModel
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
 
@@ -22,9 +22,9 @@ def copy(surface_run, tmp_path):
 
 
 def mark(path, outcome):
-    fit = read_model(path)
+    fit = read_fit(path)
     rest = ({}, {}) if outcome == "diverged" else (fit.measurements, fit.weights)
-    path.write_bytes(StoredModel({**fit.facts, "outcome": outcome}, *rest).to_bytes())
+    write_fit(path, StoredModel({**fit.facts, "outcome": outcome}, *rest))
 
 
 def test_a_curved_sheet_needs_two_variables_where_linear_models_need_many(surface_run):
@@ -81,7 +81,7 @@ def test_the_stored_models_give_the_reported_curve(surface, surface_run):
         if name == "pca":
             rebuilt = test @ basis["pca_axes"][:rank].T @ basis["pca_axes"][:rank]
         else:
-            fit = read_model(surface_run.path / "fits" / f"{name}.safetensors")
+            fit = read_fit(surface_run.path / "fits" / f"{name}.safetensors")
             layers = [fit.weights[key] for key in sorted(fit.weights) if "coder." in key]
             network = [layers[len(layers) // 2 :], layers[: len(layers) // 2]]
             codes = reference.encode(network, test)[0]
@@ -138,10 +138,10 @@ def test_rounding_noise_past_the_last_rank_gives_no_utility_exponent(
     surface, surface_options, copy
 ):
     for path in (copy / "fits").iterdir():
-        fit = read_model(path)
+        fit = read_fit(path)
         fit.measurements["distortion"][1:] = 0.01 + 1e-9 / np.arange(1, 7)
         fit.measurements["validation_distortion"][1:] = 0.01
-        path.write_bytes(fit.to_bytes())
+        write_fit(path, fit)
     run = dimscan.scan(surface, copy, report=False, **surface_options, power_window=(2, 6))
     assert min(run.summary["diagnostics"]["utilities"]) > 0
     assert run.summary["diagnostics"]["utility_exponent"] is None
@@ -168,9 +168,9 @@ def test_when_every_fit_diverges_the_answer_is_pca(surface, surface_options, cop
 
 def test_a_vae_that_needs_more_variables_than_pca_is_said_to(surface, surface_options, copy):
     for path in (copy / "fits").iterdir():
-        fit = read_model(path)
+        fit = read_fit(path)
         fit.measurements["distortion"][1:6] = 0.9
-        path.write_bytes(fit.to_bytes())
+        write_fit(path, fit)
     with pytest.warns(UserWarning, match="PCA needs fewer variables"):
         dimscan.scan(surface, copy, report=False, **surface_options, tolerance=0.5)
 

@@ -6,19 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import SMALL_SCAN, same_run, undrawn_copy
+from helpers import SMALL_SCAN, read_fit, same_run, undrawn_copy, write_fit
 
 import dimscan
-from dimscan.core import held_out
-from dimscan.core.cache import read_model
 from dimscan.core.problem import Problem
+from dimscan.core.search import Search
 from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
 from dimscan.numerics.pca import truncation_errors
 from dimscan.numerics.rows import Rows
 from dimscan.read_options import ReadOptions
 from dimscan.scanning import method as sampling
-from dimscan.settings import ScanSettings
+from dimscan.settings import ReportOptions, ScanSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -31,18 +30,25 @@ def small_samples(monkeypatch):
 
 
 @pytest.fixture
-def problem(surface):
-    return Problem.of(prepare(read(surface, ReadOptions()), 0, True), 0)
+def data(surface):
+    return prepare(read(surface, ReadOptions()), 0, True).data
 
 
-def test_few_rows_are_all_used(problem):
-    assert sampling.held_out_samples(problem, ScanSettings()) is None
+def samples_of(data, **settings):
+    """The validation and the test rows that a scan's workers measure on, unless those are all."""
+    goal = sampling.ScanGoal.of(ScanSettings(**settings), ReportOptions())
+    method = sampling.GridMethod(Search(data, goal.problem(data), goal))
+    return method.workload().trainer.arguments[-1]
 
 
-def test_only_the_fast_protocol_samples(problem, small_samples):
-    samples = sampling.held_out_samples(problem, ScanSettings())
+def test_few_rows_are_all_used(data):
+    assert samples_of(data) is None
+
+
+def test_only_the_fast_protocol_samples(data, small_samples):
+    samples = samples_of(data)
     assert [len(rows.values) for rows in samples] == [200, 100]
-    assert sampling.held_out_samples(problem, ScanSettings(protocol="paper")) is None
+    assert samples_of(data, protocol="paper") is None
 
 
 def test_one_extreme_row_keeps_its_share_of_the_error(rng):
@@ -58,11 +64,11 @@ def test_chosen_models_are_measured_on_all_test_rows_and_only_once(
 ):
     copy = undrawn_copy(surface_run, tmp_path / "copy")
     for path in (copy / "fits").iterdir():
-        fit = read_model(path)
+        fit = read_fit(path)
         fit.measurements["distortion"][:] *= 2
-        path.write_bytes(replace(fit, facts=fit.facts | {sampling.SAMPLED: True}).to_bytes())
-    loaded, load = [], held_out.load_model
-    monkeypatch.setattr(held_out, "load_model", lambda *each: loaded.append(each[2]) or load(*each))
+        write_fit(path, replace(fit, facts=fit.facts | {sampling.SAMPLED: True}))
+    loaded, load = [], Search.model
+    monkeypatch.setattr(Search, "model", lambda own, name: loaded.append(name) or load(own, name))
     found, wanted = (
         dimscan.scan(surface, copy, report=False, **surface_options).summary,
         surface_run.summary,
@@ -100,15 +106,15 @@ def test_a_sampled_scan_is_the_same_however_it_is_run(table, serial_run, small_s
 
 
 def test_pca_competes_on_the_same_sample(
-    surface, surface_options, surface_run, problem, small_samples, tmp_path
+    surface, surface_options, surface_run, data, small_samples, tmp_path
 ):
     """Each fit is given PCA's error on the sample, a hair lower at odd ranks and higher at even."""
     copy = undrawn_copy(surface_run, tmp_path / "copy")
-    sample = sampling.held_out_samples(problem, ScanSettings())[0]
+    sample, problem = samples_of(data)[0], Problem.of(data, 0)
     errors = truncation_errors(problem.pca.axes, *sample)[:7] / problem.variance
     for path in (copy / "fits").iterdir():
-        fit = read_model(path)
+        fit = read_fit(path)
         fit.measurements["validation_distortion"][:] = errors * (1 + 1e-6 * (-1) ** np.arange(7))
-        path.write_bytes(replace(fit, facts=fit.facts | {sampling.SAMPLED: True}).to_bytes())
+        write_fit(path, replace(fit, facts=fit.facts | {sampling.SAMPLED: True}))
     chosen = dimscan.scan(surface, copy, report=False, **surface_options).summary["chosen"]
     assert [name == "pca" for name in chosen["best"][1:7]] == [False, True] * 3

@@ -8,8 +8,6 @@ import pytest
 from helpers import SMALL_FLAGS, SMALL_SCAN, Recorder, cli, refusal, refused, rings, same_run
 
 import dimscan
-from dimscan.scanning.observables import grid_points
-from dimscan.scanning.shards import share_of
 from dimscan.settings import ScanSettings, Shard
 
 
@@ -42,7 +40,7 @@ def edit(path, change):
 @pytest.mark.parametrize("count", [1, 4, 7, 50])
 def test_shares_cover_the_grid_once_and_evenly(count):
     settings = ScanSettings(depths=(2, 4), points=13)
-    shares = [share_of(settings, Shard(number + 1, count)) for number in range(count)]
+    shares = [Shard(number + 1, count).of_grid(settings) for number in range(count)]
     assert sorted(point for share in shares for point in share) == sorted(settings.grid)
     assert np.ptp([len(share) for share in shares]) <= 1
 

@@ -3,7 +3,7 @@
 import json
 import pickle
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import golden_cases as cases
@@ -13,10 +13,9 @@ import pytest
 from helpers import Recorder, refused
 
 import dimscan
-from dimscan.methods.network.method import NetworkMethod
-from dimscan.methods.registry import METHODS
-from dimscan.settings import FitSettings
-from dimscan.store.lock import claim
+from dimscan.numerics.arrays import plain
+from dimscan.settings import SETTINGS, FitSettings
+from dimscan.store.lock import locked
 from dimscan.wording import is_exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -165,7 +164,7 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
     (verb, options), stored = command_of(release, name), dimscan.load(release / name)
     table, folder = cases.table_in(release), copied(release, name, tmp_path)
     if name == "faults":
-        with refused("--missing drop --outliers keep --nodata none"):
+        with refused("--missing drop, --outliers keep, --nodata none"):
             verb(table, folder, **options)
         options = options | {"missing": "drop", "outliers": "keep", "nodata": "none"}
     run = verb(table, folder, report=False, progress=Recorder(), **options)
@@ -182,52 +181,21 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
     assert_as_expected(cases.run_outputs(run, table), release, name)
 
 
-@pytest.mark.slow
-def test_an_unfinished_fit_keeps_its_fits_and_goes_on(release, tmp_path):
-    folder, whole = copied(release, "unfinished", tmp_path), dimscan.load(release / "fit")
-    kept = models_in(folder)
-    run = dimscan.fit(
-        cases.table_in(release),
-        folder,
-        report=False,
-        progress=Recorder(),
-        **command_of(release, "fit")[1],
-    )
-    assert not run.summary["unfinished"]
-    assert kept.items() < models_in(folder).items()
-    assert run.effective_dimension("1%") == whole.effective_dimension("1%") == 2
-
-
-@pytest.mark.slow
-def test_a_fit_keeps_its_networks_at_a_higher_effort(release, brief, monkeypatch, tmp_path):
-    class BriefBeyondQuick(METHODS["network"]):
-        def budget(self, effort):
-            return (
-                NetworkMethod.budget(self, effort) if effort == "quick" else super().budget(effort)
-            )
-
-    monkeypatch.setitem(METHODS, "network", BriefBeyondQuick)
-    folder, stored = copied(release, "fit", tmp_path), dimscan.load(release / "fit")
-    options = command_of(release, "fit")[1] | brief | {"effort": "standard"}
-    first, again = (dimscan.fit(cases.table_in(release), folder, **options) for _ in range(2))
-    assert set(stored.observables.model.values) < set(first.observables.model.values)
-    assert first.summary["chosen"] == again.summary["chosen"]
-    assert first.effective_dimension("1%") == 2
-
-
-def test_a_setting_that_is_newer_than_a_run_has_its_default_there(release, tmp_path):
+def test_a_setting_that_is_newer_than_a_run_has_its_default_there(release, tmp_path, monkeypatch):
     @dataclass(frozen=True)
     class Later(FitSettings):
         polish: bool = False
 
     folder = copied(release, "unfinished", tmp_path)
-    data = json.loads((folder / "manifest.json").read_text())["data"]
-    with claim(folder, Later("quick", 0.01), data) as claimed:
-        assert claimed.path == folder
-    with (
-        refused("polish is False there and True here"),
-        claim(folder, Later("quick", 0.01, polish=True), data),
-    ):
+    stored = json.loads((folder / "manifest.json").read_text())
+    monkeypatch.setitem(SETTINGS, "fit", Later)
+
+    def asking(**more):
+        return stored | {"settings": plain({"kind": "fit", **asdict(Later("quick", 0.01, **more))})}
+
+    with locked(folder, asking()) as found:
+        assert found == stored
+    with refused("polish is False there and True here"), locked(folder, asking(polish=True)):
         pass
 
 

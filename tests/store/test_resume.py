@@ -26,8 +26,7 @@ from helpers import (
 import dimscan
 from dimscan import DimscanError
 from dimscan.io.atomic import write_atomically
-from dimscan.settings import ScanSettings
-from dimscan.store.lock import claim
+from dimscan.store.lock import claimed, locked
 
 
 def is_gone(process):
@@ -100,7 +99,7 @@ def test_a_stopped_run_resumes_to_the_same_result(
         dimscan.load(folder)
 
     resumed = cli("scan", table, "-o", folder, *SMALL_FLAGS, "--workers", 1, "--no-report")
-    assert f"Resuming: {len(stored)} of 6" in resumed.stderr
+    assert f"Resuming: {len(stored)} fits" in resumed.stderr
     assert all(path.stat().st_mtime_ns == written for path, written in stored.items())
     same_run(dimscan.load(folder), serial_run)
 
@@ -188,9 +187,10 @@ def test_a_foreign_folder_is_refused_untouched(surface, tmp_path, name, content,
 def test_what_a_kill_before_the_manifest_leaves_is_cleared(tmp_path):
     (tmp_path / ".dimscan-lock").touch()
     (leftover := tmp_path / ".manifest.json.dimscan-partial").write_text('{"prog')
-    with claim(tmp_path, ScanSettings(), {"fingerprint": "f"}):
+    with locked(tmp_path, manifest := {"program": "dimscan"}) as found:
         assert not leftover.exists()
-    assert json.loads((tmp_path / "manifest.json").read_text())["data"] == {"fingerprint": "f"}
+        claimed(tmp_path, found, manifest, Recorder())
+    assert json.loads((tmp_path / "manifest.json").read_text()) == manifest
 
 
 def test_a_full_disk_keeps_the_old_file_and_leaves_no_piece(tmp_path, monkeypatch):

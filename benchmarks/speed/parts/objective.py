@@ -17,6 +17,7 @@ from benchmarks.speed.parts.rounds import Samples, ratios, seconds
 from dimscan.methods.network.engine.measure import mean_objective
 from dimscan.methods.network.engine.training import train_alone
 from dimscan.methods.network.schedules import schedule_for
+from dimscan.scanning.job import GridJob
 from dimscan.scanning.trainer import ScanTrainer
 from dimscan.settings import Point, ScanSettings
 
@@ -54,8 +55,9 @@ def _tries(temperature: float, goal: float, seed: int) -> list[tuple[float, floa
     parts, spent, tries = climate.parts(), 0.0, []
     variance, usual = parts.train.mean_square(), schedule_for("fast", DEPTH, temperature).budget
     for share in SHARES:
-        fitter = ScanTrainer(parts, ScanSettings(steps=round(share * usual), seed=seed), variance)
-        training = train_alone(fitter.start(Point(DEPTH, temperature))[0])
+        settings = ScanSettings(steps=round(share * usual), seed=seed)
+        job = GridJob.at(Point(DEPTH, temperature), settings)
+        training = train_alone(ScanTrainer(parts, settings, variance).start(job)[0])
         reached = mean_objective(training.network, parts.validation, temperature * variance)
         spent += training.seconds
         tries.append((spent, reached / variance / goal - 1))

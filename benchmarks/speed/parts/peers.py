@@ -50,5 +50,5 @@ def _answer(name: str, data: Any, seed: int, work: Path) -> alternatives.Answer:
     if name == "dimscan":
         run = dimscan.fit(data, tempfile.mkdtemp(dir=work), effort="quick", seed=seed)
         return alternatives.counts(run.summary["curves"]["best"][1:])
-    parts = prepare(read(data, ReadOptions(), seed), seed, True).parts
+    parts = prepare(read(data, ReadOptions(), seed), seed, True).data.parts
     return PEERS[name](parts, np.random.default_rng(seed))

@@ -14,6 +14,7 @@ from benchmarks.speed.parts.rounds import Samples, in_turns, ratios
 from dimscan.methods.network.engine import loop
 from dimscan.methods.network.engine.training import TrainingTask
 from dimscan.methods.network.schedules import BATCH
+from dimscan.scanning.job import GridJob
 from dimscan.scanning.trainer import ScanTrainer
 from dimscan.settings import Point, Protocol, ScanSettings
 
@@ -28,7 +29,8 @@ def measure(work: Path) -> Samples:
     beta, square = POINT.temperature * variance, np.ones((SIDE, SIDE), np.float32)
 
     def training_task(protocol: Protocol) -> TrainingTask:
-        return ScanTrainer(parts, ScanSettings(protocol), variance).start(POINT)[0]
+        settings = ScanSettings(protocol)
+        return ScanTrainer(parts, settings, variance).start(GridJob.at(POINT, settings))[0]
 
     on_device, product = jax.device_put(square), jax.jit(jax.numpy.matmul)
     contenders: dict[str, Callable[[], object]] = {

@@ -189,8 +189,8 @@ class Poisson(ShareLoss):
         """Some of each count is encoded, and the rest is scored.
 
         The two parts have independent noise, so a variable that copies the first's is no help with
-        the second (Batson et al. 2019; for the negative binomial, Neufeld et al. 2023). What a model
-        saves on the rest grows in step with its depth, so that is scaled up to the whole row's.
+        the second (Batson et al. 2019; for the negative binomial, Neufeld et al. 2023). What a
+        model saves on the rest grows in step with its depth, so it is scaled up to the whole row's.
         """
         counts = self.values(scaled).round()
         chances: FloatArray | float = HELD_BACK

@@ -77,7 +77,7 @@ class Kind(ABC):
     def loss(
         self, mean: FloatArray, scale: FloatArray, weights: FloatArray, train: Rows
     ) -> ColumnLoss | None:
-        """Unless that is squared error. Its features all vary, and `train` has its scaled columns."""
+        """Unless that is squared error. Its features all vary, and `train` has their columns."""
         return None
 
     @property

@@ -87,8 +87,9 @@ class Targets:
         totals = np.bincount(values[rows, 0].astype(np.intp), weights[rows], count)
         if unseen := [f'"{task.classes[each]}"' for each in np.flatnonzero(totals == 0)]:
             raise InputError(
-                f'No training row has the class {listed(unseen)} of "{task.names[0]}", so it cannot '
-                "be learnt. Merge it with another class or blank its labels; or split in another way."
+                f'No training row has the class {listed(unseen)} of "{task.names[0]}", so it '
+                "cannot be learnt. Merge it with another class or blank its labels; or split in "
+                "another way."
             )
         zeros, ones = np.zeros(count), np.ones(count)
         return cls(task, Scaler(zeros, ones, ones > 0, zeros, ones), totals / totals.sum())

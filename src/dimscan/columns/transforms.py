@@ -136,7 +136,7 @@ class Transforms:
         return next((each.empty for each in self.kinds if each.empty), "")
 
     def in_rows(self, guesses: FloatArray, given: FloatArray) -> FloatArray:
-        """What `undo` gave for these rows with holes, as their own cells would have it. In place."""
+        """What `undo` gave for these rows with holes, changed in place to suit their own cells."""
         for kind in self.kinds:
             guesses[:, kind.columns] = kind.in_rows(
                 guesses[:, kind.columns], given[:, kind.columns]

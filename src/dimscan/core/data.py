@@ -1,4 +1,4 @@
-"""What a fit is given: scaled rows in three parts, what their columns are, and where they are from."""
+"""What a fit is given: scaled rows in three parts, what their columns are, and their source."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -32,7 +32,7 @@ _TRIED_VALUES, _TRIED_ROWS = 1 << 19, (500, 4000)
 _CLEAR, _LEAST_GAIN = 2.0, 0.02
 
 
-# Given a problem whose rows were filled linearly, and some ranks: curved models, each with its rank.
+# Given a problem with holes filled linearly, and some ranks: curved models, each with its rank.
 Offer = Callable[[Problem, Sequence[int]], list[tuple[Model, int]]]
 
 

@@ -155,7 +155,7 @@ class Method(ABC):
         return summary
 
     def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
-        """Quick curved ones of about these ranks, each with its own, that may help to fill holes."""
+        """Quick curved ones of about these ranks, each with its own, that may help fill holes."""
         return []
 
 

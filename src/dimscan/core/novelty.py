@@ -55,7 +55,7 @@ class Novelty:
     def of_excerpt(
         cls, excerpt: Excerpt, scaler: Scaler, features: Sequence[int]
     ) -> "Novelty | None":
-        """For these features. The worst rows have no part in it, since they were kept on purpose."""
+        """For these features. The worst rows have no part in it, as they were kept on purpose."""
         columns, typical = scaler.columns_of(features), excerpt.typical
         drawn = np.union1d(typical, excerpt.pixels[excerpt.pixels >= 0])
         trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]

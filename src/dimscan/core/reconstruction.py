@@ -182,7 +182,8 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
         )
         yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
     if transforms.is_relative and summary.pca.highest_rank < len(summary.features) - 1:
-        yield f"Of {transforms.kinds[0].key}, up to {variables(summary.pca.highest_rank)} were tried."
+        tried = variables(summary.pca.highest_rank)
+        yield f"Of {transforms.kinds[0].key}, up to {tried} were tried."
     if summary.signal:
         yield from _of_signal(summary.signal)
     yield from creases(summary, "rows")

@@ -143,8 +143,8 @@ class Result:
             return wanted
         if not (summary.signal or summary.task):
             raise InputError.of(
-                "{run} has no signal count, which {--tolerance:auto} takes. Fit its data again, in a "
-                "new folder.",
+                "{run} has no signal count, which {--tolerance:auto} takes. Fit its data again, "
+                "in a new folder.",
                 run=self.cache,
             )
         return summary.headline.tolerance

@@ -50,7 +50,7 @@ class Task(ABC):
         rows: Rows,
         rng: np.random.Generator,
     ) -> Measurements:
-        """Beyond those `found`. `curved` has each rank, with its variables that could fill space."""
+        """Beyond those `found`. `curved` has each rank, with its variables that could fold."""
         return {}
 
     # Summarising them.

@@ -46,7 +46,7 @@ class _Predictor(Estimator, ABC):
             check_consistent_length(X, checked)
             dataset = self._screened(self._with_targets(dataset, checked, names))
             numbers = dataset.class_numbers()
-            # With more rows than this, a class too rare to split is refused, as on the command line.
+            # Above this many rows, a class too rare to split is refused, as on the command line.
             rare = (
                 numbers is not None
                 and len(numbers) < FEWEST_TO_TRAIN

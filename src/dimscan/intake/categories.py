@@ -107,7 +107,10 @@ def require_few_labels(source: Source) -> None:
         if not reader.known and len(reader.labels) > _MOST_LABELS:
             raise InputError(
                 f'{source.label}: "{source.names[column]}" has more than {_MOST_LABELS:,} values, ',
-                Message("too many for a category. Group them, or leave it out with {--exclude}."),
+                Message(
+                    "too many for a category. Group them, or pass {--exclude}.",
+                    exclude=[source.names[column]],
+                ),
             )
 
 

@@ -119,7 +119,8 @@ def no_count(source: Source, row: int, column: int, value: float) -> InputError:
     fix = Message("If the raw counts are in another array, name it with {--layer}; or else")
     if "layer" not in source.format_options:
         fix = Message(
-            "Give the raw counts (of an .h5ad, with {--layer}), {--exclude} that column, or"
+            "Give the raw counts (of an .h5ad, with {--layer}), pass {--exclude}, or",
+            exclude=[source.names[column]],
         )
     return InputError(
         f'{source.label}, column "{source.names[column]}", {source.place(row)}: {value:.7g} is no '

@@ -41,7 +41,8 @@ def codes_in(run: Result, source: Source, encoder: VariableKind | None, request:
             return found
     if len(readings) > 1:
         raise InputError.of(
-            "{source} has columns that could be codes or the input's own. Say which with {--encoder}.",
+            "{source} has columns that could be codes or the input's own. Say which with "
+            "{--encoder}.",
             source=source.label,
         )
     rank, asked = len((readings or set_aside)[0].columns), request.model

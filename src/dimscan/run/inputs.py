@@ -36,8 +36,8 @@ def read_inputs(
     given = [each for each in (validation, test) if each is not None]
     if given and folds:
         raise InputError.of(
-            "{--folds} holds out every row in turn, so it has no use for {--validation} or {--test}. "
-            "Give either it or those."
+            "{--folds} holds out every row in turn, so it has no use for {--validation} or "
+            "{--test}. Give either it or those."
         )
     seed, standardise = settings.seed, settings.scale == "standard"
     dataset = read(data, read_options, seed, progress, standardise, is_split=len(given) < 2)

@@ -457,7 +457,8 @@ class Run:
         _, marks, error_table, probabilities = files
         if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
             raise InputError.of(
-                "{--output}, {--marks}, {--error-table} and {--probabilities} each need a file of their own."
+                "{--output}, {--marks}, {--error-table} and {--probabilities} each need a file of "
+                "their own."
             )
         if error_table and Path(error_table).suffix.lower() != ".csv":
             raise InputError.of(
@@ -544,8 +545,8 @@ def _just_above(error: float) -> float | None:
 def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:
     if output and any(flags.values()) and not has_names(Path(output)):
         raise InputError.of(
-            "A {suffix} has no column names, so with {option} it could be {risk}. Give {--output} a "
-            "format that has, such as .csv.",
+            "A {suffix} has no column names, so with {option} it could be {risk}. Give {--output} "
+            "a format that has, such as .csv.",
             suffix=Path(output).suffix.lower(),
             option=Option(max(flags, key=flags.__getitem__)),
             risk=risk,

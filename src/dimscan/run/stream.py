@@ -191,7 +191,8 @@ def _through(
             yield replace(block, values=values)
         if empty:
             progress.warning(
-                f"{empty:,} {source.unit}(s) {scaler.transforms.empty}, so their {results} are missing."
+                f"{empty:,} {source.unit}(s) {scaler.transforms.empty}, so their {results} are "
+                "missing."
             )
         if filled and not source.read_options.missing:
             progress.notice(

@@ -156,7 +156,7 @@ class GridMethod(WorkerMethod):
 
     @cached_property
     def _samples(self) -> tuple[Rows, Rows] | None:
-        """Of the validation and the test rows, the same for every fit. None if all rows are used."""
+        """Of the validation and the test rows, the same for every fit. None is all rows."""
         _, validation, test = self.problem.parts
         few = len(validation.values) <= _VALIDATION_ROWS and len(test.values) <= _TEST_ROWS
         if few or self.settings.protocol == "paper" or self.problem.predicts:

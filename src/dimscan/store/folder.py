@@ -125,7 +125,8 @@ class RunFolder(Cache):
         if not self.has_excerpt():
             raise InputError(
                 f"{self.path} keeps none of its rows ({_EXCERPT}), so its variables cannot be "
-                "explained, nor new rows compared. Repeat the command that made it, which adds them."
+                "explained, nor new rows compared. Repeat the command that made it, which adds "
+                "them."
             )
         return self._intact(self.stored_excerpt(), self.path / _EXCERPT)
 

@@ -137,7 +137,7 @@ def is_answered(
 
 
 def set_aside(path: Path) -> None:
-    """The manifest stays until it is replaced, so that a move that is cut short is finished later."""
+    """The manifest stays until it is replaced, so a move that is cut short is finished later."""
     (path / EARLIER).mkdir(exist_ok=True)
     shutil.copyfile(path / "manifest.json", path / EARLIER / "manifest.json")
     for name in _FILES:
