@@ -1,11 +1,19 @@
 """One message, spelt for the command line and for Python."""
 
+import ast
 import copy
 import pickle
+import re
+from functools import partial
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from helpers import refusal
 
-from dimscan import InputError
+import dimscan
+from dimscan import EffectiveRegressor, EffectiveVariables, InputError
 from dimscan.messages import (
     Message,
     Option,
@@ -74,3 +82,87 @@ def test_a_stored_message_quotes_nothing_of_the_input():
     message = Message.of("No target", Quote(": Ann, Bob"), ". Pass ", EFFORT)
     assert "Ann" in message
     assert spelt(storable(message), in_python) == 'No target. Pass effort="quick"'
+
+
+SOURCE = Path(dimscan.__file__).parent
+OPTION = re.compile(r"(?<![\w{-])(--[a-z][a-z-]+|-o\b)")
+COMMAND = re.compile(r"dimscan [a-z]+( [A-Z]+(\.\.\.)?| -[\w-]+)+")  # dimscan merge SHARD... -o RUN
+# Why a column was left out, as summary.json stores it.
+REASONS = {
+    "--exclude",
+    "not in --columns",
+    "--label",
+    "--mask",
+    "--missing drop-columns",
+    "--target",
+}
+# These are notes on the tables that `explain` writes.
+IN_FILES = re.compile(r"encode --errors gives every row's error|--repeats, its least correlation")
+
+
+def code_in(path):
+    """Each node of its syntax tree, but for docstrings."""
+    nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+    docstrings = {id(each.value) for each in nodes if isinstance(each, ast.Expr)}
+    return [each for each in nodes if not (is_text(each) and id(each) in docstrings)]
+
+
+def is_text(node):
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+def templates_in(nodes):
+    makers = ("Message", "InputError.of", "DimscanError.of")
+    calls = (each for each in nodes if isinstance(each, ast.Call) and each.args)
+    return [each.args[0] for each in calls if ast.unparse(each.func) in makers]
+
+
+def test_no_template_is_an_f_string():
+    """A user's text in one could be taken for a field."""
+    assert not [
+        f"{path.relative_to(SOURCE)}:{template.lineno}"
+        for path in SOURCE.rglob("*.py")
+        for template in templates_in(code_in(path))
+        if any(isinstance(each, ast.JoinedStr) for each in ast.walk(template))
+    ]
+
+
+def test_an_option_is_named_only_as_data_or_in_a_whole_command():
+    found = []
+    for path in sorted(SOURCE.rglob("*.py")):
+        if (place := path.relative_to(SOURCE)).parts[0] in ("cli", "report", "messages.py"):
+            continue
+        nodes = code_in(path)
+        templates = {id(part) for each in templates_in(nodes) for part in ast.walk(each)}
+        for node in filter(is_text, nodes):
+            is_unread_field = "{--" in node.value and id(node) not in templates
+            rest = "" if node.value in REASONS else IN_FILES.sub("", COMMAND.sub("", node.value))
+            if is_unread_field or OPTION.search(rest):
+                found.append(f"{place}:{node.lineno}: {node.value}")
+    assert not found, "\n".join(found)
+
+
+def test_python_users_see_arguments_where_the_command_line_has_options(rng, tmp_path, capsys):
+    np.save(path := tmp_path / "x.npy", rng.normal(size=(300, 3)))
+    said = refusal(capsys, "fit", path, "-o", tmp_path / "run", "--encoder=pca", "--target=x1")
+    assert "Leave out --encoder pca or --target." in " ".join(said.split())
+    with pytest.raises(InputError, match=r'Leave out encoder="pca" or target=\.'):
+        dimscan.fit(path, tmp_path / "run", encoder="pca", target="x1")
+    for fit in (
+        partial(dimscan.fit, output=tmp_path / "run", effort="fast"),
+        EffectiveVariables(effort="fast").fit,
+    ):
+        with pytest.raises(InputError, match=r'^effort="fast" is not valid'):
+            fit(np.load(path))
+
+
+def test_a_warning_names_what_its_reader_can_pass(rng, tmp_path):
+    table = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    with pytest.warns(UserWarning) as by_verb:  # noqa: PT030 - all of them are read
+        dimscan.fit(table, tmp_path, target=2 * table.a.rename("y"), effort="instant", report=False)
+    with pytest.warns(UserWarning) as by_estimator:  # noqa: PT030
+        EffectiveRegressor(effort="instant").fit(table, 2 * table.a)
+    for caught, advice in ((by_verb, 'pass exclude="a".'), (by_estimator, 'pass X without "a".')):
+        said = " ".join(str(each.message) for each in caught)
+        assert advice in said
+        assert not OPTION.search(said)
