@@ -20,6 +20,7 @@ import dimscan
 from dimscan import Progress
 from dimscan.cli.app import main
 from dimscan.columns.distortion import SQUARED_ERROR
+from dimscan.columns.targets import TargetNames
 from dimscan.core import fit as core
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import SplitData
@@ -232,22 +233,27 @@ def write_fit(path, fit):
     RunFolder(path.parents[1]).write_model(path.stem, fit)
 
 
-def split_of(values, *more, **options):
+def split_of(values, *more, target=None, **options):
     """An array or a frame in three parts: the first 70%, and half of the rest each.
 
-    `more` are your own validation and test rows, and then `values` all train.
+    `more` are your own validation and test rows, and then `values` all train. A `target` is
+    of numbers.
     """
     every = np.vstack([np.asarray(each, np.float64) for each in (values, *more)])
     ends = (
         np.cumsum([len(values), len(more[0])]) if more else len(every) * np.array([70, 85]) // 100
     )
     rows = np.split(np.arange(len(every)), ends)
+    if target is not None:
+        options["targets"] = np.asarray(target).reshape(len(every), -1)
+        options["task"] = TargetNames(tuple(f"y{n}" for n in range(options["targets"].shape[1])))
     return SplitData.of(every, rows, list(getattr(values, "columns", ())), **options)
 
 
 def core_fit(data, cache=None, **settings):
     """The `Result` for rows, or for what `split_of` gave. It reads, screens and writes nothing."""
-    data = data if isinstance(data, SplitData) else split_of(data)
     goal = fit_goal(FitSettings(**{"effort": "instant"} | settings))
+    if not isinstance(data, SplitData):
+        data = split_of(data, standardise=goal.settings.scale == "standard")
     with executors_for(Compute().for_effort(goal.settings.effort), Recorder()) as executors:
         return core.fit(data, goal, cache=cache, executors=executors, progress=Recorder())

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, cli, equal_rows, instant, refusal, refused, undrawn_copy
+from helpers import Recorder, cli, core_fit, equal_rows, instant, refusal, refused, undrawn_copy
 
 import dimscan
 from dimscan import EffectiveVariables
@@ -49,23 +49,23 @@ def test_the_floor_is_the_noise_and_what_it_costs_the_codes(noisy_run):
     ("rows", "columns", "rank", "noise"),
     [(600, 20, 1, 0.1), (600, 50, 7, 0.5), (120, 300, 3, 0.8), (600, 25, 0, 1), (80, 200, 0, 1)],
 )
-def test_the_count_is_the_planted_rank(rng, tmp_path, rows, columns, rank, noise):
-    run = instant(noisy(rng, rows, columns, rank, noise), tmp_path, encoder="pca")
-    assert run.effective_dimension("auto") == run.summary["signal"]["count"] == rank
+def test_the_count_is_the_planted_rank(rng, rows, columns, rank, noise):
+    summary = core_fit(noisy(rng, rows, columns, rank, noise), encoder="pca").summary
+    assert summary.best.count("auto") == summary.signal_count == rank
 
 
 @pytest.mark.parametrize("rank", [0, 3])
-def test_holes_neither_make_signal_nor_hide_it(rng, tmp_path, rank):
+def test_holes_neither_make_signal_nor_hide_it(rng, rank):
     values = noisy(rng, 800, 30, rank, 0.5)
     values[rng.random(values.shape) < 0.3] = np.nan
-    assert instant(values, tmp_path).summary["signal"]["count"] == rank
+    assert core_fit(values).summary.signal_count == rank
 
 
 @pytest.mark.slow
-def test_a_noisy_sheet_needs_fewer_variables_than_components(rng, tmp_path):
+def test_a_noisy_sheet_needs_fewer_variables_than_components(rng):
     sheet = curved(2000, 2, 40, 0, seed=1)
     values = sheet / sheet.std(axis=0) + 0.15 * rng.normal(size=sheet.shape)
-    signal = instant(values, tmp_path).summary["signal"]
+    signal = core_fit(values).summary.signal
     assert signal["count"] in (2, 3)
     assert signal["pca_count"] >= signal["count"] + 2
 
@@ -77,16 +77,16 @@ def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
 
 
 @pytest.mark.slow
-def test_what_hiding_costs_is_not_called_noise(rng, tmp_path):
+def test_what_hiding_costs_is_not_called_noise(rng):
     centre, height = rng.uniform([20, 0.3], [35, 1], (1500, 2)).T[..., None]
     peaks = height * np.exp(-(((np.arange(60) - centre) / 4) ** 2))
     values = peaks + 0.002 * rng.normal(size=peaks.shape)
-    summary = instant(values, tmp_path, scale="center").summary
-    signal, noise = summary["signal"], 0.002**2 / values.var(axis=0).mean()
+    summary = core_fit(values, scale="center").summary
+    signal, noise = summary.signal, 0.002**2 / values.var(axis=0).mean()
     assert signal["count"] in (2, 3)
     assert signal["unshared"] == pytest.approx(noise, rel=0.3)
     assert signal["floor"] > 10 * noise
-    assert any("the cost of hiding" in each for each in summary["findings"])
+    assert any("the cost of hiding" in each for each in summary.findings)
 
 
 def test_a_spectrum_that_only_fades_has_no_floor(rng, tmp_path):

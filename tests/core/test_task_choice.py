@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, candidate, equal_rows, planted, problem_of, small_fit
+from helpers import (
+    Recorder,
+    candidate,
+    core_fit,
+    equal_rows,
+    planted,
+    problem_of,
+    small_fit,
+    split_of,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
@@ -121,11 +130,11 @@ def test_noise_is_seldom_found_predictable(tmp_path, classes):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_few_extreme_rows_do_not_hide_a_close_fit(tmp_path, seed):
+def test_a_few_extreme_rows_do_not_hide_a_close_fit(seed):
     rng = np.random.default_rng(seed)
     features = rng.lognormal(0, 2, (200, 3))
-    run = small_fit(features, tmp_path, target=features[:, :2] + rng.normal(0, 0.1, (200, 2)))
-    assert run.summary["task"]["reference_rank"] == 2
+    data = split_of(features, target=features[:, :2] + rng.normal(0, 0.1, (200, 2)))
+    assert core_fit(data).summary.task.reference_rank == 2
 
 
 @pytest.mark.slow

@@ -6,7 +6,17 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import candidate, instant, refusal, refused, relative_error, rings, two_causes
+from helpers import (
+    candidate,
+    core_fit,
+    instant,
+    refusal,
+    refused,
+    relative_error,
+    rings,
+    split_of,
+    two_causes,
+)
 
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
@@ -27,12 +37,13 @@ def test_a_sheet_needs_two_where_pca_needs_many(instant_run):
 
 @pytest.mark.parametrize("rows", [150, 600, 6000])
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_gaussian_of_rank_five_needs_five_of_every_kind(rows, seed, tmp_path):
+def test_a_gaussian_of_rank_five_needs_five_of_every_kind(rows, seed):
     rng = np.random.default_rng(seed)
     axes = np.linalg.qr(rng.normal(size=(12, 5)))[0].T
-    summary = instant(rng.normal(size=(rows, 5)) @ axes, tmp_path).summary
-    assert {row[name] for row in summary["effective_dimension"] for name in CURVES.values()} == {5}
-    assert summary["curves"]["best"][:5] == pytest.approx(summary["curves"]["pca"][:5], rel=0.1)
+    summary = core_fit(rng.normal(size=(rows, 5)) @ axes).summary
+    curves = [summary.curves[name] for name in CURVES.values()]
+    assert {curve.count(each) for curve in curves for each in summary.tolerances} == {5}
+    assert summary.best.errors[:5] == pytest.approx(summary.pca.errors[:5], rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -46,10 +57,11 @@ def test_a_gaussian_of_rank_five_needs_five_of_every_kind(rows, seed, tmp_path):
     ],
     ids=["skewed", "many skewed", "heavy tails", "mostly zero", "small counts"],
 )
-def test_independent_columns_of_any_distribution_get_pcas_answer(draw, columns, rng, tmp_path):
+def test_independent_columns_of_any_distribution_get_pcas_answer(draw, columns, rng):
     """A curved decoder can tell which of them is large from fewer sums, but that is no relation."""
-    curves = instant(draw(rng, (4000, columns)), tmp_path).summary["curves"]
-    assert curves["best"] == curves["linear_encoder"] == curves["pca"]
+    curves = core_fit(draw(rng, (4000, columns))).summary.curves
+    for name in ("best", "linear_encoder"):
+        np.testing.assert_array_equal(curves[name].errors, curves["pca"].errors)
 
 
 @pytest.mark.parametrize("encoder", CURVES)
@@ -85,17 +97,17 @@ def test_they_are_uncorrelated_with_variance_one(sheet, instant_run, rank):
     np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(rank), atol=2e-2)
 
 
-def test_disjoint_samples_give_the_same_variables_sign_included(rng, tmp_path):
+def test_disjoint_samples_give_the_same_variables_sign_included(rng):
     # The noise makes one pair of sums the best. Without it, many would rebuild the sheet alike.
     # The second principal component is a², which no variable is like.
     a, b = rng.uniform(-1, 1, (2, 3000))
     values = np.column_stack([a, a, a, a, a + b, b, b, a**2, a**2, a**2, a * b, np.cos(3 * b)])
     samples = np.split(values + 0.05 * rng.normal(size=values.shape), 2)
-    runs = [instant(each, tmp_path / str(seed), seed=seed) for seed, each in enumerate(samples)]
-    first, second = (run.encode(values, rank=2, encoder="linear") for run in runs)
-    assert first.corrwith(second).min() > 0.95
-    assert [run.effective_dimension("5%", "linear_encoder") for run in runs] == [2, 2]
-    assert runs[0].effective_dimension("5%", "pca") == 5
+    results = [core_fit(each, seed=seed).of_kind("linear") for seed, each in enumerate(samples)]
+    first, second = (each.codec(2).encode(values) for each in results)
+    assert np.diag(np.corrcoef(first.T, second.T), 2).min() > 0.95
+    assert [each.curve.count(0.05) for each in results] == [2, 2]
+    assert results[0].summary.pca.count(0.05) == 5
 
 
 def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_path):
@@ -108,15 +120,12 @@ def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_pat
     assert "do not repeat when learnt again from half of the rows used for training" in page
 
 
-def test_weights_of_rows_decide_what_is_learnt(rng, tmp_path):
+def test_weights_of_rows_decide_what_is_learnt(rng):
     t, other = rng.uniform(-1, 1, 3000), rng.random(3000) < 0.5
     frame = pd.DataFrame({"a": t, "b": np.where(other, -1, 1) * t**2, "c": np.sin(2 * t)})
-    even = instant(frame, tmp_path / "even")
-    weighted = instant(frame.assign(w=np.where(other, 1e-4, 1)), tmp_path / "w", weight="w")
-    for curve in ("linear_encoder", "columns"):
-        assert (
-            weighted.effective_dimension("1%", curve) == 1 < even.effective_dimension("1%", curve)
-        )
+    even, weighted = core_fit(frame), core_fit(split_of(frame, weights=np.where(other, 1e-4, 1)))
+    for kind in ("linear", "columns"):
+        assert weighted.of_kind(kind).curve.count(0.01) == 1 < even.of_kind(kind).curve.count(0.01)
 
 
 @pytest.mark.slow
@@ -163,18 +172,18 @@ def test_two_sums_predict_a_target_that_no_line_can(rng, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_few_validation_rows_do_not_buy_further_variables_by_luck(seed, tmp_path):
+def test_few_validation_rows_do_not_buy_further_variables_by_luck(seed):
     rng = np.random.default_rng(seed)
     features, (a, b) = rng.normal(size=(500, 12)), np.linalg.qr(rng.normal(size=(12, 2)))[0].T
     target = np.sin(features @ a) + 0.5 * (features @ b) ** 2 + 0.05 * rng.normal(size=500)
-    summary = instant(features, tmp_path, target=target, seed=seed).summary
-    rank, errors = summary["task"]["reference_rank"], summary["curves"]["best"]
+    summary = core_fit(split_of(features, target=target), seed=seed).summary
+    rank, errors = summary.task.reference_rank, summary.best.errors
     assert errors[rank] < min(0.05, *errors[:rank])  # on test rows
 
 
-def test_two_minor_directions_are_found_for_many_targets(rng, tmp_path):
+def test_two_minor_directions_are_found_for_many_targets(rng):
     features, targets = two_causes(rng, 1400)
-    assert instant(features, tmp_path, target=targets).effective_dimension("5%") == 2
+    assert core_fit(split_of(features, target=targets)).curve.count(0.05) == 2
 
 
 def test_rings_of_classes_need_two_sums_or_their_two_columns(rng, tmp_path):
@@ -186,9 +195,9 @@ def test_rings_of_classes_need_two_sums_or_their_two_columns(rng, tmp_path):
         np.testing.assert_allclose(found.filter(like="probability").sum(axis=1), 1)
 
 
-def test_a_target_of_noise_is_not_predicted(rng, tmp_path):
-    run = instant(rng.normal(size=(600, 12)), tmp_path, target=rng.normal(size=600))
-    assert not run.summary["task"]["predictable"]
+def test_a_target_of_noise_is_not_predicted(rng):
+    data = split_of(rng.normal(size=(600, 12)), target=rng.normal(size=600))
+    assert not core_fit(data).summary.task.predictable
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
-from helpers import Recorder, cli, instant, refused, write_raster
+from helpers import Recorder, cli, core_fit, instant, refused, write_raster
 
 from dimscan import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
 
@@ -35,8 +35,8 @@ def run(frame, tmp_path_factory):
     ("seed", "drivers"),
     [(0, 2), (1, 3), (2, 3), *(pytest.param(n - 1, n, marks=pytest.mark.slow) for n in (4, 5))],
 )
-def test_planted_drivers_among_thirty_columns_are_found(seed, drivers, tmp_path):
-    sets = instant(driven(seed, drivers=drivers), tmp_path).summary["column_sets"]
+def test_planted_drivers_among_thirty_columns_are_found(seed, drivers):
+    sets = core_fit(driven(seed, drivers=drivers)).summary.column_sets
     assert sorted(sets[drivers - 1]) == [f"driver{k}" for k in range(drivers)]
 
 

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import Recorder, equal_rows, relative_error
+from helpers import core_fit, equal_rows, small_fit
 from scipy.optimize import least_squares
 
-import dimscan
+from dimscan.core.data import SplitData
 from dimscan.datasets.synthetic import curved
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
@@ -138,48 +138,44 @@ def test_every_mixture_of_a_networks_latents_gives_the_same_variables(rng):
     assert np.abs(np.diag(np.corrcoef(first.T, scores.T), RANK)).min() > 0.9
 
 
-def without_networks(values, folder):
-    return dimscan.fit(values, folder, effort="quick", report=False, progress=Recorder())
+def error_of(codec, values):
+    """D / D₀"""
+    scaled, rebuilt = map(codec.scaler.apply, (values, codec.decode(codec.encode(values))))
+    return np.sum((scaled - rebuilt) ** 2) / np.sum(scaled**2)
 
 
-def test_projection_lowers_the_error_of_linear_variables_and_keeps_their_meaning(
-    untrained, tmp_path
-):
+def test_projection_lowers_the_error_of_linear_variables_and_keeps_their_meaning(untrained):
     values = curved(1500, 2, 10, noise=0.1, seed=3)
-    fresh = values[split(Dataset(values, ()), seed=0).test]
-    run = without_networks(values, tmp_path)
-    curves = run.summary["curves"]
-    assert run.summary["chosen"]["best"][2] == "projected02"
-    assert curves["best"][2] < 0.8 * curves["linear_encoder"][2]
-    codes = run.encode(fresh, rank=2)
-    error = relative_error(run, fresh, run.decode(codes).to_numpy())
-    assert error == pytest.approx(curves["best"][2], rel=1e-3)
-    linear = run.encode(fresh, rank=2, encoder="linear")
-    assert np.diag(np.corrcoef(codes.T, linear.T), 2).min() > 0.9
+    drawn = split(Dataset(values, ()), seed=0)
+    data = SplitData.of(values, (drawn.train, drawn.validation, drawn.test))
+    best, fresh = core_fit(data, effort="quick"), values[drawn.test]
+    linear = best.of_kind("linear")
+    assert best.model_name(2) == "projected02"
+    assert best.curve.errors[2] < 0.8 * linear.curve.errors[2]
+    assert error_of(best.codec(2), fresh) == pytest.approx(best.curve.errors[2], rel=1e-3)
+    first, second = (each.codec(2).encode(fresh) for each in (best, linear))
+    assert np.diag(np.corrcoef(first.T, second.T), 2).min() > 0.9
 
 
 @pytest.mark.parametrize(("dimension", "columns", "noise"), [(1, 6, 0), (3, 30, 0.05)])
-def test_nested_variables_are_nested_and_never_worse_than_pca(
-    dimension, columns, noise, untrained, tmp_path
-):
+def test_nested_variables_are_nested_and_never_worse_than_pca(dimension, columns, noise, untrained):
     values = curved(1200, dimension, columns, noise, seed=4)
-    run = without_networks(values, tmp_path)
-    assert run.summary["chosen"]["nested"] == "nested"
-    own, pca = (np.array(run.summary["curves"][name], float) for name in ("ordered", "pca"))
+    nested = core_fit(values, effort="quick").of_kind(nested=True)
+    assert nested.summary.nested_model == "nested"
+    own, pca = (nested.summary.curves[name].errors for name in ("ordered", "pca"))
     served = np.flatnonzero(np.isfinite(own))
     assert (own[served] <= 1.01 * pca[served] + 1e-7).all()
     assert own[dimension + 1] < 0.6 * pca[dimension + 1]
     assert own[served[-1]] < 1e-7
-    few, many = (run.encode(values, rank=k, nested=True).to_numpy() for k in (2, served[-1]))
+    few, many = (nested.codec(k).encode(values) for k in (2, served[-1]))
     np.testing.assert_allclose(few, many[:, :2], atol=1e-9)
     for rank in (2, served[-1] - 1):
-        rebuilt = run.decode(run.encode(values, rank=rank, nested=True)).to_numpy()
-        assert relative_error(run, values, rebuilt) < 2 * own[rank] + 1e-7
+        assert error_of(nested.codec(rank), values) < 2 * own[rank] + 1e-7
 
 
 @pytest.mark.parametrize("source", ["uniform", "exponential"])
 def test_a_mixture_of_independent_sources_gets_no_curved_encoder(source, untrained, rng, tmp_path):
     values = getattr(rng, source)(size=(3000, 3)) @ rng.normal(size=(3, 8))
-    run = without_networks(values, tmp_path)
+    run = small_fit(values, tmp_path, effort="quick")
     assert not any(name.startswith("projected") for name in run.summary["chosen"]["best"])
     assert run.observables.rejected.sel(model="projected02", kept=2)

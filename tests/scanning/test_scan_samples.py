@@ -9,6 +9,7 @@ import xarray as xr
 from helpers import SMALL_SCAN, read_fit, same_run, undrawn_copy, write_fit
 
 import dimscan
+from dimscan.core import held_out
 from dimscan.core.problem import Problem
 from dimscan.core.search import Search
 from dimscan.intake.prepare import prepare
@@ -67,13 +68,18 @@ def test_chosen_models_are_measured_on_all_test_rows_and_only_once(
         fit = read_fit(path)
         fit.measurements["distortion"][:] *= 2
         write_fit(path, replace(fit, facts=fit.facts | {sampling.SAMPLED: True}))
-    loaded, load = [], Search.model
-    monkeypatch.setattr(Search, "model", lambda own, name: loaded.append(name) or load(own, name))
+    measured, sums = [], held_out.error_sums
+
+    def counted(model, *rest, **options):
+        measured.append(b"".join(each.tobytes() for each in model.identity()))
+        return sums(model, *rest, **options)
+
+    monkeypatch.setattr(held_out, "error_sums", counted)
     found, wanted = (
         dimscan.scan(surface, copy, report=False, **surface_options).summary,
         surface_run.summary,
     )
-    assert len(loaded) == len(set(loaded)) > 1
+    assert len(measured) == len(set(measured)) > 1
     assert found["chosen"] == wanted["chosen"]
     assert (
         found["effective_dimension"][1]["interval"] == wanted["effective_dimension"][1]["interval"]
