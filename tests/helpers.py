@@ -35,7 +35,7 @@ from dimscan.numerics.rows import Parts, Rows
 from dimscan.read_options import ReadOptions
 from dimscan.settings import Compute, FitSettings
 from dimscan.store.folder import RunFolder
-from dimscan.workers.executor import executors_for
+from dimscan.workers.local import executors_for
 
 COMMAND = [sys.executable, "-m", "dimscan"]
 SMALL_SCAN = {"depths": 0, "latents": 4, "points": 6, "t_min": 1e-3, "steps": 4000}

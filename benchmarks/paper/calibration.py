@@ -6,10 +6,11 @@ import xarray as xr
 from benchmarks.paper.cells import Table, by_protocol, out_of, span, typical
 from benchmarks.paper.results import Results
 from benchmarks.paper.sweeps import LINEAR
-from dimscan.numerics import curves, linear_vae
+from dimscan.numerics import curves
+from dimscan.numerics import vae as linear_vae
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.posterior import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
-from dimscan.scanning import diagnostics as thresholds
+from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION, agreeing_ranks
+from dimscan.scanning import summary as thresholds
 from dimscan.settings import Protocol
 
 _HEAD = 4  # ranks, as in the paper

@@ -8,7 +8,7 @@ from benchmarks.paper.results import Results
 from benchmarks.paper.sweeps import DEPTHS, PROTOCOLS
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import effective_dimension
-from dimscan.scanning.diagnostics import best_per_rank, find_tail, fit_power_law
+from dimscan.scanning.summary import best_per_rank, find_tail, fit_power_law
 from dimscan.settings import TOLERANCES, Protocol
 from dimscan.wording import percent
 

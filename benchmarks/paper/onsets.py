@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.paper.cells import Table, by_protocol, out_of, typical
 from benchmarks.paper.results import Results
-from dimscan.numerics.posterior import ACTIVE_SIGNAL_FRACTION, Moments
+from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION, Moments
 from dimscan.settings import Protocol, Ranking
 
 _SATURATED, _JUMP = 0.9, 0.5  # of M². On this grid, a linear mode starts below 0.2.

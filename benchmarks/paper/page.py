@@ -12,8 +12,7 @@ from benchmarks.paper import calibration, convergence, dimensions, onsets
 from benchmarks.paper.cells import Table
 from benchmarks.paper.results import Results
 from benchmarks.paper.sweeps import DEPTHS
-from dimscan.core.curve import PCA, Curve, depth_curve
-from dimscan.core.summary_parts import Depth
+from dimscan.core.summary_parts import PCA, Curve, Depth, depth_curve
 from dimscan.io.atomic import write_atomically
 from dimscan.report.charts import reconstruction_chart
 from dimscan.report.figures import errors_figure

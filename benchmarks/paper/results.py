@@ -7,8 +7,8 @@ import xarray as xr
 
 from benchmarks.paper.sweeps import COARSE, FINE, REPRESENTATIVE, Sweep
 from benchmarks.paper.tables import SweepTables, read_baseline
-from dimscan.scanning.diagnostics import diagnose
 from dimscan.scanning.observables import collect
+from dimscan.scanning.summary import diagnose
 from dimscan.settings import Protocol, ReportOptions
 from dimscan.store.packing import Json
 

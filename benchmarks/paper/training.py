@@ -13,7 +13,7 @@ from dimscan.progress import Progress
 from dimscan.scanning.method import GridMethod, ScanGoal
 from dimscan.scanning.observables import LinearReference
 from dimscan.settings import Compute
-from dimscan.workers.executor import executors_for
+from dimscan.workers.local import executors_for
 
 _SHALLOW_START = "benchmarks.paper.shallow_start:ShallowStart"
 

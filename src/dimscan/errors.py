@@ -1,5 +1,7 @@
 """The errors that dimscan raises on purpose."""
 
+import importlib
+from types import ModuleType
 from typing import Any, Self
 
 from dimscan.messages import Message, Spelling, in_python, spelt
@@ -28,3 +30,13 @@ class DimscanError(Exception):
 
 class InputError(DimscanError, ValueError):
     """Input or an option that cannot be used. The message gives the cause and the fix; exit 2."""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """A library that comes with one of dimscan's extras."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            purpose, f" needs the extra dimscan[{extra}]. Add it with: pip install {module}"
+        ) from error

@@ -305,7 +305,7 @@ def test_one_variable_cannot_list_independent_categories(sizes, rng, tmp_path):
 
 
 def test_a_model_rejected_for_its_thresholds_costs_the_signal_no_variable(monkeypatch, tmp_path):
-    monkeypatch.setattr("dimscan.core.rules._fills_space", lambda _, rank, torn: rank == 2)
+    monkeypatch.setattr("dimscan.core.leaderboard._fills_space", lambda _, rank, torn: rank == 2)
     counts, angles = set(), np.arange(9)
     for seed in range(3):
         rng = np.random.default_rng(seed)

@@ -22,9 +22,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core.folding import PredictionFoldingTest
-from dimscan.core.leaderboard import Leaderboard
-from dimscan.core.rules import PredictionRule
-from dimscan.methods.network.variables import most_predictive_first
+from dimscan.core.leaderboard import Leaderboard, PredictionRule
+from dimscan.methods.variables import most_predictive_first
 from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.intervals import excess_band
 from dimscan.numerics.regression import Line, logistic, modes, ridge

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dimscan
+from dimscan.intake.dataset import Sample
 from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
-from dimscan.intake.sample import Sample
 from dimscan.intake.splits import split
 from dimscan.read_options import ReadOptions
 

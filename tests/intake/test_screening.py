@@ -14,9 +14,9 @@ from dimscan.intake.screening.leaks import distances, sets_around, with_split_te
 from dimscan.intake.splits import folded, split
 from dimscan.read_options import ReadOptions
 from dimscan.run.inputs import read_inputs
+from dimscan.scanning.shards import read_rows, write_rows
 from dimscan.settings import ScanSettings
 from dimscan.store.folder import RunFolder
-from dimscan.store.shards import read_rows, write_rows
 
 seeds = st.integers(0, 2**32 - 1)
 

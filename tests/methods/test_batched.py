@@ -11,9 +11,9 @@ from helpers import Recorder, cli, equal_rows, planted
 
 import dimscan
 from dimscan.methods.network.engine import loop
-from dimscan.methods.network.engine import worker as batched
+from dimscan.methods.network.engine import training as batched
+from dimscan.methods.network.engine.loop import DeviceRows
 from dimscan.methods.network.engine.network import initialise
-from dimscan.methods.network.engine.sampling import DeviceRows
 from dimscan.methods.network.engine.training import train_alone, vae_task
 from dimscan.methods.network.schedules import Schedule
 from dimscan.workers import devices

@@ -10,8 +10,8 @@ from helpers import equal_rows
 from dimscan.columns.distortion import SQUARED_ERROR, Distortion
 from dimscan.columns.targets import Categorical
 from dimscan.methods.network.engine import loop, measure
+from dimscan.methods.network.engine.loop import DeviceRows, Draw, bits_at, key_of
 from dimscan.methods.network.engine.network import decode, encode, initialise, objective
-from dimscan.methods.network.engine.sampling import DeviceRows, Draw, bits_at, key_of
 from dimscan.numerics.rows import Rows
 
 FEATURES, LATENTS, BETA = 19, 32, 0.19

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from dimscan.methods.kernel import variables as basis
+from dimscan.methods import variables as basis
 from dimscan.methods.kernel import weight_search as objective
 from dimscan.methods.kernel.ridge import Regression, Sample
 from dimscan.models.base import ResidualRegression

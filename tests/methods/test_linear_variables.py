@@ -20,8 +20,7 @@ from helpers import (
 
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
-from dimscan.core.leaderboard import Leaderboard
-from dimscan.core.rules import ReconstructionRule
+from dimscan.core.leaderboard import Leaderboard, ReconstructionRule
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
 

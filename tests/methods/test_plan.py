@@ -6,8 +6,7 @@ from helpers import candidate
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dimscan.core.leaderboard import Leaderboard
-from dimscan.core.rules import ReconstructionRule
+from dimscan.core.leaderboard import Leaderboard, ReconstructionRule
 from dimscan.methods.network.jobs import budget_for, shape_for
 from dimscan.methods.network.plans import ReconstructionPlan
 from dimscan.settings import TOLERANCES

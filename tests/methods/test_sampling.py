@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dimscan.methods.network.engine.sampling import DeviceRows, Draw, alias_table, bits_at, key_of
+from dimscan.methods.network.engine.loop import DeviceRows, Draw, alias_table, bits_at, key_of
 from dimscan.numerics.rows import Rows
 
 SIZES = st.one_of(st.sampled_from([0.0, 0.1, 0.5, 1.0, 1.5, 2.0]), st.floats(1e-9, 1e3))

@@ -7,9 +7,9 @@ import pytest
 from helpers import equal_rows, planted
 
 from dimscan.methods.network.engine import optimisers
+from dimscan.methods.network.engine.loop import DeviceRows
 from dimscan.methods.network.engine.network import initialise
 from dimscan.methods.network.engine.optimisers import renewed, scale_by_soap
-from dimscan.methods.network.engine.sampling import DeviceRows
 from dimscan.methods.network.engine.training import train_alone, vae_task
 from dimscan.methods.network.schedules import Schedule, schedule_for
 

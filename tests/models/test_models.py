@@ -11,12 +11,12 @@ from scipy.spatial import KDTree
 from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core import folding
 from dimscan.core.evaluation import errors_of
-from dimscan.core.leaderboard import Leaderboard
+from dimscan.core.leaderboard import MOST_KEPT_GAIN, Leaderboard, ReconstructionRule
 from dimscan.core.method import Evaluator
-from dimscan.core.rules import MOST_KEPT_GAIN, ReconstructionRule
-from dimscan.methods.network import variables
+from dimscan.methods import variables
 from dimscan.methods.network.engine import network as engine
-from dimscan.methods.network.engine import starts, truncation
+from dimscan.methods.network.engine import truncation
+from dimscan.methods.network.engine import truncation as starts
 from dimscan.methods.network.engine.network import rate
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair, ResidualPCA

@@ -11,8 +11,8 @@ from dimscan.core.data import SplitData
 from dimscan.datasets.synthetic import curved
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
-from dimscan.methods import curved_variables
-from dimscan.methods.network.engine import starts
+from dimscan.methods import variables as curved_variables
+from dimscan.methods.network.engine import truncation as starts
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair
 from dimscan.models.kernel import KernelDecoder, LinearVariables

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import kendalltau
 
-from dimscan.numerics import curves, linear_vae
+from dimscan.numerics import curves
+from dimscan.numerics import vae as linear_vae
 from dimscan.numerics.curves import couplings
 from dimscan.numerics.pca import principal_components, residual_spectrum, truncation_errors
-from dimscan.numerics.posterior import Moments, agreeing_ranks, concordance
-from dimscan.scanning import diagnostics as thresholds
-from dimscan.scanning.diagnostics import find_tail, fit_power_law
+from dimscan.numerics.vae import Moments, agreeing_ranks, concordance
+from dimscan.scanning import summary as thresholds
+from dimscan.scanning.summary import find_tail, fit_power_law
 from dimscan.settings import RANKINGS
 
 GRID = np.logspace(0, -6, 61)

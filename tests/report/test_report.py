@@ -18,8 +18,7 @@ from matplotlib.figure import Figure
 
 import dimscan
 from dimscan.cli.results import show_explanation, show_run
-from dimscan.core.curve import Curve
-from dimscan.core.summary_parts import DistortionNames
+from dimscan.core.summary_parts import Curve, DistortionNames
 from dimscan.report.sentences import answer
 from dimscan.report.tables import counts
 from dimscan.run.run import explained_model

@@ -17,7 +17,7 @@ from dimscan.core.cache import StoredModel
 from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
 from dimscan.methods.network.engine.network import decode, encode, initialise
-from dimscan.numerics import linear_vae
+from dimscan.numerics import vae as linear_vae
 from dimscan.read_options import ReadOptions
 from dimscan.scanning.observables import LinearReference
 from dimscan.settings import Compute, ScanSettings

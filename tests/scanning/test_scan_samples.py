@@ -9,7 +9,7 @@ import xarray as xr
 from helpers import SMALL_SCAN, read_fit, same_run, undrawn_copy, write_fit
 
 import dimscan
-from dimscan.core import held_out
+from dimscan.core import evaluation as held_out
 from dimscan.core.problem import Problem
 from dimscan.core.search import Search
 from dimscan.intake.prepare import prepare

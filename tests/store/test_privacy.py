@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.columns.scaling import extremes, shareable_range
-from dimscan.numerics.centres import local_means
+from dimscan.numerics.neighbours import local_means
 from dimscan.store.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -15,7 +15,7 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.messages import Spelling, spelt
 from dimscan.report import sentences, tables
-from dimscan.report.numbers import DASH, cell, miss, miss_title, number
+from dimscan.report.sentences import DASH, cell, miss, miss_title, number
 from dimscan.report.tables import Table, counts
 from dimscan.run.run import Run, explained_model
 from dimscan.settings import AUTO, ScanSettings, label

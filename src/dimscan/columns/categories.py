@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dimscan.columns.distortion import NUMPY, Array, Backend
+from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
-from dimscan.columns.shares import ShareLoss, as_tuple
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.glm_pca import LARGEST_LOGIT
 from dimscan.numerics.rows import Rows

@@ -8,13 +8,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from dimscan.columns.distortion import NUMPY, Array, Backend
+from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
-from dimscan.columns.shares import ShareLoss, as_tuple
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
 from dimscan.numerics.glm_pca import LARGEST_LOGIT, column_terms
-from dimscan.numerics.holes import column_means, gappy_rows, zeroed
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, column_means, gappy_rows, zeroed
 
 HELD_BACK = 0.2  # of each count; with more, the encoder would see rows unlike those it knows
 _LEAST_PRESENT = 0.01  # of the counts, that the cells of a row with holes are taken to have

@@ -22,8 +22,7 @@ from dimscan.numerics.arrays import (
     row_slices,
     shares_of,
 )
-from dimscan.numerics.holes import zeroed
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, zeroed
 from dimscan.wording import listed
 
 # A column whose whole range is within this many roundings of its size is constant.

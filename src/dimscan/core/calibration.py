@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dimscan.columns.distortion import NUMPY, Distortion
-from dimscan.columns.shares import ShareLoss
+from dimscan.columns.distortion import NUMPY, Distortion, ShareLoss
 from dimscan.models.base import Model
 from dimscan.models.calibration import Calibration, share_loss
 from dimscan.numerics.arrays import BoolArray, FloatArray

@@ -17,9 +17,8 @@ from dimscan.models.filler import Filler
 from dimscan.names import Numbered, matching
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
-from dimscan.numerics.holes import HoleCounts
 from dimscan.numerics.pca import Components, truncation_errors
-from dimscan.numerics.rows import Parts, Rows
+from dimscan.numerics.rows import HoleCounts, Parts, Rows
 from dimscan.settings import FitSettings, ScanSettings
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")

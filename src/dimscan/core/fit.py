@@ -8,15 +8,17 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.core.cache import REPEATABILITY, Cache
-from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
 from dimscan.core.data import Provenance, SplitData
-from dimscan.core.held_out import HeldOut, measure
+from dimscan.core.evaluation import HeldOut, measure
 from dimscan.core.result import Result
 from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
+    BEST,
+    LINEAR_ENCODER,
     Agreement,
     Counts,
+    Curve,
     DistortionNames,
     Folds,
     HeldOutUnits,

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, unit_columns
-from dimscan.numerics.holes import zeroed
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, zeroed
 
 _FOLDS = 10
 _VALUES, _TRIALS = 1 << 19, (300, 4000)

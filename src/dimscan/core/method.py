@@ -11,7 +11,6 @@ import numpy as np
 from dimscan.columns.targets import Categorical
 from dimscan.core import folding
 from dimscan.core.cache import Cache, StoredModel
-from dimscan.core.curve import PCA, Curve
 from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.leaderboard import Candidate, Role, along
@@ -19,6 +18,7 @@ from dimscan.core.prediction import Prediction
 from dimscan.core.problem import Problem
 from dimscan.core.reconstruction import Reconstruction
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import PCA, Curve
 from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model

@@ -18,7 +18,7 @@ from dimscan.columns.scaling import Scaler, extremes, shareable_range
 from dimscan.core.excerpt import Excerpt
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
-from dimscan.numerics.centres import local_means, nearest
+from dimscan.numerics.neighbours import local_means, nearest
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import one_thread
 

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.core.curve import BEST, LINEAR_ENCODER, Curve
+from dimscan.core.evaluation import HeldOut, pooled
 from dimscan.core.folding import FoldingTest, PredictionFoldingTest
-from dimscan.core.held_out import HeldOut, pooled
-from dimscan.core.leaderboard import SelectionRule, along
-from dimscan.core.rules import PredictionRule
+from dimscan.core.leaderboard import PredictionRule, SelectionRule, along
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import TaskSummary, Weights
+from dimscan.core.summary_parts import BEST, LINEAR_ENCODER, Curve, TaskSummary, Weights
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
 from dimscan.numerics import repeatability

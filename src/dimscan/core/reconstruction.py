@@ -7,20 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dimscan.columns.transforms import Transforms
-from dimscan.core.curve import PCA, Curve
-from dimscan.core.evaluation import Measurements, by_rank
+from dimscan.core.evaluation import HeldOut, Measurements, by_rank, pooled
 from dimscan.core.folding import (
     PERTURBATION,
     FoldingTest,
     ReconstructionFoldingTest,
     perturbation_rise,
 )
-from dimscan.core.held_out import HeldOut, pooled
-from dimscan.core.leaderboard import SelectionRule, along
-from dimscan.core.rules import ReconstructionRule
+from dimscan.core.leaderboard import ReconstructionRule, SelectionRule, along
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import SPLIT_COUNTS, Signal
+from dimscan.core.summary_parts import PCA, SPLIT_COUNTS, Curve, Signal
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
 from dimscan.models.base import Model

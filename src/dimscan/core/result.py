@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.core.cache import Cache
-from dimscan.core.curve import OF_ENCODER, PCA, Curve
 from dimscan.core.data import Basis
 from dimscan.core.filling import kept_rows_filler
 from dimscan.core.method import Method, loaded, stored_in
 from dimscan.core.novelty import Novelty
 from dimscan.core.search import Search
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import OF_ENCODER, PCA, Curve
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
 from dimscan.models.base import Model

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Protocol, Self, TypeVar
 
 from dimscan.core.cache import Cache, StoredModel
-from dimscan.core.curve import BEST, COLUMNS, PCA, Curve
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.filling import filler_for, with_holes_filled
 from dimscan.core.leaderboard import Candidate, Leaderboard, SelectionRule
@@ -27,6 +26,7 @@ from dimscan.core.method import (
 )
 from dimscan.core.problem import Problem
 from dimscan.core.signal_meter import SignalMeter
+from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec

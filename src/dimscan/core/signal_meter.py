@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.curve import BEST, LINEAR_ENCODER, PCA, Curve
 from dimscan.core.data import Basis
 from dimscan.core.hidden import in_folds, is_smooth
 from dimscan.core.leaderboard import Candidate, Leaderboard, along
@@ -23,7 +22,7 @@ from dimscan.core.signal import (
     still_falls,
     unshared,
 )
-from dimscan.core.summary_parts import AT_RANDOM, IN_RUNS, Signal
+from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER, PCA, Curve, Signal
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, block_rows, plain
 from dimscan.numerics.curves import stretched

@@ -8,9 +8,15 @@ import numpy as np
 
 from dimscan.columns.kind import Kind
 from dimscan.columns.transforms import KINDS
-from dimscan.core.curve import BEST, COLUMNS, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
 from dimscan.core.data import Provenance
 from dimscan.core.summary_parts import (
+    BEST,
+    COLUMNS,
+    LINEAR_ENCODER,
+    NESTED,
+    PCA,
+    VAE,
+    Curve,
     Depth,
     DistortionNames,
     FitDiagnostics,

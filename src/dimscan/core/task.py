@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimscan.core.evaluation import Measurements
+from dimscan.core.evaluation import HeldOut, Measurements
 from dimscan.core.folding import CREASED, FoldingTest
-from dimscan.core.held_out import HeldOut
 from dimscan.core.leaderboard import Leaderboard, SelectionRule
 from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary

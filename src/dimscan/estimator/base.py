@@ -30,10 +30,9 @@ from dimscan.estimator.rows import (
 )
 from dimscan.intake import counts
 from dimscan.intake.categories import read_as
-from dimscan.intake.dataset import Dataset
+from dimscan.intake.dataset import Dataset, Sample
 from dimscan.intake.dispersion import with_dispersion
 from dimscan.intake.prepare import prepare, prepare_unsplit, require_suitable
-from dimscan.intake.sample import Sample
 from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
 from dimscan.io.numpy import Matrix
@@ -44,8 +43,7 @@ from dimscan.models.codec import Codec
 from dimscan.names import Numbered
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
-from dimscan.numerics.holes import too_empty
-from dimscan.numerics.rows import weighted
+from dimscan.numerics.rows import too_empty, weighted
 from dimscan.progress import Progress
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
 from dimscan.run.new_rows import Check, sample_size
@@ -66,7 +64,7 @@ from dimscan.store import legacy
 from dimscan.store.packing import Json
 from dimscan.store.summary_json import caveat_of, to_json
 from dimscan.wording import cautions
-from dimscan.workers.executor import executors_for
+from dimscan.workers.local import executors_for
 
 _PARAMETERS = """
     effort : {"instant", "quick", "standard", "thorough"}

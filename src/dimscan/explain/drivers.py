@@ -7,7 +7,7 @@ import numpy as np
 
 from dimscan.core.data import Basis
 from dimscan.core.excerpt import Excerpt
-from dimscan.methods.kernel.column_search import ColumnSearch, with_jitter
+from dimscan.methods.kernel.columns import ColumnSearch, with_jitter
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.curve import BEST, LINEAR, PCA
 from dimscan.core.excerpt import Excerpt
 from dimscan.core.result import Result
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import BEST, LINEAR, PCA
 from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
 from dimscan.models.codec import Codec
@@ -32,7 +32,7 @@ class ExplainedModel:
     Each array is computed on first use.
     """
 
-    selector: Result
+    result: Result
     rank: int
     excerpt: Excerpt
     effort: float = 1  # the share of the usual samples that each estimate takes
@@ -40,7 +40,7 @@ class ExplainedModel:
 
     @property
     def summary(self) -> Summary:
-        return self.selector.summary
+        return self.result.summary
 
     @property
     def is_sketch(self) -> bool:
@@ -56,7 +56,7 @@ class ExplainedModel:
 
     @property
     def model_name(self) -> str:
-        return self.selector.model_name(self.rank)
+        return self.result.model_name(self.rank)
 
     @property
     def repeatability(self) -> FloatArray | None:
@@ -67,15 +67,15 @@ class ExplainedModel:
     def substitutes(self) -> list[list[Substitute]]:
         """For each leading variable, if they are own columns."""
         kept = self.codec.kept_features
-        return [] if kept is None else substitutes(kept, self.selector.basis, self.excerpt)
+        return [] if kept is None else substitutes(kept, self.result.basis, self.excerpt)
 
     @cached_property
     def codec(self) -> Codec:
-        return self.selector.codec(self.rank)
+        return self.result.codec(self.rank)
 
     @cached_property
     def names(self) -> list[str]:
-        return self.selector.names(self.rank)
+        return self.result.names(self.rank)
 
     @cached_property
     def features(self) -> list[str]:
@@ -170,7 +170,7 @@ class ExplainedModel:
     @property
     def recalls(self) -> FloatArray:
         """The share of each class's test rows that are classed rightly, or NaN if it has none."""
-        hits = self.selector.measured(self.rank, "hits")
+        hits = self.result.measured(self.rank, "hits")
         return np.minimum(hits / np.where(self._class_weights > 0, self._class_weights, np.nan), 1)
 
     @property
@@ -255,7 +255,7 @@ class ExplainedModel:
     def drivers(self) -> Drivers:
         """How the variables depend on the input's features."""
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
-        features = self.selector.basis.input_features
+        features = self.result.basis.input_features
         with one_thread():
             return drivers(self.codec, features, rows, self._typical_codes, self.effort)
 
@@ -271,7 +271,7 @@ class ExplainedModel:
     def _stored_errors(self) -> FloatArray:
         """An earlier release stored none for PCA, whose D₀ is every curve's."""
         stored = self.excerpt.feature_errors
-        name = "nested" if self.selector.nested else self.selector.curve.name
+        name = "nested" if self.result.nested else self.result.curve.name
         return stored.get(name, stored[BEST][:1])
 
     @cached_property

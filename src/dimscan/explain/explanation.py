@@ -147,7 +147,7 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
         notes.append(f"Substitutes were sought for the first {MOST_REPLACED} columns.")
     if explained.rank > MOST_COUPLED:
         notes.append(f"Couplings cover the first {MOST_COUPLED} variables.")
-    if len(by_rank) < explained.selector.highest_rank:
+    if len(by_rank) < explained.result.highest_rank:
         notes.append(f"With so many features, their errors are listed up to rank {len(by_rank)}.")
     ranks = pd.RangeIndex(1, len(by_rank) + 1, name="rank")
     return Explanation(
@@ -270,7 +270,7 @@ def worst_rows_caveat(explained: ExplainedModel) -> str:
 
 def _is_best(explained: ExplainedModel) -> bool:
     best = explained.summary.best.models[explained.rank :][:1]
-    return not explained.selector.nested and explained.model_name in best
+    return not explained.result.nested and explained.model_name in best
 
 
 def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Sequence[object]:

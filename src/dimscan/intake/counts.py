@@ -7,8 +7,7 @@ from scipy.special import xlogy
 
 from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset
-from dimscan.intake.sample import sample_of
+from dimscan.intake.dataset import Dataset, sample_of
 from dimscan.io.features import are_no_counts, no_count
 from dimscan.io.source import Source
 from dimscan.messages import Message

@@ -13,10 +13,9 @@ from dimscan.columns.counts import Counts
 from dimscan.columns.targets import TargetNames
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
-from dimscan.intake.dataset import Dataset
+from dimscan.intake.dataset import Dataset, Sample, default_limit
 from dimscan.intake.labels import named_labels
 from dimscan.intake.roles import Roles
-from dimscan.intake.sample import Sample, default_limit
 from dimscan.intake.screening.fill_values import Findings, screen_fill_values
 from dimscan.intake.screening.screen import require_finite
 from dimscan.intake.targets import TargetColumns, TargetFile
@@ -27,7 +26,7 @@ from dimscan.io.source import CALENDAR, DATE, Source, with_progress
 from dimscan.io.table.cells import MISSING
 from dimscan.messages import Message, joined
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.numerics.holes import can_place, too_empty
+from dimscan.numerics.rows import can_place, too_empty
 from dimscan.progress import Progress
 from dimscan.wording import listed
 

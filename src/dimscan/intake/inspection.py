@@ -14,7 +14,7 @@ from dimscan.intake.splits import split
 from dimscan.io.formats import Data
 from dimscan.messages import Message
 from dimscan.numerics.arrays import row_slices, shares_of
-from dimscan.numerics.holes import column_means, counts_of
+from dimscan.numerics.rows import column_means, counts_of
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, ReadOptions
 from dimscan.settings import Scale, ScanSettings, require_choice, require_seed

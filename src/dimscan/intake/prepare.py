@@ -16,7 +16,7 @@ from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import Split, split_with
 from dimscan.messages import Option, joined
 from dimscan.numerics.arrays import IntArray
-from dimscan.numerics.holes import counts_of
+from dimscan.numerics.rows import counts_of
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings
 from dimscan.wording import listed, percent

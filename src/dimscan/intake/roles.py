@@ -9,8 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset
-from dimscan.intake.sample import Columns
+from dimscan.intake.dataset import Columns, Dataset
 from dimscan.io.arrow import as_floats, labels_in
 from dimscan.io.geography import on_equal_area_map
 from dimscan.io.source import Block, Source

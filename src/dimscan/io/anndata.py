@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dimscan.errors import InputError
-from dimscan.extras import require
+from dimscan.errors import InputError, require
 from dimscan.io.arrow import as_arrow
 from dimscan.io.numpy import CellMatrix
 from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.io import matlab
 from scipy.sparse import csc_array, issparse
 
-from dimscan.extras import require
+from dimscan.errors import require
 from dimscan.io import limits
 from dimscan.io.numpy import Transposed, chosen_source
 from dimscan.io.source import Source, reading

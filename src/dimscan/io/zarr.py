@@ -7,8 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from dimscan.errors import InputError
-from dimscan.extras import require
+from dimscan.errors import InputError, require
 from dimscan.io.anndata import AnnDataSource
 from dimscan.io.formats import FORMATS
 from dimscan.io.netcdf.dataset import NetcdfSource

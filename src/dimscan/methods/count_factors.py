@@ -14,8 +14,8 @@ from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
 from dimscan.methods.kernel.ridge import Budget, Sample, fitted_decoder
-from dimscan.methods.kernel.variables import nearest_to_components
 from dimscan.methods.kernel.weight_search import WeightSearch
+from dimscan.methods.variables import nearest_to_components
 from dimscan.models.base import Model
 from dimscan.models.kernel import CountFactors, KernelDecoder
 from dimscan.numerics import glm_pca as count_factors

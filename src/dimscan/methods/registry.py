@@ -2,6 +2,7 @@
 
 from dimscan.core.method import Method
 from dimscan.core.search import Goal
+from dimscan.methods.baselines import ComponentRegressionMethod, PCAMethod, RegressionMethod
 from dimscan.methods.count_factors import CountFactorsMethod
 from dimscan.methods.kernel.base import KernelMethod
 from dimscan.methods.kernel.columns import ColumnsMethod
@@ -9,8 +10,6 @@ from dimscan.methods.kernel.linear import LinearMethod
 from dimscan.methods.kernel.nested import NestedMethod
 from dimscan.methods.kernel.projected import ProjectedMethod
 from dimscan.methods.network.method import NetworkMethod
-from dimscan.methods.pca import PCAMethod
-from dimscan.methods.regression import ComponentRegressionMethod, RegressionMethod
 from dimscan.settings import FitSettings
 
 # A fit trains those that support its problem in this order, so the baselines come first.

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
-from dimscan.columns.shares import ShareLoss
+from dimscan.columns.distortion import Distortion, ShareLoss
 from dimscan.numerics.arrays import FloatArray, IntArray
 
 

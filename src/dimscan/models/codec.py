@@ -11,7 +11,7 @@ from dimscan.columns.targets import Targets
 from dimscan.models.base import LinearTail, Model, RowMap
 from dimscan.models.filler import Filler
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
-from dimscan.numerics.holes import can_place
+from dimscan.numerics.rows import can_place
 from dimscan.numerics.threads import in_threads
 
 _THREAD_ROWS = 4096  # blocks of wide rows hold fewer, and go one at a time to spare memory

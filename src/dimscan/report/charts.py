@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.core.curve import BEST, PCA, Curve
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, Signal
+from dimscan.core.summary_parts import BEST, IN_RUNS, PCA, SPLIT_COUNTS, Curve, Signal
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns

@@ -120,7 +120,7 @@ def shared_unit(explained: ExplainedModel) -> str:
 
 def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
     """Where each row is a whole field: its first variable, if that has two dimensions."""
-    if (text := explained.selector.basis.layout) is None:
+    if (text := explained.result.basis.layout) is None:
         return None
     layout = CubeLayout.from_text(text)
     variable = next(iter(layout.variables))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from dimscan.core.curve import LINEAR_ENCODER, PCA
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import IN_RUNS, SPLIT_COUNTS, TaskSummary
+from dimscan.core.summary_parts import IN_RUNS, LINEAR_ENCODER, PCA, SPLIT_COUNTS, TaskSummary
 from dimscan.intake.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
 from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.intake.transforms import AREA

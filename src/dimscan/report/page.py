@@ -15,12 +15,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dimscan.core.curve import COLUMNS, OF_ENCODER, Curve
 from dimscan.core.result import Result
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import COLUMNS, OF_ENCODER, Curve
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.names import by_reason
-from dimscan.report import numbers, sentences, tables
+from dimscan.report import sentences, tables
+from dimscan.report import sentences as numbers
 from dimscan.report.charts import CurveChart, curve_chart, error_axis, signal_section
 from dimscan.report.maps import embedded, gradient
 from dimscan.report.methods import methods
@@ -168,7 +169,7 @@ def _stops(
     for place, tolerance in enumerate(every):
         best, worst, height = summary.best.count(tolerance), "", _level(summary, tolerance)
         nearest = min(reversed(in_table), key=lambda each: abs(every.index(each) - place))
-        is_best = explained and explained.selector.curve.models == summary.best.models
+        is_best = explained and explained.result.curve.models == summary.best.models
         if explained and is_best and best and best < len(explained.errors_by_rank):
             errors = explained.errors_by_rank[best]
             feature = explained.worst_first(errors)[0]
@@ -223,34 +224,34 @@ def _switch(
     thinned = excerpt.thinned(rows, _MOST_PIXELS)
     views = {(opened.model_name, opened.rank): opened}
 
-    def choice(selector: Result, tolerance: Tolerance) -> Choice:
-        asked = selector is opened.selector and tolerance == opening
-        rank = opened.rank if asked else _rank(summary, selector.curve, tolerance, tolerances)
-        key = selector.model_name(rank), rank
-        views.setdefault(key, ExplainedModel(selector, rank, thinned, _EFFORT))
-        things = counted(rank, KINDS[selector.kind][1]) if selector.kind else variables(rank)
-        encoder = f"--encoder {selector.kind} " if selector.kind else ""
+    def choice(result: Result, tolerance: Tolerance) -> Choice:
+        asked = result is opened.result and tolerance == opening
+        rank = opened.rank if asked else _rank(summary, result.curve, tolerance, tolerances)
+        key = result.model_name(rank), rank
+        views.setdefault(key, ExplainedModel(result, rank, thinned, _EFFORT))
+        things = counted(rank, KINDS[result.kind][1]) if result.kind else variables(rank)
+        encoder = f"--encoder {result.kind} " if result.kind else ""
         return Choice(
             list(views).index(key),
-            "" if selector.kind == "columns" else selector.names(1)[0].removesuffix("1"),
+            "" if result.kind == "columns" else result.names(1)[0].removesuffix("1"),
             variables(rank),
             f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
-            _choice_text(selector, tolerance, rank),
+            _choice_text(result, tolerance, rank),
             f"{encoder}--rank {rank}",
         )
 
     kinds = [
         Kind(
             sentences.capitalised(summary.baseline) if each.kind == "pca" else KINDS[each.kind][0],
-            each is opened.selector,
+            each is opened.result,
             [choice(each, tolerance) for tolerance in tolerances],
         )
-        for each in _selectors(opened.selector)
+        for each in _results(opened.result)
     ]
     return kinds, list(views.values())
 
 
-def _selectors(own: Result) -> list[Result]:
+def _results(own: Result) -> list[Result]:
     """One for each kind that the run has.
 
     A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
@@ -274,11 +275,11 @@ def _rank(
     return max(reached) or max(1, summary.usual_rank(curve))
 
 
-def _choice_text(selector: Result, tolerance: Tolerance, rank: int) -> str:
+def _choice_text(result: Result, tolerance: Tolerance, rank: int) -> str:
     """Which tolerance, count and kind are shown, and any reason not to take them."""
-    summary, curve, noun = selector.summary, selector.curve, KINDS[selector.kind][1]
+    summary, curve, noun = result.summary, result.curve, KINDS[result.kind][1]
     count, task, shown = curve.count(tolerance), summary.task, counted(rank, noun)
-    if not selector.kind:
+    if not result.kind:
         shown = f"{variables(rank)} of the best model"
     quality = f"an error of {share(curve.errors[rank])}"
     if task and curve.scores:

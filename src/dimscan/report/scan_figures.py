@@ -15,19 +15,18 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dimscan.core.curve import Curve
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import ByRank, Depth
-from dimscan.numerics import linear_vae
+from dimscan.core.summary_parts import ByRank, Curve, Depth
+from dimscan.numerics import vae as linear_vae
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.posterior import ACTIVE_SIGNAL_FRACTION
+from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
 from dimscan.report.figures import curve_figure, set_error_axis
 from dimscan.report.maps import embedded
-from dimscan.report.numbers import DASH, number, spread
+from dimscan.report.sentences import DASH, number, spread
 from dimscan.report.style import COLOURS, GREY, KEPT, blank, render, styled
 from dimscan.report.tables import NOT_NESTED, Table, operating_points
-from dimscan.scanning.diagnostics import WINDOW
+from dimscan.scanning.summary import WINDOW
 from dimscan.settings import Point
 from dimscan.store.folder import RunFolder
 from dimscan.wording import percent, share

@@ -14,8 +14,7 @@ from dimscan.intake.labels import MOST_COLUMNS
 from dimscan.names import natural
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import Parts
-from dimscan.report.numbers import rounded
-from dimscan.report.sentences import terms
+from dimscan.report.sentences import rounded, terms
 from dimscan.report.style import COLOURS, MARKERS
 
 MOST_VARIABLES = 20  # that the page describes

@@ -6,15 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.curve import BEST, COLUMNS, LINEAR, LINEAR_ENCODER, NESTED, PCA, VAE, Curve
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import TaskSummary
+from dimscan.core.summary_parts import (
+    BEST,
+    COLUMNS,
+    LINEAR,
+    LINEAR_ENCODER,
+    NESTED,
+    PCA,
+    VAE,
+    Curve,
+    TaskSummary,
+)
 from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
-from dimscan.report.numbers import DASH, accuracy, number, spread
-from dimscan.report.sentences import terms
+from dimscan.report.sentences import DASH, accuracy, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.wording import counted, listed, percent, share
 
@@ -251,7 +259,7 @@ def columns_table(explained: ExplainedModel) -> Table:
     ]
     if rest := names[MOST_REPLACED:]:
         notes.append(f"Also keep: {listed(rest, 300)}.")
-    error = share(explained.selector.curve.errors[explained.rank])
+    error = share(explained.result.curve.errors[explained.rank])
     title = f"{counted(len(names), 'column')} to keep, for an error of {error}"
     return Table(title, ["Column", "Would serve about as well"], lines, notes)
 

@@ -11,9 +11,8 @@ from dimscan.explain.explanation import feature_table, variable_table, worst_row
 from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image
-from dimscan.report.numbers import miss_title
 from dimscan.report.scatter import MOST_VARIABLES, scatter_axes
-from dimscan.report.sentences import KINDS, repeatability
+from dimscan.report.sentences import KINDS, miss_title, repeatability
 from dimscan.report.tables import columns_table, weight_tables
 from dimscan.settings import Tolerance
 from dimscan.wording import is_exact, listed
@@ -34,8 +33,8 @@ def variable_sections(
     numeric = first.codec.scaler.transforms.is_numeric and not Maps(first).field
     places = spectral_places(first) if numeric else None
     for each in views:
-        is_usual = each is first or each.rank == summary.usual_rank(each.selector.curve, opening)
-        searched = is_usual and each.selector.kind == "columns"
+        is_usual = each is first or each.rank == summary.usual_rank(each.result.curve, opening)
+        searched = is_usual and each.result.kind == "columns"
         table = searched and columns_table(replace(each, excerpt=first.excerpt))
         # A copy, so that the arrays of one view are freed before the next is computed.
         yield _section(each if each is first else replace(each), places) | {"substitutes": table}
@@ -54,7 +53,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     return {
         "rank": rank,
         "sketch": sketch,
-        "noun": KINDS[explained.selector.kind][1],
+        "noun": KINDS[explained.result.kind][1],
         "names": explained.names,
         "nature": nature,
         "linear": explained.linear_model,
@@ -67,7 +66,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
         "spectrum": spectrum and not task and spectrum.errors(),
         "features": _features(explained),
         "couplings": [] if sketch else explained.pruned.couplings,
-        "worst": not (sketch or is_exact(explained.selector.curve.errors[rank]))
+        "worst": not (sketch or is_exact(explained.result.curve.errors[rank]))
         and _worst(explained, maps),
         "more_columns": explained.excerpt.labels.more_columns,
     }
@@ -128,7 +127,7 @@ def _features(explained: ExplainedModel) -> dict[str, Any]:
     """The worst of them, at this rank and at others that answer a tolerance."""
     table, by_rank, own = feature_table(explained), explained.errors_by_rank, explained.rank
     table = table.head(_WORST_FEATURES) if len(table) > _ALL_FEATURES else table
-    answers = map(explained.selector.curve.count, explained.summary.shown_tolerances)
+    answers = map(explained.result.curve.count, explained.summary.shown_tolerances)
     others = [rank for rank in dict.fromkeys([1, *answers]) if rank and rank < len(by_rank)]
     ranks = sorted({own, *others[: _MOST_RANKS - 1]})
     errors = np.array([explained.feature_errors if k == own else by_rank[k] for k in ranks])

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from dimscan.core.result import Result
-from dimscan.errors import InputError
-from dimscan.extras import require
+from dimscan.errors import InputError, require
 from dimscan.io.atomic import atomically
 from dimscan.progress import Progress
 from dimscan.wording import listed
 
 
-def export_onnx(selector: Result, rank: int, folder: Path, progress: Progress) -> list[Path]:
+def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> list[Path]:
     """The encoder's file and the decoder's. Neither takes its name until both are written."""
     if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
         raise InputError.of(
@@ -24,7 +23,7 @@ def export_onnx(selector: Result, rank: int, folder: Path, progress: Progress) -
     require("onnx", "onnx", "Exporting to ONNX")
     from dimscan.run.onnx import graphs
 
-    codec, features = selector.codec(rank), selector.summary.input_features
+    codec, features = result.codec(rank), result.summary.input_features
     if codec.filler:
         progress.warning(
             "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
@@ -44,7 +43,7 @@ def export_onnx(selector: Result, rank: int, folder: Path, progress: Progress) -
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "
             f"{listed(blurred)}. If that is too few, subtract their offsets and fit again."
         )
-    files = graphs(codec, features, selector.names(rank), selector.origin(codec))
+    files = graphs(codec, features, result.names(rank), result.origin(codec))
     with ExitStack() as unfinished:
         for name, content in files.items():
             unfinished.enter_context(atomically(folder / name)).write_bytes(content)

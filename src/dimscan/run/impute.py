@@ -13,27 +13,25 @@ from dimscan.columns.scaling import extremes
 from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
-from dimscan.intake.sample import Sample
+from dimscan.intake.dataset import Sample
 from dimscan.io.arrow import decoded
 from dimscan.io.features import require_sure_holes
 from dimscan.io.levels import may_be_label
 from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
-from dimscan.numerics.holes import too_empty
-from dimscan.numerics.rows import Rows, weighted
+from dimscan.numerics.rows import Rows, too_empty, weighted
 from dimscan.progress import Progress
 from dimscan.run import new_rows
-from dimscan.run.columns import feature_columns
 from dimscan.run.decode import probability_names
 from dimscan.run.filling import (
+    PossibleValues,
     distortion_of_features,
     filling_errors,
     held_out_rows,
     imputing_codec,
 )
-from dimscan.run.possible_values import PossibleValues
-from dimscan.run.stream import Request, each_block
+from dimscan.run.stream import Request, each_block, feature_columns
 from dimscan.wording import counted, listed, share
 
 _MARKED = "marked as missing"  # NaN, or the nodata value of a file that has no text
@@ -53,12 +51,12 @@ class _Survey(NamedTuple):
 class Imputation:
     """The values are a filler's, or if a number of variables is asked for, rebuilt from those."""
 
-    def __init__(self, selector: Result, source: Source, request: Request) -> None:
-        codec, self._rebuilt = imputing_codec(selector, request)
-        self._selector, self._codec, progress = selector, codec, request.progress
+    def __init__(self, result: Result, source: Source, request: Request) -> None:
+        codec, self._rebuilt = imputing_codec(result, request)
+        self._result, self._codec, progress = result, codec, request.progress
         self._source, self._progress, self._force = source, progress, request.force
-        self._features = selector.summary.input_features
-        self._chosen = feature_columns(source, selector.summary, request.by_position, progress)
+        self._features = result.summary.input_features
+        self._chosen = feature_columns(source, result.summary, request.by_position, progress)
         source.use_columns(self._chosen)
         read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
         self._survey = self._surveyed()
@@ -126,7 +124,7 @@ class Imputation:
     def _possible_values(self) -> PossibleValues:
         scaler, survey = self._codec.scaler, self._survey
         kept = survey.sample[:0]
-        if excerpt := self._selector.cache.stored_excerpt():
+        if excerpt := self._result.cache.stored_excerpt():
             kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
         return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
 
@@ -247,7 +245,7 @@ class Imputation:
         return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
 
     def _rows_to_test(self, given: FloatArray) -> Rows:
-        if rows := held_out_rows(self._selector):
+        if rows := held_out_rows(self._result):
             return rows
         self._progress.warning(
             "The run keeps no test rows, so the expected errors are measured on the input. If "
@@ -283,9 +281,9 @@ class Imputation:
 
     def _check(self) -> None:
         """The expected errors hold only for rows like the run's."""
-        selector, codec, names = self._selector, self._codec, self._features
-        novelty = selector.novelty(range(len(names)))
-        check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, names)
+        result, codec, names = self._result, self._codec, self._features
+        novelty = result.novelty(range(len(names)))
+        check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, names)
         sample = weighted(self._survey.sample)
         scored = Rows(codec.scaler.apply(sample.values), sample.weights)
         rows, warnings = self._survey.rows, _WarningsOf(self._progress)

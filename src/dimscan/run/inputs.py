@@ -1,21 +1,34 @@
-"""From a user's inputs to the rows that a fit or a scan trains and tests on."""
+"""A user's inputs as the rows of a fit, and the rows of its excerpt looked up in them again."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from dimscan.core.data import SplitData
+from dimscan.core.excerpt import NO_MAP, WORST_ROWS, Excerpt, Frame, Labels
+from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.dispersion import scored_as, with_dispersion
-from dimscan.intake.labels import Input
+from dimscan.intake.labels import Input, joined, labels_of, named_labels, pixels_of
 from dimscan.intake.prepare import Prepared, prepare, prepare_split, require_suitable
 from dimscan.intake.read import read, read_like
 from dimscan.intake.splits import Split, folded
 from dimscan.io.formats import Data
+from dimscan.models.base import Model
+from dimscan.models.codec import Codec
 from dimscan.names import Features
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, row_slices
+from dimscan.numerics.threads import in_threads
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.settings import FitSettings, ScanSettings
+
+_MOST_SUSPECTS = 2000  # of each part
 
 
 class Inputs(NamedTuple):
@@ -60,3 +73,85 @@ def read_inputs(
         ],
         [Input(each, read_options, features) for each in (data, *given)],
     )
+
+
+def excerpt_of(result: Result, inputs: Inputs, progress: Progress) -> Excerpt:
+    """Rows are numbered here through the three parts, end to end."""
+    summary, search, origins = result.summary, result.search, inputs.prepared.origins
+    assert search
+
+    def look_up(rows: IntArray, room: int) -> tuple[IntArray, Labels, IntArray, Frame | None]:
+        rows = rows[np.lexsort((origins.places[rows], origins.inputs[rows]))]
+        try:
+            return rows, *_looked_up(inputs, rows, room)
+        except InputError as error:
+            progress.warning(
+                error.message + " So the report has no maps, and knows rows only by number."
+            )
+            return (
+                rows,
+                Labels([f"row {row + 1:,}" for row in origins.places[rows].tolist()]),
+                NO_MAP,
+                None,
+            )
+
+    # Each search reads every row, and an unfinished run's models are about to be replaced.
+    ranks = [summary.headline.rank or 1] if summary.unfinished else summary.ranks_of_note
+    worst = in_threads(lambda rank: _worst(result.codec(rank), search.data), ranks, search.threads)
+    return Excerpt.of(
+        search.data,
+        summary.settings.seed,
+        result.feature_errors,
+        dict(zip(ranks, worst, strict=True)),
+        look_up,
+    )
+
+
+def _worst(codec: Codec, data: SplitData) -> IntArray:
+    codec = replace(codec, filler=None)  # the rows are filled already
+
+    def of(model: Model, part: int, rows: slice | IntArray) -> FloatArray:
+        values, scored = data.parts[part].values[rows], data.holes and not codec.targets
+        outputs = model.decode(replace(codec, model=model).encode_scaled(values))
+        holes = data.holes[part][rows] if scored else None
+        return codec.distortion.by_row(values[:, -outputs.shape[1] :], outputs, holes)
+
+    # A projection takes time, so only the rows that are worst without it get one.
+    rough, suspects, errors, start = codec.model.unprojected(), [], [], 0
+    for part, (values, _) in enumerate(data.parts):
+        before = np.concatenate([of(rough, part, at) for at in row_slices(values)])
+        own = _largest(before, min(_MOST_SUSPECTS, max(WORST_ROWS, block_rows(values.shape[1]))))
+        suspects.append(start + own)
+        errors.append(of(codec.model, part, own))
+        start += len(values)
+    return np.concatenate(suspects)[_largest(np.concatenate(errors), WORST_ROWS)]
+
+
+def _largest(values: FloatArray, count: int) -> IntArray:
+    count = min(count, len(values))
+    return np.argpartition(values, -count)[-count:].copy()
+
+
+def _looked_up(
+    inputs: Inputs, labelled: IntArray, room: int
+) -> tuple[Labels, IntArray, Frame | None]:
+    """The labels of these rows, and the row at each pixel of the first input's map."""
+    _, provenance, origins = inputs.prepared
+    pixels, frame, each = NO_MAP, None, []
+    named: list[str] = []
+    for number, given in enumerate(inputs.sources):
+        if given is None:
+            raise InputError("The shards had their data in memory, so it cannot be read again.")
+        index = origins.places[labelled[origins.inputs[labelled] == number]]
+        with given.again() as (source, chosen):
+            named = named if number else named_labels(source)
+            labels = labels_of(source, chosen, index, named)
+            (rows,) = np.nonzero(origins.inputs == number)
+            if number:
+                places = [f"{Path(source.label).name}, {place}" for place in labels.places]
+                labels = replace(labels, places=places)
+            elif plane := source.plane(origins.places[rows]):
+                pixels, frame = pixels_of(plane, room, sampled=provenance.unsampled_rows > 0)
+                pixels = np.where(pixels < 0, -1, rows[pixels])
+        each.append(labels)
+    return joined(each), pixels, frame

@@ -33,7 +33,7 @@ from dimscan.read_options import (
     TableKeywords,
 )
 from dimscan.run import decode, stream
-from dimscan.run.codes import codes_in
+from dimscan.run.decode import codes_in
 from dimscan.run.export import export_onnx
 from dimscan.run.impute import Imputation
 from dimscan.run.stream import Request, returned, streamed
@@ -301,17 +301,17 @@ class Run:
         progress: Progress | None = None,
     ) -> list[Path]:
         """Write encoder.onnx and decoder.onnx into the folder `onnx`, and return their paths."""
-        selector = self._result(encoder, nested)
-        rank, progress = selector.rank_for(tolerance, rank), progress or Progress()
-        selector.announce(rank, progress, tolerance)
-        return export_onnx(selector, rank, Path(onnx), progress)
+        result = self._result(encoder, nested)
+        rank, progress = result.rank_for(tolerance, rank), progress or Progress()
+        result.announce(rank, progress, tolerance)
+        return export_onnx(result, rank, Path(onnx), progress)
 
     # matplotlib is imported only once something is drawn.
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
         explained = explained_model(self, **which)
-        explained.selector.repeat_caveats(Progress())
+        explained.result.repeat_caveats(Progress())
         return explanation_of(explained)
 
     def report(
@@ -332,17 +332,17 @@ class Run:
                 "{path} is no name for a report. Give {--output} a file that ends in .html.",
                 path=path,
             )
-        selector = self._result(encoder)
+        result = self._result(encoder)
         opening = self._summary.headline.tolerance
-        chosen = selector.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
+        chosen = result.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
         if tolerance is not None:
-            opening = selector.resolved(tolerance)
+            opening = result.resolved(tolerance)
         elif rank is not None:
-            opening = _just_above(selector.curve.judged[rank]) or opening
+            opening = _just_above(result.curve.judged[rank]) or opening
         explained = None
         if chosen and folder.has_excerpt():
             explained = ExplainedModel(
-                selector, chosen, selector.cache.read_excerpt(), coupled=_COUPLED
+                result, chosen, result.cache.read_excerpt(), coupled=_COUPLED
             )
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
@@ -419,14 +419,14 @@ class Run:
 
     @contextmanager
     def _encoded(
-        self, data: Data, output: PathLike | None, request: Request, selector: Result
+        self, data: Data, output: PathLike | None, request: Request, result: Result
     ) -> Iterator[Output]:
-        rank = selector.rank_for(request.tolerance, request.rank)
-        kinds = {"nested": selector.nested, "encoder": selector.kind != self._summary.only_kind}
+        rank = result.rank_for(request.tolerance, request.rank)
+        kinds = {"nested": result.nested, "encoder": result.kind != self._summary.only_kind}
         added = {"errors": request.errors, "depth": bool(request.depth), "novelty": request.novelty}
         _require_names(output, "decoded by the wrong model", **kinds, **added)
         with self._features(data, request, output) as source:
-            yield stream.encode(selector, rank, source, request)
+            yield stream.encode(result, rank, source, request)
 
     @contextmanager
     def _predicted(
@@ -438,11 +438,11 @@ class Run:
                 "{--target}; or for this run's variables, dimscan encode.",
                 path=self.path,
             )
-        selector = self._result(encoder)
-        rank = selector.rank_or_usual(request.tolerance, request.rank, least=0)
+        result = self._result(encoder)
+        rank = result.rank_or_usual(request.tolerance, request.rank, least=0)
         _require_names(output, "misread", novelty=request.novelty)
         with self._features(data, request, output) as source:
-            yield stream.predict(selector, rank, source, request)
+            yield stream.predict(result, rank, source, request)
 
     @contextmanager
     def _imputed(
@@ -464,9 +464,9 @@ class Run:
             raise InputError.of(
                 "{name} is no name for {--error-table}. End it in .csv.", name=error_table
             )
-        selector = self._result(encoder)
+        result = self._result(encoder)
         with self._features(data, request, *files) as source:
-            found = Imputation(selector, source, request)
+            found = Imputation(result, source, request)
             if probabilities:
                 found.require_categories()
             yield found
@@ -517,9 +517,9 @@ def explained_model(
     nested: bool = False,
     encoder: VariableKind | None = None,
 ) -> ExplainedModel:
-    selector = run._result(encoder, nested)
+    result = run._result(encoder, nested)
     return ExplainedModel(
-        selector, selector.rank_or_usual(tolerance, rank), selector.cache.read_excerpt()
+        result, result.rank_or_usual(tolerance, rank), result.cache.read_excerpt()
     )
 
 

@@ -15,19 +15,21 @@ from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
-from dimscan.intake.sample import Sample
+from dimscan.intake.dataset import Sample
+from dimscan.intake.read import measurements
 from dimscan.io.features import feature_blocks
 from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output, write
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.messages import Message
 from dimscan.models.codec import Codec
+from dimscan.names import Features, Numbered
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.holes import too_empty
-from dimscan.numerics.rows import Rows, weighted
+from dimscan.numerics.rows import Rows, too_empty, weighted
 from dimscan.progress import Progress
 from dimscan.read_options import PathLike
 from dimscan.run import new_rows
-from dimscan.run.columns import has_features, read_columns
+from dimscan.settings import AUTO
+from dimscan.wording import listed
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
 _OFFER = Message(" To use what they have, pass {--missing:keep}.")
@@ -70,9 +72,9 @@ class ComputedRows(NamedTuple):
         return [NOVELTY, MOST_NOVEL] if self.blamed else []
 
 
-def encode(selector: Result, rank: int, source: Source, request: Request) -> Output:
+def encode(result: Result, rank: int, source: Source, request: Request) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec, errors = _codec(selector, rank, source, request), request.errors
+    codec, errors = _codec(result, rank, source, request), request.errors
     kept = codec.kept_features
     if errors and codec.targets:
         raise InputError.of(
@@ -80,7 +82,7 @@ def encode(selector: Result, rank: int, source: Source, request: Request) -> Out
             "nothing to measure. Use dimscan predict, and compare with the target."
         )
 
-    if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(selector.names(rank))):
+    if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(result.names(rank))):
         raise InputError.of(
             'A kept column is called "{name}", and {--novelty} adds one of that name. Leave out '
             "{--novelty}, or get it with another {--encoder}.",
@@ -96,18 +98,18 @@ def encode(selector: Result, rank: int, source: Source, request: Request) -> Out
         if request.depth and depth:
             parts.append(np.where(np.isnan(parts[0][:, :1]), np.nan, depth.totals(values)))
         if errors:
-            parts.append(codec.errors(values, parts[0]) / selector.summary.test_d0)
+            parts.append(codec.errors(values, parts[0]) / result.summary.test_d0)
         return np.hstack(parts)
 
-    rows = _through(selector, codec, source, request, codes_of, _CODES)
+    rows = _through(result, codec, source, request, codes_of, _CODES)
     names = [
-        *selector.names(rank),
+        *result.names(rank),
         *[TOTAL_COUNT] * bool(request.depth),
         *[ERROR] * errors,
         *rows.added,
     ]
     precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
-    origin, warn = selector.origin(codec), request.progress.warning
+    origin, warn = result.origin(codec), request.progress.warning
     own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
     output = Output(
         source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed
@@ -115,33 +117,33 @@ def encode(selector: Result, rank: int, source: Source, request: Request) -> Out
     return replace(output, categories={each.column: each.levels for each in own})
 
 
-def predict(selector: Result, rank: int, source: Source, request: Request) -> Output:
+def predict(result: Result, rank: int, source: Source, request: Request) -> Output:
     """What the model with this many variables predicts for every row."""
-    codec = _codec(selector, rank, source, request)
+    codec = _codec(result, rank, source, request)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
     compute = Codec.predict if codec.needs_whole_rows else Codec.decode
-    rows = _through(selector, codec, source, request, compute, _PREDICTIONS)
+    rows = _through(result, codec, source, request, compute, _PREDICTIONS)
     return predictions_of(codec.targets, source, rows, request.progress)
 
 
-def _codec(selector: Result, rank: int, source: Source, request: Request) -> Codec:
+def _codec(result: Result, rank: int, source: Source, request: Request) -> Codec:
     """Own columns get any filler now, since it decides whether the other features are read."""
-    codec, summary = selector.codec(rank), selector.summary
-    if not request.keeps_holes(selector.summary):
+    codec, summary = result.codec(rank), result.summary
+    if not request.keeps_holes(result.summary):
         return replace(codec, filler=None)
     if (kept := codec.kept_features) is None:
         return codec
     if not has_features(source, summary, request.by_position):
         return replace(codec, filler=None)
     if codec.needs_whole_rows:
-        return selector.with_filler(codec, request.progress)
+        return result.with_filler(codec, request.progress)
     chosen, _ = read_columns(source, summary, kept.tolist(), request.by_position, Progress())
     scaler = codec.scaler.of_features(kept)
     source.use_columns(chosen)
     read_as(source, chosen, scaler.transforms, scaler.ends)
     is_gappy = any(_has_holes(block.values) for block in feature_blocks(source, chosen))
-    return selector.with_filler(codec, request.progress) if is_gappy else codec
+    return result.with_filler(codec, request.progress) if is_gappy else codec
 
 
 def _has_holes(values: FloatArray) -> bool:
@@ -151,7 +153,7 @@ def _has_holes(values: FloatArray) -> bool:
 
 
 def _through(
-    selector: Result,
+    result: Result,
     codec: Codec,
     source: Source,
     request: Request,
@@ -159,15 +161,15 @@ def _through(
     words: tuple[str, str],
 ) -> ComputedRows:
     """What `compute` makes of the features that the model needs: all, or its own columns."""
-    (doing, results), names, progress = words, selector.summary.input_features, request.progress
+    (doing, results), names, progress = words, result.summary.input_features, request.progress
     kept = None if request.errors or codec.needs_whole_rows else codec.kept_features
     places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
-    chosen, measured = read_columns(source, selector.summary, places, request.by_position, progress)
+    chosen, measured = read_columns(source, result.summary, places, request.by_position, progress)
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
     read_as(source, chosen, scaler.transforms, scaler.ends)
-    novelty = selector.novelty(places, required=request.novelty)
-    fills = request.keeps_holes(selector.summary) and kept is None
+    novelty = result.novelty(places, required=request.novelty)
+    fills = request.keeps_holes(result.summary) and kept is None
 
     def blocks() -> Iterator[Block]:
         nonlocal codec
@@ -175,7 +177,7 @@ def _through(
         sample, empty, filled = Sample(new_rows.sample_size(len(names)), seed=0), 0, 0
         for block in scaler.screened(rows, features, progress.warning):
             if fills and not codec.filler and _has_holes(block.values):  # it takes time to choose
-                codec = selector.with_filler(codec, request.progress)
+                codec = result.with_filler(codec, request.progress)
             values = compute(codec, block.values)
             complete = codec.can_encode(block.values)
             if codec.filler:
@@ -216,7 +218,7 @@ def _through(
                 scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
             else:
                 scored = new_rows.read_again(source, measured, codec)
-            check = new_rows.Check(codec, names, selector.promise(codec.rank), novelty, features)
+            check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, features)
             check.report(
                 own,
                 sample.seen,
@@ -225,7 +227,7 @@ def _through(
                 refuses=not (request.force or request.errors or request.novelty),
             )
 
-    selector.announce(codec.rank, progress, request.tolerance)
+    result.announce(codec.rank, progress, request.tolerance)
     return ComputedRows(blocks(), carry, features if request.novelty else ())
 
 
@@ -324,3 +326,68 @@ def streamed(rows: Output, output: PathLike) -> int:
     with closing(rows.blocks):  # type: ignore[type-var]
         write(Path(output), replace(rows, blocks=counted()))
     return count
+
+
+def feature_columns(
+    source: Source, summary: Summary, by_position: bool, progress: Progress
+) -> list[int]:
+    features = tuple(summary.input_features)
+    if not by_position:
+        if source.read_options.columns or source.read_options.exclude:
+            raise InputError.of(
+                "The model's features are found by name, so {--columns} and {--exclude} have no "
+                "use. Leave them out, or add {--by-position:True}."
+            )
+        left_out = len(set(summary.dropped_columns) - set(features))
+        otherwise = Message(
+            " If the measurements are those, in that order, pass {--by-position:True}."
+        )
+        if source.transposed:
+            otherwise = Message(" If its rows are the samples, pass {--transpose:False}.")
+        return Features(features, left_out).among(source.names, source.label, otherwise)
+    if summary.transforms.get("categories"):
+        source.read_options = replace(source.read_options, categories=(AUTO,))
+    targets = summary.task.targets if summary.task else ()
+    chosen, _ = measurements(source, set(targets) & set(summary.dropped_columns) & {*source.names})
+    found = [source.names[column] for column in chosen]
+    if len(found) != len(features):
+        raise InputError(
+            f"{source.label} has {len(found):,} column(s) of measurements ({listed(found)}), and "
+            f"the model has {len(features):,} features ({listed(features)}). ",
+            Message("Choose as many with {--columns} or {--exclude}."),
+        )
+    pairs = [f"{name} as {feature}" for name, feature in zip(found, features, strict=True)]
+    progress.notice(f"By position: {listed(pairs, 40)}.")
+    misplaced = {name for name, feature in zip(found, features, strict=True) if name != feature}
+    if moved := [feature for feature in features if feature in misplaced]:
+        progress.warning(f"These are matched to a feature of another name: {listed(moved)}.")
+    return chosen
+
+
+def has_features(source: Source, summary: Summary, by_position: bool) -> bool:
+    """All of the model's."""
+    if by_position:
+        return len(measurements(source)[0]) >= len(summary.input_features)
+    try:
+        feature_columns(source, summary, by_position, Progress())
+    except InputError:
+        return False
+    return True
+
+
+def read_columns(
+    source: Source, summary: Summary, kept: Sequence[int], by_position: bool, progress: Progress
+) -> tuple[list[int], list[int]]:
+    """The columns of the `kept` features, and those of any features at all, kept or not."""
+    try:
+        every = feature_columns(source, summary, by_position, progress)
+        return [every[each] for each in kept], every
+    except InputError:
+        if len(kept) == len(summary.input_features):
+            raise
+    features = [summary.input_features[each] for each in kept]
+    chosen = feature_columns(
+        source, replace(summary, input_features=features), by_position, progress
+    )
+    named = () if isinstance(source.names, Numbered) else set(summary.input_features)
+    return chosen, [*chosen, *(at for at, name in enumerate(source.names) if name in named)]

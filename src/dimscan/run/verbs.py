@@ -15,11 +15,11 @@ from dimscan.io.formats import Data
 from dimscan.methods.registry import METHODS, fit_goal
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
-from dimscan.run.excerpt import excerpt_of
-from dimscan.run.inputs import Inputs, read_inputs
+from dimscan.run.inputs import Inputs, excerpt_of, read_inputs
 from dimscan.run.run import Run, write_figures
 from dimscan.scanning import shards as sharding
 from dimscan.scanning.method import GridMethod, ScanGoal, require_theory
+from dimscan.scanning.shards import write_record
 from dimscan.settings import (
     Compute,
     Device,
@@ -37,13 +37,11 @@ from dimscan.settings import (
     parse_tolerance,
 )
 from dimscan.store import legacy
-from dimscan.store.folder import RunFolder
+from dimscan.store.folder import RunFolder, record_superseded
 from dimscan.store.lock import claimed, locked, manifest_of
 from dimscan.store.observables import fit_observables
-from dimscan.store.shards import write_record
 from dimscan.store.summary_json import to_json
-from dimscan.store.superseded import record_superseded
-from dimscan.workers.executor import executors_for
+from dimscan.workers.local import executors_for
 
 
 def fit(

@@ -8,18 +8,17 @@ import numpy as np
 import xarray as xr
 
 from dimscan.core.cache import StoredModel
-from dimscan.core.curve import PCA, VAE
 from dimscan.core.data import Basis, SplitData
-from dimscan.core.held_out import measure_in_full
+from dimscan.core.evaluation import measure_in_full
 from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, SelectionRule
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.problem import Problem
 from dimscan.core.search import CHECKS, Goal
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import PCA, VAE
 from dimscan.errors import InputError
+from dimscan.methods.baselines import ComponentRegressionMethod, PCAMethod, RegressionMethod
 from dimscan.methods.network.method import NetworkMethod
-from dimscan.methods.pca import PCAMethod
-from dimscan.methods.regression import ComponentRegressionMethod, RegressionMethod
 from dimscan.models.base import Model
 from dimscan.numerics.pca import truncation_errors
 from dimscan.numerics.rows import Rows

@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 
 from dimscan.core.cache import StoredModel, versions_of
-from dimscan.core.curve import PCA
 from dimscan.core.search import Search
-from dimscan.numerics import linear_vae
+from dimscan.core.summary_parts import PCA
+from dimscan.numerics import vae as linear_vae
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import resized
-from dimscan.numerics.posterior import Moments, agreeing_ranks, concordance
+from dimscan.numerics.vae import Moments, agreeing_ranks, concordance
 from dimscan.settings import RANKINGS, Point, Ranking, ScanSettings
 
 # Opening a coordinate of gain 2T would lower L/V by only 0.15 T, so less is no clear failure.

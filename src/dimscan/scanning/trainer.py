@@ -9,15 +9,21 @@ from dimscan.core.cache import StoredModel
 from dimscan.core.evaluation import errors_of
 from dimscan.core.method import to_stored
 from dimscan.core.problem import Problem
+from dimscan.methods.network.engine.loop import DeviceRows
 from dimscan.methods.network.engine.measure import Encoded
 from dimscan.methods.network.engine.network import Network, initialise
-from dimscan.methods.network.engine.sampling import DeviceRows
-from dimscan.methods.network.engine.training import Training, TrainingTask, vae_task
+from dimscan.methods.network.engine.training import (
+    Finish,
+    Trainer,
+    Training,
+    TrainingTask,
+    generator_for,
+    vae_task,
+)
 from dimscan.methods.network.engine.truncation import input_scale
-from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
 from dimscan.methods.network.jobs import METHOD
 from dimscan.methods.network.schedules import schedule_for
-from dimscan.methods.network.variables import signed
+from dimscan.methods.variables import signed
 from dimscan.models.base import Model
 from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import xarray as xr
 
@@ -32,6 +32,8 @@ _REBUILD = (
 )
 
 _Content = TypeVar("_Content")
+
+_SUPERSEDED = "superseded.json"
 
 
 class RunFolder(Cache):
@@ -222,3 +224,29 @@ def _checked_kind(summary: Json) -> str:
 
 def _prefixed(group: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{group}/{name}": each for name, each in arrays.items()}
+
+
+class Delivered(TypedDict):
+    """The models that a folder delivered before it was trained further. Their codes decode."""
+
+    best: list[str | None]  # the model behind each K
+    nested: str | None
+
+
+def record_superseded(folder: RunFolder, old: Summary, new: Summary) -> None:
+    own, latest = (Delivered(best=list(x.best.models), nested=x.nested_model) for x in (old, new))
+    if own != latest and own not in (earlier := read_superseded(folder)):
+        write_atomically(folder.path / _SUPERSEDED, strict_json({"answers": [*earlier, own]}))
+
+
+def read_superseded(folder: RunFolder) -> list[Delivered]:
+    try:
+        answers = json.loads((folder.path / _SUPERSEDED).read_bytes())["answers"]
+        return [Delivered(best=list(each["best"]), nested=each["nested"]) for each in answers]
+    except FileNotFoundError:
+        return []
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(
+            f"{folder.path / _SUPERSEDED} is damaged. Copy the whole run folder again; or delete "
+            "that file, and encode again before you decode."
+        ) from error

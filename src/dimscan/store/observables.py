@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dimscan.core.curve import PCA
 from dimscan.core.search import Search
+from dimscan.core.summary_parts import PCA
 
 _MEASUREMENTS = {
     "distortion": "test distortion over V",

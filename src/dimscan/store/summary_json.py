@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dimscan.core.curve import BEST, COLUMNS, PCA, VAE, Curve, depth_curve
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
+    BEST,
+    COLUMNS,
+    PCA,
+    VAE,
+    Curve,
     Depth,
     DepthDiagnostics,
     DistortionNames,
     HeldOutUnits,
     TaskSummary,
+    depth_curve,
 )
 from dimscan.messages import Message, Option, storable
 from dimscan.numerics.arrays import FloatArray, plain

@@ -1,8 +1,4 @@
-"""Fits on this machine: one single-threaded process a core, or one process for a GPU.
-
-Even a lone worker is a process of its own. The number of threads can change a sum's rounding, and
-so the result would otherwise depend on the number of workers. None of them touches the run folder.
-"""
+"""Where networks are trained: in processes on this machine, unless a cluster is named."""
 
 import contextlib
 import os
@@ -11,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import contextmanager
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Self, TypeVar
@@ -19,8 +16,12 @@ import loky
 
 from dimscan.core.cache import StoredModel
 from dimscan.core.method import TrainerSpec
-from dimscan.errors import DimscanError
+from dimscan.core.search import ExecutorFactory
+from dimscan.errors import DimscanError, require
+from dimscan.messages import Message
 from dimscan.numerics import arrays as memory
+from dimscan.progress import Progress
+from dimscan.settings import Compute
 from dimscan.workers import devices
 
 _POLL_SECONDS = 0.2
@@ -146,3 +147,19 @@ def _first_fit(jobs: Sequence[Any], offset: int = 0) -> tuple[int, StoredModel]:
 
 def _next_fit() -> tuple[int, StoredModel]:
     return next(_together)
+
+
+@contextmanager
+def executors_for(compute: Compute, progress: Progress) -> Iterator[ExecutorFactory]:
+    """An absent GPU or scheduler is found out here, before any data is read."""
+    if compute.scheduler is None:
+        if gpu := devices.uses_gpu(compute.device):
+            progress.notice("Training on the GPU.")
+        yield ExecutorFactory(lambda spec: Workers(spec, compute.workers, gpu), compute.workers)
+        return
+    require("distributed", "cluster", Message("{--scheduler}"))
+    from dimscan.workers.cluster import Cluster, connected
+
+    with connected(compute.scheduler) as client:
+        gpu = compute.device == "gpu"
+        yield ExecutorFactory(lambda spec: Cluster(spec, client, gpu, progress), compute.workers)

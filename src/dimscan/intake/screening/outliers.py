@@ -15,11 +15,10 @@ import pandas as pd
 from dimscan.columns.logged import Logged
 from dimscan.columns.transforms import Transforms
 from dimscan.intake.counts import are_like_counts
-from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.sample import sample_of
+from dimscan.intake.dataset import Caveat, Dataset, sample_of
 from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray, IntArray, row_slices, shares_of, squares
-from dimscan.numerics.holes import zeroed
+from dimscan.numerics.rows import zeroed
 from dimscan.wording import counted, listed, listed_in_quotes, percent, quoted_list
 
 _CAP = 10.0  # times the upper quartile of a column's deviations: 11 standard deviations if normal

@@ -21,8 +21,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from defusedxml import ElementTree
 
-from dimscan.errors import InputError
-from dimscan.extras import require
+from dimscan.errors import InputError, require
 from dimscan.io import limits
 from dimscan.io.formats import FORMATS
 from dimscan.io.geography import Grid

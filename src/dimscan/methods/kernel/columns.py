@@ -1,30 +1,215 @@
-"""The input's own columns as a method. It has a curve, and leads only where it is asked to."""
+"""The input's own columns as a method. It has a curve, and leads only where it is asked to.
 
-from dataclasses import replace
+Its search adds the best feature, swaps any that another betters, and looks back a rank.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimscan.columns.angles import Angles
+from dimscan.columns.scaling import Scaler
 from dimscan.core.cache import StoredModel
-from dimscan.core.curve import COLUMNS
 from dimscan.core.data import Basis, forced_columns
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import COLUMNS
 from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, Reach, has_stalled
-from dimscan.methods.kernel.column_search import Chosen, ColumnSearch, half_whitening, with_jitter
-from dimscan.methods.kernel.ridge import Sample, draw_centres, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import (
+    Regression,
+    Sample,
+    draw_centres,
+    emphasis_of,
+    fitted_decoder,
+)
 from dimscan.methods.kernel.weight_search import Objective
 from dimscan.models.base import Model, ResidualRegression
-from dimscan.models.kernel import OwnColumns
+from dimscan.models.kernel import KernelDecoder, OwnColumns
+from dimscan.numerics.arrays import FloatArray, shares_of, squares, unit_columns
 from dimscan.numerics.pca import pivots, project
 from dimscan.numerics.rows import Rows
+from dimscan.numerics.threads import in_threads
+
+Chosen = tuple[int, ...]  # features, by their place in the input
+
+_SHORTLIST, _SHORTLIST_FOR_TARGETS = 6, 12
+_MOST_CANDIDATES = 1024
+_ALIKE = 0.95  # residuals that correlate so much would fill a shortlist with one choice
+_CLEARLY_LOWER = 0.98
+_SPREAD, _JITTER = 0.7, 0.05
 
 _SWAPPED_RANKS = 6  # past these, greedy choice is as good for a fraction of the time
 _LEAST_GAIN = 0.02  # for a target: two further columns that gain less end the search
 _MOST_KEPT, _TAIL_VALUES = 255, 1 << 21
 _METRIC_STEPS = 5
+
+
+class Fit(NamedTuple):
+    error: float  # on validation rows
+    decoder: KernelDecoder  # of the chosen features' scaled columns
+
+
+@dataclass(frozen=True)
+class ColumnSearch:
+    """The samples' inputs are all the scaled columns. Every set is tried on the same rows."""
+
+    train: Sample
+    checked: Sample
+    scaler: Scaler
+    centres: int
+    predicts: bool
+    threads: int | None = 1
+    _fits: dict[frozenset[int], Fit] = field(default_factory=dict, init=False)
+
+    def fit(self, chosen: Chosen) -> Fit:
+        """Its decoder reads the features in rising order."""
+        if (key := frozenset(chosen)) not in self._fits:
+            train, columns = self.train, self.scaler.columns_of(sorted(key))
+            metric = half_whitening(train.inputs[:, columns], train.weights)
+            points = (train.inputs[:, columns] @ metric).astype(np.float32)
+            regression = Regression(points, points[self._centres if key else []], train)
+            noise = np.sum(regression.linear_residuals**2) / self.variance
+            found = regression.solved(regression.penalty_for(float(noise)))
+            decoder = KernelDecoder(metric, found.centres, found.coefficients, found.slopes)
+            missed = self.checked.outputs - decoder.decode(self.checked.inputs[:, columns])
+            self._fits[key] = Fit(self.checked.error(missed), decoder)
+        return self._fits[key]
+
+    def residuals(self, chosen: Chosen, rows: Sample) -> FloatArray:
+        outputs = self.fit(chosen).decoder.decode(
+            rows.inputs[:, self.scaler.columns_of(sorted(chosen))]
+        )
+        return rows.outputs - outputs.astype(np.float32)
+
+    @cached_property
+    def variance(self) -> float:
+        train = self.train
+        return train.error(train.outputs - train.weights @ train.outputs) + 1e-30
+
+    def best_of(self, sets: Sequence[Chosen]) -> Chosen:
+        """A tie goes to the first."""
+        errors = in_threads(lambda each: self.fit(each).error, sets, self.threads)
+        return sets[int(np.argmin(errors))]
+
+    def extended(self, chosen: Chosen) -> Chosen:
+        return self.best_of([(*chosen, each) for each in self.shortlist(chosen)])
+
+    def swapped(self, chosen: Chosen, forced: int) -> Chosen:
+        """With each feature after the first `forced` in turn replaced, if that clearly helps."""
+        for place in range(forced, len(chosen)):
+            chosen = self.clearly_better(self.best_of([chosen, *self.swaps(chosen, place)]), chosen)
+        return chosen
+
+    def shortened(self, chosen: Chosen, forced: int) -> Chosen:
+        """Without the one that is missed least."""
+        places = range(len(chosen) - 1, forced - 1, -1)
+        return self.best_of([chosen[:place] + chosen[place + 1 :] for place in places])
+
+    def ordered(self, chosen: Chosen, forced: int) -> Chosen:
+        """Each is the one that adds most to those before it, as far as a straight line can tell."""
+        order, left = list(chosen[:forced]), list(chosen[forced:])
+        while len(left) > 1:
+            merits = self._merits(tuple(order), left, curved=False)[0]
+            order.append(left.pop(int(np.argmax(merits))))
+        return (*order, *left)
+
+    def clearly_better(self, challenger: Chosen, holder: Chosen) -> Chosen:
+        wins = self.fit(challenger).error < _CLEARLY_LOWER * self.fit(holder).error
+        return challenger if wins else holder
+
+    def swaps(self, chosen: Chosen, place: int) -> Iterator[Chosen]:
+        """With each of the likeliest other features in this place."""
+        before, later = chosen[:place], chosen[place + 1 :]
+        for other in self.shortlist(before + later, passed_over=chosen[place]):
+            yield (*before, other, *later)
+
+    def shortlist(self, chosen: Chosen, passed_over: int | None = None) -> list[int]:
+        """The features whose own news, beyond the chosen ones, explain most of what is missed."""
+        others = [f for f in self._screened(chosen) if f not in chosen and f != passed_over]
+        count = _SHORTLIST_FOR_TARGETS if self.predicts else _SHORTLIST
+        if len(others) <= count:
+            return others
+        merits, news = self._merits(chosen, others, curved=True)
+        ranked = np.argsort(-merits, kind="stable")
+        picks, open_ = ranked[: count // 2].tolist(), ranked[count // 2 :]
+        while len(picks) < count:  # half are the best, and half the best that differ from those
+            likeness = np.abs(news[:, picks].T @ news[:, open_[:500]]).max(axis=0)
+            place = int(np.argmax(likeness < _ALIKE))
+            picks.append(int(open_[place]))
+            open_ = np.delete(open_, place)
+        return [others[pick] for pick in picks]
+
+    def _screened(self, chosen: Chosen) -> list[int]:
+        """Of very many features, those that correlate most with what is missed."""
+        features, train = np.flatnonzero(self.scaler.modelled), self.train
+        if len(features) > _MOST_CANDIDATES:
+            cross = (self.residuals(chosen, train).T * train.weights) @ train.inputs
+            merits = (squares(cross.T) / self._mean_squares)[: len(features)]
+            features = features[np.sort(np.argsort(-merits, kind="stable")[:_MOST_CANDIDATES])]
+        return list(map(int, features))
+
+    def _merits(
+        self, chosen: Chosen, others: Sequence[int], curved: bool
+    ) -> tuple[FloatArray, FloatArray]:
+        """The error that each would save, and its part that the chosen lack, of length 1."""
+        train, roots = self.train, np.sqrt(self.train.weights)[:, None]
+        kept = train.inputs[:, self.scaler.columns_of(sorted(chosen))]
+        known = np.linalg.qr(roots * np.column_stack([kept, np.ones(len(kept), kept.dtype)]))[0]
+
+        def new_part(values: FloatArray) -> FloatArray:
+            values = roots * values
+            values -= known @ (known.T @ values)
+            return shares_of(values, np.sqrt(np.einsum("ij,ij->j", values, values)) + 1e-6)
+
+        own = train.inputs[:, self.scaler.columns_of(others)[: len(others)]]
+        missed = roots * (self.residuals(chosen, train) if curved else train.outputs)
+        news = new_part(own)
+        merits = np.sum((missed.T @ news) ** 2, axis=0)
+        for category, columns in self.scaler.level_columns():
+            if category.column in others:  # all levels but one are news
+                explained = np.sum((missed.T @ new_part(train.inputs[:, columns])) ** 2)
+                merits[others.index(category.column)] = explained * (1 - 1 / len(columns))
+        if curved and self.predicts:  # a target may bend with a feature, or with a product of two
+            centred = unit_columns(np.column_stack([own, kept])) * np.float32(np.sqrt(len(own)))
+            own, kept = np.split(centred, [len(others)], axis=1)
+            for factor in (own, *(each[:, None] for each in kept.T)):
+                merits += np.sum((missed.T @ new_part(own * factor)) ** 2, axis=0)
+        return merits, news
+
+    @cached_property
+    def _mean_squares(self) -> FloatArray:
+        inputs, _, weights = self.train
+        return np.asarray(np.einsum("i,ij,ij->j", weights, inputs, inputs) + 1e-30)
+
+    @cached_property
+    def _centres(self) -> list[int]:
+        return draw_centres(self.train, self.centres, np.random.default_rng(0)).tolist()  # type: ignore[no-any-return]
+
+
+def half_whitening(values: FloatArray, weights: FloatArray) -> FloatArray:
+    """A metric in which the gap between two similar columns counts, but less than they do."""
+    centred = (values - weights @ values).astype(np.float64)
+    spreads = np.sqrt(weights @ centred**2) + 1e-12
+    variances, vectors = np.linalg.eigh((centred / spreads).T * weights @ (centred / spreads))
+    widths = (np.maximum(variances, 1e-10) * variances.max(initial=1e-10)) ** 0.25
+    return np.asarray(_SPREAD * vectors / widths / spreads[:, None])
+
+
+def with_jitter(train: Sample, scaler: Scaler) -> Sample:
+    """With a little noise on every level, which acts as a ridge.
+
+    A category's levels add up to 1, and a sample can lack a rare one. Least squares would give
+    those directions any weight, and a new row with that level would then get an absurd result.
+    """
+    if not (levels := [columns for _, columns in scaler.level_columns()]):
+        return train
+    inputs, columns = train.inputs.copy(), np.concatenate(levels)
+    spreads = _JITTER / scaler.scale[scaler.varying][columns]
+    inputs[:, columns] += np.random.default_rng(0).normal(0, spreads, (len(inputs), len(columns)))
+    return train._replace(inputs=inputs)
 
 
 class ColumnsMethod(RankSearchMethod):

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from dimscan.core.cache import REPEATABILITY, StoredModel
-from dimscan.core.curve import LINEAR_ENCODER
 from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.method import CurveModels, Job
-from dimscan.methods.kernel import variables as bases
+from dimscan.core.summary_parts import LINEAR_ENCODER
+from dimscan.methods import variables as bases
 from dimscan.methods.kernel.base import (
     MOST_CURVED,
     RankSearchMethod,

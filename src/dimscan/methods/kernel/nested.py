@@ -10,14 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from dimscan.core.cache import StoredModel
-from dimscan.core.curve import LINEAR_ENCODER, NESTED
 from dimscan.core.data import Basis
-from dimscan.core.leaderboard import Candidate, along
+from dimscan.core.leaderboard import Candidate, along, winning_errors
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
-from dimscan.core.rules import winning_errors
 from dimscan.core.summary import Summary
-from dimscan.methods.kernel import variables as bases
+from dimscan.core.summary_parts import LINEAR_ENCODER, NESTED
+from dimscan.methods import variables as bases
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder

@@ -15,7 +15,7 @@ from dimscan.core.data import Basis
 from dimscan.core.folding import MOST_TORN, torn_share
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
-from dimscan.methods import curved_variables
+from dimscan.methods import variables as curved_variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.kernel.ridge import Sample, emphasis_of, fitted_decoder

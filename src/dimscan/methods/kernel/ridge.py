@@ -13,7 +13,7 @@ from dimscan.columns.distortion import Distortion
 from dimscan.methods.network.jobs import MANY_ROWS
 from dimscan.models.kernel import KernelDecoder, radial, with_ones
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
-from dimscan.numerics.centres import ROWS_A_CENTRE, centres_near
+from dimscan.numerics.neighbours import ROWS_A_CENTRE, centres_near
 from dimscan.numerics.regression import Line, logistic
 from dimscan.numerics.rows import draw
 from dimscan.settings import FEWEST_TO_TRAIN

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from dimscan.core.cache import StoredModel, versions_of
-from dimscan.core.curve import NESTED
 from dimscan.core.data import Basis
 from dimscan.core.leaderboard import Candidate, along
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import NESTED
 from dimscan.methods.network.jobs import (
     FOR_CLASSES,
     FOR_NUMBERS,

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from dimscan.core.curve import LINEAR_ENCODER
 from dimscan.core.folding import HOPELESSLY_TORN, MOST_TORN
 from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, along
+from dimscan.core.summary_parts import LINEAR_ENCODER
 from dimscan.methods.kernel.base import ENOUGH
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.network.jobs import (

@@ -12,21 +12,27 @@ from dimscan.core.evaluation import Measurements, by_rank
 from dimscan.core.folding import HOPELESSLY_TORN, torn_share_of
 from dimscan.core.method import Evaluator, to_stored
 from dimscan.core.problem import Problem
-from dimscan.methods import curved_variables
-from dimscan.methods.network import variables
-from dimscan.methods.network.engine import starts, truncation
+from dimscan.methods import variables
+from dimscan.methods import variables as curved_variables
+from dimscan.methods.network.engine import truncation
+from dimscan.methods.network.engine import truncation as starts
+from dimscan.methods.network.engine.loop import DeviceRows
 from dimscan.methods.network.engine.network import Network
-from dimscan.methods.network.engine.sampling import DeviceRows
-from dimscan.methods.network.engine.training import Training, TrainingTask
-from dimscan.methods.network.engine.worker import Finish, Trainer, generator_for
+from dimscan.methods.network.engine.training import (
+    Finish,
+    Trainer,
+    Training,
+    TrainingTask,
+    generator_for,
+)
 from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
 from dimscan.methods.network.schedules import Schedule
 from dimscan.models.base import Model, ResidualPCA
 from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.isomap import unrolled
-from dimscan.numerics.linear_vae import total_rate
+from dimscan.numerics.neighbours import unrolled
 from dimscan.numerics.rows import Rows
+from dimscan.numerics.vae import total_rate
 
 _MONITOR_ROWS, _BASIS_ROWS = 8192, 16_384
 _LANDMARKS, _WARM_START_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks

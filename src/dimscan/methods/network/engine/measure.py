@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from dimscan.methods.network.engine.loop import draw_noise, key_of
 from dimscan.methods.network.engine.network import (
     Network,
     decode,
@@ -18,10 +19,9 @@ from dimscan.methods.network.engine.network import (
     sampled_objective,
     transposed,
 )
-from dimscan.methods.network.engine.sampling import draw_noise, key_of
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.numerics.posterior import Moments
 from dimscan.numerics.rows import Rows
+from dimscan.numerics.vae import Moments
 
 # Rows go through in blocks of one shape, so each function compiles once for every split, and the
 # blocks are added up in float64. On a CPU, a block's activations stay in the core's cache.

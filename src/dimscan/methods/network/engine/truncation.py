@@ -4,7 +4,8 @@ With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gi
 model. With one K it serves that rank. The two share one compilation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from dimscan.methods.network.engine import loop
+from dimscan.methods.network.engine.loop import DeviceRows, draw_noise
 from dimscan.methods.network.engine.network import (
     Network,
     encode,
@@ -21,11 +23,11 @@ from dimscan.methods.network.engine.network import (
     row_error,
     transposed,
 )
-from dimscan.methods.network.engine.sampling import DeviceRows, draw_noise
 from dimscan.methods.network.engine.training import TrainingTask
-from dimscan.methods.network.jobs import RELATIVE_BETA, Regularisation
+from dimscan.methods.network.jobs import RELATIVE_BETA, Regularisation, Shape
 from dimscan.methods.network.schedules import BATCH, Schedule
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.pca import Components
 
 # A row with more than ten times the usual error counts by its logarithm. A few such rows would
 # otherwise steer each update; on WorldClim this lowers the plain squared error on validation.
@@ -34,6 +36,8 @@ _MEMORY = 0.98  # of each rank's running error
 LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
 _PULL = 5.0  # toward a warm start's codes, against a distortion term of about ½
 _SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the linear model
+
+WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
 def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
@@ -160,3 +164,50 @@ def _slopes(
         network, batch, options, state.carried, hyperparameters.beta
     )
     return gradients, usual
+
+
+def initialise(
+    pca: Components,
+    input_scale: FloatArray,
+    shape: Shape,
+    weights: FloatArray,
+    linear: bool,
+    rng: np.random.Generator,
+) -> Network:
+    """A network whose linear paths give these variables, or else a random one without them.
+
+    `weights` is (leading components, variables), of variables that are uncorrelated.
+    """
+    inputs, latents, rank = len(input_scale), shape.latents, weights.shape[1]
+
+    encoder = random_half(inputs, shape, 2 * latents, linear, rng)
+    decoder = random_half(latents, shape, inputs, linear, rng)
+    least = LEAST_ERROR * pca.variances.sum()
+    variances, axes = pca.variances[: len(weights)] + least, pca.axes[: len(weights)]
+    weights = weights / np.sqrt(variances @ weights**2 + least**2)
+    patterns = weights.T * variances @ axes
+    # Start each posterior where PCA's would settle, or its noise would hide the small errors.
+    settled = RELATIVE_BETA * (pca.variances[rank:].sum() + least) / (squares(patterns) + least)
+    encoder[-1][:, latents:] = 0
+    encoder[-1][-1, latents : latents + rank] = np.log(np.minimum(settled, WIDEST_START))
+    skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
+    if linear:
+        skip[0][:, :rank], skip[1][:rank] = input_scale[:, None] * axes.T @ weights, patterns
+    return on_device(encoder, decoder, skip)
+
+
+def random_half(
+    first: int, shape: Shape, last: int, silent: bool, rng: np.random.Generator
+) -> list[FloatArray]:
+    """The layers of an encoder or a decoder. A `silent` one starts with outputs of 0."""
+    gains = [*[1.0, *[1.4] * shape.depth][: shape.depth], 0.0 if silent else 0.5]
+    sizes = pairwise([first, *[shape.width] * shape.depth, last])
+    return [
+        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
+        for gain, (rows, columns) in zip(gains, sizes, strict=True)
+    ]
+
+
+def on_device(*parts: Sequence[FloatArray]) -> Network:
+    encoder, decoder, skip = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
+    return Network(encoder, decoder, skip)

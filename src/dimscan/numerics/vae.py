@@ -1,8 +1,9 @@
-"""Order parameters of the latent coordinates, and the rankings that they give."""
+"""A VAE's posterior statistics, and their closed forms for a linear one."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.settings import Ranking
@@ -16,6 +17,8 @@ _ACTIVE_ABOVE: dict[Ranking, float] = {
     "rate": -0.5 * np.log(1 - ACTIVE_SIGNAL_FRACTION),
     "log-variance": -np.log(1 - ACTIVE_SIGNAL_FRACTION),
 }
+
+_LEAST_TEMPERATURE = 1e-14  # float32 resolves no finer, and an exact fit has no finite rate
 
 
 class Moments(NamedTuple):
@@ -68,3 +71,23 @@ def concordance(scores: FloatArray) -> float:
     """Kendall's τ between a descending order and the scores listed in it; NaN below two."""
     earlier, later = np.triu_indices(len(scores), k=1)
     return float(np.sign(scores[earlier] - scores[later]).mean()) if earlier.size else np.nan
+
+
+def posterior(temperature: ArrayLike, weight: ArrayLike) -> Moments:
+    """σ² = T/t, μ² = M² = 1 − T/t and R = ½ ln(t/T) while active; the prior otherwise."""
+    variance = np.divide(temperature, np.maximum(weight, temperature))
+    return Moments(1 - variance, variance, np.log(variance), -0.5 * np.log(variance))
+
+
+def pruned_distortion(temperature: float, weights: FloatArray) -> FloatArray:
+    """D_K / V for K = 0 … modes. At its posterior mean a kept active mode leaves T²/t."""
+    left = weights * posterior(temperature, weights).variance ** 2
+    kept = np.append(0, np.cumsum(left))
+    pruned = np.append(np.cumsum(weights[::-1])[::-1], 0)
+    return np.asarray(kept + pruned)
+
+
+def total_rate(weights: FloatArray, temperatures: FloatArray) -> FloatArray:
+    """The rate in nats of the first K modes at the K-th temperature, for K = 1 … modes."""
+    lowest = np.maximum(temperatures, _LEAST_TEMPERATURE)[:, None]
+    return np.asarray(np.tril(posterior(lowest, weights).rate).sum(axis=1))

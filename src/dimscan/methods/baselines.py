@@ -1,25 +1,77 @@
-"""The linear predictors: one of reduced rank at each K, and one on the first K components."""
+"""The linear models to beat: PCA for a reconstruction, and regressions for a prediction."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dimscan.core.cache import StoredModel
-from dimscan.core.curve import LINEAR, PCA
 from dimscan.core.data import Basis
-from dimscan.core.linear_fits import LineSolver
+from dimscan.core.evaluation import Measurements
+from dimscan.core.folding import PERTURBATION
 from dimscan.core.method import CurveModels, InProcessMethod, Job
-from dimscan.core.problem import Problem
+from dimscan.core.problem import LineSolver, Problem
 from dimscan.core.search import Search
+from dimscan.core.summary_parts import LINEAR, PCA
 from dimscan.errors import InputError
-from dimscan.methods.network.jobs import MOST_LATENTS
+from dimscan.methods.network.jobs import MOST_LATENTS, RELATIVE_BETA
 from dimscan.models.base import Model, Pair
-from dimscan.models.linear import ReducedRank
+from dimscan.models.linear import ReducedRank, pca_model
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.regression import Line, modes
 from dimscan.numerics.threads import one_thread
+from dimscan.numerics.vae import total_rate
+
+
+class PCAMethod(InProcessMethod):
+    name, label, role = PCA, "PCA", "baseline"
+    by_least_squares = False  # the problem calibrates it, once for all who compare with it
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return not problem.predicts
+
+    @property
+    def stores_models(self) -> bool:
+        """Its axes are in the basis, but not its calibration."""
+        return self.problem.distortion.has_shares
+
+    def curves(self) -> list[CurveModels]:
+        """With categories, it is the factor analysis of mixed data."""
+        name = self.basis.scaler.transforms.baseline
+        return [each._replace(label=name[0].upper() + name[1:]) for each in super().curves()]
+
+    def rounds(self) -> Iterator[list[Job]]:
+        yield [Job(PCA, range(self.problem.highest_rank + 1))]
+
+    def train(self, job: Job) -> Model:
+        return self.problem.baseline
+
+    def measure(self, model: Model, job: Job) -> Measurements:
+        """With a network's other measurements, from their closed forms."""
+        unfolded = dict.fromkeys(("torn", "kept_gain"), np.zeros(len(job.ranks)))
+        found = super().measure(model, job) | unfolded
+        if self.problem.distortion.has_shares:
+            return found
+        test, weights = found["distortion"], self.problem.pca.variances / self.problem.variance
+        return found | {
+            "perturbed_distortion": test + PERTURBATION**2 * (test[0] - test),
+            "rate": np.append(0, total_rate(weights, RELATIVE_BETA * test[1:])),
+        }
+
+    def fit(self, job: Job) -> StoredModel:
+        stored = super().fit(job)
+        return replace(
+            stored, weights={n: each for n, each in stored.weights.items() if n != "axes"}
+        )
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return {"start": PCA}
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        return pca_model(basis.pca_axes)
 
 
 class _OnScores(InProcessMethod):

@@ -1,8 +1,6 @@
-"""Points that lie among the rows and are none of them, so that a model can be shared.
+"""Nearest rows: centres that are means of several, and Isomap."""
 
-Each is the mean of at least three different rows, and no row is in two means. No sum of the
-centres then gives a row back. This is microaggregation (Domingo-Ferrer and Mateo-Sanz 2002).
-"""
+import warnings
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +12,8 @@ _STEPS = 2  # of k-means, which spread the centres more evenly than the rows
 # Means lie well within the rows, so a decoder's other centres are scattered to reach the edges.
 _OF_MEANS, _SCATTER = 0.8, 5.0  # of the centres; times a cell's radius
 _BLOCK = 256  # rows, whose distances then stay in the cache
+
+_NEIGHBOURS = 8  # more would cut across the gaps of a tight roll
 
 
 def centres_near(seeds: FloatArray, rows: FloatArray, rng: np.random.Generator) -> FloatArray:
@@ -68,3 +68,26 @@ def _evenly(points: FloatArray, count: int) -> FloatArray:
 def _means(rows: FloatArray, cells: IntArray) -> FloatArray:
     shares = (1 / np.bincount(cells)[cells]).astype(rows.dtype)
     return np.asarray(csr_array((shares, (cells, np.arange(len(rows))))) @ rows)
+
+
+def unrolled(rows: FloatArray, dimensions: int) -> FloatArray:
+    """Isomap's coordinates (Tenenbaum et al. 2000), each of variance 1, (rows, dimensions).
+
+    Training from PCA or at random often leaves a twist in a sheet, which no small step undoes.
+    Distances along the sheet have no twist.
+    """
+    from sklearn.manifold import Isomap
+
+    distinct, places = np.unique(rows.astype(np.float64), axis=0, return_inverse=True)
+    neighbours = min(_NEIGHBOURS, len(distinct) - 1)
+    # The dense solver, because the other starts at random.
+    isomap = Isomap(n_neighbors=neighbours, n_components=dimensions, eigen_solver="dense")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of separate clusters, which it joins up
+        try:
+            coordinates = isomap.fit_transform(distinct)[places]
+        except ValueError:  # the distances fit no flat map of this many dimensions
+            coordinates = rows[:, :dimensions]
+    coordinates = np.pad(coordinates, ((0, 0), (0, dimensions - coordinates.shape[1])))
+    spread = coordinates.std(axis=0)
+    return np.asarray(coordinates / np.where(spread > 0, spread, 1))

@@ -1,0 +1,218 @@
+"""Which variables a user gets: their basis, order, scale and sign.
+
+Any mixture of a model's variables rebuilds alike, but few of those repeat. Weights are (the leading
+scores, variables), `axes` is (scores, features), and `rows` have any targets as their last columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from dimscan.columns.distortion import Distortion
+from dimscan.methods.kernel.ridge import Sample
+from dimscan.models.base import LEAST_SPREAD, Model
+from dimscan.models.kernel import KernelDecoder
+from dimscan.models.networks import NetworkVariables
+from dimscan.models.projected import Projected
+from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.pca import Components, covariance_signs, principal_components
+from dimscan.numerics.repeatability import covariance_of
+from dimscan.numerics.rows import Rows
+
+_SLOPE_ROWS, _STEP = 500, 0.05
+_ALIKE = 0.5  # the correlation from which a variable takes its sign from its component
+
+MOST_STEPS = 4  # of a projection; more gain under 1%
+_AS_GOOD = 1.015  # each step takes as long as the encoder and the decoder together
+
+_Mixed = TypeVar("_Mixed", NetworkVariables, Projected)
+
+
+def nearest_to_components(
+    weights: FloatArray, covariance: FloatArray, axes: FloatArray
+) -> FloatArray:
+    """Uncorrelated and of variance 1, and turned toward the principal components."""
+    white = _whitened(weights, covariance)
+    return white @ turn_to_components(white.T @ covariance, covariance, axes)
+
+
+def turn_to_components(
+    patterns: FloatArray, covariance: FloatArray, axes: FloatArray
+) -> FloatArray:
+    """What rotates whitened variables so that the K-th is most like the K-th component.
+
+    `patterns`, (variables, scores), are their covariances with the scores.
+    That is an orthogonal Procrustes problem. Ordering them by their own patterns, or by their
+    utilities, lets two that are about as large swap or mix from one sample to the next.
+
+    A component that is only the bend of an earlier one, as in a horseshoe, is like none of them.
+    Noise would then set the sign of the variable in its place, so that one gets its own.
+    """
+    variances, components = (
+        each[..., ::-1][..., : len(patterns)] for each in np.linalg.eigh(covariance)
+    )
+    moments = patterns @ (components * _signs(components.T @ covariance, axes))
+    left, _, right = np.linalg.svd(moments)
+    turn = left @ right
+    alike = np.sum(turn * moments, axis=0) ** 2 >= _ALIKE**2 * variances
+    return np.asarray(turn * np.where(alike, 1, _signs(turn.T @ patterns, axes)))
+
+
+def merged(
+    each_rank: Sequence[FloatArray], covariance: FloatArray, pull: float, axes: FloatArray
+) -> FloatArray:
+    """One series, whose first K are most like the weights of rank K.
+
+    It is their flag mean (Draper et al. 2014): a direction that more ranks hold comes earlier.
+    PCA's ranks count `pull` times.
+    """
+    count = len(covariance)
+    lower = _cholesky(covariance)
+    held = pull * np.diag(np.arange(count, 0.0, -1))
+    for weights in each_rank:
+        span = np.linalg.qr(lower[: len(weights)].T @ weights)[0]
+        held += span @ span.T
+    series = np.linalg.solve(lower.T, np.linalg.eigh(held)[1][:, ::-1])
+    return np.asarray(series * _signs(series.T @ covariance, axes))
+
+
+def steepest_first(
+    weights: FloatArray, decoder: KernelDecoder, rows: Sample, axes: FloatArray
+) -> FloatArray:
+    """Uncorrelated and of variance 1, in the order of the mean squared slope of the prediction."""
+    covariance = covariance_of(rows.inputs, rows.weights)
+    white = _whitened(weights, covariance)
+    some = rows.drawn(_SLOPE_ROWS, np.random.default_rng(0))
+    points, roots = some.inputs[:, : len(weights)] @ weights, np.sqrt(some.weights)[:, None]
+    steps = _STEP * np.linalg.lstsq(white, weights)[0]
+    slopes = np.array(
+        [(roots * (decoder.decode(points + s) - decoder.decode(points - s))).ravel() for s in steps]
+    )
+    turned = white @ np.linalg.eigh(slopes @ slopes.T)[1][:, ::-1]
+    return np.asarray(turned * _signs(turned.T @ covariance, axes))
+
+
+def after(
+    own: FloatArray, residuals: FloatArray, count: int, rows: Sample, axes: FloatArray
+) -> FloatArray:
+    """Further variables along the residual's axes, each uncorrelated with all before it."""
+    covariance = covariance_of(rows.inputs, rows.weights)
+    directions = np.linalg.eigh(residuals.T * rows.weights @ residuals)[1][:, ::-1][:, :count]
+    every = np.hstack([own, directions])
+    lower = _cholesky(every.T @ covariance @ every)
+    later = np.linalg.solve(lower, every.T).T[:, own.shape[1] :]
+    return np.asarray(later * _signs(later.T @ covariance, axes))
+
+
+def _cholesky(covariance: FloatArray) -> FloatArray:
+    """With a diagonal that rounding cannot undercut."""
+    return np.linalg.cholesky(covariance + np.diag(1e-12 * np.diag(covariance) + LEAST_SPREAD**2))
+
+
+def _whitened(weights: FloatArray, covariance: FloatArray) -> FloatArray:
+    variances, vectors = np.linalg.eigh(weights.T @ covariance @ weights)
+    return np.asarray(weights @ vectors / np.sqrt(np.maximum(variances, LEAST_SPREAD**2)))
+
+
+def _signs(patterns: FloatArray, axes: FloatArray) -> FloatArray:
+    """So that each rises with the features, on balance.
+
+    Any rule has a boundary, near which another sample flips the sign, and a plain sum's is the
+    shortest. The signed squares decide where that sum is 0, as it is for shares of a whole.
+    """
+    patterns = patterns @ axes[: patterns.shape[1]]
+    sizes = np.linalg.norm(patterns, axis=1, keepdims=True)
+    return np.where(np.sum(patterns * (sizes + np.abs(patterns)), axis=1) < 0, -1.0, 1.0)
+
+
+def projected(
+    model: Model, rank: int, rows: Rows, checked: Rows, pca: Components, on: FloatArray | None
+) -> Projected:
+    """In the fewest steps that are as good as any on the `checked` rows."""
+    full, (values, weights) = Projected.onto(model, rank, checked.values, MOST_STEPS), checked
+
+    def error(steps: int) -> float:
+        codes = replace(full, steps=steps).encode(values, rank)
+        return float(weights @ squares(values - full.decode(codes)))
+
+    limit = _AS_GOOD * error(MOST_STEPS)
+    steps = next((each for each in range(1, MOST_STEPS) if error(each) <= limit), MOST_STEPS)
+    return like_components(replace(full, steps=steps), rows, pca, on)
+
+
+def like_components(model: _Mixed, rows: Rows, pca: Components, on: FloatArray | None) -> _Mixed:
+    """In the basis of the linear variables, which repeats. The model must not be mixed yet.
+
+    `on` is (inputs, features), if the rows are scores and not the features themselves.
+    """
+    centre, whiten, weighted = whitening(model.encode(rows.values, len(model.mix)), rows.weights)
+    patterns = weighted.T @ rows.values @ pca.axes.T
+    features = pca.axes if on is None else pca.axes @ on
+    turn = turn_to_components(patterns, np.diag(pca.variances), features)
+    return replace(model, centre=centre, mix=whiten @ turn)
+
+
+def whitening(codes: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The codes' mean, what then whitens them, and the whitened codes times their rows' weights."""
+    centre = weights @ codes
+    variances, axes = principal_components(codes - centre, weights)
+    whiten = axes.T / np.maximum(np.sqrt(variances), LEAST_SPREAD)
+    return centre, whiten, weights[:, None] * (codes - centre) @ whiten
+
+
+def standardised(model: NetworkVariables, rows: Rows) -> NetworkVariables:
+    """Mean 0 and variance 1 for each variable of a plain model."""
+    codes = model.encode(rows.values, model.rank)
+    centre = rows.weights @ codes
+    spread = np.sqrt(rows.weights @ (codes - centre) ** 2)
+    return replace(model, centre=centre, mix=np.diag(1 / np.maximum(spread, LEAST_SPREAD)))
+
+
+def principal(model: NetworkVariables, rows: Rows, distortion: Distortion) -> NetworkVariables:
+    """A predictor's uncorrelated variables of variance 1, from a plain model.
+
+    Training at one rank leaves the latents' basis free. This picks the one in which they explain
+    orthogonal patterns of the outputs, which for a linear network is PCA's.
+    """
+    codes, observed = model.encode(rows.values, model.rank), _observed(model, rows)
+    centre, whiten, weighted = whitening(codes, rows.weights)
+    model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(weighted.T @ observed)[0])
+    codes = model.encode(rows.values, model.rank)
+    without = [
+        rows.weights @ distortion.by_row(observed, model.decode(codes * others))
+        for others in 1 - np.eye(model.rank)
+    ]
+    return replace(model, mix=model.mix[:, np.argsort(without)[::-1]])
+
+
+def most_predictive_first(
+    model: NetworkVariables, rows: Rows, distortion: Distortion
+) -> NetworkVariables:
+    """A predictor's variables, sorted by how much of the targets each one explains alone.
+
+    What removing one adds says little here: a head that divides by it would blow up.
+    """
+    codes, root = model.encode(rows.values, model.rank), np.sqrt(rows.weights)[:, None]
+    wanted = root * _observed(model, rows)
+    left = []
+    for alone in np.eye(model.rank):
+        outputs = distortion.mean(model.decode(codes * alone))
+        design = root * np.column_stack([outputs, np.ones(len(codes))])
+        left.append(np.sum((wanted - design @ np.linalg.lstsq(design, wanted, 1e-4)[0]) ** 2))
+    return replace(model, mix=model.mix[:, np.argsort(left, kind="stable")])
+
+
+def signed(model: NetworkVariables, rows: Rows, on: FloatArray | None = None) -> NetworkVariables:
+    """Make each variable rise with the feature or target that it covaries with most.
+
+    `on` is (outputs, features), if the model's outputs are scores and not the features themselves.
+    """
+    codes = model.encode(rows.values, model.rank)
+    signs = covariance_signs(codes, _observed(model, rows), rows.weights, on)
+    return replace(model, mix=model.mix * signs)
+
+
+def _observed(model: NetworkVariables, rows: Rows) -> FloatArray:
+    return rows.values[:, -model.autoencoder.outputs :]
