@@ -101,6 +101,13 @@ _PARAMETERS = """
     device : {"auto", "cpu", "gpu"}
         "auto" takes this machine's GPU if it has one.
 """
+_ATTRIBUTES = """
+    components_ : array of shape (n_components_, n_features_in_), or None
+        The variables' weights in X's own units, if they are weighted sums of numbers.
+    summary_ : dict or None
+        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
+        held out: this is then None, the model is linear, and `error_` is that of the training rows.
+"""
 
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -153,13 +160,11 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.device = device
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """Its docstring gets the shared parameters, and a pickle calls it by its public name."""
+        """Its docstring gets the shared entries, and a pickle calls it by its public name."""
         super().__init_subclass__(**options)
-        if "{shared}" in (cls.__doc__ or ""):
-            cls.__doc__, cls.__module__ = (
-                str(cls.__doc__).replace("{shared}", _PARAMETERS.strip()),
-                "dimscan",
-            )
+        if "{shared}" in (text := cls.__doc__ or ""):
+            cls.__doc__ = text.format(shared=_PARAMETERS.strip(), attributes=_ATTRIBUTES.strip())
+            cls.__module__ = "dimscan"
 
     def __getstate__(self) -> dict[str, Any]:
         """With plain arrays in place of its model, so that only its own name is fixed."""
@@ -395,12 +400,8 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 f"{unplaced:,} row(s) {lack}, so their variables are missing{guess}."
             )
         if sample.seen:
-            rows = weighted(sample.finish()["values"])
-            scored = (
-                None if codec.targets else rows._replace(values=codec.scaler.apply(rows.values))
-            )
             check = Check(codec, names, self._fitted.promise, self._fitted.novelty, names)
-            check.report(rows, sample.seen, scored, InEstimator(), refuses=False)
+            check.report(weighted(sample.finish()["values"]), sample.seen, InEstimator())
         return np.vstack(results)
 
     def _settings(self) -> FitSettings:

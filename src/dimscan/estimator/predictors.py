@@ -80,7 +80,7 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     tolerance : float or str
         The share of the predictable squared error that may be left, as 0.01 or "1%". "auto"
         takes the fewest variables that predict as well as any.
-    encoder : {"network", "linear", "columns"}
+    encoder : {{"network", "linear", "columns"}}
         "linear" makes each variable a weighted sum of the features. "columns" makes each one of
         the features, and `get_support` then says which.
     {shared}
@@ -89,13 +89,9 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     ----------
     n_components_ : int
         The number of variables. It is 0, with a warning, if nothing predicts y.
-    components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, over that of predicting with no variable.
-    summary_ : dict or None
-        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
-        held out: this is then None, the model is linear, and `error_` is that of the training rows.
+    {attributes}
     """
 
     def _checked(self, y: ArrayLike) -> NDArray[Any]:
@@ -129,7 +125,7 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     tolerance : float or str
         The share of the predictable cross-entropy that may be left, as 0.01 or "1%". "auto"
         takes the fewest variables that predict as well as any.
-    encoder : {"network", "linear", "columns"}
+    encoder : {{"network", "linear", "columns"}}
         "linear" makes each variable a weighted sum of the features. "columns" makes each one of
         the features, and `get_support` then says which.
     {shared}
@@ -140,13 +136,9 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         The labels, in the order of the columns of `predict_proba`.
     n_components_ : int
         The number of variables. It is 0, with a warning, if nothing predicts y.
-    components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, over that of predicting with no variable.
-    summary_ : dict or None
-        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
-        held out: this is then None, the model is linear, and `error_` is that of the training rows.
+    {attributes}
     """
 
     def _checked(self, y: ArrayLike) -> NDArray[Any]:

@@ -32,7 +32,7 @@ class EffectiveVariables(Estimator):
     tolerance : float or str
         The share of the variance that may be lost, as 0.01 or "1%". "auto" takes the signal
         count: the variables that the columns share, and at least one.
-    encoder : {"network", "linear", "columns", "pca"}
+    encoder : {{"network", "linear", "columns", "pca"}}
         "network" takes the best of all kinds. "linear" makes each variable a weighted sum of the
         features. "columns" makes each one of the features, and `get_support` then says which.
     dispersion : float or "auto", optional
@@ -44,14 +44,9 @@ class EffectiveVariables(Estimator):
     n_components_ : int
         The number of variables. If the tolerance is out of reach, a warning says so and this is
         the number with the least error.
-    components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums of numbers.
     error_ : float
         Their error on held-out rows, as a share of the variance.
-    summary_ : dict or None
-        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
-        held out: this is then None, the model is linear, and `error_` is that of the training
-        rows.
+    {attributes}
     """
 
     def __init__(

@@ -34,9 +34,9 @@ class Codes(NamedTuple):
     columns: list[int]  # in the source, one for each variable
 
 
-def codes_in(run: Result, source: Source, encoder: VariableKind | None, request: Request) -> Codes:
+def codes_in(run: Result, source: Source, request: Request) -> Codes:
     """Their record says which model it was. Without one, their names and number must leave one."""
-    readings, set_aside = _readings_by_age(run, source, encoder)
+    readings, set_aside = _readings_by_age(run, source, request.encoder)
     record = read_record(source.files[0]) if source.files and not source.origin else None
     if origin := source.origin or (record and record.origin):
         found = _made_by(origin, [*readings, *set_aside], source, record)

@@ -285,9 +285,7 @@ class Imputation:
         novelty = result.novelty(range(len(names)))
         check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, names)
         sample = weighted(self._survey.sample)
-        scored = Rows(codec.scaler.apply(sample.values), sample.weights)
-        rows, warnings = self._survey.rows, _WarningsOf(self._progress)
-        check.report(sample, rows, scored, warnings, refuses=not self._force)
+        check.report(sample, self._survey.rows, _WarningsOf(self._progress), not self._force)
 
 
 class _WarningsOf(Progress):

@@ -1,7 +1,7 @@
 """What a model's held-out error is worth on new rows, measured on a sample of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -86,12 +86,21 @@ class Check:
     read: Sequence[str]  # the features that `novelty` takes
 
     def report(
-        self, sample: Rows, total: int, scored: Rows | None, progress: Progress, refuses: bool
+        self,
+        sample: Rows,
+        total: int,
+        progress: Progress,
+        refuses: bool = False,
+        again: Callable[[], Rows | None] = lambda: None,
     ) -> None:
-        """`sample` has the features that were read, and `scored` all that the error takes.
+        """`sample` has the features that were read. If the error takes more, they are read `again`.
 
         If it `refuses`, variables that rebuild the rows worse than their mean does are an error.
         """
+        is_enough = self.read == self.features and not self.codec.targets
+        scored = (
+            sample._replace(values=self.codec.scaler.apply(sample.values)) if is_enough else again()
+        )
         sample = sample._replace(values=self.codec.filled(sample.values))
         with one_thread():
             error, novel = self._error(scored), self._novel_share(sample)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -106,35 +106,13 @@ class Run:
         Of counts, `depth` adds each row's total, with which `decode` gives counts again.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.
         """
-        request = Request(
-            options, progress, tolerance, rank, by_position, force, errors, novelty, depth
-        )
-        with self._encoded(data, output, request, self._result(encoder, nested)) as codes:
-            return returned(codes, output)
+        with self._encoded(data, output, Request.of(self.encode, locals(), **options)) as rows:
+            return returned(rows, output)
 
-    def encode_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        nested: bool = False,
-        encoder: VariableKind | None = None,
-        errors: bool = False,
-        novelty: bool = False,
-        depth: bool = False,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> int:
-        """As `encode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(
-            options, progress, tolerance, rank, by_position, force, errors, novelty, depth
-        )
-        with self._encoded(data, output, request, self._result(encoder, nested)) as codes:
-            return streamed(codes, output)
+    def encode_to(self, data: Data, output: PathLike, **options: Any) -> int:
+        """As `encode`, with its options, for data of any size: it writes, and counts the rows."""
+        with self._encoded(data, output, Request.of(self.encode, **options)) as rows:
+            return streamed(rows, output)
 
     def predict(
         self,
@@ -153,27 +131,13 @@ class Run:
 
         With no `tolerance` or `rank`, the variables are those of the report.
         """
-        request = Request(options, progress, tolerance, rank, by_position, novelty=novelty)
-        with self._predicted(data, output, request, encoder) as predictions:
-            return returned(predictions, output)
+        with self._predicted(data, output, Request.of(self.predict, locals(), **options)) as rows:
+            return returned(rows, output)
 
-    def predict_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        novelty: bool = False,
-        by_position: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FileKeywords],
-    ) -> int:
-        """As `predict`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(options, progress, tolerance, rank, by_position, novelty=novelty)
-        with self._predicted(data, output, request, encoder) as predictions:
-            return streamed(predictions, output)
+    def predict_to(self, data: Data, output: PathLike, **options: Any) -> int:
+        """As `predict`, with its options, for data of any size: it writes, and counts the rows."""
+        with self._predicted(data, output, Request.of(self.predict, **options)) as rows:
+            return streamed(rows, output)
 
     def decode(
         self,
@@ -195,25 +159,12 @@ class Run:
         expected counts if the codes have a total, or `depth` gives one or names its column.
         If codes have no record of their model and several could be meant, `model` names one.
         """
-        request = Request(options, progress, depth=depth, probabilities=probabilities, model=model)
-        with self._decoded(codes, output, request, encoder) as rows:
+        with self._decoded(codes, output, Request.of(self.decode, locals(), **options)) as rows:
             return returned(rows, output)
 
-    def decode_to(
-        self,
-        codes: Data,
-        output: PathLike,
-        *,
-        encoder: VariableKind | None = None,
-        probabilities: bool = False,
-        depth: float | str | None = None,
-        model: str | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[TableKeywords],
-    ) -> int:
-        """As `decode`, for data of any size: it streams to `output`, and counts the rows."""
-        request = Request(options, progress, depth=depth, probabilities=probabilities, model=model)
-        with self._decoded(codes, output, request, encoder) as rows:
+    def decode_to(self, codes: Data, output: PathLike, **options: Any) -> int:
+        """As `decode`, with its options, for data of any size: it writes, and counts the rows."""
+        with self._decoded(codes, output, Request.of(self.decode, **options)) as rows:
             return streamed(rows, output)
 
     def impute(
@@ -242,31 +193,12 @@ class Run:
 
         An object in memory comes back as one of its kind, and a file as a pandas frame.
         """
-        request = Request(options, progress, tolerance, rank, by_position, force=force)
-        files = output, marks, error_table, probabilities
-        with self._imputed(data, files, request, encoder) as found:
+        with self._imputed(data, output, Request.of(self.impute, locals(), **options)) as found:
             return returned(found.filled(), output)
 
-    def impute_to(
-        self,
-        data: Data,
-        output: PathLike,
-        *,
-        tolerance: float | str | None = None,
-        rank: int | None = None,
-        encoder: VariableKind | None = None,
-        marks: PathLike | None = None,
-        error_table: PathLike | None = None,
-        probabilities: PathLike | None = None,
-        by_position: bool = False,
-        force: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[FeatureKeywords],
-    ) -> pd.DataFrame:
-        """As `impute`, for data of any size: it streams to `output`, and returns the errors."""
-        request = Request(options, progress, tolerance, rank, by_position, force=force)
-        files = output, marks, error_table, probabilities
-        with self._imputed(data, files, request, encoder) as found:
+    def impute_to(self, data: Data, output: PathLike, **options: Any) -> pd.DataFrame:
+        """As `impute`, with its options, for data of any size: it writes, and gives the errors."""
+        with self._imputed(data, output, Request.of(self.impute, **options)) as found:
             streamed(found.filled(), output)
             return found.errors
 
@@ -286,8 +218,8 @@ class Run:
         `error` is a share of the feature's variance, and `rms_error` is in its `unit`. Of a
         category it is a share of the entropy, and there is an `accuracy`.
         """
-        request = Request(options, progress, tolerance, rank, by_position, force=True)
-        with self._imputed(data, (None,) * 4, request, encoder) as found:
+        request = Request.of(self.imputation_errors, locals(), **options)
+        with self._imputed(data, None, replace(request, force=True)) as found:
             return found.errors
 
     def export(
@@ -418,9 +350,8 @@ class Run:
         )
 
     @contextmanager
-    def _encoded(
-        self, data: Data, output: PathLike | None, request: Request, result: Result
-    ) -> Iterator[Output]:
+    def _encoded(self, data: Data, output: PathLike | None, request: Request) -> Iterator[Output]:
+        result = self._result(request.encoder, request.nested)
         rank = result.rank_for(request.tolerance, request.rank)
         kinds = {"nested": result.nested, "encoder": result.kind != self._summary.only_kind}
         added = {"errors": request.errors, "depth": bool(request.depth), "novelty": request.novelty}
@@ -429,16 +360,14 @@ class Run:
             yield stream.encode(result, rank, source, request)
 
     @contextmanager
-    def _predicted(
-        self, data: Data, output: PathLike | None, request: Request, encoder: VariableKind | None
-    ) -> Iterator[Output]:
+    def _predicted(self, data: Data, output: PathLike | None, request: Request) -> Iterator[Output]:
         if self._summary.task is None:
             raise InputError.of(
                 "{path} was made without a target, so it predicts nothing. Run dimscan fit with "
                 "{--target}; or for this run's variables, dimscan encode.",
                 path=self.path,
             )
-        result = self._result(encoder)
+        result = self._result(request.encoder)
         rank = result.rank_or_usual(request.tolerance, request.rank, least=0)
         _require_names(output, "misread", novelty=request.novelty)
         with self._features(data, request, output) as source:
@@ -446,15 +375,16 @@ class Run:
 
     @contextmanager
     def _imputed(
-        self,
-        data: Data,
-        files: tuple[PathLike | None, ...],
-        request: Request,
-        encoder: VariableKind | None,
+        self, data: Data, output: PathLike | None, request: Request
     ) -> Iterator[Imputation]:
-        """`files` are for the result, and for its marks, errors and probabilities, written here."""
+        """Any files of marks, errors and probabilities are written here."""
         ReadOptions.of(request.options, FeatureKeywords)
-        _, marks, error_table, probabilities = files
+        marks, error_table, probabilities = (
+            request.marks,
+            request.error_table,
+            request.probabilities,
+        )
+        files = output, marks, error_table, probabilities
         if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
             raise InputError.of(
                 "{--output}, {--marks}, {--error-table} and {--probabilities} each need a file of "
@@ -464,7 +394,7 @@ class Run:
             raise InputError.of(
                 "{name} is no name for {--error-table}. End it in .csv.", name=error_table
             )
-        result = self._result(encoder)
+        result = self._result(request.encoder)
         with self._features(data, request, *files) as source:
             found = Imputation(result, source, request)
             if probabilities:
@@ -478,14 +408,12 @@ class Run:
                 write_atomically(Path(error_table), as_csv(found.errors))
 
     @contextmanager
-    def _decoded(
-        self, codes: Data, output: PathLike | None, request: Request, encoder: VariableKind | None
-    ) -> Iterator[Output]:
+    def _decoded(self, codes: Data, output: PathLike | None, request: Request) -> Iterator[Output]:
         given = ReadOptions.of(request.options, TableKeywords)
         _require_names(output, "misread", probabilities=request.probabilities)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield decode.decode(codes_in(self._result(), source, encoder, request), source, request)
+            yield decode.decode(codes_in(self._result(), source, request), source, request)
 
     @contextmanager
     def _features(

@@ -1,11 +1,12 @@
 """A user's rows to variables, or on to targets, a block at a time."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,11 +25,11 @@ from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.names import Features, Numbered
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.rows import Rows, too_empty, weighted
+from dimscan.numerics.rows import too_empty, weighted
 from dimscan.progress import Progress
 from dimscan.read_options import PathLike
 from dimscan.run import new_rows
-from dimscan.settings import AUTO
+from dimscan.settings import AUTO, VariableKind
 from dimscan.wording import listed
 
 _CODES, _PREDICTIONS = ("Encoding", "codes"), ("Predicting", "predictions")
@@ -37,23 +38,33 @@ _OFFER = Message(" To use what they have, pass {--missing:keep}.")
 
 @dataclass(frozen=True)
 class Request:
-    """What a user asks of a run, besides the kind of variable. Each verb reads what it has."""
+    """What a user asks of a run. Each verb has keywords for some of this."""
 
     options: Mapping[str, Any]  # how to read the input
-    listener: Progress | None
+    progress: Progress
     tolerance: float | str | None = None  # as it was given
     rank: int | None = None
+    encoder: VariableKind | None = None
+    nested: bool = False
     by_position: bool = False
     force: bool = False  # whatever the error
     errors: bool = False
     novelty: bool = False
     depth: bool | float | str | None = None
-    probabilities: bool = False
     model: str | None = None
+    probabilities: Any = None  # whether `decode` adds them, or the file that `impute` puts them in
+    marks: PathLike | None = None
+    error_table: PathLike | None = None
 
-    @cached_property
-    def progress(self) -> Progress:
-        return self.listener or Progress()
+    @classmethod
+    def of(cls, verb: Callable[..., Any], named: Mapping[str, Any] = {}, /, **given: Any) -> Self:
+        """From a call's arguments. Those that are not this verb's own keywords say how to read."""
+        own = {*inspect.signature(verb).parameters} & {each.name for each in fields(cls)} - {
+            "options"
+        }
+        asked = {name: value for name, value in {**named, **given}.items() if name in own}
+        options = {name: value for name, value in given.items() if name not in own}
+        return cls(options, asked.pop("progress", None) or Progress(), **asked)
 
     def keeps_holes(self, summary: Summary) -> bool:
         asked = self.options.get("missing")
@@ -183,10 +194,8 @@ def _through(
             if codec.filler:
                 filled += int((complete & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
             is_empty = ~complete & np.isfinite(block.values.sum(axis=1)) & (kept is None)
-            incomplete, empty = (
-                incomplete + int((~complete & ~is_empty).sum()),
-                empty + int(is_empty.sum()),
-            )
+            incomplete += int((~complete & ~is_empty).sum())
+            empty += int(is_empty.sum())
             sample.add({"values": block.values, "index": block.index}, complete)
             if novelty and request.novelty:
                 values = np.hstack([values, novelty.of_rows(codec, block.values)])
@@ -214,18 +223,10 @@ def _through(
         if sample.seen:
             drawn = sample.finish()
             own = weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
-            if kept is None and not codec.targets:
-                scored: Rows | None = own._replace(values=codec.scaler.apply(own.values))
-            else:
-                scored = new_rows.read_again(source, measured, codec)
             check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, features)
-            check.report(
-                own,
-                sample.seen,
-                scored,
-                progress,
-                refuses=not (request.force or request.errors or request.novelty),
-            )
+            refuses = not (request.force or request.errors or request.novelty)
+            again = partial(new_rows.read_again, source, measured, codec)
+            check.report(own, sample.seen, progress, refuses, again)
 
     result.announce(codec.rank, progress, request.tolerance)
     return ComputedRows(blocks(), carry, features if request.novelty else ())
@@ -282,11 +283,11 @@ def rows_of(
     keeps_holes: bool = False,
 ) -> Iterator[Block]:
     """All rows; but of a raster, unless it `keeps_holes`, only the cells that every layer has."""
-    rows = partial = 0
+    rows = lacking = 0
     for block in with_progress(feature_blocks(source, chosen, carry), label, progress):
         if not (source.keeps_incomplete_rows or keeps_holes):
             complete = ~np.isnan(block.values).any(axis=1)
-            partial += int((~complete).sum())
+            lacking += int((~complete).sum())
             block = Block(block.values[complete], block.index[complete])
         if len(block.index):
             rows += len(block.index)
@@ -297,8 +298,8 @@ def rows_of(
         )
     for warning in source.warnings:
         progress.warning(warning)
-    if partial:
-        lack = f"{partial:,} cell(s) lack some layer, and have no value in the result."
+    if lacking:
+        lack = f"{lacking:,} cell(s) lack some layer, and have no value in the result."
         progress.warning(lack if label == "Decoding" else lack + _OFFER)
 
 
