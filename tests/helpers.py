@@ -257,3 +257,9 @@ def core_fit(data, cache=None, **settings):
         data = split_of(data, standardise=goal.settings.scale == "standard")
     with executors_for(Compute().for_effort(goal.settings.effort), Recorder()) as executors:
         return core.fit(data, goal, cache=cache, executors=executors, progress=Recorder())
+
+
+def files_in(folder):
+    """The bytes of each file below it, by name."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".dimscan-lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

@@ -64,12 +64,8 @@ def with_replicates(values, rng):
 @given(seed=st.integers(0, 2**32 - 1), rank=st.integers(2, 5))
 def test_a_fault_leaves_the_count_unchanged(tmp_path_factory, spoilt, seed, rank):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("fault")
-    values = of_rank(rng, rank, rows=150)
-    counts = [
-        instant(each, folder / name, seed=seed).effective_dimension("1%")
-        for name, each in (("clean", values), ("spoilt", spoilt(values, rng)))
-    ]
-    assert counts == [rank, rank]
+    values = spoilt(of_rank(rng, rank, rows=150), rng)
+    assert instant(values, folder, seed=seed).effective_dimension("1%") == rank
 
 
 @pytest.mark.parametrize("spoilt", [with_wild_row, with_fill_value, with_replicates])

@@ -10,7 +10,7 @@ import golden_cases as cases
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import Recorder, refused
+from helpers import Recorder, files_in, refused
 
 import dimscan
 from dimscan.numerics.arrays import plain
@@ -76,10 +76,6 @@ def without_noise_verdict(summary):
     findings = [each for each in summary.get("findings", ()) if "noise" not in each]
     diagnostics = summary["diagnostics"] | {"noise_after": None}
     return summary | {"findings": findings, "diagnostics": diagnostics}
-
-
-def models_in(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("fits/*")}
 
 
 @for_each("runs")
@@ -168,11 +164,12 @@ def test_repeating_a_runs_command_trains_nothing_and_keeps_its_answer(release, n
             verb(table, folder, **options)
         options = options | {"missing": "drop", "outliers": "keep", "nodata": "none"}
     run = verb(table, folder, report=False, progress=Recorder(), **options)
-    assert models_in(folder) == models_in(stored.path)
-    wanted = without_noise_verdict(stored.summary)
-    if name == "faults":  # which are worded anew
-        wanted = {key: x for key, x in wanted.items() if key not in ("warnings", "caveats")}
-    assert_holds(without_noise_verdict(run.summary), wanted)
+    assert files_in(folder / "fits") == files_in(stored.path / "fits")
+    if verb is dimscan.fit:  # which is returned as it is, where a scan is summarised anew
+        assert files_in(folder) == files_in(stored.path)
+        assert run.summary == stored.summary
+        return
+    assert_holds(without_noise_verdict(run.summary), without_noise_verdict(stored.summary))
     for variable, values in stored.observables.variables.items():
         if values.dtype.kind == "f":
             np.testing.assert_allclose(run.observables[variable], values, **CLOSE, err_msg=variable)

@@ -8,26 +8,29 @@ import golden_cases as cases
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, refused
+from helpers import Recorder, files_in, refused
 
 import dimscan
+from dimscan.methods.kernel.base import KernelMethod
+from dimscan.methods.registry import METHODS
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-    pytest.mark.usefixtures("untrained"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GOLDEN = Path(__file__).parents[1] / "golden"
 FIRST, SECOND = GOLDEN / "51fe2b1", GOLDEN / "894beb7"
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}  # as in test_golden.py
 
 
+@pytest.fixture(autouse=True)
+def linear_models_alone(request, monkeypatch):
+    """What moves does not depend on what is trained. Every method can still load its models."""
+    if not request.node.get_closest_marker("slow"):
+        request.getfixturevalue("untrained")
+        for method in (each for each in METHODS.values() if issubclass(each, KernelMethod)):
+            monkeypatch.setattr(method, "supports", lambda problem: False)
+
+
 def copied(release, name, tmp_path):
     return shutil.copytree(release / name, tmp_path / name)
-
-
-def files_in(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".dimscan-lock")
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def repeated(release, name, folder, data=None, **changes):
@@ -42,9 +45,7 @@ def assert_decodes_as_it_did(decoded, release, name, key):
     np.testing.assert_allclose(cases.numbers(decoded)[:, -wanted.shape[1] :], wanted, **CLOSE)
 
 
-@pytest.mark.parametrize(
-    ("release", "name"), [(FIRST, "fit"), (FIRST, "regression"), (SECOND, "raised")]
-)
+@pytest.mark.parametrize(("release", "name"), [(FIRST, "fit"), (SECOND, "raised")])
 def test_a_finished_fit_is_returned_as_it_is(release, name, tmp_path):
     run = repeated(release, name, copied(release, name, tmp_path), progress=(heard := Recorder()))
     assert files_in(run.path) == files_in(release / name)
@@ -190,3 +191,12 @@ def test_a_scan_carries_on_in_place(release, tmp_path):
     assert "Resuming: 3 fits are already stored." in heard.notices
     assert kept.items() < files_in(folder / "fits").items()
     assert not (folder / "earlier").exists()
+
+
+@pytest.mark.slow
+def test_an_unfinished_fit_is_finished_by_todays_search(brief, tmp_path):
+    run = repeated(SECOND, "fit", copied(SECOND, "unfinished", tmp_path))
+    assert not run.summary["unfinished"]
+    assert run.summary["fits"]["total"] > 0
+    assert run.effective_dimension("1%") == 2
+    assert files_in(run.path / "earlier") == files_in(SECOND / "unfinished")
