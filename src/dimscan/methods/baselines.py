@@ -62,9 +62,8 @@ class PCAMethod(InProcessMethod):
 
     def fit(self, job: Job) -> StoredModel:
         stored = super().fit(job)
-        return replace(
-            stored, weights={n: each for n, each in stored.weights.items() if n != "axes"}
-        )
+        weights = {name: each for name, each in stored.weights.items() if name != "axes"}
+        return replace(stored, weights=weights)
 
     def facts(self, job: Job) -> dict[str, Any]:
         return {"start": PCA}
@@ -100,7 +99,7 @@ class RegressionMethod(_OnScores):
     def train(self, job: Job) -> Model:
         line, penalty, _ = self.problem.linear_fits
         with one_thread():
-            return at_rank(self.problem, self._solver, line, penalty, job.ranks[0])
+            return _at_rank(self.problem, self._solver, line, penalty, job.ranks[0])
 
     def facts(self, job: Job) -> dict[str, Any]:
         return super().facts(job) | {"penalty": self.problem.linear_fits.penalty}
@@ -157,7 +156,7 @@ class ComponentRegressionMethod(_OnScores):
         return [CurveModels(PCA, "PCA", [self.board[PCA]] * (self.problem.inputs + 1))]
 
 
-def at_rank(scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int) -> Model:
+def _at_rank(scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int) -> Model:
     """The best model of this rank, from the best `line` of any."""
     line = line if rank else solver.null
     line = line.widened(max(rank, len(line.slopes), 1))

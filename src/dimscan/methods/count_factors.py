@@ -18,7 +18,7 @@ from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.methods.variables import nearest_to_components
 from dimscan.models.base import Model
 from dimscan.models.kernel import CountFactors, KernelDecoder
-from dimscan.numerics import glm_pca as count_factors
+from dimscan.numerics import glm_pca
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.glm_pca import Counted, Factors
 from dimscan.numerics.repeatability import covariance_of
@@ -64,10 +64,8 @@ class CountFactorsMethod(InProcessMethod):
 
     def train(self, job: Job) -> Model:
         (codes, loadings), own = self._factors[rank := job.ranks[0]], np.eye(rank)
-        no_centres = np.zeros((0, rank), np.float32)
-        straight = CountFactors(
-            self._loss, loadings, own, KernelDecoder(own, no_centres, loadings[:0], loadings)
-        )
+        line = KernelDecoder(own, np.zeros((0, rank), np.float32), loadings[:0], loadings)
+        straight = CountFactors(self._loss, loadings, own, line)
         if rank >= len(self._spreads):
             return Model.of(straight)
         held = self._held_out_codes(loadings)
@@ -102,19 +100,13 @@ class CountFactorsMethod(InProcessMethod):
 
     def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
         """Least squares predicts the rich factors, and their loadings are fitted again to that."""
-        train, validation = (
-            s._replace(inputs=x) for s, x in zip(self._samples, (codes, held), strict=True)
-        )
-        sizes = (
-            self._budget.delivered_columns if len(metric) > _MOST_MIXED else self._budget.delivered
-        )
-        rng = self._rng(1, len(metric))
-        decoder = fitted_decoder(
-            train, validation, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng
-        )
+        samples = self._samples[0].reading(codes), self._samples[1].reading(held)
+        is_low, rng = len(metric) <= _MOST_MIXED, self._rng(1, len(metric))
+        sizes = self._budget.delivered if is_low else self._budget.delivered_columns
+        decoder = fitted_decoder(*samples, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng)
         terms, found = decoder.decode(codes) / self._spreads, self._rich.loadings
-        for _ in range(_STEPS if len(metric) <= _MOST_MIXED else 1):
-            found, _ = count_factors.regressed(self._rows._replace(threads=1), terms, found)
+        for _ in range(_STEPS if is_low else 1):
+            found, _ = glm_pca.regressed(self._rows._replace(threads=1), terms, found)
         return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
 
     @property
@@ -132,12 +124,8 @@ class CountFactorsMethod(InProcessMethod):
         values, weights = self.problem.parts.train
         rows, weights = draw(weights, _VALUES // values.shape[1], self._rng(2))
         counts = np.ascontiguousarray(self._loss.values(values[rows])[:, :-1])
-        return Counted(
-            counts,
-            (weights / weights.mean()).astype(np.float32),
-            self._loss.dispersion,
-            self.threads,
-        )
+        weights = (weights / weights.mean()).astype(np.float32)
+        return Counted(counts, weights, self._loss.dispersion, self.threads)
 
     @cached_property
     def _checked(self) -> tuple[FloatArray, FloatArray]:
@@ -146,15 +134,15 @@ class CountFactorsMethod(InProcessMethod):
         return self._loss.values(values), weights
 
     def _held_out_codes(self, loadings: FloatArray) -> FloatArray:
-        return count_factors.projected(self._checked[0][:, :-1], loadings, self._loss.dispersion)
+        return glm_pca.projected(self._checked[0][:, :-1], loadings, self._loss.dispersion)
 
     @cached_property
     def _factors(self) -> list[Factors]:
         """At each rank from 0."""
-        found, rng = [count_factors.no_factors(self._rows)], self._rng(3)
+        found, rng = [glm_pca.no_factors(self._rows)], self._rng(3)
         for rank in range(1, self.problem.highest_rank + 1):
             rounds = _ROUNDS if rank <= _LOW_RANKS else _LATER_ROUNDS
-            found.append(count_factors.grown(self._rows, found[-1], 1, rounds, rng))
+            found.append(glm_pca.grown(self._rows, found[-1], 1, rounds, rng))
         return found
 
     @cached_property

@@ -16,7 +16,7 @@ from dimscan.models.base import LEAST_SPREAD, Model
 from dimscan.models.kernel import KernelDecoder
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import Projected
-from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
 from dimscan.numerics.pca import Components, covariance_signs, principal_components
 from dimscan.numerics.repeatability import covariance_of
 from dimscan.numerics.rows import Rows
@@ -35,10 +35,10 @@ def nearest_to_components(
 ) -> FloatArray:
     """Uncorrelated and of variance 1, and turned toward the principal components."""
     white = _whitened(weights, covariance)
-    return white @ turn_to_components(white.T @ covariance, covariance, axes)
+    return white @ _turn_to_components(white.T @ covariance, covariance, axes)
 
 
-def turn_to_components(
+def _turn_to_components(
     patterns: FloatArray, covariance: FloatArray, axes: FloatArray
 ) -> FloatArray:
     """What rotates whitened variables so that the K-th is most like the K-th component.
@@ -53,7 +53,7 @@ def turn_to_components(
     variances, components = (
         each[..., ::-1][..., : len(patterns)] for each in np.linalg.eigh(covariance)
     )
-    moments = patterns @ (components * _signs(components.T @ covariance, axes))
+    moments = patterns @ _rising(components, covariance, axes)
     left, _, right = np.linalg.svd(moments)
     turn = left @ right
     alike = np.sum(turn * moments, axis=0) ** 2 >= _ALIKE**2 * variances
@@ -68,14 +68,11 @@ def merged(
     It is their flag mean (Draper et al. 2014): a direction that more ranks hold comes earlier.
     PCA's ranks count `pull` times.
     """
-    count = len(covariance)
-    lower = _cholesky(covariance)
-    held = pull * np.diag(np.arange(count, 0.0, -1))
+    lower, held = _cholesky(covariance), pull * np.diag(np.arange(len(covariance), 0.0, -1))
     for weights in each_rank:
         span = np.linalg.qr(lower[: len(weights)].T @ weights)[0]
         held += span @ span.T
-    series = np.linalg.solve(lower.T, np.linalg.eigh(held)[1][:, ::-1])
-    return np.asarray(series * _signs(series.T @ covariance, axes))
+    return _rising(np.linalg.solve(lower.T, eigenvectors(held)), covariance, axes)
 
 
 def steepest_first(
@@ -90,8 +87,7 @@ def steepest_first(
     slopes = np.array(
         [(roots * (decoder.decode(points + s) - decoder.decode(points - s))).ravel() for s in steps]
     )
-    turned = white @ np.linalg.eigh(slopes @ slopes.T)[1][:, ::-1]
-    return np.asarray(turned * _signs(turned.T @ covariance, axes))
+    return _rising(white @ eigenvectors(slopes @ slopes.T), covariance, axes)
 
 
 def after(
@@ -99,11 +95,10 @@ def after(
 ) -> FloatArray:
     """Further variables along the residual's axes, each uncorrelated with all before it."""
     covariance = covariance_of(rows.inputs, rows.weights)
-    directions = np.linalg.eigh(residuals.T * rows.weights @ residuals)[1][:, ::-1][:, :count]
+    directions = eigenvectors(residuals.T * rows.weights @ residuals)[:, :count]
     every = np.hstack([own, directions])
     lower = _cholesky(every.T @ covariance @ every)
-    later = np.linalg.solve(lower, every.T).T[:, own.shape[1] :]
-    return np.asarray(later * _signs(later.T @ covariance, axes))
+    return _rising(np.linalg.solve(lower, every.T).T[:, own.shape[1] :], covariance, axes)
 
 
 def _cholesky(covariance: FloatArray) -> FloatArray:
@@ -114,6 +109,10 @@ def _cholesky(covariance: FloatArray) -> FloatArray:
 def _whitened(weights: FloatArray, covariance: FloatArray) -> FloatArray:
     variances, vectors = np.linalg.eigh(weights.T @ covariance @ weights)
     return np.asarray(weights @ vectors / np.sqrt(np.maximum(variances, LEAST_SPREAD**2)))
+
+
+def _rising(weights: FloatArray, covariance: FloatArray, axes: FloatArray) -> FloatArray:
+    return weights * _signs(weights.T @ covariance, axes)
 
 
 def _signs(patterns: FloatArray, axes: FloatArray) -> FloatArray:
@@ -147,14 +146,14 @@ def like_components(model: _Mixed, rows: Rows, pca: Components, on: FloatArray |
 
     `on` is (inputs, features), if the rows are scores and not the features themselves.
     """
-    centre, whiten, weighted = whitening(model.encode(rows.values, len(model.mix)), rows.weights)
+    centre, whiten, weighted = _whitening(model.encode(rows.values, len(model.mix)), rows.weights)
     patterns = weighted.T @ rows.values @ pca.axes.T
     features = pca.axes if on is None else pca.axes @ on
-    turn = turn_to_components(patterns, np.diag(pca.variances), features)
+    turn = _turn_to_components(patterns, np.diag(pca.variances), features)
     return replace(model, centre=centre, mix=whiten @ turn)
 
 
-def whitening(codes: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _whitening(codes: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The codes' mean, what then whitens them, and the whitened codes times their rows' weights."""
     centre = weights @ codes
     variances, axes = principal_components(codes - centre, weights)
@@ -177,7 +176,7 @@ def principal(model: NetworkVariables, rows: Rows, distortion: Distortion) -> Ne
     orthogonal patterns of the outputs, which for a linear network is PCA's.
     """
     codes, observed = model.encode(rows.values, model.rank), _observed(model, rows)
-    centre, whiten, weighted = whitening(codes, rows.weights)
+    centre, whiten, weighted = _whitening(codes, rows.weights)
     model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(weighted.T @ observed)[0])
     codes = model.encode(rows.values, model.rank)
     without = [
@@ -198,19 +197,15 @@ def most_predictive_first(
     wanted = root * _observed(model, rows)
     left = []
     for alone in np.eye(model.rank):
-        outputs = distortion.mean(model.decode(codes * alone))
-        design = root * np.column_stack([outputs, np.ones(len(codes))])
+        design = root * with_ones(distortion.mean(model.decode(codes * alone)))
         left.append(np.sum((wanted - design @ np.linalg.lstsq(design, wanted, 1e-4)[0]) ** 2))
     return replace(model, mix=model.mix[:, np.argsort(left, kind="stable")])
 
 
-def signed(model: NetworkVariables, rows: Rows, on: FloatArray | None = None) -> NetworkVariables:
-    """Make each variable rise with the feature or target that it covaries with most.
-
-    `on` is (outputs, features), if the model's outputs are scores and not the features themselves.
-    """
+def signed(model: NetworkVariables, rows: Rows) -> NetworkVariables:
+    """Make each variable rise with the feature or target that it covaries with most."""
     codes = model.encode(rows.values, model.rank)
-    signs = covariance_signs(codes, _observed(model, rows), rows.weights, on)
+    signs = covariance_signs(codes, _observed(model, rows), rows.weights)
     return replace(model, mix=model.mix * signs)
 
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -127,9 +127,8 @@ class ResidualPCA:
         """
         values, weights = rows
         residuals = values - own.decode(own.encode(values, start))
-        variances, axes = (
-            part[: values.shape[1] - start] for part in principal_components(residuals, weights)
-        )
+        count = values.shape[1] - start
+        variances, axes = (each[:count] for each in principal_components(residuals, weights))
         signs = covariance_signs(residuals @ axes.T, values, weights, on)
         return cls(start, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))
 
@@ -257,18 +256,14 @@ class Model:
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, outputs), from as many variables as `codes` has columns."""
-        outputs = self._guesses(codes)
-        return self.calibration.logits(outputs, codes.shape[1]) if self.calibration else outputs
-
-    def _guesses(self, codes: FloatArray) -> FloatArray:
-        """The outputs before any calibration."""
         if self.further and codes.shape[1] > self.further.start:
             head = self.decoder.decode(codes[:, : self.further.start])
             scores = self.further.scores(self.encoder, codes, lambda _: head)
             outputs: FloatArray = head + scores @ self.further.axes[: scores.shape[1]]
         else:
             outputs = self.decoder.decode(codes)
-        return outputs if self.output_axes is None else outputs @ self.output_axes
+        outputs = outputs if self.output_axes is None else outputs @ self.output_axes
+        return self.calibration.logits(outputs, codes.shape[1]) if self.calibration else outputs
 
     def decode_each(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
         """The outputs at each of these ranks, which rise."""
@@ -294,7 +289,7 @@ class Model:
 
         A calibration was fitted to levels that it saw, and would be far too sure of these.
         """
-        outputs = self._guesses(codes)
+        outputs = self.uncalibrated().decode(codes)
         return outputs if self.calibration else distortion.mean(outputs)
 
     def tail(self, rank: int) -> LinearTail:
@@ -329,9 +324,6 @@ class Model:
         """Whether its variables are weighted sums of the inputs."""
         return self.encoder.is_linear and not isinstance(self.further, ResidualPCA)
 
-    def kept_features(self, rank: int) -> IntArray | None:
-        return self.encoder.kept_features(rank)
-
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
         """(inputs, rank): each variable's derivatives at this row."""
         if (axes := self.input_axes) is not None:
@@ -344,14 +336,12 @@ class Model:
         return replace(self, encoder=self.encoder.unprojected())
 
     def up_to(self, rank: int) -> Self:
+        encoder, decoder = self.encoder.up_to(rank), self.decoder.up_to(rank)
         calibration = self.calibration and self.calibration.up_to(rank)
-        return replace(self._with_halves(lambda part: part.up_to(rank)), calibration=calibration)
+        return replace(self, encoder=encoder, decoder=decoder, calibration=calibration)
 
     def in_float64(self) -> Self:
-        return self._with_halves(lambda part: part.in_float64())
-
-    def _with_halves(self, change: Callable[[Any], Any]) -> Self:
-        return replace(self, encoder=change(self.encoder), decoder=change(self.decoder))
+        return replace(self, encoder=self.encoder.in_float64(), decoder=self.decoder.in_float64())
 
 
 def central_differences(encode: RowMap, row: FloatArray, step: FloatArray | float) -> FloatArray:

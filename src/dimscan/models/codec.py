@@ -10,7 +10,7 @@ from dimscan.columns.scaling import Scaler
 from dimscan.columns.targets import Targets
 from dimscan.models.base import LinearTail, Model, RowMap
 from dimscan.models.filler import Filler
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, slices
 from dimscan.numerics.rows import can_place
 from dimscan.numerics.threads import in_threads
 
@@ -39,7 +39,7 @@ class Codec:
     @property
     def kept_features(self) -> IntArray | None:
         """Their places in the input, if the variables are some of its own features."""
-        return self.model.kept_features(self.rank)
+        return self.model.encoder.kept_features(self.rank)
 
     def encode(self, values: FloatArray) -> FloatArray:
         """(rows, features) to (rows, rank)."""
@@ -50,7 +50,7 @@ class Codec:
     def can_encode(self, values: FloatArray) -> BoolArray:
         """For each row of features."""
         holes = np.isnan(values)
-        found = can_place(holes[:, self.scaler.modelled]) if self.filler else _complete(values)
+        found = can_place(holes[:, self.scaler.modelled]) if self.filler else ~holes.any(axis=1)
         return found & ~self.scaler.transforms.is_empty(values)
 
     @property
@@ -119,14 +119,16 @@ class Codec:
 
     def errors(self, values: FloatArray, codes: FloatArray) -> FloatArray:
         """Each row's distortion, (rows, 1), given its features and its codes."""
+        width = values.shape[1]
 
         def of(block: FloatArray) -> FloatArray:
-            rows, own = np.split(block, [values.shape[1]], axis=1)
-            return self.errors_by_row(self.scaler.apply(rows), own)[:, None]
+            scaled, own = self.scaler.apply(block[:, :width]), block[:, width:]
+            if self.filler:
+                return np.asarray(self.errors_by_column(scaled, own).sum(axis=1, keepdims=True))
+            return self.distortion.by_row(scaled, self.model.decode(own))[:, None]
 
         def has_codes(block: FloatArray) -> BoolArray:
-            rows, own = np.split(block, [values.shape[1]], axis=1)
-            return self.can_encode(rows) & _complete(own)
+            return self.can_encode(block[:, :width]) & _complete(block[:, width:])
 
         return _by_blocks(of, np.hstack([values, codes]), 1, has_codes)
 
@@ -147,12 +149,6 @@ class Codec:
         if self.scaler.transforms.is_relative and holes.any():  # they are part of the row's total
             observed = self.filled_scaled(observed)
         return np.where(holes, 0, self.distortion.by_column(observed, outputs))
-
-    def errors_by_row(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
-        if self.filler:
-            return np.asarray(self.errors_by_column(scaled, codes).sum(axis=1))
-        outputs = self.model.decode(codes)
-        return self.distortion.by_row(scaled[:, -outputs.shape[1] :], outputs)
 
     @property
     def tail(self) -> LinearTail:
@@ -194,11 +190,9 @@ def _by_blocks(
     results = np.full((len(rows), columns), np.nan)
     step = min(_THREAD_ROWS, block_rows(max(columns, rows.shape[1])))
 
-    def fill(start: int) -> None:
-        own = usable(block := rows[start : start + step])
-        results[start : start + step][own] = function(block[own])
+    def fill(at: slice) -> None:
+        own = usable(rows[at])
+        results[at][own] = function(rows[at][own])
 
-    in_threads(
-        fill, range(0, max(1, len(rows)), step), None if len(rows) > step >= _THREAD_ROWS else 1
-    )
+    in_threads(fill, slices(len(rows), step), None if len(rows) > step >= _THREAD_ROWS else 1)
     return results

@@ -13,7 +13,7 @@ from dimscan.columns.counts import Poisson
 from dimscan.columns.scaling import Scaler
 from dimscan.models.base import Arrays, Decoder, Model, Pair, ResidualRegression, RowMap
 from dimscan.models.linear import WeightedSums
-from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, slices, squares, with_ones
 from dimscan.numerics.glm_pca import projected
 
 _BLOCK = 384  # rows whose radial functions stay in a core's cache
@@ -39,10 +39,6 @@ def _roots(values: FloatArray) -> FloatArray:
     """In place. Rounding can carry a square below 0."""
     np.sqrt(np.abs(values, out=values), out=values)
     return values
-
-
-def with_ones(points: FloatArray) -> FloatArray:
-    return np.column_stack([points, np.ones(len(points), points.dtype)])
 
 
 def _expanded(centres: FloatArray) -> FloatArray:
@@ -76,8 +72,7 @@ class KernelDecoder(Decoder):
         points = (codes @ self.metric).astype(self.centres.dtype)
         outputs, terms = with_ones(points) @ self.slopes, _terms(points)
         expanded = _expanded(self.centres)
-        for start in range(0, len(points) if len(self.centres) else 0, _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for block in slices(len(points), _BLOCK) if len(self.centres) else ():
             outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
         return outputs.astype(np.float64)
 
@@ -98,11 +93,8 @@ class KernelDecoder(Decoder):
         """With its outputs passed through a linear map."""
         linear = self.slopes @ slopes
         linear[-1] += intercept
-        return replace(
-            self,
-            coefficients=(self.coefficients @ slopes).astype(np.float32),
-            slopes=linear.astype(np.float32),
-        )
+        curved = (self.coefficients @ slopes).astype(np.float32)
+        return replace(self, coefficients=curved, slopes=linear.astype(np.float32))
 
 
 class LinearVariables(NamedTuple):
@@ -188,9 +180,8 @@ class OwnColumns(Pair):
     def of(cls, arrays: Arrays, scaler: Scaler, axes: FloatArray | None) -> Self:
         """`axes` are all of PCA's, or None for a prediction."""
         kernel, features = KernelDecoder.of(arrays), arrays["features"].astype(np.int64)
-        return cls(
-            features, scaler, kernel, None if axes is None else axes[: kernel.slopes.shape[1]]
-        )
+        own_axes = None if axes is None else axes[: kernel.slopes.shape[1]]
+        return cls(features, scaler, kernel, own_axes)
 
     @property
     def components(self) -> int:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.models.base import Arrays, Pair, RowMap, central_differences
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray, slices
 
 # Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
 # at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.
@@ -19,7 +19,7 @@ _BLOCK = 1024  # rows whose activations stay in a core's cache
 class Autoencoder:
     """The matrices of the engine's `Network`, and the same arithmetic in float32.
 
-    It reads a row's first `inputs` columns, and is judged on its last `outputs`. Without targets,
+    It reads a row's first columns, and is judged on its last `outputs`. Without targets,
     both are the whole row. A matrix has the bias as its last row, and SiLU lies between layers. The
     encoder gives the means and then the log-variances. Each half's input times its `skip` is added
     to its output.
@@ -39,21 +39,9 @@ class Autoencoder:
         scale = weights.get("input_scale", np.ones(len(weights["encoder.0"]) - 1, np.float32))
         return cls(numbered("encoder"), numbered("decoder"), numbered("skip"), scale)
 
-    def named(self) -> dict[str, FloatArray]:
-        parts = {"encoder": self.encoder, "decoder": self.decoder, "skip": self.skip}
-        return {"input_scale": self.input_scale} | {
-            f"{part}.{index}": matrix
-            for part, matrices in parts.items()
-            for index, matrix in enumerate(matrices)
-        }
-
     @property
     def latents(self) -> int:
         return len(self.decoder[0]) - 1
-
-    @property
-    def inputs(self) -> int:
-        return len(self.input_scale)
 
     @property
     def outputs(self) -> int:
@@ -80,14 +68,18 @@ class Autoencoder:
 
     def decode_with_pullback(self, latents: FloatArray) -> tuple[FloatArray, RowMap]:
         """For one block of rows, of a network with linear paths."""
-        values, gates = self._hidden(latents)
-        last = self.decoder[-1]
+        *hidden, last = self.decoder
+        first = values = latents.astype(last.dtype)
+        activations = []  # each hidden layer's SiLU, and the sigmoid within that
+        for layer in hidden:
+            values = values @ layer[:-1]
+            values += layer[-1]
+            values *= (gate := _sigmoid(values))
+            activations.append((values, gate))
 
         def pullback(gradient: FloatArray) -> FloatArray:
             inner: FloatArray = gradient @ last[:-1].T
-            for layer, value, gate in zip(
-                self.decoder[-2::-1], values[::-1], gates[::-1], strict=False
-            ):
+            for layer, (value, gate) in zip(hidden[::-1], activations[::-1], strict=True):
                 slope = value * gate
                 np.subtract(value, slope, out=slope)
                 slope += gate  # SiLU's: σ + x·σ·(1 − σ)
@@ -95,20 +87,11 @@ class Autoencoder:
                 inner = inner @ layer[:-1].T
             return inner + gradient @ self.skip[1].T
 
-        return values[-1] @ last[:-1] + last[-1] + values[0] @ self.skip[1], pullback
-
-    def _hidden(self, latents: FloatArray) -> tuple[list[FloatArray], list[FloatArray]]:
-        """What each of the decoder's layers reads, and the sigmoids within those."""
-        values, gates = [latents.astype(self.decoder[0].dtype)], []
-        for layer in self.decoder[:-1]:
-            values.append(values[-1] @ layer[:-1])
-            values[-1] += layer[-1]
-            gates.append(_sigmoid(values[-1]))
-            values[-1] *= gates[-1]
-        return values, gates
+        return values @ last[:-1] + last[-1] + first @ self.skip[1], pullback
 
     def _heads(self, rows: FloatArray) -> FloatArray:
-        return _forward(self.encoder, self.skip[:1], rows[:, : self.inputs] / self.input_scale)
+        inputs = rows[:, : len(self.input_scale)] / self.input_scale
+        return _forward(self.encoder, self.skip[:1], inputs)
 
 
 @dataclass(frozen=True)
@@ -157,14 +140,19 @@ class NetworkVariables(Pair):
         return np.linalg.inv(self.mix[:rank, :rank]) @ places, self.centre[:rank] @ places
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        own: dict[str, FloatArray] = {
+        matrices = {
+            f"{part}.{index}": matrix
+            for part in ("encoder", "decoder", "skip")
+            for index, matrix in enumerate(getattr(self.autoencoder, part))
+        }
+        return matrices | {
+            "input_scale": self.autoencoder.input_scale,
             "kept": np.asarray(self.kept),
             "centre": self.centre,
             "mix": self.mix,
             "residual_axes": np.zeros((0, self.autoencoder.outputs)),
             "residual_scale": np.zeros(0),
         }
-        return self.autoencoder.named() | own
 
     @property
     def is_linear(self) -> bool:
@@ -177,29 +165,23 @@ class NetworkVariables(Pair):
         return replace(self, autoencoder=self.autoencoder.in_float64())
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
-        return central_differences(
-            partial(self.encode, rank=rank), row, step * self.autoencoder.input_scale
-        )
+        steps = step * self.autoencoder.input_scale
+        return central_differences(partial(self.encode, rank=rank), row, steps)
 
 
 def _forward(
     layers: tuple[FloatArray, ...], skip: tuple[FloatArray, ...], inputs: FloatArray
 ) -> FloatArray:
     outputs = np.empty_like(inputs, layers[0].dtype, "C", shape=(len(inputs), layers[-1].shape[1]))
-    for start in range(0, len(inputs), _BLOCK):
-        block = inputs[start : start + _BLOCK].astype(outputs.dtype)
-        values: FloatArray = block
+    for rows in slices(len(inputs), _BLOCK):
+        values = block = inputs[rows].astype(outputs.dtype)
         for index, layer in enumerate(layers):
-            values = (_silu(values) if index else values) @ layer[:-1]
+            if index:
+                values *= _sigmoid(values)  # SiLU
+            values = values @ layer[:-1]
             values += layer[-1]
-        outputs[start : start + _BLOCK] = values + block @ skip[0] if skip else values
+        outputs[rows] = values + block @ skip[0] if skip else values
     return outputs
-
-
-def _silu(values: FloatArray) -> FloatArray:
-    """x·σ(x), in place."""
-    values *= _sigmoid(values)
-    return values
 
 
 def _sigmoid(values: FloatArray) -> FloatArray:

@@ -137,9 +137,8 @@ class Tensor(NDArrayOperatorsMixin):
             (places, values), self._written = zip(*self._written, strict=True), []
             sources, targets = self._places(), np.concatenate(places, axis=None)
             sources.flat[targets] = sources.size + np.arange(targets.size)
-            self._name = (
-                _concatenate([x._flat() for x in (self, *values)], 1)._gathered(sources).name
-            )
+            every = _concatenate([each._flat() for each in (self, *values)], axis=1)
+            self._name = every._gathered(sources).name
         return self._name
 
     @property

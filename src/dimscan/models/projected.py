@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.models.base import Arrays, Model, Pair, ResidualPCA, central_differences
-from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.arrays import FloatArray, slices, squares
 
 _BLOCK = 2048  # rows whose activations stay in a core's cache
 _LONGEST_MOVE = 1.0  # in one step, of codes whose variance is 1
@@ -40,9 +40,7 @@ class Projected(Pair):
         spaced = typical[:: math.ceil(len(typical) / _SLOPE_ROWS)]
         codes = model.encode(spaced, rank)
         outputs = model.decode(codes)
-        slopes = np.array(
-            [(model.decode(codes + each) - outputs) for each in _NUDGE * np.eye(rank)]
-        )
+        slopes = np.array([model.decode(codes + each) - outputs for each in _NUDGE * np.eye(rank)])
         slopes = slopes.reshape(rank, -1).astype(np.float64) / _NUDGE
         inverse = np.linalg.pinv(slopes @ slopes.T / len(codes), 1e-10, hermitian=True)
         return cls(model, steps, inverse, np.zeros(rank), np.eye(rank))
@@ -58,8 +56,7 @@ class Projected(Pair):
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
         codes = self.model.encode(inputs, len(self.mix)).astype(np.float64)
-        for start in range(0, len(inputs) if self.steps else 0, _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for block in slices(len(inputs), _BLOCK) if self.steps else ():
             codes[block] = self._descended(inputs[block], codes[block])
         return ((codes - self.centre) @ self.mix)[:, :rank]
 
@@ -93,9 +90,8 @@ class Projected(Pair):
             codes = np.where(rise < 0, tried, codes)
             if left:
                 fall = size * np.sum(gradient * direction, axis=1, keepdims=True)
-                size = (
-                    size * fall / np.maximum(rise + 2 * fall, size * fall / _LARGEST_SIZE + _TINY)
-                )
+                bend = np.maximum(rise + 2 * fall, size * fall / _LARGEST_SIZE + _TINY)
+                size = size * fall / bend
                 gradient = np.where(rise < 0, pullback(residuals), gradient)
                 errors = errors + np.minimum(rise, 0)
         return codes

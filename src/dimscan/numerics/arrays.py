@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from dimscan.messages import Message, storable
 
@@ -25,16 +25,28 @@ def block_rows(columns: int) -> int:
     return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, columns)))
 
 
+def slices(rows: int, size: int) -> Iterator[slice]:
+    """So many rows, in blocks of this size. There is always one."""
+    return (slice(start, start + size) for start in range(0, max(1, rows), size))
+
+
 def row_slices(matrix: NDArray[Any]) -> Iterator[slice]:
-    """The matrix in blocks of that many rows. There is always one."""
-    step = block_rows(matrix.shape[1])
-    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+    return slices(len(matrix), block_rows(matrix.shape[1]))
 
 
 def cached_slices(matrix: NDArray[Any]) -> Iterator[slice]:
     """In smaller blocks, for work that passes over each value many times."""
-    step = max(_CACHED_ROWS, _CACHED_VALUES // matrix.shape[1])
-    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
+    return slices(len(matrix), max(_CACHED_ROWS, _CACHED_VALUES // matrix.shape[1]))
+
+
+def with_ones(values: FloatArray, dtype: DTypeLike | None = None) -> FloatArray:
+    """As a last column, for an intercept."""
+    return np.hstack([values, np.ones((len(values), 1), values.dtype)], dtype=dtype)
+
+
+def eigenvectors(symmetric: FloatArray) -> FloatArray:
+    """As columns, from that of the largest eigenvalue down."""
+    return np.linalg.eigh(symmetric)[1][:, ::-1]
 
 
 def shares_of(parts: FloatArray, whole: FloatArray) -> FloatArray:

@@ -1,6 +1,6 @@
 """A normal distribution of the columns, which gives each hole its best linear guess."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,9 +44,8 @@ class Gaussian:
         directions = np.append(np.ones(count), columns - count)
         found = -np.diff(errors[: count + 1], append=0) / directions
         variances = isotonic_regression(found, weights=directions, increasing=False).x
-        variances = np.maximum(
-            variances, (_COARSE_VARIANCE if coarse else _LEAST_VARIANCE) * errors[0] / columns
-        )
+        least = _COARSE_VARIANCE if coarse else _LEAST_VARIANCE
+        variances = np.maximum(variances, least * errors[0] / columns)
         count = int(np.sum(variances > variances[-1]))
         axes = np.ascontiguousarray(axes[:count], np.float32 if coarse else np.float64)
         return cls(np.zeros(columns), axes, variances[: count + 1])
@@ -57,12 +56,12 @@ class Gaussian:
     ) -> Self:
         """From complete rows."""
         mean = train.weights @ train.values
-        axes = _leading_axes(train.values - mean, train.weights)[:most_axes]
+        axes = principal_components(train.values - mean, train.weights, 2 * MOST_AXES).axes
+        axes = axes[: min(most_axes, MOST_AXES)]
         centred = checked.values - mean
         kept = np.cumsum(checked.weights @ (centred @ axes.T) ** 2)
         errors = np.maximum(checked.weights @ squares(centred) - np.append(0, kept), 0)
-        found = cls.of_errors(axes, errors, coarse)
-        return cls(mean, found.axes, found.variances)
+        return replace(cls.of_errors(axes, errors, coarse), mean=mean)
 
     @classmethod
     def fitted(
@@ -79,10 +78,9 @@ class Gaussian:
         wide, few = columns > min(rows, MOST_AXES), max(_EM_ROWS, _EM_VALUES // columns)
         least = min(rows, few) if wide else few
         rounds = int(np.clip(_EM_WORK // (least * columns), *_EM_ROUNDS))
-        axes = (
-            np.ceil(np.geomspace(least / 2 / rounds, least / 2, rounds)) if wide else [few] * rounds
-        )
-        plan = [(few, int(each)) for each in axes] + [(_EM_GROWTH * few, few)] * _EM_LAST_ROUNDS
+        rising = np.ceil(np.geomspace(least / 2 / rounds, least / 2, rounds))
+        plan = [(few, int(axes) if wide else few) for axes in rising]
+        plan += [(_EM_GROWTH * few, few)] * _EM_LAST_ROUNDS
         found = cls(np.zeros(columns), np.zeros((0, columns)), np.ones(1))
         for count, most_axes in plan:
             first, second = _resampled(train, least, count, rng), checked.sample(count // 3, rng)
@@ -153,10 +151,6 @@ class Gaussian:
             directions += steepest
         result[rows] = moved
         return np.asarray(result)
-
-
-def _leading_axes(centred: FloatArray, weights: FloatArray) -> FloatArray:
-    return principal_components(centred, weights, 2 * MOST_AXES).axes[:MOST_AXES]
 
 
 def _resampled(rows: Rows, least: int, most: int, rng: np.random.Generator) -> Rows:

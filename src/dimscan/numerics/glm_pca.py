@@ -10,7 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import gammaln
 
-from dimscan.numerics.arrays import FloatArray, cached_slices, squares
+from dimscan.numerics.arrays import (
+    FloatArray,
+    cached_slices,
+    eigenvectors,
+    slices,
+    squares,
+    with_ones,
+)
 from dimscan.numerics.optimise import damping, pairs_of, solved, step_length, unpacked
 from dimscan.numerics.threads import in_threads
 
@@ -22,8 +29,9 @@ _SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
 _FREE = 1e-3  # the penalty on an intercept
 _SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
 _POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
-_Result = TypeVar("_Result")
 LARGEST_LOGIT = 40.0  # its exponential, and a sum of many, fit in float32
+
+_Result = TypeVar("_Result")
 
 
 class Counted(NamedTuple):
@@ -44,8 +52,7 @@ class Counted(NamedTuple):
             return [a + b for a, b in zip(first, second, strict=True)]
 
         size = max(_SUMMED_ROWS, _SUMMED_VALUES // self.counts.shape[1])
-        blocks = (slice(at, at + size) for at in range(0, len(self.counts), size))
-        return list(reduce(add, in_threads(function, blocks, self.threads)))
+        return list(reduce(add, in_threads(function, slices(len(self.counts), size), self.threads)))
 
 
 class Factors(NamedTuple):
@@ -68,7 +75,7 @@ class _Posterior:
 
     def __init__(self, loadings: FloatArray, dispersion: float) -> None:
         self._loadings, self._dispersion = loadings, dispersion
-        self._terms = _with_ones(loadings[:-1].T, loadings.dtype)
+        self._terms = with_ones(loadings[:-1].T, loadings.dtype)
         self._pairs = pairs_of(self._terms)
 
     def modes(self, rows: Counted, start: FloatArray, settled: float) -> FloatArray:
@@ -122,21 +129,19 @@ class _Posterior:
         terms, dispersion = self._terms, self._dispersion
         # All rows start at 0, where they have the same shares.
         at_start = isinstance(codes, np.ndarray) and not codes.any()
-        logs, shares = _shares(
-            _with_ones(codes[:1] if at_start else codes, terms.dtype) @ self._loadings
-        )
+        distinct = codes[:1] if at_start else codes
+        logs, shares = _shares(with_ones(distinct, terms.dtype) @ self._loadings)
         centres = (shares @ terms).astype(np.float64)
         if dispersion:
-            residuals, weights = count_terms(counts, shares * totals, dispersion)
+            residuals, weights = _count_terms(counts, shares * totals, dispersion)
             slopes, grams = residuals @ terms, unpacked(weights @ self._pairs)
         else:
             slopes = counts @ terms - totals * centres
             grams = unpacked(totals * (shares @ self._pairs))
         # A code moves each logarithm of a share by its loading, less the row's mean loading.
         centres = centres[:, :-1]
-        crossed = (grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2)[:, None] * centres[
-            ..., None
-        ]
+        halves = grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2
+        crossed = halves[:, None] * centres[..., None]
         return (
             squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
             slopes[:, :-1] - centres * slopes[:, -1:] - codes,
@@ -157,7 +162,7 @@ def _losses(
 
 def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:
     """The loadings of these codes after one more step, and the deviance that the step saved."""
-    terms, (counts, weights, dispersion, _) = _with_ones(codes, np.float32), rows
+    terms, (counts, weights, dispersion, _) = with_ones(codes, np.float32), rows
     penalties = np.append(np.full(codes.shape[1], _LOADING_PENALTY), _FREE)
 
     def sums(at: slice) -> tuple[float, FloatArray, FloatArray]:
@@ -177,9 +182,8 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[Floa
         return float(sum(losses) + penalties @ squares(moved) / 2)
 
     loss, slopes, grams = rows.sums(sums)
-    ahead = solved(unpacked(grams) + np.diag(penalties), slopes - penalties * start.T).T.astype(
-        np.float32
-    )
+    curvatures = unpacked(grams) + np.diag(penalties)
+    ahead = solved(curvatures, slopes - penalties * start.T).T.astype(np.float32)
     ahead *= np.min(rows.by_block(lambda at: damping(terms[at] @ ahead)), axis=0)
     length, after = step_length(loss_after, before := loss + penalties @ squares(start) / 2)
     return start + length * ahead, 2 * float(before - after)
@@ -215,7 +219,7 @@ def _missed(
     """Scores of the residuals, on a scale where every count has about the same noise; and their
     sum of squares, which is roughly the deviance."""
     totals, alpha = rows.counts.sum(axis=1, keepdims=True), rows.dispersion
-    terms, residuals = _with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
+    terms, residuals = with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
 
     def fill(at: slice) -> None:
         means = totals[at] * _shares(terms[at] @ factors.loadings)[1]
@@ -227,9 +231,8 @@ def _missed(
 
     rows.by_block(fill)
     # A root's mean lies below the mean's root by an amount that follows the depth.
-    depths = np.linalg.qr(np.vander(np.log1p(totals[:, 0]) - np.log1p(totals).mean(), 3))[0].astype(
-        np.float32
-    )
+    logs = np.log1p(totals[:, 0])
+    depths = np.linalg.qr(np.vander(logs - logs.mean(), 3))[0].astype(np.float32)
     axes = rng.standard_normal((residuals.shape[1], count + _SPARE_AXES), np.float32)
     for step in range(_POWER_STEPS):
         scores = residuals @ axes
@@ -248,7 +251,7 @@ def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) 
     variances, axes = np.linalg.eigh(codes.T * weights @ codes)
     spreads, shares = np.sqrt(np.maximum(variances, 1e-2)), _shares(intercepts[None])[1][0]
     slopes = (axes * spreads).T @ (slopes - (slopes @ shares)[:, None])
-    turn = np.linalg.eigh(slopes * shares @ slopes.T)[1][:, ::-1]
+    turn = eigenvectors(slopes * shares @ slopes.T)
     turn = turn * np.where((turn.T @ slopes) ** 3 @ shares < 0, -1, 1)
     loadings = np.vstack([turn.T @ slopes, intercepts]).astype(np.float32)
     return Factors(codes @ (axes / spreads) @ turn, loadings)
@@ -256,7 +259,7 @@ def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) 
 
 def means_of(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
     """What the loadings expect of these rows, at their likeliest codes."""
-    logits = _with_ones(projected(counts, loadings, dispersion), loadings.dtype) @ loadings
+    logits = with_ones(projected(counts, loadings, dispersion), loadings.dtype) @ loadings
     return np.asarray(counts.sum(axis=1, keepdims=True) * _shares(logits)[1])
 
 
@@ -282,18 +285,14 @@ def _shares(logits: FloatArray) -> tuple[FloatArray, FloatArray]:
     return logits, shares
 
 
-def _with_ones(terms: FloatArray, dtype: "np.typing.DTypeLike") -> FloatArray:
-    return np.hstack([terms, np.ones((len(terms), 1))], dtype=dtype)
-
-
-def count_terms(
+def _count_terms(
     counts: FloatArray, means: FloatArray, dispersion: float
 ) -> tuple[FloatArray, FloatArray]:
     """The log-likelihood's first derivative in ln(mean), and minus its second."""
     if not dispersion:
         return counts - means, means
-    damping = 1 / (1 + dispersion * means)
-    return (counts - means) * damping, means * (1 + dispersion * counts) * damping * damping
+    shrunk = 1 / (1 + dispersion * means)
+    return (counts - means) * shrunk, means * (1 + dispersion * counts) * shrunk * shrunk
 
 
 def column_terms(
@@ -301,7 +300,7 @@ def column_terms(
 ) -> tuple[FloatArray, FloatArray]:
     """The same in one column's logit, with a curvature that is safe for a step."""
     means = shares * counts.sum(axis=1, keepdims=True)
-    slopes, curvatures = count_terms(counts, means, dispersion)
+    slopes, curvatures = _count_terms(counts, means, dispersion)
     if dispersion:  # what one column gains, all others lose; for Poisson's, that cancels
         curvatures = np.maximum(curvatures, means / (1 + dispersion * means))
         lost, stiffness = slopes.sum(axis=1, keepdims=True), curvatures.sum(axis=1, keepdims=True)

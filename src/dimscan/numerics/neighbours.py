@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.sparse import csr_array
 
-from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, squares, with_ones
 
 ROWS_A_CENTRE = 3
 _STEPS = 2  # of k-means, which spread the centres more evenly than the rows
@@ -55,7 +55,7 @@ def nearest(points: FloatArray, centres: FloatArray) -> IntArray:
     """Each point's nearest centre."""
     # With a last column of ones, one product gives x·y − |y|²/2, which the nearest maximises.
     ends = np.vstack([centres.T, -squares(centres) / 2]).astype(np.float32)
-    new = np.column_stack([points, np.ones(len(points))]).astype(np.float32)
+    new = with_ones(points, np.float32)
     blocks = np.array_split(new, 1 + len(new) // _BLOCK)
     return np.concatenate([(block @ ends).argmax(axis=1) for block in blocks])
 

@@ -61,9 +61,8 @@ def covariance_signs(
 
 def truncation_errors(axes: FloatArray, centred: FloatArray, weights: FloatArray) -> FloatArray:
     """The mean ‖x − x̂‖² with the first K axes, for K = 0 … modes."""
-    return np.asarray(
-        sum(shares @ row_errors(axes, block) for block, shares in _blocks(centred, weights))
-    )
+    parts = [shares @ row_errors(axes, block) for block, shares in _blocks(centred, weights)]
+    return np.asarray(sum(parts))
 
 
 def row_errors(axes: FloatArray, centred: FloatArray) -> FloatArray:
@@ -96,7 +95,6 @@ def _leading_components(centred: FloatArray, weights: FloatArray, count: int) ->
 
     scikit-learn's randomized_svd would need them all in float64, and weighted.
     """
-
     import scipy.linalg  # here, since it takes longer to import than a small table to fit
 
     def covariance_times(basis: FloatArray) -> FloatArray:

@@ -70,10 +70,8 @@ def logistic(
     if rank is not None:
         found = modes(start, variances)
         sizes = np.maximum(found.variances[:rank], 1e-12) ** 0.25  # shared evenly by the factors
-        left, right = (
-            spread * found.weights[:, :rank] * sizes,
-            found.patterns[:rank] / sizes[:, None],
-        )
+        left = spread * found.weights[:, :rank] * sizes
+        right = found.patterns[:rank] / sizes[:, None]
     ends = np.cumsum([left.size, right.size])
 
     def unpacked(values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns
+from dimscan.numerics.arrays import FloatArray, IntArray, eigenvectors, unit_columns
 
 REPEATS = 0.9  # the correlation from which a variable is said to repeat
 
@@ -64,8 +64,7 @@ def of_components(
     scores: FloatArray, weights: FloatArray, units: IntArray, rng: np.random.Generator
 ) -> FloatArray:
     """For each of these principal components, over several halves."""
-    halves = half_covariances(scores, weights, units, rng)
-    axes = (np.linalg.eigh(each)[1][:, ::-1] for each in halves)
+    axes = map(eigenvectors, half_covariances(scores, weights, units, rng))
     return low_correlations(np.eye(scores.shape[1]), axes, covariance_of(scores, weights))
 
 

@@ -49,9 +49,8 @@ class Rows(NamedTuple):
     ) -> FloatArray:
         """Rows with each column's distribution, and no relation but between those of one owner."""
         picks = rng.choice(len(self.values), (count, self.values.shape[1]), p=self.weights)
-        return np.take_along_axis(
-            self.values, picks if owners is None else picks[:, owners], axis=0
-        )
+        picks = picks if owners is None else picks[:, owners]
+        return np.take_along_axis(self.values, picks, axis=0)
 
 
 class Parts(NamedTuple):

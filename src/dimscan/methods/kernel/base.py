@@ -17,7 +17,7 @@ from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows, draw
 from dimscan.numerics.threads import one_thread
-from dimscan.settings import ReportOptions
+from dimscan.settings import FitSettings, ReportOptions, ScanSettings
 
 MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
 
@@ -32,6 +32,18 @@ class Reach(NamedTuple):
 
     curved: int  # each of these has its own
     highest: int  # the last of those serves up to here
+
+
+class Pool(NamedTuple):
+    """The rows that are worked on. They have the scaled columns, and the targets or the scores."""
+
+    places: IntArray  # of `train` among all the training rows
+    train: Sample
+    validation: Sample
+
+
+def least_tolerance(settings: FitSettings | ScanSettings) -> float:
+    return ReportOptions(getattr(settings, "tolerance", None)).tolerances[-1]
 
 
 class KernelMethod(InProcessMethod):
@@ -52,14 +64,18 @@ class KernelMethod(InProcessMethod):
     @property
     def enough(self) -> float:
         """The share of the variance below which a lower error answers no tolerance."""
-        return ENOUGH * self._least_tolerance
+        return ENOUGH * least_tolerance(self.settings)
 
     @cached_property
     def components(self) -> int:
         """How many the outputs of a reconstruction are cut to."""
         left = np.cumsum(self.problem.pca.variances[::-1])[::-1]
-        needed = effective_dimension(left, _NEGLIGIBLE * self._least_tolerance) or len(left)
-        return min(needed, _MOST_COMPONENTS)
+        needed = effective_dimension(left, _NEGLIGIBLE * least_tolerance(self.settings))
+        return min(needed or len(left), _MOST_COMPONENTS)
+
+    @property
+    def axes(self) -> FloatArray:
+        return self.problem.pca.axes[: self.components]
 
     @property
     def most_variables(self) -> int:
@@ -68,23 +84,23 @@ class KernelMethod(InProcessMethod):
         return min(problem.highest_rank, most) if most else problem.inputs
 
     @cached_property
-    def pool(self) -> tuple[IntArray, Rows, Rows]:
-        """Which training rows are worked on, those rows, and some of the validation rows."""
-        train, validation, _ = self.problem.parts
-        rng, room = self.rng(), _POOL_VALUES // train.values.shape[1]
-        rows, weights = draw(train.weights, min(self.budget.pool, room), rng)
-        checked, shares = draw(
-            validation.weights, min(self.budget.delivered.checked_rows, room), rng
-        )
-        return rows, Rows(train.values[rows], weights), Rows(validation.values[checked], shares)
+    def pool(self) -> Pool:
+        problem, rng = self.problem, self.rng()
+
+        def drawn(rows: Rows, count: int) -> tuple[IntArray, Sample]:
+            room = _POOL_VALUES // rows.values.shape[1]
+            places, weights = draw(rows.weights, min(count, room), rng)
+            values = rows.values[places]
+            outputs = problem.observed(values) if problem.predicts else project(self.axes, values)
+            return places, Sample(values[:, : problem.inputs], outputs, weights.astype(np.float32))
+
+        places, train = drawn(problem.parts.train, self.budget.pool)
+        _, validation = drawn(problem.parts.validation, self.budget.delivered.checked_rows)
+        return Pool(places, train, validation)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Each task has its own, so that the order in which threads run changes nothing."""
         return np.random.default_rng([self.problem.seed, *purpose])
-
-    @property
-    def _least_tolerance(self) -> float:
-        return ReportOptions(getattr(self.settings, "tolerance", None)).tolerances[-1]
 
     def _name(self, rank: int) -> str:
         return f"{self.prefix}{rank:02d}"
@@ -94,7 +110,7 @@ class RankSearchMethod(KernelMethod):
     """It has a model for each rank, from one search through them all."""
 
     @abstractmethod
-    def search(self) -> Reach:
+    def find_ranks(self) -> Reach:
         """Find the variables of every rank. `train` then only fits a decoder to them."""
 
     def rounds(self) -> Iterator[list[Job]]:
@@ -116,7 +132,7 @@ class RankSearchMethod(KernelMethod):
     @cached_property
     def reach(self) -> Reach:
         with one_thread():
-            return self.search()
+            return self.find_ranks()
 
 
 def has_stalled(gains: Sequence[float], least: float) -> bool:
@@ -140,29 +156,18 @@ class ScoreMethod(KernelMethod):
         return super().facts(job) | {"inputs": len(self.axes)}
 
     @cached_property
-    def axes(self) -> FloatArray:
-        return self.problem.pca.axes[: self.components]
-
-    @cached_property
-    def scores(self) -> tuple[Sample, Sample]:
-        """Of the pool's training rows, and of its validation rows."""
-        problem, (_, train, validation) = self.problem, self.pool
-
-        def of(rows: Rows) -> Sample:
-            inputs = project(self.axes, rows.values[:, : problem.inputs])
-            outputs = problem.observed(rows.values) if problem.predicts else inputs
-            return Sample(inputs, outputs, rows.weights.astype(np.float32))
-
-        return of(train), of(validation)
+    def scores(self) -> list[Sample]:
+        """The pool's training and validation rows, with their scores as the inputs."""
+        return [
+            rows.reading(project(self.axes, rows.inputs) if self.problem.predicts else rows.outputs)
+            for rows in (self.pool.train, self.pool.validation)
+        ]
 
     @property
     def _is_wide(self) -> bool:
         """Its errors are then cheaper to find from the scores."""
-        problem = self.problem
-        return (
-            not (problem.predicts or problem.distortion.has_shares)
-            and problem.outputs > FEW_OUTPUTS
-        )
+        is_plain = not (self.problem.predicts or self.problem.distortion.has_shares)
+        return is_plain and self.problem.outputs > FEW_OUTPUTS
 
     @cached_property
     def _evaluator(self) -> Evaluator:

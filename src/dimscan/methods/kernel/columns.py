@@ -18,19 +18,19 @@ from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS
 from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, Reach, has_stalled
-from dimscan.methods.kernel.ridge import (
-    Regression,
-    Sample,
-    draw_centres,
-    emphasis_of,
-    fitted_decoder,
-)
+from dimscan.methods.kernel.ridge import Regression, Sample, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import Objective
 from dimscan.models.base import Model, ResidualRegression
 from dimscan.models.kernel import KernelDecoder, OwnColumns
-from dimscan.numerics.arrays import FloatArray, shares_of, squares, unit_columns
-from dimscan.numerics.pca import pivots, project
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.arrays import (
+    FloatArray,
+    IntArray,
+    shares_of,
+    squares,
+    unit_columns,
+    with_ones,
+)
+from dimscan.numerics.pca import pivots
 from dimscan.numerics.threads import in_threads
 
 Chosen = tuple[int, ...]  # features, by their place in the input
@@ -70,19 +70,17 @@ class ColumnSearch:
             train, columns = self.train, self.scaler.columns_of(sorted(key))
             metric = half_whitening(train.inputs[:, columns], train.weights)
             points = (train.inputs[:, columns] @ metric).astype(np.float32)
-            regression = Regression(points, points[self._centres if key else []], train)
+            regression = Regression(points, points[self._centres] if key else points[:0], train)
             noise = np.sum(regression.linear_residuals**2) / self.variance
             found = regression.solved(regression.penalty_for(float(noise)))
-            decoder = KernelDecoder(metric, found.centres, found.coefficients, found.slopes)
+            decoder = replace(found, metric=metric)
             missed = self.checked.outputs - decoder.decode(self.checked.inputs[:, columns])
             self._fits[key] = Fit(self.checked.error(missed), decoder)
         return self._fits[key]
 
     def residuals(self, chosen: Chosen, rows: Sample) -> FloatArray:
-        outputs = self.fit(chosen).decoder.decode(
-            rows.inputs[:, self.scaler.columns_of(sorted(chosen))]
-        )
-        return rows.outputs - outputs.astype(np.float32)
+        kept = rows.inputs[:, self.scaler.columns_of(sorted(chosen))]
+        return rows.outputs - self.fit(chosen).decoder.decode(kept).astype(np.float32)
 
     @cached_property
     def variance(self) -> float:
@@ -157,7 +155,7 @@ class ColumnSearch:
         """The error that each would save, and its part that the chosen lack, of length 1."""
         train, roots = self.train, np.sqrt(self.train.weights)[:, None]
         kept = train.inputs[:, self.scaler.columns_of(sorted(chosen))]
-        known = np.linalg.qr(roots * np.column_stack([kept, np.ones(len(kept), kept.dtype)]))[0]
+        known = np.linalg.qr(roots * with_ones(kept))[0]
 
         def new_part(values: FloatArray) -> FloatArray:
             values = roots * values
@@ -185,8 +183,8 @@ class ColumnSearch:
         return np.asarray(np.einsum("i,ij,ij->j", weights, inputs, inputs) + 1e-30)
 
     @cached_property
-    def _centres(self) -> list[int]:
-        return draw_centres(self.train, self.centres, np.random.default_rng(0)).tolist()  # type: ignore[no-any-return]
+    def _centres(self) -> IntArray:
+        return self.train.centres(self.centres, np.random.default_rng(0))
 
 
 def half_whitening(values: FloatArray, weights: FloatArray) -> FloatArray:
@@ -209,40 +207,40 @@ def with_jitter(train: Sample, scaler: Scaler) -> Sample:
     inputs, columns = train.inputs.copy(), np.concatenate(levels)
     spreads = _JITTER / scaler.scale[scaler.varying][columns]
     inputs[:, columns] += np.random.default_rng(0).normal(0, spreads, (len(inputs), len(columns)))
-    return train._replace(inputs=inputs)
+    return train.reading(inputs)
 
 
 class ColumnsMethod(RankSearchMethod):
     name, label, prefix, role = COLUMNS, "Own columns", "columns", "comparison"
 
-    def search(self) -> Reach:
-        search, forced, predicts = self._search, self._forced, self.problem.predicts
-        sets: list[Chosen] = [forced[:count] for count in range(len(forced) + 1)]
+    def find_ranks(self) -> Reach:
+        search, forced = self._search, len(self._forced)
+        sets: list[Chosen] = [self._forced[:count] for count in range(forced + 1)]
         while len(sets) <= self._most_curved and not self._is_done(sets):
-            chosen = search.extended(sets[-1])
-            if len(chosen) - len(forced) <= _SWAPPED_RANKS:
-                chosen = search.swapped(chosen, len(forced))
-                for rank in range(len(sets) - 1, len(forced), -1):
-                    above = chosen if rank == len(sets) - 1 else sets[rank + 1]
-                    better = search.clearly_better(search.shortened(above, len(forced)), sets[rank])
-                    if better is sets[rank]:
-                        break
-                    sets[rank] = better
-            sets.append(chosen)
-        self._sets = [search.ordered(each, len(forced)) for each in sets]
-        head = self._head(curved := len(sets) - 1)
-        none = ResidualRegression.none(curved)
-        self._last, self._further = (head, none) if predicts else self._with_tail(head)
-        return Reach(curved, len(self._last.features))
+            sets.append(search.extended(sets[-1]))
+            if len(sets[-1]) - forced > _SWAPPED_RANKS:
+                continue
+            sets[-1] = search.swapped(sets[-1], forced)
+            for rank in range(len(sets) - 2, forced, -1):
+                better = search.clearly_better(search.shortened(sets[rank + 1], forced), sets[rank])
+                if better is sets[rank]:
+                    break
+                sets[rank] = better
+        self._sets = [search.ordered(each, forced) for each in sets]
+        last, further = self._head(curved := len(sets) - 1), ResidualRegression.none(curved)
+        if not self.problem.predicts:
+            last, further = self._with_tail(last)
+        self._last, self._sets[-1] = Model.of(last, further), tuple(last.features)
+        return Reach(curved, len(last.features))
 
     def train(self, job: Job) -> Model:
         if (rank := job.ranks[0]) == self.reach.curved:
-            return Model.of(self._last, self._further)
+            return self._last
         return Model.of(self._head(rank), ResidualRegression.none(rank))
 
     def facts(self, job: Job) -> dict[str, Any]:
-        own = self._last.features if job.ranks[0] == self.reach.curved else self._sets[job.ranks[0]]
-        return super().facts(job) | {"kept": [self.basis.input_features[each] for each in own]}
+        kept = [self.basis.input_features[each] for each in self._sets[job.ranks[0]]]
+        return super().facts(job) | {"kept": kept}
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -253,11 +251,9 @@ class ColumnsMethod(RankSearchMethod):
         return [CurveModels(self.name, self.label, self.board.models_of(self.name))]
 
     def summarised(self, summary: Summary) -> Summary:
-        sets = sorted(
-            (each.stored.facts["kept"] for each in self.board.of_method(self.name)), key=len
-        )
+        kept = [each.stored.facts["kept"] for each in self.board.of_method(self.name)]
         forced = forced_columns(self.settings, summary.input_features)
-        return replace(summary, column_sets=sets, forced_columns=forced)
+        return replace(summary, column_sets=sorted(kept, key=len), forced_columns=forced)
 
     def _is_done(self, sets: list[Chosen]) -> bool:
         errors = np.array([self._search.fit(each).error for each in sets[len(self._forced) :]])
@@ -277,26 +273,18 @@ class ColumnsMethod(RankSearchMethod):
     def _most_curved(self) -> int:
         scaler = self.basis.scaler
         features = int(scaler.modelled.sum()) - scaler.transforms.offsets  # shares add up to 1
-        return min(features, MOST_CURVED, self.most_variables, max(1, len(self.pool[0]) - 1))
+        return min(features, MOST_CURVED, self.most_variables, max(1, len(self.pool.places) - 1))
 
     @cached_property
-    def _samples(self) -> tuple[Sample, Sample]:
-        """Training and validation rows: all the scaled columns, and the targets or the scores."""
-        problem, axes = self.problem, self.problem.pca.axes[: self.components]
-
-        def of(rows: Rows) -> Sample:
-            values = rows.values
-            outputs = problem.observed(values) if problem.predicts else project(axes, values)
-            return Sample(values[:, : problem.inputs], outputs, rows.weights.astype(np.float32))
-
-        return with_jitter(of(self.pool[1]), self.basis.scaler), of(self.pool[2])
+    def _train(self) -> Sample:
+        return with_jitter(self.pool.train, self.basis.scaler)
 
     @cached_property
     def _search(self) -> ColumnSearch:
-        (train, validation), sizes, rng = self._samples, self.budget.columns, self.rng(1)
+        train, sizes, rng = self._train, self.budget.columns, self.rng(1)
         return ColumnSearch(
             train.drawn(sizes.rows, rng, emphasis_of(train.outputs)).leading_outputs(),
-            validation.drawn(sizes.checked_rows, rng).leading_outputs(),
+            self.pool.validation.drawn(sizes.checked_rows, rng).leading_outputs(),
             self.basis.scaler,
             sizes.centres,
             self.problem.predicts,
@@ -307,53 +295,41 @@ class ColumnsMethod(RankSearchMethod):
         """The model of this rank's set, once a few steps have fitted its metric too."""
         chosen, search, scaler = self._sets[rank], self._search, self.basis.scaler
         sizes, rng, columns = self.budget.columns, self.rng(2, rank), scaler.columns_of(chosen)
-        emphasis = emphasis_of(search.residuals(chosen, self._samples[0].leading_outputs()))
-        train, validation = (
-            each._replace(inputs=each.inputs[:, columns]) for each in self._samples
-        )
+        emphasis = emphasis_of(search.residuals(chosen, self._train.leading_outputs()))
+        train = self._train.reading(self._train.inputs[:, columns])
+        validation = self.pool.validation.reading(self.pool.validation.inputs[:, columns])
         metric = half_whitening(train.inputs, train.weights)
         if sizes.centres:
             white, checked = (
-                each._replace(inputs=(each.inputs @ metric).astype(np.float32)).leading_outputs()
+                each.reading((each.inputs @ metric).astype(np.float32)).leading_outputs()
                 for each in (train, validation.drawn(sizes.checked_rows, rng))
             )
             objective = Objective(
                 white.drawn(sizes.rows, rng, emphasis),
-                white.inputs[draw_centres(white, sizes.centres, rng, emphasis)],
+                white.inputs[white.centres(sizes.centres, rng, emphasis)],
                 checked,
                 search.variance,
                 noise=search.fit(chosen).error / search.variance,
                 pull=0,
             )
             metric = metric @ objective.minimised([np.eye(len(metric))], _METRIC_STEPS).weights
-        decoder = fitted_decoder(
-            train,
-            validation,
-            metric,
-            emphasis,
-            self.budget.delivered_columns,
-            self.problem.distortion,
-            rng,
-        )
-        axes = None if self.problem.predicts else self.problem.pca.axes[: self.components]
+        sizes, distortion = self.budget.delivered_columns, self.problem.distortion
+        decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
+        axes = None if self.problem.predicts else self.axes
         return OwnColumns(np.array(chosen), scaler, decoder, axes)
 
     def _with_tail(self, head: OwnColumns) -> tuple[OwnColumns, ResidualRegression]:
         """Further columns, each the one whose residual explains most of the others'."""
-        scaler, width = self.basis.scaler, self.problem.inputs
-        rows = self._samples[0].drawn(self.budget.delivered_columns.rows, self.rng(3))
-        residuals = rows.inputs - head.decode(head.encode(rows.inputs, len(head.features)))
+        scaler, width, start = self.basis.scaler, self.problem.inputs, len(head.features)
+        rows = self._train.drawn(self.budget.delivered_columns.rows, self.rng(3))
+        residuals = rows.inputs - head.decode(head.encode(rows.inputs, start))
         angles = scaler.transforms.columns_of(Angles)
         free = np.setdiff1d(np.flatnonzero(scaler.modelled), [*head.features, *angles])
-        room = min(_MOST_KEPT, len(rows.weights) // 2, _TAIL_VALUES // width) - len(head.features)
-        room = min(room, self.most_variables - len(head.features))
-        columns = scaler.columns_of(free)
-        picked = columns[
-            pivots(
-                residuals, rows.weights, columns, room if len(columns) == len(free) else _MOST_KEPT
-            )
-        ]
+        most = min(_MOST_KEPT, len(rows.weights) // 2, _TAIL_VALUES // width, self.most_variables)
+        room, columns = most - start, scaler.columns_of(free)
+        count = room if len(columns) == len(free) else _MOST_KEPT  # a category has several columns
+        picked = columns[pivots(residuals, rows.weights, columns, count)]
         added = np.array([*dict.fromkeys(scaler.owners[picked].tolist())], np.intp)[: max(0, room)]
-        whole, start = replace(head, features=np.append(head.features, added)), len(head.features)
+        whole = replace(head, features=np.append(head.features, added))
         missed = residuals[:, whole.columns_between(start, len(whole.features))]
         return whole, ResidualRegression.fitted(start, missed, residuals, rows.weights)

@@ -16,7 +16,7 @@ from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import LINEAR_ENCODER, NESTED
-from dimscan.methods import variables as bases
+from dimscan.methods import variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
 from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder
@@ -57,15 +57,12 @@ class NestedMethod(ScoreMethod):
         variances = checked.weights @ checked.outputs.astype(np.float64) ** 2
         by_pca = np.append(np.cumsum(variances[::-1])[::-1], 0)[: own + 1]
         for pull in _PULLS:
-            weights[:own, :own] = bases.merged(linear, covariance[:own, :own], pull, self.axes)
-            decoders = in_threads(
-                lambda rank: self._decoder(weights[:, :rank]),
-                range(1, own + 1),
-                self.threads,
-            )
+            weights[:own, :own] = variables.merged(linear, covariance[:own, :own], pull, self.axes)
+            leading = [weights[:, :rank] for rank in range(1, own + 1)]
+            decoders = in_threads(self._decoder, leading, self.threads)
             errors = [
-                checked.error(checked.outputs - each.decode(checked.inputs @ weights[:, :rank]))
-                for rank, each in enumerate(decoders, 1)
+                checked.error(checked.outputs - decoder.decode(checked.inputs @ each))
+                for decoder, each in zip(decoders, leading, strict=True)
             ]
             if _no_worse(np.array([by_pca[0], *errors]), by_pca, _ROUNDING):
                 break
@@ -77,23 +74,21 @@ class NestedMethod(ScoreMethod):
         return nested_variables(stored.weights["weights"], DecoderByRank.of(stored.weights))
 
     def summarised(self, summary: Summary) -> Summary:
-        return (
-            replace(summary, nested_model=each.name) if (each := self.nested_model()) else summary
-        )
+        nested = self._nested()
+        return replace(summary, nested_model=nested.name) if nested else summary
 
-    def nested_model(self) -> Candidate | None:
+    def _nested(self) -> Candidate | None:
         """PCA is nested too, and serves unless this one is better."""
-        board, linear = self.board, along(self.board.baselines)
+        linear = along(self.board.baselines)
         slack = _CALIBRATION if self.problem.distortion.has_shares else _ROUNDING
-        own = (
-            c
-            for c in board.of_method(self.name)
-            if _no_worse(c.measured(len(linear)), linear, slack)
-        )
-        return next((c for c in own if not np.isnan(winning_errors(board, c)).all()), None)
+        for own in self.board.of_method(self.name):
+            wins = not np.isnan(winning_errors(self.board, own)).all()
+            if wins and _no_worse(own.measured(len(linear)), linear, slack):
+                return own
+        return None
 
     def curves(self) -> list[CurveModels]:
-        if not (nested := self.nested_model()):
+        if not (nested := self._nested()):
             return []
         ranks = range(len(self.board.leaders))
         return [CurveModels(NESTED, self.label, [self.board.least([nested], k) for k in ranks])]
@@ -101,19 +96,14 @@ class NestedMethod(ScoreMethod):
     def _decoder(self, weights: FloatArray) -> KernelDecoder:
         """It leaves at 0 each minor score that it does not clearly predict, as PCA does."""
         rank, (train, checked) = weights.shape[1], self.scores
-        train, checked = (rows._replace(inputs=rows.inputs @ weights) for rows in (train, checked))
+        train, checked = (rows.reading(rows.inputs @ weights) for rows in (train, checked))
         alike = linear_models(self.board)[:rank][-1]  # whose radial functions have a tried width
         patterns = train.inputs.T * train.weights @ train.outputs
         spreads = np.linalg.norm(patterns, axis=1) ** 0.5
-        decoder = fitted_decoder(
-            train,
-            checked,
-            np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2)),
-            emphasis_of(train.outputs - train.inputs @ patterns),
-            self.budget.delivered,
-            self.problem.distortion,
-            self.rng(3, rank),
-        )
+        metric = np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2))
+        emphasis = emphasis_of(train.outputs - train.inputs @ patterns)
+        sizes, distortion, rng = self.budget.delivered, self.problem.distortion, self.rng(3, rank)
+        decoder = fitted_decoder(train, checked, metric, emphasis, sizes, distortion, rng)
         missed = checked.outputs - decoder.decode(checked.inputs)
         gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
         kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)

@@ -15,10 +15,10 @@ from dimscan.core.data import Basis
 from dimscan.core.folding import MOST_TORN, torn_share
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
-from dimscan.methods import variables as curved_variables
+from dimscan.methods import variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
-from dimscan.methods.kernel.ridge import Sample, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder
 from dimscan.models.base import Model, ResidualPCA
 from dimscan.models.kernel import LinearVariables
 from dimscan.models.projected import Projected, with_projection
@@ -54,12 +54,9 @@ class ProjectedMethod(ScoreMethod):
     def train(self, job: Job) -> Model:
         rank, (train, checked) = job.ranks[0], self.scores
         rows = Rows(train.inputs, train.weights).sample(self.budget.delivered.rows, self.rng(6))
-        components = Components(
-            self.problem.pca.variances[: len(self.axes)], np.eye(len(self.axes))
-        )
-        own = curved_variables.projected(
-            self._refitted(rank), rank, rows, Rows(*checked[1:]), components, self.axes
-        )
+        count, wanted = len(self.axes), Rows(checked.outputs, checked.weights)
+        pca = Components(self.problem.pca.variances[:count], np.eye(count))
+        own = variables.projected(self._refitted(rank), rank, rows, wanted, pca, self.axes)
         further = ResidualPCA.fitted(own, rank, rows, self.axes) if len(job.ranks) > 1 else None
         return Model.of(own, further).on_components(self.axes, rebuilds=True)
 
@@ -79,9 +76,10 @@ class ProjectedMethod(ScoreMethod):
         best = latest = LinearVariables(start.weights[:, :rank], start.decoder).model()
         emphasis = emphasis_of(train.outputs - best.decode(best.encode(train.inputs, rank)))
         chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)
-        rows, wanted, least = train.at(chosen, weights), Rows(*checked[1:]), np.inf
+        rows, wanted = train.at(chosen, weights), Rows(checked.outputs, checked.weights)
+        metric, distortion, least = start.decoder.metric, self.problem.distortion, np.inf
         for refits in range(_MOST_REFITS + 1):
-            model = Projected.onto(latest, rank, checked.inputs, curved_variables.MOST_STEPS)
+            model = Projected.onto(latest, rank, checked.inputs, variables.MOST_STEPS)
             codes = model.encode(checked.inputs, rank)
             error = checked.error(checked.outputs - model.decode(codes))
             torn = torn_share(partial(model.encode, rank=rank), model.decode, codes, wanted)
@@ -90,14 +88,7 @@ class ProjectedMethod(ScoreMethod):
             best, gains, least = latest, error < _WORTH_REFITTING * least, error
             if not gains or refits == _MOST_REFITS:
                 break
-            decoder = fitted_decoder(
-                Sample(model.encode(rows.inputs, rank), *rows[1:]),
-                Sample(codes, *checked[1:]),
-                start.decoder.metric,
-                emphasis[chosen],
-                sizes,
-                self.problem.distortion,
-                rng,
-            )
+            samples = rows.reading(model.encode(rows.inputs, rank)), checked.reading(codes)
+            decoder = fitted_decoder(*samples, metric, emphasis[chosen], sizes, distortion, rng)
             latest = replace(latest, decoder=decoder)
         return best

@@ -11,8 +11,8 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.methods.network.jobs import MANY_ROWS
-from dimscan.models.kernel import KernelDecoder, radial, with_ones
-from dimscan.numerics.arrays import FloatArray, IntArray, squares
+from dimscan.models.kernel import KernelDecoder, radial
+from dimscan.numerics.arrays import FloatArray, IntArray, squares, with_ones
 from dimscan.numerics.neighbours import ROWS_A_CENTRE, centres_near
 from dimscan.numerics.regression import Line, logistic
 from dimscan.numerics.rows import draw
@@ -22,10 +22,9 @@ _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenva
 _PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
 _SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
+_EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
 
 SEARCHED_OUTPUTS = 24  # the leading ones; a decoder that is delivered gives them all
-
-_EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
 
 
 class Sizes(NamedTuple):
@@ -74,6 +73,17 @@ class Sample(NamedTuple):
         self, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
     ) -> "Sample":
         return self.at(*draw(self.weights, count, rng, emphasis))
+
+    def reading(self, inputs: FloatArray) -> "Sample":
+        """The same rows, with other inputs."""
+        return self._replace(inputs=inputs)
+
+    def centres(
+        self, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
+    ) -> IntArray:
+        """The rows that carry a search's radial functions, which are never stored."""
+        count = min(count, len(self.weights) // ROWS_A_CENTRE)
+        return draw(self.weights, count, rng, emphasis)[0] if count else np.zeros(0, np.intp)
 
     def leading_outputs(self) -> "Sample":
         return self._replace(outputs=np.ascontiguousarray(self.outputs[:, :SEARCHED_OUTPUTS]))
@@ -136,10 +146,8 @@ def fitted_decoder(
     rng: np.random.Generator,
 ) -> KernelDecoder:
     """The one to deliver. The samples' inputs are the codes. Validation rows set its penalty."""
-    rows, checked = (
-        train.drawn(sizes.rows, rng, emphasis),
-        validation.drawn(sizes.checked_rows, rng),
-    )
+    rows = train.drawn(sizes.rows, rng, emphasis)
+    checked = validation.drawn(sizes.checked_rows, rng)
     points, held = ((codes @ metric).astype(np.float32) for codes in (rows.inputs, checked.inputs))
     centres = points[:0]
     if sizes.centres:
@@ -190,14 +198,3 @@ def emphasis_of(residuals: FloatArray) -> FloatArray:
     """Rare kinds of row hold most of a small error, and an even sample would miss them."""
     errors = squares(residuals).astype(np.float64)
     return np.asarray(np.sqrt(errors + _EVEN_SHARE * errors.mean() + 1e-30))
-
-
-def draw_centres(
-    sample: Sample,
-    count: int,
-    rng: np.random.Generator,
-    emphasis: FloatArray | float = 1.0,
-) -> IntArray:
-    """The rows that carry a search's radial functions, which are never stored."""
-    count = min(count, len(sample.weights) // ROWS_A_CENTRE)
-    return draw(sample.weights, count, rng, emphasis)[0] if count else np.zeros(0, np.intp)

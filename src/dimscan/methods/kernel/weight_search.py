@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, draw_centres, emphasis_of
-from dimscan.models.kernel import KernelDecoder, with_ones
-from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, emphasis_of
+from dimscan.models.kernel import KernelDecoder
+from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.optimise import descent
 
@@ -83,35 +83,27 @@ class Objective:
         gradient = 2 * (_SHRINKAGE * weights - slope)
         return Trial(weights, value, gradient, np.log(error + floor) + anchor, error, decoder)
 
-    def minimised(self, starts: Iterable[FloatArray], most_steps: int | None = None) -> Trial:
+    def minimised(self, starts: Iterable[FloatArray], most_steps: int = _MOST_STEPS) -> Trial:
         """A few steps from each start, and then many from the one that validation rows prefer."""
-        most_steps = most_steps or _MOST_STEPS
-        descents = [
-            _Descent(self, start).advanced(min(_TRIAL_STEPS, most_steps)) for start in starts
+        begun = [
+            (list(islice(steps, 1 + _TRIAL_STEPS)), steps) for steps in map(self._kept, starts)
         ]
-        chosen = min(descents, key=lambda each: each.best.score)
-        return chosen.advanced(max(0, most_steps - _TRIAL_STEPS)).best
+        first, later = min(begun, key=lambda each: each[0][-1].score)
+        return [*first, *islice(later, most_steps - _TRIAL_STEPS)][-1]
 
-
-class _Descent:
-    """It keeps the latest step that is about as good as any on validation rows."""
-
-    def __init__(self, objective: Objective, start: FloatArray) -> None:
-        self._steps = descent(objective, start)
-        self.best = self._last = next(self._steps)
-        self._least, self._idle = self.best.score, 0
-
-    def advanced(self, steps: int) -> "_Descent":
-        for trial in islice(self._steps, steps):
-            acceptable = trial.score < self._least + _SLACK
-            falls = self._last.value - trial.value > _PROGRESS
-            gains = trial.score < self._least - _PROGRESS or (acceptable and falls)
-            self.best = trial if acceptable else self.best
-            self._last, self._least = trial, min(self._least, trial.score)
-            self._idle = 0 if gains else self._idle + 1
-            if self._idle >= _PATIENCE:
-                break
-        return self
+    def _kept(self, start: FloatArray) -> Iterator[Trial]:
+        """At the start and after each step: the latest that is about as good as any on validation
+        rows. It ends when several steps in a row gain nothing."""
+        trials = descent(self, start)
+        yield (kept := next(trials))
+        value, least, idle = kept.value, kept.score, 0
+        for trial in trials:
+            acceptable, falls = trial.score < least + _SLACK, value - trial.value > _PROGRESS
+            idle = 0 if trial.score < least - _PROGRESS or (acceptable and falls) else idle + 1
+            value, least = trial.value, min(least, trial.score)
+            yield (kept := trial if acceptable else kept)
+            if idle >= _PATIENCE:
+                return
 
 
 class Found(NamedTuple):
@@ -141,7 +133,7 @@ class WeightSearch:
         self._scale = np.sqrt(spreads * spreads.max()).astype(np.float32)
         self._spreads = (spreads / self._scale)[:, None]
         self._train, self._checked = (
-            each._replace(inputs=each.inputs / self._scale).leading_outputs()
+            each.reading(each.inputs / self._scale).leading_outputs()
             for each in (train, validation.drawn(sizes.checked_rows, rng))
         )
         self._guide = None if guide is None else guide * self._scale[:, None]
@@ -164,13 +156,13 @@ class WeightSearch:
         emphasis = emphasis_of(residuals)
         objective = Objective(
             train.drawn(sizes.rows, rng, emphasis),
-            train.inputs[draw_centres(train, sizes.centres, rng, emphasis)],
+            train.inputs[train.centres(sizes.centres, rng, emphasis)],
             self._checked,
             self._variance,
             noise=train.error(residuals) / self._variance,
             pull=_PULL if self._guide is None else 0,
         )
-        axis = np.linalg.eigh(residuals.T * train.weights @ residuals)[1][:, -1]
+        axis = eigenvectors(residuals.T * train.weights @ residuals)[:, 0]
         trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
         self.found.append(Found(trial, objective, self._gain(trial, axis)))
 
@@ -199,9 +191,7 @@ class WeightSearch:
         else:
             left = self._residuals(checked, self.last_gaining)
             missed = checked.outputs - trial.decoder.decode(checked.inputs @ trial.weights)
-            own, other = (
-                checked.weights * squares(each) / self._variance for each in (missed, left)
-            )
+            own, other = (checked.weights * squares(x) / self._variance for x in (missed, left))
             if not is_clearly_lower(own, other, _CLEAR):
                 return 0.0
         return 1 - trial.error / (checked.error(left) + 1e-30)
@@ -255,7 +245,7 @@ class WeightSearch:
         local, whole = steps.T @ steps / len(steps), rows.T @ rows / len(rows)
         ridge = _GRAPH_RIDGE * np.trace(local) / len(local) + 1e-12 * np.trace(whole)
         whiten = np.linalg.inv(np.linalg.cholesky(local + ridge * np.eye(len(local)))).T
-        directions = whiten @ np.linalg.eigh(whiten.T @ whole @ whiten)[1][:, ::-1]
+        directions = whiten @ eigenvectors(whiten.T @ whole @ whiten)
         return np.asarray(directions * self._scale[:, None])
 
 

@@ -11,14 +11,11 @@ from dimscan.settings import Effort
 # standard scale, and its noise adds only this share of the error for each variable.
 RELATIVE_BETA = 3e-3
 MOST_LATENTS = 64  # further variables are principal components of the residual
-MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
 MANY_ROWS = 50_000  # reading and measuring then take longer than a search for linear variables
 
 _QUICK_STEPS = 1200  # on fewer rows, a network has little to add to projected linear variables
 # Below this many training rows, schedules shorten in proportion, down to a half.
 _FULL_SCHEDULE_ROWS = 4000
-
-MOST_LINEAR_LATENTS = 32  # of a linear encoder, unless there are more targets than that
 
 METHOD = "network"
 LINEAR, RANDOM, UNROLLED = "linear", "random", "unrolled"  # the ways to start

@@ -1,6 +1,6 @@
 """The networks as a `Method`. Its trainers are named and not imported, since they bring JAX."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,13 +12,12 @@ from dimscan.core.leaderboard import Candidate, along
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import NESTED
+from dimscan.methods.kernel.base import least_tolerance
 from dimscan.methods.network.jobs import (
     FOR_CLASSES,
     FOR_NUMBERS,
     METHOD,
-    MOST_INPUTS,
     MOST_LATENTS,
-    MOST_LINEAR_LATENTS,
     Budget,
     NetworkJob,
     budget_for,
@@ -28,11 +27,13 @@ from dimscan.models.base import Model
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import with_projection
 from dimscan.numerics.curves import effective_dimension, excess_over, utilities
-from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings, ReportOptions
+from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings
 from dimscan.wording import percent, variables, word_list
 
 _RECONSTRUCTION = "dimscan.methods.network.trainers:ReconstructionTrainer"
 _PREDICTION = "dimscan.methods.network.trainers:PredictionTrainer"
+_MOST_INPUTS = 255  # principal components; with its bias a layer is then as long as SOAP rotates
+_MOST_LINEAR_LATENTS = 32  # of a linear encoder, unless there are more targets than that
 _NEGLIGIBLE = 0.01  # of the least tolerance
 _QUICK_REGULARISATIONS = 4
 _LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out of reach
@@ -40,14 +41,10 @@ _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
-_PlanFor = Callable[[Effort, str], Plan]  # given the prefix of its jobs' names
-
 
 class NetworkMethod(WorkerMethod):
-    name = METHOD
+    name, activity = METHOD, "Training networks"
     settings: FitSettings
-
-    activity = "Training networks"
 
     def budget(self, effort: Effort) -> Budget:
         return budget_for(effort, self._rows, self.problem.predicts)
@@ -57,9 +54,16 @@ class NetworkMethod(WorkerMethod):
             yield from plan.rounds()
 
     def workload(self) -> Workload:
-        plans, (_, trainer) = self._plans, self._search
-        cost, widest = sum(each.cost for each in plans), max(each.widest_round for each in plans)
-        return Workload(trainer(), cost, widest)
+        problem, latents = self.problem, self._plans[0].latents
+        if problem.predicts:
+            arguments = problem.on_all_components, latents, self.settings.encoder == "linear"
+            trainer = TrainerSpec(_PREDICTION, arguments)
+        else:
+            if problem.distortion.is_plain_squared:
+                problem = problem.on_components(self._components)
+            trainer = TrainerSpec(_RECONSTRUCTION, (problem, latents))
+        widest = max(plan.widest_round for plan in self._plans)
+        return Workload(trainer, sum(plan.cost for plan in self._plans), widest)
 
     def status(self, jobs: Sequence[NetworkJob], finished: int) -> str:
         return "; ".join(filter(None, (_training(jobs), self._best_so_far())))
@@ -83,10 +87,9 @@ class NetworkMethod(WorkerMethod):
             f"{len(diverged)} of {len(networks)} fits diverged, and count in no curve. "
             "Look for extreme values."
         )
+        versions = versions_of(each.stored for each in networks)
         return replace(
-            summary.with_networks(
-                versions_of(each.stored for each in networks), [warning] * bool(diverged)
-            ),
+            summary.with_networks(versions, [warning] if diverged else []),
             fits={"total": len(networks), "diverged": diverged},
             nested_model=nested.name if nested else summary.nested_model,
         )
@@ -96,24 +99,21 @@ class NetworkMethod(WorkerMethod):
         return len(self.problem.parts.train.values)
 
     @cached_property
-    def _search(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
-        return self._predicting() if self.problem.predicts else self._rebuilding()
-
-    @cached_property
     def _plans(self) -> list[Plan]:
         """A higher effort retraces the lower ones, which are stored, and aims at what is left."""
         if self._rows < FEWEST_TO_TRAIN or not self.is_wanted:
             return []
+        plan = self._prediction_plan if self.problem.predicts else self._reconstruction_plan
         efforts = enumerate(self.settings.network_efforts)
-        return [self._search[0](each, f"{each}_" if later else "") for later, each in efforts]
+        return [plan(effort, f"{effort}_" if later else "") for later, effort in efforts]
 
     def _nested(self) -> Candidate | None:
         """Only a prediction has any: the one with the least errors over the ranks that matter."""
         own = [c for c in self.board.of_method(self.name) if c.nested and c.stored.measurements]
-        useful = (
-            range(1, min(self.board.floor_rank or 1, self._plans[-1].latents) + 1) if own else ()
-        )
-        return min(own, key=lambda each: np.prod([each.at(k) for k in useful]), default=None)
+        if not own:
+            return None
+        useful = range(1, min(self.board.floor_rank or 1, self._plans[-1].latents) + 1)
+        return min(own, key=lambda each: np.prod([each.at(k) for k in useful]))
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -133,55 +133,46 @@ class NetworkMethod(WorkerMethod):
             CurveModels("refined", None, by_single, from_zero=predicts),
         ]
 
-    def _rebuilding(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
-        """Where it may, it keeps only the components that can matter, judged on validation rows."""
-        problem, errors = self.problem, along(self.board.baselines)
-        modes, least = len(errors) - 1, ReportOptions(self.settings.tolerance).tolerances[-1]
+    @cached_property
+    def _components(self) -> int:
+        """Those that can matter to a reconstruction, judged on validation rows."""
+        errors = along(self.board.baselines)
+        modes = len(errors) - 1
         # Far down a wide table's spectrum, components that hold only an even share are noise.
-        even_shares = errors[:-1] / (problem.inputs - np.arange(modes))
+        even_shares = errors[:-1] / (self.problem.inputs - np.arange(modes))
         (telling,) = np.nonzero(utilities(errors) > 2 * even_shares)
-        components = min(
-            effective_dimension(errors, _NEGLIGIBLE * least) or modes,
+        return min(
+            self._enough_components(_NEGLIGIBLE),
             max(MOST_LATENTS, int(telling.max(initial=0)) + 1),
-            MOST_INPUTS,
+            _MOST_INPUTS,
             max(1, self._rows // 2),  # later components fit the training rows alone
         )
-        latents = min(effective_dimension(errors, least) or modes, components, MOST_LATENTS)
+
+    def _enough_components(self, share: float) -> int:
+        """For PCA's error to be this share of the least tolerance; or else all of them."""
+        errors, least = along(self.board.baselines), least_tolerance(self.settings)
+        return effective_dimension(errors, share * least) or len(errors) - 1
+
+    def _reconstruction_plan(self, effort: Effort, prefix: str) -> Plan:
+        latents = min(self._enough_components(1), self._components, MOST_LATENTS)
         # A user's own tolerance is pursued wherever it lies.
-        capped = problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
+        capped = self.problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
         signal_count = self.shared.meter.count if capped else None
         if signal_count and (count := signal_count()) is not None:
             latents = min(latents, max(PLOTTED, count) + _SPARE_LATENTS)
-        shared = (self.settings.tolerances, self._rows, latents)
+        shared = self.board, self.budget(effort), self.settings.tolerances, self._rows
+        return ReconstructionPlan(*shared, latents, prefix, self.problem.inputs, signal_count)
 
-        def plan(effort: Effort, prefix: str) -> Plan:
-            budget, features = self.budget(effort), self.problem.inputs
-            return ReconstructionPlan(self.board, budget, *shared, prefix, features, signal_count)
-
-        def trainer() -> TrainerSpec:
-            own = (
-                problem.on_components(components)
-                if problem.distortion.is_plain_squared
-                else problem
-            )
-            return TrainerSpec(_RECONSTRUCTION, (own, latents))
-
-        return plan, trainer
-
-    def _predicting(self) -> tuple[_PlanFor, Callable[[], TrainerSpec]]:
+    def _prediction_plan(self, effort: Effort, prefix: str) -> Plan:
         problem, linear = self.problem.on_all_components, self.settings.encoder == "linear"
         numbers, latents = not problem.distortion.is_categorical, problem.free_outputs
         if linear:
-            latents = max(latents, min(problem.inputs, MOST_LINEAR_LATENTS))
+            latents = max(latents, min(problem.inputs, _MOST_LINEAR_LATENTS))
         choices = FOR_NUMBERS if numbers else FOR_CLASSES
-        shared = (self.settings.tolerances, self._rows, min(latents, MOST_LATENTS))
-
-        def plan(effort: Effort, prefix: str) -> Plan:
-            tried = choices[: _QUICK_REGULARISATIONS if effort == "quick" else None]
-            unrolls = numbers and not linear and latents > 1
-            return PredictionPlan(self.board, self.budget(effort), *shared, prefix, tried, unrolls)
-
-        return plan, lambda: TrainerSpec(_PREDICTION, (problem, shared[-1], linear))
+        tried = choices[:_QUICK_REGULARISATIONS] if effort == "quick" else choices
+        unrolls = numbers and not linear and latents > 1
+        shared = self.board, self.budget(effort), self.settings.tolerances, self._rows
+        return PredictionPlan(*shared, min(latents, MOST_LATENTS), prefix, tried, unrolls)
 
 
 def _training(jobs: Sequence[NetworkJob]) -> str:

@@ -1,4 +1,4 @@
-"""What the two searches for networks share: their budget, and the jobs that they have asked for."""
+"""Which networks to train next, given the validation errors so far: one plan for each task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -28,8 +28,7 @@ from dimscan.methods.network.jobs import (
 from dimscan.numerics.curves import effective_dimension, excess_over, noise_onset
 from dimscan.settings import TOLERANCES
 
-EARLY = 0.6  # a network that was at its best before this share of its schedule overfitted
-
+_EARLY = 0.6  # a network that was at its best before this share of its schedule overfitted
 PLOTTED = 3  # the ranks up to this always get a network, as the signal count does
 
 _USUAL_GAIN, _NEAR = 0.4, 2  # a network's error over the linear variables', unless one is so near
@@ -99,10 +98,8 @@ class Plan(ABC):
         return f"{self.prefix}{self.stem}{rank:02d}_{len(self._at(rank)) + 1:02d}"
 
     def _continued(self, parent: Candidate, rank: int, steps: int) -> NetworkJob:
-        job, weights = self._jobs[parent.name], parent.stored.weights
-        return NetworkJob(
-            self._name(rank), rank, job.shape, steps, job.name, weights, job.regularisation
-        )
+        name, job, weights = self._name(rank), self._jobs[parent.name], parent.stored.weights
+        return NetworkJob(name, rank, job.shape, steps, job.name, weights, job.regularisation)
 
 
 @dataclass(frozen=True)
@@ -158,11 +155,8 @@ class ReconstructionPlan(Plan):
 
     def _wishes(self) -> list[int]:
         """The ranks that may save a variable, then other starts, then any gain that is likely."""
-        errors, expected, last = (
-            self.board.errors,
-            self._expected_errors(_USUAL_GAIN),
-            self._last_useful_rank(),
-        )
+        errors, last = self.board.errors, self._last_useful_rank()
+        expected = self._expected_errors(_USUAL_GAIN)
         untried = [k for k in range(1, last + 1) if self._is_open(k) and not self._at(k)]
         saving, thin = [], []
         hopeful = [k for k in untried if expected[k] < _ANY_GAIN * errors[k]]
@@ -206,14 +200,13 @@ class ReconstructionPlan(Plan):
         wishes = [(np.log(_HOPELESS), last)] if self._count or last < self.latents else []
         for limit, met in self._frontiers():
             for rank, reach, weight in ((met - 1, _HOPELESS, 1.0), (met, _THIN_MARGIN, 1.5)):
-                if 0 < rank <= last and (
-                    distance := abs(np.log(leaders[rank].at(rank) / limit))
-                ) < np.log(reach):
+                if not 0 < rank <= last:
+                    continue
+                if (distance := abs(np.log(leaders[rank].at(rank) / limit))) < np.log(reach):
                     wishes.append((weight * distance, rank))
-        ranks = list(dict.fromkeys(rank for _, rank in sorted(wishes)))
         ranks = [
             k
-            for k in ranks
+            for k in dict.fromkeys(rank for _, rank in sorted(wishes))
             if leaders[k].method == METHOD and self._is_open(k) and self._gains(k, shape)
         ]
         return [self._further(rank, shape, polish.steps) for rank in ranks[: polish.fits]]
@@ -234,15 +227,14 @@ class ReconstructionPlan(Plan):
         if tries := len(self._tries(rank, shape)):
             return NetworkJob(name, rank, shape, steps, UNROLLED if tries == 1 else RANDOM)
         able = (m.weights for m in linear_models(self.board)[:rank] if m.weights.shape[1] >= rank)
-        weights = next(able, None)
-        return NetworkJob(name, rank, shape, steps, LINEAR, linear=weights)
+        return NetworkJob(name, rank, shape, steps, LINEAR, linear=next(able, None))
 
     def _timely(self, rank: int, steps: int) -> int:
         """Fewer steps if the nearest fits overfitted, so that the rate decays in good time."""
         whole = (each for each in self._networks if each.stored.facts.get("outcome") != "folded")
         nearest = sorted(whole, key=lambda each: abs(each.ranks[0] - rank))[:3]
         peaks = [(each.stored.facts["best_step"], self._jobs[each.name].steps) for each in nearest]
-        early = [peak for peak, schedule in peaks if peak < EARLY * schedule]
+        early = [peak for peak, schedule in peaks if peak < _EARLY * schedule]
         if 2 * len(early) <= len(peaks):
             return steps
         return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
@@ -323,9 +315,7 @@ class PredictionPlan(Plan):
 
     def _by_merit(self) -> list[Regularisation]:
         def least_error(wanted: Regularisation) -> float:
-            own = (
-                each for each in self._networks if self._jobs[each.name].regularisation == wanted
-            )
+            own = (c for c in self._networks if self._jobs[c.name].regularisation == wanted)
             errors = (each.stored.measurements.get(VALIDATION, [np.inf]) for each in own)
             return min(float(np.nanmin(each)) for each in errors)
 
@@ -357,10 +347,8 @@ class PredictionPlan(Plan):
         if tries == 1 and (nested := self.board.least(self._at(None), rank)):
             return self._continued(nested, rank, steps)
         start = (LINEAR, RANDOM, UNROLLED if self.unrolls else RANDOM, LINEAR)[tries]
-        chosen = self._by_merit()[tries == _STARTS - 1]
-        return NetworkJob(
-            self._name(rank), rank, self._shape(), steps, start, regularisation=chosen
-        )
+        name, chosen = self._name(rank), self._by_merit()[tries == _STARTS - 1]
+        return NetworkJob(name, rank, self._shape(), steps, start, regularisation=chosen)
 
     def _polish(self, polish: Polish) -> list[NetworkJob]:
         """Leading networks that were still improving when their schedule ended."""
@@ -370,7 +358,7 @@ class PredictionPlan(Plan):
             if best is None or self.board.leaders[rank] is not best:
                 continue
             parent = self._jobs[best.name]
-            if best.stored.facts["best_step"] >= EARLY * parent.steps:
+            if best.stored.facts["best_step"] >= _EARLY * parent.steps:
                 job = self._continued(best, rank, steps)
                 larger = replace(job, shape=shape, start=LINEAR, weights={})
                 jobs.append(job if parent.shape == shape else larger)

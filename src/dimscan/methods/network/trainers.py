@@ -2,9 +2,10 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import replace
 from functools import cached_property
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from dimscan.core.cache import StoredModel
@@ -13,10 +14,7 @@ from dimscan.core.folding import HOPELESSLY_TORN, torn_share_of
 from dimscan.core.method import Evaluator, to_stored
 from dimscan.core.problem import Problem
 from dimscan.methods import variables
-from dimscan.methods import variables as curved_variables
-from dimscan.methods.network.engine import truncation
-from dimscan.methods.network.engine import truncation as starts
-from dimscan.methods.network.engine.loop import DeviceRows
+from dimscan.methods.network.engine import loop, truncation
 from dimscan.methods.network.engine.network import Network
 from dimscan.methods.network.engine.training import (
     Finish,
@@ -25,6 +23,7 @@ from dimscan.methods.network.engine.training import (
     TrainingTask,
     generator_for,
 )
+from dimscan.methods.network.engine.truncation import LossOptions, WarmStart, input_scale
 from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
 from dimscan.methods.network.schedules import Schedule
 from dimscan.models.base import Model, ResidualPCA
@@ -34,20 +33,18 @@ from dimscan.numerics.neighbours import unrolled
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.vae import total_rate
 
-_MONITOR_ROWS, _BASIS_ROWS = 8192, 16_384
+_MONITOR_ROWS, _BASIS_ROWS, _CHECKED_ROWS = 8192, 16_384, 2048
 _LANDMARKS, _WARM_START_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
 _SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a lower rate
 
-_CHECKED_ROWS = 2048
-
 
 class NetworkTrainer(Trainer[NetworkJob]):
-    _checks: int
+    _checks: int  # of the validation error, in one schedule
 
     def __init__(self, problem: Problem, latents: int) -> None:
         self._problem, self._latents = problem, latents
         (train, validation, _), rng = problem.parts, np.random.default_rng(problem.seed)
-        self._device_rows = DeviceRows.of(train)
+        self._device_rows = loop.DeviceRows.of(train)
         self._monitor = validation.sample(_MONITOR_ROWS, rng)
         self._basis_rows = train.sample(_BASIS_ROWS, rng)  # on which the variables are set
         self._landmarks = rng.permutation(train.sample(_LANDMARKS, rng).values)
@@ -58,30 +55,34 @@ class NetworkTrainer(Trainer[NetworkJob]):
         scale = np.asarray(options.input_scale)
         if job.weights:
             parent = Autoencoder.of(job.weights)
-            network = starts.on_device(parent.encoder, parent.decoder, parent.skip)
+            network = Network.of(parent.encoder, parent.decoder, parent.skip)
             network = network._replace(distortion=self._problem.distortion)
         else:
             network = self._fresh(job, scale, rng).scored_by(self._problem.distortion)
         rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
         check_every = math.ceil(job.steps / self._checks)
+        schedule = Schedule("soap", rate, job.steps, check_every, None, job.steps)
+        seed, more = int(rng.integers(2**32)), jax.device_put((options, self._warm_start(job)))
+        hyperparameters = loop.Hyperparameters.of(RELATIVE_BETA, schedule, seed, more)
+        usual_errors = np.zeros(network.latents, np.float32)
 
-        def in_numpy(network: Network) -> Autoencoder:
-            return replace(Autoencoder.of(network.named()), input_scale=scale)
+        def plain(network: Network) -> NetworkVariables:
+            autoencoder = Autoencoder.of(network.named() | {"input_scale": scale})
+            return NetworkVariables.plain(autoencoder, np.arange(job.ranks[-1]))
 
-        task = truncation.training_task(
-            network,
+        task = TrainingTask(
+            loop.Rule("soap", truncation.slopes),
+            loop.begin("soap", network, hyperparameters, usual_errors),
             self._device_rows,
-            options,
-            self._warm_start(job),
-            Schedule("soap", rate, job.steps, check_every, None, job.steps),
-            int(rng.integers(2**32)),
-            lambda network: self._score(in_numpy(network), job.ranks),
+            hyperparameters,
+            schedule,
+            score=lambda network: self._score(plain(network).autoencoder, job.ranks),
+            is_folded=lambda network: self._is_folded(plain(network)),
         )
-        task = replace(task, is_folded=lambda network: self._is_folded(in_numpy(network), job))
-        return task, lambda trained: self._stored(job, trained, in_numpy(trained.network), rng)
+        return task, lambda trained: self._stored(job, trained, plain(trained.network), rng)
 
     def _stored(
-        self, job: NetworkJob, trained: Training, network: Autoencoder, rng: np.random.Generator
+        self, job: NetworkJob, trained: Training, plain: NetworkVariables, rng: np.random.Generator
     ) -> StoredModel:
         facts = trained.facts() | {
             "rank": job.rank or 0,
@@ -91,12 +92,11 @@ class NetworkTrainer(Trainer[NetworkJob]):
         }
         if trained.outcome == "diverged":
             return to_stored(None, METHOD, self._problem, facts, {})
-        plain = NetworkVariables.plain(network, np.arange(job.ranks[-1]))
         model, measurements = self._finish(plain, job, rng)
         return to_stored(model, METHOD, self._problem, facts, measurements)
 
     @abstractmethod
-    def _options(self, job: NetworkJob) -> truncation.LossOptions: ...
+    def _options(self, job: NetworkJob) -> LossOptions: ...
 
     @abstractmethod
     def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
@@ -108,16 +108,16 @@ class NetworkTrainer(Trainer[NetworkJob]):
     ) -> tuple[Model, Measurements]:
         """From its plain latents: the model as it is stored, and its measurements."""
 
-    def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
+    def _is_folded(self, plain: NetworkVariables) -> bool:
         """Whether it is so far past the limit that its training may as well stop."""
         return False
 
-    def _warm_start(self, job: NetworkJob) -> truncation.WarmStart:
+    def _warm_start(self, job: NetworkJob) -> WarmStart:
         if job.start != UNROLLED:
             no_codes = np.zeros((len(self._landmarks), job.shape.latents), np.float32)
-            return truncation.WarmStart(self._landmarks, no_codes, 0)
+            return WarmStart(self._landmarks, no_codes, 0)
         steps = min(_WARM_START_STEPS, job.steps // 5)
-        return truncation.WarmStart(self._landmarks, self._map, steps)
+        return WarmStart(self._landmarks, self._map, steps)
 
     @cached_property
     def _map(self) -> FloatArray:
@@ -138,21 +138,18 @@ class NetworkTrainer(Trainer[NetworkJob]):
 class ReconstructionTrainer(NetworkTrainer):
     _checks = 5
 
-    def _options(self, job: NetworkJob) -> truncation.LossOptions:
-        variances, axes = self._problem.pca
-        return truncation.LossOptions.at(job.ranks, variances @ axes**2)
+    def _options(self, job: NetworkJob) -> LossOptions:
+        variances = self._problem.pca.variances @ self._problem.pca.axes**2  # of each input
+        return LossOptions.at(job.ranks, input_scale(variances), variances.sum())
 
     def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
         pca, rank = self._problem.pca, job.ranks[-1]
         weights = np.eye(rank) if job.linear is None else job.linear[: len(pca.axes), :rank]
-        return starts.initialise(pca, scale, job.shape, weights, job.start == LINEAR, rng)
+        return truncation.initialise(pca, scale, job.shape, weights, job.start == LINEAR, rng)
 
-    def _is_folded(self, autoencoder: Autoencoder, job: NetworkJob) -> bool:
-        model, rows = NetworkVariables.plain(autoencoder, np.arange(job.ranks[-1])), self._checked
-        return (
-            torn_share_of(Model.of(model), model.rank, rows, self._problem.distortion)
-            > HOPELESSLY_TORN
-        )
+    def _is_folded(self, plain: NetworkVariables) -> bool:
+        torn = torn_share_of(Model.of(plain), plain.rank, self._checked, self._problem.distortion)
+        return torn > HOPELESSLY_TORN
 
     @cached_property
     def _checked(self) -> Rows:
@@ -166,13 +163,13 @@ class ReconstructionTrainer(NetworkTrainer):
         problem, rows, rank = self._problem, self._basis_rows, model.rank
         on = problem.output_axes
         further: FloatArray = np.zeros(0)  # each such component's share of V
-        if problem.distortion.is_plain_squared and not self._is_folded(model.autoencoder, job):
+        if problem.distortion.is_plain_squared and not self._is_folded(model):
             start = Model.of(variables.standardised(model, rows))
-            own = curved_variables.projected(start, rank, rows, self._checked, problem.pca, on)
+            own = variables.projected(start, rank, rows, self._checked, problem.pca, on)
             whole = Model.of(own, residual := ResidualPCA.fitted(own, rank, rows, on))
             further = residual.scale**2 / problem.variance
         else:
-            whole = Model.of(curved_variables.like_components(model, rows, problem.pca, on))
+            whole = Model.of(variables.like_components(model, rows, problem.pca, on))
         ranks = range(rank, rank + len(further) + 1)
         found = self._evaluator.evaluate(whole, ranks, rng)
 
@@ -191,29 +188,20 @@ class PredictionTrainer(NetworkTrainer):
         super().__init__(problem, latents)
         self._linear_encoder = linear_encoder
 
-    def _options(self, job: NetworkJob) -> truncation.LossOptions:
+    def _options(self, job: NetworkJob) -> LossOptions:
         assert job.regularisation
-        problem, rows = self._problem, len(self._problem.parts.train.values)
-        return truncation.LossOptions.at_targets(
-            job.ranks, problem.pca.variances, rows, problem.variance, job.regularisation
-        )
+        problem, (decay, jitter, whitened) = self._problem, job.regularisation
+        scale, rows = input_scale(problem.pca.variances, whitened), len(problem.parts.train.values)
+        options = LossOptions.at(job.ranks, scale, problem.variance)
+        return options._replace(decay=jnp.float32(decay / rows), jitter=jnp.float32(jitter))
 
     def _fresh(self, job: NetworkJob, scale: FloatArray, rng: np.random.Generator) -> Network:
-        """At random, or as the linear model through its linear paths."""
-        problem, shape, latents = self._problem, job.shape, job.shape.latents
-        front = shape._replace(depth=0) if self._linear_encoder else shape
-        encoder = starts.random_half(problem.inputs, front, 2 * latents, False, rng)
-        decoder = starts.random_half(latents, shape, problem.outputs, job.start == LINEAR, rng)
-        encoder[-1][:, latents:] = 0
-        encoder[-1][-1, latents:] = np.log(starts.WIDEST_START)
-        skip = [np.zeros((problem.inputs, 2 * latents)), np.zeros((latents, problem.outputs))]
-        if job.start == LINEAR:
-            _, weights, patterns = problem.linear_modes
-            count = min(latents, problem.free_outputs)
-            encoder[-1][:, :count] = 0
-            skip[0][:, :count] = scale[:, None] * weights[:, :count]
-            skip[1][:count] = patterns[:count]
-        return starts.on_device(encoder, decoder, skip)
+        _, weights, patterns = self._problem.linear_modes
+        count = min(job.shape.latents, self._problem.free_outputs)
+        paths = scale[:, None] * weights[:, :count], patterns[:count]
+        return truncation.with_linear_paths(
+            job.shape, paths, job.start == LINEAR, rng, linear_encoder=self._linear_encoder
+        )
 
     def _finish(
         self, model: NetworkVariables, job: NetworkJob, rng: np.random.Generator

@@ -66,10 +66,6 @@ class Draw(NamedTuple):
         chance, alias = device_rows.slots[slot].T
         return cls(jnp.where(bits[1] < chance, slot, alias), _normal(bits[2:]))
 
-    def rows(self, device_rows: DeviceRows) -> Array:
-        """(features, BATCH)"""
-        return transposed(device_rows.values[self.chosen])
-
 
 def bits_at(step: Array | int, key: Array, latents: int) -> Array:
     """For a `Draw`. They depend on the step's number alone, not on where the loop paused."""
@@ -101,13 +97,8 @@ class Hyperparameters(NamedTuple):
 
     @classmethod
     def of(cls, beta: float, schedule: Schedule, seed: int, more: Any = None) -> "Hyperparameters":
-        return cls(
-            jnp.float32(beta),
-            jnp.float32(schedule.learning_rate),
-            jnp.int32(schedule.budget),
-            key_of(seed),
-            more,
-        )
+        rate, budget = jnp.float32(schedule.learning_rate), jnp.int32(schedule.budget)
+        return cls(jnp.float32(beta), rate, budget, key_of(seed), more)
 
 
 class State(NamedTuple):
@@ -136,58 +127,8 @@ def vae_slopes(
 def begin(
     optimiser: str, network: Network, hyperparameters: Hyperparameters, carried: Any = None
 ) -> State:
-    return State(
-        network,
-        optimiser_for(optimiser, hyperparameters.learning_rate, hyperparameters.budget).init(
-            network
-        ),
-        carried,
-    )
-
-
-def updated(
-    rule: Rule,
-    state: State,
-    device_rows: DeviceRows,
-    hyperparameters: Hyperparameters,
-    start: int,
-    stop: int,
-) -> State:
-    """After updates number `start` up to `stop`, with the bases as they are."""
-    transformation = optimiser_for(
-        rule.optimiser, hyperparameters.learning_rate, hyperparameters.budget
-    )
-    bits_for = partial(bits_at, key=hyperparameters.key, latents=state.network.latents)
-
-    # Bits and draws are made ahead. XLA would otherwise make them again in all that uses them.
-    def update(step: Array, before: _Running) -> _Running:
-        state, draw, bits = before
-        gradients, carried = rule.slopes(
-            state, draw.rows(device_rows), draw.noise, hyperparameters, step
-        )
-        changes, moments = transformation.update(gradients, state.optimiser)
-        network = optax.apply_updates(state.network, changes)
-        return State(network, moments, carried), Draw.of(bits, device_rows), bits_for(step + 2)
-
-    first = state, Draw.of(bits_for(start), device_rows), bits_for(start + 1)
-    last: _Running = jax.lax.fori_loop(start, stop, update, first)
-    return last[0]
-
-
-def with_renewals(
-    rule: Rule,
-    state: State,
-    start: int,
-    stop: int,
-    update: Callable[[State, int, int], State],
-    renew: Callable[[Any], Any],
-) -> State:
-    """The updates from `start` to `stop`, with SOAP's bases renewed whenever that is due."""
-    if rule.optimiser == "soap":
-        for due in range((start // _RENEW_EVERY + 1) * _RENEW_EVERY, stop + 1, _RENEW_EVERY):
-            state, start = update(state, start, due), due
-            state = state._replace(optimiser=renew(state.optimiser))
-    return update(state, start, stop)
+    transformation = optimiser_for(optimiser, hyperparameters.learning_rate, hyperparameters.budget)
+    return State(network, transformation.init(network), carried)
 
 
 def advance(
@@ -197,17 +138,57 @@ def advance(
     hyperparameters: Hyperparameters,
     start: int,
     stop: int,
+) -> Any:
+    """The state after updates `start` up to `stop`, with SOAP's bases renewed when that is due.
+
+    `state` and `hyperparameters` are one fit's, or those of several, stacked in lanes.
+    """
+    in_lanes = np.ndim(hyperparameters.beta) > 0
+    update, renew = (_lanes_updated, _lanes_renewed) if in_lanes else (_one_updated, _one_renewed)
+    if rule.optimiser == "soap":
+        for due in range((start // _RENEW_EVERY + 1) * _RENEW_EVERY, stop + 1, _RENEW_EVERY):
+            state, start = update(rule, state, device_rows, hyperparameters, start, due), due
+            state = state._replace(optimiser=renew(state.optimiser))
+    return update(rule, state, device_rows, hyperparameters, start, stop)
+
+
+def _updated(
+    rule: Rule,
+    state: State,
+    device_rows: DeviceRows,
+    hyperparameters: Hyperparameters,
+    start: int,
+    stop: int,
 ) -> State:
-    """One fit's updates on a CPU. NumPy renews the bases: to compile that would take seconds."""
+    """The same for one fit, with the bases as they are."""
+    rate, budget = hyperparameters.learning_rate, hyperparameters.budget
+    transformation = optimiser_for(rule.optimiser, rate, budget)
+    bits_for = partial(bits_at, key=hyperparameters.key, latents=state.network.latents)
 
-    def update(state: State, start: int, stop: int) -> Any:
-        return _compiled(rule, state, device_rows, hyperparameters, start, stop)
+    # Bits and draws are made ahead. XLA would otherwise make them again in all that uses them.
+    def update(step: Array, before: _Running) -> _Running:
+        state, draw, bits = before
+        rows = transposed(device_rows.values[draw.chosen])
+        gradients, carried = rule.slopes(state, rows, draw.noise, hyperparameters, step)
+        changes, moments = transformation.update(gradients, state.optimiser)
+        network = optax.apply_updates(state.network, changes)
+        return State(network, moments, carried), Draw.of(bits, device_rows), bits_for(step + 2)
 
-    def renew(moments: Any) -> Any:
-        with np.errstate(all="ignore"):  # the next check finds a fit that has diverged
-            return renewed(jax.tree.map(np.asarray, moments))
-
-    return with_renewals(rule, state, start, stop, update, renew)
+    first = state, Draw.of(bits_for(start), device_rows), bits_for(start + 1)
+    last: _Running = jax.lax.fori_loop(start, stop, update, first)
+    return last[0]
 
 
-_compiled = jax.jit(updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)
+_one_updated = jax.jit(_updated, static_argnames="rule", compiler_options=_WIDEST_VECTORS)
+_lanes_renewed = jax.jit(jax.vmap(renewed))
+
+
+@partial(jax.jit, static_argnums=0)
+def _lanes_updated(rule: Rule, *arguments: Any) -> Any:
+    return jax.vmap(partial(_updated, rule), in_axes=(0, None, 0, None, None))(*arguments)
+
+
+def _one_renewed(moments: Any) -> Any:
+    """By NumPy, since to compile it would take seconds."""
+    with np.errstate(all="ignore"):  # the next check finds a fit that has diverged
+        return renewed(jax.tree.map(np.asarray, moments))

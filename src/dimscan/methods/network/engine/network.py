@@ -4,6 +4,7 @@ Throughout the engine a batch is (features, rows): each row of the data is a col
 needs a transposed batch on its left, which takes XLA half as long again on a CPU.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -41,6 +42,12 @@ class Network(NamedTuple):
     skip: tuple[Array, ...] = ()
     distortion: Distortion = SQUARED_ERROR
 
+    @classmethod
+    def of(cls, *parts: Sequence[FloatArray]) -> "Network":
+        """From NumPy's matrices: the encoder's, the decoder's and those of any linear paths."""
+        on_device: Any = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
+        return cls(*on_device)
+
     @property
     def inputs(self) -> int:
         return self.encoder[0].shape[0] - 1
@@ -74,20 +81,21 @@ def initialise(
     linear_encoder: bool = False,
 ) -> Network:
     """Kaiming-normal weights, of variance 2 / inputs. Depth 0 is the linear VAE."""
-
-    def layers(inputs: int, depth: int, outputs: int) -> list[np.ndarray]:
-        return [
-            np.vstack([rng.normal(0, np.sqrt(2 / rows), (rows, columns)), np.zeros(columns)])
-            for rows, columns in pairwise([inputs, *[width] * depth, outputs])
-        ]
-
-    encoder = layers(features, 0 if linear_encoder else depth, 2 * latents)
-    decoder = layers(latents, depth, targets or features)
+    front, gains = [width] * (0 if linear_encoder else depth), [2**0.5] * (depth + 1)
+    encoder = random_layers([features, *front, 2 * latents], gains[: len(front) + 1], rng)
+    decoder = random_layers([latents, *[width] * depth, targets or features], gains, rng)
     encoder[-1][-1, latents:] = _LOG_VARIANCE_BIAS
-    return Network(
-        tuple(jnp.asarray(layer.astype(np.float32)) for layer in encoder),
-        tuple(jnp.asarray(layer.astype(np.float32)) for layer in decoder),
-    )
+    return Network.of(encoder, decoder)
+
+
+def random_layers(
+    sizes: Sequence[int], gains: Sequence[float], rng: np.random.Generator
+) -> list[FloatArray]:
+    """Between these sizes, with normal weights of variance gain² / inputs, and no bias."""
+    return [
+        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
+        for gain, (rows, columns) in zip(gains, pairwise(sizes), strict=True)
+    ]
 
 
 def array_module(*arrays: Any) -> Any:

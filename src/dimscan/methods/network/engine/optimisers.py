@@ -38,18 +38,18 @@ def optimiser_for(
 def clip_spikes() -> optax.GradientTransformation:
     """Clip at twice the running norm. A fixed limit cannot serve six decades of T."""
 
-    def init(params: Any) -> Array:
-        return jnp.zeros(())
-
     def update(updates: Any, running: Array, params: Any = None) -> tuple[Any, Array]:
         norm = optax.tree.norm(updates)
         running = jnp.where(running > 0, running, norm)
         clipped = jnp.minimum(norm, _CLIP_FACTOR * running)
         factor = jnp.where(norm > clipped, clipped / norm, 1.0)
-        running = _CLIP_DECAY * running + (1 - _CLIP_DECAY) * clipped
-        return optax.tree.scale(factor, updates), running
+        return optax.tree.scale(factor, updates), _averaged(running, clipped, _CLIP_DECAY)
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformation(lambda params: jnp.zeros(()), update)
+
+
+def _averaged(before: Array, latest: Array, decay: float) -> Array:
+    return decay * before + (1 - decay) * latest
 
 
 class _Side(NamedTuple):
@@ -86,14 +86,12 @@ def scale_by_soap() -> optax.GradientTransformation:
         directions, layers = [], []
         for gradient, layer in zip(gradients, state.layers, strict=True):
             rotated = _rotate(layer, gradient)
-            momentum = _MOMENTUM_DECAY * layer.momentum + (1 - _MOMENTUM_DECAY) * rotated
-            second_moment = (
-                _STATISTICS_DECAY * layer.second_moment + (1 - _STATISTICS_DECAY) * rotated**2
-            )
+            momentum = _averaged(layer.momentum, rotated, _MOMENTUM_DECAY)
+            second_moment = _averaged(layer.second_moment, rotated**2, _STATISTICS_DECAY)
             spread = jnp.sqrt(second_moment * unbias[1]) + _EPSILON
             directions.append(_rotate_back(layer, momentum * unbias[0] / spread))
-            left = _accumulate(layer.left, gradient, _STATISTICS_DECAY)
-            right = _accumulate(layer.right, gradient.T, _STATISTICS_DECAY)
+            left = _accumulate(layer.left, gradient)
+            right = _accumulate(layer.right, gradient.T)
             layers.append(_Layer(momentum, second_moment, left, right))
         return jax.tree.unflatten(structure, directions), SoapState(steps, layers)
 
@@ -113,15 +111,15 @@ def renewed(state: Any) -> Any:
 
 
 def _new_side(size: int) -> _Side | None:
-    if size > _LONGEST_ROTATED_SIDE:
-        return None
-    return _Side(jnp.zeros((size, size)), jnp.eye(size))
+    return _Side(jnp.zeros((size, size)), jnp.eye(size)) if size <= _LONGEST_ROTATED_SIDE else None
 
 
-def _accumulate(side: _Side | None, gradient: Array, decay: float) -> _Side | None:
+def _accumulate(side: _Side | None, gradient: Array) -> _Side | None:
     if side is None:
         return None
-    return side._replace(statistic=decay * side.statistic + matmul(gradient, gradient.T))
+    return side._replace(
+        statistic=_STATISTICS_DECAY * side.statistic + matmul(gradient, gradient.T)
+    )
 
 
 def _rotate(layer: _Layer, matrix: Array) -> Array:

@@ -23,19 +23,15 @@ from dimscan.core.cache import StoredModel
 from dimscan.methods.network.engine import loop, measure
 from dimscan.methods.network.engine.loop import DeviceRows
 from dimscan.methods.network.engine.network import Network
-from dimscan.methods.network.engine.optimisers import renewed
 from dimscan.methods.network.schedules import RELATIVE_GAIN, Outcome, Schedule
 from dimscan.numerics.rows import Rows
 
-_LONGEST_WAIT = 60  # seconds
-
-_Job = TypeVar("_Job")
-
+_LONGEST_WAIT = 60  # seconds, for another process to compile
 _MOST_LANES = 128
 # Each number of lanes is compiled anew, so they go by powers of two, and shrink no further.
 _FEWEST_LANES = 8
 
-_renewed = jax.jit(jax.vmap(renewed))
+_Job = TypeVar("_Job")
 
 
 @dataclass(frozen=True)
@@ -59,9 +55,7 @@ def vae_task(
     schedule: Schedule,
     seed: int,
 ) -> TrainingTask:
-    def score(network: Network) -> float:
-        return measure.mean_objective(network, monitor, beta)
-
+    score = partial(measure.mean_objective, rows=monitor, beta=beta)
     rule = loop.Rule(schedule.optimiser, loop.vae_slopes)
     hyperparameters = loop.Hyperparameters.of(beta, schedule, seed)
     state = loop.begin(schedule.optimiser, network, hyperparameters)
@@ -209,12 +203,10 @@ def _train_alike(
         started = time.perf_counter()
         if len(lanes) > fewest and len(running) <= len(lanes) // 2:
             before, lanes = lanes, _filled(list(running), fewest)
-            states, hyperparameters = _taken(
-                (states, hyperparameters), np.array([*map(before.index, lanes)])
-            )
+            places = np.array([before.index(index) for index in lanes])
+            states, hyperparameters = _taken((states, hyperparameters), places)
         start, step = step, min(training.next_check for training in running.values())
-        update = partial(_updated, first.rule, first.device_rows, hyperparameters)
-        states = loop.with_renewals(first.rule, states, start, step, update, _renewed)
+        states = loop.advance(first.rule, states, first.device_rows, hyperparameters, start, step)
         due = [index for index, training in running.items() if training.next_check == step]
         for index in due:
             running[index].check(_taken(states.network, lanes.index(index)))
@@ -234,17 +226,3 @@ def _filled(indices: list[int], least: int = 1) -> list[int]:
 @jax.jit
 def _taken(stacked: Any, lanes: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[lanes], stacked)
-
-
-@partial(jax.jit, static_argnames="rule")
-def _updated(
-    rule: loop.Rule,
-    device_rows: DeviceRows,
-    hyperparameters: loop.Hyperparameters,
-    states: loop.State,
-    start: int,
-    stop: int,
-) -> Any:
-    return jax.vmap(lambda state, own: loop.updated(rule, state, device_rows, own, start, stop))(
-        states, hyperparameters
-    )

@@ -4,8 +4,6 @@ With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gi
 model. With one K it serves that rank. The two share one compilation.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -14,18 +12,18 @@ import numpy as np
 from jax import Array
 
 from dimscan.methods.network.engine import loop
-from dimscan.methods.network.engine.loop import DeviceRows, draw_noise
+from dimscan.methods.network.engine.loop import draw_noise
 from dimscan.methods.network.engine.network import (
     Network,
     encode,
     matmul,
+    random_layers,
     rate,
     row_error,
     transposed,
 )
-from dimscan.methods.network.engine.training import TrainingTask
-from dimscan.methods.network.jobs import RELATIVE_BETA, Regularisation, Shape
-from dimscan.methods.network.schedules import BATCH, Schedule
+from dimscan.methods.network.jobs import RELATIVE_BETA, Shape
+from dimscan.methods.network.schedules import BATCH
 from dimscan.numerics.arrays import FloatArray, squares
 from dimscan.numerics.pca import Components
 
@@ -33,11 +31,10 @@ from dimscan.numerics.pca import Components
 # otherwise steer each update; on WorldClim this lowers the plain squared error on validation.
 _OUTLYING = 10.0
 _MEMORY = 0.98  # of each rank's running error
-LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
+_LEAST_ERROR = 1e-8  # of the variance; a rank that fits exactly must not get unbounded weight
 _PULL = 5.0  # toward a warm start's codes, against a distortion term of about ½
 _SKIP_DECAY = 0.1  # of the layers' own, so that a heavy decay still leaves the linear model
-
-WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
+_WIDEST_START = 1e-2  # the largest posterior variance that a network starts with
 
 
 def input_scale(variances: FloatArray, whitened: bool = False) -> FloatArray:
@@ -57,30 +54,10 @@ class LossOptions(NamedTuple):
     jitter: Array | None = None
 
     @classmethod
-    def at(cls, ranks: range, variances: FloatArray) -> "LossOptions":
-        """An equal share of each batch for each rank. `variances` are the inputs'."""
-        return cls(
-            jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH)),
-            jnp.asarray(input_scale(variances)),
-            jnp.float32(LEAST_ERROR * variances.sum()),
-        )
-
-    @classmethod
-    def at_targets(
-        cls,
-        ranks: range,
-        variances: FloatArray,
-        rows: int,
-        total: float,
-        regularisation: Regularisation,
-    ) -> "LossOptions":
-        """The same, for targets whose variance is `total`."""
-        return cls.at(ranks, variances)._replace(
-            input_scale=jnp.asarray(input_scale(variances, regularisation.whitened)),
-            least_error=jnp.float32(LEAST_ERROR * total),
-            decay=jnp.float32(regularisation.decay / rows),
-            jitter=jnp.float32(regularisation.jitter),
-        )
+    def at(cls, ranks: range, scale: FloatArray, variance: float) -> "LossOptions":
+        """An equal share of each batch for each rank. `variance` is that of all the outputs."""
+        of_rows = jnp.asarray(np.resize(np.array(ranks, np.int32), BATCH))
+        return cls(of_rows, jnp.asarray(scale), jnp.float32(_LEAST_ERROR * variance))
 
 
 class WarmStart(NamedTuple):
@@ -96,25 +73,6 @@ class Batch(NamedTuple):
     noise: Array  # (latents, BATCH)
     wanted: Array  # a warm start's codes
     pull: Array  # toward them; 0 once the warm start is over
-
-
-def training_task(
-    network: Network,
-    device_rows: DeviceRows,
-    options: LossOptions,
-    warm_start: WarmStart,
-    schedule: Schedule,
-    seed: int,
-    score: Callable[[Network], float],
-) -> TrainingTask:
-    """A fit that keeps the network with the lowest score."""
-    hyperparameters = loop.Hyperparameters.of(
-        RELATIVE_BETA, schedule, seed, jax.device_put((options, warm_start))
-    )
-    state = loop.begin("soap", network, hyperparameters, np.zeros(network.latents, np.float32))
-    return TrainingTask(
-        loop.Rule("soap", _slopes), state, device_rows, hyperparameters, schedule, score
-    )
 
 
 def objective(
@@ -149,9 +107,10 @@ def objective(
     return each.mean(), usual
 
 
-def _slopes(
+def slopes(
     state: loop.State, rows: Array, noise: Array, hyperparameters: loop.Hyperparameters, step: Array
 ) -> tuple[Network, Array]:
+    """For a `Rule`. The hyperparameters hold the options and the warm start."""
     (options, warm_start), network = hyperparameters.more, state.network
     warming = step < warm_start.steps
     turn = (step % len(warm_start.rows) * BATCH + jnp.arange(BATCH)) % len(warm_start.rows)
@@ -160,9 +119,8 @@ def _slopes(
         shake = draw_noise(hyperparameters.key, -1 - step, (network.inputs, BATCH))
         rows = rows.at[: network.inputs].add(options.jitter * options.input_scale[:, None] * shake)
     batch = Batch(rows, noise, transposed(warm_start.codes[turn]), warming * _PULL)
-    gradients, usual = jax.grad(objective, has_aux=True)(
-        network, batch, options, state.carried, hyperparameters.beta
-    )
+    gradient = jax.grad(objective, has_aux=True)
+    gradients, usual = gradient(network, batch, options, state.carried, hyperparameters.beta)
     return gradients, usual
 
 
@@ -178,36 +136,43 @@ def initialise(
 
     `weights` is (leading components, variables), of variables that are uncorrelated.
     """
-    inputs, latents, rank = len(input_scale), shape.latents, weights.shape[1]
-
-    encoder = random_half(inputs, shape, 2 * latents, linear, rng)
-    decoder = random_half(latents, shape, inputs, linear, rng)
-    least = LEAST_ERROR * pca.variances.sum()
+    rank, least = weights.shape[1], _LEAST_ERROR * pca.variances.sum()
     variances, axes = pca.variances[: len(weights)] + least, pca.axes[: len(weights)]
+    weights = np.pad(weights, ((0, 0), (0, shape.latents - rank)))
     weights = weights / np.sqrt(variances @ weights**2 + least**2)
     patterns = weights.T * variances @ axes
     # Start each posterior where PCA's would settle, or its noise would hide the small errors.
     settled = RELATIVE_BETA * (pca.variances[rank:].sum() + least) / (squares(patterns) + least)
+    noise = np.where(np.arange(shape.latents) < rank, np.minimum(settled, _WIDEST_START), 1)
+    paths = input_scale[:, None] * axes.T @ weights, patterns
+    return with_linear_paths(shape, paths, linear, rng, noise)
+
+
+def with_linear_paths(
+    shape: Shape,
+    paths: tuple[FloatArray, FloatArray],
+    linear: bool,
+    rng: np.random.Generator,
+    noise: FloatArray | float = _WIDEST_START,
+    linear_encoder: bool = False,
+) -> Network:
+    """A fresh network, whose posteriors have the variances `noise`.
+
+    `paths` are a linear model's matrices, (inputs, K) and (K, outputs). If `linear`, the network
+    starts as that model; otherwise it takes only their sizes.
+    """
+    (inputs, count), outputs, latents = paths[0].shape, paths[1].shape[1], shape.latents
+
+    def half(first: int, depth: int, last: int, last_gain: float) -> list[FloatArray]:
+        gains = [1.4 if layer else 1.0 for layer in range(depth)]
+        return random_layers([first, *[shape.width] * depth, last], [*gains, last_gain], rng)
+
+    encoder = half(inputs, 0 if linear_encoder else shape.depth, 2 * latents, 0.5)
+    decoder = half(latents, shape.depth, outputs, 0.0 if linear else 0.5)
     encoder[-1][:, latents:] = 0
-    encoder[-1][-1, latents : latents + rank] = np.log(np.minimum(settled, WIDEST_START))
-    skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, inputs))]
+    encoder[-1][-1, latents:] = np.log(noise)
+    skip = [np.zeros((inputs, 2 * latents)), np.zeros((latents, outputs))]
     if linear:
-        skip[0][:, :rank], skip[1][:rank] = input_scale[:, None] * axes.T @ weights, patterns
-    return on_device(encoder, decoder, skip)
-
-
-def random_half(
-    first: int, shape: Shape, last: int, silent: bool, rng: np.random.Generator
-) -> list[FloatArray]:
-    """The layers of an encoder or a decoder. A `silent` one starts with outputs of 0."""
-    gains = [*[1.0, *[1.4] * shape.depth][: shape.depth], 0.0 if silent else 0.5]
-    sizes = pairwise([first, *[shape.width] * shape.depth, last])
-    return [
-        np.vstack([rng.normal(0, gain / np.sqrt(rows), (rows, columns)), np.zeros(columns)])
-        for gain, (rows, columns) in zip(gains, sizes, strict=True)
-    ]
-
-
-def on_device(*parts: Sequence[FloatArray]) -> Network:
-    encoder, decoder, skip = (tuple(jnp.asarray(np.float32(m)) for m in part) for part in parts)
-    return Network(encoder, decoder, skip)
+        encoder[-1][:, :count] = 0
+        skip[0][:, :count], skip[1][:count] = paths
+    return Network.of(encoder, decoder, skip)
