@@ -38,11 +38,8 @@ class Angles(Kind):
         return np.hstack([np.cos(phases), np.sin(phases)]) * self.units()
 
     def collapse(self, columns: FloatArray) -> FloatArray:
-        count, periods, starts = (
-            len(self.items),
-            self._periods,
-            np.array([x.start for x in self.items]),
-        )
+        count, periods = len(self.items), self._periods
+        starts = np.array([each.start for each in self.items])
         turns = np.arctan2(columns[:, count:], columns[:, :count]) / TURN - starts / periods
         return starts + periods * np.maximum(np.mod(turns + _SEAM, 1) - _SEAM, 0)
 

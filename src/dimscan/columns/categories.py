@@ -82,9 +82,8 @@ class Categories(Kind):
         owners, levels = np.zeros((2, len(self.items) + len(self.added)), np.intp)
         for at, (each, places) in enumerate(self.level_columns):
             owners[places], levels[places] = at, range(each.width)
-        own = np.clip(np.rint(values), 0, np.array([each.width - 1 for each in self.items]))[
-            :, owners
-        ]
+        last = np.array([each.width - 1 for each in self.items])
+        own = np.clip(np.rint(values), 0, last)[:, owners]
         return np.where(np.isnan(own), np.nan, own == levels)
 
     def collapse(self, columns: FloatArray) -> FloatArray:

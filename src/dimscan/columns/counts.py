@@ -84,9 +84,8 @@ class Counts(Kind):
         self, mean: FloatArray, scale: FloatArray, weights: FloatArray, train: Rows
     ) -> "Poisson":
         loss, (values, shares) = Poisson(as_tuple(mean), as_tuple(scale), (), self.depth), train
-        totals = np.sum(
-            [shares[at] @ zeroed(loss.values(values[at])) for at in row_slices(values)], 0
-        )
+        sums = [shares[at] @ zeroed(loss.values(values[at])) for at in row_slices(values)]
+        totals = np.sum(sums, axis=0)
         return replace(loss, prior=as_tuple(np.maximum(totals / totals.sum(), _LEAST_SHARE)))
 
     def constants(self, ends: FloatArray, mean: FloatArray) -> FloatArray:
@@ -197,9 +196,8 @@ class Poisson(ShareLoss):
         held = rng.binomial(counts.astype(np.int64), chances).astype(np.float32)
         totals = HELD_BACK * counts.sum(axis=1, keepdims=True)
         score = replace(self, dispersion=alpha / HELD_BACK).scorer(held, totals)
-        return self.scaled(
-            counts - held
-        ), lambda x: score(x).sum(axis=1, dtype=np.float64) / HELD_BACK
+        encoded = self.scaled(counts - held)
+        return encoded, lambda outputs: score(outputs).sum(axis=1, dtype=np.float64) / HELD_BACK
 
     def working(self, values: FloatArray, outputs: FloatArray) -> tuple[FloatArray, FloatArray]:
         return column_terms(values, self._shares(outputs, NUMPY)[1], self.dispersion)

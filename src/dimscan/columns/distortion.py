@@ -16,11 +16,9 @@ from dimscan.settings import with_tuples
 Array = Any  # NumPy's or JAX's
 Link = Literal["identity", "softmax", "shares"]  # from a decoder's outputs to what they expect
 
-
 LOSSES: dict[str, type["ColumnLoss"]] = {}  # each, once it is defined, by its `kind`
 LEAST_GAIN = 0.02  # the share of an error that a model must save, to replace a simpler one
-
-SOFTNESS, LEAST_RATIO = 0.1, -20.0
+_SOFTNESS, _LEAST_RATIO = 0.1, -20.0  # of `ShareLoss.log_ratios`
 
 
 class Backend(NamedTuple):
@@ -175,9 +173,8 @@ class Distortion:
         def group(loss: str, parameters: dict[str, Any], columns: Sequence[int] | None) -> Group:
             if loss not in LOSSES:
                 raise InputError(f'This dimscan does not have the loss "{loss}". Upgrade dimscan.')
-            return Group(
-                LOSSES[loss](**with_tuples(parameters)), tuple(columns) if columns else None
-            )
+            own = LOSSES[loss](**with_tuples(parameters))
+            return Group(own, tuple(columns) if columns else None)
 
         return cls(tuple(group(**each) for each in groups))
 
@@ -284,10 +281,8 @@ class Distortion:
 
     def shifted(self, origin: FloatArray) -> "Distortion":
         """For columns from which this has been subtracted."""
-        pairs = zip(self.groups, self._places, strict=True)
-        return Distortion(
-            tuple(g._replace(loss=g.loss.shifted(origin[at])) for g, (_, at) in pairs)
-        )
+        losses = (loss.shifted(origin[at]) for loss, at in self._places)
+        return Distortion(tuple(map(Group, losses, (each.columns for each in self.groups))))
 
     @cached_property
     def _places(self) -> list[tuple[ColumnLoss, Any]]:
@@ -353,8 +348,8 @@ class ShareLoss(ColumnLoss):
 
     def log_ratios(self, guesses: FloatArray) -> FloatArray:
         """ln(guess / usual), softened near 0: a least-squares guess at a share can be negative."""
-        halves = np.maximum(guesses * (0.5 / self.usual), LEAST_RATIO)
-        return np.log(halves + np.sqrt(halves * halves + SOFTNESS**2))
+        halves = np.maximum(guesses * (0.5 / self.usual), _LEAST_RATIO)
+        return np.log(halves + np.sqrt(halves * halves + _SOFTNESS**2))
 
     @cached_property
     def _stored(self) -> FloatArray:

@@ -105,17 +105,13 @@ class Kind(ABC):
     def of(self, features: Sequence[int]) -> Self:
         """For these of the input's features alone, in this order."""
         own, places = {each.column: each for each in self.items}, enumerate(features)
-        return replace(
-            self, items=tuple(own[f]._replace(column=at) for at, f in places if f in own)
-        )
+        items = tuple(own[f]._replace(column=at) for at, f in places if f in own)
+        return replace(self, items=items)
 
     # And these store it.
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        return {
-            names[each[0]]: dict(zip(each._fields[1:], each[1:], strict=True))
-            for each in self.items
-        }
+        return {names[x.column]: dict(zip(x._fields[1:], x[1:], strict=True)) for x in self.items}
 
     @classmethod
     def described(cls, content: Mapping[str, Any], places: Mapping[str, int]) -> Self:

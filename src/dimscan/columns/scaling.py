@@ -1,10 +1,9 @@
 """Centring and scaling, learnt from the training rows alone."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, count
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -108,9 +107,8 @@ class Scaler:
         if self.transforms.is_relative:
             own = self.transforms  # whose offsets stay, though some of its features are constant
         for kind, places in own.places(len(features)):
-            rows = (
-                train if len(places) == len(mean) else Rows(train.values[:, places], train.weights)
-            )
+            values = train.values if len(places) == len(mean) else train.values[:, places]
+            rows = Rows(values, train.weights)
             if loss := kind.loss(mean[places], scale[places], weighting[kind.columns], rows):
                 if kind.is_relative:
                     return Distortion.of(loss)
@@ -157,9 +155,8 @@ class Scaler:
             for each, at in self.level_columns()
         }
         sure = np.where(np.isnan(scaled[:, 0]), np.nan, 1)
-        return np.column_stack(
-            [found.get(each.column, sure) for each in self.transforms.categories]
-        ).clip(0, 1)
+        columns = [found.get(each.column, sure) for each in self.transforms.categories]
+        return np.column_stack(columns).clip(0, 1)
 
     def of_features(self, features: Sequence[int] | IntArray) -> "Scaler":
         """For these features alone, in this order."""
@@ -177,21 +174,17 @@ class Scaler:
 
     def _transformed(self, features: Sequence[int] | IntArray) -> IntArray:
         own = np.asarray(features, np.intp).tolist()
-        return np.array(
-            [*own, *(at for kind in self._added for f in own for at in kind.get(f, ()))], np.intp
-        )
+        added = (at for kind in self._added for f in own for at in kind.get(f, ()))
+        return np.array([*own, *added], np.intp)
 
     @cached_property
     def _added(self) -> list[dict[int, list[int]]]:
-        """For each kind that adds columns: their places, by feature."""
-        found = []
-        for kind, places in self.transforms.places(len(self.low)):
-            by_feature = defaultdict(list)
-            for feature, at in zip(
-                kind.added, places[places >= len(self.low)].tolist(), strict=False
-            ):
-                by_feature[feature].append(at)
-            found += [dict(by_feature)] * bool(by_feature)
+        """For each kind: the places of its added columns, by feature."""
+        found: list[dict[int, list[int]]] = [{} for _ in self.transforms.kinds]
+        places = count(len(self.low))
+        for kind, own in zip(self.transforms.kinds, found, strict=True):
+            for feature in kind.added:
+                own.setdefault(feature, []).append(next(places))
         return found
 
     def by_feature(self, amounts: FloatArray) -> FloatArray:
@@ -221,9 +214,8 @@ class Scaler:
         self.transforms.check(low, names)
         absurd = np.isinf(low) | np.isinf(high)
         if not (absurd.any() or self.transforms.is_relative):
-            features = len(low)
             offsets = np.abs(self.transforms.apply(ends) - self.mean) / self.scale
-            absurd = (offsets[:, :features] > FLOAT32_SAFE).any(axis=0) & self.modelled
+            absurd = (offsets[:, : len(low)] > FLOAT32_SAFE).any(axis=0) & self.modelled
         if absurd.any():
             column = int(absurd.argmax())
             value = max(low[column], high[column], key=abs)
@@ -245,9 +237,8 @@ class Scaler:
         stray = (least < floor - margin) | (most > ceiling + margin)
         # A code for missing is most often a negative whole number, far out or among amounts.
         coded = (low <= -9) & (low % 1 == 0) & (low < self.low)
-        fills = (
-            coded & ((self.low >= 0) | (least < floor - 4 * margin)) & (most <= ceiling + margin)
-        )
+        fills = coded & (most <= ceiling + margin)
+        fills &= (self.low >= 0) | (least < floor - 4 * margin)
         stray[~ranged] = fills[~ranged] = False
         ranges = [
             f'"{names[i]}" ({low[i]:.4g} to {high[i]:.4g}, against {self.low[i]:.4g} to '
@@ -256,9 +247,8 @@ class Scaler:
         ]
         advice = "Check the units: the model has not seen such values."
         if fills.any():
-            advice = Message(
-                "If {nodata:g} means missing, pass {--nodata}.", nodata=float(low[fills][0])
-            )
+            code = float(low[fills][0])
+            advice = Message("If {nodata:g} means missing, pass {--nodata}.", nodata=code)
         return [f"Far outside the training range: {listed(ranges)}. " + advice] if ranges else []
 
 
@@ -326,9 +316,8 @@ def fit_scaler(
             "Every column is constant in the training rows, so there is nothing to describe. "
             "Check that this is the right file and the right {--columns}."
         )
-    shared = varying & (
-        transforms.trait("is_number", features) & (not standardise) | transforms.is_relative
-    )
+    is_number = transforms.trait("is_number", features)
+    shared = varying & (transforms.is_relative | (is_number & (not standardise)))
     if shared.any():
         spreads = np.full(features, spreads[shared].mean())
     owners = [*range(features), *transforms.added, *[int(varying.argmax())] * transforms.offsets]

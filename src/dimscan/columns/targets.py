@@ -105,7 +105,7 @@ class Targets:
         return [str(each) for each in self.task.classes or self.task.names]
 
     def apply(self, targets: FloatArray) -> FloatArray:
-        """From a `Dataset`'s to (rows, outputs)."""
+        """From their own units, or positions among the classes, to (rows, outputs)."""
         if self.prior is None:
             return self.scaler.apply(targets)
         return np.asarray(targets == np.arange(len(self.prior)), np.float64)

@@ -15,12 +15,8 @@ from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 
-KINDS: list[type[Kind]] = [
-    Logged,
-    Angles,
-    Categories,
-    Counts,
-]  # in the order of their added columns
+# In the order of their added columns.
+KINDS: list[type[Kind]] = [Logged, Angles, Categories, Counts]
 _Kind = TypeVar("_Kind", bound=Kind)
 
 
@@ -96,9 +92,8 @@ class Transforms:
         """(rows, features) to (rows, columns)."""
         if not self.kinds or self.is_relative:  # which spares a copy
             return self.kinds[0].expand(values) if self.kinds else values
-        result = np.hstack(
-            [values, np.zeros_like(values, np.float64, shape=(len(values), len(self.added)))]
-        )
+        added = np.zeros_like(values, np.float64, shape=(len(values), len(self.added)))
+        result = np.hstack([values, added])
         for kind, places in self.places(values.shape[1]):
             result[:, places] = kind.expand(values[:, kind.columns])
         return result
@@ -138,17 +133,15 @@ class Transforms:
     def in_rows(self, guesses: FloatArray, given: FloatArray) -> FloatArray:
         """What `undo` gave for these rows with holes, changed in place to suit their own cells."""
         for kind in self.kinds:
-            guesses[:, kind.columns] = kind.in_rows(
-                guesses[:, kind.columns], given[:, kind.columns]
-            )
+            own = kind.columns
+            guesses[:, own] = kind.in_rows(guesses[:, own], given[:, own])
         return guesses
 
     def of(self, features: Sequence[int]) -> "Transforms":
         """For these features alone, in this order."""
         weights = tuple(self.weights[each] for each in features) if self.weights else ()
-        return Transforms((), weights, self.fill_values).with_kinds(
-            *(x.of(features) for x in self.kinds)
-        )
+        kinds = (each.of(features) for each in self.kinds)
+        return Transforms((), weights, self.fill_values).with_kinds(*kinds)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         """Two keys are always there, and the others only where they apply."""
@@ -166,9 +159,7 @@ class Transforms:
                 f'This dimscan does not have the kind of column "{min(unknown)}". Upgrade dimscan.'
             )
         return cls(
-            tuple(
-                each.described(content[each.key], places) for each in KINDS if content.get(each.key)
-            ),
+            tuple(x.described(content[x.key], places) for x in KINDS if content.get(x.key)),
             tuple(weights.get(name, 1.0) for name in names) if weights else (),
             tuple(content.get("fill_values", ())),
         )

@@ -19,6 +19,8 @@ _PENALTIES = np.array([0.03, 0.1, 0.01])  # in rows, toward the guess as it is
 _MOST_STEPS = 12
 _SETTLED, _NEGLIGIBLE = 1e-2, 1e-4  # a step's gain: of the deviance, and of that with no variable
 
+_Terms = Sequence[FloatArray]  # the guesses' log-ratios, and the guesses
+
 
 def calibrated(
     model: Model, ranks: Sequence[int], distortion: Distortion, train: Rows, holes: BoolArray | None
@@ -78,26 +80,20 @@ class _Regression:
         return self._deviance(logits + length * changes)
 
     def _step(
-        self,
-        terms: Sequence[FloatArray],
-        logits: FloatArray,
-        found: FloatArray,
-        penalties: FloatArray,
+        self, terms: _Terms, logits: FloatArray, found: FloatArray, penalties: FloatArray
     ) -> FloatArray:
         def sums(cells: FloatArray, factors: Sequence[FloatArray]) -> list[FloatArray]:
             return [np.einsum("ij,ij->j", cells, each) for each in factors]
 
-        residuals, curvatures = (
-            x * self._weights for x in self._loss.working(self._values, logits)
-        )
+        working = self._loss.working(self._values, logits)
+        residuals, curvatures = (each * self._weights for each in working)
         grams = [curvatures.sum(axis=0), *sums(curvatures, terms)]
         grams += [*sums(curvatures * terms[0], terms), *sums(curvatures * terms[1], terms[1:])]
         slopes = np.column_stack([residuals.sum(axis=0), *sums(residuals, terms)])
         matrices = unpacked(np.column_stack(grams)) + np.diag(penalties)
-        return solved(matrices, slopes - penalties * (found - self._plain).T).T.astype(
-            np.float32, order="C"
-        )
+        steps = solved(matrices, slopes - penalties * (found - self._plain).T)
+        return steps.T.astype(np.float32, order="C")
 
 
-def _combined(coefficients: FloatArray, terms: Sequence[FloatArray]) -> FloatArray:
+def _combined(coefficients: FloatArray, terms: _Terms) -> FloatArray:
     return np.asarray(coefficients[0] + coefficients[1] * terms[0] + coefficients[2] * terms[1])

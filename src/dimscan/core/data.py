@@ -58,19 +58,13 @@ class Basis:
         """Its own; or for a run of complete rows, the linear one that PCA implies."""
         if self.filler:
             return self.filler
-        errors = self.pca_errors
-        if errors is None:  # of wide rows, the later components would be those of the sample alone
-            modes, columns = self.pca_axes.shape
-            weights = self.pca_weights[: modes if modes == columns else modes // 2]
-            errors = columns * np.maximum(1 - np.cumsum([0, *weights]), 0)
-        return Filler(
-            Gaussian.of_errors(self.pca_axes, errors, bool(self.scaler.transforms.categories))
-        )
+        assert self.pca_errors is not None
+        has_levels = bool(self.scaler.transforms.categories)
+        return Filler(Gaussian.of_errors(self.pca_axes, self.pca_errors, has_levels))
 
     def codec(self, model: Model, rank: int) -> Codec:
-        return Codec(
-            rank, self.scaler, model.up_to(rank), self.distortion, self.targets, self.filler
-        )
+        own = model.up_to(rank)
+        return Codec(rank, self.scaler, own, self.distortion, self.targets, self.filler)
 
     def plain(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its arrays, and the facts that JSON can hold."""
@@ -97,9 +91,8 @@ class Basis:
         transforms = Transforms.described(facts["transforms"], names)
         if "task" in facts:
             scaling = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
-            targets = Targets(
-                TargetNames(*map(tuple, facts["task"])), scaling, arrays.get("targets/prior")
-            )
+            task = TargetNames(*map(tuple, facts["task"]))
+            targets = Targets(task, scaling, arrays.get("targets/prior"))
         own = {n.removeprefix(_FILLER): each for n, each in arrays.items() if n.startswith(_FILLER)}
         return cls(
             names,
@@ -152,12 +145,11 @@ class SplitData:
         if task and targets is not None:
             aims = Targets.fitted(task, targets, weights, rows[0], standardise)
         columns, is_split = scaler.varying.sum(), rows[0] is not rows[1]
+        precision = np.float32 if is_split else np.float64  # which few rows can afford
 
         def part(own: IntArray) -> Rows:
             shape = len(own), columns + len(aims.outputs if aims else ())
-            scaled: FloatArray = np.empty(
-                shape, np.float32 if is_split else np.float64
-            )  # which few can afford
+            scaled: FloatArray = np.empty(shape, precision)
             for block in row_slices(scaled):
                 scaled[block, :columns] = scaler.apply(values[own[block]])
                 if aims and targets is not None:

@@ -29,10 +29,12 @@ from dimscan.numerics.pca import row_errors
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import in_threads
 
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
+
 Measurements = dict[str, FloatArray]
 
 _CACHED_VALUES = 1 << 15
-
 _MOST_VALUES, _FEWEST_RANKS = 1 << 21, 64  # of a curve's errors by feature
 _NESTED = "nested"
 
@@ -43,35 +45,30 @@ def errors_of(
     """On every validation row and every test row. A baseline needs no more than this.
 
     The test rows' sums by unit and by output are kept too, unless the outputs are many or are
-    scores. `study.held_out` then computes them for the chosen models alone.
+    scores. `measure` then computes them for the chosen models alone.
     """
     if problem.on_features and (axes := problem.output_axes) is not None:
         model, rival = model.on_components(axes, True), rival and rival.on_components(axes, True)
         return errors_of(model, ranks, problem.on_features, rival)
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
-    (_, validation, test), (gaps, holes) = problem.parts, problem.holes or (None, None)
-    other = baseline_errors(problem) if rival and problem.distortion.has_shares else rival
-    checked = error_sums(
-        model, ranks, problem, validation, problem.validation_units, -1, other, gaps
-    )
-    deepest = ranks[-1] if detailed else -1
-    tested = error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)
-    units = {"validation_by_unit": checked.by_unit + problem.validation_outside}
+    other = _baseline_errors(problem) if rival and problem.distortion.has_shares else rival
+    validation = problem.parts.validation, problem.validation_units
+    checked = error_sums(model, ranks, problem, *validation, -1, other, problem.validation_holes)
+    tested = _test_sums(model, ranks, problem, ranks[-1] if detailed else -1)
+    variance, by_unit = problem.variance, checked.by_unit + problem.validation_outside
+    # In float32, the sums by unit of a long scan take half the room.
     found = {
-        "validation_distortion": units["validation_by_unit"].sum(axis=1),
-        "distortion": tested.by_unit.sum(axis=1) + problem.test_outside,
+        "validation_distortion": by_unit.sum(axis=1) / variance,
+        "validation_by_unit": (by_unit / variance).astype(np.float32),
+        "distortion": (tested.by_unit.sum(axis=1) + problem.test_outside) / variance,
     }
     if not problem.predicts:
-        found["gain_uncertainty"] = checked.gain_uncertainty
+        found["gain_uncertainty"] = checked.gain_uncertainty / variance
     if detailed:
-        found["by_output"], units["by_unit"] = tested.by_output, tested.by_unit
-    # In float32, the sums by unit of a long scan take half the room.
-    return {
-        **({"hits": tested.hits} if detailed else {}),
-        **{name: errors / problem.variance for name, errors in found.items()},
-        **{name: (errors / problem.variance).astype(np.float32) for name, errors in units.items()},
-    }
+        found["by_unit"] = (tested.by_unit / variance).astype(np.float32)
+        found["by_output"], found["hits"] = tested.by_output / variance, tested.hits
+    return found
 
 
 class ErrorSums(NamedTuple):
@@ -103,13 +100,11 @@ def error_sums(
     for block, values, weights, gaps in _blocks(problem, rows, holes):
         errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
         by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
+        if isinstance(other, _Scorer):
+            gains = other.add(values, weights, gaps) - errors
+        elif other is not None:
+            gains = other[block][:, ranks] - errors
         if other is not None:
-            theirs = (
-                other.add(values, weights, gaps)
-                if isinstance(other, _Scorer)
-                else other[block][:, ranks]
-            )
-            gains = theirs - errors
             moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
     gain, first, second = moments
     variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
@@ -117,17 +112,18 @@ def error_sums(
     return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
 
 
-def baseline_errors(problem: Problem) -> FloatArray:
+def _test_sums(model: Model, ranks: Sequence[int], problem: Problem, deepest: int) -> ErrorSums:
+    rows, units = problem.parts.test, problem.test_units
+    return error_sums(model, ranks, problem, rows, units, deepest, holes=problem.test_holes)
+
+
+def _baseline_errors(problem: Problem) -> FloatArray:
     """(validation rows, ranks from 0), once for all rivals. They have no closed form for shares."""
-    if (found := problem.memo.get("baseline_errors")) is None:
+    if "baseline_errors" not in problem.memo:
         scorer = _Scorer(problem.baseline, range(problem.highest_rank + 1), problem, -1)
-        blocks = _blocks(
-            problem, problem.parts.validation, problem.holes[0] if problem.holes else None
-        )
-        found = problem.memo["baseline_errors"] = np.vstack(
-            [scorer.add(*each[1:]) for each in blocks]
-        )
-    return found
+        blocks = _blocks(problem, problem.parts.validation, problem.validation_holes)
+        problem.memo["baseline_errors"] = np.vstack([scorer.add(*each[1:]) for each in blocks])
+    return problem.memo["baseline_errors"]
 
 
 def _blocks(
@@ -185,18 +181,21 @@ class _Scorer:
         if len(self._axes) and holes is not None:
             errors.append(self._tail_with_holes(observed - outputs, weights, holes))
         elif len(self._axes):
-            residuals = observed - outputs
-            if self._readers is None:
-                errors.append(row_errors(self._axes, residuals)[:, 1:])
-                scores = residuals @ self._detailed.T
-            else:
-                scores = residuals @ self._readers.T
-                steps = scores * (scores @ self._overlaps - 2 * residuals @ self._axes.T)
-                errors.append(np.maximum(errors[-1][:, None] + np.cumsum(steps, axis=1), 0))
-                scores = scores[:, : len(self._detailed)]
-            self._gram += scores.T * weights @ scores
-            self._cross += scores.T * weights @ residuals
+            errors.append(self._tail(observed - outputs, weights, errors[-1]))
         return np.column_stack(errors)[:, self._asked]
+
+    def _tail(self, residuals: FloatArray, weights: FloatArray, before: FloatArray) -> FloatArray:
+        """(rows, its variables), given each row's error `before` them."""
+        if self._readers is None:
+            errors, scores = row_errors(self._axes, residuals)[:, 1:], residuals @ self._detailed.T
+        else:
+            scores = residuals @ self._readers.T
+            steps = scores * (scores @ self._overlaps - 2 * residuals @ self._axes.T)
+            errors = np.maximum(before[:, None] + np.cumsum(steps, axis=1), 0)
+            scores = scores[:, : len(self._detailed)]
+        self._gram += scores.T * weights @ scores
+        self._cross += scores.T * weights @ residuals
+        return errors
 
     def _tail_with_holes(
         self, residuals: FloatArray, weights: FloatArray, holes: BoolArray
@@ -229,10 +228,6 @@ class _Scorer:
         return np.vstack([self._by_output, further])[self._listed]
 
 
-if TYPE_CHECKING:
-    from dimscan.core.search import Search
-
-
 @dataclass(frozen=True)
 class HeldOut:
     """By curve: those of the summary, each depth's, and `nested`. Sums of scaled errors."""
@@ -245,81 +240,61 @@ class HeldOut:
     share: float  # the test rows' share of all the weight
 
 
+def measure(search: "Search", summary: Summary) -> HeldOut:
+    basis, problem, curves = search.basis, search.problem, _models_by_curve(search, summary)
+    found = _sums(search, summary)
+
+    def along(models: Sequence[str | None], part: int) -> FloatArray:
+        absent = np.full(found[PCA][part].shape[1], np.nan)
+        return np.array([found[name][part][k] if name else absent for k, name in enumerate(models)])
+
+    scaler, ranks = (basis.targets or basis).scaler, _deepest(summary) + 1
+    delivered = [name for name in (BEST, _NESTED, *OF_ENCODER.values()) if name in curves]
+    values, weights = problem.parts.test
+    return HeldOut(
+        {name: along(models, 0).T for name, models in curves.items()},
+        {n: scaler.by_feature(along(curves[n][:ranks], 1)).astype(np.float32) for n in delivered},
+        {name: along(models, 2) for name, models in curves.items()},
+        weights @ problem.distortion.scored_cells(problem.observed(values), problem.test_holes),
+        len(np.unique(search.data.units[-1])),
+        search.data.shares[-1],
+    )
+
+
 def measure_in_full(search: "Search", summary: Summary, sampled: Container[str]) -> None:
     """Wherever one of these models is chosen, give it its error on all test rows, in memory.
 
     It keeps the sums too, so that `measure` need not compute them again.
     """
     variance = search.problem.variance
-    wanted = {
-        name: ranks for name, ranks in _chosen_ranks(search, summary).items() if name in sampled
-    }
-    for name, (by_unit, by_output, hits) in _sums(search, summary, wanted).items():
-        own, ranks = search.board[name].stored.measurements, sorted(wanted[name])
+    for name, (by_unit, by_output, hits) in _sums(search, summary, sampled).items():
+        own, ranks = search.board[name].stored.measurements, np.isfinite(by_unit[:, 0]).nonzero()
         own.update(by_unit=by_unit / variance, by_output=by_output / variance, hits=hits)
         own["distortion"][ranks] = own["by_unit"][ranks].sum(axis=1)
 
 
-def _chosen_ranks(search: "Search", summary: Summary) -> dict[str, set[int]]:
-    wanted: dict[str, set[int]] = defaultdict(set)
+def _sums(
+    search: "Search", summary: Summary, only: Container[str] | None = None
+) -> dict[str, Sequence[FloatArray]]:
+    """Of each model, at the ranks where a curve has it: by unit, by output, and hits."""
+    problem, ranks = search.problem, defaultdict(set)
     for models in _models_by_curve(search, summary).values():
-        for rank, model in enumerate(models):
-            if model:
-                wanted[model].add(rank)
-    return wanted
+        for rank, name in enumerate(models):
+            if name and (only is None or name in only):
+                ranks[name].add(rank)
+
+    def of_model(name: str) -> Sequence[FloatArray]:
+        if "by_unit" in (stored := search.board[name].stored.measurements):
+            errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
+            return *(problem.variance * each for each in errors), stored["hits"]
+        return _test_sums(search.model(name), sorted(ranks[name]), problem, _deepest(summary))[:3]
+
+    names = sorted(ranks, key=lambda name: -len(ranks[name]))  # the longest first
+    return dict(zip(names, in_threads(of_model, names, search.threads), strict=True))
 
 
 def _deepest(summary: Summary) -> int:
     return max(_FEWEST_RANKS, _MOST_VALUES // len(summary.outputs))
-
-
-def _sums(
-    search: "Search", summary: Summary, wanted: dict[str, set[int]]
-) -> dict[str, Sequence[FloatArray]]:
-    deepest = _deepest(summary)
-    problem, test = search.problem, search.problem.parts.test
-
-    def of_model(name: str) -> Sequence[FloatArray]:
-        """By unit, by output, and hits."""
-        if "by_unit" in (stored := search.board[name].stored.measurements):
-            errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
-            return *(problem.variance * each for each in errors), stored["hits"]
-        model, ranks = search.model(name), sorted(wanted[name])
-        holes = problem.holes[-1] if problem.holes else None
-        return error_sums(model, ranks, problem, test, problem.test_units, deepest, holes=holes)[:3]
-
-    longest_first = sorted(wanted, key=lambda name: -len(wanted[name]))
-    return dict(
-        zip(longest_first, in_threads(of_model, longest_first, search.threads), strict=True)
-    )
-
-
-def measure(search: "Search", summary: Summary) -> HeldOut:
-    basis, curves = search.basis, _models_by_curve(search, summary)
-    problem, test = search.problem, search.problem.parts.test
-    found = _sums(search, summary, _chosen_ranks(search, summary))
-
-    def along(models: Sequence[str | None], part: int) -> FloatArray:
-        absent = np.full(found[PCA][part].shape[1], np.nan)
-        return np.array([found[name][part][k] if name else absent for k, name in enumerate(models)])
-
-    scaler = basis.targets.scaler if basis.targets else basis.scaler
-    holes = problem.holes[-1] if problem.holes else None
-    scored = problem.distortion.scored_cells(problem.observed(test.values), holes)
-    return HeldOut(
-        {name: along(models, 0).T for name, models in curves.items()},
-        {
-            name: scaler.by_feature(along(curves[name][: _deepest(summary) + 1], 1)).astype(
-                np.float32
-            )
-            for name in (BEST, _NESTED, *OF_ENCODER.values())
-            if name in curves
-        },
-        {name: along(models, 2) for name, models in curves.items()},
-        test.weights @ scored,
-        len(np.unique(search.data.units[-1])),
-        search.data.shares[-1],
-    )
 
 
 def _models_by_curve(search: "Search", summary: Summary) -> dict[str, list[str | None]]:

@@ -88,20 +88,16 @@ class Excerpt:
         room = max(_FEWEST_ROWS, _MOST_VALUES // parts.train.values.shape[1])
 
         def drawn(start: int, stop: int) -> IntArray:
-            return start + rng.choice(
-                stop - start, min(stop - start, room, _MOST_ROWS), replace=False
-            )
+            count = min(stop - start, room, _MOST_ROWS)
+            return start + rng.choice(stop - start, count, replace=False)
 
         typical, tested = drawn(0, starts[3]), drawn(*starts[2:])
-        labelled, labels, pixels, frame = look_up(
-            np.unique(np.concatenate([typical, *worst.values()])), room
-        )
+        wanted = np.unique(np.concatenate([typical, *worst.values()]))
+        labelled, labels, pixels, frame = look_up(wanted, room)
         kept = np.unique(np.concatenate([labelled, tested, pixels[pixels >= 0]]))
         part = np.searchsorted(starts, kept, side="right") - 1
         own = [kept[part == number] - starts[number] for number in range(3)]
-        weights = [
-            s * rows.weights[at] for rows, at, s in zip(parts, own, data.shares, strict=True)
-        ]
+        weights = [data.shares[n] * parts[n].weights[at] for n, at in enumerate(own)]
         return cls(
             values=np.vstack([rows.values[at] for rows, at in zip(parts, own, strict=True)]),
             weights=np.concatenate(weights),

@@ -24,13 +24,11 @@ from dimscan.numerics.rows import Parts, Rows
 from dimscan.numerics.threads import in_threads, one_thread
 
 _VALUES, _ROWS = 1 << 23, (1000, 20_000)  # of the training rows that a first model learns from
-
 _RANKS, _RANKS_IF_WIDE = (1, 2, 3, 4, 6, 8, 12), (1, 2, 4, 8)
 _MOST_STEPS = 3  # rows that lie far out can run away in more
 _DOUBT = 0.1  # the share of the rebuilt rows' variance by which a row's codes may be wrong
 _TRIED_VALUES, _TRIED_ROWS = 1 << 19, (500, 4000)
 _CLEAR, _LEAST_GAIN = 2.0, 0.02
-
 
 # Given a problem with holes filled linearly, and some ranks: curved models, each with its rank.
 Offer = Callable[[Problem, Sequence[int]], list[tuple[Model, int]]]
@@ -52,9 +50,8 @@ def filler_for(data: SplitData, offer: Offer, threads: int | None) -> Filler:
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))
     parts, units = Parts(first, second, second), np.arange(len(second.values))
     pca = principal_components(*first)
-    problem = Problem(
-        parts, columns, columns, SQUARED_ERROR, first.mean_square(), pca, units, units, 0
-    )
+    variance = first.mean_square()
+    problem = Problem(parts, columns, columns, SQUARED_ERROR, variance, pca, units, units, seed=0)
     if not (models := offer(problem, ranks_to_try(columns, has_levels))):
         return linear
     hidden = in_patterns(checked, patterns, rng)
@@ -145,11 +142,8 @@ def best_refinement(
         return np.asarray(np.bincount(hidden.rows, hidden.errors(guesses).sum(axis=1)) / whole)
 
     def tried(offer: tuple[Model, int]) -> list[tuple[FloatArray, Refinement]]:
-        misses = Gaussian.of(
-            _misses(*offer, samples[0]),
-            _misses(*offer, samples[1]),
-            coarse=start.gaussian.is_coarse,
-        )
+        trained, checked = (_misses(*offer, rows) for rows in samples)
+        misses = Gaussian.of(trained, checked, coarse=start.gaussian.is_coarse)
         own = Refinement(*offer, misses, _MOST_STEPS, ends)
         steps = enumerate(own.each_step(first, hidden.unseen), 1)
         return [(errors(guesses), own._replace(steps=number)) for number, guesses in steps]

@@ -18,7 +18,6 @@ from dimscan.core.summary_parts import (
     LINEAR_ENCODER,
     Agreement,
     Counts,
-    Curve,
     DistortionNames,
     Folds,
     HeldOutUnits,
@@ -60,15 +59,12 @@ def fit(
     has is not trained again. `checkpoint` hears of the instant answer before anything more is
     trained, and of what there is after a later Ctrl-C.
     """
-    cache, listener, provenance = (
-        cache or Cache(),
-        progress or Progress(),
-        provenance or Provenance(),
-    )
+    cache, provenance = cache or Cache(), provenance or Provenance()
+    listener = progress or Progress()
 
     def trained(rows: SplitData, own: Goal, *place: str) -> tuple[Search, Summary]:
         found = search(rows, own, cache.within(*place), executors, listener)
-        return found, summarised(found, provenance)
+        return found, _summarised(found, provenance)
 
     def pause(found: Search) -> None:
         def so_far() -> Result:
@@ -76,11 +72,11 @@ def fit(
             return _concluded(found, replace(tested, unfinished=True), held_out)
 
         if checkpoint:
-            summary = summarised(found, provenance)
+            summary = _summarised(found, provenance)
             checkpoint(summary.fits["total"], so_far)
 
     found = search(data, goal, cache, executors, listener, pause)
-    runs = [Result(cache, summarised(found, provenance), goal.methods)]
+    runs = [Result(cache, _summarised(found, provenance), goal.methods)]
     summary, held_out = _tested(found, runs[0].summary)
     try:
         of_folds = []
@@ -111,7 +107,7 @@ def repeat_places(repeats: int, seed: int) -> dict[int, tuple[str, str]]:
     return {each: ("repeats", f"seed{each}") for each in seeds}
 
 
-def summarised(found: Search, provenance: Provenance) -> Summary:
+def _summarised(found: Search, provenance: Provenance) -> Summary:
     """Of one training on one split, with no intervals yet."""
     problem = found.problem
     summary = Summary(
@@ -124,7 +120,7 @@ def summarised(found: Search, provenance: Provenance) -> Summary:
         test_d0=found.board.test_d0 * problem.variance,
         curves=found.curves(),
     )
-    summary = found.task.summarised(summary, found)
+    summary = found.task.summarised(summary, found.board, found.basis)
     for method in found.methods:
         summary = method.summarised(summary)
     return found.task.with_errors(summary, {}).with_limits()
@@ -142,29 +138,23 @@ def _names_of(distortion: Distortion) -> DistortionNames:
 
 def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
     """With its intervals and its signal."""
-    held_out, task, checks = measure(found, summary), found.task, found.goal.checks
-    if "intervals" in checks:
-        depths = [
-            d._replace(curve=_banded(task, summary, d.curve, held_out.by_unit))
-            for d in summary.depths
-        ]
-        summary = replace(summary, depths=depths, held_out=HeldOutUnits(found.data.unit, 0))
-        summary = _with_intervals(task, summary, held_out.by_unit, [held_out])
-    signal = found.meter.signal(summary.curves) if "signal" in checks else None
-    return summary.with_signal(signal), held_out
+    held_out, task = measure(found, summary), found.task
+    if not found.goal.checks:
+        return summary.with_signal(None), held_out
+    by_unit = held_out.by_unit
+    depths = [d._replace(curve=task.banded(summary, d.curve, by_unit)) for d in summary.depths]
+    summary = replace(summary, depths=depths, held_out=HeldOutUnits(found.data.unit, 0))
+    summary = _with_intervals(task, summary, by_unit, [held_out])
+    return summary.with_signal(found.meter.signal(summary.curves)), held_out
 
 
 def _with_intervals(
     task: Task, summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut]
 ) -> Summary:
     assert summary.held_out
-    curves = {name: _banded(task, summary, each, by_unit) for name, each in summary.curves.items()}
+    curves = {name: task.banded(summary, each, by_unit) for name, each in summary.curves.items()}
     units = summary.held_out._replace(count=sum(each.units for each in tested))
     return task.scored(replace(summary, curves=curves, held_out=units), by_unit[BEST], tested)
-
-
-def _banded(task: Task, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
-    return replace(curve, band=task.band(summary, curve.errors, by_unit[curve.name], by_unit[BEST]))
 
 
 def _cross_validated(task: Task, summary: Summary, folds: Sequence[HeldOut]) -> Summary:
@@ -233,17 +223,16 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
 def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
     errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
     tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
-    repeats = linear.models[1:] if linear and "repeatability" in found.goal.checks else []
+    repeats = linear.models[1:] if linear and found.goal.checks else []
     summary = replace(
         summary,
         worst_features={each: _worst(summary, errors, each) for each in tolerances},
         warnings=[*summary.warnings, *_few_units(summary), *[UNFINISHED] * summary.unfinished],
         repeatability=plain(_repeatability(found, [name for name in repeats if name])),
     )
-    summary = found.task.concluded(summary, found)
-    return Result(
-        found.cache, summary, found.goal.methods, search=found, feature_errors=held_out.by_feature
-    )
+    summary = found.task.concluded(summary, found.basis, found.model)
+    methods, feature_errors = found.goal.methods, held_out.by_feature
+    return Result(found.cache, summary, methods, search=found, feature_errors=feature_errors)
 
 
 def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:

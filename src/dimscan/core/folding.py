@@ -29,10 +29,9 @@ _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
 _MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
+_PAIRED_ROWS = 2048  # each is compared with every other
 
 RowMap = Callable[[FloatArray], FloatArray]  # an encoder, a decoder, or both
-
-_PAIRED_ROWS = 2048  # each is compared with every other
 
 
 class Folding(NamedTuple):
@@ -43,6 +42,7 @@ class Folding(NamedTuple):
 
 
 class FoldingTest(Protocol):
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None: ...
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding: ...
 
 
@@ -67,10 +67,9 @@ class ReconstructionFoldingTest:
         count, axes = sample_size(problem), problem.pca.axes
         self._rows = rows = problem.parts.validation.sample(count, rng)
         components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
-        features = problem.shuffled_features
-        self._surrogates = [
-            rows.shuffled(count, rng, problem.owners) if features is None else features
-        ]
+        if (features := problem.shuffled_features) is None:
+            features = rows.shuffled(count, rng, problem.owners)
+        self._surrogates = [features]
         if (valid := problem.distortion.nearest_valid(components)) is not None:
             self._surrogates.append(valid)
 
@@ -142,7 +141,7 @@ def perturbation_rise(
 
 
 class PredictionFoldingTest:
-    """The two tests of `evaluation.folding`, for a curved encoder that predicts several numbers.
+    """The same two signs, for a curved encoder that predicts several numbers.
 
     The surrogate has unrelated scores and linear targets, so only folding can gain on it.
     """

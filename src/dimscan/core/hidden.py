@@ -56,16 +56,13 @@ def in_folds(rows: Rows, owners: IntArray, smooth: bool, rng: np.random.Generato
     turns = int(np.clip(count // len(rows.values), 1, folds))
     chosen, weights = rows.sample_places(count, rng)
     order = np.tile(np.arange(features), (len(chosen), 1))
-    order = (
-        order + rng.integers(features, size=(len(chosen), 1))
-        if smooth
-        else rng.permuted(order, axis=1)
-    )
+    if smooth:
+        order += rng.integers(features, size=(len(chosen), 1))
+    else:
+        order = rng.permuted(order, axis=1)
     # Where each feature lies, in folds from the start of this trial's.
-    places = (
-        np.tile(order / features * folds, (turns, 1))
-        + np.repeat(range(turns), len(chosen))[:, None]
-    ) % folds
+    turn = np.repeat(range(turns), len(chosen))[:, None]
+    places = (np.tile(order / features * folds, (turns, 1)) + turn) % folds
     scored = places[:, owners] < 1
     hidden = (places[:, owners] + 0.5) % folds < 2 if smooth else scored
     return _hidden(rows, np.tile(chosen, turns), np.tile(weights, turns), hidden, scored)

@@ -20,7 +20,6 @@ Role = Literal["baseline", "rival", "comparison"]
 VALIDATION = "validation_distortion"
 
 MOST_KEPT_GAIN = 0.5
-
 _CLEAR = 2.0  # standard errors, over the validation units
 
 
@@ -57,8 +56,8 @@ class SelectionRule(ABC):
         """Whether it gains on the baseline by filling space."""
 
     @abstractmethod
-    def leaders(self, board: "Leaderboard") -> Iterable[Candidate | None]:
-        """At each K from 0. The first None ends them."""
+    def leaders(self, board: "Leaderboard") -> Iterable[Candidate]:
+        """At each K from 0."""
 
     def floor_rank(self, board: "Leaderboard") -> int | None:
         """The rank whose error a tolerance is measured from, or None if that is from zero."""
@@ -117,20 +116,14 @@ class Leaderboard:
         """The one at each K from 0."""
         return [self._baselines[rank] for rank in range(len(self._baselines))]
 
-    def baseline(self, rank: int) -> Candidate | None:
-        return self._baselines.get(rank)
-
     def baseline_error(self, rank: int) -> float:
         return self._baselines[rank].at(rank) if rank in self._baselines else np.nan
 
     @property
     def leaders(self) -> list[Candidate]:
         """The one at each K from 0."""
-        if self._leaders is None and self.only:
-            self._leaders = self.models_of(self.only)
         if self._leaders is None:
-            found = iter(self.rule.leaders(self))
-            self._leaders = list(iter(lambda: next(found, None), None))
+            self._leaders = self.models_of(self.only) if self.only else [*self.rule.leaders(self)]
         return self._leaders
 
     @property
@@ -220,14 +213,15 @@ class PredictionRule(SelectionRule):
     def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
         return _fills_space(rival, rank, self.most_torn) and board.beats_baseline(rival, rank)
 
-    def leaders(self, board: Leaderboard) -> Iterator[Candidate | None]:
+    def leaders(self, board: Leaderboard) -> list[Candidate]:
         """A linear encoder under a curved head can use more variables than the baseline has.
 
         Where the encoder may be curved, such ranks count only as far as they lower the error.
         """
-        rivals, found, least = board.rivals, [board.baselines[0]], [board.baselines[0]]
+        rivals, baselines = board.rivals, dict(enumerate(board.baselines))
+        found, least = [baselines[0]], [baselines[0]]
         for rank in count(1):
-            baseline, best = board.baseline(rank), _best_by_complexity(board, rivals, rank)
+            baseline, best = baselines.get(rank), _best_by_complexity(board, rivals, rank)
             winners = [c for c in best if baseline is None or board.beats_baseline(c, rank)]
             if not (leader := _simplest(winners, rank) or baseline):
                 break
@@ -236,13 +230,12 @@ class PredictionRule(SelectionRule):
         # A simpler model must not cost a variable, by falling short where another is as good.
         champion = found[top := int(along(found).argmin())], top
         for rank in range(1, top):
-            if not _gains(champion, (least[rank], rank), self.as_good) and _gains(
-                champion, (found[rank], rank), self.as_good
-            ):
+            falls_short = _gains(champion, (found[rank], rank), self.as_good)
+            if falls_short and not _gains(champion, (least[rank], rank), self.as_good):
                 found[rank] = least[rank]
         reach = max((each.ranks[-1] for each in rivals if each.complexity), default=len(found))
-        last = max(reach, len(board.baselines) - 1, int(along(found).argmin()))
-        yield from found[: last + 1]
+        last = max(reach, len(baselines) - 1, int(along(found).argmin()))
+        return found[: last + 1]
 
     def floor_rank(self, board: Leaderboard) -> int:
         """The fewest variables that are as good as any, or 0 if nothing is predicted."""
@@ -283,13 +276,10 @@ def _simplest(rising: Sequence[Candidate], rank: int) -> Candidate | None:
     return leader
 
 
-def _gains(
-    one: tuple[Candidate, int], rival: tuple[Candidate, int], standard_errors: float
-) -> bool:
-    own, other = (
-        each.stored.measurements["validation_by_unit"][rank] for each, rank in (one, rival)
-    )
-    return is_clearly_lower(own, other, standard_errors)
+def _gains(one: tuple[Candidate, int], rival: tuple[Candidate, int], margin: float) -> bool:
+    """Each is a model with a rank. The `margin` is in standard errors."""
+    own, other = (each.stored.measurements["validation_by_unit"][k] for each, k in (one, rival))
+    return is_clearly_lower(own, other, margin)
 
 
 def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:

@@ -64,9 +64,8 @@ class CurveModels(NamedTuple):
     def measured(self, d0: float) -> Curve:
         errors = along(self.models, "distortion") / d0
         errors[0] = 1.0 if self.from_zero else np.nan
-        return Curve(
-            self.name, self.label, errors, [each.name if each else None for each in self.models]
-        )
+        names = [each.name if each else None for each in self.models]
+        return Curve(self.name, self.label, errors, names)
 
 
 class Evaluator:
@@ -74,7 +73,7 @@ class Evaluator:
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._problem, self._task = problem, task_of(problem)
-        self._folding = self._task.folding_test(rng)
+        self._folding = self._task.folding_test(problem, rng)
         self.test_sample = problem.parts.test.sample(folding.sample_size(problem), rng)
 
     def evaluate(
@@ -89,15 +88,14 @@ class Evaluator:
         found = errors_of(model, ranks, problem, self._task.rival)
         # A variable in the linear tail folds nothing, so it has the signs of the last before it.
         has_tail = problem.distortion.suits_least_squares
-        curved = np.minimum(
-            ranks, model.curved_variables(ranks[-1]) if has_tail else ranks[-1]
-        ).tolist()
+        last = model.curved_variables(ranks[-1]) if has_tail else ranks[-1]
+        curved = np.minimum(ranks, last).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
         signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
         for name in folding.Folding._fields:
             found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
-        own = dict(zip(ranks, curved, strict=True))
-        return found | self._task.further_measurements(model, own, found, self.test_sample, rng)
+        own, errors = dict(zip(ranks, curved, strict=True)), found["distortion"]
+        return found | self._task.further_measurements(model, own, errors, self.test_sample, rng)
 
 
 class Method(ABC):

@@ -1,18 +1,20 @@
 """The task of variables that are to predict targets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.random import Generator
 
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import HeldOut, pooled
-from dimscan.core.folding import FoldingTest, PredictionFoldingTest
-from dimscan.core.leaderboard import PredictionRule, SelectionRule, along
+from dimscan.core.folding import PredictionFoldingTest
+from dimscan.core.leaderboard import Leaderboard, PredictionRule, SelectionRule, along
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, LINEAR_ENCODER, Curve, TaskSummary, Weights
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
+from dimscan.models.base import Model
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
 from dimscan.numerics.curves import excess_over, stretched
@@ -21,9 +23,6 @@ from dimscan.numerics.regression import Line, logistic, modes
 from dimscan.numerics.rows import Rows
 from dimscan.settings import FEWEST_TO_TRAIN
 from dimscan.wording import listed, variables
-
-if TYPE_CHECKING:
-    from dimscan.core.search import Search
 
 _FEW_VALIDATION_ROWS = 100
 
@@ -35,14 +34,13 @@ class Prediction(Task):
     reduced rank is the model to beat.
     """
 
+    folding_test = PredictionFoldingTest
+
     def rule(self) -> SelectionRule:
         return PredictionRule(len(self.problem.validation_units))
 
-    def folding_test(self, rng: np.random.Generator) -> FoldingTest:
-        return PredictionFoldingTest(self.problem, rng)
-
-    def summarised(self, summary: Summary, search: "Search") -> Summary:
-        problem, board, targets = self.problem, search.board, search.basis.targets
+    def summarised(self, summary: Summary, board: Leaderboard, basis: Basis) -> Summary:
+        problem, targets = self.problem, basis.targets
         assert targets
         floor, errors, scores = board.floor_rank or 0, board.errors, problem.on_all_components
         eigenvalues = problem.linear_modes.variances / problem.variance
@@ -59,9 +57,8 @@ class Prediction(Task):
             validation_error=(errors / errors[0]).tolist(),
         )
         signs = plain({name: along(board.leaders, name) for name in SIGNS})
-        return replace(
-            summary, task=task, diagnostics=signs, rejected=rejections(board, board.test_d0)
-        )
+        rejected = rejections(board, board.test_d0)
+        return replace(summary, task=task, diagnostics=signs, rejected=rejected)
 
     def with_errors(self, summary: Summary, errors: Mapping[str, FloatArray]) -> Summary:
         summary, task = super().with_errors(summary, errors), _task(summary)
@@ -69,10 +66,9 @@ class Prediction(Task):
         predictable = bool(task.reference_rank) and floor < 1
 
         def with_excess(curve: Curve) -> Curve:
-            nothing = np.append(0.0, np.full(curve.highest_rank, np.nan))
-            return replace(
-                curve, excess=excess_over(curve.errors, floor) if predictable else nothing
-            )
+            if predictable:
+                return replace(curve, excess=excess_over(curve.errors, floor))
+            return replace(curve, excess=np.append(0.0, np.full(curve.highest_rank, np.nan)))
 
         # A depth's curve stays that of the main split, and so does its excess.
         depths = [d if errors else d._replace(curve=with_excess(d.curve)) for d in summary.depths]
@@ -83,13 +79,12 @@ class Prediction(Task):
             task=replace(task, predictable=predictable, irreducible=floor if predictable else 1.0),
         )
 
-    def band(
-        self, summary: Summary, errors: FloatArray, by_unit: FloatArray, best: FloatArray
-    ) -> FloatArray:
+    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
         """An excess can be negative, so it gets Student's t."""
-        if not (task := _task(summary)).predictable:
-            return np.full((2, by_unit.shape[1]), np.nan)
-        return excess_band(by_unit - best[:, [task.reference_rank]])
+        task, own = _task(summary), by_unit[curve.name]
+        if not task.predictable:
+            return replace(curve, band=np.full((2, own.shape[1]), np.nan))
+        return replace(curve, band=excess_band(own - by_unit[BEST][:, [task.reference_rank]]))
 
     def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
         task = _task(summary)
@@ -102,9 +97,7 @@ class Prediction(Task):
         )
         return replace(summary, curves={curve.name: curve for curve in scored}, task=task)
 
-    def baseline_repeatability(
-        self, rows: Rows, units: IntArray, rng: np.random.Generator
-    ) -> FloatArray:
+    def baseline_repeatability(self, rows: Rows, units: IntArray, rng: Generator) -> FloatArray:
         problem, (values, weights) = self.problem, rows
         line, penalty, _ = problem.linear_fits
         half, count = repeatability.random_half(units, rng), len(line.slopes)
@@ -116,18 +109,13 @@ class Prediction(Task):
         else:
             gram = own.T * shares @ own + penalty * np.eye(count)
             again = Line(np.linalg.solve(gram, own.T * shares @ observed), line.intercept)
-        first, second = (
-            scores @ modes(each, problem.pca.variances).weights for each in (line, again)
-        )
+        first, second = (scores @ modes(x, problem.pca.variances).weights for x in (line, again))
         return repeatability.correlations(first, second, weights)
 
-    def concluded(self, summary: Summary, search: "Search") -> Summary:
+    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
         """With the weights of the headline's variables too, if they are weighted sums."""
-        task, rank, scaler = _task(summary), summary.headline.rank, search.basis.scaler
-        codec, findings = (
-            search.codec(summary.best.models[rank], rank),
-            list(_findings(summary, task)),
-        )
+        task, rank, scaler = _task(summary), summary.headline.rank, basis.scaler
+        codec = basis.codec(load(str(summary.best.models[rank])), rank)
         if rank and codec.model.has_linear_encoder:
             weights, constants = codec.weights()
             own = Weights(
@@ -137,7 +125,7 @@ class Prediction(Task):
                 scales=scaler.scale[scaler.varying].tolist(),
             )
             task = replace(task, weights=own)
-        return replace(summary, task=task, findings=findings)
+        return replace(summary, task=task, findings=list(_findings(summary, task)))
 
 
 def _task(summary: Summary) -> TaskSummary:

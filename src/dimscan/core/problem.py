@@ -111,11 +111,8 @@ class LineSolver:
     def _covariances(self) -> FloatArray:
         """(inputs, outputs), over all training rows."""
         (values, weights), inputs = self._parts.train, self._inputs
-        parts = (
-            values[block, :inputs].T * weights[block] @ values[block, inputs:]
-            for block in row_slices(values)
-        )
-        return np.asarray(sum(parts))
+        sums = (values[b, :inputs].T * weights[b] @ values[b, inputs:] for b in row_slices(values))
+        return np.asarray(sum(sums))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +133,10 @@ class Problem:
     seed: int
     train_units: IntArray | None = None  # None if each row is its own
 
-    # Of the outputs in the validation and the test rows. Those cells are filled, but never scored.
-    holes: tuple[BoolArray, ...] = ()
-    train_holes: BoolArray | None = None
+    # Of the outputs. Those cells are filled, but never scored.
+    train_holes: BoolArray | None = None  # only where a calibration needs them
+    validation_holes: BoolArray | None = None
+    test_holes: BoolArray | None = None
     owners: IntArray | None = None  # each input's feature, if some are the levels of one
     is_unsplit: bool = False  # whether the three parts are the same rows
     # These are set by `on_components`.
@@ -161,11 +159,12 @@ class Problem:
             checked = np.arange(len(checked))
         # A reconstruction's bundles of test units are the first that this seed draws.
         validation_units = bundled(checked, rng if predicts else rng.spawn(1)[0])
-        null, holes = distortion.null_outputs(outputs), () if predicts else data.holes
+        null = distortion.null_outputs(outputs)
+        holes, *held_out = data.holes if data.holes and not predicts else (None, None, None)
 
         def null_errors(rows: slice) -> FloatArray:
             observed = train.values[rows, -outputs:]
-            return distortion.by_row(observed, null, holes[0][rows] if holes else None)
+            return distortion.by_row(observed, null, None if holes is None else holes[rows])
 
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
         offsets, limit = scaler.transforms.offsets, distortion.loss.exact_components
@@ -179,27 +178,28 @@ class Problem:
             distortion,
             float(variance),
             pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, offsets)))) if offsets else pca,
-            validation_units,
-            bundled(tested, rng),
-            seed,
-            trained,
-            holes[1:],
-            holes[0] if holes and distortion.has_shares else None,
-            scaler.owners if scaler.transforms.categories else None,
-            not data.is_split,
+            validation_units=validation_units,
+            test_units=bundled(tested, rng),
+            seed=seed,
+            train_units=trained,
+            train_holes=holes if distortion.has_shares else None,
+            validation_holes=held_out[0],
+            test_holes=held_out[1],
+            owners=scaler.owners if scaler.transforms.categories else None,
+            is_unsplit=not data.is_split,
         )
 
     def screened(self) -> "Problem":
         """With a sample of a reconstruction's validation rows, if a choice needs fewer."""
         if self.predicts or len(self.validation_units) <= _MOST_CHECKED:
             return self
-        rng = np.random.default_rng(self.seed)
+        rng, holes = np.random.default_rng(self.seed), self.validation_holes
         places, rows = self.parts.validation.sample_with_extremes(_MOST_CHECKED, rng)
         return replace(
             self,
             parts=self.parts._replace(validation=rows),
             validation_units=self.validation_units[places],
-            holes=self.holes and (self.holes[0][places], self.holes[1]),
+            validation_holes=None if holes is None else holes[places],
         )
 
     @property
@@ -219,10 +219,8 @@ class Problem:
         most = min(len(self.pca.axes), self.free_outputs, tried[1])
         if most <= tried[0]:
             return most
-        values, weights = self.parts.validation.sample(
-            block_rows(self.inputs), np.random.default_rng(0)
-        )
-        errors = truncation_errors(self.pca.axes[:most], values, weights)
+        rows = self.parts.validation.sample(block_rows(self.inputs), np.random.default_rng(0))
+        errors = truncation_errors(self.pca.axes[:most], *rows)
         telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
         return min(most, int(np.clip(2 * telling, *tried)))
 
@@ -241,6 +239,12 @@ class Problem:
     def telling_components(self) -> int:
         """How many are more than rounding."""
         return int(np.sum(self.pca.variances > _ROUNDING * self.pca.variances.sum()))
+
+    @property
+    def held_out(self) -> list[tuple[Rows, IntArray, BoolArray | None]]:
+        """The validation rows and then the test rows, each with their units and their holes."""
+        validation = self.parts.validation, self.validation_units, self.validation_holes
+        return [validation, (self.parts.test, self.test_units, self.test_holes)]
 
     def units_of_training(self, rows: IntArray) -> IntArray:
         return rows if self.train_units is None else self.train_units[rows]
@@ -263,10 +267,8 @@ class Problem:
             features, targets = np.split(rows.values, [self.inputs], axis=1)
             return Rows(np.hstack([project(axes, features), targets]), rows.weights)
 
-        parts, pca = (
-            Parts(*map(scores, self.parts)),
-            Components(self.pca.variances[:count], np.eye(count)),
-        )
+        parts = Parts(*map(scores, self.parts))
+        pca = Components(self.pca.variances[:count], np.eye(count))
         smaller = replace(self, parts=parts, inputs=count, pca=pca, reads_components=True)
         if self.predicts:
             return smaller
@@ -274,12 +276,13 @@ class Problem:
         checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
         mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
         held_out = self.parts._replace(train=self.parts.train.sample(1, np.random.default_rng(0)))
-        by_feature = self.holes or self.outputs <= FEW_OUTPUTS
+        by_feature = self.test_holes is not None or self.outputs <= FEW_OUTPUTS
         return replace(
             smaller,
             outputs=count,
             pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
-            holes=(),
+            validation_holes=None,
+            test_holes=None,
             on_features=replace(self, parts=held_out) if by_feature else None,
             output_axes=axes,
             validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
@@ -290,9 +293,7 @@ class Problem:
     @cached_property
     def on_all_components(self) -> "Problem":
         """For a prediction. Even the smallest is kept: a target may depend on nothing else."""
-        if self.reads_components:
-            return self
-        return self.on_components(self.telling_components)
+        return self if self.reads_components else self.on_components(self.telling_components)
 
     @cached_property
     def linear_fits(self) -> LinearFits:

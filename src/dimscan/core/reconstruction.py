@@ -1,20 +1,20 @@
 """The task of variables that are to rebuild the features."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.random import Generator
 
 from dimscan.columns.transforms import Transforms
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import HeldOut, Measurements, by_rank, pooled
 from dimscan.core.folding import (
     PERTURBATION,
-    FoldingTest,
     ReconstructionFoldingTest,
     perturbation_rise,
 )
-from dimscan.core.leaderboard import ReconstructionRule, SelectionRule, along
+from dimscan.core.leaderboard import Leaderboard, ReconstructionRule, SelectionRule, along
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import PCA, SPLIT_COUNTS, Curve, Signal
@@ -30,9 +30,6 @@ from dimscan.numerics.rows import Rows
 from dimscan.settings import FEWEST_TO_TRAIN
 from dimscan.wording import percent, share, variables
 
-if TYPE_CHECKING:
-    from dimscan.core.search import Search
-
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 _MOST_COMPONENTS = 128  # whose repeatability is measured
 
@@ -40,31 +37,20 @@ _MOST_COMPONENTS = 128  # whose repeatability is measured
 class Reconstruction(Task):
     """A tolerance is a share of the error with no variable, and PCA is the model to beat."""
 
+    folding_test = ReconstructionFoldingTest
+
     def rule(self) -> SelectionRule:
         return ReconstructionRule(self.problem.distortion.loss.least_gain)
-
-    def folding_test(self, rng: np.random.Generator) -> FoldingTest:
-        return ReconstructionFoldingTest(self.problem, rng)
 
     @property
     def rival(self) -> Model:
         return self.problem.baseline
 
     def further_measurements(
-        self,
-        model: Model,
-        curved: Mapping[int, int],
-        found: Measurements,
-        rows: Rows,
-        rng: np.random.Generator,
+        self, model: Model, curved: dict[int, int], errors: FloatArray, rows: Rows, rng: Generator
     ) -> Measurements:
         """The error with a little noise on the codes."""
-        problem, errors, ranks, own = (
-            self.problem,
-            found["distortion"],
-            [*curved],
-            [*curved.values()],
-        )
+        problem, ranks, own = self.problem, list(curved), list(curved.values())
         rises = {
             rank: perturbation_rise(model, rank, rows, problem.distortion, rng) / problem.variance
             for rank in dict.fromkeys(own)
@@ -73,9 +59,8 @@ class Reconstruction(Task):
         rise = np.array([rises[rank] for rank in own]) + PERTURBATION**2 * saved
         return {"perturbed_distortion": errors + by_rank(ranks, rise)}
 
-    def summarised(self, summary: Summary, search: "Search") -> Summary:
-        board, d0 = search.board, search.board.test_d0
-        checked, tested = board.errors, along(board.leaders, "distortion")
+    def summarised(self, summary: Summary, board: Leaderboard, basis: Basis) -> Summary:
+        d0, checked, tested = board.test_d0, board.errors, along(board.leaders, "distortion")
         last = int(np.argmin(checked))
         diagnostics = {name: along(board.leaders, name) for name in SIGNS} | {
             "linear": all(each.role == "baseline" for each in board.leaders),
@@ -90,28 +75,20 @@ class Reconstruction(Task):
         rejected = rejections(board, d0, perturbed_error="perturbed_distortion")
         return replace(summary, diagnostics=plain(diagnostics), rejected=rejected, nested_model=PCA)
 
-    def band(
-        self, summary: Summary, errors: FloatArray, by_unit: FloatArray, best: FloatArray
-    ) -> FloatArray:
+    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
         """By the bootstrap-t."""
-        factors = margins(by_unit, summary.settings.seed)
-        return errors * np.stack([1 / factors, factors])
+        factors = margins(by_unit[curve.name], summary.settings.seed)
+        return replace(curve, band=curve.errors * np.stack([1 / factors, factors]))
 
     def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
         """Over all cells that have levels. Folds can differ in which of those columns vary."""
         if not tested[0].class_weights.any():
             return summary
-        cells = pooled(tested, [each.class_weights.sum() for each in tested])
-
-        def scored(curve: Curve) -> Curve:
-            hits = [
-                stretched(each.hits[curve.name].sum(axis=1), len(curve.errors)) for each in tested
-            ]
-            return replace(curve, scores={"accuracy": pooled(tested, hits) / cells})
-
-        return replace(
-            summary, curves={name: scored(each) for name, each in summary.curves.items()}
-        )
+        cells, curves = pooled(tested, [each.class_weights.sum() for each in tested]), {}
+        for name, curve in summary.curves.items():
+            hits = [stretched(each.hits[name].sum(axis=1), len(curve.errors)) for each in tested]
+            curves[name] = replace(curve, scores={"accuracy": pooled(tested, hits) / cells})
+        return replace(summary, curves=curves)
 
     def as_delivered(self, summary: Summary, fold: dict[str, FloatArray]) -> dict[str, FloatArray]:
         """Where the run delivers PCA, a curve is PCA's too, whatever a fold's own achieved."""
@@ -131,19 +108,14 @@ class Reconstruction(Task):
                     "one more variable, or fit with more {--effort}."
                 )
 
-    def baseline_repeatability(
-        self, rows: Rows, units: IntArray, rng: np.random.Generator
-    ) -> FloatArray:
+    def baseline_repeatability(self, rows: Rows, units: IntArray, rng: Generator) -> FloatArray:
         scores = project(self.problem.pca.axes[:_MOST_COMPONENTS], rows.values)
         return repeatability.of_components(scores, rows.weights, units, rng)
 
-    def concluded(self, summary: Summary, search: "Search") -> Summary:
+    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
         """The paper's read-outs take the place of findings in a scan."""
-        return (
-            summary
-            if summary.depths
-            else replace(summary, findings=list(_findings(summary, search.basis.scaler.transforms)))
-        )
+        findings = () if summary.depths else _findings(summary, basis.scaler.transforms)
+        return replace(summary, findings=list(findings))
 
 
 def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
@@ -154,9 +126,7 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
     if summary.only_kind in ("pca", "columns"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
     elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
-        yield (
-            f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
-        )
+        yield f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
     elif diagnostics["linear"]:
         cause = (
             f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
@@ -172,11 +142,9 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
             "the validation rows. The two differ, most often by a few extreme rows."
         )
     if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
-        least = percent(diagnostics["floor"])
         rank = diagnostics["floor_rank"]
-        least += (
-            ", deep in the noise" if summary.is_deep_in_noise(rank) else f", with {variables(rank)}"
-        )
+        where = "deep in the noise" if summary.is_deep_in_noise(rank) else f"with {variables(rank)}"
+        least = f"{percent(diagnostics['floor'])}, {where}"
         yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
     if transforms.is_relative and summary.pca.highest_rank < len(summary.features) - 1:
         tried = variables(summary.pca.highest_rank)

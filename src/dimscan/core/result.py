@@ -34,6 +34,8 @@ from dimscan.settings import (
 )
 from dimscan.wording import cautions, listed, percent, variables
 
+_LASTING = Message("Those of {--encoder:linear} or {--encoder:columns} will stay as they are.")
+
 
 class Promise(NamedTuple):
     """What the test rows gave."""
@@ -158,9 +160,8 @@ class Result:
 
     def _out_of_reach(self, tolerance: Tolerance) -> InputError:
         floor = int(np.nanargmin(curve := self.curve.judged))
-        cause = (
-            f"An error of {label(tolerance)} is out of reach. The floor is {percent(curve[floor])}"
-        )
+        least = percent(curve[floor])
+        cause = f"An error of {label(tolerance)} is out of reach. The floor is {least}"
         if self.summary.signal_count is None:
             cause, other = f"{cause}, with {floor:,} variables", Option("rank", max(1, floor))
         else:  # that rank lies deep in the noise
@@ -185,13 +186,8 @@ class Result:
         if tolerance and self.resolved(tolerance) != parse_tolerance(tolerance):
             progress.warning(self.without_signal())
         if self.summary.unfinished and not self.kind:
-            progress.warning(
-                f"{self.cache} is unfinished, so further training may replace these "
-                "variables. "
-                + Message(
-                    "Those of {--encoder:linear} or {--encoder:columns} will stay as they are."
-                )
-            )
+            cause = f"{self.cache} is unfinished, so further training may replace these variables. "
+            progress.warning(cause + _LASTING)
         if task and not task.predictable:
             guess = "" if rank else " Every row gets the same prediction."
             progress.warning(f"Nothing was found to predict {listed(task.targets, 5)}.{guess}")
@@ -207,9 +203,8 @@ class Result:
             error = percent(round(promised, 10))
             progress.notice(f"{rank} variable(s), with an error of {error} on held-out rows.")
             if self.summary.is_deep_in_noise(rank) and rank > (signal := self.curve.auto or 0):
-                progress.notice(
-                    f"After {signal} they copy noise. " + Message("{--tolerance:auto} stops there.")
-                )
+                fix = Message("{--tolerance:auto} stops there.")
+                progress.notice(f"After {signal} they copy noise. " + fix)
 
     def repeat_caveats(self, progress: Progress) -> None:
         for caution in cautions(self.summary.caveats):
@@ -265,6 +260,6 @@ class Result:
         return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
     def model_name(self, rank: int) -> str:
-        return str(
-            self.pinned or (self.summary.nested_model if self.nested else self.curve.models[rank])
-        )
+        if self.pinned:
+            return self.pinned
+        return str(self.summary.nested_model if self.nested else self.curve.models[rank])

@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import NoReturn, Protocol, Self, TypeVar
 
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
@@ -29,14 +29,12 @@ from dimscan.core.signal_meter import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model
-from dimscan.models.codec import Codec
 from dimscan.numerics.threads import in_threads
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings, Tolerance
 
 _Job = TypeVar("_Job", bound=Job | WorkerJob)
 _NEARLY_DONE = 0.95  # where a job's share of the bar waits, if it runs longer than expected
-CHECKS = frozenset({"signal", "intervals", "repeatability"})
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Goal:
     methods: Sequence[type[Method]]  # in the order of their turns, so the baselines come first
     tolerance: Tolerance | None = None  # reported beside the standard six
     repeats: int = 1  # trainings in all, each with its own seed
-    checks: frozenset[str] = CHECKS  # what is measured besides the curves
+    checks: bool = True  # whether to measure the signal, the intervals and the repeatability
 
     def seeded(self, seed: int) -> Self:
         return replace(self, settings=replace(self.settings, seed=seed))
@@ -60,11 +58,7 @@ class Goal:
 
 
 class Executor(Protocol):
-    """Trains jobs on one data set. Leaving it stops whatever it started."""
-
-    def __enter__(self) -> Self: ...
-
-    def __exit__(self, *_: object) -> None: ...
+    """Trains jobs on one data set."""
 
     def run(
         self,
@@ -81,11 +75,11 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class ExecutorFactory:
-    executor: Callable[[TrainerSpec], Executor]
+    executor: Callable[[TrainerSpec], AbstractContextManager[Executor]]  # leaving it stops its work
     threads: int | None  # for what this process measures itself; None is one a core
 
 
-def _no_executor(trainer: TrainerSpec) -> Executor:
+def _no_executor(trainer: TrainerSpec) -> NoReturn:
     raise ValueError("networks train in workers, so this goal needs `executors`")
 
 
@@ -131,9 +125,6 @@ class Search:
 
     def model(self, name: str) -> Model:
         return loaded(stored_in(self.cache, self.basis, name), self.basis, self.goal.methods)
-
-    def codec(self, name: str | None, rank: int) -> Codec:
-        return self.basis.codec(self.model(str(name)), rank)
 
 
 def search(
@@ -189,9 +180,8 @@ def _in_process(method: InProcessMethod, progress: Progress, begin: Callable[[],
                 progress.notice(f"{method.activity}...")
             method.prepare()
             lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
-            for job, stored in zip(
-                lacking, in_threads(method.fit, lacking, method.threads), strict=True
-            ):
+            trained = in_threads(method.fit, lacking, method.threads)
+            for job, stored in zip(lacking, trained, strict=True):
                 _keep(method, job, stored)
 
 
@@ -206,16 +196,15 @@ def _in_workers(
 
     with ExitStack() as stack:
         stack.callback(tally.end)
-        pool = functools.cache(
-            lambda: stack.enter_context(executors.executor(tally.workload.trainer))
-        )
+        pool: Executor | None = None
         for jobs in method.rounds():
             lacking = _lacking(method, jobs, progress)
             tally.found([job for job in jobs if job not in lacking])
             if lacking:
                 begin()
                 tally.begin(lacking)
-                pool().run(lacking, tally.check, on_model, tally.workload.widest_round)
+                pool = pool or stack.enter_context(executors.executor(tally.workload.trainer))
+                pool.run(lacking, tally.check, on_model, tally.workload.widest_round)
 
 
 def _lacking(method: Method, jobs: Sequence[_Job], progress: Progress) -> list[_Job]:

@@ -4,7 +4,6 @@ A further variable always rebuilds a row better, since it copies some of the row
 help with a cell that the encoder did not see. docs/noise.md outlines the rules here.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +63,7 @@ class HiddenErrors:
             # up their columns, into a matrix a tenth as tall.
             self._packed = (np.cumsum(hidden.scored, axis=0) - 1)[self._cells], self._cells[1]
             self._score = distortion.against(self._in_columns(self._wanted))
+        self.of_components = self._of_components()
 
     def of_model(self, model: Model, rank: int) -> FloatArray:
         """(units,). The model replaces the guesses while they fit it worse than real cells do.
@@ -79,8 +79,7 @@ class HiddenErrors:
             rows = np.where(unseen, rebuilt, rows)
         return self._summed(rebuilt[self._cells])
 
-    @cached_property
-    def of_components(self) -> FloatArray:
+    def _of_components(self) -> FloatArray:
         """(units, ranks from 0), up to the last component that stands out from those after it.
 
         Each score is shrunk by its share of noise, as in probabilistic PCA. Unshrunk, a component
@@ -103,9 +102,8 @@ class HiddenErrors:
     def _summed(self, guesses: FloatArray) -> FloatArray:
         errors = np.square(self._wanted - guesses)
         if self._distortion.has_shares:
-            errors = self._score(self._distortion.outputs_for(self._in_columns(guesses)))[
-                self._packed
-            ]
+            outputs = self._distortion.outputs_for(self._in_columns(guesses))
+            errors = self._score(outputs)[self._packed]
         return np.asarray(np.bincount(self._units, self._weights * errors), np.float64)
 
     def _in_columns(self, cells: FloatArray) -> FloatArray:
@@ -121,18 +119,11 @@ class SplitErrors:
     """
 
     def __init__(
-        self,
-        rows: Rows,
-        units: IntArray,
-        loss: ColumnLoss,
-        baseline: Model,
-        ranks: int,
-        rng: np.random.Generator,
+        self, rows: Rows, units: IntArray, loss: ColumnLoss, baseline: Model, ranks: int, seed: int
     ) -> None:
         self.seen = columns = rows.values.shape[1]
-        chosen, self._weights = rows.sample_places(
-            int(np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)), rng
-        )
+        rng, count = np.random.default_rng(seed), np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)
+        chosen, self._weights = rows.sample_places(int(count), rng)
         self._units = np.unique(units[chosen], return_inverse=True)[1]
         self._inputs, self._errors = loss.split(values := rows.values[chosen], rng)
         # Any outputs that do not depend on the split give the same offset, on average. Good ones

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -26,19 +26,13 @@ from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER,
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, block_rows, plain
 from dimscan.numerics.curves import stretched
+from dimscan.numerics.gaussian import Gaussian
 from dimscan.numerics.intervals import margins
-from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import in_threads, one_thread
 
 _FEWEST_RANKS = 12
 _EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
 _VALIDATION, _TEST = 0, 1
-
-
-class _Count(NamedTuple):
-    errors: FloatArray  # on validation rows, (units, ranks from 0)
-    curved: BoolArray  # by rank
-    count: int  # type: ignore[assignment]
 
 
 @dataclass(eq=False)
@@ -52,15 +46,11 @@ class SignalMeter:
     threads: int | None
     _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
 
-    @property
-    def applies(self) -> bool:
-        return not self.problem.predicts and self.problem.distortion.suits_least_squares
-
     def count(self) -> int | None:
         """Of the models so far, on validation rows. None if there is no clear floor."""
         if not self._is_measurable:
             return None
-        count, curves = self._count(self._leaders).count, (self._leaders, self.board.baselines)
+        count, curves = self._count(self._leaders), (self._leaders, self.board.baselines)
         return count if self._is_floor(count, _VALIDATION, *map(along, curves)) else None
 
     def signal(self, curves: Mapping[str, Curve]) -> Signal | None:
@@ -70,8 +60,8 @@ class SignalMeter:
         """
         if not self._is_measurable:
             return None
-        seed, count = self.problem.seed, self.count()
-        tested, pca = (self._errors(each, _TEST) for each in (self._leaders, self.board.baselines))
+        seed, count, leaders = self.problem.seed, self.count(), self._leaders
+        tested, pca = (self._errors(each, _TEST) for each in (leaders, self.board.baselines))
         curve, pca_curve = (each.sum(axis=0) / each[:, 0].sum() for each in (tested, pca))
         band = curve * margins(tested, seed) ** np.array([[-1], [1]])
         found = Signal(
@@ -87,25 +77,27 @@ class SignalMeter:
             band=plain({"low": band[0], "high": band[1]}),
             hidden=self._split or (IN_RUNS if self._smooth else AT_RANDOM),
         )
-        whole = curves[BEST].errors
-        if self.problem.owners is not None:  # whose leaders here are not those of any curve
-            whole = along(self._leaders, "distortion") / self._leaders[0].at(0, "distortion")
-        elif self.board.only:
-            names = [PCA if each.name == PCA else LINEAR_ENCODER for each in self._leaders]
-            whole = np.array(
-                [curves[n].errors[k] for k, n in enumerate(names[: len(curves[PCA].errors)])]
-            )
+        whole = self._on_whole_rows(leaders, curves)
         if count is None or not self._is_floor(count, _TEST, whole, curves[PCA].errors):
             return found
-        (checked, curved, _), features = self._count(self._leaders), self._features
+        checked, curved = self._errors(leaders, _VALIDATION), self._curved(leaders)
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
         found["unshared"] = plain(unshared(count, curve[count], whole[count], self._cells(_TEST)))
-        found["count"] = count
-        found["interval"] = count_interval(checked, count, features, curved, seed)
-        found["pca_count"] = self._count(self.board.baselines).count
+        found["count"], found["pca_count"] = count, self._count(self.board.baselines)
+        found["interval"] = count_interval(checked, count, self._features, curved, seed)
         if self.board.of_method(LINEAR_ENCODER):
-            found["linear_count"] = self._count(self._linear_leaders).count
+            found["linear_count"] = self._count(self._linear_leaders)
         return found
+
+    def _on_whole_rows(self, leaders: list[Candidate], curves: Mapping[str, Curve]) -> FloatArray:
+        """Their test errors, over D₀."""
+        if self.problem.owners is not None:  # whose leaders here are not those of any curve
+            return along(leaders, "distortion") / leaders[0].at(0, "distortion")
+        if not self.board.only:
+            return curves[BEST].errors
+        names = [PCA if each.name == PCA else LINEAR_ENCODER for each in leaders]
+        ranks = len(curves[PCA].errors)
+        return np.array([curves[name].errors[k] for k, name in enumerate(names[:ranks])])
 
     def _is_floor(self, count: int, part: int, whole: FloatArray, pca: FloatArray) -> bool:
         """`whole` and `pca` are the leaders' and PCA's errors on that part's whole rows."""
@@ -120,10 +112,11 @@ class SignalMeter:
         return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
 
     def _cells(self, part: int) -> CellsInRow:
-        features, holes = self._features, self.problem.holes
-        present = features * (1 - holes[part].mean()) if holes else features
-        seen = self._parts[part].seen * (features / self.problem.inputs)
-        return CellsInRow(features, present, seen, self.problem.owners is not None)
+        problem, features = self.problem, self._features
+        *_, holes = problem.held_out[part]
+        present = features if holes is None else features * (1 - holes.mean())
+        seen = self._parts[part].seen * (features / problem.inputs)
+        return CellsInRow(features, present, seen, problem.owners is not None)
 
     @property
     def _features(self) -> int:
@@ -138,7 +131,8 @@ class SignalMeter:
 
     @property
     def _is_measurable(self) -> bool:
-        return self.applies and all(part.of_components[:, 0].any() for part in self._parts)
+        applies = not self.problem.predicts and self.problem.distortion.suits_least_squares
+        return applies and all(part.of_components[:, 0].any() for part in self._parts)
 
     @property
     def _leaders(self) -> list[Candidate]:
@@ -164,13 +158,14 @@ class SignalMeter:
         errors = [self._errors(each, _VALIDATION).sum(axis=0) for each in choices]
         return [choices[best][k] for k, best in enumerate(np.nanargmin(errors, axis=0))]
 
-    def _count(self, models: Sequence[Candidate]) -> _Count:
+    def _curved(self, models: Sequence[Candidate]) -> BoolArray:
+        return np.array([each.name != PCA for each in models[: self._length]])
+
+    def _count(self, models: Sequence[Candidate]) -> int:
         errors = self._errors(models, _VALIDATION)
-        curved = np.array([each.name != PCA for each in models[: self._length]])
-        count = signal_count(errors, self._features, curved)
-        if models[count].name == PCA and models[self._pca_count].name == PCA:
-            count = self._pca_count
-        return _Count(errors, curved, count)
+        count = signal_count(errors, self._features, self._curved(models))
+        is_pca = models[count].name == PCA and models[self._pca_count].name == PCA
+        return self._pca_count if is_pca else count
 
     def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
         """(units, ranks from 0), with NaN where it is not measured."""
@@ -191,8 +186,7 @@ class SignalMeter:
 
     @cached_property
     def _pca_count(self) -> int:
-        errors = self._parts[_VALIDATION].of_components
-        return signal_count(errors, self._features)
+        return signal_count(self._parts[_VALIDATION].of_components, self._features)
 
     @cached_property
     def _length(self) -> int:
@@ -210,35 +204,22 @@ class SignalMeter:
 
     @cached_property
     def _parts(self) -> Sequence[HiddenErrors | SplitErrors]:
-        return self._split_rows() if self._split else self._hidden_cells()
+        if self._split:
+            measure: Callable[[int], Any] = partial(self._split_rows, self.load(PCA))
+        else:
+            with one_thread():
+                gaussian = self.basis.any_filler.gaussian
+            measure = partial(self._hide_cells, gaussian, self._smooth)
+        return in_threads(measure, (_VALIDATION, _TEST), self.threads)
 
-    def _split_rows(self) -> list[SplitErrors]:
-        problem, baseline = self.problem, self.load(PCA)
+    def _split_rows(self, baseline: Model, part: int) -> SplitErrors:
+        rows, units, _ = self.problem.held_out[part]
+        loss = self.problem.distortion.loss
+        return SplitErrors(rows, units, loss, baseline, self._length - 1, seed=part)
 
-        def of(part: int) -> SplitErrors:
-            rows, units = (
-                problem.parts[1 + part],
-                (problem.validation_units, problem.test_units)[part],
-            )
-            rng = np.random.default_rng(part)
-            return SplitErrors(
-                rows, units, problem.distortion.loss, baseline, self._length - 1, rng
-            )
-
-        return in_threads(of, (_VALIDATION, _TEST), self.threads)
-
-    def _hidden_cells(self) -> list[HiddenErrors]:
-        problem, owners, smooth = self.problem, self.basis.scaler.owners, self._smooth
-        with one_thread():
-            gaussian = self.basis.any_filler.gaussian
-
-        def of(part: int) -> HiddenErrors:
-            values, weights = problem.parts[1 + part]
-            values = np.where(problem.holes[part], np.nan, values) if problem.holes else values
-            hidden = in_folds(Rows(values, weights), owners, smooth, np.random.default_rng(part))
-            units = (problem.validation_units, problem.test_units)[part]
-            found = HiddenErrors(hidden, units, gaussian, problem.distortion)
-            _ = found.of_components
-            return found
-
-        return in_threads(of, (_VALIDATION, _TEST), self.threads)
+    def _hide_cells(self, gaussian: Gaussian, smooth: bool, part: int) -> HiddenErrors:
+        rows, units, holes = self.problem.held_out[part]
+        if holes is not None:
+            rows = rows._replace(values=np.where(holes, np.nan, rows.values))
+        hidden = in_folds(rows, self.basis.scaler.owners, smooth, np.random.default_rng(part))
+        return HiddenErrors(hidden, units, gaussian, self.problem.distortion)

@@ -119,13 +119,11 @@ class Summary(Provenance):
     def shown_tolerances(self) -> list[Tolerance]:
         """Those of the table, from loose to tight. With looser ones, the tightest say nothing."""
         kept = [t for t in self.tolerances if t >= USUAL_TOLERANCE and self.best.count(t)]
-        own = (
-            {*kept, *filter(None, [self.aim])} if self.looser or self.is_noisy else self.tolerances
-        )
+        is_loose = self.looser or self.is_noisy
+        own = {*kept, *filter(None, [self.aim])} if is_loose else self.tolerances
         shown: list[Tolerance] = [*sorted({*self.looser, *own}, reverse=True)]
-        if self.signal_count is not None and (
-            self.tolerance == AUTO or self.in_noise(USUAL_TOLERANCE)
-        ):
+        wants_auto = self.tolerance == AUTO or self.in_noise(USUAL_TOLERANCE)
+        if self.signal_count is not None and wants_auto:
             shown.insert(sum(not self.in_noise(each) for each in shown), AUTO)
         return shown
 
@@ -165,20 +163,18 @@ class Summary(Provenance):
         if "noise_after" in self.diagnostics:
             onset = self.diagnostics | {"noise_after": summary.signal_count}
             summary = replace(summary, diagnostics=onset)
-        if self.task or not (summary.is_noisy or summary.best.count(TOLERANCES[0]) is None):
-            return summary
-        counts = {each: summary.best.count(each) for each in _LOOSER if each != self.aim}
-        tightest = {count: each for each, count in counts.items() if count}  # for each count
-        reached = [
-            each
-            for each, count in counts.items()
-            if count and each in (*tightest.values(), *_ROUND)
-        ]
-        suited = [each for each in reached if not summary.in_noise(each)]
+        return replace(summary, looser=summary._looser_tolerances())
+
+    def _looser_tolerances(self) -> list[float]:
+        if self.task or not (self.is_noisy or self.best.count(TOLERANCES[0]) is None):
+            return []
+        counts = {each: k for each in _LOOSER if each != self.aim and (k := self.best.count(each))}
+        tightest = {count: each for each, count in counts.items()}  # for each count
+        reached = [each for each in counts if each in (*tightest.values(), *_ROUND)]
         usual = [each for each in reached if each in _ROUND]
-        if signal and signal["count"] is not None:
-            return replace(summary, looser=suited[-_MOST_LOOSER:] or usual)
-        return replace(summary, looser=sorted({*usual, *reached[-_MOST_LOOSER:]}, reverse=True))
+        if self.signal_count is None:
+            return sorted({*usual, *reached[-_MOST_LOOSER:]}, reverse=True)
+        return [each for each in reached if not self.in_noise(each)][-_MOST_LOOSER:] or usual
 
     @property
     def pca(self) -> Curve:
@@ -307,9 +303,9 @@ class Summary(Provenance):
         A feature that hardly varies can lose many times that and do no harm, so those come last.
         Among those that lose all of it, the larger loss comes first.
         """
-        sizes = shares_of(variances, np.full(1, variances.mean()))
         if self.task:
             return np.argsort(-shares, kind="stable")
+        sizes = shares_of(variances, np.full(1, variances.mean()))
         return np.lexsort((-shares * sizes, -np.minimum(shares, 1), sizes < _SLIGHT))
 
     def accuracy(self, curve: Curve) -> FloatArray | None:

@@ -69,9 +69,9 @@ class Curve:
         """That count on each edge of the band, or None if there is no band."""
         if tolerance == AUTO:
             return self.auto_interval
-        return (
-            None if self.band is None else dimension_interval(self._allowed(self.band), tolerance)
-        )
+        if self.band is None:
+            return None
+        return dimension_interval(self._allowed(self.band), tolerance)
 
     def _allowed(self, errors: FloatArray) -> FloatArray:
         return np.where(np.arange(errors.shape[-1]) < self.fewest, np.nan, errors)

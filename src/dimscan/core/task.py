@@ -1,25 +1,23 @@
 """`Task`: what the variables are for. It decides how models are chosen, scored and spoken of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
-import numpy as np
+from numpy.random import Generator
 
+from dimscan.core.data import Basis
 from dimscan.core.evaluation import HeldOut, Measurements
 from dimscan.core.folding import CREASED, FoldingTest
 from dimscan.core.leaderboard import Leaderboard, SelectionRule
 from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import Rejection
+from dimscan.core.summary_parts import Curve, Rejection
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import FloatArray, IntArray, plain
 from dimscan.numerics.rows import Rows
 from dimscan.wording import variables
-
-if TYPE_CHECKING:
-    from dimscan.core.search import Search
 
 SIGNS = ("rate", "torn", "kept_gain")  # of a space-filling code
 
@@ -30,11 +28,10 @@ class Task(ABC):
 
     # Choosing models.
 
-    @abstractmethod
-    def rule(self) -> SelectionRule: ...
+    folding_test: ClassVar[type[FoldingTest]]
 
     @abstractmethod
-    def folding_test(self, rng: np.random.Generator) -> FoldingTest: ...
+    def rule(self) -> SelectionRule: ...
 
     @property
     def rival(self) -> Model | None:
@@ -42,20 +39,15 @@ class Task(ABC):
         return None
 
     def further_measurements(
-        self,
-        model: Model,
-        curved: Mapping[int, int],
-        found: Measurements,
-        rows: Rows,
-        rng: np.random.Generator,
+        self, model: Model, curved: dict[int, int], errors: FloatArray, rows: Rows, rng: Generator
     ) -> Measurements:
-        """Beyond those `found`. `curved` has each rank, with its variables that could fold."""
+        """Given its test `errors`. `curved` has each rank, with its variables that could fold."""
         return {}
 
     # Summarising them.
 
     @abstractmethod
-    def summarised(self, summary: Summary, search: "Search") -> Summary:
+    def summarised(self, summary: Summary, board: Leaderboard, basis: Basis) -> Summary:
         """With what the leaderboard says of this task."""
 
     def with_errors(self, summary: Summary, errors: Mapping[str, FloatArray]) -> Summary:
@@ -64,10 +56,8 @@ class Task(ABC):
         return replace(summary, curves=curves)
 
     @abstractmethod
-    def band(
-        self, summary: Summary, errors: FloatArray, by_unit: FloatArray, best: FloatArray
-    ) -> FloatArray:
-        """The edges of a curve with these `errors`, from its sums and the best curve's by unit."""
+    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
+        """With its band, from each curve's sums by unit."""
 
     @abstractmethod
     def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
@@ -82,13 +72,11 @@ class Task(ABC):
         return iter(())
 
     @abstractmethod
-    def baseline_repeatability(
-        self, rows: Rows, units: IntArray, rng: np.random.Generator
-    ) -> FloatArray:
+    def baseline_repeatability(self, rows: Rows, units: IntArray, rng: Generator) -> FloatArray:
         """Each of the baseline's variables' |r| with its like from half of these units."""
 
     @abstractmethod
-    def concluded(self, summary: Summary, search: "Search") -> Summary:
+    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
         """With its findings, in sentences."""
 
 

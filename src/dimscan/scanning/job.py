@@ -5,9 +5,8 @@ from typing import NamedTuple
 from dimscan.methods.network.schedules import schedule_for
 from dimscan.settings import Point, ScanSettings
 
-SAMPLED = (
-    "sampled"  # among a scan's fit's facts, if it was measured on a sample of the held-out rows
-)
+# Among a fit's facts, if it was measured on a sample of the held-out rows.
+SAMPLED = "sampled"
 
 
 class GridJob(NamedTuple):

@@ -13,7 +13,7 @@ from dimscan.core.evaluation import measure_in_full
 from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, SelectionRule
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.problem import Problem
-from dimscan.core.search import CHECKS, Goal
+from dimscan.core.search import Goal
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import PCA, VAE
 from dimscan.errors import InputError
@@ -66,9 +66,8 @@ class ScanGoal(Goal):
         shard: Shard | None = None,
     ) -> "ScanGoal":
         methods = PCAMethod, ComponentRegressionMethod, RegressionMethod, GridMethod
-        return cls(
-            settings, methods, options.tolerance, repeats, CHECKS, options.power_window, shard
-        )
+        window = options.power_window
+        return cls(settings, methods, options.tolerance, repeats, power_window=window, shard=shard)
 
     def problem(self, data: SplitData) -> Problem:
         """With every validation row. A fast scan draws a sample of its own."""
@@ -96,9 +95,8 @@ class GridMethod(WorkerMethod):
         if problem.predicts:
             trainer = TrainerSpec(_PREDICTION_TRAINER, (problem.on_all_components, settings))
         else:
-            trainer = TrainerSpec(
-                TRAINER, (problem.parts, settings, problem.variance, self._samples)
-            )
+            arguments = problem.parts, settings, problem.variance, self._samples
+            trainer = TrainerSpec(TRAINER, arguments)
         return Workload(trainer, sum(job.cost for job in self._jobs), widest_round=0)
 
     def status(self, jobs: Sequence[GridJob], finished: int) -> str:
@@ -110,11 +108,8 @@ class GridMethod(WorkerMethod):
 
     def curves(self) -> list[CurveModels]:
         board, ranks = self.board, range(1, self.settings.latents + 1)
-        return [
-            CurveModels(
-                VAE, "VAE, all depths", [None, *(board.least(board.rivals, k) for k in ranks)]
-            )
-        ]
+        models = [None, *(board.least(board.rivals, k) for k in ranks)]
+        return [CurveModels(VAE, "VAE, all depths", models)]
 
     def summarised(self, summary: Summary) -> Summary:
         """A summary says which fits are chosen, and test errors have no part in that."""
@@ -125,28 +120,19 @@ class GridMethod(WorkerMethod):
 
     def observables(self) -> xr.Dataset:
         """The content of scan.nc."""
-        scan = self._collected()
-        return (
-            of_prediction(scan, self.problem.distortion.is_categorical)
-            if self.problem.predicts
-            else scan
-        )
+        fits = {each: self.board[each.name].stored for each in self.settings.grid}
+        scan, problem = collect(fits, self.settings, LinearReference.of(self.shared)), self.problem
+        return of_prediction(scan, problem.distortion.is_categorical) if problem.predicts else scan
 
     def _with_section(self, summary: Summary) -> Summary:
         options = ReportOptions(self.goal.tolerance, self.goal.power_window)
-        return with_scan(summary, self.shared, self._collected(), options)
-
-    def _collected(self) -> xr.Dataset:
-        fits = {each: self.board[each.name].stored for each in self.settings.grid}
-        return collect(fits, self.settings, LinearReference.of(self.shared))
+        return with_scan(summary, self.shared, self.observables(), options)
 
     @cached_property
     def _jobs(self) -> list[GridJob]:
         settings, shard = self.settings, self.goal.shard
-        return [
-            GridJob.at(each, settings)
-            for each in (shard.of_grid(settings) if shard else settings.grid)
-        ]
+        points = shard.of_grid(settings) if shard else settings.grid
+        return [GridJob.at(each, settings) for each in points]
 
     @property
     def _sampled(self) -> set[str]:

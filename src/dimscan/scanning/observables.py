@@ -53,9 +53,8 @@ class LinearReference:
     @classmethod
     def of(cls, search: Search) -> "LinearReference":
         problem, errors = search.problem, search.board[PCA].stored.measurements
-        weights = (
-            problem.linear_modes if problem.predicts else problem.pca
-        ).variances / problem.variance
+        linear = problem.linear_modes if problem.predicts else problem.pca
+        weights = linear.variances / problem.variance
         return cls(problem.variance, weights, errors["validation_distortion"], errors["distortion"])
 
 

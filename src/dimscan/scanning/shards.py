@@ -100,9 +100,8 @@ def read_rows(folder: RunFolder) -> Prepared:
     arrays, facts = content
     parts = Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields))
     units = None, arrays[_UNITS[0]], arrays[_UNITS[1]]
-    data = SplitData(
-        parts, folder.read_basis(), tuple(facts.pop("part_weights")), units, facts.pop("unit")
-    )
+    shares = tuple(facts.pop("part_weights"))
+    data = SplitData(parts, folder.read_basis(), shares, units, facts.pop("unit"))
     facts["caveats"] = [Caveat(*each)._asdict() for each in facts.get("caveats", ())]
     provenance = Provenance(split=facts.pop("split_method"), **facts)
     return Prepared(data, provenance, Origins(*(arrays[name] for name in Origins._fields)))
@@ -118,9 +117,8 @@ def train_shard(
 ) -> None:
     settings, shard = goal.settings, goal.shard
     assert shard
-    progress.notice(
-        f"Shard {shard} has {len(shard.of_grid(settings))} of the {len(settings.grid)} points."
-    )
+    points = shard.of_grid(settings)
+    progress.notice(f"Shard {shard} has {len(points)} of the {len(settings.grid)} points.")
     for rows, place in zip([lambda: prepared, *folds], [(), *fold_places(len(folds))], strict=True):
         own, cache = rows(), folder.within(*place)
         if shard.number == 1:
@@ -146,18 +144,15 @@ def whole_set(folders: Sequence[RunFolder]) -> list[StoredShard]:
     missing = [f"{number}/{count}" for number in range(1, count + 1) if number not in found]
     faults = [f"Missing shards: {listed(missing, len(missing))}."] if missing else []
     for each in shards:
-        if lacking := sum(
-            each.folder.within(*place).stored_model(name) is None for place, name in _fits(each)
-        ):
+        fits = (each.folder.within(*place).stored_model(name) for place, name in _fits(each))
+        if lacking := sum(fit is None for fit in fits):
             faults.append(f"Shard {each.shard} in {each.folder.path} lacks {lacking} of its fits.")
     if faults:
-        raise InputError(
-            " ".join(faults),
-            Message(
-                " Run the scan with {--shard} for each of those, which keeps the fits "
-                "that are stored, then merge them all."
-            ),
+        fix = Message(
+            " Run the scan with {--shard} for each of those, which keeps the fits that are stored, "
+            "then merge them all."
         )
+        raise InputError(" ".join(faults), fix)
     return shards
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from dimscan.core.search import Search
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import VAE, Depth, DepthDiagnostics, OperatingPoint, depth_curve
+from dimscan.core.summary_parts import VAE, Depth, OperatingPoint, depth_curve
 from dimscan.messages import Message
 from dimscan.numerics import curves
 from dimscan.numerics import vae as linear_vae
@@ -21,12 +21,8 @@ from dimscan.settings import RANKINGS, Point, ReportOptions, ScanSettings
 
 WINDOW = 1e-2  # the paper fits from this share of a rank's utility up to the utility itself
 _RESOLVED = 10  # a utility under ten times the lowest T leaves less than a decade to fit
-
 _NEAR_FLOOR = 2.0  # within this factor of the floor, half the error is the floor's own
 _FEWEST_RANKS = 3  # a line through two points tests nothing
-
-# These presume that the error can fall to zero.
-_NOT_OF_A_PREDICTION = ("floor", "crossover_rank", "power_law", "utility_exponent", "pca_weights")
 
 _FLAG_WARNINGS = {
     "diverged": "diverged, and count in no curve. Look for extreme values, or try fewer layers.",
@@ -54,11 +50,8 @@ def best_per_rank(fits: xr.Dataset, reference: LinearReference) -> curves.Envelo
         fits.distortion.values.reshape(-1, ranks),
     )
     # With no variable the prediction is the training mean, not whatever a decoder makes of 0.
-    best.choice[0], best.validation[0], best.test[0] = (
-        -1,
-        reference.validation[0],
-        reference.test[0],
-    )
+    best.choice[0] = -1
+    best.validation[0], best.test[0] = reference.validation[0], reference.test[0]
     return best
 
 
@@ -66,33 +59,35 @@ def diagnose(
     fits: xr.Dataset, reference: LinearReference, options: ReportOptions
 ) -> dict[str, Any]:
     """The paper's read-outs for one depth. Windows are chosen on the validation curve."""
-    best = best_per_rank(fits, reference)
-    curve = best.test / best.test[0]
-    utilities = curves.utilities(best.test)
-    fitted = fit_thresholds(fits.temperature.values, fits.rate.values, utilities)
-    resolved = resolved_utilities(fits.temperature.values, utilities)
-    tail = find_tail(best.validation)
-    window = options.power_window or tail
-    law = fit_power_law(curve, window)
-    names = [Point(int(fits.depth), each).name for each in fits.temperature.values]
-    return {
+    best, temperatures = best_per_rank(fits, reference), fits.temperature.values
+    curve, utilities = best.test / best.test[0], curves.utilities(best.test)
+    fitted = fit_thresholds(temperatures, fits.rate.values, utilities)
+    names = [Point(int(fits.depth), each).name for each in temperatures]
+    found = {
         "depth": int(fits.depth),
         "curve": curve,
         "chosen": [names[choice] if choice >= 0 else None for choice in best.choice],
-        "floor": curve[np.nanargmin(best.validation)],
         "utilities": utilities,
         "thresholds": fitted,
-        "pca_weights": fits.pca_weight.values,
         "resolved_ranks": np.isfinite(fitted).sum(),
         "identity_r2": identity_r2(utilities, fitted),
         "order_agreement": order_agreement(utilities, fitted),
+        "ranking_agreement": _ranking_agreement(fits),
+    }
+    if "pca_weight" not in fits:  # a prediction's error cannot fall to zero, as the rest presume
+        return found
+    tail = find_tail(best.validation)
+    window = options.power_window or tail
+    law, resolved = fit_power_law(curve, window), resolved_utilities(temperatures, utilities)
+    return found | {
+        "floor": curve[np.nanargmin(best.validation)],
+        "pca_weights": fits.pca_weight.values,
         "crossover_rank": tail[0] if tail else None,
         "power_law_window": window,
         "power_law_exponent": law.exponent,
         "power_law_amplitude": law.amplitude,
         "power_law_r2": law.r2,
         "utility_exponent": fit_power_law(np.append(np.nan, resolved), window).exponent,
-        "ranking_agreement": _ranking_agreement(fits),
     }
 
 
@@ -210,11 +205,8 @@ def with_scan(
 ) -> Summary:
     settings, task, reference = summary.settings, summary.task, LinearReference.of(search)
     assert isinstance(settings, ScanSettings)
-    flagged = _flagged(
-        scan, points := settings.grid, task.most_variables if task else len(reference.weights)
-    )
-    if task:
-        del flagged["not_at_equilibrium"]  # which is not measured
+    points, modes = settings.grid, task.most_variables if task else len(reference.weights)
+    flagged = _flagged(scan, points, modes)
     warnings: list[str] = [
         f"{_some_of(each, len(points))} " + _FLAG_WARNINGS[flag]
         for flag, each in flagged.items()
@@ -224,10 +216,10 @@ def with_scan(
     summary = summary.with_networks(json.loads(scan.attrs["versions"]), warnings)
     if not task and any(pca and vae and pca < vae for pca, vae in counts):
         summary = replace(summary, warnings=[*summary.warnings, _PCA_NEEDS_FEWER])
+    names = {flag: [point.name for point in each] for flag, each in flagged.items()}
     return replace(
         summary,
-        fits={"total": len(points)}
-        | {flag: [p.name for p in each] for flag, each in flagged.items()},
+        fits={"total": len(points), **names},
         depths=[_depth(search, scan.sel(depth=d), reference, options) for d in settings.depths],
         nested_model=None,
         diagnostics={},
@@ -239,14 +231,10 @@ def _depth(
     search: Search, fits: xr.Dataset, reference: LinearReference, options: ReportOptions
 ) -> Depth:
     found = diagnose(fits, reference, options)
-    kept: dict[str, Any] = {k: v for k, v in found.items() if k in DepthDiagnostics.__annotations__}
+    depth, errors, chosen = (found.pop(key) for key in ("depth", "curve", "chosen"))
     if search.problem.predicts:
-        kept = {
-            key: value for key, value in kept.items() if not key.startswith(_NOT_OF_A_PREDICTION)
-        }
-        kept["operating_points"] = list(_operating_points(search, fits, reference))
-    depth = int(fits.depth)
-    return Depth(depth, depth_curve(depth, found["curve"], found["chosen"]), plain(kept))
+        found["operating_points"] = list(_operating_points(search, fits, reference))
+    return Depth(depth, depth_curve(depth, errors, chosen), plain(found))
 
 
 def _operating_points(
@@ -268,15 +256,13 @@ def _operating_points(
 
 
 def _flagged(scan: xr.Dataset, points: list[Point], modes: int) -> dict[str, list[Point]]:
-    measured = scan.local_gain.isel(mode=0).notnull()
     # A fit with no latent to spare keeps a large residual however well it was trained.
     full = (scan.active_count == scan.sizes["rank"]) & (scan.sizes["rank"] < modes)
-    masks = {
-        "diverged": scan.outcome == "diverged",
-        "out_of_budget": scan.outcome == "out of budget",
-        "not_at_equilibrium": ~scan.at_equilibrium & measured & ~full,
-        "all_latents_active": full,
-    }
+    masks = {each.replace(" ", "_"): scan.outcome == each for each in ("diverged", "out of budget")}
+    if "local_gain" in scan:
+        measured = scan.local_gain.isel(mode=0).notnull()
+        masks["not_at_equilibrium"] = ~scan.at_equilibrium & measured & ~full
+    masks["all_latents_active"] = full
     return {flag: [points[i] for i in np.flatnonzero(mask)] for flag, mask in masks.items()}
 
 

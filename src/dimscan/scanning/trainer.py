@@ -1,7 +1,6 @@
 """Train and measure one point of a scan. Only worker processes import this, and with it JAX."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -39,11 +38,6 @@ _COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as t
 _SAMPLED_COUPLING_ROWS = 2_048  # or the couplings would cost as much as all else
 
 
-class EncodedParts(NamedTuple):
-    validation: Encoded
-    test: Encoded
-
-
 class ScanTrainer(Trainer[GridJob]):
     """It measures curves and posteriors on any `samples`, or else on every held-out row."""
 
@@ -74,20 +68,29 @@ class ScanTrainer(Trainer[GridJob]):
         return training_task, lambda trained: self._finish(trained, beta)
 
     def _finish(self, trained: Training, beta: float) -> StoredModel:
+        """Its measurements are listed by rank, and its errors are over V."""
         facts = trained.facts() | {"family": METHOD}
         if trained.outcome == "diverged":
             return StoredModel(facts, {}, {})
         network = trained.network
         facts |= {SAMPLED: True} if self._sampled else {}
-        held_out = EncodedParts(*(Encoded(network, rows) for rows in self._held_out))
-        on_validation = held_out.validation.moments()
-        order, active = on_validation.order(self._settings.ranking), on_validation.active_count()
-        model = signed(
-            NetworkVariables.plain(Autoencoder.of(network.named()), order), self._gain_rows
-        )
-        measurements = self._measure(network, held_out, order, int(active), beta)
+        held_out = validation, test = [Encoded(network, rows) for rows in self._held_out]
+        moments = validation.moments()
+        order, active = moments.order(self._settings.ranking), int(moments.active_count())
+        model = NetworkVariables.plain(Autoencoder.of(network.named()), order)
+        model = signed(model, self._gain_rows)
+        errors = {
+            "objective": test.objective(beta),
+            "validation_objective": validation.objective(beta),
+            "coupling": self._couplings(network, order, active),
+        }
+        measurements = {
+            "latent": order.astype(np.float64),
+            **{name: values[order] for name, values in test.moments()._asdict().items()},
+            **{name: np.asarray(value) / self._variance for name, value in errors.items()},
+        }
         fit = StoredModel(facts, measurements, model.to_arrays())
-        return self._pruned(network, held_out, int(active), model, fit)
+        return self._pruned(fit, model, network, held_out, active)
 
     def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
         features = self._parts.train.values.shape[1]
@@ -95,39 +98,24 @@ class ScanTrainer(Trainer[GridJob]):
 
     def _pruned(
         self,
-        network: Network,
-        held_out: EncodedParts,
-        active: int,
-        model: NetworkVariables,
         fit: StoredModel,
+        model: NetworkVariables,
+        network: Network,
+        held_out: list[Encoded],
+        active: int,
     ) -> StoredModel:
         """With the error at each rank, and what the whole model leaves."""
         first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
-        kept = _by_latent(first_k, model.kept)
+        kept, (validation, test) = _by_latent(first_k, model.kept), held_out
         residuals = Encoded(network, self._gain_rows).residuals()
         gains = residual_spectrum(residuals, self._gain_rows.weights)
         errors = {
-            "distortion": held_out.test.ranked_errors(kept, active, self._sampled),
-            "validation_distortion": held_out.validation.ranked_errors(kept, active, self._sampled),
+            "distortion": test.ranked_errors(kept, active, self._sampled),
+            "validation_distortion": validation.ranked_errors(kept, active, self._sampled),
             "local_gain": resized(gains, network.latents, fill=0.0),
         }
         shares = {name: value / self._variance for name, value in errors.items()}
         return replace(fit, measurements=fit.measurements | shares)
-
-    def _measure(
-        self, network: Network, held_out: EncodedParts, order: IntArray, active: int, beta: float
-    ) -> dict[str, FloatArray]:
-        """Everything is listed by rank, and errors are over V."""
-        errors = {
-            "objective": held_out.test.objective(beta),
-            "validation_objective": held_out.validation.objective(beta),
-            "coupling": self._couplings(network, order, active),
-        }
-        return {
-            "latent": order.astype(np.float64),
-            **{name: values[order] for name, values in held_out.test.moments()._asdict().items()},
-            **{name: np.asarray(value) / self._variance for name, value in errors.items()},
-        }
 
     def _couplings(self, network: Network, order: IntArray, active: int) -> FloatArray:
         rows, count = Encoded(network, self._coupling_rows), min(active, _COUPLING_RANKS)
@@ -159,11 +147,11 @@ class PredictionScanTrainer(ScanTrainer):
 
     def _pruned(
         self,
-        network: Network,
-        held_out: EncodedParts,
-        active: int,
-        model: NetworkVariables,
         fit: StoredModel,
+        model: NetworkVariables,
+        network: Network,
+        held_out: list[Encoded],
+        active: int,
     ) -> StoredModel:
         """There is no local gain: most of a residual is noise, which no variable could explain."""
         model = replace(model, autoencoder=replace(model.autoencoder, input_scale=self._scale))

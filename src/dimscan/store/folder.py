@@ -23,17 +23,14 @@ from dimscan.store.packing import RUN, Json, pack, strict_json, unpack
 from dimscan.store.summary_json import from_json, to_json
 
 MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors"
-_EXCERPT, _REPORT = "excerpt.safetensors", "report.html"
+_EXCERPT, _REPORT, _SUPERSEDED = "excerpt.safetensors", "report.html", "superseded.json"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
 _OF_EXCERPT = ("values", "weights", "parts", "labelled", "typical", "tested", "pixels", "searched")
 _REBUILD = (
     "Copy the whole run folder again, or repeat the command that made it, which rebuilds only what "
     "is lacking."
 )
-
 _Content = TypeVar("_Content")
-
-_SUPERSEDED = "superseded.json"
 
 
 class RunFolder(Cache):
@@ -71,11 +68,8 @@ class RunFolder(Cache):
                 groups[group][own] = array
             return StoredModel(legacy.model_facts(name, facts), **groups)
 
-        if (
-            not (found := self._read(path := self.model_path(name), of))
-            and progress
-            and path.exists()
-        ):
+        found = self._read(path := self.model_path(name), of)
+        if not found and progress and path.exists():
             progress.notice(f"{path} is damaged, and will be trained again.")
         return found
 
@@ -108,9 +102,8 @@ class RunFolder(Cache):
 
     def stored_excerpt(self) -> Excerpt | None:
         def of(arrays: dict[str, Any], facts: Json) -> Excerpt:
-            own = {name: arrays.pop(name) for name in _OF_EXCERPT} | {
-                "holes": arrays.pop("holes", None)
-            }
+            own = {name: arrays.pop(name) for name in _OF_EXCERPT}
+            own["holes"] = arrays.pop("holes", None)
             columns = [Column(*each) for each in facts["labels"]["columns"]]
             return Excerpt(
                 **own,

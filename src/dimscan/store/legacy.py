@@ -57,10 +57,8 @@ def settings(stored: Json) -> Json:
 
 
 def model_facts(name: str, facts: Json) -> Json:
-    method = (
-        "pca_regression" if name == "pca" else "regression" if "penalty" in facts else "network"
-    )
-    return {"family": method} | facts
+    method = "regression" if "penalty" in facts else "network"
+    return {"family": "pca_regression" if name == "pca" else method} | facts
 
 
 def basis(arrays: Json, facts: Json) -> tuple[Json, Json]:
@@ -174,39 +172,26 @@ def register_pickled_modules() -> None:
 
 def estimator_state(kind: type, state: Json) -> Json:
     """As `Estimator.__getstate__` gives it. A parameter that is newer gets its default."""
-    state = _defaults(kind) | state
+    parameters = inspect.signature(kind).parameters
+    state = {name: each.default for name, each in parameters.items()} | state
     if (codec := state.pop("_codec", None)) is None:
         return state
     codec, promise, novelty = vars(codec), state.pop("_promise", None), state.pop("_novelty", None)
-    if "axes" in codec:  # the first release kept those apart, and had no model for PCA
-        facts, weights, _ = (
-            _model(codec["model"]) if codec["model"] else ({"family": "pca"}, {}, None)
-        )
+    facts, weights, axes = _model(codec["model"])
+    if "axes" in codec:  # the first release kept those apart
         facts, axes = facts | ({"inputs": len(codec["axes"])} if weights else {}), codec["axes"]
-    else:
-        facts, weights, axes = _model(codec["model"])
-    arrays, described = _basis(codec, axes)
-    return (
-        {"_features": None, "_names": None}
-        | state
-        | {
-            "_fitted": {
-                "version": 1,
-                "rank": codec["rank"],
-                "basis": (arrays, described),
-                "model": (facts, weights),
-                "filler": codec.get("filler") and _filler(codec["filler"]),
-                "refinement": None,
-                "promise": promise and promise.items,
-                "novelty": novelty and _fields(novelty, "rows ends axes variances limits held_out"),
-                "code_ends": None,
-            }
-        }
-    )
-
-
-def _defaults(kind: type) -> Json:
-    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+    fitted = {
+        "version": 1,
+        "rank": codec["rank"],
+        "basis": _basis(codec, axes),
+        "model": (facts, weights),
+        "filler": codec.get("filler") and _filler(codec["filler"]),
+        "refinement": None,
+        "promise": promise and promise.items,
+        "novelty": novelty and _fields(novelty, "rows ends axes variances limits held_out"),
+        "code_ends": None,
+    }
+    return {"_features": None, "_names": None} | state | {"_fitted": fitted}
 
 
 def _fields(record: Any, names: str, prefix: str = "") -> Json:
@@ -216,23 +201,15 @@ def _fields(record: Any, names: str, prefix: str = "") -> Json:
 def _basis(codec: Mapping[str, Any], axes: Any) -> tuple[Json, Json]:
     import numpy as np
 
-    scaler, targets, axes = (
-        codec["scaler"],
-        codec["targets"],
-        np.zeros((0, 0)) if axes is None else axes,
-    )
+    scaler, targets = codec["scaler"], codec["targets"]
+    axes = np.zeros((0, 0)) if axes is None else axes
     arrays = _fields(scaler, _OF_SCALER) | {"pca_axes": axes, "pca_weights": np.zeros(len(axes))}
     names, own = list(map(str, range(len(scaler.low)))), vars(scaler.transforms)
-    transforms: Json = {
-        "weights": dict(zip(names, own.get("weights", ()), strict=False)),
-        "categories": {},
-    }
-    for column, levels, unpooled, commonest in (each.items for each in own.get("categories", ())):
-        labels = dict(zip(("levels", "declared", "ordered"), levels, strict=True))
-        transforms["categories"][names[column]] = labels | {
-            "unpooled": unpooled,
-            "commonest_pooled": commonest,
-        }
+    weights = dict(zip(names, own.get("weights", ()), strict=False))
+    transforms: Json = {"weights": weights, "categories": {}}
+    for column, levels, *pooling in (each.items for each in own.get("categories", ())):
+        keys = "levels", "declared", "ordered", "unpooled", "commonest_pooled"
+        transforms["categories"][names[column]] = dict(zip(keys, (*levels, *pooling), strict=True))
     if depth := own.get("depth"):
         transforms["counts"] = dict(zip(("depth", "shares"), depth.items, strict=True))
     facts: Json = {"input_features": names, "transforms": transforms}
@@ -255,9 +232,8 @@ def _filler(filler: Any) -> Json:
         model, rank, misses, steps = filler.refinement[:4]
         _, weights, axes = _model(model)
         weights |= {"axes": axes, "rank": rank, "steps": steps}
-        arrays |= _fields(misses, gaussian, "misses/") | {
-            f"model/{n}": x for n, x in weights.items()
-        }
+        arrays |= _fields(misses, gaussian, "misses/")
+        arrays |= {f"model/{name}": each for name, each in weights.items()}
     return arrays
 
 
@@ -265,6 +241,8 @@ def _model(model: Any) -> tuple[Json, Json, Any]:
     """Its facts and its weights as a run stores them, and any principal axes that it reads."""
     import numpy as np
 
+    if model is None:  # the first release had none for PCA
+        return {"family": "pca"}, {}, None
     kind, own = type(model).__name__, vars(model)
     facts, weights, axes = _model(model.model) if "model" in own else ({}, {}, own.get("axes"))
     if "decoder" in own:
@@ -291,15 +269,11 @@ def _model(model: Any) -> tuple[Json, Json, Any]:
             for part in ("encoder", "decoder", "skip"):
                 weights |= {f"{part}.{n}": x for n, x in enumerate(vars(model.autoencoder)[part])}
             weights |= _fields(model, "kept centre mix") | _fields(model.autoencoder, "input_scale")
-            weights |= {
-                name: own.get(name, np.zeros(0)) for name in ("residual_axes", "residual_scale")
-            }
+            weights |= {n: own.get(n, np.zeros(0)) for n in ("residual_axes", "residual_scale")}
         case "Projected":
             facts["family"] = "network" if facts["family"] == "network" else "projected"
-            facts["rank"], weights["projection_steps"] = (
-                len(model.mix),
-                np.array([float(model.steps)]),
-            )
+            facts["rank"] = len(model.mix)
+            weights["projection_steps"] = np.array([float(model.steps)])
             weights |= _fields(model, "preconditioner centre mix", "projection_")
         case "ResidualPCA":
             weights |= _fields(model, "axes scale", "residual_")

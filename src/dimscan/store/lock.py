@@ -15,7 +15,7 @@ from dimscan.io.atomic import PARTIAL_SUFFIX, write_atomically
 from dimscan.messages import Message, joined
 from dimscan.numerics.arrays import plain
 from dimscan.progress import Progress
-from dimscan.settings import EFFORTS, FitSettings, ScanSettings
+from dimscan.settings import EFFORTS, FitSettings, ScanSettings, Shard
 from dimscan.store import legacy
 from dimscan.store.folder import MANIFEST, RunFolder
 from dimscan.store.legacy import FORMAT_VERSION
@@ -28,24 +28,21 @@ _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 _ELSEWHERE = Message("Nothing was changed. Give {--output} a new or empty folder")
 
 
-def manifest_of(settings: _Settings, prepared: Prepared, **more: Any) -> Json:
-    """`more` has a fit's `families`, or a scan's `shard`."""
+def manifest_of(
+    settings: _Settings, prepared: Prepared, shard: Shard | None = None, **more: Any
+) -> Json:
+    """`more` has a fit's `families`."""
     data, described = prepared.data, dict(vars(prepared.provenance))
     missing = {"missing_rows": described.pop("untargeted_rows")}
     task = {"task": data.basis.targets.describe() | missing} if data.basis.targets else {}
-    shard = {"shard": str(each)} if (each := more.pop("shard", None)) else {}
+    share = {"shard": str(shard)} if shard else {}
     # Every shard and every effort of one run have the same.
-    own = (
-        described["fingerprint"],
-        settings.kind,
-        settings.scale,
-        int(settings.seed),
-        settings.encoder,
-    )
+    fingerprint = described["fingerprint"]
+    own = fingerprint, settings.kind, settings.scale, int(settings.seed), settings.encoder
     manifest = {
         "program": "dimscan",
         "format_version": FORMAT_VERSION,
-        "settings": {"kind": settings.kind, **asdict(settings), **shard},
+        "settings": {"kind": settings.kind, **asdict(settings), **share},
         "data": task | data.describe() | described,
         **more,
         RUN: hashlib.sha256(repr(own).encode()).hexdigest()[:16],
@@ -69,9 +66,8 @@ def locked(path: Path, manifest: Json) -> Iterator[Json | None]:
         cause = f"Another dimscan is writing in {path}. "
         raise InputError(cause, _ELSEWHERE, ", or wait for that one to end.") from error
     except OSError as error:
-        raise InputError(
-            f"{path} cannot hold a run: {error.strerror}. ", _ELSEWHERE, "."
-        ) from error
+        cause = f"{path} cannot hold a run: {error.strerror}. "
+        raise InputError(cause, _ELSEWHERE, ".") from error
     try:
         _require_free_or_same(folder, manifest)  # another writer may have come and gone
         for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
@@ -106,9 +102,8 @@ def _brought_up_to_date(found: Json, wanted: Json) -> Json:
     """With any higher effort, and with no name of a row that --label has ceased to allow."""
     naming = {"warnings", "caveats", "outlier_rows"} & {*found["data"]}
     latest = found | {"data": found["data"] | {key: wanted["data"][key] for key in naming}}
-    if found["settings"].get("effort") in (
-        lower := _lower_efforts(found["settings"], wanted["settings"])
-    ):
+    lower = _lower_efforts(found["settings"], wanted["settings"])
+    if found["settings"].get("effort") in lower:
         latest["settings"] = wanted["settings"] | {"earlier_efforts": lower}
     return latest
 
@@ -123,13 +118,8 @@ def _require_free_or_same(folder: RunFolder, wanted: Json) -> None:
             held = f"{folder.path} holds other files ({', '.join(foreign[:3])})"
             raise InputError(held, " and no readable dimscan manifest. ", _ELSEWHERE, ".")
     elif differences := _differences(found, wanted):
-        raise InputError(
-            f"{folder.path} holds another run: ",
-            joined("; ", differences),
-            ". ",
-            _ELSEWHERE,
-            ", or repeat that run's command to resume it.",
-        )
+        cause = f"{folder.path} holds another run: " + joined("; ", differences)
+        raise InputError(cause, ". ", _ELSEWHERE, ", or repeat that run's command to resume it.")
 
 
 def _differences(found: Json, wanted: Json) -> list[str]:
@@ -139,10 +129,9 @@ def _differences(found: Json, wanted: Json) -> list[str]:
     if (shard := stored.get("shard")) != asked.get("shard"):
         return [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
     stored = legacy.settings(stored)
-    passed = {
-        "earlier_efforts",
-        *["effort"] * (stored.get("effort") in _lower_efforts(stored, asked)),
-    }
+    passed = {"earlier_efforts"}
+    if stored.get("effort") in _lower_efforts(stored, asked):
+        passed.add("effort")
     if differences := [
         f"{name.replace('_', '-')} is {stored.get(name)} there and {value} here"
         for name, value in asked.items()

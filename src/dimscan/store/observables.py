@@ -43,17 +43,15 @@ def fit_observables(search: Search) -> xr.Dataset:
     board, predicts = search.board, search.problem.predicts
     models = sorted(board.candidates, key=lambda each: (each.name != PCA, each.role == "baseline"))
     ranks = range(len(board[PCA].stored.measurements["distortion"]))
-    found = xr.Dataset(
-        coords={"model": np.array([each.name for each in models]), "kept": np.array(ranks)}
-    )
+    names = [each.name for each in models]
+    found = xr.Dataset(coords={"model": np.array(names), "kept": np.array(ranks)})
 
     def add(name: str, values: Any, meaning: str) -> None:
         array = np.array(values)
         found[name] = (("model", "kept")[: array.ndim], array, {"long_name": meaning})
 
-    for name, meaning in (
-        _MEASUREMENTS | ({} if predicts else _MEASURED_OF_RECONSTRUCTION)
-    ).items():
+    measurements = _MEASUREMENTS | ({} if predicts else _MEASURED_OF_RECONSTRUCTION)
+    for name, meaning in measurements.items():
         add(name, [each.measured(len(ranks), name) for each in models], meaning)
     if not predicts:
         folded = [[board.is_folded(each, rank) for rank in ranks] for each in models]

@@ -76,11 +76,8 @@ def to_json(summary: Summary) -> Json:
 def from_json(stored: Json) -> Summary:
     """Raises a built-in error if a part is missing, or the parts disagree."""
     content = legacy.summary(stored)
-    intervals, task, is_fit = (
-        content.get("intervals"),
-        content.get("task"),
-        content["kind"] == "fit",
-    )
+    intervals, task = content.get("intervals"), content.get("task")
+    is_fit = content["kind"] == "fit"
     others = [name for name in content["curves"] if name not in (PCA, BEST)]
     rows = content["effective_dimension"]
     standard = len(ReportOptions(content["tolerance"]).tolerances)
