@@ -1,10 +1,11 @@
-"""`Method`: one class of model, which says what to train next and loads what it stored."""
+"""`Method`: one class of model, which trains its jobs round by round and loads what it stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,10 +24,15 @@ from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model
 from dimscan.models.calibration import Calibration
+from dimscan.numerics.threads import in_threads
+from dimscan.progress import Progress
 from dimscan.settings import FitSettings
 
 if TYPE_CHECKING:
-    from dimscan.core.search import Search
+    from dimscan.core.search import Executor, ExecutorFactory, Search
+
+_Job = TypeVar("_Job", bound="Job | WorkerJob")
+_NEARLY_DONE = 0.95  # where a job's share of the bar waits, if it runs longer than expected
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,32 @@ class Method(ABC):
         """Quick curved ones of about these ranks, each with its own, that may help fill holes."""
         return []
 
+    @abstractmethod
+    def train_rounds(
+        self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]
+    ) -> None:
+        """Put every job's model on the leaderboard. `begin` is called before any slow one."""
+
+    def _unstored(self, jobs: Sequence[_Job], progress: Progress) -> list[_Job]:
+        """Those that no earlier attempt stored. The others join the leaderboard."""
+        lacking = []
+        for job in jobs:
+            if stored := self.cache.stored_model(job.name, progress):
+                self._enter(job, stored)
+            else:
+                lacking.append(job)
+        return lacking
+
+    def _keep(self, job: Job | WorkerJob, stored: StoredModel) -> None:
+        if self.stores_models:
+            self.cache.write_model(job.name, stored)
+        self._enter(job, stored)
+
+    def _enter(self, job: Job | WorkerJob, stored: StoredModel) -> None:
+        stored = stored if self.builds_on_weights else replace(stored, weights={})
+        kind = self.name, self.role
+        self.board.add([Candidate(job.name, *kind, job.ranks, stored, job.nested, self.complexity)])
+
 
 class InProcessMethod(Method):
     """Its models take seconds, so this process trains them, those of a round in several threads."""
@@ -191,6 +223,20 @@ class InProcessMethod(Method):
         model = self.trained(job)
         return to_stored(model, self.name, self.problem, self.facts(job), self.measure(model, job))
 
+    def train_rounds(
+        self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]
+    ) -> None:
+        for jobs in self.rounds():
+            if lacking := self._unstored(jobs, progress):
+                if self.activity:
+                    begin()
+                    progress.notice(f"{self.activity}...")
+                self.prepare()
+                lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
+                trained = in_threads(self.fit, lacking, self.threads)
+                for job, stored in zip(lacking, trained, strict=True):
+                    self._keep(job, stored)
+
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(self.problem, np.random.default_rng(self.problem.seed))
@@ -223,6 +269,72 @@ class WorkerMethod(Method):
     def status(self, jobs: Sequence[Any], finished: int) -> str:
         """What the progress says while this round trains."""
         return f"{finished} fits"
+
+    def train_rounds(
+        self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]
+    ) -> None:
+        tally = _Tally(self, progress)
+
+        def on_model(job: WorkerJob, stored: StoredModel) -> None:
+            self._keep(job, stored)
+            tally.finish(job)
+
+        with ExitStack() as stack:
+            stack.callback(tally.end)
+            pool: Executor | None = None
+            for jobs in self.rounds():
+                lacking = self._unstored(jobs, progress)
+                tally.found([job for job in jobs if job not in lacking])
+                if lacking:
+                    begin()
+                    tally.begin(lacking)
+                    pool = pool or stack.enter_context(executors.executor(tally.workload.trainer))
+                    pool.run(lacking, tally.check, on_model, tally.workload.widest_round)
+
+
+class _Tally:
+    """Progress in units of work. A method may end early, when nothing more is worth training."""
+
+    def __init__(self, method: WorkerMethod, progress: Progress) -> None:
+        self._method, self._progress = method, progress
+        self._spent: dict[str, float] = {}
+        self._round: Sequence[WorkerJob] = ()
+        self._finished, self._status = 0, ""
+
+    @cached_property
+    def workload(self) -> Workload:
+        return self._method.workload()
+
+    def found(self, stored: Sequence[WorkerJob]) -> None:
+        self._spent |= {job.name: job.cost for job in stored}
+        self._finished += len(stored)
+
+    def begin(self, jobs: Sequence[WorkerJob]) -> None:
+        """Of each round."""
+        if not self._round:
+            if self._finished:
+                self._progress.notice(f"Resuming: {self._finished} fits are already stored.")
+            label, spent = str(self._method.activity), sum(self._spent.values())
+            self._progress.begin(label, self.workload.cost, spent)
+        self._round, self._status = jobs, self._method.status(jobs, self._finished)
+
+    def check(self, job: WorkerJob, step: int) -> None:
+        self._show(job, _NEARLY_DONE * min(1, step / job.steps))
+
+    def finish(self, job: WorkerJob) -> None:
+        self._finished += 1
+        self._status = self._method.status(self._round, self._finished)
+        self._show(job, 1)
+
+    def end(self) -> None:
+        if self._round:
+            self._progress.end()
+        elif self._finished:
+            self._progress.notice(f"Resuming: all {self._finished} fits are already stored.")
+
+    def _show(self, job: WorkerJob, share: float) -> None:
+        self._spent[job.name] = share * job.cost
+        self._progress.update(min(self.workload.cost, sum(self._spent.values())), self._status)
 
 
 def to_stored(

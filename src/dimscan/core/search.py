@@ -1,8 +1,8 @@
-"""Ask each method for jobs, train them or find them stored, and put them on the leaderboard."""
+"""Give each method its turn to put models on one leaderboard."""
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn, Protocol, Self, TypeVar
@@ -10,16 +10,12 @@ from typing import NoReturn, Protocol, Self, TypeVar
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.filling import filler_for, with_holes_filled
-from dimscan.core.leaderboard import Candidate, Leaderboard, SelectionRule
+from dimscan.core.leaderboard import Leaderboard, SelectionRule
 from dimscan.core.method import (
     CurveModels,
-    InProcessMethod,
-    Job,
     Method,
     TrainerSpec,
     WorkerJob,
-    WorkerMethod,
-    Workload,
     loaded,
     stored_in,
     task_of,
@@ -29,12 +25,10 @@ from dimscan.core.signal_meter import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model
-from dimscan.numerics.threads import in_threads
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings, Tolerance
 
-_Job = TypeVar("_Job", bound=Job | WorkerJob)
-_NEARLY_DONE = 0.95  # where a job's share of the bar waits, if it runs longer than expected
+_Job = TypeVar("_Job", bound=WorkerJob)
 
 
 @dataclass(frozen=True)
@@ -150,10 +144,7 @@ def search(
     begin = functools.cache(lambda: checkpoint(found))
     for method in found.methods:
         try:
-            if isinstance(method, InProcessMethod):
-                _in_process(method, progress, begin)
-            elif isinstance(method, WorkerMethod):
-                _in_workers(method, executors, progress, begin)
+            method.train_rounds(executors, progress, begin)
         except KeyboardInterrupt:
             if method.activity:
                 checkpoint(found)
@@ -170,106 +161,3 @@ def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> S
     stored = cache.stored_basis()  # the stored models were trained on the rows that it gives
     filler = (stored and stored.filler) or filler_for(data, offer, threads)
     return with_holes_filled(data, filler, threads)
-
-
-def _in_process(method: InProcessMethod, progress: Progress, begin: Callable[[], None]) -> None:
-    for jobs in method.rounds():
-        if lacking := _lacking(method, jobs, progress):
-            if method.activity:
-                begin()
-                progress.notice(f"{method.activity}...")
-            method.prepare()
-            lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
-            trained = in_threads(method.fit, lacking, method.threads)
-            for job, stored in zip(lacking, trained, strict=True):
-                _keep(method, job, stored)
-
-
-def _in_workers(
-    method: WorkerMethod, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
-) -> None:
-    tally = _Tally(method, progress)
-
-    def on_model(job: WorkerJob, stored: StoredModel) -> None:
-        _keep(method, job, stored)
-        tally.finish(job)
-
-    with ExitStack() as stack:
-        stack.callback(tally.end)
-        pool: Executor | None = None
-        for jobs in method.rounds():
-            lacking = _lacking(method, jobs, progress)
-            tally.found([job for job in jobs if job not in lacking])
-            if lacking:
-                begin()
-                tally.begin(lacking)
-                pool = pool or stack.enter_context(executors.executor(tally.workload.trainer))
-                pool.run(lacking, tally.check, on_model, tally.workload.widest_round)
-
-
-def _lacking(method: Method, jobs: Sequence[_Job], progress: Progress) -> list[_Job]:
-    """Those that no earlier attempt stored. The others join the leaderboard."""
-    lacking = []
-    for job in jobs:
-        if stored := method.cache.stored_model(job.name, progress):
-            _enter(method, job, stored)
-        else:
-            lacking.append(job)
-    return lacking
-
-
-def _keep(method: Method, job: Job | WorkerJob, stored: StoredModel) -> None:
-    if method.stores_models:
-        method.cache.write_model(job.name, stored)
-    _enter(method, job, stored)
-
-
-def _enter(method: Method, job: Job | WorkerJob, stored: StoredModel) -> None:
-    stored = stored if method.builds_on_weights else replace(stored, weights={})
-    kind = (method.name, method.role)
-    method.board.add([Candidate(job.name, *kind, job.ranks, stored, job.nested, method.complexity)])
-
-
-class _Tally:
-    """Progress in units of work. A method may end early, when nothing more is worth training."""
-
-    def __init__(self, method: WorkerMethod, progress: Progress) -> None:
-        self._method, self._progress = method, progress
-        self._spent: dict[str, float] = {}
-        self._round: Sequence[WorkerJob] = ()
-        self._finished, self._status = 0, ""
-
-    @cached_property
-    def workload(self) -> Workload:
-        return self._method.workload()
-
-    def found(self, stored: Sequence[WorkerJob]) -> None:
-        self._spent |= {job.name: job.cost for job in stored}
-        self._finished += len(stored)
-
-    def begin(self, jobs: Sequence[WorkerJob]) -> None:
-        """Of each round."""
-        if not self._round:
-            if self._finished:
-                self._progress.notice(f"Resuming: {self._finished} fits are already stored.")
-            label, spent = str(self._method.activity), sum(self._spent.values())
-            self._progress.begin(label, self.workload.cost, spent)
-        self._round, self._status = jobs, self._method.status(jobs, self._finished)
-
-    def check(self, job: WorkerJob, step: int) -> None:
-        self._show(job, _NEARLY_DONE * min(1, step / job.steps))
-
-    def finish(self, job: WorkerJob) -> None:
-        self._finished += 1
-        self._status = self._method.status(self._round, self._finished)
-        self._show(job, 1)
-
-    def end(self) -> None:
-        if self._round:
-            self._progress.end()
-        elif self._finished:
-            self._progress.notice(f"Resuming: all {self._finished} fits are already stored.")
-
-    def _show(self, job: WorkerJob, share: float) -> None:
-        self._spent[job.name] = share * job.cost
-        self._progress.update(min(self.workload.cost, sum(self._spent.values())), self._status)
