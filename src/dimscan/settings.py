@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Final, Literal, NamedTuple, get_args
+from typing import Any, ClassVar, Final, Literal, NamedTuple, get_args, get_origin
 
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
@@ -35,9 +35,12 @@ _WHOLE_NUMBERS = {
     "latents": (1, 512),
     "points": (1, 10_000),
     "seed": (0, 2**32 - 1),
+    "steps": (1, 10**9),  # the step counter is a 32-bit integer
+    "repeats": (1, 100),
+    "folds": (2, 100),
+    "workers": (1, 4096),
 }
-_DEEPEST, _MOST_WORKERS, _MOST_CHECKS, _MOST_SHARDS = 64, 4096, 100, 10_000
-_MOST_STEPS = 10**9  # the step counter is a 32-bit integer
+_DEEPEST, _MOST_SHARDS = 64, 10_000
 # In float32 a lower temperature's term is lost in the rounding of the error that it is added to.
 _COLDEST, _HOTTEST = 1e-12, 1e3
 
@@ -54,7 +57,20 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ScanSettings:
+class _Checked:
+    """A field must be one of its `Literal`'s choices, or within any limits that its name has."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            name, value = each.name, getattr(self, each.name)
+            if get_origin(each.type) is Literal:
+                require_choice(name, value, get_args(each.type))
+            elif name in _WHOLE_NUMBERS and value is not each.default:
+                require_whole(name, value, *_WHOLE_NUMBERS[name])
+
+
+@dataclass(frozen=True)
+class ScanSettings(_Checked):
     """Everything, besides the data, that decides which fits a scan holds."""
 
     kind: ClassVar[str] = "scan"
@@ -74,14 +90,7 @@ class ScanSettings:
     encoder: ScanEncoder = "network"
 
     def __post_init__(self) -> None:
-        require_choice("protocol", self.protocol, get_args(Protocol))
-        require_choice("ranking", self.ranking, RANKINGS)
-        require_choice("encoder", self.encoder, get_args(ScanEncoder))
-        require_choice("scale", self.scale, get_args(Scale))
-        for name, (least, most) in _WHOLE_NUMBERS.items():
-            require_whole(name, getattr(self, name), least, most)
-        if self.steps is not None:
-            require_whole("steps", self.steps, 1, _MOST_STEPS)
+        super().__post_init__()
         for depth in self.depths:
             require_whole("depths", depth, 0, _DEEPEST)
         if not self.depths or len(set(self.depths)) < len(self.depths):
@@ -133,7 +142,7 @@ class ScanSettings:
 
 
 @dataclass(frozen=True)
-class FitSettings:
+class FitSettings(_Checked):
     """Everything, besides the data, that decides which models a fit trains."""
 
     kind: ClassVar[str] = "fit"
@@ -147,10 +156,7 @@ class FitSettings:
     earlier_efforts: tuple[Effort, ...] = ()  # that the folder had, whose models this builds on
 
     def __post_init__(self) -> None:
-        require_choice("effort", self.effort, get_args(Effort))
-        require_choice("encoder", self.encoder, get_args(Encoder))
-        require_choice("scale", self.scale, get_args(Scale))
-        require_seed(self.seed)
+        super().__post_init__()
         if self.keep and self.encoder == "pca":
             raise InputError.of(
                 "{--encoder:pca} chooses no columns, so it has no use for {--keep}."
@@ -188,13 +194,12 @@ class ReportOptions:
     power_window: tuple[int, int] | None = None  # None chooses it on validation data
 
     def __post_init__(self) -> None:
-        if self.power_window is not None:
-            window = self.power_window
-            if len(window) != 2 or not 1 <= window[0] <= window[1] - 2:
-                raise InputError.of(
-                    "{--power-window} takes a first and a last rank, from 1 up and at least two "
-                    "apart. For example: {--power-window:4,17}."
-                )
+        window = self.power_window
+        if window is not None and (len(window) != 2 or not 1 <= window[0] <= window[1] - 2):
+            raise InputError.of(
+                "{--power-window} takes a first and a last rank, from 1 up and at least two "
+                "apart. For example: {--power-window:4,17}."
+            )
 
     @property
     def tolerances(self) -> list[float]:
@@ -203,30 +208,20 @@ class ReportOptions:
 
 
 @dataclass(frozen=True)
-class ResamplingOptions:
+class ResamplingOptions(_Checked):
     """Further training that shows how sure the answer is. It leaves the run's own models alone."""
 
     repeats: int = 1  # trainings in all, each with its own seed
     folds: int | None = None
 
-    def __post_init__(self) -> None:
-        require_whole("repeats", self.repeats, 1, _MOST_CHECKS)
-        if self.folds is not None:
-            require_whole("folds", self.folds, 2, _MOST_CHECKS)
-
 
 @dataclass(frozen=True)
-class Compute:
+class Compute(_Checked):
     """Where the fits are trained. A run may be resumed anywhere."""
 
     workers: int | None = None  # None is one a core
     device: Device = "auto"
     scheduler: Any = None  # a Dask address or client
-
-    def __post_init__(self) -> None:
-        require_choice("device", self.device, get_args(Device))
-        if self.workers is not None:
-            require_whole("workers", self.workers, 1, _MOST_WORKERS)
 
     def for_effort(self, effort: Effort) -> "Compute":
         """An instant fit trains no network, so it looks for no GPU and no cluster."""
@@ -244,11 +239,8 @@ class Shard:
     def of(cls, text: object) -> "Shard":
         found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(text))
         if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MOST_SHARDS:
-            raise not_valid(
-                "shard",
-                str(text),
-                f"Give I/N, such as 1/8: I counts from 1 to N, and N is at most {_MOST_SHARDS:,}.",
-            )
+            fix = f"I counts from 1 to N, and N is at most {_MOST_SHARDS:,}."
+            raise not_valid("shard", str(text), f"Give I/N, such as 1/8: {fix}")
         return cls(int(found[1]), int(found[2]))
 
     def of_grid(self, settings: ScanSettings) -> list[Point]:
@@ -311,9 +303,5 @@ def require_seed(seed: object) -> None:
 
 def _require_temperature(option: str, value: object) -> None:
     if not isinstance(value, Real) or not _COLDEST <= float(value) <= _HOTTEST:
-        raise not_valid(
-            option,
-            value,
-            f"Give a number from {_COLDEST:g} to {_HOTTEST:g}; "
-            "it is β in shares of the total variance, so 1 to 1e-6 is the useful range.",
-        )
+        why = "it is β in shares of the total variance, so 1 to 1e-6 is the useful range."
+        raise not_valid(option, value, f"Give a number from {_COLDEST:g} to {_HOTTEST:g}; {why}")

@@ -10,11 +10,11 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 import dimscan
-from dimscan.cli.data_commands import demo, download, fit, inspect, merge, scan
-from dimscan.cli.run_commands import decode, encode, explain, export, impute, predict, report
+from dimscan.cli import commands
 from dimscan.cli.terminal import printable
 from dimscan.errors import DimscanError, InputError
 
+_IN_HELP = "inspect fit encode decode impute predict scan merge explain report export demo download"
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -44,10 +44,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_ON_DATA = (inspect, fit, encode, decode, impute, predict, scan)
-_ON_RUNS = (merge, explain, report, export)
-for command in (*_ON_DATA, *_ON_RUNS, demo, download):
-    app.command(cls=_Command)(command)
+for name in _IN_HELP.split():
+    app.command(cls=_Command)(getattr(commands, name))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,10 +1,10 @@
 """How a command declares the options that it passes on, and those that several commands share."""
 
 import csv
-import functools
 import glob
 import inspect
 from collections.abc import Callable
+from functools import partial, wraps
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,11 +14,6 @@ from typer import Argument, Option
 from dimscan.io.formats import input_choices, output_choices
 from dimscan.read_options import Missing, Outliers, SplitBy, TaskKind
 from dimscan.settings import Compute, Device, ResamplingOptions, Scale
-
-# The panels of the help.
-_FEATURES, _FILE, _ROWS = "Features", "Reading the file", "Rows and their split"
-COMPUTE = "Where to train"
-_RESAMPLING, TARGET = "How sure the answer is", "Predicting a target"
 
 _NEGATABLE = ("report", "transpose")
 
@@ -36,6 +31,15 @@ def option(
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+# The same, in a panel of the help.
+of_target = partial(option, panel="Predicting a target")
+of_compute = partial(option, panel="Where to train")
+_features = partial(option, panel="Features")
+_file = partial(option, panel="Reading the file")
+_rows = partial(option, panel="Rows and their split")
+_checks = partial(option, panel="How sure the answer is")
+
+
 def takes(*flags: Parameter, settings: type | None = None) -> Callable[[Command], Command]:
     """Gives a command these flags, after its own. Those with a value become its `**options`.
 
@@ -44,7 +48,7 @@ def takes(*flags: Parameter, settings: type | None = None) -> Callable[[Command]
     options = [each.replace(default=_default(each, settings)) for each in flags]
 
     def decorate(command: Command) -> Command:
-        @functools.wraps(command)
+        @wraps(command)
         def with_flags(**arguments: Any) -> None:
             for name in (each.name for each in options):
                 if (value := arguments.pop(name)) is not None:
@@ -96,82 +100,63 @@ FinishedRun = Annotated[Path, Argument(metavar="RUN", help="The folder of a fini
 OUTPUT_FORMATS = f"A file that ends in {output_choices()}."
 OutputFile = Annotated[Path, output_option("FILE", OUTPUT_FORMATS)]
 
-WORKERS = option("workers", int, "Cores to use here; by default all.", "N", COMPUTE)
-DEVICE = option("device", Device, "auto takes this machine's GPU if it has one.", panel=COMPUTE)
-MACHINES = (
-    WORKERS,
-    DEVICE,
-    option("scheduler", str, "Train on this Dask cluster.", "ADDRESS", COMPUTE),
-)
+WORKERS = of_compute("workers", int, "Cores to use here; by default all.", "N")
+DEVICE = of_compute("device", Device, "auto takes this machine's GPU if it has one.")
+MACHINES = WORKERS, DEVICE, of_compute("scheduler", str, "Train on this Dask cluster.", "ADDRESS")
 SEED = option("seed", int, "Seeds the sample, the split and every fit.")
-SCALE = option(
-    "scale",
-    Scale,
-    "standard gives each feature unit variance; center keeps their sizes.",
-    panel=_FEATURES,
+SCALE = _features(
+    "scale", Scale, "standard gives each feature unit variance; center keeps their sizes."
 )
 PREPARING = (
     SEED,
     SCALE,
-    option("validation", Path, "Your own rows to choose models on.", "FILE", _ROWS),
-    option("test", Path, "Your own rows to report errors on.", "FILE", _ROWS),
-    option(
-        "repeats", int, "Train this many times in all, and compare the answers.", "N", _RESAMPLING
-    ),
-    option("folds", int, "Cross-validate, so that every row is tested once.", "K", _RESAMPLING),
+    _rows("validation", Path, "Your own rows to choose models on.", "FILE"),
+    _rows("test", Path, "Your own rows to report errors on.", "FILE"),
+    _checks("repeats", int, "Train this many times in all, and compare the answers.", "N"),
+    _checks("folds", int, "Cross-validate, so that every row is tested once.", "K"),
 )
 REPORT = option(
     "report", bool, "Draw report.html and figures/, which takes some seconds.", default=True
 )
 
-# Each keyword of `ReadOptions`: its type, panel, help and placeholder.
-_READ_OPTIONS: dict[str, tuple[Any, str, str, str]] = {
-    "target": (list[str], TARGET, "Rank variables by how well they predict these.", "A,B"),
-    "target_file": (Path, TARGET, "Targets on the same grid, or by identifier or order.", "FILE"),
-    "task": (TaskKind, TARGET, "Whether numbers in the target are amounts or classes.", ""),
-    "columns": (list[str], _FEATURES, "Use only these columns or layers; * is any text.", "A,B"),
-    "exclude": (list[str], _FEATURES, "Leave out these columns or layers.", "A,B"),
-    "label": (list[str], _FEATURES, "Store these, to name and colour the report's rows.", "A,B"),
-    "log": (list[str], _FEATURES, "Model the logarithm of these.", "A,B"),
-    "periodic": (list[str], _FEATURES, "These are angles, or have this period.", "A,B=24"),
-    "categories": (list[str], _FEATURES, "These are categories; auto takes all text.", "auto|A,B"),
-    "counts": (bool, _FEATURES, "The features are raw counts, of any depth.", ""),
-    "dispersion": (str, _FEATURES, "Score counts as negative binomial, not Poisson.", "auto|A"),
-    "max_features": (int, _FEATURES, "Of more counts, use the most informative 2,000.", "N"),
-    "column_weight": (list[str], _FEATURES, "A=2; or B*, which then count as one; or area.", "A=W"),
-    "nodata": (
-        list[str],
-        _FILE,
-        "Numbers or words that mean missing; none guesses none.",
-        "-99,nd",
-    ),
-    "sheet": (str, _FILE, "The sheet of an xlsx, by name or number.", "NAME"),
-    "header": (int, _FILE, "The row of column names, or 0 for none.", "ROW"),
-    "delimiter": (str, _FILE, "What separates cells: a character, tab or space.", "TEXT"),
-    "decimal": (str, _FILE, "The decimal mark.", "point|comma"),
-    "encoding": (str, _FILE, "Of a text table, such as cp1250.", "NAME"),
-    "layer": (str, _FILE, "Which layer, array, group or page, if the file has several.", "NAME"),
-    "sample_dims": (list[str], _FILE, "The dimensions that are rows: lat,lon or 0,1.", "A,B"),
-    "transpose": (bool, _FILE, "The file has a row for each feature, such as a gene.", ""),
-    "bounds": (str, _FILE, "The part of a raster, in its own coordinates.", "W,S,E,N"),
-    "mask": (Path, _FILE, "A raster that is not 0, or GeoJSON, over the cells to use.", "FILE"),
-    "weight": (str, _ROWS, "How much each row counts.", "COLUMN"),
-    "max_rows": (int, _ROWS, "Sample this many rows of more; by default up to a million.", "N"),
-    "missing": (Missing, _ROWS, "Use incomplete rows, drop them, or drop their columns.", ""),
-    "outliers": (Outliers, _ROWS, "Keep or drop all rows that hold most of the variance.", ""),
-    "group": (str, _ROWS, "Keep rows that share this on one side of the split.", "COLUMN"),
-    "lon": (str, _ROWS, "With --lat, split a table in spatial blocks.", "COLUMN"),
-    "lat": (str, _ROWS, "Latitude, in degrees.", "COLUMN"),
-    "block_km": (float, _ROWS, "The side of a spatial block; by default 500.", "KM"),
-    "time": (str, _ROWS, "Split in contiguous blocks of this.", "COLUMN"),
-    "split": (SplitBy, _ROWS, "rows draws at random; time takes the rows to be in order.", ""),
-}
+_READ_OPTIONS = (
+    of_target("target", list[str], "Rank variables by how well they predict these.", "A,B"),
+    of_target("target_file", Path, "Targets on the same grid, or by identifier or order.", "FILE"),
+    of_target("task", TaskKind, "Whether numbers in the target are amounts or classes."),
+    _features("columns", list[str], "Use only these columns or layers; * is any text.", "A,B"),
+    _features("exclude", list[str], "Leave out these columns or layers.", "A,B"),
+    _features("label", list[str], "Store these, to name and colour the report's rows.", "A,B"),
+    _features("log", list[str], "Model the logarithm of these.", "A,B"),
+    _features("periodic", list[str], "These are angles, or have this period.", "A,B=24"),
+    _features("categories", list[str], "These are categories; auto takes all text.", "auto|A,B"),
+    _features("counts", bool, "The features are raw counts, of any depth."),
+    _features("dispersion", str, "Score counts as negative binomial, not Poisson.", "auto|A"),
+    _features("max_features", int, "Of more counts, use the most informative 2,000.", "N"),
+    _features("column_weight", list[str], "A=2; or B*, which then count as one; or area.", "A=W"),
+    _file("nodata", list[str], "Numbers or words that mean missing; none guesses none.", "-99,nd"),
+    _file("sheet", str, "The sheet of an xlsx, by name or number.", "NAME"),
+    _file("header", int, "The row of column names, or 0 for none.", "ROW"),
+    _file("delimiter", str, "What separates cells: a character, tab or space.", "TEXT"),
+    _file("decimal", str, "The decimal mark.", "point|comma"),
+    _file("encoding", str, "Of a text table, such as cp1250.", "NAME"),
+    _file("layer", str, "Which layer, array, group or page, if the file has several.", "NAME"),
+    _file("sample_dims", list[str], "The dimensions that are rows: lat,lon or 0,1.", "A,B"),
+    _file("transpose", bool, "The file has a row for each feature, such as a gene."),
+    _file("bounds", str, "The part of a raster, in its own coordinates.", "W,S,E,N"),
+    _file("mask", Path, "A raster that is not 0, or GeoJSON, over the cells to use.", "FILE"),
+    _rows("weight", str, "How much each row counts.", "COLUMN"),
+    _rows("max_rows", int, "Sample this many rows of more; by default up to a million.", "N"),
+    _rows("missing", Missing, "Use incomplete rows, drop them, or drop their columns."),
+    _rows("outliers", Outliers, "Keep or drop all rows that hold most of the variance."),
+    _rows("group", str, "Keep rows that share this on one side of the split.", "COLUMN"),
+    _rows("lon", str, "With --lat, split a table in spatial blocks.", "COLUMN"),
+    _rows("lat", str, "Latitude, in degrees.", "COLUMN"),
+    _rows("block_km", float, "The side of a spatial block; by default 500.", "KM"),
+    _rows("time", str, "Split in contiguous blocks of this.", "COLUMN"),
+    _rows("split", SplitBy, "rows draws at random; time takes the rows to be in order."),
+)
 
 
 def reading(keywords: type) -> list[Parameter]:
     """A flag for each keyword of that `TypedDict`."""
-    return [
-        option(name, kind, text, metavar, panel)
-        for name, (kind, panel, text, metavar) in _READ_OPTIONS.items()
-        if name in keywords.__annotations__
-    ]
+    return [each for each in _READ_OPTIONS if each.name in keywords.__annotations__]

@@ -31,25 +31,25 @@ _MOST_FILLED = 50  # columns
 
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
-    console, summary = plain_console(), from_json(run.summary)
+    summary = from_json(run.summary)
     say(f"\n{sentences.count(summary, summary.headline.tolerance)}", style="bold")
-    _show_table(console, counts(summary), summary.caveats)
+    _show_table(counts(summary), summary.caveats)
     if task := summary.task:
         say(sentences.irreducible(summary, task))
-        _show_table(console, tables.scores(summary, task))
+        _show_table(tables.scores(summary, task))
     say(*sentences.remarks(summary))
     if summary.only_kind == "columns" and summary.headline.rank:
-        _show_table(console, tables.columns_table(explained_model(run)))
+        _show_table(tables.columns_table(explained_model(run)))
     else:
         say(*sentences.readable_remarks(summary))
     if task and (weights := tables.prediction_weights(summary, task)):
-        _show_table(console, weights)
+        _show_table(weights)
     if summary.depths:
         if summary.shown_depth.diagnostics["resolved_ranks"]:
-            _show_table(console, _spectrum(summary))
+            _show_table(_spectrum(summary))
         say(*_scan_findings(summary))
         if task:
-            _show_table(console, tables.operating_points(summary, task))
+            _show_table(tables.operating_points(summary, task))
     files = f"report.html, summary.json, {summary.kind}.nc and figures/"
     if not RunFolder(run.path).report_path.exists():
         files = f"summary.json and {summary.kind}.nc"
@@ -84,7 +84,7 @@ def show_so_far(console: Console, run: Run, spelling: Spelling) -> None:
     summary = from_json(run.summary)
     so_far = counts(summary)._replace(title="Variables needed so far", notes=[], meanings=())
     caveats = [{key: spelt(text, spelling) for key, text in c.items()} for c in summary.caveats]
-    _show_table(console, so_far, caveats)
+    _show_table(so_far, caveats, console)
     trained = summary.fits["total"]
     more = "it has the networks that ended" if trained else "curved variables come next"
     console.print(printable(f"{run.path} can be used as it is; {more}.\n"))
@@ -105,12 +105,15 @@ def show_filling_errors(run: Run, errors: pd.DataFrame, are_written: bool) -> No
         whole = "deviance" if "counts" in run.summary["transforms"] else whole
         title = "The error to expect, from test cells that were hidden as these are"
         header = ["Column", "Filled", miss_title(errors), f"Of its {whole}"]
-        _show_table(plain_console(), Table(title, header, lines))
+        _show_table(Table(title, header, lines))
     if (more := len(gappy) - len(lines)) and not are_written:
         say(f"… and {more:,} more with a lower or unknown error. --error-table has all.")
 
 
-def _show_table(console: Console, content: Table, caveats: Sequence[dict[str, str]] = ()) -> None:
+def _show_table(
+    content: Table, caveats: Sequence[dict[str, str]] = (), console: Console | None = None
+) -> None:
+    console = console or plain_console()
     console.print(f"\n{content.title}")
     console.print(table(content.header, content.lines))
     for caveat in caveats:
@@ -184,7 +187,7 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
         else f"From, To: the {kind} {explained.response_scale}, as the variable goes from low to "
         "high."
     )
-    _show_readable(console, explained)
+    _show_readable(explained)
     worst = found.features.head(_FEATURES)
     if not is_exact(error := worst["error"].iloc[0]):
         sentence = sentences.worst_feature(summary, worst.index[0], error, found.rank)
@@ -208,12 +211,12 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
     say(*found.notes)
 
 
-def _show_readable(console: Console, explained: ExplainedModel) -> None:
+def _show_readable(explained: ExplainedModel) -> None:
     if explained.codec.kept_features is not None:
-        _show_table(console, tables.columns_table(explained))
+        _show_table(tables.columns_table(explained))
     elif explained.codec.model.has_linear_encoder and not explained.codec.targets:
         for each in tables.weight_tables(explained, _WEIGHED, _SUMS, digits=3):
-            _show_table(console, each)
+            _show_table(each)
     if (repeats := explained.repeatability) is not None:
         say(sentences.repeatability(explained.summary, repeats, explained.names))
 

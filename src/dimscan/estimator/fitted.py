@@ -1,6 +1,5 @@
 """The one model that an estimator keeps, and its form as plain arrays in a pickle."""
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +15,6 @@ from dimscan.methods.registry import METHODS
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler, Refinement
-from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.gaussian import Gaussian
 from dimscan.progress import Progress
 
@@ -24,28 +22,11 @@ _VERSION = 1  # of that form
 _Plain = dict[str, Any]
 
 
-class Fitted(ABC):
-    """What only new rows need is made when they first need it."""
+class FromResult:
+    """It fills holes and scores novelty as a run does, and makes each only when new rows need it.
 
-    codec: Codec  # with a filler only if the rows that it was fitted on had holes
-    promise: Promise | None
-    code_ends: FloatArray | None
-
-    @property
-    @abstractmethod
-    def filler(self) -> Filler | None: ...
-
-    @property
-    @abstractmethod
-    def novelty(self) -> Novelty | None: ...
-
-    @abstractmethod
-    def plain(self) -> _Plain:
-        """It holds no row, and nothing that only other ranks need."""
-
-
-class FromResult(Fitted):
-    """It fills holes and scores novelty just as a run does, from the same excerpt."""
+    Its `codec` has a filler only if the rows that it was fitted on had holes.
+    """
 
     def __init__(self, result: Result, rank: int, fills: bool) -> None:
         search = result.search
@@ -66,6 +47,7 @@ class FromResult(Fitted):
         return self._result.novelty(range(len(self._result.basis.input_features)))
 
     def plain(self) -> _Plain:
+        """It holds no row, and nothing that only other ranks need."""
         result, basis, rank, filler = self._result, self._result.basis, self.codec.rank, self.filler
         model = stored_in(result.cache, basis, result.model_name(rank))
         used, refinement = [self.codec.model], None
@@ -91,29 +73,23 @@ class FromResult(Fitted):
         }
 
 
-class FromPickle(Fitted):
+class FromPickle:
+    """It has the same attributes."""
+
     def __init__(self, plain: _Plain) -> None:
         if plain["version"] > _VERSION:
             raise InputError("A later dimscan pickled this estimator. Upgrade dimscan.")
         self._plain, self._basis = plain, Basis.of_plain(*plain["basis"])
         self.codec = _precise(self._basis.codec(self._model(*plain["model"]), plain["rank"]))
-        self.promise, self.code_ends = (
-            plain["promise"] and Promise(*plain["promise"]),
-            plain["code_ends"],
-        )
-
-    @cached_property
-    def filler(self) -> Filler | None:
-        start: Filler | None = self._plain["filler"] and Filler.of(self._plain["filler"])
-        if not (start and self._plain["refinement"]):
-            return start
-        model, rank, misses, steps, ends = self._plain["refinement"]
-        return Filler(start, Refinement(self._model(*model), rank, Gaussian(**misses), steps, ends))
-
-    @cached_property
-    def novelty(self) -> Novelty | None:
-        scaler, arrays = self._basis.scaler, self._plain["novelty"]
-        return Novelty(scaler.of_features(range(len(scaler.low))), **arrays) if arrays else None
+        self.code_ends = plain["code_ends"]
+        self.promise = Promise(*plain["promise"]) if plain["promise"] else None
+        scaler = self._basis.scaler.of_features(range(len(self._basis.scaler.low)))
+        self.novelty = Novelty(scaler, **plain["novelty"]) if plain["novelty"] else None
+        self.filler = Filler.of(plain["filler"]) if plain["filler"] else None
+        if self.filler and plain["refinement"]:
+            model, rank, misses, steps, ends = plain["refinement"]
+            refinement = Refinement(self._model(*model), rank, Gaussian(**misses), steps, ends)
+            self.filler = Filler(self.filler, refinement)
 
     def plain(self) -> _Plain:
         return self._plain

@@ -40,19 +40,10 @@ class _Predictor(Estimator, ABC):
         """
         with advice_for_estimators():
             settings, names, checked = self._settings(), _names_of(y), self._checked(unmasked(y))
-            dataset = self._dataset(
-                X, settings.seed, weight=sample_weight, group=groups, time=times
-            )
+            dataset = self._dataset(X, settings.seed, sample_weight, groups, times)
             check_consistent_length(X, checked)
             dataset = self._screened(self._with_targets(dataset, checked, names))
-            numbers = dataset.class_numbers()
-            # Above this many rows, a class too rare to split is refused, as on the command line.
-            rare = (
-                numbers is not None
-                and len(numbers) < FEWEST_TO_TRAIN
-                and np.bincount(numbers).min() < 3
-            )
-            self._fit(dataset, settings, holds_out=not rare and can_hold_out(dataset))
+            self._fit(dataset, settings, not _has_rare_class(dataset) and can_hold_out(dataset))
         return self
 
     @abstractmethod
@@ -165,6 +156,12 @@ class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         """Each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+
+def _has_rare_class(dataset: Dataset) -> bool:
+    """Among few rows. Among more, a class too rare to split is refused, as on the command line."""
+    numbers = dataset.class_numbers()
+    return numbers is not None and len(numbers) < FEWEST_TO_TRAIN and np.bincount(numbers).min() < 3
 
 
 def _names_of(y: Any) -> tuple[str, ...]:

@@ -89,10 +89,10 @@ def unmasked(values: Any) -> Any:
 
 
 def dataset_of(
-    source: Matrix | MixedTable, chosen: list[int], index: Any, seed: int, **given: ArrayLike | None
+    source: Matrix | MixedTable, chosen: list[int], index: Any, seed: int, roles: Sequence[Any]
 ) -> Dataset:
-    """`index` is X's own, if it has one. `given` has the weight, group and time of each row."""
-    given = {role: each for role, each in given.items() if each is not None}
+    """`index` is X's own, if it has one. `roles` are the weight, group and time of each row."""
+    given = {role: each for role, each in zip(_ARGUMENTS, roles, strict=True) if each is not None}
     splits = [f"{_ARGUMENTS[role]}=" for role in ("group", "time") if role in given]
     if (split := source.read_options.split) != "auto" and (split, splits) != ("time", ["times="]):
         splits.append(f'split="{split}"')
@@ -105,7 +105,7 @@ def dataset_of(
     source.annotations = {columns[role]: _checked(role, given[role], source) for role in given}
     labels = dict.fromkeys(named_labels(source), TEXT)
     dataset = gather(source, chosen, Roles(source, columns), seed, Progress(), labels=labels)
-    return _with_labels(dataset, source, index)
+    return _with_guides(dataset, source, index)
 
 
 def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) -> pa.Array:
@@ -125,7 +125,7 @@ def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) ->
     return pa.array(weights)
 
 
-def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> Dataset:
+def _with_guides(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> Dataset:
     """Columns that a table would leave out stay features here, but still guide the split."""
     columns = {
         dataset.features[at]: dataset.values[:, at]
@@ -142,10 +142,8 @@ def _with_labels(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
     kinds = telling(found)
     labels = {name: columns[name] for name in kinds}
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        kinds, labels = (
-            {"index": DATE} | kinds,
-            {"index": index.to_numpy()[dataset.places()]} | labels,
-        )
+        kinds = {"index": DATE} | kinds
+        labels = {"index": index.to_numpy()[dataset.places()]} | labels
     labels, kinds = {**dataset.labels, **labels}, {**dataset.label_kinds, **kinds}
     return replace(dataset, labels=labels, label_kinds=kinds).with_warnings(*warnings)
 

@@ -1,6 +1,6 @@
 """`fit`, `encode` and `decode` as a scikit-learn transformer."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,11 @@ from dimscan.estimator.rows import advice_for_estimators, as_positions, unmasked
 from dimscan.intake.splits import can_hold_out
 from dimscan.names import Features, normalised
 from dimscan.progress import Progress
-from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy
-from dimscan.settings import Compute, Device, Effort, Encoder, FitSettings, Scale, Tolerance
+from dimscan.settings import Tolerance
 from dimscan.wording import listed
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class EffectiveVariables(Estimator):
     """The fewest variables that rebuild the data within a tolerance: PCA, for curved data.
 
@@ -49,48 +49,7 @@ class EffectiveVariables(Estimator):
     {attributes}
     """
 
-    def __init__(
-        self,
-        tolerance: float | str = 0.01,
-        effort: Effort = FitSettings.effort,
-        random_state: int | np.random.RandomState | None = FitSettings.seed,
-        *,
-        encoder: Encoder = FitSettings.encoder,
-        keep: Sequence[str | int] | None = None,
-        scale: Scale = FitSettings.scale,
-        split: SplitBy = ReadOptions.split,
-        outliers: Outliers | None = ReadOptions.outliers,
-        nodata: NoData | None = None,
-        label: str | Sequence[str | int] | None = None,
-        missing: Missing | None = ReadOptions.missing,
-        categories: str | Sequence[str | int] | None = None,
-        counts: bool = False,
-        dispersion: float | str | None = None,
-        max_features: int | None = None,
-        column_weight: Mapping[str, float] | Sequence[str] | None = None,
-        workers: int | None = None,
-        device: Device = Compute.device,
-    ) -> None:
-        super().__init__(
-            tolerance,
-            effort,
-            random_state,
-            encoder=encoder,
-            keep=keep,
-            scale=scale,
-            split=split,
-            outliers=outliers,
-            nodata=nodata,
-            label=label,
-            missing=missing,
-            categories=categories,
-            counts=counts,
-            max_features=max_features,
-            column_weight=column_weight,
-            workers=workers,
-            device=device,
-        )
-        self.dispersion = dispersion
+    dispersion: float | str | None = None
 
     def fit(
         self,
@@ -107,10 +66,8 @@ class EffectiveVariables(Estimator):
         """
         with advice_for_estimators():
             settings = self._settings()
-            dataset = self._dataset(
-                X, settings.seed, weight=sample_weight, group=groups, time=times
-            )
-            self._fit(dataset := self._screened(dataset), settings, can_hold_out(dataset))
+            dataset = self._screened(self._dataset(X, settings.seed, sample_weight, groups, times))
+            self._fit(dataset, settings, can_hold_out(dataset))
         return self
 
     def _rank_for(self, result: Result, tolerance: Tolerance) -> int:

@@ -17,9 +17,7 @@ MOST_COUPLED = 16  # variables
 
 _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
 _ROWS_A_STEP, _FEWEST_ROWS = 100, 400
-_FEW_VARIABLES = (
-    64  # past these, fewer pairs or rows are taken, so that the time stays about the same
-)
+_FEW_VARIABLES = 64  # more get fewer pairs or rows, so that the time stays about the same
 
 
 def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
@@ -119,20 +117,18 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
     """
     own, count = codec.tail.start, min(codec.rank, coupled)
     values, distortion = rows.values.astype(np.float64), codec.distortion
-    has_levels = bool(codec.output_scaler.transforms.categories)
+    transforms = codec.output_scaler.transforms
 
     def mean_error(wanted: FloatArray, means: FloatArray) -> float:
         if distortion.has_shares:
-            outputs = distortion.outputs_for(means) if has_levels else means
+            outputs = distortion.outputs_for(means) if transforms.categories else means
             return float(rows.weights @ distortion.by_row(wanted, outputs))
         # Shifted probabilities can leave 0 to 1, where a deviance has no value.
         scored = distortion if distortion.outputs_are_means else SQUARED_ERROR
         return float(rows.weights @ scored.by_row(wanted, means))
 
     null = distortion.null_outputs(values.shape[1])
-    whole = mean_error(
-        values, null if codec.output_scaler.transforms.is_relative else distortion.mean(null)
-    )
+    whole = mean_error(values, null if transforms.is_relative else distortion.mean(null))
     if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
         own = codec.rank
     further = np.zeros(0)
@@ -151,7 +147,7 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
 
     def decode(codes: FloatArray) -> FloatArray:
         """Something that can be shifted: logits of counts, and otherwise expected values."""
-        if codec.output_scaler.transforms.is_relative:
+        if transforms.is_relative:
             return model.decode(codes)
         return model.hidden_guesses(codes, distortion)
 

@@ -117,9 +117,8 @@ class ExplainedModel:
     def misses(self) -> FloatArray:
         """(the excerpt's rows, features): errors, scaled."""
         with one_thread():
-            return self.codec.output_scaler.by_feature(
-                self.codec.errors_by_column(self.excerpt.observed, self.codes)
-            )
+            by_column = self.codec.errors_by_column(self.excerpt.observed, self.codes)
+        return self.codec.output_scaler.by_feature(by_column)
 
     @cached_property
     def row_errors(self) -> FloatArray:
@@ -170,14 +169,11 @@ class ExplainedModel:
     @property
     def recalls(self) -> FloatArray:
         """The share of each class's test rows that are classed rightly, or NaN if it has none."""
-        hits = self.result.measured(self.rank, "hits")
-        return np.minimum(hits / np.where(self._class_weights > 0, self._class_weights, np.nan), 1)
-
-    @property
-    def _class_weights(self) -> FloatArray:
-        """With no variable, each of a class's rows has the deviance −2 ln of its prior."""
+        # With no variable, each of a class's rows has the deviance −2 ln of its prior.
         log_prior = self.codec.distortion.null_outputs(len(self.features))[0]
-        return np.asarray(self._stored_errors[0] / (-2 * log_prior))
+        weights = self._stored_errors[0] / (-2 * log_prior)
+        hits = self.result.measured(self.rank, "hits")
+        return np.minimum(hits / np.where(weights > 0, weights, np.nan), 1)
 
     @cached_property
     def shares(self) -> FloatArray:
@@ -214,18 +210,16 @@ class ExplainedModel:
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""
+        codes = self._typical_codes
         with one_thread():
-            values, scaled = effects.response(
-                self.codec, self._typical_codes, variable, self.effort
-            )
+            values, scaled = effects.response(self.codec, codes, variable, self.effort)
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
         if not scaler.transforms.categories:
             return values, curves
         parts = list(curves.T[:, :, None])
+        unscaled = scaled * scaler.scale[scaler.varying] + scaler.mean[scaler.varying]
         for _, at in scaler.level_columns():
-            parts[at[0]] = (
-                scaled[:, at] * scaler.scale[scaler.varying][at] + scaler.mean[scaler.varying][at]
-            )
+            parts[at[0]] = unscaled[:, at]
         return values, np.hstack(parts)
 
     @cached_property

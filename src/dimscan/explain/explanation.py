@@ -16,7 +16,7 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.arrow import text_array
 from dimscan.io.atomic import write_atomically
 from dimscan.io.table.text import are_formulas
-from dimscan.messages import Option
+from dimscan.messages import Message, Option, Spelling, on_command_line, spelt
 from dimscan.numerics.rows import Parts
 from dimscan.read_options import PathLike
 from dimscan.wording import cautions, variables
@@ -51,7 +51,7 @@ _OF_TARGETS = _TABLES | {
 }
 
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
-_EVERY_ERROR = "encode --errors gives every row's error"
+_EVERY_ERROR = Message("encode {--errors:True} gives every row's error.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +81,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         every = (self.variables, self.influence, self.weights, self.substitutes, self.shares)
         tables = [each for each in every if each is not None]
-        return "".join(
-            each.to_html(max_rows=40, max_cols=20, float_format="%.4f") for each in tables
-        )
+        return "".join(x.to_html(max_rows=40, max_cols=20, float_format="%.4f") for x in tables)
 
 
 def write_tables(found: Explanation, folder: PathLike, option: Option) -> None:
@@ -132,7 +130,8 @@ def as_csv(table: pd.DataFrame) -> bytes:
     return bytes(table.rename(index=guarded, columns=guarded).to_csv(lineterminator="\n").encode())
 
 
-def explanation_of(explained: ExplainedModel) -> Explanation:
+def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_line) -> Explanation:
+    """`spelling` is that of the options which its notes name."""
     names, features = pd.Index(explained.names, name="variable"), _features(explained)
     room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
     by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
@@ -159,7 +158,7 @@ def explanation_of(explained: ExplainedModel) -> Explanation:
         feature_errors=pd.DataFrame(by_rank.T, features, ranks),
         couplings=pd.DataFrame(explained.pruned.couplings, coupled, coupled.rename("beside")),
         worst_rows=worst_rows(explained),
-        notes=tuple(note for note in notes if note),
+        notes=tuple(spelt(note, spelling) for note in notes if note),
         **_of_inputs(explained, names),
     )
 
@@ -262,10 +261,9 @@ def worst_rows_caveat(explained: ExplainedModel) -> str:
     searched = _is_best(explained) and explained.rank in excerpt.searched
     if searched or len(excerpt.labelled) == rows:
         return ""
-    return (
-        f"The worst rows are the worst of the {len(excerpt.labelled):,} that the run keeps, of "
-        f"{rows:,}. {'predict gives all rows' if explained.codec.targets else _EVERY_ERROR}."
-    )
+    kept = f"the {len(excerpt.labelled):,} that the run keeps, of {rows:,}"
+    every = "predict gives all rows." if explained.codec.targets else _EVERY_ERROR
+    return f"The worst rows are the worst of {kept}. " + every
 
 
 def _is_best(explained: ExplainedModel) -> bool:
@@ -277,8 +275,8 @@ def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Seq
     """Numbers only where they lose nothing: 007 is a name."""
     if numbers is None:
         return texts
-    spelt = ((text, repr(number)) for text, number in zip(texts, numbers, strict=True) if text)
-    return numbers if all(text in (own, own.removesuffix(".0")) for text, own in spelt) else texts
+    pairs = ((text, repr(number)) for text, number in zip(texts, numbers, strict=True) if text)
+    return numbers if all(text in (own, own.removesuffix(".0")) for text, own in pairs) else texts
 
 
 def _responses(explained: ExplainedModel, most: int) -> pd.DataFrame:
@@ -286,9 +284,8 @@ def _responses(explained: ExplainedModel, most: int) -> pd.DataFrame:
     values, curves = zip(*map(explained.responses, range(len(names))), strict=True)
     levels = [np.repeat(names, len(QUANTILES)), np.tile(QUANTILES, len(names)), np.hstack(values)]
     index = pd.MultiIndex.from_arrays(levels, names=["variable", "quantile", "value"])
-    return pd.DataFrame(
-        np.vstack(curves), index, pd.Index(explained.response_columns, name=explained.kind)
-    )
+    columns = pd.Index(explained.response_columns, name=explained.kind)
+    return pd.DataFrame(np.vstack(curves), index, columns)
 
 
 def _features(explained: ExplainedModel) -> pd.Index:

@@ -13,10 +13,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import Signal
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray
-from dimscan.report.charts import Axis, CurveChart, Series, curve_chart, response_charts
+from dimscan.report.charts import (
+    Axis,
+    CurveChart,
+    Series,
+    curve_chart,
+    response_charts,
+    signal_chart,
+)
 from dimscan.report.maps import SEQUENTIAL, Map, Maps
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.sentences import terms
@@ -41,8 +49,8 @@ def curve_figure(summary: Summary) -> Figure:
 
 
 @styled
-def signal_figure(chart: CurveChart) -> Figure:
-    axes = blank(4.8, 3.2).subplots()
+def signal_figure(summary: Summary, signal: Signal) -> Figure:
+    chart, axes = signal_chart(summary, signal), blank(4.8, 3.2).subplots()
     _draw_curves(axes, chart._replace(irreducible=None))
     if chart.irreducible:
         axes.axhline(chart.irreducible, color=GREY, lw=0.8, ls=":", label="Floor")

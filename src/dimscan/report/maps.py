@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -149,18 +149,8 @@ def _edges(layout: CubeLayout, dim: str) -> tuple[float, float, str]:
     return axis.edge, axis.edge + axis.step * layout.sizes[dim], axis.label
 
 
-class MapImage(NamedTuple):
-    title: str
-    source: str
-    shape: float
-    frame: Frame
-    x_ticks: Ticks
-    y_ticks: Ticks
-    gradient: str
-    key: Ticks
-
-
-def map_image(shown: Map) -> MapImage:
+def map_image(shown: Map) -> dict[str, Any]:
+    """For the page's macro `map`."""
     scale = shown.scale(clip=True)
     shades = np.ma.filled(scale(np.nan_to_num(shown.values, nan=shown.low)), 0)
     levels = np.where(np.isnan(shown.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
@@ -170,16 +160,16 @@ def map_image(shown: Map) -> MapImage:
         decades = round(np.log10(shown.high / shown.low))
         marks = range(0, decades + 1, 1 + decades // 5)
         key = [(100 * mark / decades, percent(shown.low * 10.0**mark)) for mark in marks]
-    return MapImage(
-        shown.title,
-        _source(levels.astype(np.uint8).tobytes(), (width, height), shown.colours),
-        float(np.clip(width / height, *_SHAPES)),
-        frame,
-        _ticks(frame.left, frame.right),
-        _ticks(frame.bottom, frame.top),
-        ", ".join(gradient(shown.colours)),
-        key,
-    )
+    return {
+        "title": shown.title,
+        "source": _source(levels.astype(np.uint8).tobytes(), (width, height), shown.colours),
+        "shape": float(np.clip(width / height, *_SHAPES)),
+        "frame": frame,
+        "x_ticks": _ticks(frame.left, frame.right),
+        "y_ticks": _ticks(frame.bottom, frame.top),
+        "gradient": ", ".join(gradient(shown.colours)),
+        "key": key,
+    }
 
 
 @lru_cache(maxsize=64)  # PCA's variables and own columns recur at each tolerance

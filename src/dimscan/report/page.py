@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -19,9 +19,9 @@ from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS, OF_ENCODER, Curve
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.messages import in_python, spelt
 from dimscan.names import by_reason
 from dimscan.report import sentences, tables
-from dimscan.report import sentences as numbers
 from dimscan.report.charts import CurveChart, curve_chart, error_axis, signal_section
 from dimscan.report.maps import embedded, gradient
 from dimscan.report.methods import methods
@@ -50,8 +50,8 @@ def page(
 ) -> bytes:
     """It opens at `tolerance`. Without `explained`, it has nothing that needs the run's rows."""
     chart = curve_chart(summary)
-    slider = list(_stops(summary, chart, tolerance, explained))
-    tolerances = _listed_stops(summary, tolerance)
+    tolerances = _ordered(summary, [*summary.shown_tolerances, tolerance])  # that have variables
+    slider = list(_stops(summary, chart, tolerances, explained))
     kinds, explained_views = _switch(explained, tolerances, tolerance) if explained else ([], [])
     views = list(variable_sections(explained_views, tolerance)) if explained else []
     # Many views have a map or an axis in common, and refer to it by its number.
@@ -66,7 +66,10 @@ def page(
         "kinds": kinds,
         "scatter": explained and scatter(explained)._replace(axes=[]),
         "axes_by_view": [
-            [axes.setdefault(tuple(numbers.for_plot(each)), len(axes)) for _, each in view["axes"]]
+            [
+                axes.setdefault(tuple(sentences.for_plot(each)), len(axes))
+                for _, each in view["axes"]
+            ]
             for view in views
         ],
     }
@@ -75,7 +78,7 @@ def page(
         settings=asdict(summary.settings) | summary.reading.get("options", {}),
         source=listed(list(summary.reading.get("files", ())), 2) or "Data in memory",
         opening=[stop["tolerance"] for stop in slider].index(tolerance),
-        data=numbers.for_json(data) | {"axes": list(axes)},
+        data=sentences.for_json(data) | {"axes": list(axes)},
         shared=summary.signal and sentences.count(summary, AUTO),
         listed=map(label, tolerances),
         views=views,
@@ -112,11 +115,6 @@ def _answer(summary: Summary, tolerance: Tolerance) -> dict[str, Any]:
     }
 
 
-def _shade(error: float) -> float:
-    """From 0 at an error of 0.01% or less to 1 at 100%."""
-    return float(np.clip(1 + np.log10(max(error, 1e-12)) / 4, 0, 1))
-
-
 @cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
@@ -129,11 +127,12 @@ def _template(name: str) -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters |= {
         "share": share,
+        "in_python": partial(spelt, spelling=in_python),
         "percent": percent,
-        "shade": _shade,
-        "miss": numbers.miss,
-        "for_plot": partial(numbers.for_json, numbers=numbers.for_plot),
-        "cell": numbers.cell,
+        "shade": lambda error: np.clip(1 + np.log10(max(error, 1e-12)) / 4, 0, 1),  # from 0.01%
+        "miss": sentences.miss,
+        "for_plot": partial(sentences.for_json, numbers=sentences.for_plot),
+        "cell": sentences.cell,
         "thousands": "{:,}".format,
         "variables": variables,
     }
@@ -155,16 +154,10 @@ def _level(summary: Summary, tolerance: Tolerance) -> float:
     return float(summary.error_level(tolerance))
 
 
-def _listed_stops(summary: Summary, opening: Tolerance) -> list[Tolerance]:
-    """Those that have variables on the page: the table's, and the one that it opens at."""
-    return _ordered(summary, [*summary.shown_tolerances, opening])
-
-
 def _stops(
-    summary: Summary, chart: CurveChart, opening: Tolerance, explained: ExplainedModel | None
+    summary: Summary, chart: CurveChart, in_table: list[Tolerance], explained: ExplainedModel | None
 ) -> Iterator[dict[str, Any]]:
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
-    in_table = _listed_stops(summary, opening)
     every = _ordered(summary, [*_STOPS, *summary.tolerances, *in_table])
     for place, tolerance in enumerate(every):
         best, worst, height = summary.best.count(tolerance), "", _level(summary, tolerance)
@@ -197,24 +190,9 @@ def _stops(
         }
 
 
-class Choice(NamedTuple):
-    view: int  # its place among the views
-    letters: str  # that begin its variables' names; own columns have none
-    size: str  # such as "5 variables"
-    title: str
-    text: str
-    options: str  # that select it on the command line
-
-
-class Kind(NamedTuple):
-    name: str
-    is_opening: bool
-    choices: list[Choice]  # for each tolerance
-
-
 def _switch(
     opened: ExplainedModel, tolerances: Sequence[Tolerance], opening: Tolerance
-) -> tuple[list[Kind], list[ExplainedModel]]:
+) -> tuple[list[dict[str, Any]], list[ExplainedModel]]:
     """The kinds, and the views: each model and rank once, with `opened` first.
 
     That is the choice of its own kind at `opening`, whatever the count there.
@@ -224,28 +202,30 @@ def _switch(
     thinned = excerpt.thinned(rows, _MOST_PIXELS)
     views = {(opened.model_name, opened.rank): opened}
 
-    def choice(result: Result, tolerance: Tolerance) -> Choice:
+    def choice(result: Result, tolerance: Tolerance) -> dict[str, Any]:
         asked = result is opened.result and tolerance == opening
         rank = opened.rank if asked else _rank(summary, result.curve, tolerance, tolerances)
         key = result.model_name(rank), rank
         views.setdefault(key, ExplainedModel(result, rank, thinned, _EFFORT))
         things = counted(rank, KINDS[result.kind][1]) if result.kind else variables(rank)
         encoder = f"--encoder {result.kind} " if result.kind else ""
-        return Choice(
-            list(views).index(key),
-            "" if result.kind == "columns" else result.names(1)[0].removesuffix("1"),
-            variables(rank),
-            f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
-            _choice_text(result, tolerance, rank),
-            f"{encoder}--rank {rank}",
-        )
+        return {
+            "view": list(views).index(key),
+            # Those that begin its variables' names. Own columns have none.
+            "letters": "" if result.kind == "columns" else result.names(1)[0].removesuffix("1"),
+            "size": variables(rank),
+            "title": f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
+            "text": _choice_text(result, tolerance, rank),
+            "options": f"{encoder}--rank {rank}",
+        }
 
+    baseline = sentences.capitalised(summary.baseline)
     kinds = [
-        Kind(
-            sentences.capitalised(summary.baseline) if each.kind == "pca" else KINDS[each.kind][0],
-            each is opened.result,
-            [choice(each, tolerance) for tolerance in tolerances],
-        )
+        {
+            "name": baseline if each.kind == "pca" else KINDS[each.kind][0],
+            "is_opening": each is opened.result,
+            "choices": [choice(each, tolerance) for tolerance in tolerances],
+        }
         for each in _results(opened.result)
     ]
     return kinds, list(views.values())

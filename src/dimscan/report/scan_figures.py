@@ -82,7 +82,7 @@ def paper_figures(depth: Depth, fits: xr.Dataset, curves: Figure) -> dict[str, F
 
 
 def _signal_fraction(fits: xr.Dataset) -> Figure:
-    figure, (axes,) = _canvas()
+    figure, axes = _canvas()
     for index, colour in enumerate(_rank_colours(axes, 1, _most_active(fits), "Rank $k$")):
         axes.plot(fits.temperature, fits.signal_fraction[:, index], "o-", color=colour, ms=2)
     axes.axhline(ACTIVE_SIGNAL_FRACTION, color=GREY, lw=0.8, ls=":")
@@ -94,7 +94,8 @@ def _signal_fraction(fits: xr.Dataset) -> Figure:
 
 
 def _ranked_pruning(fits: xr.Dataset, depth: Depth) -> Figure:
-    figure, (left, right) = _canvas(2)
+    figure = blank(7.2, 3.4)
+    left, right = figure.subplots(1, 2, sharey=True)
     # Two ranks past the active ones show that the curve has gone flat.
     last = min(_most_active(fits) + 2, fits.sizes["rank"])
     colours = _rank_colours(right, 0, last, KEPT)
@@ -112,7 +113,7 @@ def _ranked_pruning(fits: xr.Dataset, depth: Depth) -> Figure:
 
 
 def _rate_overlay(fits: xr.Dataset, depth: Depth) -> Figure:
-    figure, (axes,) = _canvas()
+    figure, axes = _canvas()
     utilities = _floats(depth.diagnostics["utilities"])
     (resolved,) = np.nonzero(np.isfinite(_floats(depth.diagnostics["thresholds"])))
     if resolved.size:
@@ -137,17 +138,16 @@ def _rate_overlay(fits: xr.Dataset, depth: Depth) -> Figure:
 
 def _utility_threshold(depth: Depth) -> Figure:
     diagnostics = depth.diagnostics
-    figure, (axes,) = _canvas()
+    figure, axes = _canvas()
     utilities, thresholds = _floats(diagnostics["utilities"]), _floats(diagnostics["thresholds"])
     (resolved,) = np.nonzero(np.isfinite(thresholds))
     span = np.array([WINDOW, 1.0])
+    dots = np.column_stack([utilities[resolved], thresholds[resolved]])
     if resolved.size:
-        both = np.concatenate([utilities[resolved], thresholds[resolved]])
-        span = np.array([both.min() / 4, both.max() * 4])  # within a decade, labels collide
-        axes.plot(utilities[resolved], thresholds[resolved], "o", color=COLOURS[0], ms=4.5)
+        span = np.array([dots.min() / 4, dots.max() * 4])  # within a decade, labels collide
+        axes.plot(*dots.T, "o", color=COLOURS[0], ms=4.5)
     else:
         _say(axes, _UNRESOLVED)
-    dots = np.column_stack([utilities[resolved], thresholds[resolved]])
     _label_dots(axes, dots, [str(index + 1) for index in resolved], span)
     score = diagnostics["identity_r2"]
     label = "Identity" if score is None else f"Identity: $R^2$ = {score:.3f} on logs"
@@ -162,7 +162,7 @@ def _utility_threshold(depth: Depth) -> Figure:
 
 def _power_law(depth: Depth) -> Figure:
     diagnostics = depth.diagnostics
-    figure, (axes,) = _canvas()
+    figure, axes = _canvas()
     window, exponent = diagnostics["power_law_window"], diagnostics["power_law_exponent"]
     curve = depth.curve.errors
     ranks = np.arange(1, len(curve))
@@ -232,9 +232,8 @@ def _model(depth: int) -> str:
     return f"depth {depth}" if depth else "linear"
 
 
-def _canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
-    figure = blank(4.8 if panels == 1 else 7.2, 3.4)
-    return figure, list(figure.subplots(1, panels, squeeze=False, sharey=True)[0])
+def _canvas() -> tuple[Figure, Axes]:
+    return (figure := blank(4.8, 3.4)), figure.subplots()
 
 
 def _rank_colours(axes: Axes, first: int, last: int, label: str) -> list[Any]:
@@ -277,14 +276,14 @@ def scan_section(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[
         figures = {name: path.read_bytes() for name, path in paths.items()}
     else:
         figures = {name: render(each, "png") for name, each in scan_figures(summary, scan).items()}
-    fits = list(_fits(summary, scan))
+    flagged = {text: set(summary.fits[key]) for key, text in _FLAGS.items() if key in summary.fits}
     header = ["Depth", "T", "Active", "Updates", "Status"]
     return {
         "figures": [(embedded(figures[name]), caption) for name, caption in captions.items()],
         "points": summary.task and operating_points(summary, summary.task),
         "depths": _depths(summary),
-        "fits": Table("How each fit ended", header, fits),
-        "flagged": {text: len(names) for text, names in _flagged(summary).items()},
+        "fits": Table("How each fit ended", header, list(_fits(scan, flagged))),
+        "flagged": {text: len(names) for text, names in flagged.items()},
     }
 
 
@@ -313,13 +312,7 @@ def _depths(summary: Summary) -> Table:
     return Table("Depths compared", ["", *(f"Depth {depth}" for depth in depths)], lines, notes)
 
 
-def _flagged(summary: Summary) -> dict[str, set[str]]:
-    fits = summary.fits
-    return {text: set(fits[flag]) for flag, text in _FLAGS.items() if flag in fits}
-
-
-def _fits(summary: Summary, scan: xr.Dataset) -> Iterator[list[str]]:
-    flagged = _flagged(summary)
+def _fits(scan: xr.Dataset, flagged: dict[str, set[str]]) -> Iterator[list[str]]:
     active, steps, outcome = (scan[name].values for name in ("active_count", "steps", "outcome"))
     for at in np.ndindex(steps.shape):
         point = Point(int(scan.depth[at[0]]), float(scan.temperature[at[1]]))

@@ -20,6 +20,7 @@ from dimscan.core.summary_parts import (
 )
 from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
 from dimscan.report.sentences import DASH, accuracy, number, spread, terms
@@ -77,14 +78,14 @@ def counts(summary: Summary) -> Table:
 def _meaning(summary: Summary, curve: Curve) -> str:
     """Short enough to stand beside its label in 80 columns."""
     task, only = summary.task, summary.only_kind
-    delivered = f"the kind of --encoder {only}" if only else "the best model at each count"
+    delivered = "the kind of " + Message("{--encoder}", encoder=only) if only else ""
     known = {
         PCA: _BASELINES[summary.baseline],
         COLUMNS: "Some of your columns, from which the others are rebuilt",
         LINEAR_ENCODER: "Weighted sums of your columns, whose effects may be curved",
         NESTED: "One series, whose variables stay the same as more are added",
         VAE: "The best VAE of any depth at each count",
-        BEST: f"What encode gives: {delivered}",
+        BEST: "What encode gives: " + (delivered or "the best model at each count"),
         "count_factors": "Factors fitted to each row's counts, as in GLM-PCA",
     }
     for depth, own, _ in summary.depths:
@@ -222,15 +223,13 @@ def weight_tables(
     """
     columns, influence, _, weights, constants, scaled = explained.drivers
     assert weights is not None
-    assert constants is not None
     assert scaled is not None
     header = ["Feature", *explained.names[:most]]
     shown = sorted(np.argsort(-influence[:, :most].sum(axis=1), kind="stable")[:features])
 
     def lines(values: FloatArray, form: str, last: str, ends: FloatArray | None) -> list[list[str]]:
-        rows = [(columns[at], values[at]) for at in shown] + (
-            [] if ends is None else [(last, ends)]
-        )
+        rows = [(columns[at], values[at]) for at in shown]
+        rows += [] if ends is None else [(last, ends)]
         return [[name, *(number(each, form) for each in row[:most])] for name, row in rows]
 
     largest = np.abs(scaled[:, :most]).max(initial=1e-9)

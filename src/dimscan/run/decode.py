@@ -22,7 +22,7 @@ from dimscan.messages import Message, Option, joined
 from dimscan.models.codec import Codec
 from dimscan.names import Features, Numbered, normalised
 from dimscan.progress import Progress
-from dimscan.run.stream import ComputedRows, Request, carried_columns, predictions_of, rows_of
+from dimscan.run.stream import Request, as_predictions, carried_columns, rows_of
 from dimscan.settings import VariableKind, not_valid
 from dimscan.store.folder import RunFolder, read_superseded
 from dimscan.store.legacy import EARLIER
@@ -34,7 +34,58 @@ class Codes(NamedTuple):
     columns: list[int]  # in the source, one for each variable
 
 
-def codes_in(run: Result, source: Source, request: Request) -> Codes:
+def decode(run: Result, source: Source, request: Request) -> Output:
+    (result, chosen), progress = _codes_in(run, source, request), request.progress
+    codec = result.codec(len(chosen))
+    kept, categories = codec.kept_features, codec.scaler.transforms.categories
+    names = codec.targets.outputs if codec.targets else result.summary.input_features
+    depth, roles = _depth(codec, source, request.depth, progress)
+    carry = carried_columns(source, chosen)
+    if request.probabilities and (codec.targets or not categories):
+        raise InputError.of("These variables rebuild no category. Leave out {--probabilities}.")
+
+    def blocks() -> Iterator[Block]:
+        source.widest = len(names)
+        rows = rows_of(source, [*chosen, *roles.numeric], carry, "Decoding", progress)
+        if kept is not None:  # measurements, with all of their pitfalls
+            own = codec.scaler.of_features(kept)
+            read_as(source, chosen, own.transforms, own.ends)
+            if not roles.numeric:
+                rows = own.screened(rows, result.names(codec.rank), progress.warning)
+        excerpt, strays = result.cache.stored_excerpt(), 0
+        ends = code_ends(codec, excerpt.values) if excerpt else None
+        for block in rows:
+            codes = block.values[:, : len(chosen)]
+            if kept is None and (np.abs(codes) > FLOAT32_SAFE).any():
+                raise InputError(
+                    f"{source.label} holds codes that are infinite or huge. Encode again."
+                )
+            values = codec.decode(codes)
+            strays += count_strays(codec, ends, codes, values)
+            if roles.columns:
+                values *= roles.of(replace(block, carried=()))["depth"][:, None]
+            elif depth != 1:
+                values *= depth
+            if request.probabilities:
+                values = np.hstack([values, codec.probabilities(codes)])
+            yield replace(block, values=values)
+        if strays:
+            progress.warning(stray_codes(strays))
+
+    rows = Output(source, [], blocks(), carry, progress.warning)
+    if codec.targets:
+        return as_predictions(rows, codec.targets)
+    added = probability_names(names, codec) if request.probabilities else []
+    return replace(
+        rows,
+        names=[*names, *added],
+        precise=bool(codec.scaler.beyond_float32.any()),
+        layout=None if added else result.basis.layout,  # which has no place for them
+        categories={each.column: each.levels for each in categories},
+    )
+
+
+def _codes_in(run: Result, source: Source, request: Request) -> Codes:
     """Their record says which model it was. Without one, their names and number must leave one."""
     readings, set_aside = _readings_by_age(run, source, request.encoder)
     record = read_record(source.files[0]) if source.files and not source.origin else None
@@ -51,11 +102,12 @@ def codes_in(run: Result, source: Source, request: Request) -> Codes:
             "{--encoder}.",
             source=source.label,
         )
-    rank, asked = len((readings or set_aside)[0].columns), request.model
+    (result, columns), asked = (readings or set_aside)[0], request.model
+    rank = len(columns)
     if not (models := _by_name([*readings, *set_aside[:1]], run)):
         raise InputError(
             f"{source.label} has {rank:,} codes, and {run.cache} makes at most "
-            f"{(readings or set_aside)[0].result.highest_rank:,}. Name the run that encoded them."
+            f"{result.highest_rank:,}. Name the run that encoded them."
         )
     today, *earlier = models
     if asked not in models and (earlier or asked):
@@ -91,9 +143,12 @@ def _readings_by_age(
     if summary := folder.earlier_summary():
         with suppress(InputError):
             set_aside = list(_readings(Result(folder, summary, run.methods), source, encoder))
-    with suppress(*[InputError] * bool(set_aside)):
+    try:
         return list(_readings(run, source, encoder)), set_aside
-    return [], set_aside
+    except InputError:
+        if set_aside:
+            return [], set_aside
+        raise
 
 
 def _by_name(readings: Sequence[Codes], run: Result) -> dict[str, Codes]:
@@ -101,13 +156,10 @@ def _by_name(readings: Sequence[Codes], run: Result) -> dict[str, Codes]:
     found: dict[str, tuple[str, Codes]] = {}
     for result, columns in readings:
         for name in _models(result, len(columns)):
-            pinned, prefix = (
-                replace(result, pinned=name),
-                f"{EARLIER}/" * (result.cache is not run.cache),
-            )
-            found.setdefault(
-                pinned.origin(pinned.codec(len(columns))), (prefix + name, Codes(pinned, columns))
-            )
+            pinned = replace(result, pinned=name)
+            shown = name if result.cache is run.cache else f"{EARLIER}/{name}"
+            origin = pinned.origin(pinned.codec(len(columns)))
+            found.setdefault(origin, (shown, Codes(pinned, columns)))
     return dict(found.values())
 
 
@@ -137,15 +189,12 @@ def _made_by(
 
 def _models(result: Result, rank: int) -> list[str]:
     """All that the run has delivered at this rank, today's first."""
-    own = [result.model_name(rank)] if rank <= result.highest_rank else []
-    return [*dict.fromkeys([*own, *_earlier_models(result, rank)])]
-
-
-def _earlier_models(result: Result, rank: int) -> Iterator[str]:
-    """Only the best and the nested change as a run is trained further."""
     assert isinstance(result.cache, RunFolder)
-    for each in () if result.kind else read_superseded(result.cache):
-        yield from filter(None, [each["nested"]] if result.nested else each["best"][rank:][:1])
+    names: list[str | None] = [result.model_name(rank)] if rank <= result.highest_rank else []
+    if not result.kind:  # only the best and the nested change as a run is trained further
+        for each in read_superseded(result.cache):
+            names += [each["nested"]] if result.nested else each["best"][rank:][:1]
+    return list(filter(None, dict.fromkeys(names)))
 
 
 def _readings(run: Result, source: Source, encoder: VariableKind | None) -> Iterator[Codes]:
@@ -197,61 +246,6 @@ def _expected(summary: Summary, encoder: VariableKind | None) -> str:
     series = " or ".join(f"{prefix}1, {prefix}2, …" for prefix in prefixes)
     others = "" if encoder else Message("; or what {--encoder} gives")
     return f"the columns {series}, each once and with no gap" + others
-
-
-def decode(found: Codes, source: Source, request: Request) -> Output:
-    (result, chosen), progress = found, request.progress
-    codec = result.codec(len(chosen))
-    kept, categories = codec.kept_features, codec.scaler.transforms.categories
-    names = codec.targets.outputs if codec.targets else result.summary.input_features
-    depth, roles = _depth(codec, source, request.depth, progress)
-    carry = carried_columns(source, chosen)
-    if request.probabilities and (codec.targets or not categories):
-        raise InputError.of("These variables rebuild no category. Leave out {--probabilities}.")
-
-    def blocks() -> Iterator[Block]:
-        source.widest = len(names)
-        if kept is not None:
-            own = codec.scaler.of_features(kept)
-            read_as(source, chosen, own.transforms, own.ends)
-        rows = rows_of(source, [*chosen, *roles.numeric], carry, "Decoding", progress)
-        if kept is not None and not roles.numeric:  # measurements, with all of their pitfalls
-            rows = codec.scaler.of_features(kept).screened(
-                rows, result.names(codec.rank), progress.warning
-            )
-        excerpt, strays = result.cache.stored_excerpt(), 0
-        ends = code_ends(codec, excerpt.values) if excerpt else None
-        for block in rows:
-            codes = block.values[:, : len(chosen)]
-            if kept is None and (np.abs(codes) > FLOAT32_SAFE).any():
-                raise InputError(
-                    f"{source.label} holds codes that are infinite or huge. Encode again."
-                )
-            values = codec.decode(codes)
-            strays += count_strays(codec, ends, codes, values)
-            if roles.columns:
-                values *= roles.of(replace(block, carried=()))["depth"][:, None]
-            elif depth != 1:
-                values *= depth
-            if request.probabilities:
-                values = np.hstack([values, codec.probabilities(codes)])
-            yield replace(block, values=values)
-        if strays:
-            progress.warning(stray_codes(strays))
-
-    if codec.targets:
-        return predictions_of(codec.targets, source, ComputedRows(blocks(), carry, ()), progress)
-    added = probability_names(names, codec) if request.probabilities else []
-    return Output(
-        source,
-        [*names, *added],
-        blocks(),
-        carry,
-        progress.warning,
-        precise=bool(codec.scaler.beyond_float32.any()),
-        layout=None if added else result.basis.layout,  # which has no place for them
-        categories={each.column: each.levels for each in categories},
-    )
 
 
 def probability_names(features: list[str], codec: Codec) -> list[str]:

@@ -15,7 +15,7 @@ from dimscan.errors import InputError
 from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.numerics.rows import Rows, weighted
+from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import one_thread
 from dimscan.run.stream import Request
 from dimscan.wording import variables
@@ -48,9 +48,7 @@ class PossibleValues(NamedTuple):
         low = np.where(least >= 0, np.maximum(low, 0), low)
         high = np.where(most <= 0, np.minimum(high, 0), high)
         whole, levels = np.zeros(len(low), bool), {}
-        if (
-            scaler.transforms.is_relative
-        ):  # to round expected counts would turn most sparse ones into 0
+        if scaler.transforms.is_relative:  # rounding would turn most sparse expected counts into 0
             return cls(low, high, whole, {})
         for ceiling in CEILINGS:
             high[(least >= 0) & (most <= ceiling) & (most >= _NEAR_A_CEILING * ceiling)] = ceiling
@@ -83,18 +81,12 @@ class PossibleValues(NamedTuple):
 
 def imputing_codec(result: Result, request: Request) -> tuple[Codec, bool]:
     """What `impute` uses, and whether the holes are to be rebuilt from its variables."""
-    summary, tolerance, rank, progress = (
-        result.summary,
-        request.tolerance,
-        request.rank,
-        request.progress,
-    )
+    summary, progress = result.summary, request.progress
+    tolerance, rank = request.tolerance, request.rank
     if tolerance is None and rank is None and result.encoder is None:
         result.repeat_caveats(progress)
         usual = result.codec(min(max(1, summary.headline.rank), result.highest_rank))
-        if (
-            usual.scaler.transforms.is_relative and not summary.task
-        ):  # a mean of logarithms is too low
+        if usual.scaler.transforms.is_relative and not summary.task:  # a mean of logs is too low
             progress.notice(f"Holes get the counts that {variables(usual.rank)} expect.")
             return replace(usual, filler=result.basis.any_filler), True
         return replace(usual, filler=result.best_filler(progress)), False
@@ -107,35 +99,20 @@ def imputing_codec(result: Result, request: Request) -> tuple[Codec, bool]:
     return result.with_filler(result.codec(rank), progress), True
 
 
-def held_out_rows(result: Result) -> Rows | None:
-    """The scaled features of the test rows that the run keeps, with NaN in their holes."""
-    if not result.cache.has_excerpt():
-        return None
-    excerpt, columns = result.cache.read_excerpt(), result.basis.scaler.varying.sum()
-    return weighted(excerpt.observed[excerpt.tested, :columns], excerpt.weights[excerpt.tested])
-
-
-class FillingErrors(NamedTuple):
-    """By feature, and NaN where too few cells were tested."""
-
-    missed: FloatArray  # the mean distortion
-    whole: FloatArray  # that with no variable
-    squared: FloatArray  # the mean squared error, scaled
-    accuracy: FloatArray  # of a category
-
-
 def filling_errors(
     codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray, possible: PossibleValues
-) -> FillingErrors:
-    """Where these scaled rows get such holes."""
+) -> FloatArray:
+    """(4, modelled features) where these scaled rows get such holes; NaN if too few were tested.
+
+    They are the mean distortion, that with no variable, the mean squared error on the same scale,
+    and a category's accuracy.
+    """
     hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
     given = np.where(hidden.unseen, np.nan, hidden.values)
     distortion = distortion_of_features(codec, rows)
     with one_thread():
         guesses = codec.guesses(given, rebuilt)
-        if (
-            not scaler.transforms.is_relative
-        ):  # as they will be written; a level keeps its probabilities
+        if not scaler.transforms.is_relative:  # as written, but a level keeps its probabilities
             nearest = scaler.apply(possible.nearest(scaler.undo(guesses)))
             guesses = np.where(scaler.is_category[scaler.owners], guesses, nearest)
         outputs = distortion.outputs_for(guesses)
@@ -152,19 +129,14 @@ def filling_errors(
         scaler.by_feature(hidden.weights @ (x * hidden.scored)) for x in cells
     )
     right = scaler.undo(guesses) == scaler.undo(hidden.values)
-    hits = np.where(
-        scaler.is_category[scaler.modelled],
-        hidden.weights @ (right[:, scaler.modelled] * scored),
-        np.nan,
-    )
+    hits = hidden.weights @ (right[:, scaler.modelled] * scored)
+    hits[~scaler.is_category[scaler.modelled]] = np.nan
     weights = np.where((different >= _FEWEST_HIDDEN) & (whole > 0), hidden.weights @ scored, np.nan)
-    return FillingErrors(*(each / weights for each in (missed, whole, squared, hits)))
+    return np.array([missed, whole, squared, hits]) / weights
 
 
 def distortion_of_features(codec: Codec, rows: Rows) -> Distortion:
     """A prediction's own is that of its targets."""
     if codec.scaler.transforms.is_numeric:
         return SQUARED_ERROR
-    if not codec.targets:
-        return codec.distortion
-    return codec.scaler.distortion(rows)
+    return codec.scaler.distortion(rows) if codec.targets else codec.distortion

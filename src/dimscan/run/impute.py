@@ -1,7 +1,7 @@
 """An input with its holes filled, in its own form, and the error to expect of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,16 +21,14 @@ from dimscan.io.output import InPlace, Output
 from dimscan.io.source import Block, Source
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.rows import Rows, too_empty, weighted
-from dimscan.progress import Progress
-from dimscan.run import new_rows
 from dimscan.run.decode import probability_names
 from dimscan.run.filling import (
     PossibleValues,
     distortion_of_features,
     filling_errors,
-    held_out_rows,
     imputing_codec,
 )
+from dimscan.run.new_rows import NewRows, sample_size
 from dimscan.run.stream import Request, each_block, feature_columns
 from dimscan.wording import counted, listed, share
 
@@ -44,7 +42,6 @@ class _Survey(NamedTuple):
     ends: FloatArray  # (2, features)
     gappy: FloatArray  # a sample of those rows
     sample: FloatArray  # and one of all rows that can be encoded
-    rows: int  # of which that is a sample
     spellings: Counter[str]  # of the holes that will be filled
 
 
@@ -54,18 +51,27 @@ class Imputation:
     def __init__(self, result: Result, source: Source, request: Request) -> None:
         codec, self._rebuilt = imputing_codec(result, request)
         self._result, self._codec, progress = result, codec, request.progress
+        self._fillable = np.isfinite(codec.scaler.low)
         self._source, self._progress, self._force = source, progress, request.force
         self._features = result.summary.input_features
         self._chosen = feature_columns(source, result.summary, request.by_position, progress)
+        self._others = sorted({*range(len(source.names))} - {*self._chosen})
         source.use_columns(self._chosen)
         read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
+        self._seen = NewRows(codec, self._features)
         self._survey = self._surveyed()
         self._possible = self._possible_values()
-        self.errors, self._overall = self._expected_errors()
-        self._announce()
+        self.errors, overall = self._expected_errors()
+        self._announce(overall)
+        if request.probabilities and not codec.scaler.transforms.categories:
+            raise InputError.of("This run has no categories. Leave out {--probabilities}.")
 
     def filled(self) -> Output:
-        return self._output(self._filled, marks=False)
+        def filled(values: FloatArray) -> FloatArray:
+            guesses = self._codec.filled(self._known(values), self._rebuilt)
+            return np.where(np.isnan(values), self._possible.nearest(guesses), values)
+
+        return self._output(filled, marks=False)
 
     def marks(self) -> Output:
         """1 for each cell that is filled, and 0 for each that is observed."""
@@ -86,23 +92,14 @@ class Imputation:
                 holes, values = np.isnan(block.values), self._known(block.values)
                 found = np.where(holes, np.nan, 1)[:, scaler.is_category]
                 rows = codec.can_encode(values) & holes.any(axis=1)
-                outputs = distortion.outputs_for(
-                    codec.guesses(scaler.apply(values[rows]), self._rebuilt)
-                )
-                own = np.where(
-                    self._fillable[scaler.is_category],
-                    scaler.probabilities(distortion.mean(outputs)),
-                    np.nan,
-                )
+                guesses = codec.guesses(scaler.apply(values[rows]), self._rebuilt)
+                own = scaler.probabilities(distortion.mean(distortion.outputs_for(guesses)))
+                own = np.where(self._fillable[scaler.is_category], own, np.nan)
                 found[rows] = np.where(np.isnan(found[rows]), own, 1)
                 yield replace(block, values=found)
 
         names = probability_names(self._features, codec)
         return Output(source, names, blocks(), (), self._progress.warning, predicts=True)
-
-    def require_categories(self) -> None:
-        if not self._codec.scaler.transforms.categories:
-            raise InputError.of("This run has no categories. Leave out {--probabilities}.")
 
     def _known(self, values: FloatArray) -> FloatArray:
         """With a hole for each level that is new to the model."""
@@ -112,14 +109,6 @@ class Imputation:
             if column in readers:
                 values[:, place] = readers[column].as_known(values[:, place])
         return values
-
-    @property
-    def _fillable(self) -> BoolArray:
-        return np.isfinite(self._codec.scaler.low)
-
-    def _filled(self, values: FloatArray) -> FloatArray:
-        filled = self._codec.filled(self._known(values), self._rebuilt)
-        return np.where(np.isnan(values), self._possible.nearest(filled), values)
 
     def _possible_values(self) -> PossibleValues:
         scaler, survey = self._codec.scaler, self._survey
@@ -136,11 +125,7 @@ class Imputation:
         typed = [at for at in whole if types[at] or at in source.level_readers]
         carry = typed if source.carries_columns and not marks else []
         carry = sorted([*source.others(chosen), *carry[: len(chosen) - 1]])
-        others = (
-            []
-            if source.carries_columns or source.grid
-            else sorted({*range(len(source.names))} - {*chosen})
-        )
+        others = [] if source.carries_columns or source.grid else self._others
         read, written = [*chosen, *others], sorted({*chosen, *others} - {*carry})
         order = np.argsort(read)[np.searchsorted(sorted(read), written)]
 
@@ -172,24 +157,21 @@ class Imputation:
     def _surveyed(self) -> _Survey:
         codec, source, progress = self._codec, self._source, self._progress
         holes, ends = np.zeros(len(self._chosen), np.int64), np.full((2, len(self._chosen)), np.nan)
-        gappy, every = (Sample(new_rows.sample_size(len(holes)), seed=0) for _ in range(2))
+        gappy = Sample(sample_size(len(holes)), seed=0)
         carry, spellings = self._chosen if source.carries_columns else (), Counter[str]()
-        blocks, unplaced = each_block(source, self._chosen, carry, "Reading", progress), 0
+        blocks = each_block(source, self._chosen, carry, "Reading", progress)
         for block in codec.scaler.screened(blocks, self._features, progress.warning):
-            placed = codec.can_encode(values := self._known(block.values))
+            placed = self._seen.add(values := self._known(block.values), block.index)
             own = np.isnan(block.values) & placed[:, None]
             holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
             spellings.update(self._spellings(block, own & self._fillable))
-            unplaced += int((~placed).sum())
             gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
-            every.add({"values": values}, placed)
         for warning in source.warnings:
             progress.warning(warning)
-        if unplaced:
+        if unplaced := self._seen.unplaced:
             lack = too_empty(int(codec.scaler.modelled.sum()))
             progress.warning(f"{unplaced:,} {source.unit}(s) {lack}, and are left as they are.")
-        samples = gappy.finish()["values"], every.finish()["values"]
-        return _Survey(holes, ends, *samples, every.seen, spellings)
+        return _Survey(holes, ends, gappy.finish()["values"], self._seen.drawn["values"], spellings)
 
     def _spellings(self, block: Block, holes: BoolArray) -> Counter[str]:
         """How these holes are written. A word that may be a level is never overwritten unasked."""
@@ -245,19 +227,19 @@ class Imputation:
         return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
 
     def _rows_to_test(self, given: FloatArray) -> Rows:
-        if rows := held_out_rows(self._result):
-            return rows
+        """The test rows that the run keeps, scaled like the `given` ones, with NaN in holes."""
+        if self._result.cache.has_excerpt():
+            kept = self._result.cache.read_excerpt()
+            return weighted(kept.observed[kept.tested, : given.shape[1]], kept.weights[kept.tested])
         self._progress.warning(
             "The run keeps no test rows, so the expected errors are measured on the input. If "
             "the run was trained on that, they are too low."
         )
         return weighted(given)
 
-    def _announce(self) -> None:
+    def _announce(self, overall: float) -> None:
         source, progress, table = self._source, self._progress, self.errors
-        if unused := [
-            n for at, n in enumerate(source.names) if source.grid and at not in self._chosen
-        ]:
+        if source.grid and (unused := [source.names[at] for at in self._others]):
             progress.warning(f"These layers are not the run's, and are left out: {listed(unused)}.")
         if lacking := list(table.index[(self._survey.holes > 0) & ~self._fillable]):
             progress.warning(f"The run had too few values to learn to fill {listed(lacking)}.")
@@ -267,36 +249,22 @@ class Imputation:
             return
         spelt = [f"{cells:,} {word}" for word, cells in self._survey.spellings.most_common()]
         said = f"Filling {counted(int(gappy['filled'].sum()), 'cell')}: {listed(spelt)}."
-        if np.isfinite(self._overall):
-            said += f" Expect {share(self._overall)} of the error of filling them with means."
-        progress.notice(f"{said} {_by_column(gappy)}".strip())
+        if np.isfinite(overall):
+            said += f" Expect {share(overall)} of the error of filling them with means."
+        progress.notice(f"{said} {_hardest(gappy)}".strip())
         unmeasured = gappy["error"].isna() & self._codec.scaler.modelled[table["filled"] > 0]
         if unmeasured.any():
             progress.warning(
                 f"Too few test rows have {listed(list(gappy.index[unmeasured]), 5)} to measure how "
                 "well that is filled."
             )
-        if not self._codec.targets and self._survey.rows:
-            self._check()
-
-    def _check(self) -> None:
-        """The expected errors hold only for rows like the run's."""
-        result, codec, names = self._result, self._codec, self._features
-        novelty = result.novelty(range(len(names)))
-        check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, names)
-        sample = weighted(self._survey.sample)
-        check.report(sample, self._survey.rows, _WarningsOf(self._progress), not self._force)
+        if not self._codec.targets:  # the expected errors hold only for rows like the run's
+            promise = self._result.promise(self._codec.rank)
+            novelty = self._result.novelty(range(len(self._features)))
+            self._seen.check(promise, novelty, progress, not self._force, only_alarms=True)
 
 
-class _WarningsOf(Progress):
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def warning(self, message: str) -> None:
-        self._progress.warning(message)
-
-
-def _by_column(table: pd.DataFrame, most: int = 3) -> str:
-    worst: Sequence[tuple[str, float]] = list(table["error"].dropna().nlargest(most).items())
-    shown = [f'"{name}" ({share(error)})' for name, error in worst]
+def _hardest(table: pd.DataFrame) -> str:
+    worst = table["error"].dropna().nlargest(3)
+    shown = [f'"{name}" ({share(error)})' for name, error in worst.items()]
     return f"The hardest to fill: {listed(shown)}." if len(shown) > 1 else ""

@@ -12,7 +12,6 @@ from dimscan.core.data import SplitData
 from dimscan.core.excerpt import NO_MAP, WORST_ROWS, Excerpt, Frame, Labels
 from dimscan.core.result import Result
 from dimscan.errors import InputError
-from dimscan.intake.dataset import Dataset
 from dimscan.intake.dispersion import scored_as, with_dispersion
 from dimscan.intake.labels import Input, joined, labels_of, named_labels, pixels_of
 from dimscan.intake.prepare import Prepared, prepare, prepare_split, require_suitable
@@ -62,17 +61,12 @@ def read_inputs(
     prepared = with_dispersion(prepared, read_options.dispersion)
     features = Features(dataset.features, len(dataset.dropped_columns))
 
-    def of_fold(rows: Dataset, drawn: Split) -> Prepared:
-        return scored_as(prepare_split(rows, drawn, standardise), prepared)
+    def of_fold(drawn: Split) -> Prepared:
+        return scored_as(prepare_split(dataset, drawn, standardise), prepared)
 
-    return Inputs(
-        prepared,
-        [
-            partial(of_fold, dataset, each)
-            for each in (folded(dataset, seed, folds) if folds else ())
-        ],
-        [Input(each, read_options, features) for each in (data, *given)],
-    )
+    splits = folded(dataset, seed, folds) if folds else ()
+    again = [Input(each, read_options, features) for each in (data, *given)]
+    return Inputs(prepared, [partial(of_fold, each) for each in splits], again)
 
 
 def excerpt_of(result: Result, inputs: Inputs, progress: Progress) -> Excerpt:
@@ -85,26 +79,16 @@ def excerpt_of(result: Result, inputs: Inputs, progress: Progress) -> Excerpt:
         try:
             return rows, *_looked_up(inputs, rows, room)
         except InputError as error:
-            progress.warning(
-                error.message + " So the report has no maps, and knows rows only by number."
-            )
-            return (
-                rows,
-                Labels([f"row {row + 1:,}" for row in origins.places[rows].tolist()]),
-                NO_MAP,
-                None,
-            )
+            loss = " So the report has no maps, and knows rows only by number."
+            progress.warning(error.message + loss)
+            numbers = [f"row {row + 1:,}" for row in origins.places[rows].tolist()]
+            return rows, Labels(numbers), NO_MAP, None
 
     # Each search reads every row, and an unfinished run's models are about to be replaced.
     ranks = [summary.headline.rank or 1] if summary.unfinished else summary.ranks_of_note
     worst = in_threads(lambda rank: _worst(result.codec(rank), search.data), ranks, search.threads)
-    return Excerpt.of(
-        search.data,
-        summary.settings.seed,
-        result.feature_errors,
-        dict(zip(ranks, worst, strict=True)),
-        look_up,
-    )
+    by_rank = dict(zip(ranks, worst, strict=True))
+    return Excerpt.of(search.data, summary.settings.seed, result.feature_errors, by_rank, look_up)
 
 
 def _worst(codec: Codec, data: SplitData) -> IntArray:

@@ -1,10 +1,11 @@
-"""What a model's held-out error is worth on new rows, measured on a sample of them."""
+"""New rows on their way through a model, and what its held-out error is worth on them."""
 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,15 @@ from dimscan.core.novelty import QUANTILE, Novelty
 from dimscan.core.result import Promise
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
+from dimscan.intake.dataset import Sample
 from dimscan.intake.gather import gather
 from dimscan.intake.roles import Roles
 from dimscan.intake.targets import TargetColumns
 from dimscan.io.source import Source
 from dimscan.messages import Message
 from dimscan.models.codec import Codec
-from dimscan.numerics.arrays import FloatArray
+from dimscan.models.filler import Filler
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.rows import Rows, weighted
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
@@ -43,7 +46,13 @@ def sample_size(features: int) -> int:
     return int(np.clip(_VALUES // features, *_ROWS))
 
 
-def read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | None:
+def has_holes(values: FloatArray) -> bool:
+    """In a row that has any value. The sea around a map is no hole."""
+    holes = np.isnan(values)
+    return bool(holes.any() and (holes.any(axis=1) & ~holes.all(axis=1)).any())
+
+
+def _read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows | None:
     """A scaled sample of all the features and any targets, if the input has them.
 
     The result needs none of these, so it is no fault if they are absent or cannot be read.
@@ -75,57 +84,86 @@ class _Finding(NamedTuple):
     meaningless: bool = False
 
 
-@dataclass(frozen=True)
-class Check:
-    """One model, and what new rows are compared with."""
+class NewRows:
+    """It counts and samples them, a block at a time, and at last compares them with the fit's."""
 
-    codec: Codec
-    features: Sequence[str]  # all of the model's
-    promise: Promise | None  # None is unknown
-    novelty: Novelty | None
-    read: Sequence[str]  # the features that `novelty` takes
-
-    def report(
+    def __init__(
         self,
-        sample: Rows,
-        total: int,
+        codec: Codec,
+        features: Sequence[str],
+        read: Sequence[str] | None = None,
+        filler: Callable[[], Filler | None] | None = None,
+    ) -> None:
+        """The rows have the model's `features`, or only those that are `read`.
+
+        A `filler` takes time to choose, so the codec gets it only once a hole appears.
+        """
+        self.codec, self._features, self._read = codec, features, read or features
+        self._filler, self._sample = filler, Sample(sample_size(len(features)), seed=0)
+        self.unplaced = 0  # rows that cannot be encoded
+
+    def add(self, values: FloatArray, index: IntArray) -> BoolArray:
+        """Which of these rows its `codec` can encode."""
+        if self._filler and not self.codec.filler and has_holes(values):
+            self.codec = replace(self.codec, filler=self._filler())
+        placed = self.codec.can_encode(values)
+        self._sample.add({"values": values, "index": index}, placed)
+        self.unplaced += int((~placed).sum())
+        return placed
+
+    @cached_property
+    def drawn(self) -> dict[str, Any]:
+        """The values and the index of a sample of those that can be, once all were added."""
+        return self._sample.finish()
+
+    def check(
+        self,
+        promise: Promise | None,
+        novelty: Novelty | None,
         progress: Progress,
         refuses: bool = False,
-        again: Callable[[], Rows | None] = lambda: None,
+        only_alarms: bool = False,
+        origin: tuple[Source, Sequence[int]] | None = None,
     ) -> None:
-        """`sample` has the features that were read. If the error takes more, they are read `again`.
+        """If it `refuses`, variables that rebuild the rows worse than their mean does are an error.
 
-        If it `refuses`, variables that rebuild the rows worse than their mean does are an error.
+        `origin` is their source and its columns of features. That gives the areas of cells, and is
+        read again if the error takes more than was read.
         """
-        is_enough = self.read == self.features and not self.codec.targets
-        scored = (
-            sample._replace(values=self.codec.scaler.apply(sample.values)) if is_enough else again()
-        )
-        sample = sample._replace(values=self.codec.filled(sample.values))
+        if not (total := self._sample.seen):
+            return
+        areas = origin[0].locate(self.drawn["index"], ()).areas if origin else None
+        codec, sample = self.codec, weighted(self.drawn["values"], areas)
+        scored = None
+        if self._read == self._features and not codec.targets:
+            scored = sample._replace(values=codec.scaler.apply(sample.values))
+        elif origin:
+            scored = _read_again(*origin, codec)
+        sample = sample._replace(values=codec.filled(sample.values))
         with one_thread():
-            error, novel = self._error(scored), self._novel_share(sample)
+            error = self._error(promise, scored) if promise and scored else None
+            novel = self._novel_share(novelty, sample) if novelty else None
         if not (findings := [each for each in (error, novel) if each]):
             return
-        count, predicts = len(sample.values), self.codec.targets is not None
+        count, predicts = len(sample.values), codec.targets is not None
         rows = f"these {total:,} row(s)" if total == count else f"{count:,} of these {total:,} rows"
         said = f"On {rows}, {', and '.join(each.text for each in findings)}."
         if scored is None:
             lacking = "the target" if predicts else "all of the features"
             said += f" Their error cannot be measured without {lacking}."
         if not (alarms := [each for each in findings if each.alarming]):
-            progress.notice(said)
+            if not only_alarms:
+                progress.notice(said)
             return
         results = "predictions" if predicts else "variables"
-        cause: str = Message(
-            "the {results} are extrapolated, and {--novelty:True} shows for which rows",
-            results=results,
+        cause = f"the {results} are extrapolated, and " + Message(
+            "{--novelty:True} shows for which rows"
         )
-        if not predicts:
-            blames = [*(each.blame for each in alarms), *self._shifts(sample)]
-        elif novel and novel.alarming:
-            blames = [novel.blame, *self._shifts(sample)]
-        else:
-            blames, cause = [alarms[0].blame], "the target follows another rule here"
+        if predicts and not (novel and novel.alarming):
+            blames, cause = [alarms[0].blame], Message("the target follows another rule here")
+        else:  # a prediction's error blames its targets, and no feature
+            of_features = alarms[-1:] if predicts else alarms
+            blames = [*(each.blame for each in of_features), *self._shifts(novelty, sample)]
         blame = pd.concat([each / each.sum() for each in blames]).groupby(level=0).sum()
         leading = blame[blame >= _LEADING * blame.max()].sort_values(ascending=False).index
         names = listed([f'"{name}"' for name in leading], 5)
@@ -136,14 +174,10 @@ class Check:
             )
         progress.warning(f"{said} If they hold, " + cause + ".")
 
-    def _error(self, scored: Rows | None) -> _Finding | None:
-        codec, promise = self.codec, self.promise
-        if scored is None or promise is None:
-            return None
-        codes, d0 = codec.encode_scaled(scored.values), promise.d0
-        if (
-            codec.scaler.transforms.is_relative and not codec.targets
-        ):  # a deviance grows with the depth
+    def _error(self, promise: Promise, scored: Rows) -> _Finding:
+        codec, d0 = self.codec, promise.d0
+        codes = codec.encode_scaled(scored.values)
+        if codec.scaler.transforms.is_relative and not codec.targets:  # a deviance grows with depth
             null = codec.distortion.null_outputs(scored.values.shape[1])
             observed, holes = codec.filled_scaled(scored.values), np.isnan(scored.values)
             d0 = float(scored.weights @ codec.distortion.by_row(observed, null, holes)) or d0
@@ -160,31 +194,29 @@ class Check:
         if targets := codec.targets:
             blame = pd.Series(1.0 if targets.task.classes else by_column, targets.task.names)
         else:
-            blame = _by_name(codec.scaler.by_feature(by_column), self.features, codec.scaler)
+            blame = _by_name(codec.scaler.by_feature(by_column), self._features, codec.scaler)
         # A few wild rows can carry the mean past 100%, and the others' codes are still sound.
         by_row = np.sort(by_cell.sum(axis=1))
         of_most = by_row[: math.ceil(_MOST_ROWS * len(by_row))].mean()
         meaningless = not targets and error > max(1, limit) and of_most > limit
         return _Finding(text, error > limit, blame, meaningless)
 
-    def _novel_share(self, sample: Rows) -> _Finding | None:
-        if self.novelty is None:
-            return None
-        (novelty, blamed), checked = self.novelty.score(sample.values), self.novelty.held_out
-        novel, usual = sample.weights * (novelty > 1), max(1 - QUANTILE, 1 / (checked + 1))
+    def _novel_share(self, novelty: Novelty, sample: Rows) -> _Finding:
+        (scores, blamed), checked = novelty.score(sample.values), novelty.held_out
+        novel, usual = sample.weights * (scores > 1), max(1 - QUANTILE, 1 / (checked + 1))
         share, highest = float(novel.sum()), max(_NOVEL_SHARE, _QUANTILE_SLACK / checked)
-        limit = min(0.9, highest + 3 * math.sqrt(highest / len(novelty)))
+        limit = min(0.9, highest + 3 * math.sqrt(highest / len(scores)))
         text = (
             f"{percent(round(share, 3))} are unlike the training data, where {usual:.0%} is usual"
         )
-        votes = np.bincount(blamed, novel, len(self.read))
-        return _Finding(text, share > limit, pd.Series(votes, self.read))
+        votes = np.bincount(blamed, novel, len(self._read))
+        return _Finding(text, share > limit, pd.Series(votes, self._read))
 
-    def _shifts(self, sample: Rows) -> list[pd.Series]:
+    def _shifts(self, novelty: Novelty | None, sample: Rows) -> list[pd.Series]:
         """Features that moved together break no relation, so only this shows them all."""
-        if self.novelty is None or len(sample.values) < FEWEST_ROWS:
+        if novelty is None or len(sample.values) < FEWEST_ROWS:
             return []
-        shifts = _by_name(self.novelty.shifts(sample.values), self.read, self.novelty.scaler)
+        shifts = _by_name(novelty.shifts(sample.values), self._read, novelty.scaler)
         return [shifts] if shifts.max() > _CLEAR_SHIFT**2 else []
 
 

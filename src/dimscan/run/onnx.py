@@ -6,25 +6,66 @@ scale a transformed feature that float32 would blur.
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 
 from dimscan.columns.categories import Category
 from dimscan.columns.scaling import Scaler
+from dimscan.core.result import Result
+from dimscan.errors import InputError, require
+from dimscan.io.atomic import atomically
 from dimscan.models.codec import Codec
 from dimscan.models.kernel import OwnColumns
-from dimscan.models.onnx_graph import Graph
 from dimscan.numerics.arrays import FloatArray
+from dimscan.progress import Progress
+from dimscan.wording import listed
 
 _MOST_OFFSET = 1e3  # a column's mean over its spread, up to which four digits are kept
+
+
+def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> list[Path]:
+    """The encoder's file and the decoder's. Neither takes its name until both are written."""
+    if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
+        raise InputError.of(
+            "{--onnx} takes a folder, for encoder.onnx and decoder.onnx, and {path} names a file. "
+            "For example: {--onnx:model}.",
+            path=folder,
+        )
+    require("onnx", "onnx", "Exporting to ONNX")
+    codec, features = result.codec(rank), result.summary.input_features
+    if codec.filler:
+        progress.warning(
+            "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
+            "such rows first."
+        )
+    categories = codec.scaler.transforms.categories
+    if texts := [features[each.column] for each in categories if each.levels.numbers() is None]:
+        progress.notice(
+            f"The graphs take and give a number for each level of {listed(texts)}. Their metadata "
+            'lists those, under "levels".'
+        )
+    if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
+        progress.warning(
+            f"The graphs take and give float32, which keeps fewer than four digits of the range of "
+            f"{listed(blurred)}. If that is too few, subtract their offsets and fit again."
+        )
+    files = graphs(codec, features, result.names(rank), result.origin(codec))
+    with ExitStack() as unfinished:
+        for name, content in files.items():
+            unfinished.enter_context(atomically(folder / name)).write_bytes(content)
+    return [folder / name for name in files]
 
 
 def graphs(
     codec: Codec, features: Sequence[str], codes: Sequence[str], origin: str
 ) -> dict[str, bytes]:
     """By file name. Each carries the names of its columns, in order."""
+    from dimscan.models.onnx_graph import Graph  # which needs the extra
+
     metadata = {"features": json.dumps(features), "codes": json.dumps(codes), "model": origin}
     if categories := codec.scaler.transforms.categories:
         levels = {
@@ -48,9 +89,8 @@ def graphs(
 def _encode(codec: Codec, values: Any) -> Any:
     scaler, kept = _InGraph.of(codec.scaler), codec.kept_features
     if kept is not None:  # relative values are delivered as their scaler gives them back
-        return (scaler.undo(scaler.apply(values)) if scaler.transforms.is_relative else values)[
-            :, kept
-        ]
+        whole = scaler.undo(scaler.apply(values)) if scaler.transforms.is_relative else values
+        return whole[:, kept]
     codes = codec.model.encode(scaled := scaler.apply(values), codec.rank)
     return codes + _nan_if_missing(values) + _nan_if_missing(scaled)
 
@@ -76,28 +116,21 @@ class _InGraph(Scaler):
         for each in self.transforms.categories:
             numbers = _level_numbers(each)
             own = (values[:, [each.column]] == numbers).astype(values.dtype)
-            # A new level gives NaN.
-            values[:, [each.column]] = (
-                own @ np.arange(len(numbers))[:, None] / own.sum(1, keepdims=True)
-            )
+            positions = own @ np.arange(len(numbers))[:, None]
+            values[:, [each.column]] = positions / own.sum(1, keepdims=True)  # NaN for a new level
         keep, (mean, rest) = self.varying, self._mean_in_parts
-        scaled = (self.transforms.apply(values)[:, keep] - mean[keep] - rest[keep]) / self.scale[
-            keep
-        ]
-        return cast(Any, scaled).cast(np.float32)
+        centred = self.transforms.apply(values)[:, keep] - mean[keep] - rest[keep]
+        return cast(Any, centred / self.scale[keep]).cast(np.float32)
 
     def undo(self, scaled: Any) -> Any:
         keep, (mean, rest) = self.varying, self._mean_in_parts
-        spread = scaled.cast(self._precision)[:, np.maximum(np.cumsum(keep) - 1, 0)] * (
-            self.scale * keep
-        )
-        values = self.transforms.undo(spread + rest + mean)
+        spread = scaled.cast(self._precision)[:, np.maximum(np.cumsum(keep) - 1, 0)]
+        values = self.transforms.undo(spread * (self.scale * keep) + rest + mean)
         values[:, ~self.modelled] = self.constants[~self.modelled]
         for each in self.transforms.categories:
             numbers, own = _level_numbers(each), values[:, [each.column]]
-            values[:, [each.column]] = (own == np.arange(len(numbers))).astype(own.dtype) @ numbers[
-                :, None
-            ] + own * 0
+            chosen = (own == np.arange(len(numbers))).astype(own.dtype)
+            values[:, [each.column]] = chosen @ numbers[:, None] + own * 0  # NaN stays so
         return values
 
     @property

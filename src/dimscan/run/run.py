@@ -21,7 +21,7 @@ from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
 from dimscan.io.output import Output, check_output, has_names
 from dimscan.io.source import Source
-from dimscan.messages import Option
+from dimscan.messages import Option, in_python
 from dimscan.methods.registry import METHODS
 from dimscan.progress import Progress
 from dimscan.read_options import (
@@ -33,9 +33,8 @@ from dimscan.read_options import (
     TableKeywords,
 )
 from dimscan.run import decode, stream
-from dimscan.run.decode import codes_in
-from dimscan.run.export import export_onnx
 from dimscan.run.impute import Imputation
+from dimscan.run.onnx import export_onnx
 from dimscan.run.stream import Request, returned, streamed
 from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
@@ -238,13 +237,13 @@ class Run:
         result.announce(rank, progress, tolerance)
         return export_onnx(result, rank, Path(onnx), progress)
 
-    # matplotlib is imported only once something is drawn.
-
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
         explained = explained_model(self, **which)
         explained.result.repeat_caveats(Progress())
-        return explanation_of(explained)
+        return explanation_of(explained, in_python)
+
+    # matplotlib is imported only once something is drawn.
 
     def report(
         self,
@@ -273,9 +272,7 @@ class Run:
             opening = _just_above(result.curve.judged[rank]) or opening
         explained = None
         if chosen and folder.has_excerpt():
-            explained = ExplainedModel(
-                result, chosen, result.cache.read_excerpt(), coupled=_COUPLED
-            )
+            explained = ExplainedModel(result, chosen, folder.read_excerpt(), coupled=_COUPLED)
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
 
@@ -295,7 +292,6 @@ class Run:
 
     def plot_signal(self) -> "Figure":
         """The error on hidden cells against the number of variables, with any floor."""
-        from dimscan.report.charts import signal_chart
         from dimscan.report.figures import signal_figure
 
         if not (signal := self._summary.signal):
@@ -303,7 +299,7 @@ class Run:
                 f"{self.path} has no errors on hidden cells. A run with a target never has; for "
                 "another, repeat the command that made it."
             )
-        return signal_figure(signal_chart(self._summary, signal))
+        return signal_figure(self._summary, signal)
 
     def plot_shares(self, **which: Unpack[Which]) -> "Figure":
         """The share of each feature's variance that each variable accounts for."""
@@ -345,9 +341,8 @@ class Run:
         return from_json(self.summary)
 
     def _result(self, encoder: VariableKind | None = None, nested: bool = False) -> Result:
-        return Result(RunFolder(self.path), self._summary, METHODS.values()).of_kind(
-            encoder, nested
-        )
+        result = Result(RunFolder(self.path), self._summary, METHODS.values())
+        return result.of_kind(encoder, nested)
 
     @contextmanager
     def _encoded(self, data: Data, output: PathLike | None, request: Request) -> Iterator[Output]:
@@ -379,12 +374,8 @@ class Run:
     ) -> Iterator[Imputation]:
         """Any files of marks, errors and probabilities are written here."""
         ReadOptions.of(request.options, FeatureKeywords)
-        marks, error_table, probabilities = (
-            request.marks,
-            request.error_table,
-            request.probabilities,
-        )
-        files = output, marks, error_table, probabilities
+        files = output, request.marks, request.error_table, request.probabilities
+        _, marks, error_table, probabilities = files
         if len({Path(each).resolve() for each in files if each}) < sum(map(bool, files)):
             raise InputError.of(
                 "{--output}, {--marks}, {--error-table} and {--probabilities} each need a file of "
@@ -397,8 +388,6 @@ class Run:
         result = self._result(request.encoder)
         with self._features(data, request, *files) as source:
             found = Imputation(result, source, request)
-            if probabilities:
-                found.require_categories()
             yield found
             if probabilities:
                 streamed(found.probabilities(), probabilities)
@@ -413,7 +402,7 @@ class Run:
         _require_names(output, "misread", probabilities=request.probabilities)
         with opened(codes, given, codes=True) as source:
             self._check(source, given, codes, output)
-            yield decode.decode(codes_in(self._result(), source, request), source, request)
+            yield decode.decode(self._result(), source, request)
 
     @contextmanager
     def _features(
@@ -424,18 +413,15 @@ class Run:
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = (*_REMEMBERED, *(TABLE_OPTIONS if same_file else ()))
         with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
-            for each in outputs:
-                self._check(source, given, data, each)
+            self._check(source, given, data, *outputs)
             yield source
 
-    def _check(
-        self, source: Source, given: ReadOptions, data: Data, output: PathLike | None
-    ) -> None:
+    def _check(self, source: Source, given: ReadOptions, data: Data, *outputs: Any) -> None:
         require_use(given, source)
-        if output is not None:
-            inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
-            fitted_on = self._summary.reading.get("files", {})
-            check_output(Path(output), [*inputs, *RunFolder(self.path).observables()], fitted_on)
+        inputs = [*paths_in(data), *source.files, *paths_in(given.mask)]
+        fitted_on = self._summary.reading.get("files", {})
+        for output in (Path(each) for each in outputs if each is not None):
+            check_output(output, [*inputs, *RunFolder(self.path).observables()], fitted_on)
 
 
 def explained_model(
@@ -446,20 +432,8 @@ def explained_model(
     encoder: VariableKind | None = None,
 ) -> ExplainedModel:
     result = run._result(encoder, nested)
-    return ExplainedModel(
-        result, result.rank_or_usual(tolerance, rank), result.cache.read_excerpt()
-    )
-
-
-def write_figures(run: Run) -> None:
-    """Into its folder, in each format."""
-    from dimscan.report.style import FORMATS, render
-
-    for name, figure in run.figures().items():
-        for suffix in FORMATS:
-            path = RunFolder(run.path).figure_path(f"{name}.{suffix}")
-            write_atomically(path, render(figure, suffix))
-            figure.set_layout_engine("none")  # it is laid out now, which took half of the time
+    rank = result.rank_or_usual(tolerance, rank)
+    return ExplainedModel(result, rank, result.cache.read_excerpt())
 
 
 def _just_above(error: float) -> float | None:

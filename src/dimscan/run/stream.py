@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
-from dimscan.intake.dataset import Sample
 from dimscan.intake.read import measurements
 from dimscan.io.features import feature_blocks
 from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output, write
@@ -25,10 +24,10 @@ from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.names import Features, Numbered
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.rows import too_empty, weighted
+from dimscan.numerics.rows import too_empty
 from dimscan.progress import Progress
 from dimscan.read_options import PathLike
-from dimscan.run import new_rows
+from dimscan.run.new_rows import NewRows, has_holes
 from dimscan.settings import AUTO, VariableKind
 from dimscan.wording import listed
 
@@ -59,9 +58,8 @@ class Request:
     @classmethod
     def of(cls, verb: Callable[..., Any], named: Mapping[str, Any] = {}, /, **given: Any) -> Self:
         """From a call's arguments. Those that are not this verb's own keywords say how to read."""
-        own = {*inspect.signature(verb).parameters} & {each.name for each in fields(cls)} - {
-            "options"
-        }
+        known = {each.name for each in fields(cls)} - {"options"}
+        own = known.intersection(inspect.signature(verb).parameters)
         asked = {name: value for name, value in {**named, **given}.items() if name in own}
         options = {name: value for name, value in given.items() if name not in own}
         return cls(options, asked.pop("progress", None) or Progress(), **asked)
@@ -71,35 +69,21 @@ class Request:
         return bool(asked == "keep" if asked else summary.reading.get("keeps_holes"))
 
 
-class ComputedRows(NamedTuple):
-    """Computed, with any novelty as their last two values."""
-
-    blocks: Iterator[Block]
-    carry: list[int]
-    blamed: Sequence[str]  # the features that `most_novel` chooses from
-
-    @property
-    def added(self) -> list[str]:
-        return [NOVELTY, MOST_NOVEL] if self.blamed else []
-
-
 def encode(result: Result, rank: int, source: Source, request: Request) -> Output:
     """The variables of every row, and if asked its error as a share of the test D₀."""
-    codec, errors = _codec(result, rank, source, request), request.errors
+    codec, errors = result.codec(rank), request.errors
     kept = codec.kept_features
     if errors and codec.targets:
         raise InputError.of(
             "These variables predict a target and do not rebuild the features, so {--errors} has "
             "nothing to measure. Use dimscan predict, and compare with the target."
         )
-
     if request.novelty and (taken := {NOVELTY, MOST_NOVEL} & set(result.names(rank))):
         raise InputError.of(
             'A kept column is called "{name}", and {--novelty} adds one of that name. Leave out '
             "{--novelty}, or get it with another {--encoder}.",
             name=min(taken),
         )
-
     depth = codec.scaler.transforms.find(Counts)
     if request.depth and not depth:
         raise InputError.of("This run's features are not counts. Leave out {--depth}.")
@@ -113,54 +97,65 @@ def encode(result: Result, rank: int, source: Source, request: Request) -> Outpu
         return np.hstack(parts)
 
     rows = _through(result, codec, source, request, codes_of, _CODES)
-    names = [
-        *result.names(rank),
-        *[TOTAL_COUNT] * bool(request.depth),
-        *[ERROR] * errors,
-        *rows.added,
-    ]
-    precise = kept is not None and bool(codec.scaler.beyond_float32[kept].any())
-    origin, warn = result.origin(codec), request.progress.warning
+    added = [*[TOTAL_COUNT] * bool(request.depth), *[ERROR] * errors, *rows.names]
     own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
-    output = Output(
-        source, names, rows.blocks, rows.carry, warn, origin, precise, blamed=rows.blamed
+    return replace(
+        rows,
+        names=[*result.names(rank), *added],
+        origin=result.origin(codec),
+        precise=kept is not None and bool(codec.scaler.beyond_float32[kept].any()),
+        categories={each.column: each.levels for each in own},
     )
-    return replace(output, categories={each.column: each.levels for each in own})
 
 
 def predict(result: Result, rank: int, source: Source, request: Request) -> Output:
     """What the model with this many variables predicts for every row."""
-    codec = _codec(result, rank, source, request)
+    codec = result.codec(rank)
     assert codec.targets
     source.widest = len(codec.targets.outputs)
-    compute = Codec.predict if codec.needs_whole_rows else Codec.decode
-    rows = _through(result, codec, source, request, compute, _PREDICTIONS)
-    return predictions_of(codec.targets, source, rows, request.progress)
+
+    def predicted(codec: Codec, values: FloatArray) -> FloatArray:
+        return codec.predict(values) if codec.needs_whole_rows else codec.decode(values)
+
+    rows = _through(result, codec, source, request, predicted, _PREDICTIONS)
+    return as_predictions(rows, codec.targets)
 
 
-def _codec(result: Result, rank: int, source: Source, request: Request) -> Codec:
-    """Own columns get any filler now, since it decides whether the other features are read."""
-    codec, summary = result.codec(rank), result.summary
-    if not request.keeps_holes(result.summary):
-        return replace(codec, filler=None)
-    if (kept := codec.kept_features) is None:
-        return codec
-    if not has_features(source, summary, request.by_position):
-        return replace(codec, filler=None)
-    if codec.needs_whole_rows:
-        return result.with_filler(codec, request.progress)
-    chosen, _ = read_columns(source, summary, kept.tolist(), request.by_position, Progress())
-    scaler = codec.scaler.of_features(kept)
-    source.use_columns(chosen)
-    read_as(source, chosen, scaler.transforms, scaler.ends)
-    is_gappy = any(_has_holes(block.values) for block in feature_blocks(source, chosen))
-    return result.with_filler(codec, request.progress) if is_gappy else codec
+def _matched(
+    result: Result, codec: Codec, source: Source, request: Request
+) -> tuple[Codec, dict[int, int]]:
+    """The codec for this source, and the column of each feature that the source has.
+
+    Own columns can do without the other features. They get any filler now, since it decides
+    whether those are read.
+    """
+    summary, names, kept = result.summary, result.summary.input_features, codec.kept_features
+    match = partial(
+        feature_columns, source, by_position=request.by_position, progress=request.progress
+    )
+    bare = replace(codec, filler=None)
+    try:
+        columns = match(summary)
+    except InputError:
+        if kept is None or request.errors or bare.needs_whole_rows or len(kept) == len(names):
+            raise
+        own = match(replace(summary, input_features=[names[each] for each in kept]))
+        return bare, dict(zip(kept.tolist(), own, strict=True))
+    if not request.keeps_holes(summary):
+        codec = bare
+    elif kept is not None and (
+        codec.needs_whole_rows or _is_gappy(source, [columns[each] for each in kept], codec)
+    ):
+        codec = result.with_filler(codec, request.progress)
+    return codec, dict(enumerate(columns))
 
 
-def _has_holes(values: FloatArray) -> bool:
-    """In a row that has any value. The sea around a map is no hole."""
-    holes = np.isnan(values)
-    return bool(holes.any() and (holes.any(axis=1) & ~holes.all(axis=1)).any())
+def _is_gappy(source: Source, own_columns: list[int], codec: Codec) -> bool:
+    assert codec.kept_features is not None
+    scaler = codec.scaler.of_features(codec.kept_features)
+    source.use_columns(own_columns)
+    read_as(source, own_columns, scaler.transforms, scaler.ends)
+    return any(has_holes(block.values) for block in feature_blocks(source, own_columns))
 
 
 def _through(
@@ -170,73 +165,69 @@ def _through(
     request: Request,
     compute: Callable[[Codec, FloatArray], FloatArray],
     words: tuple[str, str],
-) -> ComputedRows:
-    """What `compute` makes of the features that the model needs: all, or its own columns."""
+) -> Output:
+    """What `compute` makes of the features that the model needs: all, or its own columns.
+
+    Any novelty follows those values, and only its columns have names yet.
+    """
     (doing, results), names, progress = words, result.summary.input_features, request.progress
+    codec, columns = _matched(result, codec, source, request)
     kept = None if request.errors or codec.needs_whole_rows else codec.kept_features
     places = list(range(len(names))) if kept is None else kept.tolist()
     scaler, features = codec.scaler.of_features(places), [names[each] for each in places]
-    chosen, measured = read_columns(source, result.summary, places, request.by_position, progress)
+    chosen, measured = [columns[each] for each in places], list(columns.values())
+    if len(columns) < len(names) and not isinstance(source.names, Numbered):
+        every = set(names)  # a feature is not carried along, though the model does without it
+        measured += [at for at, name in enumerate(source.names) if name in every]
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
     read_as(source, chosen, scaler.transforms, scaler.ends)
     novelty = result.novelty(places, required=request.novelty)
     fills = request.keeps_holes(result.summary) and kept is None
 
     def blocks() -> Iterator[Block]:
-        nonlocal codec
-        rows, incomplete = rows_of(source, chosen, carry, doing, progress, fills), 0
-        sample, empty, filled = Sample(new_rows.sample_size(len(names)), seed=0), 0, 0
+        filler = partial(result.best_filler, progress) if fills else None
+        seen, empty, filled = NewRows(codec, names, features, filler), 0, 0
+        rows = rows_of(source, chosen, carry, doing, progress, fills)
         for block in scaler.screened(rows, features, progress.warning):
-            if fills and not codec.filler and _has_holes(block.values):  # it takes time to choose
-                codec = result.with_filler(codec, request.progress)
-            values = compute(codec, block.values)
-            complete = codec.can_encode(block.values)
-            if codec.filler:
-                filled += int((complete & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
-            is_empty = ~complete & np.isfinite(block.values.sum(axis=1)) & (kept is None)
-            incomplete += int((~complete & ~is_empty).sum())
-            empty += int(is_empty.sum())
-            sample.add({"values": block.values, "index": block.index}, complete)
+            placed = seen.add(block.values, block.index)
+            values = compute(seen.codec, block.values)
+            if seen.codec.filler:
+                filled += int((placed & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
+            if kept is None:
+                empty += int((~placed & np.isfinite(block.values.sum(axis=1))).sum())
             if novelty and request.novelty:
-                values = np.hstack([values, novelty.of_rows(codec, block.values)])
+                values = np.hstack([values, novelty.of_rows(seen.codec, block.values)])
             yield replace(block, values=values)
+        lost, incomplete = f", so their {results} are missing.", seen.unplaced - empty
         if empty:
-            progress.warning(
-                f"{empty:,} {source.unit}(s) {scaler.transforms.empty}, so their {results} are "
-                "missing."
-            )
+            progress.warning(f"{empty:,} {source.unit}(s) {scaler.transforms.empty}{lost}")
         if filled and not source.read_options.missing:
             progress.notice(
                 f"{filled:,} incomplete {source.unit}(s) got their {results} from the values that "
                 "they have. " + Message("{--missing:drop} would give them none.")
             )
         if incomplete and fills:
-            lack = f"{source.unit}(s) {too_empty(int(scaler.modelled.sum()))}"
-            progress.warning(f"{incomplete:,} {lack}, so their {results} are missing.")
+            lack = too_empty(int(scaler.modelled.sum()))
+            progress.warning(f"{incomplete:,} {source.unit}(s) {lack}{lost}")
+        elif incomplete and (kept is None or results != "codes"):
+            progress.warning(f"{incomplete:,} row(s) have a missing value{lost}" + _OFFER)
         elif incomplete:
             progress.warning(
-                f"{incomplete:,} row(s) have a missing value, so their {results} are missing."
-                + _OFFER
-                if kept is None or results != "codes"
-                else f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
+                f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
             )
-        if sample.seen:
-            drawn = sample.finish()
-            own = weighted(drawn["values"], source.locate(drawn["index"], ()).areas)
-            check = new_rows.Check(codec, names, result.promise(codec.rank), novelty, features)
-            refuses = not (request.force or request.errors or request.novelty)
-            again = partial(new_rows.read_again, source, measured, codec)
-            check.report(own, sample.seen, progress, refuses, again)
+        refuses = not (request.force or request.errors or request.novelty)
+        seen.check(
+            result.promise(codec.rank), novelty, progress, refuses, origin=(source, measured)
+        )
 
     result.announce(codec.rank, progress, request.tolerance)
-    return ComputedRows(blocks(), carry, features if request.novelty else ())
+    added, blamed = ([NOVELTY, MOST_NOVEL], features) if request.novelty else ([], [])
+    return Output(source, added, blocks(), carry, progress.warning, blamed=blamed)
 
 
-def predictions_of(
-    targets: Targets, source: Source, rows: ComputedRows, progress: Progress
-) -> Output:
+def as_predictions(rows: Output, targets: Targets) -> Output:
     """Each target; or the likeliest class, and then each one's probability."""
-    (names, classes), precise = targets.task, bool(targets.scaler.beyond_float32.any())
+    names, classes = targets.task
     probabilities = [f"probability_{label}" for label in classes]
 
     def with_likeliest() -> Iterator[Block]:
@@ -246,16 +237,13 @@ def predictions_of(
                 first = np.where(np.isnan(block.values[:, 0]), np.nan, likeliest)
                 yield replace(block, values=np.column_stack([first, block.values]))
 
-    return Output(
-        source,
-        [*(f"{name}_predicted" for name in names), *probabilities, *rows.added],
-        with_likeliest() if classes else rows.blocks,
-        rows.carry,
-        progress.warning,
-        precise=precise,
+    return replace(
+        rows,
+        names=[*(f"{name}_predicted" for name in names), *probabilities, *rows.names],
+        blocks=with_likeliest() if classes else rows.blocks,
+        precise=bool(targets.scaler.beyond_float32.any()),
         predicts=True,
         classes=classes,
-        blamed=rows.blamed,
     )
 
 
@@ -293,9 +281,8 @@ def rows_of(
             rows += len(block.index)
             yield block
     if not rows:
-        raise _empty(
-            source, "no cell that is valid in every layer" if source.unit == "cell" else "no rows"
-        )
+        is_grid = source.unit == "cell"
+        raise _empty(source, "no cell that is valid in every layer" if is_grid else "no rows")
     for warning in source.warnings:
         progress.warning(warning)
     if lacking:
@@ -340,12 +327,10 @@ def feature_columns(
                 "use. Leave them out, or add {--by-position:True}."
             )
         left_out = len(set(summary.dropped_columns) - set(features))
-        otherwise = Message(
-            " If the measurements are those, in that order, pass {--by-position:True}."
-        )
+        hint = Message(" If the measurements are those, in that order, pass {--by-position:True}.")
         if source.transposed:
-            otherwise = Message(" If its rows are the samples, pass {--transpose:False}.")
-        return Features(features, left_out).among(source.names, source.label, otherwise)
+            hint = Message(" If its rows are the samples, pass {--transpose:False}.")
+        return Features(features, left_out).among(source.names, source.label, hint)
     if summary.transforms.get("categories"):
         source.read_options = replace(source.read_options, categories=(AUTO,))
     targets = summary.task.targets if summary.task else ()
@@ -363,32 +348,3 @@ def feature_columns(
     if moved := [feature for feature in features if feature in misplaced]:
         progress.warning(f"These are matched to a feature of another name: {listed(moved)}.")
     return chosen
-
-
-def has_features(source: Source, summary: Summary, by_position: bool) -> bool:
-    """All of the model's."""
-    if by_position:
-        return len(measurements(source)[0]) >= len(summary.input_features)
-    try:
-        feature_columns(source, summary, by_position, Progress())
-    except InputError:
-        return False
-    return True
-
-
-def read_columns(
-    source: Source, summary: Summary, kept: Sequence[int], by_position: bool, progress: Progress
-) -> tuple[list[int], list[int]]:
-    """The columns of the `kept` features, and those of any features at all, kept or not."""
-    try:
-        every = feature_columns(source, summary, by_position, progress)
-        return [every[each] for each in kept], every
-    except InputError:
-        if len(kept) == len(summary.input_features):
-            raise
-    features = [summary.input_features[each] for each in kept]
-    chosen = feature_columns(
-        source, replace(summary, input_features=features), by_position, progress
-    )
-    named = () if isinstance(source.names, Numbered) else set(summary.input_features)
-    return chosen, [*chosen, *(at for at, name in enumerate(source.names) if name in named)]

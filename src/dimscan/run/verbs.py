@@ -11,15 +11,15 @@ from dimscan.core.result import Result
 from dimscan.core.search import ExecutorFactory, Goal
 from dimscan.errors import InputError
 from dimscan.intake.labels import Input
+from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.methods.registry import METHODS, fit_goal
 from dimscan.progress import Progress
 from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
 from dimscan.run.inputs import Inputs, excerpt_of, read_inputs
-from dimscan.run.run import Run, write_figures
+from dimscan.run.run import Run
 from dimscan.scanning import shards as sharding
 from dimscan.scanning.method import GridMethod, ScanGoal, require_theory
-from dimscan.scanning.shards import write_record
 from dimscan.settings import (
     Compute,
     Device,
@@ -35,6 +35,7 @@ from dimscan.settings import (
     ScanSettings,
     Shard,
     parse_tolerance,
+    settings_of,
 )
 from dimscan.store import legacy
 from dimscan.store.folder import RunFolder, record_superseded
@@ -129,25 +130,17 @@ def fit(
     """
     wanted = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(effort, wanted, scale, seed, encoder, several(keep))
-    resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
-    read_options = ReadOptions.of(options)
+    ResamplingOptions(repeats, folds)  # which checks them
+    read_options, progress = ReadOptions.of(options), progress or Progress()
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
-        inputs = read_inputs(
-            (data, validation, test), read_options, settings, resampling.folds, progress
-        )
-        manifest, path = (
-            manifest_of(settings, inputs.prepared, families=list(METHODS)),
-            Path(output),
-        )
-        with locked(path, manifest) as found:
+        inputs = read_inputs((data, validation, test), read_options, settings, folds, progress)
+        manifest = manifest_of(settings, inputs.prepared, families=list(METHODS))
+        with locked(path := Path(output), manifest) as found:
             if legacy.is_answered(path, found, manifest, repeats, folds):
                 progress.notice("An earlier release finished this run, and it stays as it is.")
-                return (
-                    _drawn(load(path))
-                    if report and not RunFolder(path).report_path.exists()
-                    else load(path)
-                )
+                lacks_report = report and not RunFolder(path).report_path.exists()
+                return _drawn(load(path)) if lacks_report else load(path)
             folder = claimed(path, found, manifest, progress)
             built_on = (folder.read_manifest() or {})["settings"]["earlier_efforts"]
             goal = fit_goal(replace(settings, earlier_efforts=tuple(built_on)), repeats)
@@ -232,21 +225,8 @@ def scan(
     InputError
         If the data or an option cannot be used. The message gives the cause and the fix.
     """
-    settings = ScanSettings(
-        protocol=protocol,
-        depths=several(depths),
-        width=width,
-        latents=latents,
-        points=points,
-        t_max=t_max,
-        t_min=t_min,
-        temperature=temperature,
-        steps=steps,
-        ranking=ranking,
-        scale=scale,
-        seed=seed,
-        encoder=encoder,
-    )
+    depths = several(depths)
+    settings = settings_of("scan", locals())  # each has the name of its keyword
     read_options = ReadOptions.of(options)
     if read_options.missing == "keep":
         raise InputError.of(
@@ -268,9 +248,7 @@ def scan(
     resampling, progress = ResamplingOptions(repeats, folds), progress or Progress()
     share = None if shard is None else Shard.of(shard)
     with executors_for(Compute(workers, device, scheduler), progress) as executors:
-        inputs = read_inputs(
-            (data, validation, test), read_options, settings, resampling.folds, progress
-        )
+        inputs = read_inputs((data, validation, test), read_options, settings, folds, progress)
         require_theory(inputs.prepared.data.basis)
         manifest = manifest_of(settings, inputs.prepared, shard=share)
         goal = ScanGoal.of(settings, reading, repeats, share)
@@ -279,12 +257,8 @@ def scan(
             if share is None:
                 return _trained(inputs, goal, folder, executors, progress, report)
             inputs.prepared.introduce(progress)
-            write_record(
-                folder,
-                resampling,
-                reading,
-                [each.describe() if each else None for each in inputs.sources],
-            )
+            described = [each.describe() if each else None for each in inputs.sources]
+            sharding.write_record(folder, resampling, reading, described)
             sharding.train_shard(inputs.prepared, inputs.folds, goal, folder, executors, progress)
             return None
 
@@ -380,6 +354,13 @@ def _trained(
 
 
 def _drawn(run: Run) -> Run:
-    write_figures(run)
+    """With its figures in its folder, in each format, and its report."""
+    from dimscan.report.style import FORMATS, render
+
+    for name, figure in run.figures().items():
+        for suffix in FORMATS:
+            path = RunFolder(run.path).figure_path(f"{name}.{suffix}")
+            write_atomically(path, render(figure, suffix))
+            figure.set_layout_engine("none")  # it is laid out now, which took half of the time
     run.report()
     return run

@@ -1,9 +1,10 @@
-"""The commands that start from data: inspect, fit, scan, merge, demo and download.
+"""The commands: those that start from data, and then those that use a finished run.
 
 Each imports the numerical libraries only once it runs, so that the help comes at once.
 """
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,11 +13,11 @@ from typer import Argument, Option
 import dimscan
 from dimscan import messages
 from dimscan.cli import options as shared
-from dimscan.cli.options import Inputs, RunFolder, option, output_option, reading, takes
+from dimscan.cli.options import FinishedRun, Inputs, OutputFile, RunFolder, option, reading, takes
 from dimscan.cli.terminal import CommandProgress, plain_console, say, table
 from dimscan.errors import InputError
 from dimscan.io.formats import Data
-from dimscan.read_options import DataKeywords
+from dimscan.read_options import DataKeywords, FeatureKeywords, FileKeywords, TableKeywords
 from dimscan.settings import (
     FEWEST_TO_TRAIN,
     Effort,
@@ -28,14 +29,30 @@ from dimscan.settings import (
     Scale,
     ScanEncoder,
     ScanSettings,
+    VariableKind,
 )
-from dimscan.wording import listed, share
+from dimscan.wording import counted, listed, share
 
 _MOST_LISTED = 30  # features
 _STATISTICS = ("mean", "std", "min", "max")
-_MODEL, _GRID, _READING = "Model and training", "Temperatures", "Reading the result"  # panels
 _ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01  # of the curved demonstration
 _TRY_NETWORKS = "Curved variables may save some: repeat this with --effort quick."
+
+_of_model = partial(option, panel="Model and training")
+_of_grid = partial(option, panel="Temperatures")
+_of_result = partial(option, panel="Reading the result")
+_TOLERANCE = option(
+    "tolerance", str, "The fewest variables within this error: 0.01, 1%, or auto.", "E"
+)
+_RANK = option("rank", int, "This many variables.", "K")
+_NESTED = option("nested", bool, "Variables that stay the same when more are added.")
+_ENCODER = option(
+    "encoder", VariableKind, "PCA, own columns or weighted sums, in place of the run's best."
+)
+_NOVELTY = option("novelty", bool, "Add how unlike the training data each row is, and in what.")
+_BY_POSITION = option("by_position", bool, "Match the features by their order, not their names.")
+_FORCE = option("force", bool, "Go on even if the model's error on these rows passes 100%.")
+_WHICH, _UNNESTED = (_TOLERANCE, _RANK, _NESTED, _ENCODER), (_TOLERANCE, _RANK, _ENCODER)
 
 
 @takes(shared.SEED, shared.SCALE, *reading(DataKeywords), settings=FitSettings)
@@ -141,32 +158,21 @@ def fit(inputs: Inputs, output: RunFolder, **options: Any) -> None:
 
 @takes(
     *shared.MACHINES,
-    option("shard", str, "Train this share of the grid, for merge.", "I/N", shared.COMPUTE),
+    shared.of_compute("shard", str, "Train this share of the grid, for merge.", "I/N"),
     *shared.PREPARING,
-    option(
-        "encoder", ScanEncoder, "linear counts weighted sums of the features.", panel=shared.TARGET
-    ),
-    option(
-        "protocol",
-        Protocol,
-        "paper is the published Adam recipe; fast gets there sooner.",
-        panel=_MODEL,
-    ),
-    option(
-        "depths", str, "Hidden layers; a list compares them. 0 is the linear VAE.", "2,4,8", _MODEL
-    ),
-    option("width", int, "Units in a hidden layer.", panel=_MODEL),
-    option("latents", int, "Latent variables.", panel=_MODEL),
-    option(
-        "steps", int, "Updates a fit may make, in place of the protocol's budget.", panel=_MODEL
-    ),
-    option("points", int, "Points on the log grid.", panel=_GRID),
-    option("t_max", float, "The highest temperature.", panel=_GRID),
-    option("t_min", float, "The lowest temperature.", panel=_GRID),
-    option("temperature", float, "Train this one point in place of a grid.", "T", _GRID),
-    option("ranking", Ranking, "The score that orders the latents.", panel=_READING),
-    option("tolerance", str, "Also report this tolerance: 0.02, 2% or auto.", "E", _READING),
-    option("power_window", str, "Fit the power law over these ranks.", "FIRST,LAST", _READING),
+    shared.of_target("encoder", ScanEncoder, "linear counts weighted sums of the features."),
+    _of_model("protocol", Protocol, "paper is the published Adam recipe; fast gets there sooner."),
+    _of_model("depths", str, "Hidden layers; a list compares them. 0 is the linear VAE.", "2,4,8"),
+    _of_model("width", int, "Units in a hidden layer."),
+    _of_model("latents", int, "Latent variables."),
+    _of_model("steps", int, "Updates a fit may make, in place of the protocol's budget."),
+    _of_grid("points", int, "Points on the log grid."),
+    _of_grid("t_max", float, "The highest temperature."),
+    _of_grid("t_min", float, "The lowest temperature."),
+    _of_grid("temperature", float, "Train this one point in place of a grid.", "T"),
+    _of_result("ranking", Ranking, "The score that orders the latents."),
+    _of_result("tolerance", str, "Also report this tolerance: 0.02, 2% or auto.", "E"),
+    _of_result("power_window", str, "Fit the power law over these ranks.", "FIRST,LAST"),
     shared.REPORT,
     *reading(DataKeywords),
     settings=ScanSettings,
@@ -229,7 +235,7 @@ def demo(
         ),
     ] = "curved",
     output: Annotated[
-        Path | None, output_option("RUN", "The run folder.", "dimscan-demo-DATA")
+        Path | None, shared.output_option("RUN", "The run folder.", "dimscan-demo-DATA")
     ] = None,
     **options: Any,
 ) -> None:
@@ -281,3 +287,106 @@ def download(
     from dimscan.datasets import worldclim
 
     print(worldclim.obtain(resolution, url, CommandProgress()))
+
+
+@takes(
+    *_WHICH,
+    option("errors", bool, "Add each row's reconstruction error."),
+    _NOVELTY,
+    option("depth", bool, "Add each row's total count, for decode."),
+    _BY_POSITION,
+    _FORCE,
+    *reading(FileKeywords),
+)
+def encode(
+    run: FinishedRun,
+    inputs: Inputs,
+    output: Annotated[Path, shared.output_option("CODES", shared.OUTPUT_FORMATS)],
+    **options: Any,
+) -> None:
+    """Compute the variables for each row."""
+    rows = dimscan.load(run).encode_to(inputs, output, progress=CommandProgress(), **options)
+    _say_written(rows, output)
+
+
+@takes(
+    _ENCODER,
+    option("probabilities", bool, "Add the probability of each category's level."),
+    option("depth", str, "Give counts with this total, not shares.", "N|COLUMN"),
+    option("model", str, "Which made the codes, if nothing records that.", "NAME"),
+    *reading(TableKeywords),
+)
+def decode(
+    run: FinishedRun,
+    codes: Annotated[Path, Argument(metavar="CODES", help="What dimscan encode wrote.")],
+    output: OutputFile,
+    **options: Any,
+) -> None:
+    """Rebuild the rows from their variables, in the input's units."""
+    rows = dimscan.load(run).decode_to(codes, output, progress=CommandProgress(), **options)
+    _say_written(rows, output)
+
+
+@takes(
+    *_UNNESTED,
+    option("marks", Path, "Also write this, with 1 for each filled cell.", "FILE"),
+    option("error_table", Path, "Also write every column's error to this CSV.", "FILE"),
+    option("probabilities", Path, "Also write each filled level's probability.", "FILE"),
+    _BY_POSITION,
+    _FORCE,
+    *reading(FeatureKeywords),
+)
+def impute(run: FinishedRun, inputs: Inputs, output: OutputFile, **options: Any) -> None:
+    """Fill the holes in the input. Every other cell stays as it is."""
+    from dimscan.cli.results import show_filling_errors
+
+    loaded = dimscan.load(run)
+    errors = loaded.impute_to(inputs, output, progress=CommandProgress(), **options)
+    show_filling_errors(loaded, errors, are_written="error_table" in options)
+    say(f"Filled {counted(int(errors['filled'].sum()), 'cell')} in {output}")
+
+
+@takes(*_UNNESTED, _NOVELTY, _BY_POSITION, *reading(FileKeywords))
+def predict(run: FinishedRun, inputs: Inputs, output: OutputFile, **options: Any) -> None:
+    """Predict the target of a run made with --target, through its variables."""
+    rows = dimscan.load(run).predict_to(inputs, output, progress=CommandProgress(), **options)
+    _say_written(rows, output)
+
+
+@takes(*_WHICH, shared.optional_output("FOLDER", "For the tables.", "RUN/explain/rankK"))
+def explain(run: FinishedRun, **which: Any) -> None:
+    """Say what each variable means, and which features and rows the model misses."""
+    from dimscan.cli.results import show_explanation
+    from dimscan.explain.explanation import explanation_of, write_tables
+    from dimscan.run.run import explained_model
+
+    output = which.pop("output", None)
+    explained = explained_model(dimscan.load(run), **which)
+    found = explanation_of(explained)
+    kind = which.get("encoder", "nested" if which.get("nested") else "rank")
+    output = output or run / "explain" / f"{kind}{found.rank}"
+    # First, so that a reader who stops early still gets them.
+    write_tables(found, output, messages.Option("output"))
+    show_explanation(explained, found)
+    say(f"\nThe whole tables, as CSV: {output}")
+
+
+@takes(*_UNNESTED, shared.optional_output("FILE", "The page.", "RUN/report.html"))
+def report(run: FinishedRun, **options: Any) -> None:
+    """Build a run's report again, or for other variables. This trains nothing."""
+    say(f"Wrote {dimscan.load(run).report(**options)}")
+
+
+@takes(*_WHICH)
+def export(
+    run: FinishedRun,
+    onnx: Annotated[Path, Option(metavar="FOLDER", help="For encoder.onnx and decoder.onnx.")],
+    **which: Any,
+) -> None:
+    """Write the encoder and decoder, with their scaling, for R, C++ or a browser."""
+    first, second = dimscan.load(run).export(onnx, progress=CommandProgress(), **which)
+    say(f"Wrote {first} and {second}")
+
+
+def _say_written(rows: int, output: Path) -> None:
+    say(f"Wrote {rows:,} row(s) to {output}")

@@ -1,0 +1,135 @@
+"""The parameters that the estimators share, and the settings of a fit that they stand for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+
+from dimscan.names import Numbered
+from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
+from dimscan.settings import (
+    Compute,
+    Device,
+    Effort,
+    Encoder,
+    FitSettings,
+    Scale,
+    parse_tolerance,
+    require_choice,
+    require_whole,
+)
+
+_PARAMETERS = """
+    effort : {"instant", "quick", "standard", "thorough"}
+        "instant" takes seconds and trains no network. The others train more, and for longer.
+    random_state : int, RandomState or None
+        Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
+    keep : list of str or int, optional
+        With encoder="columns": the features, by name or position, that must be among them.
+    scale : {"standard", "center"}
+        "standard" gives each feature unit variance; "center" keeps their relative sizes.
+    split : {"auto", "rows", "time"}
+        "auto" keeps near copies together, and splits a series in blocks. "rows" draws rows at
+        random, and "time" takes them to be in order. `fit` also takes `groups` and `times`.
+    outliers : {"keep", "drop"}, optional
+        What to do with a few rows that hold most of the variance. By default they are left out of
+        the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
+    nodata : number, str or list, optional
+        Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    label : str, or list of str or int, optional
+        Columns that are no features, and name any rows that `summary_` lists.
+    missing : {"keep", "drop"}, optional
+        "keep" uses the cells that an incomplete row has. So does the default, with a warning.
+        "drop" fits without such rows, and refuses them afterwards.
+    categories : "auto", or list of str or int, optional
+        The columns that are categories. "auto" takes text, true/false and categorical ones.
+    counts : bool
+        Whether X holds raw counts, whose total in each row is to be no variable.
+    max_features : int, optional
+        Of more counts than this, 2,000 by default, only the most informative are used.
+    column_weight : dict or list of str, optional
+        A weight for each name or pattern. In a list, each pattern's columns count as one.
+    workers : int, optional
+        The number of processes to train in. By default there is one for each core.
+    device : {"auto", "cpu", "gpu"}
+        "auto" takes this machine's GPU if it has one.
+"""
+_ATTRIBUTES = """
+    components_ : array of shape (n_components_, n_features_in_), or None
+        The variables' weights in X's own units, if they are weighted sums of numbers.
+    summary_ : dict or None
+        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
+        held out: this is then None, the model is linear, and `error_` is that of the training rows.
+"""
+
+
+@dataclass(eq=False, repr=False)  # scikit-learn has its own
+class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    tolerance: float | str = 0.01
+    effort: Effort = FitSettings.effort
+    random_state: int | np.random.RandomState | None = FitSettings.seed
+    _: KW_ONLY
+    encoder: Encoder = FitSettings.encoder
+    keep: Sequence[str | int] | None = None
+    scale: Scale = FitSettings.scale
+    split: SplitBy = ReadOptions.split
+    outliers: Outliers | None = ReadOptions.outliers
+    nodata: NoData | None = None
+    label: str | Sequence[str | int] | None = None
+    missing: Missing | None = ReadOptions.missing
+    categories: str | Sequence[str | int] | None = None
+    counts: bool = False
+    max_features: int | None = None
+    column_weight: Mapping[str, float] | Sequence[str] | None = None
+    workers: int | None = None
+    device: Device = Compute.device
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Its docstring gets the shared entries, and a pickle calls it by its public name."""
+        super().__init_subclass__(**options)
+        if "{shared}" in (text := cls.__doc__ or ""):
+            cls.__doc__ = text.format(shared=_PARAMETERS.strip(), attributes=_ATTRIBUTES.strip())
+            cls.__module__ = "dimscan"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not (self.categories or self.label)
+        tags.input_tags.categorical = tags.input_tags.string = bool(self.categories)
+        tags.input_tags.positive_only = self.counts is True
+        tags.input_tags.allow_nan = self.missing != "drop"
+        return tags
+
+    def _settings(self) -> FitSettings:
+        tolerance, seed = parse_tolerance(self.tolerance), self.random_state
+        if not isinstance(seed, Integral):  # an int gives the answer of `dimscan fit --seed`
+            seed = check_random_state(seed).randint(2**31 - 1)
+        settings = FitSettings(self.effort, tolerance, self.scale, int(seed), self.encoder)
+        Compute(self.workers, self.device)  # refuses them even where nothing is trained
+        return settings
+
+    @property
+    def _read_options(self) -> ReadOptions:
+        names = ("split", "outliers", "nodata", "counts", "dispersion", "max_features")
+        require_choice("missing", self.missing or "keep", ("drop", "keep"))
+        own = {
+            "missing": self.missing or "keep",
+            "categories": self._named("categories", self.categories),
+            "label": self._named("label", self.label),
+            "column_weight": self.column_weight,
+        }
+        return ReadOptions.of({name: getattr(self, name) for name in names} | own)
+
+    def _named(self, parameter: str, columns: Any) -> tuple[str, ...]:
+        """Of X, by name or position."""
+        names, asked = self._column_names, () if columns is None else several(columns)
+        for place in (each for each in asked if not isinstance(each, str)):
+            require_whole(parameter, place, 0, len(names) - 1)
+        return tuple(each if isinstance(each, str) else names[each] for each in asked)
+
+    @property
+    def _column_names(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", Numbered.of(self.n_features_in_))))
