@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from string import Formatter
@@ -118,7 +119,7 @@ def _as_python(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_as_python, value))}]"
     if isinstance(value, float):
-        return f"{value:.9g}"
+        return f"{value:.9g}" if math.isfinite(value) else f'"{value}"'
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
 
 

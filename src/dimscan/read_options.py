@@ -155,6 +155,16 @@ class ReadOptions:
     def keeps_holes(self) -> bool:
         return self.missing in (None, "keep")
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """Each option that names a column which is then no feature, with that column."""
+        columns = {role: getattr(self, role) for role in ("group", "time", "weight", "lon", "lat")}
+        return {role: column for role, column in columns.items() if column is not None}
+
+    @property
+    def decides_split(self) -> bool:
+        return bool(self.group or self.lon or self.time or self.split != "auto")
+
     def __post_init__(self) -> None:
         require_choice("split", self.split, get_args(SplitBy))
         require_choice("outliers", self.outliers or "keep", get_args(Outliers))
@@ -215,10 +225,6 @@ class ReadOptions:
         return replace(self, **{name: _plain(name, earlier[name]) for name in lacking})
 
 
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def several(items: Any) -> tuple[Any, ...]:
     return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
 
@@ -265,21 +271,18 @@ def _plain(name: str, value: Any) -> Any:
 def _dispersion(value: Any) -> float | str:
     with suppress(TypeError, ValueError):
         if value == AUTO or 0 <= (value := float(value)) <= MOST_DISPERSION:
-            return value if value == AUTO else float(value)
+            return AUTO if value == AUTO else float(value)
     raise _cannot_be("dispersion", value, f"Give auto, or a number from 0 to {MOST_DISPERSION:g}.")
 
 
 def _bounds(value: Any) -> tuple[float, ...]:
-    try:
-        edges = tuple(
-            map(float, value.replace(",", " ").split() if isinstance(value, str) else value)
-        )
-    except (TypeError, ValueError):
-        edges = ()
-    if len(edges) != 4 or not all(map(math.isfinite, edges)) or edges[1] >= edges[3]:
-        fix = "Give west, south, east and north in the raster's own coordinates, as in "
-        raise _cannot_be("bounds", value, fix + Message("{--bounds:=-10,35,30,60}."))
-    return edges
+    with suppress(TypeError, ValueError):
+        words = value.replace(",", " ").split() if isinstance(value, str) else value
+        edges = tuple(map(float, words))
+        if len(edges) == 4 and all(map(math.isfinite, edges)) and edges[1] < edges[3]:
+            return edges
+    fix = "Give west, south, east and north in the raster's own coordinates, as in "
+    raise _cannot_be("bounds", value, fix + Message("{--bounds:=-10,35,30,60}."))
 
 
 def _cannot_be(name: str, value: object, fix: str) -> InputError:

@@ -34,13 +34,6 @@ _CELLS_PER_DEGREE: dict[Resolution, int] = {"10m": 6, "5m": 12, "2.5m": 24, "30s
 _SHA256 = {"10m": "00513224583665ec0f2f955a4ec252730c4deb2004cce9e793492a3f26df4dcf"}
 
 
-def require_web_address(url: str) -> None:
-    if not url.startswith(("http://", "https://")):
-        raise InputError.of(
-            '{--url} cannot be "{given}". Give an address that starts with https://.', given=url
-        )
-
-
 def fetch(url: str, name: str, folder: Path, progress: Progress, advice: str) -> Path:
     """The file `name` of the web folder `url`, in `folder`. An error ends with `advice`."""
     tries = 0
@@ -116,7 +109,10 @@ def obtain(resolution: Resolution, url: str | None, progress: Progress) -> Path:
     """The folder of the 19 layers: found, unpacked from a zip put there by hand, or downloaded."""
     require_choice("resolution", resolution, get_args(Resolution))
     url = url or _OFFICIAL_URL
-    require_web_address(url)
+    if not url.startswith(("http://", "https://")):
+        raise InputError.of(
+            '{--url} cannot be "{given}". Give an address that starts with https://.', given=url
+        )
     # Each resolution has its own folder, since a scan reads every layer in one.
     folder = data_folder() / ("worldclim" if resolution == "10m" else f"worldclim-{resolution}")
     names = [f"wc2.1_{resolution}_bio_{number}.tif" for number in range(1, 20)]

@@ -104,13 +104,10 @@ def _fewest(rows: int) -> int:
 def require_few_labels(source: Source) -> None:
     for column, reader in source.level_readers.items():
         if not reader.known and len(reader.labels) > _MOST_LABELS:
-            raise InputError(
-                f'{source.label}: "{source.names[column]}" has more than {_MOST_LABELS:,} values, ',
-                Message(
-                    "too many for a category. Group them, or pass {--exclude}.",
-                    exclude=[source.names[column]],
-                ),
-            )
+            name = source.names[column]
+            said = f'{source.label}: "{name}" has more than {_MOST_LABELS:,} values, too many for'
+            fix = Message("Group them, or pass {--exclude}.", exclude=[name])
+            raise InputError(f"{said} a category. ", fix)
 
 
 def with_categories(
@@ -136,9 +133,8 @@ def with_categories(
         values[present, place] = np.argsort(order)[met]
         rare = rows[order[own:]]
         levels = declared.get(column, Levels(()))._replace(labels=tuple(labels[at] for at in order))
-        categories.append(
-            Category(place, levels, own, float(rare[0] / rare.sum()) if rare.any() else 1.0)
-        )
+        commonest = float(rare[0] / rare.sum()) if rare.any() else 1.0
+        categories.append(Category(place, levels, own, commonest))
         pooled += [f'{len(rare):,} of "{name}"'] if len(rare) > 1 else []
         if alike := listed_in_quotes(look_alikes(labels, loosely)):
             warnings.append(f'In "{name}" these look alike, and are separate levels: {alike}.')

@@ -15,7 +15,7 @@ from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
 from dimscan.wording import shortened
 
-_TALLIES = ("dropped_rows", "untargeted_rows", "outlier_rows", "unsampled_rows")
+_TALLIES = ("dropped_rows", "untargeted_rows", "empty_rows", "outlier_rows", "unsampled_rows")
 
 _MOST_ROWS = 1_000_000  # more would change no result, since no fit makes many passes over these
 _MOST_VALUES = 1 << 26  # 512 MiB

@@ -139,10 +139,8 @@ def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]
         counts = zip(features, np.isfinite(values).sum(axis=0), strict=True)
         raise InputError(
             f"{source.label}: no {source.unit} has two values. The valid {source.unit}s are: "
-            f"{listed([f'{name} {count:,}' for name, count in counts])}. ",
-            Message(
-                "Check {--nodata} and any masks, or fit each part on its own with {--columns}."
-            ),
+            f"{listed([f'{name} {count:,}' for name, count in counts])}. Check ",
+            Message("{--nodata} and any masks, or fit each part on its own with {--columns}."),
         )
 
 
@@ -199,9 +197,8 @@ class _MissingCounts:
                 yield f"Left out {rows:,} {unit}(s) {which}."
 
     def refusal(self) -> InputError:
-        return InputError(
-            f"{self._source.label}: ", self._why_none(), "" if self.keeps else self._offer()
-        )
+        offer = "" if self.keeps else self._offer()
+        return InputError(f"{self._source.label}: ", self._why_none(), offer)
 
     def _why_none(self) -> str:
         unit = self._source.unit
@@ -212,15 +209,13 @@ class _MissingCounts:
         if self.useless[_UNTARGETED]:
             return f"no complete {unit} has a target. Check that it is the right one."
         if not self.rows and unit == "cell":
-            return Message(
-                "no cell holds a value. Check the nodata value, and any {--bounds} or {--mask}."
-            )
+            fix = Message("Check the nodata value, and any {--bounds} or {--mask}.")
+            return "no cell holds a value. " + fix
         if not self.rows:
             return "it has no rows. Check that it was saved whole."
         if self.keeps:
-            return f"it has only {self._unplaced()}. " + Message(
-                "Check {--columns} and {--nodata}."
-            )
+            fix = Message("Check {--columns} and {--nodata}.")
+            return f"it has only {self._unplaced()}. " + fix
         if unit == "cell":
             cause = f"no cell is valid in every layer. {self._by_layer()}. Check their masks"
         else:

@@ -88,7 +88,7 @@ def named_labels(source: Source) -> list[str]:
     options = source.read_options
     if not options.label:
         return []
-    known = [*source.identity(np.arange(0)), *(source.names if source.carries_columns else ())]
+    known = source.all_names if source.carries_columns else source.identity_names
     names = matching(options.label, known, "label", f"{source.label}, among what can label a row,")
     excluded = _excluded(options, known)
     if both := [name for name in names if name in excluded]:
@@ -106,7 +106,7 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: lis
     places = {source.names[at]: at for at in source.others(chosen)}
     places |= {name: source.names.index(name) for name in named if name in source.names}
     names = [name for name in (*named, *identity, *places) if name in identity or name in places]
-    excluded = _excluded(options, [*identity, *source.names])
+    excluded = _excluded(options, source.all_names)
     names = [name for name in dict.fromkeys(names) if name not in excluded]
     cells = {name: identity.get(name) for name in names[:MOST_COLUMNS]}
     if carry := [name for name in cells if name not in identity]:
@@ -196,13 +196,18 @@ def pixels_of(plane: Plane, most: int, sampled: bool) -> tuple[IntArray, Frame]:
     used, leading = np.unique(pixel[central_first], return_index=True)
     pixels = np.full(height * width, -1)
     pixels[used] = rows[central_first[leading]]
+    x, y = (
+        axis._replace(edge=float(axis.edge + axis.step * start), step=axis.step * step)
+        for axis, start in ((plane.x, first[1]), (plane.y, first[0]))
+    )
+    return upright(pixels.reshape(height, width), x, y, plane.caption, step)
 
-    def edges(axis: Axis, start: int, count: int) -> list[float]:
-        return sorted(float(axis.edge + axis.step * at) for at in (start, start + count * step))
 
-    x, y = plane.x, plane.y
-    left, right, bottom, top = *edges(x, first[1], width), *edges(y, first[0], height)
-    upright = pixels.reshape(height, width)[:: -1 if y.step > 0 else 1, :: 1 if x.step > 0 else -1]
+def upright(pixels: IntArray, x: Axis, y: Axis, caption: str, step: int) -> tuple[IntArray, Frame]:
+    """Top line first, and left to right. A pixel is one step of each axis, and `step` cells."""
+    left, right = sorted([x.edge, x.edge + x.step * pixels.shape[1]])
+    bottom, top = sorted([y.edge, y.edge + y.step * pixels.shape[0]])
+    pixels = pixels[:: -1 if y.step > 0 else 1, :: 1 if x.step > 0 else -1]
     if y.downwards:
-        upright, bottom, top = upright[::-1], top, bottom
-    return upright, Frame(left, right, bottom, top, x.label, y.label, plane.caption, step)
+        pixels, bottom, top = pixels[::-1], top, bottom
+    return pixels, Frame(left, right, bottom, top, x.label, y.label, caption, step)

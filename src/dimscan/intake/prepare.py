@@ -81,7 +81,7 @@ def prepare(
 def prepare_unsplit(dataset: Dataset, standardise: bool) -> Prepared:
     """For rows too few to hold any out: each is in all three parts."""
     rows = np.arange(len(dataset.values))
-    return prepare_split(dataset, Split(rows, rows, rows, rows, rows, "rows", "none"), standardise)
+    return prepare_split(dataset, Split(rows, rows, rows, rows, "rows", "none"), standardise)
 
 
 def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
@@ -89,7 +89,7 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         raise InputError(joined("\n", (each.message for each in dataset.stops)))
     data = SplitData.of(
         dataset.values,
-        rows := (drawn.train, drawn.validation, drawn.test),
+        drawn.parts,
         dataset.features,
         transforms=dataset.transforms,
         weights=dataset.relative_weights(),
@@ -97,9 +97,9 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         targets=dataset.targets,
         standardise=standardise,
     )
-    units = drawn.train_units, drawn.validation_units, drawn.test_units
+    units = drawn.units[drawn.train], drawn.units[drawn.validation], drawn.units[drawn.test]
     data = replace(data, units=units, unit=drawn.unit).with_basis(layout=dataset.layout)
-    used = np.concatenate(rows)
+    used = np.concatenate(drawn.parts)
     inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
     origins = Origins(inputs, dataset.places()[used])
     return Prepared(data, _provenance(dataset, drawn, data.basis.scaler), origins)

@@ -5,11 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dimscan.columns.scaling import extremes
 from dimscan.errors import InputError
-from dimscan.intake import counts, roles
+from dimscan.intake import counts
 from dimscan.intake.categories import (
     FREE_TEXT,
     RARE_VALUES,
@@ -22,6 +20,7 @@ from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.gather import gappy_columns, gather
 from dimscan.intake.labels import LABEL, named_labels
+from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
 from dimscan.intake.screening.leaks import telling
 from dimscan.intake.screening.screen import screened
@@ -43,7 +42,7 @@ from dimscan.names import (
     require_distinct,
 )
 from dimscan.progress import Progress
-from dimscan.read_options import Missing, ReadOptions, flag
+from dimscan.read_options import Missing, ReadOptions
 from dimscan.settings import AUTO
 from dimscan.wording import listed, quoted_list
 
@@ -65,7 +64,7 @@ def read(
     progress = progress or Progress()
     with opened(data, read_options) as source:
         require_use(read_options, source)
-        given = roles.Roles(source, roles.named(read_options))
+        given = Roles(source, read_options.roles)
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
             labels = _labels(source, dropped)
@@ -73,7 +72,8 @@ def read(
             if read_options.missing == "drop-columns":
                 dropped |= gappy_columns(source, chosen)
                 chosen = [column for column in chosen if source.names[column] not in dropped]
-            chosen, passed_over = as_counts(source, chosen)
+            chosen, uninformative = as_counts(source, chosen)
+            dropped |= uninformative
             dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
         doubts = [*transpose_hint(source), *area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
@@ -85,17 +85,9 @@ def read(
     doubts += counts.hint(dataset)
     if not dataset.layout and source.unit == "row":
         doubts += screen.doubtful_features(dataset, _named_features(read_options))
-    dataset = replace(
-        dataset.with_warnings(*doubts),
-        dropped_columns=dropped | passed_over,
-        usable_columns=usable,
-        reading={
-            "files": files,
-            "options": read_options.given(),
-            "keeps_holes": dataset.keeps_holes,
-        },
-    )
-    return screened(dataset, read_options, standardise, is_split)
+    reading = {"files": files, "options": read_options.given(), "keeps_holes": dataset.keeps_holes}
+    dataset = replace(dataset, dropped_columns=dropped, usable_columns=usable, reading=reading)
+    return screened(dataset.with_warnings(*doubts), read_options, standardise, is_split)
 
 
 def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, str]]:
@@ -134,11 +126,7 @@ def _named_features(read_options: ReadOptions) -> set[str]:
 
 
 def read_like(
-    data: Data | None,
-    model: Dataset,
-    read_options: ReadOptions,
-    seed: int = 0,
-    standardise: bool = True,
+    data: Data, model: Dataset, read_options: ReadOptions, seed: int = 0, standardise: bool = True
 ) -> Dataset | None:
     """The rows of another input, with the features of `model`."""
     if data is None:
@@ -155,10 +143,10 @@ def read_like(
         chosen = features.among(source.names, source.label)
         read_as(source, chosen, model.transforms, extremes(model.values))
         # Groups, places and times split nothing here, but an interval resamples them whole.
-        known, named = {*source.identity(np.arange(0)), *source.names}, roles.named(read_options)
-        lacking = [name for role, name in named.items() if role != "weight" and name not in known]
-        usable = {role: name for role, name in named.items() if role == "weight" or not lacking}
-        task, given = model.task, roles.Roles(source, usable)
+        roles = read_options.roles
+        lacking = [x for role, x in roles.items() if role != "weight" and x not in source.all_names]
+        given = Roles(source, {n: x for n, x in roles.items() if n == "weight" or not lacking})
+        task = model.task
         targets = task and TargetColumns.like(source, task)
         labels = {name: kind for name, kind in model.label_kinds.items() if name in source.names}
         dataset = gather(source, chosen, given, seed, Progress(), targets, task, labels)
@@ -180,7 +168,7 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     """
     read_options, names, label = source.read_options, source.names, source.label
     require_distinct(names, label)
-    elsewhere = {*source.unusable, *source.identity(np.arange(0))} - {*names}
+    elsewhere = {*source.unusable, *source.identity_names} - {*names}
     exclude = [word for word in read_options.exclude if word not in elsewhere]
     dropped = dict.fromkeys(matching(exclude, names, "exclude", label), EXCLUDED)
     if read_options.columns:
@@ -192,9 +180,9 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
             fix = f" is for features. Take it out of that{more}."
             raise InputError(f'"{both[0]}" is a target, and ', Option(option), fix)
     dropped |= dict.fromkeys(targets, _TARGET)
-    for role, name in roles.named(read_options).items():
+    for role, name in read_options.roles.items():
         if name in names and name not in read_options.columns:
-            dropped[name] = flag(role)
+            dropped[name] = f"--{role}"
     for name in named_labels(source):
         if name in names and name not in (*read_options.columns, *read_options.categories):
             dropped[name] = _TARGET if name in targets else LABEL

@@ -16,7 +16,6 @@ from dimscan.io.source import Block, Source
 from dimscan.io.table.cells import MISSING, readings
 from dimscan.messages import Message, Option
 from dimscan.names import unknown_column
-from dimscan.read_options import ReadOptions
 
 _LABELS = ("group", "time")
 _RANGES = {
@@ -27,18 +26,12 @@ _RANGES = {
 }
 
 
-def named(read_options: ReadOptions) -> dict[str, str]:
-    """Each role that was given, with its column."""
-    roles = {role: getattr(read_options, role, None) for role in (*_LABELS, *_RANGES)}
-    return {role: column for role, column in roles.items() if column is not None}
-
-
 class Roles:
     """Finds each among the source's columns, or else in what identifies its rows."""
 
     def __init__(self, source: Source, columns: dict[str, str]) -> None:
         self._source, self.columns = source, columns
-        known = [*source.identity(np.arange(0)), *source.names]
+        known = source.all_names
         for role, column in columns.items():
             if column not in known:
                 raise unknown_column(column, known, role, source.label)

@@ -46,25 +46,25 @@ class Units(NamedTuple):
 
 
 def _units_of(dataset: Dataset, identity: IntArray) -> Units:
-    """Groups, blocks of space or time, or else rows. `identity` is from `sets_of_copies`."""
+    """Enough to split, with no copies on two sides. `identity` is from `sets_of_copies`."""
+    units = _drawn_together(dataset, identity)
     repeats = len(identity) - int(identity.max()) - 1
     repeat = "repeat" if dataset.copies is None else "nearly repeat"
-    if (related := _related(dataset)) is None:
-        units = _independent(identity)
+    if not dataset.is_related:
         if dataset.copies is not None:
             units = Units(identity, "sets of near copies", "whole sets of near copies")
         rows = f"{repeats:,} rows {repeat}" if repeats > 1 else f"1 row {repeat}s"
         note = f"{rows} another; each stays on its twin's side of the split."
         return units.with_warning(note) if repeats else units
-    units, kind = related
-    if units.total < 3:
+    if units.total < _PARTS:
+        kind = {"groups": "group", "spatial blocks": "place", "blocks of time": "time"}[units.kind]
         raise InputError(
             f"The rows have {units.total} distinct {kind}(s), and training, validation and test "
             "need one each. Give at least 3, or split in another way."
         )
     if dataset.areas is None:  # a grid's cells are each other ground, even where they are alike
         units = _joined_by_duplicates(units, identity, repeat) if repeats else units
-    elif kind == "place" and 2 * units.total > len(identity) > 4 * _ENOUGH_UNITS:
+    elif units.kind == "spatial blocks" and 2 * units.total > len(identity) > 4 * _ENOUGH_UNITS:
         units = units.with_warning(
             "Most blocks hold one cell, so neighbours lie on both sides of the split and may "
             + Message("flatter the result. Give {--block-km} several times the side of a cell.")
@@ -74,26 +74,16 @@ def _units_of(dataset: Dataset, identity: IntArray) -> Units:
     return units
 
 
-def _units_within(dataset: Dataset) -> Units:
-    """Of rows that are all held out, so that however few units they have is no error."""
-    related = _related(dataset)
-    return related[0] if related else _independent(dataset.distinct_rows())
-
-
-def _independent(identity: IntArray) -> Units:
+def _drawn_together(dataset: Dataset, identity: IntArray) -> Units:
+    """Groups, blocks of space or time, or else the rows that share an `identity`."""
+    if dataset.groups is not None:
+        return Units(pd.factorize(dataset.groups)[0], "groups", "whole groups")
+    if dataset.positions is not None:
+        return _in_space(dataset.positions, dataset)
+    if dataset.times is not None:
+        return in_time(np.unique(dataset.times, return_inverse=True)[1])
     kind = "rows" if identity.max() + 1 == len(identity) else "distinct rows"
     return Units(identity, kind, "random rows")
-
-
-def _related(dataset: Dataset) -> tuple[Units, str] | None:
-    """The units, and what tells them apart, unless the rows are independent."""
-    if dataset.groups is not None:
-        return Units(pd.factorize(dataset.groups)[0], "groups", "whole groups"), "group"
-    if dataset.positions is not None:
-        return _in_space(dataset.positions, dataset), "place"
-    if dataset.times is not None:
-        return in_time(np.unique(dataset.times, return_inverse=True)[1]), "time"
-    return None
 
 
 def _in_space(positions: FloatArray, dataset: Dataset) -> Units:
@@ -164,12 +154,14 @@ class Split:
     train: IntArray
     validation: IntArray
     test: IntArray
-    validation_units: IntArray  # each row's unit
-    test_units: IntArray
-    unit: str  # what those are called
+    units: IntArray  # of all the rows. Those of different inputs may share a number.
+    unit: str  # what they are called
     method: str
     warnings: tuple[str, ...] = ()
-    train_units: IntArray | None = None  # None if each row is its own
+
+    @property
+    def parts(self) -> tuple[IntArray, IntArray, IntArray]:
+        return self.train, self.validation, self.test
 
 
 def split(dataset: Dataset, seed: int) -> Split:
@@ -188,7 +180,7 @@ def split(dataset: Dataset, seed: int) -> Split:
         distinct, numbered = np.unique(units.of_row[own], return_inverse=True)
         if len(distinct) >= _PARTS:  # fewer all train; their class is in other strata too
             part[own] = _assign_parts(numbered, target * (len(own) / rows), int(seed) + stratum)
-    return _split(part, units, units.warnings)
+    return _split(part, units)
 
 
 def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
@@ -210,24 +202,21 @@ def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
         checked = max(1, round(_VALIDATION_SHARE * (units.total - len(tested))))
         place = np.argsort(turned)[units.of_row]
         part = np.searchsorted([len(tested), len(tested) + checked], place, side="right")
-        splits.append(_split(2 - part, units))
+        splits.append(_split(2 - part, units._replace(warnings=())))
     return splits
 
 
 def trained_on(drawn: Split, marked: BoolArray) -> Split | None:
     """Each test unit that has a marked row trades places with a training unit that has none."""
-    assert drawn.train_units is not None
-    rows = np.concatenate([drawn.train, drawn.test])
-    units = np.concatenate([drawn.train_units, drawn.test_units])[np.argsort(rows)]
-    rows, tested = np.sort(rows), np.unique(drawn.test_units)
-    leaving = np.intersect1d(tested, units[marked[rows]])
-    free = np.setdiff1d(drawn.train_units, units[marked[rows]])
+    units, tested = drawn.units, drawn.units[drawn.test]
+    leaving = np.intersect1d(tested, units[marked])
+    free = np.setdiff1d(units[drawn.train], units[marked])
     if len(free) < 2 * len(leaving):
         return None
     coming = np.random.default_rng(leaving).choice(free, len(leaving), replace=False)
-    test = np.isin(units, np.union1d(np.setdiff1d(tested, leaving), coming))
-    drawn = replace(drawn, train=rows[~test], train_units=units[~test])
-    return replace(drawn, test=rows[test], test_units=units[test])
+    rows = np.union1d(drawn.train, drawn.test)
+    test = np.isin(units[rows], np.union1d(np.setdiff1d(tested, leaving), coming))
+    return replace(drawn, train=rows[~test], test=rows[test])
 
 
 def can_hold_out(dataset: Dataset) -> bool:
@@ -243,11 +232,10 @@ def require_rows(distinct: int) -> None:
         )
 
 
-def _split(part: IntArray, units: Units, warnings: tuple[str, ...] = ()) -> Split:
+def _split(part: IntArray, units: Units) -> Split:
     """From each row's part: 0 trains, 1 validates and 2 tests."""
     train, validation, test = (np.flatnonzero(part == each) for each in range(_PARTS))
-    held_out = validation, test, units.of_row[validation], units.of_row[test]
-    return Split(train, *held_out, units.kind, units.method, warnings, units.of_row[train])
+    return Split(train, validation, test, *units)
 
 
 def _strata(dataset: Dataset, units: Units) -> IntArray:
@@ -302,11 +290,15 @@ def split_with(
     own = own[~duplicates]
     require_rows(len(own))
 
+    # However few units the held-out rows have is no error.
+    within = [_drawn_together(each, each.distinct_rows()) for each in (dataset, *given.values())]
+    units, kind = np.concatenate([each.of_row for each in within]), within[-1].kind
     if lacking := {"validation", "test"} - set(given):
         drawn = split(dataset.take(own), seed)
         (name,) = lacking
         parts[name] = own[getattr(drawn, name)]
-        own = np.setdiff1d(own, parts[name])
+        units[parts[name]] = drawn.units[getattr(drawn, name)]
+        own, kind = np.setdiff1d(own, parts[name]), kind if test else drawn.unit
         method = f"{drawn.method} and {method}"
         notes += drawn.warnings
     elif shared := np.isin(identity[parts["test"]], identity[parts["validation"]]).sum():
@@ -314,11 +306,4 @@ def split_with(
             f"{shared:,} test rows are also validation rows. Models are chosen on those, so the "
             "reported errors may be too low."
         )
-    if test is None:
-        tested, kind = drawn.test_units, drawn.unit
-    else:
-        tested, kind, *_ = _units_within(test)
-    checked = drawn.validation_units if validation is None else _units_within(validation).of_row
-    held_out = parts["validation"], parts["test"], checked, tested
-    trained = _units_within(dataset).of_row[own]
-    return whole, Split(own, *held_out, kind, method, tuple(notes), trained)
+    return whole, Split(own, parts["validation"], parts["test"], units, kind, method, tuple(notes))

@@ -40,6 +40,7 @@ MOST_CLASSES = 256
 _FEW_VALUES, _COMMON = 20, 10
 
 _NO_TARGETS = (IDENTIFIER, ROW_NUMBER, EMPTY)
+_SHARED_OPTIONS = ("nodata", "bounds", "mask", "sample_dims")  # that a file of targets heeds too
 
 _WHOLE = re.compile(r"0*(\d+)(?:\.0*)?")  # a spreadsheet turns 0019 into 19, and pandas into 19.0
 _MOST_NUMBERS = 3  # of the shared columns of numbers, those that are tried as a key
@@ -103,10 +104,10 @@ class TargetColumns:
     def add_to(self, dataset: Dataset, values: FloatArray, like: TargetNames | None) -> Dataset:
         """With these values of `of`. Held-out rows are read `like` those of the training input."""
         notes: list[str] = []
-        categorical = (
-            bool(like.classes) if like else self._labelled or self._kind == "classification"
-        )
-        if not (like or categorical):
+        categorical = self._labelled or self._kind == "classification"
+        if like:
+            categorical = bool(like.classes)
+        elif not categorical:
             require_varying(self.names, values)
             if self._kind == "auto" and len(self.names) == 1:
                 categorical = self._look_like_classes(values[:, 0], notes)
@@ -279,9 +280,7 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
     if read_options.target_file:
         path = Path(read_options.target_file)
         data = mapped(path) if format_of(path) is FORMATS["npy"] else path
-    shared = ReadOptions().completed(
-        read_options.given(), ("nodata", "bounds", "mask", "sample_dims")
-    )
+    shared = ReadOptions().completed(read_options.given(), _SHARED_OPTIONS)
     notes: list[str] = []
     if features.shape and isinstance(data, np.ndarray) and data.shape == features.shape:
         data = data.ravel()  # an image of classes, say
@@ -307,9 +306,8 @@ def _as_table(data: Any, label: str, warn: Callable[[str], None]) -> Any:
     array = array.reshape(len(array), -1)
     array = as_text(array, label, warn) if array.dtype.kind == "S" else array
     names = [f"y{number + 1}" for number in range(array.shape[1])]
-    return pd.DataFrame(
-        array, columns=names if len(names) > 1 else [getattr(data, "name", "") or "y"]
-    )
+    lone = getattr(data, "name", "") or "y"
+    return pd.DataFrame(array, columns=names if len(names) > 1 else [lone])
 
 
 def _all_of(source: Source, keys: Sequence[str]) -> list[str]:
@@ -333,7 +331,7 @@ def join(features: Source, targets: Source) -> Join:
         return Join(None)
     kinds = targets.label_kinds(range(min(len(targets.names), 100)))
     columns = features.names if features.carries_columns else ()
-    known = {normalised(name): name for name in (*features.identity(np.arange(0)), *columns)}
+    known = {normalised(name): name for name in (*features.identity_names, *columns)}
     asked = features.read_options.target
     shared = [n for n in kinds if normalised(n) in known and kinds[n] != EMPTY and n not in asked]
     if len(shared) == len(targets.names):  # one is the target
@@ -369,11 +367,9 @@ def _matched(wanted: pd.Series, offered: pd.Series, names: list[str], own: str, 
     if wanted.equals(offered):
         return Join(None, names)
     if (found < 0).all():
-        said = (
-            f"No value of {key} is in both {own} and {other}, so their rows were matched by order."
-        )
+        said = f"No value of {key} is in both {own} and {other}, so their rows were matched"
         fix = f'To join them, spell "{wanted[0]}" and "{offered[0]}" alike, and likewise the rest.'
-        return Join(None, names, [Message.of(said, Quote(f" {fix}"))])
+        return Join(None, names, [Message.of(said, " by order.", Quote(f" {fix}"))])
     warnings = []
     for label, lacking, lost in (
         (own, "no target", wanted[found < 0]),
@@ -392,9 +388,8 @@ def _keys(source: Source, names: Sequence[str]) -> pd.DataFrame:
     numeric, pieces = [] if source.carries_columns else [0], []
     for block in source.blocks(numeric, list(map(source.names.index, own))) if names else ():
         cells = source.identity(block.index) | dict(zip(own, block.carried, strict=True))
-        pieces.append(
-            pd.DataFrame({n: labels_in(cells[name], name, [""]) for n, name in enumerate(names)})
-        )
+        labels = [labels_in(cells[name], name, [""]) for name in names]
+        pieces.append(pd.DataFrame(dict(enumerate(labels))))
     return pd.concat(pieces, ignore_index=True).map(_as_key, "ignore") if pieces else pd.DataFrame()
 
 

@@ -46,7 +46,7 @@ class AnnDataSource(CellMatrix):
     ) -> None:
         self.store = store  # a Zarr group, if `data` is the path of one
         self.path = data if isinstance(data, Path) else None
-        self.adata = None if self.path else data  # for a file, only if it had to be read whole
+        self.adata: Any = None if self.path else data  # for a file, only if it had to be read whole
         label = str(self.path or "The AnnData")
         with ExitStack() as resources:
             # anndata warns of older layouts and of names that are not unique. Its own errors derive
@@ -169,14 +169,20 @@ def as_anndata(output: Output, source: AnnDataSource) -> Any:
     output = output.numbered(categories_only=True)
     if _rebuilds(output):
         return _annotated(output, source, output.stacked())
-    if output.in_place:
-        return _with_matrix(source, output.stacked(output.dtype))
-    obs, elements = _additions(output, source)
-    with _quiet_anndata():
-        copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
-        copy.obs = obs
-        for (group, key), content in elements.items():
-            getattr(copy, group)[key] = content
+    matrix = output.stacked(output.dtype) if output.in_place else None
+    obs, elements = (None, {}) if output.in_place else _additions(output, source)
+    with _quiet_anndata() as anndata:
+        copy = source.adata.to_memory(copy=True)
+        if matrix is None:
+            copy.obs = obs
+            for (group, key), content in elements.items():
+                getattr(copy, group)[key] = content
+        elif source.layer == "X":
+            copy.X = matrix
+        elif source.layer in copy.layers:
+            copy.layers[source.layer] = matrix
+        else:
+            copy.raw = anndata.AnnData(matrix, copy.obs, copy.raw.var)
     return copy
 
 
@@ -191,19 +197,6 @@ def _write_matrix(file: Any, key: str, output: Output, check: Callable[[], None]
     for block in output.blocks:
         matrix[block.index[0] : block.index[-1] + 1] = block.values
         check()
-
-
-def _with_matrix(source: AnnDataSource, matrix: Any) -> Any:
-    """A copy of the input, with this in place of the matrix that was read."""
-    with _quiet_anndata() as anndata:
-        copy = source.adata.to_memory(copy=True)  # type: ignore[union-attr]
-        if source.layer == "X":
-            copy.X = matrix
-        elif source.layer in copy.layers:
-            copy.layers[source.layer] = matrix
-        else:
-            copy.raw = anndata.AnnData(matrix, copy.obs, copy.raw.var)
-    return copy
 
 
 def _write_whole(file: Any, adata: Any) -> None:
@@ -231,8 +224,8 @@ def _additions(output: Output, source: AnnDataSource) -> tuple[Any, dict[tuple[s
         return pd.concat([source.obs.drop(columns=replaced), added], axis=1), {}
     obs = source.obs.drop(columns=list(IN_OBS.values()), errors="ignore")  # of other codes
     codes = list(output.names[:-2] if output.blamed else output.names)
-    codes = codes[:-1] if codes[-1] == ERROR else codes
-    codes = codes[:-1] if codes[-1] == TOTAL_COUNT else codes
+    for name in (ERROR, TOTAL_COUNT):
+        codes = codes[:-1] if codes[-1] == name else codes
     if source.has_codes:
         output.warn(f'The input has an obsm["{CODES}"]. In the result, the new codes replace it.')
     about = {"names": codes, ORIGIN: output.origin}
@@ -251,8 +244,8 @@ def _quiet_anndata() -> Iterator[Any]:
     """anndata, which would otherwise warn again of the input, and refuse its nullable strings."""
     import anndata
 
-    with warnings.catch_warnings(), anndata.settings.override(allow_write_nullable_strings=True):
-        warnings.simplefilter("ignore")
+    nullable_strings = anndata.settings.override(allow_write_nullable_strings=True)
+    with warnings.catch_warnings(action="ignore"), nullable_strings:
         yield anndata
 
 

@@ -24,9 +24,7 @@ def feature_blocks(
 
     A level that the model does not know is missing, unless levels are wanted `as_met`.
     """
-    readers = {
-        at: source.level_readers[c] for at, c in enumerate(chosen) if c in source.level_readers
-    }
+    readers = {at: own for at, c in enumerate(chosen) if (own := source.level_readers.get(c))}
     counts = [column for column in chosen if column in source.count_columns]
     filled = Counter[float]()
     for block, cells in with_cells(source, chosen, carry, list(readers)):

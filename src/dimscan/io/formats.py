@@ -42,7 +42,7 @@ class Format:
     packs: "Format | None" = None  # the format that it compresses
     own_rows_only: bool = False  # its writer needs a source of the class that `reader` names
     has_names: bool = True  # of columns
-    records_model: bool = False  # its files keep `Output.tags`
+    records_model: bool = False  # its files keep `Output.tags`, or else get a `RECORD`
 
     @property
     def all_suffixes(self) -> tuple[str, ...]:
@@ -58,7 +58,6 @@ _TEXT = Format(
     "dimscan.io.table.text:TextTable",
     "dimscan.io.table.text:write_text",
     rare_suffixes=(".tab", ".dat", ".data"),
-    sidecars=(RECORD,),
 )
 _RASTERS = "dimscan.io.raster.cells:Rasters"
 _MATLAB = Signature(rb"MATLAB \d\.\d MAT-file", "a MATLAB file")
@@ -66,9 +65,7 @@ _MATRIX_MARKET = Signature(rb"(?i)%%MatrixMarket", "a Matrix Market file")
 
 FORMATS = {
     "text": _TEXT,
-    "gzip": Format(
-        "a table", (".gz",), _TEXT.reader, _TEXT.writer, (_GZIP,), sidecars=(RECORD,), packs=_TEXT
-    ),
+    "gzip": Format("a table", (".gz",), _TEXT.reader, _TEXT.writer, (_GZIP,), packs=_TEXT),
     "parquet": Format(
         "a table",
         (".parquet",),
@@ -95,7 +92,6 @@ FORMATS = {
         "dimscan.io.numpy:write_npy",
         (Signature(rb"\x93NUMPY", "a NumPy array"),),
         codes_reader="dimscan.io.numpy:open_codes",
-        sidecars=(RECORD,),
         has_names=False,
     ),
     "npz": Format("an array", (".npz",), "dimscan.io.numpy:open_npz", signatures=(_ZIP,)),
@@ -177,10 +173,7 @@ FORMATS = {
         objects=("pyarrow:Table", "pyarrow:RecordBatch"),
     ),
     "array": Format(  # any other object
-        "an array",
-        (),
-        "dimscan.io.numpy:in_memory",
-        codes_reader="dimscan.io.numpy:open_codes",
+        "an array", (), "dimscan.io.numpy:in_memory", codes_reader="dimscan.io.numpy:open_codes"
     ),
 }
 

@@ -78,9 +78,8 @@ class LevelReader:
 
     def new_labels(self) -> dict[Label, int]:
         """Each with its rows."""
-        return {
-            self.labels[at]: int(self.rows[at]) for at in np.where(np.isnan(self._stands_for))[0]
-        }
+        new = np.flatnonzero(np.isnan(self._stands_for))
+        return {self.labels[at]: int(self.rows[at]) for at in new}
 
     def _position(self, label: Label) -> int:
         if (text := str(label)) not in self._met:
@@ -104,11 +103,7 @@ def is_like_codes(word: str, levels: Collection[object]) -> bool:
 
 def as_label(value: Any) -> Label:
     """As JSON can hold it."""
-    return (
-        value
-        if isinstance(value, int) or (isinstance(value, float) and abs(value) != np.inf)
-        else str(value)
-    )
+    return value if isinstance(value, int | float) and abs(value) != np.inf else str(value)
 
 
 def tidied(label: Label) -> str:

@@ -29,10 +29,9 @@ def check_columns(count: int, source: str) -> None:
     check_count(count, COLUMNS, "columns", source, fix)
 
 
-def check_count(count: int, most: int, things: str, source: object, fix: str) -> None:
+def check_count(count: int, most: int, things: str, source: str, fix: str) -> None:
     if count > most:
-        name = source if isinstance(source, str) else str(source)  # a message keeps its options
-        raise InputError(name, f" has {count:,} {things}, and the limit is {most:,}. ", fix, ".")
+        raise InputError(source, f" has {count:,} {things}, and the limit is {most:,}. ", fix, ".")
 
 
 def check_unpacked(path: Path, size: int, most: int) -> None:

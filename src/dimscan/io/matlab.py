@@ -45,7 +45,7 @@ def _loaded(path: Path) -> Iterator[tuple[str, Any]]:
     dense = [shape for _, shape, kind in matlab.whosmat(path) if kind != "sparse"]
     size = max(path.stat().st_size, 8 * sum(map(math.prod, dense)))
     fix = "Save it with -v7.3, which is read in pieces"
-    limits.check_count(size, limits.ARRAY_BYTES, "bytes of numbers", path, fix)
+    limits.check_count(size, limits.ARRAY_BYTES, "bytes of numbers", str(path), fix)
 
     def fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:

@@ -77,7 +77,7 @@ def _matrix(path: Path) -> Any:
     with reading(path, "Matrix Market", ValueError, OverflowError, RuntimeError, zlib.error):
         rows, columns, entries, *_ = mminfo(path)
         size, fix = max(rows, columns, entries), "Save it as an .h5ad, which is read in pieces"
-        limits.check_count(size, limits.MATRIX_ENTRIES, "entries, rows or columns", path, fix)
+        limits.check_count(size, limits.MATRIX_ENTRIES, "entries, rows or columns", str(path), fix)
         return mmread(path)
 
 

@@ -10,7 +10,6 @@ from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array, issparse, load_npz
 
 from dimscan.errors import InputError
@@ -74,7 +73,6 @@ class Matrix(Source):
             with reading(label, "a sparse matrix", ValueError):
                 matrix = _validated(matrix).tocsr()
         self.rows, self.shape, self._type = shape[0], shape[:1], matrix.dtype
-        self.annotations: dict[str, pa.Array] = {}  # of the rows
         self._matrix = matrix
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
@@ -83,9 +81,7 @@ class Matrix(Source):
 
     def sparse_blocks(self, chosen: Sequence[int]) -> Iterator[tuple[IntArray, Any]]:
         for index, part in self._parts(chosen, 1):
-            part = csr_array(
-                part if issparse(part) else self._dense(part), dtype=np.float64, copy=True
-            )
+            part = csr_array(part if issparse(part) else self._dense(part), dtype=float, copy=True)
             part.sum_duplicates()
             np.nan_to_num(self.without_nodata(part.data, self._type), copy=False)
             yield index, part
@@ -105,9 +101,6 @@ class Matrix(Source):
     def _dense(self, part: Any) -> FloatArray:
         values = (part.toarray() if issparse(part) else part).astype(np.float64, order="C")
         return self.without_nodata(np.asarray(np.ma.filled(values, np.nan)), self._type)
-
-    def identity(self, index: IntArray) -> dict[str, pa.Array]:
-        return {name: column.take(index) for name, column in self.annotations.items()}
 
     def stored_types(self, columns: Sequence[int]) -> list[Any]:
         return [self._type] * len(columns)

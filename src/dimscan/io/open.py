@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -34,7 +34,7 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
         data = paths if form.combines else paths[0]
     source = resolve_name((codes and form.codes_reader) or form.reader)(data, read_options)
     source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
-    with closing(source):
+    with source.resources:
         if read_options.transpose and source.carries_columns:
             from dimscan.io.table.frames import TransposedTable
 

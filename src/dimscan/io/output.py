@@ -61,8 +61,7 @@ class Output:
     precise: bool = False  # whether float32 would round away too much of a column's variation
     layout: str | None = None  # of the NetCDF that the model was fitted on
     predicts: bool = False
-    # If there are any, the first value is a position among them.
-    classes: Sequence[Label] = ()
+    classes: Sequence[Label] = ()  # if there are any, the first value is a position among them
     blamed: Sequence[str] = ()  # likewise for the last value, which is then `most_novel`
     categories: Mapping[int, Levels] = field(default_factory=dict)  # and for these places
     in_place: InPlace | None = None  # if it is the source itself, with some cells changed
@@ -119,7 +118,7 @@ class Output:
         source = self.source
         if self.in_place and source.has_types:
             return self
-        places = [place for place, at in enumerate(self.carry) if source.holds_truths(at)]
+        places = [self.carry.index(at) for at in source.truth_columns(self.carry)]
 
         def typed(block: Block) -> Block:
             carried = list(block.carried)
@@ -161,7 +160,7 @@ class Output:
 
     def leading_names(self) -> list[str]:
         """Of a table's columns before the values, kept apart from those and from each other."""
-        names = [*self.source.identity(np.arange(0)), *(self.source.names[i] for i in self.carry)]
+        names = [*self.source.identity_names, *(self.source.names[i] for i in self.carry)]
         taken, used, renamed = set(self.names), {*self.names, *names}, []
         for place, name in enumerate(names):
             if name in taken or self._looks_like_a_code(name):
@@ -225,10 +224,11 @@ def write(path: Path, output: Output) -> None:
             f"End that in {output_suffixes()}."
         )
     assert form.writer
-    with atomically(path, form.sidecars) as unfinished:
+    with atomically(path, form.sidecars if form.records_model else (RECORD,)) as unfinished:
         resolve_name(form.writer)(unfinished, replace(output, file_name=path.name))
         if output.origin and not form.records_model:
-            write_record(unfinished, output.origin)
+            record = {ORIGIN: output.origin, "sha256": _checksum(unfinished)}
+            Path(f"{unfinished}{RECORD}").write_text(json.dumps(record, indent=1) + "\n")
 
 
 def _output_format(path: Path) -> Format:
@@ -243,11 +243,6 @@ class Record(NamedTuple):
     path: Path
     origin: str
     is_current: bool  # whether the codes are as they were written
-
-
-def write_record(codes: Path, origin: str) -> None:
-    content = json.dumps({ORIGIN: origin, "sha256": _checksum(codes)}, indent=1)
-    Path(f"{codes}{RECORD}").write_text(f"{content}\n")
 
 
 def read_record(codes: Path) -> Record | None:

@@ -120,12 +120,13 @@ class Source(ABC):
         limits.check_columns(len(names), label)
         self.label, self.names, self.read_options = label, names, read_options
         self.files: list[Path] = []
-        self.origin: str | None = None
+        self.origin: str | None = None  # the model that made it, if it is codes
+        self.annotations: dict[str, pa.Array] = {}  # of the rows, which make their `identity`
         self.unusable: Mapping[str, str] = {}  # what it holds besides `names`, with reasons
         # Those of `names` that the file itself says are no measurements, with what they are.
         self.declared: Mapping[str, str] = {}
         self.not_read: list[str] = []  # its other parts, such as sheets, each as a phrase
-        self.resources = ExitStack()  # what `close` lets go of
+        self.resources = ExitStack()  # what to let go of once it has been read
         self.warnings: list[str] = []  # complete once all rows have been read
         self.widest = 1  # the columns that its rows will become, which bound a block as its own do
         # By column: those that `feature_blocks` is to read as categories, and as counts.
@@ -150,9 +151,9 @@ class Source(ABC):
         """Whatever its name says of it."""
         return True
 
-    def holds_truths(self, column: int) -> bool:
-        """Whether every cell is the word true or false, or blank."""
-        return False
+    def truth_columns(self, columns: Sequence[int]) -> list[int]:
+        """Those of these whose every cell is the word true or false, or blank."""
+        return []
 
     def as_numbers(self, cells: pa.Array, name: str) -> FloatArray | None:
         """Cells of a carried column, read as a feature's would be, if all of them can be."""
@@ -207,7 +208,15 @@ class Source(ABC):
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         """What the format knows of each row besides its columns, such as its coordinates."""
-        return {}
+        return {name: column.take(index) for name, column in self.annotations.items()}
+
+    @property
+    def identity_names(self) -> list[str]:
+        return list(self.identity(np.arange(0)))
+
+    @property
+    def all_names(self) -> list[str]:
+        return [*self.identity_names, *self.names]
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         """The areas, positions or times of the rows at `index`, which decide their split."""
@@ -282,9 +291,6 @@ class Source(ABC):
         for mark in self.nodata:
             values[is_nodata(values, mark, stored)] = np.nan
         return values
-
-    def close(self) -> None:
-        self.resources.close()
 
 
 def other_parts(what: str, names: Collection[str], option: str) -> list[str]:

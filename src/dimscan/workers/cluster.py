@@ -110,26 +110,19 @@ class Cluster:
         shares = min(len(numbers), max(1, threads)) if self._gpu else len(numbers)
         for first in range(shares):
             jobs = [(number, self._jobs[number]) for number in numbers[first::shares]]
-            self._pending.add(
-                self._client.submit(
-                    dask_plugins.train,
-                    self._name,
-                    jobs,
-                    pure=False,
-                    priority=-first,
-                    retries=_RETRIES,
-                )
+            future = self._client.submit(
+                dask_plugins.train, self._name, jobs, pure=False, priority=-first, retries=_RETRIES
             )
+            self._pending.add(future)
 
     def _settle(self) -> None:
         client, self._settled = self._client, True
         client.subscribe_topic(self._name, self._checks.put)
+        cleanup = dask_plugins.CleanupPlugin(self._name, client.id)
+        data = dask_plugins.DataPlugin(self._spec, self._gpu, version("dimscan"))
         try:
-            client.register_plugin(
-                dask_plugins.CleanupPlugin(self._name, client.id), name=self._name
-            )
-            plugin = dask_plugins.DataPlugin(self._spec, self._gpu, version("dimscan"))
-            client.register_plugin(plugin, name=self._name)
+            for plugin in (cleanup, data):
+                client.register_plugin(plugin, name=self._name)
         except Exception as error:  # a worker's comes back as a bare one, with its name in the text
             if not any(kind in repr(error) for kind in ("ImportError", "ModuleNotFoundError")):
                 raise

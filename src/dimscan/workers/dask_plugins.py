@@ -22,7 +22,7 @@ from dimscan.workers.local import Workers
 
 
 class DataPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
-    """One study's data on one Dask worker."""
+    """One run's data on one Dask worker."""
 
     def __init__(self, spec: TrainerSpec, gpu: bool, release: str) -> None:
         self.spec, self._gpu, self._version = spec, gpu, release
@@ -65,7 +65,7 @@ def train(name: str, jobs: Sequence[tuple[int, Any]]) -> list[tuple[int, StoredM
 
 
 class CleanupPlugin(distributed.SchedulerPlugin):  # type: ignore[misc]
-    """Takes a study's data off the cluster if its client is killed before it can do so."""
+    """Takes a run's data off the cluster if its client is killed before it can do so."""
 
     def __init__(self, name: str, client: str) -> None:
         self._name, self._client = name, client

@@ -30,9 +30,7 @@ _CACHE_BYTES = 256 << 20
 def uses_gpu(device: Device) -> bool:
     found = device != "cpu" and _has_gpu()
     if device == "gpu" and not found:
-        raise InputError.of(
-            "{--device:gpu} found no GPU that JAX can use. {fix}", fix=_gpu_advice()
-        )
+        raise InputError(Message("{--device:gpu} found no GPU that JAX can use. "), _gpu_advice())
     return found
 
 

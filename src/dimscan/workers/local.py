@@ -1,13 +1,12 @@
 """Where networks are trained: in processes on this machine, unless a cluster is named."""
 
-import contextlib
 import os
 import pkgutil
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Self, TypeVar
@@ -104,7 +103,7 @@ def _failures_last(future: Any) -> tuple[bool, bool]:
     return future.exception() is not None, isinstance(future.exception(), StopIteration)
 
 
-@contextlib.contextmanager
+@contextmanager
 def _interrupts_held() -> Iterator[None]:
     """Processes started within inherit a blocked Ctrl-C, so only the parent ever answers it."""
     if not hasattr(signal, "pthread_sigmask"):  # Windows
@@ -128,7 +127,7 @@ def _start_worker(spec: TrainerSpec, line: Connection) -> None:
 
 def _exit_with_parent(line: Connection) -> None:
     """The parent never writes to the line, so it stirs only when the parent is gone."""
-    with contextlib.suppress(EOFError, OSError):
+    with suppress(EOFError, OSError):
         line.recv()
     os._exit(1)
 

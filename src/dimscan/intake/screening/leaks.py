@@ -57,7 +57,7 @@ _OFFSET_EVIDENCE = 12.0  # share × rows is χ² with one degree of freedom at w
 
 _ALIKE = 0.1  # of the variance, if that is shared within groups
 # Any other label must have more values than classes do, and explain more.
-_FEWEST_OF_LABEL, _ALIKE_OF_LABEL = 20, 0.3
+_OF_OTHER_LABELS = 20, 0.3
 _COLUMNS = 32  # of the points, which are enough to judge by
 _MOST_LABELS = 6  # besides the parts of a date
 _ORDER = (DATE, IDENTIFIER, "category", "text")
@@ -273,11 +273,11 @@ def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[C
     sets = sets_around(own, squared)
     copied = np.asarray((sets & trains).any(axis=1))
     if copied.mean() > _COPIED and beyond_chance(own, sets & copied[:, None]):
-        text = (
-            f"about {copied.mean():.0%} of the test rows have a near copy among the training rows"
-        )
+        text = f"{copied.mean():.0%} of the test rows have a near copy among the training rows"
         fix = Message("Average the copies, or give {--group} a column that keeps them together.")
-        yield Caveat(f"{_LEAK}: {text}.", fix if dataset.inputs is None else "Hold out other rows.")
+        yield Caveat(
+            f"{_LEAK}: about {text}.", fix if dataset.inputs is None else "Hold out other rows."
+        )
 
 
 def is_series(dataset: Dataset, points: FloatArray, deviations: Deviations) -> bool:
@@ -386,9 +386,7 @@ def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[tuple[Dataset, f
         if kind in (DATE, CALENDAR):
             continue
         groups = groups_of(dataset.labels[name])
-        fewest, alike = (
-            (FEWEST_UNITS, _ALIKE) if kind == IDENTIFIER else (_FEWEST_OF_LABEL, _ALIKE_OF_LABEL)
-        )
+        fewest, alike = (FEWEST_UNITS, _ALIKE) if kind == IDENTIFIER else _OF_OTHER_LABELS
         values = pd.Series(dataset.labels[name]).nunique()
         enough = values >= fewest and np.bincount(groups).max() < len(groups) / 4
         if enough and (shared := shared_variance(points, groups)) > alike:

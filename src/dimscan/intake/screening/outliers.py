@@ -69,10 +69,8 @@ class Deviations:
             variance += np.einsum("ij,ij->j", capped, capped) / len(values)
         variance *= len(sample) / np.maximum(present, 1)
         varying = variance > (_ROUNDING * centre) ** 2
-        spread = (
-            np.sqrt(variance if standardise and not transforms.is_relative else variance.mean())
-            * varying
-        )
+        by_column = standardise and not transforms.is_relative
+        spread = np.sqrt(variance if by_column else variance.mean()) * varying
         for _, places in transforms.level_columns(values.shape[1]):
             spread[places] = _OF_LEVELS
         if transforms.offsets:  # nor does depth set a row apart
@@ -238,9 +236,9 @@ def _share_as_scaled(values: FloatArray, rows: IntArray, standardise: bool) -> f
     """Of the variance, once each column is scaled with these rows in it."""
     centred = zeroed(values - pd.DataFrame(values).mean().to_numpy())
     own, whole = np.square(centred[rows]).sum(axis=0), np.square(centred).sum(axis=0)
-    return float(
-        np.mean(own[whole > 0] / whole[whole > 0]) if standardise else own.sum() / whole.sum()
-    )
+    if standardise:
+        return float(np.mean(own[whole > 0] / whole[whole > 0]))
+    return float(own.sum() / whole.sum())
 
 
 def _of_features_and_targets(

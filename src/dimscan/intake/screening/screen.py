@@ -43,7 +43,7 @@ def screened(
     if len(dataset.values) < FEWEST_ROWS:
         return dataset
     dataset, deviations = with_outliers(dataset, standardise, read_options.outliers == "drop")
-    dataset = with_copies_of_targets(dataset)
+    dataset = _with_copies_of_targets(dataset)
     if not is_split:
         return dataset
     points = points_of(deviations)
@@ -147,9 +147,9 @@ def _doubt(name: str, values: FloatArray) -> tuple[str, *tuple[Option, ...]] | N
     return None
 
 
-def with_copies_of_targets(dataset: Dataset) -> Dataset:
+def _with_copies_of_targets(dataset: Dataset) -> Dataset:
     """With a caveat for a feature that is a target under another name, or in other units."""
-    if dataset.task is None or dataset.targets is None or len(dataset.values) < FEWEST_ROWS:
+    if dataset.task is None or dataset.targets is None:
         return dataset
     rows = min(_ENOUGH_ROWS, max(10 * FEWEST_ROWS, block_rows(len(dataset.features))))
     every = slice(None, None, 1 + len(dataset.values) // rows)

@@ -11,7 +11,7 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.io.netcdf.dataset import VARIABLE, NetcdfSource
 from dimscan.io.netcdf.files import Slab
-from dimscan.io.netcdf.layout import CubeLayout, row_offers
+from dimscan.io.netcdf.layout import row_offers
 from dimscan.io.numpy import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading
@@ -32,6 +32,8 @@ class Cube(NetcdfSource):
     Rows along two or more are the pixels of a map, and rows along one are a series.
     """
 
+    _is_array = True
+
     def __init__(self, label: str, array: Any, read_options: ReadOptions) -> None:
         require_real(label, array.dtype)
         self._values, shape = array, tuple(array.shape)
@@ -43,9 +45,6 @@ class Cube(NetcdfSource):
         super().__init__(empty, own, label=label)
         self.read_options, self.in_memory = read_options, True
 
-    def _described(self) -> CubeLayout:
-        return replace(super()._described(), of_array=True)
-
     def _read(self, name: str, where: Slab) -> FloatArray:
         with reading(self.label, "an array", *DAMAGE):
             values = np.ma.filled(self._values[where].astype(np.float64), np.nan)
@@ -53,10 +52,9 @@ class Cube(NetcdfSource):
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         if len(self._long_dims) < 2:
-            options = self.read_options
-            is_told = options.split != "auto" or options.group or options.time
-            return Locations(times=index, warnings=() if is_told else (_IN_ORDER,))
-        places, (*_, down, across) = self._places(index), self._long_dims
+            warnings = () if self.read_options.decides_split else (_IN_ORDER,)
+            return Locations(times=index, warnings=warnings)
+        places, (*_, down, across) = self.places(index), self._long_dims
         positions = np.column_stack([places[across], places[down]])  # as a raster has them
         return Locations(positions=positions.astype(np.float64), position_unit="cells")
 

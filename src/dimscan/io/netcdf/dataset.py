@@ -18,14 +18,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import is_text
 from dimscan.io.geography import on_equal_area_map
-from dimscan.io.netcdf.files import (
-    DAMAGE,
-    Opened,
-    Slab,
-    Values,
-    created,
-    open_netcdf,
-)
+from dimscan.io.netcdf.files import DAMAGE, Opened, Slab, Values, created, open_netcdf
 from dimscan.io.netcdf.layout import (
     AXES,
     MAP_DIMENSION,
@@ -68,6 +61,7 @@ class NetcdfSource(Source):
     """A row's index is its place among `dims`, the last of which varies fastest."""
 
     shape: tuple[int, ...]
+    _is_array = False
 
     def __init__(
         self,
@@ -83,20 +77,19 @@ class NetcdfSource(Source):
         if isinstance(data, xr.DataArray):
             if data.ndim == 2 and not asked and not is_map(data.dims):
                 asked = (str(data.dims[0]),)  # as for any array
-            stacked = codes and VARIABLE in data.coords
-            data = (
-                data.to_dataset(VARIABLE) if stacked else data.to_dataset(name=data.name or "value")
-            )
+            if codes and VARIABLE in data.coords:
+                data = data.to_dataset(VARIABLE)
+            else:
+                data = data.to_dataset(name=data.name or "value")
         with ExitStack() as resources:
             if isinstance(data, Path):
                 data = open_netcdf(data, read_options.layer, resources)
-            self._opened, self._stored, groups = (
-                data if isinstance(data, Opened) else (data, {}, [])
-            )
+            elif isinstance(data, xr.Dataset):
+                data = Opened(data, {}, [])
+            self._opened, self._stored, groups = data
             notes: list[str] = []
-            self.content = with_text_decoded(
-                with_coordinates_marked(self._opened), label, notes.append
-            )
+            marked = with_coordinates_marked(self._opened)
+            self.content = with_text_decoded(marked, label, notes.append)
             variables, unusable = candidate_variables(self.content, read_options, label, groups)
             if codes:
                 asked = tuple(map(str, self.content[variables[0]].dims))
@@ -113,12 +106,12 @@ class NetcdfSource(Source):
             limits.check_count(rows, limits.RASTER_CELLS, "rows", label, "Save a part of it")
             self._starts = np.cumsum([0, *counts])
             self._owners = np.repeat(np.arange(len(counts)), counts)  # each column's variable
-            self._layout = self._described()
+            self._layout = CubeLayout.of(self.content, self._variables, self.dims, self._is_array)
             super().__init__(label, feature_names(self._layout), read_options)
             self.resources = resources.pop_all()
         self._axes = {axis: axis_among(self.content, self.dims, axis) for axis in AXES}
         placing = {*self._axes.values(), *filter(MAP_DIMENSION.fullmatch, self.dims), "time"}
-        self.coordinates = {name for name in self.identity(np.arange(0)) if name in placing}
+        self.coordinates = [name for name in self.identity_names if name in placing]
         self._readers: dict[str, Values] = {}
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
         self.format_options = ("sample_dims", *["layer"] * bool(groups))
@@ -126,9 +119,6 @@ class NetcdfSource(Source):
         self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
         self.not_read, self.warnings = other_parts("the group(s)", groups, "layer"), notes
         self.warn_not_read()
-
-    def _described(self) -> CubeLayout:
-        return CubeLayout.of(self.content, self._variables, self.dims)
 
     def declared_among(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
         """A variable's name stands for all its features."""
@@ -138,11 +128,6 @@ class NetcdfSource(Source):
     def coordinates_of_rows(self) -> xr.Dataset:
         """The rows' coordinates, with their bounds."""
         return coordinates_along(self.content, self.dims, self._variables)
-
-    def slab(self, index: IntArray) -> Slab:
-        """Where one block's rows lie."""
-        first, last = np.transpose(np.unravel_index(index[[0, -1]], self.shape))
-        return tuple(slice(start, end + 1) for start, end in zip(first, last, strict=True))
 
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
         columns = np.array(chosen)
@@ -170,7 +155,7 @@ class NetcdfSource(Source):
             return self._readers[name].read(where, self.nodata)
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
-        places = self._places(index)
+        places = self.places(index)
         found = {dim: pa.array(place) for dim, place in places.items()}
         for name, each in self.content.coords.items():
             if each.ndim and {*each.dims} <= {*self.dims}:
@@ -179,7 +164,7 @@ class NetcdfSource(Source):
         return found
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
-        places, axes, order = self._places(index), self._axes, None
+        places, axes, order = self.places(index), self._axes, None
         if time := axes["time"] or next((dim for dim in self.dims if dim == "time"), None):
             known = time in self.content.variables
             times = _at(self.content.variables[time], places) if known else places[time]
@@ -202,14 +187,12 @@ class NetcdfSource(Source):
         return self._layout.to_text()
 
     def feature_areas(self, columns: Sequence[int]) -> FloatArray | None:
-        layout, areas = self._layout, []
+        areas = []
         for name in self._variables:
-            sizes = {dim: layout.sizes[dim] for dim in layout.feature_dims(name)}
-            own = cell_areas(self.content, name, sizes)
-            spread = (
-                np.full([*sizes.values()], np.nan) if own is None else own.set_dims(sizes).values
-            )
-            areas.append(spread.ravel())
+            sizes = {dim: self._layout.sizes[dim] for dim in self._layout.feature_dims(name)}
+            if (own := cell_areas(self.content, name, sizes)) is None:
+                own = xr.Variable((), np.nan)
+            areas.append(own.set_dims(sizes).values.ravel())
         found = np.concatenate(areas)[list(columns)]
         return np.maximum(found, 1e-6 * found.max()) if np.isfinite(found).all() else None
 
@@ -219,15 +202,14 @@ class NetcdfSource(Source):
             return True
         if self.shape != other.shape:
             return False
-        own, theirs = (
-            each.identity(np.array([0, math.prod(self.shape) - 1])) for each in (self, other)
-        )
+        ends = np.array([0, math.prod(self.shape) - 1])
+        own, theirs = self.identity(ends), other.identity(ends)
         return all(own[name].equals(theirs[name]) for name in own.keys() & theirs.keys())
 
     def wrap_result(self, output: Output) -> Any:
         if not self.in_memory:
             return super().wrap_result(output)
-        found = as_dataset(output.numbered(), self)
+        found = _as_object(output.numbered(), self)
         of_array = output.layout and CubeLayout.from_text(output.layout).of_array
         return next(iter(found.values())) if of_array and not output.in_place else found
 
@@ -260,7 +242,7 @@ class NetcdfSource(Source):
     def _first_map(
         self, index: IntArray, others: Sequence[str], y: str, x: str, axes: Iterable[Axis]
     ) -> Plane:
-        places, (across, down) = self._places(index), axes
+        places, (across, down) = self.places(index), axes
         shown = np.all([places[dim] == places[dim].min() for dim in others], axis=0)
         first = self.identity(index[[np.argmax(shown)]])
         caption = ", ".join(f"{dim} {first[dim][0]}" for dim in others)
@@ -274,7 +256,7 @@ class NetcdfSource(Source):
         types = [self.content.variables[name].dtype for name in self._variables]
         return [types[at] for at in self._owners[list(columns)]]
 
-    def _places(self, index: IntArray) -> dict[str, Any]:
+    def places(self, index: IntArray) -> dict[str, Any]:
         """Each row's position along each of `dims`."""
         return dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True))
 
@@ -310,15 +292,9 @@ class _Variable(NamedTuple):
 
 
 def write_netcdf(path: Path, output: Output) -> None:
-    assert isinstance(output.source, NetcdfSource)
-    try:
-        _write(path, output.numbered(), output.source)
-    except RuntimeError as error:  # netCDF4's answer to a full disk
-        raise OSError(str(error)) from error
-
-
-def _write(path: Path, output: Output, source: NetcdfSource) -> None:
     """xarray writes the coordinates, and the values are added a block at a time."""
+    source, output = output.source, output.numbered()
+    assert isinstance(source, NetcdfSource)
     frame, variables, sizes = _plan(output, source)
     for name in variables:
         if "/" in name or name != name.strip() or not (name[:1].isalnum() or name[:1] == "_"):
@@ -343,7 +319,7 @@ def _write(path: Path, output: Output, source: NetcdfSource) -> None:
         _fill(targets, variables, output, source)
 
 
-def as_dataset(output: Output, source: NetcdfSource) -> Any:
+def _as_object(output: Output, source: NetcdfSource) -> Any:
     frame, variables, sizes = _plan(output, source)
     kind = output.dtype if output.in_place else np.float64
     targets = {name: np.empty([sizes[d] for d in v.dims], kind) for name, v in variables.items()}
@@ -366,9 +342,7 @@ def _plan(
     if output.layout is None:
         projections = [name for name, c in frame.coords.items() if "grid_mapping_name" in c.attrs]
         attrs = {"grid_mapping": projections[0]} if projections else {}
-        variables = {
-            name: _Variable([*source.dims], attrs, np.array(column[name])) for name in column
-        }
+        variables = {name: _Variable([*sizes], attrs, np.array(at)) for name, at in column.items()}
         if output.blamed:
             flags = np.arange(1, len(output.blamed) + 1, dtype=output.dtype)
             meanings = " ".join("_".join(name.split()) for name in output.blamed)
@@ -409,7 +383,8 @@ def _fill(
     source: NetcdfSource,
 ) -> None:
     for block in output.blocks:
-        slab = dict(zip(source.dims, source.slab(block.index), strict=True))
+        ends = source.places(block.index[[0, -1]])
+        slab = {dim: slice(first, last + 1) for dim, (first, last) in ends.items()}
         rows = [part.stop - part.start for part in slab.values()]
         values = np.column_stack([block.values, np.full(len(block.index), np.nan)])
         for name, (dims, _, columns) in variables.items():

@@ -4,7 +4,7 @@ import mmap
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,13 +83,14 @@ def chosen_group(filled: list[str], layer: str | None, path: Path) -> str:
 @contextmanager
 def created(path: Path) -> Iterator[Any]:
     """A NetCDF-4 file to fill. Its own name is in ASCII, as `atomically` makes it."""
-    if _needs_ascii(path):
-        with chdir(path.parent):
-            file = netCDF4.Dataset(path.name, "w")
-    else:
-        file = netCDF4.Dataset(path.absolute(), "w")
-    with file:
-        yield file
+    by_name = _needs_ascii(path)
+    try:
+        with chdir(path.parent) if by_name else nullcontext():
+            file = netCDF4.Dataset(path.name if by_name else path.absolute(), "w")
+        with file:
+            yield file
+    except RuntimeError as error:  # netCDF4's answer to a full disk
+        raise OSError(str(error)) from error
 
 
 def _needs_ascii(path: Path) -> bool:
@@ -150,8 +151,8 @@ class Values:
         stored, packing, kind = self._stored, self._packing, self._packing.stored
         if stored is not None and self._suits_netcdf4():
             stored.set_auto_maskandscale(True)  # xarray turns it off
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore", UserWarning)  # of a mark in another type: see below
+            # It warns of a mark in another type: see below.
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 values = np.ma.filled(stored[where].astype(np.float64), np.nan)
         else:  # xarray has applied the marks and the scale, but no valid range or default fill
             values = self._variable[where].values.astype(np.float64)

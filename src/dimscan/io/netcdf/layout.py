@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -101,13 +101,13 @@ def candidate_variables(
 ) -> tuple[list[str], dict[str, str]]:
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
-    roles = [getattr(read_options, role) for role in ("weight", "group", "time", "lon", "lat")]
+    asked = (*read_options.columns, *read_options.target, *read_options.roles.values())
     narrowed = read_options.columns and set(read_options.columns) <= set(names)
     unusable = {}
     for name in names:
         if name in read_options.exclude:
             unusable[name] = EXCLUDED
-        elif narrowed and name not in (*read_options.columns, *read_options.target, *roles):
+        elif narrowed and name not in asked:
             unusable[name] = NOT_SELECTED
         elif content[name].dtype.kind not in "biuf":
             unusable[name] = "not numbers"
@@ -248,12 +248,12 @@ class CubeLayout:
     of_array: bool = False  # whose features are numbered, and which comes back as an array
 
     @classmethod
-    def of(cls, content: xr.Dataset, names: list[str], sample_dims: Sequence[str]) -> "CubeLayout":
+    def of(cls, content: xr.Dataset, names: list[str], rows: Sequence[str], of_array: bool) -> Self:
         variables = {
             name: {"dims": list(map(str, content[name].dims)), "attrs": _attrs(content[name].attrs)}
             for name in names
         }
-        dims = {dim for each in variables.values() for dim in each["dims"]} - set(sample_dims)
+        dims = {dim for each in variables.values() for dim in each["dims"]} - set(rows)
         coordinates = coordinates_along(content, dims, names)
         stored = {
             name: _as_stored(variable, str(name))
@@ -261,10 +261,10 @@ class CubeLayout:
             if variable.ndim or "grid_mapping_name" in variable.attrs
         }
         sizes = {dim: content.sizes[dim] for dim in sorted(dims)}
-        return cls(sample_dims, variables, sizes, xr.Dataset(coords=stored))
+        return cls(rows, variables, sizes, xr.Dataset(coords=stored), of_array)
 
     @classmethod
-    def from_text(cls, text: str) -> "CubeLayout":
+    def from_text(cls, text: str) -> Self:
         content = json.loads(text)
         stored = {
             name: (each["dims"], np.array(each["values"], each["dtype"]), each["attrs"])

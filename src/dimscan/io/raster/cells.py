@@ -6,8 +6,8 @@ import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext
-from itertools import repeat
+from contextlib import closing, nullcontext
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,7 @@ class Rasters(Source):
         self._cells = self.grid.height * self.grid.width
         self.format_options = ("bounds", "mask", *["layer"] * has_pages)
         self.declared = {layer.name: layer.declared for layer in self._layers if layer.declared}
+        self.coordinates = self.identity_names
         self.warn_not_read()
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
@@ -108,7 +109,7 @@ class Rasters(Source):
             for each in self._layers
             if each.declared == ALPHA and each not in layers
         }
-        with ExitStack() as stack:
+        with region.resources as stack:
             # Not entered: GDAL's settings nest, and a writer's would end in the middle of these.
             require_rasterio().env.set_gdal_config("GDAL_CACHEMAX", _CACHE_BYTES)
             kept_open = {}
@@ -116,7 +117,6 @@ class Rasters(Source):
                 with reading_raster(location):
                     kept_open[location] = open_raster(location)
                 stack.callback(kept_open[location].close)
-            stack.callback(region.close)
             pool = stack.enter_context(ThreadPoolExecutor(min(8, os.cpu_count() or 1)))
 
             def read(location: str, window: Any) -> list[_Band]:
@@ -128,11 +128,7 @@ class Rasters(Source):
 
             for top, bottom in region.strips(_strip_height(layers, self.grid)):
                 by_file = pool.map(read, files, repeat(region.window(top, bottom)))
-                bands = {
-                    place: band
-                    for places, of_file in zip(files.values(), by_file, strict=True)
-                    for place, band in zip(places, of_file, strict=True)
-                }
+                bands = dict(zip(chain(*files.values()), chain(*by_file), strict=True))
                 yield from self._of_strip([bands[at] for at in sorted(bands)], region, top, bottom)
                 del bands
 
@@ -151,10 +147,6 @@ class Rasters(Source):
         )
         cells = np.stack(np.divmod(index, self.grid.width)[::-1], axis=1).astype(np.float64)
         return Locations(positions=cells, position_unit="cells", warnings=(warning,))
-
-    @property
-    def coordinates(self) -> Collection[str]:  # type: ignore[override]
-        return self.identity(np.arange(0)).keys()
 
     def place(self, index: int) -> str:
         x, y = (column[0].as_py() for column in self.identity(np.array([index])).values())
@@ -230,52 +222,50 @@ def _strip_height(layers: Sequence[Layer], grid: Grid) -> int:
 
 def write_geotiff(path: Path, output: Output) -> None:
     """One named band for each value, with NaN as nodata."""
-    grid = output.source.grid
+    rasterio, grid, count = require_rasterio(), output.source.grid, len(output.names)
     assert grid is not None
+    if count > _MOST_BANDS:
+        raise unwritable(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands", "a .parquet")
+    output = output.numbered()
+    storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
+    content = {"count": count, "dtype": output.dtype, "nodata": np.nan, "blockysize": _STORED_LINES}
     try:
-        _write_bands(path, output.numbered(), grid)
+        with warnings.catch_warnings(action="ignore"):  # of a grid with no coordinates
+            raster = rasterio.open(path, "w", driver="GTiff", **vars(grid), **content, **storage)
+        with closing(raster):
+            _describe(raster, output)
+            for top, strip in _strips(output, grid):
+                raster.write(strip, window=((top, top + strip.shape[1]), (0, grid.width)))
         _require_whole(path, grid)
-    except require_rasterio().errors.RasterioError as error:  # as when the disk is full
+    except rasterio.errors.RasterioError as error:  # as when the disk is full
         raise OSError(str(error)) from error
 
 
-def _write_bands(path: Path, output: Output, grid: Grid) -> None:
-    rasterio, count = require_rasterio(), len(output.names)
-    if count > _MOST_BANDS:
-        raise unwritable(f"A GeoTIFF holds at most {_MOST_BANDS:,} bands", "a .parquet")
-    storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
-    content = {"count": count, "dtype": output.dtype, "nodata": np.nan, "blockysize": _STORED_LINES}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        raster = rasterio.open(path, "w", driver="GTiff", **vars(grid), **content, **storage)
-    with closing(raster):
-        raster.descriptions = tuple(output.names)
-        if output.in_place:
-            raster.units = [output.source.unit_of(at) for at in output.in_place.columns]
-        if output.origin:
-            raster.update_tags(**output.tags)
-        if output.blamed:
-            raster.update_tags(count, **{str(n): name for n, name in enumerate(output.blamed, 1)})
-        for top, strip in _strips(output, grid):
-            raster.write(strip, window=((top, top + strip.shape[1]), (0, grid.width)))
+def _describe(raster: Any, output: Output) -> None:
+    raster.descriptions = tuple(output.names)
+    raster.update_tags(**output.tags)
+    if output.in_place:
+        raster.units = [output.source.unit_of(at) for at in output.in_place.columns]
+    if output.blamed:
+        raster.update_tags(raster.count, **{str(n): x for n, x in enumerate(output.blamed, 1)})
 
 
 def _strips(output: Output, grid: Grid) -> Iterator[tuple[int, FloatArray]]:
     """The first line and the (bands, lines, width) of each strip that has a value."""
     count = len(output.names)
     lines = _STORED_LINES * max(1, _STRIP_VALUES // (_STORED_LINES * grid.width * count))
-    top, strip = 0, None
-    for block in output.blocks:
-        tops = block.index // (lines * grid.width) * lines
-        for each in np.unique(tops).tolist():
-            if strip is None or each != top:
-                if strip is not None:
-                    yield top, strip
-                shape = (count, min(lines, grid.height - each), grid.width)
-                top, strip = each, np.full(shape, np.nan, output.dtype)
-            here = tops == top
-            strip.reshape(count, -1)[:, block.index[here] - top * grid.width] = block.values[here].T
-    if strip is not None:
+
+    def pieces() -> Iterator[tuple[int, IntArray, FloatArray]]:
+        for block in output.blocks:
+            numbers, cells = np.divmod(block.index, lines * grid.width)
+            for number in np.unique(numbers).tolist():
+                yield number, cells[numbers == number], block.values[numbers == number]
+
+    for number, own in groupby(pieces(), key=lambda piece: piece[0]):
+        top = number * lines
+        strip = np.full((count, min(lines, grid.height - top), grid.width), np.nan, output.dtype)
+        for _, cells, values in own:
+            strip.reshape(count, -1)[:, cells] = values.T
         yield top, strip
 
 

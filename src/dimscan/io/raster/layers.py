@@ -6,13 +6,12 @@ that a VRT names must be local, and GDAL's own requests are given a proxy that c
 """
 
 import functools
-import importlib.util
 import math
 import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from types import ModuleType
@@ -81,9 +80,8 @@ def open_raster(location: str) -> "DatasetReader":
     elif _is_vrt(Path(location)):
         drivers = ["VRT"]
     _require_local(Path(location), set())
-    with warnings.catch_warnings():
-        # A raster without coordinates gets a notice of dimscan's own.
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+    # A raster without coordinates gets a notice of dimscan's own.
+    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
         return rasterio.io.DatasetReader(location, driver=drivers, sharing=False)
 
 
@@ -93,13 +91,9 @@ def is_raster(path: Path, start: bytes, could_be_table: bool) -> bool:
         return True
     if could_be_table or start.startswith(_NO_RASTERS):
         return False
-    if importlib.util.find_spec("rasterio") is None:
-        return False
-    try:
-        with reading_raster(str(path)), open_raster(str(path)):
-            return True
-    except InputError:
-        return False
+    with suppress(InputError), reading_raster(str(path)), open_raster(str(path)):
+        return True
+    return False  # or rasterio is not installed
 
 
 def data_file(header: Path) -> Path:
@@ -108,11 +102,9 @@ def data_file(header: Path) -> Path:
         return header
     if (bare := header.with_suffix("")).is_file():
         return bare
-    alike = [
-        each for each in header.parent.iterdir() if each.stem == header.stem and each != header
-    ]
+    alike = (each for each in header.parent.iterdir() if each.stem == header.stem)
     known = (*FORMATS["gdal"].all_suffixes, ".dat", ".raw", ".bin")
-    found = [each for each in alike if each.suffix.lower() in known and not _is_vrt(each)]
+    found = [x for x in alike if x != header and x.suffix.lower() in known and not _is_vrt(x)]
     if len(found) != 1:
         cause = "may describe several files" if found else "has no file of numbers beside it"
         raise InputError(
@@ -251,9 +243,8 @@ def _layers(raster: "DatasetReader", location: str, stem: str) -> Iterator[Layer
     elif raster.driver != "GTiff":  # whose names stored runs rely on
         own = [raster.tags(band).get("wavelength") or name for band, name in enumerate(names, 1)]
         names = made_unique(own)
-    for band, (name, unit, declared) in enumerate(
-        zip(names, raster.units, _declared(raster), strict=True), 1
-    ):
+    bands = zip(raster.indexes, names, raster.units, _declared(raster), strict=True)
+    for band, name, unit, declared in bands:
         yield Layer(name, location, band, grid, origin, height, unit or "", declared)
 
 

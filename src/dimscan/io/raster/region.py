@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,7 @@ class Region:
     def __init__(self, whole: Grid, read_options: ReadOptions, source: str) -> None:
         self._whole, self._bounds, self._mask = whole, read_options.bounds, read_options.mask or ""
         self._top, self._left, self.grid = 0, 0, whole
-        self._opened = ExitStack()
-        self._mask_readers: list[Any] = []
+        self.resources = ExitStack()
         if self._bounds:
             self._crop(source)
         is_raster = (form := format_of(Path(self._mask))) and form.combines
@@ -60,9 +60,6 @@ class Region:
         elif self._mask:
             inside &= self._marked(top, bottom)
         return inside.ravel()
-
-    def close(self) -> None:
-        self._opened.close()
 
     def _within_x(self, x: FloatArray) -> BoolArray:
         west, _, east, _ = self._bounds or ()
@@ -95,17 +92,18 @@ class Region:
     def _marked(self, top: int, bottom: int) -> BoolArray:
         """Where the mask raster is neither 0 nor missing, by its nearest cell."""
         with reading_raster(self._mask):
-            if not self._mask_readers:
-                self._mask_readers = self._open_mask()
             window = self.window(top, bottom)
             marks = [each.read(1, window=window, masked=True) for each in self._mask_readers]
         return np.asarray(np.any([np.nan_to_num(each.filled(0)) for each in marks], axis=0))
 
-    def _open_mask(self) -> list[Any]:
+    @cached_property
+    def _mask_readers(self) -> list[Any]:
         """Readers of the mask raster, as it lies on the whole grid."""
         from rasterio.vrt import WarpedVRT
 
-        raster = self._opened.enter_context(closing(open_raster(str(data_file(Path(self._mask))))))
+        raster = self.resources.enter_context(
+            closing(open_raster(str(data_file(Path(self._mask)))))
+        )
         own, whole = Grid.of(raster), self._whole
         if own.matches(whole):
             return [raster]
@@ -115,7 +113,7 @@ class Region:
                 Message("Without a CRS for each, give {--mask} a raster on the layers' own grid."),
             )
         warped = (WarpedVRT(raster, **vars(each)) for each in _turns(whole))
-        return [self._opened.enter_context(closing(each)) for each in warped]
+        return [self.resources.enter_context(closing(each)) for each in warped]
 
     def _polygons(self) -> list[Any]:
         from rasterio import features, warp
@@ -129,9 +127,8 @@ class Region:
                 "polygons as .geojson.",
                 path=path,
             )
-        with reading(
-            path, "GeoJSON", ValueError, LookupError, TypeError, AttributeError, CPLE_BaseError
-        ):
+        damage = ValueError, LookupError, TypeError, AttributeError, CPLE_BaseError
+        with reading(path, "GeoJSON", *damage):
             content = json.loads(path.read_bytes())
             shapes = [each.get("geometry", each) for each in content.get("features", [content])]
             if not shapes or not all(map(features.is_valid_geom, shapes)):
@@ -158,9 +155,9 @@ def _densified(shape: dict[str, Any]) -> dict[str, Any]:
 
     if "geometries" in shape:
         return shape | {"geometries": [_densified(each) for each in shape["geometries"]]}
-    return (
-        shape if "Point" in shape["type"] else shape | {"coordinates": lines(shape["coordinates"])}
-    )
+    if "Point" in shape["type"]:
+        return shape
+    return shape | {"coordinates": lines(shape["coordinates"])}
 
 
 def _turns(grid: Grid) -> list[Grid]:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any
@@ -63,24 +63,18 @@ _NUMBER_LIKE = (
 _TRUTH = pa.array(["false", "true"], pa.large_string())
 
 
-def readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def readings(labels: NDArray[Any]) -> list[NDArray[Any]]:
     """Each way to take all the labels as times, as values that sort: 01/02/2024 has two."""
     if not isinstance(labels[0], str):
-        yield labels
-        return
+        return [labels]
     with suppress(ValueError):
-        yield np.asarray(pd.to_numeric(labels))
-        return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that the day cannot be where it was tried
+        return [np.asarray(pd.to_numeric(labels))]
+    with warnings.catch_warnings(action="ignore"):  # that the day cannot be where it was tried
         guess = pd.tseries.api.guess_datetime_format
         forms = {guess(labels[0], dayfirst=first) for first in (False, True)} - {None}
     if labels[0][:4].isdigit():  # after a year, the day never comes before the month
         forms = {"ISO8601", *(form for form in forms if form.find("%m") < form.find("%d"))}
-    for form in sorted(forms):
-        times = pd.to_datetime(labels, format=form, utc=True, errors="coerce")
-        if not times.hasnans:
-            yield np.asarray(times.asi8)
+    return [times for form in sorted(forms) for times in _times(labels, form)]
 
 
 def time_order(labels: NDArray[Any]) -> IntArray | None:
@@ -92,7 +86,7 @@ def time_order(labels: NDArray[Any]) -> IntArray | None:
     if 2 * pd.isna(labels).sum() > len(labels):
         return None
     codes, distinct = pd.factorize(pd.Series(labels).ffill().bfill().to_numpy())
-    found = [*readings(distinct)] or [*_loose_readings(distinct)]
+    found = readings(distinct) or _loose_readings(distinct)
     orders: list[IntArray] = [np.unique(each, return_inverse=True)[1][codes] for each in found]
     if len(orders) < 2:
         return next(iter(orders), None)
@@ -100,19 +94,18 @@ def time_order(labels: NDArray[Any]) -> IntArray | None:
     return orders[costs.index(min(costs))]
 
 
-def _loose_readings(labels: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def _loose_readings(labels: NDArray[Any]) -> list[NDArray[Any]]:
     """Of months' names, or of dates whose form pandas cannot guess, such as 31/01/24."""
-    months = pd.to_datetime([label[:3] for label in labels], format="%b", errors="coerce")
-    if not months.hasnans:
-        yield np.asarray(months.asi8)
-        return
-    for first in (False, True):
-        with warnings.catch_warnings(action="ignore"):  # of a time zone's name
-            times = pd.to_datetime(
-                labels, format="mixed", dayfirst=first, utc=True, errors="coerce"
-            )
-        if not times.hasnans:
-            yield np.asarray(times.asi8)
+    if months := _times([label[:3] for label in labels], "%b"):
+        return months
+    with warnings.catch_warnings(action="ignore"):  # of a time zone's name
+        return _times(labels, "mixed") + _times(labels, "mixed", dayfirst=True)
+
+
+def _times(labels: Any, form: str, dayfirst: bool = False) -> list[NDArray[Any]]:
+    """The one reading in this form, or none if some label is not in it."""
+    times = pd.to_datetime(labels, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
+    return [] if times.hasnans else [np.asarray(times.asi8)]
 
 
 def are_compact_dates(levels: FloatArray) -> bool:
@@ -161,13 +154,10 @@ def is_number(kinds: NDArray[Any]) -> BoolArray:
 class NumberParser:
     """Reads one file's numbers. Its decimal mark is settled by the first cells that show it."""
 
-    def __init__(
-        self, source: str, read_options: ReadOptions, delimiter: str | None = None
-    ) -> None:
+    def __init__(self, source: str, read_options: ReadOptions, delimiter: str = "") -> None:
         self._source, self.delimiter, self.mark = source, delimiter, read_options.decimal
-        self._missing = text_array(
-            [*MISSING, *(word.strip().lower() for word in read_options.missing_marks)]
-        )
+        marks = [word.strip().lower() for word in read_options.missing_marks]
+        self._missing = text_array([*MISSING, *marks])
 
     def kinds(self, cells: pa.Array) -> NDArray[np.int8]:
         text = self._tidy(cells)

@@ -36,7 +36,6 @@ from dimscan.wording import listed
 _HEAD_ROWS = 200
 # openpyxl has no error of its own for a part that is missing or malformed.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, InvalidFileException, LookupError, SyntaxError)
-_DAMAGE_IN_VALUES = (ValueError, TypeError)
 
 Cells = list[list[Any]]
 
@@ -51,7 +50,7 @@ class Workbook(InMemoryTable):
     has_nulls = False  # people type NA in a sheet as they do in text
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
-        with reading(path, "an xlsx workbook", *_DAMAGE, *_DAMAGE_IN_VALUES):
+        with reading(path, "an xlsx workbook", *_DAMAGE, ValueError, TypeError):
             with zipfile.ZipFile(path) as archive:
                 limits.check_members(path, archive.infolist(), limits.WORKBOOK_BYTES)
                 _refuse_strict(path, archive)
@@ -65,7 +64,7 @@ class Workbook(InMemoryTable):
                 _fill_in_results(cells, path, title)
 
         label = f'{path}, sheet "{title}"'
-        layout = _layout(cells[:_HEAD_ROWS], read_options, label, max(map(len, cells), default=0))
+        layout = _layout(cells, read_options, label)
         notes += layout.notes
         _fill_down(cells, merged, layout.start)
         body = layout.body(_as_text(cells, layout.last), label, notes.append)
@@ -114,13 +113,10 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
         return asked if asked in titles else by_place[asked], []
     heads = {sheet.title: list(islice(_values(sheet), _HEAD_ROWS)) for sheet in book.worksheets}
     filled = [title for title, head in heads.items() if any(head)] or titles[:1]
-    tables = [
-        title for title in filled if len(filled) == 1 or _holds_numbers(heads[title], read_options)
-    ]
+    tables = [x for x in filled if len(filled) == 1 or _holds_numbers(heads[x], read_options)]
     if len(tables) != 1:
-        raise no_choice(
-            f"{path} has several sheets that may be the data", "sheet", tables or filled
-        )
+        cause = f"{path} has several sheets that may be the data"
+        raise no_choice(cause, "sheet", tables or filled)
     others = [title for title in filled if title not in tables]
     note = f'Read sheet "{tables[0]}". Left out, with no table of numbers: {listed(others)}.'
     return tables[0], [note] if others else []
@@ -128,14 +124,15 @@ def _chosen_sheet(book: Any, path: Path, read_options: ReadOptions) -> tuple[str
 
 def _holds_numbers(head: Cells, read_options: ReadOptions) -> bool:
     try:
-        layout = _layout(head, read_options, "", max(map(len, head)))
+        layout = _layout(head, read_options, "")
     except InputError:  # a doubt about a table is for the user to see
         return True
     return layout.numeric > 0 and len(head) > layout.start
 
 
-def _layout(head: Cells, read_options: ReadOptions, label: str, width: int) -> Layout:
-    rows = list(_as_text(head, width))
+def _layout(cells: Cells, read_options: ReadOptions, label: str) -> Layout:
+    width = max(map(len, cells), default=0)
+    rows = list(_as_text(cells[:_HEAD_ROWS], width))
     return find_layout(rows, width, NumberParser(label, read_options), read_options, label)
 
 

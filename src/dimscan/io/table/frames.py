@@ -38,11 +38,7 @@ class InMemoryTable(Table):
     format_options: Sequence[str] = ("decimal", "transpose")
 
     def __init__(
-        self,
-        label: str,
-        names: Sequence[str],
-        columns: Sequence[pa.Array],
-        read_options: ReadOptions,
+        self, label: str, names: Sequence[str], columns: list[pa.Array], read_options: ReadOptions
     ) -> None:
         super().__init__(label, names, read_options)
         self._columns = columns
@@ -64,12 +60,7 @@ class PandasFrame(InMemoryTable):
         names = [str(name) for name in frame.columns]
         meaningful = any(index.names) or not pd.api.types.is_integer_dtype(index.dtype)
         levels = [index.get_level_values(level) for level in range(index.nlevels * meaningful)]
-        labels = [
-            f"__index_level_{at}__"
-            if level.name is None or level.name in names
-            else str(level.name)
-            for at, level in enumerate(levels)
-        ]
+        labels = [index_label(level.name, names, at) for at, level in enumerate(levels)]
         columns = [as_arrow(each) for each in (*levels, *(column for _, column in frame.items()))]
         super().__init__(_FRAME, [*labels, *names], columns, read_options)
         self.index_names, self.origin = labels, frame.attrs.get(ORIGIN)
@@ -146,6 +137,11 @@ def _values(output: Output) -> pa.Table:
     return pa.table(output.columns(output.stacked()), names=list(output.names))
 
 
+def index_label(name: object, columns: Sequence[str], level: int = 0) -> str:
+    """As pandas names an index in Parquet, if it has no name of its own."""
+    return f"__index_level_{level}__" if name is None or name in columns else str(name)
+
+
 def nullable_columns(types: Iterable[tuple[str, Any]]) -> dict[str, str]:
     return {name: str(kind) for name, kind in types if re.fullmatch(r"U?Int\d+|boolean", str(kind))}
 
@@ -168,16 +164,14 @@ class TransposedTable(InMemoryTable):
         names: list[str] = Numbered.of(len(self._cells[0]))
         if keys:
             labels = self._cells[stored.names.index(keys[0])].to_pylist()
-            names = [
-                str(x).strip() if x not in (None, "") else names[at] for at, x in enumerate(labels)
-            ]
+            names = [names[n] if x in (None, "") else str(x).strip() for n, x in enumerate(labels)]
         taken = {*others, *keys}
         self._samples = [at for at, name in enumerate(stored.names) if name not in taken]
         if not self._samples:
             raise InputError(f"{label} has no column of numbers to be a sample. Check the file.")
         columns = _turned([self._cells[at] for at in self._samples])
         self._has_labels = not (isinstance(stored.names, Numbered) and not keys)
-        own = SAMPLE if SAMPLE not in names else "__index_level_0__"
+        own = index_label(SAMPLE, names)
         if self._has_labels:
             names = [own, *names]
             columns.insert(0, pa.array([stored.names[at] for at in self._samples]))
@@ -205,9 +199,8 @@ class TransposedTable(InMemoryTable):
 
     def as_stored(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         features = pa.concat_tables(tables).columns[self._has_labels :]
-        columns = dict(
-            zip(self._samples, _turned([x.combine_chunks() for x in features]), strict=True)
-        )
+        turned = _turned([each.combine_chunks() for each in features])
+        columns = dict(zip(self._samples, turned, strict=True))
         cells = [columns.get(at, each) for at, each in enumerate(self._cells)]
         names = list(self._stored.names)
         yield pa.table(cells, names=names, metadata=self._stored.table_metadata(names))

@@ -120,7 +120,7 @@ def find_layout(
         if above and len(cells := above[0][1]) > 1 and cells[-1].strip() and len(cells) != width:
             named = 0 if cells[0].startswith(_COMMENTS) else start - 1
     if named:
-        names = _names(filled, named, width, slice(first, last), parser, source, notes)
+        names, notes = _names(filled, named, width, slice(first, last), parser.delimiter, source)
         if units := [row for row in filled if named < row[0] < start]:
             notes.append(_skipped("below the header, as units or notes", units))
     elif header is None:
@@ -212,26 +212,20 @@ def _names_or_data(row: FloatArray, below: FloatArray, words: int) -> bool | Non
 
 def _counts_from_0(row: FloatArray, below: FloatArray) -> bool:
     """As the names do that pandas gives the columns of an array."""
-    return (
-        len(row) > 1 and np.array_equal(row, np.arange(len(row))) and (below % 1 > 0).mean() > 0.9
-    )
+    is_count = len(row) > 1 and np.array_equal(row, np.arange(len(row)))
+    return is_count and (below % 1 > 0).mean() > 0.9
 
 
 def _names(
-    filled: list[Row],
-    named: int,
-    width: int,
-    span: slice,
-    parser: NumberParser,
-    source: str,
-    notes: list[str],
-) -> list[str]:
+    filled: list[Row], named: int, width: int, span: slice, delimiter: str, source: str
+) -> tuple[list[str], list[str]]:
+    """Those in row `named`, and any note on them."""
     found = [_uncommented(row, width)[1] for row in filled if row[0] == named]
     if not found:
         fix = Message("Give {--header} the row of names.")
         raise InputError(f"{source} has nothing in row {named}. ", fix)
-    (cells,) = found
-    if len(cells) == span.stop - 1 and parser.delimiter != ",":  # as R's write.table does
+    cells, notes = found[0], []
+    if len(cells) == span.stop - 1 and delimiter != ",":  # as R's write.table does
         cells = ["", *cells]
         notes.append("The header is one name short, so the first column was taken as row names.")
     if len(cells) < span.stop or "".join(cells[span.stop :]).strip():
@@ -240,7 +234,7 @@ def _names(
             f"have {width:,} cells. Give each column one name, and put quotes round any cell that ",
             Message("holds the separator. If that row is only a title, pass {--header:0}."),
         )
-    return [name.strip() or f"Unnamed: {place}" for place, name in enumerate(cells[span])]
+    return [name.strip() or f"Unnamed: {place}" for place, name in enumerate(cells[span])], notes
 
 
 def _uncommented(row: Row, width: int) -> Row:

@@ -15,7 +15,7 @@ from dimscan.errors import InputError
 from dimscan.io.formats import FORMATS
 from dimscan.io.output import MOST_NOVEL, Output
 from dimscan.io.source import ORIGIN, reading
-from dimscan.io.table.frames import nullable_columns
+from dimscan.io.table.frames import index_label, nullable_columns
 from dimscan.io.table.reader import Batch, Table
 from dimscan.names import natural
 from dimscan.read_options import ReadOptions
@@ -148,10 +148,8 @@ def _parts_of(folder: Path) -> tuple[list[Path], list[str]]:
     names = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
     visible = [name for name in names if not any(part[0] in "._" for part in name.parts)]
     visible.sort(key=lambda name: natural(name.as_posix()))
-    parts = [
-        name for name in visible if name.suffix.lower() in ("", *FORMATS["parquet"].all_suffixes)
-    ]
-    parts = [name for name in parts if name.suffix] or parts  # Hive gives its files no suffix
+    parts = [name for name in visible if name.suffix.lower() in FORMATS["parquet"].all_suffixes]
+    parts = parts or [name for name in visible if not name.suffix]  # as Hive's have none
     if not parts:
         raise InputError(f"{folder} holds no Parquet file. Check that it was copied whole.")
     return [folder / name for name in parts], sorted(map(str, {*visible} - {*parts}))
@@ -163,7 +161,7 @@ def _range_index(index: Sequence[Any], names: Sequence[str], rows: int) -> dict[
         if isinstance(each, dict) and each.get("kind") == "range":
             name, labels = each.get("name"), range(each["start"], each["stop"], each["step"])
             if len(labels) == rows and (name is not None or labels != range(rows)):
-                return {"__index_level_0__" if name is None or name in names else str(name): labels}
+                return {index_label(name, names): labels}
     return {}
 
 

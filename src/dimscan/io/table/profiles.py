@@ -126,9 +126,7 @@ class ColumnProfile:
         fractions = counts[Kind.NUMBER] > 0 and not counts[Kind.WORD]
         if not self.filled():
             return EMPTY
-        if is_index or INDEX_NAME.fullmatch(name):
-            return IDENTIFIER
-        if _ID_NAME.fullmatch(name) and not fractions:
+        if is_index or INDEX_NAME.fullmatch(name) or (_ID_NAME.fullmatch(name) and not fractions):
             return IDENTIFIER
         if self.is_numeric():
             if _DATE_NAME.fullmatch(name):
@@ -148,8 +146,9 @@ class ColumnProfile:
     def calendar_part(self, name: str) -> str | None:
         if not self.is_numeric():
             return "month" if name.lower() == "month" else None
-        whole = self._first and not self.counts[Kind.NUMBER]
-        return calendar_part(name, self._first[0]) if self._first and whole else None
+        if self._first is None or self.counts[Kind.NUMBER]:
+            return None
+        return calendar_part(name, self._first[0])
 
     def _by_numbers(self, name: str) -> str | None:
         """Only where no measurement is likely to look so. A doubtful column gets a warning."""

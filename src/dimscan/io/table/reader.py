@@ -115,20 +115,18 @@ class Table(Source):
     def holds_numbers(self, column: int) -> bool:
         return self._profiles([column])[0][1].is_numeric()
 
-    def holds_truths(self, column: int) -> bool:
-        return not self.has_types and self.names[column] in self._truths
-
-    @cached_property
-    def _truths(self) -> set[str]:
-        every = range(len(self.names))
-        first = self.first_cells(every)
-        own = [at for at in every if (self.parser.kinds(first[at][:1000]) == Kind.TRUTH).any()]
-        found = {self.names[at] for at in own}
-        for columns, _ in self.batches(own) if own else ():
-            for at, cells in zip(own, columns, strict=True):
-                if not np.isin(self.parser.kinds(cells), [Kind.TRUTH, Kind.MISSING]).all():
-                    found.discard(self.names[at])
-        return found
+    def truth_columns(self, columns: Sequence[int]) -> list[int]:
+        if self.has_types or not columns:
+            return []
+        first = zip(columns, self.first_cells(columns), strict=True)
+        likely = [at for at, cells in first if Kind.TRUTH in self.parser.kinds(cells[:1000])]
+        others = {
+            at
+            for batch in (self.batches(likely) if likely else ())
+            for at, cells in zip(likely, batch.columns, strict=True)
+            if not np.isin(self.parser.kinds(cells), [Kind.TRUTH, Kind.MISSING]).all()
+        }
+        return [at for at in likely if at not in others]
 
     def _profiles(self, wanted: Sequence[int]) -> list[tuple[str, ColumnProfile]]:
         """Reads on only while some column is in doubt, which is seldom past the first batch."""
@@ -148,14 +146,11 @@ class Table(Source):
         return [(self.names[column], self._profiled[column]) for column in wanted]
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
-        options = self.read_options
-        if options.group or options.lon or options.time or options.split != "auto":
-            return Locations()
         east, north = (
             [name for name in features if name.lower() in words]
             for words in (_LONGITUDES, _LATITUDES)
         )
-        if not (east and north):
+        if self.read_options.decides_split or not (east and north):
             return Locations()
         said = f'"{east[0]}" and "{north[0]}" were used as features. '
         fix = Message("To split by place instead, pass {--lon} {--lat}.", lon=east[0], lat=north[0])

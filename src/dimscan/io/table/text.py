@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,24 +67,10 @@ class TextTable(Table):
         declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
         given = read_options.delimiter or (declared[1] if declared else _DELIMITERS)
         probe = NumberParser(label, read_options)
-        trials = {}
-        for each in given:
-            try:
-                trials[each] = list(_rows(head, each, label))
-            except InputError:  # a long line is one oversized cell to all but its own delimiter
-                if each == given[-1] and not trials:
-                    raise
-        scores = {each: _score(rows, probe) for each, rows in trials.items()}
-        others = [score for each, score in scores.items() if each != " "]
-        if others and (
-            any(all(score[:2]) for score in others) or not scores.get(" ", others[0])[2]
-        ):
-            scores.pop(" ", None)  # spaces within cells can happen to fall into columns too
-        self._delimiter = max(scores, key=scores.__getitem__)
+        self._delimiter, rows, width = _best_delimiter(head, given, probe, label)
         parser = NumberParser(label, read_options, self._delimiter)
-        rows, width = trials[self._delimiter][bool(declared) :], scores[self._delimiter][-1]
         limits.check_columns(width, label)
-        self._layout = find_layout(rows, width, parser, read_options, label)
+        self._layout = find_layout(rows[bool(declared) :], width, parser, read_options, label)
         super().__init__(label, self._layout.names, read_options)
         self.parser, self.warnings = parser, list(self._layout.notes)
         if self._encoding == "cp1252" and not read_options.encoding:
@@ -186,19 +172,41 @@ def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
         ) from error
 
 
-def _score(rows: list[Row], parser: NumberParser) -> tuple[bool, bool, int, int]:
-    """How well a delimiter made these rows. The last item is the width of the table.
+class _Score(NamedTuple):
+    """The right delimiter suits the header too, and leaves the most digits in cells of numbers."""
 
-    The right one suits the header too, and leaves the most digits in cells that are numbers.
-    """
+    suits_header: bool
+    has_columns: bool
+    digits: int
+    width: int
+
+
+def _best_delimiter(
+    head: list[str], delimiters: str, parser: NumberParser, source: str
+) -> tuple[str, list[Row], int]:
+    """With the rows that it makes, and the width of their table."""
+    trials = {}
+    for each in delimiters:
+        try:
+            trials[each] = list(_rows(head, each, source))
+        except InputError:  # a long line is one oversized cell to all but its own delimiter
+            if each == delimiters[-1] and not trials:
+                raise
+    scores = {each: _score(rows, parser) for each, rows in trials.items()}
+    is_parted = any(x.suits_header and x.has_columns for each, x in scores.items() if each != " ")
+    if " " in scores and len(scores) > 1 and (is_parted or not scores[" "].digits):
+        del scores[" "]  # spaces within cells can happen to fall into columns too
+    best = max(scores, key=scores.__getitem__)
+    return best, trials[best], scores[best].width
+
+
+def _score(rows: list[Row], parser: NumberParser) -> _Score:
     filled = [cells for _, cells in rows if "".join(cells).strip()]
     if not filled:
-        return False, False, 0, 0
+        return _Score(False, False, 0, 0)
     cells = list(chain.from_iterable(filled))
     numeric = parser.readable(text_array(cells)).tolist()
-    digits = iter(
-        [sum(map(str.isdigit, c)) if n else 0 for c, n in zip(cells, numeric, strict=True)]
-    )
+    digits = (sum(map(str.isdigit, c)) if n else 0 for c, n in zip(cells, numeric, strict=True))
     of_row = [sum(islice(digits, len(row))) for row in filled]
     by_width: Counter[int] = Counter()
     for row, count in zip(filled, of_row, strict=True):
@@ -206,7 +214,7 @@ def _score(rows: list[Row], parser: NumberParser) -> tuple[bool, bool, int, int]
     width = max(by_width, key=lambda each: (by_width[each], each))
     first = next(at for at, row in enumerate(filled) if len(row) == width)
     headed = first == 0 or not of_row[first] or len(filled[first - 1]) >= max(2, width - 1)
-    return by_width[width] > 0 and headed, width > 1, by_width[width], width
+    return _Score(by_width[width] > 0 and headed, width > 1, by_width[width], width)
 
 
 def are_formulas(cells: pa.Array) -> pa.Array:
@@ -234,11 +242,11 @@ def write_text(path: Path, output: Output) -> None:
             last = len(columns) - (2 if output.blamed else 1)  # of the numbers
             if output.in_place and not output.source.transposed:
                 last = table.column_names.index(output.names[-1])
-            if _has_blank_row(columns, last):
-                is_float = pa.types.is_floating(columns[last].type)  # readers skip a blank line
-                columns[last] = (
-                    columns[last] if is_float else columns[last].cast(pa.string())
-                ).fill_null(np.nan if is_float else "nan")
+            if _has_blank_row(columns, last):  # which readers would skip
+                if pa.types.is_floating(columns[last].type):
+                    columns[last] = columns[last].fill_null(np.nan)
+                else:
+                    columns[last] = columns[last].cast(pa.string()).fill_null("nan")
             options = WriteOptions(include_header=not header, delimiter=delimiter)
             header = header or as_text(text_array(table.column_names)).to_pylist()
             write_csv(pa.table(columns, names=header), file, options)
