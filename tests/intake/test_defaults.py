@@ -195,7 +195,7 @@ def percentages(rng):
 def test_real_values_stay_with_no_alarm(real, scale, rng):
     dataset = read(values := real(rng), ReadOptions(), standardise=scale == "standard")
     np.testing.assert_array_equal(dataset.values, values)
-    assert (dataset.warnings, dataset.stops) == ((), ())
+    assert (dataset.warnings, dataset.stops) == ([], ())
 
 
 def test_a_kind_of_row_that_lacks_a_column_still_counts(rng, tmp_path):
@@ -408,3 +408,10 @@ def test_advice_names_counts_and_zeros(rng):
     assert "try --counts" in dimscan.inspect(counts)["caveats"][0]["fix"]
     intensities = rng.lognormal(15, 0.5, (60, 5)) * (rng.random((60, 5)) > 0.1)
     assert "pass --nodata 0" in said(intensities, log="*")
+
+
+def test_the_advice_for_an_infinite_cell_is_valid_python(rng):
+    values = np.vstack([rng.normal(size=(60, 3)), [np.inf, 0, 0]])
+    with pytest.raises(dimscan.InputError, match='pass nodata="inf" if'):
+        dimscan.inspect(values)
+    assert dimscan.inspect(values, nodata="inf")["missing"] == [1, 0, 0]

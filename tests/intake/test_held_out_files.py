@@ -1,5 +1,7 @@
 """--validation and --test: the user's own held-out rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +35,12 @@ def test_a_part_that_is_given_is_used_whole_and_the_other_is_drawn(parts):
         prepared.provenance.fingerprint
         != prepare(train, 0, True, test, validation).provenance.fingerprint
     )
+
+
+def test_rows_with_no_counts_are_tallied_over_all_the_inputs(parts):
+    train, validation, test = (replace(each, dropped_rows=2, empty_rows=2) for each in parts)
+    provenance = prepare(train, 0, True, validation, test).provenance
+    assert (provenance.dropped_rows, provenance.empty_rows) == (6, 6)
 
 
 def test_rows_that_would_leak_leave_training_and_are_counted(parts):

@@ -86,7 +86,7 @@ def test_a_real_row_that_would_dominate_only_the_test_rows_trains(rng):
     values[drawn.test[0]] += 7
     assert "of the test rows' variance" in doubts(values, outliers="keep")
     dataset, traded = with_split_tested(read(values, ReadOptions()), drawn, standardise=True)
-    assert (drawn.test[0] in traded.train, dataset.caveats, dataset.stops) == (True, (), ())
+    assert (drawn.test[0] in traded.train, dataset.caveats, dataset.stops) == (True, [], ())
     assert sorted([*traded.train, *traded.validation, *traded.test]) == list(range(200))
     assert len(traded.test) == len(drawn.test)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dimscan.columns.targets import TargetNames
 from dimscan.columns.transforms import Transforms
+from dimscan.core.data import Provenance
 from dimscan.io.source import row_number
 from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
@@ -37,12 +38,11 @@ class Caveat(NamedTuple):
         return Message.of(self.text, " ", self.fix)
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Numeric rows, in the input's units, with a record of what was left out.
+@dataclass(frozen=True, eq=False)
+class Dataset(Provenance):
+    """Numeric rows, in the input's units, with what has been learnt of them so far.
 
-    Every array has one entry for each row. A warning or a caveat that names an option is a
-    `Message`.
+    Every array has one entry for each row.
     """
 
     values: FloatArray  # (rows, features), with NaN only if it `keeps_holes`
@@ -69,24 +69,11 @@ class Dataset:
     label_kinds: Mapping[str, str] = field(default_factory=dict)
     named_by: tuple[str, ...] = ()  # those of the labels that --label lets a run store
     layout: str | None = None  # from `Source.feature_layout`
-    reading: Mapping[str, Any] = field(default_factory=dict)  # the files, and the options given
-
-    # What was left out.
-    dropped_rows: int = 0
-    untargeted_rows: int = 0  # those of the dropped rows that lack only a target
-    empty_rows: int = 0  # those that have no counts
-    outlier_rows: tuple[str, ...] = ()  # and those that would have dominated
-    unsampled_rows: int = 0  # usable, but beyond --max-rows
-    dropped_columns: Mapping[str, str] = field(default_factory=dict)  # name -> reason
-    usable_columns: Mapping[str, str] = field(default_factory=dict)  # -> the option to name it in
+    usable_columns: Mapping[str, str] = field(default_factory=dict)  # dropped -> option to use it
     passed_over: tuple[str, ...] = ()  # the parts of the input that were not read
 
-    # What the user is told.
-    warnings: tuple[str, ...] = ()
-    caveats: tuple[Caveat, ...] = ()
-    stops: tuple[Caveat, ...] = ()  # doubts that the user must settle before anything is counted
-
     # What screening finds.
+    stops: tuple[Caveat, ...] = ()  # doubts that the user must settle before anything is counted
     points: FloatArray | None = None  # (rows, few), whose distances are like the scaled rows'
     distinct: IntArray | None = None  # alike for exact duplicates
     copies: IntArray | None = None  # alike for near copies too, if there are any
@@ -100,7 +87,8 @@ class Dataset:
         return any(each is not None for each in (self.groups, self.positions, self.times))
 
     def with_caveat(self, caveat: Caveat) -> "Dataset":
-        return replace(self.with_warnings(caveat.message), caveats=(*self.caveats, caveat))
+        caveats = [*self.caveats, caveat._asdict()]
+        return replace(self.with_warnings(caveat.message), caveats=caveats)
 
     def with_stop(self, doubt: Caveat) -> "Dataset":
         return replace(self, stops=(*self.stops, doubt))
@@ -125,7 +113,7 @@ class Dataset:
         return self.keeps_holes and bool(np.isnan(self.values.min()))
 
     def with_warnings(self, *warnings: str) -> "Dataset":
-        return replace(self, warnings=(*self.warnings, *warnings))
+        return replace(self, warnings=[*self.warnings, *warnings])
 
     def relative_weights(self) -> FloatArray:
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
@@ -158,9 +146,10 @@ class Dataset:
             if any(getattr(each, name) is not None for each in every):
                 arrays = zip((getattr(each, name) for each in every), sizes, strict=True)
                 joined[name] = np.concatenate([np.ones(n) if a is None else a for a, n in arrays])
-        for name in (*_TALLIES, "warnings", "caveats", "stops"):
+        for name in (*_TALLIES, "warnings", "stops"):
             joined[name] = sum((getattr(each, name) for each in others), getattr(self, name))
-        joined["caveats"] = tuple(dict.fromkeys(joined["caveats"]))
+        caveats = {(c["text"], c["fix"]): c for each in every for c in each.caveats}
+        joined["caveats"] = list(caveats.values())
         joined["index"] = np.concatenate([each.places() for each in every])
         joined["inputs"] = np.repeat(np.arange(len(every), dtype=np.int8), sizes)
         joined["distinct"] = distinct_rows(joined["values"])

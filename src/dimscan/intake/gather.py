@@ -115,7 +115,7 @@ def gather(
         untargeted_rows=gaps.useless[_UNTARGETED],
         empty_rows=gaps.useless[_EMPTY],
         unsampled_rows=unsampled,
-        warnings=tuple(source.warnings),
+        warnings=list(source.warnings),
         place=source.place if read_options.label else source.position,
         labels={name: found[f"label {name}"] for name in kinds},
         label_kinds=kinds,

@@ -56,9 +56,7 @@ def inspect(
     warnings += ["A fit would be refused. " + each for each in refusals]
     is_category = np.isin(range(len(names)), dataset.transforms.columns_of(Categories))
     statistics = {"mean": mean, "std": std, "min": low, "max": high}
-    offers = left_out(
-        dataset.dropped_columns, dataset.usable_columns, len(names), dataset.reading["options"]
-    )
+    caveats = [*dataset.caveats, *(each._asdict() for each in dataset.stops)]
     task = {}
     if dataset.task:
         numbers = dataset.class_numbers()
@@ -76,14 +74,11 @@ def inspect(
         "split": parts,
         "dropped_rows": dataset.dropped_rows,
         "empty_rows": dataset.empty_rows,
-        "outlier_rows": list(dataset.outlier_rows),
+        "outlier_rows": dataset.outlier_rows,
         "unsampled_rows": dataset.unsampled_rows,
-        "dropped_columns": {
-            **dataset.dropped_columns,
-            **dict.fromkeys(names[~varying], "constant"),
-        },
+        "dropped_columns": dataset.dropped_columns | dict.fromkeys(names[~varying], "constant"),
         "not_read": list(dataset.passed_over),
-        "offers": [each for each in offers if " To use " in each],
+        "offers": [each for each in left_out(dataset) if " To use " in each],
         "warnings": [*dataset.warnings, *warnings],
-        "caveats": [each._asdict() for each in (*dataset.caveats, *dataset.stops)],
+        "caveats": caveats,
     }

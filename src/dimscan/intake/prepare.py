@@ -1,7 +1,7 @@
 """A dataset split, scaled and ready for any model."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from dimscan.wording import listed, percent
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 _MOST_FORCED = 64
+_TOO_FEW_VALUES = "too few different values in the training rows"
 
 
 class Origins(NamedTuple):
@@ -106,29 +107,17 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
 
 
 def _provenance(dataset: Dataset, drawn: Split, scaler: Scaler) -> Provenance:
-    names = np.array(dataset.features, dtype=object)
-    constant = dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
-    sparse = dict.fromkeys(
-        names[np.isnan(scaler.low)], "too few different values in the training rows"
-    )
-    dropped, options = (
-        {**dataset.dropped_columns, **constant, **sparse},
-        dataset.reading.get("options", {}),
-    )
-    unused = left_out(dropped, dataset.usable_columns, len(names), options)
-    return Provenance(
+    """The dataset's own, with what splitting and scaling have shown."""
+    names, dropped = np.array(dataset.features, object), dict(dataset.dropped_columns)
+    dropped |= dict.fromkeys(names[~scaler.modelled], "constant in the training rows")
+    dropped |= dict.fromkeys(names[np.isnan(scaler.low)], _TOO_FEW_VALUES)
+    dataset = replace(dataset, dropped_columns=dropped)
+    return replace(
+        Provenance(**{each.name: getattr(dataset, each.name) for each in fields(Provenance)}),
         split=drawn.method,
         weighted_by_area=dataset.areas is not None,
-        reading=dict(dataset.reading),
-        dropped_rows=dataset.dropped_rows,
-        empty_rows=dataset.empty_rows,
-        untargeted_rows=dataset.untargeted_rows,
-        outlier_rows=list(dataset.outlier_rows),
-        unsampled_rows=dataset.unsampled_rows,
         holes=counts_of(dataset.values, scaler.modelled) if dataset.has_holes() else None,
-        dropped_columns=dropped,
-        warnings=[*unused, *dataset.warnings, *drawn.warnings],
-        caveats=[each._asdict() for each in dataset.caveats],
+        warnings=[*left_out(dataset), *dataset.warnings, *drawn.warnings],
         fingerprint=_fingerprint(dataset, drawn),
     )
 

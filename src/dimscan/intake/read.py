@@ -128,7 +128,7 @@ def _named_features(read_options: ReadOptions) -> set[str]:
 def read_like(
     data: Data, model: Dataset, read_options: ReadOptions, seed: int = 0, standardise: bool = True
 ) -> Dataset | None:
-    """The rows of another input, with the features of `model`."""
+    """The rows of another input, if there is one, with the features of `model`."""
     if data is None:
         return None
     if read_options.target_file or read_options.target_values is not None:
@@ -157,7 +157,7 @@ def read_like(
     model.transforms.check(extremes(dataset.values)[0], model.features)
     dataset = screened(dataset, read_options, standardise, is_split=False)
     unrelated = [f'It has no "{name}", so its rows count as unrelated.' for name in lacking[:1]]
-    warnings = tuple(f"{source.label}: " + each for each in (*dataset.warnings, *unrelated))
+    warnings = [f"{source.label}: " + each for each in (*dataset.warnings, *unrelated)]
     return replace(dataset, warnings=warnings)
 
 
@@ -220,14 +220,11 @@ def _no_measurements(source: Source, dropped: Mapping[str, str]) -> InputError:
     )
 
 
-def left_out(
-    dropped: Mapping[str, str], usable: Mapping[str, str], features: int, options: Mapping[str, Any]
-) -> Iterator[str]:
-    """A sentence for each reason, but for the `options` that the user gave.
-
-    `usable` has the option, "columns" or "categories", that could name each of some columns.
-    """
-    for reason, names in by_reason(dropped).items():
+def left_out(dataset: Dataset) -> Iterator[str]:
+    """A sentence for each reason that dropped columns, but for the options that the user gave."""
+    usable, features = dataset.usable_columns, len(dataset.features)
+    options = dataset.reading.get("options", {})
+    for reason, names in by_reason(dataset.dropped_columns).items():
         said = f"Columns left out ({reason}): {listed(names)}."
         if reason == UNINFORMATIVE:
             yield (

@@ -204,7 +204,7 @@ def without_totals(dataset: Dataset) -> Dataset:
 
 def _without(dataset: Dataset, rows: list[int], what: str) -> Dataset:
     listing = [dataset.row_name(row) for row in rows]
-    kept = replace(dataset.without(np.array(rows)), outlier_rows=(*dataset.outlier_rows, *listing))
+    kept = replace(dataset.without(np.array(rows)), outlier_rows=dataset.outlier_rows + listing)
     fix = Message("To use {them}, pass {--outliers:keep}.", them=_them(rows))
     return kept.with_warnings(f"Left out {what}: {listed(listing, 10, '; ')}. " + fix)
 
