@@ -31,11 +31,9 @@ def training_task(rng):
     return made
 
 
-def assert_as_if_alone(training_tasks, tolerance, **lanes):
+def assert_as_if_alone(training_tasks, tolerance):
     checks = []
-    together = dict(
-        batched.train_together(training_tasks, lambda *check: checks.append(check), **lanes)
-    )
+    together = dict(batched.train_together(training_tasks, lambda *check: checks.append(check)))
     assert sorted(together) == list(range(len(training_tasks)))
     for index, training in together.items():
         heard = []
@@ -69,7 +67,8 @@ def test_soap_renews_its_bases_in_lanes_as_it_does_alone(training_task):
 
 
 @pytest.mark.slow
-def test_finished_fits_give_up_their_lanes(training_task):
+def test_finished_fits_give_up_their_lanes(training_task, monkeypatch):
+    monkeypatch.setattr(batched, "_FEWEST_LANES", 2)
     lanes_at = Counter()
 
     def counted(state, rows, noise, hyperparameters, step):
@@ -79,16 +78,17 @@ def test_finished_fits_give_up_their_lanes(training_task):
 
     tasks = [training_task(Schedule("adam", 1e-2, b, 10, None, b)) for b in (10, 40, 10, 20, 30)]
     watched = [replace(task, rule=loop.Rule("adam", counted)) for task in tasks]
-    assert_as_if_alone(watched, 1e-4, fewest_lanes=2)
+    assert_as_if_alone(watched, 1e-4)
     jax.effects_barrier()
     alone = {0: 5, 10: 3, 20: 2, 30: 1}  # the fits that reach each step, in the second training
     assert [lanes_at[step] - count for step, count in alone.items()] == [8, 4, 2, 2]
 
 
 @pytest.mark.slow
-def test_more_fits_than_lanes_take_turns(training_task):
+def test_more_fits_than_lanes_take_turns(training_task, monkeypatch):
+    monkeypatch.setattr(batched, "_MOST_LANES", 2)
     tasks = [training_task(Schedule("adam", 1e-2, 10, 10, None, 10)) for _ in range(5)]
-    assert_as_if_alone(tasks, 1e-4, most_lanes=2)
+    assert_as_if_alone(tasks, 1e-4)
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from dimscan.core.method import Evaluator
 from dimscan.methods import variables
 from dimscan.methods.network.engine import network as engine
 from dimscan.methods.network.engine import truncation
-from dimscan.methods.network.engine import truncation as starts
 from dimscan.methods.network.engine.network import rate
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair, ResidualPCA
@@ -35,7 +34,7 @@ def rows(rng):
 
 @pytest.fixture
 def network(rng):
-    fresh = starts.initialise(
+    fresh = truncation.initialise(
         Components(VARIANCES, np.eye(5)), SCALE, Shape(2, 16, 3), np.eye(3), True, rng
     )
     return jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.1, matrix.shape), fresh)
@@ -64,7 +63,9 @@ def test_numpy_does_what_the_engine_does(network, rows):
 def test_a_network_started_from_pca_is_pca(rng):
     values, axes = rng.normal(size=(50, 5)), np.linalg.qr(rng.normal(size=(5, 5)))[0]
     fresh = twin(
-        starts.initialise(Components(VARIANCES, axes), SCALE, Shape(2, 16, 3), np.eye(3), True, rng)
+        truncation.initialise(
+            Components(VARIANCES, axes), SCALE, Shape(2, 16, 3), np.eye(3), True, rng
+        )
     )
     rebuilt = fresh.decode(fresh.encode(values))
     np.testing.assert_allclose(rebuilt, values @ axes[:3].T @ axes[:3], atol=1e-5)
@@ -73,7 +74,7 @@ def test_a_network_started_from_pca_is_pca(rng):
 def test_a_network_started_from_linear_variables_has_their_codes_and_best_linear_decoder(rng):
     pca = Components(VARIANCES, np.eye(5))
     weights = np.linalg.qr(rng.normal(size=(5, 2)))[0] / np.sqrt(VARIANCES)[:, None]
-    fresh = twin(starts.initialise(pca, SCALE, Shape(2, 16, 3), weights, True, rng))
+    fresh = twin(truncation.initialise(pca, SCALE, Shape(2, 16, 3), weights, True, rng))
     values = rng.normal(size=(50, 5))
     np.testing.assert_allclose((codes := fresh.encode(values))[:, :2], values @ weights, atol=1e-5)
     best = np.linalg.solve(weights.T * VARIANCES @ weights, weights.T * VARIANCES)

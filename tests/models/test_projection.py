@@ -11,8 +11,8 @@ from dimscan.core.data import SplitData
 from dimscan.datasets.synthetic import curved
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
-from dimscan.methods import variables as curved_variables
-from dimscan.methods.network.engine import truncation as starts
+from dimscan.methods import variables
+from dimscan.methods.network.engine import truncation
 from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair
 from dimscan.models.kernel import KernelDecoder, LinearVariables
@@ -26,7 +26,7 @@ RANK, COLUMNS = 2, 6
 
 def network(rng):
     pca, scale = Components(np.ones(COLUMNS), np.eye(COLUMNS)), np.ones(COLUMNS)
-    fresh = starts.initialise(pca, scale, Shape(2, 16, 4), np.eye(RANK), True, rng)
+    fresh = truncation.initialise(pca, scale, Shape(2, 16, 4), np.eye(RANK), True, rng)
     bent = jax.tree.map(lambda matrix: matrix + rng.normal(0, 0.05, matrix.shape), fresh)
     mix = np.eye(RANK) + rng.normal(0, 0.2, (RANK, RANK))
     return Model.of(
@@ -129,7 +129,7 @@ def test_every_mixture_of_a_networks_latents_gives_the_same_variables(rng):
     own, pca = network(rng), principal_components(*rows)
     plain = Model.of(NetworkVariables.plain(own.encoder.autoencoder, own.encoder.kept))
     first, second = (
-        curved_variables.projected(each, RANK, rows, rows, pca, None).encode(rows.values, RANK)
+        variables.projected(each, RANK, rows, rows, pca, None).encode(rows.values, RANK)
         for each in (own, plain)
     )
     np.testing.assert_allclose(np.cov(first.T, bias=True), np.eye(RANK), atol=1e-6)

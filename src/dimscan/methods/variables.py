@@ -50,9 +50,8 @@ def _turn_to_components(
     A component that is only the bend of an earlier one, as in a horseshoe, is like none of them.
     Noise would then set the sign of the variable in its place, so that one gets its own.
     """
-    variances, components = (
-        each[..., ::-1][..., : len(patterns)] for each in np.linalg.eigh(covariance)
-    )
+    leading, (ascending, vectors) = len(patterns), np.linalg.eigh(covariance)
+    variances, components = ascending[::-1][:leading], vectors[:, ::-1][:, :leading]
     moments = patterns @ _rising(components, covariance, axes)
     left, _, right = np.linalg.svd(moments)
     turn = left @ right

@@ -94,10 +94,8 @@ class Codec:
 
     def probabilities(self, codes: FloatArray) -> FloatArray:
         """(rows, categories): that of each level which `decode` gives."""
-        count = len(self.scaler.transforms.categories)
-        return _by_blocks(
-            lambda own: self.scaler.probabilities(self.decode_scaled(own)), codes, count
-        )
+        scaler, count = self.scaler, len(self.scaler.transforms.categories)
+        return _by_blocks(lambda own: scaler.probabilities(self.decode_scaled(own)), codes, count)
 
     def guesses(self, scaled: FloatArray, rebuilt: bool) -> FloatArray:
         """The scaled values that are expected in the holes, by the filler or from the variables."""

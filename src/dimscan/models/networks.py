@@ -19,10 +19,9 @@ _BLOCK = 1024  # rows whose activations stay in a core's cache
 class Autoencoder:
     """The matrices of the engine's `Network`, and the same arithmetic in float32.
 
-    It reads a row's first columns, and is judged on its last `outputs`. Without targets,
-    both are the whole row. A matrix has the bias as its last row, and SiLU lies between layers. The
-    encoder gives the means and then the log-variances. Each half's input times its `skip` is added
-    to its output.
+    It reads a row's first columns, and is judged on its last. Without targets, both are the whole
+    row. A matrix has the bias as its last row, and SiLU lies between layers. The encoder gives the
+    means and then the log-variances. Each half's input times its `skip` is added to its output.
     """
 
     encoder: tuple[FloatArray, ...]

@@ -108,9 +108,8 @@ class NestedMethod(ScoreMethod):
         gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
         kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)
         kept = np.float32(kept | (np.arange(len(kept)) < rank))
-        return replace(
-            decoder, coefficients=decoder.coefficients * kept, slopes=decoder.slopes * kept
-        )
+        coefficients, slopes = decoder.coefficients * kept, decoder.slopes * kept
+        return replace(decoder, coefficients=coefficients, slopes=slopes)
 
 
 def _no_worse(errors: FloatArray, baseline: FloatArray, slack: tuple[float, float]) -> bool:

@@ -85,15 +85,13 @@ class Objective:
 
     def minimised(self, starts: Iterable[FloatArray], most_steps: int = _MOST_STEPS) -> Trial:
         """A few steps from each start, and then many from the one that validation rows prefer."""
-        begun = [
-            (list(islice(steps, 1 + _TRIAL_STEPS)), steps) for steps in map(self._kept, starts)
-        ]
-        first, later = min(begun, key=lambda each: each[0][-1].score)
-        return [*first, *islice(later, most_steps - _TRIAL_STEPS)][-1]
+        descents = [self._kept(start) for start in starts]
+        early = [list(islice(each, 1 + _TRIAL_STEPS))[-1] for each in descents]
+        best, onward = min(zip(early, descents, strict=True), key=lambda pair: pair[0].score)
+        return [best, *islice(onward, most_steps - _TRIAL_STEPS)][-1]
 
     def _kept(self, start: FloatArray) -> Iterator[Trial]:
-        """At the start and after each step: the latest that is about as good as any on validation
-        rows. It ends when several steps in a row gain nothing."""
+        """After each step from 0, the latest that is about as good as any on validation rows."""
         trials = descent(self, start)
         yield (kept := next(trials))
         value, least, idle = kept.value, kept.score, 0

@@ -1,4 +1,4 @@
-"""What each effort of `fit` spends, and the size of its networks, as plain numbers."""
+"""A network to train, its size, and what each effort of `fit` spends, all as plain numbers."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -81,19 +81,16 @@ class Budget:
 
 
 # `thorough` begins as `standard` does: longer probes tear more often, and are then rejected.
+_THOROUGH_POLISH = (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
 _TO_REBUILD: dict[Effort, Budget] = {
     "quick": Budget(0, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(0, 20, 4000, (Polish(6, 10_000), Polish(2, 20_000))),
-    "thorough": Budget(
-        0, 32, 4000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
-    ),
+    "thorough": Budget(0, 32, 4000, _THOROUGH_POLISH),
 }
 _TO_PREDICT: dict[Effort, Budget] = {
     "quick": Budget(3000, 8, 2000, (Polish(2, 2500),)),
     "standard": Budget(14_000, 16, 4000, (Polish(6, 10_000), Polish(4, 20_000))),
-    "thorough": Budget(
-        30_000, 24, 4000, (Polish(8, 12_000), Polish(6, 12_000, True), Polish(4, 24_000, True))
-    ),
+    "thorough": Budget(30_000, 24, 4000, _THOROUGH_POLISH),
 }
 
 

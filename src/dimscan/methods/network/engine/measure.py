@@ -1,8 +1,7 @@
 """Weighted means over rows for a trained network: its objective, posterior and pruned errors."""
 
-from collections.abc import Iterator
 from functools import lru_cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,7 @@ from dimscan.methods.network.engine.network import (
     sampled_objective,
     transposed,
 )
-from dimscan.numerics.arrays import BoolArray, FloatArray
+from dimscan.numerics.arrays import BoolArray, FloatArray, slices
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.vae import Moments
 
@@ -31,34 +30,39 @@ _FEW_ROWS, _SETTLED = 16_384, 1e-3
 _decode = jax.jit(decode)
 
 
+class _Block(NamedTuple):
+    start: int  # its first row's number
+    values: FloatArray  # (rows, features)
+    weights: FloatArray  # 0 for the rows that fill up the last block
+    mean: Array  # (latents, rows), like the next
+    log_variance: Array
+
+
 class Encoded:
     """Rows with their posterior, which all of these measurements share."""
 
     def __init__(self, network: Network, rows: Rows) -> None:
-        self._network, self._rows = network, rows
-        self._posteriors = [_encode(network, values) for _, values, _ in _blocks(rows)]
-
-    def _each(self) -> Iterator[tuple[Any, ...]]:
-        """Each block's first row's number, its values, weights, means and log-variances."""
-        pairs = zip(_blocks(self._rows), self._posteriors, strict=True)
-        return ((*block, *posterior) for block, posterior in pairs)
+        self._network, self._rows, self._blocks = network, rows, []
+        size = _BLOCK if jax.default_backend() == "cpu" else _GPU_BLOCK
+        for at in slices(len(rows.values), size):
+            values, weights = rows.values[at], rows.weights[at].astype(np.float32)
+            if short := size - len(values):
+                values, weights = np.pad(values, ((0, short), (0, 0))), np.pad(weights, (0, short))
+            self._blocks.append(_Block(at.start, values, weights, *_encode(network, values)))
 
     def objective(self, beta: float) -> float:
         """The mean of L. The noise is the same at every call, so that small gains show."""
-        network, traced = self._network, np.float32(beta)
-        parts = [
-            _objective(network, traced, _noise(start, *mean.shape), values, weights, mean, log_var)
-            for start, values, weights, mean, log_var in self._each()
-        ]
+        of = partial(_objective, self._network, np.float32(beta))
+        parts = [of(_noise(block.start, *block.mean.shape), block) for block in self._blocks]
         return float(_total(parts))
 
     def moments(self) -> Moments:
         """Each latent's posterior statistics, in the network's own order."""
-        return Moments(*_total([_moments(*each[2:]) for each in self._each()]))
+        return Moments(*_total([_moments(block) for block in self._blocks]))
 
     def residuals(self) -> FloatArray:
         """x − x̂ at posterior means, (rows, features)."""
-        rebuilt = [_decode(self._network, mean) for mean, _ in self._posteriors]
+        rebuilt = [_decode(self._network, block.mean) for block in self._blocks]
         return np.asarray(self._rows.values - np.hstack(rebuilt).T[: len(self._rows.values)])
 
     def pruned_errors(self, kept: BoolArray) -> FloatArray:
@@ -70,7 +74,7 @@ class Encoded:
         size = network.latents + 1  # one shape, so one compilation; the padding is never decoded
         for sets in np.split(kept, range(size, len(kept), size)):
             masks = jnp.asarray(np.pad(sets, ((0, size - len(sets)), (0, 0))).astype(np.float32))
-            parts = [_pruned(network, masks, len(sets), *each[1:4]) for each in self._each()]
+            parts = [_pruned(network, masks, len(sets), block) for block in self._blocks]
             errors.append(_total(parts)[: len(sets)])
         return np.concatenate(errors)
 
@@ -94,17 +98,6 @@ def mean_objective(network: Network, rows: Rows, beta: float) -> float:
     return Encoded(network, rows).objective(beta)
 
 
-def _blocks(rows: Rows) -> Iterator[tuple[int, FloatArray, FloatArray]]:
-    """Each with the number of its first row."""
-    size = _BLOCK if jax.default_backend() == "cpu" else _GPU_BLOCK
-    for start in range(0, len(rows.values), size):
-        values = rows.values[start : start + size]
-        weights = rows.weights[start : start + size].astype(np.float32)
-        if short := size - len(values):
-            values, weights = np.pad(values, ((0, short), (0, 0))), np.pad(weights, (0, short))
-        yield start, values, weights
-
-
 def _total(parts: list[Array]) -> FloatArray:
     return np.asarray(np.sum(jax.device_get(parts), axis=0, dtype=np.float64))
 
@@ -123,29 +116,26 @@ def _noise(start: int, latents: int, rows: int) -> Array:
 
 
 @jax.jit
-def _objective(
-    network: Network, beta: Array, noise: Array, values: Array, weights: Array, *posterior: Array
-) -> Array:
-    mean, log_variance = posterior
-    each = sampled_objective(network, transposed(values), mean, log_variance, noise, beta)
-    return jnp.sum(weights * each)
+def _objective(network: Network, beta: Array, noise: Array, block: _Block) -> Array:
+    batch = transposed(jnp.asarray(block.values))
+    each = sampled_objective(network, batch, block.mean, block.log_variance, noise, beta)
+    return jnp.sum(block.weights * each)
 
 
 @jax.jit
-def _moments(weights: Array, mean: Array, log_variance: Array) -> Array:
+def _moments(block: _Block) -> Array:
+    mean, log_variance = block.mean, block.log_variance
     each = jnp.stack([mean**2, jnp.exp(log_variance), log_variance, rate(mean, log_variance)])
-    return jnp.sum(weights * each, axis=2)
+    return jnp.sum(block.weights * each, axis=2)
 
 
 @jax.jit
-def _pruned(
-    network: Network, masks: Array, count: int, values: Array, weights: Array, mean: Array
-) -> Array:
-    batch = transposed(values)
+def _pruned(network: Network, masks: Array, count: int, block: _Block) -> Array:
+    batch = transposed(jnp.asarray(block.values))
 
     def add(index: Array, errors: Array) -> Array:
-        each = row_error(network, batch, mean * masks[index][:, None])
-        return errors.at[index].set(jnp.sum(weights * each))
+        each = row_error(network, batch, block.mean * masks[index][:, None])
+        return errors.at[index].set(jnp.sum(block.weights * each))
 
     errors: Array = jax.lax.fori_loop(0, count, add, jnp.zeros(len(masks)))
     return errors

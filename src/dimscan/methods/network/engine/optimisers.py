@@ -117,9 +117,7 @@ def _new_side(size: int) -> _Side | None:
 def _accumulate(side: _Side | None, gradient: Array) -> _Side | None:
     if side is None:
         return None
-    return side._replace(
-        statistic=_STATISTICS_DECAY * side.statistic + matmul(gradient, gradient.T)
-    )
+    return _Side(_STATISTICS_DECAY * side.statistic + matmul(gradient, gradient.T), side.basis)
 
 
 def _rotate(layer: _Layer, matrix: Array) -> Array:

@@ -173,10 +173,7 @@ class Trainer(ABC, Generic[_Job]):
 
 
 def train_together(
-    tasks: Iterable[TrainingTask],
-    on_check: Callable[[int, int], None],
-    most_lanes: int = _MOST_LANES,
-    fewest_lanes: int = _FEWEST_LANES,
+    tasks: Iterable[TrainingTask], on_check: Callable[[int, int], None]
 ) -> Iterator[tuple[int, Training]]:
     """Each task's index and training, as it ends. `on_check` hears an index and its updates."""
     waiting: dict[Hashable, dict[int, TrainingTask]] = defaultdict(dict)
@@ -184,14 +181,14 @@ def train_together(
         leaves, structure = jax.tree.flatten((task.start, task.hyperparameters))
         kind = (task.rule, id(task.device_rows), structure, tuple(leaf.shape for leaf in leaves))
         waiting[kind][index] = task
-        if len(waiting[kind]) == most_lanes:
-            yield from _train_alike(waiting.pop(kind), on_check, fewest_lanes)
+        if len(waiting[kind]) == _MOST_LANES:
+            yield from _train_alike(waiting.pop(kind), on_check)
     for alike in waiting.values():
-        yield from _train_alike(alike, on_check, fewest_lanes)
+        yield from _train_alike(alike, on_check)
 
 
 def _train_alike(
-    tasks: Mapping[int, TrainingTask], on_check: Callable[[int, int], None], fewest: int
+    tasks: Mapping[int, TrainingTask], on_check: Callable[[int, int], None]
 ) -> Iterator[tuple[int, Training]]:
     """All lanes count the same steps, and pause whenever one of them is due for a check."""
     first = next(iter(tasks.values()))
@@ -201,8 +198,8 @@ def _train_alike(
     states, hyperparameters = jax.tree.map(lambda *leaves: jnp.stack(leaves), *each)
     while running:
         started = time.perf_counter()
-        if len(lanes) > fewest and len(running) <= len(lanes) // 2:
-            before, lanes = lanes, _filled(list(running), fewest)
+        if len(lanes) > _FEWEST_LANES and len(running) <= len(lanes) // 2:
+            before, lanes = lanes, _filled(list(running), _FEWEST_LANES)
             places = np.array([before.index(index) for index in lanes])
             states, hyperparameters = _taken((states, hyperparameters), places)
         start, step = step, min(training.next_check for training in running.values())

@@ -1,7 +1,8 @@
 """Training for truncation: each row of a batch is decoded from its first K latents alone.
 
 With K spread over all ranks this is nested dropout (Rippel et al. 2014), and gives a nested
-model. With one K it serves that rank. The two share one compilation.
+model. With one K it serves that rank. The two share one compilation. Each half of such a network
+has a linear path around it, by which it can start as a linear model.
 """
 
 from typing import NamedTuple
@@ -99,9 +100,8 @@ def objective(
     else:  # discounting large errors would bias a skewed target's mean; nats need no unit
         size = sum(jnp.sum(layer[:-1] ** 2) for layer in (*network.encoder, *network.decoder))
         paths = _SKIP_DECAY * sum(jnp.sum(matrix**2) for matrix in network.skip)
-        distortion = 0.5 * (
-            errors / (1 if network.distortion.in_nats else unit) + options.decay * (size + paths)
-        )
+        relative = errors if network.distortion.in_nats else errors / unit
+        distortion = 0.5 * (relative + options.decay * (size + paths))
     costs = beta * rate(mean, log_variance) + pull * (mean - wanted) ** 2
     each = distortion + jnp.sum(kept * costs, axis=0)
     return each.mean(), usual
