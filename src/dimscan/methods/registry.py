@@ -39,4 +39,4 @@ def linear_goal(settings: FitSettings) -> Goal:
     """For rows too few to hold any out, on which nothing can be chosen or checked."""
     methods = [PCAMethod, ComponentRegressionMethod, RegressionMethod]
     own = [ColumnsMethod] * (settings.encoder == "columns")
-    return Goal(settings, [*methods, *own], settings.tolerance, checks=frozenset())
+    return Goal(settings, [*methods, *own], settings.tolerance, checks=False)
