@@ -266,7 +266,7 @@ def test_an_image_is_split_alike_as_an_array_and_as_a_raster(rng, tmp_path):
     path = write_raster(tmp_path / "a.tif", bands, crs=None)
     array, raster = (split(each, 0) for each in (as_read(bands, sample_dims=[1, 2]), as_read(path)))
     np.testing.assert_array_equal(array.test, raster.test)
-    assert array.warnings == []
+    assert array.warnings == ()
 
 
 def test_a_stack_of_images_is_mapped_upright(rng, tmp_path):

@@ -73,9 +73,8 @@ def prepare(
     dataset, drawn = split_with(dataset, seed, validation, test)
     prepared = prepare_split(*with_split_tested(dataset, drawn, standardise), standardise)
     if (tested := len(dataset.values if cross_validated else drawn.test)) < _FEW_TEST_ROWS:
-        prepared.provenance.warnings.append(
-            f"Only {tested} rows are held out to test, so errors are rough."
-        )
+        warning = f"Only {tested} rows are held out to test, so errors are rough."
+        prepared.provenance.warnings.append(warning)
     return prepared
 
 

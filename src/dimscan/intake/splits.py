@@ -135,11 +135,9 @@ def _joined_by_duplicates(units: Units, identity: IntArray, repeat: str) -> Unit
     if not (straddling := int((duplicates != units.of_row).sum())):
         return units
     joined = units._replace(of_row=linked(units.of_row, units.of_row, duplicates))
-    largest = np.bincount(joined.of_row).max()
     repeat = f"{straddling:,} rows {repeat} one in another group or block"
-    if joined.total < 3 or largest > max(
-        0.3 * len(duplicates), 2 * np.bincount(units.of_row).max()
-    ):
+    most = max(0.3 * len(duplicates), 2 * np.bincount(units.of_row).max())
+    if joined.total < _PARTS or np.bincount(joined.of_row).max() > most:
         return units.with_warning(
             f"{repeat}, too widely to keep on one side of the split. If they are copies and not "
             "a value that recurs, remove them, or the held-out error will be too low."

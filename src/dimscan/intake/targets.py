@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ from dimscan.io.table.cells import NEVER_LABELS
 from dimscan.io.table.profiles import INDEX_NAME
 from dimscan.messages import Message, Option, Quote
 from dimscan.names import Numbered, label_order, look_alikes, matching, normalised
-from dimscan.numerics.arrays import FloatArray, IntArray, block_rows
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions, TaskKind
 from dimscan.wording import choices, listed, listed_in_quotes
 
@@ -215,7 +216,7 @@ class TargetFile:
         own = {*self.names, *self._join.numbers}
         named = not isinstance(features.names, Numbered) and own & set(features.names)
         self.taken = {*(named or ()), *features.names_from(source.files)}
-        self._stream = self._read() if self._join.rows is None else self._joined(self._join.rows)
+        self._stream = self._read()
         self._index: IntArray = np.zeros(0, np.int64)
         self._values: FloatArray = np.zeros((0, len(self.names)))
         self._asked = self._rows = 0
@@ -224,6 +225,8 @@ class TargetFile:
         """(rows, targets) for the input's next rows, with NaN for missing."""
         wanted = block.index if self._on_grid else self._asked + np.arange(len(block.index))
         self._asked += len(wanted)
+        if self._join.rows is not None:
+            return self._every[self._join.rows[wanted]]
         found = np.full((len(wanted), len(self.names)), np.nan)
         while len(wanted):
             shared = np.intersect1d(wanted, self._index, assume_unique=True, return_indices=True)
@@ -249,10 +252,10 @@ class TargetFile:
     def close(self) -> None:
         self._stream.close()
 
-    def _joined(self, rows: IntArray) -> Generator[tuple[IntArray, FloatArray]]:
-        every = np.vstack([*(values for _, values in self._read()), [np.nan] * len(self.names)])
-        for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // block_rows(1)):
-            yield part, every[rows[part]]
+    @cached_property
+    def _every(self) -> FloatArray:
+        """All its rows, and then one of NaN for the input's rows that have none."""
+        return np.vstack([*(values for _, values in self._stream), [np.nan] * len(self.names)])
 
     def _read(self) -> Generator[tuple[IntArray, FloatArray]]:
         source, columns, features = self._source, self._columns, self._features

@@ -30,7 +30,7 @@ def encoding_of(content: bytes) -> str | None:
     return codecs.lookup(match.encoding).name
 
 
-def sample_of(blocks: Iterable[bytes]) -> bytes:
+def telling_part(blocks: Iterable[bytes]) -> bytes:
     """The part of a file that can show its encoding: the first block, and those not in ASCII."""
     sample = bytearray()
     for block in blocks:

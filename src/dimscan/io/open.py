@@ -71,9 +71,8 @@ def _format_of_all(paths: Sequence[Path]) -> Format:
     forms = [_checked_format(path) for path in paths]
     first = forms[0]
     for path, form in zip(paths, forms, strict=True):
-        if len(paths) > 1 and not (
-            form and first and form.combines and form.reader == first.reader
-        ):
+        combines = form and first and form.combines and form.reader == first.reader
+        if len(paths) > 1 and not combines:
             raise InputError(
                 f"{path} is not a raster, and only rasters can be combined. Give {input_choices()}."
             )
@@ -101,10 +100,8 @@ def _checked_format(path: Path) -> Format | None:
         raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")
     known = (each for other in FORMATS.values() for each in other.signatures)
     # An unknown suffix has a message of its own.
-    for signature in (
-        *(each for each in known if form and each not in form.signatures),
-        *UNREADABLE,
-    ):
+    foreign = [each for each in known if each not in form.signatures] if form else []
+    for signature in (*foreign, *UNREADABLE):
         if re.match(signature.pattern, start):
             right = (each.suffixes[0] for each in FORMATS.values() if signature in each.signatures)
             fix = signature.fix or f"End its name in {word_list(right)}"

@@ -141,9 +141,8 @@ class Output:
             is_blame = self.blamed and place == len(self.names) - 1
             if (own := None if is_blame else levels.numbers()) is None and not is_blame:
                 key = [f"{number} is {label}" for number, label in enumerate(levels.labels, 1)]
-                self.warn(
-                    f"A grid holds no text, so in {self.names[place]} {listed(key, len(key))}."
-                )
+                name = self.names[place]
+                self.warn(f"A grid holds no text, so in {name} {listed(key, len(key))}.")
             numbers[place] = np.arange(1.0, len(levels.labels) + 1) if own is None else own
 
         def renumbered(block: Block) -> Block:
@@ -194,9 +193,8 @@ def check_output(path: Path, inputs: Iterable[Path], fitted_on: Mapping[str, int
         if path.exists() and path.samefile(each):
             raise unwritable(f"{path} is an input, and is never replaced", "another name")
         if form.folders and path.parent.exists() and _lies_in(path, each, form):
-            raise unwritable(
-                f"{path} would become a part of the input {each}", "a place outside it"
-            )
+            cause = f"{path} would become a part of the input {each}"
+            raise unwritable(cause, "a place outside it")
     if path.exists() and fitted_on.get(path.name) == path.stat().st_size:
         cause = f"{path} has the name and size of the run's own input, which is never replaced"
         raise unwritable(cause, "another name")

@@ -91,13 +91,10 @@ class ParquetFolder(_SchemaTable):
         from pyarrow import dataset
 
         files, others = _parts_of(path)
-        form = dataset.ParquetFileFormat(
-            default_fragment_scan_options=dataset.ParquetFragmentScanOptions(**_STREAMED)
-        )
         with _reading(path):
             parts = dataset.dataset(
                 [file.as_posix() for file in files],
-                format=form,
+                format=dataset.ParquetFileFormat(**_STREAMED),
                 partitioning=dataset.HivePartitioning.discover(),
                 partition_base_dir=path.as_posix(),
             )

@@ -21,7 +21,7 @@ from pyarrow.csv import WriteOptions, write_csv
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import decoded, is_text, text_array
-from dimscan.io.encoding import BLOCK_BYTES, BYTE_ORDER_MARKS, encoding_of, sample_of
+from dimscan.io.encoding import BLOCK_BYTES, BYTE_ORDER_MARKS, encoding_of, telling_part
 from dimscan.io.output import Output
 from dimscan.io.source import reading
 from dimscan.io.table.cells import NumberParser
@@ -53,7 +53,7 @@ class TextTable(Table):
 
     def __init__(self, path: Path, read_options: ReadOptions) -> None:
         self._path, label = path, str(path)
-        self._encoding = read_options.encoding or encoding_of(sample_of(self._bytes()))
+        self._encoding = read_options.encoding or encoding_of(telling_part(self._bytes()))
         if not read_options.encoding and self._is_binary():
             raise InputError.of(
                 "{path} is not text. If it is a raster, keep its .hdr beside it; if it is UTF-16 "
