@@ -1,6 +1,7 @@
 """What the variables mean, against planted structure and closed forms."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -218,3 +219,10 @@ def test_a_run_without_its_rows_says_how_to_get_them_back(sheet, instant_run, tm
     again = dimscan.fit(sheet[0], folder, report=False, effort="instant")
     assert snapshot(folder / "fits") == before
     pd.testing.assert_frame_equal(again.explain().shares, instant_run.explain().shares)
+
+
+def test_notes_spell_options_as_python_does(driven):
+    run = driven[-1]
+    rows = run.summary["rows"] | {"train": 10**6}  # far more than it keeps
+    large = replace(run, summary=run.summary | {"rows": rows})
+    assert "encode errors=True gives" in " ".join(large.explain(rank=2, encoder="pca").notes)

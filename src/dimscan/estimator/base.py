@@ -42,12 +42,7 @@ from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.rows import too_empty
 from dimscan.read_options import ReadOptions
 from dimscan.run.new_rows import NewRows
-from dimscan.settings import (
-    USUAL_TOLERANCE,
-    Compute,
-    FitSettings,
-    Tolerance,
-)
+from dimscan.settings import USUAL_TOLERANCE, Compute, FitSettings, Tolerance
 from dimscan.store import legacy
 from dimscan.store.packing import Json
 from dimscan.store.summary_json import caveat_of, to_json
@@ -55,7 +50,7 @@ from dimscan.wording import cautions
 from dimscan.workers.local import executors_for
 
 _PROGRESS = InEstimator()
-_Compute = Callable[[Codec, FloatArray], FloatArray]
+_OfRows = Callable[[Codec, FloatArray], FloatArray]
 
 
 class Estimator(Parameters):
@@ -108,10 +103,8 @@ class Estimator(Parameters):
             given = np.asarray(input_features, dtype=object)
             if not np.array_equal(given, getattr(self, "feature_names_in_", given)):
                 raise InputError("input_features is not equal to feature_names_in_.")
-            if len(given) != self.n_features_in_:
-                raise InputError(
-                    f"input_features should have length equal to {self.n_features_in_}."
-                )
+            if len(given) != (count := self.n_features_in_):
+                raise InputError(f"input_features should have length equal to {count}.")
         if (kept := self._codec.kept_features) is not None and input_features is not None:
             return given[self._places[np.sort(kept)]]
         names = self._names or [f"z{number + 1}" for number in range(self.n_components_)]
@@ -232,12 +225,10 @@ class Estimator(Parameters):
     def _options_for(self, fitting: bool) -> ReadOptions:
         return self._read_options if fitting else ReadOptions.of({"nodata": self.nodata})
 
-    def _passed(self, compute: _Compute, X: ArrayLike) -> tuple[FloatArray, NewRows]:
-        source, scaler, names = (
-            self._source(X, reset=False),
-            self._codec.scaler,
-            self._feature_names,
-        )
+    def _passed(self, compute: _OfRows, X: ArrayLike) -> tuple[FloatArray, NewRows]:
+        """What `compute` makes of each row, and what was seen of them."""
+        source = self._source(X, reset=False)
+        scaler, names = self._codec.scaler, self._feature_names
         read_as(source, chosen := self._places.tolist(), scaler.transforms, scaler.ends)
         seen, results = NewRows(self._codec, names, filler=lambda: self._fitted.filler), []
         for block in scaler.screened(feature_blocks(source, chosen), names, _PROGRESS.warning):
@@ -247,20 +238,20 @@ class Estimator(Parameters):
             _PROGRESS.warning(warning)
         return np.vstack(results), seen
 
-    def _through(self, compute: _Compute, X: ArrayLike) -> FloatArray:
+    def _through(self, compute: _OfRows, X: ArrayLike) -> FloatArray:
         """With every warning that bears on the result."""
         for caution in cautions(map(caveat_of, (self.summary_ or {}).get("caveats", ()))):
             _PROGRESS.warning(caution)
-        (results, seen), fitted, scaler = self._passed(compute, X), self._fitted, self._codec.scaler
+        results, seen = self._passed(compute, X)
         if seen.unplaced:
-            lack = scaler.transforms.empty or "have a new level or a fill value"
-            if not scaler.transforms.empty and fitted.filler:
-                lack = too_empty(int(scaler.modelled.sum()))
+            scaler, lack = seen.codec.scaler, "have a new level or a fill value"
+            if scaler.transforms.empty or self._fitted.filler:
+                lack = scaler.transforms.empty or too_empty(int(scaler.modelled.sum()))
             guess = ", and their predictions use none" if seen.codec.targets else ""
             _PROGRESS.warning(
                 f"{seen.unplaced:,} row(s) {lack}, so their variables are missing{guess}."
             )
-        seen.check(fitted.promise, fitted.novelty, _PROGRESS)
+        seen.check(self._fitted.promise, self._fitted.novelty, _PROGRESS)
         return results
 
     def _dataset(self, X: ArrayLike, seed: int, *given: ArrayLike | None) -> Dataset:

@@ -120,13 +120,10 @@ def filling_errors(
             outputs = codec.model.decode(codec.encode_scaled(given))
     scored, score = hidden.scored[:, : scaler.modelled.sum()], distortion.against(hidden.values)
     different = pd.DataFrame(scored).groupby(hidden.rows).any().sum()
-    cells = (
-        score(outputs),
-        score(distortion.null_outputs(given.shape[1])),
-        (hidden.values - guesses) ** 2,
-    )
+    null, squares = distortion.null_outputs(given.shape[1]), (hidden.values - guesses) ** 2
     missed, whole, squared = (
-        scaler.by_feature(hidden.weights @ (x * hidden.scored)) for x in cells
+        scaler.by_feature(hidden.weights @ (cells * hidden.scored))
+        for cells in (score(outputs), score(null), squares)
     )
     right = scaler.undo(guesses) == scaler.undo(hidden.values)
     hits = hidden.weights @ (right[:, scaler.modelled] * scored)

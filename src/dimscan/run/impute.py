@@ -54,7 +54,7 @@ class Imputation:
         self._fillable = np.isfinite(codec.scaler.low)
         self._source, self._progress, self._force = source, progress, request.force
         self._features = result.summary.input_features
-        self._chosen = feature_columns(source, result.summary, request.by_position, progress)
+        self._chosen = feature_columns(source, result.summary, request)
         self._others = sorted({*range(len(source.names))} - {*self._chosen})
         source.use_columns(self._chosen)
         read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
@@ -199,9 +199,7 @@ class Imputation:
         scaler = self._codec.scaler
         names, survey = [self._source.names[at] for at in self._chosen], self._survey
         own = scaler.transforms.trait("unit", len(names))
-        units = [
-            unit or self._source.unit_of(at) for unit, at in zip(own, self._chosen, strict=True)
-        ]
+        units = [own[place] or self._source.unit_of(at) for place, at in enumerate(self._chosen)]
         errors, overall = np.full((3, len(names)), np.nan), np.nan
         if len(survey.gappy):
             given = scaler.apply(survey.sample)

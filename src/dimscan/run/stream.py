@@ -23,7 +23,7 @@ from dimscan.io.source import Block, Source, with_progress
 from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.names import Features, Numbered
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import too_empty
 from dimscan.progress import Progress
 from dimscan.read_options import PathLike
@@ -130,29 +130,24 @@ def _matched(
     whether those are read.
     """
     summary, names, kept = result.summary, result.summary.input_features, codec.kept_features
-    match = partial(
-        feature_columns, source, by_position=request.by_position, progress=request.progress
-    )
     bare = replace(codec, filler=None)
     try:
-        columns = match(summary)
+        columns = feature_columns(source, summary, request)
     except InputError:
         if kept is None or request.errors or bare.needs_whole_rows or len(kept) == len(names):
             raise
-        own = match(replace(summary, input_features=[names[each] for each in kept]))
-        return bare, dict(zip(kept.tolist(), own, strict=True))
+        own = replace(summary, input_features=[names[each] for each in kept])
+        return bare, dict(zip(kept.tolist(), feature_columns(source, own, request), strict=True))
     if not request.keeps_holes(summary):
         codec = bare
-    elif kept is not None and (
-        codec.needs_whole_rows or _is_gappy(source, [columns[each] for each in kept], codec)
-    ):
+    elif kept is not None and (codec.needs_whole_rows or _is_gappy(source, columns, codec, kept)):
         codec = result.with_filler(codec, request.progress)
     return codec, dict(enumerate(columns))
 
 
-def _is_gappy(source: Source, own_columns: list[int], codec: Codec) -> bool:
-    assert codec.kept_features is not None
-    scaler = codec.scaler.of_features(codec.kept_features)
+def _is_gappy(source: Source, columns: list[int], codec: Codec, kept: IntArray) -> bool:
+    """In the columns of the `kept` features."""
+    scaler, own_columns = codec.scaler.of_features(kept), [columns[each] for each in kept]
     source.use_columns(own_columns)
     read_as(source, own_columns, scaler.transforms, scaler.ends)
     return any(has_holes(block.values) for block in feature_blocks(source, own_columns))
@@ -212,13 +207,11 @@ def _through(
         elif incomplete and (kept is None or results != "codes"):
             progress.warning(f"{incomplete:,} row(s) have a missing value{lost}" + _OFFER)
         elif incomplete:
-            progress.warning(
-                f"{incomplete:,} row(s) lack a kept column, so they cannot be decoded."
-            )
+            lost = ", so they cannot be decoded."
+            progress.warning(f"{incomplete:,} row(s) lack a kept column{lost}")
+        promise = result.promise(codec.rank)
         refuses = not (request.force or request.errors or request.novelty)
-        seen.check(
-            result.promise(codec.rank), novelty, progress, refuses, origin=(source, measured)
-        )
+        seen.check(promise, novelty, progress, refuses, origin=(source, measured))
 
     result.announce(codec.rank, progress, request.tolerance)
     added, blamed = ([NOVELTY, MOST_NOVEL], features) if request.novelty else ([], [])
@@ -316,11 +309,10 @@ def streamed(rows: Output, output: PathLike) -> int:
     return count
 
 
-def feature_columns(
-    source: Source, summary: Summary, by_position: bool, progress: Progress
-) -> list[int]:
-    features = tuple(summary.input_features)
-    if not by_position:
+def feature_columns(source: Source, summary: Summary, request: Request) -> list[int]:
+    """The source's column for each of the model's features, by name or if asked by position."""
+    features, progress = tuple(summary.input_features), request.progress
+    if not request.by_position:
         if source.read_options.columns or source.read_options.exclude:
             raise InputError.of(
                 "The model's features are found by name, so {--columns} and {--exclude} have no "
