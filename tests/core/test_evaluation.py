@@ -13,6 +13,7 @@ from dimscan.columns.distortion import Distortion, Group, Squared
 from dimscan.columns.targets import Categorical
 from dimscan.core.evaluation import error_sums, errors_of
 from dimscan.core.method import Evaluator
+from dimscan.core.problem import TEST_ROWS
 from dimscan.methods.network.engine.network import JAX
 from dimscan.models.base import Model, Pair, ResidualPCA
 from dimscan.models.linear import pca_model
@@ -71,8 +72,9 @@ def test_a_linear_tails_closed_forms_equal_decoding_at_each_rank(rng, kind, rank
     pca = pca_model(problem.pca.axes)
     model = pca if kind == "pca" else parabola(problem.parts.train)
     rows, units = Rows(problem.parts.test.values, rng.dirichlet(np.ones(300))), np.arange(300) % 7
+    problem = replace(problem, parts=problem.parts._replace(test=rows), test_units=units)
     general = replace(problem, distortion=Distortion.of(AlsoSquared()))
-    quick, slow = (error_sums(model, ranks, p, rows, units, 3, pca) for p in (problem, general))
+    quick, slow = (error_sums(model, ranks, p, TEST_ROWS, 3, pca) for p in (problem, general))
     for pair in zip(quick, slow, strict=True):
         np.testing.assert_allclose(*pair, 1e-6, 1e-9)
 

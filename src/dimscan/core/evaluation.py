@@ -13,20 +13,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dimscan.core.problem import FEW_OUTPUTS, Problem
+from dimscan.core.problem import FEW_OUTPUTS, TEST_ROWS, VALIDATION_ROWS, Problem
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, OF_ENCODER, PCA
 from dimscan.models.base import LinearTail, Model
 from dimscan.numerics.arrays import (
     BoolArray,
     FloatArray,
-    IntArray,
     cached_slices,
     row_slices,
     squares,
 )
 from dimscan.numerics.pca import row_errors
-from dimscan.numerics.rows import Rows
 from dimscan.numerics.threads import in_threads
 
 if TYPE_CHECKING:
@@ -53,9 +51,8 @@ def errors_of(
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
     other = _baseline_errors(problem) if rival and problem.distortion.has_shares else rival
-    validation = problem.parts.validation, problem.validation_units
-    checked = error_sums(model, ranks, problem, *validation, -1, other, problem.validation_holes)
-    tested = _test_sums(model, ranks, problem, ranks[-1] if detailed else -1)
+    checked = error_sums(model, ranks, problem, VALIDATION_ROWS, rival=other)
+    tested = error_sums(model, ranks, problem, TEST_ROWS, ranks[-1] if detailed else -1)
     variance, by_unit = problem.variance, checked.by_unit + problem.validation_outside
     # In float32, the sums by unit of a long scan take half the room.
     found = {
@@ -84,53 +81,48 @@ def error_sums(
     model: Model,
     ranks: Sequence[int],
     problem: Problem,
-    rows: Rows,
-    units: IntArray,
+    part: int,
     deepest: int = -1,
     rival: Model | FloatArray | None = None,
-    holes: BoolArray | None = None,
 ) -> ErrorSums:
-    """`ranks` rise. Errors by output are summed up to rank `deepest`, and by default not at all.
+    """Over one `part` of the held-out rows, at `ranks` that rise.
 
-    A `rival` may come as its errors, (rows, ranks from 0).
+    Errors by output are summed up to rank `deepest`, and by default not at all. A `rival` may come
+    as its errors, (rows, ranks from 0).
     """
-    own = _Scorer(model, ranks, problem, deepest)
+    own, (rows, units, _) = _Scorer(model, ranks, problem, deepest), problem.held_out[part]
     other = _Scorer(rival, ranks, problem, -1) if isinstance(rival, Model) else rival
     by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
-    for block, values, weights, gaps in _blocks(problem, rows, holes):
+    for block, values, weights, gaps in _blocks(problem, part):
         errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
         by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
+        if other is None:
+            continue
         if isinstance(other, _Scorer):
             gains = other.add(values, weights, gaps) - errors
-        elif other is not None:
+        else:
             gains = other[block][:, ranks] - errors
-        if other is not None:
-            moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
+        moments += [weights @ gains, weights**2 @ gains, weights**2 @ gains**2]
     gain, first, second = moments
     variance = second - 2 * gain * first + gain**2 * (rows.weights @ rows.weights)
     tables = (by_unit, own.by_output(), own.hits, np.sqrt(np.maximum(variance, 0)))
     return ErrorSums(*(by_rank(ranks[: len(table)], table) for table in tables))
 
 
-def _test_sums(model: Model, ranks: Sequence[int], problem: Problem, deepest: int) -> ErrorSums:
-    rows, units = problem.parts.test, problem.test_units
-    return error_sums(model, ranks, problem, rows, units, deepest, holes=problem.test_holes)
-
-
 def _baseline_errors(problem: Problem) -> FloatArray:
     """(validation rows, ranks from 0), once for all rivals. They have no closed form for shares."""
     if "baseline_errors" not in problem.memo:
         scorer = _Scorer(problem.baseline, range(problem.highest_rank + 1), problem, -1)
-        blocks = _blocks(problem, problem.parts.validation, problem.validation_holes)
+        blocks = _blocks(problem, VALIDATION_ROWS)
         problem.memo["baseline_errors"] = np.vstack([scorer.add(*each[1:]) for each in blocks])
     return problem.memo["baseline_errors"]
 
 
 def _blocks(
-    problem: Problem, rows: Rows, holes: BoolArray | None
+    problem: Problem, part: int
 ) -> Iterator[tuple[slice, FloatArray, FloatArray, BoolArray | None]]:
-    shares = problem.distortion.has_shares
-    for at in (cached_slices if shares else row_slices)(rows.values):
+    rows, _, holes = problem.held_out[part]
+    for at in (cached_slices if problem.distortion.has_shares else row_slices)(rows.values):
         values = rows.values[at].astype(problem.distortion.loss.precision, copy=False)
         yield at, values, rows.weights[at], None if holes is None else holes[at]
 
@@ -287,7 +279,8 @@ def _sums(
         if "by_unit" in (stored := search.board[name].stored.measurements):
             errors = (stored[each].astype(np.float64) for each in ("by_unit", "by_output"))
             return *(problem.variance * each for each in errors), stored["hits"]
-        return _test_sums(search.model(name), sorted(ranks[name]), problem, _deepest(summary))[:3]
+        model, own = search.model(name), sorted(ranks[name])
+        return error_sums(model, own, problem, TEST_ROWS, _deepest(summary))[:3]
 
     names = sorted(ranks, key=lambda name: -len(ranks[name]))  # the longest first
     return dict(zip(names, in_threads(of_model, names, search.threads), strict=True))

@@ -35,6 +35,7 @@ _HEAVIEST, _LIGHTEST = 100.0, 1e-3  # times the largest variance, and times the 
 _UNCHOSEN = 0.05  # of the mean variance: the penalty where there are no rows to choose one on
 _OVERFITTED = 1.5  # times the least error; lighter penalties would only be slower, and worse
 
+VALIDATION_ROWS, TEST_ROWS = 0, 1  # their places in `Problem.held_out`
 FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's

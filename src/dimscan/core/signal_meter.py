@@ -10,7 +10,7 @@ import numpy as np
 from dimscan.core.data import Basis
 from dimscan.core.hidden import in_folds, is_smooth
 from dimscan.core.leaderboard import Candidate, Leaderboard, along
-from dimscan.core.problem import Problem
+from dimscan.core.problem import TEST_ROWS, VALIDATION_ROWS, Problem
 from dimscan.core.signal import (
     SHARED,
     CellsInRow,
@@ -32,7 +32,6 @@ from dimscan.numerics.threads import in_threads, one_thread
 
 _FEWEST_RANKS = 12
 _EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
-_VALIDATION, _TEST = 0, 1
 
 
 @dataclass(eq=False)
@@ -51,7 +50,7 @@ class SignalMeter:
         if not self._is_measurable:
             return None
         count, curves = self._count(self._leaders), (self._leaders, self.board.baselines)
-        return count if self._is_floor(count, _VALIDATION, *map(along, curves)) else None
+        return count if self._is_floor(count, VALIDATION_ROWS, *map(along, curves)) else None
 
     def signal(self, curves: Mapping[str, Curve]) -> Signal | None:
         """Counts are chosen on validation rows, and errors are those of the test rows.
@@ -61,7 +60,7 @@ class SignalMeter:
         if not self._is_measurable:
             return None
         seed, count, leaders = self.problem.seed, self.count(), self._leaders
-        tested, pca = (self._errors(each, _TEST) for each in (leaders, self.board.baselines))
+        tested, pca = (self._errors(each, TEST_ROWS) for each in (leaders, self.board.baselines))
         curve, pca_curve = (each.sum(axis=0) / each[:, 0].sum() for each in (tested, pca))
         band = curve * margins(tested, seed) ** np.array([[-1], [1]])
         found = Signal(
@@ -78,11 +77,13 @@ class SignalMeter:
             hidden=self._split or (IN_RUNS if self._smooth else AT_RANDOM),
         )
         whole = self._on_whole_rows(leaders, curves)
-        if count is None or not self._is_floor(count, _TEST, whole, curves[PCA].errors):
+        if count is None or not self._is_floor(count, TEST_ROWS, whole, curves[PCA].errors):
             return found
-        checked, curved = self._errors(leaders, _VALIDATION), self._curved(leaders)
+        checked, curved = self._errors(leaders, VALIDATION_ROWS), self._curved(leaders)
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
-        found["unshared"] = plain(unshared(count, curve[count], whole[count], self._cells(_TEST)))
+        found["unshared"] = plain(
+            unshared(count, curve[count], whole[count], self._cells(TEST_ROWS))
+        )
         found["count"], found["pca_count"] = count, self._count(self.board.baselines)
         found["interval"] = count_interval(checked, count, self._features, curved, seed)
         if self.board.of_method(LINEAR_ENCODER):
@@ -155,14 +156,14 @@ class SignalMeter:
         for each in self.board.of_method(LINEAR_ENCODER):
             if self.board.is_folded(each, rank):
                 choices.append([*leaders[:rank], each, *leaders[rank + 1 :]])
-        errors = [self._errors(each, _VALIDATION).sum(axis=0) for each in choices]
+        errors = [self._errors(each, VALIDATION_ROWS).sum(axis=0) for each in choices]
         return [choices[best][k] for k, best in enumerate(np.nanargmin(errors, axis=0))]
 
     def _curved(self, models: Sequence[Candidate]) -> BoolArray:
         return np.array([each.name != PCA for each in models[: self._length]])
 
     def _count(self, models: Sequence[Candidate]) -> int:
-        errors = self._errors(models, _VALIDATION)
+        errors = self._errors(models, VALIDATION_ROWS)
         count = signal_count(errors, self._features, self._curved(models))
         is_pca = models[count].name == PCA and models[self._pca_count].name == PCA
         return self._pca_count if is_pca else count
@@ -186,7 +187,7 @@ class SignalMeter:
 
     @cached_property
     def _pca_count(self) -> int:
-        return signal_count(self._parts[_VALIDATION].of_components, self._features)
+        return signal_count(self._parts[VALIDATION_ROWS].of_components, self._features)
 
     @cached_property
     def _length(self) -> int:
@@ -210,7 +211,7 @@ class SignalMeter:
             with one_thread():
                 gaussian = self.basis.any_filler.gaussian
             measure = partial(self._hide_cells, gaussian, self._smooth)
-        return in_threads(measure, (_VALIDATION, _TEST), self.threads)
+        return in_threads(measure, (VALIDATION_ROWS, TEST_ROWS), self.threads)
 
     def _split_rows(self, baseline: Model, part: int) -> SplitErrors:
         rows, units, _ = self.problem.held_out[part]

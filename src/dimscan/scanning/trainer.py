@@ -1,11 +1,12 @@
 """Train and measure one point of a scan. Only worker processes import this, and with it JAX."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dimscan.core.cache import StoredModel
-from dimscan.core.evaluation import errors_of
+from dimscan.core.evaluation import Measurements, errors_of
 from dimscan.core.method import to_stored
 from dimscan.core.problem import Problem
 from dimscan.methods.network.engine.loop import DeviceRows
@@ -36,10 +37,13 @@ _MONITOR_ROWS = {"paper": 32_768, "fast": 8_192}  # so that checks take at most 
 _GAIN_ROWS = 32_768
 _COUPLING_ROWS, _COUPLING_RANKS = 8_192, 32  # the number of prunings grows as the square of ranks
 _SAMPLED_COUPLING_ROWS = 2_048  # or the couplings would cost as much as all else
+_Facts = dict[str, Any]
 
 
 class ScanTrainer(Trainer[GridJob]):
     """It measures curves and posteriors on any `samples`, or else on every held-out row."""
+
+    _rebuilds = True
 
     def __init__(
         self,
@@ -74,7 +78,7 @@ class ScanTrainer(Trainer[GridJob]):
             return StoredModel(facts, {}, {})
         network = trained.network
         facts |= {SAMPLED: True} if self._sampled else {}
-        held_out = validation, test = [Encoded(network, rows) for rows in self._held_out]
+        validation, test = (Encoded(network, rows) for rows in self._held_out)
         moments = validation.moments()
         order, active = moments.order(self._settings.ranking), int(moments.active_count())
         model = NetworkVariables.plain(Autoencoder.of(network.named()), order)
@@ -84,38 +88,31 @@ class ScanTrainer(Trainer[GridJob]):
             "validation_objective": validation.objective(beta),
             "coupling": self._couplings(network, order, active),
         }
+        if self._rebuilds:
+            first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
+            kept = _by_latent(first_k, model.kept)
+            errors["distortion"] = test.ranked_errors(kept, active, self._sampled)
+            errors["validation_distortion"] = validation.ranked_errors(kept, active, self._sampled)
+            errors["local_gain"] = self._local_gains(network)
         measurements = {
             "latent": order.astype(np.float64),
             **{name: values[order] for name, values in test.moments()._asdict().items()},
             **{name: np.asarray(value) / self._variance for name, value in errors.items()},
         }
-        fit = StoredModel(facts, measurements, model.to_arrays())
-        return self._pruned(fit, model, network, held_out, active)
+        return self._stored(model, facts, measurements)
+
+    def _stored(self, model: NetworkVariables, facts: _Facts, found: Measurements) -> StoredModel:
+        return StoredModel(facts, found, model.to_arrays())
 
     def _fresh(self, depth: int, rng: np.random.Generator) -> Network:
         features = self._parts.train.values.shape[1]
         return initialise(features, depth, self._settings.width, self._settings.latents, rng)
 
-    def _pruned(
-        self,
-        fit: StoredModel,
-        model: NetworkVariables,
-        network: Network,
-        held_out: list[Encoded],
-        active: int,
-    ) -> StoredModel:
-        """With the error at each rank, and what the whole model leaves."""
-        first_k = np.tri(network.latents + 1, network.latents, k=-1, dtype=bool)
-        kept, (validation, test) = _by_latent(first_k, model.kept), held_out
+    def _local_gains(self, network: Network) -> FloatArray:
+        """The spectrum of what the whole model leaves."""
         residuals = Encoded(network, self._gain_rows).residuals()
         gains = residual_spectrum(residuals, self._gain_rows.weights)
-        errors = {
-            "distortion": test.ranked_errors(kept, active, self._sampled),
-            "validation_distortion": validation.ranked_errors(kept, active, self._sampled),
-            "local_gain": resized(gains, network.latents, fill=0.0),
-        }
-        shares = {name: value / self._variance for name, value in errors.items()}
-        return replace(fit, measurements=fit.measurements | shares)
+        return resized(gains, network.latents, fill=0.0)
 
     def _couplings(self, network: Network, order: IntArray, active: int) -> FloatArray:
         rows, count = Encoded(network, self._coupling_rows), min(active, _COUPLING_RANKS)
@@ -133,6 +130,9 @@ def _by_latent(ranks: BoolArray, order: IntArray) -> BoolArray:
 class PredictionScanTrainer(ScanTrainer):
     """Its problem is on the features' principal components."""
 
+    # It has no local gain: most of a residual is noise, which no variable could explain.
+    _rebuilds = False
+
     def __init__(self, problem: Problem, settings: ScanSettings) -> None:
         self._problem, self._scale = problem, input_scale(problem.pca.variances)
         scale = np.pad(self._scale, (0, problem.outputs), constant_values=1)
@@ -145,16 +145,9 @@ class PredictionScanTrainer(ScanTrainer):
         network = initialise(*sizes, rng, problem.outputs, settings.encoder == "linear")
         return network.scored_by(problem.distortion)
 
-    def _pruned(
-        self,
-        fit: StoredModel,
-        model: NetworkVariables,
-        network: Network,
-        held_out: list[Encoded],
-        active: int,
-    ) -> StoredModel:
-        """There is no local gain: most of a residual is noise, which no variable could explain."""
-        model = replace(model, autoencoder=replace(model.autoencoder, input_scale=self._scale))
-        whole = Model.of(model)
-        errors = errors_of(whole, range(network.latents + 1), self._problem)
-        return to_stored(whole, METHOD, self._problem, fit.facts, fit.measurements | errors)
+    def _stored(self, model: NetworkVariables, facts: _Facts, found: Measurements) -> StoredModel:
+        """With its errors at each rank, which are measured as a fit's are."""
+        autoencoder = replace(model.autoencoder, input_scale=self._scale)
+        whole = Model.of(replace(model, autoencoder=autoencoder))
+        errors = errors_of(whole, range(self._settings.latents + 1), self._problem)
+        return to_stored(whole, METHOD, self._problem, facts, found | errors)
