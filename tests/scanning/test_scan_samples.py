@@ -10,7 +10,7 @@ from helpers import SMALL_SCAN, read_fit, same_run, undrawn_copy, write_fit
 
 import dimscan
 from dimscan.core import evaluation as held_out
-from dimscan.core.problem import Problem
+from dimscan.core.problem import TEST_ROWS, Problem
 from dimscan.core.search import Search
 from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
@@ -70,9 +70,10 @@ def test_chosen_models_are_measured_on_all_test_rows_and_only_once(
         write_fit(path, replace(fit, facts=fit.facts | {sampling.SAMPLED: True}))
     measured, sums = [], held_out.error_sums
 
-    def counted(model, *rest, **options):
-        measured.append(b"".join(each.tobytes() for each in model.identity()))
-        return sums(model, *rest, **options)
+    def counted(model, ranks, problem, part, *rest, **options):
+        if part == TEST_ROWS:
+            measured.append(b"".join(each.tobytes() for each in model.identity()))
+        return sums(model, ranks, problem, part, *rest, **options)
 
     monkeypatch.setattr(held_out, "error_sums", counted)
     found, wanted = (
