@@ -10,9 +10,8 @@ import numpy as np
 
 import dimscan
 from benchmarks.common.tables import parser_for, write_table
-from dimscan.core.hidden import in_folds
+from dimscan.core.hidden import HiddenErrors, in_folds
 from dimscan.core.method import loaded
-from dimscan.core.signal import HiddenErrors
 from dimscan.methods.registry import METHODS
 from dimscan.numerics.rows import Rows
 from dimscan.store.folder import RunFolder

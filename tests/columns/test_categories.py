@@ -71,7 +71,7 @@ def test_auto_takes_labels_and_names_what_it_leaves_out(houses):
         "remark": "free text",
         "subject": "identifier",
     }
-    assert any(each.endswith("pass --categories auto,subject.") for each in found["offers"])
+    assert any(each.endswith('pass categories=["auto", "subject"].') for each in found["offers"])
     assert found["mean"][found["features"].index("text")] is None
 
 
@@ -79,8 +79,8 @@ def test_without_the_option_the_same_columns_are_used_and_each_warning_ends_with
     found = inspected(houses.assign(id=range(1000, 1600)))
     assert found["features"] == [*"abcd", "code"]
     assert [each.rpartition("pass ")[2] for each in found["offers"]] == [
-        *["--categories auto."] * 3,
-        "--columns '*,id'.",
+        *['categories="auto".'] * 3,
+        'columns=["*", "id"].',
     ]
     assert "id" in inspected(houses.assign(id=range(1000, 1600)), columns=["*", "id"])["features"]
 

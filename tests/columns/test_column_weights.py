@@ -41,7 +41,7 @@ def test_area_weights_are_offered_and_give_the_usual_eofs(rng, tmp_path):
     cube = xr.DataArray(values, coordinates, name="sst").transpose("time", "lon", "lat")
     options = {"sample_dims": "time", "scale": "center"}
     assert any(
-        each.endswith("--column-weight area.")
+        each.endswith('column_weight="area".')
         for each in dimscan.inspect(cube, **options)["warnings"]
     )
     held = {"validation": cube[40:50], "test": cube[50:]}

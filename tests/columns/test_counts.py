@@ -172,7 +172,7 @@ def test_rows_with_no_counts_are_counted_and_left_out(counts, run):
 def test_only_what_looks_like_raw_counts_gets_the_hint(counts, rng):
     def is_hinted(values, **options):
         return any(
-            each.endswith("pass --counts.")
+            each.endswith("pass counts=True.")
             for each in dimscan.inspect(values, **options)["warnings"]
         )
 

@@ -9,8 +9,8 @@ from helpers import Recorder, cli, core_fit, equal_rows, instant, refusal, refus
 
 import dimscan
 from dimscan import EffectiveVariables
-from dimscan.core.hidden import in_folds, in_patterns, is_smooth
-from dimscan.core.signal import HiddenErrors, signal_count
+from dimscan.core.hidden import HiddenErrors, in_folds, in_patterns, is_smooth
+from dimscan.core.signal import signal_count
 from dimscan.datasets.synthetic import curved
 from dimscan.numerics.gaussian import Gaussian
 

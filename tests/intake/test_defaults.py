@@ -1,5 +1,6 @@
 """With no option: mend when sure, stop when unsure, and never give a count that is known wrong."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -357,7 +358,8 @@ def test_a_suggested_option_can_be_pasted(name, rng, tmp_path, capsys):
 
     table = frame_of(rng.normal(size=(60, 3)))
     table.assign(**{name: table.v0}).to_csv(path := tmp_path / "a.csv", index=False)
-    advice = said(path, target="v0").partition("pass ")[2].removesuffix(".")
+    printed = json.loads(shown(capsys, "inspect", path, "--target=v0", "--json").out)
+    advice = printed["warnings"][0].partition("pass ")[2].removesuffix(".")
     assert "gives away" not in shown(capsys, "inspect", path, "--target=v0", *pasted(advice)).err
     assert pasted(f"{quoted(name)} {shell_word(name)}") == [name, name]
     assert shlex.split(quoted(name)) == [name]
@@ -405,9 +407,9 @@ def test_true_and_false_of_a_csv_become_booleans(options, rng, tmp_path):
 def test_advice_names_counts_and_zeros(rng):
     depths = rng.lognormal(4.5, 1.3, (300, 1))
     counts = rng.poisson(depths * rng.lognormal(0, 0.4, (300, 30)))
-    assert "try --counts" in dimscan.inspect(counts)["caveats"][0]["fix"]
+    assert "try counts=True" in dimscan.inspect(counts)["caveats"][0]["fix"]
     intensities = rng.lognormal(15, 0.5, (60, 5)) * (rng.random((60, 5)) > 0.1)
-    assert "pass --nodata 0" in said(intensities, log="*")
+    assert "pass nodata=0" in said(intensities, log="*")
 
 
 def test_the_advice_for_an_infinite_cell_is_valid_python(rng):

@@ -62,7 +62,7 @@ def test_the_side_of_a_block_is_the_users_to_set(rng):
     frame = noise(rng, 500, lon=rng.uniform(0, 10, 500), lat=rng.uniform(40, 50, 500))
     drawn = sides(frame, lon="lon", lat="lat", block_km=250)[1]
     assert (drawn.method, drawn.warnings) == ("spatial blocks of 250 km", ())
-    assert "--lon lon --lat lat" in dimscan.inspect(frame)["warnings"][0]
+    assert 'lon="lon" lat="lat"' in dimscan.inspect(frame)["warnings"][0]
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", None])

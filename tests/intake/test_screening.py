@@ -108,7 +108,7 @@ def test_a_wild_target_and_a_wild_row_of_your_own_test_file_count_too(rng, tmp_p
 
 def test_heavy_tails_get_the_transform_that_cures_them(rng):
     table = noise(rng, 1000).assign(v1=lambda t: np.exp(3 * t.v1), v2=lambda t: np.exp(3 * t.v2))
-    assert "Try --log v1,v2." in said(table)
+    assert 'Try log=["v1", "v2"].' in said(table)
     assert not said(table, log=["v1", "v2"])
     assert "asinh" in said(rng.standard_t(1.2, (1000, 8)))
 
@@ -178,7 +178,7 @@ def test_a_label_whose_rows_are_alike_groups_the_split(rng, tmp_path, name, spel
     table.assign(**{name: list(map(spelt.format, sample))}).to_csv(
         path := tmp_path / "t.csv", index=False
     )
-    assert f'--group "{name}"' in said(path)
+    assert f'group="{name}"' in said(path)
     assert crossing(split(read(path, ReadOptions()), 0), sample) == 0
     assert not said(noise(rng, 200).assign(sample_id=sample))  # its rows are not alike
 

@@ -100,7 +100,7 @@ def test_labels_and_few_whole_numbers_are_classes(table, values, task, classes):
         found = dimscan.inspect(table.assign(y=target), task=task, **given_as)
         assert found["task"]["classes"] == classes
         guessed = task == "auto" and target.dtype.kind in "if" and not np.any(target % 1)
-        assert any("--task" in warning for warning in found["warnings"]) == guessed
+        assert any("task=" in warning for warning in found["warnings"]) == guessed
 
 
 @pytest.mark.parametrize(

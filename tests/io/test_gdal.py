@@ -257,7 +257,7 @@ def test_classes_are_no_numbers_but_can_be_categories(rng, bands, tmp_path, decl
         )
     found = dimscan.inspect(tmp_path)
     assert found["dropped_columns"] == {"biome": "category"}
-    assert "--categories auto" in found["offers"][0]
+    assert 'categories="auto"' in found["offers"][0]
     found = dimscan.inspect(tmp_path, categories="auto")
     assert found["transforms"]["categories"]["biome"]["levels"] == [1, 2, 50]
 

@@ -20,6 +20,10 @@ class TargetNames(NamedTuple):
     names: tuple[str, ...]
     classes: tuple[Label, ...] = ()
 
+    def describe(self) -> dict[str, Any]:
+        kind = "classification" if self.classes else "regression"
+        return {"kind": kind, "targets": list(self.names), "classes": list(self.classes)}
+
 
 @dataclass(frozen=True)
 class Categorical(ColumnLoss):
@@ -109,14 +113,6 @@ class Targets:
         if self.prior is None:
             return self.scaler.apply(targets)
         return np.asarray(targets == np.arange(len(self.prior)), np.float64)
-
-    def describe(self) -> dict[str, Any]:
-        return describe(self.task)
-
-
-def describe(task: TargetNames) -> dict[str, Any]:
-    kind = "classification" if task.classes else "regression"
-    return {"kind": kind, "targets": list(task.names), "classes": list(task.classes)}
 
 
 def require_varying(names: tuple[str, ...], values: FloatArray, where: str = "") -> None:

@@ -1,4 +1,4 @@
-"""Which cells of held-out rows to hide, so that guesses of them can be scored.
+"""Which cells of held-out rows to hide, and the errors of a model's guesses at them.
 
 Rows here are scaled features with NaN for their own holes. `owners` gives each column's feature, so
 that an angle's cosine and sine are hidden together.
@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.columns.distortion import NUMPY, SQUARED_ERROR, ColumnLoss, Distortion
+from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, unit_columns
+from dimscan.numerics.gaussian import Gaussian
 from dimscan.numerics.rows import Rows, zeroed
 
 _FOLDS = 10
@@ -16,6 +19,8 @@ _VALUES, _TRIALS = 1 << 19, (300, 4000)
 _FEWEST_IN_RUNS = 20  # features
 _SMOOTH = -0.25  # halfway to what a column's own noise gives
 _CANDIDATES = 32  # rows, of which one takes a pattern
+_MOST_PASSES, _MISFIT = 6, 1.2
+_SPLIT_VALUES, _SPLIT_ROWS = 1 << 20, (600, 4000)
 
 
 class Hidden(NamedTuple):
@@ -94,3 +99,104 @@ def _hidden(
     values = rows.values[chosen].astype(np.float64)
     own = np.isnan(values)
     return Hidden(chosen, weights, zeroed(values), own | hidden, scored & ~own)
+
+
+class HiddenErrors:
+    """Of one set of trials, summed by unit. Hidden cells first get their best linear guess."""
+
+    def __init__(
+        self,
+        hidden: Hidden,
+        units: IntArray,
+        gaussian: Gaussian,
+        distortion: Distortion = SQUARED_ERROR,
+    ) -> None:
+        self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
+        self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
+        self._unseen = hidden.unseen
+        self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
+        self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
+        self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
+        self._distortion = distortion
+        if distortion.has_shares:
+            # A level is scored beside the others of its category, so the scored cells are packed
+            # up their columns, into a matrix a tenth as tall.
+            self._packed = (np.cumsum(hidden.scored, axis=0) - 1)[self._cells], self._cells[1]
+            self._score = distortion.against(self._in_columns(self._wanted))
+        self.of_components = self._of_components()
+
+    def of_model(self, model: Model, rank: int) -> FloatArray:
+        """(units,). The model replaces the guesses while they fit it worse than real cells do.
+
+        On a curve with little noise, a linear guess lies far off it, and would mislead the encoder.
+        """
+        rows, unseen = self._filled, self._unseen
+        for _ in range(_MOST_PASSES):
+            rebuilt = model.hidden_guesses(model.encode(rows, rank), self._distortion)
+            misses = np.square(rebuilt - rows)
+            if not misses.mean(where=unseen) > _MISFIT * misses.mean():
+                break
+            rows = np.where(unseen, rebuilt, rows)
+        return self._summed(rebuilt[self._cells])
+
+    def _of_components(self) -> FloatArray:
+        """(units, ranks from 0), up to the last component that stands out from those after it.
+
+        Each score is shrunk by its share of noise, as in probabilistic PCA. Unshrunk, a component
+        with less signal than noise would predict worse than none.
+        """
+        (rows, columns), gaussian = self._cells, self._gaussian
+        axes, variances = gaussian.axes, gaussian.variances
+        left = len(gaussian.mean) - np.arange(len(variances))
+        totals = np.append(variances[:-1], variances[-1] * left[-1])
+        noises = np.cumsum(totals[::-1])[::-1] / left  # the mean variance after each rank
+        scores = axes @ (self._filled - gaussian.mean).T
+        whole, whitened = gaussian.mean[columns], np.zeros(len(columns))
+        found = [self._summed(whitened)]
+        for own, axis, variance, noise in zip(scores, axes, variances, noises[1:], strict=False):
+            term = own[rows] * axis[columns]
+            whole, whitened = whole + term, whitened + term / variance
+            found.append(self._summed(whole - noise * whitened))
+        return np.column_stack(found)
+
+    def _summed(self, guesses: FloatArray) -> FloatArray:
+        errors = np.square(self._wanted - guesses)
+        if self._distortion.has_shares:
+            outputs = self._distortion.outputs_for(self._in_columns(guesses))
+            errors = self._score(outputs)[self._packed]
+        return np.asarray(np.bincount(self._units, self._weights * errors), np.float64)
+
+    def _in_columns(self, cells: FloatArray) -> FloatArray:
+        packed = np.zeros((self._packed[0].max(initial=0) + 1, self._unseen.shape[1]))
+        packed[self._packed] = cells
+        return packed
+
+
+class SplitErrors:
+    """The same, under a loss that can `split` a row, in place of hiding some of its cells.
+
+    Errors are given as on a second draw of the whole row, so that they compare with the usual ones.
+    """
+
+    def __init__(
+        self, rows: Rows, units: IntArray, loss: ColumnLoss, baseline: Model, ranks: int, seed: int
+    ) -> None:
+        self.seen = columns = rows.values.shape[1]
+        rng, count = np.random.default_rng(seed), np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)
+        chosen, self._weights = rows.sample_places(int(count), rng)
+        self._units = np.unique(units[chosen], return_inverse=True)[1]
+        self._inputs, self._errors = loss.split(values := rows.values[chosen], rng)
+        # Any outputs that do not depend on the split give the same offset, on average. Good ones
+        # cancel most of the split's luck.
+        usual = baseline.decode(baseline.encode(values, ranks))
+        self._offset = loss.deviance(values, usual, NUMPY).sum(axis=1) - self._errors(usual)
+        each = baseline.decode_each(baseline.encode(self._inputs, ranks), range(ranks + 1))
+        self.of_components = np.column_stack(list(map(self._summed, each)))
+
+    def of_model(self, model: Model, rank: int) -> FloatArray:
+        return self._summed(model.decode(model.encode(self._inputs, rank)))
+
+    def _summed(self, outputs: FloatArray) -> FloatArray:
+        errors = self._weights * (self._offset + self._errors(outputs))
+        found = np.asarray(np.bincount(self._units, errors), np.float64)
+        return found if found.sum() > 0 else np.abs(found)  # by the luck of a few rows

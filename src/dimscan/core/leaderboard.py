@@ -150,6 +150,11 @@ class Leaderboard:
         """Whether it serves this rank, and does not fill space there."""
         return not np.isnan(candidate.at(rank)) and not self.is_folded(candidate, rank)
 
+    def ever_wins(self, rival: Candidate) -> bool:
+        """Whether it soundly beats the baseline at some rank."""
+        ranks = range(len(self._baselines))
+        return any(self.is_sound(rival, k) and self.beats_baseline(rival, k) for k in ranks)
+
     def least(self, candidates: Iterable[Candidate], rank: int) -> Candidate | None:
         """The sound one of these with the least validation error."""
         sound = (each for each in candidates if self.is_sound(each, rank))
@@ -280,12 +285,3 @@ def _gains(one: tuple[Candidate, int], rival: tuple[Candidate, int], margin: flo
     """Each is a model with a rank. The `margin` is in standard errors."""
     own, other = (each.stored.measurements["validation_by_unit"][k] for each, k in (one, rival))
     return is_clearly_lower(own, other, margin)
-
-
-def winning_errors(board: Leaderboard, rival: Candidate) -> FloatArray:
-    """Its validation errors at the baseline's ranks, and NaN unless it soundly beats that."""
-    errors = rival.measured(len(board.baselines))
-    for rank in np.flatnonzero(np.isfinite(errors)).tolist():
-        if board.is_folded(rival, rank) or not board.beats_baseline(rival, rank):
-            errors[rank] = np.nan
-    return errors

@@ -47,7 +47,7 @@ class Prediction(Task):
         # A curved encoder can pass on the prediction itself; a linear one may need every input.
         is_curved = summary.settings.encoder == "network"
         task = TaskSummary(
-            **targets.describe(),
+            **targets.task.describe(),
             missing_rows=summary.untargeted_rows,
             reference_rank=floor,
             linear=all(each.role == "baseline" for each in board.leaders[: floor + 1]),

@@ -21,7 +21,7 @@ from dimscan.core.method import (
     task_of,
 )
 from dimscan.core.problem import Problem
-from dimscan.core.signal_meter import SignalMeter
+from dimscan.core.signal import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model

@@ -4,17 +4,24 @@ A further variable always rebuilds a row better, since it copies some of the row
 help with a cell that the encoder did not see. docs/noise.md outlines the rules here.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.columns.distortion import NUMPY, SQUARED_ERROR, ColumnLoss, Distortion
-from dimscan.core.hidden import Hidden
+from dimscan.core.data import Basis
+from dimscan.core.hidden import HiddenErrors, SplitErrors, in_folds, is_smooth
+from dimscan.core.leaderboard import Candidate, Leaderboard, along
+from dimscan.core.problem import TEST_ROWS, VALIDATION_ROWS, Problem
+from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER, PCA, Curve, Signal
 from dimscan.models.base import Model
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, shares_of
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, plain, shares_of
+from dimscan.numerics.curves import stretched
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
-from dimscan.numerics.intervals import LEVEL, is_clearly_lower
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.intervals import LEVEL, is_clearly_lower, margins
+from dimscan.numerics.threads import in_threads, one_thread
 
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
 SHARED = 0.9  # below this error, nobody can say that the columns share nothing
@@ -26,12 +33,12 @@ _OF_COLUMN, _LEAST_CLIFF = 0.15, 0.1  # of one column's noise: a small step, and
 _CLIFF = 5.0  # times all that later ranks save
 _OWED_TO_HIDING = 2.0  # times the floor that noise alone would give
 _CURVED_GAIN = 0.5
-_MOST_PASSES, _MISFIT = 6, 1.2
 _DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after it, over its own
 _ROUNDING = 1e-4  # of the error: a smaller gain can be float32's, and alike in every row
 _LATE_GAIN = 0.05  # of the error
 _RESAMPLES = 400
-_SPLIT_VALUES, _SPLIT_ROWS = 1 << 20, (600, 4000)
+_FEWEST_RANKS = 12
+_EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
 
 
 class CellsInRow(NamedTuple):
@@ -41,105 +48,196 @@ class CellsInRow(NamedTuple):
     has_levels: bool = False
 
 
-class HiddenErrors:
-    """Of one set of trials, summed by unit. Hidden cells first get their best linear guess."""
+@dataclass(eq=False)
+class SignalMeter:
+    """Every model is tried on the same hidden cells, and only once."""
 
-    def __init__(
-        self,
-        hidden: Hidden,
-        units: IntArray,
-        gaussian: Gaussian,
-        distortion: Distortion = SQUARED_ERROR,
-    ) -> None:
-        self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
-        self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
-        self._unseen = hidden.unseen
-        self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
-        self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
-        self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
-        self._distortion = distortion
-        if distortion.has_shares:
-            # A level is scored beside the others of its category, so the scored cells are packed
-            # up their columns, into a matrix a tenth as tall.
-            self._packed = (np.cumsum(hidden.scored, axis=0) - 1)[self._cells], self._cells[1]
-            self._score = distortion.against(self._in_columns(self._wanted))
-        self.of_components = self._of_components()
+    problem: Problem
+    basis: Basis
+    board: Leaderboard
+    load: Callable[[str], Model]
+    threads: int | None
+    _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
 
-    def of_model(self, model: Model, rank: int) -> FloatArray:
-        """(units,). The model replaces the guesses while they fit it worse than real cells do.
+    def count(self) -> int | None:
+        """Of the models so far, on validation rows. None if there is no clear floor."""
+        if not self._is_measurable:
+            return None
+        count, curves = self._count(self._leaders), (self._leaders, self.board.baselines)
+        return count if self._is_floor(count, VALIDATION_ROWS, *map(along, curves)) else None
 
-        On a curve with little noise, a linear guess lies far off it, and would mislead the encoder.
+    def signal(self, curves: Mapping[str, Curve]) -> Signal | None:
+        """Counts are chosen on validation rows, and errors are those of the test rows.
+
+        Those rows can withdraw a count, if they show no floor there, but cannot change it.
         """
-        rows, unseen = self._filled, self._unseen
-        for _ in range(_MOST_PASSES):
-            rebuilt = model.hidden_guesses(model.encode(rows, rank), self._distortion)
-            misses = np.square(rebuilt - rows)
-            if not misses.mean(where=unseen) > _MISFIT * misses.mean():
-                break
-            rows = np.where(unseen, rebuilt, rows)
-        return self._summed(rebuilt[self._cells])
+        if not self._is_measurable:
+            return None
+        seed, count, leaders = self.problem.seed, self.count(), self._leaders
+        tested, pca = (self._errors(each, TEST_ROWS) for each in (leaders, self.board.baselines))
+        curve, pca_curve = (each.sum(axis=0) / each[:, 0].sum() for each in (tested, pca))
+        band = curve * margins(tested, seed) ** np.array([[-1], [1]])
+        found = Signal(
+            floor=None,
+            floor_interval=None,
+            unshared=None,
+            count=None,
+            interval=None,
+            pca_count=None,
+            linear_count=None,
+            curve=plain(curve),
+            pca_curve=plain(pca_curve),
+            band=plain({"low": band[0], "high": band[1]}),
+            hidden=self._split or (IN_RUNS if self._smooth else AT_RANDOM),
+        )
+        whole = self._on_whole_rows(leaders, curves)
+        if count is None or not self._is_floor(count, TEST_ROWS, whole, curves[PCA].errors):
+            return found
+        checked, curved = self._errors(leaders, VALIDATION_ROWS), self._curved(leaders)
+        found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
+        found["unshared"] = plain(
+            unshared(count, curve[count], whole[count], self._cells(TEST_ROWS))
+        )
+        found["count"], found["pca_count"] = count, self._count(self.board.baselines)
+        found["interval"] = count_interval(checked, count, self._features, curved, seed)
+        if self.board.of_method(LINEAR_ENCODER):
+            found["linear_count"] = self._count(self._linear_leaders)
+        return found
 
-    def _of_components(self) -> FloatArray:
-        """(units, ranks from 0), up to the last component that stands out from those after it.
+    def _on_whole_rows(self, leaders: list[Candidate], curves: Mapping[str, Curve]) -> FloatArray:
+        """Their test errors, over D₀."""
+        if self.problem.owners is not None:  # whose leaders here are not those of any curve
+            return along(leaders, "distortion") / leaders[0].at(0, "distortion")
+        if not self.board.only:
+            return curves[BEST].errors
+        names = [PCA if each.name == PCA else LINEAR_ENCODER for each in leaders]
+        ranks = len(curves[PCA].errors)
+        return np.array([curves[name].errors[k] for k, name in enumerate(names[:ranks])])
 
-        Each score is shrunk by its share of noise, as in probabilistic PCA. Unshrunk, a component
-        with less signal than noise would predict worse than none.
+    def _is_floor(self, count: int, part: int, whole: FloatArray, pca: FloatArray) -> bool:
+        """`whole` and `pca` are the leaders' and PCA's errors on that part's whole rows."""
+        errors = self._errors(self._leaders, part)
+        hidden = errors.sum(axis=0) / errors[:, 0].sum()
+        if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
+            return False
+        if self._split and len(hidden) <= self._features - 2 and still_falls(hidden):
+            return False
+        if self.problem.distortion.has_shares:  # near the last rank, every model is about exact
+            whole = whole[: max(count + 3, self._features // 2)]
+        return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
+
+    def _cells(self, part: int) -> CellsInRow:
+        problem, features = self.problem, self._features
+        *_, holes = problem.held_out[part]
+        present = features if holes is None else features * (1 - holes.mean())
+        seen = self._parts[part].seen * (features / problem.inputs)
+        return CellsInRow(features, present, seen, problem.owners is not None)
+
+    @property
+    def _features(self) -> int:
+        """A category is hidden whole, and counts once."""
+        owners = self.problem.owners
+        return self.problem.inputs if owners is None else len(np.unique(owners))
+
+    @property
+    def _split(self) -> str | None:
+        """What the loss does in place of hiding cells, if anything."""
+        return self.problem.distortion.loss.hidden
+
+    @property
+    def _is_measurable(self) -> bool:
+        applies = not self.problem.predicts and self.problem.distortion.suits_least_squares
+        return applies and all(part.of_components[:, 0].any() for part in self._parts)
+
+    @property
+    def _leaders(self) -> list[Candidate]:
+        """A kept column has all of its noise, so own columns cannot show what the columns share."""
+        return self._linear_leaders if self.board.only else self._or_baseline(self.board.leaders)
+
+    @property
+    def _linear_leaders(self) -> list[Candidate]:
+        return self._or_baseline(self.board.leaders_of(LINEAR_ENCODER))
+
+    def _or_baseline(self, leaders: list[Candidate]) -> list[Candidate]:
+        """With levels, a model can lead by copying them, and hide what the columns still share.
+
+        A model can also be rejected for learning their thresholds, which survive a shuffle. At
+        PCA's own count it saves no variable, so there it may still show the floor.
         """
-        (rows, columns), gaussian = self._cells, self._gaussian
-        axes, variances = gaussian.axes, gaussian.variances
-        left = len(gaussian.mean) - np.arange(len(variances))
-        totals = np.append(variances[:-1], variances[-1] * left[-1])
-        noises = np.cumsum(totals[::-1])[::-1] / left  # the mean variance after each rank
-        scores = axes @ (self._filled - gaussian.mean).T
-        whole, whitened = gaussian.mean[columns], np.zeros(len(columns))
-        found = [self._summed(whitened)]
-        for own, axis, variance, noise in zip(scores, axes, variances, noises[1:], strict=False):
-            term = own[rows] * axis[columns]
-            whole, whitened = whole + term, whitened + term / variance
-            found.append(self._summed(whole - noise * whitened))
-        return np.column_stack(found)
+        if self.problem.owners is None:
+            return leaders
+        rank, choices = self._pca_count, [self.board.baselines, leaders]
+        for each in self.board.of_method(LINEAR_ENCODER):
+            if self.board.is_folded(each, rank):
+                choices.append([*leaders[:rank], each, *leaders[rank + 1 :]])
+        errors = [self._errors(each, VALIDATION_ROWS).sum(axis=0) for each in choices]
+        return [choices[best][k] for k, best in enumerate(np.nanargmin(errors, axis=0))]
 
-    def _summed(self, guesses: FloatArray) -> FloatArray:
-        errors = np.square(self._wanted - guesses)
-        if self._distortion.has_shares:
-            outputs = self._distortion.outputs_for(self._in_columns(guesses))
-            errors = self._score(outputs)[self._packed]
-        return np.asarray(np.bincount(self._units, self._weights * errors), np.float64)
+    def _curved(self, models: Sequence[Candidate]) -> BoolArray:
+        return np.array([each.name != PCA for each in models[: self._length]])
 
-    def _in_columns(self, cells: FloatArray) -> FloatArray:
-        packed = np.zeros((self._packed[0].max(initial=0) + 1, self._unseen.shape[1]))
-        packed[self._packed] = cells
-        return packed
+    def _count(self, models: Sequence[Candidate]) -> int:
+        errors = self._errors(models, VALIDATION_ROWS)
+        count = signal_count(errors, self._features, self._curved(models))
+        is_pca = models[count].name == PCA and models[self._pca_count].name == PCA
+        return self._pca_count if is_pca else count
 
+    def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
+        """(units, ranks from 0), with NaN where it is not measured."""
+        errors = stretched(self._parts[part].of_components.T, self._length).T
+        names = {k: each.name for k, each in enumerate(models[: self._length]) if each.name != PCA}
+        sparse = np.round(_EVERY_RANK * _GROWTH ** np.arange(20))
+        wanted = [(name, k, part) for k, name in names.items() if k < _EVERY_RANK or k in sparse]
+        lacking = [each for each in wanted if each not in self._measured]
+        loaded = {name: self.load(name) for name, *_ in lacking}
 
-class SplitErrors:
-    """The same, under a loss that can `split` a row, in place of hiding some of its cells.
+        def measure(key: tuple[str, int, int]) -> FloatArray:
+            return self._parts[part].of_model(loaded[key[0]], key[1])
 
-    Errors are given as on a second draw of the whole row, so that they compare with the usual ones.
-    """
+        self._measured |= zip(lacking, in_threads(measure, lacking, self.threads), strict=True)
+        for rank, name in names.items():
+            errors[:, rank] = self._measured.get((name, rank, part), np.nan)
+        return errors
 
-    def __init__(
-        self, rows: Rows, units: IntArray, loss: ColumnLoss, baseline: Model, ranks: int, seed: int
-    ) -> None:
-        self.seen = columns = rows.values.shape[1]
-        rng, count = np.random.default_rng(seed), np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)
-        chosen, self._weights = rows.sample_places(int(count), rng)
-        self._units = np.unique(units[chosen], return_inverse=True)[1]
-        self._inputs, self._errors = loss.split(values := rows.values[chosen], rng)
-        # Any outputs that do not depend on the split give the same offset, on average. Good ones
-        # cancel most of the split's luck.
-        usual = baseline.decode(baseline.encode(values, ranks))
-        self._offset = loss.deviance(values, usual, NUMPY).sum(axis=1) - self._errors(usual)
-        each = baseline.decode_each(baseline.encode(self._inputs, ranks), range(ranks + 1))
-        self.of_components = np.column_stack(list(map(self._summed, each)))
+    @cached_property
+    def _pca_count(self) -> int:
+        return signal_count(self._parts[VALIDATION_ROWS].of_components, self._features)
 
-    def of_model(self, model: Model, rank: int) -> FloatArray:
-        return self._summed(model.decode(model.encode(self._inputs, rank)))
+    @cached_property
+    def _length(self) -> int:
+        """Of the curves. They run well past the floor, since no model needs more ranks than PCA."""
+        if self._split:
+            return len(self.board.baselines)
+        return min(len(self.board.baselines), 1 + max(_FEWEST_RANKS, 2 * self._pca_count))
 
-    def _summed(self, outputs: FloatArray) -> FloatArray:
-        errors = self._weights * (self._offset + self._errors(outputs))
-        found = np.asarray(np.bincount(self._units, errors), np.float64)
-        return found if found.sum() > 0 else np.abs(found)  # by the luck of a few rows
+    @cached_property
+    def _smooth(self) -> bool:
+        if self.problem.distortion.has_shares:
+            return False
+        train, rng = self.problem.parts.train, np.random.default_rng(0)
+        return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
+
+    @cached_property
+    def _parts(self) -> Sequence[HiddenErrors | SplitErrors]:
+        if self._split:
+            measure: Callable[[int], Any] = partial(self._split_rows, self.load(PCA))
+        else:
+            with one_thread():
+                gaussian = self.basis.any_filler.gaussian
+            measure = partial(self._hide_cells, gaussian, self._smooth)
+        return in_threads(measure, (VALIDATION_ROWS, TEST_ROWS), self.threads)
+
+    def _split_rows(self, baseline: Model, part: int) -> SplitErrors:
+        rows, units, _ = self.problem.held_out[part]
+        loss = self.problem.distortion.loss
+        return SplitErrors(rows, units, loss, baseline, self._length - 1, seed=part)
+
+    def _hide_cells(self, gaussian: Gaussian, smooth: bool, part: int) -> HiddenErrors:
+        rows, units, holes = self.problem.held_out[part]
+        if holes is not None:
+            rows = rows._replace(values=np.where(holes, np.nan, rows.values))
+        hidden = in_folds(rows, self.basis.scaler.owners, smooth, np.random.default_rng(part))
+        return HiddenErrors(hidden, units, gaussian, self.problem.distortion)
 
 
 def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:

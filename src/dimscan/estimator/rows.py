@@ -28,7 +28,7 @@ from dimscan.io.numpy import Matrix
 from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.messages import Option, in_python
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, several
 from dimscan.wording import listed
@@ -70,10 +70,6 @@ class MixedTable(InMemoryTable):
         columns = [as_arrow(column) for _, column in frame.items()]
         super().__init__("X", names, columns, read_options)
         self.rows, self.has_holes = len(frame), any(each.null_count for each in columns)
-        self.annotations: dict[str, pa.Array] = {}
-
-    def identity(self, index: IntArray) -> dict[str, pa.Array]:
-        return {name: column.take(index) for name, column in self.annotations.items()}
 
     def left_out(self, candidates: Sequence[int], asked: Any) -> dict[str, str]:
         """Every column of numbers in X is a feature."""

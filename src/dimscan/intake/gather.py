@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from dimscan.columns.counts import Counts
-from dimscan.columns.targets import TargetNames
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
 from dimscan.intake.dataset import Dataset, Sample, default_limit
@@ -43,7 +42,6 @@ def gather(
     seed: int,
     progress: Progress,
     targets: TargetColumns | TargetFile | None = None,
-    like: TargetNames | None = None,
     labels: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> Dataset:
@@ -129,7 +127,7 @@ def gather(
         fix = Message("To fit on all, pass {--max-rows}.", max_rows=sample.seen)
         dataset = dataset.with_warnings(joined(" ", [used, drawn, fix]))
     if targets:
-        dataset = targets.add_to(dataset, found["targets"], like)
+        dataset = targets.add_to(dataset, found["targets"])
     return roles.add_to(replace(dataset, layout=source.feature_layout()), found)
 
 

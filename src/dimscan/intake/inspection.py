@@ -1,18 +1,18 @@
 """`inspect`: what a fit would use of an input, and what it would leave out."""
 
+from functools import partial
 from typing import Any, Unpack, get_args
 
 import numpy as np
 
 from dimscan.columns.categories import Categories
 from dimscan.columns.scaling import extremes, varies
-from dimscan.columns.targets import describe
 from dimscan.errors import InputError
 from dimscan.intake.read import left_out, read
 from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import split
 from dimscan.io.formats import Data
-from dimscan.messages import Message
+from dimscan.messages import Message, spelt
 from dimscan.numerics.arrays import row_slices, shares_of
 from dimscan.numerics.rows import column_means, counts_of
 from dimscan.progress import Progress
@@ -31,10 +31,11 @@ def inspect(
     """What `fit` would use of `data` with these options, as `dimscan inspect --json` prints it.
 
     The statistics are unweighted, over the rows that would be used, in the input's units. A
-    category has None.
+    category has None. Warnings and advice name options as Python does.
     """
     require_seed(seed)
     require_choice("scale", scale, get_args(Scale))
+    progress = progress or Progress()
     dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
     values, names = dataset.values, np.array(dataset.features, object)
     low, high = extremes(values)
@@ -57,12 +58,13 @@ def inspect(
     is_category = np.isin(range(len(names)), dataset.transforms.columns_of(Categories))
     statistics = {"mean": mean, "std": std, "min": low, "max": high}
     caveats = [*dataset.caveats, *(each._asdict() for each in dataset.stops)]
+    say = partial(spelt, spelling=progress.spelling)
     task = {}
     if dataset.task:
         numbers = dataset.class_numbers()
         counts = [] if numbers is None else np.bincount(numbers).tolist()
         more = {"class_rows": counts, "missing_rows": dataset.untargeted_rows}
-        task = {"task": describe(dataset.task) | more}
+        task = {"task": dataset.task.describe() | more}
     return {
         **task,
         "rows": len(values),
@@ -77,8 +79,8 @@ def inspect(
         "outlier_rows": dataset.outlier_rows,
         "unsampled_rows": dataset.unsampled_rows,
         "dropped_columns": dataset.dropped_columns | dict.fromkeys(names[~varying], "constant"),
-        "not_read": list(dataset.passed_over),
-        "offers": [each for each in left_out(dataset) if " To use " in each],
-        "warnings": [*dataset.warnings, *warnings],
-        "caveats": caveats,
+        "not_read": [say(each) for each in dataset.passed_over],
+        "offers": [say(each) for each in left_out(dataset) if " To use " in each],
+        "warnings": [say(each) for each in (*dataset.warnings, *warnings)],
+        "caveats": [{key: say(text) for key, text in each.items()} for each in caveats],
     }

@@ -74,7 +74,7 @@ def read(
                 chosen = [column for column in chosen if source.names[column] not in dropped]
             chosen, uninformative = as_counts(source, chosen)
             dropped |= uninformative
-            dataset = gather(source, chosen, given, seed, progress, targets, None, labels)
+            dataset = gather(source, chosen, given, seed, progress, targets, labels)
         doubts = [*transpose_hint(source), *area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
@@ -146,10 +146,9 @@ def read_like(
         roles = read_options.roles
         lacking = [x for role, x in roles.items() if role != "weight" and x not in source.all_names]
         given = Roles(source, {n: x for n, x in roles.items() if n == "weight" or not lacking})
-        task = model.task
-        targets = task and TargetColumns.like(source, task)
+        targets = model.task and TargetColumns.like(source, model.task)
         labels = {name: kind for name, kind in model.label_kinds.items() if name in source.names}
-        dataset = gather(source, chosen, given, seed, Progress(), targets, task, labels)
+        dataset = gather(source, chosen, given, seed, Progress(), targets, labels)
     label = Path(source.label).name
     dataset = replace(
         dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.position(at)}"

@@ -50,11 +50,14 @@ _MOST_NUMBERS = 3  # of the shared columns of numbers, those that are tried as a
 class TargetColumns:
     """Some of a source's columns, or of what identifies its rows, such as an AnnData's obs."""
 
-    def __init__(self, source: Source, words: Sequence[str], kind: TaskKind) -> None:
+    def __init__(
+        self, source: Source, words: Sequence[str], kind: TaskKind, like: TargetNames | None = None
+    ) -> None:
+        """Held-out rows are read `like` those of the training input."""
         identity = source.identity(np.arange(0))
         known = [*source.names, *identity]
         self.names = tuple(matching(words, known, "target", source.label))
-        self._source, self._kind = source, kind
+        self._source, self._kind, self._like = source, kind, like
         self._labels: dict[Label, int] = {}  # numbered as they first come
         place = {name: column for column, name in enumerate(source.names)}
 
@@ -88,7 +91,7 @@ class TargetColumns:
         """Of another input. Classes that were numbers are read as numbers, so that 1.0 is 1."""
         worded = any(isinstance(label, str) for label in task.classes)
         kind: TaskKind = "classification" if worded else "auto" if task.classes else "regression"
-        return cls(source, task.names, kind)
+        return cls(source, task.names, kind, task)
 
     def of(self, block: Block) -> FloatArray:
         """(rows, targets) with NaN for missing, from a block of `numeric` and `carried`."""
@@ -102,8 +105,9 @@ class TargetColumns:
         require_finite(source, values, block.index, self.names)
         return values
 
-    def add_to(self, dataset: Dataset, values: FloatArray, like: TargetNames | None) -> Dataset:
-        """With these values of `of`. Held-out rows are read `like` those of the training input."""
+    def add_to(self, dataset: Dataset, values: FloatArray) -> Dataset:
+        """With these values of `of`."""
+        like = self._like
         notes: list[str] = []
         categorical = self._labelled or self._kind == "classification"
         if like:
@@ -114,7 +118,7 @@ class TargetColumns:
                 categorical = self._look_like_classes(values[:, 0], notes)
         task = like or TargetNames(self.names)
         if categorical:
-            task, values = self._as_classes(values[:, 0], like, notes)
+            task, values = self._as_classes(values[:, 0], notes)
         return replace(dataset, task=task, targets=values).with_warnings(*notes)
 
     def _numbered(self, cells: pa.Array) -> FloatArray:
@@ -149,14 +153,12 @@ class TargetColumns:
         )
         return classes
 
-    def _as_classes(
-        self, values: FloatArray, like: TargetNames | None, notes: list[str]
-    ) -> tuple[TargetNames, FloatArray]:
+    def _as_classes(self, values: FloatArray, notes: list[str]) -> tuple[TargetNames, FloatArray]:
         distinct, places = np.unique(values, return_inverse=True)
         self._require_few(len(distinct))
         seen, name = list(self._labels), self.names[0]
         labels = [seen[int(each)] if self._labelled else _plain(each) for each in distinct]
-        task = like or TargetNames(self.names, tuple(sorted(labels, key=label_order)))
+        task = self._like or TargetNames(self.names, tuple(sorted(labels, key=label_order)))
         if len(task.classes) == 1:
             raise InputError(
                 f'The target "{name}" is constant: it has one class, "{labels[0]}", so there is '
@@ -236,7 +238,7 @@ class TargetFile:
             self._index, self._values = part
         return found
 
-    def add_to(self, dataset: Dataset, values: FloatArray, like: TargetNames | None) -> Dataset:
+    def add_to(self, dataset: Dataset, values: FloatArray) -> Dataset:
         if not self._on_grid and self._join.rows is None:
             for _ in self._stream:  # to count the rest
                 pass
@@ -247,7 +249,7 @@ class TargetFile:
                     "any that is missing; or give both a column of identifiers."
                 )
         warned = dataset.with_warnings(*self._source.warnings, *self._join.warnings)
-        return self._columns.add_to(warned, values, like)
+        return self._columns.add_to(warned, values)
 
     def close(self) -> None:
         self._stream.close()

@@ -19,6 +19,7 @@ from PIL import Image
 from dimscan.core.excerpt import Frame
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.intake.labels import upright
 from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
 from dimscan.io.source import Axis
 from dimscan.numerics.arrays import FloatArray, IntArray
@@ -135,18 +136,11 @@ def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
         return None
     if dims[0].lower().startswith(("lon", "rlon", "x", "easting")):
         dims, pixels = dims[::-1], pixels.T
-    (bottom, top, y), (left, right, x) = (_edges(layout, dim) for dim in dims)
-    upright = pixels[:: -1 if top > bottom else 1, :: 1 if right > left else -1]
-    (left, right), (bottom, top) = sorted([left, right]), sorted([bottom, top])
+    known = layout.coordinates.variables
+    y, x = (even_axis(dim, known.get(dim)) or Axis(f"{dim} (index)", -0.5) for dim in dims)
     if layout.of_array:  # its first line is the top of an image
-        upright, bottom, top, variable = upright[::-1], top, bottom, ""
-    return _Grid(upright, Frame(left, right, bottom, top, x, y, variable, 1))
-
-
-def _edges(layout: CubeLayout, dim: str) -> tuple[float, float, str]:
-    """Of its first cell and its last, and a label."""
-    axis = even_axis(dim, layout.coordinates.variables.get(dim)) or Axis(f"{dim} (index)", -0.5)
-    return axis.edge, axis.edge + axis.step * layout.sizes[dim], axis.label
+        y, variable = y._replace(downwards=True), ""
+    return _Grid(*upright(pixels, x, y, variable, step=1))
 
 
 def map_image(shown: Map) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows |
         read_as(source, features, codec.scaler.transforms, codec.scaler.ends)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
-        found = gather(source, features, roles, 0, Progress(), columns, task, limit=limit)
+        found = gather(source, features, roles, 0, Progress(), columns, limit=limit)
         codec.scaler.check(extremes(found.values), found.features)
         scaled = codec.scaler.apply(found.values)
         if targets and found.targets is not None:

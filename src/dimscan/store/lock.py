@@ -34,7 +34,7 @@ def manifest_of(
     """`more` has a fit's `families`."""
     data, described = prepared.data, dict(vars(prepared.provenance))
     missing = {"missing_rows": described.pop("untargeted_rows")}
-    task = {"task": data.basis.targets.describe() | missing} if data.basis.targets else {}
+    task = {"task": data.basis.targets.task.describe() | missing} if data.basis.targets else {}
     share = {"shard": str(shard)} if shard else {}
     # Every shard and every effort of one run have the same.
     fingerprint = described["fingerprint"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
-from dimscan.core.leaderboard import Candidate, along, winning_errors
+from dimscan.core.leaderboard import Candidate, along
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary
@@ -82,7 +82,7 @@ class NestedMethod(ScoreMethod):
         linear = along(self.board.baselines)
         slack = _CALIBRATION if self.problem.distortion.has_shares else _ROUNDING
         for own in self.board.of_method(self.name):
-            wins = not np.isnan(winning_errors(self.board, own)).all()
+            wins = self.board.ever_wins(own)
             if wins and _no_worse(own.measured(len(linear)), linear, slack):
                 return own
         return None
