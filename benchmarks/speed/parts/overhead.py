@@ -44,7 +44,7 @@ def measure(work: Path) -> Samples:
     samples: Samples = defaultdict(list)
     for number in range(ROUNDS):
         run, clock, started = RunFolder(work / f"{number}"), _Clock(), time.time()
-        with clock.timing("held_out_samples"), clock.timing("measure_in_full"):
+        with clock.timing("measure_in_full"):
             dimscan.scan(
                 climate.layers(), run.path, points=31, workers=WORKERS, device="cpu", progress=clock
             )

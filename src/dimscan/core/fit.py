@@ -17,7 +17,7 @@ from dimscan.core.summary_parts import (
     BEST,
     LINEAR_ENCODER,
     Agreement,
-    Counts,
+    CountByRun,
     DistortionNames,
     Folds,
     HeldOutUnits,
@@ -181,7 +181,7 @@ def _cross_validated(task: Task, summary: Summary, folds: Sequence[HeldOut]) -> 
     together = _with_intervals(task, of_sums(by_unit), by_unit, folds).with_limits()
     alone = list(map(of_sums, each))
     table = [
-        Counts(
+        CountByRun(
             tolerance=tolerance,
             pca=[fold.pca.count(tolerance) for fold in alone],
             best=[fold.best.count(tolerance) for fold in alone],
@@ -213,7 +213,7 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
         seeds=[int(run.summary.settings.seed) for run in runs],
         curves=[plain(each.errors) for each in curves],
         effective_dimension=[
-            Counts(tolerance=tolerance, best=[each.count(tolerance) for each in curves])
+            CountByRun(tolerance=tolerance, best=[each.count(tolerance) for each in curves])
             for tolerance in summary.listed_tolerances
         ],
         variables=variables,

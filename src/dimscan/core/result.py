@@ -167,7 +167,7 @@ class Result:
         else:  # that rank lies deep in the noise
             other = Option("tolerance", AUTO) if self.curve.auto else Option("rank", 1)
         kind = (", or leave out ", Option("nested" if self.nested else "encoder"))
-        fix = Message(". Give a larger {--tolerance} or {other}", other=other)
+        fix = Message(". Give a larger {--tolerance}, or {other}", other=other)
         return InputError(cause, fix, *(kind if self.nested or self.encoder else ()), ".")
 
     def rank_or_usual(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:

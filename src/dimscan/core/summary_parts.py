@@ -183,7 +183,7 @@ class Depth(NamedTuple):
     diagnostics: DepthDiagnostics
 
 
-class Counts(TypedDict):
+class CountByRun(TypedDict):
     """The count at one tolerance, in each fold or with each seed."""
 
     tolerance: float
@@ -193,7 +193,7 @@ class Counts(TypedDict):
 
 class Folds(TypedDict):
     count: int
-    effective_dimension: list[Counts]
+    effective_dimension: list[CountByRun]
     delivered: dict[str, Any]  # the main split's curves and counts, under summary.json's own keys
 
 
@@ -208,7 +208,7 @@ class Agreement(TypedDict):
 class Repeats(TypedDict):
     seeds: list[int]
     curves: list[ByRank]
-    effective_dimension: list[Counts]
+    effective_dimension: list[CountByRun]
     variables: list[Agreement]
 
 

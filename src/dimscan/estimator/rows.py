@@ -43,6 +43,9 @@ def in_estimators(option: Option) -> str:
     others = {
         "exclude": f"X without {columns}",
         "log": f"X with the logarithm of {columns}",
+        "columns": "columns of X",
+        "max_rows": f"{in_python(option)} to dimscan.fit",
+        "layer": "X",
         "novelty": "novelty(X)",
         "folds": "Cross-validation",
     }

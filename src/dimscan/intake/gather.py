@@ -138,7 +138,9 @@ def _require_overlap(source: Source, values: FloatArray, features: Sequence[str]
         raise InputError(
             f"{source.label}: no {source.unit} has two values. The valid {source.unit}s are: "
             f"{listed([f'{name} {count:,}' for name, count in counts])}. Check ",
-            Message("{--nodata} and any masks, or fit each part on its own with {--columns}."),
+            Message(
+                "{--nodata} and any masks, or fit each part on its own, by a choice of {--columns}."
+            ),
         )
 
 

@@ -153,7 +153,7 @@ def _check(summary: Summary) -> None:
     lengths = {len(summary.best.models), len(summary.best.errors), len(summary.best.judged)}
     if not summary.task and summary.only_kind != "columns":
         lengths.add(len(summary.pca.errors))
-    nested = summary.kind != "fit" or ((summary.nested_model or summary.task) and summary.nested)
+    nested = summary.nested if summary.nested_model else summary.kind != "fit" or summary.task
     lists = summary.input_features and isinstance(summary.dropped_columns, dict)
     columns = summary.curves.get(COLUMNS)
     named = not columns or max(map(len, summary.column_sets), default=0) == columns.highest_rank
