@@ -101,6 +101,7 @@ RELEASES = {
             **each_encoder("classifier", dimscan.EffectiveClassifier, "zone", ENCODERS),
             "variables_categories": variables(MIXED, tolerance=0.1, categories="auto"),
             "variables_counts": variables(TAXA, tolerance="auto", counts=True),
+            "variables_dispersed": variables(TAXA, tolerance="auto", counts=True, dispersion=0.1),
             "variables_holes": variables(GAPPY, missing="keep"),
             "variables_unsplit": variables(NUMBERS)._replace(rows=15),
         },

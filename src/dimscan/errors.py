@@ -4,25 +4,25 @@ import importlib
 from types import ModuleType
 from typing import Any, Self
 
-from dimscan.messages import Message, Spelling, in_python, spelt
+from dimscan.messages import Message, Part, Spelling, in_python, spelt
 
 
 class DimscanError(Exception):
     """A failure with a message written for the user. The command line exits with 1.
 
-    Its arguments are the parts of that message.
+    It is made from the parts of that message.
     """
 
     spelling: Spelling = staticmethod(in_python)
+
+    def __init__(self, *parts: Part) -> None:
+        self.message = Message.of(*parts)
+        super().__init__(str(self))
 
     @classmethod
     def of(cls, template: str, /, **values: Any) -> Self:
         """With a `Message`, which names options."""
         return cls(Message(template, **values))
-
-    @property
-    def message(self) -> Message:
-        return Message.of(*self.args)
 
     def __str__(self) -> str:
         return spelt(self.message, self.spelling)

@@ -134,6 +134,8 @@ def test_every_kind_delivers_its_deviance_and_exports(counts, run, encoder, tmp_
         np.testing.assert_allclose(
             decode.run(None, {"codes": codes.iloc[:, :rank].to_numpy(np.float32)})[0], shares, 1e-3
         )
+        no_counts = np.zeros((1, counts.shape[1]), np.float32)
+        assert np.isnan(encode.run(None, {"features": no_counts})[0]).all()
 
 
 def test_a_depth_can_be_a_number_or_a_column(counts, run):

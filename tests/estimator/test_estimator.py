@@ -1,5 +1,7 @@
 """The estimators, as scikit-learn and its users expect them to behave."""
 
+from copy import deepcopy
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -105,6 +107,26 @@ def test_too_few_rows_to_split_give_scikit_learns_pca_with_a_warning(rng):
     pca = PCA(0.99).fit(values)
     expected = pca.inverse_transform(pca.transform(values))
     np.testing.assert_allclose(variables.inverse_transform(variables.transform(values)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("encoder", ["network", "linear", "columns", "pca"])
+@pytest.mark.parametrize("kind", ["numbers", "holes", "counts", "categories"])
+def test_every_encoder_takes_too_few_rows_to_split(kind, encoder, rng):
+    values = rng.poisson(rng.uniform(5, 50, (12, 4))).astype(float)
+    if kind == "holes":
+        values[3, 1] = np.nan
+    if kind == "categories":
+        values[:, 0] %= 2
+    options = {"counts": kind == "counts", "categories": [0] if kind == "categories" else None}
+    fitted = EffectiveVariables(0.2, encoder=encoder, **options).fit(values)
+    codes = np.asarray(fitted.transform(values), float)
+    assert codes.shape == (12, fitted.n_components_)
+    assert np.isfinite(codes).all()
+    assert fitted.error_ <= 0.2
+    np.testing.assert_allclose(
+        np.asarray(deepcopy(fitted).transform(values), float), codes, 0, 1e-9
+    )
 
 
 def test_a_tolerance_out_of_reach_gives_the_floor_with_a_warning(rng):

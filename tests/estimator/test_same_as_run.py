@@ -111,7 +111,7 @@ def test_a_pickle_names_nothing_of_dimscan_but_the_estimator(fitted):
 def test_a_pickle_from_a_later_release_is_refused(rng, monkeypatch):
     estimator = EffectiveVariables(effort="instant").fit(rng.normal(size=(15, 3)))
     state = estimator.__getstate__()
-    state["_fitted"]["version"] += 1
+    state["_fitted_model"]["version"] += 1
     with monkeypatch.context() as patch:
         patch.setattr(EffectiveVariables, "__getstate__", lambda _: state)
         stored = pickle.dumps(estimator)

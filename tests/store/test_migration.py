@@ -200,3 +200,11 @@ def test_an_unfinished_fit_is_finished_by_todays_search(brief, tmp_path):
     assert run.summary["fits"]["total"] > 0
     assert run.effective_dimension("1%") == 2
     assert files_in(run.path / "earlier") == files_in(SECOND / "unfinished")
+
+
+def test_the_notice_of_what_holds_rows_names_the_earlier_files(tmp_path):
+    folder = copied(SECOND, "holes", tmp_path)
+    (folder / "explain").mkdir()
+    repeated(SECOND, "holes", folder, repeats=2, progress=(heard := Recorder()))
+    assert "a sample of your rows, and so may earlier/" in heard.notices[-1]
+    assert [path.parent.name for path in folder.rglob("explain")] == ["earlier"]

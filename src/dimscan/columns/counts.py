@@ -92,7 +92,7 @@ class Counts(Kind):
         return self.collapse(mean[None])[0]
 
     def is_empty(self, values: FloatArray) -> BoolArray:
-        return np.asarray(~(values > 0).any(axis=1))
+        return np.sum(values > 0, axis=1) == 0
 
     def in_rows(self, guesses: FloatArray, given: FloatArray) -> FloatArray:
         """The row's other cells turn shares into counts."""

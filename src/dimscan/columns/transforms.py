@@ -122,7 +122,7 @@ class Transforms:
         """For each row: whether it has nothing to encode."""
         found = np.zeros(len(values), bool)
         for kind in (each for each in self.kinds if each.empty):
-            found |= kind.is_empty(values[:, kind.columns])
+            found = found | kind.is_empty(values[:, kind.columns])
         return found
 
     @property

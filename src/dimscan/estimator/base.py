@@ -58,19 +58,21 @@ class Estimator(Parameters):
     components_: FloatArray | None
     error_: float
     summary_: Json | None
-    _fitted: FromResult | FromPickle
+    _fitted_model: FromResult | FromPickle
     _features: Sequence[int] | None  # among X's columns, unless they are all
     _names: Sequence[str] | None  # of the variables, unless they are z1, z2, …
 
     def __getstate__(self) -> dict[str, Any]:
         """With plain arrays in place of its model, so that only its own name is fixed."""
         state = dict(super().__getstate__())
-        return state | ({"_fitted": self._fitted.plain()} if "_fitted" in state else {})
+        return state | (
+            {"_fitted_model": self._fitted_model.plain()} if "_fitted_model" in state else {}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state := legacy.estimator_state(type(self), state))
-        if "_fitted" in state:
-            self._fitted = FromPickle(state["_fitted"])
+        if "_fitted_model" in state:
+            self._fitted_model = FromPickle(state["_fitted_model"])
 
     def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), in the order of the fit; own columns in X's."""
@@ -85,7 +87,7 @@ class Estimator(Parameters):
         A `novelty` of 1 is the 99th percentile of the held-out rows.
         """
         check_is_fitted(self)
-        if (novelty := self._fitted.novelty) is None:
+        if (novelty := self._fitted_model.novelty) is None:
             raise InputError(
                 "This model has nothing to compare with: it had too few rows to hold any out, or "
                 "an earlier dimscan made it. Fit it again, on 20 distinct rows or more."
@@ -162,7 +164,7 @@ class Estimator(Parameters):
 
     def _adopt(self, fitted: FromResult, names: list[str]) -> None:
         """Keep this one model, and say what its variables are."""
-        self._fitted, codec = fitted, fitted.codec
+        self._fitted_model, codec = fitted, fitted.codec
         self.n_components_, self.components_, self._names = codec.rank, None, names
         if (kept := codec.kept_features) is not None:
             self._names = [self._feature_names[each] for each in sorted(kept)]
@@ -172,7 +174,7 @@ class Estimator(Parameters):
 
     @property
     def _codec(self) -> Codec:
-        return self._fitted.codec
+        return self._fitted_model.codec
 
     @property
     def _places(self) -> IntArray:
@@ -211,7 +213,7 @@ class Estimator(Parameters):
             has_holes = np.isnan(values.sum())
         if not has_holes:
             return source
-        if not (reset or self._fitted.filler):
+        if not (reset or self._fitted_model.filler):
             raise InputError(
                 'Input X contains NaN. To use incomplete rows, fit again with missing="keep".'
             )
@@ -230,7 +232,7 @@ class Estimator(Parameters):
         source = self._source(X, reset=False)
         scaler, names = self._codec.scaler, self._feature_names
         read_as(source, chosen := self._places.tolist(), scaler.transforms, scaler.ends)
-        seen, results = NewRows(self._codec, names, filler=lambda: self._fitted.filler), []
+        seen, results = NewRows(self._codec, names, filler=lambda: self._fitted_model.filler), []
         for block in scaler.screened(feature_blocks(source, chosen), names, _PROGRESS.warning):
             seen.add(block.values, block.index)
             results.append(compute(seen.codec, block.values))
@@ -245,13 +247,13 @@ class Estimator(Parameters):
         results, seen = self._passed(compute, X)
         if seen.unplaced:
             scaler, lack = seen.codec.scaler, "have a new level or a fill value"
-            if scaler.transforms.empty or self._fitted.filler:
+            if scaler.transforms.empty or self._fitted_model.filler:
                 lack = scaler.transforms.empty or too_empty(int(scaler.modelled.sum()))
             guess = ", and their predictions use none" if seen.codec.targets else ""
             _PROGRESS.warning(
                 f"{seen.unplaced:,} row(s) {lack}, so their variables are missing{guess}."
             )
-        seen.check(self._fitted.promise, self._fitted.novelty, _PROGRESS)
+        seen.check(self._fitted_model.promise, self._fitted_model.novelty, _PROGRESS)
         return results
 
     def _dataset(self, X: ArrayLike, seed: int, *given: ArrayLike | None) -> Dataset:

@@ -46,6 +46,7 @@ def in_estimators(option: Option) -> str:
         "columns": "columns of X",
         "max_rows": f"{in_python(option)} to dimscan.fit",
         "layer": "X",
+        "target": "y",
         "novelty": "novelty(X)",
         "folds": "Cross-validation",
     }

@@ -93,7 +93,7 @@ class EffectiveVariables(Estimator):
                 "Give all that transform returned."
             )
         rows = self._codec.decode(codes := codes[:, np.argsort(self._order)])
-        if strays := count_strays(self._codec, self._fitted.code_ends, codes, rows):
+        if strays := count_strays(self._codec, self._fitted_model.code_ends, codes, rows):
             Progress().warning(stray_codes(strays))
         transforms = self._codec.scaler.transforms
         if transforms.categories:

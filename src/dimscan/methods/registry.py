@@ -39,4 +39,5 @@ def linear_goal(settings: FitSettings) -> Goal:
     """For rows too few to hold any out, on which nothing can be chosen or checked."""
     methods = [PCAMethod, ComponentRegressionMethod, RegressionMethod]
     own = [ColumnsMethod] * (settings.encoder == "columns")
-    return Goal(settings, [*methods, *own], settings.tolerance, checks=False)
+    linear = [LinearMethod] * (settings.encoder == "linear")  # whose curve is then the baseline's
+    return Goal(settings, [*methods, *own, *linear], settings.tolerance, checks=False)

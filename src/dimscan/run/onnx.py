@@ -88,10 +88,11 @@ def graphs(
 
 def _encode(codec: Codec, values: Any) -> Any:
     scaler, kept = _InGraph.of(codec.scaler), codec.kept_features
-    if kept is not None:  # relative values are delivered as their scaler gives them back
-        whole = scaler.undo(scaler.apply(values)) if scaler.transforms.is_relative else values
-        return whole[:, kept]
-    codes = codec.model.encode(scaled := scaler.apply(values), codec.rank)
+    if kept is not None and not scaler.transforms.is_relative:
+        return values[:, kept]
+    scaled = scaler.apply(values)
+    codes = codec.model.encode(scaled, codec.rank) if kept is None else scaler.undo(scaled)[:, kept]
+    codes = np.where(scaler.transforms.is_empty(values)[:, None], np.nan, codes)
     return codes + _nan_if_missing(values) + _nan_if_missing(scaled)
 
 

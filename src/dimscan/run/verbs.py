@@ -349,7 +349,8 @@ def _trained(
     del result  # whose rows can be large
     run = _drawn(run) if report else run
     holders = "excerpt.safetensors and report.html hold" if report else "excerpt.safetensors holds"
-    progress.notice(f"{holders} a sample of your rows. Share only where you may share those.")
+    also = f", and so may {legacy.EARLIER}/" if (folder.path / legacy.EARLIER).exists() else ""
+    progress.notice(f"{holders} a sample of your rows{also}. Share only where you may share those.")
     return run
 
 

@@ -25,7 +25,7 @@ DEFAULTS = Message(
     "{--nodata:none} and at times {--split:rows}"
 )
 _FILES = ["summary.json", "superseded.json", "fit.nc", "scan.nc", "report.html", "figures"]
-_FILES += ["basis.safetensors", "excerpt.safetensors", "fits", "folds", "repeats"]
+_FILES += ["basis.safetensors", "excerpt.safetensors", "fits", "folds", "repeats", "explain"]
 _SQUARED = {"losses": ["squared"], "error": "mean squared error", "total": "variance"}
 _CLASSES = {"losses": ["categorical"], "error": "cross-entropy", "total": "entropy"}
 
@@ -43,7 +43,7 @@ _LOSSES = {
     "Categorical": ("categorical", "prior"),
     "Categories": ("categories", "mean scale prior sizes weights"),
     "Counts": ("poisson", "mean scale prior depth dispersion"),
-    "NegativeBinomial": ("negative_binomial", "mean scale prior depth dispersion"),
+    "DispersedCounts": ("negative_binomial", "mean scale prior depth dispersion"),
 }
 _OF_SCALER = "mean scale varying low high"
 
@@ -172,8 +172,10 @@ def register_pickled_modules() -> None:
 
 def estimator_state(kind: type, state: Json) -> Json:
     """As `Estimator.__getstate__` gives it. A parameter that is newer gets its default."""
-    parameters = inspect.signature(kind).parameters
-    state = {name: each.default for name, each in parameters.items()} | state
+    parameters = inspect.signature(kind).parameters.values()
+    state = {
+        each.name: each.default for each in parameters if each.default is not each.empty
+    } | state
     if (codec := state.pop("_codec", None)) is None:
         return state
     codec, promise, novelty = vars(codec), state.pop("_promise", None), state.pop("_novelty", None)
@@ -191,7 +193,7 @@ def estimator_state(kind: type, state: Json) -> Json:
         "novelty": novelty and _fields(novelty, "rows ends axes variances limits held_out"),
         "code_ends": None,
     }
-    return {"_features": None, "_names": None} | state | {"_fitted": fitted}
+    return {"_features": None, "_names": None} | state | {"_fitted_model": fitted}
 
 
 def _fields(record: Any, names: str, prefix: str = "") -> Json:
