@@ -92,7 +92,7 @@ class Kind(ABC):
     # These are for new rows.
 
     def check(self, low: FloatArray, names: Sequence[str]) -> None:  # noqa: B027 - most take any
-        """Refuse rows whose least values are these, if it cannot transform them."""
+        """Refuse rows that it cannot transform. `low` and `names` are of all the features."""
 
     def is_empty(self, values: FloatArray) -> BoolArray | bool:
         """For each row: whether it has nothing to encode, even if it has no hole."""

@@ -34,13 +34,14 @@ class Logged(Kind):
         return [f"ln({name}{f' + {offset:g}' if offset else ''})" for name, offset in pairs]
 
     def check(self, low: FloatArray, names: Sequence[str]) -> None:
-        for at in np.flatnonzero(low + self._offsets <= 0)[:1]:
-            raise InputError.of(
-                '"{name}" holds {nodata:g}, and the model takes its logarithm. Correct it, or pass '
-                "{--nodata} if it means missing.",
-                name=names[at],
-                nodata=float(low[at]),
-            )
+        for column, offset in self.items:
+            if low[column] + offset <= 0:
+                raise InputError.of(
+                    '"{name}" holds {nodata:g}, and the model takes its logarithm. Correct it, or '
+                    "pass {--nodata} if it means missing.",
+                    name=names[column],
+                    nodata=float(low[column]),
+                )
 
     @cached_property
     def _offsets(self) -> FloatArray:

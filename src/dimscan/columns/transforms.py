@@ -1,6 +1,6 @@
 """What is done to a table's features before they are scaled: each kind's own, to its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -54,10 +54,6 @@ class Transforms:
     def is_relative(self) -> bool:
         """Whether each scaled column depends on the whole row."""
         return any(each.is_relative for each in self.kinds)
-
-    @property
-    def baseline(self) -> str:
-        return next((each.baseline for each in self.kinds if not each.is_number), Kind.baseline)
 
     @property
     def added(self) -> list[int]:
@@ -116,7 +112,7 @@ class Transforms:
     def check(self, low: FloatArray, names: Sequence[str]) -> None:
         """Refuse new rows whose least values, `low`, cannot be transformed."""
         for kind in self.kinds:
-            kind.check(low[kind.columns], list(np.array(names, object)[kind.columns]))
+            kind.check(low, names)
 
     def is_empty(self, values: FloatArray) -> BoolArray:
         """For each row: whether it has nothing to encode."""
@@ -163,3 +159,8 @@ class Transforms:
             tuple(weights.get(name, 1.0) for name in names) if weights else (),
             tuple(content.get("fill_values", ())),
         )
+
+
+def baseline_name(keys: Container[str]) -> str:
+    """What principal components are called, among the kinds with these keys."""
+    return next((x.baseline for x in KINDS if x.key in keys and not x.is_number), Kind.baseline)

@@ -24,7 +24,6 @@ from dimscan.core.summary_parts import (
     Repeats,
     WorstFeature,
 )
-from dimscan.core.task import Task
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
@@ -90,7 +89,7 @@ def fit(
     except KeyboardInterrupt:
         pause(found)
         raise
-    summary = _cross_validated(found.task, summary, of_folds) if folds else summary
+    summary = _cross_validated(found, summary, of_folds) if folds else summary
     if len(runs) > 1:
         summary = replace(summary, repeats=_compared(summary, runs, found.data.parts.test))
     return _concluded(found, summary, held_out)
@@ -143,25 +142,25 @@ def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
         return summary.with_signal(None), held_out
     by_unit = held_out.by_unit
     depths = [d._replace(curve=task.banded(summary, d.curve, by_unit)) for d in summary.depths]
-    summary = replace(summary, depths=depths, held_out=HeldOutUnits(found.data.unit, 0))
-    summary = _with_intervals(task, summary, by_unit, [held_out])
+    summary = _with_intervals(found, replace(summary, depths=depths), by_unit, [held_out])
     return summary.with_signal(found.meter.signal(summary.curves)), held_out
 
 
 def _with_intervals(
-    task: Task, summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut]
+    found: Search, summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut]
 ) -> Summary:
-    assert summary.held_out
+    task = found.task
     curves = {name: task.banded(summary, each, by_unit) for name, each in summary.curves.items()}
-    units = summary.held_out._replace(count=sum(each.units for each in tested))
+    units = HeldOutUnits(found.data.unit, sum(each.units for each in tested))
     return task.scored(replace(summary, curves=curves, held_out=units), by_unit[BEST], tested)
 
 
-def _cross_validated(task: Task, summary: Summary, folds: Sequence[HeldOut]) -> Summary:
+def _cross_validated(found: Search, summary: Summary, folds: Sequence[HeldOut]) -> Summary:
     """With the curves of all folds together in place of its own. Each fold has its own models.
 
     With a target, all are measured against the run's own reference rank.
     """
+    task = found.task
 
     def at_own_ranks(fold: HeldOut) -> dict[str, FloatArray]:
         """One with fewer components uses all that it has."""
@@ -178,7 +177,7 @@ def _cross_validated(task: Task, summary: Summary, folds: Sequence[HeldOut]) -> 
         name: np.vstack([fold.share * own[name] for fold, own in zip(folds, each, strict=True)])
         for name in summary.curves
     }
-    together = _with_intervals(task, of_sums(by_unit), by_unit, folds).with_limits()
+    together = _with_intervals(found, of_sums(by_unit), by_unit, folds).with_limits()
     alone = list(map(of_sums, each))
     table = [
         CountByRun(
@@ -245,7 +244,9 @@ def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstF
 
 
 def _few_units(summary: Summary) -> Iterator[str]:
-    unit, units = summary.held_out or ("", FEWEST_TO_RESAMPLE)
+    if not summary.held_out:
+        return
+    unit, units = summary.held_out
     fix = "" if summary.folds else Message(" {--folds:5} tests on all of the data.")
     if units == 1:
         yield f"The test rows are just one of the {unit}, so there is no interval." + fix

@@ -266,9 +266,9 @@ class WorkerMethod(Method):
     def workload(self) -> Workload:
         """It is asked for only once there is a job to train."""
 
+    @abstractmethod
     def status(self, jobs: Sequence[Any], finished: int) -> str:
         """What the progress says while this round trains."""
-        return f"{finished} fits"
 
     def train_rounds(
         self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]

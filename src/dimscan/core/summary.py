@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimscan.columns.kind import Kind
-from dimscan.columns.transforms import KINDS
+from dimscan.columns.transforms import baseline_name
 from dimscan.core.data import Provenance
 from dimscan.core.summary_parts import (
     BEST,
@@ -315,8 +314,7 @@ class Summary(Provenance):
     @property
     def baseline(self) -> str:
         """Its name in a sentence."""
-        kinds = (each for each in KINDS if not each.is_number and each.key in self.transforms)
-        return next((each.baseline for each in kinds if not self.task), Kind.baseline)
+        return baseline_name(() if self.task else self.transforms)
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

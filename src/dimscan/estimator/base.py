@@ -65,9 +65,9 @@ class Estimator(Parameters):
     def __getstate__(self) -> dict[str, Any]:
         """With plain arrays in place of its model, so that only its own name is fixed."""
         state = dict(super().__getstate__())
-        return state | (
-            {"_fitted_model": self._fitted_model.plain()} if "_fitted_model" in state else {}
-        )
+        if "_fitted_model" in state:
+            state["_fitted_model"] = self._fitted_model.plain()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state := legacy.estimator_state(type(self), state))

@@ -53,11 +53,10 @@ class FromResult:
         used, refinement = [self.codec.model], None
         if filler and isinstance(filler.start, Filler) and (own := filler.refinement):
             stored = stored_in(result.cache, basis, str(result.summary.best.models[own.rank]))
-            arrays = {
-                name: x for name, x in stored.weights.items() if not name.startswith("calibration")
-            }
-            refinement = (stored.facts, arrays), own.rank, vars(own.misses), own.steps, own.ends
+            refiner = stored.facts, stored.weights
+            refinement = refiner, own.rank, vars(own.misses), own.steps, own.ends
             filler, used = filler.start, [*used, own.model]
+        novelty = self.novelty and {n: x for n, x in vars(self.novelty).items() if n != "scaler"}
         axes = basis.pca_axes[: max(each.components for each in used)]
         return {
             "version": _VERSION,
@@ -67,8 +66,7 @@ class FromResult:
             "filler": filler and filler.to_arrays(),
             "refinement": refinement,
             "promise": self.promise and tuple(self.promise),
-            "novelty": self.novelty
-            and {n: x for n, x in vars(self.novelty).items() if n != "scaler"},
+            "novelty": novelty,
             "code_ends": self.code_ends,
         }
 
@@ -88,7 +86,8 @@ class FromPickle:
         self.filler = Filler.of(plain["filler"]) if plain["filler"] else None
         if self.filler and plain["refinement"]:
             model, rank, misses, steps, ends = plain["refinement"]
-            refinement = Refinement(self._model(*model), rank, Gaussian(**misses), steps, ends)
+            refiner = self._model(*model).uncalibrated()
+            refinement = Refinement(refiner, rank, Gaussian(**misses), steps, ends)
             self.filler = Filler(self.filler, refinement)
 
     def plain(self) -> _Plain:

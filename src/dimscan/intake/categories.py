@@ -12,7 +12,8 @@ from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, distinct_rows
 from dimscan.io.features import with_cells
 from dimscan.io.levels import LevelReader, loosely, tidied
-from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, USUAL_FILLS, FillValues, Source
+from dimscan.io.nodata import USUAL_FILLS, FillValues
+from dimscan.io.source import CATEGORY_KINDS, IDENTIFIER, Source
 from dimscan.io.table.profiles import SAMPLE_NAME
 from dimscan.messages import Message
 from dimscan.names import label_order, look_alikes, matching, reason_as_message

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dimscan.columns.transforms import baseline_name
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
@@ -39,7 +40,7 @@ class PCAMethod(InProcessMethod):
 
     def curves(self) -> list[CurveModels]:
         """With categories, it is the factor analysis of mixed data."""
-        name = self.basis.scaler.transforms.baseline
+        name = baseline_name([each.key for each in self.basis.scaler.transforms.kinds])
         return [each._replace(label=name[0].upper() + name[1:]) for each in super().curves()]
 
     def rounds(self) -> Iterator[list[Job]]:

@@ -153,14 +153,17 @@ def _readings_by_age(
 
 def _by_name(readings: Sequence[Codes], run: Result) -> dict[str, Codes]:
     """Each different model that these codes may be from, today's first, as --model names it."""
-    found: dict[str, tuple[str, Codes]] = {}
+    found = {}
     for result, columns in readings:
         for name in _models(result, len(columns)):
-            pinned = replace(result, pinned=name)
             shown = name if result.cache is run.cache else f"{EARLIER}/{name}"
-            origin = pinned.origin(pinned.codec(len(columns)))
-            found.setdefault(origin, (shown, Codes(pinned, columns)))
-    return dict(found.values())
+            found[shown] = Codes(replace(result, pinned=name), columns)
+    if len(found) < 2:  # to tell models apart, each must be loaded
+        return found
+    first: dict[str, str] = {}
+    for shown, (result, columns) in found.items():
+        first.setdefault(result.origin(result.codec(len(columns))), shown)
+    return {shown: found[shown] for shown in first.values()}
 
 
 def _made_by(

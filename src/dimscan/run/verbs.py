@@ -315,9 +315,7 @@ def _trained(
         search = result.search
         assert search
         last = search.methods[-1]
-        observables = (
-            last.observables() if isinstance(last, GridMethod) else fit_observables(search)
-        )
+        observables = last.observables if isinstance(last, GridMethod) else fit_observables(search)
         if earlier:
             record_superseded(folder, earlier, result.summary)
         folder.write_excerpt(excerpt_of(result, inputs, progress))

@@ -82,6 +82,7 @@ class GridMethod(WorkerMethod):
     builds_on_weights = False
     goal: ScanGoal
     settings: ScanSettings
+    observables: xr.Dataset  # the content of scan.nc, once it has been summarised
 
     def rounds(self) -> Iterator[list[GridJob]]:
         """The longest first, so that no core idles for long at the end."""
@@ -118,15 +119,13 @@ class GridMethod(WorkerMethod):
             summary = replace(summary, curves=self.shared.curves())
         return self._with_section(summary)
 
-    def observables(self) -> xr.Dataset:
-        """The content of scan.nc."""
+    def _with_section(self, summary: Summary) -> Summary:
         fits = {each: self.board[each.name].stored for each in self.settings.grid}
         scan, problem = collect(fits, self.settings, LinearReference.of(self.shared)), self.problem
-        return of_prediction(scan, problem.distortion.is_categorical) if problem.predicts else scan
-
-    def _with_section(self, summary: Summary) -> Summary:
+        is_categorical = problem.distortion.is_categorical
+        self.observables = of_prediction(scan, is_categorical) if problem.predicts else scan
         options = ReportOptions(self.goal.tolerance, self.goal.power_window)
-        return with_scan(summary, self.shared, self.observables(), options)
+        return with_scan(summary, self.shared, self.observables, options)
 
     @cached_property
     def _jobs(self) -> list[GridJob]:

@@ -18,7 +18,7 @@ from dimscan.columns.scaling import extremes
 from dimscan.intake.dataset import Caveat, Dataset, sample_of
 from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.io.features import taken_as_missing
-from dimscan.io.source import LARGEST, FillValues, is_nodata
+from dimscan.io.nodata import LARGEST, FillValues, is_nodata
 from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import NO_GUESS

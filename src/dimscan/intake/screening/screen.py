@@ -21,7 +21,8 @@ from dimscan.intake.screening.leaks import (
 )
 from dimscan.intake.screening.outliers import with_outliers, without_totals
 from dimscan.intake.splits import split
-from dimscan.io.source import LARGEST, Source
+from dimscan.io.nodata import LARGEST
+from dimscan.io.source import Source
 from dimscan.io.table.cells import calendar_part
 from dimscan.io.table.profiles import TIMED_NAME, LevelCounts
 from dimscan.messages import Message, Option, column_option, joined

@@ -13,7 +13,8 @@ import numpy as np
 import xarray as xr
 from scipy.io import netcdf_file
 
-from dimscan.io.source import Packing, Source, is_nodata, no_choice, reading
+from dimscan.io.nodata import Packing, is_nodata
+from dimscan.io.source import Source, no_choice, reading
 from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import VALID_RANGE

@@ -17,6 +17,7 @@ import pyarrow as pa
 from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.geography import Grid, locate_cells
+from dimscan.io.nodata import Packing, is_nodata
 from dimscan.io.output import Output, unwritable
 from dimscan.io.raster.layers import (
     ALPHA,
@@ -27,7 +28,7 @@ from dimscan.io.raster.layers import (
     require_rasterio,
 )
 from dimscan.io.raster.region import Region
-from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Packing, Plane, Source, is_nodata
+from dimscan.io.source import IMAGE_AXES, Axis, Block, Locations, Plane, Source
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
