@@ -35,6 +35,7 @@ _WHOLE_NUMBERS = {
     "latents": (1, 512),
     "points": (1, 10_000),
     "seed": (0, 2**32 - 1),
+    "rank": (1, 100_000),
     "steps": (1, 10**9),  # the step counter is a 32-bit integer
     "repeats": (1, 100),
     "folds": (2, 100),
@@ -154,6 +155,7 @@ class FitSettings(_Checked):
     encoder: Encoder = ScanSettings.encoder
     keep: tuple[str, ...] = ()  # the features that every set of columns holds
     earlier_efforts: tuple[Effort, ...] = ()  # that the folder had, whose models this builds on
+    rank: int | None = None  # the only number of variables that is wanted
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -137,13 +137,19 @@ class Estimator(Parameters):
         settings = replace(settings, keep=self._named("keep", self.keep))
         require_suitable(settings, prepared)
         goal = fit_goal(settings) if holds_out else linear_goal(settings)
+        if settings.rank and settings.encoder != "columns":
+            methods = [each for each in goal.methods if each.name != "columns"]
+            goal = replace(goal, methods=methods, checks=False)
         compute = Compute(self.workers, self.device).for_effort(settings.effort)
         data, provenance, _ = prepared
         with executors_for(compute, _PROGRESS) as executors:
             result = fit(data, goal, provenance=provenance, executors=executors, progress=_PROGRESS)
         for warning in result.summary.warnings if holds_out else dataset.warnings:
             _PROGRESS.warning(warning)
-        rank = self._held_out_rank(result) if holds_out else _training_rank(result)
+        if settings.rank:
+            rank = result.rank_for(None, settings.rank)
+        else:
+            rank = self._held_out_rank(result) if holds_out else _training_rank(result)
         self.error_ = float(result.curve.errors[rank])
         self.summary_ = to_json(result.summary) if holds_out else None
         fills = self.missing != "drop" and (holds_out or dataset.keeps_holes)

@@ -1,7 +1,7 @@
 """The parameters that the estimators share, and the settings of a fit that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -24,6 +24,8 @@ from dimscan.settings import (
 )
 
 _PARAMETERS = """
+    n_components : int, optional
+        The number of variables. It overrules `tolerance`, and only that number is searched for.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds and trains no network. The others train more, and for longer.
     random_state : int, RandomState or None
@@ -73,6 +75,7 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     effort: Effort = FitSettings.effort
     random_state: int | np.random.RandomState | None = FitSettings.seed
     _: KW_ONLY
+    n_components: int | None = None
     encoder: Encoder = FitSettings.encoder
     keep: Sequence[str | int] | None = None
     scale: Scale = FitSettings.scale
@@ -108,6 +111,7 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, Integral):  # an int gives the answer of `dimscan fit --seed`
             seed = check_random_state(seed).randint(2**31 - 1)
         settings = FitSettings(self.effort, tolerance, self.scale, int(seed), self.encoder)
+        settings = replace(settings, rank=self.n_components)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
         return settings
 
