@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
+from dimscan.numerics.deferred import softmax
 from dimscan.numerics.glm_pca import LARGEST_LOGIT, column_terms
 from dimscan.numerics.rows import Rows, column_means, gappy_rows, zeroed
 

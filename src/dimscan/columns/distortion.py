@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-import scipy.special
 
 from dimscan.errors import InputError
+from dimscan.numerics import deferred
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
 from dimscan.settings import with_tuples
 
@@ -42,7 +42,7 @@ def _run_sums(values: FloatArray, numbers: IntArray) -> FloatArray:
     return np.add.reduceat(values, np.flatnonzero(np.diff(numbers, prepend=-1)), axis=1)
 
 
-NUMPY = Backend(np, scipy.special, np.float64, 1, _run_sums)
+NUMPY = Backend(np, deferred, np.float64, 1, _run_sums)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dimscan.core.problem import FEW_OUTPUTS, TEST_ROWS, VALIDATION_ROWS, Problem
 from dimscan.core.summary import Summary
@@ -24,6 +23,7 @@ from dimscan.numerics.arrays import (
     row_slices,
     squares,
 )
+from dimscan.numerics.deferred import csr_array
 from dimscan.numerics.pca import row_errors
 from dimscan.numerics.threads import in_threads
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import xlogy
 
 from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
@@ -12,6 +11,7 @@ from dimscan.io.features import are_no_counts, no_count
 from dimscan.io.source import Source
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.deferred import xlogy
 
 MOST_FEATURES = 2000
 NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature

@@ -25,7 +25,6 @@ from dimscan.io.encoding import as_text
 from dimscan.io.features import is_hole_in, require_sure_holes
 from dimscan.io.formats import FORMATS, format_of
 from dimscan.io.levels import is_like_codes, may_be_label
-from dimscan.io.numpy import mapped
 from dimscan.io.open import opened
 from dimscan.io.source import EMPTY, IDENTIFIER, ROW_NUMBER, Block, Source
 from dimscan.io.table.cells import NEVER_LABELS
@@ -283,6 +282,8 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
         return
     label = read_options.target_file or "The target"
     if read_options.target_file:
+        from dimscan.io.numpy import mapped  # here, since it imports SciPy
+
         path = Path(read_options.target_file)
         data = mapped(path) if format_of(path) is FORMATS["npy"] else path
     shared = ReadOptions().completed(read_options.given(), _SHARED_OPTIONS)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
@@ -18,6 +17,7 @@ from dimscan.io.nodata import FillValues, is_nodata
 from dimscan.messages import Message, Option
 from dimscan.names import made_unique
 from dimscan.numerics.arrays import FloatArray, IntArray, block_rows
+from dimscan.numerics.deferred import csr_array
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.wording import choices, listed

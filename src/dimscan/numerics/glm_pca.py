@@ -8,7 +8,6 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import gammaln
 
 from dimscan.numerics.arrays import (
     FloatArray,
@@ -18,6 +17,7 @@ from dimscan.numerics.arrays import (
     squares,
     with_ones,
 )
+from dimscan.numerics.deferred import gammaln
 from dimscan.numerics.optimise import damping, pairs_of, solved, step_length, unpacked
 from dimscan.numerics.threads import in_threads
 

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
+from dimscan.numerics.deferred import ndtr, stdtrit
 
 LEVEL = 0.95
 RESAMPLES = 2000

@@ -3,9 +3,9 @@
 import warnings
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dimscan.numerics.arrays import FloatArray, IntArray, squares, with_ones
+from dimscan.numerics.deferred import csr_array
 
 ROWS_A_CENTRE = 3
 _STEPS = 2  # of k-means, which spread the centres more evenly than the rows

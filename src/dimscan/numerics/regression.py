@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.deferred import log_softmax
 from dimscan.numerics.pca import leading_signs
 
 _ITERATIONS, _RELATIVE_GAIN = 300, 1e-7

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
-import loky
 from threadpoolctl import ThreadpoolController
 
 _MOST_THREADS = 4  # each holds copies of a block of rows
@@ -31,6 +30,8 @@ def in_threads(
     function: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int | None
 ) -> list[_Result]:
     """NumPy lets go of the interpreter for these, and each gives the same on any thread."""
+    import loky  # here, since it is slow to import
+
     if (count := min(workers or loky.cpu_count(), _MOST_THREADS)) == 1:
         with one_thread():
             return list(map(function, tasks))
