@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, count
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from dimscan.numerics.arrays import (
     BoolArray,
     FloatArray,
     IntArray,
-    block_rows,
-    row_slices,
+    cached_slices,
     shares_of,
 )
 from dimscan.numerics.rows import Rows, zeroed
@@ -27,6 +26,7 @@ from dimscan.wording import listed
 # A column whose whole range is within this many roundings of its size is constant.
 _ROUNDINGS = 16
 _FEWEST_VALUES = 5  # give a column a spread to be divided by
+_FOLD = 64  # rows
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
@@ -121,7 +121,8 @@ class Scaler:
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, varying columns), in float64, so that a large offset costs no precision."""
         keep = self.varying
-        return (self.transforms.apply(values)[:, keep] - self.mean[keep]) / self.scale[keep]
+        columns = self.transforms.apply(values)
+        return ((columns if keep.all() else columns[:, keep]) - self.mean[keep]) / self.scale[keep]
 
     def undo(self, scaled: FloatArray) -> FloatArray:
         """(rows, features) in the input's units, with the constant features put back."""
@@ -254,6 +255,11 @@ class Scaler:
 
 def extremes(values: FloatArray) -> FloatArray:
     """(2, features): the least and greatest values that are not missing, or NaN if none is."""
+    if values.flags.c_contiguous and len(values) > 16 * _FOLD and 0 < values.shape[1] < _FOLD:
+        # NumPy is slow to go down short rows, so many are laid side by side.
+        folded, rest = np.split(values, [len(values) // _FOLD * _FOLD])
+        wide = extremes(folded.reshape(-1, _FOLD * values.shape[1]))
+        values = np.vstack([wide.reshape(2 * _FOLD, -1), rest])
     return np.stack([f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)])
 
 
@@ -261,8 +267,9 @@ def shareable_range(values: FloatArray) -> FloatArray:
     """Their `extremes`. An end that is mostly one row's is rounded outwards, to hide that row."""
     ends = extremes(values)
     width, varying = ends[1] - ends[0], ends[1] > ends[0]
+    counted = varying.astype(np.float32)
     for end, outwards in zip(ends, (np.floor, np.ceil), strict=True):
-        held = max(((values[at] == end) & varying).sum(1).max() for at in row_slices(values))
+        held = max(((values[at] == end) @ counted).max() for at in cached_slices(values))
         if 2 * held > varying.sum():
             own = varying & (end != 0)  # and no other value is rounded to 0, or past it
             step = 10 ** np.floor(np.log10(np.minimum(width / 10, np.abs(end))[own]))
@@ -273,6 +280,14 @@ def shareable_range(values: FloatArray) -> FloatArray:
 def varies(low: FloatArray, high: FloatArray) -> BoolArray:
     """Whether columns of these ranges hold more than rounding."""
     return high - low > _ROUNDINGS * np.finfo(np.float64).eps * np.abs(low + high) / 2
+
+
+def _moments(block: FloatArray, weights: FloatArray, has_holes: bool) -> FloatArray:
+    """(3, columns): the weight, mean and variance of the cells that are there."""
+    total = partial(np.einsum, "i,ij->j", weights)
+    present = total(np.isfinite(block)) if has_holes else np.full(block.shape[1], weights.sum())
+    mean = shares_of(total(zeroed(block.copy()) if has_holes else block), present)
+    return np.stack([present, mean, shares_of(total(zeroed((block - mean) ** 2)), present)])
 
 
 def fit_scaler(
@@ -288,20 +303,16 @@ def fit_scaler(
     rate serve data in any units. Relative values always get that one.
     """
     features, shares = values.shape[1], weights / weights[rows].sum()
-    step = block_rows(features)
-    pieces = np.split(rows, range(step, len(rows), step))
-
-    def total(function: Callable[[FloatArray], Any]) -> FloatArray:
-        """Weighted, over the cells that are there."""
-        terms = (shares[at, None] * function(transforms.apply(values[at])) for at in pieces)
-        return np.sum([zeroed(each).sum(axis=0) for each in terms], axis=0)
-
-    present: FloatArray = np.ones(1)
-    if has_holes := bool(np.isnan(values.min())):
-        present = np.where(total(np.isnan) > 0, total(np.isfinite), 1)
-    mean = shares_of(total(lambda block: block), present)
-    variance = shares_of(total(lambda block: (block - mean) ** 2), present)
-    low, high = extremes(np.vstack([extremes(values[at]) for at in pieces]))
+    pieces = [rows[at] for at in cached_slices(values) if at.start < len(rows)]
+    has_holes, ends, moments = bool(np.isnan(values.min())), [], []
+    for at in pieces:
+        ends.append(extremes(block := values.take(at, axis=0)))
+        moments.append(_moments(transforms.apply(block), shares[at], has_holes))
+    present, means, variances = np.stack(moments, axis=1)
+    present = shares_of(present, present.sum(axis=0))
+    mean = np.sum(present * means, axis=0)
+    variance = np.sum(present * (variances + (means - mean) ** 2), axis=0)
+    low, high = extremes(np.vstack(ends))
 
     varying = varies(low, high)
     spreads = variance[:features] * varying

@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from dimscan.columns.categories import Categories
 from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.categories import named_categories
@@ -127,11 +126,7 @@ def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) ->
 
 def _with_guides(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> Dataset:
     """Columns that a table would leave out stay features here, but still guide the split."""
-    columns = {
-        dataset.features[at]: dataset.values[:, at]
-        for at in screen.end_columns(len(dataset.features))
-        if not (dataset.transforms.is_relative or at in dataset.transforms.columns_of(Categories))
-    }
+    columns = {dataset.features[at]: dataset.values[:, at] for at in screen.may_be_labels(dataset)}
     cells = [pa.array(np.ascontiguousarray(each)) for each in columns.values()]
     table = InMemoryTable("X", list(columns), cells, source.read_options)
     found = {n: kind for n, kind in table.label_kinds(range(len(cells))).items() if kind != EMPTY}

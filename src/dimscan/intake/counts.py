@@ -12,6 +12,7 @@ from dimscan.io.source import Source
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.deferred import xlogy
+from dimscan.numerics.rows import zeroed
 
 MOST_FEATURES = 2000
 NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
@@ -64,10 +65,9 @@ def are_like_counts(dataset: Dataset) -> bool:
     ratings vary less than any count does."""
     if not dataset.transforms.is_numeric or dataset.transforms.find(Logged):
         return False
-    values = sample_of(dataset.values)
-    if values.shape[1] < _FEWEST_TO_HINT or are_no_counts(values).any():
+    if len(dataset.features) < _FEWEST_TO_HINT or are_no_counts(dataset.values[:10]).any():
         return False
-    values = np.nan_to_num(values)
+    values = zeroed(np.array(sample_of(dataset.values)))
     ceilings, (shallow, deep) = values.max(axis=0), _depths(values)
     uneven = ceilings.max() / (np.median(ceilings) or np.inf)
     sparse = (
@@ -75,9 +75,10 @@ def are_like_counts(dataset: Dataset) -> bool:
         and deep > _UNEVEN_DEPTHS * shallow
         and np.mean(values == 0) > _ZEROS
     )
-    noisy = np.mean(values.var(axis=0) < _STEADY * values.mean(axis=0)) <= _MOST_STEADY
     deep_and_full = uneven > _NO_CEILING and deep > _VERY_UNEVEN_DEPTHS * shallow > 0
-    return bool(noisy and (sparse or deep_and_full))
+    if not (sparse or deep_and_full) or are_no_counts(values).any():
+        return False
+    return bool(np.mean(values.var(axis=0) < _STEADY * values.mean(axis=0)) <= _MOST_STEADY)
 
 
 def hint(dataset: Dataset) -> Iterator[str]:

@@ -13,7 +13,7 @@ from dimscan.columns.transforms import Transforms
 from dimscan.core.data import Provenance
 from dimscan.io.source import row_number
 from dimscan.messages import Message
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, cached_slices
 from dimscan.wording import shortened
 
 _TALLIES = ("dropped_rows", "untargeted_rows", "empty_rows", "outlier_rows", "unsampled_rows")
@@ -22,6 +22,7 @@ _MOST_ROWS = 1_000_000  # more would change no result, since no fit makes many p
 _MOST_VALUES = 1 << 26  # 512 MiB
 _ENOUGH_ROWS = 1000  # however wide they are
 _SLACK = 1.25  # of the limit: how much is held between two prunings
+_STRIDE = 7  # of columns
 _VALUES_TO_JUDGE, _ROWS_TO_JUDGE = 1 << 20, (300, 20_000)
 
 Columns = dict[str, NDArray[Any]]
@@ -161,9 +162,12 @@ class Dataset(Provenance):
 
 def distinct_rows(values: FloatArray) -> IntArray:
     """Rows are told apart by 64-bit hashes. A collision would only keep two of them together."""
+    # A few columns are enough to tell most rows apart.
+    if values.shape[1] > _STRIDE and distinct_rows(values[:, ::_STRIDE])[-1] == len(values) - 1:
+        return np.arange(len(values))
     factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64)
     hashes = np.empty(len(values), np.uint64)
-    for rows in row_slices(values):
+    for rows in cached_slices(values):
         block = np.add(values[rows], 0.0, dtype=np.float64)  # adding zero turns -0.0 into 0.0
         np.copyto(block, np.nan, where=np.isnan(block))  # which has many bit patterns
         mixed = pd.util.hash_array(block.ravel()).reshape(block.shape)
@@ -201,7 +205,8 @@ class Sample:
         (rows,) = np.nonzero(usable)
         keys = self._random.random(len(rows))
         eligible = keys < self._threshold
-        self._pieces.append({name: array[rows[eligible]] for name, array in columns.items()})
+        kept = slice(None) if eligible.sum() == len(usable) else rows[eligible]  # `finish` copies
+        self._pieces.append({name: array[kept] for name, array in columns.items()})
         self._pieces[-1]["key"] = keys[eligible]
         self.seen += len(rows)
         self._held += int(eligible.sum())

@@ -157,6 +157,8 @@ class _MissingCounts:
 
     def count(self, missing: BoolArray) -> BoolArray:
         """Which of these rows can be used. A group, weight, place or time is never guessed."""
+        if not missing.any():
+            return np.ones(len(missing), bool)
         incomplete = np.asarray(missing.any(axis=1))
         holes, roles = np.split(missing[incomplete], [self._features], axis=1)
         mendable = can_place(holes) & ~roles.any(axis=1)

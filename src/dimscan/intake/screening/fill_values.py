@@ -28,6 +28,7 @@ _FAR = 0.5  # of the rest's range
 _COMMON, _FEW_LEVELS = 0.2, 10  # in so many rows, and among so few, a value is one more level
 _WIDEST = 3.5  # times any gap within the rest
 _MOST_CODES = 3  # at one end of a column, as 97, 98 and 99 are
+_GLANCE = 16  # one row in so many clears most columns
 _ODDS = 1000  # against the evidence arising by chance in any column
 
 # Such as 999, 9998, -99.9, -7999, -9900 and 77777, the limits of 16 bits, and 1e20.
@@ -125,11 +126,14 @@ def _likely_codes(values: FloatArray, numbers: BoolArray) -> dict[float, list[_C
         found[value].append(_Code(value, column, rows, 0, math.inf, 1.0, certain=True))
     if found:
         return found
-    ranked = np.sort(np.fmax(np.vstack([sample_of(values), ends]), ends[0]), axis=0)
-    stands_out = np.diff(ranked, axis=0).max(axis=0) > _FAR / (1 + _FAR) * np.ptp(ends, axis=0)
-    second = ranked.min(axis=0, where=ranked > ends[0], initial=np.inf)
-    lone_negative = (ends[0] <= -1) & (second >= 0)
-    for column in np.flatnonzero((stands_out | lone_negative) & numbers).tolist():
+    sample, (columns,) = sample_of(values), np.nonzero(numbers)
+    for seen in (sample[::_GLANCE], sample):  # more rows can only fill the gaps
+        low, high = ends[:, columns]
+        ranked = np.sort(np.fmax(np.vstack([seen[:, columns], low, high]), low), axis=0)
+        stands_out = np.diff(ranked, axis=0).max(axis=0) > _FAR / (1 + _FAR) * (high - low)
+        lone_negative = (low <= -1) & ~((ranked > low) & (ranked < 0)).any(axis=0)
+        columns = columns[stands_out | lone_negative]
+    for column in columns.tolist():
         own = values[:, column]
         for code in _codes(*np.unique(own[~np.isnan(own)], return_counts=True), column):
             found[code.value].append(code)

@@ -21,12 +21,14 @@ from dimscan.intake.splits import FEWEST_UNITS, Split, in_time, linked, time_blo
 from dimscan.io.source import CALENDAR, DATE, IDENTIFIER
 from dimscan.io.table.cells import time_order
 from dimscan.messages import Message, column_option
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, cached_slices, slices, squares
 from dimscan.read_options import FEWEST_ROWS
 from dimscan.wording import listed, listed_in_quotes, percent
 
 _POINT_VALUES, _WIDTHS = 1 << 23, (24, 256)
 _DISTANCES, _PROBES = 1 << 21, (12, 256)  # so the test's cost is at most linear in the rows
+_BATCH, _CACHED_DISTANCES = 48, 1 << 16
+_TO_FIND, _SHORTFALL = 0.1, 2.15  # of the rows; standard deviations, which chance leaves 1 in 100
 _LONGEST = 1e3  # a farther cell would cost the others' distances their digits
 _RESOLUTION = 1e-12  # of squared distances, which come from differences of dot products
 
@@ -74,19 +76,20 @@ def points_of(deviations: Deviations) -> FloatArray:
     signs = np.random.default_rng(0).choice([-1.0, 1.0], columns)
     starts = np.arange(width) * columns // width
     points = np.empty((rows, width), np.float32)
-    for at, block in zip(row_slices(deviations.values), deviations.blocks(), strict=True):
+    for at, block in zip(cached_slices(deviations.values), deviations.blocks(), strict=True):
         block = np.clip(block, -_LONGEST, _LONGEST, out=block)
         points[at] = block if width == columns else np.add.reduceat(block * signs, starts, axis=1)
     return points
 
 
-def distinct_points(dataset: Dataset, points: FloatArray) -> tuple[IntArray, IntArray]:
-    """The first row at each point, and the number of every row's point.
+def distinct_points(dataset: Dataset, points: FloatArray) -> tuple[FloatArray, IntArray, IntArray]:
+    """Each point once, the first row at each, and the number of every row's point.
 
     A hole lies at the median, so different rows can meet there without being copies.
     """
     numbers = distinct_rows(points) if dataset.has_holes() else dataset.distinct_rows()
-    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
+    rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return points if len(rows) == len(points) else points[rows], rows, numbers
 
 
 def probes_among(rows: IntArray, total: int) -> IntArray:
@@ -99,10 +102,28 @@ def distances(points: FloatArray, anchors: IntArray) -> FloatArray:
     """(anchors, points), squared. Only the differences need float64."""
     own = points[anchors].astype(np.float64)
     found = np.empty((len(anchors), len(points)), np.float32)
-    for at in row_slices(points):
-        block = points[at].astype(np.float64)
-        found[:, at] = (-2 * own) @ block.T + squares(block) + squares(own)[:, None]
-    return np.asarray(np.maximum(found, _RESOLUTION * points.shape[1], out=found))
+    for at in slices(len(points), _CACHED_DISTANCES // max(own.shape)):
+        found[:, at] = _between(own, points[at].astype(np.float64))
+    return found.clip(np.float32(_RESOLUTION * points.shape[1]), np.inf, out=found)
+
+
+def _between(few: FloatArray, many: FloatArray) -> FloatArray:
+    """Squared distances, in their own precision."""
+    products = (-2 * few) @ many.T
+    products += squares(many)
+    return np.add(products, squares(few)[:, None], out=products)
+
+
+def _probed(points: FloatArray, probes: IntArray) -> BoolArray | None:
+    """Their `sets_around`; or None as soon as too few have had one."""
+    batches, found = [], 0
+    for at in slices(len(probes), _BATCH):
+        batches.append(sets_around(points, distances(points, probes[at])))
+        found += batches[-1].any(axis=1).sum()
+        expected = _TO_FIND * at.stop
+        if at.stop < len(probes) and found < expected - _SHORTFALL * math.sqrt(expected):
+            return None
+    return np.vstack(batches)
 
 
 def sets_around(points: FloatArray, squared: FloatArray, strictness: float = 1.0) -> BoolArray:
@@ -113,9 +134,8 @@ def sets_around(points: FloatArray, squared: FloatArray, strictness: float = 1.0
     least = np.full(len(size), _HUGE_GAP)
     for most, fewest, ratio in _GAPS:
         least[size <= min(most, total / fewest)] = ratio**strictness
-    anchor, place = np.nonzero(
-        ranked[:, 2 : len(size) + 2] > np.float32(least**2) * ranked[:, 1 : len(size) + 1]
-    )
+    gaps = ranked[:, 2 : len(size) + 2] > np.float32(least**2) * ranked[:, 1 : len(size) + 1]
+    anchor, place = np.divmod(np.flatnonzero(gaps), len(size))
     size, outer = size[place], np.minimum(6 * size[place] + 8, total - 1)
     inside, outside = ranked[anchor, size - 1], ranked[anchor, size]
     growth = np.log(np.maximum(ranked[anchor, outer] / outside, 1.001))
@@ -129,7 +149,8 @@ def sets_around(points: FloatArray, squared: FloatArray, strictness: float = 1.0
     members = squared <= radius[:, None]
 
     # On a lattice or along a path, a neighbour has other neighbours. A copy has the same ones.
-    (found,) = np.nonzero(radius)
+    if not (found := np.flatnonzero(radius)).size:
+        return members
     own = members[found]
     theirs = distances(points, np.where(own, squared[found], -1).argmax(axis=1))
     closed = theirs.max(axis=1, where=own, initial=0) < theirs.min(axis=1, where=~own, initial=1e30)
@@ -160,8 +181,8 @@ def beyond_chance(points: FloatArray, sets: BoolArray) -> bool:
 def near_copies(points: FloatArray) -> IntArray | None:
     """Each of these distinct rows' set, numbered from 0; or None if few rows have one."""
     total, rng = len(points), np.random.default_rng(0)
-    probes = probes_among(np.arange(total), total)
-    if not beyond_chance(points, found := sets_around(points, distances(points, probes))):
+    found = _probed(points, probes_among(np.arange(total), total))
+    if found is None or not beyond_chance(points, found):
         return None
     usual = int(np.median(np.count_nonzero(found[found.any(axis=1)], axis=1)))
     sets: IntArray = np.arange(total)
@@ -263,14 +284,12 @@ def _shared_labels(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterat
 
 def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[Caveat]:
     """Exact duplicates count as one row here. The split has its own warning of those."""
-    rows, _ = distinct_points(dataset, points)
+    own, rows, _ = distinct_points(dataset, points)
     trains, tested = np.isin(rows, drawn.train), np.flatnonzero(np.isin(rows, drawn.test))
     if not (tested.size and trains.any()):
         return
-    own = points if len(rows) == len(points) else points[rows]
-    probes = probes_among(tested, len(rows))
-    squared = distances(own, probes)
-    sets = sets_around(own, squared)
+    if (sets := _probed(own, probes_among(tested, len(rows)))) is None:
+        return
     copied = np.asarray((sets & trains).any(axis=1))
     if copied.mean() > _COPIED and beyond_chance(own, sets & copied[:, None]):
         text = f"{copied.mean():.0%} of the test rows have a near copy among the training rows"
@@ -282,29 +301,34 @@ def _near_rows(dataset: Dataset, points: FloatArray, drawn: Split) -> Iterator[C
 
 def is_series(dataset: Dataset, points: FloatArray, deviations: Deviations) -> bool:
     """Whether test rows would be much farther from the training rows, were a stretch held out."""
-    rows, _ = distinct_points(dataset, points)
-    if dataset.copies is not None:  # one row of each set
-        rows = np.sort(np.unique(dataset.copies, return_index=True)[1])
+    if dataset.copies is None:
+        points, rows, _ = distinct_points(dataset, points)
+    else:  # one row of each set
+        points = points[rows := np.sort(np.unique(dataset.copies, return_index=True)[1])]
     if len(rows) < _FEWEST_IN_SERIES:
         return False
-    points = points if len(rows) == len(points) else points[rows]
     trains = np.random.default_rng(0).permutation(len(rows)) < _TRAINED * len(rows)
     probes = probes_among(np.flatnonzero(~trains), len(rows))
-    squared = distances(points, probes)[:, trains]
-    apart = np.abs(np.flatnonzero(trains) - probes[:, None])
-    blocks = time_blocks(len(points))
+    places, blocks = np.flatnonzero(trains), time_blocks(len(points))
     stretch = len(points) // blocks
-    near, short, long, longer = (
-        np.median(squared.min(axis=1, where=apart > width, initial=np.inf))
-        for width in (0, stretch // 4, stretch, 3 * stretch)
-    )
+    squared = _between(points[probes], points[places])  # what matters here is far above rounding
+    lags = np.abs(places[squared.argmin(axis=1)] - probes)
+
+    def beyond(width: int) -> float:
+        """The median distance to the nearest row. Those within this width are then gone."""
+        bands = np.searchsorted(places, probes[:, None] + [-width, width + 1]).tolist()
+        for row, (first, last) in zip(squared, bands, strict=True):
+            row[first:last] = np.inf
+        return max(float(np.median(squared.min(axis=1))), _RESOLUTION * points.shape[1])
+
+    variance = squared.mean() / 2
+    near, short, long, longer = map(beyond, (0, stretch // 4, stretch, 3 * stretch))
     middle = np.clip(probes, 1, len(points) - 2)
     jagged = _is_jagged(deviations, [dataset.values[rows[middle + step]] for step in (-1, 0, 1)])
     # In rows that were merely sorted by a column, the nearest is seldom among the next few.
-    lags = np.take_along_axis(apart, squared.argmin(axis=1)[:, None], axis=1)
     slow = longer - near < 12**_SMOOTH_POWER * (short - near)
     rough = jagged and slow and np.median(lags) <= stretch / 4
-    gain = (long - near) / (squared.mean() / 2) * (blocks / _STRETCHES) ** (1 if rough else 2)
+    gain = (long - near) / variance * (blocks / _STRETCHES) ** (1 if rough else 2)
     least = _OF_ANY if not rough else _OF_ROUGH_AND_NEAR if long > 10 * near else _OF_ROUGH
     return bool(long > 2 * near and gain > least)
 

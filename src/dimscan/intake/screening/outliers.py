@@ -17,7 +17,7 @@ from dimscan.columns.transforms import Transforms
 from dimscan.intake.counts import are_like_counts
 from dimscan.intake.dataset import Caveat, Dataset, sample_of
 from dimscan.messages import Message, Option
-from dimscan.numerics.arrays import FloatArray, IntArray, row_slices, shares_of, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, cached_slices, shares_of, squares
 from dimscan.numerics.rows import zeroed
 from dimscan.wording import counted, listed, listed_in_quotes, percent, quoted_list
 
@@ -52,16 +52,18 @@ class Deviations:
 
     @classmethod
     def of(cls, values: FloatArray, transforms: Transforms, standardise: bool) -> "Deviations":
-        sample = np.sort(transforms.apply(sample_of(values)), axis=0)
+        sample = np.array(transforms.apply(sample_of(values)), order="F")  # for the columns' sake
+        sample.sort(axis=0)
         present = np.isfinite(sample).sum(axis=0)  # sorting has put NaN last
         columns = np.arange(sample.shape[1])
         centre = zeroed(sample[present // 2, columns])
-        sizes = np.sort(np.abs(sample - centre), axis=0)
+        low, top = sample[0].copy(), sample[present - 1, columns]
+        sizes = np.abs(np.subtract(sample, centre, out=sample), out=sample)
+        sizes.sort(axis=0)
         # The quartile is of the cells that deviate at all: most of a sparse column's do not.
         deviating = np.count_nonzero(sizes > _ROUNDING * np.abs(centre), axis=0)
         quartile = sizes[present - 1 - deviating // 4, columns]
-        top = sample[present - 1, columns]
-        quartile = np.where((sample[0] >= 0) & np.isin(top, CEILINGS), top, quartile)
+        quartile = np.where((low >= 0) & np.isin(top, CEILINGS), top, quartile)
         cap = np.where(deviating > 0, _CAP * quartile, np.inf)
         variance = np.zeros(len(centre))
         for block in cls(values, transforms, centre, np.ones(len(centre)), quartile).blocks():
@@ -83,7 +85,7 @@ class Deviations:
         return zeroed(deviations)
 
     def blocks(self) -> Iterator[FloatArray]:
-        return (self.scaled(self.values[rows]) for rows in row_slices(self.values))
+        return (self.scaled(self.values[rows]) for rows in cached_slices(self.values))
 
 
 class Outliers(NamedTuple):
@@ -196,7 +198,8 @@ def without_totals(dataset: Dataset) -> Dataset:
     values = dataset.values
     if dataset.keeps_outliers or len(values) <= 3:
         return dataset
-    summed = np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
+    sums = sum(np.einsum("ij->j", zeroed(values[:-1][at].copy())) for at in cached_slices(values))
+    summed = np.isclose(sums, values[-1], rtol=1e-3, atol=0)
     if np.sum(summed & (values[-1] != 0)) <= max(1, values.shape[1] / 2):
         return dataset
     return _without(dataset, [len(values) - 1], "a row that is the sum of the others")

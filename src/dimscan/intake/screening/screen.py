@@ -1,11 +1,13 @@
 """Everything that is checked or mended between reading the rows and splitting them."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dimscan.columns.categories import Categories
+from dimscan.columns.scaling import extremes
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
 from dimscan.intake.dataset import Caveat, Dataset
@@ -30,7 +32,8 @@ from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, unit_colum
 from dimscan.read_options import FEWEST_ROWS, ReadOptions
 from dimscan.wording import counted
 
-_ENOUGH_ROWS = 2000  # to judge by
+_ENOUGH_ROWS, _FIRST_ROWS = 2000, 100  # to judge by, and to find a fraction in
+_TELLING = re.compile("(?i)date|time|epoch|day|year|unnamed|index")  # in a name
 _END_COLUMNS = 50  # in a wide table, labels lie at one end
 _EVEN_STEPS = 16  # a measurement with so many would have a tie too, but for 1 time in 1,000
 _COPY_CORRELATION = 0.99999  # what rounding to three digits leaves
@@ -69,8 +72,8 @@ def screened(
 
 
 def _with_copies(dataset: Dataset, points: FloatArray) -> Dataset:
-    rows, numbers = distinct_points(dataset, points)
-    sets = near_copies(points[rows]) if len(rows) >= FEWEST_ROWS else None
+    own, rows, numbers = distinct_points(dataset, points)
+    sets = near_copies(own) if len(rows) >= FEWEST_ROWS else None
     if sets is None or np.bincount(sets).max() > 0.3 * len(rows):
         return dataset
     joined = replace(dataset, copies=sets[numbers])
@@ -103,8 +106,8 @@ def require_finite(
     source: Source, values: FloatArray, index: IntArray, names: Sequence[str], most: float = LARGEST
 ) -> None:
     """Of the source's rows at `index`, in the columns that have these `names`."""
-    if (unusable := np.abs(values) > most).any():
-        row, column = np.argwhere(unusable)[0]
+    if (np.abs(extremes(values)) > most).any():
+        row, column = np.argwhere(np.abs(values) > most)[0]
         place, value = source.place(int(index[row])), float(values[row, column])
         said = f'{source.label}, {place}: "{names[column]}" holds {value:.9g}'
         fix = Message("Correct it, or pass {--nodata} if it means missing.", nodata=value)
@@ -116,14 +119,20 @@ def end_columns(count: int) -> list[int]:
     return [at for at in range(count) if min(at, count - 1 - at) < _END_COLUMNS]
 
 
+def may_be_labels(dataset: Dataset) -> list[int]:
+    """Of the `end_columns`. Fractions are measurements, unless their name says otherwise."""
+    first, kinds = dataset.values[:_FIRST_ROWS], dataset.transforms
+    fractions, categories = np.sum(np.floor(first) < first, axis=0), kinds.columns_of(Categories)
+    ends = [] if kinds.is_relative else end_columns(len(dataset.features))
+    likely = (at for at in ends if not fractions[at] or _TELLING.search(dataset.features[at]))
+    return [at for at in likely if at not in categories]
+
+
 def doubtful_features(dataset: Dataset, settled: Collection[str]) -> Iterator[str]:
     """Warn of features that may count or date the rows, and may as well be measurements."""
-    categories = dataset.transforms.columns_of(Categories)
-    for column in end_columns(len(dataset.features)):
+    for column in may_be_labels(dataset):
         name, values = dataset.features[column], dataset.values[:, column]
         values = values[~np.isnan(values)]
-        if column in categories or dataset.transforms.is_relative:
-            continue
         if name in settled or len(values) < FEWEST_ROWS or not (doubt := _doubt(name, values)):
             continue
         kind, *options = doubt
@@ -137,12 +146,12 @@ def _doubt(name: str, values: FloatArray) -> tuple[str, *tuple[Option, ...]] | N
     named = TIMED_NAME.fullmatch(name) or name.lower() == "year"
     if named and (np.diff(values) >= 0).all() and values[-1] > values[0]:
         return "the time of each row", time
-    if (values[:_ENOUGH_ROWS] % 1).any() or (levels := LevelCounts.of(values)).count < 3:
+    if np.modf(values[:_ENOUGH_ROWS])[0].any() or (levels := LevelCounts.of(values)).count < 3:
         return None
     if calendar_part(name, values):
         return "part of a date", time, exclude
-    even = levels.common_steps >= max(_EVEN_STEPS, levels.count / 20)
-    if levels.rising or (even and np.ptp(levels.rows) == 0):
+    even = np.ptp(levels.rows) == 0 and levels.common_steps >= max(_EVEN_STEPS, levels.count / 20)
+    if levels.rising or even:
         option = exclude if levels.distinct else column_option("group", name)
         return "a number for each row or sample", option
     return None
