@@ -256,9 +256,8 @@ def write_npy(path: Path, output: Output) -> None:
 
         layout = CubeLayout.from_text(output.layout)
     if layout and layout.of_array:  # each feature has its own place, even if others were left out
-        features = [layout.sizes[dim] for dim in layout.feature_dims(*layout.variables)]
-        place = {name: at for at, name in enumerate(output.names)}
-        columns = np.array([place.get(name, -1) for name in Numbered.of(math.prod(features))])
+        (places,) = layout.places(output.names).values()
+        features, columns = list(places.shape), places.ravel()
     has_shape = features or isinstance(source.names, Numbered)
     values = (np.where(columns < 0, np.nan, block.values[:, columns]) for block in output.blocks)
 

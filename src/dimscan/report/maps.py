@@ -20,7 +20,7 @@ from dimscan.core.excerpt import Frame
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.intake.labels import upright
-from dimscan.io.netcdf.layout import CubeLayout, even_axis, feature_names
+from dimscan.io.netcdf.layout import CubeLayout, even_axis
 from dimscan.io.source import Axis
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.report.sentences import terms
@@ -124,16 +124,11 @@ def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
     if (text := explained.result.basis.layout) is None:
         return None
     layout = CubeLayout.from_text(text)
-    variable = next(iter(layout.variables))
+    variable, places = next(iter(layout.places(explained.summary.features).items()))
     dims = [dim for dim in layout.feature_dims(variable) if layout.sizes[dim] > 1]
     if len(dims) != 2:
         return None
-    shape = [layout.sizes[dim] for dim in dims]
-    place = {name: number for number, name in enumerate(explained.summary.features)}
-    names = feature_names(layout)[: shape[0] * shape[1]]
-    pixels = np.reshape([place.get(name, -1) for name in names], shape)
-    if (pixels < 0).all():
-        return None
+    pixels = places.squeeze()
     if dims[0].lower().startswith(("lon", "rlon", "x", "easting")):
         dims, pixels = dims[::-1], pixels.T
     known = layout.coordinates.variables

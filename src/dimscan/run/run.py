@@ -16,6 +16,7 @@ from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation, as_csv, explanation_of
+from dimscan.explain.patterns import patterns_of
 from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
@@ -239,9 +240,16 @@ class Run:
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
-        explained = explained_model(self, **which)
-        explained.result.repeat_caveats(Progress())
-        return explanation_of(explained, in_python)
+        return explanation_of(self._explained(which), in_python)
+
+    def patterns(self, **which: Unpack[Which]) -> xr.DataArray | xr.Dataset:
+        """What one standard deviation of each variable does to the features, in their own units.
+
+        After `variable` come the features' own dimensions, as in a NetCDF or a stack of images;
+        or else `wavelength` if their names are numbers, and otherwise `feature`. Several of a
+        NetCDF's variables make a Dataset. It chooses the variables as `explain` does.
+        """
+        return patterns_of(self._explained(which))
 
     # matplotlib is imported only once something is drawn.
 
@@ -343,6 +351,11 @@ class Run:
     def _result(self, encoder: VariableKind | None = None, nested: bool = False) -> Result:
         result = Result(RunFolder(self.path), self._summary, METHODS.values())
         return result.of_kind(encoder, nested)
+
+    def _explained(self, which: Which) -> ExplainedModel:
+        explained = explained_model(self, **which)
+        explained.result.repeat_caveats(Progress())
+        return explained
 
     @contextmanager
     def _encoded(self, data: Data, output: PathLike | None, request: Request) -> Iterator[Output]:

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from dimscan.errors import InputError
-from dimscan.io.netcdf.dataset import VARIABLE, NetcdfSource
+from dimscan.io.netcdf.dataset import NetcdfSource
 from dimscan.io.netcdf.files import Slab
-from dimscan.io.netcdf.layout import row_offers
+from dimscan.io.netcdf.layout import VARIABLE, row_offers
 from dimscan.io.numpy import DAMAGE, require_real
 from dimscan.io.output import Output
 from dimscan.io.source import IMAGE_AXES, Locations, Plane, reading

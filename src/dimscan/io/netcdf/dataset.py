@@ -22,6 +22,7 @@ from dimscan.io.netcdf.files import DAMAGE, Opened, Slab, Values, created, open_
 from dimscan.io.netcdf.layout import (
     AXES,
     MAP_DIMENSION,
+    VARIABLE,
     CubeLayout,
     axis_among,
     candidate_variables,
@@ -52,7 +53,6 @@ from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 
-VARIABLE = "variable"  # the last dimension of the codes of an array
 _EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
 _SAMPLE_SLABS, _SAMPLE_CELLS = 8, 1 << 16  # by which a valid range is judged
 
@@ -338,11 +338,10 @@ def _plan(
     frame = source.coordinates_of_rows().copy()
     sizes = dict(zip(source.dims, source.shape, strict=True))
     frame.attrs = {"Conventions": "CF-1.8"} | output.tags
-    column = {name: place for place, name in enumerate(output.names)}
     if output.layout is None:
         projections = [name for name, c in frame.coords.items() if "grid_mapping_name" in c.attrs]
         attrs = {"grid_mapping": projections[0]} if projections else {}
-        variables = {name: _Variable([*sizes], attrs, np.array(at)) for name, at in column.items()}
+        variables = {n: _Variable([*sizes], attrs, np.array(i)) for i, n in enumerate(output.names)}
         if output.blamed:
             flags = np.arange(1, len(output.blamed) + 1, dtype=output.dtype)
             meanings = " ".join("_".join(name.split()) for name in output.blamed)
@@ -350,14 +349,10 @@ def _plan(
             variables[MOST_NOVEL] = variables[MOST_NOVEL]._replace(attrs=attrs | key)
     else:
         layout, variables = CubeLayout.from_text(output.layout), {}
-        columns = iter([column.get(name, -1) for name in feature_names(layout)])
-        for name, described in layout.variables.items():
-            own = layout.feature_dims(name)
-            shape = [layout.sizes[dim] for dim in own]
-            places = np.fromiter(columns, np.int64, math.prod(shape)).reshape(shape)
+        for name, places in layout.places(output.names).items():
+            own, described = layout.feature_dims(name), layout.variables[name]
             dims = described["dims"] if set(layout.sample_dims) == set(sizes) else [*sizes, *own]
-            if (places >= 0).any():
-                variables[name] = _Variable(dims, dict(described["attrs"]), places)
+            variables[name] = _Variable(dims, dict(described["attrs"]), places)
         frame = frame.assign_coords({**layout.coordinates.variables, **frame.variables})
         if clashes := set(sizes) & set(layout.sizes):
             raise InputError(

@@ -23,10 +23,11 @@ from dimscan.io.geography import on_sphere, spanned_areas
 from dimscan.io.source import CATEGORY, Axis
 from dimscan.messages import Message, Option, joined
 from dimscan.names import EXCLUDED, NOT_SELECTED, Numbered
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 from dimscan.wording import choices, listed, quoted_list
 
+VARIABLE = "variable"  # the dimension along which an array has its codes or patterns
 AXES = {  # by name, and by the CF conventions' units
     "lon": (r"lon|longitude|nav_lon|xlong", r"degrees?_?e(ast)?"),
     "lat": (r"lat|latitude|nav_lat|xlat", r"degrees?_?n(orth)?"),
@@ -287,6 +288,15 @@ class CubeLayout:
 
     def feature_dims(self, variable: str) -> list[str]:
         return [dim for dim in self.variables[variable]["dims"] if dim not in self.sample_dims]
+
+    def places(self, names: Sequence[str]) -> dict[str, IntArray]:
+        """For each variable that has some of these: each cell's position among them, or -1."""
+        position, found = {name: at for at, name in enumerate(names)}, {}
+        cells = (position.get(name, -1) for name in feature_names(self))
+        for name in self.variables:
+            shape = [self.sizes[dim] for dim in self.feature_dims(name)]
+            found[name] = np.fromiter(cells, np.int64, math.prod(shape)).reshape(shape)
+        return {name: each for name, each in found.items() if (each >= 0).any()}
 
 
 def even_axis(dim: str, known: xr.Variable | None) -> Axis | None:

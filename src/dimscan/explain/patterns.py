@@ -1,0 +1,61 @@
+"""What each variable does to the features, on their own grid or axis."""
+
+from contextlib import suppress
+
+import numpy as np
+import xarray as xr
+
+from dimscan.errors import InputError
+from dimscan.explain.explained_model import ExplainedModel
+from dimscan.io.netcdf.layout import VARIABLE, CubeLayout, dated
+from dimscan.numerics.arrays import FloatArray, shares_of
+
+
+def patterns_of(explained: ExplainedModel) -> xr.DataArray | xr.Dataset:
+    names, slopes = _slopes(explained)
+    basis, transforms = explained.result.basis, explained.codec.scaler.transforms
+    layout = CubeLayout.from_text(basis.layout) if basis.layout else None
+    if not (layout and layout.sizes) or transforms.added:  # a cell has no room for several levels
+        axis = "feature", np.array(names)
+        with suppress(ValueError):
+            if np.ptp(np.sign(np.diff(numbers := np.array(names, np.float64)))) == 0:  # in order
+                axis = "wavelength", numbers
+        return xr.DataArray(slopes, [(VARIABLE, explained.names), axis], name="pattern")
+    found = xr.Dataset(coords={n: dated(x) for n, x in layout.coordinates.variables.items()})
+    for name, places in layout.places(names).items():
+        attrs = {k: x for k, x in layout.variables[name]["attrs"].items() if k != "standard_name"}
+        attrs |= {"units": "share"} if transforms.is_relative else {}
+        values = np.where(places < 0, np.nan, slopes[:, places])
+        found[name] = ("", *layout.feature_dims(name)), values, attrs
+    if VARIABLE in {*found.dims, *found.variables}:
+        found = found.rename({VARIABLE: f"{VARIABLE}_input"})
+    found = found.rename({"": VARIABLE}).assign_coords({VARIABLE: explained.names})
+    return found if len(found) > 1 else next(iter(found.values()))
+
+
+def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
+    """Names, and (rank, names): the regression on all variables at once, each of variance 1.
+
+    It is of the rebuilt rows, so that PCA gives its loadings on any sample. A target's variables
+    rebuild none, so theirs is of the rows themselves (Haufe et al. 2014).
+    """
+    codec, excerpt, scaler = explained.codec, explained.excerpt, explained.codec.scaler
+    features, transforms = explained.summary.input_features, scaler.transforms
+    if codec.kept_features is not None and set(codec.kept_features) & set(transforms.added):
+        raise InputError.of(
+            "One of these variables is a category or an angle, which has no standard deviation and "
+            "so no pattern. Give another {--encoder}."
+        )
+    rows = excerpt.typical[excerpt.parts[excerpt.typical] == 0]
+    observed, weights = excerpt.rows(rows, slice(scaler.varying.sum()))
+    scaled = observed if codec.targets else explained.rebuilt(rows)
+    # A category or an angle stays as its several columns. Any other feature has its own units.
+    values, names = np.zeros((len(rows), len(scaler.mean))), np.array(transforms.names(features))
+    values[:, scaler.varying] = scaled * scaler.scale[scaler.varying] / scaler.units
+    plain = np.setdiff1d(range(len(features)), transforms.added)
+    values[:, plain], names[plain] = scaler.undo(scaled)[:, plain], np.array(features)[plain]
+    order = np.argsort([*range(len(features)), *transforms.added], kind="stable")
+    roots, codes = np.sqrt(weights)[:, None], explained.codes[rows].astype(np.float64)
+    codes = roots * (codes - weights @ codes)
+    inverse = np.linalg.pinv(shares_of(codes, np.linalg.norm(codes, axis=0)))
+    return names[order].tolist(), inverse @ (roots * (values - values[0]))[:, order]
