@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 
 if TYPE_CHECKING:
     from rasterio import Affine
@@ -53,6 +53,14 @@ class Grid:
             f"{self.height} × {self.width} cells, {self.crs or 'no CRS'}, "
             f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g}"
         )
+
+
+def within(bounds: Any, x: FloatArray, y: FloatArray, in_degrees: bool) -> tuple[BoolArray, ...]:
+    """Which `x` lie from west to east, and which `y` from south to north."""
+    west, south, east, north = bounds
+    if in_degrees:  # this serves a grid from 0 to 360, and bounds that cross the date line
+        x, west, east = np.mod(x - west, 360), 0, east - west + 360 * (east < west)
+    return (x >= west) & (x <= east), (y >= south) & (y <= north)
 
 
 def on_equal_area_map(longitude: FloatArray, latitude: FloatArray) -> FloatArray:

@@ -257,7 +257,7 @@ def write_npy(path: Path, output: Output) -> None:
         layout = CubeLayout.from_text(output.layout)
     if layout and layout.of_array:  # each feature has its own place, even if others were left out
         (places,) = layout.places(output.names).values()
-        features, columns = list(places.shape), places.ravel()
+        features, columns = list(places.shape), places.ravel().astype(np.intp)
     has_shape = features or isinstance(source.names, Numbered)
     values = (np.where(columns < 0, np.nan, block.values[:, columns]) for block in output.blocks)
 

@@ -48,7 +48,8 @@ def require_use(read_options: ReadOptions, source: Source) -> None:
     for name in FORMAT_OPTIONS:
         if read_options.given().get(name, False) is not False and name not in source.format_options:
             own = joined(", ", map(Option, source.format_options))
-            said = f" has no meaning for {source.label}. Leave it out"
+            cause = ", which has no coordinates of a map" * (name == "bounds")
+            said = f" has no meaning for {source.label}{cause}. Leave it out"
             raise InputError(Option(name), said, own and "; this format takes " + own, ".")
 
 

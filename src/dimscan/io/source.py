@@ -282,6 +282,11 @@ def no_choice(cause: str, option: str, names: Collection[str]) -> InputError:
     return InputError(f"{cause}. Give ", Option(option), f" one of: {offer}.")
 
 
+def no_cell(label: str, extent: object) -> InputError:
+    fix = "Give west, south, east and north in those coordinates."
+    return InputError(Option("bounds"), f" holds no cell of {label}, which has {extent}. {fix}")
+
+
 def row_number(index: int) -> str:
     return f"row {index + 1:,}"
 

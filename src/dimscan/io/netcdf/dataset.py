@@ -4,9 +4,9 @@ Some dimensions are rows, and the others of each variable are its features.
 """
 
 import math
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import is_text
 from dimscan.io.geography import on_equal_area_map
+from dimscan.io.netcdf.box import Box
 from dimscan.io.netcdf.files import DAMAGE, Opened, Slab, Values, created, open_netcdf
 from dimscan.io.netcdf.layout import (
     AXES,
@@ -33,6 +34,7 @@ from dimscan.io.netcdf.layout import (
     even_axis,
     feature_names,
     is_map,
+    map_dims,
     row_dims,
     with_coordinates_marked,
     with_text_decoded,
@@ -53,7 +55,6 @@ from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 
-_EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
 _SAMPLE_SLABS, _SAMPLE_CELLS = 8, 1 << 16  # by which a valid range is judged
 
 
@@ -86,8 +87,10 @@ class NetcdfSource(Source):
                 data = open_netcdf(data, read_options.layer, resources)
             elif isinstance(data, xr.Dataset):
                 data = Opened(data, {}, [])
-            self._opened, self._stored, groups = data
+            self._whole, self._stored, groups = data
             notes: list[str] = []
+            self._box = Box.of(with_coordinates_marked(self._whole), read_options.bounds, label)
+            self._opened = self._box.cut(self._whole)
             marked = with_coordinates_marked(self._opened)
             self.content = with_text_decoded(marked, label, notes.append)
             variables, unusable = candidate_variables(self.content, read_options, label, groups)
@@ -114,7 +117,11 @@ class NetcdfSource(Source):
         self.coordinates = [name for name in self.identity_names if name in placing]
         self._readers: dict[str, Values] = {}
         self.unusable, self.origin = unusable, self.content.attrs.get(ORIGIN)
-        self.format_options = ("sample_dims", *["layer"] * bool(groups))
+        self.format_options = (
+            "sample_dims",
+            *["layer"] * bool(groups),
+            *["bounds"] * bool(self._box.lines),
+        )
         kinds, owners = declared_kinds(self.content), np.repeat(self._variables, counts).tolist()
         self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
         self.not_read, self.warnings = other_parts("the group(s)", groups, "layer"), notes
@@ -147,12 +154,13 @@ class NetcdfSource(Source):
 
     def _read(self, name: str, where: Slab) -> FloatArray:
         with reading(self.label, "NetCDF" if self._stored else "an array", *DAMAGE):
+            variable = self._whole.variables[name]
             if name not in self._readers:
-                variable = self.content.variables[name]
                 reader = Values(variable, self._stored.get(name))
                 reader.judge_range(name, _spread_slabs(variable.shape), self)
                 self._readers[name] = reader
-            return self._readers[name].read(where, self.nodata)
+            read = partial(self._readers[name].read, nodata=self.nodata)
+            return self._box.read(read, list(map(str, variable.dims)), where)
 
     def identity(self, index: IntArray) -> dict[str, pa.Array]:
         places = self.places(index)
@@ -218,7 +226,7 @@ class NetcdfSource(Source):
         found = self._opened.assign({n: self._opened[n].copy(data=x) for n, x in values.items()})
         if self._array is None:
             return found
-        return self._array.copy(data=next(iter(values.values())))
+        return found[next(iter(values))].rename(self._array.name)
 
     def place(self, index: int) -> str:
         identity = self.identity(np.array([index]))
@@ -231,10 +239,9 @@ class NetcdfSource(Source):
 
     def plane(self, index: IntArray) -> Plane | None:
         """Of several maps, as at several times, the first."""
-        flat = [dim for dim in self.dims if MAP_DIMENSION.fullmatch(dim)]
-        if len(flat) != 2:
+        if not (flat := map_dims(self.dims)):
             return None
-        y, x = sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim)))
+        y, x = flat
         others = [dim for dim in self.dims if dim not in flat]
         axes = (even_axis(d, self.content.variables.get(d)) or Axis(f"{d} (cells)") for d in (x, y))
         return self._first_map(index, others, y, x, axes)

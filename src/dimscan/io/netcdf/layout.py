@@ -34,6 +34,7 @@ AXES = {  # by name, and by the CF conventions' units
     "time": (r"time|t|date|year|valid_time", r".* since .*"),
 }
 MAP_DIMENSION = re.compile(r"(?i)x|y|r?lon|r?lat|longitude|latitude|easting|northing")
+_EASTWARD = re.compile(r"(?i)x|r?lon|longitude|easting")
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds)(_.*)?")
 _REFERENCES = ("bounds", "climatology", "grid_mapping")
 ANCILLARY, CELL_MEASURE = "about another variable", "size of a cell"
@@ -160,6 +161,12 @@ def is_map(dims: Sequence[Hashable]) -> bool:
     return len(dims) == 2 and all(MAP_DIMENSION.fullmatch(str(dim)) for dim in dims)
 
 
+def map_dims(dims: Iterable[Hashable]) -> list[str]:
+    """The northward and the eastward one, if just two of these are a map's."""
+    flat = list(filter(MAP_DIMENSION.fullmatch, map(str, dims)))
+    return sorted(flat, key=lambda dim: bool(_EASTWARD.fullmatch(dim))) if len(flat) == 2 else []
+
+
 def axis_among(content: xr.Dataset, dims: Collection[str], axis: str) -> str | None:
     """The coordinate along these dimensions that says it is "lon", "lat" or "time".
 
@@ -251,7 +258,10 @@ class CubeLayout:
     @classmethod
     def of(cls, content: xr.Dataset, names: list[str], rows: Sequence[str], of_array: bool) -> Self:
         variables = {
-            name: {"dims": list(map(str, content[name].dims)), "attrs": _attrs(content[name].attrs)}
+            name: {
+                "dims": list(map(str, content[name].dims)),
+                "attrs": plain_attrs(content[name].attrs),
+            }
             for name in names
         }
         dims = {dim for each in variables.values() for dim in each["dims"]} - set(rows)
@@ -279,7 +289,7 @@ class CubeLayout:
                 "dims": each.dims,
                 "values": each.values.tolist(),
                 "dtype": each.dtype.str,
-                "attrs": _attrs(each.attrs),
+                "attrs": plain_attrs(each.attrs),
             }
             for name, each in self.coordinates.variables.items()
         }
@@ -371,6 +381,6 @@ def _as_stored(variable: xr.Variable, name: str) -> xr.Variable:
     return xr.Variable(variable.dims, variable.values, variable.attrs)
 
 
-def _attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+def plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     kept = {str(k): np.asarray(v) for k, v in attrs.items() if k not in _OF_STORAGE | _OF_VALUES}
     return {key: value.tolist() for key, value in kept.items() if value.dtype.kind in "iufU"}

@@ -13,10 +13,10 @@ import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.io.formats import format_of
-from dimscan.io.geography import Grid
+from dimscan.io.geography import Grid, within
 from dimscan.io.raster.layers import data_file, open_raster, reading_raster
-from dimscan.io.source import reading
-from dimscan.messages import Message, Option
+from dimscan.io.source import no_cell, reading
+from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.read_options import ReadOptions
 
@@ -49,8 +49,7 @@ class Region:
         inside = np.ones((bottom - top, self.grid.width), bool)
         if self._bounds:
             down, right = np.arange(top, bottom)[:, None] + 0.5, np.arange(self.grid.width) + 0.5
-            x, y = self.grid.coordinates(down, right)
-            inside &= self._within_x(x) & self._within_y(y)
+            inside &= np.logical_and(*self._within(*self.grid.coordinates(down, right)))
         if self._shapes is not None:
             from rasterio import features
 
@@ -61,16 +60,8 @@ class Region:
             inside &= self._marked(top, bottom)
         return inside.ravel()
 
-    def _within_x(self, x: FloatArray) -> BoolArray:
-        west, _, east, _ = self._bounds or ()
-        if self._whole.crs and self._whole.crs.is_geographic:
-            # This serves a grid from 0 to 360, and bounds that cross the date line.
-            return np.asarray(np.mod(x - west, 360) <= east - west + 360 * (east < west))
-        return (x >= west) & (x <= east)
-
-    def _within_y(self, y: FloatArray) -> BoolArray:
-        _, south, _, north = self._bounds or ()
-        return (y >= south) & (y <= north)
+    def _within(self, x: FloatArray, y: FloatArray) -> tuple[BoolArray, ...]:
+        return within(self._bounds, x, y, bool(self._whole.crs and self._whole.crs.is_geographic))
 
     def _crop(self, source: str) -> None:
         whole = self._whole
@@ -78,13 +69,9 @@ class Region:
             return
         x, _ = whole.coordinates(np.zeros(1), np.arange(whole.width) + 0.5)
         _, y = whole.coordinates(np.arange(whole.height) + 0.5, np.zeros(1))
-        (columns,), (rows,) = np.nonzero(self._within_x(x)), np.nonzero(self._within_y(y))
+        columns, rows = map(np.flatnonzero, self._within(x, y))
         if not (columns.size and rows.size):
-            raise InputError(
-                Option("bounds"),
-                f" holds no cell of {source}, which has {whole}. Give west, south, east and north "
-                "in those coordinates.",
-            )
+            raise no_cell(source, whole)
         self._top, self._left = int(rows[0]), int(columns[0])
         size = {"height": int(np.ptp(rows)) + 1, "width": int(np.ptp(columns)) + 1}
         self.grid = replace(_shifted(whole, self._top, self._left), **size)
