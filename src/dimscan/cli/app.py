@@ -16,7 +16,7 @@ from dimscan.errors import DimscanError, InputError
 
 _IN_HELP = "inspect fit encode decode impute predict scan merge explain report export demo download"
 _INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
@@ -73,10 +73,13 @@ def _arguments() -> list[str]:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no β
         sys.stdout.reconfigure(errors="replace")
-    # Together these save a tenth of an instant fit. Python's collector would search the libraries'
-    # objects again and again as they are imported, and OpenBLAS's idle threads would spin.
+    # Together these save a quarter of a small fit. Python's collector would search the libraries'
+    # objects again and again as they are imported, OpenBLAS's idle threads would spin, and xarray
+    # would import Dask wherever that is installed, only to see that no array is one of its.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    if "xarray" not in sys.modules and not any(x.startswith("--scheduler") for x in sys.argv):
+        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     try:
         try:
             app(_arguments(), prog_name="dimscan")
