@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Final, Literal, NamedTuple, get_args, get_orig
 
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
+from dimscan.progress import Progress
 from dimscan.wording import percent
 
 Protocol = Literal["fast", "paper"]
@@ -15,6 +16,7 @@ Scale = Literal["standard", "center"]
 Effort = Literal["instant", "quick", "standard", "thorough"]
 Ranking = Literal["signal-fraction", "snr", "rate", "log-variance"]
 Encoder = Literal["network", "linear", "columns", "pca"]  # the freest that a fit may deliver
+Rotation = Literal["varimax"]
 ScanEncoder = Literal["network", "linear"]
 VariableKind = Literal["pca", "columns", "linear"]  # to take from a run, in place of its best
 Tolerance = float | Literal["auto"]  # a share of the variance, or the signal count
@@ -75,6 +77,10 @@ class ScanSettings(_Checked):
     """Everything, besides the data, that decides which fits a scan holds."""
 
     kind: ClassVar[str] = "scan"
+    # It gives the networks' own variables, at every rank.
+    rank: ClassVar[None] = None
+    whiten: ClassVar[bool] = False
+    rotate: ClassVar[None] = None
 
     protocol: Protocol = "fast"
     depths: tuple[int, ...] = (4,)
@@ -156,9 +162,24 @@ class FitSettings(_Checked):
     keep: tuple[str, ...] = ()  # the features that every set of columns holds
     earlier_efforts: tuple[Effort, ...] = ()  # that the folder had, whose models this builds on
     rank: int | None = None  # the only number of variables that is wanted
+    whiten: bool = False  # variance 1, in place of a scale that keeps distances
+    rotate: Rotation | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.rotate is not None:
+            require_choice("rotate", self.rotate, get_args(Rotation))
+        if self.rank and self.tolerance:
+            raise InputError.of(
+                "{--rank} and {--tolerance} each set the number of variables. Give one."
+            )
+        if self.rank and len(self.keep) > self.rank:
+            raise InputError.of("{--keep} names more columns than {--rank} allows.", rank=self.rank)
+        if self.encoder == "columns" and (self.whiten or self.rotate):
+            raise InputError.of(
+                "{--encoder:columns} gives the columns as they are, so it has no use for "
+                "{--whiten} or {--rotate}."
+            )
         if self.keep and self.encoder == "pca":
             raise InputError.of(
                 "{--encoder:pca} chooses no columns, so it has no use for {--keep}."
@@ -262,11 +283,32 @@ def parse_tolerance(tolerance: float | str) -> Tolerance:
     except ValueError:
         value = math.nan
     if not 0 < value < 1:
+        number = (
+            Message(" For a number of variables, pass {--rank}.", rank=int(value))
+            if value in range(1, 1000)
+            else ""
+        )
         raise InputError(
             f'The tolerance "{text}" is not a share of the variance between 0 and 1. '
-            "Write it as 0.01 or as 1%, or give auto."
+            "Write it as 0.01 or as 1%, or give auto.",
+            number,
         )
     return float(f"{value:.12g}")  # so that 0.001% is the same number as 1e-5
+
+
+def warn_if_inverted(tolerance: Tolerance | None, progress: Progress) -> None:
+    """PCA is usually told the share of the variance to keep."""
+    if tolerance and tolerance != AUTO and tolerance > 0.5:
+        progress.warning(
+            Message(
+                "A tolerance is the share that may be lost, so {--tolerance} keeps only {kept}. "
+                "PCA's {lost:g} is a tolerance of {kept_share:g}.",
+                tolerance=tolerance,
+                kept=percent(round(1 - tolerance, 12)),
+                lost=tolerance,
+                kept_share=1 - tolerance,
+            )
+        )
 
 
 def label(tolerance: Tolerance) -> str:

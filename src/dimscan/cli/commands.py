@@ -26,6 +26,7 @@ from dimscan.settings import (
     Protocol,
     Ranking,
     Resolution,
+    Rotation,
     Scale,
     ScanEncoder,
     ScanSettings,
@@ -130,11 +131,16 @@ def _show_inspection(found: dict[str, Any]) -> None:
 
 @takes(
     option("tolerance", str, "Put the effort into this error: 0.02, 2% or auto.", "E"),
+    option("rank", int, "Find this many variables and no other number.", "K"),
     option("effort", Effort, "instant takes seconds. Then networks: up to 1, 5 or 20 minutes."),
     option(
         "encoder", Encoder, "Deliver only weighted sums, own columns or PCA; network allows all."
     ),
     option("keep", list[str], "Force these into every set of own columns.", "A,B"),
+    option(
+        "whiten", bool, "Give each variable variance 1, and not the scale that keeps distances."
+    ),
+    option("rotate", Rotation, "Rotate the variables so that each has a few large weights."),
     *shared.MACHINES,
     *shared.PREPARING,
     shared.REPORT,

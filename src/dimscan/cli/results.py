@@ -63,7 +63,7 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
     if summary.is_deep_in_noise(rank):
         tolerance = AUTO
     which = ["--tolerance", label(tolerance)]
-    if (count := summary.best.count(tolerance)) is None:
+    if (count := summary.best.count(tolerance)) is None or summary.settings.rank:
         which = ["--rank", str(rank)]
 
     def suggest(what: str, verb: str, *words: object) -> None:

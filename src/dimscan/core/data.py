@@ -22,6 +22,7 @@ from dimscan.numerics.rows import HoleCounts, Parts, Rows
 from dimscan.settings import FitSettings, ScanSettings
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
+_OF_PCA = ("pca_axes", "pca_weights", "pca_errors", "pca_variances")
 _FILLER = "filler/"
 
 
@@ -41,6 +42,7 @@ class Basis:
     pca_axes: FloatArray = field(default_factory=lambda: np.zeros((0, 0)))  # (modes, columns)
     pca_weights: FloatArray = field(default_factory=lambda: np.zeros(0))  # λ/V
     pca_errors: FloatArray | None = None  # on validation rows, from rank 0
+    pca_variances: FloatArray | None = None  # λ
     filler: Filler | None = None  # if the rows had holes
 
     def with_components(self, pca: Components, parts: Parts) -> "Basis":
@@ -51,7 +53,13 @@ class Basis:
             pca.axes[:MOST_AXES], checked.values[:, :columns], checked.weights
         )
         shares = pca.variances / np.einsum("i,ij,ij->", weights, features, features)
-        return replace(self, pca_axes=pca.axes, pca_weights=shares, pca_errors=errors)
+        return replace(
+            self,
+            pca_axes=pca.axes,
+            pca_weights=shares,
+            pca_errors=errors,
+            pca_variances=pca.variances,
+        )
 
     @property
     def any_filler(self) -> Filler:
@@ -79,11 +87,10 @@ class Basis:
             arrays |= {f"targets/{name}": getattr(targets.scaler, name) for name in _OF_SCALER}
             arrays |= {} if targets.prior is None else {"targets/prior": targets.prior}
             facts["task"] = tuple(targets.task)
-        if self.pca_errors is not None:
-            arrays["pca_errors"] = self.pca_errors
+        arrays |= {name: each for name in _OF_PCA if (each := getattr(self, name)) is not None}
         if self.filler:
             arrays |= {_FILLER + name: each for name, each in self.filler.to_arrays().items()}
-        return arrays | {"pca_axes": self.pca_axes, "pca_weights": self.pca_weights}, facts
+        return arrays, facts
 
     @classmethod
     def of_plain(cls, arrays: Mapping[str, Any], facts: Mapping[str, Any]) -> "Basis":
@@ -100,10 +107,8 @@ class Basis:
             Distortion.described(facts["distortion"]),
             targets,
             facts.get("layout"),
-            arrays["pca_axes"],
-            arrays["pca_weights"],
-            arrays.get("pca_errors"),
-            Filler.of(own) if own else None,
+            **{name: arrays[name] for name in _OF_PCA if name in arrays},
+            filler=Filler.of(own) if own else None,
         )
 
 

@@ -34,6 +34,10 @@ class Labels:
     more_columns: int = 0  # for which there was no room
     units: list[str] = field(default_factory=list)  # of the input's features, where it says
 
+    @classmethod
+    def numbered(cls, places: IntArray) -> "Labels":
+        return cls([f"row {row + 1:,}" for row in places.tolist()])
+
 
 class Frame(NamedTuple):
     """The coordinates of a map's edges, and what they are."""

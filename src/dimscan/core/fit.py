@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -16,8 +17,11 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     BEST,
     LINEAR_ENCODER,
+    PCA,
     Agreement,
+    ByRank,
     CountByRun,
+    Curve,
     DistortionNames,
     Folds,
     HeldOutUnits,
@@ -25,14 +29,19 @@ from dimscan.core.summary_parts import (
     WorstFeature,
 )
 from dimscan.messages import Message
+from dimscan.models.codec import Codec
+from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
+from dimscan.numerics.distances import NEIGHBOURS
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE
 from dimscan.numerics.repeatability import agreement
 from dimscan.numerics.rows import Rows, draw
+from dimscan.numerics.threads import in_threads
 from dimscan.progress import Progress
 from dimscan.settings import AUTO, Tolerance
 
+_LOW_RANKS = 8  # at which the neighbours are always measured
 _MOST_SCORES = 128  # a sample for repeatability has rows enough for so many
 UNFINISHED = (
     "This run is unfinished, and holds the models that were ready. Repeat its command to carry on."
@@ -138,12 +147,12 @@ def _names_of(distortion: Distortion) -> DistortionNames:
 def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
     """With its intervals and its signal."""
     held_out, task = measure(found, summary), found.task
-    if not found.goal.checks:
-        return summary.with_signal(None), held_out
-    by_unit = held_out.by_unit
-    depths = [d._replace(curve=task.banded(summary, d.curve, by_unit)) for d in summary.depths]
-    summary = _with_intervals(found, replace(summary, depths=depths), by_unit, [held_out])
-    return summary.with_signal(found.meter.signal(summary.curves)), held_out
+    by_unit, checks = held_out.by_unit, found.goal.checks
+    if "intervals" in checks:
+        depths = [d._replace(curve=task.banded(summary, d.curve, by_unit)) for d in summary.depths]
+        summary = _with_intervals(found, replace(summary, depths=depths), by_unit, [held_out])
+    signal = found.meter.signal(summary.curves) if "signal" in checks else None
+    return summary.with_signal(signal), held_out
 
 
 def _with_intervals(
@@ -188,7 +197,7 @@ def _cross_validated(found: Search, summary: Summary, folds: Sequence[HeldOut]) 
         for tolerance in summary.listed_tolerances
     ]
     diagnostics = summary.diagnostics.copy()
-    if "floor_rank" in diagnostics:
+    if diagnostics.get("floor_rank") is not None:
         diagnostics["floor"] = float(together.best.errors[diagnostics["floor_rank"]])
     return replace(
         together,
@@ -222,21 +231,52 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
 def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
     errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
     tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
-    repeats = linear.models[1:] if linear and found.goal.checks else []
+    repeats = linear.models[1:] if linear and found.goal.repeats_weights else []
     summary = replace(
         summary,
         worst_features={each: _worst(summary, errors, each) for each in tolerances},
         warnings=[*summary.warnings, *_few_units(summary), *[UNFINISHED] * summary.unfinished],
         repeatability=plain(_repeatability(found, [name for name in repeats if name])),
     )
-    summary = found.task.concluded(summary, found.basis, found.model)
-    methods, feature_errors = found.goal.methods, held_out.by_feature
-    return Result(found.cache, summary, methods, search=found, feature_errors=feature_errors)
+    result = Result(found.cache, summary, found.goal.methods)
+    summary = found.task.concluded(
+        replace(summary, neighbours=_neighbours(found, result)), result.codec, found.basis
+    )
+    return replace(result, summary=summary, search=found, feature_errors=held_out.by_feature)
+
+
+def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
+    """At the headline's rank. As a check, also at the low ranks and at the table's other counts."""
+    summary, problem = result.summary, found.problem
+    if problem.predicts or problem.is_unsplit or len(problem.parts.train.values) <= NEIGHBOURS:
+        return None
+    ranks = {summary.headline.rank}
+    ranks |= (
+        {*summary.answers, *range(_LOW_RANKS + 1)} if "neighbours" in found.goal.checks else set()
+    )
+
+    def of(curve: Curve, codec: Callable[[int], Codec]) -> ByRank:
+        own = sorted(ranks - {0})
+        kept = dict(
+            zip(
+                own,
+                in_threads(lambda k: found.distances.neighbours_kept(codec(k)), own, found.threads),
+                strict=True,
+            )
+        )
+        return [kept.get(rank) for rank in range(len(curve.errors))]
+
+    ranks = {k for k in ranks if any(summary.best.models[k:][:1]) and k <= summary.pca.highest_rank}
+    pca = pca_model(found.basis.pca_axes)
+    return {
+        BEST: of(summary.best, result.codec),
+        PCA: of(summary.pca, partial(found.basis.codec, pca)),
+    }
 
 
 def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:
     """Of the features that matter, the one that loses the largest share of its own variance."""
-    if not (rank := summary.best.count(tolerance)) or rank >= len(errors):
+    if not (rank := summary.best.rank_at(tolerance)) or rank >= len(errors):
         return None
     shares = shares_of(errors[rank], errors[0])
     worst = summary.worst_first(shares, errors[0])[0]

@@ -82,7 +82,7 @@ class Leaderboard:
                 raise ValueError(f"two jobs are named {each.name}")
             self._candidates[each.name] = each
             if each.role == "baseline":
-                self._baselines |= dict.fromkeys(each.ranks, each)
+                self._baselines |= dict.fromkeys(range(each.ranks[0], each.ranks[-1] + 1), each)
         # By name: the order in which workers finish must not settle a tie.
         self._candidates, self._leaders = dict(sorted(self._candidates.items())), None
 
@@ -207,8 +207,8 @@ class PredictionRule(SelectionRule):
     as_good = 1.0  # fewer variables that lose no more than this are as good (Breiman et al. 1984)
     most_torn = 0.1
 
-    def __init__(self, validation_rows: int) -> None:
-        self._rows = validation_rows
+    def __init__(self, validation_rows: int, wanted_rank: int = 0) -> None:
+        self._rows, self._wanted = validation_rows, wanted_rank
 
     def beats_baseline(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
         linear = board.baselines[: rank + 1]
@@ -239,7 +239,7 @@ class PredictionRule(SelectionRule):
             if falls_short and not _gains(champion, (least[rank], rank), self.as_good):
                 found[rank] = least[rank]
         reach = max((each.ranks[-1] for each in rivals if each.complexity), default=len(found))
-        last = max(reach, len(baselines) - 1, int(along(found).argmin()))
+        last = max(reach, self._wanted, len(baselines) - 1, int(along(found).argmin()))
         return found[: last + 1]
 
     def floor_rank(self, board: Leaderboard) -> int:

@@ -24,7 +24,7 @@ from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model
 from dimscan.models.calibration import Calibration
-from dimscan.numerics.threads import in_threads
+from dimscan.numerics.threads import in_threads, one_thread
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings
 
@@ -137,7 +137,7 @@ class Method(ABC):
         return True
 
     @abstractmethod
-    def rounds(self) -> Iterator[Sequence[Any]]:
+    def rounds(self) -> Iterator[Iterable[Any]]:
         """Jobs. Each round is on the leaderboard before the next is asked for.
 
         A round may depend on validation errors alone. The answer is then the same for any number
@@ -179,6 +179,10 @@ class Method(ABC):
         return lacking
 
     def _keep(self, job: Job | WorkerJob, stored: StoredModel) -> None:
+        if stored.weights and self.role != "baseline":
+            model = loaded(stored, self.basis, [type(self)])
+            matrices = self.shared.distances.matrices(model, job.ranks, job.nested)
+            stored = replace(stored, weights=stored.weights | matrices)
         if self.stores_models:
             self.cache.write_model(job.name, stored)
         self._enter(job, stored)
@@ -226,16 +230,23 @@ class InProcessMethod(Method):
     def train_rounds(
         self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]
     ) -> None:
-        for jobs in self.rounds():
-            if lacking := self._unstored(jobs, progress):
-                if self.activity:
-                    begin()
-                    progress.notice(f"{self.activity}...")
-                self.prepare()
-                lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
-                trained = in_threads(self.fit, lacking, self.threads)
-                for job, stored in zip(lacking, trained, strict=True):
-                    self._keep(job, stored)
+        stops = self.goal.stops and self.role != "baseline"
+        with one_thread():
+            for jobs in ([j] for own in self.rounds() for j in own) if stops else self.rounds():
+                self._train_round(jobs := list(jobs), progress, begin)
+                if stops and self.shared.count_so_far <= jobs[0].ranks[-1]:
+                    return
+
+    def _train_round(self, jobs: list[Job], progress: Progress, begin: Callable[[], None]) -> None:
+        if not (lacking := self._unstored(jobs, progress)):
+            return
+        if self.activity:
+            begin()
+            progress.notice(f"{self.activity}...")
+        self.prepare()
+        lacking.sort(key=lambda job: -len(job.ranks))  # the longest first
+        for job, stored in zip(lacking, in_threads(self.fit, lacking, self.threads), strict=True):
+            self._keep(job, stored)
 
     @cached_property
     def _evaluator(self) -> Evaluator:
@@ -282,7 +293,7 @@ class WorkerMethod(Method):
         with ExitStack() as stack:
             stack.callback(tally.end)
             pool: Executor | None = None
-            for jobs in self.rounds():
+            for jobs in map(list, self.rounds()):
                 lacking = self._unstored(jobs, progress)
                 tally.found([job for job in jobs if job not in lacking])
                 if lacking:

@@ -14,7 +14,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, LINEAR_ENCODER, Curve, TaskSummary, Weights
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
-from dimscan.models.base import Model
+from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
 from dimscan.numerics.curves import excess_over, stretched
@@ -37,7 +37,7 @@ class Prediction(Task):
     folding_test = PredictionFoldingTest
 
     def rule(self) -> SelectionRule:
-        return PredictionRule(len(self.problem.validation_units))
+        return PredictionRule(len(self.problem.validation_units), self.problem.rank or 0)
 
     def summarised(self, summary: Summary, board: Leaderboard, basis: Basis) -> Summary:
         problem, targets = self.problem, basis.targets
@@ -112,10 +112,12 @@ class Prediction(Task):
         first, second = (scores @ modes(x, problem.pca.variances).weights for x in (line, again))
         return repeatability.correlations(first, second, weights)
 
-    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
+    def concluded(
+        self, summary: Summary, codec_at: Callable[[int], Codec], basis: Basis
+    ) -> Summary:
         """With the weights of the headline's variables too, if they are weighted sums."""
         task, rank, scaler = _task(summary), summary.headline.rank, basis.scaler
-        codec = basis.codec(load(str(summary.best.models[rank])), rank)
+        codec = codec_at(rank)
         if rank and codec.model.has_linear_encoder:
             weights, constants = codec.weights()
             own = Weights(

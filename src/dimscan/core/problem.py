@@ -140,6 +140,7 @@ class Problem:
     test_holes: BoolArray | None = None
     owners: IntArray | None = None  # each input's feature, if some are the levels of one
     is_unsplit: bool = False  # whether the three parts are the same rows
+    rank: int | None = None  # the number of variables that was asked for
     # These are set by `on_components`.
     on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
     reads_components: bool = False
@@ -150,7 +151,7 @@ class Problem:
     memo: dict[str, FloatArray] = field(default_factory=dict, init=False)  # for `core.evaluation`
 
     @classmethod
-    def of(cls, data: SplitData, seed: int) -> "Problem":
+    def of(cls, data: SplitData, seed: int, rank: int | None = None) -> "Problem":
         """Its holes must have been filled."""
         train, scaler, distortion = data.parts.train, data.basis.scaler, data.basis.distortion
         inputs, predicts = int(scaler.varying.sum()), data.basis.targets is not None
@@ -188,6 +189,7 @@ class Problem:
             test_holes=held_out[1],
             owners=scaler.owners if scaler.transforms.categories else None,
             is_unsplit=not data.is_split,
+            rank=rank,
         )
 
     def screened(self) -> "Problem":
@@ -206,6 +208,11 @@ class Problem:
     @property
     def predicts(self) -> bool:
         return bool(self.parts.train.values.shape[1] > self.inputs)
+
+    @property
+    def only_rank(self) -> int | None:
+        """The one to search. A prediction needs others too, to find the error that none removes."""
+        return None if self.predicts else self.rank
 
     @property
     def free_outputs(self) -> int:

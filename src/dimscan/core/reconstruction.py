@@ -21,6 +21,7 @@ from dimscan.core.summary_parts import PCA, SPLIT_COUNTS, Curve, Signal
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
 from dimscan.models.base import Model
+from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain
 from dimscan.numerics.curves import stretched, utilities
@@ -61,7 +62,7 @@ class Reconstruction(Task):
 
     def summarised(self, summary: Summary, board: Leaderboard, basis: Basis) -> Summary:
         d0, checked, tested = board.test_d0, board.errors, along(board.leaders, "distortion")
-        last = int(np.argmin(checked))
+        last = int(np.nanargmin(checked))
         diagnostics = {name: along(board.leaders, name) for name in SIGNS} | {
             "linear": all(each.role == "baseline" for each in board.leaders),
             "floor": tested[last] / d0,
@@ -72,6 +73,8 @@ class Reconstruction(Task):
             "pca_validation_error": along(board.baselines) / checked[0],
             "perturbed_error": along(board.leaders, "perturbed_distortion") / d0,
         }
+        if None in summary.best.models:  # some ranks were not searched
+            diagnostics |= {"floor": None, "floor_rank": None}
         rejected = rejections(board, d0, perturbed_error="perturbed_distortion")
         return replace(summary, diagnostics=plain(diagnostics), rejected=rejected, nested_model=PCA)
 
@@ -112,7 +115,9 @@ class Reconstruction(Task):
         scores = project(self.problem.pca.axes[:_MOST_COMPONENTS], rows.values)
         return repeatability.of_components(scores, rows.weights, units, rng)
 
-    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
+    def concluded(
+        self, summary: Summary, codec_at: Callable[[int], Codec], basis: Basis
+    ) -> Summary:
         """The paper's read-outs take the place of findings in a scan."""
         findings = () if summary.depths else _findings(summary, basis.scaler.transforms)
         return replace(summary, findings=list(findings))
@@ -123,10 +128,13 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
     tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
     base = summary.baseline
+    is_whole = diagnostics["floor"] is not None
     if summary.only_kind in ("pca", "columns"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
     elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
         yield f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
+    elif diagnostics["linear"] and not is_whole:
+        yield f"No curved model that was tried clearly beat {base}, so the variables are {base}'s."
     elif diagnostics["linear"]:
         cause = (
             f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
@@ -134,17 +142,19 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
             else "as far as dimscan can tell, the data are linear"
         )
         yield f"No curved model clearly beat {base}, so the variables are {base}'s: {cause}."
-    elif best == pca and summary.best.auto == summary.pca.auto:
+    elif is_whole and best == pca and summary.best.auto == summary.pca.auto:
         yield f"Curved models lower the error at some ranks, but save no variable over {base}."
+    if not is_whole:
+        return
     if np.greater(best, pca).any():
         yield (
             f"At some tolerance {base} needs fewer variables on the test rows, though it lost on "
             "the validation rows. The two differ, most often by a few extreme rows."
         )
     if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
-        rank = diagnostics["floor_rank"]
+        rank = diagnostics["floor_rank"] or 0
         where = "deep in the noise" if summary.is_deep_in_noise(rank) else f"with {variables(rank)}"
-        least = f"{percent(diagnostics['floor'])}, {where}"
+        least = f"{percent(diagnostics['floor'] or 0)}, {where}"
         yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
     if transforms.is_relative and summary.pca.highest_rank < len(summary.features) - 1:
         tried = variables(summary.pca.highest_rank)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dimscan.core.cache import Cache
 from dimscan.core.data import Basis
+from dimscan.core.distances import Mixing, mixing
 from dimscan.core.filling import kept_rows_filler
 from dimscan.core.method import Method, loaded, stored_in
 from dimscan.core.novelty import Novelty
@@ -31,6 +32,7 @@ from dimscan.settings import (
     parse_tolerance,
     require_choice,
     require_whole,
+    warn_if_inverted,
 )
 from dimscan.wording import cautions, listed, percent, variables
 
@@ -120,6 +122,15 @@ class Result:
 
     def rank_for(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """Only a prediction can do with no variable, and then `least` is 0."""
+        only = self.summary.settings.rank
+        rank = only if tolerance is None and rank is None else rank
+        if self.curve.only_rank and rank != only:
+            raise InputError.of(
+                "{run} was fitted with {--rank}, and has no other number of these variables. Pass "
+                "{--rank}; or fit again in a new folder, without it.",
+                run=self.cache,
+                rank=only,
+            )
         if (tolerance is None) == (rank is None):
             raise InputError.of(
                 "Give either {--tolerance} or {--rank}. For example: {--tolerance:1%}."
@@ -172,7 +183,7 @@ class Result:
 
     def rank_or_usual(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """As `rank_for`, but given neither, the rank that the report opens with."""
-        if tolerance is not None or rank is not None:
+        if tolerance is not None or rank is not None or self.summary.settings.rank:
             return self.rank_for(tolerance, rank, least)
         usual = self.summary.headline
         if not usual.rank:
@@ -183,6 +194,7 @@ class Result:
         """`tolerance` is the one that was asked for, if any."""
         task, promised = self.summary.task, self.curve.judged[rank]
         self.repeat_caveats(progress)
+        warn_if_inverted(parse_tolerance(tolerance) if tolerance else None, progress)
         if tolerance and self.resolved(tolerance) != parse_tolerance(tolerance):
             progress.warning(self.without_signal())
         if self.summary.unfinished and not self.kind:
@@ -220,7 +232,18 @@ class Result:
         return Promise(error, float(np.fmax(error, highest)), summary.test_d0, present)
 
     def codec(self, rank: int) -> Codec:
-        return self.basis.codec(self.model(self.model_name(rank)), rank)
+        model, found = self.mixed(rank)
+        return self.basis.codec(replace(model, mix=found.matrix), rank)
+
+    def mixed(self, rank: int) -> tuple[Model, Mixing]:
+        """The model of this rank, and how its variables are mixed. Nested ones are never rotated."""
+        stored, settings = (
+            stored_in(self.cache, self.basis, self.model_name(rank)),
+            self.summary.settings,
+        )
+        model = loaded(stored, self.basis, self.methods)
+        rotate = settings.rotate and not self.nested and self.kind != "columns"
+        return model, mixing(model, rank, stored.weights, self.basis, settings.whiten, bool(rotate))
 
     def model(self, name: str) -> Model:
         return loaded(stored_in(self.cache, self.basis, name), self.basis, self.methods)
@@ -257,6 +280,9 @@ class Result:
         """Names the decoder that suits this codec's variables, and no other."""
         arrays = [codec.scaler.mean, codec.scaler.scale, *codec.model.identity()]
         digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
+        settings = self.summary.settings
+        if settings.whiten or settings.rotate:  # their matrices are not stored, and so are rounded
+            digest.update(repr((settings.whiten, settings.rotate and codec.rank)).encode())
         return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
     def model_name(self, rank: int) -> str:

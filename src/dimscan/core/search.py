@@ -1,16 +1,18 @@
 """Give each method its turn to put models on one leaderboard."""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NoReturn, Protocol, Self, TypeVar
+from typing import Literal, NoReturn, Protocol, Self, TypeVar, get_args
 
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
+from dimscan.core.distances import Distances
 from dimscan.core.filling import filler_for, with_holes_filled
-from dimscan.core.leaderboard import Leaderboard, SelectionRule
+from dimscan.core.leaderboard import Leaderboard, SelectionRule, along
 from dimscan.core.method import (
     CurveModels,
     Method,
@@ -25,9 +27,11 @@ from dimscan.core.signal import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model
+from dimscan.numerics.curves import effective_dimension
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings, Tolerance
 
+Check = Literal["intervals", "signal", "repeatability", "neighbours"]
 _Job = TypeVar("_Job", bound=WorkerJob)
 
 
@@ -39,13 +43,19 @@ class Goal:
     methods: Sequence[type[Method]]  # in the order of their turns, so the baselines come first
     tolerance: Tolerance | None = None  # reported beside the standard six
     repeats: int = 1  # trainings in all, each with its own seed
-    checks: bool = True  # whether to measure the signal, the intervals and the repeatability
+    checks: Collection[Check] = get_args(Check)  # what to measure beside the errors
+    stops: bool = False  # whether no rank is wanted beyond the count at that tolerance
+
+    @property
+    def repeats_weights(self) -> bool:
+        """Whether to measure how well linear variables repeat. A rotation would undo that."""
+        return "repeatability" in self.checks and not self.settings.rotate
 
     def seeded(self, seed: int) -> Self:
         return replace(self, settings=replace(self.settings, seed=seed))
 
     def problem(self, data: SplitData) -> Problem:
-        return Problem.of(data, self.settings.seed).screened()
+        return Problem.of(data, self.settings.seed, self.settings.rank).screened()
 
     def rule(self, problem: Problem) -> SelectionRule:
         return task_of(problem).rule()
@@ -108,12 +118,31 @@ class Search:
     def meter(self) -> SignalMeter:
         return SignalMeter(self.problem, self.basis, self.board, self.model, self.threads)
 
+    @cached_property
+    def distances(self) -> Distances:
+        return Distances(self.problem, self.basis, applies=self.goal.settings.kind == "fit")
+
+    @property
+    def count_so_far(self) -> float:
+        """At the goal's tolerance, on the test rows. No model depends on it."""
+        errors, tolerance = along(self.board.leaders, "distortion"), self.goal.tolerance
+        return effective_dimension(errors, float(tolerance or 0)) or math.inf
+
     def curves(self) -> dict[str, Curve]:
         """PCA's first, and the best last. Of two with one name, the earlier method's."""
         every = [curve for method in self.methods for curve in method.curves()]
         every.append(CurveModels(BEST, "dimscan", self.board.leaders))
         found: dict[str, Curve] = {}
+        # Where no rival was tried, PCA would pass for the best.
+        lowest = self.problem.only_rank or 0
+        highest = lowest or (self.count_so_far if self.goal.stops else math.inf)
         for each in sorted(every, key=lambda curve: curve.name != PCA):
+            if each.name != PCA:
+                tried = [
+                    m if not k or lowest <= k <= highest else None
+                    for k, m in enumerate(each.models)
+                ]
+                each = each._replace(models=tried)
             found.setdefault(each.name, each.measured(self.board.test_d0))
         return found
 
@@ -154,7 +183,7 @@ def search(
 
 def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
     def offer(problem: Problem, ranks: Sequence[int]) -> list[tuple[Model, int]]:
-        first = Search(data, problem, Goal(FitSettings(), goal.methods), threads=threads)
+        first = Search(data, problem, Goal(FitSettings(), goal.methods, checks=()), threads=threads)
         methods = (kind(first) for kind in goal.methods if kind.supports(problem))
         return [each for method in methods for each in method.first_models(ranks)]
 

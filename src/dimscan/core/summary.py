@@ -1,5 +1,6 @@
 """A run's answer, typed. docs/run-format.md says what it holds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from dimscan.core.summary_parts import (
     NESTED,
     PCA,
     VAE,
+    ByRank,
     Curve,
     Depth,
     DistortionNames,
@@ -39,6 +41,7 @@ from dimscan.settings import (
     Tolerance,
     VariableKind,
 )
+from dimscan.wording import is_exact
 
 # The letters that begin a code's name, and the kind of variable that they stand for.
 PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
@@ -97,6 +100,8 @@ class Summary(Provenance):
     # By model of linear variables: each one's |r| with its like from half of the training units.
     repeatability: dict[str, list[float | None]] = field(default_factory=dict)
 
+    # Of `best` and of `pca`: by rank, the share of a test row's neighbours that the variables keep.
+    neighbours: dict[str, ByRank] | None = None
     # Of a scan alone.
     depths: Sequence[Depth] = ()
 
@@ -117,6 +122,8 @@ class Summary(Provenance):
     @property
     def shown_tolerances(self) -> list[Tolerance]:
         """Those of the table, from loose to tight. With looser ones, the tightest say nothing."""
+        if self.best.only_rank:
+            return [self.headline.tolerance]
         kept = [t for t in self.tolerances if t >= USUAL_TOLERANCE and self.best.count(t)]
         is_loose = self.looser or self.is_noisy
         own = {*kept, *filter(None, [self.aim])} if is_loose else self.tolerances
@@ -165,7 +172,11 @@ class Summary(Provenance):
         return replace(summary, looser=summary._looser_tolerances())
 
     def _looser_tolerances(self) -> list[float]:
-        if self.task or not (self.is_noisy or self.best.count(TOLERANCES[0]) is None):
+        if (
+            self.task
+            or self.best.only_rank
+            or not (self.is_noisy or self.best.count(TOLERANCES[0]) is None)
+        ):
             return []
         counts = {each: k for each in _LOOSER if each != self.aim and (k := self.best.count(each))}
         tightest = {count: each for each, count in counts.items()}  # for each count
@@ -218,7 +229,7 @@ class Summary(Provenance):
     @property
     def answers(self) -> list[int]:
         """The ranks that answer a tolerance in the table, rising."""
-        return sorted({k for k in map(self.best.count, self.shown_tolerances) if k is not None})
+        return sorted({k for k in map(self.best.rank_at, self.shown_tolerances) if k is not None})
 
     @property
     def ranks_of_note(self) -> list[int]:
@@ -232,6 +243,8 @@ class Summary(Provenance):
         The signal count takes the place of one that lies in the noise, unless the user chose it.
         Where nothing is shared, the first variable is shown all the same.
         """
+        if rank := self.settings.rank:
+            return Headline(just_above(self.best.judged[rank]) or USUAL_TOLERANCE, rank)
         wanted, highest = self.aim or USUAL_TOLERANCE, self.best.highest_rank
         chosen = self.aim and self.best.count(self.aim)
         signal, asked = self.best.count(AUTO), self.tolerance == AUTO
@@ -256,7 +269,7 @@ class Summary(Provenance):
     def usual_rank(self, curve: Curve, tolerance: Tolerance | None = None) -> int:
         """This curve's count at that tolerance or the headline's, or else the headline's rank."""
         usual = self.headline
-        own = curve.count(tolerance or usual.tolerance)
+        own = None if self.settings.rank else curve.count(tolerance or usual.tolerance)
         return own or min(max(usual.rank, curve.fewest), curve.highest_rank)
 
     def curves_and_counts(self) -> dict[str, Any]:
@@ -283,6 +296,11 @@ class Summary(Provenance):
             name: replace(self._with_auto(curve), fewest=len(self.forced_columns) * (name in own))
             for name, curve in self.curves.items()
         }
+        if not self.task and (rank := self.settings.rank):
+            partial = (
+                name for name, c in curves.items() if name != PCA or np.isnan(c.errors).any()
+            )
+            curves |= {name: replace(curves[name], only_rank=rank) for name in partial}
         return replace(self, curves=curves)
 
     def _with_auto(self, curve: Curve) -> Curve:
@@ -335,3 +353,11 @@ class Summary(Provenance):
         """The error over D₀ that a tolerance, or an edge of a band, stands for."""
         floor = self.task.irreducible if self.task else 0.0
         return floor + judged * (1 - floor)
+
+
+def just_above(error: float) -> float | None:
+    """The least tolerance of two digits that this error meets, if there is a useful one."""
+    if is_exact(error) or not 0 < error < 0.99:  # an excess can be below zero
+        return None
+    exponent = math.floor(math.log10(error)) - 1
+    return float(f"{math.floor(error / 10**exponent) + 1}e{exponent}")

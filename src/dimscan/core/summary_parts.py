@@ -41,6 +41,7 @@ class Curve:
     # With a target: "r2", or "accuracy" and "balanced_accuracy". With categories: "accuracy".
     scores: Mapping[str, FloatArray] = field(default_factory=dict)
     fewest: int = 0  # no count is below this: the number of columns that --keep forces in
+    only_rank: int | None = None  # the one that was searched, if so: then no count is known
     auto: int | None = None  # its count for --tolerance auto
     auto_interval: Sequence[int | None] | None = None
 
@@ -60,16 +61,22 @@ class Curve:
 
     def count(self, tolerance: Tolerance) -> int | None:
         """The fewest variables within `tolerance`, or None if it is out of reach."""
+        if self.only_rank:
+            return None
         if tolerance == AUTO:
             return self.auto and min(max(self.auto, self.fewest), self.highest_rank)
         whole = np.nan_to_num(self.judged[0], nan=1)
         return effective_dimension(np.append(whole, self._allowed(self.judged)[1:]), tolerance)
 
+    def rank_at(self, tolerance: Tolerance) -> int | None:
+        """The number of variables to show for it."""
+        return self.only_rank or self.count(tolerance)
+
     def interval(self, tolerance: Tolerance) -> Sequence[int | None] | None:
         """That count on each edge of the band, or None if there is no band."""
         if tolerance == AUTO:
             return self.auto_interval
-        if self.band is None:
+        if self.band is None or self.only_rank:
             return None
         return dimension_interval(self._allowed(self.band), tolerance)
 
@@ -140,8 +147,8 @@ class FitDiagnostics(TypedDict, total=False):
     pca_validation_error: list[float]
     utilities: list[float]  # from rank 1
     linear: bool
-    floor: float
-    floor_rank: int
+    floor: float | None  # None unless every rank was searched
+    floor_rank: int | None
     noise_after: int | None
 
 

@@ -15,6 +15,7 @@ from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import Curve, Rejection
 from dimscan.models.base import Model
+from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, plain
 from dimscan.numerics.rows import Rows
 from dimscan.wording import variables
@@ -76,7 +77,9 @@ class Task(ABC):
         """Each of the baseline's variables' |r| with its like from half of these units."""
 
     @abstractmethod
-    def concluded(self, summary: Summary, basis: Basis, load: Callable[[str], Model]) -> Summary:
+    def concluded(
+        self, summary: Summary, codec_at: Callable[[int], Codec], basis: Basis
+    ) -> Summary:
         """With its findings, in sentences."""
 
 

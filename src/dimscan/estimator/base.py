@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dimscan.columns.transforms import Transforms
 from dimscan.core.fit import fit
 from dimscan.core.result import Result
+from dimscan.core.summary_parts import COLUMNS, LINEAR_ENCODER
 from dimscan.errors import InputError
 from dimscan.estimator.fitted import FromPickle, FromResult
 from dimscan.estimator.parameters import Parameters
 from dimscan.estimator.rows import (
     InEstimator,
     MixedTable,
+    advice_for_estimators,
     dataset_of,
     features_of,
+    in_estimators,
     unmasked,
     with_labels,
 )
+from dimscan.explain.explanation import Explanation, explanation_of
 from dimscan.intake import counts
 from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Dataset
@@ -35,13 +40,14 @@ from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
 from dimscan.io.numpy import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
-from dimscan.methods.registry import fit_goal, linear_goal
+from dimscan.methods.registry import linear_goal, one_model_goal
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.rows import too_empty
-from dimscan.read_options import ReadOptions
+from dimscan.read_options import PathLike, ReadOptions
 from dimscan.run.new_rows import NewRows
+from dimscan.run.onnx import export_onnx
 from dimscan.settings import USUAL_TOLERANCE, Compute, FitSettings, Tolerance
 from dimscan.store import legacy
 from dimscan.store.packing import Json
@@ -50,12 +56,14 @@ from dimscan.wording import cautions
 from dimscan.workers.local import executors_for
 
 _PROGRESS = InEstimator()
+_DTYPES = [np.float64, np.float32]
 _OfRows = Callable[[Codec, FloatArray], FloatArray]
 
 
 class Estimator(Parameters):
     n_components_: int
     components_: FloatArray | None
+    mean_: FloatArray | None
     error_: float
     summary_: Json | None
     _fitted_model: FromResult | FromPickle
@@ -77,6 +85,8 @@ class Estimator(Parameters):
     def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), in the order of the fit; own columns in X's."""
         check_is_fitted(self)
+        if (codes := self._shortcut(X)) is not None:
+            return codes
         codes = self._through(Codec.encode, X)[:, self._order]
         own = self._kept_transforms
         return with_labels(codes, self.get_feature_names_out(), own, X) if own.categories else codes
@@ -97,6 +107,24 @@ class Estimator(Parameters):
         blamed = np.nan_to_num(scores[:, 1], nan=-1)
         columns = {NOVELTY: scores[:, 0], MOST_NOVEL: names[blamed.astype(np.intp)]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
+
+    def explain(self) -> Explanation:
+        """What the variables mean, as the tables of `dimscan explain`."""
+        check_is_fitted(self)
+        if not (isinstance(own := self._fitted_model, FromResult) and self.summary_):
+            raise InputError(
+                "This model keeps no rows to explain its variables on: it was pickled or copied, or "
+                "had too few to hold any out. Call explain() after fit, on 20 distinct rows or more."
+            )
+        return explanation_of(own.explained(), in_estimators)
+
+    def export(self, folder: PathLike) -> list[Path]:
+        """Write encoder.onnx and decoder.onnx into this folder, and return their paths."""
+        check_is_fitted(self)
+        names = self._feature_names, list(self.get_feature_names_out())
+        with advice_for_estimators():
+            origin, order = self._fitted_model.origin, self._order.tolist()
+            return export_onnx(self._codec, *names, origin, Path(folder), _PROGRESS, order)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """z1, z2, …; or by `encoder` w1, pc1 or the kept features' own names."""
@@ -136,12 +164,10 @@ class Estimator(Parameters):
         # Only X's own columns can turn the positions in `keep` into names.
         settings = replace(settings, keep=self._named("keep", self.keep))
         require_suitable(settings, prepared)
-        goal = fit_goal(settings) if holds_out else linear_goal(settings)
-        if settings.rank and settings.encoder != "columns":
-            methods = [each for each in goal.methods if each.name != "columns"]
-            goal = replace(goal, methods=methods, checks=False)
+        predicts = dataset.task is not None
+        goal = one_model_goal(settings, predicts) if holds_out else linear_goal(settings)
         compute = Compute(self.workers, self.device).for_effort(settings.effort)
-        data, provenance, _ = prepared
+        data, provenance, origins = prepared
         with executors_for(compute, _PROGRESS) as executors:
             result = fit(data, goal, provenance=provenance, executors=executors, progress=_PROGRESS)
         for warning in result.summary.warnings if holds_out else dataset.warnings:
@@ -151,12 +177,13 @@ class Estimator(Parameters):
         else:
             rank = self._held_out_rank(result) if holds_out else _training_rank(result)
         self.error_ = float(result.curve.errors[rank])
-        self.summary_ = to_json(result.summary) if holds_out else None
+        self.summary_ = _with_every_key(to_json(result.summary)) if holds_out else None
         fills = self.missing != "drop" and (holds_out or dataset.keeps_holes)
-        self._adopt(FromResult(result, rank, fills), result.names(rank))
+        self._adopt(FromResult(result, rank, fills, origins.places), result.names(rank))
 
     def _held_out_rank(self, result: Result) -> int:
-        summary, tolerance = result.summary, result.resolved(self.tolerance)
+        summary = result.summary
+        tolerance = result.resolved(summary.tolerance or USUAL_TOLERANCE)
         # A count that is out of reach, or 0, is news that a script should not miss.
         tell = _PROGRESS.notice if summary.best.count(tolerance) else _PROGRESS.warning
         for finding in summary.findings:
@@ -171,12 +198,19 @@ class Estimator(Parameters):
     def _adopt(self, fitted: FromResult, names: list[str]) -> None:
         """Keep this one model, and say what its variables are."""
         self._fitted_model, codec = fitted, fitted.codec
-        self.n_components_, self.components_, self._names = codec.rank, None, names
+        self.n_components_, self._names = codec.rank, names
+        self.components_ = self.mean_ = None
         if (kept := codec.kept_features) is not None:
             self._names = [self._feature_names[each] for each in sorted(kept)]
         if codec.model.has_linear_encoder and codec.scaler.transforms.is_numeric:
+            scaler, (weights, constants) = codec.scaler, codec.weights()
             self.components_ = np.zeros((codec.rank, self.n_features_in_))
-            self.components_[:, self._places[codec.scaler.modelled]] = codec.weights()[0].T
+            self.components_[:, self._places[scaler.modelled]] = weights.T
+            self.mean_ = np.zeros(self.n_features_in_)
+            self.mean_[self._places] = np.nan_to_num(scaler.mean)
+            if codec.targets:  # a network's variables need not be 0 at the mean row
+                at_mean = self.components_ @ self.mean_ + constants
+                self.mean_ -= np.linalg.lstsq(self.components_, at_mean)[0]
 
     @property
     def _codec(self) -> Codec:
@@ -203,6 +237,14 @@ class Estimator(Parameters):
         kept = self._codec.kept_features
         return np.arange(self.n_components_) if kept is None else np.argsort(kept)
 
+    def _shortcut(self, X: ArrayLike) -> FloatArray | None:
+        """Weighted sums of plain numbers, if those give no cause for a warning."""
+        special = self.categories or self.label or self.nodata or issparse(X) or np.ma.is_masked(X)
+        if special or (self.summary_ or {}).get("caveats") or not self._fitted_model.shortcut:
+            return None
+        values = validate_data(self, X, dtype=_DTYPES, ensure_all_finite=False, reset=False)
+        return self._fitted_model.shortcut.codes(values)
+
     def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix | MixedTable:
         source: Matrix | MixedTable
         X = unmasked(X)
@@ -214,7 +256,7 @@ class Estimator(Parameters):
             has_holes = source.has_holes
         else:
             checks |= {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "reset": reset}
-            values = validate_data(self, X, dtype=[np.float64, np.float32], **checks)
+            values = validate_data(self, X, dtype=_DTYPES, **checks)
             source = Matrix("X", values, self._options_for(reset), self._column_names)
             has_holes = np.isnan(values.sum())
         if not has_holes:
@@ -272,6 +314,13 @@ class Estimator(Parameters):
 
     def _screened(self, dataset: Dataset) -> Dataset:
         return screened(dataset, self._read_options, self.scale == "standard")
+
+
+def _with_every_key(summary: Json) -> Json:
+    """A run always counts its own columns and its linear variables, and an estimator may not."""
+    unmeasured = dict.fromkeys((COLUMNS, LINEAR_ENCODER))
+    rows = [unmeasured | {"kept_columns": None} | row for row in summary["effective_dimension"]]
+    return summary | {"effective_dimension": rows, "curves": unmeasured | summary["curves"]}
 
 
 def _training_rank(result: Result) -> int:

@@ -6,15 +6,18 @@ from typing import Any
 
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
-from dimscan.core.excerpt import Excerpt
+from dimscan.core.excerpt import NO_MAP, Excerpt, Labels
 from dimscan.core.method import loaded, stored_in
 from dimscan.core.novelty import Novelty, code_ends
 from dimscan.core.result import Promise, Result
 from dimscan.errors import InputError
+from dimscan.estimator.shortcut import Shortcut
+from dimscan.explain.explained_model import ExplainedModel
 from dimscan.methods.registry import METHODS
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler, Refinement
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.gaussian import Gaussian
 from dimscan.progress import Progress
 
@@ -22,19 +25,36 @@ _VERSION = 1  # of that form
 _Plain = dict[str, Any]
 
 
-class FromResult:
+class _Fitted:
+    codec: Codec
+    promise: Promise | None
+    code_ends: FloatArray | None
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        return Shortcut.of(self.codec, self.promise, self.code_ends)
+
+
+class FromResult(_Fitted):
     """It fills holes and scores novelty as a run does, and makes each only when new rows need it.
 
     Its `codec` has a filler only if the rows that it was fitted on had holes.
     """
 
-    def __init__(self, result: Result, rank: int, fills: bool) -> None:
+    def __init__(self, result: Result, rank: int, fills: bool, places: IntArray) -> None:
+        """`places` are those in X of the rows of the three parts, end to end."""
+
+        def look_up(rows: IntArray, _: int) -> tuple[IntArray, Labels, IntArray, None]:
+            self._places = places[rows]
+            return rows, Labels([]), NO_MAP, None
+
         search = result.search
         assert search
         self._result, self._fills = replace(result, search=None, feature_errors={}), fills
         self.codec, self.promise, self.code_ends = _precise(result.codec(rank)), None, None
         if search.data.is_split:
-            result.cache.write_excerpt(Excerpt.of(search.data, search.problem.seed, {}))
+            seed, errors = search.problem.seed, result.feature_errors
+            result.cache.write_excerpt(Excerpt.of(search.data, seed, errors, look_up=look_up))
             self.promise = result.promise(rank)
             self.code_ends = code_ends(self.codec, search.data.parts.train.values)
 
@@ -45,6 +65,18 @@ class FromResult:
     @cached_property
     def novelty(self) -> Novelty | None:
         return self._result.novelty(range(len(self._result.basis.input_features)))
+
+    @property
+    def origin(self) -> str:
+        return self._result.origin(self._result.codec(self.codec.rank))
+
+    @property
+    def variances(self) -> FloatArray:
+        return self._result.mixed(self.codec.rank)[1].variances
+
+    def explained(self) -> ExplainedModel:
+        excerpt = replace(self._result.cache.read_excerpt(), labels=Labels.numbered(self._places))
+        return ExplainedModel(self._result, self.codec.rank, excerpt)
 
     def plain(self) -> _Plain:
         """It holds no row, and nothing that only other ranks need."""
@@ -63,6 +95,8 @@ class FromResult:
             "rank": rank,
             "basis": replace(basis, pca_axes=axes, pca_errors=None, filler=None).plain(),
             "model": (model.facts, model.weights),
+            "mix": self.codec.model.mix,
+            "origin": self.origin,
             "filler": filler and filler.to_arrays(),
             "refinement": refinement,
             "promise": self.promise and tuple(self.promise),
@@ -71,15 +105,16 @@ class FromResult:
         }
 
 
-class FromPickle:
+class FromPickle(_Fitted):
     """It has the same attributes."""
 
     def __init__(self, plain: _Plain) -> None:
         if plain["version"] > _VERSION:
             raise InputError("A later dimscan pickled this estimator. Upgrade dimscan.")
         self._plain, self._basis = plain, Basis.of_plain(*plain["basis"])
-        self.codec = _precise(self._basis.codec(self._model(*plain["model"]), plain["rank"]))
-        self.code_ends = plain["code_ends"]
+        mixed = replace(self._model(*plain["model"]), mix=plain["mix"])
+        self.codec = _precise(self._basis.codec(mixed, plain["rank"]))
+        self.code_ends, self.origin = plain["code_ends"], plain["origin"]
         self.promise = Promise(*plain["promise"]) if plain["promise"] else None
         scaler = self._basis.scaler.of_features(range(len(self._basis.scaler.low)))
         self.novelty = Novelty(scaler, **plain["novelty"]) if plain["novelty"] else None

@@ -1,14 +1,15 @@
 """The parameters that the estimators share, and the settings of a fit that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 
+from dimscan.estimator.rows import InEstimator
 from dimscan.names import Numbered
 from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
 from dimscan.settings import (
@@ -17,17 +18,25 @@ from dimscan.settings import (
     Effort,
     Encoder,
     FitSettings,
+    Rotation,
     Scale,
     parse_tolerance,
     require_choice,
     require_whole,
+    warn_if_inverted,
 )
 
 _PARAMETERS = """
-    n_components : int, optional
-        The number of variables. It overrules `tolerance`, and only that number is searched for.
+    n_components : int or float, optional
+        The number of variables. It overrules `tolerance`, and is quicker. As for PCA, a float below
+        1 is the share to keep: 0.95 is a tolerance of 0.05.
+    whiten : bool
+        Give each variable a variance of 1, as a predictor's always have. By default, distances
+        between codes match those between the scaled rows.
+    rotate : "varimax", optional
+        Rotate the variables so that each has a few large weights.
     effort : {"instant", "quick", "standard", "thorough"}
-        "instant" takes seconds and trains no network. The others train more, and for longer.
+        "instant", the default, trains no network. The others do, and take minutes.
     random_state : int, RandomState or None
         Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
     keep : list of str or int, optional
@@ -63,19 +72,24 @@ _PARAMETERS = """
 _ATTRIBUTES = """
     components_ : array of shape (n_components_, n_features_in_), or None
         The variables' weights in X's own units, if they are weighted sums of numbers.
+    mean_ : array of shape (n_features_in_,), or None
+        With those weights, `(X - mean_) @ components_.T` gives the variables.
     summary_ : dict or None
-        What `dimscan fit` writes to summary.json. With fewer than 20 distinct rows none can be
-        held out: this is then None, the model is linear, and `error_` is that of the training rows.
+        The keys of a run's summary.json, with None for what was not measured. With fewer than 20
+        distinct rows none can be held out: this is then None, the model is linear, and `error_` is
+        that of the training rows.
 """
 
 
 @dataclass(eq=False, repr=False)  # scikit-learn has its own
 class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     tolerance: float | str = 0.01
-    effort: Effort = FitSettings.effort
+    effort: Effort = "instant"
     random_state: int | np.random.RandomState | None = FitSettings.seed
     _: KW_ONLY
-    n_components: int | None = None
+    n_components: float | None = None
+    whiten: bool = FitSettings.whiten
+    rotate: Rotation | None = None
     encoder: Encoder = FitSettings.encoder
     keep: Sequence[str | int] | None = None
     scale: Scale = FitSettings.scale
@@ -107,13 +121,23 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _settings(self) -> FitSettings:
-        tolerance, seed = parse_tolerance(self.tolerance), self.random_state
+        seed: Any = self.random_state
         if not isinstance(seed, Integral):  # an int gives the answer of `dimscan fit --seed`
             seed = check_random_state(seed).randint(2**31 - 1)
-        settings = FitSettings(self.effort, tolerance, self.scale, int(seed), self.encoder)
-        settings = replace(settings, rank=self.n_components)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
-        return settings
+        asked: Any = self.n_components
+        if asked is None:
+            warn_if_inverted(tolerance := parse_tolerance(self.tolerance), InEstimator())
+        elif isinstance(asked, Real) and 0 < float(asked) < 1:
+            tolerance, asked = parse_tolerance(1 - float(asked)), None
+        own = (
+            self.effort,
+            None if asked is not None else tolerance,
+            self.scale,
+            int(seed),
+            self.encoder,
+        )
+        return FitSettings(*own, rank=asked, whiten=self.whiten, rotate=self.rotate)
 
     @property
     def _read_options(self) -> ReadOptions:

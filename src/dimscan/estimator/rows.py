@@ -45,6 +45,8 @@ def in_estimators(option: Option) -> str:
         "columns": "columns of X",
         "max_rows": f"{in_python(option)} to dimscan.fit",
         "layer": "X",
+        "rank": "n_components" + ("" if value is None else f"={value!r}"),
+        "onnx": "export",
         "target": "y",
         "novelty": "novelty(X)",
         "folds": "Cross-validation",
@@ -115,13 +117,18 @@ def _checked(role: str, cells: ArrayLike | None, source: Matrix | MixedTable) ->
                 f"{name} must be {rows:,} values, one for each row, with none missing."
             )
         return column
+    return pa.array(checked_weights(cells, rows))
+
+
+def checked_weights(cells: ArrayLike | None, rows: int) -> FloatArray:
+    name = _ARGUMENTS["weight"]
     weights = check_array(unmasked(cells), dtype=np.float64, ensure_2d=False, input_name=name)
     if weights.shape != (rows,) or (weights < 0).any() or not weights.any():
         raise InputError(
             f"{name} must be {rows:,} numbers, one for each row, with no weight below zero and at "
             "least one above."
         )
-    return pa.array(weights)
+    return np.asarray(weights)
 
 
 def _with_guides(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> Dataset:

@@ -12,9 +12,18 @@ from dimscan.core.novelty import count_strays, stray_codes
 from dimscan.core.result import Result
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
-from dimscan.estimator.rows import advice_for_estimators, as_positions, unmasked, with_labels
+from dimscan.estimator.fitted import FromResult
+from dimscan.estimator.rows import (
+    advice_for_estimators,
+    as_positions,
+    checked_weights,
+    unmasked,
+    with_labels,
+)
 from dimscan.intake.splits import can_hold_out
+from dimscan.models.codec import Codec
 from dimscan.names import Features, normalised
+from dimscan.numerics.arrays import FloatArray
 from dimscan.progress import Progress
 from dimscan.settings import Tolerance
 from dimscan.wording import listed
@@ -46,6 +55,10 @@ class EffectiveVariables(Estimator):
         the number with the least error.
     error_ : float
         Their error on held-out rows, as a share of the variance.
+    explained_variance_ : array of shape (n_components_,), or None
+        Each variable's variance before any whitening, in scaled units. Own columns have none.
+    explained_variance_ratio_ : the same
+        Each one's share of the variance of held-out rows. They add up to 1 - `error_`.
     {attributes}
     """
 
@@ -70,10 +83,41 @@ class EffectiveVariables(Estimator):
             self._fit(dataset, settings, can_hold_out(dataset))
         return self
 
+    def _adopt(self, fitted: FromResult, names: list[str]) -> None:
+        super()._adopt(fitted, names)
+        self.explained_variance_ = self.explained_variance_ratio_ = None
+        if fitted.codec.kept_features is None:
+            self.explained_variance_ = own = fitted.variances
+            self.explained_variance_ratio_ = (1 - self.error_) * own / own.sum()
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The share of these rows' variance about the training mean that the variables keep."""
+        check_is_fitted(self)
+        errors, seen = self._passed(Codec.errors_and_whole, X)
+        weights = (
+            np.ones(len(errors))
+            if sample_weight is None
+            else checked_weights(sample_weight, len(errors))
+        )
+        if seen.unplaced:
+            Progress().warning(f"{seen.unplaced:,} row(s) have no variables, and are not scored.")
+        lost, whole = weights @ np.nan_to_num(errors)
+        return float(1 - lost / whole) if whole else 0.0
+
+    def jacobian(self, Z: ArrayLike) -> FloatArray:
+        """(rows, n_features_in_, n_components_): the derivatives of `inverse_transform` at Z.
+
+        They are exact. A category has none, nor has a column that the fit left out: those are NaN.
+        """
+        codes = self._codes_in(Z)
+        found = np.full((len(codes), self.n_features_in_, self.n_components_), np.nan)
+        found[:, self._places] = self._codec.jacobian(codes)[:, :, self._order]
+        return found
+
     def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
         """If that is out of reach, the one with the least error."""
         rank = result.curve.count(tolerance)
-        rank = result.summary.diagnostics["floor_rank"] if rank is None else rank
+        rank = result.summary.diagnostics["floor_rank"] or 0 if rank is None else rank
         return max(1, result.curve.fewest, rank)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
@@ -82,17 +126,7 @@ class EffectiveVariables(Estimator):
         With categories the result is a frame. Counts come as shares of their row, and a column
         that the fit left out is NaN.
         """
-        check_is_fitted(self)
-        finite = "allow-nan" if self.missing != "drop" else True
-        given = self._by_name(unmasked(X))
-        given = as_positions(given, own) if (own := self._kept_transforms).categories else given
-        codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
-        if codes.shape[1] != self.n_components_:
-            raise InputError(
-                f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
-                "Give all that transform returned."
-            )
-        rows = self._codec.decode(codes := codes[:, np.argsort(self._order)])
+        rows = self._codec.decode(codes := self._codes_in(X))
         if strays := count_strays(self._codec, self._fitted_model.code_ends, codes, rows):
             Progress().warning(stray_codes(strays))
         transforms = self._codec.scaler.transforms
@@ -104,6 +138,20 @@ class EffectiveVariables(Estimator):
         whole = np.full((len(rows), self.n_features_in_), np.nan)
         whole[:, self._places] = rows
         return whole
+
+    def _codes_in(self, X: ArrayLike) -> FloatArray:
+        """In the order of the codec's variables."""
+        check_is_fitted(self)
+        finite = "allow-nan" if self.missing != "drop" else True
+        given = self._by_name(unmasked(X))
+        given = as_positions(given, own) if (own := self._kept_transforms).categories else given
+        codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
+        if codes.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
+                "Give all that transform returned."
+            )
+        return np.asarray(codes[:, np.argsort(self._order)])
 
     def _by_name(self, X: Any) -> Any:
         found, wanted = list(getattr(X, "columns", ())), tuple(self.get_feature_names_out())

@@ -142,6 +142,16 @@ def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -
         raise InputError.of(
             "PCA's variables take no notice of a target. Leave out {--encoder:pca} or {--target}."
         )
+    columns = int(basis.scaler.varying.sum()) - basis.scaler.transforms.offsets
+    if (settings.rank or 0) > min(rows, columns):
+        raise InputError.of(
+            "{--rank} is more than these data allow, with {columns:,} columns that vary and "
+            "{rows:,} training rows. Ask for at most {most:,}.",
+            rank=settings.rank,
+            columns=columns,
+            rows=rows,
+            most=min(rows, columns),
+        )
     forced = forced_columns(settings, basis.input_features)
     if constant := [name for name in forced if name in prepared.provenance.dropped_columns]:
         raise InputError.of(

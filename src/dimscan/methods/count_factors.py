@@ -180,7 +180,6 @@ class CountFactorsMethod(InProcessMethod):
         search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4))
         for _ in range(min(_MOST_MIXED, len(self._spreads) - 1)):
             search.grow()
-        search.prune()
         return search
 
     def _rng(self, *purpose: int) -> np.random.Generator:

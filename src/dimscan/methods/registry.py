@@ -1,7 +1,10 @@
 """The table of methods, and the goal of a fit that tries them."""
 
+from dataclasses import replace
+from typing import get_args
+
 from dimscan.core.method import Method
-from dimscan.core.search import Goal
+from dimscan.core.search import Check, Goal
 from dimscan.methods.baselines import ComponentRegressionMethod, PCAMethod, RegressionMethod
 from dimscan.methods.count_factors import CountFactorsMethod
 from dimscan.methods.kernel.base import KernelMethod
@@ -10,7 +13,7 @@ from dimscan.methods.kernel.linear import LinearMethod
 from dimscan.methods.kernel.nested import NestedMethod
 from dimscan.methods.kernel.projected import ProjectedMethod
 from dimscan.methods.network.method import NetworkMethod
-from dimscan.settings import FitSettings
+from dimscan.settings import AUTO, FitSettings
 
 # A fit trains those that support its problem in this order, so the baselines come first.
 METHODS: dict[str, type[Method]] = {
@@ -30,9 +33,30 @@ METHODS: dict[str, type[Method]] = {
 
 
 def fit_goal(settings: FitSettings, repeats: int = 1) -> Goal:
+    """Every kind of variable, and every check. The signal count would take every rank too."""
     is_pca = settings.encoder == "pca"
     methods = [each for each in METHODS.values() if not (is_pca and issubclass(each, KernelMethod))]
-    return Goal(settings, methods, settings.tolerance, repeats)
+    checks = [each for each in get_args(Check) if not (settings.rank and each == "signal")]
+    return Goal(settings, methods, settings.tolerance, repeats, checks)
+
+
+def one_model_goal(settings: FitSettings, predicts: bool) -> Goal:
+    """Only what it takes to choose the model of its rank or its tolerance."""
+    whole, kind = fit_goal(settings), settings.only_kind(predicts)
+    checks: list[Check] = [] if settings.rank and not predicts else ["intervals"]
+    if settings.tolerance == AUTO:  # linear variables show the signal, whatever the kind
+        checks.append("signal")
+    unwanted: list[type[Method]] = [NestedMethod]
+    if kind != "columns":
+        unwanted.append(ColumnsMethod)
+    elif settings.tolerance != AUTO:
+        unwanted.append(LinearMethod)
+    # Networks build on all the ranks, and a prediction's tolerance is measured from the best.
+    stops = (
+        settings.aim and not (predicts or settings.keep) and (kind or not settings.network_efforts)
+    )
+    methods = [each for each in whole.methods if each not in unwanted]
+    return replace(whole, methods=methods, checks=checks, stops=bool(stops))
 
 
 def linear_goal(settings: FitSettings) -> Goal:
@@ -40,4 +64,4 @@ def linear_goal(settings: FitSettings) -> Goal:
     methods = [PCAMethod, ComponentRegressionMethod, RegressionMethod]
     own = [ColumnsMethod] * (settings.encoder == "columns")
     linear = [LinearMethod] * (settings.encoder == "linear")  # whose curve is then the baseline's
-    return Goal(settings, [*methods, *own, *linear], settings.tolerance, checks=False)
+    return Goal(settings, [*methods, *own, *linear], settings.tolerance, checks=())

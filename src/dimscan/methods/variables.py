@@ -16,7 +16,7 @@ from dimscan.models.base import LEAST_SPREAD, Model
 from dimscan.models.kernel import KernelDecoder
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import Projected
-from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
+from dimscan.numerics.arrays import FloatArray, eigenvectors, nearest_rotation, squares, with_ones
 from dimscan.numerics.pca import Components, covariance_signs, principal_components
 from dimscan.numerics.repeatability import covariance_of
 from dimscan.numerics.rows import Rows
@@ -53,8 +53,7 @@ def _turn_to_components(
     leading, (ascending, vectors) = len(patterns), np.linalg.eigh(covariance)
     variances, components = ascending[::-1][:leading], vectors[:, ::-1][:, :leading]
     moments = patterns @ _rising(components, covariance, axes)
-    left, _, right = np.linalg.svd(moments)
-    turn = left @ right
+    turn = nearest_rotation(moments)
     alike = np.sum(turn * moments, axis=0) ** 2 >= _ALIKE**2 * variances
     return np.asarray(turn * np.where(alike, 1, _signs(turn.T @ patterns, axes)))
 

@@ -8,7 +8,7 @@ alike, and not call `np.asarray`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -206,7 +206,7 @@ class Model:
 
     A row passes through those of these parts that the model has:
 
-        input_axes → encoder → codes → decoder, plus further → output_axes → calibration
+        input_axes → encoder → mix → codes → decoder, plus further → output_axes → calibration
     """
 
     encoder: Encoder
@@ -215,6 +215,9 @@ class Model:
     input_axes: FloatArray | None = None  # (components, features), if it reads their scores
     output_axes: FloatArray | None = None  # the same, if it gives such scores; targets never are
     calibration: Calibration | None = None
+    # (rank, rank): its own variables times this are the codes. It then serves that rank alone, and
+    # lower ones too if this is upper triangular.
+    mix: FloatArray | None = None
 
     @classmethod
     def of(cls, pair: Pair, further: ResidualPCA | ResidualRegression | None = None) -> Self:
@@ -248,6 +251,8 @@ class Model:
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
         """(rows, inputs) to (rows, rank)."""
+        if self.mix is not None:
+            return self._unmixed.encode(inputs, len(self.mix)) @ self.mix[:, :rank]
         scores = inputs if self.input_axes is None else inputs @ self.input_axes.T
         if not (isinstance(self.further, ResidualPCA) and rank > self.further.start):
             return self.encoder.encode(scores, rank)
@@ -256,6 +261,7 @@ class Model:
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, outputs), from as many variables as `codes` has columns."""
+        codes = self._own(codes)
         if self.further and codes.shape[1] > self.further.start:
             head = self.decoder.decode(codes[:, : self.further.start])
             scores = self.further.scores(self.encoder, codes, lambda _: head)
@@ -294,7 +300,7 @@ class Model:
 
     def tail(self, rank: int) -> LinearTail:
         """Of its first `rank` variables. Their errors and effects have closed forms."""
-        if self.calibration:
+        if self.calibration or not self._is_nested:
             return LinearTail(rank)
         if self.further and rank > self.further.start:
             tail = self.further.tail(self.encoder, rank)
@@ -307,6 +313,7 @@ class Model:
 
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         """(rows, the tail's variables): what each of its axes is multiplied by."""
+        codes = self._own(codes)
         if self.further and codes.shape[1] > self.further.start and not self.calibration:
             return self.further.scores(self.encoder, codes, self.decoder.decode)
         return codes[:, self.tail(codes.shape[1]).start :]
@@ -326,11 +333,32 @@ class Model:
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
         """(inputs, rank): each variable's derivatives at this row."""
+        if self.mix is not None:
+            return self._unmixed.slopes(row, len(self.mix), step) @ self.mix[:, :rank]
         if (axes := self.input_axes) is not None:
             return axes.T @ self.of_scores().slopes(axes @ row, rank, step)
         if isinstance(self.further, ResidualPCA):
             return central_differences(partial(self.encode, rank=rank), row, step)
         return self.encoder.slopes(row, rank, step)
+
+    @cached_property
+    def _unmixed(self) -> Self:
+        return replace(self, mix=None)
+
+    @cached_property
+    def _is_nested(self) -> bool:
+        return self.mix is None or not np.tril(self.mix, -1).any()
+
+    @cached_property
+    def _unmixing(self) -> FloatArray | None:
+        return None if self.mix is None else np.linalg.inv(self.mix)
+
+    def _own(self, codes: FloatArray) -> FloatArray:
+        """Its own variables. Unless it is nested, any that `codes` lacks count as 0."""
+        if self._unmixing is None:
+            return codes
+        count = codes.shape[1]
+        return codes @ self._unmixing[:count, : count if self._is_nested else None]
 
     def unprojected(self) -> Self:
         return replace(self, encoder=self.encoder.unprojected())

@@ -14,6 +14,7 @@ from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows,
 from dimscan.numerics.rows import can_place
 from dimscan.numerics.threads import in_threads
 
+_STEP = 1e-20
 _THREAD_ROWS = 4096  # blocks of wide rows hold fewer, and go one at a time to spare memory
 
 
@@ -129,6 +130,38 @@ class Codec:
             return self.can_encode(block[:, :width]) & _complete(block[:, width:])
 
         return _by_blocks(of, np.hstack([values, codes]), 1, has_codes)
+
+    def errors_and_whole(self, values: FloatArray) -> FloatArray:
+        """(rows, 2): each row's distortion through its variables, and with none."""
+
+        def of(scaled: FloatArray) -> FloatArray:
+            null, holes = self.distortion.null_outputs(scaled.shape[1]), np.isnan(scaled)
+            own = self.errors_by_column(scaled, self.encode_scaled(scaled)).sum(axis=1)
+            return np.column_stack(
+                [own, self.distortion.by_row(self.filled_scaled(scaled), null, holes)]
+            )
+
+        return self._by_rows(of, values, 2)
+
+    def jacobian(self, codes: FloatArray) -> FloatArray:
+        """(rows, features, rank): the derivatives of `decode`, or NaN for a category.
+
+        A tiny imaginary step gives each to the last digit, since nothing is subtracted (Squire and
+        Trapp 1998).
+        """
+        precise, steps = (
+            replace(self, model=self.model.in_float64()),
+            1j * _STEP * np.eye(self.rank),
+        )
+
+        def along(step: FloatArray) -> FloatArray:
+            return _by_blocks(
+                lambda own: precise._decoded(own + step).imag / _STEP, codes, len(self.scaler.low)
+            )
+
+        found = np.stack(list(map(along, steps)), axis=-1)
+        found[:, self.scaler.is_category] = np.nan
+        return found
 
     def encode_scaled(self, scaled: FloatArray) -> FloatArray:
         """Any targets after the features are left out."""

@@ -49,6 +49,11 @@ def eigenvectors(symmetric: FloatArray) -> FloatArray:
     return np.linalg.eigh(symmetric)[1][:, ::-1]
 
 
+def nearest_rotation(matrix: FloatArray) -> FloatArray:
+    left, _, right = np.linalg.svd(matrix)
+    return np.asarray(left @ right)
+
+
 def shares_of(parts: FloatArray, whole: FloatArray) -> FloatArray:
     """`parts` over `whole`, and 0 where there is nothing to share."""
     zeros = np.zeros(parts.shape, np.result_type(parts, whole))

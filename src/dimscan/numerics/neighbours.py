@@ -34,8 +34,7 @@ def _cells(
     seeds: FloatArray, rows: FloatArray, axes: FloatArray | None
 ) -> tuple[FloatArray, FloatArray]:
     """Each one's mean, and the root mean square of its rows' offsets in a column."""
-    marks = rows @ np.sin(np.arange(1.0, rows.shape[1] + 1))  # alike only for copies
-    rows = rows[np.unique(marks, return_index=True)[1]]
+    rows = distinct(rows)
     points, means = (each if axes is None else each @ axes.T for each in (rows, seeds))
     means = _evenly(means, len(rows) // ROWS_A_CENTRE)
     for _ in range(_STEPS):
@@ -51,6 +50,11 @@ def _cells(
     return means, np.sqrt(spreads / rows.shape[1])
 
 
+def distinct(rows: FloatArray) -> FloatArray:
+    marks = rows @ np.sin(np.arange(1.0, rows.shape[1] + 1))  # alike only for copies
+    return rows[np.unique(marks, return_index=True)[1]]
+
+
 def nearest(points: FloatArray, centres: FloatArray) -> IntArray:
     """Each point's nearest centre."""
     # With a last column of ones, one product gives x·y − |y|²/2, which the nearest maximises.
@@ -58,6 +62,13 @@ def nearest(points: FloatArray, centres: FloatArray) -> IntArray:
     new = with_ones(points, np.float32)
     blocks = np.array_split(new, 1 + len(new) // _BLOCK)
     return np.concatenate([(block @ ends).argmax(axis=1) for block in blocks])
+
+
+def neighbours(points: FloatArray, rows: FloatArray, count: int) -> IntArray:
+    """(points, count): the rows nearest to each point, in no order."""
+    distances = points @ (-2 * rows.T)
+    distances += squares(rows)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count]
 
 
 def _evenly(points: FloatArray, count: int) -> FloatArray:
@@ -78,14 +89,14 @@ def unrolled(rows: FloatArray, dimensions: int) -> FloatArray:
     """
     from sklearn.manifold import Isomap
 
-    distinct, places = np.unique(rows.astype(np.float64), axis=0, return_inverse=True)
-    neighbours = min(_NEIGHBOURS, len(distinct) - 1)
+    unique, places = np.unique(rows.astype(np.float64), axis=0, return_inverse=True)
+    count = min(_NEIGHBOURS, len(unique) - 1)
     # The dense solver, because the other starts at random.
-    isomap = Isomap(n_neighbors=neighbours, n_components=dimensions, eigen_solver="dense")
+    isomap = Isomap(n_neighbors=count, n_components=dimensions, eigen_solver="dense")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of separate clusters, which it joins up
         try:
-            coordinates = isomap.fit_transform(distinct)[places]
+            coordinates = isomap.fit_transform(unique)[places]
         except ValueError:  # the distances fit no flat map of this many dimensions
             coordinates = rows[:, :dimensions]
     coordinates = np.pad(coordinates, ((0, 0), (0, dimensions - coordinates.shape[1])))

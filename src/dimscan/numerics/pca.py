@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray, row_slices, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, nearest_rotation, row_slices, squares
 
 _LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
 _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
@@ -139,9 +139,8 @@ def unmixing(white: FloatArray, weights: FloatArray) -> FloatArray:
 
     To import scikit-learn's would take each worker longer than all of its folding tests.
     """
-    turn = np.eye(white.shape[1])
+    turn: FloatArray = np.eye(white.shape[1])
     for _ in range(_ICA_ITERATIONS):
         bent = np.tanh(white @ turn)
-        left, _, right = np.linalg.svd(white.T * weights @ bent - turn * (weights @ (1 - bent**2)))
-        turn = left @ right
+        turn = nearest_rotation(white.T * weights @ bent - turn * (weights @ (1 - bent**2)))
     return turn

@@ -34,7 +34,8 @@ def methods(summary: Summary, tolerance: Tolerance) -> str:
     )
     definition = _task_definition(summary, task) if task else [_definition(summary)]
     sentences = [*_data(summary), *models, *_compared(summary), *definition, *_checks(summary)]
-    at = "" if tolerance == AUTO else f"At a tolerance of {percent(tolerance)}: "
+    sentences += _scale(summary)
+    at = "" if tolerance == AUTO or settings.rank else f"At a tolerance of {percent(tolerance)}: "
     sentences += [*_signal(summary), at + answer(summary, tolerance), certainty(summary, tolerance)]
     return " ".join(filter(None, [*sentences, _software(summary)]))
 
@@ -134,15 +135,30 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
     else:
         yield (
             "Linear variables were weighted sums of the features, found by variable projection "
-            f"(Golub and Pereyra 1973) and decoded by {decoder}. We measured how well each repeats "
-            "by learning them again from half of the training units."
+            f"(Golub and Pereyra 1973) and decoded by {decoder}."
         )
+        if summary.repeatability:
+            yield "We measured how well each repeats by learning them again from half of the training units."
     kept = summary.forced_columns
     forced = f", always including {listed(kept)}," if kept else ""
     yield (
         f"Subsets of the features{forced} were chosen on the validation rows by forward selection "
         f"with swaps, and decoded by {decoder}."
     )
+
+
+def _scale(summary: Summary) -> Iterator[str]:
+    """An earlier release measured no neighbours, and kept no distances."""
+    settings = summary.settings
+    if settings.whiten:
+        yield "Each variable was scaled to unit variance."
+    elif summary.neighbours and summary.kind == "fit" and summary.only_kind in (None, "linear"):
+        yield (
+            "The variables were mixed linearly, so that the distances between neighbouring rows "
+            "match those between their reconstructions."
+        )
+    if settings.rotate:
+        yield "The variables were rotated by varimax (Kaiser 1958)."
 
 
 def _compared(summary: Summary) -> Iterator[str]:
@@ -195,6 +211,8 @@ def _task_definition(summary: Summary, task: TaskSummary) -> Iterator[str]:
 
 
 def _definition(summary: Summary) -> str:
+    if rank := summary.best.only_rank:
+        return f"The number of variables was fixed at {rank:,} beforehand."
     return (
         f"Following {_PAPER}, the effective dimension is the fewest variables whose "
         f"{summary.distortion.error} on the test rows, as a share of that with no variable, is "

@@ -83,7 +83,9 @@ def page(
         listed=map(label, tolerances),
         views=views,
         maps=maps,
-        kept=COLUMNS in summary.curves and tables.kept_by_tolerance(summary),
+        kept=COLUMNS in summary.curves
+        and not summary.best.only_rank
+        and tables.kept_by_tolerance(summary),
         scan=scan_section(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary, tolerance),
@@ -158,9 +160,10 @@ def _stops(
     summary: Summary, chart: CurveChart, in_table: list[Tolerance], explained: ExplainedModel | None
 ) -> Iterator[dict[str, Any]]:
     """From loose to tight, each with all its text, so that the page holds no arithmetic."""
-    every = _ordered(summary, [*_STOPS, *summary.tolerances, *in_table])
+    others = [] if summary.best.only_rank else [*_STOPS, *summary.tolerances]
+    every = _ordered(summary, [*others, *in_table])
     for place, tolerance in enumerate(every):
-        best, worst, height = summary.best.count(tolerance), "", _level(summary, tolerance)
+        best, worst, height = summary.best.rank_at(tolerance), "", _level(summary, tolerance)
         nearest = min(reversed(in_table), key=lambda each: abs(every.index(each) - place))
         is_best = explained and explained.result.curve.models == summary.best.models
         if explained and is_best and best and best < len(explained.errors_by_rank):
@@ -184,7 +187,7 @@ def _stops(
             "marks": [
                 (rank, max(curve.errors[rank], 1.15 * axis.low), series.colour)
                 for curve, series in counts
-                if (rank := curve.count(tolerance))
+                if (rank := summary.best.only_rank or curve.count(tolerance))
             ],
             "interval": summary.best.interval(tolerance),
         }
@@ -249,7 +252,7 @@ def _rank(
     summary: Summary, curve: Curve, tolerance: Tolerance, in_table: Sequence[Tolerance]
 ) -> int:
     """Its count; or out of reach, that of the tightest listed tolerance within reach."""
-    if (count := curve.count(tolerance)) is not None:
+    if (count := summary.best.only_rank or curve.count(tolerance)) is not None:
         return max(1, count)
     reached = [curve.count(each) or 0 for each in in_table]
     return max(reached) or max(1, summary.usual_rank(curve))
@@ -264,6 +267,8 @@ def _choice_text(result: Result, tolerance: Tolerance, rank: int) -> str:
     quality = f"an error of {share(curve.errors[rank])}"
     if task and curve.scores:
         quality = task.score_phrase(curve.score[rank])
+    if summary.best.only_rank:
+        return f"{sentences.capitalised(shown)}, with {quality}."
     is_signal = tolerance == AUTO and not task
     at = "the signal count (auto)" if is_signal else f"a tolerance of {label(tolerance)}"
     lead = f"At {at}"

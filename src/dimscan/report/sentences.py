@@ -123,6 +123,8 @@ def answer(summary: Summary, tolerance: Tolerance) -> str:
 
 def count(summary: Summary, tolerance: Tolerance) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
+    if (rank := summary.settings.rank) and tolerance == summary.headline.tolerance:
+        return _at_rank(summary, rank)
     best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
     verb, whole = "keep", f"the {terms(summary).total} on held-out data"
     if summary.task:
@@ -145,6 +147,16 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
     )
 
 
+def _at_rank(summary: Summary, rank: int) -> str:
+    ending = "s" * (rank == 1)
+    if task := summary.task:
+        score = task.score_phrase(summary.best.score[rank])
+        return f"{variables(rank)} give{ending} {score} on held-out data."
+    own, pca = (share(curve.errors[rank]) for curve in (summary.best, summary.pca))
+    whole = f"the {terms(summary).total} on held-out data"
+    return f"{variables(rank)} lose{ending} {own} of {whole}; {summary.baseline} loses {pca}."
+
+
 def _shared(summary: Summary, best: int, pca: int | None) -> str:
     counts = "counts" in summary.transforms
     if not best and counts:
@@ -165,9 +177,12 @@ def _shared(summary: Summary, best: int, pca: int | None) -> str:
 def certainty(summary: Summary, tolerance: Tolerance) -> str:
     """Empty where the tolerance is out of reach."""
     best, task = summary.best, summary.task
-    if (rank := best.count(tolerance)) is None or not (rank or task):
+    if (rank := best.rank_at(tolerance)) is None or not (rank or task):
         return ""
     error = f"The error is {share(best.errors[rank])}"
+    if best.band is not None and not (task or tolerance == AUTO):
+        low, high = map(share, best.band[:, rank])
+        error += f", with a {percent(LEVEL)} interval of {low} to {high}"
     if best.band is None or (interval := best.interval(tolerance)) is None:
         return _scores(summary, task, rank) if task else f"{error}."
     counts = spread(interval).replace("–", " to ").replace("+", " or more")
@@ -176,9 +191,7 @@ def certainty(summary: Summary, tolerance: Tolerance) -> str:
         return f"{error} on whole rows. Within a {percent(LEVEL)} interval {counts}"
     if task:
         return f"{_scores(summary, task, rank)} Within a {percent(LEVEL)} interval {counts}"
-    low, high = map(share, best.band[:, rank])
-    error += f", with a {percent(LEVEL)} interval of {low} to {high}."
-    return f"{error} Within that interval {counts}"
+    return f"{error}. Within that interval {counts}"
 
 
 def irreducible(summary: Summary, task: TaskSummary) -> str:
@@ -206,7 +219,7 @@ def remarks(summary: Summary) -> Iterator[str]:
     """On the headline's variables: the feature that they serve worst, and how they reproduce."""
     rank = summary.headline.rank
     for tolerance, worst in summary.worst_features.items():
-        if worst and summary.best.count(tolerance) == rank:
+        if worst and summary.best.rank_at(tolerance) == rank:
             yield from filter(None, [worst_feature(summary, worst["name"], worst["error"], rank)])
             break
     for each in summary.repeats["variables"] if summary.repeats else ():

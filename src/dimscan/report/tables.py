@@ -22,10 +22,12 @@ from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.curves import resized
+from dimscan.numerics.distances import NEIGHBOURS
 from dimscan.numerics.intervals import LEVEL
-from dimscan.report.sentences import DASH, accuracy, number, spread, terms
+from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.wording import counted, listed, percent, share
+from dimscan.wording import counted, listed, percent, share, variables
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
@@ -48,6 +50,8 @@ class Table(NamedTuple):
 
 def counts(summary: Summary) -> Table:
     """Variables by tolerance: a line for each curve, and then more on the one `encode` gives."""
+    if rank := summary.best.only_rank:
+        return _errors(summary, rank)
     tolerances = summary.shown_tolerances
     header = ["Model", *map(label, tolerances)]
     floors = {each.curve: each.diagnostics.get("floor") for each in summary.depths}
@@ -71,6 +75,22 @@ def counts(summary: Summary) -> Table:
         header,
         [line + [""] * (len(header) - len(line)) for line in lines],
         notes,
+        meanings + [(name, meaning) for name, meaning, _ in about_best],
+    )
+
+
+def _errors(summary: Summary, rank: int) -> Table:
+    """For a fit of one rank, which knows no count."""
+    curves, about_best = summary.shown_curves, list(_about_best(summary))
+    lines = [
+        [str(c.label), share(c.errors[rank]) if _has(c.errors, rank) else DASH] for c in curves
+    ]
+    meanings = [(str(curve.label), _meaning(summary, curve)) for curve in curves]
+    return Table(
+        f"Error on held-out data, with {variables(rank)}",
+        ["Model", "Error"],
+        lines + [[name, *cells] for name, _, cells in about_best],
+        [certainty(summary, summary.headline.tolerance)],
         meanings + [(name, meaning) for name, meaning, _ in about_best],
     )
 
@@ -110,7 +130,7 @@ def _count(summary: Summary, curve: Curve, tolerance: Tolerance) -> str:
 def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
     """Each line's label, meaning and cells."""
     best, tolerances, units = summary.best, summary.shown_tolerances, summary.held_out
-    ranks, total = [best.count(each) for each in tolerances], summary.distortion.total
+    ranks, total = [best.rank_at(each) for each in tolerances], summary.distortion.total
 
     def at_counts(text: Callable[[float], str], values: FloatArray) -> list[str]:
         return [DASH if rank is None else text(values[rank]) for rank in ranks]
@@ -123,7 +143,7 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         (summary.repeats, "seeds", "dimscan's count when training is repeated with other seeds"),
         (summary.folds, "folds", "dimscan's count when each fold in turn is the test data"),
     ):
-        if checks:
+        if checks and not best.only_rank:
             rows = checks["effective_dimension"]
             found: dict[Tolerance, str] = {row["tolerance"]: spread(row["best"]) for row in rows}
             cells = [found.get(each, "") for each in tolerances]
@@ -133,11 +153,24 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         yield f"Its {task.score_name}", meaning, at_counts(task.score_text, best.score)
         return
     meaning = f"The share of the {total} that dimscan's variables lose"
-    yield "Its error", meaning, at_counts(share, best.errors)
+    if not best.only_rank:
+        yield "Its error", meaning, at_counts(share, best.errors)
+    if kept := summary.neighbours:
+        own, by_pca = (
+            resized(np.array(kept[n], np.float64), len(best.errors)) for n in (BEST, PCA)
+        )
+        meaning = f"The share of a row's {NEIGHBOURS} nearest rows that stay its nearest"
+        yield "Neighbours kept", meaning, at_counts(partial(number, form=".0%"), own)
+        meaning = f"The same for as many of {summary.baseline}'s variables"
+        yield f"… by {summary.baseline}", meaning, at_counts(partial(number, form=".0%"), by_pca)
     if (right := summary.accuracy(best)) is not None:
         meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} by guessing)"
         yield "Levels right", meaning, at_counts(accuracy, right)
-    if any(worst := [summary.worst_features.get(each) for each in tolerances]):
+    if any(
+        worst := [
+            summary.worst_features.get(AUTO if best.only_rank else each) for each in tolerances
+        ]
+    ):
         meaning = f"The largest share of its own {total} that a feature loses"
         yield "Worst feature", meaning, (share(each["error"]) if each else DASH for each in worst)
 

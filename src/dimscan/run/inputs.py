@@ -81,8 +81,7 @@ def excerpt_of(result: Result, inputs: Inputs, progress: Progress) -> Excerpt:
         except InputError as error:
             loss = " So the report has no maps, and knows rows only by number."
             progress.warning(error.message + loss)
-            numbers = [f"row {row + 1:,}" for row in origins.places[rows].tolist()]
-            return rows, Labels(numbers), NO_MAP, None
+            return rows, Labels.numbered(origins.places[rows]), NO_MAP, None
 
     # Each search reads every row, and an unfinished run's models are about to be replaced.
     ranks = [summary.headline.rank or 1] if summary.unfinished else summary.ranks_of_note

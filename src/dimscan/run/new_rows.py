@@ -46,6 +46,11 @@ def sample_size(features: int) -> int:
     return int(np.clip(_VALUES // features, *_ROWS))
 
 
+def usual_error(promise: Promise) -> float:
+    """Up to which a large sample of new rows raises no alarm."""
+    return max(min(_ERROR_FACTOR * promise.error, (1 + promise.error) / 2), TOLERANCES[-1])
+
+
 def has_holes(values: FloatArray) -> bool:
     """In a row that has any value. The sea around a map is no hole."""
     holes = np.isnan(values)
@@ -186,9 +191,8 @@ class NewRows:
         by_cell = codec.errors_by_column(scored.values, codes) / d0
         by_column = scored.weights @ by_cell
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))
-        usual = min(_ERROR_FACTOR * promise.error, (1 + promise.error) / 2)
-        least = _LEAST_OF_TARGETS if codec.targets else TOLERANCES[-1]
-        limit = max(usual + slack * promise.error, promise.highest, least)
+        least = _LEAST_OF_TARGETS if codec.targets else 0
+        limit = max(usual_error(promise) + slack * promise.error, promise.highest, least)
         errors = (percent(round(each, 10)) for each in (error, promise.error))
         text = "the error is {}, against {} on held-out rows".format(*errors)
         if targets := codec.targets:

@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -15,7 +16,6 @@ import numpy as np
 
 from dimscan.columns.categories import Category
 from dimscan.columns.scaling import Scaler
-from dimscan.core.result import Result
 from dimscan.errors import InputError, require
 from dimscan.io.atomic import atomically
 from dimscan.models.codec import Codec
@@ -27,8 +27,19 @@ from dimscan.wording import listed
 _MOST_OFFSET = 1e3  # a column's mean over its spread, up to which four digits are kept
 
 
-def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> list[Path]:
-    """The encoder's file and the decoder's. Neither takes its name until both are written."""
+def export_onnx(
+    codec: Codec,
+    features: Sequence[str],
+    codes: Sequence[str],
+    origin: str,
+    folder: Path,
+    progress: Progress,
+    order: Sequence[int] = (),
+) -> list[Path]:
+    """The encoder's file and the decoder's. Neither takes its name until both are written.
+
+    The graphs have the variables in any `order` that is given, and `codes` names them in that.
+    """
     if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
         raise InputError.of(
             "{--onnx} takes a folder, for encoder.onnx and decoder.onnx, and {path} names a file. "
@@ -36,7 +47,6 @@ def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> 
             path=folder,
         )
     require("onnx", "onnx", "Exporting to ONNX")
-    codec, features = result.codec(rank), result.summary.input_features
     if codec.filler:
         progress.warning(
             "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
@@ -48,12 +58,12 @@ def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> 
             f"The graphs take and give a number for each level of {listed(texts)}. Their metadata "
             'lists those, under "levels".'
         )
-    if blurred := [features[column] for column in np.flatnonzero(codec.scaler.beyond_float32)]:
+    if blurred := list(compress(features, codec.scaler.beyond_float32)):
         progress.warning(
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "
             f"{listed(blurred)}. If that is too few, subtract their offsets and fit again."
         )
-    files = graphs(codec, features, result.names(rank), result.origin(codec))
+    files = graphs(codec, features, codes, origin, order)
     with ExitStack() as unfinished:
         for name, content in files.items():
             unfinished.enter_context(atomically(folder / name)).write_bytes(content)
@@ -61,7 +71,11 @@ def export_onnx(result: Result, rank: int, folder: Path, progress: Progress) -> 
 
 
 def graphs(
-    codec: Codec, features: Sequence[str], codes: Sequence[str], origin: str
+    codec: Codec,
+    features: Sequence[str],
+    codes: Sequence[str],
+    origin: str,
+    order: Sequence[int] = (),
 ) -> dict[str, bytes]:
     """By file name. Each carries the names of its columns, in order."""
     from dimscan.models.onnx_graph import Graph  # which needs the extra
@@ -80,9 +94,12 @@ def graphs(
         result = "probabilities" if targets.task.classes else "targets"
         metadata[result] = json.dumps(targets.outputs)
     encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
+    encoded, given = _encode(codec, encoder.input), decoder.input
+    if list(order) != sorted(order):
+        encoded, given = encoded[:, list(order)], given[:, np.argsort(order)]
     return {
-        "encoder.onnx": encoder.to_bytes(_encode(codec, encoder.input), "codes", metadata),
-        "decoder.onnx": decoder.to_bytes(_decode(codec, decoder.input), result, metadata),
+        "encoder.onnx": encoder.to_bytes(encoded, "codes", metadata),
+        "decoder.onnx": decoder.to_bytes(_decode(codec, given), result, metadata),
     }
 
 

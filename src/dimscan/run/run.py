@@ -1,6 +1,5 @@
 """A finished run, as the public verbs return it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from dimscan.core.result import Result
-from dimscan.core.summary import Summary
+from dimscan.core.summary import Summary, just_above
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation, as_csv, explanation_of
@@ -40,7 +39,6 @@ from dimscan.run.stream import Request, returned, streamed
 from dimscan.settings import VariableKind, parse_tolerance, require_choice
 from dimscan.store.folder import RunFolder
 from dimscan.store.summary_json import from_json
-from dimscan.wording import is_exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -236,7 +234,10 @@ class Run:
         result = self._result(encoder, nested)
         rank, progress = result.rank_for(tolerance, rank), progress or Progress()
         result.announce(rank, progress, tolerance)
-        return export_onnx(result, rank, Path(onnx), progress)
+        codec, features = result.codec(rank), self._summary.input_features
+        return export_onnx(
+            codec, features, result.names(rank), result.origin(codec), Path(onnx), progress
+        )
 
     def explain(self, **which: Unpack[Which]) -> Explanation:
         """What the variables mean, as tables. It chooses them as `encode` does."""
@@ -277,7 +278,7 @@ class Run:
         if tolerance is not None:
             opening = result.resolved(tolerance)
         elif rank is not None:
-            opening = _just_above(result.curve.judged[rank]) or opening
+            opening = just_above(result.curve.judged[rank]) or opening
         explained = None
         if chosen and folder.has_excerpt():
             explained = ExplainedModel(result, chosen, folder.read_excerpt(), coupled=_COUPLED)
@@ -447,14 +448,6 @@ def explained_model(
     result = run._result(encoder, nested)
     rank = result.rank_or_usual(tolerance, rank)
     return ExplainedModel(result, rank, result.cache.read_excerpt())
-
-
-def _just_above(error: float) -> float | None:
-    """The least tolerance of two digits that this error meets, if there is a useful one."""
-    if is_exact(error) or not 0 < error < 0.99:  # an excess can be below zero
-        return None
-    exponent = math.floor(math.log10(error)) - 1
-    return float(f"{math.floor(error / 10**exponent) + 1}e{exponent}")
 
 
 def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:

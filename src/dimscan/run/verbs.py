@@ -30,12 +30,14 @@ from dimscan.settings import (
     Ranking,
     ReportOptions,
     ResamplingOptions,
+    Rotation,
     Scale,
     ScanEncoder,
     ScanSettings,
     Shard,
     parse_tolerance,
     settings_of,
+    warn_if_inverted,
 )
 from dimscan.store import legacy
 from dimscan.store.folder import RunFolder, record_superseded
@@ -50,9 +52,12 @@ def fit(
     output: PathLike,
     *,
     tolerance: float | str | None = None,
+    rank: int | None = None,
     effort: Effort = FitSettings.effort,
     encoder: Encoder = FitSettings.encoder,
     keep: str | Iterable[str] = FitSettings.keep,
+    whiten: bool = FitSettings.whiten,
+    rotate: Rotation | None = None,
     scale: Scale = FitSettings.scale,
     seed: int = FitSettings.seed,
     validation: Data | None = None,
@@ -77,6 +82,8 @@ def fit(
     tolerance : float or str, optional
         Put the effort into this error, as 0.02 or "2%". By default it is spread over six
         tolerances from 5% to 0.001%, as far as the noise. "auto" leads with the signal count.
+    rank : int, optional
+        Find this many variables and no other number, which is quicker.
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds, and gives PCA, linear variables and own columns. The others then
         train networks, more of them and for longer.
@@ -85,6 +92,10 @@ def fit(
         weighted sums of the features, and "columns" to some of the features themselves.
     keep : str or iterable of str
         Features that every set of own columns must hold.
+    whiten : bool
+        Give each variable a variance of 1. By default their scales keep the rows' distances.
+    rotate : "varimax", optional
+        Rotate the variables so that each has a few large weights.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     seed : int
@@ -129,9 +140,12 @@ def fit(
         If the data or an option cannot be used. The message gives the cause and the fix.
     """
     wanted = None if tolerance is None else parse_tolerance(tolerance)
-    settings = FitSettings(effort, wanted, scale, seed, encoder, several(keep))
+    settings = FitSettings(
+        effort, wanted, scale, seed, encoder, several(keep), (), rank, whiten, rotate
+    )
     ResamplingOptions(repeats, folds)  # which checks them
     read_options, progress = ReadOptions.of(options), progress or Progress()
+    warn_if_inverted(wanted, progress)
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
         inputs = read_inputs((data, validation, test), read_options, settings, folds, progress)

@@ -86,7 +86,7 @@ def summary(stored: Json) -> Json:
         labels["vae"] = "VAE, all depths"
     distortion = _CLASSES if task and task["classes"] else _SQUARED
     absent: Json = {"curve_labels": labels, "distortion": distortion, "findings": []}
-    absent |= {"folds": None, "repeats": None, "weighted_by_area": False}
+    absent |= {"neighbours": None, "folds": None, "repeats": None, "weighted_by_area": False}
     absent |= {"unfinished": False, "column_sets": [], "forced_columns": [], "repeatability": {}}
     absent |= {"outlier_rows": [], "caveats": [], "holes": None, "signal": None, "empty_rows": 0}
     reading = stored["reading"]
@@ -188,6 +188,8 @@ def estimator_state(kind: type, state: Json) -> Json:
         "basis": _basis(codec, axes),
         "model": (facts, weights),
         "filler": codec.get("filler") and _filler(codec["filler"]),
+        "mix": None,
+        "origin": "",
         "refinement": None,
         "promise": promise and promise.items,
         "novelty": novelty and _fields(novelty, "rows ends axes variances limits held_out"),

@@ -38,7 +38,14 @@ def manifest_of(
     share = {"shard": str(shard)} if shard else {}
     # Every shard and every effort of one run have the same.
     fingerprint = described["fingerprint"]
-    own = fingerprint, settings.kind, settings.scale, int(settings.seed), settings.encoder
+    own = (
+        fingerprint,
+        settings.kind,
+        settings.scale,
+        int(settings.seed),
+        settings.encoder,
+        *filter(None, [settings.rank]),
+    )
     manifest = {
         "program": "dimscan",
         "format_version": FORMAT_VERSION,
@@ -129,7 +136,7 @@ def _differences(found: Json, wanted: Json) -> list[str]:
     if (shard := stored.get("shard")) != asked.get("shard"):
         return [f"it is shard {shard}" if shard else "it is a whole run, and no shard"]
     stored = legacy.settings(stored)
-    passed = {"earlier_efforts"}
+    passed = {"earlier_efforts", *["whiten"] * legacy.is_earlier(found)}  # as its variables were
     if stored.get("effort") in _lower_efforts(stored, asked):
         passed.add("effort")
     if differences := [

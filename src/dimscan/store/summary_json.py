@@ -33,7 +33,7 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "holes", "signal", "empty_rows"),
+    *("outlier_rows", "holes", "signal", "empty_rows", "neighbours"),
 )
 
 
@@ -56,6 +56,7 @@ def to_json(summary: Summary) -> Json:
             row["kept_columns"] = summary.kept_columns(row[COLUMNS]) if row[COLUMNS] else None
     if summary.signal:
         content["signal"] = summary.signal | {"worst_feature": summary.worst_features.get(AUTO)}
+    content["intervals"] = None
     if units := summary.held_out:
         bands = {curve.name: _edges(curve.band) for curve in curves}
         content["intervals"] = {"level": LEVEL, "unit": units.unit, "units": units.count}
@@ -143,7 +144,7 @@ def _curve(content: Json, name: str) -> Curve:
         errors,
         [PCA] * len(errors) if name == PCA else content["chosen"][name],
         _array(content["excess"][name]) if task else None,
-        _band(content["intervals"]["curves"][name]) if "intervals" in content else None,
+        _band(content["intervals"]["curves"][name]) if content.get("intervals") else None,
         {score: _array(x) for score, x in (task["scores"][name] if task else scores).items()},
     )
 

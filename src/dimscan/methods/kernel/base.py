@@ -1,7 +1,7 @@
 """What the methods with a kernel decoder share: their rows, their sizes, and a search by rank."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +16,6 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows, draw
-from dimscan.numerics.threads import one_thread
 from dimscan.settings import FitSettings, ReportOptions, ScanSettings
 
 MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
@@ -25,13 +24,6 @@ _MOST_COMPONENTS = 255
 _POOL_VALUES = 1 << 25
 _NEGLIGIBLE = 0.01  # of the least tolerance
 ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
-
-
-class Reach(NamedTuple):
-    """The ranks that a search found models for."""
-
-    curved: int  # each of these has its own
-    highest: int  # the last of those serves up to here
 
 
 class Pool(NamedTuple):
@@ -59,7 +51,7 @@ class KernelMethod(InProcessMethod):
 
     @cached_property
     def budget(self) -> Budget:
-        return Budget.of(len(self.problem.parts.train.values))
+        return Budget.of(len(self.problem.parts.train.values), bool(self.problem.only_rank))
 
     @property
     def enough(self) -> float:
@@ -81,7 +73,8 @@ class KernelMethod(InProcessMethod):
     def most_variables(self) -> int:
         """Where the loss has a limit, none may run past PCA's curve either."""
         problem, most = self.problem, self.problem.distortion.loss.most_curved
-        return min(problem.highest_rank, most) if most else problem.inputs
+        most = min(problem.highest_rank, most) if most else problem.inputs
+        return min(most, problem.only_rank or most)
 
     @cached_property
     def pool(self) -> Pool:
@@ -110,29 +103,36 @@ class RankSearchMethod(KernelMethod):
     """It has a model for each rank, from one search through them all."""
 
     @abstractmethod
-    def find_ranks(self) -> Reach:
-        """Find the variables of every rank. `train` then only fits a decoder to them."""
+    def find_ranks(self) -> Iterator[range]:
+        """The ranks that each model will serve, as soon as its variables are settled.
 
-    def rounds(self) -> Iterator[list[Job]]:
+        `train` then only fits a decoder to them.
+        """
+
+    def rounds(self) -> Iterator[Iterable[Job]]:
         """The first model records the reach, so that a finished run need not search again."""
-        first = self.cache.stored_model(self._name(1))
-        curved, highest = Reach(*first.facts["reach"]) if first else self.reach
-        yield [
-            Job(self._name(rank), range(rank, (highest if rank == curved else rank) + 1))
-            for rank in range(1, curved + 1)
-        ]
+        served: Iterable[range]
+        if first := self.cache.stored_model(self._name(1)):
+            curved, highest = first.facts["reach"]
+            served = [
+                *(range(rank, rank + 1) for rank in range(1, curved)),
+                range(curved, highest + 1),
+            ]
+        else:
+            served = self.find_ranks() if self.goal.stops else self.served
+        yield (Job(self._name(ranks[0]), ranks) for ranks in served)
 
     def prepare(self) -> None:
         super().prepare()
-        _ = self.reach
+        _ = self.goal.stops or self.served
 
     def facts(self, job: Job) -> dict[str, Any]:
-        return super().facts(job) | {"reach": list(self.reach)}
+        last = job.ranks if self.goal.stops else self.served[-1]
+        return super().facts(job) | {"reach": [last[0], last[-1]]}
 
     @cached_property
-    def reach(self) -> Reach:
-        with one_thread():
-            return self.find_ranks()
+    def served(self) -> list[range]:
+        return list(self.find_ranks())
 
 
 def has_stalled(gains: Sequence[float], least: float) -> bool:

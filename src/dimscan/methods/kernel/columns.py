@@ -17,7 +17,7 @@ from dimscan.core.data import Basis, forced_columns
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS
-from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, Reach, has_stalled
+from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, has_stalled
 from dimscan.methods.kernel.ridge import Regression, Sample, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import Objective
 from dimscan.models.base import Model, ResidualRegression
@@ -213,7 +213,7 @@ def with_jitter(train: Sample, scaler: Scaler) -> Sample:
 class ColumnsMethod(RankSearchMethod):
     name, label, prefix, role = COLUMNS, "Own columns", "columns", "comparison"
 
-    def find_ranks(self) -> Reach:
+    def find_ranks(self) -> Iterator[range]:
         search, forced = self._search, len(self._forced)
         sets: list[Chosen] = [self._forced[:count] for count in range(forced + 1)]
         while len(sets) <= self._most_curved and not self._is_done(sets):
@@ -231,10 +231,11 @@ class ColumnsMethod(RankSearchMethod):
         if not self.problem.predicts:
             last, further = self._with_tail(last)
         self._last, self._sets[-1] = Model.of(last, further), tuple(last.features)
-        return Reach(curved, len(last.features))
+        yield from (range(rank, rank + 1) for rank in range(1, curved))
+        yield range(curved, len(last.features) + 1)
 
     def train(self, job: Job) -> Model:
-        if (rank := job.ranks[0]) == self.reach.curved:
+        if (rank := job.ranks[0]) == len(self._sets) - 1:
             return self._last
         return Model.of(self._head(rank), ResidualRegression.none(rank))
 
@@ -256,6 +257,8 @@ class ColumnsMethod(RankSearchMethod):
         return replace(summary, column_sets=sorted(kept, key=len), forced_columns=forced)
 
     def _is_done(self, sets: list[Chosen]) -> bool:
+        if self.problem.predicts and len(sets) <= (self.problem.rank or 0):
+            return False  # no linear correction could serve that rank
         errors = np.array([self._search.fit(each).error for each in sets[len(self._forced) :]])
         if len(sets) > 1 and errors[-1] < self.enough * self.problem.variance:
             return True

@@ -1,6 +1,7 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary_parts import LINEAR_ENCODER
 from dimscan.methods import variables
 from dimscan.methods.kernel import base
-from dimscan.methods.kernel.base import RankSearchMethod, Reach, ScoreMethod, has_stalled
+from dimscan.methods.kernel.base import RankSearchMethod, ScoreMethod, has_stalled
 from dimscan.methods.kernel.ridge import Sample, Sizes, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model, ResidualRegression
@@ -24,6 +25,7 @@ from dimscan.numerics.threads import in_threads
 
 _MOST_INPUTS, _MOST_FOR_TARGETS = 60, 255  # components; a target may depend on a minor one
 _ROWS_AN_INPUT = 5
+_NARROWER = 2.0  # a delivered decoder has more radial functions than the search had
 _LEAST_GAIN = 0.03  # for a further rank to be worth its own search
 
 
@@ -33,33 +35,43 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
     name, label, prefix = LINEAR_ENCODER, "Linear variables", "weights"
     complexity = 0
     _most_curved = base.MOST_CURVED
-    _search_count = 2
 
-    def find_ranks(self) -> Reach:
-        if not self.budget.weights.centres:
-            return Reach(0, 0)
-        own, predicts = self._searches[0], self.problem.predicts
+    def find_ranks(self) -> Iterator[range]:
+        problem, rows = self.problem, len(self.pool.places)
         # With as many variables as components, PCA is exact.
-        highest = self._inputs if predicts else min(self.components - 1, self.most_variables)
-        while len(own.found) < min(highest, self._inputs, self._most_curved):
+        highest = min(self.components - 1, self.most_variables, rows // 2)
+        highest = self._inputs if problem.predicts else highest
+        most = min(highest, self._inputs, self._most_curved) * bool(self.budget.weights.centres)
+        if most and problem.only_rank:
+            if problem.only_rank <= highest:
+                ranks = range(min(problem.only_rank, most), problem.only_rank + 1)
+                in_threads(lambda each: each.find(ranks[0]), self._searches, self.threads)
+                yield ranks
+            return
+        for rank in range(1, most + 1):
             in_threads(WeightSearch.grow, self._searches, self.threads)
-            gains, error = [each.gain for each in own.found], own.found[-1].trial.error
-            if error < self.enough * self.problem.variance or has_stalled(gains, _LEAST_GAIN):
+            if rank > 1 and not problem.predicts:
+                yield range(rank - 1, rank)
+            if rank >= (problem.rank or 1) and self._is_done(self._searches[0]):
                 break
-        in_threads(WeightSearch.prune, self._searches, self.threads)
-        if predicts:
-            curved = max(own.last_gaining, min(1, len(own.found)))
-            return Reach(curved, curved)
-        curved, rows = len(own.found), len(self._samples[0].weights)
-        return Reach(curved, max(curved, min(highest, rows // 2)))
+        if most and problem.predicts:
+            last = max(self._searches[0].last_gaining, min(problem.rank or 1, most))
+            yield from (range(rank, rank + 1) for rank in range(1, last + 1))
+        elif most:
+            yield range(rank, highest + 1)
+
+    def _is_done(self, search: WeightSearch) -> bool:
+        *_, last = found = search.found.values()
+        is_exact = last.trial.error < self.enough * self.problem.variance
+        return is_exact or has_stalled([each.gain for each in found], _LEAST_GAIN)
 
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)
         return model.on_components(self.axes, rebuilds=not self.problem.predicts)
 
     def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
-        self._most_curved, self._search_count = max(ranks), 1  # nobody asks whether these repeat
-        ranks = sorted({min(rank, self.reach.curved) for rank in ranks} - {0})
+        self._most_curved = max(ranks)
+        ranks = sorted({min(rank, len(self.served)) for rank in ranks} - {0})
         models = in_threads(self.train, (Job("first", [rank]) for rank in ranks), self.threads)
         return list(zip(models, ranks, strict=True))
 
@@ -68,13 +80,27 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         _ = self._covariances
 
     def measure(self, model: Model, job: Job) -> Measurements:
+        found = super().measure(model, job)
+        if len(self._searches) > 1:
+            found[REPEATABILITY] = self._repeatability(model, job)
+        return found
+
+    def _repeatability(self, model: Model, job: Job) -> FloatArray:
         rows, rank = self._samples[2], job.ranks[0]
         if len(job.ranks) > 1:
-            again = self._model(1, job, self.budget.weights).encode(rows.inputs, job.ranks[-1])
-        else:  # no decoder has a say in these variables
-            again = rows.inputs[:, : self._inputs] @ self._weights(1, rank)
-        own = model.of_scores().encode(rows.inputs, job.ranks[-1])
-        found = repeatability.correlations(own, again, rows.weights)
+            again = self._model(1, job, self.budget.weights)
+        else:  # the search's own decoder will do
+            weights, search = self._weights(1, rank), self._searches[1]
+            metric = np.linalg.lstsq(weights, search.weights(rank))[0]
+            decoder = replace(search.found[rank].trial.decoder, metric=metric)
+            again = LinearVariables(weights, decoder).model()
+        codes = []
+        for each in (model.of_scores(), again):
+            codes.append(each.encode(rows.inputs, job.ranks[-1]))
+            whole = each.on_components(self.axes, rebuilds=True)
+            for mix in self.shared.distances.matrices(whole, [rank], False).values():
+                codes[-1][:, :rank] @= np.eye(rank) if self.settings.whiten else mix
+        found = repeatability.correlations(codes[0], codes[1], rows.weights)
         if not self.problem.predicts:
             # One half can miss that two of PCA's axes, which these follow, are nearly level.
             weights, (all_rows, _, *halves) = self._weights(0, rank), self._covariances
@@ -82,7 +108,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             turned = (variables.nearest_to_components(weights, each, axes) for each in halves)
             low = repeatability.low_correlations(weights, turned, all_rows)
             found[:rank] = np.minimum(found[:rank], low)
-        return super().measure(model, job) | {REPEATABILITY: found}
+        return found
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
@@ -109,6 +135,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
     @cached_property
     def _samples(self) -> tuple[Sample, Sample, Sample]:
         """As scores: the training rows, those of half of their units, and the validation rows."""
+        if not self.goal.repeats_weights:
+            return self.scores[0], self.scores[0], self.scores[1]
         (whole, checked), units = self.scores, self.problem.units_of_training(self.pool.places)
         return whole, whole.at(repeatability.random_half(units, self.rng(1))), checked
 
@@ -121,13 +149,15 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         sizes = whole, whole._replace(rows=whole.rows // 2)
         return [
             WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number))
-            for number, rows in enumerate(trained[: self._search_count])
+            for number, rows in enumerate(trained[: 1 + self.goal.repeats_weights])
         ]
 
     @cached_property
     def _covariances(self) -> list[FloatArray]:
         """Of the searched scores: in the rows of each search, and then in several other halves."""
         whole, half = ((s.inputs[:, : self._inputs], s.weights) for s in self._samples[:2])
+        if not self.goal.repeats_weights:
+            return [repeatability.covariance_of(*whole)]
         units = self.problem.units_of_training(self.pool.places)
         others = repeatability.half_covariances(*whole, units, self.rng(4))
         return [repeatability.covariance_of(*whole), repeatability.covariance_of(*half), *others]
@@ -137,7 +167,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         search, rows, axes = self._searches[number], self._samples[number], self.axes
         weights = search.weights(rank)
         if self.problem.predicts:
-            decoder = search.found[rank - 1].trial.decoder
+            decoder = search.found[rank].trial.decoder
             return variables.steepest_first(weights, decoder, rows, axes)
         return variables.nearest_to_components(weights, self._covariances[number], axes)
 
@@ -148,7 +178,9 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             each.reading(each.inputs[:, : self._inputs] @ weights)
             for each in (rows, self._samples[2])
         )
-        metric = np.linalg.lstsq(weights, search.weights(rank))[0]
+        metric = (
+            _NARROWER ** (1 / max(1, rank - 1)) * np.linalg.lstsq(weights, search.weights(rank))[0]
+        )
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
@@ -161,7 +193,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         return LinearVariables(np.hstack([own, later]), decoder).model(further)
 
 
-def linear_models(board: Leaderboard) -> list[LinearVariables]:
-    """Those with a decoder of their own, for ranks from 1. The last has further weights."""
+def linear_models(board: Leaderboard) -> dict[int, LinearVariables]:
+    """Those with a decoder of their own, by rising rank. The last may have further weights."""
     own = sorted(board.of_method(LINEAR_ENCODER), key=lambda each: each.ranks[0])
-    return [LinearVariables.of(each.stored.weights) for each in own]
+    return {each.ranks[0]: LinearVariables.of(each.stored.weights) for each in own}

@@ -41,7 +41,7 @@ class NestedMethod(ScoreMethod):
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
-        return not problem.predicts and problem.distortion.suits_least_squares
+        return not (problem.predicts or problem.rank) and problem.distortion.suits_least_squares
 
     def rounds(self) -> Iterator[list[Job]]:
         if self.is_wanted and any(c.role == "rival" for c in self.board.leaders_of(LINEAR_ENCODER)):
@@ -52,7 +52,7 @@ class NestedMethod(ScoreMethod):
         train, checked = self.scores
         covariance = covariance_of(train.inputs, train.weights)
         own = min(_MOST_CURVED, job.ranks[-1], len(train.weights) // 2)
-        linear = [m.weights[:own, :k] for k, m in enumerate(linear_models(self.board)[:own], 1)]
+        linear = [m.weights[:own, :k] for k, m in linear_models(self.board).items() if k <= own]
         weights = np.diag(1 / np.maximum(np.sqrt(np.diag(covariance)), LEAST_SPREAD))
         variances = checked.weights @ checked.outputs.astype(np.float64) ** 2
         by_pca = np.append(np.cumsum(variances[::-1])[::-1], 0)[: own + 1]
@@ -97,7 +97,8 @@ class NestedMethod(ScoreMethod):
         """It leaves at 0 each minor score that it does not clearly predict, as PCA does."""
         rank, (train, checked) = weights.shape[1], self.scores
         train, checked = (rows.reading(rows.inputs @ weights) for rows in (train, checked))
-        alike = linear_models(self.board)[:rank][-1]  # whose radial functions have a tried width
+        linear = linear_models(self.board)
+        alike = linear[min(rank, len(linear))]  # whose radial functions have a tried width
         patterns = train.inputs.T * train.weights @ train.outputs
         spreads = np.linalg.norm(patterns, axis=1) ** 0.5
         metric = np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2))

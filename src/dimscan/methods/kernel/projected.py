@@ -43,6 +43,9 @@ class ProjectedMethod(ScoreMethod):
         if not self.is_wanted:
             return
         linear, errors = linear_models(self.board), self.board.errors
+        if asked := self.problem.rank:
+            yield [Job(self._name(rank), range(rank, asked + 1)) for rank in linear]
+            return
         with_tail = (min(len(linear), _QUICK_RANKS), len(linear))
         last = with_tail[getattr(self.settings, "effort", None) != "quick"]
         yield [
@@ -72,7 +75,7 @@ class ProjectedMethod(ScoreMethod):
     def _refitted(self, rank: int) -> Model:
         """The best on validation rows, of those that do not tear."""
         (train, checked), sizes, rng = self.scores, self.budget.delivered, self.rng(3, rank)
-        start = linear_models(self.board)[rank - 1]
+        start = linear_models(self.board)[rank]
         best = latest = LinearVariables(start.weights[:, :rank], start.decoder).model()
         emphasis = emphasis_of(train.outputs - best.decode(best.encode(train.inputs, rank)))
         chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)

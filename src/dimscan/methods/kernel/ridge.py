@@ -47,9 +47,13 @@ class Budget:
     delivered_columns: Sizes  # own columns lose more by their choice than by their decoder
 
     @classmethod
-    def of(cls, rows: int) -> "Budget":
+    def of(cls, rows: int, one_rank: bool = False) -> "Budget":
+        """For `one_rank` it gives up a few per cent of the error, for half of the time."""
         if rows < FEWEST_TO_TRAIN:  # validation could not tell curvature from luck
             return cls(rows, 20, *[Sizes(rows, 0, 1000)] * 4)
+        if one_rank:
+            searching = Sizes(1000, 64, 600), Sizes(1200, 80, 400)
+            return cls(8000, 10, *searching, Sizes(4000, 280, 1000), Sizes(4000, 160, 1000))
         if rows < MANY_ROWS:
             searching = Sizes(1000, 64, 600), Sizes(2000, 112, 600)
             return cls(12_000, 10, *searching, Sizes(6000, 360, 1500), Sizes(4000, 160, 1000))

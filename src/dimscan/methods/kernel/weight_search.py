@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, emphasis_of
+from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Regression, Sample, Sizes, emphasis_of
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
+from dimscan.numerics.neighbours import neighbours
 from dimscan.numerics.optimise import descent
+from dimscan.numerics.pca import residual_spectrum
 
 _PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
 _SPREAD, _ADDED_SPREAD = 0.7, 0.3  # of a start's variables, and of one that joins others
@@ -20,11 +22,13 @@ _LOW_RANKS = 3  # where a start can be wrong beyond mending, so that more are tr
 _NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
 _PRUNED_RANKS = 8
 _STEEP = 0.35  # a next rank that leaves less of the error suggests that this one is stuck
+_LOPSIDED = 0.5  # so does this share of it along one axis, where no other rank is known
 _CLEARLY_LOWER = 0.03  # in the logarithm of the error
 # Standard errors. Validation rows choose among many steps at each rank, so on few of them the error
 # of a prediction would go on falling by luck, and the highest rank would pass for the best.
 _CLEAR = 3.0
 
+_NEGLIGIBLE = 1e-5  # of the variance
 _FLOOR = 1e-7  # of the variance, so that the logarithm stops chasing rounding
 _SHRINKAGE = 1e-3  # on the squared weights; without it the radial functions narrow at every rank
 _TRIAL_STEPS, _MOST_STEPS, _PATIENCE = 3, 30, 4
@@ -137,22 +141,49 @@ class WeightSearch:
         self._guide = None if guide is None else guide * self._scale[:, None]
         self._sizes, self._rng = sizes, rng
         self._variance = self._train.error(self._residuals(self._train, 0)) + 1e-30
-        self.found: list[Found] = []
+        self.found: dict[int, Found] = {}  # by rank
 
     def weights(self, rank: int) -> FloatArray:
         """(inputs, rank), which give the points that the radial functions are of."""
-        return np.asarray(self.found[rank - 1].trial.weights / self._scale[:, None])
+        return np.asarray(self.found[rank].trial.weights / self._scale[:, None])
 
     def residuals(self, rank: int) -> FloatArray:
         """Of the training rows' leading outputs."""
         return self._residuals(self._train, rank)
 
     def grow(self) -> None:
-        """Find the next rank's."""
-        train, sizes, rng, rank = self._train, self._sizes, self._rng, len(self.found) + 1
+        """Find the next rank's. That settles the one before, which gets a second try if stuck."""
+        rank = len(self.found) + 1
         residuals = self.residuals(rank - 1)
-        emphasis = emphasis_of(residuals)
-        objective = Objective(
+        objective = self._objective(residuals)
+        axis = eigenvectors(residuals.T * self._train.weights @ residuals)[:, 0]
+        trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
+        self.found[rank] = Found(trial, objective, self._gain(trial, axis))
+        if 1 < rank <= _PRUNED_RANKS + 1:
+            self._prune(rank - 1)
+
+    def find(self, rank: int) -> None:
+        """A reconstruction's at this rank alone, with no lower one unless it seems to be stuck."""
+        objective = self._objective(self._train.outputs[:, min(rank, SEARCHED_OUTPUTS - 1) :])
+        starts = [self._principal(rank), *self._along_curve(rank)]
+        self.found[rank] = alone = Found(objective.minimised(starts), objective, 0.0)
+        left = residual_spectrum(self.residuals(rank), self._train.weights)
+        is_lopsided = left[0] > _LOPSIDED * left.sum() > _NEGLIGIBLE * self._variance
+        if rank <= _LOW_RANKS and is_lopsided:
+            self.found = {}
+            for _ in range(min(rank + 1, len(self._scale))):
+                self.grow()
+            self.found[rank] = min(alone, self.found[rank], key=lambda each: each.trial.error)
+
+    @property
+    def last_gaining(self) -> int:
+        """The highest rank with a gain, or 0."""
+        return max((rank for rank, each in self.found.items() if each.gain > 0), default=0)
+
+    def _objective(self, residuals: FloatArray) -> Objective:
+        """On rows and centres that are drawn toward the larger of these."""
+        train, sizes, rng, emphasis = self._train, self._sizes, self._rng, emphasis_of(residuals)
+        return Objective(
             train.drawn(sizes.rows, rng, emphasis),
             train.inputs[train.centres(sizes.centres, rng, emphasis)],
             self._checked,
@@ -160,25 +191,16 @@ class WeightSearch:
             noise=train.error(residuals) / self._variance,
             pull=_PULL if self._guide is None else 0,
         )
-        axis = eigenvectors(residuals.T * train.weights @ residuals)[:, 0]
-        trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
-        self.found.append(Found(trial, objective, self._gain(trial, axis)))
 
-    @property
-    def last_gaining(self) -> int:
-        """The highest rank with a gain, or 0."""
-        return max((rank for rank, each in enumerate(self.found, 1) if each.gain > 0), default=0)
-
-    def prune(self) -> None:
-        """Try each low rank again, from the next one's weights less their weakest directions."""
-        for rank in range(min(len(self.found) - 1, _PRUNED_RANKS), 0, -1):
-            own, above = self.found[rank - 1], self.found[rank].trial.weights
-            if self.found[rank].trial.error > _STEEP * own.trial.error:
-                continue
-            turned = above @ np.linalg.svd(above * self._spreads, full_matrices=False)[2].T
-            trial = own.objective.minimised(np.delete(turned, k, 1) for k in (rank, rank - 1))
-            if trial.score < own.trial.score - _CLEARLY_LOWER:
-                self.found[rank - 1] = own._replace(trial=trial)
+    def _prune(self, rank: int) -> None:
+        """Try it again, from the next rank's weights less one of their weakest directions."""
+        own, above = self.found[rank], self.found[rank + 1].trial
+        if above.error > _STEEP * own.trial.error:
+            return
+        turn = np.linalg.svd(above.weights * self._spreads, full_matrices=False)[2].T
+        starts = (np.delete(above.weights @ turn, k, 1) for k in (rank, rank - 1))
+        if (trial := own.objective.minimised(starts)).score < own.trial.score - _CLEARLY_LOWER:
+            self.found[rank] = own._replace(trial=trial)
 
     def _gain(self, trial: Trial, axis: FloatArray) -> float:
         """Of the next rank: over one more linear step, or for targets over the last that gained."""
@@ -197,7 +219,7 @@ class WeightSearch:
     def _residuals(self, rows: Sample, rank: int) -> FloatArray:
         if not rank:
             return rows.outputs - self._train.weights @ self._train.outputs
-        trial = self.found[rank - 1].trial
+        trial = self.found[rank].trial
         return rows.outputs - trial.decoder.decode(rows.inputs @ trial.weights).astype(np.float32)
 
     def _starts(self, rank: int, missed: FloatArray, axis: FloatArray) -> Iterator[FloatArray]:
@@ -216,16 +238,21 @@ class WeightSearch:
             added = np.zeros((len(self._scale), 1))
             added[: len(axis), 0] = axis[: len(added)]
             yield self._joined(added * self._scale[:, None])
-        if rank <= _LOW_RANKS:
-            yield self._spread_to(_SPREAD, self._smoothest[:, :rank])
+        yield from self._along_curve(rank)
         if rank == 1 or rank > _LOW_RANKS:
-            yield _SPREAD * np.eye(len(self._scale), rank) / self._spreads[0]
+            yield self._principal(rank)
+
+    def _principal(self, rank: int) -> FloatArray:
+        return np.asarray(_SPREAD * np.eye(len(self._scale), rank) / self._spreads[0])
+
+    def _along_curve(self, rank: int) -> list[FloatArray]:
+        return [self._spread_to(_SPREAD, self._smoothest[:, :rank])] if rank <= _LOW_RANKS else []
 
     def _joined(self, added: FloatArray) -> FloatArray:
         """The last rank's weights, and the part of these that is uncorrelated with them."""
         if not self.found:
             return self._spread_to(_SPREAD, added)
-        earlier, spreads = self.found[-1].trial.weights, self._spreads
+        earlier, spreads = self.found[len(self.found)].trial.weights, self._spreads
         added = added - earlier @ np.linalg.lstsq(earlier * spreads, added * spreads)[0]
         return np.hstack([earlier, self._spread_to(_ADDED_SPREAD, added)])
 
@@ -237,9 +264,10 @@ class WeightSearch:
     def _smoothest(self) -> FloatArray:
         """Locality preserving projections (He and Niyogi 2003): they change least between
         neighbours for their variance, so they run along a curve where PCA's axes cut across it."""
-        rows = self._train.drawn(_GRAPH_ROWS, self._rng).inputs * self._scale.astype(np.float64)
-        nearest = np.argpartition(squares(rows) - 2 * rows @ rows.T, _NEIGHBOURS, axis=1)
-        steps = (rows[:, None] - rows[nearest[:, : _NEIGHBOURS + 1]]).reshape(-1, rows.shape[1])
+        count = min(_GRAPH_ROWS, self._sizes.rows * 3 // 5)
+        rows = self._train.drawn(count, self._rng).inputs * self._scale.astype(np.float64)
+        near = neighbours(rows, rows, _NEIGHBOURS + 1)
+        steps = (rows[:, None] - rows[near]).reshape(-1, rows.shape[1])
         local, whole = steps.T @ steps / len(steps), rows.T @ rows / len(rows)
         ridge = _GRAPH_RIDGE * np.trace(local) / len(local) + 1e-12 * np.trace(whole)
         whiten = np.linalg.inv(np.linalg.cholesky(local + ridge * np.eye(len(local)))).T

@@ -22,7 +22,13 @@ from dimscan.methods.network.jobs import (
     NetworkJob,
     budget_for,
 )
-from dimscan.methods.network.plans import PLOTTED, Plan, PredictionPlan, ReconstructionPlan
+from dimscan.methods.network.plans import (
+    PLOTTED,
+    OneRankPlan,
+    Plan,
+    PredictionPlan,
+    ReconstructionPlan,
+)
 from dimscan.models.base import Model
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import with_projection
@@ -71,7 +77,7 @@ class NetworkMethod(WorkerMethod):
     def _best_so_far(self) -> str:
         """On validation rows, and so only about the count that the test rows will give."""
         errors, floor, aim = self.board.errors, self.board.floor_rank, self.settings.aim
-        if floor == 0:
+        if floor == 0 or self.problem.rank:
             return ""
         judged = errors if floor is None else excess_over(errors, errors[floor])
         for tolerance in [aim] if aim else (USUAL_TOLERANCE, *_LOOSER):
@@ -154,13 +160,16 @@ class NetworkMethod(WorkerMethod):
         return effective_dimension(errors, share * least) or len(errors) - 1
 
     def _reconstruction_plan(self, effort: Effort, prefix: str) -> Plan:
+        shared = self.board, self.budget(effort), self.settings.tolerances, self._rows
+        if rank := self.problem.rank:
+            latents = min(rank, self._components, MOST_LATENTS)
+            return OneRankPlan(*shared, latents, prefix, self.problem.inputs)
         latents = min(self._enough_components(1), self._components, MOST_LATENTS)
         # A user's own tolerance is pursued wherever it lies.
         capped = self.problem.inputs >= _FEWEST_TO_CAP and not self.settings.aim
         signal_count = self.shared.meter.count if capped else None
         if signal_count and (count := signal_count()) is not None:
             latents = min(latents, max(PLOTTED, count) + _SPARE_LATENTS)
-        shared = self.board, self.budget(effort), self.settings.tolerances, self._rows
         return ReconstructionPlan(*shared, latents, prefix, self.problem.inputs, signal_count)
 
     def _prediction_plan(self, effort: Effort, prefix: str) -> Plan:

@@ -226,7 +226,8 @@ class ReconstructionPlan(Plan):
             return NetworkJob(name, rank, shape, min(steps, _SMOOTH_STEPS), LINEAR)
         if tries := len(self._tries(rank, shape)):
             return NetworkJob(name, rank, shape, steps, UNROLLED if tries == 1 else RANDOM)
-        able = (m.weights for m in linear_models(self.board)[:rank] if m.weights.shape[1] >= rank)
+        linear = linear_models(self.board).items()
+        able = (each.weights for own, each in linear if own <= rank <= each.weights.shape[1])
         return NetworkJob(name, rank, shape, steps, LINEAR, linear=next(able, None))
 
     def _timely(self, rank: int, steps: int) -> int:
@@ -270,6 +271,19 @@ class ReconstructionPlan(Plan):
             for each in tries.values()
             if (parent := tries.get(self._jobs[each.name].start))
         )
+
+
+class OneRankPlan(ReconstructionPlan):
+    """All of the effort goes to its `latents`: each kind of start, and then longer training."""
+
+    def _rounds(self) -> Iterator[list[NetworkJob]]:
+        rank = self.latents
+        for _ in range(min(self.budget.probes, 1 + len(_DROPS) * (rank <= _MOST_UNROLLED))):
+            yield [self._fresh(rank, self._shape())]
+        for polish in self.budget.polish:
+            shape = self._shape(polish.large)
+            if self.board.leaders[rank].method == METHOD and self._gains(rank, shape):
+                yield [self._further(rank, shape, polish.steps)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""The scale and the rotation in which variables are delivered, and the neighbours that they keep.
+
+A method's own variables have a variance of 1, and PCA's have theirs. Beside each of a
+reconstruction's models, a fit stores the matrices that make its variables keep distances.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dimscan.core.data import Basis
+from dimscan.core.problem import Problem
+from dimscan.models.base import LEAST_SPREAD, Arrays, Model, central_differences
+from dimscan.models.codec import Codec
+from dimscan.models.linear import PrincipalAxes
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
+from dimscan.numerics.distances import (
+    among_nearest,
+    keeping_distances,
+    pairs_among,
+    recall,
+    varimax,
+)
+from dimscan.numerics.neighbours import distinct
+from dimscan.numerics.pca import leading_signs
+from dimscan.numerics.rows import Rows, draw
+
+_MATRIX = "distances"  # with a rank after a point, or else nested
+_MOST_RANKS = 20  # that have a matrix of their own; beyond them little is curved
+_VALUES, _FEWEST_ROWS = 1 << 19, 400  # of a sample of the training rows
+_MOST_ROWS, _MOST_SEARCHED, _MOST_TESTED = 1000, 2000, 200
+
+
+@dataclass(eq=False)
+class Distances:
+    """It draws its rows once, for all models."""
+
+    problem: Problem
+    basis: Basis
+    applies: bool
+
+    def matrices(self, model: Model, ranks: Sequence[int], nested: bool) -> dict[str, FloatArray]:
+        """To be stored with a model that serves these ranks."""
+        if not self.applies or self.problem.predicts or model.encoder.kept_features(1) is not None:
+            return {}
+        rows, pairs = self._pairs
+        own = [rank for rank in ranks if 0 < rank <= _MOST_RANKS and not nested]
+        names = {rank: f"{_MATRIX}.{rank}" for rank in own}
+        names.setdefault(ranks[-1], _MATRIX)
+        codes, compact = model.encode(rows, ranks[-1]), model.uncalibrated().of_scores()
+        rebuilt = compact.guesses_by_rank(codes, list(names))
+        if not model.calibration:
+            rebuilt = (
+                map(self.problem.distortion.mean, rebuilt) if model.output_axes is None else rebuilt
+            )
+        return {
+            name: keeping_distances(codes[:, :rank], outputs, pairs, name == _MATRIX)
+            for (rank, name), outputs in zip(names.items(), rebuilt, strict=True)
+        }
+
+    def neighbours_kept(self, codec: Codec) -> float:
+        """The share of a test row's nearest training rows that are its nearest in the codes too."""
+        tested, searched, nearest = self._neighbours
+        codes = [codec.encode_scaled(each) for each in (tested.values, searched)]
+        if codec.kept_features is not None:  # which are in their own units
+            columns = codec.scaler.columns_of(codec.kept_features)
+            codes = [each[:, columns] for each in (tested.values, searched)]
+        return float(tested.weights @ recall(nearest, *codes))
+
+    def _drawn(self, most: int) -> FloatArray:
+        count = int(np.clip(_VALUES // self.problem.inputs, _FEWEST_ROWS, most))
+        values, weights = self.problem.parts.train
+        return values[draw(weights, count, np.random.default_rng(self.problem.seed))[0]]
+
+    def _features(self, values: FloatArray) -> FloatArray:
+        return values[:, : self.problem.inputs - self.basis.scaler.transforms.offsets]
+
+    @cached_property
+    def _pairs(self) -> tuple[FloatArray, IntArray]:
+        rows = distinct(self._drawn(_MOST_ROWS))
+        return rows, pairs_among(self._features(rows), np.random.default_rng(0))
+
+    @cached_property
+    def _neighbours(self) -> tuple[Rows, FloatArray, BoolArray]:
+        tested = self.problem.parts.test.sample(_MOST_TESTED, np.random.default_rng(0))
+        searched = self._drawn(_MOST_SEARCHED)
+        return tested, searched, among_nearest(*map(self._features, (tested.values, searched)))
+
+
+class Mixing(NamedTuple):
+    """Of one model at one rank."""
+
+    matrix: FloatArray | None  # from its own variables to those that are delivered
+    variances: FloatArray  # that each of the latter accounts for, in scaled units
+
+
+def mixing(
+    model: Model, rank: int, stored: Arrays, basis: Basis, whiten: bool, rotate: bool
+) -> Mixing:
+    """`stored` are the model's arrays. An earlier release's have no matrix, and get none."""
+    spreads, keeping = np.ones(rank), stored.get(f"{_MATRIX}.{rank}", stored.get(_MATRIX))
+    if isinstance(model.encoder, PrincipalAxes) and basis.pca_variances is not None:
+        spreads = np.maximum(np.sqrt(basis.pca_variances[:rank]), LEAST_SPREAD)
+    keeping = np.eye(rank) if keeping is None else keeping[:rank, :rank]
+    matrix = np.diag(1 / spreads) if whiten else keeping
+
+    def variances(matrix: FloatArray) -> FloatArray:
+        return squares(matrix.T * spreads) * squares(np.linalg.solve(matrix, keeping))
+
+    if rotate and rank > 1:
+        loadings = _loadings(replace(model, mix=matrix), basis, spreads @ np.abs(matrix), whiten)
+        turn = varimax(loadings)
+        turn *= leading_signs((loadings @ turn).T)
+        matrix = (matrix @ turn)[:, np.argsort(-variances(matrix @ turn), kind="stable")]
+    return Mixing(None if np.array_equal(matrix, np.eye(rank)) else matrix, variances(matrix))
+
+
+def _loadings(model: Model, basis: Basis, steps: FloatArray, whiten: bool) -> FloatArray:
+    """(features, variables): their weights; or as in factor analysis, what each does to the rows."""
+    if model.has_linear_encoder and (basis.targets or not whiten):
+        return model.slopes(np.zeros(basis.scaler.varying.sum()), len(steps), step=1.0)
+    return central_differences(model.uncalibrated().decode, np.zeros(len(steps)), steps).T
