@@ -46,9 +46,9 @@ class Layout:
         for number, cells in rows:
             if number < self.start:
                 continue
-            lead = next((text for cell in cells if (text := cell.strip())), "")
+            lead = _lead(cells)
             summary = lead.lower() in _SUMMARIES and lead not in labels
-            fits = len(cells) >= last and not "".join(cells[:first] + cells[last:]).strip()
+            fits = len(cells) == width == last or self._fits(cells)
             if lead.startswith(_COMMENTS) and (not fits or lead == "```"):
                 skipped += [(number, cells)] if len(skipped) < 100 else []
             elif not lead or summary or (held and not fits):
@@ -65,13 +65,16 @@ class Layout:
         if below := [row for row in held if "".join(row[1]).strip()]:
             warn(_skipped("below the data, as totals or notes", below))
 
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.last and not _lead(cells[: self.first] + cells[self.last :])
+
     def _kept(
         self, row: Row, labels: set[str], source: str, warn: Callable[[str], None]
     ) -> Iterator[Row]:
         number, cells = row
         own = cells[self.first : self.last]
-        if lead := next((text for cell in cells if (text := cell.strip())), ""):
-            if len(cells) < self.last or "".join(cells[: self.first] + cells[self.last :]).strip():
+        if lead := _lead(cells):
+            if not self._fits(cells):
                 raise self._ragged(number, cells, source)
             labels.add(lead)
             if lead.lower().rstrip(":") in _SUMS:
@@ -86,6 +89,14 @@ class Layout:
             f"{'fills' if self.first else 'has'} {len(self.names):,}. The file may be cut short, "
             "or a cell may hold a separator without quotes. Correct or delete that row."
         )
+
+
+def _lead(cells: list[str]) -> str:
+    """The first that is not blank. This runs for every row, and a generator would be slow."""
+    for cell in cells:
+        if text := cell.strip():
+            return text
+    return ""
 
 
 def find_layout(

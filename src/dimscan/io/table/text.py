@@ -80,7 +80,7 @@ class TextTable(Table):
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         width = len(self.names)
         rows = _rows(chain(self._lines(), [_END]), self._delimiter, self.label)
-        body = self._layout.body(self._ended(rows), self.label, self.warn)
+        body = self._layout.body(rows, self.label, self.warn)
         step = min(self.block_rows(width), max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // width))
         while batch := list(islice(body, step)):
             count = len(batch)
@@ -88,16 +88,6 @@ class TextTable(Table):
             by_column = cells.take(np.add.outer(np.array(wanted), np.arange(count) * width).ravel())
             columns = [by_column.slice(start, count) for start in range(0, len(by_column), count)]
             yield Batch(columns, np.array([number - 1 for number, _ in batch]))
-
-    def _ended(self, rows: Iterable[Row]) -> Iterator[Row]:
-        for number, cells in rows:
-            if not cells or not cells[-1].endswith(_END):
-                yield number, cells
-            elif cells != [_END]:
-                raise InputError(
-                    f"{self.label}, row {number:,}: a quote opens and never closes. The file may "
-                    "be cut short; if not, close or remove that quote."
-                )
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -164,7 +154,13 @@ def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
     number, reader = 0, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, cells
+            if not cells or _END not in cells[-1]:
+                yield number, cells
+            elif cells != [_END]:
+                raise InputError(
+                    f"{source}, row {number:,}: a quote opens and never closes. The file may be "
+                    "cut short; if not, close or remove that quote."
+                )
     except csv.Error as error:
         raise InputError(
             f"{source}, row {number + 1:,}: a cell is longer than the limit of "
