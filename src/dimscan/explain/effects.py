@@ -108,12 +108,15 @@ class Pruned(NamedTuple):
     couplings: FloatArray  # (K, K) of the leading variables, NaN but below the diagonal
 
 
-def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: int) -> Pruned:
+def pruned(
+    codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: int, most: int
+) -> Pruned:
     """Of `rows`, which are wanted of these `codes`. `typical` holds the codes of a sample of all.
 
     A variable that is left out is set to 0, and the decoded rows are shifted back to their mean.
     A curved feature is not at its mean there, and the other variables would be charged for that.
     A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
+    Each curved variable takes a pass over the rows, so after the first `most` they get NaN.
     """
     own, count = codec.tail.start, min(codec.rank, coupled)
     values, distortion = rows.values.astype(np.float64), codec.distortion
@@ -174,7 +177,8 @@ def pruned(codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: 
         padded = np.pad(masks, [(0, 0), (0, max(0, own - masks.shape[1]))])
         return np.array([error(tuple(kept)) for kept in padded.tolist()])
 
-    leading = -np.diff(errors_of(np.tri(own + 1, own, k=-1, dtype=bool)))
+    leading = np.full(own, np.nan)
+    leading[:most] = -np.diff(errors_of(np.tri(min(own, most) + 1, own, k=-1, dtype=bool)))
     return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)
 
 

@@ -1,5 +1,6 @@
 """One set of variables, and the rows on which they are examined."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -36,7 +37,8 @@ class ExplainedModel:
     rank: int
     excerpt: Excerpt
     effort: float = 1  # the share of the usual samples that each estimate takes
-    coupled: int = effects.MOST_COUPLED  # the leading variables that have couplings
+    shown: int = sys.maxsize  # the leading variables that are described
+    coupled: int = effects.MOST_COUPLED  # and that have couplings
 
     @property
     def summary(self) -> Summary:
@@ -194,8 +196,9 @@ class ExplainedModel:
     def pruned(self) -> effects.Pruned:
         tested = self.excerpt.tested
         wanted, codes = self._sample(tested, self.wanted), self.codes[tested]
+        typical = self._typical_codes
         with one_thread():
-            return effects.pruned(self.codec, wanted, codes, self._typical_codes, self.coupled)
+            return effects.pruned(self.codec, wanted, codes, typical, self.coupled, self.shown)
 
     def response(self, variable: int) -> Response:
         """Of each feature. A category has the probability of the level that changes most."""

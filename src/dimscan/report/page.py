@@ -36,7 +36,7 @@ from dimscan.wording import counted, listed, percent, share, variables
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
 # All sets but the one that the page opens with are sketched, so that twenty cost about as much.
-_EFFORT = 1 / 16
+_EFFORT, _SKETCHED_VARIABLES = 1 / 16, 10
 _ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 200, 1000
 _MOST_PIXELS = 16_000
 
@@ -209,7 +209,9 @@ def _switch(
         asked = result is opened.result and tolerance == opening
         rank = opened.rank if asked else _rank(summary, result.curve, tolerance, tolerances)
         key = result.model_name(rank), rank
-        views.setdefault(key, ExplainedModel(result, rank, thinned, _EFFORT))
+        views.setdefault(
+            key, ExplainedModel(result, rank, thinned, _EFFORT, shown=_SKETCHED_VARIABLES)
+        )
         things = counted(rank, KINDS[result.kind][1]) if result.kind else variables(rank)
         encoder = f"--encoder {result.kind} " if result.kind else ""
         return {

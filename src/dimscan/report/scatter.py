@@ -17,7 +17,6 @@ from dimscan.numerics.rows import Parts
 from dimscan.report.sentences import rounded, terms
 from dimscan.report.style import COLOURS, MARKERS
 
-MOST_VARIABLES = 20  # that the page describes
 GRADIENT = "viridis"
 
 _MOST_CLASSES = 12  # six colours and four markers repeat together only after so many
@@ -55,7 +54,7 @@ def scatter(explained: ExplainedModel) -> Scatter:
     excerpt, task = explained.excerpt, explained.summary.task
     place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
     places, codes = [place[row] for row in excerpt.typical], explained.codes[excerpt.typical]
-    axes = scatter_axes(explained, MOST_VARIABLES)
+    axes = scatter_axes(explained)
     error = _of_numbers(terms(explained.summary).row_error, axes[-1][1], 4, "log₁₀")
     targets = list(_of_targets(explained))
     taken = {each.name for each in targets}
@@ -73,10 +72,10 @@ def scatter(explained: ExplainedModel) -> Scatter:
     )
 
 
-def scatter_axes(explained: ExplainedModel, most: int) -> list[tuple[str, FloatArray]]:
+def scatter_axes(explained: ExplainedModel) -> list[tuple[str, FloatArray]]:
     rows = explained.excerpt.typical
     errors = np.log10(np.maximum(explained.row_errors[rows], 1e-12))
-    leading = zip(explained.names[:most], explained.codes[rows].T, strict=False)
+    leading = zip(explained.names[: explained.shown], explained.codes[rows].T, strict=False)
     return [*leading, (f"{terms(explained.summary).row_error} (log₁₀)", errors)]
 
 

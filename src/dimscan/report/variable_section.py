@@ -11,14 +11,13 @@ from dimscan.explain.explanation import feature_table, variable_table, worst_row
 from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image
-from dimscan.report.scatter import MOST_VARIABLES, scatter_axes
+from dimscan.report.scatter import scatter_axes
 from dimscan.report.sentences import KINDS, miss_title, repeatability
 from dimscan.report.tables import columns_table, weight_tables
 from dimscan.settings import Tolerance
 from dimscan.wording import is_exact, listed
 
 _BARS, _RESPONSES = 6, 3  # on each variable's card
-_SKETCHED_VARIABLES = 10
 _WEIGHED_FEATURES, _WEIGHED_VARIABLES, _DIGITS = 30, 10, 4
 _ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
 _MOST_RANKS = 8
@@ -49,7 +48,6 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     if codec.kept_features is not None:
         nature = f"They are {listed(explained.names, 300)}."
     spectrum = None if places is None else Spectrum(explained, places)
-    most = _SKETCHED_VARIABLES if sketch else MOST_VARIABLES
     return {
         "rank": rank,
         "sketch": sketch,
@@ -58,9 +56,9 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
         "nature": nature,
         "linear": explained.linear_model,
         "is_pca": explained.linear_model and not task,
-        "cards": list(_cards(explained, maps, spectrum, most)),
+        "cards": list(_cards(explained, maps, spectrum)),
         "weights": weighted and _weights(explained),
-        "axes": scatter_axes(explained, most),
+        "axes": scatter_axes(explained),
         "grid": maps.rows and maps.rows.frame,
         "residuals": list(map(map_image, maps.of_errors())),
         "spectrum": spectrum and not task and spectrum.errors(),
@@ -99,13 +97,13 @@ def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
 
 
 def _cards(
-    explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None, most: int
+    explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None
 ) -> Iterator[dict[str, Any]]:
     """Along a spectrum, charts of all features take the place of a list of a few."""
     facts, predicts = variable_table(explained), explained.summary.task is not None
     lists_drivers = predicts and not spectrum
     has_drivers = predicts or explained.codec.model.has_linear_encoder
-    for variable, (name, own) in enumerate(facts.head(most).to_dict("index").items()):
+    for variable, (name, own) in enumerate(facts.head(explained.shown).to_dict("index").items()):
         if spectrum and not predicts:
             shares, charts = [], spectrum.effects(variable)
         else:

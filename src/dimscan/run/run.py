@@ -43,7 +43,7 @@ from dimscan.store.summary_json import from_json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COUPLED = 8  # variables in the report's table of couplings
+_IN_REPORT = {"shown": 20, "coupled": 8}  # variables
 
 _REMEMBERED = ("nodata", "layer", "sample_dims", "transpose")
 
@@ -281,7 +281,7 @@ class Run:
             opening = just_above(result.curve.judged[rank]) or opening
         explained = None
         if chosen and folder.has_excerpt():
-            explained = ExplainedModel(result, chosen, folder.read_excerpt(), coupled=_COUPLED)
+            explained = ExplainedModel(result, chosen, folder.read_excerpt(), **_IN_REPORT)
         write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
         return path
 
