@@ -5,7 +5,7 @@ not a long curve, which a swiss roll has too, but rows that lie *between* its pa
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,6 +26,7 @@ HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on s
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
+_FIRST_ROWS, _PLAIN_LOSS = 512, 0.15  # in the logarithm of the error
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
 _MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
@@ -62,28 +63,31 @@ class ReconstructionFoldingTest:
     """
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._distortion, self._pca = problem.distortion, problem.baseline
-        self._components = problem.pca
-        count, axes = sample_size(problem), problem.pca.axes
-        self._rows = rows = problem.parts.validation.sample(count, rng)
+        self._problem, self._distortion, self._pca = problem, problem.distortion, problem.baseline
+        self._count = sample_size(problem)
+        self._rows = problem.parts.validation.sample(self._count, rng)
+        self._seed, self._surrogates = int(rng.integers(2**32)), cache(self._shuffled)
+
+    def _shuffled(self, count: int) -> list[FloatArray]:
+        problem, rows, rng = self._problem, self._rows, np.random.default_rng(self._seed)
+        axes = problem.pca.axes
         components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
         if (features := problem.shuffled_features) is None:
             features = rows.shuffled(count, rng, problem.owners)
-        self._surrogates = [features]
-        if (valid := problem.distortion.nearest_valid(components)) is not None:
-            self._surrogates.append(valid)
+        valid = self._distortion.nearest_valid(components)
+        return [features[:count]] if valid is None else [features[:count], valid]
 
     @cached_property
     def _shuffled_sources(self) -> list[FloatArray]:
         if not self._distortion.outputs_are_means:
             return []
-        (variances, axes), (values, weights) = self._components, self._rows
+        (variances, axes), (values, weights) = self._problem.pca, self._rows
         count = min(_MOST_SOURCES, int(np.sum(variances > _LEAST_SOURCE * variances.sum())))
         scores = project(axes, values).astype(np.float64)
         spreads = np.sqrt(variances[:count])
         turn = unmixing(scores[:, :count] / spreads, weights)
         scores[:, :count] = scores[:, :count] / spreads @ turn
-        mixed = Rows(scores, weights).shuffled(len(self._surrogates[0]), np.random.default_rng(0))
+        mixed = Rows(scores, weights).shuffled(self._count, np.random.default_rng(0))
         mixed[:, :count] = mixed[:, :count] @ turn.T * spreads
         return [(mixed @ axes).astype(np.float32)]
 
@@ -99,9 +103,13 @@ class ReconstructionFoldingTest:
             )
             return float(np.log((linear + rounding) / (own + rounding)))
 
-        surrogates = self._surrogates + ([] if model.has_linear_encoder else self._shuffled_sources)
-        gain, kept = log_gain(*rows), max(map(log_gain, surrogates))
-        kept_gain = max(kept, 0) / gain if gain > 0 else 0
+        # Most models lose so plainly on shuffled rows that a few of those can tell.
+        kept = max(map(log_gain, self._surrogates(min(self._count, _FIRST_ROWS))))
+        if kept > -_PLAIN_LOSS:
+            kept = max(map(log_gain, self._surrogates(self._count)))
+        if not model.has_linear_encoder:
+            kept = max([kept, *map(log_gain, self._shuffled_sources)])
+        kept_gain = kept / gain if kept > 0 and (gain := log_gain(*rows)) > 0 else 0
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
         return Folding(torn_share_of(model, rank, rows, distortion), kept_gain)

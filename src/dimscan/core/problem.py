@@ -18,6 +18,7 @@ from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.intervals import bundled
 from dimscan.numerics.pca import (
+    LARGEST_EXACT,
     Components,
     off_axes,
     principal_components,
@@ -39,6 +40,7 @@ VALIDATION_ROWS, TEST_ROWS = 0, 1  # their places in `Problem.held_out`
 FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
+_EXACT_FOR_A_RANK = 400  # columns; of more, half as many components are estimated
 _MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
@@ -172,7 +174,9 @@ class Problem:
         offsets, limit = scaler.transforms.offsets, distortion.loss.exact_components
         # An offset is no feature, so no component has any of it.
         features = train.values[:, : inputs - offsets]
-        pca = principal_components(features, train.weights, *filter(None, [limit]))
+        if rank and not predicts:  # which few components settle
+            limit = min(limit or LARGEST_EXACT, max(_EXACT_FOR_A_RANK, 4 * rank))
+        pca = principal_components(features, train.weights, limit or LARGEST_EXACT)
         return cls(
             data.parts,
             inputs,

@@ -28,6 +28,7 @@ from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.models.base import Model
 from dimscan.numerics.curves import effective_dimension
+from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings, Tolerance
 
@@ -164,8 +165,9 @@ def search(
     a later Ctrl-C.
     """
     data = _filled(data, goal, cache, executors.threads) if data.has_holes else data
-    problem = goal.problem(data)
-    data = replace(data, basis=data.basis.with_components(problem.pca, data.parts))
+    with one_thread(data.parts.train.values.size):
+        problem = goal.problem(data)
+        data = replace(data, basis=data.basis.with_components(problem.pca, data.parts))
     cache.write_basis(data.basis)
     found = Search(data, problem, goal, cache, executors.threads)
     methods = [kind(found) for kind in goal.methods if kind.supports(problem)]

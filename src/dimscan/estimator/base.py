@@ -23,12 +23,12 @@ from dimscan.estimator.parameters import Parameters
 from dimscan.estimator.rows import (
     InEstimator,
     MixedTable,
-    advice_for_estimators,
     dataset_of,
     features_of,
     in_estimators,
     unmasked,
     with_labels,
+    working_on,
 )
 from dimscan.explain.explanation import Explanation, explanation_of
 from dimscan.intake import counts
@@ -122,7 +122,7 @@ class Estimator(Parameters):
         """Write encoder.onnx and decoder.onnx into this folder, and return their paths."""
         check_is_fitted(self)
         names = self._feature_names, list(self.get_feature_names_out())
-        with advice_for_estimators():
+        with working_on():
             origin, order = self._fitted_model.origin, self._order.tolist()
             return export_onnx(self._codec, *names, origin, Path(folder), _PROGRESS, order)
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dimscan.columns.targets import TargetNames
 from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
-from dimscan.estimator.rows import advice_for_estimators, unmasked
+from dimscan.estimator.rows import unmasked, working_on
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import can_hold_out
 from dimscan.models.codec import Codec
@@ -38,7 +38,7 @@ class _Predictor(Estimator, ABC):
 
         Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
         """
-        with advice_for_estimators():
+        with working_on(X):
             settings, names, checked = self._settings(), _names_of(y), self._checked(unmasked(y))
             dataset = self._dataset(X, settings.seed, sample_weight, groups, times)
             check_consistent_length(X, checked)

@@ -1,5 +1,6 @@
 """X and what comes with it, as a `Dataset`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +29,7 @@ from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.messages import Option, in_python
 from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, several
 from dimscan.wording import listed
@@ -59,9 +61,11 @@ class InEstimator(Progress):
 
 
 @contextmanager
-def advice_for_estimators() -> Iterator[None]:
+def working_on(X: Any = None) -> Iterator[None]:
+    """With the threads that suit X, and with advice that names the estimators' arguments."""
     try:
-        yield
+        with one_thread(math.prod(getattr(X, "shape", ()))):
+            yield
     except InputError as error:
         error.spelling = in_estimators
         raise

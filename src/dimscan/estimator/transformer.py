@@ -14,11 +14,11 @@ from dimscan.errors import InputError
 from dimscan.estimator.base import Estimator
 from dimscan.estimator.fitted import FromResult
 from dimscan.estimator.rows import (
-    advice_for_estimators,
     as_positions,
     checked_weights,
     unmasked,
     with_labels,
+    working_on,
 )
 from dimscan.intake.splits import can_hold_out
 from dimscan.models.codec import Codec
@@ -77,7 +77,7 @@ class EffectiveVariables(Estimator):
 
         Rows that share a value of `groups`, or a block of `times`, stay on one side of the split.
         """
-        with advice_for_estimators():
+        with working_on(X):
             settings = self._settings()
             dataset = self._screened(self._dataset(X, settings.seed, sample_weight, groups, times))
             self._fit(dataset, settings, can_hold_out(dataset))

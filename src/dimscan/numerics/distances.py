@@ -11,8 +11,8 @@ from dimscan.numerics.optimise import descent
 
 NEIGHBOURS = 10  # that a recall is of
 
-_ANCHORS, _NEAR = 300, 6  # rows, and the neighbours that each is paired with
-_FAR_SHARE = 0.05  # of the pairs: without any, nothing would set the gaps between clusters
+_ANCHORS, _NEAR = 400, 4  # rows, and the neighbours that each is paired with
+_FAR_SHARE = 0.02  # of the pairs: without any, nothing would set the gaps between clusters
 _STEPS = 6
 _LEAST = 1e-6  # of the largest spread or distance: anything smaller is float32's rounding
 _MOST_TURNS, _SETTLED = 1000, 1e-10

@@ -7,7 +7,7 @@ import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray, nearest_rotation, row_slices, squares
 
-_LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
+LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
 _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
 
 _MOST_CANDIDATES = 1024  # their covariances are held, and updated at each step
@@ -22,7 +22,7 @@ class Components(NamedTuple):
 
 
 def principal_components(
-    centred: FloatArray, weights: FloatArray, largest_exact: int = _LARGEST_EXACT
+    centred: FloatArray, weights: FloatArray, largest_exact: int = LARGEST_EXACT
 ) -> Components:
     """The eigenvectors of the covariance of `centred` (rows, features); `weights` sum to 1.
 
@@ -36,7 +36,11 @@ def principal_components(
         vectors, singular, _ = np.linalg.svd(scaled.T, full_matrices=False)
         variances, axes = singular**2, vectors.T
     else:
-        covariance = sum(block.T * shares @ block for block, shares in _blocks(centred, weights))
+        rooted = (
+            centred[rows] * np.sqrt(weights[rows, None], dtype=float)
+            for rows in row_slices(centred)
+        )
+        covariance = sum(block.T @ block for block in rooted)
         ascending, vectors = np.linalg.eigh(covariance)
         variances, axes = np.maximum(ascending[::-1], 0), vectors.T[::-1]
     return Components(variances, axes * leading_signs(axes)[:, None])
@@ -95,7 +99,6 @@ def _leading_components(centred: FloatArray, weights: FloatArray, count: int) ->
 
     scikit-learn's randomized_svd would need them all in float64, and weighted.
     """
-    import scipy.linalg  # here, since it takes longer to import than a small table to fit
 
     def covariance_times(basis: FloatArray) -> FloatArray:
         image = np.zeros_like(basis)
@@ -105,7 +108,7 @@ def _leading_components(centred: FloatArray, weights: FloatArray, count: int) ->
 
     basis = np.random.default_rng(0).normal(size=(centred.shape[1], count))
     for _ in range(_ITERATIONS):
-        basis = scipy.linalg.qr(covariance_times(basis), overwrite_a=True, mode="economic")[0]
+        basis = np.linalg.qr(covariance_times(basis))[0]
     ascending, vectors = np.linalg.eigh(basis.T @ covariance_times(basis))
     return Components(np.maximum(ascending[::-1], 0), vectors.T[::-1] @ basis.T)
 

@@ -48,7 +48,8 @@ class Rows(NamedTuple):
         self, count: int, rng: np.random.Generator, owners: IntArray | None = None
     ) -> FloatArray:
         """Rows with each column's distribution, and no relation but between those of one owner."""
-        picks = rng.choice(len(self.values), (count, self.values.shape[1]), p=self.weights)
+        drawn = rng.choice(len(self.values), 4 * count, p=self.weights)  # slow, so once for all
+        picks = rng.choice(drawn, (count, self.values.shape[1]))
         picks = picks if owners is None else picks[:, owners]
         return np.take_along_axis(self.values, picks, axis=0)
 

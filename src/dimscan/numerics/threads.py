@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+_MANY_VALUES = 1 << 23
 _MOST_THREADS = 4  # each holds copies of a block of rows
 
 _Task = TypeVar("_Task")
@@ -20,19 +21,27 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """On matrices this small, threads only wait for one another, and for long on a busy machine."""
-    limit: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
-    return limit
+@cache
+def _cores() -> int:
+    import loky  # here, since it is slow to import
+
+    return int(loky.cpu_count())
+
+
+def one_thread(values: int = 0) -> AbstractContextManager[Any]:
+    """On small matrices, threads only wait for one another, and for long on a busy machine.
+
+    Work on very many `values` keeps its threads.
+    """
+    return _libraries().limit(limits=1 if values < _MANY_VALUES else None, user_api="blas")  # type: ignore[no-any-return]
 
 
 def in_threads(
     function: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int | None
 ) -> list[_Result]:
     """NumPy lets go of the interpreter for these, and each gives the same on any thread."""
-    import loky  # here, since it is slow to import
-
-    if (count := min(workers or loky.cpu_count(), _MOST_THREADS)) == 1:
+    count = min(len(tasks := list(tasks)), workers or _cores(), _MOST_THREADS)
+    if count <= 1:
         with one_thread():
             return list(map(function, tasks))
     pool = ThreadPoolExecutor(count)

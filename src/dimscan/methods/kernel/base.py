@@ -10,7 +10,7 @@ import numpy as np
 from dimscan.core.evaluation import Measurements
 from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
-from dimscan.methods.kernel.ridge import Budget, Sample
+from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
@@ -63,6 +63,9 @@ class KernelMethod(InProcessMethod):
         """How many the outputs of a reconstruction are cut to."""
         left = np.cumsum(self.problem.pca.variances[::-1])[::-1]
         needed = effective_dimension(left, _NEGLIGIBLE * least_tolerance(self.settings))
+        if rank := self.problem.only_rank:
+            telling = effective_dimension(left[rank:], _NEGLIGIBLE) if rank < len(left) else None
+            needed = min(needed or len(left), max(SEARCHED_OUTPUTS, rank + (telling or len(left))))
         return min(needed or len(left), _MOST_COMPONENTS)
 
     @property
