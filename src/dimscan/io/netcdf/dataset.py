@@ -89,7 +89,7 @@ class NetcdfSource(Source):
                 data = Opened(data, {}, [])
             self._whole, self._stored, groups = data
             notes: list[str] = []
-            self._box = Box.of(with_coordinates_marked(self._whole), read_options.bounds, label)
+            self._box = Box(with_coordinates_marked(self._whole), read_options.bounds, label)
             self._opened = self._box.cut(self._whole)
             marked = with_coordinates_marked(self._opened)
             self.content = with_text_decoded(marked, label, notes.append)
