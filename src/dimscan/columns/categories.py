@@ -10,7 +10,7 @@ import numpy as np
 
 from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, in_precision
 from dimscan.numerics.glm_pca import LARGEST_LOGIT
 from dimscan.numerics.rows import Rows
 
@@ -217,6 +217,6 @@ class LevelLoss(ShareLoss):
 
     def _log_shares(self, outputs: Array, backend: Backend) -> Array:
         xp = backend.xp
-        logits = xp.clip(outputs.astype(np.float32), -LARGEST_LOGIT, LARGEST_LOGIT)
+        logits = xp.clip(in_precision(outputs, np.float32), -LARGEST_LOGIT, LARGEST_LOGIT)
         totals = xp.log(backend.run_sums(xp.exp(logits), self._owners))
         return xp.minimum(logits - backend.columns(totals, self._owners), 0)

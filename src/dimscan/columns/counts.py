@@ -9,7 +9,7 @@ import numpy as np
 
 from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
-from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
+from dimscan.numerics.arrays import BoolArray, FloatArray, in_precision, row_slices
 from dimscan.numerics.deferred import softmax
 from dimscan.numerics.glm_pca import LARGEST_LOGIT, column_terms
 from dimscan.numerics.rows import Rows, column_means, gappy_rows, zeroed
@@ -168,7 +168,7 @@ class Poisson(ShareLoss):
         return deviances
 
     def expected(self, outputs: FloatArray) -> FloatArray:
-        logs = np.log1p(self.depth * self._shares(outputs, NUMPY)[1].astype(np.float64))
+        logs = np.log1p(self.depth * in_precision(self._shares(outputs, NUMPY)[1], np.float64))
         return (logs - self._stored[0]) / self._stored[1] * self._is_count
 
     def mean_of(
@@ -214,7 +214,7 @@ class Poisson(ShareLoss):
     def _shares(self, outputs: Array, backend: Backend) -> tuple[Array, Array]:
         """Their logarithms, and themselves."""
         xp, axis = backend.xp, backend.axis
-        logits = outputs.astype(np.float32, copy=False)
+        logits = in_precision(outputs, np.float32)
         logits = logits - backend.columns(logits, slice(-1)).max(axis=axis, keepdims=True)
         logits = xp.clip(logits, -LARGEST_LOGIT, 0)
         sizes = xp.exp(logits) * backend.by_column(self._is_count)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dimscan.errors import InputError
 from dimscan.numerics import deferred
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, in_precision, squares
 from dimscan.settings import with_tuples
 
 Array = Any  # NumPy's or JAX's
@@ -344,7 +344,7 @@ class ShareLoss(ColumnLoss):
 
     def unscaled(self, scaled: Array, backend: Backend = NUMPY) -> Array:
         mean, scale = map(backend.by_column, self._scaling)
-        return scaled.astype(np.float32, copy=False) * scale + mean
+        return in_precision(scaled, np.float32) * scale + mean
 
     def log_ratios(self, guesses: FloatArray) -> FloatArray:
         """ln(guess / usual), softened near 0: a least-squares guess at a share can be negative."""

@@ -126,7 +126,7 @@ class Scaler:
 
     def undo(self, scaled: FloatArray) -> FloatArray:
         """(rows, features) in the input's units, with the constant features put back."""
-        transformed = np.tile(self.mean, (len(scaled), 1))
+        transformed = np.tile(self.mean.astype(np.result_type(scaled, float)), (len(scaled), 1))
         transformed[:, self.varying] += scaled * self.scale[self.varying]
         values = self.transforms.undo(transformed)
         values[:, ~self.modelled] = self.constants[~self.modelled]

@@ -17,16 +17,12 @@ from dimscan.models.base import LEAST_SPREAD, Arrays, Model, central_differences
 from dimscan.models.codec import Codec
 from dimscan.models.linear import PrincipalAxes
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
-from dimscan.numerics.distances import (
-    among_nearest,
-    keeping_distances,
-    pairs_among,
-    recall,
-    varimax,
-)
-from dimscan.numerics.neighbours import distinct
+from dimscan.numerics.distances import keeping_distances, pairs_among, varimax
+from dimscan.numerics.neighbours import among_nearest, distinct
 from dimscan.numerics.pca import leading_signs
 from dimscan.numerics.rows import Rows, draw
+
+NEIGHBOURS = 10  # of each row, of which a share is kept
 
 _MATRIX = "distances"  # with a rank after a point, or else nested
 _MOST_RANKS = 20  # that have a matrix of their own; beyond them little is curved
@@ -68,7 +64,9 @@ class Distances:
         if codec.kept_features is not None:  # which are in their own units
             columns = codec.scaler.columns_of(codec.kept_features)
             codes = [each[:, columns] for each in (tested.values, searched)]
-        return float(tested.weights @ recall(nearest, *codes))
+        found = among_nearest(codes[0], codes[1], NEIGHBOURS)
+        kept, every = (np.count_nonzero(each, axis=1) for each in (found & nearest, found))
+        return float(tested.weights @ (kept / every))
 
     def _drawn(self, most: int) -> FloatArray:
         count = int(np.clip(_VALUES // self.problem.inputs, _FEWEST_ROWS, most))
@@ -87,7 +85,11 @@ class Distances:
     def _neighbours(self) -> tuple[Rows, FloatArray, BoolArray]:
         tested = self.problem.parts.test.sample(_MOST_TESTED, np.random.default_rng(0))
         searched = self._drawn(_MOST_SEARCHED)
-        return tested, searched, among_nearest(*map(self._features, (tested.values, searched)))
+        return (
+            tested,
+            searched,
+            among_nearest(self._features(tested.values), self._features(searched), NEIGHBOURS),
+        )
 
 
 class Mixing(NamedTuple):

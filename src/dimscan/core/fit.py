@@ -10,6 +10,7 @@ import numpy as np
 from dimscan.columns.distortion import Distortion
 from dimscan.core.cache import REPEATABILITY, Cache
 from dimscan.core.data import Provenance, SplitData
+from dimscan.core.distances import NEIGHBOURS
 from dimscan.core.evaluation import HeldOut, measure
 from dimscan.core.result import Result
 from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
@@ -33,7 +34,6 @@ from dimscan.models.codec import Codec
 from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
-from dimscan.numerics.distances import NEIGHBOURS
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE
 from dimscan.numerics.repeatability import agreement
 from dimscan.numerics.rows import Rows, draw

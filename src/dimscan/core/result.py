@@ -252,7 +252,7 @@ class Result:
         """The choice does not depend on the rows to be filled."""
         found = start = self.basis.any_filler
         if self.cache.has_excerpt():
-            names = {k: str(name) for k, name in enumerate(self.summary.best.models) if name != PCA}
+            names = {k: n for k, n in enumerate(self.summary.best.models) if n and n != PCA}
             excerpt = self.cache.read_excerpt()
             found = kept_rows_filler(
                 self.basis, excerpt, lambda k: self.model(names[k]) if k in names else None

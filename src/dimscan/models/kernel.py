@@ -13,7 +13,15 @@ from dimscan.columns.counts import Poisson
 from dimscan.columns.scaling import Scaler
 from dimscan.models.base import Arrays, Decoder, Model, Pair, ResidualRegression, RowMap
 from dimscan.models.linear import WeightedSums
-from dimscan.numerics.arrays import FloatArray, IntArray, slices, squares, with_ones
+from dimscan.numerics.arrays import (
+    FloatArray,
+    IntArray,
+    in_precision,
+    is_complex,
+    slices,
+    squares,
+    with_ones,
+)
 from dimscan.numerics.glm_pca import projected
 
 _BLOCK = 384  # rows whose radial functions stay in a core's cache
@@ -37,7 +45,8 @@ def _terms(points: FloatArray) -> FloatArray:
 
 def _roots(values: FloatArray) -> FloatArray:
     """In place. Rounding can carry a square below 0."""
-    np.sqrt(np.abs(values, out=values), out=values)
+    sizes = values if is_complex(values) else np.abs(values, out=values)
+    np.sqrt(sizes, out=values)
     return values
 
 
@@ -69,12 +78,12 @@ class KernelDecoder(Decoder):
         return type(self)(*(getattr(self, name).astype(np.float64) for name in _ARRAYS))
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        points = (codes @ self.metric).astype(self.centres.dtype)
+        points = in_precision(codes @ self.metric, self.centres.dtype)
         outputs, terms = with_ones(points) @ self.slopes, _terms(points)
         expanded = _expanded(self.centres)
         for block in slices(len(points), _BLOCK) if len(self.centres) else ():
             outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
-        return outputs.astype(np.float64)
+        return in_precision(outputs, np.float64)
 
     def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
         points = (codes @ self.metric).astype(self.centres.dtype)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dimscan.models.base import Arrays, Pair, RowMap, central_differences
-from dimscan.numerics.arrays import FloatArray, IntArray, slices
+from dimscan.numerics.arrays import FloatArray, IntArray, is_complex, slices
 
 # Past this log-variance, σ² grows linearly. No optimum lies there, since the prior has σ² = 1, but
 # at a fresh start a row 90 standard deviations out would overflow exp() and end the fit.
@@ -171,7 +171,8 @@ class NetworkVariables(Pair):
 def _forward(
     layers: tuple[FloatArray, ...], skip: tuple[FloatArray, ...], inputs: FloatArray
 ) -> FloatArray:
-    outputs = np.empty_like(inputs, layers[0].dtype, "C", shape=(len(inputs), layers[-1].shape[1]))
+    precision = inputs.dtype if is_complex(inputs) else layers[0].dtype
+    outputs = np.empty_like(inputs, precision, "C", shape=(len(inputs), layers[-1].shape[1]))
     for rows in slices(len(inputs), _BLOCK):
         values = block = inputs[rows].astype(outputs.dtype)
         for index, layer in enumerate(layers):

@@ -39,6 +39,15 @@ def cached_slices(matrix: NDArray[Any]) -> Iterator[slice]:
     return slices(len(matrix), max(_CACHED_ROWS, _CACHED_VALUES // matrix.shape[1]))
 
 
+def is_complex(values: FloatArray) -> bool:
+    """Such values carry the derivatives of `Codec.jacobian` through a decoder."""
+    return np.dtype(values.dtype).kind == "c"
+
+
+def in_precision(values: FloatArray, dtype: DTypeLike) -> FloatArray:
+    return values if is_complex(values) else values.astype(dtype, copy=False)
+
+
 def with_ones(values: FloatArray, dtype: DTypeLike | None = None) -> FloatArray:
     """As a last column, for an intercept."""
     return np.hstack([values, np.ones((len(values), 1), values.dtype)], dtype=dtype)

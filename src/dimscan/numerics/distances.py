@@ -1,18 +1,16 @@
-"""Mixtures of variables that keep the distances between rows, and how well they keep neighbours."""
+"""Mixtures of variables that keep the distances between rows, or that are easier to read."""
 
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, nearest_rotation, squares
-from dimscan.numerics.neighbours import neighbours
+from dimscan.numerics.arrays import FloatArray, IntArray, nearest_rotation, squares
+from dimscan.numerics.neighbours import near_pairs
 from dimscan.numerics.optimise import descent
 
-NEIGHBOURS = 10  # that a recall is of
-
 _ANCHORS, _NEAR = 400, 4  # rows, and the neighbours that each is paired with
-_FAR_SHARE = 0.02  # of the pairs: without any, nothing would set the gaps between clusters
+_FAR = 40  # pairs: without any, nothing would set the gaps between clusters
 _STEPS = 6
 _LEAST = 1e-6  # of the largest spread or distance: anything smaller is float32's rounding
 _MOST_TURNS, _SETTLED = 1000, 1e-10
@@ -20,9 +18,10 @@ _MOST_TURNS, _SETTLED = 1000, 1e-10
 
 def pairs_among(rows: FloatArray, rng: np.random.Generator) -> IntArray:
     """(2, pairs) of these distinct rows: near neighbours, and a few at random."""
-    anchors, count = rng.permutation(len(rows))[:_ANCHORS], min(_NEAR + 1, len(rows))
-    near = np.stack([np.repeat(anchors, count), neighbours(rows[anchors], rows, count).ravel()])
-    return np.hstack([near, rng.integers(len(rows), size=(2, int(_FAR_SHARE * near.shape[1]) + 1))])
+    anchors = rng.permutation(len(rows))[:_ANCHORS]
+    near = near_pairs(rows[anchors], rows, _NEAR + 1)
+    near[0] = anchors[near[0]]
+    return np.hstack([near, rng.integers(len(rows), size=(2, _FAR))])
 
 
 class _Stress(NamedTuple):
@@ -89,16 +88,3 @@ def varimax(loadings: FloatArray) -> FloatArray:
         if np.abs(turn - before).max() < _SETTLED:
             break
     return turn
-
-
-def among_nearest(points: FloatArray, rows: FloatArray) -> BoolArray:
-    """(points, rows): each point's `NEIGHBOURS`, and any other row that is as near as the last."""
-    distances = squares(rows) - 2 * points @ rows.T
-    last = np.partition(distances, NEIGHBOURS - 1, axis=1)[:, NEIGHBOURS - 1, None]
-    return np.asarray(distances <= last)
-
-
-def recall(nearest: BoolArray, points: FloatArray, rows: FloatArray) -> FloatArray:
-    """For each point, the share of its neighbours here that were `among_nearest` elsewhere."""
-    found = neighbours(points.astype(np.float32), rows.astype(np.float32), NEIGHBOURS)
-    return np.asarray(np.take_along_axis(nearest, found, axis=1).mean(axis=1))

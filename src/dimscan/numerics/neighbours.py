@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray, squares, with_ones
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares, with_ones
 from dimscan.numerics.deferred import csr_array
 
 ROWS_A_CENTRE = 3
@@ -64,11 +64,17 @@ def nearest(points: FloatArray, centres: FloatArray) -> IntArray:
     return np.concatenate([(block @ ends).argmax(axis=1) for block in blocks])
 
 
-def neighbours(points: FloatArray, rows: FloatArray, count: int) -> IntArray:
-    """(points, count): the rows nearest to each point, in no order."""
-    distances = points @ (-2 * rows.T)
+def among_nearest(points: FloatArray, rows: FloatArray, count: int) -> BoolArray:
+    """(points, rows): the `count` nearest to each point, and any other that is as near."""
+    distances, last = points @ (-2 * rows.T), min(count, len(rows)) - 1
     distances += squares(rows)
-    return np.argpartition(distances, count - 1, axis=1)[:, :count]
+    return np.asarray(distances <= np.partition(distances, last, axis=1)[:, last, None])
+
+
+def near_pairs(points: FloatArray, rows: FloatArray, count: int) -> IntArray:
+    """(2, pairs): each point with those rows. If ties add many, only some are kept."""
+    pairs = np.flatnonzero(among_nearest(points, rows, count))
+    return np.stack(np.divmod(pairs[:: 1 + len(pairs) // (2 * count * len(points))], len(rows)))
 
 
 def _evenly(points: FloatArray, count: int) -> FloatArray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimscan.core.distances import NEIGHBOURS
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     BEST,
@@ -23,7 +24,6 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import resized
-from dimscan.numerics.distances import NEIGHBOURS
 from dimscan.numerics.intervals import LEVEL
 from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label

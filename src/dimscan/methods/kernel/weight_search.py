@@ -12,7 +12,7 @@ from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Regression, Sample, S
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
-from dimscan.numerics.neighbours import neighbours
+from dimscan.numerics.neighbours import near_pairs
 from dimscan.numerics.optimise import descent
 from dimscan.numerics.pca import residual_spectrum
 
@@ -266,8 +266,7 @@ class WeightSearch:
         neighbours for their variance, so they run along a curve where PCA's axes cut across it."""
         count = min(_GRAPH_ROWS, self._sizes.rows * 3 // 5)
         rows = self._train.drawn(count, self._rng).inputs * self._scale.astype(np.float64)
-        near = neighbours(rows, rows, _NEIGHBOURS + 1)
-        steps = (rows[:, None] - rows[near]).reshape(-1, rows.shape[1])
+        steps = np.subtract(*rows[near_pairs(rows, rows, _NEIGHBOURS + 1)])
         local, whole = steps.T @ steps / len(steps), rows.T @ rows / len(rows)
         ridge = _GRAPH_RIDGE * np.trace(local) / len(local) + 1e-12 * np.trace(whole)
         whiten = np.linalg.inv(np.linalg.cholesky(local + ridge * np.eye(len(local)))).T
