@@ -105,7 +105,7 @@ def test_sparse_input_gives_the_result_of_dense(rng, tmp_path):
     assert one == other
     with pytest.warns(UserWarning, match="held out"):
         codes = [EffectiveVariables(0.3).fit_transform(x) for x in forms]
-    np.testing.assert_array_equal(*codes)
+    np.testing.assert_allclose(*codes, atol=1e-12)  # a dense array takes a shorter way
 
 
 @pytest.fixture

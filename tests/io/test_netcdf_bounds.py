@@ -135,3 +135,5 @@ def test_a_box_that_cannot_be_used_says_why(capsys, tmp_path):
     world().drop_vars(["lon", "lon_bnds"]).to_netcdf(path := tmp_path / "bare.nc")
     said = refusal(capsys, "inspect", path, "--sample-dims=time", f"--bounds={BOX}")
     assert "has no coordinates of a map" in said
+    with refused("--mask has no meaning.*takes --sample-dims, --bounds"):
+        dimscan.inspect(world(), sample_dims="time", mask="land.tif")

@@ -24,6 +24,7 @@ class Box:
         if not (in_degrees := bool(north and east)):
             numeric = [name for name, x in content.indexes.items() if x.dtype.kind in "iuf"]
             north, east = map_dims(numeric) or (None, None)
+        self.has_map = bool(north and east)
         if not (bounds and north and east):
             return
         x, y = (content.variables[name].to_base_variable().astype(float) for name in (east, north))

@@ -120,7 +120,7 @@ class NetcdfSource(Source):
         self.format_options = (
             "sample_dims",
             *["layer"] * bool(groups),
-            *["bounds"] * bool(self._box.lines),
+            *["bounds"] * self._box.has_map,
         )
         kinds, owners = declared_kinds(self.content), np.repeat(self._variables, counts).tolist()
         self.declared = {n: kinds[o] for n, o in zip(self.names, owners, strict=True) if o in kinds}
