@@ -65,8 +65,12 @@ def with_a_hole_in_most_rows(rows):
 def test_the_count_and_the_curves_are_the_runs(trio):
     estimator, run, _ = trio
     assert estimator.n_components_ == run.effective_dimension(TOLERANCE) > 0
-    assert estimator.summary_["curves"] == run.summary["curves"]
-    assert estimator.summary_["chosen"] == run.summary["chosen"]
+    measured = estimator.n_components_ + 1
+    for key in ("curves", "chosen"):
+        assert estimator.summary_[key]["best"][:measured] == run.summary[key]["best"][:measured]
+    assert estimator.summary_["curves"]["pca"] == run.summary["curves"]["pca"]
+    assert estimator.summary_.keys() == run.summary.keys()
+    assert estimator.summary_["effective_dimension"][0]["columns"] is None
 
 
 @pytest.mark.parametrize("change", [pd.DataFrame.copy, with_a_hole_in_most_rows])

@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from helpers import (
+    Recorder,
     candidate,
     core_fit,
     instant,
@@ -90,9 +91,10 @@ def test_a_spreadsheet_computes_them_from_the_written_weights(
 
 
 @pytest.mark.parametrize("rank", [3, 12])
-def test_they_are_uncorrelated_with_variance_one(sheet, instant_run, rank):
+def test_whitened_they_are_uncorrelated_with_variance_one(sheet, tmp_path, rank):
     train = sheet[0][split(Dataset(sheet[0], ()), seed=0).train]
-    codes = instant_run.encode(train, rank=rank, encoder="linear")
+    options = {"effort": "instant", "encoder": "linear", "report": False, "progress": Recorder()}
+    codes = dimscan.fit(sheet[0], tmp_path, whiten=True, **options).encode(train, rank=rank)
     np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(rank), atol=2e-2)
 
 

@@ -5,7 +5,6 @@ Only those functions are penalised, so a heavy penalty leaves a linear decoder.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,7 @@ from dimscan.numerics.rows import draw
 from dimscan.settings import FEWEST_TO_TRAIN
 
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
-_PENALTIES = 10.0 ** np.arange(0.5, -9, -1.7)  # of its largest eigenvalue
-_NEAR_PENALTIES = 10.0 ** np.array([0.55, 0, -0.55])
+_PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
 _SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
 _EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
@@ -166,14 +164,11 @@ def fitted_decoder(
     curved = curved @ vectors.astype(np.float32)
     left = checked.outputs[:, shown] - with_ones(held) @ regression.linear_slopes[:, shown]
 
-    @cache
     def error(penalty: float) -> float:
         shrunk = cross[:, shown] / (variances + penalty)
         return checked.error(left - curved @ shrunk.astype(np.float32))
 
-    # The error has one broad valley, so a rough look finds where to look closely.
-    rough = min(_PENALTIES * variances.max(initial=1e-12), key=error)
-    penalty = min(rough * _NEAR_PENALTIES, key=error)
+    penalty = min(_PENALTIES * variances.max(initial=1e-12), key=error)
     decoder = regression.decoder(vectors @ (cross / (variances + penalty)))
     decoder = replace(decoder, metric=metric)
     if not distortion.is_categorical:
