@@ -281,7 +281,7 @@ def _bounds(value: Any) -> tuple[float, ...]:
         edges = tuple(map(float, words))
         if len(edges) == 4 and all(map(math.isfinite, edges)) and edges[1] < edges[3]:
             return edges
-    fix = "Give west, south, east and north in the raster's own coordinates, as in "
+    fix = "Give west, south, east and north in the map's own coordinates, as in "
     raise _cannot_be("bounds", value, fix + Message("{--bounds:=-10,35,30,60}."))
 
 

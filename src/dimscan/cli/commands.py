@@ -37,7 +37,7 @@ from dimscan.wording import counted, listed, share
 _MOST_LISTED = 30  # features
 _STATISTICS = ("mean", "std", "min", "max")
 _ROWS, _DIMENSION, _FEATURES, _NOISE = 20_000, 3, 24, 0.01  # of the curved demonstration
-_TRY_NETWORKS = "Curved variables may save some: repeat this with --effort quick."
+_TRY_NETWORKS = "Curved variables may do better: repeat this with --effort quick."
 
 _of_model = partial(option, panel="Model and training")
 _of_grid = partial(option, panel="Temperatures")

@@ -142,7 +142,7 @@ _READ_OPTIONS = (
     _file("layer", str, "Which layer, array, group or page, if the file has several.", "NAME"),
     _file("sample_dims", list[str], "The dimensions that are rows: lat,lon or 0,1.", "A,B"),
     _file("transpose", bool, "The file has a row for each feature, such as a gene."),
-    _file("bounds", str, "The part of a raster, in its own coordinates.", "W,S,E,N"),
+    _file("bounds", str, "The part of a raster or a NetCDF, in its own coordinates.", "W,S,E,N"),
     _file("mask", Path, "A raster that is not 0, or GeoJSON, over the cells to use.", "FILE"),
     _rows("weight", str, "How much each row counts.", "COLUMN"),
     _rows("max_rows", int, "Sample this many rows of more; by default up to a million.", "N"),

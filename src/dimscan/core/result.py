@@ -58,6 +58,7 @@ class Result:
     nested: bool = False
     encoder: VariableKind | None = None
     pinned: str | None = None  # one model, whatever the rank
+    chosen: dict[str, Filler] = field(default_factory=dict)  # a run's results share it
     # These are there only while it is fresh.
     search: Search | None = None
     feature_errors: dict[str, FloatArray] = field(default_factory=dict)  # as an excerpt has them
@@ -251,10 +252,12 @@ class Result:
     def best_filler(self, progress: Progress) -> Filler:
         """The choice does not depend on the rows to be filled."""
         found = start = self.basis.any_filler
-        if self.cache.has_excerpt():
+        if "filler" in self.chosen:
+            found = self.chosen["filler"]
+        elif self.cache.has_excerpt():
             names = {k: n for k, n in enumerate(self.summary.best.models) if n and n != PCA}
             excerpt = self.cache.read_excerpt()
-            found = kept_rows_filler(
+            found = self.chosen["filler"] = kept_rows_filler(
                 self.basis, excerpt, lambda k: self.model(names[k]) if k in names else None
             )
         how = "by regression on the row's other cells"

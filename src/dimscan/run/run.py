@@ -64,6 +64,7 @@ class Run:
     path: Path
     summary: dict[str, Any] = field(repr=False)
     observables: xr.Dataset = field(repr=False)
+    _chosen: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def effective_dimension(self, tolerance: float | str, curve: str = "best") -> int | None:
         """The fewest variables whose test error is within `tolerance`, or None if none are.
@@ -350,7 +351,7 @@ class Run:
         return from_json(self.summary)
 
     def _result(self, encoder: VariableKind | None = None, nested: bool = False) -> Result:
-        result = Result(RunFolder(self.path), self._summary, METHODS.values())
+        result = Result(RunFolder(self.path), self._summary, METHODS.values(), chosen=self._chosen)
         return result.of_kind(encoder, nested)
 
     def _explained(self, which: Which) -> ExplainedModel:

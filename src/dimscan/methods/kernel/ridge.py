@@ -57,7 +57,7 @@ class Budget:
         if rows < MANY_ROWS:
             searching = Sizes(1000, 64, 600), Sizes(2000, 112, 600)
             return cls(12_000, 10, *searching, Sizes(6000, 360, 1500), Sizes(4000, 160, 1000))
-        searching = Sizes(2000, 96, 1500), Sizes(3000, 128, 1500)
+        searching = Sizes(2000, 96, 1500), Sizes(4000, 160, 1500)
         return cls(20_000, 12, *searching, Sizes(12_000, 400, 3000), Sizes(6000, 160, 1500))
 
 
