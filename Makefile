@@ -5,7 +5,7 @@ BIN := .venv/bin
 # xdist would run the files with the fewest tests last, and those train longest.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow examples lint install-check platforms reproduce benchmark corpus imputation categories-and-counts speed lock
+.PHONY: setup demo test test-slow examples lint install-check platforms reproduce benchmark like-pca corpus imputation categories-and-counts speed lock
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -48,7 +48,7 @@ platforms: $(UV)
 reproduce: setup
 	$(BIN)/python -m benchmarks.paper.reproduce $(OPTIONS)
 
-benchmark: setup speed corpus imputation categories-and-counts
+benchmark: setup speed like-pca corpus imputation categories-and-counts
 	$(BIN)/python -m benchmarks.speed.instant_effort
 	$(BIN)/python -m benchmarks.accuracy.efforts
 	$(BIN)/python -m benchmarks.accuracy.controls
@@ -61,6 +61,7 @@ benchmark: setup speed corpus imputation categories-and-counts
 	$(BIN)/python -m benchmarks.accuracy.intervals
 	$(BIN)/python -m benchmarks.speed.protocols
 	$(BIN)/python -m benchmarks.speed.large_data
+	$(BIN)/python -m benchmarks.speed.verbs
 
 MICROMAMBA ?= micromamba
 # An old R comes with the reference BLAS and LAPACK, which take 15 times as long as OpenBLAS.
@@ -100,6 +101,11 @@ categories-and-counts: setup .missmda/bin/Rscript .column-peers/installed
 	$(UV) pip install --quiet --python .peers/bin/python --no-deps --editable .
 	.tools/bin/pip --python .peers/bin/python install --quiet -r benchmarks/peers/requirements.txt
 	touch $@
+
+# OTHER=PYTHON compares the speed with that of another dimscan instead.
+like-pca: .peers/installed
+	.peers/bin/python -m benchmarks.speed.like_pca $(if $(OTHER),--other $(OTHER))
+	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.uses)
 
 speed: .peers/installed
 	.peers/bin/python -m benchmarks.speed.timings $(if $(PARTS),--parts $(PARTS))

@@ -1,14 +1,11 @@
 """`fit` at the two lowest efforts on eleven real data sets, beside other methods.
 
-Each .npz in $DIMSCAN_DATA/corpus has `X`, its `part` (0 trains, 1 validates, 2 tests), its `scale`
-and any `groups`. A set's score is the geometric mean, over ranks 1 to 6, of the test error over
-PCA's. Results wait in the work folder, so a second call measures only what is lacking.
+A set's score is the geometric mean, over ranks 1 to 6, of the test error over PCA's.
+Results wait in the work folder, so a second call measures only what is lacking.
 """
 
 import json
-import os
 import statistics
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -20,6 +17,7 @@ import pandas as pd
 
 import dimscan
 from benchmarks.common.commands import add_other, cost_of_fit
+from benchmarks.common.corpus import of_numbers
 from benchmarks.common.tables import parser_for, read_table, write_table
 from benchmarks.peers import methods
 from benchmarks.peers.methods import RANKS
@@ -105,15 +103,9 @@ def main() -> None:
     parser.add_argument("--rscript", type=Path, help="an Rscript that has DRR")
     parser.add_argument("--steps", nargs="+", help="only these; the table keeps its other rows")
     options = parser.parse_args()
-    paths = sorted(Path(os.environ.get("DIMSCAN_DATA", "."), "corpus").glob("*.npz"))
-    if not paths:
-        sys.exit("Set DIMSCAN_DATA to a folder that holds corpus/.")
-
     lines = {(line["data"], line["method"]): line for line in read_table(options.table)}
-    for path in paths:
-        if (data := dict(np.load(path)))["scale"] == "counts":
-            continue
-        (folder := options.work / path.stem).mkdir(parents=True, exist_ok=True)
+    for name, data in of_numbers().items():
+        (folder := options.work / name).mkdir(parents=True, exist_ok=True)
         arguments = as_files(data, folder)
         if options.other:
             compare(arguments, folder, options.other)
@@ -131,11 +123,11 @@ def main() -> None:
                 write_atomically(kept, json.dumps(steps[step]()).encode())
             results |= json.loads(kept.read_bytes())
         for method, found in results.items():
-            line = {"data": path.stem, "method": method}
+            line = {"data": name, "method": method}
             line["score"] = f"{score(found['errors'], results['pca']['errors']):.4g}"
             line["cpu_seconds"] = f"{found['cpu_seconds']:.1f}" if "cpu_seconds" in found else ""
             errors = {f"rank_{k}": f"{e:.3g}" for k, e in enumerate(found["errors"], 1)}
-            lines[path.stem, method] = line | errors
+            lines[name, method] = line | errors
     if not options.other:
         write_table(options.table, [lines[key] for key in sorted(lines)])
         show(read_table(options.table))
