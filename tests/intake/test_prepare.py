@@ -6,7 +6,8 @@ from helpers import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dimscan.columns.scaling import extremes
+from dimscan.columns.scaling import extremes, fit_scaler
+from dimscan.columns.transforms import Transforms
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.prepare import prepare
 from dimscan.intake.splits import split
@@ -115,3 +116,14 @@ def test_a_runs_own_rows_are_never_out_of_its_range(seed):
     scaler = prepare(Dataset(values, names), seed, True).data.basis.scaler
     assert not scaler.doubts(extremes(values), names)
     assert scaler.doubts(extremes(10 * values), names)
+
+
+def test_a_long_table_is_scaled_by_the_weighted_moments_of_the_cells_that_it_has(rng):
+    values, weights = 1e6 + rng.normal(size=(50_001, 9)).cumsum(axis=0), rng.random(50_001)
+    values[rng.random(values.shape) < 0.1] = values[:20_000, 0] = np.nan
+    scaler = fit_scaler(values, weights, np.arange(len(values)), Transforms(), True)
+    cells = np.ma.masked_invalid(values)
+    mean = np.ma.average(cells, 0, weights)
+    np.testing.assert_allclose(scaler.mean, mean, 1e-12)
+    np.testing.assert_allclose(scaler.scale**2, np.ma.average((cells - mean) ** 2, 0, weights))
+    np.testing.assert_array_equal(scaler.ends, [cells.min(axis=0), cells.max(axis=0)])

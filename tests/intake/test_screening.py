@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import dimscan
 from benchmarks.common import planted_faults as planted
+from dimscan.intake.dataset import distinct_rows
 from dimscan.intake.read import read
 from dimscan.intake.screening.leaks import distances, sets_around, with_split_tested
 from dimscan.intake.splits import folded, split
@@ -145,6 +146,28 @@ def test_copies_stay_on_one_side_in_any_order(rng, samples, times, columns, jitt
     assert (
         max(crossing(each, sample) for each in [split(dataset, 0), *folded(dataset, 0, 3)]) < 2e-3
     )
+
+
+def test_copies_of_a_seventh_of_the_rows_are_found_in_a_long_table(rng):
+    """The search gives up early on a table that shows none."""
+    rows = rng.normal(size=(7400, 5))
+    tables = (rng.permutation(np.vstack([rows, rows[:600] + 1e-5 * step])) for step in range(1, 11))
+    assert all(read(each, ReadOptions()).copies is not None for each in tables)
+
+
+def test_rows_that_differ_in_any_one_column_are_distinct(rng):
+    rows = np.tile(rng.normal(size=60), (61, 1)) + np.eye(61, 60)
+    assert distinct_rows(np.vstack([rows, rows[3]])).tolist() == [*range(61), 3]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["Unnamed: 0", "datetime", "epoch", "day", "start date", "depth"])
+def test_an_estimator_doubts_the_columns_of_fractions_that_a_table_leaves_out(name, rng):
+    first = 1.7e9 if name == "epoch" else 45_000
+    table = pd.DataFrame(noise(rng)).add_prefix("x").assign(**{name: first + 99 * rng.random(300)})
+    model = dimscan.EffectiveVariables(n_components=1).fit(table)
+    doubted = any("look like no measurements" in each for each in model.summary_["warnings"])
+    assert doubted == (name in read(table, ReadOptions()).dropped_columns) == (name != "depth")
 
 
 def test_copies_get_their_true_count_and_a_dense_curve_keeps_its_own(rng, tmp_path):
