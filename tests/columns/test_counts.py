@@ -73,15 +73,58 @@ def test_a_rows_codes_are_its_likeliest_whatever_rows_are_beside_it(counts, disp
         np.testing.assert_allclose(projected(row[None], loadings, dispersion)[0], codes, atol=1e-6)
 
 
+@pytest.mark.parametrize("dispersion", [0, 0.5])
+def test_many_codes_are_found_from_a_guess_to_within_their_uncertainty(dispersion, rng):
+    loadings, truth = rng.normal(0, 0.3, (21, 200)), rng.normal(size=(30, 20))
+    rows = 1.0 * rng.poisson(2000 * softmax(truth @ loadings[:-1] + loadings[-1], axis=1))
+    guess = truth + rng.normal(size=truth.shape)
+
+    def losses(codes):
+        means = rows.sum(axis=1, keepdims=True) * softmax(codes @ loadings[:-1] + loadings[-1], 1)
+        return np.sum(codes**2, axis=1) / 2 - log_pmf(rows, means, dispersion).sum(axis=1)
+
+    found = projected(rows, loadings, dispersion, guess, rough=True)
+    # A draw from the posterior would lose 10, which is half of the rank.
+    assert (losses(found) < losses(projected(rows, loadings, dispersion)) + 1).all()
+    alone = projected(rows[:1], loadings, dispersion, guess[:1], rough=True)
+    np.testing.assert_allclose(alone, found[:1])
+
+
+def with_45_factors(rng):
+    logits = rng.normal(size=(700, 45)) @ rng.normal(0, 0.15, (45, 150))
+    return rng.poisson(20_000 * softmax(logits, axis=1))
+
+
+@pytest.mark.parametrize("rank", [3, 40])
+def test_one_rank_alone_beats_log_pca_and_exports(rank, rng, tmp_path):
+    rows = with_45_factors(rng)
+    run = instant(rows, tmp_path / "run", counts=True, rank=rank)
+    pca, factors = (run.summary["curves"][name] for name in ("pca", "count_factors"))
+    assert [k for k, error in enumerate(pca) if error is not None] == [0, rank]
+    assert factors[rank] < pca[rank]
+    encode, _ = run.export(tmp_path / "onnx", rank=rank, **QUIET)
+    (found,) = onnxruntime.InferenceSession(encode).run(None, {"features": np.float32(rows[:20])})
+    np.testing.assert_allclose(found, run.encode(rows[:20], rank=rank, **QUIET), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_counts_with_many_factors_get_fifty_variables(rng, tmp_path):
+    run = instant(with_45_factors(rng), tmp_path, counts=True)
+    errors = run.summary["curves"]["count_factors"]
+    assert len(errors) == 51
+    assert (np.diff(errors[1:]) < 0).all()
+    assert errors[45] * run.summary["test_d0"] == pytest.approx(150 - 45, rel=0.25)  # only noise
+
+
 def test_depth_is_no_variable(counts, run):
     assert run.summary["signal"]["count"] == 2
     assert run.summary["signal"]["hidden"] == "split counts"
-    assert run.summary["chosen"]["best"][2] == "factors02"
+    assert run.summary["chosen"]["best"][2] == "count_factors02"
     codes = run.encode(counts, tolerance="auto", **QUIET)
     assert codes.corrwith(pd.Series(np.log(counts.sum(axis=1)))).abs().max() < 0.15
     deep = counts[counts.sum(axis=1) > 3000]
     same = [run.encode(rows, rank=2, progress=(told := Recorder())) for rows in (deep, 3 * deep)]
-    np.testing.assert_allclose(*same, atol=0.03)
+    np.testing.assert_allclose(*(each / same[0].std() for each in same), atol=0.03)
     assert told.notices
 
 

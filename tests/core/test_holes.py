@@ -48,14 +48,20 @@ def test_a_hole_gets_its_conditional_mean(seed, columns, share):
         assert (own[~hole] == row[~hole]).all()
 
 
-def test_holes_that_depend_on_another_column_bias_neither_mean_nor_variances(rng):
+@pytest.mark.parametrize("hasty", [False, True])
+def test_holes_that_depend_on_another_column_bias_neither_mean_nor_variances(rng, hasty):
     covariance = 0.8 + 0.2 * np.eye(4)
     values = rng.multivariate_normal(np.zeros(4), covariance, 8000)
     values[values[:, 0] > 0.3, 1] = np.nan
-    found = Gaussian.fitted(equal_rows(values[:6000]), equal_rows(values[6000:]), rng)
+    found = Gaussian.fitted(equal_rows(values[:6000]), equal_rows(values[6000:]), rng, hasty=hasty)
     assert np.nanmean(values[:, 1]) < -0.4
     assert found.mean == pytest.approx(0, abs=0.06)
     assert found.variances[[0, -1]] == pytest.approx([3.4, 0.2], rel=0.12)
+
+
+def test_a_fit_of_one_rank_fills_holes_as_well_as_a_whole_fit_does(gappy, gappy_run):
+    model = EffectiveVariables(n_components=2, missing="keep").fit(gappy)
+    assert model.error_ < 1.25 * gappy_run.summary["curves"]["best"][2]
 
 
 def test_the_training_rows_of_a_wide_table_do_not_keep_their_first_guess(rng):

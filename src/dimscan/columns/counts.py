@@ -9,7 +9,7 @@ import numpy as np
 
 from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
-from dimscan.numerics.arrays import BoolArray, FloatArray, in_precision, row_slices
+from dimscan.numerics.arrays import BoolArray, FloatArray, cached_slices, in_precision
 from dimscan.numerics.deferred import softmax
 from dimscan.numerics.glm_pca import LARGEST_LOGIT, column_terms
 from dimscan.numerics.rows import Rows, column_means, gappy_rows, zeroed
@@ -40,7 +40,7 @@ class Counts(Kind):
 
     @classmethod
     def fitted(cls, counts: FloatArray) -> Self:
-        means, _ = column_means(counts)
+        means = column_means(counts)[0] if np.isnan(counts.min()) else counts.mean(axis=0)
         own = cls(shares=tuple(float(f"{each:.4g}") for each in means / means.sum()))
         return replace(own, depth=float(np.median(own.totals(counts)).round()))
 
@@ -84,7 +84,7 @@ class Counts(Kind):
         self, mean: FloatArray, scale: FloatArray, weights: FloatArray, train: Rows
     ) -> "Poisson":
         loss, (values, shares) = Poisson(as_tuple(mean), as_tuple(scale), (), self.depth), train
-        sums = [shares[at] @ zeroed(loss.values(values[at])) for at in row_slices(values)]
+        sums = [shares[at] @ zeroed(loss.values(values[at])) for at in cached_slices(values)]
         totals = np.sum(sums, axis=0)
         return replace(loss, prior=as_tuple(np.maximum(totals / totals.sum(), _LEAST_SHARE)))
 
@@ -119,7 +119,7 @@ class Poisson(ShareLoss):
     least_gain = 0.0  # most of their error is sampling noise, of which no model saves a share
     # Each cell takes long, and few components are used. A large count suits no other rank's logit.
     precision, exact_components = np.float32, 256
-    ranks_tried, most_curved, calibrated_ranks = (12, 30), 12, 30
+    ranks_tried, most_curved, calibrated_ranks = (12, 50), 12, 50
     hidden = "split counts"
 
     depth: float  # to which the counts were normalised

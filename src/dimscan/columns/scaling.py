@@ -120,8 +120,10 @@ class Scaler:
 
     def apply(self, values: FloatArray) -> FloatArray:
         """(rows, varying columns), in float64, so that a large offset costs no precision."""
-        keep = self.varying
-        columns = self.transforms.apply(values)
+        is_long = isinstance(values, np.ndarray) and len(values) > next(cached_slices(values)).stop
+        if is_long and self.transforms.kinds:  # which make several copies
+            return np.vstack([self.apply(values[at]) for at in cached_slices(values)])
+        keep, columns = self.varying, self.transforms.apply(values)
         return ((columns if keep.all() else columns[:, keep]) - self.mean[keep]) / self.scale[keep]
 
     def undo(self, scaled: FloatArray) -> FloatArray:

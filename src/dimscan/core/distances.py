@@ -78,7 +78,9 @@ class Distances:
 
     @cached_property
     def _pairs(self) -> tuple[FloatArray, IntArray]:
-        rows = distinct(self._drawn(_MOST_ROWS))
+        # Each row of counts takes a search, and at each rank anew.
+        is_slow = self.basis.scaler.transforms.is_relative and not self.problem.rank
+        rows = distinct(self._drawn(_FEWEST_ROWS if is_slow else _MOST_ROWS))
         return rows, pairs_among(self._features(rows), np.random.default_rng(0))
 
     @cached_property

@@ -112,9 +112,9 @@ def error_sums(
 def _baseline_errors(problem: Problem) -> FloatArray:
     """(validation rows, ranks from 0), once for all rivals. They have no closed form for shares."""
     if "baseline_errors" not in problem.memo:
-        scorer = _Scorer(problem.baseline, range(problem.highest_rank + 1), problem, -1)
-        blocks = _blocks(problem, VALIDATION_ROWS)
-        problem.memo["baseline_errors"] = np.vstack([scorer.add(*each[1:]) for each in blocks])
+        scorer = _Scorer(problem.baseline, problem.baseline_ranks, problem, -1)
+        errors = np.vstack([scorer.add(*each[1:]) for each in _blocks(problem, VALIDATION_ROWS)])
+        problem.memo["baseline_errors"] = by_rank(problem.baseline_ranks, errors.T).T
     return problem.memo["baseline_errors"]
 
 

@@ -17,7 +17,7 @@ from dimscan.core.problem import Problem
 from dimscan.models.base import Model
 from dimscan.models.filler import Filler, Refinement
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices
-from dimscan.numerics.gaussian import MOST_AXES, Gaussian
+from dimscan.numerics.gaussian import FEW_AXES, MOST_AXES, Gaussian
 from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.pca import principal_components
 from dimscan.numerics.rows import Parts, Rows
@@ -28,22 +28,28 @@ _RANKS, _RANKS_IF_WIDE = (1, 2, 3, 4, 6, 8, 12), (1, 2, 4, 8)
 _MOST_STEPS = 3  # rows that lie far out can run away in more
 _DOUBT = 0.1  # the share of the rebuilt rows' variance by which a row's codes may be wrong
 _TRIED_VALUES, _TRIED_ROWS = 1 << 19, (500, 4000)
+_HASTY_TRIALS = 600
 _CLEAR, _LEAST_GAIN = 2.0, 0.02
 
 # Given a problem with holes filled linearly, and some ranks: curved models, each with its rank.
 Offer = Callable[[Problem, Sequence[int]], list[tuple[Model, int]]]
 
 
-def filler_for(data: SplitData, offer: Offer, threads: int | None) -> Filler:
-    """It takes no seed, so that every repeat of a run trains on the same rows."""
+def filler_for(data: SplitData, offer: Offer, threads: int | None, rank: int | None) -> Filler:
+    """It takes no seed, so that every repeat of a run trains on the same rows.
+
+    If only one low `rank` is wanted, smaller samples will do, and one model with a variable more.
+    """
     scaler, rng = data.basis.scaler, np.random.default_rng(0)
     columns, has_levels = scaler.varying.sum(), bool(scaler.transforms.categories)
+    rank = None if data.basis.targets else rank
+    rank = min(rank + 1, int(columns) - 1) if rank and rank <= _RANKS[-1] else None
     count = int(np.clip(_VALUES // columns, *_ROWS))
     train, checked = (
         Rows(rows.values[:, :columns], rows.weights).sample(count, rng) for rows in data.parts[:2]
     )
     with one_thread():
-        linear = Filler(Gaussian.fitted(train, checked, rng, has_levels))
+        linear = Filler(Gaussian.fitted(train, checked, rng, has_levels, hasty=bool(rank)))
     patterns = np.isnan(train.values)[np.isnan(train.values).any(axis=1)]
     if not len(patterns) or scaler.transforms.is_relative:
         return linear
@@ -52,10 +58,14 @@ def filler_for(data: SplitData, offer: Offer, threads: int | None) -> Filler:
     pca = principal_components(*first)
     variance = first.mean_square()
     problem = Problem(parts, columns, columns, SQUARED_ERROR, variance, pca, units, units, seed=0)
-    if not (models := offer(problem, ranks_to_try(columns, has_levels))):
+    ranks = [rank] if rank else ranks_to_try(columns, has_levels)
+    if not (models := offer(replace(problem, rank=rank), ranks)):
         return linear
     hidden = in_patterns(checked, patterns, rng)
-    best = Filler(linear.start, best_refinement(linear, models, (first, second), hidden, threads))
+    hidden = Hidden._make(each[:_HASTY_TRIALS] for each in hidden) if rank else hidden
+    axes = FEW_AXES if rank else MOST_AXES
+    refinement = best_refinement(linear, models, (first, second), hidden, threads, axes)
+    best = Filler(linear.start, refinement)
     # As a resumed run reads it, since the order in memory changes how a product is rounded.
     return Filler.of({name: np.array(each, order="C") for name, each in best.to_arrays().items()})
 
@@ -127,6 +137,7 @@ def best_refinement(
     filled: tuple[Rows, Rows],
     hidden: Hidden,
     threads: int | None,
+    axes: int = MOST_AXES,
 ) -> Refinement | None:
     """Of these models, each with its rank. None unless one clearly improves on `start`.
 
@@ -143,7 +154,7 @@ def best_refinement(
 
     def tried(offer: tuple[Model, int]) -> list[tuple[FloatArray, Refinement]]:
         trained, checked = (_misses(*offer, rows) for rows in samples)
-        misses = Gaussian.of(trained, checked, coarse=start.gaussian.is_coarse)
+        misses = Gaussian.of(trained, checked, axes, start.gaussian.is_coarse)
         own = Refinement(*offer, misses, _MOST_STEPS, ends)
         steps = enumerate(own.each_step(first, hidden.unseen), 1)
         return [(errors(guesses), own._replace(steps=number)) for number, guesses in steps]

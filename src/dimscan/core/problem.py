@@ -41,6 +41,7 @@ FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
 _EXACT_FOR_A_RANK = 400  # columns; of more, half as many components are estimated
+_SPARE_AXES = 32  # where the loss has a limit of its own, and PCA is only a start
 _MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
 _BLOCKS, _BLOCK = 16, 256  # of shuffled rows, which can be 20,000 columns wide
@@ -175,7 +176,8 @@ class Problem:
         # An offset is no feature, so no component has any of it.
         features = train.values[:, : inputs - offsets]
         if rank and not predicts:  # which few components settle
-            limit = min(limit or LARGEST_EXACT, max(_EXACT_FOR_A_RANK, 4 * rank))
+            enough = 2 * (rank + _SPARE_AXES) if limit else max(_EXACT_FOR_A_RANK, 4 * rank)
+            limit = min(limit or LARGEST_EXACT, enough)
         pca = principal_components(features, train.weights, limit or LARGEST_EXACT)
         return cls(
             data.parts,
@@ -229,17 +231,23 @@ class Problem:
         if not (tried := self.distortion.loss.ranks_tried):
             return len(self.pca.axes)
         most = min(len(self.pca.axes), self.free_outputs, tried[1])
-        if most <= tried[0]:
-            return most
+        if self.rank or most <= tried[0]:
+            return min(most, self.rank or most)
         rows = self.parts.validation.sample(block_rows(self.inputs), np.random.default_rng(0))
         errors = truncation_errors(self.pca.axes[:most], *rows)
         telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
         return min(most, int(np.clip(2 * telling, *tried)))
 
+    @property
+    def baseline_ranks(self) -> Sequence[int]:
+        """Those at which it is measured."""
+        alone = self.rank and self.distortion.has_shares
+        return [0, self.highest_rank] if alone else range(self.highest_rank + 1)
+
     @cached_property
     def baseline(self) -> Model:
         """Of a reconstruction."""
-        return self.calibrated(pca_model(self.pca.axes), range(self.highest_rank + 1))
+        return self.calibrated(pca_model(self.pca.axes), self.baseline_ranks)
 
     def calibrated(self, model: Model, ranks: Sequence[int]) -> Model:
         """A model that was fitted by least squares, with outputs that the distortion can score."""

@@ -138,7 +138,7 @@ class Search:
         lowest = self.problem.only_rank or 0
         highest = lowest or (self.count_so_far if self.goal.stops else math.inf)
         for each in sorted(every, key=lambda curve: curve.name != PCA):
-            if each.name != PCA:
+            if each.name != PCA or (lowest and self.problem.distortion.has_shares):
                 tried = [
                     m if not k or lowest <= k <= highest else None
                     for k, m in enumerate(each.models)
@@ -190,5 +190,5 @@ def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> S
         return [each for method in methods for each in method.first_models(ranks)]
 
     stored = cache.stored_basis()  # the stored models were trained on the rows that it gives
-    filler = (stored and stored.filler) or filler_for(data, offer, threads)
+    filler = (stored and stored.filler) or filler_for(data, offer, threads, goal.settings.rank)
     return with_holes_filled(data, filler, threads)

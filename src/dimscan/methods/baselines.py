@@ -9,7 +9,7 @@ import numpy as np
 from dimscan.columns.transforms import baseline_name
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
-from dimscan.core.evaluation import Measurements
+from dimscan.core.evaluation import Measurements, errors_of
 from dimscan.core.folding import PERTURBATION
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import LineSolver, Problem
@@ -52,7 +52,7 @@ class PCAMethod(InProcessMethod):
     def measure(self, model: Model, job: Job) -> Measurements:
         """With a network's other measurements, from their closed forms."""
         unfolded = dict.fromkeys(("torn", "kept_gain"), np.zeros(len(job.ranks)))
-        found = super().measure(model, job) | unfolded
+        found = errors_of(model, self.problem.baseline_ranks, self.problem) | unfolded
         if self.problem.distortion.has_shares:
             return found
         test, weights = found["distortion"], self.problem.pca.variances / self.problem.variance

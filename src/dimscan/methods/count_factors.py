@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,18 +20,21 @@ from dimscan.methods.variables import nearest_to_components
 from dimscan.models.base import Model
 from dimscan.models.kernel import CountFactors, KernelDecoder
 from dimscan.numerics import glm_pca
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, cached_slices
 from dimscan.numerics.glm_pca import Counted, Factors
 from dimscan.numerics.repeatability import covariance_of
-from dimscan.numerics.rows import draw
+from dimscan.numerics.rows import Rows, draw
 from dimscan.numerics.threads import one_thread
 from dimscan.settings import FEWEST_TO_TRAIN, FitSettings
 
 _VALUES = 1 << 26  # of the training rows that are worked on
 _CHECKED_ROWS = 600
-_FEWEST_RICH, _ABOVE_NOISE = 12, 2.0  # factors; times the weakest one's variance
+_GUESSING, _FAINT = 128, 0.01  # components; a variance that keeps the last from counting
+_FEWEST_RICH, _MOST_RICH, _ABOVE_NOISE = 12, 30, 2.0  # factors; times the weakest one's variance
 _MOST_MIXED, _LOW_RANKS = 6, 10
 _ROUNDS, _LATER_ROUNDS = 12, 2  # at most, for each rank; those before it go on settling meanwhile
+_WORK_ALONE = 1 << 28  # which sets the rounds for one rank alone
+_STRIDE = 5  # past the rich ranks, so many factors are added at once
 _STEPS, _SPREAD = 2, 0.7
 
 
@@ -52,28 +56,25 @@ class CountFactorsMethod(InProcessMethod):
 
     def rounds(self) -> Iterator[list[Job]]:
         if not self.settings.only_kind(predicts=False):
-            ranks = range(1, self.problem.highest_rank + 1)
-            yield [Job(f"factors{rank:02d}", [rank]) for rank in ranks]
+            yield [Job(f"count_factors{rank:02d}", [rank]) for rank in self._ranks]
 
     def curves(self) -> list[CurveModels]:
         return super().curves() if self.board.of_method(self.name) else []
 
     def prepare(self) -> None:
         with one_thread():
-            _ = self._search
+            _ = self._scores, self._search if self._ranks[0] <= _MOST_MIXED else self._spreads
 
     def train(self, job: Job) -> Model:
-        (codes, loadings), own = self._factors[rank := job.ranks[0]], np.eye(rank)
-        line = KernelDecoder(own, np.zeros((0, rank), np.float32), loadings[:0], loadings)
-        straight = CountFactors(self._loss, loadings, own, line)
+        straight = self._straight(factors := self._factors[rank := job.ranks[0]])
         if rank >= len(self._spreads):
             return Model.of(straight)
-        held = self._held_out_codes(loadings)
-        curved = replace(straight, kernel=self._curved(codes, held, _SPREAD * own))
-        offers = [(straight, held), (curved, held)]
-        if rank <= len(self._search.found):
+        held = straight.encode(self._checked.values, rank)
+        kernel = self._curved(factors.codes, held, _SPREAD * np.eye(rank))
+        offers = [(straight, held), (replace(straight, kernel=kernel), held)]
+        if rank <= _MOST_MIXED:
             offers.append(self._mixed(rank))
-        counts, weights = self._checked
+        counts, weights = self._loss.values(self._checked.values), self._checked.weights
         score = self._loss.scorer(counts, counts.sum(axis=1, keepdims=True))
         best, _ = min(offers, key=lambda each: weights @ score(each[0].decode(each[1])).sum(axis=1))
         return Model.of(best)
@@ -88,6 +89,15 @@ class CountFactorsMethod(InProcessMethod):
         assert isinstance(loss, Poisson)
         return Model.of(CountFactors.of(stored.weights, loss))
 
+    def _straight(self, factors: Factors) -> CountFactors:
+        """Its guess at a row's codes is their regression on the leading components."""
+        (codes, loadings), own = factors, np.eye(len(factors.loadings) - 1)
+        line = KernelDecoder(own, np.zeros((0, len(own)), np.float32), loadings[:0], loadings)
+        scores, weights = self._scores, self._rows.weights
+        slopes = (scores.T * weights) @ codes / (weights @ (scores**2 + _FAINT))[:, None]
+        guesser = (self.problem.pca.axes[:_GUESSING].T @ slopes).astype(np.float32)
+        return CountFactors(self._loss, loadings, own, line, guesser)
+
     def _mixed(self, rank: int) -> tuple[CountFactors, FloatArray]:
         """Weighted sums of the rich factors, with the validation rows' codes."""
         found, (train, validation) = self._search.weights(rank), self._samples
@@ -96,7 +106,7 @@ class CountFactorsMethod(InProcessMethod):
         weights = nearest_to_components(found, covariance, loadings[:-1] / spreads)
         held, metric = validation.inputs @ weights, np.linalg.lstsq(weights, found)[0]
         decoder = self._curved(train.inputs @ weights, held, metric)
-        return CountFactors(self._loss, loadings, weights * spreads, decoder), held
+        return replace(self._straight(self._rich), weights=weights * spreads, kernel=decoder), held
 
     def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
         """Least squares predicts the rich factors, and their loadings are fitted again to that."""
@@ -119,38 +129,60 @@ class CountFactorsMethod(InProcessMethod):
     def _budget(self) -> Budget:
         return Budget.of(len(self._rows.counts))
 
+    @property
+    def _ranks(self) -> range:
+        every = range(1, self.problem.highest_rank + 1)
+        return every[-1:] if self.problem.rank else every
+
     @cached_property
-    def _rows(self) -> Counted:
+    def _drawn(self) -> Rows:
         values, weights = self.problem.parts.train
         rows, weights = draw(weights, _VALUES // values.shape[1], self._rng(2))
-        counts = np.ascontiguousarray(self._loss.values(values[rows])[:, :-1])
+        return Rows(values if len(rows) == len(values) else values[rows], weights)
+
+    @cached_property
+    def _scores(self) -> FloatArray:
+        return self._drawn.values @ self.problem.pca.axes[:_GUESSING].T.astype(np.float32)
+
+    @cached_property
+    def _rows(self) -> Counted:
+        values, weights = self._drawn
+        counts = np.vstack([self._loss.values(values[at])[:, :-1] for at in cached_slices(values)])
         weights = (weights / weights.mean()).astype(np.float32)
         return Counted(counts, weights, self._loss.dispersion, self.threads)
 
     @cached_property
-    def _checked(self) -> tuple[FloatArray, FloatArray]:
-        """The counts of some validation rows, and their weights."""
-        values, weights = self.problem.parts.validation.sample(_CHECKED_ROWS, self._rng(0))
-        return self._loss.values(values), weights
-
-    def _held_out_codes(self, loadings: FloatArray) -> FloatArray:
-        return glm_pca.projected(self._checked[0][:, :-1], loadings, self._loss.dispersion)
+    def _checked(self) -> Rows:
+        return self.problem.parts.validation.sample(_CHECKED_ROWS, self._rng(0))
 
     @cached_property
-    def _factors(self) -> list[Factors]:
-        """At each rank from 0."""
-        found, rng = [glm_pca.no_factors(self._rows)], self._rng(3)
-        for rank in range(1, self.problem.highest_rank + 1):
+    def _factors(self) -> dict[int, Factors]:
+        """By rank. Each is grown from the last, unless one is wanted alone."""
+        if self.problem.rank:
+            return {rank: self._alone(rank) for rank in self._ranks}
+        found, rng = {0: glm_pca.no_factors(self._rows)}, self._rng(3)
+        ranks = [rank for rank in self._ranks[:-1] if rank <= _MOST_RICH or not rank % _STRIDE]
+        for last, rank in pairwise([0, *ranks, self._ranks[-1]]):
             rounds = _ROUNDS if rank <= _LOW_RANKS else _LATER_ROUNDS
-            found.append(glm_pca.grown(self._rows, found[-1], 1, rounds, rng))
+            own = glm_pca.grown(self._rows, found[last], rank - last, rounds, rng)
+            for k in range(last + 1, rank + 1):  # between them, the strongest of the next
+                found[k] = Factors(own.codes[:, :k], own.loadings[[*range(k), -1]])
         return found
+
+    def _alone(self, rank: int) -> Factors:
+        rounds = _WORK_ALONE // (self._rows.counts.size * (rank + _FEWEST_RICH))
+        rounds = int(np.clip(rounds, _LATER_ROUNDS, _ROUNDS))
+        return glm_pca.from_scores(self._rows, self._scores[:, :rank], rounds)
 
     @cached_property
     def _rich(self) -> Factors:
         """Enough factors to hold all of the signal. A curved decoder predicts these."""
-        spreads = self._spreads_of(self._factors[-1])
+        if self.problem.rank:
+            rich = min(max(_FEWEST_RICH, 2 * (rank := self._ranks[0])), self.problem.free_outputs)
+            return self._alone(rich) if rank < min(rich, _FEWEST_RICH) else self._factors[rank]
+        spreads = self._spreads_of(self._factors[min(_MOST_RICH, self._ranks[-1])])
         clear = int(np.sum(spreads**2 > _ABOVE_NOISE * spreads[-1] ** 2))
-        return self._factors[: max(_FEWEST_RICH, clear) + 1][-1]
+        return self._factors[min(max(_FEWEST_RICH, clear), len(spreads))]
 
     @cached_property
     def _spreads(self) -> FloatArray:
@@ -172,13 +204,14 @@ class CountFactorsMethod(InProcessMethod):
             weights = weights * np.sum(counts / (1 + self._loss.dispersion * counts), axis=1)
             return Sample(scores, scores, (weights / weights.sum()).astype(np.float32))
 
-        held = self._held_out_codes(self._rich.loadings)
-        return of(self._rich.codes, *self._rows[:2]), of(held, *self._checked)
+        values, weights = self._checked
+        held = self._straight(self._rich).encode(values, len(self._spreads))
+        return of(self._rich.codes, *self._rows[:2]), of(held, self._loss.values(values), weights)
 
     @cached_property
     def _search(self) -> WeightSearch:
         search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4))
-        for _ in range(min(_MOST_MIXED, len(self._spreads) - 1)):
+        for _ in range(min(_MOST_MIXED, len(self._spreads) - 1, self._ranks[-1])):
             search.grow()
         return search
 

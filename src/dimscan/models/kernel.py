@@ -253,13 +253,16 @@ class CountFactors(Pair):
     loadings: FloatArray  # (factors + 1, features)
     weights: FloatArray  # (factors, rank)
     kernel: KernelDecoder
+    guesser: FloatArray | None = None  # (inputs, factors): a linear start for that search
 
     @classmethod
     def of(cls, arrays: Arrays, loss: Poisson) -> Self:
-        return cls(loss, arrays["loadings"], arrays["weights"], KernelDecoder.of(arrays))
+        kernel = KernelDecoder.of(arrays)
+        return cls(loss, arrays["loadings"], arrays["weights"], kernel, arrays.get("guesser"))
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        return {"loadings": self.loadings, "weights": self.weights} | self.kernel.to_arrays()
+        own = {} if self.guesser is None else {"guesser": self.guesser}
+        return own | {"loadings": self.loadings, "weights": self.weights} | self.kernel.to_arrays()
 
     def in_float64(self) -> Self:
         loadings = self.loadings.astype(np.float64)
@@ -267,7 +270,9 @@ class CountFactors(Pair):
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
         counts = self.loss.values(inputs)[:, :-1]
-        return projected(counts, self.loadings, self.loss.dispersion) @ self.weights
+        guess = 0 if self.guesser is None else inputs @ self.guesser
+        rough = self.guesser is not None and rank == len(self.weights)  # sums would magnify that
+        return projected(counts, self.loadings, self.loss.dispersion, guess, rough) @ self.weights
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """With an output for the column of totals, which nothing reads."""

@@ -4,20 +4,22 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from dimscan.numerics.arrays import BoolArray, FloatArray, shares_of, squares
 from dimscan.numerics.pca import principal_components
 from dimscan.numerics.rows import Rows
 
-MOST_AXES = 255  # past these, all directions count alike
+MOST_AXES, FEW_AXES = 255, 50  # past these, all directions count alike; and in haste
 _LEAST_VARIANCE = 1e-8  # of a column's: where a relation is exact, rounding does not break it
 # Levels are full of exact relations, which would take the iteration all of its steps for nothing.
 _COARSE_VARIANCE, _COARSE_SETTLED = 0.02, 0.1
 _BLOCK_VALUES, _BLOCK_ROWS = 1 << 15, 256  # so that the iteration stays in a core's cache
 _STEPS, _SETTLED = 100, 1e-5  # of conjugate gradients; a bound on a row's miss, in χ²
 _EM_SETTLED = 1.0  # a draw is as uncertain as that anyway
-_EM_VALUES, _EM_ROWS, _EM_GROWTH = 1 << 16, 500, 16
-_EM_WORK, _EM_ROUNDS, _EM_LAST_ROUNDS = 1 << 21, (4, 24), 3
+_EM_ROWS, _EM_ROUNDS = 500, (4, 24)
+# The values in a round and in all, how much larger the last rounds are, and how many those are.
+_EM_USUAL, _EM_HASTY = (1 << 16, 1 << 21, 16, 3), (1 << 13, 1 << 19, 4, 2)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Gaussian:
     ) -> Self:
         """From complete rows."""
         mean = train.weights @ train.values
-        axes = principal_components(train.values - mean, train.weights, 2 * MOST_AXES).axes
+        exact = 2 * (MOST_AXES if most_axes > FEW_AXES else 2 * FEW_AXES)
+        axes = principal_components(train.values - mean, train.weights, exact).axes
         axes = axes[: min(most_axes, MOST_AXES)]
         centred = checked.values - mean
         kept = np.cumsum(checked.weights @ (centred @ axes.T) ** 2)
@@ -65,7 +68,7 @@ class Gaussian:
 
     @classmethod
     def fitted(
-        cls, train: Rows, checked: Rows, rng: np.random.Generator, coarse: bool = False
+        cls, train: Rows, checked: Rows, rng: Generator, coarse: bool = False, hasty: bool = False
     ) -> Self:
         """From rows with holes, by stochastic EM: draw the holes, estimate, and repeat.
 
@@ -75,16 +78,18 @@ class Gaussian:
         Most rounds take a small sample.
         """
         rows, columns = train.values.shape
-        wide, few = columns > min(rows, MOST_AXES), max(_EM_ROWS, _EM_VALUES // columns)
+        values, work, growth, last_rounds = _EM_HASTY if hasty else _EM_USUAL
+        wide, few = columns > min(rows, MOST_AXES), max(_EM_ROWS, values // columns)
         least = min(rows, few) if wide else few
-        rounds = int(np.clip(_EM_WORK // (least * columns), *_EM_ROUNDS))
+        rounds = int(np.clip(work // (least * columns), *_EM_ROUNDS))
         rising = np.ceil(np.geomspace(least / 2 / rounds, least / 2, rounds))
         plan = [(few, int(axes) if wide else few) for axes in rising]
-        plan += [(_EM_GROWTH * few, few)] * _EM_LAST_ROUNDS
+        plan += [(growth * few, few)] * last_rounds
         found = cls(np.zeros(columns), np.zeros((0, columns)), np.ones(1))
         for count, most_axes in plan:
             first, second = _resampled(train, least, count, rng), checked.sample(count // 3, rng)
             first = found._expected(first) if wide else found._drawn(first, rng)
+            most_axes = min(most_axes, FEW_AXES) if hasty else most_axes
             found = cls.of(first, found._drawn(second, rng), most_axes, coarse)
         return found
 
@@ -92,7 +97,7 @@ class Gaussian:
         holes = np.isnan(rows.values)
         return Rows(self.filled(np.where(holes, 0, rows.values), holes, _EM_SETTLED), rows.weights)
 
-    def _drawn(self, rows: Rows, rng: np.random.Generator) -> Rows:
+    def _drawn(self, rows: Rows, rng: Generator) -> Rows:
         """With each hole drawn from its conditional distribution (Hoffman and Ribak 1991)."""
         holes, spreads = np.isnan(rows.values), np.sqrt(self.variances)
         white = rng.standard_normal(holes.shape, np.float32)
@@ -153,7 +158,7 @@ class Gaussian:
         return np.asarray(result)
 
 
-def _resampled(rows: Rows, least: int, most: int, rng: np.random.Generator) -> Rows:
+def _resampled(rows: Rows, least: int, most: int, rng: Generator) -> Rows:
     """Few rows are repeated, so that the luck of their draws averages out."""
     times = max(1, least // len(rows.values))
     values, weights = rows.sample(most, rng)

@@ -4,7 +4,7 @@ Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019)
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,8 +24,11 @@ from dimscan.numerics.threads import in_threads
 _MOST_STEPS, _LONGEST_STEP, _RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
 _SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
 _LOADING_PENALTY = 10.0
-_SETTLED = 0.1  # in χ²; one more step is taken, which squares it
+_SETTLED, _SETTLED_IF_ROUGH = 0.1, 3.0  # in χ²; one more step is taken, which squares it
 _SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
+# With more factors, the first steps are rough ones, of so many conjugate gradients. More of those
+# would magnify rounding, so rows that are slow to settle end with exact steps.
+_MOST_EXACT, _ROUGH_STEPS = 12, (2, 3, 6)
 _FREE = 1e-3  # the penalty on an intercept
 _SUMMED_VALUES, _SUMMED_ROWS = 1 << 18, 256  # each block gives a matrix for every column
 _POWER_STEPS, _SPARE_AXES, _FARTHEST_START = 4, 3, 4.0
@@ -60,23 +63,30 @@ class Factors(NamedTuple):
     loadings: FloatArray  # (rank + 1, features), the intercepts last
 
 
-def projected(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
-    """Each row's likeliest codes, under a standard normal prior."""
-    posterior, start = _Posterior(loadings, dispersion), np.zeros((len(counts), len(loadings) - 1))
-    if not start.size:
+def projected(
+    counts: FloatArray, loadings: FloatArray, dispersion: float, guess: Any = 0, rough: bool = False
+) -> FloatArray:
+    """Each row's likeliest codes, under a standard normal prior.
+
+    If `rough` ones will do, many are found only to within a fraction of their own uncertainty.
+    """
+    if not (start := np.zeros((len(counts), len(loadings) - 1))).size:
         return start
+    posterior, start = _Posterior(loadings, dispersion, rough), start + guess
     if not isinstance(counts, np.ndarray):  # they are being traced into a graph
         return posterior.unrolled_modes(counts, start)
-    return posterior.modes(Counted(counts, counts[:, 0], dispersion), start, _SETTLED)
+    return posterior.modes(Counted(counts, counts[:, 0], dispersion), start, posterior.settled)
 
 
 class _Posterior:
     """Of a row's codes, given the loadings."""
 
-    def __init__(self, loadings: FloatArray, dispersion: float) -> None:
+    def __init__(self, loadings: FloatArray, dispersion: float, rough: bool) -> None:
         self._loadings, self._dispersion = loadings, dispersion
+        self._rough_steps = len(_ROUGH_STEPS) * (rough and len(loadings) - 1 > _MOST_EXACT)
+        self.settled = _SETTLED_IF_ROUGH if self._rough_steps else _SETTLED
         self._terms = with_ones(loadings[:-1].T, loadings.dtype)
-        self._pairs = pairs_of(self._terms)
+        self._pairs = cache(lambda: pairs_of(self._terms))
 
     def modes(self, rows: Counted, start: FloatArray, settled: float) -> FloatArray:
         return np.vstack(rows.by_block(lambda at: self._mode(rows.counts[at], start[at], settled)))
@@ -85,9 +95,9 @@ class _Posterior:
         """A step that lowers a row's likelihood is taken back, and tried again shorter."""
         codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
         rows, totals = np.arange(len(codes)), counts.sum(axis=1)
-        for _ in range(_MOST_STEPS):
+        for turn in range(_MOST_STEPS):
             tried = codes[rows] + moves[rows]
-            losses, ahead, gains = self._step(counts, totals[rows, None], tried)
+            losses, ahead, gains = self._step(counts, totals[rows, None], tried, turn)
             better = losses < (least + _SLACK * totals)[rows]
             done = better & (gains < settled)
             codes[rows[better]], least[rows[better]] = tried[better], losses[better]
@@ -100,53 +110,67 @@ class _Posterior:
 
     def unrolled_modes(self, counts: FloatArray, start: FloatArray) -> FloatArray:
         """The same steps for a graph, which cannot drop rows. A settled row moves no more."""
-        codes, moves, least = start, start, np.full(len(start), np.inf)
+        codes, moves, least = start, np.zeros(start.shape), np.full(len(start), np.inf)
         totals, unsettled = counts.sum(axis=1), np.ones(len(start), bool)
-        for _ in range(_MOST_STEPS):
+        for turn in range(_MOST_STEPS):
             tried = codes + moves
-            losses, ahead, gains = self._step(counts, totals[:, None], tried)
+            losses, ahead, gains = self._step(counts, totals[:, None], tried, turn)
             better = unsettled & (losses < least + _SLACK * totals)
-            done = better & (gains < _SETTLED)
+            done = better & (gains < self.settled)
             codes, least = np.where(better[:, None], tried, codes), np.where(better, losses, least)
             moves = np.where(better[:, None], ahead, _RETREAT * moves)
             codes, unsettled = codes + moves * done[:, None], unsettled & ~done
         return codes
 
     def _step(
-        self, counts: FloatArray, totals: FloatArray, codes: FloatArray
+        self, counts: FloatArray, totals: FloatArray, codes: FloatArray, turn: int
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Minus its logarithm; Newton's step, cut to the longest; and the χ² of the whole step."""
-        losses, slopes, curvatures = self._around(counts, totals, codes)
-        ahead = solved(curvatures, slopes)
-        gains = np.einsum("ij,ij->i", ahead, slopes)
-        ahead /= np.maximum(1, np.sqrt(squares(ahead)) / _LONGEST_STEP)[:, None]
-        return losses, ahead, gains
-
-    def _around(
-        self, counts: FloatArray, totals: FloatArray, codes: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Minus its logarithm, the slope of that logarithm, and minus its curvature."""
         terms, dispersion = self._terms, self._dispersion
-        # All rows start at 0, where they have the same shares.
-        at_start = isinstance(codes, np.ndarray) and not codes.any()
-        distinct = codes[:1] if at_start else codes
+        # With no guess all rows start at 0, where they have the same shares.
+        distinct = codes[:1] if isinstance(codes, np.ndarray) and not codes.any() else codes
         logs, shares = _shares(with_ones(distinct, terms.dtype) @ self._loadings)
+        # A code moves each logarithm of a share by its loading, less the row's mean loading.
         centres = (shares @ terms).astype(np.float64)
         if dispersion:
             residuals, weights = _count_terms(counts, shares * totals, dispersion)
-            slopes, grams = residuals @ terms, unpacked(weights @ self._pairs)
+            sums, depths = residuals @ terms, np.ones(1, np.float32)
         else:
-            slopes = counts @ terms - totals * centres
-            grams = unpacked(totals * (shares @ self._pairs))
-        # A code moves each logarithm of a share by its loading, less the row's mean loading.
-        centres = centres[:, :-1]
-        halves = grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2
-        crossed = halves[:, None] * centres[..., None]
-        return (
-            squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
-            slopes[:, :-1] - centres * slopes[:, -1:] - codes,
-            grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1]),
-        )
+            sums, weights, depths = counts @ terms - totals * centres, shares, totals
+        slopes = _centred(sums, centres := centres[:, :-1]) - codes
+        if turn < self._rough_steps:
+            ahead = self._conjugate(depths * weights, centres, slopes, _ROUGH_STEPS[turn])
+        else:
+            grams = unpacked(depths * (weights @ self._pairs()))
+            halves = grams[:, -1, :-1] - grams[:, -1, -1:] * centres / 2
+            crossed = halves[:, None] * centres[..., None]
+            curvatures = grams[:, :-1, :-1] - crossed - crossed.mT + np.eye(codes.shape[1])
+            ahead = solved(curvatures, slopes)
+        gains = np.einsum("ij,ij->i", ahead, slopes)
+        ahead /= np.maximum(1, np.sqrt(squares(ahead)) / _LONGEST_STEP)[:, None]
+        return squares(codes) / 2 + _losses(counts, logs, shares, dispersion), ahead, gains
+
+    def _conjugate(
+        self, weights: FloatArray, centres: FloatArray, slopes: FloatArray, steps: int
+    ) -> FloatArray:
+        """Newton's step by conjugate gradients, scaled by the diagonal. No matrix is formed."""
+        terms, across, sums = self._terms, self._terms.T.copy(), weights @ self._terms
+        crossed = centres * (sums[:, :-1] + _centred(sums, centres))
+        diagonal = 1 + np.maximum(weights @ terms[:, :-1] ** 2 - crossed, 0)
+        ahead, way, before = 0 * slopes, 0 * slopes, np.ones(1)
+        for _ in range(steps):
+            size = np.vecdot(slopes, scaled := slopes / diagonal)[:, None] + 1e-20
+            way, before = scaled + size / before * way, size
+            whole = np.concatenate([way, -np.vecdot(centres, way)[:, None]], axis=1)
+            bent = _centred((whole.astype(terms.dtype) @ across * weights) @ terms, centres) + way
+            length = size / (np.vecdot(way, bent)[:, None] + 1e-20)
+            ahead, slopes = ahead + length * way, slopes - length * bent
+        return ahead
+
+
+def _centred(sums: FloatArray, centres: FloatArray) -> FloatArray:
+    """Sums over loadings and then over ones, as if each row's centre had been taken off."""
+    return sums[:, :-1] - centres * sums[:, -1:]
 
 
 def _losses(
@@ -206,11 +230,26 @@ def grown(
     loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
     for _ in range(rounds):
         loadings, saved = regressed(rows, codes, loadings)
-        codes = _Posterior(loadings, rows.dispersion).modes(rows, codes, _SETTLED_IN_FITTING)
+        codes = _improved(rows, codes, loadings)
         codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
         if saved < _LEAST_SAVED * misfit:
             break
     return Factors(codes, loadings)
+
+
+def from_scores(rows: Counted, scores: FloatArray, rounds: int) -> Factors:
+    """As many factors as these rows have uncorrelated `scores`, fitted all at once."""
+    codes, weights = scores / (scores.std(axis=0) + 1e-20), rows.weights / rows.weights.sum()
+    start = np.pad(no_factors(rows).loadings, ((codes.shape[1], 0), (0, 0)))
+    loadings, _ = regressed(rows, codes, start)
+    for turn in range(rounds):
+        codes = _improved(rows, codes, loadings) if turn else codes.astype(np.float64)
+        codes, loadings = _standardised(codes, regressed(rows, codes, loadings)[0], weights)
+    return Factors(codes, loadings)
+
+
+def _improved(rows: Counted, codes: FloatArray, loadings: FloatArray) -> FloatArray:
+    return _Posterior(loadings, rows.dispersion, True).modes(rows, codes, _SETTLED_IN_FITTING)
 
 
 def _missed(
@@ -266,12 +305,13 @@ def means_of(counts: FloatArray, loadings: FloatArray, dispersion: float) -> Flo
 def log_likelihood(counts: FloatArray, means: FloatArray, dispersion: float) -> float:
     """The mean over the cells. A dispersion of 0 is Poisson's distribution."""
     counts, means = counts.astype(np.float64), means.astype(np.float64)
-    shared = counts * np.log(means + 1e-300) - gammaln(counts + 1)
+    levels, times = np.unique(counts.round(), return_counts=True)  # since Γ is slow
+    shared = np.vdot(counts, np.log(means + 1e-300)) - times @ gammaln(levels + 1)
     if not dispersion:
-        return float(np.mean(shared - means))
+        return float(shared - means.sum()) / counts.size
     size = 1 / dispersion
-    own = gammaln(counts + size) - gammaln(size) + counts * np.log(dispersion)
-    return float(np.mean(shared + own - (counts + size) * np.log1p(dispersion * means)))
+    own = times @ (gammaln(levels + size) - gammaln(size) + levels * np.log(dispersion))
+    return float(shared + own - np.vdot(counts + size, np.log1p(dispersion * means))) / counts.size
 
 
 def _shares(logits: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -71,7 +71,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
 
     def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
         self._most_curved = max(ranks)
-        ranks = sorted({min(rank, len(self.served)) for rank in ranks} - {0})
+        ranks = sorted({min(rank, last[0]) for rank in ranks for last in self.served[-1:]})
         models = in_threads(self.train, (Job("first", [rank]) for rank in ranks), self.threads)
         return list(zip(models, ranks, strict=True))
 
