@@ -66,7 +66,7 @@ class Distances:
             codes = [each[:, columns] for each in (tested.values, searched)]
         found = among_nearest(codes[0], codes[1], NEIGHBOURS)
         kept, every = (np.count_nonzero(each, axis=1) for each in (found & nearest, found))
-        return float(tested.weights @ (kept / every))
+        return round(float(tested.weights @ (kept / every)), 4)
 
     def _drawn(self, most: int) -> FloatArray:
         count = int(np.clip(_VALUES // self.problem.inputs, _FEWEST_ROWS, most))

@@ -28,6 +28,7 @@ _CLEARLY_LOWER = 0.03  # in the logarithm of the error
 # of a prediction would go on falling by luck, and the highest rank would pass for the best.
 _CLEAR = 3.0
 
+_MUCH_LOWER = 0.2  # of PCA's error
 _NEGLIGIBLE = 1e-5  # of the variance
 _FLOOR = 1e-7  # of the variance, so that the logarithm stops chasing rounding
 _SHRINKAGE = 1e-3  # on the squared weights; without it the radial functions narrow at every rank
@@ -167,6 +168,12 @@ class WeightSearch:
         objective = self._objective(self._train.outputs[:, min(rank, SEARCHED_OUTPUTS - 1) :])
         starts = [self._principal(rank), *self._along_curve(rank)]
         self.found[rank] = alone = Found(objective.minimised(starts), objective, 0.0)
+        if _NEGLIGIBLE < alone.trial.error / self._variance < _MUCH_LOWER * objective.noise:
+            rows, centres, checked = self._sizes  # too few to follow so strong a curve
+            self._sizes = Sizes(rows * 5 // 3, centres * 7 // 5, checked)
+            objective = self._objective(self.residuals(rank))
+            alone = Found(objective.minimised([alone.trial.weights]), objective, 0.0)
+            self.found[rank] = alone
         left = residual_spectrum(self.residuals(rank), self._train.weights)
         is_lopsided = left[0] > _LOPSIDED * left.sum() > _NEGLIGIBLE * self._variance
         if rank <= _LOW_RANKS and is_lopsided:
