@@ -28,8 +28,8 @@ def run_page(page, folder, kinds="sh|python", **environment):
     return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
 
-def test_the_readmes_helix_has_one_variable(tmp_path):
-    assert run_page("README.md", tmp_path, "python") == "(1000, 1)\n"
+def test_the_readmes_swap_for_pca_runs(tmp_path):
+    assert run_page("README.md", tmp_path, "python") == "(1797, 2)\n"
 
 
 def test_the_spectra_have_three_causes_and_come_back_with_less_noise(tmp_path):

@@ -48,10 +48,8 @@ class Distances:
         names.setdefault(ranks[-1], _MATRIX)
         codes, compact = model.encode(rows, ranks[-1]), model.uncalibrated().of_scores()
         rebuilt = compact.guesses_by_rank(codes, list(names))
-        if not model.calibration:
-            rebuilt = (
-                map(self.problem.distortion.mean, rebuilt) if model.output_axes is None else rebuilt
-            )
+        if not model.calibration and model.output_axes is None:  # it may give logits
+            rebuilt = map(self.problem.distortion.mean, rebuilt)
         return {
             name: keeping_distances(codes[:, :rank], outputs, pairs, name == _MATRIX)
             for (rank, name), outputs in zip(names.items(), rebuilt, strict=True)
@@ -87,11 +85,8 @@ class Distances:
     def _neighbours(self) -> tuple[Rows, FloatArray, BoolArray]:
         tested = self.problem.parts.test.sample(_MOST_TESTED, np.random.default_rng(0))
         searched = self._drawn(_MOST_SEARCHED)
-        return (
-            tested,
-            searched,
-            among_nearest(self._features(tested.values), self._features(searched), NEIGHBOURS),
-        )
+        nearest = among_nearest(self._features(tested.values), self._features(searched), NEIGHBOURS)
+        return tested, searched, nearest
 
 
 class Mixing(NamedTuple):
@@ -123,7 +118,7 @@ def mixing(
 
 
 def _loadings(model: Model, basis: Basis, steps: FloatArray, whiten: bool) -> FloatArray:
-    """(features, variables): their weights; or as in factor analysis, what each does to the rows."""
+    """(features, variables): their weights; or as in factor analysis, their effects on a row."""
     if model.has_linear_encoder and (basis.targets or not whiten):
         return model.slopes(np.zeros(basis.scaler.varying.sum()), len(steps), step=1.0)
     return central_differences(model.uncalibrated().decode, np.zeros(len(steps)), steps).T

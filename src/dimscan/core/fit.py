@@ -239,9 +239,8 @@ def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
         repeatability=plain(_repeatability(found, [name for name in repeats if name])),
     )
     result = Result(found.cache, summary, found.goal.methods)
-    summary = found.task.concluded(
-        replace(summary, neighbours=_neighbours(found, result)), result.codec, found.basis
-    )
+    summary = replace(summary, neighbours=_neighbours(found, result))
+    summary = found.task.concluded(summary, result.codec, found.basis)
     return replace(result, summary=summary, search=found, feature_errors=held_out.by_feature)
 
 
@@ -250,28 +249,18 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
     summary, problem = result.summary, found.problem
     if problem.predicts or problem.is_unsplit or len(problem.parts.train.values) <= NEIGHBOURS:
         return None
-    ranks = {summary.headline.rank}
-    ranks |= (
-        {*summary.answers, *range(_LOW_RANKS + 1)} if "neighbours" in found.goal.checks else set()
-    )
+    wanted = {summary.headline.rank}
+    if "neighbours" in found.goal.checks:
+        wanted |= {*summary.answers, *range(_LOW_RANKS + 1)}
+    served = enumerate(summary.best.models[: len(summary.pca.errors)])
+    ranks = [rank for rank, name in served if rank and name and rank in wanted]
 
-    def of(curve: Curve, codec: Callable[[int], Codec]) -> ByRank:
-        own = sorted(ranks - {0})
-        kept = dict(
-            zip(
-                own,
-                in_threads(lambda k: found.distances.neighbours_kept(codec(k)), own, found.threads),
-                strict=True,
-            )
-        )
-        return [kept.get(rank) for rank in range(len(curve.errors))]
+    def kept(curve: Curve, codec_at: Callable[[int], Codec]) -> ByRank:
+        shares = in_threads(found.distances.neighbours_kept, map(codec_at, ranks), found.threads)
+        return list(map(dict(zip(ranks, shares, strict=True)).get, range(len(curve.errors))))
 
-    ranks = {k for k in ranks if any(summary.best.models[k:][:1]) and k <= summary.pca.highest_rank}
-    pca = pca_model(found.basis.pca_axes)
-    return {
-        BEST: of(summary.best, result.codec),
-        PCA: of(summary.pca, partial(found.basis.codec, pca)),
-    }
+    by_pca = partial(found.basis.codec, pca_model(found.basis.pca_axes))
+    return {BEST: kept(summary.best, result.codec), PCA: kept(summary.pca, by_pca)}
 
 
 def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:

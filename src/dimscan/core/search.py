@@ -134,18 +134,18 @@ class Search:
         every = [curve for method in self.methods for curve in method.curves()]
         every.append(CurveModels(BEST, "dimscan", self.board.leaders))
         found: dict[str, Curve] = {}
-        # Where no rival was tried, PCA would pass for the best.
-        lowest = self.problem.only_rank or 0
-        highest = lowest or (self.count_so_far if self.goal.stops else math.inf)
         for each in sorted(every, key=lambda curve: curve.name != PCA):
-            if each.name != PCA or (lowest and self.problem.distortion.has_shares):
-                tried = [
-                    m if not k or lowest <= k <= highest else None
-                    for k, m in enumerate(each.models)
-                ]
-                each = each._replace(models=tried)
-            found.setdefault(each.name, each.measured(self.board.test_d0))
+            found.setdefault(each.name, self._where_searched(each).measured(self.board.test_d0))
         return found
+
+    def _where_searched(self, curve: CurveModels) -> CurveModels:
+        """At other ranks, PCA would pass for the best. It has all, unless each takes a fit."""
+        lowest = self.problem.only_rank or 0
+        if curve.name == PCA and not (lowest and self.problem.distortion.has_shares):
+            return curve
+        highest = lowest or (self.count_so_far if self.goal.stops else math.inf)
+        own = (each if lowest <= k <= highest else None for k, each in enumerate(curve.models))
+        return curve._replace(models=[curve.models[0], *list(own)[1:]])
 
     def model(self, name: str) -> Model:
         return loaded(stored_in(self.cache, self.basis, name), self.basis, self.goal.methods)

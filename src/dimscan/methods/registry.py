@@ -52,11 +52,11 @@ def one_model_goal(settings: FitSettings, predicts: bool) -> Goal:
     elif settings.tolerance != AUTO:
         unwanted.append(LinearMethod)
     # Networks build on all the ranks, and a prediction's tolerance is measured from the best.
-    stops = (
-        settings.aim and not (predicts or settings.keep) and (kind or not settings.network_efforts)
-    )
+    needs_all = predicts or settings.keep or (settings.network_efforts and not kind)
     methods = [each for each in whole.methods if each not in unwanted]
-    return replace(whole, methods=methods, checks=checks, stops=bool(stops))
+    return replace(
+        whole, methods=methods, checks=checks, stops=bool(settings.aim and not needs_all)
+    )
 
 
 def linear_goal(settings: FitSettings) -> Goal:
