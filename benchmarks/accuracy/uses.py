@@ -130,11 +130,14 @@ def prediction(work: Path) -> Iterator[Line]:
             parts = scaled({"X": np.asarray(X), "part": part, "scale": scale})[0]
             train, test = parts.train.values, parts.test.values
             every = list(variables(parts, PREDICTING_RANKS, work / f"{score.__name__}{fold}"))
+            known = np.vstack([train, parts.validation.values])
             order = by_variance_inflation(weighted(train))
             kind = dimscan.EffectiveClassifier if score is digits else dimscan.EffectiveRegressor
             for rank in PREDICTING_RANKS:
                 every.append(("VIF", rank, (train[:, order[:rank]], test[:, order[:rank]])))
-                model = kind(n_components=rank, **SCALED).fit(train, y[part == 0])
+                model = kind(n_components=rank, **SCALED).fit(
+                    known, np.concatenate([y[part == 0], y[part == 1]])
+                )
                 every.append(("with the target", rank, tuple(map(model.transform, (train, test)))))
             found += [(m, k, score(codes, y[part == 0], y[part == 2])) for m, k, codes in every]
         means = pd.DataFrame(found, columns=["method", "rank", "value"]).groupby(["method", "rank"])

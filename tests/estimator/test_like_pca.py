@@ -242,6 +242,24 @@ def test_a_predictor_takes_a_number_beyond_those_that_help():
     assert model.score(X, y) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (60, {}, "model is linear.* at most 1"),
+        (12, {}, "at most 1"),
+        (400, {"encoder": "columns"}, None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:There are too few rows")
+def test_a_predictor_gives_the_number_or_says_why_not(rows, options, message):
+    X, model = gaussian(rows), EffectiveRegressor(n_components=4, **options)
+    if message:
+        with pytest.raises(InputError, match=message):
+            model.fit(X, X[:, 0])
+    else:
+        assert model.fit_transform(X, X[:, 0]).shape == (rows, 4)
+
+
 def test_the_shortcut_serves_only_rows_that_need_no_warning(sheet):
     X, _, model = sheet
     shortcut = model._fitted_model.shortcut

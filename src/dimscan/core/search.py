@@ -26,11 +26,12 @@ from dimscan.core.problem import Problem
 from dimscan.core.signal import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
+from dimscan.errors import InputError
 from dimscan.models.base import Model
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
-from dimscan.settings import FitSettings, ScanSettings, Tolerance
+from dimscan.settings import FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 
 Check = Literal["intervals", "signal", "repeatability", "neighbours"]
 _Job = TypeVar("_Job", bound=WorkerJob)
@@ -173,14 +174,32 @@ def search(
     methods = [kind(found) for kind in goal.methods if kind.supports(problem)]
     found.methods = sorted(methods, key=lambda each: bool(each.activity))
     begin = functools.cache(lambda: checkpoint(found))
-    for method in found.methods:
+    for place, method in enumerate(found.methods, 1):
         try:
             method.train_rounds(executors, progress, begin)
         except KeyboardInterrupt:
             if method.activity:
                 checkpoint(found)
             raise
+        if not any(each.activity is None for each in found.methods[place:]):
+            _require_rank(found)
     return found
+
+
+def _require_rank(found: Search) -> None:
+    """Once the quick methods have had their turn."""
+    problem, most = found.problem, len(found.board.leaders) - 1
+    if (problem.rank or 0) <= most:
+        return
+    why = ""
+    if problem.predicts and len(problem.parts.train.values) < FEWEST_TO_TRAIN:
+        why = f" With under {FEWEST_TO_TRAIN} training rows the model is linear, and has no use for more."
+    raise InputError.of(
+        "{--rank} is more than can be found in these data.{why} Ask for at most {most:,}.",
+        rank=problem.rank,
+        why=why,
+        most=most,
+    )
 
 
 def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
