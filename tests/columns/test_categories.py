@@ -372,6 +372,14 @@ def test_a_layer_of_classes_comes_back_as_its_own_numbers(rng, tmp_path):
         np.testing.assert_array_equal(raster.read(1), classes)
 
 
+def test_a_constant_category_changes_nothing_in_a_wide_table(rng):
+    table = pd.DataFrame(rng.normal(size=(700, 4)) @ rng.normal(size=(4, 300))).add_prefix("x")
+    plain = dimscan.EffectiveVariables(n_components=2).fit(table)
+    mixed = dimscan.EffectiveVariables(n_components=2, categories=["c"])
+    with pytest.warns(UserWarning, match="constant"):
+        assert mixed.fit(table.assign(c="a")).error_ == pytest.approx(plain.error_)
+
+
 def test_an_estimator_takes_a_mixed_frame_and_pickles(houses):
     table = houses[:300].assign(name=[f"house {n}" for n in range(300)])
     model = dimscan.EffectiveVariables("30%", "instant", categories=["auto", 7], encoder="pca")

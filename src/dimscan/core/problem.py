@@ -303,6 +303,7 @@ class Problem:
             pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
             validation_holes=None,
             test_holes=None,
+            owners=None,
             on_features=replace(self, parts=held_out) if by_feature else None,
             output_axes=axes,
             validation_outside=np.bincount(self.validation_units, checked).astype(np.float64),
