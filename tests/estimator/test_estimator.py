@@ -22,7 +22,10 @@ TIED = {
 
 
 @estimator_checks.parametrize_with_checks(
-    [EffectiveVariables(effort="instant", encoder=each) for each in ("network", "columns")],
+    [
+        *(EffectiveVariables(encoder=each) for each in ("network", "columns")),
+        EffectiveVariables(n_components=2, whiten=True, rotate="varimax"),
+    ],
     expected_failed_checks=lambda estimator: TIED if estimator.encoder == "columns" else {},
 )
 def test_scikit_learns_checks(estimator, check):
@@ -30,9 +33,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.slow
-@estimator_checks.parametrize_with_checks(
-    [EffectiveRegressor(effort="instant"), EffectiveClassifier(effort="instant")]
-)
+@estimator_checks.parametrize_with_checks([EffectiveRegressor(), EffectiveClassifier()])
 def test_scikit_learns_checks_of_predictors(estimator, check):
     check(estimator)
 

@@ -257,7 +257,7 @@ def test_a_predictor_gives_the_number_or_says_why_not(rows, options, message):
         with pytest.raises(InputError, match=message):
             model.fit(X, X[:, 0])
     else:
-        assert model.fit_transform(X, X[:, 0]).shape == (rows, 4)
+        assert model.fit_transform(X, X[:, 0] + X[:, 1]).shape == (rows, 4)
 
 
 def test_the_shortcut_serves_only_rows_that_need_no_warning(sheet):

@@ -50,9 +50,13 @@ class Shortcut:
         low, high = extremes(values)
         if not ((low >= self.bounds[0]) & (high <= self.bounds[1])).all() or np.isnan(codes.sum()):
             return None
-        count = min(max(len(values) // _SPACING, _FEWEST_ROWS), _MOST_ROWS)
-        some = slice(None, None, len(values) // count | 1)
-        outside = (codes[some] < self.code_ends[0]) | (codes[some] > self.code_ends[1])
-        missed = self.codec.scaler.apply(values[some]) - self.codec.model.decode(codes[some])
-        is_usual = np.vdot(missed, missed) <= self.most_error * len(missed)
-        return codes if is_usual and outside.any(axis=1).sum() <= _OUTSIDE * len(missed) else None
+        # One badly rebuilt row can sway a small sample, so larger ones have their say too.
+        count = max(len(values) // _SPACING, _FEWEST_ROWS)
+        steps = dict.fromkeys(len(values) // min(n * count, _MOST_ROWS) | 1 for n in (1, 3, 12))
+        return codes if any(self._are_usual(values[::n], codes[::n]) for n in steps) else None
+
+    def _are_usual(self, values: FloatArray, codes: FloatArray) -> bool:
+        outside = ((codes < self.code_ends[0]) | (codes > self.code_ends[1])).any(axis=1)
+        missed = self.codec.scaler.apply(values) - self.codec.model.decode(codes)
+        is_rebuilt = np.vdot(missed, missed) <= self.most_error * len(missed)
+        return bool(is_rebuilt and outside.sum() <= _OUTSIDE * len(missed))

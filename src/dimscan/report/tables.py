@@ -33,6 +33,10 @@ NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
 _MOST_RANKS, _MOST_WEIGHTS = 12, 10  # of a prediction
 _MOST_SUMS = 6  # whose weights fit in 80 columns
+_NEIGHBOURS = (
+    "Neighbours kept",
+    f"The share of a row's {NEIGHBOURS} nearest rows that stay its nearest",
+)
 _BASELINES = {
     "PCA": "Principal components: weighted sums, with linear effects",
     "FAMD": "Factor analysis of mixed data: PCA, with categories",
@@ -81,17 +85,22 @@ def counts(summary: Summary) -> Table:
 
 def _errors(summary: Summary, rank: int) -> Table:
     """For a fit of one rank, which knows no count."""
-    curves, about_best = summary.shown_curves, list(_about_best(summary))
+    curves, kept = summary.shown_curves, summary.neighbours or {}
     lines = [
-        [str(c.label), share(c.errors[rank]) if _has(c.errors, rank) else DASH] for c in curves
+        [
+            str(each.label),
+            share(each.errors[rank]) if _has(each.errors, rank) else DASH,
+            number(kept[each.name][rank], ".0%") if each.name in kept else "",
+        ]
+        for each in curves
     ]
-    meanings = [(str(curve.label), _meaning(summary, curve)) for curve in curves]
+    meanings = [(str(each.label), _meaning(summary, each)) for each in curves]
     return Table(
         f"Error on held-out data, with {variables(rank)}",
-        ["Model", "Error"],
-        lines + [[name, *cells] for name, _, cells in about_best],
+        ["Model", "Error", _NEIGHBOURS[0]],
+        lines,
         [certainty(summary, summary.headline.tolerance)],
-        meanings + [(name, meaning) for name, meaning, _ in about_best],
+        [*meanings, _NEIGHBOURS],
     )
 
 
@@ -130,7 +139,7 @@ def _count(summary: Summary, curve: Curve, tolerance: Tolerance) -> str:
 def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
     """Each line's label, meaning and cells."""
     best, tolerances, units = summary.best, summary.shown_tolerances, summary.held_out
-    ranks, total = [best.rank_at(each) for each in tolerances], summary.distortion.total
+    ranks, total = [best.count(each) for each in tolerances], summary.distortion.total
 
     def at_counts(text: Callable[[float], str], values: FloatArray) -> list[str]:
         return [DASH if rank is None else text(values[rank]) for rank in ranks]
@@ -143,7 +152,7 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         (summary.repeats, "seeds", "dimscan's count when training is repeated with other seeds"),
         (summary.folds, "folds", "dimscan's count when each fold in turn is the test data"),
     ):
-        if checks and not best.only_rank:
+        if checks:
             rows = checks["effective_dimension"]
             found: dict[Tolerance, str] = {row["tolerance"]: spread(row["best"]) for row in rows}
             cells = [found.get(each, "") for each in tolerances]
@@ -153,24 +162,18 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         yield f"Its {task.score_name}", meaning, at_counts(task.score_text, best.score)
         return
     meaning = f"The share of the {total} that dimscan's variables lose"
-    if not best.only_rank:
-        yield "Its error", meaning, at_counts(share, best.errors)
+    yield "Its error", meaning, at_counts(share, best.errors)
     if kept := summary.neighbours:
         own, by_pca = (
             resized(np.array(kept[n], np.float64), len(best.errors)) for n in (BEST, PCA)
         )
-        meaning = f"The share of a row's {NEIGHBOURS} nearest rows that stay its nearest"
-        yield "Neighbours kept", meaning, at_counts(partial(number, form=".0%"), own)
+        yield *_NEIGHBOURS, at_counts(partial(number, form=".0%"), own)
         meaning = f"The same for as many of {summary.baseline}'s variables"
         yield f"… by {summary.baseline}", meaning, at_counts(partial(number, form=".0%"), by_pca)
     if (right := summary.accuracy(best)) is not None:
         meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} by guessing)"
         yield "Levels right", meaning, at_counts(accuracy, right)
-    if any(
-        worst := [
-            summary.worst_features.get(AUTO if best.only_rank else each) for each in tolerances
-        ]
-    ):
+    if any(worst := [summary.worst_features.get(each) for each in tolerances]):
         meaning = f"The largest share of its own {total} that a feature loses"
         yield "Worst feature", meaning, (share(each["error"]) if each else DASH for each in worst)
 
