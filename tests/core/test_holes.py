@@ -59,9 +59,13 @@ def test_holes_that_depend_on_another_column_bias_neither_mean_nor_variances(rng
     assert found.variances[[0, -1]] == pytest.approx([3.4, 0.2], rel=0.12)
 
 
-def test_a_fit_of_one_rank_fills_holes_as_well_as_a_whole_fit_does(gappy, gappy_run):
-    model = EffectiveVariables(n_components=2, missing="keep").fit(gappy)
-    assert model.error_ < 1.25 * gappy_run.summary["curves"]["best"][2]
+def test_a_fit_of_one_rank_fills_curved_holes_better_than_a_regression(whole, gappy, tmp_path):
+    def miss(encoder):
+        run = instant(gappy, tmp_path / encoder, missing="keep", rank=2, encoder=encoder)
+        misses = (run.impute(gappy, progress=Recorder()) - whole) / whole.std()
+        return np.median(np.abs(misses.to_numpy()[gappy.isna()]))
+
+    assert miss("network") < 0.7 * miss("pca")
 
 
 def test_the_training_rows_of_a_wide_table_do_not_keep_their_first_guess(rng):
