@@ -85,9 +85,16 @@ class Estimator(Parameters):
     def transform(self, X: ArrayLike) -> Any:
         """The variables, (rows, n_components_), in the order of the fit; own columns in X's."""
         check_is_fitted(self)
+        return self._codes_of(X, are_new=True)
+
+    def fit_transform(self, X: ArrayLike, y: Any = None, **fit_params: Any) -> Any:
+        """`fit`, and then the variables of the same rows."""
+        return self.fit(X, y, **fit_params)._codes_of(X, are_new=False)
+
+    def _codes_of(self, X: ArrayLike, are_new: bool) -> Any:
         if (codes := self._shortcut(X)) is not None:
             return codes
-        codes = self._through(Codec.encode, X)[:, self._order]
+        codes = self._through(Codec.encode, X, are_new)[:, self._order]
         own = self._kept_transforms
         return with_labels(codes, self.get_feature_names_out(), own, X) if own.categories else codes
 
@@ -288,7 +295,7 @@ class Estimator(Parameters):
             _PROGRESS.warning(warning)
         return np.vstack(results), seen
 
-    def _through(self, compute: _OfRows, X: ArrayLike) -> FloatArray:
+    def _through(self, compute: _OfRows, X: ArrayLike, are_new: bool = True) -> FloatArray:
         """With every warning that bears on the result."""
         for caution in cautions(map(caveat_of, (self.summary_ or {}).get("caveats", ()))):
             _PROGRESS.warning(caution)
@@ -301,7 +308,8 @@ class Estimator(Parameters):
             _PROGRESS.warning(
                 f"{seen.unplaced:,} row(s) {lack}, so their variables are missing{guess}."
             )
-        seen.check(self._fitted_model.promise, self._fitted_model.novelty, _PROGRESS)
+        if are_new:
+            seen.check(self._fitted_model.promise, self._fitted_model.novelty, _PROGRESS)
         return results
 
     def _dataset(self, X: ArrayLike, seed: int, *given: ArrayLike | None) -> Dataset:
