@@ -6,11 +6,12 @@ import pytest
 from helpers import Recorder, planted, refused, small_fit, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import dimscan
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import folded
-from dimscan.numerics.intervals import bundled, dimension_interval, margins
+from dimscan.numerics.intervals import bundled, dimension_interval, is_clearly_lower, margins
 from dimscan.numerics.repeatability import agreement
 from dimscan.report.tables import counts
 from dimscan.store.summary_json import from_json
@@ -41,6 +42,18 @@ def test_too_few_units_to_resample_get_students_t():
     errors = np.array([[1.0, 0.1], [1, 0.2], [1, 0.3]])
     relative_standard_error = 0.1 / np.sqrt(3) / 0.2
     assert np.log(margins(errors, 0)[1]) == pytest.approx(4.3027 * relative_standard_error, 1e-4)
+
+
+@pytest.mark.parametrize("units", [2, 3, 9, 200, 20_000])
+def test_a_gain_is_clear_from_students_quantile_on(units):
+    """The two errors differ in one unit alone, so the standard error has a closed form."""
+    even, uneven = np.ones(units), np.append(2.0, np.ones(units - 1))
+    spread = np.linalg.norm(uneven / (units + 1) - 1 / units) * np.sqrt(units / (units - 1))
+    for standard_errors in (1.0, 2.0):
+        margin = stats.t.ppf(stats.norm.cdf(standard_errors), units - 1) * spread
+        for share in (0.999, 1.001):
+            other = even * (units + 1) / units * np.exp(share * margin)
+            assert is_clearly_lower(uneven, other, standard_errors) == (share > 1)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import Recorder, cli, core_fit, equal_rows, instant, refusal, refused, undrawn_copy
+from scipy.optimize import isotonic_regression
 
 import dimscan
 from dimscan import EffectiveVariables
@@ -220,3 +221,13 @@ def test_networks_are_trained_at_the_signal_count_and_none_above(rng, tmp_path, 
     run = dimscan.fit(noisy(rng, 900, 24, 5, 0.4), tmp_path, **brief)
     ranks = {int(path.name[7:9]) for path in run.path.glob("fits/network*")}
     assert {1, 2, 3, 5} <= ranks <= {1, 2, 3, 4, 5}
+
+
+@pytest.mark.parametrize("axes", [4, 11])
+def test_held_out_variances_are_made_to_fall_by_isotonic_regression(rng, axes):
+    found = np.linspace(3, 1, 12) + rng.uniform(0, 1, 12)
+    errors = np.cumsum(found[::-1])[::-1]
+    variances = Gaussian.of_errors(np.eye(axes, 12), errors).variances
+    pooled, weights = np.append(found[:axes], found[axes:].mean()), [1] * axes + [12 - axes]
+    expected = isotonic_regression(pooled, weights=weights, increasing=False).x
+    np.testing.assert_allclose(np.pad(variances, (0, axes + 1 - len(variances)), "edge"), expected)

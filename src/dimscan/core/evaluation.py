@@ -16,14 +16,8 @@ from dimscan.core.problem import FEW_OUTPUTS, TEST_ROWS, VALIDATION_ROWS, Proble
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, OF_ENCODER, PCA
 from dimscan.models.base import LinearTail, Model
-from dimscan.numerics.arrays import (
-    BoolArray,
-    FloatArray,
-    cached_slices,
-    row_slices,
-    squares,
-)
-from dimscan.numerics.deferred import csr_array
+from dimscan.numerics.arrays import BoolArray, FloatArray, cached_slices, row_slices, squares
+from dimscan.numerics.intervals import sums_by
 from dimscan.numerics.pca import row_errors
 from dimscan.numerics.threads import in_threads
 
@@ -94,8 +88,8 @@ def error_sums(
     other = _Scorer(rival, ranks, problem, -1) if isinstance(rival, Model) else rival
     by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
     for block, values, weights, gaps in _blocks(problem, part):
-        errors, where = own.add(values, weights, gaps), (units[block], np.arange(len(values)))
-        by_unit += (csr_array((weights, where), (by_unit.shape[1], len(values))) @ errors).T
+        errors = own.add(values, weights, gaps)
+        by_unit += sums_by(units[block], weights[:, None] * errors, by_unit.shape[1]).T
         if other is None:
             continue
         if isinstance(other, _Scorer):

@@ -6,8 +6,8 @@ help with a cell that the encoder did not see. docs/noise.md outlines the rules 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER,
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
-from dimscan.numerics.gaussian import MOST_AXES, Gaussian
-from dimscan.numerics.intervals import LEVEL, is_clearly_lower, margins
+from dimscan.numerics.gaussian import MOST_AXES
+from dimscan.numerics.intervals import LEVEL, is_clearly_lower, margins, resamples
 from dimscan.numerics.threads import in_threads, one_thread
 
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
@@ -219,25 +219,20 @@ class SignalMeter:
 
     @cached_property
     def _parts(self) -> Sequence[HiddenErrors | SplitErrors]:
-        if self._split:
-            measure: Callable[[int], Any] = partial(self._split_rows, self.load(PCA))
-        else:
-            with one_thread():
-                gaussian = self.basis.any_filler.gaussian
-            measure = partial(self._hide_cells, gaussian, self._smooth)
-        return in_threads(measure, (VALIDATION_ROWS, TEST_ROWS), self.threads)
+        with one_thread():
+            baseline = self.load(PCA) if self._split else self.basis.any_filler.gaussian
 
-    def _split_rows(self, baseline: Model, part: int) -> SplitErrors:
-        rows, units, _ = self.problem.held_out[part]
-        loss = self.problem.distortion.loss
-        return SplitErrors(rows, units, loss, baseline, self._length - 1, seed=part)
+        def of_part(part: int) -> HiddenErrors | SplitErrors:
+            (rows, units, holes), distortion = self.problem.held_out[part], self.problem.distortion
+            if isinstance(baseline, Model):
+                return SplitErrors(rows, units, distortion.loss, baseline, self._length - 1, part)
+            if holes is not None:
+                rows = rows._replace(values=np.where(holes, np.nan, rows.values))
+            owners, rng = self.basis.scaler.owners, np.random.default_rng(part)
+            hidden = in_folds(rows, owners, self._smooth, rng)
+            return HiddenErrors(hidden, units, baseline, distortion)
 
-    def _hide_cells(self, gaussian: Gaussian, smooth: bool, part: int) -> HiddenErrors:
-        rows, units, holes = self.problem.held_out[part]
-        if holes is not None:
-            rows = rows._replace(values=np.where(holes, np.nan, rows.values))
-        hidden = in_folds(rows, self.basis.scaler.owners, smooth, np.random.default_rng(part))
-        return HiddenErrors(hidden, units, gaussian, self.problem.distortion)
+        return in_threads(of_part, (VALIDATION_ROWS, TEST_ROWS), self.threads)
 
 
 def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:
@@ -269,8 +264,8 @@ def count_interval(
     """The counts that resampling the units gives. None if there is only one unit."""
     if (units := len(errors)) < 2:
         return None
-    times = np.random.default_rng(seed).multinomial(units, [1 / units] * units, _RESAMPLES)
-    counts = _first_at_floor(times @ errors, _spreads(errors), features, curved)
+    totals = resamples(units, seed, _RESAMPLES) @ errors
+    counts = _first_at_floor(totals, _spreads(errors), features, curved)
     low, high = np.quantile(counts, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="nearest").tolist()
     return [min(low, count), max(high, count)]
 

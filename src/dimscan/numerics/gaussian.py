@@ -39,13 +39,11 @@ class Gaussian:
         On the rows that gave the axes, the first variances are too large and the last too small.
         Held-out rows have no such bias (Lam 2016), so there is no penalty to choose.
         """
-        from scipy.optimize import isotonic_regression  # here, since it is slow to import
-
         columns, count = axes.shape[1], min(len(axes), len(errors) - 1, MOST_AXES)
         count -= count == columns  # the last direction needs no axis
         directions = np.append(np.ones(count), columns - count)
         found = -np.diff(errors[: count + 1], append=0) / directions
-        variances = isotonic_regression(found, weights=directions, increasing=False).x
+        variances = _falling(found, directions)
         least = _COARSE_VARIANCE if coarse else _LEAST_VARIANCE
         variances = np.maximum(variances, least * errors[0] / columns)
         count = int(np.sum(variances > variances[-1]))
@@ -163,3 +161,14 @@ def _resampled(rows: Rows, least: int, most: int, rng: Generator) -> Rows:
     times = max(1, least // len(rows.values))
     values, weights = rows.sample(most, rng)
     return Rows(np.tile(values, (times, 1)), np.tile(weights, times) / times)
+
+
+def _falling(values: FloatArray, weights: FloatArray) -> FloatArray:
+    """Isotonic regression, min over i ≤ k of max over j ≥ k of the mean from i to j.
+
+    SciPy's takes longer to import than a small table to fit.
+    """
+    runs = np.triu(np.broadcast_to(weights, (len(values), len(values))))
+    means = np.cumsum(runs * values, axis=1) / np.maximum(np.cumsum(runs, axis=1), 1e-300)
+    highest = np.maximum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    return np.asarray(np.where(runs > 0, highest, np.inf).min(axis=0))

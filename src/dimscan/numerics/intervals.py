@@ -1,12 +1,13 @@
 """How far a held-out curve may lie from the one that endless new units would give."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
-from dimscan.numerics.deferred import ndtr, stdtrit
+from dimscan.numerics.threads import one_thread
 
 LEVEL = 0.95
 RESAMPLES = 2000
@@ -15,7 +16,7 @@ FEWEST_TO_RESAMPLE = 5  # of fewer units, too many resamples hold one alone and 
 _MOST_BUNDLES = 500
 _ROUNDING = 1e-11  # of the variance: a smaller error is float32's, and no estimate of anything
 _WIDEST = 30.0  # on the log scale
-
+_ANGLES = 4000  # which give Student's t to five digits
 _LEAST_DIFFERENCE = 1e-9  # of the variance
 
 
@@ -26,6 +27,13 @@ def bundled(units: IntArray, rng: np.random.Generator) -> IntArray:
     """
     distinct, numbered = np.unique(units, return_inverse=True)
     return np.asarray(rng.permutation(len(distinct))[numbered] % _MOST_BUNDLES)
+
+
+def sums_by(groups: IntArray, values: FloatArray, count: int) -> FloatArray:
+    """(count, columns), in float64: the sums of the rows of each group from 0."""
+    places = groups[:, None] * (columns := values.shape[1]) + np.arange(columns)
+    sums = np.bincount(places.ravel(), values.ravel(), count * columns)
+    return np.asarray(sums, np.float64).reshape(count, columns)
 
 
 def margins(errors: FloatArray, seed: int) -> FloatArray:
@@ -44,9 +52,10 @@ def margins(errors: FloatArray, seed: int) -> FloatArray:
     shares, base = errors[:, open_ranks] / errors[:, open_ranks].sum(axis=0), whole / whole.sum()
     gaps = shares - base[:, None]
     if units < FEWEST_TO_RESAMPLE:
-        critical = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1))
+        critical: FloatArray | float = _student(units)
     else:
-        critical = np.quantile(_pivots(_resamples(units, seed), gaps, base), LEVEL, axis=0)
+        with one_thread():
+            critical = np.quantile(_pivots(resamples(units, seed), gaps, base), LEVEL, axis=0)
     factors[open_ranks] = np.exp(np.minimum(critical * np.linalg.norm(gaps, axis=0), _WIDEST))
     return factors
 
@@ -62,8 +71,7 @@ def excess_band(errors: FloatArray) -> FloatArray:
         return np.full((2, errors.shape[1]), np.nan)
     ratio = errors.sum(axis=0) / whole.sum()
     spread = np.linalg.norm(errors - ratio * whole[:, None], axis=0) / whole.sum()
-    margin = stdtrit(units - 1, (1 + LEVEL) / 2) * np.sqrt(units / (units - 1)) * spread
-    return np.stack([ratio - margin, ratio + margin])
+    return np.asarray(ratio + np.outer([-1, 1], _student(units) * spread))
 
 
 def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] | None:
@@ -74,10 +82,21 @@ def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] |
 
 
 @lru_cache(maxsize=1)
-def _resamples(units: int, seed: int) -> FloatArray:
+def resamples(units: int, seed: int, count: int = RESAMPLES) -> FloatArray:
     """(resamples, units): how often each is drawn. All of a run's curves share them."""
-    counts = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
-    return counts.astype(np.float64)
+    drawn = np.random.default_rng(seed).integers(units, size=(count, units))
+    return np.array([np.bincount(each, minlength=units) for each in drawn], np.float64)
+
+
+@cache
+def _student(units: int, level: float = LEVEL) -> float:
+    """The quantile of |t|, times √(n / (n − 1)). SciPy's would take long to import.
+
+    With ν degrees of freedom, t is √ν tan θ, where θ has the density cos^(ν − 1) θ.
+    """
+    edges = np.linspace(0, min(np.pi / 2, 10 / np.sqrt(units)), _ANGLES + 1)
+    mass = np.cumsum(np.append(0, np.cos(edges[:-1] + edges[1] / 2) ** (units - 2)))
+    return float(np.sqrt(units) * np.tan(np.interp(level * mass[-1], mass, edges)))
 
 
 def _pivots(counts: FloatArray, gaps: FloatArray, base: FloatArray) -> FloatArray:
@@ -106,5 +125,5 @@ def is_clearly_lower(own: FloatArray, other: FloatArray, standard_errors: float)
         return False
     own, other = own + _LEAST_DIFFERENCE / units, other + _LEAST_DIFFERENCE / units
     spread = np.linalg.norm(other / other.sum() - own / own.sum())
-    margin = stdtrit(units - 1, ndtr(standard_errors)) * np.sqrt(units / (units - 1)) * spread
+    margin = _student(units, 2 * NormalDist().cdf(standard_errors) - 1) * spread
     return bool(np.log(other.sum() / own.sum()) > margin)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares, with_ones
-from dimscan.numerics.deferred import csr_array
+from dimscan.numerics.intervals import sums_by
 
 ROWS_A_CENTRE = 3
 _STEPS = 2  # of k-means, which spread the centres more evenly than the rows
@@ -83,8 +83,8 @@ def _evenly(points: FloatArray, count: int) -> FloatArray:
 
 
 def _means(rows: FloatArray, cells: IntArray) -> FloatArray:
-    shares = (1 / np.bincount(cells)[cells]).astype(rows.dtype)
-    return np.asarray(csr_array((shares, (cells, np.arange(len(rows))))) @ rows)
+    sizes = np.bincount(cells)[:, None]
+    return (sums_by(cells, rows, len(sizes)) / sizes).astype(rows.dtype)
 
 
 def unrolled(rows: FloatArray, dimensions: int) -> FloatArray:
