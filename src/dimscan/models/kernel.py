@@ -35,12 +35,15 @@ def radial(
 
     It grows only linearly, so a decoder made of it stays tame far from the data.
     """
-    terms = _terms(points)
-    return _roots((terms if weights is None else terms * weights[:, None]) @ _expanded(centres))
+    terms, expanded = _factors(points, centres)
+    return _roots((terms if weights is None else terms * weights[:, None]) @ expanded)
 
 
-def _terms(points: FloatArray) -> FloatArray:
-    return np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
+def _factors(points: FloatArray, centres: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """[z, ‖z‖², 1], and what turns that into 1 + ‖z − c‖² with one product."""
+    terms = np.column_stack([points, squares(points), np.ones(len(points), points.dtype)])
+    ones = np.ones(len(centres), centres.dtype)
+    return terms, np.vstack([-2 * centres.T, ones, 1 + squares(centres)])
 
 
 def _roots(values: FloatArray) -> FloatArray:
@@ -48,11 +51,6 @@ def _roots(values: FloatArray) -> FloatArray:
     sizes = values if is_complex(values) else np.abs(values, out=values)
     np.sqrt(sizes, out=values)
     return values
-
-
-def _expanded(centres: FloatArray) -> FloatArray:
-    """What turns [z, ‖z‖², 1] into 1 + ‖z − c‖² with one product."""
-    return np.vstack([-2 * centres.T, np.ones(len(centres), centres.dtype), 1 + squares(centres)])
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,8 @@ class KernelDecoder(Decoder):
 
     def decode(self, codes: FloatArray) -> FloatArray:
         points = in_precision(codes @ self.metric, self.centres.dtype)
-        outputs, terms = with_ones(points) @ self.slopes, _terms(points)
-        expanded = _expanded(self.centres)
+        outputs = with_ones(points) @ self.slopes
+        terms, expanded = _factors(points, self.centres)
         for block in slices(len(points), _BLOCK) if len(self.centres) else ():
             outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
         return in_precision(outputs, np.float64)

@@ -36,10 +36,8 @@ def principal_components(
         vectors, singular, _ = np.linalg.svd(scaled.T, full_matrices=False)
         variances, axes = singular**2, vectors.T
     else:
-        rooted = (
-            centred[rows] * np.sqrt(weights[rows, None], dtype=float)
-            for rows in row_slices(centred)
-        )
+        roots = np.sqrt(weights[:, None], dtype=float)
+        rooted = (centred[at] * roots[at] for at in row_slices(centred))
         covariance = sum(block.T @ block for block in rooted)
         ascending, vectors = np.linalg.eigh(covariance)
         variances, axes = np.maximum(ascending[::-1], 0), vectors.T[::-1]

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray, eigenvectors, unit_columns
+from dimscan.numerics.threads import one_thread
 
 REPEATS = 0.9  # the correlation from which a variable is said to repeat
 
@@ -49,14 +50,9 @@ def low_correlations(
     own: FloatArray, others: Iterable[FloatArray], covariance: FloatArray
 ) -> FloatArray:
     """A low quantile of each variable's |r| with its like in `others`, which are all weights."""
-
-    def products(first: FloatArray, second: FloatArray) -> FloatArray:
-        return np.asarray(np.abs(np.sum(first * (covariance @ second), axis=0)))
-
-    found = [
-        products(own, each) / (np.sqrt(products(own, own) * products(each, each)) + 1e-300)
-        for each in others
-    ]
+    patterns = covariance @ (every := np.array([own, *others]))
+    spreads = np.sqrt(np.abs(np.sum(every * patterns, axis=1)))
+    found = np.abs(np.sum(own * patterns[1:], axis=1)) / (spreads[0] * spreads[1:] + 1e-300)
     return np.asarray(np.minimum(np.quantile(found, _WORST_SHARE, axis=0), 1))
 
 
@@ -64,8 +60,9 @@ def of_components(
     scores: FloatArray, weights: FloatArray, units: IntArray, rng: np.random.Generator
 ) -> FloatArray:
     """For each of these principal components, over several halves."""
-    axes = map(eigenvectors, half_covariances(scores, weights, units, rng))
-    return low_correlations(np.eye(scores.shape[1]), axes, covariance_of(scores, weights))
+    with one_thread():
+        axes = map(eigenvectors, half_covariances(scores, weights, units, rng))
+        return low_correlations(np.eye(scores.shape[1]), axes, covariance_of(scores, weights))
 
 
 def agreement(

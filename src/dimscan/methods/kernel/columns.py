@@ -31,7 +31,6 @@ from dimscan.numerics.arrays import (
     with_ones,
 )
 from dimscan.numerics.pca import pivots
-from dimscan.numerics.threads import in_threads
 
 Chosen = tuple[int, ...]  # features, by their place in the input
 
@@ -61,7 +60,6 @@ class ColumnSearch:
     scaler: Scaler
     centres: int
     predicts: bool
-    threads: int | None = 1
     _fits: dict[frozenset[int], Fit] = field(default_factory=dict, init=False)
 
     def fit(self, chosen: Chosen) -> Fit:
@@ -88,9 +86,8 @@ class ColumnSearch:
         return train.error(train.outputs - train.weights @ train.outputs) + 1e-30
 
     def best_of(self, sets: Sequence[Chosen]) -> Chosen:
-        """A tie goes to the first."""
-        errors = in_threads(lambda each: self.fit(each).error, sets, self.threads)
-        return sets[int(np.argmin(errors))]
+        """A tie goes to the first. The fits are too small to gain from threads."""
+        return min(sets, key=lambda each: self.fit(each).error)
 
     def extended(self, chosen: Chosen) -> Chosen:
         return self.best_of([(*chosen, each) for each in self.shortlist(chosen)])
@@ -291,7 +288,6 @@ class ColumnsMethod(RankSearchMethod):
             self.basis.scaler,
             sizes.centres,
             self.problem.predicts,
-            self.threads,
         )
 
     def _head(self, rank: int) -> OwnColumns:

@@ -145,8 +145,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         problem, count = self.problem, self._inputs
         guide = problem.linear_modes.weights[:count] if problem.predicts else None
         *trained, checked = (each.reading(each.inputs[:, :count]) for each in self._samples)
-        whole = self.budget.weights
-        sizes = whole, whole._replace(rows=whole.rows // 2)
+        sizes = self.budget.weights, Sizes(*(each // 2 for each in self.budget.weights))
         return [
             WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number))
             for number, rows in enumerate(trained[: 1 + self.goal.repeats_weights])
@@ -178,9 +177,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             each.reading(each.inputs[:, : self._inputs] @ weights)
             for each in (rows, self._samples[2])
         )
-        metric = (
-            _NARROWER ** (1 / max(1, rank - 1)) * np.linalg.lstsq(weights, search.weights(rank))[0]
-        )
+        metric = np.linalg.lstsq(weights, search.weights(rank))[0]
+        metric *= _NARROWER ** (1 / max(1, rank - 1))
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)

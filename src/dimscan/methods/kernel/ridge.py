@@ -19,12 +19,17 @@ from dimscan.numerics.rows import draw
 from dimscan.settings import FEWEST_TO_TRAIN
 
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
+_DEPENDENT = 1e-11  # of the largest code's mean square: a mixture with less is rounding
 _PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
 _SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
 _EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
 
 SEARCHED_OUTPUTS = 24  # the leading ones; a decoder that is delivered gives them all
+
+# Once glibc has freed a block so large, it keeps the pages of smaller ones. It would otherwise give
+# back those of each regression, and to fault them in again takes two thirds as long as the algebra.
+np.empty(30 << 20, np.uint8)
 
 
 class Sizes(NamedTuple):
@@ -109,7 +114,9 @@ class Regression:
         self.radial = radial(points, centres, sample.weights)
         linear, outputs = with_ones(points) * self.roots, sample.outputs * self.roots
         exact = linear.astype(np.float64)
-        solver = (np.linalg.pinv(exact.T @ exact, 1e-13, True) @ exact.T).astype(np.float32)
+        moments = exact.T @ exact
+        moments.flat[:: len(moments) + 1] += _DEPENDENT * moments.max()
+        solver = (np.linalg.inv(moments) @ exact.T).astype(np.float32)
         self.radial_slopes, self.linear_slopes = solver @ self.radial, solver @ outputs
         self.curved = linear @ self.radial_slopes
         np.subtract(self.radial, self.curved, out=self.curved)

@@ -114,7 +114,7 @@ class Found(NamedTuple):
 
     trial: Trial
     objective: Objective
-    gain: float  # the share of the error that it saves
+    gain: float = 0  # the share of the error that it saves
 
 
 class WeightSearch:
@@ -167,13 +167,12 @@ class WeightSearch:
         """A reconstruction's at this rank alone, with no lower one unless it seems to be stuck."""
         objective = self._objective(self._train.outputs[:, min(rank, SEARCHED_OUTPUTS - 1) :])
         starts = [self._principal(rank), *self._along_curve(rank)]
-        self.found[rank] = alone = Found(objective.minimised(starts), objective, 0.0)
+        self.found[rank] = alone = Found(objective.minimised(starts), objective)
         if _NEGLIGIBLE < alone.trial.error / self._variance < _MUCH_LOWER * objective.noise:
             rows, centres, checked = self._sizes  # too few to follow so strong a curve
             self._sizes = Sizes(rows * 5 // 3, centres * 7 // 5, checked)
             objective = self._objective(self.residuals(rank))
-            alone = Found(objective.minimised([alone.trial.weights]), objective, 0.0)
-            self.found[rank] = alone
+            self.found[rank] = alone = Found(objective.minimised([alone.trial.weights]), objective)
         left = residual_spectrum(self.residuals(rank), self._train.weights)
         is_lopsided = left[0] > _LOPSIDED * left.sum() > _NEGLIGIBLE * self._variance
         if rank <= _LOW_RANKS and is_lopsided:
