@@ -14,6 +14,7 @@ from dimscan.columns.distortion import Distortion
 from dimscan.core.problem import Problem
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import FloatArray, block_rows, squares
+from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.pca import project, unmixing
 from dimscan.numerics.regression import Line
 from dimscan.numerics.rows import Rows
@@ -26,7 +27,7 @@ HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on s
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
-_FIRST_ROWS, _PLAIN_LOSS = 512, 0.15  # in the logarithm of the error
+_FIRST_ROWS, _CLEAR = 512, 3.0  # standard errors
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
 _MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
@@ -66,6 +67,7 @@ class ReconstructionFoldingTest:
         self._problem, self._distortion, self._pca = problem, problem.distortion, problem.baseline
         self._count = sample_size(problem)
         self._rows = problem.parts.validation.sample(self._count, rng)
+        self._rounding = _ROUNDING * self._rows.mean_square()
         self._seed, self._surrogates = int(rng.integers(2**32)), cache(self._shuffled)
 
     def _shuffled(self, count: int) -> list[FloatArray]:
@@ -93,22 +95,22 @@ class ReconstructionFoldingTest:
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """The rows themselves are what is wanted of it, so it needs no teacher."""
-        rows, distortion = self._rows, self._distortion
-        rounding = _ROUNDING * rows.mean_square()
+        rows, distortion, rounding = self._rows, self._distortion, self._rounding
+
+        def errors(values: FloatArray) -> list[FloatArray]:
+            each = (m.decode(m.encode(values, rank)) for m in (self._pca, model))
+            return [distortion.by_row(values, outputs) + rounding for outputs in each]
 
         def log_gain(values: FloatArray, weights: FloatArray | None = None) -> float:
-            linear, own = (
-                np.average(distortion.by_row(values, m.decode(m.encode(values, rank))), 0, weights)
-                for m in (self._pca, model)
-            )
-            return float(np.log((linear + rounding) / (own + rounding)))
+            linear, own = np.average(errors(values), 1, weights)
+            return float(np.log(linear / own))
 
         # Most models lose so plainly on shuffled rows that a few of those can tell.
-        kept = max(map(log_gain, self._surrogates(min(self._count, _FIRST_ROWS))))
-        if kept > -_PLAIN_LOSS:
-            kept = max(map(log_gain, self._surrogates(self._count)))
-        if not model.has_linear_encoder:
-            kept = max([kept, *map(log_gain, self._shuffled_sources)])
+        first = map(errors, self._surrogates(min(self._count, _FIRST_ROWS)))
+        unsure = [n for n, (pca, own) in enumerate(first) if not is_clearly_lower(pca, own, _CLEAR)]
+        shuffles = [self._surrogates(self._count)[n] for n in unsure]
+        shuffles += [] if model.has_linear_encoder else self._shuffled_sources
+        kept = max(map(log_gain, shuffles), default=0)
         kept_gain = kept / gain if kept > 0 and (gain := log_gain(*rows)) > 0 else 0
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
@@ -137,6 +139,7 @@ def perturbation_rise(
     model: Model, rank: int, rows: Rows, distortion: Distortion, rng: np.random.Generator
 ) -> float:
     """What the error gains from Gaussian noise of 1% of each variable's spread."""
+    rows = rows.sample(_FIRST_ROWS, rng)
     codes = model.encode(rows.values, rank)
     spread = np.sqrt(rows.weights @ (codes - rows.weights @ codes) ** 2)
     noise = PERTURBATION * spread * rng.normal(size=codes.shape)

@@ -12,7 +12,6 @@ from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows
-from dimscan.numerics.threads import one_thread
 
 ABOUT_AS_WELL = 1.1  # times the error
 MOST_REPLACED = 12  # of the kept columns
@@ -43,18 +42,8 @@ def drivers(
     codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float = 1
 ) -> Drivers:
     """From a sample of scaled rows, and their codes. A category's levels come together."""
-    found, scaler = _by_column(codec, features, rows, codes, effort), codec.scaler
-    if not scaler.transforms.categories:
-        return found
-    order = np.argsort(scaler.owners, kind="stable")
-    tables = {name: each[order] for name, each in found._asdict().items() if np.ndim(each) == 2}
-    return found._replace(columns=[found.columns[at] for at in order], **tables)
-
-
-def _by_column(
-    codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float
-) -> Drivers:
-    columns, linear = codec.scaler.names(features), codec.model.has_linear_encoder
+    scaler, linear = codec.scaler, codec.model.has_linear_encoder
+    columns = scaler.names(features)
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
         for each in (rows.values[:, : len(columns)], codes.values)
@@ -62,17 +51,21 @@ def _by_column(
     spreads = np.linalg.norm(values, axis=0)[:, None]
     correlations = shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0))
     steepness = np.zeros((len(columns), codec.rank))
+    places = scaler.owners if scaler.transforms.categories else np.arange(len(columns))
+    order = np.argsort(places, kind="stable")
+    named, correlations = [columns[at] for at in order], correlations[order]
     if (kept := codec.kept_features) is not None:  # each variable is one feature
-        steepness[codec.scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
-        return Drivers(columns, steepness, correlations)
+        steepness[scaler.columns_of(kept)[: codec.rank], np.arange(codec.rank)] = 1
+        return Drivers(named, steepness[order], correlations)
     at = rows.sample(1 if linear else round(effort * _ROWS), np.random.default_rng(0))
     for row, weight in zip(*at, strict=True):
         slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)
         steepness += weight * (spreads * slopes) ** 2
-    influence = shares_of(steepness, steepness.sum(axis=0))
+    influence = shares_of(steepness, steepness.sum(axis=0))[order]
     if not linear:
-        return Drivers(columns, influence, correlations)
-    return Drivers(columns, influence, correlations, *codec.weights(), slopes)
+        return Drivers(named, influence, correlations)
+    weights, constants = codec.weights()
+    return Drivers(named, influence, correlations, weights[order], constants, slopes[order])
 
 
 class Substitute(NamedTuple):
@@ -109,5 +102,4 @@ def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Sub
         ]
         return sorted((s for s in found if s.error_ratio <= ABOUT_AS_WELL), key=lambda s: s[1])
 
-    with one_thread():
-        return [at(place) for place in range(min(len(chosen), MOST_REPLACED))]
+    return [at(place) for place in range(min(len(chosen), MOST_REPLACED))]

@@ -1,5 +1,6 @@
 """What the decoder does to each feature when one variable moves, or when some are left out."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,15 +18,16 @@ MOST_COUPLED = 16  # variables
 
 _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
 _ROWS_A_STEP, _FEWEST_ROWS = 100, 400
-_FEW_VARIABLES = 64  # more get fewer pairs or rows, so that the time stays about the same
+_FEW_MOVES, _FEW_VARIABLES = 4, 64  # more get fewer pairs or rows, and take about the same time
 
 
-def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
+def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> FloatArray:
     """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
 
     A linear variable's is its variance times its squared loading. A curved one's are estimated by
     turning one row's codes into another's, a variable at a time in a random order and back (Song
-    et al. 2016). So variables that act only together share their effect evenly.
+    et al. 2016). So variables that act only together share their effect evenly. The curved ones
+    after the first `most` move as one, and the first of those gets their effect.
     """
     head, axes, further = codec.head, codec.tail.axes, codec.tail_scores(codes.values)
     variances = codes.weights @ (further - codes.weights @ further) ** 2
@@ -33,11 +35,11 @@ def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
     if not head.rank:
         return np.asarray(linear)
 
-    rng, columns = np.random.default_rng(0), axes.shape[1]
+    rng, columns, moves = np.random.default_rng(0), axes.shape[1], min(head.rank, most + 1)
     pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
-    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs * min(1, _FEW_VARIABLES / head.rank) ** 2))
+    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs * min(1, _FEW_MOVES / moves)))
     start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
-    orders = rng.random((pairs, head.rank)).argsort(axis=1)
+    orders = rng.random((pairs, moves)).argsort(axis=1)
     model, output_axes = head.model.compact_decoder()
     decode = model.decode
     if codec.targets or not head.distortion.outputs_are_means:
@@ -57,10 +59,10 @@ def driven_variance(codec: Codec, codes: Rows, effort: float = 1) -> FloatArray:
     for order in (orders, orders[:, ::-1]):
         moving, gap = start.copy(), np.zeros_like(whole)
         for step, variable in enumerate(order.T, 1):
-            moved = variable[:, None] == np.arange(head.rank)
+            moved = variable[:, None] == np.minimum(np.arange(head.rank), moves - 1)
             moving[moved] = end[moved]
-            before, gap = gap, whole if step == head.rank else gap_to(moving)
-            effects += moved.T.astype(np.float32) @ (gap - before)
+            before, gap = gap, whole if step == moves else gap_to(moving)
+            effects[:moves] += moved.T[:moves].astype(np.float32) @ (gap - before)
     return np.vstack([effects / (4 * pairs), linear])
 
 
@@ -146,7 +148,8 @@ def pruned(
     if own > _FEW_VARIABLES:  # each takes a pass over the rows
         typical = typical.sample(_FEWEST_ROWS, np.random.default_rng(0))
     usual = typical.values[:, :own]
-    without = _zeroed if codec.kept_features is None else partial(_guessed, typical)
+    without: Callable[[FloatArray, BoolArray], FloatArray]
+    without = np.multiply if codec.kept_features is None else partial(_guessed, typical)
 
     def decode(codes: FloatArray) -> FloatArray:
         """Something that can be shifted: logits of counts, and otherwise expected values."""
@@ -180,10 +183,6 @@ def pruned(
     leading = np.full(own, np.nan)
     leading[:most] = -np.diff(errors_of(np.tri(min(own, most) + 1, own, k=-1, dtype=bool)))
     return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)
-
-
-def _zeroed(codes: FloatArray, kept: BoolArray) -> FloatArray:
-    return codes * kept
 
 
 def _guessed(typical: Rows, codes: FloatArray, kept: BoolArray) -> FloatArray:

@@ -17,7 +17,6 @@ from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows
-from dimscan.numerics.threads import one_thread
 
 
 class Response(NamedTuple):
@@ -107,19 +106,16 @@ class ExplainedModel:
     @cached_property
     def codes(self) -> FloatArray:
         """(the excerpt's rows, rank)."""
-        with one_thread():
-            return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
+        return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
 
     def rebuilt(self, rows: IntArray) -> FloatArray:
         """Those of the excerpt's rows, scaled."""
-        with one_thread():
-            return self.codec.decode_scaled(self.codes[rows])
+        return self.codec.decode_scaled(self.codes[rows])
 
     @cached_property
     def misses(self) -> FloatArray:
         """(the excerpt's rows, features): errors, scaled."""
-        with one_thread():
-            by_column = self.codec.errors_by_column(self.excerpt.observed, self.codes)
+        by_column = self.codec.errors_by_column(self.excerpt.observed, self.codes)
         return self.codec.output_scaler.by_feature(by_column)
 
     @cached_property
@@ -180,8 +176,7 @@ class ExplainedModel:
     @cached_property
     def shares(self) -> FloatArray:
         """(rank, features): the variance that each feature keeps, divided among the variables."""
-        with one_thread():
-            driven = effects.driven_variance(self.codec, self._typical_codes, self.effort)
+        driven = effects.driven_variance(self.codec, self._typical_codes, self.effort, self.shown)
         driven = np.maximum(self.codec.output_scaler.by_feature(driven), 0)
         kept = np.maximum(1 - self.feature_errors, 0)
         return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
@@ -197,8 +192,7 @@ class ExplainedModel:
         tested = self.excerpt.tested
         wanted, codes = self._sample(tested, self.wanted), self.codes[tested]
         typical = self._typical_codes
-        with one_thread():
-            return effects.pruned(self.codec, wanted, codes, typical, self.coupled, self.shown)
+        return effects.pruned(self.codec, wanted, codes, typical, self.coupled, self.shown)
 
     def response(self, variable: int) -> Response:
         """Of each feature. A category has the probability of the level that changes most."""
@@ -214,8 +208,7 @@ class ExplainedModel:
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""
         codes = self._typical_codes
-        with one_thread():
-            values, scaled = effects.response(self.codec, codes, variable, self.effort)
+        values, scaled = effects.response(self.codec, codes, variable, self.effort)
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
         if not scaler.transforms.categories:
             return values, curves
@@ -253,8 +246,7 @@ class ExplainedModel:
         """How the variables depend on the input's features."""
         rows = self._sample(self.excerpt.typical, self.excerpt.values)
         features = self.result.basis.input_features
-        with one_thread():
-            return drivers(self.codec, features, rows, self._typical_codes, self.effort)
+        return drivers(self.codec, features, rows, self._typical_codes, self.effort)
 
     def leading_features(self, variable: int, count: int) -> IntArray:
         """Those of whose variance it has the largest shares."""

@@ -18,6 +18,7 @@ from dimscan.io.atomic import write_atomically
 from dimscan.io.table.text import are_formulas
 from dimscan.messages import Message, Option, Spelling, on_command_line, spelt
 from dimscan.numerics.rows import Parts
+from dimscan.numerics.threads import one_thread
 from dimscan.read_options import PathLike
 from dimscan.wording import cautions, variables
 
@@ -149,18 +150,19 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
     if len(by_rank) < explained.result.highest_rank:
         notes.append(f"With so many features, their errors are listed up to rank {len(by_rank)}.")
     ranks = pd.RangeIndex(1, len(by_rank) + 1, name="rank")
-    return Explanation(
-        rank=explained.rank,
-        variables=variable_table(explained),
-        shares=pd.DataFrame(explained.shares.T, features, names),
-        responses=_responses(explained, room),
-        features=feature_table(explained),
-        feature_errors=pd.DataFrame(by_rank.T, features, ranks),
-        couplings=pd.DataFrame(explained.pruned.couplings, coupled, coupled.rename("beside")),
-        worst_rows=worst_rows(explained),
-        notes=tuple(spelt(note, spelling) for note in notes if note),
-        **_of_inputs(explained, names),
-    )
+    with one_thread():
+        return Explanation(
+            rank=explained.rank,
+            variables=variable_table(explained),
+            shares=pd.DataFrame(explained.shares.T, features, names),
+            responses=_responses(explained, room),
+            features=feature_table(explained),
+            feature_errors=pd.DataFrame(by_rank.T, features, ranks),
+            couplings=pd.DataFrame(explained.pruned.couplings, coupled, coupled.rename("beside")),
+            worst_rows=worst_rows(explained),
+            notes=tuple(spelt(note, spelling) for note in notes if note),
+            **_of_inputs(explained, names),
+        )
 
 
 def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataFrame]:

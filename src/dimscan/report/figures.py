@@ -110,7 +110,7 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
     elif summary.diagnostics["linear"]:
         note = f"No other model beat {summary.baseline}."
     # With an en dash, the PDF would embed its font twice, and take half as long again to write.
-    axes.set_title(f"Rank-distortion curves. {note}")
+    axes.set_title(f"Rank-distortion curves. {note}", y=1)
     lowest: dict[int, float] = {}
     for each in summary.rejected:
         lowest[each["rank"]] = min(each["error"], lowest.get(each["rank"], np.inf))

@@ -138,7 +138,7 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
             f"(Golub and Pereyra 1973) and decoded by {decoder}."
         )
         if summary.repeatability:
-            yield "We measured how well each repeats by learning them again from half of the training units."
+            yield "To see which repeat, we learnt them again from half of the training units."
     kept = summary.forced_columns
     forced = f", always including {listed(kept)}," if kept else ""
     yield (

@@ -28,7 +28,7 @@ from dimscan.report.methods import methods
 from dimscan.report.scan_figures import scan_section
 from dimscan.report.scatter import GRADIENT, scatter
 from dimscan.report.sentences import KINDS
-from dimscan.report.style import COLOURS, SCREEN_DPI, render
+from dimscan.report.style import COLOURS, SCREEN_DPI, render, styled
 from dimscan.report.variable_section import variable_sections
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.store.folder import RunFolder
@@ -41,6 +41,7 @@ _ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 200, 1000
 _MOST_PIXELS = 16_000
 
 
+@styled
 def page(
     summary: Summary,
     observables: xr.Dataset,

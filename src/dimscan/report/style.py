@@ -1,14 +1,20 @@
 """The look that all figures share, and their two file formats."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from dimscan.numerics.threads import one_thread
 from dimscan.wording import shortened
 
-FORMATS = ("png", "pdf")
+FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 SCREEN_DPI = 130
 # Okabe and Ito's palette, with markers, for colour-blind readers and for grey print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -31,7 +37,13 @@ _RC: dict[Any, Any] = {
 }
 
 
-styled = matplotlib.rc_context(_RC)  # a decorator for whatever draws
+@contextmanager
+def _style() -> Iterator[None]:
+    with matplotlib.rc_context(_RC), one_thread():
+        yield
+
+
+styled = _style()  # a decorator for whatever draws
 
 
 class _Shown(Figure):
@@ -55,6 +67,5 @@ def literal(text: str, longest: int) -> str:
 def render(figure: Figure, suffix: str, dpi: int = 300) -> bytes:
     """The same bytes for the same figure: the PDF carries no date."""
     buffer = BytesIO()
-    metadata = {"CreationDate": None} if suffix == "pdf" else None
-    figure.savefig(buffer, format=suffix, dpi=dpi, metadata=metadata)
+    figure.savefig(buffer, format=suffix, dpi=dpi, **FORMATS[suffix])
     return buffer.getvalue()

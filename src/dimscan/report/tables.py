@@ -23,7 +23,6 @@ from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.curves import resized
 from dimscan.numerics.intervals import LEVEL
 from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
@@ -89,7 +88,7 @@ def _errors(summary: Summary, rank: int) -> Table:
     lines = [
         [
             str(each.label),
-            share(each.errors[rank]) if _has(each.errors, rank) else DASH,
+            _at(each.errors, rank, share),
             number(kept[each.name][rank], ".0%") if each.name in kept else "",
         ]
         for each in curves
@@ -142,7 +141,7 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
     ranks, total = [best.count(each) for each in tolerances], summary.distortion.total
 
     def at_counts(text: Callable[[float], str], values: FloatArray) -> list[str]:
-        return [DASH if rank is None else text(values[rank]) for rank in ranks]
+        return [_at(values, rank, text) for rank in ranks]
 
     if any(intervals := [best.interval(each) for each in tolerances]):
         tested = f"{units.count:,} held-out {units.unit}" if units else "the held-out rows"
@@ -164,12 +163,10 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
     meaning = f"The share of the {total} that dimscan's variables lose"
     yield "Its error", meaning, at_counts(share, best.errors)
     if kept := summary.neighbours:
-        own, by_pca = (
-            resized(np.array(kept[n], np.float64), len(best.errors)) for n in (BEST, PCA)
-        )
-        yield *_NEIGHBOURS, at_counts(partial(number, form=".0%"), own)
+        own, by_pca = (np.array(kept[name], np.float64) for name in (BEST, PCA))
+        yield *_NEIGHBOURS, at_counts("{:.0%}".format, own)
         meaning = f"The same for as many of {summary.baseline}'s variables"
-        yield f"… by {summary.baseline}", meaning, at_counts(partial(number, form=".0%"), by_pca)
+        yield f"… by {summary.baseline}", meaning, at_counts("{:.0%}".format, by_pca)
     if (right := summary.accuracy(best)) is not None:
         meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} by guessing)"
         yield "Levels right", meaning, at_counts(accuracy, right)
@@ -207,10 +204,7 @@ def scores(summary: Summary, task: TaskSummary) -> Table:
     columns: list[tuple[str, FloatArray, Callable[[float], str]]]
     columns = [(name, values, task.score_text) for name, values in scored]
     columns += [("Error", best.errors, share), ("Excess", best.judged.round(5), share)]
-    lines = [
-        [str(k), *(text(values[k]) if _has(values, k) else DASH for _, values, text in columns)]
-        for k in ranks
-    ]
+    lines = [[str(k), *(_at(values, k, text) for _, values, text in columns)] for k in ranks]
     header = ["Variables", *(name for name, _, _ in columns)]
     return Table(f"Held-out {task.score_name}, by number of variables", header, lines, notes)
 
@@ -246,8 +240,9 @@ def operating_points(summary: Summary, task: TaskSummary) -> Table:
     return Table("Operating points", header, lines, [note])
 
 
-def _has(values: FloatArray, rank: int) -> bool:
-    return rank < len(values) and bool(np.isfinite(values[rank]))
+def _at(values: FloatArray, rank: int | None, text: Callable[[float], str]) -> str:
+    value = np.nan if rank is None or rank >= len(values) else values[rank]
+    return text(value) if np.isfinite(value) else DASH
 
 
 def weight_tables(

@@ -21,8 +21,8 @@ from dimscan.io.formats import Data
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.names import Features
-from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, row_slices
-from dimscan.numerics.threads import in_threads
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, cached_slices
+from dimscan.numerics.threads import in_threads, one_thread
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions
 from dimscan.settings import FitSettings, ScanSettings
@@ -56,7 +56,8 @@ def read_inputs(
     checked, tested = (
         read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )
-    prepared = prepare(dataset, seed, standardise, checked, tested, bool(folds))
+    with one_thread():
+        prepared = prepare(dataset, seed, standardise, checked, tested, bool(folds))
     require_suitable(settings, prepared)
     prepared = with_dispersion(prepared, read_options.dispersion)
     features = Features(dataset.features, len(dataset.dropped_columns))
@@ -101,9 +102,10 @@ def _worst(codec: Codec, data: SplitData) -> IntArray:
 
     # A projection takes time, so only the rows that are worst without it get one.
     rough, suspects, errors, start = codec.model.unprojected(), [], [], 0
+    most = WORST_ROWS if rough.encoder is codec.model.encoder else _MOST_SUSPECTS
     for part, (values, _) in enumerate(data.parts):
-        before = np.concatenate([of(rough, part, at) for at in row_slices(values)])
-        own = _largest(before, min(_MOST_SUSPECTS, max(WORST_ROWS, block_rows(values.shape[1]))))
+        before = np.concatenate([of(rough, part, at) for at in cached_slices(values)])
+        own = _largest(before, min(most, max(WORST_ROWS, block_rows(values.shape[1]))))
         suspects.append(start + own)
         errors.append(of(codec.model, part, own))
         start += len(values)
