@@ -19,7 +19,6 @@ _VALUES, _TRIALS = 1 << 19, (300, 4000)
 _FEWEST_IN_RUNS = 20  # features
 _SMOOTH = -0.25  # halfway to what a column's own noise gives
 _CANDIDATES = 32  # rows, of which one takes a pattern
-_SETTLED = 0.1  # a row's guesses are within this of the best, in χ²
 _MOST_PASSES, _MISFIT = 6, 1.2
 _SPLIT_VALUES, _SPLIT_ROWS = 1 << 20, (600, 4000)
 
@@ -113,9 +112,9 @@ class HiddenErrors:
         distortion: Distortion = SQUARED_ERROR,
     ) -> None:
         self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
-        self._unseen = unseen = hidden.unseen
-        self._filled = gaussian.filled(np.where(unseen, 0, hidden.values), unseen, _SETTLED)
-        self.seen = float(np.mean(np.sum(~unseen, axis=1)))
+        self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
+        self._unseen = hidden.unseen
+        self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
         self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
         self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
         self._distortion = distortion

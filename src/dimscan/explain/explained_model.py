@@ -207,8 +207,7 @@ class ExplainedModel:
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""
-        codes = self._typical_codes
-        values, scaled = effects.response(self.codec, codes, variable, self.effort)
+        values, scaled = effects.response(self.codec, self._typical_codes, variable, self.effort)
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
         if not scaler.transforms.categories:
             return values, curves

@@ -164,10 +164,7 @@ def _resampled(rows: Rows, least: int, most: int, rng: Generator) -> Rows:
 
 
 def _falling(values: FloatArray, weights: FloatArray) -> FloatArray:
-    """Isotonic regression, min over i ≤ k of max over j ≥ k of the mean from i to j.
-
-    SciPy's takes longer to import than a small table to fit.
-    """
+    """Isotonic regression, min(i ≤ k) max(j ≥ k) mean(i … j). SciPy's is slow to import."""
     runs = np.triu(np.broadcast_to(weights, (len(values), len(values))))
     means = np.cumsum(runs * values, axis=1) / np.maximum(np.cumsum(runs, axis=1), 1e-300)
     highest = np.maximum.accumulate(means[:, ::-1], axis=1)[:, ::-1]

@@ -84,8 +84,7 @@ def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] |
 @lru_cache(maxsize=1)
 def resamples(units: int, seed: int, count: int = RESAMPLES) -> FloatArray:
     """(resamples, units): how often each is drawn. All of a run's curves share them."""
-    drawn = np.random.default_rng(seed).integers(units, size=(count, units))
-    return np.array([np.bincount(each, minlength=units) for each in drawn], np.float64)
+    return np.random.default_rng(seed).multinomial(units, [1 / units] * units, count).astype(float)
 
 
 @cache

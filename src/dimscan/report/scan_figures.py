@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import ByRank, Curve, Depth
+from dimscan.core.summary_parts import Curve, Depth
 from dimscan.numerics import vae as linear_vae
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
 from dimscan.report.figures import curve_figure, set_error_axis
@@ -114,8 +114,7 @@ def _ranked_pruning(fits: xr.Dataset, depth: Depth) -> Figure:
 
 def _rate_overlay(fits: xr.Dataset, depth: Depth) -> Figure:
     figure, axes = _canvas()
-    utilities = _floats(depth.diagnostics["utilities"])
-    (resolved,) = np.nonzero(np.isfinite(_floats(depth.diagnostics["thresholds"])))
+    utilities, _, resolved = _thresholds(depth)
     if resolved.size:
         colours = _rank_colours(axes, 1, resolved[-1] + 1, "Rank $k$")
         for index in resolved:
@@ -137,10 +136,8 @@ def _rate_overlay(fits: xr.Dataset, depth: Depth) -> Figure:
 
 
 def _utility_threshold(depth: Depth) -> Figure:
-    diagnostics = depth.diagnostics
     figure, axes = _canvas()
-    utilities, thresholds = _floats(diagnostics["utilities"]), _floats(diagnostics["thresholds"])
-    (resolved,) = np.nonzero(np.isfinite(thresholds))
+    utilities, thresholds, resolved = _thresholds(depth)
     span = np.array([WINDOW, 1.0])
     dots = np.column_stack([utilities[resolved], thresholds[resolved]])
     if resolved.size:
@@ -149,7 +146,7 @@ def _utility_threshold(depth: Depth) -> Figure:
     else:
         _say(axes, _UNRESOLVED)
     _label_dots(axes, dots, [str(index + 1) for index in resolved], span)
-    score = diagnostics["identity_r2"]
+    score = depth.diagnostics["identity_r2"]
     label = "Identity" if score is None else f"Identity: $R^2$ = {score:.3f} on logs"
     axes.plot(span, span, color="black", lw=0.8, zorder=1, label=label)
     axes.set(xscale="log", yscale="log", xlim=span, ylim=span)
@@ -224,8 +221,9 @@ def _most_active(fits: xr.Dataset) -> int:
     return max(1, int(fits.active_count.fillna(0).max()))
 
 
-def _floats(values: ByRank) -> FloatArray:
-    return np.array(values, dtype=np.float64)
+def _thresholds(depth: Depth) -> tuple[FloatArray, FloatArray, IntArray]:
+    found = [np.array(depth.diagnostics[name], np.float64) for name in ("utilities", "thresholds")]
+    return found[0], found[1], np.flatnonzero(np.isfinite(found[1]))
 
 
 def _model(depth: int) -> str:
