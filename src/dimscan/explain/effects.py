@@ -18,7 +18,7 @@ MOST_COUPLED = 16  # variables
 
 _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
 _ROWS_A_STEP, _FEWEST_ROWS = 100, 400
-_FEW_MOVES, _FEW_VARIABLES = 4, 64  # more get fewer pairs or rows, and take about the same time
+_FEW_MOVES, _FEW_VARIABLES = 24, 64  # more get fewer pairs or rows, and take about as long
 
 
 def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> FloatArray:
