@@ -2,7 +2,7 @@
 
 Every method learns from the same rows, and is judged on others.
 
-neighbours: the share of a test row's 10 nearest training rows that are its nearest in the variables.
+neighbours: the share of a test row's 10 nearest training rows that stay its nearest.
 k-means: the variance of the scaled test rows about their cluster's mean, for 10 clusters.
 species: the mean AUC of boosted trees for 30 kinds of Swiss tree, on spatial blocks.
 digits: the accuracy of 5 nearest neighbours. fat: the R² of a Gaussian process on meat spectra.

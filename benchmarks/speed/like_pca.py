@@ -64,7 +64,7 @@ def seconds(work: Callable[[], object], rounds: int = 3, calls: int = 1) -> floa
 
 
 def beside_other(name: str, other: Path) -> dict[str, float]:
-    """With a tolerance, both fits are alike. A number of variables is held against its fit at 1%."""
+    """Our fit of a number of variables is compared with its fit at the last tolerance."""
     tolerances = [{"tolerance": each} for each in TOLERANCES]
     theirs, ours = (fits(python, name, tolerances, 2) for python in (other, THIS_PYTHON))
     ranked = fits(THIS_PYTHON, name, [{"n_components": rank} for rank in RANKS], 3)

@@ -1,5 +1,7 @@
 """The matrices that make variables keep distances, and the neighbours that are kept."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import core_fit
@@ -50,6 +52,20 @@ def test_at_every_rank_the_codes_vary_as_much_as_the_rebuilt_rows(sheet, kind):
         assert codes.var(axis=0).sum() == pytest.approx(
             codec.decode_scaled(codes).var(axis=0).sum(), rel=0.05
         )
+
+
+def test_a_variable_that_few_rows_move_keeps_its_scale():
+    """Rare levels are such, and a sample lacks some of them."""
+    rng = np.random.default_rng(0)
+    rare = np.zeros((6000, 30))
+    rare[rng.permutation(6000)[:180], np.repeat(range(30), 6)] = 1
+    result = core_fit(np.hstack([curved(6000, 2, 40, 0.05, seed=0), rare]))
+    train, search = result.search.data.parts.train.values, result.search
+    last = max(search.board.of_method("linear_encoder"), key=lambda each: each.ranks[0])
+    for rank in (19, 45, 60):
+        codes = replace(result, pinned=last.name).codec(rank).encode_scaled(train)
+        assert codes.std(axis=0)[0] > 1
+        assert codes.std(axis=0).min() > 0.01
 
 
 @pytest.mark.parametrize(("curve", "kind"), [("best", None), ("pca", "pca")])

@@ -1,5 +1,7 @@
 """`fit --rank`, `--whiten` and `--rotate`, through a run folder."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import Recorder, refused
@@ -82,6 +84,15 @@ def test_a_tolerance_that_looks_like_the_share_to_keep_is_warned_of(tmp_path):
     run.encode(VALUES, tolerance=0.5, progress=heard)
     said = [str(each).partition("PCA's ")[2] for each in heard.warnings if "PCA's" in str(each)]
     assert said == ["0.95 is a tolerance of 0.05.", "0.9 is a tolerance of 0.1."]
+
+
+@pytest.mark.slow
+def test_a_network_keeps_distances_at_the_ranks_above_its_own(tmp_path):
+    result = fitted(tmp_path, effort="quick")._result()
+    network = next((tmp_path / "fits").glob("network02*")).stem
+    for rank in range(2, 10):
+        codes = replace(result, pinned=network).codec(rank).encode(VALUES)
+        assert codes.var(axis=0).sum() == pytest.approx(10, rel=0.1)
 
 
 @pytest.mark.slow

@@ -24,8 +24,9 @@ from dimscan.numerics.rows import Rows, draw
 
 NEIGHBOURS = 10  # of each row, of which a share is kept
 
-_MATRIX = "distances"  # with a rank after a point, or else nested
-_MOST_RANKS = 20  # that have a matrix of their own; beyond them little is curved
+_MATRIX = "distances"  # the nested one; or with a rank after a point, that rank's own
+_OWN_RANKS = (*range(1, 13), 14, 16, 20, 25, 30, 40, 50)  # of a model that serves many
+_STEP = 0.1
 _VALUES, _FEWEST_ROWS = 1 << 19, 400  # of a sample of the training rows
 _MOST_ROWS, _MOST_SEARCHED, _MOST_TESTED = 1000, 2000, 200
 
@@ -43,16 +44,21 @@ class Distances:
         if not self.applies or self.problem.predicts or model.encoder.kept_features(1) is not None:
             return {}
         rows, pairs = self._pairs
-        own = [rank for rank in ranks if 0 < rank <= _MOST_RANKS and not nested]
-        names = {rank: f"{_MATRIX}.{rank}" for rank in own}
-        names.setdefault(ranks[-1], _MATRIX)
+        ends = (ranks[0], min(ranks[-1], _OWN_RANKS[-1]))
+        own = [] if nested else [rank for rank in ranks if rank in (*_OWN_RANKS, *ends)]
+        names = {f"{_MATRIX}.{rank}": rank for rank in own}
+        names |= {_MATRIX: ranks[-1]} if len(own) < len(ranks) else {}
         codes, compact = model.encode(rows, ranks[-1]), model.uncalibrated().of_scores()
-        rebuilt = compact.guesses_by_rank(codes, list(names))
+        # A sample can lack the few rows that move a variable, so each takes a step of its own too.
+        starts = np.arange(ranks[-1]) % len(codes)
+        pairs = np.hstack([pairs, [starts, len(codes) + np.arange(len(starts))]])
+        codes = np.vstack([codes, codes[starts] + _STEP * np.eye(len(starts))])
+        rebuilt = compact.guesses_by_rank(codes, list(names.values()))
         if not model.calibration and model.output_axes is None:  # it may give logits
             rebuilt = map(self.problem.distortion.mean, rebuilt)
         return {
             name: keeping_distances(codes[:, :rank], outputs, pairs, name == _MATRIX)
-            for (rank, name), outputs in zip(names.items(), rebuilt, strict=True)
+            for (name, rank), outputs in zip(names.items(), rebuilt, strict=True)
         }
 
     def neighbours_kept(self, codec: Codec) -> float:
@@ -100,10 +106,12 @@ def mixing(
     model: Model, rank: int, stored: Arrays, basis: Basis, whiten: bool, rotate: bool
 ) -> Mixing:
     """`stored` are the model's arrays. An earlier release's have no matrix, and get none."""
-    spreads, keeping = np.ones(rank), stored.get(f"{_MATRIX}.{rank}", stored.get(_MATRIX))
+    spreads, keeping = np.ones(rank), np.array(stored.get(_MATRIX, np.eye(rank))[:rank, :rank])
+    # A near rank's own matrix allows for the decoder's bends. Many further variables follow those.
+    if own := max((k for k in range(rank // 2, rank + 1) if f"{_MATRIX}.{k}" in stored), default=0):
+        keeping[:own, :own] = stored[f"{_MATRIX}.{own}"]
     if isinstance(model.encoder, PrincipalAxes) and basis.pca_variances is not None:
         spreads = np.maximum(np.sqrt(basis.pca_variances[:rank]), LEAST_SPREAD)
-    keeping = np.eye(rank) if keeping is None else keeping[:rank, :rank]
     matrix = np.diag(1 / spreads) if whiten else keeping
 
     def variances(matrix: FloatArray) -> FloatArray:

@@ -181,7 +181,8 @@ class Method(ABC):
     def _keep(self, job: Job | WorkerJob, stored: StoredModel) -> None:
         if stored.weights and self.role != "baseline":
             model = loaded(stored, self.basis, [type(self)])
-            matrices = self.shared.distances.matrices(model, job.ranks, job.nested)
+            served = np.flatnonzero(np.isfinite(stored.measurements["distortion"])).tolist()
+            matrices = self.shared.distances.matrices(model, served, job.nested)
             stored = replace(stored, weights=stored.weights | matrices)
         if self.stores_models:
             self.cache.write_model(job.name, stored)

@@ -237,11 +237,9 @@ class Result:
         return self.basis.codec(replace(model, mix=found.matrix), rank)
 
     def mixed(self, rank: int) -> tuple[Model, Mixing]:
-        """The model of this rank, and how its variables are mixed. Nested ones are never rotated."""
-        stored, settings = (
-            stored_in(self.cache, self.basis, self.model_name(rank)),
-            self.summary.settings,
-        )
+        """This rank's model, and how its variables are mixed. Nested ones are never rotated."""
+        settings = self.summary.settings
+        stored = stored_in(self.cache, self.basis, self.model_name(rank))
         model = loaded(stored, self.basis, self.methods)
         rotate = settings.rotate and not self.nested and self.kind != "columns"
         return model, mixing(model, rank, stored.weights, self.basis, settings.whiten, bool(rotate))

@@ -193,7 +193,7 @@ def _require_rank(found: Search) -> None:
         return
     why = ""
     if problem.predicts and len(problem.parts.train.values) < FEWEST_TO_TRAIN:
-        why = f" With under {FEWEST_TO_TRAIN} training rows the model is linear, and has no use for more."
+        why = f" With under {FEWEST_TO_TRAIN} training rows, the model is linear."
     raise InputError.of(
         "{--rank} is more than can be found in these data.{why} Ask for at most {most:,}.",
         rank=problem.rank,

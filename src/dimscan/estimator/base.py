@@ -120,8 +120,8 @@ class Estimator(Parameters):
         check_is_fitted(self)
         if not (isinstance(own := self._fitted_model, FromResult) and self.summary_):
             raise InputError(
-                "This model keeps no rows to explain its variables on: it was pickled or copied, or "
-                "had too few to hold any out. Call explain() after fit, on 20 distinct rows or more."
+                "This model keeps no rows to explain its variables on: it was pickled or copied, "
+                "or had under 20 distinct rows. Fit it again, and call explain() on the result."
             )
         return explanation_of(own.explained(), in_estimators)
 

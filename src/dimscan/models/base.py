@@ -215,8 +215,8 @@ class Model:
     input_axes: FloatArray | None = None  # (components, features), if it reads their scores
     output_axes: FloatArray | None = None  # the same, if it gives such scores; targets never are
     calibration: Calibration | None = None
-    # (rank, rank): its own variables times this are the codes. It then serves that rank alone, and
-    # lower ones too if this is upper triangular.
+    # (rank, rank): its own variables times this are the codes. It then serves that rank, and
+    # those lower ones after which this is upper triangular.
     mix: FloatArray | None = None
 
     @classmethod
@@ -300,12 +300,14 @@ class Model:
 
     def tail(self, rank: int) -> LinearTail:
         """Of its first `rank` variables. Their errors and effects have closed forms."""
-        if self.calibration or not self._is_nested:
+        if self.calibration:
             return LinearTail(rank)
         if self.further and rank > self.further.start:
             tail = self.further.tail(self.encoder, rank)
         else:
             tail = self.decoder.tail(rank)
+        if (mixed := self._mixed - tail.start) > 0:  # which then act together
+            tail = LinearTail(self._mixed, tail.axes[mixed:])
         if self.output_axes is None or not len(tail.axes):
             return tail
         readers = None if tail.readers is None else tail.readers @ self.output_axes
@@ -313,10 +315,11 @@ class Model:
 
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         """(rows, the tail's variables): what each of its axes is multiplied by."""
-        codes = self._own(codes)
+        start, codes = self.tail(codes.shape[1]).start, self._own(codes)
         if self.further and codes.shape[1] > self.further.start and not self.calibration:
-            return self.further.scores(self.encoder, codes, self.decoder.decode)
-        return codes[:, self.tail(codes.shape[1]).start :]
+            scores = self.further.scores(self.encoder, codes, self.decoder.decode)
+            return scores[:, start - self.further.start :]
+        return codes[:, start:]
 
     def curved_variables(self, rank: int) -> int:
         """How many of the first `rank` could fill space. Later ones only correct them linearly."""
@@ -346,19 +349,21 @@ class Model:
         return replace(self, mix=None)
 
     @cached_property
-    def _is_nested(self) -> bool:
-        return self.mix is None or not np.tril(self.mix, -1).any()
+    def _mixed(self) -> int:
+        """How many leading variables mean something only together."""
+        below = () if self.mix is None else np.flatnonzero(np.tril(self.mix, -1).any(axis=1))
+        return int(max(below, default=-1)) + 1
 
     @cached_property
     def _unmixing(self) -> FloatArray | None:
         return None if self.mix is None else np.linalg.inv(self.mix)
 
     def _own(self, codes: FloatArray) -> FloatArray:
-        """Its own variables. Unless it is nested, any that `codes` lacks count as 0."""
+        """Its own variables. Any of the mixed ones that `codes` lacks count as 0."""
         if self._unmixing is None:
             return codes
         count = codes.shape[1]
-        return codes @ self._unmixing[:count, : count if self._is_nested else None]
+        return codes @ self._unmixing[:count, : max(count, self._mixed)]
 
     def unprojected(self) -> Self:
         return replace(self, encoder=self.encoder.unprojected())

@@ -11,4 +11,3 @@ def _deferred(name: str) -> Any:
 csr_array = _deferred("sparse:csr_array")
 gammaln, xlogy = _deferred("special:gammaln"), _deferred("special:xlogy")
 softmax, log_softmax = _deferred("special:softmax"), _deferred("special:log_softmax")
-ndtr, stdtrit = _deferred("special:ndtr"), _deferred("special:stdtrit")

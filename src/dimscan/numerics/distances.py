@@ -69,7 +69,7 @@ def _least_stress(steps: FloatArray) -> FloatArray:
 
 
 def _least_turned(mix: FloatArray) -> FloatArray:
-    """Rotated so that each new variable is most like the old one in its place, the large ones first.
+    """Rotated so that each variable changes least, and the large ones least of all.
 
     Uncorrelated variables in the order of their variances would repeat much less well, since two
     of about the same size would swap or mix from one sample to the next.
