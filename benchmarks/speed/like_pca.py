@@ -33,7 +33,7 @@ from dimscan import EffectiveVariables
 warnings.simplefilter("ignore")
 data = dict(np.load(sys.argv[1]))
 split = {} if "groups" in data else {"split": "rows"}
-EffectiveVariables(effort="instant").fit(data["X"][:300, :20])
+EffectiveVariables(effort="instant").fit(np.random.default_rng(0).normal(size=(300, 5)))
 for options, rounds in json.loads(sys.argv[2]):
     model = EffectiveVariables(effort="instant", scale=str(data["scale"]), **split, **options)
     times = []
