@@ -40,7 +40,7 @@ VALIDATION_ROWS, TEST_ROWS = 0, 1  # their places in `Problem.held_out`
 FEW_OUTPUTS = 256  # every model's errors are then kept for each of them
 
 _ROUNDING = 1e-11  # of the features' variance: a smaller component is float32's
-_EXACT_FOR_A_RANK = 400  # columns; of more, half as many components are estimated
+_EXACT_FOR_A_RANK = 512  # columns; of more, half as many components are estimated
 _SPARE_AXES = 32  # where the loss has a limit of its own, and PCA is only a start
 _MOST_CHECKED = 32_768  # validation rows, which settle the ratio of two errors to about 1%
 _FEW_UNITS = 5  # give no standard error worth having, so their rows stand in
