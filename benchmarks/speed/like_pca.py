@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
+from threadpoolctl import threadpool_limits
 from umap import UMAP
 
 from benchmarks.common import corpus
@@ -104,7 +105,8 @@ def of_counts() -> float:
         PCA(COUNT_VARIABLES).fit_transform(np.log1p(counts * (np.median(totals) / totals)))
 
     model = EffectiveVariables(n_components=COUNT_VARIABLES, counts=True)
-    return seconds(partial(model.fit_transform, counts)) / seconds(usual)
+    with threadpool_limits(1):  # PCA's idle threads would add to its time
+        return seconds(partial(model.fit_transform, counts)) / seconds(usual)
 
 
 def lines(other: Path | None) -> Iterator[dict[str, Any]]:
