@@ -64,7 +64,8 @@ class Graph:
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{operator.lower()}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        # onnxruntime 1.20 names the nodes that it fuses after these, and refuses two of one name.
+        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> str:
