@@ -189,7 +189,7 @@ def search(
 def _require_rank(found: Search) -> None:
     """Once the quick methods have had their turn."""
     problem, most = found.problem, len(found.board.leaders) - 1
-    if (problem.rank or 0) <= most:
+    if not problem.rank or problem.rank <= most:
         return
     why = ""
     if problem.predicts and len(problem.parts.train.values) < FEWEST_TO_TRAIN:
