@@ -25,7 +25,9 @@ from dimscan.numerics.threads import in_threads
 
 _MOST_INPUTS, _MOST_FOR_TARGETS = 60, 255  # components; a target may depend on a minor one
 _ROWS_AN_INPUT = 5
-_NARROWER = 2.0  # a delivered decoder has more radial functions than the search had
+# A delivered decoder has more radial functions than the search had, so they can be narrower.
+# This was tuned on plain reconstructions, and only those get it.
+_NARROWER = 2.0
 _LEAST_GAIN = 0.03  # for a further rank to be worth its own search
 
 
@@ -178,7 +180,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             for each in (rows, self._samples[2])
         )
         metric = np.linalg.lstsq(weights, search.weights(rank))[0]
-        metric *= _NARROWER ** (1 / max(1, rank - 1))
+        if not self.problem.predicts and self.problem.distortion.is_plain_squared:
+            metric *= _NARROWER ** (1 / max(1, rank - 1))
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
