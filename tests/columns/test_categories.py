@@ -305,17 +305,23 @@ def test_one_variable_cannot_list_independent_categories(sizes, rng, tmp_path):
 
 
 def test_a_model_rejected_for_its_thresholds_costs_the_signal_no_variable(monkeypatch, tmp_path):
-    monkeypatch.setattr("dimscan.core.leaderboard._fills_space", lambda _, rank, torn: rank == 2)
-    counts, angles = set(), np.arange(9)
-    for seed in range(3):
+    def summary(table, name, rejected):
+        monkeypatch.setattr(
+            "dimscan.core.leaderboard._fills_space", lambda _, k, torn: k == rejected
+        )
+        return instant(table, tmp_path / f"{name}-{rejected}", categories="auto").summary
+
+    counts, angles = [], np.arange(9)
+    for seed in range(5):
         rng = np.random.default_rng(seed)
         values = rng.uniform(-1, 1, (2000, 2)) @ [np.sin(angles), np.cos(angles)]
         table = pd.DataFrame(values + rng.normal(0, 0.15, values.shape)).add_prefix("x")
         table = table.assign(x0=table.x0 > 0, x1=table.x1 > 0.3, x2=table.x2 > -0.3)
-        summary = instant(table, tmp_path / str(seed), categories="auto").summary
-        assert summary["curves"]["best"][2] == summary["curves"]["pca"][2]
-        counts.add(summary["signal"]["count"])
-    assert counts - {None} == {2}  # with no clear floor, no count is claimed
+        without, usual = (summary(table, seed, rejected) for rejected in (2, None))
+        assert without["curves"]["best"][2] == without["curves"]["pca"][2]
+        assert without["signal"]["count"] == usual["signal"]["count"]
+        counts.append(without["signal"]["count"])
+    assert max(counts, key=counts.count) == 2
 
 
 @pytest.mark.slow
