@@ -4,9 +4,9 @@ A method's own variables have a variance of 1, and PCA's have theirs. Beside eac
 reconstruction's models, a fit stores the matrices that make its variables keep distances.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,8 +64,9 @@ class Distances:
     def neighbours_kept(self, codec: Codec) -> float:
         """The share of a test row's nearest training rows that are its nearest in the codes too."""
         tested, searched, nearest = self._neighbours
-        codes = [codec.encode_scaled(each) for each in (tested.values, searched)]
-        if codec.kept_features is not None:  # which are in their own units
+        if codec.kept_features is None:
+            codes = [codec.encode_scaled(each) for each in (tested.values, searched)]
+        else:  # whose codes are in their own units
             columns = codec.scaler.columns_of(codec.kept_features)
             codes = [each[:, columns] for each in (tested.values, searched)]
         found = among_nearest(codes[0], codes[1], NEIGHBOURS)
@@ -99,7 +100,7 @@ class Mixing(NamedTuple):
     """Of one model at one rank."""
 
     matrix: FloatArray | None  # from its own variables to those that are delivered
-    variances: FloatArray  # that each of the latter accounts for, in scaled units
+    variances: Callable[[], FloatArray]  # that each of the latter accounts for, scaled
 
 
 def mixing(
@@ -122,7 +123,8 @@ def mixing(
         turn = varimax(loadings)
         turn *= leading_signs((loadings @ turn).T)
         matrix = (matrix @ turn)[:, np.argsort(-variances(matrix @ turn), kind="stable")]
-    return Mixing(None if np.array_equal(matrix, np.eye(rank)) else matrix, variances(matrix))
+    is_identity = np.array_equal(matrix, np.eye(rank))
+    return Mixing(None if is_identity else matrix, partial(variances, matrix))
 
 
 def _loadings(model: Model, basis: Basis, steps: FloatArray, whiten: bool) -> FloatArray:

@@ -72,7 +72,7 @@ class FromResult(_Fitted):
 
     @property
     def variances(self) -> FloatArray:
-        return self._result.mixed(self.codec.rank)[1].variances
+        return self._result.mixed(self.codec.rank)[1].variances()
 
     def explained(self) -> ExplainedModel:
         excerpt = replace(self._result.cache.read_excerpt(), labels=Labels.numbered(self._places))

@@ -1,7 +1,7 @@
 """The parameters that the estimators share, and the settings of a fit that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,6 +20,7 @@ from dimscan.settings import (
     FitSettings,
     Rotation,
     Scale,
+    Tolerance,
     parse_tolerance,
     require_choice,
     require_whole,
@@ -125,19 +126,14 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, Integral):  # an int gives the answer of `dimscan fit --seed`
             seed = check_random_state(seed).randint(2**31 - 1)
         Compute(self.workers, self.device)  # refuses them even where nothing is trained
-        asked: Any = self.n_components
-        if asked is None:
+        rank: Any = self.n_components
+        tolerance: Tolerance | None = None
+        if rank is None:
             warn_if_inverted(tolerance := parse_tolerance(self.tolerance), InEstimator())
-        elif isinstance(asked, Real) and 0 < float(asked) < 1:
-            tolerance, asked = parse_tolerance(1 - float(asked)), None
-        own = (
-            self.effort,
-            None if asked is not None else tolerance,
-            self.scale,
-            int(seed),
-            self.encoder,
-        )
-        return FitSettings(*own, rank=asked, whiten=self.whiten, rotate=self.rotate)
+        elif isinstance(rank, Real) and 0 < float(rank) < 1:
+            tolerance, rank = parse_tolerance(1 - float(rank)), None
+        settings = FitSettings(self.effort, tolerance, self.scale, int(seed), self.encoder)
+        return replace(settings, rank=rank, whiten=self.whiten, rotate=self.rotate)
 
     @property
     def _read_options(self) -> ReadOptions:

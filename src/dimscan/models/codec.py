@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -149,17 +150,13 @@ class Codec:
         A tiny imaginary step gives each to the last digit, since nothing is subtracted (Squire and
         Trapp 1998).
         """
-        precise, steps = (
-            replace(self, model=self.model.in_float64()),
-            1j * _STEP * np.eye(self.rank),
-        )
+        precise, features = replace(self, model=self.model.in_float64()), len(self.scaler.low)
 
-        def along(step: FloatArray) -> FloatArray:
-            return _by_blocks(
-                lambda own: precise._decoded(own + step).imag / _STEP, codes, len(self.scaler.low)
-            )
+        def along(direction: FloatArray) -> FloatArray:
+            step: Any = 1j * _STEP * direction
+            return _by_blocks(lambda own: precise._decoded(own + step).imag, codes, features)
 
-        found = np.stack(list(map(along, steps)), axis=-1)
+        found = np.stack(list(map(along, np.eye(self.rank))), axis=-1) / _STEP
         found[:, self.scaler.is_category] = np.nan
         return found
 

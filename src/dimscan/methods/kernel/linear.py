@@ -99,9 +99,10 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         codes = []
         for each in (model.of_scores(), again):
             codes.append(each.encode(rows.inputs, job.ranks[-1]))
-            whole = each.on_components(self.axes, rebuilds=True)
-            for mix in self.shared.distances.matrices(whole, [rank], False).values():
-                codes[-1][:, :rank] @= np.eye(rank) if self.settings.whiten else mix
+            if not self.settings.whiten:
+                whole = each.on_components(self.axes, rebuilds=True)
+                for mix in self.shared.distances.matrices(whole, [rank], False).values():
+                    codes[-1][:, :rank] @= mix
         found = repeatability.correlations(codes[0], codes[1], rows.weights)
         if not self.problem.predicts:
             # One half can miss that two of PCA's axes, which these follow, are nearly level.

@@ -53,7 +53,7 @@ class Budget:
 
     @classmethod
     def of(cls, rows: int, one_rank: bool = False) -> "Budget":
-        """For `one_rank` it gives up a few per cent of the error, for half of the time."""
+        """For `one_rank` it gives up a few per cent of the error, to save time."""
         if rows < FEWEST_TO_TRAIN:  # validation could not tell curvature from luck
             return cls(rows, 20, *[Sizes(rows, 0, 1000)] * 4)
         if one_rank:
