@@ -5,6 +5,7 @@ Only those functions are penalised, so a heavy penalty leaves a linear decoder.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Sizes(NamedTuple):
     rows: int
     centres: int
     checked_rows: int
+    refits: bool = False  # whether it learns from the checked rows too, once they have chosen
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Budget:
     def of(cls, rows: int, one_rank: bool = False) -> "Budget":
         """For `one_rank` it gives up a few per cent of the error, to save time."""
         if rows < FEWEST_TO_TRAIN:  # validation could not tell curvature from luck
-            return cls(rows, 20, *[Sizes(rows, 0, 1000)] * 4)
+            return cls(1000, 20, *[Sizes(1000, 0, 1000)] * 4)
         if one_rank:
             searching = Sizes(1000, 64, 600), Sizes(1200, 80, 400)
             return cls(8000, 10, *searching, Sizes(5000, 340, 1000), Sizes(4000, 160, 1000))
@@ -64,6 +66,10 @@ class Budget:
             return cls(12_000, 10, *searching, Sizes(6000, 360, 1500), Sizes(4000, 160, 1000))
         searching = Sizes(2000, 96, 1500), Sizes(4000, 160, 1500)
         return cls(20_000, 12, *searching, Sizes(12_000, 400, 3000), Sizes(6000, 160, 1500))
+
+    def refitting(self) -> "Budget":
+        own = (each._replace(refits=True) for each in (self.delivered, self.delivered_columns))
+        return replace(self, delivered=next(own), delivered_columns=next(own))
 
 
 class Sample(NamedTuple):
@@ -82,6 +88,11 @@ class Sample(NamedTuple):
         self, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
     ) -> "Sample":
         return self.at(*draw(self.weights, count, rng, emphasis))
+
+    def joined(self, other: "Sample", share: float) -> "Sample":
+        """The other's rows follow, with this share of the weight."""
+        own, added = self._replace(weights=(1 - share) * self.weights), share * other.weights
+        return Sample(*map(np.concatenate, zip(own, other._replace(weights=added), strict=True)))
 
     def reading(self, inputs: FloatArray) -> "Sample":
         """The same rows, with other inputs."""
@@ -166,6 +177,7 @@ def fitted_decoder(
         centres = centres_near(seeds, points, rng.spawn(1)[0])
     regression, shown = Regression(points, centres, rows), slice(SEARCHED_OUTPUTS)
     variances, vectors = np.linalg.eigh(regression.gram)
+    rounding = -2 * variances.min(initial=0)
     variances, cross = np.abs(variances)[:, None], vectors.T @ regression.cross
     curved = radial(held, centres) - with_ones(held) @ regression.radial_slopes
     curved = curved @ vectors.astype(np.float32)
@@ -176,21 +188,29 @@ def fitted_decoder(
         return checked.error(left - curved @ shrunk.astype(np.float32))
 
     penalty = min(_PENALTIES * variances.max(initial=1e-12), key=error)
-    decoder = regression.decoder(vectors @ (cross / (variances + penalty)))
-    decoder = replace(decoder, metric=metric)
+    decoders = [regression.decoder(vectors @ (cross / (variances + penalty)))]
+    if sizes.refits:
+        share = len(validation.weights) / (len(validation.weights) + len(train.weights))
+        every = rows.joined(checked, share)
+        again = Regression(np.vstack([points, held]), centres, every)
+        decoders.append(again.solved(penalty + rounding))
+    decoders = [replace(each, metric=metric) for each in decoders]
     if not distortion.is_categorical:
-        return decoder
+        return decoders[-1]
+
     # Least squares on classes ripples beside a sharp boundary, and each ripple would become a
     # confident mistake. The smoothest functions have no ripples, but follow less detail.
-    scores, few = [decoder], train.drawn(_CLASS_ROWS, rng)
-    if len(metric) <= _SMOOTH_CODES:
-        scores.append(replace(regression.smoothest(variances[:, 0], vectors), metric=metric))
-    return min(
-        (logits for each in scores for logits in _logistic_fits(each, few, distortion)),
-        key=lambda each: (
-            checked.weights @ distortion.by_row(checked.outputs, each.decode(checked.inputs))
-        ),
-    )
+    smooth = [replace(regression.smoothest(variances[:, 0], vectors), metric=metric)]
+    smooth = smooth[: len(metric) <= _SMOOTH_CODES]
+
+    def offers(decoder: KernelDecoder, sample: Sample) -> Iterator[KernelDecoder]:
+        few = sample.drawn(_CLASS_ROWS, rng)
+        return (own for each in (decoder, *smooth) for own in _logistic_fits(each, few, distortion))
+
+    first = list(offers(decoders[0], train))
+    missed = (distortion.by_row(checked.outputs, each.decode(checked.inputs)) for each in first)
+    best = int(np.argmin([checked.weights @ each for each in missed]))
+    return next(islice(offers(decoders[1], every), best, None)) if sizes.refits else first[best]
 
 
 def _logistic_fits(
