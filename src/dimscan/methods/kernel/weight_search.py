@@ -169,7 +169,7 @@ class WeightSearch:
         starts = [self._principal(rank), *self._along_curve(rank)]
         self.found[rank] = alone = Found(objective.minimised(starts), objective)
         if _NEGLIGIBLE < alone.trial.error / self._variance < _MUCH_LOWER * objective.noise:
-            rows, centres, checked = self._sizes  # too few to follow so strong a curve
+            rows, centres, checked, _ = self._sizes  # too few to follow so strong a curve
             self._sizes = Sizes(rows * 5 // 3, centres * 7 // 5, checked)
             objective = self._objective(self.residuals(rank))
             self.found[rank] = alone = Found(objective.minimised([alone.trial.weights]), objective)
