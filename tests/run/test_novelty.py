@@ -9,11 +9,16 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from helpers import Recorder, cli, instant, refused, rings, split_of, undrawn_copy, write_raster
+from helpers import Recorder, cli, instant, refused, rings, undrawn_copy, write_raster
+from scipy.signal import lfilter
 
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
-from dimscan.core.novelty import Novelty
+from dimscan.core.excerpt import Excerpt
+from dimscan.core.novelty import Novelty, upper_limit
+from dimscan.intake.dataset import Dataset
+from dimscan.intake.prepare import prepare_split
+from dimscan.intake.splits import split
 
 
 def climate(rng, rows):
@@ -36,9 +41,50 @@ def heard_from(verb, *arguments, **options):
 
 def test_one_in_a_hundred_fresh_rows_is_novel(rng):
     values = rng.lognormal(0, 0.5, (40_000, 6)) @ rng.normal(size=(6, 6))
-    data = split_of(values[:20_000])
-    novelty = Novelty.of(data.basis.scaler, data.parts.train.values, data.parts.test)
+    novelty = novelty_of(values[:20_000])
     assert (novelty.score(values[20_000:]).novelty > 1).mean() == pytest.approx(0.01, abs=0.005)
+
+
+def novelty_of(values, **related):
+    dataset = Dataset(values, tuple(map(str, range(values.shape[1]))), **related)
+    data = prepare_split(dataset, split(dataset, 0), standardise=True).data
+    return Novelty.of_excerpt(Excerpt.of(data, 0, {}), data.basis.scaler, range(values.shape[1]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "group", "memory"),
+    [
+        (50, 1, 0),
+        (150, 1, 0),
+        (600, 1, 0),
+        (100, 5, 0),
+        (600, 40, 0),
+        (150, 1, 0.8),
+        (600, 1, 0.95),
+    ],
+)
+def test_the_limit_of_novelty_holds_however_few_or_related_the_rows(rng, rows, group, memory):
+    shares, total = [], 6000
+    related = {"groups": np.arange(rows) // group} if group > 1 else {}
+    related |= {"times": np.arange(rows)} if memory else {}
+    for _ in range(20):
+        shared = rng.normal(size=(total // group, 3)).repeat(group, axis=0)
+        sources = lfilter([np.sqrt(1 - memory**2)], [1, -memory], shared, axis=0)
+        values = rng.normal(sources @ rng.normal(size=(3, 10)), 0.3)
+        novelty, fresh = novelty_of(values[:rows], **related), values[rows:]
+        faulty = fresh[:100] + 5 * values.std(axis=0) * np.eye(10)[0]
+        shares.append([(novelty.score(each).novelty > 1).mean() for each in (fresh, faulty)])
+    false_alarms, found = np.mean(shares, axis=0)
+    assert 0.001 < false_alarms < 0.025
+    assert found > 0.9
+
+
+@pytest.mark.parametrize(("units", "size"), [(12, 1), (12, 30), (60, 1), (400, 1)])
+def test_an_exponential_score_passes_the_upper_limit_once_in_a_hundred(rng, units, size):
+    own = np.arange(units).repeat(size)
+    samples = rng.exponential(size=(1500, units))[:, own]
+    limits = np.array([upper_limit(each, 0.99, np.ones(len(own)), own) for each in samples])
+    assert np.exp(-limits).mean() == pytest.approx(0.01, rel=0.25)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.numerics.rows import Rows, weighted
 
 WORST_ROWS = 20  # that are kept for each rank
+FOLDS = 5
+_STRETCH = 100  # rows of a series that make one unit, since slow drifts span its blocks
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
 _MOST_ROWS, _FEWEST_ROWS = 4000, 200
 NO_MAP: IntArray = np.zeros((0, 0), np.int64)
@@ -72,7 +74,8 @@ class Excerpt:
     labels: Labels
     frame: Frame | None  # of the map
     holes: BoolArray | None = None  # (rows, the features' columns): where `values` were filled
-    novelty_on_rows: bool = False  # and not on means of them, which would hide those rows
+    # (rows,): alike for related rows. Any range of numbers is a fold. Earlier releases stored none.
+    units: IntArray | None = None
 
     @classmethod
     def of(
@@ -112,6 +115,7 @@ class Excerpt:
             labels=labels,
             frame=frame,
             holes=np.vstack([*map(getitem, data.holes, own)]) if data.holes else None,
+            units=_units(data, own, rng),
         )
 
     def rows(self, at: IntArray, columns: IntArray | slice = slice(None)) -> Rows:
@@ -142,10 +146,20 @@ class Excerpt:
             weights=self.weights[kept],
             parts=self.parts[kept],
             holes=None if self.holes is None else self.holes[kept],
+            units=None if self.units is None else self.units[kept],
             labelled=kept[:0],
             labels=replace(self.labels, places=[], columns=[]),
             frame=self.frame and self.frame._replace(step=step * self.frame.step),
         )
+
+
+def _units(data: SplitData, rows: list[IntArray], rng: np.random.Generator) -> IntArray:
+    """Of these rows of each part. Stretches of time are numbered in order, and others at random."""
+    own = [at if units is None else units[at] for units, at in zip(data.units, rows, strict=True)]
+    distinct, numbers = np.unique(np.concatenate(own), return_inverse=True)
+    if data.unit != "blocks of time":
+        return rng.permutation(len(distinct))[numbers]
+    return numbers * min(len(distinct), max(FOLDS, len(numbers) // _STRETCH)) // len(distinct)
 
 
 def _among(kept: IntArray, **rows: IntArray) -> dict[str, Any]:

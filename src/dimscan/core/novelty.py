@@ -3,19 +3,21 @@
 Three scores each see what the others can miss. A value may be outside its feature's range. The
 Mahalanobis distance to the nearest centre grows where features break a tight relation. The
 plain distance finds a hole in the data, where whitening would drown it in noise. The novelty is
-the greatest, after a scaling that leaves one held-out row in a hundred above 1.
+the greatest, after a scaling that leaves one new row in a hundred above 1. Unless held-out rows are
+many, it comes from all the rows, each scored against the training rows of the other folds.
 
 A centre is the mean of a few training rows, so that a pickled estimator holds none of those.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.scaling import Scaler, extremes, shareable_range
-from dimscan.core.excerpt import Excerpt
+from dimscan.core.excerpt import FOLDS, Excerpt
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices, squares
 from dimscan.numerics.neighbours import local_means, nearest
@@ -27,6 +29,8 @@ QUANTILE = 0.99
 _VALUES, _ROWS = 1 << 19, (200, 2000)  # of the centres
 _POOL = 10  # training rows for each, at most
 _HELD_OUT_ROWS = 4000
+_ENOUGH_UNITS = 1000  # held out, whose own quantile will do
+_TAIL_UNITS, _LONGEST_TAIL = 10, 0.25  # whose scores give the tail its shape; of the rows
 _AXES = 64  # past these, all directions count alike
 _LEAST_VARIANCE = 1e-3  # of a column's: where a relation is exact, rounding does not break it
 _LEAST_DISTANCE = 1e-3  # where held-out rows all repeat a training row
@@ -56,20 +60,34 @@ class Novelty:
         cls, excerpt: Excerpt, scaler: Scaler, features: Sequence[int]
     ) -> "Novelty | None":
         """For these features. The worst rows have no part in it, as they were kept on purpose."""
-        columns, typical = scaler.columns_of(features), excerpt.typical
+        columns, typical, units = scaler.columns_of(features), excerpt.typical, excerpt.units
         drawn = np.union1d(typical, excerpt.pixels[excerpt.pixels >= 0])
-        trained = excerpt.values[drawn[excerpt.parts[drawn] == 0]][:, columns]
+        trained = drawn[excerpt.parts[drawn] == 0]
         checked = np.union1d(typical[excerpt.parts[typical] > 0], excerpt.tested)
         if not columns.size or len(trained) < 2:
             return None
-        own, held_out = scaler.of_features(features), excerpt.rows(checked, columns)
+        own, values = scaler.of_features(features), excerpt.values[:, columns]
+        held_out = excerpt.rows(checked, columns)
         with one_thread():
-            return cls.of(own, trained, held_out, excerpt.novelty_on_rows)
+            # An earlier release's run keeps its scores, which came from rows and not their means.
+            whole, held_out = cls._around(own, values[trained], held_out, on_rows=units is None)
+            if units is None or len(np.unique(units[checked])) >= _ENOUGH_UNITS:
+                scores = whole._scores(held_out.values)[0]
+                return whole._limited(scores, partial(quantile, weights=held_out.weights))
+            folds, scored = units * FOLDS // (units.max() + 1), np.union1d(trained, checked)
+            scores = np.empty((len(scored), 3))
+            for fold in np.unique(folds[scored]):
+                inside, others = folds[scored] == fold, values[trained[folds[trained] != fold]]
+                without = cls._around(own, others, held_out)[0] if len(others) > 1 else whole
+                scores[inside] = without._scores(values[scored[inside]])[0]
+        high = partial(upper_limit, weights=excerpt.weights[scored], units=units[scored])
+        return whole._limited(scores, high)
 
     @classmethod
-    def of(
+    def _around(
         cls, scaler: Scaler, train: FloatArray, held_out: Rows, on_rows: bool = False
-    ) -> "Novelty":
+    ) -> tuple["Novelty", Rows]:
+        """With no limits yet; and the sample of held-out rows that gave its last variance."""
         rng, columns = np.random.default_rng(0), train.shape[1]
         count = min(len(train), int(np.clip(_VALUES // columns, *_ROWS)))
         rows = train[np.sort(rng.choice(len(train), count, replace=False))]
@@ -87,18 +105,17 @@ class Novelty:
             pool = train[:: 1 + len(train) // (_POOL * count)]
             rows, ends = local_means(rows, pool, axes), shareable_range(train)
         arrays = rows, ends, axes, np.append(variances, 0) + floor
-        unscaled = cls(scaler, *arrays, np.ones(3), len(held_out.values))
+        return cls(scaler, *arrays, np.ones(3), 0), held_out
 
-        def high(scores: FloatArray, share: float = QUANTILE) -> FloatArray:
-            weights = held_out.weights
-            return np.asarray(np.quantile(scores, share, 0, method="inverted_cdf", weights=weights))
-
+    def _limited(self, scores: FloatArray, high: Callable[[FloatArray, float], float]) -> "Novelty":
+        """`high` gives the limit that a share of new rows will stay under, from rows' `scores`."""
+        ranges, distances = scores[:, 0], scores[:, 1:]
         # Any value out of range is novel, unless that would use over half of the share allowed.
-        ranges, distances = np.split(unscaled._scores(held_out.values)[0], [1], axis=1)
-        of_range = np.maximum(high(ranges, (1 + QUANTILE) / 2), 1)
-        usual = np.maximum(high(distances), _LEAST_DISTANCE)
-        together = np.where(ranges > of_range, np.inf, distances / usual).max(axis=1)
-        return replace(unscaled, limits=np.append(of_range, usual * max(1, float(high(together)))))
+        of_range = high(np.maximum(ranges, 1), (1 + QUANTILE) / 2)
+        usual = np.maximum([high(each, QUANTILE) for each in distances.T], _LEAST_DISTANCE)
+        together = np.where(ranges > of_range, np.inf, (distances / usual).max(axis=1))
+        limits = np.append(of_range, usual * max(1, high(together, QUANTILE)))
+        return replace(self, limits=limits, held_out=len(scores))
 
     def score(self, values: FloatArray) -> Scores:
         """Of complete rows in the input's units."""
@@ -148,6 +165,29 @@ class Novelty:
     def _nearest(self, along: FloatArray, factors: FloatArray) -> IntArray:
         """Of the centres, with each principal axis stretched by its factor."""
         return nearest(along * factors, self.rows @ self.axes.T * factors)
+
+
+def quantile(scores: FloatArray, share: float, weights: FloatArray) -> float:
+    return float(np.quantile(scores, share, method="inverted_cdf", weights=weights))
+
+
+def upper_limit(scores: FloatArray, share: float, weights: FloatArray, units: IntArray) -> float:
+    """What that `share` of the rows of new units will stay under, on average.
+
+    Few units show too little of the tail for a quantile, so it is taken to be exponential. If k
+    independent scores lie above u, by S in all, a new one that passes u also passes u + tS with
+    probability (1 + t)^−k. That allows for the error of S. Related rows count for fewer.
+    """
+    tail = np.clip(_TAIL_UNITS / len(np.unique(units)), 1 - share, _LONGEST_TAIL)
+    scores = np.minimum(scores, scores[np.isfinite(scores)].max())
+    start = quantile(scores, 1 - tail, weights)
+    above = weights * (scores > start) / weights.sum()
+    if above.sum() <= 1 - share:
+        return start
+    by_unit = np.bincount(units, above)
+    count, excess = above.sum() ** 2 / (by_unit @ by_unit), above @ (scores - start) / above.sum()
+    chance = above.sum() * (1 + 1 / count)
+    return float(start + count * excess * ((chance / (1 - share)) ** (1 / count) - 1))
 
 
 def code_ends(codec: Codec, scaled: FloatArray) -> FloatArray | None:

@@ -26,6 +26,7 @@ MANIFEST, _SUMMARY, _BASIS = "manifest.json", "summary.json", "basis.safetensors
 _EXCERPT, _REPORT, _SUPERSEDED = "excerpt.safetensors", "report.html", "superseded.json"
 _OBSERVABLES = {"scan": "scan.nc", "fit": "fit.nc"}
 _OF_EXCERPT = ("values", "weights", "parts", "labelled", "typical", "tested", "pixels", "searched")
+_OF_SOME_EXCERPTS = ("holes", "units")
 _REBUILD = (
     "Copy the whole run folder again, or repeat the command that made it, which rebuilds only what "
     "is lacking."
@@ -90,9 +91,9 @@ class RunFolder(Cache):
         return self._intact(self.stored_basis(), self.path / _BASIS)
 
     def write_excerpt(self, excerpt: Excerpt) -> None:
-        arrays = {name: getattr(excerpt, name) for name in _OF_EXCERPT}
+        arrays = {name: getattr(excerpt, name) for name in (*_OF_EXCERPT, *_OF_SOME_EXCERPTS)}
         arrays |= _prefixed("feature_errors", excerpt.feature_errors)
-        arrays |= {} if excerpt.holes is None else {"holes": excerpt.holes}
+        arrays = {name: each for name, each in arrays.items() if each is not None}
         facts = {"labels": asdict(excerpt.labels), "frame": excerpt.frame}
         write_atomically(self.path / _EXCERPT, pack(arrays, facts, self.mark))
 
@@ -103,14 +104,13 @@ class RunFolder(Cache):
     def stored_excerpt(self) -> Excerpt | None:
         def of(arrays: dict[str, Any], facts: Json) -> Excerpt:
             own = {name: arrays.pop(name) for name in _OF_EXCERPT}
-            own["holes"] = arrays.pop("holes", None)
+            own |= {name: arrays.pop(name, None) for name in _OF_SOME_EXCERPTS}
             columns = [Column(*each) for each in facts["labels"]["columns"]]
             return Excerpt(
                 **own,
                 feature_errors={name.partition("/")[2]: each for name, each in arrays.items()},
                 labels=Labels(**facts["labels"] | {"columns": columns}),
                 frame=facts["frame"] and Frame(*facts["frame"]),
-                novelty_on_rows=legacy.is_earlier(self.read_manifest()),
             )
 
         self._excerpt = self._excerpt or self._read(self.path / _EXCERPT, of)
