@@ -29,7 +29,7 @@ QUANTILE = 0.99
 _VALUES, _ROWS = 1 << 19, (200, 2000)  # of the centres
 _POOL = 10  # training rows for each, at most
 _HELD_OUT_ROWS = 4000
-_ENOUGH_UNITS = 1000  # held out, whose own quantile will do
+_ENOUGH_ROWS, _ENOUGH_UNITS = 2000, 20  # held out, whose own quantile will do
 _TAIL_UNITS, _LONGEST_TAIL = 10, 0.25  # whose scores give the tail its shape; of the rows
 _AXES = 64  # past these, all directions count alike
 _LEAST_VARIANCE = 1e-3  # of a column's: where a relation is exact, rounding does not break it
@@ -71,7 +71,8 @@ class Novelty:
         with one_thread():
             # An earlier release's run keeps its scores, which came from rows and not their means.
             whole, held_out = cls._around(own, values[trained], held_out, on_rows=units is None)
-            if units is None or len(np.unique(units[checked])) >= _ENOUGH_UNITS:
+            is_large = len(checked) >= _ENOUGH_ROWS
+            if units is None or (is_large and len(np.unique(units[checked])) >= _ENOUGH_UNITS):
                 scores = whole._scores(held_out.values)[0]
                 return whole._limited(scores, partial(quantile, weights=held_out.weights))
             folds, scored = units * FOLDS // (units.max() + 1), np.union1d(trained, checked)
