@@ -1,9 +1,9 @@
 """What a fit is given: scaled rows in three parts, what their columns are, and their source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from dimscan.names import Numbered, matching
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
 from dimscan.numerics.pca import Components, truncation_errors
-from dimscan.numerics.rows import HoleCounts, Parts, Rows
+from dimscan.numerics.rows import HoleCounts, Parts, Rows, weighted
 from dimscan.settings import FitSettings, ScanSettings
 
 _OF_SCALER = ("mean", "scale", "varying", "low", "high")
@@ -112,6 +112,21 @@ class Basis:
         )
 
 
+class PartRoles(NamedTuple):
+    """Which of a split's three parts a search learns from, chooses on and measures on.
+
+    If it learns from part 1, that part comes last, and tunes each model before it joins the rest.
+    """
+
+    train: tuple[int, ...] = (0,)
+    validation: tuple[int, ...] = (1,)
+    test: tuple[int, ...] = (2,)
+
+
+HOLD_OUT = PartRoles()
+FOLD = PartRoles((0, 1), (2,), (2,))
+
+
 @dataclass(frozen=True, eq=False)
 class SplitData:
     """All that a fit learns from and is tested on."""
@@ -125,6 +140,10 @@ class SplitData:
     is_split: bool = True  # or else, for want of rows, each part has them all
     # Holes in the features are NaN until a search fills them. These then say where they were.
     holes: tuple[BoolArray, ...] = ()
+    roles: PartRoles = HOLD_OUT
+    # If it learns from the rows that it chooses on, models of these splits are judged in its place.
+    folds: tuple["SplitData", ...] = ()  # one, or several that test each row once
+    trial: Callable[[], "SplitData"] | None = None  # beside several: the one for slow models
 
     @classmethod
     def of(
@@ -138,17 +157,27 @@ class SplitData:
         task: TargetNames | None = None,
         targets: FloatArray | None = None,
         standardise: bool = True,
+        roles: PartRoles = HOLD_OUT,
+        units_of: Basis | None = None,
     ) -> "SplitData":
         """From `values`, (rows, features), in their own units, and the `rows` of each part.
 
-        All are scaled as suits the training rows. A class is its position in `task.classes`.
+        All are scaled as suits the training rows. But errors can be added up only in one set of
+        units, so a fold is given the basis whose scales it takes. A class is its position in
+        `task.classes`.
         """
         names = tuple(features or Numbered.of(values.shape[1]))
         weights = np.ones(len(values)) if weights is None else weights
-        scaler = fit_scaler(values, weights, rows[0], transforms or Transforms(), standardise)
-        scaler, aims = scaler.with_range_of(values, names), None
+        learnt = np.concatenate([rows[each] for each in roles.train])
+        scaler = fit_scaler(values, weights, learnt, transforms or Transforms(), standardise)
+        scaler, aims = replace(scaler, scale=(units_of.scaler if units_of else scaler).scale), None
+        scaler = scaler.with_range_of(values, names)
         if task and targets is not None:
-            aims = Targets.fitted(task, targets, weights, rows[0], standardise)
+            aims = Targets.fitted(task, targets, weights, learnt, standardise)
+            if units_of and units_of.targets:
+                aims = replace(
+                    aims, scaler=replace(aims.scaler, scale=units_of.targets.scaler.scale)
+                )
         columns, is_split = scaler.varying.sum(), rows[0] is not rows[1]
         precision = np.float32 if is_split else np.float64  # which few rows can afford
 
@@ -162,11 +191,39 @@ class SplitData:
             return Rows(scaled, weights[own] / weights[own].sum())
 
         parts = Parts(*map(part, rows)) if is_split else Parts(*[part(rows[0])] * 3)
-        distortion = aims.distortion if aims else scaler.distortion(parts.train)
         total = weights[np.concatenate(rows)].sum()
         shares = tuple(float(weights[own].sum() / total) for own in rows)
+        train = _joined(parts, shares, roles.train)
+        basis = Basis(names, scaler, aims.distortion if aims else scaler.distortion(train), aims)
         units = None, np.arange(len(rows[1])), np.arange(len(rows[2]))
-        return cls(parts, Basis(names, scaler, distortion, aims), shares, units, is_split=is_split)
+        return cls(parts, basis, shares, units, is_split=is_split, roles=roles)
+
+    def arranged(self, roles: PartRoles | None = None) -> "SplitData":
+        """With one part for each role."""
+        if (roles := roles or self.roles) == HOLD_OUT:
+            return self
+        rows = {own: _joined(self.parts, self.shares, own) for own in {*roles}}
+        own_units = np.arange(len(self.parts.train.values))
+        units = [own_units if each is None else each for each in self.units]
+        starts = np.cumsum([0, *(each.max() + 1 for each in units)])
+        units = [np.concatenate([starts[at] + units[at] for at in own]) for own in roles]
+        holes = [np.vstack([self.holes[at] for at in own]) for own in roles if self.holes]
+        parts = Parts(*(rows[own] for own in roles))
+        return replace(self, parts=parts, units=(units[0], units[1], units[2]), holes=tuple(holes))
+
+    @property
+    def tuning(self) -> "SplitData":
+        """With the second part out of the training rows, so that choices can be made on it."""
+        return self.arranged(PartRoles(tuple(each for each in self.roles.train if each != 1)))
+
+    @property
+    def trained_rows(self) -> int:
+        return sum(len(self.parts[each].values) for each in self.roles.train)
+
+    def changed(self, change: Callable[["SplitData"], "SplitData"]) -> "SplitData":
+        """The same is done to its folds and its trial."""
+        folds, trial = tuple(map(change, self.folds)), self.trial
+        return replace(change(self), folds=folds, trial=trial and (lambda: change(trial())))
 
     @property
     def has_holes(self) -> bool:
@@ -178,12 +235,21 @@ class SplitData:
     def describe(self) -> dict[str, Any]:
         """What a summary says of it."""
         names, scaler = self.basis.input_features, self.basis.scaler
+        tested = min(each.trained_rows for each in (self, *self.folds))
         return {
+            "trained_rows": {"delivered": self.trained_rows, "tested": tested},
             "features": list(compress(names, scaler.modelled)),
             "input_features": list(names),
             "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},
             "transforms": scaler.transforms.describe(names),
         }
+
+
+def _joined(parts: Parts, shares: Sequence[float], which: Sequence[int]) -> Rows:
+    if len(which) == 1:
+        return parts[which[0]]
+    weights = np.concatenate([shares[each] * parts[each].weights for each in which])
+    return weighted(np.vstack([parts[each].values for each in which]), weights)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -61,6 +61,14 @@ class Distances:
             for (name, rank), outputs in zip(names.items(), rebuilt, strict=True)
         }
 
+    def codec(self, model: Model, rank: int, whiten: bool) -> Codec:
+        """Of a model that was stored without its matrices."""
+        stored = (
+            {} if isinstance(model.encoder, PrincipalAxes) else self.matrices(model, [rank], False)
+        )
+        matrix = mixing(model, rank, stored, self.basis, whiten, rotate=False).matrix
+        return self.basis.codec(replace(model, mix=matrix), rank)
+
     def neighbours_kept(self, codec: Codec) -> float:
         """The share of a test row's nearest training rows that are its nearest in the codes too."""
         tested, searched, nearest = self._neighbours

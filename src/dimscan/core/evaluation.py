@@ -5,9 +5,10 @@ ranks. Errors are over V.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, OF_ENCODER, PCA
 from dimscan.models.base import LinearTail, Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, cached_slices, row_slices, squares
+from dimscan.numerics.curves import stretched
 from dimscan.numerics.intervals import sums_by
 from dimscan.numerics.pca import row_errors
 from dimscan.numerics.threads import in_threads
@@ -219,29 +221,77 @@ class HeldOut:
     """By curve: those of the summary, each depth's, and `nested`. Sums of scaled errors."""
 
     by_unit: dict[str, FloatArray]  # (units or bundles of them, ranks from 0)
-    by_feature: dict[str, FloatArray]  # (ranks from 0, outputs), of those that are delivered
+    by_feature: dict[str, FloatArray]  # (ranks from 0, all features or targets), if it is delivered
     hits: dict[str, FloatArray]  # (ranks from 0, classes): the weight of the rows classed rightly
-    class_weights: FloatArray  # (classes,); or in a reconstruction, of the cells of each category
+    class_weights: FloatArray  # (classes,). A reconstruction has one, for the cells of categories.
     units: int
     share: float  # the test rows' share of all the weight
+    starts: Sequence[int] = (0,)  # of each fold, in `by_unit`
+
+    @classmethod
+    def pooled(cls, folds: Sequence["HeldOut"]) -> "HeldOut":
+        """Each counts in step with its share of the rows."""
+        shares = np.array([each.share for each in folds])
+        shares, first = shares / shares.sum(), folds[0]
+
+        def weighted(arrays: Iterable[FloatArray]) -> list[FloatArray]:
+            return [share * each for share, each in zip(shares.tolist(), arrays, strict=True)]
+
+        return cls(
+            {n: np.vstack(weighted(each.by_unit[n] for each in folds)) for n in first.by_unit},
+            {n: np.sum(weighted(e.by_feature[n] for e in folds), 0) for n in first.by_feature},
+            {n: np.sum(weighted(each.hits[n] for each in folds), 0) for n in first.hits},
+            np.sum(weighted(each.class_weights for each in folds), 0),
+            sum(each.units for each in folds),
+            sum(each.share for each in folds),
+            np.cumsum([0, *(len(each.by_unit[BEST]) for each in folds[:-1])]).tolist(),
+        )
+
+    def at_ranks_of(self, summary: Summary) -> "HeldOut":
+        """A model with fewer components uses all that it has."""
+        ranks = {name: len(curve.errors) for name, curve in summary.curves.items()}
+        return replace(
+            self,
+            by_unit={name: stretched(self.by_unit[name].T, n).T for name, n in ranks.items()},
+            by_feature={BEST: stretched(self.by_feature[BEST], ranks[BEST])},
+            hits={name: stretched(self.hits[name], n) for name, n in ranks.items()},
+        )
 
 
-def measure(search: "Search", summary: Summary) -> HeldOut:
-    basis, problem, curves = search.basis, search.problem, _models_by_curve(search, summary)
-    found = _sums(search, summary)
+# Of a curve: the name and the rank of what is measured for each K from 0.
+Sources = Sequence[tuple[str, int] | None]
 
-    def along(models: Sequence[str | None], part: int) -> FloatArray:
+
+def measure(
+    search: "Search", summary: Summary, curves: Mapping[str, Sources] | None = None
+) -> HeldOut:
+    """By default the summary is the search's own, and so are the models of its curves."""
+    basis, problem, curves = search.basis, search.problem, curves or sources_of(search, summary)
+    found = _sums(search, summary, curves)
+
+    def along(sources: Sources, part: int) -> FloatArray:
         absent = np.full(found[PCA][part].shape[1], np.nan)
-        return np.array([found[name][part][k] if name else absent for k, name in enumerate(models)])
+        return np.array([found[each[0]][part][each[1]] if each else absent for each in sources])
+
+    def by_class(values: FloatArray) -> FloatArray:
+        """Folds can differ in which categories vary."""
+        return values if problem.predicts else values.sum(axis=-1, keepdims=True)
 
     scaler, ranks = (basis.targets or basis).scaler, _deepest(summary) + 1
+
+    def by_feature(sources: Sources) -> FloatArray:
+        every = np.zeros((len(sources), len(scaler.low)), np.float32)
+        every[:, scaler.modelled] = scaler.by_feature(along(sources, 1))
+        return every
+
     delivered = [name for name in (BEST, _NESTED, *OF_ENCODER.values()) if name in curves]
     values, weights = problem.parts.test
+    cells = problem.distortion.scored_cells(problem.observed(values), problem.test_holes)
     return HeldOut(
-        {name: along(models, 0).T for name, models in curves.items()},
-        {n: scaler.by_feature(along(curves[n][:ranks], 1)).astype(np.float32) for n in delivered},
-        {name: along(models, 2) for name, models in curves.items()},
-        weights @ problem.distortion.scored_cells(problem.observed(values), problem.test_holes),
+        {name: along(sources, 0).T for name, sources in curves.items()},
+        {name: by_feature(curves[name][:ranks]) for name in delivered},
+        {name: by_class(along(sources, 2)) for name, sources in curves.items()},
+        by_class(weights @ cells),
         len(np.unique(search.data.units[-1])),
         search.data.shares[-1],
     )
@@ -252,22 +302,24 @@ def measure_in_full(search: "Search", summary: Summary, sampled: Container[str])
 
     It keeps the sums too, so that `measure` need not compute them again.
     """
-    variance = search.problem.variance
-    for name, (by_unit, by_output, hits) in _sums(search, summary, sampled).items():
+    variance, curves = search.problem.variance, sources_of(search, summary)
+    for name, (by_unit, by_output, hits) in _sums(search, summary, curves, sampled).items():
         own, ranks = search.board[name].stored.measurements, np.isfinite(by_unit[:, 0]).nonzero()
         own.update(by_unit=by_unit / variance, by_output=by_output / variance, hits=hits)
         own["distortion"][ranks] = own["by_unit"][ranks].sum(axis=1)
 
 
 def _sums(
-    search: "Search", summary: Summary, only: Container[str] | None = None
+    search: "Search",
+    summary: Summary,
+    curves: Mapping[str, Sources],
+    only: Container[str] | None = None,
 ) -> dict[str, Sequence[FloatArray]]:
     """Of each model, at the ranks where a curve has it: by unit, by output, and hits."""
     problem, ranks = search.problem, defaultdict(set)
-    for models in _models_by_curve(search, summary).values():
-        for rank, name in enumerate(models):
-            if name and (only is None or name in only):
-                ranks[name].add(rank)
+    for name, rank in filter(None, chain(*curves.values())):
+        if only is None or name in only:
+            ranks[name].add(rank)
 
     def of_model(name: str) -> Sequence[FloatArray]:
         if "by_unit" in (stored := search.board[name].stored.measurements):
@@ -284,15 +336,13 @@ def _deepest(summary: Summary) -> int:
     return max(_FEWEST_RANKS, _MOST_VALUES // len(summary.outputs))
 
 
-def _models_by_curve(search: "Search", summary: Summary) -> dict[str, list[str | None]]:
+def sources_of(search: "Search", summary: Summary) -> dict[str, Sources]:
     """The model behind each K. With no variable, every curve predicts what PCA's does."""
     every = (*summary.curves.values(), *(depth.curve for depth in summary.depths))
     curves = {curve.name: curve.models for curve in every}
     if nested := summary.nested_model:
         curves[_NESTED] = [nested] * len(search.board[nested].stored.measurements["distortion"])
-    return {name: [PCA, *models[1:]] for name, models in curves.items()}
-
-
-def pooled(tested: Sequence[HeldOut], values: Sequence[FloatArray]) -> FloatArray:
-    """One of each fold, in step with its share of the rows."""
-    return np.asarray(np.average(values, axis=0, weights=[each.share for each in tested]))
+    return {
+        name: [(each, k) if each else None for k, each in enumerate([PCA, *models[1:]])]
+        for name, models in curves.items()
+    }

@@ -46,7 +46,8 @@ def filler_for(data: SplitData, offer: Offer, threads: int | None, rank: int | N
     rank = min(rank + 1, int(columns) - 1) if rank and rank <= _RANKS[-1] else None
     count = int(np.clip(_VALUES // columns, *_ROWS))
     train, checked = (
-        Rows(rows.values[:, :columns], rows.weights).sample(count, rng) for rows in data.parts[:2]
+        Rows(rows.values[:, :columns], rows.weights).sample(count, rng)
+        for rows in data.tuning.parts[:2]
     )
     with one_thread():
         linear = Filler(Gaussian.fitted(train, checked, rng, has_levels, hasty=bool(rank)))
@@ -75,12 +76,14 @@ def with_holes_filled(data: SplitData, filler: Filler, threads: int | None) -> S
     filler, basis, scaler = replace(filler, origin=0.0), data.basis, data.basis.scaler
     parts, holes = zip(*(_filled(filler, rows, threads) for rows in data.parts), strict=True)
     columns = holes[0].shape[1]
-    origin = np.einsum("i,ij->j", parts[0].weights, parts[0].values[:, :columns])
+    data = replace(data, parts=Parts(*parts), holes=holes)
+    values, weights = data.arranged().parts.train
+    origin = np.einsum("i,ij->j", weights, values[:, :columns])
     for rows in parts:
         rows.values[:, :columns] -= origin
     mean = scaler.mean.copy()
     mean[scaler.varying] += origin * scaler.scale[scaler.varying]
-    return replace(data, parts=Parts(*parts), holes=holes).with_basis(
+    return data.with_basis(
         scaler=replace(scaler, mean=mean),
         distortion=basis.distortion if basis.targets else basis.distortion.shifted(origin),
         filler=replace(filler, origin=origin),

@@ -1,9 +1,9 @@
 """From arrays to models and curves: search, test, and add any folds and repeats."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,17 +12,16 @@ from dimscan.core.cache import REPEATABILITY, Cache
 from dimscan.core.data import Provenance, SplitData
 from dimscan.core.distances import NEIGHBOURS
 from dimscan.core.evaluation import HeldOut, measure
+from dimscan.core.pooling import counterpart
 from dimscan.core.result import Result
 from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     BEST,
     LINEAR_ENCODER,
-    PCA,
     Agreement,
     ByRank,
     CountByRun,
-    Curve,
     DistortionNames,
     Folds,
     HeldOutUnits,
@@ -30,10 +29,8 @@ from dimscan.core.summary_parts import (
     WorstFeature,
 )
 from dimscan.messages import Message
-from dimscan.models.codec import Codec
 from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
-from dimscan.numerics.curves import stretched
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE
 from dimscan.numerics.repeatability import agreement
 from dimscan.numerics.rows import Rows, draw
@@ -90,7 +87,8 @@ def fit(
         of_folds = []
         for number, (fold, place) in enumerate(zip(folds, fold_places(len(folds)), strict=True), 1):
             listener.notice(f"Fold {number} of {len(folds)}.")
-            of_folds.append(measure(*trained(fold(), goal, *place)))
+            held = measure(*trained(fold(), goal, *place)).at_ranks_of(summary)
+            of_folds.append(replace(held, by_unit=found.task.as_delivered(summary, held.by_unit)))
         for seed, place in repeat_places(goal.repeats, goal.settings.seed).items():
             listener.notice(f"Training {len(runs) + 1} of {goal.repeats}, with seed {seed}.")
             again, own = trained(data, goal.seeded(seed), *place)
@@ -98,7 +96,10 @@ def fit(
     except KeyboardInterrupt:
         pause(found)
         raise
-    summary = _cross_validated(found, summary, of_folds) if folds else summary
+    if folds:
+        together = _cross_validated(found, summary, HeldOut.pooled(of_folds))
+        warnings = [*summary.warnings, *found.task.disagreements(together, summary)]
+        summary = replace(together, warnings=warnings)
     if len(runs) > 1:
         summary = replace(summary, repeats=_compared(summary, runs, found.data.parts.test))
     return _concluded(found, summary, held_out)
@@ -146,48 +147,36 @@ def _names_of(distortion: Distortion) -> DistortionNames:
 
 def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
     """With its intervals and its signal."""
-    held_out, task = measure(found, summary), found.task
-    by_unit, checks = held_out.by_unit, found.goal.checks
-    if "intervals" in checks:
-        depths = [d._replace(curve=task.banded(summary, d.curve, by_unit)) for d in summary.depths]
-        summary = _with_intervals(found, replace(summary, depths=depths), by_unit, [held_out])
+    folds, task, checks = found.folds, found.task, found.goal.checks
+    held_out = folds.held_out(summary) if folds and folds.reports else measure(found, summary)
+    if len(held_out.starts) > 1:
+        summary = _cross_validated(found, summary, held_out)
+    elif "intervals" in checks:
+        depths = [d._replace(curve=task.banded(summary, d.curve, held_out)) for d in summary.depths]
+        summary = _with_intervals(found, replace(summary, depths=depths), held_out)
     signal = found.meter.signal(summary.curves) if "signal" in checks else None
     return summary.with_signal(signal), held_out
 
 
-def _with_intervals(
-    found: Search, summary: Summary, by_unit: Mapping[str, FloatArray], tested: Sequence[HeldOut]
-) -> Summary:
+def _with_intervals(found: Search, summary: Summary, tested: HeldOut) -> Summary:
     task = found.task
-    curves = {name: task.banded(summary, each, by_unit) for name, each in summary.curves.items()}
-    units = HeldOutUnits(found.data.unit, sum(each.units for each in tested))
-    return task.scored(replace(summary, curves=curves, held_out=units), by_unit[BEST], tested)
+    curves = {name: task.banded(summary, each, tested) for name, each in summary.curves.items()}
+    units = HeldOutUnits(found.data.unit, tested.units)
+    return task.scored(replace(summary, curves=curves, held_out=units), tested)
 
 
-def _cross_validated(found: Search, summary: Summary, folds: Sequence[HeldOut]) -> Summary:
-    """With the curves of all folds together in place of its own. Each fold has its own models.
+def _cross_validated(found: Search, summary: Summary, tested: HeldOut) -> Summary:
+    """With the curves of all folds together. Each fold has its own models.
 
     With a target, all are measured against the run's own reference rank.
     """
-    task = found.task
 
-    def at_own_ranks(fold: HeldOut) -> dict[str, FloatArray]:
-        """One with fewer components uses all that it has."""
-        curves = summary.curves.items()
-        own = {n: stretched(fold.by_unit[n].T, len(curve.errors)).T for n, curve in curves}
-        return task.as_delivered(summary, own)
+    def of_units(units: slice) -> Summary:
+        sums = {name: tested.by_unit[name][units].sum(axis=0) for name in summary.curves}
+        return found.task.with_errors(summary, {n: each / each[0] for n, each in sums.items()})
 
-    def of_sums(by_unit: Mapping[str, FloatArray]) -> Summary:
-        sums = {name: errors.sum(axis=0) for name, errors in by_unit.items()}
-        return task.with_errors(summary, {name: each / each[0] for name, each in sums.items()})
-
-    each = list(map(at_own_ranks, folds))
-    by_unit = {
-        name: np.vstack([fold.share * own[name] for fold, own in zip(folds, each, strict=True)])
-        for name in summary.curves
-    }
-    together = _with_intervals(found, of_sums(by_unit), by_unit, folds).with_limits()
-    alone = list(map(of_sums, each))
+    together = _with_intervals(found, of_units(slice(None)), tested).with_limits()
+    alone = [of_units(slice(*ends)) for ends in pairwise([*tested.starts, None])]
     table = [
         CountByRun(
             tolerance=tolerance,
@@ -199,14 +188,10 @@ def _cross_validated(found: Search, summary: Summary, folds: Sequence[HeldOut]) 
     diagnostics = summary.diagnostics.copy()
     if diagnostics.get("floor_rank") is not None:
         diagnostics["floor"] = float(together.best.errors[diagnostics["floor_rank"]])
-    return replace(
-        together,
-        folds=Folds(
-            count=len(folds), effective_dimension=table, delivered=summary.curves_and_counts()
-        ),
-        diagnostics=diagnostics,
-        warnings=[*summary.warnings, *task.disagreements(together, summary)],
+    folds = Folds(
+        count=len(alone), effective_dimension=table, delivered=summary.curves_and_counts()
     )
+    return replace(together, folds=folds, diagnostics=diagnostics)
 
 
 def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
@@ -229,7 +214,9 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
 
 
 def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
-    errors, linear = held_out.by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
+    modelled = (found.basis.targets or found.basis).scaler.modelled
+    by_feature = {name: each[:, modelled] for name, each in held_out.by_feature.items()}
+    errors, linear = by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
     tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
     repeats = linear.models[1:] if linear and found.goal.repeats_weights else []
     summary = replace(
@@ -241,13 +228,13 @@ def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
     result = Result(found.cache, summary, found.goal.methods)
     summary = replace(summary, neighbours=_neighbours(found, result))
     summary = found.task.concluded(summary, result.codec, found.basis)
-    return replace(result, summary=summary, search=found, feature_errors=held_out.by_feature)
+    return replace(result, summary=summary, search=found, feature_errors=by_feature)
 
 
 def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
     """At the headline's rank. As a check, also at the low ranks and at the table's other counts."""
     summary, problem = result.summary, found.problem
-    if problem.predicts or problem.is_unsplit or len(problem.parts.train.values) <= NEIGHBOURS:
+    if problem.predicts or problem.is_unsplit or found.training_rows <= NEIGHBOURS:
         return None
     wanted = {summary.headline.rank}
     if "neighbours" in found.goal.checks:
@@ -255,12 +242,24 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
     served = enumerate(summary.best.models[: len(summary.pca.errors)])
     ranks = [rank for rank, name in served if rank and name and rank in wanted]
 
-    def kept(curve: Curve, codec_at: Callable[[int], Codec]) -> ByRank:
-        shares = in_threads(found.distances.neighbours_kept, map(codec_at, ranks), found.threads)
-        return list(map(dict(zip(ranks, shares, strict=True)).get, range(len(curve.errors))))
+    def kept(rank: int) -> list[float]:
+        """By the delivered variables and by PCA's, or by their counterparts in one fold."""
+        name, search = result.model_name(rank), found
+        if (folds := found.folds) and folds.reports:
+            search = folds.tester(found.board[name])
+            model, own = counterpart(search.board, found.board[name], rank)
+            codec = search.distances.codec(search.model(model.name), own, summary.settings.whiten)
+        else:
+            codec = result.codec(rank)
+        axes = search.basis.pca_axes
+        by_pca = search.basis.codec(pca_model(axes), min(rank, len(axes)))
+        return [search.distances.neighbours_kept(each) for each in (codec, by_pca)]
 
-    by_pca = partial(found.basis.codec, pca_model(found.basis.pca_axes))
-    return {BEST: kept(summary.best, result.codec), PCA: kept(summary.pca, by_pca)}
+    shares = dict(zip(ranks, in_threads(kept, ranks, found.threads), strict=True))
+    return {
+        curve.name: [shares[k][place] if k in shares else None for k in range(len(curve.errors))]
+        for place, curve in enumerate((summary.best, summary.pca))
+    }
 
 
 def _worst(summary: Summary, errors: FloatArray, tolerance: Tolerance) -> WorstFeature | None:

@@ -179,25 +179,29 @@ class Method(ABC):
         return lacking
 
     def _keep(self, job: Job | WorkerJob, stored: StoredModel) -> None:
-        if stored.weights and self.role != "baseline":
+        if stored.weights and self.role != "baseline" and self.shared.delivers:
             model = loaded(stored, self.basis, [type(self)])
             served = np.flatnonzero(np.isfinite(stored.measurements["distortion"])).tolist()
             matrices = self.shared.distances.matrices(model, served, job.nested)
             stored = replace(stored, weights=stored.weights | matrices)
+        measurements = self._enter(job, stored).stored.measurements
         if self.stores_models:
-            self.cache.write_model(job.name, stored)
-        self._enter(job, stored)
+            self.cache.write_model(job.name, replace(stored, measurements=measurements))
 
-    def _enter(self, job: Job | WorkerJob, stored: StoredModel) -> None:
+    def _enter(self, job: Job | WorkerJob, stored: StoredModel) -> Candidate:
         stored = stored if self.builds_on_weights else replace(stored, weights={})
-        kind = self.name, self.role
-        self.board.add([Candidate(job.name, *kind, job.ranks, stored, job.nested, self.complexity)])
+        own = Candidate(
+            job.name, self.name, self.role, job.ranks, stored, job.nested, self.complexity
+        )
+        self.board.add([own := self.shared.folds.judged(own) if self.shared.folds else own])
+        return own
 
 
 class InProcessMethod(Method):
     """Its models take seconds, so this process trains them, those of a round in several threads."""
 
     by_least_squares: ClassVar[bool] = True
+    _reach = -1  # the highest rank that `train_up_to` has come to
 
     def prepare(self) -> None:
         """Compute what a round's jobs share. It is not called if all of them are stored."""
@@ -231,12 +235,26 @@ class InProcessMethod(Method):
     def train_rounds(
         self, executors: "ExecutorFactory", progress: Progress, begin: Callable[[], None]
     ) -> None:
-        stops = self.goal.stops and self.role != "baseline"
         with one_thread():
-            for jobs in ([j] for own in self.rounds() for j in own) if stops else self.rounds():
-                self._train_round(jobs := list(jobs), progress, begin)
-                if stops and self.shared.count_so_far <= jobs[0].ranks[-1]:
+            for jobs in self._rounds:
+                self._train_round(jobs, progress, begin)
+                if self._stops and self.shared.count_so_far <= jobs[0].ranks[-1]:
                     return
+
+    def train_up_to(self, rank: float) -> None:
+        """In a fold, which says nothing. It carries on from the last call."""
+        while self._reach < rank and (jobs := next(self._rounds, None)) is not None:
+            self._train_round(jobs, Progress(), lambda: None)
+            self._reach = max((job.ranks[-1] for job in jobs), default=0)
+
+    @property
+    def _stops(self) -> bool:
+        return self.goal.stops and self.role != "baseline"
+
+    @cached_property
+    def _rounds(self) -> Iterator[list[Job]]:
+        rounds = self.rounds()
+        return ([job] for own in rounds for job in own) if self._stops else map(list, rounds)
 
     def _train_round(self, jobs: list[Job], progress: Progress, begin: Callable[[], None]) -> None:
         if not (lacking := self._unstored(jobs, progress)):

@@ -1,13 +1,13 @@
 """The task of variables that are to predict targets."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from dimscan.core.data import Basis
-from dimscan.core.evaluation import HeldOut, pooled
+from dimscan.core.evaluation import HeldOut
 from dimscan.core.folding import PredictionFoldingTest
 from dimscan.core.leaderboard import Leaderboard, PredictionRule, SelectionRule, along
 from dimscan.core.summary import Summary
@@ -17,7 +17,7 @@ from dimscan.messages import Message
 from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
-from dimscan.numerics.curves import excess_over, stretched
+from dimscan.numerics.curves import excess_over
 from dimscan.numerics.intervals import excess_band, margins
 from dimscan.numerics.regression import Line, logistic, modes
 from dimscan.numerics.rows import Rows
@@ -79,16 +79,18 @@ class Prediction(Task):
             task=replace(task, predictable=predictable, irreducible=floor if predictable else 1.0),
         )
 
-    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
+    def banded(self, summary: Summary, curve: Curve, tested: HeldOut) -> Curve:
         """An excess can be negative, so it gets Student's t."""
-        task, own = _task(summary), by_unit[curve.name]
+        task, by_unit, own = _task(summary), tested.by_unit, tested.by_unit[curve.name]
         if not task.predictable:
             return replace(curve, band=np.full((2, own.shape[1]), np.nan))
         return replace(curve, band=excess_band(own - by_unit[BEST][:, [task.reference_rank]]))
 
-    def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
+    def scored(self, summary: Summary, tested: HeldOut) -> Summary:
         task = _task(summary)
-        factor = margins(best, summary.settings.seed)[task.reference_rank * task.predictable]
+        factor = margins(tested.by_unit[BEST], summary.settings.seed)[
+            task.reference_rank * task.predictable
+        ]
         scored, by_output = (_accuracies if task.classes else _r2)(summary, tested)
         task = replace(
             task,
@@ -135,18 +137,17 @@ def _task(summary: Summary) -> TaskSummary:
     return summary.task
 
 
-def _r2(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
-    ranks = len(summary.best.errors)
-    errors = pooled(tested, [stretched(each.by_feature[BEST], ranks) for each in tested])
+def _r2(summary: Summary, tested: HeldOut) -> tuple[list[Curve], FloatArray]:
+    errors = tested.by_feature[BEST]
     scored = [replace(curve, scores={"r2": 1 - curve.errors}) for curve in summary.curves.values()]
     return scored, 1 - shares_of(errors, errors[0])
 
 
-def _accuracies(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve], FloatArray]:
+def _accuracies(summary: Summary, tested: HeldOut) -> tuple[list[Curve], FloatArray]:
     """A class with no test row has no accuracy, and no part in the balanced one."""
-    weights, scored, recalls = pooled(tested, [each.class_weights for each in tested]), [], {}
+    weights, scored, recalls = tested.class_weights, [], {}
     for name, curve in summary.curves.items():
-        hits = pooled(tested, [stretched(each.hits[name], len(curve.errors)) for each in tested])
+        hits = tested.hits[name]
         recalls[name] = hits / np.where(weights > 0, weights, np.nan)
         balanced = recalls[name][:, weights > 0].mean(axis=1)
         scores = {"accuracy": hits.sum(axis=1), "balanced_accuracy": balanced}
@@ -155,7 +156,7 @@ def _accuracies(summary: Summary, tested: Sequence[HeldOut]) -> tuple[list[Curve
 
 
 def _findings(summary: Summary, task: TaskSummary) -> Iterator[str]:
-    rows, rank = summary.rows["train"], task.reference_rank
+    rows, rank = summary.trained_rows["tested"], task.reference_rank
     linear = summary.curves.get(LINEAR_ENCODER)
     by_network = not (linear and summary.best.models[rank] in linear.models)
     if not task.predictable:
@@ -167,7 +168,8 @@ def _findings(summary: Summary, task: TaskSummary) -> Iterator[str]:
         )
         names = listed(task.targets, 5)
         yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
-        if (checked := summary.rows["validation"]) < _FEW_VALIDATION_ROWS:
+        checked = sum(summary.rows.values()) if summary.folds else summary.rows["validation"]
+        if checked < _FEW_VALIDATION_ROWS:
             yield f"With only {checked} validation rows, a weak relation would go unseen."
         return
     if task.linear and rows < FEWEST_TO_TRAIN:

@@ -26,7 +26,7 @@ from dimscan.numerics.pca import (
     truncation_errors,
 )
 from dimscan.numerics.regression import Line, Modes, logistic, modes, ridge
-from dimscan.numerics.rows import Parts, Rows
+from dimscan.numerics.rows import Parts, Rows, weighted
 from dimscan.numerics.threads import one_thread
 
 _SAMPLE_ROWS = 30_000  # for logistic fits, and for choosing among lines
@@ -67,17 +67,21 @@ class LineSolver:
         self._train, self._checked = (rows.sample(_SAMPLE_ROWS, rng) for rows in parts[:2])
         null = distortion.null_outputs(parts.train.values.shape[1] - self._inputs)
         self.null = Line(null[:0], null[0])
+        self.judges: Sequence[LineSolver] = ()  # whose validation rows choose in place of its own
 
     def best(self, chooses: bool = True) -> LinearFits:
-        """Validation rows choose the penalty, and whether to drop the later components instead."""
+        """Validation rows choose the penalty, or to drop the later components instead."""
         with one_thread():
             if not chooses:
                 penalty = _UNCHOSEN * float(self._variances.mean())
                 line = self.fitted(self.null.widened(self._inputs), penalty)
                 return LinearFits(line, penalty, self._on_leading(penalty))
-            penalty, penalised = self._best_penalised()
-            leading = self._on_leading(penalty)
-            return LinearFits(min([penalised, *leading[1:]], key=self._error), penalty, leading)
+            first, *others = (each._errors for each in self.judges or [self])
+            shared = [key for key in first if all(key in each for each in others)]
+            shared.sort(key=lambda key: sum(each[key] for each in (first, *others)))
+            (penalty, count), ridged = shared[0], next(key[0] for key in shared if key[0])
+            line = self.fitted(self.null.widened(min(count or self._inputs, self._inputs)), penalty)
+            return LinearFits(line, ridged, self._on_leading(ridged))
 
     def fitted(self, start: Line, penalty: float, rank: int | None = None) -> Line:
         """On as many components as `start` has slopes. A ridge fit is always of full rank."""
@@ -91,17 +95,20 @@ class LineSolver:
         values, weights = self._checked
         return float(weights @ self._distortion.by_row(values[:, self._inputs :], line(values)))
 
-    def _best_penalised(self) -> tuple[float, Line]:
-        heaviest, lightest = _HEAVIEST * self._variances[0], _LIGHTEST * self._variances[-1]
-        count = round(_PENALTIES_A_DECADE * np.log10(heaviest / lightest)) + 1
-        line, tried = self.null.widened(self._inputs), []
-        for penalty in np.geomspace(heaviest, lightest, count).tolist():
-            line = self.fitted(line, penalty)
-            tried.append((self._error(line), penalty, line))
-            overfitted = tried[-1][0] > _OVERFITTED * min(error for error, *_ in tried)
-            if overfitted and self._distortion.is_categorical:
+    @cached_property
+    def _errors(self) -> dict[tuple[float, int | None], float]:
+        """Of each choice: a penalty, and a number of components unless that is all of them."""
+        ends = np.log10([_HEAVIEST * self._variances[0], _LIGHTEST * self._variances[-1]])
+        heaviest, lightest = np.round(_PENALTIES_A_DECADE * ends)
+        line, is_logistic = self.null.widened(self._inputs), self._distortion.is_categorical
+        found: dict[tuple[float, int | None], float] = {}
+        for step in np.arange(heaviest, lightest - 1, -1).tolist():
+            line = self.fitted(line, penalty := 10 ** (step / _PENALTIES_A_DECADE))
+            found[penalty, None] = error = self._error(line)
+            if is_logistic and error > _OVERFITTED * min(found.values()):
                 break
-        return min(tried, key=lambda each: each[0])[1:]
+        leading = [] if is_logistic else self._on_leading(0)[1:]
+        return found | {(0.0, len(each.slopes)): self._error(each) for each in leading}
 
     def _on_leading(self, penalty: float) -> list[Line]:
         """Principal-component regression. Only the logistic kind needs a penalty."""
@@ -144,6 +151,8 @@ class Problem:
     owners: IntArray | None = None  # each input's feature, if some are the levels of one
     is_unsplit: bool = False  # whether the three parts are the same rows
     rank: int | None = None  # the number of variables that was asked for
+    tuning_rows: int = 0  # at the end of the training rows, as `PartRoles` explains
+    tuning_holes: BoolArray | None = None
     # These are set by `on_components`.
     on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
     reads_components: bool = False
@@ -156,6 +165,7 @@ class Problem:
     @classmethod
     def of(cls, data: SplitData, seed: int, rank: int | None = None) -> "Problem":
         """Its holes must have been filled."""
+        roles, tuning_rows, data = data.roles, len(data.parts.validation.values), data.arranged()
         train, scaler, distortion = data.parts.train, data.basis.scaler, data.basis.distortion
         inputs, predicts = int(scaler.varying.sum()), data.basis.targets is not None
         outputs = train.values.shape[1] - inputs or inputs
@@ -196,6 +206,26 @@ class Problem:
             owners=scaler.owners if scaler.transforms.categories else None,
             is_unsplit=not data.is_split,
             rank=rank,
+            tuning_rows=tuning_rows * (1 in roles.train),
+            tuning_holes=None if holes is None else holes[-tuning_rows:],
+        )
+
+    @cached_property
+    def tuning(self) -> "Problem":
+        """With the rows that tune a model as its validation rows, and none of them for training."""
+        if not (count := self.tuning_rows):
+            return self
+        (values, weights), start = self.parts.train, slice(-count)
+        train, checked = (weighted(values[at], weights[at]) for at in (start, slice(-count, None)))
+        assert self.train_units is not None
+        return replace(
+            self,
+            parts=Parts(train, checked, self.parts.test),
+            train_units=self.train_units[start],
+            train_holes=None if self.train_holes is None else self.train_holes[start],
+            validation_units=bundled(self.train_units[-count:], np.random.default_rng(self.seed)),
+            validation_holes=self.tuning_holes,
+            tuning_rows=0,
         )
 
     def screened(self) -> "Problem":
@@ -321,7 +351,7 @@ class Problem:
         """For a prediction, from the scores of `on_all_components`. Several methods use these."""
         if not self.reads_components:
             return self.on_all_components.linear_fits
-        return self.line_solver().best(chooses=not self.is_unsplit)
+        return self.line_solver.best(chooses=not self.is_unsplit)
 
     @cached_property
     def linear_modes(self) -> Modes:
@@ -329,6 +359,7 @@ class Problem:
         scores = self.on_all_components
         return modes(scores.linear_fits.line.widened(scores.inputs), scores.pca.variances)
 
+    @cached_property
     def line_solver(self) -> LineSolver:
-        scores = self.on_all_components
-        return LineSolver(scores.parts, scores.pca.variances, self.distortion, self.seed)
+        """Of a prediction that reads components."""
+        return LineSolver(self.parts, self.pca.variances, self.distortion, self.seed)

@@ -1,6 +1,6 @@
 """The task of variables that are to rebuild the features."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from dimscan.columns.transforms import Transforms
 from dimscan.core.data import Basis
-from dimscan.core.evaluation import HeldOut, Measurements, by_rank, pooled
+from dimscan.core.evaluation import HeldOut, Measurements, by_rank
 from dimscan.core.folding import (
     PERTURBATION,
     ReconstructionFoldingTest,
@@ -24,7 +24,7 @@ from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain
-from dimscan.numerics.curves import stretched, utilities
+from dimscan.numerics.curves import utilities
 from dimscan.numerics.intervals import margins
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows
@@ -78,19 +78,17 @@ class Reconstruction(Task):
         rejected = rejections(board, d0, perturbed_error="perturbed_distortion")
         return replace(summary, diagnostics=plain(diagnostics), rejected=rejected, nested_model=PCA)
 
-    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
+    def banded(self, summary: Summary, curve: Curve, tested: HeldOut) -> Curve:
         """By the bootstrap-t."""
-        factors = margins(by_unit[curve.name], summary.settings.seed)
+        factors = margins(tested.by_unit[curve.name], summary.settings.seed)
         return replace(curve, band=curve.errors * np.stack([1 / factors, factors]))
 
-    def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
-        """Over all cells that have levels. Folds can differ in which of those columns vary."""
-        if not tested[0].class_weights.any():
+    def scored(self, summary: Summary, tested: HeldOut) -> Summary:
+        """Over all cells that have levels."""
+        if not (cells := tested.class_weights.sum()):
             return summary
-        cells, curves = pooled(tested, [each.class_weights.sum() for each in tested]), {}
-        for name, curve in summary.curves.items():
-            hits = [stretched(each.hits[name].sum(axis=1), len(curve.errors)) for each in tested]
-            curves[name] = replace(curve, scores={"accuracy": pooled(tested, hits) / cells})
+        right = {name: {"accuracy": hits[:, 0] / cells} for name, hits in tested.hits.items()}
+        curves = {name: replace(each, scores=right[name]) for name, each in summary.curves.items()}
         return replace(summary, curves=curves)
 
     def as_delivered(self, summary: Summary, fold: dict[str, FloatArray]) -> dict[str, FloatArray]:
@@ -124,7 +122,7 @@ class Reconstruction(Task):
 
 
 def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
-    diagnostics, rows = summary.diagnostics, summary.rows["train"]
+    diagnostics, rows = summary.diagnostics, summary.trained_rows["tested"]
     tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
     base = summary.baseline

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NoReturn, Protocol, Self, TypeVar, get_args
 
+import numpy as np
+
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.distances import Distances
@@ -15,25 +17,30 @@ from dimscan.core.filling import filler_for, with_holes_filled
 from dimscan.core.leaderboard import Leaderboard, SelectionRule, along
 from dimscan.core.method import (
     CurveModels,
+    InProcessMethod,
     Method,
     TrainerSpec,
     WorkerJob,
+    WorkerMethod,
     loaded,
     stored_in,
     task_of,
 )
+from dimscan.core.pooling import FoldSearches
 from dimscan.core.problem import Problem
 from dimscan.core.signal import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.settings import FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 
 Check = Literal["intervals", "signal", "repeatability", "neighbours"]
+_TRIAL = "trial"  # the place in the cache of the split on which networks are tried
 _Job = TypeVar("_Job", bound=WorkerJob)
 
 
@@ -101,7 +108,80 @@ class Search:
     goal: Goal
     cache: Cache = field(default_factory=Cache)
     threads: int | None = None  # None is one a core
-    methods: list[Method] = field(default_factory=list)  # those that have had their turn
+    methods: list[Method] = field(default_factory=list)  # in the order of their turns
+    folds: FoldSearches | None = None  # which judge its models, if those learn from all rows
+    delivers: bool = True  # or else its models are only measured
+
+    @classmethod
+    def of(cls, data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> Self:
+        """With any holes filled, and its folds begun. The cache gets the basis."""
+        data = _filled(data, goal, cache, threads) if data.has_holes else data
+        with one_thread(data.parts.train.values.size):
+            problem = goal.problem(data)
+            basis = data.basis.with_components(problem.pca, problem.parts)
+        # Only networks take long enough to be worth storing.
+        is_slow = len(data.folds) == 1 and getattr(goal.settings, "network_efforts", None)
+        own = cache.within(_TRIAL) if is_slow else None
+        each = [
+            cls._tester(fold, goal, own or Cache(), 1 if len(data.folds) > 1 else threads)
+            for fold in data.folds
+        ]
+        if each:  # a filler needs errors on rows that did not give the axes
+            errors = [np.asarray(fold.basis.pca_errors) for fold in each]
+            shortest = min(map(len, errors))
+            basis = replace(basis, pca_errors=np.mean([own[:shortest] for own in errors], axis=0))
+        cache.write_basis(basis)
+        found = cls(
+            replace(data, basis=basis, folds=tuple(fold.data for fold in each)),
+            problem,
+            goal,
+            cache,
+            threads,
+        )
+        found.folds = FoldSearches(found, each) if each else None
+        methods = [kind(found) for kind in goal.methods if kind.supports(problem)]
+        found.methods = sorted(methods, key=lambda each: bool(each.activity))
+        return found
+
+    @classmethod
+    def _tester(cls, data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> Self:
+        found = cls.of(data, replace(goal, checks=()), cache, threads)
+        found.delivers = False
+        return found
+
+    def advance(self, method: str, rank: float) -> None:
+        """Train that method's models up to this rank, if they take only seconds."""
+        for each in self.methods:
+            if each.name == method and isinstance(each, InProcessMethod):
+                each.train_up_to(rank)
+
+    def run_trial(
+        self, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
+    ) -> "Search":
+        """The split on which its networks are tried, with all of its models."""
+        assert self.folds
+        trial = self.folds.searches[0]
+        if self.data.trial:
+            trial = self._tester(
+                self.data.trial(), self.goal, self.cache.within(_TRIAL), self.threads
+            )
+        for method in trial.methods:
+            trial.advance(method.name, math.inf)
+            if isinstance(method, WorkerMethod):
+                method.train_rounds(executors, progress, begin)
+        self.folds.with_trial(trial)
+        return trial
+
+    @property
+    def training_rows(self) -> int:
+        """The fewest that a model learns from before it is tested."""
+        return min(each.trained_rows for each in (self.data, *self.data.folds))
+
+    def columns_in(self, other: "Search", values: FloatArray) -> FloatArray:
+        """From (the other's scaled columns, any) to the same of its own. More may vary in those."""
+        every = np.zeros((len(self.basis.scaler.varying), values.shape[1]))
+        every[other.basis.scaler.varying] = values
+        return every[self.basis.scaler.varying]
 
     @property
     def basis(self) -> Basis:
@@ -118,7 +198,7 @@ class Search:
 
     @cached_property
     def meter(self) -> SignalMeter:
-        return SignalMeter(self.problem, self.basis, self.board, self.model, self.threads)
+        return SignalMeter(self)
 
     @cached_property
     def distances(self) -> Distances:
@@ -165,14 +245,7 @@ def search(
     `checkpoint` gets the instant answer before anything more is trained, and what there is after
     a later Ctrl-C.
     """
-    data = _filled(data, goal, cache, executors.threads) if data.has_holes else data
-    with one_thread(data.parts.train.values.size):
-        problem = goal.problem(data)
-        data = replace(data, basis=data.basis.with_components(problem.pca, data.parts))
-    cache.write_basis(data.basis)
-    found = Search(data, problem, goal, cache, executors.threads)
-    methods = [kind(found) for kind in goal.methods if kind.supports(problem)]
-    found.methods = sorted(methods, key=lambda each: bool(each.activity))
+    found = Search.of(data, goal, cache, executors.threads)
     begin = functools.cache(lambda: checkpoint(found))
     for place, method in enumerate(found.methods, 1):
         try:
@@ -192,7 +265,7 @@ def _require_rank(found: Search) -> None:
     if not problem.rank or problem.rank <= most:
         return
     why = ""
-    if problem.predicts and len(problem.parts.train.values) < FEWEST_TO_TRAIN:
+    if problem.predicts and found.training_rows < FEWEST_TO_TRAIN:
         why = f" With under {FEWEST_TO_TRAIN} training rows, the model is linear."
     raise InputError.of(
         "{--rank} is more than can be found in these data.{why} Ask for at most {most:,}.",

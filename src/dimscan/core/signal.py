@@ -4,24 +4,27 @@ A further variable always rebuilds a row better, since it copies some of the row
 help with a cell that the encoder did not see. docs/noise.md outlines the rules here.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from dimscan.core.data import Basis
 from dimscan.core.hidden import HiddenErrors, SplitErrors, in_folds, is_smooth
-from dimscan.core.leaderboard import Candidate, Leaderboard, along
-from dimscan.core.problem import TEST_ROWS, VALIDATION_ROWS, Problem
+from dimscan.core.leaderboard import Candidate, along
+from dimscan.core.pooling import Counterpart
+from dimscan.core.problem import TEST_ROWS, VALIDATION_ROWS
 from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER, PCA, Curve, Signal
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
 from dimscan.numerics.gaussian import MOST_AXES
 from dimscan.numerics.intervals import LEVEL, is_clearly_lower, margins, resamples
-from dimscan.numerics.threads import in_threads, one_thread
+from dimscan.numerics.threads import in_threads
+
+if TYPE_CHECKING:
+    from dimscan.core.search import Search
 
 NEGLIGIBLE = 1e-6  # of the variance: a lower floor is rounding
 SHARED = 0.9  # below this error, nobody can say that the columns share nothing
@@ -52,12 +55,14 @@ class CellsInRow(NamedTuple):
 class SignalMeter:
     """Every model is tried on the same hidden cells, and only once."""
 
-    problem: Problem
-    basis: Basis
-    board: Leaderboard
-    load: Callable[[str], Model]
-    threads: int | None
+    search: "Search"
     _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Cells are hidden from the folds' models, if it has any."""
+        self.board, folds = self.search.board, self.search.folds
+        self._searches = folds.searches if folds else [self.search]
+        self.problem = self._searches[0].problem
 
     def count(self) -> int | None:
         """Of the models so far, on validation rows. None if there is no clear floor."""
@@ -130,7 +135,7 @@ class SignalMeter:
         problem, features = self.problem, self._features
         *_, holes = problem.held_out[part]
         present = features if holes is None else features * (1 - holes.mean())
-        seen = self._parts[part].seen * (features / problem.inputs)
+        seen = self._parts[part][0].seen * (features / problem.inputs)
         return CellsInRow(features, present, seen, problem.owners is not None)
 
     @property
@@ -147,7 +152,7 @@ class SignalMeter:
     @property
     def _is_measurable(self) -> bool:
         applies = not self.problem.predicts and self.problem.distortion.suits_least_squares
-        return applies and all(part.of_components[:, 0].any() for part in self._parts)
+        return applies and all(self._of_components(part, 1).any() for part in range(2))
 
     @property
     def _leaders(self) -> list[Candidate]:
@@ -184,24 +189,41 @@ class SignalMeter:
 
     def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
         """(units, ranks from 0), with NaN where it is not measured."""
-        errors = stretched(self._parts[part].of_components.T, self._length).T
+        errors = self._of_components(part, self._length)
         names = {k: each.name for k, each in enumerate(models[: self._length]) if each.name != PCA}
         sparse = np.round(_EVERY_RANK * _GROWTH ** np.arange(20))
         wanted = [(name, k, part) for k, name in names.items() if k < _EVERY_RANK or k in sparse]
         lacking = [each for each in wanted if each not in self._measured]
-        loaded = {name: self.load(name) for name, *_ in lacking}
+        load, folds = cache(lambda search, name: search.model(name)), self.search.folds
 
         def measure(key: tuple[str, int, int]) -> FloatArray:
-            return self._parts[part].of_model(loaded[key[0]], key[1])
+            own, found = Counterpart(self.board[key[0]], key[1]), []
+            for search, hidden in zip(self._searches, self._parts[part], strict=True):
+                model, rank = folds.source(search, *own) if folds else own
+                errors = stretched(hidden.of_components.T, rank + 1)[-1]
+                found.append(
+                    errors if model.name == PCA else hidden.of_model(load(search, model.name), rank)
+                )
+            return self._stacked(found)
 
-        self._measured |= zip(lacking, in_threads(measure, lacking, self.threads), strict=True)
+        self._measured |= zip(
+            lacking, in_threads(measure, lacking, self.search.threads), strict=True
+        )
         for rank, name in names.items():
             errors[:, rank] = self._measured.get((name, rank, part), np.nan)
         return errors
 
+    def _of_components(self, part: int, ranks: int) -> FloatArray:
+        return self._stacked([stretched(h.of_components.T, ranks).T for h in self._parts[part]])
+
+    def _stacked(self, folds: Sequence[FloatArray]) -> FloatArray:
+        shares = (each.data.shares[-1] for each in self._searches)
+        return np.concatenate([share * own for share, own in zip(shares, folds, strict=True)])
+
     @cached_property
     def _pca_count(self) -> int:
-        return signal_count(self._parts[VALIDATION_ROWS].of_components, self._features)
+        ranks = min(each.of_components.shape[1] for each in self._parts[VALIDATION_ROWS])
+        return signal_count(self._of_components(VALIDATION_ROWS, ranks), self._features)
 
     @cached_property
     def _length(self) -> int:
@@ -218,21 +240,25 @@ class SignalMeter:
         return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
 
     @cached_property
-    def _parts(self) -> Sequence[HiddenErrors | SplitErrors]:
-        with one_thread():
-            baseline = self.load(PCA) if self._split else self.basis.any_filler.gaussian
+    def _parts(self) -> Sequence[Sequence[HiddenErrors | SplitErrors]]:
+        """By part, and then by fold."""
 
-        def of_part(part: int) -> HiddenErrors | SplitErrors:
-            (rows, units, holes), distortion = self.problem.held_out[part], self.problem.distortion
-            if isinstance(baseline, Model):
-                return SplitErrors(rows, units, distortion.loss, baseline, self._length - 1, part)
-            if holes is not None:
-                rows = rows._replace(values=np.where(holes, np.nan, rows.values))
-            owners, rng = self.basis.scaler.owners, np.random.default_rng(part)
-            hidden = in_folds(rows, owners, self._smooth, rng)
-            return HiddenErrors(hidden, units, baseline, distortion)
+        def of(search: "Search") -> list[HiddenErrors | SplitErrors]:
+            baseline = search.model(PCA) if self._split else search.basis.any_filler.gaussian
+            distortion, found = search.problem.distortion, list[HiddenErrors | SplitErrors]()
+            for part, (rows, units, holes) in enumerate(search.problem.held_out):
+                if isinstance(baseline, Model):
+                    ranks = len(search.board.baselines) - 1
+                    found.append(SplitErrors(rows, units, distortion.loss, baseline, ranks, part))
+                    continue
+                if holes is not None:
+                    rows = rows._replace(values=np.where(holes, np.nan, rows.values))
+                owners, rng = search.basis.scaler.owners, np.random.default_rng(part)
+                hidden = in_folds(rows, owners, self._smooth, rng)
+                found.append(HiddenErrors(hidden, units, baseline, distortion))
+            return found
 
-        return in_threads(of_part, (VALIDATION_ROWS, TEST_ROWS), self.threads)
+        return list(zip(*in_threads(of, self._searches, self.search.threads), strict=True))
 
 
 def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:

@@ -71,6 +71,7 @@ class Summary(Provenance):
     features: list[str]
     input_features: list[str]
     rows: dict[str, int]
+    trained_rows: dict[str, int]  # of the `delivered` models, and at least of the `tested` ones
     transforms: dict[str, Any]
 
     distortion: DistortionNames

@@ -1,7 +1,7 @@
 """`Task`: what the variables are for. It decides how models are chosen, scored and spoken of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -57,11 +57,11 @@ class Task(ABC):
         return replace(summary, curves=curves)
 
     @abstractmethod
-    def banded(self, summary: Summary, curve: Curve, by_unit: Mapping[str, FloatArray]) -> Curve:
-        """With its band, from each curve's sums by unit."""
+    def banded(self, summary: Summary, curve: Curve, tested: HeldOut) -> Curve:
+        """With its band."""
 
     @abstractmethod
-    def scored(self, summary: Summary, best: FloatArray, tested: Sequence[HeldOut]) -> Summary:
+    def scored(self, summary: Summary, tested: HeldOut) -> Summary:
         """With any accuracy or R², over the test rows of one split or of all folds."""
 
     def as_delivered(self, summary: Summary, fold: dict[str, FloatArray]) -> dict[str, FloatArray]:

@@ -159,7 +159,7 @@ class Estimator(Parameters):
         """Find the models, and keep the one that the tolerance asks for."""
         standardise = self.scale == "standard"
         if holds_out:
-            prepared = prepare(dataset, settings.seed, standardise)
+            prepared = prepare(dataset, settings.seed, standardise, settings=settings)
             prepared = with_dispersion(prepared, self._read_options.dispersion)
         else:
             _PROGRESS.warning(

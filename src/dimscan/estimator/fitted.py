@@ -56,7 +56,7 @@ class FromResult(_Fitted):
             seed, errors = search.problem.seed, result.feature_errors
             result.cache.write_excerpt(Excerpt.of(search.data, seed, errors, look_up=look_up))
             self.promise = result.promise(rank)
-            self.code_ends = code_ends(self.codec, search.data.parts.train.values)
+            self.code_ends = code_ends(self.codec, search.problem.parts.train.values)
 
     @cached_property
     def filler(self) -> Filler | None:

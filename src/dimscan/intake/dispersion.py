@@ -71,10 +71,16 @@ def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:
         value = float(f"{dispersion_of(data, loss, first).value:.2g}")
     if float(value) < _LEAST_DISPERSION:
         return prepared
-    own = NegativeBinomial(loss.mean, loss.scale, loss.prior, loss.depth, float(value))
+
+    def rescored(each: SplitData) -> SplitData:
+        own = each.basis.distortion.loss
+        assert isinstance(own, Poisson)
+        changed = NegativeBinomial(own.mean, own.scale, own.prior, own.depth, float(value))
+        return each.with_basis(distortion=Distortion.of(changed))
+
     digest = hashlib.sha256(f"{prepared.provenance.fingerprint} {value}".encode()).hexdigest()
     provenance = replace(prepared.provenance, fingerprint=digest)
-    return Prepared(data.with_basis(distortion=Distortion.of(own)), provenance, prepared.origins)
+    return Prepared(data.changed(rescored), provenance, prepared.origins)
 
 
 def scored_as(fold: Prepared, whole: Prepared) -> Prepared:

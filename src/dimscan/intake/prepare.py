@@ -2,18 +2,27 @@
 
 import hashlib
 from dataclasses import fields, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.scaling import Scaler
 from dimscan.columns.transforms import Transforms
-from dimscan.core.data import Provenance, SplitData, forced_columns
+from dimscan.core.data import (
+    FOLD,
+    HOLD_OUT,
+    Basis,
+    PartRoles,
+    Provenance,
+    SplitData,
+    forced_columns,
+)
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.read import left_out
 from dimscan.intake.screening.leaks import with_split_tested
-from dimscan.intake.splits import Split, split_with
+from dimscan.intake.splits import Split, folded, split_with
 from dimscan.messages import Option, joined
 from dimscan.numerics.arrays import IntArray
 from dimscan.numerics.rows import counts_of
@@ -23,6 +32,8 @@ from dimscan.wording import listed, percent
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 _MOST_FORCED = 64
+_FOLDS, _FEW_ROWS, _FEW_VALUES = 5, 2000, 1 << 24  # all folds are in memory at once
+_MOST_REFITTED = 10_000  # rows; of more, a decoder uses only a sample even of the training part
 _TOO_FEW_VALUES = "too few different values in the training rows"
 
 
@@ -52,10 +63,13 @@ class Prepared(NamedTuple):
         if holes := self.provenance.holes:
             aim = f", with {percent(holes['share'])} of their cells missing{',' * bool(aim)}{aim}"
         train, validation, test = (len(rows.values) for rows in self.data.parts)
+        how = f"{train:,} train, {validation:,} validate and {test:,} test"
+        if (folds := len(self.data.folds)) > 1:
+            own = f"{test:,} test, and the others are " * (2 not in self.data.roles.train)
+            how = f"{own}cross-validated in {folds} folds"
         progress.notice(
             f"Using {train + validation + test:,} rows of {basis.scaler.modelled.sum():,} features"
-            f"{aim}: {train:,} train, {validation:,} validate and {test:,} test, "
-            f"by {self.provenance.split}."
+            f"{aim}: {how}, by {self.provenance.split}."
         )
         for warning in self.provenance.warnings:
             progress.warning(warning)
@@ -67,15 +81,40 @@ def prepare(
     standardise: bool,
     validation: Dataset | None = None,
     test: Dataset | None = None,
-    cross_validated: bool = False,
+    has_folds: bool = False,
+    settings: FitSettings | ScanSettings | None = None,
 ) -> Prepared:
-    """Split the rows, and scale all of them by the training rows."""
-    dataset, drawn = split_with(dataset, seed, validation, test)
-    prepared = prepare_split(*with_split_tested(dataset, drawn, standardise), standardise)
-    if (tested := len(dataset.values if cross_validated else drawn.test)) < _FEW_TEST_ROWS:
+    """Split the rows, and scale them by those that the delivered models learn from.
+
+    Unless they are many, a fit learns from all but the user's own test rows, and is judged by the
+    models of the split; or if they are few, by those of several folds.
+    """
+    whole, drawn = split_with(dataset, seed, validation, test)
+    learnt = (0, 1) if test else (0, 2, 1)
+    own = np.sort(np.concatenate([drawn.parts[each] for each in learnt]))
+    refits = isinstance(settings, FitSettings) and len(own) <= _MOST_REFITTED
+    is_few = len(own) <= _FEW_ROWS and len(own) * len(dataset.features) <= _FEW_VALUES
+    # With one rank there is no count to steady, and it is asked for where time matters.
+    has_count = bool(dataset.task or not (settings and settings.rank))
+    is_folded = refits and is_few and has_count and not validation
+    tests_all = has_folds or (is_folded and not test)
+    whole, drawn = with_split_tested(whole, drawn, standardise, tests_all)
+    if (tested := len(own if tests_all else drawn.test)) < _FEW_TEST_ROWS:
         warning = f"Only {tested} rows are held out to test, so errors are rough."
-        prepared.provenance.warnings.append(warning)
-    return prepared
+        drawn = replace(drawn, warnings=(*drawn.warnings, warning))
+    if not refits:
+        return prepare_split(whole, drawn, standardise)
+
+    checked = learnt if is_folded else (1,)
+    prepared = prepare_split(
+        whole, drawn, standardise, PartRoles(learnt, checked, (2,) if test else checked)
+    )
+    like = partial(_split_data, whole, standardise=standardise, units_of=prepared.data.basis)
+    if not is_folded:
+        return prepared._replace(data=replace(prepared.data, folds=(like(drawn),)))
+    splits = (each.among(own) for each in folded(dataset.take(own), seed, _FOLDS, or_fewer=True))
+    folds = tuple(like(each, roles=FOLD) for each in splits)
+    return prepared._replace(data=replace(prepared.data, folds=folds, trial=partial(like, drawn)))
 
 
 def prepare_unsplit(dataset: Dataset, standardise: bool) -> Prepared:
@@ -84,9 +123,25 @@ def prepare_unsplit(dataset: Dataset, standardise: bool) -> Prepared:
     return prepare_split(dataset, Split(rows, rows, rows, rows, "rows", "none"), standardise)
 
 
-def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared:
+def prepare_split(
+    dataset: Dataset, drawn: Split, standardise: bool, roles: PartRoles = HOLD_OUT
+) -> Prepared:
     if dataset.stops:
         raise InputError(joined("\n", (each.message for each in dataset.stops)))
+    data = _split_data(dataset, drawn, standardise, roles)
+    used = np.concatenate(drawn.parts)
+    inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
+    origins = Origins(inputs, dataset.places()[used])
+    return Prepared(data, _provenance(dataset, drawn, data.basis.scaler), origins)
+
+
+def _split_data(
+    dataset: Dataset,
+    drawn: Split,
+    standardise: bool,
+    roles: PartRoles = HOLD_OUT,
+    units_of: Basis | None = None,
+) -> SplitData:
     data = SplitData.of(
         dataset.values,
         drawn.parts,
@@ -96,13 +151,11 @@ def prepare_split(dataset: Dataset, drawn: Split, standardise: bool) -> Prepared
         task=dataset.task,
         targets=dataset.targets,
         standardise=standardise,
+        roles=roles,
+        units_of=units_of,
     )
     units = drawn.units[drawn.train], drawn.units[drawn.validation], drawn.units[drawn.test]
-    data = replace(data, units=units, unit=drawn.unit).with_basis(layout=dataset.layout)
-    used = np.concatenate(drawn.parts)
-    inputs = np.zeros(len(used), np.int8) if dataset.inputs is None else dataset.inputs[used]
-    origins = Origins(inputs, dataset.places()[used])
-    return Prepared(data, _provenance(dataset, drawn, data.basis.scaler), origins)
+    return replace(data, units=units, unit=drawn.unit).with_basis(layout=dataset.layout)
 
 
 def _provenance(dataset: Dataset, drawn: Split, scaler: Scaler) -> Provenance:
@@ -137,7 +190,7 @@ def _fingerprint(dataset: Dataset, drawn: Split) -> str:
 
 def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -> None:
     """Refuse a kind of variable, or a forced column, that these data cannot have."""
-    basis, rows = prepared.data.basis, len(prepared.data.parts.train.values)
+    basis, rows = prepared.data.basis, prepared.data.trained_rows
     if settings.encoder == "pca" and basis.targets:
         raise InputError.of(
             "PCA's variables take no notice of a target. Leave out {--encoder:pca} or {--target}."

@@ -161,6 +161,13 @@ class Split:
     def parts(self) -> tuple[IntArray, IntArray, IntArray]:
         return self.train, self.validation, self.test
 
+    def among(self, rows: IntArray) -> "Split":
+        """Of a larger dataset, in which its own rows have these numbers."""
+        units = np.zeros(rows.max() + 1, np.intp)
+        units[rows] = self.units
+        train, validation, test = (rows[each] for each in self.parts)
+        return Split(train, validation, test, units, self.unit, self.method)
+
 
 def split(dataset: Dataset, seed: int) -> Split:
     """Deal whole units to the three parts."""
@@ -181,9 +188,10 @@ def split(dataset: Dataset, seed: int) -> Split:
     return _split(part, units)
 
 
-def folded(dataset: Dataset, seed: int, folds: int) -> list[Split]:
+def folded(dataset: Dataset, seed: int, folds: int, or_fewer: bool = False) -> list[Split]:
     """Splits whose test parts hold each unit once. The other units train and validate as usual."""
     units = _units_of(dataset, dataset.sets_of_copies())
+    folds = min(folds, units.total) if or_fewer else folds
     if units.total < folds or units.total - math.ceil(units.total / folds) < 2:
         raise InputError(
             f"The data have {units.total:,} {units.kind}, and each fold needs one to test, one to ",

@@ -12,7 +12,7 @@ from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, errors_of
 from dimscan.core.folding import PERTURBATION
 from dimscan.core.method import CurveModels, InProcessMethod, Job
-from dimscan.core.problem import LineSolver, Problem
+from dimscan.core.problem import Problem
 from dimscan.core.search import Search
 from dimscan.core.summary_parts import LINEAR, PCA
 from dimscan.errors import InputError
@@ -90,7 +90,6 @@ class RegressionMethod(_OnScores):
     name, role = "regression", "baseline"
 
     def rounds(self) -> Iterator[list[Job]]:
-        self._solver = self.problem.line_solver()
         ranks = range(min(self.problem.free_outputs, MOST_LATENTS) + 1)
         yield [Job(f"linear{rank:02d}", [rank]) for rank in ranks]
 
@@ -100,7 +99,7 @@ class RegressionMethod(_OnScores):
     def train(self, job: Job) -> Model:
         line, penalty, _ = self.problem.linear_fits
         with one_thread():
-            return _at_rank(self.problem, self._solver, line, penalty, job.ranks[0])
+            return _at_rank(self.problem, line, penalty, job.ranks[0])
 
     def facts(self, job: Job) -> dict[str, Any]:
         return super().facts(job) | {"penalty": self.problem.linear_fits.penalty}
@@ -157,8 +156,9 @@ class ComponentRegressionMethod(_OnScores):
         return [CurveModels(PCA, "PCA", [self.board[PCA]] * (self.problem.inputs + 1))]
 
 
-def _at_rank(scores: Problem, solver: LineSolver, line: Line, penalty: float, rank: int) -> Model:
+def _at_rank(scores: Problem, line: Line, penalty: float, rank: int) -> Model:
     """The best model of this rank, from the best `line` of any."""
+    solver = scores.line_solver
     line = line if rank else solver.null
     line = line.widened(max(rank, len(line.slopes), 1))
     if rank and scores.distortion.is_categorical:

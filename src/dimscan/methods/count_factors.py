@@ -14,6 +14,7 @@ from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
+from dimscan.core.search import Search
 from dimscan.methods.kernel.ridge import Budget, Sample, fitted_decoder
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.methods.variables import nearest_to_components
@@ -48,6 +49,10 @@ class CountFactorsMethod(InProcessMethod):
     complexity = -1  # depth sways its variables least, so any other must clearly beat them
     by_least_squares = False
     settings: FitSettings
+
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self._own = search.problem.tuning.parts  # rows that gave the loadings could tune nothing
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -127,7 +132,8 @@ class CountFactorsMethod(InProcessMethod):
 
     @property
     def _budget(self) -> Budget:
-        return Budget.of(len(self._rows.counts))
+        budget = Budget.of(max(len(self._rows.counts), FEWEST_TO_TRAIN))
+        return budget.refitting() if self.problem.tuning_rows else budget
 
     @property
     def _ranks(self) -> range:
@@ -136,7 +142,7 @@ class CountFactorsMethod(InProcessMethod):
 
     @cached_property
     def _drawn(self) -> Rows:
-        values, weights = self.problem.parts.train
+        values, weights = self._own.train
         rows, weights = draw(weights, _VALUES // values.shape[1], self._rng(2))
         return Rows(values if len(rows) == len(values) else values[rows], weights)
 
@@ -153,7 +159,7 @@ class CountFactorsMethod(InProcessMethod):
 
     @cached_property
     def _checked(self) -> Rows:
-        return self.problem.parts.validation.sample(_CHECKED_ROWS, self._rng(0))
+        return self._own.validation.sample(_CHECKED_ROWS, self._rng(0))
 
     @cached_property
     def _factors(self) -> dict[int, Factors]:

@@ -57,7 +57,7 @@ def read_inputs(
         read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )
     with one_thread():
-        prepared = prepare(dataset, seed, standardise, checked, tested, bool(folds))
+        prepared = prepare(dataset, seed, standardise, checked, tested, bool(folds), settings)
     require_suitable(settings, prepared)
     prepared = with_dispersion(prepared, read_options.dispersion)
     features = Features(dataset.features, len(dataset.dropped_columns))

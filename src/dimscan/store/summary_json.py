@@ -33,7 +33,7 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "holes", "signal", "empty_rows", "neighbours"),
+    *("outlier_rows", "holes", "signal", "empty_rows", "neighbours", "trained_rows"),
 )
 
 

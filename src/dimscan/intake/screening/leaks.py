@@ -219,13 +219,15 @@ def _leaves(
         yield from _leaves(points, half, size, rng)
 
 
-def with_split_tested(dataset: Dataset, drawn: Split, standardise: bool) -> tuple[Dataset, Split]:
+def with_split_tested(
+    dataset: Dataset, drawn: Split, standardise: bool, tests_all: bool = False
+) -> tuple[Dataset, Split]:
     """Mended if it can be, and with a caveat for each way in which it may still mislead."""
     if dataset.has_fill_values or dataset.stops or ties_by_chance(dataset):
         return dataset, drawn
     if (points := dataset.points) is None:
         points = points_of(Deviations.of(dataset.values, dataset.transforms, standardise))
-    if dataset.class_numbers() is None:
+    if dataset.class_numbers() is None and not tests_all:
         dataset, drawn = _with_test_variance(dataset, points, drawn)
     leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))
     leak = next(leaks, None)

@@ -51,7 +51,8 @@ class KernelMethod(InProcessMethod):
 
     @cached_property
     def budget(self) -> Budget:
-        return Budget.of(len(self.problem.parts.train.values), bool(self.problem.only_rank))
+        budget = Budget.of(self.shared.training_rows, bool(self.problem.only_rank))
+        return budget.refitting() if self.problem.tuning_rows else budget
 
     @property
     def enough(self) -> float:
@@ -81,7 +82,7 @@ class KernelMethod(InProcessMethod):
 
     @cached_property
     def pool(self) -> Pool:
-        problem, rng = self.problem, self.rng()
+        problem, rng = self.problem.tuning, self.rng()
 
         def drawn(rows: Rows, count: int) -> tuple[IntArray, Sample]:
             room = _POOL_VALUES // rows.values.shape[1]
@@ -104,6 +105,8 @@ class KernelMethod(InProcessMethod):
 
 class RankSearchMethod(KernelMethod):
     """It has a model for each rank, from one search through them all."""
+
+    _served: list[range] | None = None
 
     @abstractmethod
     def find_ranks(self) -> Iterator[range]:
@@ -133,9 +136,12 @@ class RankSearchMethod(KernelMethod):
         last = job.ranks if self.goal.stops else self.served[-1]
         return super().facts(job) | {"reach": [last[0], last[-1]]}
 
-    @cached_property
+    @property
     def served(self) -> list[range]:
-        return list(self.find_ranks())
+        """Python 3.11's `cached_property` has one lock for all folds, which wait on each other."""
+        if self._served is None:
+            self._served = list(self.find_ranks())
+        return self._served
 
 
 def has_stalled(gains: Sequence[float], least: float) -> bool:

@@ -1,8 +1,8 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.method import CurveModels, Job
+from dimscan.core.search import Search
 from dimscan.core.summary_parts import LINEAR_ENCODER
 from dimscan.methods import variables
 from dimscan.methods.kernel import base
@@ -45,22 +46,51 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         highest = self._inputs if problem.predicts else highest
         most = min(highest, self._inputs, self._most_curved) * bool(self.budget.weights.centres)
         if most and problem.only_rank:
-            if problem.only_rank <= highest:
-                ranks = range(min(problem.only_rank, most), problem.only_rank + 1)
-                in_threads(lambda each: each.find(ranks[0]), self._searches, self.threads)
+            ranks = range(min(problem.only_rank, most), problem.only_rank + 1)
+            if problem.only_rank <= highest and self._grow(ranks[0], lambda s: s.find(ranks[0])):
                 yield ranks
             return
-        for rank in range(1, most + 1):
-            in_threads(WeightSearch.grow, self._searches, self.threads)
-            if rank > 1 and not problem.predicts:
-                yield range(rank - 1, rank)
-            if rank >= (problem.rank or 1) and self._is_done(self._searches[0]):
+        last = 0
+        while last < most and self._grow(last + 1, WeightSearch.grow):
+            if (last := last + 1) > 1 and not problem.predicts:
+                yield range(last - 1, last)
+            if (
+                last >= (problem.rank or 1)
+                and not self.shared.folds
+                and self._is_done(self._searches[0])
+            ):
                 break
-        if most and problem.predicts:
-            last = max(self._searches[0].last_gaining, min(problem.rank or 1, most))
+        if last and problem.predicts:
+            if not problem.tuning_rows:  # or else all rows choose, and not just a few
+                last = max(self._searches[0].last_gaining, min(problem.rank or 1, most))
             yield from (range(rank, rank + 1) for rank in range(1, last + 1))
-        elif most:
-            yield range(rank, highest + 1)
+        elif last:
+            yield range(last, highest + 1)
+
+    def _grow(self, rank: int, search: Callable[[WeightSearch], None]) -> bool:
+        """A model of all the rows starts from its folds' weights, if most of them got so far."""
+        own = self._searches[0]
+        tasks = [partial(search, each) for each in self._searches]
+        if folds := self.shared.folds:
+            folds.advance(self.name, rank)
+            found = [w for each in folds.searches if (w := self._from(each, rank)) is not None]
+            if 2 * len(found) <= len(folds.searches):
+                return False
+            tasks[0] = partial(own.adopt, rank, found)
+        in_threads(lambda task: task(), tasks, self.threads)
+        return True
+
+    def _from(self, fold: Search, rank: int) -> FloatArray | None:
+        """That fold's weights for its radial functions, as weights of the scores here."""
+        if not (own := linear_models(fold.board).get(rank)):
+            return None
+        weights = own.weights[:, :rank] @ own.decoder.metric / self._narrowing(rank)
+        by_column = self.shared.columns_in(fold, fold.basis.pca_axes[: len(weights)].T @ weights)
+        return self.axes[: self._inputs] @ by_column
+
+    def _narrowing(self, rank: int) -> float:
+        is_plain = not self.problem.predicts and self.problem.distortion.is_plain_squared
+        return float(_NARROWER ** (1 / max(1, rank - 1))) if is_plain else 1.0
 
     def _is_done(self, search: WeightSearch) -> bool:
         *_, last = found = search.found.values()
@@ -148,7 +178,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         problem, count = self.problem, self._inputs
         guide = problem.linear_modes.weights[:count] if problem.predicts else None
         *trained, checked = (each.reading(each.inputs[:, :count]) for each in self._samples)
-        sizes = self.budget.weights, Sizes(*(each // 2 for each in self.budget.weights))
+        whole = self.budget.weights
+        sizes = whole, Sizes(whole.rows // 2, whole.centres // 2, whole.checked_rows // 2)
         return [
             WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number))
             for number, rows in enumerate(trained[: 1 + self.goal.repeats_weights])
@@ -180,9 +211,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             each.reading(each.inputs[:, : self._inputs] @ weights)
             for each in (rows, self._samples[2])
         )
-        metric = np.linalg.lstsq(weights, search.weights(rank))[0]
-        if not self.problem.predicts and self.problem.distortion.is_plain_squared:
-            metric *= _NARROWER ** (1 / max(1, rank - 1))
+        metric = np.linalg.lstsq(weights, search.weights(rank))[0] * self._narrowing(rank)
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)

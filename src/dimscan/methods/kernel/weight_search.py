@@ -1,6 +1,6 @@
 """The weights of the linear variables, one rank after another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -10,7 +10,7 @@ import numpy as np
 
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Regression, Sample, Sizes, emphasis_of
 from dimscan.models.kernel import KernelDecoder
-from dimscan.numerics.arrays import FloatArray, eigenvectors, squares, with_ones
+from dimscan.numerics.arrays import FloatArray, eigenvectors, nearest_rotation, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
 from dimscan.numerics.neighbours import near_pairs
 from dimscan.numerics.optimise import descent
@@ -180,6 +180,22 @@ class WeightSearch:
             for _ in range(min(rank + 1, len(self._scale))):
                 self.grow()
             self.found[rank] = min(alone, self.found[rank], key=lambda each: each.trial.error)
+
+    def adopt(self, rank: int, found: Sequence[FloatArray]) -> None:
+        """A few steps from the best of other searches' weights, or from their mean.
+
+        Those are as `weights` gives them. Their mean has seen all of their rows, and repeats best.
+        """
+        starts = [each * self._scale[:, None] for each in found]
+        if len(starts) > 1:
+            spread = [each * self._spreads for each in starts]
+            turned = [nearest_rotation(each.T @ spread[0]) for each in spread]
+            starts.append(np.mean(list(map(np.matmul, starts, turned)), axis=0))
+        outputs, last = self._train.outputs, min(rank, self._train.outputs.shape[1] - 1)
+        residuals = self.residuals(rank - 1) if rank - 1 in self.found else outputs[:, last:]
+        objective = self._objective(outputs if self._guide is not None and rank == 1 else residuals)
+        start = min(map(objective, starts), key=lambda each: each.score)
+        self.found[rank] = Found(objective.minimised([start.weights], _TRIAL_STEPS), objective)
 
     @property
     def last_gaining(self) -> int:

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
+from dimscan.models.base import Arrays
 from dimscan.numerics.arrays import FloatArray
 from dimscan.settings import Effort
 
@@ -19,6 +22,7 @@ _FULL_SCHEDULE_ROWS = 4000
 
 METHOD = "network"
 LINEAR, RANDOM, UNROLLED = "linear", "random", "unrolled"  # the ways to start
+TRIAL = "trial"  # or from the network of the same name that was tested on held-out rows
 
 
 class Shape(NamedTuple):
@@ -148,3 +152,17 @@ class NetworkJob:
     @property
     def cost(self) -> float:
         return self.shape.cost * self.steps
+
+
+def turned(weights: Arrays, turn: FloatArray, rebuilds: bool = False) -> dict[str, FloatArray]:
+    """Those of a network that reads other inputs, unscaled. Times `turn`, they are the old ones."""
+    into, first = turn / weights["input_scale"], weights["encoder.0"]
+    found = {
+        "encoder.0": np.vstack([into @ first[:-1], first[-1]]),
+        "skip.0": into @ weights["skip.0"],
+        "input_scale": np.ones(len(turn)),
+    }
+    if rebuilds:
+        last = f"decoder.{sum(name.startswith('decoder.') for name in weights) - 1}"
+        found |= {name: weights[name] @ turn.T for name in (last, "skip.1")}
+    return {**weights, **{name: each.astype(np.float32) for name, each in found.items()}}

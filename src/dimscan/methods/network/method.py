@@ -1,6 +1,6 @@
 """The networks as a `Method`. Its trainers are named and not imported, since they bring JAX."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from dimscan.core.cache import StoredModel, versions_of
 from dimscan.core.data import Basis
-from dimscan.core.leaderboard import Candidate, along
+from dimscan.core.leaderboard import Candidate, Leaderboard, along
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
+from dimscan.core.search import ExecutorFactory, Search
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import NESTED
 from dimscan.methods.kernel.base import least_tolerance
@@ -18,9 +19,11 @@ from dimscan.methods.network.jobs import (
     FOR_NUMBERS,
     METHOD,
     MOST_LATENTS,
+    TRIAL,
     Budget,
     NetworkJob,
     budget_for,
+    turned,
 )
 from dimscan.methods.network.plans import (
     PLOTTED,
@@ -28,11 +31,14 @@ from dimscan.methods.network.plans import (
     Plan,
     PredictionPlan,
     ReconstructionPlan,
+    RefitPlan,
 )
 from dimscan.models.base import Model
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import with_projection
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import effective_dimension, excess_over, utilities
+from dimscan.progress import Progress
 from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings
 from dimscan.wording import percent, variables, word_list
 
@@ -45,12 +51,44 @@ _QUICK_REGULARISATIONS = 4
 _LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out of reach
 _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
+_STRONG_CURVE = 0.5  # of PCA's error
+_FEWEST_STEPS = 200  # twice the warm-up
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
 
 class NetworkMethod(WorkerMethod):
     name, activity = METHOD, "Training networks"
     settings: FitSettings
+
+    _trial: "NetworkMethod | None" = None  # if its own models learn from all rows
+
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self.problem = search.problem.tuning  # a network needs rows that tell it when to stop
+
+    def train_rounds(
+        self, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
+    ) -> None:
+        if self.shared.folds and self._is_worth_trying:
+            methods = self.shared.run_trial(executors, progress, begin).methods
+            self._trial = next(each for each in methods if isinstance(each, NetworkMethod))
+        super().train_rounds(executors, progress, begin)
+
+    @property
+    def _is_worth_trying(self) -> bool:
+        """On few rows, a network seldom helps to rebuild unless a quicker model finds a strong curve."""
+        if not self.is_wanted or self.shared.training_rows < FEWEST_TO_TRAIN:
+            return False
+        if (
+            self.problem.predicts
+            or self.settings.effort == "thorough"
+            or not self.shared.data.trial
+        ):
+            return True
+        linear = along(self.board.baselines)
+        return bool(
+            (self.board.errors < _STRONG_CURVE * linear)[linear > _NEGLIGIBLE * linear[0]].any()
+        )
 
     def budget(self, effort: Effort) -> Budget:
         return budget_for(effort, self._rows, self.problem.predicts)
@@ -87,7 +125,7 @@ class NetworkMethod(WorkerMethod):
         return ""
 
     def summarised(self, summary: Summary) -> Summary:
-        networks, nested = self.board.of_method(self.name), self._nested()
+        networks, nested = (self._trial or self).board.of_method(self.name), self._nested()
         diverged = [each.name for each in networks if not each.stored.measurements]
         warning = (
             f"{len(diverged)} of {len(networks)} fits diverged, and count in no curve. "
@@ -107,6 +145,8 @@ class NetworkMethod(WorkerMethod):
     @cached_property
     def _plans(self) -> list[Plan]:
         """A higher effort retraces the lower ones, which are stored, and aims at what is left."""
+        if self.shared.folds:
+            return [self._refit_plan(self._trial)] if self._trial and self._trial._plans else []
         if self._rows < FEWEST_TO_TRAIN or not self.is_wanted:
             return []
         plan = self._prediction_plan if self.problem.predicts else self._reconstruction_plan
@@ -158,6 +198,37 @@ class NetworkMethod(WorkerMethod):
         """For PCA's error to be this share of the least tolerance; or else all of them."""
         errors, least = along(self.board.baselines), least_tolerance(self.settings)
         return effective_dimension(errors, share * least) or len(errors) - 1
+
+    def _refit_plan(self, trial: "NetworkMethod") -> Plan:
+        assert self.shared.folds
+        tried = map(self.shared.folds.judged, trial.board.of_method(self.name))
+        winners = [
+            *Leaderboard(self.board.rule, [*self.board.candidates, *tried]).leaders,
+            trial._nested(),
+        ]
+        names = {each.name for each in winners if each and each.method == self.name}
+        jobs = [job for plan in trial._plans for job in plan.trained.values() if job.name in names]
+        jobs = [self._carried_on(job, trial) for job in jobs]
+        return RefitPlan(
+            self.board, trial._plans[-1].budget, (), self._rows, trial._plans[-1].latents, "", jobs
+        )
+
+    def _carried_on(self, job: NetworkJob, trial: "NetworkMethod") -> NetworkJob:
+        """From its weights, turned to read the components here, and to give them."""
+        stored = trial.board[job.name].stored
+        turn = self._axes @ self.shared.columns_in(trial.shared, trial._axes.T)
+        weights = turned(stored.weights, turn, rebuilds=not self.problem.predicts)
+        steps = max(_FEWEST_STEPS, stored.facts["best_step"] // 2)
+        return replace(job, steps=steps, weights=weights, teacher={}, linear=None, start=TRIAL)
+
+    @property
+    def _axes(self) -> FloatArray:
+        """(inputs, columns): what its networks read."""
+        problem = self.problem
+        if problem.predicts:
+            return problem.pca.axes[: problem.telling_components]
+        is_plain = problem.distortion.is_plain_squared
+        return problem.pca.axes[: self._components] if is_plain else np.eye(problem.inputs)
 
     def _reconstruction_plan(self, effort: Effort, prefix: str) -> Plan:
         shared = self.board, self.budget(effort), self.settings.tolerances, self._rows

@@ -61,13 +61,13 @@ class Plan(ABC):
     rows: int  # for training
     latents: int
     prefix: str  # of its jobs' names, which keeps them apart from a lower effort's
-    _jobs: dict[str, NetworkJob] = field(default_factory=dict, init=False)
+    trained: dict[str, NetworkJob] = field(default_factory=dict, init=False)
 
     stem: ClassVar[str] = "rank"  # of the name of a job at one rank
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
         for jobs in self._rounds():
-            self._jobs.update((job.name, job) for job in jobs)
+            self.trained.update((job.name, job) for job in jobs)
             yield jobs
 
     @abstractmethod
@@ -84,21 +84,21 @@ class Plan(ABC):
 
     @property
     def _networks(self) -> list[Candidate]:
-        return [each for each in self.board.of_method(METHOD) if each.name in self._jobs]
+        return [each for each in self.board.of_method(METHOD) if each.name in self.trained]
 
     def _shape(self, large: bool = False) -> Shape:
         return shape_for(self.rows, self.latents, large)
 
     def _at(self, rank: int | None) -> list[Candidate]:
         """Those that were trained for this very rank."""
-        return [each for each in self._networks if self._jobs[each.name].rank == rank]
+        return [each for each in self._networks if self.trained[each.name].rank == rank]
 
     def _name(self, rank: int) -> str:
         """For the next job at this rank."""
         return f"{self.prefix}{self.stem}{rank:02d}_{len(self._at(rank)) + 1:02d}"
 
     def _continued(self, parent: Candidate, rank: int, steps: int) -> NetworkJob:
-        name, job, weights = self._name(rank), self._jobs[parent.name], parent.stored.weights
+        name, job, weights = self._name(rank), self.trained[parent.name], parent.stored.weights
         return NetworkJob(name, rank, job.shape, steps, job.name, weights, job.regularisation)
 
 
@@ -212,7 +212,7 @@ class ReconstructionPlan(Plan):
         return [self._further(rank, shape, polish.steps) for rank in ranks[: polish.fits]]
 
     def _tries(self, rank: int, shape: Shape) -> list[Candidate]:
-        return [each for each in self._at(rank) if self._jobs[each.name].shape == shape]
+        return [each for each in self._at(rank) if self.trained[each.name].shape == shape]
 
     def _further(self, rank: int, shape: Shape, steps: int) -> NetworkJob:
         if parent := self.board.least(self._tries(rank, shape), rank):
@@ -234,7 +234,9 @@ class ReconstructionPlan(Plan):
         """Fewer steps if the nearest fits overfitted, so that the rate decays in good time."""
         whole = (each for each in self._networks if each.stored.facts.get("outcome") != "folded")
         nearest = sorted(whole, key=lambda each: abs(each.ranks[0] - rank))[:3]
-        peaks = [(each.stored.facts["best_step"], self._jobs[each.name].steps) for each in nearest]
+        peaks = [
+            (each.stored.facts["best_step"], self.trained[each.name].steps) for each in nearest
+        ]
         early = [peak for peak, schedule in peaks if peak < _EARLY * schedule]
         if 2 * len(early) <= len(peaks):
             return steps
@@ -269,7 +271,7 @@ class ReconstructionPlan(Plan):
         return all(
             self.board.is_sound(each, rank) and each.at(rank) <= _WORTH_CONTINUING * parent.at(rank)
             for each in tries.values()
-            if (parent := tries.get(self._jobs[each.name].start))
+            if (parent := tries.get(self.trained[each.name].start))
         )
 
 
@@ -284,6 +286,24 @@ class OneRankPlan(ReconstructionPlan):
             shape = self._shape(polish.large)
             if self.board.leaders[rank].method == METHOD and self._gains(rank, shape):
                 yield [self._further(rank, shape, polish.steps)]
+
+
+@dataclass(frozen=True)
+class RefitPlan(Plan):
+    """The networks that won their trial, each carried on with more rows."""
+
+    jobs: list[NetworkJob]
+
+    @property
+    def widest_round(self) -> int:
+        return len(self.jobs)
+
+    @property
+    def cost(self) -> float:
+        return sum(job.cost for job in self.jobs)
+
+    def _rounds(self) -> Iterator[list[NetworkJob]]:
+        yield self.jobs
 
 
 @dataclass(frozen=True)
@@ -329,7 +349,7 @@ class PredictionPlan(Plan):
 
     def _by_merit(self) -> list[Regularisation]:
         def least_error(wanted: Regularisation) -> float:
-            own = (c for c in self._networks if self._jobs[c.name].regularisation == wanted)
+            own = (c for c in self._networks if self.trained[c.name].regularisation == wanted)
             errors = (each.stored.measurements.get(VALIDATION, [np.inf]) for each in own)
             return min(float(np.nanmin(each)) for each in errors)
 
@@ -371,7 +391,7 @@ class PredictionPlan(Plan):
             best = self.board.least(self._networks, rank)
             if best is None or self.board.leaders[rank] is not best:
                 continue
-            parent = self._jobs[best.name]
+            parent = self.trained[best.name]
             if best.stored.facts["best_step"] >= _EARLY * parent.steps:
                 job = self._continued(best, rank, steps)
                 larger = replace(job, shape=shape, start=LINEAR, weights={})

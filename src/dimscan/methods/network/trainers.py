@@ -24,7 +24,7 @@ from dimscan.methods.network.engine.training import (
     generator_for,
 )
 from dimscan.methods.network.engine.truncation import LossOptions, WarmStart, input_scale
-from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob
+from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob, turned
 from dimscan.methods.network.schedules import Schedule
 from dimscan.models.base import Model, ResidualPCA
 from dimscan.models.networks import Autoencoder, NetworkVariables
@@ -54,7 +54,7 @@ class NetworkTrainer(Trainer[NetworkJob]):
         rng, options = generator_for(self._problem.seed, job.name), self._options(job)
         scale = np.asarray(options.input_scale)
         if job.weights:
-            parent = Autoencoder.of(job.weights)
+            parent = Autoencoder.of(turned(job.weights, np.diag(scale)))
             network = Network.of(parent.encoder, parent.decoder, parent.skip)
             network = network._replace(distortion=self._problem.distortion)
         else:
