@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.core import folding
 from dimscan.core.evaluation import errors_of
-from dimscan.core.leaderboard import MOST_KEPT_GAIN, Leaderboard, ReconstructionRule
+from dimscan.core.leaderboard import Leaderboard, ReconstructionRule
 from dimscan.core.method import Evaluator
 from dimscan.methods import variables
 from dimscan.methods.network.engine import network as engine
@@ -190,7 +190,7 @@ def test_a_snake_through_a_bent_sheet_is_rejected_though_shuffling_ruins_it(rng)
     corners = bent(line.decode(line.marks[::10]))
     leads, entry = judged(bent(rng.uniform(-1, 1, (6000, 2))), corners, rng)
     assert entry.at(1) < 0.05
-    assert entry.at(1, "kept_gain") < MOST_KEPT_GAIN
+    assert entry.at(1, "kept_gain") < folding.MOST_KEPT_GAIN
     assert not leads
 
 

@@ -5,12 +5,12 @@ not a long curve, which a swiss roll has too, but rows that lie *between* its pa
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dimscan.columns.distortion import Distortion
+from dimscan.columns.distortion import LEAST_GAIN, Distortion
 from dimscan.core.problem import Problem
 from dimscan.models.base import Model
 from dimscan.numerics.arrays import FloatArray, block_rows, squares
@@ -24,12 +24,14 @@ PERTURBATION = 0.01  # of each variable's spread
 # that meet a tolerance with a variable too few: benchmarks/folding.py.
 MOST_TORN = 0.05
 HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on such a network
+MOST_KEPT_GAIN = 0.5
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
 _FIRST_ROWS, _CLEAR = 512, 3.0  # standard errors
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
-_MOST_SOURCES, _LEAST_SOURCE = 12, 1e-7  # leading components, and their share of the variance
+_MOST_SOURCES, _SOURCE_ROWS = 12, 1024  # the leading components are unmixed, on so many rows
+_NO_GAIN = 0.005  # on the log scale
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 _PAIRED_ROWS = 2048  # each is compared with every other
 
@@ -59,7 +61,7 @@ class ReconstructionFoldingTest:
 
     Shuffling the components leaves Gaussian data as they were, and shuffling the features does
     the same for independent ones of any distribution. So no gain on such data can pass, nor one
-    variable that merely lists the combinations of a few categories. A curved encoder can gain much
+    variable that merely lists the combinations of a few categories. A curved decoder can gain much
     from the corners of a mixture of such features, so it meets their shuffled sources too.
     """
 
@@ -80,41 +82,58 @@ class ReconstructionFoldingTest:
         return [features[:count]] if valid is None else [features[:count], valid]
 
     @cached_property
-    def _shuffled_sources(self) -> list[FloatArray]:
-        if not self._distortion.outputs_are_means:
-            return []
-        (variances, axes), (values, weights) = self._problem.pca, self._rows
-        count = min(_MOST_SOURCES, int(np.sum(variances > _LEAST_SOURCE * variances.sum())))
-        scores = project(axes, values).astype(np.float64)
-        spreads = np.sqrt(variances[:count])
-        turn = unmixing(scores[:, :count] / spreads, weights)
-        scores[:, :count] = scores[:, :count] / spreads @ turn
-        mixed = Rows(scores, weights).shuffled(self._count, np.random.default_rng(0))
-        mixed[:, :count] = mixed[:, :count] @ turn.T * spreads
-        return [(mixed @ axes).astype(np.float32)]
+    def _shuffled_sources(self) -> FloatArray:
+        """Of training rows, since a few dozen validation rows could not be unmixed."""
+        axes, rng = self._problem.pca.axes, np.random.default_rng(self._seed)
+        count = min(self._count, _SOURCE_ROWS)
+        values, weights = self._problem.parts.train.sample(count, rng)
+        leading, minor = np.hsplit(project(axes, values), [_MOST_SOURCES])
+        turn = unmixing(leading)
+        mixed = Rows(np.hstack([leading @ turn, minor]), weights).shuffled(count, rng)
+        sources, minor = np.hsplit(mixed, [turn.shape[1]])
+        return np.asarray(np.hstack([sources @ np.linalg.pinv(turn), minor]) @ axes, np.float32)
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """The rows themselves are what is wanted of it, so it needs no teacher."""
-        rows, distortion, rounding = self._rows, self._distortion, self._rounding
-
-        def errors(values: FloatArray) -> list[FloatArray]:
-            each = (m.decode(m.encode(values, rank)) for m in (self._pca, model))
-            return [distortion.by_row(values, outputs) + rounding for outputs in each]
-
-        def log_gain(values: FloatArray, weights: FloatArray | None = None) -> float:
-            linear, own = np.average(errors(values), 1, weights)
-            return float(np.log(linear / own))
-
+        rows, errors = self._rows, partial(self._errors, model, rank)
         # Most models lose so plainly on shuffled rows that a few of those can tell.
         first = map(errors, self._surrogates(min(self._count, _FIRST_ROWS)))
         unsure = [n for n, (pca, own) in enumerate(first) if not is_clearly_lower(pca, own, _CLEAR)]
-        shuffles = [self._surrogates(self._count)[n] for n in unsure]
-        shuffles += [] if model.has_linear_encoder else self._shuffled_sources
-        kept = max(map(log_gain, shuffles), default=0)
-        kept_gain = kept / gain if kept > 0 and (gain := log_gain(*rows)) > 0 else 0
+        kept = max((_log_gain(errors(self._surrogates(self._count)[n])) for n in unsure), default=0)
+        gain = _log_gain(real := errors(rows.values), rows.weights)
+        kept_gain = max(kept, 0) / gain if gain > 0 else 0
+        if self._distortion.outputs_are_means:
+            kept_gain = max(kept_gain, self.kept_by_sources(model, rank, real))
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
-        return Folding(torn_share_of(model, rank, rows, distortion), kept_gain)
+        return Folding(torn_share_of(model, rank, rows, self._distortion), kept_gain)
+
+    def kept_by_sources(self, model: Model, rank: int, real: FloatArray | None = None) -> float:
+        """The share of its gain that it does not clearly lose on the shuffled sources.
+
+        With heavy tails a few rows would decide a ratio of mean errors, so this takes the mean of
+        each row's own log ratio. `real` are its `_errors` on the validation rows.
+        """
+        values, weights = self._rows
+        real = self._errors(model, rank, values) if real is None else real
+        floor = weights @ real[1]  # or else rows that both rebuild well would decide
+        gain = weights @ (gains := np.subtract(*np.log(real + floor)))
+        if max(gain, _log_gain(real, weights)) < _NO_GAIN:
+            return 0
+        kept = np.subtract(*np.log(self._errors(model, rank, self._shuffled_sources) + floor))
+        luck = np.sqrt(weights**2 @ (gains - gain) ** 2 + kept.var() / len(kept))
+        lost = gain - kept.mean() - luck - LEAST_GAIN
+        return float(np.clip(1 - lost / max(gain, _NO_GAIN), 0, 1))
+
+    def _errors(self, model: Model, rank: int, values: FloatArray) -> FloatArray:
+        """(2, rows): PCA's, and its own."""
+        each = (m.decode(m.encode(values, rank)) for m in (self._pca, model))
+        return np.array([self._distortion.by_row(values, out) for out in each]) + self._rounding
+
+
+def _log_gain(errors: FloatArray, weights: FloatArray | None = None) -> float:
+    linear, own = np.average(errors, 1, weights)
+    return float(np.log(linear / own))
 
 
 def torn_share_of(model: Model, rank: int, rows: Rows, distortion: Distortion) -> float:

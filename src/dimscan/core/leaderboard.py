@@ -10,7 +10,7 @@ import numpy as np
 
 from dimscan.columns.distortion import LEAST_GAIN
 from dimscan.core.cache import StoredModel
-from dimscan.core.folding import MOST_TORN
+from dimscan.core.folding import MOST_KEPT_GAIN, MOST_TORN
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import resized
 from dimscan.numerics.intervals import is_clearly_lower
@@ -19,7 +19,6 @@ from dimscan.numerics.intervals import is_clearly_lower
 Role = Literal["baseline", "rival", "comparison"]
 VALIDATION = "validation_distortion"
 
-MOST_KEPT_GAIN = 0.5
 _CLEAR = 2.0  # standard errors, over the validation units
 
 
@@ -187,8 +186,10 @@ class ReconstructionRule(SelectionRule):
         return linear - rival.at(rank) > max(self.least_gain * linear, luck)
 
     def is_folded(self, board: Leaderboard, rival: Candidate, rank: int) -> bool:
-        gains = rival.at(rank) < board.baseline_error(rank)
-        return gains and _fills_space(rival, rank, MOST_TORN)
+        """A gain that could be luck is too slight to tell what share of it a shuffle keeps."""
+        if rival.at(rank, "torn") > MOST_TORN:
+            return rival.at(rank) < board.baseline_error(rank)
+        return _fills_space(rival, rank, MOST_TORN) and self.beats_baseline(board, rival, rank)
 
     def leaders(self, board: Leaderboard) -> Iterator[Candidate]:
         rivals = board.rivals

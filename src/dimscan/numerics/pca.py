@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray, nearest_rotation, row_slices, squares
+from dimscan.numerics.arrays import (
+    FloatArray,
+    IntArray,
+    nearest_rotation,
+    row_slices,
+    squares,
+    with_ones,
+)
 
 LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
 _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
@@ -13,7 +20,10 @@ _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's ow
 _MOST_CANDIDATES = 1024  # their covariances are held, and updated at each step
 _ROUNDING = 1e-12  # of a scaled column's variance
 
-_ICA_ITERATIONS = 60
+_ROUGH_STEPS, _FINE_STEPS = 25, 20  # toward independent sources
+_LEAST_SOURCE = 1e-7  # of the variance
+_KNOTS, _STEEPNESS = np.linspace(-1, 1, 5, dtype=np.float32)[:, None], 1.5  # by the mean |source|
+_RIDGE, _LEAST_INFORMATION, _LONGEST_STEP = 1e-3, 1.05, 0.3  # these keep Newton's steps tame
 
 
 class Components(NamedTuple):
@@ -135,13 +145,36 @@ def pivots(values: FloatArray, weights: FloatArray, candidates: IntArray, count:
     return places[chosen]
 
 
-def unmixing(white: FloatArray, weights: FloatArray) -> FloatArray:
-    """The rotation of whitened rows that makes their columns least Gaussian (Hyvärinen 1999).
+def unmixing(values: FloatArray) -> FloatArray:
+    """(columns, sources): the weighted sums of these rows that are most nearly independent.
 
-    To import scikit-learn's would take each worker longer than all of its folding tests.
+    FastICA (Hyvärinen 1999) is the start. It sees no skew, and makes the sources uncorrelated even
+    where a few extreme rows correlate by chance. Newton's steps on the likelihood mend both (Pham
+    and Garat 1997). To import scikit-learn's would take longer than all of a worker's tests.
     """
-    turn: FloatArray = np.eye(white.shape[1])
-    for _ in range(_ICA_ITERATIONS):
-        bent = np.tanh(white @ turn)
-        turn = nearest_rotation(white.T * weights @ bent - turn * (weights @ (1 - bent**2)))
-    return turn
+    centred, rows = values - values.mean(axis=0), len(values)
+    variances, axes = principal_components(centred, np.full(rows, 1 / rows))
+    kept = variances > _LEAST_SOURCE * variances.sum()
+    whiten = axes[kept] / np.sqrt(variances[kept, None])
+    white, turn = (whiten @ centred.T).astype(np.float32), np.eye(len(whiten), dtype=np.float32)
+    for _ in range(_ROUGH_STEPS):
+        bent = np.tanh(turn @ white)
+        turn = nearest_rotation(bent @ white.T / rows - (1 - squares(bent) / rows)[:, None] * turn)
+    for _ in range(_FINE_STEPS):
+        turn /= np.linalg.norm(turn, axis=1, keepdims=True)
+        slopes = _surprise_slopes(sources := turn @ white)
+        gradient = slopes @ sources.T / rows * (1 - np.eye(len(turn)))
+        information = np.maximum(squares(slopes) / rows, _LEAST_INFORMATION)
+        step = (information * gradient - gradient.T) / (np.outer(information, information) - 1)
+        turn -= np.clip(step, -_LONGEST_STEP, _LONGEST_STEP) @ turn
+    return np.asarray((turn @ whiten).T)
+
+
+def _surprise_slopes(sources: FloatArray) -> FloatArray:
+    """−p′/p for (sources, rows), fitted by a line and sigmoids f through E[−f p′/p] = E[f′]."""
+    rows, sizes = sources.shape[1], np.abs(sources).mean(axis=1)[:, None]
+    bent = np.tanh(_STEEPNESS * ((sources / sizes)[:, None] - _KNOTS))
+    means = with_ones(_STEEPNESS / sizes * (1 - np.mean(bent**2, axis=2)))
+    terms = np.concatenate([bent - bent.mean(axis=2, keepdims=True), sources[:, None]], axis=1)
+    gram = terms @ terms.swapaxes(1, 2) / rows + _RIDGE * np.eye(len(_KNOTS) + 1, dtype=np.float32)
+    return np.asarray((np.linalg.solve(gram, means[..., None]).swapaxes(1, 2) @ terms)[:, 0])

@@ -14,6 +14,7 @@ from dimscan.columns.angles import Angles
 from dimscan.columns.scaling import Scaler
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis, forced_columns
+from dimscan.core.folding import MOST_KEPT_GAIN, ReconstructionFoldingTest
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS
@@ -313,9 +314,21 @@ class ColumnsMethod(RankSearchMethod):
             )
             metric = metric @ objective.minimised([np.eye(len(metric))], _METRIC_STEPS).weights
         sizes, distortion = self.budget.delivered_columns, self.problem.distortion
-        decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
         axes = None if self.problem.predicts else self.axes
-        return OwnColumns(np.array(chosen), scaler, decoder, axes)
+        for own in (sizes, sizes._replace(centres=0)):  # a line, if a curve gains by skew alone
+            decoder = fitted_decoder(train, validation, metric, emphasis, own, distortion, rng)
+            head = OwnColumns(np.array(chosen), scaler, decoder, axes)
+            if not (own.centres and self._gains_by_skew(Model.of(head), rank)):
+                break
+        return head
+
+    def _gains_by_skew(self, model: Model, rank: int) -> bool:
+        can_tell = self.problem.distortion.outputs_are_means and not self.problem.predicts
+        return can_tell and self._folding_test.kept_by_sources(model, rank) > MOST_KEPT_GAIN
+
+    @cached_property
+    def _folding_test(self) -> ReconstructionFoldingTest:
+        return ReconstructionFoldingTest(self.problem, self.rng(4))
 
     def _with_tail(self, head: OwnColumns) -> tuple[OwnColumns, ResidualRegression]:
         """Further columns, each the one whose residual explains most of the others'."""
