@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.methods import variables as basis
 from dimscan.methods.kernel import weight_search as objective
-from dimscan.methods.kernel.ridge import Regression, Sample
+from dimscan.methods.kernel.ridge import Regression, Sample, Sizes, fitted_decoder
 from dimscan.models.base import ResidualRegression
 from dimscan.numerics import repeatability
+from dimscan.numerics.arrays import squares, with_ones
 from dimscan.numerics.optimise import descent
 from dimscan.numerics.pca import pivots
 from dimscan.numerics.rows import draw
@@ -50,6 +52,74 @@ def test_the_decoder_grows_only_linearly_far_from_the_data(rng):
     decoder = Regression(rows.inputs, rows.inputs[:40], rows).solved(1e-4).in_float64()
     near, far = (np.linalg.norm(decoder.decode(size * rows.inputs[:20])) for size in (1e3, 1e5))
     assert far / near == pytest.approx(100, rel=0.02)
+
+
+def delivered(codes, outputs, width=1.0, refits=False):
+    """A decoder from the first four fifths, checked on the rest; and the least-squares line."""
+    every, cut = (
+        Sample(np.float32(codes), np.float32(outputs), np.ones(len(codes))),
+        len(codes) // 5,
+    )
+    train, checked = every.at(np.arange(4 * cut)), every.at(np.arange(4 * cut, len(codes)))
+    metric, sizes = width * np.eye(codes.shape[1]), Sizes(2000, 200, 500, refits)
+    rng, seen = np.random.default_rng(0), slice(None if refits else 4 * cut)
+    decoder = fitted_decoder(train, checked, metric, np.ones(4 * cut), sizes, SQUARED_ERROR, rng)
+    line = np.linalg.lstsq(with_ones(codes[seen]), outputs[seen])[0]
+    return decoder, lambda new: with_ones(new) @ line
+
+
+def turning_objects(rng, objects, views):
+    """Each is a closed curve of its own in 40 columns, as photos of it from all sides are."""
+    angles = rng.uniform(0, 2 * np.pi, (objects, views, 1)) * np.arange(1, 5)
+    waves = np.concatenate([np.cos(angles), np.sin(angles)], axis=2) / np.tile(np.arange(1, 5), 2)
+    rows = rng.normal(size=(objects, 1, 40)) + 0.5 * waves @ rng.normal(size=(objects, 8, 40))
+    return rows + rng.normal(0, 0.2, rows.shape)
+
+
+@pytest.mark.parametrize("refits", [False, True])
+def test_far_from_its_rows_a_delivered_decoder_is_their_least_squares_line(rng, refits):
+    rows = sample(rng)
+    decoder, line = delivered(rows.inputs[:, :3], rows.outputs, refits=refits)
+    near = rng.normal(size=(200, 3))
+    assert np.mean((decoder.decode(near)[:, -1] - near[:, 2] ** 2) ** 2) < 0.1  # a line leaves 2
+    for size in (1e4, 1e8):
+        np.testing.assert_allclose(
+            decoder.decode(size * near) / size, line(size * near) / size, 0, 1e-4
+        )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_remote_rows_of_an_unseen_kind_are_rebuilt_about_as_well_as_by_a_line(seed):
+    rng = np.random.default_rng(seed)
+    seen, unseen = (each.reshape(-1, 40) for each in np.split(turning_objects(rng, 18, 60), [12]))
+    seen = rng.permutation(seen)
+    axes = np.linalg.svd(seen - seen.mean(axis=0), full_matrices=False)[2][:8].T
+    decoder, line = delivered(seen @ axes, seen, 0.1)
+    curved, straight = (
+        [squares(rows - decode(rows @ axes)).mean() for rows in (seen[-144:], 4 * unseen)]
+        for decode in (decoder.decode, line)
+    )
+    assert curved[0] < 0.3 * straight[0]
+    assert curved[1] < 1.1 * straight[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_curve_goes_on_past_the_last_training_row(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.normal(size=(400, 2))
+    decoder, line = delivered(codes, squares(codes)[:, None] + rng.normal(0, 0.05, (400, 1)), 0.3)
+    beyond = 1.1 * codes[np.argsort(squares(codes))[-5:]]
+    curved, straight = (squares(beyond) - each(beyond)[:, 0] for each in (decoder.decode, line))
+    assert np.linalg.norm(curved) < 0.1 * np.linalg.norm(straight)
+
+
+def test_a_linear_map_after_a_fading_decoder_can_be_folded_into_it(rng):
+    rows, slopes, intercept = sample(rng), rng.normal(size=(6, 2)), rng.normal(size=2)
+    decoder, _ = delivered(rows.inputs, rows.outputs)
+    codes = rows.inputs * np.geomspace(1, 30, 300)[:, None]
+    expected = decoder.decode(codes) @ slopes + intercept
+    found = decoder.followed_by(slopes, intercept).decode(codes)
+    np.testing.assert_allclose(found, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("pull", [0, 0.4])

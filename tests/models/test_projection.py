@@ -1,5 +1,7 @@
 """Encoding by projection, and the models that are built on it without a network."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import onnxruntime
@@ -41,7 +43,16 @@ def kernel(rng):
     return LinearVariables(np.eye(COLUMNS, RANK), decoder).model()
 
 
-@pytest.fixture(params=[network, kernel])
+def fading(rng):
+    """About half faded at codes of variance 1."""
+    weights, decoder = np.eye(COLUMNS, RANK), kernel(rng).decoder
+    line = decoder.slopes + decoder.decode(np.zeros((1, RANK))) * np.eye(3)[:, 2:]
+    probes = np.vstack([rng.normal(0, 0.02, (9, 4)), rng.normal(0, 0.3, (3, 4))])
+    decoder = replace(decoder, line=np.float32(line), probes=np.float32(probes))
+    return LinearVariables(weights, decoder).model()
+
+
+@pytest.fixture(params=[network, kernel, fading])
 def model(request, rng):
     return request.param(rng)
 
@@ -62,6 +73,12 @@ def test_a_pullback_is_the_decoders_transposed_jacobian(model, rng):
     gradient = rng.normal(size=outputs.shape)
     slopes = [(model.decode(codes + s) - model.decode(codes - s)) / 2e-5 for s in 1e-5 * np.eye(2)]
     np.testing.assert_allclose(pullback(gradient), np.sum(slopes * gradient, axis=2).T, atol=1e-7)
+
+
+def test_an_imaginary_step_gives_the_same_slopes(model, rng):
+    model, codes, along = model.in_float64(), rng.normal(size=(5, RANK)), rng.normal(size=RANK)
+    slopes = (model.decode(codes + 1e-5 * along) - model.decode(codes - 1e-5 * along)) / 2e-5
+    np.testing.assert_allclose(model.decode(codes + 1e-20j * along).imag / 1e-20, slopes, atol=1e-7)
 
 
 def test_it_ends_where_a_least_squares_solver_does(model, rows):

@@ -63,7 +63,7 @@ def test_a_projection_has_the_same_error(sheet, sheet_run, tmp_path, rank):
     values = sheet[1].astype(np.float32)
     codes = sheet_run.encode(values, rank=rank, progress=Recorder()).to_numpy()
     found = infer(sheet_run.export(tmp_path, rank=rank, progress=Recorder())[0], values)
-    assert np.quantile(np.abs(found - codes), 0.98) < 1e-3
+    assert np.quantile(np.abs(found - codes) / codes.std(axis=0), 0.98) < 1e-3
     own, expected = (
         relative_error(sheet_run, values, sheet_run.decode(each).to_numpy())
         for each in (found, codes)

@@ -25,16 +25,13 @@ from dimscan.numerics.arrays import (
 from dimscan.numerics.glm_pca import projected
 
 _BLOCK = 384  # rows whose radial functions stay in a core's cache
-_ARRAYS = ("metric", "centres", "coefficients", "slopes")
+_ARRAYS = ("metric", "centres", "coefficients", "slopes", "line", "probes")
 
 
 def radial(
     points: FloatArray, centres: FloatArray, weights: FloatArray | None = None
 ) -> FloatArray:
-    """(points, centres): the multiquadric √(1 + ‖z − c‖²), times the root of each row's weight.
-
-    It grows only linearly, so a decoder made of it stays tame far from the data.
-    """
+    """(points, centres): the multiquadric √(1 + ‖z − c‖²), times the root of each row's weight."""
     terms, expanded = _factors(points, centres)
     return _roots((terms if weights is None else terms * weights[:, None]) @ expanded)
 
@@ -57,51 +54,100 @@ def _roots(values: FloatArray) -> FloatArray:
 class KernelDecoder(Decoder):
     """outputs = radial(z, centres) @ coefficients + [z, 1] @ slopes, where z = codes @ metric.
 
-    The radial function is √(1 + ‖z − centre‖²).
+    The radial function is √(1 + ‖z − centre‖²). Where the training rows do not pin that sum down,
+    it fades to [z, 1] @ line. Its share is 1 / (1 + doubt⁴), where the doubt is the sum of squares
+    of a few further outputs, the probes. Those were fitted to noise, so they stay small among the
+    rows and swing as widely as the outputs may elsewhere. A row's distance from the centres tells
+    that much less well, and its exact leverage would cost a product of (centres, centres).
     """
 
     metric: FloatArray  # (codes, codes), in float64; the others are float32
     centres: FloatArray  # (centres, codes)
     coefficients: FloatArray  # (centres, outputs)
     slopes: FloatArray  # (codes + 1, outputs)
+    line: FloatArray | None = None  # (codes + 1, outputs), if it fades
+    probes: FloatArray | None = None  # (centres + codes + 1, probes): coefficients, then slopes
 
     @classmethod
     def of(cls, arrays: Arrays, suffix: str = "") -> Self:
-        return cls(*(arrays[name + suffix] for name in _ARRAYS))
+        return cls(**{name: arrays[name + suffix] for name in _ARRAYS if name + suffix in arrays})
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        return {name: getattr(self, name) for name in _ARRAYS}
+        return {name: own for name in _ARRAYS if (own := getattr(self, name)) is not None}
 
     def in_float64(self) -> Self:
-        return type(self)(*(getattr(self, name).astype(np.float64) for name in _ARRAYS))
+        return self.of({name: each.astype(np.float64) for name, each in self.to_arrays().items()})
 
     def decode(self, codes: FloatArray) -> FloatArray:
         points = in_precision(codes @ self.metric, self.centres.dtype)
-        outputs = with_ones(points) @ self.slopes
+        linear, (coefficients, slopes) = with_ones(points), self._with_probes
+        outputs = linear @ slopes
         terms, expanded = _factors(points, self.centres)
         for block in slices(len(points), _BLOCK) if len(self.centres) else ():
-            outputs[block] += _roots(terms[block] @ expanded) @ self.coefficients
-        return in_precision(outputs, np.float64)
+            outputs[block] += _roots(terms[block] @ expanded) @ coefficients
+        return in_precision(self._faded(linear, outputs)[0], np.float64)
 
     def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
         points = (codes @ self.metric).astype(self.centres.dtype)
+        linear, (coefficients, slopes) = with_ones(points), self._with_probes
         functions = radial(points, self.centres)
+        outputs, unfade = self._faded(linear, functions @ coefficients + linear @ slopes)
 
         def pullback(gradient: FloatArray) -> FloatArray:
-            pulls = gradient @ self.coefficients.T
+            straight = 0 if self.line is None else gradient @ self.line[:-1].T
+            gradient = unfade(gradient)
+            pulls = gradient @ coefficients.T
             pulls /= functions
             sums = pulls @ with_ones(self.centres)
             curved: FloatArray = points * sums[:, -1:] - sums[:, :-1]
-            return (curved + gradient @ self.slopes[:-1].T) @ self.metric.T
+            return (curved + gradient @ slopes[:-1].T + straight) @ self.metric.T
 
-        return functions @ self.coefficients + with_ones(points) @ self.slopes, pullback
+        return outputs, pullback
 
-    def followed_by(self, slopes: FloatArray, intercept: FloatArray) -> Self:
+    @cached_property
+    def _with_probes(self) -> tuple[FloatArray, FloatArray]:
+        """The coefficients and slopes of what it adds to the line, and then of the probes."""
+        if self.line is None:
+            return self.coefficients, self.slopes
+        curved, linear = self._probes
+        return np.hstack([self.coefficients, curved]), np.hstack([self.slopes - self.line, linear])
+
+    def _faded(self, linear: FloatArray, sums: FloatArray) -> tuple[FloatArray, RowMap]:
+        """The outputs, given [z, 1] and those sums; and their pullback to the sums."""
+        if self.line is None:
+            return sums, lambda gradient: gradient
+        added, probes = sums[:, : self.line.shape[1]], sums[:, self.line.shape[1] :]
+        doubt = in_precision(squares(probes), np.float64)[:, None]  # whose powers could overflow
+        share = 1 / (1 + np.square(doubt * doubt))
+        narrow = in_precision(share, self.line.dtype)
+
+        def pullback(gradient: FloatArray) -> FloatArray:
+            along = np.einsum("ij,ij->i", gradient, added)[:, None] * -8 * doubt**3 * share**2
+            return np.hstack([narrow * gradient, along * probes], dtype=gradient.dtype)
+
+        return narrow * added + linear @ self.line, pullback
+
+    def doubt(self, codes: FloatArray) -> FloatArray:
+        """For each row, of a decoder that fades."""
+        return squares(KernelDecoder(self.metric, self.centres, *self._probes).decode(codes))
+
+    def reaching(self, doubt: float) -> Self:
+        """One that has half faded where this one has that doubt."""
+        return replace(self, probes=np.vstack(self._probes) / np.float32(np.sqrt(doubt)))
+
+    @property
+    def _probes(self) -> list[FloatArray]:
+        assert self.probes is not None
+        return np.split(self.probes, [len(self.centres)])
+
+    def followed_by(self, slopes: FloatArray, intercept: FloatArray | float = 0) -> Self:
         """With its outputs passed through a linear map."""
-        linear = self.slopes @ slopes
-        linear[-1] += intercept
-        curved = (self.coefficients @ slopes).astype(np.float32)
-        return replace(self, coefficients=curved, slopes=linear.astype(np.float32))
+        arrays = self.to_arrays()
+        for name in arrays.keys() & {"coefficients", "slopes", "line"}:
+            mapped = arrays[name] @ slopes
+            mapped[-1:] += 0 if name == "coefficients" else intercept
+            arrays[name] = mapped.astype(np.float32)
+        return self.of(arrays)
 
 
 class LinearVariables(NamedTuple):

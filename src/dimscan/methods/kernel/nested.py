@@ -108,9 +108,7 @@ class NestedMethod(ScoreMethod):
         missed = checked.outputs - decoder.decode(checked.inputs)
         gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
         kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)
-        kept = np.float32(kept | (np.arange(len(kept)) < rank))
-        coefficients, slopes = decoder.coefficients * kept, decoder.slopes * kept
-        return replace(decoder, coefficients=coefficients, slopes=slopes)
+        return decoder.followed_by(np.diag(kept | (np.arange(len(kept)) < rank)))
 
 
 def _no_worse(errors: FloatArray, baseline: FloatArray, slack: tuple[float, float]) -> bool:

@@ -1,10 +1,12 @@
 """The decoder in closed form: ridge regression on radial functions of the codes.
 
-Only those functions are penalised, so a heavy penalty leaves a linear decoder.
+Only those functions are penalised, so a heavy penalty leaves a linear decoder. One that is
+delivered also fades to that linear decoder where its rows no longer pin it down.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,7 +23,12 @@ from dimscan.settings import FEWEST_TO_TRAIN
 
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
 _DEPENDENT = 1e-11  # of the largest code's mean square: a mixture with less is rounding
-_PENALTIES = 10.0 ** np.arange(1, -9, -0.5)  # of its largest eigenvalue
+_STEPS = (2.6, 1.3, 0.65)  # in powers of ten; seven solves take less time than eigenvectors
+_SLACK = 0.01  # of the error, which a tenfold penalty may cost: it does better on shifted rows
+_CLOSE = 0.05  # of a linear decoder's error: float32's rounding would hold back a closer fit
+_PROBES, _REMOTE_ROWS = 8, 8
+# Less would cost on smooth data, whose curves do go on. No training row has a doubt much above 1.
+_REACH, _LEAST_REACH = 0.6, 1.5
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
 _SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
 _EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
@@ -31,6 +38,17 @@ SEARCHED_OUTPUTS = 24  # the leading ones; a decoder that is delivered gives the
 # Once glibc has freed a block so large, it keeps the pages of smaller ones. It would otherwise give
 # back those of each regression, and to fault them in again takes two thirds as long as the algebra.
 np.empty(30 << 20, np.uint8)
+
+
+class Precision(NamedTuple):
+    """Of a Gram matrix. The numbers are shares of its trace."""
+
+    dtype: type[np.floating]
+    ridge: float  # which outweighs its rounding, and that of decoding in float32
+    penalty: float  # where the search for one starts
+
+
+_SINGLE, _DOUBLE = Precision(np.float32, 3e-8, 1e-3), Precision(np.float64, 1e-10, 1e-6)
 
 
 class Sizes(NamedTuple):
@@ -119,8 +137,14 @@ class Regression:
     is left can be squared in float32, at twice the speed of float64.
     """
 
-    def __init__(self, points: FloatArray, centres: FloatArray, sample: Sample) -> None:
-        self.points, self.centres = points, centres
+    def __init__(
+        self,
+        points: FloatArray,
+        centres: FloatArray,
+        sample: Sample,
+        precision: Precision = _SINGLE,
+    ) -> None:
+        self.points, self.centres, self.precision = points, centres, precision
         self.roots = np.sqrt(sample.weights)[:, None]
         self.radial = radial(points, centres, sample.weights)
         linear, outputs = with_ones(points) * self.roots, sample.outputs * self.roots
@@ -132,8 +156,9 @@ class Regression:
         self.curved = linear @ self.radial_slopes
         np.subtract(self.radial, self.curved, out=self.curved)
         self.linear_residuals = outputs - linear @ self.linear_slopes
-        self.gram = (self.curved.T @ self.curved).astype(np.float64)
-        self.cross = self.curved.T @ self.linear_residuals
+        curved = self.curved.astype(precision.dtype, copy=False)
+        self.gram = (curved.T @ curved).astype(np.float64)
+        self.cross = curved.T @ self.linear_residuals
 
     def penalty_for(self, error: float) -> float:
         """For searching, where about this share of the variance is left as noise."""
@@ -143,14 +168,22 @@ class Regression:
         gram = self.gram + penalty * np.eye(len(self.gram))
         return self.decoder(np.linalg.solve(gram, self.cross))
 
+    def fading(self, penalty: FloatArray, rng: np.random.Generator) -> KernelDecoder:
+        """Solved under this matrix. Its doubt is the variance of a fit to noise of variance 1."""
+        noise = rng.standard_normal((len(self.points), _PROBES), np.float32)
+        cross = np.hstack([self.cross, self.curved.T @ noise / np.sqrt(noise.size)])
+        own, probes = np.hsplit(np.linalg.solve(self.gram + penalty, cross), [-_PROBES])
+        probes = np.vstack([probes, -self.radial_slopes @ probes], dtype=np.float32)
+        return replace(self.decoder(own), line=self.linear_slopes, probes=probes)
+
     def decoder(self, coefficients: FloatArray) -> KernelDecoder:
         coefficients = coefficients.astype(np.float32)
         slopes = self.linear_slopes - self.radial_slopes @ coefficients
         return KernelDecoder(np.eye(self.points.shape[1]), self.centres, coefficients, slopes)
 
-    def smoothest(self, variances: FloatArray, vectors: FloatArray) -> KernelDecoder:
-        """Its outputs are the points, and the leading eigenfunctions of `gram`, as given."""
-        count = self.points.shape[1]
+    def smoothest(self) -> KernelDecoder:
+        """Its outputs are the points, and the leading eigenfunctions of `gram`."""
+        count, (variances, vectors) = self.points.shape[1], np.linalg.eigh(self.gram)
         leading = vectors[:, -_SMOOTHEST:] / np.sqrt(variances.max(initial=1e-12))
         coefficients = np.pad(leading, ((0, 0), (count, 0))).astype(np.float32)
         slopes = -self.radial_slopes @ coefficients
@@ -175,33 +208,22 @@ def fitted_decoder(
     if sizes.centres:
         seeds = train.inputs[draw(train.weights, sizes.centres, rng, emphasis)[0]] @ metric
         centres = centres_near(seeds, points, rng.spawn(1)[0])
-    regression, shown = Regression(points, centres, rows), slice(SEARCHED_OUTPUTS)
-    variances, vectors = np.linalg.eigh(regression.gram)
-    rounding = -2 * variances.min(initial=0)
-    variances, cross = np.abs(variances)[:, None], vectors.T @ regression.cross
-    curved = radial(held, centres) - with_ones(held) @ regression.radial_slopes
-    curved = curved @ vectors.astype(np.float32)
-    left = checked.outputs[:, shown] - with_ones(held) @ regression.linear_slopes[:, shown]
-
-    def error(penalty: float) -> float:
-        shrunk = cross[:, shown] / (variances + penalty)
-        return checked.error(left - curved @ shrunk.astype(np.float32))
-
-    penalty = min(_PENALTIES * variances.max(initial=1e-12), key=error)
-    decoders = [regression.decoder(vectors @ (cross / (variances + penalty)))]
+    regression, penalty = _tuned(points, centres, rows, checked.reading(held))
+    decoders = [regression.fading(penalty, rng)]
     if sizes.refits:
         share = len(validation.weights) / (len(validation.weights) + len(train.weights))
         every = rows.joined(checked, share)
-        again = Regression(np.vstack([points, held]), centres, every)
-        decoders.append(again.solved(penalty + rounding))
-    decoders = [replace(each, metric=metric) for each in decoders]
+        again = Regression(np.vstack([points, held]), centres, every, regression.precision)
+        decoders.append(again.fading(penalty, rng))
+    reach = _reach(decoders[0], regression.linear_slopes, checked.reading(held))
+    decoders = [replace(each.reaching(reach), metric=metric) for each in decoders]
     if not distortion.is_categorical:
         return decoders[-1]
 
     # Least squares on classes ripples beside a sharp boundary, and each ripple would become a
     # confident mistake. The smoothest functions have no ripples, but follow less detail.
-    smooth = [replace(regression.smoothest(variances[:, 0], vectors), metric=metric)]
-    smooth = smooth[: len(metric) <= _SMOOTH_CODES]
+    is_low = len(metric) <= _SMOOTH_CODES
+    smooth = [replace(regression.smoothest(), metric=metric)] if is_low else []
 
     def offers(decoder: KernelDecoder, sample: Sample) -> Iterator[KernelDecoder]:
         few = sample.drawn(_CLASS_ROWS, rng)
@@ -211,6 +233,64 @@ def fitted_decoder(
     missed = (distortion.by_row(checked.outputs, each.decode(checked.inputs)) for each in first)
     best = int(np.argmin([checked.weights @ each for each in missed]))
     return next(islice(offers(decoders[1], every), best, None)) if sizes.refits else first[best]
+
+
+def _tuned(
+    points: FloatArray,
+    centres: FloatArray,
+    rows: Sample,
+    checked: Sample,
+    precision: Precision = _SINGLE,
+) -> tuple[Regression, FloatArray]:
+    """With the penalty that suits the checked rows."""
+    regression, shown = Regression(points, centres, rows, precision), slice(SEARCHED_OUTPUTS)
+    linear, cross = with_ones(checked.inputs), regression.cross[:, shown]
+    curved = radial(checked.inputs, centres) - linear @ regression.radial_slopes
+    left = checked.outputs[:, shown] - linear @ regression.linear_slopes[:, shown]
+    size, roughness = np.trace(regression.gram) + 1e-12, _roughness(centres)
+    ridge = precision.ridge * size * np.eye(len(centres))
+
+    def penalty(power: float) -> FloatArray:
+        return np.asarray(ridge + 10**power * precision.penalty * size * roughness)
+
+    @cache
+    def error(power: float) -> float:
+        coefficients = np.linalg.solve(regression.gram + penalty(power), cross)
+        return checked.error(left - curved @ coefficients.astype(np.float32)) + 1e-30
+
+    best, straight = 0.0, checked.error(left)
+    for step in _STEPS:
+        tried = (best + step, best, best - step)
+        best = min(tried, key=lambda power: np.log(error(power)) - _SLACK * power)
+        if precision is _SINGLE and error(best) < _CLOSE * straight:
+            return _tuned(points, centres, rows, checked, _DOUBLE)
+    return regression, penalty(best)
+
+
+def _reach(decoder: KernelDecoder, line: FloatArray, checked: Sample) -> float:
+    """The doubt at which its curvature should have half faded.
+
+    Its error is taken to grow in step with 1 + doubt, from what it is on the most doubtful rows,
+    until it nears that of its line there.
+    """
+    doubts = decoder.doubt(checked.inputs)
+    remote = checked.at(places := np.argsort(doubts)[-_REMOTE_ROWS:])
+    straight = remote.error(remote.outputs - with_ones(remote.inputs) @ line)
+    curved = remote.error(remote.outputs - replace(decoder, line=None).decode(remote.inputs))
+    grown = (1 + remote.weights @ doubts[places]) * straight / (curved + 1e-12 * straight + 1e-30)
+    return max(_REACH * float(grown), _LEAST_REACH)
+
+
+def _roughness(centres: FloatArray) -> FloatArray:
+    """The matrix, of trace 1, that gives a sum of radial functions its norm as a spline.
+
+    A penalty on the plain squares of the coefficients lets neighbours cancel one another among the
+    rows, and swing apart beyond them.
+    """
+    between = radial(*[centres.astype(np.float64)] * 2)
+    means = between.sum(axis=0) / max(len(centres), 1)
+    matrix = means + means[:, None] - between
+    return np.asarray(matrix / np.trace(matrix))
 
 
 def _logistic_fits(
