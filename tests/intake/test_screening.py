@@ -148,6 +148,37 @@ def test_copies_stay_on_one_side_in_any_order(rng, samples, times, columns, jitt
     )
 
 
+def held_readings(rng, rows):
+    """A series in which a third of the instruments give each reading twice."""
+    held = rng.normal(size=(rows // 2, 18)).repeat(2, axis=0)
+    return np.hstack([held, rng.normal(size=(rows, 8)).cumsum(axis=0), rng.normal(size=(rows, 26))])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        held_readings,
+        lambda rng, rows: rng.normal(size=(rows // 7, 6)).repeat(7, axis=0),
+        lambda rng, rows: rng.normal(rng.normal(size=(rows // 7, 6)).repeat(7, axis=0), 1e-3),
+    ],
+    ids=["held", "exact", "near"],
+)
+def test_neighbours_that_are_alike_do_not_chain_blocks_of_time(rng, make):
+    dataset = read(make(rng, 910), ReadOptions(split="time"))
+    drawn = split(dataset, 0)
+    assert np.bincount(drawn.units).max() < 0.1 * 910
+    assert not drawn.warnings
+    assert crossing(drawn, dataset.sets_of_copies()) == 0
+
+
+def test_a_group_that_repeats_another_joins_it_and_no_other(rng):
+    values = held_readings(rng, 800)
+    values[-40:] = rng.normal(values[:40], 0.01)
+    table = pd.DataFrame(values).add_prefix("v").assign(plate=np.arange(800) // 40)
+    units = split(read(table, ReadOptions(group="plate")), 0).units
+    assert (units[0] == units[-1], units.max() + 1) == (True, 19)
+
+
 def test_copies_of_a_seventh_of_the_rows_are_found_in_a_long_table(rng):
     """The search gives up early on a table that shows none."""
     rows = rng.normal(size=(7400, 5))

@@ -178,31 +178,39 @@ def beyond_chance(points: FloatArray, sets: BoolArray) -> bool:
     return exceeds(min(2 * share, (1 + share) / 2))  # one shuffle gives that only roughly
 
 
-def near_copies(points: FloatArray) -> IntArray | None:
-    """Each of these distinct rows' set, numbered from 0; or None if few rows have one."""
+def near_copies(points: FloatArray, in_units: bool) -> IntArray | None:
+    """Each of these distinct rows' set, numbered from 0; or None if few rows have one.
+
+    Once there are copies, little evidence will do, since to join too many rows does no harm. But
+    if the rows are `in_units`, one false link joins two whole groups or blocks.
+    """
     total, rng = len(points), np.random.default_rng(0)
     found = _probed(points, probes_among(np.arange(total), total))
     if found is None or not beyond_chance(points, found):
         return None
     usual = int(np.median(np.count_nonzero(found[found.any(axis=1)], axis=1)))
     sets: IntArray = np.arange(total)
+    strictness = 2 if in_units else 1 / 3
     leaf = _SETS_IN_LEAF * usual if total > _ONE_LEAF else total
     for _ in range(1 if total <= _ONE_LEAF else _TREES):
         lacking = np.bincount(sets)[sets] < usual
         leaves = _leaves(points, np.arange(total), leaf, rng)
-        links = [link for rows in leaves for link in _links(points, rows, lacking[rows])]
+        links = [
+            link for rows in leaves for link in _links(points, rows, lacking[rows], strictness)
+        ]
         sets = linked(sets, *sets[np.hstack(links)]) if links else sets
     return sets
 
 
-def _links(points: FloatArray, rows: IntArray, wanted: BoolArray) -> Iterator[IntArray]:
+def _links(
+    points: FloatArray, rows: IntArray, wanted: BoolArray, strictness: float
+) -> Iterator[IntArray]:
     """(2, links): from each wanted row of this leaf to its set. A member need not look again."""
     own, (unseen,) = points[rows], np.nonzero(wanted)
     while unseen.size:
         step = 1 + max(len(unseen) // _ANCHORS, len(unseen) * len(rows) // _DISTANCES)
         anchors, unseen = unseen[::step], np.delete(unseen, np.s_[::step])
-        # Now that there are copies, less evidence will do: to join too many rows does no harm.
-        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), 1 / 3))
+        anchor, member = np.nonzero(sets_around(own, distances(own, anchors), strictness))
         yield np.stack([rows[anchors[anchor]], rows[member]])
         unseen = unseen[np.bincount(member, minlength=len(rows))[unseen] == 0]
 

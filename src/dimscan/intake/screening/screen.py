@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dimscan.columns.categories import Categories
 from dimscan.columns.scaling import extremes
@@ -22,7 +23,7 @@ from dimscan.intake.screening.leaks import (
     related_splits,
 )
 from dimscan.intake.screening.outliers import with_outliers, without_totals
-from dimscan.intake.splits import split
+from dimscan.intake.splits import split, time_blocks
 from dimscan.io.nodata import LARGEST
 from dimscan.io.source import Source
 from dimscan.io.table.cells import calendar_part
@@ -67,17 +68,28 @@ def screened(
         return dataset
     dated = as_series(dataset, dataset.places(), "Each row resembles those near it in the file")
     if read_options.split == "auto" and _can_split(dated):
-        return dated
+        return _with_copies(replace(dated, copies=None), points)
     return dataset.with_caveat(UNDATED_SERIES)
 
 
 def _with_copies(dataset: Dataset, points: FloatArray) -> Dataset:
     own, rows, numbers = distinct_points(dataset, points)
-    sets = near_copies(own) if len(rows) >= FEWEST_ROWS else None
-    if sets is None or np.bincount(sets).max() > 0.3 * len(rows):
+    sets = near_copies(own, dataset.is_related) if len(rows) >= FEWEST_ROWS else None
+    joined = dataset
+    if sets is not None and np.bincount(sets).max() <= 0.3 * len(rows):
+        joined = replace(dataset, copies=sets[numbers])
+    joined = _with_bursts_whole(joined)
+    return joined if joined is dataset or _can_split(joined) else dataset
+
+
+def _with_bursts_whole(dataset: Dataset) -> Dataset:
+    """Copies that are close in time share the first one's, or they would chain blocks together."""
+    if dataset.times is None or (sets := dataset.sets_of_copies()).max() + 1 == len(sets):
         return dataset
-    joined = replace(dataset, copies=sets[numbers])
-    return joined if _can_split(joined) else dataset
+    distinct, steps = np.unique(dataset.times, return_inverse=True)
+    first, last = (pd.Series(steps).groupby(sets).transform(end) for end in ("min", "max"))
+    is_burst = last - first < len(distinct) / time_blocks(len(distinct))
+    return replace(dataset, times=np.where(is_burst, first, steps))
 
 
 def _with_targets_screened(dataset: Dataset, read_options: ReadOptions) -> Dataset:
