@@ -16,9 +16,13 @@ import dimscan
 from benchmarks.common import planted_categories_and_counts as planted_shares
 from dimscan.columns.counts import Poisson
 from dimscan.columns.distortion import NUMPY
+from dimscan.intake.dispersion import with_dispersion
+from dimscan.intake.prepare import prepare
+from dimscan.intake.read import read
 from dimscan.methods.network.jobs import Budget
 from dimscan.methods.registry import METHODS
 from dimscan.numerics.glm_pca import log_likelihood, projected
+from dimscan.read_options import ReadOptions
 
 QUIET = {"progress": Recorder()}
 
@@ -258,6 +262,29 @@ def test_the_report_and_the_explanation_speak_of_deviance(run):
     assert found.variables.utility.sum() == pytest.approx(
         1 - run.summary["curves"]["best"][2], abs=0.01
     )
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize(
+    ("features", "depth", "share"), [(15, 5e3, 0.1), (60, 2e3, 0.5), (40, 5e4, 0.3)]
+)
+def test_holes_neither_make_nor_hide_overdispersion(rng, alpha, features, depth, share):
+    logits = rng.normal(size=(400, 2)) @ rng.normal(0, 0.7, (2, features))
+    means = depth * softmax(logits + rng.normal(size=features), axis=1)
+    rows = 1.0 * rng.poisson(means * (rng.gamma(1 / alpha, alpha, means.shape) if alpha else 1))
+    rows[rng.random(rows.shape) < share] = np.nan
+    prepared = prepare(read(rows, ReadOptions(counts=True)), 0, True)
+    caveats = with_dispersion(prepared, None).provenance.caveats
+    assert any("Poisson's law" in each["text"] for each in caveats) == bool(alpha)
+    loss = with_dispersion(prepared, "auto").data.basis.distortion.loss
+    assert loss.dispersion == pytest.approx(alpha, rel=0.3)
+
+
+def test_a_row_of_counts_with_holes_gets_the_codes_of_its_other_cells(counts, rng):
+    loadings, rows = rng.normal(size=(4, 40)), counts[:6].astype(np.float64)
+    alone = projected(rows[:, 15:], loadings[:, 15:], 0)
+    rows[:, :15] = np.nan
+    np.testing.assert_allclose(projected(rows, loadings, 0), alone, atol=1e-6)
 
 
 @pytest.mark.slow

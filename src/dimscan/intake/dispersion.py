@@ -12,6 +12,7 @@ from dimscan.core.data import SplitData
 from dimscan.intake.dataset import Caveat
 from dimscan.intake.prepare import Prepared
 from dimscan.messages import Message
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.glm_pca import Counted, grown, log_likelihood, means_of, no_factors
 from dimscan.numerics.threads import one_thread
 from dimscan.read_options import MOST_DISPERSION
@@ -19,6 +20,7 @@ from dimscan.settings import AUTO
 
 _VALUES, _FEWEST_ROWS = 1 << 18, 300
 _RANK, _ROUNDS = 10, 5
+_ROUNDS_A_FILL, _LAST_FILLS = 2, 10  # of holes, which are also filled twice for each factor
 _FEATURES_A_FACTOR = 5
 _LEAST_DISPERSION = 1e-3  # below this, float32 cannot tell it from Poisson's
 _CLEAR_GAIN = 0.1
@@ -37,19 +39,46 @@ def dispersion_of(data: SplitData, loss: Poisson, assumed: float = 0.0) -> Dispe
     rows = max(_FEWEST_ROWS, _VALUES // features)
     trained = data.parts.train.sample(rows, rng)
     held = data.parts.validation.sample(rows // 2, rng)
-    train, checked = (loss.values(np.nan_to_num(each.values))[:, :-1] for each in (trained, held))
-    present = np.isfinite(held.values[:, :-1])
-    counted = Counted(train, np.ones(len(train), np.float32), assumed)
-    rank, factors = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR), no_factors(counted)
+    train, checked = (loss.values(each.values)[:, :-1] for each in (trained, held))
+    present = np.isfinite(checked)
+    cells = features * present.mean()  # of a row
+    rank = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR, int(cells / 2))
     with one_thread():
-        factors = grown(counted, factors, rank, _ROUNDS, rng) if rank else factors
-        means, checked = means_of(checked, factors.loadings, assumed)[present], checked[present]
+        loadings = _loadings(train, np.log([loss.prior[:-1]]), rank, assumed, rng)
+        means, checked = means_of(checked, loadings, assumed)[present], checked[present]
     best = minimize_scalar(
         lambda log: -log_likelihood(checked, means, np.exp(log)),
         bounds=np.log([_LEAST_DISPERSION / 2, MOST_DISPERSION]),
         options={"xatol": 0.02},
     )
-    return Dispersion(float(np.exp(best.x)), -best.fun - log_likelihood(checked, means, 0))
+    # A row's codes take up more of its noise if it has fewer cells.
+    value = np.exp(best.x) * ((1 - rank / features) / (1 - rank / cells))
+    found = Dispersion(float(value), -best.fun - log_likelihood(checked, means, 0))
+    if assumed or found.gain < _CLEAR_GAIN:
+        return found
+    # Poisson's factors are slow to settle on deep counts, and what they still miss is no noise.
+    return found._replace(gain=min(found.gain, dispersion_of(data, loss, found.value).gain))
+
+
+def _loadings(
+    counts: FloatArray, intercepts: FloatArray, rank: int, alpha: float, rng: np.random.Generator
+) -> FloatArray:
+    """Holes get what the factors so far expect.
+
+    Factors then come one at a time, or the spare ones would learn the errors of the first guesses.
+    """
+
+    def filled(loadings: FloatArray) -> Counted:
+        own = np.where(holes, means_of(counts, loadings, alpha), counts).astype(counts.dtype)
+        return rows._replace(counts=own)
+
+    rows, holes = Counted(counts, np.ones(len(counts), np.float32), alpha), np.isnan(counts)
+    factors = no_factors(filled(intercepts))
+    if not holes.any():
+        return (grown(rows, factors, rank, _ROUNDS, rng) if rank else factors).loadings
+    for added in [1, 0] * rank + [0] * _LAST_FILLS:
+        factors = grown(filled(factors.loadings), factors, added, _ROUNDS_A_FILL, rng)
+    return factors.loadings
 
 
 def with_dispersion(prepared: Prepared, asked: float | str | None) -> Prepared:

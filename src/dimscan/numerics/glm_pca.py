@@ -95,9 +95,11 @@ class _Posterior:
         """A step that lowers a row's likelihood is taken back, and tried again shorter."""
         codes, moves, least = start.copy(), np.zeros(start.shape), np.full(len(start), np.inf)
         rows, totals = np.arange(len(codes)), counts.sum(axis=1)
+        if has_holes := np.isnan(totals).any():
+            totals = np.nansum(counts, axis=1)
         for turn in range(_MOST_STEPS):
             tried = codes[rows] + moves[rows]
-            losses, ahead, gains = self._step(counts, totals[rows, None], tried, turn)
+            losses, ahead, gains = self._step(counts, totals[rows, None], tried, turn, has_holes)
             better = losses < (least + _SLACK * totals)[rows]
             done = better & (gains < settled)
             codes[rows[better]], least[rows[better]] = tried[better], losses[better]
@@ -123,13 +125,21 @@ class _Posterior:
         return codes
 
     def _step(
-        self, counts: FloatArray, totals: FloatArray, codes: FloatArray, turn: int
+        self,
+        counts: FloatArray,
+        totals: FloatArray,
+        codes: FloatArray,
+        turn: int,
+        has_holes: bool = False,
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Minus its logarithm; Newton's step, cut to the longest; and the χ² of the whole step."""
         terms, dispersion = self._terms, self._dispersion
         # With no guess all rows start at 0, where they have the same shares.
         distinct = codes[:1] if isinstance(codes, np.ndarray) and not codes.any() else codes
-        logs, shares = _shares(with_ones(distinct, terms.dtype) @ self._loadings)
+        logits = with_ones(distinct, terms.dtype) @ self._loadings
+        if has_holes:  # which get no share
+            logits, counts = np.where(np.isnan(counts), -1e3, logits), np.nan_to_num(counts)
+        logs, shares = _shares(logits)
         # A code moves each logarithm of a share by its loading, less the row's mean loading.
         centres = (shares @ terms).astype(np.float64)
         if dispersion:
@@ -297,9 +307,11 @@ def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) 
 
 
 def means_of(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
-    """What the loadings expect of these rows, at their likeliest codes."""
+    """What the loadings expect of these rows, and in any holes, at their likeliest codes."""
     logits = with_ones(projected(counts, loadings, dispersion), loadings.dtype) @ loadings
-    return np.asarray(counts.sum(axis=1, keepdims=True) * _shares(logits)[1])
+    shares = _shares(logits)[1]
+    depths = np.nansum(counts, axis=1) / np.sum(shares, axis=1, where=np.isfinite(counts))
+    return np.asarray(depths[:, None] * shares)
 
 
 def log_likelihood(counts: FloatArray, means: FloatArray, dispersion: float) -> float:
