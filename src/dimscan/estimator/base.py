@@ -101,7 +101,7 @@ class Estimator(Parameters):
     def novelty(self, X: ArrayLike) -> pd.DataFrame:
         """For each row: how unlike the training rows it is, and the feature most to blame.
 
-        A `novelty` of 1 is the 99th percentile of the held-out rows.
+        About one ordinary new row in 100 has a `novelty` above 1.
         """
         check_is_fitted(self)
         if (novelty := self._fitted_model.novelty) is None:
