@@ -11,7 +11,8 @@ import dimscan
 from benchmarks.common import planted_faults as planted
 from dimscan.intake.dataset import distinct_rows
 from dimscan.intake.read import read
-from dimscan.intake.screening.leaks import distances, sets_around, with_split_tested
+from dimscan.intake.screening.copies import distances, sets_around
+from dimscan.intake.screening.leaks import with_split_tested
 from dimscan.intake.splits import folded, split
 from dimscan.read_options import ReadOptions
 from dimscan.run.inputs import read_inputs

@@ -21,7 +21,7 @@ from dimscan.intake.labels import named_labels
 from dimscan.intake.read import as_counts, measurements
 from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
-from dimscan.intake.screening.leaks import telling
+from dimscan.intake.screening.related import telling
 from dimscan.io.arrow import as_arrow, is_numeric_type
 from dimscan.io.levels import LevelReader, level_cells
 from dimscan.io.numpy import Matrix

@@ -16,7 +16,7 @@ from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 
 
 class Response(NamedTuple):
@@ -274,5 +274,4 @@ class ExplainedModel:
         return shares_of(errors, self._stored_errors[0].astype(np.float64))
 
     def _sample(self, rows: IntArray, values: FloatArray) -> Rows:
-        weights = self.excerpt.weights[rows]
-        return Rows(values[rows], weights / weights.sum())
+        return weighted(values[rows], self.excerpt.weights[rows])

@@ -22,7 +22,7 @@ from dimscan.intake.gather import gappy_columns, gather
 from dimscan.intake.labels import LABEL, named_labels
 from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
-from dimscan.intake.screening.leaks import telling
+from dimscan.intake.screening.related import telling
 from dimscan.intake.screening.screen import screened
 from dimscan.intake.targets import TargetColumns, targets_of
 from dimscan.intake.transforms import area_offer

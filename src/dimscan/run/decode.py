@@ -270,7 +270,7 @@ def _depth(
         if asked is not None:
             raise InputError.of("These variables rebuild no counts. Leave out {--depth}.")
         return 1.0, Roles(source, {})
-    known = {*source.names, *source.identity(np.arange(0))}
+    known = source.all_names
     if asked is None:
         asked = next((name for name in (TOTAL_COUNT, IN_OBS[TOTAL_COUNT]) if name in known), None)
     if asked is None:
@@ -278,10 +278,9 @@ def _depth(
             Message("Giving each feature's expected share of its row. For counts, pass {--depth}.")
         )
         return 1.0, Roles(source, {})
-    try:
+    number = None
+    with suppress(ValueError):
         number = float(asked) if asked not in known else None
-    except ValueError:
-        number = None
     if number is None:
         progress.notice(f'Giving expected counts, which in each row add up to its "{asked}".')
         return 1.0, Roles(source, {"depth": str(asked)})

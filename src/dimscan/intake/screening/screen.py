@@ -12,17 +12,11 @@ from dimscan.columns.scaling import extremes
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
 from dimscan.intake.dataset import Caveat, Dataset
+from dimscan.intake.screening.copies import distinct_points, near_copies, points_of
 from dimscan.intake.screening.fill_values import screen_fill_values
-from dimscan.intake.screening.leaks import (
-    UNDATED_SERIES,
-    as_series,
-    distinct_points,
-    is_series,
-    near_copies,
-    points_of,
-    related_splits,
-)
+from dimscan.intake.screening.leaks import UNDATED_SERIES
 from dimscan.intake.screening.outliers import with_outliers, without_totals
+from dimscan.intake.screening.related import as_series, is_series, related_splits
 from dimscan.intake.splits import split, time_blocks
 from dimscan.io.nodata import LARGEST
 from dimscan.io.source import Source
