@@ -367,7 +367,7 @@ def explain(run: FinishedRun, **which: Any) -> None:
     from dimscan.run.run import explained_model
 
     output = which.pop("output", None)
-    explained = explained_model(dimscan.load(run), **which)
+    explained = explained_model(dimscan.load(run), progress=CommandProgress(), **which)
     found = explanation_of(explained)
     kind = which.get("encoder", "nested" if which.get("nested") else "rank")
     output = output or run / "explain" / f"{kind}{found.rank}"
@@ -380,7 +380,7 @@ def explain(run: FinishedRun, **which: Any) -> None:
 @takes(*_UNNESTED, shared.optional_output("FILE", "The page.", "RUN/report.html"))
 def report(run: FinishedRun, **options: Any) -> None:
     """Build a run's report again, or for other variables. This trains nothing."""
-    say(f"Wrote {dimscan.load(run).report(**options)}")
+    say(f"Wrote {dimscan.load(run).report(progress=CommandProgress(), **options)}")
 
 
 @takes(*_WHICH)

@@ -10,10 +10,11 @@ from rich.console import Console
 
 from dimscan.cli.terminal import plain_console, printable, say, table
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import OPTIONS
 from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
-from dimscan.messages import Spelling, spelt
+from dimscan.messages import Spelling, on_command_line, spelt
 from dimscan.report import sentences, tables
 from dimscan.report.sentences import DASH, cell, miss, miss_title, number
 from dimscan.report.tables import Table, counts
@@ -32,7 +33,7 @@ _MOST_FILLED = 50  # columns
 def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     summary = from_json(run.summary)
-    say(f"\n{sentences.count(summary, summary.headline.tolerance)}", style="bold")
+    say("\n" + sentences.count(summary, summary.headline.tolerance), style="bold")
     _show_table(counts(summary), summary.caveats)
     if task := summary.task:
         say(sentences.irreducible(summary, task))
@@ -63,7 +64,11 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
     if summary.is_deep_in_noise(rank):
         tolerance = AUTO
     which = ["--tolerance", label(tolerance)]
-    if (count := summary.best.count(tolerance)) is None or summary.settings.rank:
+    curve = summary.answering(tolerance)
+    if curve.name in OPTIONS:
+        which += on_command_line(OPTIONS[curve.name]).split()
+    count = (curve if curve.name in OPTIONS else summary.best).count(tolerance)
+    if count is None or summary.settings.rank:
         which = ["--rank", str(rank)]
 
     def suggest(what: str, verb: str, *words: object) -> None:

@@ -28,7 +28,7 @@ from dimscan.numerics.curves import utilities
 from dimscan.numerics.intervals import margins
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows
-from dimscan.settings import FEWEST_TO_TRAIN
+from dimscan.settings import AUTO, FEWEST_TO_TRAIN, TOLERANCES
 from dimscan.wording import percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
@@ -118,7 +118,9 @@ class Reconstruction(Task):
     ) -> Summary:
         """The paper's read-outs take the place of findings in a scan."""
         findings = () if summary.depths else _findings(summary, basis.scaler.transforms)
-        return replace(summary, findings=list(findings))
+        falls_back = summary.tolerance == AUTO and summary.best.auto is None
+        warnings = [*summary.warnings, *[summary.without_signal()] * falls_back]
+        return replace(summary, findings=list(findings), warnings=warnings)
 
 
 def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
@@ -149,11 +151,9 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
             f"At some tolerance {base} needs fewer variables on the test rows, though it lost on "
             "the validation rows. The two differ, most often by a few extreme rows."
         )
-    if missed := [each for each in summary.tolerances if summary.best.count(each) is None]:
-        rank = diagnostics["floor_rank"] or 0
-        where = "deep in the noise" if summary.is_deep_in_noise(rank) else f"with {variables(rank)}"
-        least = f"{percent(diagnostics['floor'] or 0)}, {where}"
-        yield f"An error of {percent(missed[0])} or less is out of reach. The floor is {least}."
+    wanted = (each for each in summary.tolerances if each in (*tolerances, TOLERANCES[0]))
+    if missed := [each for each in wanted if not summary.is_reached(each)]:
+        yield summary.shortfall(f"{percent(missed[0])} or less")
     if transforms.is_relative and summary.pca.highest_rank < len(summary.features) - 1:
         tried = variables(summary.pca.highest_rank)
         yield f"Of {transforms.kinds[0].key}, up to {tried} were tried."
@@ -164,7 +164,7 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
         each
         for each in summary.rejected
         for tolerance, count in zip(tolerances, best, strict=True)
-        if each["error"] <= tolerance and each["rank"] < count
+        if each["error"] <= tolerance and each["rank"] < min(count, len(summary.features))
     ]
     if rejected:
         *fewer, most = sorted({each["rank"] for each in rejected})

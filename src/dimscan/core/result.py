@@ -16,7 +16,7 @@ from dimscan.core.method import Method, loaded, stored_in
 from dimscan.core.novelty import Novelty
 from dimscan.core.search import Search
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import OF_ENCODER, PCA, Curve
+from dimscan.core.summary_parts import OF_ENCODER, OPTIONS, PCA, SPLIT_UP, Curve
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
 from dimscan.models.base import Model
@@ -34,7 +34,7 @@ from dimscan.settings import (
     require_whole,
     warn_if_inverted,
 )
-from dimscan.wording import cautions, listed, percent, variables
+from dimscan.wording import cautions, counted, listed, percent, variables
 
 _LASTING = Message("Those of {--encoder:linear} or {--encoder:columns} will stay as they are.")
 
@@ -139,7 +139,7 @@ class Result:
         if tolerance is not None:
             wanted = self.resolved(tolerance)
             if (rank := self.curve.count(wanted)) is None:
-                raise self._out_of_reach(wanted)
+                raise InputError(self.out_of_reach(wanted), self._within_reach())
             if rank < least:
                 task = self.summary.task
                 aim = listed(task.targets, 5) if task else "one column from the others"
@@ -163,24 +163,60 @@ class Result:
             )
         return summary.headline.tolerance
 
-    def without_signal(self) -> str:
-        return Message(
-            "The error on hidden cells has no clear floor, so there is no signal count. "
-            "{--tolerance:auto} takes {other} instead.",
-            other=label(self.resolved(AUTO)),
+    def out_of_reach(self, tolerance: Tolerance) -> str:
+        """Of these variables. It names any others that reach it."""
+        summary = self.summary
+        if not summary.is_reached(tolerance):
+            return summary.shortfall(label(tolerance))
+        least = percent(self.curve.floor)
+        cause = f"These variables lose at least {least}, which is more than {label(tolerance)}."
+        return cause + self._others(tolerance)
+
+    def _within_reach(self) -> str:
+        rank, fix = max(1, self.curve.floor_rank), Message(" Give a larger {--tolerance}")
+        if self.summary.signal_count is not None:  # that rank lies deep in the noise
+            other = Option("tolerance", AUTO) if self.curve.auto else Option("rank", 1)
+            return Message.of(fix, ", or ", other, ".")
+        return fix + (
+            "." if self.summary.is_too_many(rank) else Message(", or {--rank}.", rank=rank)
         )
 
-    def _out_of_reach(self, tolerance: Tolerance) -> InputError:
-        floor = int(np.nanargmin(curve := self.curve.judged))
-        least = percent(curve[floor])
-        cause = f"An error of {label(tolerance)} is out of reach. The floor is {least}"
-        if self.summary.signal_count is None:
-            cause, other = f"{cause}, with {floor:,} variables", Option("rank", max(1, floor))
-        else:  # that rank lies deep in the noise
-            other = Option("tolerance", AUTO) if self.curve.auto else Option("rank", 1)
-        kind = (", or leave out ", Option("nested" if self.nested else "encoder"))
-        fix = Message(". Give a larger {--tolerance}, or {other}", other=other)
-        return InputError(cause, fix, *(kind if self.nested or self.encoder else ()), ".")
+    def _others(self, tolerance: Tolerance) -> str:
+        """The line of the table that serves this tolerance better, if there is one."""
+        summary = self.summary
+        curve = summary.answering(tolerance)
+        if (count := curve.count(tolerance)) is None or summary.is_too_many(count):
+            return ""
+        how = summary.option_for(curve)
+        if curve is summary.best:
+            how = Message("(without {kind})", kind=Option("nested" if self.nested else "encoder"))
+        return f" It is met by {counted(count, curve.noun)} " + how + "."
+
+    def warn_of(self, tolerance: float | str | None, progress: Progress) -> None:
+        """Wherever the variables are not what that tolerance leads one to expect."""
+        if tolerance is None:
+            return
+        summary, wanted = self.summary, self.resolved(tolerance)
+        if wanted != parse_tolerance(tolerance):
+            progress.warning(summary.without_signal())
+        if (count := self.curve.count(wanted)) and summary.is_too_many(count):
+            progress.warning(
+                f"At {label(wanted)} there are more variables than the {len(summary.features):,} "
+                f"features, since {SPLIT_UP}."
+                + (self._others(wanted) or Message(" {--encoder:columns} never gives more."))
+            )
+
+    def shown(
+        self, tolerance: float | str | None, rank: int | None, progress: Progress, least: int = 1
+    ) -> tuple["Result", int]:
+        """The variables to explain. Given no choice, they are of the kind in the headline."""
+        summary, own = self.summary, self
+        if tolerance is None and rank is None and not (self.nested or self.encoder):
+            name = summary.answering(summary.headline.tolerance).name
+            own = self.of_kind(OPTIONS[name].value if name in OF_ENCODER.values() else None)
+        rank = own.rank_or_usual(tolerance, rank, least)
+        own.warn_of(tolerance, progress)
+        return own, rank
 
     def rank_or_usual(self, tolerance: float | str | None, rank: int | None, least: int = 1) -> int:
         """As `rank_for`, but given neither, the rank that the report opens with."""
@@ -196,8 +232,7 @@ class Result:
         task, promised = self.summary.task, self.curve.judged[rank]
         self.repeat_caveats(progress)
         warn_if_inverted(parse_tolerance(tolerance) if tolerance else None, progress)
-        if tolerance and self.resolved(tolerance) != parse_tolerance(tolerance):
-            progress.warning(self.without_signal())
+        self.warn_of(tolerance, progress)
         if self.summary.unfinished and not self.kind:
             cause = f"{self.cache} is unfinished, so further training may replace these variables. "
             progress.warning(cause + _LASTING)

@@ -14,6 +14,7 @@ from dimscan.core.summary_parts import (
     COLUMNS,
     LINEAR_ENCODER,
     NESTED,
+    OPTIONS,
     PCA,
     VAE,
     ByRank,
@@ -29,6 +30,7 @@ from dimscan.core.summary_parts import (
     TaskSummary,
     WorstFeature,
 )
+from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
 from dimscan.numerics.curves import resized
 from dimscan.settings import (
@@ -40,8 +42,9 @@ from dimscan.settings import (
     ScanSettings,
     Tolerance,
     VariableKind,
+    label,
 )
-from dimscan.wording import is_exact
+from dimscan.wording import counted, is_exact, percent
 
 # The letters that begin a code's name, and the kind of variable that they stand for.
 PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
@@ -57,7 +60,7 @@ class Headline(NamedTuple):
     """The tolerance and the variables that are shown unless others are asked for."""
 
     tolerance: Tolerance
-    rank: int
+    rank: int  # of the best curve, even where another is `answering`
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -144,6 +147,43 @@ class Summary(Provenance):
         """None unless the error on hidden cells has a clear floor."""
         return self.signal["count"] if self.signal else None
 
+    def is_too_many(self, count: int | None) -> bool:
+        """Whether it is None, or more than the features, as when each level takes a variable."""
+        return count is None or count > len(self.features)
+
+    def answering(self, tolerance: Tolerance) -> Curve:
+        """The best, unless that takes too many variables and another line of the table does not."""
+
+        def faults(curve: Curve) -> tuple[int | None, ...]:
+            count = curve.count(tolerance)
+            others = curve is not self.best, curve.name not in OPTIONS, count
+            return count is None, self.is_too_many(count), *others
+
+        return self.best if self.settings.rank else min(self.shown_curves, key=faults)
+
+    def is_reached(self, tolerance: Tolerance) -> bool:
+        """By any line of the table."""
+        return self.answering(tolerance).count(tolerance) is not None
+
+    def option_for(self, curve: Curve) -> str:
+        """What makes `encode` deliver another curve than the best, in brackets."""
+        return Message("({option})", option=OPTIONS.get(curve.name, "which encode does not give"))
+
+    def shortfall(self, error: str) -> str:
+        """For one that no line of the table reaches."""
+        curve = min(reversed(self.shown_curves), key=lambda each: each.floor)
+        rank = curve.floor_rank
+        where = "" if self.is_too_many(rank) else f", with {counted(rank, curve.noun)}"
+        where = ", deep in the noise" if self.is_deep_in_noise(rank) else where
+        return f"An error of {error} is out of reach. The floor is {percent(curve.floor)}{where}."
+
+    def without_signal(self) -> str:
+        return Message(
+            "The error on hidden cells has no clear floor, so there is no signal count. "
+            "{--tolerance:auto} takes {other} instead.",
+            other=label(self.headline.tolerance),
+        )
+
     def in_noise(self, tolerance: Tolerance) -> bool:
         """Whether it takes more variables than the signal count, or is beyond them all."""
         count, signal = self.best.count(tolerance), self.best.count(AUTO)
@@ -173,13 +213,11 @@ class Summary(Provenance):
         return replace(summary, looser=summary._looser_tolerances())
 
     def _looser_tolerances(self) -> list[float]:
-        if (
-            self.task
-            or self.best.only_rank
-            or not (self.is_noisy or self.best.count(TOLERANCES[0]) is None)
-        ):
+        is_tight = self.is_noisy or self.is_too_many(self.best.count(TOLERANCES[0]))
+        if self.task or self.best.only_rank or not is_tight:
             return []
-        counts = {each: k for each in _LOOSER if each != self.aim and (k := self.best.count(each))}
+        every = {each: self.best.count(each) for each in _LOOSER if each != self.aim}
+        counts = {each: k for each, k in every.items() if k and not self.is_too_many(k)}
         tightest = {count: each for each, count in counts.items()}  # for each count
         reached = [each for each in counts if each in (*tightest.values(), *_ROUND)]
         usual = [each for each in reached if each in _ROUND]
@@ -247,19 +285,19 @@ class Summary(Provenance):
         if rank := self.settings.rank:
             return Headline(just_above(self.best.judged[rank]) or USUAL_TOLERANCE, rank)
         wanted, highest = self.aim or USUAL_TOLERANCE, self.best.highest_rank
-        chosen = self.aim and self.best.count(self.aim)
+        chosen = self.aim and self.is_reached(self.aim)
         signal, asked = self.best.count(AUTO), self.tolerance == AUTO
         if signal is not None and (asked or (self.in_noise(wanted) and not chosen)):
             return Headline(AUTO, signal if self.task else max(1, signal))
-        counts = ((each, self.best.count(each)) for each in sorted(self.listed_tolerances))
-        met = [Headline(each, k) for each, k in counts if each >= wanted and k is not None]
+        met = [each for each in sorted(self.listed_tolerances) if each >= wanted]
+        met = list(filter(self.is_reached, met))
         # To keep every feature is to say nothing, so a looser tolerance comes before that.
-        telling = self.aim or self.task
-        fewer = [each for each in met if telling or each.rank < len(self.features)]
-        if met:
-            return (fewer or met)[0]
-        onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
-        return Headline(wanted, min(onset, _FEW_VARIABLES, highest))
+        fewer = [each for each in met if (self.best.count(each) or math.inf) < len(self.features)]
+        tolerance = [*(() if self.aim or self.task else fewer), *met, wanted][0]
+        if (rank := self.best.count(tolerance)) is None:
+            onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
+            rank = min(onset, _FEW_VARIABLES, highest)
+        return Headline(tolerance, rank)
 
     @property
     def only_kind(self) -> VariableKind | None:
@@ -311,7 +349,9 @@ class Summary(Provenance):
             return replace(curve, auto=best if curve.name == BEST else curve.count(USUAL_TOLERANCE))
         if not (signal := self.signal):
             return curve
-        own = {PCA: signal["pca_count"], LINEAR_ENCODER: signal["linear_count"]}
+        linear = signal["linear_count"]  # of few rows there is none, and that curve is PCA's
+        own = dict.fromkeys((PCA, LINEAR_ENCODER), signal["pca_count"])
+        own |= {} if linear is None else {LINEAR_ENCODER: linear}
         interval = signal["interval"] if curve.name == BEST else None
         return replace(curve, auto=own.get(curve.name, signal["count"]), auto_interval=interval)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dimscan.columns.categories import Label
 from dimscan.columns.counts import Poisson
+from dimscan.messages import Option
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.intervals import dimension_interval
@@ -23,6 +24,15 @@ VAE = "vae"  # the curve of a scan's networks, of all depths together
 NESTED = "ordered"  # the curve of a fit's one nested model
 COLUMNS, LINEAR_ENCODER = "columns", "linear_encoder"  # the curves of those kinds of variable
 OF_ENCODER = {"pca": PCA, "columns": COLUMNS, "linear": LINEAR_ENCODER}  # by --encoder
+OPTIONS = {name: Option("encoder", kind) for kind, name in OF_ENCODER.items()}  # that deliver each
+OPTIONS[NESTED] = Option("nested")
+_NOUNS = {
+    BEST: "variable",
+    PCA: "principal component",
+    COLUMNS: "own column",
+    LINEAR_ENCODER: "linear variable",
+}
+SPLIT_UP = "a category or an angle can take several"  # why there are more variables than features
 
 ByRank = list[float | None]
 AT_RANDOM, IN_RUNS, SPLIT_COUNTS = "at random", "runs of neighbours", Poisson.hidden  # of `hidden`
@@ -53,6 +63,19 @@ class Curve:
     @property
     def highest_rank(self) -> int:
         return len(self.errors) - 1
+
+    @property
+    def floor_rank(self) -> int:
+        return int(np.nanargmin(self.judged))
+
+    @property
+    def floor(self) -> float:
+        return float(self.judged[self.floor_rank])
+
+    @property
+    def noun(self) -> str:
+        """What one of its variables is called."""
+        return _NOUNS.get(self.name, f"“{self.label}” variable")
 
     @property
     def score(self) -> FloatArray:

@@ -40,6 +40,7 @@ from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
 from dimscan.io.numpy import Matrix
 from dimscan.io.output import MOST_NOVEL, NOVELTY
+from dimscan.messages import Message
 from dimscan.methods.registry import linear_goal, one_model_goal
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray
@@ -48,7 +49,7 @@ from dimscan.numerics.rows import too_empty
 from dimscan.read_options import PathLike, ReadOptions
 from dimscan.run.new_rows import NewRows
 from dimscan.run.onnx import export_onnx
-from dimscan.settings import USUAL_TOLERANCE, Compute, FitSettings, Tolerance
+from dimscan.settings import AUTO, USUAL_TOLERANCE, Compute, FitSettings, Tolerance, label
 from dimscan.store import legacy
 from dimscan.store.packing import Json
 from dimscan.store.summary_json import caveat_of, to_json
@@ -195,8 +196,9 @@ class Estimator(Parameters):
         tell = _PROGRESS.notice if summary.best.count(tolerance) else _PROGRESS.warning
         for finding in summary.findings:
             tell(finding)
-        if tolerance != summary.tolerance:
-            _PROGRESS.warning(result.without_signal())
+        result.warn_of(tolerance, _PROGRESS)  # the fit itself has warned if auto fell back
+        if result.curve.count(tolerance) is None and summary.is_reached(tolerance):
+            _PROGRESS.warning(result.out_of_reach(tolerance))
         return self._rank_for(result, tolerance)
 
     def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
@@ -335,5 +337,11 @@ def _training_rank(result: Result) -> int:
     """The least within the tolerance on the training rows, which cannot show where signal ends."""
     curve, summary = result.curve, result.summary
     errors = curve.errors - curve.errors.min() * bool(summary.task)
-    rank = effective_dimension(errors, summary.aim or USUAL_TOLERANCE)
+    rank = effective_dimension(errors, tolerance := summary.aim or USUAL_TOLERANCE)
+    if summary.tolerance == AUTO:
+        lack = "Without held-out rows nothing shows where the signal ends, so "
+        usual = label(tolerance)
+        _PROGRESS.warning(lack + Message("{--tolerance:auto} takes {usual} instead.", usual=usual))
+    if not summary.task:
+        result.warn_of(tolerance, _PROGRESS)
     return max(curve.highest_rank if rank is None else rank, curve.fewest)

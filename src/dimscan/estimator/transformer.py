@@ -117,8 +117,7 @@ class EffectiveVariables(Estimator):
     def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
         """If that is out of reach, the one with the least error."""
         rank = result.curve.count(tolerance)
-        rank = result.summary.diagnostics["floor_rank"] or 0 if rank is None else rank
-        return max(1, result.curve.fewest, rank)
+        return max(1, result.curve.fewest, result.curve.floor_rank if rank is None else rank)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows in the input's units, from their variables. A frame's are matched by name.

@@ -164,16 +164,17 @@ def _stops(
     others = [] if summary.best.only_rank else [*_STOPS, *summary.tolerances]
     every = _ordered(summary, [*others, *in_table])
     for place, tolerance in enumerate(every):
-        best, worst, height = summary.best.rank_at(tolerance), "", _level(summary, tolerance)
+        answering, worst, height = summary.answering(tolerance), "", _level(summary, tolerance)
+        best = answering.rank_at(tolerance)
         nearest = min(reversed(in_table), key=lambda each: abs(every.index(each) - place))
-        is_best = explained and explained.result.curve.models == summary.best.models
+        is_best = explained and explained.result.curve.models == answering.models
         if explained and is_best and best and best < len(explained.errors_by_rank):
             errors = explained.errors_by_rank[best]
             feature = explained.worst_first(errors)[0]
             name = explained.features[feature]
             worst = sentences.worst_feature(summary, name, errors[feature], best)
         axis = error_axis(summary.distortion.total, max(0, min(chart.y.low, height / 1.5)))
-        counts = ((summary.pca, chart.series[0]), (summary.best, chart.series[-1]))
+        counts = zip(summary.shown_curves, chart.series, strict=True)
         yield {
             "tolerance": tolerance,
             "label": label(tolerance),
@@ -188,9 +189,10 @@ def _stops(
             "marks": [
                 (rank, max(curve.errors[rank], 1.15 * axis.low), series.colour)
                 for curve, series in counts
-                if (rank := summary.best.only_rank or curve.count(tolerance))
+                if curve in (summary.pca, answering)
+                and (rank := summary.best.only_rank or curve.count(tolerance))
             ],
-            "interval": summary.best.interval(tolerance),
+            "interval": answering.interval(tolerance),
         }
 
 
@@ -213,7 +215,7 @@ def _switch(
         views.setdefault(
             key, ExplainedModel(result, rank, thinned, _EFFORT, shown=_SKETCHED_VARIABLES)
         )
-        things = counted(rank, KINDS[result.kind][1]) if result.kind else variables(rank)
+        things = counted(rank, result.curve.noun)
         encoder = f"--encoder {result.kind} " if result.kind else ""
         return {
             "view": list(views).index(key),
@@ -228,7 +230,7 @@ def _switch(
     baseline = sentences.capitalised(summary.baseline)
     kinds = [
         {
-            "name": baseline if each.kind == "pca" else KINDS[each.kind][0],
+            "name": baseline if each.kind == "pca" else KINDS[each.kind],
             "is_opening": each is opened.result,
             "choices": [choice(each, tolerance) for tolerance in tolerances],
         }
@@ -263,10 +265,11 @@ def _rank(
 
 def _choice_text(result: Result, tolerance: Tolerance, rank: int) -> str:
     """Which tolerance, count and kind are shown, and any reason not to take them."""
-    summary, curve, noun = result.summary, result.curve, KINDS[result.kind][1]
-    count, task, shown = curve.count(tolerance), summary.task, counted(rank, noun)
-    if not result.kind:
-        shown = f"{variables(rank)} of the best model"
+    summary, curve, task = result.summary, result.curve, result.summary.task
+    count, shown = (
+        curve.count(tolerance),
+        counted(rank, curve.noun) + " of the best model" * (not result.kind),
+    )
     quality = f"an error of {share(curve.errors[rank])}"
     if task and curve.scores:
         quality = task.score_phrase(curve.score[rank])

@@ -10,20 +10,30 @@ import numpy as np
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS, LINEAR_ENCODER, TaskSummary
+from dimscan.messages import joined
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
 from dimscan.numerics.repeatability import REPEATS
 from dimscan.settings import AUTO, Tolerance, VariableKind
-from dimscan.wording import is_exact, listed, percent, share, shortened, variables, word_list
+from dimscan.wording import (
+    counted,
+    is_exact,
+    listed,
+    percent,
+    share,
+    shortened,
+    variables,
+    word_list,
+)
 
 DASH = "-"
 
-# Each kind's name on the page's switch, and that of one of its variables.
-KINDS: dict[VariableKind | None, tuple[str, str]] = {
-    None: ("Best", "best variable"),
-    "linear": ("Linear", "linear variable"),
-    "columns": ("Own columns", "own column"),
-    "pca": ("PCA", "principal component"),
+# Each kind's name on the page's switch.
+KINDS: dict[VariableKind | None, str] = {
+    None: "Best",
+    "linear": "Linear",
+    "columns": "Own columns",
+    "pca": "PCA",
 }
 
 _MOST_NAMED = 6  # variables in a sentence
@@ -118,14 +128,15 @@ def terms(summary: Summary) -> Terms:
 
 def answer(summary: Summary, tolerance: Tolerance) -> str:
     """The count, and any reason to doubt it."""
-    return " ".join([count(summary, tolerance), *(each["text"] for each in summary.caveats)])
+    return joined(" ", [count(summary, tolerance), *(each["text"] for each in summary.caveats)])
 
 
 def count(summary: Summary, tolerance: Tolerance) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
     if (rank := summary.settings.rank) and tolerance == summary.headline.tolerance:
         return _at_rank(summary, rank)
-    best, pca = summary.best.count(tolerance), summary.pca.count(tolerance)
+    curve = summary.answering(tolerance)
+    best, pca = curve.count(tolerance), summary.pca.count(tolerance)
     verb, whole = "keep", f"the {terms(summary).total} on held-out data"
     if summary.task:
         names = listed([shortened(name, 30) for name in summary.task.targets], 3)
@@ -138,13 +149,21 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
     if tolerance != AUTO:
         kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
     if best is None:
-        floor = float(np.nanmin(summary.best.errors))
-        other = f" {capitalised(summary.baseline)} needs {pca:,}." if pca else ""
-        return f"No set of variables keeps {kept}; the least error is {share(floor)}.{other}"
-    by_pca = "never does" if pca is None else f"{'also ' if pca == best else ''}needs {pca:,}"
-    return (
-        f"{variables(best)} {verb}{'s' if best == 1 else ''} {kept}; {summary.baseline} {by_pca}."
-    )
+        floor = min(each.floor for each in summary.shown_curves)
+        return f"No set of variables keeps {kept}; the least error is {share(floor)}."
+    if summary.is_too_many(best):
+        return f"It takes the {len(summary.features):,} features themselves to {verb} {kept}."
+    option = "" if curve is summary.best else " " + summary.option_for(curve)
+    by_pca = "" if curve is summary.pca else f"; {summary.baseline} {_needs(summary, pca, best)}"
+    return counted(best, curve.noun) + option + f" {verb}{'s' * (best == 1)} {kept}{by_pca}."
+
+
+def _needs(summary: Summary, pca: int | None, best: int) -> str:
+    if pca is None:
+        return "never does"
+    if summary.is_too_many(pca):
+        return f"needs more variables than the {len(summary.features):,} features"
+    return f"{'also ' * (pca == best)}needs {pca:,}"
 
 
 def _at_rank(summary: Summary, rank: int) -> str:
@@ -167,17 +186,28 @@ def _shared(summary: Summary, best: int, pca: int | None) -> str:
     floor = (summary.signal and summary.signal["unshared"]) or 0
     nature = "looks like sampling noise" if counts else "is particular to single columns"
     rest = f"the other {share(floor)} {nature}"
-    by_pca = f" {capitalised(summary.baseline)} needs {pca:,}." if pca and pca > best else ""
+    by_pca = f" {capitalised(summary.baseline)} {_needs(summary, pca, best)}."
+    low, high = summary.best.auto_interval or (best, best)
+    doubt = f" The data cannot tell {low} from {high}." * (low != high)
     return (
         f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
-        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{by_pca}"
+        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{doubt}{by_pca * ((pca or 0) > best)}"
     )
+
+
+def _is_told(summary: Summary, rank: int) -> bool:
+    """More variables than features are spoken of only where they were asked for."""
+    return rank == summary.settings.rank or not summary.is_too_many(rank)
 
 
 def certainty(summary: Summary, tolerance: Tolerance) -> str:
     """Empty where the tolerance is out of reach."""
-    best, task = summary.best, summary.task
-    if (rank := best.rank_at(tolerance)) is None or not (rank or task):
+    best, task = summary.answering(tolerance), summary.task
+    if (
+        (rank := best.rank_at(tolerance)) is None
+        or not (rank or task)
+        or not _is_told(summary, rank)
+    ):
         return ""
     error = f"The error is {share(best.errors[rank])}"
     if best.band is not None and not (task or tolerance == AUTO):
@@ -185,6 +215,7 @@ def certainty(summary: Summary, tolerance: Tolerance) -> str:
         error += f", with a {percent(LEVEL)} interval of {low} to {high}"
     if best.band is None or (interval := best.interval(tolerance)) is None:
         return _scores(summary, task, rank) if task else f"{error}."
+    interval = [interval[0], None if summary.is_too_many(interval[1]) else interval[1]]
     counts = spread(interval).replace("–", " to ").replace("+", " or more")
     counts = f"the count {'is' if ' ' in counts else 'stays at'} {counts}."
     if tolerance == AUTO:
@@ -217,7 +248,8 @@ def worst_feature(summary: Summary, name: str, error: float, rank: int) -> str:
 
 def remarks(summary: Summary) -> Iterator[str]:
     """On the headline's variables: the feature that they serve worst, and how they reproduce."""
-    rank = summary.headline.rank
+    if not _is_told(summary, rank := summary.headline.rank):
+        return
     for tolerance, worst in summary.worst_features.items():
         if worst and summary.best.rank_at(tolerance) == rank:
             yield from filter(None, [worst_feature(summary, worst["name"], worst["error"], rank)])
@@ -242,7 +274,8 @@ def readable_remarks(summary: Summary) -> Iterator[str]:
         yield f"Columns to keep for {percent(tolerance)}: {listed(summary.kept_columns(rank))}."
     if linear := summary.curves.get(LINEAR_ENCODER):
         rank = summary.usual_rank(linear)
-        if (found := summary.repeatability_of(str(linear.models[rank]), rank)) is not None:
+        found = summary.repeatability_of(str(linear.models[rank]), rank)
+        if found is not None and _is_told(summary, rank):
             yield repeatability(summary, found, [f"w{k}" for k in range(1, rank + 1)])
 
 

@@ -15,6 +15,7 @@ from dimscan.core.summary_parts import (
     LINEAR_ENCODER,
     NESTED,
     PCA,
+    SPLIT_UP,
     VAE,
     Curve,
     TaskSummary,
@@ -183,6 +184,8 @@ def _notes(summary: Summary) -> Iterator[str]:
     if AUTO in tolerances:
         noise = " Larger counts include noise." if any(map(summary.in_noise, tolerances)) else ""
         yield f"auto: the signal count, after which hidden cells are predicted no better.{noise}"
+    if any(k and summary.is_too_many(k) for k in map(summary.pca.count, tolerances)):
+        yield f"A count can pass the {len(summary.features):,} features, since {SPLIT_UP}."
     if any(spread(each).endswith("+") for each in intervals):
         yield "A plus: the interval has no upper end."
     if summary.depths:

@@ -12,7 +12,7 @@ from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image
 from dimscan.report.scatter import scatter_axes
-from dimscan.report.sentences import KINDS, miss_title, repeatability
+from dimscan.report.sentences import miss_title, repeatability
 from dimscan.report.tables import columns_table, weight_tables
 from dimscan.settings import Tolerance
 from dimscan.wording import is_exact, listed
@@ -51,7 +51,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     return {
         "rank": rank,
         "sketch": sketch,
-        "noun": KINDS[explained.result.kind][1],
+        "noun": explained.result.curve.noun,
         "names": explained.names,
         "nature": nature,
         "linear": explained.linear_model,

@@ -262,6 +262,7 @@ class Run:
         tolerance: float | str | None = None,
         rank: int | None = None,
         encoder: VariableKind | None = None,
+        progress: Progress | None = None,
     ) -> Path:
         """Write the report, by default as the run's report.html, and return its path."""
         from dimscan.report.page import page
@@ -273,9 +274,8 @@ class Run:
                 "{path} is no name for a report. Give {--output} a file that ends in .html.",
                 path=path,
             )
-        result = self._result(encoder)
-        opening = self._summary.headline.tolerance
-        chosen = result.rank_or_usual(tolerance, rank, least=0 if self._summary.task else 1)
+        opening, least = self._summary.headline.tolerance, 0 if self._summary.task else 1
+        result, chosen = self._result(encoder).shown(tolerance, rank, progress or Progress(), least)
         if tolerance is not None:
             opening = result.resolved(tolerance)
         elif rank is not None:
@@ -445,9 +445,9 @@ def explained_model(
     rank: int | None = None,
     nested: bool = False,
     encoder: VariableKind | None = None,
+    progress: Progress | None = None,
 ) -> ExplainedModel:
-    result = run._result(encoder, nested)
-    rank = result.rank_or_usual(tolerance, rank)
+    result, rank = run._result(encoder, nested).shown(tolerance, rank, progress or Progress())
     return ExplainedModel(result, rank, result.cache.read_excerpt())
 
 
