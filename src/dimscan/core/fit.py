@@ -161,6 +161,8 @@ def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
 def _with_intervals(found: Search, summary: Summary, tested: HeldOut) -> Summary:
     task = found.task
     curves = {name: task.banded(summary, each, tested) for name, each in summary.curves.items()}
+    if (folds := found.folds) and folds.reports and not summary.task:
+        curves = {name: folds.with_more_rows(each) for name, each in curves.items()}
     units = HeldOutUnits(found.data.unit, tested.units)
     return task.scored(replace(summary, curves=curves, held_out=units), tested)
 

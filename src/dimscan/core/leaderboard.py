@@ -20,6 +20,10 @@ Role = Literal["baseline", "rival", "comparison"]
 VALIDATION = "validation_distortion"
 
 _CLEAR = 2.0  # standard errors, over the validation units
+_LARGE, _LUCKY_UNITS = (
+    0.9,
+    5,
+)  # a target of pure noise passes both at most one time in twenty
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,7 +260,10 @@ class PredictionRule(SelectionRule):
         # One that fits two standard errors' worth of signal saves at least this share.
         least_share = self.clear**2 / (self.clear**2 + self._rows)
         slight = errors[champion[1]] > (1 - least_share) * errors[0]
-        if slight or not _gains(champion, null, self.clear):
+        # Few units make any gain unsure, but luck seldom gives one so large.
+        units = len(null[0].stored.measurements["validation_by_unit"][0])
+        large = errors[champion[1]] < min(_LARGE, units / (units + _LUCKY_UNITS)) * errors[0]
+        if slight or not (large or _gains(champion, null, self.clear)):
             return 0
         return next(each[1] for each in eligible[1:] if not _gains(champion, each, self.as_good))
 

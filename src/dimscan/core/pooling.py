@@ -14,8 +14,9 @@ import numpy as np
 
 from dimscan.core.evaluation import HeldOut, Measurements, by_rank, measure, sources_of
 from dimscan.core.folding import Folding
-from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard
+from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, along
 from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import Curve
 from dimscan.numerics.arrays import FloatArray, shares_of
 from dimscan.numerics.threads import in_threads
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from dimscan.core.search import Search
 
 FITTED = "fitted_distortion"  # a model's error on rows that it learnt from
+_LEARNING_EXPONENT = 2  # on generated tables, that part seldom falls faster with the rows
 _BY_UNIT, _UNSURE, _TESTED = "validation_by_unit", "gain_uncertainty", "distortion"
 
 
@@ -56,12 +58,12 @@ class FoldSearches:
     _judges: Leaderboard | None = None  # the delivered models, as they were then
 
     def __post_init__(self) -> None:
-        """The rows of the other folds choose each one's linear prediction."""
+        """The rows of all folds choose one penalty for the linear predictions."""
         if self.delivered.problem.predicts:
             every = self.delivered, *self.searches
             solvers = [each.problem.on_all_components.line_solver for each in every]
             for own in solvers:
-                own.judges = [each for each in solvers[1:] if each is not own]
+                own.judges = solvers[1:]
 
     @property
     def reports(self) -> bool:
@@ -153,6 +155,20 @@ class FoldSearches:
         if problem.predicts and self.reports:
             found["hits"] = np.sum(arrays("hits", shares), axis=0)
         return found
+
+    def with_more_rows(self, curve: Curve) -> Curve:
+        """Its band reaches lower, since the delivered models have more rows than the tested ones.
+
+        Those can mend only the part of the error that the training rows do not have.
+        """
+        assert curve.band is not None
+        search = self.delivered
+        models = [search.board[name] if name else None for name in curve.models]
+        kept = np.fmin(1, shares_of(along(models, FITTED), along(models)))
+        gain = (search.training_rows / search.data.trained_rows) ** _LEARNING_EXPONENT
+        return replace(
+            curve, band=np.stack([curve.band[0] * (kept + (1 - kept) * gain), curve.band[1]])
+        )
 
     def held_out(self, summary: Summary) -> HeldOut:
         """For each of the delivered curves."""

@@ -18,7 +18,7 @@ from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain, shares_of
 from dimscan.numerics.curves import excess_over
-from dimscan.numerics.intervals import excess_band, margins
+from dimscan.numerics.intervals import excess_band, is_clearly_lower, margins
 from dimscan.numerics.regression import Line, logistic, modes
 from dimscan.numerics.rows import Rows
 from dimscan.settings import FEWEST_TO_TRAIN
@@ -80,15 +80,30 @@ class Prediction(Task):
         )
 
     def banded(self, summary: Summary, curve: Curve, tested: HeldOut) -> Curve:
-        """An excess can be negative, so it gets Student's t."""
-        task, by_unit, own = _task(summary), tested.by_unit, tested.by_unit[curve.name]
+        """An excess can be negative, so it gets Student's t.
+
+        A higher rank than the reference may in truth be better, so the high edge allows for each.
+        """
+        task, own = _task(summary), tested.by_unit[curve.name]
         if not task.predictable:
             return replace(curve, band=np.full((2, own.shape[1]), np.nan))
-        return replace(curve, band=excess_band(own - by_unit[BEST][:, [task.reference_rank]]))
+        best, first = tested.by_unit[BEST], task.reference_rank
+        low, high = excess_band(own - best[:, [first]], tested.starts)
+        if curve.name == BEST:
+            high[first:] = (low[first:] + high[first:]) / 2  # the excess itself
+        for rank in range(first + 1, best.shape[1]):
+            if best[:, rank].sum() < best[:, 0].sum():
+                fewer = slice(rank if curve.name == BEST else None)
+                high[fewer] = np.maximum(
+                    high, excess_band(own - best[:, [rank]], tested.starts)[1]
+                )[fewer]
+        if not is_clearly_lower(best[:, first], best[:, 0], PredictionRule.clear):
+            low[0] = 0  # it may be that nothing is predicted
+        return replace(curve, band=np.stack([low, high]))
 
     def scored(self, summary: Summary, tested: HeldOut) -> Summary:
         task = _task(summary)
-        factor = margins(tested.by_unit[BEST], summary.settings.seed)[
+        factor = margins(tested.by_unit[BEST], summary.settings.seed, tested.starts)[
             task.reference_rank * task.predictable
         ]
         scored, by_output = (_accuracies if task.classes else _r2)(summary, tested)

@@ -12,7 +12,7 @@ import numpy as np
 
 from dimscan.columns.distortion import Distortion
 from dimscan.core.calibration import calibrated
-from dimscan.core.data import SplitData
+from dimscan.core.data import FOLD, SplitData
 from dimscan.models.base import Model
 from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
@@ -70,18 +70,15 @@ class LineSolver:
         self.judges: Sequence[LineSolver] = ()  # whose validation rows choose in place of its own
 
     def best(self, chooses: bool = True) -> LinearFits:
-        """Validation rows choose the penalty, or to drop the later components instead."""
+        """With the penalty that validation rows choose."""
         with one_thread():
-            if not chooses:
-                penalty = _UNCHOSEN * float(self._variances.mean())
-                line = self.fitted(self.null.widened(self._inputs), penalty)
-                return LinearFits(line, penalty, self._on_leading(penalty))
-            first, *others = (each._errors for each in self.judges or [self])
-            shared = [key for key in first if all(key in each for each in others)]
-            shared.sort(key=lambda key: sum(each[key] for each in (first, *others)))
-            (penalty, count), ridged = shared[0], next(key[0] for key in shared if key[0])
-            line = self.fitted(self.null.widened(min(count or self._inputs, self._inputs)), penalty)
-            return LinearFits(line, ridged, self._on_leading(ridged))
+            penalty = _UNCHOSEN * float(self._variances.mean())
+            if chooses:
+                each = [judge._errors for judge in self.judges or [self]]
+                tried = (key for key in each[0] if all(key in own for own in each))
+                penalty = min(tried, key=lambda key: sum(own[key] for own in each))
+            line = self.fitted(self.null.widened(self._inputs), penalty)
+            return LinearFits(line, penalty, self._on_leading(penalty))
 
     def fitted(self, start: Line, penalty: float, rank: int | None = None) -> Line:
         """On as many components as `start` has slopes. A ridge fit is always of full rank."""
@@ -96,19 +93,18 @@ class LineSolver:
         return float(weights @ self._distortion.by_row(values[:, self._inputs :], line(values)))
 
     @cached_property
-    def _errors(self) -> dict[tuple[float, int | None], float]:
-        """Of each choice: a penalty, and a number of components unless that is all of them."""
+    def _errors(self) -> dict[float, float]:
+        """By penalty, on a grid that is the same for every fold."""
         ends = np.log10([_HEAVIEST * self._variances[0], _LIGHTEST * self._variances[-1]])
         heaviest, lightest = np.round(_PENALTIES_A_DECADE * ends)
         line, is_logistic = self.null.widened(self._inputs), self._distortion.is_categorical
-        found: dict[tuple[float, int | None], float] = {}
+        found = {}
         for step in np.arange(heaviest, lightest - 1, -1).tolist():
             line = self.fitted(line, penalty := 10 ** (step / _PENALTIES_A_DECADE))
-            found[penalty, None] = error = self._error(line)
+            found[penalty] = error = self._error(line)
             if is_logistic and error > _OVERFITTED * min(found.values()):
                 break
-        leading = [] if is_logistic else self._on_leading(0)[1:]
-        return found | {(0.0, len(each.slopes)): self._error(each) for each in leading}
+        return found
 
     def _on_leading(self, penalty: float) -> list[Line]:
         """Principal-component regression. Only the logistic kind needs a penalty."""
@@ -170,7 +166,8 @@ class Problem:
         inputs, predicts = int(scaler.varying.sum()), data.basis.targets is not None
         outputs = train.values.shape[1] - inputs or inputs
         rng, (trained, checked, tested) = np.random.default_rng(seed), data.units
-        if len(np.unique(checked)) < _FEW_UNITS:
+        pooled = np.append(trained, checked) if roles == FOLD and trained is not None else checked
+        if len(np.unique(pooled)) < _FEW_UNITS:
             checked = np.arange(len(checked))
         # A reconstruction's bundles of test units are the first that this seed draws.
         validation_units = bundled(checked, rng if predicts else rng.spawn(1)[0])

@@ -80,7 +80,7 @@ class Reconstruction(Task):
 
     def banded(self, summary: Summary, curve: Curve, tested: HeldOut) -> Curve:
         """By the bootstrap-t."""
-        factors = margins(tested.by_unit[curve.name], summary.settings.seed)
+        factors = margins(tested.by_unit[curve.name], summary.settings.seed, tested.starts)
         return replace(curve, band=curve.errors * np.stack([1 / factors, factors]))
 
     def scored(self, summary: Summary, tested: HeldOut) -> Summary:

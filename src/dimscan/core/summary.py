@@ -346,7 +346,12 @@ class Summary(Provenance):
         """With a target, it is the fewest variables that predict as well as any."""
         if task := self.task:
             best = task.reference_rank * task.predictable
-            return replace(curve, auto=best if curve.name == BEST else curve.count(USUAL_TOLERANCE))
+            if curve.name != BEST:
+                return replace(curve, auto=curve.count(USUAL_TOLERANCE))
+            ends = [best, *(each or 0 for each in curve.interval(USUAL_TOLERANCE) or ())]
+            return replace(
+                curve, auto=best, auto_interval=[min(ends), max(ends)] if ends[1:] else None
+            )
         if not (signal := self.signal):
             return curve
         linear = signal["linear_count"]  # of few rows there is none, and that curve is PCA's

@@ -101,7 +101,10 @@ class Curve:
             return self.auto_interval
         if self.band is None or self.only_rank:
             return None
-        return dimension_interval(self._allowed(self.band), tolerance)
+        ends = dimension_interval(self._allowed(self.band), tolerance)
+        if ends and self.excess is not None and self.name == BEST:  # some rank of it is the best
+            return [self.highest_rank if each is None else each for each in ends]
+        return ends
 
     def _allowed(self, errors: FloatArray) -> FloatArray:
         return np.where(np.arange(errors.shape[-1]) < self.fewest, np.nan, errors)

@@ -1,5 +1,6 @@
 """How far a held-out curve may lie from the one that endless new units would give."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from statistics import NormalDist
 
@@ -36,11 +37,12 @@ def sums_by(groups: IntArray, values: FloatArray, count: int) -> FloatArray:
     return np.asarray(sums, np.float64).reshape(count, columns)
 
 
-def margins(errors: FloatArray, seed: int) -> FloatArray:
+def margins(errors: FloatArray, seed: int, folds: Sequence[int] = (0,)) -> FloatArray:
     """For each K, the factor f by which [R / f, R × f] covers the true R = ΣD_K / ΣD₀.
 
     `errors` is (units, ranks from 0): each unit's weighted sum. This is the symmetric bootstrap-t
     of ln R. Squared errors are skewed, and the plain percentile interval covers them too seldom.
+    `folds` has the first unit of each.
     """
     units, whole = len(errors), errors[:, 0]
     if units < 2:
@@ -56,11 +58,12 @@ def margins(errors: FloatArray, seed: int) -> FloatArray:
     else:
         with one_thread():
             critical = np.quantile(_pivots(resamples(units, seed), gaps, base), LEVEL, axis=0)
-    factors[open_ranks] = np.exp(np.minimum(critical * np.linalg.norm(gaps, axis=0), _WIDEST))
+    widths = np.hypot(critical * np.linalg.norm(gaps, axis=0), _luck_of_fit(gaps, folds))
+    factors[open_ranks] = np.exp(np.minimum(widths, _WIDEST))
     return factors
 
 
-def excess_band(errors: FloatArray) -> FloatArray:
+def excess_band(errors: FloatArray, folds: Sequence[int] = (0,)) -> FloatArray:
     """(2, ranks): the edges of an interval on each ΣE_K / ΣE₀, from (units, ranks from 0).
 
     An excess over another model's error can be negative, so it has no logarithm. This is
@@ -70,15 +73,27 @@ def excess_band(errors: FloatArray) -> FloatArray:
     if units < 2:
         return np.full((2, errors.shape[1]), np.nan)
     ratio = errors.sum(axis=0) / whole.sum()
-    spread = np.linalg.norm(errors - ratio * whole[:, None], axis=0) / whole.sum()
-    return np.asarray(ratio + np.outer([-1, 1], _student(units) * spread))
+    gaps = (errors - ratio * whole[:, None]) / whole.sum()
+    widths = np.hypot(_student(units) * np.linalg.norm(gaps, axis=0), _luck_of_fit(gaps, folds))
+    return np.asarray(ratio + np.outer([-1, 1], widths))
+
+
+def _luck_of_fit(gaps: FloatArray, folds: Sequence[int]) -> FloatArray:
+    """The margin for one more fit: how much further the folds differ than their units explain.
+
+    `gaps`, (units, ranks), are the units' parts in an estimate's deviation, and sum to 0.
+    """
+    count = len(folds)
+    between = np.sum(np.add.reduceat(gaps, folds) ** 2, axis=0) * count / max(1, count - 1)
+    variance = count * np.maximum(between - np.sum(gaps**2, axis=0), 0)
+    return np.asarray(NormalDist().inv_cdf((1 + LEVEL) / 2) * np.sqrt(variance))
 
 
 def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] | None:
     """d_eff on each edge of a curve's band, (2, ranks); None for an edge that never gets there."""
     if np.isnan(band[0, 1:]).all():
         return None
-    return [effective_dimension(np.append(1.0, edge[1:]), tolerance) for edge in band]
+    return [effective_dimension(np.append(edge[0] != 0, edge[1:]), tolerance) for edge in band]
 
 
 @lru_cache(maxsize=1)

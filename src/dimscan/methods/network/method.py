@@ -76,7 +76,7 @@ class NetworkMethod(WorkerMethod):
 
     @property
     def _is_worth_trying(self) -> bool:
-        """On few rows, a network seldom helps to rebuild unless a quicker model finds a strong curve."""
+        """On few rows, networks seldom rebuild better unless the others found a strong curve."""
         if not self.is_wanted or self.shared.training_rows < FEWEST_TO_TRAIN:
             return False
         if (
