@@ -24,7 +24,6 @@ from dimscan.settings import FEWEST_TO_TRAIN
 _ROUNDING = 1e-7  # of the Gram matrix's trace: float32 knows no smaller eigenvalue
 _DEPENDENT = 1e-11  # of the largest code's mean square: a mixture with less is rounding
 _STEPS = (2.6, 1.3, 0.65)  # in powers of ten; seven solves take less time than eigenvectors
-_SLACK = 0.01  # of the error, which a tenfold penalty may cost: it does better on shifted rows
 _CLOSE = 0.05  # of a linear decoder's error: float32's rounding would hold back a closer fit
 _PROBES, _REMOTE_ROWS = 8, 8
 # Less would cost on smooth data, whose curves do go on. No training row has a doubt much above 1.
@@ -48,7 +47,7 @@ class Precision(NamedTuple):
     penalty: float  # where the search for one starts
 
 
-_SINGLE, _DOUBLE = Precision(np.float32, 3e-8, 1e-3), Precision(np.float64, 1e-10, 1e-6)
+_SINGLE, _DOUBLE = Precision(np.float32, 4e-8, 1e-3), Precision(np.float64, 1e-10, 1e-6)
 
 
 class Sizes(NamedTuple):
@@ -138,16 +137,12 @@ class Regression:
     """
 
     def __init__(
-        self,
-        points: FloatArray,
-        centres: FloatArray,
-        sample: Sample,
-        precision: Precision = _SINGLE,
+        self, points: FloatArray, centres: FloatArray, rows: Sample, precision: Precision = _SINGLE
     ) -> None:
         self.points, self.centres, self.precision = points, centres, precision
-        self.roots = np.sqrt(sample.weights)[:, None]
-        self.radial = radial(points, centres, sample.weights)
-        linear, outputs = with_ones(points) * self.roots, sample.outputs * self.roots
+        self.roots = np.sqrt(rows.weights)[:, None]
+        self.radial = radial(points, centres, rows.weights)
+        linear, outputs = with_ones(points) * self.roots, rows.outputs * self.roots
         exact = linear.astype(np.float64)
         moments = exact.T @ exact
         moments.flat[:: len(moments) + 1] += _DEPENDENT * moments.max()
@@ -208,7 +203,7 @@ def fitted_decoder(
     if sizes.centres:
         seeds = train.inputs[draw(train.weights, sizes.centres, rng, emphasis)[0]] @ metric
         centres = centres_near(seeds, points, rng.spawn(1)[0])
-    regression, penalty = _tuned(points, centres, rows, checked.reading(held))
+    regression, penalty = _tuned(points, centres, rows, checked.reading(held), _SINGLE)
     decoders = [regression.fading(penalty, rng)]
     if sizes.refits:
         share = len(validation.weights) / (len(validation.weights) + len(train.weights))
@@ -236,11 +231,7 @@ def fitted_decoder(
 
 
 def _tuned(
-    points: FloatArray,
-    centres: FloatArray,
-    rows: Sample,
-    checked: Sample,
-    precision: Precision = _SINGLE,
+    points: FloatArray, centres: FloatArray, rows: Sample, checked: Sample, precision: Precision
 ) -> tuple[Regression, FloatArray]:
     """With the penalty that suits the checked rows."""
     regression, shown = Regression(points, centres, rows, precision), slice(SEARCHED_OUTPUTS)
@@ -256,12 +247,11 @@ def _tuned(
     @cache
     def error(power: float) -> float:
         coefficients = np.linalg.solve(regression.gram + penalty(power), cross)
-        return checked.error(left - curved @ coefficients.astype(np.float32)) + 1e-30
+        return checked.error(left - curved @ coefficients.astype(np.float32))
 
     best, straight = 0.0, checked.error(left)
     for step in _STEPS:
-        tried = (best + step, best, best - step)
-        best = min(tried, key=lambda power: np.log(error(power)) - _SLACK * power)
+        best = min(best + step, best, best - step, key=error)
         if precision is _SINGLE and error(best) < _CLOSE * straight:
             return _tuned(points, centres, rows, checked, _DOUBLE)
     return regression, penalty(best)
@@ -278,7 +268,7 @@ def _reach(decoder: KernelDecoder, line: FloatArray, checked: Sample) -> float:
     straight = remote.error(remote.outputs - with_ones(remote.inputs) @ line)
     curved = remote.error(remote.outputs - replace(decoder, line=None).decode(remote.inputs))
     grown = (1 + remote.weights @ doubts[places]) * straight / (curved + 1e-12 * straight + 1e-30)
-    return max(_REACH * float(grown), _LEAST_REACH)
+    return max(_LEAST_REACH, _REACH * float(grown))
 
 
 def _roughness(centres: FloatArray) -> FloatArray:
