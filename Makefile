@@ -106,6 +106,7 @@ categories-and-counts: setup .missmda/bin/Rscript .column-peers/installed
 like-pca: .peers/installed
 	.peers/bin/python -m benchmarks.speed.like_pca $(if $(OTHER),--other $(OTHER))
 	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.uses)
+	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.few_rows)
 
 speed: .peers/installed
 	.peers/bin/python -m benchmarks.speed.timings $(if $(PARTS),--parts $(PARTS))

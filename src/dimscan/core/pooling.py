@@ -7,7 +7,7 @@ further split, the trial, tells how their errors compare with those of the other
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,8 +16,10 @@ from dimscan.core.evaluation import HeldOut, Measurements, by_rank, measure, sou
 from dimscan.core.folding import Folding
 from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, along
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import Curve
+from dimscan.core.summary_parts import PCA, Curve
 from dimscan.numerics.arrays import FloatArray, shares_of
+from dimscan.numerics.curves import stretched
+from dimscan.numerics.pca import cross_validated_errors
 from dimscan.numerics.threads import in_threads
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 FITTED = "fitted_distortion"  # a model's error on rows that it learnt from
 _LEARNING_EXPONENT = 2  # on generated tables, that part seldom falls faster with the rows
+_MOST_DEALS, _DEALT_WORK = 9, 1 << 24  # in rows × columns², for all of them
+_ROUNDING = 1e-9  # of the variance
 _BY_UNIT, _UNSURE, _TESTED = "validation_by_unit", "gain_uncertainty", "distortion"
 
 
@@ -115,6 +119,8 @@ class FoldSearches:
         if model.role != "baseline":
             excess = np.maximum(1, shares_of(fitted[ranks], held_out))
             found |= {n: (found[n].T * excess).T for n in found if n.endswith((_TESTED, _BY_UNIT))}
+        if _TESTED in found:
+            found[_TESTED] = found[_TESTED] * stretched(self._over_deals, ranks[-1] + 1)[ranks]
         found = {n: by_rank(ranks, each) for n, each in found.items() if n in own}
         if "torn" in found:
             found["torn"] = np.fmax(found["torn"], own["torn"])
@@ -123,6 +129,29 @@ class FoldSearches:
         return replace(
             model, stored=replace(model.stored, measurements=own | found | {FITTED: fitted})
         )
+
+    @cached_property
+    def _over_deals(self) -> FloatArray:
+        """By rank: PCA's mean error over further deals into folds, over its error in this one.
+
+        On few rows the deal alone moves all errors by several per cent, and PCA's take no time.
+        """
+        problem, folds = self.delivered.problem, len(self.searches)
+        (values, weights), units = problem.parts.train, problem.train_units
+        deals = min(_MOST_DEALS, _DEALT_WORK // (values.size * min(values.shape)))
+        is_plain = problem.distortion.is_plain_squared and not (
+            problem.predicts or self.delivered.data.holes
+        )
+        is_alike = all(each.problem.inputs == problem.inputs for each in self.searches)
+        if not (deals and folds > 1 and is_plain and is_alike) or units is None:
+            return np.ones(1)
+        rng, units = np.random.default_rng(problem.seed), np.unique(units, return_inverse=True)[1]
+        dealt = (rng.permutation(units.max() + 1)[units] % folds for _ in range(deals))
+        others = np.sum([cross_validated_errors(values, weights, each) for each in dealt], axis=0)
+        ranks, baseline = range(len(problem.pca.axes) + 1), self.searches[0].board[PCA]
+        own = self._pooled(self.searches, partial(self._sources, baseline, ranks))[_TESTED]
+        mean = (own + others[: len(own)] / problem.variance) / (deals + 1)
+        return np.asarray((mean + _ROUNDING) / (own + _ROUNDING))
 
     def _sources(
         self, model: Candidate, ranks: Sequence[int], search: "Search"

@@ -13,6 +13,7 @@ from dimscan.numerics.arrays import (
     squares,
     with_ones,
 )
+from dimscan.numerics.curves import stretched
 
 LARGEST_EXACT = 2048  # an exact decomposition's time grows as the cube of this
 _ITERATIONS = 3  # each shrinks an axis's error by λ(1,025) over that axis's own λ
@@ -75,6 +76,17 @@ def truncation_errors(axes: FloatArray, centred: FloatArray, weights: FloatArray
     """The mean ‖x − x̂‖² with the first K axes, for K = 0 … modes."""
     parts = [shares @ row_errors(axes, block) for block, shares in _blocks(centred, weights)]
     return np.asarray(sum(parts))
+
+
+def cross_validated_errors(values: FloatArray, weights: FloatArray, folds: IntArray) -> FloatArray:
+    """The same, with each row's axes and mean from the other folds, for K = 0 … features."""
+    found = np.zeros(values.shape[1] + 1)
+    for held in np.unique(folds)[:, None] == folds:
+        shares = weights[~held] / weights[~held].sum()
+        centred = values - shares @ values[~held]
+        axes = principal_components(centred[~held], shares).axes
+        found += stretched(truncation_errors(axes, centred[held], weights[held]), len(found))
+    return found
 
 
 def row_errors(axes: FloatArray, centred: FloatArray) -> FloatArray:
