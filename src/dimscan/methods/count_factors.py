@@ -217,8 +217,8 @@ class CountFactorsMethod(InProcessMethod):
     @cached_property
     def _search(self) -> WeightSearch:
         search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4))
-        for _ in range(min(_MOST_MIXED, len(self._spreads) - 1, self._ranks[-1])):
-            search.grow()
+        for rank in range(min(_MOST_MIXED, len(self._spreads) - 1, self._ranks[-1])):
+            search.grow(rank + 1)
         return search
 
     def _rng(self, *purpose: int) -> np.random.Generator:

@@ -118,7 +118,7 @@ class RankSearchMethod(KernelMethod):
     def rounds(self) -> Iterator[Iterable[Job]]:
         """The first model records the reach, so that a finished run need not search again."""
         served: Iterable[range]
-        if first := self.cache.stored_model(self._name(1)):
+        if not self.shared.folds and (first := self.cache.stored_model(self._name(1))):
             curved, highest = first.facts["reach"]
             served = [
                 *(range(rank, rank + 1) for rank in range(1, curved)),

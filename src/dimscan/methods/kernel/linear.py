@@ -1,6 +1,6 @@
 """Linear variables as a method. Its curve is the linear baseline's wherever that is as good."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -11,7 +11,6 @@ from dimscan.core.data import Basis
 from dimscan.core.evaluation import Measurements
 from dimscan.core.leaderboard import Leaderboard
 from dimscan.core.method import CurveModels, Job
-from dimscan.core.search import Search
 from dimscan.core.summary_parts import LINEAR_ENCODER
 from dimscan.methods import variables
 from dimscan.methods.kernel import base
@@ -38,64 +37,70 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
     name, label, prefix = LINEAR_ENCODER, "Linear variables", "weights"
     complexity = 0
     _most_curved = base.MOST_CURVED
+    _is_led, _last = False, 0  # of a fold: the delivered search says at which rank it ends
 
     def find_ranks(self) -> Iterator[range]:
         problem, rows = self.problem, len(self.pool.places)
         # With as many variables as components, PCA is exact.
         highest = min(self.components - 1, self.most_variables, rows // 2)
         highest = self._inputs if problem.predicts else highest
-        most = min(highest, self._inputs, self._most_curved) * bool(self.budget.weights.centres)
+        most = min(highest, self._most_searched, *(each._most_searched for each in self._folds))
+        searches = [each._searches[0] for each in self._folds or [self] if most]
+        every = [*searches, *self._searches[1:]] if most else []
         if most and problem.only_rank:
-            ranks = range(min(problem.only_rank, most), problem.only_rank + 1)
-            if problem.only_rank <= highest and self._grow(ranks[0], lambda s: s.find(ranks[0])):
-                yield ranks
+            if problem.only_rank <= highest:
+                ranks = range(min(problem.only_rank, most), problem.only_rank + 1)
+                in_threads(lambda each: each.find(ranks[0]), every, self.threads)
+                yield self._settled(ranks)
             return
-        last = 0
-        while last < most and self._grow(last + 1, WeightSearch.grow):
-            if (last := last + 1) > 1 and not problem.predicts:
-                yield range(last - 1, last)
-            if (
-                last >= (problem.rank or 1)
-                and not self.shared.folds
-                and self._is_done(self._searches[0])
-            ):
+        for rank in range(1, most + 1):
+            in_threads(partial(WeightSearch.grow, rank=rank), every, self.threads)
+            if rank > 1 and not problem.predicts:
+                yield self._settled(range(rank - 1, rank))
+            if rank >= (problem.rank or 1) and self._is_done(searches, rank):
                 break
-        if last and problem.predicts:
-            if not problem.tuning_rows:  # or else all rows choose, and not just a few
-                last = max(self._searches[0].last_gaining, min(problem.rank or 1, most))
-            yield from (range(rank, rank + 1) for rank in range(1, last + 1))
-        elif last:
-            yield range(last, highest + 1)
+        if not most:
+            return
+        for each in self._folds:
+            each._last = rank
+        if problem.predicts:
+            if not problem.tuning_rows:  # or else all rows choose among them
+                rank = max(searches[0].last_gaining, min(problem.rank or 1, most))
+            yield from (self._settled(range(k, k + 1)) for k in range(1, rank + 1))
+        else:
+            yield self._settled(range(rank, highest + 1))
 
-    def _grow(self, rank: int, search: Callable[[WeightSearch], None]) -> bool:
-        """A model of all the rows starts from its folds' weights, if most of them got so far."""
-        own = self._searches[0]
-        tasks = [partial(search, each) for each in self._searches]
-        if folds := self.shared.folds:
-            folds.advance(self.name, rank)
-            found = [w for each in folds.searches if (w := self._from(each, rank)) is not None]
-            if 2 * len(found) <= len(folds.searches):
-                return False
-            tasks[0] = partial(own.adopt, rank, found)
-        in_threads(lambda task: task(), tasks, self.threads)
-        return True
+    def _is_done(self, searches: Sequence[WeightSearch], rank: int) -> bool:
+        """The folds stop together, since the few rows that tune each could not tell when."""
+        if self._is_led:
+            return rank == self._last
+        found = [[each.found[k] for each in searches] for k in range(1, rank + 1)]
+        error = np.mean([each.trial.error for each in found[-1]])
+        gains = [float(np.mean([each.gain for each in own])) for own in found]
+        return bool(error < self.enough * self.problem.variance) or has_stalled(gains, _LEAST_GAIN)
 
-    def _from(self, fold: Search, rank: int) -> FloatArray | None:
-        """That fold's weights for its radial functions, as weights of the scores here."""
-        if not (own := linear_models(fold.board).get(rank)):
-            return None
-        weights = own.weights[:, :rank] @ own.decoder.metric / self._narrowing(rank)
-        by_column = self.shared.columns_in(fold, fold.basis.pca_axes[: len(weights)].T @ weights)
-        return self.axes[: self._inputs] @ by_column
+    def _settled(self, ranks: range) -> range:
+        """A model of all the rows starts from its folds' weights, turned to the scores here."""
 
-    def _narrowing(self, rank: int) -> float:
-        is_plain = not self.problem.predicts and self.problem.distortion.is_plain_squared
-        return float(_NARROWER ** (1 / max(1, rank - 1))) if is_plain else 1.0
+        def turned(fold: LinearMethod) -> FloatArray:
+            weights = fold.axes[: fold._inputs].T @ fold._searches[0].weights(ranks[0])
+            return self.axes[: self._inputs] @ self.shared.columns_in(fold.shared, weights)
 
-    def _is_done(self, search: WeightSearch) -> bool:
-        *_, last = found = search.found.values()
-        is_exact = last.trial.error < self.enough * self.problem.variance
-        return is_exact or has_stalled([each.gain for each in found], _LEAST_GAIN)
+        if self._folds:
+            self._searches[0].adopt(ranks[0], list(map(turned, self._folds)))
+        return ranks
+
+    @cached_property
+    def _folds(self) -> list["LinearMethod"]:
+        searches = self.shared.folds.searches if self.shared.folds else ()
+        found = [own for each in searches for own in each.methods if isinstance(own, LinearMethod)]
+        for each in found:
+            each._is_led = True
+        return found
+
+    @property
+    def _most_searched(self) -> int:
+        return min(self._inputs, self._most_curved) * bool(self.budget.weights.centres)
 
     def train(self, job: Job) -> Model:
         model = self._model(0, job, self.budget.delivered)
@@ -211,7 +216,9 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             each.reading(each.inputs[:, : self._inputs] @ weights)
             for each in (rows, self._samples[2])
         )
-        metric = np.linalg.lstsq(weights, search.weights(rank))[0] * self._narrowing(rank)
+        metric = np.linalg.lstsq(weights, search.weights(rank))[0]
+        if not self.problem.predicts and self.problem.distortion.is_plain_squared:
+            metric *= _NARROWER ** (1 / max(1, rank - 1))
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)

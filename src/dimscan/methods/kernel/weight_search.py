@@ -152,9 +152,10 @@ class WeightSearch:
         """Of the training rows' leading outputs."""
         return self._residuals(self._train, rank)
 
-    def grow(self) -> None:
+    def grow(self, rank: int) -> None:
         """Find the next rank's. That settles the one before, which gets a second try if stuck."""
-        rank = len(self.found) + 1
+        if rank in self.found:
+            return
         residuals = self.residuals(rank - 1)
         objective = self._objective(residuals)
         axis = eigenvectors(residuals.T * self._train.weights @ residuals)[:, 0]
@@ -165,6 +166,8 @@ class WeightSearch:
 
     def find(self, rank: int) -> None:
         """A reconstruction's at this rank alone, with no lower one unless it seems to be stuck."""
+        if rank in self.found:
+            return
         objective = self._objective(self._train.outputs[:, min(rank, SEARCHED_OUTPUTS - 1) :])
         starts = [self._principal(rank), *self._along_curve(rank)]
         self.found[rank] = alone = Found(objective.minimised(starts), objective)
@@ -177,8 +180,8 @@ class WeightSearch:
         is_lopsided = left[0] > _LOPSIDED * left.sum() > _NEGLIGIBLE * self._variance
         if rank <= _LOW_RANKS and is_lopsided:
             self.found = {}
-            for _ in range(min(rank + 1, len(self._scale))):
-                self.grow()
+            for each in range(min(rank + 1, len(self._scale))):
+                self.grow(each + 1)
             self.found[rank] = min(alone, self.found[rank], key=lambda each: each.trial.error)
 
     def adopt(self, rank: int, found: Sequence[FloatArray]) -> None:
