@@ -117,10 +117,10 @@ class ReconstructionFoldingTest:
         values, weights = self._rows
         real = self._errors(model, rank, values) if real is None else real
         floor = weights @ real[1]  # or else rows that both rebuild well would decide
-        gain = weights @ (gains := np.subtract(*np.log(real + floor)))
-        if max(gain, _log_gain(real, weights)) < _NO_GAIN:
+        shuffled = self._errors(model, rank, self._shuffled_sources)
+        gains, kept = (np.subtract(*np.log(each + floor)) for each in (real, shuffled))
+        if max(gain := weights @ gains, _log_gain(real, weights), _log_gain(shuffled)) < _NO_GAIN:
             return 0
-        kept = np.subtract(*np.log(self._errors(model, rank, self._shuffled_sources) + floor))
         luck = np.sqrt(weights**2 @ (gains - gain) ** 2 + kept.var() / len(kept))
         lost = gain - kept.mean() - luck - LEAST_GAIN
         return float(np.clip(1 - lost / max(gain, _NO_GAIN), 0, 1))
