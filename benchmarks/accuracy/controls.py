@@ -20,7 +20,7 @@ from dimscan.datasets.synthetic import curved
 from dimscan.settings import TOLERANCES
 from dimscan.wording import percent
 
-ROWS = 20_000
+ROWS, SKEWED_ROWS = 20_000, 3000
 
 
 def controls() -> Iterator[tuple[str, Any]]:
@@ -28,6 +28,14 @@ def controls() -> Iterator[tuple[str, Any]]:
     yield "gaussian-rank-5", rng.normal(size=(ROWS, 5)) @ rng.normal(size=(5, 12))
     yield "uniform-rank-5", rng.random((ROWS, 5)) @ rng.normal(size=(5, 12))
     yield "gaussian-noise", rng.normal(size=(ROWS, 20))
+    shape = SKEWED_ROWS, 5
+    for kind, sources in {
+        "lognormal": rng.lognormal(size=shape),
+        "pareto": rng.pareto(3, shape),
+        "student": rng.standard_t(3, shape),
+        "zero-inflated": rng.exponential(size=shape) * (rng.random(shape) < 0.3),
+    }.items():
+        yield f"{kind}-rank-5", sources @ rng.normal(size=(5, 12))
     for dimension in (2, 3, 5):
         yield f"manifold-{dimension}", curved(ROWS, dimension, 24, noise=0.01, seed=0)
     yield "swiss-roll", make_swiss_roll(ROWS, random_state=0)[0]

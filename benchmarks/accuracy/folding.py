@@ -1,6 +1,7 @@
 """The signs of a space-filling code, at each control's true dimension and at one fewer.
 
-It reads the runs that controls.py leaves, and trains nothing.
+It reads the runs that controls.py leaves, and trains nothing. A control without a run keeps its
+rows of the table.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dimscan
-from benchmarks.common.tables import parser_for, write_table
+from benchmarks.common.tables import parser_for, read_table, write_table
 from dimscan.core.hidden import HiddenErrors, in_folds
 from dimscan.core.method import loaded
 from dimscan.methods.registry import METHODS
@@ -19,6 +20,7 @@ from dimscan.store.folder import RunFolder
 DIMENSIONS = {
     "gaussian-rank-5": 5,
     "uniform-rank-5": 5,
+    **{f"{kind}-rank-5": 5 for kind in ("lognormal", "pareto", "student", "zero-inflated")},
     "manifold-2": 2,
     "manifold-3": 3,
     "manifold-5": 5,
@@ -41,10 +43,10 @@ def hidden_over_whole(run: dimscan.Run, name: str, rank: int) -> float:
 
 
 def measure(run: dimscan.Run, rank: int) -> Iterator[dict[str, object]]:
-    """Of each curved encoder of this rank, rejected or not, if it beats PCA on validation rows."""
+    """Of each curved model of this rank, rejected or not, if it beats PCA on validation rows."""
     models = run.observables.sel(kept=rank)
     pca, whole = models.sel(model="pca"), run.observables.distortion.sel(model="pca", kept=0)
-    own = (models["rank"] == rank) & models.family.isin(["network", "projected"])
+    own = (models["rank"] == rank) & models.family.isin(["network", "projected", "linear_encoder"])
     for name in models.model.values[
         own & (models.validation_distortion < pca.validation_distortion)
     ]:
@@ -63,7 +65,10 @@ def main() -> None:
     parser.set_defaults(work=Path("runs", "controls"))
     options, rows = parser.parse_args(), []
     for name, dimension in DIMENSIONS.items():
-        run = dimscan.load(options.work / f"{name}-standard")
+        if not (folder := options.work / f"{name}-standard").exists():
+            rows += [row for row in read_table(options.table) if row["data"] == name]
+            continue
+        run = dimscan.load(folder)
         for rank in (dimension, dimension - 1):
             for found in measure(run, rank):
                 rows.append({"data": name, "dimension": dimension, "rank": rank, **found})

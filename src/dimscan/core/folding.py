@@ -31,7 +31,8 @@ _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
 _FIRST_ROWS, _CLEAR = 512, 3.0  # standard errors
 _SAMPLE_SHARES, _FEWEST_ROWS = 1 << 17, 256
 _MOST_SOURCES, _SOURCE_ROWS = 12, 1024  # the leading components are unmixed, on so many rows
-_NO_GAIN = 0.005  # on the log scale
+# On the log scale. A swiss roll keeps much of a huge gain, since any spiral fills a plane a little.
+_NO_GAIN, _AMPLE_GAIN = 0.005, 2.0
 _ROUNDING = 1e-10  # of the mean square: smaller errors are float32's
 _PAIRED_ROWS = 2048  # each is compared with every other
 
@@ -123,7 +124,7 @@ class ReconstructionFoldingTest:
             return 0
         luck = np.sqrt(weights**2 @ (gains - gain) ** 2 + kept.var() / len(kept))
         lost = gain - kept.mean() - luck - LEAST_GAIN
-        return float(np.clip(1 - lost / max(gain, _NO_GAIN), 0, 1))
+        return float(np.clip(1 - lost / np.clip(gain, _NO_GAIN, _AMPLE_GAIN), 0, 1))
 
     def _errors(self, model: Model, rank: int, values: FloatArray) -> FloatArray:
         """(2, rows): PCA's, and its own."""
