@@ -35,10 +35,17 @@ _CLEAR, _LEAST_GAIN = 2.0, 0.02
 Offer = Callable[[Problem, Sequence[int]], list[tuple[Model, int]]]
 
 
-def filler_for(data: SplitData, offer: Offer, threads: int | None, rank: int | None) -> Filler:
+def filler_for(
+    data: SplitData,
+    offer: Offer,
+    threads: int | None,
+    rank: int | None,
+    patterns: BoolArray | None = None,
+) -> Filler:
     """It takes no seed, so that every repeat of a run trains on the same rows.
 
     If only one low `rank` is wanted, smaller samples will do, and one model with a variable more.
+    It is chosen for holes in these `patterns`, or else in those of the training rows.
     """
     scaler, rng = data.basis.scaler, np.random.default_rng(0)
     columns, has_levels = scaler.varying.sum(), bool(scaler.transforms.categories)
@@ -51,7 +58,8 @@ def filler_for(data: SplitData, offer: Offer, threads: int | None, rank: int | N
     )
     with one_thread():
         linear = Filler(Gaussian.fitted(train, checked, rng, has_levels, hasty=bool(rank)))
-    patterns = np.isnan(train.values)[np.isnan(train.values).any(axis=1)]
+    patterns = np.isnan(train.values) if patterns is None else patterns
+    patterns = patterns[patterns.any(axis=1)]
     if not len(patterns) or scaler.transforms.is_relative:
         return linear
     first, second = (_filled(linear, rows, threads)[0] for rows in (train, checked))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,7 +33,8 @@ from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.errors import InputError
 from dimscan.models.base import Model
-from dimscan.numerics.arrays import FloatArray
+from dimscan.models.filler import Filler
+from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
@@ -275,12 +276,25 @@ def _require_rank(found: Search) -> None:
     )
 
 
-def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
-    def offer(problem: Problem, ranks: Sequence[int]) -> list[tuple[Model, int]]:
-        first = Search(data, problem, Goal(FitSettings(), goal.methods, checks=()), threads=threads)
-        methods = (kind(first) for kind in goal.methods if kind.supports(problem))
-        return [each for method in methods for each in method.first_models(ranks)]
+def fitted_filler(
+    data: SplitData,
+    methods: Iterable[type[Method]],
+    threads: int | None,
+    rank: int | None = None,
+    patterns: BoolArray | None = None,
+) -> Filler:
+    """With the help of these methods' quick models. The rest is as for `filler_for`."""
 
+    def offer(problem: Problem, ranks: Sequence[int]) -> list[tuple[Model, int]]:
+        first = Search(data, problem, Goal(FitSettings(), [*methods], checks=()), threads=threads)
+        own = (kind(first) for kind in methods if kind.supports(problem))
+        return [each for method in own for each in method.first_models(ranks)]
+
+    return filler_for(data, offer, threads, rank, patterns)
+
+
+def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
     stored = cache.stored_basis()  # the stored models were trained on the rows that it gives
-    filler = (stored and stored.filler) or filler_for(data, offer, threads, goal.settings.rank)
+    filler = stored.filler if stored else None
+    filler = filler or fitted_filler(data, goal.methods, threads, goal.settings.rank)
     return with_holes_filled(data, filler, threads)

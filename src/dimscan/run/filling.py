@@ -9,13 +9,15 @@ import pandas as pd
 from dimscan.columns.angles import Angles
 from dimscan.columns.distortion import SQUARED_ERROR, Distortion
 from dimscan.columns.scaling import Scaler, extremes
+from dimscan.core.data import SplitData
 from dimscan.core.hidden import in_patterns
 from dimscan.core.result import Result
+from dimscan.core.search import fitted_filler
 from dimscan.errors import InputError
 from dimscan.intake.screening.outliers import CEILINGS
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Parts, Rows, weighted
 from dimscan.numerics.threads import one_thread
 from dimscan.run.stream import Request
 from dimscan.wording import variables
@@ -99,7 +101,42 @@ def imputing_codec(result: Result, request: Request) -> tuple[Codec, bool]:
     return result.with_filler(result.codec(rank), progress), True
 
 
-def filling_errors(
+def expected_errors(
+    result: Result,
+    codec: Codec,
+    rebuilt: bool,
+    rows: Rows,
+    patterns: BoolArray,
+    possible: PossibleValues,
+) -> FloatArray:
+    """As `_filling_errors`, where the run's own models may have learnt from these test rows.
+
+    A filler of the other rows is then tested in place of its own. Variables are charged with the
+    error that they have on new rows beyond that on these.
+    """
+    summary = result.summary
+    if (
+        summary.trained_rows["delivered"] < sum(summary.rows.values())
+        or not result.cache.has_excerpt()
+    ):
+        return _filling_errors(codec, rebuilt, rows, patterns, possible)
+    kept = result.cache.read_excerpt()
+    own = (kept.typical[kept.parts[kept.typical] == part] for part in range(2))
+    train, checked = (weighted(kept.observed[at], kept.weights[at]) for at in own)
+    units = np.arange(len(checked.values))
+    others = SplitData(Parts(train, checked, checked), result.basis, (), (None, units, units))
+    codec = replace(codec, filler=fitted_filler(others, result.methods, None, patterns=patterns))
+    found = _filling_errors(codec, rebuilt, rows, patterns, possible)
+    if rebuilt and (promise := result.promise(codec.rank)):
+        seen = codec.errors_by_column(rows.values, codec.encode_scaled(rows.values))
+        added = (
+            max(0, promise.error * promise.d0 - rows.weights @ seen.sum(axis=1)) / promise.present
+        )
+        found[[0, 2]] *= 1 + added / (np.nansum(found[0]) or 1)
+    return found
+
+
+def _filling_errors(
     codec: Codec, rebuilt: bool, rows: Rows, patterns: BoolArray, possible: PossibleValues
 ) -> FloatArray:
     """(4, modelled features) where these scaled rows get such holes; NaN if too few were tested.

@@ -25,7 +25,7 @@ from dimscan.run.decode import probability_names
 from dimscan.run.filling import (
     PossibleValues,
     distortion_of_features,
-    filling_errors,
+    expected_errors,
     imputing_codec,
 )
 from dimscan.run.new_rows import NewRows, sample_size
@@ -204,8 +204,8 @@ class Imputation:
         if len(survey.gappy):
             given = scaler.apply(survey.sample)
             rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
-            missed, whole, squared, accuracy = filling_errors(
-                self._codec, self._rebuilt, rows, patterns, self._possible
+            missed, whole, squared, accuracy = expected_errors(
+                self._result, self._codec, self._rebuilt, rows, patterns, self._possible
             )
             squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
