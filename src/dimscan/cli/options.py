@@ -113,7 +113,9 @@ PREPARING = (
     _rows("validation", Path, "Your own rows to choose models on.", "FILE"),
     _rows("test", Path, "Your own rows to report errors on.", "FILE"),
     _checks("repeats", int, "Train this many times in all, and compare the answers.", "N"),
-    _checks("folds", int, "Cross-validate, so that every row is tested once.", "K"),
+    _checks(
+        "folds", int, "Cross-validate in K further runs. Few rows are cross-validated anyway.", "K"
+    ),
 )
 REPORT = option(
     "report", bool, "Draw report.html and figures/, which takes some seconds.", default=True

@@ -114,6 +114,11 @@ class Summary(Provenance):
         return self.settings.kind
 
     @property
+    def learnt_from_all(self) -> bool:
+        """Whether the delivered models did. Others like them then gave the errors."""
+        return self.trained_rows["delivered"] == sum(self.rows.values())
+
+    @property
     def tolerances(self) -> list[float]:
         """The standard six and its own, from loose to tight."""
         return ReportOptions(self.tolerance).tolerances

@@ -64,7 +64,8 @@ class _Predictor(Estimator, ABC):
 class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """Predicts one or many numbers through the fewest variables, which `transform` gives.
 
-    `fit` holds out 30% of its rows, half to choose models and half to measure their error.
+    `fit` chooses a model and measures its error on held-out rows, by cross-validation if they are
+    few. Unless they are many, it then fits that model to all of them.
 
     Parameters
     ----------
@@ -108,8 +109,8 @@ class EffectiveRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 class EffectiveClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """Predicts classes through the fewest variables, which `transform` gives.
 
-    `fit` holds out 30% of the rows of each class, half to choose models and half to measure their
-    error.
+    `fit` chooses a model and measures its error on held-out rows of each class, by cross-validation
+    if they are few. Unless they are many, it then fits that model to all of them.
 
     Parameters
     ----------

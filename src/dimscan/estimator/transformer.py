@@ -33,8 +33,9 @@ from dimscan.wording import listed
 class EffectiveVariables(Estimator):
     """The fewest variables that rebuild the data within a tolerance: PCA, for curved data.
 
-    `fit` holds out 30% of its rows, half to choose models and half to measure their error. Of
-    more than a million rows, it uses a sample.
+    `fit` chooses a model and measures its error on held-out rows, by cross-validation if they are
+    few. Unless they are many, it then fits that model to all of them. Of more than a million rows,
+    it uses a sample.
 
     Parameters
     ----------

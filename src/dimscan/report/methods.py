@@ -69,10 +69,13 @@ def _data(summary: Summary) -> Iterator[str]:
     split = summary.split.replace("your own", "separately supplied")
     if task and task.classes and "supplied" not in split:
         split += ", stratified by class,"
-    yield (
-        f"The rows were split by {split} into {rows['train']:,} for training, "
-        f"{rows['validation']:,} for validation and {rows['test']:,} for testing."
-    )
+    if summary.folds and summary.learnt_from_all:
+        yield f"The rows were split by {split} into {summary.folds['count']} folds."
+    else:
+        yield (
+            f"The rows were split by {split} into {rows['train']:,} for training, "
+            f"{rows['validation']:,} for validation and {rows['test']:,} for testing."
+        )
     if logged := list(transforms.get("log", ())):
         yield f"We took the logarithm of {listed(logged, 10)}."
     if angles := list(transforms.get("periodic", ())):
@@ -130,7 +133,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
 
 def _closed_forms(summary: Summary) -> Iterator[str]:
     decoder = "ridge regression on multiquadric radial functions"
-    if summary.rows["train"] < FEWEST_TO_TRAIN:
+    if summary.trained_rows["tested"] < FEWEST_TO_TRAIN:
         decoder = "linear regression"
     else:
         yield (
@@ -239,14 +242,17 @@ def _signal(summary: Summary) -> Iterator[str]:
 def _checks(summary: Summary) -> Iterator[str]:
     if folds := summary.folds:
         yield f"The errors that we report are pooled over {folds['count']}-fold cross-validation."
+    if (learnt := summary.trained_rows["delivered"]) > summary.rows["train"]:
+        yield (
+            f"The chosen models were then fitted again on {'all ' * summary.learnt_from_all}"
+            f"{learnt:,} rows. Every error is that of a model on rows that it had not seen."
+        )
     if (units := summary.held_out) and units.count > 1:
         method = f"a symmetric bootstrap-t ({RESAMPLES:,} resamples)"
         if units.count < FEWEST_TO_RESAMPLE or summary.task:
             method = "Student's t"
-        yield (
-            f"Intervals are from {method} over the {units.count:,} held-out "
-            f"{units.unit}, with the models held fixed."
-        )
+        luck = "widened by the variation between folds" if folds else "with the models held fixed"
+        yield f"Intervals are from {method} over the {units.count:,} held-out {units.unit}, {luck}."
     if repeats := summary.repeats:
         yield f"We trained with {len(repeats['seeds'])} seeds in all, on the same split."
 

@@ -114,11 +114,7 @@ def expected_errors(
     A filler of the other rows is then tested in place of its own. Variables are charged with the
     error that they have on new rows beyond that on these.
     """
-    summary = result.summary
-    if (
-        summary.trained_rows["delivered"] < sum(summary.rows.values())
-        or not result.cache.has_excerpt()
-    ):
+    if not (result.summary.learnt_from_all and result.cache.has_excerpt()):
         return _filling_errors(codec, rebuilt, rows, patterns, possible)
     kept = result.cache.read_excerpt()
     own = (kept.typical[kept.parts[kept.typical] == part] for part in range(2))

@@ -105,7 +105,8 @@ def fit(
     repeats : int
         Train this many times in all, each with its own seed, and compare the answers.
     folds : int, optional
-        Cross-validate, so that every row is tested once.
+        Test every kind of model in this many further runs, so that each row is tested once.
+        Up to 2,000 rows are cross-validated without it.
     workers : int, optional
         The number of processes to train in. By default there is one for each core.
     device : {"auto", "cpu", "gpu"}
