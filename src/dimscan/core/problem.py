@@ -95,12 +95,13 @@ class LineSolver:
     @cached_property
     def _errors(self) -> dict[float, float]:
         """By penalty, on a grid that is the same for every fold."""
-        ends = np.log10([_HEAVIEST * self._variances[0], _LIGHTEST * self._variances[-1]])
-        heaviest, lightest = np.round(_PENALTIES_A_DECADE * ends)
+        variances = (self.judges or [self])[0]._variances
+        heaviest, lightest = _HEAVIEST * variances[0], _LIGHTEST * variances[-1]
+        count = round(_PENALTIES_A_DECADE * np.log10(heaviest / lightest)) + 1
         line, is_logistic = self.null.widened(self._inputs), self._distortion.is_categorical
         found = {}
-        for step in np.arange(heaviest, lightest - 1, -1).tolist():
-            line = self.fitted(line, penalty := 10 ** (step / _PENALTIES_A_DECADE))
+        for penalty in np.geomspace(heaviest, lightest, count).tolist():
+            line = self.fitted(line, penalty)
             found[penalty] = error = self._error(line)
             if is_logistic and error > _OVERFITTED * min(found.values()):
                 break
