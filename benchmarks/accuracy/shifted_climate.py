@@ -88,7 +88,12 @@ def main() -> None:
     options = parser_for(__file__, __doc__).parse_args()
     lines = [line for seed in SEEDS for line in measure(options.work / str(seed), seed)]
     write_table(options.table, lines)
-    print(pd.read_csv(options.table).groupby("climate", sort=False).median().T)
+    table = pd.read_csv(options.table)
+    print(table.groupby("climate", sort=False).median().T)
+    warmer = table[table.climate == "warmer"]
+    for curve in KINDS:
+        ratios = warmer[f"{curve}_error"] / warmer[f"{curve}_held_out"]
+        print(f"{curve}, warmer error over the promised one, by seed:", *ratios.round(2))
 
 
 if __name__ == "__main__":
