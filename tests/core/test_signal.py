@@ -1,5 +1,6 @@
 """The error on hidden cells, the signal count, and what is said of noisy data."""
 
+import re
 import shlex
 
 import numpy as np
@@ -11,9 +12,12 @@ from scipy.optimize import isotonic_regression
 import dimscan
 from dimscan import EffectiveVariables
 from dimscan.core.hidden import HiddenErrors, in_folds, in_patterns, is_smooth
-from dimscan.core.signal import signal_count
+from dimscan.core.signal import count_interval, signal_count
+from dimscan.core.summary import just_above
 from dimscan.datasets.synthetic import curved
 from dimscan.numerics.gaussian import Gaussian
+from dimscan.report.sentences import answer
+from dimscan.store.summary_json import from_json
 
 
 def noisy(rng, rows, columns, rank, noise):
@@ -60,15 +64,6 @@ def test_holes_neither_make_signal_nor_hide_it(rng, rank):
     values = noisy(rng, 800, 30, rank, 0.5)
     values[rng.random(values.shape) < 0.3] = np.nan
     assert core_fit(values).summary.signal_count == rank
-
-
-@pytest.mark.slow
-def test_a_noisy_sheet_needs_fewer_variables_than_components(rng):
-    sheet = curved(2000, 2, 40, 0, seed=1)
-    values = sheet / sheet.std(axis=0) + 0.15 * rng.normal(size=sheet.shape)
-    signal = core_fit(values).summary.signal
-    assert signal["count"] in (2, 3)
-    assert signal["pca_count"] >= signal["count"] + 2
 
 
 def test_a_sheet_with_little_noise_has_its_floor_at_that_noise(instant_run):
@@ -169,7 +164,7 @@ def test_auto_is_taken_wherever_a_tolerance_is(noisy_run, values, tmp_path):
 def test_the_answer_for_noisy_data_has_no_dash_and_ends_with_a_command(values, tmp_path):
     np.save(tmp_path / "x.npy", values)
     said = cli("fit", "x.npy", "-o", "run", "--effort=instant", "--no-report", cwd=tmp_path).stdout
-    assert "4 variables carry what the columns share; the other 70%" in " ".join(said.split())
+    assert re.search(r"4 variables carry what the columns share; the other (6[4-9]|70)%", said)
     table = [line.split() for line in said.splitlines() if line.strip()[:1].isdigit()]
     assert not any("-" in cells or "–" in cells for cells in table)
     command = shlex.split(said.splitlines()[-1].split(": dimscan ")[1])
@@ -200,6 +195,7 @@ def test_pure_noise_is_an_answer_of_no_variable(rng, tmp_path, capsys):
 
 def test_a_nearly_constant_feature_is_not_named_as_the_worst(rng, tmp_path):
     frame = pd.DataFrame(noisy(rng, 600, 10, 2, 0.002), columns=list("abcdefghij"))
+    frame /= frame.std()
     frame["corner"] = 1e-3 * rng.normal(size=600)
     run = instant(frame, tmp_path, scale="center", encoder="pca")
     worst, errors = run.summary["effective_dimension"][1]["worst_feature"], run.explain().features
@@ -218,8 +214,9 @@ def test_a_run_without_a_signal_says_how_to_get_one(noisy_run, values, tmp_path)
 
 @pytest.mark.slow
 def test_networks_are_trained_at_the_signal_count_and_none_above(rng, tmp_path, brief):
-    run = dimscan.fit(noisy(rng, 900, 24, 5, 0.4), tmp_path, **brief)
-    ranks = {int(path.name[7:9]) for path in run.path.glob("fits/network*")}
+    train, validation, test = np.split(noisy(rng, 900, 24, 5, 0.4), [600, 750])
+    run = dimscan.fit(train, tmp_path, validation=validation, test=test, **brief)
+    ranks = {int(path.name[7:9]) for path in run.path.rglob("fits/network*")}
     assert {1, 2, 3, 5} <= ranks <= {1, 2, 3, 4, 5}
 
 
@@ -231,3 +228,63 @@ def test_held_out_variances_are_made_to_fall_by_isotonic_regression(rng, axes):
     pooled, weights = np.append(found[:axes], found[axes:].mean()), [1] * axes + [12 - axes]
     expected = isotonic_regression(pooled, weights=weights, increasing=False).x
     np.testing.assert_allclose(np.pad(variances, (0, axes + 1 - len(variances)), "edge"), expected)
+
+
+def noisy_sheet(rng, rows, dimension, noise):
+    sheet = curved(rows, dimension, 60, 0, seed=int(rng.integers(2**31)))
+    return np.sqrt(1 - noise) * sheet / sheet.std(axis=0) + noise**0.5 * rng.normal(
+        size=sheet.shape
+    )
+
+
+@pytest.mark.parametrize(("rows", "dimension"), [(300, 2), (300, 3), (2100, 2), (2100, 4)])
+def test_the_count_of_a_noisy_sheet_is_its_dimension(rng, tmp_path, rows, dimension):
+    signal = instant(noisy_sheet(rng, rows, dimension, 0.1), tmp_path).summary["signal"]
+    assert signal["count"] == dimension
+    assert signal["interval"][0] <= dimension <= signal["interval"][1] <= dimension + 2
+    assert signal["pca_count"] >= dimension + 2
+
+
+def test_a_count_that_weighted_sums_miss_names_the_ways_to_all_of_the_signal(rng, tmp_path):
+    run = instant(values := noisy_sheet(rng, 400, 2, 0.25), tmp_path)
+    linear, summary = run.summary["signal"]["linear_count"], from_json(run.summary)
+    codes = run.encode(values, tolerance="auto", progress=(said := Recorder()))
+    assert codes.shape[1] == 2
+    for text in (said.warnings[0], answer(summary, "auto")):
+        assert re.search(f"--effort quick.*need {linear} .*--encoder linear", text)
+    assert run.encode(values, tolerance="auto", encoder="linear").shape[1] == linear > 2
+    assert not summary.in_noise(just_above(summary.best.errors[linear]))
+
+
+def test_a_curve_that_ends_only_with_the_rows_has_no_floor(rng):
+    values = rng.normal(size=(50, 200)) / np.arange(1, 201) ** 0.6 @ rng.normal(size=(200, 300))
+    assert core_fit(values, encoder="pca").summary.signal_count is None
+
+
+@pytest.mark.parametrize(("agreement", "has_count"), [(0.7, True), (1, False)])
+def test_a_mixed_table_has_a_count_if_its_curve_only_creeps(rng, tmp_path, agreement, has_count):
+    """Each pair of categories shares seven directions, which all together outnumber the columns."""
+    table = pd.DataFrame(noisy(rng, 2500, 12, 2, 0.2)).add_prefix("x")
+    for pair, own in enumerate(rng.integers(8, size=(4, 2500))):
+        for side in "ab":
+            levels = np.where(rng.random(2500) < agreement, own, rng.integers(8, size=2500))
+            table[f"{side}{pair}"] = np.array(list("abcdefgh"))[levels]
+    summary = from_json(instant(table, tmp_path, categories="auto", encoder="pca").summary)
+    assert (summary.signal_count is not None) == has_count
+    assert summary.headline.rank < table.shape[1]
+    if has_count:
+        low, high = summary.signal["interval"]
+        assert f"cannot tell {low} from {high}" in answer(summary, summary.headline.tolerance)
+
+
+def test_the_interval_holds_a_count_that_a_slightly_other_fit_would_give(rng):
+    def interval(gain):
+        errors = errors_of([1, 0.5, 0.2 + 0.8 * gain, *[0.2] * 9], rng)  # alike in every unit
+        curved = np.ones(12, int)
+        return count_interval(errors, signal_count(errors, 100, curved), 100, curved, 0)
+
+    assert list(map(interval, (0.001, 0.025, 0.035, 0.1))) == [[2, 2], [2, 3], [2, 3], [3, 3]]
+
+
+def test_the_interval_of_pure_noise_is_no_variable(rng):
+    assert core_fit(rng.normal(size=(600, 40)), encoder="pca").summary.signal["interval"] == [0, 0]

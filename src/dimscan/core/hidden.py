@@ -4,12 +4,14 @@ Rows here are scaled features with NaN for their own holes. `owners` gives each 
 that an angle's cosine and sine are hidden together.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dimscan.columns.distortion import NUMPY, SQUARED_ERROR, ColumnLoss, Distortion
 from dimscan.models.base import Model
+from dimscan.models.projected import Projected
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, unit_columns
 from dimscan.numerics.gaussian import Gaussian
 from dimscan.numerics.rows import Rows, zeroed
@@ -20,6 +22,7 @@ _FEWEST_IN_RUNS = 20  # features
 _SMOOTH = -0.25  # halfway to what a column's own noise gives
 _CANDIDATES = 32  # rows, of which one takes a pattern
 _MOST_PASSES, _MISFIT = 6, 1.2
+_STEPS = 4  # of a projection
 _SPLIT_VALUES, _SPLIT_ROWS = 1 << 20, (600, 4000)
 
 
@@ -50,13 +53,16 @@ def is_smooth(values: FloatArray) -> bool:
     return bool(turns.any() and np.median(turns[turns != 0]) > _SMOOTH)
 
 
-def in_folds(rows: Rows, owners: IntArray, smooth: bool, rng: np.random.Generator) -> Hidden:
+def in_folds(
+    rows: Rows, owners: IntArray, smooth: bool, rng: np.random.Generator, sets: int = 1
+) -> Hidden:
     """A tenth of the features at a time; of a few rows, each tenth in turn.
 
-    If the columns are `smooth` that tenth is a run, and a margin beside it is hidden too.
+    If the columns are `smooth` that tenth is a run, and a margin beside it is hidden too. The
+    trials are shared among so many `sets` of rows.
     """
     owners = np.unique(owners, return_inverse=True)[1]
-    features, count = int(owners.max()) + 1, _trials(rows)
+    features, count = int(owners.max()) + 1, _trials(rows) // sets
     folds = min(_FOLDS, features)
     turns = int(np.clip(count // len(rows.values), 1, folds))
     chosen, weights = rows.sample_places(count, rng)
@@ -138,6 +144,14 @@ class HiddenErrors:
                 break
             rows = np.where(unseen, rebuilt, rows)
         return self._summed(rebuilt[self._cells])
+
+    def of_projection(self, model: Model, rank: int) -> FloatArray:
+        """The same, with each row's weighted sums moved to the decoder's nearest point."""
+        own, axes = model.of_scores().uncalibrated(), model.input_axes
+        if axes is not None and own.tail(rank).start == rank:
+            pair = Projected.onto(own, rank, self._filled @ axes.T, _STEPS)
+            model = replace(model, encoder=pair, decoder=pair)
+        return self.of_model(model, rank)
 
     def _of_components(self) -> FloatArray:
         """(units, ranks from 0), up to the last component that stands out from those after it.

@@ -199,6 +199,9 @@ class Result:
         summary, wanted = self.summary, self.resolved(tolerance)
         if wanted != parse_tolerance(tolerance):
             progress.warning(summary.without_signal())
+        if wanted == AUTO and self.curve is summary.best and summary.uncurved:
+            count = summary.signal_count
+            progress.warning(f"The signal takes {count} variable(s). " + summary.uncurved)
         if (count := self.curve.count(wanted)) and summary.is_too_many(count):
             progress.warning(
                 f"At {label(wanted)} there are more variables than the {len(summary.features):,} "

@@ -17,7 +17,7 @@ from dimscan.core.pooling import Counterpart
 from dimscan.core.problem import TEST_ROWS, VALIDATION_ROWS
 from dimscan.core.summary_parts import AT_RANDOM, BEST, IN_RUNS, LINEAR_ENCODER, PCA, Curve, Signal
 from dimscan.models.base import Model
-from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, plain, shares_of
+from dimscan.numerics.arrays import FloatArray, IntArray, block_rows, plain, shares_of
 from dimscan.numerics.curves import stretched
 from dimscan.numerics.gaussian import MOST_AXES
 from dimscan.numerics.intervals import LEVEL, is_clearly_lower, margins, resamples
@@ -40,6 +40,10 @@ _DROP, _FLAT = 10.0, 0.7  # the error on whole rows before a rank and two after 
 _ROUNDING = 1e-4  # of the error: a smaller gain can be float32's, and alike in every row
 _LATE_GAIN = 0.05  # of the error
 _RESAMPLES = 400
+# Resampling holds the models fixed. Other training rows would about double the variance, and move
+# a gain as small as those that are forgiven by half of itself.
+_LUCK_OF_FIT, _LENIENCIES = 1.5, (1.5, 0.7)
+_ROWS_A_VARIABLE = 3  # of fewer, a curve can flatten just because the rows hold no more
 _FEWEST_RANKS = 12
 _EVERY_RANK, _GROWTH = 20, 1.2  # past this rank, a curved model is measured at ever fewer
 
@@ -48,7 +52,8 @@ class CellsInRow(NamedTuple):
     features: int
     present: float  # on average, without the row's own holes
     seen: float  # and without the hidden cells
-    has_levels: bool = False
+    has_levels: bool
+    directions: int  # in which a row can vary: a category has one for each level but the first
 
 
 @dataclass(eq=False)
@@ -56,7 +61,7 @@ class SignalMeter:
     """Every model is tried on the same hidden cells, and only once."""
 
     search: "Search"
-    _measured: dict[tuple[str, int, int], FloatArray] = field(default_factory=dict)
+    _measured: dict[tuple[str, int, int, bool], FloatArray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Cells are hidden from the folds' models, if it has any."""
@@ -78,10 +83,15 @@ class SignalMeter:
         """
         if not self._is_measurable:
             return None
-        seed, count, leaders = self.problem.seed, self.count(), self._leaders
-        tested, pca = (self._errors(each, TEST_ROWS) for each in (leaders, self.board.baselines))
+        seed, plain_count, leaders = self.problem.seed, self.count(), self._leaders
+        whole, pca = self._on_whole_rows(leaders, curves), curves[PCA].errors
+        is_clear = plain_count is not None and self._is_floor(plain_count, TEST_ROWS, whole, pca)
+        count, projected = self._projected((plain_count or 0) * is_clear)
+        tested = self._errors(leaders, TEST_ROWS, projected)
+        pca = self._errors(self.board.baselines, TEST_ROWS)
         curve, pca_curve = (each.sum(axis=0) / each[:, 0].sum() for each in (tested, pca))
-        band = curve * margins(tested, seed) ** np.array([[-1], [1]])
+        starts = np.cumsum([0, *(len(each.of_components) for each in self._parts[TEST_ROWS][:-1])])
+        band = curve * margins(tested, seed, starts.tolist()) ** np.array([[-1], [1]])
         found = Signal(
             floor=None,
             floor_interval=None,
@@ -95,19 +105,36 @@ class SignalMeter:
             band=plain({"low": band[0], "high": band[1]}),
             hidden=self._split or (IN_RUNS if self._smooth else AT_RANDOM),
         )
-        whole = self._on_whole_rows(leaders, curves)
-        if count is None or not self._is_floor(count, TEST_ROWS, whole, curves[PCA].errors):
+        if plain_count is None or not is_clear:
             return found
-        checked, curved = self._errors(leaders, VALIDATION_ROWS), self._curved(leaders)
+        checked, cells = self._errors(leaders, VALIDATION_ROWS, projected), self._cells(TEST_ROWS)
         found["floor"], found["floor_interval"] = plain(curve[count]), plain(band[:, count])
-        found["unshared"] = plain(
-            unshared(count, curve[count], whole[count], self._cells(TEST_ROWS))
-        )
+        past = min(plain_count + 1, len(whole) - 1)  # where the model's own misfit is mended
+        found["unshared"] = plain(unshared(past, curve[count], whole[past], cells))
         found["count"], found["pca_count"] = count, self._count(self.board.baselines)
+        curved = self._curved(leaders, projected)
         found["interval"] = count_interval(checked, count, self._features, curved, seed)
         if self.board.of_method(LINEAR_ENCODER):
             found["linear_count"] = self._count(self._linear_leaders)
         return found
+
+    def _projected(self, count: int) -> tuple[int, list[int]]:
+        """The count once rows are projected onto the decoders of these ranks, just below it.
+
+        Weighted sums cannot quite follow a curved sheet, and a further one mends that. So until
+        curved encoders have been tried, their count is too high. A projection must do as well as
+        any weighted sums, and nearly as well as the projections of more variables.
+        """
+        leaders, ranks = self._leaders, list[int]()
+        is_free = self.search.goal.settings.encoder == "network"
+        is_due = is_free and not any(each.complexity for each in self.board.rivals)
+        if is_due and self.problem.distortion.is_plain_squared:
+            for rank in (k for k in reversed(range(count)) if leaders[k].name != PCA):
+                ranks.append(rank)
+                if max(self._count(leaders, each) for each in ([rank], ranks)) > rank:
+                    break
+                count = rank
+        return count, ranks
 
     def _on_whole_rows(self, leaders: list[Candidate], curves: Mapping[str, Curve]) -> FloatArray:
         """Their test errors, over D₀."""
@@ -125,18 +152,22 @@ class SignalMeter:
         hidden = errors.sum(axis=0) / errors[:, 0].sum()
         if hidden[count] >= 1 if count else np.nanmin(hidden) < SHARED:
             return False
-        if self._split and len(hidden) <= self._features - 2 and still_falls(hidden):
+        is_cut = len(hidden) <= self._features - 2 if self._split else self._cells(part).has_levels
+        if is_cut and still_falls(hidden):
             return False
         if self.problem.distortion.has_shares:  # near the last rank, every model is about exact
             whole = whole[: max(count + 3, self._features // 2)]
-        return is_floor(count, hidden[count], whole / pca[0], pca / pca[0], self._cells(part))
+        whole, pca, rows = whole / pca[0], pca / pca[0], len(self.problem.parts.train.values)
+        return is_floor(count, hidden[count], whole, pca, self._cells(part), rows)
 
     def _cells(self, part: int) -> CellsInRow:
         problem, features = self.problem, self._features
         *_, holes = problem.held_out[part]
         present = features if holes is None else features * (1 - holes.mean())
         seen = self._parts[part][0].seen * (features / problem.inputs)
-        return CellsInRow(features, present, seen, problem.owners is not None)
+        has_levels = problem.owners is not None
+        directions = len(self.board.baselines) - 1 if has_levels else features
+        return CellsInRow(features, present, seen, has_levels, directions)
 
     @property
     def _features(self) -> int:
@@ -178,39 +209,48 @@ class SignalMeter:
         errors = [self._errors(each, VALIDATION_ROWS).sum(axis=0) for each in choices]
         return [choices[best][k] for k, best in enumerate(np.nanargmin(errors, axis=0))]
 
-    def _curved(self, models: Sequence[Candidate]) -> BoolArray:
-        return np.array([each.name != PCA for each in models[: self._length]])
+    def _curved(self, models: Sequence[Candidate], projected: Sequence[int]) -> IntArray:
+        """1 for a curved model, and 2 if it was fitted to other inputs than it is compared on."""
+        curved = np.array([each.name != PCA for each in models[: self._length]], np.intp)
+        if self.problem.owners is not None:  # it saw the levels that are now hidden
+            return 2 * curved
+        curved[list(projected)] += len(projected) > 1
+        return curved
 
-    def _count(self, models: Sequence[Candidate]) -> int:
-        errors = self._errors(models, VALIDATION_ROWS)
-        count = signal_count(errors, self._features, self._curved(models))
+    def _count(self, models: Sequence[Candidate], projected: Sequence[int] = ()) -> int:
+        errors = self._errors(models, VALIDATION_ROWS, projected)
+        count = signal_count(errors, self._features, self._curved(models, projected))
         is_pca = models[count].name == PCA and models[self._pca_count].name == PCA
         return self._pca_count if is_pca else count
 
-    def _errors(self, models: Sequence[Candidate], part: int) -> FloatArray:
+    def _errors(
+        self, models: Sequence[Candidate], part: int, projected: Sequence[int] = ()
+    ) -> FloatArray:
         """(units, ranks from 0), with NaN where it is not measured."""
         errors = self._of_components(part, self._length)
         names = {k: each.name for k, each in enumerate(models[: self._length]) if each.name != PCA}
         sparse = np.round(_EVERY_RANK * _GROWTH ** np.arange(20))
-        wanted = [(name, k, part) for k, name in names.items() if k < _EVERY_RANK or k in sparse]
+        keys = {k: (name, k, part, k in projected) for k, name in names.items()}
+        wanted = [key for k, key in keys.items() if k < _EVERY_RANK or k in sparse]
         lacking = [each for each in wanted if each not in self._measured]
         load, folds = cache(lambda search, name: search.model(name)), self.search.folds
 
-        def measure(key: tuple[str, int, int]) -> FloatArray:
+        def measure(key: tuple[str, int, int, bool]) -> FloatArray:
             own, found = Counterpart(self.board[key[0]], key[1]), []
             for search, hidden in zip(self._searches, self._parts[part], strict=True):
                 model, rank = folds.source(search, *own) if folds else own
-                errors = stretched(hidden.of_components.T, rank + 1)[-1]
-                found.append(
-                    errors if model.name == PCA else hidden.of_model(load(search, model.name), rank)
-                )
+                if model.name == PCA:
+                    found.append(stretched(hidden.of_components.T, rank + 1)[-1])
+                elif key[-1] and isinstance(hidden, HiddenErrors):
+                    found.append(hidden.of_projection(load(search, model.name), rank))
+                else:
+                    found.append(hidden.of_model(load(search, model.name), rank))
             return self._stacked(found)
 
-        self._measured |= zip(
-            lacking, in_threads(measure, lacking, self.search.threads), strict=True
-        )
-        for rank, name in names.items():
-            errors[:, rank] = self._measured.get((name, rank, part), np.nan)
+        measured = in_threads(measure, lacking, self.search.threads)
+        self._measured |= zip(lacking, measured, strict=True)
+        for rank, key in keys.items():
+            errors[:, rank] = self._measured.get(key, np.nan)
         return errors
 
     def _of_components(self, part: int, ranks: int) -> FloatArray:
@@ -223,6 +263,7 @@ class SignalMeter:
     @cached_property
     def _pca_count(self) -> int:
         ranks = min(each.of_components.shape[1] for each in self._parts[VALIDATION_ROWS])
+        ranks = min(ranks, self._features + 1)  # levels would let it creep on far past that
         return signal_count(self._of_components(VALIDATION_ROWS, ranks), self._features)
 
     @cached_property
@@ -230,7 +271,8 @@ class SignalMeter:
         """Of the curves. They run well past the floor, since no model needs more ranks than PCA."""
         if self._split:
             return len(self.board.baselines)
-        return min(len(self.board.baselines), 1 + max(_FEWEST_RANKS, 2 * self._pca_count))
+        ranks = min(self._features, max(_FEWEST_RANKS, 2 * self._pca_count))
+        return min(len(self.board.baselines), 1 + ranks)
 
     @cached_property
     def _smooth(self) -> bool:
@@ -254,17 +296,17 @@ class SignalMeter:
                 if holes is not None:
                     rows = rows._replace(values=np.where(holes, np.nan, rows.values))
                 owners, rng = search.basis.scaler.owners, np.random.default_rng(part)
-                hidden = in_folds(rows, owners, self._smooth, rng)
+                hidden = in_folds(rows, owners, self._smooth, rng, len(self._searches))
                 found.append(HiddenErrors(hidden, units, baseline, distortion))
             return found
 
         return list(zip(*in_threads(of, self._searches, self.search.threads), strict=True))
 
 
-def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = None) -> int:
+def signal_count(errors: FloatArray, features: int, curved: IntArray | None = None) -> int:
     """Of (units, ranks from 0): the fewest variables that reach the floor, or 0 if none gains.
 
-    `curved` says which ranks have a curved model. Without it the variables are nested, and a weak
+    `curved` is above 0 where the model is curved. Without it the variables are nested, and a weak
     one counts too if the curve falls off a last cliff there.
     """
     totals, shares = errors.sum(axis=0), errors / errors[:, 0].sum()
@@ -285,15 +327,22 @@ def signal_count(errors: FloatArray, features: int, curved: BoolArray | None = N
 
 
 def count_interval(
-    errors: FloatArray, count: int, features: int, curved: BoolArray, seed: int
+    errors: FloatArray, count: int, features: int, curved: IntArray, seed: int
 ) -> list[int] | None:
-    """The counts that resampling the units gives. None if there is only one unit."""
+    """The counts that other units and other fits could give. None if there is only one unit."""
     if (units := len(errors)) < 2:
         return None
-    totals = resamples(units, seed, _RESAMPLES) @ errors
-    counts = _first_at_floor(totals, _spreads(errors), features, curved)
-    low, high = np.quantile(counts, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="nearest").tolist()
-    return [min(low, count), max(high, count)]
+    totals, spreads = errors.sum(axis=0), _spreads(errors)
+    drawn = resamples(units, seed, _RESAMPLES) @ errors
+    drawn = totals * shares_of(drawn, totals) ** _LUCK_OF_FIT
+    ends = []
+    for leniency, quantile in zip(_LENIENCIES, ((1 - LEVEL) / 2, (1 + LEVEL) / 2), strict=True):
+        counts = _first_at_floor(drawn, spreads, features, curved, leniency)
+        if not count:  # what is gained is then luck, unless it is clear
+            least = np.exp(-_CLEAR * spreads[0]) * (1 - _OF_SIGNAL) * drawn[:, 0]
+            counts *= np.nanmin(drawn, axis=1) < least
+        ends.append(int(np.quantile(counts, quantile, method="nearest")))
+    return [min(ends[0], count), max(ends[1], count)]
 
 
 def unshared(count: int, floor: float, whole: float, cells: CellsInRow) -> float:
@@ -308,19 +357,27 @@ def unshared(count: int, floor: float, whole: float, cells: CellsInRow) -> float
 
 
 def is_floor(
-    count: int, floor: float, errors: FloatArray, pca: FloatArray, cells: CellsInRow
+    count: int, floor: float, errors: FloatArray, pca: FloatArray, cells: CellsInRow, rows: int
 ) -> bool:
     """Whether what is left at this count behaves as noise does.
 
-    `errors` and `pca` are the leaders' and PCA's errors on whole rows. All are over D₀.
+    `errors` and `pca` are the leaders' and PCA's errors on whole rows. All are over D₀. The
+    models learnt from so many `rows`.
     """
-    features, seen = cells.features, cells.seen
-    if (features - count) ** 2 < features + count or features < 3 or 2 * count > MOST_AXES:
+    directions, seen = cells.directions, cells.seen
+    if (
+        (directions - count) ** 2 < directions + count
+        or cells.features < 3
+        or 2 * count > MOST_AXES
+    ):
         return False  # so many variables can fit any correlations at all (Ledermann 1937)
     # However much hiding costs, a manifold is complete where the error drops and then lies flat.
     before, later = errors[max(0, count - 1)], errors[min(count + 2, len(errors) - 1)]
     complete = before / _DROP > errors[count] and later > _FLAT * errors[count]
-    if count >= seen or not (complete or unshared(count, floor, errors[count], cells) == floor):
+    is_noise = (
+        _ROWS_A_VARIABLE * count <= rows and unshared(count, floor, errors[count], cells) == floor
+    )
+    if count >= seen or not (complete or is_noise):
         return False
     ranks = slice(count, min(len(errors), len(pca)))
     ratios = (errors[ranks] + NEGLIGIBLE) / (pca[ranks] + NEGLIGIBLE)
@@ -339,7 +396,11 @@ def _spreads(errors: FloatArray) -> FloatArray:
 
 
 def _first_at_floor(
-    totals: FloatArray, spreads: FloatArray, features: int, curved: BoolArray | None
+    totals: FloatArray,
+    spreads: FloatArray,
+    features: int,
+    curved: IntArray | None,
+    leniency: float = 1.0,
 ) -> IntArray:
     """For each of (curves, ranks from 0): the first near its least, or sooner if it only creeps on.
 
@@ -347,9 +408,9 @@ def _first_at_floor(
     """
     curves = shares_of(totals, totals[:, :1])
     floors = np.nanmin(curves, axis=1, keepdims=True)
-    allowed = _OF_SIGNAL if curved is None else np.where(curved, _OF_SIGNAL_IF_CURVED, _OF_SIGNAL)
-    margins = np.minimum(allowed * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
+    allowed = np.maximum(_OF_SIGNAL, 0 if curved is None else _OF_SIGNAL_IF_CURVED * curved)
+    margins = leniency * np.minimum(allowed * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
     near = curves <= np.maximum(floors + margins, floors * np.exp(spreads))
-    priced = curves + _OF_COLUMN * floors / features * np.arange(curves.shape[1])
+    priced = curves + leniency * _OF_COLUMN * floors / features * np.arange(curves.shape[1])
     priced[~(curves <= floors + _CREEP * np.abs(1 - floors))] = np.inf
     return np.asarray(np.minimum(near.argmax(axis=1), priced.argmin(axis=1)))

@@ -139,7 +139,8 @@ class Summary(Provenance):
         shown: list[Tolerance] = [*sorted({*self.looser, *own}, reverse=True)]
         wants_auto = self.tolerance == AUTO or self.in_noise(USUAL_TOLERANCE)
         if self.signal_count is not None and wants_auto:
-            shown.insert(sum(not self.in_noise(each) for each in shown), AUTO)
+            counts = [self.best.count(each) for each in (AUTO, *shown)]
+            shown.insert(sum(k is not None and k <= (counts[0] or 0) for k in counts[1:]), AUTO)
         return shown
 
     @property
@@ -151,6 +152,26 @@ class Summary(Provenance):
     def signal_count(self) -> int | None:
         """None unless the error on hidden cells has a clear floor."""
         return self.signal["count"] if self.signal else None
+
+    @property
+    def noise_onset(self) -> int | None:
+        """The signal count; or if that is of curved variables and the best are not, their own."""
+        count, linear = self.best.count(AUTO), self.curves.get(LINEAR_ENCODER)
+        if not (count and linear) or self.task:
+            return count
+        is_linear = self.best.models[count] in linear.models and not self.only_kind
+        return max(count, linear.auto or 0) if is_linear else count
+
+    @property
+    def uncurved(self) -> str:
+        """What to say if the variables at the signal count do not yet carry all of the signal."""
+        if self.noise_onset == self.best.count(AUTO):
+            return ""
+        return Message(
+            "So few must be curved, and {--effort:quick} finds those. Weighted sums, as here, need "
+            "{count} to carry it all: {--encoder:linear} gives that many.",
+            count=self.noise_onset,
+        )
 
     def is_too_many(self, count: int | None) -> bool:
         """Whether it is None, or more than the features, as when each level takes a variable."""
@@ -190,9 +211,9 @@ class Summary(Provenance):
         )
 
     def in_noise(self, tolerance: Tolerance) -> bool:
-        """Whether it takes more variables than the signal count, or is beyond them all."""
-        count, signal = self.best.count(tolerance), self.best.count(AUTO)
-        return not self.task and signal is not None and (count is None or count > signal)
+        """Whether it takes variables that copy noise, or is beyond them all."""
+        count, onset = self.best.count(tolerance), self.noise_onset
+        return not self.task and onset is not None and (count is None or count > onset)
 
     @property
     def is_noisy(self) -> bool:
@@ -201,7 +222,7 @@ class Summary(Provenance):
 
     def is_deep_in_noise(self, rank: int) -> bool:
         """Whether most of so many variables only copy noise, of which there is much."""
-        return self.is_noisy and rank > 2 * max(1, self.signal_count or 0)
+        return self.is_noisy and rank > 2 * max(1, self.noise_onset or 0)
 
     def with_networks(self, versions: list[dict[str, str]], warnings: Sequence[str]) -> "Summary":
         """With the versions that trained them, and any warnings of how they ended."""
@@ -213,7 +234,7 @@ class Summary(Provenance):
         """With that, and with the looser tolerances that are needed."""
         summary = replace(self, signal=signal).with_limits()
         if "noise_after" in self.diagnostics:
-            onset = self.diagnostics | {"noise_after": summary.signal_count}
+            onset = self.diagnostics | {"noise_after": summary.signal_count and summary.noise_onset}
             summary = replace(summary, diagnostics=onset)
         return replace(summary, looser=summary._looser_tolerances())
 

@@ -186,13 +186,15 @@ def _shared(summary: Summary, best: int, pca: int | None) -> str:
     floor = (summary.signal and summary.signal["unshared"]) or 0
     nature = "looks like sampling noise" if counts else "is particular to single columns"
     rest = f"the other {share(floor)} {nature}"
-    by_pca = f" {capitalised(summary.baseline)} {_needs(summary, pca, best)}."
-    low, high = summary.best.auto_interval or (best, best)
-    doubt = f" The data cannot tell {low} from {high}." * (low != high)
-    return (
+    found = [
         f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
-        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}.{doubt}{by_pca * ((pca or 0) > best)}"
-    )
+        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}."
+    ]
+    if len(set(ends := summary.best.auto_interval or ())) > 1:
+        found.append(f"The data cannot tell {ends[0]} from {ends[1]}.")
+    if pca and pca > best:
+        found.append(f"{capitalised(summary.baseline)} {_needs(summary, pca, best)}.")
+    return joined(" ", filter(None, [*found, summary.uncurved]))
 
 
 def _is_told(summary: Summary, rank: int) -> bool:
