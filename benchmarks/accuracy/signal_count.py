@@ -21,6 +21,7 @@ from dimscan.numerics.arrays import FloatArray
 
 SHAPES = [("tall", (2000, 30)), ("tall", (1000, 100)), ("wide", (200, 500)), ("wide", (100, 2000))]
 RANKS, NOISES = (1, 2, 3, 5, 7, 10), (0.1, 0.3, 0.5, 0.8)
+SHEET_ROWS, SHEET_NOISES = (3000, 300, 1500), (0.02, 0.1, 0.25, 0.5)
 NOISE_REPEATS, SHUFFLES = 3, 20
 TRAINING_SHARE = 0.7
 
@@ -54,10 +55,15 @@ def cases(rng: np.random.Generator) -> Iterator[tuple[dict[str, Any], FloatArray
             facts["detectable"] = bool(weakest > np.sqrt(columns / (TRAINING_SHARE * rows)))
             own = np.sqrt(noise) * rng.normal(size=(rows, columns))
             yield facts, rng.normal(size=(rows, rank)) @ loadings + own
-    for dimension, noise, columns in product((2, 3), (0.02, 0.1, 0.25, 0.5), (40, 120)):
-        sheet = curved(3000, dimension, columns, 0, seed=int(rng.integers(2**31)))
+    for rows, dimension, noise, columns in product(SHEET_ROWS, (2, 3), SHEET_NOISES, (40, 120)):
+        sheet = curved(rows, dimension, columns, 0, seed=int(rng.integers(2**31)))
         own = np.sqrt(noise) * rng.normal(size=sheet.shape)
-        facts = {"data": "sheet", "dimension": dimension, "noise": noise, "detectable": True}
+        facts = {
+            "data": f"sheet of {rows} rows",
+            "dimension": dimension,
+            "noise": noise,
+            "detectable": True,
+        }
         yield facts, np.sqrt(1 - noise) * sheet / sheet.std(axis=0) + own
 
 
@@ -67,6 +73,7 @@ def measured(values: FloatArray, folder: Path, rng: np.random.Generator) -> dict
     return {
         "count": signal["count"],
         "interval": "-".join(map(str, signal["interval"] or ())),
+        "linear_count": signal["linear_count"],
         "pca_count": signal["pca_count"],
         "floor": signal["floor"] and round(signal["floor"], 3),
         "gavish_donoho": gavish_donoho(values),
@@ -76,7 +83,7 @@ def measured(values: FloatArray, folder: Path, rng: np.random.Generator) -> dict
 
 def main() -> None:
     parser = parser_for(__file__, __doc__)
-    parser.add_argument("--seed", type=int, default=0, help="the rules were developed on 1")
+    parser.add_argument("--seed", type=int, default=0, help="the rules were developed on others")
     options, lines = parser.parse_args(), []
     warnings.simplefilter("ignore", UserWarning)  # that the wide sets have few test rows
     for facts, values in cases(np.random.default_rng(options.seed)):
@@ -88,6 +95,12 @@ def main() -> None:
         own = [line for line in lines if line["data"] == kind and line["detectable"]]
         methods = ("count", "pca_count", "gavish_donoho", "parallel_analysis")
         hits = {each: sum(line[each] == line["dimension"] for line in own) for each in methods}
+        ends = [
+            (line["dimension"], *map(int, line["interval"].split("-")))
+            for line in own
+            if line["interval"]
+        ]
+        hits["interval"] = sum(low <= truth <= high for truth, low, high in ends)
         print(f"{kind}, of {len(own)}: {hits}")
 
 

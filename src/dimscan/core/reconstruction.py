@@ -180,6 +180,9 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
 
 def _of_signal(signal: Signal) -> Iterator[str]:
     count, floor = signal["count"], signal["floor"]
+    ends = sorted({*(signal["interval"] or [count or 0])})
+    ranks = " to ".join([*map(str, ends[:-1]), variables(ends[-1])])
+    after = f"After {ranks}, hidden cells are predicted no better."
     doubt = "it looks like noise, though it may be each column's own information"
     if signal["hidden"] == SPLIT_COUNTS:
         doubt = "it looks like sampling noise"
@@ -189,13 +192,13 @@ def _of_signal(signal: Signal) -> Iterator[str]:
         yield "No variable predicts hidden cells better than the mean, so nothing is shared."
     elif (unshared := signal["unshared"] or 0) < floor:
         yield (
-            f"After {variables(count)}, hidden cells are predicted no better. Their error of "
-            f"{share(floor)} is mostly the cost of hiding: {share(unshared)} looks like noise."
+            f"{after} Their error of {share(floor)} is mostly the cost of hiding: "
+            f"{share(unshared)} looks like noise."
         )
     elif floor > NEGLIGIBLE:
         low, high = signal["floor_interval"] or (None, None)
         interval = f" ({share(low)} to {share(high)})" if low and high else ""
         yield (
-            f"After {variables(count)}, hidden cells are predicted no better. What is left of "
-            f"them, {share(floor)}{interval}, is not shared with other columns: {doubt}."
+            f"{after} What is left of them, {share(floor)}{interval}, is not shared with other "
+            f"columns: {doubt}."
         )
