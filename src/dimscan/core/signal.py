@@ -7,6 +7,7 @@ help with a cell that the encoder did not see. docs/noise.md outlines the rules 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -197,13 +198,17 @@ class SignalMeter:
     def _or_baseline(self, leaders: list[Candidate]) -> list[Candidate]:
         """With levels, a model can lead by copying them, and hide what the columns still share.
 
-        A model can also be rejected for learning their thresholds, which survive a shuffle. At
-        PCA's own count it saves no variable, so there it may still show the floor.
+        A model can also be rejected for learning their thresholds, which survive a shuffle. Where
+        PCA is near its floor it saves no variable, so there it may still show the floor.
         """
         if self.problem.owners is None:
             return leaders
-        rank, choices = self._pca_count, [self.board.baselines, leaders]
-        for each in self.board.of_method(LINEAR_ENCODER):
+        choices, pca = (
+            [self.board.baselines, leaders],
+            self._of_components(VALIDATION_ROWS, self._length),
+        )
+        near = signal_count(pca, self._features, np.full(self._length, 2))
+        for each, rank in product(self.board.of_method(LINEAR_ENCODER), {near, self._pca_count}):
             if self.board.is_folded(each, rank):
                 choices.append([*leaders[:rank], each, *leaders[rank + 1 :]])
         errors = [self._errors(each, VALIDATION_ROWS).sum(axis=0) for each in choices]
