@@ -24,7 +24,7 @@ PERTURBATION = 0.01  # of each variable's spread
 # that meet a tolerance with a variable too few: benchmarks/folding.py.
 MOST_TORN = 0.05
 HOPELESSLY_TORN = 2 * MOST_TORN  # no more training or other start is spent on such a network
-MOST_KEPT_GAIN = 0.5
+MOST_KEPT_GAIN, _MOST_KEPT_BY_SOURCES = 0.5, 0.75  # that shuffle keeps more of a real curve
 CREASED = 0.05  # a model that is torn more than this, but within its rule's limit, is said to be so
 
 _SAMPLE_ROWS = 4096  # which settle a share of torn rows to half a per cent
@@ -104,12 +104,16 @@ class ReconstructionFoldingTest:
         gain = _log_gain(real := errors(rows.values), rows.weights)
         kept_gain = max(kept, 0) / gain if gain > 0 else 0
         if self._distortion.outputs_are_means:
-            kept_gain = max(kept_gain, self.kept_by_sources(model, rank, real))
+            # The median of several folds needs less of a margin than one split does.
+            kept = self.kept_by_sources(model, rank, real, 1 if self._problem.tuning_rows else 2)
+            kept_gain = max(kept_gain, kept * MOST_KEPT_GAIN / _MOST_KEPT_BY_SOURCES)
         if model.has_linear_encoder:  # which is continuous, and so cannot tear
             return Folding(0, kept_gain)
         return Folding(torn_share_of(model, rank, rows, self._distortion), kept_gain)
 
-    def kept_by_sources(self, model: Model, rank: int, real: FloatArray | None = None) -> float:
+    def kept_by_sources(
+        self, model: Model, rank: int, real: FloatArray | None = None, standard_errors: int = 1
+    ) -> float:
         """The share of its gain that it does not clearly lose on the shuffled sources.
 
         With heavy tails a few rows would decide a ratio of mean errors, so this takes the mean of
@@ -123,7 +127,7 @@ class ReconstructionFoldingTest:
         if max(gain := weights @ gains, _log_gain(real, weights), _log_gain(shuffled)) < _NO_GAIN:
             return 0
         luck = np.sqrt(weights**2 @ (gains - gain) ** 2 + kept.var() / len(kept))
-        lost = gain - kept.mean() - luck - LEAST_GAIN
+        lost = gain - kept.mean() - standard_errors * luck - LEAST_GAIN
         return float(np.clip(1 - lost / np.clip(gain, _NO_GAIN, _AMPLE_GAIN), 0, 1))
 
     def _errors(self, model: Model, rank: int, values: FloatArray) -> FloatArray:
