@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.models.base import Arrays
+from dimscan.models.kernel import LinearVariables
 from dimscan.numerics.arrays import FloatArray
 from dimscan.settings import Effort
 
@@ -140,6 +141,8 @@ class NetworkJob:
     teacher: dict[str, FloatArray] = field(default_factory=dict, compare=False, repr=False)
     # For a reconstruction: (leading components, variables) to start from. None is PCA's.
     linear: FloatArray | None = field(default=None, compare=False, repr=False)
+    # And the linear variables of its rank, whose surface it follows beyond the training rows.
+    guide: LinearVariables | None = field(default=None, compare=False, repr=False)
 
     @property
     def nested(self) -> bool:

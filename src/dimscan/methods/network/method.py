@@ -12,7 +12,7 @@ from dimscan.core.leaderboard import Candidate, Leaderboard, along
 from dimscan.core.method import CurveModels, TrainerSpec, WorkerMethod, Workload
 from dimscan.core.search import ExecutorFactory, Search
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import NESTED
+from dimscan.core.summary_parts import LINEAR_ENCODER, NESTED
 from dimscan.methods.kernel.base import least_tolerance
 from dimscan.methods.network.jobs import (
     FOR_CLASSES,
@@ -34,6 +34,7 @@ from dimscan.methods.network.plans import (
     RefitPlan,
 )
 from dimscan.models.base import Model
+from dimscan.models.kernel import LinearVariables
 from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import with_projection
 from dimscan.numerics.arrays import FloatArray
@@ -52,6 +53,7 @@ _LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out o
 _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
 _STRONG_CURVE = 0.5  # of PCA's error
+_POOR_GUIDE = 5  # times the leader's error
 _FEWEST_STEPS = 200  # twice the warm-up
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
@@ -95,7 +97,17 @@ class NetworkMethod(WorkerMethod):
 
     def rounds(self) -> Iterator[list[NetworkJob]]:
         for plan in self._plans:
-            yield from plan.rounds()
+            yield from (list(map(self._guided, jobs)) for jobs in plan.rounds())
+
+    def _guided(self, job: NetworkJob) -> NetworkJob:
+        """Linear variables that lose much more than the leader have missed the data's shape."""
+        if self.problem.predicts or not self.problem.distortion.is_plain_squared:
+            return job
+        rank, board = job.ranks[0], self.board
+        for own in board.of_method(LINEAR_ENCODER):
+            if own.ranks[0] == rank and own.at(rank) < _POOR_GUIDE * board.errors[rank]:
+                return replace(job, guide=LinearVariables.of(own.stored.weights))
+        return job
 
     def workload(self) -> Workload:
         problem, latents = self.problem, self._plans[0].latents

@@ -27,14 +27,17 @@ from dimscan.methods.network.engine.truncation import LossOptions, WarmStart, in
 from dimscan.methods.network.jobs import LINEAR, METHOD, RELATIVE_BETA, UNROLLED, NetworkJob, turned
 from dimscan.methods.network.schedules import Schedule
 from dimscan.models.base import Model, ResidualPCA
+from dimscan.models.kernel import LinearVariables
 from dimscan.models.networks import Autoencoder, NetworkVariables
-from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.neighbours import unrolled
+from dimscan.numerics.arrays import FloatArray, squares
+from dimscan.numerics.neighbours import nearest, unrolled
 from dimscan.numerics.rows import Rows
 from dimscan.numerics.vae import total_rate
 
 _MONITOR_ROWS, _BASIS_ROWS, _CHECKED_ROWS = 8192, 16_384, 2048
 _LANDMARKS, _WARM_START_STEPS = 1500, 400  # Isomap's time grows as the cube of the landmarks
+# Rows in each batch; how far their codes, of variance 1, are moved; and one in how many is kept.
+_GUIDE_ROWS, _STRAY, _CANDIDATES = 12, 0.5, 4
 _SHORT_RATE, _SHORT_STEPS = 1e-2, 6000  # a longer schedule does better at a lower rate
 
 
@@ -115,9 +118,25 @@ class NetworkTrainer(Trainer[NetworkJob]):
     def _warm_start(self, job: NetworkJob) -> WarmStart:
         if job.start != UNROLLED:
             no_codes = np.zeros((len(self._landmarks), job.shape.latents), np.float32)
+            if job.guide:
+                return WarmStart(self._guide_rows(job.guide), no_codes, 0, _GUIDE_ROWS)
             return WarmStart(self._landmarks, no_codes, 0)
         steps = min(_WARM_START_STEPS, job.steps // 5)
         return WarmStart(self._landmarks, self._map, steps)
+
+    def _guide_rows(self, guide: LinearVariables) -> FloatArray:
+        """Rows on its surface, a little beyond the training rows.
+
+        A network that never sees any folds its surface away from where the next rows may lie.
+        """
+        rng, (count, width) = np.random.default_rng(self._problem.seed), self._landmarks.shape
+        rows, _ = self._basis_rows.sample(_CANDIDATES * count, rng)
+        codes = rows[:, : len(guide.weights)] @ guide.weights[:width, : len(guide.decoder.metric)]
+        moved = np.resize(codes, (_CANDIDATES * count, codes.shape[1]))
+        moved += rng.normal(0, _STRAY, moved.shape)
+        farthest = np.argsort(squares(moved - codes[nearest(moved, codes)]))[-count:]
+        found = guide.decoder.decode(moved[rng.permutation(farthest)])[:, :width]
+        return np.pad(found, ((0, 0), (0, width - found.shape[1]))).astype(np.float32)
 
     @cached_property
     def _map(self) -> FloatArray:

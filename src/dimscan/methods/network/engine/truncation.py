@@ -67,6 +67,7 @@ class WarmStart(NamedTuple):
     rows: FloatArray  # (landmarks, inputs)
     codes: FloatArray  # (landmarks, latents)
     steps: int
+    lasting: int = 0  # so many of each later batch are from these rows too, with no pull
 
 
 class Batch(NamedTuple):
@@ -114,7 +115,8 @@ def slopes(
     (options, warm_start), network = hyperparameters.more, state.network
     warming = step < warm_start.steps
     turn = (step % len(warm_start.rows) * BATCH + jnp.arange(BATCH)) % len(warm_start.rows)
-    rows = jnp.where(warming, transposed(warm_start.rows[turn]), rows)
+    replaced = warming | (jnp.arange(BATCH) < warm_start.lasting)
+    rows = jnp.where(replaced, transposed(warm_start.rows[turn]), rows)
     if options.jitter is not None:
         shake = draw_noise(hyperparameters.key, -1 - step, (network.inputs, BATCH))
         rows = rows.at[: network.inputs].add(options.jitter * options.input_scale[:, None] * shake)
