@@ -77,6 +77,18 @@ def near_pairs(points: FloatArray, rows: FloatArray, count: int) -> IntArray:
     return np.stack(np.divmod(pairs[:: 1 + len(pairs) // (2 * count * len(points))], len(rows)))
 
 
+def room_taken(scores: FloatArray, rng: np.random.Generator) -> float:
+    """The squared gaps between nearest rows, as a share of those once each column is shuffled."""
+
+    def gaps(rows: FloatArray) -> float:
+        distances = rows @ (-2 * rows.T) + squares(rows)
+        np.fill_diagonal(distances, np.inf)
+        return float(np.sum(distances.min(axis=1) + squares(rows)))
+
+    own = distinct(scores)
+    return gaps(own) / (gaps(rng.permuted(own, axis=0)) + 1e-30)
+
+
 def _evenly(points: FloatArray, count: int) -> FloatArray:
     count = int(np.clip(count, 1, len(points)))
     return points[np.arange(count) * len(points) // count]

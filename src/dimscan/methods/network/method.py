@@ -39,6 +39,7 @@ from dimscan.models.networks import NetworkVariables
 from dimscan.models.projected import with_projection
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import effective_dimension, excess_over, utilities
+from dimscan.numerics.neighbours import room_taken
 from dimscan.progress import Progress
 from dimscan.settings import FEWEST_TO_TRAIN, USUAL_TOLERANCE, Effort, FitSettings
 from dimscan.wording import percent, variables, word_list
@@ -52,8 +53,8 @@ _QUICK_REGULARISATIONS = 4
 _LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out of reach
 _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
-_STRONG_CURVE = 0.5  # of PCA's error
 _POOR_GUIDE = 5  # times the leader's error
+_STRONG_CURVE = 0.5  # of PCA's error, or of the room that independent scores take
 _FEWEST_STEPS = 200  # twice the warm-up
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
@@ -78,7 +79,10 @@ class NetworkMethod(WorkerMethod):
 
     @property
     def _is_worth_trying(self) -> bool:
-        """On few rows, networks seldom rebuild better unless the others found a strong curve."""
+        """On few rows, networks seldom rebuild better unless there is a strong curve.
+
+        The other models find most of those, but not one that winds, as a spiral does.
+        """
         if not self.is_wanted or self.shared.training_rows < FEWEST_TO_TRAIN:
             return False
         if (
@@ -88,9 +92,10 @@ class NetworkMethod(WorkerMethod):
         ):
             return True
         linear = along(self.board.baselines)
-        return bool(
-            (self.board.errors < _STRONG_CURVE * linear)[linear > _NEGLIGIBLE * linear[0]].any()
-        )
+        if (self.board.errors < _STRONG_CURVE * linear)[linear > _NEGLIGIBLE * linear[0]].any():
+            return True
+        scores = self.problem.parts.train.values @ self.problem.pca.axes[:PLOTTED].T
+        return room_taken(scores, np.random.default_rng(self.problem.seed)) < _STRONG_CURVE
 
     def budget(self, effort: Effort) -> Budget:
         return budget_for(effort, self._rows, self.problem.predicts)
