@@ -179,6 +179,13 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         return whole, whole.at(repeatability.random_half(units, self.rng(1))), checked
 
     @cached_property
+    def _learnt(self) -> tuple[Sample, Sample]:
+        """The rows of each search; but a model that is refitted has the validation rows too."""
+        whole, half, checked = self._samples
+        share = len(checked.weights) / (len(checked.weights) + len(whole.weights))
+        return whole.joined(checked, share) if self.problem.tuning_rows else whole, half
+
+    @cached_property
     def _searches(self) -> list[WeightSearch]:
         problem, count = self.problem, self._inputs
         guide = problem.linear_modes.weights[:count] if problem.predicts else None
@@ -193,16 +200,17 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
     @cached_property
     def _covariances(self) -> list[FloatArray]:
         """Of the searched scores: in the rows of each search, and then in several other halves."""
-        whole, half = ((s.inputs[:, : self._inputs], s.weights) for s in self._samples[:2])
+        samples = self._samples[0], *self._learnt
+        searched, whole, half = ((s.inputs[:, : self._inputs], s.weights) for s in samples)
         if not self.goal.repeats_weights:
             return [repeatability.covariance_of(*whole)]
         units = self.problem.units_of_training(self.pool.places)
-        others = repeatability.half_covariances(*whole, units, self.rng(4))
+        others = repeatability.half_covariances(*searched, units, self.rng(4))
         return [repeatability.covariance_of(*whole), repeatability.covariance_of(*half), *others]
 
     def _weights(self, number: int, rank: int) -> FloatArray:
         """Of that search's variables, in the basis that a user gets."""
-        search, rows, axes = self._searches[number], self._samples[number], self.axes
+        search, rows, axes = self._searches[number], self._learnt[number], self.axes
         weights = search.weights(rank)
         if self.problem.predicts:
             decoder = search.found[rank].trial.decoder
@@ -224,7 +232,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
         if len(job.ranks) == 1:
             return LinearVariables(weights, decoder).model()
-        residuals = rows.outputs - decoder.decode(train.inputs)
+        rows = self._learnt[number]
+        residuals = rows.outputs - decoder.decode(rows.inputs[:, : self._inputs] @ weights)
         own = np.pad(weights, ((0, len(self.axes) - len(weights)), (0, 0)))
         later = variables.after(own, residuals, len(job.ranks) - 1, rows, self.axes)
         further = ResidualRegression.fitted(rank, residuals @ later, residuals, rows.weights)
