@@ -29,6 +29,7 @@ _PROBES, _REMOTE_ROWS = 8, 8
 # Less would cost on smooth data, whose curves do go on. No training row has a doubt much above 1.
 _REACH, _LEAST_REACH = 0.6, 1.5
 _CLASS_PENALTIES, _CLASS_ROWS = (1e-2, 1e-3, 1e-4, 1e-5), 2000
+_CONFIDENT_MISTAKE = 9.2  # the deviance of a class that was given 1%
 _SMOOTHEST, _SMOOTH_CODES = 40, 3  # so few functions cannot cover more codes
 _EVEN_SHARE = 0.1  # of the mean error, which every row is taken to have besides its own
 
@@ -226,7 +227,10 @@ def fitted_decoder(
 
     first = list(offers(decoders[0], train))
     missed = (distortion.by_row(checked.outputs, each.decode(checked.inputs)) for each in first)
-    best = int(np.argmin([checked.weights @ each for each in missed]))
+    errors = np.array([checked.weights @ each for each in missed])
+    # The checked rows may all miss the ripples, so the first kind is charged with one mistake.
+    errors[: len(first) // 2] += is_low * _CONFIDENT_MISTAKE / len(checked.weights)
+    best = int(errors.argmin())
     return next(islice(offers(decoders[1], every), best, None)) if sizes.refits else first[best]
 
 
