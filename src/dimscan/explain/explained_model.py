@@ -167,6 +167,12 @@ class ExplainedModel:
     @property
     def recalls(self) -> FloatArray:
         """The share of each class's test rows that are classed rightly, or NaN if it has none."""
+        scores = self.summary.task and self.summary.task.score_by_output
+        if (
+            scores
+            and self.result.model_name(self.rank) in self.summary.best.models[self.rank :][:1]
+        ):
+            return np.array(scores[self.rank], float)  # exact, though each fold has its own prior
         # With no variable, each of a class's rows has the deviance −2 ln of its prior.
         log_prior = self.codec.distortion.null_outputs(len(self.features))[0]
         weights = self._stored_errors[0] / (-2 * log_prior)
