@@ -4,7 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import SMALL_SCAN, Recorder, instant, made_once, networks_with, rings, two_causes
+from helpers import (
+    SMALL_SCAN,
+    Recorder,
+    instant,
+    made_once,
+    networks_with,
+    rings,
+    two_causes,
+    with_one_split,
+)
 from hypothesis import settings
 
 import dimscan
@@ -97,20 +106,30 @@ def sheet():
 
 @pytest.fixture(scope="session")
 def sheet_run(sheet, common):
-    """For the tests that need networks. Any curved model is cheaper from `instant_run`."""
+    """For the tests that need networks. Any curved model is cheaper from `instant_run`.
+
+    It has one split, so its errors are those of the delivered models.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        with_one_split(patch)
         patch.setitem(METHODS, "network", networks_with(SHEET_BUDGET))
         return made_once(common / "sheet", dimscan.fit, sheet[0], effort="quick")
 
 
 @pytest.fixture
 def sheet_budget(monkeypatch):
+    with_one_split(monkeypatch)
     monkeypatch.setitem(METHODS, "network", networks_with(SHEET_BUDGET))
 
 
 @pytest.fixture(scope="session")
 def instant_run(sheet, common):
     return instant(sheet[0], common / "instant", once=True, report=True)
+
+
+@pytest.fixture
+def one_split(monkeypatch):
+    with_one_split(monkeypatch)
 
 
 @pytest.fixture

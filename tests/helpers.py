@@ -156,6 +156,11 @@ def networks_with(budget):
     return Networks
 
 
+def with_one_split(patch):
+    """Fits then treat few rows as they do many, which would take too long to test."""
+    patch.setattr("dimscan.intake.prepare._MOST_REFITTED", 0)
+
+
 def refusal(capsys, *arguments):
     """What the command line says to these arguments, which it must refuse as bad input."""
     with pytest.MonkeyPatch.context() as patch:

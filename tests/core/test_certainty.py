@@ -109,8 +109,8 @@ def test_a_run_resamples_whole_groups(rng, tmp_path):
 
 
 def test_one_tested_unit_gives_no_interval_and_says_so(rng, tmp_path):
-    table = pd.DataFrame(planted(rng, 60, VARIANCES)).assign(site=np.repeat(list("xyz"), 20))
-    run = small_fit(table, tmp_path / "run", group="site")
+    table = pd.DataFrame(planted(rng, 60, VARIANCES)).assign(site=np.repeat(list("uvwxzz"), 10))
+    run = small_fit(table[:40], tmp_path / "run", group="site", test=table[40:])
     assert {row["interval"] for row in run.summary["effective_dimension"]} == {None}
     assert "no interval" in run.summary["warnings"][-1]
     assert "interval of" not in run.report().read_text().partition("<script")[0]
@@ -139,7 +139,8 @@ def test_folds_pool_the_errors_of_all_rows(rng, tmp_path):
         scaled = scores**2 / values[each.train].var(axis=0).sum()
         missed += [np.sum(scaled[:, rank:]) for rank in range(6)]
     np.testing.assert_allclose(summary["curves"]["best"], missed / missed[0], rtol=1e-4, atol=1e-9)
-    assert (plain["intervals"]["units"], summary["intervals"]["units"]) == (14, 90)
+    assert (plain["intervals"]["units"], summary["intervals"]["units"]) == (90, 90)
+    assert (plain["folds"]["count"], summary["folds"]["count"]) == (5, 3)
     assert summary["folds"]["delivered"]["curves"] == plain["curves"]
     assert "Only 90 rows" in summary["warnings"][0]
     assert "Over 3 folds" in [line[0] for line in counts(from_json(summary)).lines]

@@ -139,7 +139,7 @@ def test_wide_data_count_what_the_projection_discards(tmp_path, brief):
 def test_too_few_rows_give_pca_and_say_so(rng, tmp_path):
     run = small_fit(rng.normal(size=(60, 3)), tmp_path / "run")
     assert run.summary["curves"]["best"] == run.summary["curves"]["pca"]
-    assert "42 training rows are too few" in run.summary["findings"][0]
+    assert "48 training rows are too few" in run.summary["findings"][0]
     assert dimscan.load(run.path).observables.family.values.tolist() == ["pca", *["columns"] * 3]
 
 

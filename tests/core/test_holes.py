@@ -78,8 +78,8 @@ def test_the_training_rows_of_a_wide_table_do_not_keep_their_first_guess(rng):
 
 @pytest.mark.parametrize("encoder", ["network", "pca"])
 def test_a_missing_cell_adds_nothing_to_the_error_or_the_variance(gappy, tmp_path, encoder):
-    train, test = gappy[:900], gappy[900:].reset_index(drop=True)
-    run = instant(train, tmp_path, missing="keep", test=test, encoder=encoder)
+    train, checked, test = gappy[:750], gappy[750:900], gappy[900:].reset_index(drop=True)
+    run = instant(train, tmp_path, missing="keep", validation=checked, test=test, encoder=encoder)
     basis = load_file(run.path / "basis.safetensors")
     rebuilt = run.decode(run.encode(test, rank=3))[list(test)]
     missed, whole = (
@@ -89,6 +89,7 @@ def test_a_missing_cell_adds_nothing_to_the_error_or_the_variance(gappy, tmp_pat
     assert run.summary["test_d0"] == pytest.approx(whole / len(test), rel=1e-4)
 
 
+@pytest.mark.usefixtures("one_split")
 def test_holes_are_counted_and_cost_the_answer_little(gappy_run, gappy, whole, tmp_path):
     summary, holes = gappy_run.summary, gappy.isna()
     assert summary["dropped_rows"] == 0
@@ -214,6 +215,7 @@ def test_a_scan_refuses_holes_and_names_the_command_that_takes_them(gappy, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore:Only")
+@pytest.mark.usefixtures("one_split")
 def test_estimators_accept_nan(gappy, whole):
     model = EffectiveVariables("5%", effort="instant", missing="keep").fit(gappy[:500])
     codes = pickle.loads(pickle.dumps(model)).transform(gappy[500:])

@@ -77,7 +77,7 @@ def test_curves_are_test_errors_and_counts_apply_to_their_excess(rng, tmp_path):
 
     train, checked, test = rows(3000), rows(1000), rows(2000)
     options = {"target": list("uvw"), "validation": checked, "test": test, "scale": "center"}
-    run = small_fit(train, tmp_path / "run", **options)
+    run, train = small_fit(train, tmp_path / "run", **options), pd.concat([train, checked])
     wanted, curves = test[list("uvw")].to_numpy(), run.summary["curves"]
     whole = np.sum((wanted - train[list("uvw")].mean().to_numpy()) ** 2)
     for rank in range(4):

@@ -186,16 +186,16 @@ def test_it_explains_itself_as_a_run_does(sheet, tmp_path):
 
 
 def test_only_what_is_wanted_is_searched(monkeypatch):
-    X, grown, grow = curved(1500, 3, 24, 0.01, seed=0), [], WeightSearch.grow
+    X, grown, grow = curved(1500, 3, 24, 0.01, seed=0), set(), WeightSearch.grow
     monkeypatch.setattr(
-        WeightSearch, "grow", lambda self: (grow(self), grown.append(len(self.found)))
+        WeightSearch, "grow", lambda self, rank: (grow(self, rank), grown.add(len(self.found)))
     )
     summary = EffectiveVariables(n_components=4, tolerance=0.2).fit(X).summary_
     assert not grown
     assert [rank for rank, error in enumerate(summary["curves"]["best"]) if error] == [0, 4]
     assert {row["best"] for row in summary["effective_dimension"]} == {None}
     model = EffectiveVariables(0.05).fit(X)
-    assert grown == [*range(1, model.n_components_ + 2)]
+    assert grown == {*range(1, model.n_components_ + 2)}
     assert model.summary_["curves"]["best"][model.n_components_ + 1] is None
     assert not [each for each in model.summary_["findings"] if "out of reach" in each]
 

@@ -116,10 +116,9 @@ def test_utilities_and_couplings_are_what_leaving_codes_out_gives(sheet, instant
 def test_for_pca_shares_are_squared_loadings_and_responses_are_straight(linear):
     values, run = linear
     found, codes = run.explain(rank=5), run.encode(values, rank=5).to_numpy()
-    train = split(Dataset(values, ()), seed=0).train
-    weights, axes = np.linalg.eigh(np.corrcoef(values[train].T))
+    weights, axes = np.linalg.eigh(np.corrcoef(values.T))
     parts = (axes[:, ::-1] ** 2) * codes.var(axis=0)
-    np.testing.assert_allclose(codes[train].var(axis=0), weights[::-1], rtol=1e-4)
+    np.testing.assert_allclose(codes.var(axis=0), weights[::-1], rtol=1e-4)
     np.testing.assert_allclose(found.shares, parts / parts.sum(axis=1)[:, None], atol=1e-4)
     assert not found.couplings.any(axis=None)
     along = np.tile(codes.mean(axis=0), (21, 1))

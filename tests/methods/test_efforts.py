@@ -1,7 +1,6 @@
 """Every effort begins with the instant answer, and a higher one builds on a lower."""
 
 import os
-import shutil
 import sys
 
 import numpy as np
@@ -61,10 +60,17 @@ def test_the_answer_does_not_depend_on_the_number_of_threads(sheet, instant_run,
     assert instant(sheet[0], tmp_path, workers=1).summary == instant_run.summary
 
 
-def test_a_finished_run_searches_for_nothing_again(sheet, instant_run, tmp_path, monkeypatch):
-    folder = shutil.copytree(instant_run.path, tmp_path / "run", ignore=lambda *_: ["report.html"])
+@pytest.mark.usefixtures("one_split")
+def test_a_finished_run_of_many_rows_searches_for_nothing_again(sheet, tmp_path, monkeypatch):
+    first = instant(sheet[0][:600], tmp_path)
     monkeypatch.delattr("dimscan.methods.kernel.ridge.Regression.__init__")
-    assert instant(sheet[0], folder).summary == instant_run.summary
+    assert instant(sheet[0][:600], tmp_path).summary == first.summary
+
+
+def test_one_of_few_rows_keeps_its_models_and_its_answer(sheet, tmp_path):
+    first, before = instant(sheet[0][:200], tmp_path), snapshot(tmp_path / "fits")
+    assert instant(sheet[0][:200], tmp_path).summary == first.summary
+    assert snapshot(tmp_path / "fits") == before
 
 
 @pytest.mark.slow
@@ -108,9 +114,10 @@ def test_ctrl_c_leaves_what_has_finished_and_more_effort_builds_on_it(coil, brie
 
 
 def test_an_instant_folder_stays_whole_if_a_higher_effort_is_broken_off(coil, brief, tmp_path):
-    first = instant(coil, tmp_path)
+    """No quick model follows the coil, and networks must be tried all the same."""
+    first = instant(coil[:300], tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        dimscan.fit(coil, tmp_path, **brief | {"progress": Interrupter(tmp_path, networks=0)})
+        dimscan.fit(coil[:300], tmp_path, **brief | {"progress": Interrupter(tmp_path, networks=0)})
     assert dimscan.load(tmp_path).summary == first.summary
 
 

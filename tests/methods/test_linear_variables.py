@@ -7,7 +7,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 from helpers import (
-    Recorder,
     candidate,
     core_fit,
     instant,
@@ -22,8 +21,6 @@ from helpers import (
 import dimscan
 from dimscan import EffectiveRegressor, EffectiveVariables
 from dimscan.core.leaderboard import Leaderboard, ReconstructionRule
-from dimscan.intake.dataset import Dataset
-from dimscan.intake.splits import split
 
 CURVES = {"pca": "pca", "columns": "columns", "linear": "linear_encoder"}
 
@@ -64,13 +61,20 @@ def test_independent_columns_of_any_distribution_get_pcas_answer(draw, columns, 
         np.testing.assert_array_equal(curves[name].errors, curves["pca"].errors)
 
 
+@pytest.fixture(scope="module")
+def tested(sheet, tmp_path_factory):
+    """Rows, and a run that was given them to test on."""
+    test, folder = sheet[1][:600], tmp_path_factory.mktemp("tested")
+    return test, instant(sheet[0][:1000], folder, validation=sheet[0][-300:], test=test)
+
+
 @pytest.mark.parametrize("encoder", CURVES)
-def test_every_rank_delivers_the_error_on_its_curve_inside_its_band(sheet, instant_run, encoder):
-    test, summary = sheet[0][split(Dataset(sheet[0], ()), seed=0).test], instant_run.summary
+def test_every_rank_delivers_the_error_on_its_curve_inside_its_band(tested, encoder):
+    (test, run), summary = tested, tested[1].summary
     band = summary["intervals"]["curves"][CURVES[encoder]]
     for rank, promised in list(enumerate(summary["curves"][CURVES[encoder]]))[1:]:
-        rebuilt = instant_run.decode(instant_run.encode(test, rank=rank, encoder=encoder))
-        error = relative_error(instant_run, test, rebuilt.to_numpy())
+        rebuilt = run.decode(run.encode(test, rank=rank, encoder=encoder))
+        error = relative_error(run, test, rebuilt.to_numpy())
         assert error == pytest.approx(promised, rel=1e-2, abs=1e-9)
         assert band["low"][rank] <= promised <= band["high"][rank]
 
@@ -90,12 +94,11 @@ def test_a_spreadsheet_computes_them_from_the_written_weights(
     )
 
 
-@pytest.mark.parametrize("rank", [3, 12])
-def test_whitened_they_are_uncorrelated_with_variance_one(sheet, tmp_path, rank):
-    train = sheet[0][split(Dataset(sheet[0], ()), seed=0).train]
-    options = {"effort": "instant", "encoder": "linear", "report": False, "progress": Recorder()}
-    codes = dimscan.fit(sheet[0], tmp_path, whiten=True, **options).encode(train, rank=rank)
-    np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(rank), atol=2e-2)
+def test_whitened_they_are_uncorrelated_with_variance_one(sheet, tmp_path):
+    run = instant(sheet[0], tmp_path, encoder="linear", whiten=True)
+    for rank in (3, 12):
+        codes = run.encode(sheet[0], rank=rank)
+        np.testing.assert_allclose(np.cov(codes.T, bias=True), np.eye(rank), atol=2e-2)
 
 
 def test_disjoint_samples_give_the_same_variables_sign_included(rng):
@@ -187,6 +190,7 @@ def test_two_minor_directions_are_found_for_many_targets(rng):
     assert core_fit(split_of(features, target=targets)).curve.count(0.05) == 2
 
 
+@pytest.mark.usefixtures("one_split")
 def test_rings_of_classes_need_two_sums_or_their_two_columns(rng, tmp_path):
     run, new = instant(rings(rng, 2000), tmp_path, target="zone"), rings(rng, 500)
     assert sorted(run.summary["column_sets"][1]) == ["a", "b"]

@@ -186,7 +186,8 @@ def test_a_carried_column_never_passes_for_a_code(sites):
 def test_other_units_are_named(sites):
     frame, _, run = sites
     frame = frame.dropna()
-    run.encode(frame.assign(Sun=10 * frame.Sun), rank=2, force=True, progress=(heard := Recorder()))
+    # With fewer variables, its error would spread to the features that share them.
+    run.encode(frame.assign(Sun=10 * frame.Sun), rank=3, force=True, progress=(heard := Recorder()))
     assert [warning.split('"')[1::2] for warning in heard.warnings] == [["Sun"], ["Sun"]]
     assert heard.warnings[0].startswith("Far outside the training range")
     with refused('"Sun" has a value that is infinite'):

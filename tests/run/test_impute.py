@@ -146,6 +146,7 @@ def test_a_raster_is_filled_where_any_layer_has_a_value(run, gappy, expected, tm
         assert np.nansum(raster.read()) == np.isnan(gappy).sum() - 8
 
 
+@pytest.mark.usefixtures("one_split")
 def test_a_cube_keeps_its_dimensions_attributes_and_other_variables(gappy, whole, tmp_path):
     coords = {"time": np.arange(8), "lat": np.linspace(-20, 20, 30), "lon": np.arange(40.0)}
     field = xr.DataArray(gappy.T.reshape(8, 30, 40), coords, attrs={"units": "K"})

@@ -180,6 +180,7 @@ def test_grids_and_cells_hold_novelty_in_their_own_ways(run, rng, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["novelty", "most_novel"])
+@pytest.mark.usefixtures("one_split")
 def test_a_kept_column_may_be_named_like_one_that_novelty_adds(rng, tmp_path, name):
     table = pd.DataFrame(rng.normal(size=(60, 3)), list(map(str, range(60))), [name, "b", "c"])
     encode, options = instant(table, tmp_path, keep=[name]).encode, {"encoder": "columns"}
@@ -229,6 +230,7 @@ def test_the_suggested_command_keeps_to_the_region(rng, tmp_path):
 
 
 @pytest.mark.parametrize("step", [45, 360 / 7])
+@pytest.mark.usefixtures("one_split")
 def test_longitudes_match_by_place(rng, tmp_path, step):
     east = np.arange(0, 359, step)
     field = xr.DataArray(

@@ -65,6 +65,7 @@ def test_a_rank_that_cannot_be_is_refused_before_a_folder_is_made(tmp_path, opti
 
 @pytest.mark.parametrize("options", [{"whiten": True}, {"rotate": "varimax"}])
 @pytest.mark.parametrize("encoder", ["pca", "linear"])
+@pytest.mark.usefixtures("one_split")
 def test_codes_of_another_convention_are_not_decoded(tmp_path, options, encoder):
     plain, other = fitted(tmp_path / "plain"), fitted(tmp_path / "other", **options)
     other.encode(
@@ -78,6 +79,7 @@ def test_codes_of_another_convention_are_not_decoded(tmp_path, options, encoder)
         fitted(plain.path, **options)
 
 
+@pytest.mark.usefixtures("one_split")
 def test_a_tolerance_that_looks_like_the_share_to_keep_is_warned_of(tmp_path):
     run = fitted(tmp_path, tolerance=0.95, progress=(heard := Recorder()))
     run.encode(VALUES, tolerance="90%", progress=heard)

@@ -10,7 +10,7 @@ import rasterio
 import xarray as xr
 from helpers import Recorder, cli, refusal, rings, small_fit, two_causes, write_raster
 
-pytestmark = pytest.mark.usefixtures("untrained")
+pytestmark = pytest.mark.usefixtures("untrained", "one_split")
 
 
 @pytest.fixture
