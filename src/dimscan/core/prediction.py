@@ -179,13 +179,13 @@ def _findings(summary: Summary, task: TaskSummary) -> Iterator[str]:
         evidence = (
             f"The best model on the validation rows did worse than {guess} on the test rows"
             if rank
-            else f"On the validation rows no model clearly beat {guess}"
+            else f"On held-out rows no model clearly beat {guess}"
         )
         names = listed(task.targets, 5)
         yield f"Nothing was found to predict {names}, so the answer is 0 variables. {evidence}."
         checked = sum(summary.rows.values()) if summary.folds else summary.rows["validation"]
         if checked < _FEW_VALIDATION_ROWS:
-            yield f"With only {checked} validation rows, a weak relation would go unseen."
+            yield f"With only {checked} rows to judge by, a weak relation would go unseen."
         return
     if task.linear and rows < FEWEST_TO_TRAIN:
         yield (

@@ -123,7 +123,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         yield "The variables that we report are the chosen features."
     elif not summary.task:
         yield (
-            "For each number of variables we chose the model with the least validation error, "
+            "For each number of variables we chose the model with the least error on held-out rows, "
             f"rejecting space-filling codes and keeping {_BASELINES[summary.baseline]}, or "
             "else the simpler class of model, unless another clearly beat it."
         )
@@ -145,7 +145,7 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
     kept = summary.forced_columns
     forced = f", always including {listed(kept)}," if kept else ""
     yield (
-        f"Subsets of the features{forced} were chosen on the validation rows by forward selection "
+        f"Subsets of the features{forced} were chosen on held-out rows by forward selection "
         f"with swaps, and decoded by {decoder}."
     )
 
@@ -236,7 +236,7 @@ def _signal(summary: Summary) -> Iterator[str]:
         if signal["count"] is None:
             yield "That error had no clear floor."
         else:
-            yield f"On the validation rows it reached its floor with {variables(signal['count'])}."
+            yield f"On held-out rows it reached its floor with {variables(signal['count'])}."
 
 
 def _checks(summary: Summary) -> Iterator[str]:

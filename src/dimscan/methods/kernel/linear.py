@@ -29,6 +29,7 @@ _ROWS_AN_INPUT = 5
 # This was tuned on plain reconstructions, and only those get it.
 _NARROWER = 2.0
 _LEAST_GAIN = 0.03  # for a further rank to be worth its own search
+_CLEAR = 2.0  # standard errors over the folds, by which it must gain more
 
 
 class LinearMethod(RankSearchMethod, ScoreMethod):
@@ -76,7 +77,9 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             return rank == self._last
         found = [[each.found[k] for each in searches] for k in range(1, rank + 1)]
         error = np.mean([each.trial.error for each in found[-1]])
-        gains = [float(np.mean([each.gain for each in own])) for own in found]
+        each_gain = np.array([[each.gain for each in own] for own in found])
+        luck = 0 if self.problem.predicts else _CLEAR * each_gain.std(axis=1) / len(searches) ** 0.5
+        gains = (each_gain.mean(axis=1) - luck).tolist()
         return bool(error < self.enough * self.problem.variance) or has_stalled(gains, _LEAST_GAIN)
 
     def _settled(self, ranks: range) -> range:
