@@ -249,7 +249,7 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
         name, search = result.model_name(rank), found
         if (folds := found.folds) and folds.reports:
             search = folds.tester(found.board[name])
-            model, own = counterpart(search.board, found.board[name], rank)
+            model, own = counterpart(search, found.board[name], rank)
             codec = search.distances.codec(search.model(model.name), own, summary.settings.whiten)
         else:
             codec = result.codec(rank)

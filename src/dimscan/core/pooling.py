@@ -1,22 +1,31 @@
 """How models of all the rows are judged: by their like in other searches, on held-out rows.
 
 Those searches are the folds of a cross-validation, or one plain split. A model's counterpart in
-each is the one of the same method and rank. Networks take too long for several folds, so one
-further split, the trial, tells how their errors compare with those of the other models.
+each is the one of the same method and rank.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from dimscan.core.evaluation import HeldOut, Measurements, by_rank, measure, sources_of
 from dimscan.core.folding import Folding
-from dimscan.core.leaderboard import VALIDATION, Candidate, Leaderboard, along
+from dimscan.core.leaderboard import VALIDATION, Candidate, along
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import PCA, Curve
+from dimscan.core.trial import (
+    BY_UNIT,
+    TESTED,
+    UNSURE,
+    NetworkTrial,
+    credited,
+    credited_curves,
+    scaled,
+)
 from dimscan.numerics.arrays import FloatArray, shares_of
 from dimscan.numerics.curves import stretched
 from dimscan.numerics.pca import cross_validated_errors
@@ -29,7 +38,6 @@ FITTED = "fitted_distortion"  # a model's error on rows that it learnt from
 _LEARNING_EXPONENT = 2  # on generated tables, that part seldom falls faster with the rows
 _MOST_DEALS, _DEALT_WORK = 9, 1 << 24  # in rows × columns², for all of them
 _ROUNDING = 1e-9  # of the variance
-_BY_UNIT, _UNSURE, _TESTED = "validation_by_unit", "gain_uncertainty", "distortion"
 
 
 class Counterpart(NamedTuple):
@@ -37,19 +45,22 @@ class Counterpart(NamedTuple):
     rank: int
 
 
-def counterpart(board: Leaderboard, model: Candidate, rank: int) -> Counterpart:
+_Source = Callable[["Search", Candidate, int], Counterpart]
+
+
+def counterpart(search: "Search", model: Candidate, rank: int) -> Counterpart:
     """If its method has none of that rank there, a lower rank serves, or else the baseline."""
+    board = search.board
     own = sorted(
         board.of_method(model.method),
         key=lambda each: (each.name != model.name, abs(each.ranks[0] - model.ranks[0])),
     )
     longest = max((len(each.stored.measurements.get(VALIDATION, ())) for each in own), default=0)
-    served = (
-        Counterpart(c, k) for k in range(min(rank, longest), -1, -1) for c in own if c.at(k) >= 0
-    )
-    return next(served, None) or Counterpart(
-        board.baselines[: rank + 1][-1], min(rank, len(board.baselines) - 1)
-    )
+    for lower, each in product(range(min(rank, longest), -1, -1), own):
+        if not np.isnan(each.at(lower)):
+            return Counterpart(each, lower)
+    baselines = board.baselines[: rank + 1]
+    return Counterpart(baselines[-1], len(baselines) - 1)
 
 
 @dataclass(eq=False)
@@ -58,8 +69,7 @@ class FoldSearches:
 
     delivered: "Search"
     searches: Sequence["Search"]
-    trial: "Search | None" = None  # where the networks were tried, once they have been
-    _judges: Leaderboard | None = None  # the delivered models, as they were then
+    trial: NetworkTrial | None = None  # once any networks have been tried apart from them
 
     def __post_init__(self) -> None:
         """The rows of all folds choose one penalty for the linear predictions."""
@@ -77,24 +87,15 @@ class FoldSearches:
     def advance(self, method: str, rank: float) -> None:
         in_threads(lambda each: each.advance(method, rank), self.searches, self.delivered.threads)
 
-    def with_trial(self, trial: "Search") -> None:
-        board = self.delivered.board
-        self.trial, self._judges = trial, Leaderboard(board.rule, board.candidates)
-
     def tester(self, model: Candidate) -> "Search":
         """One of the searches that has its counterpart."""
-        return self.trial if self.trial and self._is_on_trial(model) else self.searches[0]
+        return self.trial.search if self.trial and self.trial.judges(model) else self.searches[0]
 
     def source(self, search: "Search", model: Candidate, rank: int) -> Counterpart:
         """Its counterpart; or if it was tried elsewhere, that of the model it is compared with."""
-        if self._judges and self._is_on_trial(model):
-            leaders = self._judges.leaders
-            model = leaders[rank := self._judges.floor_rank or min(rank, len(leaders) - 1)]
-        return counterpart(search.board, model, rank)
-
-    def _is_on_trial(self, model: Candidate) -> bool:
-        is_apart = self.trial and self.trial is not self.searches[0] and self._judges
-        return bool(is_apart and self._judges and not self._judges.of_method(model.method))
+        if self.trial and self.trial.judges(model):
+            model, rank = self.trial.compared_with(rank)
+        return counterpart(search, model, rank)
 
     def judged(self, model: Candidate) -> Candidate:
         """With its counterparts' measurements in place of its own.
@@ -106,29 +107,22 @@ class FoldSearches:
         fitted = own.get(FITTED, own[VALIDATION])
         ranks = np.flatnonzero(np.isfinite(fitted)).tolist()
         self.advance(model.method, ranks[-1])
-        found = self._pooled(self.searches, partial(self._sources, model, ranks))
-        held_out = found[VALIDATION]
-        if self.trial and self._is_on_trial(model):
-            tried = self._pooled(
-                [self.trial], lambda s: [counterpart(s.board, model, k) for k in ranks]
-            )
-            found = _compared(
-                found, tried, self._pooled([self.trial], partial(self._sources, model, ranks))
-            )
-            held_out = tried[VALIDATION]
+        found = held_out = self._pooled(self.searches, model, ranks, self.source)
+        if self.trial and self.trial.judges(model):
+            tried = partial(self._pooled, [self.trial.search], model, ranks)
+            found = credited(found, held_out := tried(counterpart), tried(self.source))
         if model.role != "baseline":
-            excess = np.maximum(1, shares_of(fitted[ranks], held_out))
-            found |= {n: (found[n].T * excess).T for n in found if n.endswith((_TESTED, _BY_UNIT))}
-        if _TESTED in found:
-            found[_TESTED] = found[_TESTED] * stretched(self._over_deals, ranks[-1] + 1)[ranks]
-        found = {n: by_rank(ranks, each) for n, each in found.items() if n in own}
+            excess = np.maximum(1, shares_of(fitted[ranks], held_out[VALIDATION]))
+            found |= {n: (found[n].T * excess).T for n in found if n.endswith((TESTED, BY_UNIT))}
+        if self.reports:
+            found[TESTED] *= stretched(self._over_deals, ranks[-1] + 1)[ranks]
+        found = {name: by_rank(ranks, each) for name, each in found.items() if name in own}
         if "torn" in found:
             found["torn"] = np.fmax(found["torn"], own["torn"])
         if self.reports:
             own = {n: each for n, each in own.items() if n not in ("by_unit", "by_output", "hits")}
-        return replace(
-            model, stored=replace(model.stored, measurements=own | found | {FITTED: fitted})
-        )
+        stored = replace(model.stored, measurements=own | found | {FITTED: fitted})
+        return replace(model, stored=stored)
 
     @cached_property
     def _over_deals(self) -> FloatArray:
@@ -139,30 +133,24 @@ class FoldSearches:
         problem, folds = self.delivered.problem, len(self.searches)
         (values, weights), units = problem.parts.train, problem.train_units
         deals = min(_MOST_DEALS, _DEALT_WORK // (values.size * min(values.shape)))
-        is_plain = problem.distortion.is_plain_squared and not (
-            problem.predicts or self.delivered.data.holes
-        )
+        is_plain = problem.distortion.is_plain_squared and not self.delivered.data.holes
         is_alike = all(each.problem.inputs == problem.inputs for each in self.searches)
-        if not (deals and folds > 1 and is_plain and is_alike) or units is None:
+        if problem.predicts or units is None or not (deals and folds > 1 and is_plain and is_alike):
             return np.ones(1)
         rng, units = np.random.default_rng(problem.seed), np.unique(units, return_inverse=True)[1]
         dealt = (rng.permutation(units.max() + 1)[units] % folds for _ in range(deals))
         others = np.sum([cross_validated_errors(values, weights, each) for each in dealt], axis=0)
         ranks, baseline = range(len(problem.pca.axes) + 1), self.searches[0].board[PCA]
-        own = self._pooled(self.searches, partial(self._sources, baseline, ranks))[_TESTED]
+        own = self._pooled(self.searches, baseline, ranks, counterpart)[TESTED]
         mean = (own + others[: len(own)] / problem.variance) / (deals + 1)
         return np.asarray((mean + _ROUNDING) / (own + _ROUNDING))
 
-    def _sources(
-        self, model: Candidate, ranks: Sequence[int], search: "Search"
-    ) -> list[Counterpart]:
-        return [self.source(search, model, rank) for rank in ranks]
-
     def _pooled(
-        self, searches: Sequence["Search"], sources: Callable[["Search"], list[Counterpart]]
+        self, searches: Sequence["Search"], model: Candidate, ranks: Sequence[int], source: _Source
     ) -> Measurements:
-        """With a row for each source. Errors are over the V of the delivered search."""
-        problem, each = self.delivered.problem, list(map(sources, searches))
+        """With a row for each of these ranks. Errors are over the V of the delivered search."""
+        problem = self.delivered.problem
+        each = [[source(search, model, rank) for rank in ranks] for search in searches]
         shares = np.array([search.data.shares[-1] for search in searches])
         shares /= shares.sum()
         scales = shares * [search.problem.variance / problem.variance for search in searches]
@@ -176,11 +164,11 @@ class FoldSearches:
                 factor * np.array(own) for factor, own in zip(factors.tolist(), rows, strict=True)
             ]
 
-        sums = [VALIDATION, *[_TESTED, "perturbed_distortion"] * self.reports]
+        sums = [VALIDATION, *[TESTED, "perturbed_distortion"] * self.reports]
         found = {name: scales @ table(name) for name in sums}
         found |= {name: np.median(np.nan_to_num(table(name)), axis=0) for name in Folding._fields}
-        found[_UNSURE] = np.sqrt(scales**2 @ table(_UNSURE) ** 2)
-        found[_BY_UNIT] = np.hstack(arrays(_BY_UNIT, scales))
+        found[UNSURE] = np.sqrt(scales**2 @ table(UNSURE) ** 2)
+        found[BY_UNIT] = np.hstack(arrays(BY_UNIT, scales))
         if problem.predicts and self.reports:
             found["hits"] = np.sum(arrays("hits", shares), axis=0)
         return found
@@ -204,64 +192,25 @@ class FoldSearches:
         delivered = self.delivered
         curves, board = sources_of(delivered, summary), delivered.board
 
-        def measured(search: "Search", source: Callable[[Candidate, int], Counterpart]) -> HeldOut:
+        def measured(search: "Search", source: _Source) -> HeldOut:
             @cache
             def named(name: str, rank: int) -> tuple[str, int]:
-                model, rank = source(board[name], rank)
+                model, rank = source(search, board[name], rank)
                 return model.name, rank
 
-            own = {
-                name: [each and named(*each) for each in curve] for name, curve in curves.items()
-            }
+            own = {name: [at and named(*at) for at in curve] for name, curve in curves.items()}
             return measure(search, summary, own)
 
-        found = HeldOut.pooled([measured(s, partial(self.source, s)) for s in self.searches])
-        if (trial := self.trial) and any(map(self._is_on_trial, board.candidates)):
-            own = measured(trial, partial(counterpart, trial.board))
-            other = measured(trial, partial(self.source, trial))
-            hits = {n: _scaled(each, own.hits[n], other.hits[n]) for n, each in found.hits.items()}
-            found = replace(
-                found,
-                by_unit={
-                    n: _by_unit(x.T, own.by_unit[n].T, other.by_unit[n].T).T
-                    for n, x in found.by_unit.items()
-                },
-                by_feature={
-                    n: _scaled(x, own.by_feature[n], other.by_feature[n])
-                    for n, x in found.by_feature.items()
-                },
-                hits={name: np.minimum(each, found.class_weights) for name, each in hits.items()},
+        found = HeldOut.pooled([measured(each, self.source) for each in self.searches])
+        if self.trial and any(map(self.trial.judges, board.candidates)):
+            tried = partial(measured, self.trial.search)
+            found = credited_curves(found, tried(counterpart), tried(self.source))
+        for name, curve in curves.items():  # their sums are to be those that `judged` gave
+            errors = np.array([board[at[0]].at(at[1], TESTED) if at else np.nan for at in curve])
+            factors = scaled(
+                np.ones(1), errors * delivered.problem.variance, found.by_unit[name].sum(axis=0)
             )
-        # Their sums are then those that `judged` gave.
-        errors = {
-            name: np.array(
-                [board[each[0]].at(each[1], _TESTED) if each else np.nan for each in own]
-            )
-            for name, own in curves.items()
-        }
-        variance = delivered.problem.variance
-        by_unit = {
-            n: _scaled(x, errors[n] * variance, x.sum(axis=0)) for n, x in found.by_unit.items()
-        }
-        return replace(found, by_unit=by_unit)
-
-
-def _compared(pooled: Measurements, own: Measurements, other: Measurements) -> Measurements:
-    """One model's `pooled` errors, times the ratio of a second one's `own` to its `other` ones."""
-    ratios = [name for name in pooled if name.endswith(_TESTED) or name == "hits"]
-    found = own | {name: _scaled(pooled[name], own[name], other[name]) for name in ratios}
-    found[_BY_UNIT] = _by_unit(pooled[_BY_UNIT], own[_BY_UNIT], other[_BY_UNIT])
-    doubt = found[_BY_UNIT] - _scaled(pooled[_BY_UNIT].T, own[VALIDATION], other[VALIDATION]).T
-    return found | {_UNSURE: np.hypot(pooled[_UNSURE], np.linalg.norm(doubt, axis=1))}
-
-
-def _scaled(values: FloatArray, own: FloatArray, other: FloatArray) -> FloatArray:
-    return values * np.divide(own, other, out=np.ones_like(own), where=other > 0)
-
-
-def _by_unit(pooled: FloatArray, own: FloatArray, other: FloatArray) -> FloatArray:
-    """The same for (ranks, units). The units carry the ratio's doubt into any test or interval."""
-    whole, mine, others = (each.sum(axis=1, keepdims=True) for each in (pooled, own, other))
-    found, doubt = _scaled(pooled, mine, others), own - _scaled(other, mine, others)
-    np.add.at(found.T, np.arange(own.shape[1]) % found.shape[1], _scaled(doubt, whole, others).T)
-    return found
+            found.by_unit[name] *= factors
+            if name in found.by_feature:
+                found.by_feature[name] *= factors[: len(found.by_feature[name]), None]
+        return found

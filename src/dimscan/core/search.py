@@ -29,8 +29,9 @@ from dimscan.core.method import (
 from dimscan.core.pooling import FoldSearches
 from dimscan.core.problem import Problem
 from dimscan.core.signal import SignalMeter
-from dimscan.core.summary_parts import BEST, COLUMNS, PCA, Curve
+from dimscan.core.summary_parts import BEST, COLUMNS, NESTED, PCA, Curve
 from dimscan.core.task import Task
+from dimscan.core.trial import NetworkTrial
 from dimscan.errors import InputError
 from dimscan.models.base import Model
 from dimscan.models.filler import Filler
@@ -132,13 +133,8 @@ class Search:
             shortest = min(map(len, errors))
             basis = replace(basis, pca_errors=np.mean([own[:shortest] for own in errors], axis=0))
         cache.write_basis(basis)
-        found = cls(
-            replace(data, basis=basis, folds=tuple(fold.data for fold in each)),
-            problem,
-            goal,
-            cache,
-            threads,
-        )
+        data = replace(data, basis=basis, folds=tuple(fold.data for fold in each))
+        found = cls(data, problem, goal, cache, threads)
         found.folds = FoldSearches(found, each) if each else None
         methods = [kind(found) for kind in goal.methods if kind.supports(problem)]
         found.methods = sorted(methods, key=lambda each: bool(each.activity))
@@ -163,14 +159,16 @@ class Search:
         assert self.folds
         trial = self.folds.searches[0]
         if self.data.trial:
-            trial = self._tester(
-                self.data.trial(), self.goal, self.cache.within(_TRIAL), self.threads
+            cache = self.cache.within(_TRIAL)
+            trial = self._tester(self.data.trial(), self.goal, cache, self.threads)
+            self.folds.trial = NetworkTrial(
+                trial, Leaderboard(self.board.rule, self.board.candidates)
             )
         for method in trial.methods:
-            trial.advance(method.name, math.inf)
             if isinstance(method, WorkerMethod):
                 method.train_rounds(executors, progress, begin)
-        self.folds.with_trial(trial)
+            elif method.name not in (COLUMNS, NESTED):  # which no network builds on
+                trial.advance(method.name, math.inf)
         return trial
 
     @property
