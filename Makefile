@@ -62,6 +62,7 @@ benchmark: setup speed like-pca corpus imputation categories-and-counts
 	$(BIN)/python -m benchmarks.speed.protocols
 	$(BIN)/python -m benchmarks.speed.large_data
 	$(BIN)/python -m benchmarks.speed.verbs
+	$(BIN)/python -m benchmarks.speed.small_tables
 
 MICROMAMBA ?= micromamba
 # An old R comes with the reference BLAS and LAPACK, which take 15 times as long as OpenBLAS.

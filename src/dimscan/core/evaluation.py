@@ -47,8 +47,9 @@ def errors_of(
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
     other = _baseline_errors(problem) if rival and problem.distortion.has_shares else rival
-    checked = error_sums(model, ranks, problem, VALIDATION_ROWS, rival=other)
-    tested = error_sums(model, ranks, problem, TEST_ROWS, ranks[-1] if detailed else -1)
+    deepest, is_same = ranks[-1] if detailed else -1, problem.tests_on_validation
+    checked = error_sums(model, ranks, problem, VALIDATION_ROWS, deepest if is_same else -1, other)
+    tested = checked if is_same else error_sums(model, ranks, problem, TEST_ROWS, deepest)
     variance, by_unit = problem.variance, checked.by_unit + problem.validation_outside
     # In float32, the sums by unit of a long scan take half the room.
     found = {

@@ -97,7 +97,9 @@ class Evaluator:
         last = model.curved_variables(ranks[-1]) if has_tail else ranks[-1]
         curved = np.minimum(ranks, last).tolist()
         teacher = teacher or (lambda inputs: model.decode(model.encode(inputs, ranks[-1])))
-        signs = {k: self._folding(model, k, teacher) for k in dict.fromkeys(curved)}
+        signs = dict.fromkeys(curved, folding.Folding(0, 0))
+        if not (problem.has_folds and model.has_linear_encoder):  # or those tell all that there is
+            signs = {k: self._folding(model, k, teacher) for k in signs}
         for name in folding.Folding._fields:
             found[name] = by_rank(ranks, np.array([getattr(signs[k], name) for k in curved]))
         own, errors = dict(zip(ranks, curved, strict=True)), found["distortion"]

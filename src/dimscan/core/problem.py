@@ -150,6 +150,8 @@ class Problem:
     rank: int | None = None  # the number of variables that was asked for
     tuning_rows: int = 0  # at the end of the training rows, as `PartRoles` explains
     tuning_holes: BoolArray | None = None
+    has_folds: bool = False  # which judge its models
+    tests_on_validation: bool = False  # whether those are the same rows, in the same units
     # These are set by `on_components`.
     on_features: "Problem | None" = None  # for measuring by feature, or leaving out holes
     reads_components: bool = False
@@ -168,11 +170,14 @@ class Problem:
         outputs = train.values.shape[1] - inputs or inputs
         rng, (trained, checked, tested) = np.random.default_rng(seed), data.units
         pooled = np.append(trained, checked) if roles == FOLD and trained is not None else checked
-        if len(np.unique(pooled)) < _FEW_UNITS:
+        if is_few := len(np.unique(pooled)) < _FEW_UNITS:
             checked = np.arange(len(checked))
         # A reconstruction's bundles of test units are the first that this seed draws.
         validation_units = bundled(checked, rng if predicts else rng.spawn(1)[0])
-        null = distortion.null_outputs(outputs)
+        is_same, null = (
+            roles.test == roles.validation and not is_few,
+            distortion.null_outputs(outputs),
+        )
         holes, *held_out = data.holes if data.holes and not predicts else (None, None, None)
 
         def null_errors(rows: slice) -> FloatArray:
@@ -195,7 +200,7 @@ class Problem:
             float(variance),
             pca._replace(axes=np.pad(pca.axes, ((0, 0), (0, offsets)))) if offsets else pca,
             validation_units=validation_units,
-            test_units=bundled(tested, rng),
+            test_units=validation_units if is_same else bundled(tested, rng),
             seed=seed,
             train_units=trained,
             train_holes=holes if distortion.has_shares else None,
@@ -205,6 +210,8 @@ class Problem:
             is_unsplit=not data.is_split,
             rank=rank,
             tuning_rows=tuning_rows * (1 in roles.train),
+            has_folds=bool(data.folds),
+            tests_on_validation=is_same,
             tuning_holes=None if holes is None else holes[-tuning_rows:],
         )
 
@@ -224,6 +231,7 @@ class Problem:
             validation_units=bundled(self.train_units[-count:], np.random.default_rng(self.seed)),
             validation_holes=self.tuning_holes,
             tuning_rows=0,
+            tests_on_validation=False,
         )
 
     def screened(self) -> "Problem":

@@ -197,8 +197,8 @@ class WeightSearch:
         outputs, last = self._train.outputs, min(rank, self._train.outputs.shape[1] - 1)
         residuals = self.residuals(rank - 1) if rank - 1 in self.found else outputs[:, last:]
         objective = self._objective(outputs if self._guide is not None and rank == 1 else residuals)
-        start = min(map(objective, starts), key=lambda each: each.score)
-        self.found[rank] = Found(objective.minimised([start.weights], _TRIAL_STEPS), objective)
+        start = min(starts, key=lambda each: objective(each).score) if starts[1:] else starts[0]
+        self.found[rank] = Found(objective.minimised([start], _TRIAL_STEPS), objective)
 
     @property
     def last_gaining(self) -> int:
