@@ -92,6 +92,9 @@ class Leaderboard:
     def __getitem__(self, name: str) -> Candidate:
         return self._candidates[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._candidates
+
     @property
     def candidates(self) -> list[Candidate]:
         return list(self._candidates.values())

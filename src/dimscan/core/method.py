@@ -243,11 +243,13 @@ class InProcessMethod(Method):
                 if self._stops and self.shared.count_so_far <= jobs[0].ranks[-1]:
                     return
 
-    def train_up_to(self, rank: float) -> None:
-        """In a fold, which says nothing. It carries on from the last call."""
-        while self._reach < rank and (jobs := next(self._rounds, None)) is not None:
+    def train_up_to(self, rank: float, name: str) -> None:
+        """In a fold, which says nothing. It carries on until it has the named model too."""
+        while self._reach < rank or name not in self.board:
+            if (jobs := next(self._rounds, None)) is None:
+                return
             self._train_round(jobs, Progress(), lambda: None)
-            self._reach = max((job.ranks[-1] for job in jobs), default=0)
+            self._reach = max([self._reach, *(job.ranks[-1] for job in jobs)])
 
     @property
     def _stops(self) -> bool:

@@ -84,8 +84,9 @@ class FoldSearches:
         """Whether the test errors are theirs. The delivered models never see a user's own."""
         return 2 in self.delivered.data.roles.train
 
-    def advance(self, method: str, rank: float) -> None:
-        in_threads(lambda each: each.advance(method, rank), self.searches, self.delivered.threads)
+    def advance(self, model: Candidate, rank: float) -> None:
+        wanted = model.method, rank, model.name
+        in_threads(lambda each: each.advance(*wanted), self.searches, self.delivered.threads)
 
     def tester(self, model: Candidate) -> "Search":
         """One of the searches that has its counterpart."""
@@ -106,7 +107,7 @@ class FoldSearches:
             return model
         fitted = own.get(FITTED, own[VALIDATION])
         ranks = np.flatnonzero(np.isfinite(fitted)).tolist()
-        self.advance(model.method, ranks[-1])
+        self.advance(model, ranks[-1])
         found = held_out = self._pooled(self.searches, model, ranks, self.source)
         if self.trial and self.trial.judges(model):
             tried = partial(self._pooled, [self.trial.search], model, ranks)

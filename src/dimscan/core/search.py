@@ -146,11 +146,11 @@ class Search:
         found.delivers = False
         return found
 
-    def advance(self, method: str, rank: float) -> None:
-        """Train that method's models up to this rank, if they take only seconds."""
+    def advance(self, method: str, rank: float, name: str = "") -> None:
+        """Train that method's models up to this rank and name, if they take only seconds."""
         for each in self.methods:
             if each.name == method and isinstance(each, InProcessMethod):
-                each.train_up_to(rank)
+                each.train_up_to(rank, name)
 
     def run_trial(
         self, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
