@@ -24,7 +24,7 @@ from dimscan.store.packing import pack, strict_json, unpack
 from dimscan.wording import listed
 
 _RECORD, _ROWS = "shard.json", "rows.safetensors"
-_UNITS = ("validation_units", "test_units")
+_UNITS = ("train_units", "validation_units", "test_units")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def read_shard(folder: RunFolder) -> StoredShard:
 def write_rows(folder: RunFolder, prepared: Prepared) -> None:
     """Their scaling is in the folder's basis."""
     data, facts = prepared.data, plain(vars(prepared.provenance))
-    arrays = dict(zip(_UNITS, data.units[1:], strict=True)) | prepared.origins._asdict()
+    arrays = {name: each for name, each in zip(_UNITS, data.units, strict=True) if each is not None}
+    arrays |= prepared.origins._asdict()
     for part, rows in data.parts._asdict().items():
         arrays |= {f"{part}/{name}": each for name, each in rows._asdict().items()}
     facts |= {"part_weights": data.shares, "unit": data.unit, "split_method": facts.pop("split")}
@@ -99,7 +100,7 @@ def read_rows(folder: RunFolder) -> Prepared:
         )
     arrays, facts = content
     parts = Parts(*(Rows(arrays[f"{p}/values"], arrays[f"{p}/weights"]) for p in Parts._fields))
-    units = None, arrays[_UNITS[0]], arrays[_UNITS[1]]
+    units = arrays.get(_UNITS[0]), arrays[_UNITS[1]], arrays[_UNITS[2]]  # releases lack the first
     shares = tuple(facts.pop("part_weights"))
     data = SplitData(parts, folder.read_basis(), shares, units, facts.pop("unit"))
     facts["caveats"] = [Caveat(*each)._asdict() for each in facts.get("caveats", ())]
