@@ -9,6 +9,7 @@ from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.netcdf.layout import VARIABLE, CubeLayout, dated
 from dimscan.numerics.arrays import FloatArray, shares_of
+from dimscan.numerics.rows import Parts
 
 
 def patterns_of(explained: ExplainedModel) -> xr.DataArray | xr.Dataset:
@@ -40,13 +41,16 @@ def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
     rebuild none, so theirs is of the rows themselves (Haufe et al. 2014).
     """
     codec, excerpt, scaler = explained.codec, explained.excerpt, explained.codec.scaler
-    features, transforms = explained.summary.input_features, scaler.transforms
+    summary, transforms = explained.summary, scaler.transforms
+    features = summary.input_features
     if codec.kept_features is not None and set(codec.kept_features) & set(transforms.added):
         raise InputError.of(
             "One of these variables is a category or an angle, which has no standard deviation and "
             "so no pattern. Give another {--encoder}."
         )
-    rows = excerpt.typical[excerpt.parts[excerpt.typical] == 0]
+    ends = np.cumsum([summary.rows[part] for part in Parts._fields])
+    is_learnt = ends <= summary.trained_rows["delivered"]
+    rows = excerpt.typical[is_learnt[excerpt.parts[excerpt.typical]]]
     observed, weights = excerpt.rows(rows, slice(scaler.varying.sum()))
     scaled = observed if codec.targets else explained.rebuilt(rows)
     # A category or an angle stays as its several columns. Any other feature has its own units.
