@@ -177,7 +177,7 @@ def test_each_column_counts_once(run):
 
 
 def test_the_baseline_is_the_factor_analysis_of_mixed_data(houses, run):
-    train = houses[:400].astype({"grade": str})
+    train = houses[:500].astype({"grade": str})  # with the validation rows
     numbers, levels = train[list("abcd")], pd.get_dummies(train.iloc[:, 4:].astype(str)) * 1.0
     scaled = np.hstack(
         [
@@ -186,7 +186,7 @@ def test_the_baseline_is_the_factor_analysis_of_mixed_data(houses, run):
         ]
     )
     left, singular, _ = np.linalg.svd(scaled, full_matrices=False)
-    ours = run.encode(houses[:400], rank=4, encoder="pca", **QUIET)
+    ours = run.encode(houses[:500], rank=4, encoder="pca", **QUIET)
     np.testing.assert_allclose(ours.abs(), np.abs(left * singular)[:, :4], atol=1e-3)
     assert run.summary["curve_labels"]["pca"] == "FAMD"
     assert run.summary["curves"]["pca"][-1] < 0.005
@@ -304,6 +304,7 @@ def test_one_variable_cannot_list_independent_categories(sizes, rng, tmp_path):
     assert not summary["caveats"]
 
 
+@pytest.mark.usefixtures("one_split")
 def test_a_model_rejected_for_its_thresholds_costs_the_signal_no_variable(monkeypatch, tmp_path):
     def summary(table, name, rejected):
         monkeypatch.setattr(

@@ -44,8 +44,7 @@ def test_area_weights_are_offered_and_give_the_usual_eofs(rng, tmp_path):
         each.endswith('column_weight="area".')
         for each in dimscan.inspect(cube, **options)["warnings"]
     )
-    held = {"validation": cube[40:50], "test": cube[50:]}
-    run = instant(cube[:40], tmp_path, encoder="pca", column_weight="area", **held, **options)
+    run = instant(cube[:40], tmp_path, encoder="pca", column_weight="area", **options)
     weighted = (values[:40] * np.sqrt(np.cos(np.radians(latitudes)))[:, None]).reshape(40, -1)
     first = np.linalg.svd(weighted - weighted.mean(axis=0))[0][:, 0]
     codes = run.encode(cube[:40], rank=1, progress=Recorder())

@@ -146,9 +146,9 @@ def test_rows_that_differ_only_in_depth_have_no_variable(tmp_path):
 
 
 def test_the_baseline_is_pca_of_log_normalised_counts(counts, run):
-    train = counts[:400]
+    train = counts[:550]  # with the validation rows
     totals = train.sum(axis=1, keepdims=True)
-    logs = np.log1p(train / totals * np.median(totals).round())
+    logs = np.log1p(train / totals * np.median(totals[:400]).round())
     left = np.linalg.svd(logs - logs.mean(axis=0), full_matrices=False)[0]
     codes = run.encode(train, rank=3, encoder="pca", **QUIET).to_numpy()
     np.testing.assert_allclose(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    Recorder,
     cli,
+    instant,
     planted,
     refusal,
     refused,
@@ -16,6 +16,7 @@ from helpers import (
     small_fit,
     snapshot,
     undrawn_copy,
+    with_one_split,
 )
 
 import dimscan
@@ -44,12 +45,9 @@ def driven(tmp_path_factory):
     values[SPOILT, 3] += 3 * values[:, 3].std()
     table = pd.DataFrame(values, columns=[f"f{n}" for n in range(20)])
     table["site"] = [f"site {n}" for n in range(4000)]
-    options = {"effort": "instant", "progress": Recorder(), "label": "site"}
-    return (
-        hidden,
-        table,
-        dimscan.fit(table, tmp_path_factory.mktemp("driven"), report=False, **options),
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        with_one_split(patch)
+        return hidden, table, instant(table, tmp_path_factory.mktemp("driven"), label="site")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import Recorder, instant, planted, refusal, refused, shown, small_fit
+from helpers import Recorder, instant, planted, refusal, refused, shown, small_fit, with_one_split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,10 +66,13 @@ def with_replicates(values, rng):
 def test_a_fault_leaves_the_count_unchanged(tmp_path_factory, spoilt, seed, rank):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("fault")
     values = spoilt(of_rank(rng, rank, rows=150), rng)
-    assert instant(values, folder, seed=seed).effective_dimension("1%") == rank
+    with pytest.MonkeyPatch.context() as patch:
+        with_one_split(patch)
+        assert instant(values, folder, seed=seed).effective_dimension("1%") == rank
 
 
 @pytest.mark.parametrize("spoilt", [with_wild_row, with_fill_value, with_replicates])
+@pytest.mark.usefixtures("one_split")
 def test_a_fault_leaves_the_count_of_a_curved_sheet_unchanged(spoilt, rng, tmp_path):
     values = 5 + curved(1000, 2, 12, 0.005, seed=1)
     assert instant(spoilt(values, rng), tmp_path).effective_dimension("1%") == 2

@@ -141,7 +141,8 @@ def test_a_linear_encoder_finds_the_two_sums_of_a_curved_function(predictor, rng
 def test_a_sharp_boundary_brings_no_confident_mistakes(seed, tmp_path):
     train, new = (rings(np.random.default_rng([seed, rows]), rows) for rows in (1400, 5000))
     options = {"effort": "instant", "encoder": "columns", "keep": ["a", "b"], "report": False}
-    run = dimscan.fit(train, tmp_path, target="zone", test=new, progress=Recorder(), **options)
+    options |= {"target": "zone", "validation": train[1190:], "test": new}
+    run = dimscan.fit(train[:1190], tmp_path, progress=Recorder(), **options)
     assert run.summary["curves"]["columns"][2] < 0.08  # the truth is 0
 
 
