@@ -243,13 +243,15 @@ def _results(own: Result) -> list[Result]:
     """One for each kind that the run has.
 
     A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
+    A kind may also stop short of the one rank that was asked for.
     """
-    summary = own.summary
+    summary, rank = own.summary, own.summary.best.only_rank
     return [
         own if kind == own.kind else own.of_kind(kind)
         for kind in KINDS
         if (OF_ENCODER[kind] in summary.curves if kind else not summary.only_kind)
         and not (kind == "pca" and summary.task)
+        and (not kind or summary.curves[OF_ENCODER[kind]].highest_rank >= (rank or 0))
     ]
 
 
