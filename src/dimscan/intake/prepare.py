@@ -83,6 +83,7 @@ def prepare(
     test: Dataset | None = None,
     has_folds: bool = False,
     settings: FitSettings | ScanSettings | None = None,
+    may_fold: bool = True,
 ) -> Prepared:
     """Split the rows, and scale them by those that the delivered models learn from.
 
@@ -96,7 +97,7 @@ def prepare(
     is_few = len(own) <= _FEW_ROWS and len(own) * len(dataset.features) <= _FEW_VALUES
     # With one rank there is no count to steady, and it is asked for where time matters.
     has_count = bool(dataset.task or not (settings and settings.rank))
-    is_folded = refits and is_few and has_count and not validation
+    is_folded = may_fold and refits and is_few and has_count and not validation
     tests_all = has_folds or (is_folded and not test)
     whole, drawn = with_split_tested(whole, drawn, standardise, tests_all)
     if (tested := len(own if tests_all else drawn.test)) < _FEW_TEST_ROWS:
@@ -113,7 +114,10 @@ def prepare(
     if not is_folded:
         return prepared._replace(data=replace(prepared.data, folds=(like(drawn),)))
     splits = (each.among(own) for each in folded(dataset.take(own), seed, _FOLDS, or_fewer=True))
-    folds = tuple(like(each, roles=FOLD) for each in splits)
+    try:
+        folds = tuple(like(each, roles=FOLD) for each in splits)
+    except InputError:  # as when all that varies in a target lies in one fold
+        return prepare(dataset, seed, standardise, validation, test, has_folds, settings, False)
     return prepared._replace(data=replace(prepared.data, folds=folds, trial=partial(like, drawn)))
 
 
