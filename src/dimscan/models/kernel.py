@@ -251,6 +251,8 @@ class OwnColumns(Pair):
     def curved(self) -> int:
         """How many features the kernel reads."""
         owners = np.sort(self.scaler.of_features(self.features).owners)
+        if not len(owners):  # in a fold where none of them varies
+            return len(self.features)
         return int(owners[len(self.kernel.metric) - 1]) + 1
 
     def kept_features(self, rank: int) -> IntArray:

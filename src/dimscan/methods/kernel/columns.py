@@ -189,6 +189,7 @@ def half_whitening(values: FloatArray, weights: FloatArray) -> FloatArray:
     """A metric in which the gap between two similar columns counts, but less than they do."""
     centred = (values - weights @ values).astype(np.float64)
     spreads = np.sqrt(weights @ centred**2) + 1e-12
+    spreads[np.ptp(values, axis=0) == 0] = 1  # it varies in other rows
     variances, vectors = np.linalg.eigh((centred / spreads).T * weights @ (centred / spreads))
     widths = (np.maximum(variances, 1e-10) * variances.max(initial=1e-10)) ** 0.25
     return np.asarray(_SPREAD * vectors / widths / spreads[:, None])

@@ -201,7 +201,7 @@ def fitted_decoder(
     checked = validation.drawn(sizes.checked_rows, rng)
     points, held = ((codes @ metric).astype(np.float32) for codes in (rows.inputs, checked.inputs))
     centres = points[:0]
-    if sizes.centres:
+    if sizes.centres and np.ptp(points, axis=0).any():  # a kept column may not vary in a fold
         seeds = train.inputs[draw(train.weights, sizes.centres, rng, emphasis)[0]] @ metric
         centres = centres_near(seeds, points, rng.spawn(1)[0])
     regression, penalty = _tuned(points, centres, rows, checked.reading(held), _SINGLE)

@@ -73,7 +73,7 @@ class Objective:
 
         # The decoder is at its best, so moving it along with the weights adds nothing.
         pulls = np.matmul(residuals * rows.weights[:, None], coefficients.T, out=fit.curved)
-        pulls /= fit.radial
+        pulls /= np.maximum(fit.radial, fit.roots, out=fit.radial)  # which only rounding undercuts
         on_points, on_centres = pulls @ with_ones(centres), pulls.T @ with_ones(points)
         by_point = points * on_points[:, -1:] - on_points[:, :-1]
         by_point += residuals @ decoder.slopes[:-1].T * fit.roots
