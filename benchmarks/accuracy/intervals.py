@@ -1,17 +1,15 @@
 """How often the intervals hold the truth, on generated data.
 
-One fit is judged on many fresh test sets, drawn from a pool whose own curve is the truth. Then
-whole runs are repeated on Gaussian tables, where the truth has a closed form.
+One fit is judged on many fresh test sets, drawn from a pool whose own curve is the truth.
+`few_rows.py` repeats whole fits.
 """
 
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from safetensors.numpy import load_file
 
 import dimscan
@@ -21,8 +19,6 @@ from dimscan.numerics.intervals import margins
 
 POOL, GROUP_ROWS, DRAWS = 20_000, 10, 1000
 RANKS = range(1, 9)
-RUNS, SMALL_ROWS = 200, 50
-VARIANCES = 0.4 ** np.arange(6)
 
 
 def groups_of_rows(rng: np.random.Generator, groups: int, unevenness: float) -> FloatArray:
@@ -75,21 +71,6 @@ def fresh_test_sets(pool: FloatArray, units: int, as_rows: bool = False) -> dict
     return scored(low, high, np.tile(curve_of(pool), (DRAWS, 1)))
 
 
-def whole_runs(folds: int | None) -> dict[str, str]:
-    """So few rows give PCA. The truth is the expected error of the axes that the run delivers."""
-    found = []
-    for seed in range(RUNS):
-        values = np.random.default_rng(seed).normal(size=(SMALL_ROWS, 6)) * np.sqrt(VARIANCES)
-        with tempfile.TemporaryDirectory() as folder:
-            run = dimscan.fit(pd.DataFrame(values), folder, scale="center", folds=folds)
-            basis = load_file(run.path / "basis.safetensors")
-        moments = np.diag(VARIANCES) + np.outer(basis["mean"], basis["mean"])
-        kept = np.einsum("ki,ij,kj->k", basis["pca_axes"], moments, basis["pca_axes"])
-        band = run.summary["intervals"]["curves"]["best"]
-        found.append([band["low"][1:-1], band["high"][1:-1], 1 - kept.cumsum()[:-1] / kept.sum()])
-    return scored(*np.array(found).swapaxes(0, 1))
-
-
 def cases(work: Path) -> Iterator[dict[str, Any]]:
     rng = np.random.default_rng(1)
     run = dimscan.fit(groups_of_rows(rng, 20_000, 0.3)[:, 0], work, effort="quick")
@@ -101,8 +82,6 @@ def cases(work: Path) -> Iterator[dict[str, Any]]:
     yield {"data": "groups, resampled as rows", "units": 30, **fresh_test_sets(mild, 30, True)}
     for units in (30, 200):
         yield {"data": "groups with heavy tails", "units": units, **fresh_test_sets(heavy, units)}
-    yield {"data": "whole runs", "units": "", **whole_runs(None)}
-    yield {"data": "whole runs, 5 folds", "units": SMALL_ROWS, **whole_runs(5)}
 
 
 def main() -> None:

@@ -123,7 +123,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         yield "The variables that we report are the chosen features."
     elif not summary.task:
         yield (
-            "For each number of variables we chose the model with the least error on held-out rows, "
+            "For each number of variables we chose the model with the least held-out error, "
             f"rejecting space-filling codes and keeping {_BASELINES[summary.baseline]}, or "
             "else the simpler class of model, unless another clearly beat it."
         )
