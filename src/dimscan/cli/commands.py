@@ -83,10 +83,9 @@ def _show_inspection(found: dict[str, Any]) -> None:
         kind = f"{len(classes)} classes: {listed(classes, _MOST_LISTED)}" if classes else "numbers"
         say(f"To predict: {listed(task['targets'])}, as {kind}.")
     if parts := found["split"]:
-        say(
-            f"{parts['train']:,} train, {parts['validation']:,} validate and {parts['test']:,} "
-            f"test, by {parts['method']}."
-        )
+        how = "{train:,} train, {validation:,} validate and {test:,} test".format_map(parts)
+        how = "A fit would cross-validate them" if parts["cross_validated"] else how
+        say(f"{how}, by {parts['method']}.")
     transforms, categories = found["transforms"], found["transforms"].get("categories", {})
     notes = {name: f" ({kind})" for kind in ("log", "periodic") for name in transforms[kind]}
     notes |= {name: f" ({len(each['levels']):,} levels)" for name, each in categories.items()}

@@ -149,13 +149,15 @@ def _tested(found: Search, summary: Summary) -> tuple[Summary, HeldOut]:
     """With its intervals and its signal."""
     folds, task, checks = found.folds, found.task, found.goal.checks
     held_out = folds.held_out(summary) if folds and folds.reports else measure(found, summary)
+    summary = summary.with_signal(
+        found.meter.signal(summary.curves) if "signal" in checks else None
+    )
     if len(held_out.starts) > 1:
         summary = _cross_validated(found, summary, held_out)
     elif "intervals" in checks:
         depths = [d._replace(curve=task.banded(summary, d.curve, held_out)) for d in summary.depths]
         summary = _with_intervals(found, replace(summary, depths=depths), held_out)
-    signal = found.meter.signal(summary.curves) if "signal" in checks else None
-    return summary.with_signal(signal), held_out
+    return summary, held_out
 
 
 def _with_intervals(found: Search, summary: Summary, tested: HeldOut) -> Summary:
@@ -164,7 +166,7 @@ def _with_intervals(found: Search, summary: Summary, tested: HeldOut) -> Summary
     if (folds := found.folds) and folds.reports and not summary.task:
         curves = {name: folds.with_more_rows(each) for name, each in curves.items()}
     units = HeldOutUnits(found.data.unit, tested.units)
-    return task.scored(replace(summary, curves=curves, held_out=units), tested)
+    return task.scored(replace(summary, curves=curves, held_out=units), tested).with_limits()
 
 
 def _cross_validated(found: Search, summary: Summary, tested: HeldOut) -> Summary:
@@ -177,7 +179,7 @@ def _cross_validated(found: Search, summary: Summary, tested: HeldOut) -> Summar
         sums = {name: tested.by_unit[name][units].sum(axis=0) for name in summary.curves}
         return found.task.with_errors(summary, {n: each / each[0] for n, each in sums.items()})
 
-    together = _with_intervals(found, of_units(slice(None)), tested).with_limits()
+    together = _with_intervals(found, of_units(slice(None)), tested)
     alone = [of_units(slice(*ends)) for ends in pairwise([*tested.starts, None])]
     table = [
         CountByRun(

@@ -10,7 +10,7 @@ from dimscan.columns.scaling import extremes, varies
 from dimscan.errors import InputError
 from dimscan.intake.read import left_out, read
 from dimscan.intake.screening.leaks import with_split_tested
-from dimscan.intake.splits import split
+from dimscan.intake.splits import has_few_rows, split
 from dimscan.io.formats import Data
 from dimscan.messages import Message, spelt
 from dimscan.numerics.arrays import row_slices, shares_of
@@ -45,9 +45,12 @@ def inspect(
     std = np.sqrt(shares_of(np.sum(squares, axis=0), present))
     parts, warnings, refusals = None, [], []
     try:
-        dataset, drawn = with_split_tested(dataset, split(dataset, seed), scale == "standard")
+        is_few = has_few_rows(*values.shape)
+        dataset, drawn = with_split_tested(
+            dataset, split(dataset, seed), scale == "standard", is_few
+        )
         sizes = {name: len(getattr(drawn, name)) for name in ("train", "validation", "test")}
-        parts = {"method": drawn.method, **sizes}
+        parts = {"method": drawn.method, **sizes, "cross_validated": is_few}
         warnings = list(drawn.warnings)
     except InputError as refusal:  # the rest is still worth seeing
         refusals.append(refusal.message)

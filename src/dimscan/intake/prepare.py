@@ -22,7 +22,7 @@ from dimscan.errors import InputError
 from dimscan.intake.dataset import Caveat, Dataset
 from dimscan.intake.read import left_out
 from dimscan.intake.screening.leaks import with_split_tested
-from dimscan.intake.splits import Split, folded, split_with
+from dimscan.intake.splits import Split, folded, has_few_rows, split_with
 from dimscan.messages import Option, joined
 from dimscan.numerics.arrays import IntArray
 from dimscan.numerics.rows import counts_of
@@ -32,7 +32,7 @@ from dimscan.wording import listed, percent
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 _MOST_FORCED = 64
-_FOLDS, _FEW_ROWS, _FEW_VALUES = 5, 2000, 1 << 24  # all folds are in memory at once
+_FOLDS = 5
 _MOST_REFITTED = 10_000  # rows; of more, a decoder uses only a sample even of the training part
 _TOO_FEW_VALUES = "too few different values in the training rows"
 
@@ -94,7 +94,7 @@ def prepare(
     learnt = (0, 1) if test else (0, 2, 1)
     own = np.sort(np.concatenate([drawn.parts[each] for each in learnt]))
     refits = isinstance(settings, FitSettings) and len(own) <= _MOST_REFITTED
-    is_few = len(own) <= _FEW_ROWS and len(own) * len(dataset.features) <= _FEW_VALUES
+    is_few = has_few_rows(len(own), len(dataset.features))
     # With one rank there is no count to steady, and it is asked for where time matters.
     has_count = bool(dataset.task or not (settings and settings.rank))
     is_folded = may_fold and refits and is_few and has_count and not validation

@@ -23,6 +23,7 @@ _ENOUGH_UNITS = 40  # units: about six each for validation and test
 FEWEST_UNITS = 10  # leaves one or two each
 
 _PARTS = 3
+_FEW_ROWS, _FEW_VALUES = 2000, 1 << 24
 _TRAIN_SHARE = 0.7
 _VALIDATION_SHARE = 0.15 / 0.85  # of what a fold does not test on
 _TRAIN_CELLS = 500_000  # the paper's target, which is 62% of WorldClim's land
@@ -186,6 +187,11 @@ def split(dataset: Dataset, seed: int) -> Split:
         if len(distinct) >= _PARTS:  # fewer all train; their class is in other strata too
             part[own] = _assign_parts(numbered, target * (len(own) / rows), int(seed) + stratum)
     return _split(part, units)
+
+
+def has_few_rows(rows: int, features: int) -> bool:
+    """Whether a fit cross-validates them unasked. All of its folds are then in memory at once."""
+    return rows <= _FEW_ROWS and rows * features <= _FEW_VALUES
 
 
 def folded(dataset: Dataset, seed: int, folds: int, or_fewer: bool = False) -> list[Split]:

@@ -302,7 +302,8 @@ def _distortions(summary: Summary) -> Iterator[str]:
         targets = " and targets" if task and not task.classes else ""
         scored = ", and scored by squared error" if categories and not task else ""
         verb = "was" if categories and numbers == 1 and not targets else "were"
-        yield f"{which}{targets} {verb} centred{scaled} on the training rows{scored}."
+        rows = "all rows" if summary.learnt_from_all else "the training rows"
+        yield f"{which}{targets} {verb} centred{scaled} on {rows}{scored}."
     if categories:
         scored = ", and scored each by its cross-entropy over that of its frequencies" * (not task)
         yield f"We treated {listed(categories, _MOST_NAMED)} as categorical{scored}."
