@@ -97,7 +97,7 @@ def test_small_real_data_are_not_overfitted_and_come_back(real_data, tmp_path, n
     best, pca = (np.array(run.summary["curves"][curve]) for curve in ("best", "pca"))
     assert np.all(best <= 1.05 * pca)
     if exclude:
-        assert any("PCA" in finding for finding in run.summary["findings"])
+        assert [run.effective_dimension(each) for each in ("5%", "1%")] == [1, 2]  # as PCA's
     else:  # the cells are mostly noise, so their answer is the signal count
         assert 2 <= run.effective_dimension("auto") <= run.effective_dimension("auto", "pca") < 20
 

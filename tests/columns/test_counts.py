@@ -317,6 +317,7 @@ def test_holes_in_counts_are_left_unscored_and_get_expected_counts(counts, rng, 
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_split")
 def test_networks_train_on_the_deviance_and_any_workers_agree(counts, tmp_path, monkeypatch):
     runs = [instant(counts, tmp_path / str(n), counts=True, workers=n) for n in (1, 2)]
     assert runs[0].summary == runs[1].summary

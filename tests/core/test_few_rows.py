@@ -8,9 +8,12 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from dimscan import EffectiveClassifier, EffectiveRegressor, EffectiveVariables
+from dimscan.core.fit import fit
+from dimscan.core.search import Goal
 from dimscan.datasets.synthetic import curved
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.prepare import prepare
+from dimscan.methods.registry import METHODS
 from dimscan.numerics.intervals import margins
 from dimscan.numerics.pca import cross_validated_errors
 from dimscan.settings import FitSettings
@@ -73,6 +76,14 @@ def test_no_error_comes_from_a_model_that_saw_the_rows():
     model = EffectiveVariables(0.05).fit(values)
     assert min(model.summary_["curves"]["best"]) > 0.85
     assert model.summary_["effective_dimension"][0]["best"] is None
+
+
+def test_wide_rows_serve_every_rank_though_a_model_is_tuned_on_fewer():
+    values = curved(130, 1, 400, 0.1, seed=0)
+    methods = [METHODS[name] for name in ("pca", "linear_encoder", "projected")]
+    settings = FitSettings("quick")
+    data = prepare(Dataset(values, tuple(map(str, range(400)))), 0, True, settings=settings).data
+    assert np.isfinite(fit(data, Goal(settings, methods)).summary.best.errors).all()
 
 
 def test_a_users_own_test_rows_change_no_model_and_give_its_very_error(tmp_path):

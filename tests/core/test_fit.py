@@ -117,6 +117,7 @@ def test_skewed_noise_gives_pca(rng, tmp_path, brief):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_split")
 def test_wide_data_count_what_the_projection_discards(tmp_path, brief):
     values = curved(rows=200, dimension=1, features=3000, noise=0.1, seed=0)
     run = dimscan.fit(values, tmp_path / "run", tolerance="0.5%", **brief)

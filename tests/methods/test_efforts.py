@@ -1,6 +1,7 @@
 """Every effort begins with the instant answer, and a higher one builds on a lower."""
 
 import os
+import re
 import sys
 
 import numpy as np
@@ -46,7 +47,7 @@ def test_instant_writes_a_whole_run_without_jax_and_quick_says_why_it_cannot(tab
     assert done.returncode == 0, done.stderr
     labels = [line[:16].strip() for line in done.stdout.splitlines()]
     assert {"PCA", "Own columns", "Linear variables", "dimscan"} <= set(labels)
-    assert "linear variables repeat" in done.stdout
+    assert re.search("linear variables.* repeat", done.stdout)
     page = (tmp_path / "run" / "report.html").read_text()
     assert "Weights, in the features&#39; own units" in page
     assert "Columns to keep, by tolerated error" in page
@@ -74,6 +75,7 @@ def test_one_of_few_rows_keeps_its_models_and_its_answer(sheet, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_split")
 def test_ctrl_c_leaves_what_has_finished_and_more_effort_builds_on_it(coil, brief, tmp_path):
     folder, options = tmp_path / "run", brief | {"workers": 1, "tolerance": "1%"}
     early = Interrupter(folder, networks=0)

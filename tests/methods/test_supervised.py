@@ -93,7 +93,7 @@ def test_the_promised_r2_holds_on_new_rows(causes_run):
 
 def test_a_stopped_fit_resumes_to_the_same_result(causes_run, predictor, common):
     folder = undrawn_copy(causes_run, common / "resumed")
-    for lost in ("summary.json", "fits/rank02_01.safetensors", "fits/linear01.safetensors"):
+    for lost in ("summary.json", "trial/fits/rank02_01.safetensors", "fits/linear01.safetensors"):
         (folder / lost).unlink()
     features, targets = two_causes(np.random.default_rng(0), 1400)
     assert predictor("resumed", features, again=True, target=targets).summary == causes_run.summary

@@ -89,6 +89,7 @@ def test_a_tolerance_that_looks_like_the_share_to_keep_is_warned_of(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_split")
 def test_a_network_keeps_distances_at_the_ranks_above_its_own(tmp_path):
     result = fitted(tmp_path, effort="quick")._result()
     network = next((tmp_path / "fits").glob("network02*")).stem

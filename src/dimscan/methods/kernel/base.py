@@ -67,7 +67,9 @@ class KernelMethod(InProcessMethod):
         if rank := self.problem.only_rank:
             telling = effective_dimension(left[rank:], _NEGLIGIBLE) if rank < len(left) else None
             needed = min(needed or len(left), max(SEARCHED_OUTPUTS, rank + (telling or len(left))))
-        return min(needed or len(left), _MOST_COMPONENTS)
+        return min(
+            needed or len(left), _MOST_COMPONENTS, len(self.problem.tuning.parts.train.values)
+        )
 
     @property
     def axes(self) -> FloatArray:

@@ -53,7 +53,7 @@ _QUICK_REGULARISATIONS = 4
 _LOOSER = (0.05, 0.1, 0.2, 0.5, 0.8, 0.9)  # for the progress, while 1% is out of reach
 _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
-_POOR_GUIDE = 5  # times the leader's error
+_POOR_GUIDE = 5  # times the least error
 _STRONG_CURVE = 0.5  # of PCA's error, or of the room that independent scores take
 _FEWEST_STEPS = 200  # twice the warm-up
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
@@ -105,12 +105,16 @@ class NetworkMethod(WorkerMethod):
             yield from (list(map(self._guided, jobs)) for jobs in plan.rounds())
 
     def _guided(self, job: NetworkJob) -> NetworkJob:
-        """Linear variables that lose much more than the leader have missed the data's shape."""
+        """Linear variables that lose much more than another model have missed the data's shape.
+
+        That model may be torn: the data then wind, and rows beyond them lie between their turns.
+        """
         if self.problem.predicts or not self.problem.distortion.is_plain_squared:
             return job
         rank, board = job.ranks[0], self.board
+        least = np.nanmin([each.at(rank) for each in board.candidates])
         for own in board.of_method(LINEAR_ENCODER):
-            if own.ranks[0] == rank and own.at(rank) < _POOR_GUIDE * board.errors[rank]:
+            if own.ranks[0] == rank and own.at(rank) < _POOR_GUIDE * least:
                 return replace(job, guide=LinearVariables.of(own.stored.weights))
         return job
 
@@ -149,6 +153,10 @@ class NetworkMethod(WorkerMethod):
             "Look for extreme values."
         )
         versions = versions_of(each.stored for each in networks)
+        if trial := self._trial:  # those that failed there were not fitted again
+            tried = trial.shared.task.summarised(summary, trial.board, trial.basis).rejected
+            own = [each for each in tried if trial.board[each["fit"]].method == self.name]
+            summary = replace(summary, rejected=[*summary.rejected, *own])
         return replace(
             summary.with_networks(versions, [warning] if diverged else []),
             fits={"total": len(networks), "diverged": diverged},
