@@ -86,7 +86,9 @@ def test_a_real_row_that_would_dominate_only_the_test_rows_trains(rng):
     values = rng.normal(size=(200, 8))
     drawn = split(read(values, ReadOptions()), 0)
     values[drawn.test[0]] += 7
-    assert "of the test rows' variance" in doubts(values, outliers="keep")
+    assert not doubts(values, outliers="keep")  # folds would test every row
+    kept, _ = with_split_tested(read(values, ReadOptions(outliers="keep")), drawn, standardise=True)
+    assert "of the test rows' variance" in kept.caveats[0]["text"]
     dataset, traded = with_split_tested(read(values, ReadOptions()), drawn, standardise=True)
     assert (drawn.test[0] in traded.train, dataset.caveats, dataset.stops) == (True, [], ())
     assert sorted([*traded.train, *traded.validation, *traded.test]) == list(range(200))
