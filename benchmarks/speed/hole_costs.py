@@ -20,7 +20,7 @@ from benchmarks.common import climate
 from benchmarks.common.commands import cost_of_fit
 from benchmarks.common.tables import parser_for, write_table
 from benchmarks.speed import large_data
-from dimscan.core.signal import SignalMeter
+from dimscan.core.signal_meter import SignalMeter
 from dimscan.numerics.arrays import FloatArray
 
 OPTIONS = ("--effort", "instant", "--scale", "center")

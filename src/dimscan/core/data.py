@@ -220,6 +220,11 @@ class SplitData:
     def trained_rows(self) -> int:
         return sum(len(self.parts[each].values) for each in self.roles.train)
 
+    @property
+    def fewest_trained(self) -> int:
+        """The fewest rows that a model learns from before it is tested."""
+        return min(each.trained_rows for each in (self, *self.folds))
+
     def changed(self, change: Callable[["SplitData"], "SplitData"]) -> "SplitData":
         """The same is done to its folds and its trial."""
         folds, trial = tuple(map(change, self.folds)), self.trial
@@ -235,9 +240,8 @@ class SplitData:
     def describe(self) -> dict[str, Any]:
         """What a summary says of it."""
         names, scaler = self.basis.input_features, self.basis.scaler
-        tested = min(each.trained_rows for each in (self, *self.folds))
         return {
-            "trained_rows": {"delivered": self.trained_rows, "tested": tested},
+            "trained_rows": {"delivered": self.trained_rows, "tested": self.fewest_trained},
             "features": list(compress(names, scaler.modelled)),
             "input_features": list(names),
             "rows": {name: len(rows.values) for name, rows in self.parts._asdict().items()},

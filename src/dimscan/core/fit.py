@@ -238,7 +238,7 @@ def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
 def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
     """At the headline's rank. As a check, also at the low ranks and at the table's other counts."""
     summary, problem = result.summary, found.problem
-    if problem.predicts or problem.is_unsplit or found.training_rows <= NEIGHBOURS:
+    if problem.predicts or problem.is_unsplit or found.data.fewest_trained <= NEIGHBOURS:
         return None
     wanted = {summary.headline.rank}
     if "neighbours" in found.goal.checks:

@@ -20,10 +20,8 @@ Role = Literal["baseline", "rival", "comparison"]
 VALIDATION = "validation_distortion"
 
 _CLEAR = 2.0  # standard errors, over the validation units
-_LARGE, _LUCKY_UNITS = (
-    0.9,
-    5,
-)  # a target of pure noise passes both at most one time in twenty
+# A target of pure noise passes both in 4% to 9% of fits, on 40 rows.
+_LARGE, _LUCKY_UNITS = 0.9, 5
 
 
 @dataclass(frozen=True, eq=False)

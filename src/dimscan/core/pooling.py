@@ -183,7 +183,7 @@ class FoldSearches:
         search = self.delivered
         models = [search.board[name] if name else None for name in curve.models]
         kept = np.fmin(1, shares_of(along(models, FITTED), along(models)))
-        gain = (search.training_rows / search.data.trained_rows) ** _LEARNING_EXPONENT
+        gain = (search.data.fewest_trained / search.data.trained_rows) ** _LEARNING_EXPONENT
         return replace(
             curve, band=np.stack([curve.band[0] * (kept + (1 - kept) * gain), curve.band[1]])
         )

@@ -174,10 +174,8 @@ class Problem:
             checked = np.arange(len(checked))
         # A reconstruction's bundles of test units are the first that this seed draws.
         validation_units = bundled(checked, rng if predicts else rng.spawn(1)[0])
-        is_same, null = (
-            roles.test == roles.validation and not is_few,
-            distortion.null_outputs(outputs),
-        )
+        is_same = roles.test == roles.validation and not is_few
+        null = distortion.null_outputs(outputs)
         holes, *held_out = data.holes if data.holes and not predicts else (None, None, None)
 
         def null_errors(rows: slice) -> FloatArray:

@@ -28,7 +28,7 @@ from dimscan.core.method import (
 )
 from dimscan.core.pooling import FoldSearches
 from dimscan.core.problem import Problem
-from dimscan.core.signal import SignalMeter
+from dimscan.core.signal_meter import SignalMeter
 from dimscan.core.summary_parts import BEST, COLUMNS, NESTED, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.core.trial import NetworkTrial
@@ -155,7 +155,7 @@ class Search:
     def run_trial(
         self, executors: ExecutorFactory, progress: Progress, begin: Callable[[], None]
     ) -> "Search":
-        """The split on which its networks are tried, with all of its models."""
+        """The split on which its networks are tried, with the models that they build on."""
         assert self.folds
         trial = self.folds.searches[0]
         if self.data.trial:
@@ -170,11 +170,6 @@ class Search:
             elif method.name not in (COLUMNS, NESTED):  # which no network builds on
                 trial.advance(method.name, math.inf)
         return trial
-
-    @property
-    def training_rows(self) -> int:
-        """The fewest that a model learns from before it is tested."""
-        return min(each.trained_rows for each in (self.data, *self.data.folds))
 
     def columns_in(self, other: "Search", values: FloatArray) -> FloatArray:
         """From (the other's scaled columns, any) to the same of its own. More may vary in those."""
@@ -264,7 +259,7 @@ def _require_rank(found: Search) -> None:
     if not problem.rank or problem.rank <= most:
         return
     why = ""
-    if problem.predicts and found.training_rows < FEWEST_TO_TRAIN:
+    if problem.predicts and found.data.fewest_trained < FEWEST_TO_TRAIN:
         why = f" With under {FEWEST_TO_TRAIN} training rows, the model is linear."
     raise InputError.of(
         "{--rank} is more than can be found in these data.{why} Ask for at most {most:,}.",

@@ -133,7 +133,7 @@ class CountFactorsMethod(InProcessMethod):
     @property
     def _budget(self) -> Budget:
         budget = Budget.of(max(len(self._rows.counts), FEWEST_TO_TRAIN))
-        return budget.refitting() if self.problem.tuning_rows else budget
+        return budget.refitting(bool(self.problem.tuning_rows))
 
     @property
     def _ranks(self) -> range:

@@ -51,8 +51,8 @@ class KernelMethod(InProcessMethod):
 
     @cached_property
     def budget(self) -> Budget:
-        budget = Budget.of(self.shared.training_rows, bool(self.problem.only_rank))
-        return budget.refitting() if self.problem.tuning_rows else budget
+        budget = Budget.of(self.shared.data.fewest_trained, bool(self.problem.only_rank))
+        return budget.refitting(bool(self.problem.tuning_rows))
 
     @property
     def enough(self) -> float:

@@ -85,9 +85,12 @@ class Budget:
         searching = Sizes(2000, 96, 1500), Sizes(4000, 160, 1500)
         return cls(20_000, 12, *searching, Sizes(12_000, 400, 3000), Sizes(6000, 160, 1500))
 
-    def refitting(self) -> "Budget":
-        own = (each._replace(refits=True) for each in (self.delivered, self.delivered_columns))
-        return replace(self, delivered=next(own), delivered_columns=next(own))
+    def refitting(self, refits: bool) -> "Budget":
+        return replace(
+            self,
+            delivered=self.delivered._replace(refits=refits),
+            delivered_columns=self.delivered_columns._replace(refits=refits),
+        )
 
 
 class Sample(NamedTuple):

@@ -187,7 +187,7 @@ class WeightSearch:
     def adopt(self, rank: int, found: Sequence[FloatArray]) -> None:
         """A few steps from the best of other searches' weights, or from their mean.
 
-        Those are as `weights` gives them. Their mean has seen all of their rows, and repeats best.
+        Those are as `weights` gives them. Their mean has seen all of their rows.
         """
         starts = [each * self._scale[:, None] for each in found]
         if len(starts) > 1:

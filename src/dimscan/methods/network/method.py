@@ -26,6 +26,7 @@ from dimscan.methods.network.jobs import (
     turned,
 )
 from dimscan.methods.network.plans import (
+    FEWEST_STEPS,
     PLOTTED,
     OneRankPlan,
     Plan,
@@ -55,7 +56,6 @@ _MOST_NAMED = 4  # ranks, there
 _SPARE_LATENTS = 3  # above the signal count, which networks may raise
 _POOR_GUIDE = 5  # times the least error
 _STRONG_CURVE = 0.5  # of PCA's error, or of the room that independent scores take
-_FEWEST_STEPS = 200  # twice the warm-up
 _FEWEST_TO_CAP = 8  # features; of fewer, a hidden one can be too much of what there is to know
 
 
@@ -83,7 +83,7 @@ class NetworkMethod(WorkerMethod):
 
         The other models find most of those, but not one that winds, as a spiral does.
         """
-        if not self.is_wanted or self.shared.training_rows < FEWEST_TO_TRAIN:
+        if not self.is_wanted or self.shared.data.fewest_trained < FEWEST_TO_TRAIN:
             return False
         if (
             self.problem.predicts
@@ -243,7 +243,7 @@ class NetworkMethod(WorkerMethod):
         stored = trial.board[job.name].stored
         turn = self._axes @ self.shared.columns_in(trial.shared, trial._axes.T)
         weights = turned(stored.weights, turn, rebuilds=not self.problem.predicts)
-        steps = max(_FEWEST_STEPS, stored.facts["best_step"] // 2)
+        steps = max(FEWEST_STEPS, stored.facts["best_step"] // 2)
         return replace(job, steps=steps, weights=weights, teacher={}, linear=None, start=TRIAL)
 
     @property

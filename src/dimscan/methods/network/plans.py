@@ -42,7 +42,7 @@ _THIN_MARGIN = 1.25  # a rank that meets a tolerance by less than this may miss 
 _CLIFF = 10  # one variable that divides the error by this has completed a manifold
 _DROPS = (5, 25)  # to the next rank's error; each suggests a twist, and earns another start
 _SMOOTH_STEPS = 2000  # longer training tears a network more
-_FEWEST_STEPS = 200  # twice the warm-up
+FEWEST_STEPS = 200  # twice the warm-up
 _WORTH_CONTINUING = 0.98  # the last round must have lowered the error to this share
 _AT_ONCE = 4  # the results of one round aim the next
 
@@ -240,7 +240,7 @@ class ReconstructionPlan(Plan):
         early = [peak for peak, schedule in peaks if peak < _EARLY * schedule]
         if 2 * len(early) <= len(peaks):
             return steps
-        return min(steps, max(_FEWEST_STEPS, round(2 * float(np.median(early)))))
+        return min(steps, max(FEWEST_STEPS, round(2 * float(np.median(early)))))
 
     def _expected_errors(self, unknown: float) -> list[float]:
         """What a network may reach: the linear variables' error, times the nearest network's gain.
