@@ -14,6 +14,7 @@ from dimscan.columns.transforms import Transforms
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
+from dimscan.models.given import GivenColumns
 from dimscan.names import Numbered, matching
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
@@ -156,6 +157,8 @@ class SplitData:
         weights: FloatArray | None = None,
         task: TargetNames | None = None,
         targets: FloatArray | None = None,
+        given_columns: GivenColumns | None = None,
+        given: FloatArray | None = None,
         standardise: bool = True,
         roles: PartRoles = HOLD_OUT,
         units_of: Basis | None = None,
