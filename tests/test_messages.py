@@ -89,6 +89,7 @@ OPTION = re.compile(r"(?<![\w{-])(--[a-z][a-z-]+|-o\b)")
 COMMAND = re.compile(r"dimscan [a-z]+( [A-Z]+(\.\.\.)?| -[\w-]+)+")  # dimscan merge SHARD... -o RUN
 # Why a column was left out, as summary.json stores it.
 REASONS = {
+    "--given",
     "--exclude",
     "not in --columns",
     "--label",

@@ -13,7 +13,8 @@ from dimscan.errors import InputError
 from dimscan.messages import Message, Option
 from dimscan.wording import choices, listed
 
-EXCLUDED, NOT_SELECTED = "--exclude", "not in --columns"  # why a column was left out
+# Why a column was left out.
+EXCLUDED, NOT_SELECTED, GIVEN = "--exclude", "not in --columns", "--given"
 
 _LONGITUDE = re.compile(r"(?<=[\[ ])(lon|long|longitude)=(-?\d+\.?\d*(?:e-?\d+)?)(?=[] ])")
 

@@ -61,6 +61,7 @@ class FileKeywords(FeatureKeywords, total=False):
 class DataKeywords(FileKeywords, total=False):
     """The options of `inspect`, `fit` and `scan`."""
 
+    given: Names
     label: Names
     log: Names
     periodic: Names | Mapping[str, float]
@@ -106,6 +107,7 @@ class ReadOptions:
     bounds: tuple[float, ...] | None = None  # west, south, east, north
     mask: str | None = None
     missing: Missing | None = None
+    given: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
     periodic: tuple[str, ...] = ()  # "name", or "name=period"
@@ -206,23 +208,27 @@ class ReadOptions:
                 raise InputError(Option(name), " is for counts. ", fix)
         if self.dispersion is not None and self.supervised:
             raise InputError.of("With a target, counts are not scored. Leave out {--dispersion}.")
-        for name in ("categories", "log", "periodic", "column_weight"):
+        for name in ("column_weight", *([] if self.given else ["categories", "log", "periodic"])):
             if self.counts and getattr(self, name):
-                raise InputError.of(
-                    "{--counts:True} takes every feature as a share of its row's total, so {other} "
-                    "has no use. Leave one out. If a column is no count, pass {--exclude}.",
-                    other=Option(name),
-                )
+                raise not_with_counts(name)
 
-    def given(self) -> dict[str, Any]:
+    def stated(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         options = ((f.name, getattr(self, f.name), f.default) for f in fields(self) if f.compare)
         return {name: value for name, value, default in options if value != default}
 
     def completed(self, earlier: Mapping[str, Any], names: Collection[str]) -> "ReadOptions":
         """With the earlier value of each of `names` that is not given here."""
-        lacking = (set(names) & set(earlier)) - set(self.given())
+        lacking = (set(names) & set(earlier)) - set(self.stated())
         return replace(self, **{name: _plain(name, earlier[name]) for name in lacking})
+
+
+def not_with_counts(option: str) -> InputError:
+    return InputError.of(
+        "{--counts:True} takes every feature as a share of its row's total, so {other} has no use. "
+        "Leave one out. If a column is no count, pass {--exclude} or {--given}.",
+        other=Option(option),
+    )
 
 
 def several(items: Any) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from functools import reduce
+from typing import Any
 
 _EXACT = 1e-10  # a smaller error is rounding
 
@@ -53,6 +54,15 @@ def listed(names: Collection[str], most: int = 12, separator: str = ", ") -> str
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     shown = list(names)[:most] or [""]
     return reduce(lambda text, name: text + separator + name, shown) + more
+
+
+def with_kinds(names: Iterable[str], transforms: Mapping[str, Any], plain: str = "") -> list[str]:
+    """Such as "batch (3 levels)", by what `Transforms.describe` gave. The others are `plain`."""
+    kinds = {name: kind for kind in ("log", "periodic") for name in transforms[kind]}
+    kinds |= {
+        n: f"{len(x['levels']):,} levels" for n, x in transforms.get("categories", {}).items()
+    }
+    return [f"{name} ({kind})" if (kind := kinds.get(name, plain)) else name for name in names]
 
 
 def listed_in_quotes(names: Iterable[object], most: int = 12) -> str:

@@ -32,7 +32,7 @@ from dimscan.settings import (
     ScanSettings,
     VariableKind,
 )
-from dimscan.wording import counted, listed, share
+from dimscan.wording import counted, listed, share, with_kinds
 
 _MOST_LISTED = 30  # features
 _STATISTICS = ("mean", "std", "min", "max")
@@ -82,20 +82,20 @@ def _show_inspection(found: dict[str, Any]) -> None:
         classes = [f"{c} ({n:,})" for c, n in zip(task["classes"], task["class_rows"], strict=True)]
         kind = f"{len(classes)} classes: {listed(classes, _MOST_LISTED)}" if classes else "numbers"
         say(f"To predict: {listed(task['targets'])}, as {kind}.")
+    if given := found.get("given"):
+        say(f"Given: {listed(with_kinds(given['names'], given['transforms'], 'number'))}.")
     if parts := found["split"]:
         how = "{train:,} train, {validation:,} validate and {test:,} test".format_map(parts)
         how = "A fit would cross-validate them" if parts["cross_validated"] else how
         say(f"{how}, by {parts['method']}.")
     transforms, categories = found["transforms"], found["transforms"].get("categories", {})
-    notes = {name: f" ({kind})" for kind in ("log", "periodic") for name in transforms[kind]}
-    notes |= {name: f" ({len(each['levels']):,} levels)" for name, each in categories.items()}
-    for name, weight in transforms.get("weights", {}).items():
-        notes[name] = f"{notes.get(name, '')} × {weight:.3g}"
+    shown = with_kinds(features[:_MOST_LISTED], transforms)
+    notes = {name: f" × {weight:.3g}" for name, weight in transforms.get("weights", {}).items()}
     if counts := transforms.get("counts"):
         say(f"They are counts, with a median total of {counts['depth']:,.0f}.")
     lines = [
         [
-            name + notes.get(name, ""),
+            shown[place] + notes.get(name, ""),
             *("" if name in categories else f"{found[each][place]:.5g}" for each in _STATISTICS),
         ]
         for place, name in enumerate(features[:_MOST_LISTED])

@@ -127,6 +127,7 @@ _READ_OPTIONS = (
     of_target("task", TaskKind, "Whether numbers in the target are amounts or classes."),
     _features("columns", list[str], "Use only these columns or layers; * is any text.", "A,B"),
     _features("exclude", list[str], "Leave out these columns or layers.", "A,B"),
+    _features("given", list[str], "Count only the variables beyond these known columns.", "A,B"),
     _features("label", list[str], "Store these, to name and colour the report's rows.", "A,B"),
     _features("log", list[str], "Model the logarithm of these.", "A,B"),
     _features("periodic", list[str], "These are angles, or have this period.", "A,B=24"),

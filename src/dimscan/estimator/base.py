@@ -35,6 +35,7 @@ from dimscan.intake import counts
 from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.dispersion import with_dispersion
+from dimscan.intake.given import with_given_checked
 from dimscan.intake.prepare import prepare, prepare_unsplit, require_suitable
 from dimscan.intake.screening.screen import screened
 from dimscan.io.features import feature_blocks
@@ -248,7 +249,7 @@ class Estimator(Parameters):
 
     def _shortcut(self, X: ArrayLike) -> FloatArray | None:
         """Weighted sums of plain numbers, if those give no cause for a warning."""
-        special = self.categories or self.label or self.nodata or issparse(X) or np.ma.is_masked(X)
+        special = self._is_mixed or self.nodata or issparse(X) or np.ma.is_masked(X)
         if special or (self.summary_ or {}).get("caveats") or not self._fitted_model.shortcut:
             return None
         values = validate_data(self, X, dtype=_DTYPES, ensure_all_finite=False, reset=False)
@@ -257,7 +258,7 @@ class Estimator(Parameters):
     def _source(self, X: ArrayLike, reset: bool, **checks: Any) -> Matrix | MixedTable:
         source: Matrix | MixedTable
         X = unmasked(X)
-        if (self.categories or self.label) and not issparse(X):
+        if self._is_mixed and not issparse(X):
             if not hasattr(X, "columns"):
                 X = check_array(X, dtype=None, ensure_all_finite="allow-nan", **checks)
             validate_data(self, X, skip_check_array=True, reset=reset)
@@ -288,7 +289,7 @@ class Estimator(Parameters):
         """What `compute` makes of each row, and what was seen of them."""
         source = self._source(X, reset=False)
         scaler, names = self._codec.scaler, self._feature_names
-        read_as(source, chosen := self._places.tolist(), scaler.transforms, scaler.ends)
+        read_as(source, chosen := self._places.tolist(), scaler)
         seen, results = NewRows(self._codec, names, filler=lambda: self._fitted_model.filler), []
         for block in scaler.screened(feature_blocks(source, chosen), names, _PROGRESS.warning):
             seen.add(block.values, block.index)
@@ -314,12 +315,13 @@ class Estimator(Parameters):
             seen.check(self._fitted_model.promise, self._fitted_model.novelty, _PROGRESS)
         return results
 
-    def _dataset(self, X: ArrayLike, seed: int, *given: ArrayLike | None) -> Dataset:
-        """`given` are the weight, group and time of each row."""
+    def _dataset(self, X: ArrayLike, seed: int, *roles: ArrayLike | None) -> Dataset:
+        """`roles` are the weight, group and time of each row."""
         source = self._source(X, reset=True, ensure_min_samples=2)
         chosen, dropped = features_of(source)
         self._features = chosen if dropped else None
-        dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, given)
+        dataset = dataset_of(source, chosen, getattr(X, "index", None), seed, roles)
+        dataset = with_given_checked(dataset, self._read_options)
         return replace(dataset, dropped_columns=dropped).with_warnings(*counts.hint(dataset))
 
     def _screened(self, dataset: Dataset) -> Dataset:

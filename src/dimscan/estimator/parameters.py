@@ -52,6 +52,9 @@ _PARAMETERS = """
         the fit if they are surely wrong, and otherwise the fit stops. They can be transformed.
     nodata : number, str or list, optional
         Values that mean missing. Sure ones such as -9999 are found unless this holds "none".
+    given : str, or list of str or int, optional
+        Columns of X that are no features, and that the decoder gets for free, such as a batch. The
+        variables hold what those leave. Text and categorical ones are categories.
     label : str, or list of str or int, optional
         Columns that are no features, and name any rows that `summary_` lists.
     missing : {"keep", "drop"}, optional
@@ -97,6 +100,7 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     split: SplitBy = ReadOptions.split
     outliers: Outliers | None = ReadOptions.outliers
     nodata: NoData | None = None
+    given: str | Sequence[str | int] | None = None
     label: str | Sequence[str | int] | None = None
     missing: Missing | None = ReadOptions.missing
     categories: str | Sequence[str | int] | None = None
@@ -142,10 +146,16 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         own = {
             "missing": self.missing or "keep",
             "categories": self._named("categories", self.categories),
+            "given": self._named("given", self.given),
             "label": self._named("label", self.label),
             "column_weight": self.column_weight,
         }
         return ReadOptions.of({name: getattr(self, name) for name in names} | own)
+
+    @property
+    def _is_mixed(self) -> bool:
+        """Whether X may hold more than numbers."""
+        return bool(self.categories or self.label) or self.given is not None
 
     def _named(self, parameter: str, columns: Any) -> tuple[str, ...]:
         """Of X, by name or position."""

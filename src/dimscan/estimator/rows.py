@@ -17,6 +17,7 @@ from dimscan.errors import InputError
 from dimscan.intake.categories import named_categories
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.gather import gather
+from dimscan.intake.given import choose_given
 from dimscan.intake.labels import named_labels
 from dimscan.intake.read import as_counts, measurements
 from dimscan.intake.roles import Roles
@@ -157,11 +158,14 @@ def _with_guides(dataset: Dataset, source: Matrix | MixedTable, index: Any) -> D
 def features_of(source: Source) -> tuple[list[int], dict[str, str]]:
     """Their positions, and why each other column is none. The source learns how to read them."""
     if isinstance(source, MixedTable):
-        return measurements(source)
-    source.level_readers = {
-        source.names.index(n): LevelReader() for n in named_categories(source, {})
-    }
-    return as_counts(source, list(range(len(source.names))))
+        chosen, dropped = measurements(source)
+    else:
+        dropped = choose_given(source)
+        chosen = [at for at, name in enumerate(source.names) if name not in dropped]
+        for name in named_categories(source, dropped):
+            source.level_readers[source.names.index(name)] = LevelReader()
+    chosen, uninformative = as_counts(source, chosen)
+    return chosen, dropped | uninformative
 
 
 def with_labels(

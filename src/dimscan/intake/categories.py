@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dimscan.columns.categories import Categories, Category, Label, Levels
+from dimscan.columns.scaling import Scaler
 from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, distinct_rows
@@ -22,7 +24,7 @@ from dimscan.read_options import FEWEST_ROWS
 from dimscan.settings import AUTO
 from dimscan.wording import listed, listed_in_quotes
 
-FEWEST_ROWS_A_LEVEL, MOST_LEVELS = 5, 50  # that stand alone
+FEWEST_ROWS_A_LEVEL, MOST_LEVELS, _MOST_GIVEN_LEVELS = 5, 50, 200  # that stand alone
 FREE_TEXT, RARE_VALUES, FEW_VALUES = "free text", "text that seldom repeats", "too few values"
 _SENTENCE = 30  # characters
 _ROWS_TO_JUDGE, _MOST_LABELS = 50_000, 10_000
@@ -91,10 +93,24 @@ def _doubt(name: str, reader: LevelReader, rows: int, declared: bool) -> str | N
         return FREE_TEXT
     if SAMPLE_NAME.fullmatch(name) and not declared:
         return IDENTIFIER
-    rare = reader.rows[reader.rows < _fewest(rows)].sum()
-    if 2 * rare <= reader.rows.sum():
+    if not are_mostly_rare(reader.rows, rows):
         return None
     return RARE_VALUES if len(reader.labels) > FEWEST_ROWS_A_LEVEL else FEW_VALUES
+
+
+def are_mostly_rare(counts: IntArray, rows: int) -> bool:
+    """Of levels that have these `counts`, in a table of so many rows."""
+    return bool(2 * counts[counts < _fewest(rows)].sum() > counts.sum())
+
+
+def naming_rows(name: str, levels: int) -> InputError:
+    return InputError.of(
+        'The given column "{name}" names the rows: most of its {levels:,} values are rare, so it '
+        "would explain everything. Take it out of {--given}. Of a date, give a part, as in "
+        "{--given:date.month}; and if it counts time, also pass it to {--time}.",
+        name=name,
+        levels=levels,
+    )
 
 
 def _fewest(rows: int) -> int:
@@ -105,7 +121,9 @@ def _fewest(rows: int) -> int:
 def require_few_labels(source: Source) -> None:
     for column, reader in source.level_readers.items():
         if not reader.known and len(reader.labels) > _MOST_LABELS:
-            name = source.names[column]
+            name = source.name_of(column)
+            if column in source.given:
+                raise naming_rows(name, len(reader.labels))
             said = f'{source.label}: "{name}" has more than {_MOST_LABELS:,} values, too many for'
             fix = Message("Group them, or pass {--exclude}.", exclude=[name])
             raise InputError(f"{said} a category. ", fix)
@@ -115,16 +133,20 @@ def with_categories(
     transforms: Transforms, source: Source, chosen: Sequence[int], values: FloatArray
 ) -> tuple[Transforms, list[str]]:
     """With warnings. In `values`, each level's position becomes its final one."""
-    categories, pooled, warnings, fewest = [], [], [], _fewest(len(values))
-    declared = source.declared_levels(list(source.level_readers))
+    categories, warnings, fewest = [], [], _fewest(len(values))
+    pooled: dict[int, list[str]] = {}
+    declared = source.declared_levels(
+        [at for at in source.level_readers if at not in source.attached]
+    )
     for place, column in enumerate(chosen):
         if (reader := source.level_readers.get(column)) is None or reader.known:
             continue
-        name, (present,) = source.names[column], np.nonzero(np.isfinite(values[:, place]))
+        name, (present,) = source.name_of(column), np.nonzero(np.isfinite(values[:, place]))
         merged, labels = _merged(reader, source.has_types)
         met = merged[values[present, place].astype(np.intp)]
         rows = np.bincount(met, minlength=len(labels))
-        order, own = _in_order(labels, rows, fewest)
+        most = _MOST_GIVEN_LEVELS if column in source.given else MOST_LEVELS
+        order, own = _in_order(labels, rows, fewest, most)
         is_named = name in source.read_options.categories
         if is_named and not own and len(present) >= FEWEST_ROWS_A_LEVEL:
             raise InputError(
@@ -136,13 +158,14 @@ def with_categories(
         levels = declared.get(column, Levels(()))._replace(labels=tuple(labels[at] for at in order))
         commonest = float(rare[0] / rare.sum()) if rare.any() else 1.0
         categories.append(Category(place, levels, own, commonest))
-        pooled += [f'{len(rare):,} of "{name}"'] if len(rare) > 1 else []
+        if len(rare) > 1:
+            pooled.setdefault(most, []).append(f'{len(rare):,} of "{name}"')
         if alike := listed_in_quotes(look_alikes(labels, loosely)):
             warnings.append(f'In "{name}" these look alike, and are separate levels: {alike}.')
-    if pooled:
+    for most, columns in pooled.items():
         warnings.append(
-            f"Levels in fewer than {fewest} rows, or beyond the {MOST_LEVELS} "
-            f"commonest, were pooled into one for each column: {listed(pooled)}."
+            f"Levels in fewer than {fewest} rows, or beyond the {most} "
+            f"commonest, were pooled into one for each column: {listed(columns)}."
         )
     return transforms.with_kinds(Categories(tuple(categories))), warnings
 
@@ -162,28 +185,41 @@ def _merged(reader: LevelReader, has_types: bool) -> tuple[IntArray, list[Label]
     return np.array([places[tidied(each)] for each in reader.labels], np.intp), labels
 
 
-def _in_order(labels: Sequence[Label], rows: IntArray, fewest: int) -> tuple[list[int], int]:
+def _in_order(
+    labels: Sequence[Label], rows: IntArray, fewest: int, most: int
+) -> tuple[list[int], int]:
     """Those that stand alone, in natural order, and then the rare ones; and how many are first."""
     keys = list(map(label_order, labels))
     commonest = sorted(range(len(labels)), key=lambda at: (-rows[at], keys[at]))
-    own = min(MOST_LEVELS, int(np.sum(rows >= fewest)))
+    own = min(most, int(np.sum(rows >= fewest)))
     return [*sorted(commonest[:own], key=keys.__getitem__), *commonest[own:]], own
 
 
+class AsSeen(NamedTuple):
+    """What a fit saw of some columns. A `Scaler` will do as well."""
+
+    transforms: Transforms
+    ends: FloatArray
+
+
 def read_as(
-    source: Source, columns: Sequence[int], transforms: Transforms, ends: FloatArray
+    source: Source,
+    columns: Sequence[int],
+    features: AsSeen | Scaler,
+    given: AsSeen | Scaler | None = None,
 ) -> None:
-    """Have it read these columns as a model does that has these transforms, and these ranges."""
-    source.level_readers = {
-        columns[each.column]: LevelReader(each.levels.labels or ("",))
-        for each in transforms.categories
-    }
-    source.count_columns = set(columns) if transforms.offsets else set()
-    if source.read_options.guesses_missing and not transforms.is_relative:
-        ends = ends.copy()
-        ends[:, transforms.columns_of(Categories)] = [[-np.inf], [np.inf]]
-        codes = dict.fromkeys([*transforms.fill_values, *USUAL_FILLS])
-        source.fill_values = FillValues(list(codes), ends)
+    """Have it read these columns as a model's features, and then any given ones as its own."""
+    source.level_readers, ends, codes = {}, [], dict[float, None]()
+    for own, seen in [(columns, features), *([(source.given, given)] if given else [])]:
+        transforms = seen.transforms
+        for each in transforms.categories:
+            source.level_readers[own[each.column]] = LevelReader(each.levels.labels or ("",))
+        is_number = transforms.trait("is_number", len(own))
+        ends.append(np.where(is_number, seen.ends, [[-np.inf], [np.inf]]))
+        codes |= dict.fromkeys([*transforms.fill_values, *USUAL_FILLS] * bool(is_number.any()))
+    source.count_columns = set(columns) if features.transforms.offsets else set()
+    if source.read_options.guesses_missing and codes:
+        source.fill_values = FillValues(list(codes), np.hstack(ends))
 
 
 def ties_by_chance(dataset: Dataset) -> bool:

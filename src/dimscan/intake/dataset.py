@@ -13,6 +13,7 @@ from dimscan.columns.transforms import Transforms
 from dimscan.core.data import Provenance
 from dimscan.io.source import row_number
 from dimscan.messages import Message
+from dimscan.models.given import GivenColumns
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, cached_slices
 from dimscan.wording import shortened
 
@@ -54,6 +55,8 @@ class Dataset(Provenance):
     keeps_holes: bool = False
     task: TargetNames | None = None
     targets: FloatArray | None = None  # (rows, targets); a class is its position in `task.classes`
+    given_columns: GivenColumns | None = None
+    given: FloatArray | None = None  # (rows, given columns), like `values` but with no hole
 
     # What decides the split. At most one of the first three is set.
     groups: IntArray | None = None
@@ -128,6 +131,18 @@ class Dataset(Provenance):
             return None
         return self.targets[:, 0].astype(np.intp)
 
+    def given_levels(self) -> dict[str, IntArray]:
+        """For each given category: every row's level, with the rare ones as one."""
+        if not self.given_columns or self.given is None:
+            return {}
+        names, transforms = self.given_columns
+        return {
+            names[each.column]: np.minimum(self.given[:, each.column], each.unpooled).astype(
+                np.intp
+            )
+            for each in transforms.categories
+        }
+
     def without(self, rows: IntArray) -> "Dataset":
         """They count as dropped."""
         kept = self.take(np.delete(np.arange(len(self.values)), rows))
@@ -143,7 +158,7 @@ class Dataset(Provenance):
         every = (self, *others)
         sizes = [len(each.values) for each in every]
         joined: dict[str, Any] = dict.fromkeys(self._arrays())
-        for name in ("values", "targets", "weights", "areas"):
+        for name in ("values", "targets", "given", "weights", "areas"):
             if any(getattr(each, name) is not None for each in every):
                 arrays = zip((getattr(each, name) for each in every), sizes, strict=True)
                 joined[name] = np.concatenate([np.ones(n) if a is None else a for a, n in arrays])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dimscan.columns.counts import Counts
+from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.categories import require_few_labels, with_categories
 from dimscan.intake.dataset import Dataset, Sample, default_limit
@@ -24,6 +25,7 @@ from dimscan.io.features import feature_blocks
 from dimscan.io.source import CALENDAR, DATE, Source, with_progress
 from dimscan.io.table.cells import MISSING
 from dimscan.messages import Message, joined
+from dimscan.models.given import GivenColumns
 from dimscan.numerics.arrays import BoolArray, FloatArray
 from dimscan.numerics.rows import can_place, too_empty
 from dimscan.progress import Progress
@@ -47,30 +49,32 @@ def gather(
 ) -> Dataset:
     """The columns at `chosen` as features, with no more rows than `limit` or --max-rows.
 
-    `labels` names other columns to keep, with their kinds.
+    The source's given columns are read as further features, and set apart at the end. `labels`
+    names other columns to keep, with their kinds.
     """
     read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
-    categories = {source.names[column] for column in source.level_readers}
-    wanted = RequestedTransforms(source, features)
+    columns, width = [*chosen, *source.given], len(chosen)
+    names, categories = list(map(source.name_of, columns)), source.level_readers
+    wanted = RequestedTransforms(source, names)
     weights = column_weights(source, chosen)
     usual_limit = default_limit(len(features) + _LEVELS * len(categories), read_options.counts)
     sample = Sample(limit or read_options.max_rows or usual_limit, seed)
-    gaps = _MissingCounts(source, features, list(roles.columns.values()))
+    gaps = _MissingCounts(source, features, [*names[width:], *roles.columns.values()])
 
     numeric, carried = (targets.numeric, targets.carried) if targets else ((), ())
     kinds = dict(labels or {})
     carry = [*carried, *roles.carried, *map(source.names.index, kinds)]
-    blocks = feature_blocks(source, [*chosen, *numeric, *roles.numeric], carry)
+    blocks = feature_blocks(source, [*columns, *numeric, *roles.numeric], carry)
     for block in with_progress(blocks, "Reading", progress):
-        values, beside, _ = np.split(block.values, np.cumsum([len(chosen), len(numeric)]), axis=1)
+        values, beside, _ = np.split(block.values, np.cumsum([len(names), len(numeric)]), axis=1)
         first_label = len(carry) - len(kinds)
         others = roles.of(replace(block, carried=block.carried[len(carried) : first_label]))
-        require_finite(source, values, block.index, features, np.finfo(float).max)
+        require_finite(source, values, block.index, names, np.finfo(float).max)
         gaps.rows += len(values)
         usable = gaps.count(np.column_stack([np.isnan(values), *map(pd.isna, others.values())]))
         require_few_labels(source)
         if source.count_columns:
-            usable = gaps.without(usable, _EMPTY, ~(values > 0).any(axis=1))
+            usable = gaps.without(usable, _EMPTY, ~(values[:, :width] > 0).any(axis=1))
         if targets:
             others["targets"] = targets.of(replace(block, values=beside))
             usable = gaps.without(usable, _UNTARGETED, np.isnan(others["targets"]).any(axis=1))
@@ -86,27 +90,34 @@ def gather(
         raise gaps.refusal()
     found, fills = sample.finish(), Findings()
     unsampled = sample.seen - len(found["values"])
-    if not source.count_columns:
-        numbers = np.array([name not in categories for name in features])
-        fills = screen_fill_values(found["values"], features, numbers, read_options.guesses_missing)
+    if (numbers := ~np.isin(columns, [*categories, *source.count_columns])).any():
+        fills = screen_fill_values(found["values"], names, numbers, read_options.guesses_missing)
     if fills.taken:
         usable = gaps.count(np.pad(np.isnan(found["values"]), ((0, 0), (0, len(roles.columns)))))
         if not usable.any():
             raise gaps.refusal()
         found = {name: each[usable] for name, each in found.items()}
         wanted.start_again(found["values"])
-    require_finite(source, found["values"], found["index"], features)
+    require_finite(source, found["values"], found["index"], names)
     if gaps.mendable and not read_options.missing:
-        _require_overlap(source, found["values"], features)
+        _require_overlap(source, found["values"][:, :width], features)
     transforms, assumptions = wanted.settled()
-    transforms, notes = with_categories(transforms, source, chosen, found["values"])
+    transforms, notes = with_categories(transforms, source, columns, found["values"])
+    transforms = replace(transforms, fill_values=fills.taken)
+    given = GivenColumns(tuple(names[width:]), transforms.of(range(width, len(names))))
+    values, transforms = (
+        np.ascontiguousarray(found["values"][:, :width]),
+        transforms.of(range(width)),
+    )
     if source.count_columns:
-        transforms = transforms.with_kinds(Counts.fitted(found["values"]))
+        transforms = Transforms().with_kinds(Counts.fitted(values))
     dataset = Dataset(
-        found["values"],
+        values,
         features,
         index=found["index"],
-        transforms=replace(transforms, weights=weights, fill_values=fills.taken),
+        transforms=replace(transforms, weights=weights),
+        given_columns=given if source.given else None,
+        given=found["values"][:, width:].copy() if source.given else None,
         keeps_holes=gaps.keeps,
         dropped_rows=gaps.rows - unsampled - len(found["values"]),
         passed_over=tuple(source.passed_over(gaps.rows)),
@@ -156,7 +167,7 @@ class _MissingCounts:
         self.useless = dict.fromkeys([_EMPTY, _UNTARGETED, _WEIGHTLESS], 0)
 
     def count(self, missing: BoolArray) -> BoolArray:
-        """Which of these rows can be used. A group, weight, place or time is never guessed."""
+        """Which of these rows can be used. Only a feature is ever guessed."""
         if not missing.any():
             return np.ones(len(missing), bool)
         incomplete = np.asarray(missing.any(axis=1))

@@ -62,12 +62,17 @@ def inspect(
     statistics = {"mean": mean, "std": std, "min": low, "max": high}
     caveats = [*dataset.caveats, *(each._asdict() for each in dataset.stops)]
     say = partial(spelt, spelling=progress.spelling)
-    task = {}
+    task: dict[str, Any] = {}
     if dataset.task:
         numbers = dataset.class_numbers()
         counts = [] if numbers is None else np.bincount(numbers).tolist()
         more = {"class_rows": counts, "missing_rows": dataset.untargeted_rows}
         task = {"task": dataset.task.describe() | more}
+    if given := dataset.given_columns:
+        task["given"] = {
+            "names": list(given.names),
+            "transforms": given.transforms.describe(given.names),
+        }
     return {
         **task,
         "rows": len(values),

@@ -90,7 +90,7 @@ def named_labels(source: Source) -> list[str]:
         return []
     known = source.all_names if source.carries_columns else source.identity_names
     names = matching(options.label, known, "label", f"{source.label}, among what can label a row,")
-    excluded = _excluded(options, known)
+    excluded = excluded_names(options, known)
     if both := [name for name in names if name in excluded]:
         raise InputError.of(
             '"{name}" is in both {--label}, which stores it, and {--exclude}, which never does. '
@@ -106,7 +106,7 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: lis
     places = {source.names[at]: at for at in source.others(chosen)}
     places |= {name: source.names.index(name) for name in named if name in source.names}
     names = [name for name in (*named, *identity, *places) if name in identity or name in places]
-    excluded = _excluded(options, source.all_names)
+    excluded = excluded_names(options, source.all_names)
     names = [name for name in dict.fromkeys(names) if name not in excluded]
     cells = {name: identity.get(name) for name in names[:MOST_COLUMNS]}
     if carry := [name for name in cells if name not in identity]:
@@ -133,7 +133,7 @@ def labels_of(source: Source, chosen: Sequence[int], index: IntArray, named: lis
     )
 
 
-def _excluded(options: ReadOptions, names: Sequence[str]) -> set[str]:
+def excluded_names(options: ReadOptions, names: Sequence[str]) -> set[str]:
     known = set(names)
     return {name for word in options.exclude for name in matches(word, known)}
 

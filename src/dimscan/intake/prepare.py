@@ -154,6 +154,8 @@ def _split_data(
         weights=dataset.relative_weights(),
         task=dataset.task,
         targets=dataset.targets,
+        given_columns=dataset.given_columns,
+        given=dataset.given,
         standardise=standardise,
         roles=roles,
         units_of=units_of,
@@ -187,6 +189,9 @@ def _fingerprint(dataset: Dataset, drawn: Split) -> str:
         digest.update(dataset.weights.tobytes())
     if dataset.targets is not None:
         digest.update(repr(tuple(dataset.task or ())).encode() + dataset.targets.tobytes())
+    if (given := dataset.given_columns) and dataset.given is not None:
+        described = given.names, given.transforms.describe(given.names)
+        digest.update(repr(described).encode() + dataset.given.tobytes())
     if dataset.transforms != Transforms():
         digest.update(repr(dataset.transforms.describe(dataset.features)).encode())
     return digest.hexdigest()

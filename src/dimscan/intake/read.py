@@ -11,6 +11,7 @@ from dimscan.intake import counts
 from dimscan.intake.categories import (
     FREE_TEXT,
     RARE_VALUES,
+    AsSeen,
     automatic_categories,
     named_categories,
     read_as,
@@ -19,6 +20,7 @@ from dimscan.intake.categories import (
 from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.gather import gappy_columns, gather
+from dimscan.intake.given import choose_given, find_given, with_given_checked
 from dimscan.intake.labels import LABEL, named_labels
 from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
@@ -34,6 +36,7 @@ from dimscan.io.table.frames import transpose_hint
 from dimscan.messages import Message, Option, joined
 from dimscan.names import (
     EXCLUDED,
+    GIVEN,
     NOT_SELECTED,
     Features,
     by_reason,
@@ -64,7 +67,7 @@ def read(
     progress = progress or Progress()
     with opened(data, read_options) as source:
         require_use(read_options, source)
-        given = Roles(source, read_options.roles)
+        roles = Roles(source, read_options.roles)
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
             labels = _labels(source, dropped)
@@ -74,7 +77,8 @@ def read(
                 chosen = [column for column in chosen if source.names[column] not in dropped]
             chosen, uninformative = as_counts(source, chosen)
             dropped |= uninformative
-            dataset = gather(source, chosen, given, seed, progress, targets, labels)
+            dataset = gather(source, chosen, roles, seed, progress, targets, labels)
+        dataset = with_given_checked(dataset, read_options)
         doubts = [*transpose_hint(source), *area_offer(source, chosen)]
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
@@ -85,7 +89,7 @@ def read(
     doubts += counts.hint(dataset)
     if not dataset.layout and source.unit == "row":
         doubts += screen.doubtful_features(dataset, _named_features(read_options))
-    reading = {"files": files, "options": read_options.given(), "keeps_holes": dataset.keeps_holes}
+    reading = {"files": files, "options": read_options.stated(), "keeps_holes": dataset.keeps_holes}
     dataset = replace(dataset, dropped_columns=dropped, usable_columns=usable, reading=reading)
     return screened(dataset.with_warnings(*doubts), read_options, standardise, is_split)
 
@@ -115,6 +119,11 @@ def _labels(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     names = source.names
     free = [at for at, name in enumerate(names) if name in dropped and dropped[name] != _TARGET]
     kinds = source.label_kinds([free[at] for at in screen.end_columns(len(free))])
+    # A given column guides no split, unless it is one part of a date among others.
+    others = {name: kind for name, kind in kinds.items() if dropped[name] != GIVEN}
+    kinds = {
+        n: x for n, x in kinds.items() if n in others or (x == CALENDAR and x in others.values())
+    }
     named = [name for name in named_labels(source) if name in names and source.carries_columns]
     return telling(kinds) | {name: kinds.get(name, TEXT) for name in named[:1]}
 
@@ -141,17 +150,24 @@ def read_like(
     with opened(data, own) as source:
         features = Features(model.features, left_out=len(model.dropped_columns))
         chosen = features.among(source.names, source.label)
-        read_as(source, chosen, model.transforms, extremes(model.values))
+        seen = None
+        if model.given_columns and model.given is not None:
+            find_given(source, model.given_columns.names, chosen)
+            seen = AsSeen(model.given_columns.transforms, extremes(model.given))
+        read_as(source, chosen, AsSeen(model.transforms, extremes(model.values)), seen)
         # Groups, places and times split nothing here, but an interval resamples them whole.
         roles = read_options.roles
         lacking = [x for role, x in roles.items() if role != "weight" and x not in source.all_names]
-        given = Roles(source, {n: x for n, x in roles.items() if n == "weight" or not lacking})
+        kept = Roles(source, {n: x for n, x in roles.items() if n == "weight" or not lacking})
         targets = model.task and TargetColumns.like(source, model.task)
         labels = {name: kind for name, kind in model.label_kinds.items() if name in source.names}
-        dataset = gather(source, chosen, given, seed, Progress(), targets, labels)
+        dataset = gather(source, chosen, kept, seed, Progress(), targets, labels)
     label = Path(source.label).name
     dataset = replace(
-        dataset, transforms=model.transforms, place=lambda at: f"{label}, {source.position(at)}"
+        dataset,
+        transforms=model.transforms,
+        given_columns=model.given_columns,
+        place=lambda at: f"{label}, {source.position(at)}",
     )
     model.transforms.check(extremes(dataset.values)[0], model.features)
     dataset = screened(dataset, read_options, standardise, is_split=False)
@@ -185,9 +201,12 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
     for name in named_labels(source):
         if name in names and name not in (*read_options.columns, *read_options.categories):
             dropped[name] = _TARGET if name in targets else LABEL
+    dropped |= choose_given(source, {*targets, *read_options.target})
+    read_options = source.read_options
     candidates = [column for column, name in enumerate(names) if name not in dropped]
     if not candidates:
-        fix = "Give features besides the target" if targets else Message("Widen {--columns}")
+        besides = "the target" if targets else "the given columns" * bool(source.given)
+        fix = f"Give features besides {besides}" if besides else Message("Widen {--columns}")
         raise InputError(f"{label}: no column is left. ", fix, Message(", or shorten {--exclude}."))
 
     categories = named_categories(source, dropped)
@@ -198,7 +217,7 @@ def measurements(source: Source, targets: Collection[str] = ()) -> tuple[list[in
         categories += [name for name, reason in found.items() if reason is None]
         dropped = {n: why for n, reason in dropped.items() if (why := found.get(n, reason))}
     taken = set(categories)
-    source.level_readers = {at: LevelReader() for at in candidates if names[at] in taken}
+    source.level_readers |= {at: LevelReader() for at in candidates if names[at] in taken}
     if not (chosen := [column for column in candidates if names[column] not in dropped]):
         raise _no_measurements(source, dropped)
     in_order = {name: dropped[name] for name in names if name in dropped}

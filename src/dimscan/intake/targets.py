@@ -282,7 +282,7 @@ def targets_of(features: Source) -> Iterator[TargetColumns | TargetFile | None]:
 
         path = Path(read_options.target_file)
         data = mapped(path) if format_of(path) is FORMATS["npy"] else path
-    shared = ReadOptions().completed(read_options.given(), _SHARED_OPTIONS)
+    shared = ReadOptions().completed(read_options.stated(), _SHARED_OPTIONS)
     notes: list[str] = []
     if features.shape and isinstance(data, np.ndarray) and data.shape == features.shape:
         data = data.ravel()  # an image of classes, say

@@ -31,19 +31,25 @@ class RequestedTransforms:
     _least_positive: FloatArray
 
     def __init__(self, source: Source, names: Sequence[str]) -> None:
-        """Among the features that have these `names`. A pattern passes over the categories."""
+        """Among these columns. A pattern passes over categories, and a bare * over given ones."""
         log, periodic = source.read_options.log, source.read_options.periodic
-        categories = {source.names[column] for column in source.level_readers}
+        categories = set(map(source.name_of, source.level_readers))
         if taken := [word for word in (*log, *periodic) if word.split("=")[0] in categories]:
             fix = Message("{--log} and {--periodic} are for numbers. Choose one.")
             raise InputError(f'"{taken[0]}" is a category, and ', fix)
-        numbers = [name for name in names if name not in categories]
+        others = {*categories, *map(source.name_of, source.count_columns)}
+        numbers, given = [n for n in names if n not in others], {*map(source.name_of, source.given)}
         place, among = {name: at for at, name in enumerate(names)}, f"{source.label}, as read,"
-        self.names, self.logs = names, [place[n] for n in matching(log, numbers, "log", among)]
+
+        def named(word: str, option: str) -> list[int]:
+            own = [n for n in numbers if n not in given] if word == "*" else numbers
+            return [place[name] for name in matching([word], own, option, among)]
+
+        self.names, self.logs = names, [*dict.fromkeys(at for x in log for at in named(x, "log"))]
         self.periods = {
-            place[name]: None if period is None else _period(period)
+            at: None if period is None else _period(period)
             for pattern, period in (with_number(word, place) for word in periodic)
-            for name in matching([pattern], numbers, "periodic", among)
+            for at in named(pattern, "periodic")
         }
         if both := set(self.logs) & set(self.periods):
             fix = Message("{--log} and {--periodic}. Choose one.")

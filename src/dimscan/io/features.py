@@ -1,7 +1,7 @@
 """Blocks of a source's features, of which some may be categories, or all may be counts."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from dimscan.errors import InputError
-from dimscan.io.levels import loosely
+from dimscan.io.levels import LevelReader, loosely
 from dimscan.io.source import Block, Source
 from dimscan.messages import Message
 from dimscan.numerics.arrays import BoolArray, FloatArray
-from dimscan.wording import counted, listed, shortened, word_list
+from dimscan.wording import counted, listed, listed_in_quotes, shortened, word_list
 
 
 def feature_blocks(
@@ -22,15 +22,18 @@ def feature_blocks(
 ) -> Iterator[Block]:
     """As `Source.blocks`, with each category's level as its position. Any counts come first.
 
-    A level that the model does not know is missing, unless levels are wanted `as_met`.
+    A level that the model does not know is missing, unless levels are wanted `as_met`. In a given
+    column it is an error.
     """
     readers = {at: own for at, c in enumerate(chosen) if (own := source.level_readers.get(c))}
     counts = [column for column in chosen if column in source.count_columns]
     filled = Counter[float]()
     for block, cells in with_cells(source, chosen, carry, list(readers)):
         for (place, reader), own in zip(readers.items(), cells, strict=True):
-            is_hole = partial(is_hole_in, source, source.names[chosen[place]])
+            is_hole = partial(is_hole_in, source, name := source.name_of(chosen[place]))
             found = reader.positions(own, source.read_options.missing_marks, is_hole)
+            if reader.known and chosen[place] in source.given:
+                _require_known(reader, name, source.label)
             block.values[:, place] = found if as_met or not reader.known else reader.as_known(found)
         if source.fill_values and (codes := source.fill_values.found_in(block.values)):
             block = replace(block, as_read=block.values.copy())
@@ -43,13 +46,23 @@ def feature_blocks(
         yield block
     if filled:
         source.warn(taken_as_missing(filled))
-    new = {source.names[chosen[at]]: r.new_labels() for at, r in readers.items() if r.known}
+    new = {source.name_of(chosen[at]): r.new_labels() for at, r in readers.items() if r.known}
     if shown := [
         f'"{shortened(str(label), 40)}" in "{name}" ({counted(rows, source.unit)})'
         for name, labels in new.items()
         for label, rows in labels.items()
     ]:
         source.warn(f"These levels are new to the model, and count as missing: {listed(shown)}.")
+
+
+def _require_known(reader: LevelReader, name: str, label: str) -> None:
+    if new := [shortened(str(each), 40) for each in reader.new_labels()]:
+        raise InputError(
+            f'{label}: the given column "{name}" has the level {listed_in_quotes(new, 5)}, whose '
+            f"effect the model has not learnt. It knows "
+            f"{listed_in_quotes(reader.labels[: reader.known])}. Correct it, or fit again with "
+            "such rows among the input."
+        )
 
 
 def taken_as_missing(cells: Mapping[float, int], where: str = "") -> str:
@@ -87,19 +100,27 @@ def require_sure_holes(source: Source, column: str, word: str, levels: Collectio
 
 def with_cells(
     source: Source, chosen: Sequence[int], carry: Sequence[int], places: list[int]
-) -> Iterator[tuple[Block, Sequence[pa.Array]]]:
+) -> Generator[tuple[Block, Sequence[pa.Array]]]:
     """With the cells at these places among `chosen`, in their own type."""
-    if not (places and source.carries_columns):
+    attached = {at: source.attached[c] for at, c in enumerate(chosen) if c in source.attached}
+    own = {at: chosen[at] for at in places if source.carries_columns and at not in attached}
+    own |= {
+        at: source.names.index(x.origin) for at, x in attached.items() if x.origin in source.names
+    }
+    if not (own or attached):
         for block in source.blocks(chosen, carry):
             yield block, [_as_cells(block.values[:, place]) for place in places]
         return
-    numeric = np.delete(np.arange(len(chosen)), places)
-    own = [chosen[place] for place in places]
-    for block in source.blocks([chosen[place] for place in numeric.tolist()], [*carry, *own]):
+    numeric = np.delete(np.arange(len(chosen)), [*own, *attached])
+    for block in source.blocks([chosen[at] for at in numeric.tolist()], [*carry, *own.values()]):
         values = np.empty((len(block.index), len(chosen)))
         values[:, numeric] = block.values
+        cells = dict(zip(own, block.carried[len(carry) :], strict=True))
+        for at, each in attached.items():
+            cells[at] = each.cells(source, block.index, cells.get(at))
+            values[:, at] = np.nan if at in places else each.numbers(source, cells[at])
         whole = replace(block, values=values, carried=block.carried[: len(carry)])
-        yield whole, block.carried[len(carry) :]
+        yield whole, [cells[at] if at in cells else _as_cells(values[:, at]) for at in places]
 
 
 def _as_cells(values: FloatArray) -> pa.Array:

@@ -46,7 +46,10 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
 def require_use(read_options: ReadOptions, source: Source) -> None:
     """Refuse an option that would otherwise be passed over in silence."""
     for name in FORMAT_OPTIONS:
-        if read_options.given().get(name, False) is not False and name not in source.format_options:
+        if (
+            read_options.stated().get(name, False) is not False
+            and name not in source.format_options
+        ):
             own = joined(", ", map(Option, source.format_options))
             cause = ", which has no coordinates of a map" * (name == "bounds")
             said = f" has no meaning for {source.label}{cause}. Leave it out"

@@ -24,6 +24,7 @@ from dimscan.wording import choices, listed
 
 if TYPE_CHECKING:
     from dimscan.columns.categories import Levels
+    from dimscan.io.attached import Attached
     from dimscan.io.geography import Grid
     from dimscan.io.levels import LevelReader
     from dimscan.io.output import Output
@@ -112,6 +113,8 @@ class Source(ABC):
         self.count_columns: Collection[int] = ()
         self.fill_values: FillValues | None = None  # and what it is to take for missing
         self.nodata = _numbers_among(read_options.missing_marks)
+        self.attached: dict[int, Attached] = {}  # by column, numbered on from its own
+        self.given: list[int] = []  # the columns that a decoder gets for free
 
     @abstractmethod
     def blocks(self, chosen: Sequence[int], carry: Sequence[int] = ()) -> Iterator[Block]:
@@ -195,6 +198,9 @@ class Source(ABC):
     @property
     def all_names(self) -> list[str]:
         return [*self.identity_names, *self.names]
+
+    def name_of(self, column: int) -> str:
+        return self.attached[column].name if column in self.attached else self.names[column]
 
     def locate(self, index: IntArray, features: Sequence[str]) -> Locations:
         """The areas, positions or times of the rows at `index`, which decide their split."""

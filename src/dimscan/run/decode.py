@@ -49,7 +49,7 @@ def decode(run: Result, source: Source, request: Request) -> Output:
         rows = rows_of(source, [*chosen, *roles.numeric], carry, "Decoding", progress)
         if kept is not None:  # measurements, with all of their pitfalls
             own = codec.scaler.of_features(kept)
-            read_as(source, chosen, own.transforms, own.ends)
+            read_as(source, chosen, own)
             if not roles.numeric:
                 rows = own.screened(rows, result.names(codec.rank), progress.warning)
         excerpt, strays = result.cache.stored_excerpt(), 0

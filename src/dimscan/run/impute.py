@@ -57,7 +57,7 @@ class Imputation:
         self._chosen = feature_columns(source, result.summary, request)
         self._others = sorted({*range(len(source.names))} - {*self._chosen})
         source.use_columns(self._chosen)
-        read_as(source, self._chosen, codec.scaler.transforms, codec.scaler.ends)
+        read_as(source, self._chosen, codec.scaler)
         self._seen = NewRows(codec, self._features)
         self._survey = self._surveyed()
         self._possible = self._possible_values()

@@ -70,7 +70,7 @@ def _read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows |
     with suppress(InputError):
         missing: Missing = "keep" if codec.filler else "drop"
         source.read_options = replace(source.read_options, missing=missing)
-        read_as(source, features, codec.scaler.transforms, codec.scaler.ends)
+        read_as(source, features, codec.scaler)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
         found = gather(source, features, roles, 0, Progress(), columns, limit=limit)

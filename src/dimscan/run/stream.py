@@ -149,7 +149,7 @@ def _is_gappy(source: Source, columns: list[int], codec: Codec, kept: IntArray) 
     """In the columns of the `kept` features."""
     scaler, own_columns = codec.scaler.of_features(kept), [columns[each] for each in kept]
     source.use_columns(own_columns)
-    read_as(source, own_columns, scaler.transforms, scaler.ends)
+    read_as(source, own_columns, scaler)
     return any(has_holes(block.values) for block in feature_blocks(source, own_columns))
 
 
@@ -175,7 +175,7 @@ def _through(
         every = set(names)  # a feature is not carried along, though the model does without it
         measured += [at for at, name in enumerate(source.names) if name in every]
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
-    read_as(source, chosen, scaler.transforms, scaler.ends)
+    read_as(source, chosen, scaler)
     novelty = result.novelty(places, required=request.novelty)
     fills = request.keeps_holes(result.summary) and kept is None
 

@@ -123,6 +123,7 @@ def fit(
 
         - What to predict: target, target_file, task.
         - Which features: columns, exclude, log, periodic, categories, column_weight.
+        - Which columns the decoder gets for free, such as a batch: given.
         - Which other columns the run may store: label.
         - Raw counts: counts, dispersion, max_features.
         - How to read a file: nodata, sheet, header, delimiter, decimal, encoding, layer,
@@ -247,6 +248,10 @@ def scan(
         raise InputError.of(
             "A scan's theory holds for complete rows. Use dimscan fit with {--missing:keep}, or "
             "scan what dimscan impute makes of these."
+        )
+    if read_options.given:
+        raise InputError.of(
+            "A scan's theory has no place for known columns. Use dimscan fit with {--given}."
         )
     if encoder == "linear" and not read_options.supervised:
         raise InputError.of(

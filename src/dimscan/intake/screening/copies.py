@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from dimscan.intake.dataset import Dataset, distinct_rows
 from dimscan.intake.screening.outliers import Deviations
@@ -46,6 +47,13 @@ def points_of(deviations: Deviations) -> FloatArray:
     for at, block in zip(cached_slices(deviations.values), deviations.blocks(), strict=True):
         block = np.clip(block, -_LONGEST, _LONGEST, out=block)
         points[at] = block if width == columns else np.add.reduceat(block * signs, starts, axis=1)
+    return points
+
+
+def within_levels(dataset: Dataset, points: FloatArray) -> FloatArray:
+    """Without each given level's mean: the decoder knows of that likeness, so it is no leak."""
+    for levels in dataset.given_levels().values():
+        points = points - pd.DataFrame(points).groupby(levels).transform("mean").to_numpy()
     return points
 
 

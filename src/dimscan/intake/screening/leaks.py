@@ -13,6 +13,7 @@ from dimscan.intake.screening.copies import (
     points_of,
     probed,
     probes_among,
+    within_levels,
 )
 from dimscan.intake.screening.outliers import MOST, Deviations, owed_to
 from dimscan.intake.screening.related import groups_of, shared_variance
@@ -37,10 +38,17 @@ def with_split_tested(
     dataset: Dataset, drawn: Split, standardise: bool, tests_all: bool = False
 ) -> tuple[Dataset, Split]:
     """Mended if it can be, and with a caveat for each way in which it may still mislead."""
+    for name, levels in dataset.given_levels().items():
+        if (share := np.isin(levels[drawn.test], levels[drawn.train], invert=True).mean()) > MOST:
+            dataset = dataset.with_warnings(
+                f"Split by {drawn.method}, {percent(share)} of the test rows have a level of "
+                f'"{name}" that no training row has, so their errors make no allowance for it.'
+            )
     if dataset.has_fill_values or dataset.stops or ties_by_chance(dataset):
         return dataset, drawn
     if (points := dataset.points) is None:
         points = points_of(Deviations.of(dataset.values, dataset.transforms, standardise))
+        points = within_levels(dataset, points)
     if dataset.class_numbers() is None and not tests_all:
         dataset, drawn = _with_test_variance(dataset, points, drawn)
     leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))

@@ -252,11 +252,27 @@ def _of_features_and_targets(
     deviations = Deviations.of(dataset.values, dataset.transforms, standardise)
     if dataset.targets is not None and dataset.class_numbers() is None:
         targets = Deviations.of(dataset.targets, Transforms(), standardise=True)
-        if own := outliers_in(targets, weights):
+        if own := _beyond_given(dataset, targets, weights):
             found.append(own._replace(of_targets=True))
-    if own := outliers_in(deviations, weights):
+    if own := _beyond_given(dataset, deviations, weights):
         found.append(own)
     return found, deviations
+
+
+def _beyond_given(dataset: Dataset, deviations: Deviations, weights: FloatArray) -> Outliers | None:
+    """A given level most of whose rows are far explains them, and the others are judged alone."""
+    if not (found := outliers_in(deviations, weights)):
+        return None
+    explained = np.zeros(len(weights), bool)
+    for levels in dataset.given_levels().values():
+        rows = np.bincount(levels)
+        far = np.bincount(levels[found.rows], minlength=len(rows))
+        explained |= ((2 * far > rows) & (far > _STRAYS))[levels]
+    if not explained.any():
+        return found
+    (rest,) = np.nonzero(~explained)
+    found = outliers_in(replace(deviations, values=deviations.values[rest]), weights[rest])
+    return found and found._replace(rows=rest[found.rows])
 
 
 def _advice(dataset: Dataset, found: Outliers, values: FloatArray, shown: str) -> str:

@@ -140,8 +140,9 @@ def _time_orders(dataset: Dataset) -> Iterator[tuple[list[str], IntArray]]:
 
 
 def _by_label(dataset: Dataset, points: FloatArray) -> Iterator[tuple[Dataset, float]]:
+    given = dataset.given_columns.names if dataset.given_columns else ()
     for name, kind in dataset.label_kinds.items():
-        if kind in (DATE, CALENDAR):
+        if kind in (DATE, CALENDAR) or name in given:
             continue
         groups = groups_of(dataset.labels[name])
         fewest, alike = (FEWEST_UNITS, _ALIKE) if kind == IDENTIFIER else _OF_OTHER_LABELS

@@ -12,7 +12,7 @@ from dimscan.columns.scaling import extremes
 from dimscan.errors import InputError
 from dimscan.intake.categories import ties_by_chance
 from dimscan.intake.dataset import Caveat, Dataset
-from dimscan.intake.screening.copies import distinct_points, near_copies, points_of
+from dimscan.intake.screening.copies import distinct_points, near_copies, points_of, within_levels
 from dimscan.intake.screening.fill_values import screen_fill_values
 from dimscan.intake.screening.leaks import UNDATED_SERIES
 from dimscan.intake.screening.outliers import with_outliers, without_totals
@@ -45,7 +45,7 @@ def screened(
     dataset = _with_copies_of_targets(dataset)
     if not is_split:
         return dataset
-    points = points_of(deviations)
+    points = within_levels(dataset, points_of(deviations))
     dataset = replace(dataset, points=points, distinct=dataset.distinct_rows())
     if ties_by_chance(dataset):
         dataset = replace(dataset, distinct=np.arange(len(points)), points=None)

@@ -22,7 +22,7 @@ from dimscan.io.encoding import as_text
 from dimscan.io.geography import on_sphere, spanned_areas
 from dimscan.io.source import CATEGORY, Axis
 from dimscan.messages import Message, Option, joined
-from dimscan.names import EXCLUDED, NOT_SELECTED, Numbered
+from dimscan.names import EXCLUDED, NOT_SELECTED, Numbered, matches
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 from dimscan.wording import choices, listed, quoted_list
@@ -104,6 +104,7 @@ def candidate_variables(
     """The variables that may hold features, and the reason for each that may not."""
     names = [str(name) for name in content.data_vars]
     asked = (*read_options.columns, *read_options.target, *read_options.roles.values())
+    asked += tuple(name for word in read_options.given for name in matches(word, names))
     narrowed = read_options.columns and set(read_options.columns) <= set(names)
     unusable = {}
     for name in names:
