@@ -1,10 +1,10 @@
 """Centring and scaling, learnt from the training rows alone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress, count
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from dimscan.wording import listed
 _ROUNDINGS = 16
 _FEWEST_VALUES = 5  # give a column a spread to be divided by
 _FOLD = 64  # rows
+_ARRAYS = ("mean", "scale", "varying", "low", "high")
 FLOAT32_SAFE = 1e12  # scaled values whose squares still sum without overflow
 _FLOAT32_ENOUGH = 1e3  # a feature's size over its range, up to which float32 keeps four digits
 
@@ -49,6 +50,13 @@ class Scaler:
     low: FloatArray  # (features,): the range that the run has seen, in the input's units
     high: FloatArray
     transforms: Transforms = field(default_factory=Transforms)
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Any], transforms: Transforms) -> "Scaler":
+        return cls(**{name: arrays[name] for name in _ARRAYS}, transforms=transforms)
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _ARRAYS}
 
     @property
     def modelled(self) -> BoolArray:

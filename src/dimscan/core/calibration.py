@@ -36,10 +36,10 @@ def calibrated(
     for rank in ranks[1:]:
         fitted += [rank] * (rank <= every or rank >= _GROWTH * fitted[-1] or rank == ranks[-1])
     regression = _Regression(loss, values.take(columns, axis=1), weights)
-    found, codes = [regression.null], model.encode(values, fitted[-1])
+    found, codes, given = [regression.null], model.encode(values, fitted[-1]), model.given.columns
     for rank, outputs in zip(fitted, model.guesses_by_rank(codes, fitted), strict=True):
-        guesses = loss.unscaled(outputs.take(columns, axis=1))
-        found.append(regression.fitted(guesses, found[-1]) if rank else regression.null)
+        guesses, is_informed = loss.unscaled(outputs.take(columns, axis=1)), rank or given
+        found.append(regression.fitted(guesses, found[-1]) if is_informed else regression.null)
     calibration = Calibration(loss, columns, np.array(fitted), np.array(found[1:], np.float32))
     return replace(model, calibration=calibration)
 

@@ -11,10 +11,10 @@ from dimscan.columns.distortion import Distortion
 from dimscan.columns.scaling import Scaler, fit_scaler
 from dimscan.columns.targets import TargetNames, Targets
 from dimscan.columns.transforms import Transforms
-from dimscan.models.base import Model
+from dimscan.models.base import NOTHING_GIVEN, GivenEffects, Model, RowMap
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
-from dimscan.models.given import GivenColumns
+from dimscan.models.given import Given, GivenColumns
 from dimscan.names import Numbered, matching
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.gaussian import MOST_AXES, Gaussian
@@ -22,9 +22,8 @@ from dimscan.numerics.pca import Components, truncation_errors
 from dimscan.numerics.rows import HoleCounts, Parts, Rows, weighted
 from dimscan.settings import FitSettings, ScanSettings
 
-_OF_SCALER = ("mean", "scale", "varying", "low", "high")
 _OF_PCA = ("pca_axes", "pca_weights", "pca_errors", "pca_variances")
-_FILLER = "filler/"
+_FILLER, _TARGETS, _GIVEN = "filler/", "targets/", "given/"
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Basis:
     distortion: Distortion  # of the targets, or else of the features
     targets: Targets | None = None
     layout: str | None = None  # of a NetCDF's features
+    given: Given | None = None
     # A search adds the rest.
     pca_axes: FloatArray = field(default_factory=lambda: np.zeros((0, 0)))  # (modes, columns)
     pca_weights: FloatArray = field(default_factory=lambda: np.zeros(0))  # λ/V
@@ -46,13 +46,16 @@ class Basis:
     pca_variances: FloatArray | None = None  # λ
     filler: Filler | None = None  # if the rows had holes
 
+    @property
+    def effects(self) -> GivenEffects:
+        return self.given.effects if self.given else NOTHING_GIVEN
+
     def with_components(self, pca: Components, parts: Parts) -> "Basis":
         (values, weights), checked, _ = parts
         checked = checked.sample(block_rows(values.shape[1] // 4), np.random.default_rng(0))
         features = values[:, : (columns := pca.axes.shape[1])]
-        errors = truncation_errors(
-            pca.axes[:MOST_AXES], checked.values[:, :columns], checked.weights
-        )
+        left = self.effects.left(checked.values[:, : columns + self.effects.columns])
+        errors = truncation_errors(pca.axes[:MOST_AXES], left, checked.weights)
         shares = pca.variances / np.einsum("i,ij,ij->", weights, features, features)
         return replace(
             self,
@@ -73,11 +76,11 @@ class Basis:
 
     def codec(self, model: Model, rank: int) -> Codec:
         own = model.up_to(rank)
-        return Codec(rank, self.scaler, own, self.distortion, self.targets, self.filler)
+        return Codec(rank, self.scaler, own, self.distortion, self.targets, self.filler, self.given)
 
     def plain(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its arrays, and the facts that JSON can hold."""
-        arrays = {name: getattr(self.scaler, name) for name in _OF_SCALER}
+        arrays = self.scaler.to_arrays()
         facts: dict[str, Any] = {
             "input_features": self.input_features,
             "transforms": self.scaler.transforms.describe(self.input_features),
@@ -85,12 +88,15 @@ class Basis:
             "distortion": self.distortion.describe(),
         }
         if targets := self.targets:
-            arrays |= {f"targets/{name}": getattr(targets.scaler, name) for name in _OF_SCALER}
+            arrays |= _prefixed(_TARGETS, targets.scaler.to_arrays())
             arrays |= {} if targets.prior is None else {"targets/prior": targets.prior}
             facts["task"] = tuple(targets.task)
         arrays |= {name: each for name in _OF_PCA if (each := getattr(self, name)) is not None}
         if self.filler:
-            arrays |= {_FILLER + name: each for name, each in self.filler.to_arrays().items()}
+            arrays |= _prefixed(_FILLER, self.filler.to_arrays())
+        if self.given:
+            own, facts["given"] = self.given.plain()
+            arrays |= _prefixed(_GIVEN, own)
         return arrays, facts
 
     @classmethod
@@ -98,19 +104,28 @@ class Basis:
         names, targets = tuple(facts["input_features"]), None
         transforms = Transforms.described(facts["transforms"], names)
         if "task" in facts:
-            scaling = Scaler(**{name: arrays[f"targets/{name}"] for name in _OF_SCALER})
+            scaling = Scaler.of_arrays(_under(_TARGETS, arrays), Transforms())
             task = TargetNames(*map(tuple, facts["task"]))
             targets = Targets(task, scaling, arrays.get("targets/prior"))
-        own = {n.removeprefix(_FILLER): each for n, each in arrays.items() if n.startswith(_FILLER)}
+        own = _under(_FILLER, arrays)
         return cls(
             names,
-            Scaler(**{name: arrays[name] for name in _OF_SCALER}, transforms=transforms),
+            Scaler.of_arrays(arrays, transforms),
             Distortion.described(facts["distortion"]),
             targets,
             facts.get("layout"),
+            Given.of_plain(_under(_GIVEN, arrays), facts["given"]) if "given" in facts else None,
             **{name: arrays[name] for name in _OF_PCA if name in arrays},
             filler=Filler.of(own) if own else None,
         )
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: each for name, each in arrays.items()}
+
+
+def _under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {n.removeprefix(prefix): each for n, each in arrays.items() if n.startswith(prefix)}
 
 
 class PartRoles(NamedTuple):
@@ -132,7 +147,7 @@ FOLD = PartRoles((0, 1), (2,), (2,))
 class SplitData:
     """All that a fit learns from and is tested on."""
 
-    parts: Parts  # any targets are the last columns
+    parts: Parts  # each row has the features, any given columns, and then any targets
     basis: Basis
     shares: tuple[float, ...]  # each part's, of all the weight
     # Of each row of each part: those that share a unit are not independent. None is each its own.
@@ -181,23 +196,31 @@ class SplitData:
                 aims = replace(
                     aims, scaler=replace(aims.scaler, scale=units_of.targets.scaler.scale)
                 )
+        known = units_of.given if units_of else None
+        if given_columns and given is not None:
+            known = known or Given.of(given_columns, given, weights)
         columns, is_split = scaler.varying.sum(), rows[0] is not rows[1]
+        inputs = columns + (known.effects.columns if known else 0)
         precision = np.float32 if is_split else np.float64  # which few rows can afford
 
         def part(own: IntArray) -> Rows:
-            shape = len(own), columns + len(aims.outputs if aims else ())
+            shape = len(own), inputs + len(aims.outputs if aims else ())
             scaled: FloatArray = np.empty(shape, precision)
             for block in row_slices(scaled):
                 scaled[block, :columns] = scaler.apply(values[own[block]])
+                if known and given is not None:
+                    scaled[block, columns:inputs] = known.apply(given[own[block]])
                 if aims and targets is not None:
-                    scaled[block, columns:] = aims.apply(targets[own[block]])
+                    scaled[block, inputs:] = aims.apply(targets[own[block]])
             return Rows(scaled, weights[own] / weights[own].sum())
 
         parts = Parts(*map(part, rows)) if is_split else Parts(*[part(rows[0])] * 3)
         total = weights[np.concatenate(rows)].sum()
         shares = tuple(float(weights[own].sum() / total) for own in rows)
         train = _joined(parts, shares, roles.train)
-        basis = Basis(names, scaler, aims.distortion if aims else scaler.distortion(train), aims)
+        train = train._replace(values=train.values[:, :columns])
+        distortion = aims.distortion if aims else scaler.distortion(train)
+        basis = Basis(names, scaler, distortion, aims, given=known)
         units = None, np.arange(len(rows[1])), np.arange(len(rows[2]))
         return cls(parts, basis, shares, units, is_split=is_split, roles=roles)
 
@@ -232,6 +255,12 @@ class SplitData:
         """The same is done to its folds and its trial."""
         folds, trial = tuple(map(change, self.folds)), self.trial
         return replace(change(self), folds=folds, trial=trial and (lambda: change(trial())))
+
+    def with_inputs(self, change: RowMap) -> "SplitData":
+        """With each row's features and given columns replaced by what this makes of them."""
+        end = self.basis.scaler.varying.sum() + self.basis.effects.columns
+        own = (Rows(np.hstack([change(x[:, :end]), x[:, end:]]), w) for x, w in self.parts)
+        return replace(self, parts=Parts(*own))
 
     @property
     def has_holes(self) -> bool:

@@ -25,6 +25,7 @@ from dimscan.numerics.rows import Rows, draw
 NEIGHBOURS = 10  # of each row, of which a share is kept
 
 _MATRIX = "distances"  # the nested one; or with a rank after a point, that rank's own
+VARIANCES = "variances"  # of principal components other than those of the basis
 _OWN_RANKS = (*range(1, 13), 14, 16, 20, 25, 30, 40, 50)  # of a model that serves many
 _STEP = 0.1
 _VALUES, _FEWEST_ROWS = 1 << 19, 400  # of a sample of the training rows
@@ -41,19 +42,25 @@ class Distances:
 
     def matrices(self, model: Model, ranks: Sequence[int], nested: bool) -> dict[str, FloatArray]:
         """To be stored with a model that serves these ranks."""
-        if not self.applies or self.problem.predicts or model.encoder.kept_features(1) is not None:
+        is_fixed = (
+            isinstance(model.encoder, PrincipalAxes) or model.encoder.kept_features(1) is not None
+        )
+        if not self.applies or self.problem.predicts or is_fixed:
             return {}
         rows, pairs = self._pairs
         ends = (ranks[0], min(ranks[-1], _OWN_RANKS[-1]))
         own = [] if nested else [rank for rank in ranks if rank in (*_OWN_RANKS, *ends)]
         names = {f"{_MATRIX}.{rank}": rank for rank in own}
         names |= {_MATRIX: ranks[-1]} if len(own) < len(ranks) else {}
-        codes, compact = model.encode(rows, ranks[-1]), model.uncalibrated().of_scores()
+        codes, given = model.given.split(model.encode(rows, ranks[-1]))
         # A sample can lack the few rows that move a variable, so each takes a step of its own too.
         starts = np.arange(ranks[-1]) % len(codes)
         pairs = np.hstack([pairs, [starts, len(codes) + np.arange(len(starts))]])
         codes = np.vstack([codes, codes[starts] + _STEP * np.eye(len(starts))])
-        rebuilt = compact.guesses_by_rank(codes, list(names.values()))
+        # Rows are compared as if they all had the same given values.
+        usual = np.tile(given[squares(given).argmin()], (len(codes), 1))
+        compact = model.uncalibrated().of_scores()
+        rebuilt = compact.guesses_by_rank(model.given.joined(codes, usual), list(names.values()))
         if not model.calibration and model.output_axes is None:  # it may give logits
             rebuilt = map(self.problem.distortion.mean, rebuilt)
         return {
@@ -63,9 +70,7 @@ class Distances:
 
     def codec(self, model: Model, rank: int, whiten: bool) -> Codec:
         """Of a model that was stored without its matrices."""
-        stored = (
-            {} if isinstance(model.encoder, PrincipalAxes) else self.matrices(model, [rank], False)
-        )
+        stored = self.matrices(model, [rank], False)
         matrix = mixing(model, rank, stored, self.basis, whiten, rotate=False).matrix
         return self.basis.codec(replace(model, mix=matrix), rank)
 
@@ -73,10 +78,11 @@ class Distances:
         """The share of a test row's nearest training rows that are its nearest in the codes too."""
         tested, searched, nearest = self._neighbours
         if codec.kept_features is None:
-            codes = [codec.encode_scaled(each) for each in (tested.values, searched)]
+            own = replace(codec, model=replace(codec.model, alignment=None))
+            codes = [own.encode_scaled(x)[:, : codec.rank] for x in (tested.values, searched)]
         else:  # whose codes are in their own units
             columns = codec.scaler.columns_of(codec.kept_features)
-            codes = [each[:, columns] for each in (tested.values, searched)]
+            codes = [self.problem.left(each)[:, columns] for each in (tested.values, searched)]
         found = among_nearest(codes[0], codes[1], NEIGHBOURS)
         kept, every = (np.count_nonzero(each, axis=1) for each in (found & nearest, found))
         return round(float(tested.weights @ (kept / every)), 4)
@@ -87,7 +93,8 @@ class Distances:
         return values[draw(weights, count, np.random.default_rng(self.problem.seed))[0]]
 
     def _features(self, values: FloatArray) -> FloatArray:
-        return values[:, : self.problem.inputs - self.basis.scaler.transforms.offsets]
+        columns = self.problem.inputs - self.basis.scaler.transforms.offsets
+        return self.problem.left(values)[:, :columns]
 
     @cached_property
     def _pairs(self) -> tuple[FloatArray, IntArray]:
@@ -120,7 +127,8 @@ def mixing(
     if own := max((k for k in range(rank // 2, rank + 1) if f"{_MATRIX}.{k}" in stored), default=0):
         keeping[:own, :own] = stored[f"{_MATRIX}.{own}"]
     if isinstance(model.encoder, PrincipalAxes) and basis.pca_variances is not None:
-        spreads = np.maximum(np.sqrt(basis.pca_variances[:rank]), LEAST_SPREAD)
+        own_variances = stored.get(VARIANCES, basis.pca_variances)
+        spreads = np.maximum(np.sqrt(own_variances[:rank]), LEAST_SPREAD)
     matrix = np.diag(1 / spreads) if whiten else keeping
 
     def variances(matrix: FloatArray) -> FloatArray:
@@ -137,6 +145,8 @@ def mixing(
 
 def _loadings(model: Model, basis: Basis, steps: FloatArray, whiten: bool) -> FloatArray:
     """(features, variables): their weights; or as in factor analysis, their effects on a row."""
+    given = model.given.columns
     if model.has_linear_encoder and (basis.targets or not whiten):
-        return model.slopes(np.zeros(basis.scaler.varying.sum()), len(steps), step=1.0)
-    return central_differences(model.uncalibrated().decode, np.zeros(len(steps)), steps).T
+        return model.slopes(np.zeros(basis.scaler.varying.sum() + given), len(steps), step=1.0)
+    every = np.append(steps, np.ones(given))
+    return central_differences(model.uncalibrated().decode, 0 * every, every)[: len(steps)].T

@@ -16,7 +16,9 @@ import numpy as np
 from dimscan.core.problem import FEW_OUTPUTS, TEST_ROWS, VALIDATION_ROWS, Problem
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, OF_ENCODER, PCA
-from dimscan.models.base import LinearTail, Model
+from dimscan.models.base import GivenEffects, LinearTail, Model
+from dimscan.models.kernel import KernelDecoder
+from dimscan.models.linear import WeightedSums
 from dimscan.numerics.arrays import BoolArray, FloatArray, cached_slices, row_slices, squares
 from dimscan.numerics.curves import stretched
 from dimscan.numerics.intervals import sums_by
@@ -42,8 +44,9 @@ def errors_of(
     scores. `measure` then computes them for the chosen models alone.
     """
     if problem.on_features and (axes := problem.output_axes) is not None:
-        model, rival = model.on_components(axes, True), rival and rival.on_components(axes, True)
-        return errors_of(model, ranks, problem.on_features, rival)
+        whole = problem.on_features
+        rival = rival and whole.completed(rival.on_components(axes, True))
+        return errors_of(whole.completed(model.on_components(axes, True)), ranks, whole, rival)
     detailed = problem.predicts or (problem.output_axes is None and problem.outputs <= FEW_OUTPUTS)
     detailed |= problem.distortion.has_shares  # a second pass would cost as much as this one
     other = _baseline_errors(problem) if rival and problem.distortion.has_shares else rival
@@ -85,8 +88,48 @@ def error_sums(
     """Over one `part` of the held-out rows, at `ranks` that rise.
 
     Errors by output are summed up to rank `deepest`, and by default not at all. A `rival` may come
-    as its errors, (rows, ranks from 0).
+    as its errors, (rows, ranks from 0). Rank 0 is always D₀, so it does without any given columns.
     """
+    found = _error_sums(model, ranks, problem, part, deepest, rival)
+    if problem.given.columns and ranks[0] == 0:
+        null = problem.distortion.null_outputs(problem.outputs).astype(np.float32)
+        constant = KernelDecoder(np.eye(0), np.eye(0, dtype=np.float32), null[:0], null)
+        nothing = Model(
+            WeightedSums(np.eye(0)), constant, given=GivenEffects(problem.given.columns)
+        )
+        for own, whole in zip(
+            found, _error_sums(nothing, [0], problem, part, deepest), strict=True
+        ):
+            own[:1] = whole[:1]
+    return found
+
+
+def given_alone(
+    search: "Search", name: str, part: int = TEST_ROWS
+) -> tuple[FloatArray, FloatArray]:
+    """(units, 2): D₀, and the error of that model with no variable; and the hits of the latter.
+
+    They are of the folds, if those judge it. One that lacks the model has the baseline's.
+    """
+    folds = search.folds
+    testers = folds.searches if folds and (folds.reports or part != TEST_ROWS) else [search]
+    shares, errors, hits = np.array([each.data.shares[-1] for each in testers]), [], []
+    for share, each in zip(shares / shares.sum(), testers, strict=True):
+        model = each.model(name if name in each.board else each.board.baselines[0].name)
+        whole, own = (f(model, [0], each.problem, part, 0) for f in (error_sums, _error_sums))
+        errors.append(share * np.vstack([whole.by_unit, own.by_unit]).T)
+        hits.append(share * (own.hits[0] if each.problem.predicts else own.hits.sum(axis=1)))
+    return np.vstack(errors), np.sum(hits, axis=0)
+
+
+def _error_sums(
+    model: Model,
+    ranks: Sequence[int],
+    problem: Problem,
+    part: int,
+    deepest: int,
+    rival: Model | FloatArray | None = None,
+) -> ErrorSums:
     own, (rows, units, _) = _Scorer(model, ranks, problem, deepest), problem.held_out[part]
     other = _Scorer(rival, ranks, problem, -1) if isinstance(rival, Model) else rival
     by_unit, moments = np.zeros((len(ranks), units.max() + 1)), np.zeros((3, len(ranks)))
@@ -155,7 +198,7 @@ class _Scorer:
         """These rows' errors, (rows, ranks). They join the sums by output."""
         problem, errors = self._problem, []
         observed, distortion = problem.observed(values), problem.distortion
-        codes = self._model.encode(values[:, : problem.inputs], self._decoded[-1])
+        codes = self._model.encode(problem.read(values), self._decoded[-1])
         score, each = distortion.against(observed), self._model.decode_each(codes, self._decoded)
         for place, (rank, outputs) in enumerate(zip(self._decoded, each, strict=True)):
             if rank <= self._deepest or distortion.has_shares:

@@ -99,7 +99,7 @@ def with_holes_filled(data: SplitData, filler: Filler, threads: int | None) -> S
 
 
 def _filled(filler: Filler, rows: Rows, threads: int | None) -> tuple[Rows, BoolArray]:
-    """With where the holes were. Any targets follow the features, and have none."""
+    """With where the holes were. Any other columns follow the features, and have none."""
     values = rows.values.copy()
     features = values[:, : len(filler.gaussian.mean)]
     holes = np.isnan(features)
@@ -121,7 +121,7 @@ def kept_rows_filler(basis: Basis, excerpt: Excerpt, load: Callable[[int], Model
     # Only least-squares models can refine levels, and a fit with holes has tried those already.
     refinable = not basis.filler if has_levels else basis.distortion.is_plain_squared
     own = [excerpt.typical[excerpt.parts[excerpt.typical] == part] for part in range(2)]
-    if basis.targets or not refinable or min(map(len, own)) < 2:
+    if basis.targets or basis.given or not refinable or min(map(len, own)) < 2:
         return start
     loaded = ((load(k), k) for k in ranks_to_try(int(scaler.varying.sum()), has_levels))
     offers = [(m.uncalibrated(), k) for m, k in loaded if m and bool(m.calibration) == has_levels]

@@ -202,7 +202,7 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
     """Trainings on one split, of which the first is the run's own. `summary` is its final form."""
     rows, variables = test.sample(block_rows(test.values.shape[1]), np.random.default_rng(0)), []
     for rank in summary.ranks_of_note:
-        own, *others = (run.codec(rank).encode_scaled(rows.values) for run in runs)
+        own, *others = (run.codec(rank).encode_scaled(rows.values)[:, :rank] for run in runs)
         least = plain(np.min([agreement(own, other, rows.weights) for other in others], axis=0))
         variables.append(Agreement(rank=rank, correlation=least[0], span=least[1]))
     curves = [run.summary.best for run in runs]
@@ -218,6 +218,8 @@ def _compared(summary: Summary, runs: Sequence[Result], test: Rows) -> Repeats:
 
 
 def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
+    for method in found.methods:
+        summary = method.concluded(summary)
     modelled = (found.basis.targets or found.basis).scaler.modelled
     by_feature = {name: each[:, modelled] for name, each in held_out.by_feature.items()}
     errors, linear = by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
@@ -256,7 +258,7 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
         else:
             codec = result.codec(rank)
         axes = search.basis.pca_axes
-        by_pca = search.basis.codec(pca_model(axes), min(rank, len(axes)))
+        by_pca = search.basis.codec(search.problem.completed(pca_model(axes)), min(rank, len(axes)))
         return [search.distances.neighbours_kept(each) for each in (codec, by_pca)]
 
     shares = dict(zip(ranks, in_threads(kept, ranks, found.threads), strict=True))

@@ -76,11 +76,23 @@ class ReconstructionFoldingTest:
     def _shuffled(self, count: int) -> list[FloatArray]:
         problem, rows, rng = self._problem, self._rows, np.random.default_rng(self._seed)
         axes = problem.pca.axes
-        components = Rows(project(axes, rows.values), rows.weights).shuffled(count, rng) @ axes
-        if (features := problem.shuffled_features) is None:
-            features = rows.shuffled(count, rng, problem.owners)
+        left = Rows(problem.left(rows.values), rows.weights)
+        mixed = Rows(project(axes, left.values), rows.weights).shuffled(count, rng) @ axes
+        components, given = problem.given.split(self._as_rows(mixed))
+        if problem.distortion.has_shares:  # what is left of a level or a count is none
+            own = Rows(problem.observed(rows.values), rows.weights)
+            features = problem.given.joined(own.shuffled(count, rng, problem.owners), given)
+        elif problem.shuffled_features is None:
+            features = self._as_rows(left.shuffled(count, rng, problem.owners))
+        else:
+            features = self._as_rows(problem.shuffled_features[:count])
         valid = self._distortion.nearest_valid(components)
-        return [features[:count]] if valid is None else [features[:count], valid]
+        return [features] if valid is None else [features, problem.given.joined(valid, given)]
+
+    def _as_rows(self, left: FloatArray) -> FloatArray:
+        """With the given columns of unrelated rows, and their effect."""
+        given = self._problem.given_in(self._rows.values)
+        return self._problem.given.restored(left, given[np.arange(len(left)) % len(given)])
 
     @cached_property
     def _shuffled_sources(self) -> FloatArray:
@@ -88,11 +100,12 @@ class ReconstructionFoldingTest:
         axes, rng = self._problem.pca.axes, np.random.default_rng(self._seed)
         count = min(self._count, _SOURCE_ROWS)
         values, weights = self._problem.parts.train.sample(count, rng)
-        leading, minor = np.hsplit(project(axes, values), [_MOST_SOURCES])
+        leading, minor = np.hsplit(project(axes, self._problem.left(values)), [_MOST_SOURCES])
         turn = unmixing(leading)
         mixed = Rows(np.hstack([leading @ turn, minor]), weights).shuffled(count, rng)
         sources, minor = np.hsplit(mixed, [turn.shape[1]])
-        return np.asarray(np.hstack([sources @ np.linalg.pinv(turn), minor]) @ axes, np.float32)
+        left = np.hstack([sources @ np.linalg.pinv(turn), minor]) @ axes
+        return self._as_rows(left.astype(np.float32))
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """The rows themselves are what is wanted of it, so it needs no teacher."""
@@ -133,7 +146,8 @@ class ReconstructionFoldingTest:
     def _errors(self, model: Model, rank: int, values: FloatArray) -> FloatArray:
         """(2, rows): PCA's, and its own."""
         each = (m.decode(m.encode(values, rank)) for m in (self._pca, model))
-        return np.array([self._distortion.by_row(values, out) for out in each]) + self._rounding
+        observed = self._problem.observed(values)
+        return np.array([self._distortion.by_row(observed, out) for out in each]) + self._rounding
 
 
 def _log_gain(errors: FloatArray, weights: FloatArray | None = None) -> float:
@@ -141,12 +155,16 @@ def _log_gain(errors: FloatArray, weights: FloatArray | None = None) -> float:
     return float(np.log(linear / own))
 
 
-def torn_share_of(model: Model, rank: int, rows: Rows, distortion: Distortion) -> float:
+def torn_share_of(
+    model: Model, rank: int, rows: Rows, distortion: Distortion, codes: FloatArray | None = None
+) -> float:
+    """`codes` are those of the rows, if they are at hand."""
+    features, given = model.given.split(rows.values)
     return torn_share(
-        lambda values: model.encode(values, rank),
-        lambda codes: distortion.mean(model.decode(codes)),
-        model.encode(rows.values, rank),
-        rows,
+        lambda values: model.encode(model.given.joined(values, given), rank),
+        lambda own: distortion.mean(model.decode(own)),
+        model.encode(rows.values, rank) if codes is None else codes,
+        Rows(features, rows.weights),
     )
 
 
@@ -166,10 +184,11 @@ def perturbation_rise(
     rows = rows.sample(_FIRST_ROWS, rng)
     codes = model.encode(rows.values, rank)
     spread = np.sqrt(rows.weights @ (codes - rows.weights @ codes) ** 2)
+    spread[rank:], features = 0, model.given.split(rows.values)[0]
     noise = PERTURBATION * spread * rng.normal(size=codes.shape)
     # Each draw is used with both signs, which cancels its chance alignment with the residual.
     above, below, exact = (
-        rows.weights @ distortion.by_row(rows.values, model.decode(codes + sign * noise))
+        rows.weights @ distortion.by_row(features, model.decode(codes + sign * noise))
         for sign in (1, -1, 0)
     )
     return float((above + below) / 2 - exact)
@@ -186,10 +205,13 @@ class PredictionFoldingTest:
         self._axes = axes = problem.pca.axes[: scores.inputs]
         self._line = problem.linear_fits.line.widened(scores.inputs)
         self._rows = values, weights = problem.parts.validation.sample(_PAIRED_ROWS, rng)
-        joined = np.hstack([project(axes, values[:, : problem.inputs]), problem.observed(values)])
+        joined = np.hstack([project(axes, problem.left(values)), problem.observed(values)])
         mixed = Rows(joined, weights).shuffled(_PAIRED_ROWS, rng)[:, : scores.inputs]
         even = np.full(len(mixed), 1 / len(mixed))
-        self._surrogate = Rows(np.hstack([mixed @ axes, self._line(mixed)]), even)
+        given = problem.given_in(values)[np.arange(len(mixed)) % len(values)]
+        inputs = problem.given.restored(mixed @ axes, given)
+        targets = self._line(mixed) + problem.offsets(inputs)
+        self._surrogate = Rows(np.hstack([inputs, targets]), even)
 
     def __call__(self, model: Model, rank: int, teacher: RowMap) -> Folding:
         """Noise would carry a target to another pass of any sheet, so predictions stand in."""
@@ -197,15 +219,17 @@ class PredictionFoldingTest:
         can_fold = rank < problem.free_outputs and not model.has_linear_encoder
         if not (can_fold and problem.distortion.outputs_are_means):
             return Folding(0, 0)
-        inputs = self._rows.values[:, : problem.inputs]
+        inputs = problem.read(self._rows.values)
         codes = model.encode(inputs, rank)
+        missed = teacher(inputs) - model.decode(codes)
+        codes[:, rank:] = codes[squares(codes[:, rank:]).argmin(), rank:]  # one set of given values
         known = model.decode(codes).astype(np.float64)
 
         def nearest(targets: FloatArray) -> FloatArray:
             """No encoder reads targets, so a target's code is that of the nearest prediction."""
             return np.asarray(codes[np.argmin(squares(known) - 2 * targets @ known.T, axis=1)])
 
-        wanted = Rows(teacher(inputs), self._rows.weights)
+        wanted = Rows(known + missed, self._rows.weights)
         torn = torn_share(nearest, model.decode, codes, wanted)
         gain, kept = (self._gain(model, rank, rows) for rows in (self._rows, self._surrogate))
         return Folding(torn, max(kept, 0) / gain if gain > 0 else 0)
@@ -213,10 +237,11 @@ class PredictionFoldingTest:
     def _gain(self, model: Model, rank: int, rows: Rows) -> float:
         """Over reduced-rank regression."""
         problem, (_, weights, patterns) = self._problem, self._problem.linear_modes
-        inputs, observed = rows.values[:, : problem.inputs], problem.observed(rows.values)
+        inputs, observed = problem.read(rows.values), problem.observed(rows.values)
         line = Line(weights[:, :rank] @ patterns[:rank], self._line.intercept)
+        straight = line(problem.left(inputs) @ self._axes.T) + problem.offsets(inputs)
         linear, own = (
             problem.distortion.by_row(observed, outputs)
-            for outputs in (line(inputs @ self._axes.T), model.decode(model.encode(inputs, rank)))
+            for outputs in (straight, model.decode(model.encode(inputs, rank)))
         )
         return float(rows.weights @ (linear - own))

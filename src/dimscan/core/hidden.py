@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.distortion import NUMPY, SQUARED_ERROR, ColumnLoss, Distortion
-from dimscan.models.base import Model
+from dimscan.models.base import NOTHING_GIVEN, GivenEffects, Model
 from dimscan.models.projected import Projected
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, unit_columns
 from dimscan.numerics.gaussian import Gaussian
@@ -108,7 +108,10 @@ def _hidden(
 
 
 class HiddenErrors:
-    """Of one set of trials, summed by unit. Hidden cells first get their best linear guess."""
+    """Of one set of trials, summed by unit. Hidden cells first get their best linear guess.
+
+    The trials hold what any given columns leave. `given` has those columns, for each row.
+    """
 
     def __init__(
         self,
@@ -116,12 +119,17 @@ class HiddenErrors:
         units: IntArray,
         gaussian: Gaussian,
         distortion: Distortion = SQUARED_ERROR,
+        effects: GivenEffects = NOTHING_GIVEN,
+        given: FloatArray | None = None,
     ) -> None:
+        self._given = hidden.values[:, :0] if given is None else given[hidden.rows]
+        self._effect = effects.split(effects.restored(0 * hidden.values, self._given))[0]
         self._gaussian, self._cells = gaussian, np.nonzero(hidden.scored)
         self._filled = gaussian.filled(np.where(hidden.unseen, 0, hidden.values), hidden.unseen)
         self._unseen = hidden.unseen
         self.seen = float(np.mean(np.sum(~hidden.unseen, axis=1)))
-        self._wanted, self._weights = hidden.values[self._cells], hidden.weights[self._cells[0]]
+        self._added, self._weights = self._effect[self._cells], hidden.weights[self._cells[0]]
+        self._wanted = hidden.values[self._cells] + self._added
         self._units = np.unique(units[hidden.rows], return_inverse=True)[1][self._cells[0]]
         self._distortion = distortion
         if distortion.has_shares:
@@ -138,7 +146,8 @@ class HiddenErrors:
         """
         rows, unseen = self._filled, self._unseen
         for _ in range(_MOST_PASSES):
-            rebuilt = model.hidden_guesses(model.encode(rows, rank), self._distortion)
+            codes = model.encode(model.given.joined(rows + self._effect, self._given), rank)
+            rebuilt = model.hidden_guesses(codes, self._distortion) - self._effect
             misses = np.square(rebuilt - rows)
             if not np.vdot(misses, unseen) > _MISFIT * misses.sum() * unseen.mean():
                 break
@@ -149,7 +158,8 @@ class HiddenErrors:
         """The same, with each row's weighted sums moved to the decoder's nearest point."""
         own, axes = model.of_scores().uncalibrated(), model.input_axes
         if axes is not None and own.tail(rank).start == rank:
-            pair = Projected.onto(own, rank, self._filled @ axes.T, _STEPS)
+            scores = own.given.joined(self._filled @ axes.T, self._given)
+            pair = Projected.onto(own, rank, scores, _STEPS)
             model = replace(model, encoder=pair, decoder=pair)
         return self.of_model(model, rank)
 
@@ -174,6 +184,7 @@ class HiddenErrors:
         return np.column_stack(found)
 
     def _summed(self, guesses: FloatArray) -> FloatArray:
+        guesses = guesses + self._added
         errors = np.square(self._wanted - guesses)
         if self._distortion.has_shares:
             outputs = self._distortion.outputs_for(self._in_columns(guesses))
@@ -195,14 +206,16 @@ class SplitErrors:
     def __init__(
         self, rows: Rows, units: IntArray, loss: ColumnLoss, baseline: Model, ranks: int, seed: int
     ) -> None:
-        self.seen = columns = rows.values.shape[1]
+        self.seen = columns = rows.values.shape[1] - baseline.given.columns
         rng, count = np.random.default_rng(seed), np.clip(_SPLIT_VALUES // columns, *_SPLIT_ROWS)
         chosen, self._weights = rows.sample_places(int(count), rng)
         self._units = np.unique(units[chosen], return_inverse=True)[1]
-        self._inputs, self._errors = loss.split(values := rows.values[chosen], rng)
+        values, given = baseline.given.split(rows.values[chosen])
+        part, self._errors = loss.split(values, rng)
+        self._inputs = baseline.given.joined(part, given)
         # Any outputs that do not depend on the split give the same offset, on average. Good ones
         # cancel most of the split's luck.
-        usual = baseline.decode(baseline.encode(values, ranks))
+        usual = baseline.decode(baseline.encode(rows.values[chosen], ranks))
         self._offset = loss.deviance(values, usual, NUMPY).sum(axis=1) - self._errors(usual)
         each = baseline.decode_each(baseline.encode(self._inputs, ranks), range(ranks + 1))
         self.of_components = np.column_stack(list(map(self._summed, each)))

@@ -12,7 +12,7 @@ import numpy as np
 from dimscan.columns.targets import Categorical
 from dimscan.core import folding
 from dimscan.core.cache import Cache, StoredModel
-from dimscan.core.data import Basis
+from dimscan.core.data import Basis, SplitData
 from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.leaderboard import Candidate, Role, along
 from dimscan.core.prediction import Prediction
@@ -26,7 +26,7 @@ from dimscan.models.base import Model
 from dimscan.models.calibration import Calibration
 from dimscan.numerics.threads import in_threads, one_thread
 from dimscan.progress import Progress
-from dimscan.settings import FitSettings
+from dimscan.settings import FitSettings, ScanSettings
 
 if TYPE_CHECKING:
     from dimscan.core.search import Executor, ExecutorFactory, Search
@@ -126,6 +126,11 @@ class Method(ABC):
     def supports(cls, problem: Problem) -> bool:
         return True
 
+    @classmethod
+    def prepared(cls, data: SplitData, settings: FitSettings | ScanSettings) -> SplitData:
+        """With whatever it finds for all methods, before any problem is stated."""
+        return data
+
     @property
     def is_wanted(self) -> bool:
         """Of one with an `activity`: by the effort, and by the kind of variable."""
@@ -160,6 +165,10 @@ class Method(ABC):
         """With whatever it has to add."""
         return summary
 
+    def concluded(self, summary: Summary) -> Summary:
+        """The same, once the curves are final."""
+        return summary
+
     def first_models(self, ranks: Sequence[int]) -> list[tuple[Model, int]]:
         """Quick curved ones of about these ranks, each with its own, that may help fill holes."""
         return []
@@ -181,11 +190,14 @@ class Method(ABC):
         return lacking
 
     def _keep(self, job: Job | WorkerJob, stored: StoredModel) -> None:
-        if stored.weights and self.role != "baseline" and self.shared.delivers:
+        is_pca = self.name == PCA and self.basis.given  # whose batches may need aligning
+        if (is_pca or (stored.weights and self.role != "baseline")) and self.shared.delivers:
             model = loaded(stored, self.basis, [type(self)])
             served = np.flatnonzero(np.isfinite(stored.measurements["distortion"])).tolist()
-            matrices = self.shared.distances.matrices(model, served, job.nested)
-            stored = replace(stored, weights=stored.weights | matrices)
+            added = self.shared.distances.matrices(model, served, job.nested)
+            if self.role != "comparison":
+                added |= self.shared.batches.arrays(model, served[-1])
+            stored = replace(stored, weights=stored.weights | added)
         measurements = self._enter(job, stored).stored.measurements
         if self.stores_models:
             self.cache.write_model(job.name, replace(stored, measurements=measurements))
@@ -227,8 +239,10 @@ class InProcessMethod(Method):
 
     def trained(self, job: Job) -> Model:
         """As the distortion can score it. A method that fits logits itself needs no calibration."""
-        model = self.train(job)
-        return self.problem.calibrated(model, job.ranks) if self.by_least_squares else model
+        model, problem = self.train(job), self.problem
+        if self.by_least_squares:
+            return problem.calibrated(model, job.ranks)
+        return problem.completed(model)
 
     def fit(self, job: Job) -> StoredModel:
         model = self.trained(job)
@@ -400,10 +414,12 @@ def loaded(stored: StoredModel, basis: Basis, methods: Iterable[type[Method]]) -
     model = method.load(stored, basis)
     if "inputs" in stored.facts:
         model = model.on_components(basis.pca_axes[: stored.facts["inputs"]], basis.targets is None)
-    return replace(model, calibration=Calibration.of(stored.weights, basis.distortion))
+    calibration = Calibration.of(stored.weights, basis.distortion)
+    gives_logits = not (calibration or basis.distortion.outputs_are_means)
+    return replace(model.with_given(basis.effects, gives_logits), calibration=calibration)
 
 
 def stored_in(cache: Cache, basis: Basis, name: str) -> StoredModel:
     """Plain PCA has no more to it than the basis."""
-    in_basis = name == PCA and basis.targets is None and not basis.distortion.has_shares
+    in_basis = name == PCA and not (basis.targets or basis.given or basis.distortion.has_shares)
     return StoredModel({"family": PCA}, {}, {}) if in_basis else cache.read_model(name)

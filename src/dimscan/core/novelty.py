@@ -198,7 +198,8 @@ def code_ends(codec: Codec, scaled: FloatArray) -> FloatArray | None:
     count = int(np.clip(_ENCODED_VALUES // scaled.shape[1], *_ENCODED_ROWS)) // 2
     # A sample alone would miss the tails.
     farthest, step = np.argsort(-squares(scaled))[:count], 1 + len(scaled) // count
-    return shareable_range(codec.encode_scaled(np.vstack([scaled[farthest], scaled[::step]])))
+    codes = codec.encode_scaled(np.vstack([scaled[farthest], scaled[::step]]))
+    return shareable_range(codes[:, : codec.rank])
 
 
 def count_strays(

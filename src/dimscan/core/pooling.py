@@ -135,6 +135,7 @@ class FoldSearches:
         (values, weights), units = problem.parts.train, problem.train_units
         deals = min(_MOST_DEALS, _DEALT_WORK // (values.size * min(values.shape)))
         is_plain = problem.distortion.is_plain_squared and not self.delivered.data.holes
+        is_plain &= not problem.given.columns
         is_alike = all(each.problem.inputs == problem.inputs for each in self.searches)
         if problem.predicts or units is None or not (deals and folds > 1 and is_plain and is_alike):
             return np.ones(1)

@@ -118,11 +118,12 @@ class Prediction(Task):
         problem, (values, weights) = self.problem, rows
         line, penalty, _ = problem.linear_fits
         half, count = repeatability.random_half(units, rng), len(line.slopes)
-        scores = values[:, : problem.inputs] @ problem.pca.axes[:count].T
-        own, observed, shares = scores[half], problem.observed(values)[half], weights[half]
+        scores = problem.left(values) @ problem.pca.axes[:count].T
+        own, observed, shares = scores[half], problem.wanted(values[half]), weights[half]
         own, shares = own - np.average(own, 0, shares), shares / shares.sum()
         if problem.distortion.is_categorical:
-            again = logistic(own, observed, shares, penalty, line._replace(slopes=0 * line.slopes))
+            start, offsets = line._replace(slopes=0 * line.slopes), problem.offsets(values[half])
+            again = logistic(own, observed, shares, penalty, start, offsets=offsets)
         else:
             gram = own.T * shares @ own + penalty * np.eye(count)
             again = Line(np.linalg.solve(gram, own.T * shares @ observed), line.intercept)

@@ -13,7 +13,7 @@ import numpy as np
 from dimscan.columns.distortion import Distortion
 from dimscan.core.calibration import calibrated
 from dimscan.core.data import FOLD, SplitData
-from dimscan.models.base import Model
+from dimscan.models.base import NOTHING_GIVEN, GivenEffects, Model
 from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, row_slices
 from dimscan.numerics.intervals import bundled
@@ -56,16 +56,16 @@ class LinearFits(NamedTuple):
 class LineSolver:
     """Ridge regressions, or for classes multinomial logistic ones.
 
-    Each row holds principal-component scores of these `variances`, and then its targets.
+    The problem's inputs are principal-component scores. A line adds to any given columns' effect.
     """
 
-    def __init__(
-        self, parts: Parts, variances: FloatArray, distortion: Distortion, seed: int
-    ) -> None:
-        self._parts, self._variances, self._distortion = parts, variances, distortion
-        self._inputs, rng = len(variances), np.random.default_rng(seed)
-        self._train, self._checked = (rows.sample(_SAMPLE_ROWS, rng) for rows in parts[:2])
-        null = distortion.null_outputs(parts.train.values.shape[1] - self._inputs)
+    def __init__(self, problem: "Problem") -> None:
+        self._problem, self._distortion = problem, problem.distortion
+        self._variances, self._inputs = problem.pca.variances, problem.inputs
+        rng = np.random.default_rng(problem.seed)
+        self._train, self._checked = (rows.sample(_SAMPLE_ROWS, rng) for rows in problem.parts[:2])
+        self._offsets = [problem.offsets(rows.values) for rows in (self._train, self._checked)]
+        null = problem.distortion.null_outputs(problem.outputs)
         self.null = Line(null[:0], null[0])
         self.judges: Sequence[LineSolver] = ()  # whose validation rows choose in place of its own
 
@@ -84,13 +84,15 @@ class LineSolver:
         """On as many components as `start` has slopes. A ridge fit is always of full rank."""
         if self._distortion.is_categorical:
             values, weights = self._train
-            return logistic(values, values[:, self._inputs :], weights, penalty, start, rank)
+            classes = self._problem.observed(values)
+            return logistic(values, classes, weights, penalty, start, rank, self._offsets[0])
         count = len(start.slopes)
         return ridge(self._covariances[:count], self._variances[:count], penalty)
 
     def _error(self, line: Line) -> float:
         values, weights = self._checked
-        return float(weights @ self._distortion.by_row(values[:, self._inputs :], line(values)))
+        observed, outputs = self._problem.observed(values), line(values) + self._offsets[1]
+        return float(weights @ self._distortion.by_row(observed, outputs))
 
     @cached_property
     def _errors(self) -> dict[float, float]:
@@ -118,16 +120,17 @@ class LineSolver:
     @cached_property
     def _covariances(self) -> FloatArray:
         """(inputs, outputs), over all training rows."""
-        (values, weights), inputs = self._parts.train, self._inputs
-        sums = (values[b, :inputs].T * weights[b] @ values[b, inputs:] for b in row_slices(values))
+        (values, weights), wanted = self._problem.parts.train, self._problem.wanted
+        scores = values[:, : self._inputs]
+        sums = (scores[at].T * weights[at] @ wanted(values[at]) for at in row_slices(values))
         return np.asarray(sum(sums))
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model reads each row's first `inputs` columns, and is judged on its last `outputs`.
+    """A model reads each row's first `inputs` columns, and any given ones that follow them.
 
-    In a reconstruction both are the whole row. In a prediction the outputs are the targets.
+    In a reconstruction its `outputs` are those inputs. In a prediction they are the last columns.
     """
 
     parts: Parts
@@ -135,10 +138,11 @@ class Problem:
     outputs: int
     distortion: Distortion
     variance: float  # V: the training rows' distortion with no variable
-    pca: Components  # of the training inputs
+    pca: Components  # of the training inputs, or of what given columns leave of them
     validation_units: IntArray  # of each row, from 0: rows that share one are not independent
     test_units: IntArray
     seed: int
+    given: GivenEffects = NOTHING_GIVEN
     train_units: IntArray | None = None  # None if each row is its own
 
     # Of the outputs. Those cells are filled, but never scored.
@@ -167,7 +171,8 @@ class Problem:
         roles, tuning_rows, data = data.roles, len(data.parts.validation.values), data.arranged()
         train, scaler, distortion = data.parts.train, data.basis.scaler, data.basis.distortion
         inputs, predicts = int(scaler.varying.sum()), data.basis.targets is not None
-        outputs = train.values.shape[1] - inputs or inputs
+        given = data.basis.effects
+        outputs = train.values.shape[1] - inputs - given.columns or inputs
         rng, (trained, checked, tested) = np.random.default_rng(seed), data.units
         pooled = np.append(trained, checked) if roles == FOLD and trained is not None else checked
         if is_few := len(np.unique(pooled)) < _FEW_UNITS:
@@ -179,13 +184,13 @@ class Problem:
         holes, *held_out = data.holes if data.holes and not predicts else (None, None, None)
 
         def null_errors(rows: slice) -> FloatArray:
-            observed = train.values[rows, -outputs:]
+            observed = train.values[rows, -outputs:] if predicts else train.values[rows, :inputs]
             return distortion.by_row(observed, null, None if holes is None else holes[rows])
 
         variance = sum(train.weights[rows] @ null_errors(rows) for rows in row_slices(train.values))
         offsets, limit = scaler.transforms.offsets, distortion.loss.exact_components
         # An offset is no feature, so no component has any of it.
-        features = train.values[:, : inputs - offsets]
+        features = given.left(train.values[:, : inputs + given.columns])[:, : inputs - offsets]
         if rank and not predicts:  # which few components settle
             enough = 2 * (rank + _SPARE_AXES) if limit else max(_EXACT_FOR_A_RANK, 4 * rank)
             limit = min(limit or LARGEST_EXACT, enough)
@@ -200,6 +205,7 @@ class Problem:
             validation_units=validation_units,
             test_units=validation_units if is_same else bundled(tested, rng),
             seed=seed,
+            given=given,
             train_units=trained,
             train_holes=holes if distortion.has_shares else None,
             validation_holes=held_out[0],
@@ -247,7 +253,7 @@ class Problem:
 
     @property
     def predicts(self) -> bool:
-        return bool(self.parts.train.values.shape[1] > self.inputs)
+        return bool(self.parts.train.values.shape[1] > self.inputs + self.given.columns)
 
     @property
     def only_rank(self) -> int | None:
@@ -268,7 +274,7 @@ class Problem:
         if self.rank or most <= tried[0]:
             return min(most, self.rank or most)
         rows = self.parts.validation.sample(block_rows(self.inputs), np.random.default_rng(0))
-        errors = truncation_errors(self.pca.axes[:most], *rows)
+        errors = truncation_errors(self.pca.axes[:most], self.left(rows.values), rows.weights)
         telling = np.sum(-np.diff(errors) > 3 * errors[1:] / self.inputs)
         return min(most, int(np.clip(2 * telling, *tried)))
 
@@ -286,8 +292,13 @@ class Problem:
     def calibrated(self, model: Model, ranks: Sequence[int]) -> Model:
         """A model that was fitted by least squares, with outputs that the distortion can score."""
         if not self.distortion.has_shares:
-            return model
+            return self.completed(model)
+        model = model.with_given(self.given)
         return calibrated(model, ranks, self.distortion, self.parts.train, self.train_holes)
+
+    def completed(self, model: Model) -> Model:
+        """One that needs no calibration, with the effects of any given columns."""
+        return model.with_given(self.given, gives_logits=not self.distortion.outputs_are_means)
 
     @property
     def telling_components(self) -> int:
@@ -305,7 +316,28 @@ class Problem:
 
     def observed(self, values: FloatArray) -> FloatArray:
         """The columns that a model is judged on."""
-        return values[:, -self.outputs :]
+        return values[:, -self.outputs :] if self.predicts else values[:, : self.outputs]
+
+    def read(self, values: FloatArray) -> FloatArray:
+        """Those that it reads."""
+        return values[:, : self.inputs + self.given.columns]
+
+    def given_in(self, values: FloatArray) -> FloatArray:
+        return self.read(values)[:, self.inputs :]
+
+    def left(self, values: FloatArray) -> FloatArray:
+        """The inputs, less the effect of any given columns."""
+        return self.given.left(self.read(values))
+
+    def offsets(self, values: FloatArray) -> FloatArray | float:
+        """Their effect on the outputs."""
+        effect = self.given.on_outputs
+        return effect.decode(self.given_in(values)).astype(values.dtype) if effect else 0.0
+
+    def wanted(self, values: FloatArray) -> FloatArray:
+        """What least squares should fit: the observed numbers less that effect, or the classes."""
+        is_whole = self.distortion.is_categorical or not self.given.on_outputs
+        return self.observed(values) if is_whole else self.observed(values) - self.offsets(values)
 
     def on_components(self, count: int, can_fold: bool = True) -> "Problem":
         """The same problem, with the features replaced by their first `count` scores.
@@ -317,24 +349,31 @@ class Problem:
         assert self.predicts or self.distortion.is_plain_squared
         axes = self.pca.axes[:count]
 
-        def scores(rows: Rows) -> Rows:
-            features, targets = np.split(rows.values, [self.inputs], axis=1)
-            return Rows(np.hstack([project(axes, features), targets]), rows.weights)
+        left = Parts(*(Rows(self.left(values), weights) for values, weights in self.parts))
 
-        parts = Parts(*map(scores, self.parts))
+        def scores(own: Rows, rows: Rows) -> Rows:
+            others = rows.values[:, self.inputs :]
+            return Rows(np.hstack([project(axes, own.values), others]), rows.weights)
+
+        parts, given = Parts(*map(scores, left, self.parts)), self.given._replace(on_inputs=None)
         pca = Components(self.pca.variances[:count], np.eye(count))
-        smaller = replace(self, parts=parts, inputs=count, pca=pca, reads_components=True)
+        smaller = replace(
+            self, parts=parts, inputs=count, pca=pca, given=given, reads_components=True
+        )
         if self.predicts:
             return smaller
-        (values, weights), rng = parts.train, np.random.default_rng(self.seed)
-        checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in self.parts[1:])
-        mixed = (project(axes, self.parts.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
+        values, rng = parts.train.values[:, :count], np.random.default_rng(self.seed)
+        checked, tested = (rows.weights * off_axes(axes, rows.values) for rows in left[1:])
+        mixed = (project(axes, left.validation.shuffled(_BLOCK, rng)) for _ in range(_BLOCKS))
         held_out = self.parts._replace(train=self.parts.train.sample(1, np.random.default_rng(0)))
         by_feature = self.test_holes is not None or self.outputs <= FEW_OUTPUTS
         return replace(
             smaller,
             outputs=count,
-            pca=pca._replace(variances=np.einsum("i,ij,ij->j", weights, values, values)),
+            pca=pca._replace(
+                variances=np.einsum("i,ij,ij->j", parts.train.weights, values, values)
+            ),
+            given=GivenEffects(given.columns),
             validation_holes=None,
             test_holes=None,
             owners=None,
@@ -366,4 +405,4 @@ class Problem:
     @cached_property
     def line_solver(self) -> LineSolver:
         """Of a prediction that reads components."""
-        return LineSolver(self.parts, self.pca.variances, self.distortion, self.seed)
+        return LineSolver(self)

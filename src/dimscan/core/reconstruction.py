@@ -110,7 +110,7 @@ class Reconstruction(Task):
                 )
 
     def baseline_repeatability(self, rows: Rows, units: IntArray, rng: Generator) -> FloatArray:
-        scores = project(self.problem.pca.axes[:_MOST_COMPONENTS], rows.values)
+        scores = project(self.problem.pca.axes[:_MOST_COMPONENTS], self.problem.left(rows.values))
         return repeatability.of_components(scores, rows.weights, units, rng)
 
     def concluded(

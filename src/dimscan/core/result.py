@@ -19,6 +19,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import OF_ENCODER, OPTIONS, PCA, SPLIT_UP, Curve
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
+from dimscan.models.alignment import Alignment
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler
@@ -141,7 +142,13 @@ class Result:
             if (rank := self.curve.count(wanted)) is None:
                 raise InputError(self.out_of_reach(wanted), self._within_reach())
             if rank < least:
-                task = self.summary.task
+                task, given = self.summary.task, self.summary.given
+                if given and (not task or task.predictable):
+                    raise InputError.of(
+                        "With {names} given, no further variable is needed. Give a smaller "
+                        "{--tolerance}, or {--rank:1}.",
+                        names=listed(given["names"], 5),
+                    )
                 aim = listed(task.targets, 5) if task else "one column from the others"
                 raise InputError(
                     f"Nothing predicts {aim}, so the answer is 0 variables. ",
@@ -272,7 +279,12 @@ class Result:
 
     def codec(self, rank: int) -> Codec:
         model, found = self.mixed(rank)
-        return self.basis.codec(replace(model, mix=found.matrix), rank)
+        model = replace(model, mix=found.matrix)
+        if self.basis.given and rank and not (self.kind or self.nested):
+            mix = np.eye(rank) if found.matrix is None else found.matrix
+            if own := Alignment.of(self.cache.read_model(self.model_name(rank)).weights, mix):
+                model = replace(model, mix=mix, alignment=own)
+        return self.basis.codec(model, rank)
 
     def mixed(self, rank: int) -> tuple[Model, Mixing]:
         """This rank's model, and how its variables are mixed. Nested ones are never rotated."""

@@ -10,6 +10,7 @@ from typing import Literal, NoReturn, Protocol, Self, TypeVar, get_args
 
 import numpy as np
 
+from dimscan.core.batches import Batches
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.distances import Distances
@@ -41,7 +42,7 @@ from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.settings import FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 
-Check = Literal["intervals", "signal", "repeatability", "neighbours"]
+Check = Literal["intervals", "signal", "repeatability", "neighbours", "without_given"]
 _TRIAL = "trial"  # the place in the cache of the split on which networks are tried
 _Job = TypeVar("_Job", bound=WorkerJob)
 
@@ -117,6 +118,8 @@ class Search:
     @classmethod
     def of(cls, data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> Self:
         """With any holes filled, and its folds begun. The cache gets the basis."""
+        for kind in goal.methods:
+            data = kind.prepared(data, goal.settings)
         data = _filled(data, goal, cache, threads) if data.has_holes else data
         with one_thread(data.parts.train.values.size):
             problem = goal.problem(data)
@@ -197,6 +200,10 @@ class Search:
     @cached_property
     def distances(self) -> Distances:
         return Distances(self.problem, self.basis, applies=self.goal.settings.kind == "fit")
+
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches(self.problem, self.basis.given)
 
     @property
     def count_so_far(self) -> float:
@@ -287,7 +294,13 @@ def fitted_filler(
 
 
 def _filled(data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> SplitData:
+    """The filler knows only what any given columns leave."""
     stored = cache.stored_basis()  # the stored models were trained on the rows that it gives
-    filler = stored.filler if stored else None
+    filler, given = stored.filler if stored else None, data.basis.effects
+    if given.columns:
+        data = data.with_inputs(lambda rows: given.joined(given.left(rows), given.split(rows)[1]))
     filler = filler or fitted_filler(data, goal.methods, threads, goal.settings.rank)
-    return with_holes_filled(data, filler, threads)
+    data = with_holes_filled(data, filler, threads)
+    return (
+        data.with_inputs(lambda rows: given.restored(*given.split(rows))) if given.columns else data
+    )

@@ -40,11 +40,14 @@ class CellsInRow(NamedTuple):
     directions: int  # in which a row can vary: a category has one for each level but the first
 
 
-def signal_count(errors: FloatArray, features: int, curved: IntArray | None = None) -> int:
+def signal_count(
+    errors: FloatArray, features: int, curved: IntArray | None = None, whole: float = 1.0
+) -> int:
     """Of (units, ranks from 0): the fewest variables that reach the floor, or 0 if none gains.
 
     `curved` is above 0 where the model is curved. Without it the variables are nested, and a weak
-    one counts too if the curve falls off a last cliff there.
+    one counts too if the curve falls off a last cliff there. `whole` is D₀ over the error at rank
+    0, which given columns lower: what they explain is signal too.
     """
     totals, shares = errors.sum(axis=0), errors / errors[:, 0].sum()
     floor = int(np.nanargmin(totals))
@@ -53,7 +56,7 @@ def signal_count(errors: FloatArray, features: int, curved: IntArray | None = No
     slight = totals[floor] > (1 - _ROUNDING) * totals[0]
     if slight or not (large or is_clearly_lower(shares[:, floor], shares[:, 0], _CLEAR)):
         return 0
-    count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features, curved)[0]))
+    count = max(1, int(_first_at_floor(totals[None], _spreads(errors), features, curved, whole)[0]))
     falls = count + int(np.argmin([*(np.diff(totals[count:]) < 0), False]))  # without a pause
     for rank in range(falls, count, -1) if curved is None else ():
         step, later = totals[rank - 1] - totals[rank], totals[rank] - totals[floor]
@@ -64,7 +67,7 @@ def signal_count(errors: FloatArray, features: int, curved: IntArray | None = No
 
 
 def count_interval(
-    errors: FloatArray, count: int, features: int, curved: IntArray, seed: int
+    errors: FloatArray, count: int, features: int, curved: IntArray, seed: int, whole: float = 1.0
 ) -> list[int] | None:
     """The counts that other units and other fits could give. None if there is only one unit."""
     if (units := len(errors)) < 2:
@@ -74,7 +77,7 @@ def count_interval(
     drawn = totals * shares_of(drawn, totals) ** _LUCK_OF_FIT
     ends = []
     for leniency, quantile in zip(_LENIENCIES, ((1 - LEVEL) / 2, (1 + LEVEL) / 2), strict=True):
-        counts = _first_at_floor(drawn, spreads, features, curved, leniency)
+        counts = _first_at_floor(drawn, spreads, features, curved, whole, leniency)
         if not count:  # what is gained is then luck, unless it is clear
             least = np.exp(-_CLEAR * spreads[0]) * (1 - _OF_SIGNAL) * drawn[:, 0]
             counts *= np.nanmin(drawn, axis=1) < least
@@ -137,6 +140,7 @@ def _first_at_floor(
     spreads: FloatArray,
     features: int,
     curved: IntArray | None,
+    whole: float,
     leniency: float = 1.0,
 ) -> IntArray:
     """For each of (curves, ranks from 0): the first near its least, or sooner if it only creeps on.
@@ -146,8 +150,8 @@ def _first_at_floor(
     curves = shares_of(totals, totals[:, :1])
     floors = np.nanmin(curves, axis=1, keepdims=True)
     allowed = np.maximum(_OF_SIGNAL, 0 if curved is None else _OF_SIGNAL_IF_CURVED * curved)
-    margins = leniency * np.minimum(allowed * (1 - floors), _OF_FLOOR * floors + NEGLIGIBLE)
+    margins = leniency * np.minimum(allowed * (whole - floors), _OF_FLOOR * floors + NEGLIGIBLE)
     near = curves <= np.maximum(floors + margins, floors * np.exp(spreads))
     priced = curves + leniency * _OF_COLUMN * floors / features * np.arange(curves.shape[1])
-    priced[~(curves <= floors + _CREEP * np.abs(1 - floors))] = np.inf
+    priced[~(curves <= floors + _CREEP * np.abs(whole - floors))] = np.inf
     return np.asarray(np.minimum(near.argmax(axis=1), priced.argmin(axis=1)))

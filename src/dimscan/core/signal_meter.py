@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dimscan.core.evaluation import given_alone
 from dimscan.core.hidden import HiddenErrors, SplitErrors, in_folds, is_smooth
 from dimscan.core.leaderboard import Candidate, along
 from dimscan.core.pooling import Counterpart
@@ -53,7 +54,8 @@ class SignalMeter:
         if not self._is_measurable:
             return None
         count, curves = self._count(self._leaders), (self._leaders, self.board.baselines)
-        return count if self._is_floor(count, VALIDATION_ROWS, *map(along, curves)) else None
+        whole, pca = (self._of_what_is_left(along(each)) for each in curves)
+        return count if self._is_floor(count, VALIDATION_ROWS, whole, pca) else None
 
     def signal(self, curves: Mapping[str, Curve]) -> Signal | None:
         """Counts are chosen on validation rows, and errors are those of the test rows.
@@ -63,7 +65,9 @@ class SignalMeter:
         if not self._is_measurable:
             return None
         seed, plain_count, leaders = self.problem.seed, self.count(), self._leaders
-        whole, pca = self._on_whole_rows(leaders, curves), curves[PCA].errors
+        whole, pca = map(
+            self._of_what_is_left, (self._on_whole_rows(leaders, curves), curves[PCA].errors)
+        )
         is_clear = plain_count is not None and self._is_floor(plain_count, TEST_ROWS, whole, pca)
         count, projected = self._projected((plain_count or 0) * is_clear)
         tested = self._errors(leaders, TEST_ROWS, projected)
@@ -92,7 +96,9 @@ class SignalMeter:
         found["unshared"] = plain(unshared(past, curve[count], whole[past], cells))
         found["count"], found["pca_count"] = count, self._count(self.board.baselines)
         curved = self._curved(leaders, projected)
-        found["interval"] = count_interval(checked, count, self._features, curved, seed)
+        found["interval"] = count_interval(
+            checked, count, self._features, curved, seed, 1 / self._left
+        )
         if self.board.of_method(LINEAR_ENCODER):
             found["linear_count"] = self._count(self._linear_leaders)
         return found
@@ -114,6 +120,17 @@ class SignalMeter:
                     break
                 count = rank
         return count, ranks
+
+    def _of_what_is_left(self, errors: FloatArray) -> FloatArray:
+        """As the errors on hidden cells are: over that of any given columns alone."""
+        return np.append(errors[0], errors[1:] / self._left)
+
+    @cached_property
+    def _left(self) -> float:
+        if not self.problem.given.columns:
+            return 1.0
+        whole, left = given_alone(self.search, PCA)[0].sum(axis=0)
+        return float(left / whole) or 1.0
 
     def _on_whole_rows(self, leaders: list[Candidate], curves: Mapping[str, Curve]) -> FloatArray:
         """Their test errors, over D₀."""
@@ -202,7 +219,9 @@ class SignalMeter:
 
     def _count(self, models: Sequence[Candidate], projected: Sequence[int] = ()) -> int:
         errors = self._errors(models, VALIDATION_ROWS, projected)
-        count = signal_count(errors, self._features, self._curved(models, projected))
+        count = signal_count(
+            errors, self._features, self._curved(models, projected), 1 / self._left
+        )
         is_pca = models[count].name == PCA and models[self._pca_count].name == PCA
         return self._pca_count if is_pca else count
 
@@ -247,7 +266,8 @@ class SignalMeter:
     def _pca_count(self) -> int:
         ranks = min(each.of_components.shape[1] for each in self._parts[VALIDATION_ROWS])
         ranks = min(ranks, self._features + 1)  # levels would let it creep on far past that
-        return signal_count(self._of_components(VALIDATION_ROWS, ranks), self._features)
+        errors = self._of_components(VALIDATION_ROWS, ranks)
+        return signal_count(errors, self._features, whole=1 / self._left)
 
     @cached_property
     def _length(self) -> int:
@@ -262,7 +282,9 @@ class SignalMeter:
         if self.problem.distortion.has_shares:
             return False
         train, rng = self.problem.parts.train, np.random.default_rng(0)
-        return is_smooth(train.sample(block_rows(4 * self.problem.inputs), rng).values)
+        return is_smooth(
+            self.problem.left(train.sample(block_rows(4 * self.problem.inputs), rng).values)
+        )
 
     @cached_property
     def _parts(self) -> Sequence[Sequence[HiddenErrors | SplitErrors]]:
@@ -276,11 +298,15 @@ class SignalMeter:
                     ranks = len(search.board.baselines) - 1
                     found.append(SplitErrors(rows, units, distortion.loss, baseline, ranks, part))
                     continue
-                if holes is not None:
-                    rows = rows._replace(values=np.where(holes, np.nan, rows.values))
+                left, given = search.problem.left(rows.values), search.problem.given_in(rows.values)
+                rows = rows._replace(
+                    values=left if holes is None else np.where(holes, np.nan, left)
+                )
                 owners, rng = search.basis.scaler.owners, np.random.default_rng(part)
                 hidden = in_folds(rows, owners, self._smooth, rng, len(self._searches))
-                found.append(HiddenErrors(hidden, units, baseline, distortion))
+                found.append(
+                    HiddenErrors(hidden, units, baseline, distortion, search.problem.given, given)
+                )
             return found
 
         return list(zip(*in_threads(of, self._searches, self.search.threads), strict=True))

@@ -23,6 +23,7 @@ from dimscan.core.summary_parts import (
     DistortionNames,
     FitDiagnostics,
     Folds,
+    GivenSummary,
     HeldOutUnits,
     Rejection,
     Repeats,
@@ -85,6 +86,7 @@ class Summary(Provenance):
     # Of the networks: their `total`, and the names of those under each flag.
     fits: dict[str, Any] = field(default_factory=lambda: {"total": 0, "diverged": []})
     task: TaskSummary | None = None
+    given: GivenSummary | None = None
     held_out: HeldOutUnits | None = None  # once the curves have bands
     signal: Signal | None = None  # a prediction has none, nor has an old run
     looser: Sequence[float] = ()  # tolerances that suit the data, where 5% does not
@@ -323,7 +325,7 @@ class Summary(Provenance):
         if (rank := self.best.count(tolerance)) is None:
             onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
             rank = min(onset, _FEW_VARIABLES, highest)
-        return Headline(tolerance, rank)
+        return Headline(tolerance, rank if self.task else max(1, rank))
 
     @property
     def only_kind(self) -> VariableKind | None:
@@ -371,7 +373,8 @@ class Summary(Provenance):
     def _with_auto(self, curve: Curve) -> Curve:
         """With a target, it is the fewest variables that predict as well as any."""
         if task := self.task:
-            best = task.reference_rank * task.predictable
+            is_needed = not (self.given and self.best.count(USUAL_TOLERANCE) == 0)
+            best = task.reference_rank * task.predictable * is_needed
             if curve.name != BEST:
                 return replace(curve, auto=curve.count(USUAL_TOLERANCE))
             ends = [best, *(each or 0 for each in curve.interval(USUAL_TOLERANCE) or ())]

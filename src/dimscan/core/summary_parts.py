@@ -13,12 +13,13 @@ from dimscan.columns.categories import Label
 from dimscan.columns.counts import Poisson
 from dimscan.messages import Option
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.curves import effective_dimension
+from dimscan.numerics.curves import first_within
 from dimscan.numerics.intervals import dimension_interval
 from dimscan.settings import AUTO, Tolerance
 
 # Every run has these two curves. The first is also the name of its model.
 PCA, BEST = "pca", "best"
+PARTIAL_PCA = "partial_pca"  # the model of that curve, where the effect of given columns is curved
 LINEAR = "linear"  # the curve of a prediction's baseline
 VAE = "vae"  # the curve of a scan's networks, of all depths together
 NESTED = "ordered"  # the curve of a fit's one nested model
@@ -88,8 +89,7 @@ class Curve:
             return None
         if tolerance == AUTO:
             return self.auto and min(max(self.auto, self.fewest), self.highest_rank)
-        whole = np.nan_to_num(self.judged[0], nan=1)
-        return effective_dimension(np.append(whole, self._allowed(self.judged)[1:]), tolerance)
+        return first_within(np.append(self.judged[0], self._allowed(self.judged)[1:]), tolerance)
 
     def rank_at(self, tolerance: Tolerance) -> int | None:
         """The number of variables to show for it."""
@@ -148,6 +148,24 @@ class Signal(TypedDict):
     band: dict[str, ByRank]  # the `low` and the `high` edge of `curve`
     hidden: str  # how the cells were chosen
     worst_feature: NotRequired[WorstFeature | None]
+
+
+class Without(TypedDict):
+    """The fewest variables that reach an error with nothing given, at the instant effort."""
+
+    error: float  # over D₀
+    count: int | None
+
+
+class GivenSummary(TypedDict):
+    """Shares of D₀, on the test rows."""
+
+    names: list[str]
+    explained: float  # by those columns alone
+    added: list[float]  # by each, to those before it
+    curved: bool  # whether their effect is
+    aligned: bool  # whether the best variables are shifted to align batches
+    without: Without | None
 
 
 class Rejection(TypedDict):

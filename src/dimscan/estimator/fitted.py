@@ -14,6 +14,7 @@ from dimscan.errors import InputError
 from dimscan.estimator.shortcut import Shortcut
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.methods.registry import METHODS
+from dimscan.models.alignment import Alignment
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.models.filler import Filler, Refinement
@@ -96,6 +97,7 @@ class FromResult(_Fitted):
             "basis": replace(basis, pca_axes=axes, pca_errors=None, filler=None).plain(),
             "model": (model.facts, model.weights),
             "mix": self.codec.model.mix,
+            "alignment": self.codec.model.alignment and vars(self.codec.model.alignment),
             "origin": self.origin,
             "filler": filler and filler.to_arrays(),
             "refinement": refinement,
@@ -113,6 +115,8 @@ class FromPickle(_Fitted):
             raise InputError("A later dimscan pickled this estimator. Upgrade dimscan.")
         self._plain, self._basis = plain, Basis.of_plain(*plain["basis"])
         mixed = replace(self._model(*plain["model"]), mix=plain["mix"])
+        if alignment := plain.get("alignment"):
+            mixed = replace(mixed, alignment=Alignment(**alignment))
         self.codec = _precise(self._basis.codec(mixed, plain["rank"]))
         self.code_ends, self.origin = plain["code_ends"], plain["origin"]
         self.promise = Promise(*plain["promise"]) if plain["promise"] else None

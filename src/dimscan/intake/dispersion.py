@@ -39,7 +39,9 @@ def dispersion_of(data: SplitData, loss: Poisson, assumed: float = 0.0) -> Dispe
     rows = max(_FEWEST_ROWS, _VALUES // features)
     trained = data.parts.train.sample(rows, rng)
     held = data.parts.validation.sample(rows // 2, rng)
-    train, checked = (loss.values(each.values)[:, :-1] for each in (trained, held))
+    train, checked = (
+        loss.values(each.values[:, : features + 1])[:, :-1] for each in (trained, held)
+    )
     present = np.isfinite(checked)
     cells = features * present.mean()  # of a row
     rank = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR, int(cells / 2))

@@ -35,8 +35,8 @@ class PCAMethod(InProcessMethod):
 
     @property
     def stores_models(self) -> bool:
-        """Its axes are in the basis, but not its calibration."""
-        return self.problem.distortion.has_shares
+        """Its axes are in the basis, but not its calibration or its alignment of batches."""
+        return self.problem.distortion.has_shares or bool(self.basis.given)
 
     def curves(self) -> list[CurveModels]:
         """With categories, it is the factor analysis of mixed data."""

@@ -57,7 +57,7 @@ class CountFactorsMethod(InProcessMethod):
     @classmethod
     def supports(cls, problem: Problem) -> bool:
         enough = len(problem.parts.train.values) >= FEWEST_TO_TRAIN
-        return enough and isinstance(problem.distortion.loss, Poisson)
+        return enough and not problem.given.columns and isinstance(problem.distortion.loss, Poisson)
 
     def rounds(self) -> Iterator[list[Job]]:
         if not self.settings.only_kind(predicts=False):

@@ -7,6 +7,7 @@ from dimscan.core.method import Method
 from dimscan.core.search import Check, Goal
 from dimscan.methods.baselines import ComponentRegressionMethod, PCAMethod, RegressionMethod
 from dimscan.methods.count_factors import CountFactorsMethod
+from dimscan.methods.given import GivenMethod
 from dimscan.methods.kernel.base import KernelMethod
 from dimscan.methods.kernel.columns import ColumnsMethod
 from dimscan.methods.kernel.linear import LinearMethod
@@ -19,6 +20,7 @@ from dimscan.settings import AUTO, FitSettings
 METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
+        GivenMethod,
         PCAMethod,
         ComponentRegressionMethod,
         RegressionMethod,
@@ -61,7 +63,7 @@ def one_model_goal(settings: FitSettings, predicts: bool) -> Goal:
 
 def linear_goal(settings: FitSettings) -> Goal:
     """For rows too few to hold any out, on which nothing can be chosen or checked."""
-    methods = [PCAMethod, ComponentRegressionMethod, RegressionMethod]
+    methods = [GivenMethod, PCAMethod, ComponentRegressionMethod, RegressionMethod]
     own = [ColumnsMethod] * (settings.encoder == "columns")
     linear = [LinearMethod] * (settings.encoder == "linear")  # whose curve is then the baseline's
     return Goal(settings, [*methods, *own, *linear], settings.tolerance, checks=())

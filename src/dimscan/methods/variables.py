@@ -80,8 +80,11 @@ def steepest_first(
     covariance = covariance_of(rows.inputs, rows.weights)
     white = _whitened(weights, covariance)
     some = rows.drawn(_SLOPE_ROWS, np.random.default_rng(0))
-    points, roots = some.inputs[:, : len(weights)] @ weights, np.sqrt(some.weights)[:, None]
-    steps = _STEP * np.linalg.lstsq(white, weights)[0]
+    points, roots = (
+        some.beside(some.inputs[:, : len(weights)] @ weights),
+        np.sqrt(some.weights)[:, None],
+    )
+    steps = _STEP * np.linalg.lstsq(white, weights)[0] @ np.eye(white.shape[1], points.shape[1])
     slopes = np.array(
         [(roots * (decoder.decode(points + s) - decoder.decode(points - s))).ravel() for s in steps]
     )
@@ -131,8 +134,10 @@ def projected(
     full, (values, weights) = Projected.onto(model, rank, checked.values, MOST_STEPS), checked
 
     def error(steps: int) -> float:
-        codes = replace(full, steps=steps).encode(values, rank)
-        return float(weights @ squares(values - full.decode(codes)))
+        own = Model.of(replace(full, steps=steps))
+        return float(
+            weights @ squares(own.given.left(values) - own.decode(own.encode(values, rank)))
+        )
 
     limit = _AS_GOOD * error(MOST_STEPS)
     steps = next((each for each in range(1, MOST_STEPS) if error(each) <= limit), MOST_STEPS)
@@ -145,7 +150,7 @@ def like_components(model: _Mixed, rows: Rows, pca: Components, on: FloatArray |
     `on` is (inputs, features), if the rows are scores and not the features themselves.
     """
     centre, whiten, weighted = _whitening(model.encode(rows.values, len(model.mix)), rows.weights)
-    patterns = weighted.T @ rows.values @ pca.axes.T
+    patterns = weighted.T @ rows.values[:, : pca.axes.shape[1]] @ pca.axes.T
     features = pca.axes if on is None else pca.axes @ on
     turn = _turn_to_components(patterns, np.diag(pca.variances), features)
     return replace(model, centre=centre, mix=whiten @ turn)
@@ -176,10 +181,10 @@ def principal(model: NetworkVariables, rows: Rows, distortion: Distortion) -> Ne
     codes, observed = model.encode(rows.values, model.rank), _observed(model, rows)
     centre, whiten, weighted = _whitening(codes, rows.weights)
     model = replace(model, centre=centre, mix=whiten @ np.linalg.svd(weighted.T @ observed)[0])
-    codes = model.encode(rows.values, model.rank)
+    codes = _with_given(model, rows)
     without = [
         rows.weights @ distortion.by_row(observed, model.decode(codes * others))
-        for others in 1 - np.eye(model.rank)
+        for others in 1 - np.eye(model.rank, codes.shape[1])
     ]
     return replace(model, mix=model.mix[:, np.argsort(without)[::-1]])
 
@@ -191,10 +196,10 @@ def most_predictive_first(
 
     What removing one adds says little here: a head that divides by it would blow up.
     """
-    codes, root = model.encode(rows.values, model.rank), np.sqrt(rows.weights)[:, None]
+    codes, root = _with_given(model, rows), np.sqrt(rows.weights)[:, None]
     wanted = root * _observed(model, rows)
     left = []
-    for alone in np.eye(model.rank):
+    for alone in np.hstack([np.eye(model.rank), np.ones((model.rank, model.given))]):
         design = root * with_ones(distortion.mean(model.decode(codes * alone)))
         left.append(np.sum((wanted - design @ np.linalg.lstsq(design, wanted, 1e-4)[0]) ** 2))
     return replace(model, mix=model.mix[:, np.argsort(left, kind="stable")])
@@ -205,6 +210,12 @@ def signed(model: NetworkVariables, rows: Rows) -> NetworkVariables:
     codes = model.encode(rows.values, model.rank)
     signs = covariance_signs(codes, _observed(model, rows), rows.weights)
     return replace(model, mix=model.mix * signs)
+
+
+def _with_given(model: NetworkVariables, rows: Rows) -> FloatArray:
+    """Its codes, as its decoder reads them."""
+    inputs = rows.values[:, : len(model.autoencoder.input_scale) + model.given]
+    return Model.of(model).encode(inputs, model.rank)
 
 
 def _observed(model: NetworkVariables, rows: Rows) -> FloatArray:

@@ -14,8 +14,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dimscan.columns.distortion import Distortion
+from dimscan.models.alignment import Alignment
 from dimscan.models.calibration import Calibration
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.numerics.arrays import FloatArray, IntArray, in_precision
 from dimscan.numerics.pca import covariance_signs, principal_components
 from dimscan.numerics.rows import Rows
 
@@ -64,6 +65,11 @@ class Encoder(Part):
         return None
 
     @property
+    def reads_features(self) -> bool:
+        """As they are, and not what given columns leave. Its decoder then gives them whole too."""
+        return False
+
+    @property
     def components(self) -> int:
         """How many of the basis's principal axes it holds."""
         return 0
@@ -90,7 +96,12 @@ class Encoder(Part):
 class Decoder(Part):
     @abstractmethod
     def decode(self, codes: FloatArray) -> FloatArray:
-        """(rows, outputs), from as many variables as `codes` has columns."""
+        """(rows, outputs), from some leading variables and then any given columns that it reads."""
+
+    @property
+    def given(self) -> int:
+        """How many of those it reads: all or none. Its encoder then has them after its inputs."""
+        return 0
 
     def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
         """For one block of rows: the outputs, and what turns a gradient in those into one in the
@@ -110,6 +121,45 @@ class Pair(Encoder, Decoder):
     """Both halves in one, since they share their arrays."""
 
 
+class GivenEffects(NamedTuple):
+    """What a model does with given columns, which are the last of its inputs and of its codes."""
+
+    columns: int = 0
+    on_inputs: Decoder | None = None  # their regression, which is taken from the features
+    on_outputs: Decoder | None = None  # and which is added to what the decoder gives
+
+    def split(self, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The rest, and the given columns."""
+        start = rows.shape[1] - self.columns
+        return (
+            (rows[:, :start], rows[:, start:]) if self.columns else (rows, np.zeros((len(rows), 0)))
+        )
+
+    def joined(self, rest: FloatArray, given: FloatArray) -> FloatArray:
+        return np.hstack([rest, given]) if self.columns else rest
+
+    def leading(self, codes: FloatArray, rank: int) -> FloatArray:
+        """With only the first variables."""
+        own, given = self.split(codes)
+        return self.joined(own[:, :rank], given)
+
+    def left(self, inputs: FloatArray) -> FloatArray:
+        """What they leave of the features."""
+        features, given = self.split(inputs)
+        if not self.on_inputs:
+            return features
+        return features - in_precision(self.on_inputs.decode(given), features.dtype)
+
+    def restored(self, left: FloatArray, given: FloatArray) -> FloatArray:
+        """The reverse: whole inputs, with these given columns."""
+        if self.on_inputs:
+            left = left + in_precision(self.on_inputs.decode(given), left.dtype)
+        return self.joined(left, given)
+
+
+NOTHING_GIVEN = GivenEffects()
+
+
 @dataclass(frozen=True)
 class ResidualPCA:
     """After a model's first `start` variables, the principal components of what those miss."""
@@ -125,8 +175,9 @@ class ResidualPCA:
         Each further one rises with the feature that it covaries with most. `on` is
         (inputs, features), if the rows are scores and not the features themselves.
         """
-        values, weights = rows
-        residuals = values - own.decode(own.encode(values, start))
+        model, weights = Model.of(own), rows.weights
+        values = model.given.left(rows.values)
+        residuals = values - model.decode(model.encode(rows.values, start))
         count = values.shape[1] - start
         variances, axes = (each[:count] for each in principal_components(residuals, weights))
         signs = covariance_signs(residuals @ axes.T, values, weights, on)
@@ -206,7 +257,10 @@ class Model:
 
     A row passes through those of these parts that the model has:
 
-        input_axes → encoder → mix → codes → decoder, plus further → output_axes → calibration
+        input_axes → encoder → mix → alignment → codes
+        codes → decoder, plus further → output_axes → calibration
+
+    Any given columns follow the features in its inputs, and the variables in its codes.
     """
 
     encoder: Encoder
@@ -218,10 +272,21 @@ class Model:
     # (rank, rank): its own variables times this are the codes. It then serves that rank, and
     # those lower ones after which this is upper triangular.
     mix: FloatArray | None = None
+    alignment: Alignment | None = None  # of batches, at one rank
+    given: GivenEffects = NOTHING_GIVEN
 
     @classmethod
     def of(cls, pair: Pair, further: ResidualPCA | ResidualRegression | None = None) -> Self:
-        return cls(pair, pair, further)
+        return cls(pair, pair, further, given=GivenEffects(pair.given))
+
+    def with_given(self, given: GivenEffects, gives_logits: bool = False) -> Self:
+        """A decoder that reads them, and was fitted to give logits, has their effect already."""
+        if self.given.on_inputs:  # it has a regression of its own
+            return self
+        if self.encoder.reads_features:
+            given = given._replace(on_inputs=None)
+        is_whole = self.decoder.given and (gives_logits or self.encoder.reads_features)
+        return replace(self, given=given._replace(on_outputs=None) if is_whole else given)
 
     def on_components(self, axes: FloatArray, rebuilds: bool) -> Self:
         """A model that was trained on the scores along these axes, as one of the features."""
@@ -234,8 +299,10 @@ class Model:
         return self.encoder.components if self.input_axes is None else len(self.input_axes)
 
     def of_scores(self) -> Self:
-        """The reverse of `on_components`."""
-        return replace(self, input_axes=None, output_axes=None)
+        """The reverse of `on_components`. Scores are of what any given columns leave."""
+        given = self.given if self.input_axes is None else self.given._replace(on_inputs=None)
+        given = given if self.output_axes is None else given._replace(on_outputs=None)
+        return replace(self, input_axes=None, output_axes=None, given=given)
 
     def uncalibrated(self) -> Self:
         return replace(self, calibration=None)
@@ -250,43 +317,54 @@ class Model:
         return self.decoder.identity(self.uncalibrated().to_arrays())
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
-        """(rows, inputs) to (rows, rank)."""
-        if self.mix is not None:
-            return self._unmixed.encode(inputs, len(self.mix)) @ self.mix[:, :rank]
-        scores = inputs if self.input_axes is None else inputs @ self.input_axes.T
+        """(rows, inputs) to (rows, rank), each with any given columns after it."""
+        features, given = self.given.left(inputs), self.given.split(inputs)[1]
+        scores = features if self.input_axes is None else features @ self.input_axes.T
+        if self.mix is None:
+            return self.given.joined(self._unmixed_codes(scores, given, rank), given)
+        codes: FloatArray = self._unmixed_codes(scores, given, len(self.mix)) @ self.mix
+        codes = self.alignment.aligned(codes, given) if self.alignment else codes
+        return self.given.joined(codes[:, :rank], given)
+
+    def _unmixed_codes(self, scores: FloatArray, given: FloatArray, rank: int) -> FloatArray:
+        inputs = self.given.joined(scores, given) if self.decoder.given else scores
         if not (isinstance(self.further, ResidualPCA) and rank > self.further.start):
-            return self.encoder.encode(scores, rank)
-        codes = self.encoder.encode(scores, self.further.start)
-        return np.hstack([codes, self.further.encode(scores - self.decoder.decode(codes), rank)])
+            return self.encoder.encode(inputs, rank)
+        codes = self.encoder.encode(inputs, self.further.start)
+        return np.hstack([codes, self.further.encode(scores - self._head(codes, given), rank)])
+
+    def _head(self, codes: FloatArray, given: FloatArray) -> FloatArray:
+        return self.decoder.decode(self.given.joined(codes, given) if self.decoder.given else codes)
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        """(rows, outputs), from as many variables as `codes` has columns."""
-        codes = self._own(codes)
+        """(rows, outputs), from as many variables as `codes` has."""
+        codes, given = self._own(codes)
         if self.further and codes.shape[1] > self.further.start:
-            head = self.decoder.decode(codes[:, : self.further.start])
+            head = self._head(codes[:, : self.further.start], given)
             scores = self.further.scores(self.encoder, codes, lambda _: head)
             outputs: FloatArray = head + scores @ self.further.axes[: scores.shape[1]]
         else:
-            outputs = self.decoder.decode(codes)
+            outputs = self._head(codes, given)
         outputs = outputs if self.output_axes is None else outputs @ self.output_axes
+        outputs = outputs + own.decode(given) if (own := self.given.on_outputs) else outputs
         return self.calibration.logits(outputs, codes.shape[1]) if self.calibration else outputs
 
     def decode_each(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
         """The outputs at each of these ranks, which rise."""
         if self.calibration:
             return map(self.calibration.logits, self.guesses_by_rank(codes, ranks), ranks)
-        return (self.decode(codes[:, :rank]) for rank in ranks)
+        return (self.decode(self.given.leading(codes, rank)) for rank in ranks)
 
     def guesses_by_rank(self, codes: FloatArray, ranks: Sequence[int]) -> Iterator[FloatArray]:
         """The same before any calibration. A linear tail is added bit by bit."""
-        model = self.uncalibrated()
+        model, leading = self.uncalibrated(), partial(self.given.leading, codes)
         tail, scores, done = model.tail(ranks[-1]), None, 0
         for rank in ranks:
             if rank <= tail.start:
-                yield model.decode(codes[:, :rank])
+                yield model.decode(leading(rank))
                 continue
             if scores is None:
-                scores, outputs = model.tail_scores(codes), model.decode(codes[:, : tail.start])
+                scores, outputs = model.tail_scores(codes), model.decode(leading(tail.start))
             added = slice(done, done := rank - tail.start)
             yield (outputs := outputs + scores[:, added] @ tail.axes[added])
 
@@ -300,7 +378,7 @@ class Model:
 
     def tail(self, rank: int) -> LinearTail:
         """Of its first `rank` variables. Their errors and effects have closed forms."""
-        if self.calibration:
+        if self.calibration or self.alignment:
             return LinearTail(rank)
         if self.further and rank > self.further.start:
             tail = self.further.tail(self.encoder, rank)
@@ -315,9 +393,10 @@ class Model:
 
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         """(rows, the tail's variables): what each of its axes is multiplied by."""
-        start, codes = self.tail(codes.shape[1]).start, self._own(codes)
+        start = self.tail(codes.shape[1] - self.given.columns).start
+        codes, given = self._own(codes)
         if self.further and codes.shape[1] > self.further.start and not self.calibration:
-            scores = self.further.scores(self.encoder, codes, self.decoder.decode)
+            scores = self.further.scores(self.encoder, codes, partial(self._head, given=given))
             return scores[:, start - self.further.start :]
         return codes[:, start:]
 
@@ -331,11 +410,18 @@ class Model:
 
     @property
     def has_linear_encoder(self) -> bool:
-        """Whether its variables are weighted sums of the inputs."""
-        return self.encoder.is_linear and not isinstance(self.further, ResidualPCA)
+        """Whether its variables are weighted sums of the features, or of what is left of them."""
+        is_bent = self.alignment or isinstance(self.further, ResidualPCA)
+        return self.encoder.is_linear and not is_bent
 
     def slopes(self, row: FloatArray, rank: int, step: float) -> FloatArray:
-        """(inputs, rank): each variable's derivatives at this row."""
+        """(features, rank): each variable's derivatives at these inputs."""
+        if self.given.columns and not self.has_linear_encoder:
+            features = len(row) - self.given.columns
+            return central_differences(partial(self.encode, rank=rank), row, step)[:features, :rank]
+        if self.given.columns:
+            plain = replace(self, given=NOTHING_GIVEN)
+            return plain.slopes(row[: -self.given.columns], rank, step)
         if self.mix is not None:
             return self._unmixed.slopes(row, len(self.mix), step) @ self.mix[:, :rank]
         if (axes := self.input_axes) is not None:
@@ -358,12 +444,16 @@ class Model:
     def _unmixing(self) -> FloatArray | None:
         return None if self.mix is None else np.linalg.inv(self.mix)
 
-    def _own(self, codes: FloatArray) -> FloatArray:
-        """Its own variables. Any of the mixed ones that `codes` lacks count as 0."""
+    def _own(self, codes: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Its own variables, and the given columns. Mixed ones that `codes` lacks count as 0."""
+        codes, given = self.given.split(codes)
         if self._unmixing is None:
-            return codes
+            return codes, given
+        if self.alignment:
+            codes = codes @ np.eye(codes.shape[1], len(self._unmixing))
+            codes = self.alignment.unaligned(codes, given)
         count = codes.shape[1]
-        return codes @ self._unmixing[:count, : max(count, self._mixed)]
+        return codes @ self._unmixing[:count, : max(count, self._mixed)], given
 
     def unprojected(self) -> Self:
         return replace(self, encoder=self.encoder.unprojected())
@@ -374,7 +464,10 @@ class Model:
         return replace(self, encoder=encoder, decoder=decoder, calibration=calibration)
 
     def in_float64(self) -> Self:
-        return replace(self, encoder=self.encoder.in_float64(), decoder=self.decoder.in_float64())
+        columns, *effects = self.given
+        given = GivenEffects(columns, *(each and each.in_float64() for each in effects))
+        encoder, decoder = self.encoder.in_float64(), self.decoder.in_float64()
+        return replace(self, encoder=encoder, decoder=decoder, given=given)
 
 
 def central_differences(encode: RowMap, row: FloatArray, step: FloatArray | float) -> FloatArray:

@@ -9,8 +9,9 @@ import numpy as np
 from dimscan.columns.distortion import Distortion
 from dimscan.columns.scaling import Scaler
 from dimscan.columns.targets import Targets
-from dimscan.models.base import LinearTail, Model, RowMap
+from dimscan.models.base import NOTHING_GIVEN, GivenEffects, LinearTail, Model, RowMap
 from dimscan.models.filler import Filler
+from dimscan.models.given import Given
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, block_rows, slices
 from dimscan.numerics.rows import can_place
 from dimscan.numerics.threads import in_threads
@@ -25,6 +26,9 @@ class Codec:
 
     A row with a missing value comes out as a row of NaN, unless there is a `filler` and the row has
     enough left for it.
+
+    Any given columns follow the features in a row, and the variables in what is decoded. They are
+    in the input's units, or beside scaled features they are expanded. `encode` alone omits them.
     """
 
     rank: int
@@ -33,6 +37,7 @@ class Codec:
     distortion: Distortion
     targets: Targets | None = None
     filler: Filler | None = None
+    given: Given | None = None
 
     @property
     def output_scaler(self) -> Scaler:
@@ -47,13 +52,26 @@ class Codec:
         """(rows, features) to (rows, rank)."""
         if (kept := self.kept_features) is not None and not self.scaler.transforms.is_relative:
             return self.filled(values)[:, kept]
-        return self._by_rows(self.encode_scaled, values, self.rank)
+        return self._by_rows(
+            lambda rows: self.encode_scaled(rows)[:, : self.rank], values, self.rank
+        )
+
+    def scaled(self, values: FloatArray) -> FloatArray:
+        return self._with_given(values, self.scaler.apply)
+
+    def _with_given(self, rows: FloatArray, change: RowMap = lambda rest: rest) -> FloatArray:
+        """With the given columns expanded, and the others changed."""
+        if not self.given:
+            return change(rows)
+        rest, given = np.hsplit(rows, [-len(self.given.names)])
+        return np.hstack([change(rest), self.given.apply(given)])
 
     def can_encode(self, values: FloatArray) -> BoolArray:
         """For each row of features."""
+        values, given = np.hsplit(values, [len(self.scaler.low)])
         holes = np.isnan(values)
         found = can_place(holes[:, self.scaler.modelled]) if self.filler else ~holes.any(axis=1)
-        return found & ~self.scaler.transforms.is_empty(values)
+        return found & _complete(given) & ~self.scaler.transforms.is_empty(values)
 
     @property
     def needs_whole_rows(self) -> bool:
@@ -71,39 +89,52 @@ class Codec:
         def guessed(scaled: FloatArray) -> FloatArray:
             return self.scaler.undo(self.guesses(scaled, rebuilt))
 
-        result, given = values.copy(), values[gappy]
-        guesses = self._by_rows(guessed, given, values.shape[1])
-        guesses = self.scaler.transforms.in_rows(guesses, given)
-        result[gappy] = np.where(np.isnan(given), guesses, given)
+        result, own = values.copy(), values[gappy, : len(self.scaler.low)]
+        guesses = self._by_rows(guessed, values[gappy], own.shape[1])
+        guesses = self.scaler.transforms.in_rows(guesses, own)
+        result[gappy, : own.shape[1]] = np.where(np.isnan(own), guesses, own)
         return result
 
     def filled_scaled(self, scaled: FloatArray) -> FloatArray:
-        return self.filler.filled(scaled, np.isnan(scaled)) if self.filler else scaled
+        """The filler knows only what the given columns leave."""
+        if not self.filler:
+            return scaled
+        features, given = self._effects.split(scaled)
+        filled = self.filler.filled(self._effects.left(scaled), np.isnan(features))
+        return self._effects.restored(filled, given)
+
+    @property
+    def _effects(self) -> GivenEffects:
+        return self.given.effects if self.given else NOTHING_GIVEN
 
     def _by_rows(self, function: RowMap, values: FloatArray, columns: int) -> FloatArray:
         """A function of scaled rows, for each row of features that it can encode."""
         return _by_blocks(
-            lambda block: function(self.scaler.apply(block)), values, columns, self.can_encode
+            lambda rows: function(self.scaled(rows)), values, columns, self.can_encode
         )
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """(rows, rank) to (rows, features), targets or probabilities. Counts come as shares."""
-        rows = _by_blocks(self._decoded, codes, len(self.output_scaler.low))
+        width = len(self.output_scaler.low)
+        rows = _by_blocks(lambda own: self._decoded(self._with_given(own)), codes, width)
         kept = None if self.targets or self.scaler.transforms.is_relative else self.kept_features
         if kept is not None:
-            rows[:, kept] = codes  # to the last digit
+            rows[:, kept] = codes[:, : len(kept)]  # to the last digit
         return rows
 
     def probabilities(self, codes: FloatArray) -> FloatArray:
         """(rows, categories): that of each level which `decode` gives."""
-        scaler, count = self.scaler, len(self.scaler.transforms.categories)
-        return _by_blocks(lambda own: scaler.probabilities(self.decode_scaled(own)), codes, count)
+
+        def of(block: FloatArray) -> FloatArray:
+            return self.scaler.probabilities(self.decode_scaled(self._with_given(block)))
+
+        return _by_blocks(of, codes, len(self.scaler.transforms.categories))
 
     def guesses(self, scaled: FloatArray, rebuilt: bool) -> FloatArray:
         """The scaled values that are expected in the holes, by the filler or from the variables."""
         filled = self.filled_scaled(scaled)
         if not rebuilt:
-            return filled
+            return self._effects.split(filled)[0]
         codes = self.encode_scaled(filled)
         if self.scaler.transforms.is_relative:
             return self.decode_scaled(codes)
@@ -122,10 +153,11 @@ class Codec:
         width = values.shape[1]
 
         def of(block: FloatArray) -> FloatArray:
-            scaled, own = self.scaler.apply(block[:, :width]), block[:, width:]
+            features, given = self._effects.split(scaled := self.scaled(block[:, :width]))
+            own = self._effects.joined(block[:, width:], given)
             if self.filler:
                 return np.asarray(self.errors_by_column(scaled, own).sum(axis=1, keepdims=True))
-            return self.distortion.by_row(scaled, self.model.decode(own))[:, None]
+            return self.distortion.by_row(features, self.model.decode(own))[:, None]
 
         def has_codes(block: FloatArray) -> BoolArray:
             return self.can_encode(block[:, :width]) & _complete(block[:, width:])
@@ -136,11 +168,13 @@ class Codec:
         """(rows, 2): each row's distortion through its variables, and with none."""
 
         def of(scaled: FloatArray) -> FloatArray:
-            null, holes = self.distortion.null_outputs(scaled.shape[1]), np.isnan(scaled)
             own = self.errors_by_column(scaled, self.encode_scaled(scaled)).sum(axis=1)
-            return np.column_stack(
-                [own, self.distortion.by_row(self.filled_scaled(scaled), null, holes)]
+            filled, holes = (
+                self.observed(self.filled_scaled(scaled)),
+                np.isnan(self.observed(scaled)),
             )
+            null = self.distortion.null_outputs(filled.shape[1])
+            return np.column_stack([own, self.distortion.by_row(filled, null, holes)])
 
         return self._by_rows(of, values, 2)
 
@@ -152,30 +186,36 @@ class Codec:
         """
         precise, features = replace(self, model=self.model.in_float64()), len(self.scaler.low)
 
+        codes = self._with_given(codes)
+
         def along(direction: FloatArray) -> FloatArray:
             step: Any = 1j * _STEP * direction
             return _by_blocks(lambda own: precise._decoded(own + step).imag, codes, features)
 
-        found = np.stack(list(map(along, np.eye(self.rank))), axis=-1) / _STEP
+        found = np.stack(list(map(along, np.eye(self.rank, codes.shape[1]))), axis=-1) / _STEP
         found[:, self.scaler.is_category] = np.nan
         return found
 
     def encode_scaled(self, scaled: FloatArray) -> FloatArray:
         """Any targets after the features are left out."""
-        inputs = scaled[:, : self.scaler.varying.sum()]
+        inputs = scaled[:, : self.scaler.varying.sum() + self._effects.columns]
         gappy = self.filler and np.isnan(inputs).any()
         return self.model.encode(self.filled_scaled(inputs) if gappy else inputs, self.rank)
 
     def decode_scaled(self, codes: FloatArray) -> FloatArray:
         return self.distortion.mean(self.model.decode(codes))
 
+    def observed(self, scaled: FloatArray) -> FloatArray:
+        """The columns of these rows that it should give: the features, or else the targets."""
+        count = self.output_scaler.varying.sum()
+        return scaled[:, -count:] if self.targets else scaled[:, :count]
+
     def errors_by_column(self, scaled: FloatArray, codes: FloatArray) -> FloatArray:
         """(rows, scaled outputs): the distortion of these rows given their codes, 0 in a hole."""
-        outputs = self.model.decode(codes)
-        observed = scaled[:, -outputs.shape[1] :]
+        outputs, observed = self.model.decode(codes), self.observed(scaled)
         holes = np.isnan(observed)
         if self.scaler.transforms.is_relative and holes.any():  # they are part of the row's total
-            observed = self.filled_scaled(observed)
+            observed = self.observed(self.filled_scaled(scaled))
         return np.where(holes, 0, self.distortion.by_column(observed, outputs))
 
     @property
@@ -188,7 +228,7 @@ class Codec:
 
     def tail_scores(self, codes: FloatArray) -> FloatArray:
         """For as many of its variables as `codes` has."""
-        linear = codes.shape[1] > self.tail.start
+        linear = codes.shape[1] - self._effects.columns > self.tail.start
         return self.model.tail_scores(codes) if linear else codes[:, :0]
 
     @property
@@ -197,11 +237,15 @@ class Codec:
         return replace(self, rank=self.tail.start)
 
     def weights(self) -> tuple[FloatArray, FloatArray]:
-        """Of a linear encoder, in the input's units: variables = columns @ first + second."""
+        """Of a linear encoder, in the input's units: variables = columns @ first + second.
+
+        With given columns, that holds once their effect has been taken from the features.
+        """
         scaler = self.scaler
         mean, scale = scaler.mean[scaler.varying], scaler.scale[scaler.varying]
-        per_unit = self.model.slopes(np.zeros(len(mean)), self.rank, step=1.0) / scale[:, None]
-        constants = self.encode_scaled(np.zeros((1, len(mean))))[0] - mean @ per_unit
+        model, origin = replace(self.model, given=NOTHING_GIVEN), np.zeros(len(mean))
+        per_unit = model.slopes(origin, self.rank, step=1.0) / scale[:, None]
+        constants = model.encode(origin[None], self.rank)[0] - mean @ per_unit
         return per_unit * scaler.units[:, None], constants
 
 

@@ -11,7 +11,16 @@ import numpy as np
 
 from dimscan.columns.counts import Poisson
 from dimscan.columns.scaling import Scaler
-from dimscan.models.base import Arrays, Decoder, Model, Pair, ResidualRegression, RowMap
+from dimscan.models.base import (
+    NOTHING_GIVEN,
+    Arrays,
+    Decoder,
+    GivenEffects,
+    Model,
+    Pair,
+    ResidualRegression,
+    RowMap,
+)
 from dimscan.models.linear import WeightedSums
 from dimscan.numerics.arrays import (
     FloatArray,
@@ -25,7 +34,7 @@ from dimscan.numerics.arrays import (
 from dimscan.numerics.glm_pca import projected
 
 _BLOCK = 384  # rows whose radial functions stay in a core's cache
-_ARRAYS = ("metric", "centres", "coefficients", "slopes", "line", "probes")
+_ARRAYS = ("metric", "centres", "coefficients", "slopes", "line", "probes", "given_metric")
 
 
 def radial(
@@ -61,12 +70,13 @@ class KernelDecoder(Decoder):
     that much less well, and its exact leverage would cost a product of (centres, centres).
     """
 
-    metric: FloatArray  # (codes, codes), in float64; the others are float32
-    centres: FloatArray  # (centres, codes)
+    metric: FloatArray  # (codes, coordinates), in float64; the others are float32
+    centres: FloatArray  # (centres, coordinates)
     coefficients: FloatArray  # (centres, outputs)
     slopes: FloatArray  # (codes + 1, outputs)
     line: FloatArray | None = None  # (codes + 1, outputs), if it fades
     probes: FloatArray | None = None  # (centres + codes + 1, probes): coefficients, then slopes
+    given_metric: FloatArray | None = None  # (given columns, coordinates), which add to z
 
     @classmethod
     def of(cls, arrays: Arrays, suffix: str = "") -> Self:
@@ -75,11 +85,30 @@ class KernelDecoder(Decoder):
     def to_arrays(self) -> dict[str, FloatArray]:
         return {name: own for name in _ARRAYS if (own := getattr(self, name)) is not None}
 
+    @property
+    def given(self) -> int:
+        return 0 if self.given_metric is None else len(self.given_metric)
+
+    @property
+    def scales(self) -> FloatArray:
+        """Of the given columns, each of which is one of the last coordinates."""
+        return np.diag(self.whole_metric)[len(self.metric) :]
+
+    @cached_property
+    def whole_metric(self) -> FloatArray:
+        own = self.given_metric
+        return self.metric if own is None else np.vstack([self.metric, own])
+
+    def reading(self, metric: FloatArray, variables: int) -> Self:
+        """With this whole metric, whose rows after those of the variables are for given columns."""
+        given = metric[variables:] if len(metric) > variables else None
+        return replace(self, metric=metric[:variables], given_metric=given)
+
     def in_float64(self) -> Self:
         return self.of({name: each.astype(np.float64) for name, each in self.to_arrays().items()})
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        points = in_precision(codes @ self.metric, self.centres.dtype)
+        points = in_precision(codes @ self.whole_metric, self.centres.dtype)
         linear, (coefficients, slopes) = with_ones(points), self._with_probes
         outputs = linear @ slopes
         terms, expanded = _factors(points, self.centres)
@@ -88,7 +117,7 @@ class KernelDecoder(Decoder):
         return in_precision(self._faded(linear, outputs)[0], np.float64)
 
     def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
-        points = (codes @ self.metric).astype(self.centres.dtype)
+        points = (codes @ self.whole_metric).astype(self.centres.dtype)
         linear, (coefficients, slopes) = with_ones(points), self._with_probes
         functions = radial(points, self.centres)
         outputs, unfade = self._faded(linear, functions @ coefficients + linear @ slopes)
@@ -129,7 +158,7 @@ class KernelDecoder(Decoder):
 
     def doubt(self, codes: FloatArray) -> FloatArray:
         """For each row, of a decoder that fades."""
-        return squares(KernelDecoder(self.metric, self.centres, *self._probes).decode(codes))
+        return squares(KernelDecoder(self.whole_metric, self.centres, *self._probes).decode(codes))
 
     def reaching(self, doubt: float) -> Self:
         """One that has half faded where this one has that doubt."""
@@ -162,7 +191,8 @@ class LinearVariables(NamedTuple):
 
     def model(self, further: ResidualRegression | None = None) -> Model:
         further = further or ResidualRegression.none(len(self.decoder.metric))
-        return Model(WeightedSums(self.weights), self.decoder, further)
+        given = GivenEffects(self.decoder.given)
+        return Model(WeightedSums(self.weights), self.decoder, further, given=given)
 
 
 def linear_variables(arrays: Arrays) -> Model:
@@ -193,8 +223,12 @@ class DecoderByRank(Decoder):
     def in_float64(self) -> Self:
         return type(self)(tuple(each.in_float64() for each in self.decoders))
 
+    @property
+    def given(self) -> int:
+        return self.decoders[0].given
+
     def decode(self, codes: FloatArray) -> FloatArray:
-        if not (rank := int(codes.shape[1])):
+        if not (rank := int(codes.shape[1]) - self.given):
             return np.zeros((len(codes), self.decoders[0].slopes.shape[1]))
         return self.decoders[rank - 1].decode(codes)
 
@@ -228,13 +262,21 @@ class OwnColumns(Pair):
     scaler: Scaler  # of all the features
     kernel: KernelDecoder
     axes: FloatArray | None  # (components, columns), of which the kernel gives the scores
+    effects: GivenEffects = NOTHING_GIVEN  # the kernel knows only what those leave
+    reads_features = True
 
     @classmethod
-    def of(cls, arrays: Arrays, scaler: Scaler, axes: FloatArray | None) -> Self:
+    def of(
+        cls, arrays: Arrays, scaler: Scaler, axes: FloatArray | None, effects: GivenEffects
+    ) -> Self:
         """`axes` are all of PCA's, or None for a prediction."""
         kernel, features = KernelDecoder.of(arrays), arrays["features"].astype(np.int64)
         own_axes = None if axes is None else axes[: kernel.slopes.shape[1]]
-        return cls(features, scaler, kernel, own_axes)
+        return cls(features, scaler, kernel, own_axes, effects)
+
+    @property
+    def given(self) -> int:
+        return self.kernel.given
 
     @property
     def components(self) -> int:
@@ -263,12 +305,15 @@ class OwnColumns(Pair):
         return self.scaler.of_features(kept).undo(inputs[:, self.scaler.columns_of(kept)])
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        kept = self.features[: codes.shape[1]]
-        scaled = self.scaler.of_features(kept).apply(codes)
-        outputs = self.kernel.decode(scaled)
+        codes, given = self.effects.split(codes)
+        kept, (_, on_inputs, on_outputs) = self.features[: codes.shape[1]], self.effects
+        scaled, columns = self.scaler.of_features(kept).apply(codes), self.scaler.columns_of(kept)
+        left = scaled - on_inputs.decode(given)[:, columns] if on_inputs else scaled
+        outputs = self.kernel.decode(self.effects.joined(left, given))
+        outputs = outputs if self.axes is None else outputs @ self.axes
+        outputs = outputs + on_outputs.decode(given) if on_outputs else outputs
         if self.axes is not None:
-            outputs = outputs @ self.axes
-            outputs[:, self.scaler.columns_of(kept)] = scaled
+            outputs[:, columns] = scaled
         return outputs
 
     def readers(self, start: int, rank: int, outputs: int) -> FloatArray:

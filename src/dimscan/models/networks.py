@@ -40,7 +40,12 @@ class Autoencoder:
 
     @property
     def latents(self) -> int:
-        return len(self.decoder[0]) - 1
+        return int(self.encoder[-1].shape[1]) // 2
+
+    @property
+    def given(self) -> int:
+        """The columns that the decoder reads after the latents."""
+        return len(self.decoder[0]) - 1 - self.latents
 
     @property
     def outputs(self) -> int:
@@ -124,19 +129,25 @@ class NetworkVariables(Pair):
         latents = self.autoencoder.encode(inputs)
         return ((latents[:, self.kept] - self.centre) @ self.mix)[:, :rank]
 
+    @property
+    def given(self) -> int:
+        return self.autoencoder.given
+
     def decode(self, codes: FloatArray) -> FloatArray:
-        unmix, centre = self._to_latents(codes.shape[1])
+        unmix, centre = self._to_latents(codes.shape[1] - self.given)
         return self.autoencoder.decode(codes @ unmix + centre)
 
     def decode_with_pullback(self, codes: FloatArray) -> tuple[FloatArray, RowMap]:
-        unmix, centre = self._to_latents(codes.shape[1])
+        unmix, centre = self._to_latents(rank := codes.shape[1] - self.given)
         outputs, pullback = self.autoencoder.decode_with_pullback(codes @ unmix + centre)
-        return outputs, lambda gradient: pullback(gradient) @ unmix.T
+        return outputs, lambda gradient: pullback(gradient) @ unmix[:rank].T
 
     def _to_latents(self, rank: int) -> tuple[FloatArray, FloatArray]:
-        """latents = variables @ first + second."""
-        places = np.eye(self.autoencoder.latents)[self.kept[:rank]]
-        return np.linalg.inv(self.mix[:rank, :rank]) @ places, self.centre[:rank] @ places
+        """latents = variables @ first + second, each with any given columns after it."""
+        every = np.eye(self.autoencoder.latents + self.given)
+        places, given = every[self.kept[:rank]], every[self.autoencoder.latents :]
+        unmix = np.linalg.inv(self.mix[:rank, :rank]) @ places
+        return np.vstack([unmix, given]), self.centre[:rank] @ places
 
     def to_arrays(self) -> dict[str, FloatArray]:
         matrices = {

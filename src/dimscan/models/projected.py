@@ -39,8 +39,8 @@ class Projected(Pair):
         """The model's variables should have a variance of about 1."""
         spaced = typical[:: math.ceil(len(typical) / _SLOPE_ROWS)]
         codes = model.encode(spaced, rank)
-        outputs = model.decode(codes)
-        slopes = np.array([model.decode(codes + each) - outputs for each in _NUDGE * np.eye(rank)])
+        outputs, nudges = model.decode(codes), _NUDGE * np.eye(rank, codes.shape[1])
+        slopes = np.array([model.decode(codes + each) - outputs for each in nudges])
         slopes = slopes.reshape(rank, -1).astype(np.float64) / _NUDGE
         inverse = np.linalg.pinv(slopes @ slopes.T / len(codes), 1e-10, hermitian=True)
         return cls(model, steps, inverse, np.zeros(rank), np.eye(rank))
@@ -54,14 +54,21 @@ class Projected(Pair):
         own = {f"projection_{name}": getattr(self, name) for name in _ARRAYS}
         return self.model.to_arrays() | own | {"projection_steps": np.array([float(self.steps)])}
 
+    @property
+    def given(self) -> int:
+        return self.model.given.columns
+
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
         codes = self.model.encode(inputs, len(self.mix)).astype(np.float64)
+        rows = self.model.given.left(inputs)
         for block in slices(len(inputs), _BLOCK) if self.steps else ():
-            codes[block] = self._descended(inputs[block], codes[block])
-        return ((codes - self.centre) @ self.mix)[:, :rank]
+            codes[block] = self._descended(rows[block], codes[block])
+        return ((codes[:, : len(self.mix)] - self.centre) @ self.mix)[:, :rank]
 
     def decode(self, codes: FloatArray) -> FloatArray:
-        return self.model.decode(codes @ np.linalg.inv(self.mix)[: codes.shape[1]] + self.centre)
+        codes, given = self.model.given.split(codes)
+        own = codes @ np.linalg.inv(self.mix)[: codes.shape[1]] + self.centre
+        return self.model.decode(self.model.given.joined(own, given))
 
     def identity(self, arrays: Arrays) -> list[FloatArray]:
         return [*self.model.identity(), self.mix]
@@ -83,7 +90,7 @@ class Projected(Pair):
         for left in reversed(range(self.steps)):
             direction = gradient @ self.preconditioner
             size = np.minimum(size, _LONGEST_MOVE / np.sqrt(_squares(direction) + _TINY))
-            tried = codes + size * direction
+            tried = codes + size * direction @ np.eye(len(self.mix), codes.shape[1])
             outputs, pullback = self.model.decoder.decode_with_pullback(tried)
             residuals = rows.astype(outputs.dtype) - outputs
             rise = _squares(residuals) - errors

@@ -42,7 +42,11 @@ def utilities(curve: FloatArray) -> FloatArray:
 
 def effective_dimension(curve: FloatArray, tolerance: float) -> int | None:
     """d_eff(ε) = min{K : D(K)/D(0) ≤ ε}, or None where no rank is that good."""
-    within = curve <= tolerance * curve[0]
+    return first_within(curve, tolerance * curve[0])
+
+
+def first_within(curve: FloatArray, limit: float) -> int | None:
+    within = curve <= limit
     return int(within.argmax()) if within.any() else None
 
 

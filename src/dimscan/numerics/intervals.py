@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray
-from dimscan.numerics.curves import effective_dimension
+from dimscan.numerics.curves import first_within
 from dimscan.numerics.threads import one_thread
 
 LEVEL = 0.95
@@ -93,7 +93,7 @@ def dimension_interval(band: FloatArray, tolerance: float) -> list[int | None] |
     """d_eff on each edge of a curve's band, (2, ranks); None for an edge that never gets there."""
     if np.isnan(band[0, 1:]).all():
         return None
-    return [effective_dimension(np.append(edge[0] != 0, edge[1:]), tolerance) for edge in band]
+    return [first_within(edge, tolerance) for edge in band]
 
 
 @lru_cache(maxsize=1)

@@ -54,8 +54,9 @@ def logistic(
     penalty: float,
     start: Line,
     rank: int | None = None,
+    offsets: FloatArray | float = 0.0,
 ) -> Line:
-    """Least cross-entropy + ½·penalty·‖slopes‖², with slopes of at most `rank`.
+    """Least cross-entropy + ½·penalty·‖slopes‖², with slopes of at most `rank`, and fixed `offsets`.
 
     `classes` is 1 in each row's own column. scikit-learn has no reduced rank, so this is SciPy's
     L-BFGS on slopes = left @ right, with the scores scaled so that it needs few iterations.
@@ -82,7 +83,7 @@ def logistic(
     def objective(values: FloatArray) -> tuple[float, FloatArray]:
         first, second, intercept = unpacked(values)
         slopes = first @ second
-        logs = log_softmax(scaled @ slopes + intercept, axis=1)
+        logs = log_softmax(scaled @ slopes + intercept + offsets, axis=1)
         misses = weights[:, None] * (np.exp(logs) - classes)
         pull = scaled.T @ misses + prices * slopes
         value = 0.5 * np.sum(prices * slopes**2) - np.sum(weights @ (classes * logs))

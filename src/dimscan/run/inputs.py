@@ -98,7 +98,7 @@ def _worst(codec: Codec, data: SplitData) -> IntArray:
         values, scored = data.parts[part].values[rows], data.holes and not codec.targets
         outputs = model.decode(replace(codec, model=model).encode_scaled(values))
         holes = data.holes[part][rows] if scored else None
-        return codec.distortion.by_row(values[:, -outputs.shape[1] :], outputs, holes)
+        return codec.distortion.by_row(codec.observed(values), outputs, holes)
 
     # A projection takes time, so only the rows that are worst without it get one.
     rough, suspects, errors, start = codec.model.unprojected(), [], [], 0

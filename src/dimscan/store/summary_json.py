@@ -10,6 +10,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     BEST,
     COLUMNS,
+    PARTIAL_PCA,
     PCA,
     VAE,
     Curve,
@@ -33,7 +34,7 @@ _AS_HELD = (
     *("weighted_by_area", "transforms", "reading", "dropped_rows", "unsampled_rows"),
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
-    *("outlier_rows", "holes", "signal", "empty_rows", "neighbours", "trained_rows"),
+    *("outlier_rows", "holes", "signal", "empty_rows", "neighbours", "trained_rows", "given"),
 )
 
 
@@ -44,7 +45,7 @@ def to_json(summary: Summary) -> Json:
         "kind": summary.kind,
         **summary.curves_and_counts(),
         "curve_labels": {curve.name: curve.label for curve in curves if curve.label},
-        "chosen": {curve.name: curve.models for curve in curves if curve.name != PCA},
+        "chosen": {curve.name: curve.models for curve in curves if _has_models(curve)},
         "distortion": {k: v for k, v in summary.distortion._asdict().items() if v is not None},
         "settings": asdict(summary.settings),
         "caveats": [each | {"advice": storable(each["fix"]).parts} for each in summary.caveats],
@@ -102,6 +103,10 @@ def from_json(stored: Json) -> Summary:
     return summary.with_limits()
 
 
+def _has_models(curve: Curve) -> bool:
+    return curve.name != PCA or PARTIAL_PCA in curve.models
+
+
 def caveat_of(stored: Json) -> dict[str, str]:
     parts = (x if isinstance(x, str) else Option(*x) for x in stored.get("advice", [stored["fix"]]))
     return {"text": stored["text"], "fix": Message.of(*parts)}
@@ -142,7 +147,9 @@ def _curve(content: Json, name: str) -> Curve:
         name,
         content["curve_labels"].get(name),
         errors,
-        [PCA] * len(errors) if name == PCA else content["chosen"][name],
+        content["chosen"].get(name, [PCA] * len(errors))
+        if name == PCA
+        else content["chosen"][name],
         _array(content["excess"][name]) if task else None,
         _band(content["intervals"]["curves"][name]) if content.get("intervals") else None,
         {score: _array(x) for score, x in (task["scores"][name] if task else scores).items()},

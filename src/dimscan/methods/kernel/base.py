@@ -12,6 +12,7 @@ from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.base import Model
+from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.pca import project
@@ -22,12 +23,13 @@ MOST_CURVED = 20  # variables that a decoder reads; further ones act linearly
 
 _MOST_COMPONENTS = 255
 _POOL_VALUES = 1 << 25
+_SCALES = (0.1, 0.7)
 _NEGLIGIBLE = 0.01  # of the least tolerance
 ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
 
 
 class Pool(NamedTuple):
-    """The rows that are worked on. They have the scaled columns, and the targets or the scores."""
+    """The rows that are worked on. They have what is left of the scaled columns, and the targets or the scores."""
 
     places: IntArray  # of `train` among all the training rows
     train: Sample
@@ -90,12 +92,21 @@ class KernelMethod(InProcessMethod):
             room = _POOL_VALUES // rows.values.shape[1]
             places, weights = draw(rows.weights, min(count, room), rng)
             values = rows.values[places]
-            outputs = problem.observed(values) if problem.predicts else project(self.axes, values)
-            return places, Sample(values[:, : problem.inputs], outputs, weights.astype(np.float32))
+            left, given = problem.left(values), problem.given_in(values)
+            outputs = problem.wanted(values) if problem.predicts else project(self.axes, left)
+            shares = weights.astype(np.float32)
+            return places, Sample(left, outputs, shares, given if given.size else None)
 
         places, train = drawn(problem.parts.train, self.budget.pool)
         _, validation = drawn(problem.parts.validation, self.budget.delivered.checked_rows)
         return Pool(places, train, validation)
+
+    @property
+    def scales(self) -> FloatArray:
+        """Of any given columns, as coordinates of the radial functions: where a search starts."""
+        effect = self.problem.given.on_outputs
+        own = np.diag(effect.metric) if isinstance(effect, KernelDecoder) else np.zeros(0)
+        return np.clip(np.abs(own), *_SCALES)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Each task has its own, so that the order in which threads run changes nothing."""

@@ -19,9 +19,15 @@ from dimscan.core.method import CurveModels, Job
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import COLUMNS
 from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, has_stalled
-from dimscan.methods.kernel.ridge import Regression, Sample, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import (
+    Regression,
+    Sample,
+    beside_given,
+    emphasis_of,
+    fitted_decoder,
+)
 from dimscan.methods.kernel.weight_search import Objective
-from dimscan.models.base import Model, ResidualRegression
+from dimscan.models.base import GivenEffects, Model, ResidualRegression
 from dimscan.models.kernel import KernelDecoder, OwnColumns
 from dimscan.numerics.arrays import (
     FloatArray,
@@ -61,6 +67,7 @@ class ColumnSearch:
     scaler: Scaler
     centres: int
     predicts: bool
+    scales: FloatArray = field(default_factory=lambda: np.zeros(0))  # of any given columns
     _fits: dict[frozenset[int], Fit] = field(default_factory=dict, init=False)
 
     def fit(self, chosen: Chosen) -> Fit:
@@ -68,17 +75,18 @@ class ColumnSearch:
         if (key := frozenset(chosen)) not in self._fits:
             train, columns = self.train, self.scaler.columns_of(sorted(key))
             metric = half_whitening(train.inputs[:, columns], train.weights)
-            points = (train.inputs[:, columns] @ metric).astype(np.float32)
+            metric = beside_given(metric, self.scales)
+            points = (train.beside(train.inputs[:, columns]) @ metric).astype(np.float32)
             regression = Regression(points, points[self._centres] if key else points[:0], train)
             noise = np.sum(regression.linear_residuals**2) / self.variance
             found = regression.solved(regression.penalty_for(float(noise)))
-            decoder = replace(found, metric=metric)
-            missed = self.checked.outputs - decoder.decode(self.checked.inputs[:, columns])
+            decoder, checked = found.reading(metric, len(columns)), self.checked
+            missed = checked.outputs - decoder.decode(checked.beside(checked.inputs[:, columns]))
             self._fits[key] = Fit(self.checked.error(missed), decoder)
         return self._fits[key]
 
     def residuals(self, chosen: Chosen, rows: Sample) -> FloatArray:
-        kept = rows.inputs[:, self.scaler.columns_of(sorted(chosen))]
+        kept = rows.beside(rows.inputs[:, self.scaler.columns_of(sorted(chosen))])
         return rows.outputs - self.fit(chosen).decoder.decode(kept).astype(np.float32)
 
     @cached_property
@@ -177,7 +185,7 @@ class ColumnSearch:
 
     @cached_property
     def _mean_squares(self) -> FloatArray:
-        inputs, _, weights = self.train
+        inputs, weights = self.train.inputs, self.train.weights
         return np.asarray(np.einsum("i,ij,ij->j", weights, inputs, inputs) + 1e-30)
 
     @cached_property
@@ -207,6 +215,12 @@ def with_jitter(train: Sample, scaler: Scaler) -> Sample:
     spreads = _JITTER / scaler.scale[scaler.varying][columns]
     inputs[:, columns] += np.random.default_rng(0).normal(0, spreads, (len(inputs), len(columns)))
     return train.reading(inputs)
+
+
+def _effects(basis: Basis) -> GivenEffects:
+    """A decoder of classes gives whole logits."""
+    is_whole = basis.distortion.is_categorical
+    return basis.effects._replace(on_outputs=None) if is_whole else basis.effects
 
 
 class ColumnsMethod(RankSearchMethod):
@@ -244,7 +258,8 @@ class ColumnsMethod(RankSearchMethod):
 
     @classmethod
     def load(cls, stored: StoredModel, basis: Basis) -> Model:
-        own = OwnColumns.of(stored.weights, basis.scaler, None if basis.targets else basis.pca_axes)
+        axes, effects = None if basis.targets else basis.pca_axes, _effects(basis)
+        own = OwnColumns.of(stored.weights, basis.scaler, axes, effects)
         return Model.of(own, ResidualRegression.of(own.curved, stored.weights))
 
     def curves(self) -> list[CurveModels]:
@@ -290,6 +305,7 @@ class ColumnsMethod(RankSearchMethod):
             self.basis.scaler,
             sizes.centres,
             self.problem.predicts,
+            self.scales,
         )
 
     def _head(self, rank: int) -> OwnColumns:
@@ -299,10 +315,10 @@ class ColumnsMethod(RankSearchMethod):
         emphasis = emphasis_of(search.residuals(chosen, self._train.leading_outputs()))
         train = self._train.reading(self._train.inputs[:, columns])
         validation = self.pool.validation.reading(self.pool.validation.inputs[:, columns])
-        metric = half_whitening(train.inputs, train.weights)
+        metric, scales = half_whitening(train.inputs, train.weights), self.scales
         if sizes.centres:
             white, checked = (
-                each.reading((each.inputs @ metric).astype(np.float32)).leading_outputs()
+                each.reading((each.inputs @ metric).astype(np.float32)).leading_outputs().whole
                 for each in (train, validation.drawn(sizes.checked_rows, rng))
             )
             objective = Objective(
@@ -312,13 +328,16 @@ class ColumnsMethod(RankSearchMethod):
                 search.variance,
                 noise=search.fit(chosen).error / search.variance,
                 pull=0,
+                scales=scales,
             )
-            metric = metric @ objective.minimised([np.eye(len(metric))], _METRIC_STEPS).weights
+            trial = objective.minimised([np.eye(len(metric))], _METRIC_STEPS)
+            metric, scales = metric @ trial.weights, trial.scales
+        metric = beside_given(metric, scales)
         sizes, distortion = self.budget.delivered_columns, self.problem.distortion
         axes = None if self.problem.predicts else self.axes
         for own in (sizes, sizes._replace(centres=0)):  # a line, if a curve gains by skew alone
             decoder = fitted_decoder(train, validation, metric, emphasis, own, distortion, rng)
-            head = OwnColumns(np.array(chosen), scaler, decoder, axes)
+            head = OwnColumns(np.array(chosen), scaler, decoder, axes, _effects(self.basis))
             if not (own.centres and self._gains_by_skew(Model.of(head), rank)):
                 break
         return head
@@ -335,7 +354,9 @@ class ColumnsMethod(RankSearchMethod):
         """Further columns, each the one whose residual explains most of the others'."""
         scaler, width, start = self.basis.scaler, self.problem.inputs, len(head.features)
         rows = self._train.drawn(self.budget.delivered_columns.rows, self.rng(3))
-        residuals = rows.inputs - head.decode(head.encode(rows.inputs, start))
+        whole_rows = self.problem.given.restored(*self.problem.given.split(rows.whole.inputs))
+        rebuilt = head.decode(Model.of(head).encode(whole_rows, start))
+        residuals = self.problem.observed(whole_rows) - rebuilt
         angles = scaler.transforms.columns_of(Angles)
         free = np.setdiff1d(np.flatnonzero(scaler.modelled), [*head.features, *angles])
         most = min(_MOST_KEPT, len(rows.weights) // 2, _TAIL_VALUES // width, self.most_variables)

@@ -15,7 +15,7 @@ from dimscan.core.summary_parts import LINEAR_ENCODER
 from dimscan.methods import variables
 from dimscan.methods.kernel import base
 from dimscan.methods.kernel.base import RankSearchMethod, ScoreMethod, has_stalled
-from dimscan.methods.kernel.ridge import Sample, Sizes, emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import Sample, Sizes, beside_given, emphasis_of, fitted_decoder
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.models.base import Model, ResidualRegression
 from dimscan.models.kernel import LinearVariables, linear_variables
@@ -90,6 +90,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             return self.axes[: self._inputs] @ self.shared.columns_in(fold.shared, weights)
 
         if self._folds:
+            scales = [each._searches[0].found[ranks[0]].trial.scales for each in self._folds]
+            self._searches[0].scales = np.abs(scales).mean(axis=0)
             self._searches[0].adopt(ranks[0], list(map(turned, self._folds)))
         return ranks
 
@@ -132,13 +134,14 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         else:  # the search's own decoder will do
             weights, search = self._weights(1, rank), self._searches[1]
             metric = np.linalg.lstsq(weights, search.weights(rank))[0]
-            decoder = replace(search.found[rank].trial.decoder, metric=metric)
+            decoder = search.found[rank].trial.decoder
+            decoder = replace(decoder, metric=metric @ decoder.metric)
             again = LinearVariables(weights, decoder).model()
         codes = []
         for each in (model.of_scores(), again):
-            codes.append(each.encode(rows.inputs, job.ranks[-1]))
+            codes.append(each.encode(rows.beside(rows.inputs), job.ranks[-1])[:, : job.ranks[-1]])
             if not self.settings.whiten:
-                whole = each.on_components(self.axes, rebuilds=True)
+                whole = self.problem.completed(each.on_components(self.axes, rebuilds=True))
                 for mix in self.shared.distances.matrices(whole, [rank], False).values():
                     codes[-1][:, :rank] @= mix
         found = repeatability.correlations(codes[0], codes[1], rows.weights)
@@ -196,7 +199,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         whole = self.budget.weights
         sizes = whole, Sizes(whole.rows // 2, whole.centres // 2, whole.checked_rows // 2)
         return [
-            WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number))
+            WeightSearch(rows, checked, sizes[number], guide, self.rng(2, number), self.scales)
             for number, rows in enumerate(trained[: 1 + self.goal.repeats_weights])
         ]
 
@@ -228,15 +231,17 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
             for each in (rows, self._samples[2])
         )
         metric = np.linalg.lstsq(weights, search.weights(rank))[0]
+        metric = beside_given(metric, search.found[rank].trial.scales)
         if not self.problem.predicts and self.problem.distortion.is_plain_squared:
-            metric *= _NARROWER ** (1 / max(1, rank - 1))
+            metric *= _NARROWER ** (1 / max(1, len(metric) - 1))
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
         if len(job.ranks) == 1:
             return LinearVariables(weights, decoder).model()
         rows = self._learnt[number]
-        residuals = rows.outputs - decoder.decode(rows.inputs[:, : self._inputs] @ weights)
+        codes = rows.beside(rows.inputs[:, : self._inputs] @ weights)
+        residuals = rows.outputs - decoder.decode(codes)
         own = np.pad(weights, ((0, len(self.axes) - len(weights)), (0, 0)))
         later = variables.after(own, residuals, len(job.ranks) - 1, rows, self.axes)
         further = ResidualRegression.fitted(rank, residuals @ later, residuals, rows.weights)

@@ -19,7 +19,7 @@ from dimscan.core.summary_parts import LINEAR_ENCODER, NESTED
 from dimscan.methods import variables
 from dimscan.methods.kernel.base import ScoreMethod
 from dimscan.methods.kernel.linear import linear_models
-from dimscan.methods.kernel.ridge import emphasis_of, fitted_decoder
+from dimscan.methods.kernel.ridge import beside_given, emphasis_of, fitted_decoder
 from dimscan.models.base import LEAST_SPREAD, Model
 from dimscan.models.kernel import DecoderByRank, KernelDecoder, nested_variables
 from dimscan.numerics.arrays import FloatArray
@@ -61,7 +61,9 @@ class NestedMethod(ScoreMethod):
             leading = [weights[:, :rank] for rank in range(1, own + 1)]
             decoders = in_threads(self._decoder, leading, self.threads)
             errors = [
-                checked.error(checked.outputs - decoder.decode(checked.inputs @ each))
+                checked.error(
+                    checked.outputs - decoder.decode(checked.beside(checked.inputs @ each))
+                )
                 for decoder, each in zip(decoders, leading, strict=True)
             ]
             if _no_worse(np.array([by_pca[0], *errors]), by_pca, _ROUNDING):
@@ -102,10 +104,11 @@ class NestedMethod(ScoreMethod):
         patterns = train.inputs.T * train.weights @ train.outputs
         spreads = np.linalg.norm(patterns, axis=1) ** 0.5
         metric = np.diag(spreads / spreads.max() * np.linalg.norm(alike.decoder.metric, 2))
+        metric = beside_given(metric, alike.decoder.scales)
         emphasis = emphasis_of(train.outputs - train.inputs @ patterns)
         sizes, distortion, rng = self.budget.delivered, self.problem.distortion, self.rng(3, rank)
         decoder = fitted_decoder(train, checked, metric, emphasis, sizes, distortion, rng)
-        missed = checked.outputs - decoder.decode(checked.inputs)
+        missed = checked.outputs - decoder.decode(checked.whole.inputs)
         gains = checked.weights[:, None] * (checked.outputs**2 - missed**2)
         kept = gains.sum(axis=0) > _CLEAR * np.linalg.norm(gains - gains.mean(axis=0), axis=0)
         return decoder.followed_by(np.diag(kept | (np.arange(len(kept)) < rank)))

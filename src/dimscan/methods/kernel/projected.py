@@ -6,13 +6,12 @@ network, starts from the linear variables themselves, and so is never worse than
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from dimscan.core.cache import StoredModel
 from dimscan.core.data import Basis
-from dimscan.core.folding import MOST_TORN, torn_share
+from dimscan.core.folding import MOST_TORN, torn_share_of
 from dimscan.core.method import CurveModels, Job
 from dimscan.core.problem import Problem
 from dimscan.methods import variables
@@ -56,8 +55,8 @@ class ProjectedMethod(ScoreMethod):
 
     def train(self, job: Job) -> Model:
         rank, (train, checked) = job.ranks[0], self.scores
-        rows = Rows(train.inputs, train.weights).sample(self.budget.delivered.rows, self.rng(6))
-        count, wanted = len(self.axes), Rows(checked.outputs, checked.weights)
+        rows, wanted = (Rows(each.whole.inputs, each.weights) for each in (train, checked))
+        count, rows = len(self.axes), rows.sample(self.budget.delivered.rows, self.rng(6))
         pca = Components(self.problem.pca.variances[:count], np.eye(count))
         own = variables.projected(self._refitted(rank), rank, rows, wanted, pca, self.axes)
         further = ResidualPCA.fitted(own, rank, rows, self.axes) if len(job.ranks) > 1 else None
@@ -77,21 +76,22 @@ class ProjectedMethod(ScoreMethod):
         (train, checked), sizes, rng = self.scores, self.budget.delivered, self.rng(3, rank)
         start = linear_models(self.board)[rank]
         best = latest = LinearVariables(start.weights[:, :rank], start.decoder).model()
-        emphasis = emphasis_of(train.outputs - best.decode(best.encode(train.inputs, rank)))
+        emphasis = emphasis_of(train.outputs - best.decode(best.encode(train.whole.inputs, rank)))
         chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)
-        rows, wanted = train.at(chosen, weights), Rows(checked.outputs, checked.weights)
-        metric, distortion, least = start.decoder.metric, self.problem.distortion, np.inf
+        rows, wanted = train.at(chosen, weights), Rows(checked.whole.inputs, checked.weights)
+        metric, distortion, least = start.decoder.whole_metric, self.problem.distortion, np.inf
         for refits in range(_MOST_REFITS + 1):
-            model = Projected.onto(latest, rank, checked.inputs, variables.MOST_STEPS)
-            codes = model.encode(checked.inputs, rank)
+            model = Model.of(Projected.onto(latest, rank, wanted.values, variables.MOST_STEPS))
+            codes = model.encode(wanted.values, rank)
             error = checked.error(checked.outputs - model.decode(codes))
-            torn = torn_share(partial(model.encode, rank=rank), model.decode, codes, wanted)
+            torn = torn_share_of(model, rank, wanted, distortion, codes)
             if error > least or torn > _TORN_MARGIN * MOST_TORN:
                 break
             best, gains, least = latest, error < _WORTH_REFITTING * least, error
             if not gains or refits == _MOST_REFITS:
                 break
-            samples = rows.reading(model.encode(rows.inputs, rank)), checked.reading(codes)
+            own = model.encode(rows.whole.inputs, rank)
+            samples = rows.reading(own[:, :rank]), checked.reading(codes[:, :rank])
             decoder = fitted_decoder(*samples, metric, emphasis[chosen], sizes, distortion, rng)
             latest = replace(latest, decoder=decoder)
         return best

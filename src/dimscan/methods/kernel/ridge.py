@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,11 +99,22 @@ class Sample(NamedTuple):
     inputs: FloatArray
     outputs: FloatArray
     weights: FloatArray
+    given: FloatArray | None = None
 
     def at(self, rows: IntArray, weights: FloatArray | None = None) -> "Sample":
         weights = self.weights[rows] if weights is None else weights
         shares = (weights / weights.sum()).astype(np.float32)
-        return Sample(self.inputs[rows], self.outputs[rows], shares)
+        given = None if self.given is None else self.given[rows]
+        return Sample(self.inputs[rows], self.outputs[rows], shares, given)
+
+    def beside(self, codes: FloatArray) -> FloatArray:
+        """These codes of its rows, followed by any given columns."""
+        return codes if self.given is None else np.hstack([codes, self.given])
+
+    @property
+    def whole(self) -> "Sample":
+        """With those after its inputs."""
+        return Sample(self.beside(self.inputs), self.outputs, self.weights)
 
     def drawn(
         self, count: int, rng: np.random.Generator, emphasis: FloatArray | float = 1.0
@@ -113,7 +124,8 @@ class Sample(NamedTuple):
     def joined(self, other: "Sample", share: float) -> "Sample":
         """The other's rows follow, with this share of the weight."""
         own, added = self._replace(weights=(1 - share) * self.weights), share * other.weights
-        return Sample(*map(np.concatenate, zip(own, other._replace(weights=added), strict=True)))
+        pairs: Iterator[Any] = zip(own, other._replace(weights=added), strict=True)
+        return Sample._make(None if each[0] is None else np.concatenate(each) for each in pairs)
 
     def reading(self, inputs: FloatArray) -> "Sample":
         """The same rows, with other inputs."""
@@ -149,8 +161,7 @@ class Regression:
         linear, outputs = with_ones(points) * self.roots, rows.outputs * self.roots
         exact = linear.astype(np.float64)
         moments = exact.T @ exact
-        moments.flat[:: len(moments) + 1] += _DEPENDENT * moments.max()
-        solver = (np.linalg.inv(moments) @ exact.T).astype(np.float32)
+        solver = (np.linalg.pinv(moments, _DEPENDENT, hermitian=True) @ exact.T).astype(np.float32)
         self.radial_slopes, self.linear_slopes = solver @ self.radial, solver @ outputs
         self.curved = linear @ self.radial_slopes
         np.subtract(self.radial, self.curved, out=self.curved)
@@ -199,7 +210,15 @@ def fitted_decoder(
     distortion: Distortion,
     rng: np.random.Generator,
 ) -> KernelDecoder:
-    """The one to deliver. The samples' inputs are the codes. Validation rows set its penalty."""
+    """The one to deliver. The samples' inputs are the codes. Validation rows set its penalty.
+
+    It reads their given columns too, if the metric has rows for those.
+    """
+    if (variables := train.inputs.shape[1]) < len(metric):
+        found = fitted_decoder(
+            train.whole, validation.whole, metric, emphasis, sizes, distortion, rng
+        )
+        return found.reading(metric, variables)
     rows = train.drawn(sizes.rows, rng, emphasis)
     checked = validation.drawn(sizes.checked_rows, rng)
     points, held = ((codes @ metric).astype(np.float32) for codes in (rows.inputs, checked.inputs))
@@ -235,6 +254,13 @@ def fitted_decoder(
     errors[: len(first) // 2] += is_low * _CONFIDENT_MISTAKE / len(checked.weights)
     best = int(errors.argmin())
     return next(islice(offers(decoders[1], every), best, None)) if sizes.refits else first[best]
+
+
+def beside_given(metric: FloatArray, scales: FloatArray) -> FloatArray:
+    """With a row and a coordinate for each given column, which has its own scale."""
+    whole = np.pad(metric, (0, len(scales)))
+    whole[len(metric) :, metric.shape[1] :] = np.diag(scales)
+    return whole
 
 
 def _tuned(

@@ -1,14 +1,21 @@
 """The weights of the linear variables, one rank after another."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Regression, Sample, Sizes, emphasis_of
+from dimscan.methods.kernel.ridge import (
+    SEARCHED_OUTPUTS,
+    Regression,
+    Sample,
+    Sizes,
+    beside_given,
+    emphasis_of,
+)
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, eigenvectors, nearest_rotation, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
@@ -18,6 +25,7 @@ from dimscan.numerics.pca import residual_spectrum
 
 _PULL = 0.4  # toward PCA: more repeats better and rebuilds worse
 _SPREAD, _ADDED_SPREAD = 0.7, 0.3  # of a start's variables, and of one that joins others
+_LEAST_SCALE = 0.05  # of a given column at a start: at 0 it would have no slope
 _LOW_RANKS = 3  # where a start can be wrong beyond mending, so that more are tried
 _NEIGHBOURS, _GRAPH_ROWS, _GRAPH_RIDGE = 6, 1200, 0.01
 _PRUNED_RANKS = 8
@@ -44,6 +52,11 @@ class Trial(NamedTuple):
     score: float  # as `value`, with the validation error
     error: float  # on validation rows
     decoder: KernelDecoder
+    scales: FloatArray = np.zeros(0)  # of any given columns
+
+    def residuals(self, rows: Sample) -> FloatArray:
+        codes = rows.inputs @ self.weights
+        return rows.outputs - self.decoder.decode(rows.beside(codes)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ class Objective:
 
     The weights are not normalised, so they set the widths of the radial functions too. Many of
     them rebuild the rows about equally well. The second term, least at PCA's axes, picks one.
+    If there are `scales`, the last inputs are given columns. Each is a coordinate of its own, and
+    its scale is searched from there.
     """
 
     rows: Sample
@@ -60,6 +75,7 @@ class Objective:
     variance: float  # of the outputs
     noise: float  # the share of it that is expected to be left
     pull: float
+    scales: FloatArray = field(default_factory=lambda: np.zeros(0))
 
     def __call__(self, weights: FloatArray) -> Trial:
         rows, checked, narrow = self.rows, self.checked, weights.astype(np.float32)
@@ -86,14 +102,21 @@ class Objective:
         anchor = self.pull * np.log(linear_error)
         value = np.log(curved_error) + anchor + _SHRINKAGE * _size(weights)
         gradient = 2 * (_SHRINKAGE * weights - slope)
+        if count := len(self.scales):
+            gradient = beside_given(gradient[:-count, :-count], np.diag(gradient[-count:, -count:]))
         return Trial(weights, value, gradient, np.log(error + floor) + anchor, error, decoder)
 
     def minimised(self, starts: Iterable[FloatArray], most_steps: int = _MOST_STEPS) -> Trial:
         """A few steps from each start, and then many from the one that validation rows prefer."""
-        descents = [self._kept(start) for start in starts]
+        descents = [self._kept(beside_given(start, self.scales)) for start in starts]
         early = [list(islice(each, 1 + _TRIAL_STEPS))[-1] for each in descents]
         best, onward = min(zip(early, descents, strict=True), key=lambda pair: pair[0].score)
-        return [best, *islice(onward, most_steps - _TRIAL_STEPS)][-1]
+        best = [best, *islice(onward, most_steps - _TRIAL_STEPS)][-1]
+        if not (count := len(self.scales)):
+            return best
+        own, scales = best.weights[:-count, :-count], np.diag(best.weights[-count:, -count:])
+        decoder = best.decoder.reading(beside_given(np.eye(own.shape[1]), scales), own.shape[1])
+        return best._replace(weights=own, decoder=decoder, scales=scales)
 
     def _kept(self, start: FloatArray) -> Iterator[Trial]:
         """After each step from 0, the latest that is about as good as any on validation rows."""
@@ -130,6 +153,7 @@ class WeightSearch:
         sizes: Sizes,
         guide: FloatArray | None,
         rng: np.random.Generator,
+        scales: FloatArray | None = None,
     ) -> None:
         spreads = np.sqrt(train.weights @ train.inputs**2) + 1e-12
         # Halfway to whitening: a minor component can then gain weight, but is not as cheap.
@@ -141,6 +165,7 @@ class WeightSearch:
         )
         self._guide = None if guide is None else guide * self._scale[:, None]
         self._sizes, self._rng = sizes, rng
+        self.scales = np.zeros(0) if scales is None else scales  # where the next rank's start
         self._variance = self._train.error(self._residuals(self._train, 0)) + 1e-30
         self.found: dict[int, Found] = {}  # by rank
 
@@ -161,6 +186,7 @@ class WeightSearch:
         axis = eigenvectors(residuals.T * self._train.weights @ residuals)[:, 0]
         trial = objective.minimised(self._starts(rank, residuals @ axis, axis))
         self.found[rank] = Found(trial, objective, self._gain(trial, axis))
+        self.scales = np.maximum(np.abs(trial.scales), _LEAST_SCALE)
         if 1 < rank <= _PRUNED_RANKS + 1:
             self._prune(rank - 1)
 
@@ -197,8 +223,11 @@ class WeightSearch:
         outputs, last = self._train.outputs, min(rank, self._train.outputs.shape[1] - 1)
         residuals = self.residuals(rank - 1) if rank - 1 in self.found else outputs[:, last:]
         objective = self._objective(outputs if self._guide is not None and rank == 1 else residuals)
-        start = min(starts, key=lambda each: objective(each).score) if starts[1:] else starts[0]
-        self.found[rank] = Found(objective.minimised([start], _TRIAL_STEPS), objective)
+        if starts[1:]:
+            starts = [
+                min(starts, key=lambda each: objective(beside_given(each, self.scales)).score)
+            ]
+        self.found[rank] = Found(objective.minimised(starts, _TRIAL_STEPS), objective)
 
     @property
     def last_gaining(self) -> int:
@@ -207,14 +236,20 @@ class WeightSearch:
 
     def _objective(self, residuals: FloatArray) -> Objective:
         """On rows and centres that are drawn toward the larger of these."""
-        train, sizes, rng, emphasis = self._train, self._sizes, self._rng, emphasis_of(residuals)
+        train, sizes, rng, emphasis = (
+            self._train.whole,
+            self._sizes,
+            self._rng,
+            emphasis_of(residuals),
+        )
         return Objective(
             train.drawn(sizes.rows, rng, emphasis),
             train.inputs[train.centres(sizes.centres, rng, emphasis)],
-            self._checked,
+            self._checked.whole,
             self._variance,
             noise=train.error(residuals) / self._variance,
             pull=_PULL if self._guide is None else 0,
+            scales=self.scales,
         )
 
     def _prune(self, rank: int) -> None:
@@ -235,7 +270,7 @@ class WeightSearch:
             left = left - np.outer(left @ axis, axis)
         else:
             left = self._residuals(checked, self.last_gaining)
-            missed = checked.outputs - trial.decoder.decode(checked.inputs @ trial.weights)
+            missed = trial.residuals(checked)
             own, other = (checked.weights * squares(x) / self._variance for x in (missed, left))
             if not is_clearly_lower(own, other, _CLEAR):
                 return 0.0
@@ -244,8 +279,7 @@ class WeightSearch:
     def _residuals(self, rows: Sample, rank: int) -> FloatArray:
         if not rank:
             return rows.outputs - self._train.weights @ self._train.outputs
-        trial = self.found[rank].trial
-        return rows.outputs - trial.decoder.decode(rows.inputs @ trial.weights).astype(np.float32)
+        return self.found[rank].trial.residuals(rows)
 
     def _starts(self, rank: int, missed: FloatArray, axis: FloatArray) -> Iterator[FloatArray]:
         """`missed` is each training row's score on `axis`, the residual's first component."""

@@ -94,7 +94,9 @@ class NetworkMethod(WorkerMethod):
         linear = along(self.board.baselines)
         if (self.board.errors < _STRONG_CURVE * linear)[linear > _NEGLIGIBLE * linear[0]].any():
             return True
-        scores = self.problem.parts.train.values @ self.problem.pca.axes[:PLOTTED].T
+        scores = (
+            self.problem.left(self.problem.parts.train.values) @ self.problem.pca.axes[:PLOTTED].T
+        )
         return room_taken(scores, np.random.default_rng(self.problem.seed)) < _STRONG_CURVE
 
     def budget(self, effort: Effort) -> Budget:

@@ -31,7 +31,7 @@ from dimscan.models.kernel import LinearVariables
 from dimscan.models.networks import Autoencoder, NetworkVariables
 from dimscan.numerics.arrays import FloatArray, squares
 from dimscan.numerics.neighbours import nearest, unrolled
-from dimscan.numerics.rows import Rows
+from dimscan.numerics.rows import Rows, weighted
 from dimscan.numerics.vae import total_rate
 
 _MONITOR_ROWS, _BASIS_ROWS, _CHECKED_ROWS = 8192, 16_384, 2048
@@ -47,11 +47,25 @@ class NetworkTrainer(Trainer[NetworkJob]):
     def __init__(self, problem: Problem, latents: int) -> None:
         self._problem, self._latents = problem, latents
         (train, validation, _), rng = problem.parts, np.random.default_rng(problem.seed)
-        self._device_rows = loop.DeviceRows.of(train)
+        self._device_rows = loop.DeviceRows.of(self._as_trained(train))
         self._monitor = validation.sample(_MONITOR_ROWS, rng)
-        self._basis_rows = train.sample(_BASIS_ROWS, rng)  # on which the variables are set
-        self._landmarks = rng.permutation(train.sample(_LANDMARKS, rng).values)
+        self._basis_rows = self._as_read(train.sample(_BASIS_ROWS, rng))  # they set the variables
+        self._landmarks = rng.permutation(self._as_trained(train.sample(_LANDMARKS, rng)).values)
         self._evaluator = Evaluator(problem, rng)
+
+    def _as_trained(self, rows: Rows) -> Rows:
+        """With what given columns leave, then those, and last what the network should give."""
+        problem, values = self._problem, rows.values
+        if not problem.given.columns:
+            return rows
+        wanted = problem.wanted if problem.distortion.outputs_are_means else problem.observed
+        parts = problem.left(values), problem.given_in(values), wanted(values)
+        return Rows(np.hstack(parts), rows.weights)
+
+    def _as_read(self, rows: Rows) -> Rows:
+        """The same, but a reconstruction's end with the given columns."""
+        values = self._as_trained(rows).values
+        return Rows(values if self._problem.predicts else self._problem.read(values), rows.weights)
 
     def start(self, job: NetworkJob) -> tuple[TrainingTask, Finish]:
         rng, options = generator_for(self._problem.seed, job.name), self._options(job)
@@ -61,7 +75,8 @@ class NetworkTrainer(Trainer[NetworkJob]):
             network = Network.of(parent.encoder, parent.decoder, parent.skip)
             network = network._replace(distortion=self._problem.distortion)
         else:
-            network = self._fresh(job, scale, rng).scored_by(self._problem.distortion)
+            network = self._fresh(job, scale, rng).reading(self._problem.given.columns, rng)
+            network = network.scored_by(self._problem.distortion)
         rate = _SHORT_RATE * min(1.0, (_SHORT_STEPS / job.steps) ** 0.3)
         check_every = math.ceil(job.steps / self._checks)
         schedule = Schedule("soap", rate, job.steps, check_every, None, job.steps)
@@ -129,27 +144,32 @@ class NetworkTrainer(Trainer[NetworkJob]):
 
         A network that never sees any folds its surface away from where the next rows may lie.
         """
-        rng, (count, width) = np.random.default_rng(self._problem.seed), self._landmarks.shape
+        rng, count = np.random.default_rng(self._problem.seed), len(self._landmarks)
+        width, rank = self._problem.inputs, len(guide.decoder.metric)
         rows, _ = self._basis_rows.sample(_CANDIDATES * count, rng)
-        codes = rows[:, : len(guide.weights)] @ guide.weights[:width, : len(guide.decoder.metric)]
-        moved = np.resize(codes, (_CANDIDATES * count, codes.shape[1]))
+        codes = rows[:, :width][:, : len(guide.weights)] @ guide.weights[:width, :rank]
+        moved = np.resize(codes, (_CANDIDATES * count, rank))
         moved += rng.normal(0, _STRAY, moved.shape)
         farthest = np.argsort(squares(moved - codes[nearest(moved, codes)]))[-count:]
-        found = guide.decoder.decode(moved[rng.permutation(farthest)])[:, :width]
-        return np.pad(found, ((0, 0), (0, width - found.shape[1]))).astype(np.float32)
+        given = rows[(farthest := rng.permutation(farthest)) % len(rows), width:]
+        found = guide.decoder.decode(np.hstack([moved[farthest], given]))[:, :width]
+        found = np.pad(found, ((0, 0), (0, width - found.shape[1])))
+        return self._as_trained(weighted(np.hstack([found, given], dtype=np.float32))).values
 
     @cached_property
     def _map(self) -> FloatArray:
-        return unrolled(self._problem.observed(self._landmarks), self._latents).astype(np.float32)
+        wanted = self._landmarks[:, -self._problem.outputs :]
+        return unrolled(wanted, self._latents).astype(np.float32)
 
     def _score(self, autoencoder: Autoencoder, ranks: range) -> float:
         """The geometric mean of the validation errors, at up to four of the ranks."""
-        (rows, weights), distortion = self._monitor, self._problem.distortion
+        (rows, weights), problem = self._as_trained(self._monitor), self._problem
         latents, order = autoencoder.encode(rows), np.arange(autoencoder.latents)
-        observed = self._problem.observed(rows)
+        wanted, given = rows[:, -problem.outputs :], problem.given_in(rows)
         errors = [
-            weights @ distortion.by_row(observed, autoencoder.decode(latents * (order < rank)))
+            weights @ problem.distortion.by_row(wanted, autoencoder.decode(codes))
             for rank in ranks[:: -math.ceil(len(ranks) / 4)]
+            for codes in [problem.given.joined(latents * (order < rank), given)]
         ]
         return float(np.prod(errors) ** (1 / len(errors)))
 
@@ -167,7 +187,8 @@ class ReconstructionTrainer(NetworkTrainer):
         return truncation.initialise(pca, scale, job.shape, weights, job.start == LINEAR, rng)
 
     def _is_folded(self, plain: NetworkVariables) -> bool:
-        torn = torn_share_of(Model.of(plain), plain.rank, self._checked, self._problem.distortion)
+        model = self._problem.completed(Model.of(plain))
+        torn = torn_share_of(model, plain.rank, self._checked, self._problem.distortion)
         return torn > HOPELESSLY_TORN
 
     @cached_property
@@ -190,10 +211,10 @@ class ReconstructionTrainer(NetworkTrainer):
         else:
             whole = Model.of(variables.like_components(model, rows, problem.pca, on))
         ranks = range(rank, rank + len(further) + 1)
-        found = self._evaluator.evaluate(whole, ranks, rng)
+        found = self._evaluator.evaluate(problem.completed(whole), ranks, rng)
 
         sample = self._evaluator.test_sample
-        rate = (sample.weights @ model.autoencoder.rates(sample.values))[:rank].sum()
+        rate = (sample.weights @ model.autoencoder.rates(problem.left(sample.values)))[:rank].sum()
         outside = 0.0 if problem.on_features else problem.test_outside / problem.variance
         left = found["distortion"][rank + 1 :] - outside
         rates = rate + np.append(0, total_rate(further, RELATIVE_BETA * left))
@@ -232,12 +253,10 @@ class PredictionTrainer(NetworkTrainer):
             model = variables.principal(model, rows, self._problem.distortion)
             model = variables.most_predictive_first(model, rows, self._problem.distortion)
         model = variables.signed(model, rows)
-        teacher = NetworkVariables.of(job.teacher) if job.teacher else model
+        own = NetworkVariables.of(job.teacher) if job.teacher else model
+        whole, teacher = (self._problem.completed(Model.of(each)) for each in (model, own))
         found = self._evaluator.evaluate(
-            Model.of(model),
-            job.ranks,
-            rng,
-            lambda x: teacher.decode(teacher.encode(x, teacher.rank)),
+            whole, job.ranks, rng, lambda x: teacher.decode(teacher.encode(x, own.rank))
         )
         rates = np.cumsum(self._monitor.weights @ model.autoencoder.rates(self._monitor.values))
         return Model.of(model), found | {"rate": by_rank(job.ranks, rates[np.array(job.ranks) - 1])}

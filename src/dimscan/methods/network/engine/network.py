@@ -54,7 +54,20 @@ class Network(NamedTuple):
 
     @property
     def latents(self) -> int:
-        return self.decoder[0].shape[0] - 1
+        return self.encoder[-1].shape[1] // 2
+
+    @property
+    def given(self) -> slice:
+        """The columns of a row that the decoder reads after the latents."""
+        return slice(self.inputs, self.inputs + self.decoder[0].shape[0] - 1 - self.latents)
+
+    def reading(self, given: int, rng: np.random.Generator) -> "Network":
+        """A fresh one with linear paths, whose decoder reads so many given columns too."""
+        first, path = np.asarray(self.decoder[0]), np.asarray(self.skip[1])
+        added = rng.normal(0, (self.latents + given) ** -0.5, (given, first.shape[1]))
+        decoder = np.vstack([first[:-1], added, first[-1]]), *self.decoder[1:]
+        skip = self.skip[0], np.pad(path, ((0, given), (0, 0)))
+        return Network.of(*([*map(np.asarray, each)] for each in (self.encoder, decoder, skip)))
 
     def named(self) -> dict[str, FloatArray]:
         """The matrices by the names that they are stored under: encoder.0, encoder.1, …"""
@@ -161,7 +174,7 @@ def rate(mean: Array, log_variance: Array) -> Array:
 
 def row_error(network: Network, batch: Array, codes: Array) -> Array:
     """The distortion of each row, such as ‖x − x̂(z)‖², (rows,)."""
-    outputs = decode(network, codes)
+    outputs = decode(network, jnp.vstack([codes, batch[network.given]]))
     return jnp.sum(network.distortion.by_column(batch[-len(outputs) :], outputs, JAX), axis=0)
 
 

@@ -1,0 +1,239 @@
+"""Given columns: their effects, the baseline of partial PCA, and what a summary says of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from dimscan.columns.transforms import baseline_name
+from dimscan.core.cache import Cache, StoredModel
+from dimscan.core.data import Basis, SplitData
+from dimscan.core.distances import VARIANCES
+from dimscan.core.evaluation import given_alone
+from dimscan.core.leaderboard import along
+from dimscan.core.method import CurveModels, InProcessMethod, Job
+from dimscan.core.problem import VALIDATION_ROWS, Problem
+from dimscan.core.search import NO_WORKERS, search
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import PARTIAL_PCA, PCA, Curve, GivenSummary, Signal, Without
+from dimscan.methods.kernel.effects import GivenRegression, effects_of
+from dimscan.methods.kernel.ridge import Budget, Sample
+from dimscan.models.base import GivenEffects, Model
+from dimscan.models.kernel import KernelDecoder
+from dimscan.models.linear import pca_model
+from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.curves import first_within
+from dimscan.numerics.intervals import is_clearly_lower, margins
+from dimscan.numerics.threads import one_thread
+from dimscan.progress import Progress
+from dimscan.settings import AUTO, FitSettings, ScanSettings
+
+_EFFECT = ".effect"
+_CLEAR = 2.0  # standard errors, by which variables must add to a prediction
+
+
+class GivenMethod(InProcessMethod):
+    """Every method works on what the given columns leave, so PCA of that is the model to beat.
+
+    Partial PCA takes out a linear regression. Where the effect is curved it is another model, and
+    this method supplies it, so that PCA's curve is what other programs would give.
+    """
+
+    name, role = "given", "comparison"
+    settings: FitSettings
+
+    @classmethod
+    def supports(cls, problem: Problem) -> bool:
+        return bool(problem.given.columns)
+
+    @classmethod
+    def prepared(cls, data: SplitData, settings: FitSettings | ScanSettings) -> SplitData:
+        if not (given := data.basis.given):
+            return data
+        with one_thread():
+            effects = effects_of(data, may_curve=settings.encoder != "pca" and data.is_split)
+        return data.with_basis(given=replace(given, effects=effects))
+
+    def rounds(self) -> Iterator[list[Job]]:
+        if self._is_curved and not self.problem.predicts:
+            yield [Job(PARTIAL_PCA, self.problem.baseline_ranks)]
+
+    def train(self, job: Job) -> Model:
+        problem = self._linear
+        return replace(pca_model(problem.pca.axes), given=problem.given)
+
+    def fit(self, job: Job) -> StoredModel:
+        stored, (_, line, _) = super().fit(job), self._linear.given
+        assert line
+        own = {name + _EFFECT: each for name, each in line.to_arrays().items()}
+        own[VARIANCES] = self._linear.pca.variances
+        return replace(stored, weights=stored.weights | own)
+
+    @classmethod
+    def load(cls, stored: StoredModel, basis: Basis) -> Model:
+        line = KernelDecoder.of(stored.weights, _EFFECT)
+        given = GivenEffects(basis.effects.columns, line, line)
+        return replace(pca_model(stored.weights["axes"]), given=given)
+
+    def curves(self) -> list[CurveModels]:
+        if PARTIAL_PCA not in self.board:
+            return []
+        own, ranks = [self.board[PARTIAL_PCA]], range(len(self.board.baselines))
+        name = baseline_name([each.key for each in self.basis.scaler.transforms.kinds])
+        return [
+            CurveModels(PCA, name[0].upper() + name[1:], [self.board.least(own, k) for k in ranks])
+        ]
+
+    @property
+    def _stops(self) -> bool:
+        return False
+
+    @property
+    def _is_curved(self) -> bool:
+        effect = self.problem.given.on_outputs
+        return isinstance(effect, KernelDecoder) and bool(len(effect.centres))
+
+    @cached_property
+    def _linear(self) -> Problem:
+        data = self.shared.data
+        assert data.basis.given
+        given = replace(data.basis.given, effects=effects_of(data, may_curve=False))
+        return self.goal.problem(data.with_basis(given=given))
+
+    def concluded(self, summary: Summary) -> Summary:
+        """Each curve starts at the error of the given columns alone."""
+        assert self.basis.given
+        baseline = self.board.baselines[0].name
+        alone = {
+            name: given_alone(self.shared, name)
+            for name in {baseline, *summary.pca.models[:1]} & {baseline, PARTIAL_PCA}
+            if name
+        }
+        curves = {
+            name: self._started(summary, curve, *alone.get(curve.models[0] or "", alone[baseline]))
+            for name, curve in summary.curves.items()
+        }
+        summary = replace(summary, curves=curves)
+        explained = 1 - float(summary.best.errors[0])
+        given = GivenSummary(
+            names=list(self.basis.given.names),
+            explained=explained,
+            added=(explained * self._added()).tolist(),
+            curved=self._is_curved,
+            aligned=bool(self.shared.batches.clusters) and not summary.only_kind,
+            without=None,
+        )
+        signal = summary.signal and _scaled(summary.signal, 1 - explained)
+        summary = replace(summary, given=given, signal=signal).with_limits()
+        if "without_given" in self.goal.checks and not (summary.unfinished or self.settings.rank):
+            given["without"] = self._without(summary)
+        return summary
+
+    def _started(
+        self, summary: Summary, curve: Curve, by_unit: FloatArray, hits: FloatArray
+    ) -> Curve:
+        whole, left = by_unit.sum(axis=0)
+        factor = margins(by_unit, self.settings.seed)[1]
+        start = left / whole * np.array([1, 1 / factor, factor])  # with the ends of its interval
+
+        def begun(values: FloatArray, first: FloatArray | float) -> FloatArray:
+            values = values.copy()
+            values[..., 0] = first
+            return values
+
+        curve = replace(curve, errors=begun(curve.errors, start[0]))
+        if (task := summary.task) and curve.excess is not None:
+            if not task.predictable:
+                return curve
+            start = (start - task.irreducible) / (1 - task.irreducible)
+            start = (
+                start
+                if self._variables_add(task.reference_rank)
+                else np.minimum(start, [0, 0, np.inf])
+            )
+            curve = replace(curve, excess=begun(curve.excess, start[0]))
+        scores = {name: begun(each, np.nan) for name, each in curve.scores.items()}
+        if "r2" in scores:
+            scores["r2"][0] = 1 - left / whole
+        elif scores:
+            values, weights = self.problem.parts.test
+            cells = weights @ self.problem.distortion.scored_cells(
+                self.problem.observed(values), self.problem.test_holes
+            )
+            scores["accuracy"][0] = hits.sum() / cells.sum()
+            if task:
+                scores["balanced_accuracy"][0] = np.minimum(
+                    hits[cells > 0] / cells[cells > 0], 1
+                ).mean()
+        band = None if curve.band is None else begun(curve.band, start[1:])
+        return replace(curve, band=band, scores=scores)
+
+    def _variables_add(self, rank: int) -> bool:
+        """To the prediction from the given columns, on validation rows."""
+        own = self.board.leaders[rank].stored.measurements["validation_by_unit"][rank]
+        return is_clearly_lower(own, self._checked_alone, _CLEAR)
+
+    @cached_property
+    def _checked_alone(self) -> FloatArray:
+        baseline = self.board.baselines[0].name
+        return given_alone(self.shared, baseline, VALIDATION_ROWS)[0][:, 1] / self.problem.variance
+
+    def _added(self) -> FloatArray:
+        """The share of their whole effect that each column adds, by squared error on test rows."""
+        given, folds = self.basis.given, self.shared.folds
+        assert given
+        errors = np.zeros(len(given.names) + 1)
+        if len(given.names) == 1:
+            return np.ones(1)
+        for each in folds.searches if folds and folds.reports else [self.shared]:
+            own = each.problem
+            train, _, test = (Sample(own.given_in(x), own.observed(x), w) for x, w in own.parts)
+            regression = GivenRegression(train, test, given, Budget.of(len(train.weights)))
+            kept = given.owners < np.arange(len(errors))[:, None]
+            errors += [regression.error(columns, self._is_curved) for columns in kept]
+        gains = np.maximum(-np.diff(errors), 0) + 1e-30
+        return np.asarray(gains / gains.sum())
+
+    def _without(self, summary: Summary) -> Without | None:
+        """Of the headline's error, by the methods that take seconds."""
+        tolerance, rank = summary.headline
+        is_met = tolerance != AUTO and summary.best.count(tolerance) is not None
+        level = float(summary.error_level(tolerance) if is_met else summary.best.errors[rank])
+        if not 0 < level < 1 or summary.only_kind == "columns":
+            return None
+        data = self.shared.data.changed(_with_nothing_given)
+        methods = [
+            each for each in self.goal.methods if each.role != "comparison" and not each.activity
+        ]
+        settings = replace(self.settings, effort="instant", earlier_efforts=(), tolerance=level)
+        goal = replace(
+            self.goal,
+            settings=settings,
+            methods=methods,
+            tolerance=level,
+            checks=(),
+            stops=not summary.task,
+        )
+        board = search(
+            data, goal, Cache(), replace(NO_WORKERS, threads=self.threads), Progress()
+        ).board
+        count = first_within(along(board.leaders, "distortion") / board.test_d0, level)
+        return Without(error=level, count=count)
+
+
+def _with_nothing_given(data: SplitData) -> SplitData:
+    return data.with_inputs(lambda rows: data.basis.effects.split(rows)[0]).with_basis(given=None)
+
+
+def _scaled(signal: Signal, share: float) -> Signal:
+    """Its errors were shares of what the given columns leave."""
+
+    def scaled(errors: Any) -> Any:
+        if isinstance(errors, dict):
+            return {name: scaled(each) for name, each in errors.items()}
+        return [*map(scaled, errors)] if isinstance(errors, list) else errors and errors * share
+
+    names = ("floor", "floor_interval", "unshared", "curve", "pca_curve", "band")
+    return cast(Signal, {n: scaled(each) if n in names else each for n, each in signal.items()})
