@@ -132,7 +132,7 @@ def test_a_rotated_or_stored_model_rebuilds_the_same_rows(network, rows):
 
 def test_perturbing_linear_codes_adds_a_ten_thousandth_of_their_variance(rows, rng):
     model = NetworkVariables.plain(linear(np.eye(5)[:, :2] * [10, 0.1]), np.arange(2))
-    assert folding.perturbation_rise(model, 2, rows, SQUARED_ERROR, rng) == pytest.approx(
+    assert folding.perturbation_rise(Model.of(model), 2, rows, SQUARED_ERROR, rng) == pytest.approx(
         6e-4, rel=0.1
     )
 
