@@ -268,3 +268,17 @@ def files_in(folder):
     """The bytes of each file below it, by name."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".dimscan-lock")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def in_batches(rows=400, seed=0):
+    """Two hidden variables in six features, which a `lab` shifts and a `heat` bends."""
+    rng = np.random.default_rng(seed)
+    lab, heat = rng.integers(3, size=rows), rng.uniform(10, 30, rows)
+    values = rng.normal(size=(rows, 2)) @ np.cos(np.outer([1, 2], range(6))) + LAB_SHIFTS[lab]
+    values += np.outer(np.tanh((heat - 20) / 5), np.sin(range(6))) + rng.normal(0, 0.01, (rows, 6))
+    frame = pd.DataFrame(values, columns=list("abcdef")).assign(heat=heat)
+    frame.insert(2, "lab", np.array(list("ABC"))[lab])
+    return frame
+
+
+LAB_SHIFTS = np.array([[0, 0, 0, 0, 0, 0], [3, -2, 0, 1, 4, -3], [-1, 3, 3, -4, 0, 1.0]])

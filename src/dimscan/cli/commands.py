@@ -158,6 +158,7 @@ def fit(inputs: Inputs, output: RunFolder, **options: Any) -> None:
         say(_TRY_NETWORKS)
     region = [f"--{n}={options[n]}" for n in ("bounds", "mask") if options.get(n)]
     suffix = suggested_suffix(inputs[0], "sample_dims" in options)
+    suffix = ".nc" if suffix == ".npy" and "given" in options else suffix  # which has names
     show_next_steps(run, output, [*inputs, *region], suffix)
 
 
@@ -318,6 +319,7 @@ def encode(
     _ENCODER,
     option("probabilities", bool, "Add the probability of each category's level."),
     option("depth", str, "Give counts with this total, not shares.", "N|COLUMN"),
+    option("given", list[str], "Set these given columns for all rows.", "A=VALUE"),
     option("model", str, "Which made the codes, if nothing records that.", "NAME"),
     *reading(TableKeywords),
 )

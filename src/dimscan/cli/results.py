@@ -76,10 +76,11 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
 
     if summary.holes:
         suggest("the holes", "impute", *inputs, "-o", f"filled{suffix}")
-    if count == 0:
+    if count == 0 and not summary.given:
         suggest("the best try, all the same", "explain", "--rank", 1)
         return
-    suggest("the variables", "encode", *inputs, *which, "-o", f"codes{suffix}")
+    what, own = ("the variables", which) if count != 0 else ("what is left", ["--rank", "1"])
+    suggest(what, "encode", *inputs, *own, "-o", f"codes{suffix}")
     if summary.task:
         suggest("predictions", "predict", *inputs, *which, "-o", f"predicted{suffix}")
 

@@ -208,12 +208,19 @@ class Scaler:
         return totals
 
     def screened(
-        self, blocks: Iterable[_Block], names: Sequence[str], warn: Callable[[str], None]
+        self,
+        blocks: Iterable[_Block],
+        names: Sequence[str],
+        warn: Callable[[str], None],
+        start: int = 0,
     ) -> Iterator[_Block]:
-        """New rows, each block after its `check`, and the `doubts` once all have passed."""
+        """New rows, each block after its `check`, and the `doubts` once all have passed.
+
+        Its own columns begin at `start`.
+        """
         ends = np.full((2, len(names)), np.nan)
         for block in blocks:
-            ends = extremes(np.vstack([ends, block.values]))
+            ends = extremes(np.vstack([ends, block.values[:, start : start + len(names)]]))
             self.check(ends, names)
             yield block
         for warning in self.doubts(ends, names):

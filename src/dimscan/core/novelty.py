@@ -133,7 +133,9 @@ class Novelty:
     def of_rows(self, codec: Codec, values: FloatArray) -> FloatArray:
         """(rows, 2): both scores once any holes are filled, or NaN if the row has no codes."""
         scores, placed = np.full((len(values), 2), np.nan), codec.can_encode(values)
-        scores[placed] = np.column_stack(self.score(codec.filled(values[placed])))
+        scores[placed] = np.column_stack(
+            self.score(codec.filled(values[placed])[:, : len(self.scaler.low)])
+        )
         return scores
 
     def shifts(self, values: FloatArray) -> FloatArray:

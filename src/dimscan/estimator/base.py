@@ -32,7 +32,6 @@ from dimscan.estimator.rows import (
 )
 from dimscan.explain.explanation import Explanation, explanation_of
 from dimscan.intake import counts
-from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.dispersion import with_dispersion
 from dimscan.intake.given import with_given_checked
@@ -48,6 +47,7 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
 from dimscan.numerics.rows import too_empty
 from dimscan.read_options import PathLike, ReadOptions
+from dimscan.run.given import given_screened, read_for
 from dimscan.run.new_rows import NewRows
 from dimscan.run.onnx import export_onnx
 from dimscan.settings import AUTO, USUAL_TOLERANCE, Compute, FitSettings, Tolerance, label
@@ -212,7 +212,11 @@ class Estimator(Parameters):
         self.components_ = self.mean_ = None
         if (kept := codec.kept_features) is not None:
             self._names = [self._feature_names[each] for each in sorted(kept)]
-        if codec.model.has_linear_encoder and codec.scaler.transforms.is_numeric:
+        if (
+            codec.model.has_linear_encoder
+            and codec.scaler.transforms.is_numeric
+            and not codec.given
+        ):
             scaler, (weights, constants) = codec.scaler, codec.weights()
             self.components_ = np.zeros((codec.rank, self.n_features_in_))
             self.components_[:, self._places[scaler.modelled]] = weights.T
@@ -289,11 +293,12 @@ class Estimator(Parameters):
         """What `compute` makes of each row, and what was seen of them."""
         source = self._source(X, reset=False)
         scaler, names = self._codec.scaler, self._feature_names
-        read_as(source, chosen := self._places.tolist(), scaler)
+        read = read_for(source, self._places.tolist(), scaler, given := self._codec.given)
+        blocks = given_screened(feature_blocks(source, read), given, len(names), _PROGRESS.warning)
         seen, results = NewRows(self._codec, names, filler=lambda: self._fitted_model.filler), []
-        for block in scaler.screened(feature_blocks(source, chosen), names, _PROGRESS.warning):
+        for block in scaler.screened(blocks, names, _PROGRESS.warning):
             seen.add(block.values, block.index)
-            results.append(compute(seen.codec, block.values))
+            results.append(seen.computed(compute, block.values))
         for warning in source.warnings:
             _PROGRESS.warning(warning)
         return np.vstack(results), seen

@@ -75,6 +75,12 @@ class FromResult(_Fitted):
     def variances(self) -> FloatArray:
         return self._result.mixed(self.codec.rank)[1].variances()
 
+    @property
+    def unexplained(self) -> float:
+        """The share of the variance that any given columns leave."""
+        given = self._result.summary.given
+        return 1 - given["explained"] if given else 1.0
+
     def explained(self) -> ExplainedModel:
         excerpt = replace(self._result.cache.read_excerpt(), labels=Labels.numbered(self._places))
         return ExplainedModel(self._result, self.codec.rank, excerpt)

@@ -75,7 +75,8 @@ _PARAMETERS = """
 """
 _ATTRIBUTES = """
     components_ : array of shape (n_components_, n_features_in_), or None
-        The variables' weights in X's own units, if they are weighted sums of numbers.
+        The variables' weights in X's own units, if they are weighted sums of numbers and nothing
+        is given.
     mean_ : array of shape (n_features_in_,), or None
         With those weights, `(X - mean_) @ components_.T` gives the variables.
     summary_ : dict or None

@@ -1,7 +1,7 @@
 """X and what comes with it, as a `Dataset`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -24,15 +24,18 @@ from dimscan.intake.roles import Roles
 from dimscan.intake.screening import screen
 from dimscan.intake.screening.related import telling
 from dimscan.io.arrow import as_arrow, is_numeric_type
+from dimscan.io.features import feature_blocks
 from dimscan.io.levels import LevelReader, level_cells
 from dimscan.io.numpy import Matrix
 from dimscan.io.source import DATE, EMPTY, TEXT, Source
 from dimscan.io.table.frames import InMemoryTable
 from dimscan.messages import Option, in_python
+from dimscan.models.given import Given
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.read_options import ReadOptions, several
+from dimscan.run.given import fixed_values, given_screened, read_for
 from dimscan.wording import listed
 
 _ARGUMENTS = {"weight": "sample_weight", "group": "groups", "time": "times"}
@@ -177,6 +180,35 @@ def with_labels(
         positions = pa.array(values[:, column].copy(), from_pandas=True).cast(pa.int64())
         frame.isetitem(column, level_cells(levels, positions).to_pandas())
     return frame.set_axis(like.index) if isinstance(like, pd.DataFrame) else frame
+
+
+def given_beside(
+    Z: Any, asked: Any, given: Given, rank: int, columns: Sequence[str]
+) -> tuple[Any, FloatArray]:
+    """The variables alone, and the given values: those `asked`, or else those beside them in Z.
+
+    `columns` are the names of X's, for an array that is as wide.
+    """
+
+    def frame_of(table: Any, *layouts: Sequence[str]) -> pd.DataFrame:
+        frame = pd.DataFrame(table.to_pandas() if hasattr(table, "to_pandas") else table)
+        if any(isinstance(name, str) for name in frame.columns):
+            return frame.reset_index(drop=True)
+        names = next((each for each in layouts if len(each) == frame.shape[1]), frame.columns)
+        return frame.set_axis(names, axis=1).reset_index(drop=True)
+
+    found = frame_of(Z, [*map(str, range(rank)), *given.names])
+    if not hasattr(Z, "columns") and found.shape[1] == rank + len(given.names):
+        Z = found.iloc[:, :rank].to_numpy()
+    fixed = fixed_values(asked, given) if isinstance(asked, Mapping | str) else {}
+    if asked is not None and not isinstance(asked, Mapping | str):
+        if len(own := frame_of(asked, given.names, columns)) != len(found):
+            raise InputError(f"given has {len(own):,} rows. Give one for each of {len(found):,}.")
+        found = own.join(found[found.columns.difference(own.columns, sort=False)])
+    source = MixedTable(found, list(map(str, found.columns)), ReadOptions())
+    blocks = feature_blocks(source, read_for(source, [], None, given, fixed))
+    checked = given_screened(blocks, given, 0, Progress().warning)
+    return Z, np.vstack([block.values for block in checked])
 
 
 def as_positions(X: Any, transforms: Transforms) -> pd.DataFrame:

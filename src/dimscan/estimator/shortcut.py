@@ -32,7 +32,7 @@ class Shortcut:
     def of(cls, codec: Codec, promise: Promise | None, code_ends: FloatArray | None) -> Self | None:
         """None unless the variables are weighted sums of plain numbers, which they rebuild."""
         scaler, transforms = codec.scaler, codec.scaler.transforms
-        is_plain = not (codec.targets or transforms.kinds or transforms.fill_values)
+        is_plain = not (codec.targets or codec.given or transforms.kinds or transforms.fill_values)
         if not (is_plain and codec.model.has_linear_encoder and promise) or code_ends is None:
             return None
         weights, margin = np.zeros((len(scaler.low), codec.rank)), (scaler.high - scaler.low) / 2

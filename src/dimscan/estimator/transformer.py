@@ -16,6 +16,7 @@ from dimscan.estimator.fitted import FromResult
 from dimscan.estimator.rows import (
     as_positions,
     checked_weights,
+    given_beside,
     unmasked,
     with_labels,
     working_on,
@@ -59,7 +60,8 @@ class EffectiveVariables(Estimator):
     explained_variance_ : array of shape (n_components_,), or None
         Each variable's variance before any whitening, in scaled units. Own columns have none.
     explained_variance_ratio_ : the same
-        Each one's share of the variance of held-out rows. They add up to 1 - `error_`.
+        Each one's share of the variance of held-out rows. They add up to 1 - `error_`, less
+        what any given columns explain alone.
     {attributes}
     """
 
@@ -89,10 +91,10 @@ class EffectiveVariables(Estimator):
         self.explained_variance_ = self.explained_variance_ratio_ = None
         if fitted.codec.kept_features is None:
             self.explained_variance_ = own = fitted.variances
-            self.explained_variance_ratio_ = (1 - self.error_) * own / own.sum()
+            self.explained_variance_ratio_ = (fitted.unexplained - self.error_) * own / own.sum()
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """The share of these rows' variance about the training mean that the variables keep."""
+        """The share of these rows' variance about the training mean that the model rebuilds."""
         check_is_fitted(self)
         errors, seen = self._passed(Codec.errors_and_whole, X)
         weights = (
@@ -105,53 +107,69 @@ class EffectiveVariables(Estimator):
         lost, whole = weights @ np.nan_to_num(errors)
         return float(1 - lost / whole) if whole else 0.0
 
-    def jacobian(self, Z: ArrayLike) -> FloatArray:
+    def jacobian(self, Z: ArrayLike, given: Any = None) -> FloatArray:
         """(rows, n_features_in_, n_components_): the derivatives of `inverse_transform` at Z.
 
         They are exact. A category has none, nor has a column that the fit left out: those are NaN.
         """
-        codes = self._codes_in(Z)
+        codes = self._codes_in(Z, given)
         found = np.full((len(codes), self.n_features_in_, self.n_components_), np.nan)
         found[:, self._places] = self._codec.jacobian(codes)[:, :, self._order]
         return found
 
     def _rank_for(self, result: Result, tolerance: Tolerance) -> int:
         """If that is out of reach, the one with the least error."""
-        rank = result.curve.count(tolerance)
+        if (rank := result.curve.count(tolerance)) == 0 and result.basis.given:
+            Progress().warning("The given columns alone meet the tolerance. One variable is kept.")
         return max(1, result.curve.fewest, result.curve.floor_rank if rank is None else rank)
 
-    def inverse_transform(self, X: ArrayLike) -> Any:
+    def inverse_transform(self, X: ArrayLike, given: Any = None) -> Any:
         """Rows in the input's units, from their variables. A frame's are matched by name.
 
         With categories the result is a frame. Counts come as shares of their row, and a column
-        that the fit left out is NaN.
+        that the fit left out is NaN. Any given columns come from `given`, which is a frame, an
+        array, or a dict of one value each; or else from beside the variables.
         """
-        rows = self._codec.decode(codes := self._codes_in(X))
-        if strays := count_strays(self._codec, self._fitted_model.code_ends, codes, rows):
+        inputs, codec = self._codes_in(X, given), self._codec
+        rows, (codes, known) = codec.decode(inputs), np.hsplit(inputs, [codec.rank])
+        if strays := count_strays(codec, self._fitted_model.code_ends, codes, rows):
             Progress().warning(stray_codes(strays))
-        transforms = self._codec.scaler.transforms
-        if transforms.categories:
-            frame = with_labels(rows, self._feature_names, transforms, X)
-            return frame.reindex(columns=self._column_names)
-        if self._features is None:
+        categories = list(codec.scaler.transforms.categories)
+        if self._features is None and not (categories or codec.given):
             return rows
-        whole = np.full((len(rows), self.n_features_in_), np.nan)
-        whole[:, self._places] = rows
-        return whole
+        frame = with_labels(rows, self._feature_names, codec.scaler.transforms, X)
+        if own := codec.given:
+            frame[list(own.names)] = with_labels(known, own.names, own.scaler.transforms, X)
+            categories += [
+                x for x in own.scaler.transforms.categories if x.levels.numbers() is None
+            ]
+        frame = frame.reindex(columns=self._column_names)
+        return frame if categories else frame.to_numpy(np.float64, copy=True)
 
-    def _codes_in(self, X: ArrayLike) -> FloatArray:
-        """In the order of the codec's variables."""
+    def _codes_in(self, X: ArrayLike, given: Any) -> FloatArray:
+        """In the order of the codec's variables, followed by any given columns."""
         check_is_fitted(self)
+        known: list[FloatArray] = []
+        if own := self._codec.given:
+            with working_on():
+                X, *known = given_beside(
+                    unmasked(X), given, own, self.n_components_, self._column_names
+                )
+        elif given is not None:
+            raise InputError("This model was fitted with no given column. Leave out given=.")
         finite = "allow-nan" if self.missing != "drop" else True
-        given = self._by_name(unmasked(X))
-        given = as_positions(given, own) if (own := self._kept_transforms).categories else given
-        codes = check_array(given, dtype=np.float64, ensure_all_finite=finite)
+        table, kept = self._by_name(unmasked(X)), self._kept_transforms
+        codes = check_array(
+            as_positions(table, kept) if kept.categories else table,
+            dtype=np.float64,
+            ensure_all_finite=finite,
+        )
         if codes.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {codes.shape[1]} column(s), and this model decodes {self.n_components_}. "
                 "Give all that transform returned."
             )
-        return np.asarray(codes[:, np.argsort(self._order)])
+        return np.hstack([codes[:, np.argsort(self._order)], *known])
 
     def _by_name(self, X: Any) -> Any:
         found, wanted = list(getattr(X, "columns", ())), tuple(self.get_feature_names_out())

@@ -12,6 +12,7 @@ from dimscan.columns.scaling import Scaler
 from dimscan.columns.transforms import Transforms
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, distinct_rows
+from dimscan.io.attached import ISO_DATE
 from dimscan.io.features import with_cells
 from dimscan.io.levels import LevelReader, loosely, tidied
 from dimscan.io.nodata import USUAL_FILLS, FillValues
@@ -103,13 +104,15 @@ def are_mostly_rare(counts: IntArray, rows: int) -> bool:
     return bool(2 * counts[counts < _fewest(rows)].sum() > counts.sum())
 
 
-def naming_rows(name: str, levels: int) -> InputError:
-    return InputError.of(
-        'The given column "{name}" names the rows: most of its {levels:,} values are rare, so it '
-        "would explain everything. Take it out of {--given}. Of a date, give a part, as in "
-        "{--given:date.month}; and if it counts time, also pass it to {--time}.",
-        name=name,
-        levels=levels,
+def naming_rows(name: str, labels: Sequence[Label]) -> InputError:
+    other = ""
+    if re.match(ISO_DATE, str(labels[0])):
+        other = Message(", or give a part of it, as in {--given}", given=[f"{name}.month"])
+    elif _WHOLE.fullmatch(str(labels[0])):
+        other = Message("; or if it counts time, also pass {--time}", time=name)
+    return InputError(
+        f'The given column "{name}" names the rows: most of its {len(labels):,} values are rare, ',
+        Message("so it would explain everything. Take it out of {--given}{other}.", other=other),
     )
 
 
@@ -123,7 +126,7 @@ def require_few_labels(source: Source) -> None:
         if not reader.known and len(reader.labels) > _MOST_LABELS:
             name = source.name_of(column)
             if column in source.given:
-                raise naming_rows(name, len(reader.labels))
+                raise naming_rows(name, reader.labels)
             said = f'{source.label}: "{name}" has more than {_MOST_LABELS:,} values, too many for'
             fix = Message("Group them, or pass {--exclude}.", exclude=[name])
             raise InputError(f"{said} a category. ", fix)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from dimscan.columns.categories import Label
 from dimscan.errors import InputError
 from dimscan.intake.categories import are_mostly_rare, naming_rows
 from dimscan.intake.dataset import Dataset
@@ -22,6 +22,8 @@ from dimscan.io.table.frames import InMemoryTable
 from dimscan.messages import Message, Option
 from dimscan.names import GIVEN, matches, normalised, unknown_column, with_number
 from dimscan.read_options import ReadOptions, not_with_counts
+
+Fixed = Mapping[str, Label]
 
 _BATCH_NAME = re.compile(r"(?i)(.*[ _.-])?(batch|plate|lane|donor)")
 _FEW_VALUES = 31  # whole numbers, which may be codes or the parts of a date
@@ -77,7 +79,7 @@ def _holds_amounts(source: Source, column: int, is_sure: bool) -> bool:
     """Numbers that seem to name rows or batches are none, unless it `is_sure` that they measure."""
     name, options = source.name_of(column), source.read_options
     read = [column, 0] if column in source.attached else [column]  # a block needs one of its own
-    with closing(with_cells(source, read, (), [0])) as blocks:
+    with closing(with_cells(source, read, (), list(range(len(read))))) as blocks:
         cells = next((own[0] for _, own in blocks), pa.nulls(1))
     first = InMemoryTable(source.label, [name], [cells], options)
     if column in source.attached:
@@ -89,19 +91,24 @@ def _holds_amounts(source: Source, column: int, is_sure: bool) -> bool:
 
 
 def find_given(
-    source: Source, names: Sequence[str], features: Collection[int], fixed: Mapping[str, Any] = {}
+    source: Source, names: Sequence[str], taken: Collection[int], fixed: Fixed | None = None
 ) -> None:
-    """Tell the source which of its columns a model was given. Some may be `fixed` for all rows."""
-    alike = {normalised(name): name for name in source.all_names}
+    """Tell the source which of its columns a model was given, among those that are not `taken`.
+
+    Where the user may do so, some are `fixed` for all rows.
+    """
+    alike = {normalised(name): name for name in source.all_names} if names else {}
     source.given = []
     for name in names:
-        column = attach(source, Attached(name, None, value=fixed[name])) if name in fixed else None
-        for spelling in (name, alike.get(normalised(name), name)):
-            column = column_named(source, spelling) if column is None else column
-        if column is None or column in features:
-            raise InputError(
-                f'{source.label} has no column "{name}", which the model was given. Add it.'
-            )
+        if fixed and name in fixed and not source.annotate(name, fixed[name]):
+            source.given.append(attach(source, Attached(name, None, value=fixed[name])))
+            continue
+        spellings = name, alike.get(normalised(name), name), f"{name}_input"
+        found = (column_named(source, each) for each in spellings)
+        if (column := next((at for at in found if at not in (None, *taken)), None)) is None:
+            offer = Message(", or set it for all rows, as in {--given}", given=[f"{name}=VALUE"])
+            said = f'{source.label} has no column "{name}", which the model was given. Add it'
+            raise InputError(said, "" if fixed is None else offer, ".")
         source.given.append(column)
 
 
@@ -118,7 +125,7 @@ def with_given_checked(dataset: Dataset, options: ReadOptions) -> Dataset:
                 f'The given column "{name}" is constant, so it explains nothing. ', fix
             )
         if own.categories and are_mostly_rare(rows, len(values)):
-            raise naming_rows(name, len(rows))
+            raise naming_rows(name, own.categories[0].levels.labels)
         if own.categories and name == options.group:
             raise InputError.of(
                 '"{name}" is in both {--given} and {--group}, so no level that is tested would '

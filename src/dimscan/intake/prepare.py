@@ -28,7 +28,7 @@ from dimscan.numerics.arrays import IntArray
 from dimscan.numerics.rows import counts_of
 from dimscan.progress import Progress
 from dimscan.settings import FitSettings, ScanSettings
-from dimscan.wording import listed, percent
+from dimscan.wording import listed, percent, with_kinds
 
 _FEW_TEST_ROWS = 100  # below this a mean squared error is uncertain by well over a tenth
 _MOST_FORCED = 64
@@ -62,6 +62,9 @@ class Prepared(NamedTuple):
             aim = f" to predict {listed(names, 5)}{f' ({len(classes)} classes)' if classes else ''}"
         if holes := self.provenance.holes:
             aim = f", with {percent(holes['share'])} of their cells missing{',' * bool(aim)}{aim}"
+        if given := basis.given:
+            kinds = with_kinds(given.names, given.scaler.transforms.describe(given.names), "number")
+            aim += f", given {listed(kinds)}"
         train, validation, test = (len(rows.values) for rows in self.data.parts)
         how = f"{train:,} train, {validation:,} validate and {test:,} test"
         if (folds := len(self.data.folds)) > 1:

@@ -70,6 +70,11 @@ class AnnDataSource(CellMatrix):
         columns = {str(name): as_arrow(column) for name, column in self.obs.items()}
         self.annotations = {"obs_names": as_arrow(self.obs.index), **columns}
 
+    def annotate(self, name: str, value: Any) -> bool:
+        self.obs = self.obs.assign(**{name: value})
+        self.annotations[name] = as_arrow(self.obs[name])
+        return True
+
     def wrap_result(self, output: Output) -> Any:
         return as_anndata(output, self) if self.path is None else super().wrap_result(output)
 
@@ -223,7 +228,7 @@ def _additions(output: Output, source: AnnDataSource) -> tuple[Any, dict[tuple[s
             output.warn(f"In the result's obs, the new predictions replace: {listed(replaced)}.")
         return pd.concat([source.obs.drop(columns=replaced), added], axis=1), {}
     obs = source.obs.drop(columns=list(IN_OBS.values()), errors="ignore")  # of other codes
-    codes = list(output.names[:-2] if output.blamed else output.names)
+    codes = list(output.names[: len(names) - output.given - 2 * bool(output.blamed)])
     for name in (ERROR, TOTAL_COUNT):
         codes = codes[:-1] if codes[-1] == name else codes
     if source.has_codes:

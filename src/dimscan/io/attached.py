@@ -17,7 +17,7 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 
 # The parts of a date, as xarray names them, with the period of each that goes round.
 DATE_PARTS = {"year": None, "season": None, "month": 12, "dayofyear": 365, "hour": 24}
-_ISO_DATE = r"^(\d{4,})-(0[1-9]|1[0-2])(?:-(\d\d)(?:[ T](\d\d))?)?"
+ISO_DATE = r"^(\d{4,})-(0[1-9]|1[0-2])(?:-(\d\d)(?:[ T](\d\d))?)?"
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
 _MOST_SEARCHED = 100  # columns, for a date
@@ -46,7 +46,7 @@ class Attached(NamedTuple):
     def _part_of(self, cells: pa.Array, label: str) -> pa.Array:
         """Read from their text, which every calendar has. No year has a leap day."""
         codes, dates = pd.factorize(labels_in(cells.cast(pa.large_string()), label, MISSING))
-        fields = pd.Series(dates, dtype=str).str.extract(_ISO_DATE)
+        fields = pd.Series(dates, dtype=str).str.extract(ISO_DATE)
         if (wrong := fields[0].isna().to_numpy()).any():
             raise InputError(
                 f'{label}: "{self.origin}" holds "{dates[wrong][0]}", whose {self.part} is not '

@@ -249,7 +249,7 @@ def mapped(path: Path) -> Any:
 def write_npy(path: Path, output: Output) -> None:
     output, source = output.numbered(categories_only=True), output.source
     first = 1 if output.classes else 0  # with no names, only probabilities are clear
-    columns, features = np.arange(first, len(output.names)), None
+    columns, features = np.arange(first, len(output.names) - output.given), None
     layout = None
     if output.layout:
         from dimscan.io.netcdf.layout import CubeLayout

@@ -64,6 +64,7 @@ class Output:
     classes: Sequence[Label] = ()  # if there are any, the first value is a position among them
     blamed: Sequence[str] = ()  # likewise for the last value, which is then `most_novel`
     categories: Mapping[int, Levels] = field(default_factory=dict)  # and for these places
+    given: int = 0  # so many of the last values, but for any novelty, copy given columns
     in_place: InPlace | None = None  # if it is the source itself, with some cells changed
     file_name: str = ""  # that it will have, while a writer fills a temporary file
 

@@ -199,6 +199,10 @@ class Source(ABC):
     def all_names(self) -> list[str]:
         return [*self.identity_names, *self.names]
 
+    def annotate(self, name: str, value: Any) -> bool:
+        """Put this into every row's identity, if the format can pass that on."""
+        return False
+
     def name_of(self, column: int) -> str:
         return self.attached[column].name if column in self.attached else self.names[column]
 

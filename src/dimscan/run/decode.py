@@ -14,7 +14,6 @@ from dimscan.core.result import Result
 from dimscan.core.summary import PREFIXES, Summary
 from dimscan.core.summary_parts import COLUMNS, PCA
 from dimscan.errors import InputError
-from dimscan.intake.categories import read_as
 from dimscan.intake.roles import Roles
 from dimscan.io.output import CODE_NAME, IN_OBS, TOTAL_COUNT, Output, Record, read_record
 from dimscan.io.source import Block, Source
@@ -22,6 +21,7 @@ from dimscan.messages import Message, Option, joined
 from dimscan.models.codec import Codec
 from dimscan.names import Features, Numbered, normalised
 from dimscan.progress import Progress
+from dimscan.run.given import copied, fixed_values, given_screened, read_for, with_copies
 from dimscan.run.stream import Request, as_predictions, carried_columns, rows_of
 from dimscan.settings import VariableKind, not_valid
 from dimscan.store.folder import RunFolder, read_superseded
@@ -40,49 +40,54 @@ def decode(run: Result, source: Source, request: Request) -> Output:
     kept, categories = codec.kept_features, codec.scaler.transforms.categories
     names = codec.targets.outputs if codec.targets else result.summary.input_features
     depth, roles = _depth(codec, source, request.depth, progress)
-    carry = carried_columns(source, chosen)
+    own = None if kept is None else codec.scaler.of_features(kept)
+    fixed = fixed_values(request.given, codec.given)
+    carry = [at for at in carried_columns(source, chosen) if source.names[at] not in fixed]
+    read = read_for(source, chosen, own, codec.given, fixed)
+    copies = [len(chosen) + at for at in copied(source)]
     if request.probabilities and (codec.targets or not categories):
         raise InputError.of("These variables rebuild no category. Leave out {--probabilities}.")
 
     def blocks() -> Iterator[Block]:
         source.widest = len(names)
-        rows = rows_of(source, [*chosen, *roles.numeric], carry, "Decoding", progress)
-        if kept is not None:  # measurements, with all of their pitfalls
-            own = codec.scaler.of_features(kept)
-            read_as(source, chosen, own)
-            if not roles.numeric:
-                rows = own.screened(rows, result.names(codec.rank), progress.warning)
+        rows = rows_of(source, [*read, *roles.numeric], carry, "Decoding", progress)
+        rows = given_screened(rows, codec.given, len(chosen), progress.warning)
+        if own and not roles.numeric:  # measurements, with all of their pitfalls
+            rows = own.screened(rows, result.names(codec.rank), progress.warning)
         excerpt, strays = result.cache.stored_excerpt(), 0
         ends = code_ends(codec, excerpt.values) if excerpt else None
         for block in rows:
-            codes = block.values[:, : len(chosen)]
+            codes, inputs = block.values[:, : len(chosen)], block.values[:, : len(read)]
             if kept is None and (np.abs(codes) > FLOAT32_SAFE).any():
                 raise InputError(
                     f"{source.label} holds codes that are infinite or huge. Encode again."
                 )
-            values = codec.decode(codes)
+            values = codec.decode(inputs)
             strays += count_strays(codec, ends, codes, values)
             if roles.columns:
                 values *= roles.of(replace(block, carried=()))["depth"][:, None]
             elif depth != 1:
                 values *= depth
             if request.probabilities:
-                values = np.hstack([values, codec.probabilities(codes)])
-            yield replace(block, values=values)
+                values = np.hstack([values, codec.probabilities(inputs)])
+            yield replace(
+                block, values=np.hstack([values, inputs[:, copies]]) if copies else values
+            )
         if strays:
             progress.warning(stray_codes(strays))
 
     rows = Output(source, [], blocks(), carry, progress.warning)
     if codec.targets:
-        return as_predictions(rows, codec.targets)
+        return with_copies(as_predictions(rows, codec.targets), codec.given)
     added = probability_names(names, codec) if request.probabilities else []
-    return replace(
+    rows = replace(
         rows,
         names=[*names, *added],
         precise=bool(codec.scaler.beyond_float32.any()),
         layout=None if added else result.basis.layout,  # which has no place for them
         categories={each.column: each.levels for each in categories},
     )
+    return with_copies(rows, codec.given)
 
 
 def _codes_in(run: Result, source: Source, request: Request) -> Codes:

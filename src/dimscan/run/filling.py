@@ -118,10 +118,12 @@ def expected_errors(
         return _filling_errors(codec, rebuilt, rows, patterns, possible)
     kept = result.cache.read_excerpt()
     own = (kept.typical[kept.parts[kept.typical] == part] for part in range(2))
-    train, checked = (weighted(kept.observed[at], kept.weights[at]) for at in own)
+    left = result.basis.effects.left(kept.observed[:, : patterns.shape[1]])  # as a filler sees them
+    train, checked = (weighted(left[at], kept.weights[at]) for at in own)
     units = np.arange(len(checked.values))
     others = SplitData(Parts(train, checked, checked), result.basis, (), (None, units, units))
-    codec = replace(codec, filler=fitted_filler(others, result.methods, None, patterns=patterns))
+    filler = fitted_filler(others, result.methods, None, patterns=patterns[:, : left.shape[1]])
+    codec = replace(codec, filler=filler)
     found = _filling_errors(codec, rebuilt, rows, patterns, possible)
     if rebuilt and (promise := result.promise(codec.rank)):
         seen = codec.errors_by_column(rows.values, codec.encode_scaled(rows.values))
@@ -141,19 +143,20 @@ def _filling_errors(
     and a category's accuracy.
     """
     hidden, scaler = in_patterns(rows, patterns, np.random.default_rng(0)), codec.scaler
-    given = np.where(hidden.unseen, np.nan, hidden.values)
+    seen, width = np.where(hidden.unseen, np.nan, hidden.values), scaler.varying.sum()
+    hidden = hidden._replace(values=hidden.values[:, :width], scored=hidden.scored[:, :width])
     distortion = distortion_of_features(codec, rows)
     with one_thread():
-        guesses = codec.guesses(given, rebuilt)
+        guesses = codec.guesses(seen, rebuilt)
         if not scaler.transforms.is_relative:  # as written, but a level keeps its probabilities
             nearest = scaler.apply(possible.nearest(scaler.undo(guesses)))
             guesses = np.where(scaler.is_category[scaler.owners], guesses, nearest)
         outputs = distortion.outputs_for(guesses)
         if rebuilt and scaler.transforms.is_relative:
-            outputs = codec.model.decode(codec.encode_scaled(given))
+            outputs = codec.model.decode(codec.encode_scaled(seen))
     scored, score = hidden.scored[:, : scaler.modelled.sum()], distortion.against(hidden.values)
     different = pd.DataFrame(scored).groupby(hidden.rows).any().sum()
-    null, squares = distortion.null_outputs(given.shape[1]), (hidden.values - guesses) ** 2
+    null, squares = distortion.null_outputs(width), (hidden.values - guesses) ** 2
     missed, whole, squared = (
         scaler.by_feature(hidden.weights @ (cells * hidden.scored))
         for cells in (score(outputs), score(null), squares)
@@ -169,4 +172,5 @@ def distortion_of_features(codec: Codec, rows: Rows) -> Distortion:
     """A prediction's own is that of its targets."""
     if codec.scaler.transforms.is_numeric:
         return SQUARED_ERROR
-    return codec.scaler.distortion(rows) if codec.targets else codec.distortion
+    features = rows._replace(values=rows.values[:, : codec.scaler.varying.sum()])
+    return codec.scaler.distortion(features) if codec.targets else codec.distortion

@@ -12,7 +12,6 @@ from dimscan.columns.categories import Levels
 from dimscan.columns.scaling import extremes
 from dimscan.core.result import Result
 from dimscan.errors import InputError
-from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Sample
 from dimscan.io.arrow import decoded
 from dimscan.io.features import require_sure_holes
@@ -28,6 +27,7 @@ from dimscan.run.filling import (
     expected_errors,
     imputing_codec,
 )
+from dimscan.run.given import given_screened, read_for
 from dimscan.run.new_rows import NewRows, sample_size
 from dimscan.run.stream import Request, each_block, feature_columns
 from dimscan.wording import counted, listed, share
@@ -57,7 +57,7 @@ class Imputation:
         self._chosen = feature_columns(source, result.summary, request)
         self._others = sorted({*range(len(source.names))} - {*self._chosen})
         source.use_columns(self._chosen)
-        read_as(source, self._chosen, codec.scaler)
+        self._read = read_for(source, self._chosen, codec.scaler, codec.given)
         self._seen = NewRows(codec, self._features)
         self._survey = self._surveyed()
         self._possible = self._possible_values()
@@ -67,8 +67,8 @@ class Imputation:
             raise InputError.of("This run has no categories. Leave out {--probabilities}.")
 
     def filled(self) -> Output:
-        def filled(values: FloatArray) -> FloatArray:
-            guesses = self._codec.filled(self._known(values), self._rebuilt)
+        def filled(values: FloatArray, known: FloatArray) -> FloatArray:
+            guesses = self._codec.filled(known, self._rebuilt)[:, : values.shape[1]]
             return np.where(np.isnan(values), self._possible.nearest(guesses), values)
 
         return self._output(filled, marks=False)
@@ -76,8 +76,8 @@ class Imputation:
     def marks(self) -> Output:
         """1 for each cell that is filled, and 0 for each that is observed."""
 
-        def marked(values: FloatArray) -> FloatArray:
-            fills = self._codec.can_encode(self._known(values))[:, None] & self._fillable
+        def marked(values: FloatArray, known: FloatArray) -> FloatArray:
+            fills = self._codec.can_encode(known)[:, None] & self._fillable
             return np.where(np.isnan(values), np.where(fills, 1.0, np.nan), 0.0)
 
         return self._output(marked, marks=True)
@@ -85,14 +85,14 @@ class Imputation:
     def probabilities(self) -> Output:
         """For each category: that of the level which each hole gets, and 1 where it is observed."""
         codec, source, scaler = self._codec, self._source, self._codec.scaler
-        distortion = distortion_of_features(codec, weighted(scaler.apply(self._survey.sample)))
+        distortion = distortion_of_features(codec, weighted(codec.scaled(self._survey.sample)))
 
         def blocks() -> Iterator[Block]:
-            for block in each_block(source, self._chosen, (), "Filling", self._progress):
-                holes, values = np.isnan(block.values), self._known(block.values)
+            for block in each_block(source, self._read, (), "Filling", self._progress):
+                holes, values = self._holes(block), self._known(block.values)
                 found = np.where(holes, np.nan, 1)[:, scaler.is_category]
                 rows = codec.can_encode(values) & holes.any(axis=1)
-                guesses = codec.guesses(scaler.apply(values[rows]), self._rebuilt)
+                guesses = codec.guesses(codec.scaled(values[rows]), self._rebuilt)
                 own = scaler.probabilities(distortion.mean(distortion.outputs_for(guesses)))
                 own = np.where(self._fillable[scaler.is_category], own, np.nan)
                 found[rows] = np.where(np.isnan(found[rows]), own, 1)
@@ -101,23 +101,29 @@ class Imputation:
         names = probability_names(self._features, codec)
         return Output(source, names, blocks(), (), self._progress.warning, predicts=True)
 
+    def _holes(self, block: Block) -> BoolArray:
+        return np.isnan(block.values[:, : len(self._chosen)])
+
     def _known(self, values: FloatArray) -> FloatArray:
-        """With a hole for each level that is new to the model."""
-        readers = self._source.level_readers
+        """The features and given columns, with a hole for each level that is new to the model."""
+        readers, values = self._source.level_readers, values[:, : len(self._read)]
         values = values.copy() if readers else values
-        for place, column in enumerate(self._chosen):
+        for place, column in enumerate(self._read):
             if column in readers:
                 values[:, place] = readers[column].as_known(values[:, place])
         return values
 
     def _possible_values(self) -> PossibleValues:
         scaler, survey = self._codec.scaler, self._survey
-        kept = survey.sample[:0]
+        sample = survey.sample[:, : len(self._chosen)]
+        kept = sample[:0]
         if excerpt := self._result.cache.stored_excerpt():
             kept = scaler.undo(excerpt.observed[excerpt.typical, : scaler.varying.sum()])
-        return PossibleValues.of(scaler, survey.ends, survey.sample, kept, survey.holes > 0)
+        return PossibleValues.of(scaler, survey.ends, sample, kept, survey.holes > 0)
 
-    def _output(self, change: Callable[[FloatArray], FloatArray], marks: bool) -> Output:
+    def _output(
+        self, change: Callable[[FloatArray, FloatArray], FloatArray], marks: bool
+    ) -> Output:
         """A table carries each column that needs no change. Any other input is read whole."""
         source, chosen = self._source, self._chosen
         types = dict(zip(chosen, source.stored_types(chosen), strict=True))
@@ -125,19 +131,24 @@ class Imputation:
         typed = [at for at in whole if types[at] or at in source.level_readers]
         carry = typed if source.carries_columns and not marks else []
         carry = sorted([*source.others(chosen), *carry[: len(chosen) - 1]])
-        others = [] if source.carries_columns or source.grid else self._others
-        read, written = [*chosen, *others], sorted({*chosen, *others} - {*carry})
+        others = [] if source.carries_columns else self._others
+        others = [at for at in others if at in source.given or not source.grid]
+        read = [*dict.fromkeys([*self._read, *others])]
+        written = sorted({*chosen, *others} - {*carry})
         order = np.argsort(read)[np.searchsorted(sorted(read), written)]
 
         def blocks() -> Iterator[Block]:
             for block in each_block(source, read, carry, "Filling", self._progress):
                 own, rest = np.split(block.values, [len(chosen)], axis=1)
                 rest = np.where(np.isnan(rest), np.nan, 0) if marks else rest
-                yield replace(block, values=np.hstack([change(own), rest])[:, order])
+                yield replace(
+                    block,
+                    values=np.hstack([change(own, self._known(block.values)), rest])[:, order],
+                )
 
         stored = [None if marks else types.get(at) for at in written]
         readers = {} if marks else source.level_readers
-        declared = source.declared_levels(list(readers))
+        declared = source.declared_levels([at for at in written if at in readers])
         return Output(
             source,
             [source.names[at] for at in written],
@@ -156,14 +167,15 @@ class Imputation:
 
     def _surveyed(self) -> _Survey:
         codec, source, progress = self._codec, self._source, self._progress
-        holes, ends = np.zeros(len(self._chosen), np.int64), np.full((2, len(self._chosen)), np.nan)
+        holes, ends = np.zeros(width := len(self._chosen), np.int64), np.full((2, width), np.nan)
         gappy = Sample(sample_size(len(holes)), seed=0)
         carry, spellings = self._chosen if source.carries_columns else (), Counter[str]()
-        blocks = each_block(source, self._chosen, carry, "Reading", progress)
+        blocks = each_block(source, self._read, carry, "Reading", progress)
+        blocks = given_screened(blocks, codec.given, width, progress.warning)
         for block in codec.scaler.screened(blocks, self._features, progress.warning):
             placed = self._seen.add(values := self._known(block.values), block.index)
-            own = np.isnan(block.values) & placed[:, None]
-            holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values]))
+            own = self._holes(block) & placed[:, None]
+            holes, ends = holes + own.sum(axis=0), extremes(np.vstack([ends, values[:, :width]]))
             spellings.update(self._spellings(block, own & self._fillable))
             gappy.add({"values": values}, np.asarray(own[:, codec.scaler.modelled].any(axis=1)))
         for warning in source.warnings:
@@ -177,7 +189,7 @@ class Imputation:
         """How these holes are written. A word that may be a level is never overwritten unasked."""
         source, found = self._source, Counter[str]()
         if not block.carried:
-            as_read = (block.values if block.as_read is None else block.as_read)[holes]
+            as_read = (block.values if block.as_read is None else block.as_read)[holes.nonzero()]
             codes, cells = np.unique(as_read, return_counts=True)
             words = (_MARKED if np.isnan(code) else f"{code:.9g}" for code in codes)
             return Counter(dict(zip(words, cells.tolist(), strict=True)))
@@ -202,12 +214,15 @@ class Imputation:
         units = [own[place] or self._source.unit_of(at) for place, at in enumerate(self._chosen)]
         errors, overall = np.full((3, len(names)), np.nan), np.nan
         if len(survey.gappy):
-            given = scaler.apply(survey.sample)
-            rows, patterns = self._rows_to_test(given), np.isnan(scaler.apply(survey.gappy))
+            rows = self._rows_to_test(scaled := self._codec.scaled(survey.sample))
+            patterns, own_scaled = (
+                np.isnan(self._codec.scaled(survey.gappy)),
+                scaled[:, : scaler.varying.sum()],
+            )
             missed, whole, squared, accuracy = expected_errors(
                 self._result, self._codec, self._rebuilt, rows, patterns, self._possible
             )
-            squares = scaler.by_feature(pd.DataFrame(given**2).mean().to_numpy(np.float64))
+            squares = scaler.by_feature(pd.DataFrame(own_scaled**2).mean().to_numpy(np.float64))
             scale = scaler.scale[np.flatnonzero(scaler.modelled)]
             is_number = ~scaler.is_category[scaler.modelled]
             by_variance = (squares > 0) & is_number & (not scaler.transforms.is_relative)
@@ -224,20 +239,24 @@ class Imputation:
         columns |= {"accuracy": errors[2]} if scaler.transforms.categories else {}
         return pd.DataFrame(columns, pd.Index(names, name="feature")), overall
 
-    def _rows_to_test(self, given: FloatArray) -> Rows:
-        """The test rows that the run keeps, scaled like the `given` ones, with NaN in holes."""
+    def _rows_to_test(self, scaled: FloatArray) -> Rows:
+        """The test rows that the run keeps, like these `scaled` ones, with NaN in holes."""
         if self._result.cache.has_excerpt():
             kept = self._result.cache.read_excerpt()
-            return weighted(kept.observed[kept.tested, : given.shape[1]], kept.weights[kept.tested])
+            return weighted(
+                kept.observed[kept.tested, : scaled.shape[1]], kept.weights[kept.tested]
+            )
         self._progress.warning(
             "The run keeps no test rows, so the expected errors are measured on the input. If "
             "the run was trained on that, they are too low."
         )
-        return weighted(given)
+        return weighted(scaled)
 
     def _announce(self, overall: float) -> None:
         source, progress, table = self._source, self._progress, self.errors
-        if source.grid and (unused := [source.names[at] for at in self._others]):
+        if source.grid and (
+            unused := [source.names[at] for at in self._others if at not in source.given]
+        ):
             progress.warning(f"These layers are not the run's, and are left out: {listed(unused)}.")
         if lacking := list(table.index[(self._survey.holes > 0) & ~self._fillable]):
             progress.warning(f"The run had too few values to learn to fill {listed(lacking)}.")

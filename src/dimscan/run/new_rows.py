@@ -14,7 +14,6 @@ from dimscan.columns.scaling import Scaler, extremes
 from dimscan.core.novelty import QUANTILE, Novelty
 from dimscan.core.result import Promise
 from dimscan.errors import InputError
-from dimscan.intake.categories import read_as
 from dimscan.intake.dataset import Sample
 from dimscan.intake.gather import gather
 from dimscan.intake.roles import Roles
@@ -28,6 +27,7 @@ from dimscan.numerics.rows import Rows, weighted
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.read_options import FEWEST_ROWS, Missing
+from dimscan.run.given import read_for
 from dimscan.settings import TOLERANCES
 from dimscan.wording import listed, percent
 
@@ -70,12 +70,13 @@ def _read_again(source: Source, features: Sequence[int], codec: Codec) -> Rows |
     with suppress(InputError):
         missing: Missing = "keep" if codec.filler else "drop"
         source.read_options = replace(source.read_options, missing=missing)
-        read_as(source, features, codec.scaler)
+        read_for(source, features, codec.scaler, codec.given)
         task, roles = targets.task if targets else None, Roles(source, {})
         columns = TargetColumns.like(source, task) if task else None
         found = gather(source, features, roles, 0, Progress(), columns, limit=limit)
         codec.scaler.check(extremes(found.values), found.features)
-        scaled = codec.scaler.apply(found.values)
+        given = [] if found.given is None else [found.given]
+        scaled = codec.scaled(np.hstack([found.values, *given]))
         if targets and found.targets is not None:
             scaled = np.hstack([scaled, targets.apply(found.targets)])
         return weighted(scaled, found.areas)
@@ -105,16 +106,28 @@ class NewRows:
         """
         self.codec, self._features, self._read = codec, features, read or features
         self._filler, self._sample = filler, Sample(sample_size(len(features)), seed=0)
-        self.unplaced = 0  # rows that cannot be encoded
+        self.unplaced = 0  # rows that cannot be encoded, though they have any given values
 
     def add(self, values: FloatArray, index: IntArray) -> BoolArray:
         """Which of these rows its `codec` can encode."""
-        if self._filler and not self.codec.filler and has_holes(values):
+        if self._filler and not self.codec.filler and has_holes(values[:, : len(self._read)]):
             self.codec = replace(self.codec, filler=self._filler())
         placed = self.codec.can_encode(values)
         self._sample.add({"values": values, "index": index}, placed)
-        self.unplaced += int((~placed).sum())
+        self.unplaced += int((~placed & self._has_given(values)).sum())
         return placed
+
+    def computed(
+        self, compute: Callable[[Codec, FloatArray], FloatArray], values: FloatArray
+    ) -> FloatArray:
+        """Even own columns are missing in a row that lacks a given value."""
+        found = compute(self.codec, values)
+        return (
+            np.where(self._has_given(values)[:, None], found, np.nan) if self.codec.given else found
+        )
+
+    def _has_given(self, values: FloatArray) -> BoolArray:
+        return np.asarray(~np.isnan(values[:, len(self._read) :]).any(axis=1))
 
     @cached_property
     def drawn(self) -> dict[str, Any]:
@@ -141,10 +154,10 @@ class NewRows:
         codec, sample = self.codec, weighted(self.drawn["values"], areas)
         scored = None
         if self._read == self._features and not codec.targets:
-            scored = sample._replace(values=codec.scaler.apply(sample.values))
+            scored = sample._replace(values=codec.scaled(sample.values))
         elif origin:
             scored = _read_again(*origin, codec)
-        sample = sample._replace(values=codec.filled(sample.values))
+        sample = sample._replace(values=codec.filled(sample.values)[:, : len(self._read)])
         with one_thread():
             error = self._error(promise, scored) if promise and scored else None
             novel = self._novel_share(novelty, sample) if novelty else None
@@ -181,13 +194,13 @@ class NewRows:
 
     def _error(self, promise: Promise, scored: Rows) -> _Finding:
         codec, d0 = self.codec, promise.d0
-        codes = codec.encode_scaled(scored.values)
+        codes, holes = codec.encode_scaled(scored.values), np.isnan(codec.observed(scored.values))
         if codec.scaler.transforms.is_relative and not codec.targets:  # a deviance grows with depth
-            null = codec.distortion.null_outputs(scored.values.shape[1])
-            observed, holes = codec.filled_scaled(scored.values), np.isnan(scored.values)
+            null = codec.distortion.null_outputs(holes.shape[1])
+            observed = codec.observed(codec.filled_scaled(scored.values))
             d0 = float(scored.weights @ codec.distortion.by_row(observed, null, holes)) or d0
         elif not codec.targets:  # these rows may have more holes than the run's, or fewer
-            d0 *= float(scored.weights @ np.isfinite(scored.values).mean(axis=1)) / promise.present
+            d0 *= float(scored.weights @ (~holes).mean(axis=1)) / promise.present
         by_cell = codec.errors_by_column(scored.values, codes) / d0
         by_column = scored.weights @ by_cell
         error, slack = float(by_column.sum()), _ERROR_SPREAD / math.sqrt(len(scored.values))

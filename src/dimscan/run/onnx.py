@@ -52,13 +52,14 @@ def export_onnx(
             "The graphs fill no holes, and give NaN for a row that has one. Run dimscan impute on "
             "such rows first."
         )
-    categories = codec.scaler.transforms.categories
-    if texts := [features[each.column] for each in categories if each.levels.numbers() is None]:
+    categories = _categories(codec, features)
+    if texts := [name for name, each in categories.items() if each.levels.numbers() is None]:
         progress.notice(
             f"The graphs take and give a number for each level of {listed(texts)}. Their metadata "
             'lists those, under "levels".'
         )
-    if blurred := list(compress(features, codec.scaler.beyond_float32)):
+    sides = _sides(codec, features)
+    if blurred := [name for names, own in sides for name in compress(names, own.beyond_float32)]:
         progress.warning(
             f"The graphs take and give float32, which keeps fewer than four digits of the range of "
             f"{listed(blurred)}. If that is too few, subtract their offsets and fit again."
@@ -81,40 +82,64 @@ def graphs(
     from dimscan.models.onnx_graph import Graph  # which needs the extra
 
     metadata = {"features": json.dumps(features), "codes": json.dumps(codes), "model": origin}
-    if categories := codec.scaler.transforms.categories:
+    if given := codec.given.names if codec.given else ():
+        metadata["given"] = json.dumps(given)
+    if categories := _categories(codec, features):
         levels = {
-            features[each.column]: list(
-                zip(_level_numbers(each).tolist(), each.levels.labels, strict=False)
-            )
-            for each in categories
+            name: list(zip(_level_numbers(each).tolist(), each.levels.labels, strict=False))
+            for name, each in categories.items()
         }
         metadata["levels"] = json.dumps(levels)
     result = "features"
     if targets := codec.targets:
         result = "probabilities" if targets.task.classes else "targets"
         metadata[result] = json.dumps(targets.outputs)
-    encoder, decoder = Graph("features", len(features)), Graph("codes", len(codes))
-    encoded, given = _encode(codec, encoder.input), decoder.input
+    encoder = Graph("features", len(features) + len(given))
+    decoder = Graph("codes", width := len(codes) + len(given))
+    encoded, inputs = _encode(codec, encoder.input), decoder.input
     if list(order) != sorted(order):
-        encoded, given = encoded[:, list(order)], given[:, np.argsort(order)]
+        encoded = encoded[:, list(order)]
+        inputs = inputs[:, [*np.argsort(order), *range(len(codes), width)]]
     return {
         "encoder.onnx": encoder.to_bytes(encoded, "codes", metadata),
-        "decoder.onnx": decoder.to_bytes(_decode(codec, given), result, metadata),
+        "decoder.onnx": decoder.to_bytes(_decode(codec, inputs), result, metadata),
     }
 
 
-def _encode(codec: Codec, values: Any) -> Any:
-    scaler, kept = _InGraph.of(codec.scaler), codec.kept_features
+def _sides(codec: Codec, features: Sequence[str]) -> list[tuple[Sequence[str], Scaler]]:
+    """The names and the scaler of the features, and of any given columns."""
+    given = [(codec.given.names, codec.given.scaler)] if codec.given else []
+    return [(features, codec.scaler), *given]
+
+
+def _categories(codec: Codec, features: Sequence[str]) -> dict[str, Category]:
+    sides = _sides(codec, features)
+    return {names[each.column]: each for names, own in sides for each in own.transforms.categories}
+
+
+def _with_given(codec: Codec, first: Any, inputs: Any) -> Any:
+    """`first`, followed by the given columns at the end of a graph's `inputs`, expanded."""
+    if not (given := codec.given):
+        return first
+    scaled = _InGraph.of(given.scaler).apply(inputs[:, -len(given.names) :])
+    return np.hstack([first, given.expanded(scaled)])
+
+
+def _encode(codec: Codec, inputs: Any) -> Any:
+    scaler, kept, rank = _InGraph.of(codec.scaler), codec.kept_features, codec.rank
     if kept is not None and not scaler.transforms.is_relative:
-        return values[:, kept]
-    scaled = scaler.apply(values)
-    codes = codec.model.encode(scaled, codec.rank) if kept is None else scaler.undo(scaled)[:, kept]
+        return inputs[:, kept]
+    values = inputs[:, : len(scaler.low)]
+    whole = _with_given(codec, scaled := scaler.apply(values), inputs)
+    codes = (
+        codec.model.encode(whole, rank)[:, :rank] if kept is None else scaler.undo(scaled)[:, kept]
+    )
     codes = np.where(scaler.transforms.is_empty(values)[:, None], np.nan, codes)
-    return codes + _nan_if_missing(values) + _nan_if_missing(scaled)
+    return codes + _nan_if_missing(inputs) + _nan_if_missing(whole)
 
 
-def _decode(codec: Codec, codes: Any) -> Any:
-    model = codec.model
+def _decode(codec: Codec, inputs: Any) -> Any:
+    model, codes = codec.model, _with_given(codec, inputs[:, : codec.rank], inputs)
     if isinstance(own := model.encoder, OwnColumns):  # whose codes have numbers for levels too
         own = replace(own, scaler=_InGraph.of(own.scaler))
         model = replace(model, encoder=own, decoder=own)

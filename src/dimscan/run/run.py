@@ -16,6 +16,7 @@ from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation, as_csv, explanation_of
 from dimscan.explain.patterns import patterns_of
+from dimscan.intake.given import Fixed
 from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.io.open import opened, paths_in, require_use
@@ -28,6 +29,7 @@ from dimscan.read_options import (
     TABLE_OPTIONS,
     FeatureKeywords,
     FileKeywords,
+    Names,
     PathLike,
     ReadOptions,
     TableKeywords,
@@ -147,6 +149,7 @@ class Run:
         probabilities: bool = False,
         depth: float | str | None = None,
         model: str | None = None,
+        given: Fixed | Names | None = None,
         progress: Progress | None = None,
         **options: Unpack[TableKeywords],
     ) -> Any:
@@ -157,6 +160,7 @@ class Run:
         `probabilities` adds that level's. Counts come as expected shares of their row, or as
         expected counts if the codes have a total, or `depth` gives one or names its column.
         If codes have no record of their model and several could be meant, `model` names one.
+        Any given columns are read from the codes, unless `given` sets them, as {"batch": "A"} does.
         """
         with self._decoded(codes, output, Request.of(self.decode, locals(), **options)) as rows:
             return returned(rows, output)
@@ -366,6 +370,7 @@ class Run:
         kinds = {"nested": result.nested, "encoder": result.kind != self._summary.only_kind}
         added = {"errors": request.errors, "depth": bool(request.depth), "novelty": request.novelty}
         _require_names(output, "decoded by the wrong model", **kinds, **added)
+        _require_names(output, "misread", given=bool(self._summary.given))
         with self._features(data, request, output) as source:
             yield stream.encode(result, rank, source, request)
 

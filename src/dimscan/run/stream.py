@@ -16,6 +16,7 @@ from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
+from dimscan.intake.given import Fixed
 from dimscan.intake.read import measurements
 from dimscan.io.features import feature_blocks
 from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output, write
@@ -26,7 +27,8 @@ from dimscan.names import Features, Numbered
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import too_empty
 from dimscan.progress import Progress
-from dimscan.read_options import PathLike
+from dimscan.read_options import Names, PathLike
+from dimscan.run.given import copied, given_screened, read_for, with_copies
 from dimscan.run.new_rows import NewRows, has_holes
 from dimscan.settings import AUTO, VariableKind
 from dimscan.wording import listed
@@ -51,6 +53,7 @@ class Request:
     novelty: bool = False
     depth: bool | float | str | None = None
     model: str | None = None
+    given: Fixed | Names | None = None  # what `decode` sets for all rows
     probabilities: Any = None  # whether `decode` adds them, or the file that `impute` puts them in
     marks: PathLike | None = None
     error_table: PathLike | None = None
@@ -89,9 +92,15 @@ def encode(result: Result, rank: int, source: Source, request: Request) -> Outpu
         raise InputError.of("This run's features are not counts. Leave out {--depth}.")
 
     def codes_of(codec: Codec, values: FloatArray) -> FloatArray:
-        parts = [codec.encode(values) if errors or codec.needs_whole_rows else values]
+        parts = [codec.encode(values) if errors or codec.needs_whole_rows else values[:, :rank]]
         if request.depth and depth:
-            parts.append(np.where(np.isnan(parts[0][:, :1]), np.nan, depth.totals(values)))
+            parts.append(
+                np.where(
+                    np.isnan(parts[0][:, :1]),
+                    np.nan,
+                    depth.totals(values[:, : len(codec.scaler.low)]),
+                )
+            )
         if errors:
             parts.append(codec.errors(values, parts[0]) / result.summary.test_d0)
         return np.hstack(parts)
@@ -99,13 +108,14 @@ def encode(result: Result, rank: int, source: Source, request: Request) -> Outpu
     rows = _through(result, codec, source, request, codes_of, _CODES)
     added = [*[TOTAL_COUNT] * bool(request.depth), *[ERROR] * errors, *rows.names]
     own = () if kept is None else codec.scaler.transforms.of(kept.tolist()).categories
-    return replace(
+    rows = replace(
         rows,
         names=[*result.names(rank), *added],
         origin=result.origin(codec),
         precise=kept is not None and bool(codec.scaler.beyond_float32[kept].any()),
         categories={each.column: each.levels for each in own},
     )
+    return with_copies(rows, codec.given)
 
 
 def predict(result: Result, rank: int, source: Source, request: Request) -> Output:
@@ -175,19 +185,23 @@ def _through(
         every = set(names)  # a feature is not carried along, though the model does without it
         measured += [at for at, name in enumerate(source.names) if name in every]
     carry = sorted(set(carried_columns(source, chosen)) - set(measured))
-    read_as(source, chosen, scaler)
+    read = read_for(source, chosen, scaler, codec.given)
+    copies = [len(chosen) + at for at in copied(source) if words == _CODES]
     novelty = result.novelty(places, required=request.novelty)
     fills = request.keeps_holes(result.summary) and kept is None
 
     def blocks() -> Iterator[Block]:
         filler = partial(result.best_filler, progress) if fills else None
         seen, empty, filled = NewRows(codec, names, features, filler), 0, 0
-        rows = rows_of(source, chosen, carry, doing, progress, fills)
+        rows = rows_of(source, read, carry, doing, progress, fills)
+        rows = given_screened(rows, codec.given, len(chosen), progress.warning)
         for block in scaler.screened(rows, features, progress.warning):
             placed = seen.add(block.values, block.index)
-            values = compute(seen.codec, block.values)
+            values = seen.computed(compute, block.values)
+            values = np.hstack([values, block.values[:, copies]]) if copies else values
             if seen.codec.filler:
-                filled += int((placed & np.isnan(block.values[:, scaler.modelled]).any(1)).sum())
+                holes = np.isnan(block.values[:, np.flatnonzero(scaler.modelled)])
+                filled += int((placed & holes.any(axis=1)).sum())
             if kept is None:
                 empty += int((~placed & np.isfinite(block.values.sum(axis=1))).sum())
             if novelty and request.novelty:
@@ -325,8 +339,11 @@ def feature_columns(source: Source, summary: Summary, request: Request) -> list[
         return Features(features, left_out).among(source.names, source.label, hint)
     if summary.transforms.get("categories"):
         source.read_options = replace(source.read_options, categories=(AUTO,))
-    targets = summary.task.targets if summary.task else ()
-    chosen, _ = measurements(source, set(targets) & set(summary.dropped_columns) & {*source.names})
+    others = {
+        *(summary.task.targets if summary.task else ()),
+        *(summary.given["names"] if summary.given else ()),
+    }
+    chosen, _ = measurements(source, others & set(summary.dropped_columns) & {*source.names})
     found = [source.names[column] for column in chosen]
     if len(found) != len(features):
         raise InputError(

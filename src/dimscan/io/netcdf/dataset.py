@@ -360,6 +360,9 @@ def _plan(
             own, described = layout.feature_dims(name), layout.variables[name]
             dims = described["dims"] if set(layout.sample_dims) == set(sizes) else [*sizes, *own]
             variables[name] = _Variable(dims, dict(described["attrs"]), places)
+        placed = {at for each in variables.values() for at in each.columns.flat}
+        for at in sorted({*range(len(output.names))[::-1][: output.given]} - placed):
+            variables[output.names[at]] = _Variable([*sizes], {}, np.array(at))
         frame = frame.assign_coords({**layout.coordinates.variables, **frame.variables})
         if clashes := set(sizes) & set(layout.sizes):
             raise InputError(

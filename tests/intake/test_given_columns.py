@@ -92,9 +92,9 @@ def test_a_row_without_a_given_value_is_left_out_and_a_fill_value_is_none(table)
         ({"given": "one"}, '"one" is constant'),
         ({"given": "word"}, '"word" is constant'),
         ({"given": "name"}, '"name" names the rows'),
-        ({"given": "row"}, '"row" names the rows'),
+        ({"given": "row"}, '"row" names the rows.*--time row'),
         ({"given": "sample_id"}, '"sample_id" names the rows'),
-        ({"given": "day"}, '"day" names the rows'),
+        ({"given": "day"}, '"day" names the rows.*--given "day.month"'),
         ({"given": "dose", "categories": "dose"}, '"dose" names the rows'),
         ({"given": "lab", "log": "lab"}, '"lab" is a category'),
         ({"given": "dose", "counts": True, "log": "a"}, "--log has no use"),
@@ -175,7 +175,7 @@ def test_the_parts_of_a_date_are_those_of_xarray(tmp_path, rng, part, calendar):
 
 def test_the_month_of_a_table_comes_from_its_dates_and_can_be_a_category(table, tmp_path):
     days = pd.date_range("2020-01-01", periods=ROWS)
-    table.assign(date=days).to_csv(tmp_path / "days.csv", index=False)
+    table.assign(date=days).iloc[:, ::-1].to_csv(tmp_path / "days.csv", index=False)
     dataset = as_read(tmp_path / "days.csv", given="date.month", categories="date.month")
     assert labels(dataset)["date.month"].tolist() == days.month.tolist()
     assert dataset.given_levels()
