@@ -108,6 +108,7 @@ like-pca: .peers/installed
 	.peers/bin/python -m benchmarks.speed.like_pca $(if $(OTHER),--other $(OTHER))
 	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.uses)
 	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.few_rows)
+	$(if $(OTHER),,.peers/bin/python -m benchmarks.accuracy.given)
 
 speed: .peers/installed
 	.peers/bin/python -m benchmarks.speed.timings $(if $(PARTS),--parts $(PARTS))

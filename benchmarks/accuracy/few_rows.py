@@ -8,7 +8,6 @@ A step whose data are not in $DIMSCAN_DATA is left out.
 
 import os
 import tempfile
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,7 +21,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import dimscan
-from benchmarks.common.tables import parser_for, read_table, write_table
+from benchmarks.common.tables import Row, run_steps
 from dimscan.numerics.arrays import FloatArray, IntArray
 
 DATA = Path(os.environ.get("DIMSCAN_DATA", "."))
@@ -30,7 +29,6 @@ KINDS = ("straight", "curved", "skewed", "noisy", "grouped")
 TABLES, FRESH_ROWS, GROUP_ROWS = 200, 10_000, 5
 TOLERANCES = (0.01, 0.05, 0.2, 0.5)
 SEEDS, OUTER_REPEATS = range(10), range(4)
-Row = tuple[str, str, object]  # the case, what is measured, and its value
 
 
 def population(kind: str, rng: np.random.Generator) -> Callable[[int], tuple[FloatArray, IntArray]]:
@@ -148,20 +146,5 @@ def _rmse(values: FloatArray, target: FloatArray, twins: IntArray) -> FloatArray
 STEPS = {each.__name__: each for each in (promises, seeds, components, spectra)}
 
 
-def main() -> None:
-    parser = parser_for(__file__, __doc__)
-    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-
-    for step in options.steps:
-        rows = [each for each in read_table(options.table) if each["step"] != step]
-        for case, measure, value in STEPS[step]():
-            print(step, case, measure, value, sep="\t", flush=True)
-            rows.append({"step": step, "case": case, "measure": measure, "value": value})
-        if rows:
-            write_table(options.table, rows)
-
-
 if __name__ == "__main__":
-    main()
+    run_steps(__file__, __doc__, STEPS)

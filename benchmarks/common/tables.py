@@ -3,13 +3,15 @@
 import argparse
 import csv
 import io
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dimscan.io.atomic import write_atomically
 
 RESULTS = Path(__file__).parents[1] / "results"
+Row = tuple[str, str, object]  # the case, what is measured, and its value
 
 
 def parser_for(script: str, description: str | None) -> argparse.ArgumentParser:
@@ -30,3 +32,21 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     writer.writeheader()
     writer.writerows(rows)
     write_atomically(path, text.getvalue().encode())
+
+
+def run_steps(
+    script: str, description: str | None, steps: Mapping[str, Callable[..., Iterable[Row]]]
+) -> None:
+    """Those that the command line names. The table keeps the rows of the others."""
+    parser = parser_for(script, description)
+    parser.add_argument("--steps", nargs="+", choices=steps, default=list(steps))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+
+    for step in options.steps:
+        rows = [each for each in read_table(options.table) if each["step"] != step]
+        for case, measure, value in steps[step]():
+            print(step, case, measure, value, sep="\t", flush=True)
+            rows.append({"step": step, "case": case, "measure": measure, "value": value})
+        if rows:
+            write_table(options.table, rows)
