@@ -1,19 +1,19 @@
 """Columns that every decoder gets for free, so that the variables need hold only what is left."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dimscan.columns.scaling import Scaler, fit_scaler
 from dimscan.columns.transforms import Transforms
-from dimscan.models.base import NOTHING_GIVEN, GivenEffects
+from dimscan.models.base import GivenEffects
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, IntArray
 
-_KNOTS = 12
-_EVEN = 0.95  # a column's correlation with its ranks; a normal one's is 0.98
+_KNOTS, _SOFTNESS = 32, 1.25
+_COARSE, _UNEVEN = 4, 3.5  # every so many knots; the ratio of their gaps, which is 2 if normal
 _EFFECTS = ("on_inputs", "on_outputs")
 
 
@@ -34,7 +34,7 @@ class Given:
     scaler: Scaler
     uneven: IntArray  # those of the scaled columns
     knots: FloatArray  # (uneven, knots): their quantiles
-    effects: GivenEffects = NOTHING_GIVEN  # a search finds these
+    effects: GivenEffects  # a search finds their regressions
 
     @classmethod
     def of(cls, columns: GivenColumns, values: FloatArray, weights: FloatArray) -> Self:
@@ -44,17 +44,16 @@ class Given:
             scaler.scale[places] = 1
         scaler = scaler.with_range_of(values, columns.names)
         scaled = scaler.apply(values)
-        plain = np.flatnonzero(
+        (plain,) = np.nonzero(
             scaler.transforms.trait("has_range", len(columns.names))[scaler.owners]
         )
         knots = np.quantile(scaled[:, plain], (np.arange(_KNOTS) + 0.5) / _KNOTS, axis=0).T
-        spread = np.count_nonzero(np.diff(knots), axis=1) > _KNOTS // 2
-        own = cls(columns.names, scaler, plain[spread], knots[spread])
-        ranks = own.expanded(scaled)[:, scaled.shape[1] :].T
-        alike = [np.corrcoef(*pair)[0, 1] for pair in zip(ranks, scaled.T[own.uneven], strict=True)]
-        kept = np.array(alike) < _EVEN
-        own = replace(own, uneven=own.uneven[kept], knots=own.knots[kept])
-        return replace(own, effects=GivenEffects(len(own.owners)))
+        gaps = (np.diff(np.unique(each[_COARSE // 2 :: _COARSE])) for each in knots)
+        uneven = np.array(
+            [each.max(initial=0) > _UNEVEN * each.min(initial=np.inf) for each in gaps], bool
+        )
+        count = scaled.shape[1] + int(uneven.sum())
+        return cls(columns.names, scaler, plain[uneven], knots[uneven], GivenEffects(count))
 
     @property
     def owners(self) -> IntArray:
@@ -78,7 +77,9 @@ class Given:
         parts = [scaled]
         for column, knots in zip(self.uneven.tolist(), self.knots, strict=True):
             distinct, counts = np.unique(knots, return_counts=True)
-            steps = np.tanh((scaled[:, [column]] - distinct) / np.gradient(distinct))
+            gaps = np.pad(np.diff(distinct), 1, "edge")
+            widths = _SOFTNESS * np.sqrt(gaps[1:] * gaps[:-1])
+            steps = np.tanh((scaled[:, [column]] - distinct) / widths)
             parts.append(steps @ (np.sqrt(3) * counts[:, None] / _KNOTS))
         return np.hstack(parts)
 
@@ -96,6 +97,7 @@ class Given:
     @classmethod
     def of_plain(cls, arrays: Mapping[str, Any], facts: Mapping[str, Any]) -> Self:
         scaler = Scaler.of_arrays(arrays, Transforms.described(facts["transforms"], facts["names"]))
-        own = cls(tuple(facts["names"]), scaler, arrays["uneven"], arrays["knots"])
+        count = int(scaler.varying.sum()) + len(arrays["uneven"])
         effects = (KernelDecoder.of(arrays, f".{name}") for name in _EFFECTS)
-        return replace(own, effects=GivenEffects(len(own.owners), *effects))
+        own = arrays["uneven"], arrays["knots"], GivenEffects(count, *effects)
+        return cls(tuple(facts["names"]), scaler, *own)

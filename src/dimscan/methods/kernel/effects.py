@@ -94,7 +94,7 @@ class GivenRegression:
             null = distortion.null_outputs(classes := rows.outputs.shape[1])
             return found.followed_by(np.eye(classes), -null[0])
         if not is_curved:
-            return linear_decoder(line_of(rows), scales)
+            return linear_decoder(self._straight(rows), scales)
         train, checked = self._scores
         emphasis = emphasis_of(train.outputs - with_ones(train.inputs) @ line_of(train))
         found = fitted_decoder(train, checked, metric, emphasis, sizes, distortion, rng)
@@ -103,6 +103,12 @@ class GivenRegression:
         added = linear_decoder(line_of(missed), scales).slopes
         assert found.line is not None
         return replace(found, slopes=found.slopes + added, line=found.line + added)
+
+    def _straight(self, rows: Sample) -> FloatArray:
+        """The line on the columns themselves, without their ranks."""
+        count = self.given.scaler.varying.sum()
+        line = line_of(rows.reading(rows.inputs[:, :count]))
+        return np.insert(line, [count] * len(self.given.uneven), 0, axis=0)
 
     def error(self, kept: BoolArray, is_curved: bool) -> float:
         """Of a quick fit to only these of the inputs."""
@@ -120,11 +126,12 @@ class GivenRegression:
         train, sizes, rng = self.train, self.budget.weights, np.random.default_rng(0)
         told = np.linalg.norm(line_of(train)[:-1], axis=1) * train.inputs.std(axis=0)
         shares = told / np.sqrt(train.error(train.outputs) + 1e-30)
+        shares[len(shares) - len(self.given.uneven) :] += shares[self.given.uneven]
         straight = np.maximum(self._starts * np.minimum(2 * shares, 1), _LEAST_SCALE)
         if not sizes.centres or len(self.given.levels) == len(straight):
             return straight, False
         train, checked = (each.leading_outputs() for each in self._scores)
-        checked, line = checked.drawn(self.budget.delivered.checked_rows, rng), line_of(train)
+        line = self._straight(train)
         variance, missed = (
             train.error(train.outputs) + 1e-30,
             checked.outputs - with_ones(checked.inputs) @ line,

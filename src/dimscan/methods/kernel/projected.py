@@ -26,6 +26,8 @@ from dimscan.numerics.rows import Rows, draw
 
 _QUICK_RANKS = 6  # the components of that one's residual serve the ranks above it
 _MOST_REFITS, _WORTH_REFITTING = 4, 0.97  # the last must have lowered the error to this share
+# A surface turns with given columns only a little at each, and at low ranks those add up to much.
+_PATIENT_REFITS, _WORTH_IF_PATIENT = 20, 0.998
 _TORN_MARGIN = 0.7  # of the limit, since other rows will test it
 
 
@@ -80,15 +82,19 @@ class ProjectedMethod(ScoreMethod):
         chosen, weights = draw(train.weights, sizes.rows, rng, emphasis)
         rows, wanted = train.at(chosen, weights), Rows(checked.whole.inputs, checked.weights)
         metric, distortion, least = start.decoder.whole_metric, self.problem.distortion, np.inf
-        for refits in range(_MOST_REFITS + 1):
+        is_patient = self.problem.given.columns and rank <= _QUICK_RANKS
+        most, worth = (
+            (_PATIENT_REFITS, _WORTH_IF_PATIENT) if is_patient else (_MOST_REFITS, _WORTH_REFITTING)
+        )
+        for refits in range(most + 1):
             model = Model.of(Projected.onto(latest, rank, wanted.values, variables.MOST_STEPS))
             codes = model.encode(wanted.values, rank)
             error = checked.error(checked.outputs - model.decode(codes))
             torn = torn_share_of(model, rank, wanted, distortion, codes)
             if error > least or torn > _TORN_MARGIN * MOST_TORN:
                 break
-            best, gains, least = latest, error < _WORTH_REFITTING * least, error
-            if not gains or refits == _MOST_REFITS:
+            best, gains, least = latest, error < worth * least, error
+            if not gains or refits == most:
                 break
             own = model.encode(rows.whole.inputs, rank)
             samples = rows.reading(own[:, :rank]), checked.reading(codes[:, :rank])
