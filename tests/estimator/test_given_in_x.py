@@ -88,6 +88,12 @@ def test_own_columns_are_never_the_given_ones():
     )
 
 
+def test_a_batch_cannot_also_be_the_groups():
+    with refused("are both --given and --group"):
+        EffectiveVariables(given="lab").fit(TRAIN, groups=TRAIN["lab"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_it_keeps_one_variable_where_none_is_needed():
     with pytest.warns(UserWarning, match="given columns alone meet the tolerance"):
         assert EffectiveVariables(0.6, given=GIVEN).fit_transform(TRAIN).shape == (400, 1)
@@ -100,9 +106,11 @@ def test_sparse_counts_give_the_codes_of_dense_ones():
     model = EffectiveVariables(n_components=2, counts=True, given=0, categories=0)
     codes = model.fit_transform(csr_array(X))
     np.testing.assert_allclose(codes, clone(model).fit_transform(X), atol=1e-5)
-    rebuilt = model.inverse_transform(codes, {"x1": 2})
+    rebuilt = model.inverse_transform(codes, {0: 2})
     np.testing.assert_allclose(rebuilt[:, 1:].sum(axis=1), 1, rtol=1e-5)
     assert set(rebuilt[:, 0]) == {2}
+    with refused("Every column of X is given"):
+        model.fit(csr_array(X[:, :1]))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

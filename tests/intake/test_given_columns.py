@@ -88,7 +88,7 @@ def test_a_row_without_a_given_value_is_left_out_and_a_fill_value_is_none(table)
         ({"given": "dosis"}, 'no column "dosis"'),
         ({"given": "dose", "target": "dose"}, '"dose" is in both --given and --target'),
         ({"given": "dose", "exclude": "do*"}, '"dose" is in both --given and --exclude'),
-        ({"given": "lab", "group": "lab"}, '"lab" is in both --given and --group'),
+        ({"given": "lab", "group": "lab"}, '"lab" are both --given and --group'),
         ({"given": "one"}, '"one" is constant'),
         ({"given": "word"}, '"word" is constant'),
         ({"given": "name"}, '"name" names the rows'),
@@ -173,6 +173,16 @@ def test_the_parts_of_a_date_are_those_of_xarray(tmp_path, rng, part, calendar):
     assert (angles and angles.items[0].period) == periods.get(own)
 
 
+def test_a_variable_that_lacks_a_dimension_of_the_rows_is_given_as_a_coordinate(rng):
+    dims = "time", "site"
+    cube = xr.Dataset({name: (dims, rng.normal(size=(15, 20))) for name in "ab"})
+    cube["height"] = "site", rng.normal(size=20)
+    with refused("make it a coordinate"):
+        as_read(cube, sample_dims=dims, given="height")
+    dataset = as_read(cube.set_coords("height"), sample_dims=dims, given="height")
+    np.testing.assert_array_equal(dataset.given[:, 0], np.tile(cube["height"], 15))
+
+
 def test_the_month_of_a_table_comes_from_its_dates_and_can_be_a_category(table, tmp_path):
     days = pd.date_range("2020-01-01", periods=ROWS)
     table.assign(date=days).iloc[:, ::-1].to_csv(tmp_path / "days.csv", index=False)
@@ -204,7 +214,9 @@ def test_a_batch_decides_no_split_by_its_label_its_twin_or_its_order(rng, in_ord
     assert not dataset.is_related
     assert dataset.copies is None
     assert not prepare(dataset, 0, True).provenance.caveats
-    nested = prepare(as_read(frame, given="lot", group="site_id"), 0, True).provenance
+    nested = prepare(
+        as_read(frame.assign(site_id=batch // 2), given="lot", group="site_id"), 0, True
+    ).provenance
     assert 'have a level of "lot" that no training row has' in " ".join(nested.warnings)
 
 

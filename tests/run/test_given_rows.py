@@ -85,6 +85,10 @@ def test_what_is_missing_new_or_far_is_told(run, tmp_path):
             run.decode(codes, given=given)
     with refused('set it for all rows, as in --given "heat=VALUE"'):
         run.decode(codes.drop(columns="heat"))
+    with refused('no column "lab".*set it for all rows'):
+        run.decode(codes.assign(lab=0).to_numpy())
+    run.decode(codes, tmp_path / "rows.npy", given="lab=A", progress=(heard := Recorder()))
+    assert (np.load(tmp_path / "rows.npy").shape, heard.warnings) == ((200, 6), [])
     with refused("A .npy has no column names"):
         run.encode(NEW, tmp_path / "codes.npy", rank=2)
     run.decode(codes, given={"heat": 300}, progress=(heard := Recorder()))

@@ -165,6 +165,8 @@ def features_of(source: Source) -> tuple[list[int], dict[str, str]]:
     else:
         dropped = choose_given(source)
         chosen = [at for at, name in enumerate(source.names) if name not in dropped]
+        if not chosen:
+            raise InputError("Every column of X is given, so none is left. Add the features.")
         for name in named_categories(source, dropped):
             source.level_readers[source.names.index(name)] = LevelReader()
     chosen, uninformative = as_counts(source, chosen)
@@ -200,6 +202,8 @@ def given_beside(
     found = frame_of(Z, [*map(str, range(rank)), *given.names])
     if not hasattr(Z, "columns") and found.shape[1] == rank + len(given.names):
         Z = found.iloc[:, :rank].to_numpy()
+    if isinstance(asked, Mapping):
+        asked = {columns[key] if isinstance(key, int) else key: x for key, x in asked.items()}
     fixed = fixed_values(asked, given) if isinstance(asked, Mapping | str) else {}
     if asked is not None and not isinstance(asked, Mapping | str):
         if len(own := frame_of(asked, given.names, columns)) != len(found):

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from dimscan.columns.categories import Label
@@ -41,6 +42,11 @@ def choose_given(source: Source, targets: Collection[str] = ()) -> dict[str, str
             raise InputError(f'"{found[0]}" is in both ', both, ". Take it out of one of them.")
         names += free
     for name in dict.fromkeys(names):
+        if source.unusable.get(name, "").startswith("no dimension"):
+            raise InputError(
+                f'{source.label}: "{name}" lacks one of the dimensions of the rows. To give it, '
+                "make it a coordinate, as xarray's set_coords does."
+            )
         if (column := column_named(source, name)) is None:
             raise unknown_column(name, source.all_names, "given", source.label)
         source.given.append(column)
@@ -116,7 +122,7 @@ def with_given_checked(dataset: Dataset, options: ReadOptions) -> Dataset:
     """Refuse a given column that tells nothing, or everything. A doubt of its kind is told."""
     if not dataset.given_columns or dataset.given is None:
         return dataset
-    names, transforms = dataset.given_columns
+    (names, transforms), groups = dataset.given_columns, dataset.groups
     for at, (name, values) in enumerate(zip(names, dataset.given.T, strict=True)):
         rows, own = np.unique(values, return_counts=True)[1], transforms.of([at])
         if len(rows) < 2:
@@ -126,10 +132,10 @@ def with_given_checked(dataset: Dataset, options: ReadOptions) -> Dataset:
             )
         if own.categories and are_mostly_rare(rows, len(values)):
             raise naming_rows(name, own.categories[0].levels.labels)
-        if own.categories and name == options.group:
+        if own.categories and groups is not None and (pd.factorize(values)[0] == groups).all():
             raise InputError.of(
-                '"{name}" is in both {--given} and {--group}, so no level that is tested would '
-                "have been learnt. Leave out {--group} to allow for its levels, or {--given} to "
+                'The levels of "{name}" are both {--given} and {--group}, so none that is tested '
+                "would have been learnt. Leave out {--group} to allow for them, or {--given} to "
                 "test on new ones.",
                 name=name,
             )

@@ -247,9 +247,11 @@ def mapped(path: Path) -> Any:
 
 
 def write_npy(path: Path, output: Output) -> None:
-    output, source = output.numbered(categories_only=True), output.source
+    width = len(output.names) - output.given  # which it could not tell from the others
+    own = {at: each for at, each in output.categories.items() if at < width or output.layout}
+    output, source = replace(output, categories=own).numbered(categories_only=True), output.source
     first = 1 if output.classes else 0  # with no names, only probabilities are clear
-    columns, features = np.arange(first, len(output.names) - output.given), None
+    columns, features = np.arange(first, width), None
     layout = None
     if output.layout:
         from dimscan.io.netcdf.layout import CubeLayout

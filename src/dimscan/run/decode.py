@@ -14,6 +14,7 @@ from dimscan.core.result import Result
 from dimscan.core.summary import PREFIXES, Summary
 from dimscan.core.summary_parts import COLUMNS, PCA
 from dimscan.errors import InputError
+from dimscan.intake.given import find_given
 from dimscan.intake.roles import Roles
 from dimscan.io.output import CODE_NAME, IN_OBS, TOTAL_COUNT, Output, Record, read_record
 from dimscan.io.source import Block, Source
@@ -35,13 +36,15 @@ class Codes(NamedTuple):
 
 
 def decode(run: Result, source: Source, request: Request) -> Output:
+    fixed = fixed_values(request.given, given := run.basis.given)
+    if given and isinstance(source.names, Numbered):  # whose columns are all taken for codes
+        find_given(source, given.names, range(len(source.names)), fixed)
     (result, chosen), progress = _codes_in(run, source, request), request.progress
     codec = result.codec(len(chosen))
     kept, categories = codec.kept_features, codec.scaler.transforms.categories
     names = codec.targets.outputs if codec.targets else result.summary.input_features
     depth, roles = _depth(codec, source, request.depth, progress)
     own = None if kept is None else codec.scaler.of_features(kept)
-    fixed = fixed_values(request.given, codec.given)
     carry = [at for at in carried_columns(source, chosen) if source.names[at] not in fixed]
     read = read_for(source, chosen, own, codec.given, fixed)
     copies = [len(chosen) + at for at in copied(source)]
