@@ -48,7 +48,7 @@ _TOLERANCE = option(
 _RANK = option("rank", int, "This many variables.", "K")
 _NESTED = option("nested", bool, "Variables that stay the same when more are added.")
 _ENCODER = option(
-    "encoder", VariableKind, "PCA, own columns or weighted sums, in place of the run's best."
+    "encoder", VariableKind, "PCA, own columns, weighted sums or angles, in place of the best."
 )
 _NOVELTY = option("novelty", bool, "Add how unlike the training data each row is, and in what.")
 _BY_POSITION = option("by_position", bool, "Match the features by their order, not their names.")
@@ -132,9 +132,7 @@ def _show_inspection(found: dict[str, Any]) -> None:
     option("tolerance", str, "Put the effort into this error: 0.02, 2% or auto.", "E"),
     option("rank", int, "Find this many variables and no other number.", "K"),
     option("effort", Effort, "instant takes seconds. Then networks: up to 1, 5 or 20 minutes."),
-    option(
-        "encoder", Encoder, "Deliver only weighted sums, own columns or PCA; network allows all."
-    ),
+    option("encoder", Encoder, "Deliver only this kind of variable; network takes the best."),
     option("keep", list[str], "Force these into every set of own columns.", "A,B"),
     option(
         "whiten", bool, "Give each variable variance 1, and not the scale that keeps distances."

@@ -247,7 +247,8 @@ def _variables(explained: ExplainedModel, found: Explanation) -> rich.table.Tabl
             if curves is not None and feature not in curves:  # a category
                 names = explained.response(explained.names.index(name)).names
                 feature = names[explained.features.index(feature)]
-            swing = ["", ""] if curves is None else _swing(curves[feature], kind)
+            is_angle = explained.is_angle(explained.names.index(name))
+            swing = ["", ""] if curves is None else _swing(curves[feature], kind, is_angle)
             lines.append([*own, feature, share(part), *swing])
             own = [""] * len(own)
     if found.rank > _VARIABLES:
@@ -256,8 +257,10 @@ def _variables(explained: ExplainedModel, found: Explanation) -> rich.table.Tabl
     return table(["", *(_OF_VARIABLES[k] for k in keys), kind.capitalize(), *last], lines)
 
 
-def _swing(curve: Any, kind: str) -> list[str]:
+def _swing(curve: Any, kind: str, is_angle: bool) -> list[str]:
     """A class may be likeliest anywhere along a variable, so its two ends say little."""
     if kind == "class":
         return [f"{curve.max():.0%}", f"{curve.idxmax()[1]:z.2f}"]
+    if is_angle:
+        return [f"{curve[at]:.4g} at {at[1]:.0f}°" for at in (curve.idxmin(), curve.idxmax())]
     return [f"{end:.4g}" for end in curve.iloc[LOW_AND_HIGH]]

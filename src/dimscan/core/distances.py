@@ -63,10 +63,17 @@ class Distances:
         rebuilt = compact.guesses_by_rank(model.given.joined(codes, usual), list(names.values()))
         if not model.calibration and model.output_axes is None:  # it may give logits
             rebuilt = map(self.problem.distortion.mean, rebuilt)
-        return {
-            name: keeping_distances(codes[:, :rank], outputs, pairs, name == _MATRIX)
-            for (name, rank), outputs in zip(names.items(), rebuilt, strict=True)
-        }
+        if angles := model.encoder.angles:  # the others keep the distances of what they add
+            alone = codes[:, : ranks[0]] * (np.arange(ranks[0]) < angles)
+            alone = compact.decode(model.given.joined(alone, usual))
+            rebuilt = (each - alone for each in rebuilt)
+        found: dict[str, FloatArray] = {}
+        for (name, rank), outputs in zip(names.items(), rebuilt, strict=True):
+            if rank > angles:
+                found[name] = np.eye(rank)
+                mix = keeping_distances(codes[:, angles:rank], outputs, pairs, name == _MATRIX)
+                found[name][angles:, angles:] = mix
+        return found
 
     def codec(self, model: Model, rank: int, whiten: bool) -> Codec:
         """Of a model that was stored without its matrices."""
@@ -77,7 +84,10 @@ class Distances:
     def neighbours_kept(self, codec: Codec) -> float:
         """The share of a test row's nearest training rows that are its nearest in the codes too."""
         tested, searched, nearest = self._neighbours
-        if codec.kept_features is None:
+        if codec.model.encoder.angles:  # a degree is no distance, so the rebuilt rows stand in
+            scores = codec.model.uncalibrated().of_scores()
+            codes = [scores.decode(codec.encode_scaled(x)) for x in (tested.values, searched)]
+        elif codec.kept_features is None:
             own = replace(codec, model=replace(codec.model, alignment=None))
             codes = [own.encode_scaled(x)[:, : codec.rank] for x in (tested.values, searched)]
         else:  # whose codes are in their own units
@@ -134,11 +144,13 @@ def mixing(
     def variances(matrix: FloatArray) -> FloatArray:
         return squares(matrix.T * spreads) * squares(np.linalg.solve(matrix, keeping))
 
-    if rotate and rank > 1:
+    if rotate and rank > (angles := model.encoder.angles) + 1:
         loadings = _loadings(replace(model, mix=matrix), basis, spreads @ np.abs(matrix), whiten)
-        turn = varimax(loadings)
-        turn *= leading_signs((loadings @ turn).T)
-        matrix = (matrix @ turn)[:, np.argsort(-variances(matrix @ turn), kind="stable")]
+        turn = varimax(loadings := loadings[:, angles:])
+        matrix = matrix.copy()
+        matrix[:, angles:] @= turn * leading_signs((loadings @ turn).T)
+        order = angles + np.argsort(-variances(matrix)[angles:], kind="stable")
+        matrix[:, angles:] = matrix[:, order]
     is_identity = np.array_equal(matrix, np.eye(rank))
     return Mixing(None if is_identity else matrix, partial(variances, matrix))
 

@@ -292,13 +292,14 @@ class HeldOut:
         )
 
     def at_ranks_of(self, summary: Summary) -> "HeldOut":
-        """A model with fewer components uses all that it has."""
+        """A model with fewer components uses all that it has. The best stands in for none."""
         ranks = {name: len(curve.errors) for name, curve in summary.curves.items()}
+        by_unit, hits = (dict.fromkeys(ranks, x[BEST]) | x for x in (self.by_unit, self.hits))
         return replace(
             self,
-            by_unit={name: stretched(self.by_unit[name].T, n).T for name, n in ranks.items()},
+            by_unit={name: stretched(by_unit[name].T, n).T for name, n in ranks.items()},
             by_feature={BEST: stretched(self.by_feature[BEST], ranks[BEST])},
-            hits={name: stretched(self.hits[name], n) for name, n in ranks.items()},
+            hits={name: stretched(hits[name], n) for name, n in ranks.items()},
         )
 
 

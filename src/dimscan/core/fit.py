@@ -17,8 +17,10 @@ from dimscan.core.result import Result
 from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
+    ANGLES,
     BEST,
     LINEAR_ENCODER,
+    NO_CYCLE,
     Agreement,
     ByRank,
     CountByRun,
@@ -28,6 +30,7 @@ from dimscan.core.summary_parts import (
     Repeats,
     WorstFeature,
 )
+from dimscan.errors import InputError
 from dimscan.messages import Message
 from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
@@ -81,6 +84,8 @@ def fit(
             checkpoint(summary.fits["total"], so_far)
 
     found = search(data, goal, cache, executors, listener, pause)
+    if found.board.only == ANGLES and not found.board.of_method(ANGLES):
+        raise InputError(NO_CYCLE)
     runs = [Result(cache, _summarised(found, provenance), goal.methods)]
     summary, held_out = _tested(found, runs[0].summary)
     try:

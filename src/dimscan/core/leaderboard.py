@@ -66,7 +66,7 @@ class SelectionRule(ABC):
 
 
 class Leaderboard:
-    """The models so far, of all methods. The `only` method, if one is named, leads throughout."""
+    """The models so far, of all methods. The `only` method, once it has any, leads throughout."""
 
     def __init__(
         self, rule: SelectionRule, candidates: Iterable[Candidate] = (), only: str | None = None
@@ -127,7 +127,8 @@ class Leaderboard:
     def leaders(self) -> list[Candidate]:
         """The one at each K from 0."""
         if self._leaders is None:
-            self._leaders = self.models_of(self.only) if self.only else [*self.rule.leaders(self)]
+            own = self.models_of(self.only) if self.only else []
+            self._leaders = own if own[1:] else [*self.rule.leaders(self)]
         return self._leaders
 
     @property

@@ -194,14 +194,16 @@ def upper_limit(scores: FloatArray, share: float, weights: FloatArray, units: In
 
 
 def code_ends(codec: Codec, scaled: FloatArray) -> FloatArray | None:
-    """(2, rank): the range of these rows' codes. Own columns have the scaler's."""
+    """(2, rank): the range of these rows' codes. Own columns have the scaler's, and angles none."""
     if codec.kept_features is not None or not codec.rank:
         return None
     count = int(np.clip(_ENCODED_VALUES // scaled.shape[1], *_ENCODED_ROWS)) // 2
     # A sample alone would miss the tails.
     farthest, step = np.argsort(-squares(scaled))[:count], 1 + len(scaled) // count
     codes = codec.encode_scaled(np.vstack([scaled[farthest], scaled[::step]]))
-    return shareable_range(codes[:, : codec.rank])
+    ends = shareable_range(codes[:, : codec.rank])
+    ends[:, : codec.model.encoder.angles] = [[-np.inf], [np.inf]]
+    return ends
 
 
 def count_strays(

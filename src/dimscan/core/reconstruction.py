@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 from numpy.random import Generator
@@ -17,19 +18,19 @@ from dimscan.core.folding import (
 from dimscan.core.leaderboard import Leaderboard, ReconstructionRule, SelectionRule, along
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import PCA, SPLIT_COUNTS, Curve, Signal
+from dimscan.core.summary_parts import ANGLES, LINEAR_ENCODER, PCA, SPLIT_COUNTS, Curve, Signal
 from dimscan.core.task import SIGNS, Task, creases, rejections
 from dimscan.messages import Message
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray, IntArray, plain
-from dimscan.numerics.curves import utilities
+from dimscan.numerics.curves import resized, utilities
 from dimscan.numerics.intervals import margins
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows
 from dimscan.settings import AUTO, FEWEST_TO_TRAIN, TOLERANCES
-from dimscan.wording import percent, share, variables
+from dimscan.wording import counted, percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 _MOST_COMPONENTS = 128  # whose repeatability is measured
@@ -129,7 +130,9 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
     best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
     base = summary.baseline
     is_whole = diagnostics["floor"] is not None
-    if summary.only_kind in ("pca", "columns"):
+    if summary.cycles:
+        yield _of_cycles(summary)
+    if summary.only_kind in ("pca", "columns", "angles"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
     elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
         yield f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
@@ -176,6 +179,34 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
             f"With {ranks}{variables(most)}, a model met a tolerance "
             f"only by {how}. Such a code was rejected."
         )
+
+
+def _of_cycles(summary: Summary) -> str:
+    """With the angles alone; or if those gain nothing, at the rank where they gain most."""
+    count, own = summary.cycles, summary.curves[ANGLES].errors
+    rival = summary.curves.get(LINEAR_ENCODER, summary.pca) if summary.only_kind else summary.best
+    gains = np.nan_to_num(resized(rival.errors, len(own)) - own, nan=-np.inf)[1:]
+    rank = count if np.any(gains[count - 1 : count] > 0) else 1 + int(gains.argmax())
+    found = f"These data go round {'a cycle' if count == 1 else f'{count} cycles'}"
+    if gains[rank - 1] > -np.inf:
+        angles, ending = min(count, rank), "s" * (rank == 1)
+        things = [(angles, "angle"), *[(rank - angles, "ordinary variable")] * (rank > angles)]
+        found += (
+            f": {' and '.join(starmap(_spelt, things))} keep{ending} {_kept(own[rank])}, where "
+            f"{_spelt(rank, 'ordinary variable')} keep{ending} {_kept(rival.errors[rank])}"
+        )
+    if summary.only_kind == "angles":
+        return f"{found}."
+    return f"{found}. " + Message("{--encoder:angles} gives such variables.")
+
+
+def _spelt(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else counted(count, noun)
+
+
+def _kept(error: float) -> str:
+    """With digits enough to show what is lost."""
+    return f"{1 - error:z.{int(np.clip(-np.log10(error + 1e-12) - 1, 0, 3))}%}"
 
 
 def _of_signal(signal: Signal) -> Iterator[str]:

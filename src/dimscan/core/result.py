@@ -16,7 +16,7 @@ from dimscan.core.method import Method, loaded, stored_in
 from dimscan.core.novelty import Novelty
 from dimscan.core.search import Search
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import OF_ENCODER, OPTIONS, PCA, SPLIT_UP, Curve
+from dimscan.core.summary_parts import NO_CYCLE, OF_ENCODER, OPTIONS, PCA, SPLIT_UP, Curve
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
 from dimscan.models.alignment import Alignment
@@ -80,6 +80,8 @@ class Result:
                 raise InputError.of(
                     "{--nested} and {--encoder} each name a kind of variable. Give one."
                 )
+            if encoder == "angles" and not self.summary.cycles:
+                raise InputError(NO_CYCLE)
             if OF_ENCODER[encoder] not in self.summary.curves:
                 raise InputError.of(
                     "{run} has no models for {--encoder}. Make them in a new folder, by a fit with "
@@ -106,7 +108,7 @@ class Result:
 
     def names(self, rank: int) -> list[str]:
         if self.nested:
-            return [f"n{number}" for number in range(1, rank + 1)]
+            return self.summary.code_names("n", rank)
         return self.summary.variable_names(rank, self.encoder)
 
     @property

@@ -30,7 +30,7 @@ from dimscan.core.method import (
 from dimscan.core.pooling import FoldSearches
 from dimscan.core.problem import Problem
 from dimscan.core.signal_meter import SignalMeter
-from dimscan.core.summary_parts import BEST, COLUMNS, NESTED, PCA, Curve
+from dimscan.core.summary_parts import ANGLES, BEST, COLUMNS, NESTED, PCA, Curve
 from dimscan.core.task import Task
 from dimscan.core.trial import NetworkTrial
 from dimscan.errors import InputError
@@ -190,7 +190,7 @@ class Search:
 
     @cached_property
     def board(self) -> Leaderboard:
-        only = COLUMNS if self.goal.settings.encoder == "columns" else None
+        only = {"columns": COLUMNS, "angles": ANGLES}.get(self.goal.settings.encoder)
         return Leaderboard(self.goal.rule(self.problem), only=only)
 
     @cached_property

@@ -10,6 +10,7 @@ import numpy as np
 from dimscan.columns.transforms import baseline_name
 from dimscan.core.data import Provenance
 from dimscan.core.summary_parts import (
+    ANGLES,
     BEST,
     COLUMNS,
     LINEAR_ENCODER,
@@ -49,6 +50,7 @@ from dimscan.wording import counted, is_exact, percent
 
 # The letters that begin a code's name, and the kind of variable that they stand for.
 PREFIXES: dict[str, VariableKind | None] = {"z": None, "n": None, "w": "linear", "pc": "pca"}
+PREFIXES["a"] = "angles"  # which ordinary variables follow, as w1, w2, …
 
 _LOOSER, _ROUND = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.3, 0.2, 0.1), (0.5, 0.2, 0.1)
 _MOST_LOOSER = 3
@@ -99,6 +101,7 @@ class Summary(Provenance):
     nested_model: str | None = None  # behind --nested
     diagnostics: FitDiagnostics = field(default_factory=lambda: FitDiagnostics())
     rejected: list[Rejection] = field(default_factory=list)
+    cycles: int = 0  # that the rows go round; a scan and a prediction do not look
     unfinished: bool = False  # whether its command has more to train
     # The features of each model of own columns, rising. The last serves each K up to its length.
     column_sets: list[list[str]] = field(default_factory=list)
@@ -187,7 +190,8 @@ class Summary(Provenance):
             others = curve is not self.best, curve.name not in OPTIONS, count
             return count is None, self.is_too_many(count), *others
 
-        return self.best if self.settings.rank else min(self.shown_curves, key=faults)
+        unasked = (each for each in self.shown_curves if each.name != ANGLES)
+        return self.best if self.settings.rank else min(unasked, key=faults)
 
     def is_reached(self, tolerance: Tolerance) -> bool:
         """By any line of the table."""
@@ -418,8 +422,12 @@ class Summary(Provenance):
         """Of that kind, or else of its best."""
         if (kind := kind or self.only_kind) == "columns":
             return self.kept_columns(rank)
-        prefix = next(prefix for prefix, own in PREFIXES.items() if own == kind)
-        return [f"{prefix}{number}" for number in range(1, rank + 1)]
+        return self.code_names(next(p for p, own in PREFIXES.items() if own == kind), rank)
+
+    def code_names(self, prefix: str, rank: int) -> list[str]:
+        own = min(rank, self.cycles) if prefix == "a" else rank
+        later = [f"w{number}" for number in range(1, rank - own + 1)]
+        return [f"{prefix}{number}" for number in range(1, own + 1)] + later
 
     def kept_columns(self, rank: int) -> list[str]:
         return next((each for each in self.column_sets if len(each) >= rank), [])[:rank]

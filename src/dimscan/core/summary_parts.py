@@ -11,7 +11,7 @@ import numpy as np
 
 from dimscan.columns.categories import Label
 from dimscan.columns.counts import Poisson
-from dimscan.messages import Option
+from dimscan.messages import Message, Option
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.curves import first_within
 from dimscan.numerics.intervals import dimension_interval
@@ -23,8 +23,8 @@ PARTIAL_PCA = "partial_pca"  # the model of that curve, where the effect of give
 LINEAR = "linear"  # the curve of a prediction's baseline
 VAE = "vae"  # the curve of a scan's networks, of all depths together
 NESTED = "ordered"  # the curve of a fit's one nested model
-COLUMNS, LINEAR_ENCODER = "columns", "linear_encoder"  # the curves of those kinds of variable
-OF_ENCODER = {"pca": PCA, "columns": COLUMNS, "linear": LINEAR_ENCODER}  # by --encoder
+COLUMNS, LINEAR_ENCODER, ANGLES = "columns", "linear_encoder", "angles"  # of kinds of variable
+OF_ENCODER = {"pca": PCA, "columns": COLUMNS, "linear": LINEAR_ENCODER, "angles": ANGLES}
 OPTIONS = {name: Option("encoder", kind) for kind, name in OF_ENCODER.items()}  # that deliver each
 OPTIONS[NESTED] = Option("nested")
 _NOUNS = {
@@ -32,7 +32,12 @@ _NOUNS = {
     PCA: "principal component",
     COLUMNS: "own column",
     LINEAR_ENCODER: "linear variable",
+    ANGLES: "variable",
 }
+NO_CYCLE = Message(
+    "No cycle was found in these data, so they have no variables that are angles. Leave out "
+    "{--encoder:angles}. A feature that is {--periodic} is an angle already, and is not searched."
+)
 SPLIT_UP = "a category or an angle can take several"  # why there are more variables than features
 
 ByRank = list[float | None]

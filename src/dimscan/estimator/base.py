@@ -136,7 +136,7 @@ class Estimator(Parameters):
             return export_onnx(self._codec, *names, origin, Path(folder), _PROGRESS, order)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
-        """z1, z2, …; or by `encoder` w1, pc1 or the kept features' own names."""
+        """z1, z2, …; or by `encoder` w1, pc1, a1 or the kept features' own names."""
         check_is_fitted(self)
         if input_features is not None:
             given = np.asarray(input_features, dtype=object)

@@ -43,9 +43,10 @@ class EffectiveVariables(Estimator):
     tolerance : float or str
         The share of the variance that may be lost, as 0.01 or "1%". "auto" takes the signal
         count: the variables that the columns share, and at least one.
-    encoder : {{"network", "linear", "columns", "pca"}}
+    encoder : {{"network", "linear", "columns", "pca", "angles"}}
         "network" takes the best of all kinds. "linear" makes each variable a weighted sum of the
         features. "columns" makes each one of the features, and `get_support` then says which.
+        "angles" gives one in degrees for each cycle that the rows go round, and then others.
     dispersion : float or "auto", optional
         Score counts by a negative binomial with this dispersion, and not by Poisson deviance.
     {shared}
@@ -58,7 +59,8 @@ class EffectiveVariables(Estimator):
     error_ : float
         Their error on held-out rows, as a share of the variance.
     explained_variance_ : array of shape (n_components_,), or None
-        Each variable's variance before any whitening, in scaled units. Own columns have none.
+        Each variable's variance before any whitening, in scaled units. Own columns and angles
+        have none.
     explained_variance_ratio_ : the same
         Each one's share of the variance of held-out rows. They add up to 1 - `error_`, less
         what any given columns explain alone.
@@ -89,7 +91,7 @@ class EffectiveVariables(Estimator):
     def _adopt(self, fitted: FromResult, names: list[str]) -> None:
         super()._adopt(fitted, names)
         self.explained_variance_ = self.explained_variance_ratio_ = None
-        if fitted.codec.kept_features is None:
+        if fitted.codec.kept_features is None and not fitted.codec.model.encoder.angles:
             self.explained_variance_ = own = fitted.variances
             self.explained_variance_ratio_ = (fitted.unexplained - self.error_) * own / own.sum()
 

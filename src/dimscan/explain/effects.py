@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimscan.columns.distortion import SQUARED_ERROR
+from dimscan.models.angles import DEGREES
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, squares
 from dimscan.numerics.curves import couplings
@@ -14,6 +15,7 @@ from dimscan.numerics.rows import Rows
 
 QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 LOW_AND_HIGH = np.searchsorted(QUANTILES, [0.05, 0.95])
+TURNS = np.linspace(0, 1, len(QUANTILES))  # which an angle takes in their place
 MOST_COUPLED = 16  # variables
 
 _MOST_PAIRS, _FEWEST_PAIRS, _MOST_VALUES = 8000, 200, 1 << 20
@@ -75,6 +77,8 @@ def response(
     taken by the rows that lie there, so the decoder is never asked about codes far from the data.
     For classes, it is the mean of the probabilities of those rows.
     """
+    if variable < codec.model.encoder.angles:
+        return _round_the_circle(codec.head, codes, variable, round(effort * _ROWS_A_STEP))
     own = codes.values[:, variable]
     order = np.argsort(own)
     reached = np.cumsum(codes.weights[order])
@@ -101,6 +105,16 @@ def response(
     curve = np.cumsum([np.zeros(ends[0].shape[1]), *(ends[1] - ends[0])], axis=0)
     curve -= np.trapezoid(curve, QUANTILES, axis=0) / np.ptp(QUANTILES)
     return values, curve if output_axes is None else curve @ output_axes
+
+
+def _round_the_circle(
+    head: Codec, codes: Rows, variable: int, rows: int
+) -> tuple[FloatArray, FloatArray]:
+    """The mean row at even steps. The other variables go with any value of an angle."""
+    some, weights = codes.sample(rows, np.random.default_rng(0))
+    values, some = DEGREES * TURNS, head.model.given.leading(some, head.rank)
+    turned = (np.where(np.arange(some.shape[1]) == variable, each, some) for each in values)
+    return values, np.array([weights @ head.decode_scaled(each) for each in turned])
 
 
 class Pruned(NamedTuple):

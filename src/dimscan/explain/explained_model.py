@@ -205,11 +205,20 @@ class ExplainedModel:
         values, curves = self.responses(variable)
         if not self.codec.output_scaler.transforms.categories:
             return Response(values, curves, self.features)
-        swings = np.diff(curves[effects.LOW_AND_HIGH], axis=0)[0]
+        swings = np.diff(curves[[*self.ends(variable).values()]], axis=0)[0]
         edges = np.cumsum([0, *map(len, self._columns_by_feature)]).tolist()
         sizes = np.abs(swings) + 1e-4 * swings  # of two levels, the one that rises
         shown = [start + int(sizes[start:end].argmax()) for start, end in pairwise(edges)]
         return Response(values, curves[:, shown], [self.response_columns[at] for at in shown])
+
+    def is_angle(self, variable: int) -> bool:
+        return variable < self.codec.model.encoder.angles
+
+    def ends(self, variable: int) -> dict[str, int]:
+        """Two places along its response that lie far apart, by name."""
+        if self.is_angle(variable):
+            return {"0°": 0, "180°": len(effects.TURNS) // 2}
+        return dict(zip(("low", "high"), effects.LOW_AND_HIGH.tolist(), strict=True))
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""

@@ -11,7 +11,7 @@ import pandas as pd
 from dimscan.core.excerpt import WORST_ROWS
 from dimscan.errors import InputError
 from dimscan.explain.drivers import MOST_REPLACED
-from dimscan.explain.effects import MOST_COUPLED, QUANTILES
+from dimscan.explain.effects import MOST_COUPLED, QUANTILES, TURNS
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.arrow import text_array
 from dimscan.io.atomic import write_atomically
@@ -141,6 +141,8 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
     if not (distortion.is_plain_squared or distortion.is_categorical):
         _, error, total, _ = explained.summary.distortion
         notes.append(f"Errors here are the {error}, and their shares are of the {total}.")
+    if explained.is_angle(0):
+        notes.append("An angle is in degrees, and its responses go once round in even steps.")
     if explained.rank > room:
         notes.append(f"With so many features, only the first {room} variables have responses.")
     if explained.codec.kept_features is not None and explained.rank > MOST_REPLACED:
@@ -284,7 +286,8 @@ def _as_read(texts: list[str | None], numbers: list[float | None] | None) -> Seq
 def _responses(explained: ExplainedModel, most: int) -> pd.DataFrame:
     names = explained.names[:most]
     values, curves = zip(*map(explained.responses, range(len(names))), strict=True)
-    levels = [np.repeat(names, len(QUANTILES)), np.tile(QUANTILES, len(names)), np.hstack(values)]
+    steps = [TURNS if explained.is_angle(each) else QUANTILES for each in range(len(names))]
+    levels = [np.repeat(names, len(QUANTILES)), np.hstack(steps), np.hstack(values)]
     index = pd.MultiIndex.from_arrays(levels, names=["variable", "quantile", "value"])
     columns = pd.Index(explained.response_columns, name=explained.kind)
     return pd.DataFrame(np.vstack(curves), index, columns)

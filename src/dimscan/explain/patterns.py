@@ -8,6 +8,7 @@ import xarray as xr
 from dimscan.errors import InputError
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.io.netcdf.layout import VARIABLE, CubeLayout, dated
+from dimscan.models.angles import on_circles
 from dimscan.numerics.arrays import FloatArray, shares_of
 from dimscan.numerics.rows import Parts
 
@@ -15,13 +16,16 @@ from dimscan.numerics.rows import Parts
 def patterns_of(explained: ExplainedModel) -> xr.DataArray | xr.Dataset:
     names, slopes = _slopes(explained)
     basis, transforms = explained.result.basis, explained.codec.scaler.transforms
+    angles = explained.names[: explained.codec.model.encoder.angles]
+    variables = [f"{wave}({name})" for wave in ("cos", "sin") for name in angles]
+    variables += explained.names[len(angles) :]
     layout = CubeLayout.from_text(basis.layout) if basis.layout else None
     if not (layout and layout.sizes) or transforms.added:  # a cell has no room for several levels
         axis = "feature", np.array(names)
         with suppress(ValueError):
             if np.ptp(np.sign(np.diff(numbers := np.array(names, np.float64)))) == 0:  # in order
                 axis = "wavelength", numbers
-        return xr.DataArray(slopes, [(VARIABLE, explained.names), axis], name="pattern")
+        return xr.DataArray(slopes, [(VARIABLE, variables), axis], name="pattern")
     found = xr.Dataset(coords={n: dated(x) for n, x in layout.coordinates.variables.items()})
     for name, places in layout.places(names).items():
         attrs = {k: x for k, x in layout.variables[name]["attrs"].items() if k != "standard_name"}
@@ -30,7 +34,7 @@ def patterns_of(explained: ExplainedModel) -> xr.DataArray | xr.Dataset:
         found[name] = ("", *layout.feature_dims(name)), values, attrs
     if VARIABLE in {*found.dims, *found.variables}:
         found = found.rename({VARIABLE: f"{VARIABLE}_input"})
-    found = found.rename({"": VARIABLE}).assign_coords({VARIABLE: explained.names})
+    found = found.rename({"": VARIABLE}).assign_coords({VARIABLE: variables})
     return found if len(found) > 1 else next(iter(found.values()))
 
 
@@ -60,6 +64,8 @@ def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
     values[:, plain], names[plain] = scaler.undo(scaled)[:, plain], np.array(features)[plain]
     order = np.argsort([*range(len(features)), *transforms.added], kind="stable")
     roots, codes = np.sqrt(weights)[:, None], explained.codes[rows].astype(np.float64)
+    angles, others = np.hsplit(codes, [codec.model.encoder.angles])
+    codes = np.hstack([on_circles(np.radians(angles)), others])
     codes = roots * (codes - weights @ codes)
     inverse = np.linalg.pinv(shares_of(codes, np.linalg.norm(codes, axis=0)))
     return names[order].tolist(), inverse @ (roots * (values - values[0]))[:, order]

@@ -203,9 +203,11 @@ def _fingerprint(dataset: Dataset, drawn: Split) -> str:
 def require_suitable(settings: FitSettings | ScanSettings, prepared: Prepared) -> None:
     """Refuse a kind of variable, or a forced column, that these data cannot have."""
     basis, rows = prepared.data.basis, prepared.data.trained_rows
-    if settings.encoder == "pca" and basis.targets:
+    if settings.encoder in ("pca", "angles") and basis.targets:
         raise InputError.of(
-            "PCA's variables take no notice of a target. Leave out {--encoder:pca} or {--target}."
+            "{whose} take no notice of a target. Leave out {--encoder} or {--target}.",
+            whose="PCA's variables" if settings.encoder == "pca" else "Angles",
+            encoder=settings.encoder,
         )
     columns = int(basis.scaler.varying.sum()) - basis.scaler.transforms.offsets
     if (settings.rank or 0) > min(rows, columns):

@@ -33,7 +33,7 @@ from dimscan.io.source import ORIGIN, Block, Source, reading
 from dimscan.numerics.arrays import FloatArray
 from dimscan.wording import listed
 
-CODE_NAME = re.compile(r"([znw]|pc)([1-9]\d*)")
+CODE_NAME = re.compile(r"([znwa]|pc)([1-9]\d*)")
 ERROR, NOVELTY, MOST_NOVEL = "reconstruction_error", "novelty", "most_novel"
 
 TOTAL_COUNT = "total_count"
@@ -177,6 +177,8 @@ class Output:
     def _looks_like_a_code(self, name: str) -> bool:
         """To `decode`, which looks for z1 or n1 first, and only then for the other kinds."""
         own, other = CODE_NAME.fullmatch(self.names[0]), CODE_NAME.fullmatch(name.strip())
+        if other and other[1] == "a":  # a common name, which only a run with a cycle looks for
+            return bool(self.origin and own and own[1] == "a")
         return bool(self.origin and other and (other[1] in "zn" or not own or own[1] not in "zn"))
 
 

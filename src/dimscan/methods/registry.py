@@ -8,6 +8,7 @@ from dimscan.core.search import Check, Goal
 from dimscan.methods.baselines import ComponentRegressionMethod, PCAMethod, RegressionMethod
 from dimscan.methods.count_factors import CountFactorsMethod
 from dimscan.methods.given import GivenMethod
+from dimscan.methods.kernel.angles import AnglesMethod
 from dimscan.methods.kernel.base import KernelMethod
 from dimscan.methods.kernel.columns import ColumnsMethod
 from dimscan.methods.kernel.linear import LinearMethod
@@ -26,6 +27,7 @@ METHODS: dict[str, type[Method]] = {
         RegressionMethod,
         ColumnsMethod,
         LinearMethod,
+        AnglesMethod,
         CountFactorsMethod,
         NestedMethod,
         ProjectedMethod,

@@ -70,6 +70,11 @@ class Encoder(Part):
         return False
 
     @property
+    def angles(self) -> int:
+        """How many of its first variables are angles, in degrees."""
+        return 0
+
+    @property
     def components(self) -> int:
         """How many of the basis's principal axes it holds."""
         return 0
@@ -169,8 +174,10 @@ class ResidualPCA:
     scale: FloatArray  # (further variables,): which gives each a mean square of 1
 
     @classmethod
-    def fitted(cls, own: Pair, start: int, rows: Rows, on: FloatArray | None = None) -> Self:
-        """Up to as many variables in all as there are inputs.
+    def fitted(
+        cls, own: Pair, start: int, rows: Rows, on: FloatArray | None = None, count: int = 0
+    ) -> Self:
+        """`count` of them, or by default up to as many variables in all as there are inputs.
 
         Each further one rises with the feature that it covaries with most. `on` is
         (inputs, features), if the rows are scores and not the features themselves.
@@ -178,7 +185,7 @@ class ResidualPCA:
         model, weights = Model.of(own), rows.weights
         values = model.given.left(rows.values)
         residuals = values - model.decode(model.encode(rows.values, start))
-        count = values.shape[1] - start
+        count = count or values.shape[1] - start
         variances, axes = (each[:count] for each in principal_components(residuals, weights))
         signs = covariance_signs(residuals @ axes.T, values, weights, on)
         return cls(start, axes * signs[:, None], np.maximum(np.sqrt(variances), LEAST_SPREAD))

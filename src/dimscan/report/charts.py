@@ -10,7 +10,6 @@ import numpy as np
 
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, IN_RUNS, PCA, SPLIT_COUNTS, Curve, Signal
-from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns
 from dimscan.report.maps import shared_unit
@@ -167,12 +166,12 @@ class Spectrum(NamedTuple):
         """What a variable does to each feature."""
         explained = self.explained
         curves = explained.response(variable).curves
-        low, high = curves[LOW_AND_HIGH] - curves.mean(axis=0)
+        ends, mean = explained.ends(variable).items(), curves.mean(axis=0)
         shares = f"Share of each feature's {explained.summary.distortion.total} (%)"
         shifts = f"Shift from the mean ({shared_unit(explained)})"
         return [
             self._chart(shares, {"": 100 * explained.shares[variable]}),
-            self._chart(shifts, {"When low": low, "When high": high}),
+            self._chart(shifts, {f"When {end}": curves[at] - mean for end, at in ends}),
         ]
 
     def drivers(self, variable: int) -> list[LineChart]:

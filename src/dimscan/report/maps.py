@@ -5,7 +5,7 @@ On the page, a map's pixels are a small PNG, and its axes and key are text that 
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
@@ -17,17 +17,18 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from dimscan.core.excerpt import Frame
-from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.intake.labels import upright
 from dimscan.io.netcdf.layout import CubeLayout, even_axis
 from dimscan.io.source import Axis
+from dimscan.models.angles import DEGREES
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.report.sentences import terms
 from dimscan.wording import percent
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
+CYCLIC = "twilight"
 
 _CLIPPED = 1.0  # per cent at each end, so that a few extreme cells do not take all the colours
 _LEAST_ERROR = 1e-12
@@ -51,6 +52,8 @@ class Map:
     def colours(self) -> str:
         if self.logarithmic:
             return SEQUENTIAL
+        if (self.low, self.high) == (0, DEGREES):
+            return CYCLIC
         return DIVERGING if self.low == -self.high else "viridis"
 
     def scale(self, clip: bool = False) -> Normalize:
@@ -93,15 +96,18 @@ class Maps:
 
     def of_variable(self, variable: int) -> Iterator[Map]:
         explained, name = self._explained, self._explained.names[variable]
-        if self.rows:
+        if self.rows and explained.is_angle(variable):
+            yield replace(self.rows.plain(name, explained.codes[:, variable]), low=0, high=DEGREES)
+        elif self.rows:
             draw = self.rows.signed if explained.codec.kept_features is None else self.rows.plain
             yield draw(name, explained.codes[:, variable])
         if self.field and explained.summary.task:
             correlations = explained.drivers.correlations[:, variable]
             yield self.field.signed(f"Correlation with {name}", correlations)
         elif self.field:
-            title = f"Change from low to high {name} ({shared_unit(explained)})"
-            low, high = explained.response(variable).curves[LOW_AND_HIGH]
+            ends = explained.ends(variable)
+            title = f"Change from {' to '.join(ends)} {name} ({shared_unit(explained)})"
+            low, high = explained.response(variable).curves[[*ends.values()]]
             yield self.field.signed(title, high - low)
 
     def of_errors(self) -> Iterator[Map]:

@@ -100,6 +100,11 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
             "Count factors were those of generalised PCA (Townes et al. 2019), fitted to each row "
             "by Newton's method, and decoded with or without radial functions."
         )
+    if summary.cycles:
+        yield (
+            "A cycle was a plane in which held-out rows surrounded a hole, and round which "
+            "neighbouring rows formed a closed loop. An angle was a row's direction in that plane."
+        )
     if ProjectedMethod.name in summary.curves:
         yield (
             "Curved variables were found by projecting each row onto its decoder, as for a "
@@ -121,7 +126,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         yield "No network was trained."
     if summary.only_kind == "columns":
         yield "The variables that we report are the chosen features."
-    elif not summary.task:
+    elif not (summary.task or summary.only_kind == "angles"):
         yield (
             "For each number of variables we chose the model with the least held-out error, "
             f"rejecting space-filling codes and keeping {_BASELINES[summary.baseline]}, or "

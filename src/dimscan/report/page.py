@@ -219,8 +219,8 @@ def _switch(
         encoder = f"--encoder {result.kind} " if result.kind else ""
         return {
             "view": list(views).index(key),
-            # Those that begin its variables' names. Own columns have none.
-            "letters": "" if result.kind == "columns" else result.names(1)[0].removesuffix("1"),
+            # Those that begin its variables' names, if other kinds may share its model.
+            "letters": "" if result.kind in ("columns", "angles") else result.names(1)[0][:-1],
             "size": variables(rank),
             "title": f"What the {things.removeprefix('1 ')} mean{'s' * (rank == 1)}",
             "text": _choice_text(result, tolerance, rank),

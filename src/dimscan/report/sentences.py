@@ -34,6 +34,7 @@ KINDS: dict[VariableKind | None, str] = {
     "linear": "Linear",
     "columns": "Own columns",
     "pca": "PCA",
+    "angles": "With angles",
 }
 
 _MOST_NAMED = 6  # variables in a sentence

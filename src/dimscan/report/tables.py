@@ -9,6 +9,7 @@ import numpy as np
 from dimscan.core.distances import NEIGHBOURS
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
+    ANGLES,
     BEST,
     COLUMNS,
     LINEAR,
@@ -112,6 +113,7 @@ def _meaning(summary: Summary, curve: Curve) -> str:
         PCA: _BASELINES[summary.baseline],
         COLUMNS: "Some of your columns, from which the others are rebuilt",
         LINEAR_ENCODER: "Weighted sums of your columns, whose effects may be curved",
+        ANGLES: "Angles that go round the cycles, and then ordinary variables",
         NESTED: "One series, whose variables stay the same as more are added",
         VAE: "The best VAE of any depth at each count",
         BEST: "What encode gives: " + (delivered or "the best model at each count"),

@@ -47,6 +47,8 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     nature = f"Each is a weighted sum of the {inputs}." if weighted else ""
     if codec.kept_features is not None:
         nature = f"They are {listed(explained.names, 300)}."
+    if angles := explained.names[: codec.model.encoder.angles]:
+        nature = f"In degrees, from 0 to 360: {listed(angles)}."
     spectrum = None if places is None else Spectrum(explained, places)
     return {
         "rank": rank,

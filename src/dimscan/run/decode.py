@@ -217,11 +217,16 @@ def _readings(run: Result, source: Source, encoder: VariableKind | None) -> Iter
     by_kind = {
         p: [n for n in found if (m := CODE_NAME.fullmatch(n)) and m[1] == p] for p in PREFIXES
     }
+    if by_kind["a"] and summary.cycles and encoder in (None, "angles") and not by_kind["pc"]:
+        by_kind["a"] += by_kind["w"]
+        by_kind["w"] = []
+    else:
+        by_kind["a"] = []
     # A column that was carried along can be named like any kind but these two.
     prefixes = [p for p in "zn" if by_kind[p]] or [p for p in PREFIXES if by_kind[p]]
     prefixes = [p for p in prefixes if encoder is None or PREFIXES[p] == encoder]
     names = [name for prefix in prefixes for name in by_kind[prefix]]
-    wanted = [f"{prefixes[0]}{number}" for number in range(1, len(names) + 1)] if names else []
+    wanted = summary.code_names(prefixes[0], len(names)) if names else []
     if whole := bool(names) and sorted(names) == sorted(wanted):
         result = run.of_kind(PREFIXES[prefixes[0]], nested=prefixes[0] == "n")
         if prefixes[0] == "z" and result.kind:
@@ -254,7 +259,7 @@ def _expected(summary: Summary, encoder: VariableKind | None) -> str:
     if encoder == "columns":
         return f"one of the run's sets of columns, such as {listed(summary.kept_columns(1))}"
     prefixes = [prefix for prefix, kind in PREFIXES.items() if kind == encoder]
-    series = " or ".join(f"{prefix}1, {prefix}2, …" for prefix in prefixes)
+    series = " or ".join(", ".join([*summary.code_names(each, 2), "…"]) for each in prefixes)
     others = "" if encoder else Message("; or what {--encoder} gives")
     return f"the columns {series}, each once and with no gap" + others
 

@@ -99,10 +99,11 @@ class Run:
 
         Give `tolerance` or `rank`. `nested` gives n1, n2, …, which stay the same when more are
         added. `encoder` gives one kind of variable: "linear" as w1, w2, …, "pca" as pc1, pc2, …,
-        or "columns", which needs only the kept features and gives those. `errors` adds each row's
-        reconstruction error. `novelty` adds how unlike the training rows each is, where 1 is rare,
-        and the feature most to blame. `output` is a file to write as well. An incomplete row is
-        encoded from what it has, unless missing="drop" is given here or was given to the fit.
+        "angles" as a1, … in degrees and then w1, …, or "columns", which needs only the kept
+        features and gives those. `errors` adds each row's reconstruction error. `novelty` adds how
+        unlike the training rows each is, where 1 is rare, and the feature most to blame.
+        `output` is a file to write as well. An incomplete row is encoded from what it has, unless
+        missing="drop" is given here or was given to the fit.
         Rows whose error passes 100% are refused without `force`, `errors` or `novelty`.
         Of counts, `depth` adds each row's total, with which `decode` gives counts again.
         A polars, xarray or AnnData object comes back as one, and all else as a pandas frame.

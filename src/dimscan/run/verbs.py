@@ -87,9 +87,10 @@ def fit(
     effort : {"instant", "quick", "standard", "thorough"}
         "instant" takes seconds, and gives PCA, linear variables and own columns. The others then
         train networks, more of them and for longer.
-    encoder : {"network", "linear", "columns", "pca"}
+    encoder : {"network", "linear", "columns", "pca", "angles"}
         The variables to deliver. "network" takes the best of all kinds. "linear" holds them to
         weighted sums of the features, and "columns" to some of the features themselves.
+        "angles" makes one of them an angle for each cycle, and fails if there is none.
     keep : str or iterable of str
         Features that every set of own columns must hold.
     whiten : bool

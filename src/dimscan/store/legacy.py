@@ -89,7 +89,7 @@ def summary(stored: Json) -> Json:
     absent |= {"neighbours": None, "folds": None, "repeats": None, "weighted_by_area": False}
     absent |= {"unfinished": False, "column_sets": [], "forced_columns": [], "repeatability": {}}
     absent |= {"outlier_rows": [], "caveats": [], "holes": None, "signal": None, "empty_rows": 0}
-    absent["given"] = None
+    absent |= {"given": None, "cycles": 0}
     absent["trained_rows"] = dict.fromkeys(("delivered", "tested"), stored["rows"]["train"])
     reading = stored["reading"]
     kept = bool(stored.get("holes")) or reading.get("options", {}).get("missing") == "keep"

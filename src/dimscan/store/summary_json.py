@@ -35,6 +35,7 @@ _AS_HELD = (
     *("dropped_columns", "fingerprint", "total_variance", "test_d0", "fits", "folds", "repeats"),
     *("findings", "unfinished", "column_sets", "repeatability", "forced_columns"),
     *("outlier_rows", "holes", "signal", "empty_rows", "neighbours", "trained_rows", "given"),
+    "cycles",
 )
 
 
@@ -159,7 +160,7 @@ def _curve(content: Json, name: str) -> Curve:
 def _check(summary: Summary) -> None:
     """Of what `encode` and `decode` rely on."""
     lengths = {len(summary.best.models), len(summary.best.errors), len(summary.best.judged)}
-    if not summary.task and summary.only_kind != "columns":
+    if not summary.task and summary.only_kind not in ("columns", "angles"):
         lengths.add(len(summary.pca.errors))
     nested = summary.nested if summary.nested_model else summary.kind != "fit" or summary.task
     lists = summary.input_features and isinstance(summary.dropped_columns, dict)

@@ -23,12 +23,12 @@ from dimscan.numerics import repeatability
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.threads import in_threads
 
-_MOST_INPUTS, _MOST_FOR_TARGETS = 60, 255  # components; a target may depend on a minor one
-_ROWS_AN_INPUT = 5
+MOST_INPUTS, _MOST_FOR_TARGETS = 60, 255  # components; a target may depend on a minor one
+ROWS_AN_INPUT = 5
 # A delivered decoder has more radial functions than the search had, so they can be narrower.
 # This was tuned on plain reconstructions, and only those get it.
-_NARROWER = 2.0
-_LEAST_GAIN = 0.03  # for a further rank to be worth its own search
+NARROWER = 2.0
+LEAST_GAIN = 0.03  # for a further rank to be worth its own search
 _CLEAR = 2.0  # standard errors over the folds, by which it must gain more
 
 
@@ -80,7 +80,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         each_gain = np.array([[each.gain for each in own] for own in found])
         luck = 0 if self.problem.predicts else _CLEAR * each_gain.std(axis=1) / len(searches) ** 0.5
         gains = (each_gain.mean(axis=1) - luck).tolist()
-        return bool(error < self.enough * self.problem.variance) or has_stalled(gains, _LEAST_GAIN)
+        return bool(error < self.enough * self.problem.variance) or has_stalled(gains, LEAST_GAIN)
 
     def _settled(self, ranks: range) -> range:
         """A model of all the rows starts from its folds' weights, turned to the scores here."""
@@ -169,8 +169,8 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         """The components that the search weighs."""
         problem = self.problem
         most = min(problem.telling_components, _MOST_FOR_TARGETS)
-        most = most if problem.predicts else min(self.components, _MOST_INPUTS)
-        return min(most, len(problem.parts.train.values) // _ROWS_AN_INPUT)
+        most = most if problem.predicts else min(self.components, MOST_INPUTS)
+        return min(most, len(problem.parts.train.values) // ROWS_AN_INPUT)
 
     @property
     def axes(self) -> FloatArray:
@@ -233,7 +233,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         metric = np.linalg.lstsq(weights, search.weights(rank))[0]
         metric = beside_given(metric, search.found[rank].trial.scales)
         if not self.problem.predicts and self.problem.distortion.is_plain_squared:
-            metric *= _NARROWER ** (1 / max(1, len(metric) - 1))
+            metric *= NARROWER ** (1 / max(1, len(metric) - 1))
         emphasis, distortion = emphasis_of(search.residuals(rank)), self.problem.distortion
         rng = self.rng(3, number, rank)
         decoder = fitted_decoder(train, validation, metric, emphasis, sizes, distortion, rng)
