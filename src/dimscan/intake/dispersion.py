@@ -18,7 +18,7 @@ from dimscan.numerics.threads import one_thread
 from dimscan.read_options import MOST_DISPERSION
 from dimscan.settings import AUTO
 
-_VALUES, _FEWEST_ROWS = 1 << 18, 300
+_VALUES, _FEWEST_ROWS, _ROWS_A_LEVEL = 1 << 18, 300, 20
 _RANK, _ROUNDS = 10, 5
 _ROUNDS_A_FILL, _LAST_FILLS = 2, 10  # of holes, which are also filled twice for each factor
 _FEATURES_A_FACTOR = 5
@@ -36,18 +36,19 @@ def dispersion_of(data: SplitData, loss: Poisson, assumed: float = 0.0) -> Dispe
     from scipy.optimize import minimize_scalar  # here, since it is slow to import
 
     rng, features = np.random.default_rng(0), len(loss.mean) - 1
-    rows = max(_FEWEST_ROWS, _VALUES // features)
-    trained = data.parts.train.sample(rows, rng)
-    held = data.parts.validation.sample(rows // 2, rng)
-    train, checked = (
-        loss.values(each.values[:, : features + 1])[:, :-1] for each in (trained, held)
-    )
+    given = slice(features + 1, features + 1 + data.basis.effects.columns)
+    rows = max(_FEWEST_ROWS, _VALUES // features, _ROWS_A_LEVEL * data.basis.effects.columns)
+    trained = data.parts.train.sample(rows, rng).values
+    held = data.parts.validation.sample(rows // 2, rng).values
+    train, checked = (loss.values(each[:, : features + 1])[:, :-1] for each in (trained, held))
+    counted = Counted(train, np.ones(len(train), np.float32), trained[:, given], assumed)
     present = np.isfinite(checked)
     cells = features * present.mean()  # of a row
     rank = min(_RANK, min(train.shape) // _FEATURES_A_FACTOR, int(cells / 2))
     with one_thread():
-        loadings = _loadings(train, np.log([loss.prior[:-1]]), rank, assumed, rng)
-        means, checked = means_of(checked, loadings, assumed)[present], checked[present]
+        loadings = _loadings(counted, np.log([loss.prior[:-1]]), rank, rng)
+        means = means_of(checked, loadings, assumed, held[:, given])[present]
+    checked = checked[present]
     best = minimize_scalar(
         lambda log: -log_likelihood(checked, means, np.exp(log)),
         bounds=np.log([_LEAST_DISPERSION / 2, MOST_DISPERSION]),
@@ -63,7 +64,7 @@ def dispersion_of(data: SplitData, loss: Poisson, assumed: float = 0.0) -> Dispe
 
 
 def _loadings(
-    counts: FloatArray, intercepts: FloatArray, rank: int, alpha: float, rng: np.random.Generator
+    rows: Counted, intercepts: FloatArray, rank: int, rng: np.random.Generator
 ) -> FloatArray:
     """Holes get what the factors so far expect.
 
@@ -71,11 +72,11 @@ def _loadings(
     """
 
     def filled(loadings: FloatArray) -> Counted:
-        own = np.where(holes, means_of(counts, loadings, alpha), counts).astype(counts.dtype)
-        return rows._replace(counts=own)
+        means = means_of(counts, loadings, rows.dispersion, rows.covariates)
+        return rows._replace(counts=np.where(holes, means, counts).astype(counts.dtype))
 
-    rows, holes = Counted(counts, np.ones(len(counts), np.float32), alpha), np.isnan(counts)
-    factors = no_factors(filled(intercepts))
+    holes = np.isnan(counts := rows.counts)
+    factors = no_factors(filled(np.pad(intercepts, ((rows.covariates.shape[1], 0), (0, 0)))))
     if not holes.any():
         return (grown(rows, factors, rank, _ROUNDS, rng) if rank else factors).loadings
     for added in [1, 0] * rank + [0] * _LAST_FILLS:

@@ -15,14 +15,16 @@ from dimscan.core.evaluation import Measurements, by_rank, errors_of
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
 from dimscan.core.search import Search
-from dimscan.methods.kernel.ridge import Budget, Sample, fitted_decoder
+from dimscan.methods.kernel.base import given_scales
+from dimscan.methods.kernel.ridge import Budget, Sample, beside_given, fitted_decoder
 from dimscan.methods.kernel.weight_search import WeightSearch
 from dimscan.methods.variables import nearest_to_components
 from dimscan.models.base import Model
-from dimscan.models.kernel import CountFactors, KernelDecoder
+from dimscan.models.kernel import CountFactors, KernelDecoder, covariates_of
 from dimscan.numerics import glm_pca
 from dimscan.numerics.arrays import FloatArray, cached_slices
 from dimscan.numerics.glm_pca import Counted, Factors
+from dimscan.numerics.pca import principal_components
 from dimscan.numerics.repeatability import covariance_of
 from dimscan.numerics.rows import Rows, draw
 from dimscan.numerics.threads import one_thread
@@ -37,6 +39,7 @@ _ROUNDS, _LATER_ROUNDS = 12, 2  # at most, for each rank; those before it go on 
 _WORK_ALONE = 1 << 28  # which sets the rounds for one rank alone
 _STRIDE = 5  # past the rich ranks, so many factors are added at once
 _STEPS, _SPREAD = 2, 0.7
+_MOST_BENDS, _SLIGHT_BEND = 8, 1e-3  # of the strongest one's variance
 
 
 class CountFactorsMethod(InProcessMethod):
@@ -57,7 +60,7 @@ class CountFactorsMethod(InProcessMethod):
     @classmethod
     def supports(cls, problem: Problem) -> bool:
         enough = len(problem.parts.train.values) >= FEWEST_TO_TRAIN
-        return enough and not problem.given.columns and isinstance(problem.distortion.loss, Poisson)
+        return enough and isinstance(problem.distortion.loss, Poisson)
 
     def rounds(self) -> Iterator[list[Job]]:
         if not self.settings.only_kind(predicts=False):
@@ -75,14 +78,14 @@ class CountFactorsMethod(InProcessMethod):
         if rank >= len(self._spreads):
             return Model.of(straight)
         held = straight.encode(self._checked.values, rank)
-        kernel = self._curved(factors.codes, held, _SPREAD * np.eye(rank))
-        offers = [(straight, held), (replace(straight, kernel=kernel), held)]
+        metric = beside_given(_SPREAD * np.eye(rank), given_scales(self.problem))
+        offers = [(straight, held), (self._curved(straight, factors.codes, held, metric), held)]
         if rank <= _MOST_MIXED:
             offers.append(self._mixed(rank))
-        counts, weights = self._loss.values(self._checked.values), self._checked.weights
+        (_, weights), counts, beside = self._checked, self._held_counts, self._samples[1].beside
         score = self._loss.scorer(counts, counts.sum(axis=1, keepdims=True))
-        best, _ = min(offers, key=lambda each: weights @ score(each[0].decode(each[1])).sum(axis=1))
-        return Model.of(best)
+        errors = [weights @ score(own.decode(beside(codes))).sum(axis=1) for own, codes in offers]
+        return Model.of(offers[np.argmin(errors)][0])
 
     def measure(self, model: Model, job: Job) -> Measurements:
         unfolded = dict.fromkeys(("torn", "kept_gain"), by_rank(job.ranks, np.zeros(1)))
@@ -96,33 +99,44 @@ class CountFactorsMethod(InProcessMethod):
 
     def _straight(self, factors: Factors) -> CountFactors:
         """Its guess at a row's codes is their regression on the leading components."""
-        (codes, loadings), own = factors, np.eye(len(factors.loadings) - 1)
-        line = KernelDecoder(own, np.zeros((0, len(own)), np.float32), loadings[:0], loadings)
+        (codes, loadings), own = factors, np.eye(rank := len(factors.slopes))
+        centres, linear = np.zeros((0, rank), np.float32), loadings[[*range(rank), -1]]
+        line = KernelDecoder(own, centres, loadings[:0], linear)
         scores, weights = self._scores, self._rows.weights
         slopes = (scores.T * weights) @ codes / (weights @ (scores**2 + _FAINT))[:, None]
         guesser = (self.problem.pca.axes[:_GUESSING].T @ slopes).astype(np.float32)
-        return CountFactors(self._loss, loadings, own, line, guesser)
+        if not (given := self.problem.given.columns):
+            return CountFactors(self._loss, loadings, own, line, guesser)
+        effect = self._rows.line(self.problem.observed(self._drawn.values) @ guesser)[:-1]
+        guesser = np.vstack([guesser, -effect], dtype=np.float32)
+        line = line.reading(np.eye(rank + given, rank), rank)
+        effects = loadings[rank:-1]
+        return CountFactors(self._loss, loadings, own, line, guesser, effects, self._bends)
 
     def _mixed(self, rank: int) -> tuple[CountFactors, FloatArray]:
         """Weighted sums of the rich factors, with the validation rows' codes."""
         found, (train, validation) = self._search.weights(rank), self._samples
-        loadings, spreads = self._rich.loadings, self._spreads[:, None]
+        scales, spreads = self._search.found[rank].trial.scales, self._spreads[:, None]
         covariance = covariance_of(train.inputs, self._rows.weights / self._rows.weights.sum())
-        weights = nearest_to_components(found, covariance, loadings[:-1] / spreads)
+        weights = nearest_to_components(found, covariance, self._rich.slopes / spreads)
         held, metric = validation.inputs @ weights, np.linalg.lstsq(weights, found)[0]
-        decoder = self._curved(train.inputs @ weights, held, metric)
-        return replace(self._straight(self._rich), weights=weights * spreads, kernel=decoder), held
+        sums = replace(self._straight(self._rich), weights=weights * spreads)
+        return self._curved(sums, train.inputs @ weights, held, beside_given(metric, scales)), held
 
-    def _curved(self, codes: FloatArray, held: FloatArray, metric: FloatArray) -> KernelDecoder:
+    def _curved(
+        self, model: CountFactors, codes: FloatArray, held: FloatArray, metric: FloatArray
+    ) -> CountFactors:
         """Least squares predicts the rich factors, and their loadings are fitted again to that."""
         samples = self._samples[0].reading(codes), self._samples[1].reading(held)
-        is_low, rng = len(metric) <= _MOST_MIXED, self._rng(1, len(metric))
+        is_low, rng = codes.shape[1] <= _MOST_MIXED, self._rng(1, codes.shape[1])
         sizes = self._budget.delivered if is_low else self._budget.delivered_columns
         decoder = fitted_decoder(*samples, metric, np.ones(len(codes)), sizes, SQUARED_ERROR, rng)
-        terms, found = decoder.decode(codes) / self._spreads, self._rich.loadings
+        terms, found = decoder.decode(samples[0].whole.inputs) / self._spreads, self._rich.loadings
         for _ in range(_STEPS if is_low else 1):
             found, _ = glm_pca.regressed(self._rows._replace(threads=1), terms, found)
-        return decoder.followed_by(found[:-1] / self._spreads[:, None], found[-1])
+        slopes, effects = np.vsplit(found[:-1], [len(self._spreads)])
+        kernel = decoder.followed_by(slopes / self._spreads[:, None], found[-1])
+        return replace(model, kernel=kernel, effects=effects if len(effects) else None)
 
     @property
     def _loss(self) -> Poisson:
@@ -148,18 +162,37 @@ class CountFactorsMethod(InProcessMethod):
 
     @cached_property
     def _scores(self) -> FloatArray:
-        return self._drawn.values @ self.problem.pca.axes[:_GUESSING].T.astype(np.float32)
+        axes = self.problem.pca.axes[:_GUESSING]
+        return self.problem.left(self._drawn.values) @ axes.T.astype(np.float32)
+
+    @cached_property
+    def _bends(self) -> KernelDecoder | None:
+        """The leading components of what a curved effect of the given columns adds to its line."""
+        effect = self.problem.given.on_outputs
+        if not isinstance(effect, KernelDecoder) or effect.line is None:
+            return None
+        added = replace(effect, slopes=effect.slopes - effect.line, line=0 * effect.line)
+        values, weights = self._own.train.sample(_CHECKED_ROWS, self._rng(5))
+        outputs = added.decode(self.problem.given_in(values))
+        variances, axes = principal_components(outputs, weights, 2 * _MOST_BENDS)
+        count = min(_MOST_BENDS, np.sum(variances > _SLIGHT_BEND * variances[0]))
+        return added.followed_by(axes[:count].T / np.sqrt(variances[:count]))
 
     @cached_property
     def _rows(self) -> Counted:
-        values, weights = self._drawn
+        values, weights = self.problem.observed(self._drawn.values), self._drawn.weights
         counts = np.vstack([self._loss.values(values[at])[:, :-1] for at in cached_slices(values)])
+        known = covariates_of(self.problem.given_in(self._drawn.values), self._bends)
         weights = (weights / weights.mean()).astype(np.float32)
-        return Counted(counts, weights, self._loss.dispersion, self.threads)
+        return Counted(counts, weights, known, self._loss.dispersion, self.threads)
 
     @cached_property
     def _checked(self) -> Rows:
         return self._own.validation.sample(_CHECKED_ROWS, self._rng(0))
+
+    @cached_property
+    def _held_counts(self) -> FloatArray:
+        return np.asarray(self._loss.values(self.problem.observed(self._checked.values)))
 
     @cached_property
     def _factors(self) -> dict[int, Factors]:
@@ -172,7 +205,7 @@ class CountFactorsMethod(InProcessMethod):
             rounds = _ROUNDS if rank <= _LOW_RANKS else _LATER_ROUNDS
             own = glm_pca.grown(self._rows, found[last], rank - last, rounds, rng)
             for k in range(last + 1, rank + 1):  # between them, the strongest of the next
-                found[k] = Factors(own.codes[:, :k], own.loadings[[*range(k), -1]])
+                found[k] = Factors(own.codes[:, :k], np.delete(own.loadings, range(k, rank), 0))
         return found
 
     def _alone(self, rank: int) -> Factors:
@@ -198,25 +231,28 @@ class CountFactorsMethod(InProcessMethod):
         """On a scale where the factors' squared error is like the deviance."""
         shares = np.array(self._loss.prior[:-1])
         weights = shares / (1 + self._loss.dispersion * self._loss.depth * shares)
-        slopes = factors.loadings[:-1] - (factors.loadings[:-1] @ weights / weights.sum())[:, None]
+        slopes = factors.slopes - (factors.slopes @ weights / weights.sum())[:, None]
         return np.asarray(np.sqrt(slopes**2 @ weights / weights.sum()) + 1e-9)
 
     @cached_property
     def _samples(self) -> tuple[Sample, Sample]:
         """The rich factors of training and of validation rows. A deep row knows its own better."""
 
-        def of(codes: FloatArray, counts: FloatArray, weights: FloatArray) -> Sample:
+        def of(codes: FloatArray, counts: FloatArray, weights: FloatArray, rows: Rows) -> Sample:
             scores = (codes * self._spreads).astype(np.float32)
+            given = self.problem.given_in(rows.values) if self.problem.given.columns else None
             weights = weights * np.sum(counts / (1 + self._loss.dispersion * counts), axis=1)
-            return Sample(scores, scores, (weights / weights.sum()).astype(np.float32))
+            return Sample(scores, scores, (weights / weights.sum()).astype(np.float32), given)
 
         values, weights = self._checked
         held = self._straight(self._rich).encode(values, len(self._spreads))
-        return of(self._rich.codes, *self._rows[:2]), of(held, self._loss.values(values), weights)
+        train = of(self._rich.codes, *self._rows[:2], self._drawn)
+        return train, of(held, self._held_counts, weights, self._checked)
 
     @cached_property
     def _search(self) -> WeightSearch:
-        search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4))
+        scales = given_scales(self.problem)
+        search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4), scales)
         for rank in range(min(_MOST_MIXED, len(self._spreads) - 1, self._ranks[-1])):
             search.grow(rank + 1)
         return search

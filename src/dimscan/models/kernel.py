@@ -35,6 +35,7 @@ from dimscan.numerics.glm_pca import projected
 
 _BLOCK = 384  # rows whose radial functions stay in a core's cache
 _ARRAYS = ("metric", "centres", "coefficients", "slopes", "line", "probes", "given_metric")
+_OF_FACTORS, _BENDS = ("guesser", "effects", "loadings", "weights"), ".bends"
 
 
 def radial(
@@ -82,8 +83,8 @@ class KernelDecoder(Decoder):
     def of(cls, arrays: Arrays, suffix: str = "") -> Self:
         return cls(**{name: arrays[name + suffix] for name in _ARRAYS if name + suffix in arrays})
 
-    def to_arrays(self) -> dict[str, FloatArray]:
-        return {name: own for name in _ARRAYS if (own := getattr(self, name)) is not None}
+    def to_arrays(self, suffix: str = "") -> dict[str, FloatArray]:
+        return {name + suffix: own for name in _ARRAYS if (own := getattr(self, name)) is not None}
 
     @property
     def given(self) -> int:
@@ -211,11 +212,8 @@ class DecoderByRank(Decoder):
         return cls(tuple(KernelDecoder.of(arrays, f".{place}") for place in range(count)))
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        return {
-            f"{name}.{place}": array
-            for place, decoder in enumerate(self.decoders)
-            for name, array in decoder.to_arrays().items()
-        }
+        each = (decoder.to_arrays(f".{place}") for place, decoder in enumerate(self.decoders))
+        return {name: array for own in each for name, array in own.items()}
 
     def identity(self, arrays: Arrays) -> list[FloatArray]:
         return [arrays["weights"]]
@@ -332,6 +330,11 @@ class OwnColumns(Pair):
         return self.scaler.columns_of(kept)[by_feature]
 
 
+def covariates_of(given: FloatArray, bends: KernelDecoder | None) -> FloatArray:
+    """The given columns, and a few curves through them if their effect is not straight."""
+    return np.hstack([given, bends.decode(given)]) if bends else given
+
+
 @dataclass(frozen=True)
 class CountFactors(Pair):
     """Variables of counts that are fitted to each row, so that its depth sways none of them.
@@ -341,30 +344,46 @@ class CountFactors(Pair):
     """
 
     loss: Poisson
-    loadings: FloatArray  # (factors + 1, features)
+    loadings: FloatArray  # (factors + covariates + 1, features)
     weights: FloatArray  # (factors, rank)
     kernel: KernelDecoder
-    guesser: FloatArray | None = None  # (inputs, factors): a linear start for that search
+    guesser: FloatArray | None = None  # (features + covariates, factors): where that search starts
+    effects: FloatArray | None = None  # (covariates, features), which add to the kernel's logits
+    bends: KernelDecoder | None = None
+    reads_features = True
 
     @classmethod
     def of(cls, arrays: Arrays, loss: Poisson) -> Self:
-        kernel = KernelDecoder.of(arrays)
-        return cls(loss, arrays["loadings"], arrays["weights"], kernel, arrays.get("guesser"))
+        bends = KernelDecoder.of(arrays, _BENDS) if "metric" + _BENDS in arrays else None
+        own = {name: arrays[name] for name in _OF_FACTORS if name in arrays}
+        return cls(loss, kernel=KernelDecoder.of(arrays), bends=bends, **own)
 
     def to_arrays(self) -> dict[str, FloatArray]:
-        own = {} if self.guesser is None else {"guesser": self.guesser}
-        return own | {"loadings": self.loadings, "weights": self.weights} | self.kernel.to_arrays()
+        own = {name: each for name in _OF_FACTORS if (each := getattr(self, name)) is not None}
+        return own | self.kernel.to_arrays() | (self.bends.to_arrays(_BENDS) if self.bends else {})
+
+    @property
+    def given(self) -> int:
+        return self.kernel.given
 
     def in_float64(self) -> Self:
-        loadings = self.loadings.astype(np.float64)
-        return replace(self, loadings=loadings, kernel=self.kernel.in_float64())
+        loadings, bends = self.loadings.astype(np.float64), self.bends and self.bends.in_float64()
+        return replace(self, loadings=loadings, kernel=self.kernel.in_float64(), bends=bends)
 
     def encode(self, inputs: FloatArray, rank: int) -> FloatArray:
-        counts = self.loss.values(inputs)[:, :-1]
-        guess = 0 if self.guesser is None else inputs @ self.guesser
-        rough = self.guesser is not None and rank == len(self.weights)  # sums would magnify that
-        return projected(counts, self.loadings, self.loss.dispersion, guess, rough) @ self.weights
+        parts, loss, factors = GivenEffects(self.given), self.loss, len(self.weights)
+        features, given = parts.split(inputs)
+        known, counts = covariates_of(given, self.bends), loss.values(features)[:, :-1]
+        guess: FloatArray | int = 0
+        if self.guesser is not None:
+            guess = parts.joined(parts.joined(features, known) @ self.guesser, known)
+        rough = self.guesser is not None and rank == factors  # sums would magnify that
+        found = projected(counts, self.loadings, loss.dispersion, guess, rough, known.shape[1])
+        return found[:, :factors] @ self.weights
 
     def decode(self, codes: FloatArray) -> FloatArray:
         """With an output for the column of totals, which nothing reads."""
-        return np.hstack([self.kernel.decode(codes), np.zeros((len(codes), 1))])
+        logits = self.kernel.decode(codes)
+        if self.effects is not None:
+            logits = logits + covariates_of(codes[:, -self.given :], self.bends) @ self.effects
+        return np.hstack([logits, np.zeros((len(codes), 1))])

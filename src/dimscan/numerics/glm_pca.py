@@ -1,6 +1,7 @@
-"""Factors of counts: a row's shares are softmax([codes, 1] @ loadings), as in GLM-PCA.
+"""Factors of counts: a row's shares are softmax([codes, covariates, 1] @ loadings), as in GLM-PCA.
 
-Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019).
+Rows' codes and columns' loadings take Newton steps in turn (Townes et al. 2019). The covariates
+are known, and there may be none.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +24,9 @@ from dimscan.numerics.threads import in_threads
 
 _MOST_STEPS, _LONGEST_STEP, _RETREAT = 24, 2.0, 0.25  # of a row's codes, whose spread is 1
 _SLACK = 1e-6  # of a row's total: float32's rounding of its likelihood
-_LOADING_PENALTY = 10.0
+_LOADING_PENALTY, _COVARIATE_PENALTY = 10.0, 2.0  # a level is 1 above the others
+_MOST_JOINT = 16  # covariates. More are mostly levels, which share no rows, so each steps alone
+_COVARIATE_STEPS = 4  # before there is any factor
 _SETTLED, _SETTLED_IF_ROUGH = 0.1, 3.0  # in χ²; one more step is taken, which squares it
 _SETTLED_IN_FITTING, _LEAST_SAVED = 30.0, 0.003
 # With more factors, the first steps are rough ones, of so many conjugate gradients. More of those
@@ -42,8 +45,21 @@ class Counted(NamedTuple):
 
     counts: FloatArray  # (rows, features)
     weights: FloatArray  # (rows,), with a mean of 1
+    covariates: FloatArray  # (rows, any)
     dispersion: float
     threads: int | None = 1
+
+    def terms(self, codes: FloatArray) -> FloatArray:
+        """What the loadings multiply."""
+        return with_ones(np.hstack([codes, self.covariates]), np.float32)
+
+    def line(self, values: FloatArray) -> FloatArray:
+        """Their regression on [covariates, 1]. A covariate that never varies gets no slope."""
+        shares = self.weights / self.weights.sum()
+        centred = self.covariates - (centre := shares @ self.covariates.astype(np.float64))
+        weighted = centred.T * self.weights
+        slopes = np.linalg.solve(weighted @ centred + np.eye(len(centre)), weighted @ values)
+        return np.vstack([slopes, shares @ values - centre @ slopes])
 
     def by_block(self, function: Callable[[slice], _Result]) -> list[_Result]:
         return in_threads(function, cached_slices(self.counts), self.threads)
@@ -59,37 +75,55 @@ class Counted(NamedTuple):
 
 
 class Factors(NamedTuple):
-    codes: FloatArray  # (rows, rank), uncorrelated, with mean 0 and variance 1
-    loadings: FloatArray  # (rank + 1, features), the intercepts last
+    codes: FloatArray  # (rows, rank), of mean 0 and variance 1, correlated with no other term
+    loadings: FloatArray  # (rank + covariates + 1, features), the intercepts last
+
+    @property
+    def slopes(self) -> FloatArray:
+        """The codes' own loadings."""
+        return self.loadings[: self.codes.shape[1]]
 
 
 def projected(
-    counts: FloatArray, loadings: FloatArray, dispersion: float, guess: Any = 0, rough: bool = False
+    counts: FloatArray,
+    loadings: FloatArray,
+    dispersion: float,
+    guess: Any = 0,
+    rough: bool = False,
+    known: int = 0,
 ) -> FloatArray:
     """Each row's likeliest codes, under a standard normal prior.
 
     If `rough` ones will do, many are found only to within a fraction of their own uncertainty.
+    The last `known` columns of the guess, and of the result, are the covariates.
     """
-    if not (start := np.zeros((len(counts), len(loadings) - 1))).size:
+    start: FloatArray = np.zeros((len(counts), len(loadings) - 1)) + guess
+    if not (len(counts) and len(loadings) - 1 > known):
         return start
-    posterior, start = _Posterior(loadings, dispersion, rough), start + guess
+    posterior = _Posterior(loadings, dispersion, rough, known)
     if not isinstance(counts, np.ndarray):  # they are being traced into a graph
         return posterior.unrolled_modes(counts, start)
-    return posterior.modes(Counted(counts, counts[:, 0], dispersion), start, posterior.settled)
+    return posterior.modes(counts, start, posterior.settled)
 
 
 class _Posterior:
-    """Of a row's codes, given the loadings."""
+    """Of a row's codes, given the loadings. Its `known` covariates follow them, and never move."""
 
-    def __init__(self, loadings: FloatArray, dispersion: float, rough: bool) -> None:
+    def __init__(self, loadings: FloatArray, dispersion: float, rough: bool, known: int) -> None:
         self._loadings, self._dispersion = loadings, dispersion
-        self._rough_steps = len(_ROUGH_STEPS) * (rough and len(loadings) - 1 > _MOST_EXACT)
+        self._rank = rank = len(loadings) - 1 - known
+        self._rough_steps = len(_ROUGH_STEPS) * (rough and rank > _MOST_EXACT)
         self.settled = _SETTLED_IF_ROUGH if self._rough_steps else _SETTLED
-        self._terms = with_ones(loadings[:-1].T, loadings.dtype)
+        self._terms = with_ones(loadings[:rank].T, loadings.dtype)
         self._pairs = cache(lambda: pairs_of(self._terms))
 
-    def modes(self, rows: Counted, start: FloatArray, settled: float) -> FloatArray:
-        return np.vstack(rows.by_block(lambda at: self._mode(rows.counts[at], start[at], settled)))
+    def modes(
+        self, counts: FloatArray, start: FloatArray, settled: float, threads: int | None = 1
+    ) -> FloatArray:
+        def of(at: slice) -> FloatArray:
+            return self._mode(counts[at], start[at], settled)
+
+        return np.vstack(in_threads(of, cached_slices(counts), threads))
 
     def _mode(self, counts: FloatArray, start: FloatArray, settled: float) -> FloatArray:
         """A step that lowers a row's likelihood is taken back, and tried again shorter."""
@@ -137,6 +171,7 @@ class _Posterior:
         # With no guess all rows start at 0, where they have the same shares.
         distinct = codes[:1] if isinstance(codes, np.ndarray) and not codes.any() else codes
         logits = with_ones(distinct, terms.dtype) @ self._loadings
+        codes, padding = codes[:, : self._rank], np.eye(self._rank, codes.shape[1])
         if has_holes:  # which get no share
             logits, counts = np.where(np.isnan(counts), -1e3, logits), np.nan_to_num(counts)
         logs, shares = _shares(logits)
@@ -158,7 +193,11 @@ class _Posterior:
             ahead = solved(curvatures, slopes)
         gains = np.einsum("ij,ij->i", ahead, slopes)
         ahead /= np.maximum(1, np.sqrt(squares(ahead)) / _LONGEST_STEP)[:, None]
-        return squares(codes) / 2 + _losses(counts, logs, shares, dispersion), ahead, gains
+        return (
+            squares(codes) / 2 + _losses(counts, logs, shares, dispersion),
+            ahead @ padding,
+            gains,
+        )
 
     def _conjugate(
         self, weights: FloatArray, centres: FloatArray, slopes: FloatArray, steps: int
@@ -196,16 +235,20 @@ def _losses(
 
 def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:
     """The loadings of these codes after one more step, and the deviance that the step saved."""
-    terms, (counts, weights, dispersion, _) = with_ones(codes, np.float32), rows
-    penalties = np.append(np.full(codes.shape[1], _LOADING_PENALTY), _FREE)
+    terms, (counts, weights, covariates, dispersion, _) = rows.terms(codes), rows
+    sizes = codes.shape[1], covariates.shape[1], 1
+    penalties = np.repeat([_LOADING_PENALTY, _COVARIATE_PENALTY, _FREE], sizes)
+    alone = np.repeat([False, covariates.shape[1] > _MOST_JOINT, False], sizes)
 
-    def sums(at: slice) -> tuple[float, FloatArray, FloatArray]:
+    def sums(at: slice) -> tuple[float, FloatArray, FloatArray, FloatArray]:
+        rooted = terms[at] * np.sqrt(weights[at, None])
         logs, shares = _shares(terms[at] @ start)
         residuals, curvatures = column_terms(counts[at], shares, dispersion)
         return (
             float(weights[at] @ _losses(counts[at], logs, shares, dispersion)),
             residuals.T @ (terms[at] * weights[at, None]),
-            curvatures.T @ pairs_of(terms[at] * np.sqrt(weights[at, None])),
+            curvatures.T @ pairs_of(rooted[:, ~alone]),
+            curvatures.T @ rooted[:, alone] ** 2,
         )
 
     def loss_after(length: float) -> float:
@@ -215,17 +258,29 @@ def regressed(rows: Counted, codes: FloatArray, start: FloatArray) -> tuple[Floa
         )
         return float(sum(losses) + penalties @ squares(moved) / 2)
 
-    loss, slopes, grams = rows.sums(sums)
-    curvatures = unpacked(grams) + np.diag(penalties)
-    ahead = solved(curvatures, slopes - penalties * start.T).T.astype(np.float32)
+    loss, slopes, grams, diagonals = rows.sums(sums)
+    steps = slopes - penalties * start.T
+    steps[:, ~alone] = solved(unpacked(grams) + np.diag(penalties[~alone]), steps[:, ~alone])
+    steps[:, alone] = steps[:, alone] / (diagonals + penalties[alone]) @ _seen(terms[:, alone])
+    ahead = steps.T.astype(np.float32)
     ahead *= np.min(rows.by_block(lambda at: damping(terms[at] @ ahead)), axis=0)
     length, after = step_length(loss_after, before := loss + penalties @ squares(start) / 2)
     return start + length * ahead, 2 * float(before - after)
 
 
+def _seen(terms: FloatArray) -> FloatArray:
+    """The projector onto the directions in which they vary. An unseen level then stays average."""
+    centred = terms - terms.mean(axis=0, dtype=np.float64)
+    return np.asarray(np.linalg.pinv(gram := centred.T @ centred, 1e-9, hermitian=True) @ gram)
+
+
 def no_factors(rows: Counted) -> Factors:
-    totals = rows.weights @ rows.counts + 0.5
-    return Factors(np.zeros((len(rows.counts), 0)), np.log(totals / totals.sum())[None])
+    totals, known = rows.weights @ rows.counts + 0.5, rows.covariates.shape[1]
+    codes = np.zeros((len(rows.counts), 0))
+    loadings = np.pad(np.log(totals / totals.sum())[None], ((known, 0), (0, 0)))
+    for _ in range(_COVARIATE_STEPS if known else 0):
+        loadings, _ = regressed(rows, codes, loadings)
+    return Factors(codes, loadings)
 
 
 def grown(
@@ -237,11 +292,11 @@ def grown(
     """
     start, misfit = _missed(rows, before, added, rng)
     codes = np.hstack([before.codes, start])
-    loadings = np.insert(before.loadings, [-1] * added, 0, axis=0)
+    loadings = np.insert(before.loadings, [len(before.slopes)] * added, 0, axis=0)
     for _ in range(rounds):
         loadings, saved = regressed(rows, codes, loadings)
         codes = _improved(rows, codes, loadings)
-        codes, loadings = _standardised(codes, loadings, rows.weights / rows.weights.sum())
+        codes, loadings = _standardised(rows, codes, loadings)
         if saved < _LEAST_SAVED * misfit:
             break
     return Factors(codes, loadings)
@@ -249,17 +304,20 @@ def grown(
 
 def from_scores(rows: Counted, scores: FloatArray, rounds: int) -> Factors:
     """As many factors as these rows have uncorrelated `scores`, fitted all at once."""
-    codes, weights = scores / (scores.std(axis=0) + 1e-20), rows.weights / rows.weights.sum()
+    codes = scores / (scores.std(axis=0) + 1e-20)
     start = np.pad(no_factors(rows).loadings, ((codes.shape[1], 0), (0, 0)))
     loadings, _ = regressed(rows, codes, start)
     for turn in range(rounds):
         codes = _improved(rows, codes, loadings) if turn else codes.astype(np.float64)
-        codes, loadings = _standardised(codes, regressed(rows, codes, loadings)[0], weights)
+        codes, loadings = _standardised(rows, codes, regressed(rows, codes, loadings)[0])
     return Factors(codes, loadings)
 
 
 def _improved(rows: Counted, codes: FloatArray, loadings: FloatArray) -> FloatArray:
-    return _Posterior(loadings, rows.dispersion, True).modes(rows, codes, _SETTLED_IN_FITTING)
+    posterior = _Posterior(loadings, rows.dispersion, True, rows.covariates.shape[1])
+    start = np.hstack([codes, rows.covariates])
+    found = posterior.modes(rows.counts, start, _SETTLED_IN_FITTING, rows.threads)
+    return found[:, : codes.shape[1]]
 
 
 def _missed(
@@ -268,7 +326,7 @@ def _missed(
     """Scores of the residuals, on a scale where every count has about the same noise; and their
     sum of squares, which is roughly the deviance."""
     totals, alpha = rows.counts.sum(axis=1, keepdims=True), rows.dispersion
-    terms, residuals = with_ones(factors.codes, np.float32), np.empty_like(rows.counts)
+    terms, residuals = rows.terms(factors.codes), np.empty_like(rows.counts)
 
     def fill(at: slice) -> None:
         means = totals[at] * _shares(terms[at] @ factors.loadings)[1]
@@ -293,23 +351,34 @@ def _missed(
     return scores, 4 * float(rows.weights @ squares(residuals)) / (alpha or 1)
 
 
-def _standardised(codes: FloatArray, loadings: FloatArray, weights: FloatArray) -> Factors:
+def _standardised(rows: Counted, codes: FloatArray, loadings: FloatArray) -> Factors:
     """The same shares. The first codes move them most, and each rises with its main features."""
-    mean = weights @ codes
-    codes, slopes, intercepts = codes - mean, loadings[:-1], loadings[-1] + mean @ loadings[:-1]
+    weights, (slopes, rest) = (
+        rows.weights / rows.weights.sum(),
+        np.vsplit(loadings, [codes.shape[1]]),
+    )
+    line = rows.line(codes)
+    codes, rest = codes - with_ones(rows.covariates) @ line, rest + line @ slopes
     variances, axes = np.linalg.eigh(codes.T * weights @ codes)
-    spreads, shares = np.sqrt(np.maximum(variances, 1e-2)), _shares(intercepts[None])[1][0]
+    spreads, shares = np.sqrt(np.maximum(variances, 1e-2)), _shares(rest[-1:])[1][0]
     slopes = (axes * spreads).T @ (slopes - (slopes @ shares)[:, None])
     turn = eigenvectors(slopes * shares @ slopes.T)
     turn = turn * np.where((turn.T @ slopes) ** 3 @ shares < 0, -1, 1)
-    loadings = np.vstack([turn.T @ slopes, intercepts]).astype(np.float32)
+    loadings = np.vstack([turn.T @ slopes, rest]).astype(np.float32)
     return Factors(codes @ (axes / spreads) @ turn, loadings)
 
 
-def means_of(counts: FloatArray, loadings: FloatArray, dispersion: float) -> FloatArray:
+def means_of(
+    counts: FloatArray,
+    loadings: FloatArray,
+    dispersion: float,
+    covariates: FloatArray | None = None,
+) -> FloatArray:
     """What the loadings expect of these rows, and in any holes, at their likeliest codes."""
-    logits = with_ones(projected(counts, loadings, dispersion), loadings.dtype) @ loadings
-    shares = _shares(logits)[1]
+    known = counts[:, :0] if covariates is None else covariates
+    guess = np.pad(known, ((0, 0), (len(loadings) - 1 - known.shape[1], 0)))
+    terms = projected(counts, loadings, dispersion, guess, known=known.shape[1])
+    shares = _shares(with_ones(terms, loadings.dtype) @ loadings)[1]
     depths = np.nansum(counts, axis=1) / np.sum(shares, axis=1, where=np.isfinite(counts))
     return np.asarray(depths[:, None] * shares)
 

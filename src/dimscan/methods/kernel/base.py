@@ -40,6 +40,13 @@ def least_tolerance(settings: FitSettings | ScanSettings) -> float:
     return ReportOptions(getattr(settings, "tolerance", None)).tolerances[-1]
 
 
+def given_scales(problem: Problem) -> FloatArray:
+    """Of any given columns, as coordinates of the radial functions: where a search starts."""
+    effect = problem.given.on_outputs
+    own = np.diag(effect.metric) if isinstance(effect, KernelDecoder) else np.zeros(0)
+    return np.clip(np.abs(own), *_SCALES)
+
+
 class KernelMethod(InProcessMethod):
     prefix: ClassVar[str]  # of its jobs' names
     has_linear_encoder: ClassVar[bool] = True
@@ -103,10 +110,7 @@ class KernelMethod(InProcessMethod):
 
     @property
     def scales(self) -> FloatArray:
-        """Of any given columns, as coordinates of the radial functions: where a search starts."""
-        effect = self.problem.given.on_outputs
-        own = np.diag(effect.metric) if isinstance(effect, KernelDecoder) else np.zeros(0)
-        return np.clip(np.abs(own), *_SCALES)
+        return given_scales(self.problem)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Each task has its own, so that the order in which threads run changes nothing."""
