@@ -203,7 +203,10 @@ class GivenMethod(InProcessMethod):
         level = float(summary.error_level(tolerance) if is_met else summary.best.errors[rank])
         if not 0 < level < 1 or summary.only_kind == "columns":
             return None
-        data = self.shared.data.changed(_with_nothing_given)
+        data, folds = self.shared.data, self.shared.folds
+        if folds and folds.reports and len(data.folds) == 1:  # no model of all rows is needed
+            data = data.folds[0]
+        data = data.changed(_with_nothing_given)
         methods = [
             each for each in self.goal.methods if each.role != "comparison" and not each.activity
         ]
