@@ -5,6 +5,7 @@ Text is put together with `+`, which keeps a `Message` whole.
 
 import csv
 import io
+import math
 import re
 import shlex
 import sys
@@ -33,6 +34,15 @@ def is_exact(error: float) -> bool:
 def share(error: float) -> str:
     """As a percentage, to two digits; or three above 100%, which two would round to 100%."""
     return percent(0 if is_exact(error) else float(f"{error:.{3 if error > 1 else 2}g}"))
+
+
+def kept_share(error: float) -> str:
+    """The rest, with digits enough to show what is lost."""
+    return f"{1 - error:z.{min(max(0, int(-math.log10(error + 1e-12) - 1)), 3)}%}"
+
+
+def capitalised(name: str) -> str:
+    return name[0].upper() + name[1:]
 
 
 def counted(count: int, thing: str) -> str:

@@ -15,7 +15,7 @@ from dimscan.explain.effects import LOW_AND_HIGH
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import Explanation
 from dimscan.messages import Spelling, on_command_line, spelt
-from dimscan.report import sentences, tables
+from dimscan.report import given, sentences, tables
 from dimscan.report.sentences import DASH, cell, miss, miss_title, number
 from dimscan.report.tables import Table, counts
 from dimscan.run.run import Run, explained_model
@@ -34,6 +34,7 @@ def show_run(run: Run, folder: str) -> None:
     """Of a fit or a scan. `folder` is as the user wrote it."""
     summary = from_json(run.summary)
     say("\n" + sentences.count(summary, summary.headline.tolerance), style="bold")
+    say(*given.remarks(summary))
     _show_table(counts(summary), summary.caveats)
     if task := summary.task:
         say(sentences.irreducible(summary, task))
@@ -76,7 +77,7 @@ def show_next_steps(run: Run, folder: Path, inputs: Sequence[object], suffix: st
 
     if summary.holes:
         suggest("the holes", "impute", *inputs, "-o", f"filled{suffix}")
-    if count == 0 and not summary.given:
+    if count == 0 and not summary.tells_of_given:
         suggest("the best try, all the same", "explain", "--rank", 1)
         return
     what, own = ("the variables", which) if count != 0 else ("what is left", ["--rank", "1"])
@@ -193,7 +194,9 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
         else f"From, To: the {kind} {explained.response_scale}, as the variable goes from low to "
         "high."
     )
-    _show_readable(explained)
+    if known := tables.given_table(explained, _DRIVEN):
+        _show_table(known)
+    said = _show_readable(explained)
     worst = found.features.head(_FEATURES)
     if not is_exact(error := worst["error"].iloc[0]):
         sentence = sentences.worst_feature(summary, worst.index[0], error, found.rank)
@@ -214,17 +217,21 @@ def show_explanation(explained: ExplainedModel, found: Explanation) -> None:
         say("\nThe strongest couplings: the utility that one loses without another")
         lines = [[f"{later} without {earlier}", share(j)] for (later, earlier), j in pairs.items()]
         console.print(table(["Pair", "Coupling"], lines))
-    say(*found.notes)
+    say(*(note for note in found.notes if note not in said))
 
 
-def _show_readable(explained: ExplainedModel) -> None:
+def _show_readable(explained: ExplainedModel) -> Sequence[str]:
+    """Returns the notes on any weights."""
+    notes: Sequence[str] = ()
     if explained.codec.kept_features is not None:
         _show_table(tables.columns_table(explained))
     elif explained.codec.model.has_linear_encoder and not explained.codec.targets:
         for each in tables.weight_tables(explained, _WEIGHED, _SUMS, digits=3):
             _show_table(each)
+            notes = each.notes
     if (repeats := explained.repeatability) is not None:
         say(sentences.repeatability(explained.summary, repeats, explained.names))
+    return notes
 
 
 def _drivers(explained: ExplainedModel) -> rich.table.Table:

@@ -104,22 +104,28 @@ def error_sums(
     return found
 
 
-def given_alone(
-    search: "Search", name: str, part: int = TEST_ROWS
-) -> tuple[FloatArray, FloatArray]:
-    """(units, 2): D₀, and the error of that model with no variable; and the hits of the latter.
+class Alone(NamedTuple):
+    """Of the given columns, with no variable."""
 
-    They are of the folds, if those judge it. One that lacks the model has the baseline's.
-    """
+    by_unit: FloatArray  # (units, 2): D₀, and their error
+    hits: FloatArray
+    by_feature: FloatArray  # (all features or targets,)
+
+
+def given_alone(search: "Search", name: str, part: int = TEST_ROWS) -> Alone:
+    """By that model, or by the folds if those judge it. One that lacks it uses the baseline."""
     folds = search.folds
     testers = folds.searches if folds and (folds.reports or part != TEST_ROWS) else [search]
     shares, errors, hits = np.array([each.data.shares[-1] for each in testers]), [], []
+    by_feature = np.zeros(len((search.basis.targets or search.basis).scaler.low))
     for share, each in zip(shares / shares.sum(), testers, strict=True):
         model = each.model(name if name in each.board else each.board.baselines[0].name)
         whole, own = (f(model, [0], each.problem, part, 0) for f in (error_sums, _error_sums))
         errors.append(share * np.vstack([whole.by_unit, own.by_unit]).T)
         hits.append(share * (own.hits[0] if each.problem.predicts else own.hits.sum(axis=1)))
-    return np.vstack(errors), np.sum(hits, axis=0)
+        scaler = (each.basis.targets or each.basis).scaler
+        by_feature[scaler.modelled] += share * scaler.by_feature(own.by_output[0])
+    return Alone(np.vstack(errors), np.sum(hits, axis=0), by_feature)
 
 
 def _error_sums(

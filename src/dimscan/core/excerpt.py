@@ -15,6 +15,7 @@ from dimscan.numerics.rows import Rows, weighted
 
 WORST_ROWS = 20  # that are kept for each rank
 FOLDS = 5
+GIVEN = "given"  # among the errors by feature, before the name of a model that has no variable
 _STRETCH = 100  # rows of a series that make one unit, since slow drifts span its blocks
 _MOST_VALUES = 1 << 21  # for each of the three purposes: 8 MiB
 _MOST_ROWS, _FEWEST_ROWS = 4000, 200

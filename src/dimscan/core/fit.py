@@ -11,7 +11,8 @@ from dimscan.columns.distortion import Distortion
 from dimscan.core.cache import REPEATABILITY, Cache
 from dimscan.core.data import Provenance, SplitData
 from dimscan.core.distances import NEIGHBOURS
-from dimscan.core.evaluation import HeldOut, measure
+from dimscan.core.evaluation import HeldOut, given_alone, measure
+from dimscan.core.excerpt import GIVEN
 from dimscan.core.pooling import counterpart
 from dimscan.core.result import Result
 from dimscan.core.search import NO_WORKERS, ExecutorFactory, Goal, Search, search
@@ -227,6 +228,8 @@ def _concluded(found: Search, summary: Summary, held_out: HeldOut) -> Result:
         summary = method.concluded(summary)
     modelled = (found.basis.targets or found.basis).scaler.modelled
     by_feature = {name: each[:, modelled] for name, each in held_out.by_feature.items()}
+    for name in summary.given_models:
+        by_feature[f"{GIVEN}/{name}"] = given_alone(found, name).by_feature[None, modelled]
     errors, linear = by_feature[BEST], summary.curves.get(LINEAR_ENCODER)
     tolerances: list[Tolerance] = [*summary.listed_tolerances, AUTO]
     repeats = linear.models[1:] if linear and found.goal.repeats_weights else []

@@ -188,13 +188,17 @@ def _findings(summary: Summary, task: TaskSummary) -> Iterator[str]:
         if checked < _FEW_VALIDATION_ROWS:
             yield f"With only {checked} rows to judge by, a weak relation would go unseen."
         return
+    if summary.best.judged[0] <= 0:
+        yield "No feature clearly adds to what the given columns predict."
+        return
+    model = task.linear_model + summary.of_rest
     if task.linear and rows < FEWEST_TO_TRAIN:
         yield (
             f"{rows} training rows are too few for a curved model, which takes {FEWEST_TO_TRAIN}, "
-            f"so the model is {task.linear_model}."
+            f"so the model is {model}."
         )
     elif task.linear:
-        yield f"No curved model clearly beat {task.linear_model}, so that is the model."
+        yield f"No curved model clearly beat {model}, so that is the model."
     elif summary.fits["total"] and summary.settings.encoder == "network" and by_network:
         fix = Message("{--encoder:linear} counts the weighted sums of features that it takes.")
         if task.most_variables == 1:

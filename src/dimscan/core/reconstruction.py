@@ -30,7 +30,7 @@ from dimscan.numerics.intervals import margins
 from dimscan.numerics.pca import project
 from dimscan.numerics.rows import Rows
 from dimscan.settings import AUTO, FEWEST_TO_TRAIN, TOLERANCES
-from dimscan.wording import counted, percent, share, variables
+from dimscan.wording import counted, kept_share, percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
 _MOST_COMPONENTS = 128  # whose repeatability is measured
@@ -127,24 +127,27 @@ class Reconstruction(Task):
 def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
     diagnostics, rows = summary.diagnostics, summary.trained_rows["tested"]
     tolerances = [each for each in summary.shown_tolerances if isinstance(each, float)]
-    best, pca = ([c.count(t) or np.inf for t in tolerances] for c in (summary.best, summary.pca))
-    base = summary.baseline
+    counts = ([c.count(t) for t in tolerances] for c in (summary.best, summary.pca))
+    best, pca = ([np.inf if each is None else each for each in own] for own in counts)
+    base, rival = summary.baseline, summary.plain_baseline + summary.of_rest
+    so = f"so the variables are {summary.plain_baseline}'s"
     is_whole = diagnostics["floor"] is not None
     if summary.cycles:
         yield _of_cycles(summary)
     if summary.only_kind in ("pca", "columns", "angles"):
         pca = best  # the user chose the kind, so it was not weighed against PCA
     elif diagnostics["linear"] and rows < FEWEST_TO_TRAIN:
-        yield f"{rows} training rows are too few to learn curvature, so the variables are {base}'s."
+        yield f"{rows} training rows are too few to learn curvature, {so}."
     elif diagnostics["linear"] and not is_whole:
-        yield f"No curved model that was tried clearly beat {base}, so the variables are {base}'s."
+        yield f"No curved model that was tried clearly beat {rival}, {so}."
     elif diagnostics["linear"]:
+        linear = f"the {'residuals' if summary.given else 'data'} are linear"
         cause = (
-            f"the data are linear, or {rows:,} training rows are too few to learn their curvature"
+            f"{linear}, or {rows:,} training rows are too few to learn their curvature"
             if rows < _FEW_ROWS
-            else "as far as dimscan can tell, the data are linear"
+            else f"as far as dimscan can tell, {linear}"
         )
-        yield f"No curved model clearly beat {base}, so the variables are {base}'s: {cause}."
+        yield f"No curved model clearly beat {rival}, {so}: {cause}."
     elif is_whole and best == pca and summary.best.auto == summary.pca.auto:
         yield f"Curved models lower the error at some ranks, but save no variable over {base}."
     if not is_whole:
@@ -161,7 +164,7 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
         tried = variables(summary.pca.highest_rank)
         yield f"Of {transforms.kinds[0].key}, up to {tried} were tried."
     if summary.signal:
-        yield from _of_signal(summary.signal)
+        yield from _of_signal(summary.signal, bool(summary.given))
     yield from creases(summary, "rows")
     rejected = [
         each
@@ -188,12 +191,14 @@ def _of_cycles(summary: Summary) -> str:
     gains = np.nan_to_num(resized(rival.errors, len(own)) - own, nan=-np.inf)[1:]
     rank = count if np.any(gains[count - 1 : count] > 0) else 1 + int(gains.argmax())
     found = f"These data go round {'a cycle' if count == 1 else f'{count} cycles'}"
+    found += " beyond the given columns" * bool(summary.given)
     if gains[rank - 1] > -np.inf:
         angles, ending = min(count, rank), "s" * (rank == 1)
         things = [(angles, "angle"), *[(rank - angles, "ordinary variable")] * (rank > angles)]
         found += (
-            f": {' and '.join(starmap(_spelt, things))} keep{ending} {_kept(own[rank])}, where "
-            f"{_spelt(rank, 'ordinary variable')} keep{ending} {_kept(rival.errors[rank])}"
+            f": {'with those, ' * bool(summary.given)}"
+            f"{' and '.join(starmap(_spelt, things))} keep{ending} {kept_share(own[rank])}, where "
+            f"{_spelt(rank, 'ordinary variable')} keep{ending} {kept_share(rival.errors[rank])}"
         )
     if summary.only_kind == "angles":
         return f"{found}."
@@ -204,12 +209,7 @@ def _spelt(count: int, noun: str) -> str:
     return f"one {noun}" if count == 1 else counted(count, noun)
 
 
-def _kept(error: float) -> str:
-    """With digits enough to show what is lost."""
-    return f"{1 - error:z.{int(np.clip(-np.log10(error + 1e-12) - 1, 0, 3))}%}"
-
-
-def _of_signal(signal: Signal) -> Iterator[str]:
+def _of_signal(signal: Signal, has_given: bool) -> Iterator[str]:
     count, floor = signal["count"], signal["floor"]
     ends = sorted({*(signal["interval"] or [count or 0])})
     ranks = " to ".join([*map(str, ends[:-1]), variables(ends[-1])])
@@ -220,7 +220,8 @@ def _of_signal(signal: Signal) -> Iterator[str]:
     if count is None or floor is None:
         yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
     elif not count:
-        yield "No variable predicts hidden cells better than the mean, so nothing is shared."
+        rival, other = ("given columns do", " else") if has_given else ("mean", "")
+        yield f"No variable predicts hidden cells better than the {rival}, so nothing{other} is shared."
     elif (unshared := signal["unshared"] or 0) < floor:
         yield (
             f"{after} Their error of {share(floor)} is mostly the cost of hiding: "

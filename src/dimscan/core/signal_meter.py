@@ -129,7 +129,7 @@ class SignalMeter:
     def _left(self) -> float:
         if not self.problem.given.columns:
             return 1.0
-        whole, left = given_alone(self.search, PCA)[0].sum(axis=0)
+        whole, left = given_alone(self.search, PCA).by_unit.sum(axis=0)
         return float(left / whole) or 1.0
 
     def _on_whole_rows(self, leaders: list[Candidate], curves: Mapping[str, Curve]) -> FloatArray:

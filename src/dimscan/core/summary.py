@@ -16,6 +16,7 @@ from dimscan.core.summary_parts import (
     LINEAR_ENCODER,
     NESTED,
     OPTIONS,
+    PARTIAL_PCA,
     PCA,
     VAE,
     ByRank,
@@ -324,7 +325,7 @@ class Summary(Provenance):
         met = [each for each in sorted(self.listed_tolerances) if each >= wanted]
         met = list(filter(self.is_reached, met))
         # To keep every feature is to say nothing, so a looser tolerance comes before that.
-        fewer = [each for each in met if (self.best.count(each) or math.inf) < len(self.features)]
+        fewer = [each for each in met if self.best.count(each) in range(len(self.features))]
         tolerance = [*(() if self.aim or self.task else fewer), *met, wanted][0]
         if (rank := self.best.count(tolerance)) is None:
             onset = self.diagnostics.get("noise_after") or highest  # as an old run judged it
@@ -411,7 +412,27 @@ class Summary(Provenance):
     @property
     def baseline(self) -> str:
         """Its name in a sentence."""
+        return "partial " * bool(self.given) + self.plain_baseline
+
+    @property
+    def plain_baseline(self) -> str:
         return baseline_name(() if self.task else self.transforms)
+
+    @property
+    def tells_of_given(self) -> bool:
+        """Not of a target that nothing predicts, the given columns included."""
+        return bool(self.given) and (not self.task or self.task.predictable)
+
+    @property
+    def given_models(self) -> list[str]:
+        """Those that start a curve with the given columns alone: the best's, and partial PCA's."""
+        first = [str(self.best.models[0]), *{PARTIAL_PCA} & {*self.pca.models}]
+        return first if self.given else []
+
+    @property
+    def of_rest(self) -> str:
+        """To follow the name of a linear model. The effect of given columns may still be curved."""
+        return " on what the given columns leave" * bool(self.given)
 
     def repeatability_of(self, model: str, rank: int) -> FloatArray | None:
         """Of its first variables, with NaN where it was not measured."""

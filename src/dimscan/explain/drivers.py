@@ -7,6 +7,7 @@ import numpy as np
 
 from dimscan.core.data import Basis
 from dimscan.core.excerpt import Excerpt
+from dimscan.methods.kernel.base import given_scales
 from dimscan.methods.kernel.columns import ColumnSearch, with_jitter
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
 from dimscan.models.codec import Codec
@@ -39,14 +40,17 @@ class Drivers(NamedTuple):
 
 
 def drivers(
-    codec: Codec, features: Sequence[str], rows: Rows, codes: Rows, effort: float = 1
+    codec: Codec, features: Sequence[str], rows: Rows, left: FloatArray, codes: Rows, effort: float
 ) -> Drivers:
-    """From a sample of scaled rows, and their codes. A category's levels come together."""
+    """From scaled inputs, what any given columns leave of them, and their codes.
+
+    A category's levels come together.
+    """
     scaler, linear = codec.scaler, codec.model.has_linear_encoder
     columns = scaler.names(features)
     values, own = (
         np.sqrt(rows.weights)[:, None] * (each - rows.weights @ each)
-        for each in (rows.values[:, : len(columns)], codes.values)
+        for each in (left, codes.values[:, : codec.rank])
     )
     spreads = np.linalg.norm(values, axis=0)[:, None]
     correlations = shares_of(values.T @ own, spreads * np.linalg.norm(own, axis=0))
@@ -59,7 +63,7 @@ def drivers(
         return Drivers(named, steepness[order], correlations)
     at = rows.sample(1 if linear else round(effort * _ROWS), np.random.default_rng(0))
     for row, weight in zip(*at, strict=True):
-        slopes = codec.model.slopes(row[: len(columns)].astype(np.float64), codec.rank, _STEP)
+        slopes = codec.model.slopes(row.astype(np.float64), codec.rank, _STEP)
         steepness += weight * (spreads * slopes) ** 2
     influence = shares_of(steepness, steepness.sum(axis=0))[order]
     if not linear:
@@ -79,20 +83,27 @@ def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Sub
     A small decoder is fitted to each set, on the excerpt's training and validation rows.
     """
     inputs, rng = int(basis.scaler.varying.sum()), np.random.default_rng(0)
-    sizes = Budget.of(int(np.sum(excerpt.parts == 0))).columns
+    sizes, effects = Budget.of(int(np.sum(excerpt.parts == 0))).columns, basis.effects
 
     def sample(part: int, count: int) -> Sample:
         rows = excerpt.typical[excerpt.parts[excerpt.typical] == part]
-        features, targets = np.split(excerpt.values[rows], [inputs], axis=1)
+        read, targets = np.split(excerpt.values[rows], [inputs + effects.columns], axis=1)
+        features, given = effects.left(read), effects.split(read)[1]
+        if basis.targets and effects.on_outputs and not basis.distortion.is_categorical:
+            targets = targets - effects.on_outputs.decode(given)
         outputs = targets if basis.targets else features @ basis.pca_axes[:SEARCHED_OUTPUTS].T
-        whole = Sample(features, outputs.astype(np.float32), excerpt.weights[rows])
+        known = given if given.size else None
+        whole = Sample(features, outputs.astype(np.float32), excerpt.weights[rows], known)
         return whole.at(np.arange(len(rows))).drawn(count, rng)
 
     train, checked = with_jitter(sample(0, sizes.rows), basis.scaler), sample(1, sizes.checked_rows)
-    search = ColumnSearch(train, checked, basis.scaler, sizes.centres, bool(basis.targets))
+    search = ColumnSearch(
+        train, checked, basis.scaler, sizes.centres, bool(basis.targets), given_scales(effects)
+    )
     # What lies off the leading components is in every set's error, and no set changes it much.
-    rest = 0.0 if basis.targets else float(basis.pca_weights[SEARCHED_OUTPUTS:].sum())
-    floor, chosen = (rest / (1 - rest) + _NEGLIGIBLE) * search.variance, tuple(kept.tolist())
+    leading, others = np.split(basis.pca_weights, [SEARCHED_OUTPUTS])
+    rest = 0.0 if basis.targets else float(others.sum() / leading.sum())
+    floor, chosen = (rest + _NEGLIGIBLE) * search.variance, tuple(kept.tolist())
 
     def at(place: int) -> list[Substitute]:
         own = search.fit(chosen).error + floor

@@ -1,4 +1,7 @@
-"""What the decoder does to each feature when one variable moves, or when some are left out."""
+"""What the decoder does to each feature when one variable moves, or when some are left out.
+
+Codes are followed by any given columns, which stay as they are while a variable moves.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -8,8 +11,9 @@ import numpy as np
 
 from dimscan.columns.distortion import SQUARED_ERROR
 from dimscan.models.angles import DEGREES
+from dimscan.models.base import Model
 from dimscan.models.codec import Codec
-from dimscan.numerics.arrays import BoolArray, FloatArray, squares
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
 from dimscan.numerics.curves import couplings
 from dimscan.numerics.rows import Rows
 
@@ -26,27 +30,40 @@ _FEW_MOVES, _FEW_VARIABLES = 24, 64  # more get fewer pairs or rows, and take ab
 def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> FloatArray:
     """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
 
-    A linear variable's is its variance times its squared loading. A curved one's are estimated by
-    turning one row's codes into another's, a variable at a time in a random order and back (Song
-    et al. 2016). So variables that act only together share their effect evenly. The curved ones
-    after the first `most` move as one, and the first of those gets their effect.
+    A linear variable's is its variance times its squared loading. The curved ones after the first
+    `most` move as one, and the first of those gets their effect.
     """
     head, axes, further = codec.head, codec.tail.axes, codec.tail_scores(codes.values)
     variances = codes.weights @ (further - codes.weights @ further) ** 2
     linear = variances[:, None] * axes**2
     if not head.rank:
         return np.asarray(linear)
+    leading = codes._replace(values=codec.model.given.leading(codes.values, head.rank))
+    movers = np.pad(
+        np.minimum(np.arange(head.rank), most), (0, codec.model.given.columns), constant_values=-1
+    )
+    curved = shapley_effects(head, leading, movers, effort)
+    return np.vstack([np.pad(curved, [(0, head.rank - len(curved)), (0, 0)]), linear])
 
-    rng, columns, moves = np.random.default_rng(0), axes.shape[1], min(head.rank, most + 1)
+
+def shapley_effects(codec: Codec, codes: Rows, movers: IntArray, effort: float) -> FloatArray:
+    """(moves, varying columns). `movers` has the move in which each code changes, or -1 for none.
+
+    They are estimated by turning one row's codes into another's, a move at a time in a random order
+    and back (Song et al. 2016). So moves that act only together share their effect evenly.
+    """
+    rng, moves = np.random.default_rng(0), movers.max() + 1
+    columns = int(codec.output_scaler.varying.sum())
     pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
     pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs * min(1, _FEW_MOVES / moves)))
-    start, end = codes.values[rng.choice(len(further), (2, pairs), p=codes.weights), : head.rank]
+    start, end = codes.values[rng.choice(len(codes.weights), (2, pairs), p=codes.weights)]
+    end = np.where(movers < 0, start, end)
     orders = rng.random((pairs, moves)).argsort(axis=1)
-    model, output_axes = head.model.compact_decoder()
+    model, output_axes = codec.model.compact_decoder()
     decode = model.decode
-    if codec.targets or not head.distortion.outputs_are_means:
-        decode, output_axes = head.decode_scaled, None
-    origin, effects = decode(start), np.zeros((head.rank, columns))
+    if codec.targets or not codec.distortion.outputs_are_means or not codec.rank:
+        decode, output_axes = codec.decode_scaled, None
+    origin, effects = decode(start), np.zeros((moves, columns))
     to_columns = None if output_axes is None else output_axes.astype(np.float32)
     # Mixing two rows' codes can take a predictor far from the data, and its outputs with it.
     ends = (origin.min(axis=0), origin.max(axis=0)) if codec.targets else None
@@ -60,12 +77,12 @@ def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> Floa
     whole = gap_to(end)
     for order in (orders, orders[:, ::-1]):
         moving, gap = start.copy(), np.zeros_like(whole)
-        for step, variable in enumerate(order.T, 1):
-            moved = variable[:, None] == np.minimum(np.arange(head.rank), moves - 1)
+        for step, move in enumerate(order.T, 1):
+            moved = move[:, None] == movers
             moving[moved] = end[moved]
             before, gap = gap, whole if step == moves else gap_to(moving)
-            effects[:moves] += moved.T[:moves].astype(np.float32) @ (gap - before)
-    return np.vstack([effects / (4 * pairs), linear])
+            effects += (np.arange(moves)[:, None] == move).astype(np.float32) @ (gap - before)
+    return effects / (4 * pairs)
 
 
 def response(
@@ -83,17 +100,19 @@ def response(
     order = np.argsort(own)
     reached = np.cumsum(codes.weights[order])
     values = np.interp(QUANTILES, reached - codes.weights[order] / 2, own[order])
-    head = codec.head
+    head, given = codec.head, codec.model.given
     if (further := variable - head.rank) >= 0:
-        scores = codec.tail_scores(codes.values[:, : variable + 1])[:, further]
+        scores = codec.tail_scores(given.leading(codes.values, variable + 1))[:, further]
         centred = own - (mean := codes.weights @ own)
         slope = (codes.weights * centred) @ scores / (codes.weights @ centred**2 + 1e-300)
         return values, np.outer((values - mean) * slope, codec.tail.axes[further])
 
     rows = round(effort * _ROWS_A_STEP)
     within = np.linspace(QUANTILES[:-1], QUANTILES[1:], rows, axis=1)
-    local = codes.values[order[np.searchsorted(reached, within.ravel())], : head.rank]
+    local = given.leading(codes.values[order[np.searchsorted(reached, within.ravel())]], head.rank)
     if not head.distortion.outputs_are_means:  # accumulated steps could leave 0 to 1
+        same = np.random.default_rng(0).choice(len(own), rows, p=codes.weights)  # at every step
+        local[:, head.rank :] = np.tile(codes.values[same, codec.rank :], (len(within), 1))
         steps = head.distortion.loss.mean_of(
             head.decode_scaled(local), lambda x: x.reshape(*within.shape, -1).mean(axis=1)
         )
@@ -125,7 +144,13 @@ class Pruned(NamedTuple):
 
 
 def pruned(
-    codec: Codec, rows: Rows, codes: FloatArray, typical: Rows, coupled: int, most: int
+    codec: Codec,
+    alone: Model | None,
+    rows: Rows,
+    codes: FloatArray,
+    typical: Rows,
+    coupled: int,
+    most: int,
 ) -> Pruned:
     """Of `rows`, which are wanted of these `codes`. `typical` holds the codes of a sample of all.
 
@@ -133,10 +158,11 @@ def pruned(
     A curved feature is not at its mean there, and the other variables would be charged for that.
     A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
     Each curved variable takes a pass over the rows, so after the first `most` they get NaN.
+    `alone` decodes any given columns without a variable, and the first is measured against that.
     """
     own, count = codec.tail.start, min(codec.rank, coupled)
     values, distortion = rows.values.astype(np.float64), codec.distortion
-    transforms = codec.output_scaler.transforms
+    transforms, given = codec.output_scaler.transforms, codec.model.given
 
     def mean_error(wanted: FloatArray, means: FloatArray) -> float:
         if distortion.has_shares:
@@ -158,14 +184,17 @@ def pruned(
 
     # What lies off a compact decoder's axes is in every error alike, and so in no difference.
     model, axes = codec.model.compact_decoder()
-    wanted = values if axes is None else values @ axes.T
+    wanted = values
+    if axes is not None:
+        effect = given.on_outputs.decode(given.split(codes)[1]) if given.on_outputs else 0
+        wanted = (values - effect) @ axes.T
     if own > _FEW_VARIABLES:  # each takes a pass over the rows
         typical = typical.sample(_FEWEST_ROWS, np.random.default_rng(0))
-    usual = typical.values[:, :own]
+    usual = given.leading(typical.values, own)
     without: Callable[[FloatArray, BoolArray], FloatArray]
     without = np.multiply if codec.kept_features is None else partial(_guessed, typical)
 
-    def decode(codes: FloatArray) -> FloatArray:
+    def decode(codes: FloatArray, model: Model = model) -> FloatArray:
         """Something that can be shifted: logits of counts, and otherwise expected values."""
         if transforms.is_relative:
             return model.decode(codes)
@@ -174,17 +203,25 @@ def pruned(
     def average(outputs: FloatArray) -> FloatArray:
         return distortion.loss.mean_outputs(outputs, typical.weights)
 
+    def decode_with(kept: BoolArray, codes: FloatArray) -> FloatArray:
+        """For targets, with the prediction of the given columns beside it."""
+        variables, known = given.split(codes)
+        outputs = decode(given.joined(without(variables[:, : len(kept)], kept), known))
+        return np.hstack([outputs, decode(known, alone)]) if alone and codec.targets else outputs
+
     complete = decode(usual)
     mean = average(complete)
 
     @cache  # utilities and couplings ask for many of the same sets
     def error(mask: tuple[bool, ...]) -> float:
         kept = np.array(mask)
-        if not kept.any():  # the prediction is the training mean, as on every curve
-            return whole if axes is None else float(rows.weights @ squares(wanted))
-        lacking = decode(without(usual, kept[:own]))
+        if not kept.any():  # the prediction is that at the start of every curve
+            if axes is not None:
+                return float(rows.weights @ squares(wanted))
+            return mean_error(wanted, decode(given.split(codes)[1], alone)) if alone else whole
+        lacking = decode_with(kept[:own], usual)
         centre = average(lacking)
-        outputs = decode(without(codes[:, : len(kept)], kept)) - centre
+        outputs = decode_with(kept, codes) - centre
         if codec.targets:
             root = np.sqrt(typical.weights)[:, None]
             outputs = outputs @ np.linalg.lstsq(root * (lacking - centre), root * complete, 1e-3)[0]

@@ -1,19 +1,22 @@
 """One set of variables, and the rows on which they are examined."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.core.excerpt import Excerpt
+from dimscan.core.excerpt import GIVEN, Excerpt
 from dimscan.core.result import Result
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import BEST, LINEAR, PCA
+from dimscan.core.summary_parts import BEST, LINEAR, PARTIAL_PCA, PCA
 from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
+from dimscan.explain.given import adjusted, given_response
+from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows, weighted
@@ -52,8 +55,11 @@ class ExplainedModel:
         """Its name in a sentence, if the model is the run's linear baseline."""
         if task := self.summary.task:
             is_linear = self.model_name in self.summary.curves[LINEAR].models
-            return task.linear_model if is_linear else None
-        return self.summary.baseline if self.model_name == PCA else None
+            return task.linear_model + self.summary.of_rest if is_linear else None
+        if self.model_name == PARTIAL_PCA:
+            return self.summary.baseline
+        is_pca = self.model_name == PCA and not self.codec.model.alignment
+        return self.summary.plain_baseline + self.summary.of_rest if is_pca else None
 
     @property
     def model_name(self) -> str:
@@ -62,7 +68,8 @@ class ExplainedModel:
     @property
     def repeatability(self) -> FloatArray | None:
         """Each variable's |r| with its like from half of the training units, if they are linear."""
-        return self.summary.repeatability_of(self.model_name, self.rank)
+        found = self.summary.repeatability_of(self.model_name, self.rank)
+        return None if self.codec.model.alignment else found
 
     @cached_property
     def substitutes(self) -> list[list[Substitute]]:
@@ -90,7 +97,7 @@ class ExplainedModel:
     @property
     def wanted(self) -> FloatArray:
         """(the excerpt's rows, scaled outputs): what the variables should give."""
-        return self.excerpt.values[:, -self.codec.output_scaler.varying.sum() :]
+        return self.codec.observed(self.excerpt.values)
 
     @cached_property
     def units(self) -> list[str]:
@@ -105,8 +112,23 @@ class ExplainedModel:
 
     @cached_property
     def codes(self) -> FloatArray:
-        """(the excerpt's rows, rank)."""
+        """(the excerpt's rows, rank), and then any given columns."""
         return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
+
+    @cached_property
+    def _adjusted(self) -> tuple[Codec, FloatArray]:
+        return adjusted(self.codec, self.codes)
+
+    @property
+    def adjusted_codes(self) -> FloatArray:
+        """The same, but own columns are without the effect of the given ones."""
+        return self._adjusted[1]
+
+    def left(self, scaled: FloatArray, rows: IntArray) -> FloatArray:
+        """What the given columns of those rows leave of these features."""
+        own = self.codec.model.given
+        given = own if own.on_inputs else self.result.basis.effects
+        return given.left(given.joined(scaled, self.codes[rows, self.rank :]))
 
     def rebuilt(self, rows: IntArray) -> FloatArray:
         """Those of the excerpt's rows, scaled."""
@@ -181,24 +203,51 @@ class ExplainedModel:
 
     @cached_property
     def shares(self) -> FloatArray:
-        """(rank, features): the variance that each feature keeps, divided among the variables."""
-        driven = effects.driven_variance(self.codec, self._typical_codes, self.effort, self.shown)
+        """(rank, features): what each keeps beyond any given columns, divided among the variables."""
+        codec, kept = self._adjusted[0], np.maximum(1 - self.feature_errors, 0)
+        driven = effects.driven_variance(codec, self._typical_codes, self.effort, self.shown)
+        return self._divided(kept - self._kept_alone, driven)
+
+    @cached_property
+    def given_shares(self) -> FloatArray:
+        """(given columns, features): what those alone keep of each, divided among them."""
+        if not (self._alone and (given := self.codec.given)):
+            return np.zeros((0, len(self.features)))
+        codec = replace(self.codec, rank=0, model=self._alone)
+        codes = self._sample(self.excerpt.typical, self.codes[:, self.rank :])
+        driven = effects.shapley_effects(codec, codes, given.owners, self.effort)
+        return self._divided(self._kept_alone, driven)
+
+    def _divided(self, kept: FloatArray | float, driven: FloatArray) -> FloatArray:
         driven = np.maximum(self.codec.output_scaler.by_feature(driven), 0)
-        kept = np.maximum(1 - self.feature_errors, 0)
-        return np.asarray(driven * shares_of(kept, driven.sum(axis=0)))
+        return np.asarray(kept * shares_of(driven, driven.sum(axis=0)))
 
     @property
-    def total_shares(self) -> FloatArray:
-        """(rank,): of all features' variance together."""
+    def _alone_name(self) -> str:
+        """Of the model that has the given columns and no variable."""
+        return self.summary.given_models[self.model_name == PARTIAL_PCA]
+
+    @cached_property
+    def _alone(self) -> Model | None:
+        return self.result.model(self._alone_name) if self.summary.given else None
+
+    @property
+    def _kept_alone(self) -> FloatArray | float:
+        if not self.summary.given:
+            return 0.0
+        (errors,) = self._relative(self.excerpt.feature_errors[f"{GIVEN}/{self._alone_name}"])
+        return np.asarray(np.maximum(1 - np.maximum(errors, self.feature_errors), 0))
+
+    def of_whole(self, shares: FloatArray) -> FloatArray:
+        """From shares of each feature's variance to those of all features' together."""
         variances = self._stored_errors[0].astype(np.float64)
-        return np.asarray(self.shares @ variances / variances.sum())
+        return np.asarray(shares @ variances / variances.sum())
 
     @cached_property
     def pruned(self) -> effects.Pruned:
-        tested = self.excerpt.tested
-        wanted, codes = self._sample(tested, self.wanted), self.codes[tested]
-        typical = self._typical_codes
-        return effects.pruned(self.codec, wanted, codes, typical, self.coupled, self.shown)
+        tested, (codec, codes) = self.excerpt.tested, self._adjusted
+        rows = self._sample(tested, self.wanted), codes[tested], self._typical_codes
+        return effects.pruned(codec, self._alone, *rows, self.coupled, self.shown)
 
     def response(self, variable: int) -> Response:
         """Of each feature. A category has the probability of the level that changes most."""
@@ -222,15 +271,25 @@ class ExplainedModel:
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""
-        values, scaled = effects.response(self.codec, self._typical_codes, variable, self.effort)
+        codec = self._adjusted[0]
+        values, scaled = effects.response(codec, self._typical_codes, variable, self.effort)
+        return values, self._as_curves(scaled)
+
+    def given_responses(self) -> Iterator[tuple[list[str | float], FloatArray]]:
+        """The same for each given column."""
+        for column in range(len(self.given_shares)):
+            values, scaled = given_response(self._adjusted[0], self._typical_codes, column)
+            yield values, self._as_curves(scaled)
+
+    def _as_curves(self, scaled: FloatArray) -> FloatArray:
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
         if not scaler.transforms.categories:
-            return values, curves
+            return curves
         parts = list(curves.T[:, :, None])
         unscaled = scaled * scaler.scale[scaler.varying] + scaler.mean[scaler.varying]
         for _, at in scaler.level_columns():
             parts[at[0]] = unscaled[:, at]
-        return values, np.hstack(parts)
+        return np.hstack(parts)
 
     @cached_property
     def response_columns(self) -> list[str]:
@@ -258,9 +317,11 @@ class ExplainedModel:
     @cached_property
     def drivers(self) -> Drivers:
         """How the variables depend on the input's features."""
-        rows = self._sample(self.excerpt.typical, self.excerpt.values)
-        features = self.result.basis.input_features
-        return drivers(self.codec, features, rows, self._typical_codes, self.effort)
+        basis, typical = self.result.basis, self.excerpt.typical
+        columns = basis.scaler.varying.sum()
+        rows = self.excerpt.rows(typical, slice(columns + basis.effects.columns))
+        left, codes = self.left(rows.values[:, :columns], typical), self._typical_codes
+        return drivers(self.codec, basis.input_features, rows, left, codes, self.effort)
 
     def leading_features(self, variable: int, count: int) -> IntArray:
         """Those of whose variance it has the largest shares."""
@@ -268,7 +329,7 @@ class ExplainedModel:
 
     @cached_property
     def _typical_codes(self) -> Rows:
-        return self._sample(self.excerpt.typical, self.codes)
+        return self._sample(self.excerpt.typical, self.adjusted_codes)
 
     @property
     def _stored_errors(self) -> FloatArray:

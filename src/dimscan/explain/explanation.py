@@ -35,6 +35,8 @@ _TABLES = {
     "by which each would change the error.",
     "shares": "The share of each feature's variance that each variable accounts for.",
     "responses": "Each feature in the input's units, as one variable runs through its quantiles.",
+    "given_shares": "What shares.csv has for the variables, for each given column.",
+    "given_responses": "The mean decoded row, if all rows had this value of a given column.",
     "features": "The share of its own variance that each feature loses on the test rows, and its "
     "root-mean-square error.",
     "feature_errors": "That share, for each number of variables.",
@@ -51,6 +53,10 @@ _OF_TARGETS = _TABLES | {
     "worst_rows": "The rows predicted worst.",
 }
 
+OF_WHAT_IS_LEFT = (
+    "Weights and correlations are of what the given columns leave of each feature, and not of the "
+    "feature itself."
+)
 _MOST_RESPONSES, _FEWEST_RESPONDING = 1 << 21, 5  # values; variables
 _EVERY_ERROR = Message("encode {--errors:True} gives every row's error.")
 
@@ -74,6 +80,9 @@ class Explanation:
     weights: pd.DataFrame | None = field(default=None, repr=False)
     scaled_weights: pd.DataFrame | None = field(default=None, repr=False)
     substitutes: pd.DataFrame | None = field(default=None, repr=False)  # for own columns
+    # For a run with given columns.
+    given_shares: pd.DataFrame | None = field(default=None, repr=False)
+    given_responses: pd.DataFrame | None = field(default=None, repr=False)
 
     def write(self, folder: PathLike) -> None:
         """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
@@ -81,7 +90,7 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         every = (self.variables, self.influence, self.weights, self.substitutes, self.shares)
-        tables = [each for each in every if each is not None]
+        tables = [each for each in (*every, self.given_shares) if each is not None]
         return "".join(x.to_html(max_rows=40, max_cols=20, float_format="%.4f") for x in tables)
 
 
@@ -137,6 +146,7 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
     room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
     by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
     notes = [*cautions(explained.summary.caveats), worst_rows_caveat(explained)]
+    notes += given_notes(explained)
     distortion = explained.codec.distortion
     if not (distortion.is_plain_squared or distortion.is_categorical):
         _, error, total, _ = explained.summary.distortion
@@ -164,7 +174,36 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
             worst_rows=worst_rows(explained),
             notes=tuple(spelt(note, spelling) for note in notes if note),
             **_of_inputs(explained, names),
+            **_of_given(explained),
         )
+
+
+def given_notes(explained: ExplainedModel) -> list[str]:
+    if not explained.summary.given:
+        return []
+    codec, notes = (
+        explained.codec,
+        ["Each variable is described with the given columns held fixed."],
+    )
+    if codec.kept_features is not None:
+        notes.append("Along a response, a kept column is without their effect.")
+    elif codec.model.has_linear_encoder or codec.targets:
+        notes.append(OF_WHAT_IS_LEFT)
+    if codec.model.alignment:
+        notes.append("The variables are shifted to align batches, so they are no weighted sums.")
+    return notes
+
+
+def _of_given(explained: ExplainedModel) -> dict[str, pd.DataFrame]:
+    if not (given := explained.summary.given):
+        return {}
+    columns = pd.Index(explained.response_columns, name=explained.kind)
+    curves = [pd.DataFrame(own, values, columns) for values, own in explained.given_responses()]
+    names = pd.Index(given["names"], name="given")
+    return {
+        "given_shares": pd.DataFrame(explained.given_shares.T, _features(explained), names),
+        "given_responses": pd.concat(curves, keys=names, names=["given", "value"]),
+    }
 
 
 def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataFrame]:
@@ -189,7 +228,7 @@ def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataF
 
 def variable_table(explained: ExplainedModel) -> pd.DataFrame:
     columns = {} if explained.is_sketch else {"utility": explained.pruned.utilities}
-    columns["share"] = explained.total_shares
+    columns["share"] = explained.of_whole(explained.shares)
     if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:
         columns["constant"] = explained.drivers.constants
     if (repeatability := explained.repeatability) is not None:

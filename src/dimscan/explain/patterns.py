@@ -42,7 +42,8 @@ def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
     """Names, and (rank, names): the regression on all variables at once, each of variance 1.
 
     It is of the rebuilt rows, so that PCA gives its loadings on any sample. A target's variables
-    rebuild none, so theirs is of the rows themselves (Haufe et al. 2014).
+    rebuild none, so theirs is of the rows themselves (Haufe et al. 2014). The effect of any given
+    columns is taken from both sides.
     """
     codec, excerpt, scaler = explained.codec, explained.excerpt, explained.codec.scaler
     summary, transforms = explained.summary, scaler.transforms
@@ -56,15 +57,15 @@ def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
     is_learnt = ends <= summary.trained_rows["delivered"]
     rows = excerpt.typical[is_learnt[excerpt.parts[excerpt.typical]]]
     observed, weights = excerpt.rows(rows, slice(scaler.varying.sum()))
-    scaled = observed if codec.targets else explained.rebuilt(rows)
+    scaled = explained.left(observed if codec.targets else explained.rebuilt(rows), rows)
     # A category or an angle stays as its several columns. Any other feature has its own units.
     values, names = np.zeros((len(rows), len(scaler.mean))), np.array(transforms.names(features))
     values[:, scaler.varying] = scaled * scaler.scale[scaler.varying] / scaler.units
     plain = np.setdiff1d(range(len(features)), transforms.added)
     values[:, plain], names[plain] = scaler.undo(scaled)[:, plain], np.array(features)[plain]
     order = np.argsort([*range(len(features)), *transforms.added], kind="stable")
-    roots, codes = np.sqrt(weights)[:, None], explained.codes[rows].astype(np.float64)
-    angles, others = np.hsplit(codes, [codec.model.encoder.angles])
+    roots, codes = np.sqrt(weights)[:, None], explained.adjusted_codes[rows, : codec.rank]
+    angles, others = np.hsplit(codes.astype(np.float64), [codec.model.encoder.angles])
     codes = np.hstack([on_circles(np.radians(angles)), others])
     codes = roots * (codes - weights @ codes)
     inverse = np.linalg.pinv(shares_of(codes, np.linalg.norm(codes, axis=0)))

@@ -14,7 +14,7 @@ from dimscan.core.folding import PERTURBATION
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import Problem
 from dimscan.core.search import Search
-from dimscan.core.summary_parts import LINEAR, PCA
+from dimscan.core.summary_parts import LINEAR, PARTIAL_PCA, PCA
 from dimscan.errors import InputError
 from dimscan.methods.network.jobs import MOST_LATENTS, RELATIVE_BETA
 from dimscan.models.base import Model, Pair
@@ -23,6 +23,7 @@ from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.regression import Line, modes
 from dimscan.numerics.threads import one_thread
 from dimscan.numerics.vae import total_rate
+from dimscan.wording import capitalised
 
 
 class PCAMethod(InProcessMethod):
@@ -40,8 +41,10 @@ class PCAMethod(InProcessMethod):
 
     def curves(self) -> list[CurveModels]:
         """With categories, it is the factor analysis of mixed data."""
+        if PARTIAL_PCA in self.board:  # which then has this curve
+            return []
         name = baseline_name([each.key for each in self.basis.scaler.transforms.kinds])
-        return [each._replace(label=name[0].upper() + name[1:]) for each in super().curves()]
+        return [each._replace(label=capitalised(name)) for each in super().curves()]
 
     def rounds(self) -> Iterator[list[Job]]:
         yield [Job(PCA, range(self.problem.highest_rank + 1))]

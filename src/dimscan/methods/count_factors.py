@@ -78,7 +78,7 @@ class CountFactorsMethod(InProcessMethod):
         if rank >= len(self._spreads):
             return Model.of(straight)
         held = straight.encode(self._checked.values, rank)
-        metric = beside_given(_SPREAD * np.eye(rank), given_scales(self.problem))
+        metric = beside_given(_SPREAD * np.eye(rank), given_scales(self.problem.given))
         offers = [(straight, held), (self._curved(straight, factors.codes, held, metric), held)]
         if rank <= _MOST_MIXED:
             offers.append(self._mixed(rank))
@@ -251,7 +251,7 @@ class CountFactorsMethod(InProcessMethod):
 
     @cached_property
     def _search(self) -> WeightSearch:
-        scales = given_scales(self.problem)
+        scales = given_scales(self.problem.given)
         search = WeightSearch(*self._samples, self._budget.weights, None, self._rng(4), scales)
         for rank in range(min(_MOST_MIXED, len(self._spreads) - 1, self._ranks[-1])):
             search.grow(rank + 1)

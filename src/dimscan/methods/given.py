@@ -7,11 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from dimscan.columns.transforms import baseline_name
 from dimscan.core.cache import Cache, StoredModel
 from dimscan.core.data import Basis, SplitData
 from dimscan.core.distances import VARIANCES
-from dimscan.core.evaluation import given_alone
+from dimscan.core.evaluation import Alone, given_alone
 from dimscan.core.leaderboard import along
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import VALIDATION_ROWS, Problem
@@ -29,6 +28,7 @@ from dimscan.numerics.intervals import is_clearly_lower, margins
 from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.settings import AUTO, FitSettings, ScanSettings
+from dimscan.wording import capitalised
 
 _EFFECT = ".effect"
 _CLEAR = 2.0  # standard errors, by which variables must add to a prediction
@@ -81,10 +81,7 @@ class GivenMethod(InProcessMethod):
         if PARTIAL_PCA not in self.board:
             return []
         own, ranks = [self.board[PARTIAL_PCA]], range(len(self.board.baselines))
-        name = baseline_name([each.key for each in self.basis.scaler.transforms.kinds])
-        return [
-            CurveModels(PCA, name[0].upper() + name[1:], [self.board.least(own, k) for k in ranks])
-        ]
+        return [CurveModels(PCA, PCA, [self.board.least(own, k) for k in ranks])]
 
     @property
     def _stops(self) -> bool:
@@ -112,7 +109,7 @@ class GivenMethod(InProcessMethod):
             if name
         }
         curves = {
-            name: self._started(summary, curve, *alone.get(curve.models[0] or "", alone[baseline]))
+            name: self._started(summary, curve, alone.get(curve.models[0] or "", alone[baseline]))
             for name, curve in summary.curves.items()
         }
         summary = replace(summary, curves=curves)
@@ -126,14 +123,30 @@ class GivenMethod(InProcessMethod):
             without=None,
         )
         signal = summary.signal and _scaled(summary.signal, 1 - explained)
-        summary = replace(summary, given=given, signal=signal).with_limits()
+        summary = replace(summary, given=given, signal=signal)
+        curves[PCA] = replace(summary.pca, label=capitalised(summary.baseline))
+        summary = self._with_first_steps(replace(summary, curves=curves), explained).with_limits()
         if "without_given" in self.goal.checks and not (summary.unfinished or self.settings.rank):
             given["without"] = self._without(summary)
         return summary
 
-    def _started(
-        self, summary: Summary, curve: Curve, by_unit: FloatArray, hits: FloatArray
-    ) -> Curve:
+    def _with_first_steps(self, summary: Summary, explained: float) -> Summary:
+        """Its other lists by rank start from the given columns too."""
+        whole, left = self._checked_alone.sum(axis=0)
+        checked = float(left / whole)
+        if task := summary.task:
+            errors = [checked, *task.validation_error[1:]]
+            return replace(summary, task=replace(task, validation_error=errors))
+        found: Any = summary.diagnostics
+        first = dict.fromkeys(("validation_error", "pca_validation_error"), checked)
+        first["perturbed_error"] = 1 - explained
+        if (utility := found["utilities"][0]) is not None:
+            first["utilities"] = utility - explained * self.board.test_d0
+        started = {name: [value, *found[name][1:]] for name, value in first.items()}
+        return replace(summary, diagnostics=found | started)
+
+    def _started(self, summary: Summary, curve: Curve, alone: Alone) -> Curve:
+        by_unit, hits, _ = alone
         whole, left = by_unit.sum(axis=0)
         factor = margins(by_unit, self.settings.seed)[1]
         start = left / whole * np.array([1, 1 / factor, factor])  # with the ends of its interval
@@ -173,12 +186,12 @@ class GivenMethod(InProcessMethod):
     def _variables_add(self, rank: int) -> bool:
         """To the prediction from the given columns, on validation rows."""
         own = self.board.leaders[rank].stored.measurements["validation_by_unit"][rank]
-        return is_clearly_lower(own, self._checked_alone, _CLEAR)
+        return is_clearly_lower(own, self._checked_alone[:, 1], _CLEAR)
 
     @cached_property
     def _checked_alone(self) -> FloatArray:
         baseline = self.board.baselines[0].name
-        return given_alone(self.shared, baseline, VALIDATION_ROWS)[0][:, 1] / self.problem.variance
+        return given_alone(self.shared, baseline, VALIDATION_ROWS).by_unit / self.problem.variance
 
     def _added(self) -> FloatArray:
         """The share of their whole effect that each column adds, by squared error on test rows."""

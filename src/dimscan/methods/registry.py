@@ -21,8 +21,8 @@ from dimscan.settings import AUTO, FitSettings
 METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
-        GivenMethod,
         PCAMethod,
+        GivenMethod,
         ComponentRegressionMethod,
         RegressionMethod,
         ColumnsMethod,

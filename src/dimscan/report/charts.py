@@ -80,7 +80,7 @@ def curve_chart(summary: Summary) -> CurveChart:
     """A prediction's has the whole error, down to the irreducible, with the band of the excess."""
     curves = summary.shown_curves
     if (task := summary.task) is None:
-        return reconstruction_chart(curves, summary.tolerances[-1], summary.distortion.total)
+        return _of_run(summary, curves)
     counts = (summary.pca.count(each) or 0 for each in summary.tolerances)
     wanted = max(task.reference_rank + 2, *counts, *(_settled(each) + 1 for each in curves[:-1]))
     last = min(wanted, max(summary.pca.highest_rank, summary.best.highest_rank))
@@ -91,18 +91,28 @@ def curve_chart(summary: Summary) -> CurveChart:
     floor = task.irreducible
     low = 0 if floor > HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
     return CurveChart(
-        _series(curves, last), _rank_axis(last), error_axis(summary.distortion.total, low), floor
+        _series(curves, last),
+        _rank_axis(last, bool(summary.given)),
+        error_axis(summary.distortion.total, low),
+        floor,
     )
 
 
-def reconstruction_chart(curves: Sequence[Curve], tightest: float, whole: str) -> CurveChart:
+def _of_run(summary: Summary, curves: Sequence[Curve]) -> CurveChart:
+    whole, further = summary.distortion.total, bool(summary.given)
+    return reconstruction_chart(curves, summary.tolerances[-1], whole, further)
+
+
+def reconstruction_chart(
+    curves: Sequence[Curve], tightest: float, whole: str, further: bool = False
+) -> CurveChart:
     """PCA's curve comes first. All run to just past where it and the last meet `tightest`."""
     highest = curves[0].highest_rank
     last = min(highest, 1 + max(curves[at].count(tightest) or highest for at in (0, -1)))
     least = np.nanmin(np.concatenate([each.errors[: last + 1] for each in curves]))
     # At full rank the error falls to rounding, which would flatten the rest of the plot.
     low = max(float(least) / 2, tightest / 4)
-    return CurveChart(_series(curves, last), _rank_axis(last), error_axis(whole, low))
+    return CurveChart(_series(curves, last), _rank_axis(last, further), error_axis(whole, low))
 
 
 def error_axis(whole: str, low: float) -> Axis:
@@ -115,14 +125,14 @@ def error_axis(whole: str, low: float) -> Axis:
     return Axis(f"Test error (% of the {whole})", low, 1.5 if low else 1.15, low > 0, shown)
 
 
-def _rank_axis(last: int) -> Axis:
+def _rank_axis(last: int, further: bool) -> Axis:
     if logarithmic := last > _MOST_RANKS:
         ticks = [step * 10**power for power in range(len(str(last))) for step in (1, 2, 5)]
     else:
         ticks = list(range(0, last + 1, 5 if last > 20 else 2 if last > 10 else 1))
     low, high = (0.9, 1.12 * last) if logarithmic else (-0.3, last + 0.3)
     shown: list[tuple[float, str]] = [(tick, str(tick)) for tick in ticks if tick <= last]
-    return Axis("Number of variables", low, high, logarithmic, shown)
+    return Axis(f"Number of {'further ' * further}variables", low, high, logarithmic, shown)
 
 
 def _series(curves: Sequence[Curve], last: int) -> list[Series]:
@@ -219,7 +229,7 @@ def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
         Curve(PCA, summary.pca.label, pca, ()),
         Curve(BEST, summary.best.label, own, (), band=np.stack([low, high])),
     ]
-    chart = reconstruction_chart(curves, summary.tolerances[-1], summary.distortion.total)
+    chart = _of_run(summary, curves)
     axis = error_axis("", 0) if np.nanmin(own) > HIGH_FLOOR else chart.y
     title = f"Hidden cells' error (% of the {summary.distortion.total})"
     return chart._replace(y=axis._replace(title=title), irreducible=signal["unshared"])

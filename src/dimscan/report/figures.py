@@ -108,7 +108,9 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
     if summary.only_kind == "pca":
         note = ""
     elif summary.diagnostics["linear"]:
-        note = f"No other model beat {summary.baseline}."
+        note = f"No other model beat {summary.baseline}." * (
+            summary.best.models == summary.pca.models or not summary.given
+        )
     # With an en dash, the PDF would embed its font twice, and take half as long again to write.
     axes.set_title(f"Rank-distortion curves. {note}", y=1)
     lowest: dict[int, float] = {}
@@ -153,13 +155,18 @@ def _with_legend(axes: Axes, columns: int) -> Figure:
 
 @styled
 def shares_figure(explained: ExplainedModel) -> Figure:
-    """Features by variables."""
-    shown = explained.shares[:_MOST_RANKS].T
+    """Features by any given columns, and then by variables."""
+    given = explained.summary.given["names"] if explained.summary.given else []
+    shown = np.vstack([explained.given_shares, explained.shares[:_MOST_RANKS]]).T
     label = f"Share of its {terms(explained.summary).own_total}"
     figure, axes = _by_feature(explained, shown, "Blues", Normalize(0, 1), label)
     axes.set(xlabel=f"Variable, of {explained.rank}")
-    if shown.shape[1] <= 2 * _MOST_PANELS:
-        axes.set_xticks(range(1, shown.shape[1] + 1), explained.names[: shown.shape[1]])
+    if given:
+        axes.axvline(len(given) + 0.5, color=GREY, lw=0.8)
+        axes.set(xlabel=f"Given column, and variable of {explained.rank}")
+    if shown.shape[1] <= 2 * _MOST_PANELS or given:
+        names = [literal(name, 20) for name in (*given, *explained.names)][: shown.shape[1]]
+        axes.set_xticks(range(1, len(names) + 1), names, rotation=90 * bool(given))
     return figure
 
 

@@ -12,6 +12,7 @@ from dimscan.methods.kernel.nested import NESTED_MODEL
 from dimscan.methods.kernel.projected import ProjectedMethod
 from dimscan.names import EXCLUDED, NOT_SELECTED, by_reason
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
+from dimscan.report import given
 from dimscan.report.sentences import answer, certainty
 from dimscan.settings import AUTO, FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 from dimscan.wording import counted, listed, percent, share, variables, word_list
@@ -33,11 +34,18 @@ def methods(summary: Summary, tolerance: Tolerance) -> str:
         _fit(summary, settings) if isinstance(settings, FitSettings) else _scan(summary, settings)
     )
     definition = _task_definition(summary, task) if task else [_definition(summary)]
-    sentences = [*_data(summary), *models, *_compared(summary), *definition, *_checks(summary)]
+    sentences = [
+        *_data(summary),
+        *_given(summary),
+        *models,
+        *_compared(summary),
+        *definition,
+        *_checks(summary),
+    ]
     sentences += _scale(summary)
     at = "" if tolerance == AUTO or settings.rank else f"At a tolerance of {percent(tolerance)}: "
     sentences += [*_signal(summary), at + answer(summary, tolerance), certainty(summary, tolerance)]
-    return " ".join(filter(None, [*sentences, _software(summary)]))
+    return " ".join(filter(None, [*sentences, *given.remarks(summary), _software(summary)]))
 
 
 def _data(summary: Summary) -> Iterator[str]:
@@ -88,6 +96,21 @@ def _data(summary: Summary) -> Iterator[str]:
     yield from _distortions(summary)
 
 
+def _given(summary: Summary) -> Iterator[str]:
+    if not (known := summary.given):
+        return
+    regression = "ridge regression on radial functions" if known["curved"] else "linear regression"
+    yield (
+        f"Every decoder was given {word_list(known['names'], 'and')}, and we counted the further "
+        f"variables. Encoders read what a {regression} on the given columns left of the features."
+    )
+    if known["aligned"]:
+        yield (
+            "To align batches, we clustered the rows across them, and shifted each batch's "
+            "variables by an invertible function that varies smoothly between the clusters."
+        )
+
+
 def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     total, linear = summary.fits["total"], summary.diagnostics.get("linear")
     aimed = settings.aim and not summary.task
@@ -129,7 +152,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     elif not (summary.task or summary.only_kind == "angles"):
         yield (
             "For each number of variables we chose the model with the least held-out error, "
-            f"rejecting space-filling codes and keeping {_BASELINES[summary.baseline]}, or "
+            f"rejecting space-filling codes and keeping {_BASELINES[summary.plain_baseline]}{summary.of_rest}, or "
             "else the simpler class of model, unless another clearly beat it."
         )
         if linear:
@@ -207,15 +230,15 @@ def _task_definition(summary: Summary, task: TaskSummary) -> Iterator[str]:
     error = summary.distortion.error
     yield (
         "For each number of variables we chose the model with the least validation error, keeping "
-        f"penalised {task.linear_model} unless another model beat it by two standard errors. The "
+        f"penalised {task.linear_model}{summary.of_rest} unless another model beat it by two standard errors. The "
         "reference was the model with the fewest variables within one standard error of the best. "
         f"Extending {_PAPER}, the effective dimension is the fewest variables whose {error} on the "
         "test rows exceeds the reference's by no more than a tolerance, as a share of what the "
-        "reference gains over using no variable."
+        f"reference gains over using no variable{_nor_given(summary)}."
     )
     if task.predictable:
         left = share(task.irreducible)
-        yield f"The reference's error was {left} of that with no variable."
+        yield f"The reference's error was {left} of that with no variable{_nor_given(summary)}."
 
 
 def _definition(summary: Summary) -> str:
@@ -223,9 +246,13 @@ def _definition(summary: Summary) -> str:
         return f"The number of variables was fixed at {rank:,} beforehand."
     return (
         f"Following {_PAPER}, the effective dimension is the fewest variables whose "
-        f"{summary.distortion.error} on the test rows, as a share of that with no variable, is "
-        "within a tolerance."
+        f"{summary.distortion.error} on the test rows, as a share of that with no variable"
+        f"{_nor_given(summary)}, is within a tolerance."
     )
+
+
+def _nor_given(summary: Summary) -> str:
+    return " and nothing given" * bool(summary.given)
 
 
 def _signal(summary: Summary) -> Iterator[str]:

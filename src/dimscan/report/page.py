@@ -21,7 +21,7 @@ from dimscan.core.summary_parts import COLUMNS, OF_ENCODER, Curve
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.messages import in_python, spelt
 from dimscan.names import by_reason
-from dimscan.report import sentences, tables
+from dimscan.report import given, sentences, tables
 from dimscan.report.charts import CurveChart, curve_chart, error_axis, signal_section
 from dimscan.report.maps import embedded, gradient
 from dimscan.report.methods import methods
@@ -32,7 +32,7 @@ from dimscan.report.style import COLOURS, SCREEN_DPI, render, styled
 from dimscan.report.variable_section import variable_sections
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.store.folder import RunFolder
-from dimscan.wording import counted, listed, percent, share, variables
+from dimscan.wording import capitalised, counted, listed, percent, share, variables
 
 _STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 5, 7)][:-1]  # up to 50%
 # All sets but the one that the page opens with are sketched, so that twenty cost about as much.
@@ -83,6 +83,7 @@ def page(
         shared=summary.signal and sentences.count(summary, AUTO),
         listed=map(label, tolerances),
         views=views,
+        has_rows=folder.has_excerpt(),
         maps=maps,
         kept=COLUMNS in summary.curves
         and not summary.best.only_rank
@@ -112,6 +113,7 @@ def _answer(summary: Summary, tolerance: Tolerance) -> dict[str, Any]:
         "task": task,
         "terms": sentences.terms(summary),
         "answer": sentences.answer(summary, tolerance),
+        "given": " ".join(given.remarks(summary)),
         "counts": tables.counts(summary),
         "irreducible": task and sentences.irreducible(summary, task),
         "scores": task and tables.scores(summary, task),
@@ -206,12 +208,17 @@ def _switch(
     summary, excerpt = opened.summary, opened.excerpt
     rows = int(np.clip(_ROW_VALUES // excerpt.values.shape[1], _FEWEST_ROWS, _MOST_ROWS))
     thinned = excerpt.thinned(rows, _MOST_PIXELS)
-    views = {(opened.model_name, opened.rank): opened}
+
+    def key_of(result: Result, rank: int) -> tuple[str, int, bool]:
+        is_aligned = summary.given and summary.given["aligned"] and not result.kind
+        return result.model_name(rank), rank, bool(is_aligned)
+
+    views = {key_of(opened.result, opened.rank): opened}
 
     def choice(result: Result, tolerance: Tolerance) -> dict[str, Any]:
         asked = result is opened.result and tolerance == opening
         rank = opened.rank if asked else _rank(summary, result.curve, tolerance, tolerances)
-        key = result.model_name(rank), rank
+        key = key_of(result, rank)
         views.setdefault(
             key, ExplainedModel(result, rank, thinned, _EFFORT, shown=_SKETCHED_VARIABLES)
         )
@@ -227,7 +234,7 @@ def _switch(
             "options": f"{encoder}--rank {rank}",
         }
 
-    baseline = sentences.capitalised(summary.baseline)
+    baseline = capitalised(summary.baseline)
     kinds = [
         {
             "name": baseline if each.kind == "pca" else KINDS[each.kind],
@@ -276,7 +283,7 @@ def _choice_text(result: Result, tolerance: Tolerance, rank: int) -> str:
     if task and curve.scores:
         quality = task.score_phrase(curve.score[rank])
     if summary.best.only_rank:
-        return f"{sentences.capitalised(shown)}, with {quality}."
+        return f"{capitalised(shown)}, with {quality}."
     is_signal = tolerance == AUTO and not task
     at = "the signal count (auto)" if is_signal else f"a tolerance of {label(tolerance)}"
     lead = f"At {at}"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dimscan.core.excerpt import Column
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.explain.given import given_columns
 from dimscan.intake.labels import MOST_COLUMNS
 from dimscan.names import natural
 from dimscan.numerics.arrays import FloatArray, IntArray
@@ -57,8 +58,12 @@ def scatter(explained: ExplainedModel) -> Scatter:
     axes = scatter_axes(explained)
     error = _of_numbers(terms(explained.summary).row_error, axes[-1][1], 4, "log₁₀")
     targets = list(_of_targets(explained))
-    taken = {each.name for each in targets}
-    carried = [
+    carried, given = [], explained.codec.given
+    if given:
+        known = given_columns(given, codes[:, explained.rank :])
+        carried = [_of_column(each, list(range(len(codes)))) for each in known]
+    taken = {each.name for each in (*targets, *carried)}
+    carried += [
         _of_column(each, places) for each in excerpt.labels.columns if each.name not in taken
     ]
     parts = [Parts._fields[part] for part in excerpt.parts[excerpt.typical]]
@@ -66,7 +71,11 @@ def scatter(explained: ExplainedModel) -> Scatter:
     return Scatter(
         axes,
         [*targets, *carried, error, split],
-        0 if task else int(np.argmax([*(_r2(codes[:, :2], each) for each in carried), 0.0])),
+        0
+        if task
+        else int(
+            np.argmax([*(_r2(codes[:, : min(2, explained.rank)], each) for each in carried), 0.0])
+        ),
         [excerpt.labels.places[each] for each in places],
         2.0 if len(places) > _CROWD else 3.7,
     )

@@ -14,10 +14,13 @@ from dimscan.messages import joined
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
 from dimscan.numerics.repeatability import REPEATS
+from dimscan.report import given
 from dimscan.settings import AUTO, Tolerance, VariableKind
 from dimscan.wording import (
+    capitalised,
     counted,
     is_exact,
+    kept_share,
     listed,
     percent,
     share,
@@ -64,8 +67,8 @@ def miss_title(table: Any) -> str:
     return "RMS error or accuracy" if "rms_error" in table else "Accuracy"
 
 
-def cell(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.5g}"
+def cell(value: float | str, digits: int = 5) -> str:
+    return value if isinstance(value, str) else f"{value:.{digits}g}"
 
 
 def spread(found: Sequence[int | None] | None) -> str:
@@ -134,6 +137,12 @@ def answer(summary: Summary, tolerance: Tolerance) -> str:
 
 def count(summary: Summary, tolerance: Tolerance) -> str:
     """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
+    if summary.tells_of_given:
+        return joined(" ", [given.explained(summary), _count(summary, tolerance)])
+    return _count(summary, tolerance)
+
+
+def _count(summary: Summary, tolerance: Tolerance) -> str:
     if (rank := summary.settings.rank) and tolerance == summary.headline.tolerance:
         return _at_rank(summary, rank)
     curve = summary.answering(tolerance)
@@ -141,22 +150,32 @@ def count(summary: Summary, tolerance: Tolerance) -> str:
     verb, whole = "keep", f"the {terms(summary).total} on held-out data"
     if summary.task:
         names = listed([shortened(name, 30) for name in summary.task.targets], 3)
-        if not best:
+        if not (best or summary.tells_of_given):
             return f"Nothing was found to predict {names}, so the answer is 0 variables."
         verb, whole = "give", f"the best prediction of {names}"
     elif tolerance == AUTO:
         return _shared(summary, best or 0, pca)
     kept = whole
     if tolerance != AUTO:
-        kept = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}% of {whole}"
+        part = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}%"
+        kept = f"{part} of {whole}"
     if best is None:
         floor = min(each.floor for each in summary.shown_curves)
         return f"No set of variables keeps {kept}; the least error is {share(floor)}."
     if summary.is_too_many(best):
         return f"It takes the {len(summary.features):,} features themselves to {verb} {kept}."
     option = "" if curve is summary.best else " " + summary.option_for(curve)
-    by_pca = "" if curve is summary.pca else f"; {summary.baseline} {_needs(summary, pca, best)}"
-    return counted(best, curve.noun) + option + f" {verb}{'s' * (best == 1)} {kept}{by_pca}."
+    by_pca = "" if curve is summary.pca else f"{summary.baseline} {_needs(summary, pca, best)}"
+    ending = "s" * (best == 1)
+    if not summary.given:
+        by_pca = by_pca and f"; {by_pca}"
+        return counted(best, curve.noun) + option + f" {verb}{ending} {kept}{by_pca}."
+    does = f" {verb}{ending} {kept}" if summary.task else f" bring{ending} that to {part}"
+    found = given.more(best, curve.noun) + option + does
+    if not best:
+        found = f"No further variable is needed for {kept if summary.task else part}"
+    found += given.without(summary, tolerance) if curve is summary.best else "."
+    return found + (f" {capitalised(by_pca)}." if by_pca and (best or pca != 0) else "")
 
 
 def _needs(summary: Summary, pca: int | None, best: int) -> str:
@@ -171,7 +190,12 @@ def _at_rank(summary: Summary, rank: int) -> str:
     ending = "s" * (rank == 1)
     if task := summary.task:
         score = task.score_phrase(summary.best.score[rank])
+        if summary.tells_of_given:
+            return f"{given.more(rank)} give{ending} {score}."
         return f"{variables(rank)} give{ending} {score} on held-out data."
+    if summary.given:
+        own, pca = (kept_share(curve.errors[rank]) for curve in (summary.best, summary.pca))
+        return f"{given.more(rank)} bring{ending} that to {own}, and {summary.baseline} to {pca}."
     own, pca = (share(curve.errors[rank]) for curve in (summary.best, summary.pca))
     whole = f"the {terms(summary).total} on held-out data"
     return f"{variables(rank)} lose{ending} {own} of {whole}; {summary.baseline} loses {pca}."
@@ -179,18 +203,23 @@ def _at_rank(summary: Summary, rank: int) -> str:
 
 def _shared(summary: Summary, best: int, pca: int | None) -> str:
     counts = "counts" in summary.transforms
+    nature = "looks like sampling noise" if counts else "is particular to single columns"
+    if not best and summary.given:
+        return f"No further variable is needed: the rest {nature}."
     if not best and counts:
         return "0 variables: the rows differ in depth, and otherwise only by sampling noise."
     if not best:
         total = summary.distortion.total
         return f"0 variables: the columns share nothing, and all of their {total} is their own."
     floor = (summary.signal and summary.signal["unshared"]) or 0
-    nature = "looks like sampling noise" if counts else "is particular to single columns"
     rest = f"the other {share(floor)} {nature}"
-    found = [
-        f"{variables(best)} {'carries' if best == 1 else 'carry'} what the columns share; "
-        f"{rest if floor > NEGLIGIBLE else 'nothing is left'}."
-    ]
+    carry = "carries" if best == 1 else "carry"
+    rest = rest if floor > NEGLIGIBLE else "nothing is left"
+    found = [f"{variables(best)} {carry} what the columns share; {rest}."]
+    if summary.given:
+        shared = f"{given.more(best)} {carry} what else the columns share"
+        rest = rest.replace("other", "last", 1)
+        found = [shared + given.without(summary, AUTO), f"{capitalised(rest)}."]
     if len(set(ends := summary.best.auto_interval or ())) > 1:
         found.append(f"The data cannot tell {ends[0]} from {ends[1]}.")
     if pca and pca > best:
@@ -208,7 +237,7 @@ def certainty(summary: Summary, tolerance: Tolerance) -> str:
     best, task = summary.answering(tolerance), summary.task
     if (
         (rank := best.rank_at(tolerance)) is None
-        or not (rank or task)
+        or not (rank or task or summary.given)
         or not _is_told(summary, rank)
     ):
         return ""
@@ -233,9 +262,10 @@ def irreducible(summary: Summary, task: TaskSummary) -> str:
         return "All of the error is irreducible."
     low, high = task.irreducible_interval or (None, None)
     interval = "" if low is None or high is None else f" ({share(low)} to {share(high)})"
+    used = "the given columns and " * bool(summary.given) + variables(task.reference_rank)
     return (
         f"Irreducible error: {share(task.irreducible)}{interval} of the {terms(summary).total}. "
-        f"That is what is left with {variables(task.reference_rank)}, and more did no clearly "
+        f"That is what is left with {used}, and more did no clearly "
         "better. A tolerance is the share of the rest that may be lost."
     )
 
@@ -269,7 +299,7 @@ def remarks(summary: Summary) -> Iterator[str]:
 
 def readable_remarks(summary: Summary) -> Iterator[str]:
     """At the headline's tolerance: which columns to keep, and which linear variables repeat."""
-    if not summary.headline.rank or (summary.headline.tolerance, summary.signal_count) == (AUTO, 0):
+    if not summary.headline.rank or summary.best.count(summary.headline.tolerance) == 0:
         return
     tolerance, columns = summary.headline.tolerance, summary.curves.get(COLUMNS)
     rank = columns.count(tolerance) if columns else None
@@ -308,7 +338,7 @@ def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[
 
 def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
     """How good the prediction is, beside each other curve's with as many variables as it can."""
-    if not rank:
+    if not (rank or summary.tells_of_given):
         return ""
     others = [
         f"the “{curve.label}” curve has {task.score_text(curve.score[k])} with {variables(k)}"
@@ -319,7 +349,3 @@ def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
     ]
     own = f"On held-out data it has {task.score_phrase(summary.best.score[rank])}"
     return f"{'; '.join([own, *others])}."
-
-
-def capitalised(name: str) -> str:
-    return name[0].upper() + name[1:]

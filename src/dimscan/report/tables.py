@@ -23,12 +23,13 @@ from dimscan.core.summary_parts import (
 )
 from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
 from dimscan.explain.explained_model import ExplainedModel
+from dimscan.explain.explanation import OF_WHAT_IS_LEFT
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
-from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
+from dimscan.report.sentences import DASH, accuracy, cell, certainty, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
-from dimscan.wording import counted, listed, percent, share, variables
+from dimscan.wording import capitalised, counted, listed, percent, share, variables
 
 NOT_NESTED = "Each rank uses its own best fit, so ranks are not nested."
 
@@ -76,12 +77,16 @@ def counts(summary: Summary) -> Table:
     meanings = [(str(curve.label), _meaning(summary, curve)) for curve in summary.shown_curves]
     lines += [[name, *cells] for name, _, cells in about_best]
     return Table(
-        f"Variables needed, by tolerated {terms(summary).tolerated} on held-out data",
+        f"{_variables(summary)} needed, by tolerated {terms(summary).tolerated} on held-out data",
         header,
         [line + [""] * (len(header) - len(line)) for line in lines],
         notes,
         meanings + [(name, meaning) for name, meaning, _ in about_best],
     )
+
+
+def _variables(summary: Summary) -> str:
+    return "Further variables" if summary.given else "Variables"
 
 
 def _errors(summary: Summary, rank: int) -> Table:
@@ -100,7 +105,7 @@ def _errors(summary: Summary, rank: int) -> Table:
         f"Error on held-out data, with {variables(rank)}",
         ["Model", "Error", _NEIGHBOURS[0]],
         lines,
-        [certainty(summary, summary.headline.tolerance)],
+        [certainty(summary, summary.headline.tolerance), *_given_notes(summary)],
         [*meanings, _NEIGHBOURS],
     )
 
@@ -110,7 +115,7 @@ def _meaning(summary: Summary, curve: Curve) -> str:
     task, only = summary.task, summary.only_kind
     delivered = "the kind of " + Message("{--encoder}", encoder=only) if only else ""
     known = {
-        PCA: _BASELINES[summary.baseline],
+        PCA: _BASELINES[summary.plain_baseline],
         COLUMNS: "Some of your columns, from which the others are rebuilt",
         LINEAR_ENCODER: "Weighted sums of your columns, whose effects may be curved",
         ANGLES: "Angles that go round the cycles, and then ordinary variables",
@@ -119,6 +124,10 @@ def _meaning(summary: Summary, curve: Curve) -> str:
         BEST: "What encode gives: " + (delivered or "the best model at each count"),
         "count_factors": "Factors fitted to each row's counts, as in GLM-PCA",
     }
+    if summary.given:
+        known[PCA] = (
+            f"{capitalised(summary.plain_baseline)} of what a linear regression on the given columns leaves"
+        )
     for depth, own, _ in summary.depths:
         known[own.name] = f"The best VAE with {counted(depth, 'hidden layer')} at each count"
     if task:
@@ -150,14 +159,16 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         tested = f"{units.count:,} held-out {units.unit}" if units else "the held-out rows"
         meaning = f"dimscan's likely range, over {tested}{' of all folds' * bool(summary.folds)}"
         yield f"{percent(LEVEL)} interval", meaning, map(spread, intervals)
+    # A seed's or a fold's count knows nothing of the given columns alone.
+    needed = [t for t in tolerances if not summary.tells_of_given or best.count(t) != 0]
     for checks, things, meaning in (
         (summary.repeats, "seeds", "dimscan's count when training is repeated with other seeds"),
         (summary.folds, "folds", "dimscan's count when each fold in turn is the test data"),
     ):
-        if checks:
+        if checks and needed:
             rows = checks["effective_dimension"]
             found: dict[Tolerance, str] = {row["tolerance"]: spread(row["best"]) for row in rows}
-            cells = [found.get(each, "") for each in tolerances]
+            cells = [found.get(each, "") if each in needed else "" for each in tolerances]
             yield f"Over {len(rows[0]['best'])} {things}", meaning, cells
     if task := summary.task:
         meaning = "How well dimscan's variables predict held-out rows"
@@ -171,17 +182,27 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
         meaning = f"The same for as many of {summary.baseline}'s variables"
         yield f"… by {summary.baseline}", meaning, at_counts("{:.0%}".format, by_pca)
     if (right := summary.accuracy(best)) is not None:
-        meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} by guessing)"
+        how = "with none" if summary.given else "by guessing"
+        meaning = f"How often a category is rebuilt rightly ({accuracy(right[0])} {how})"
         yield "Levels right", meaning, at_counts(accuracy, right)
     if any(worst := [summary.worst_features.get(each) for each in tolerances]):
         meaning = f"The largest share of its own {total} that a feature loses"
         yield "Worst feature", meaning, (share(each["error"]) if each else DASH for each in worst)
 
 
+def _given_notes(summary: Summary) -> Iterator[str]:
+    if given := summary.given:
+        yield f"Every model has the given columns, and errors are shares of the whole {terms(summary).total}."
+        if summary.neighbours:
+            before = ", before batches are aligned" * given["aligned"]
+            yield f"Neighbours are those in what the given columns leave{before}."
+
+
 def _notes(summary: Summary) -> Iterator[str]:
     tolerances = summary.shown_tolerances
     intervals = [summary.best.interval(each) for each in tolerances]
-    if summary.baseline == "log PCA":
+    yield from _given_notes(summary)
+    if summary.plain_baseline == "log PCA":
         yield f"Errors are {summary.distortion.error}."
     if AUTO in tolerances:
         noise = " Larger counts include noise." if any(map(summary.in_noise, tolerances)) else ""
@@ -201,7 +222,7 @@ def scores(summary: Summary, task: TaskSummary) -> Table:
     first = range(min(task.reference_rank + 2, _MOST_RANKS, len(best.errors)))
     ranks = sorted({*first, *summary.answers, *map(int, ends)})
     scored = [(str(curve.label), curve.score) for curve in curves]
-    notes = []
+    notes = ["With 0 variables, the given columns predict alone."] * summary.tells_of_given
     if task.classes:
         scored.append(("Balanced", best.scores["balanced_accuracy"]))
         error = summary.distortion.error
@@ -227,6 +248,7 @@ def prediction_weights(summary: Summary, task: TaskSummary) -> Table | None:
     header = ["Feature", *(f"z{number}" for number in range(1, len(lines[0])))]
     whole = values.shape == (len(header) - 1, len(shown))
     notes = [] if whole else ["These count most. dimscan explain writes them all."]
+    notes += [OF_WHAT_IS_LEFT] * bool(summary.given)
     return Table("Each variable's weights, in the features' own units", header, lines, notes)
 
 
@@ -273,11 +295,42 @@ def weight_tables(
     compared = lines(scaled, f"z.{decimals}f", "Repeats at r =", explained.repeatability)
     own = lines(weights, f"z.{digits}g", "Constant", constants)
     notes = ["A variable is the sum of each feature times its weight, plus the constant."]
+    notes += [OF_WHAT_IS_LEFT] * bool(explained.summary.given)
     if len(shown) < len(columns) or most < explained.rank:
         notes.append("These count most; dimscan explain writes them all, to full precision.")
     return (
         Table("Weights on the scaled features", header, compared),
         Table("Weights, in the features' own units", header, own, notes),
+    )
+
+
+def given_table(explained: ExplainedModel, most: int) -> Table | None:
+    """Each given column, with the `most` features that it accounts for most."""
+    if not (given := explained.summary.given):
+        return None
+    lines, shares, words = [], explained.given_shares, terms(explained.summary)
+    for name, own, (values, curves) in zip(
+        given["names"], shares, explained.given_responses(), strict=True
+    ):
+        first = [name, share(float(explained.of_whole(own)))]
+        by_name = dict(zip(explained.response_columns, curves.T, strict=True))
+        for at in np.argsort(-own, kind="stable")[:most]:
+            curve = by_name.get(feature := explained.features[at])  # a category has several
+            places = [] if curve is None else [curve.argmin(), curve.argmax()]
+            ends = [f"{by_name[feature][k]:.4g} at {cell(values[k], 3)}" for k in places]
+            lines.append([*first, feature, share(own[at]), *(ends or ["", ""])])
+            first = ["", ""]
+    header = ["Given", "Share", explained.kind.capitalize(), "Share", "Least", "Most"]
+    mean = "probability" if explained.kind == "class" else explained.kind
+    note = (
+        f"Share: of the {words.own_total}; what several columns explain alike is divided among them. "
+        f"Least, Most: the mean {mean}, if all rows had that given value."
+    )
+    return Table(
+        f"The given columns, and the {words.outputs} that each accounts for most",
+        header,
+        lines,
+        [note],
     )
 
 

@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.explain.explanation import feature_table, variable_table, worst_rows, worst_rows_caveat
+from dimscan.explain.explanation import (
+    feature_table,
+    given_notes,
+    variable_table,
+    worst_rows,
+    worst_rows_caveat,
+)
 from dimscan.numerics.arrays import FloatArray
 from dimscan.report.charts import Spectrum, response_charts, spectral_places
 from dimscan.report.maps import Maps, map_image
 from dimscan.report.scatter import scatter_axes
 from dimscan.report.sentences import miss_title, repeatability
-from dimscan.report.tables import columns_table, weight_tables
+from dimscan.report.tables import columns_table, given_table, weight_tables
 from dimscan.settings import Tolerance
 from dimscan.wording import is_exact, listed
 
@@ -56,6 +62,8 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
         "noun": explained.result.curve.noun,
         "names": explained.names,
         "nature": nature,
+        "given_notes": given_notes(explained),
+        "given": not sketch and given_table(explained, _RESPONSES),
         "linear": explained.linear_model,
         "is_pca": explained.linear_model and not task,
         "cards": list(_cards(explained, maps, spectrum)),

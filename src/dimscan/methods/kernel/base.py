@@ -11,7 +11,7 @@ from dimscan.core.evaluation import Measurements
 from dimscan.core.method import Evaluator, InProcessMethod, Job
 from dimscan.core.problem import FEW_OUTPUTS, Problem
 from dimscan.methods.kernel.ridge import SEARCHED_OUTPUTS, Budget, Sample
-from dimscan.models.base import Model
+from dimscan.models.base import GivenEffects, Model
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.curves import effective_dimension
@@ -40,9 +40,9 @@ def least_tolerance(settings: FitSettings | ScanSettings) -> float:
     return ReportOptions(getattr(settings, "tolerance", None)).tolerances[-1]
 
 
-def given_scales(problem: Problem) -> FloatArray:
+def given_scales(given: GivenEffects) -> FloatArray:
     """Of any given columns, as coordinates of the radial functions: where a search starts."""
-    effect = problem.given.on_outputs
+    effect = given.on_outputs
     own = np.diag(effect.metric) if isinstance(effect, KernelDecoder) else np.zeros(0)
     return np.clip(np.abs(own), *_SCALES)
 
@@ -110,7 +110,7 @@ class KernelMethod(InProcessMethod):
 
     @property
     def scales(self) -> FloatArray:
-        return given_scales(self.problem)
+        return given_scales(self.problem.given)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Each task has its own, so that the order in which threads run changes nothing."""
