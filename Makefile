@@ -57,6 +57,7 @@ benchmark: setup speed like-pca corpus imputation categories-and-counts
 	$(BIN)/python -m benchmarks.accuracy.screening
 	$(BIN)/python -m benchmarks.accuracy.shifted_climate
 	$(BIN)/python -m benchmarks.accuracy.folding
+	$(BIN)/python -m benchmarks.accuracy.cycles
 	$(BIN)/python -m benchmarks.accuracy.targets
 	$(BIN)/python -m benchmarks.accuracy.intervals
 	$(BIN)/python -m benchmarks.speed.protocols

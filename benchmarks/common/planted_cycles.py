@@ -110,6 +110,50 @@ SHAPES: dict[str, tuple[int, Shape]] = {
 }
 
 
+def _moebius(rows: int, rng: Generator) -> FloatArray:
+    angles = _angles(rows, rng)
+    across = circle(angles / 2, rng.uniform(-0.4, 0.4, rows))
+    return np.column_stack([circle(angles, 1 + across[:, 0]), across[:, 1]])
+
+
+def _turning_bump(rows: int, rng: Generator) -> FloatArray:
+    gaps = _angles(rows, rng)[:, None] - np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    return np.asarray(np.exp(rng.uniform(1, 5) * (np.cos(gaps) - 1)))
+
+
+def _frame(rows: int, rng: Generator) -> FloatArray:
+    points = _ring(rows, rng)
+    return np.asarray(points / np.abs(points).max(axis=1, keepdims=True))
+
+
+def _sheet(rows: int, rng: Generator) -> FloatArray:
+    hidden = rng.uniform(-1, 1, (rows, rng.integers(2, 4)))
+    return np.sin(hidden @ rng.normal(0, 1.3, (hidden.shape[1], 10)) + rng.uniform(0, 6, 10))
+
+
+def _bowl(rows: int, rng: Generator) -> FloatArray:
+    points = _sphere(rows, rng)
+    return np.column_stack([points[:, :2], np.abs(points[:, 2])])
+
+
+def _star(rows: int, rng: Generator) -> FloatArray:
+    arms = rng.normal(size=(rng.integers(3, 8), 4))
+    return np.asarray(arms[rng.integers(len(arms), size=rows)] * rng.random((rows, 1)))
+
+
+# No constant of the test for a cycle was chosen on these.
+SHAPES |= {
+    "Möbius band": (1, _moebius),
+    "turning bump": (1, _turning_bump),
+    "square frame": (1, _frame),
+    "curved sheet": (0, _sheet),
+    "star": (0, _star),
+    "bowl": (0, _bowl),
+    "shares": (0, lambda n, rng: rng.dirichlet(np.full(rng.integers(3, 7), 0.7), n)),
+    "heavy tails": (0, lambda n, rng: rng.standard_t(4, (n, 4))),
+}
+
+
 def planted(name: str, rows: int, seed: int) -> FloatArray:
     """By the seed: the shape as it is, mixed into more columns, or mixed and then curved."""
     rng = np.random.default_rng([seed, rows, *name.encode()])

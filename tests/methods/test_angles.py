@@ -9,7 +9,7 @@ import pytest
 from helpers import Recorder, instant, refused, with_holes
 
 from benchmarks.common.planted_cycles import SHAPES, circle, planted
-from dimscan import EffectiveVariables, load
+from dimscan import EffectiveRegressor, EffectiveVariables, load
 from dimscan.numerics.cycles import find_cycles
 
 
@@ -93,6 +93,13 @@ def test_a_file_of_codes_decodes_alike_after_whole_turns(run, rank, tmp_path):
     turned = run.decode(codes.assign(a1=codes.a1 + 360 * (codes.index % 9 - 4)), progress=heard)
     np.testing.assert_allclose(turned, rebuilt, atol=1e-3)
     assert not heard.warnings
+
+
+def test_the_signal_of_a_noisy_ring_takes_one_angle(rng):
+    values = circle(rng.uniform(0, 2 * np.pi, 500)) @ rng.normal(size=(2, 12))
+    values += rng.normal(0, 0.15, values.shape)
+    fits = (EffectiveVariables("auto", encoder=each).fit(values) for each in ("linear", "angles"))
+    assert [each.n_components_ for each in fits] == [2, 1]
 
 
 def test_angles_and_ordinary_variables_meet_any_tolerance(run):
@@ -179,3 +186,5 @@ def test_asking_for_angles_without_a_cycle_is_refused(instant_run, sheet, rng):
         instant_run.encode(sheet, rank=1, encoder="angles")
     with refused("No cycle was found"):
         EffectiveVariables(encoder="angles").fit(rng.normal(size=(200, 3)))
+    with refused("Angles take no notice of a target"):
+        EffectiveRegressor(encoder="angles").fit(*cylinder(200))

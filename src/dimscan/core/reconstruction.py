@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import starmap
 
 import numpy as np
 from numpy.random import Generator
@@ -33,6 +32,7 @@ from dimscan.settings import AUTO, FEWEST_TO_TRAIN, TOLERANCES
 from dimscan.wording import counted, kept_share, percent, share, variables
 
 _FEW_ROWS = 1000  # for training; below this, a network's failure says little about the data
+_CLEAR_GAIN = 0.9  # times the error
 _MOST_COMPONENTS = 128  # whose repeatability is measured
 
 
@@ -185,21 +185,20 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
 
 
 def _of_cycles(summary: Summary) -> str:
-    """With the angles alone; or if those gain nothing, at the rank where they gain most."""
+    """At the first rank where all the angles clearly gain, or else at the first that is known."""
     count, own = summary.cycles, summary.curves[ANGLES].errors
     rival = summary.curves.get(LINEAR_ENCODER, summary.pca) if summary.only_kind else summary.best
-    gains = np.nan_to_num(resized(rival.errors, len(own)) - own, nan=-np.inf)[1:]
-    rank = count if np.any(gains[count - 1 : count] > 0) else 1 + int(gains.argmax())
+    other = resized(rival.errors, len(own))
+    ranks = (1 + np.flatnonzero(np.isfinite(own + other)[1:])).tolist()
     found = f"These data go round {'a cycle' if count == 1 else f'{count} cycles'}"
     found += " beyond the given columns" * bool(summary.given)
-    if gains[rank - 1] > -np.inf:
-        angles, ending = min(count, rank), "s" * (rank == 1)
-        things = [(angles, "angle"), *[(rank - angles, "ordinary variable")] * (rank > angles)]
-        found += (
-            f": {'with those, ' * bool(summary.given)}"
-            f"{' and '.join(starmap(_spelt, things))} keep{ending} {kept_share(own[rank])}, where "
-            f"{_spelt(rank, 'ordinary variable')} keep{ending} {kept_share(rival.errors[rank])}"
-        )
+    if ranks:
+        rank = min(ranks, key=lambda k: (k < count, own[k] > _CLEAR_GAIN * other[k]))
+        things, verb = _spelt(min(count, rank), "angle"), "keep" + "s" * (rank == 1)
+        things += f" and {_spelt(rank - count, 'ordinary variable')}" * (rank > count)
+        found += ": " + "with those, " * bool(summary.given)
+        found += f"{things} {verb} {kept_share(own[rank])}, where "
+        found += f"{_spelt(rank, 'ordinary variable')} {verb} {kept_share(other[rank])}"
     if summary.only_kind == "angles":
         return f"{found}."
     return f"{found}. " + Message("{--encoder:angles} gives such variables.")

@@ -57,6 +57,7 @@ _LOOSER, _ROUND = (0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.3, 0.2, 0.1), (0.5, 0.2, 0.
 _MOST_LOOSER = 3
 _FEW_VARIABLES = 10
 _SLIGHT = 0.1  # of the features' mean variance
+_AS_GOOD = 1.5  # times the error at the signal count: angles are fewer, and so copy less noise
 _PAPERS_DEPTH = 4  # the one that its figures show
 
 
@@ -391,6 +392,9 @@ class Summary(Provenance):
         linear = signal["linear_count"]  # of few rows there is none, and that curve is PCA's
         own = dict.fromkeys((PCA, LINEAR_ENCODER), signal["pca_count"])
         own |= {} if linear is None else {LINEAR_ENCODER: linear}
+        if linear and ANGLES in (curve.name, curve.name == BEST and self.only_kind):
+            level = _AS_GOOD * self.curves[LINEAR_ENCODER].errors[: linear + 1][-1]
+            return replace(curve, auto=min(curve.count(level) or linear, linear))
         interval = signal["interval"] if curve.name == BEST else None
         return replace(curve, auto=own.get(curve.name, signal["count"]), auto_interval=interval)
 

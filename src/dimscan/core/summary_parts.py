@@ -36,7 +36,8 @@ _NOUNS = {
 }
 NO_CYCLE = Message(
     "No cycle was found in these data, so they have no variables that are angles. Leave out "
-    "{--encoder:angles}. A feature that is {--periodic} is an angle already, and is not searched."
+    "{--encoder:angles}. A scan, a fit with a target and an earlier release look for none, and a "
+    "feature that is {--periodic} is not searched."
 )
 SPLIT_UP = "a category or an angle can take several"  # why there are more variables than features
 

@@ -105,7 +105,8 @@ def _round_a_hole(values: FloatArray, is_held: BoolArray, largest: float) -> Com
     white = (values - own.mean(axis=0)) @ axes[:, :count] / spreads
     planes = _roundest(white[~is_held], spreads)
     points = with_ones(white) @ planes
-    return next(iter(points.T[_have_holes(points[is_held])]), None)
+    # All rows together are more, and so less often leave a thinly filled centre empty by luck.
+    return next(iter(points.T[_have_holes(points[is_held]) & _have_holes(points)]), None)
 
 
 def _roundest(white: FloatArray, spreads: FloatArray) -> Complex:

@@ -18,8 +18,9 @@ from dimscan.core.problem import Problem
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import ANGLES
 from dimscan.methods.kernel.base import MOST_CURVED, RankSearchMethod, ScoreMethod, has_stalled
-from dimscan.methods.kernel.linear import LEAST_GAIN, MOST_INPUTS, NARROWER, ROWS_AN_INPUT
+from dimscan.methods.kernel.linear import MOST_INPUTS, NARROWER, ROWS_AN_INPUT
 from dimscan.methods.kernel.ridge import (
+    SEARCHED_OUTPUTS,
     Regression,
     Sample,
     beside_given,
@@ -40,6 +41,7 @@ _LOOKED_ROWS, _LOOKED_AXES = 1200, 24
 _RADIUS = 0.8  # of the circle on which the radial functions first see an angle
 _STEPS, _LONGEST_STEP, _NUDGE = 5, 0.5, 0.05  # the last two in radians
 _RIDGE = 1e-3  # of the largest variance
+_LEAST_GAIN = 0.1  # over a score of the residual: a smaller one did not hold up on new groups
 _THICKER = 1.25  # in its plane: a ring that grows more is being traded for other variables
 
 
@@ -71,11 +73,12 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
         for others in range(1, min(searched, highest - count) + 1):
             self._search.grow(others)
             trial, _, gain = self._search.found[others]
-            if gain >= LEAST_GAIN:  # or else a linear correction serves as well
+            error = trial.error + self.problem.pca.variances[SEARCHED_OUTPUTS:].sum()
+            gains.append(gain * trial.error / error)
+            if gains[-1] >= _LEAST_GAIN:  # or else a linear correction serves as well
                 yield from (range(rank, rank + 1) for rank in range(last, count + others))
                 last = count + others
-            gains.append(gain)
-            if trial.error < self.enough * self.problem.variance or has_stalled(gains, LEAST_GAIN):
+            if error < self.enough * self.problem.variance or has_stalled(gains, _LEAST_GAIN):
                 break
         yield range(last, min(last + self.components, highest) + 1)
 
@@ -112,9 +115,8 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
             ridge, weighted = np.full(len(planes), LEAST_SPREAD), terms.T * rows.weights
             ridge[: self._inputs] = _RIDGE * self.problem.pca.variances[0]
             moments = weighted @ terms + np.diag(ridge), weighted @ on_circles(wanted[:, None])
-            planes = np.pad(
-                np.hstack([planes, np.linalg.solve(*moments)]), ((0, TERMS_A_CYCLE), (0, 0))
-            )
+            planes = np.hstack([planes, np.linalg.solve(*moments)])
+            planes = np.pad(planes, ((0, TERMS_A_CYCLE), (0, 0)))
         return planes
 
     def _refined(self, planes: FloatArray) -> FloatArray:
@@ -124,10 +126,8 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
         for _ in range(_STEPS):
             residuals, slopes = self._tangents(rows, polar.angles)
             steps = np.sum(slopes * residuals, axis=2) / (np.sum(slopes**2, axis=2) + 1e-30)
-            moved = self._planes_toward(
-                rows, polar.angles + steps.T.clip(-_LONGEST_STEP, _LONGEST_STEP)
-            )
-            polar = Polar.of(rows.inputs, moved)
+            wanted = polar.angles + steps.T.clip(-_LONGEST_STEP, _LONGEST_STEP)
+            polar = Polar.of(rows.inputs, moved := self._planes_toward(rows, wanted))
             if np.any(polar.radii.std(axis=0) > _THICKER * first.radii.std(axis=0)):
                 break
             planes = moved
@@ -201,9 +201,8 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
         kernel = fitted_decoder(*parts, metric, emphasis, sizes, distortion, self.rng(3, rank))
         pair, further = AngleVariables(self._planes, weights, kernel), None
         if later := len(job.ranks) - 1:
-            further = ResidualPCA.fitted(
-                pair, rank, Rows(rows.inputs, rows.weights), self.axes, later
-            )
+            scores = Rows(rows.inputs, rows.weights)
+            further = ResidualPCA.fitted(pair, rank, scores, self.axes, later)
         return Model.of(pair, further).on_components(self.axes, rebuilds=True)
 
     def measure(self, model: Model, job: Job) -> Measurements:

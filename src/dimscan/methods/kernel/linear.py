@@ -28,7 +28,7 @@ ROWS_AN_INPUT = 5
 # A delivered decoder has more radial functions than the search had, so they can be narrower.
 # This was tuned on plain reconstructions, and only those get it.
 NARROWER = 2.0
-LEAST_GAIN = 0.03  # for a further rank to be worth its own search
+_LEAST_GAIN = 0.03  # for a further rank to be worth its own search
 _CLEAR = 2.0  # standard errors over the folds, by which it must gain more
 
 
@@ -80,7 +80,7 @@ class LinearMethod(RankSearchMethod, ScoreMethod):
         each_gain = np.array([[each.gain for each in own] for own in found])
         luck = 0 if self.problem.predicts else _CLEAR * each_gain.std(axis=1) / len(searches) ** 0.5
         gains = (each_gain.mean(axis=1) - luck).tolist()
-        return bool(error < self.enough * self.problem.variance) or has_stalled(gains, LEAST_GAIN)
+        return bool(error < self.enough * self.problem.variance) or has_stalled(gains, _LEAST_GAIN)
 
     def _settled(self, ranks: range) -> range:
         """A model of all the rows starts from its folds' weights, turned to the scores here."""
