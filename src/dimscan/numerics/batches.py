@@ -1,8 +1,8 @@
 """Which rows of different batches are of one kind.
 
-Mutual nearest neighbours (Haghverdi et al. 2018) bring each batch near the others, and leave alone
-a kind that has no like there. Soft clusters that favour a mixture of batches then settle the rest,
-as in Harmony (Korsunsky et al. 2019).
+Each batch is first laid over the others as a whole. Mutual nearest neighbours (Haghverdi et al.
+2018) then bring each of its kinds to its like, and leave alone a kind that has none. Soft clusters
+that favour a mixture of batches settle the rest, as in Harmony (Korsunsky et al. 2019).
 """
 
 from typing import NamedTuple
@@ -11,15 +11,17 @@ import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 from dimscan.numerics.intervals import sums_by
-from dimscan.numerics.neighbours import among_nearest, distinct
+from dimscan.numerics.neighbours import among_nearest, distinct, local_means
 
 _ROWS_A_CLUSTER, _CLUSTERS = 30, (2, 50)
 _SOFTNESS = 0.5  # of the mean squared distance to the nearest centre
 _ROUNDS, _FIRST_ROUNDS = 12, 3
-_PRIOR_ROWS = 2.0  # that pull a cluster's shifts toward those of all
-_UNMIXED = 4.0  # standard deviations of a chi-square, which soft clusters only lower
-_MATCHED_ROWS, _NEIGHBOURS, _MATCHES = 400, 10, 5
-_FARTHEST, _REACH = 0.5, 0.1  # of a match and of its sway, as shares of the variance
+_LEAST_PRIOR, _MOST_PRIOR = 1e-3, 2.0  # rows, that pull a cluster's shifts toward the common ones
+_TESTED_ROWS, _UNMIXED = 1500, 4.0  # standard deviations
+_MATCHED_ROWS, _NEIGHBOURS, _MATCHES, _LANDMARKS = 400, 10, 5, 24
+# Squared distances, as shares of the variance: of a match, and over which it has a say.
+_FARTHEST, _REACH = 0.5, 0.1
+_PRICE = 0.05  # of a batch's move by the root of that variance, as a share of its landmarks
 
 
 class Clusters(NamedTuple):
@@ -40,34 +42,80 @@ class Clusters(NamedTuple):
         totals = sizes.sum(axis=1, keepdims=True)
         centred = levels - (usual := (sizes @ levels / totals)[:, None])
         grams, cross = centred.mT * sizes[:, None] @ centred, centred.mT @ sums
-        prior = _PRIOR_ROWS * np.eye(levels.shape[1])
-        common = np.linalg.solve(grams.sum(axis=0) + 1e-3 * prior, cross.sum(axis=0))
-        shifts = np.linalg.solve(grams + prior, cross + prior @ common)
-        return sums.sum(axis=1) / totals - (usual @ shifts)[:, 0], shifts
+        means, unit = sums.sum(axis=1) / totals, np.eye(levels.shape[1])
+        common = np.linalg.solve(grams.sum(axis=0) + _LEAST_PRIOR * unit, cross.sum(axis=0))
+        cross -= grams @ common
+        # The farther the clusters' shifts differ, beside their rows' scatter, the less they are
+        # pulled toward the common one.
+        cells = sums / sizes[..., None]
+        scatter = squares(values).sum() - np.vdot(cells, sums)
+        differences = np.vdot(cross, np.linalg.solve(grams + _LEAST_PRIOR * unit, cross))
+        prior = np.clip(scatter / (differences + 1e-30), _LEAST_PRIOR, _MOST_PRIOR)
+        shifts = common + np.linalg.solve(grams + prior * unit, cross)
+        return means - (usual @ shifts)[:, 0], shifts
 
 
 def clusters_across(
     points: FloatArray, raw: FloatArray, batches: IntArray, levels: FloatArray
 ) -> Clusters | None:
-    """None if the batches are mixed as they are, which is with their means removed.
+    """None if the batches are mixed in `points`, which are the `raw` ones less each one's mean.
 
-    A kind that only one batch has pulls that batch's mean, so the `raw` points are tried too.
+    The rows must be in a random order.
     """
-    if _unevenness(_clustered(points, batches, levels).sizes) < _UNMIXED:
+    if _are_mixed(points[:_TESTED_ROWS], batches[:_TESTED_ROWS]):
         return None
-    starts = [_matched(each, batches) for each in (points, raw)]
-    start = min(starts, key=lambda each: _unevenness(_clustered(each, batches, levels).sizes))
-    return _clustered(start, batches, levels, _ROUNDS)
+    variance = float(np.var(points, axis=0).sum())
+    first, *others = np.argsort(-np.bincount(batches), kind="stable")
+    moved, placed = raw.copy(), batches == first
+    for batch in others:
+        rows, fixed = batches == batch, moved[placed][: 2 * _MATCHED_ROWS]
+        own = raw[rows] + _overlaying(raw[rows], fixed, variance)
+        moved[rows], placed = _matched(own, fixed, variance), placed | rows
+    return _settled(moved, batches, levels)
 
 
-def _clustered(
-    points: FloatArray, batches: IntArray, levels: FloatArray, rounds: int = 0
-) -> Clusters:
-    """By soft k-means. In any further `rounds`, each cluster's batches are moved together."""
+def _are_mixed(points: FloatArray, batches: IntArray) -> bool:
+    """Whether a row's neighbours are of its batch no more often than chance has it."""
+    near = among_nearest(points, points, _NEIGHBOURS + 1) & ~np.eye(len(points), dtype=bool)
+    chances, counts = (np.bincount(batches)[batches] - 1) / (len(batches) - 1), near.sum(axis=1)
+    excess = np.count_nonzero(near & (batches[:, None] == batches)) - chances @ counts
+    return bool(excess <= _UNMIXED * np.sqrt(2 * (chances * (1 - chances)) @ counts))
+
+
+def _overlaying(points: FloatArray, fixed: FloatArray, variance: float) -> FloatArray:
+    """The move that brings most of their kinds onto a fixed one, however common each is.
+
+    The difference of the means would lay each batch's commonest kind over the other's.
+    """
+    own, others = (
+        local_means(each[:_LANDMARKS], each[: 2 * _MATCHED_ROWS], None) for each in (points, fixed)
+    )
+    reach, moves = _REACH * variance, (others - own[:, None]).reshape(-1, points.shape[1])
+    rarity = 1 / np.exp(-_gaps(own, own) / reach).sum(axis=1)
+    tried = np.vstack([moves, fixed.mean(axis=0) - points.mean(axis=0), 0 * moves[0]])
+    misses = _gaps(tried, moves).reshape(len(tried), len(own), -1).min(axis=2)
+    matched = 1 / (1 + misses / reach) @ rarity / rarity.sum()
+    return np.asarray(tried[np.argmax(matched - _PRICE * np.sqrt(squares(tried) / variance))])
+
+
+def _matched(points: FloatArray, fixed: FloatArray, variance: float) -> FloatArray:
+    """Each moves as the nearest of those do that have a mutual neighbour among the fixed."""
+    for _ in range(_MATCHES):
+        some = points[:_MATCHED_ROWS]
+        mutual = among_nearest(some, fixed, _NEIGHBOURS) & among_nearest(fixed, some, _NEIGHBOURS).T
+        mutual &= _gaps(some, fixed) < _FARTHEST * variance
+        if (paired := mutual.any(axis=1)).any():
+            steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
+            points = points + _softmax(-_gaps(points, some[paired]) / (_REACH * variance)) @ steps
+    return points
+
+
+def _settled(points: FloatArray, batches: IntArray, levels: FloatArray) -> Clusters:
+    """By soft k-means. After the first rounds, each cluster's batches are moved together."""
     count, seeds = np.clip(len(points) // _ROWS_A_CLUSTER, *_CLUSTERS), distinct(points)
     centres = np.random.default_rng(0).permutation(seeds)[:count]
     moved, favour = points.copy(), np.zeros((len(levels), len(centres)))
-    for number in range(_FIRST_ROUNDS + rounds):
+    for number in range(_FIRST_ROUNDS + _ROUNDS):
         gaps = _gaps(moved, centres)
         shares = _softmax(favour[batches] - gaps / (_SOFTNESS * gaps.min(axis=1).mean() + 1e-30))
         found = Clusters(shares, batches, levels)
@@ -75,40 +123,12 @@ def _clustered(
             centres = shares.T @ moved / (shares.sum(axis=0)[:, None] + 1e-9)
             continue
         (centres, shifts), sizes = found.regression(points), found.sizes
-        favour = (favour + np.log((_expected(sizes) + 1) / (sizes + 1))) / 2
+        expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()
+        favour = (favour + np.log((expected + 1) / (sizes + 1))) / 2
         for batch, own in enumerate(levels):
             rows = batches == batch
             moved[rows] = points[rows] - shares[rows] @ (own @ shifts)
     return found
-
-
-def _expected(sizes: FloatArray) -> FloatArray:
-    return np.asarray(np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum())
-
-
-def _unevenness(sizes: FloatArray) -> float:
-    expected, freedom = _expected(sizes) + 1e-9, max(1, (len(sizes) - 1) * (sizes.shape[1] - 1))
-    return float((np.sum((sizes - expected) ** 2 / expected) - freedom) / np.sqrt(2 * freedom))
-
-
-def _matched(points: FloatArray, batches: IntArray) -> FloatArray:
-    """Each batch is moved onto the larger ones. The rows must be in a random order."""
-    moved, variance = points.copy(), float(np.var(points, axis=0).sum())
-    first, *others = np.argsort(-np.bincount(batches), kind="stable")
-    placed = batches == first
-    for batch in others:
-        own, fixed = moved[batches == batch], moved[placed][: 2 * _MATCHED_ROWS]
-        for _ in range(_MATCHES):
-            some = own[:_MATCHED_ROWS]
-            mutual = (
-                among_nearest(some, fixed, _NEIGHBOURS) & among_nearest(fixed, some, _NEIGHBOURS).T
-            )
-            mutual &= _gaps(some, fixed) < _FARTHEST * variance
-            if (paired := mutual.any(axis=1)).any():
-                steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
-                own = own + _softmax(-_gaps(own, some[paired]) / (_REACH * variance)) @ steps
-        moved[batches == batch], placed = own, placed | (batches == batch)
-    return moved
 
 
 def _gaps(points: FloatArray, others: FloatArray) -> FloatArray:

@@ -25,7 +25,7 @@ def centres_near(seeds: FloatArray, rows: FloatArray, rng: np.random.Generator) 
     return np.vstack([means, means[around] + offsets]).astype(means.dtype)
 
 
-def local_means(seeds: FloatArray, rows: FloatArray, axes: FloatArray) -> FloatArray:
+def local_means(seeds: FloatArray, rows: FloatArray, axes: FloatArray | None) -> FloatArray:
     """Of the rows nearest to each seed that gets enough of them, with distances along `axes`."""
     return _cells(seeds, rows, axes)[0]
 
