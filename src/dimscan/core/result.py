@@ -341,4 +341,8 @@ class Result:
     def model_name(self, rank: int) -> str:
         if self.pinned:
             return self.pinned
-        return str(self.summary.nested_model if self.nested else self.curve.models[rank])
+        if not (name := self.summary.nested_model if self.nested else self.curve.models[rank]):
+            raise InputError(
+                f"{self.cache} has no model of {variables(rank)}. Give all the codes that it made."
+            )
+        return name

@@ -128,7 +128,7 @@ class Search:
         is_slow = len(data.folds) == 1 and getattr(goal.settings, "network_efforts", None)
         own = cache.within(_TRIAL) if is_slow else None
         each = [
-            cls._tester(fold, goal, own or Cache(), 1 if len(data.folds) > 1 else threads)
+            cls.tester(fold, goal, own or Cache(), 1 if len(data.folds) > 1 else threads)
             for fold in data.folds
         ]
         if each:  # a filler needs errors on rows that did not give the axes
@@ -144,7 +144,8 @@ class Search:
         return found
 
     @classmethod
-    def _tester(cls, data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> Self:
+    def tester(cls, data: SplitData, goal: Goal, cache: Cache, threads: int | None) -> Self:
+        """One whose models are only measured."""
         found = cls.of(data, replace(goal, checks=()), cache, threads)
         found.delivers = False
         return found
@@ -163,7 +164,7 @@ class Search:
         trial = self.folds.searches[0]
         if self.data.trial:
             cache = self.cache.within(_TRIAL)
-            trial = self._tester(self.data.trial(), self.goal, cache, self.threads)
+            trial = self.tester(self.data.trial(), self.goal, cache, self.threads)
             self.folds.trial = NetworkTrial(
                 trial, Leaderboard(self.board.rule, self.board.candidates)
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from dimscan.core.evaluation import Alone, given_alone
 from dimscan.core.leaderboard import along
 from dimscan.core.method import CurveModels, InProcessMethod, Job
 from dimscan.core.problem import VALIDATION_ROWS, Problem
-from dimscan.core.search import NO_WORKERS, search
+from dimscan.core.search import NO_WORKERS, Goal, Search
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import PARTIAL_PCA, PCA, Curve, GivenSummary, Signal, Without
 from dimscan.methods.kernel.effects import GivenRegression, effects_of
@@ -102,15 +102,12 @@ class GivenMethod(InProcessMethod):
     def concluded(self, summary: Summary) -> Summary:
         """Each curve starts at the error of the given columns alone."""
         assert self.basis.given
-        baseline = self.board.baselines[0].name
-        alone = {
-            name: given_alone(self.shared, name)
-            for name in {baseline, *summary.pca.models[:1]} & {baseline, PARTIAL_PCA}
-            if name
-        }
+        alone, first = cache(partial(given_alone, self.shared)), self.board.baselines[0].name
         curves = {
-            name: self._started(summary, curve, alone.get(curve.models[0] or "", alone[baseline]))
-            for name, curve in summary.curves.items()
+            name: self._started(
+                summary, each, alone(PARTIAL_PCA if PARTIAL_PCA in each.models else first)
+            )
+            for name, each in summary.curves.items()
         }
         summary = replace(summary, curves=curves)
         explained = 1 - float(summary.best.errors[0])
@@ -148,40 +145,30 @@ class GivenMethod(InProcessMethod):
     def _started(self, summary: Summary, curve: Curve, alone: Alone) -> Curve:
         by_unit, hits, _ = alone
         whole, left = by_unit.sum(axis=0)
-        factor = margins(by_unit, self.settings.seed)[1]
-        start = left / whole * np.array([1, 1 / factor, factor])  # with the ends of its interval
-
-        def begun(values: FloatArray, first: FloatArray | float) -> FloatArray:
-            values = values.copy()
-            values[..., 0] = first
-            return values
-
-        curve = replace(curve, errors=begun(curve.errors, start[0]))
-        if (task := summary.task) and curve.excess is not None:
+        factor, task = margins(by_unit, self.settings.seed)[1], summary.task
+        judged = left / whole * np.array([1, 1 / factor, factor])  # with the ends of its interval
+        curve = replace(curve, errors=_starting(curve.errors, judged[0]))
+        if task and curve.excess is not None:
             if not task.predictable:
                 return curve
-            start = (start - task.irreducible) / (1 - task.irreducible)
-            start = (
-                start
-                if self._variables_add(task.reference_rank)
-                else np.minimum(start, [0, 0, np.inf])
-            )
-            curve = replace(curve, excess=begun(curve.excess, start[0]))
-        scores = {name: begun(each, np.nan) for name, each in curve.scores.items()}
-        if "r2" in scores:
-            scores["r2"][0] = 1 - left / whole
-        elif scores:
-            values, weights = self.problem.parts.test
-            cells = weights @ self.problem.distortion.scored_cells(
-                self.problem.observed(values), self.problem.test_holes
-            )
-            scores["accuracy"][0] = hits.sum() / cells.sum()
-            if task:
-                scores["balanced_accuracy"][0] = np.minimum(
-                    hits[cells > 0] / cells[cells > 0], 1
-                ).mean()
-        band = None if curve.band is None else begun(curve.band, start[1:])
+            judged = (judged - task.irreducible) / (1 - task.irreducible)
+            if not self._variables_add(task.reference_rank):
+                judged = np.minimum(judged, [0, 0, np.inf])
+            curve = replace(curve, excess=_starting(curve.excess, judged[0]))
+        firsts = {"r2": 1 - left / whole} | self._accuracies(hits)
+        scores = {name: _starting(each, firsts[name]) for name, each in curve.scores.items()}
+        band = None if curve.band is None else _starting(curve.band, judged[1:])
         return replace(curve, band=band, scores=scores)
+
+    def _accuracies(self, hits: FloatArray) -> dict[str, float]:
+        problem, (values, weights) = self.problem, self.problem.parts.test
+        cells = weights @ problem.distortion.scored_cells(
+            problem.observed(values), problem.test_holes
+        )
+        if not cells.any():
+            return {}
+        recalls = np.minimum(hits[cells > 0] / cells[cells > 0], 1) if problem.predicts else [0]
+        return {"accuracy": hits.sum() / cells.sum(), "balanced_accuracy": float(np.mean(recalls))}
 
     def _variables_add(self, rank: int) -> bool:
         """To the prediction from the given columns, on validation rows."""
@@ -220,23 +207,23 @@ class GivenMethod(InProcessMethod):
         if folds and folds.reports and len(data.folds) == 1:  # no model of all rows is needed
             data = data.folds[0]
         data = data.changed(_with_nothing_given)
-        methods = [
+        quick = [
             each for each in self.goal.methods if each.role != "comparison" and not each.activity
         ]
         settings = replace(self.settings, effort="instant", earlier_efforts=(), tolerance=level)
-        goal = replace(
-            self.goal,
-            settings=settings,
-            methods=methods,
-            tolerance=level,
-            checks=(),
-            stops=not summary.task,
-        )
-        board = search(
-            data, goal, Cache(), replace(NO_WORKERS, threads=self.threads), Progress()
-        ).board
-        count = first_within(along(board.leaders, "distortion") / board.test_d0, level)
-        return Without(error=level, count=count)
+        goal = Goal(settings, quick, level, stops=not summary.task)
+        search = Search.tester(data, goal, Cache(), self.threads)
+        for method in search.methods:
+            method.train_rounds(NO_WORKERS, Progress(), lambda: None)
+        errors = along(search.board.leaders, "distortion") / search.board.test_d0
+        return Without(error=level, count=first_within(errors, level))
+
+
+def _starting(values: FloatArray, first: FloatArray | float) -> FloatArray:
+    """With this at rank 0."""
+    values = values.copy()
+    values[..., 0] = first
+    return values
 
 
 def _with_nothing_given(data: SplitData) -> SplitData:

@@ -56,8 +56,9 @@ def logistic(
     rank: int | None = None,
     offsets: FloatArray | float = 0.0,
 ) -> Line:
-    """Least cross-entropy + ½·penalty·‖slopes‖², with slopes of at most `rank`, and fixed `offsets`.
+    """Least cross-entropy + ½·penalty·‖slopes‖², with slopes of at most `rank`.
 
+    `offsets` are added to the logits.
     `classes` is 1 in each row's own column. scikit-learn has no reduced rank, so this is SciPy's
     L-BFGS on slopes = left @ right, with the scores scaled so that it needs few iterations.
     """

@@ -29,7 +29,7 @@ ENOUGH = 0.5  # of the least tolerance: new rows are then likely to meet it too
 
 
 class Pool(NamedTuple):
-    """The rows that are worked on. They have what is left of the scaled columns, and the targets or the scores."""
+    """The rows that are worked on. Their outputs are the targets, or else the scores."""
 
     places: IntArray  # of `train` among all the training rows
     train: Sample

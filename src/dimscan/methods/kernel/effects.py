@@ -15,10 +15,11 @@ from dimscan.models.given import Given
 from dimscan.models.kernel import KernelDecoder
 from dimscan.numerics.arrays import BoolArray, FloatArray, row_slices, squares, with_ones
 from dimscan.numerics.intervals import is_clearly_lower
-from dimscan.numerics.pca import principal_components
+from dimscan.numerics.pca import principal_components, project
 
 _SPREAD, _LEAST_SCALE = 0.7, 0.05
 _STEPS, _CLEAR = 8, 2.0
+_CENTRES = 40  # times the square of the number of columns; every row that is encoded meets them all
 _EXACT_COMPONENTS = 256
 _DEPENDENT = 1e-9  # of the largest mean square: levels add up to 1, and a fold can lack one
 _LEFT_IN_HOLES, _MOST_HOLES = 0.03, 0.7  # shares of the effect, and of a column's cells
@@ -52,9 +53,8 @@ def _effect(
             if holes:
                 wanted = np.where(np.isnan(wanted), found.decode(own) if found else 0, wanted)
             samples.append(Sample(own, wanted, weights))
-        found = GivenRegression(samples[1], samples[2], given, budget).decoder(
-            samples[0], distortion
-        )
+        whole, train, checked = samples
+        found = GivenRegression(train, checked, given, budget).decoder(whole, distortion)
     assert found
     return found
 
@@ -69,9 +69,8 @@ def line_of(rows: Sample) -> FloatArray:
 
 def linear_decoder(line: FloatArray, scales: FloatArray) -> KernelDecoder:
     slopes = (line / np.append(scales, 1)[:, None]).astype(np.float32)
-    return KernelDecoder(
-        np.diag(scales), np.zeros((0, len(scales)), np.float32), slopes[:0], slopes
-    )
+    centres = np.zeros((0, len(scales)), np.float32)
+    return KernelDecoder(np.diag(scales), centres, slopes[:0], slopes)
 
 
 @dataclass(frozen=True)
@@ -84,10 +83,11 @@ class GivenRegression:
     budget: Budget
 
     def decoder(self, rows: Sample, distortion: Distortion) -> KernelDecoder:
-        """Its straight part is from all of these rows. For classes it adds to the prior's logits."""
+        """Its line is from all of these rows. For classes, it adds to the prior's logits."""
         scales, is_curved = self._choice
         sizes, rng = self.budget.delivered, np.random.default_rng(0)
-        sizes, metric = sizes._replace(centres=sizes.centres * is_curved), np.diag(scales)
+        centres = min(sizes.centres, _CENTRES * len(self.given.names) ** 2) * is_curved
+        sizes, metric = sizes._replace(centres=centres), np.diag(scales)
         even = np.ones(len(self.train.weights))
         if distortion.is_categorical:
             found = fitted_decoder(self.train, self.checked, metric, even, sizes, distortion, rng)
@@ -122,34 +122,36 @@ class GivenRegression:
 
     @cached_property
     def _choice(self) -> tuple[FloatArray, bool]:
-        """Each input's scale, and whether a curve gains. A straight line's say how much each tells."""
-        train, sizes, rng = self.train, self.budget.weights, np.random.default_rng(0)
-        told = np.linalg.norm(line_of(train)[:-1], axis=1) * train.inputs.std(axis=0)
-        shares = told / np.sqrt(train.error(train.outputs) + 1e-30)
-        shares[len(shares) - len(self.given.uneven) :] += shares[self.given.uneven]
-        straight = np.maximum(self._starts * np.minimum(2 * shares, 1), _LEAST_SCALE)
-        if not sizes.centres or len(self.given.levels) == len(straight):
-            return straight, False
+        """Each input's scale in the radial functions, and whether those clearly beat a line."""
+        sizes, rng = self.budget.weights, np.random.default_rng(0)
+        if not sizes.centres or len(self.given.levels) == len(self._starts):
+            return self._by_effect, False
         train, checked = (each.leading_outputs() for each in self._scores)
-        line = self._straight(train)
-        variance, missed = (
-            train.error(train.outputs) + 1e-30,
-            checked.outputs - with_ones(checked.inputs) @ line,
+        variance = train.error(train.outputs) + 1e-30
+
+        def errors(guesses: FloatArray) -> FloatArray:
+            return checked.weights * squares(checked.outputs - guesses) / variance
+
+        straight = errors(with_ones(checked.inputs) @ self._straight(train))
+        rows, places = train.drawn(sizes.rows, rng), train.centres(sizes.centres, rng)
+        objective = Objective(
+            rows, train.inputs[places], checked, variance, straight.sum(), 0, self._starts
         )
-        rows, centres = (
-            train.drawn(sizes.rows, rng),
-            train.inputs[train.centres(sizes.centres, rng)],
-        )
-        noise = checked.error(missed) / variance
-        objective = Objective(rows, centres, checked, variance, noise, 0, self._starts)
         trial = objective.minimised([np.zeros((0, 0))], _STEPS)
-        own, other = (
-            checked.weights * squares(each) / variance
-            for each in (checked.outputs - trial.decoder.decode(checked.inputs), missed)
-        )
-        if own.sum() < (1 - LEAST_GAIN) * other.sum() and is_clearly_lower(own, other, _CLEAR):
+        curved = errors(trial.decoder.decode(checked.inputs))
+        is_lower = curved.sum() < (1 - LEAST_GAIN) * straight.sum()
+        if is_lower and is_clearly_lower(curved, straight, _CLEAR):
             return np.maximum(np.abs(trial.scales), _LEAST_SCALE), True
-        return straight, False
+        return self._by_effect, False
+
+    @property
+    def _by_effect(self) -> FloatArray:
+        """Scales that grow with each input's straight effect. Later searches start from them."""
+        train, uneven = self.train, self.given.uneven
+        sizes = np.linalg.norm(line_of(train)[:-1], axis=1) * train.inputs.std(axis=0)
+        sizes[len(sizes) - len(uneven) :] += sizes[uneven]
+        shares = 2 * sizes / np.sqrt(train.error(train.outputs) + 1e-30)
+        return np.maximum(self._starts * np.minimum(shares, 1), _LEAST_SCALE)
 
     @cached_property
     def _starts(self) -> FloatArray:
@@ -164,21 +166,13 @@ class GivenRegression:
         return principal_components(rows.outputs, rows.weights, _EXACT_COMPONENTS).axes
 
     @cached_property
-    def _scores(self) -> list[Sample]:
-        rng, counts = (
-            np.random.default_rng(0),
-            (self.budget.pool, self.budget.delivered.checked_rows),
+    def _scores(self) -> tuple[Sample, Sample]:
+        """Samples of the training and the checked rows, with those scores as their outputs."""
+
+        def of(rows: Sample, count: int) -> Sample:
+            inputs, outputs, weights, _ = rows.drawn(count, np.random.default_rng(0))
+            return Sample(inputs.astype(np.float32), project(self._axes, outputs), weights)
+
+        return of(self.train, self.budget.pool), of(
+            self.checked, self.budget.delivered.checked_rows
         )
-        drawn = (
-            each.drawn(count, rng)
-            for each, count in zip((self.train, self.checked), counts, strict=True)
-        )
-        return [
-            Sample(
-                *(
-                    each.astype(np.float32)
-                    for each in (rows.inputs, rows.outputs @ self._axes.T, rows.weights)
-                )
-            )
-            for rows in drawn
-        ]
