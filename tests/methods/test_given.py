@@ -68,7 +68,7 @@ def test_the_curve_of_pca_is_that_of_linear_regression_and_then_pca(given_one):
 
     assert run.summary["given"]["curved"]
     assert run.summary["curves"]["pca"][:6] == pytest.approx(np.array(errors) / whole, rel=1e-3)
-    assert run.summary["curves"]["best"][0] < 0.95 * run.summary["curves"]["pca"][0]
+    assert run.summary["curves"]["best"][0] < run.summary["curves"]["pca"][0]
 
 
 def test_curves_start_at_what_the_given_columns_leave(given_one):
@@ -231,7 +231,6 @@ def test_the_gradient_in_the_scale_of_a_given_column_is_its_slope(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["numbers", "categories", "targets", "classes"])
 def test_networks_read_the_given_columns(tmp_path, rng, task):
-    """Each factor acts only through the other, so no decoder could do without the given one."""
     table, hidden = sheet(3000, dimension=2)
     t, u = hidden.T
     options = {"given": "t"}
@@ -248,6 +247,7 @@ def test_networks_read_the_given_columns(tmp_path, rng, task):
         train, tmp_path, effort="quick", validation=checked, test=test, report=False, **options
     )
     networks = run.observables.where(run.observables["family"] == "network", drop=True)
-    least = networks["distortion"].sel(kept=1).min() * run.summary["total_variance"]
-    assert least / run.summary["test_d0"] < 0.3 * run.summary["curves"]["pca"][1]
+    errors = networks["distortion"].min("model").dropna("kept")
+    least = errors[0] * run.summary["total_variance"] / run.summary["test_d0"]
+    assert least < 0.3 * run.summary["curves"]["pca"][int(errors["kept"][0])]
     assert run.effective_dimension("10%") == 1

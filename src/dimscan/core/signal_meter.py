@@ -65,9 +65,8 @@ class SignalMeter:
         if not self._is_measurable:
             return None
         seed, plain_count, leaders = self.problem.seed, self.count(), self._leaders
-        whole, pca = map(
-            self._of_what_is_left, (self._on_whole_rows(leaders, curves), curves[PCA].errors)
-        )
+        pca = along(self.board.baselines, "distortion") / self.board.test_d0
+        whole, pca = map(self._of_what_is_left, (self._on_whole_rows(leaders, curves), pca))
         is_clear = plain_count is not None and self._is_floor(plain_count, TEST_ROWS, whole, pca)
         count, projected = self._projected((plain_count or 0) * is_clear)
         tested = self._errors(leaders, TEST_ROWS, projected)

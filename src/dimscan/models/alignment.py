@@ -8,9 +8,9 @@ import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 
-_STEEPEST = 0.6  # of the shift, as a function of the codes: below 1, it can be undone
-_LEFT = 1e-5  # of the shift, once it has been
-_WIDER, _TESTED_BATCHES = 1.5, 8
+_PROBES, _MOST_STEPS = 600, 16
+_LEFT = 1e-4  # of the distance between clusters, once a shift has been undone
+_WIDER = 2.0
 _PREFIX, _ARRAYS = "alignment_", ("columns", "centres", "shifts", "presence", "batches")
 
 
@@ -42,17 +42,26 @@ class Alignment:
         return {_PREFIX + name: getattr(self, name) for name in _ARRAYS}
 
     def _invertible(self) -> Self:
-        """As narrow as it can be, and with the steps that it then takes to undo."""
-        unevenness = np.var(self.batches @ self.shifts, axis=0).sum(axis=1)
-        levels = self.batches[np.argsort(-unevenness)[:_TESTED_BATCHES]]
-        gaps = squares(self.centres)[:, None] - 2 * self.centres @ self.centres.T
-        gaps += squares(self.centres) + np.diag(np.full(len(gaps), np.inf))
-        first, second = np.triu_indices(len(gaps))
-        probes = (self.centres[first] + self.centres[second]) / 2
-        own = replace(self, width=float(gaps.min(axis=1).mean()) / _WIDER + 1e-12)
-        while (slope := max(own._slope(probes, each) for each in levels)) > _STEEPEST:
+        """Wider than it must be to be undone between clusters, where it changes fastest."""
+        rng, centres = np.random.default_rng(0), self.centres
+        first, second = centres[rng.integers(len(centres), size=(2, _PROBES))]
+        probes = first + rng.uniform(0.25, 0.75, (_PROBES, 1)) * (second - first)
+        levels = self.batches[rng.integers(len(self.batches), size=_PROBES)]
+        gaps = np.sort(np.square(centres[:, None] - centres).sum(axis=2))[:, 1]
+        own = replace(self, width=float(gaps.mean()) / _WIDER + 1e-12)
+        while own._steps_to_undo(probes, levels) is None:
             own = replace(own, width=_WIDER * own.width)
-        return replace(own, steps=int(np.log(_LEFT) / np.log(slope + _LEFT)) + 1)
+        own = replace(own, width=_WIDER * own.width)
+        return replace(own, steps=2 + (own._steps_to_undo(probes, levels) or _MOST_STEPS))
+
+    def _steps_to_undo(self, aligned: FloatArray, levels: FloatArray) -> int | None:
+        found = codes = aligned + self._shift(aligned, levels)
+        limit = _LEFT**2 * np.var(codes, axis=0).sum()
+        for steps in range(1, _MOST_STEPS + 1):
+            found = codes - self._shift(found, levels)
+            if squares(found - aligned).max() <= limit:
+                return steps
+        return None
 
     def unaligned(self, aligned: FloatArray, given: FloatArray) -> FloatArray:
         return aligned + self._shift(aligned, given[:, self.columns])
@@ -64,26 +73,10 @@ class Alignment:
         return found
 
     def _shift(self, aligned: FloatArray, levels: FloatArray) -> FloatArray:
-        shares = self._shares(aligned, levels)
-        each = (levels[:, [at]] * (shares @ self.shifts[:, at]) for at in range(len(self.columns)))
-        return sum(each, 0 * aligned)
-
-    def _shares(self, aligned: FloatArray, levels: FloatArray) -> FloatArray:
-        """(rows, clusters)"""
         logits = (2 * aligned @ self.centres.T - squares(self.centres)) / self.width
         logits = logits + levels @ self.presence[:-1] + self.presence[-1]
         sizes = np.exp(logits - logits.max(axis=1, keepdims=True))
-        shares: FloatArray = sizes / sizes.sum(axis=1, keepdims=True)
-        return shares
-
-    def _slope(self, probes: FloatArray, levels: FloatArray) -> float:
-        """A bound on the shift's Jacobian, which is the covariance of shifts and centres."""
-        shares, shifts = self._shares(probes, levels[None]), levels @ self.shifts
-        products = (shifts @ shifts.T) * (self.centres @ self.centres.T)
-        mean_shift, mean_centre = shares @ shifts, shares @ self.centres
-        squared = np.einsum("ij,ij->i", shares @ products, shares)
-        squared -= 2 * np.einsum(
-            "ij,ij,ij->i", shares, mean_shift @ shifts.T, mean_centre @ self.centres.T
-        )
-        squared += squares(mean_shift) * squares(mean_centre)
-        return float(2 * np.sqrt(max(squared.max(), 0)) / self.width)
+        clusters, count, rank = self.shifts.shape
+        by_level = sizes @ self.shifts.reshape(clusters, -1) / sizes.sum(axis=1, keepdims=True)
+        own: FloatArray = by_level * levels[:, np.repeat(range(count), rank)]
+        return own @ np.tile(np.eye(rank), (count, 1))

@@ -46,13 +46,17 @@ def with_split_tested(
             )
     if dataset.has_fill_values or dataset.stops or ties_by_chance(dataset):
         return dataset, drawn
-    if (points := dataset.points) is None:
-        points = points_of(Deviations.of(dataset.values, dataset.transforms, standardise))
-        points = within_levels(dataset, points)
+
+    def whole() -> FloatArray:
+        return points_of(Deviations.of(dataset.values, dataset.transforms, standardise))
+
+    points = within_levels(dataset, whole()) if dataset.points is None else dataset.points
     if dataset.class_numbers() is None and not tests_all:
         dataset, drawn = _with_test_variance(dataset, points, drawn)
-    leaks = chain(_shared_labels(dataset, points, drawn), _near_rows(dataset, points, drawn))
-    leak = next(leaks, None)
+    near = _near_rows(dataset, points, drawn)
+    if dataset.given_levels():  # to take out their means can set a rare kind apart, like copies
+        near = (each for each in near if any(_near_rows(dataset, whole(), drawn)))
+    leak = next(chain(_shared_labels(dataset, points, drawn), near), None)
     return (dataset.with_caveat(leak) if leak else dataset), drawn
 
 
