@@ -8,9 +8,9 @@ import numpy as np
 
 from dimscan.numerics.arrays import FloatArray, IntArray, squares
 
-_PROBES, _MOST_STEPS = 600, 16
+_PROBES, _MOST_STEPS, _SPARE_STEPS = 600, 16, 4
 _LEFT = 1e-4  # of the distance between clusters, once a shift has been undone
-_WIDER = 2.0
+_WIDER = 1.6
 _PREFIX, _ARRAYS = "alignment_", ("columns", "centres", "shifts", "presence", "batches")
 
 
@@ -42,17 +42,16 @@ class Alignment:
         return {_PREFIX + name: getattr(self, name) for name in _ARRAYS}
 
     def _invertible(self) -> Self:
-        """Wider than it must be to be undone between clusters, where it changes fastest."""
+        """Just wide enough to be undone between clusters, where it changes fastest."""
         rng, centres = np.random.default_rng(0), self.centres
         first, second = centres[rng.integers(len(centres), size=(2, _PROBES))]
         probes = first + rng.uniform(0.25, 0.75, (_PROBES, 1)) * (second - first)
         levels = self.batches[rng.integers(len(self.batches), size=_PROBES)]
         gaps = np.sort(np.square(centres[:, None] - centres).sum(axis=2))[:, 1]
         own = replace(self, width=float(gaps.mean()) / _WIDER + 1e-12)
-        while own._steps_to_undo(probes, levels) is None:
+        while (steps := own._steps_to_undo(probes, levels)) is None:
             own = replace(own, width=_WIDER * own.width)
-        own = replace(own, width=_WIDER * own.width)
-        return replace(own, steps=2 + (own._steps_to_undo(probes, levels) or _MOST_STEPS))
+        return replace(own, steps=steps + _SPARE_STEPS)
 
     def _steps_to_undo(self, aligned: FloatArray, levels: FloatArray) -> int | None:
         found = codes = aligned + self._shift(aligned, levels)

@@ -14,13 +14,13 @@ from dimscan.numerics.intervals import sums_by
 from dimscan.numerics.neighbours import among_nearest, distinct, local_means
 
 _ROWS_A_CLUSTER, _CLUSTERS = 30, (2, 50)
-_SOFTNESS = 0.5  # of the mean squared distance to the nearest centre
+_SOFTNESS = 0.3  # of the mean squared distance to the nearest centre
 _ROUNDS, _FIRST_ROUNDS = 12, 3
 _LEAST_PRIOR, _MOST_PRIOR = 1e-3, 2.0  # rows, that pull a cluster's shifts toward the common ones
 _TESTED_ROWS, _UNMIXED = 1500, 4.0  # standard deviations
-_MATCHED_ROWS, _NEIGHBOURS, _MATCHES, _LANDMARKS = 400, 10, 5, 24
-# Squared distances, as shares of the variance: of a match, and over which it has a say.
-_FARTHEST, _REACH = 0.5, 0.1
+_MATCHED_ROWS, _NEIGHBOURS, _MATCHES, _LANDMARKS = 400, 20, 5, 24
+# Squared distances, as shares of the variance: of a match beyond the usual, and over which it has a say.
+_FARTHEST, _REACH = 0.75, 0.1
 _PRICE = 0.05  # of a batch's move by the root of that variance, as a share of its landmarks
 
 
@@ -100,10 +100,11 @@ def _overlaying(points: FloatArray, fixed: FloatArray, variance: float) -> Float
 
 def _matched(points: FloatArray, fixed: FloatArray, variance: float) -> FloatArray:
     """Each moves as the nearest of those do that have a mutual neighbour among the fixed."""
+    usual = np.median(np.sort(_gaps(fixed, fixed))[:, min(_NEIGHBOURS, len(fixed) - 1)])
     for _ in range(_MATCHES):
         some = points[:_MATCHED_ROWS]
         mutual = among_nearest(some, fixed, _NEIGHBOURS) & among_nearest(fixed, some, _NEIGHBOURS).T
-        mutual &= _gaps(some, fixed) < _FARTHEST * variance
+        mutual &= _gaps(some, fixed) < usual + _FARTHEST * variance
         if (paired := mutual.any(axis=1)).any():
             steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
             points = points + _softmax(-_gaps(points, some[paired]) / (_REACH * variance)) @ steps
