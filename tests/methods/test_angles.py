@@ -1,4 +1,4 @@
-"""Cycles, and the variables that are angles: planted shapes, and shapes that only look like them."""
+"""Cycles, and the variables that are angles: planted shapes, and ones that only look like them."""
 
 import pickle
 

@@ -29,7 +29,7 @@ _AMPLE = 12  # times the rows of the thinnest sector, is the most that such a di
 _BINS, _GAPS, _GAP = 120, (6, 10, 16), 0.25  # a gap's widths, and its share of the rows beside
 _EMPTIER, _THINNER = 1.75, 3.5  # in the root of a count, whose standard error is 1/2
 _LONGEST_LINK = np.pi / 3
-# In radians along the cycle, and radii across it: such rows are linked, as a day's 24 hours must be.
+# In radians along the cycle, and radii across it. Such rows are linked, as a day's hours must be.
 _NEXT, _BESIDE = 0.3, 0.09
 _SPARSE = 0.35  # of the most such links that a row abreast of it has
 _CLOSER = 0.7  # of the way along the cycle is left out, so that a spiral's turns lie further apart
