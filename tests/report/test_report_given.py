@@ -10,6 +10,7 @@ import pytest
 from helpers import instant, with_one_split
 
 from dimscan.cli.results import show_run
+from dimscan.methods.kernel.effects import effects_of
 from dimscan.report.sentences import count
 from dimscan.store.summary_json import from_json
 
@@ -102,3 +103,31 @@ def test_a_fixed_rank_says_what_it_brings(tmp_path, capsys):
     text = said(fitted(table_of(1), tmp_path, rank=1), capsys)
     found = re.search(r"One more variable brings that to (\d+)%, and partial PCA to (\d+)%", text)
     np.testing.assert_allclose([int(each) for each in found.groups()], 90, atol=3)
+
+
+def test_aligned_variables_are_told_apart_from_their_weighted_sums(tmp_path, capsys, one_split):
+    rng = np.random.default_rng(0)
+    kind, lab = rng.integers(3, size=ROWS), rng.integers(2, size=ROWS)
+    centres, shifts = 6 * np.eye(3, 8), rng.normal(0, 0.5, (3, 8))
+    values = centres[kind] + lab[:, None] * shifts[kind] + rng.normal(0, 0.2, (ROWS, 8))
+    table = pd.DataFrame(values).add_prefix("f").assign(lab=np.array(["a", "b"])[lab])
+    run = instant(table, tmp_path, given="lab", scale="center", rank=2)
+    assert "Batches were aligned" in said(run, capsys)
+    assert run.explain().weights is None
+    assert run.explain(encoder="linear").weights is not None
+    data = json.loads(re.search('id="report-data">(.*?)</script>', run.report().read_text())[1])
+    best, linear, *_ = (kind["choices"][0]["view"] for kind in data["kinds"])
+    assert best != linear
+
+
+def test_partial_pca_has_a_curve_where_the_folds_find_the_effect_straight(tmp_path, monkeypatch):
+    table, curving = table_of(1), iter([True])
+    table["f0"] += table["heat"] ** 2
+    monkeypatch.setattr(
+        "dimscan.methods.given.effects_of",
+        lambda data, may_curve: effects_of(data, may_curve and next(curving, False)),
+    )
+    summary = instant(table, tmp_path, given=["heat", LAB], scale="center").summary
+    assert summary["folds"]
+    assert summary["chosen"]["pca"][1] == "partial_pca"
+    assert summary["curves"]["pca"][3] < 0.01 < summary["curves"]["pca"][2]

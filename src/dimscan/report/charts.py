@@ -1,6 +1,7 @@
 """What the line charts show, as data. matplotlib and templates/report.js both draw from these."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -17,6 +18,7 @@ from dimscan.report.style import BLACK, COLOURS, MARKERS
 from dimscan.wording import percent
 
 _MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers
+_MOST_FURTHER = 100  # the same with given columns, whose own error a log axis cannot show
 HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
 _SETTLED = 0.01  # the share of its fall that a curve has yet to make
 # Of a spectrum.
@@ -90,12 +92,8 @@ def curve_chart(summary: Summary) -> CurveChart:
     ]
     floor = task.irreducible
     low = 0 if floor > HIGH_FLOOR else max(floor / 2, summary.tolerances[-1] / 4)
-    return CurveChart(
-        _series(curves, last),
-        _rank_axis(last, bool(summary.given)),
-        error_axis(summary.distortion.total, low),
-        floor,
-    )
+    x = _rank_axis(last, bool(summary.given))
+    return CurveChart(_series(curves, last, x), x, error_axis(summary.distortion.total, low), floor)
 
 
 def _of_run(summary: Summary, curves: Sequence[Curve]) -> CurveChart:
@@ -111,8 +109,8 @@ def reconstruction_chart(
     last = min(highest, 1 + max(curves[at].count(tightest) or highest for at in (0, -1)))
     least = np.nanmin(np.concatenate([each.errors[: last + 1] for each in curves]))
     # At full rank the error falls to rounding, which would flatten the rest of the plot.
-    low = max(float(least) / 2, tightest / 4)
-    return CurveChart(_series(curves, last), _rank_axis(last, further), error_axis(whole, low))
+    low, x = max(float(least) / 2, tightest / 4), _rank_axis(last, further)
+    return CurveChart(_series(curves, last, x), x, error_axis(whole, low))
 
 
 def error_axis(whole: str, low: float) -> Axis:
@@ -126,23 +124,23 @@ def error_axis(whole: str, low: float) -> Axis:
 
 
 def _rank_axis(last: int, further: bool) -> Axis:
-    if logarithmic := last > _MOST_RANKS:
+    if logarithmic := last > (_MOST_FURTHER if further else _MOST_RANKS):
         ticks = [step * 10**power for power in range(len(str(last))) for step in (1, 2, 5)]
     else:
-        ticks = list(range(0, last + 1, 5 if last > 20 else 2 if last > 10 else 1))
+        ticks = list(range(0, last + 1, (1, 2, 5, 10)[bisect_left((10, 20, _MOST_RANKS), last)]))
     low, high = (0.9, 1.12 * last) if logarithmic else (-0.3, last + 0.3)
     shown: list[tuple[float, str]] = [(tick, str(tick)) for tick in ticks if tick <= last]
     return Axis(f"Number of {'further ' * further}variables", low, high, logarithmic, shown)
 
 
-def _series(curves: Sequence[Curve], last: int) -> list[Series]:
+def _series(curves: Sequence[Curve], last: int, x: Axis) -> list[Series]:
     looks = {PCA: (BLACK, "dash", "x-thin"), BEST: (COLOURS[0], "solid", MARKERS[0])}
     # Five colours and four markers repeat together only after twenty curves.
     spare = ((COLOURS[1:][n % 5], "solid", MARKERS[(n + 1) % len(MARKERS)]) for n in count())
     found = []
     for curve in curves:
         colour, dash, marker = looks.get(curve.name) or next(spare)
-        ranks = np.arange(last > _MOST_RANKS, min(last, curve.highest_rank) + 1)
+        ranks = np.arange(x.logarithmic, min(last, curve.highest_rank) + 1)
         served = np.isfinite(curve.errors[ranks])
         if curve.name == PCA:  # it has a model at every rank, though not all may be measured
             ranks = ranks[served]
@@ -225,8 +223,10 @@ def signal_chart(summary: Summary, signal: Signal) -> CurveChart:
         np.array(each, np.float64)
         for each in (signal["pca_curve"], signal["curve"], *signal["band"].values())
     )
+    is_curved = summary.given and summary.given["curved"]  # so that this is no partial PCA
+    label = f"{summary.plain_baseline} of the residuals" if is_curved else summary.pca.label
     curves = [
-        Curve(PCA, summary.pca.label, pca, ()),
+        Curve(PCA, label, pca, ()),
         Curve(BEST, summary.best.label, own, (), band=np.stack([low, high])),
     ]
     chart = _of_run(summary, curves)

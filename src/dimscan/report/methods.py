@@ -99,10 +99,10 @@ def _data(summary: Summary) -> Iterator[str]:
 def _given(summary: Summary) -> Iterator[str]:
     if not (known := summary.given):
         return
-    regression = "ridge regression on radial functions" if known["curved"] else "linear regression"
+    regression = "regression on radial functions of" if known["curved"] else "linear regression on"
     yield (
         f"Every decoder was given {word_list(known['names'], 'and')}, and we counted the further "
-        f"variables. Encoders read what a {regression} on the given columns left of the features."
+        f"variables. Encoders read what a {regression} the given columns left of the features."
     )
     if known["aligned"]:
         yield (

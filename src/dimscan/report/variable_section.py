@@ -50,6 +50,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
     summary, rank, maps, codec = explained.summary, explained.rank, Maps(explained), explained.codec
     task, sketch, weighted = summary.task, explained.is_sketch, codec.model.has_linear_encoder
     inputs = "log-normalised counts" if codec.scaler.transforms.is_relative else "features"
+    inputs += ", less the effect of the given columns" * bool(summary.given)
     nature = f"Each is a weighted sum of the {inputs}." if weighted else ""
     if codec.kept_features is not None:
         nature = f"They are {listed(explained.names, 300)}."
