@@ -219,8 +219,8 @@ def _of_signal(signal: Signal, has_given: bool) -> Iterator[str]:
     if count is None or floor is None:
         yield "The error on hidden cells has no clear floor, so dimscan claims no noise."
     elif not count:
-        rival, other = ("given columns do", " else") if has_given else ("mean", "")
-        yield f"No variable predicts hidden cells better than the {rival}, so nothing{other} is shared."
+        rest = "given columns do, so nothing else" if has_given else "mean, so nothing"
+        yield f"No variable predicts hidden cells better than the {rest} is shared."
     elif (unshared := signal["unshared"] or 0) < floor:
         yield (
             f"{after} Their error of {share(floor)} is mostly the cost of hiding: "

@@ -203,7 +203,7 @@ class ExplainedModel:
 
     @cached_property
     def shares(self) -> FloatArray:
-        """(rank, features): what each keeps beyond any given columns, divided among the variables."""
+        """(rank, features): what each keeps beyond any given columns, divided among variables."""
         codec, kept = self._adjusted[0], np.maximum(1 - self.feature_errors, 0)
         driven = effects.driven_variance(codec, self._typical_codes, self.effort, self.shown)
         return self._divided(kept - self._kept_alone, driven)

@@ -64,7 +64,7 @@ def given_columns(given: Given, expanded: FloatArray) -> Iterator[Column]:
 
 
 def given_response(codec: Codec, codes: Rows, column: int) -> tuple[list[str | float], FloatArray]:
-    """Its levels, or its values at the `QUANTILES`; and the mean scaled row if all rows had each."""
+    """Its levels, or its `QUANTILES`; and the mean scaled row if all rows had each."""
     given = codec.given
     assert given
     some, weights = codes.sample(_ROWS, np.random.default_rng(0))

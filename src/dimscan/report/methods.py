@@ -152,8 +152,8 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
     elif not (summary.task or summary.only_kind == "angles"):
         yield (
             "For each number of variables we chose the model with the least held-out error, "
-            f"rejecting space-filling codes and keeping {_BASELINES[summary.plain_baseline]}{summary.of_rest}, or "
-            "else the simpler class of model, unless another clearly beat it."
+            f"rejecting space-filling codes and keeping {_BASELINES[summary.plain_baseline]}"
+            f"{summary.of_rest}, or else the simpler class of model, unless another clearly beat it."
         )
         if linear:
             yield "None did, so the variables are principal components."
@@ -230,8 +230,9 @@ def _task_definition(summary: Summary, task: TaskSummary) -> Iterator[str]:
     error = summary.distortion.error
     yield (
         "For each number of variables we chose the model with the least validation error, keeping "
-        f"penalised {task.linear_model}{summary.of_rest} unless another model beat it by two standard errors. The "
-        "reference was the model with the fewest variables within one standard error of the best. "
+        f"penalised {task.linear_model}{summary.of_rest} unless another model beat it by two "
+        "standard errors. The reference was the model with the fewest variables within one "
+        "standard error of the best. "
         f"Extending {_PAPER}, the effective dimension is the fewest variables whose {error} on the "
         "test rows exceeds the reference's by no more than a tolerance, as a share of what the "
         f"reference gains over using no variable{_nor_given(summary)}."

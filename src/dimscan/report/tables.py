@@ -125,9 +125,8 @@ def _meaning(summary: Summary, curve: Curve) -> str:
         "count_factors": "Factors fitted to each row's counts, as in GLM-PCA",
     }
     if summary.given:
-        known[PCA] = (
-            f"{capitalised(summary.plain_baseline)} of what a linear regression on the given columns leaves"
-        )
+        name = capitalised(summary.plain_baseline)
+        known[PCA] = f"{name} of what regression on the given columns leaves"
     for depth, own, _ in summary.depths:
         known[own.name] = f"The best VAE with {counted(depth, 'hidden layer')} at each count"
     if task:
@@ -192,7 +191,8 @@ def _about_best(summary: Summary) -> Iterator[tuple[str, str, Iterable[str]]]:
 
 def _given_notes(summary: Summary) -> Iterator[str]:
     if given := summary.given:
-        yield f"Every model has the given columns, and errors are shares of the whole {terms(summary).total}."
+        whole = summary.distortion.total
+        yield f"Every model has the given columns, and errors are shares of the whole {whole}."
         if summary.neighbours:
             before = ", before batches are aligned" * given["aligned"]
             yield f"Neighbours are those in what the given columns leave{before}."
@@ -323,7 +323,7 @@ def given_table(explained: ExplainedModel, most: int) -> Table | None:
     header = ["Given", "Share", explained.kind.capitalize(), "Share", "Least", "Most"]
     mean = "probability" if explained.kind == "class" else explained.kind
     note = (
-        f"Share: of the {words.own_total}; what several columns explain alike is divided among them. "
+        f"Share: of the {words.own_total}; columns divide what they explain alike. "
         f"Least, Most: the mean {mean}, if all rows had that given value."
     )
     return Table(
