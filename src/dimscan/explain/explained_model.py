@@ -1,7 +1,6 @@
 """One set of variables, and the rows on which they are examined."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,7 +14,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, LINEAR, PARTIAL_PCA, PCA
 from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
-from dimscan.explain.given import adjusted, given_response
+from dimscan.explain.given import adjusted
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
@@ -273,23 +272,14 @@ class ExplainedModel:
         """The variable's values, and the curves of all `response_columns`."""
         codec = self._adjusted[0]
         values, scaled = effects.response(codec, self._typical_codes, variable, self.effort)
-        return values, self._as_curves(scaled)
-
-    def given_responses(self) -> Iterator[tuple[list[str | float], FloatArray]]:
-        """The same for each given column."""
-        for column in range(len(self.given_shares)):
-            values, scaled = given_response(self._adjusted[0], self._typical_codes, column)
-            yield values, self._as_curves(scaled)
-
-    def _as_curves(self, scaled: FloatArray) -> FloatArray:
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
         if not scaler.transforms.categories:
-            return curves
+            return values, curves
         parts = list(curves.T[:, :, None])
         unscaled = scaled * scaler.scale[scaler.varying] + scaler.mean[scaler.varying]
         for _, at in scaler.level_columns():
             parts[at[0]] = unscaled[:, at]
-        return np.hstack(parts)
+        return values, np.hstack(parts)
 
     @cached_property
     def response_columns(self) -> list[str]:

@@ -36,7 +36,6 @@ _TABLES = {
     "shares": "The share of each feature's variance that each variable accounts for.",
     "responses": "Each feature in the input's units, as one variable runs through its quantiles.",
     "given_shares": "What shares.csv has for the variables, for each given column.",
-    "given_responses": "The mean decoded row, if all rows had this value of a given column.",
     "features": "The share of its own variance that each feature loses on the test rows, and its "
     "root-mean-square error.",
     "feature_errors": "That share, for each number of variables.",
@@ -80,9 +79,7 @@ class Explanation:
     weights: pd.DataFrame | None = field(default=None, repr=False)
     scaled_weights: pd.DataFrame | None = field(default=None, repr=False)
     substitutes: pd.DataFrame | None = field(default=None, repr=False)  # for own columns
-    # For a run with given columns.
-    given_shares: pd.DataFrame | None = field(default=None, repr=False)
-    given_responses: pd.DataFrame | None = field(default=None, repr=False)
+    given_shares: pd.DataFrame | None = field(default=None, repr=False)  # for given columns
 
     def write(self, folder: PathLike) -> None:
         """A CSV for each table, and about.txt. Only an earlier explanation is ever replaced."""
@@ -174,17 +171,14 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
             worst_rows=worst_rows(explained),
             notes=tuple(spelt(note, spelling) for note in notes if note),
             **_of_inputs(explained, names),
-            **_of_given(explained),
         )
 
 
 def given_notes(explained: ExplainedModel) -> list[str]:
     if not explained.summary.given:
         return []
-    codec, notes = (
-        explained.codec,
-        ["Each variable is described with the given columns held fixed."],
-    )
+    codec = explained.codec
+    notes = ["Each variable is described with the given columns held fixed."]
     if codec.kept_features is not None:
         notes.append("Along a response, a kept column is without their effect.")
     elif codec.model.has_linear_encoder or codec.targets:
@@ -192,18 +186,6 @@ def given_notes(explained: ExplainedModel) -> list[str]:
     if codec.model.alignment:
         notes.append("The variables are shifted to align batches, so they are no weighted sums.")
     return notes
-
-
-def _of_given(explained: ExplainedModel) -> dict[str, pd.DataFrame]:
-    if not (given := explained.summary.given):
-        return {}
-    columns = pd.Index(explained.response_columns, name=explained.kind)
-    curves = [pd.DataFrame(own, values, columns) for values, own in explained.given_responses()]
-    names = pd.Index(given["names"], name="given")
-    return {
-        "given_shares": pd.DataFrame(explained.given_shares.T, _features(explained), names),
-        "given_responses": pd.concat(curves, keys=names, names=["given", "value"]),
-    }
 
 
 def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataFrame]:
@@ -214,6 +196,9 @@ def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataF
         wanted = ["correlations", "weights", "scaled_weights", *["influence"] * bool(codec.targets)]
         tables = {name: getattr(found, name) for name in wanted}
         frames = {n: pd.DataFrame(t, columns, names) for n, t in tables.items() if t is not None}
+    if codec.given:
+        given = pd.Index(codec.given.names, name="given")
+        frames["given_shares"] = pd.DataFrame(explained.given_shares.T, _features(explained), given)
     if codec.kept_features is not None:
         features = explained.summary.input_features
         lines = [

@@ -1,4 +1,4 @@
-"""What the given columns do, and how the variables are told apart from them."""
+"""The given columns in the input's terms, and own columns without their effect."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
@@ -6,14 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 
 from dimscan.core.excerpt import Column
-from dimscan.explain.effects import QUANTILES
 from dimscan.models.base import Model, RowMap
 from dimscan.models.codec import Codec
 from dimscan.models.given import Given
 from dimscan.numerics.arrays import FloatArray
-from dimscan.numerics.rows import Rows
-
-_ROWS = 100  # that take each value of a given column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,25 +57,3 @@ def given_columns(given: Given, expanded: FloatArray) -> Iterator[Column]:
             yield Column(name, [str(labels[at][int(each)]) for each in values], None)
         else:
             yield Column(name, [f"{each:z.6g}" for each in values], values.tolist())
-
-
-def given_response(codec: Codec, codes: Rows, column: int) -> tuple[list[str | float], FloatArray]:
-    """Its levels, or its `QUANTILES`; and the mean scaled row if all rows had each."""
-    given = codec.given
-    assert given
-    some, weights = codes.sample(_ROWS, np.random.default_rng(0))
-    own, expanded = given.effects.split(some)
-    values, every = given.undo(expanded), given.effects.split(codes.values)[1]
-    _, texts, numbers = list(given_columns(given, every))[column]
-    taken = given.undo(every)[:, column]
-    places = np.unique(taken, return_index=True)[1]
-    if numbers is not None and len(places) > len(QUANTILES):
-        places = np.argsort(taken)[(QUANTILES * len(taken)).astype(int)]
-    curve, mean_of = [], codec.distortion.loss.mean_of
-    for place in places:
-        values[:, column] = taken[place]
-        outputs = codec.decode_scaled(given.effects.joined(own, given.apply(values)))
-        curve.append(mean_of(outputs, lambda rows: weights[None] @ rows))
-    return [float(texts[at] or 0) if numbers else texts[at] or "" for at in places], np.vstack(
-        curve
-    )

@@ -107,10 +107,8 @@ def _annotate_fit(axes: Axes, chart: CurveChart, summary: Summary) -> None:
     note = "The best models are not nested."
     if summary.only_kind == "pca":
         note = ""
-    elif summary.diagnostics["linear"]:
-        note = f"No other model beat {summary.baseline}." * (
-            summary.best.models == summary.pca.models or not summary.given
-        )
+    elif summary.diagnostics["linear"] and not (summary.given and summary.given["curved"]):
+        note = f"No other model beat {summary.baseline}."
     # With an en dash, the PDF would embed its font twice, and take half as long again to write.
     axes.set_title(f"Rank-distortion curves. {note}", y=1)
     lowest: dict[int, float] = {}

@@ -153,7 +153,8 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         yield (
             "For each number of variables we chose the model with the least held-out error, "
             f"rejecting space-filling codes and keeping {_BASELINES[summary.plain_baseline]}"
-            f"{summary.of_rest}, or else the simpler class of model, unless another clearly beat it."
+            f"{summary.of_rest}, or else the simpler class of model, unless another clearly "
+            "beat it."
         )
         if linear:
             yield "None did, so the variables are principal components."

@@ -67,8 +67,8 @@ def miss_title(table: Any) -> str:
     return "RMS error or accuracy" if "rms_error" in table else "Accuracy"
 
 
-def cell(value: float | str, digits: int = 5) -> str:
-    return value if isinstance(value, str) else f"{value:.{digits}g}"
+def cell(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.5g}"
 
 
 def spread(found: Sequence[int | None] | None) -> str:

@@ -27,7 +27,7 @@ from dimscan.explain.explanation import OF_WHAT_IS_LEFT
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
-from dimscan.report.sentences import DASH, accuracy, cell, certainty, number, spread, terms
+from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.wording import capitalised, counted, listed, percent, share, variables
 
@@ -76,17 +76,14 @@ def counts(summary: Summary) -> Table:
         notes.append("The floor is the least error that the scan reached.")
     meanings = [(str(curve.label), _meaning(summary, curve)) for curve in summary.shown_curves]
     lines += [[name, *cells] for name, _, cells in about_best]
+    things = "Further variables" if summary.given else "Variables"
     return Table(
-        f"{_variables(summary)} needed, by tolerated {terms(summary).tolerated} on held-out data",
+        f"{things} needed, by tolerated {terms(summary).tolerated} on held-out data",
         header,
         [line + [""] * (len(header) - len(line)) for line in lines],
         notes,
         meanings + [(name, meaning) for name, meaning, _ in about_best],
     )
-
-
-def _variables(summary: Summary) -> str:
-    return "Further variables" if summary.given else "Variables"
 
 
 def _errors(summary: Summary, rank: int) -> Table:
@@ -308,30 +305,15 @@ def given_table(explained: ExplainedModel, most: int) -> Table | None:
     """Each given column, with the `most` features that it accounts for most."""
     if not (given := explained.summary.given):
         return None
-    lines, shares, words = [], explained.given_shares, terms(explained.summary)
-    for name, own, (values, curves) in zip(
-        given["names"], shares, explained.given_responses(), strict=True
-    ):
+    lines, words = [], terms(explained.summary)
+    for name, own in zip(given["names"], explained.given_shares, strict=True):
         first = [name, share(float(explained.of_whole(own)))]
-        by_name = dict(zip(explained.response_columns, curves.T, strict=True))
         for at in np.argsort(-own, kind="stable")[:most]:
-            curve = by_name.get(feature := explained.features[at])  # a category has several
-            places = [] if curve is None else [curve.argmin(), curve.argmax()]
-            ends = [f"{by_name[feature][k]:.4g} at {cell(values[k], 3)}" for k in places]
-            lines.append([*first, feature, share(own[at]), *(ends or ["", ""])])
+            lines.append([*first, explained.features[at], share(own[at])])
             first = ["", ""]
-    header = ["Given", "Share", explained.kind.capitalize(), "Share", "Least", "Most"]
-    mean = "probability" if explained.kind == "class" else explained.kind
-    note = (
-        f"Share: of the {words.own_total}; columns divide what they explain alike. "
-        f"Least, Most: the mean {mean}, if all rows had that given value."
-    )
-    return Table(
-        f"The given columns, and the {words.outputs} that each accounts for most",
-        header,
-        lines,
-        [note],
-    )
+    title = f"The given columns, and the {words.outputs} that each accounts for most"
+    note = f"Share: of the {words.own_total}. Columns divide what they explain alike."
+    return Table(title, ["Given", "Share", explained.kind.capitalize(), "Share"], lines, [note])
 
 
 def columns_table(explained: ExplainedModel) -> Table:
