@@ -72,6 +72,23 @@ def test_raw_counts_reach_obsm_free_of_their_depth(tmp_path):
     assert np.abs(np.corrcoef(depths, cells.obsm["X_dimscan"].T)[0, 1:]).max() < 0.15
 
 
+def test_fruit_move_to_one_lab_and_a_shaft_gets_an_angle(tmp_path):
+    printed = " ".join(run_page("docs/naming.md", tmp_path).split())
+    for shown in re.findall(
+        r"^```text\n(.*?)\n```$", (ROOT / "docs/naming.md").read_text(), re.S | re.M
+    ):
+        assert shown in printed
+    measured, moved = (pd.read_csv(tmp_path / n) for n in ("fruit.csv", "as_in_lab_A.csv"))
+    labs, bands = measured["lab"].to_numpy()[:, None], np.linspace(0, 1, 20)
+    gains, offsets = (
+        np.select([labs == "B", labs == "C"], *x) for x in (([1.3, 0.8], 1), ([1, 2], 0))
+    )
+    in_a = (measured.filter(like="band") - offsets * 0.5 * bands) / gains
+    after, before = (np.var((x.filter(like="band") - in_a).to_numpy()) for x in (moved, measured))
+    assert after < 0.1 * before
+    assert list(pd.read_csv(tmp_path / "angles.csv")) == ["a1", "w1"]
+
+
 def test_worldclim_needs_about_half_of_pcas_variables(real_data, tmp_path):
     run_page("docs/examples/rasters.md", tmp_path, DIMSCAN_DATA=str(real_data("worldclim").parent))
     run = dimscan.load(tmp_path / "runs/climate")

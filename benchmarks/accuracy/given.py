@@ -9,7 +9,7 @@ given. All but `sheets` need $DIMSCAN_DATA.
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,8 @@ BENDS: list[Callable[[FloatArray], FloatArray]] = [
     lambda u: np.tanh(3 * u),
     lambda u: np.tan(1.5 * u),
 ]
-ANGLES = {"given": ["phi", "psi"], "periodic": {"phi": "radians", "psi": "radians"}}
+LABELS = np.array(["A", "B", "C"])
+ANGLES: dict[str, Any] = {"given": ["phi", "psi"], "periodic": {"phi": "radians", "psi": "radians"}}
 
 
 def summary_of(table: Any, effort: Any = "instant", **options: Any) -> dict[str, Any]:
@@ -92,22 +93,17 @@ def alanine() -> Iterator[Row]:
             yield from ((case, f"error at rank {k}", round(x, 4)) for k, x in enumerate(errors))
 
 
-def log_normalised(counts: FloatArray) -> FloatArray:
+def components_of(counts: FloatArray, count: int) -> FloatArray:
     totals = counts.sum(axis=1, keepdims=True)
-    return np.log1p(counts / totals * np.median(totals))
+    logs = np.log1p(counts / totals * np.median(totals))
+    return np.asarray(PCA(count, random_state=0).fit_transform(logs))
 
 
 def with_batch_effect(counts: FloatArray, seed: int) -> tuple[FloatArray, IntArray, BoolArray]:
     """Each gene is thinned by a factor of the batch, and by another of the batch and the cell's
     cluster. One cluster is in the first batch alone."""
-    rng, scores = (
-        np.random.default_rng(seed),
-        PCA(RANK, random_state=0).fit_transform(log_normalised(counts)),
-    )
-    kinds, batches = (
-        KMeans(6, n_init=3, random_state=0).fit_predict(scores),
-        rng.integers(3, size=len(counts)),
-    )
+    kinds = KMeans(6, n_init=3, random_state=0).fit_predict(components_of(counts, RANK))
+    batches = (rng := np.random.default_rng(seed)).integers(3, size=len(counts))
     batches[alone := kinds == rng.integers(6)] = 0
     genes = counts.shape[1]
     factors = np.exp(rng.normal(0, 0.3, (3, 1, genes)) + rng.normal(0, 0.15, (3, 6, genes)))
@@ -119,61 +115,62 @@ def nearest(points: FloatArray, count: int) -> IntArray:
     return np.asarray(KDTree(points).query(points, count + 1)[1][:, 1:])
 
 
-def judged(
-    codes: FloatArray, scores: FloatArray, batches: IntArray, alone: BoolArray
-) -> dict[str, float]:
-    """A batch's own neighbours are those in `scores`."""
-    near, each = nearest(codes, 30), [batches == batch for batch in np.unique(batches)]
-    simpson = np.sum([own[near].mean(axis=1) ** 2 for own in each], axis=0)
-    pairs = ((nearest(codes[own], 10), nearest(scores[own], 10)) for own in each)
-    found = {
-        "mixing": np.mean(1 / simpson[~alone]),
-        "own neighbours kept": np.mean(
-            [np.mean((a[:, None] == b[..., None]).any(2)) for a, b in pairs]
-        ),
-    }
-    return found | ({"purity of the lone kind": alone[near[alone]].mean()} if alone.any() else {})
+class Cells(NamedTuple):
+    values: FloatArray  # that dimscan is given
+    scores: FloatArray  # 30 principal components, of which harmonypy is given some
+    batches: IntArray
+    alone: BoolArray  # the kind that only one batch has
+    removed: FloatArray | None = None  # the components of the counts that thinning took away
+
+    def judged(self, codes: FloatArray) -> dict[str, float]:
+        near, each = nearest(codes, 30), [self.batches == b for b in np.unique(self.batches)]
+        simpson = np.sum([own[near].mean(axis=1) ** 2 for own in each], axis=0)
+
+        def kept(truth: FloatArray) -> float:
+            pairs = ((nearest(codes[own], 10), nearest(truth[own], 10)) for own in each)
+            return float(np.mean([np.mean((a[:, None] == b[..., None]).any(2)) for a, b in pairs]))
+
+        found = {"mixing": np.mean(1 / simpson[~self.alone]), "neighbours kept": kept(self.scores)}
+        if self.removed is not None:
+            found["neighbours in unseen counts kept"] = kept(self.removed)
+            found["purity of the lone kind"] = self.alone[near[self.alone]].mean()
+        return found
 
 
 def batches(seeds: range = SEEDS) -> Iterator[Row]:
     import harmonypy
 
     donors = pd.read_csv(real_data("studies/pbmc_donors.csv"))
-    counts = np.load(real_data("corpus/pbmc_umi.npz"))["X"].astype(float)
-    found = []
+    scores, numbers = donors.iloc[:, 1:].to_numpy(), pd.factorize(donors["donor"])[0]
+    counts, found = np.load(real_data("corpus/pbmc_umi.npz"))["X"].astype(float), []
     for seed in seeds:
-        scores, numbers = donors.iloc[:, 1:].to_numpy(), pd.factorize(donors["donor"])[0]
         thinned, planted, alone = with_batch_effect(counts, 100 + seed)
-        components = PCA(30, random_state=0).fit_transform(log_normalised(thinned))
-        cases: dict[str, Any] = {
-            "donors": (scores, scores, numbers, np.zeros(len(scores), bool), {}),
-            "planted, as components": (components, components, planted, alone, {}),
-            "planted, as counts": (thinned, components, planted, alone, {"counts": True}),
+        components, removed = (components_of(each, 30) for each in (thinned, counts - thinned))
+        cases = {
+            "donors": Cells(scores, scores, numbers, np.zeros(len(scores), bool)),
+            "planted, as components": Cells(components, components, planted, alone, removed),
+            "planted, as counts": Cells(thinned, components, planted, alone, removed),
         }
-        for case, (values, scores, own, lone, options) in cases.items():
-            labels = pd.DataFrame({"batch": np.array(list("ABC"))[own]})
-            model = dimscan.EffectiveVariables(
-                n_components=RANK, given=["batch"], scale="center", random_state=seed, **options
-            )
-            codes = {
-                "dimscan": model.fit_transform(pd.DataFrame(values).add_prefix("x").join(labels))
-            }
-            codes["untreated"] = scores[:, :RANK]
+        for case, cells in cases.items():
+            labels = pd.DataFrame({"batch": LABELS[cells.batches]})
+            model = dimscan.EffectiveVariables(n_components=RANK, given="batch", scale="center")
+            model.set_params(random_state=seed, counts=cells.values is thinned)
+            table = pd.DataFrame(cells.values).add_prefix("x").join(labels)
+            codes = {"dimscan": model.fit_transform(table), "untreated": cells.scores[:, :RANK]}
             for count in (RANK, 30):
+                some = cells.scores[:, :count].copy()
                 peer = harmonypy.run_harmony(
-                    scores[:, :count].copy(), labels, "batch", random_state=seed, verbose=False
+                    some, labels, "batch", random_state=seed, verbose=False
                 )
                 codes[f"harmonypy on {count} components"] = np.asarray(peer.Z_corr)[:, :RANK]
-            found += [
-                {"case": f"{case}: {n}"} | judged(z, scores, own, lone) for n, z in codes.items()
-            ]
+            found += [{"case": f"{case}: {name}"} | cells.judged(z) for name, z in codes.items()]
     for case, means in pd.DataFrame(found).groupby("case", sort=False).mean().iterrows():
-        yield from ((str(case), str(name), round(x, 3)) for name, x in means.dropna().items())
+        yield from ((case, name, round(mean, 3)) for name, mean in means.dropna().items())
 
 
 def timed() -> Iterator[Row]:
     counts, planted, _ = with_batch_effect(np.load(real_data("corpus/pbmc_umi.npz"))["X"], 100)
-    cells = pd.DataFrame(counts).add_prefix("x").assign(batch=np.array(list("ABC"))[planted])
+    cells = pd.DataFrame(counts).add_prefix("x").assign(batch=LABELS[planted])
     pines = pd.DataFrame(np.load(real_data("corpus/indian_pines.npz"))["X"]).add_prefix("x")
     turbine = pd.DataFrame(np.load(real_data("corpus/gas_turbine.npz"))["X"]).add_prefix("x")
     cases: dict[str, tuple[Any, dict[str, Any], dict[str, Any]]] = {
@@ -194,7 +191,12 @@ def timed() -> Iterator[Row]:
         yield case, "CPU time over that with nothing given", round(with_given / without, 2)
 
 
-STEPS = {"sheets": sheets, "alanine": alanine, "batches": batches, "time": timed}
+STEPS: dict[str, Callable[[], Iterator[Row]]] = {
+    "sheets": sheets,
+    "alanine": alanine,
+    "batches": batches,
+    "time": timed,
+}
 
 if __name__ == "__main__":
     run_steps(__file__, __doc__, STEPS)

@@ -94,6 +94,12 @@ def test_each_kind_of_variable_has_the_error_that_is_reported(given_one, encoder
     assert lost / whole == pytest.approx(run.summary["curves"][curve][rank], rel=0.01)
 
 
+def test_nested_variables_have_the_error_that_is_promised(given_one):
+    run, _, test = given_one
+    errors = run.encode(test, rank=2, nested=True, errors=True).iloc[:, -1]
+    assert errors.mean() == pytest.approx(run.summary["curves"]["pca"][2], rel=0.01)
+
+
 def test_the_variables_do_not_repeat_what_is_given(given_one):
     run, _, test = given_one
     codes = codes_of(run, test, rank=2)

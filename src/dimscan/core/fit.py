@@ -22,6 +22,8 @@ from dimscan.core.summary_parts import (
     BEST,
     LINEAR_ENCODER,
     NO_CYCLE,
+    PARTIAL_PCA,
+    PCA,
     Agreement,
     ByRank,
     CountByRun,
@@ -33,7 +35,6 @@ from dimscan.core.summary_parts import (
 )
 from dimscan.errors import InputError
 from dimscan.messages import Message
-from dimscan.models.linear import pca_model
 from dimscan.numerics.arrays import FloatArray, block_rows, plain, shares_of
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE
 from dimscan.numerics.repeatability import agreement
@@ -265,8 +266,8 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
             codec = search.distances.codec(search.model(model.name), own, summary.settings.whiten)
         else:
             codec = result.codec(rank)
-        axes = search.basis.pca_axes
-        by_pca = search.basis.codec(search.problem.completed(pca_model(axes)), min(rank, len(axes)))
+        pca = search.model(PARTIAL_PCA if PARTIAL_PCA in search.board else PCA)
+        by_pca = search.basis.codec(pca, min(rank, len(search.basis.pca_axes)))
         return [search.distances.neighbours_kept(each) for each in (codec, by_pca)]
 
     shares = dict(zip(ranks, in_threads(kept, ranks, found.threads), strict=True))

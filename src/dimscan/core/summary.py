@@ -271,7 +271,7 @@ class Summary(Provenance):
     @property
     def nested(self) -> Curve:
         """What `encode --nested` delivers."""
-        return self.curves[PCA if self.nested_model == PCA else NESTED]
+        return self.curves[PCA if self.nested_model in (PCA, PARTIAL_PCA) else NESTED]
 
     @property
     def shown_curves(self) -> list[Curve]:

@@ -99,6 +99,9 @@ class GivenMethod(InProcessMethod):
         given = replace(data.basis.given, effects=effects_of(data, may_curve=False))
         return self.goal.problem(data.with_basis(given=given))
 
+    def summarised(self, summary: Summary) -> Summary:
+        return replace(summary, nested_model=PARTIAL_PCA) if PARTIAL_PCA in self.board else summary
+
     def concluded(self, summary: Summary) -> Summary:
         """Each curve starts at the error of the given columns alone."""
         assert self.basis.given

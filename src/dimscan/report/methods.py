@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import IN_RUNS, LINEAR_ENCODER, PCA, SPLIT_COUNTS, TaskSummary
+from dimscan.core.summary_parts import (
+    IN_RUNS,
+    LINEAR_ENCODER,
+    PARTIAL_PCA,
+    PCA,
+    SPLIT_COUNTS,
+    TaskSummary,
+)
 from dimscan.intake.categories import FEWEST_ROWS_A_LEVEL, MOST_LEVELS
 from dimscan.intake.counts import UNINFORMATIVE
 from dimscan.intake.transforms import AREA
@@ -134,7 +141,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
             "principal surface (Hastie and Stuetzle 1989)."
         )
     if total:
-        nests = summary.task or summary.nested_model not in (PCA, NESTED_MODEL)
+        nests = summary.task or summary.nested_model not in (PCA, PARTIAL_PCA, NESTED_MODEL)
         dropout = "with nested dropout (Rippel et al. 2014) or " if nests else ""
         yield (
             f"We trained {total} variational {networks} (effort “{settings.effort}”{aim}), "

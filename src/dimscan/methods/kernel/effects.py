@@ -151,7 +151,7 @@ class GivenRegression:
         sizes = np.linalg.norm(line_of(train)[:-1], axis=1) * train.inputs.std(axis=0)
         sizes[len(sizes) - len(uneven) :] += sizes[uneven]
         shares = 2 * sizes / np.sqrt(train.error(train.outputs) + 1e-30)
-        return np.maximum(self._starts * np.minimum(shares, 1), _LEAST_SCALE)
+        return np.asarray(np.maximum(self._starts * np.minimum(shares, 1), _LEAST_SCALE))
 
     @cached_property
     def _starts(self) -> FloatArray:
