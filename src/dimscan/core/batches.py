@@ -11,7 +11,7 @@ from dimscan.models.alignment import Alignment
 from dimscan.models.base import Model
 from dimscan.models.given import Given
 from dimscan.numerics.arrays import FloatArray, with_ones
-from dimscan.numerics.batches import Clusters, clusters_across
+from dimscan.numerics.batches import Clusters, are_mixed, clusters_across
 from dimscan.numerics.rows import draw
 from dimscan.settings import FEWEST_TO_TRAIN
 
@@ -32,7 +32,10 @@ class Batches:
         if not (self.given and (clusters := self.clusters)):
             return {}
         rank = min(rank, _MOST_VARIABLES)
-        centres, shifts = clusters.regression(model.encode(self._rows, rank)[:, :rank])
+        codes = model.encode(self._rows, rank)[:, :rank]
+        if are_mixed(codes, clusters.batches):  # a shift would only add noise
+            return {}
+        centres, shifts = clusters.regression(codes)
         presence = np.linalg.lstsq(with_ones(clusters.levels), np.log(clusters.sizes + 1))[0]
         return Alignment(self.given.levels, centres, shifts, presence, clusters.levels).to_arrays()
 

@@ -170,7 +170,7 @@ class GivenSummary(TypedDict):
     explained: float  # by those columns alone
     added: list[float]  # by each, to those before it
     curved: bool  # whether their effect is
-    aligned: bool  # whether the best variables are shifted to align batches
+    aligned: bool  # whether the best variables of any rank are shifted to align batches
     without: Without | None
 
 

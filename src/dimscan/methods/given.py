@@ -19,6 +19,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import PARTIAL_PCA, PCA, Curve, GivenSummary, Signal, Without
 from dimscan.methods.kernel.effects import GivenRegression, effects_of
 from dimscan.methods.kernel.ridge import Budget, Sample
+from dimscan.models.alignment import Alignment
 from dimscan.models.base import GivenEffects, Model
 from dimscan.models.kernel import KernelDecoder
 from dimscan.models.linear import pca_model
@@ -114,12 +115,13 @@ class GivenMethod(InProcessMethod):
         }
         summary = replace(summary, curves=curves)
         explained = 1 - float(summary.best.errors[0])
+        leaders = (each.stored.weights for each in self.board.leaders[1:])
         given = GivenSummary(
             names=list(self.basis.given.names),
             explained=explained,
             added=(explained * self._added()).tolist(),
             curved=self._is_curved,
-            aligned=bool(self.shared.batches.clusters) and not summary.only_kind,
+            aligned=any(map(Alignment.is_among, leaders)) and not summary.only_kind,
             without=None,
         )
         signal = summary.signal and _scaled(summary.signal, 1 - explained)

@@ -32,11 +32,15 @@ class Alignment:
     @classmethod
     def of(cls, arrays: Mapping[str, Any], mix: FloatArray) -> Self | None:
         """For a model with these arrays, whose first variables are mixed so. It may have none."""
-        if _PREFIX + _ARRAYS[0] not in arrays:
+        if not cls.is_among(arrays):
             return None
         own = cls(**{name: arrays[_PREFIX + name] for name in _ARRAYS})
         mix = np.eye(own.centres.shape[1], len(mix)) @ mix
         return replace(own, centres=own.centres @ mix, shifts=own.shifts @ mix)._invertible()
+
+    @staticmethod
+    def is_among(arrays: Mapping[str, Any]) -> bool:
+        return _PREFIX + _ARRAYS[0] in arrays
 
     def to_arrays(self) -> dict[str, Any]:
         return {_PREFIX + name: getattr(self, name) for name in _ARRAYS}

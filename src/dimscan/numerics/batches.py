@@ -17,11 +17,14 @@ _ROWS_A_CLUSTER, _CLUSTERS = 30, (2, 50)
 _SOFTNESS = 0.3  # of the mean squared distance to the nearest centre
 _ROUNDS, _FIRST_ROUNDS = 12, 3
 _LEAST_PRIOR, _MOST_PRIOR = 1e-3, 2.0  # rows, that pull a cluster's shifts toward the common ones
-_TESTED_ROWS, _UNMIXED = 1500, 4.0  # standard deviations
+_TESTED_ROWS, _UNMIXED = 1200, 4.0  # standard deviations
 _MATCHED_ROWS, _NEIGHBOURS, _MATCHES, _LANDMARKS = 400, 20, 5, 24
-# Squared distances, as shares of the variance: of a match beyond the usual, and over which it has a say.
-_FARTHEST, _REACH = 0.75, 0.1
-_PRICE = 0.05  # of a batch's move by the root of that variance, as a share of its landmarks
+# Squared distances, as shares of the variance.
+_FARTHEST = 0.8  # that one kind may move, once its batch has
+_OVERLAP, _REACH = 0.3, 0.1  # at which two landmarks half coincide; over which a match has a say
+# In shares of a batch's landmarks: the price of a move by the root of that variance, and the lead
+# that it needs over the difference of the means, which is the surest where there are no clusters.
+_PRICE, _LEAD = 0.1, 0.05
 
 
 class Clusters(NamedTuple):
@@ -62,7 +65,7 @@ def clusters_across(
 
     The rows must be in a random order.
     """
-    if _are_mixed(points[:_TESTED_ROWS], batches[:_TESTED_ROWS]):
+    if are_mixed(points, batches):
         return None
     variance = float(np.var(points, axis=0).sum())
     first, *others = np.argsort(-np.bincount(batches), kind="stable")
@@ -74,8 +77,9 @@ def clusters_across(
     return _settled(moved, batches, levels)
 
 
-def _are_mixed(points: FloatArray, batches: IntArray) -> bool:
+def are_mixed(points: FloatArray, batches: IntArray) -> bool:
     """Whether a row's neighbours are of its batch no more often than chance has it."""
+    points, batches = points[:_TESTED_ROWS].astype(np.float32), batches[:_TESTED_ROWS]
     near = among_nearest(points, points, _NEIGHBOURS + 1) & ~np.eye(len(points), dtype=bool)
     chances, counts = (np.bincount(batches)[batches] - 1) / (len(batches) - 1), near.sum(axis=1)
     excess = np.count_nonzero(near & (batches[:, None] == batches)) - chances @ counts
@@ -90,25 +94,28 @@ def _overlaying(points: FloatArray, fixed: FloatArray, variance: float) -> Float
     own, others = (
         local_means(each[:_LANDMARKS], each[: 2 * _MATCHED_ROWS], None) for each in (points, fixed)
     )
-    reach, moves = _REACH * variance, (others - own[:, None]).reshape(-1, points.shape[1])
+    reach, moves = _OVERLAP * variance, (others - own[:, None]).reshape(-1, points.shape[1])
     rarity = 1 / np.exp(-_gaps(own, own) / reach).sum(axis=1)
-    tried = np.vstack([moves, fixed.mean(axis=0) - points.mean(axis=0), 0 * moves[0]])
+    tried = np.vstack([fixed.mean(axis=0) - points.mean(axis=0), 0 * moves[0], moves])
     misses = _gaps(tried, moves).reshape(len(tried), len(own), -1).min(axis=2)
     matched = 1 / (1 + misses / reach) @ rarity / rarity.sum()
+    matched[0] += _LEAD
     return np.asarray(tried[np.argmax(matched - _PRICE * np.sqrt(squares(tried) / variance))])
 
 
 def _matched(points: FloatArray, fixed: FloatArray, variance: float) -> FloatArray:
-    """Each moves as the nearest of those do that have a mutual neighbour among the fixed."""
-    usual = np.median(np.sort(_gaps(fixed, fixed))[:, min(_NEIGHBOURS, len(fixed) - 1)])
+    """Each moves as the nearest of those do that have a mutual neighbour among the fixed.
+
+    One that would go too far has met another kind, and stays.
+    """
+    moved = points
     for _ in range(_MATCHES):
-        some = points[:_MATCHED_ROWS]
+        some = moved[:_MATCHED_ROWS]
         mutual = among_nearest(some, fixed, _NEIGHBOURS) & among_nearest(fixed, some, _NEIGHBOURS).T
-        mutual &= _gaps(some, fixed) < usual + _FARTHEST * variance
-        if (paired := mutual.any(axis=1)).any():
-            steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
-            points = points + _softmax(-_gaps(points, some[paired]) / (_REACH * variance)) @ steps
-    return points
+        paired = mutual.any(axis=1)
+        steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
+        moved = moved + _softmax(-_gaps(moved, some[paired]) / (_REACH * variance)) @ steps
+    return np.where(squares(moved - points)[:, None] < _FARTHEST * variance, moved, points)
 
 
 def _settled(points: FloatArray, batches: IntArray, levels: FloatArray) -> Clusters:
