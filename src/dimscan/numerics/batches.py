@@ -20,7 +20,7 @@ _LEAST_PRIOR, _MOST_PRIOR = 1e-3, 2.0  # rows, that pull a cluster's shifts towa
 _TESTED_ROWS, _UNMIXED = 1200, 4.0  # standard deviations
 _MATCHED_ROWS, _NEIGHBOURS, _MATCHES, _LANDMARKS = 400, 20, 5, 24
 # Squared distances, as shares of the variance.
-_FARTHEST = 0.8  # that one kind may move, once its batch has
+_FARTHEST = 0.5  # that one kind may move after its batch; to merge two is worse than to miss one
 _OVERLAP, _REACH = 0.3, 0.1  # at which two landmarks half coincide; over which a match has a say
 # In shares of a batch's landmarks: the price of a move by the root of that variance, and the lead
 # that it needs over the difference of the means, which is the surest where there are no clusters.
