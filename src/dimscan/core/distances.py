@@ -88,8 +88,7 @@ class Distances:
             scores = codec.model.uncalibrated().of_scores()
             codes = [scores.decode(codec.encode_scaled(x)) for x in (tested.values, searched)]
         elif codec.kept_features is None:
-            own = replace(codec, model=replace(codec.model, alignment=None))
-            codes = [own.encode_scaled(x)[:, : codec.rank] for x in (tested.values, searched)]
+            codes = [codec.encode_scaled(x)[:, : codec.rank] for x in (tested.values, searched)]
         else:  # whose codes are in their own units
             columns = codec.scaler.columns_of(codec.kept_features)
             codes = [self.problem.left(each)[:, columns] for each in (tested.values, searched)]

@@ -265,7 +265,7 @@ def _neighbours(found: Search, result: Result) -> dict[str, ByRank] | None:
             model, own = counterpart(search, found.board[name], rank)
             codec = search.distances.codec(search.model(model.name), own, summary.settings.whiten)
         else:
-            codec = result.codec(rank)
+            codec = result.codec(rank, aligns=False)
         pca = search.model(PARTIAL_PCA if PARTIAL_PCA in search.board else PCA)
         by_pca = search.basis.codec(pca, min(rank, len(search.basis.pca_axes)))
         return [search.distances.neighbours_kept(each) for each in (codec, by_pca)]

@@ -279,10 +279,11 @@ class Result:
         present = 1 - summary.holes["share"] if summary.holes and not summary.task else 1.0
         return Promise(error, float(np.fmax(error, highest)), summary.test_d0, present)
 
-    def codec(self, rank: int) -> Codec:
+    def codec(self, rank: int, aligns: bool = True) -> Codec:
+        """Only its best variables are aligned across batches, which changes no error."""
         model, found = self.mixed(rank)
         model = replace(model, mix=found.matrix)
-        if self.basis.given and rank and not (self.kind or self.nested):
+        if aligns and self.basis.given and rank and not (self.kind or self.nested):
             mix = np.eye(rank) if found.matrix is None else found.matrix
             if own := Alignment.of(self.cache.read_model(self.model_name(rank)).weights, mix):
                 model = replace(model, mix=mix, alignment=own)
@@ -336,6 +337,8 @@ class Result:
         settings = self.summary.settings
         if settings.whiten or settings.rotate:  # their matrices are not stored, and so are rounded
             digest.update(repr((settings.whiten, settings.rotate and codec.rank)).encode())
+        if alignment := codec.model.alignment:  # nor is its width
+            digest.update(f"{alignment.width:.3g}".encode())
         return f"{self.model_name(codec.rank)}:{digest.hexdigest()[:16]}"
 
     def model_name(self, rank: int) -> str:

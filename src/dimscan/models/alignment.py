@@ -1,6 +1,6 @@
 """A smooth shift of each batch's codes, by which rows of one kind get the same ones in all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from dimscan.numerics.arrays import FloatArray, IntArray, squares
 
 _PROBES, _MOST_STEPS, _SPARE_STEPS = 600, 16, 4
 _LEFT = 1e-4  # of the distance between clusters, once a shift has been undone
-_WIDER = 1.6
+_WIDTHS = 2.0 ** np.array([3, 1, 0, -1, -2, -2.7, -3.4, -4, -5, -6, -7])  # of the centres' variance
 _PREFIX, _ARRAYS = "alignment_", ("columns", "centres", "shifts", "presence", "batches")
 
 
@@ -46,40 +46,48 @@ class Alignment:
         return {_PREFIX + name: getattr(self, name) for name in _ARRAYS}
 
     def _invertible(self) -> Self:
-        """Just wide enough to be undone between clusters, where it changes fastest."""
+        """The narrowest that can still be undone between clusters, where it changes fastest."""
         rng, centres = np.random.default_rng(0), self.centres
         first, second = centres[rng.integers(len(centres), size=(2, _PROBES))]
         probes = first + rng.uniform(0.25, 0.75, (_PROBES, 1)) * (second - first)
         levels = self.batches[rng.integers(len(self.batches), size=_PROBES)]
-        gaps = np.sort(np.square(centres[:, None] - centres).sum(axis=2))[:, 1]
-        own = replace(self, width=float(gaps.mean()) / _WIDER + 1e-12)
-        while (steps := own._steps_to_undo(probes, levels)) is None:
-            own = replace(own, width=_WIDER * own.width)
-        return replace(own, steps=steps + _SPARE_STEPS)
+        found = replace(self, width=np.inf, steps=_MOST_STEPS)  # whose shift is the same everywhere
+        for width in _WIDTHS * (np.var(centres, axis=0).sum() + 1e-30):
+            own = replace(self, width=float(width))
+            if (steps := own._steps_to_undo(probes, levels)) is None:
+                break
+            found = replace(own, steps=steps + _SPARE_STEPS)
+        return found
 
     def _steps_to_undo(self, aligned: FloatArray, levels: FloatArray) -> int | None:
-        found = codes = aligned + self._shift(aligned, levels)
+        shift = self._shift(levels)
+        found = codes = aligned + shift(aligned)
         limit = _LEFT**2 * np.var(codes, axis=0).sum()
         for steps in range(1, _MOST_STEPS + 1):
-            found = codes - self._shift(found, levels)
-            if squares(found - aligned).max() <= limit:
+            if squares((found := codes - shift(found)) - aligned).max() <= limit:
                 return steps
         return None
 
     def unaligned(self, aligned: FloatArray, given: FloatArray) -> FloatArray:
-        return aligned + self._shift(aligned, given[:, self.columns])
+        return aligned + self._shift(given[:, self.columns])(aligned)
 
     def aligned(self, codes: FloatArray, given: FloatArray) -> FloatArray:
-        found, levels = codes, given[:, self.columns]
+        found, shift = codes, self._shift(given[:, self.columns])
         for _ in range(self.steps):
-            found = codes - self._shift(found, levels)
+            found = codes - shift(found)
         return found
 
-    def _shift(self, aligned: FloatArray, levels: FloatArray) -> FloatArray:
-        logits = (2 * aligned @ self.centres.T - squares(self.centres)) / self.width
-        logits = logits + levels @ self.presence[:-1] + self.presence[-1]
-        sizes = np.exp(logits - logits.max(axis=1, keepdims=True))
+    def _shift(self, levels: FloatArray) -> Callable[[FloatArray], FloatArray]:
+        """Of rows with these levels, as a function of their aligned codes."""
         clusters, count, rank = self.shifts.shape
-        by_level = sizes @ self.shifts.reshape(clusters, -1) / sizes.sum(axis=1, keepdims=True)
-        own: FloatArray = by_level * levels[:, np.repeat(range(count), rank)]
-        return own @ np.tile(np.eye(rank), (count, 1))
+        own = levels @ self.shifts.transpose(1, 2, 0).reshape(count, -1)  # by variable and cluster
+        usual = levels @ self.presence[:-1] + self.presence[-1] - squares(self.centres) / self.width
+
+        def shift(aligned: FloatArray) -> FloatArray:
+            logits = aligned @ (2 * self.centres.T / self.width) + usual
+            sizes = np.exp(logits - logits.max(axis=1, keepdims=True))
+            each = (own[:, k * clusters : (k + 1) * clusters] for k in range(rank))
+            sums = np.column_stack([np.einsum("ij,ij->i", sizes, shifts) for shifts in each])
+            return sums / sizes.sum(axis=1, keepdims=True)
+
+        return shift

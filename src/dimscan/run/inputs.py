@@ -86,7 +86,7 @@ def excerpt_of(result: Result, inputs: Inputs, progress: Progress) -> Excerpt:
 
     # Each search reads every row, and an unfinished run's models are about to be replaced.
     ranks = [summary.headline.rank or 1] if summary.unfinished else summary.ranks_of_note
-    worst = in_threads(lambda rank: _worst(result.codec(rank), search.data), ranks, search.threads)
+    worst = in_threads(lambda k: _worst(result.codec(k, False), search.data), ranks, search.threads)
     by_rank = dict(zip(ranks, worst, strict=True))
     return Excerpt.of(search.data, summary.settings.seed, result.feature_errors, by_rank, look_up)
 
