@@ -188,3 +188,12 @@ def test_asking_for_angles_without_a_cycle_is_refused(instant_run, sheet, rng):
         EffectiveVariables(encoder="angles").fit(rng.normal(size=(200, 3)))
     with refused("Angles take no notice of a target"):
         EffectiveRegressor(encoder="angles").fit(*cylinder(200))
+
+
+def test_an_estimator_counts_cycles_but_fits_no_angles_unasked(rng):
+    angles = rng.uniform(0, 2 * np.pi, (800, 1))
+    values = np.cos(angles - np.arange(6)) + 0.03 * rng.normal(size=(800, 6))
+    summary = EffectiveVariables(n_components=2).fit(values).summary_
+    assert summary["cycles"] == 1
+    assert "angles" not in summary["curves"]
+    assert any("go round a cycle" in each for each in summary["findings"])

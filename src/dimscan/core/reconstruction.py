@@ -186,7 +186,8 @@ def _findings(summary: Summary, transforms: Transforms) -> Iterator[str]:
 
 def _of_cycles(summary: Summary) -> str:
     """At the first rank where all the angles clearly gain, or else at the first that is known."""
-    count, own = summary.cycles, summary.curves[ANGLES].errors
+    count, curve = summary.cycles, summary.curves.get(ANGLES)
+    own = curve.errors if curve else np.ones(1)  # an estimator has none unless it is asked
     rival = summary.curves.get(LINEAR_ENCODER, summary.pca) if summary.only_kind else summary.best
     other = resized(rival.errors, len(own))
     ranks = (1 + np.flatnonzero(np.isfinite(own + other)[1:])).tolist()

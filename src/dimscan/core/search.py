@@ -42,7 +42,7 @@ from dimscan.numerics.threads import one_thread
 from dimscan.progress import Progress
 from dimscan.settings import FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
 
-Check = Literal["intervals", "signal", "repeatability", "neighbours", "without_given"]
+Check = Literal["intervals", "signal", "repeatability", "neighbours", "without_given", "angles"]
 _TRIAL = "trial"  # the place in the cache of the split on which networks are tried
 _Job = TypeVar("_Job", bound=WorkerJob)
 

@@ -50,6 +50,8 @@ def one_model_goal(settings: FitSettings, predicts: bool) -> Goal:
     checks: list[Check] = [] if settings.rank and not predicts else ["intervals"]
     if settings.tolerance == AUTO:  # linear variables show the signal, whatever the kind
         checks.append("signal")
+    if kind == "angles":  # or else any cycle is only reported
+        checks.append("angles")
     unwanted: list[type[Method]] = [NestedMethod]
     if kind != "columns":
         unwanted.append(ColumnsMethod)

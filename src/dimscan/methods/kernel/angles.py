@@ -50,6 +50,7 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
 
     name, label, prefix, role = ANGLES, "With angles", "angles", "comparison"
     _leader: "AnglesMethod | None" = None
+    _cycles = 0
 
     @classmethod
     def supports(cls, problem: Problem) -> bool:
@@ -58,6 +59,9 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
     def find_ranks(self) -> Iterator[range]:
         rough = self._found() if self.shared.delivers else self._leader and self._led(self._leader)
         if not rough or not (count := rough[1].shape[1]):
+            return
+        self._cycles = count
+        if "angles" not in (self._leader or self).goal.checks:
             return
         for search in self.shared.folds.searches if self.shared.folds else ():
             next(own for own in search.methods if isinstance(own, AnglesMethod))._leader = self
@@ -223,4 +227,4 @@ class AnglesMethod(RankSearchMethod, ScoreMethod):
 
     def summarised(self, summary: Summary) -> Summary:
         found = self.board.of_method(self.name)
-        return replace(summary, cycles=found[0].stored.facts["cycles"]) if found else summary
+        return replace(summary, cycles=found[0].stored.facts["cycles"] if found else self._cycles)

@@ -160,8 +160,9 @@ class Regression:
         self.radial = radial(points, centres, rows.weights)
         linear, outputs = with_ones(points) * self.roots, rows.outputs * self.roots
         exact = linear.astype(np.float64)
-        moments = exact.T @ exact
-        solver = (np.linalg.pinv(moments, _DEPENDENT, hermitian=True) @ exact.T).astype(np.float32)
+        sizes, mixtures = np.linalg.eigh(exact.T @ exact)  # `pinv` takes three times as long
+        sizes[sizes < _DEPENDENT * sizes[-1]] = np.inf
+        solver = (mixtures / sizes @ mixtures.T @ exact.T).astype(np.float32)
         self.radial_slopes, self.linear_slopes = solver @ self.radial, solver @ outputs
         self.curved = linear @ self.radial_slopes
         np.subtract(self.radial, self.curved, out=self.curved)
