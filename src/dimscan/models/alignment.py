@@ -88,6 +88,7 @@ class Alignment:
             sizes = np.exp(logits - logits.max(axis=1, keepdims=True))
             each = (own[:, k * clusters : (k + 1) * clusters] for k in range(rank))
             sums = np.column_stack([np.einsum("ij,ij->i", sizes, shifts) for shifts in each])
-            return sums / sizes.sum(axis=1, keepdims=True)
+            means: FloatArray = sums / sizes.sum(axis=1, keepdims=True)
+            return means
 
         return shift
