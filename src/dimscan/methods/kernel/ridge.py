@@ -160,9 +160,7 @@ class Regression:
         self.radial = radial(points, centres, rows.weights)
         linear, outputs = with_ones(points) * self.roots, rows.outputs * self.roots
         exact = linear.astype(np.float64)
-        sizes, mixtures = np.linalg.eigh(exact.T @ exact)  # `pinv` takes three times as long
-        sizes[sizes < _DEPENDENT * sizes[-1]] = np.inf
-        solver = (mixtures / sizes @ mixtures.T @ exact.T).astype(np.float32)
+        solver = (_inverse(exact.T @ exact) @ exact.T).astype(np.float32)
         self.radial_slopes, self.linear_slopes = solver @ self.radial, solver @ outputs
         self.curved = linear @ self.radial_slopes
         np.subtract(self.radial, self.curved, out=self.curved)
@@ -200,6 +198,14 @@ class Regression:
         slopes = -self.radial_slopes @ coefficients
         slopes[:count, :count] = np.eye(count) / (self.points.std(axis=0) + 1e-12)
         return KernelDecoder(np.eye(count), self.centres, coefficients, slopes)
+
+
+def _inverse(moments: FloatArray) -> FloatArray:
+    """Given levels add up to 1, and a sample can lack one. Such mixtures must get no weight."""
+    least = _DEPENDENT * moments.max()
+    if np.linalg.eigvalsh(moments)[0] < least:
+        return np.linalg.pinv(moments, _DEPENDENT, hermitian=True)
+    return np.linalg.inv(moments + least * np.eye(len(moments)))
 
 
 def fitted_decoder(
