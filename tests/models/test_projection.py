@@ -19,9 +19,10 @@ from dimscan.methods.network.jobs import Shape
 from dimscan.models.base import Model, Pair
 from dimscan.models.kernel import KernelDecoder, LinearVariables
 from dimscan.models.networks import Autoencoder, NetworkVariables
-from dimscan.models.onnx_graph import Graph
 from dimscan.models.projected import Projected
+from dimscan.models.tracing import Graph
 from dimscan.numerics.pca import Components, principal_components
+from dimscan.run.onnx import as_onnx
 
 RANK, COLUMNS = 2, 6
 
@@ -135,7 +136,7 @@ def test_a_stored_one_gives_each_row_the_same_codes_whatever_lies_beside_it(mode
 def test_onnx_takes_the_same_steps(model, rows, steps):
     projected, graph = Projected.onto(model, RANK, rows, steps), Graph("rows", COLUMNS)
     codes = projected.encode(graph.input, RANK)
-    session = onnxruntime.InferenceSession(graph.to_bytes(codes, "codes", {}))
+    session = onnxruntime.InferenceSession(as_onnx(graph.traced(codes, "codes"), {}))
     (found,) = session.run(None, {"rows": np.float32(rows)})
     np.testing.assert_allclose(found, projected.encode(rows, RANK), atol=1e-3)
     assert np.abs(found - model.encode(rows, RANK)).max() > 0.1

@@ -1,8 +1,8 @@
 """`Model`, which every method trains and is all that the rest of dimscan knows of it; its parts.
 
 Parts are trained, in NumPy, and in scaled units. They know nothing of files or of their training.
-To export one, `onnx_graph` traces the same `encode` and `decode`, so those should treat every row
-alike, and not call `np.asarray`.
+For ONNX and for the report's explorer, `tracing` follows the same `encode` and `decode`. So those
+should treat every row alike, and not call `np.asarray`.
 """
 
 from abc import ABC, abstractmethod

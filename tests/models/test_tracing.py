@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 from helpers import refused
 
-from dimscan.models.onnx_graph import Graph
+from dimscan.models.tracing import Graph
+from dimscan.run.onnx import as_onnx
 
 
 def softmax(x):
@@ -50,7 +51,7 @@ FORMULAS = {
 
 def traced(formula):
     graph = Graph("x", 4)
-    return graph.to_bytes(formula(graph.input), "y", {})
+    return as_onnx(graph.traced(formula(graph.input), "y"), {})
 
 
 @pytest.mark.parametrize("name", FORMULAS)

@@ -1,4 +1,4 @@
-"""Trace NumPy code into an ONNX graph.
+"""Trace NumPy code into a graph of ONNX's operators, for an exported model and for the report.
 
 A `Tensor` looks to that code like an array of one row, and records what is done to it. The graph
 then does the same to any number of rows. So the code may work in blocks of rows, and in place. It
@@ -10,17 +10,13 @@ constants are rounded to that, and `astype` never widens it. And an index gives 
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
-from onnx import TensorProto, checker, helper, numpy_helper
 
 from dimscan.errors import InputError
-
-_OPSET, _IR_VERSION = 17, 8  # of 2022, so that older runtimes in R and the browser can read them
 
 _OPERATORS: dict[Any, str] = {
     np.add: "Add",
@@ -53,58 +49,62 @@ _OPERATORS: dict[Any, str] = {
 }
 
 
+class Node(NamedTuple):
+    operator: str  # as opset 17 has it
+    inputs: tuple[str, ...]
+    output: str
+    attributes: dict[str, Any]
+
+
+class Traced(NamedTuple):
+    """From one float32 matrix of any number of rows to another, which the last node gives."""
+
+    input: str
+    widths: tuple[int, int]  # of those two
+    nodes: list[Node]
+    constants: dict[str, NDArray[Any]]
+
+
 class Graph:
-    """From one float32 matrix of any number of rows to another."""
+    """Records what is done to its `input`."""
 
     def __init__(self, name: str, columns: int) -> None:
-        self._nodes: list[Any] = []
-        self._constants: dict[object, Any] = {}  # by their content
-        self._input = _matrix(name, columns)
+        self._name, self._columns = name, columns
+        self._nodes: list[Node] = []
+        self._constants: dict[object, tuple[str, NDArray[Any]]] = {}  # by their content
         self.input: Any = Tensor(self, name, (1, columns), np.float32)  # stands in for an array
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{operator.lower()}_{len(self._nodes)}"
-        # onnxruntime 1.20 names the nodes that it fuses after these, and refuses two of one name.
-        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        self._nodes.append(Node(operator, inputs, name, attributes))
         return name
 
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> str:
-        array, constants = np.asarray(value, dtype), self._constants
-        if (key := (array.dtype, array.shape, array.tobytes())) not in constants:
-            constants[key] = numpy_helper.from_array(array, f"constant_{len(constants)}")
-        return str(constants[key].name)
+        array, name = np.array(value, dtype), f"constant_{len(self._constants)}"
+        key = array.dtype, array.shape, array.tobytes()
+        return self._constants.setdefault(key, (name, array))[0]
 
     def in_each_row(self, value: Any, shape: tuple[int, ...], dtype: DTypeLike) -> "Tensor":
         """A constant or a tensor, broadcast to this shape."""
         if isinstance(value, Tensor) and value.shape == shape:
             return value.cast(dtype)
-        rows = self.node("Shape", self._input.name, end=1)
+        rows = self.node("Shape", self._name, end=1)
         sizes = self.node("Concat", rows, self.constant(shape[1:]), axis=0)
         return Tensor(self, self.node("Expand", self.operand(value, dtype), sizes), shape, dtype)
 
     def operand(self, value: Any, dtype: DTypeLike) -> str:
         return value.cast(dtype).name if isinstance(value, Tensor) else self.constant(value, dtype)
 
-    def to_bytes(self, result: Any, name: str, metadata: dict[str, str]) -> bytes:
+    def traced(self, result: Any, name: str) -> Traced:
         """With only what the result depends on."""
         last = self.in_each_row(result, result.shape, np.float32).name
-        nodes, needed = [helper.make_node("Identity", [last], [name])], {last}
+        nodes, needed = [Node("Identity", (last,), name, {})], {last}
         for node in reversed(self._nodes):
-            if node.output[0] in needed:
+            if node.output in needed:
                 nodes.append(node)
-                needed.update(node.input)
-        constants = [each for each in self._constants.values() if each.name in needed]
-        output = _matrix(name, result.shape[1])
-        model = helper.make_model(
-            helper.make_graph(nodes[::-1], "dimscan", [self._input], [output], constants),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
-            producer_name="dimscan",
-            producer_version=version("dimscan"),
-        )
-        helper.set_model_props(model, metadata)
-        checker.check_model(model, full_check=True)
-        return bytes(model.SerializeToString())
+                needed.update(node.inputs)
+        constants = {name: array for name, array in self._constants.values() if name in needed}
+        return Traced(self._name, (self._columns, result.shape[1]), nodes[::-1], constants)
 
 
 def _refuse(*_: Any, **__: Any) -> NoReturn:
@@ -151,8 +151,8 @@ class Tensor(NDArrayOperatorsMixin):
         return self._gathered(self._places().mT) if self.ndim > 2 else _refuse()
 
     def cast(self, dtype: DTypeLike) -> "Tensor":
-        name, to = self.name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        name = name if dtype == self.dtype else self.graph.node("Cast", name, to=to)
+        name = self.name
+        name = name if dtype == self.dtype else self.graph.node("Cast", name, to=np.dtype(dtype))
         return Tensor(self.graph, name, self.shape, dtype)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
@@ -205,10 +205,6 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return _FUNCTIONS.get(function, _refuse)(*args, **kwargs)
-
-
-def _matrix(name: str, columns: int) -> Any:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", columns])
 
 
 def _graph(values: Sequence[Any]) -> Graph:
