@@ -94,7 +94,7 @@ def test_the_spoilt_row_is_the_worst_and_is_named(driven):
 
 
 def test_utilities_and_couplings_are_what_leaving_codes_out_gives(sheet, instant_run):
-    test = sheet[0][split(Dataset(sheet[0], ()), seed=0).test]
+    test = sheet[0]  # the model has learnt from all rows, so all are used
     found = instant_run.explain(rank=2)
 
     def error(kept):
@@ -159,6 +159,35 @@ def test_transformed_and_constant_features_keep_their_own_units(rng, tmp_path):
     assert found.features.loc["mass", "unit"] == "natural log"
     gap = (found.responses["hour"] - 23.5 - found.responses["size"] + 12) % 24 - 12
     assert gap.abs().max() < 0.3
+
+
+@pytest.mark.parametrize("predicts", [False, True])
+def test_almost_equal_kept_columns_are_credited_with_what_each_adds(rng, tmp_path, predicts):
+    """The second differs from the first by a hundredth of a cause that has 3/4 of the rest."""
+    level, hidden = rng.normal(size=(2, 600))
+    table = pd.DataFrame({"a": level, "b": level + hidden / 100, "y": level + 3**0.5 * hidden})
+    table["y"] += rng.normal(0, 0.01, 600)
+    options = {"target": "y"} if predicts else {}
+    run = instant(table, tmp_path, encoder="columns", keep=["a", "b"], **options)
+    found = run.explain(rank=2)
+    first = table["a"].corr(table["y"]) ** 2
+    np.testing.assert_allclose(found.shares.loc["y"], [first, 1 - first], atol=0.06)
+    utilities = [first, 1 - first] if predicts else [(2 + first) / 3, (1 - first) / 3]
+    np.testing.assert_allclose(found.variables["utility"], utilities, atol=0.02)
+    swing = np.ptp(found.responses.loc["b", "y"].loc[0.05:0.95])
+    assert swing == pytest.approx(2 * 1.645 * 3**0.5, rel=0.1)
+    if predicts:
+        assert found.correlations.loc["b", "b"] == pytest.approx(1)
+
+
+def test_no_response_passes_the_values_that_rows_have(rng, tmp_path):
+    wet, stormy = rng.uniform(0, 1, (2, 1500))
+    rain = np.maximum(wet + stormy - 1, 0) ** 2
+    table = pd.DataFrame({"wet": wet, "stormy": stormy, "rain": rain, "both": wet * stormy**3})
+    responses = instant(table, tmp_path).explain(rank=2).responses
+    assert (responses.min() >= table.min()).all()
+    assert (responses.max() <= table.max()).all()
+    assert responses["rain"].max() > 0.1
 
 
 def test_the_command_prints_and_writes_tables_in_which_text_stays_text(rng, tmp_path):

@@ -79,7 +79,9 @@ def test_a_kept_column_that_follows_a_given_one_moves_without_it(causes, tmp_pat
     np.testing.assert_allclose(found.variables["utility"], SHARES[:, 2:].mean(axis=0), atol=0.04)
     swing = np.ptp(found.responses.loc["heat_u"], axis=0)
     np.testing.assert_allclose(swing, 0.98 * 12**0.5 * np.sqrt(PARTS[:, 2]), atol=0.25)
-    np.testing.assert_allclose(run.patterns(rank=2), np.sqrt(PARTS[:, 2:].T), atol=0.06)
+    following = np.triu(np.corrcoef(*causes[1:]))  # by chance, v goes a little with u
+    expected = following @ np.sqrt(PARTS[:, 2:].T)
+    np.testing.assert_allclose(run.patterns(rank=2), expected, atol=0.06)
     substitutes = found.substitutes.loc[["heat_u"], "substitute"]
     assert "u_only" in set(substitutes) <= {"u_only", "lab_u"}
 

@@ -3,8 +3,7 @@
 Codes are followed by any given columns, which stay as they are while a variable moves.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -154,9 +153,10 @@ def pruned(
 ) -> Pruned:
     """Of `rows`, which are wanted of these `codes`. `typical` holds the codes of a sample of all.
 
-    A variable that is left out is set to 0, and the decoded rows are shifted back to their mean.
-    A curved feature is not at its mean there, and the other variables would be charged for that.
-    A predictor is then wrong with confidence, so the whole one's outputs are regressed on its own.
+    A variable that is left out is set to 0, or an own column to its mean, and the decoded rows are
+    shifted back to their mean. A curved feature is not at its mean there, and the other variables
+    would be charged for that. A predictor is then wrong with confidence, so the whole one's outputs
+    are regressed on its own.
     Each curved variable takes a pass over the rows, so after the first `most` they get NaN.
     `alone` decodes any given columns without a variable, and the first is measured against that.
     """
@@ -191,8 +191,7 @@ def pruned(
     if own > _FEW_VARIABLES:  # each takes a pass over the rows
         typical = typical.sample(_FEWEST_ROWS, np.random.default_rng(0))
     usual = given.leading(typical.values, own)
-    without: Callable[[FloatArray, BoolArray], FloatArray]
-    without = np.multiply if codec.kept_features is None else partial(_guessed, typical)
+    absent = typical.weights @ typical.values * (codec.kept_features is not None)
 
     def decode(codes: FloatArray, model: Model = model) -> FloatArray:
         """Something that can be shifted: logits of counts, and otherwise expected values."""
@@ -206,7 +205,8 @@ def pruned(
     def decode_with(kept: BoolArray, codes: FloatArray) -> FloatArray:
         """For targets, with the prediction of the given columns beside it."""
         variables, known = given.split(codes)
-        outputs = decode(given.joined(without(variables[:, : len(kept)], kept), known))
+        variables = np.where(kept, variables[:, : len(kept)], absent[: len(kept)])
+        outputs = decode(given.joined(variables, known))
         return np.hstack([outputs, decode(known, alone)]) if alone and codec.targets else outputs
 
     complete = decode(usual)
@@ -234,13 +234,3 @@ def pruned(
     leading = np.full(own, np.nan)
     leading[:most] = -np.diff(errors_of(np.tri(min(own, most) + 1, own, k=-1, dtype=bool)))
     return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)
-
-
-def _guessed(typical: Rows, codes: FloatArray, kept: BoolArray) -> FloatArray:
-    """Columns are in their own units and correlated, so one that is left out is regressed."""
-    usual, roots = typical.values[:, : len(kept)], np.sqrt(typical.weights)[:, None]
-    mean = typical.weights @ usual
-    spread = np.linalg.norm(centred := roots * (usual - mean), axis=0) + 1e-300
-    slopes = np.linalg.lstsq((centred / spread)[:, kept], centred)[0]
-    guesses = mean + ((codes - mean) / spread)[:, kept] @ slopes
-    return np.where(kept, codes, np.clip(guesses, usual.min(axis=0), usual.max(axis=0)))

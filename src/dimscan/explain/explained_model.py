@@ -14,7 +14,7 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, LINEAR, PARTIAL_PCA, PCA
 from dimscan.explain import effects
 from dimscan.explain.drivers import Drivers, Substitute, drivers, substitutes
-from dimscan.explain.given import adjusted
+from dimscan.explain.own_columns import Adjusted, adjusted
 from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
@@ -115,13 +115,8 @@ class ExplainedModel:
         return self.codec.encode_scaled(self.excerpt.values.astype(np.float64))
 
     @cached_property
-    def _adjusted(self) -> tuple[Codec, FloatArray]:
+    def adjusted(self) -> Adjusted:
         return adjusted(self.codec, self.codes)
-
-    @property
-    def adjusted_codes(self) -> FloatArray:
-        """The same, but own columns are without the effect of the given ones."""
-        return self._adjusted[1]
 
     def left(self, scaled: FloatArray, rows: IntArray) -> FloatArray:
         """What the given columns of those rows leave of these features."""
@@ -203,7 +198,7 @@ class ExplainedModel:
     @cached_property
     def shares(self) -> FloatArray:
         """(rank, features): what each keeps beyond any given columns, divided among variables."""
-        codec, kept = self._adjusted[0], np.maximum(1 - self.feature_errors, 0)
+        codec, kept = self.adjusted.codec, np.maximum(1 - self.feature_errors, 0)
         driven = effects.driven_variance(codec, self._typical_codes, self.effort, self.shown)
         return self._divided(kept - self._kept_alone, driven)
 
@@ -244,7 +239,9 @@ class ExplainedModel:
 
     @cached_property
     def pruned(self) -> effects.Pruned:
-        tested, (codec, codes) = self.excerpt.tested, self._adjusted
+        """On the test rows. A model that has since learnt from those is measured on all rows."""
+        excerpt, (codec, codes, _) = self.excerpt, self.adjusted
+        tested = excerpt.typical if self.summary.learnt_from_all else excerpt.tested
         rows = self._sample(tested, self.wanted), codes[tested], self._typical_codes
         return effects.pruned(codec, self._alone, *rows, self.coupled, self.shown)
 
@@ -270,9 +267,13 @@ class ExplainedModel:
 
     def responses(self, variable: int) -> tuple[FloatArray, FloatArray]:
         """The variable's values, and the curves of all `response_columns`."""
-        codec = self._adjusted[0]
+        codec = self.adjusted.codec
         values, scaled = effects.response(codec, self._typical_codes, variable, self.effort)
         scaler, curves = self.codec.output_scaler, self.in_input_units(scaled)
+        # Accumulated steps can pass what any row has, such as no rain at all.
+        has_range = scaler.transforms.trait("has_range", len(scaler.low))
+        limits = np.where(has_range, scaler.ends, [[-np.inf], [np.inf]])
+        curves = np.clip(curves, *limits[:, scaler.modelled])
         if not scaler.transforms.categories:
             return values, curves
         parts = list(curves.T[:, :, None])
@@ -311,6 +312,8 @@ class ExplainedModel:
         columns = basis.scaler.varying.sum()
         rows = self.excerpt.rows(typical, slice(columns + basis.effects.columns))
         left, codes = self.left(rows.values[:, :columns], typical), self._typical_codes
+        if (slopes := self.adjusted.slopes) is not None:  # a correlation is with the column itself
+            codes = codes._replace(values=codes.values[:, : self.rank] @ slopes)
         return drivers(self.codec, basis.input_features, rows, left, codes, self.effort)
 
     def leading_features(self, variable: int, count: int) -> IntArray:
@@ -319,7 +322,7 @@ class ExplainedModel:
 
     @cached_property
     def _typical_codes(self) -> Rows:
-        return self._sample(self.excerpt.typical, self.adjusted_codes)
+        return self._sample(self.excerpt.typical, self.adjusted.codes)
 
     @property
     def _stored_errors(self) -> FloatArray:

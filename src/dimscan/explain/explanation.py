@@ -143,7 +143,7 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
     room = max(_FEWEST_RESPONDING, _MOST_RESPONSES // (len(QUANTILES) * len(features)))
     by_rank, coupled = explained.errors_by_rank[1:], names[:MOST_COUPLED]
     notes = [*cautions(explained.summary.caveats), worst_rows_caveat(explained)]
-    notes += given_notes(explained)
+    notes += effect_notes(explained)
     distortion = explained.codec.distortion
     if not (distortion.is_plain_squared or distortion.is_categorical):
         _, error, total, _ = explained.summary.distortion
@@ -174,14 +174,18 @@ def explanation_of(explained: ExplainedModel, spelling: Spelling = on_command_li
         )
 
 
-def given_notes(explained: ExplainedModel) -> list[str]:
-    if not explained.summary.given:
-        return []
-    codec = explained.codec
-    notes = ["Each variable is described with the given columns held fixed."]
+def effect_notes(explained: ExplainedModel) -> list[str]:
+    """What stays fixed, and what does not, while a variable moves."""
+    codec, given, notes = explained.codec, explained.summary.given, []
+    if given:
+        notes.append("Each variable is described with the given columns held fixed.")
     if codec.kept_features is not None:
-        notes.append("Along a response, a kept column is without their effect.")
-    elif codec.model.has_linear_encoder or codec.targets:
+        before = "the given columns and those" if given else "those"
+        notes.append(
+            f"A kept column is described by what it adds to {before} before it. As it moves, the "
+            "later ones follow, as they do in real rows."
+        )
+    elif given and (codec.model.has_linear_encoder or codec.targets):
         notes.append(OF_WHAT_IS_LEFT)
     if codec.model.alignment:
         notes.append("The variables are shifted to align batches, so they are no weighted sums.")

@@ -64,7 +64,7 @@ def _slopes(explained: ExplainedModel) -> tuple[list[str], FloatArray]:
     plain = np.setdiff1d(range(len(features)), transforms.added)
     values[:, plain], names[plain] = scaler.undo(scaled)[:, plain], np.array(features)[plain]
     order = np.argsort([*range(len(features)), *transforms.added], kind="stable")
-    roots, codes = np.sqrt(weights)[:, None], explained.adjusted_codes[rows, : codec.rank]
+    roots, codes = np.sqrt(weights)[:, None], explained.adjusted.codes[rows, : codec.rank]
     angles, others = np.hsplit(codes.astype(np.float64), [codec.model.encoder.angles])
     codes = np.hstack([on_circles(np.radians(angles)), others])
     codes = roots * (codes - weights @ codes)

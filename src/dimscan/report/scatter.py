@@ -10,8 +10,8 @@ import pandas as pd
 
 from dimscan.core.excerpt import Column
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.explain.given import given_columns
 from dimscan.intake.labels import MOST_COLUMNS
+from dimscan.models.given import Given
 from dimscan.names import natural
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import Parts
@@ -147,3 +147,13 @@ def _of_classes(name: str, texts: Sequence[str | None], classes: Sequence[str]) 
         label = "Other or missing" if any(texts[row] for row in rest.tolist()) else "Missing"
         groups.insert(0, Group(label, rest, _NO_VALUE))
     return Colouring(name, name, groups)
+
+
+def given_columns(given: Given, expanded: FloatArray) -> Iterator[Column]:
+    """In the input's units, or as its levels."""
+    labels = {each.column: each.levels.labels for each in given.scaler.transforms.categories}
+    for at, (name, values) in enumerate(zip(given.names, given.undo(expanded).T, strict=True)):
+        if at in labels:
+            yield Column(name, [str(labels[at][int(each)]) for each in values], None)
+        else:
+            yield Column(name, [f"{each:z.6g}" for each in values], values.tolist())

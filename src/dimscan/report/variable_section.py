@@ -8,8 +8,8 @@ import numpy as np
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import (
+    effect_notes,
     feature_table,
-    given_notes,
     variable_table,
     worst_rows,
     worst_rows_caveat,
@@ -63,7 +63,7 @@ def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, 
         "noun": explained.result.curve.noun,
         "names": explained.names,
         "nature": nature,
-        "given_notes": given_notes(explained),
+        "given_notes": effect_notes(explained),
         "given": not sketch and given_table(explained, _RESPONSES),
         "linear": explained.linear_model,
         "is_pca": explained.linear_model and not task,
