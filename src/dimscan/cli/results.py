@@ -248,7 +248,10 @@ def _variables(explained: ExplainedModel, found: Explanation) -> rich.table.Tabl
     kind = str(found.shares.index.name)
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
-        own = [name, *(f"{row[k]:.2f}" if k == "correlation" else share(row[k]) for k in keys)]
+        own = [
+            name,
+            *(sentences.correlation(row[k]) if k == "correlation" else share(row[k]) for k in keys),
+        ]
         curves = found.responses.loc[name] if name in found.responses.index else None
         for feature, part in found.shares[name].nlargest(_DRIVEN).items():
             if curves is not None and feature not in curves:  # a category

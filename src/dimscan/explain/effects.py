@@ -26,11 +26,10 @@ _ROWS_A_STEP, _FEWEST_ROWS = 100, 400
 _FEW_MOVES, _FEW_VARIABLES = 24, 64  # more get fewer pairs or rows, and take about as long
 
 
-def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> FloatArray:
+def driven_variance(codec: Codec, codes: Rows) -> FloatArray:
     """(rank, varying columns): each variable's Shapley effect on the variance of the decoded rows.
 
-    A linear variable's is its variance times its squared loading. The curved ones after the first
-    `most` move as one, and the first of those gets their effect.
+    A linear variable's is its variance times its squared loading.
     """
     head, axes, further = codec.head, codec.tail.axes, codec.tail_scores(codes.values)
     variances = codes.weights @ (further - codes.weights @ further) ** 2
@@ -38,14 +37,11 @@ def driven_variance(codec: Codec, codes: Rows, effort: float, most: int) -> Floa
     if not head.rank:
         return np.asarray(linear)
     leading = codes._replace(values=codec.model.given.leading(codes.values, head.rank))
-    movers = np.pad(
-        np.minimum(np.arange(head.rank), most), (0, codec.model.given.columns), constant_values=-1
-    )
-    curved = shapley_effects(head, leading, movers, effort)
-    return np.vstack([np.pad(curved, [(0, head.rank - len(curved)), (0, 0)]), linear])
+    movers = np.pad(np.arange(head.rank), (0, codec.model.given.columns), constant_values=-1)
+    return np.vstack([shapley_effects(head, leading, movers), linear])
 
 
-def shapley_effects(codec: Codec, codes: Rows, movers: IntArray, effort: float) -> FloatArray:
+def shapley_effects(codec: Codec, codes: Rows, movers: IntArray) -> FloatArray:
     """(moves, varying columns). `movers` has the move in which each code changes, or -1 for none.
 
     They are estimated by turning one row's codes into another's, a move at a time in a random order
@@ -54,7 +50,7 @@ def shapley_effects(codec: Codec, codes: Rows, movers: IntArray, effort: float) 
     rng, moves = np.random.default_rng(0), movers.max() + 1
     columns = int(codec.output_scaler.varying.sum())
     pairs = int(np.clip(_MOST_VALUES // columns, _FEWEST_PAIRS, _MOST_PAIRS))
-    pairs = max(_FEWEST_PAIRS // 2, int(effort * pairs * min(1, _FEW_MOVES / moves)))
+    pairs = max(_FEWEST_PAIRS // 2, int(pairs * min(1, _FEW_MOVES / moves)))
     start, end = codes.values[rng.choice(len(codes.weights), (2, pairs), p=codes.weights)]
     end = np.where(movers < 0, start, end)
     orders = rng.random((pairs, moves)).argsort(axis=1)

@@ -37,7 +37,7 @@ class ExplainedModel:
     result: Result
     rank: int
     excerpt: Excerpt
-    effort: float = 1  # the share of the usual samples that each estimate takes
+    effort: float = 1  # the share of the usual samples that responses and influences take
     shown: int = sys.maxsize  # the leading variables that are described
     coupled: int = effects.MOST_COUPLED  # and that have couplings
 
@@ -46,8 +46,8 @@ class ExplainedModel:
         return self.result.summary
 
     @property
-    def is_sketch(self) -> bool:
-        return self.effort < 1
+    def leading(self) -> int:
+        return min(self.rank, self.shown)
 
     @property
     def linear_model(self) -> str | None:
@@ -199,7 +199,7 @@ class ExplainedModel:
     def shares(self) -> FloatArray:
         """(rank, features): what each keeps beyond any given columns, divided among variables."""
         codec, kept = self.adjusted.codec, np.maximum(1 - self.feature_errors, 0)
-        driven = effects.driven_variance(codec, self._typical_codes, self.effort, self.shown)
+        driven = effects.driven_variance(codec, self._typical_codes)
         return self._divided(kept - self._kept_alone, driven)
 
     @cached_property
@@ -209,7 +209,7 @@ class ExplainedModel:
             return np.zeros((0, len(self.features)))
         codec = replace(self.codec, rank=0, model=self._alone)
         codes = self._sample(self.excerpt.typical, self.codes[:, self.rank :])
-        driven = effects.shapley_effects(codec, codes, given.owners, self.effort)
+        driven = effects.shapley_effects(codec, codes, given.owners)
         return self._divided(self._kept_alone, driven)
 
     def _divided(self, kept: FloatArray | float, driven: FloatArray) -> FloatArray:
@@ -255,6 +255,12 @@ class ExplainedModel:
         sizes = np.abs(swings) + 1e-4 * swings  # of two levels, the one that rises
         shown = [start + int(sizes[start:end].argmax()) for start, end in pairwise(edges)]
         return Response(values, curves[:, shown], [self.response_columns[at] for at in shown])
+
+    @property
+    def periods(self) -> dict[int, float]:
+        """Of those features that go round, by their place."""
+        known = {} if self.codec.targets else self.summary.transforms["periodic"]
+        return {at: known[name]["period"] for at, name in enumerate(self.features) if name in known}
 
     def is_angle(self, variable: int) -> bool:
         return variable < self.codec.model.encoder.angles

@@ -17,6 +17,7 @@ from dimscan.io.arrow import text_array
 from dimscan.io.atomic import write_atomically
 from dimscan.io.table.text import are_formulas
 from dimscan.messages import Message, Option, Spelling, on_command_line, spelt
+from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.rows import Parts
 from dimscan.numerics.threads import one_thread
 from dimscan.read_options import PathLike
@@ -216,17 +217,20 @@ def _of_inputs(explained: ExplainedModel, names: pd.Index) -> dict[str, pd.DataF
 
 
 def variable_table(explained: ExplainedModel) -> pd.DataFrame:
-    columns = {} if explained.is_sketch else {"utility": explained.pruned.utilities}
-    columns["share"] = explained.of_whole(explained.shares)
+    columns = {"utility": explained.pruned.utilities, "share": explained.of_whole(explained.shares)}
     if explained.codec.model.has_linear_encoder and explained.drivers.constants is not None:
         columns["constant"] = explained.drivers.constants
-    if (repeatability := explained.repeatability) is not None:
-        columns["repeatability"] = repeatability
+    return pd.DataFrame(columns | agreements(explained), pd.Index(explained.names, name="variable"))
+
+
+def agreements(explained: ExplainedModel) -> dict[str, FloatArray]:
+    """Of each variable with its like from other rows, or from other seeds, where that is known."""
+    columns = {} if (found := explained.repeatability) is None else {"repeatability": found}
     repeats = explained.summary.repeats if _is_best(explained) else None
     for each in repeats["variables"] if repeats else ():
         if each["rank"] == explained.rank:
             columns |= {name: np.array(each[name], np.float64) for name in ("correlation", "span")}
-    return pd.DataFrame(columns, pd.Index(explained.names, name="variable"))
+    return columns
 
 
 def feature_table(explained: ExplainedModel) -> pd.DataFrame:

@@ -13,7 +13,8 @@ from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import BEST, IN_RUNS, PCA, SPLIT_COUNTS, Curve, Signal
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns
-from dimscan.report.maps import shared_unit
+from dimscan.report.arrays import PageArrays
+from dimscan.report.maps import Maps, shared_unit
 from dimscan.report.style import BLACK, COLOURS, MARKERS
 from dimscan.wording import percent
 
@@ -22,8 +23,8 @@ _MOST_FURTHER = 100  # the same with given columns, whose own error a log axis c
 HIGH_FLOOR = 0.15  # above this, errors fall so little that a linear axis shows them best
 _SETTLED = 0.01  # the share of its fall that a curve has yet to make
 # Of a spectrum.
-_FEWEST_FEATURES, _LEAST_CORRELATION = 30, 0.95
-_MOST_POINTS, _SKETCHED_POINTS = 1000, 250
+_FEWEST_FEATURES, _LEAST_CORRELATION, _COMPARED_ROWS = 30, 0.95, 1000
+_MOST_POINTS = 500
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -59,12 +60,18 @@ class CurveChart(NamedTuple):
 
 
 class LineChart(NamedTuple):
-    """Lines over one x. A user's text is in `y_label` and `x_label` alone."""
+    """Lines over one x."""
 
     y_label: str
     x_label: str
     x: FloatArray
     lines: dict[str, FloatArray]
+    title: str = ""  # a variable's name
+
+    def data(self, arrays: PageArrays) -> dict[str, Any]:
+        """For the page."""
+        lines = arrays.rounded(np.array([self.x, *self.lines.values()]))
+        return self._asdict() | {"x": None, "lines": lines, "names": list(self.lines)}
 
 
 def response_charts(explained: ExplainedModel, variable: int, most: int) -> Iterator[LineChart]:
@@ -76,6 +83,23 @@ def response_charts(explained: ExplainedModel, variable: int, most: int) -> Iter
             name = f"Probability of {name}"
         label = f"{name} ({unit})" if unit else name
         yield LineChart(label, explained.names[variable], values, {"": curves[:, feature]})
+
+
+def effect_chart(
+    explained: ExplainedModel, variable: int, scales: FloatArray, most: int
+) -> LineChart:
+    """The outputs that a variable moves most, on one axis. Changes count in their `scales`."""
+    values, curves, names = explained.response(variable)
+    for at, period in explained.periods.items():
+        curves[:, at] = np.unwrap(curves[:, at], period=period)
+    order = np.argsort(-np.ptp(curves, axis=0) / scales, kind="stable")[:most]
+    label = "Probability" if explained.kind == "class" else names[0]
+    if explained.kind != "class" and len(names) > 1:
+        is_common = not np.ptp(scales)
+        curves = (curves - curves.mean(axis=0)) / (1 if is_common else scales)
+        label = f"Change ({shared_unit(explained) if is_common else 'standard deviations'})"
+    name = explained.names[variable]
+    return LineChart(label, name, values, {names[at]: curves[:, at] for at in order}, name)
 
 
 def curve_chart(summary: Summary) -> CurveChart:
@@ -170,43 +194,37 @@ class Spectrum(NamedTuple):
     explained: ExplainedModel
     places: FloatArray  # of the features, such as wavelengths
 
-    def effects(self, variable: int) -> list[LineChart]:
-        """What a variable does to each feature."""
-        explained = self.explained
+    def effect(self, variable: int) -> LineChart:
+        """What a variable does to each feature; or for a prediction, what each does to it."""
+        explained, name = self.explained, self.explained.names[variable]
+        if explained.summary.task:
+            _, influence, _, weights, *_ = explained.drivers
+            label, own = (
+                ("Influence (%)", 100 * influence) if weights is None else ("Weight", weights)
+            )
+            return self._chart(label, {"": own[:, variable]})._replace(title=name)
         curves = explained.response(variable).curves
         ends, mean = explained.ends(variable).items(), curves.mean(axis=0)
-        shares = f"Share of each feature's {explained.summary.distortion.total} (%)"
-        shifts = f"Shift from the mean ({shared_unit(explained)})"
-        return [
-            self._chart(shares, {"": 100 * explained.shares[variable]}),
-            self._chart(shifts, {f"When {end}": curves[at] - mean for end, at in ends}),
-        ]
-
-    def drivers(self, variable: int) -> list[LineChart]:
-        """For a prediction: what each feature does to a variable."""
-        _, influence, correlations, weights, *_ = self.explained.drivers
-        first = {"Influence (%)": 100 * influence} if weights is None else {"Weight": weights}
-        both = first | {"Correlation": correlations}
-        return [self._chart(label, {"": each[:, variable]}) for label, each in both.items()]
+        shifts = {f"When {end}": curves[at] - mean for end, at in ends}
+        return self._chart(f"Change ({shared_unit(explained)})", shifts)._replace(title=name)
 
     def errors(self) -> LineChart:
         whole, errors = self.explained.summary.distortion.total, self.explained.feature_errors
-        return self._chart(f"Share of its {whole} that each feature loses (%)", {"": 100 * errors})
+        return self._chart(f"Its {whole} that is lost (%)", {"": 100 * errors})
 
     def _chart(self, label: str, lines: dict[str, FloatArray]) -> LineChart:
         names = self.explained.summary.features
-        most = _SKETCHED_POINTS if self.explained.is_sketch else _MOST_POINTS
-        every = slice(0, len(names), 1 + len(names) // most)
+        every = slice(0, len(names), 1 + len(names) // _MOST_POINTS)
         thinned = {key: values[every] for key, values in lines.items()}
         return LineChart(label, f"{names[0]} to {names[-1]}", self.places[every], thinned)
 
 
 def spectral_places(explained: ExplainedModel) -> FloatArray | None:
     """Those of the features, or None if they are no spectrum."""
-    names = explained.summary.features
-    if len(names) < _FEWEST_FEATURES:
+    names, is_numeric = explained.summary.features, explained.codec.scaler.transforms.is_numeric
+    if len(names) < _FEWEST_FEATURES or not is_numeric or Maps(explained).field:
         return None
-    values = explained.excerpt.values[explained.excerpt.typical, : len(names)]
+    values = explained.excerpt.values[explained.excerpt.typical[:_COMPARED_ROWS], : len(names)]
     values = unit_columns(values.astype(np.float64))
     if np.median(np.sum(values[:, 1:] * values[:, :-1], axis=0)) < _LEAST_CORRELATION:
         return None

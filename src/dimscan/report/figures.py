@@ -15,8 +15,10 @@ from matplotlib.ticker import MaxNLocator
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import Signal
 from dimscan.errors import InputError
+from dimscan.explain.biplot import Biplot, biplot
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray
+from dimscan.report import scatter
 from dimscan.report.charts import (
     Axis,
     CurveChart,
@@ -25,10 +27,9 @@ from dimscan.report.charts import (
     response_charts,
     signal_chart,
 )
-from dimscan.report.maps import SEQUENTIAL, Map, Maps
-from dimscan.report.scatter import GRADIENT, scatter
+from dimscan.report.maps import CYCLIC, PLAIN, SEQUENTIAL, Map, Maps
 from dimscan.report.sentences import terms
-from dimscan.report.style import COLOURS, GREY, KEPT, MARKER_CODES, blank, literal, styled
+from dimscan.report.style import BLACK, COLOURS, GREY, KEPT, MARKER_CODES, blank, literal, styled
 from dimscan.report.tables import NOT_NESTED
 from dimscan.wording import listed, percent
 
@@ -207,33 +208,59 @@ def maps_figure(explained: ExplainedModel) -> Figure:
 
 
 @styled
-def scatter_figure(explained: ExplainedModel, colour: str | None) -> Figure:
-    """The first two variables; or the only one, against each row's error."""
-    chart = scatter(explained)
-    names = [each.name for each in chart.colourings]
-    if colour is not None and colour not in names:
+def scatter_figure(explained: ExplainedModel, colour: str | None, features: bool = False) -> Figure:
+    """The first two variables, or the only one against each row's error; and any `features`."""
+    error, columns = scatter.error_column(explained), scatter.columns(explained)
+    known = {each.name: each for group in (*columns, [error]) for each in group}
+    if colour is not None and colour not in known:
         raise InputError.of(
             'The run stores no column "{colour}" to colour by. Give one of: {names}. '
             "Or repeat its command with {--label}, which trains nothing.",
             colour=colour,
-            names=listed(names, 30),
+            names=listed(known, 30),
             label=[colour],
         )
-    _, title, groups, numbers = chart.colourings[names.index(colour) if colour else chart.first]
-    (across, x), (up, y), *_ = chart.axes
-    look: dict[str, Any] = {"s": chart.size**2, "linewidths": 0}
-    figure = blank(6.2 if groups else 4.8, 3.6)
-    axes = figure.subplots()
-    axes.set(xlabel=literal(across, 50), ylabel=literal(up, 50))
-    for _, rows, own, marker in groups:
+    across, up, *_ = *scatter.variable_columns(explained), error
+    x, y = across.values, up.values
+    shown = known[colour] if colour else columns.opening(explained)
+    figure = blank(6.4 if shown.levels else 5.2, 3.9)
+    axes = figure.subplots(subplot_kw={"xlabel": literal(across.title, 50)})
+    axes.set(ylabel=literal(up.title, 50))
+    for axis, own in ((axes.xaxis, across), (axes.yaxis, up)):
+        if own.levels:
+            axis.set_ticks(range(len(own.levels)), [literal(each, 20) for each in own.levels])
+    look: dict[str, Any] = {"s": scatter.dot_size(len(x)) ** 2, "linewidths": 0}
+    groups = [(shown.levels[at], shown.values == at) for at in shown.legend]
+    rest = ~np.isin(shown.values, shown.legend) if shown.levels else np.isnan(shown.values)
+    for (_, rows), (own, marker) in zip(groups, scatter.LOOKS, strict=False):
         axes.scatter(x[rows], y[rows], color=own, marker=MARKER_CODES[marker], **look)
-    if labels := [literal(group.label, 30) for group in groups]:
-        heading = None if numbers else literal(title, 30)
-        figure.legend(axes.collections, labels, title=heading, loc="outside right upper")
-    if numbers:
-        dots = axes.scatter(x, y, c=np.array(numbers, np.float64), cmap=GRADIENT, **look)
-        figure.colorbar(dots, label=literal(title, 50))
+    if rest.any():
+        axes.scatter(x[rest], y[rest], color=scatter.NO_VALUE, zorder=0, **look)
+        groups.append(("Missing" if np.isnan(shown.values[rest]).all() else "Other", rest))
+    if labels := [literal(name, 30) for name, _ in groups]:
+        heading = literal(shown.title, 30) if shown.levels else None
+        where: dict[str, Any] = {"loc": "outside right upper", "ncols": 1 + len(labels) // 18}
+        figure.legend(axes.collections, labels, title=heading, markerscale=2, **where)
+    if not shown.levels:
+        dots = axes.scatter(x, y, c=shown.values, cmap=CYCLIC if shown.turn else PLAIN, **look)
+        figure.colorbar(dots, label=literal(shown.title, 50))
+    if features:
+        _draw_features(axes, biplot(explained))
     return figure
+
+
+def _draw_features(axes: Axes, found: Biplot) -> None:
+    if len(found.paths) < 2:
+        raise InputError.of("A biplot needs two variables. Pass {--rank:2}.")
+    head = {"arrowstyle": "-|>", "color": BLACK, "shrinkA": 0, "shrinkB": 0}
+    box = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+    for at in filter(lambda at: at >= 0, found.drawn[0, 1].tolist()):
+        *_, before, tip = map(tuple, path := found.paths[:2, at].T)
+        axes.plot(*path.T, color=BLACK, lw=1)
+        axes.annotate("", tip, before, arrowprops=head)
+        side = 1 if tip[1] >= before[1] else -1
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
+        axes.annotate(literal(found.names[at], 28), tip, (0, 7 * side), size=7, bbox=box, **place)
 
 
 def _by_feature(

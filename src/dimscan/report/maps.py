@@ -1,20 +1,13 @@
-"""Maps of a value for each row of a raster, or for each feature of a field.
+"""Maps of a value for each row of a raster, or for each feature of a field."""
 
-On the page, a map's pixels are a small PNG, and its axes and key are text that can reflow.
-"""
-
-import base64
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from io import BytesIO
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize, to_hex
-from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from dimscan.core.excerpt import Frame
 from dimscan.explain.explained_model import ExplainedModel
@@ -23,20 +16,17 @@ from dimscan.io.netcdf.layout import CubeLayout, even_axis
 from dimscan.io.source import Axis
 from dimscan.models.angles import DEGREES
 from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.report.arrays import PageArrays
 from dimscan.report.sentences import terms
 from dimscan.wording import percent
 
 # Both keep their order for colour-blind readers; the second in grey print too.
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
-CYCLIC = "twilight"
+CYCLIC, PLAIN, GREY = "twilight", "viridis", "gray"
 
 _CLIPPED = 1.0  # per cent at each end, so that a few extreme cells do not take all the colours
-_LEAST_ERROR = 1e-12
+_LEAST_ERROR, _ROWS_FOR_RANGE = 1e-12, 100
 _LEVELS = 63  # no eye tells more apart, and fewer compress better
-_NO_VALUE = (217, 217, 217)
-_SHAPES = (0.4, 4.0)  # the least and the most width over height
-
-Ticks = list[tuple[float, str]]  # per cent along the axis, and a label
 
 
 @dataclass(frozen=True)
@@ -54,16 +44,48 @@ class Map:
             return SEQUENTIAL
         if (self.low, self.high) == (0, DEGREES):
             return CYCLIC
-        return DIVERGING if self.low == -self.high else "viridis"
+        return DIVERGING if self.low == -self.high else PLAIN
 
-    def scale(self, clip: bool = False) -> Normalize:
-        return (LogNorm if self.logarithmic else Normalize)(self.low, self.high, clip)
+    def scale(self) -> Normalize:
+        return (LogNorm if self.logarithmic else Normalize)(self.low, self.high)
+
+    def data(self, arrays: PageArrays) -> dict[str, Any]:
+        """For the page, where a logarithmic one has the powers of ten."""
+        values, ends, key = self.values.clip(self.low, self.high), [self.low, self.high], None
+        if self.logarithmic:
+            values, ends = np.log10(values), np.log10(ends).round().tolist()
+            marks = np.arange(ends[0], ends[1] + 1, 1 + (ends[1] - ends[0]) // 5).tolist()
+            key = [(mark, percent(10**mark)) for mark in marks]
+        return {
+            "title": self.title,
+            "frame": self.frame._asdict(),
+            "width": values.shape[1],
+            "values": arrays.rounded(values.ravel(), (ends[1] - ends[0]) / _LEVELS),
+            "range": ends,
+            "colours": self.colours,
+            "key": key,
+        }
 
 
 @dataclass(frozen=True)
 class _Grid:
     pixels: IntArray  # (height, width): positions among the values, or -1
     frame: Frame
+    is_image: bool = False
+
+    def data(self, arrays: PageArrays, values: FloatArray) -> dict[str, Any]:
+        """For the page, which lays out each row that it decodes. `values` are some rows'."""
+        low, high = np.nanpercentile(
+            values[:, :_ROWS_FOR_RANGE], [_CLIPPED / 10, 100 - _CLIPPED / 10]
+        ).tolist()
+        is_signed, reach = low < -high / 4 and high > -low / 4, max(-low, high)
+        return {
+            "frame": self.frame._asdict(),
+            "width": self.pixels.shape[1],
+            "pixels": arrays.exact(self.pixels.ravel()),
+            "range": (-reach, reach) if is_signed else (low, high),
+            "colours": DIVERGING if is_signed else GREY if self.is_image else PLAIN,
+        }
 
     def signed(self, title: str, values: FloatArray) -> Map:
         laid = self._laid(values)
@@ -92,7 +114,9 @@ class Maps:
     def __init__(self, explained: ExplainedModel) -> None:
         excerpt, self._explained = explained.excerpt, explained
         self.rows = None if excerpt.frame is None else _Grid(excerpt.pixels, excerpt.frame)
-        self.field = _grid_of_features(explained)
+        self.field = _grid_of_features(
+            explained.result.basis.layout, tuple(explained.summary.features)
+        )
 
     def of_variable(self, variable: int) -> Iterator[Map]:
         explained, name = self._explained, self._explained.names[variable]
@@ -125,12 +149,13 @@ def shared_unit(explained: ExplainedModel) -> str:
     return (explained.units[0] if len(set(explained.units)) == 1 else "") or "input units"
 
 
-def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
+@lru_cache(maxsize=1)  # a report asks for each set of variables
+def _grid_of_features(text: str | None, features: tuple[str, ...]) -> _Grid | None:
     """Where each row is a whole field: its first variable, if that has two dimensions."""
-    if (text := explained.result.basis.layout) is None:
+    if text is None:
         return None
     layout = CubeLayout.from_text(text)
-    variable, places = next(iter(layout.places(explained.summary.features).items()))
+    variable, places = next(iter(layout.places(features).items()))
     dims = [dim for dim in layout.feature_dims(variable) if layout.sizes[dim] > 1]
     if len(dims) != 2:
         return None
@@ -141,57 +166,12 @@ def _grid_of_features(explained: ExplainedModel) -> _Grid | None:
     y, x = (even_axis(dim, known.get(dim)) or Axis(f"{dim} (index)", -0.5) for dim in dims)
     if layout.of_array:  # its first line is the top of an image
         y, variable = y._replace(downwards=True), ""
-    return _Grid(*upright(pixels, x, y, variable, step=1))
-
-
-def map_image(shown: Map) -> dict[str, Any]:
-    """For the page's macro `map`."""
-    scale = shown.scale(clip=True)
-    shades = np.ma.filled(scale(np.nan_to_num(shown.values, nan=shown.low)), 0)
-    levels = np.where(np.isnan(shown.values), _LEVELS, np.rint(shades * (_LEVELS - 1)))
-    frame, (height, width) = shown.frame, levels.shape
-    key = _ticks(shown.low, shown.high)
-    if shown.logarithmic:
-        decades = round(np.log10(shown.high / shown.low))
-        marks = range(0, decades + 1, 1 + decades // 5)
-        key = [(100 * mark / decades, percent(shown.low * 10.0**mark)) for mark in marks]
-    return {
-        "title": shown.title,
-        "source": _source(levels.astype(np.uint8).tobytes(), (width, height), shown.colours),
-        "shape": float(np.clip(width / height, *_SHAPES)),
-        "frame": frame,
-        "x_ticks": _ticks(frame.left, frame.right),
-        "y_ticks": _ticks(frame.bottom, frame.top),
-        "gradient": ", ".join(gradient(shown.colours)),
-        "key": key,
-    }
-
-
-@lru_cache(maxsize=64)  # PCA's variables and own columns recur at each tolerance
-def _source(levels: bytes, size: tuple[int, int], colours: str) -> str:
-    palette = matplotlib.colormaps[colours](np.linspace(0, 1, _LEVELS), bytes=True)[:, :3]
-    image, file = Image.frombytes("L", size, levels), BytesIO()
-    image.putpalette([*palette.ravel().tolist(), *_NO_VALUE])
-    image.save(file, "png")
-    return embedded(file.getvalue())
+    return _Grid(*upright(pixels, x, y, variable, step=1), bool(layout.of_array))
 
 
 @cache
-def gradient(colours: str) -> list[str]:
-    return [to_hex(each) for each in matplotlib.colormaps[colours](np.linspace(0, 1, 11))]
-
-
-def embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-
-
-@lru_cache
-def _ticks(start: float, end: float) -> Ticks:
-    low, high = sorted([start, end])
-    locator = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10], integer=True, min_n_ticks=3)
-    values = locator.tick_values(low, high)
-    return [
-        (100 * (value - start) / (end - start), f"{value + 0:.10g}".replace("-", "−"))
-        for value in np.asarray(values).round(10).tolist()
-        if low <= value <= high
-    ]
+def gradients() -> dict[str, list[str]]:
+    return {
+        name: [to_hex(each) for each in matplotlib.colormaps[name](np.linspace(0, 1, 11))]
+        for name in (DIVERGING, SEQUENTIAL, CYCLIC, PLAIN, GREY)
+    }

@@ -1,7 +1,9 @@
 """A paragraph for a paper: what was done to which data, and with what."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from dimscan.core.result import Result
 from dimscan.core.summary import Summary
 from dimscan.core.summary_parts import (
     IN_RUNS,
@@ -20,8 +22,14 @@ from dimscan.methods.kernel.projected import ProjectedMethod
 from dimscan.names import EXCLUDED, NOT_SELECTED, by_reason
 from dimscan.numerics.intervals import FEWEST_TO_RESAMPLE, RESAMPLES
 from dimscan.report import given
-from dimscan.report.sentences import answer, certainty
-from dimscan.settings import AUTO, FEWEST_TO_TRAIN, FitSettings, ScanSettings, Tolerance
+from dimscan.settings import (
+    AUTO,
+    FEWEST_TO_TRAIN,
+    FitSettings,
+    ScanSettings,
+    Tolerance,
+    VariableKind,
+)
 from dimscan.wording import counted, listed, percent, share, variables, word_list
 
 _PAPER = "“β-VAEs as Effective Theories: Tolerance-Dependent Dimension”"
@@ -35,24 +43,49 @@ _MOST_NAMED = 60
 _REASONS = {EXCLUDED: "by choice", NOT_SELECTED: "by choice", UNINFORMATIVE: "lesser deviance"}
 
 
-def methods(summary: Summary, tolerance: Tolerance) -> str:
+def methods(summary: Summary) -> tuple[str, str]:
+    """What comes before and after the sentences on the `chosen_variables`."""
     settings, task = summary.settings, summary.task
     models = (
         _fit(summary, settings) if isinstance(settings, FitSettings) else _scan(summary, settings)
     )
     definition = _task_definition(summary, task) if task else [_definition(summary)]
-    sentences = [
-        *_data(summary),
-        *_given(summary),
-        *models,
-        *_compared(summary),
-        *definition,
-        *_checks(summary),
-    ]
-    sentences += _scale(summary)
-    at = "" if tolerance == AUTO or settings.rank else f"At a tolerance of {percent(tolerance)}: "
-    sentences += [*_signal(summary), at + answer(summary, tolerance), certainty(summary, tolerance)]
-    return " ".join(filter(None, [*sentences, *given.remarks(summary), _software(summary)]))
+    before = [*_data(summary), *_given(summary), *models, *_compared(summary), *definition]
+    before += [*_checks(summary), *_signal(summary)]
+    return " ".join(before), " ".join([*given.remarks(summary), _software(summary)])
+
+
+def chosen_variables(result: Result, tolerance: Tolerance, rank: int | None, answer: str) -> str:
+    """Which are reported, and the `answer` for them. `rank` is their count, if they have one."""
+    summary, kind = result.summary, result.kind
+    sentences = []
+    if kind == "columns" and rank:
+        kept = word_list(summary.kept_columns(rank), "and")
+        sentences.append(f"We report {counted(rank, result.curve.noun)}: {kept}.")
+    elif kind and rank:
+        sentences.append(f"We report the variables labelled “{result.curve.label}”.")
+    at = (
+        ""
+        if tolerance == AUTO or summary.settings.rank
+        else f"At a tolerance of {percent(tolerance)}: "
+    )
+    return " ".join([*sentences, *_scale(summary, kind), at + answer])
+
+
+def _input(summary: Summary) -> Iterator[str]:
+    """The files, and the options that chose a part of them."""
+    files, options = list(summary.reading.get("files", ())), summary.reading.get("options", {})
+    parts = [f"{part} “{options[part]}”" for part in ("sheet", "layer") if options.get(part)]
+    if bounds := options.get("bounds"):
+        west, south, east, north = (f"{each:.10g}" for each in bounds)
+        parts.append(f"the area from {west} to {east} in x and from {south} to {north} in y")
+    if mask := options.get("mask"):
+        parts.append(f"the cells within the mask {Path(mask).name}")
+    if files or parts:
+        of = f", of which we used {word_list(parts, 'and')}" if parts else ""
+        yield f"The input was {listed(files, 3) or 'held in memory'}{of}."
+    if marks := [each for each in options.get("nodata", ()) if each not in ("none", "valid_range")]:
+        yield f"We took {word_list(marks, 'and')} to mean missing."
 
 
 def _data(summary: Summary) -> Iterator[str]:
@@ -64,6 +97,7 @@ def _data(summary: Summary) -> Iterator[str]:
         f"We estimated the number of variables needed to {aim} {len(summary.features):,} "
         f"features in {sum(rows.values()):,} rows{sample}."
     )
+    yield from _input(summary)
     extreme, untargeted = len(summary.outlier_rows), task.missing_rows if task else 0
     if incomplete := summary.dropped_rows - extreme - untargeted - summary.empty_rows:
         lack = "had too few values" if summary.holes else "had a missing value"
@@ -154,9 +188,7 @@ def _fit(summary: Summary, settings: FitSettings) -> Iterator[str]:
         return
     else:
         yield "No network was trained."
-    if summary.only_kind == "columns":
-        yield "The variables that we report are the chosen features."
-    elif not (summary.task or summary.only_kind == "angles"):
+    if not (summary.task or summary.only_kind in ("columns", "angles")):
         yield (
             "For each number of variables we chose the model with the least held-out error, "
             f"rejecting space-filling codes and keeping {_BASELINES[summary.plain_baseline]}"
@@ -181,17 +213,19 @@ def _closed_forms(summary: Summary) -> Iterator[str]:
     kept = summary.forced_columns
     forced = f", always including {listed(kept)}," if kept else ""
     yield (
-        f"Subsets of the features{forced} were chosen on held-out rows by forward selection "
-        f"with swaps, and decoded by {decoder}."
+        f"Own columns were subsets of the features{forced} chosen on held-out rows by forward "
+        f"selection with swaps, and decoded by {decoder}."
     )
 
 
-def _scale(summary: Summary) -> Iterator[str]:
+def _scale(summary: Summary, kind: VariableKind | None) -> Iterator[str]:
     """An earlier release measured no neighbours, and kept no distances."""
     settings = summary.settings
+    if kind == "columns":
+        return
     if settings.whiten:
         yield "Each variable was scaled to unit variance."
-    elif summary.neighbours and summary.kind == "fit" and summary.only_kind in (None, "linear"):
+    elif summary.neighbours and summary.kind == "fit" and kind in (None, "linear"):
         yield (
             "The variables were mixed linearly, so that the distances between neighbouring rows "
             "match those between their reconstructions."

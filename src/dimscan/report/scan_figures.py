@@ -22,9 +22,8 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
 from dimscan.report.figures import curve_figure, set_error_axis
-from dimscan.report.maps import embedded
 from dimscan.report.sentences import DASH, number, spread
-from dimscan.report.style import COLOURS, GREY, KEPT, blank, render, styled
+from dimscan.report.style import COLOURS, GREY, KEPT, blank, embedded, render, styled
 from dimscan.report.tables import NOT_NESTED, Table, operating_points
 from dimscan.scanning.summary import WINDOW
 from dimscan.settings import Point

@@ -1,159 +1,204 @@
-"""What the scatter plot shows: a sample of the rows, and the columns that can colour them."""
+"""What a scatter plot shows of the sampled rows: their names, their axes and their colours."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import cycle
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dimscan.core.excerpt import Column
+from dimscan.columns.angles import Angles
+from dimscan.columns.scaling import Scaler
+from dimscan.core import excerpt
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.intake.labels import MOST_COLUMNS
-from dimscan.models.given import Given
-from dimscan.names import natural
-from dimscan.numerics.arrays import FloatArray, IntArray
+from dimscan.io.table.profiles import names_individuals
+from dimscan.models.angles import DEGREES
+from dimscan.names import matches, natural
+from dimscan.numerics.arrays import FloatArray, unit_columns
 from dimscan.numerics.rows import Parts
-from dimscan.report.sentences import rounded, terms
+from dimscan.report.sentences import terms
 from dimscan.report.style import COLOURS, MARKERS
 
-GRADIENT = "viridis"
+NO_VALUE = "#b8bfc5"
+# Of each level in turn: a colour and a marker, and the first few differ in both.
+LOOKS = [
+    (COLOURS[at], MARKERS[(at + turn) % len(MARKERS)])
+    for turn, at in product(range(len(MARKERS)), range(len(COLOURS)))
+]
 
-_MOST_CLASSES = 12  # six colours and four markers repeat together only after so many
 _CROWD = 1000  # more rows get smaller dots
-_NO_VALUE = "#b8bfc5"
-_FEW_NUMBERS = 6  # a column with no more distinct ones holds classes
+_FEW_NUMBERS = 6  # a label with no more distinct ones holds classes
+_NAMING = 3  # labels in a row's name
+_INFORMATIVE = 0.1  # of the first two variables' variance
+_COMPARED = 300  # rows, on which the features are
+_DISTINCT = 0.9  # of an identifier's cells
 
 
-class Group(NamedTuple):
-    """Rows that look alike."""
+class Column(NamedTuple):
+    """With a value for each sampled row, or NaN."""
 
-    label: str
-    rows: IntArray
-    colour: str
-    marker: str = MARKERS[0]
-
-
-class Colouring(NamedTuple):
     name: str
-    title: str  # with any unit
-    groups: list[Group]
-    numbers: list[float | None] | None = None  # for the `GRADIENT`, which colours all other rows
+    values: FloatArray  # or positions among the levels
+    unit: str = ""
+    levels: Sequence[str] = ()
+    turn: Sequence[float] = ()  # where an angle starts, and its period
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    @property
+    def legend(self) -> list[int]:
+        """The levels that have one of the `LOOKS`: the commonest, in order."""
+        counts = Counter(self.values[self.values >= 0].astype(int).tolist() if self.levels else ())
+        common = (level for level, _ in counts.most_common(len(LOOKS)))
+        return sorted(common, key=lambda level: natural(self.levels[level]))
 
 
-class Scatter(NamedTuple):
-    axes: list[tuple[str, FloatArray]]  # the leading variables, and then each row's error
-    colourings: list[Colouring]  # the last but one is by that error
-    first: int  # the colouring that it opens with
-    places: list[str]
-    size: float  # of a dot, in points
+class Columns(NamedTuple):
+    """All that can colour the rows, whichever variables are shown."""
+
+    targets: list[Column]
+    given: list[Column]
+    labels: list[Column]
+    features: list[Column]
+
+    def opening(self, explained: ExplainedModel) -> Column:
+        """A target; or what the first two variables tell most about, unless it is an identifier.
+
+        A feature is the last choice, since the variables are made of those.
+        """
+        if self.targets:
+            return self.targets[0]
+        codes = explained.codes[explained.excerpt.typical, : min(2, explained.rank)]
+        labels = [each for each in self.labels if not _identifies(each)]
+        known = [(_r2(codes, each), each) for each in (*self.given, *labels)]
+        best = max(known, key=lambda pair: pair[0], default=None)
+        if best and best[0] > _INFORMATIVE:
+            return best[1]
+        values = np.array([each.values[:_COMPARED] for each in self.features]).T
+        values = unit_columns(np.where(np.isnan(values), _means(values), values))
+        return self.features[
+            int(np.argmax(np.sum((unit_columns(codes[:_COMPARED]).T @ values) ** 2, axis=0)))
+        ]
 
 
-def scatter(explained: ExplainedModel) -> Scatter:
-    """It opens on a target, or the column that two variables tell most about, or the error."""
-    excerpt, task = explained.excerpt, explained.summary.task
-    place = {row: number for number, row in enumerate(excerpt.labelled.tolist())}
-    places, codes = [place[row] for row in excerpt.typical], explained.codes[excerpt.typical]
-    axes = scatter_axes(explained)
-    error = _of_numbers(terms(explained.summary).row_error, axes[-1][1], 4, "log₁₀")
-    targets = list(_of_targets(explained))
-    carried, given = [], explained.codec.given
-    if given:
-        known = given_columns(given, codes[:, explained.rank :])
-        carried = [_of_column(each, list(range(len(codes)))) for each in known]
-    taken = {each.name for each in (*targets, *carried)}
-    carried += [
-        _of_column(each, places) for each in excerpt.labels.columns if each.name not in taken
-    ]
-    parts = [Parts._fields[part] for part in excerpt.parts[excerpt.typical]]
-    split = _of_classes("Part of the split", parts, Parts._fields)
-    return Scatter(
-        axes,
-        [*targets, *carried, error, split],
-        0
-        if task
-        else int(
-            np.argmax([*(_r2(codes[:, : min(2, explained.rank)], each) for each in carried), 0.0])
-        ),
-        [excerpt.labels.places[each] for each in places],
-        2.0 if len(places) > _CROWD else 3.7,
+def columns(explained: ExplainedModel) -> Columns:
+    summary, codec, sample = explained.summary, explained.codec, explained.excerpt
+    rows, scaler, targets, given = sample.typical, codec.scaler, [], []
+    if (task := summary.task) and task.classes:
+        classes = explained.wanted[rows].argmax(axis=1).astype(float)
+        targets = [Column(task.targets[0], classes, levels=explained.features)]
+    elif task:
+        targets = _unscaled(task.targets, codec.output_scaler, explained.wanted[rows])
+    if codec.given:
+        expanded = explained.codes[rows, explained.rank :][:, : codec.given.scaler.varying.sum()]
+        given = _unscaled(codec.given.names, codec.given.scaler, expanded)
+    units = ["share"] * len(scaler.low) if scaler.transforms.is_relative else sample.labels.units
+    scaled = sample.observed[rows, : scaler.varying.sum()].astype(np.float64)
+    features = _unscaled(summary.input_features, scaler, scaled, units)
+    features = [each for each, varies in zip(features, scaler.modelled, strict=True) if varies]
+
+    taken, places = (
+        {each.name for each in (*targets, *given, *features)},
+        places_in_input(explained),
     )
+    labels = [_of_label(each, places) for each in sample.labels.columns if each.name not in taken]
+    if not summary.learnt_from_all:
+        labels.append(Column("Part of the split", 1.0 * sample.parts[rows], levels=Parts._fields))
+    return Columns(targets, given, labels, features)
 
 
-def scatter_axes(explained: ExplainedModel) -> list[tuple[str, FloatArray]]:
-    rows = explained.excerpt.typical
-    errors = np.log10(np.maximum(explained.row_errors[rows], 1e-12))
-    leading = zip(explained.names[: explained.shown], explained.codes[rows].T, strict=False)
-    return [*leading, (f"{terms(explained.summary).row_error} (log₁₀)", errors)]
+def variable_columns(explained: ExplainedModel) -> list[Column]:
+    """The leading variables. An own column is in its own units, and may be a category."""
+    codec, codes = explained.codec, explained.codes[explained.excerpt.typical]
+    names = explained.names[: explained.leading]
+    found = [Column(name, own) for name, own in zip(names, codes.T, strict=False)]
+    if (kept := codec.kept_features) is not None:
+        return list(_of_their_kinds(found, codec.scaler.of_features(kept[: len(found)])))
+    angles = codec.model.encoder.angles
+    found[:angles] = [each._replace(unit="degrees", turn=(0, DEGREES)) for each in found[:angles]]
+    return found
 
 
-def _r2(codes: FloatArray, colouring: Colouring) -> float:
-    """The adjusted R² of the codes on the column, or on its classes."""
-    if colouring.numbers is None:
-        rows, classes = np.arange(len(codes)), colouring.groups
-        members = [np.isin(rows, each.rows) for each in classes if each.colour != _NO_VALUE]
-        values = np.array(members, np.float64).reshape(-1, len(codes)).T
-    else:
-        known = np.isfinite(values := np.array(colouring.numbers, np.float64))
-        values = np.where(known, values - values[known].sum() / max(1, known.sum()), 0)
-    design, centred = np.column_stack([values, np.ones(len(codes))]), codes - codes.mean(axis=0)
-    missed = np.sum((centred - design @ np.linalg.lstsq(design, centred)[0]) ** 2)
-    inflation = len(codes) / (len(codes) - design.shape[1])
-    return float(1 - inflation * missed / max(np.sum(centred**2), 1e-300))
+def error_column(explained: ExplainedModel) -> Column:
+    errors = np.log10(np.maximum(explained.row_errors[explained.excerpt.typical], 1e-12))
+    return Column(terms(explained.summary).row_error, errors, "log₁₀")
 
 
-def _of_targets(explained: ExplainedModel) -> Iterator[Colouring]:
-    if (task := explained.summary.task) is None:
-        return
-    wanted = explained.wanted[explained.excerpt.typical]
-    if task.classes:
-        texts: list[str | None] = [explained.features[each] for each in wanted.argmax(axis=1)]
-        yield _of_column(Column(task.targets[0], texts, None), list(range(len(texts))))
-        return
-    values = explained.in_input_units(wanted).T
-    for name, column in zip(explained.features[:MOST_COLUMNS], values, strict=False):
-        yield _of_numbers(name, column, 6)
+def dot_size(rows: int) -> float:
+    """In points."""
+    return 2.0 if rows > _CROWD else 3.7
 
 
-def _of_column(column: Column, places: list[int]) -> Colouring:
-    texts = [column.texts[place] for place in places]
-    counts = Counter(text for text in texts if text is not None)
-    if column.numbers is not None and len(counts) > _FEW_NUMBERS:
-        return _of_numbers(column.name, [column.numbers[place] for place in places], 7)
-    if len(counts) > _MOST_CLASSES:
-        dates = pd.to_datetime(pd.Series(texts), format="ISO8601", errors="coerce", utc=True).dt
-        if dates.year.count() == counts.total():
+def row_names(explained: ExplainedModel) -> list[str]:
+    """By the columns of --label that tell most rows apart, as they were written, and by place."""
+    labels, words = explained.excerpt.labels, explained.summary.reading.get("options", {})
+    stored = {each.name: each for each in labels.columns}
+    named = {
+        name: stored[name] for word in words.get("label", ()) for name in matches(word, stored)
+    }
+    telling = sorted(named.values(), key=lambda each: -len(set(each.texts)))[:_NAMING]
+
+    def name(at: int) -> str:
+        cells = [f"{each.name} {each.texts[at]}" for each in telling if each.texts[at]]
+        return f"{', '.join(cells)} ({labels.places[at]})" if cells else labels.places[at]
+
+    return list(map(name, places_in_input(explained)))
+
+
+def places_in_input(explained: ExplainedModel) -> list[int]:
+    """Of the sampled rows among the labelled ones, which are in the input's order."""
+    place = {row: number for number, row in enumerate(explained.excerpt.labelled.tolist())}
+    return [place[row] for row in explained.excerpt.typical.tolist()]
+
+
+def _unscaled(
+    names: Sequence[str], scaler: Scaler, scaled: FloatArray, units: Sequence[str] = ()
+) -> list[Column]:
+    each = zip(names, scaler.undo(scaled).T, units or [""] * len(names), strict=True)
+    return list(_of_their_kinds([Column(*own) for own in each], scaler))
+
+
+def _of_their_kinds(found: list[Column], scaler: Scaler) -> Iterator[Column]:
+    angles = scaler.transforms.find(Angles)
+    turns = {each.column: (each.start, each.period) for each in angles.items} if angles else {}
+    levels = {each.column: each.levels.labels for each in scaler.transforms.categories}
+    for at, each in enumerate(found):
+        yield each._replace(levels=list(map(str, levels.get(at, ()))), turn=turns.get(at, ()))
+
+
+def _of_label(column: excerpt.Column, places: list[int]) -> Column:
+    texts = pd.Series([column.texts[place] for place in places], dtype=object)
+    positions, levels = texts.factorize()
+    if column.numbers is not None and len(levels) > _FEW_NUMBERS:
+        return Column(column.name, np.array(column.numbers, np.float64)[places])
+    if len(levels) > len(LOOKS):
+        dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt
+        if dates.year.count() == texts.count():
             years = dates.year + (dates.dayofyear - 1 + dates.hour / 24) / 366
-            return _of_numbers(column.name, years, 9, "year")
-    classes = sorted((text for text, _ in counts.most_common(_MOST_CLASSES)), key=natural)
-    return _of_classes(column.name, texts, classes)
+            return Column(column.name, years.to_numpy(np.float64).round(4), "year")
+    return Column(column.name, np.where(positions < 0, np.nan, positions), levels=list(levels))
 
 
-def _of_numbers(name: str, values: Any, digits: int, unit: str = "") -> Colouring:
-    numbers = rounded(values, digits)
-    missing = np.flatnonzero([each is None for each in numbers])
-    groups = [Group("Missing", missing, _NO_VALUE)] if missing.size else []
-    return Colouring(name, f"{name} ({unit})" if unit else name, groups, numbers)
+def _identifies(column: Column) -> bool:
+    """By its name, or by whole numbers or words that hardly ever repeat."""
+    known = column.values[np.isfinite(column.values)]
+    is_distinct = len(np.unique(known)) > _DISTINCT * len(known) and not (known % 1).any()
+    return is_distinct or (not column.levels and names_individuals(column.name))
 
 
-def _of_classes(name: str, texts: Sequence[str | None], classes: Sequence[str]) -> Colouring:
-    """Rows of none of the `classes` come first, so that they are drawn beneath."""
-    number = {text: place for place, text in enumerate(classes)}
-    own = np.array([number.get(text or "", -1) for text in texts])
-    looks = zip(classes, cycle(COLOURS), cycle(MARKERS))
-    groups = [Group(text, np.flatnonzero(own == number[text]), *look) for text, *look in looks]
-    if (rest := np.flatnonzero(own < 0)).size:
-        label = "Other or missing" if any(texts[row] for row in rest.tolist()) else "Missing"
-        groups.insert(0, Group(label, rest, _NO_VALUE))
-    return Colouring(name, name, groups)
+def _means(values: FloatArray) -> FloatArray:
+    return np.asarray(np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1))
 
 
-def given_columns(given: Given, expanded: FloatArray) -> Iterator[Column]:
-    """In the input's units, or as its levels."""
-    labels = {each.column: each.levels.labels for each in given.scaler.transforms.categories}
-    for at, (name, values) in enumerate(zip(given.names, given.undo(expanded).T, strict=True)):
-        if at in labels:
-            yield Column(name, [str(labels[at][int(each)]) for each in values], None)
-        else:
-            yield Column(name, [f"{each:z.6g}" for each in values], values.tolist())
+def _r2(codes: FloatArray, column: Column) -> float:
+    """The adjusted R² of the codes on the column, or on the levels in its legend."""
+    values = column.values[:, None]
+    values = 1.0 * (values == column.legend) if column.levels else values - _means(values)
+    design = np.column_stack([np.nan_to_num(values), np.ones(len(codes))])
+    centred = codes - codes.mean(axis=0)
+    missed = np.sum((centred - design @ np.linalg.lstsq(design, centred)[0]) ** 2)
+    inflation = len(codes) / max(1, len(codes) - design.shape[1])
+    return float(1 - inflation * missed / max(np.sum(centred**2), 1e-300))

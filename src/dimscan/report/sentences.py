@@ -1,7 +1,7 @@
 """The report's sentences, and how they write numbers."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from dimscan.core.signal import NEGLIGIBLE
 from dimscan.core.summary import Summary
-from dimscan.core.summary_parts import COLUMNS, LINEAR_ENCODER, TaskSummary
+from dimscan.core.summary_parts import COLUMNS, LINEAR_ENCODER, SPLIT_UP, Curve, TaskSummary
 from dimscan.messages import joined
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
 from dimscan.numerics.repeatability import REPEATS
 from dimscan.report import given
-from dimscan.settings import AUTO, Tolerance, VariableKind
+from dimscan.settings import AUTO, Tolerance
 from dimscan.wording import (
     capitalised,
     counted,
@@ -30,15 +30,6 @@ from dimscan.wording import (
 )
 
 DASH = "-"
-
-# Each kind's name on the page's switch.
-KINDS: dict[VariableKind | None, str] = {
-    None: "Best",
-    "linear": "Linear",
-    "columns": "Own columns",
-    "pca": "PCA",
-    "angles": "With angles",
-}
 
 _MOST_NAMED = 6  # variables in a sentence
 
@@ -87,22 +78,20 @@ def rounded(values: Any, digits: int = 4) -> list[Any]:
     return [float(f"{each:.{digits}g}") if math.isfinite(each) else None for each in numbers]
 
 
-def for_plot(values: FloatArray) -> list[float | None]:
-    """Rounded to within half a per cent of their spread, however far they lie from 0."""
-    if not 1e-15 < (deviation := np.std(values)) < 1e15:
-        return rounded(values, 7)
-    return list(np.round(values.astype(np.float64), 2 - math.floor(math.log10(deviation))).tolist())
-
-
-def for_json(value: Any, numbers: Callable[[FloatArray], list[Any]] = rounded) -> Any:
-    """Named tuples as objects, and arrays of floats as those `numbers`."""
+def for_json(value: Any) -> Any:
+    """Named tuples as objects, and arrays as lists."""
     if isinstance(value, np.ndarray):
-        return value.tolist() if value.dtype.kind == "i" else numbers(value)
+        return value.tolist() if value.dtype.kind == "i" else rounded(value)
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {key: for_json(each, numbers) for key, each in value.items()}
-    return [for_json(each, numbers) for each in value] if isinstance(value, list | tuple) else value
+        return {key: for_json(each) for key, each in value.items()}
+    return list(map(for_json, value)) if isinstance(value, list | tuple) else value
+
+
+def correlation(value: float) -> str:
+    """Rounded down, so that one which falls short of a limit never seems to meet it."""
+    return number(np.floor(100 * value) / 100, ".2f")
 
 
 class Terms(NamedTuple):
@@ -130,29 +119,43 @@ def terms(summary: Summary) -> Terms:
     )
 
 
-def answer(summary: Summary, tolerance: Tolerance) -> str:
+def answer(summary: Summary, tolerance: Tolerance, curve: Curve | None = None) -> str:
     """The count, and any reason to doubt it."""
-    return joined(" ", [count(summary, tolerance), *(each["text"] for each in summary.caveats)])
+    return with_caveats(summary, count(summary, tolerance, curve))
 
 
-def count(summary: Summary, tolerance: Tolerance) -> str:
-    """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10"."""
-    if summary.tells_of_given:
-        return joined(" ", [given.explained(summary), _count(summary, tolerance)])
-    return _count(summary, tolerance)
+def with_caveats(summary: Summary, text: str) -> str:
+    return joined(" ", [text, *(each["text"] for each in summary.caveats)])
 
 
-def _count(summary: Summary, tolerance: Tolerance) -> str:
-    if (rank := summary.settings.rank) and tolerance == summary.headline.tolerance:
-        return _at_rank(summary, rank)
-    curve = summary.answering(tolerance)
+def count(
+    summary: Summary, tolerance: Tolerance, curve: Curve | None = None, rank: int | None = None
+) -> str:
+    """Such as "5 variables keep 99.5% of the variance on held-out data; PCA needs 10".
+
+    It is of whichever curve answers, unless one is named. A `rank` overrules the tolerance.
+    """
+    if summary.settings.rank and tolerance == summary.headline.tolerance:
+        rank = rank or summary.settings.rank
+    if rank:
+        text = _at_rank(summary, curve or summary.best, rank)
+    else:
+        text = _count(summary, tolerance, curve)
+    return joined(" ", [given.explained(summary), text]) if summary.tells_of_given else text
+
+
+def _count(summary: Summary, tolerance: Tolerance, named: Curve | None) -> str:
+    curve = named or summary.answering(tolerance)
     best, pca = curve.count(tolerance), summary.pca.count(tolerance)
     verb, whole = "keep", f"the {terms(summary).total} on held-out data"
     if summary.task:
         names = listed([shortened(name, 30) for name in summary.task.targets], 3)
-        if not (best or summary.tells_of_given):
+        if not (summary.answering(tolerance).count(tolerance) or summary.tells_of_given):
             return f"Nothing was found to predict {names}, so the answer is 0 variables."
         verb, whole = "give", f"the best prediction of {names}"
+    elif tolerance == AUTO and best and named not in (None, summary.best):
+        text = _at_rank(summary, curve, best)
+        return f"At the signal count, {text[0].lower()}{text[1:]}"
     elif tolerance == AUTO:
         return _shared(summary, best or 0, pca)
     kept = whole
@@ -160,11 +163,12 @@ def _count(summary: Summary, tolerance: Tolerance) -> str:
         part = f"{(100 - 100 * Decimal(str(tolerance))).normalize():f}%"
         kept = f"{part} of {whole}"
     if best is None:
-        floor = min(each.floor for each in summary.shown_curves)
-        return f"No set of variables keeps {kept}; the least error is {share(floor)}."
-    if summary.is_too_many(best):
+        floor = min(each.floor for each in ([named] if named else summary.shown_curves))
+        least = f"least {terms(summary).tolerated} is {share(floor)}"
+        return f"No set of {curve.noun if named else 'variable'}s {verb}s {kept}; the {least}."
+    if summary.is_too_many(best) and not named:
         return f"It takes the {len(summary.features):,} features themselves to {verb} {kept}."
-    option = "" if curve is summary.best else " " + summary.option_for(curve)
+    option = "" if named or curve is summary.best else " " + summary.option_for(curve)
     by_pca = "" if curve is summary.pca else f"{summary.baseline} {_needs(summary, pca, best)}"
     ending = "s" * (best == 1)
     if not summary.given:
@@ -186,19 +190,21 @@ def _needs(summary: Summary, pca: int | None, best: int) -> str:
     return f"{'also ' * (pca == best)}needs {pca:,}"
 
 
-def _at_rank(summary: Summary, rank: int) -> str:
-    ending = "s" * (rank == 1)
+def _at_rank(summary: Summary, curve: Curve, rank: int) -> str:
+    ending, things, pca = "s" * (rank == 1), counted(rank, curve.noun), summary.pca
     if task := summary.task:
-        score = task.score_phrase(summary.best.score[rank])
+        score = task.score_phrase(curve.score[rank])
         if summary.tells_of_given:
-            return f"{given.more(rank)} give{ending} {score}."
-        return f"{variables(rank)} give{ending} {score} on held-out data."
+            return f"{given.more(rank, curve.noun)} give{ending} {score}."
+        return f"{things} give{ending} {score} on held-out data."
+    by_pca = np.nan if curve is pca or rank > pca.highest_rank else pca.errors[rank]
     if summary.given:
-        own, pca = (kept_share(curve.errors[rank]) for curve in (summary.best, summary.pca))
-        return f"{given.more(rank)} bring{ending} that to {own}, and {summary.baseline} to {pca}."
-    own, pca = (share(curve.errors[rank]) for curve in (summary.best, summary.pca))
+        other = "" if np.isnan(by_pca) else f", and {summary.baseline} to {kept_share(by_pca)}"
+        own = kept_share(curve.errors[rank])
+        return f"{given.more(rank, curve.noun)} bring{ending} that to {own}{other}."
+    other = "" if np.isnan(by_pca) else f"; {summary.baseline} loses {share(by_pca)}"
     whole = f"the {terms(summary).total} on held-out data"
-    return f"{variables(rank)} lose{ending} {own} of {whole}; {summary.baseline} loses {pca}."
+    return f"{things} lose{ending} {share(curve.errors[rank])} of {whole}{other}."
 
 
 def _shared(summary: Summary, best: int, pca: int | None) -> str:
@@ -232,28 +238,27 @@ def _is_told(summary: Summary, rank: int) -> bool:
     return rank == summary.settings.rank or not summary.is_too_many(rank)
 
 
-def certainty(summary: Summary, tolerance: Tolerance) -> str:
+def certainty(summary: Summary, tolerance: Tolerance, curve: Curve | None = None) -> str:
     """Empty where the tolerance is out of reach."""
-    best, task = summary.answering(tolerance), summary.task
-    if (
-        (rank := best.rank_at(tolerance)) is None
-        or not (rank or task or summary.given)
-        or not _is_told(summary, rank)
-    ):
+    best, task = curve or summary.answering(tolerance), summary.task
+    rank = summary.best.only_rank or best.count(tolerance)
+    if rank is None or not (rank or task or summary.given):
         return ""
+    if not _is_told(summary, rank):
+        return f"That is more than the {len(summary.features):,} features, since {SPLIT_UP}."
     error = f"The error is {share(best.errors[rank])}"
     if best.band is not None and not (task or tolerance == AUTO):
         low, high = map(share, best.band[:, rank])
         error += f", with a {percent(LEVEL)} interval of {low} to {high}"
     if best.band is None or (interval := best.interval(tolerance)) is None:
-        return _scores(summary, task, rank) if task else f"{error}."
+        return _scores(summary, task, best, rank) if task else f"{error}."
     interval = [interval[0], None if summary.is_too_many(interval[1]) else interval[1]]
     counts = spread(interval).replace("–", " to ").replace("+", " or more")
     counts = f"the count {'is' if ' ' in counts else 'stays at'} {counts}."
     if tolerance == AUTO:
         return f"{error} on whole rows. Within a {percent(LEVEL)} interval {counts}"
     if task:
-        return f"{_scores(summary, task, rank)} Within a {percent(LEVEL)} interval {counts}"
+        return f"{_scores(summary, task, best, rank)} Within a {percent(LEVEL)} interval {counts}"
     return f"{error}. Within that interval {counts}"
 
 
@@ -290,7 +295,7 @@ def remarks(summary: Summary) -> Iterator[str]:
     for each in summary.repeats["variables"] if summary.repeats else ():
         if each["rank"] == rank:
             pairs = zip(summary.variable_names(rank)[:10], each["correlation"], strict=False)
-            shown = [f"{name} {r:.2f}" for name, r in pairs]
+            shown = [f"{name} {correlation(r)}" for name, r in pairs]
             yield (
                 f"Each variable's least correlation with its match under another seed: "
                 f"{', '.join(shown)}{', …' if rank > len(shown) else '.'}"
@@ -320,13 +325,11 @@ def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[
     scope = f"first {known} of the {rank:,}" if known < rank else f"{rank:,}"
     (weak,) = np.nonzero(found < REPEATS)
     if not weak.size:
-        least = f"r = {np.floor(100 * np.nanmin(found)) / 100:.2f}"
+        least = f"r = {correlation(np.nanmin(found))}"
         if rank == 1:
             return f"The linear variable repeats: {how}, it agrees at {least}."
         return f"The {scope} linear variables repeat: {how}, each agrees at {least} or more."
-    names = [
-        f"{variable_names[k]} (r = {np.floor(100 * found[k]) / 100:.2f})" for k in weak.tolist()
-    ]
+    names = [f"{variable_names[k]} (r = {correlation(found[k])})" for k in weak.tolist()]
     names[_MOST_NAMED:] = [f"{len(weak) - _MOST_NAMED} more"] * (len(weak) > _MOST_NAMED)
     verb, them = ("does", "its") if len(weak) == 1 else ("do", "their")
     among = f"Of the {scope} linear variables" if rank > 1 else f"With {variables(1)}"
@@ -336,16 +339,16 @@ def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[
     )
 
 
-def _scores(summary: Summary, task: TaskSummary, rank: int) -> str:
+def _scores(summary: Summary, task: TaskSummary, own: Curve, rank: int) -> str:
     """How good the prediction is, beside each other curve's with as many variables as it can."""
     if not (rank or summary.tells_of_given):
         return ""
     others = [
         f"the “{curve.label}” curve has {task.score_text(curve.score[k])} with {variables(k)}"
         for curve in summary.shown_curves[1:-1]
-        if curve.scores
+        if curve.scores and curve is not own
         for k in np.flatnonzero(np.isfinite(curve.score[: rank + 1]))[-1:].tolist()
         if k
     ]
-    own = f"On held-out data it has {task.score_phrase(summary.best.score[rank])}"
-    return f"{'; '.join([own, *others])}."
+    first = f"On held-out data it has {task.score_phrase(own.score[rank])}"
+    return f"{'; '.join([first, *others])}."

@@ -1,5 +1,6 @@
 """The look that all figures share, and their two file formats."""
 
+import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -69,3 +70,7 @@ def render(figure: Figure, suffix: str, dpi: int = 300) -> bytes:
     buffer = BytesIO()
     figure.savefig(buffer, format=suffix, dpi=dpi, **FORMATS[suffix])
     return buffer.getvalue()
+
+
+def embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

@@ -27,7 +27,7 @@ from dimscan.explain.explanation import OF_WHAT_IS_LEFT
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
 from dimscan.numerics.intervals import LEVEL
-from dimscan.report.sentences import DASH, accuracy, certainty, number, spread, terms
+from dimscan.report.sentences import DASH, accuracy, certainty, correlation, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
 from dimscan.wording import capitalised, counted, listed, percent, share, variables
 
@@ -272,32 +272,46 @@ def _at(values: FloatArray, rank: int | None, text: Callable[[float], str]) -> s
 def weight_tables(
     explained: ExplainedModel, features: int, most: int, digits: int
 ) -> tuple[Table, Table]:
-    """For the `features` that count most and the first `most` variables.
+    """For the first `most` variables, and so many `features`: those with each one's largest.
 
     The first is on the scale where they can be compared, and the second in the input's units.
     """
-    columns, influence, _, weights, constants, scaled = explained.drivers
+    columns, _, _, weights, constants, scaled = explained.drivers
     assert weights is not None
     assert scaled is not None
+    assert constants is not None
     header = ["Feature", *explained.names[:most]]
-    shown = sorted(np.argsort(-influence[:, :most].sum(axis=1), kind="stable")[:features])
+    sizes = np.abs(scaled[:, :most])
+    places = np.argsort(np.argsort(-sizes, axis=0, kind="stable"), axis=0).min(axis=1)
+    shown = np.lexsort((-sizes.max(axis=1), places))[:features]  # each one's largest, in turn
+    shown = sorted(shown, key=lambda at: (sizes[at].argmax(), -sizes[at].max()))
 
-    def lines(values: FloatArray, form: str, last: str, ends: FloatArray | None) -> list[list[str]]:
-        rows = [(columns[at], values[at]) for at in shown]
-        rows += [] if ends is None else [(last, ends)]
-        return [[name, *(number(each, form) for each in row[:most])] for name, row in rows]
+    def lines(values: FloatArray, form: str) -> list[list[str]]:
+        cells = zip(shown, values[shown, :most].tolist(), strict=True)
+        return [[columns[at], *(format(each, form) for each in row)] for at, row in cells]
 
-    largest = np.abs(scaled[:, :most]).max(initial=1e-9)
-    decimals = int(np.clip(np.ceil(1 - np.log10(largest)), 2, 6))
-    compared = lines(scaled, f"z.{decimals}f", "Repeats at r =", explained.repeatability)
-    own = lines(weights, f"z.{digits}g", "Constant", constants)
-    notes = ["A variable is the sum of each feature times its weight, plus the constant."]
-    notes += [OF_WHAT_IS_LEFT] * bool(explained.summary.given)
-    if len(shown) < len(columns) or most < explained.rank:
-        notes.append("These count most; dimscan explain writes them all, to full precision.")
+    form = f"z.{int(np.clip(np.ceil(1 - np.log10(sizes.max(initial=1e-9))), 2, 6))}f"
+    compared, own = lines(scaled, form), lines(weights, f"z.{digits}g")
+    own.append(["Constant", *(f"{each:z.{digits}g}" for each in constants[:most])])
+    if (repeats := explained.repeatability) is not None:
+        compared.append(["Repeats at r =", *map(correlation, repeats[:most])])
+    omitted, notes = [], []
+    if len(rest := np.delete(sizes, shown, axis=0)):
+        omitted.append(f"{counted(len(rest), 'feature')}, with no weight above {rest.max():{form}}")
+    if most < explained.rank:
+        omitted.append(f"the variables after {header[-1]}")
+    if omitted:
+        notes.append(f"Left out: {'; and '.join(omitted)}. dimscan explain writes them all.")
+    sums = ["A variable is the sum of each feature times its weight, plus the constant."]
+    sums += ["These tables are only part of that sum."] * bool(len(rest))
     return (
-        Table("Weights on the scaled features", header, compared),
-        Table("Weights, in the features' own units", header, own, notes),
+        Table("Weights on the scaled features", header, compared, notes),
+        Table(
+            "Weights, in the features' own units",
+            header,
+            own,
+            sums + [OF_WHAT_IS_LEFT] * bool(explained.summary.given),
+        ),
     )
 
 
@@ -332,11 +346,3 @@ def columns_table(explained: ExplainedModel) -> Table:
     error = share(explained.result.curve.errors[explained.rank])
     title = f"{counted(len(names), 'column')} to keep, for an error of {error}"
     return Table(title, ["Column", "Would serve about as well"], lines, notes)
-
-
-def kept_by_tolerance(summary: Summary) -> Table:
-    curve, lines = summary.curves[COLUMNS], []
-    for tolerance in summary.shown_tolerances:
-        if tolerance != AUTO and (rank := curve.count(tolerance)):
-            lines.append([percent(tolerance), str(rank), listed(summary.kept_columns(rank), 25)])
-    return Table("Columns to keep, by tolerated error", ["Error", "Count", "Columns"], lines)

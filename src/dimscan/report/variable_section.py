@@ -1,6 +1,6 @@
-"""What the page shows of one rank's variables, and of what they miss."""
+"""What the page says and draws of one view: a set of variables, and what they miss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,84 +8,128 @@ import numpy as np
 
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import (
+    agreements,
     effect_notes,
     feature_table,
-    variable_table,
     worst_rows,
     worst_rows_caveat,
 )
 from dimscan.numerics.arrays import FloatArray
-from dimscan.report.charts import Spectrum, response_charts, spectral_places
-from dimscan.report.maps import Maps, map_image
-from dimscan.report.scatter import scatter_axes
-from dimscan.report.sentences import miss_title, repeatability
+from dimscan.numerics.repeatability import REPEATS
+from dimscan.report.arrays import PageArrays
+from dimscan.report.charts import LineChart, Spectrum, effect_chart
+from dimscan.report.maps import Map, Maps
+from dimscan.report.sentences import miss_title
 from dimscan.report.tables import columns_table, given_table, weight_tables
-from dimscan.settings import Tolerance
-from dimscan.wording import is_exact, listed
+from dimscan.wording import is_exact, listed, word_list
 
-_BARS, _RESPONSES = 6, 3  # on each variable's card
-_WEIGHED_FEATURES, _WEIGHED_VARIABLES, _DIGITS = 30, 10, 4
-_ALL_FEATURES, _WORST_FEATURES = 25, 10  # of more than the first, only the second are listed
-_MOST_RANKS = 8
-_WORST_ROWS, _CARRIED = 10, 2
-
-
-def variable_sections(
-    views: Sequence[ExplainedModel], opening: Tolerance
-) -> Iterator[dict[str, Any]]:
-    """Substitutes take a search, so only the first view and the columns for `opening` have them."""
-    first, summary = views[0], views[0].summary
-    numeric = first.codec.scaler.transforms.is_numeric and not Maps(first).field
-    places = spectral_places(first) if numeric else None
-    for each in views:
-        is_usual = each is first or each.rank == summary.usual_rank(each.result.curve, opening)
-        searched = is_usual and each.result.kind == "columns"
-        table = searched and columns_table(replace(each, excerpt=first.excerpt))
-        # A copy, so that the arrays of one view are freed before the next is computed.
-        yield _section(each if each is first else replace(each), places) | {"substitutes": table}
+_CHARTED, _NAMED = 6, 3  # variables, and the features of each
+_WEIGHED_FEATURES, _DIGITS = 30, 4
+_ALL_FEATURES, _WORST_FEATURES = 12, 8  # of more than the first, only the second are listed
+_MOST_RANKS = 5
+_WORST_ROWS, _CARRIED = 5, 2
 
 
-def _section(explained: ExplainedModel, places: FloatArray | None) -> dict[str, Any]:
-    """A sketch has no utilities, couplings or worst rows."""
-    summary, rank, maps, codec = explained.summary, explained.rank, Maps(explained), explained.codec
-    task, sketch, weighted = summary.task, explained.is_sketch, codec.model.has_linear_encoder
-    inputs = "log-normalised counts" if codec.scaler.transforms.is_relative else "features"
-    inputs += ", less the effect of the given columns" * bool(summary.given)
-    nature = f"Each is a weighted sum of the {inputs}." if weighted else ""
-    if codec.kept_features is not None:
-        nature = f"They are {listed(explained.names, 300)}."
-    if angles := explained.names[: codec.model.encoder.angles]:
-        nature = f"In degrees, from 0 to 360: {listed(angles)}."
-    spectrum = None if places is None else Spectrum(explained, places)
-    return {
-        "rank": rank,
-        "sketch": sketch,
-        "noun": explained.result.curve.noun,
-        "names": explained.names,
-        "nature": nature,
-        "given_notes": effect_notes(explained),
-        "given": not sketch and given_table(explained, _RESPONSES),
-        "linear": explained.linear_model,
-        "is_pca": explained.linear_model and not task,
-        "cards": list(_cards(explained, maps, spectrum)),
-        "weights": weighted and _weights(explained),
-        "axes": scatter_axes(explained),
-        "grid": maps.rows and maps.rows.frame,
-        "residuals": list(map(map_image, maps.of_errors())),
-        "spectrum": spectrum and not task and spectrum.errors(),
-        "features": _features(explained),
-        "couplings": [] if sketch else explained.pruned.couplings,
-        "worst": not (sketch or is_exact(explained.result.curve.errors[rank]))
-        and _worst(explained, maps),
-        "more_columns": explained.excerpt.labels.more_columns,
-    }
+class VariableSection:
+    """`explained` may have only some of the rows that `opened` has.
 
+    `places` are the features' if they are a spectrum, and `scales` compare the outputs' changes.
+    """
 
-def _weights(explained: ExplainedModel) -> dict[str, Any]:
-    found = explained.repeatability
-    said = "" if found is None else repeatability(explained.summary, found, explained.names)
-    scaled, own = weight_tables(explained, _WEIGHED_FEATURES, _WEIGHED_VARIABLES, _DIGITS)
-    return {"repeatability": said, "scaled": scaled, "own": own}
+    def __init__(
+        self,
+        explained: ExplainedModel,
+        opened: ExplainedModel,
+        places: FloatArray | None,
+        scales: FloatArray,
+    ) -> None:
+        self._explained, self._opened, self._maps = explained, opened, Maps(explained)
+        self._spectrum = None if places is None else Spectrum(explained, places)
+        self._agreements = agreements(explained)
+        known = [own for name, own in self._agreements.items() if name != "span"]
+        steady = [k for k in range(explained.leading) if not any(r[k] < REPEATS for r in known)]
+        self._charted = steady[:_CHARTED]
+        self._is_laid_out = bool(self._spectrum or self._maps.field)
+        has_effects = explained.summary.task or not self._is_laid_out
+        self._steady = steady
+        self._effects = {
+            k: effect_chart(explained, k, scales, _NAMED) for k in steady if has_effects
+        }
+
+    def text(self) -> dict[str, Any]:
+        """For templates/variables.html."""
+        explained, opened = self._explained, self._opened
+        summary, codec, is_opened = explained.summary, explained.codec, explained is opened
+        is_missed = not is_exact(explained.result.curve.errors[explained.rank])
+        is_kept = codec.kept_features is not None
+        return {
+            "rank": explained.rank,
+            "noun": explained.result.curve.noun,
+            "nature": self._nature(),
+            "notes": effect_notes(explained),
+            "is_rough": len(explained.excerpt.typical) < len(opened.excerpt.typical),
+            "rows": len(explained.excerpt.typical),
+            "variables": list(self._variables()),
+            "unsteady": self._unsteady(),
+            "agreements": list(self._agreements),
+            "given": is_opened and given_table(explained, _NAMED),
+            "is_pca": explained.linear_model and not summary.task,
+            "weights": codec.model.has_linear_encoder
+            and weight_tables(explained, _WEIGHED_FEATURES, _CHARTED, _DIGITS),
+            "substitutes": is_kept and columns_table(replace(explained, excerpt=opened.excerpt)),
+            "grid": self._maps.rows and self._maps.rows.frame,
+            "features": _features(explained),
+            "worst": is_opened and is_missed and _worst(explained, self._maps),
+        }
+
+    def charts(self, arrays: PageArrays) -> dict[str, list[dict[str, Any]]]:
+        """By the element that holds them. Variables that do not repeat have none."""
+        maps, spectrum = self._maps, self._spectrum
+        effects: list[LineChart] = [self._effects[k] for k in self._charted if k in self._effects]
+        effects += [spectrum.effect(k) for k in self._charted] if spectrum else []
+        misses: list[Map | LineChart] = [*maps.of_errors()]
+        misses += [spectrum.errors()] if spectrum and not self._explained.summary.task else []
+        mapped = [each for k in self._charted for each in maps.of_variable(k)]
+        found: dict[str, Any] = {"maps": mapped, "effects": effects, "residuals": misses}
+        return {name: [each.data(arrays) for each in own] for name, own in found.items()}
+
+    def _unsteady(self) -> str:
+        explained = self._explained
+        names = [
+            name
+            for k, name in enumerate(explained.names[: explained.leading])
+            if k not in self._steady
+        ]
+        verb, them = ("does", "it") if len(names) == 1 else ("do", "them")
+        how = "when learnt again" if "repeatability" in self._agreements else "under another seed"
+        return f"{word_list(names or [''], 'and')} {verb} not repeat {how}, so do not interpret {them}."
+
+    def _nature(self) -> str:
+        explained, codec = self._explained, self._explained.codec
+        if explained.linear_model:
+            return f"The model is {explained.linear_model}."
+        if angles := explained.names[: codec.model.encoder.angles]:
+            return f"In degrees, from 0 to 360: {listed(angles)}."
+        inputs = "log-normalised counts" if codec.scaler.transforms.is_relative else "features"
+        inputs += ", less the effect of the given columns" * bool(codec.given)
+        return f"Each is a weighted sum of the {inputs}." * codec.model.has_linear_encoder
+
+    def _variables(self) -> Iterator[dict[str, Any]]:
+        """Each with the features that it moves most; or for a prediction, that move it most."""
+        explained = self._explained
+        for k, name in enumerate(explained.names[: explained.leading]):
+            related = list(self._effects[k].lines) if k in self._effects else []
+            if explained.summary.task:
+                is_told = k in self._steady and explained.codec.kept_features is None
+                related = [each[0] for each in explained.drivers.leading(k, _NAMED * is_told)]
+            yield {
+                "number": k,
+                "name": name,
+                "utility": explained.pruned.utilities[k],
+                "repeats": k in self._steady,
+                "related": related,
+                **{key: own[k] for key, own in self._agreements.items() if np.isfinite(own[k])},
+            }
 
 
 def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
@@ -105,31 +149,6 @@ def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
         "outcome": list(worst.columns[3:5]),
         "caveat": worst_rows_caveat(explained),
     }
-
-
-def _cards(
-    explained: ExplainedModel, maps: Maps, spectrum: Spectrum | None
-) -> Iterator[dict[str, Any]]:
-    """Along a spectrum, charts of all features take the place of a list of a few."""
-    facts, predicts = variable_table(explained), explained.summary.task is not None
-    lists_drivers = predicts and not spectrum
-    has_drivers = predicts or explained.codec.model.has_linear_encoder
-    for variable, (name, own) in enumerate(facts.head(explained.shown).to_dict("index").items()):
-        if spectrum and not predicts:
-            shares, charts = [], spectrum.effects(variable)
-        else:
-            leading = explained.leading_features(variable, _BARS)
-            shares = [(explained.features[j], explained.shares[variable, j]) for j in leading]
-            charts = list(response_charts(explained, variable, _RESPONSES))
-        yield {
-            "name": name,
-            "facts": {key: value for key, value in own.items() if not np.isnan(value)},
-            "maps": list(map(map_image, maps.of_variable(variable))),
-            "drivers": explained.drivers.leading(variable, _BARS) if lists_drivers else [],
-            "spectra": spectrum.drivers(variable) if spectrum and has_drivers else [],
-            "shares": shares,
-            "charts": charts,
-        }
 
 
 def _features(explained: ExplainedModel) -> dict[str, Any]:

@@ -45,8 +45,6 @@ from dimscan.store.summary_json import from_json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_IN_REPORT = {"shown": 20, "coupled": 8}  # variables
-
 _REMEMBERED = ("nodata", "layer", "sample_dims", "transpose")
 
 
@@ -285,10 +283,7 @@ class Run:
             opening = result.resolved(tolerance)
         elif rank is not None:
             opening = just_above(result.curve.judged[rank]) or opening
-        explained = None
-        if chosen and folder.has_excerpt():
-            explained = ExplainedModel(result, chosen, folder.read_excerpt(), **_IN_REPORT)
-        write_atomically(path, page(self._summary, self.observables, opening, explained, folder))
+        write_atomically(path, page(result, chosen, opening, self.observables, folder))
         return path
 
     def figures(self) -> dict[str, "Figure"]:
@@ -335,10 +330,16 @@ class Run:
         return feature_errors_figure(explained_model(self, **which))
 
     def plot_scatter(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
-        """The rows on the first two variables. `colour` names a column that is no feature."""
+        """The rows on the first two variables. `colour` names a feature or a stored column."""
         from dimscan.report.figures import scatter_figure
 
-        return scatter_figure(explained_model(self, **which), colour)
+        return scatter_figure(_in_a_plane(self, which), colour)
+
+    def plot_biplot(self, colour: str | None = None, **which: Unpack[Which]) -> "Figure":
+        """That scatter, with an arrow or a path towards the rows that have most of a feature."""
+        from dimscan.report.figures import scatter_figure
+
+        return scatter_figure(_in_a_plane(self, which), colour, features=True)
 
     def plot_maps(self, **which: Unpack[Which]) -> "Figure":
         """For rasters and grids: the leading variables, and the residual."""
@@ -455,6 +456,10 @@ def explained_model(
 ) -> ExplainedModel:
     result, rank = run._result(encoder, nested).shown(tolerance, rank, progress or Progress())
     return ExplainedModel(result, rank, result.cache.read_excerpt())
+
+
+def _in_a_plane(run: Run, which: Which) -> ExplainedModel:
+    return replace(explained_model(run, **which), shown=2)
 
 
 def _require_names(output: PathLike | None, risk: str, **flags: bool) -> None:

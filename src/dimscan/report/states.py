@@ -1,0 +1,139 @@
+"""The page's one state, which is a tolerance and a kind of variable, and all that each one says."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from dimscan.core.result import Result
+from dimscan.core.summary import Summary
+from dimscan.core.summary_parts import OF_ENCODER, Curve
+from dimscan.report import sentences
+from dimscan.report.charts import CurveChart, error_axis
+from dimscan.report.methods import chosen_variables
+from dimscan.settings import AUTO, Tolerance, VariableKind, label
+from dimscan.wording import counted, share
+
+_STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 2, 5)]  # up to 50%
+_KINDS: tuple[VariableKind | None, ...] = (None, "linear", "columns", "pca", "angles")
+
+
+class State(NamedTuple):
+    result: Result  # of its kind
+    tolerance: Tolerance
+    rank: int  # of the variables that are shown; 0 if there are none
+    is_asked: bool  # whether that rank was, whatever the count at this tolerance
+
+    @classmethod
+    def at(cls, result: Result, tolerance: Tolerance, stops: list[Tolerance]) -> "State":
+        """With its count; or out of reach, with that of the tightest stop within reach."""
+        summary, curve = result.summary, result.curve
+        if (rank := summary.best.only_rank or curve.count(tolerance)) is None:
+            rank = max(curve.count(each) or 0 for each in stops) or summary.usual_rank(curve)
+        return cls(result, tolerance, max(1, rank), False)
+
+    @property
+    def curve(self) -> Curve:
+        """A fit that was held to one kind calls that its best."""
+        summary = self.result.summary
+        return summary.best if self.result.kind == summary.only_kind else self.result.curve
+
+    @property
+    def count(self) -> int | None:  # type: ignore[override]
+        own = self.result.summary.best.only_rank or self.curve.count(self.tolerance)
+        return self.rank if self.is_asked else own
+
+    def data(self, chart: CurveChart) -> dict[str, Any]:
+        summary, curve, tolerance, kind = (
+            self.result.summary,
+            self.curve,
+            self.tolerance,
+            self.result.kind,
+        )
+        is_counted = self.count == (summary.best.only_rank or curve.count(tolerance))
+        count = sentences.count(summary, tolerance, curve, None if is_counted else self.count)
+        answer = sentences.with_caveats(summary, count)
+        detail = sentences.certainty(summary, tolerance, curve) if is_counted else ""
+        if self.count and tolerance != AUTO and summary.in_noise(tolerance):
+            noise = "This tolerance lies in the noise, so the later variables mostly copy that."
+        else:
+            noise = ""
+        things, lowest = (
+            counted(self.rank, curve.noun),
+            1.15 * stop_data(summary, tolerance, chart)["y"].low,
+        )
+        ranks = {
+            summary.pca: summary.best.only_rank or summary.pca.count(tolerance),
+            curve: self.count,
+        }
+        looks = zip(summary.shown_curves, chart.series, strict=True)
+        colours = {each: series.colour for each, series in looks}
+        return {
+            "answer": answer,
+            "detail": f"{detail} {noise}".strip(),
+            "methods": chosen_variables(
+                self.result, tolerance, self.count, f"{answer} {detail}".strip()
+            ),
+            "size": things
+            if self.count == self.rank
+            else "Out of reach"
+            if self.count is None
+            else "None needed",
+            "title": f"What the {things.removeprefix('1 ')} mean{'s' * (self.rank == 1)}",
+            "instead": "" if self.count == self.rank else self._instead(things),
+            "options": f"--encoder {kind} " * bool(kind) + f"--rank {self.rank}",
+            # Those that begin its variables' names, if other kinds may share its model.
+            "letters": "" if kind in ("columns", "angles") else self.result.names(1)[0][:-1],
+            "marks": [
+                (rank, max(each.errors[rank], lowest), colours[each])
+                for each, rank in ranks.items()
+                if rank
+            ],
+            "colour": colours[curve],
+            "interval": curve.interval(tolerance) if is_counted else None,
+        }
+
+    def _instead(self, things: str) -> str:
+        curve, task = self.curve, self.result.summary.task
+        quality = f"an error of {share(curve.errors[self.rank])}"
+        if task and curve.scores:
+            quality = task.score_phrase(curve.score[self.rank])
+        why = "No variable is needed" if self.count == 0 else "This tolerance is out of reach"
+        return f"{why}. Shown instead: {things}, with {quality}."
+
+
+def stops(summary: Summary, opening: Tolerance) -> list[Tolerance]:
+    """The table's tolerances, and others that do not lie in the noise, from loose to tight."""
+    others: Iterable[float] = [] if summary.best.only_rank else [*_STOPS, *summary.tolerances]
+    every = {opening, *summary.shown_tolerances, *(t for t in others if not summary.in_noise(t))}
+    # Where nothing is predicted, every tolerance has the same level.
+    return sorted(every, key=lambda t: (-_level(summary, t), 0 if t == AUTO else -t))
+
+
+def stop_data(summary: Summary, tolerance: Tolerance, chart: CurveChart) -> dict[str, Any]:
+    level = _level(summary, tolerance)
+    axis = error_axis(summary.distortion.total, max(0, min(chart.y.low, level / 1.5)))
+    return {"label": label(tolerance), "level": level, "y": axis}
+
+
+def _level(summary: Summary, tolerance: Tolerance) -> float:
+    if tolerance == AUTO:
+        return max(float(summary.best.errors[summary.best.count(AUTO) or 0]), _STOPS[0] / 2)
+    return float(summary.error_level(tolerance))
+
+
+def kinds(own: Result) -> list[Result]:
+    """One for each kind that the run has.
+
+    A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
+    A kind may also stop short of the one rank that was asked for.
+    """
+    summary, rank = own.summary, own.summary.best.only_rank
+    return [
+        own if kind == own.kind else own.of_kind(kind)
+        for kind in _KINDS
+        if kind == own.kind
+        or (
+            (OF_ENCODER[kind] in summary.curves if kind else not summary.only_kind)
+            and not (kind == "pca" and summary.task)
+            and (not kind or summary.curves[OF_ENCODER[kind]].highest_rank >= (rank or 0))
+        )
+    ]
