@@ -41,7 +41,8 @@ def show_run(run: Run, folder: str) -> None:
         _show_table(tables.scores(summary, task))
     say(*sentences.remarks(summary))
     if summary.only_kind == "columns" and summary.headline.rank:
-        _show_table(tables.columns_table(explained_model(run)))
+        explained = explained_model(run)
+        _show_table(tables.columns_table(explained, explained.substitutes))
     else:
         say(*sentences.readable_remarks(summary))
     if task and (weights := tables.prediction_weights(summary, task)):
@@ -224,7 +225,7 @@ def _show_readable(explained: ExplainedModel) -> Sequence[str]:
     """Returns the notes on any weights."""
     notes: Sequence[str] = ()
     if explained.codec.kept_features is not None:
-        _show_table(tables.columns_table(explained))
+        _show_table(tables.columns_table(explained, explained.substitutes))
     elif explained.codec.model.has_linear_encoder and not explained.codec.targets:
         for each in tables.weight_tables(explained, _WEIGHED, _SUMS, digits=3):
             _show_table(each)
@@ -248,10 +249,8 @@ def _variables(explained: ExplainedModel, found: Explanation) -> rich.table.Tabl
     kind = str(found.shares.index.name)
     keys, lines = [key for key in _OF_VARIABLES if key in found.variables], []
     for name, row in found.variables.head(_VARIABLES).iterrows():
-        own = [
-            name,
-            *(sentences.correlation(row[k]) if k == "correlation" else share(row[k]) for k in keys),
-        ]
+        own = [name]
+        own += [(sentences.correlation if k == "correlation" else share)(row[k]) for k in keys]
         curves = found.responses.loc[name] if name in found.responses.index else None
         for feature, part in found.shares[name].nlargest(_DRIVEN).items():
             if curves is not None and feature not in curves:  # a category

@@ -10,7 +10,6 @@ import numpy as np
 from dimscan.columns.distortion import NUMPY, Array, Backend, ShareLoss, as_tuple
 from dimscan.columns.kind import Kind
 from dimscan.numerics.arrays import BoolArray, FloatArray, cached_slices, in_precision
-from dimscan.numerics.deferred import softmax
 from dimscan.numerics.glm_pca import LARGEST_LOGIT, column_terms
 from dimscan.numerics.rows import Rows, column_means, gappy_rows, zeroed
 
@@ -176,9 +175,6 @@ class Poisson(ShareLoss):
     ) -> FloatArray:
         """A mean of logarithms would be too low."""
         return self.scaled(average(self.values(scaled)))
-
-    def mean_outputs(self, outputs: FloatArray, weights: FloatArray) -> FloatArray:
-        return np.append(np.log(weights @ softmax(outputs[:, :-1], axis=1) + 1e-30), 0)
 
     def split(
         self, scaled: FloatArray, rng: np.random.Generator

@@ -109,10 +109,6 @@ class ColumnLoss(ABC):
         """Of scaled rows, by this `average` of some."""
         return average(scaled)
 
-    def mean_outputs(self, outputs: FloatArray, weights: FloatArray) -> FloatArray:
-        """The outputs that expect the mean of what these do."""
-        return weights @ outputs
-
     @property
     def classed(self) -> IntArray:
         """A column of each thing for which it has an accuracy."""

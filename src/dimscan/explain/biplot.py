@@ -15,7 +15,7 @@ _REACH, _FARTHEST = 2.0, 3.0  # standard deviations: of a path, and of a row tha
 _POINTS = 9
 _CANDIDATES = 3  # for each end of each variable
 _MOST_DRAWN, _SHORTEST = 8, 0.3  # in one plane; of the longest there
-_LABEL = np.array([0.55, 0.14])  # the room that a name takes, in lengths of the longest
+_LABEL = np.array([1.4, 0.4])  # the room that a name takes, in standard deviations
 
 
 class Biplot(NamedTuple):
@@ -53,8 +53,8 @@ def _paths(features: FloatArray, places: FloatArray, bends: bool) -> FloatArray:
         slopes = (places - mean).T @ features / len(places)
         return np.asarray(mean[:, None, None] + slopes[..., None] * [0, _REACH])
     linear = root * unit_columns(features.clip(-_FARTHEST, _FARTHEST).astype(np.float64))
-    ends = np.clip([linear.min(axis=0), linear.max(axis=0)], -_REACH, _REACH)
-    along, skew = np.linspace(*ends, _POINTS), np.mean(linear**3, axis=0)
+    low, high = np.clip([linear.min(axis=0), linear.max(axis=0)], -_REACH, _REACH)
+    along, skew = np.linspace(low, high, _POINTS), np.mean(linear**3, axis=0)
     # These are uncorrelated with the linear terms, and 0 for a feature of two values.
     square, bend = (each**2 - skew * each - 1 for each in (linear, along))
     slopes, bendings = (
@@ -72,9 +72,8 @@ def _drawn(tips: FloatArray) -> IntArray:
     longest, found = lengths.max(axis=-1, keepdims=True), []
     for _ in range(_MOST_DRAWN):
         best = lengths.argmax(axis=-1, keepdims=True)
-        found.append(
-            np.where(np.take_along_axis(lengths, best, -1) > _SHORTEST * longest, best, -1)
-        )
+        is_long = np.take_along_axis(lengths, best, -1) > _SHORTEST * longest
+        found.append(np.where(is_long, best, -1))
         gaps = np.abs(planes - np.take_along_axis(planes, best[..., None], 2))
-        lengths = lengths * (gaps > _LABEL * longest[..., None]).any(axis=-1)
+        lengths = lengths * (gaps > _LABEL).any(axis=-1)
     return np.concatenate(found, axis=-1)

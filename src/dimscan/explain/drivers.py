@@ -77,8 +77,10 @@ class Substitute(NamedTuple):
     error_ratio: float  # the validation error with it, over that with the column that it replaces
 
 
-def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Substitute]]:
-    """For each leading kept feature, the best first. Each holds while the others are kept.
+def substitutes(
+    kept: IntArray, basis: Basis, excerpt: Excerpt, most: int = MOST_REPLACED
+) -> list[list[Substitute]]:
+    """For the first `most` kept features, the best first. Each holds while the others are kept.
 
     A small decoder is fitted to each set, on the excerpt's training and validation rows.
     """
@@ -113,4 +115,4 @@ def substitutes(kept: IntArray, basis: Basis, excerpt: Excerpt) -> list[list[Sub
         ]
         return sorted((s for s in found if s.error_ratio <= ABOUT_AS_WELL), key=lambda s: s[1])
 
-    return [at(place) for place in range(min(len(chosen), MOST_REPLACED))]
+    return [at(place) for place in range(min(len(chosen), most))]

@@ -3,6 +3,7 @@
 Codes are followed by any given columns, which stay as they are while a variable moves.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from dimscan.models.base import Model
 from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray, squares
 from dimscan.numerics.curves import couplings
+from dimscan.numerics.deferred import softmax
+from dimscan.numerics.neighbours import among_nearest
 from dimscan.numerics.rows import Rows
 
 QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
@@ -157,6 +160,9 @@ def pruned(
     `alone` decodes any given columns without a variable, and the first is measured against that.
     """
     own, count = codec.tail.start, min(codec.rank, coupled)
+    if codec.output_scaler.transforms.is_relative:
+        errors = _errors_of_counts(codec, alone, rows, codes, typical)
+        return _pruned(errors, codec.rank, count, most)
     values, distortion = rows.values.astype(np.float64), codec.distortion
     transforms, given = codec.output_scaler.transforms, codec.model.given
 
@@ -168,8 +174,7 @@ def pruned(
         scored = distortion if distortion.outputs_are_means else SQUARED_ERROR
         return float(rows.weights @ scored.by_row(wanted, means))
 
-    null = distortion.null_outputs(values.shape[1])
-    whole = mean_error(values, null if transforms.is_relative else distortion.mean(null))
+    whole = mean_error(values, distortion.mean(distortion.null_outputs(values.shape[1])))
     if not distortion.is_plain_squared:  # a linear variable's utility then has no closed form
         own = codec.rank
     further = np.zeros(0)
@@ -190,13 +195,7 @@ def pruned(
     absent = typical.weights @ typical.values * (codec.kept_features is not None)
 
     def decode(codes: FloatArray, model: Model = model) -> FloatArray:
-        """Something that can be shifted: logits of counts, and otherwise expected values."""
-        if transforms.is_relative:
-            return model.decode(codes)
         return model.hidden_guesses(codes, distortion)
-
-    def average(outputs: FloatArray) -> FloatArray:
-        return distortion.loss.mean_outputs(outputs, typical.weights)
 
     def decode_with(kept: BoolArray, codes: FloatArray) -> FloatArray:
         """For targets, with the prediction of the given columns beside it."""
@@ -206,27 +205,66 @@ def pruned(
         return np.hstack([outputs, decode(known, alone)]) if alone and codec.targets else outputs
 
     complete = decode(usual)
-    mean = average(complete)
+    mean = typical.weights @ complete
 
-    @cache  # utilities and couplings ask for many of the same sets
-    def error(mask: tuple[bool, ...]) -> float:
-        kept = np.array(mask)
+    def error(kept: BoolArray) -> float:
         if not kept.any():  # the prediction is that at the start of every curve
             if axes is not None:
                 return float(rows.weights @ squares(wanted))
             return mean_error(wanted, decode(given.split(codes)[1], alone)) if alone else whole
         lacking = decode_with(kept[:own], usual)
-        centre = average(lacking)
+        centre = typical.weights @ lacking
         outputs = decode_with(kept, codes) - centre
         if codec.targets:
             root = np.sqrt(typical.weights)[:, None]
             outputs = outputs @ np.linalg.lstsq(root * (lacking - centre), root * complete, 1e-3)[0]
         return mean_error(wanted, outputs + mean)
 
-    def errors_of(masks: BoolArray) -> FloatArray:
-        padded = np.pad(masks, [(0, 0), (0, max(0, own - masks.shape[1]))])
-        return np.array([error(tuple(kept)) for kept in padded.tolist()])
+    found = _pruned(lambda kept: error(kept) / whole, own, count, most)
+    return found._replace(utilities=np.append(found.utilities, further / whole))
 
-    leading = np.full(own, np.nan)
-    leading[:most] = -np.diff(errors_of(np.tri(min(own, most) + 1, own, k=-1, dtype=bool)))
-    return Pruned(np.append(leading, further) / whole, couplings(errors_of, count) / whole)
+
+def _pruned(error: Callable[[BoolArray], float], rank: int, coupled: int, most: int) -> Pruned:
+    """From the relative error with each set of variables."""
+    remembered = cache(lambda mask: error(np.array(mask)))  # both ask for many of the same sets
+
+    def errors_of(masks: BoolArray) -> FloatArray:
+        padded = np.pad(masks, [(0, 0), (0, max(0, rank - masks.shape[1]))])
+        return np.array([remembered(tuple(kept)) for kept in padded.tolist()])
+
+    utilities = np.full(rank, np.nan)
+    utilities[:most] = -np.diff(errors_of(np.tri(min(rank, most) + 1, rank, k=-1, dtype=bool)))
+    return Pruned(utilities, couplings(errors_of, coupled))
+
+
+def _errors_of_counts(
+    codec: Codec, alone: Model | None, rows: Rows, codes: FloatArray, typical: Rows
+) -> Callable[[BoolArray], float]:
+    """A row gets the mean shares of those that are nearest to it in the kept variables.
+
+    To set a variable to 0 would not do: one rare feature's logit can then take the whole row.
+    A mean of neighbours gains less than the model does, so its gains are scaled up to that.
+    """
+    from scipy.sparse import csr_array  # here, since it is slow to import
+
+    distortion, given, values = codec.distortion, codec.model.given, rows.values.astype(np.float64)
+    shares = softmax(codec.model.decode(typical.values)[:, :-1].astype(np.float32), axis=1)
+    spread, neighbours = typical.values[:, 0].std(), round(np.sqrt(len(shares)) / 2)
+
+    def error(outputs: FloatArray) -> float:
+        return float(rows.weights @ distortion.by_row(values, outputs))
+
+    def by_neighbours(kept: BoolArray) -> float:
+        scales = np.append(kept, np.full(given.columns, spread))
+        near = csr_array(among_nearest(codes * scales, typical.values * scales, neighbours))
+        return error(np.pad(np.log(near @ shares + 1e-30), [(0, 0), (0, 1)]))
+
+    whole = error(distortion.null_outputs(values.shape[1]))
+    start = error(alone.decode(given.split(codes)[1])) if alone else whole
+    gain = start - by_neighbours(np.ones(codec.rank, bool))
+    factor = (start - error(codec.model.decode(codes))) / gain if gain > 0 else 1
+
+    def relative(kept: BoolArray) -> float:
+        return (start - factor * (start - by_neighbours(kept)) if kept.any() else start) / whole
+
+    return relative

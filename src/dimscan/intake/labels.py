@@ -36,7 +36,7 @@ LABEL = "--label"  # why a column is no feature
 MOST_COLUMNS = 100
 _LONGEST_TEXT = 80
 # A class has so many rows at least and so short a name, and a few of them hold most rows.
-_CLASS_ROWS, _CLASS_NAME, _MOST_CLASSES, _IN_CLASSES = 5, 40, 19, 0.8
+_CLASS_ROWS, _CLASS_NAME, _MOST_CLASSES, _IN_CLASSES = 5, 60, 19, 0.8
 
 _LONGEST_SIDE = 720  # pixels
 _ROWS_A_PIXEL = 4  # if the rows are a sample of the cells: so many leave 2% of the pixels empty

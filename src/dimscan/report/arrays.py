@@ -22,9 +22,11 @@ class _Stored:
 
     @cached_property
     def kind(self) -> tuple[Any, ...]:
-        """It has that in common with each of its corners."""
-        first = np.nan_to_num(self.values.flat[:1]).tobytes()
-        return self.values.dtype, self.values.ndim, self.steps is None, first
+        """It has that in common with the corners that are worth looking for."""
+        values, steps = self.values, () if self.steps is None else self.steps[:1].tolist()
+        if steps:  # a rounded array loses only whole lines
+            return *steps, values.shape[1], np.nan_to_num(values[:2, [0, -1]]).tobytes()
+        return values.dtype, values.ndim, values.flat[:1].tobytes()
 
     def holds(self, other: "_Stored") -> bool:
         """Whether that one is its top left corner. Rounding may go either way."""
@@ -71,7 +73,7 @@ class PageArrays:
         return sum(each.size for each in self.stored)
 
     def exact(self, values: NDArray[Any]) -> Reference:
-        return self._added(_Stored(values if values.dtype.kind == "f" else np.int32(values)))
+        return self._added(_Stored(values if values.dtype.kind == "f" else values.astype(np.int32)))
 
     def rounded(self, lines: FloatArray, steps: FloatArray | float | None = None) -> Reference:
         """Each line to its step; by default, to one that no chart would show."""

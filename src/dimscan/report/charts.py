@@ -15,7 +15,7 @@ from dimscan.explain.explained_model import ExplainedModel
 from dimscan.numerics.arrays import FloatArray, IntArray, unit_columns
 from dimscan.report.arrays import PageArrays
 from dimscan.report.maps import Maps, shared_unit
-from dimscan.report.style import BLACK, COLOURS, MARKERS
+from dimscan.report.palette import BLACK, COLOURS, MARKERS
 from dimscan.wording import percent
 
 _MOST_RANKS = 40  # more get a log axis, and a curve with more gets no markers

@@ -7,7 +7,6 @@ import numpy as np
 from dimscan.errors import InputError
 from dimscan.explain.biplot import biplot
 from dimscan.explain.explained_model import ExplainedModel
-from dimscan.intake.dataset import Columns
 from dimscan.models.codec import Codec
 from dimscan.models.graphs import ByPosition, decoded
 from dimscan.models.tracing import Graph
@@ -15,7 +14,7 @@ from dimscan.numerics.arrays import FloatArray
 from dimscan.report import scatter
 from dimscan.report.arrays import PageArrays, Reference, decimal_steps
 from dimscan.report.maps import Maps, shared_unit
-from dimscan.report.scatter import Column
+from dimscan.report.scatter import Column, Columns
 
 # A feature's values keep so many digits after the first of its spread, if there are up to so many.
 _DIGITS = {1 << 18: 4, 1 << 20: 2, 1 << 21: 1}

@@ -27,9 +27,10 @@ from dimscan.report.charts import (
     response_charts,
     signal_chart,
 )
-from dimscan.report.maps import CYCLIC, PLAIN, SEQUENTIAL, Map, Maps
+from dimscan.report.maps import Map, Maps
+from dimscan.report.palette import BLACK, COLOURS, CYCLIC, GREY, NO_VALUE, PLAIN, SEQUENTIAL
 from dimscan.report.sentences import terms
-from dimscan.report.style import BLACK, COLOURS, GREY, KEPT, MARKER_CODES, blank, literal, styled
+from dimscan.report.style import KEPT, MARKER_CODES, blank, literal, styled
 from dimscan.report.tables import NOT_NESTED
 from dimscan.wording import listed, percent
 
@@ -232,11 +233,11 @@ def scatter_figure(explained: ExplainedModel, colour: str | None, features: bool
     look: dict[str, Any] = {"s": scatter.dot_size(len(x)) ** 2, "linewidths": 0}
     groups = [(shown.levels[at], shown.values == at) for at in shown.legend]
     rest = ~np.isin(shown.values, shown.legend) if shown.levels else np.isnan(shown.values)
-    for (_, rows), (own, marker) in zip(groups, scatter.LOOKS, strict=False):
-        axes.scatter(x[rows], y[rows], color=own, marker=MARKER_CODES[marker], **look)
+    for (_, rows), (ink, marker) in zip(groups, scatter.LOOKS, strict=False):
+        axes.scatter(x[rows], y[rows], color=ink, marker=MARKER_CODES[marker], **look)
     if rest.any():
-        axes.scatter(x[rest], y[rest], color=scatter.NO_VALUE, zorder=0, **look)
-        groups.append(("Missing" if np.isnan(shown.values[rest]).all() else "Other", rest))
+        axes.scatter(x[rest], y[rest], color=NO_VALUE, zorder=0, **look)
+        groups.append(("Other or missing" if shown.levels else "Missing", rest))
     if labels := [literal(name, 30) for name, _ in groups]:
         heading = literal(shown.title, 30) if shown.levels else None
         where: dict[str, Any] = {"loc": "outside right upper", "ncols": 1 + len(labels) // 18}
@@ -281,7 +282,7 @@ def _by_feature(
 
 
 def _map(axes: Axes, shown: Map) -> None:
-    frame, scale = shown.frame, shown.scale()
+    frame, scale = shown.frame, (LogNorm if shown.logarithmic else Normalize)(shown.low, shown.high)
     colours = matplotlib.colormaps[shown.colours].with_extremes(bad="0.85")
     extent = (frame.left, frame.right, frame.bottom, frame.top)
     image = axes.imshow(

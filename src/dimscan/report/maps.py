@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.colors import LogNorm, Normalize, to_hex
 
 from dimscan.core.excerpt import Frame
 from dimscan.explain.explained_model import ExplainedModel
@@ -17,12 +15,9 @@ from dimscan.io.source import Axis
 from dimscan.models.angles import DEGREES
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.report.arrays import PageArrays
+from dimscan.report.palette import CYCLIC, DIVERGING, MONOCHROME, PLAIN, SEQUENTIAL
 from dimscan.report.sentences import terms
 from dimscan.wording import percent
-
-# Both keep their order for colour-blind readers; the second in grey print too.
-DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
-CYCLIC, PLAIN, GREY = "twilight", "viridis", "gray"
 
 _CLIPPED = 1.0  # per cent at each end, so that a few extreme cells do not take all the colours
 _LEAST_ERROR, _ROWS_FOR_RANGE = 1e-12, 100
@@ -45,9 +40,6 @@ class Map:
         if (self.low, self.high) == (0, DEGREES):
             return CYCLIC
         return DIVERGING if self.low == -self.high else PLAIN
-
-    def scale(self) -> Normalize:
-        return (LogNorm if self.logarithmic else Normalize)(self.low, self.high)
 
     def data(self, arrays: PageArrays) -> dict[str, Any]:
         """For the page, where a logarithmic one has the powers of ten."""
@@ -84,7 +76,7 @@ class _Grid:
             "width": self.pixels.shape[1],
             "pixels": arrays.exact(self.pixels.ravel()),
             "range": (-reach, reach) if is_signed else (low, high),
-            "colours": DIVERGING if is_signed else GREY if self.is_image else PLAIN,
+            "colours": DIVERGING if is_signed else MONOCHROME if self.is_image else PLAIN,
         }
 
     def signed(self, title: str, values: FloatArray) -> Map:
@@ -167,11 +159,3 @@ def _grid_of_features(text: str | None, features: tuple[str, ...]) -> _Grid | No
     if layout.of_array:  # its first line is the top of an image
         y, variable = y._replace(downwards=True), ""
     return _Grid(*upright(pixels, x, y, variable, step=1), bool(layout.of_array))
-
-
-@cache
-def gradients() -> dict[str, list[str]]:
-    return {
-        name: [to_hex(each) for each in matplotlib.colormaps[name](np.linspace(0, 1, 11))]
-        for name in (DIVERGING, SEQUENTIAL, CYCLIC, PLAIN, GREY)
-    }

@@ -50,8 +50,8 @@ def methods(summary: Summary) -> tuple[str, str]:
         _fit(summary, settings) if isinstance(settings, FitSettings) else _scan(summary, settings)
     )
     definition = _task_definition(summary, task) if task else [_definition(summary)]
-    before = [*_data(summary), *_given(summary), *models, *_compared(summary), *definition]
-    before += [*_checks(summary), *_signal(summary)]
+    before = [*_input(summary), *_data(summary), *_given(summary), *models, *_compared(summary)]
+    before += [*definition, *_checks(summary), *_signal(summary)]
     return " ".join(before), " ".join([*given.remarks(summary), _software(summary)])
 
 
@@ -64,12 +64,9 @@ def chosen_variables(result: Result, tolerance: Tolerance, rank: int | None, ans
         sentences.append(f"We report {counted(rank, result.curve.noun)}: {kept}.")
     elif kind and rank:
         sentences.append(f"We report the variables labelled “{result.curve.label}”.")
-    at = (
-        ""
-        if tolerance == AUTO or summary.settings.rank
-        else f"At a tolerance of {percent(tolerance)}: "
-    )
-    return " ".join([*sentences, *_scale(summary, kind), at + answer])
+    if tolerance != AUTO and not summary.settings.rank:
+        answer = f"At a tolerance of {percent(tolerance)}: {answer}"
+    return " ".join([*sentences, *_scale(summary, kind), answer.strip()])
 
 
 def _input(summary: Summary) -> Iterator[str]:
@@ -97,7 +94,6 @@ def _data(summary: Summary) -> Iterator[str]:
         f"We estimated the number of variables needed to {aim} {len(summary.features):,} "
         f"features in {sum(rows.values()):,} rows{sample}."
     )
-    yield from _input(summary)
     extreme, untargeted = len(summary.outlier_rows), task.missing_rows if task else 0
     if incomplete := summary.dropped_rows - extreme - untargeted - summary.empty_rows:
         lack = "had too few values" if summary.holes else "had a missing value"

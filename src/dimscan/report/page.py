@@ -8,12 +8,12 @@ import zlib
 from dataclasses import asdict, replace
 from functools import cache, partial
 from importlib import resources
+from itertools import chain
 from typing import Any
 
 import jinja2
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 from dimscan.core.excerpt import Excerpt
 from dimscan.core.result import Result
@@ -21,14 +21,13 @@ from dimscan.core.summary import Summary
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.messages import in_python, spelt
 from dimscan.names import by_reason
+from dimscan.numerics.threads import one_thread
 from dimscan.report import explorer, given, scatter, sentences, states, tables
 from dimscan.report.arrays import PageArrays
 from dimscan.report.charts import curve_chart, signal_section, spectral_places
-from dimscan.report.maps import gradients
 from dimscan.report.methods import methods
-from dimscan.report.scan_figures import scan_section
+from dimscan.report.palette import COLOURS, NO_VALUE, gradients
 from dimscan.report.states import State
-from dimscan.report.style import COLOURS, SCREEN_DPI, embedded, render, styled
 from dimscan.report.variable_section import VariableSection
 from dimscan.settings import AUTO, Tolerance
 from dimscan.store.folder import RunFolder
@@ -42,36 +41,29 @@ _ALL_PIXELS, _MOST_PIXELS = 300_000, 16_000
 # Bytes of arrays: past the first, plotly is compressed; past the second, views get no decoder.
 _LARGE, _ROOM, _ROOM_FOR_FIRST = 2_000_000, 5_000_000, 30_000_000
 
+_View = tuple[dict[str, Any], dict[str, Any]]  # its text, and its data
 
-@styled
+
 def page(
     result: Result, rank: int, tolerance: Tolerance, observables: xr.Dataset, folder: RunFolder
 ) -> bytes:
     """It opens with these variables. With none, or none of its rows, a run has no views."""
     summary, arrays = result.summary, PageArrays()
-    chart, stops, kinds = (
-        curve_chart(summary),
-        states.stops(summary, tolerance),
-        states.kinds(result),
-    )
+    chart, kinds = curve_chart(summary), states.kinds(result)
+    stops = states.stops(summary, tolerance)
     every = [[State.at(kind, stop, stops) for stop in stops] for kind in kinds]
     kind, stop = [each is result for each in kinds].index(True), stops.index(tolerance)
     if rank and rank != every[kind][stop].rank:
         is_asked = every[kind][stop].count is not None
         every[kind][stop] = State(result, tolerance, rank, is_asked)
-    opening, numbers, views, rows = every[kind][stop], {}, [], None
+    said = [[each.data(chart) for each in row] for row in every]
+    rows, views = None, list[_View]()
     if rank and folder.has_excerpt():
-        own = {_view_of(each): each for each in [opening, *(x for row in every for x in row)][::-1]}
-        order = sorted(own, key=lambda key: (own[key] is not opening, own[key].rank))
-        numbers = {key: number for number, key in enumerate(order)}
-        rows, views = _views([own[key] for key in order], folder.read_excerpt(), arrays)
-    said = [
-        [
-            each.data(chart) | {"view": numbers.get((numbers and _view_of(each)) or None)}
-            for each in row
-        ]
-        for row in every
-    ]
+        shown, numbers = states.with_views(every[kind][stop], [*chain(*every)])
+        for each, number in zip(chain(*said), numbers, strict=True):
+            each["view"] = number
+        with one_thread():
+            rows, views = _views(shown, folder.read_excerpt(), arrays)
     plotly = _resource("plotly", "package_data/plotly.min.js")
     is_large = arrays.size > _LARGE
     data = {
@@ -81,7 +73,7 @@ def page(
         "signal": signal_section(summary),
         "colours": COLOURS,
         "looks": scatter.LOOKS,
-        "no_value": scatter.NO_VALUE,
+        "no_value": NO_VALUE,
         "gradients": gradients(),
     }
     html = _template("report.html").render(
@@ -95,7 +87,7 @@ def page(
         shared=summary.signal and sentences.count(summary, AUTO),
         views=[text for text, _ in views],
         has_rows=folder.has_excerpt(),
-        scan=scan_section(summary, observables, folder) if summary.depths else None,
+        scan=_scan(summary, observables, folder) if summary.depths else None,
         left_out=by_reason(summary.dropped_columns).items(),
         methods=methods(summary),
         plotly="" if is_large else plotly,
@@ -106,22 +98,22 @@ def page(
     return html.encode(errors="replace")  # a file's name need not be Unicode
 
 
-def _view_of(state: State) -> tuple[str, int, bool]:
-    result, known = state.result, state.result.summary.given
-    is_aligned = known and known["aligned"] and not result.kind
-    return result.model_name(state.rank), state.rank, bool(is_aligned)
+def _scan(summary: Summary, observables: xr.Dataset, folder: RunFolder) -> dict[str, Any]:
+    from dimscan.report.scan_figures import scan_section  # here, since matplotlib is slow to import
+
+    return scan_section(summary, observables, folder)
 
 
 def _views(
     shown: list[State], excerpt: Excerpt, arrays: PageArrays
-) -> tuple[dict[str, Any], list[tuple[dict[str, Any], dict[str, Any]]]]:
-    """What they share, and each one's text and data. The first is the one that opens."""
+) -> tuple[dict[str, Any], list[_View]]:
+    """What they share, and each one. The first is the one that opens."""
     opened = ExplainedModel(shown[0].result, shown[0].rank, excerpt, shown=_SLIDERS, coupled=0)
     count = int(np.clip(_ROW_VALUES // excerpt.values.shape[1], _FEWEST_ROWS, _MOST_ROWS))
     thinned = excerpt.thinned(count, min(_MOST_PIXELS, _ALL_PIXELS // len(shown)))
     columns, places = scatter.columns(opened), spectral_places(opened)
     scales = explorer.scales_of(opened, explorer.outputs_of(opened, columns))
-    rows, views, codecs = explorer.rows_data(opened, columns, places, arrays), [], []
+    rows, views, codecs = explorer.rows_data(opened, columns, places, arrays), list[_View](), []
     for result, _, rank, _ in shown:
         explained = opened
         if views:
@@ -140,11 +132,12 @@ def _compressed(text: str) -> str:
     return base64.b64encode(zlib.compress(text.encode(), 1)).decode()
 
 
-def notebook(summary: Summary, curve: Figure) -> str:
+def notebook(summary: Summary, curve: bytes) -> str:
+    """`curve` is a PNG."""
     return _template("notebook.html").render(
         **_answer(summary, summary.headline.tolerance),
         remarks=[*sentences.remarks(summary), *sentences.readable_remarks(summary)],
-        curve=embedded(render(curve, "png", SCREEN_DPI)),
+        curve=curve,
     )
 
 
@@ -174,6 +167,7 @@ def _template(name: str) -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters |= {
         "share": share,
+        "embedded": lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}",
         "in_python": partial(spelt, spelling=in_python),
         "percent": percent,
         "shade": lambda error: np.clip(1 + np.log10(max(error, 1e-12)) / 4, 0, 1),  # from 0.01%

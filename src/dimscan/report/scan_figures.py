@@ -22,8 +22,9 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.vae import ACTIVE_SIGNAL_FRACTION
 from dimscan.report.charts import CurveChart, curve_chart
 from dimscan.report.figures import curve_figure, set_error_axis
+from dimscan.report.palette import COLOURS, GREY
 from dimscan.report.sentences import DASH, number, spread
-from dimscan.report.style import COLOURS, GREY, KEPT, blank, embedded, render, styled
+from dimscan.report.style import KEPT, blank, render, styled
 from dimscan.report.tables import NOT_NESTED, Table, operating_points
 from dimscan.scanning.summary import WINDOW
 from dimscan.settings import Point
@@ -276,7 +277,7 @@ def scan_section(summary: Summary, scan: xr.Dataset, folder: RunFolder) -> dict[
     flagged = {text: set(summary.fits[key]) for key, text in _FLAGS.items() if key in summary.fits}
     header = ["Depth", "T", "Active", "Updates", "Status"]
     return {
-        "figures": [(embedded(figures[name]), caption) for name, caption in captions.items()],
+        "figures": [(figures[name], caption) for name, caption in captions.items()],
         "points": summary.task and operating_points(summary, summary.task),
         "depths": _depths(summary),
         "fits": Table("How each fit ended", header, list(_fits(scan, flagged))),

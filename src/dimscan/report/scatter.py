@@ -17,10 +17,9 @@ from dimscan.models.angles import DEGREES
 from dimscan.names import matches, natural
 from dimscan.numerics.arrays import FloatArray, unit_columns
 from dimscan.numerics.rows import Parts
+from dimscan.report.palette import COLOURS, MARKERS
 from dimscan.report.sentences import terms
-from dimscan.report.style import COLOURS, MARKERS
 
-NO_VALUE = "#b8bfc5"
 # Of each level in turn: a colour and a marker, and the first few differ in both.
 LOOKS = [
     (COLOURS[at], MARKERS[(at + turn) % len(MARKERS)])
@@ -79,9 +78,8 @@ class Columns(NamedTuple):
             return best[1]
         values = np.array([each.values[:_COMPARED] for each in self.features]).T
         values = unit_columns(np.where(np.isnan(values), _means(values), values))
-        return self.features[
-            int(np.argmax(np.sum((unit_columns(codes[:_COMPARED]).T @ values) ** 2, axis=0)))
-        ]
+        correlations = unit_columns(codes[:_COMPARED]).T @ values
+        return self.features[int(np.argmax(np.sum(correlations**2, axis=0)))]
 
 
 def columns(explained: ExplainedModel) -> Columns:
@@ -100,10 +98,8 @@ def columns(explained: ExplainedModel) -> Columns:
     features = _unscaled(summary.input_features, scaler, scaled, units)
     features = [each for each, varies in zip(features, scaler.modelled, strict=True) if varies]
 
-    taken, places = (
-        {each.name for each in (*targets, *given, *features)},
-        places_in_input(explained),
-    )
+    taken = {each.name for each in (*targets, *given, *features)}
+    places = places_in_input(explained)
     labels = [_of_label(each, places) for each in sample.labels.columns if each.name not in taken]
     if not summary.learnt_from_all:
         labels.append(Column("Part of the split", 1.0 * sample.parts[rows], levels=Parts._fields))
@@ -132,14 +128,17 @@ def dot_size(rows: int) -> float:
     return 2.0 if rows > _CROWD else 3.7
 
 
+def naming_labels(explained: ExplainedModel) -> list[excerpt.Column]:
+    """The columns of --label that tell most rows apart."""
+    words = explained.summary.reading.get("options", {}).get("label", ())
+    stored = {each.name: each for each in explained.excerpt.labels.columns}
+    named = {name: stored[name] for word in words for name in matches(word, stored)}
+    return sorted(named.values(), key=lambda each: -len(set(each.texts)))[:_NAMING]
+
+
 def row_names(explained: ExplainedModel) -> list[str]:
-    """By the columns of --label that tell most rows apart, as they were written, and by place."""
-    labels, words = explained.excerpt.labels, explained.summary.reading.get("options", {})
-    stored = {each.name: each for each in labels.columns}
-    named = {
-        name: stored[name] for word in words.get("label", ()) for name in matches(word, stored)
-    }
-    telling = sorted(named.values(), key=lambda each: -len(set(each.texts)))[:_NAMING]
+    """By those labels, as they were written, and by place."""
+    labels, telling = explained.excerpt.labels, naming_labels(explained)
 
     def name(at: int) -> str:
         cells = [f"{each.name} {each.texts[at]}" for each in telling if each.texts[at]]

@@ -49,7 +49,7 @@ def miss(row: Any) -> str:
         return accuracy(row["accuracy"])
     if math.isnan(row["rms_error"]):
         return f"{accuracy(row['accuracy'])} right" if row.get("accuracy", math.nan) >= 0 else DASH
-    return f"{row['rms_error']:.3g} {row['unit']}".strip()
+    return f"{cell(row['rms_error'], 3)} {row['unit']}".strip()
 
 
 def miss_title(table: Any) -> str:
@@ -58,8 +58,11 @@ def miss_title(table: Any) -> str:
     return "RMS error or accuracy" if "rms_error" in table else "Accuracy"
 
 
-def cell(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.5g}"
+def cell(value: float | str, digits: int = 5) -> str:
+    """A price, say, is written out."""
+    if isinstance(value, str):
+        return value
+    return format(value, ".0f" if 10**digits <= abs(value) < 1e10 else f".{digits}g")
 
 
 def spread(found: Sequence[int | None] | None) -> str:
@@ -325,7 +328,7 @@ def repeatability(summary: Summary, found: FloatArray, variable_names: Sequence[
     scope = f"first {known} of the {rank:,}" if known < rank else f"{rank:,}"
     (weak,) = np.nonzero(found < REPEATS)
     if not weak.size:
-        least = f"r = {correlation(np.nanmin(found))}"
+        least = f"r = {correlation(float(np.nanmin(found)))}"
         if rank == 1:
             return f"The linear variable repeats: {how}, it agrees at {least}."
         return f"The {scope} linear variables repeat: {how}, each agrees at {least} or more."

@@ -12,7 +12,9 @@ from dimscan.report.methods import chosen_variables
 from dimscan.settings import AUTO, Tolerance, VariableKind, label
 from dimscan.wording import counted, share
 
-_STOPS = [float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 2, 5)]  # up to 50%
+_STOPS = (0.5, 0.2, 0.1, 0.02)  # besides those of the table
+_LOWEST = 5e-6  # of the levels that are drawn
+_IN_NOISE = "This tolerance lies in the noise, so the later variables mostly copy that."
 _KINDS: tuple[VariableKind | None, ...] = (None, "linear", "columns", "pca", "angles")
 
 
@@ -41,52 +43,37 @@ class State(NamedTuple):
         own = self.result.summary.best.only_rank or self.curve.count(self.tolerance)
         return self.rank if self.is_asked else own
 
+    @property
+    def view(self) -> tuple[str, int, bool]:
+        """States have the same variables if they agree on this."""
+        known = self.result.summary.given
+        is_aligned = known and known["aligned"] and not self.result.kind
+        return self.result.model_name(self.rank), self.rank, bool(is_aligned)
+
     def data(self, chart: CurveChart) -> dict[str, Any]:
-        summary, curve, tolerance, kind = (
-            self.result.summary,
-            self.curve,
-            self.tolerance,
-            self.result.kind,
-        )
-        is_counted = self.count == (summary.best.only_rank or curve.count(tolerance))
-        count = sentences.count(summary, tolerance, curve, None if is_counted else self.count)
-        answer = sentences.with_caveats(summary, count)
+        """For the elements whose `data-state` names each, and for the marks on the curves."""
+        summary, kind = self.result.summary, self.result.kind
+        curve, tolerance, count = self.curve, self.tolerance, self.count
+        is_counted = count == (summary.best.only_rank or curve.count(tolerance))
+        answer = sentences.count(summary, tolerance, curve, None if is_counted else count)
+        answer = sentences.with_caveats(summary, answer)
         detail = sentences.certainty(summary, tolerance, curve) if is_counted else ""
-        if self.count and tolerance != AUTO and summary.in_noise(tolerance):
-            noise = "This tolerance lies in the noise, so the later variables mostly copy that."
-        else:
-            noise = ""
-        things, lowest = (
-            counted(self.rank, curve.noun),
-            1.15 * stop_data(summary, tolerance, chart)["y"].low,
-        )
-        ranks = {
-            summary.pca: summary.best.only_rank or summary.pca.count(tolerance),
-            curve: self.count,
-        }
-        looks = zip(summary.shown_curves, chart.series, strict=True)
-        colours = {each: series.colour for each, series in looks}
+        is_noise = bool(count) and tolerance != AUTO and summary.in_noise(tolerance)
+        things = counted(self.rank, curve.noun)
+        colours = {c: s.colour for c, s in zip(summary.shown_curves, chart.series, strict=True)}
+        ranks = {summary.pca: summary.best.only_rank or summary.pca.count(tolerance), curve: count}
+        lowest = 1.15 * stop_data(summary, tolerance, chart)["y"].low
         return {
             "answer": answer,
-            "detail": f"{detail} {noise}".strip(),
-            "methods": chosen_variables(
-                self.result, tolerance, self.count, f"{answer} {detail}".strip()
-            ),
-            "size": things
-            if self.count == self.rank
-            else "Out of reach"
-            if self.count is None
-            else "None needed",
+            "detail": f"{detail} {_IN_NOISE * is_noise}".strip(),
+            "methods": chosen_variables(self.result, tolerance, count, f"{answer} {detail}"),
+            "size": {None: "Out of reach", 0: "None needed"}.get(count, things),
             "title": f"What the {things.removeprefix('1 ')} mean{'s' * (self.rank == 1)}",
-            "instead": "" if self.count == self.rank else self._instead(things),
+            "instead": "" if count == self.rank else self._instead(things),
             "options": f"--encoder {kind} " * bool(kind) + f"--rank {self.rank}",
             # Those that begin its variables' names, if other kinds may share its model.
             "letters": "" if kind in ("columns", "angles") else self.result.names(1)[0][:-1],
-            "marks": [
-                (rank, max(each.errors[rank], lowest), colours[each])
-                for each, rank in ranks.items()
-                if rank
-            ],
+            "marks": [(k, max(c.errors[k], lowest), colours[c]) for c, k in ranks.items() if k],
             "colour": colours[curve],
             "interval": curve.interval(tolerance) if is_counted else None,
         }
@@ -116,7 +103,7 @@ def stop_data(summary: Summary, tolerance: Tolerance, chart: CurveChart) -> dict
 
 def _level(summary: Summary, tolerance: Tolerance) -> float:
     if tolerance == AUTO:
-        return max(float(summary.best.errors[summary.best.count(AUTO) or 0]), _STOPS[0] / 2)
+        return max(float(summary.best.errors[summary.best.count(AUTO) or 0]), _LOWEST)
     return float(summary.error_level(tolerance))
 
 
@@ -137,3 +124,11 @@ def kinds(own: Result) -> list[Result]:
             and (not kind or summary.curves[OF_ENCODER[kind]].highest_rank >= (rank or 0))
         )
     ]
+
+
+def with_views(opening: State, every: list[State]) -> tuple[list[State], list[int]]:
+    """A state for each distinct view, from the opening one and then by rank; and each state's."""
+    found: dict[object, State] = {}
+    for each in [opening, *sorted(every, key=lambda state: state.rank)]:
+        found.setdefault(each.view, each)
+    return list(found.values()), [list(found).index(each.view) for each in every]

@@ -1,6 +1,5 @@
 """The look that all figures share, and their two file formats."""
 
-import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -10,6 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dimscan.numerics.threads import one_thread
+from dimscan.report.palette import MARKERS
 from dimscan.wording import shortened
 
 FORMATS: dict[str, dict[str, Any]] = {
@@ -17,11 +17,7 @@ FORMATS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
 }
 SCREEN_DPI = 130
-# Okabe and Ito's palette, with markers, for colour-blind readers and for grey print.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-MARKERS = ("circle", "square", "triangle-up", "diamond")  # as plotly names them
 MARKER_CODES = dict(zip((*MARKERS, "x-thin"), "os^Dx", strict=True))  # as matplotlib does
-BLACK, GREY = "#222222", "#666666"
 KEPT = r"Variables kept, $K$"
 
 _RC: dict[Any, Any] = {
@@ -70,7 +66,3 @@ def render(figure: Figure, suffix: str, dpi: int = 300) -> bytes:
     buffer = BytesIO()
     figure.savefig(buffer, format=suffix, dpi=dpi, **FORMATS[suffix])
     return buffer.getvalue()
-
-
-def embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

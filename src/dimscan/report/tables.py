@@ -21,11 +21,11 @@ from dimscan.core.summary_parts import (
     Curve,
     TaskSummary,
 )
-from dimscan.explain.drivers import ABOUT_AS_WELL, MOST_REPLACED
+from dimscan.explain.drivers import ABOUT_AS_WELL, Substitute
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import OF_WHAT_IS_LEFT
 from dimscan.messages import Message
-from dimscan.numerics.arrays import FloatArray
+from dimscan.numerics.arrays import FloatArray, shares_of
 from dimscan.numerics.intervals import LEVEL
 from dimscan.report.sentences import DASH, accuracy, certainty, correlation, number, spread, terms
 from dimscan.settings import AUTO, Tolerance, label
@@ -283,8 +283,8 @@ def weight_tables(
     header = ["Feature", *explained.names[:most]]
     sizes = np.abs(scaled[:, :most])
     places = np.argsort(np.argsort(-sizes, axis=0, kind="stable"), axis=0).min(axis=1)
-    shown = np.lexsort((-sizes.max(axis=1), places))[:features]  # each one's largest, in turn
-    shown = sorted(shown, key=lambda at: (sizes[at].argmax(), -sizes[at].max()))
+    largest = np.lexsort((-sizes.max(axis=1), places))[:features]  # each one's, in turn
+    shown = sorted(largest, key=lambda at: (sizes[at].argmax(), -sizes[at].max()))
 
     def lines(values: FloatArray, form: str) -> list[list[str]]:
         cells = zip(shown, values[shown, :most].tolist(), strict=True)
@@ -320,8 +320,10 @@ def given_table(explained: ExplainedModel, most: int) -> Table | None:
     if not (given := explained.summary.given):
         return None
     lines, words = [], terms(explained.summary)
-    for name, own in zip(given["names"], explained.given_shares, strict=True):
-        first = [name, share(float(explained.of_whole(own)))]
+    parts = explained.of_whole(explained.given_shares)
+    parts = max(0, given["explained"]) * shares_of(parts, parts.sum())  # as in the headline
+    for name, own, part in zip(given["names"], explained.given_shares, parts, strict=True):
+        first = [name, share(part)]
         for at in np.argsort(-own, kind="stable")[:most]:
             lines.append([*first, explained.features[at], share(own[at])])
             first = ["", ""]
@@ -330,19 +332,19 @@ def given_table(explained: ExplainedModel, most: int) -> Table | None:
     return Table(title, ["Given", "Share", explained.kind.capitalize(), "Share"], lines, [note])
 
 
-def columns_table(explained: ExplainedModel) -> Table:
+def columns_table(explained: ExplainedModel, substitutes: list[list[Substitute]]) -> Table:
     """The kept columns, each with those that could stand in for it."""
     features, names = explained.summary.input_features, explained.names
     lines = [
         [name, ", ".join(features[each.feature] for each in others) or "none found"]
-        for name, others in zip(names, explained.substitutes, strict=False)
+        for name, others in zip(names, substitutes, strict=False)
     ]
     notes = [
         f"A substitute raises the error by at most {percent(ABOUT_AS_WELL - 1)} of itself, if the "
         "other columns stay."
     ]
-    if rest := names[MOST_REPLACED:]:
-        notes.append(f"Also keep: {listed(rest, 300)}.")
+    if rest := names[len(substitutes) :]:
+        notes.append(f"Also keep these, for which none was sought: {listed(rest, 300)}.")
     error = share(explained.result.curve.errors[explained.rank])
     title = f"{counted(len(names), 'column')} to keep, for an error of {error}"
     return Table(title, ["Column", "Would serve about as well"], lines, notes)

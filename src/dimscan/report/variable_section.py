@@ -1,11 +1,11 @@
 """What the page says and draws of one view: a set of variables, and what they miss."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dimscan.explain.drivers import MOST_REPLACED, substitutes
 from dimscan.explain.explained_model import ExplainedModel
 from dimscan.explain.explanation import (
     agreements,
@@ -19,8 +19,9 @@ from dimscan.numerics.repeatability import REPEATS
 from dimscan.report.arrays import PageArrays
 from dimscan.report.charts import LineChart, Spectrum, effect_chart
 from dimscan.report.maps import Map, Maps
+from dimscan.report.scatter import naming_labels
 from dimscan.report.sentences import miss_title
-from dimscan.report.tables import columns_table, given_table, weight_tables
+from dimscan.report.tables import Table, columns_table, given_table, weight_tables
 from dimscan.wording import is_exact, listed, word_list
 
 _CHARTED, _NAMED = 6, 3  # variables, and the features of each
@@ -28,6 +29,7 @@ _WEIGHED_FEATURES, _DIGITS = 30, 4
 _ALL_FEATURES, _WORST_FEATURES = 12, 8  # of more than the first, only the second are listed
 _MOST_RANKS = 5
 _WORST_ROWS, _CARRIED = 5, 2
+_FEWEST_REPLACED, _REPLACING = 2, 64  # kept columns; and those times all that are kept
 
 
 class VariableSection:
@@ -61,7 +63,6 @@ class VariableSection:
         explained, opened = self._explained, self._opened
         summary, codec, is_opened = explained.summary, explained.codec, explained is opened
         is_missed = not is_exact(explained.result.curve.errors[explained.rank])
-        is_kept = codec.kept_features is not None
         return {
             "rank": explained.rank,
             "noun": explained.result.curve.noun,
@@ -76,7 +77,7 @@ class VariableSection:
             "is_pca": explained.linear_model and not summary.task,
             "weights": codec.model.has_linear_encoder
             and weight_tables(explained, _WEIGHED_FEATURES, _CHARTED, _DIGITS),
-            "substitutes": is_kept and columns_table(replace(explained, excerpt=opened.excerpt)),
+            "substitutes": self._columns(),
             "grid": self._maps.rows and self._maps.rows.frame,
             "features": _features(explained),
             "worst": is_opened and is_missed and _worst(explained, self._maps),
@@ -93,6 +94,17 @@ class VariableSection:
         found: dict[str, Any] = {"maps": mapped, "effects": effects, "residuals": misses}
         return {name: [each.data(arrays) for each in own] for name, own in found.items()}
 
+    def _columns(self) -> Table | None:
+        """Substitutes are sought on all the rows, and in a sketch of many columns for a few."""
+        explained, opened = self._explained, self._opened
+        if (kept := explained.codec.kept_features) is None:
+            return None
+        basis, most = explained.result.basis, MOST_REPLACED
+        if explained is not opened:
+            columns = len(basis.scaler.columns_of(kept))
+            most = max(_FEWEST_REPLACED, _REPLACING // columns)
+        return columns_table(explained, substitutes(kept, basis, opened.excerpt, most))
+
     def _unsteady(self) -> str:
         explained = self._explained
         names = [
@@ -102,7 +114,8 @@ class VariableSection:
         ]
         verb, them = ("does", "it") if len(names) == 1 else ("do", "them")
         how = "when learnt again" if "repeatability" in self._agreements else "under another seed"
-        return f"{word_list(names or [''], 'and')} {verb} not repeat {how}, so do not interpret {them}."
+        which = word_list(names or [""], "and")
+        return f"{which} {verb} not repeat {how}, so do not interpret {them}."
 
     def _nature(self) -> str:
         explained, codec = self._explained, self._explained.codec
@@ -137,7 +150,9 @@ def _worst(explained: ExplainedModel, maps: Maps) -> dict[str, Any]:
     places = {place: number for number, place in enumerate(labels.places)}
     # A column with one value tells no row from another, and a map's place is its coordinates.
     telling = [] if maps.rows else [each for each in labels.columns if len(set(each.texts)) > 1]
-    telling = sorted(telling, key=lambda each: (each.numbers is not None, -len(set(each.texts))))
+    named = [each.name for each in naming_labels(explained)]
+    telling.sort(key=lambda x: (x.name not in named, x.numbers is not None, -len(set(x.texts))))
+    telling = [each for each in telling if not labels.places[0].startswith(f"{each.name} ")]
     if task := explained.summary.task:
         telling = [each for each in telling if each.name not in task.targets]
     return {

@@ -349,8 +349,9 @@ class Run:
 
     def _repr_html_(self) -> str:
         from dimscan.report.page import notebook
+        from dimscan.report.style import SCREEN_DPI, render
 
-        return notebook(self._summary, self.plot_curve())
+        return notebook(self._summary, render(self.plot_curve(), "png", SCREEN_DPI))
 
     @cached_property
     def _summary(self) -> Summary:

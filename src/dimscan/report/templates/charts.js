@@ -6,8 +6,7 @@ const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const data = JSON.parse(byId("report-data").textContent);
 const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const scaleOf = (name) => data.gradients[name].map((colour, at, every) => [at / (every.length - 1), colour]);
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - (most >> 2) - 1)}…${text.slice(-(most >> 2))}` : text);
 const INK = "#1c2329", MUTED = "#56616b", GRID = "#e9edf0";
 const TINY = 1e-12;
 const LETTER = 7, LINE = 16;  // pixels
@@ -74,11 +73,11 @@ function drawLines(chart, { title, x_label, y_label, names, lines: [x, ...lines]
       line: { color: data.colours[at], width: 2, dash: ["solid", "dash", "dot"][at], ...looks[at] },
     }));
     const fits = names.reduce((sum, name) => sum + 45 + LETTER * name.length, 0) < width;
-    const key = hasKey * 19 * (fits ? 1 : names.length);
+    const key = hasKey * (8 + 19 * (fits ? 1 : names.length));
     return [traces, {
       title: heading, height: top + 190 + key, showlegend: hasKey,
       margin: { l: 62, r: 12, t: top, b: 44 + key, autoexpand: false },
-      legend: { orientation: fits ? "h" : "v", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", bgcolor: "#fff0", maxheight: 200 },
+      legend: { orientation: fits ? "h" : "v", x: -55 / (width - 74), y: -42 / 146, yanchor: "top", bgcolor: "#fff0", maxheight: 2000 },
       xaxis: { title: { text: literal(x_label), font: { size: 12 }, standoff: 6 }, nticks: 7 },
       yaxis: { title: { text: literal(shortened(y_label, 30)), font: { size: 11 }, standoff: 4 }, nticks: 6 },
     }];
@@ -103,7 +102,7 @@ function drawMap(chart, { title, frame, width: across, values, range: [zmin, zma
     const axis = (label, range) => ({ title: { text: literal(label), font: { size: 11 }, standoff: 2 }, range, showgrid: false, nticks: 6 });
     return [[{
       type: "heatmap", z, x0: frame.left + dx / 2, dx, y0: frame.top + dy / 2, dy, zmin, zmax, hoverinfo: key ? "x+y" : "x+y+z",
-      colorscale: scaleOf(colours), colorbar: colourBar(44, height, ticks),
+      colorscale: data.gradients[colours], colorbar: colourBar(44, height, ticks),
     }], {
       title: heading, height: top + height + 78, plot_bgcolor: "#d9d9d9",
       margin: { l: 50, r: width - 50 - height * shape, t: top, b: 78, autoexpand: false },

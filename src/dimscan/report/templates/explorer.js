@@ -3,6 +3,7 @@
 
 const LISTED = 100;  // features
 const CHECKED = 250, USUAL = 0.98, NEAR = 0.2;  // rows; their share that has a neighbour so near; standard deviations
+const OUTLIERS = 0.005;
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowDown: [1, -1], ArrowUp: [1, 1] };
 const explorer = { picked: {} };  // what the reader chose, by the id of each menu
 
@@ -21,8 +22,9 @@ function rounded(column, value, digits) {
 }
 
 function written(column, value, digits) {
-  if (!Number.isFinite(value)) return "missing";
-  return column.levels ? column.levels[value] : `${column.isExact ? value : rounded(column, value, digits)}`;
+  if (!Number.isFinite(value)) return column.isExact && column.levels ? "other or missing" : "missing";
+  if (column.levels) return column.levels[value];
+  return `${!column.isExact ? rounded(column, value, digits) : Number.isInteger(value) ? value : Number(value.toPrecision(9))}`;
 }
 
 function gapIn({ levels, turn }, from, to) {
@@ -230,7 +232,7 @@ const shownColour = () => explorer.colours[byId("colour").selectedIndex] ?? expl
 function showAxes() {
   explorer.plane = [...new Set(shownAxes().map(({ at }) => at))].filter((at) => at !== undefined);
   explorer.usualGapInPlane = usualGap(explorer.plane);
-  explorer.zoom = null;
+  explorer.zoom = shownAxes().map((each) => extent(each, OUTLIERS));
   showScatter();
 }
 
@@ -241,10 +243,12 @@ function showScatter() {
   const chosen = hasPaths ? [...linesOf(drawn)[across.at * paths.shape[0] + up.at]].filter((name) => name >= 0) : [];
   const isNew = !byId("scatter").on;
   drawScatter({
-    across, up, colour: shownColour(), ranges: explorer.zoom ?? [extent(across), extent(up)],
+    across, up, colour: shownColour(), ranges: explorer.zoom,
     paths: chosen.map((name) => ({ name: names[name], x: along(across, name), y: along(up, name) })),
   });
-  byId("unzoom").hidden = !explorer.zoom;
+  const isIn = (row) => [across, up].every(({ values }, k) => values[row] >= explorer.zoom[k][0] && values[row] <= explorer.zoom[k][1]);
+  const beyond = across.values.filter((_, row) => !isIn(row)).length;
+  Object.assign(byId("unzoom"), { hidden: !beyond, textContent: `Show ${beyond.toLocaleString("en")} more` });
   if (isNew) listenToScatter();
 }
 
@@ -313,7 +317,10 @@ function listen() {
     showScatter();
     nameRow(explorer.start);
   };
-  byId("unzoom").onclick = showAxes;
+  byId("unzoom").onclick = () => {
+    explorer.zoom = shownAxes().map((each) => extent(each));
+    showScatter();
+  };
   byId("start").onchange = () => choose(explorer.order[byId("start").selectedIndex]);
   byId("reset").onclick = () => startFrom(explorer.start);
 }

@@ -8,10 +8,12 @@ const titled = ({ name, unit }) => (unit ? `${name} (${unit})` : name);
 // Rows of one level are spread a little, or they would hide each other.
 const jittered = ({ values, levels }, row) => values[row] + (levels ? 0.5 * ((row * 0.618034) % 1) - 0.25 : 0);
 
-function extent({ values, levels, turn }) {
-  const [low, high] = turn ? [turn[0], turn[0] + turn[1]] : [least(values), greatest(values)];
-  const room = levels ? 0.5 : 0.05 * (high - low) || 0.5;
-  return [low - room, high + room];
+// With `outliers`, without that share of the rows at each end, if they take much of the room.
+function extent({ values, levels, turn }, outliers = 0) {
+  const sorted = Float64Array.from(values).sort(), spanning = (skipped) => [sorted[skipped], sorted.at(-1 - skipped)];
+  const [low, high] = turn ? [turn[0], turn[0] + turn[1]] : spanning(0), [from, to] = spanning(Math.floor(outliers * sorted.length));
+  const room = levels ? 0.5 : 0.05 * (high - low) || 0.5, reach = levels || turn || from === to ? Infinity : 0.25 * (to - from);
+  return [Math.max(low - room, from - reach), Math.min(high + room, to + reach)];
 }
 
 function dotTraces(across, up, colour, height) {
@@ -23,8 +25,7 @@ function dotTraces(across, up, colour, height) {
   });
   const isColoured = (row) => (levels ? legend.includes(values[row]) : Number.isFinite(values[row]));
   const rest = rows.filter((row) => !isColoured(row)), known = rows.filter(isColoured);
-  const other = rest.some((row) => values[row] >= 0) ? "Other" : "Missing";
-  const traces = rest.length ? [{ ...dots(rest, other, { color: data.no_value }), legendrank: 2000 }] : [];
+  const traces = rest.length ? [{ ...dots(rest, levels ? "Other or missing" : "Missing", { color: data.no_value }), legendrank: 2000 }] : [];
   if (levels) {
     const of = (level, at) => dots(known.filter((row) => values[row] === level), levels[level], { color: data.looks[at][0], symbol: data.looks[at][1] });
     return [...traces, ...legend.map(of)];
@@ -33,20 +34,25 @@ function dotTraces(across, up, colour, height) {
   const color = known.map((row) => values[row]), sorted = Float64Array.from(color).sort(), clipped = Math.floor(0.01 * sorted.length);
   const ends = colour.turn ? extent(colour) : [sorted[clipped], sorted.at(-1 - clipped)];
   return [...traces, dots(known, "", {
-    color, colorscale: scaleOf(colour.turn ? "twilight" : "viridis"), ...(ends[0] < ends[1] && { cmin: ends[0], cmax: ends[1] }),
-    colorbar: colourBar(AXIS_ROOM + 22 * traces.length, height, { title: { text: literal(titled(colour)), side: "top" } }),
+    color, colorscale: data.gradients[colour.turn ? "twilight" : "viridis"], ...(ends[0] < ends[1] && { cmin: ends[0], cmax: ends[1] }),
+    colorbar: colourBar(AXIS_ROOM + 6 + 22 * traces.length, height, { title: { text: literal(titled(colour)), side: "top" } }),
   })];
 }
 
-// Each path ends in an arrow and its feature's name.
-function pathMarks(paths, [left, right], [bottom, top]) {
+// Each path ends in an arrow and its feature's name, which moves on until it covers no other.
+function pathMarks(paths, [[left, right], [bottom, top]], width, height) {
   const traces = paths.map(({ x, y }) => ({ x, y, mode: "lines", line: { color: INK, width: 1.5 }, hoverinfo: "skip", showlegend: false }));
+  const taken = [];
   const annotations = paths.flatMap(({ name, x, y }) => {
-    const tip = { x: x.at(-1), y: y.at(-1) }, side = Math.round(2 * (tip.x - left) / (right - left));
-    const isAbove = tip.y >= y.at(-2) ? tip.y < top - 0.06 * (top - bottom) : tip.y < bottom + 0.06 * (top - bottom);
+    const tip = { x: x.at(-1), y: y.at(-1) }, text = shortened(name, 36), half = 3.2 * text.length;
+    const across = width * (tip.x - left) / (right - left), up = height * (tip.y - bottom) / (top - bottom);
+    const step = (tip.y >= y.at(-2) ? up < height - 2 * LINE : up < 2 * LINE) ? LINE : -LINE;
+    const box = { across: Math.min(Math.max(across, half), width - half), up: up + 0.6 * step, half };
+    while (taken.some((other) => Math.abs(other.across - box.across) < other.half + half && Math.abs(other.up - box.up) < 0.8 * LINE)) box.up += step / 4;
+    taken.push(box);
     return [
       { ...tip, ax: x.at(-2), ay: y.at(-2), axref: "x", ayref: "y", text: "", arrowhead: 2, arrowwidth: 1.5, arrowcolor: INK },
-      { ...tip, text: literal(shortened(name, 26)), showarrow: false, xanchor: ["left", "center", "right"][side], yanchor: isAbove ? "bottom" : "top", font: { size: 11, color: INK }, bgcolor: "#ffffffb3" },
+      { ...tip, text: literal(text), showarrow: false, xanchor: "center", yanchor: "middle", xshift: box.across - across, yshift: box.up - up, borderpad: 0, font: { size: 11, color: INK }, bgcolor: "#ffffffb3" },
     ];
   });
   return { traces, annotations };
@@ -58,9 +64,10 @@ function drawScatter({ across, up, colour, paths, ranges }) {
     ...(column.levels && { tickvals: [...column.levels.keys()], ticktext: column.levels.map((each) => literal(shortened(each, 7))), tickfont: { size: 10 } }),
   });
   return draw(byId("scatter"), (width) => {
-    const height = Math.min(380, 0.8 * width), dots = dotTraces(across, up, colour, height), { traces, annotations } = pathMarks(paths, ...ranges);
+    const height = Math.min(380, 0.8 * width), dots = dotTraces(across, up, colour, height);
+    const { traces, annotations } = pathMarks(paths, ranges, width - MARGIN.l - MARGIN.r, height);
     const named = dots.filter(({ showlegend }) => showlegend), entrywidth = LETTER * greatest([4, ...named.map(({ name }) => Math.min(name.length, 22))]);
-    const key = 19 * Math.ceil(named.length / Math.max(1, Math.floor((width - MARGIN.l - MARGIN.r) / (entrywidth + 42)))) + (colour.levels ? 30 : 62);
+    const key = 19 * Math.ceil(named.length / Math.max(1, Math.floor((width - MARGIN.l - MARGIN.r) / (entrywidth + 46)))) + (colour.levels ? 34 : 68);
     return [[...dots, ...traces], {
       height: MARGIN.t + height + AXIS_ROOM + key, margin: { ...MARGIN, b: AXIS_ROOM + key, autoexpand: false },
       annotations, showlegend: true, hovermode: "closest",
