@@ -64,6 +64,8 @@ benchmark: setup speed like-pca corpus imputation categories-and-counts
 	$(BIN)/python -m benchmarks.speed.large_data
 	$(BIN)/python -m benchmarks.speed.verbs
 	$(BIN)/python -m benchmarks.speed.small_tables
+	bash .ci/install-chromium
+	$(BIN)/python -m benchmarks.speed.report_page
 
 MICROMAMBA ?= micromamba
 # An old R comes with the reference BLAS and LAPACK, which take 15 times as long as OpenBLAS.

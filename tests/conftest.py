@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from browsing import chromium
 from filelock import FileLock
 from helpers import (
     SMALL_SCAN,
@@ -184,6 +185,12 @@ def untrained(monkeypatch):
             return iter(())
 
     monkeypatch.setitem(METHODS, "network", NoNetworks)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as program:
+        yield program
 
 
 @pytest.fixture

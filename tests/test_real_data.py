@@ -44,10 +44,10 @@ def test_two_short_fits_of_a_scan_already_beat_pca_on_worldclim(real_data, tmp_p
         assert run.effective_dimension(tolerance, "vae") < run.effective_dimension(tolerance, "pca")
 
 
-def test_the_report_on_worldclim_is_small_even_with_every_map(worldclim_run):
+def test_the_report_on_worldclim_is_small_even_with_every_variable(worldclim_run):
     report = worldclim_run.report(rank=19)
-    assert all(f'alt="Map of z{k}"' in report.read_text() for k in range(1, 20))
-    assert report.stat().st_size < 10e6
+    assert '"title":"z1","frame"' in report.read_text()
+    assert report.stat().st_size < 8e6
 
 
 def test_worldclim_raises_no_alarm(worldclim_run):

@@ -264,6 +264,15 @@ def test_the_report_and_the_explanation_speak_of_deviance(run):
     )
 
 
+def test_no_utility_blows_up_where_each_group_has_features_of_its_own(rng, tmp_path, one_split):
+    groups = rng.integers(6, size=400)
+    rates = rng.gamma(0.1, size=(6, 40))[groups] * rng.lognormal(0, 1, (400, 40))
+    table = rng.poisson(5000 * rates / rates.sum(axis=1, keepdims=True))
+    found = instant(table, tmp_path, counts=True, rank=10).explain(**QUIET).variables.utility
+    assert found.between(-0.02, 1).all()
+    assert found.iloc[0] > found.iloc[5:].sum()
+
+
 @pytest.mark.parametrize("alpha", [0, 0.3])
 @pytest.mark.parametrize(
     ("features", "depth", "share"), [(15, 5e3, 0.1), (60, 2e3, 0.5), (40, 5e4, 0.3)]

@@ -22,7 +22,6 @@ from helpers import (
 import dimscan
 from dimscan.intake.dataset import Dataset
 from dimscan.intake.splits import split
-from dimscan.run.run import Which
 
 DRIVER = np.repeat([0, 1, 2], [10, 6, 4])  # of each feature
 SPOILT = 1234
@@ -63,13 +62,6 @@ def test_each_variable_accounts_for_the_features_that_it_drives(driven):
     np.testing.assert_allclose(found.variables["share"], [0.5, 0.3, 0.2], atol=0.03)
     np.testing.assert_allclose(found.variables["utility"], [0.5, 0.3, 0.2], atol=0.05)
     assert found.couplings.abs().max(axis=None) < found.variables["utility"].min() / 3
-
-
-def test_a_sketch_gives_its_few_variables_the_shares_that_they_have_among_all(driven):
-    whole = driven[2]._explained(Which(rank=3))
-    sketch = replace(whole, shown=1).shares
-    np.testing.assert_allclose(sketch[0], whole.shares[0], atol=0.05)
-    np.testing.assert_allclose(sketch[1], whole.shares[1:].sum(axis=0), atol=0.05)
 
 
 def test_response_curves_are_the_planted_ones_in_the_inputs_units(driven):

@@ -120,8 +120,7 @@ def test_variables_that_symmetry_leaves_open_are_said_not_to_repeat(rng, tmp_pat
         [3 * height, np.cos(angle), np.sin(angle), 0.01 * rng.normal(size=1500)]
     )
     page = instant(values, tmp_path, scale="center").report(rank=3, encoder="linear").read_text()
-    assert "Of the 3 linear variables, w2 (r = " in page
-    assert "do not repeat when learnt again from half of the rows used for training" in page
+    assert "w2 and w3 do not repeat when learnt again, so do not interpret them." in page
 
 
 def test_weights_of_rows_decide_what_is_learnt(rng):

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import COMMAND, planted, refused, small_fit, snapshot
+from helpers import COMMAND, planted, refused, small_fit, snapshot, write_raster
 from matplotlib.figure import Figure
 
 import dimscan
 from dimscan.cli.results import show_explanation, show_run
 from dimscan.core.summary_parts import Curve, DistortionNames
+from dimscan.explain.biplot import _paths
 from dimscan.report.sentences import answer
-from dimscan.report.tables import counts
+from dimscan.report.tables import counts, weight_tables
 from dimscan.run.run import explained_model
 from dimscan.store.summary_json import from_json, to_json
 from dimscan.wording import share
@@ -58,7 +59,7 @@ def page_data(path):
 
 
 def words(path):
-    body = path.read_text().partition("<main>")[2].partition("</main>")[0]
+    body = path.read_text().partition("<header>")[2].partition("</main>")[0]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -151,26 +152,26 @@ def test_the_command_rebuilds_the_same_page_without_jax(instant_run, tmp_path):
     assert snapshot(folder / "fits") == before
 
 
-def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_cards(instant_run, tmp_path):
+def test_a_rank_or_a_tolerance_sets_both_the_answer_and_the_variables(instant_run, tmp_path):
     for which, rank in (({"rank": 1}, 1), ({"tolerance": "0.002%"}, None)):
         rank = rank or instant_run.effective_dimension("0.002%")
         page = instant_run.report(tmp_path / "page.html", **which)
         assert words(page).startswith(f"{rank} variable")
         opening = page.read_text().partition("<template")[0]
-        assert opening.count('<article class="card">') == rank
+        assert opening.count('<div class="control"') == min(rank, 12)
 
 
-def test_each_kind_has_its_count_at_each_listed_tolerance_and_no_model_is_stored_twice(instant_run):
-    summary, page = from_json(instant_run.summary), instant_run.path / "report.html"
+def test_each_kind_has_its_count_at_each_stop_and_no_model_is_stored_twice(instant_run):
+    summary, data = from_json(instant_run.summary), page_data(instant_run.path / "report.html")
     curves, views = ("best", "linear_encoder", "columns", "pca"), {}
-    for name, kind in zip(curves, page_data(page)["kinds"], strict=True):
-        for tolerance, choice in zip(summary.shown_tolerances, kind["choices"], strict=True):
-            rank = summary.curves[name].count(tolerance)
-            assert choice["options"].endswith(f"--rank {rank}")
+    for name, states in zip(curves, data["states"], strict=True):
+        for stop, state in zip(data["stops"], states, strict=True):
+            rank = instant_run.effective_dimension(stop["label"], name)
+            assert state["options"].endswith(f"--rank {rank}")
             model = summary.curves[name].models[rank], rank
-            assert views.setdefault(model, choice["view"]) == choice["view"]
-    assert len(set(views.values())) == len(views) == 1 + page.read_text().count("<template class")
-    assert len(views) < len(curves) * len(summary.shown_tolerances)
+            assert views.setdefault(model, state["view"]) == state["view"]
+    assert len(set(views.values())) == len(views) == len(data["views"])
+    assert len(views) < len(curves) * len(data["stops"])
 
 
 def test_a_tolerance_out_of_reach_shows_the_tightest_within_reach(tmp_path):
@@ -179,10 +180,30 @@ def test_a_tolerance_out_of_reach_shows_the_tightest_within_reach(tmp_path):
         return replace(summary, curves=summary.curves | {"best": best})
 
     run = altered("fit", tmp_path / "run", change)
-    best, pca = page_data(run.report())["kinds"]
-    assert (best["name"], pca["name"]) == ("Best", "PCA")
-    assert best["choices"][-1]["view"] == best["choices"][2]["view"]
-    assert best["choices"][-1]["text"].startswith("This kind does not reach a tolerance of 0.001%")
+    data = page_data(run.report())
+    best = dict(zip((stop["label"] for stop in data["stops"]), data["states"][0], strict=True))
+    assert best["0.001%"]["view"] == best["0.5%"]["view"]
+    assert best["0.001%"]["answer"].startswith("No set of variables keeps 99.999%")
+    assert best["0.001%"]["instead"].startswith("This tolerance is out of reach. Shown instead: ")
+
+
+def test_the_methods_name_the_input_and_the_part_of_it_that_was_used(rng, tmp_path):
+    source = write_raster(tmp_path / "layers.tif", rng.normal(size=(3, 18, 36)))
+    run = small_fit(source, tmp_path / "run", bounds=(-90, -30, 40.5, 30))
+    area = "the area from -90 to 40.5 in x and from -30 to 30 in y"
+    assert f"Methods The input was layers.tif, of which we used {area}." in words(run.report())
+
+
+def test_loadings_have_each_variables_largest_and_say_what_they_omit(rng, tmp_path):
+    sizes = np.array([1.5, 3, 6])[:, None]
+    values = rng.normal(size=(80, 3)) @ (sizes * rng.normal(size=(3, 60)) ** 3)
+    explained = explained_model(small_fit(values, tmp_path, scale="center"), rank=3)
+    table = weight_tables(explained, features=15, most=3, digits=4)[0]
+    weights = explained.result.basis.pca_axes[:3]
+    shown = [explained.features.index(line[0]) for line in table.lines[:15]]
+    assert set(np.argsort(-np.abs(weights))[:, :5].flat) <= set(shown)
+    rest = np.abs(np.delete(weights, shown, axis=1)).max()
+    assert table.notes[0].startswith(f"Left out: 45 features, with no weight above {rest:.2f}.")
 
 
 def test_a_sketch_agrees_with_the_full_account(instant_run):
@@ -314,7 +335,29 @@ def test_a_fields_pattern_is_mapped_north_up_and_in_its_units(rng, tmp_path, dim
     shown = np.abs(run.plot_maps(rank=1).axes[0].images[0].get_array())
     expected = pattern.sortby("lat", ascending=False).transpose("lat", "lon")
     np.testing.assert_allclose(shown / shown.max(), expected / expected.max(), rtol=1e-4)
-    assert "Change from low to high z1 (K)" in words(run.report())
+    (drawn,) = page_data(run.report())["views"][0]["charts"]["maps"]
+    assert drawn["title"] == "Change from low to high z1 (K)"
+
+
+def test_pcas_biplot_has_the_arrows_of_gabriel(rng, tmp_path):
+    values = planted(rng, 90, [4, 2, 0.1, 0.01])
+    run = small_fit(pd.DataFrame(values, columns=list("abcd")), tmp_path, scale="center")
+    codes, axes = run.encode(values, rank=2).to_numpy(), run.plot_biplot(rank=2).axes[0]
+    tips = {each.get_text(): each.xy for each in axes.texts if each.get_text()}
+    assert len(tips) == len(axes.lines) > 1
+    for name, tip in tips.items():
+        r = np.corrcoef(values[:, "abcd".index(name)], codes.T)[0, 1:]
+        np.testing.assert_allclose(tip, 2 * r * codes.std(axis=0), atol=1e-4)
+    with refused("needs two variables"):
+        run.plot_biplot(rank=1)
+
+
+def test_a_features_path_bends_as_its_rows_do(rng):
+    feature = rng.uniform(-1, 1, 5000)
+    feature = (feature - feature.mean()) / feature.std()
+    ((x,), (y,)) = _paths(feature[:, None], np.column_stack([feature, feature**2]), bends=True)
+    np.testing.assert_allclose(y, x**2, atol=1e-6)
+    np.testing.assert_allclose(x[[0, -1]], [feature.min(), feature.max()], atol=1e-6)
 
 
 def test_an_error_worse_than_the_mean_is_shown_as_worse():

@@ -12,6 +12,8 @@ from helpers import instant, with_one_split
 from dimscan.cli.results import show_run
 from dimscan.methods.kernel.effects import effects_of
 from dimscan.report.sentences import count
+from dimscan.report.tables import given_table
+from dimscan.run.run import explained_model
 from dimscan.store.summary_json import from_json
 
 ROWS, LAB = 900, "<i>lab"
@@ -60,14 +62,19 @@ def test_the_page_starts_at_what_is_left_and_keeps_names_as_text(run):
     data = json.loads(re.search('id="report-data">(.*?)</script>', page)[1])
     for series in data["curve"]["series"]:
         assert series["errors"][0] == pytest.approx(0.2, abs=0.05)
-    colourings = {each["name"]: each for each in data["scatter"]["colourings"]}
-    assert [each["label"] for each in colourings[LAB]["groups"]] == ["<u>a", "b"]
-    assert np.std(colourings["heat"]["numbers"]) == pytest.approx(1, abs=0.1)
+    heat, lab = data["rows"]["groups"]["given"]
+    assert (heat["name"], lab["levels"]) == ("heat", ["<u>a", "b"])
     body = page.partition('<script type="application/json"')[0]
     assert not re.search("<i>lab|<u>a", body)
     assert "Every decoder was given heat and &lt;i&gt;lab" in body
     assert "Weights and correlations are of what the given columns leave" in body
-    assert sum("without them" in stop["answer"] for stop in data["stops"]) == 1
+    assert sum("without them" in state["answer"] for state in data["states"][0]) == 1
+
+
+def test_the_given_columns_shares_add_up_to_the_headlines(run):
+    lines = given_table(explained_model(run), 1).lines
+    whole = sum(float(line[1].rstrip("%")) for line in lines)
+    assert whole == pytest.approx(100 * run.summary["given"]["explained"], abs=1)
 
 
 def test_a_slower_model_is_not_set_against_the_instant_count(run):
@@ -116,7 +123,7 @@ def test_aligned_variables_are_told_apart_from_their_weighted_sums(tmp_path, cap
     assert run.explain().weights is None
     assert run.explain(encoder="linear").weights is not None
     data = json.loads(re.search('id="report-data">(.*?)</script>', run.report().read_text())[1])
-    best, linear, *_ = (kind["choices"][0]["view"] for kind in data["kinds"])
+    best, linear, *_ = (states[0]["view"] for states in data["states"])
     assert best != linear
 
 

@@ -89,7 +89,7 @@ def test_classes_on_a_grid_keep_their_own_numbers(rng, tmp_path):
         found = raster.read(1)
     assert np.isnan(found[0, 0])
     assert np.mean(found == cover) > 0.95
-    assert 'alt="Map of z1"' in run.report().read_text()
+    assert '"title":"z1","frame"' in run.report().read_text()
     with pytest.raises(ValueError, match="never replaced"):
         run.predict_to(stack, file)
 

@@ -39,7 +39,7 @@ _SLIDERS = 12
 _EFFORT, _ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 1 / 16, 1 << 17, 200, 1000
 _ALL_PIXELS, _MOST_PIXELS = 300_000, 16_000
 # Bytes of arrays: past the first, plotly is compressed; past the second, views get no decoder.
-_LARGE, _ROOM, _ROOM_FOR_FIRST = 2_000_000, 5_000_000, 30_000_000
+_LARGE, _ROOM, _ROOM_FOR_FIRST = 2_000_000, 5_500_000, 30_000_000
 
 _View = tuple[dict[str, Any], dict[str, Any]]  # its text, and its data
 

@@ -113,22 +113,23 @@ def kinds(own: Result) -> list[Result]:
     A fit that was held to one kind has no other best, and a prediction keeps only PCA's errors.
     A kind may also stop short of the one rank that was asked for.
     """
-    summary, rank = own.summary, own.summary.best.only_rank
-    return [
-        own if kind == own.kind else own.of_kind(kind)
-        for kind in _KINDS
-        if kind == own.kind
-        or (
-            (OF_ENCODER[kind] in summary.curves if kind else not summary.only_kind)
-            and not (kind == "pca" and summary.task)
-            and (not kind or summary.curves[OF_ENCODER[kind]].highest_rank >= (rank or 0))
-        )
-    ]
+    summary, rank = own.summary, own.summary.best.only_rank or 0
+
+    def is_offered(kind: VariableKind | None) -> bool:
+        if not kind:
+            return not summary.only_kind
+        curve = summary.curves.get(OF_ENCODER[kind])
+        is_kept = kind != "pca" or not summary.task
+        return bool(curve and curve.label and curve.highest_rank >= rank and is_kept)
+
+    offered = [kind for kind in _KINDS if kind == own.kind or is_offered(kind)]
+    return [own if kind == own.kind else own.of_kind(kind) for kind in offered]
 
 
 def with_views(opening: State, every: list[State]) -> tuple[list[State], list[int]]:
-    """A state for each distinct view, from the opening one and then by rank; and each state's."""
+    """A state for each distinct view, with those that are most wanted first; and each state's."""
     found: dict[object, State] = {}
-    for each in [opening, *sorted(every, key=lambda state: state.rank)]:
+    ordered = sorted(every, key=lambda each: (each.tolerance != opening.tolerance, each.rank))
+    for each in [opening, *ordered]:
         found.setdefault(each.view, each)
     return list(found.values()), [list(found).index(each.view) for each in every]
