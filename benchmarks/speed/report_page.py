@@ -40,7 +40,7 @@ _SWEEP = """async () => {
 def inputs() -> Iterator[tuple[str, Any, dict[str, Any]]]:
     for path in sorted(real_data("corpus").glob("*.npz")):
         values, scale = (np.load(path)[name] for name in ("X", "scale"))
-        options = {"counts": True} if scale == "counts" else {"scale": str(scale)}
+        options: dict[str, Any] = {"counts": True} if scale == "counts" else {"scale": str(scale)}
         if path.stem == "coil20":
             values, options = values.reshape(-1, 32, 32), options | {"sample_dims": 0}
         yield path.stem, values, options

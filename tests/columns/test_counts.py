@@ -259,16 +259,16 @@ def test_the_report_and_the_explanation_speak_of_deviance(run):
     assert "variance" not in page
     found = run.explain()
     np.testing.assert_allclose(found.responses.sum(axis=1), 1, 0.03)
-    assert found.variables.utility.sum() == pytest.approx(
-        1 - run.summary["curves"]["best"][2], abs=0.01
-    )
+    kept = 1 - run.summary["curves"]["best"][2]
+    assert 0.9 * kept < found.variables.utility.sum() <= kept
 
 
+@pytest.mark.filterwarnings("ignore:.*Poisson's law")
 def test_no_utility_blows_up_where_each_group_has_features_of_its_own(rng, tmp_path, one_split):
     groups = rng.integers(6, size=400)
     rates = rng.gamma(0.1, size=(6, 40))[groups] * rng.lognormal(0, 1, (400, 40))
     table = rng.poisson(5000 * rates / rates.sum(axis=1, keepdims=True))
-    found = instant(table, tmp_path, counts=True, rank=10).explain(**QUIET).variables.utility
+    found = instant(table, tmp_path, counts=True, rank=10).explain().variables.utility
     assert found.between(-0.02, 1).all()
     assert found.iloc[0] > found.iloc[5:].sum()
 

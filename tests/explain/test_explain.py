@@ -252,3 +252,9 @@ def test_notes_spell_options_as_python_does(driven):
     rows = run.summary["rows"] | {"train": 10**6}  # far more than it keeps
     large = replace(run, summary=run.summary | {"rows": rows})
     assert "encode errors=True gives" in " ".join(large.explain(rank=2, encoder="pca").notes)
+
+
+def test_a_model_of_all_rows_has_no_more_utility_than_it_had_on_held_out_ones(rng, tmp_path):
+    run = small_fit(rng.normal(size=(40, 30)), tmp_path)
+    kept = 1 - run.summary["curves"]["best"][5]
+    assert run.explain(rank=5).variables.utility.sum() == pytest.approx(kept, abs=0.01)

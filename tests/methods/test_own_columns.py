@@ -179,3 +179,14 @@ def test_the_predictors_select_too(rng):
         assert fitted.get_support(indices=True).tolist() == [1, 4]
         np.testing.assert_array_equal(fitted.transform(X), X[:, [1, 4]])
         assert fitted.score(X, wanted) > 0.95
+
+
+def test_a_kept_category_has_the_utility_of_what_it_tells_alone(rng, tmp_path, one_split):
+    """The town decides itself and eight other features, and the size the last three."""
+    town, size = rng.integers(5, size=900), rng.normal(size=900)
+    values = np.hstack([rng.normal(size=(5, 8))[town], np.outer(size, np.ones(3))])
+    table = pd.DataFrame(values + rng.normal(0, 0.05, values.shape)).add_prefix("f")
+    table = table.assign(town=np.array(list("abcde"))[town])
+    run = instant(table, tmp_path, categories="town", keep="town")
+    found = run.explain(rank=2, encoder="columns").variables.utility
+    np.testing.assert_allclose(found, [9 / 12, 3 / 12], atol=0.04)

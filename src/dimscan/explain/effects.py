@@ -160,11 +160,13 @@ def pruned(
     `alone` decodes any given columns without a variable, and the first is measured against that.
     """
     own, count = codec.tail.start, min(codec.rank, coupled)
-    if codec.output_scaler.transforms.is_relative:
-        errors = _errors_of_counts(codec, alone, rows, codes, typical)
+    scaler, columns = codec.output_scaler, codec.kept_features
+    has_levels = columns is not None and not codec.targets and scaler.is_category[columns].any()
+    if scaler.transforms.is_relative or has_levels:
+        errors = _errors_by_neighbours(codec, alone, rows, codes, typical)
         return _pruned(errors, codec.rank, count, most)
     values, distortion = rows.values.astype(np.float64), codec.distortion
-    transforms, given = codec.output_scaler.transforms, codec.model.given
+    transforms, given = scaler.transforms, codec.model.given
 
     def mean_error(wanted: FloatArray, means: FloatArray) -> float:
         if distortion.has_shares:
@@ -192,7 +194,7 @@ def pruned(
     if own > _FEW_VARIABLES:  # each takes a pass over the rows
         typical = typical.sample(_FEWEST_ROWS, np.random.default_rng(0))
     usual = given.leading(typical.values, own)
-    absent = typical.weights @ typical.values * (codec.kept_features is not None)
+    absent = typical.weights @ typical.values * (columns is not None)
 
     def decode(codes: FloatArray, model: Model = model) -> FloatArray:
         return model.hidden_guesses(codes, distortion)
@@ -237,34 +239,38 @@ def _pruned(error: Callable[[BoolArray], float], rank: int, coupled: int, most: 
     return Pruned(utilities, couplings(errors_of, coupled))
 
 
-def _errors_of_counts(
+def _errors_by_neighbours(
     codec: Codec, alone: Model | None, rows: Rows, codes: FloatArray, typical: Rows
 ) -> Callable[[BoolArray], float]:
-    """A row gets the mean shares of those that are nearest to it in the kept variables.
+    """A row gets the mean of the rebuilt rows that are nearest to it in the kept variables.
 
-    To set a variable to 0 would not do: one rare feature's logit can then take the whole row.
-    A mean of neighbours gains less than the model does, so its gains are scaled up to that.
+    A category has no mean to be set to, and at 0 one rare count's logit can take the whole row.
+    A mean of neighbours gains less than the model does, so these utilities add up to less.
     """
     from scipy.sparse import csr_array  # here, since it is slow to import
 
     distortion, given, values = codec.distortion, codec.model.given, rows.values.astype(np.float64)
-    shares = softmax(codec.model.decode(typical.values)[:, :-1].astype(np.float32), axis=1)
-    spread, neighbours = typical.values[:, 0].std(), round(np.sqrt(len(shares)) / 2)
+    is_counted = codec.output_scaler.transforms.is_relative
+    means = codec.model.decode(typical.values).astype(np.float32)
+    means = softmax(means[:, :-1], axis=1) if is_counted else distortion.mean(means)
+    points, known = given.split(np.vstack([codes, typical.values]))
+    owners: IntArray = np.arange(codec.rank)
+    if not is_counted and (columns := codec.kept_features) is not None:
+        scaler = codec.scaler.of_features(columns)
+        points, owners = scaler.apply(points), scaler.owners
+    known = known * points[:, 0].std()
 
     def error(outputs: FloatArray) -> float:
         return float(rows.weights @ distortion.by_row(values, outputs))
 
     def by_neighbours(kept: BoolArray) -> float:
-        scales = np.append(kept, np.full(given.columns, spread))
-        near = csr_array(among_nearest(codes * scales, typical.values * scales, neighbours))
-        return error(np.pad(np.log(near @ shares + 1e-30), [(0, 0), (0, 1)]))
+        own, others = np.split(np.hstack([points[:, kept[owners]], known]), [len(codes)])
+        near = csr_array(among_nearest(own, others, round(np.sqrt(len(others)) / 2)))
+        found = (near @ means + means.mean(axis=0)) / (near.sum(axis=1)[:, None] + 1)
+        if is_counted:
+            return error(np.pad(np.log(found + 1e-30), [(0, 0), (0, 1)]))
+        return error(distortion.outputs_for(found))
 
     whole = error(distortion.null_outputs(values.shape[1]))
     start = error(alone.decode(given.split(codes)[1])) if alone else whole
-    gain = start - by_neighbours(np.ones(codec.rank, bool))
-    factor = (start - error(codec.model.decode(codes))) / gain if gain > 0 else 1
-
-    def relative(kept: BoolArray) -> float:
-        return (start - factor * (start - by_neighbours(kept)) if kept.any() else start) / whole
-
-    return relative
+    return lambda kept: (by_neighbours(kept) if kept.any() else start) / whole

@@ -20,6 +20,8 @@ from dimscan.models.codec import Codec
 from dimscan.numerics.arrays import FloatArray, IntArray, shares_of
 from dimscan.numerics.rows import Rows, weighted
 
+_FEW_ROWS = 200  # that a sketch's means are taken over
+
 
 class Response(NamedTuple):
     values: FloatArray  # of one variable, at its `QUANTILES`
@@ -239,11 +241,25 @@ class ExplainedModel:
 
     @cached_property
     def pruned(self) -> effects.Pruned:
-        """On the test rows. A model that has since learnt from those is measured on all rows."""
+        """On the test rows; or on all, if the model has since learnt from those."""
         excerpt, (codec, codes, _) = self.excerpt, self.adjusted
         tested = excerpt.typical if self.summary.learnt_from_all else excerpt.tested
-        rows = self._sample(tested, self.wanted), codes[tested], self._typical_codes
-        return effects.pruned(codec, self._alone, *rows, self.coupled, self.shown)
+        typical = self._sample(excerpt.typical[: None if self.effort == 1 else _FEW_ROWS], codes)
+        rows = self._sample(tested, self.wanted), codes[tested], typical
+        found = effects.pruned(codec, self._alone, *rows, self.coupled, self.shown)
+        return effects.Pruned(*(each * self._lasting for each in found))
+
+    @property
+    def _lasting(self) -> float:
+        """The share of its gain on rows that it learnt from that it had on held-out ones."""
+        start, held_out = self.result.curve.errors[[0, self.rank]]
+        if not (self.summary.learnt_from_all and held_out < start):
+            return 1.0
+        rows, distortion = self.excerpt.typical, self.codec.distortion
+        wanted, weights = self._sample(rows, self.wanted)
+        whole = weights @ distortion.by_row(wanted, distortion.null_outputs(wanted.shape[1]))
+        seen = weights @ self.misses[rows].sum(axis=1) / whole
+        return float((start - held_out) / (start - min(seen, held_out)))
 
     def response(self, variable: int) -> Response:
         """Of each feature. A category has the probability of the level that changes most."""

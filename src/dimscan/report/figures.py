@@ -227,9 +227,9 @@ def scatter_figure(explained: ExplainedModel, colour: str | None, features: bool
     figure = blank(6.4 if shown.levels else 5.2, 3.9)
     axes = figure.subplots(subplot_kw={"xlabel": literal(across.title, 50)})
     axes.set(ylabel=literal(up.title, 50))
-    for axis, own in ((axes.xaxis, across), (axes.yaxis, up)):
-        if own.levels:
-            axis.set_ticks(range(len(own.levels)), [literal(each, 20) for each in own.levels])
+    for axis, own, rotation in ((axes.xaxis, across, 90), (axes.yaxis, up, 0)):
+        if levels := [literal(each, 20) for each in own.levels]:
+            axis.set_ticks(range(len(levels)), levels, rotation=rotation, size=7)
     look: dict[str, Any] = {"s": scatter.dot_size(len(x)) ** 2, "linewidths": 0}
     groups = [(shown.levels[at], shown.values == at) for at in shown.legend]
     rest = ~np.isin(shown.values, shown.legend) if shown.levels else np.isnan(shown.values)
@@ -245,6 +245,8 @@ def scatter_figure(explained: ExplainedModel, colour: str | None, features: bool
     if not shown.levels:
         dots = axes.scatter(x, y, c=shown.values, cmap=CYCLIC if shown.turn else PLAIN, **look)
         figure.colorbar(dots, label=literal(shown.title, 50))
+    if features and (across.levels or up.levels):
+        raise InputError("A biplot cannot have a category for an axis. Use plot_scatter().")
     if features:
         _draw_features(axes, biplot(explained))
     return figure

@@ -19,7 +19,7 @@ from dimscan.numerics.repeatability import REPEATS
 from dimscan.report.arrays import PageArrays
 from dimscan.report.charts import LineChart, Spectrum, effect_chart
 from dimscan.report.maps import Map, Maps
-from dimscan.report.scatter import naming_labels
+from dimscan.report.scatter import naming_labels, variable_columns
 from dimscan.report.sentences import miss_title
 from dimscan.report.tables import Table, columns_table, given_table, weight_tables
 from dimscan.wording import is_exact, listed, word_list
@@ -50,10 +50,9 @@ class VariableSection:
         self._agreements = agreements(explained)
         known = [own for name, own in self._agreements.items() if name != "span"]
         steady = [k for k in range(explained.leading) if not any(r[k] < REPEATS for r in known)]
-        self._charted = steady[:_CHARTED]
-        self._is_laid_out = bool(self._spectrum or self._maps.field)
-        has_effects = explained.summary.task or not self._is_laid_out
         self._steady = steady
+        self._charted = steady[:_CHARTED]
+        has_effects = explained.summary.task or not (self._spectrum or self._maps.field)
         self._effects = {
             k: effect_chart(explained, k, scales, _NAMED) for k in steady if has_effects
         }
@@ -85,11 +84,14 @@ class VariableSection:
 
     def charts(self, arrays: PageArrays) -> dict[str, list[dict[str, Any]]]:
         """By the element that holds them. Variables that do not repeat have none."""
-        maps, spectrum = self._maps, self._spectrum
-        effects: list[LineChart] = [self._effects[k] for k in self._charted if k in self._effects]
-        effects += [spectrum.effect(k) for k in self._charted] if spectrum else []
+        explained, maps, spectrum = self._explained, self._maps, self._spectrum
+        variables, effects = variable_columns(explained), list[LineChart]()
+        for k in self._charted:  # a line through levels would mean nothing
+            effects += [self._effects[k]] if k in self._effects and not variables[k].levels else []
+        if spectrum and not (explained.summary.task and explained.codec.kept_features is not None):
+            effects += map(spectrum.effect, self._charted)
         misses: list[Map | LineChart] = [*maps.of_errors()]
-        misses += [spectrum.errors()] if spectrum and not self._explained.summary.task else []
+        misses += [spectrum.errors()] if spectrum and not explained.summary.task else []
         mapped = [each for k in self._charted for each in maps.of_variable(k)]
         found: dict[str, Any] = {"maps": mapped, "effects": effects, "residuals": misses}
         return {name: [each.data(arrays) for each in own] for name, own in found.items()}
@@ -107,11 +109,7 @@ class VariableSection:
 
     def _unsteady(self) -> str:
         explained = self._explained
-        names = [
-            name
-            for k, name in enumerate(explained.names[: explained.leading])
-            if k not in self._steady
-        ]
+        names = [explained.names[k] for k in range(explained.leading) if k not in self._steady]
         verb, them = ("does", "it") if len(names) == 1 else ("do", "them")
         how = "when learnt again" if "repeatability" in self._agreements else "under another seed"
         which = word_list(names or [""], "and")

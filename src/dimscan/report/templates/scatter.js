@@ -2,11 +2,11 @@
 // The sampled rows on two variables. A column has a `name` and `values`, and may have a `unit`,
 // `levels` with the `legend` of those that get a colour, or the start and period of its `turn`.
 
-const MARGIN = { l: 62, r: 12, t: 10 }, AXIS_ROOM = 48;
+const roomFor = ({ levels }, usual) => usual + (levels ? 32 : 0);  // an axis, in pixels
 const titled = ({ name, unit }) => (unit ? `${name} (${unit})` : name);
 
 // Rows of one level are spread a little, or they would hide each other.
-const jittered = ({ values, levels }, row) => values[row] + (levels ? 0.5 * ((row * 0.618034) % 1) - 0.25 : 0);
+const jittered = ({ values, levels, at }, row) => values[row] + (levels ? 0.6 * ((row * Math.sqrt(at + 2.5)) % 1) - 0.3 : 0);
 
 // With `outliers`, without that share of the rows at each end, if they take much of the room.
 function extent({ values, levels, turn }, outliers = 0) {
@@ -16,7 +16,7 @@ function extent({ values, levels, turn }, outliers = 0) {
   return [Math.max(low - room, from - reach), Math.min(high + room, to + reach)];
 }
 
-function dotTraces(across, up, colour, height) {
+function dotTraces(across, up, colour, height, below) {
   const rows = [...across.values.keys()], { levels, legend = [], values } = colour;
   const dots = (own, name, marker) => ({
     x: own.map((row) => jittered(across, row)), y: own.map((row) => jittered(up, row)), customdata: own,
@@ -35,7 +35,7 @@ function dotTraces(across, up, colour, height) {
   const ends = colour.turn ? extent(colour) : [sorted[clipped], sorted.at(-1 - clipped)];
   return [...traces, dots(known, "", {
     color, colorscale: data.gradients[colour.turn ? "twilight" : "viridis"], ...(ends[0] < ends[1] && { cmin: ends[0], cmax: ends[1] }),
-    colorbar: colourBar(AXIS_ROOM + 6 + 22 * traces.length, height, { title: { text: literal(titled(colour)), side: "top" } }),
+    colorbar: colourBar(below + 6 + 22 * traces.length, height, { title: { text: literal(titled(colour)), side: "top" } }),
   })];
 }
 
@@ -63,15 +63,16 @@ function drawScatter({ across, up, colour, paths, ranges }) {
     title: { text: literal(titled(column)), standoff: 6 }, range: [...range],
     ...(column.levels && { tickvals: [...column.levels.keys()], ticktext: column.levels.map((each) => literal(shortened(each, 7))), tickfont: { size: 10 } }),
   });
+  const margin = { l: roomFor(up, 58), r: 12, t: 10 }, below = roomFor(across, 48);
   return draw(byId("scatter"), (width) => {
-    const height = Math.min(380, 0.8 * width), dots = dotTraces(across, up, colour, height);
-    const { traces, annotations } = pathMarks(paths, ranges, width - MARGIN.l - MARGIN.r, height);
+    const height = Math.min(380, 0.8 * width), dots = dotTraces(across, up, colour, height, below);
+    const { traces, annotations } = pathMarks(paths, ranges, width - margin.l - margin.r, height);
     const named = dots.filter(({ showlegend }) => showlegend), entrywidth = LETTER * greatest([4, ...named.map(({ name }) => Math.min(name.length, 22))]);
-    const key = 19 * Math.ceil(named.length / Math.max(1, Math.floor((width - MARGIN.l - MARGIN.r) / (entrywidth + 46)))) + (colour.levels ? 34 : 68);
+    const key = 19 * Math.ceil(named.length / Math.max(1, Math.floor((width - margin.l - margin.r) / (entrywidth + 46)))) + (colour.levels ? 34 : 68);
     return [[...dots, ...traces], {
-      height: MARGIN.t + height + AXIS_ROOM + key, margin: { ...MARGIN, b: AXIS_ROOM + key, autoexpand: false },
+      height: margin.t + height + below + key, margin: { ...margin, b: below + key, autoexpand: false },
       annotations, showlegend: true, hovermode: "closest",
-      legend: { orientation: "h", x: 0, y: -(AXIS_ROOM - 4) / height, yanchor: "top", entrywidth, maxheight: 2000, itemsizing: "constant", title: { text: colour.levels ? literal(colour.name) : "", side: "top" } },
+      legend: { orientation: "h", x: 0, y: -(below - 4) / height, yanchor: "top", entrywidth, maxheight: 2000, itemsizing: "constant", title: { text: colour.levels ? literal(colour.name) : "", side: "top" } },
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",  // or a finger could not scroll past it
       xaxis: axis(across, ranges[0]),
       yaxis: axis(up, ranges[1]),
