@@ -28,7 +28,7 @@ from dimscan.report.charts import (
     signal_chart,
 )
 from dimscan.report.maps import Map, Maps
-from dimscan.report.palette import BLACK, COLOURS, CYCLIC, GREY, NO_VALUE, PLAIN, SEQUENTIAL
+from dimscan.report.palette import BLACK, COLOURS, CYCLIC, GREY, LOOKS, NO_VALUE, PLAIN, SEQUENTIAL
 from dimscan.report.sentences import terms
 from dimscan.report.style import KEPT, MARKER_CODES, blank, literal, styled
 from dimscan.report.tables import NOT_NESTED
@@ -233,7 +233,7 @@ def scatter_figure(explained: ExplainedModel, colour: str | None, features: bool
     look: dict[str, Any] = {"s": scatter.dot_size(len(x)) ** 2, "linewidths": 0}
     groups = [(shown.levels[at], shown.values == at) for at in shown.legend]
     rest = ~np.isin(shown.values, shown.legend) if shown.levels else np.isnan(shown.values)
-    for (_, rows), (ink, marker) in zip(groups, scatter.LOOKS, strict=False):
+    for (_, rows), (ink, marker) in zip(groups, LOOKS, strict=False):
         axes.scatter(x[rows], y[rows], color=ink, marker=MARKER_CODES[marker], **look)
     if rest.any():
         axes.scatter(x[rest], y[rest], color=NO_VALUE, zorder=0, **look)

@@ -26,7 +26,7 @@ from dimscan.report import explorer, given, scatter, sentences, states, tables
 from dimscan.report.arrays import PageArrays
 from dimscan.report.charts import curve_chart, signal_section, spectral_places
 from dimscan.report.methods import methods
-from dimscan.report.palette import COLOURS, NO_VALUE, gradients
+from dimscan.report.palette import COLOURS, LOOKS, NO_VALUE, gradients
 from dimscan.report.states import State
 from dimscan.report.variable_section import VariableSection
 from dimscan.settings import AUTO, Tolerance
@@ -72,7 +72,7 @@ def page(
         "curve": chart,
         "signal": signal_section(summary),
         "colours": COLOURS,
-        "looks": scatter.LOOKS,
+        "looks": LOOKS,
         "no_value": NO_VALUE,
         "gradients": gradients(),
     }

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,8 @@ from dimscan.models.angles import DEGREES
 from dimscan.names import matches, natural
 from dimscan.numerics.arrays import FloatArray, unit_columns
 from dimscan.numerics.rows import Parts
-from dimscan.report.palette import COLOURS, MARKERS
+from dimscan.report.palette import LOOKS
 from dimscan.report.sentences import terms
-
-# Of each level in turn: a colour and a marker, and the first few differ in both.
-LOOKS = [
-    (COLOURS[at], MARKERS[(at + turn) % len(MARKERS)])
-    for turn, at in product(range(len(MARKERS)), range(len(COLOURS)))
-]
 
 _CROWD = 1000  # more rows get smaller dots
 _FEW_NUMBERS = 6  # a label with no more distinct ones holds classes

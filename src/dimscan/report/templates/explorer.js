@@ -185,7 +185,7 @@ function showPoint(source) {
   explorer.moved = hasMoved ? decoded() : null;
   const { real, rebuilt, moved, outputs, rows } = explorer;
   const changes = real.map((_, at) => (moved ? gapIn(outputs[at], rebuilt[at], moved[at]) : gapIn(outputs[at], real[at], rebuilt[at])));
-  (rows.field ? showField : rows.spectrum ? showSpectrum : showList)(changes, moved ? "Change from the rebuilt row" : "Rebuilt row minus real row");
+  (rows.field ? showField : rows.spectrum ? showSpectrum : showList)(changes, moved ? "Moved minus rebuilt" : "Rebuilt minus real");
 }
 
 function showList(changes) {
@@ -216,13 +216,13 @@ function showSpectrum(changes, comparison) {
 }
 
 function showField(changes, comparison) {
-  const { real, rebuilt, moved, rows: { field, unit } } = explorer, charts = chartsIn(byId("row"), 3);
+  const { real, rebuilt, moved, rows: { field, unit } } = explorer, charts = chartsIn(byId("row"), moved ? 4 : 3);
   const reach = greatest(changes.map((change) => Math.abs(change) || 0)) || 1;
   const show = (chart, title, values, own) => {
     drawMap(chart, { ...field, title: `${title} (${unit})`, values: field.pixels.values.map((at) => values[at] ?? NaN), ...own });
   };
-  if (!moved) show(charts[0], "Real row", real);
-  show(charts[1], moved ? "Moved" : "Rebuilt row", moved ?? rebuilt);
+  if (moved) show(charts[3], "Moved", moved);
+  else [["Real row", real], ["Rebuilt row", rebuilt]].forEach((own, at) => show(charts[at], ...own));
   show(charts[2], comparison, changes, { range: [-reach, reach], colours: "RdBu_r" });
 }
 

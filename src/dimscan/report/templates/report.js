@@ -33,6 +33,7 @@ function showVariables(state, view) {
   showView(view, rename);
   const own = (shown = { ...state });
   const charts = Object.entries(view.charts).flatMap(([id, every]) => chartsIn(byId(id), every.length).map((chart, at) => [chart, every[at]]));
+  for (const [chart, { frame, width, values }] of charts) chart.classList.toggle("broad", Boolean(frame) && width ** 2 > 1.5 * values.values.length);
   own.drawn = (async () => {
     for (const [chart, content] of charts) {
       await new Promise(setTimeout);  // so that the slider can move on meanwhile
