@@ -99,15 +99,16 @@ function drawMap(chart, { title, frame, width: across, values, range: [zmin, zma
   return draw(chart, (width) => {
     const [heading, top] = titleOf(text, width), shape = Math.min(Math.max(across / down, 0.4), 4);
     const height = Math.min((width - 62) / shape, 300);
-    const axis = (label, range) => ({ title: { text: literal(label), font: { size: 11 }, standoff: 2 }, range, showgrid: false, nticks: 6 });
+    const fitted = (label, length) => (6 * label.length > length + 30 ? label.replace(/ \(.*/, "") : label);
+    const axis = (label, length, range) => ({ title: { text: literal(fitted(label, length)), font: { size: 11 }, standoff: 2 }, range, showgrid: false, nticks: 6 });
     return [[{
       type: "heatmap", z, x0: frame.left + dx / 2, dx, y0: frame.top + dy / 2, dy, zmin, zmax, hoverinfo: key ? "x+y" : "x+y+z",
-      colorscale: data.gradients[colours], colorbar: colourBar(44, height, ticks),
+      colorscale: data.gradients[colours], colorbar: colourBar(44, height, { nticks: width < 220 ? 3 : 6, ...ticks }),
     }], {
       title: heading, height: top + height + 78, plot_bgcolor: "#d9d9d9",
       margin: { l: 50, r: width - 50 - height * shape, t: top, b: 78, autoexpand: false },
-      xaxis: axis(frame.x_label, [frame.left, frame.right]),
-      yaxis: axis(frame.y_label, [frame.bottom, frame.top]),
+      xaxis: axis(frame.x_label, height * shape, [frame.left, frame.right]),
+      yaxis: axis(frame.y_label, height, [frame.bottom, frame.top]),
     }];
   });
 }

@@ -54,6 +54,7 @@ function startExplorer(rows) {
   explorer.colours = Object.values(groups).flat().slice(0, -1);
   byId("colour").replaceChildren(...options);
   byId("colour").selectedIndex = explorer.colours.indexOf(rows.groups[rows.opening[0]][rows.opening[1]]);
+  byId("paths").checked = !rows.field;  // single cells would only crowd it
   listen();
 }
 
