@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browsing import chromium
 from filelock import FileLock
 from helpers import (
     SMALL_SCAN,
@@ -185,12 +184,6 @@ def untrained(monkeypatch):
             return iter(())
 
     monkeypatch.setitem(METHODS, "network", NoNetworks)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as program:
-        yield program
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ def test_instant_writes_a_whole_run_without_jax_and_quick_says_why_it_cannot(tab
     assert re.search("linear variables.* repeat", done.stdout)
     page = (tmp_path / "run" / "report.html").read_text()
     assert "Weights, in the features&#39; own units" in page
-    assert "Columns to keep, by tolerated error" in page
+    assert re.search(r"We report \d own columns: x\d+", page)
     refused = cli(*words, "quick", command=command)
     assert (refused.returncode, "needs JAX" in refused.stderr) == (2, True)
     assert dimscan.load(tmp_path / "run").effective_dimension("1%") == 2

@@ -1,0 +1,8 @@
+import pytest
+from browsing import chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as program:
+        yield program
