@@ -10,7 +10,7 @@ from helpers import Recorder, instant, refused, with_holes
 
 from benchmarks.common.planted_cycles import SHAPES, circle, planted
 from dimscan import EffectiveRegressor, EffectiveVariables, load
-from dimscan.numerics.cycles import find_cycles
+from dimscan.numerics.cycles import _links, find_cycles
 
 
 def cylinder(rows=900, seed=0):
@@ -197,3 +197,10 @@ def test_an_estimator_counts_cycles_but_fits_no_angles_unasked(rng):
     assert summary["cycles"] == 1
     assert "angles" not in summary["curves"]
     assert any("go round a cycle" in each for each in summary["findings"])
+
+
+def test_links_between_neighbours_run_both_ways_whatever_the_rounding():
+    """Two rows that set each other's reach lie exactly at it."""
+    for seed in range(10):
+        links = _links(cylinder(600, seed)[0].to_numpy())
+        np.testing.assert_array_equal(links, links.T)

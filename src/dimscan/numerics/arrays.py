@@ -82,11 +82,6 @@ def squares(differences: FloatArray) -> FloatArray:
     return lengths
 
 
-def squared_distances(points: FloatArray, others: FloatArray) -> FloatArray:
-    """(points, others). Rounding can leave one a little below zero."""
-    return np.asarray(squares(points)[:, None] - 2 * points @ others.T + squares(others))
-
-
 def release() -> None:
     """glibc keeps small freed pieces: some 200 MiB after reading a file or compiling a model."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):

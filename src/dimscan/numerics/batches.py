@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimscan.numerics.arrays import FloatArray, IntArray, squared_distances, squares
+from dimscan.numerics.arrays import FloatArray, IntArray, squares
 from dimscan.numerics.intervals import sums_by
 from dimscan.numerics.neighbours import among_nearest, distinct, local_means
 
@@ -95,9 +95,9 @@ def _overlaying(points: FloatArray, fixed: FloatArray, variance: float) -> Float
         local_means(each[:_LANDMARKS], each[: 2 * _MATCHED_ROWS], None) for each in (points, fixed)
     )
     reach, moves = _OVERLAP * variance, (others - own[:, None]).reshape(-1, points.shape[1])
-    rarity = 1 / np.exp(-squared_distances(own, own) / reach).sum(axis=1)
+    rarity = 1 / np.exp(-_gaps(own, own) / reach).sum(axis=1)
     tried = np.vstack([fixed.mean(axis=0) - points.mean(axis=0), 0 * moves[0], moves])
-    misses = squared_distances(tried, moves).reshape(len(tried), len(own), -1).min(axis=2)
+    misses = _gaps(tried, moves).reshape(len(tried), len(own), -1).min(axis=2)
     matched = 1 / (1 + misses / reach) @ rarity / rarity.sum()
     matched[0] += _LEAD
     return np.asarray(tried[np.argmax(matched - _PRICE * np.sqrt(squares(tried) / variance))])
@@ -114,8 +114,7 @@ def _matched(points: FloatArray, fixed: FloatArray, variance: float) -> FloatArr
         mutual = among_nearest(some, fixed, _NEIGHBOURS) & among_nearest(fixed, some, _NEIGHBOURS).T
         paired = mutual.any(axis=1)
         steps = mutual[paired] @ fixed / mutual[paired].sum(axis=1)[:, None] - some[paired]
-        gaps = squared_distances(moved, some[paired])
-        moved = moved + _softmax(-gaps / (_REACH * variance)) @ steps
+        moved = moved + _softmax(-_gaps(moved, some[paired]) / (_REACH * variance)) @ steps
     return np.where(squares(moved - points)[:, None] < _FARTHEST * variance, moved, points)
 
 
@@ -125,7 +124,7 @@ def _settled(points: FloatArray, batches: IntArray, levels: FloatArray) -> Clust
     centres = np.random.default_rng(0).permutation(seeds)[:count]
     moved, favour = points.copy(), np.zeros((len(levels), len(centres)))
     for number in range(_FIRST_ROUNDS + _ROUNDS):
-        gaps = squared_distances(moved, centres)
+        gaps = _gaps(moved, centres)
         shares = _softmax(favour[batches] - gaps / (_SOFTNESS * gaps.min(axis=1).mean() + 1e-30))
         found = Clusters(shares, batches, levels)
         if number < _FIRST_ROUNDS:
@@ -138,6 +137,11 @@ def _settled(points: FloatArray, batches: IntArray, levels: FloatArray) -> Clust
             rows = batches == batch
             moved[rows] = points[rows] - shares[rows] @ (own @ shifts)
     return found
+
+
+def _gaps(points: FloatArray, others: FloatArray) -> FloatArray:
+    """Squared distances."""
+    return np.asarray(squares(points)[:, None] - 2 * points @ others.T + squares(others))
 
 
 def _softmax(logits: FloatArray) -> FloatArray:

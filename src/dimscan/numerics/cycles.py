@@ -11,14 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dimscan.numerics.arrays import (
-    BoolArray,
-    FloatArray,
-    eigenvectors,
-    squared_distances,
-    squares,
-    with_ones,
-)
+from dimscan.numerics.arrays import BoolArray, FloatArray, eigenvectors, squares, with_ones
 from dimscan.numerics.neighbours import near_pairs
 
 Complex = NDArray[np.complexfloating[Any, Any]]
@@ -191,7 +184,7 @@ def _has_gap(angles: FloatArray) -> bool:
 def _distances(rows: FloatArray) -> FloatArray:
     """(rows, rows), squared."""
     rows = rows.astype(np.float32)
-    return np.maximum(squared_distances(rows, rows), 0)
+    return np.maximum(squares(rows) + squares(rows)[:, None] - 2 * rows @ rows.T, 0)
 
 
 def _links(rows: FloatArray) -> BoolArray:
