@@ -132,9 +132,10 @@ def test_an_envi_image_is_read_past_its_offset_and_named_by_wavelength(real_data
     np.testing.assert_allclose(found["mean"], bands.mean(axis=1), rtol=1e-5)
 
 
-def test_a_table_of_taxa_is_hinted_at_and_turned(real_data):
+def test_a_table_of_taxa_is_stopped_or_turned(real_data):
     path = real_data("files/feature-table.tsv")
-    assert any("transpose=True" in each for each in dimscan.inspect(path)["warnings"])
+    with pytest.raises(dimscan.InputError, match="transpose=True"):
+        dimscan.inspect(path)
     table = pd.read_csv(path, sep="\t", skiprows=1, index_col=0)
     found = dimscan.inspect(path, transpose=True)
     assert found["rows"] == table.shape[1]

@@ -32,11 +32,10 @@ class InputError(DimscanError, ValueError):
     """Input or an option that cannot be used. The message gives the cause and the fix; exit 2."""
 
 
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """A library that comes with one of dimscan's extras."""
+def require(module: str, extra: str, purpose: str, package: str = "") -> ModuleType:
+    """A library that comes with one of dimscan's extras, in a `package` of its name by default."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(
-            purpose, f" needs the extra dimscan[{extra}]. Add it with: pip install {module}"
-        ) from error
+        fix = f"Add it with: pip install {package or module}"
+        raise InputError(purpose, f" needs the extra dimscan[{extra}]. {fix}") from error

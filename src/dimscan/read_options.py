@@ -6,11 +6,13 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from itertools import compress
 from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
 from dimscan.errors import InputError
 from dimscan.messages import Message, Option
+from dimscan.names import Numbered
 from dimscan.settings import AUTO, require_choice, require_whole
 
 PathLike = str | os.PathLike[str]
@@ -87,6 +89,7 @@ class DataKeywords(FileKeywords, total=False):
 # These suit some formats only. The first five describe one file, and the rest its contents.
 TABLE_OPTIONS = tuple(TableKeywords.__annotations__)
 FORMAT_OPTIONS = (*TABLE_OPTIONS, "layer", "sample_dims", "transpose", "bounds", "mask")
+_OF_COLUMNS = ("columns", "exclude", "given", "label", "log", "categories")
 
 
 @dataclass(frozen=True)
@@ -131,12 +134,15 @@ class ReadOptions:
     target_values: Any = field(default=None, compare=False, repr=False)  # in place of a file
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any], kind: type = DataKeywords) -> "ReadOptions":
-        """From the keywords of a function that takes those of `kind`."""
+    def of(
+        cls, keywords: Mapping[str, Any], kind: type = DataKeywords, data: Any = None
+    ) -> "ReadOptions":
+        """From the keywords of a function that takes those of `kind`, and this `data`."""
         if unknown := sorted(set(keywords) - set(kind.__annotations__)):
             raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
         given = {name: value for name, value in keywords.items() if value is not None}
         values = None if _are_names(given.get("target", ())) else given.pop("target")
+        given |= {name: named(name, given[name], data) for name in _OF_COLUMNS if name in given}
         plain = {name: _plain(name, value) for name, value in given.items()}
         return cls(**plain, target_values=values)
 
@@ -235,6 +241,34 @@ def several(items: Any) -> tuple[Any, ...]:
     return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
 
 
+def is_mask(items: Sequence[Any]) -> bool:
+    """NumPy's truth values have the same name as Python's, and --help does not import NumPy."""
+    return bool(items) and all(type(each).__name__ == "bool" for each in items)
+
+
+def by_place(option: str, asked: Any, names: Sequence[str]) -> tuple[str, ...]:
+    """Names, positions or a boolean mask, as scikit-learn takes them."""
+    items = () if asked is None else several(asked)
+    if is_mask(items):
+        if len(items) != len(names):
+            fix = f"Give names, or one True or False for each of the {len(names):,} columns."
+            raise InputError(Option(option), f" is a mask of {len(items):,} value(s). {fix}")
+        return tuple(compress(names, items))
+    for place in (each for each in items if not isinstance(each, str)):
+        require_whole(option, place, -len(names), len(names) - 1)
+    return tuple(str(each) if isinstance(each, str) else names[each] for each in items)
+
+
+def named(option: str, asked: Any, data: Any) -> tuple[str, ...]:
+    """Likewise, of a frame or an array. A number that is a column's own name stands for that."""
+    items, shape = several(asked), list(getattr(data, "shape", ()))
+    if len(shape) != 2 or hasattr(data, "dims") or all(isinstance(each, str) for each in items):
+        return tuple(map(str, items))
+    own = getattr(data, "column_names", getattr(data, "var_names", getattr(data, "columns", None)))
+    names = Numbered.of(shape[1]) if own is None else list(map(str, own))
+    return by_place(option, [str(x) if str(x) in names else x for x in items], names)
+
+
 def _are_names(target: Any) -> bool:
     """A list of text names columns, unless it is long and repeats itself, as only labels do."""
     if isinstance(target, list | tuple) or type(target).__name__ == "Index":
@@ -248,6 +282,8 @@ def _plain(name: str, value: Any) -> Any:
         raise InputError.of("{--target} is empty. Name the column to predict, or leave it out.")
     if name in ("periodic", "column_weight") and isinstance(value, Mapping):
         return tuple(f"{column}={number}" for column, number in value.items())
+    if name == "sample_dims" and isinstance(value, str):
+        return tuple(filter(None, map(str.strip, value.split(","))))
     if getattr(ReadOptions, name) == ():
         return tuple(map(str, several(value)))
     if name in ("header", "max_rows", "block_km", "counts", "max_features", "transpose"):

@@ -246,6 +246,14 @@ class Compute(_Checked):
     device: Device = "auto"
     scheduler: Any = None  # a Dask address or client
 
+    def __post_init__(self) -> None:
+        if isinstance(self.workers, Integral) and self.workers < 0:  # as scikit-learn's n_jobs
+            from loky import cpu_count
+
+            count = None if self.workers == -1 else max(1, cpu_count() + 1 + self.workers)
+            object.__setattr__(self, "workers", count)
+        super().__post_init__()
+
     def for_effort(self, effort: Effort) -> "Compute":
         """An instant fit trains no network, so it looks for no GPU and no cluster."""
         return Compute(self.workers, "cpu") if effort == "instant" else self

@@ -197,7 +197,7 @@ def test_a_depth_can_be_a_number_or_a_column(counts, run):
             run.decode(codes, depth=depth, **QUIET)
 
 
-@pytest.mark.parametrize("value", [-1, 0.5])
+@pytest.mark.parametrize("value", [-1, -0.5])
 @pytest.mark.parametrize("most", [10, 100])
 def test_what_is_no_count_is_named_with_its_place(counts, run, value, most):
     matrix = counts.astype(np.float32)

@@ -119,7 +119,7 @@ def test_features_along_time_come_back_as_dates(rng, tmp_path):
     stations = [f"s{number}" for number in range(30)]
     rain = xr.DataArray(rng.normal(size=(30, 3)), {"station": stations, "time": days}, name="rain")
     run = small_fit(rain, tmp_path / "run")
-    xr.testing.assert_allclose(run.decode(run.encode(rain, rank=3)).rain, rain, atol=1e-6)
+    xr.testing.assert_allclose(run.decode(run.encode(rain, rank=3)), rain, atol=1e-6)
 
 
 @pytest.fixture

@@ -123,8 +123,9 @@ def test_a_damaged_file_is_named(tmp_path, layer, name):
             shutil.make_archive(tmp_path / "whole", "zip", tmp_path, "whole.tif")
         ).read_bytes()
     (tmp_path / name).write_bytes(b"a,b\n1,2\n" if name == "text.tif" else whole[:1000])
-    with refused(f"{name}.*cut short"):
+    with refused(name) as caught:
         read(tmp_path / name, ALL)
+    assert ("cut short" in str(caught.value)) == name.startswith("cut")
 
 
 def test_a_missing_extra_gives_the_install_line(tmp_path, layer, monkeypatch):

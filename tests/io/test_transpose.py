@@ -27,10 +27,11 @@ def saved(frame, path):
 
 
 @pytest.mark.parametrize("suffix", [".tsv", ".csv", ".xlsx", ".parquet", ""])
-def test_every_kind_of_table_is_hinted_at_and_turned(taxa, tmp_path, suffix):
+def test_every_kind_of_table_is_stopped_or_turned(taxa, tmp_path, suffix):
     table = taxa.assign(taxonomy="k__Bacteria")
     data = saved(table, tmp_path / f"a{suffix}") if suffix else table
-    assert any("pass --transpose" in each for each in as_read(data).warnings)
+    with refused("pass --transpose"):
+        as_read(data)
     found = as_read(data, transpose=True)
     assert found.features == tuple(taxa.index)
     assert found.dropped_columns["taxonomy"] == "text"

@@ -8,6 +8,8 @@ import onnxruntime
 import pandas as pd
 import pytest
 from helpers import Recorder, cli, relative_error, small_fit
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 import dimscan
 
@@ -138,3 +140,23 @@ def test_projections_and_networks_are_all_float32(sheet_run, tmp_path, rank):
 def types_in(path):
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     return {each.type.tensor_type.elem_type for each in graph.value_info}
+
+
+def test_levels_are_exact_where_products_are_rounded_to_tf32(rng, tmp_path):
+    """As on CUDA, where a product's factors keep 10 bits: 90210 would become 90240."""
+
+    class MatMul(OpRun):
+        def _run(self, *factors):
+            left, right = (((x.view(np.int32) + 0x1000) & ~0x1FFF).view(x.dtype) for x in factors)
+            return (left @ right,)
+
+    codes = rng.choice([90210, 90211, 10001], 200)
+    frame = pd.DataFrame({"a": rng.normal(size=200), "zip": codes})
+    run = small_fit(frame, tmp_path / "run", categories="zip", encoder="pca")
+    run.export(tmp_path / "onnx", rank=3, progress=Recorder())
+    values = frame.to_numpy(np.float32)
+    for name in ("encoder", "decoder"):
+        graph = ReferenceEvaluator(onnx.load(tmp_path / f"onnx/{name}.onnx"), new_ops=[MatMul])
+        (values,) = graph.run(None, {graph.input_names[0]: values})
+    assert 1e-6 < np.abs(values[:, 0] - frame.a).max() < 0.01
+    np.testing.assert_array_equal(values[:, 1], codes)

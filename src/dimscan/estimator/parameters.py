@@ -11,7 +11,16 @@ from sklearn.utils import check_random_state
 
 from dimscan.estimator.rows import InEstimator
 from dimscan.names import Numbered
-from dimscan.read_options import Missing, NoData, Outliers, ReadOptions, SplitBy, several
+from dimscan.read_options import (
+    Missing,
+    NoData,
+    Outliers,
+    ReadOptions,
+    SplitBy,
+    by_place,
+    is_mask,
+    several,
+)
 from dimscan.settings import (
     Compute,
     Device,
@@ -23,7 +32,6 @@ from dimscan.settings import (
     Tolerance,
     parse_tolerance,
     require_choice,
-    require_whole,
     warn_if_inverted,
 )
 
@@ -41,7 +49,7 @@ _PARAMETERS = """
     random_state : int, RandomState or None
         Seeds the split and the training. An int gives the answer of `dimscan fit --seed`.
     keep : list of str or int, optional
-        With encoder="columns": the features, by name or position, that must be among them.
+        With encoder="columns": the features, by name, position or mask, that must be among them.
     scale : {"standard", "center"}
         "standard" gives each feature unit variance; "center" keeps their relative sizes.
     split : {"auto", "rows", "time"}
@@ -61,7 +69,8 @@ _PARAMETERS = """
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
     categories : "auto", or list of str or int, optional
-        The columns that are categories. "auto" takes text, true/false and categorical ones.
+        The columns that are categories, by name, position or mask. "auto"
+        takes text, true/false and categorical ones.
     counts : bool
         Whether X holds raw counts, whose total in each row is to be no variable.
     max_features : int, optional
@@ -69,7 +78,7 @@ _PARAMETERS = """
     column_weight : dict or list of str, optional
         A weight for each name or pattern. In a list, each pattern's columns count as one.
     workers : int, optional
-        The number of processes to train in. By default there is one for each core.
+        The number of processes to train in. By default, or with -1, there is one for each core.
     device : {"auto", "cpu", "gpu"}
         "auto" takes this machine's GPU if it has one.
 """
@@ -84,6 +93,11 @@ _ATTRIBUTES = """
         distinct rows none can be held out: this is then None, the model is linear, and `error_` is
         that of the training rows.
 """
+
+
+def _names_any(columns: Any) -> bool:
+    items = () if columns is None else several(columns)
+    return any(items) if is_mask(items) else bool(items)
 
 
 @dataclass(eq=False, repr=False)  # scikit-learn has its own
@@ -120,8 +134,8 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = not (self.categories or self.label)
-        tags.input_tags.categorical = tags.input_tags.string = bool(self.categories)
+        tags.input_tags.sparse = not (_names_any(self.categories) or _names_any(self.label))
+        tags.input_tags.categorical = tags.input_tags.string = _names_any(self.categories)
         tags.input_tags.positive_only = self.counts is True
         tags.input_tags.allow_nan = self.missing != "drop"
         return tags
@@ -156,14 +170,10 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def _is_mixed(self) -> bool:
         """Whether X may hold more than numbers."""
-        return bool(self.categories or self.label) or self.given is not None
+        return _names_any(self.categories) or _names_any(self.label) or self.given is not None
 
     def _named(self, parameter: str, columns: Any) -> tuple[str, ...]:
-        """Of X, by name or position."""
-        names, asked = self._column_names, () if columns is None else several(columns)
-        for place in (each for each in asked if not isinstance(each, str)):
-            require_whole(parameter, place, 0, len(names) - 1)
-        return tuple(each if isinstance(each, str) else names[each] for each in asked)
+        return by_place(parameter, columns, self._column_names)
 
     @property
     def _column_names(self) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from dimscan.columns.logged import Logged
 from dimscan.errors import InputError
 from dimscan.intake.dataset import Dataset, sample_of
-from dimscan.io.features import are_no_counts, no_count
+from dimscan.io.features import are_no_counts, require_counts
 from dimscan.io.source import Source
 from dimscan.messages import Message
 from dimscan.numerics.arrays import FloatArray
@@ -16,6 +16,7 @@ from dimscan.numerics.rows import zeroed
 
 MOST_FEATURES = 2000
 NO_COUNTS, UNINFORMATIVE = "never counted", "less informative"  # why a column is no feature
+_TINY = 1e-30  # in place of 0, under a logarithm
 _FEWEST_TO_HINT = 10  # features
 _ZEROS, _UNEVEN_CEILINGS, _UNEVEN_DEPTHS = 0.001, 3.0, 1.5
 _NO_CEILING, _VERY_UNEVEN_DEPTHS = 1.2, 10.0  # which will do where there are no zeros
@@ -48,14 +49,11 @@ def null_deviances(source: Source, chosen: Sequence[int]) -> tuple[FloatArray, F
     """
     sums, totals = np.zeros((2, len(chosen)))
     for index, counts in source.sparse_blocks(chosen):
-        if (wrong := are_no_counts(counts.data)).any():
-            at = int(wrong.argmax())
-            row = index[np.searchsorted(counts.indptr, at, side="right") - 1]
-            raise no_count(source, int(row), chosen[counts.indices[at]], counts.data[at])
+        require_counts(source, counts, index, chosen)
         # One product gives each feature's total, and its Σ c ln(depth).
-        log_depths = np.log(np.maximum(counts.sum(axis=1), 1))
+        log_depths = np.log(np.maximum(counts.sum(axis=1), _TINY))
         own, by_depth = (counts.T @ np.column_stack([np.ones(len(index)), log_depths])).T
-        counts.data *= np.log(np.maximum(counts.data, 1), dtype=np.float32)
+        counts.data *= np.log(np.maximum(counts.data, _TINY), dtype=np.float32)
         sums, totals = sums + counts.sum(axis=0) - by_depth, totals + own
     return 2 * (sums - xlogy(totals, totals / max(1, totals.sum()))), totals
 

@@ -52,7 +52,7 @@ def gather(
     The source's given columns are read as further features, and set apart at the end. `labels`
     names other columns to keep, with their kinds.
     """
-    read_options, features = source.read_options, tuple(source.names[column] for column in chosen)
+    read_options, features = source.read_options, tuple(map(source.name_of, chosen))
     columns, width = [*chosen, *source.given], len(chosen)
     names, categories = list(map(source.name_of, columns)), source.level_readers
     wanted = RequestedTransforms(source, names)

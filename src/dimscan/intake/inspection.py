@@ -36,7 +36,7 @@ def inspect(
     require_seed(seed)
     require_choice("scale", scale, get_args(Scale))
     progress = progress or Progress()
-    dataset = read(data, ReadOptions.of(options), seed, progress, scale == "standard")
+    dataset = read(data, ReadOptions.of(options, data=data), seed, progress, scale == "standard")
     values, names = dataset.values, np.array(dataset.features, object)
     low, high = extremes(values)
     varying = varies(low, high) | (np.isfinite(low) & (len(values) == 1))

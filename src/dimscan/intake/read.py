@@ -23,7 +23,7 @@ from dimscan.intake.gather import gappy_columns, gather
 from dimscan.intake.given import choose_given, find_given, with_given_checked
 from dimscan.intake.labels import LABEL, named_labels
 from dimscan.intake.roles import Roles
-from dimscan.intake.screening import screen
+from dimscan.intake.screening import layout, screen
 from dimscan.intake.screening.related import telling
 from dimscan.intake.screening.screen import screened
 from dimscan.intake.targets import TargetColumns, targets_of
@@ -32,7 +32,7 @@ from dimscan.io.formats import Data
 from dimscan.io.levels import LevelReader
 from dimscan.io.open import opened, require_use
 from dimscan.io.source import CALENDAR, CATEGORY_KINDS, DATE, IDENTIFIER, ROW_NUMBER, TEXT, Source
-from dimscan.io.table.frames import transpose_hint
+from dimscan.io.table.margins import TALLY
 from dimscan.messages import Message, Option, joined
 from dimscan.names import (
     EXCLUDED,
@@ -50,6 +50,10 @@ from dimscan.settings import AUTO
 from dimscan.wording import listed, quoted_list
 
 _TARGET = "--target"  # why a column is no feature
+_TURNED = Message(
+    "The rows run along an axis, such as the wavelength, so each spectrum was taken as a sample. "
+    "If the rows are the samples, pass {--transpose:False}."
+)
 
 
 def read(
@@ -67,11 +71,20 @@ def read(
     progress = progress or Progress()
     with opened(data, read_options) as source:
         require_use(read_options, source)
+        if layout.has_spectra_as_columns(source):
+            source.resources.close()
+            turned = replace(read_options, transpose=True)
+            return read(data, turned, seed, progress, standardise, is_split).with_warnings(_TURNED)
+        layout.require_samples(source)
         roles = Roles(source, read_options.roles)
         with targets_of(source) as targets:
             chosen, dropped = measurements(source, targets.taken if targets else ())
+            layout.require_most_numbers(source, len(chosen), dropped)
             labels = _labels(source, dropped)
             usable = _usable(source, dropped)
+            if read_options.counts:
+                dropped |= layout.no_counts(source, chosen, read_options.columns)
+                chosen = [column for column in chosen if source.names[column] not in dropped]
             if read_options.missing == "drop-columns":
                 dropped |= gappy_columns(source, chosen)
                 chosen = [column for column in chosen if source.names[column] not in dropped]
@@ -79,7 +92,8 @@ def read(
             dropped |= uninformative
             dataset = gather(source, chosen, roles, seed, progress, targets, labels)
         dataset = with_given_checked(dataset, read_options)
-        doubts = [*transpose_hint(source), *area_offer(source, chosen)]
+        layout.require_no_pairs(source, chosen, dataset)
+        doubts = list(area_offer(source, chosen))
         files = {path.name: path.stat().st_size for path in source.files}
     if read_options.block_km is not None and dataset.positions is None:
         raise InputError.of(
@@ -107,7 +121,7 @@ def as_counts(source: Source, chosen: list[int]) -> tuple[list[int], dict[str, s
 def _usable(source: Source, dropped: Mapping[str, str]) -> dict[str, str]:
     """Of the columns that are no features by default: the option that could make each one."""
     reasons = {IDENTIFIER, ROW_NUMBER, DATE, CALENDAR, FREE_TEXT, RARE_VALUES, *CATEGORY_KINDS}
-    reasons |= {*source.declared.values()}
+    reasons |= {TALLY, *source.declared.values()}
     own = {name: at for at, name in enumerate(source.names) if dropped.get(name) in reasons}
     numbers = {name: "columns" for name, at in own.items() if source.holds_numbers(at)}
     labels = repeats(source, [at for name, at in own.items() if name not in numbers])

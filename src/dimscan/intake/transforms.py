@@ -123,7 +123,7 @@ def _start(low: float, high: float, period: float) -> float:
 
 def column_weights(source: Source, chosen: Sequence[int]) -> tuple[float, ...]:
     """One for each feature, or none if all are 1. The weights of a column's matches multiply."""
-    names = [source.names[column] for column in chosen]
+    names = list(map(source.name_of, chosen))
     weights, place = np.ones(len(names)), {name: at for at, name in enumerate(names)}
     for word in source.read_options.column_weight:
         if word == AREA:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from dimscan.errors import InputError, require
 from dimscan.io.arrow import as_arrow
-from dimscan.io.numpy import CellMatrix
+from dimscan.io.numpy import NamedMatrix
 from dimscan.io.output import ERROR, IN_OBS, TOTAL_COUNT, Output
 from dimscan.io.source import ORIGIN, no_choice, other_parts, reading
 from dimscan.names import Numbered
@@ -36,7 +36,7 @@ class _Parts(NamedTuple):
     about: Mapping[str, Any]
 
 
-class AnnDataSource(CellMatrix):
+class AnnDataSource(NamedMatrix):
     """A file's matrix stays on the disk, unless it is stored by column or in the older layout."""
 
     format_options = ("layer",)
@@ -54,19 +54,19 @@ class AnnDataSource(CellMatrix):
             with warnings.catch_warnings(action="ignore"), reading(label, "AnnData", Exception):
                 parts = self._stored(self.path, resources) if self.path else _parts(self.adata)
                 self.obs, self.layer = parts.obs, read_options.layer or "X"
-                matrix, names, origin = _chosen(parts, self.layer, codes, label)
+                matrix, names, kinds = _chosen(parts, self.layer, codes, label)
                 if self.adata is None:
                     matrix = _sliceable(matrix)
                 elif hasattr(matrix, "iloc"):
                     matrix = matrix.to_numpy()
                 if matrix.shape != (len(self.obs), len(names)):
                     raise ValueError("the matrix does not match its names")
-            super().__init__(label, matrix, read_options, names)
+            super().__init__(label, matrix, read_options, names, kinds)
             self.resources = resources.pop_all()
-        self.rename_repeats()
         others = [name for name in parts.matrices if name != self.layer]
         self.not_read = other_parts("its other matrices,", others, "layer")
-        self.origin, self.has_codes = origin, parts.codes is not None
+        self.origin = parts.about.get(ORIGIN) if codes else None
+        self.has_codes = parts.codes is not None
         columns = {str(name): as_arrow(column) for name, column in self.obs.items()}
         self.annotations = {"obs_names": as_arrow(self.obs.index), **columns}
 
@@ -112,7 +112,7 @@ def _parts(adata: Any) -> _Parts:
 
 
 def _chosen(parts: _Parts, layer: str, codes: bool, label: str) -> tuple[Any, list[str], Any]:
-    """The matrix to read, its columns' names, and the model that made it if it is codes."""
+    """The matrix to read, its columns' names, and their kinds if scanpy has noted them."""
     from anndata.io import read_elem
 
     if codes:
@@ -120,12 +120,13 @@ def _chosen(parts: _Parts, layer: str, codes: bool, label: str) -> tuple[Any, li
             raise InputError(f'{label} has no obsm["{CODES}"]. Give what dimscan encode wrote.')
         width = parts.codes.shape[1]
         names = [str(name) for name in parts.about.get("names", ())][:width] or Numbered.of(width)
-        return parts.codes, names, parts.about.get(ORIGIN)
+        return parts.codes, names, ()
     if layer not in parts.matrices:
         raise no_choice(f'{label} has no matrix "{layer}"', "layer", parts.matrices)
     matrix, var = parts.matrices[layer]
     genes = var if hasattr(var, "iloc") else read_elem(var)
-    return matrix, [str(name) for name in genes.index], None
+    kinds = genes.get("feature_types", genes.get("feature_type", ()))
+    return matrix, list(map(str, genes.index)), list(map(str, kinds))
 
 
 def _sliceable(element: Any) -> Any:

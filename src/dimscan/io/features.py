@@ -13,8 +13,10 @@ from dimscan.errors import InputError
 from dimscan.io.levels import LevelReader, loosely
 from dimscan.io.source import Block, Source
 from dimscan.messages import Message
-from dimscan.numerics.arrays import BoolArray, FloatArray
+from dimscan.numerics.arrays import BoolArray, FloatArray, IntArray
 from dimscan.wording import counted, listed, listed_in_quotes, shortened, word_list
+
+_LARGEST_LOGARITHM = 25.0  # of a count, to base 2
 
 
 def feature_blocks(
@@ -40,9 +42,8 @@ def feature_blocks(
             for code, holes in codes.items():
                 block.values[:, : holes.shape[1]][holes] = np.nan
                 filled[code] += int(holes.sum())
-        if counts and (wrong := are_no_counts(block.values[:, : len(counts)])).any():
-            row, at = divmod(int(wrong.argmax()), len(counts))
-            raise no_count(source, int(block.index[row]), counts[at], block.values[row, at])
+        if counts:
+            require_counts(source, block.values[:, : len(counts)], block.index, counts)
         yield block
     if filled:
         source.warn(taken_as_missing(filled))
@@ -134,7 +135,29 @@ def are_no_counts(values: Any) -> BoolArray:
     return np.asarray((values < 0) | (np.floor(values) < values) | (values > 2**53))
 
 
-def no_count(source: Source, row: int, column: int, value: float) -> InputError:
+def require_counts(source: Source, values: Any, index: IntArray, columns: Sequence[int]) -> None:
+    """Of an array or a CSR matrix. Estimated counts have fractions, but so have normalised ones."""
+    is_dense = isinstance(values, np.ndarray)
+    cells = values if is_dense else values.data
+    if not (fractions := are_no_counts(cells)).any():
+        return
+    wrong, why = (cells < 0) | (cells > 2**53), "A count is 0 or more"
+    if not wrong.any() and 2 * fractions.sum() > np.sum(cells > 0):
+        totals = np.nansum(values, axis=1) if is_dense else values.sum(axis=1)
+        totals = totals[totals > 0]
+        are_shares = len(totals) > 2 and np.ptp(totals) < 0.01 * totals.mean()
+        if are_shares or np.nanmax(cells) < _LARGEST_LOGARITHM:
+            wrong, why = fractions, f"These look like {'shares' if are_shares else 'logarithms'}"
+    if wrong.any():
+        at = int(wrong.argmax())
+        row, place = divmod(at, len(columns))
+        if not is_dense:
+            row, place = int(np.searchsorted(values.indptr, at, "right")) - 1, values.indices[at]
+        raise _no_count(source, int(index[row]), columns[place], cells.flat[at], why)
+    source.warn("Some counts have fractions, as estimated ones do. They must not be normalised.")
+
+
+def _no_count(source: Source, row: int, column: int, value: float, why: str) -> InputError:
     fix = Message("If the raw counts are in another array, name it with {--layer}; or else")
     if "layer" not in source.format_options:
         fix = Message(
@@ -143,6 +166,6 @@ def no_count(source: Source, row: int, column: int, value: float) -> InputError:
         )
     return InputError(
         f'{source.label}, column "{source.names[column]}", {source.place(row)}: {value:.7g} is no '
-        "count, which is a whole number of 0 or more. ",
+        f"count. {why}. ",
         fix + Message(" leave out {--counts:True}."),
     )

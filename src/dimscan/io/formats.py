@@ -22,6 +22,7 @@ class Signature(NamedTuple):
     pattern: bytes  # a regular expression for its first 64 bytes
     name: str  # as in "sites.csv is a zip"
     fix: str = ""  # by default, to give it the suffix of a format that begins so
+    ending: bytes = b""  # what is near the end of one that is whole
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Format:
     folders: tuple[str, ...] = ()  # patterns of the files by which a folder is known for one
     sidecars: tuple[str, ...] = ()  # what is added to a file's name for those that belong to it
     codes_reader: str | None = None  # if what `encode` wrote is not read like any other input
+    recogniser: str | None = None  # called with a path, if other files have the same suffix
     combines: bool = False  # its reader takes a list of files and folders
     packs: "Format | None" = None  # the format that it compresses
     own_rows_only: bool = False  # its writer needs a source of the class that `reader` names
@@ -50,7 +52,11 @@ class Format:
 
 
 RECORD = ".dimscan.json"  # the ending of the file that names the model, beside one that cannot
-_ZIP, _HDF5 = Signature(rb"PK\x03\x04", "a zip"), Signature(rb"\x89HDF", "HDF5")
+_EXPORT = "Export the numbers as .csv"
+_ZIP = Signature(rb"PK\x03\x04", "a zip", ending=b"PK\x05\x06")
+_HDF5 = Signature(rb"\x89HDF", "HDF5")
+_JSON = Signature(rb'[\s\[]*{\s*"', "JSON", f"{_EXPORT}, or if it is BIOM, end its name in .biom")
+_PACKED = Signature(rb"BZh\d1AY|\xfd7zXZ", "packed by bzip2 or xz", "Unpack it")
 _GZIP = Signature(rb"\x1f\x8b", "gzipped", "Unpack it, or if it is a table, end its name in .gz")
 _TEXT = Format(
     "a table",
@@ -60,6 +66,7 @@ _TEXT = Format(
     rare_suffixes=(".tab", ".dat", ".data"),
 )
 _RASTERS = "dimscan.io.raster.cells:Rasters"
+_READSTAT = "dimscan.io.table.readstat:open_readstat"
 _MATLAB = Signature(rb"MATLAB \d\.\d MAT-file", "a MATLAB file")
 _MATRIX_MARKET = Signature(rb"(?i)%%MatrixMarket", "a Matrix Market file")
 
@@ -71,7 +78,7 @@ FORMATS = {
         (".parquet",),
         "dimscan.io.table.parquet:open_parquet",
         "dimscan.io.table.parquet:write_parquet",
-        (Signature(rb"PAR1\x15", "Parquet"),),
+        (Signature(rb"PAR1\x15", "Parquet", ending=b"\0PAR1"),),
         rare_suffixes=(".pq",),
         folders=("**/*.parquet", "**/*.pq"),
         records_model=True,
@@ -84,6 +91,29 @@ FORMATS = {
         (_ZIP,),
         rare_suffixes=(".xlsm",),
         records_model=True,
+    ),
+    "r": Format(
+        "a table",
+        (".rds", ".rda"),
+        "dimscan.io.table.r:open_r",
+        signatures=(Signature(rb"RD[XAB]\d\n|X\n\0\0\0", "a file of R"), _GZIP, _PACKED),
+        rare_suffixes=(".rdata",),
+    ),
+    "spss": Format(
+        "a table",
+        (".sav",),
+        _READSTAT,
+        signatures=(Signature(rb"\$FL[23]", "a file of SPSS"),),
+        rare_suffixes=(".zsav", ".por"),
+    ),
+    "stata": Format(
+        "a table", (".dta",), _READSTAT, signatures=(Signature(b"<stata_dta>", "a file of Stata"),)
+    ),
+    "sas": Format(
+        "a table",
+        (".sas7bdat", ".xpt"),
+        _READSTAT,
+        signatures=(Signature(rb"\0{12}\xc2\xea\x81|HEADER RECORD\*{7}", "a file of SAS"),),
     ),
     "npy": Format(
         "an array",
@@ -101,11 +131,19 @@ FORMATS = {
     "mtx": Format(
         "an array",
         (".mtx",),
-        "dimscan.io.matrix_market:open_mtx",
+        "dimscan.io.tenx:open_mtx",
         signatures=(_MATRIX_MARKET, _GZIP),
         rare_suffixes=(".mtx.gz",),
         folders=("*matrix.mtx", "*matrix.mtx.gz"),
     ),
+    "10x": Format(
+        "an array",
+        (".h5",),
+        "dimscan.io.tenx:open_h5",
+        signatures=(_HDF5,),
+        recogniser="dimscan.io.tenx:is_h5",
+    ),
+    "biom": Format("an array", (".biom",), "dimscan.io.biom:open_biom", signatures=(_HDF5, _JSON)),
     "zarr": Format(
         "an array",
         (".zarr",),
@@ -181,9 +219,18 @@ FORMATS = {
 UNREADABLE = (
     Signature(rb"\xd0\xcf\x11\xe0", "an old or locked Excel file", "Save it as a plain .xlsx"),
     Signature(rb"\x80[\x02-\x05]", "a pickle, which could run code", "Save it as .parquet or .npy"),
-    Signature(rb"%PDF-|\x89PNG|\xff\xd8\xff", "a PDF or a picture", "Export the numbers as .csv"),
-    Signature(rb"(?i)\s*<(!doctype|html|\?xml)", "a web page or XML", "Export the numbers as .csv"),
+    Signature(rb"%PDF-|\x89PNG|\xff\xd8\xff", "a PDF or a picture", _EXPORT),
+    Signature(rb"(?i)\s*<(!doctype|html|\?xml)", "a web page or XML", _EXPORT),
 )
+# And those that only their suffix tells from a zip, from HDF5 or from a raster.
+UNREADABLE_SUFFIXES = {
+    ".loom": "a loom file. Convert it to .h5ad, as with anndata.io.read_loom",
+    ".h5mu": "MuData. Save the modality that you want as .h5ad",
+    ".h5seurat": "a Seurat object. Convert it to .h5ad",
+    ".qza": "an artifact of QIIME 2. Unzip it, and give the .biom or the table in its data folder",
+    ".ods": "an OpenDocument spreadsheet. Save it as .xlsx",
+    ".sli": "an ENVI spectral library. Export the spectra as text",
+}
 
 
 def format_of(path: Path) -> Format | None:

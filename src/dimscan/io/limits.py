@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dimscan.errors import InputError
 from dimscan.messages import Message
@@ -13,11 +14,12 @@ COLUMNS = 200_000  # three times a genome, or a global grid of one degree
 CELL_CHARACTERS = MIB
 LINE_CHARACTERS = 16 * MIB
 RASTER_CELLS = 10**11  # a hundred times a global grid of one kilometre; likewise an array's rows
-MATRIX_ENTRIES = 10**9  # of a Matrix Market file, which take 16 bytes each in memory
-TRANSPOSED_CELLS = 2 * 10**8  # of a table, which is held in memory
+MATRIX_ENTRIES = 10**9  # of a sparse matrix that is read whole, which take 16 bytes each in memory
+TABLE_CELLS = 2 * 10**8  # of one that is read whole: transposed, or of a statistics program
 
 # By what a format holds in memory: a zip of rasters and a gzipped table are streamed.
 STREAMED_BYTES, ARRAY_BYTES, WORKBOOK_BYTES = 256 * GIB, 16 * GIB, GIB
+R_BYTES, JSON_BYTES = 2 * GIB, GIB  # which take several times as much as Python's objects
 _RATIO, _ANY_RATIO_BYTES = 200, 256 * MIB  # data packs by 2 to 20, and nothing but zeros by 1,000
 
 
@@ -45,6 +47,14 @@ def check_unpacked(path: Path, size: int, most: int) -> None:
         f"{path} unpacks to {size / GIB:,.2f} GiB or more, and the limit is {limit}. If you trust "
         "it, give its content unpacked: as GeoTIFFs, a .csv, a .parquet or a .npy."
     )
+
+
+def check_datasets(group: Any, path: Path) -> None:
+    """Those of an HDF5 group that is to be read whole, by the sizes that they declare."""
+    sizes = [0]
+    group.visititems(lambda _, item: sizes.append(getattr(item, "size", 0) or 0))
+    fix = "Save it as an .h5ad, which is read in pieces"
+    check_count(max(sizes), MATRIX_ENTRIES, "entries", str(path), fix)
 
 
 def check_members(path: Path, members: Iterable[zipfile.ZipInfo], most: int) -> None:

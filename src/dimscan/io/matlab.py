@@ -4,7 +4,7 @@ import math
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ import numpy as np
 from scipy.io import matlab
 from scipy.sparse import csc_array, issparse
 
-from dimscan.errors import require
+from dimscan.errors import InputError, require
 from dimscan.io import limits
 from dimscan.io.numpy import Transposed, chosen_source
 from dimscan.io.source import Source, reading
 from dimscan.read_options import ReadOptions
+from dimscan.wording import listed_in_quotes
 
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, MemoryError, ArithmeticError)
 _NUMBERS = {b"double", b"single", b"logical"} | {
@@ -35,6 +36,11 @@ def open_mat(path: Path, read_options: ReadOptions) -> Source:
                 arrays = dict(_stored(resources.enter_context(h5py.File(path, "r"))))
             else:
                 arrays = dict(_loaded(path))
+        if arrays and all(each is None for each in arrays.values()):
+            raise InputError(
+                f"{path} holds no array of numbers, only {listed_in_quotes(list(arrays))}. Tables, "
+                "cells and text are not read: export a table with MATLAB's writetable."
+            )
         source = chosen_source(path, arrays, read_options)
         source.resources = resources.pop_all()
     return source
@@ -42,13 +48,15 @@ def open_mat(path: Path, read_options: ReadOptions) -> Source:
 
 def _loaded(path: Path) -> Iterator[tuple[str, Any]]:
     """Each array by its name, with None for what holds no numbers."""
-    dense = [shape for _, shape, kind in matlab.whosmat(path) if kind != "sparse"]
-    size = max(path.stat().st_size, 8 * sum(map(math.prod, dense)))
     fix = "Save it with -v7.3, which is read in pieces"
+    limits.check_count(path.stat().st_size, limits.ARRAY_BYTES, "bytes", str(path), fix)
+    size = 8 * sum(math.prod(shape) for _, shape, kind in _variables(path) if kind != "sparse")
     limits.check_count(size, limits.ARRAY_BYTES, "bytes of numbers", str(path), fix)
 
     def fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+        if isinstance(value, matlab.MatlabOpaque):
+            yield name, None
+        elif isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
             for field in value.dtype.names:
                 yield from fields(f"{name}.{field}", value[field].item())
         elif issparse(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
@@ -60,6 +68,15 @@ def _loaded(path: Path) -> Iterator[tuple[str, Any]]:
         content = matlab.loadmat(path)
     for name, value in content.items():
         yield from () if name.startswith("__") else fields(name, value)
+
+
+def _variables(path: Path) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    """Each one's name, shape and class. SciPy fails on an object, so each is asked for alone."""
+    with path.open("rb") as file:
+        is_old = matlab.matfile_version(file)[0] == 0
+        for _, part in [("", file)] if is_old else matlab.varmats_from_mat(file):
+            with suppress(TypeError):
+                yield from matlab.whosmat(part)
 
 
 def _stored(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,88 +1,56 @@
-"""Matrix Market files, alone or in a folder of 10x Genomics with their features and barcodes."""
+"""Matrix Market files, as SciPy reads them once they are safe for it."""
 
-import csv
+import gzip
+import re
 import zlib
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import pandas as pd
 from scipy.io import mminfo, mmread
 
 from dimscan.errors import InputError
 from dimscan.io import limits
-from dimscan.io.arrow import text_array
-from dimscan.io.formats import FORMATS
-from dimscan.io.numpy import CellMatrix, array_source
-from dimscan.io.source import Source, reading
-from dimscan.read_options import ReadOptions
-from dimscan.wording import listed
+from dimscan.io.source import reading
 
-_GENES = "Gene Expression"
-
-
-def open_mtx(path: Path, read_options: ReadOptions) -> Source:
-    file = _matrix_in(path) if path.is_dir() else path
-    features, barcodes = _beside(file, "features", "genes"), _beside(file, "barcodes")
-    if features and barcodes:
-        return TenX(str(path), file, features, barcodes, read_options)
-    if path.is_dir():
-        lacking = "barcodes.tsv" if features else "features.tsv or genes.tsv"
-        raise InputError(
-            f"{path} has no {lacking} beside {file.name}. Add it, or name the matrix itself."
-        )
-    return array_source(str(path), _matrix(file), read_options)
+_EXPONENTS = bytes.maketrans(b"dD", b"ee")
+# Every digit becomes 0 and every sign -. What else may be in a line of numbers becomes a space.
+_OTHERS = b" \t\r\neEdDnNaAiIfFtTyY"
+_CLASSES = bytes(
+    ord("0" if x in b"0123456789." else "-" if x in b"+-" else " " if x in _OTHERS else "?")
+    for x in range(256)
+)
 
 
-class TenX(CellMatrix):
-    """The file has a row for each feature, and here each cell is a row."""
-
-    def __init__(
-        self, label: str, file: Path, features: Path, barcodes: Path, read_options: ReadOptions
-    ) -> None:
-        matrix, genes, cells = _matrix(file), _lines(features), _lines(barcodes)
-        if matrix.shape != (len(genes), len(cells)):
-            raise InputError(
-                f"{file} is {matrix.shape[0]:,} × {matrix.shape[1]:,}, but {features.name} has "
-                f"{len(genes):,} lines and {barcodes.name} has {len(cells):,}. One may be cut "
-                "short, or be from another sample: copy all three again."
-            )
-        super().__init__(label, matrix.T, read_options, list(genes.get(1, genes[0])))
-        self.rename_repeats()
-        self.files = [file, features, barcodes]
-        self.annotations = {"barcode": text_array(list(cells[0]))}
-        if _GENES in (kinds := list(genes.get(2, ()))):  # antibodies are on another scale
-            pairs = zip(self.names, kinds, strict=True)
-            self.declared = {name: kind for name, kind in pairs if kind != _GENES}
-
-
-def _matrix_in(folder: Path) -> Path:
-    found = sorted(each for pattern in FORMATS["mtx"].folders for each in folder.glob(pattern))
-    found = [each for each in found if not each.name.startswith(".")]
-    if len({each.name.removesuffix(".gz") for each in found}) != 1:
-        names = listed([each.name for each in found]) or "none"
-        raise InputError(
-            f"{folder} must hold one matrix.mtx, and has {names}. Name the one to use."
-        )
-    return found[0]
-
-
-def _beside(matrix: Path, *kinds: str) -> Path | None:
-    """Archives put a sample's name before all three, as in GSM1_barcodes.tsv.gz."""
-    prefix, is_named, _ = matrix.name.rpartition("matrix.mtx")
-    paths = (matrix.with_name(f"{prefix}{kind}.tsv{end}") for kind in kinds for end in ("", ".gz"))
-    return next((each for each in paths if is_named and each.is_file()), None)
-
-
-def _matrix(path: Path) -> Any:
+def read_matrix(path: Path) -> Any:
     with reading(path, "Matrix Market", ValueError, OverflowError, RuntimeError, zlib.error):
-        rows, columns, entries, *_ = mminfo(path)
+        with closing(_pieces(path)) as pieces:  # type: ignore[type-var]
+            rows, columns, entries, *_ = mminfo(SimpleNamespace(read=lambda _: next(pieces, b"")))
         size, fix = max(rows, columns, entries), "Save it as an .h5ad, which is read in pieces"
         limits.check_count(size, limits.MATRIX_ENTRIES, "entries, rows or columns", str(path), fix)
-        return mmread(path)
+        with closing(_pieces(path)) as pieces:  # type: ignore[type-var]
+            return mmread(SimpleNamespace(read=lambda _: next(pieces, b"")))
 
 
-def _lines(path: Path) -> pd.DataFrame:
-    with reading(path, "a list of names", ValueError, zlib.error):
-        return pd.read_csv(
-            path, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
-        )
+def _pieces(path: Path) -> Iterator[bytes]:
+    """SciPy reads a number as far as it can and drops the rest, as of 1.5D+01, or of 1.5 among
+    integers. It crashes if the last line has no end."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
+        yield re.sub(rb"(?i)\binteger\b", b"real", file.readline(limits.MIB))
+        while (line := file.readline(limits.LINE_CHARACTERS)).lstrip().startswith(b"%"):
+            limits.check_unpacked(path, file.tell(), limits.STREAMED_BYTES)
+        yield line or b"\n"
+        while lines := file.read(limits.MIB) + file.readline(limits.MIB):
+            limits.check_unpacked(path, file.tell(), limits.STREAMED_BYTES)
+            classes = lines.translate(_CLASSES)
+            if (at := max(classes.find(b"?"), classes.find(b"0-"))) >= 0:
+                line = lines[lines.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
+                raise InputError(
+                    f'{path} has the line "{line[:60].decode(errors="replace").strip()}", which is '
+                    "not of plain numbers. Write them like -1.5e+01, with spaces between."
+                )
+            yield lines.translate(_EXPONENTS)
+        yield b"\n"

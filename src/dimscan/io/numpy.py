@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, issparse, load_npz
 
 from dimscan.errors import InputError
 from dimscan.io import limits
+from dimscan.io.arrow import text_array
 from dimscan.io.output import Output
 from dimscan.io.source import Block, Source, reading
 from dimscan.messages import Option
@@ -24,6 +25,7 @@ from dimscan.wording import choices, listed
 
 DAMAGE = (ValueError, IndexError, RuntimeError)  # the last is a Zarr codec's
 _SPARSE_FACTOR = 8  # a sparse matrix is read so many times as many rows at once
+_GENES = "Gene Expression"
 
 _BAD_HEADER = (ValueError, SyntaxError, TokenError, TypeError, OverflowError)
 
@@ -113,14 +115,34 @@ class Matrix(Source):
         return super().wrap_result(output)
 
 
-class CellMatrix(Matrix):
-    """Cells × genes. The first of its `annotations` names each cell."""
+class NamedMatrix(Matrix):
+    """Cells × genes, or samples × taxa. The first of its `annotations` names each row."""
+
+    row_noun = "cell"
+
+    def __init__(
+        self,
+        label: str,
+        matrix: Any,
+        read_options: ReadOptions,
+        names: Sequence[str] | None,
+        kinds: Sequence[str] = (),
+    ) -> None:
+        """`kinds` are what 10x Genomics calls each feature. Antibodies are on another scale."""
+        super().__init__(label, matrix, read_options, names)
+        self.rename_repeats()
+        if _GENES in kinds:
+            pairs = zip(self.names, kinds, strict=False)
+            self.declared = {name: kind for name, kind in pairs if kind != _GENES}
+
+    def name_rows(self, column: str, names: Iterable[object]) -> None:
+        self.annotations = {column: text_array(list(map(str, names)))}
 
     def place(self, index: int) -> str:
-        return f'cell "{next(iter(self.annotations.values()))[index]}"'
+        return f'{self.row_noun} "{next(iter(self.annotations.values()))[index]}"'
 
     def position(self, index: int) -> str:
-        return f"cell {index + 1:,}"
+        return f"{self.row_noun} {index + 1:,}"
 
 
 def _validated(sparse: Any) -> Any:
@@ -168,7 +190,7 @@ def chosen_source(path: Path, arrays: Mapping[str, Any], read_options: ReadOptio
 
 def one_of_several(source: Source, name: str, names: Sequence[str]) -> Source:
     source.format_options = ("layer", *source.format_options)
-    source.unusable = {other: "another array" for other in names if other != name}
+    source.unusable = {**source.unusable, **{x: "another array" for x in names if x != name}}
     return source
 
 

@@ -11,6 +11,7 @@ from dimscan.errors import InputError
 from dimscan.io.formats import (
     FORMATS,
     UNREADABLE,
+    UNREADABLE_SUFFIXES,
     Data,
     Format,
     format_of,
@@ -18,8 +19,9 @@ from dimscan.io.formats import (
     format_of_object,
     input_choices,
 )
-from dimscan.io.raster.layers import is_raster
-from dimscan.io.source import Source, reading
+from dimscan.io.limits import LINE_CHARACTERS
+from dimscan.io.raster.layers import data_file, is_raster
+from dimscan.io.source import Source, reading, require_ending
 from dimscan.messages import Option, joined
 from dimscan.read_options import FORMAT_OPTIONS, ReadOptions
 from dimscan.wording import word_list
@@ -36,7 +38,7 @@ def opened(data: Data, read_options: ReadOptions, codes: bool = False) -> Iterat
     source.files = sorted({*source.files, *(path for path in paths if path.is_file())})
     with source.resources:
         if read_options.transpose and source.carries_columns:
-            from dimscan.io.table.frames import TransposedTable
+            from dimscan.io.table.transposed import TransposedTable
 
             yield TransposedTable(source)
         else:
@@ -73,20 +75,18 @@ def suggested_suffix(path: Path, has_dims: bool = False) -> str:
 
 def _format_of_all(paths: Sequence[Path]) -> Format:
     forms = [_checked_format(path) for path in paths]
-    first = forms[0]
     for path, form in zip(paths, forms, strict=True):
-        combines = form and first and form.combines and form.reader == first.reader
-        if len(paths) > 1 and not combines:
+        if len(paths) > 1 and not form.combines:
             raise InputError(
                 f"{path} is not a raster, and only rasters can be combined. Give {input_choices()}."
             )
-    if first is None:
+    if forms[0] is FORMATS["text"] and format_of(paths[0]) is None and _is_one_line(paths[0]):
         raise InputError(f"{paths[0]} is not of a kind that dimscan reads. Give {input_choices()}.")
-    return first
+    return forms[0]
 
 
-def _checked_format(path: Path) -> Format | None:
-    """The format that its name promises, unless its first bytes are plainly of another."""
+def _checked_format(path: Path) -> Format:
+    """The one that its name promises, or else text, unless its first bytes are of another."""
     with reading(path, "a file"):
         if path.is_dir():
             return format_of_folder(path)
@@ -96,20 +96,30 @@ def _checked_format(path: Path) -> Format | None:
             start = file.read(64)
     if not start:
         raise InputError(f"{path} is empty. Copy or export it again.")
+    if kind := UNREADABLE_SUFFIXES.get(data_file(path).suffix.lower()):
+        raise InputError(f"dimscan does not read {path}, which is {kind}.")
     form = format_of(path)
+    if form and form.recogniser and not resolve_name(form.recogniser)(path):
+        form = None
     if form in (None, FORMATS["text"]) and is_raster(path, start, could_be_table=bool(form)):
         return FORMATS["gdal"]
-    if form and form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
+    form = form or FORMATS["text"]
+    if form.packs and format_of(path.with_suffix("")) not in (form.packs, None):
         packed, inner = form.signatures[0].name, word_list(form.packs.suffixes)
         raise InputError(f"{path} is {packed}, and only {inner} is read so. Unpack it first.")
     known = (each for other in FORMATS.values() for each in other.signatures)
-    # An unknown suffix has a message of its own.
-    foreign = [each for each in known if each not in form.signatures] if form else []
-    for signature in (*foreign, *UNREADABLE):
-        if re.match(signature.pattern, start):
-            right = (each.suffixes[0] for each in FORMATS.values() if signature in each.signatures)
-            fix = signature.fix or f"End its name in {word_list(right)}"
+    for signature in (each for each in (*known, *UNREADABLE) if re.match(each.pattern, start)):
+        if signature not in form.signatures:
+            right = [each.suffixes[0] for each in FORMATS.values() if signature in each.signatures]
+            others = [each for each in right if each != path.suffix.lower()]
+            fix = signature.fix or f"End its name in {word_list(others)}"
             raise InputError(
                 f"{path} is {signature.name}, not what dimscan reads under that name. {fix}."
             )
+    require_ending(path, form)
     return form
+
+
+def _is_one_line(path: Path) -> bool:
+    with path.open(encoding="latin-1") as file:
+        return not (file.readline(LINE_CHARACTERS) and file.read(1))

@@ -1,5 +1,6 @@
 """An opened input of any format: named columns, and rows that come a block at a time."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from dimscan.errors import DimscanError, InputError
 from dimscan.io import limits
+from dimscan.io.formats import Format
 from dimscan.io.nodata import FillValues, is_nodata
 from dimscan.messages import Message, Option
 from dimscan.names import made_unique
@@ -36,6 +38,12 @@ DATE, CALENDAR = "date", "part of a date"
 TEXT, MOSTLY_TEXT, TRUTH, CATEGORY = "text", "mostly text", "true or false", "category"
 CATEGORY_KINDS = (TEXT, MOSTLY_TEXT, TRUTH, CATEGORY)
 
+# What the libraries say when a file ends too soon.
+_ENDS_EARLY = re.compile(
+    r"(?i)truncated|cut short|premature end|unexpected end|could not read bytes|file short|"
+    r"got \d+ bytes, expected|failed to read scanline|VSIFReadL.* failed.*Success|unclosed token"
+)
+_ENDING_BYTES = 1 << 17  # a zip may end in a comment of half as many
 _QUIET_SECONDS = 3.0  # a shorter job needs no progress bar
 
 
@@ -315,11 +323,24 @@ def reading(label: object, kind: str, *failures: type[Exception]) -> Iterator[No
             "Check the path and its permissions."
         ) from error
     except caught as error:
+        chain: list[BaseException] = [error]
+        while earlier := chain[-1].__cause__:
+            chain.append(earlier)
+        fix = "Check that its own program opens it, and export it again."
+        if any(isinstance(each, EOFError) or _ENDS_EARLY.search(str(each)) for each in chain):
+            fix = "It is cut short: copy or export it again."
         cause = " ".join(str(error.__cause__ or error).split())[:200].rstrip(".")
-        raise InputError(
-            f"{label} cannot be read as {kind} ({cause}). It may be cut short or of another "
-            "format: copy or export it again."
-        ) from error
+        raise InputError(f"{label} cannot be read as {kind} ({cause}). {fix}") from error
+
+
+def require_ending(path: Path, form: Format) -> None:
+    """Some formats keep their index last, and their libraries cannot tell that it is lost."""
+    for signature in (each for each in form.signatures if each.ending):
+        with path.open("rb") as file:
+            begins = re.match(signature.pattern, file.read(64))
+            file.seek(max(0, path.stat().st_size - _ENDING_BYTES))
+            if begins and signature.ending not in file.read():
+                raise InputError(f"{path} is cut short: it lacks its end. Copy or export it again.")
 
 
 def with_progress(blocks: Iterable[Block], label: str, progress: Progress) -> Iterator[Block]:

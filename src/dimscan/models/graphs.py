@@ -13,6 +13,7 @@ from dimscan.columns.categories import Category
 from dimscan.columns.scaling import Scaler
 from dimscan.models.codec import Codec
 from dimscan.models.kernel import OwnColumns
+from dimscan.models.tracing import looked_up
 from dimscan.numerics.arrays import FloatArray
 
 _MOST_OFFSET = 1e3  # a column's mean over its spread, up to which four digits are kept
@@ -38,7 +39,7 @@ class InGraph(Scaler):
         for each in self._numbered:
             numbers = self.level_numbers(each)
             own = (values[:, [each.column]] == numbers).astype(values.dtype)
-            positions = own @ np.arange(len(numbers))[:, None]
+            positions = (own * np.arange(len(numbers))).sum(1, keepdims=True)
             values[:, [each.column]] = positions / own.sum(1, keepdims=True)  # NaN for a new level
         keep, (mean, rest) = self.varying, self._mean_in_parts
         centred = self.transforms.apply(values)[:, keep] - mean[keep] - rest[keep]
@@ -50,9 +51,7 @@ class InGraph(Scaler):
         values = self.transforms.undo(spread * (self.scale * keep) + rest + mean)
         values[:, ~self.modelled] = self.constants[~self.modelled]
         for each in self._numbered:
-            numbers, own = self.level_numbers(each), values[:, [each.column]]
-            chosen = (own == np.arange(len(numbers))).astype(own.dtype)
-            values[:, [each.column]] = chosen @ numbers[:, None] + own * 0  # NaN stays so
+            values[:, [each.column]] = looked_up(self.level_numbers(each), values[:, [each.column]])
         return values
 
     @property

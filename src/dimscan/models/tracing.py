@@ -207,6 +207,13 @@ class Tensor(NDArrayOperatorsMixin):
         return _FUNCTIONS.get(function, _refuse)(*args, **kwargs)
 
 
+def looked_up(table: NDArray[Any], places: Any) -> Any:
+    """`table[places]`, and NaN for NaN. A product would not do: GPUs round its factors to TF32."""
+    graph, known = places.graph, _where(np.isnan(places), 0, places).cast(np.int64)
+    name = graph.node("Gather", graph.constant(table, places.dtype), known.name, axis=0)
+    return Tensor(graph, name, places.shape, places.dtype) + places * 0
+
+
 def _graph(values: Sequence[Any]) -> Graph:
     return next(each.graph for each in values if isinstance(each, Tensor))
 

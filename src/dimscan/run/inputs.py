@@ -53,6 +53,7 @@ def read_inputs(
         )
     seed, standardise = settings.seed, settings.scale == "standard"
     dataset = read(data, read_options, seed, progress, standardise, is_split=len(given) < 2)
+    read_options = read_options.completed(dataset.reading["options"], ["transpose"])
     checked, tested = (
         read_like(each, dataset, read_options, seed, standardise) for each in (validation, test)
     )

@@ -18,7 +18,7 @@ from dimscan.explain.explanation import Explanation, as_csv, explanation_of
 from dimscan.explain.patterns import patterns_of
 from dimscan.intake.given import Fixed
 from dimscan.io.atomic import write_atomically
-from dimscan.io.formats import Data
+from dimscan.io.formats import FORMATS, Data, format_of_object
 from dimscan.io.open import opened, paths_in, require_use
 from dimscan.io.output import Output, check_output, has_names
 from dimscan.io.source import Source
@@ -45,7 +45,7 @@ from dimscan.store.summary_json import from_json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_REMEMBERED = ("nodata", "layer", "sample_dims", "transpose")
+_REMEMBERED = ("nodata", "layer", "sample_dims", "transpose", "outliers")
 
 
 class Which(TypedDict, total=False):
@@ -435,7 +435,14 @@ class Run:
         # What settled the reading of one file says nothing of another.
         same_file = any(path.name in earlier.get("files", ()) for path in paths_in(data))
         inherited = (*_REMEMBERED, *(TABLE_OPTIONS if same_file else ()))
-        with opened(data, given.completed(earlier.get("options", {}), inherited)) as source:
+        options = earlier.get("options", {})
+        if format_of_object(data) is FORMATS["netcdf"] and (layout := self._result().basis.layout):
+            from dimscan.io.netcdf.layout import CubeLayout
+
+            if (cube := CubeLayout.from_text(layout)).suits(data.dims):
+                data = data.expand_dims([dim for dim in cube.sample_dims if dim not in data.dims])
+                options = {**options, "sample_dims": cube.sample_dims}
+        with opened(data, given.completed(options, inherited)) as source:
             self._check(source, given, data, *outputs)
             yield source
 

@@ -18,12 +18,13 @@ from dimscan.errors import InputError
 from dimscan.intake.categories import read_as
 from dimscan.intake.given import Fixed
 from dimscan.intake.read import measurements
+from dimscan.io.attached import Attached, attach
 from dimscan.io.features import feature_blocks
 from dimscan.io.output import ERROR, MOST_NOVEL, NOVELTY, TOTAL_COUNT, Output, write
 from dimscan.io.source import Block, Source, with_progress
 from dimscan.messages import Message
 from dimscan.models.codec import Codec
-from dimscan.names import Features, Numbered
+from dimscan.names import Features, Numbered, normalised
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.numerics.rows import too_empty
 from dimscan.progress import Progress
@@ -143,11 +144,12 @@ def _matched(
     bare = replace(codec, filler=None)
     try:
         columns = feature_columns(source, summary, request)
-    except InputError:
-        if kept is None or request.errors or bare.needs_whole_rows or len(kept) == len(names):
-            raise
-        own = replace(summary, input_features=[names[each] for each in kept])
-        return bare, dict(zip(kept.tolist(), feature_columns(source, own, request), strict=True))
+    except InputError as mismatch:
+        if not (kept is None or request.errors or bare.needs_whole_rows or len(kept) == len(names)):
+            own = replace(summary, input_features=[names[each] for each in kept])
+            columns = feature_columns(source, own, request)
+            return bare, dict(zip(kept.tolist(), columns, strict=True))
+        columns = _with_absent(source, summary, request, mismatch)
     if not request.keeps_holes(summary):
         codec = bare
     elif kept is not None and (codec.needs_whole_rows or _is_gappy(source, columns, codec, kept)):
@@ -155,10 +157,30 @@ def _matched(
     return codec, dict(enumerate(columns))
 
 
+def _with_absent(
+    source: Source, summary: Summary, request: Request, mismatch: InputError
+) -> list[int]:
+    """With a column of holes for each feature that the source lacks, if the user has asked."""
+    names, found = summary.input_features, set(map(normalised, source.names))
+    absent = dict.fromkeys(name for name in names if normalised(name) not in found)
+    by_name = not (request.by_position or isinstance(source.names, Numbered))
+    if not by_name or not 0 < len(absent) <= len(names) / 2:
+        raise mismatch
+    if request.options.get("missing") != "keep":
+        raise InputError(mismatch.message, Message(" To do without, pass {--missing:keep}."))
+    present = replace(summary, input_features=[name for name in names if name not in absent])
+    columns = iter(feature_columns(source, present, request))
+    request.progress.warning(
+        f"{source.label} lacks {len(absent):,} of the model's {len(names):,} features, which count "
+        f"as missing in every {source.unit}: {listed(list(absent))}."
+    )
+    return [attach(source, Attached(n, None)) if n in absent else next(columns) for n in names]
+
+
 def _is_gappy(source: Source, columns: list[int], codec: Codec, kept: IntArray) -> bool:
     """In the columns of the `kept` features."""
     scaler, own_columns = codec.scaler.of_features(kept), [columns[each] for each in kept]
-    source.use_columns(own_columns)
+    carried_columns(source, own_columns)
     read_as(source, own_columns, scaler)
     return any(has_holes(block.values) for block in feature_blocks(source, own_columns))
 
@@ -298,7 +320,8 @@ def rows_of(
 
 
 def carried_columns(source: Source, chosen: Sequence[int]) -> list[int]:
-    source.use_columns(chosen)  # a writer needs a raster's grid before the first block
+    # A writer needs a raster's grid before the first block.
+    source.use_columns([at for at in chosen if at not in source.attached])
     return source.others(chosen)
 
 
@@ -327,7 +350,8 @@ def feature_columns(source: Source, summary: Summary, request: Request) -> list[
     """The source's column for each of the model's features, by name or if asked by position."""
     features, progress = tuple(summary.input_features), request.progress
     if not request.by_position:
-        if source.read_options.columns or source.read_options.exclude:
+        samples = source.unusable if source.transposed else ()
+        if source.read_options.columns or {*source.read_options.exclude} - {*samples}:
             raise InputError.of(
                 "The model's features are found by name, so {--columns} and {--exclude} have no "
                 "use. Leave them out, or add {--by-position:True}."

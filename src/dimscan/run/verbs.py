@@ -15,7 +15,7 @@ from dimscan.io.atomic import write_atomically
 from dimscan.io.formats import Data
 from dimscan.methods.registry import METHODS, fit_goal
 from dimscan.progress import Progress
-from dimscan.read_options import DataKeywords, PathLike, ReadOptions, several
+from dimscan.read_options import DataKeywords, PathLike, ReadOptions, named, several
 from dimscan.run.inputs import Inputs, excerpt_of, read_inputs
 from dimscan.run.run import Run
 from dimscan.scanning import shards as sharding
@@ -144,16 +144,16 @@ def fit(
     """
     wanted = None if tolerance is None else parse_tolerance(tolerance)
     settings = FitSettings(
-        effort, wanted, scale, seed, encoder, several(keep), (), rank, whiten, rotate
+        effort, wanted, scale, seed, encoder, named("keep", keep, data), (), rank, whiten, rotate
     )
     ResamplingOptions(repeats, folds)  # which checks them
-    read_options, progress = ReadOptions.of(options), progress or Progress()
+    read_options, progress = ReadOptions.of(options, data=data), progress or Progress()
     warn_if_inverted(wanted, progress)
     compute = Compute(workers, device, scheduler).for_effort(effort)
     with executors_for(compute, progress) as executors:
         inputs = read_inputs((data, validation, test), read_options, settings, folds, progress)
         manifest = manifest_of(settings, inputs.prepared, families=list(METHODS))
-        with locked(path := Path(output), manifest) as found:
+        with locked(path := Path(output), manifest, progress) as found:
             if legacy.is_answered(path, found, manifest, repeats, folds):
                 progress.notice("An earlier release finished this run, and it stays as it is.")
                 lacks_report = report and not RunFolder(path).report_path.exists()
@@ -244,7 +244,7 @@ def scan(
     """
     depths = several(depths)
     settings = settings_of("scan", locals())  # each has the name of its keyword
-    read_options = ReadOptions.of(options)
+    read_options = ReadOptions.of(options, data=data)
     if read_options.missing == "keep":
         raise InputError.of(
             "A scan's theory holds for complete rows. Use dimscan fit with {--missing:keep}, or "
@@ -273,7 +273,7 @@ def scan(
         require_theory(inputs.prepared.data.basis)
         manifest = manifest_of(settings, inputs.prepared, shard=share)
         goal = ScanGoal.of(settings, reading, repeats, share)
-        with locked(Path(output), manifest) as found:
+        with locked(Path(output), manifest, progress) as found:
             folder = claimed(Path(output), found, manifest, progress)
             if share is None:
                 return _trained(inputs, goal, folder, executors, progress, report)
@@ -304,7 +304,7 @@ def merge(
         sources = [Input.described(each) if each else None for each in first.inputs]
         inputs = Inputs(*sharding.rows_of(first), sources)
         manifest = manifest_of(first.settings, inputs.prepared)
-        with locked(Path(output), manifest) as found:
+        with locked(Path(output), manifest, progress) as found:
             sharding.copy_fits(stored, folder := claimed(Path(output), found, manifest, progress))
             goal = ScanGoal.of(first.settings, first.reading, first.resampling.repeats)
             return _trained(inputs, goal, folder, executors, progress, report)

@@ -1,5 +1,6 @@
 """Who may write in a folder: one process, and only for the run that it already holds."""
 
+import errno
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ _Settings = FitSettings | ScanSettings
 
 _LOCK = ".dimscan-lock"
 _LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
 _ELSEWHERE = Message("Nothing was changed. Give {--output} a new or empty folder")
 
 
@@ -58,7 +60,7 @@ def manifest_of(
 
 
 @contextmanager
-def locked(path: Path, manifest: Json) -> Iterator[Json | None]:
+def locked(path: Path, manifest: Json, progress: Progress | None = None) -> Iterator[Json | None]:
     """Become the only writer of a new folder, or of one that holds this run, at any lower effort.
 
     It gives the manifest that is there. The lock is the operating system's, so it ends with the
@@ -68,7 +70,7 @@ def locked(path: Path, manifest: Json) -> Iterator[Json | None]:
     try:
         _require_free_or_same(folder, manifest)  # before the lock file, which would touch it
         path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        is_alone = _acquired(lock, progress or Progress())
     except filelock.Timeout as error:
         cause = f"Another dimscan is writing in {path}. "
         raise InputError(cause, _ELSEWHERE, ", or wait for that one to end.") from error
@@ -77,11 +79,22 @@ def locked(path: Path, manifest: Json) -> Iterator[Json | None]:
         raise InputError(cause, _ELSEWHERE, ".") from error
     try:
         _require_free_or_same(folder, manifest)  # another writer may have come and gone
-        for leftover in path.rglob(f".*{PARTIAL_SUFFIX}"):
+        for leftover in path.rglob(f".*{PARTIAL_SUFFIX}") if is_alone else ():
             leftover.unlink()
         yield folder.read_manifest()
     finally:
         lock.release()
+
+
+def _acquired(lock: filelock.BaseFileLock, progress: Progress) -> bool:
+    """Some network file systems have no locks."""
+    try:
+        lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+            raise
+        progress.notice("This file system has no locks. Start no other dimscan in this folder.")
+    return lock.is_locked
 
 
 def claimed(path: Path, found: Json | None, wanted: Json, progress: Progress) -> RunFolder:

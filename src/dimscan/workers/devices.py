@@ -23,7 +23,11 @@ _ONE_THREAD = {
     "VECLIB_MAXIMUM_THREADS": "1",
 }
 _ON_CPU = {"JAX_PLATFORMS": "cpu", "PJRT_NPROC": "1"}  # the second sizes XLA's thread pools
-_ON_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # JAX would take three quarters of its memory
+_ON_GPU = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take three quarters of its memory
+    # loky would restart a worker that grows by 300 MB, and this one holds the fits in training.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(1 << 50),
+}
 _CACHE_BYTES = 256 << 20
 
 

@@ -56,6 +56,7 @@ from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 
 _SAMPLE_SLABS, _SAMPLE_CELLS = 8, 1 << 16  # by which a valid range is judged
+_FROM_ARRAY = "dimscan_from_array"  # an attribute of a DataArray's codes, which decode to one again
 
 
 class NetcdfSource(Source):
@@ -88,6 +89,8 @@ class NetcdfSource(Source):
             elif isinstance(data, xr.Dataset):
                 data = Opened(data, {}, [])
             self._whole, self._stored, groups = data
+            if steps := [dim for dim in asked if dim in self._whole and not self._whole[dim].ndim]:
+                self._whole, self._stored = self._whole.set_coords(steps).expand_dims(steps), {}
             notes: list[str] = []
             self._box = Box(with_coordinates_marked(self._whole), read_options.bounds, label)
             self._opened = self._box.cut(self._whole)
@@ -218,8 +221,15 @@ class NetcdfSource(Source):
         if not self.in_memory:
             return super().wrap_result(output)
         found = _as_object(output.numbered(), self)
+        if output.in_place:
+            return found
+        if output.origin and self._array is not None:
+            found.attrs[_FROM_ARRAY] = 1
+        was_array = self._array is not None or _FROM_ARRAY in self.content.attrs
         of_array = output.layout and CubeLayout.from_text(output.layout).of_array
-        return next(iter(found.values())) if of_array and not output.in_place else found
+        if of_array or (output.layout and was_array and len(found) == 1):
+            return next(iter(found.values()))
+        return found
 
     def with_values(self, values: Mapping[str, Any]) -> Any:
         """The object that came in, with these variables' values replaced."""

@@ -284,6 +284,10 @@ class CubeLayout:
         }
         return cls(**content | {"coordinates": xr.Dataset(coords=stored)})
 
+    def suits(self, dims: Collection[Hashable]) -> bool:
+        """Whether these are its own, but for any of the rows', as one step of a series has."""
+        return self.sizes.keys() <= {*dims} <= {*self.sizes, *self.sample_dims}
+
     def to_text(self) -> str:
         stored = {
             name: {

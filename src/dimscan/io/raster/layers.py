@@ -103,7 +103,7 @@ def data_file(header: Path) -> Path:
     if (bare := header.with_suffix("")).is_file():
         return bare
     alike = (each for each in header.parent.iterdir() if each.stem == header.stem)
-    known = (*FORMATS["gdal"].all_suffixes, ".dat", ".raw", ".bin")
+    known = (*FORMATS["gdal"].all_suffixes, ".dat", ".raw", ".bin", ".sli")
     found = [x for x in alike if x != header and x.suffix.lower() in known and not _is_vrt(x)]
     if len(found) != 1:
         cause = "may describe several files" if found else "has no file of numbers beside it"
@@ -250,7 +250,7 @@ def _layers(raster: "DatasetReader", location: str, stem: str) -> Iterator[Layer
 
 def _declared(raster: "DatasetReader") -> list[str | None]:
     found: list[str | None] = [None] * raster.count
-    good = re.findall(r"[\d.e+]+", raster.tags(ns="ENVI").get("bbl", ""))
+    good = re.findall(r"[^\s,{}]+", _envi_header(raster).get("bbl", ""))
     for place in range(raster.count) if len(good) == raster.count else ():
         found[place] = None if float(good[place]) else BAD_BAND
     for place in _with_classes(raster):
@@ -258,6 +258,11 @@ def _declared(raster: "DatasetReader") -> list[str | None]:
     for place, colour in enumerate(raster.colorinterp):
         found[place] = {"alpha": ALPHA, "palette": CATEGORY}.get(colour.name, found[place])
     return found
+
+
+def _envi_header(raster: "DatasetReader") -> dict[str, str]:
+    """ENVI heeds no case in its keys."""
+    return {key.lower(): value for key, value in raster.tags(ns="ENVI").items()}
 
 
 def _with_classes(raster: "DatasetReader") -> list[int]:
@@ -280,7 +285,7 @@ def _with_classes(raster: "DatasetReader") -> list[int]:
 
 def _require_whole(raster: "DatasetReader", location: str) -> None:
     """GDAL reads zeros past the end of an ENVI file."""
-    header = raster.tags(ns="ENVI")
+    header = _envi_header(raster)
     if raster.driver != "ENVI" or header.get("file_compression") == "1":
         return
     cells = math.prod(raster.shape) * raster.count

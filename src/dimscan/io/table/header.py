@@ -86,8 +86,8 @@ class Layout:
     def _ragged(self, number: int, cells: list[str], source: str) -> InputError:
         return InputError(
             f"{source}, {_quoted(number, cells)}: it has {len(cells):,} cell(s), and the table "
-            f"{'fills' if self.first else 'has'} {len(self.names):,}. The file may be cut short, "
-            "or a cell may hold a separator without quotes. Correct or delete that row."
+            f"{'fills' if self.first else 'has'} {len(self.names):,}. Correct or delete that row, "
+            "and put quotes round any cell that holds the separator."
         )
 
 

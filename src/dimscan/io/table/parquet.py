@@ -1,11 +1,14 @@
 """Arrow's tables: Parquet files, folders of them, and tables in memory."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ from pyarrow import parquet
 from dimscan.errors import InputError
 from dimscan.io.formats import FORMATS
 from dimscan.io.output import MOST_NOVEL, Output
-from dimscan.io.source import ORIGIN, reading
+from dimscan.io.source import ORIGIN, reading, require_ending
 from dimscan.io.table.frames import index_label, nullable_columns
 from dimscan.io.table.reader import Batch, Table
 from dimscan.names import natural
@@ -23,6 +26,9 @@ from dimscan.wording import listed
 
 _STREAMED = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
 _ROW_GROUP_BYTES = 1 << 25
+_WHOLE_KEY = re.compile(r"0|-?[1-9]\d{0,8}|__HIVE_DEFAULT_PARTITION__")  # the last is a hole
+# By what their folders hold: tables whose old files stay, and only a log says which those are.
+_LOGGED = {"_delta_log": "Delta Lake", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
 
 
 class _SchemaTable(Table):
@@ -91,18 +97,20 @@ class ParquetFolder(_SchemaTable):
         from pyarrow import dataset
 
         files, others = _parts_of(path)
+        schemas = []
+        for file in files:  # or a column that the first lacks would be lost
+            with _reading(file):
+                require_ending(file, FORMATS["parquet"])
+                schemas.append(parquet.read_schema(file))
+        keys = _partition_keys(path, files, {name for each in schemas for name in each.names})
         with _reading(path):
             parts = dataset.dataset(
                 [file.as_posix() for file in files],
                 format=dataset.ParquetFileFormat(**_STREAMED),
-                partitioning=dataset.HivePartitioning.discover(),
+                partitioning=dataset.HivePartitioning(pa.schema(keys)),
                 partition_base_dir=path.as_posix(),
             )
             self._fragments = list(parts.get_fragments())
-        schemas = []
-        for fragment in self._fragments:  # or a column that the first lacks would be lost
-            with _reading(fragment.path):
-                schemas.append(fragment.physical_schema)
         try:
             self._schema = pa.unify_schemas([parts.schema, *schemas], promote_options="permissive")
         except pa.ArrowException as error:
@@ -111,7 +119,6 @@ class ParquetFolder(_SchemaTable):
                 "the others out of the folder."
             ) from error
         super().__init__(str(path), self._schema, -1, read_options)
-        keys = set(self._schema.names) - {name for schema in schemas for name in schema.names}
         self.files, self.categorical = files, {*self.categorical, *keys}
         if others:
             self.not_read.append(f"the files that are not Parquet: {listed(others, 4)}")
@@ -142,6 +149,14 @@ def write_parquet(path: Path, output: Output) -> None:
 
 def _parts_of(folder: Path) -> tuple[list[Path], list[str]]:
     """Its Parquet files, and the names of others. Spark's own notes begin with _ or a dot."""
+    root = folder.resolve()
+    while "=" in root.name or (root.name == "data" and (root.parent / "metadata").is_dir()):
+        root = root.parent
+    if kind := next((kind for mark, kind in _LOGGED.items() if any(root.glob(mark))), None):
+        raise InputError(
+            f"{folder} is a table of {kind}, whose files include rows that were deleted or "
+            "overwritten. Export it as plain Parquet, or in Python pass it as a data frame."
+        )
     names = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
     visible = [name for name in names if not any(part[0] in "._" for part in name.parts)]
     visible.sort(key=lambda name: natural(name.as_posix()))
@@ -150,6 +165,19 @@ def _parts_of(folder: Path) -> tuple[list[Path], list[str]]:
     if not parts:
         raise InputError(f"{folder} holds no Parquet file. Check that it was copied whole.")
     return [folder / name for name in parts], sorted(map(str, {*visible} - {*parts}))
+
+
+def _partition_keys(folder: Path, files: list[Path], own: Collection[str]) -> dict[str, Any]:
+    """Their types, but for those that the files hold too. Arrow would take both 01 and 1 for 1."""
+    values = defaultdict(list)
+    for name in (name for file in files for name in file.relative_to(folder).parent.parts):
+        key, is_key, value = name.partition("=")
+        if is_key and unquote(key) not in own:
+            values[unquote(key)].append(value)
+    return {
+        key: pa.int32() if all(map(_WHOLE_KEY.fullmatch, found)) else pa.string()
+        for key, found in values.items()
+    }
 
 
 def _range_index(index: Sequence[Any], names: Sequence[str], rows: int) -> dict[str, range]:

@@ -20,6 +20,7 @@ from dimscan.io.source import (
     TRUTH,
 )
 from dimscan.io.table.cells import Kind, are_compact_dates, calendar_part
+from dimscan.io.table.margins import TALLY, TALLY_NAME
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import FEWEST_ROWS
 
@@ -126,8 +127,11 @@ class ColumnProfile:
         fractions = counts[Kind.NUMBER] > 0 and not counts[Kind.WORD]
         if not self.filled():
             return EMPTY
-        if is_index or INDEX_NAME.fullmatch(name) or (_ID_NAME.fullmatch(name) and not fractions):
+        is_index |= name == "Unnamed: 0" or name.startswith("__index_level_")
+        if is_index or (not fractions and (INDEX_NAME.fullmatch(name) or _ID_NAME.fullmatch(name))):
             return IDENTIFIER
+        if TALLY_NAME.fullmatch(name):
+            return TALLY
         if self.is_numeric():
             if _DATE_NAME.fullmatch(name):
                 return DATE

@@ -16,11 +16,13 @@ from dimscan.columns.categories import Levels
 from dimscan.errors import InputError
 from dimscan.io.arrow import as_floats, is_numeric_type, is_text
 from dimscan.io.levels import as_label, is_like_codes
+from dimscan.io.nodata import LARGEST
 from dimscan.io.source import CALENDAR, CATEGORY, DATE, IDENTIFIER, Block, Locations, Source
 from dimscan.io.table.cells import Kind, NumberParser, calendar_columns
 from dimscan.io.table.header import SkippedLines
 from dimscan.io.table.profiles import NOT_NUMBERS, SAMPLE_NAME, ColumnProfile
 from dimscan.messages import Message
+from dimscan.names import matches
 from dimscan.numerics.arrays import FloatArray, IntArray
 from dimscan.read_options import ReadOptions
 
@@ -47,6 +49,7 @@ class Table(Source):
         self.parser = NumberParser(label, read_options)
         self.nullable: dict[str, str] = {}  # the columns of pandas's types that allow gaps
         self.categorical: Collection[str] = ()  # by pandas's word, where a type does not show it
+        self.codes: dict[str, NDArray[Any]] = {}  # the numbers that a column's levels stand for
         self._profiled: dict[int, ColumnProfile] = {}
 
     @abstractmethod
@@ -56,7 +59,9 @@ class Table(Source):
     def first_cells(self, wanted: Sequence[int]) -> Sequence[pa.Array]:
         """The columns of the first batch."""
         with closing(self.batches(wanted)) as batches:  # type: ignore[type-var]
-            return next(batches).columns
+            if (first := next(batches, None)) is None:
+                raise self.without_rows()
+            return first.columns
 
     def without_rows(self) -> InputError:
         return InputError(f"{self.label} has a header but no rows. Check that it was saved whole.")
@@ -68,6 +73,9 @@ class Table(Source):
             yield Block(self.without_nodata(values), index, columns[len(chosen) :])
 
     def left_out(self, candidates: Sequence[int], asked: Collection[str]) -> dict[str, str]:
+        if self.codes and not self.read_options.categories:  # as for the items of a questionnaire
+            patterns = (word for word in self.read_options.columns if word != "*")
+            asked = {*asked, *(name for word in patterns for name in matches(word, self.codes))}
         profiles = self._profiles([each for each in candidates if self.names[each] not in asked])
         reasons = {name: each.reason(name, name in self.index_names) for name, each in profiles}
         parts = calendar_columns({name: each.calendar_part(name) for name, each in profiles})
@@ -114,6 +122,20 @@ class Table(Source):
 
     def holds_numbers(self, column: int) -> bool:
         return self._profiles([column])[0][1].is_numeric()
+
+    def numeric_columns(self) -> list[bool]:
+        """As `holds_numbers`, for all at once."""
+        return [each.is_numeric() for _, each in self._profiles(range(len(self.names)))]
+
+    def loose_numbers(self, columns: Sequence[pa.Array]) -> FloatArray:
+        """(columns, rows), to judge by: NaN stands for whatever is no plain, finite number."""
+        values = np.full((len(columns), len(columns[0]) if columns else 0), np.nan)
+        if texts := [at for at, each in enumerate(columns) if is_text(each.type)]:
+            cells = _joined([columns[at] for at in texts])
+            values[texts] = self.parser.plain_numbers(cells).reshape(len(texts), -1)
+        for at in (at for at, each in enumerate(columns) if is_numeric_type(each.type)):
+            values[at] = as_floats(columns[at])
+        return np.where(np.abs(values) < LARGEST, self.without_nodata(values), np.nan)
 
     def truth_columns(self, columns: Sequence[int]) -> list[int]:
         if self.has_types or not columns:
@@ -219,6 +241,8 @@ class Table(Source):
                 values[place] = as_floats(column)
                 if self.nodata and pa.types.is_floating(column.type):
                     self.without_nodata(values[place], column.type.to_pandas_dtype())
+            elif names[place] in self.codes:
+                values[place] = as_floats(pa.array(self.codes[names[place]]).take(column.indices))
             elif is_text(column.type) or pa.types.is_dictionary(column.type):
                 texts.append(place)
             else:

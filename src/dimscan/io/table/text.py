@@ -22,6 +22,7 @@ from dimscan.errors import InputError
 from dimscan.io import limits
 from dimscan.io.arrow import decoded, is_text, text_array
 from dimscan.io.encoding import BLOCK_BYTES, BYTE_ORDER_MARKS, encoding_of, telling_part
+from dimscan.io.formats import input_choices
 from dimscan.io.output import Output
 from dimscan.io.source import reading
 from dimscan.io.table.cells import NumberParser
@@ -57,8 +58,9 @@ class TextTable(Table):
         if not read_options.encoding and self._is_binary():
             raise InputError.of(
                 "{path} is not text. If it is a raster, keep its .hdr beside it; if it is UTF-16 "
-                "without its mark, pass {--encoding:utf-16-le}; or else export it as .csv.",
+                "without its mark, pass {--encoding:utf-16-le}; or else give {choices}.",
                 path=path,
+                choices=input_choices(),
             )
         if self._encoding is None:
             raise self._not_text("in Unicode or Windows-1252")
@@ -114,7 +116,7 @@ class TextTable(Table):
 
     def _not_text(self, how: str) -> InputError:
         return InputError(
-            f"{self._path} is not text {how}, or is cut short. Save it as UTF-8, or name its ",
+            f"{self._path} is not text {how}. Save it as UTF-8, or name its ",
             Message("encoding, as in {--encoding:latin-1} or {--encoding:shift_jis}."),
         )
 
@@ -158,8 +160,8 @@ def _rows(lines: Iterable[str], delimiter: str, source: str) -> Iterator[Row]:
                 yield number, cells
             elif cells != [_END]:
                 raise InputError(
-                    f"{source}, row {number:,}: a quote opens and never closes. The file may be "
-                    "cut short; if not, close or remove that quote."
+                    f"{source}, row {number:,}: a quote opens and never closes. Close or remove "
+                    "that quote, and check that the file has all its rows."
                 )
     except csv.Error as error:
         raise InputError(
