@@ -140,3 +140,15 @@ def test_a_table_of_taxa_is_stopped_or_turned(real_data):
     found = dimscan.inspect(path, transpose=True)
     assert found["rows"] == table.shape[1]
     np.testing.assert_allclose(found["mean"], table.loc[found["features"]].mean(axis=1))
+
+
+@pytest.mark.parametrize("rows", [25, 100])
+def test_no_real_sample_or_feature_is_taken_for_an_axis_or_a_total(real_data, rows):
+    for path in real_data("corpus").glob("*.npz"):
+        data = np.load(path)
+        table = pd.DataFrame(data["X"][:rows, :500]).add_prefix("f").add_prefix("s", axis=0)
+        for turned in (None, True):
+            options = ReadOptions(counts=bool(data["scale"] == "counts"), transpose=turned)
+            found = read(table.T if turned else table, options)
+            assert found.features == tuple(table), path.name
+            assert set(found.dropped_columns.values()) == {"identifier"}, path.name

@@ -163,6 +163,20 @@ def test_spectra_that_each_follow_their_axis_are_the_samples(spectra, tmp_path, 
         as_read(paired(spectra, tmp_path, shift=2.0, named=named))
 
 
+def test_repeated_axes_that_are_few_or_out_of_turn_stop(spectra, rng, tmp_path):
+    with refused("an axis that is repeated for each spectrum.*--no-transpose"):
+        as_read(paired(spectra.iloc[:, :4], tmp_path))
+    table = pd.read_csv(paired(spectra, tmp_path), skiprows=1)
+    with refused("an axis.*for each spectrum"):
+        as_read(table[rng.permutation(table.columns)])
+
+
+def test_curves_that_rise_are_no_axes():
+    t = np.linspace(0, 1, 3000)
+    curves = [t, np.sin(9 * t), t**2, np.cos(9 * t), np.sin(t), np.sin(20 * t)]
+    assert as_read(pd.DataFrame(np.column_stack(curves))).values.shape == (3000, 6)
+
+
 def test_a_list_of_features_stops_unless_its_columns_are_traits(genes, rng, tmp_path):
     with refused('"Geneid" seems to list features.*--no-transpose'):
         as_read(saved(genes, tmp_path))

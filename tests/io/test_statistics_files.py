@@ -220,6 +220,15 @@ def test_a_statistics_file_is_fitted_unless_it_is_too_large(
         as_read(path)
 
 
+@pytest.mark.parametrize("suffix", ["sav", "dta", "xpt"])
+def test_one_that_lacks_its_last_bytes_is_refused(values, tmp_path, suffix):
+    write = getattr(pyreadstat, "write_xport" if suffix == "xpt" else f"write_{suffix}")
+    write(pd.DataFrame(values, columns=list("ABCD")), path := tmp_path / f"a.{suffix}")
+    path.write_bytes(path.read_bytes()[:-32])
+    with refused("cut short|expected number of rows"):
+        as_read(path)
+
+
 def test_a_sas_data_set_is_read(tmp_path):
     """No Python library writes one, so R's haven wrote these squares and roots of 1 to 30."""
     packed = Path(__file__).with_name("powers.sas7bdat.xz").read_bytes()

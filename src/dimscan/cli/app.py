@@ -80,6 +80,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     if "xarray" not in sys.modules and not any(x.startswith("--scheduler") for x in sys.argv):
         sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    # Some file systems have no locks, and no file that dimscan writes is in use before it is whole.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     try:
         try:
             app(_arguments(), prog_name="dimscan")

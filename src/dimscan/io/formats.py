@@ -107,7 +107,10 @@ FORMATS = {
         rare_suffixes=(".zsav", ".por"),
     ),
     "stata": Format(
-        "a table", (".dta",), _READSTAT, signatures=(Signature(b"<stata_dta>", "a file of Stata"),)
+        "a table",
+        (".dta",),
+        _READSTAT,
+        signatures=(Signature(b"<stata_dta>", "a file of Stata", ending=b"</stata_dta>"),),
     ),
     "sas": Format(
         "a table",

@@ -6,6 +6,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
+from itertools import compress
 
 import numpy as np
 
@@ -44,36 +45,42 @@ def has_spectra_as_columns(source: Source) -> bool:
         raise InputError(f"{source.label}: the columns are named like cells, by barcodes. ", _WHICH)
     if not isinstance(source, Table) or options.supervised or options.roles or options.given:
         return False
-    corner = range(min(len(source.names), _COLUMNS))
-    key = source.names.index(next(iter(source.index_names), source.names[0]))
-    first, *cells = (each[:_ROWS] for each in source.first_cells([key, *corner]))
-    values = source.loose_numbers(cells)
     settled = {*options.columns, *options.exclude, *options.label}
-    numeric = [at for at in corner if np.isfinite(values[at]).any()]
-    numeric = [at for at in numeric if not margins.counts_rows(values[at])]
-    if not options.columns and margins.period_of_axes(values[numeric]):
-        return True
-    others = [at for at in numeric[1:] if source.names[at] not in settled]
-    in_series = np.mean([*margins.have_one_form([source.names[at] for at in others]), 0]) > 2 / 3
+    key = next(iter(source.index_names), source.names[0])
+    labels, names, values = _first_columns(source, key, options.exclude)
+    in_series = 3 * margins.have_one_form(names[1:]).sum() > 2 * len(names[1:])
+    is_time = bool(names) and any(x.fullmatch(names[0]) for x in (TIMED_NAME, _SERIES_NAME))
 
-    if numeric and (name := source.names[numeric[0]]) not in settled:
-        axis = values[numeric[0]]
-        is_named = AXIS_NAME.fullmatch(name) and margins.in_order(axis)
-        if is_named and len(others) >= FEWEST_ROWS:
+    if not options.columns and (axes := margins.repeated_axes(values)):
+        if not margins.are_one_axis(values[axes]) or (len(axes) >= FEWEST_ROWS and not is_time):
+            return True  # turning it refuses axes that differ
+        _doubt(source, f'"{names[axes[0]]}" is an axis that is repeated for each spectrum', True)
+    if names and names[0] not in settled:
+        is_named = AXIS_NAME.fullmatch(names[0]) and margins.in_order(values[0])
+        if is_named and len(names) > FEWEST_ROWS:
             return True
-        is_time = TIMED_NAME.fullmatch(name) or _SERIES_NAME.fullmatch(name)
-        may_be = in_series and len(others) >= FEWEST_ROWS and not is_time and margins.is_axis(axis)
-        if is_named or (may_be and _are_curves(values[others])):
-            _doubt(source, f'"{name}" runs like the axis of a spectrum', len(others) >= _SEVERAL)
-            return False
-
-    labels = list(map(str, first.to_pylist()))
-    name = source.names[key]
-    is_list = LIST_NAME.fullmatch(name) or all(map(_FEATURE_LABEL.fullmatch, labels))
-    if is_list and name not in settled and len(set(labels)) > 0.9 * len(labels):
-        are_samples = len(others) >= _SEVERAL and (in_series or _are_on_one_scale(values[others]))
-        _doubt(source, f'"{name}" seems to list features', are_samples)
+        may_be = in_series and len(names) > FEWEST_ROWS and not is_time
+        if is_named or (may_be and margins.is_axis(values[0]) and _are_curves(values[1:])):
+            _doubt(source, f'"{names[0]}" runs like the axis of a spectrum', len(names) > _SEVERAL)
+    is_list = LIST_NAME.fullmatch(key) or all(map(_FEATURE_LABEL.fullmatch, labels))
+    if is_list and key not in settled and len(set(labels)) > 0.9 * len(labels):
+        are_samples = len(names) >= _SEVERAL and (in_series or _are_on_one_scale(values))
+        _doubt(source, f'"{key}" seems to list features', are_samples)
     return False
+
+
+def _first_columns(
+    table: Table, key: str, excluded: Collection[str]
+) -> tuple[list[str], list[str], FloatArray]:
+    """Some cells of the `key`. Then the names and some values of numbers that count no rows."""
+    corner = [at for at, name in enumerate(table.names[:_COLUMNS]) if name not in excluded]
+    labels, *cells = table.first_cells([table.names.index(key), *corner])
+    spread = np.arange(0, len(labels), 1 + len(labels) // _ROWS)
+    values = table.loose_numbers([each.take(spread) for each in cells])
+    counters = map(margins.counts_rows, table.loose_numbers([each[:_ROWS] for each in cells]))
+    kept = np.isfinite(values).any(axis=1) & ~np.fromiter(counters, bool)
+    names = [table.names[at] for at in compress(corner, kept)]
+    return list(map(str, labels[:_ROWS].to_pylist())), names, values[kept]
 
 
 def _doubt(source: Source, sign: str, stops: bool) -> None:

@@ -62,14 +62,25 @@ def counts_rows(line: FloatArray) -> bool:
     return len(line) > 1 and line[0] in (0, 1) and bool((np.diff(line) == 1).all())
 
 
-def period_of_axes(values: FloatArray) -> int | None:
-    """2 if each spectrum comes after an axis of its own, 3 if each pair does, and so on."""
-    axes = [at for at, line in enumerate(values) if is_axis(line) and in_order(line)]
-    if len(axes) < 2 or axes[1] < 2 or axes != list(range(0, len(values), axes[1])):
-        return None
+def repeated_axes(values: FloatArray) -> list[int]:
+    """Those of spectra that each have their own: all the same, or at regular places."""
+    axes = [at for at, line in enumerate(values) if in_order(line) and is_axis(line)]
+    if not 2 <= len(axes) <= len(values) * 2 / 3:
+        return []
+    is_regular = axes == list(range(0, len(values), axes[1]))
+    if are_one_axis(values[axes]):
+        return axes if is_regular or len(axes) > max(2, len(values) / 4) else []
+    steps = np.abs(np.diff(values[axes]))
+    are_steady = (np.nanmax(steps, axis=1) < 2 * np.nanmin(steps, axis=1)).all()
     low, high = np.nanmin(values[axes], axis=1), np.nanmax(values[axes], axis=1)
-    overlap = (low[1:] < high[:-1]) & (low[:-1] < high[1:])
-    return axes[1] if overlap.mean() > 0.5 and len(values) >= 2 * axes[1] else None
+    overlap = np.mean((low[1:] < high[:-1]) & (low[:-1] < high[1:])) > 0.5
+    return axes if is_regular and len(axes) > 2 and are_steady and overlap else []
+
+
+def are_one_axis(axes: FloatArray) -> bool:
+    """To within a quarter of a step, since an instrument does not stop at the very same places."""
+    slack = np.nanmedian(np.abs(np.diff(axes[0]))) / 4
+    return np.allclose(axes, axes[0], rtol=0, atol=slack, equal_nan=True)
 
 
 def have_one_form(names: Sequence[str]) -> BoolArray:

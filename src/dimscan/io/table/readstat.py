@@ -11,6 +11,7 @@ from dimscan.io.table.frames import PandasFrame
 from dimscan.read_options import ReadOptions
 
 _READERS = {".zsav": "sav", ".xpt": "xport"}  # the others are named after their suffixes
+_RECORD_BYTES = 80  # of an .xpt, which does not say how many rows it has
 
 
 def open_readstat(path: Path, read_options: ReadOptions) -> PandasFrame:
@@ -22,6 +23,8 @@ def open_readstat(path: Path, read_options: ReadOptions) -> PandasFrame:
     fix = "Export it as .parquet or .csv, which are read in pieces"
     with reading(path, f"a {suffix} file", *damage), warnings.catch_warnings(action="ignore"):
         _, about = read(path, metadataonly=True)
+        if suffix == ".xpt" and path.stat().st_size % _RECORD_BYTES:
+            raise EOFError("it ends within a record")
         width = max(1, about.number_columns)
         cells = width * (about.number_rows or 0)  # some formats do not say
         limits.check_count(cells, limits.TABLE_CELLS, "cells", str(path), fix)

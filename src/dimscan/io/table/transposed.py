@@ -42,8 +42,8 @@ class TransposedTable(InMemoryTable):
         others, numbers = self._without_numbers(), self._judged_numbers()
         numeric = [at for at in range(len(self._cells)) if at not in others]
         self.doubtful: list[str] = []  # the samples that may be none
-        if period := margins.period_of_axes(numbers[numeric]):
-            others |= self._repeated_axes(numeric, numbers, period)
+        if axes := [numeric[at] for at in margins.repeated_axes(numbers[numeric])]:
+            others |= self._paired(numeric, numbers, axes)
         else:
             others |= self._margins(numeric, numbers)
         key = self._key(others, numbers)
@@ -65,10 +65,10 @@ class TransposedTable(InMemoryTable):
         self.format_options, self.files = stored.format_options, stored.files
         self.parser, self.has_types = stored.parser, stored.has_types
         self.has_nulls = stored.has_nulls
-        left = {stored.names[at]: others[at] for at in sorted(others) if at != key and not period}
+        left = {stored.names[at]: others[at] for at in sorted(others) if at != key and not axes}
         self.unusable = {**left, **stored.unusable}
         self.not_read, self.warnings = stored.not_read, stored.warnings
-        self._tell(key, key in numeric and not period, left)
+        self._tell(key, key in numeric and not axes, left)
         self.rename_repeats()
 
     def place(self, index: int) -> str:
@@ -114,14 +114,11 @@ class TransposedTable(InMemoryTable):
         self.doubtful = [names[at] for at in doubtful if at not in found]
         return {numeric[at]: why for at, why in found.items()}
 
-    def _repeated_axes(
-        self, numeric: list[int], numbers: FloatArray, period: int
-    ) -> dict[int, str]:
+    def _paired(self, numeric: list[int], numbers: FloatArray, axes: list[int]) -> dict[int, str]:
         """A spectrometer puts an axis before each spectrum, and may name only that."""
-        axes, names = numeric[::period], self._stored.names
-        slack = np.nanmedian(np.abs(np.diff(numbers[axes[0]]))) / 4
-        if period > 2 or not np.allclose(numbers[axes], numbers[axes[0]], 0, slack, equal_nan=True):
-            lack = "they differ" if period == 2 else "each is followed by several columns"
+        names, in_turn = self._stored.names, axes == numeric[::2]
+        if not (in_turn and margins.are_one_axis(numbers[axes])):
+            lack = "they differ" if in_turn else "the two do not take turns"
             raise InputError(
                 f"{self._stored.label} has an axis, such as the wavelength, for each spectrum, and "
                 f"{lack}. Save the spectra on one common axis, with a column for each. ",
