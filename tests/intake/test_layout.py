@@ -169,6 +169,10 @@ def test_repeated_axes_that_are_few_or_out_of_turn_stop(spectra, rng, tmp_path):
     table = pd.read_csv(paired(spectra, tmp_path), skiprows=1)
     with refused("an axis.*for each spectrum"):
         as_read(table[rng.permutation(table.columns)])
+    np.testing.assert_allclose(as_read(saved(table, tmp_path)).values, spectra.T, atol=1e-6)
+    table.iloc[40:, -2] += 50  # beyond the columns that are looked at first
+    with refused("they differ"):
+        as_read(table)
 
 
 def test_curves_that_rise_are_no_axes():

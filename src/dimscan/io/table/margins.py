@@ -63,13 +63,14 @@ def counts_rows(line: FloatArray) -> bool:
 
 
 def repeated_axes(values: FloatArray) -> list[int]:
-    """Those of spectra that each have their own: all the same, or at regular places."""
+    """Those of spectra that each have their own: many the same, or all at regular places."""
     axes = [at for at, line in enumerate(values) if in_order(line) and is_axis(line)]
     if not 2 <= len(axes) <= len(values) * 2 / 3:
         return []
     is_regular = axes == list(range(0, len(values), axes[1]))
-    if are_one_axis(values[axes]):
-        return axes if is_regular or len(axes) > max(2, len(values) / 4) else []
+    same = sum(are_one_axis(values[[axes[0], at]]) for at in axes)
+    if (is_regular and same == len(axes)) or same > max(2, min(10, len(values) / 4)):
+        return axes
     steps = np.abs(np.diff(values[axes]))
     are_steady = (np.nanmax(steps, axis=1) < 2 * np.nanmin(steps, axis=1)).all()
     low, high = np.nanmin(values[axes], axis=1), np.nanmax(values[axes], axis=1)

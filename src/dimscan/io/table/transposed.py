@@ -68,7 +68,8 @@ class TransposedTable(InMemoryTable):
         left = {stored.names[at]: others[at] for at in sorted(others) if at != key and not axes}
         self.unusable = {**left, **stored.unusable}
         self.not_read, self.warnings = stored.not_read, stored.warnings
-        self._tell(key, key in numeric and not axes, left)
+        if not axes:
+            self._tell(key, left)
         self.rename_repeats()
 
     def place(self, index: int) -> str:
@@ -86,13 +87,16 @@ class TransposedTable(InMemoryTable):
         yield pa.table(cells, names=names, metadata=self._stored.table_metadata(names))
 
     def _without_numbers(self) -> dict[int, str]:
-        """The stored columns that are text, or that the user has set aside, with reasons."""
+        """The stored columns that are text, count the rows or were set aside, with reasons."""
         stored, exclude = self._stored, self._stored.read_options.exclude
         numeric, excluded = stored.numeric_columns(), {*exclude} & {*stored.names}
+        labels, first = {*stored.index_names}, stored.loose_numbers([self._cells[0][:100]])[0]
+        if numeric[0] and (margins.counts_rows(first) or INDEX_NAME.fullmatch(stored.names[0])):
+            labels.add(stored.names[0])
         return {
-            at: EXCLUDED if name in excluded else IDENTIFIER if name in stored.index_names else TEXT
+            at: EXCLUDED if name in excluded else IDENTIFIER if name in labels else TEXT
             for at, name in enumerate(stored.names)
-            if name in excluded or name in stored.index_names or not numeric[at]
+            if name in excluded or name in labels or not numeric[at]
         }
 
     def _judged_numbers(self) -> FloatArray:
@@ -109,8 +113,6 @@ class TransposedTable(InMemoryTable):
             found, doubtful = {at: why for at, why in found.items() if why == AXIS}, []
         found |= {at: AXIS for at, name in enumerate(names) if AXIS_NAME.fullmatch(name)}
         found |= {at: IDENTIFIER for at, name in enumerate(names) if LIST_NAME.fullmatch(name)}
-        if names and numeric[0] == 0 and INDEX_NAME.fullmatch(names[0]):
-            found[0] = IDENTIFIER
         self.doubtful = [names[at] for at in doubtful if at not in found]
         return {numeric[at]: why for at, why in found.items()}
 
@@ -142,9 +144,10 @@ class TransposedTable(InMemoryTable):
         order = sorted(range(len(named)), key=lambda at: margins.counts_rows(firsts[at]))
         return named[order[0]] if named else None
 
-    def _tell(self, key: int | None, is_numbers: bool, left: dict[str, str]) -> None:
-        if key is not None and is_numbers:
-            name = self._stored.names[key]
+    def _tell(self, key: int | None, left: dict[str, str]) -> None:
+        stored = self._stored
+        if key is not None and stored.holds_numbers(key) and not stored.index_names:
+            name = stored.names[key]
             self.warn(f'The numbers in "{name}" were taken as the names of the features.')
         elif key is None and self._has_labels:
             self.warn(
