@@ -95,12 +95,12 @@ def agreement_with_prince(table: pd.DataFrame, folder: Path, python: Path) -> fl
         np.split(np.arange(len(table)), [len(table) - 200]),
         folder / "complete.parquet",
     )
-    table.iloc[train].to_parquet(given)
+    table.iloc[np.r_[train, held[::2]]].to_parquet(given)  # validation rows are learnt from too
     theirs = run_peer(python, "prince", given, folder / "prince.npz", COMPARED)["scores"]
     shutil.rmtree(folder / "famd", ignore_errors=True)
     options: dict[str, Any] = {"validation": table.iloc[held[::2]], "test": table.iloc[held[1::2]]}
     options |= {"categories": "auto", "encoder": "pca", "effort": "instant", "report": False}
-    run = dimscan.fit(given, folder / "famd", progress=Quiet(), **options)
+    run = dimscan.fit(table.iloc[train], folder / "famd", progress=Quiet(), **options)
     ours = run.encode(given, rank=COMPARED, progress=Quiet()).filter(like="pc").to_numpy()
     return float(np.abs(np.sum(unit_columns(ours) * unit_columns(theirs), axis=0)).min())
 

@@ -1,5 +1,6 @@
 """Raw counts: their deviance, their factors, their depth, and their files."""
 
+import gc
 import pickle
 import tracemalloc
 
@@ -21,6 +22,7 @@ from dimscan.intake.prepare import prepare
 from dimscan.intake.read import read
 from dimscan.methods.network.jobs import Budget
 from dimscan.methods.registry import METHODS
+from dimscan.numerics import glm_pca
 from dimscan.numerics.glm_pca import log_likelihood, projected
 from dimscan.read_options import ReadOptions
 
@@ -365,3 +367,16 @@ def test_estimators_take_sparse_counts(counts, rng):
 def test_bad_options_are_refused_with_their_cause(counts, options, message):
     with refused(message):
         dimscan.inspect(counts, **options)
+
+
+def test_finding_factors_leaves_nothing_for_the_collector(rng):
+    """The command line seldom collects, so arrays in cycles would pile up."""
+    counts, loadings = rng.poisson(3, (50, 20)).astype(float), rng.normal(size=(3, 20))
+    glm_pca.projected(counts, loadings, 0.0)
+    gc.collect()
+    gc.disable()
+    try:
+        glm_pca.projected(counts, loadings, 0.0)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -143,3 +143,9 @@ def test_a_fit_trains_within_a_pool(tmp_path):
     )
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == "[1]", done.stderr
+
+
+@pytest.mark.parametrize(("rows", "delivered"), [(2500, 2500), (4000, 1750)])
+def test_a_sample_of_many_rows_is_not_fitted_twice(rng, tmp_path, rows, delivered):
+    run = instant(planted(rng, rows, [4, 2, 1]), tmp_path / "run", max_rows=2500, encoder="pca")
+    assert run.summary["trained_rows"]["delivered"] == delivered

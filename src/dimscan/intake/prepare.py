@@ -96,8 +96,9 @@ def prepare(
     whole, drawn = split_with(dataset, seed, validation, test)
     learnt = (0, 1) if test else (0, 2, 1)
     own = np.sort(np.concatenate([drawn.parts[each] for each in learnt]))
-    refits = isinstance(settings, FitSettings) and len(own) <= _MOST_REFITTED
     is_few = has_few_rows(len(own), len(dataset.features))
+    refits = isinstance(settings, FitSettings) and len(own) <= _MOST_REFITTED
+    refits &= is_few or not dataset.unsampled_rows  # a larger sample would cost less
     # With one rank there is no count to steady, and it is asked for where time matters.
     has_count = bool(dataset.task or not (settings and settings.rank))
     is_folded = may_fold and refits and is_few and has_count and not validation

@@ -5,7 +5,7 @@ are known, and there may be none.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -115,7 +115,8 @@ class _Posterior:
         self._rough_steps = len(_ROUGH_STEPS) * (rough and rank > _MOST_EXACT)
         self.settled = _SETTLED_IF_ROUGH if self._rough_steps else _SETTLED
         self._terms = with_ones(loadings[:rank].T, loadings.dtype)
-        self._pairs = cache(lambda: pairs_of(self._terms))
+        # A lambda would refer back to this object, and keep the array until a collection.
+        self._pairs = cache(partial(pairs_of, self._terms))
 
     def modes(
         self, counts: FloatArray, start: FloatArray, settled: float, threads: int | None = 1
