@@ -69,8 +69,8 @@ _PARAMETERS = """
         "keep" uses the cells that an incomplete row has. So does the default, with a warning.
         "drop" fits without such rows, and refuses them afterwards.
     categories : "auto", or list of str or int, optional
-        The columns that are categories, by name, position or mask. "auto"
-        takes text, true/false and categorical ones.
+        The columns that are categories, by name, position or mask. "auto" takes text, true/false
+        and categorical ones.
     counts : bool
         Whether X holds raw counts, whose total in each row is to be no variable.
     max_features : int, optional

@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,15 +26,18 @@ _CLASSES = bytes(
 
 def read_matrix(path: Path) -> Any:
     with reading(path, "Matrix Market", ValueError, OverflowError, RuntimeError, zlib.error):
-        with closing(_pieces(path)) as pieces:  # type: ignore[type-var]
-            rows, columns, entries, *_ = mminfo(SimpleNamespace(read=lambda _: next(pieces, b"")))
+        rows, columns, entries, *_ = _read_by(mminfo, path)
         size, fix = max(rows, columns, entries), "Save it as an .h5ad, which is read in pieces"
         limits.check_count(size, limits.MATRIX_ENTRIES, "entries, rows or columns", str(path), fix)
-        with closing(_pieces(path)) as pieces:  # type: ignore[type-var]
-            return mmread(SimpleNamespace(read=lambda _: next(pieces, b"")))
+        return _read_by(mmread, path)
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
+def _read_by(reader: Callable[[Any], Any], path: Path) -> Any:
+    with closing(_pieces(path)) as pieces:
+        return reader(SimpleNamespace(read=lambda _: next(pieces, b"")))
+
+
+def _pieces(path: Path) -> Generator[bytes]:
     """SciPy reads a number as far as it can and drops the rest, as of 1.5D+01, or of 1.5 among
     integers. It crashes if the last line has no end."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open

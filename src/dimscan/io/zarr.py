@@ -77,6 +77,8 @@ class _Unpacked:
         self.dtype = self[(slice(0),) * array.ndim].dtype
 
     def __getitem__(self, where: Any) -> Any:
+        if not self._attrs:
+            return self._array[where]
         stored = xr.DataArray(self._array[where], attrs=self._attrs).to_dataset(name="x")
         return xr.decode_cf(stored, decode_times=False, decode_timedelta=False)["x"].values
 

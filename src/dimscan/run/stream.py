@@ -180,7 +180,7 @@ def _with_absent(
 def _is_gappy(source: Source, columns: list[int], codec: Codec, kept: IntArray) -> bool:
     """In the columns of the `kept` features."""
     scaler, own_columns = codec.scaler.of_features(kept), [columns[each] for each in kept]
-    carried_columns(source, own_columns)
+    _use_columns(source, own_columns)
     read_as(source, own_columns, scaler)
     return any(has_holes(block.values) for block in feature_blocks(source, own_columns))
 
@@ -320,9 +320,13 @@ def rows_of(
 
 
 def carried_columns(source: Source, chosen: Sequence[int]) -> list[int]:
-    # A writer needs a raster's grid before the first block.
-    source.use_columns([at for at in chosen if at not in source.attached])
+    _use_columns(source, chosen)  # a writer needs a raster's grid before the first block
     return source.others(chosen)
+
+
+def _use_columns(source: Source, chosen: Sequence[int]) -> None:
+    """But for those that stand in for absent features."""
+    source.use_columns([at for at in chosen if at not in source.attached])
 
 
 def returned(rows: Output, output: PathLike | None) -> Any:

@@ -48,7 +48,7 @@ def has_spectra_as_columns(source: Source) -> bool:
     settled = {*options.columns, *options.exclude, *options.label}
     key = next(iter(source.index_names), source.names[0])
     labels, names, values = _first_columns(source, key, options.exclude)
-    in_series = 3 * margins.have_one_form(names[1:]).sum() > 2 * len(names[1:])
+    in_series = margins.are_in_series(margins.have_one_form(names[1:]))
     is_time = bool(names) and any(x.fullmatch(names[0]) for x in (TIMED_NAME, _SERIES_NAME))
 
     if not options.columns and (axes := margins.repeated_axes(values)):

@@ -91,6 +91,11 @@ def have_one_form(names: Sequence[str]) -> BoolArray:
     return np.array([counts[form] > 2 for form in forms], bool)
 
 
+def are_in_series(of_one_form: BoolArray) -> bool:
+    """Whether the names as a whole follow a pattern, so that one which does not stands out."""
+    return bool(3 * of_one_form.sum() > 2 * len(of_one_form))
+
+
 def among_samples(values: FloatArray, names: Sequence[str]) -> Margins:
     """Samples are on one scale, and mostly agree on which features are large."""
     sure = _by_name(names, {TOTAL: _TOTAL_NAME, ANNOTATION: _ANNOTATION_NAME})
@@ -99,11 +104,11 @@ def among_samples(values: FloatArray, names: Sequence[str]) -> Margins:
         return Margins(sure, [])
     alike, unlike = _likeness(values, edges)
     inner = values[edges.inner[:_COMPARED]]
-    for test in (is_even, is_axis, in_order):
+    # A table may be sorted by one of its samples, so order alone counts only for some lines.
+    strangers = [at for at in edges.odd or edges.outer[:1] if at not in alike]
+    for test, lines in ((is_even, edges.outer), (is_axis, edges.outer), (in_order, strangers)):
         if not any(map(test, inner)):
-            asked = edges.outer if test is not in_order else edges.odd or edges.outer[:1]
-            rest = (at for at in asked if test is not in_order or at not in alike)
-            sure |= {at: AXIS for at in rest if test(values[at])}
+            sure |= {at: AXIS for at in lines if test(values[at])}
     far = edges.without(sure).out_of_scale()
     sure |= dict.fromkeys(far & unlike, ANNOTATION)
     sure |= _totals(values, edges := edges.without(sure))
@@ -147,7 +152,7 @@ class _Edges:
         self.odd: list[int] = lines[is_odd].tolist()
         self.outer: list[int] = lines[is_odd | (depth == 0)].tolist()
         self.inner: list[int] = lines[~is_odd & (depth > 0)].tolist()
-        self.are_in_series = 3 * in_series.sum() > 2 * len(in_series)
+        self.are_in_series = are_in_series(in_series)
 
     @classmethod
     def of(cls, values: FloatArray, names: Sequence[str]) -> "_Edges":
